@@ -1,0 +1,78 @@
+//! Turns a step's request into the one that a particular run sends.
+
+use crate::{Descend, Mark, Reference, Value, fresh};
+
+/// What one run of a sequence knows.
+pub trait Run {
+    /// The value that a reference names, if its step has run and its answer holds one.
+    fn look_up(&self, reference: &Reference) -> Option<Value>;
+
+    /// A number that no other run has.
+    fn nonce(&self) -> u64;
+}
+
+/// Resolves references and makes unique values anew. What cannot be resolved keeps its recorded value.
+pub fn bind(request: &Value, run: &impl Run) -> Value {
+    let mut bound = request.clone();
+    request.walk(|node, place| {
+        let Value::Marked(marked) = node else { return Descend::Yes };
+        let value = match &marked.mark {
+            Mark::Reference(reference) => run.look_up(reference).map(|found| retype(found, &marked.value)),
+            Mark::Fresh => Some(fresh::anew(&marked.value, run.nonce())),
+            Mark::Pinned | Mark::Rare | Mark::Secret => None,
+        };
+        let Some(value) = value else { return Descend::Yes };
+        if let Some(node) = bound.edit(place.path) {
+            *node = value;
+        }
+        Descend::No
+    });
+    bound
+}
+
+/// A service may answer an ID as a number and take it back as text, or the other way round.
+fn retype(found: Value, recorded: &Value) -> Value {
+    match (recorded.bare(), &found) {
+        (Value::Text(_), Value::Integer(_) | Value::Number(_)) => Value::Text(found.to_text()),
+        (Value::Integer(_) | Value::Number(_), Value::Text(text)) => Value::number(text).unwrap_or(found),
+        _ => found,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Codec, Hop, StepId};
+
+    struct Answered(&'static str);
+
+    impl Run for Answered {
+        fn look_up(&self, reference: &Reference) -> Option<Value> {
+            Value::text(self.0).follow(&reference.hops)
+        }
+
+        fn nonce(&self) -> u64 {
+            7
+        }
+    }
+
+    #[test]
+    fn a_reference_takes_the_live_value_in_the_recorded_type_or_falls_back() {
+        let mut request = Codec::Json.wrap(br#"{ "order": "17" }"#).unwrap();
+        let hops = vec![Hop::Decode(Codec::Json), Hop::Field("ids".into()), Hop::Index(-1)];
+        request.mark(&[0, 0], Mark::Reference(Reference { step: StepId(0), hops }));
+
+        assert_eq!(*bind(&request, &Answered(r#"{"ids":[5,99]}"#)).bytes(), *br#"{"order":"99"}"#);
+        for answer in [r#"{"ids":[]}"#, "not json", "{}"] {
+            assert_eq!(bind(&request, &Answered(answer)), request);
+        }
+    }
+
+    #[test]
+    fn equal_fresh_values_stay_equal() {
+        let name = Value::text("ada").marked(Mark::Fresh);
+        let bound = bind(&Value::list([name.clone(), name]), &Answered(""));
+        assert_eq!(bound.at(&[0]), bound.at(&[1]));
+        assert_ne!(bound.at(&[0]), Some(&Value::text("ada")));
+    }
+}

@@ -1,0 +1,22 @@
+//! The input language: sequences of steps, whose requests are value trees.
+//!
+//! Nothing here does I/O. These types are stored in users' corpora through postcard, which writes
+//! variants by position: add new ones at the end, and change a struct only with a new format version.
+
+pub mod bind;
+pub mod codec;
+mod fresh;
+pub mod http;
+mod mark;
+mod sequence;
+pub mod stored;
+mod text;
+mod value;
+mod walk;
+
+pub use codec::Codec;
+pub use mark::{Hop, Mark, Marked, Reference};
+pub use sequence::{Protocol, Sequence, Step, StepId};
+pub use text::Text;
+pub use value::{Encoded, MAX_DEPTH, Value};
+pub use walk::{Descend, Place};

@@ -1,0 +1,62 @@
+//! Marks: what is known about a value beyond its bytes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Codec, StepId, Text, Value};
+
+/// A value with a mark. Wherever the mark does not apply, the value stands as it was recorded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Marked {
+    pub mark: Mark,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Mark {
+    /// Taken from an earlier response when the step is sent.
+    Reference(Reference),
+    /// Made anew on each run. Values that were equal in the recording are equal within a run.
+    Fresh,
+    /// Never mutated.
+    Pinned,
+    /// Seldom worth a mutation: a fixed part of a route, or a header that every browser sends.
+    Rare,
+    /// A credential, whose recorded value is masked. Never mutated.
+    Secret,
+}
+
+/// Names a value in the response to an earlier step.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Reference {
+    pub step: StepId,
+    /// The way from the root of the response.
+    pub hops: Vec<Hop>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Hop {
+    /// Into a map. Where the key repeats, the first entry from which the remaining hops lead somewhere.
+    Field(Text),
+    /// Into a list; from its end if negative.
+    Index(i32),
+    /// Into text. The codec is named, so that a response is decoded only as far as it is needed.
+    Decode(Codec),
+}
+
+impl Value {
+    /// The value at the end of the hops.
+    pub fn follow(&self, hops: &[Hop]) -> Option<Value> {
+        let Some((hop, rest)) = hops.split_first() else { return Some(self.clone()) };
+        match (hop, self.bare()) {
+            (Hop::Field(key), Value::Map(entries)) => {
+                entries.iter().filter(|(name, _)| name == key).find_map(|(_, value)| value.follow(rest))
+            }
+            (&Hop::Index(index), Value::List(items)) => {
+                let start = if index < 0 { items.len() } else { 0 };
+                items.get(start.checked_add_signed(index as isize)?)?.follow(rest)
+            }
+            (Hop::Decode(codec), value) => codec.decode(&value.bytes())?.follow(rest),
+            _ => None,
+        }
+    }
+}
