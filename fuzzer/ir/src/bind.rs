@@ -1,6 +1,6 @@
 //! Turns a step's request into the one that a particular run sends.
 
-use crate::{Descend, Mark, Reference, Value, fresh};
+use crate::{Descend, Mark, Reference, Value, fresh, time};
 
 /// What one run of a sequence knows.
 pub trait Run {
@@ -9,9 +9,13 @@ pub trait Run {
 
     /// A number that no other run has.
     fn nonce(&self) -> u64;
+
+    /// The present, in milliseconds since 1970.
+    fn now_ms(&self) -> i64;
 }
 
-/// Resolves references and makes unique values anew. What cannot be resolved keeps its recorded value.
+/// Resolves references, makes unique values anew and moves timestamps. What cannot be resolved keeps its
+/// recorded value.
 pub fn bind(request: &Value, run: &impl Run) -> Value {
     let mut bound = request.clone();
     request.walk(|node, place| {
@@ -19,6 +23,7 @@ pub fn bind(request: &Value, run: &impl Run) -> Value {
         let value = match &marked.mark {
             Mark::Reference(reference) => run.look_up(reference).map(|found| retype(found, &marked.value)),
             Mark::Fresh => Some(fresh::anew(&marked.value, run.nonce())),
+            &Mark::Time { offset_ms } => time::moved(&marked.value, run.now_ms(), offset_ms),
             Mark::Pinned | Mark::Rare | Mark::Secret => None,
         };
         let Some(value) = value else { return Descend::Yes };
@@ -54,6 +59,10 @@ mod tests {
         fn nonce(&self) -> u64 {
             7
         }
+
+        fn now_ms(&self) -> i64 {
+            1_800_000_000_000
+        }
     }
 
     #[test]
@@ -66,6 +75,12 @@ mod tests {
         for answer in [r#"{"ids":[]}"#, "not json", "{}"] {
             assert_eq!(bind(&request, &Answered(answer)), request);
         }
+    }
+
+    #[test]
+    fn a_timestamp_keeps_its_distance_from_the_present() {
+        let deadline = Value::Integer(1_600_000_060).marked(Mark::Time { offset_ms: 60_000 });
+        assert_eq!(bind(&deadline, &Answered("")), Value::Integer(1_800_000_060));
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod mark;
 mod sequence;
 pub mod stored;
 mod text;
+pub mod time;
 mod value;
 mod walk;
 

@@ -23,6 +23,8 @@ pub enum Mark {
     Rare,
     /// A credential, whose recorded value is masked. Never mutated.
     Secret,
+    /// A timestamp, moved on each run to stand as far from the present as it stood from its recording.
+    Time { offset_ms: i64 },
 }
 
 /// Names a value in the response to an earlier step.

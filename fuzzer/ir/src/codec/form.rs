@@ -17,7 +17,7 @@ pub fn decode(bytes: &[u8]) -> Value {
     }))
 }
 
-fn unescape(bytes: &[u8]) -> Vec<u8> {
+pub fn unescape(bytes: &[u8]) -> Vec<u8> {
     let spaced: Vec<u8> = bytes.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
     Cow::from(percent_decode(&spaced)).into_owned()
 }
@@ -36,7 +36,7 @@ pub fn encode(tree: &Value, out: &mut Vec<u8>) {
     }
 }
 
-fn escape(bytes: &[u8], out: &mut Vec<u8>) {
+pub fn escape(bytes: &[u8], out: &mut Vec<u8>) {
     percent_encode(bytes, ESCAPED).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
 }
 

@@ -1,15 +1,30 @@
 //! Codecs: the ways in which a tree becomes bytes.
 //!
 //! `encode` takes any tree, because mutators change types freely. `decode` reads one level: what it
-//! returns holds no encoded nodes.
+//! returns holds no encoded nodes. It accepts every dialect of its codec, since a live response may use
+//! another boundary or padding than the recorded one. [`infer`] finds the codecs, to any depth.
 
+mod delimited;
 mod form;
+mod gzip;
+mod infer;
 mod json;
+mod jwt;
+mod multipart;
 mod path;
+mod protobuf;
+mod radix;
+mod recognise;
+mod url;
+mod xml;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Value;
+pub use self::infer::{infer, infer_body};
+use crate::{Text, Value};
+
+/// No value larger than this is taken apart by inference, and none is inflated past it.
+pub const MAX_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Codec {
@@ -18,22 +33,83 @@ pub enum Codec {
     Form,
     /// A URL's path: a list of segments.
     Path,
+    /// One percent-escaped value.
+    Percent,
+    /// A map of `origin`, `path` and, where there are any, `query` and `fragment`.
+    Url,
+    /// A map from each part's name to its content, or to a map of `filename`, headers and `content`.
+    Multipart {
+        boundary: Text,
+    },
+    /// A map from each element's name to its text, or to a map of `@attribute`, `#text` and elements.
+    Xml,
+    Base64 {
+        url_safe: bool,
+        padded: bool,
+    },
+    Hex {
+        upper: bool,
+    },
+    Gzip,
+    /// A map of `header`, `claims` and `signature`.
+    Jwt,
+    /// The value of a `Cookie` or `Set-Cookie` header: a map.
+    Cookies,
+    /// A message with no schema: a map by field number.
+    Protobuf,
+    /// A list, such as `2221|2223`.
+    Delimited {
+        separator: u8,
+    },
+    /// A map, such as `channel^main#seller^shopA`.
+    Pairs {
+        separator: u8,
+        assign: u8,
+    },
+    /// A list of words, such as `Bearer xyz`.
+    Tokens,
 }
 
 impl Codec {
     pub fn decode(&self, bytes: &[u8]) -> Option<Value> {
-        match self {
+        match *self {
             Self::Json => json::decode(bytes),
             Self::Form => Some(form::decode(bytes)),
             Self::Path => path::decode(bytes),
+            Self::Percent => Some(leaf(&form::unescape(bytes))),
+            Self::Url => url::decode(bytes),
+            Self::Multipart { .. } => multipart::decode(bytes),
+            Self::Xml => xml::decode(bytes),
+            Self::Base64 { .. } => radix::from_base64(bytes).map(|inner| leaf(&inner)),
+            Self::Hex { .. } => radix::from_hex(bytes).map(|inner| leaf(&inner)),
+            Self::Gzip => gzip::inflate(bytes).map(|inner| leaf(&inner)),
+            Self::Jwt => jwt::decode(bytes),
+            Self::Cookies => Some(delimited::decode_cookies(bytes)),
+            Self::Protobuf => protobuf::decode(bytes),
+            Self::Delimited { separator } => Some(delimited::decode_list(bytes, separator)),
+            Self::Pairs { separator, assign } => Some(delimited::decode_map(bytes, separator, assign)),
+            Self::Tokens => Some(delimited::decode_list(bytes, b' ')),
         }
     }
 
     pub fn encode(&self, tree: &Value, out: &mut Vec<u8>) {
-        match self {
+        match *self {
             Self::Json => json::encode(tree, out),
             Self::Form => form::encode(tree, out),
             Self::Path => path::encode(tree, out),
+            Self::Percent => form::escape(&tree.bytes(), out),
+            Self::Url => url::encode(tree, out),
+            Self::Multipart { ref boundary } => multipart::encode(tree, boundary, out),
+            Self::Xml => xml::encode(tree, out),
+            Self::Base64 { url_safe, padded } => radix::to_base64(&tree.bytes(), url_safe, padded, out),
+            Self::Hex { upper } => radix::to_hex(&tree.bytes(), upper, out),
+            Self::Gzip => gzip::deflate(&tree.bytes(), out),
+            Self::Jwt => jwt::encode(tree, out),
+            Self::Cookies => delimited::encode(tree, b"; ", b'=', out),
+            Self::Protobuf => protobuf::encode(tree, out),
+            Self::Delimited { separator } => delimited::encode(tree, &[separator], b'=', out),
+            Self::Pairs { separator, assign } => delimited::encode(tree, &[separator], assign, out),
+            Self::Tokens => delimited::encode(tree, b" ", b'=', out),
         }
     }
 
@@ -41,4 +117,19 @@ impl Codec {
     pub fn wrap(&self, bytes: &[u8]) -> Option<Value> {
         Some(Value::encoded(self.clone(), self.decode(bytes)?, Some(bytes.into())))
     }
+}
+
+/// A value from a place that has no types and may hold binary data.
+fn leaf(bytes: &[u8]) -> Value {
+    if is_readable(bytes) { Value::scalar(bytes) } else { Value::Bytes(bytes.into()) }
+}
+
+/// Whether the bytes are UTF-8 with no control characters but white space.
+fn is_readable(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_ok_and(|text| text.chars().all(|c| !c.is_control() || "\t\r\n".contains(c)))
+}
+
+/// The bytes before the first `byte`, and those after it if there is one.
+fn cut(bytes: &[u8], byte: u8) -> (&[u8], Option<&[u8]>) {
+    memchr::memchr(byte, bytes).map_or((bytes, None), |at| (&bytes[..at], Some(&bytes[at + 1..])))
 }
