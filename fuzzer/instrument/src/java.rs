@@ -1,0 +1,111 @@
+//! `spanfuzz agent java`: has Maven build the agent's jar, once, into the cache.
+//!
+//! The jar appears by rename, so a path that was printed always names a whole jar.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::{env, io};
+
+use crate::Error;
+use crate::bundle::JAVA;
+
+/// The manifest puts the jar on the boot class path by this name.
+const JAR: &str = "spanfuzz-agent.jar";
+const OLDEST_JDK: u32 = 17;
+/// Only these goals, so that Maven fetches no plugin that it does not need.
+const GOALS: [&str; 3] = ["compiler:compile", "jar:jar", "shade:shade"];
+const LOG_LINES: usize = 15;
+
+/// The path of the jar for `-javaagent:`.
+pub fn jar() -> Result<PathBuf, Error> {
+    let sources = JAVA.unpack()?;
+    let jar = sources.join(JAR);
+    if jar.is_file() {
+        return Ok(jar);
+    }
+    let in_cache = |source| Error::Cache { path: sources.clone(), source };
+    // Whoever comes second waits here, and then finds the jar.
+    let lock = File::create(sources.join("build.lock")).map_err(in_cache)?;
+    lock.lock().map_err(in_cache)?;
+    if !jar.is_file() {
+        check_jdk()?;
+        let output = sources.join("target");
+        // A build that was killed may have left half of its output.
+        remove(&output).map_err(in_cache)?;
+        build(&sources)?;
+        fs::rename(output.join(JAR), &jar).and_then(|()| remove(&output)).map_err(in_cache)?;
+    }
+    Ok(jar)
+}
+
+/// Checks the compiler that Maven will choose.
+fn check_jdk() -> Result<(), Error> {
+    let home = env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
+    let javac = home.map_or_else(|| PathBuf::from("javac"), |home| Path::new(&home).join("bin/javac"));
+    let problem = match Command::new(&javac).arg("-version").output() {
+        Err(error) => format!("cannot run `{}`: {error}", javac.display()),
+        Ok(output) => match major_version(&text(&output)) {
+            Some(major) if major < OLDEST_JDK => format!("`{}` is from JDK {major}", javac.display()),
+            _ => return Ok(()),
+        },
+    };
+    let fix = format!(
+        "The Java agent is built with JDK {OLDEST_JDK} or newer. Install one, or point JAVA_HOME at one."
+    );
+    Err(Error::Unsupported { problem, fix })
+}
+
+fn build(sources: &Path) -> Result<(), Error> {
+    eprintln!("spanfuzz: building the Java agent with Maven, once");
+    let output = Command::new("mvn")
+        .args(["--batch-mode", "--quiet", "-Dstyle.color=never"])
+        .args(GOALS)
+        .current_dir(sources)
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|error| Error::Unsupported {
+            problem: format!("cannot run `mvn`: {error}"),
+            fix: "The Java agent is built with Maven. Install it, or put it on PATH.".into(),
+        })?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let log = text(&output).lines().take(LOG_LINES).collect::<Vec<_>>().join("\n");
+    Err(Error::Unsupported {
+        problem: format!("Maven could not build the Java agent:\n{log}"),
+        fix: format!(
+            "It must reach a repository once. For its whole log, run `mvn package` in {}.",
+            sources.display()
+        ),
+    })
+}
+
+fn remove(folder: &Path) -> io::Result<()> {
+    if folder.exists() { fs::remove_dir_all(folder) } else { Ok(()) }
+}
+
+fn text(output: &Output) -> String {
+    String::from_utf8_lossy(&[output.stdout.as_slice(), &output.stderr].concat()).into_owned()
+}
+
+/// Reads `javac 17.0.15`, and the `javac 1.8.0_402` of old.
+fn major_version(banner: &str) -> Option<u32> {
+    let version = banner.lines().find_map(|line| line.strip_prefix("javac "))?;
+    let version = version.strip_prefix("1.").unwrap_or(version);
+    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::major_version;
+
+    #[test]
+    fn reads_the_version_of_any_javac() {
+        assert_eq!(major_version("javac 17.0.15\n"), Some(17));
+        assert_eq!(major_version("javac 1.8.0_402\n"), Some(8));
+        assert_eq!(major_version("Picked up JAVA_TOOL_OPTIONS: -Xmx1g\njavac 26-ea\n"), Some(26));
+        assert_eq!(major_version("javac ?"), None);
+        assert_eq!(major_version(""), None);
+    }
+}

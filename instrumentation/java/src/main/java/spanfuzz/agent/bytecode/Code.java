@@ -1,0 +1,77 @@
+package spanfuzz.agent.bytecode;
+
+import java.util.ArrayList;
+import java.util.List;
+import org.objectweb.asm.ClassReader;
+import org.objectweb.asm.ClassWriter;
+import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.ClassNode;
+import org.objectweb.asm.tree.FrameNode;
+import org.objectweb.asm.tree.InsnNode;
+import org.objectweb.asm.tree.IntInsnNode;
+import org.objectweb.asm.tree.LdcInsnNode;
+import org.objectweb.asm.tree.MethodNode;
+
+/**
+ * The edits that probes and hooks both make to a method.
+ *
+ * <p>Stack map frames are patched, never computed: computing them loads classes, which a transformer must not do.
+ */
+public final class Code {
+    private Code() {
+    }
+
+    public static ClassNode read(byte[] bytes) {
+        ClassNode type = new ClassNode();
+        new ClassReader(bytes).accept(type, ClassReader.EXPAND_FRAMES);
+        return type;
+    }
+
+    public static byte[] write(ClassNode type) {
+        ClassWriter writer = new ClassWriter(ClassWriter.COMPUTE_MAXS);
+        type.accept(writer);
+        return writer.toByteArray();
+    }
+
+    /** Adds a local of the given class, which the caller must set before the method's first instruction. */
+    public static int addLocal(MethodNode method, String type) {
+        int slot = method.maxLocals++;
+        for (AbstractInsnNode node : method.instructions) {
+            if (node instanceof FrameNode frame) {
+                frame.local = withLocal(frame.local, slot, type);
+            }
+        }
+        return slot;
+    }
+
+    /** A frame's locals, padded up to the slot, and then the type. */
+    public static List<Object> withLocal(List<Object> locals, int slot, String type) {
+        List<Object> extended = new ArrayList<>(locals);
+        int used = 0;
+        for (Object local : locals) {
+            used += Opcodes.LONG.equals(local) || Opcodes.DOUBLE.equals(local) ? 2 : 1;
+        }
+        for (; used < slot; used++) {
+            extended.add(Opcodes.TOP);
+        }
+        extended.add(type);
+        return extended;
+    }
+
+    public static FrameNode frame(List<Object> locals, List<Object> stack) {
+        return new FrameNode(Opcodes.F_NEW, locals.size(), locals.toArray(), stack.size(), stack.toArray());
+    }
+
+    /** Pushes a number that is not negative. */
+    public static AbstractInsnNode push(int value) {
+        if (value <= 5) {
+            return new InsnNode(Opcodes.ICONST_0 + value);
+        }
+        return value <= Short.MAX_VALUE ? new IntInsnNode(Opcodes.SIPUSH, value) : new LdcInsnNode(value);
+    }
+
+    public static boolean returns(AbstractInsnNode node) {
+        return node.getOpcode() >= Opcodes.IRETURN && node.getOpcode() <= Opcodes.RETURN;
+    }
+}

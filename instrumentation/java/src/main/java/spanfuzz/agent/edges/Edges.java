@@ -1,0 +1,82 @@
+package spanfuzz.agent.edges;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+
+/** The edges of this process. One key has one index, however many class loaders load its class. */
+public final class Edges {
+    private static final int MAX_EDGES = 1 << 26;
+
+    private static final List<Key> KEYS = new ArrayList<>();
+    private static final Map<Key, Integer> INDICES = new HashMap<>();
+    private static final Set<String> CLASSES = ConcurrentHashMap.newKeySet();
+    private static final AtomicInteger SKIPPED = new AtomicInteger();
+
+    /** An edge's name in every process of one build. Class files have no columns. */
+    public record Key(String file, String function, int line, int column, int ordinal) {
+        // Written out, because a record's own versions link method handles, and these run while classes load.
+        @Override
+        public boolean equals(Object object) {
+            return object instanceof Key other && line == other.line && column == other.column
+                    && ordinal == other.ordinal && function.equals(other.function) && file.equals(other.file);
+        }
+
+        @Override
+        public int hashCode() {
+            return ((file.hashCode() * 31 + function.hashCode()) * 31 + line) * 8191 + ordinal;
+        }
+    }
+
+    private Edges() {
+    }
+
+    public static synchronized int index(Key key) {
+        Integer index = INDICES.get(key);
+        if (index == null) {
+            if (KEYS.size() == MAX_EDGES) {
+                throw new IllegalStateException("no edge index is left");
+            }
+            index = KEYS.size();
+            KEYS.add(key);
+            INDICES.put(key, index);
+        }
+        return index;
+    }
+
+    public static synchronized Key key(int index) {
+        return KEYS.get(index);
+    }
+
+    public static synchronized int count() {
+        return KEYS.size();
+    }
+
+    /** The file that keys and logs give for a class: its package as a path, then its source file. */
+    public static String file(String className, String sourceFile) {
+        String path = className.replace('.', '/');
+        return sourceFile == null ? path + ".class" : path.substring(0, path.lastIndexOf('/') + 1) + sourceFile;
+    }
+
+    static void addClass(String name) {
+        CLASSES.add(name);
+    }
+
+    /** Whether the class, or the one that it is nested in, was chosen for instrumentation. */
+    public static boolean covers(Class<?> type) {
+        return CLASSES.contains(type.getName()) || CLASSES.contains(type.getNestHost().getName());
+    }
+
+    /** Counts a class that runs, wholly or in part, as it was. */
+    public static void skip() {
+        SKIPPED.incrementAndGet();
+    }
+
+    public static int skipped() {
+        return SKIPPED.get();
+    }
+}

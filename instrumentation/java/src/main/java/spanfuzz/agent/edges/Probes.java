@@ -1,0 +1,252 @@
+package spanfuzz.agent.edges;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.IntUnaryOperator;
+import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.FrameNode;
+import org.objectweb.asm.tree.InsnList;
+import org.objectweb.asm.tree.JumpInsnNode;
+import org.objectweb.asm.tree.LabelNode;
+import org.objectweb.asm.tree.LineNumberNode;
+import org.objectweb.asm.tree.LookupSwitchInsnNode;
+import org.objectweb.asm.tree.MethodInsnNode;
+import org.objectweb.asm.tree.MethodNode;
+import org.objectweb.asm.tree.TableSwitchInsnNode;
+import org.objectweb.asm.tree.TryCatchBlockNode;
+import org.objectweb.asm.tree.VarInsnNode;
+import spanfuzz.agent.bytecode.Code;
+
+/**
+ * Puts a probe on each edge of one method: its entry, both sides of each branch, each target of each switch, and
+ * each exception handler. An edge bears the line that it leads to.
+ *
+ * <p>The method fetches its thread's {@link Hits} once, into a new local. That holds for the whole call, because
+ * whatever changes a thread's span changes it back before it returns.
+ */
+final class Probes {
+    private static final String HITS = Type.getInternalName(Hits.class);
+    private static final String SCOPE = "spanfuzz/agent/span/Scope";
+
+    private final MethodNode method;
+    private final InsnList code;
+    private final IntUnaryOperator indexForLine;
+    private final Map<LabelNode, Block> blocks = new HashMap<>();
+    private final Map<AbstractInsnNode, Integer> linesAfter = new HashMap<>();
+    private int local;
+
+    /** The code at a label. */
+    private static final class Block {
+        /** The label, frame or line number after which its instructions start. */
+        private AbstractInsnNode head;
+        private FrameNode frame;
+        private int line;
+        private int waysIn;
+        /** Where its own instructions start, once detours stand before them. */
+        private LabelNode body;
+    }
+
+    Probes(MethodNode method, IntUnaryOperator indexForLine) {
+        this.method = method;
+        this.code = method.instructions;
+        this.indexForLine = indexForLine;
+    }
+
+    void insert() {
+        local = Code.addLocal(method, HITS);
+        AbstractInsnNode[] original = code.toArray();
+        survey(original);
+        pinAllocations(original);
+
+        InsnList entry = new InsnList();
+        entry.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SCOPE, "hits", "()L" + HITS + ";"));
+        entry.add(new VarInsnNode(Opcodes.ASTORE, local));
+        entry.add(probe(linesAfter.get(null)));
+        code.insert(entry);
+
+        for (AbstractInsnNode node : original) {
+            if (node instanceof JumpInsnNode jump && isBranch(jump)) {
+                code.insert(jump, probe(linesAfter.get(jump)));
+                jump.label = through(jump.label);
+            } else if (node instanceof TableSwitchInsnNode table) {
+                table.dflt = throughAll(table.labels, table.dflt);
+            } else if (node instanceof LookupSwitchInsnNode lookup) {
+                lookup.dflt = throughAll(lookup.labels, lookup.dflt);
+            }
+        }
+        probeHandlers();
+    }
+
+    /** Finds each block's frame and line, and counts the ways into it. */
+    private void survey(AbstractInsnNode[] original) {
+        AbstractInsnNode previous = null;
+        Block block = new Block();
+        int line = 0;
+        for (AbstractInsnNode node : original) {
+            if (node.getOpcode() >= 0) {
+                block.head = node.getPrevious();
+                block.line = line;
+                block.waysIn += previous == null || fallsThrough(previous) ? 1 : 0;
+                if (previous == null || previous instanceof JumpInsnNode) {
+                    linesAfter.put(previous, line);
+                }
+                previous = node;
+                block = new Block();
+            } else if (node instanceof LabelNode label) {
+                blocks.put(label, block);
+            } else if (node instanceof FrameNode frame) {
+                block.frame = frame;
+            } else if (node instanceof LineNumberNode number) {
+                line = number.line;
+            }
+        }
+        for (AbstractInsnNode node : original) {
+            for (LabelNode target : targets(node)) {
+                blocks.get(target).waysIn++;
+            }
+        }
+        for (TryCatchBlockNode handler : method.tryCatchBlocks) {
+            blocks.get(handler.handler).waysIn++;
+        }
+    }
+
+    /**
+     * Frames name an object that is not yet constructed by the label of its {@code new}. A probe may come after
+     * that label, so each {@code new} gets a label of its own.
+     */
+    private void pinAllocations(AbstractInsnNode[] original) {
+        Map<Object, LabelNode> pinned = new HashMap<>();
+        for (AbstractInsnNode node : original) {
+            if (node.getOpcode() == Opcodes.NEW) {
+                LabelNode own = new LabelNode();
+                for (var at = node.getPrevious(); at != null && at.getOpcode() < 0; at = at.getPrevious()) {
+                    pinned.put(at, own);
+                }
+                code.insertBefore(node, own);
+            }
+        }
+        for (AbstractInsnNode node : original) {
+            if (node instanceof FrameNode frame) {
+                rename(frame.local, pinned);
+                rename(frame.stack, pinned);
+            }
+        }
+    }
+
+    private static void rename(List<Object> types, Map<Object, LabelNode> labels) {
+        for (int at = 0; at < types.size(); at++) {
+            if (labels.containsKey(types.get(at))) {
+                types.set(at, labels.get(types.get(at)));
+            }
+        }
+    }
+
+    /**
+     * The label that leads to the target through a new probe. Where other ways lead there too, the probe is on a
+     * detour. That stands inside the target's block, so it shares the block's frame and exception handlers.
+     */
+    private LabelNode through(LabelNode target) {
+        Block block = blocks.get(target);
+        if (block.waysIn == 1) {
+            code.insert(block.head, probe(block.line));
+            return target;
+        }
+        if (block.body == null) {
+            block.body = new LabelNode();
+            InsnList bypass = new InsnList();
+            bypass.add(new JumpInsnNode(Opcodes.GOTO, block.body));
+            bypass.add(landing(block.body, block));
+            code.insert(block.head, bypass);
+        }
+        LabelNode start = new LabelNode();
+        InsnList detour = landing(start, block);
+        detour.add(probe(block.line));
+        detour.add(new JumpInsnNode(Opcodes.GOTO, block.body));
+        code.insertBefore(block.body, detour);
+        return start;
+    }
+
+    /** Reroutes a switch's cases, and returns its new default. Cases that share their code are one edge. */
+    private LabelNode throughAll(List<LabelNode> cases, LabelNode otherwise) {
+        Map<LabelNode, LabelNode> routes = new HashMap<>();
+        routes.put(otherwise, through(otherwise));
+        for (int at = 0; at < cases.size(); at++) {
+            if (!routes.containsKey(cases.get(at))) {
+                routes.put(cases.get(at), through(cases.get(at)));
+            }
+            cases.set(at, routes.get(cases.get(at)));
+        }
+        return routes.get(otherwise);
+    }
+
+    /**
+     * The handlers of {@code synchronized} and {@code finally} guard their own first instructions. The JIT gives
+     * up on a method that calls anything there, so their probes come after that range.
+     */
+    private void probeHandlers() {
+        Map<LabelNode, LabelNode> starts = new HashMap<>();
+        for (TryCatchBlockNode range : method.tryCatchBlocks) {
+            int handler = code.indexOf(range.handler);
+            if (code.indexOf(range.start) <= handler && handler < code.indexOf(range.end)
+                    && blocks.get(range.end).head != null) {
+                starts.put(range.handler, range.end);
+            }
+        }
+        Set<LabelNode> probed = new HashSet<>();
+        for (TryCatchBlockNode range : method.tryCatchBlocks) {
+            if (probed.add(range.handler)) {
+                Block block = blocks.get(starts.getOrDefault(range.handler, range.handler));
+                code.insert(block.head, probe(block.line));
+            }
+        }
+    }
+
+    private static InsnList landing(LabelNode label, Block block) {
+        InsnList landing = new InsnList();
+        landing.add(label);
+        // Class files before Java 6 have no frames.
+        if (block.frame != null) {
+            landing.add(Code.frame(block.frame.local, block.frame.stack));
+        }
+        return landing;
+    }
+
+    private InsnList probe(int line) {
+        InsnList probe = new InsnList();
+        probe.add(new VarInsnNode(Opcodes.ALOAD, local));
+        probe.add(Code.push(indexForLine.applyAsInt(line)));
+        probe.add(new MethodInsnNode(Opcodes.INVOKESTATIC, HITS, "hit", "(L" + HITS + ";I)V"));
+        return probe;
+    }
+
+    private static Set<LabelNode> targets(AbstractInsnNode node) {
+        List<LabelNode> targets = new ArrayList<>();
+        if (node instanceof JumpInsnNode jump) {
+            targets.add(jump.label);
+        } else if (node instanceof TableSwitchInsnNode table) {
+            targets.addAll(table.labels);
+            targets.add(table.dflt);
+        } else if (node instanceof LookupSwitchInsnNode lookup) {
+            targets.addAll(lookup.labels);
+            targets.add(lookup.dflt);
+        }
+        return Set.copyOf(targets);
+    }
+
+    private static boolean isBranch(JumpInsnNode jump) {
+        return jump.getOpcode() != Opcodes.GOTO && jump.getOpcode() != Opcodes.JSR;
+    }
+
+    private static boolean fallsThrough(AbstractInsnNode node) {
+        return switch (node.getOpcode()) {
+            case Opcodes.GOTO, Opcodes.RET, Opcodes.TABLESWITCH, Opcodes.LOOKUPSWITCH, Opcodes.ATHROW -> false;
+            default -> !Code.returns(node);
+        };
+    }
+}

@@ -1,0 +1,93 @@
+package spanfuzz.agent.hooks;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** The table of hooks, and the calls by which rewritten methods reach it. No failure of a hook gets past here. */
+public final class Hooks {
+    /** Complete before any class is rewritten. */
+    private static final List<Site> SITES = new ArrayList<>();
+    private static final boolean DEBUG = System.getenv("SPANFUZZ_DEBUG") != null;
+
+    private Hooks() {
+    }
+
+    static List<Site> declareAll() {
+        ServletHooks.declare();
+        JdkServerHooks.declare();
+        NettyHooks.declare();
+        JdkClientHooks.declare();
+        ApacheClientHooks.declare();
+        OkHttpHooks.declare();
+        ExecutorHooks.declare();
+        FutureHooks.declare();
+        ThreadHooks.declare();
+        LogHooks.declare();
+        return SITES;
+    }
+
+    /** Hooks a method on entry and exit. {@link Site} tells how classes and methods are named. */
+    static Site around(String type, String method, Hook hook) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.AROUND, hook));
+    }
+
+    static Site before(String type, String method, Hook.Before hook) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.BEFORE, withoutExit(hook)));
+    }
+
+    /** Hooks a method as it returns. Only this kind suits a constructor. */
+    static Site after(String type, String method, Hook.Before hook) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.AFTER, withoutExit(hook)));
+    }
+
+    /** Sends a worker's calls of {@code run()} through {@link Tasks#run}. */
+    static Site runsTasks(String type, String method) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.RUNS_TASKS, null));
+    }
+
+    private static Site add(Site site) {
+        SITES.add(site);
+        return site;
+    }
+
+    private static Hook withoutExit(Hook.Before hook) {
+        return (self, arguments) -> {
+            hook.run(self, arguments);
+            return null;
+        };
+    }
+
+    public static Exit enter(Object[] arguments, Object self, int site) {
+        try {
+            return SITES.get(site).hook().enter(self, arguments);
+        } catch (Throwable failure) {
+            ignore(failure);
+            return null;
+        }
+    }
+
+    public static Object returned(Object result, Exit exit) {
+        return leave(exit, result, null);
+    }
+
+    public static void threw(Throwable failure, Exit exit) {
+        leave(exit, null, failure);
+    }
+
+    private static Object leave(Exit exit, Object result, Throwable failure) {
+        try {
+            return exit == null ? result : exit.leave(result, failure);
+        } catch (Throwable own) {
+            ignore(own);
+            return result;
+        }
+    }
+
+    /** A library of an unforeseen version loses its hook, and the service goes on. */
+    static void ignore(Throwable failure) {
+        if (DEBUG) {
+            System.err.print("spanfuzz: a hook failed: ");
+            failure.printStackTrace();
+        }
+    }
+}

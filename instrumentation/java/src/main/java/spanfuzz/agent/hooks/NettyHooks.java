@@ -1,0 +1,153 @@
+package spanfuzz.agent.hooks;
+
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.Stream;
+import spanfuzz.agent.span.Attachments;
+import spanfuzz.agent.span.Panics;
+import spanfuzz.agent.span.Scope;
+import spanfuzz.agent.span.Span;
+import spanfuzz.agent.span.Tag;
+
+/**
+ * Opens spans in Netty's HTTP/1 server. A span lasts from the decoding of a request to the encoding of the end of
+ * its response. The pipeline runs in it for each piece of that request.
+ */
+final class NettyHooks {
+    private static final String CONTEXT = "netty/channel/AbstractChannelHandlerContext";
+    private static final String EXECUTORS = "netty/util/concurrent/";
+
+    private static final Kind REQUEST = new Kind("HttpRequest");
+    private static final Kind RESPONSE = new Kind("HttpResponse");
+    private static final Kind PIECE = new Kind("HttpObject");
+    private static final Kind LAST_PIECE = new Kind("LastHttpContent");
+    private static final Kind DECODER = new Kind("HttpRequestDecoder", "HttpServerCodec");
+
+    private static final Member HANDLER = Member.method("handler");
+    private static final Member CHANNEL = Member.method("channel");
+    private static final Member HEADERS = Member.method("headers");
+    private static final Member GET_ALL = Member.method("getAll", String.class);
+    private static final Member SET = Member.method("set", String.class, Object.class);
+    private static final Member STATUS = Member.method("status");
+    private static final Member CODE = Member.method("code");
+
+    private static final Attachments<Connection> CONNECTIONS = new Attachments<>(Connection::close);
+
+    /** Whether a class is, or derives from, one of the codec's types. */
+    private static final class Kind extends ClassValue<Boolean> {
+        private final List<String> names;
+
+        Kind(String... names) {
+            this.names = List.of(names);
+        }
+
+        boolean has(Object object) {
+            return object != null && get(object.getClass());
+        }
+
+        @Override
+        protected Boolean computeValue(Class<?> type) {
+            return names.stream().anyMatch(name -> type.getName().endsWith("netty.handler.codec.http." + name))
+                    || type.getSuperclass() != null && get(type.getSuperclass())
+                    || Stream.of(type.getInterfaces()).anyMatch(this::get);
+        }
+    }
+
+    /** The requests of one channel that await their responses, tagged or not, in the order that those must have. */
+    private static final class Connection {
+        private final Deque<Optional<Span>> unanswered = new ArrayDeque<>();
+        /** Set during a response like 100 Continue, which another one follows. */
+        private boolean interim;
+
+        void close() {
+            while (!unanswered.isEmpty()) {
+                unanswered.poll().ifPresent(Span::endHandler);
+            }
+        }
+    }
+
+    private NettyHooks() {
+    }
+
+    static void declare() {
+        Hooks.around(CONTEXT, "fireChannelRead", NettyHooks::read);
+        Hooks.before("netty/handler/codec/http/HttpObjectEncoder", "encode", NettyHooks::encode);
+        Hooks.before("netty/channel/DefaultChannelPipeline", "fireChannelUnregistered", (pipeline, arguments) -> {
+            Connection connection = CONNECTIONS.remove(CHANNEL.of(pipeline));
+            if (connection != null) {
+                connection.close();
+            }
+        });
+        Hooks.before(CONTEXT, "invokeExceptionCaught/1", (context, arguments) -> {
+            if (Scope.span() != null) {
+                Scope.span().panic((Throwable) arguments[0], Panics.When.UNLESS_REFUSED);
+            }
+        });
+
+        Hooks.before(EXECUTORS + "SingleThreadEventExecutor", "addTask",
+                (executor, arguments) -> Tasks.submit(arguments[0]));
+        for (String executor : List.of("AbstractEventExecutor", "SingleThreadEventExecutor", "DefaultEventExecutor")) {
+            Hooks.runsTasks(EXECUTORS + executor, "*");
+        }
+        Hooks.before(EXECUTORS + "AbstractScheduledEventExecutor", "schedule/3",
+                (executor, arguments) -> arguments[0] = Tasks.wrap(arguments[0])).replacing(0);
+    }
+
+    private static Exit read(Object context, Object[] arguments) throws Throwable {
+        Object message = arguments[0];
+        if (!PIECE.has(message) || !DECODER.has(HANDLER.of(context))) {
+            return null;
+        }
+        Connection connection = connectionOf(CHANNEL.of(context));
+        if (REQUEST.has(message)) {
+            Tag tag = Tag.find((List<?>) GET_ALL.of(HEADERS.of(message), Tag.BAGGAGE));
+            connection.unanswered.add(Optional.ofNullable(tag).map(Span::new));
+        }
+        Span span = connection.unanswered.isEmpty() ? null : connection.unanswered.getLast().orElse(null);
+        if (span == null) {
+            // Reading may resume in a task of an earlier request.
+            return Exit.within(null);
+        }
+        span.beginHandler();
+        return Exit.within(span, span::endHandler);
+    }
+
+    private static Connection connectionOf(Object channel) {
+        Connection connection = CONNECTIONS.get(channel);
+        if (connection == null) {
+            connection = new Connection();
+            CONNECTIONS.put(channel, connection);
+        }
+        return connection;
+    }
+
+    private static void encode(Object encoder, Object[] arguments) throws Throwable {
+        Object message = arguments[1];
+        Connection connection = CONNECTIONS.get(CHANNEL.of(arguments[0]));
+        if (connection == null || connection.unanswered.isEmpty()) {
+            return;
+        }
+        Span span = connection.unanswered.getFirst().orElse(null);
+        if (RESPONSE.has(message)) {
+            int status = (int) CODE.of(STATUS.of(message));
+            connection.interim = status < 200 && status != 101;
+            if (span != null && span.ack() != null && !connection.interim) {
+                span.answer(status);
+                acknowledge(message, span);
+            }
+        }
+        if (LAST_PIECE.has(message) && !connection.interim) {
+            connection.unanswered.poll().ifPresent(Span::endHandler);
+        }
+    }
+
+    private static void acknowledge(Object response, Span span) throws Throwable {
+        try {
+            SET.of(HEADERS.of(response), Tag.ACK, span.ack());
+        } catch (UnsupportedOperationException readOnly) {
+            // The report is still sent, and the fuzzer's Sync finds it.
+        }
+    }
+}

@@ -1,0 +1,225 @@
+package spanfuzz.agent.hooks;
+
+import java.util.ArrayList;
+import java.util.List;
+import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.ClassNode;
+import org.objectweb.asm.tree.InsnList;
+import org.objectweb.asm.tree.InsnNode;
+import org.objectweb.asm.tree.LabelNode;
+import org.objectweb.asm.tree.MethodInsnNode;
+import org.objectweb.asm.tree.MethodNode;
+import org.objectweb.asm.tree.TryCatchBlockNode;
+import org.objectweb.asm.tree.TypeInsnNode;
+import org.objectweb.asm.tree.VarInsnNode;
+import spanfuzz.agent.bytecode.Code;
+
+/**
+ * A place for a hook, and the bytecode that calls the hook from there.
+ *
+ * <p>A class is named by the end of its path, so a library is also found after a build moved it to another package.
+ * A method is named {@code name}, {@code name/ARGUMENT_COUNT} or {@code prefix*}.
+ */
+final class Site {
+    private static final String HOOKS = Type.getInternalName(Hooks.class);
+    private static final String EXIT = Type.getInternalName(Exit.class);
+    private static final String OBJECT = "java/lang/Object";
+    private static final String THROWABLE = "java/lang/Throwable";
+
+    private final int id;
+    private final String type;
+    private final String method;
+    private final Kind kind;
+    private final Hook hook;
+    private int replaced = -1;
+    private String anchor;
+
+    enum Kind { BEFORE, AROUND, AFTER, RUNS_TASKS }
+
+    Site(int id, String type, String method, Kind kind, Hook hook) {
+        this.id = id;
+        this.type = type;
+        this.method = method;
+        this.kind = kind;
+        this.hook = hook;
+    }
+
+    /** Lets the hook give the method another value for one argument, by changing it in the array. */
+    void replacing(int argument) {
+        replaced = argument;
+    }
+
+    /** Delays a hook from the method's entry to its first call of the named method. */
+    void atCallOf(String name) {
+        anchor = name;
+    }
+
+    Hook hook() {
+        return hook;
+    }
+
+    String type() {
+        return type;
+    }
+
+    boolean isIn(String path) {
+        return path.equals(type) || path.endsWith("/" + type);
+    }
+
+    void weave(ClassNode owner) {
+        for (MethodNode candidate : owner.methods) {
+            if (matches(candidate)) {
+                switch (kind) {
+                    case BEFORE -> weaveBefore(candidate);
+                    case AROUND -> weaveAround(owner, candidate);
+                    case AFTER -> weaveAfter(candidate);
+                    default -> weaveTaskRuns(candidate);
+                }
+            }
+        }
+    }
+
+    private boolean matches(MethodNode candidate) {
+        if (candidate.instructions.size() == 0 || (candidate.access & Opcodes.ACC_BRIDGE) != 0) {
+            return false;
+        }
+        return method.equals(candidate.name)
+                || method.equals(candidate.name + "/" + Type.getArgumentCount(candidate.desc))
+                || method.endsWith("*") && candidate.name.startsWith(method.substring(0, method.length() - 1));
+    }
+
+    private void weaveBefore(MethodNode target) {
+        InsnList enter = enter(target, new InsnNode(Opcodes.POP));
+        for (AbstractInsnNode node : target.instructions) {
+            if (node instanceof MethodInsnNode call && call.name.equals(anchor)) {
+                target.instructions.insertBefore(call, enter);
+                return;
+            }
+        }
+        target.instructions.insert(enter);
+    }
+
+    private void weaveAfter(MethodNode target) {
+        for (AbstractInsnNode node : target.instructions.toArray()) {
+            if (Code.returns(node)) {
+                target.instructions.insertBefore(node, enter(target, new InsnNode(Opcodes.POP)));
+            }
+        }
+    }
+
+    private void weaveAround(ClassNode owner, MethodNode target) {
+        InsnList code = target.instructions;
+        int exit = Code.addLocal(target, EXIT);
+        for (AbstractInsnNode node : code.toArray()) {
+            if (Code.returns(node)) {
+                code.insertBefore(node, returned(target, exit));
+            }
+        }
+        LabelNode start = new LabelNode();
+        code.insert(start);
+        code.insert(enter(target, new VarInsnNode(Opcodes.ASTORE, exit)));
+
+        LabelNode handler = new LabelNode();
+        code.add(handler);
+        if ((owner.version & 0xffff) >= Opcodes.V1_6) {
+            code.add(Code.frame(Code.withLocal(parameters(owner, target), exit, EXIT), List.of(THROWABLE)));
+        }
+        code.add(new InsnNode(Opcodes.DUP));
+        code.add(new VarInsnNode(Opcodes.ALOAD, exit));
+        code.add(callHooks("threw", "(L" + THROWABLE + ";L" + EXIT + ";)V"));
+        code.add(new InsnNode(Opcodes.ATHROW));
+        target.tryCatchBlocks.add(new TryCatchBlockNode(start, handler, handler, null));
+    }
+
+    private static void weaveTaskRuns(MethodNode target) {
+        for (AbstractInsnNode node : target.instructions.toArray()) {
+            if (node instanceof MethodInsnNode call && call.name.equals("run") && call.desc.equals("()V")
+                    && (call.owner.equals("java/lang/Runnable") || call.owner.equals("java/util/TimerTask"))) {
+                target.instructions.set(call, new MethodInsnNode(Opcodes.INVOKESTATIC,
+                        Type.getInternalName(Tasks.class), "run", "(Ljava/lang/Runnable;)V"));
+            }
+        }
+    }
+
+    /** Calls {@link Hooks#enter}, and disposes of its result with the given instruction. */
+    private InsnList enter(MethodNode target, AbstractInsnNode dispose) {
+        Type[] arguments = Type.getArgumentTypes(target.desc);
+        InsnList code = new InsnList();
+        code.add(Code.push(arguments.length));
+        code.add(new TypeInsnNode(Opcodes.ANEWARRAY, OBJECT));
+        for (int at = 0; at < arguments.length; at++) {
+            if (isReference(arguments[at])) {
+                code.add(new InsnNode(Opcodes.DUP));
+                code.add(Code.push(at));
+                code.add(new VarInsnNode(Opcodes.ALOAD, slot(target, at)));
+                code.add(new InsnNode(Opcodes.AASTORE));
+            }
+        }
+        if (replaced >= 0) {
+            code.add(new InsnNode(Opcodes.DUP));
+        }
+        code.add(isStatic(target) ? new InsnNode(Opcodes.ACONST_NULL) : new VarInsnNode(Opcodes.ALOAD, 0));
+        code.add(Code.push(id));
+        code.add(callHooks("enter", "([L" + OBJECT + ";L" + OBJECT + ";I)L" + EXIT + ";"));
+        code.add(dispose);
+        if (replaced >= 0) {
+            code.add(Code.push(replaced));
+            code.add(new InsnNode(Opcodes.AALOAD));
+            code.add(new TypeInsnNode(Opcodes.CHECKCAST, arguments[replaced].getInternalName()));
+            code.add(new VarInsnNode(Opcodes.ASTORE, slot(target, replaced)));
+        }
+        return code;
+    }
+
+    /** Calls {@link Hooks#returned}, which sees and replaces only a result that is an object. */
+    private static InsnList returned(MethodNode target, int exit) {
+        Type result = Type.getReturnType(target.desc);
+        InsnList code = new InsnList();
+        if (!isReference(result)) {
+            code.add(new InsnNode(Opcodes.ACONST_NULL));
+        }
+        code.add(new VarInsnNode(Opcodes.ALOAD, exit));
+        code.add(callHooks("returned", "(L" + OBJECT + ";L" + EXIT + ";)L" + OBJECT + ";"));
+        code.add(isReference(result)
+                ? new TypeInsnNode(Opcodes.CHECKCAST, result.getInternalName()) : new InsnNode(Opcodes.POP));
+        return code;
+    }
+
+    /** The locals on entry. Other agents that rewrite the method after us expect them in every frame. */
+    private static List<Object> parameters(ClassNode owner, MethodNode target) {
+        List<Object> locals = new ArrayList<>(isStatic(target) ? List.of() : List.of(owner.name));
+        for (Type argument : Type.getArgumentTypes(target.desc)) {
+            locals.add(switch (argument.getSort()) {
+                case Type.OBJECT, Type.ARRAY -> argument.getInternalName();
+                case Type.LONG -> Opcodes.LONG;
+                case Type.FLOAT -> Opcodes.FLOAT;
+                case Type.DOUBLE -> Opcodes.DOUBLE;
+                default -> Opcodes.INTEGER;
+            });
+        }
+        return locals;
+    }
+
+    private static int slot(MethodNode target, int argument) {
+        Type[] arguments = Type.getArgumentTypes(target.desc);
+        int slot = isStatic(target) ? 0 : 1;
+        for (int at = 0; at < argument; at++) {
+            slot += arguments[at].getSize();
+        }
+        return slot;
+    }
+
+    private static MethodInsnNode callHooks(String name, String descriptor) {
+        return new MethodInsnNode(Opcodes.INVOKESTATIC, HOOKS, name, descriptor);
+    }
+
+    private static boolean isStatic(MethodNode target) {
+        return (target.access & Opcodes.ACC_STATIC) != 0;
+    }
+
+    private static boolean isReference(Type type) {
+        return type.getSort() >= Type.ARRAY;
+    }
+}

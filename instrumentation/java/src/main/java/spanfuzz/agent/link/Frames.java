@@ -1,0 +1,164 @@
+package spanfuzz.agent.link;
+
+import java.net.ProtocolException;
+import java.nio.BufferUnderflowException;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.List;
+import java.util.function.IntFunction;
+import spanfuzz.agent.edges.Edges;
+import spanfuzz.agent.edges.Hits;
+
+/** The protocol's frames: reads the fuzzer's, and writes the agent's. */
+final class Frames {
+    static final byte[] PREAMBLE = "SPANFUZZ 1\n".getBytes(StandardCharsets.US_ASCII);
+    static final int MAX_INCOMING = 4096;
+    static final int WRONG_TOKEN = 1;
+    static final int TOO_MANY_SUBSCRIBERS = 2;
+
+    private static final int SUBSCRIBE = 0x01;
+    private static final int SYNC = 0x02;
+    private static final int HELLO = 0x81;
+    private static final int REFUSAL = 0x82;
+    private static final int KEYS = 0x83;
+    private static final int REPORT = 0x84;
+    private static final int SYNCED = 0x85;
+
+    private static final int EDGES = 1;
+    private static final int CALLS = 2;
+    private static final int LOGS = 3;
+    private static final int PANICS = 4;
+
+    private static final int MAX_LINGER_MILLIS = 60_000;
+    private static final int MAX_HITS = 255;
+    /** So many keys fit a frame, even if every name has the greatest length. */
+    private static final int KEYS_PER_FRAME = 512;
+
+    /** A frame from the fuzzer. */
+    sealed interface Incoming {
+    }
+
+    record Subscribe(long prefix, byte[] token, long lingerMillis) implements Incoming {
+    }
+
+    record Sync(long serial) implements Incoming {
+    }
+
+    record Unknown() implements Incoming {
+    }
+
+    private Frames() {
+    }
+
+    /** Takes the next frame from the input, or returns null and takes nothing if it is not all there yet. */
+    static Incoming read(ByteBuffer input) throws ProtocolException {
+        if (input.remaining() < Integer.BYTES) {
+            return null;
+        }
+        int length = input.getInt(input.position());
+        if (length < 1 || length > MAX_INCOMING) {
+            throw new ProtocolException("a frame of " + Integer.toUnsignedString(length) + " bytes");
+        }
+        if (input.remaining() < Integer.BYTES + length) {
+            return null;
+        }
+        ByteBuffer body = input.slice(input.position() + Integer.BYTES, length);
+        input.position(input.position() + Integer.BYTES + length);
+        try {
+            return switch (body.get()) {
+                case SUBSCRIBE -> new Subscribe(body.getLong(), text(body), atMost(uint(body), MAX_LINGER_MILLIS));
+                case SYNC -> new Sync(uint(body));
+                default -> new Unknown();
+            };
+        } catch (BufferUnderflowException early) {
+            throw new ProtocolException("a frame that ends early");
+        }
+    }
+
+    private static long uint(ByteBuffer body) throws ProtocolException {
+        long value = 0;
+        for (int shift = 0; shift < Long.SIZE; shift += 7) {
+            byte next = body.get();
+            value |= (next & 0x7fL) << shift;
+            if (next >= 0) {
+                return value;
+            }
+        }
+        throw new ProtocolException("a number of more than 10 bytes");
+    }
+
+    private static byte[] text(ByteBuffer body) throws ProtocolException {
+        byte[] text = new byte[(int) atMost(uint(body), MAX_INCOMING)];
+        body.get(text);
+        return text;
+    }
+
+    private static long atMost(long unsigned, int limit) {
+        return Long.compareUnsigned(unsigned, limit) < 0 ? unsigned : limit;
+    }
+
+    static void hello(Encoder out, String service, String language, int edges) {
+        int mark = out.beginFrame(HELLO);
+        out.text(service, Report.MAX_TEXT).text(language, Report.MAX_TEXT).uint(edges).endFrame(mark);
+    }
+
+    static void refusal(Encoder out, int code, String message) {
+        int mark = out.beginFrame(REFUSAL);
+        out.u8(code).text(message, Report.MAX_TEXT).endFrame(mark);
+    }
+
+    static void synced(Encoder out, long serial, long dropped, int edges, int skipped) {
+        int mark = out.beginFrame(SYNCED);
+        out.uint(serial).uint(dropped).uint(edges).uint(skipped).endFrame(mark);
+    }
+
+    static void keys(Encoder out, List<Integer> indices, IntFunction<Edges.Key> keys) {
+        for (int from = 0; from < indices.size(); from += KEYS_PER_FRAME) {
+            List<Integer> batch = indices.subList(from, Math.min(indices.size(), from + KEYS_PER_FRAME));
+            int mark = out.beginFrame(KEYS);
+            out.uint(batch.size());
+            for (int index : batch) {
+                Edges.Key key = keys.apply(index);
+                out.uint(index).text(key.file(), Report.MAX_TEXT).text(key.function(), Report.MAX_TEXT);
+                out.uint(key.line()).uint(key.column()).uint(key.ordinal());
+            }
+            out.endFrame(mark);
+        }
+    }
+
+    static Encoder report(Report report) {
+        Encoder out = new Encoder(48 + 4 * report.edges().length);
+        int mark = out.beginFrame(REPORT);
+        out.u64(report.serial()).u64(report.call()).u64(report.span()).u8(report.flags()).uint(report.status());
+
+        Encoder section = new Encoder(4 * report.edges().length);
+        for (long entry : report.edges()) {
+            section.uint(Hits.index(entry)).u8(Math.min(Hits.count(entry), MAX_HITS));
+        }
+        endSection(out, EDGES, report.edges().length, section);
+        for (Report.Call call : report.calls()) {
+            section.u64(call.call()).u64(call.ack()).text(call.protocol(), Report.MAX_TEXT);
+            section.text(call.operation(), Report.MAX_TEXT).uint(call.status()).text(call.error(), Report.MAX_TEXT);
+        }
+        endSection(out, CALLS, report.calls().size(), section);
+        for (Report.Log log : report.logs()) {
+            section.u8(log.level()).text(log.message(), Report.MAX_TEXT);
+            section.text(log.file(), Report.MAX_TEXT).uint(log.line());
+        }
+        endSection(out, LOGS, report.logs().size(), section);
+        for (Report.Panic panic : report.panics()) {
+            section.text(panic.message(), Report.MAX_TEXT).text(panic.stack(), Report.MAX_STACK);
+        }
+        endSection(out, PANICS, report.panics().size(), section);
+        out.endFrame(mark);
+        return out;
+    }
+
+    private static void endSection(Encoder out, int kind, int count, Encoder items) {
+        if (count > 0) {
+            int countBytes = (Integer.SIZE - Integer.numberOfLeadingZeros(count) + 6) / 7;
+            out.u8(kind).uint(countBytes + items.size()).uint(count).append(items);
+            items.clear();
+        }
+    }
+}

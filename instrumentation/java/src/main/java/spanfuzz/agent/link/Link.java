@@ -1,0 +1,114 @@
+package spanfuzz.agent.link;
+
+import java.io.EOFException;
+import java.io.IOException;
+import java.net.ProtocolException;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.SocketChannel;
+import java.util.concurrent.TimeUnit;
+
+/** One connection from a fuzzer, from its preamble to its close. Only the listener's thread touches it. */
+final class Link {
+    private static final long HANDSHAKE_NANOS = TimeUnit.SECONDS.toNanos(5);
+    /** The JDK copies all that it is asked to write, however little the socket takes. */
+    private static final int MAX_WRITE = 128 << 10;
+
+    private final Listener listener;
+    private final SelectionKey key;
+    private final SocketChannel channel;
+    private final long handshakeDeadline = System.nanoTime() + HANDSHAKE_NANOS;
+    private final ByteBuffer input = ByteBuffer.allocate(Integer.BYTES + Frames.MAX_INCOMING);
+    private ByteBuffer output = ByteBuffer.wrap(Frames.PREAMBLE);
+    private int preambleRead;
+    private Subscriber subscriber;
+
+    Link(Listener listener, SelectionKey key) {
+        this.listener = listener;
+        this.key = key;
+        this.channel = (SocketChannel) key.channel();
+    }
+
+    /** Handles the frames that have arrived. Any exception means that the link must close. */
+    void read() throws IOException {
+        if (channel.read(input) < 0) {
+            throw new EOFException();
+        }
+        input.flip();
+        while (preambleRead < Frames.PREAMBLE.length && input.hasRemaining()) {
+            if (input.get() != Frames.PREAMBLE[preambleRead++]) {
+                throw new ProtocolException("not a fuzzer of this version");
+            }
+        }
+        for (Frames.Incoming frame = Frames.read(input); frame != null; frame = Frames.read(input)) {
+            if (subscriber == null) {
+                subscribe(frame);
+            } else if (frame instanceof Frames.Sync sync) {
+                subscriber.sync(sync.serial());
+            }
+        }
+        input.compact();
+    }
+
+    private void subscribe(Frames.Incoming frame) throws IOException {
+        if (!(frame instanceof Frames.Subscribe request)) {
+            throw new ProtocolException("the first frame is not Subscribe");
+        }
+        if (!listener.accepts(request.token())) {
+            refuse(Frames.WRONG_TOKEN, "wrong token");
+            throw new ProtocolException("wrong token");
+        }
+        subscriber = new Subscriber(request.prefix(), request.lingerMillis(), listener::wake);
+        subscriber.open(listener.service());
+    }
+
+    /** A new socket has room for these few bytes, so they need no queue. */
+    void refuse(int code, String message) throws IOException {
+        Encoder refusal = new Encoder(0);
+        Frames.refusal(refusal, code, message);
+        channel.write(new ByteBuffer[] {output, refusal.view()});
+        // Closing with unread input would reset the connection, and could lose the refusal.
+        channel.shutdownOutput();
+        channel.read(input.clear());
+    }
+
+    /** Ends what is overdue, and returns the nanoseconds until something else will be. */
+    long expire(long now) throws IOException {
+        if (subscriber == null ? now - handshakeDeadline >= 0 : subscriber.isClosed()) {
+            throw new ProtocolException("never subscribed, or replaced");
+        }
+        return subscriber == null ? handshakeDeadline - now : subscriber.expire(now);
+    }
+
+    /** Writes one batch, or as much of it as the socket takes. True if anything was written. */
+    boolean flush() throws IOException {
+        if (!output.hasRemaining() && subscriber != null) {
+            output = subscriber.take();
+        }
+        int start = output.position();
+        int written = 1;
+        while (output.hasRemaining() && written > 0) {
+            written = channel.write(output.slice(output.position(), Math.min(output.remaining(), MAX_WRITE)));
+            output.position(output.position() + written);
+        }
+        // A subscriber that does not read is not read either, so its Syncs cannot pile up answers.
+        boolean full = subscriber != null && subscriber.isFull();
+        key.interestOps((full ? 0 : SelectionKey.OP_READ) | (output.hasRemaining() ? SelectionKey.OP_WRITE : 0));
+        return output.position() > start;
+    }
+
+    boolean canFlush() {
+        return subscriber != null && !output.hasRemaining() && subscriber.hasQueued();
+    }
+
+    void close() {
+        if (subscriber != null) {
+            subscriber.close();
+        }
+        try {
+            channel.close();
+        } catch (IOException alreadyBroken) {
+            key.cancel();
+        }
+    }
+}

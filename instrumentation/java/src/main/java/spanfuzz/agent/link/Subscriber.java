@@ -1,0 +1,166 @@
+package spanfuzz.agent.link;
+
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import spanfuzz.agent.edges.Edges;
+import spanfuzz.agent.edges.Hits;
+
+/**
+ * A fuzzer, as spans see it: a bounded queue of frames, and the spans that wait for late work.
+ *
+ * <p>The service's threads only ever append here, and the listener's thread does all I/O. A span may hold its own
+ * lock while it calls in, so no span is called with this lock held.
+ */
+public final class Subscriber {
+    private static final int MAX_QUEUED = 4 << 20;
+    private static final int MAX_WAITING = 16_384;
+    private static final int USUAL_BATCH = 16 << 10;
+
+    private static final Map<Long, Subscriber> BY_PREFIX = new ConcurrentHashMap<>();
+    private static final AtomicInteger WAITING = new AtomicInteger();
+    private static volatile boolean any;
+
+    private final long prefix;
+    private final long lingerNanos;
+    private final Runnable wakeListener;
+    private final BitSet keysSent = new BitSet();
+    /** What to run at each deadline. All linger alike, so the first is the earliest. */
+    private final Map<Runnable, Long> waiting = new LinkedHashMap<>();
+    private Encoder queue = new Encoder(USUAL_BATCH);
+    private Encoder taken = new Encoder(USUAL_BATCH);
+    private long dropped;
+    private volatile boolean closed;
+
+    Subscriber(long prefix, long lingerMillis, Runnable wakeListener) {
+        this.prefix = prefix;
+        this.lingerNanos = TimeUnit.MILLISECONDS.toNanos(lingerMillis);
+        this.wakeListener = wakeListener;
+    }
+
+    /** Whether anyone subscribes. While nobody does, probes look no further. */
+    public static boolean any() {
+        return any;
+    }
+
+    public static Subscriber of(long prefix) {
+        return BY_PREFIX.get(prefix);
+    }
+
+    /** Queues the report after the keys that it needs, or drops and counts it. */
+    public void send(Report report) {
+        Encoder frame = Frames.report(report);
+        synchronized (this) {
+            if (closed || queued() + frame.size() > MAX_QUEUED) {
+                dropped++;
+                return;
+            }
+            List<Integer> unsent = new ArrayList<>();
+            for (long entry : report.edges()) {
+                if (!keysSent.get(Hits.index(entry))) {
+                    keysSent.set(Hits.index(entry));
+                    unsent.add(Hits.index(entry));
+                }
+            }
+            Frames.keys(queue, unsent, Edges::key);
+            queue.append(frame);
+        }
+        wakeListener.run();
+    }
+
+    /** Arranges for {@code expiry} to run after the linger time. False if too many spans wait already. */
+    public synchronized boolean linger(Runnable expiry) {
+        if (closed) {
+            return false;
+        }
+        if (WAITING.incrementAndGet() > MAX_WAITING) {
+            WAITING.decrementAndGet();
+            return false;
+        }
+        waiting.put(expiry, System.nanoTime() + lingerNanos);
+        return true;
+    }
+
+    public synchronized void stopLingering(Runnable expiry) {
+        if (waiting.remove(expiry) != null) {
+            WAITING.decrementAndGet();
+        }
+    }
+
+    /** Runs the expiries that are due, and returns the nanoseconds until the next one. */
+    long expire(long now) {
+        while (true) {
+            Runnable expiry;
+            synchronized (this) {
+                if (waiting.isEmpty()) {
+                    return Long.MAX_VALUE;
+                }
+                Map.Entry<Runnable, Long> first = waiting.entrySet().iterator().next();
+                if (!closed && first.getValue() - now > 0) {
+                    return first.getValue() - now;
+                }
+                expiry = first.getKey();
+                stopLingering(expiry);
+            }
+            expiry.run();
+        }
+    }
+
+    /** Starts to record the prefix, in place of whoever had it. */
+    void open(String service) {
+        synchronized (this) {
+            Frames.hello(queue, service, "java", Edges.count());
+        }
+        any = true;
+        Subscriber replaced = BY_PREFIX.put(prefix, this);
+        if (replaced != null) {
+            replaced.close();
+        }
+    }
+
+    synchronized void sync(long serial) {
+        Frames.synced(queue, serial, dropped, Edges.count(), Edges.skipped());
+    }
+
+    /** The frames queued so far. They count against the limit until the next call, which reuses their memory. */
+    synchronized ByteBuffer take() {
+        Encoder sent = taken.size() > 4 * USUAL_BATCH ? new Encoder(USUAL_BATCH) : taken;
+        sent.clear();
+        taken = queue;
+        queue = sent;
+        return taken.view();
+    }
+
+    synchronized boolean hasQueued() {
+        return queue.size() > 0;
+    }
+
+    synchronized boolean isFull() {
+        return queued() >= MAX_QUEUED;
+    }
+
+    private int queued() {
+        return queue.size() + taken.size();
+    }
+
+    boolean isClosed() {
+        return closed;
+    }
+
+    void close() {
+        synchronized (this) {
+            closed = true;
+            queue = new Encoder(0);
+            taken = new Encoder(0);
+        }
+        BY_PREFIX.remove(prefix, this);
+        any = !BY_PREFIX.isEmpty();
+        expire(System.nanoTime());
+    }
+}

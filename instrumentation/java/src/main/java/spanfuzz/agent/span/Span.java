@@ -1,0 +1,190 @@
+package spanfuzz.agent.span;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import spanfuzz.agent.edges.Hits;
+import spanfuzz.agent.link.Report;
+import spanfuzz.agent.link.Subscriber;
+
+/**
+ * The work that this service does for one tagged request.
+ *
+ * <p>Two counts drive it. When the last <em>handler</em> ends, it sends its first report. When the last
+ * <em>task</em> ends after that, or the linger time does, it sends its late report and is closed.
+ *
+ * <p>A span whose tag has no subscriber records nothing. It exists to pass the tag on.
+ */
+public final class Span {
+    /** With no subscriber to set a linger time, the tag is passed on for the longest one. */
+    private static final long RELAY_NANOS = TimeUnit.SECONDS.toNanos(60);
+    private static final AtomicLong IDS =
+            new AtomicLong(new SplittableRandom(System.nanoTime() ^ ProcessHandle.current().pid() << 40
+                    ^ System.currentTimeMillis() << 20).nextLong());
+
+    private final Tag tag;
+    private final Subscriber subscriber;
+    private final long id;
+    private final long relayDeadline;
+    /** One for each thread that was ever in the span at the same time. */
+    private final List<Hits> allHits = new ArrayList<>(1);
+    private final List<Hits> idleHits = new ArrayList<>(1);
+    private final List<Report.Call> calls = new ArrayList<>();
+    private final List<Report.Log> logs = new ArrayList<>();
+    private final Panics panics = new Panics();
+    private int handlers = 1;
+    private int tasks;
+    private int status;
+    /** Set while the span waits for late work. */
+    private Runnable expiry;
+    private boolean closed;
+
+    /** Opens a span with one handler. */
+    public Span(Tag tag) {
+        this.tag = tag;
+        this.subscriber = Subscriber.of(tag.prefix());
+        this.id = newId();
+        this.relayDeadline = subscriber == null ? System.nanoTime() + RELAY_NANOS : 0;
+    }
+
+    static long newId() {
+        long id = IDS.incrementAndGet();
+        return id == 0 ? newId() : id;
+    }
+
+    /** The value of the response's acknowledgement, or null if no report will come. */
+    public String ack() {
+        return subscriber == null ? null : Tag.hex(id);
+    }
+
+    /** Holds back the first report until {@link #endHandler}. */
+    public synchronized void beginHandler() {
+        handlers++;
+    }
+
+    public synchronized void endHandler() {
+        if (--handlers > 0 || subscriber == null || expiry != null || closed) {
+            return;
+        }
+        panics.judge(status);
+        if (tasks > 0) {
+            expiry = this::sendLate;
+        }
+        closed = expiry == null || !subscriber.linger(expiry);
+        send(closed ? 0 : Report.MORE, status);
+    }
+
+    /** Keeps the span open until {@link #endTask}. False if it is too late for that. */
+    public synchronized boolean beginTask() {
+        if (closed || subscriber == null && System.nanoTime() - relayDeadline > 0) {
+            return false;
+        }
+        tasks++;
+        return true;
+    }
+
+    public synchronized void endTask() {
+        if (--tasks == 0 && expiry != null) {
+            subscriber.stopLingering(expiry);
+            sendLate();
+        }
+    }
+
+    public synchronized void answer(int httpStatus) {
+        status = Math.max(httpStatus, 0);
+    }
+
+    /** Whether a log would be reported, and so is worth formatting. */
+    public synchronized boolean wantsLog() {
+        return records() && logs.size() < Report.MAX_LOGS;
+    }
+
+    public synchronized void log(Report.Log log) {
+        if (wantsLog()) {
+            logs.add(log);
+        }
+    }
+
+    /** Records an exception that the service did not handle; see {@link Panics.When} for its fate. */
+    public void panic(Throwable exception, Panics.When when) {
+        if (subscriber != null) {
+            // Describing an exception runs the service's code, which must not find this lock held.
+            Panics.Suspect suspect = Panics.describe(exception, when);
+            synchronized (this) {
+                if (records()) {
+                    panics.add(suspect);
+                }
+            }
+        }
+    }
+
+    /** The tag for a call that the span makes. */
+    Tag tagForCall() {
+        return subscriber == null ? tag : tag.withCall(newId());
+    }
+
+    synchronized void addCall(Report.Call call) {
+        if (records() && calls.size() < Report.MAX_CALLS) {
+            calls.add(call);
+        }
+    }
+
+    /** A table that only the calling thread writes until it gives it back, or null if nothing is recorded. */
+    synchronized Hits borrowHits() {
+        if (!records()) {
+            return null;
+        }
+        if (!idleHits.isEmpty()) {
+            return idleHits.remove(idleHits.size() - 1);
+        }
+        Hits hits = new Hits();
+        allHits.add(hits);
+        return hits;
+    }
+
+    synchronized void returnHits(Hits hits) {
+        if (records()) {
+            idleHits.add(hits);
+        }
+    }
+
+    private boolean records() {
+        return subscriber != null && !closed;
+    }
+
+    private synchronized void sendLate() {
+        if (!closed) {
+            closed = true;
+            send(Report.LATE, 0);
+        }
+    }
+
+    private void send(int flags, int httpStatus) {
+        subscriber.send(new Report(tag.serial(), tag.call(), id, flags, httpStatus, drainEdges(), calls, logs,
+                panics.drain()));
+        calls.clear();
+        logs.clear();
+        if (closed) {
+            allHits.clear();
+            idleHits.clear();
+        }
+    }
+
+    private long[] drainEdges() {
+        long[] edges = allHits.size() == 1 ? allHits.get(0).drain() : mergeHits().drain();
+        return edges.length > Report.MAX_EDGES ? Arrays.copyOf(edges, Report.MAX_EDGES) : edges;
+    }
+
+    private Hits mergeHits() {
+        Hits merged = new Hits();
+        for (Hits hits : allHits) {
+            for (long entry : hits.drain()) {
+                merged.add(Hits.index(entry), Hits.count(entry));
+            }
+        }
+        return merged;
+    }
+}
