@@ -1,0 +1,130 @@
+//! A pool of keep-alive connections to the target. A request is never sent twice.
+
+use std::cell::RefCell;
+use std::io;
+use std::time::Duration;
+
+use rustls::pki_types::ServerName;
+use spanfuzz_ir::http::{Request, Response};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::http1::{Reader, Reuse};
+use crate::{Error, Failure, Target};
+
+/// A connection that was idle for longer is not used again: the server may be about to close it, and
+/// that would look like a dropped request.
+const MAX_IDLE: Duration = Duration::from_millis(900);
+
+pub struct Client {
+    target: Target,
+    patience: Duration,
+    idle: RefCell<Vec<Connection>>,
+}
+
+struct Connection {
+    stream: Stream,
+    buffer: Vec<u8>,
+    last_used: Instant,
+}
+
+enum Stream {
+    Plain(TcpStream),
+    Tls(Box<TlsStream<TcpStream>>),
+}
+
+impl Client {
+    /// `patience` bounds each connection attempt, and each exchange.
+    pub fn new(target: Target, patience: Duration) -> Self {
+        Self { target, patience, idle: RefCell::default() }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Checks that the target accepts connections, without sending a request.
+    pub async fn reach(&self) -> Result<(), Error> {
+        self.connect().await.map(drop)
+    }
+
+    /// Sends a request, with `tag` as further header lines.
+    pub async fn send(&self, request: &Request, tag: &[u8]) -> Result<Response, Failure> {
+        let mut connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => {
+                Box::pin(self.connect()).await.map_err(|error| Failure::Unreachable(error.to_string()))?
+            }
+        };
+        let Connection { stream, buffer, .. } = &mut connection;
+        buffer.clear();
+        request.write(self.target.authority(), tag, buffer);
+        let to_head = request.method == *"HEAD";
+        let exchanged = timeout_at(Instant::now() + self.patience, async {
+            match stream {
+                Stream::Plain(stream) => exchange(stream, buffer, to_head).await,
+                Stream::Tls(stream) => exchange(stream, buffer, to_head).await,
+            }
+        });
+        let (response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
+        if reuse == Reuse::Yes {
+            connection.last_used = Instant::now();
+            self.idle.borrow_mut().push(connection);
+        }
+        Ok(response)
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        let mut idle = self.idle.borrow_mut();
+        std::iter::from_fn(|| idle.pop()).find(Connection::is_usable)
+    }
+
+    async fn connect(&self) -> Result<Connection, Error> {
+        let (host, port) = self.target.host_and_port();
+        let url = self.target.to_string();
+        let socket = (self.in_time(TcpStream::connect((host.as_str(), port))).await)
+            .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
+            .map_err(|source| Error::Closed { url: url.clone(), source })?;
+        let stream = if self.target.url().scheme() == "https" {
+            let name = ServerName::try_from(host).map_err(|error| Error::Tls(error.to_string()))?;
+            let handshake = TlsConnector::from(self.target.tls().clone()).connect(name, socket);
+            Stream::Tls(Box::new(
+                self.in_time(handshake).await.map_err(|source| Error::Handshake { url, source })?,
+            ))
+        } else {
+            Stream::Plain(socket)
+        };
+        Ok(Connection { stream, buffer: Vec::new(), last_used: Instant::now() })
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        timeout(self.patience, work).await?
+    }
+}
+
+impl Connection {
+    /// Costs no system call unless the server has closed the connection or sent something unasked.
+    fn is_usable(&self) -> bool {
+        let socket = match &self.stream {
+            Stream::Plain(socket) => socket,
+            Stream::Tls(stream) => stream.get_ref().0,
+        };
+        self.last_used.elapsed() < MAX_IDLE
+            && socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+}
+
+async fn exchange(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    buffer: &mut Vec<u8>,
+    to_head: bool,
+) -> Result<(Response, Reuse), Failure> {
+    // A server may refuse a request before it has read all of it, so a failed write can still have an answer.
+    let written = stream.write_all(buffer).await.is_ok() && stream.flush().await.is_ok();
+    buffer.clear();
+    let (response, reuse) = Reader { stream, buffer, used: 0 }.response(to_head).await?;
+    Ok((response, if written { reuse } else { Reuse::No }))
+}
