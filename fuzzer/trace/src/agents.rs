@@ -1,0 +1,319 @@
+//! All the agents of a system, as one subscriber sees them.
+//!
+//! A task per link files reports under the traces that are open, and redials when its agent restarts.
+//! Reports for any other trace are dropped, so memory is bounded by what is in flight.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use ahash::AHashMap;
+use tokio::sync::{Notify, watch};
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::frame::{self, Frame, Malformed, Report};
+use crate::link::Link;
+use crate::{Cause, EdgeId, EdgeTable, Error, ServiceId, Span, Tag, Trace};
+
+const REDIAL: Duration = Duration::from_millis(100);
+
+/// All who ask for a Sync within this time share one.
+const SYNC_BATCH: Duration = Duration::from_millis(1);
+
+#[derive(Clone)]
+pub struct Settings {
+    /// Each is `host:port`. A name with several addresses stands for that many replicas.
+    pub addresses: Vec<String>,
+    pub token: String,
+    /// How long after its response a trace may take to be complete.
+    pub deadline: Duration,
+    /// How long work that outlives a response still counts for it.
+    pub linger: Duration,
+}
+
+/// What an agent has said of itself.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub service: String,
+    pub language: String,
+    pub edges: u64,
+    /// Reports that it had to drop.
+    pub dropped: u64,
+    /// Classes or files that it could not instrument.
+    pub skipped: u64,
+}
+
+/// How sure to be that a trace has no span that nobody promised.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Care {
+    /// Look for such spans only behind a call that was not acknowledged.
+    Quick,
+    Thorough,
+}
+
+pub struct Agents {
+    settings: Settings,
+    prefix: u64,
+    serials: RefCell<fastrand::Rng>,
+    edges: Rc<RefCell<EdgeTable>>,
+    open: RefCell<AHashMap<u64, Waiting>>,
+    links: Vec<LinkState>,
+    sync_wanted: Notify,
+    sync_sent: watch::Sender<u64>,
+    sync_answered: Notify,
+    news: RefCell<Vec<String>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    trace: Trace,
+    waker: Option<Waker>,
+}
+
+struct LinkState {
+    peer: RefCell<Peer>,
+    /// The last Sync that was answered. Nothing while the link is down.
+    synced: Cell<Option<u64>>,
+}
+
+impl Agents {
+    /// Subscribes to every agent, or says which one cannot be used.
+    pub async fn dial(settings: Settings) -> Result<Rc<Self>, Error> {
+        // Not from the campaign's seed: two fuzzers with one seed must not share a prefix.
+        let mut serials = fastrand::Rng::with_seed(ahash::RandomState::new().hash_one(std::process::id()));
+        let prefix = serials.u64(1..);
+
+        let (mut links, mut states) = (Vec::new(), Vec::<LinkState>::new());
+        for name in &settings.addresses {
+            let blame = |cause| Error { address: name.clone(), cause };
+            for address in resolve(name).await.map_err(blame)? {
+                if states.iter().all(|state| state.peer.borrow().address != address) {
+                    let (link, peer) = Link::open(address, prefix, &settings).await.map_err(blame)?;
+                    links.push(link);
+                    states.push(LinkState { peer: RefCell::new(peer), synced: Cell::new(Some(0)) });
+                }
+            }
+        }
+        let agents = Rc::new(Self {
+            settings,
+            prefix,
+            serials: RefCell::new(serials),
+            edges: Rc::default(),
+            open: RefCell::default(),
+            links: states,
+            sync_wanted: Notify::new(),
+            sync_sent: watch::Sender::new(0),
+            sync_answered: Notify::new(),
+            news: RefCell::default(),
+        });
+        for (number, link) in links.into_iter().enumerate() {
+            spawn_local(agents.clone().keep_link(number, link));
+        }
+        spawn_local(agents.clone().send_syncs());
+        Ok(agents)
+    }
+
+    pub fn edges(&self) -> &Rc<RefCell<EdgeTable>> {
+        &self.edges
+    }
+
+    pub fn peers(&self) -> Vec<Peer> {
+        self.links.iter().map(|link| link.peer.borrow().clone()).collect()
+    }
+
+    /// Whether no agent is being redialled. While one is, traces lack its service.
+    pub fn all_linked(&self) -> bool {
+        self.links.iter().all(|link| link.synced.get().is_some())
+    }
+
+    /// Links lost and regained since the last call, as lines for the user.
+    pub fn take_news(&self) -> Vec<String> {
+        self.news.take()
+    }
+
+    /// Starts to collect the reports for one request.
+    pub fn open_trace(&self) -> OpenTrace<'_> {
+        let serial = self.serials.borrow_mut().u64(..);
+        self.open.borrow_mut().insert(serial, Waiting::default());
+        OpenTrace { agents: self, serial }
+    }
+
+    /// Returns when every report that an agent had queued before the call has been filed.
+    async fn sync(&self) {
+        let wanted = *self.sync_sent.borrow() + 1;
+        while self.links.iter().any(|link| link.synced.get().is_some_and(|synced| synced < wanted)) {
+            if *self.sync_sent.borrow() < wanted {
+                self.sync_wanted.notify_one();
+            }
+            self.sync_answered.notified().await;
+        }
+    }
+
+    async fn send_syncs(self: Rc<Self>) {
+        loop {
+            self.sync_wanted.notified().await;
+            sleep(SYNC_BATCH).await;
+            self.sync_sent.send_modify(|serial| *serial += 1);
+        }
+    }
+
+    async fn keep_link(self: Rc<Self>, number: usize, mut link: Link) {
+        let state = &self.links[number];
+        let address = state.peer.borrow().address;
+        loop {
+            let Err(cause) = self.listen(state, &mut link).await;
+            state.synced.set(None);
+            self.sync_answered.notify_waiters();
+            self.news.borrow_mut().push(format!("lost the agent at {address} and will redial: {cause}"));
+            link = loop {
+                sleep(REDIAL).await;
+                if let Ok((link, peer)) = Link::open(address, self.prefix, &self.settings).await {
+                    state.peer.replace(peer);
+                    break link;
+                }
+            };
+            state.synced.set(Some(*self.sync_sent.borrow()));
+            self.news.borrow_mut().push(format!("the agent at {address} is back"));
+        }
+    }
+
+    async fn listen(&self, state: &LinkState, link: &mut Link) -> Result<std::convert::Infallible, Cause> {
+        let service = self.edges.borrow_mut().service(&state.peer.borrow().service);
+        let mut ids = Vec::new();
+        let mut syncs = self.sync_sent.subscribe();
+        // A Sync may have been sent before this task first ran.
+        syncs.mark_changed();
+        loop {
+            tokio::select! {
+                frame = link.receive() => {
+                    self.file(frame?, state, service, &mut ids)?;
+                    while let Some(frame) = link.buffered()? {
+                        self.file(frame, state, service, &mut ids)?;
+                    }
+                }
+                _ = syncs.changed() => {
+                    let serial = *syncs.borrow_and_update();
+                    link.send(&frame::sync(serial)).await?;
+                }
+            }
+        }
+    }
+
+    /// `ids` maps this link's edge indices to ours.
+    fn file(
+        &self,
+        frame: Frame,
+        state: &LinkState,
+        service: ServiceId,
+        ids: &mut Vec<Option<EdgeId>>,
+    ) -> Result<(), Malformed> {
+        match frame {
+            Frame::Keys(keys) => {
+                let mut table = self.edges.borrow_mut();
+                for (index, key) in keys {
+                    ids.resize(ids.len().max(index as usize + 1), None);
+                    ids[index as usize].get_or_insert_with(|| table.define(service, key));
+                }
+            }
+            Frame::Report(report) => {
+                if let Some(waiting) = self.open.borrow_mut().get_mut(&report.serial) {
+                    waiting.trace.join(span(report, service, ids)?);
+                    waiting.waker.take().into_iter().for_each(Waker::wake);
+                }
+            }
+            Frame::Synced { serial, dropped, edges, skipped } => {
+                let mut peer = state.peer.borrow_mut();
+                (peer.dropped, peer.edges, peer.skipped) = (dropped, edges, skipped);
+                state.synced.set(Some(serial));
+                self.sync_answered.notify_waiters();
+            }
+            Frame::Hello { .. } | Frame::Refusal { .. } | Frame::Unknown => {}
+        }
+        Ok(())
+    }
+}
+
+fn span(report: Report, service: ServiceId, ids: &[Option<EdgeId>]) -> Result<Span, Malformed> {
+    let Report { span: id, call, status, more: working, edges, calls, logs, panics, .. } = report;
+    let ours = |(index, hits)| {
+        Ok((ids.get(index as usize).copied().flatten().ok_or(Malformed::NoKey(index))?, hits))
+    };
+    let edges = edges.into_iter().map(ours).collect::<Result<_, _>>()?;
+    Ok(Span { service, id, call, status, edges, calls, logs, panics, working })
+}
+
+/// The addresses of one family only: a name that has both usually means one process, not two replicas.
+async fn resolve(name: &str) -> Result<Vec<SocketAddr>, Cause> {
+    let found = tokio::net::lookup_host(name).await;
+    let mut addresses: Vec<_> = found
+        .map_err(|error| if error.kind() == ErrorKind::InvalidInput { Cause::Address } else { error.into() })?
+        .collect();
+    if addresses.iter().any(SocketAddr::is_ipv4) {
+        addresses.retain(SocketAddr::is_ipv4);
+    }
+    Ok(addresses)
+}
+
+/// A trace whose reports are being collected.
+pub struct OpenTrace<'a> {
+    agents: &'a Agents,
+    serial: u64,
+}
+
+impl OpenTrace<'_> {
+    pub fn tag(&self) -> Tag {
+        Tag { prefix: self.agents.prefix, serial: self.serial }
+    }
+
+    /// Waits until the trace is settled, or until the deadline that began when its request was `answered`.
+    pub async fn close(self, acknowledged: Vec<u64>, answered: Instant, care: Care) -> Trace {
+        if self.agents.links.is_empty() {
+            return Trace::default();
+        }
+        self.with(|waiting| waiting.trace.acknowledged = acknowledged);
+        let Settings { deadline, linger, .. } = self.agents.settings;
+        let mut limit = answered + deadline;
+        let mut settled = std::pin::pin!(self.settle(care));
+        if timeout_at(limit, &mut settled).await.is_err() && self.with(|waiting| waiting.trace.is_working()) {
+            limit += linger;
+            let _ = timeout_at(limit, settled).await;
+        }
+        self.with(|waiting| std::mem::take(&mut waiting.trace))
+    }
+
+    async fn settle(&self, care: Care) {
+        let mut spans_before_sync = None;
+        loop {
+            let (spans, blind) = poll_fn(|context| {
+                self.with(|Waiting { trace, waker }| {
+                    if trace.is_complete() && !trace.is_working() {
+                        return Poll::Ready((trace.spans.len(), trace.has_blind_call()));
+                    }
+                    *waker = Some(context.waker().clone());
+                    Poll::Pending
+                })
+            })
+            .await;
+            if spans_before_sync.replace(spans) == Some(spans) || (care == Care::Quick && !blind) {
+                return;
+            }
+            self.agents.sync().await;
+        }
+    }
+
+    fn with<T>(&self, action: impl FnOnce(&mut Waiting) -> T) -> T {
+        action(self.agents.open.borrow_mut().entry(self.serial).or_default())
+    }
+}
+
+impl Drop for OpenTrace<'_> {
+    fn drop(&mut self) {
+        self.agents.open.borrow_mut().remove(&self.serial);
+    }
+}

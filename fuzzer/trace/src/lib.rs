@@ -1,0 +1,17 @@
+//! The fuzzer's side of the agent protocol (`instrumentation/protocol`): it tags requests, listens to
+//! every agent, and joins their reports into one [`Trace`] per request.
+//!
+//! Everything here runs on one thread, inside a tokio `LocalSet`.
+
+mod agents;
+mod edges;
+pub mod frame;
+mod link;
+mod tag;
+mod trace;
+
+pub use agents::{Agents, Care, OpenTrace, Peer, Settings};
+pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
+pub use link::{Cause, Error};
+pub use tag::{ROOT_CALL, Tag, acknowledged};
+pub use trace::{Call, Level, Log, Panic, Span, Trace};

@@ -1,0 +1,60 @@
+//! The tag on a request, and the acknowledgement on its response.
+
+/// The call ID of a request that the fuzzer itself sends.
+pub const ROOT_CALL: u64 = 1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tag {
+    /// Names the subscriber.
+    pub prefix: u64,
+    pub serial: u64,
+}
+
+impl Tag {
+    /// The tag as HTTP header lines.
+    pub fn header_lines(self) -> Vec<u8> {
+        let (prefix, serial, call) = (hex(self.prefix), hex(self.serial), hex(ROOT_CALL));
+        let mut lines = Vec::with_capacity(144);
+        for start in [&b"traceparent: 00-"[..], b"baggage: spanfuzz="] {
+            for piece in [start, &prefix, &serial, b"-", &call, b"-00\r\n"] {
+                lines.extend_from_slice(piece);
+            }
+        }
+        lines
+    }
+}
+
+fn hex(number: u64) -> [u8; 16] {
+    std::array::from_fn(|at| b"0123456789abcdef"[(number >> (60 - 4 * at)) as usize & 15])
+}
+
+/// The spans that a response's headers promise. A proxy may have joined several in one header.
+pub fn acknowledged<'a>(headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Vec<u64> {
+    let values =
+        headers.filter(|(name, _)| name.eq_ignore_ascii_case(b"spanfuzz-ack")).map(|(_, value)| value);
+    let items = values.flat_map(|value| value.split(|&byte| byte == b','));
+    items.filter_map(|item| u64::from_str_radix(str::from_utf8(item).ok()?.trim(), 16).ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tag_is_an_unsampled_traceparent_and_one_baggage_member() {
+        let lines = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff }.header_lines();
+        assert_eq!(
+            String::from_utf8(lines).unwrap(),
+            "traceparent: 00-0123456789abcdef00000000000000ff-0000000000000001-00\r\n\
+             baggage: spanfuzz=0123456789abcdef00000000000000ff-0000000000000001-00\r\n"
+        );
+    }
+
+    #[test]
+    fn acknowledgements_may_repeat_and_be_joined() {
+        let headers =
+            [("Spanfuzz-Ack", "0a, 0b"), ("etag", "0c"), ("spanfuzz-ack", "what"), ("spanfuzz-ack", "0d")];
+        let headers = headers.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+        assert_eq!(acknowledged(headers), [10, 11, 13]);
+    }
+}

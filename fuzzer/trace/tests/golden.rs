@@ -1,0 +1,100 @@
+//! The fuzzer reads and writes the golden frames, and survives damaged ones.
+
+use spanfuzz_trace::frame::{self, Frame, Malformed, Report};
+use spanfuzz_trace::{Call, Level, Log, Panic};
+
+const FROM_AGENTS: [&str; 7] =
+    ["hello", "refusal", "keys", "report-empty", "report-full", "report-late", "synced"];
+
+fn golden(name: &str) -> Vec<u8> {
+    let path = format!("{}/../../instrumentation/protocol/golden/{name}.hex", env!("CARGO_MANIFEST_DIR"));
+    let text = std::fs::read_to_string(path).unwrap();
+    let words = text.lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
+    words.map(|word| u8::from_str_radix(word, 16).unwrap()).collect()
+}
+
+fn read(name: &str) -> Frame {
+    let bytes = golden(name);
+    let (frame, length) = frame::decode(&bytes).unwrap().unwrap();
+    assert_eq!(length, bytes.len());
+    frame
+}
+
+#[test]
+fn the_fuzzer_writes_the_golden_frames() {
+    assert_eq!(frame::PREAMBLE, golden("preamble"));
+    assert_eq!(frame::subscribe(0x0123_4567_89ab_cdef, "sesame", 1000), golden("subscribe"));
+    assert_eq!(frame::sync(300), golden("sync"));
+}
+
+#[test]
+fn the_fuzzer_reads_the_golden_frames() {
+    assert_eq!(read("hello"), Frame::Hello { service: "orders".into(), language: "go".into(), edges: 70000 });
+    assert_eq!(read("refusal"), Frame::Refusal { code: 1, message: "wrong token".into() });
+    assert_eq!(read("synced"), Frame::Synced { serial: 300, dropped: 7, edges: 70000, skipped: 2 });
+
+    let Frame::Keys(keys) = read("keys") else { panic!("not keys") };
+    let keys: Vec<_> = keys.iter().map(|(index, key)| format!("{index} {key}")).collect();
+    assert_eq!(keys, ["5 shop/cart.go:41:2:Cart.Add#0", "300 shop/größe.go:1200:0:size#3"]);
+
+    let span = || Report {
+        serial: 0xfedc_ba98_7654_3210,
+        call: 1,
+        span: 0xa1a2_a3a4_a5a6_a7a8,
+        ..Report::default()
+    };
+    let call = |id, ack, operation: &str, status, error: &str| Call {
+        id,
+        ack,
+        protocol: "http".into(),
+        operation: operation.into(),
+        status,
+        error: error.into(),
+    };
+    assert_eq!(read("report-empty"), Frame::Report(Report { status: 404, ..span() }));
+    assert_eq!(read("report-late"), Frame::Report(Report { edges: vec![(5, 2)], ..span() }));
+    let full = Report {
+        more: true,
+        status: 500,
+        edges: vec![(300, 255), (5, 1)],
+        calls: vec![
+            call(0xc1, 0xb1b2_b3b4_b5b6_b7b8, "POST pay:80/charges", 201, ""),
+            call(0xc2, 0, "GET stock:80/", 0, "refused"),
+        ],
+        logs: vec![Log {
+            level: Level::Error,
+            message: "no stock".into(),
+            file: "shop/cart.go".into(),
+            line: 44,
+        }],
+        panics: vec![Panic { message: "boom".into(), stack: "Cart.Add\nmain".into() }],
+        ..span()
+    };
+    assert_eq!(read("report-full"), Frame::Report(full));
+}
+
+#[test]
+fn additions_of_a_later_agent_are_skipped() {
+    assert_eq!(frame::decode(&[0, 0, 0, 2, 0xee, 9]), Ok(Some((Frame::Unknown, 6))));
+    for name in ["hello", "report-late"] {
+        let mut longer = [golden(name), vec![99, 2, 7, 7]].concat();
+        longer[3] += 4;
+        assert_eq!(frame::decode(&longer).unwrap().unwrap().0, read(name));
+    }
+}
+
+#[test]
+fn a_part_waits_and_damage_never_reads_past_its_frame() {
+    assert_eq!(frame::decode(&[0, 0, 0, 0]), Err(Malformed::Length(0)));
+    assert_eq!(frame::decode(&[0, 0x40, 0, 1]), Err(Malformed::Length(frame::MAX_LENGTH + 1)));
+    assert_eq!(frame::decode(&[0, 0, 0, 3, 0x81, 9, b'a']), Err(Malformed::Body(0x81)));
+    let mut rng = fastrand::Rng::with_seed(6);
+    for whole in FROM_AGENTS.map(golden) {
+        assert!((0..whole.len()).all(|length| frame::decode(&whole[..length]) == Ok(None)));
+        for _ in 0..3000 {
+            let mut bytes = whole.clone();
+            (0..3).for_each(|_| bytes[rng.usize(4..whole.len())] = rng.u8(..));
+            assert!(matches!(frame::decode(&bytes), Err(Malformed::Body(_)) | Ok(Some((_, 5..)))));
+        }
+    }
+}
