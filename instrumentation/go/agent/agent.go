@@ -1,0 +1,62 @@
+// Package agent attributes a service's work to tagged requests, and reports it to fuzzers as
+// instrumentation/protocol describes.
+//
+// No program imports it: package graft compiles these files into net/http, which leaves the service's
+// go.mod alone. So they may import only what net/http imports.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+)
+
+// running is nil while the agent is inert. It is set once, before main runs.
+var running *hub
+
+// Install gives the runtime its callbacks, as net/http is initialised.
+func Install() {
+	installAgent(start, idle, recovered, dying)
+	installLogger(logged)
+}
+
+// start runs just before main, when every package has registered its edges.
+func start() {
+	address := os.Getenv("SPANFUZZ_LISTEN")
+	if address == "" {
+		return
+	}
+	token := os.Getenv("SPANFUZZ_TOKEN")
+	listener, err := listen(address, token)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "spanfuzz: agent is off: %v\n", err)
+		return
+	}
+	running = &hub{service: serviceName(), token: token, program: instrumented{}}
+	go running.accept(listener)
+	fmt.Fprintf(os.Stderr, "spanfuzz: agent of %s listens on %s\n", running.service, listener.Addr())
+}
+
+func listen(address, token string) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("SPANFUZZ_LISTEN must be host:port: %w", err)
+	}
+	if token == "" && !resolved.IP.IsLoopback() {
+		return nil, errors.New(address + " is not on loopback, so SPANFUZZ_TOKEN must be set")
+	}
+	return net.Listen("tcp", resolved.String())
+}
+
+func serviceName() string {
+	if name := os.Getenv("SPANFUZZ_SERVICE"); name != "" {
+		return name
+	}
+	path, err := os.Executable()
+	if err != nil {
+		return "go"
+	}
+	return path[strings.LastIndexByte(path, os.PathSeparator)+1:]
+}

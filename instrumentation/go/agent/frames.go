@@ -1,0 +1,184 @@
+// The frames of the link, byte by byte. Writers append to a buffer, and allocate nothing else.
+
+package agent
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+	"time"
+)
+
+const preamble = "SPANFUZZ 1\n"
+
+const (
+	frameSubscribe = 0x01
+	frameSync      = 0x02
+	frameHello     = 0x81
+	frameRefusal   = 0x82
+	frameKeys      = 0x83
+	frameReport    = 0x84
+	frameSynced    = 0x85
+
+	sectionEdges  = 1
+	sectionCalls  = 2
+	sectionLogs   = 3
+	sectionPanics = 4
+
+	flagMore = 0x01
+	flagLate = 0x02
+
+	refusedToken = 1
+	refusedCrowd = 2
+
+	maxFuzzerFrame = 4096
+	maxLinger      = time.Minute
+)
+
+var errBadFrame = errors.New("malformed frame")
+
+type subscription struct {
+	prefix uint64
+	token  string
+	linger time.Duration
+}
+
+type report struct {
+	serial, call, spanID uint64
+	flags                uint8
+	status               int
+	hits                 []hit
+	effects
+}
+
+// effects is what a span did besides running edges.
+type effects struct {
+	calls  []callRecord
+	logs   []logRecord
+	panics []panicRecord
+}
+
+type callRecord struct {
+	call, ack           uint64
+	protocol, operation string
+	status              int
+	failure             string
+}
+
+type logRecord struct {
+	level         uint8
+	message, file string
+	line          int
+}
+
+type panicRecord struct {
+	message, stack string
+	// handled marks a panic that looks like control flow. It is reported only if the request fails.
+	handled bool
+}
+
+// readFrame returns a body that holds until the buffer's next use.
+func readFrame(r io.Reader, buffer *[maxFuzzerFrame]byte) (kind byte, body []byte, err error) {
+	if _, err := io.ReadFull(r, buffer[:4]); err != nil {
+		return 0, nil, err
+	}
+	length := binary.BigEndian.Uint32(buffer[:])
+	if length == 0 || length > maxFuzzerFrame {
+		return 0, nil, errBadFrame
+	}
+	if _, err := io.ReadFull(r, buffer[:length]); err != nil {
+		return 0, nil, err
+	}
+	return buffer[0], buffer[1:length], nil
+}
+
+func parseSubscribe(body []byte) (subscription, error) {
+	if len(body) < 8 {
+		return subscription{}, errBadFrame
+	}
+	length, rest, err := parseUint(body[8:])
+	if err != nil || length > uint64(len(rest)) {
+		return subscription{}, errBadFrame
+	}
+	milliseconds, _, err := parseUint(rest[length:])
+	linger := time.Duration(min(milliseconds, uint64(maxLinger.Milliseconds()))) * time.Millisecond
+	return subscription{binary.BigEndian.Uint64(body), string(rest[:length]), linger}, err
+}
+
+func parseUint(body []byte) (value uint64, rest []byte, err error) {
+	value, size := binary.Uvarint(body)
+	if size <= 0 {
+		return 0, nil, errBadFrame
+	}
+	return value, body[size:], nil
+}
+
+func appendHello(b []byte, service string, edges uint32) []byte {
+	return endFrame(appendUint(appendText(appendText(beginFrame(b, frameHello), service), "go"), edges), len(b))
+}
+
+func appendRefusal(b []byte, code byte, message string) []byte {
+	return endFrame(appendText(append(beginFrame(b, frameRefusal), code), message), len(b))
+}
+
+func appendSynced(b []byte, serial, dropped uint64, edges, skipped uint32) []byte {
+	frame := appendUint(appendUint(beginFrame(b, frameSynced), serial), dropped)
+	return endFrame(appendUint(appendUint(frame, edges), skipped), len(b))
+}
+
+func appendKeys(b []byte, keys []key) []byte {
+	frame := appendUint(beginFrame(b, frameKeys), len(keys))
+	for _, k := range keys {
+		frame = appendText(appendText(appendUint(frame, k.index), k.file), k.function)
+		frame = appendUint(appendUint(appendUint(frame, k.line), k.column), k.ordinal)
+	}
+	return endFrame(frame, len(b))
+}
+
+func appendReport(b []byte, r *report) []byte {
+	frame := appendID(appendID(appendID(beginFrame(b, frameReport), r.serial), r.call), r.spanID)
+	frame = appendUint(append(frame, r.flags), r.status)
+	frame = appendSection(frame, sectionEdges, r.hits, func(b []byte, h hit) []byte {
+		return append(appendUint(b, h.index), byte(h.count))
+	})
+	frame = appendSection(frame, sectionCalls, r.calls, func(b []byte, c callRecord) []byte {
+		b = appendText(appendText(appendID(appendID(b, c.call), c.ack), c.protocol), c.operation)
+		return appendText(appendUint(b, c.status), c.failure)
+	})
+	frame = appendSection(frame, sectionLogs, r.logs, func(b []byte, l logRecord) []byte {
+		return appendUint(appendText(appendText(append(b, l.level), l.message), l.file), l.line)
+	})
+	frame = appendSection(frame, sectionPanics, r.panics, func(b []byte, p panicRecord) []byte {
+		return appendText(appendText(b, p.message), p.stack)
+	})
+	return endFrame(frame, len(b))
+}
+
+func appendSection[T any](b []byte, kind byte, items []T, appendItem func([]byte, T) []byte) []byte {
+	if len(items) == 0 {
+		return b
+	}
+	content := len(b) + 1
+	b = appendUint(append(b, kind), len(items))
+	for _, item := range items {
+		b = appendItem(b, item)
+	}
+	var length [binary.MaxVarintLen64]byte
+	return slices.Insert(b, content, appendUint(length[:0], len(b)-content)...)
+}
+
+func beginFrame(b []byte, kind byte) []byte { return append(b, 0, 0, 0, 0, kind) }
+
+func endFrame(b []byte, begin int) []byte {
+	binary.BigEndian.PutUint32(b[begin:], uint32(len(b)-begin-4))
+	return b
+}
+
+func appendID(b []byte, id uint64) []byte { return binary.BigEndian.AppendUint64(b, id) }
+
+func appendUint[T int | uint32 | uint64](b []byte, value T) []byte {
+	return binary.AppendUvarint(b, uint64(value))
+}
+
+func appendText(b []byte, text string) []byte { return append(appendUint(b, len(text)), text...) }

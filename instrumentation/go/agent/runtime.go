@@ -1,0 +1,71 @@
+// The functions that graft/hosts adds to the runtime. They exist only in an instrumented build.
+
+package agent
+
+import "unsafe"
+
+type (
+	// A cell ties goroutines to a span. New goroutines inherit it, and count as its tasks.
+	cell unsafe.Pointer
+	// A hitTable counts the edges that a cell's goroutines run.
+	hitTable unsafe.Pointer
+)
+
+//go:linkname installAgent runtime.spanfuzzInstall
+func installAgent(start func(), idle func(span unsafe.Pointer), recovered, dying func(any))
+
+//go:linkname installLogger runtime.spanfuzzInstallLogger
+func installLogger(func(level uint8, message string))
+
+// attach gives this goroutine a new cell. With no table, it records nothing.
+//
+//go:linkname attach runtime.spanfuzzAttach
+func attach(span unsafe.Pointer, table hitTable, linger int64) cell
+
+//go:linkname detach runtime.spanfuzzDetach
+func detach()
+
+// closeCell makes the goroutines that still hold a cell act as if they had none.
+//
+//go:linkname closeCell runtime.spanfuzzClose
+func closeCell(cell)
+
+//go:linkname liveTasks runtime.spanfuzzTasks
+func liveTasks(cell) int32
+
+//go:linkname attachedSpan runtime.spanfuzzCurrent
+func attachedSpan() unsafe.Pointer
+
+// panicking tells a deferred function why it runs. After runtime.Goexit, the value is nil.
+//
+//go:linkname panicking runtime.spanfuzzPanicking
+func panicking() (value any, unwinding bool)
+
+// switchProbes turns all probes off while there is no subscriber.
+//
+//go:linkname switchProbes runtime.spanfuzzSwitch
+func switchProbes(subscribers uint32)
+
+// newHitTable needs a capacity that is a power of two.
+//
+//go:linkname newHitTable runtime.spanfuzzNewHits
+func newHitTable(capacity int) hitTable
+
+// swapHitTable takes a cell's table away from its probes, and gives them the next one, or none.
+//
+//go:linkname swapHitTable runtime.spanfuzzSwapHits
+func swapHitTable(c cell, next hitTable) (table hitTable, used int)
+
+// drainHitTable empties a table, in order of first hit.
+//
+//go:linkname drainHitTable runtime.spanfuzzDrainHits
+func drainHitTable(table hitTable, into []hit)
+
+//go:linkname edgeCensus runtime.spanfuzzCensus
+func edgeCensus() (edges, skipped uint32)
+
+//go:linkname packageOfEdge runtime.spanfuzzPackageOf
+func packageOfEdge(index uint32) (first uint32, sites, names string)
+
+//go:linkname mainImportPath runtime.spanfuzzMainPath
+func mainImportPath() string

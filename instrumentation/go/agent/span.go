@@ -1,0 +1,150 @@
+// A span: the work done for one tagged request, from its handler's start to its last task's end.
+
+package agent
+
+import (
+	"math/rand"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+)
+
+const (
+	maxLingering = 16384
+	maxCalls     = 256
+	maxLogs      = 16
+	maxPanics    = 4
+	maxMessage   = 2 << 10
+	maxStack     = 16 << 10
+)
+
+type phase uint8
+
+const (
+	handling phase = iota
+	lingering
+	closed
+)
+
+// A span with no link has no subscriber: it records nothing, and only passes its tag on.
+type span struct {
+	tag    tag
+	id     uint64
+	link   *link
+	linger time.Duration
+	cell   cell
+
+	mu      sync.Mutex
+	phase   phase
+	buffer  *hitBuffer
+	effects effects
+	expiry  *time.Timer
+}
+
+var (
+	lingeringSpans atomic.Int32
+	idStart        = rand.Uint64()
+	idsTaken       atomic.Uint64
+)
+
+// newID names a span or a call.
+func newID() uint64 {
+	for {
+		if id := idStart + idsTaken.Add(1); id != 0 {
+			return id
+		}
+	}
+}
+
+// openSpan makes this goroutine work for the tag, until finish.
+func openSpan(t tag, l *link) *span {
+	s := &span{tag: t, link: l, linger: maxLinger}
+	var table hitTable
+	if l != nil {
+		s.id, s.linger, s.buffer = newID(), l.linger, takeHitBuffer()
+		table = s.buffer.table
+	}
+	s.cell = attach(unsafe.Pointer(s), table, int64(s.linger))
+	return s
+}
+
+func currentSpan() *span { return (*span)(attachedSpan()) }
+
+// Finish sends the first report, on the goroutine that opened the span.
+func (s *span) Finish(status int) {
+	detach()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.phase != handling:
+	case liveTasks(s.cell) > 0 && admit(&lingeringSpans, maxLingering):
+		s.phase = lingering
+		s.publish(flagMore, status)
+		s.expiry = time.AfterFunc(s.linger, s.end)
+	default:
+		s.shut(status)
+	}
+}
+
+// idle is the runtime's word that a span's last task has ended.
+func idle(owner unsafe.Pointer) {
+	s := (*span)(owner)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase == lingering && liveTasks(s.cell) == 0 {
+		s.shut(0)
+	}
+}
+
+// end closes the span whatever still runs: its time is up, or the process's is.
+func (s *span) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase != closed {
+		s.shut(0)
+	}
+}
+
+// shut sends the span's last report.
+func (s *span) shut(status int) {
+	var flags uint8
+	if s.phase == lingering {
+		flags = flagLate
+		s.expiry.Stop()
+		lingeringSpans.Add(-1)
+	}
+	s.phase = closed
+	closeCell(s.cell)
+	s.publish(flags, status)
+}
+
+func (s *span) publish(flags uint8, status int) {
+	if s.link == nil {
+		return
+	}
+	var next *hitBuffer
+	if flags == flagMore {
+		next = takeHitBuffer()
+	}
+	if status < 500 {
+		s.effects.panics = slices.DeleteFunc(s.effects.panics, func(p panicRecord) bool { return p.handled })
+	}
+	s.link.submit(&report{s.tag.serial, s.tag.call, s.id, flags, status, s.buffer.collect(s.cell, next), s.effects})
+	hitBuffers.Put(s.buffer)
+	s.buffer, s.effects = next, effects{}
+}
+
+// note adds a record to one of the span's lists, if there is room.
+func note[T any](s *span, list *[]T, limit int, record T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase != closed && len(*list) < limit {
+		*list = append(*list, record)
+	}
+}
+
+// clip cuts a text to fit, and copies it: loggers reuse their buffers, even behind strings.
+func clip(text string, limit int) string { return strings.Clone(text[:min(len(text), limit)]) }

@@ -1,0 +1,62 @@
+// Package graft puts the agent into the packages that host it, as they are compiled: the runtime,
+// net/http and the loggers. It patches their sources and adds files to them; nothing on disk changes.
+package graft
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+
+	"spanfuzz/rewrite"
+)
+
+// agentHost takes in package agent. It imports all that the agent needs, and every service has it.
+const agentHost = "net/http"
+
+// IsHost tells whether the package takes in part of the agent.
+func IsHost(importPath string) bool {
+	_, ok := hosts[importPath]
+	return ok
+}
+
+// IsLibrary tells whether the agent can do without this host.
+func IsLibrary(importPath string) bool { return hosts[importPath].library }
+
+// Apply patches the files of a host in place, and returns the files to add. The tree holds this
+// module's sources.
+func Apply(tree fs.FS, importPath string, files []*rewrite.File) ([]*rewrite.File, error) {
+	host := hosts[importPath]
+	for _, p := range host.patches {
+		if !p.apply(files) {
+			return nil, fmt.Errorf("this version's %s lacks `%s`", p.file, p.find)
+		}
+	}
+	var added []*rewrite.File
+	for _, name := range host.files {
+		text, err := fs.ReadFile(tree, "graft/hosts/"+name)
+		if err != nil {
+			return nil, err
+		}
+		text = bytes.Replace(text, []byte("\npackage logger\n"), []byte("\npackage "+path.Base(importPath)+"\n"), 1)
+		added = append(added, &rewrite.File{Name: name, Text: text})
+	}
+	if importPath != agentHost {
+		return added, nil
+	}
+	agent, err := transplantAgent(tree)
+	return append(added, agent...), err
+}
+
+func (p patch) apply(files []*rewrite.File) bool {
+	find := regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(p.find), "…", ".*"))
+	for _, file := range files {
+		if file.Name == p.file && find.Match(file.Text) {
+			file.Text, file.Changed = find.ReplaceAll(file.Text, []byte(p.replace)), true
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,62 @@
+//go:build ignore
+
+// The part of the server hook that needs net/http's private fields. The ResponseWriter is never
+// wrapped, so it keeps all its optional interfaces.
+
+package http
+
+import "reflect"
+
+func spanfuzzAcknowledge(w ResponseWriter, span uint64) {
+	if span == 0 {
+		return
+	}
+	if http1, ok := w.(*response); ok {
+		http1.spanfuzzAck = span
+	} else {
+		w.Header()[spanfuzz_ackHeader] = []string{string(spanfuzz_appendHex(nil, span))}
+	}
+}
+
+// spanfuzzWriteAck writes straight to the connection, which costs no allocation and leaves a handler
+// nothing to cache or delete.
+func (w *response) spanfuzzWriteAck() {
+	if w.spanfuzzAck != 0 {
+		line := append(w.conn.bufw.AvailableBuffer(), spanfuzz_ackHeader+": "...)
+		w.conn.bufw.Write(append(spanfuzz_appendHex(line, w.spanfuzzAck), "\r\n"...))
+	}
+}
+
+// spanfuzzFinish is deferred around the handler. The status is 0 if the client gets none.
+func spanfuzzFinish(span *spanfuzz_span, w ResponseWriter) {
+	failed := span.NotePanic()
+	status, sent := spanfuzzStatus(w)
+	if http1, ok := w.(*response); !sent && (failed || ok && http1.conn.hijacked()) {
+		status = 0
+	} else if status == 0 {
+		status = StatusOK
+	}
+	span.Finish(status)
+}
+
+func spanfuzzStatus(w ResponseWriter) (status int, sent bool) {
+	if http1, ok := w.(*response); ok {
+		return http1.status, http1.cw.wroteHeader
+	}
+	// Both net/http and golang.org/x/net have an HTTP/2 writer, alike in all but name.
+	state := spanfuzzField(reflect.ValueOf(w), "rws")
+	code, flushed := spanfuzzField(state, "status"), spanfuzzField(state, "sentHeader")
+	if code.Kind() != reflect.Int || flushed.Kind() != reflect.Bool {
+		return 0, false
+	}
+	return int(code.Int()), flushed.Bool()
+}
+
+func spanfuzzField(value reflect.Value, name string) reflect.Value {
+	if value = reflect.Indirect(value); value.Kind() != reflect.Struct {
+		return reflect.Value{}
+	}
+	return value.FieldByName(name)
+}
+
+func init() { spanfuzz_Install() }

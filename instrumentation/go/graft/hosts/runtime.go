@@ -1,0 +1,196 @@
+//go:build ignore
+
+// The goroutine's side of a span: which span it works for, and who inherits that.
+//
+// Only the runtime can reach a goroutine's fields. Its code is also hidden from the race detector, so
+// probes neither raise reports nor mask the service's own races. The agent and the probes link to
+// these functions by name; agent/runtime.go describes them.
+
+package runtime
+
+import (
+	"internal/runtime/atomic"
+	"internal/stringslite"
+	"unsafe"
+)
+
+// spanfuzzCell is what the goroutines of one span point at. Cells are never reused, so a task that
+// outlives its span cannot be charged to another.
+type spanfuzzCell struct {
+	hits   *spanfuzzHits // nil while nothing is recorded
+	span   unsafe.Pointer
+	linger int64
+	tasks  atomic.Int32
+	closed atomic.Bool
+	locked atomic.Uint32
+	shared bool // set before a second goroutine can see the cell; until then hits needs no lock
+}
+
+// spanfuzzAgent is all nil in a program without net/http.
+var spanfuzzAgent struct {
+	start     func()
+	idle      func(span unsafe.Pointer)
+	recovered func(value any)
+	dying     func(panicked any)
+}
+
+//go:linkname spanfuzzInstall
+func spanfuzzInstall(start func(), idle func(unsafe.Pointer), recovered, dying func(any)) {
+	spanfuzzAgent.start, spanfuzzAgent.idle = start, idle
+	spanfuzzAgent.recovered, spanfuzzAgent.dying = recovered, dying
+}
+
+func spanfuzzStart() {
+	if spanfuzzAgent.start != nil {
+		spanfuzzAgent.start()
+	}
+}
+
+//go:linkname spanfuzzAttach
+func spanfuzzAttach(span unsafe.Pointer, hits *spanfuzzHits, linger int64) *spanfuzzCell {
+	cell := new(spanfuzzCell)
+	cell.span, cell.hits, cell.linger = span, hits, linger
+	getg().spanfuzzCell = cell
+	return cell
+}
+
+//go:linkname spanfuzzDetach
+func spanfuzzDetach() { getg().spanfuzzCell = nil }
+
+//go:linkname spanfuzzClose
+func spanfuzzClose(cell *spanfuzzCell) { cell.closed.Store(true) }
+
+//go:linkname spanfuzzTasks
+func spanfuzzTasks(cell *spanfuzzCell) int32 { return cell.tasks.Load() }
+
+//go:linkname spanfuzzCurrent
+func spanfuzzCurrent() unsafe.Pointer {
+	if cell := getg().spanfuzzCell; cell != nil && !cell.closed.Load() {
+		return cell.span
+	}
+	return nil
+}
+
+// spanfuzzPlumbing lists the functions whose goroutines and timers serve a connection, a pool or the
+// process, and not the request that happened to start them.
+var spanfuzzPlumbing = [...]string{
+	"runtime.", "context.", "net.", "net/http.", "crypto/tls.", "database/sql.", "os/signal.", "unique.",
+	"golang.org/x/net/http2.", "google.golang.org/grpc.", "google.golang.org/grpc/internal/",
+}
+
+func spanfuzzIsPlumbing(function string) bool {
+	for _, prefix := range &spanfuzzPlumbing {
+		if stringslite.HasPrefix(function, prefix) {
+			return function != "net/http.(*timeoutHandler).ServeHTTP"
+		}
+	}
+	return false
+}
+
+// spanfuzzInherit runs on the system stack for each new goroutine. A coroutine (iter.Pull) runs only
+// while its caller waits, so it shares the span without being a task.
+func spanfuzzInherit(child, parent *g, creator uintptr, coroutine bool) {
+	cell := parent.spanfuzzCell
+	if cell == nil || cell.closed.Load() || spanfuzzIsPlumbing(funcname(findfunc(creator))) {
+		return
+	}
+	cell.shared = true
+	child.spanfuzzCell = cell
+	if !coroutine {
+		cell.tasks.Add(1)
+		child.spanfuzzTask = cell
+	}
+}
+
+func spanfuzzGoexit() {
+	gp := getg()
+	if cell := gp.spanfuzzTask; cell != nil {
+		gp.spanfuzzCell, gp.spanfuzzTask = nil, nil
+		cell.endTask()
+	}
+}
+
+func (cell *spanfuzzCell) endTask() {
+	if cell.tasks.Add(-1) == 0 {
+		spanfuzzAgent.idle(cell.span)
+	}
+}
+
+// spanfuzzTimer is a time.AfterFunc that counts as a task until it first fires or is stopped.
+type spanfuzzTimer struct {
+	cell  *spanfuzzCell
+	run   func()
+	spent atomic.Uint32
+}
+
+//go:linkname spanfuzzBindTimer
+func spanfuzzBindTimer(delay int64, run func()) any {
+	cell := getg().spanfuzzCell
+	if cell == nil || cell.closed.Load() || delay > cell.linger {
+		return nil
+	}
+	if pc, _, _, ok := Caller(2); !ok || spanfuzzIsPlumbing(FuncForPC(pc).Name()) {
+		return nil
+	}
+	cell.shared = true
+	cell.tasks.Add(1)
+	timer := new(spanfuzzTimer)
+	timer.cell, timer.run = cell, run
+	return timer
+}
+
+//go:linkname spanfuzzAdoptTimer
+func spanfuzzAdoptTimer(bound any) func() {
+	timer := bound.(*spanfuzzTimer)
+	if timer.spent.CompareAndSwap(0, 1) {
+		gp := getg()
+		gp.spanfuzzCell, gp.spanfuzzTask = timer.cell, timer.cell
+	}
+	return timer.run
+}
+
+func spanfuzzStopTimer(bound any) {
+	if timer, ok := bound.(*spanfuzzTimer); ok && timer.spent.CompareAndSwap(0, 1) {
+		timer.cell.endTask()
+	}
+}
+
+//go:linkname spanfuzzPanicking
+func spanfuzzPanicking() (value any, unwinding bool) {
+	if p := getg()._panic; p != nil && !p.recovered {
+		return p.arg, true
+	}
+	return nil, false
+}
+
+func spanfuzzRecovered(value any) {
+	if spanfuzzCurrent() != nil {
+		spanfuzzAgent.recovered(value)
+	}
+}
+
+func spanfuzzDying(panicked any) {
+	if spanfuzzAgent.dying != nil {
+		spanfuzzAgent.dying(panicked)
+	}
+}
+
+// spanfuzzLogger is the agent's log hook. Loggers call it through the runtime, because they cannot
+// know whether the program holds the agent.
+var spanfuzzLogger func(level uint8, message string)
+
+//go:linkname spanfuzzInstallLogger
+func spanfuzzInstallLogger(logger func(uint8, string)) { spanfuzzLogger = logger }
+
+//go:linkname spanfuzzRecording
+func spanfuzzRecording() bool {
+	cell := getg().spanfuzzCell
+	return cell != nil && cell.hits != nil
+}
+
+//go:linkname spanfuzzLog
+func spanfuzzLog(level uint8, message string) {
+	if spanfuzzRecording() {
+		spanfuzzLogger(level, message)
+	}
+}

@@ -1,0 +1,220 @@
+// Where the probes go. A function's entry and each outcome of each decision get one. That fixes every
+// other edge too: a goto, a continue or a return is taken exactly when the outcome before it is.
+
+package rewrite
+
+import (
+	"fmt"
+	"go/ast"
+	"go/token"
+)
+
+type walker struct {
+	start   token.Pos
+	newEdge func(function string, at token.Pos) int
+	edits   Edits
+	scope
+}
+
+// A scope is what the walker knows of the function that it is in.
+type scope struct {
+	function string
+	inBody   bool
+	closures int
+	// The statements that a break could leave, innermost last, and those with a label.
+	breakable []ast.Stmt
+	labeled   map[string]ast.Stmt
+}
+
+func (w *walker) insert(at token.Pos, format string, arguments ...any) {
+	w.edits.Replace(int(at-w.start), int(at-w.start), fmt.Sprintf(format, arguments...))
+}
+
+// probe makes a new edge, keyed by a position, and returns the call that counts it.
+func (w *walker) probe(key token.Pos) string {
+	return fmt.Sprintf("_sf_hit(_sf, %d)", w.newEdge(w.function, key))
+}
+
+// probeUnlessJumped is for a place that a break or a fallthrough reaches too. Those set _sf_jumped
+// on their way, so that the probe counts only its own edge.
+func (w *walker) probeUnlessJumped(key token.Pos) string {
+	return fmt.Sprintf("if _sf_jumped == 0 { %s }; _sf_jumped = 0", w.probe(key))
+}
+
+func (w *walker) file(syntax *ast.File) {
+	delicate := delicateFunctions(syntax)
+	w.function = "init"
+	for _, declaration := range syntax.Decls {
+		if function, ok := declaration.(*ast.FuncDecl); !ok {
+			w.walk(declaration)
+		} else if function.Body != nil && !delicate[function] {
+			w.body(functionName(function), function.Pos(), function.Body)
+		}
+	}
+}
+
+func (w *walker) body(name string, key token.Pos, body *ast.BlockStmt) {
+	outer := w.scope
+	w.scope = scope{function: name, inBody: true, labeled: map[string]ast.Stmt{}}
+	// Declared first, so that no goto can jump over them.
+	w.insert(body.Lbrace+1, "_sf, _sf_jumped := _sf_enter(%d), 0; _, _ = _sf, _sf_jumped;", w.newEdge(name, key))
+	w.walk(body)
+	w.scope = outer
+}
+
+func (w *walker) walk(nodes ...ast.Node) {
+	for _, node := range nodes {
+		if node != nil {
+			ast.Inspect(node, w.visit)
+		}
+	}
+}
+
+// visit returns true to leave a node's children to the ordinary walk.
+func (w *walker) visit(node ast.Node) bool {
+	switch node := node.(type) {
+	case *ast.GenDecl:
+		return node.Tok == token.VAR // Constants must stay constant,
+	case *ast.ArrayType: // and so must lengths.
+	case *ast.FuncLit:
+		w.closures++
+		w.body(fmt.Sprintf("%s.func%d", w.function, w.closures), node.Pos(), node.Body)
+	case *ast.BinaryExpr:
+		if !w.inBody || !isLogical(node) {
+			return true
+		}
+		w.operand(node)
+	case *ast.LabeledStmt:
+		w.labeled[node.Label.Name] = node.Stmt
+		return true
+	case *ast.BranchStmt:
+		w.jump(node)
+	case *ast.IfStmt:
+		w.branch(node)
+	case *ast.ForStmt:
+		w.walk(node.Init, node.Cond, node.Post)
+		w.loop(node, node.Body)
+	case *ast.RangeStmt:
+		w.walk(node.Key, node.Value, node.X)
+		w.loop(node, node.Body)
+	case *ast.SwitchStmt:
+		w.walk(node.Init, node.Tag)
+		w.cases(node, node.Body)
+	case *ast.TypeSwitchStmt:
+		w.walk(node.Init, node.Assign)
+		w.cases(node, node.Body)
+	case *ast.SelectStmt:
+		w.communications(node)
+	default:
+		return true
+	}
+	return false
+}
+
+func isLogical(expression *ast.BinaryExpr) bool {
+	return expression.Op == token.LAND || expression.Op == token.LOR
+}
+
+// operand gives each operand of && and || an edge for true and one for false. The probes stand in
+// comparisons, which are untyped, so an operand of a named boolean type keeps its type.
+func (w *walker) operand(expression ast.Expr) {
+	switch expression := expression.(type) {
+	case *ast.ParenExpr:
+		w.operand(expression.X)
+		return
+	case *ast.UnaryExpr:
+		if expression.Op == token.NOT {
+			w.operand(expression.X)
+			return
+		}
+	case *ast.BinaryExpr:
+		if isLogical(expression) {
+			w.operand(expression.X)
+			w.operand(expression.Y)
+			return
+		}
+	}
+	w.insert(expression.Pos(), "(")
+	w.walk(expression)
+	w.insert(expression.End(), " && %s == 0 || %s != 0)", w.probe(expression.Pos()), w.probe(expression.Pos()))
+}
+
+func (w *walker) branch(statement *ast.IfStmt) {
+	w.walk(statement.Init, statement.Cond)
+	w.block(statement.Body)
+	switch otherwise := statement.Else.(type) {
+	case nil:
+		w.insert(statement.End(), " else { %s }", w.probe(statement.Pos()))
+	case *ast.BlockStmt:
+		w.block(otherwise)
+	default:
+		w.insert(otherwise.Pos(), "{ %s; ", w.probe(statement.Pos()))
+		w.walk(otherwise)
+		w.insert(otherwise.End(), " }")
+	}
+}
+
+func (w *walker) block(block *ast.BlockStmt) {
+	w.insert(block.Lbrace+1, "%s;", w.probe(block.Lbrace))
+	w.walk(block)
+}
+
+func (w *walker) loop(statement ast.Stmt, body *ast.BlockStmt) {
+	defer w.enter(statement)()
+	w.block(body)
+	if hasExit(statement) {
+		w.insert(statement.End(), "; %s", w.probeUnlessJumped(statement.Pos()))
+	}
+}
+
+// hasExit tells a loop that can run out. Nothing may follow any other, as it may end a function.
+func hasExit(statement ast.Stmt) bool {
+	loop, isFor := statement.(*ast.ForStmt)
+	_, isRange := statement.(*ast.RangeStmt)
+	return isRange || isFor && loop.Cond != nil
+}
+
+func (w *walker) enter(breakable ast.Stmt) (leave func()) {
+	w.breakable = append(w.breakable, breakable)
+	return func() { w.breakable = w.breakable[:len(w.breakable)-1] }
+}
+
+func (w *walker) jump(statement *ast.BranchStmt) {
+	var target ast.Stmt
+	if statement.Label != nil {
+		target = w.labeled[statement.Label.Name]
+	} else if len(w.breakable) > 0 {
+		target = w.breakable[len(w.breakable)-1]
+	}
+	if statement.Tok == token.FALLTHROUGH || statement.Tok == token.BREAK && hasExit(target) {
+		w.insert(statement.Pos(), "_sf_jumped = 1; ")
+	}
+}
+
+func (w *walker) cases(statement ast.Stmt, body *ast.BlockStmt) {
+	defer w.enter(statement)()
+	hasDefault := false
+	for _, clause := range body.List {
+		clause := clause.(*ast.CaseClause)
+		hasDefault = hasDefault || clause.List == nil
+		for _, value := range clause.List {
+			w.walk(value)
+		}
+		w.insert(clause.Colon+1, "%s;", w.probeUnlessJumped(clause.Pos()))
+		w.walk(&ast.BlockStmt{List: clause.Body})
+	}
+	if !hasDefault {
+		w.insert(body.Lbrace+1, "default: %s;", w.probe(statement.Pos()))
+	}
+}
+
+// communications adds no default: a select without one waits.
+func (w *walker) communications(statement *ast.SelectStmt) {
+	defer w.enter(statement)()
+	for _, clause := range statement.Body.List {
+		clause := clause.(*ast.CommClause)
+		w.walk(clause.Comm)
+		w.insert(clause.Colon+1, "%s;", w.probe(clause.Pos()))
+		w.walk(&ast.BlockStmt{List: clause.Body})
+	}
+}

@@ -1,0 +1,183 @@
+// One run of the compiler: which files it is given, and what it gets instead.
+
+package toolexec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"spanfuzz/graft"
+	"spanfuzz/rewrite"
+)
+
+type compile struct {
+	tool         string
+	flags, paths []string
+	// probed is the import path under which the package gets probes, if it does.
+	probed string
+}
+
+func parseCompile(tool string, arguments []string) *compile {
+	first := len(arguments)
+	for first > 0 && strings.HasSuffix(arguments[first-1], ".go") && !strings.HasPrefix(arguments[first-1], "-") {
+		first--
+	}
+	c := &compile{tool: tool, paths: arguments[first:]}
+	for _, flag := range arguments[:first] {
+		if path, ok := strings.CutPrefix(flag, Marker); ok {
+			c.probed = path
+		} else {
+			c.flags = append(c.flags, flag)
+		}
+	}
+	return c
+}
+
+func (c *compile) flag(name string) string {
+	if i := slices.Index(c.flags, name); i >= 0 && i+1 < len(c.flags) {
+		return c.flags[i+1]
+	}
+	return ""
+}
+
+func (c *compile) arguments(paths []string) []string { return append(slices.Clone(c.flags), paths...) }
+
+// workFolder belongs to this package's build. The go command removes it, and keeps its name out of
+// the binary.
+func (c *compile) workFolder() string { return filepath.Dir(c.flag("-o")) }
+
+func (c *compile) run(tree fs.FS) error {
+	name := c.flag("-p")
+	if c.probed == "" && !graft.IsHost(name) {
+		return passOn(c.tool, c.arguments(c.paths))
+	}
+	files, err := c.read()
+	if err != nil {
+		return err
+	}
+	problem := c.instrument(tree, files)
+	if problem == nil {
+		return nil
+	}
+	if graft.IsHost(name) && !graft.IsLibrary(name) {
+		return fmt.Errorf("cannot put the agent into %s: %w\n  Build with an unmodified release of Go", name, problem)
+	}
+
+	// Either the package is broken, and its author should read the compiler's words on the real
+	// source, or we broke it, and it should run as it is.
+	paths := slices.Clone(c.paths)
+	if counter := rewrite.Skipped(files); counter != nil {
+		path, err := c.add(counter)
+		if err != nil {
+			return err
+		}
+		paths = append(paths, path)
+	}
+	if err := passOn(c.tool, c.arguments(paths)); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "spanfuzz: this package is built without instrumentation: %v\n", problem)
+	return nil
+}
+
+func (c *compile) read() ([]*rewrite.File, error) {
+	var files []*rewrite.File
+	for _, path := range c.paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, &rewrite.File{
+			Name:    c.sourceName(path),
+			Text:    bytes.TrimPrefix(text, []byte("\ufeff")),
+			Derived: strings.HasSuffix(path, ".cgo1.go") || strings.HasSuffix(path, ".cover.go"),
+		})
+	}
+	return files, nil
+}
+
+// sourceName sees through -overlay, whose files the go command renames by way of -trimpath.
+func (c *compile) sourceName(path string) string {
+	absolute, _ := filepath.Abs(path)
+	for _, rule := range strings.Split(c.flag("-trimpath"), ";") {
+		if from, to, _ := strings.Cut(rule, "=>"); from == absolute && to != "" {
+			return filepath.Base(to)
+		}
+	}
+	return filepath.Base(path)
+}
+
+// instrument compiles the package with its hooks and probes.
+func (c *compile) instrument(tree fs.FS, files []*rewrite.File) (err error) {
+	var added []*rewrite.File
+	if name := c.flag("-p"); graft.IsHost(name) {
+		if added, err = graft.Apply(tree, name, files); err != nil {
+			return err
+		}
+	}
+	var paths []string
+	if c.probed != "" {
+		probes, err := rewrite.Package(c.probed, slices.DeleteFunc(slices.Clone(files), isScaffolding))
+		if err != nil {
+			return err
+		}
+		if probes != nil {
+			// Variables are initialised in the order of their files, and the others may run probes.
+			path, err := c.add(probes)
+			if err != nil {
+				return err
+			}
+			paths = append(paths, path)
+		}
+	}
+	for i, file := range files {
+		path := c.paths[i]
+		if file.Changed {
+			if path, err = c.substitute(path, file); err != nil {
+				return err
+			}
+		}
+		paths = append(paths, path)
+	}
+	for _, file := range added {
+		path, err := c.add(file)
+		if err != nil {
+			return err
+		}
+		paths = append(paths, path)
+	}
+
+	output, err := exec.Command(c.tool, c.arguments(paths)...).CombinedOutput()
+	if err != nil {
+		return errors.New(strings.TrimSpace(string(output) + err.Error()))
+	}
+	_, err = os.Stdout.Write(output)
+	return err
+}
+
+// isScaffolding tells tests, and what the go command generates, from the service's own code.
+func isScaffolding(file *rewrite.File) bool {
+	return strings.HasSuffix(file.Name, "_test.go") || strings.HasPrefix(file.Name, "_") || file.Name == "covervars.go"
+}
+
+func (c *compile) add(file *rewrite.File) (string, error) {
+	path := filepath.Join(c.workFolder(), "spanfuzz_"+file.Name)
+	return path, os.WriteFile(path, file.Text, 0o666)
+}
+
+// substitute writes a changed file, which stack traces and debuggers will know by the original's path.
+func (c *compile) substitute(original string, file *rewrite.File) (string, error) {
+	original, err := filepath.Abs(original)
+	if err != nil {
+		return "", err
+	}
+	text := append([]byte("//line "+original+":1:1\n"), file.Text...)
+	return c.add(&rewrite.File{Name: "changed_" + file.Name, Text: text})
+}

@@ -1,0 +1,3 @@
+module spanfuzz.example/bench
+
+go 1.23

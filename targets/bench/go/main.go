@@ -1,0 +1,44 @@
+// Command bench is a small, ordinary JSON service that keeps no state. Benchmarks measure the agent's
+// cost and the fuzzer's speed on it.
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+)
+
+const maxBody = 64 << 10
+
+func main() {
+	listener, err := net.Listen("tcp", cmp.Or(os.Getenv("LISTEN"), "127.0.0.1:0"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	http.HandleFunc("POST /quotes", postQuote)
+	fmt.Println("listening on", listener.Addr())
+	log.Fatal(http.Serve(listener, nil))
+}
+
+func postQuote(w http.ResponseWriter, r *http.Request) {
+	var o order
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&o)
+	if err == nil {
+		err = o.validate()
+	}
+	if err != nil {
+		answer(w, http.StatusBadRequest, map[string]string{"error": err.Error()})
+		return
+	}
+	answer(w, http.StatusOK, o.price())
+}
+
+func answer(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	json.NewEncoder(w).Encode(body)
+}

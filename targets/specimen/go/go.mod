@@ -1,0 +1,3 @@
+module spanfuzz.example/specimen
+
+go 1.23
