@@ -1,0 +1,58 @@
+//! Why a file cannot be imported.
+
+use std::{fmt, io};
+
+/// A file that gave no seed. The first line says which, where and why; further lines say what to do.
+#[derive(Debug, thiserror::Error)]
+pub struct Error {
+    pub(crate) file: String,
+    pub(crate) problem: Problem,
+}
+
+/// An [`Error`] before it is known which file it is about.
+#[derive(Debug)]
+pub(crate) struct Problem {
+    pub place: Option<String>,
+    pub cause: String,
+    pub fix: Option<&'static str>,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { place: None, cause: cause.into(), fix: None }
+    }
+
+    pub fn at_line(self, line: usize) -> Self {
+        Self { place: Some(format!("line {line}")), ..self }
+    }
+
+    pub fn fix(self, fix: &'static str) -> Self {
+        Self { fix: Some(fix), ..self }
+    }
+
+    pub fn in_file(self, file: &str) -> Error {
+        Error { file: file.into(), problem: self }
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::new("there is no such file or folder"),
+            io::ErrorKind::UnexpectedEof => Self::new("the compressed data is cut short"),
+            _ => Self::new(error.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Problem { place, cause, fix } = &self.problem;
+        write!(f, "cannot import {}", self.file)?;
+        if let Some(place) = place {
+            write!(f, ", {place}")?;
+        }
+        write!(f, ": {cause}")?;
+        fix.iter().flat_map(|fix| fix.lines()).try_for_each(|line| write!(f, "\n{line}"))
+    }
+}

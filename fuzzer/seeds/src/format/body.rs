@@ -1,0 +1,68 @@
+//! Builds the bodies that files give as lists of fields.
+
+use spanfuzz_ir::{Codec, Value};
+
+use crate::exchange::Exchange;
+
+pub const FORM: &str = "application/x-www-form-urlencoded";
+
+/// Stands for a file that a request uploads. Files that an import names are never opened.
+pub const FILE_CONTENT: &str = "sample";
+
+#[derive(Default)]
+pub struct Field {
+    pub name: String,
+    pub value: Vec<u8>,
+    pub file_name: Option<String>,
+    pub content_type: Option<String>,
+}
+
+impl Field {
+    /// An upload of the file at this path.
+    pub fn file(name: String, path: &str) -> Self {
+        let file_name = path.rsplit(['/', '\\']).next().filter(|name| !name.is_empty()).unwrap_or("file");
+        Self { name, value: FILE_CONTENT.into(), file_name: Some(file_name.into()), content_type: None }
+    }
+}
+
+pub fn form(fields: &[Field]) -> Vec<u8> {
+    let tree = Value::map(fields.iter().map(|field| (field.name.as_str(), Value::text(&field.value[..]))));
+    let mut bytes = Vec::new();
+    Codec::Form.encode(&tree, &mut bytes);
+    bytes
+}
+
+/// Sets a multipart body. It uses the boundary that the request declares, or declares one.
+pub fn set_multipart(exchange: &mut Exchange, fields: &[Field]) {
+    let declared = exchange.request.header("content-type").map(ToString::to_string).unwrap_or_default();
+    let boundary = match declared.split_once("boundary=") {
+        Some((_, rest)) => rest.split(';').next().unwrap_or_default().trim().trim_matches('"'),
+        None => {
+            let content_type = "multipart/form-data; boundary=spanfuzz-boundary";
+            exchange.request.set_header("Content-Type".into(), content_type.into());
+            "spanfuzz-boundary"
+        }
+    };
+    let quoted = |name: &str| name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
+    let mut body = Vec::new();
+    for field in fields {
+        let mut head =
+            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{}\"", quoted(&field.name));
+        if let Some(file_name) = &field.file_name {
+            head += &format!("; filename=\"{}\"", quoted(file_name));
+        }
+        let implied = field.file_name.as_ref().map(|_| "application/octet-stream");
+        if let Some(content_type) = field.content_type.as_deref().or(implied) {
+            head += &format!("\r\nContent-Type: {content_type}");
+        }
+        body.extend([head.as_bytes(), b"\r\n\r\n", &field.value, b"\r\n"].concat());
+    }
+    body.extend(format!("--{boundary}--\r\n").bytes());
+    exchange.set_body(body);
+}
+
+/// A GraphQL request. Variables that are not JSON are left out.
+pub fn graphql(query: &str, variables: &str) -> Vec<u8> {
+    let variables = Codec::Json.decode(variables.as_bytes()).map(|variables| ("variables", variables));
+    Value::map([("query", Value::text(query))].into_iter().chain(variables)).bytes().into_owned()
+}

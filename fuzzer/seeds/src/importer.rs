@@ -1,0 +1,137 @@
+//! One import, from paths to seeds: finds the files, and hands each to its reader.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use spanfuzz_ir::Sequence;
+use spanfuzz_ir::stored::Stored;
+
+use crate::error::{Error, Problem};
+use crate::format::{self, Environment, Notes, Sink};
+use crate::select::Selection;
+use crate::source::Source;
+use crate::{Import, Options};
+
+/// Folders are searched this deep. Links to folders within them are not followed.
+const MAX_FOLDER_DEPTH: usize = 16;
+
+pub struct Importer {
+    selection: Selection,
+    environment: Environment,
+    notes: Notes,
+    stored: Vec<Sequence>,
+}
+
+impl Importer {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            selection: Selection::new(options),
+            environment: Environment::default(),
+            notes: Notes::default(),
+            stored: Vec::new(),
+        }
+    }
+
+    pub fn read_paths(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
+        // Environments come first, wherever they stand, since the other files use their values.
+        let mut inputs = Vec::new();
+        for path in paths {
+            let in_path = |problem: Problem| problem.in_file(&name_of(path));
+            let mut files = Vec::new();
+            list(path, 0, &mut files).map_err(|error| in_path(error.into()))?;
+            let mut others = Vec::new();
+            for file in files {
+                if !self.read_environment(&file).map_err(|problem| problem.in_file(&name_of(&file)))? {
+                    others.push(file);
+                }
+            }
+            if !others.is_empty() || path.is_dir() {
+                inputs.push((path, others));
+            }
+        }
+        if let ([], [path, ..]) = (&inputs[..], paths) {
+            return Err(format::only_variables().in_file(&name_of(path)));
+        }
+        for (path, files) in inputs {
+            let read = if path.is_dir() { self.read_folder(&files) } else { self.read_file(path) };
+            read.map_err(|problem| problem.in_file(&name_of(path)))?;
+        }
+        Ok(())
+    }
+
+    /// False if the file is something else. A pipe is not looked at, since it can be read only once.
+    fn read_environment(&mut self, path: &Path) -> Result<bool, Problem> {
+        let Some(file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return Ok(false) };
+        let Ok((mut source, head)) = Source::open(file) else { return Ok(false) };
+        self.environment.read(path, &String::from_utf8_lossy(&head), &mut source, &mut self.notes)
+    }
+
+    /// A folder may hold other things than seeds, so one usable file is enough.
+    fn read_folder(&mut self, files: &[PathBuf]) -> Result<(), Problem> {
+        let (mut any_read, mut first_failure) = (false, None);
+        for file in files {
+            match self.read_file(file) {
+                Ok(()) => any_read = true,
+                Err(Problem { place, cause, fix }) => {
+                    let place = name_of(file) + &place.map(|place| format!(", {place}")).unwrap_or_default();
+                    let summary = format!("the folder holds no usable file ({place}: {cause})");
+                    first_failure.get_or_insert(Problem { place: None, cause: summary, fix });
+                    self.notes.skip(place, cause);
+                }
+            }
+        }
+        if any_read {
+            Ok(())
+        } else {
+            Err(first_failure.unwrap_or(Problem::new("the folder holds no seed file")))
+        }
+    }
+
+    fn read_file(&mut self, path: &Path) -> Result<(), Problem> {
+        if path == "-" {
+            self.read(&name_of(path), io::stdin().lock())
+        } else {
+            self.read(&name_of(path), File::open(path)?)
+        }
+    }
+
+    pub fn read(&mut self, name: &str, raw: impl Read) -> Result<(), Problem> {
+        let (mut source, head) = Source::open(raw)?;
+        if head.starts_with(&Sequence::MAGIC) {
+            self.stored
+                .push(Sequence::open(&source.whole()?).map_err(|error| Problem::new(error.to_string()))?);
+            return Ok(());
+        }
+        let format = format::detect(&head)?;
+        let mut sink = Sink::new(name, &self.environment, &mut self.selection, &mut self.notes);
+        let read = (format.read)(&mut source, &mut sink);
+        sink.close(read)
+    }
+
+    pub fn finish(mut self) -> Import {
+        let mut sequences = self.selection.finish(&mut self.notes);
+        sequences.append(&mut self.stored);
+        self.notes.into_import(sequences)
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    if path == "-" { "standard input".into() } else { path.display().to_string() }
+}
+
+/// The files at or under a path, by name. Hidden ones count only if they are named themselves.
+fn list(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if !path.is_dir() {
+        // Opening a pipe that happens to lie in a folder would wait for ever.
+        files.extend((depth == 0 || path.is_file()).then(|| path.to_owned()));
+    } else if depth == 0 || (depth < MAX_FOLDER_DEPTH && !path.is_symlink()) {
+        let mut names =
+            fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        names.sort();
+        for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
+            list(&path.join(name), depth + 1, files)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Turns the traffic and files that a team has into seeds.
+//!
+//! A reader in `format` makes exchanges of a file. `select` groups them into scenarios and keeps a varied few.
+//! `link` makes a scenario into sequences: trees with references and marks, and no credential.
+//! Nothing here opens a connection, or a file that an input names.
+
+mod clock;
+pub mod credentials;
+mod error;
+mod exchange;
+mod format;
+mod importer;
+mod json;
+mod link;
+mod listing;
+mod name;
+pub mod recording;
+mod select;
+mod source;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use spanfuzz_ir::Sequence;
+
+pub use error::Error;
+use importer::Importer;
+pub use link::MAX_STEPS;
+pub use select::MAX_SEEDS;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Keep every request, in the order of its file: no grouping by user, and nothing dropped.
+    pub keep_all: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Import {
+    pub sequences: Vec<Sequence>,
+    pub skipped: Vec<Skipped>,
+    pub warnings: Vec<String>,
+}
+
+/// An entry that could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Skipped {
+    #[serde(rename = "where")]
+    pub place: String,
+    pub why: String,
+}
+
+/// Imports files, folders, and standard input as `-`. Formats and compression are recognised by content.
+pub fn import(paths: &[PathBuf], options: &Options) -> Result<Import, Error> {
+    let mut importer = Importer::new(options);
+    importer.read_paths(paths)?;
+    Ok(importer.finish())
+}
+
+/// Imports one file that is already in memory. The name is only for messages.
+pub fn import_bytes(name: &str, bytes: &[u8], options: &Options) -> Result<Import, Error> {
+    let mut importer = Importer::new(options);
+    importer.read(name, bytes).map_err(|problem| problem.in_file(name))?;
+    Ok(importer.finish())
+}

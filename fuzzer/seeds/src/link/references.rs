@@ -1,0 +1,231 @@
+//! Finds the values that a client took from earlier answers.
+//!
+//! A distinctive value is a reference wherever it comes back. A small number or a word must also mean the same
+//! thing in both places. A value that the client sent before any answer held it is the client's own.
+
+use std::collections::{HashMap, HashSet};
+
+use spanfuzz_ir::{Descend, Hop, Mark, Reference, StepId, Text, Value};
+
+use super::mask::{Secrecy, Secrets};
+use super::meaning::{Meaning, is_distinctive, subject};
+use super::trail::{Trail, atom, walk};
+use super::tree;
+use crate::credentials::MASK;
+use crate::exchange::Exchange;
+use crate::name::squashed;
+use crate::select::looks_variable;
+
+/// Of the places that offer one value, this many of the latest are remembered.
+const MAX_OFFERS: usize = 48;
+
+/// Headers that send back what another one gave.
+const ECHOES: [(&str, &str); 5] = [
+    ("ifmatch", "etag"),
+    ("ifnonematch", "etag"),
+    ("ifrange", "etag"),
+    ("ifmodifiedsince", "lastmodified"),
+    ("ifunmodifiedsince", "lastmodified"),
+];
+
+/// A place in a response that holds a value.
+struct Offer {
+    step: usize,
+    hops: Vec<Hop>,
+    /// The nearest key, squashed.
+    key: String,
+    meaning: Meaning,
+    is_cookie: bool,
+    is_listed: bool,
+}
+
+/// What has passed between the service and one user.
+#[derive(Default)]
+struct History {
+    offers: HashMap<Text, Vec<Offer>>,
+    /// The client's own values, with the nouns that they went by.
+    own: HashMap<Text, HashSet<String>>,
+    promises: HashMap<Text, Reference>,
+}
+
+/// Marks the references in each tree, and tells `secrets` of the credentials that answers hand out.
+pub fn mark(exchanges: &[Exchange], trees: &mut [Value], secrets: &mut Secrets) {
+    let mut last_use = HashMap::new();
+    for (position, tree) in trees.iter().enumerate() {
+        candidates(tree, |_, value, _| {
+            last_use.insert(value, position);
+            Descend::Yes
+        });
+    }
+    let mut histories: HashMap<Option<&Text>, History> = HashMap::new();
+    for (position, (exchange, tree)) in exchanges.iter().zip(trees).enumerate() {
+        let history = histories.entry(exchange.user.as_ref()).or_default();
+        for (path, reference) in history.take_request(exchanges, exchange, tree) {
+            tree.mark(&path, Mark::Reference(reference));
+        }
+        if position + 1 < exchanges.len() {
+            let is_wanted = |value: &Text| last_use.get(value).is_some_and(|&last| last > position);
+            history.take_response(position, exchange, is_wanted, secrets);
+        }
+    }
+}
+
+/// Visits the values of a request that could be references.
+fn candidates<'a>(request: &'a Value, mut visit: impl FnMut(&'a Value, Text, &Trail<'a>) -> Descend) {
+    walk(request, |node, trail| {
+        if trail.is_in("method") || trail.header().is_some_and(|name| tree::is_boilerplate(name)) {
+            return Descend::No;
+        }
+        // A whole path that came from a `Location` is linked by its segments, so that it keeps its route.
+        let is_frame = trail.keys().next().is_none() && trail.after_segment().is_none()
+            || trail.is_whole_header()
+                && trail.header().is_some_and(|name| name.eq_ignore_ascii_case(b"cookie"));
+        atom(node).filter(|_| !is_frame).map_or(Descend::Yes, |value| visit(node, value, trail))
+    });
+}
+
+impl History {
+    fn take_request(
+        &mut self,
+        all: &[Exchange],
+        exchange: &Exchange,
+        tree: &Value,
+    ) -> Vec<(Vec<u32>, Reference)> {
+        let mut found = Vec::new();
+        candidates(tree, |_, value, trail| {
+            let meaning = Meaning::of(trail, &exchange.request);
+            let offered = || {
+                let offers = self.offers.get(&value)?.iter();
+                let scored =
+                    offers.filter_map(|offer| Some((score(&value, trail, &meaning, offer, all)?, offer)));
+                let (_, offer) = scored.max_by_key(|(score, _)| *score)?;
+                Some(Reference { step: StepId(offer.step as u32), hops: offer.hops.clone() })
+            };
+            if let Some(reference) = self.promises.get(&value).cloned().or_else(offered) {
+                found.push((trail.path(), reference));
+                return Descend::No;
+            }
+            // A number that the service refused may yet be handed out.
+            if value != *MASK && (exchange.response.status < 400 || is_distinctive(&value)) {
+                self.own.entry(value).or_default().extend(meaning.nouns);
+            }
+            Descend::Yes
+        });
+        found
+    }
+
+    fn take_response(
+        &mut self,
+        step: usize,
+        exchange: &Exchange,
+        is_wanted: impl Fn(&Text) -> bool,
+        secrets: &mut Secrets,
+    ) {
+        for (stand_in, hops) in &exchange.promises {
+            self.promises
+                .insert(stand_in.clone(), Reference { step: StepId(step as u32), hops: hops.clone() });
+        }
+        let response = &exchange.response;
+        let mut checks_left = 256;
+        walk(&tree::response(response), |node, trail| {
+            let Some(value) = atom(node).filter(|value| is_wanted(value)) else { return Descend::Yes };
+            if Secrecy::of(&value, trail) == Secrecy::Named {
+                secrets.add(&value);
+            }
+            let is_attribute =
+                trail.header().is_some_and(|name| name == "set-cookie") && trail.cookie().is_none();
+            let is_route = trail.after_segment().is_some()
+                && !looks_variable(&value)
+                && !(response.status == 201 && trail.is_last_segment());
+            let meaning = Meaning::of(trail, &exchange.request);
+            let is_echo = self.own.get(&value).is_some_and(|nouns| {
+                !value.iter().all(u8::is_ascii_digit)
+                    || is_distinctive(&value)
+                    || meaning.nouns.iter().any(|noun| nouns.contains(noun))
+            });
+            let is_cookie = trail.cookie().is_some();
+            let is_refusal = response.status >= 400 && !is_cookie && !is_distinctive(&value);
+            if is_attribute || is_route || is_echo || is_refusal {
+                return Descend::Yes;
+            }
+            let hops = trail.hops();
+            // Hops cannot tell apart the entries of a repeated key, as in XML or protobuf.
+            if !trail.is_in("body") || trail.codec() != Some(&spanfuzz_ir::Codec::Json) {
+                checks_left -= 1;
+                if checks_left < 0 || response.follow(&hops).is_none_or(|live| live.to_text() != value) {
+                    return Descend::Yes;
+                }
+            }
+            let key = trail.keys().next().map(|key| squashed(key)).unwrap_or_default();
+            let offers = self.offers.entry(value).or_default();
+            if offers.len() == MAX_OFFERS {
+                // The first stays, since it is often where the object was made.
+                offers.remove(1);
+            }
+            offers.push(Offer { step, hops, key, meaning, is_cookie, is_listed: trail.is_listed() });
+            Descend::Yes
+        });
+    }
+}
+
+/// How well an offer explains a value in a request, if it does at all. More is better.
+fn score(
+    value: &Text,
+    trail: &Trail,
+    wanted: &Meaning,
+    offer: &Offer,
+    all: &[Exchange],
+) -> Option<(u8, isize)> {
+    let source = &all[offer.step];
+    let key = trail.keys().next().map(|key| squashed(key)).unwrap_or_default();
+    let (latest, earliest) = (offer.step as isize, -(offer.step as isize));
+    let same_cookie = offer.is_cookie && trail.cookie().is_some() && key == offer.key;
+    if same_cookie || ECHOES.contains(&(&key, &offer.key)) {
+        return Some((9, latest));
+    }
+    if value == MASK {
+        return masked_affinity(&key, trail, offer).map(|affinity| (affinity, latest));
+    }
+    let offered = &offer.meaning;
+    let same_noun = wanted.shares_noun(offered);
+    let quality = u8::from(same_noun) * 4 + u8::from(!source.is_read()) * 2 + u8::from(!offer.is_listed);
+    if is_distinctive(value) {
+        return Some((quality, earliest));
+    }
+    let kind = offered.kind?;
+    let is_state = matches!(kind, "version" | "rev" | "revision" | "etag" | "cursor");
+    if is_state {
+        let is_own = wanted.of_subject && offered.of_subject && !source.is_read();
+        let agrees = wanted.kind == Some(kind) && (same_noun || is_own || kind == "cursor");
+        return (agrees || key == "ifmatch" || (kind == "cursor" && key == "after")).then_some((0, latest));
+    }
+    let in_path = trail.after_segment().is_some();
+    let same_kind = wanted.kind.is_none_or(|wanted| wanted == kind || in_path) && (kind != "name" || in_path);
+    // `POST /register` makes a user, and does not say so.
+    let unnamed_creation = source.request.method == *"POST"
+        && offered.of_subject
+        && !offer.is_listed
+        && subject(&source.request)
+            .is_some_and(|subject| !subject.ends_with(b"s") && source.response.status == 201);
+    let is_uncommon = value.len() >= 4 && looks_variable(value) && !value.ends_with(b"00");
+    let both_ids = kind == "id" && wanted.kind == Some("id");
+    let agrees = (same_kind && same_noun)
+        || (both_ids && unnamed_creation)
+        || (is_uncommon && kind != "name" && wanted.kind.is_some() && same_kind);
+    agrees.then_some((quality, earliest))
+}
+
+/// In a recording every credential is the same mask, so only names can tell which one a login handed out.
+fn masked_affinity(key: &str, trail: &Trail, offer: &Offer) -> Option<u8> {
+    let is_token = ["token", "jwt", "apikey"].iter().any(|ending| offer.key.ends_with(ending));
+    let is_access =
+        ["token", "accesstoken", "authtoken", "sessiontoken", "bearertoken", "jwt", "authorization"];
+    let in_header = trail.header().is_some() && trail.cookie().is_none();
+    if is_token && key.trim_start_matches('x') == offer.key.trim_start_matches('x') {
+        Some(2)
+    } else {
+        let proves_user =
+            key == "authorization" || key.ends_with("authtoken") || key.ends_with("accesstoken");
+        (in_header && proves_user && !offer.is_cookie && is_access.contains(&offer.key.as_str())).then_some(1)
+    }
+}

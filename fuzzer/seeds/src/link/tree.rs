@@ -1,0 +1,74 @@
+//! Decodes messages into trees, to any depth.
+
+use spanfuzz_ir::codec::{infer, infer_body};
+use spanfuzz_ir::http::{Request, Response, is_reserved};
+use spanfuzz_ir::{Codec, Mark, Value};
+
+use crate::credentials::is_secret_header;
+
+/// Headers that clients send whatever the service, and that handlers seldom read.
+const BOILERPLATE: &str = "accept accept-charset accept-language cache-control content-encoding content-type dnt \
+                           origin postman-token pragma priority proxy-connection referer \
+                           upgrade-insecure-requests user-agent via x-requested-with";
+
+/// Response headers that a client may send back, besides credentials and those that start with `x-`.
+const HANDED_OUT: [&str; 6] =
+    ["content-location", "etag", "last-modified", "location", "operation-location", "set-cookie"];
+
+pub fn is_boilerplate(header: &[u8]) -> bool {
+    let header = header.to_ascii_lowercase();
+    header.starts_with(b"sec-") || BOILERPLATE.split(' ').any(|name| name.as_bytes() == header)
+}
+
+/// The parts come in the order `method`, `path`, `query`, `headers`, `body`.
+pub fn request(request: &Request) -> Value {
+    let (path, query) = request.target.split_at(request.path().len());
+    let headers = request.headers.iter().filter(|(name, _)| !is_reserved(name));
+    let parts = [
+        ("method", Value::Text(request.method.clone())),
+        ("path", decoded(Codec::Path, path)),
+        ("query", decoded(Codec::Form, query.get(1..).unwrap_or_default())),
+        ("headers", Value::map(headers.map(|(name, value)| (name.clone(), header(name, value))))),
+    ];
+    let content_type = request.header("content-type").map(|text| &**text);
+    let body = request.body.as_ref().map(|body| ("body", infer_body(content_type, body)));
+    Value::map(parts.into_iter().chain(body))
+}
+
+/// What [`Response::tree`] gives, but decoded, and with only the headers that may hold something to send back.
+pub fn response(response: &Response) -> Value {
+    let headers = response.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value));
+    let headers = headers.filter(|(name, _)| {
+        HANDED_OUT.iter().any(|known| known.as_bytes() == name)
+            || name.starts_with(b"x-")
+            || name.ends_with(b"-id")
+            || is_secret_header(name)
+    });
+    let headers = Value::map(headers.map(|(name, value)| (name.clone(), header(&name, value))));
+    let content_type = response.header("content-type").map(|text| &**text);
+    Value::map([("headers", headers), ("body", infer_body(content_type, &response.body))])
+}
+
+fn header(name: &[u8], value: &[u8]) -> Value {
+    match &name.to_ascii_lowercase()[..] {
+        b"cookie" | b"set-cookie" => decoded(Codec::Cookies, value),
+        b"referer" => infer(value),
+        _ if is_boilerplate(name) => Value::text(value),
+        _ => infer(value),
+    }
+}
+
+fn decoded(codec: Codec, bytes: &[u8]) -> Value {
+    codec.infer(bytes).unwrap_or_else(|| Value::text(bytes))
+}
+
+/// Tells the mutators to leave the method alone, and the boilerplate nearly so.
+pub fn mark_fixed_parts(request: &mut Value) {
+    request.mark(&[0], Mark::Pinned);
+    let headers = request.field("headers").cloned().unwrap_or_default();
+    for (index, (name, value)) in headers.children().enumerate() {
+        if name.is_some_and(|name| is_boilerplate(name)) && !matches!(value, Value::Marked(_)) {
+            request.mark(&[3, index as u32], Mark::Rare);
+        }
+    }
+}

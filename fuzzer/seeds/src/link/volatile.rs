@@ -1,0 +1,96 @@
+//! Marks the values that must not be sent again as they were: idempotency keys, IDs that the client made up,
+//! and timestamps.
+
+use std::collections::HashMap;
+
+use spanfuzz_ir::{Descend, Mark, Text, Value, time};
+
+use super::meaning::{Meaning, is_distinctive, noun, subject};
+use super::trail::{Trail, atom, walk};
+use super::tree::is_boilerplate;
+use crate::exchange::Exchange;
+use crate::name::{squashed, words};
+
+const DAY_MS: u64 = 86_400_000;
+
+/// A time further from its request than this is a fact, such as a birthday, and stays.
+const NEAR_MS: u64 = 400 * DAY_MS;
+
+const ONE_TIME_ENDINGS: &str = "clientmutationid clientorderid clientrequesttoken correlationid \
+                                deduplicationid dedupkey nonce postmantoken";
+
+/// Marks each tree. Gives, for each, the earlier steps that made up the values that it uses.
+pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
+    // Each distinctive value that has been sent, and the step that made it up, if one did.
+    let mut sent: HashMap<Text, Option<usize>> = HashMap::new();
+    let mut all_needs = Vec::new();
+    for (position, (exchange, tree)) in exchanges.iter().zip(trees).enumerate() {
+        let (mut marks, mut needs) = (Vec::new(), Vec::new());
+        walk(tree, |node, trail| {
+            if matches!(node, Value::Marked(_)) || trail.header().is_some_and(|name| is_boilerplate(name)) {
+                return Descend::No;
+            }
+            let Some(value) = atom(node) else { return Descend::Yes };
+            let is_declared = exchange.fresh.iter().any(|fresh| {
+                *fresh == value
+                    || (!matches!(node, Value::Encoded(_)) && memchr::memmem::find(&value, fresh).is_some())
+            });
+            let mut is_fresh = is_declared || is_one_time(trail);
+            if is_declared || is_distinctive(&value) {
+                let made_up = || (is_fresh || is_made_up(&value, trail, exchange)).then_some(position);
+                let maker = *sent.entry(value.clone()).or_insert_with(made_up);
+                needs.extend(maker.filter(|&maker| maker != position));
+                is_fresh |= maker.is_some();
+            }
+            let moved = exchange.time.and_then(|now| offset(node, trail, now));
+            let mark = moved.map(|offset_ms| Mark::Time { offset_ms });
+            let Some(mark) = is_fresh.then_some(Mark::Fresh).or(mark) else { return Descend::Yes };
+            marks.push((trail.path(), mark));
+            Descend::No
+        });
+        marks.into_iter().for_each(|(path, mark)| tree.mark(&path, mark));
+        all_needs.push(needs);
+    }
+    all_needs
+}
+
+fn is_one_time(trail: &Trail) -> bool {
+    let key = trail.keys().next().map(|key| squashed(key)).unwrap_or_default();
+    key.contains("idempoten")
+        || ONE_TIME_ENDINGS.split(' ').any(|ending| key.ends_with(ending))
+        || (key.ends_with("requestid") && trail.is_whole_header())
+}
+
+/// Whether a value, sent for the first time, is the ID of the very thing that the request makes.
+/// The ID of anything else, such as a `product_id` in an order, names what must exist already.
+fn is_made_up(value: &[u8], trail: &Trail, exchange: &Exchange) -> bool {
+    let (request, status) = (&exchange.request, exchange.response.status);
+    if request.method == *"PUT" {
+        return status == 201 && trail.is_in("path") && trail.is_last_segment();
+    }
+    if request.method != *"POST" || !trail.is_in("body") || trail.is_listed() {
+        return false;
+    }
+    let meaning = Meaning::of(trail, request);
+    let is_uuid = value.len() == 36 && value.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let subject = subject(request).filter(|subject| request.path().ends_with(subject));
+    let creates =
+        status == 201 || (is_uuid && status < 300 && subject.is_some_and(|name| name.ends_with(b"s")));
+    let names_subject = subject.and_then(noun).is_some_and(|subject| meaning.nouns.contains(&subject));
+    creates && meaning.kind == Some("id") && (names_subject || meaning.nouns == ["request"])
+}
+
+/// How far a timestamp is from the time of its request.
+fn offset(node: &Value, trail: &Trail, now: i64) -> Option<i64> {
+    let offset = time::parse(node)?.checked_sub(now)?;
+    // A bare number might as well be an ID, so it needs a telling name or must be very near.
+    let is_number = Value::number(&node.bytes()).is_some();
+    let last_word = || words(trail.keys().next()?).pop();
+    let is_time = |word: String| {
+        "after at before date deadline end exp expires expiry from iat ms since start t time timestamp to ts until"
+            .split(' ')
+            .any(|known| known == word)
+    };
+    let near = if !is_number || last_word().is_some_and(is_time) { NEAR_MS } else { DAY_MS };
+    (offset.unsigned_abs() <= near).then_some(offset)
+}

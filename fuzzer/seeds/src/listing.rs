@@ -1,0 +1,47 @@
+//! What `import --json` prints.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use spanfuzz_ir::Sequence;
+use spanfuzz_ir::http::Request;
+
+use crate::{Import, Skipped};
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    #[serde(serialize_with = "one_at_a_time")]
+    sequences: &'a [Sequence],
+    skipped: &'a [Skipped],
+}
+
+#[derive(Serialize)]
+struct ListedSequence<'a> {
+    steps: Vec<ListedStep<'a>>,
+}
+
+#[derive(Serialize)]
+struct ListedStep<'a> {
+    protocol: &'a str,
+    operation: &'a str,
+    wire: String,
+}
+
+fn one_at_a_time<S: Serializer>(sequences: &[Sequence], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(sequences.iter().map(|sequence| {
+        let steps = sequence.steps.iter().map(|step| ListedStep {
+            protocol: step.protocol.name(),
+            operation: &step.operation,
+            wire: Request::shown(&step.request).wire(),
+        });
+        ListedSequence { steps: steps.collect() }
+    }))
+}
+
+impl Import {
+    /// Writes the sequences and the skipped entries as one line of JSON.
+    pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
+        serde_json::to_writer(&mut out, &Listing { sequences: &self.sequences, skipped: &self.skipped })?;
+        writeln!(out)
+    }
+}

@@ -1,0 +1,123 @@
+//! What a capture holds besides calls to the service: assets, preflights, trackers and other sites.
+
+use std::collections::BTreeMap;
+
+use crate::exchange::{Exchange, Url};
+
+#[derive(Clone, Copy)]
+pub enum Noise {
+    Asset,
+    Preflight,
+    Tracker,
+    Repeat,
+}
+
+const ASSET_ENDINGS: &str = "avif bmp css eot gif ico jpeg jpg js map mjs mp3 mp4 ogg otf png svg ttf wasm webm \
+                             webmanifest webp woff woff2";
+
+const TRACKERS: &str = "amplitude.com clarity.ms doubleclick.net facebook.net google-analytics.com \
+                        googlesyndication.com googletagmanager.com gstatic.com hotjar.com mixpanel.com \
+                        nr-data.net segment.io ingest.sentry.io analytics.google.com";
+
+impl Noise {
+    pub const ALL: [Self; 4] = [Self::Asset, Self::Preflight, Self::Tracker, Self::Repeat];
+
+    /// What kind of noise an exchange is, as far as it alone can tell.
+    pub fn of(exchange: &Exchange) -> Option<Self> {
+        let request = &exchange.request;
+        // A log keeps no request headers, but there a preflight is an OPTIONS with a referrer.
+        let from_page = ["access-control-request-method", "origin", "referer"];
+        let under = |host: &str, tracker| {
+            host.strip_suffix(tracker).is_some_and(|rest: &str| rest.is_empty() || rest.ends_with('.'))
+        };
+        if request.method == *"OPTIONS" && from_page.iter().any(|name| request.header(name).is_some()) {
+            Some(Self::Preflight)
+        } else if exchange.is_read() && is_asset(exchange) {
+            Some(Self::Asset)
+        } else {
+            let host = exchange.host.as_deref()?;
+            TRACKERS.split(' ').any(|tracker| under(host, tracker)).then_some(Self::Tracker)
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Asset => "static assets",
+            Self::Preflight => "preflights",
+            Self::Tracker => "calls to trackers",
+            Self::Repeat => "repeated requests",
+        }
+    }
+}
+
+fn is_asset(exchange: &Exchange) -> bool {
+    let path = String::from_utf8_lossy(exchange.request.path());
+    let content_type =
+        exchange.response.header("content-type").and_then(|text| text.as_str()).unwrap_or_default();
+    let ending = path.rsplit_once('.').map_or("", |(_, ending)| ending);
+    if ASSET_ENDINGS.split(' ').any(|asset| asset.eq_ignore_ascii_case(ending)) {
+        // `/packages/chart.js` may be a resource like any other.
+        return !content_type.starts_with("application/json") || ending == "map";
+    }
+    let is_media = ["image/", "font/", "audio/", "video/"].iter().any(|kind| content_type.starts_with(kind));
+    content_type.starts_with("text/css")
+        || content_type.contains("javascript")
+        || (is_media && !path.contains("/api/"))
+        || path == "/robots.txt"
+}
+
+/// Counts the calls to each site in one file, to tell the service from the third parties.
+#[derive(Default)]
+pub struct Sites(BTreeMap<String, Calls>);
+
+#[derive(Default)]
+struct Calls {
+    score: usize,
+    /// Whether a page of the site called the site itself.
+    has_page: bool,
+}
+
+/// A file with more sites than this is not a capture of one application.
+const MAX_SITES: usize = 10_000;
+
+impl Sites {
+    /// The site that the exchange went to. None if there is no telling it from the service.
+    pub fn count(&mut self, exchange: &Exchange) -> Option<String> {
+        let site = site_of(exchange.host.as_deref()?).filter(|_| self.0.len() < MAX_SITES)?;
+        let calls = self.0.entry(site.clone()).or_default();
+        let answer = exchange.response.header("content-type").map(ToString::to_string).unwrap_or_default();
+        calls.score += if answer.contains("json") { 3 } else { 1 };
+        let page = ["origin", "referer"].iter().find_map(|name| exchange.request.header(name)?.as_str());
+        let page = page.and_then(|page| site_of(Url::split(page).ok()?.host));
+        calls.has_page |= page.map_or(answer.contains("html"), |page| page == site);
+        Some(site)
+    }
+
+    /// All but the busiest site, the busiest that serves pages, and local addresses.
+    pub fn third_parties(self) -> Vec<String> {
+        let busiest = |among: fn(&Calls) -> bool| {
+            self.0
+                .iter()
+                .filter(|(_, calls)| among(calls))
+                .max_by_key(|(_, calls)| calls.score)
+                .map(|(site, _)| site)
+        };
+        let own = [busiest(|_| true), busiest(|calls| calls.has_page)];
+        self.0.keys().filter(|site| *site != LOCAL && !own.contains(&Some(site))).cloned().collect()
+    }
+}
+
+const LOCAL: &str = "localhost";
+
+/// `api.shop.co.uk:8443` is on the site `shop.co.uk`. Addresses and bare names are all one site.
+fn site_of(host: &str) -> Option<String> {
+    let name = host.split(':').next().filter(|name| !name.is_empty())?.to_ascii_lowercase();
+    let labels: Vec<&str> = name.split('.').collect();
+    let count = match labels[..] {
+        [_] | [.., "localhost" | "local" | "internal"] => return Some(LOCAL.into()),
+        [.., last] if last.parse::<u8>().is_ok() => return Some(LOCAL.into()),
+        [.., _, "co" | "com" | "org" | "net" | "ac" | "gov" | "edu", country] if country.len() == 2 => 3,
+        _ => 2,
+    };
+    Some(labels[labels.len() - count..].join("."))
+}

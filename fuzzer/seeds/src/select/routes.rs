@@ -1,0 +1,113 @@
+//! Path templates: which segments name a route, and which name an object.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use spanfuzz_ir::{Descend, Mark, Sequence, Step, Value};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Words that follow a plural, as in `/users/ada`, are names once there are this many of them.
+const MANY_AFTER_PLURAL: usize = 12;
+/// Anywhere else, it takes more than a service has routes.
+const MANY: usize = 100;
+const MAX_PREFIXES: usize = 20_000;
+
+const VARIABLE: &[u8] = b"{id}";
+
+/// Whether a segment names an object by its looks: `17`, a UUID or `ord_8f3k`, but not `v2` or `oauth2`.
+pub fn looks_variable(segment: &[u8]) -> bool {
+    let digits = segment.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let is_version = matches!(segment, [b'v' | b'V', b'0'..=b'9', ..]) && digits <= 3;
+    let is_number = !segment.iter().any(u8::is_ascii_alphabetic);
+    let is_numbered = matches!(segment, [.., b'-' | b'_', b'0'..=b'9']);
+    let is_word = [b"base64", b"sha256", b"sha512"].iter().any(|word| segment.ends_with(*word))
+        || matches!(segment, b"i18n" | b"l10n" | b"x509");
+    segment.contains(&b'@')
+        || (digits > 0
+            && !is_version
+            && !is_word
+            && (digits > 1 || is_number || is_numbered || segment.len() >= 20))
+}
+
+/// The words that were seen after each prefix, both as hashes.
+#[derive(Default)]
+pub struct Routes(HashMap<u64, HashSet<u64>>);
+
+impl Routes {
+    pub fn learn(&mut self, path: &[u8]) {
+        let mut cursor = Cursor::default();
+        for segment in segments(path) {
+            let prefix = cursor.prefix;
+            if !cursor.enter(self, segment) && self.0.len() < MAX_PREFIXES {
+                self.0.entry(prefix).or_default().insert(cursor.prefix);
+            }
+        }
+    }
+
+    /// A hash of the path's template, by what is known so far.
+    pub fn template(&self, path: &[u8]) -> u64 {
+        let mut cursor = Cursor::default();
+        segments(path).for_each(|segment| _ = cursor.enter(self, segment));
+        cursor.prefix
+    }
+
+    /// Names each step's operation, and marks the fixed parts of its route as rarely worth a mutation.
+    pub fn name_operations(&self, sequences: &mut [Sequence]) {
+        let mut names: HashSet<Arc<str>> = HashSet::new();
+        for step in sequences.iter_mut().flat_map(|sequence| &mut sequence.steps) {
+            let name: Arc<str> = self.name(step).into();
+            names.insert(Arc::clone(&name));
+            step.operation = names.get(&name).map_or(name, Arc::clone);
+        }
+    }
+
+    fn name(&self, step: &mut Step) -> String {
+        const SEGMENTS: [u32; 2] = [1, 0];
+        let list = step.request.at(&SEGMENTS).cloned().unwrap_or_default();
+        let path = step.request.field("path").map(Value::to_text).unwrap_or_default();
+        let mut name = step.request.field("method").map(Value::to_text).unwrap_or_default().to_string() + " ";
+        let mut cursor = Cursor::default();
+        for (index, (segment, (_, node))) in segments(&path).zip(list.children()).enumerate() {
+            name.push('/');
+            if cursor.enter(self, segment) || holds_mark(node) {
+                name += &String::from_utf8_lossy(VARIABLE);
+            } else {
+                name += &String::from_utf8_lossy(segment);
+                step.request.mark(&[SEGMENTS[0], SEGMENTS[1], index as u32], Mark::Rare);
+            }
+        }
+        name
+    }
+}
+
+fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').skip(1)
+}
+
+fn holds_mark(segment: &Value) -> bool {
+    let mut found = false;
+    segment.walk(|node, _| {
+        found |= matches!(node, Value::Marked(_));
+        Descend::Yes
+    });
+    found
+}
+
+/// A walk along a path.
+#[derive(Default)]
+struct Cursor {
+    prefix: u64,
+    after_plural: bool,
+}
+
+impl Cursor {
+    /// Moves past a segment, and says whether it is variable.
+    fn enter(&mut self, routes: &Routes, segment: &[u8]) -> bool {
+        let many = if self.after_plural { MANY_AFTER_PLURAL } else { MANY };
+        let crowded = routes.0.get(&self.prefix).is_some_and(|words| words.len() >= many);
+        let variable = looks_variable(segment) || (crowded && !segment.is_empty());
+        self.prefix = xxh3_64_with_seed(if variable { VARIABLE } else { segment }, self.prefix);
+        self.after_plural = !variable && segment.ends_with(b"s");
+        variable
+    }
+}
