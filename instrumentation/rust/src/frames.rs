@@ -1,0 +1,218 @@
+//! The frames of the link, as `instrumentation/protocol/README.md` lays them out.
+
+use std::io::{self, ErrorKind, Read};
+
+pub const PREAMBLE: &[u8; 11] = b"SPANFUZZ 1\n";
+pub const MAX_MESSAGE: usize = 2 << 10;
+pub const MAX_STACK: usize = 16 << 10;
+const MAX_COMMAND: usize = 4096;
+
+/// A frame from the fuzzer.
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    Subscribe { prefix: u64, token: Vec<u8>, linger_ms: u64 },
+    Sync { serial: u64 },
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub enum Refusal {
+    WrongToken = 1,
+    TooManySubscribers = 2,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub file: &'static str,
+    pub function: &'static str,
+    pub line: u32,
+    pub column: u32,
+    pub ordinal: u32,
+}
+
+pub struct Report {
+    pub serial: u64,
+    pub call: u64,
+    pub span: u64,
+    pub flags: u8,
+    pub status: u16,
+    pub work: Work,
+}
+
+impl Report {
+    pub const MORE: u8 = 1;
+    pub const LATE: u8 = 2;
+}
+
+/// What a span did.
+#[derive(Default)]
+pub struct Work {
+    pub edges: Vec<Hit>,
+    pub calls: Vec<Call>,
+    pub logs: Vec<Log>,
+    pub panics: Vec<Panic>,
+}
+
+/// An edge's index, and how often it ran.
+pub type Hit = (u32, u8);
+
+pub struct Call {
+    pub id: u64,
+    pub ack: u64,
+    pub operation: String,
+    pub status: u16,
+    pub error: String,
+}
+
+/// An error: Rust's loggers have no higher level.
+pub struct Log {
+    pub message: String,
+    pub file: String,
+    pub line: u32,
+}
+
+pub struct Panic {
+    pub message: String,
+    pub stack: String,
+}
+
+/// Cuts `text` to at most `limit` bytes.
+pub fn cut(mut text: String, limit: usize) -> String {
+    text.truncate(text.floor_char_boundary(limit));
+    text.shrink_to(limit);
+    text
+}
+
+impl Command {
+    pub fn read(link: &mut impl Read) -> io::Result<Self> {
+        let length = u32::from_be_bytes(read_array(link)?) as usize;
+        if !(1..=MAX_COMMAND).contains(&length) {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        let mut frame = vec![0; length];
+        link.read_exact(&mut frame)?;
+        let body = &mut &frame[1..];
+        Ok(match frame[0] {
+            0x01 => {
+                let prefix = u64::from_be_bytes(read_array(body)?);
+                let length = usize::try_from(read_uint(body)?).unwrap_or(usize::MAX);
+                let token = body.split_off(..length).ok_or(ErrorKind::UnexpectedEof)?.to_vec();
+                Self::Subscribe { prefix, token, linger_ms: read_uint(body)? }
+            }
+            0x02 => Self::Sync { serial: read_uint(body)? },
+            _ => Self::Unknown,
+        })
+    }
+}
+
+pub fn read_array<const N: usize>(from: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    from.read_exact(&mut bytes).map(|()| bytes)
+}
+
+fn read_uint(from: &mut impl Read) -> io::Result<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let [byte] = read_array(from)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(ErrorKind::InvalidData.into())
+}
+
+/// Frames for the fuzzer, one after another.
+#[derive(Default)]
+pub struct Frames(pub Vec<u8>);
+
+impl Frames {
+    pub fn hello(&mut self, service: &str, language: &str, edges: usize) {
+        self.frame(0x81, |out| _ = out.text(service).text(language).uint(edges as u64));
+    }
+
+    pub fn refusal(&mut self, refusal: Refusal) {
+        let message = match refusal {
+            Refusal::WrongToken => "wrong token",
+            Refusal::TooManySubscribers => "too many subscribers",
+        };
+        self.frame(0x82, |out| _ = out.byte(refusal as u8).text(message));
+    }
+
+    pub fn keys(&mut self, keys: &[(u32, &Key)]) {
+        self.frame(0x83, |out| {
+            out.uint(keys.len() as u64);
+            for (index, key) in keys {
+                out.uint(*index).text(key.file).text(key.function);
+                out.uint(key.line).uint(key.column).uint(key.ordinal);
+            }
+        });
+    }
+
+    pub fn report(&mut self, report: &Report) {
+        let Work { edges, calls, logs, panics } = &report.work;
+        self.frame(0x84, |out| {
+            out.id(report.serial).id(report.call).id(report.span).byte(report.flags).uint(report.status);
+            out.section(1, edges, |out, (index, hits)| _ = out.uint(*index).byte(*hits));
+            out.section(2, calls, |out, call| {
+                out.id(call.id).id(call.ack).text("http").text(&call.operation);
+                out.uint(call.status).text(&call.error);
+            });
+            out.section(3, logs, |out, log| {
+                _ = out.byte(2).text(&log.message).text(&log.file).uint(log.line)
+            });
+            out.section(4, panics, |out, panic| _ = out.text(&panic.message).text(&panic.stack));
+        });
+    }
+
+    pub fn synced(&mut self, serial: u64, dropped: u64, edges: usize, skipped: usize) {
+        self.frame(0x85, |out| _ = out.uint(serial).uint(dropped).uint(edges as u64).uint(skipped as u64));
+    }
+
+    fn frame(&mut self, kind: u8, body: impl FnOnce(&mut Self)) {
+        let start = self.0.len();
+        self.0.extend([0, 0, 0, 0, kind]);
+        body(self);
+        let length = (self.0.len() - start - 4) as u32;
+        self.0[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    }
+
+    fn section<T>(&mut self, kind: u8, items: &[T], item: impl Fn(&mut Self, &T)) {
+        if items.is_empty() {
+            return;
+        }
+        let start = self.byte(kind).0.len();
+        self.uint(items.len() as u64);
+        items.iter().for_each(|each| item(self, each));
+        // The length is known only now, and is turned round to the front.
+        let length = self.0.len() - start;
+        self.uint(length as u64).0[start..].rotate_left(length);
+    }
+
+    fn byte(&mut self, byte: u8) -> &mut Self {
+        self.0.push(byte);
+        self
+    }
+
+    fn id(&mut self, id: u64) -> &mut Self {
+        self.0.extend(id.to_be_bytes());
+        self
+    }
+
+    fn uint(&mut self, value: impl Into<u64>) -> &mut Self {
+        let mut value = value.into();
+        while value >= 0x80 {
+            self.0.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8)
+    }
+
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.uint(text.len() as u64).0.extend(text.as_bytes());
+        self
+    }
+}
+
+#[cfg(test)]
+pub mod tests;

@@ -1,0 +1,102 @@
+use super::*;
+
+pub fn golden(name: &str) -> Vec<u8> {
+    let path = format!("{}/../protocol/golden/{name}.hex", env!("CARGO_MANIFEST_DIR"));
+    let text = std::fs::read_to_string(path).unwrap();
+    let digits = text.lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
+    digits.map(|pair| u8::from_str_radix(pair, 16).unwrap()).collect()
+}
+
+pub fn report(flags: u8, status: u16, work: Work) -> Report {
+    Report { serial: 0xfedcba9876543210, call: 1, span: 0xa1a2a3a4a5a6a7a8, flags, status, work }
+}
+
+fn written(write: impl FnOnce(&mut Frames)) -> Vec<u8> {
+    let mut frames = Frames::default();
+    write(&mut frames);
+    frames.0
+}
+
+#[test]
+fn writes_the_golden_frames() {
+    assert_eq!(golden("preamble"), PREAMBLE);
+    assert_eq!(golden("hello"), written(|out| out.hello("orders", "go", 70000)));
+    assert_eq!(golden("refusal"), written(|out| out.refusal(Refusal::WrongToken)));
+    assert_eq!(golden("synced"), written(|out| out.synced(300, 7, 70000, 2)));
+    let add = Key { file: "shop/cart.go", function: "Cart.Add", line: 41, column: 2, ordinal: 0 };
+    let size = Key { file: "shop/größe.go", function: "size", line: 1200, column: 0, ordinal: 3 };
+    assert_eq!(golden("keys"), written(|out| out.keys(&[(5, &add), (300, &size)])));
+}
+
+#[test]
+fn writes_the_golden_reports() {
+    let call = |id, ack, operation: &str, status, error: &str| Call {
+        id,
+        ack,
+        operation: operation.into(),
+        status,
+        error: error.into(),
+    };
+    let full = Work {
+        edges: vec![(300, 255), (5, 1)],
+        calls: vec![
+            call(0xc1, 0xb1b2b3b4b5b6b7b8, "POST pay:80/charges", 201, ""),
+            call(0xc2, 0, "GET stock:80/", 0, "refused"),
+        ],
+        logs: vec![Log { message: "no stock".into(), file: "shop/cart.go".into(), line: 44 }],
+        panics: vec![Panic { message: "boom".into(), stack: "Cart.Add\nmain".into() }],
+    };
+    let late = Work { edges: vec![(5, 2)], ..Work::default() };
+    assert_eq!(golden("report-full"), written(|out| out.report(&report(Report::MORE, 500, full))));
+    assert_eq!(golden("report-late"), written(|out| out.report(&report(Report::LATE, 0, late))));
+    assert_eq!(golden("report-empty"), written(|out| out.report(&report(0, 404, Work::default()))));
+}
+
+#[test]
+fn reads_the_golden_commands() {
+    let read = |name| Command::read(&mut golden(name).as_slice()).unwrap();
+    let subscribe =
+        Command::Subscribe { prefix: 0x0123456789abcdef, token: "sesame".into(), linger_ms: 1000 };
+    assert_eq!(read("subscribe"), subscribe);
+    assert_eq!(read("subscribe-extended"), subscribe);
+    assert_eq!(read("sync"), Command::Sync { serial: 300 });
+    assert_eq!(read("hello"), Command::Unknown);
+}
+
+#[test]
+fn a_body_that_ends_early_is_an_error() {
+    let mut frame = golden("subscribe");
+    for length in 0..frame[3] {
+        frame[3] = length;
+        assert!(Command::read(&mut frame.as_slice()).is_err(), "{length}");
+    }
+}
+
+#[test]
+fn a_damaged_command_is_read_to_its_stated_end_or_refused() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let whole = golden("subscribe-extended");
+    for _ in 0..10_000 {
+        let mut frame = whole.clone();
+        (0..3).for_each(|_| frame[random.usize(..whole.len())] = random.u8(..));
+        let mut rest = frame.as_slice();
+        if Command::read(&mut rest).is_ok() {
+            assert_eq!(frame.len() - rest.len(), 4 + usize::from(frame[3]));
+        }
+    }
+}
+
+#[test]
+fn numbers_come_back_as_written() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..10_000 {
+        let value = random.u64(..) >> random.u32(..64);
+        assert_eq!(read_uint(&mut written(|out| _ = out.uint(value)).as_slice()).unwrap(), value);
+    }
+    assert!(read_uint(&mut [0x80; 11].as_slice()).is_err());
+}
+
+#[test]
+fn text_is_cut_between_characters() {
+    assert_eq!(cut("größe".into(), 3), "gr");
+}

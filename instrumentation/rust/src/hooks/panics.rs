@@ -1,0 +1,37 @@
+//! Reports a panic to the span that it happens in, and then lets the earlier hook run.
+
+use std::any::Any;
+use std::backtrace::Backtrace;
+use std::panic;
+
+use crate::frames::{MAX_MESSAGE, MAX_STACK, Panic, cut};
+use crate::span;
+
+pub fn install() {
+    // To set a hook now would abort the process.
+    if std::thread::panicking() {
+        return;
+    }
+    let earlier = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if let Some(span) = span::current() {
+            span.add_panic(|| {
+                let place = info.location().map(|place| format!("panicked at {place}\n")).unwrap_or_default();
+                describe(info.payload(), place + below_panic(&Backtrace::force_capture().to_string()))
+            });
+        }
+        earlier(info);
+    }));
+}
+
+pub fn describe(payload: &dyn Any, stack: String) -> Panic {
+    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref().map(String::as_str));
+    let message = text.unwrap_or("a panic with no message").into();
+    Panic { message: cut(message, MAX_MESSAGE), stack: cut(stack, MAX_STACK) }
+}
+
+/// Leaves out the frames of this hook and of the panic machinery, which are the same every time.
+fn below_panic(stack: &str) -> &str {
+    let start = stack.find("core::panicking::panic_fmt").and_then(|at| stack[..at].rfind('\n'));
+    start.map_or(stack, |at| &stack[at + 1..])
+}

@@ -1,0 +1,60 @@
+//! Carries a span into the tasks and threads that it starts.
+
+use std::sync::Arc;
+
+use crate::span::{self, Hold, Span};
+
+/// Makes `work` count for the current request, on whichever thread it runs.
+///
+/// Tokio's tasks need no such help. Use it for threads and for other pools:
+///
+/// ```
+/// let sum = std::thread::spawn(spanfuzz_agent::follow(|| 1 + 1));
+/// assert_eq!(sum.join().unwrap(), 2);
+/// ```
+pub fn follow<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let hold = span::current().map(Hold::new);
+    move || span::within(hold.as_ref().map(Hold::span), work)
+}
+
+/// Runs `work` for no request. A shared worker that it spawns is then not charged to this one.
+pub fn detach<T>(work: impl FnOnce() -> T) -> T {
+    span::detached(work)
+}
+
+struct Task {
+    span: Arc<Span>,
+    hold: Option<Hold>,
+    started: bool,
+}
+
+#[unsafe(no_mangle)]
+fn spanfuzz_task_new(task: &mut Option<Box<Task>>) {
+    *task = span::current()
+        .map(|span| Box::new(Task { hold: Some(Hold::new(span.clone())), span, started: false }));
+}
+
+/// Calls `poll` in the task's span, or leaves it to the caller if that makes no difference.
+#[unsafe(no_mangle)]
+fn spanfuzz_task_poll(task: Option<&mut Task>, poll: &mut dyn FnMut()) {
+    let Some(task) = task else {
+        // After `block_in_place`, a whole worker of the runtime lives inside a blocking task.
+        if span::is_within_any() {
+            span::detached(poll);
+        }
+        return;
+    };
+    let before = span::collections();
+    span::within(Some(&task.span), poll);
+    // A task that starts without running any of the user's code is a library's own, such as the one
+    // that drives a client's connection. It may live for ever, so the span does not wait for it.
+    if !task.started && span::collections() == before {
+        task.hold = None;
+    }
+    task.started = true;
+}
+
+#[unsafe(no_mangle)]
+fn spanfuzz_task_drop(task: Option<Box<Task>>) {
+    drop(task);
+}

@@ -1,0 +1,57 @@
+//! The Rust agent of spanfuzz. It attributes a service's work to the tagged requests that caused it.
+//!
+//! Add [`layer`] to the service, and build it with `spanfuzz build -- cargo build`. In any other
+//! build, or without `SPANFUZZ_LISTEN`, everything here passes requests through and records nothing.
+
+mod edges;
+mod elf;
+mod frames;
+mod hooks;
+mod keys;
+mod linger;
+mod link;
+mod span;
+mod tag;
+
+use std::env;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub use hooks::client::{Client, ClientFuture, ClientLayer};
+pub use hooks::server::{Server, ServerBody, ServerFuture, ServerLayer};
+pub use hooks::tasks::{detach, follow};
+use link::Links;
+
+/// Starts the agent, once, and returns the tower layer that opens a span for each tagged request.
+///
+/// Add it last, so that it wraps the other layers.
+pub fn layer() -> ServerLayer {
+    static LINKS: OnceLock<Option<&'static Links>> = OnceLock::new();
+    ServerLayer::new(*LINKS.get_or_init(|| {
+        let started = start(&setting("SPANFUZZ_LISTEN")?);
+        started.inspect_err(|reason| announce(&format!("agent is off: {reason}"))).ok()
+    }))
+}
+
+fn start(address: &str) -> Result<&'static Links, String> {
+    let program = || Some(env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned());
+    let service = setting("SPANFUZZ_SERVICE").or_else(program).unwrap_or_else(|| "rust".into());
+    let table = edges::activate()?;
+    let (links, address) = Links::listen(address, &service, setting("SPANFUZZ_TOKEN"), table)?;
+    hooks::panics::install();
+    announce(&format!("agent of {service} listens on {address}"));
+    Ok(links)
+}
+
+fn setting(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
+}
+
+/// One write, so that the line stays whole; and no `eprintln!`, which panics on a closed pipe.
+fn announce(text: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("spanfuzz: {text}\n").as_bytes());
+}
+
+/// The agent must not panic in its host, whatever happened to the lock's last holder.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

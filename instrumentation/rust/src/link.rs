@@ -1,0 +1,155 @@
+//! Listens for fuzzers, and keeps track of who has subscribed to which prefix.
+//!
+//! Each link has threads of its own, apart from the service's runtime, so no fuzzer can stall the service.
+
+mod subscriber;
+
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use subscriber::Subscriber;
+
+use crate::frames::{Command, Frames, MAX_MESSAGE, PREAMBLE, Refusal, cut, read_array};
+use crate::keys::Table;
+use crate::lock;
+use crate::span::MAX_LINGER;
+
+const MAX_LINKS: usize = 256;
+const HANDSHAKE: Duration = Duration::from_secs(5);
+
+pub struct Links {
+    service: String,
+    token: Option<String>,
+    table: Table,
+    open: AtomicUsize,
+    subscribers: Mutex<Vec<(u64, Arc<Subscriber>)>>,
+}
+
+impl Links {
+    /// Serves fuzzers for the rest of the process, or says why it cannot.
+    pub fn listen(
+        address: &str,
+        service: &str,
+        token: Option<String>,
+        table: Table,
+    ) -> Result<(&'static Self, SocketAddr), String> {
+        let not_an_address = |error| format!("SPANFUZZ_LISTEN={address} is not like 127.0.0.1:7701: {error}");
+        let candidates: Vec<_> = address.to_socket_addrs().map_err(not_an_address)?.collect();
+        if token.is_none() && !candidates.iter().all(|candidate| candidate.ip().is_loopback()) {
+            return Err(format!("{address} is not on loopback, so SPANFUZZ_TOKEN must be set"));
+        }
+        let cannot_listen = |error| format!("cannot listen on {address}: {error}");
+        let listener = TcpListener::bind(&candidates[..]).map_err(cannot_listen)?;
+        let bound = listener.local_addr().map_err(cannot_listen)?;
+        let service = cut(service.into(), MAX_MESSAGE);
+        let links = Self { service, token, table, open: 0.into(), subscribers: Mutex::default() };
+        let links: &Self = Box::leak(Box::new(links));
+        spawn(move || links.accept(&listener)).map_err(cannot_listen)?;
+        Ok((links, bound))
+    }
+
+    pub fn subscriber(&self, prefix: u64) -> Option<Arc<Subscriber>> {
+        lock(&self.subscribers).iter().find(|entry| entry.0 == prefix).map(|entry| entry.1.clone())
+    }
+
+    fn accept(&'static self, listener: &TcpListener) {
+        for stream in listener.incoming() {
+            let Ok(mut stream) = stream else {
+                // Most likely out of file descriptors, which trying harder will not cure.
+                thread::sleep(Duration::from_millis(100));
+                continue;
+            };
+            // These few bytes always fit in a new socket's buffer.
+            let _ = stream.write_all(PREAMBLE);
+            if self.open.load(Relaxed) >= MAX_LINKS {
+                let _ = refuse(&stream, Refusal::TooManySubscribers);
+                continue;
+            }
+            self.open.fetch_add(1, Relaxed);
+            let served = spawn(move || {
+                let _ = self.serve(Arc::new(stream));
+                self.open.fetch_sub(1, Relaxed);
+            });
+            if served.is_err() {
+                self.open.fetch_sub(1, Relaxed);
+            }
+        }
+    }
+
+    fn serve(&'static self, stream: Arc<TcpStream>) -> io::Result<()> {
+        let mut opening = Hurried { stream: &stream, deadline: Instant::now() + HANDSHAKE };
+        if read_array(&mut opening)? != *PREAMBLE {
+            return Ok(());
+        }
+        let Command::Subscribe { prefix, token, linger_ms } = Command::read(&mut opening)? else {
+            return Ok(());
+        };
+        if self.token.as_ref().is_some_and(|secret| !is_same_secret(secret.as_bytes(), &token)) {
+            return refuse(&stream, Refusal::WrongToken);
+        }
+        stream.set_read_timeout(None)?;
+        stream.set_nodelay(true)?;
+
+        let linger = Duration::from_millis(linger_ms).min(MAX_LINGER);
+        let subscriber = Arc::new(Subscriber::new(stream.clone(), &self.service, &self.table, linger));
+        self.subscribe(prefix, &subscriber);
+        let writer = subscriber.clone();
+        let ended = spawn(move || writer.write_until_closed()).and_then(|()| answer(&stream, &subscriber));
+        lock(&self.subscribers).retain(|entry| !Arc::ptr_eq(&entry.1, &subscriber));
+        subscriber.close();
+        ended
+    }
+
+    fn subscribe(&self, prefix: u64, subscriber: &Arc<Subscriber>) {
+        let mut subscribers = lock(&self.subscribers);
+        subscribers.extract_if(.., |entry| entry.0 == prefix).for_each(|(_, replaced)| replaced.close());
+        subscribers.push((prefix, subscriber.clone()));
+    }
+}
+
+fn answer(stream: &TcpStream, subscriber: &Subscriber) -> io::Result<()> {
+    let mut commands = BufReader::new(stream);
+    loop {
+        if let Command::Sync { serial } = Command::read(&mut commands)? {
+            subscriber.sync(serial);
+        }
+    }
+}
+
+fn refuse(mut stream: &TcpStream, refusal: Refusal) -> io::Result<()> {
+    let mut frames = Frames::default();
+    frames.refusal(refusal);
+    stream.write_all(&frames.0)
+}
+
+/// Takes a time that depends only on the secret's length.
+fn is_same_secret(secret: &[u8], offered: &[u8]) -> bool {
+    let differences = secret.iter().enumerate().map(|(at, byte)| byte ^ offered.get(at).unwrap_or(&0));
+    let lengths = u8::from(secret.len() != offered.len());
+    differences.fold(lengths, |sum, difference| std::hint::black_box(sum | difference)) == 0
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name("spanfuzz-link".into()).stack_size(256 << 10).spawn(work).map(drop)
+}
+
+/// Reads against one deadline, which a trickle of bytes does not extend.
+struct Hurried<'a> {
+    stream: &'a TcpStream,
+    deadline: Instant,
+}
+
+impl Read for Hurried<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
+        self.stream.set_read_timeout(Some(left))?;
+        self.stream.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests;

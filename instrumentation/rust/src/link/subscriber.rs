@@ -1,0 +1,111 @@
+//! The frames on their way to one fuzzer.
+//!
+//! The service's threads only append to a bounded queue. The link's own thread does the writing.
+
+use std::io::Write;
+use std::mem;
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::frames::{Frames, Report};
+use crate::keys::Table;
+use crate::lock;
+
+const MAX_QUEUED: usize = 4 << 20;
+/// Leaves room for the timer's slack within the protocol's 2 ms.
+const BATCH: Duration = Duration::from_micros(1800);
+/// So many keys of the greatest length still fit in a frame.
+const KEYS_PER_FRAME: usize = 512;
+
+pub struct Subscriber {
+    pub linger: Duration,
+    stream: Arc<TcpStream>,
+    table: &'static Table,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    frames: Frames,
+    /// The size of the batch that is being written.
+    in_flight: usize,
+    /// By index, whether the key has been queued.
+    keyed: Vec<bool>,
+    dropped: u64,
+    urgent: bool,
+    closed: bool,
+}
+
+impl Subscriber {
+    /// Its queue starts with Hello.
+    pub fn new(stream: Arc<TcpStream>, service: &str, table: &'static Table, linger: Duration) -> Self {
+        let mut queue = Queue { keyed: vec![false; table.keys.len()], urgent: true, ..Queue::default() };
+        queue.frames.hello(service, "rust", table.keys.len());
+        Self { linger, stream, table, queue: Mutex::new(queue), changed: Condvar::new() }
+    }
+
+    /// Queues the report behind the keys that it is the first to use, or drops it.
+    pub fn report(&self, report: &Report) {
+        let queue = &mut *lock(&self.queue);
+        if queue.closed {
+            return;
+        }
+        let was_empty = queue.frames.0.is_empty();
+        if queue.in_flight + queue.frames.0.len() >= MAX_QUEUED {
+            queue.dropped += 1;
+            return;
+        }
+        let indices = report.work.edges.iter().map(|hit| hit.0);
+        let unkeyed = indices.filter(|index| !mem::replace(&mut queue.keyed[*index as usize], true));
+        let keys: Vec<_> = unkeyed.map(|index| (index, &self.table.keys[index as usize])).collect();
+        keys.chunks(KEYS_PER_FRAME).for_each(|keys| queue.frames.keys(keys));
+        queue.frames.report(report);
+        if was_empty {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Waits for room, which holds up only a fuzzer that asks without reading.
+    pub fn sync(&self, serial: u64) {
+        let queue = &mut *self.wait_while(|queue| queue.frames.0.len() >= MAX_QUEUED);
+        if !queue.closed {
+            queue.frames.synced(serial, queue.dropped, self.table.keys.len(), self.table.skipped);
+            queue.urgent = true;
+            self.changed.notify_all();
+        }
+    }
+
+    pub fn close(&self) {
+        *lock(&self.queue) = Queue { closed: true, ..Queue::default() };
+        self.changed.notify_all();
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+
+    pub fn write_until_closed(&self) {
+        let mut batch = Vec::new();
+        while self.next_batch(&mut batch) && self.stream.as_ref().write_all(&batch).is_ok() {
+            batch.clear();
+            lock(&self.queue).in_flight = 0;
+        }
+        self.close();
+    }
+
+    fn next_batch(&self, batch: &mut Vec<u8>) -> bool {
+        let queue = self.wait_while(|queue| queue.frames.0.is_empty());
+        let waited = self.changed.wait_timeout_while(queue, BATCH, |queue| !queue.urgent && !queue.closed);
+        let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        mem::swap(batch, &mut queue.frames.0);
+        (queue.in_flight, queue.urgent) = (batch.len(), false);
+        if batch.len() >= MAX_QUEUED {
+            self.changed.notify_all();
+        }
+        !queue.closed
+    }
+
+    fn wait_while(&self, condition: impl Fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
+        let waited = self.changed.wait_while(lock(&self.queue), |queue| !queue.closed && condition(queue));
+        waited.unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,208 @@
+//! The work that one tagged request causes in this process, and which span a thread is working for.
+//!
+//! A span reports when its handler ends. If anything still holds it then, it lingers, and reports
+//! once more. A span whose tag has no subscriber records nothing, and only carries the tag on.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use std::{mem, ptr};
+
+use crate::frames::{Call, Log, Panic, Report, Work};
+use crate::link::Subscriber;
+use crate::tag::{self, Tag};
+use crate::{edges, linger, lock};
+
+const MAX_EDGES: usize = 500_000;
+const MAX_CALLS: usize = 256;
+const MAX_LOGS: usize = 16;
+const MAX_PANICS: usize = 4;
+pub const MAX_LINGER: Duration = Duration::from_secs(60);
+
+thread_local! {
+    /// Borrowed from the innermost call of `within`.
+    static CURRENT: Cell<*const Arc<Span>> = const { Cell::new(ptr::null()) };
+    static COLLECTIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+pub struct Span {
+    pub tag: Tag,
+    pub id: u64,
+    subscriber: Option<Arc<Subscriber>>,
+    closed: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    work: Work,
+    /// How many entries at the start of `work.edges` are known to be distinct.
+    merged: usize,
+    holds: usize,
+    /// Set once the handler has ended and the span lingers.
+    deadline: Option<Instant>,
+}
+
+impl Span {
+    pub fn open(tag: Tag, subscriber: Option<Arc<Subscriber>>) -> Arc<Self> {
+        Arc::new(Self { tag, id: tag::new_id(), subscriber, closed: false.into(), state: Mutex::default() })
+    }
+
+    pub fn has_subscriber(&self) -> bool {
+        self.subscriber.is_some()
+    }
+
+    fn is_open(&self) -> bool {
+        !self.closed.load(Relaxed)
+    }
+
+    pub fn add_call(&self, call: Call) {
+        push_up_to(MAX_CALLS, &mut lock(&self.state).work.calls, call);
+    }
+
+    /// `log` runs only if there is room for it, and outside the lock, because it runs the user's code.
+    pub fn add_log(&self, log: impl FnOnce() -> Log) {
+        if self.has_subscriber() && lock(&self.state).work.logs.len() < MAX_LOGS {
+            let log = detached(log);
+            push_up_to(MAX_LOGS, &mut lock(&self.state).work.logs, log);
+        }
+    }
+
+    pub fn panic_count(&self) -> usize {
+        lock(&self.state).work.panics.len()
+    }
+
+    pub fn add_panic(&self, panic: impl FnOnce() -> Panic) {
+        if self.has_subscriber() && self.panic_count() < MAX_PANICS {
+            let panic = detached(panic);
+            push_up_to(MAX_PANICS, &mut lock(&self.state).work.panics, panic);
+        }
+    }
+
+    fn collect_edges(&self) {
+        let mut state = lock(&self.state);
+        let is_first = state.work.edges.is_empty();
+        edges::collect(&mut state.work.edges);
+        // To merge only when the list has doubled keeps a span of many polls small and cheap.
+        if is_first {
+            state.merged = state.work.edges.len();
+        } else if state.work.edges.len() > 2 * state.merged + 1024 {
+            edges::merge(&mut state.work.edges);
+            state.merged = state.work.edges.len();
+        }
+    }
+
+    /// Sends the first report.
+    pub fn end_handler(self: &Arc<Self>, status: u16) {
+        detached(|| {
+            let mut state = lock(&self.state);
+            let patience = self.subscriber.as_ref().map_or(MAX_LINGER, |subscriber| subscriber.linger);
+            let deadline = (state.holds > 0).then(|| Instant::now() + patience);
+            state.deadline = deadline.filter(|deadline| linger::admit(*deadline, self));
+            let more = state.deadline.is_some();
+            self.closed.store(!more, Relaxed);
+            self.report(state, if more { Report::MORE } else { 0 }, status);
+        });
+    }
+
+    /// Sends the late report, if one is owed.
+    pub fn end_linger(&self) {
+        detached(|| {
+            let mut state = lock(&self.state);
+            if let Some(deadline) = state.deadline.take() {
+                linger::dismiss(deadline, self);
+                self.closed.store(true, Relaxed);
+                self.report(state, Report::LATE, 0);
+            }
+        });
+    }
+
+    /// Holds the lock until the report is queued, so that the late one cannot overtake the first.
+    fn report(&self, mut state: MutexGuard<State>, flags: u8, status: u16) {
+        let Some(subscriber) = &self.subscriber else { return };
+        let mut work = mem::take(&mut state.work);
+        if work.edges.len() > mem::take(&mut state.merged) {
+            edges::merge(&mut work.edges);
+        }
+        work.edges.truncate(MAX_EDGES);
+        let Tag { serial, call, .. } = self.tag;
+        subscriber.report(&Report { serial, call, span: self.id, flags, status, work });
+    }
+}
+
+fn push_up_to<T>(limit: usize, list: &mut Vec<T>, item: T) {
+    if list.len() < limit {
+        list.push(item);
+    }
+}
+
+/// Work that the span's late report waits for.
+pub struct Hold(Arc<Span>);
+
+impl Hold {
+    pub fn new(span: Arc<Span>) -> Self {
+        lock(&span.state).holds += 1;
+        Self(span)
+    }
+
+    pub fn span(&self) -> &Arc<Span> {
+        &self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.holds -= 1;
+        if state.holds == 0 && state.deadline.is_some() {
+            drop(state);
+            self.0.end_linger();
+        }
+    }
+}
+
+/// The open span that this thread is working for.
+pub fn current() -> Option<Arc<Span>> {
+    // SAFETY: `within` is still borrowing it, further up this stack.
+    unsafe { CURRENT.get().as_ref() }.filter(|span| span.is_open()).cloned()
+}
+
+pub fn is_within_any() -> bool {
+    !CURRENT.get().is_null()
+}
+
+/// Runs `work` for `span`, or for nobody.
+pub fn within<T>(span: Option<&Arc<Span>>, work: impl FnOnce() -> T) -> T {
+    struct Restore(*const Arc<Span>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            switch(self.0);
+        }
+    }
+    let _restore = Restore(switch(span.map_or(ptr::null(), ptr::from_ref)));
+    work()
+}
+
+pub fn detached<T>(work: impl FnOnce() -> T) -> T {
+    within(None, work)
+}
+
+/// How often this thread has handed edges to a span. It tells whether some work ran any.
+pub fn collections() -> u64 {
+    COLLECTIONS.get()
+}
+
+/// Returns the span that was current before.
+fn switch(next: *const Arc<Span>) -> *const Arc<Span> {
+    // SAFETY: as in `current`.
+    if let (true, Some(span)) = (edges::pause(), unsafe { CURRENT.get().as_ref() }) {
+        span.collect_edges();
+        COLLECTIONS.set(COLLECTIONS.get() + 1);
+    }
+    // SAFETY: `within` borrows `next` for as long as it is current.
+    if unsafe { next.as_ref() }.is_some_and(|span| span.has_subscriber() && span.is_open()) {
+        edges::record();
+    }
+    CURRENT.replace(next)
+}

@@ -1,0 +1,142 @@
+//! The tag that marks a fuzzer's request, and the acknowledgement that answers it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+static BAGGAGE: HeaderName = HeaderName::from_static("baggage");
+static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+static ACK: HeaderName = HeaderName::from_static("spanfuzz-ack");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tag {
+    pub prefix: u64,
+    pub serial: u64,
+    pub call: u64,
+    pub flags: u8,
+}
+
+impl Tag {
+    pub fn read(headers: &HeaderMap) -> Option<Self> {
+        let value = members(headers).find_map(own_value)?;
+        let value = value.split(|byte| *byte == b';').next()?.trim_ascii();
+        if value.len() != 52 || value[32] != b'-' || value[49] != b'-' {
+            return None;
+        }
+        Some(Self {
+            prefix: from_hex(&value[..16])?,
+            serial: from_hex(&value[16..32])?,
+            call: from_hex(&value[33..49]).filter(|call| *call != 0)?,
+            flags: from_hex(&value[50..])? as u8,
+        })
+    }
+
+    /// Leaves what a tracing library wrote as it is.
+    pub fn write(self, headers: &mut HeaderMap) {
+        let Self { prefix, serial, call, flags } = self;
+        let ids = format!("{prefix:016x}{serial:016x}-{call:016x}");
+        let own = format!("spanfuzz={ids}-{flags:02x}");
+        let others = members(headers).filter(|member| !member.is_empty() && own_value(member).is_none());
+        let baggage = others.chain([own.as_bytes()]).collect::<Vec<_>>().join(&b',');
+        set(headers, &BAGGAGE, &baggage);
+        if !headers.contains_key(&TRACEPARENT) {
+            set(headers, &TRACEPARENT, format!("00-{ids}-00").as_bytes());
+        }
+    }
+}
+
+pub fn write_ack(headers: &mut HeaderMap, span: u64) {
+    let digits: [u8; 16] =
+        std::array::from_fn(|at| b"0123456789abcdef"[(span >> (60 - 4 * at)) as usize & 15]);
+    set(headers, &ACK, &digits);
+}
+
+/// The acknowledged span, or 0.
+pub fn take_ack(headers: &mut HeaderMap) -> u64 {
+    let value = headers.remove(&ACK).filter(|value| value.len() == 16);
+    value.and_then(|value| from_hex(value.as_bytes())).unwrap_or(0)
+}
+
+/// An ID for a span or a call: never 0, and from a random start.
+pub fn new_id() -> u64 {
+    static NEXT: LazyLock<AtomicU64> =
+        LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(0) / 2 + 1));
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn members(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let values = headers.get_all(&BAGGAGE).into_iter();
+    values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+}
+
+fn own_value(member: &[u8]) -> Option<&[u8]> {
+    member.strip_prefix(b"spanfuzz")?.trim_ascii_start().strip_prefix(b"=")
+}
+
+fn set(headers: &mut HeaderMap, name: &HeaderName, value: &[u8]) {
+    if let Ok(value) = HeaderValue::from_bytes(value) {
+        // A full map makes `insert` panic.
+        let _ = headers.try_insert(name, value);
+    }
+}
+
+fn from_hex(digits: &[u8]) -> Option<u64> {
+    digits.iter().try_fold(0, |sum, digit| Some(sum << 4 | u64::from(char::from(*digit).to_digit(16)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MEMBER: &str = "spanfuzz=0123456789abcdeffedcba9876543210-00000000000000c1-80";
+    const TAG: Tag = Tag { prefix: 0x0123456789abcdef, serial: 0xfedcba9876543210, call: 0xc1, flags: 0x80 };
+
+    fn baggage(values: &[&str]) -> HeaderMap {
+        values.iter().map(|value| (BAGGAGE.clone(), value.parse().unwrap())).collect()
+    }
+
+    #[test]
+    fn the_member_may_stand_anywhere() {
+        assert_eq!(Tag::read(&baggage(&[MEMBER])), Some(TAG));
+        assert_eq!(Tag::read(&baggage(&["a=1", &format!("b=2 , {MEMBER};p=q ,c=3")])), Some(TAG));
+        assert_eq!(Tag::read(&baggage(&[&format!("not{MEMBER}")])), None);
+        assert_eq!(Tag::read(&baggage(&[&MEMBER.replace("c1", "00")])), None);
+    }
+
+    #[test]
+    fn writing_keeps_what_a_tracing_library_wrote() {
+        let mut headers = baggage(&["a=1,spanfuzz=old", "b=2"]);
+        TAG.write(&mut headers);
+        assert_eq!(headers["baggage"], format!("a=1,b=2,{MEMBER}"));
+        assert_eq!(headers["traceparent"], "00-0123456789abcdeffedcba9876543210-00000000000000c1-00");
+        let theirs = headers["traceparent"].clone();
+        Tag { call: 2, ..TAG }.write(&mut headers);
+        assert_eq!(headers["traceparent"], theirs);
+    }
+
+    #[test]
+    fn tags_and_acks_come_back_as_written() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut headers = HeaderMap::new();
+        for _ in 0..1000 {
+            let (prefix, serial, call) = (random.u64(..), random.u64(..), random.u64(1..));
+            let tag = Tag { prefix, serial, call, flags: random.u8(..) };
+            tag.write(&mut headers);
+            assert_eq!(Tag::read(&headers), Some(tag));
+            write_ack(&mut headers, call);
+            assert_eq!([take_ack(&mut headers), take_ack(&mut headers)], [call, 0]);
+        }
+    }
+
+    #[test]
+    fn a_damaged_member_is_no_tag() {
+        for at in 0..MEMBER.len() {
+            for filler in ["", "+", "é", "g", "00"] {
+                let text = format!("{}{filler}{}", &MEMBER[..at], &MEMBER[at + 1..]);
+                assert_eq!(Tag::read(&baggage(&[&text])), None, "{text}");
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The object file that goes with each crate that `spanfuzz build` changes.
+#![no_std]
+
+core::arch::global_asm!(
+    ".pushsection .spanfuzz.keys, \"\", %progbits",
+    concat!(".incbin \"", env!("SPANFUZZ_KEYS"), "\""),
+    ".popsection",
+    // No entry point returns a value, so one `ret` can stand in for them all.
+    ".irp name, __sanitizer_cov_trace_pc_guard, __sanitizer_cov_trace_pc_guard_init, __sanitizer_cov_pcs_init, \
+        spanfuzz_task_new, spanfuzz_task_poll, spanfuzz_task_drop, \
+        spanfuzz_call_start, spanfuzz_call_end, spanfuzz_log",
+    ".weak \\name",
+    ".type \\name, %function",
+    "\\name:",
+    ".endr",
+    "ret",
+);

@@ -1,0 +1,36 @@
+//! Adds an object file to a crate, which goes wherever the crate is linked.
+//!
+//! It holds the crate's keys, and an empty weak definition of each of the agent's entry points, so
+//! that a program without the agent still links.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::Invocation;
+
+const SOURCE: &str = include_str!("../grafts/attachment.rs");
+
+pub fn attach(rustc: &mut Invocation, scratch: &Path, keys: &str) -> io::Result<()> {
+    let name = format!("spanfuzz_{}_{}", rustc.unit(), keys.len());
+    fs::write(scratch.join("keys"), keys)?;
+    fs::write(scratch.join("attachment.rs"), SOURCE)?;
+    let mut assemble = rustc.bare_command();
+    assemble.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "--crate-name", &name, "--out-dir"]);
+    assemble.arg(scratch).arg(scratch.join("attachment.rs")).env("SPANFUZZ_KEYS", scratch.join("keys"));
+    let output = assemble.output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
+    }
+    let object = fs::read(scratch.join(format!("{name}.o")))?;
+    fs::write(scratch.join(format!("lib{name}.a")), archive(&object))?;
+    rustc.add("-L", format!("native={}", scratch.display()));
+    rustc.add("-l", format!("static:+whole-archive={name}"));
+    Ok(())
+}
+
+/// An `ar` archive of one member. It is linked whole, so it needs no index.
+fn archive(object: &[u8]) -> Vec<u8> {
+    let head =
+        format!("!<arch>\n{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n", "spanfuzz.o/", 0, 0, 0, 644, object.len());
+    [head.as_bytes(), object, &b"\n"[..object.len() % 2]].concat()
+}

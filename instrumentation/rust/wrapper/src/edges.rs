@@ -1,0 +1,135 @@
+//! Picks the guards that stand for edges of the user's code, and gives each its key.
+//!
+//! An edge is a function's entry, or one way out of a branch. Critical edges are already split, so
+//! each way out leads to a block of its own. Branches that depend on load and not on input are left out.
+
+use std::collections::HashMap;
+
+use crate::ir::{Block, Function, Module, Node, Position};
+use crate::sources::{Source, Sources};
+
+/// Macros whose own branches depend on what is ready first, or on whether they have run before.
+const UNSTABLE_MACROS: &[&str] = &[
+    "select",
+    "select_biased",
+    "join",
+    "try_join",
+    "stream",
+    "try_stream",
+    "instrument",
+    "event",
+    "span",
+    "trace",
+    "debug",
+    "info",
+    "warn",
+    "error",
+    "trace_span",
+    "debug_span",
+    "info_span",
+    "warn_span",
+    "error_span",
+];
+
+pub struct Edge {
+    /// Its place among the guards of its function.
+    pub slot: u32,
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    pub ordinal: u32,
+}
+
+pub struct Picker<'a> {
+    module: &'a Module<'a>,
+    sources: &'a mut Sources,
+    files: HashMap<Node, Option<Source>>,
+}
+
+impl<'a> Picker<'a> {
+    pub fn new(module: &'a Module<'a>, sources: &'a mut Sources) -> Self {
+        Self { module, sources, files: HashMap::new() }
+    }
+
+    /// The edges of a function: none, if a library wrote it.
+    pub fn edges(&mut self, function: &Function) -> Vec<Edge> {
+        let file = function.subprogram.and_then(|scope| self.module.file_of(scope));
+        if file.and_then(|file| self.source(file)).is_none() {
+            return Vec::new();
+        }
+        let mut ordinals = HashMap::new();
+        let mut edges = Vec::new();
+        for (block, branch) in self.ways_in(function) {
+            let start = block.positions.iter().find_map(|node| self.own_position(*node));
+            let (Some(slot), Some(cause)) = (block.slot, branch.or(start)) else { continue };
+            if self.is_unstable(cause) {
+                continue;
+            }
+            let Position { file, line, column } = start.unwrap_or(cause);
+            let Some(source) = self.source(file) else { continue };
+            let next = ordinals.entry((source.name.clone(), line, column)).or_insert(0);
+            edges.push(Edge { slot, file: source.name.clone(), line, column, ordinal: *next });
+            *next += 1;
+        }
+        edges
+    }
+
+    /// Each block that an edge leads to, with the position of the branch, which an entry lacks.
+    fn ways_in<'f>(&mut self, function: &'f Function) -> Vec<(&'f Block<'f>, Option<Position>)> {
+        let mut branches = function.blocks.iter().filter(|block| !block.targets.is_empty());
+        let mut entry = function.blocks.first().map(|block| block.label);
+        if self.module.is_async(function) {
+            // Every poll enters the function and switches on its state. Only the first case, the
+            // start, is taken once whatever the load.
+            entry = branches.find(|block| block.targets.len() > 2).map(|dispatch| dispatch.targets[1]);
+        }
+        let mut causes: HashMap<_, _> = entry.map(|label| (label, None)).into_iter().collect();
+        for block in branches {
+            // To pass an overflow or bounds check is no news.
+            let is_check = block.targets.iter().any(|label| label.starts_with("panic"));
+            let Some(position) = block.branch_position.and_then(|node| self.own_position(node)) else {
+                continue;
+            };
+            let targets = block.targets.iter().filter(|label| !is_check || label.starts_with("panic"));
+            causes.extend(targets.map(|label| (*label, Some(position))));
+        }
+        function.blocks.iter().filter_map(|block| Some((block, *causes.get(block.label)?))).collect()
+    }
+
+    fn is_unstable(&mut self, at: Position) -> bool {
+        self.source(at.file).is_some_and(|source| starts_unstable(source.text_at(at.line, at.column)))
+    }
+
+    fn own_position(&mut self, location: Node) -> Option<Position> {
+        self.module.position(location).filter(|position| self.source(position.file).is_some())
+    }
+
+    fn source(&mut self, file: Node) -> Option<&Source> {
+        self.files.entry(file).or_insert_with(|| self.sources.open(&self.module.path(file)?)).as_ref()
+    }
+}
+
+/// Whether `text` starts with `await`, or with a use of an unstable macro.
+fn starts_unstable(text: &str) -> bool {
+    let attribute = text.strip_prefix("#[");
+    let text = attribute.unwrap_or(text);
+    let end = text.find(|c: char| !c.is_alphanumeric() && c != '_' && c != ':').unwrap_or(text.len());
+    let (path, rest) = text.split_at(end);
+    let is_macro = attribute.is_some() || rest.starts_with('!');
+    path == "await" || is_macro && path.rsplit(':').next().is_some_and(|name| UNSTABLE_MACROS.contains(&name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::starts_unstable;
+
+    #[test]
+    fn waiting_and_logging_are_unstable_but_names_like_them_are_not() {
+        for text in ["await?;", "tokio::select! {", "error!(\"x\")", "#[tracing::instrument(skip(a))]"] {
+            assert!(starts_unstable(text), "{text}");
+        }
+        for text in ["awaited > 1", "error != 0", "join(a)", "matches!(a, 1)", "#[derive(Debug)]", ""] {
+            assert!(!starts_unstable(text), "{text}");
+        }
+    }
+}

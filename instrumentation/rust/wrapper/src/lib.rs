@@ -1,0 +1,22 @@
+//! Compiles a Rust crate with probes on the edges of the user's code, on stable Rust.
+//!
+//! LLVM's SanitizerCoverage places the probes. Left alone it runs after optimisation and on every
+//! function, and most functions of a service are library generics. So a crate is compiled twice:
+//!
+//! 1. The survey stops at unoptimised IR. [`ir`] reads it, and [`edges`] picks the user's edges.
+//! 2. The real compilation probes only the functions that hold such edges, and then optimises.
+//!
+//! The keys travel in a section of the binary, each with the symbol of its function.
+
+mod attachment;
+mod edges;
+mod graft;
+mod invocation;
+mod ir;
+mod probes;
+mod sources;
+
+pub use graft::Graft;
+pub use invocation::Invocation;
+pub use probes::compile;
+pub use sources::{Selection, Sources};

@@ -1,0 +1,67 @@
+//! Stands between cargo and rustc, and decides what happens to each crate.
+//!
+//! Cargo runs `WRAPPER rustc …` for a dependency and `WRAPPER WRAPPER rustc …` for a member of the
+//! workspace, because `spanfuzz build` names this program as both of its wrappers.
+
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus};
+use std::{env, io};
+
+use spanfuzz_rustc::{Graft, Invocation, Selection, Sources};
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(status) if status.success() => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: spanfuzz cannot instrument this crate: {error}");
+            eprintln!("  Name it in SPANFUZZ_EXCLUDE to build it as it is.");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> io::Result<ExitStatus> {
+    let mut words = env::args();
+    let wrapper = words.next().unwrap_or_default();
+    let mut words = words.peekable();
+    let is_member = words.next_if(|word| Path::new(word).file_name() == Path::new(&wrapper).file_name());
+    let program = words.next().ok_or_else(|| io::Error::other("cargo did not name a compiler"))?;
+    let mut rustc = Invocation::new(program, words)?;
+
+    // Link-time optimisation would run the probing passes again, on every crate.
+    rustc.remove_codegen("lto");
+    rustc.remove_codegen("linker-plugin-lto");
+    if !rustc.builds_service_code() {
+        return rustc.command().status();
+    }
+    // The agent matches keys to functions by symbol.
+    if rustc.codegen("strip") == Some("symbols") {
+        rustc.set_codegen("strip", "debuginfo");
+    }
+
+    // A linker that has seen a weak stand-in will not fetch an object just to replace it. So the
+    // agent is one object, which comes whole.
+    if rustc.crate_name() == "spanfuzz_agent" {
+        rustc.set_codegen("codegen-units", 1);
+    }
+
+    let setting = |name| env::var(name).unwrap_or_default();
+    let (package, folder) = (setting("CARGO_PKG_NAME"), PathBuf::from(setting("CARGO_MANIFEST_DIR")));
+    let selection = Selection::new(&setting("SPANFUZZ_INCLUDE"), &setting("SPANFUZZ_EXCLUDE"));
+    let name = rustc.crate_name().to_owned();
+    // A member that is not chosen may still instantiate the generics of a crate that is.
+    let probed = is_member.is_some() || selection.chooses(&[&package, &name], false);
+    let probed = probed && !selection.excludes(&[&package, &name]);
+
+    let graft = if is_member.is_none() { Graft::apply(&mut rustc, &folder)? } else { None };
+    let status = if probed {
+        let mut sources = Sources::new(env::current_dir()?, selection);
+        sources.add_package(&folder, &package, &name, is_member.is_some());
+        spanfuzz_rustc::compile(rustc, &mut sources)?
+    } else {
+        rustc.command().status()?
+    };
+    graft.map_or(Ok(()), Graft::finish)?;
+    Ok(status)
+}

@@ -1,0 +1,121 @@
+//! The two compilations of a crate: the survey, and the real one with probes.
+
+use std::fmt::Write as _;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::{fs, io};
+
+use crate::edges::{Edge, Picker};
+use crate::ir::{Function, Module};
+use crate::{Invocation, Sources, attachment};
+
+const COVERAGE: [&str; 4] = [
+    "-sanitizer-coverage-level=3",
+    "-sanitizer-coverage-trace-pc-guard",
+    "-sanitizer-coverage-pc-table",
+    "-sanitizer-coverage-prune-blocks=0",
+];
+
+/// What the survey decided.
+#[derive(Default)]
+struct Plan {
+    /// The functions to leave alone, as LLVM's `forceattrs` pass reads them.
+    exempt: String,
+    /// A line for each edge, as the agent reads them.
+    keys: String,
+}
+
+/// Runs `rustc`, with probes on the edges of `sources`.
+pub fn compile(mut rustc: Invocation, sources: &mut Sources) -> io::Result<ExitStatus> {
+    let scratch = rustc.scratch("probes")?;
+    let unprobed = rustc.clone();
+    prepare(&mut rustc, &scratch);
+    let status = match survey(rustc.clone(), &scratch)? {
+        Ok(text) => {
+            let plan = plan(&Module::parse(&text), sources);
+            drop(text);
+            follow(&plan, &mut rustc, &scratch)?;
+            rustc.command().status()?
+        }
+        // Most likely the code does not compile, which rustc should say in its own way.
+        Err(complaint) => {
+            let status = unprobed.command().status()?;
+            if status.success() {
+                return Err(io::Error::other(format!("rustc refused the coverage passes: {complaint}")));
+            }
+            status
+        }
+    };
+    fs::remove_dir_all(scratch)?;
+    Ok(status)
+}
+
+/// Sets what both compilations share, so that they see the same functions and blocks.
+fn prepare(rustc: &mut Invocation, scratch: &Path) {
+    if matches!(rustc.codegen("debuginfo"), None | Some("0" | "none")) {
+        rustc.set_codegen("debuginfo", "line-tables-only");
+    }
+    // An incremental compilation does not inline MIR, which would blend library branches with the
+    // user's. Its cache starts empty, because rustc does not know that the plan is an input.
+    rustc.set_codegen("incremental", scratch.join("incremental").display());
+    rustc.set_codegen("codegen-units", 1);
+    rustc.add("-C", "no-prepopulate-passes");
+    for option in COVERAGE {
+        rustc.add("-C", format!("llvm-args={option}"));
+    }
+}
+
+/// The crate's unoptimised IR with a guard in every block, or what rustc said instead.
+fn survey(mut rustc: Invocation, scratch: &Path) -> io::Result<Result<String, String>> {
+    for option in ["--emit", "--out-dir", "--json", "--error-format", "--remap-path-prefix"] {
+        rustc.remove(option);
+    }
+    let file = scratch.join("survey.ll");
+    rustc.add("--emit", "llvm-ir");
+    rustc.add("-o", file.display().to_string());
+    rustc.add("-C", "passes=sancov-module");
+    let output = rustc.command().output()?;
+    if !output.status.success() {
+        return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned()));
+    }
+    let mut written = fs::read_dir(scratch)?.flatten().map(|entry| entry.path());
+    let file = written.find(|path| path.extension() == file.extension()).unwrap_or(file);
+    fs::read_to_string(file).map(Ok)
+}
+
+fn plan(module: &Module, sources: &mut Sources) -> Plan {
+    let mut plan = Plan::default();
+    let mut picker = Picker::new(module, sources);
+    for function in &module.functions {
+        let Function { symbol, name, blocks, .. } = function;
+        let slots = blocks.iter().filter(|block| block.slot.is_some()).count();
+        let edges = picker.edges(function);
+        if edges.is_empty() && slots > 0 {
+            let _ = writeln!(plan.exempt, "{symbol},nosanitize_coverage");
+        }
+        for Edge { slot, file, line, column, ordinal } in edges {
+            let _ =
+                writeln!(plan.keys, "{symbol}\t{slots}\t{slot}\t{file}\t{name}\t{line}\t{column}\t{ordinal}");
+        }
+    }
+    plan
+}
+
+/// Makes `rustc` probe what the plan says, and then optimise as it was asked to.
+fn follow(plan: &Plan, rustc: &mut Invocation, scratch: &Path) -> io::Result<()> {
+    let exempt = scratch.join("exempt.csv");
+    fs::write(&exempt, &plan.exempt)?;
+    rustc.add("-C", format!("llvm-args=-forceattrs-csv-path={}", without_spaces(&exempt)?));
+    let level = rustc.codegen("opt-level").unwrap_or("0").to_owned();
+    rustc.add("-C", format!("passes=forceattrs sancov-module default<O{level}>"));
+    attachment::attach(rustc, scratch, &plan.keys)
+}
+
+/// A path to `file` that survives rustc, which splits LLVM's arguments at spaces.
+fn without_spaces(file: &Path) -> io::Result<String> {
+    use std::os::fd::IntoRawFd;
+    match file.to_str() {
+        Some(path) if !path.contains(char::is_whitespace) => Ok(path.to_owned()),
+        _ => Ok(format!("/proc/{}/fd/{}", std::process::id(), fs::File::open(file)?.into_raw_fd())),
+    }
+}
