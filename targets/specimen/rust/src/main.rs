@@ -1,0 +1,127 @@
+//! The Rust specimen of `instrumentation/protocol/conformance.md`.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::get;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+#[derive(serde::Deserialize)]
+struct Parameters {
+    n: Option<u32>,
+    #[serde(default)]
+    url: String,
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    let app = Router::new()
+        .route("/ok", get(async || "ok"))
+        .route("/branch", get(async |query: Query<Parameters>| branch_work(query.n.unwrap_or(0))))
+        .route("/loop", get(async |query: Query<Parameters>| loop_work(query.n.unwrap_or(0))))
+        .route("/spawn", get(spawn))
+        .route("/late", get(late))
+        .route("/forever", get(forever))
+        .route("/call", get(call))
+        .route("/headers", get(headers))
+        .route("/status", get(status))
+        .route("/log", get(log))
+        .route("/panic", get(async || panic_work()))
+        .with_state(reqwest::Client::builder().no_proxy().build()?)
+        .layer(spanfuzz_agent::layer());
+
+    let address = std::env::var("LISTEN").unwrap_or_else(|_| "127.0.0.1:8080".into());
+    let listener = tokio::net::TcpListener::bind(address).await?;
+    println!("listening on {}", listener.local_addr()?);
+    Ok(axum::serve(listener, app).await?)
+}
+
+async fn spawn(Query(query): Query<Parameters>) -> &'static str {
+    let task = tokio::spawn(async move {
+        sleep(Duration::from_millis(1)).await;
+        branch_work(query.n.unwrap_or(0))
+    });
+    task.await.unwrap_or("the task failed")
+}
+
+async fn late() {
+    tokio::spawn(async {
+        sleep(Duration::from_millis(50)).await;
+        late_work();
+    });
+}
+
+async fn forever() {
+    tokio::spawn(async {
+        loop {
+            forever_work();
+            sleep(Duration::from_millis(10)).await;
+        }
+    });
+}
+
+async fn call(State(client): State<reqwest::Client>, Query(query): Query<Parameters>) -> String {
+    let mut calls = JoinSet::new();
+    for _ in 0..query.n.unwrap_or(1) {
+        let request = client.get(&query.url);
+        calls.spawn(async { request.send().await?.text().await });
+    }
+    calls
+        .join_all()
+        .await
+        .pop()
+        .map(|body| body.unwrap_or_else(|error| error.to_string()))
+        .unwrap_or_default()
+}
+
+async fn headers(received: HeaderMap) -> String {
+    let line = |name| {
+        let values = received.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        format!("{name}: {}\n", values.collect::<Vec<_>>().join(","))
+    };
+    line("baggage") + &line("traceparent")
+}
+
+async fn status(Query(query): Query<Parameters>) -> StatusCode {
+    query.n.and_then(|n| StatusCode::from_u16(n.try_into().ok()?).ok()).unwrap_or(StatusCode::BAD_REQUEST)
+}
+
+async fn log() {
+    tracing::info!("specimen info");
+    tracing::error!("specimen error");
+}
+
+fn branch_work(n: u32) -> &'static str {
+    match n {
+        0 => "zero",
+        1 => "one",
+        2 => "two",
+        _ => "many",
+    }
+}
+
+fn loop_work(rounds: u32) -> String {
+    let mut sum = 0_u64;
+    for round in 0..rounds {
+        sum += u64::from(round);
+    }
+    sum.to_string()
+}
+
+fn late_work() {
+    black_box("late");
+}
+
+fn forever_work() {
+    black_box("for ever");
+}
+
+fn panic_work() {
+    // LLVM gives no edge to a function that does nothing but panic.
+    assert!(black_box(false), "specimen panic");
+}
