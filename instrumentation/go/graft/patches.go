@@ -49,6 +49,10 @@ var hosts = map[string]host{
 			{"roundtrip.go", "return t.roundTrip(req)", "return spanfuzz_CallTagged(req, t.roundTrip)"},
 		},
 	},
+	"golang.org/x/net/http2/h2c": {
+		library: true,
+		patches: []patch{{"h2c.go", " s.Handler,", " http.SpanfuzzHandler(s.Handler),"}},
+	},
 	"log": {
 		files:   []string{"logger.go"},
 		patches: []patch{{"log.go", "appendOutput(*buf)", "spanfuzzAppended(*buf, appendOutput)"}},

@@ -25,9 +25,13 @@ type compile struct {
 }
 
 func parseCompile(tool string, arguments []string) *compile {
+	// The files follow the last flag. Their names say nothing: an overlay's need not end in .go.
 	first := len(arguments)
-	for first > 0 && strings.HasSuffix(arguments[first-1], ".go") && !strings.HasPrefix(arguments[first-1], "-") {
+	for first > 0 && !strings.HasPrefix(arguments[first-1], "-") {
 		first--
+	}
+	if first > 0 && first < len(arguments) && arguments[first-1] == "-asmhdr" {
+		first++
 	}
 	c := &compile{tool: tool, paths: arguments[first:]}
 	for _, flag := range arguments[:first] {

@@ -7,6 +7,17 @@ package http
 
 import "reflect"
 
+// SpanfuzzHandler is the server hook for h2c, which takes a connection away from Server.
+func SpanfuzzHandler(handler Handler) Handler {
+	return HandlerFunc(func(w ResponseWriter, request *Request) {
+		if span := spanfuzz_ServeTagged(request); span != nil {
+			spanfuzzAcknowledge(w, span.id)
+			defer spanfuzzFinish(span, w)
+		}
+		handler.ServeHTTP(w, request)
+	})
+}
+
 func spanfuzzAcknowledge(w ResponseWriter, span uint64) {
 	if span == 0 {
 		return

@@ -1,0 +1,5 @@
+//go:build !flavored
+
+package main
+
+func flavor() string { return "plain" }

@@ -1,0 +1,3 @@
+package main
+
+func origin() string { return "on disk" }
