@@ -16,7 +16,7 @@ mod value;
 mod walk;
 
 pub use codec::Codec;
-pub use mark::{Hop, Mark, Marked, Reference};
+pub use mark::{Hop, MASK, Mark, Marked, Reference};
 pub use sequence::{Protocol, Sequence, Step, StepId};
 pub use text::Text;
 pub use value::{Encoded, MAX_DEPTH, Value};

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Codec, StepId, Text, Value};
 
+/// What is stored and shown in place of a credential.
+pub const MASK: &str = "***";
+
 /// A value with a mark. Wherever the mark does not apply, the value stands as it was recorded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Marked {

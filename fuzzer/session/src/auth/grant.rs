@@ -1,0 +1,196 @@
+//! Reads the answer to a login: the credentials in it, and how long they last.
+
+use std::time::{Duration, SystemTime};
+
+use spanfuzz_ir::http::Response;
+use spanfuzz_ir::{Codec, Descend, Text, Value, time};
+
+use super::Credential;
+use crate::place::{self, Place, SetCookie};
+use crate::secrets::Secrets;
+use crate::{Error, Login};
+
+/// Where a token is looked for if the user names no place, best first. Case and underscores do not count.
+const TOKEN_FIELDS: [&str; 6] = ["accesstoken", "token", "authtoken", "jwt", "idtoken", "sessiontoken"];
+
+/// A shorter cookie is a preference, unless the user names it.
+const SHORTEST_SECRET_COOKIE: usize = 12;
+
+pub struct Grant {
+    pub credentials: Vec<Credential>,
+    pub lifetime: Option<Duration>,
+}
+
+pub struct Reader {
+    /// The token's place, and how the user wrote it.
+    token: Option<(Place, String)>,
+    cookie: Option<String>,
+    header: Place,
+    prefix: String,
+    lifetime: Option<Duration>,
+    fix: &'static str,
+}
+
+impl Reader {
+    pub fn new(login: &Login) -> Result<Self, Error> {
+        let name = login.header.as_deref().unwrap_or("Authorization");
+        let header = Place::Header(name.into());
+        if let Some(why) = header.refusal() {
+            return Err(Error::config("auth.login.header", why));
+        }
+        let usual_prefix = if name.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
+        let lifetime = login.lifetime.as_deref().map(humantime::parse_duration).transpose();
+        let place = |text: &str| {
+            let field = || Place::Body(text.trim_start_matches("$.").split('.').map(String::from).collect());
+            (Place::parse(text).unwrap_or_else(field), text.into())
+        };
+        Ok(Self {
+            token: login.token.as_deref().map(place),
+            cookie: login.cookie.clone(),
+            header,
+            prefix: login.prefix.as_deref().unwrap_or(usual_prefix).into(),
+            lifetime: lifetime.map_err(|error| Error::config("auth.login.lifetime", error))?,
+            fix: "Name the right one with `token` or `cookie` in [auth.login].",
+        })
+    }
+
+    pub fn oauth2() -> Self {
+        Self {
+            token: Some((Place::Body(vec!["access_token".into()]), "access_token".into())),
+            cookie: None,
+            header: Place::Header("Authorization".into()),
+            prefix: "Bearer ".into(),
+            lifetime: None,
+            fix: "Check that `url` in [auth.oauth2] is the token endpoint.",
+        }
+    }
+
+    pub fn read(&self, response: &Response, url: &str, secrets: &Secrets) -> Result<Grant, Error> {
+        let body = place::body_of(response);
+        let cookies: Vec<SetCookie> =
+            place::set_cookies(response).filter(|cookie| !cookie.value.is_empty()).collect();
+        let token = match (&self.token, &self.cookie) {
+            (Some((place, _)), _) => place.read(response),
+            (None, Some(_)) => None,
+            (None, None) => TOKEN_FIELDS.iter().find_map(|name| find(&body, name)).cloned(),
+        };
+        let token = token.filter(|token| !matches!(token, Value::Map(_) | Value::List(_)));
+        let token =
+            token.map(|token| Text::from(token.bytes().trim_ascii())).filter(|token| !token.is_empty());
+        let is_named = |cookie: &SetCookie| self.cookie.as_deref().is_some_and(|name| cookie.name == *name);
+
+        let wanted = match (&self.token, &self.cookie) {
+            (Some((_, text)), _) if token.is_none() => Some(format!("`{text}`")),
+            (_, Some(name)) if !cookies.iter().any(is_named) => Some(format!("cookie `{name}`")),
+            _ => (token.is_none() && cookies.is_empty()).then(|| "token or cookie".into()),
+        };
+        if let Some(wanted) = wanted {
+            let found = secrets.excerpt(inventory(response.status, &body, &cookies).as_bytes());
+            return Err(Error::NoToken { url: url.into(), wanted, found, fix: self.fix });
+        }
+
+        // The service's clock is the one that counts, but its `Date` is cut to the second.
+        let now_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
+        let date = response.header("date").and_then(|date| time::parse(&Value::Text(date.clone())));
+        let now_ms = date.map_or(now_ms, |date| now_ms.clamp(date, date + 999));
+        let mut lifetimes = vec![
+            find(&body, "expiresin").and_then(seconds),
+            find(&body, "expiresat").and_then(|end| until(end, now_ms)),
+        ];
+        let mut credentials = Vec::new();
+        if let Some(token) = &token {
+            secrets.add_header(token);
+            let bare = token.strip_prefix(self.prefix.as_bytes()).unwrap_or(token);
+            credentials.push((self.header.clone(), Value::text([self.prefix.as_bytes(), bare].concat())));
+            lifetimes.push(jwt_lifetime(bare, now_ms));
+        }
+        for cookie in &cookies {
+            if is_named(cookie) || cookie.value.len() >= SHORTEST_SECRET_COOKIE {
+                secrets.add(&cookie.value);
+            }
+            if is_named(cookie) || self.cookie.is_none() && token.is_none() {
+                lifetimes.extend([cookie_lifetime(cookie, now_ms), jwt_lifetime(&cookie.value, now_ms)]);
+            }
+            credentials.push((Place::Cookie(cookie.name.clone()), Value::Text(cookie.value.clone())));
+        }
+        Ok(Grant { credentials, lifetime: self.lifetime.or(lifetimes.into_iter().flatten().min()) })
+    }
+}
+
+/// The first plain value under such a key, at any depth.
+fn find<'a>(body: &'a Value, wanted: &str) -> Option<&'a Value> {
+    let mut found = None;
+    body.walk(|node, place| {
+        let letters = |key: &Text| {
+            key.iter()
+                .filter(|byte| byte.is_ascii_alphanumeric())
+                .map(u8::to_ascii_lowercase)
+                .eq(wanted.bytes())
+        };
+        if place.key.is_some_and(letters) && !matches!(node, Value::Map(_) | Value::List(_)) {
+            found = found.or(Some(node));
+        }
+        Descend::Yes
+    });
+    found
+}
+
+/// The names in an answer, and none of its values.
+fn inventory(status: u16, body: &Value, cookies: &[SetCookie]) -> String {
+    let mut names = vec![format!("status {status}")];
+    body.walk(|node, _| {
+        names.extend(node.children().filter_map(|(key, _)| key).map(|key| format!("`{key}`")));
+        if matches!(node, Value::Encoded(_)) && !std::ptr::eq(node, body) {
+            Descend::No
+        } else {
+            Descend::Yes
+        }
+    });
+    names.extend(cookies.iter().map(|cookie| format!("cookie `{}`", cookie.name)));
+    names.join(", ")
+}
+
+fn seconds(value: &Value) -> Option<Duration> {
+    Duration::try_from_secs_f64(value.to_text().as_str()?.parse().ok()?)
+        .ok()
+        .filter(|length| !length.is_zero())
+}
+
+fn until(end: &Value, now_ms: i64) -> Option<Duration> {
+    u64::try_from(time::parse(end)? - now_ms).ok().map(Duration::from_millis)
+}
+
+fn jwt_lifetime(token: &[u8], now_ms: i64) -> Option<Duration> {
+    until(Codec::Jwt.infer(token)?.field("claims")?.field("exp")?, now_ms)
+}
+
+fn cookie_lifetime(cookie: &SetCookie, now_ms: i64) -> Option<Duration> {
+    let attribute = |wanted: &[u8]| {
+        cookie.attributes.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    };
+    attribute(b"max-age").and_then(seconds).or_else(|| until(attribute(b"expires")?, now_ms))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lifetime(cookie: &str, body: &str) -> Option<u64> {
+        let headers = [("Date", "Sun, 13 Sep 2020 12:26:40 GMT"), ("Set-Cookie", cookie)];
+        let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
+        let response = Response { status: 200, headers, body: body.into() };
+        let reader = Reader::new(&toml::from_str("url = '/'").unwrap()).unwrap();
+        reader.read(&response, "", &Secrets::default()).unwrap().lifetime.map(|lifetime| lifetime.as_secs())
+    }
+
+    #[test]
+    fn a_lifetime_is_read_by_the_clock_of_the_service() {
+        // The claims are {"exp":1600000060}, a minute after the date.
+        let jwt = "eyJhbGciOiJub25lIn0.eyJleHAiOjE2MDAwMDAwNjB9.c2ln";
+        assert_eq!(lifetime("", &format!(r#"{{"token":"{jwt}","expires_in":3600}}"#)), Some(59));
+        assert_eq!(lifetime("", r#"{"data":{"accessToken":"a","expiresIn":"20"}}"#), Some(20));
+        assert_eq!(lifetime("sid=a; max-age=7", ""), Some(7));
+        assert_eq!(lifetime("sid=a; Expires=Sun, 13 Sep 2020 12:26:50 GMT", ""), Some(9));
+        assert_eq!(lifetime("theme=a; Max-Age=7", r#"{"token":"a","expires_in":-1}"#), None);
+    }
+}

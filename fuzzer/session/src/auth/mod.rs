@@ -1,0 +1,262 @@
+//! Puts the user's credentials into requests.
+
+mod grant;
+mod login;
+mod renewal;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use memchr::memmem;
+use spanfuzz_ir::http::Request;
+use spanfuzz_ir::{Codec, Descend, MASK, Mark, Step, Text, Value};
+use url::Url;
+
+use self::login::Endpoint;
+use self::renewal::Renewal;
+use crate::place::{self, Place};
+use crate::secrets::Secrets;
+use crate::template::Template;
+use crate::{Config, Error};
+
+/// Headers whose values are in half of all messages. To mask them would hide nothing.
+const PUBLIC_HEADERS: [&str; 5] =
+    ["accept", "accept-language", "cache-control", "content-type", "user-agent"];
+
+type Credential = (Place, Value);
+
+pub struct Credentials {
+    fixed: Vec<Credential>,
+    /// What masked fields are filled with, by their name.
+    fields: BTreeMap<Text, Value>,
+    login: Option<SharedLogin>,
+}
+
+/// The one login that all sequences use.
+struct SharedLogin {
+    endpoint: Endpoint,
+    granted: RefCell<Vec<Credential>>,
+    renewal: RefCell<Renewal>,
+    /// Held while a login is under way.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Credentials {
+    pub fn new(
+        config: &Config,
+        target: &Url,
+        tls: &rustls::ClientConfig,
+        secrets: &Rc<Secrets>,
+    ) -> Result<Self, Error> {
+        let endpoint = Endpoint::new(&config.auth, target, tls, secrets)?;
+        let mut fields = endpoint.as_ref().map(|endpoint| endpoint.secret_fields.clone()).unwrap_or_default();
+        for (name, text) in &config.auth.fields {
+            let value = secret(text, &format!("auth.fields.{name}"), secrets)?;
+            fields.insert(name.as_str().into(), Value::text(value));
+        }
+        let login = endpoint.map(|endpoint| SharedLogin {
+            endpoint,
+            granted: RefCell::default(),
+            renewal: RefCell::default(),
+            turn: tokio::sync::Mutex::default(),
+        });
+        Ok(Self { fixed: fixed(config, secrets)?, fields, login })
+    }
+
+    pub async fn log_in(&self) -> Result<(), Error> {
+        let Some(login) = &self.login else { return Ok(()) };
+        let _turn = login.turn.lock().await;
+        login.renew().await
+    }
+
+    /// Returns the number of the login whose credentials the request now carries.
+    pub async fn add(&self, step: &Step, request: &mut Request) -> Result<Option<u64>, Error> {
+        if !self.fields.is_empty() {
+            self.fill_masks(request);
+        }
+        put(&self.fixed, step, request);
+        let Some(login) = &self.login else { return Ok(None) };
+        if login.renewal.borrow().is_due(Instant::now()) {
+            // Boxed, so that the future of every step need not have room for a login.
+            Box::pin(login.keep_fresh()).await?;
+        }
+        Ok(put(&login.granted.borrow(), step, request).then(|| login.renewal.borrow().logins()))
+    }
+
+    pub fn observe(&self, number: u64, step: &Step, status: u16) {
+        if let Some(login) = &self.login {
+            login.renewal.borrow_mut().observe(number, &step.operation, status, Instant::now());
+        }
+    }
+
+    fn fill_masks(&self, request: &mut Request) {
+        let fill = |tree: &mut Value| {
+            let mut masks = Vec::new();
+            tree.walk(|node, place| {
+                if matches!(node, Value::Text(text) if text == MASK) {
+                    masks.extend(
+                        place
+                            .key
+                            .and_then(|key| self.fields.get(key))
+                            .map(|value| (place.path.to_vec(), value)),
+                    );
+                }
+                Descend::Yes
+            });
+            masks
+                .iter()
+                .filter_map(|(path, value)| tree.edit(path).map(|node| node.clone_from(value)))
+                .count()
+                > 0
+        };
+        if request.body.as_deref().is_some_and(has_mask) {
+            place::edit_body(request, fill);
+        }
+        if has_mask(&request.target)
+            && let Some(mut query) = Codec::Form.infer(place::query_of(request))
+            && fill(&mut query)
+        {
+            request.target = [request.path(), b"?", &query.bytes()].concat();
+        }
+    }
+}
+
+impl SharedLogin {
+    /// One step renews. The others wait for it only if the old credentials are of no more use.
+    async fn keep_fresh(&self) -> Result<(), Error> {
+        let _turn = match self.turn.try_lock() {
+            Ok(turn) => turn,
+            Err(_) if self.renewal.borrow().is_usable(Instant::now()) => return Ok(()),
+            Err(_) => self.turn.lock().await,
+        };
+        if !self.renewal.borrow().is_due(Instant::now()) {
+            return Ok(());
+        }
+        self.renew()
+            .await
+            .or_else(|error| if self.renewal.borrow().is_hopeless() { Err(error) } else { Ok(()) })
+    }
+
+    async fn renew(&self) -> Result<(), Error> {
+        let asked = Instant::now();
+        let grant =
+            self.endpoint.call().await.inspect_err(|_| self.renewal.borrow_mut().failed(Instant::now()))?;
+        self.renewal.borrow_mut().granted(asked, grant.lifetime);
+        self.granted.replace(grant.credentials);
+        Ok(())
+    }
+}
+
+/// The credentials that never change.
+fn fixed(config: &Config, secrets: &Secrets) -> Result<Vec<Credential>, Error> {
+    let (auth, mut fixed) = (&config.auth, Vec::new());
+    for (name, text) in &auth.headers {
+        let setting = format!("auth.headers.{name}");
+        fixed.extend(header(name, &expand(text, &setting, secrets)?, &setting, secrets)?);
+    }
+    for (name, text) in &auth.cookies {
+        let value = secret(text, &format!("auth.cookies.{name}"), secrets)?;
+        fixed.push((Place::Cookie(name.as_str().into()), Value::text(value)));
+    }
+    for (name, text) in &auth.query {
+        let value = secret(text, &format!("auth.query.{name}"), secrets)?;
+        fixed.push((Place::Query(name.as_str().into()), Value::text(value)));
+    }
+    if let Some(basic) = &auth.basic {
+        let user = Template::new(&basic.user, "auth.basic.user")?.constant("auth.basic.user")?;
+        let password = secret(&basic.password, "auth.basic.password", secrets)?;
+        fixed.extend(header("Authorization", &basic_header(&user, &password), "auth.basic", secrets)?);
+    }
+    for line in &config.headers {
+        let (name, value) = line.split_once(':').ok_or_else(|| {
+            Error::config("--header", "it has no colon\nWrite it as --header 'Name: value'.")
+        })?;
+        fixed.extend(header(name.trim(), value.trim(), "--header", secrets)?);
+    }
+    Ok(fixed)
+}
+
+/// A header as credentials. `Cookie` gives one for each cookie, so that a step keeps its others.
+fn header(name: &str, value: &str, setting: &str, secrets: &Secrets) -> Result<Vec<Credential>, Error> {
+    let place = Place::Header(name.into());
+    if let Some(why) =
+        place.refusal().or(value.contains(['\r', '\n']).then_some("its value has a line break"))
+    {
+        return Err(Error::config(setting, why));
+    }
+    if name.eq_ignore_ascii_case("cookie") {
+        let cookies = value.split(';').filter_map(|pair| pair.trim().split_once('='));
+        let cookies = cookies.inspect(|(_, value)| secrets.add(value.as_bytes()));
+        return Ok(cookies.map(|(name, value)| (Place::Cookie(name.into()), Value::text(value))).collect());
+    }
+    if !PUBLIC_HEADERS.iter().any(|public| name.eq_ignore_ascii_case(public)) {
+        secrets.add_header(value.as_bytes());
+    }
+    Ok(vec![(place, Value::text(value))])
+}
+
+fn basic_header(user: &str, password: &str) -> String {
+    let pair = Value::text(format!("{user}:{password}"));
+    format!("Basic {}", Value::encoded(Codec::Base64 { url_safe: false, padded: true }, pair, None).to_text())
+}
+
+/// A setting's text. What it takes from the environment is secret.
+fn expand(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error> {
+    let template = Template::new(text, setting)?;
+    template.environment().for_each(|value| secrets.add_header(value.as_bytes()));
+    template.constant(setting)
+}
+
+/// A setting's text, all of which is secret.
+fn secret(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error> {
+    expand(text, setting, secrets).inspect(|value| secrets.add(value.as_bytes()))
+}
+
+/// Writes each credential that the step has not got from its own sequence. Says whether it wrote them all.
+fn put(credentials: &[Credential], step: &Step, request: &mut Request) -> bool {
+    let mut all = true;
+    for (place, value) in credentials {
+        if has_own(place, step, request) {
+            all = false;
+        } else {
+            place.write(request, value);
+        }
+    }
+    all
+}
+
+/// Whether the value at this place comes from a reference that was resolved.
+fn has_own(place: &Place, step: &Step, request: &Request) -> bool {
+    let stored_header = |name: &[u8]| {
+        let mut headers = step.request.field("headers")?.bare().children();
+        headers.find(|(key, _)| key.is_some_and(|key| key.eq_ignore_ascii_case(name))).map(|(_, value)| value)
+    };
+    let sent = || match place {
+        Place::Header(name) => request.header(name.as_str()?).cloned(),
+        Place::Cookie(name) => {
+            Codec::Cookies.decode(request.header("cookie")?)?.field(&**name).map(Value::to_text)
+        }
+        Place::Query(name) => {
+            Codec::Form.decode(place::query_of(request))?.field(&**name).map(Value::to_text)
+        }
+        Place::Status | Place::Body(_) => None,
+    };
+    let stored = match place {
+        Place::Header(name) => stored_header(name),
+        Place::Cookie(name) => stored_header(b"cookie").and_then(|cookies| cookies.field(&**name)),
+        Place::Query(name) => step.request.field("query").and_then(|query| query.field(&**name)),
+        Place::Status | Place::Body(_) => None,
+    };
+    stored.is_some_and(has_reference) && sent().is_some_and(|value| !has_mask(&value))
+}
+
+fn has_reference(value: &Value) -> bool {
+    matches!(value, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_)))
+        || value.children().any(|(_, child)| has_reference(child))
+}
+
+fn has_mask(bytes: &[u8]) -> bool {
+    memmem::find(bytes, MASK.as_bytes()).is_some() || memmem::find(bytes, b"%2A%2A%2A").is_some()
+}

@@ -1,0 +1,122 @@
+//! The `[auth]` and `[[rules]]` tables of `spanfuzz.toml`, as they are written.
+//!
+//! Any text in them may be a secret, so `Debug` shows none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+#[derive(Clone, Default)]
+pub struct Config {
+    pub auth: Auth,
+    pub rules: Vec<Rule>,
+    /// Lines such as `X-API-Key: abc`, from `--header`.
+    pub headers: Vec<String>,
+    /// What the paths of scripts are relative to.
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    pub headers: BTreeMap<String, String>,
+    pub cookies: BTreeMap<String, String>,
+    pub query: BTreeMap<String, String>,
+    /// Values for fields that the seeds have masked, such as the password of a recorded login.
+    pub fields: BTreeMap<String, String>,
+    pub basic: Option<Basic>,
+    pub login: Option<Login>,
+    pub oauth2: Option<OAuth2>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Basic {
+    #[serde(alias = "username")]
+    pub user: String,
+    pub password: String,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    /// A path on the target, or a whole URL.
+    #[serde(alias = "path")]
+    pub url: String,
+    pub method: Option<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    pub json: Option<serde_json::Value>,
+    pub form: Option<BTreeMap<String, String>>,
+    pub body: Option<String>,
+    /// Where the answer holds the token.
+    pub token: Option<String>,
+    /// The cookie that the answer must set.
+    pub cookie: Option<String>,
+    /// The header that carries the token, and what stands before the token in it.
+    pub header: Option<String>,
+    pub prefix: Option<String>,
+    /// How long a login holds, where the answer does not say.
+    pub lifetime: Option<String>,
+}
+
+/// The client credentials grant.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth2 {
+    #[serde(alias = "token_url")]
+    pub url: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub scope: Option<String>,
+    /// More fields for the token request, such as `audience`.
+    #[serde(default)]
+    pub form: BTreeMap<String, String>,
+    #[serde(default)]
+    pub client_auth: ClientAuth,
+}
+
+/// How the client's ID and secret reach the token endpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientAuth {
+    #[default]
+    Basic,
+    Body,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    /// A glob over operations. With none, the rule is for every step.
+    pub operation: Option<String>,
+    pub skip: bool,
+    /// Values by their place in the request.
+    pub set: serde_json::Map<String, serde_json::Value>,
+    /// Places in the response, by the name under which the context keeps their values.
+    pub save: BTreeMap<String, String>,
+    pub before: Option<String>,
+    pub before_file: Option<PathBuf>,
+    pub after: Option<String>,
+    pub after_file: Option<PathBuf>,
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("auth", &self.auth).field("rules", &self.rules).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Auth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Auth").field("headers", &self.headers.keys()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rule").field("operation", &self.operation).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,35 @@
+//! What can go wrong. The first line gives the cause, and the next ones the fix. None holds a secret.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{place}: {why}")]
+    Config { place: String, why: String },
+    #[error("{place} needs the environment variable {name}, which is not set\nSet it: export {name}=…")]
+    Environment { place: String, name: String },
+    #[error("the login at {url} gave no answer: {why}\nStart that service, or correct `url` in [{table}].")]
+    Unreachable { url: String, table: &'static str, why: String },
+    #[error("the login at {url} answered {status}: {answer}\nCheck the credentials in [{table}].")]
+    Refused { url: String, table: &'static str, status: u16, answer: String },
+    #[error("the login at {url} succeeded, but its answer has no {wanted}\nIt has: {found}.\n{fix}")]
+    NoToken { url: String, wanted: String, found: String, fix: &'static str },
+    #[error("{place} failed on {operation}: {why}")]
+    Script { place: String, operation: String, why: String },
+    #[error("a rule skips this step")]
+    Skipped,
+}
+
+impl Error {
+    /// Whether the fault lies with the service, not with what the user typed.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self, Self::Unreachable { .. })
+    }
+
+    /// Whether a rule asked that this step be left out. The sequence can go on.
+    pub fn is_skip(&self) -> bool {
+        matches!(self, Self::Skipped)
+    }
+
+    pub(crate) fn config(place: impl Into<String>, why: impl ToString) -> Self {
+        Self::Config { place: place.into(), why: why.to_string() }
+    }
+}

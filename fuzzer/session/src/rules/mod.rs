@@ -1,0 +1,179 @@
+//! The user's rules, which run before and after a step in the order in which they are written.
+
+mod dynamic;
+mod functions;
+mod script;
+
+use std::cell::LazyCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use globset::{Glob, GlobMatcher};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Codec, Step, Value};
+
+use self::script::{Interpreter, Script};
+use crate::place::Place;
+use crate::secrets::Secrets;
+use crate::template::Template;
+use crate::{Config, Error};
+
+pub struct Rules {
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    operations: Option<GlobMatcher>,
+    skip: bool,
+    set: Vec<(Place, Setting)>,
+    save: Vec<(String, Place)>,
+    before: Option<Script>,
+    after: Option<Script>,
+}
+
+enum Setting {
+    Constant(Value),
+    Template(Template),
+}
+
+impl Rules {
+    pub fn new(config: &Config, secrets: &Rc<Secrets>) -> Result<Self, Error> {
+        let interpreter = LazyCell::new(|| Rc::new(Interpreter::new(secrets)));
+        let rules = (1..).zip(&config.rules).map(|(number, rule)| {
+            let name = format!("rule {number}");
+            let script = |key: &str, inline: &Option<String>, file: Option<&Path>| {
+                let source = source(&format!("`{key}` of {name}"), inline.as_deref(), file, &config.folder)?;
+                source
+                    .map(|(place, text)| Script::new(Rc::clone(&interpreter), place, &text, key == "after"))
+                    .transpose()
+            };
+            let glob = rule.operation.as_deref().map(|text| Glob::new(&plain_braces(text))).transpose();
+            let glob = glob.map_err(|error| Error::config(format!("`operation` of {name}"), error))?;
+            let mut set = Vec::new();
+            for (key, value) in &rule.set {
+                settings(key, value, &name, secrets, &mut set)?;
+            }
+            let save = rule.save.iter().map(|(key, place)| Ok((key.clone(), response_place(place, &name)?)));
+            Ok(Rule {
+                operations: glob.map(|glob| glob.compile_matcher()),
+                skip: rule.skip,
+                set,
+                save: save.collect::<Result<_, Error>>()?,
+                before: script("before", &rule.before, rule.before_file.as_deref())?,
+                after: script("after", &rule.after, rule.after_file.as_deref())?,
+            })
+        });
+        Ok(Self { rules: rules.collect::<Result<_, Error>>()? })
+    }
+
+    pub fn before(&self, saved: &mut rhai::Map, step: &Step, request: &mut Request) -> Result<(), Error> {
+        for rule in self.matching(step) {
+            if rule.skip {
+                return Err(Error::Skipped);
+            }
+            for (place, setting) in &rule.set {
+                let value = match setting {
+                    Setting::Constant(value) => Some(value.clone()),
+                    Setting::Template(template) => template.fill(|name| dynamic::to_value(saved.get(name)?)),
+                };
+                if let Some(value) = value {
+                    place.write(request, &value);
+                }
+            }
+            if let Some(script) = &rule.before {
+                script.before(saved, step, request)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn after(
+        &self,
+        saved: &mut rhai::Map,
+        step: &Step,
+        request: &Request,
+        response: &Response,
+    ) -> Result<(), Error> {
+        for rule in self.matching(step) {
+            for (name, place) in &rule.save {
+                saved.extend(place.read(response).map(|value| (name.into(), dynamic::from_value(&value))));
+            }
+            if let Some(script) = &rule.after {
+                script.after(saved, step, request, response)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn matching(&self, step: &Step) -> impl Iterator<Item = &Rule> {
+        self.rules
+            .iter()
+            .filter(|rule| rule.operations.as_ref().is_none_or(|glob| glob.is_match(&*step.operation)))
+    }
+}
+
+/// A script's name in errors, and its text.
+fn source(
+    place: &str,
+    inline: Option<&str>,
+    file: Option<&Path>,
+    folder: &Path,
+) -> Result<Option<(String, String)>, Error> {
+    match (inline, file.map(|file| folder.join(file))) {
+        (None, None) => Ok(None),
+        (Some(_), Some(_)) => Err(Error::config(place, "it is given both as text and as a file\nKeep one.")),
+        (Some(text), None) => Ok(Some((place.into(), text.into()))),
+        (None, Some(path)) => {
+            let text = std::fs::read_to_string(&path)
+                .map_err(|error| Error::config(place, format!("cannot read {}: {error}", path.display())))?;
+            Ok(Some((path.display().to_string(), text.trim_start_matches('\u{feff}').into())))
+        }
+    }
+}
+
+/// Reads one entry of `set`. TOML turns a dotted key into tables, so tables are turned back into keys.
+fn settings(
+    key: &str,
+    value: &serde_json::Value,
+    rule: &str,
+    secrets: &Secrets,
+    out: &mut Vec<(Place, Setting)>,
+) -> Result<(), Error> {
+    if let Some(table) = value.as_object().filter(|table| !table.is_empty()) {
+        return table
+            .iter()
+            .try_for_each(|(inner, value)| settings(&format!("{key}.{inner}"), value, rule, secrets, out));
+    }
+    let name = format!("`set.{key}` of {rule}");
+    let place = Place::parse(key).ok_or_else(|| {
+        Error::config(
+            &name,
+            "a request has no such place\nUse header.NAME, cookie.NAME, query.NAME or body.KEY.",
+        )
+    })?;
+    if let Some(why) = place.refusal() {
+        return Err(Error::config(name, why));
+    }
+    let setting = match value.as_str() {
+        Some(text) => {
+            let template = Template::new(text, &name)?;
+            template.environment().for_each(|value| secrets.add_header(value.as_bytes()));
+            template.fill(|_| None).map_or(Setting::Template(template), Setting::Constant)
+        }
+        None => Setting::Constant(Codec::Json.decode(value.to_string().as_bytes()).unwrap_or_default()),
+    };
+    out.push((place, setting));
+    Ok(())
+}
+
+fn response_place(text: &str, rule: &str) -> Result<Place, Error> {
+    Place::parse(text).filter(|place| !matches!(place, Place::Query(_))).ok_or_else(|| {
+        let why = format!("a response has no `{text}`\nUse status, header.NAME, cookie.NAME or body.KEY.");
+        Error::config(format!("`save` of {rule}"), why)
+    })
+}
+
+/// In an operation, braces mark a variable part. In a glob they would offer a choice.
+fn plain_braces(glob: &str) -> String {
+    glob.replace('{', "[{]").replace('}', "[}]")
+}
