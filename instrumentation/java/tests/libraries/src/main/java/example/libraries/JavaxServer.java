@@ -1,0 +1,52 @@
+package example.libraries;
+
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import javax.servlet.AsyncContext;
+import javax.servlet.http.HttpServlet;
+import javax.servlet.http.HttpServletRequest;
+import javax.servlet.http.HttpServletResponse;
+import org.eclipse.jetty.ee8.servlet.ErrorPageErrorHandler;
+import org.eclipse.jetty.ee8.servlet.ServletContextHandler;
+import org.eclipse.jetty.ee8.servlet.ServletHolder;
+import org.eclipse.jetty.server.Server;
+import org.eclipse.jetty.server.ServerConnector;
+
+/** A javax servlet on Jetty 12. */
+final class JavaxServer extends HttpServlet {
+    private static final long serialVersionUID = 1;
+
+    static int start() throws Exception {
+        ServletHolder holder = new ServletHolder(new JavaxServer());
+        holder.setAsyncSupported(true);
+        ErrorPageErrorHandler errors = new ErrorPageErrorHandler();
+        errors.addErrorPage(500, "/error");
+        ServletContextHandler context = new ServletContextHandler();
+        context.addServlet(holder, "/*");
+        context.setErrorHandler(errors);
+        Server server = new Server(new InetSocketAddress("127.0.0.1", 0));
+        server.setHandler(context);
+        server.start();
+        return ((ServerConnector) server.getConnectors()[0]).getLocalPort();
+    }
+
+    @Override
+    protected void doGet(HttpServletRequest request, HttpServletResponse response) throws IOException {
+        switch (request.getPathInfo()) {
+            case "/async" -> {
+                AsyncContext later = request.startAsync();
+                later.start(() -> {
+                    Work.green();
+                    later.dispatch("/accepted");
+                });
+            }
+            case "/accepted" -> {
+                Work.red();
+                response.setStatus(202);
+            }
+            case "/refuse" -> response.sendError(422);
+            case "/error" -> Work.errorPage();
+            default -> Work.named(request.getPathInfo().substring(1)).run();
+        }
+    }
+}

@@ -1,0 +1,197 @@
+package spanfuzz.agent;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertNull;
+
+import java.io.BufferedInputStream;
+import java.io.DataInputStream;
+import java.io.IOException;
+import java.net.Socket;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Predicate;
+import java.util.stream.Collectors;
+import spanfuzz.agent.edges.Edges.Key;
+import spanfuzz.agent.link.Report;
+import spanfuzz.agent.span.Tag;
+
+/** The fuzzer's end of a link. It decodes frames by the specification, with none of the agent's codec. */
+public final class Fuzzer implements AutoCloseable {
+    public static final byte[] PREAMBLE = "SPANFUZZ 1\n".getBytes(StandardCharsets.US_ASCII);
+    /** Only a test that has failed waits this long. */
+    public static final int PATIENCE_MILLIS = 60_000;
+    private static final AtomicLong IDS = new AtomicLong();
+
+    private final long prefix;
+    private final Socket socket;
+    private final DataInputStream input;
+    private final Map<Long, Key> keys = new HashMap<>();
+    private final List<Seen> unclaimed = new ArrayList<>();
+    private final String service;
+    private Synced synced;
+
+    /** A report, with its edges by key. */
+    public record Seen(long serial, long call, long span, int flags, int status, Map<Key, Integer> edges,
+            List<Report.Call> calls, List<Report.Log> logs, List<Report.Panic> panics) {
+        /** The names of the methods that ran, without their classes. */
+        public Set<String> methods() {
+            return edges.keySet().stream().map(key -> key.function().replaceFirst(".*\\.", "")).collect(Collectors.toSet());
+        }
+
+        public Set<String> files() {
+            return edges.keySet().stream().map(Key::file).collect(Collectors.toSet());
+        }
+    }
+
+    public record Synced(long dropped, long edges, long skipped) {
+    }
+
+    public Fuzzer(int port) throws IOException {
+        this(port, IDS.incrementAndGet(), "", PATIENCE_MILLIS / 2);
+    }
+
+    public Fuzzer(int port, long prefix, String token, int lingerMillis) throws IOException {
+        this.prefix = prefix;
+        socket = new Socket("127.0.0.1", port);
+        socket.setSoTimeout(PATIENCE_MILLIS);
+        socket.setTcpNoDelay(true);
+        input = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
+        socket.getOutputStream().write(ByteBuffer.allocate(28 + token.length()).put(PREAMBLE)
+                .putInt(13 + token.length()).put((byte) 1).putLong(prefix)
+                .put((byte) token.length()).put(token.getBytes(StandardCharsets.US_ASCII))
+                .put((byte) (lingerMillis | 0x80)).put((byte) (lingerMillis >> 7 | 0x80)).put((byte) (lingerMillis >> 14))
+                .array());
+        assertArrayEquals(PREAMBLE, input.readNBytes(PREAMBLE.length));
+        ByteBuffer answer = frame();
+        if (answer.get() != (byte) 0x81) {
+            socket.close();
+            throw new IOException("refused " + answer.get() + ": " + text(answer));
+        }
+        service = text(answer);
+        assertEquals("java", text(answer));
+    }
+
+    public String service() {
+        return service;
+    }
+
+    public Tag newTag() {
+        return new Tag(prefix, IDS.incrementAndGet(), IDS.incrementAndGet(), 0);
+    }
+
+    /** The next report of the span that the tag opened. */
+    public Seen report(Tag tag) throws IOException {
+        return report(seen -> seen.serial == tag.serial() && seen.call == tag.call());
+    }
+
+    public Seen report(Predicate<Seen> wanted) throws IOException {
+        while (unclaimed.stream().noneMatch(wanted)) {
+            receive();
+        }
+        Seen seen = unclaimed.stream().filter(wanted).findFirst().orElseThrow();
+        unclaimed.remove(seen);
+        return seen;
+    }
+
+    /** The first report of the tag's span, with its late one added. Fails if that came only by lingering. */
+    public Seen settled(Tag tag) throws IOException {
+        Seen first = report(tag);
+        if (first.flags == Report.MORE) {
+            socket.setSoTimeout(PATIENCE_MILLIS / 4);
+            Seen late = report(tag);
+            socket.setSoTimeout(PATIENCE_MILLIS);
+            assertEquals(Report.LATE, late.flags);
+            late.edges.forEach((key, hits) -> first.edges.merge(key, hits, Integer::sum));
+            first.calls.addAll(late.calls);
+            first.logs.addAll(late.logs);
+            first.panics.addAll(late.panics);
+        }
+        return first;
+    }
+
+    public Synced sync() throws IOException {
+        socket.getOutputStream().write(new byte[] {0, 0, 0, 2, 2, 1});
+        synced = null;
+        while (synced == null) {
+            receive();
+        }
+        return synced;
+    }
+
+    /** The reports that have arrived and that nobody asked for. */
+    public List<Seen> unclaimed() {
+        return unclaimed;
+    }
+
+    @Override
+    public void close() throws IOException {
+        socket.close();
+    }
+
+    private ByteBuffer frame() throws IOException {
+        return ByteBuffer.wrap(input.readNBytes(input.readInt()));
+    }
+
+    private void receive() throws IOException {
+        ByteBuffer body = frame();
+        switch (body.get() & 0xff) {
+            case 0x83 -> {
+                for (long left = uint(body); left > 0; left--) {
+                    long index = uint(body);
+                    Key key = new Key(text(body), text(body), (int) uint(body), (int) uint(body), (int) uint(body));
+                    assertNull(keys.put(index, key), "a key is sent once");
+                }
+            }
+            case 0x84 -> unclaimed.add(readReport(body));
+            case 0x85 -> {
+                assertEquals(1, uint(body));
+                synced = new Synced(uint(body), uint(body), uint(body));
+            }
+            default -> throw new AssertionError("a frame of an unknown type");
+        }
+    }
+
+    private Seen readReport(ByteBuffer body) {
+        Seen seen = new Seen(body.getLong(), body.getLong(), body.getLong(), body.get(), (int) uint(body),
+                new LinkedHashMap<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>());
+        while (body.hasRemaining()) {
+            int kind = body.get();
+            long end = uint(body) + body.position();
+            for (long left = uint(body); left > 0; left--) {
+                switch (kind) {
+                    case 1 -> {
+                        Key key = keys.get(uint(body));
+                        assertNotNull(key, "a key comes before its first use");
+                        assertNull(seen.edges.put(key, body.get() & 0xff), "no two edges share a key");
+                    }
+                    case 2 -> seen.calls.add(new Report.Call(
+                            body.getLong(), body.getLong(), text(body), text(body), (int) uint(body), text(body)));
+                    case 3 -> seen.logs.add(new Report.Log(body.get(), text(body), text(body), (int) uint(body)));
+                    default -> seen.panics.add(new Report.Panic(text(body), text(body)));
+                }
+            }
+            assertEquals(end, body.position());
+        }
+        return seen;
+    }
+
+    private static long uint(ByteBuffer body) {
+        byte low = body.get();
+        return low >= 0 ? low : low & 0x7f | uint(body) << 7;
+    }
+
+    private static String text(ByteBuffer body) {
+        byte[] bytes = new byte[(int) uint(body)];
+        body.get(bytes);
+        return new String(bytes, StandardCharsets.UTF_8);
+    }
+}

@@ -1,0 +1,147 @@
+package spanfuzz.agent;
+
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assumptions.abort;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import spanfuzz.agent.span.Tag;
+
+/** A service in a JVM of its own, which has said that it listens. */
+final class Jvm implements AutoCloseable {
+    static final Path AGENT_JAR = Path.of("../../target/spanfuzz-agent.jar");
+    static final String AGENT = "-javaagent:" + AGENT_JAR;
+    private static final int FIRST_WITH_VIRTUAL_THREADS = 21;
+    private static final HttpClient CLIENT = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+
+    private final Process process;
+    private final StringBuffer output = new StringBuffer();
+
+    Jvm(Path jdk, Map<String, String> settings, List<String> arguments) throws IOException {
+        // The JDK's own classes are verified too, because hooks rewrite some.
+        List<String> command = new ArrayList<>(List.of(jdk.resolve("bin/java").toString(), "-Xmx256m",
+                "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:+BytecodeVerificationLocal"));
+        command.addAll(arguments);
+        ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
+        builder.environment().keySet().removeIf(name -> name.startsWith("SPANFUZZ_"));
+        builder.environment().putAll(Map.of("SPANFUZZ_LISTEN", "127.0.0.1:0", "SPANFUZZ_DEBUG", "1"));
+        builder.environment().putAll(settings);
+        process = builder.start();
+        Runtime.getRuntime().addShutdownHook(new Thread(process::destroyForcibly));
+
+        CompletableFuture<Void> listening = new CompletableFuture<>();
+        Thread reader = new Thread(() -> readOutput(listening));
+        reader.setDaemon(true);
+        reader.start();
+        listening.orTimeout(2L * Fuzzer.PATIENCE_MILLIS, TimeUnit.MILLISECONDS).join();
+    }
+
+    static Path thisJdk() {
+        return Path.of(System.getProperty("java.home"));
+    }
+
+    /** The JDK in {@code NEWER_JAVA_HOME}, or the newest in the usual places. With none, the test is skipped. */
+    static Path newerJdk() {
+        if (System.getenv("NEWER_JAVA_HOME") != null) {
+            return Path.of(System.getenv("NEWER_JAVA_HOME"));
+        }
+        String home = System.getProperty("user.home");
+        Stream<Path> installed = Stream.of("/usr/lib/jvm", "/opt/java", "/Library/Java/JavaVirtualMachines",
+                        home + "/.sdkman/candidates/java", home + "/.jdks")
+                .map(folder -> Path.of(folder).toFile().listFiles()).flatMap(Stream::ofNullable).flatMap(Stream::of)
+                .flatMap(jdk -> Stream.of(jdk.toPath(), jdk.toPath().resolve("Contents/Home")));
+        return Stream.concat(Stream.of(thisJdk()), installed).filter(Jvm::hasVirtualThreads)
+                .max(Comparator.comparing(Jvm::version)).orElseGet(() -> {
+                    String reason = "SKIPPED: no JDK 21 or newer was found; set NEWER_JAVA_HOME to test on one";
+                    System.err.println(reason);
+                    return abort(reason);
+                });
+    }
+
+    static boolean hasVirtualThreads(Path jdk) {
+        return version(jdk) >= FIRST_WITH_VIRTUAL_THREADS;
+    }
+
+    private static int version(Path jdk) {
+        try {
+            Matcher found = Pattern.compile("JAVA_VERSION=\"(\\d+)").matcher(Files.readString(jdk.resolve("release")));
+            return found.find() ? Integer.parseInt(found.group(1)) : 0;
+        } catch (IOException notAJdk) {
+            return 0;
+        }
+    }
+
+    private void readOutput(CompletableFuture<Void> listening) {
+        try (BufferedReader lines = process.inputReader()) {
+            for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+                output.append(line).append('\n');
+                if (line.startsWith("listening on")) {
+                    listening.complete(null);
+                }
+            }
+            listening.completeExceptionally(new AssertionError("the service ended:\n" + output));
+        } catch (IOException closed) {
+            listening.completeExceptionally(closed);
+        }
+    }
+
+    String output() {
+        return output.toString();
+    }
+
+    int agentPort() {
+        return portAfter("spanfuzz: agent of \\S+ listens on");
+    }
+
+    /** The URL of the server with that name, or of the main one for "". */
+    String url(String server) {
+        return "http://127.0.0.1:" + portAfter((server + " listening on").strip());
+    }
+
+    private int portAfter(String words) {
+        Matcher found = Pattern.compile("(?m)^" + words + " 127.0.0.1:(\\d+)$").matcher(output());
+        if (!found.find()) {
+            throw new AssertionError("no `" + words + "` in:\n" + output);
+        }
+        return Integer.parseInt(found.group(1));
+    }
+
+    /** Sends a GET, with the tag unless it is null. The tag stands in the second of two baggage headers. */
+    static CompletableFuture<HttpResponse<String>> send(String url, Tag tag) {
+        HttpRequest.Builder request = HttpRequest.newBuilder(URI.create(url))
+                .timeout(Duration.ofMillis(Fuzzer.PATIENCE_MILLIS));
+        if (tag != null) {
+            request.header(Tag.TRACEPARENT, tag.traceparent()).header(Tag.BAGGAGE, "first=1")
+                    .header(Tag.BAGGAGE, tag.baggage(List.of("second=2")));
+        }
+        return CLIENT.sendAsync(request.build(), HttpResponse.BodyHandlers.ofString());
+    }
+
+    @Override
+    public void close() {
+        process.destroyForcibly().onExit().join();
+        try {
+            Files.writeString(Path.of("target", "jvm-" + process.pid() + ".log"), output);
+        } catch (IOException failure) {
+            throw new UncheckedIOException(failure);
+        }
+        assertFalse(output().contains("spanfuzz: a hook failed"), this::output);
+    }
+}

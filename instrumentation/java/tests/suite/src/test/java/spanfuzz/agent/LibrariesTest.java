@@ -1,0 +1,238 @@
+package spanfuzz.agent;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.File;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.net.Socket;
+import java.net.http.HttpResponse;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.AfterParameterizedClassInvocation;
+import org.junit.jupiter.params.BeforeParameterizedClassInvocation;
+import org.junit.jupiter.params.Parameter;
+import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.FieldSource;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+import spanfuzz.agent.link.Report;
+import spanfuzz.agent.span.Tag;
+
+/** The shaded jar against real servers, pools, clients and loggers: on two JDKs, and beside OpenTelemetry. */
+@ParameterizedClass
+@EnumSource
+class LibrariesTest {
+    static final List<String> CLIENTS = List.of(
+            "urlconnection", "jdk", "jdk-async", "apache4", "apache5", "apache5-async", "okhttp", "okhttp-async");
+    private static final String OTEL = "-javaagent:target/dependency/opentelemetry-javaagent.jar";
+
+    private static Jvm jvm;
+    private static Path jdk;
+
+    @Parameter
+    private Setup setup;
+    private Fuzzer fuzzer;
+    private Server server;
+
+    enum Setup {
+        THIS_JDK(Jvm::thisJdk, Jvm.AGENT),
+        NEWER_JDK(Jvm::newerJdk, Jvm.AGENT),
+        BEFORE_OPENTELEMETRY(Jvm::newerJdk, Jvm.AGENT, OTEL),
+        AFTER_OPENTELEMETRY(Jvm::thisJdk, OTEL, Jvm.AGENT);
+
+        private final Supplier<Path> jdk;
+        private final List<String> agents;
+
+        Setup(Supplier<Path> jdk, String... agents) {
+            this.jdk = jdk;
+            this.agents = List.of(agents);
+        }
+    }
+
+    @BeforeParameterizedClassInvocation
+    static void launch(Setup setup) throws IOException {
+        jvm = null;
+        jdk = setup.jdk.get();
+        List<String> arguments = new ArrayList<>(setup.agents);
+        String classPath = "../libraries/target/libraries.jar" + File.pathSeparator + "../libraries/target/dependency/*";
+        arguments.addAll(List.of("-cp", classPath, "example.libraries.Service"));
+        jvm = new Jvm(jdk, Map.of("OTEL_TRACES_EXPORTER", "none", "OTEL_METRICS_EXPORTER", "none",
+                "OTEL_LOGS_EXPORTER", "none"), arguments);
+    }
+
+    @AfterParameterizedClassInvocation
+    static void stop() {
+        if (jvm != null) {
+            jvm.close();
+        }
+    }
+
+    @BeforeEach
+    void subscribe() throws IOException {
+        fuzzer = new Fuzzer(jvm.agentPort());
+        server = new Server(jvm.url(""), fuzzer);
+    }
+
+    @AfterEach
+    void nothingWasSkipped() throws IOException {
+        try (Fuzzer last = fuzzer) {
+            assertEquals(0, last.sync().skipped());
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"jakarta", "javax", "netty"})
+    void serverOpensSpans(String name) throws IOException {
+        new Server(jvm.url(name), fuzzer).assertConforms();
+    }
+
+    @Test
+    void jdkServerReportsAnExceptionBeforeItHangsUp() throws IOException {
+        Tag tag = fuzzer.newTag();
+        assertTrue(Jvm.send(server.url() + "/throw", tag).handle((response, failure) -> failure != null).join());
+        fuzzer.sync();
+        assertFalse(fuzzer.unclaimed().isEmpty());
+        Fuzzer.Seen seen = fuzzer.report(tag);
+        assertEquals(0, seen.status());
+        Server.assertPlantedPanic(seen, "Work.fail(");
+    }
+
+    static Stream<String> ways() {
+        return Stream.of("execute", "submit", "priority", "schedule", "timer", "forkjoin", "stream", "future", "delayed",
+                "thread", "subclass", "virtual").filter(way -> !way.equals("virtual") || Jvm.hasVirtualThreads(jdk));
+    }
+
+    @ParameterizedTest
+    @MethodSource("ways")
+    void spanFollowsItsOwnTasksOnly(String way) throws IOException {
+        assertEquals(Set.of("red"), Server.landmarks(server.trace("/task/" + way + "/red")));
+        List<Tag> tags = new ArrayList<>();
+        List<CompletableFuture<HttpResponse<String>>> responses = new ArrayList<>();
+        List<String> colours = List.of("red", "green");
+        for (int sent = 0; sent < 16; sent++) {
+            tags.add(fuzzer.newTag());
+            responses.add(Jvm.send(server.url() + "/task/" + way + "/" + colours.get(sent % 2), tags.get(sent)));
+            Jvm.send(server.url() + "/task/" + way + "/blue", null);
+        }
+        for (int at = 0; at < tags.size(); at++) {
+            Fuzzer.Seen seen = server.check(tags.get(at), responses.get(at).join());
+            assertEquals(Set.of(colours.get(at % 2)), Server.landmarks(seen));
+        }
+    }
+
+    @Test
+    void exceptionThatEndsAThreadIsAPanic() throws IOException {
+        for (String way : ways().filter(Set.of("execute", "thread", "virtual")::contains).toList()) {
+            Server.assertPlantedPanic(server.trace("/task/" + way + "/throw"), "Work.fail(");
+        }
+    }
+
+    @Test
+    void stageBelongsToTheRequestThatAddedIt() throws IOException {
+        Tag waiter = fuzzer.newTag();
+        Jvm.send(server.url() + "/late/stage", waiter).join();
+        Fuzzer.Seen first = fuzzer.report(waiter);
+        assertEquals(Report.MORE, first.flags());
+        assertEquals(Set.of(), Server.landmarks(server.trace("/late/open")));
+
+        Fuzzer.Seen late = fuzzer.report(waiter);
+        assertEquals(List.of(Report.LATE, 0, first.span()), List.of(late.flags(), late.status(), late.span()));
+        assertEquals(Set.of("red"), late.methods());
+    }
+
+    @Test
+    void endlessTaskIsCutOffByTheLingerTime() throws IOException {
+        try (Fuzzer hasty = new Fuzzer(jvm.agentPort(), -2, "", 50)) {
+            Tag tag = hasty.newTag();
+            Jvm.send(server.url() + "/late/periodic", tag).join();
+            assertEquals(Report.MORE, hasty.report(tag).flags());
+            assertEquals(Report.LATE, hasty.report(tag).flags());
+            hasty.sync();
+            assertEquals(List.of(), hasty.unclaimed());
+        }
+    }
+
+    @Test
+    void cancelledTaskIsNotWaitedFor() throws IOException {
+        assertEquals(0, server.trace("/late/cancelled").flags());
+    }
+
+    @ParameterizedTest
+    @FieldSource("CLIENTS")
+    void clientTagsEachRedirect(String client) throws IOException {
+        Tag tag = fuzzer.newTag();
+        String target = server.url() + "/redirect?secret=1";
+        HttpResponse<String> response = Jvm.send(server.url() + "/call/" + client + "?" + target, tag).join();
+        Fuzzer.Seen seen = server.check(tag, response);
+        assertEquals(Set.of("green"), Server.landmarks(seen));
+
+        String host = server.url().substring("http://".length());
+        assertEquals(List.of("GET " + host + "/redirect 302", "GET " + host + "/headers 200"),
+                seen.calls().stream().map(call -> call.operation() + " " + call.status() + call.error()).toList());
+        for (Report.Call call : seen.calls()) {
+            assertNotEquals(tag.call(), call.call());
+            assertEquals(call.call(), fuzzer.report(callee -> callee.span() == call.ack()).call());
+        }
+
+        List<String> arrived = response.body().lines().toList();
+        Tag last = new Tag(tag.prefix(), tag.serial(), seen.calls().get(1).call(), 0);
+        // OpenTelemetry writes the members that came in over the service's own.
+        String kept = setup.agents.contains(OTEL) ? "(?!.*spanfuzz.*spanfuzz).+" : "tenant=ada";
+        assertTrue(arrived.get(0).matches(kept + "," + last.baggage(List.of())), arrived::toString);
+        assertTrue(arrived.get(1).matches(tag.traceparent().substring(0, 36) + "\\w{16}-\\w\\w"), arrived::toString);
+        assertEquals("null", arrived.get(2), "the service sees no acknowledgement");
+    }
+
+    @ParameterizedTest
+    @FieldSource("CLIENTS")
+    void clientReportsARefusedConnection(String client) throws IOException {
+        try (Socket deaf = new Socket()) {
+            deaf.bind(new InetSocketAddress("127.0.0.1", 0));
+            String host = "127.0.0.1:" + deaf.getLocalPort();
+            List<Report.Call> calls = server.trace("/call/" + client + "?http://" + host + "/x").calls();
+            assertFalse(calls.isEmpty());
+            for (Report.Call call : calls) {
+                assertEquals(List.of("GET " + host + "/x", 0, 0L), List.of(call.operation(), call.status(), call.ack()));
+                assertTrue(call.error().contains("Connect"), call::error);
+            }
+        }
+    }
+
+    @ParameterizedTest
+    @FieldSource("CLIENTS")
+    void clientPassesOnATagWithNoSubscriberAndInventsNone(String client) {
+        Tag tag = new Tag(-1, 2, 3, 0x40);
+        String url = server.url() + "/call/" + client + "?" + server.url() + "/headers";
+        assertEquals(tag, Tag.find(Jvm.send(url, tag).join().body().lines().findFirst().orElseThrow()));
+        assertFalse(Jvm.send(url, null).join().body().contains("spanfuzz"));
+    }
+
+    @ParameterizedTest
+    @CsvSource({"jul, 2, SEVERE", "logback, 2, LoggerFactory", "log4j, 2, LogManager", "fatal, 3, atFatal"})
+    void errorLogIsReportedWithItsStatement(String logger, int level, String inStatement) throws IOException {
+        List<Report.Log> logs = server.trace("/log/" + logger).logs();
+        String file = "example/libraries/Service.java";
+        assertEquals(1, logs.size(), logs::toString);
+        int line = logs.get(0).line();
+        assertEquals(new Report.Log(level, "order 7 lost: java.io.IOException: disk full", file, line), logs.get(0));
+        String statement = Files.readAllLines(Path.of("../libraries/src/main/java", file)).get(line - 1);
+        assertTrue(statement.contains(inStatement) && statement.contains("lost"), statement);
+    }
+}

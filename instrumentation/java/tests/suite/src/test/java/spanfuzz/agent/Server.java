@@ -1,0 +1,84 @@
+package spanfuzz.agent;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.net.http.HttpResponse;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import spanfuzz.agent.span.Tag;
+
+/** A server with the agent, and what every kind of server must do on the routes that all test services have. */
+record Server(String url, Fuzzer fuzzer) {
+    private static final Set<String> LANDMARKS = Set.of("red", "green", "blue", "fail", "errorPage");
+
+    /** Sends a tagged request, checks that its answer and its report agree, and returns all that its span did. */
+    Fuzzer.Seen trace(String path) throws IOException {
+        Tag tag = fuzzer.newTag();
+        return check(tag, Jvm.send(url + path, tag).join());
+    }
+
+    Fuzzer.Seen check(Tag tag, HttpResponse<String> response) throws IOException {
+        assertTrue(response.headers().firstValue(Tag.ACK).isPresent(), () -> response + " has no acknowledgement");
+        Fuzzer.Seen seen = fuzzer.settled(tag);
+        assertEquals(List.of("%016x".formatted(seen.span())), response.headers().allValues(Tag.ACK));
+        assertEquals(response.statusCode(), seen.status());
+        return seen;
+    }
+
+    /** Which of the methods that exist to be recognised ran. */
+    static Set<String> landmarks(Fuzzer.Seen seen) {
+        Set<String> found = new HashSet<>(seen.methods());
+        found.retainAll(LANDMARKS);
+        return found;
+    }
+
+    void assertConforms() throws IOException {
+        Fuzzer.Seen plain = trace("/red");
+        assertEquals(Set.of("red"), landmarks(plain));
+        assertTrue(plain.files().stream().allMatch(file -> file.startsWith("example/")), plain.files()::toString);
+
+        Fuzzer.Seen failed = trace("/throw");
+        assertEquals(500, failed.status());
+        assertEquals(Set.of("fail", "errorPage"), landmarks(failed));
+        assertPlantedPanic(failed, ".fail(");
+
+        Fuzzer.Seen refused = trace("/refuse");
+        assertEquals(422, refused.status());
+        assertEquals(List.of(), refused.panics());
+
+        Tag stranger = new Tag(-1, 1, 1, 0);
+        assertEquals(Optional.empty(), Jvm.send(url + "/red", stranger).join().headers().firstValue(Tag.ACK));
+        assertIsolatesAsynchronousRequests();
+    }
+
+    static void assertPlantedPanic(Fuzzer.Seen seen, String frame) {
+        assertEquals(1, seen.panics().size(), seen.panics()::toString);
+        assertTrue(seen.panics().get(0).message().endsWith("planted"), seen.panics()::toString);
+        assertTrue(seen.panics().get(0).stack().contains(frame), seen.panics()::toString);
+    }
+
+    private void assertIsolatesAsynchronousRequests() throws IOException {
+        Fuzzer.Seen alone = trace("/async");
+        assertEquals(202, alone.status());
+        assertEquals(Set.of("red", "green"), landmarks(alone));
+
+        List<Tag> tags = new ArrayList<>();
+        List<CompletableFuture<HttpResponse<String>>> responses = new ArrayList<>();
+        for (int sent = 0; sent < 16; sent++) {
+            tags.add(fuzzer.newTag());
+            responses.add(Jvm.send(url + "/async", tags.get(sent)));
+            Jvm.send(url + "/red", null);
+        }
+        for (int at = 0; at < tags.size(); at++) {
+            assertEquals(alone.edges(), check(tags.get(at), responses.get(at).join()).edges());
+        }
+        fuzzer.sync();
+        assertEquals(List.of(), fuzzer.unclaimed());
+    }
+}

@@ -1,0 +1,130 @@
+package spanfuzz.agent.link;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.net.ProtocolException;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.function.Consumer;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import spanfuzz.agent.edges.Edges.Key;
+import spanfuzz.agent.edges.Hits;
+
+/** The codec, against the golden frames and against noise. */
+class FramesTest {
+    private static byte[] golden(String name) throws IOException {
+        String text = Files.readString(Path.of("../../../protocol/golden", name + ".hex"));
+        return HexFormat.of().parseHex(text.replaceAll("#.*|\\s", ""));
+    }
+
+    private static void assertWrites(String name, Consumer<Encoder> write) throws IOException {
+        Encoder out = new Encoder(0);
+        write.accept(out);
+        assertEquals(ByteBuffer.wrap(golden(name)), out.view(), name);
+    }
+
+    private static Consumer<Encoder> report(int flags, int status, long[] edges, List<Report.Call> calls,
+            List<Report.Log> logs, List<Report.Panic> panics) {
+        return out -> out.append(Frames.report(
+                new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, flags, status, edges, calls, logs, panics)));
+    }
+
+    @Test
+    void writesTheGoldenFrames() throws IOException {
+        assertArrayEquals(golden("preamble"), Frames.PREAMBLE);
+        assertWrites("hello", out -> Frames.hello(out, "orders", "go", 70_000));
+        assertWrites("refusal", out -> Frames.refusal(out, Frames.WRONG_TOKEN, "wrong token"));
+        assertWrites("synced", out -> Frames.synced(out, 300, 7, 70_000, 2));
+        Map<Integer, Key> keys = Map.of(
+                5, new Key("shop/cart.go", "Cart.Add", 41, 2, 0), 300, new Key("shop/größe.go", "size", 1200, 0, 3));
+        assertWrites("keys", out -> Frames.keys(out, List.of(5, 300), keys::get));
+    }
+
+    @Test
+    void writesTheGoldenReports() throws IOException {
+        assertWrites("report-empty", report(0, 404, new long[0], List.of(), List.of(), List.of()));
+        assertWrites("report-late", report(Report.LATE, 0, new long[] {Hits.entry(5, 2)}, List.of(), List.of(), List.of()));
+        assertWrites("report-full", report(Report.MORE, 500, new long[] {Hits.entry(300, 1000), Hits.entry(5, 1)},
+                List.of(new Report.Call(0xc1, 0xb1b2b3b4b5b6b7b8L, "http", "POST pay:80/charges", 201, ""),
+                        new Report.Call(0xc2, 0, "http", "GET stock:80/", 0, "refused")),
+                List.of(new Report.Log(Report.Log.ERROR, "no stock", "shop/cart.go", 44)),
+                List.of(new Report.Panic("boom", "Cart.Add\nmain"))));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"subscribe", "subscribe-extended"})
+    void readsTheGoldenSubscriptionsOnceTheyAreWhole(String name) throws IOException {
+        byte[] bytes = golden(name);
+        for (int length = 0; length < bytes.length; length++) {
+            assertNull(Frames.read(ByteBuffer.wrap(bytes, 0, length)));
+        }
+        ByteBuffer input = ByteBuffer.wrap(bytes);
+        Frames.Subscribe frame = (Frames.Subscribe) Frames.read(input);
+        assertEquals(List.of(0x0123456789abcdefL, "sesame", 1000L),
+                List.of(frame.prefix(), new String(frame.token(), StandardCharsets.UTF_8), frame.lingerMillis()));
+        assertFalse(input.hasRemaining());
+    }
+
+    @Test
+    void readsTheGoldenSyncAndAnySerial() throws IOException {
+        assertEquals(new Frames.Sync(300), Frames.read(ByteBuffer.wrap(golden("sync"))));
+        Random random = new Random(1);
+        for (int round = 0; round < 2000; round++) {
+            long serial = random.nextLong() >>> random.nextInt(Long.SIZE);
+            Encoder out = new Encoder(0);
+            int mark = out.beginFrame(2);
+            out.uint(serial).endFrame(mark);
+            assertEquals(new Frames.Sync(serial), Frames.read(out.view()));
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"00000000", "00001001", "ffffffff", "0000000102", "0000000c028080808080808080808000",
+        "0000000b01000000000000000105aa"})
+    void refusesBadLengthsAndShortBodies(String hex) {
+        assertThrows(ProtocolException.class, () -> Frames.read(ByteBuffer.wrap(HexFormat.of().parseHex(hex))));
+    }
+
+    @Test
+    void noiseIsAFrameOrAProtocolError() {
+        Random random = new Random(2);
+        for (int round = 0; round < 20_000; round++) {
+            byte[] bytes = new byte[5 + random.nextInt(40)];
+            random.nextBytes(bytes);
+            ByteBuffer input = ByteBuffer.wrap(bytes).putInt(0, bytes.length - 4).put(4, (byte) random.nextInt(4));
+            try {
+                if (Frames.read(input) instanceof Frames.Subscribe frame) {
+                    assertTrue(frame.lingerMillis() >= 0 && frame.lingerMillis() <= 60_000);
+                }
+            } catch (ProtocolException refused) {
+                assertTrue(bytes[4] == 1 || bytes[4] == 2, "a frame of an unknown type is skipped");
+            }
+            assertFalse(input.hasRemaining());
+        }
+    }
+
+    @Test
+    void textIsCutBetweenCharacters() {
+        String text = "aé€b€€é".repeat(3);
+        for (int limit = 0; limit < 60; limit++) {
+            ByteBuffer bytes = new Encoder(0).text(text, limit).view();
+            int length = bytes.get();
+            assertTrue(length <= limit && length >= Math.min(limit - 2, 45), "limit " + limit);
+            assertTrue(text.startsWith(StandardCharsets.UTF_8.decode(bytes).toString()));
+        }
+    }
+}

@@ -1,0 +1,4 @@
+/** A service that is a named module. */
+module host {
+    requires jdk.httpserver;
+}
