@@ -42,7 +42,8 @@ pub fn command(
     }
     let wrapper = wrapper.canonicalize().map_err(|source| Error::Cache { path: wrapper, source })?;
 
-    ["SPANFUZZ_INCLUDE", "SPANFUZZ_EXCLUDE"].map(|name| variable(name).unwrap_or_default()).hash(&mut digest);
+    // The wrapper itself tells cargo about SPANFUZZ_EXCLUDE, which only affects crates that it has seen.
+    variable("SPANFUZZ_INCLUDE").unwrap_or_default().hash(&mut digest);
     let base = variable("CARGO_BUILD_BUILD_DIR")
         .or_else(|| target_dir(arguments))
         .or_else(|| variable("CARGO_TARGET_DIR"))

@@ -94,7 +94,10 @@ mod tests {
     const TAG: Tag = Tag { prefix: 0x0123456789abcdef, serial: 0xfedcba9876543210, call: 0xc1, flags: 0x80 };
 
     fn baggage(values: &[&str]) -> HeaderMap {
-        values.iter().map(|value| (BAGGAGE.clone(), value.parse().unwrap())).collect()
+        values
+            .iter()
+            .map(|value| (BAGGAGE.clone(), HeaderValue::from_bytes(value.as_bytes()).unwrap()))
+            .collect()
     }
 
     #[test]

@@ -62,7 +62,6 @@ const RECIPES: [Recipe; 4] = [
 pub struct Graft {
     original: PathBuf,
     copy: PathBuf,
-    dep_info: PathBuf,
 }
 
 impl Graft {
@@ -93,17 +92,16 @@ impl Graft {
         rustc.remove("--cap-lints");
         rustc.add("--cap-lints", "allow");
         attachment::attach(rustc, &copy, "")?;
-        let stem = format!("{}{}.d", rustc.crate_name(), rustc.codegen("extra-filename").unwrap_or_default());
-        Ok(Some(Self { original: package.to_owned(), copy, dep_info: rustc.out_dir().join(stem) }))
+        Ok(Some(Self { original: package.to_owned(), copy }))
     }
 
     /// Removes the copy, and has cargo watch the original files in its place.
-    pub fn finish(self) -> io::Result<()> {
-        if let Ok(text) = fs::read_to_string(&self.dep_info) {
-            let spell = |path: &Path| path.display().to_string().replace(' ', "\\ ");
-            let text = text.replace(&spell(&self.copy), &spell(&self.original));
-            fs::write(&self.dep_info, text.replace("/src/spanfuzz.rs", "/src/lib.rs"))?;
-        }
+    pub fn finish(self, rustc: &Invocation) -> io::Result<()> {
+        let [copy, original] =
+            [&self.copy, &self.original].map(|path| path.display().to_string().replace(' ', "\\ "));
+        rustc.edit_dep_info(|text| {
+            text.replace(&copy, &original).replace("/src/spanfuzz.rs", "/src/lib.rs")
+        })?;
         fs::remove_dir_all(self.copy)
     }
 }

@@ -62,8 +62,16 @@ impl Invocation {
         format!("{}_{:016x}", self.crate_name(), digest.finish())
     }
 
-    pub(crate) fn out_dir(&self) -> PathBuf {
+    fn out_dir(&self) -> PathBuf {
         self.values("--out-dir").last().unwrap_or(".").into()
+    }
+
+    /// Edits the list of what the output depends on, which rustc has written and cargo will read.
+    pub fn edit_dep_info(&self, edit: impl FnOnce(String) -> String) -> io::Result<()> {
+        let name = format!("{}{}.d", self.crate_name(), self.codegen("extra-filename").unwrap_or_default());
+        let file = self.out_dir().join(name);
+        // There is none if the compilation failed.
+        fs::read_to_string(&file).map_or(Ok(()), |text| fs::write(&file, edit(text)))
     }
 
     /// An empty folder beside the output.
@@ -81,7 +89,7 @@ impl Invocation {
         self.arguments.iter_mut().find(|word| word.ends_with(".rs") && Path::new(word).is_file())
     }
 
-    pub(crate) fn values(&self, option: &'static str) -> impl Iterator<Item = &str> {
+    fn values(&self, option: &'static str) -> impl Iterator<Item = &str> {
         self.arguments.windows(2).filter(move |pair| pair[0] == option).map(|pair| pair[1].as_str())
     }
 

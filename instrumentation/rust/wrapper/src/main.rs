@@ -3,7 +3,7 @@
 //! Cargo runs `WRAPPER rustc …` for a dependency and `WRAPPER WRAPPER rustc …` for a member of the
 //! workspace, because `spanfuzz build` names this program as both of its wrappers.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::{env, io};
 
@@ -25,7 +25,7 @@ fn run() -> io::Result<ExitStatus> {
     let mut words = env::args();
     let wrapper = words.next().unwrap_or_default();
     let mut words = words.peekable();
-    let is_member = words.next_if(|word| Path::new(word).file_name() == Path::new(&wrapper).file_name());
+    let is_member = words.next_if_eq(&wrapper).is_some();
     let program = words.next().ok_or_else(|| io::Error::other("cargo did not name a compiler"))?;
     let mut rustc = Invocation::new(program, words)?;
 
@@ -50,18 +50,26 @@ fn run() -> io::Result<ExitStatus> {
     let (package, folder) = (setting("CARGO_PKG_NAME"), PathBuf::from(setting("CARGO_MANIFEST_DIR")));
     let selection = Selection::new(&setting("SPANFUZZ_INCLUDE"), &setting("SPANFUZZ_EXCLUDE"));
     let name = rustc.crate_name().to_owned();
-    // A member that is not chosen may still instantiate the generics of a crate that is.
-    let probed = is_member.is_some() || selection.chooses(&[&package, &name], false);
-    let probed = probed && !selection.excludes(&[&package, &name]);
+    // A member that is not included may still instantiate the generics of a crate that is.
+    let is_candidate = is_member || selection.includes(&[&package, &name], false);
 
-    let graft = if is_member.is_none() { Graft::apply(&mut rustc, &folder)? } else { None };
-    let status = if probed {
+    let graft = if !is_member { Graft::apply(&mut rustc, &folder)? } else { None };
+    let status = if is_candidate && !selection.excludes(&[&package, &name]) {
         let mut sources = Sources::new(env::current_dir()?, selection);
-        sources.add_package(&folder, &package, &name, is_member.is_some());
-        spanfuzz_rustc::compile(rustc, &mut sources)?
+        sources.add_package(&folder, &package, &name, is_member);
+        spanfuzz_rustc::compile(rustc.clone(), &mut sources)?
     } else {
         rustc.command().status()?
     };
-    graft.map_or(Ok(()), Graft::finish)?;
+    if let Some(graft) = graft {
+        graft.finish(&rustc)?;
+    }
+    if is_candidate {
+        // This is how cargo learns to build the crate again when the variable changes.
+        let escaped = |value: String| value.replace('\\', "\\\\").replace('\n', "\\n");
+        let value =
+            env::var("SPANFUZZ_EXCLUDE").map(|value| format!("={}", escaped(value))).unwrap_or_default();
+        rustc.edit_dep_info(|text| format!("{text}\n# env-dep:SPANFUZZ_EXCLUDE{value}\n"))?;
+    }
     Ok(status)
 }

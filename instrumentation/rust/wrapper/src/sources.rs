@@ -23,9 +23,12 @@ impl Selection {
     }
 
     /// Whether the crate that goes by `names` (its package's and its own) gets probes.
-    pub fn chooses(&self, names: &[&str], in_workspace: bool) -> bool {
-        let included = if self.include.is_empty() { in_workspace } else { any_matches(&self.include, names) };
-        included && !self.excludes(names)
+    fn chooses(&self, names: &[&str], in_workspace: bool) -> bool {
+        self.includes(names, in_workspace) && !self.excludes(names)
+    }
+
+    pub fn includes(&self, names: &[&str], in_workspace: bool) -> bool {
+        if self.include.is_empty() { in_workspace } else { any_matches(&self.include, names) }
     }
 
     /// The agent is always left out: its probes would call themselves.

@@ -1,0 +1,83 @@
+//! Serves `/WAY/N`, where WAY names one way for a request to cause work.
+
+use std::convert::{Infallible, identity};
+use std::hint::black_box;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::stream;
+use http_body_util::{BodyExt, Empty, StreamBody, combinators::BoxBody};
+use hyper::body::{Bytes, Frame, Incoming};
+use hyper::{Request, Response, server::conn::http1, service::service_fn};
+use hyper_util::client::legacy::{Client, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::task::{JoinSet, spawn_blocking, yield_now};
+use tower_layer::Layer;
+use tower_service::Service;
+
+static CLIENT: LazyLock<Client<HttpConnector, Empty<Bytes>>> =
+    LazyLock::new(|| Client::builder(TokioExecutor::new()).build_http());
+
+#[tokio::main]
+async fn main() -> std::io::Result<()> {
+    tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+    log::set_max_level(log::LevelFilter::Info);
+    let agent = spanfuzz_agent::layer();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    println!("listening on {}", listener.local_addr()?);
+    loop {
+        let stream = TokioIo::new(listener.accept().await?.0);
+        tokio::spawn(http1::Builder::new().serve_connection(stream, agent.wrap(service_fn(handle))));
+    }
+}
+
+async fn handle(request: Request<Incoming>) -> Result<Response<BoxBody<Bytes, Infallible>>, Infallible> {
+    let (way, n) = request.uri().path()[1..].split_once('/').unwrap();
+    let n = n.parse().unwrap();
+    let call = || {
+        let host = request.headers()["host"].to_str().unwrap();
+        Request::get(format!("http://{host}/here/1?secret")).body(Empty::new()).unwrap()
+    };
+    match way {
+        "here" => work(n),
+        "task" => tokio::spawn(async move { tokio::spawn(patient_work(n)).await }).await.unwrap().unwrap(),
+        "set" => _ = JoinSet::from_iter([patient_work(n)]).join_all().await,
+        "blocking" => spawn_blocking(move || work(n)).await.unwrap(),
+        "thread" => std::thread::spawn(spanfuzz_agent::follow(move || work(n))).join().unwrap(),
+        "detached" => spanfuzz_agent::detach(|| tokio::spawn(patient_work(n))).await.unwrap(),
+        "select" => tokio::select! {
+            () = std::future::pending() => {}
+            () = patient_work(n) => {}
+        },
+        "body" => {
+            let frames = stream::once(async move {
+                patient_work(n).await;
+                Ok(Frame::data(Bytes::from("done")))
+            });
+            return Ok(Response::new(BodyExt::boxed(StreamBody::new(frames))));
+        }
+        "call" => _ = CLIENT.request(call()).await.unwrap(),
+        "layer" => _ = spanfuzz_agent::ClientLayer.layer(CLIENT.clone()).call(call()).await.unwrap(),
+        "log" => {
+            log::warn!("only a warning");
+            log::error!("from log {n}");
+            tracing::warn!("only a warning");
+            tracing::error!(n, "from tracing");
+        }
+        _ => _ = tokio::spawn(async move { assert!(n == 0, "in a task") }).await,
+    }
+    Ok(Response::new(Empty::new().boxed()))
+}
+
+/// Is put off a different number of times on each call, as it would be under load.
+async fn patient_work(n: u32) {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let delays = std::iter::repeat_with(yield_now).take(CALLS.fetch_add(1, Ordering::Relaxed) % 4);
+    futures_util::StreamExt::for_each(stream::iter(delays), identity).await;
+    work(n);
+}
+
+fn work(n: u32) {
+    // Optimised on its own, this would have no branch.
+    black_box(if n == 1 { 10 } else { 20 });
+}

@@ -1,0 +1,4 @@
+#[proc_macro]
+pub fn same(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    input
+}
