@@ -3,10 +3,9 @@
 //! A name is judged by its last word, so `access_token` is a credential while `token_type` and
 //! `password_hint` are not.
 
-use crate::name::{squashed, words};
+pub use spanfuzz_ir::MASK;
 
-/// What is stored in place of a credential.
-pub const MASK: &str = "***";
+use crate::name::{squashed, words};
 
 const SECRET_ENDINGS: [&str; 26] = [
     "accesskey",

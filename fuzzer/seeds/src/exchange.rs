@@ -21,8 +21,6 @@ pub struct Exchange {
     pub host: Option<String>,
     /// Values that the file says are to be made anew.
     pub fresh: Vec<Text>,
-    /// Values that the file says are secret.
-    pub secrets: Vec<Text>,
     /// What stands for variables that have no value. They are no secrets, wherever they stand.
     pub stand_ins: Vec<Text>,
     /// Stand-ins in later requests, and where the file says that this exchange's response holds their values.

@@ -11,6 +11,9 @@ use spanfuzz_ir::{Codec, Value};
 use crate::error::Problem;
 use crate::source::{MAX_PIECE, Source, too_large};
 
+/// As deep as the codec goes.
+const MAX_NESTING: usize = 64;
+
 /// Parses a document that starts on the given line of its file.
 pub fn parse(bytes: &[u8], first_line: usize) -> Result<Value, Problem> {
     Codec::Json.decode(bytes).ok_or_else(|| match serde_json::from_slice::<IgnoredAny>(bytes) {
@@ -20,7 +23,14 @@ pub fn parse(bytes: &[u8], first_line: usize) -> Result<Value, Problem> {
 }
 
 pub fn too_deep() -> Problem {
-    Problem::new("the JSON is nested more than 64 levels deep")
+    Problem::new(format!("the JSON is nested more than {MAX_NESTING} levels deep"))
+}
+
+/// Whether the start of a file is JSON that opens more levels than are allowed.
+pub fn starts_too_deep(head: &[u8]) -> bool {
+    let mut scanner = Scanner::default();
+    scanner.end_in(head.trim_ascii_start());
+    scanner.deepest > MAX_NESTING
 }
 
 /// The parser's complaint, without a position that is only right within the piece that it saw.
@@ -125,7 +135,7 @@ fn take_piece(source: &mut Source, piece: &mut Vec<u8>) -> Result<Option<Problem
         let buffered = source.buffered()?;
         let end = scanner.end_in(buffered);
         let count = end.unwrap_or(buffered.len());
-        if scanner.depth > 64 {
+        if scanner.deepest > MAX_NESTING {
             refusal = Some(too_deep());
         } else if piece.len() + count > MAX_PIECE {
             refusal = Some(too_large("the entry"));
@@ -142,6 +152,7 @@ fn take_piece(source: &mut Source, piece: &mut Vec<u8>) -> Result<Option<Problem
 #[derive(Default)]
 struct Scanner {
     depth: usize,
+    deepest: usize,
     in_string: bool,
     escaped: bool,
 }
@@ -166,6 +177,7 @@ impl Scanner {
                 b'}' | b']' => self.depth = self.depth.saturating_sub(1),
                 _ => {}
             }
+            self.deepest = self.deepest.max(self.depth);
             let in_word =
                 bytes.get(at).is_some_and(|next| !b",]{[\"".contains(next)) && !b"\"}]".contains(&byte);
             if self.depth == 0 && !self.in_string && !in_word {

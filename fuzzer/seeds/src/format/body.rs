@@ -9,6 +9,8 @@ pub const FORM: &str = "application/x-www-form-urlencoded";
 /// Stands for a file that a request uploads. Files that an import names are never opened.
 pub const FILE_CONTENT: &str = "sample";
 
+pub const FROM_FILE: &str = "a body that comes from another file is replaced by a stand-in";
+
 #[derive(Default)]
 pub struct Field {
     pub name: String,

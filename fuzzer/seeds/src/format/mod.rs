@@ -1,15 +1,21 @@
 //! The formats, and how a file's start tells which one it has.
 
 mod body;
+mod curl;
 mod environment;
 mod har;
+mod http_file;
+mod log;
+mod postman;
 mod recording;
 mod sink;
+mod template;
 
 pub use environment::Environment;
 pub use sink::{Notes, Sink};
 
 use crate::error::Problem;
+use crate::json;
 use crate::source::Source;
 
 pub struct Format {
@@ -18,28 +24,33 @@ pub struct Format {
     pub read: fn(&mut Source, &mut Sink) -> Result<(), Problem>,
 }
 
-/// The first that recognises a file reads it, so those that are sure of themselves come first.
-const FORMATS: &[Format] = &[recording::FORMAT, har::FORMAT];
+/// Where two recognise the same start of a file, the first reads it.
+const FORMATS: &[Format] =
+    &[recording::FORMAT, har::FORMAT, postman::FORMAT, http_file::FORMAT, curl::FORMAT, log::FORMAT];
 
 const SUPPORTED: &str = "Seeds can be HAR files, Postman collections, curl commands, .http files, access logs\n\
                          and recordings made by `spanfuzz record`.";
 
 pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
-    let text = String::from_utf8_lossy(head);
+    let text = String::from_utf8_lossy(head).replace("\r\n", "\n").replace('\r', "\n");
     let text = text.trim_start();
     if let Some(kind) = known_other(head, text) {
         return Err(Problem::new(format!("it is {kind}, which spanfuzz cannot read")).fix(SUPPORTED));
     }
-    FORMATS.iter().find(|format| (format.recognises)(text)).ok_or_else(|| match text {
+    recognise(text).ok_or_else(|| match text {
         "" => Problem::new("it is empty"),
         _ if environment::is_postman(text) => only_variables(),
-        _ if text.bytes().filter(|byte| b"[{".contains(byte)).count()
-            > 64 + text.matches([']', '}']).count() * 2 =>
-        {
-            crate::json::too_deep()
-        }
+        _ if json::starts_too_deep(head) => json::too_deep(),
         _ => Problem::new("its format is not recognised").fix(SUPPORTED),
     })
+}
+
+/// One format's file may quote another's, as a `.http` file does that posts a log line. So the formats are shown
+/// more and more of the start, and the earliest evidence decides.
+fn recognise(text: &str) -> Option<&'static Format> {
+    let line_ends = (1_usize..).zip(text.match_indices('\n'));
+    let ends = line_ends.filter(|(line, _)| *line <= 32 || line.is_power_of_two()).map(|(_, (end, _))| end);
+    ends.chain([text.len()]).find_map(|end| FORMATS.iter().find(|format| (format.recognises)(&text[..end])))
 }
 
 pub fn only_variables() -> Problem {

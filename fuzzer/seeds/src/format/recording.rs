@@ -3,11 +3,12 @@
 use spanfuzz_ir::http::Response;
 
 use super::{Format, Sink, has_key};
+use crate::clock;
 use crate::error::Problem;
 use crate::exchange::Exchange;
+use crate::json::{self, Json};
 use crate::recording::{Line, VERSION};
 use crate::source::Source;
-use crate::{clock, json};
 
 pub const FORMAT: Format = Format { recognises, read };
 
@@ -20,11 +21,16 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
 }
 
 fn exchange(line: &[u8]) -> Result<Exchange, String> {
-    let Line { spanfuzz, time, user, request, response } =
-        serde_json::from_str(&String::from_utf8_lossy(line)).map_err(|error| json::explain(&error))?;
-    if spanfuzz != VERSION {
-        return Err(format!("it has format {spanfuzz}, and this spanfuzz reads format {VERSION}"));
+    let line = String::from_utf8_lossy(line);
+    let parsed = serde_json::from_str::<Line>(&line);
+    // A later format may not parse at all, and its number is the better thing to report.
+    let declared = || json::parse(line.as_bytes(), 1).ok()?.get("spanfuzz").string().parse().ok();
+    if let Some(version) = parsed.as_ref().map_or_else(|_| declared(), |line| Some(line.spanfuzz))
+        && version != VERSION
+    {
+        return Err(format!("it has format {version}, and this spanfuzz reads format {VERSION}"));
     }
+    let Line { time, user, request, response, .. } = parsed.map_err(|error| json::explain(&error))?;
     let not_base64 = |_| "its body_base64 is not base64";
     let mut exchange = Exchange::new(&request.method, &request.url)?;
     exchange.time = clock::parse(&time);

@@ -26,7 +26,7 @@ pub enum Secrecy {
 impl Secrecy {
     /// Whether the value at this place is a credential.
     pub fn of(value: &[u8], trail: &Trail) -> Self {
-        let key = trail.keys().next().map_or(&[][..], |key| key);
+        let key = &trail.label().or(trail.keys().next().cloned()).unwrap_or_default();
         let is_named = if let Some(before) = trail.after_segment() {
             looks_random(value) && credentials::is_secret_field(&before.bytes())
         } else if trail.cookie().is_some() {
@@ -67,12 +67,11 @@ impl Secrets {
 
     pub fn mask(&mut self, exchanges: &[Exchange], trees: &mut [Value]) {
         for (exchange, tree) in exchanges.iter().zip(&*trees) {
-            exchange.secrets.iter().for_each(|secret| self.add(secret));
             walk(tree, |node, trail| {
                 let value = atom(node).filter(|value| Secrecy::of(value, trail) == Secrecy::Named);
                 let is_stand_in = |value: &Text| exchange.stand_ins.contains(value);
                 value.filter(|value| !is_stand_in(value)).inspect(|value| self.add(value));
-                if trail.is_in("method") { Descend::No } else { Descend::Yes }
+                Descend::Yes
             });
         }
         trees.iter_mut().for_each(|tree| self.mask_request(tree));

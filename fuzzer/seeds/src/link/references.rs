@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use spanfuzz_ir::{Descend, Hop, Mark, Reference, StepId, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Hop, Mark, Reference, StepId, Text, Value};
 
 use super::mask::{Secrecy, Secrets};
 use super::meaning::{Meaning, is_distinctive, subject};
@@ -52,7 +52,7 @@ struct History {
 pub fn mark(exchanges: &[Exchange], trees: &mut [Value], secrets: &mut Secrets) {
     let mut last_use = HashMap::new();
     for (position, tree) in trees.iter().enumerate() {
-        candidates(tree, |_, value, _| {
+        candidates(tree, |value, _| {
             last_use.insert(value, position);
             Descend::Yes
         });
@@ -71,7 +71,7 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value], secrets: &mut Secrets) 
 }
 
 /// Visits the values of a request that could be references.
-fn candidates<'a>(request: &'a Value, mut visit: impl FnMut(&'a Value, Text, &Trail<'a>) -> Descend) {
+fn candidates<'a>(request: &'a Value, mut visit: impl FnMut(Text, &Trail<'a>) -> Descend) {
     walk(request, |node, trail| {
         if trail.is_in("method") || trail.header().is_some_and(|name| tree::is_boilerplate(name)) {
             return Descend::No;
@@ -80,7 +80,7 @@ fn candidates<'a>(request: &'a Value, mut visit: impl FnMut(&'a Value, Text, &Tr
         let is_frame = trail.keys().next().is_none() && trail.after_segment().is_none()
             || trail.is_whole_header()
                 && trail.header().is_some_and(|name| name.eq_ignore_ascii_case(b"cookie"));
-        atom(node).filter(|_| !is_frame).map_or(Descend::Yes, |value| visit(node, value, trail))
+        atom(node).filter(|_| !is_frame).map_or(Descend::Yes, |value| visit(value, trail))
     });
 }
 
@@ -92,7 +92,7 @@ impl History {
         tree: &Value,
     ) -> Vec<(Vec<u32>, Reference)> {
         let mut found = Vec::new();
-        candidates(tree, |_, value, trail| {
+        candidates(tree, |value, trail| {
             let meaning = Meaning::of(trail, &exchange.request);
             let offered = || {
                 let offers = self.offers.get(&value)?.iter();
@@ -101,7 +101,8 @@ impl History {
                 let (_, offer) = scored.max_by_key(|(score, _)| *score)?;
                 Some(Reference { step: StepId(offer.step as u32), hops: offer.hops.clone() })
             };
-            if let Some(reference) = self.promises.get(&value).cloned().or_else(offered) {
+            let promised = self.promises.get(&value).filter(|_| exchange.stand_ins.contains(&value));
+            if let Some(reference) = promised.cloned().or_else(offered) {
                 found.push((trail.path(), reference));
                 return Descend::No;
             }
@@ -150,7 +151,7 @@ impl History {
             }
             let hops = trail.hops();
             // Hops cannot tell apart the entries of a repeated key, as in XML or protobuf.
-            if !trail.is_in("body") || trail.codec() != Some(&spanfuzz_ir::Codec::Json) {
+            if !trail.is_in("body") || trail.codec() != Some(&Codec::Json) {
                 checks_left -= 1;
                 if checks_left < 0 || response.follow(&hops).is_none_or(|live| live.to_text() != value) {
                     return Descend::Yes;
@@ -183,8 +184,9 @@ fn score(
     if same_cookie || ECHOES.contains(&(&key, &offer.key)) {
         return Some((9, latest));
     }
-    if value == MASK {
-        return masked_affinity(&key, trail, offer).map(|affinity| (affinity, latest));
+    let is_plain_credential = || !is_distinctive(value) && Secrecy::of(value, trail) == Secrecy::Named;
+    if value == MASK || is_plain_credential() {
+        return credential_affinity(&key, trail, offer, source).map(|affinity| (affinity, latest));
     }
     let offered = &offer.meaning;
     let same_noun = wanted.shares_noun(offered);
@@ -215,17 +217,28 @@ fn score(
     agrees.then_some((quality, earliest))
 }
 
-/// In a recording every credential is the same mask, so only names can tell which one a login handed out.
-fn masked_affinity(key: &str, trail: &Trail, offer: &Offer) -> Option<u8> {
-    let is_token = ["token", "jwt", "apikey"].iter().any(|ending| offer.key.ends_with(ending));
-    let is_access =
-        ["token", "accesstoken", "authtoken", "sessiontoken", "bearertoken", "jwt", "authorization"];
-    let in_header = trail.header().is_some() && trail.cookie().is_none();
-    if is_token && key.trim_start_matches('x') == offer.key.trim_start_matches('x') {
-        Some(2)
-    } else {
-        let proves_user =
-            key == "authorization" || key.ends_with("authtoken") || key.ends_with("accesstoken");
-        (in_header && proves_user && !offer.is_cookie && is_access.contains(&offer.key.as_str())).then_some(1)
+/// Whether an offer is the credential that a place asks for, going by names alone. That is all there is to go by
+/// in a recording, where every credential is the same mask.
+fn credential_affinity(key: &str, trail: &Trail, offer: &Offer, source: &Exchange) -> Option<u8> {
+    let (wanted, offered) = (key.trim_start_matches('x'), offer.key.trim_start_matches('x'));
+    let ends_with = |name: &str, endings: &str| endings.split(' ').any(|ending| name.ends_with(ending));
+    let is_token = |name| ends_with(name, "token jwt key session sessionid authorization");
+    if wanted == offered {
+        return is_token(wanted).then_some(2);
     }
+    // A token in the answer to anything but a login, such as an invitation's, is for something else.
+    let path = squashed(source.request.path());
+    let is_login = ["login", "signin", "signup", "register", "auth", "token", "session", "refresh"]
+        .iter()
+        .any(|word| path.contains(word))
+        || source.request.header("authorization").is_none();
+    let is_proof =
+        is_token(offered) && !ends_with(offered, "refreshtoken csrftoken xsrftoken") && !offer.is_cookie;
+    let wants_proof = trail.header().is_some() && trail.cookie().is_none() && is_token(wanted);
+    let is_csrf = |name: &str| name.contains("srf");
+    if is_csrf(wanted) {
+        return is_csrf(offered).then_some(1);
+    }
+    (is_login && is_proof && wants_proof && !wanted.ends_with("key"))
+        .then_some(u8::from(offered != "idtoken"))
 }

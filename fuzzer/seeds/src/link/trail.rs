@@ -92,6 +92,12 @@ impl<'a> Trail<'a> {
         })
     }
 
+    /// For the `value` in `{"name": "password", "value": "abc"}`: the name, which serves as its key.
+    pub fn label(&self) -> Option<Text> {
+        let holder = self.0.last().filter(|last| last.key.is_some_and(|key| key == "value"))?.parent;
+        holder.field("name").or(holder.field("key")).map(Value::to_text)
+    }
+
     /// If the node is a path segment, or is within one: the segment before that.
     pub fn after_segment(&self) -> Option<&'a Value> {
         let holder = self.0.iter().rev().find(|crumb| crumb.key.is_some() || crumb.is_segment())?;

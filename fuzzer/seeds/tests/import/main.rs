@@ -1,4 +1,14 @@
 //! Tests of the public API, in one binary so that it is linked once.
 
+mod bad_input;
+mod credentials;
+mod curl;
+mod har;
+mod http_file;
+mod inputs;
+mod log;
+mod postman;
 mod references;
+mod samples;
+mod selection;
 mod traffic;

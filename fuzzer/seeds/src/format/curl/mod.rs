@@ -1,0 +1,73 @@
+//! curl commands, as browsers and Postman copy them and as people write them in scripts and notes.
+
+mod command;
+mod shell;
+
+use super::template::Template;
+use super::{Format, Sink};
+use crate::error::Problem;
+use crate::source::Source;
+
+pub const FORMAT: Format = Format { recognises, read };
+
+fn recognises(head: &str) -> bool {
+    head.lines().any(starts_command)
+}
+
+pub fn starts_command(line: &str) -> bool {
+    arguments_at(line).is_some()
+}
+
+/// Where curl's arguments start, if the line runs it: alone, after a prompt or a pipe, or in `$(…)`.
+fn arguments_at(line: &str) -> Option<usize> {
+    let start = line.as_bytes().windows(4).take(200).position(|word| word.eq_ignore_ascii_case(b"curl"))?;
+    let (before, after) = (line[..start].trim(), &line[start + 4..]);
+    let after = after.strip_prefix(".exe").unwrap_or(after);
+    let is_lead = before.is_empty()
+        || before.ends_with(['$', '>', '%', '|', '(', '`', '&', ';', '❯'])
+        || before.ends_with("bin/")
+        || matches!(before, "sudo" | "time" | "exec" | "if" | "do" | "then" | "call");
+    let is_remark = before.starts_with('#') || before.starts_with("//");
+    let first = after.split_whitespace().next()?;
+    let is_argument =
+        first.contains(['-', '/', '"', '\'', '$', '.', ':', '\\', '^', '`']) || after.contains(" -");
+    (is_lead && !is_remark && after.starts_with(char::is_whitespace) && is_argument)
+        .then(|| line.len() - after.len())
+}
+
+fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
+    let mut template = Template::new(sink.environment);
+    read_commands(&source.text()?, 1, &mut template, sink);
+    template.finish(sink)
+}
+
+/// Reads the commands and the assignments in a text, and passes over everything else.
+pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template, sink: &mut Sink) {
+    while !text.is_empty() {
+        // Many commands may share one long line, so only its start is looked at.
+        let start = &text[..text.floor_char_boundary(4096)];
+        let line = start.split('\n').next().unwrap_or_default();
+        let next_line = || text.split_once('\n').map_or("", |(_, rest)| rest);
+        let rest = if let Some(at) = arguments_at(line) {
+            let (words, rest) = shell::split(&text[at..], template);
+            for exchange in command::exchanges(words, template, sink) {
+                template.add(format!("line {number}"), exchange);
+            }
+            rest
+        } else {
+            if let Some((name, value)) = assignment(line)
+                && let Ok(words) = shell::split(value, template).0
+            {
+                template.assign(name, &String::from_utf8_lossy(words.first().map_or(&[], |word| word)));
+            }
+            next_line()
+        };
+        number += text[..text.len() - rest.len()].matches('\n').count();
+        text = rest;
+    }
+}
+
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+    (!name.is_empty() && name.bytes().all(shell::is_name_byte)).then_some((name, value))
+}
