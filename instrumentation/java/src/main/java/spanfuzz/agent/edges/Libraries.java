@@ -5,27 +5,28 @@ import java.util.Set;
 
 /** Knows libraries by their packages, for the jars in which nothing else tells them from the application. */
 final class Libraries {
-    /** Frameworks and servers that supply the main class themselves. */
+    /** The parts of frameworks and servers that supply a main class. */
     private static final List<String> LAUNCHERS = List.of(
-            "io.helidon", "io.ktor", "io.micronaut", "io.quarkus", "io.vertx", "org.apache.catalina",
-            "org.apache.maven", "org.apache.tomcat", "org.codehaus", "org.eclipse.jetty", "org.glassfish",
-            "org.gradle", "org.jboss", "org.springframework", "org.wildfly", "play.core");
+            "io.helidon.microprofile", "io.ktor.server", "io.quarkus.bootstrap", "io.quarkus.runner",
+            "io.vertx.core", "io.vertx.launcher", "org.apache.catalina", "org.apache.maven", "org.codehaus.plexus",
+            "org.eclipse.jetty", "org.gradle", "org.jboss.modules", "org.springframework.boot", "play.core");
 
     private static final List<String> OTHERS = List.of(
             "akka", "ch.qos", "clojure", "com.amazonaws", "com.fasterxml", "com.github.benmanes", "com.google",
             "com.ibm.icu", "com.jayway", "com.mongodb", "com.mysql", "com.squareup", "com.sun", "com.typesafe",
-            "com.zaxxer", "feign", "freemarker", "groovy", "io.dropwizard", "io.grpc", "io.javalin", "io.lettuce",
-            "io.micrometer", "io.netty", "io.opentelemetry", "io.prometheus", "io.reactivex", "io.smallrye",
-            "io.swagger", "io.undertow", "jakarta", "javassist", "javax", "joptsimple", "kotlin", "kotlinx",
-            "net.bytebuddy", "net.minidev", "okhttp3", "okio", "org.antlr", "org.apache", "org.aspectj",
-            "org.bouncycastle", "org.eclipse", "org.flywaydb", "org.h2", "org.hamcrest", "org.hibernate",
+            "com.zaxxer", "feign", "freemarker", "groovy", "io.dropwizard", "io.grpc", "io.helidon", "io.javalin",
+            "io.ktor", "io.lettuce", "io.micrometer", "io.micronaut", "io.netty", "io.opentelemetry",
+            "io.prometheus", "io.quarkus", "io.reactivex", "io.smallrye", "io.swagger", "io.undertow", "io.vertx",
+            "jakarta", "javassist", "javax", "joptsimple", "kotlin", "kotlinx", "net.bytebuddy", "net.minidev",
+            "okhttp3", "okio", "org.antlr", "org.apache", "org.aspectj", "org.bouncycastle", "org.codehaus",
+            "org.eclipse", "org.flywaydb", "org.glassfish", "org.h2", "org.hamcrest", "org.hibernate", "org.jboss",
             "org.jetbrains", "org.joda", "org.jooq", "org.json", "org.objectweb", "org.postgresql",
-            "org.reactivestreams", "org.slf4j", "org.sqlite", "org.thymeleaf", "org.w3c", "org.xml", "org.xnio",
-            "org.yaml", "picocli", "reactor", "redis.clients", "retrofit2", "scala", "software.amazon",
-            "tools.jackson");
+            "org.reactivestreams", "org.slf4j", "org.springframework", "org.sqlite", "org.thymeleaf", "org.w3c",
+            "org.wildfly", "org.xml", "org.xnio", "org.yaml", "picocli", "reactor", "redis.clients", "retrofit2",
+            "scala", "software.amazon", "tools.jackson");
 
     /** The names that builds give to a package into which they move libraries. */
-    private static final Set<String> SHELTERS = Set.of("shaded", "repackaged", "relocated", "thirdparty");
+    private static final Set<String> SHELTERS = Set.of("shaded", "repackaged", "relocated");
 
     private Libraries() {
     }

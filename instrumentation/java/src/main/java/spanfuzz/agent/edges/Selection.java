@@ -15,12 +15,13 @@ public final class Selection {
     /** The JDK's tools and this agent, and classes that are generated, with other names in each run. */
     private static final Pattern NEVER = Pattern.compile("(java|jdk|sun|com\\.sun\\.(proxy|tools)|spanfuzz\\.agent)\\."
             + "|.*\\$(Proxy\\d|Hibernate|ByteBuddy\\$|\\$\\w*(CGLIB|ByGuice|Lambda)|\\$_jvst)");
-    private static final Pattern CLASS_FOLDER = Pattern.compile(".*-INF/classes!?/?!?/?|file:[^!]*/");
+    private static final Pattern PACKED_CLASSES = Pattern.compile(".*-INF/classes!?/?!?/?");
+    private static final Pattern FOLDER = Pattern.compile("file:[^!]*/");
     private static final Pattern LIBRARY_FOLDER =
             Pattern.compile("[/!](libs?|lib-provided|dependency|modules|\\.m2|\\.gradle)/|^jrt:");
     /** Second words that many organisations share, as in {@code io.github.acme} and {@code uk.co.acme}. */
     private static final Set<String> SHARED =
-            Set.of("github", "gitlab", "apache", "eclipse", "google", "sf", "co", "com", "org", "ac", "gov", "edu");
+            Set.of("github", "gitlab", "sf", "co", "com", "org", "ac", "gov", "edu");
 
     private final Launch launch;
     private final String organisation;
@@ -48,11 +49,14 @@ public final class Selection {
     }
 
     private boolean isApplication(String name, String location, boolean nested) {
+        if (PACKED_CLASSES.matcher(location).matches()) {
+            return true;
+        }
         boolean own = organisation != null && Libraries.isIn(name, organisation);
         if (!own && Libraries.isKnown(name)) {
             return false;
         }
-        if (CLASS_FOLDER.matcher(location).matches()) {
+        if (FOLDER.matcher(location).matches()) {
             return true;
         }
         if (Libraries.isMoved(name)) {
@@ -74,7 +78,7 @@ public final class Selection {
         if (words.length < 2 || Libraries.isLauncher(mainClass)) {
             return null;
         }
-        int length = SHARED.contains(words[1]) ? 3 : 2;
+        int length = SHARED.contains(words[1]) || Libraries.isKnown(mainClass) ? 3 : 2;
         return String.join(".", Arrays.copyOf(words, Math.min(length, words.length - 1)));
     }
 

@@ -38,7 +38,7 @@ final class ExecutorHooks {
         String task = CONCURRENT + "ForkJoinTask";
         Hooks.before(task, "fork", (self, arguments) -> Tasks.submit(self));
         // The ways in differ between JDK versions, but none calls another, and each takes the task last.
-        for (String submit : new String[] {"externalSubmit", "poolSubmit", "scheduleDelayed"}) {
+        for (String submit : new String[] {"externalSubmit", "poolSubmit", "scheduleDelayedTask"}) {
             Hooks.before(pool, submit, ExecutorHooks::submitToForkJoin);
         }
         Hooks.around(task, "doExec", (self, arguments) -> Tasks.enter(self));

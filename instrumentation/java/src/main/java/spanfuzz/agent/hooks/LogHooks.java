@@ -22,8 +22,8 @@ final class LogHooks {
     /** Loggers and their facades, whose caller is the log statement. */
     private static final Pattern LOGGING = Pattern.compile("^(spanfuzz\\.agent|java\\.util\\.logging|sun\\.util\\.logging"
             + "|jdk\\.internal\\.logger)\\.|^java\\.lang\\.System\\$Logger|\\b(slf4j|qos\\.logback|apache\\.juli"
-            + "|apache\\.(logging\\.)?log4j|commons\\.logging|jboss\\.logging|jetty\\.util\\.log|core\\.log"
-            + "|netty\\.util\\.internal\\.logging|common\\.flogger)\\.");
+            + "|apache\\.(logging\\.)?log4j|commons\\.logging|jboss\\.logging|jetty\\.util\\.log"
+            + "|springframework\\.core\\.log|netty\\.util\\.internal\\.logging|common\\.flogger)\\.");
     private static final int LOGBACK_ERROR = 40_000;
     private static final int LOG4J_ERROR = 200;
     private static final int LOG4J_FATAL = 100;

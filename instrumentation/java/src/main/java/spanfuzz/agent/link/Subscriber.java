@@ -84,6 +84,7 @@ public final class Subscriber {
             return false;
         }
         waiting.put(expiry, System.nanoTime() + lingerNanos);
+        wakeListener.run();
         return true;
     }
 

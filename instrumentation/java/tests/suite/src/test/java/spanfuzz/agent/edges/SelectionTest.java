@@ -32,6 +32,8 @@ class SelectionTest {
             false, wiremock.Run, wiremock.jakarta.servlet.Filter,  file:/srv/my%20app.jar,                      false
             true,  org.apache.nifi.Main, org.apache.nifi.web.Api,  file:/srv/lib/web.jar,                       false
             false, org.apache.nifi.Main, org.apache.commons.Lang,  file:/srv/lib/lang.jar,                      false
+            true,  org.springframework.samples.App, org.springframework.samples.Pet, file:/work/classes/,       false
+            false, org.springframework.samples.App, org.springframework.web.Filter,  file:/srv/web.jar,         false
             false, org.apache.catalina.Main, org.apache.catalina.Host, file:/srv/my%20app.jar,                  false
             true,  org.apache.catalina.Main, shop.Cart,            file:/webapps/a/WEB-INF/classes/,            true
             false, org.apache.catalina.Main, net.unknown.Parser,   file:/webapps/a/WEB-INF/lib/parser.jar,      true
