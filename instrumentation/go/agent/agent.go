@@ -2,7 +2,7 @@
 // instrumentation/protocol describes.
 //
 // No program imports it: package graft compiles these files into net/http, which leaves the service's
-// go.mod alone. So they may import only what net/http imports.
+// go.mod alone. So they may import only what net/http imports, in every supported Go.
 package agent
 
 import (
@@ -34,6 +34,7 @@ func start() {
 		fmt.Fprintf(os.Stderr, "spanfuzz: agent is off: %v\n", err)
 		return
 	}
+	lastID.Store(randomID())
 	running = &hub{service: serviceName(), token: token, program: instrumented{}}
 	go running.accept(listener)
 	fmt.Fprintf(os.Stderr, "spanfuzz: agent of %s listens on %s\n", running.service, listener.Addr())

@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 	"sync"
@@ -35,8 +34,8 @@ func (instrumented) subscribed(subscribers int) { switchProbes(uint32(subscriber
 func (instrumented) keyOf(index uint32) key {
 	const siteSize = 16
 	first, sites, names := packageOfEdge(index)
-	site := []byte(sites[(index-first)*siteSize:][:siteSize])
-	field := func(n int) uint32 { return binary.BigEndian.Uint32(site[4*n:]) }
+	site := sites[(index-first)*siteSize:]
+	field := func(n int) uint32 { return uint32(bigEndian(site[4*n:][:4])) }
 	file, rest, _ := strings.Cut(names[field(0):], "\x00")
 	function, _, _ := strings.Cut(rest, "\x00")
 	return key{index, file, function, field(1), field(2), field(3)}

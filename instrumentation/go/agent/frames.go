@@ -1,9 +1,9 @@
 // The frames of the link, byte by byte. Writers append to a buffer, and allocate nothing else.
+// Numbers are coded by hand, as encoding/binary is not among the imports of every net/http.
 
 package agent
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -33,6 +33,7 @@ const (
 	refusedCrowd = 2
 
 	maxFuzzerFrame = 4096
+	maxUintSize    = 10
 	maxLinger      = time.Minute
 )
 
@@ -83,7 +84,7 @@ func readFrame(r io.Reader, buffer *[maxFuzzerFrame]byte) (kind byte, body []byt
 	if _, err := io.ReadFull(r, buffer[:4]); err != nil {
 		return 0, nil, err
 	}
-	length := binary.BigEndian.Uint32(buffer[:])
+	length := bigEndian(buffer[:4])
 	if length == 0 || length > maxFuzzerFrame {
 		return 0, nil, errBadFrame
 	}
@@ -103,15 +104,26 @@ func parseSubscribe(body []byte) (subscription, error) {
 	}
 	milliseconds, _, err := parseUint(rest[length:])
 	linger := time.Duration(min(milliseconds, uint64(maxLinger.Milliseconds()))) * time.Millisecond
-	return subscription{binary.BigEndian.Uint64(body), string(rest[:length]), linger}, err
+	return subscription{bigEndian(body[:8]), string(rest[:length]), linger}, err
 }
 
 func parseUint(body []byte) (value uint64, rest []byte, err error) {
-	value, size := binary.Uvarint(body)
-	if size <= 0 {
-		return 0, nil, errBadFrame
+	for i, b := range body {
+		if i == maxUintSize-1 && b > 1 {
+			break
+		}
+		if value |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+			return value, body[i+1:], nil
+		}
 	}
-	return value, body[size:], nil
+	return 0, nil, errBadFrame
+}
+
+func bigEndian[T string | []byte](digits T) (value uint64) {
+	for i := 0; i < len(digits); i++ {
+		value = value<<8 | uint64(digits[i])
+	}
+	return value
 }
 
 func appendHello(b []byte, service string, edges uint32) []byte {
@@ -164,21 +176,31 @@ func appendSection[T any](b []byte, kind byte, items []T, appendItem func([]byte
 	for _, item := range items {
 		b = appendItem(b, item)
 	}
-	var length [binary.MaxVarintLen64]byte
+	var length [maxUintSize]byte
 	return slices.Insert(b, content, appendUint(length[:0], len(b)-content)...)
 }
 
 func beginFrame(b []byte, kind byte) []byte { return append(b, 0, 0, 0, 0, kind) }
 
 func endFrame(b []byte, begin int) []byte {
-	binary.BigEndian.PutUint32(b[begin:], uint32(len(b)-begin-4))
+	appendUint32(b[:begin], uint32(len(b)-begin-4))
 	return b
 }
 
-func appendID(b []byte, id uint64) []byte { return binary.BigEndian.AppendUint64(b, id) }
+func appendUint32(b []byte, value uint32) []byte {
+	return append(b, byte(value>>24), byte(value>>16), byte(value>>8), byte(value))
+}
+
+func appendID(b []byte, id uint64) []byte {
+	return appendUint32(appendUint32(b, uint32(id>>32)), uint32(id))
+}
 
 func appendUint[T int | uint32 | uint64](b []byte, value T) []byte {
-	return binary.AppendUvarint(b, uint64(value))
+	rest := uint64(value)
+	for ; rest >= 0x80; rest >>= 7 {
+		b = append(b, byte(rest)|0x80)
+	}
+	return append(b, byte(rest))
 }
 
 func appendText(b []byte, text string) []byte { return append(appendUint(b, len(text)), text...) }

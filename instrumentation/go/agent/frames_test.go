@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"math/rand"
 	"os"
@@ -88,6 +89,23 @@ func TestDamagedSubscriptionsStayWithinLimits(t *testing.T) {
 		_, body, _ := readFrame(bytes.NewReader(damaged), &buffer)
 		if got, err := parseSubscribe(body); err == nil && (got.linger < 0 || got.linger > maxLinger) {
 			t.Fatalf("%x lingers for %v", damaged, got.linger)
+		}
+	}
+}
+
+func TestUintsAgreeWithTheStandardLibrary(t *testing.T) {
+	random := rand.New(rand.NewSource(1))
+	for round := 0; round < 20000; round++ {
+		value := random.Uint64() >> random.Intn(64)
+		coded := appendUint(nil, value)
+		if !bytes.Equal(coded, binary.AppendUvarint(nil, value)) {
+			t.Fatalf("%d became %x", value, coded)
+		}
+		coded[len(coded)-1] = byte(random.Intn(256))
+		coded = append(coded, byte(random.Intn(256)))
+		want, size := binary.Uvarint(coded)
+		if got, rest, err := parseUint(coded); (err == nil) != (size > 0) || err == nil && (got != want || len(rest) != len(coded)-size) {
+			t.Fatalf("%x became %d, %v", coded, got, err)
 		}
 	}
 }

@@ -160,7 +160,7 @@ func sameToken(secret, offer string) bool {
 
 // flush gives the links a moment to deliver what they hold, as the process ends.
 func (h *hub) flush() {
-	deadline := time.Now().Add(250 * time.Millisecond)
+	deadline := time.Now().Add(time.Second)
 	for _, l := range h.subscribers() {
 		for l.busy() && time.Now().Before(deadline) {
 			time.Sleep(time.Millisecond)

@@ -69,3 +69,6 @@ func packageOfEdge(index uint32) (first uint32, sites, names string)
 
 //go:linkname mainImportPath runtime.spanfuzzMainPath
 func mainImportPath() string
+
+//go:linkname randomID runtime.spanfuzzRandom
+func randomID() uint64

@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"math/rand"
 	"slices"
 	"strings"
 	"sync"
@@ -46,14 +45,13 @@ type span struct {
 
 var (
 	lingeringSpans atomic.Int32
-	idStart        = rand.Uint64()
-	idsTaken       atomic.Uint64
+	lastID         atomic.Uint64
 )
 
 // newID names a span or a call.
 func newID() uint64 {
 	for {
-		if id := idStart + idsTaken.Add(1); id != 0 {
+		if id := lastID.Add(1); id != 0 {
 			return id
 		}
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // The agent patches private code of the runtime and net/http, so each release must be tested.
-const oldestGo, newestGo = 23, 26
+const oldestGo, newestGo = 23, 27
 
 // A toolchain is the user's go, run in the folder where it will build.
 type toolchain struct{ program, folder string }
@@ -149,7 +149,7 @@ func (t toolchain) listVersioned(line *commandLine) (packages []listed, err erro
 		return nil, err
 	}
 	defer os.RemoveAll(t.folder)
-	if _, err := t.ask("mod", "init", "spanfuzz.invalid/list"); err != nil {
+	if err := os.WriteFile(filepath.Join(t.folder, "go.mod"), []byte("module list\n"), 0o666); err != nil {
 		return nil, err
 	}
 	if _, err := t.ask(append([]string{"get"}, line.packages...)...); err != nil {

@@ -46,6 +46,9 @@ func spanfuzzStart() {
 	}
 }
 
+//go:linkname spanfuzzRandom
+func spanfuzzRandom() uint64 { return rand() }
+
 //go:linkname spanfuzzAttach
 func spanfuzzAttach(span unsafe.Pointer, hits *spanfuzzHits, linger int64) *spanfuzzCell {
 	cell := new(spanfuzzCell)
@@ -74,8 +77,8 @@ func spanfuzzCurrent() unsafe.Pointer {
 // spanfuzzPlumbing lists the functions whose goroutines and timers serve a connection, a pool or the
 // process, and not the request that happened to start them.
 var spanfuzzPlumbing = [...]string{
-	"runtime.", "context.", "net.", "net/http.", "crypto/tls.", "database/sql.", "os/signal.", "unique.",
-	"golang.org/x/net/http2.", "google.golang.org/grpc.", "google.golang.org/grpc/internal/",
+	"runtime.", "context.", "net.", "net/http.", "net/http/internal/", "crypto/tls.", "database/sql.",
+	"os/signal.", "unique.", "golang.org/x/net/http2.", "google.golang.org/grpc.", "google.golang.org/grpc/internal/",
 }
 
 func spanfuzzIsPlumbing(function string) bool {
