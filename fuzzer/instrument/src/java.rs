@@ -71,7 +71,7 @@ fn build(sources: &Path) -> Result<(), Error> {
     if output.status.success() {
         return Ok(());
     }
-    let log = text(&output).lines().take(LOG_LINES).collect::<Vec<_>>().join("\n");
+    let log = reason(&text(&output));
     Err(Error::Unsupported {
         problem: format!("Maven could not build the Java agent:\n{log}"),
         fix: format!(
@@ -89,6 +89,12 @@ fn text(output: &Output) -> String {
     String::from_utf8_lossy(&[output.stdout.as_slice(), &output.stderr].concat()).into_owned()
 }
 
+/// The start of Maven's log, without its closing advice and the colour resets that it always prints.
+fn reason(log: &str) -> String {
+    let log = log.replace("\x1b[0m", "");
+    log.lines().take_while(|line| line.trim_end() != "[ERROR]").take(LOG_LINES).collect::<Vec<_>>().join("\n")
+}
+
 /// Reads `javac 17.0.15`, and the `javac 1.8.0_402` of old.
 fn major_version(banner: &str) -> Option<u32> {
     let version = banner.lines().find_map(|line| line.strip_prefix("javac "))?;
@@ -98,7 +104,13 @@ fn major_version(banner: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::major_version;
+    use super::{major_version, reason};
+
+    #[test]
+    fn keeps_only_the_reason_of_a_failed_build() {
+        let log = "\x1b[0m[ERROR] No plugin found\n[ERROR] \n[ERROR] Re-run Maven using the -X switch\n";
+        assert_eq!(reason(log), "[ERROR] No plugin found");
+    }
 
     #[test]
     fn reads_the_version_of_any_javac() {
