@@ -127,9 +127,11 @@ impl Agents {
         self.links.iter().map(|link| link.peer.borrow().clone()).collect()
     }
 
-    /// Whether no agent is being redialled. While one is, traces lack its service.
-    pub fn all_linked(&self) -> bool {
-        self.links.iter().all(|link| link.synced.get().is_some())
+    /// If every link is down, the error that says so.
+    pub fn silence(&self) -> Option<Error> {
+        let first =
+            self.links.first().filter(|_| self.links.iter().all(|link| link.synced.get().is_none()))?;
+        Some(Error { address: first.peer.borrow().address.to_string(), cause: Cause::Closed })
     }
 
     /// Links lost and regained since the last call, as lines for the user.

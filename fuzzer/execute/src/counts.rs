@@ -1,0 +1,22 @@
+//! What has been sent, and how it was answered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub sequences: u64,
+    pub requests: u64,
+    pub incomplete_traces: u64,
+    pub operations: BTreeMap<Arc<str>, OperationCounts>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OperationCounts {
+    /// Status 0 stands for no answer.
+    pub statuses: BTreeMap<u16, u64>,
+    /// The first answer that was no success.
+    pub refusal: Option<String>,
+}

@@ -1,0 +1,74 @@
+//! Runs a sequence against the target, and observes what it did in every service.
+
+mod budget;
+mod counts;
+mod exclude;
+mod executor;
+mod observation;
+mod redact;
+
+use std::time::Duration;
+
+pub use budget::Budget;
+pub use counts::{Counts, OperationCounts};
+pub use exclude::Exclusions;
+pub use executor::{Execute, Executor, Slot};
+pub use observation::{Exchange, Feature, OUTSIDE, Observation};
+pub use spanfuzz_trace::Care;
+pub use spanfuzz_transport::Failure;
+
+/// How to reach a system.
+#[derive(Clone)]
+pub struct Setup {
+    pub target: spanfuzz_transport::Target,
+    pub agents: spanfuzz_trace::Settings,
+    pub session: spanfuzz_session::Config,
+    pub exclusions: Exclusions,
+    /// How many sequences may be sending at once.
+    pub window: u32,
+    /// How long a request may take.
+    pub timeout: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Target(#[from] spanfuzz_transport::Error),
+    #[error(transparent)]
+    Agent(#[from] spanfuzz_trace::Error),
+    #[error(transparent)]
+    Session(#[from] spanfuzz_session::Error),
+    #[error("`{pattern}` is no pattern for --exclude: {why}\nGive one such as 'DELETE /users/*'.")]
+    Pattern { pattern: String, why: String },
+}
+
+impl Error {
+    /// Whether the fault lies with the system, not with what the user typed.
+    pub fn is_unreachable(&self) -> bool {
+        match self {
+            Self::Target(error) => error.is_unreachable(),
+            Self::Agent(error) => !matches!(error.cause, spanfuzz_trace::Cause::Address),
+            Self::Session(error) => error.is_unreachable(),
+            Self::Pattern { .. } => false,
+        }
+    }
+}
+
+/// The one thread on which an [`Executor`] and its tasks run.
+pub struct Runtime {
+    // Dropped first, while the runtime that its tasks use is still there.
+    tasks: tokio::task::LocalSet,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Runtime {
+    pub fn new() -> std::io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { tasks: tokio::task::LocalSet::new(), runtime })
+    }
+
+    /// Tasks that were spawned earlier go on while this runs, and wait while it does not.
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.tasks.block_on(&self.runtime, work)
+    }
+}

@@ -1,0 +1,90 @@
+//! What one run of a sequence did.
+
+use spanfuzz_ir::Step;
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_trace::{EdgeId, Trace};
+use spanfuzz_transport::Failure;
+
+/// The service of the edges that need no agent: one for each status of each operation. They are all the
+/// feedback that a black-box run has.
+pub const OUTSIDE: &str = "";
+
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    /// One for each step that was sent.
+    pub exchanges: Vec<Exchange>,
+    /// The run ended early, for want of budget or of a target, so it says nothing of the sequence.
+    pub cut_short: bool,
+    /// The run's share of the campaign's time, in seconds.
+    pub cost: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub step: Step,
+    /// As it was sent, credentials included.
+    pub request: Request,
+    pub answer: Result<Response, Failure>,
+    /// The [`OUTSIDE`] edge of this operation and status.
+    pub outcome: EdgeId,
+    pub trace: Trace,
+}
+
+impl Exchange {
+    /// 0 if no answer came.
+    pub fn status(&self) -> u16 {
+        self.answer.as_ref().map_or(0, |response| response.status)
+    }
+
+    /// The status and the start of the body, or why there is neither.
+    pub fn outcome_text(&self, limit: usize) -> String {
+        match &self.answer {
+            Ok(Response { status, body, .. }) => {
+                format!("{status} {}", String::from_utf8_lossy(&body[..body.len().min(limit)]))
+                    .trim_end()
+                    .into()
+            }
+            Err(failure) => failure.to_string(),
+        }
+    }
+}
+
+impl Observation {
+    /// The features of every span of every step. One may come more than once.
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        self.exchanges.iter().flat_map(|exchange| {
+            let edges = exchange.trace.spans.iter().flat_map(|span| &span.edges);
+            edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(exchange.outcome, 1)])
+        })
+    }
+
+    /// Whether the run is fit to learn from. A sequence that hangs would stall the window each time it is drawn.
+    pub fn is_sound(&self) -> bool {
+        !self.cut_short
+            && self.exchanges.iter().all(|exchange| !matches!(exchange.answer, Err(Failure::TimedOut)))
+    }
+}
+
+/// An edge, and one of AFL's eight buckets of hit counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Feature {
+    pub edge: EdgeId,
+    /// One bit is set.
+    pub bucket: u8,
+}
+
+impl Feature {
+    pub fn of(edge: EdgeId, hits: u8) -> Self {
+        let bucket = match hits {
+            0..=1 => 1,
+            2 => 2,
+            3 => 4,
+            4..=7 => 8,
+            8..=15 => 16,
+            16..=31 => 32,
+            32..=127 => 64,
+            128.. => 128,
+        };
+        Self { edge, bucket }
+    }
+}

@@ -1,0 +1,79 @@
+//! A 5xx answer, from the front or from any service behind it.
+
+use memchr::memmem;
+use spanfuzz_execute::Exchange;
+use spanfuzz_ir::{Descend, Value};
+use spanfuzz_trace::{Level, Span};
+
+use crate::{Site, Symptom};
+
+/// How much of a body is evidence.
+const EVIDENCE: usize = 16 << 10;
+
+/// How much of a body, and how many of its words, tell faults apart.
+const WORDING_BYTES: usize = 400;
+const WORDING_WORDS: usize = 16;
+
+pub(crate) fn server_error(exchange: &Exchange) -> Option<Symptom> {
+    let trace = &exchange.trace;
+    let is_error = |span: &&Span| span.status >= 500;
+    // A service that passes on its callee's error is not the cause.
+    let passes_on =
+        |span: &Span| span.calls.iter().any(|call| trace.callees(call.id).any(|span| is_error(&span)));
+    let culprit = trace.spans.iter().filter(is_error).find(|span| !passes_on(span));
+    let status =
+        culprit.map(|span| span.status).or(Some(exchange.status()).filter(|&status| status >= 500))?;
+
+    let mut message = exchange.outcome_text(EVIDENCE);
+    if exchange.status() != status {
+        message = format!("{status} behind the front, which answered: {message}");
+    }
+    let log = culprit.and_then(|span| span.logs.iter().find(|log| log.level >= Level::Error));
+    if let Some(log) = log {
+        message += &format!("\n{}:{}: {}", log.file, log.line, log.message);
+    }
+    let body = exchange
+        .answer
+        .as_ref()
+        .ok()
+        .filter(|response| response.status >= 500)
+        .map(|response| &*response.body);
+    let evidence = log.map(|log| log.message.as_bytes()).or(body).unwrap_or_default();
+    let site = Site::Wording(wording(evidence, &exchange.step.request));
+    Some(Symptom { kind: "server-error", service: culprit.map(|span| span.service), status, site, message })
+}
+
+/// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.
+fn wording(error: &[u8], request: &Value) -> String {
+    let mut sent = Vec::new();
+    request.walk(|node, _| {
+        if let Value::Text(text) = node {
+            sent.push(text);
+        }
+        Descend::Yes
+    });
+    let words =
+        error[..error.len().min(WORDING_BYTES)].split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'\\');
+    let own = words.filter(|word| {
+        let letters = word.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        (3..=24).contains(&letters)
+            && word.len() <= letters + 2
+            && word[letters..].iter().all(u8::is_ascii_digit)
+            && !word.iter().all(u8::is_ascii_hexdigit)
+            && !sent.iter().any(|text| memmem::find(text, word).is_some())
+    });
+    own.take(WORDING_WORDS).map(String::from_utf8_lossy).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wording_leaves_out_what_changes_from_run_to_run() {
+        let request = Value::map([("name", Value::text("ada lovelace"))]);
+        let error =
+            br#"{"error":"no shelf for lovelace at index 17","id":"3f2504e0-dead-41d3","code":"ERR42"}"#;
+        assert_eq!(wording(error, &request), "error shelf for index code ERR42");
+    }
+}

@@ -1,0 +1,64 @@
+//! `summary.json`. Figures are for the whole campaign, over all its runs, except in `last_run`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use spanfuzz_ir::http::succeeded;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub format: u32,
+    pub seconds: f64,
+    pub sequences: u64,
+    pub requests: u64,
+    /// The edges that any request reached, by service.
+    pub edges: BTreeMap<String, usize>,
+    /// Those that the unmutated seeds reached.
+    pub seed_edges: BTreeMap<String, usize>,
+    /// The share of the reached edges that some corpus entry reaches reliably.
+    pub stability: f64,
+    pub corpus: usize,
+    pub findings: usize,
+    pub incomplete_traces: u64,
+    /// Of the fuzzer's own processes.
+    pub cpu_seconds: f64,
+    pub operations: BTreeMap<String, OperationSummary>,
+    pub last_run: RunSummary,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OperationSummary {
+    /// Requests by status. 0 stands for no answer.
+    pub statuses: BTreeMap<u16, u64>,
+    /// The first answer that was no success.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSummary {
+    pub seed: u64,
+    pub seconds: f64,
+    pub requests: u64,
+    pub clients: Vec<ClientSummary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientSummary {
+    pub requests: u64,
+    pub corpus: usize,
+    /// Entries that it took in from other clients.
+    pub imported: usize,
+}
+
+impl Summary {
+    /// The operations that never succeeded, each with the answer that it got.
+    pub fn never_succeeded(&self) -> impl Iterator<Item = (&str, &str)> {
+        let failing =
+            self.operations.iter().filter(|(_, counts)| !counts.statuses.keys().copied().any(succeeded));
+        failing.map(|(operation, counts)| (operation.as_str(), counts.refusal.as_deref().unwrap_or_default()))
+    }
+}
