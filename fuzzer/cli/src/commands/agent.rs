@@ -1,0 +1,32 @@
+//! `spanfuzz agent`.
+
+use std::process::ExitCode;
+
+use crate::failure::Outcome;
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  java -javaagent:$(spanfuzz agent java) -jar app.jar
+  cargo add --path \"$(spanfuzz agent rust)\"
+
+Go needs neither: see `spanfuzz build`.")]
+pub struct Arguments {
+    language: Language,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Language {
+    Java,
+    Rust,
+}
+
+pub fn run(arguments: &Arguments) -> Outcome {
+    let path = match arguments.language {
+        Language::Java => spanfuzz_instrument::java::jar()?,
+        Language::Rust => spanfuzz_instrument::rust::unpack()?,
+    };
+    say!("{}", path.display());
+    Ok(ExitCode::SUCCESS)
+}

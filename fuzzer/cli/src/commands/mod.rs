@@ -1,0 +1,11 @@
+//! One file a command.
+
+pub mod agent;
+pub mod build;
+pub mod demo;
+pub mod doctor;
+pub mod import;
+pub mod replay;
+pub mod run;
+pub mod show;
+pub mod trace;

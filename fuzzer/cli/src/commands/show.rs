@@ -1,0 +1,84 @@
+//! `spanfuzz show`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use spanfuzz_ir::http::Request;
+use spanfuzz_ir::{Descend, Hop, Mark, Sequence, Step, Value};
+use spanfuzz_report::{Entry, Finding, read_finding, read_stored};
+
+use crate::failure::Outcome;
+use crate::terminal::{indented, say};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A finding's folder, a file of the corpus, or a seed from `import --out`
+    path: PathBuf,
+}
+
+pub fn run(Arguments { path }: &Arguments) -> Outcome {
+    if path.is_dir() || path.ends_with("finding.json") {
+        finding(&read_finding(finding_folder(path))?);
+    } else {
+        let entry = read_stored(path).map(|entry: Entry| entry.sequence);
+        sequence(&entry.or_else(|error| read_stored(path).map_err(|_| error))?);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A finding can be named by its folder or by the JSON file in it.
+pub fn finding_folder(path: &Path) -> &Path {
+    path.parent().filter(|_| path.ends_with("finding.json")).unwrap_or(path)
+}
+
+fn finding(finding: &Finding) {
+    let verdict = if finding.reproduced { "reproduced" } else { "not reproduced" };
+    say!(
+        "{} in {}, {} ({verdict})\n  {}",
+        finding.kind,
+        finding.service,
+        finding.operation,
+        indented(&finding.message, 2)
+    );
+    for (number, step) in (1..).zip(&finding.steps) {
+        say!("\nstep {number}, answered {}\n  {}", step.status, indented(&step.wire, 2));
+    }
+}
+
+fn sequence(sequence: &Sequence) {
+    for (number, step) in (1..).zip(&sequence.steps) {
+        say!("step {number}: {}\n  {}", step.operation, indented(&Request::shown(&step.request).wire(), 2));
+        live_values(sequence, step);
+    }
+}
+
+fn live_values(sequence: &Sequence, step: &Step) {
+    step.request.walk(|node, _| {
+        let Value::Marked(marked) = node else { return Descend::Yes };
+        let recorded = marked.value.to_text();
+        match &marked.mark {
+            Mark::Reference(reference) => {
+                if let Some(source) = sequence.steps.iter().position(|step| step.id == reference.step) {
+                    let way: String = reference.hops.iter().map(hop).collect();
+                    say!(
+                        "  # {recorded} is taken from the answer to step {}: {}",
+                        source + 1,
+                        way.trim_start_matches('.')
+                    );
+                }
+            }
+            Mark::Fresh => say!("  # {recorded} is made anew on each run"),
+            Mark::Time { .. } => say!("  # {recorded} moves with the clock"),
+            Mark::Pinned | Mark::Rare | Mark::Secret => {}
+        }
+        Descend::Yes
+    });
+}
+
+fn hop(hop: &Hop) -> String {
+    match hop {
+        Hop::Field(name) => format!(".{name}"),
+        Hop::Index(index) => format!("[{index}]"),
+        Hop::Decode(_) => String::new(),
+    }
+}

@@ -1,0 +1,76 @@
+//! The `spanfuzz` command. Each command only parses, calls and prints.
+
+mod commands;
+mod config;
+mod failure;
+mod settings;
+mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{agent, build, demo, doctor, import, replay, run, show, trace};
+use crate::settings::{Settings, without_campaign_flags};
+
+/// A mutant is many small allocations that live for a millisecond.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A coverage-guided fuzzer for live microservices.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "\
+Start with `spanfuzz demo`.
+Exit codes: 0 nothing found, 1 findings, 2 bad usage or input, 3 target or agent unreachable."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fuzz a built-in service with planted faults
+    Demo(demo::Arguments),
+    /// Run your own go or cargo build command, instrumented
+    Build(build::Arguments),
+    /// Print the path of an agent: the jar for -javaagent, or the Rust crate
+    Agent(agent::Arguments),
+    /// Turn recorded traffic into seeds, and show what was made of it
+    Import(import::Arguments),
+    /// Fuzz a running system, or resume the campaign in --out
+    Run(Settings),
+    /// Send a file's requests once, and show what each ran in every service
+    #[command(mut_args = without_campaign_flags)]
+    Trace(trace::Arguments),
+    /// Check a set-up, and name the fix for each failure
+    #[command(mut_args = without_campaign_flags, mut_arg("seeds", |seeds| seeds.hide(false)))]
+    Doctor(Settings),
+    /// Send a finding's steps again; exit 1 if it still fails
+    #[command(mut_args = without_campaign_flags)]
+    Replay(replay::Arguments),
+    /// Print a stored input or a finding
+    Show(show::Arguments),
+    /// The demo's service, which `demo` starts
+    #[command(hide = true)]
+    DemoService,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Demo(arguments) => demo::run(arguments),
+        Command::Build(arguments) => build::run(&arguments),
+        Command::Agent(arguments) => agent::run(&arguments),
+        Command::Import(arguments) => import::run(&arguments),
+        Command::Run(settings) => run::run(settings),
+        Command::Trace(arguments) => trace::run(arguments),
+        Command::Doctor(settings) => doctor::run(settings),
+        Command::Replay(arguments) => replay::run(arguments),
+        Command::Show(arguments) => show::run(&arguments),
+        Command::DemoService => demo::serve(),
+    };
+    outcome.unwrap_or_else(|failure| failure.report())
+}

@@ -1,0 +1,240 @@
+//! The settings of a run. Each is written once, as a flag and as a key of `spanfuzz.toml`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Arg, Args, ValueEnum};
+use serde::Deserialize;
+use spanfuzz_engine::{MAX_CLIENTS, Plan};
+use spanfuzz_execute::{Exclusions, Setup};
+use spanfuzz_ir::Sequence;
+use spanfuzz_session::{Auth, Rule};
+use spanfuzz_transport::{Target, Tls};
+
+use crate::config::{self, Time, one_or_more};
+use crate::failure::Failure;
+
+const SYSTEM: &str = "The system";
+const CAMPAIGN: &str = "The campaign";
+
+const MAX_IN_FLIGHT: u32 = 4096;
+const MAX_TOKEN: usize = 2048;
+const MAX_LINGER: Duration = Duration::from_secs(60);
+
+#[derive(Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// Where requests go, such as http://127.0.0.1:8080
+    #[arg(long, help_heading = SYSTEM)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub url: Vec<String>,
+
+    /// An agent to take coverage from; give one for each service. With none, the run is black-box
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', help_heading = SYSTEM)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub agent: Vec<String>,
+
+    /// The agents' token
+    #[arg(long, env = "SPANFUZZ_TOKEN", hide_env_values = true, help_heading = SYSTEM)]
+    pub token: Option<String>,
+
+    /// A header for every request, kept out of all files
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", help_heading = SYSTEM)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub header: Vec<String>,
+
+    /// Never send operations that match this glob, such as 'DELETE /users/*'
+    #[arg(long, value_name = "PATTERN", help_heading = SYSTEM)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub exclude: Vec<String>,
+
+    /// Trust this certificate authority too (PEM)
+    #[arg(long, value_name = "FILE", help_heading = SYSTEM)]
+    pub ca: Option<PathBuf>,
+
+    /// Accept any TLS certificate
+    #[arg(long, help_heading = SYSTEM)]
+    pub insecure: bool,
+
+    /// How long a request may take [default: 5s]
+    #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
+    pub timeout: Option<Time>,
+
+    /// How long after a response its reports may take, before the trace counts as incomplete [default: 2s]
+    #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
+    #[serde(alias = "trace_timeout")]
+    pub trace_timeout: Option<Time>,
+
+    /// How long work that outlives a response still counts for it [default: 1s]
+    #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
+    pub linger: Option<Time>,
+
+    /// Read settings from this file [default: ./spanfuzz.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub config: Option<PathBuf>,
+
+    /// Recorded traffic: files, folders, or - for standard input
+    #[arg(long, value_name = "PATH", num_args = 1.., help_heading = CAMPAIGN)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub seeds: Vec<PathBuf>,
+
+    /// Take in the files of this folder as seeds, whenever they appear
+    #[arg(long, value_name = "DIR", help_heading = CAMPAIGN)]
+    pub watch: Option<PathBuf>,
+
+    /// Where the corpus and the findings go [default: spanfuzz-out]
+    #[arg(long, value_name = "DIR", help_heading = CAMPAIGN)]
+    pub out: Option<PathBuf>,
+
+    /// Stop after this long, such as 60s or 2h [default: run until Ctrl-C]
+    #[arg(long, help_heading = CAMPAIGN)]
+    pub time: Option<Time>,
+
+    /// Stop after this many requests
+    #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    pub requests: Option<u64>,
+
+    /// Send at most this many requests a second, over all clients
+    #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    pub rate: Option<f64>,
+
+    /// How many clients fuzz, sharing one corpus [default: 1]
+    #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    pub cores: Option<usize>,
+
+    /// How many sequences each client sends at once [default: 32]
+    #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    #[serde(alias = "in_flight")]
+    pub in_flight: Option<u32>,
+
+    /// Fix the random choices
+    #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    pub seed: Option<u64>,
+
+    /// How seeds are drawn [default: exp3]
+    #[arg(long, value_name = "NAME", help_heading = CAMPAIGN)]
+    pub scheduler: Option<Scheduler>,
+
+    #[arg(skip)]
+    pub tls: Tls,
+    #[arg(skip)]
+    pub auth: Auth,
+    #[arg(skip)]
+    pub rules: Vec<Rule>,
+    /// The folder of the file that these came from.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scheduler {
+    Exp3,
+}
+
+/// Commands that only send a few requests accept a run's flags, so that one line serves both, but do not list them.
+pub fn without_campaign_flags(flag: Arg) -> Arg {
+    let hidden = flag.get_help_heading() == Some(CAMPAIGN);
+    flag.hide(hidden)
+}
+
+impl Settings {
+    /// Fills in from the configuration file. A flag wins over a key, but exclusions and headers add up.
+    pub fn with_config(self) -> Result<Self, Failure> {
+        fn either<T>(flags: Vec<T>, keys: Vec<T>) -> Vec<T> {
+            if flags.is_empty() { keys } else { flags }
+        }
+        let file = config::read(self.config.as_deref())?;
+        Ok(Self {
+            url: either(self.url, file.url),
+            agent: either(self.agent, file.agent),
+            token: self.token.or(file.token),
+            header: [file.header, self.header].concat(),
+            exclude: [file.exclude, self.exclude].concat(),
+            ca: self.ca.or(file.ca),
+            insecure: self.insecure || file.insecure,
+            timeout: self.timeout.or(file.timeout),
+            trace_timeout: self.trace_timeout.or(file.trace_timeout),
+            linger: self.linger.or(file.linger),
+            seeds: either(self.seeds, file.seeds),
+            watch: self.watch.or(file.watch),
+            out: self.out.or(file.out),
+            time: self.time.or(file.time),
+            requests: self.requests.or(file.requests),
+            rate: self.rate.or(file.rate),
+            cores: self.cores.or(file.cores),
+            in_flight: self.in_flight.or(file.in_flight),
+            seed: self.seed.or(file.seed),
+            scheduler: self.scheduler.or(file.scheduler),
+            ..file
+        })
+    }
+
+    pub fn setup(&self) -> Result<Setup, Failure> {
+        let url = match &self.url[..] {
+            [url] => url,
+            [] => {
+                return Err(Failure::input(
+                    "no target is given\nGive --url, such as --url http://127.0.0.1:8080.",
+                ));
+            }
+            _ => {
+                return Err(Failure::input(
+                    "--url is given twice\nGive the one address in front of the services.",
+                ));
+            }
+        };
+        let ca = self.ca.clone().or(self.tls.ca.clone());
+        let tls = Tls { ca, insecure: self.insecure || self.tls.insecure, ..self.tls.clone() };
+        let time = |given: Option<Time>, default| given.map_or(Duration::from_secs(default), |time| time.0);
+        let (timeout, linger) = (time(self.timeout, 5), time(self.linger, 1));
+        let (window, token) = (self.in_flight.unwrap_or(32), self.token.clone().unwrap_or_default());
+        require(
+            (1..=MAX_IN_FLIGHT).contains(&window),
+            format!("--in-flight must be from 1 to {MAX_IN_FLIGHT}"),
+        )?;
+        require(!timeout.is_zero(), "--timeout must be over 0".into())?;
+        require(linger <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
+        require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
+        let deadline = time(self.trace_timeout, 2);
+        Ok(Setup {
+            target: Target::new(url, &tls)?,
+            agents: spanfuzz_trace::Settings { addresses: self.agent.clone(), token, deadline, linger },
+            session: spanfuzz_session::Config {
+                auth: self.auth.clone(),
+                rules: self.rules.clone(),
+                headers: self.header.clone(),
+                folder: self.folder.clone(),
+            },
+            exclusions: Exclusions::new(&self.exclude)?,
+            window,
+            timeout,
+        })
+    }
+
+    pub fn plan(&self, setup: Setup, seeds: Vec<Sequence>) -> Result<Plan, Failure> {
+        let clients = self.cores.unwrap_or(1);
+        require((1..=MAX_CLIENTS).contains(&clients), format!("--cores must be from 1 to {MAX_CLIENTS}"))?;
+        require(self.rate.is_none_or(|rate| rate >= 0.01), "--rate must be at least 0.01".into())?;
+        if let Some(folder) = &self.watch {
+            require(folder.is_dir(), format!("cannot watch {}: it is not a folder", folder.display()))?;
+        }
+        Ok(Plan {
+            setup,
+            seeds,
+            watch: self.watch.clone(),
+            out: self.out.clone().unwrap_or("spanfuzz-out".into()),
+            clients,
+            time: self.time.map(|time| time.0),
+            requests: self.requests,
+            rate: self.rate,
+            seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+        })
+    }
+}
+
+fn require(holds: bool, otherwise: String) -> Result<(), Failure> {
+    if holds { Ok(()) } else { Err(Failure::input(otherwise)) }
+}

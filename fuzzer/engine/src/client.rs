@@ -1,0 +1,208 @@
+//! One client: it primes its share of the seeds, then fuzzes until the launcher says stop.
+
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use libafl::corpus::{Corpus, InMemoryCorpus};
+use libafl::executors::ExitKind;
+use libafl::schedulers::RemovableScheduler;
+use libafl::state::{HasCorpus, HasImported, StdState};
+use libafl::{
+    EventProcessor, ExecutionProcessor, Fuzzer as _, HasFeedback, HasMetadata, HasScheduler, StdFuzzer,
+};
+use libafl_bolts::rands::StdRand;
+use spanfuzz_execute::{Executor, Runtime};
+use spanfuzz_report::{Entry, Saved};
+
+use crate::launch::Board;
+use crate::note::{Note, Phase, Progress, cpu_seconds};
+use crate::pipeline::{Parts, Pipeline};
+use crate::refresh::{self, Arrival, Patrol};
+use crate::wiring::{
+    EdgeFeedback, Exp3Scheduler, FaultObjective, Fuzzer, LiveExecutor, Manager, SeedMetadata, SequenceInput,
+    State, TraceObserver,
+};
+use crate::{Error, Plan};
+
+const PROGRESS: Duration = Duration::from_millis(200);
+
+/// How long the target, or all its agents, may be away before the run ends.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How long jobs in flight may take to finish after a stop.
+pub const GRACE: Duration = Duration::from_millis(1500);
+
+struct Client<'a> {
+    number: usize,
+    board: &'static Board,
+    fuzzer: Fuzzer,
+    state: State,
+    executor: LiveExecutor,
+    stages: (Pipeline, ()),
+    manager: &'a mut Manager,
+    arrivals: Option<Receiver<Arrival>>,
+    patrol: Patrol,
+    phase: Phase,
+    reported: Instant,
+    /// Since when the system has been away, and why.
+    outage: Option<(Instant, spanfuzz_execute::Error)>,
+}
+
+pub fn run(
+    plan: &Plan,
+    saved: Saved,
+    number: usize,
+    board: &'static Board,
+    manager: &mut Manager,
+) -> Result<(), Error> {
+    let runtime = Runtime::new()?;
+    let system = runtime.block_on(Executor::connect(&plan.setup, &board.budget))?;
+    let executor = LiveExecutor::new(system, runtime);
+
+    let mut feedback = EdgeFeedback::new(executor.system.agents().edges().clone());
+    let mut objective = FaultObjective::default();
+    let reproduced = saved.findings.iter().filter(|finding| finding.reproduced);
+    reproduced.flat_map(|finding| u64::from_str_radix(&finding.id, 16)).for_each(|id| objective.close(id));
+    let rand = StdRand::with_seed(plan.seed.wrapping_add(number as u64));
+    let mut state =
+        StdState::new(rand, InMemoryCorpus::new(), InMemoryCorpus::new(), &mut feedback, &mut objective)?;
+    let mut fuzzer = StdFuzzer::new(Exp3Scheduler::default(), feedback, objective);
+    for Entry { sequence, coverage, origin } in saved.entries {
+        let (input, observers) = (SequenceInput(sequence), (TraceObserver::Stable { coverage, origin }, ()));
+        let kept = libafl::ExecuteInputResult::Corpus;
+        fuzzer.process_execution(&mut state, manager, &input, &kept, &ExitKind::Ok, &observers)?;
+    }
+
+    let mut pipeline =
+        Pipeline::new(executor.system.clone(), &board.budget, plan.setup.target.authority().into());
+    pipeline.add_seeds(plan.seeds.iter().skip(number).step_by(plan.clients).cloned());
+    let mut client = Client {
+        number,
+        board,
+        fuzzer,
+        state,
+        executor,
+        stages: (pipeline, ()),
+        manager,
+        arrivals: plan.watch.clone().map(|folder| refresh::watch(folder, number, plan.clients)),
+        patrol: Patrol::default(),
+        phase: Phase::Priming,
+        reported: Instant::now(),
+        outage: None,
+    };
+    let fuzzed = client.fuzz();
+    client.finish()?;
+    fuzzed
+}
+
+impl Client<'_> {
+    fn fuzz(&mut self) -> Result<(), Error> {
+        while !self.board.is_stopped() {
+            self.refresh()?;
+            if self.watch_for_outage()? > PATIENCE {
+                break;
+            }
+            let may_send = self.outage.is_none() && self.board.budget.left() > 0;
+            if may_send {
+                self.stages.0.prime(&self.executor);
+            }
+            if may_send && self.phase > Phase::Priming && !self.state.corpus().is_empty() {
+                self.fuzzer.fuzz_one(&mut self.stages, &mut self.executor, &mut self.state, self.manager)?;
+                if let Some((id, seed)) = self.patrol.next(&self.state) {
+                    self.stages.0.check(&self.executor, id, seed);
+                }
+            } else {
+                self.wait()?;
+            }
+
+            let pipeline = &self.stages.0;
+            let phase = match self.phase {
+                _ if self.board.budget.left() == 0 && pipeline.is_idle() => Phase::Spent,
+                Phase::Priming if pipeline.is_priming() => Phase::Priming,
+                Phase::Priming => Phase::Primed,
+                _ => Phase::Fuzzing,
+            };
+            if phase != self.phase || self.reported.elapsed() >= PROGRESS {
+                self.report(phase)?;
+            }
+        }
+        self.outage.take().map_or(Ok(()), |(_, error)| Err(error.into()))
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        let stopped = Instant::now();
+        while !self.stages.0.is_idle() && stopped.elapsed() < GRACE {
+            self.wait()?;
+        }
+        self.fuzzer.process_events(&mut self.state, &mut self.executor, self.manager)?;
+        self.report(Phase::Stopped)
+    }
+
+    /// Lets jobs finish and takes in other clients' entries, without starting anything.
+    fn wait(&mut self) -> Result<(), Error> {
+        let mut parts = Parts { fuzzer: &mut self.fuzzer, state: &mut self.state, manager: self.manager };
+        self.stages.0.wait(&self.executor, &mut parts)?;
+        Ok(self.fuzzer.process_events(&mut self.state, &mut self.executor, self.manager)?)
+    }
+
+    /// Returns how long the system has been away.
+    fn watch_for_outage(&mut self) -> Result<Duration, Error> {
+        let reached = self.executor.runtime.block_on(self.executor.system.reach());
+        let since = self.outage.take().map(|(since, _)| since);
+        match (reached, since) {
+            (Ok(()), None) => {}
+            (Ok(()), Some(_)) => Note::Notice("the target is back".into()).send(self.manager)?,
+            (Err(error), Some(since)) => self.outage = Some((since, error)),
+            (Err(error), None) => {
+                let notice = format!("the target is away; waiting for up to {} seconds", PATIENCE.as_secs());
+                Note::Notice(notice).send(self.manager)?;
+                self.outage = Some((Instant::now(), error));
+            }
+        }
+        Ok(self.outage.as_ref().map_or(Duration::ZERO, |(since, _)| since.elapsed()))
+    }
+
+    fn refresh(&mut self) -> Result<(), Error> {
+        if let Some((path, import)) = self.arrivals.as_ref().and_then(|arrivals| arrivals.try_recv().ok()) {
+            let notice = match import {
+                Ok(import) => {
+                    let (seeds, skipped) = (import.sequences.len(), import.skipped.len());
+                    self.stages.0.add_seeds(import.sequences);
+                    format!("read {}: {seeds} new to try, {skipped} skipped", path.display())
+                }
+                Err(error) => error.to_string(),
+            };
+            Note::Notice(notice).send(self.manager)?;
+        }
+        for id in self.stages.0.take_stale() {
+            // With nothing else to mutate, a stale seed is better than none.
+            if self.state.corpus().count() > 1
+                && let Ok(entry) = self.state.corpus_mut().remove(id)
+            {
+                self.fuzzer.feedback_mut().forget_seed(&entry.metadata::<SeedMetadata>()?.coverage);
+                if let Some(SequenceInput(seed)) = entry.input() {
+                    Note::Retired(seed.clone()).send(self.manager)?;
+                }
+                self.fuzzer.scheduler_mut().on_remove(&mut self.state, id, &Some(entry))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, phase: Phase) -> Result<(), Error> {
+        (self.phase, self.reported) = (phase, Instant::now());
+        for news in self.executor.system.take_news() {
+            Note::Notice(news).send(self.manager)?;
+        }
+        let progress = Progress {
+            client: self.number,
+            phase,
+            counts: self.executor.system.take_counts(),
+            reached: self.fuzzer.feedback_mut().take_reached(),
+            corpus: self.state.corpus().count(),
+            imported: *self.state.imported(),
+            cpu_seconds: cpu_seconds(),
+        };
+        Ok(Note::Progress(progress).send(self.manager)?)
+    }
+}

@@ -1,0 +1,282 @@
+//! The launcher's account of the campaign. All that clients send passes here, and only this writes the out folder.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use ahash::{AHashMap, AHashSet};
+use libafl::events::EventWithStats;
+use libafl_bolts::ClientId;
+use libafl_bolts::llmp::{Flags, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Tag};
+use libafl_bolts::shmem::UnixShMem;
+use spanfuzz_execute::OUTSIDE;
+use spanfuzz_ir::Sequence;
+use spanfuzz_report::{
+    ClientSummary, Entry, FORMAT, Finding, Origin, OutFolder, Reach, RunSummary, Saved, Summary,
+};
+use spanfuzz_trace::Fingerprint;
+
+use super::Pages;
+use crate::note::{self, Note, Phase, Progress, cpu_seconds};
+use crate::wiring::{FAMILY_SIZE, Observers, SequenceInput, TraceObserver};
+use crate::{Ending, Error, Event, Plan};
+
+const STATUS: Duration = Duration::from_millis(250);
+const SAVE: Duration = Duration::from_secs(2);
+
+/// Every client meets the same trouble, and may meet it often. It is told once in this time.
+const REPEAT: Duration = Duration::from_secs(10);
+
+pub struct Ledger<'a> {
+    plan: &'a Plan,
+    folder: OutFolder,
+    tell: &'a mut dyn FnMut(Event),
+    summary: Summary,
+    /// The seconds and CPU seconds of earlier runs.
+    earlier: (f64, f64),
+    reach: Reach,
+    /// The buckets that corpus entries have.
+    kept: AHashMap<Fingerprint, u8>,
+    findings: BTreeMap<String, Finding>,
+    announced: AHashSet<String>,
+    notices: AHashMap<String, Instant>,
+    /// Each client's phase and CPU seconds.
+    clients: Vec<(Phase, f64)>,
+    primed: usize,
+    error: Option<Error>,
+    started: Instant,
+    shown: Instant,
+    saved: Instant,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(plan: &'a Plan, folder: OutFolder, saved: &Saved, tell: &'a mut dyn FnMut(Event)) -> Self {
+        let clients = vec![ClientSummary::default(); plan.clients];
+        let last_run = RunSummary { seed: plan.seed, clients, ..RunSummary::default() };
+        let now = Instant::now();
+        let mut ledger = Self {
+            plan,
+            folder,
+            tell,
+            summary: Summary {
+                format: FORMAT,
+                corpus: saved.entries.len(),
+                last_run,
+                ..saved.summary.clone()
+            },
+            earlier: (saved.summary.seconds, saved.summary.cpu_seconds),
+            reach: saved.reach.clone(),
+            kept: AHashMap::new(),
+            findings: saved.findings.iter().map(|finding| (finding.id.clone(), finding.clone())).collect(),
+            announced: saved.findings.iter().map(|finding| finding.id.clone()).collect(),
+            notices: AHashMap::new(),
+            clients: vec![Default::default(); plan.clients],
+            primed: 0,
+            error: None,
+            started: now,
+            shown: now,
+            saved: now,
+        };
+        saved.entries.iter().for_each(|entry| _ = ledger.cover(entry));
+        ledger
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.error.is_some() || self.clients.iter().all(|(phase, _)| *phase >= Phase::Spent)
+    }
+
+    /// Ends the run. The first error is the cause, and the one that is shown.
+    pub fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    /// A client that was killed takes only its sequences in flight with it, so the others go on.
+    pub fn client_ended(&mut self, client: usize) {
+        if std::mem::replace(&mut self.clients[client].0, Phase::Stopped) != Phase::Stopped
+            && self.error.is_none()
+        {
+            let message = format!("client {} died", client + 1);
+            if self.clients.iter().all(|(phase, _)| *phase == Phase::Stopped) {
+                self.fail(Error::Client { message, unreachable: false });
+            } else {
+                self.notice(message);
+            }
+        }
+    }
+
+    pub fn tick(&mut self) {
+        if self.shown.elapsed() >= STATUS {
+            self.shown = Instant::now();
+            self.sum_up();
+            (self.tell)(Event::Status(&self.summary));
+            if self.saved.elapsed() >= SAVE {
+                self.save();
+            }
+        }
+    }
+
+    pub fn close(mut self) -> Ending {
+        self.sum_up();
+        self.save();
+        Ending { summary: self.summary, findings: self.findings.into_values().collect(), error: self.error }
+    }
+
+    /// Returns whether the entry adds anything. Two clients often find the same edge at about the same time.
+    fn add_entry(&mut self, entry: &Entry) -> Result<bool, Error> {
+        let is_new = self.cover(entry) || entry.origin != Origin::Mutation;
+        if is_new {
+            self.summary.corpus += usize::from(self.folder.add_entry(entry)?);
+        }
+        Ok(is_new)
+    }
+
+    fn cover(&mut self, entry: &Entry) -> bool {
+        self.reach.add(&entry.coverage, entry.origin != Origin::Mutation);
+        entry.coverage.values().flatten().fold(false, |is_new, &(edge, buckets)| {
+            let kept = self.kept.entry(edge).or_default();
+            is_new | (std::mem::replace(kept, *kept | buckets) != *kept)
+        })
+    }
+
+    fn take(&mut self, note: Note) -> Result<(), Error> {
+        match note {
+            Note::Progress(progress) => self.progress(progress)?,
+            Note::Finding { finding, sequence, settled } => self.finding(*finding, &sequence, settled)?,
+            Note::Retired(seed) => {
+                if self.folder.retire(&seed)? {
+                    self.summary.corpus = self.summary.corpus.saturating_sub(1);
+                    let first = seed.steps.first().map_or("", |step| &step.operation);
+                    self.notice(format!("retired a seed that no longer succeeds: {first}"));
+                }
+            }
+            Note::Notice(text) => self.notice(text),
+            Note::Failed { message, unreachable } => return Err(Error::Client { message, unreachable }),
+        }
+        Ok(())
+    }
+
+    fn progress(&mut self, progress: Progress) -> Result<(), Error> {
+        let Progress { client, phase, counts, reached, corpus, imported, cpu_seconds } = progress;
+        let (earlier, _) = std::mem::replace(&mut self.clients[client], (phase, cpu_seconds));
+        self.reach.add(&reached, earlier == Phase::Priming);
+
+        let summary = &mut self.summary;
+        summary.sequences += counts.sequences;
+        summary.requests += counts.requests;
+        summary.incomplete_traces += counts.incomplete_traces;
+        summary.last_run.requests += counts.requests;
+        let own = &mut summary.last_run.clients[client];
+        *own = ClientSummary { requests: own.requests + counts.requests, corpus, imported };
+        for (name, counts) in counts.operations {
+            let operation = summary.operations.entry(name.to_string()).or_default();
+            counts
+                .statuses
+                .iter()
+                .for_each(|(status, count)| *operation.statuses.entry(*status).or_default() += count);
+            operation.refusal = counts.refusal.or(operation.refusal.take());
+        }
+
+        self.primed += usize::from(phase == Phase::Primed);
+        if phase == Phase::Primed && self.primed == self.plan.clients && !self.plan.seeds.is_empty() {
+            self.sum_up();
+            (self.tell)(Event::Seeded(&self.summary));
+            if self.summary.corpus == 0 {
+                return Err(Error::NothingSent);
+            }
+            if self.summary.edges.is_empty() && !self.plan.setup.agents.addresses.is_empty() {
+                return Err(Error::NoCoverage);
+            }
+        }
+        Ok(())
+    }
+
+    fn finding(&mut self, finding: Finding, sequence: &Sequence, settled: bool) -> Result<(), Error> {
+        let is_wanted = match self.findings.get(&finding.id) {
+            Some(known) => !known.reproduced,
+            None => {
+                self.findings.values().filter(|known| known.family == finding.family).count() < FAMILY_SIZE
+            }
+        };
+        if is_wanted {
+            let folder = self.folder.put_finding(&finding, sequence)?;
+            if settled && self.announced.insert(finding.id.clone()) {
+                (self.tell)(Event::Found(&finding, &folder));
+            }
+            self.findings.insert(finding.id.clone(), finding);
+        }
+        Ok(())
+    }
+
+    fn notice(&mut self, text: String) {
+        self.notices.retain(|_, told| told.elapsed() < REPEAT);
+        self.notices.entry(text).or_insert_with_key(|text| {
+            (self.tell)(Event::Notice(text));
+            Instant::now()
+        });
+    }
+
+    fn sum_up(&mut self) {
+        let sizes = |edges: &BTreeMap<String, BTreeSet<Fingerprint>>| -> BTreeMap<String, usize> {
+            let real = edges.iter().filter(|(service, _)| *service != OUTSIDE);
+            real.map(|(service, edges)| (service.clone(), edges.len())).collect()
+        };
+        let summary = &mut self.summary;
+        summary.last_run.seconds = self.started.elapsed().as_secs_f64();
+        summary.seconds = self.earlier.0 + summary.last_run.seconds;
+        summary.cpu_seconds =
+            self.earlier.1 + cpu_seconds() + self.clients.iter().map(|client| client.1).sum::<f64>();
+        (summary.edges, summary.seed_edges) = (sizes(&self.reach.all), sizes(&self.reach.by_seeds));
+        let reached: usize = self.reach.all.values().map(BTreeSet::len).sum();
+        summary.stability = if reached == 0 { 1.0 } else { self.kept.len() as f64 / reached as f64 };
+        summary.findings = self.findings.len();
+    }
+
+    fn save(&mut self) {
+        self.saved = Instant::now();
+        let saved = self.folder.put_reach(&self.reach);
+        if let Err(error) =
+            saved.and_then(|()| self.folder.put_summary(&self.summary, self.findings.values()))
+        {
+            self.fail(error.into());
+        }
+    }
+}
+
+/// Shows the ledger every message on its way through the broker.
+pub struct Hook<'a, 'b>(pub &'a RefCell<Ledger<'b>>);
+
+impl LlmpHook<UnixShMem, Pages> for Hook<'_, '_> {
+    fn on_new_message(
+        &mut self,
+        _: &mut LlmpBrokerInner<UnixShMem, Pages>,
+        _: ClientId,
+        tag: &mut Tag,
+        _: &mut Flags,
+        message: &mut [u8],
+        _: &mut Vec<(Tag, Flags, Vec<u8>)>,
+    ) -> Result<LlmpMsgHookResult, libafl::Error> {
+        let mut ledger = self.0.borrow_mut();
+        let forward = if *tag == note::TAG {
+            ledger.take(postcard::from_bytes(message)?).map(|()| false)
+        } else {
+            entry(message)?.map_or(Ok(false), |entry| ledger.add_entry(&entry))
+        };
+        let forward = forward.map_err(|error| ledger.fail(error)) == Ok(true);
+        Ok(if forward { LlmpMsgHookResult::ForwardToClients } else { LlmpMsgHookResult::Handled })
+    }
+}
+
+/// The corpus entry in one of LibAFL's events.
+fn entry(message: &[u8]) -> Result<Option<Entry>, libafl::Error> {
+    let event: EventWithStats<SequenceInput> = postcard::from_bytes(message)?;
+    let libafl::events::Event::NewTestcase { input, observers_buf: Some(observers), .. } = event.event()
+    else {
+        return Ok(None);
+    };
+    Ok(match postcard::from_bytes::<Observers>(observers)?.0 {
+        TraceObserver::Stable { coverage, origin } => {
+            Some(Entry { sequence: input.0.clone(), coverage, origin })
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,157 @@
+//! Starts the clients through LibAFL's `Launcher`, and supervises them.
+//!
+//! The stock broker loop exits on Ctrl-C without cleaning up, waits for ever for a killed client, and listens on
+//! a fixed port. So the launcher is given a broker loop of ours, on a free port.
+
+mod board;
+mod ledger;
+mod pages;
+
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, TcpListener};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use libafl::events::{ClientDescription, EventConfig, Launcher, LlmpEventManagerBuilder};
+use libafl::monitors::NopMonitor;
+use libafl_bolts::core_affinity::{Cores, get_core_ids};
+use libafl_bolts::llmp::{Listener, LlmpBroker};
+use spanfuzz_execute::{Budget, Executor, Runtime};
+use spanfuzz_report::{OutFolder, Saved};
+
+pub use board::{Board, MAX_CLIENTS};
+use ledger::{Hook, Ledger};
+pub use pages::Pages;
+
+use crate::note::Note;
+use crate::wiring::{Manager, State};
+use crate::{Ending, Error, Event, Plan, client};
+
+const BROKER_PAUSE: Duration = Duration::from_millis(5);
+
+/// How long past its grace a client may take before it is killed.
+const OVERTIME: Duration = Duration::from_secs(3);
+
+/// Runs a campaign, or resumes the one in the out folder. The calling process must have no other thread.
+pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
+    let has_seeds = !plan.seeds.is_empty() || plan.watch.is_some();
+    if !has_seeds && !plan.out.join("corpus").read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::NoSeeds);
+    }
+    // What is wrong with the set-up is said once, and before the out folder is touched.
+    Runtime::new()?.block_on(async { Executor::unbounded(&plan.setup).await.map(drop) })?;
+
+    let folder = OutFolder::open(&plan.out)?;
+    let saved = folder.load()?;
+    saved.unusable.iter().for_each(|error| tell(Event::Notice(&format!("{error}; going on without it"))));
+    let ledger = RefCell::new(Ledger::new(plan, folder, &saved, tell));
+    launch(plan, saved, Board::share(Budget::new(plan.requests, plan.rate))?, &ledger)?;
+    Ok(ledger.into_inner().close())
+}
+
+fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Ledger>) -> Result<(), Error> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let (port, launcher) = (listener.local_addr()?.port(), std::process::id());
+    let (mut listener, mut saved) = (Some(listener), Some(saved));
+    let configuration = EventConfig::from_name("spanfuzz");
+    let everywhere = Affinity::current();
+    let one_core = Cores::from(get_core_ids()?.iter().take(1).map(|core| core.0).collect::<Vec<_>>());
+
+    let launched = Launcher::builder()
+        .shmem_provider(Pages)
+        .configuration(configuration)
+        .monitor(NopMonitor::new())
+        .cores(&one_core)
+        .overcommit(plan.clients)
+        .launch_delay(0)
+        .run_client(|_: Option<State>, manager: Manager, client: ClientDescription| {
+            be_client(plan, saved.take().unwrap_or_default(), client.id() - 1, board, manager)
+        })
+        .build()
+        .launch_with_manager(|_, client, _| {
+            let listener = listener.take();
+            let Some(client) = client else {
+                if let Some(Err(error)) = listener.map(|listener| broker(plan, listener, board, ledger)) {
+                    ledger.borrow_mut().fail(error);
+                }
+                board.kill_clients();
+                return Err(libafl::Error::shutting_down());
+            };
+            board.enrol(client.id() - 1, launcher);
+            // Pinned to one core, clients would starve each other and a target on the same box.
+            everywhere.restore();
+            Ok((None, LlmpEventManagerBuilder::new().build_on_port(Pages, port, configuration)?))
+        });
+    if std::process::id() != launcher {
+        leave(1);
+    }
+    Ok(launched?)
+}
+
+fn be_client(plan: &Plan, saved: Saved, number: usize, board: &'static Board, mut manager: Manager) -> ! {
+    // A panic must not unwind into the launcher's frames, of which this process has a copy.
+    let Ok(ran) = catch_unwind(AssertUnwindSafe(|| client::run(plan, saved, number, board, &mut manager)))
+    else {
+        leave(1)
+    };
+    if let Err(error) = ran {
+        let _ = Note::Failed { message: error.to_string(), unreachable: error.is_unreachable() }
+            .send(&mut manager);
+    }
+    // Our last page goes with us, unless the broker has it too.
+    while !manager.llmp.safe_to_unmap() {
+        sleep(BROKER_PAUSE);
+    }
+    leave(0)
+}
+
+/// Ends a forked process without running what it inherited from the launcher.
+fn leave(code: i32) -> ! {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::_exit(code) }
+}
+
+fn broker(plan: &Plan, listener: TcpListener, board: &Board, ledger: &RefCell<Ledger>) -> Result<(), Error> {
+    let mut broker = LlmpBroker::new(Pages, (Hook(ledger), ()))?;
+    broker.inner_mut().launch_listener(Listener::Tcp(listener))?;
+    let (started, mut stopped) = (Instant::now(), None);
+    loop {
+        // Looked at first, so that all that an ended client sent is brokered below.
+        let ended: Vec<usize> = (0..plan.clients).filter(|&client| board.has_ended(client)).collect();
+        broker.broker_once()?;
+        broker.broker_once()?;
+
+        let mut ledger = ledger.borrow_mut();
+        ended.iter().for_each(|&client| ledger.client_ended(client));
+        if ledger.is_over() || plan.time.is_some_and(|time| started.elapsed() >= time) {
+            board.stop();
+        }
+        let overdue = board.is_stopped()
+            && stopped.get_or_insert_with(Instant::now).elapsed() > client::GRACE + OVERTIME;
+        if ended.len() == plan.clients || overdue {
+            return Ok(());
+        }
+        ledger.tick();
+        sleep(BROKER_PAUSE);
+    }
+}
+
+/// The cores that a process may run on.
+struct Affinity(libc::cpu_set_t);
+
+impl Affinity {
+    fn current() -> Self {
+        // SAFETY: all zeroes is the empty set, and the call writes no more than the size that it is given.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+            Self(set)
+        }
+    }
+
+    fn restore(&self) {
+        // SAFETY: the call reads no more than the size that it is given.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+    }
+}

@@ -1,0 +1,94 @@
+//! A campaign: clients that fuzz, and a launcher that keeps what they find.
+//!
+//! - `launch` forks the clients, brokers between them, and alone writes the out folder.
+//! - `client` is one of them. Its `pipeline` keeps a window of sequences in flight.
+//! - `task` holds what takes several runs: priming a seed, triage, confirming a fault.
+//! - `wiring` holds our parts in LibAFL's roles.
+
+mod client;
+mod launch;
+mod note;
+mod pipeline;
+mod refresh;
+mod task;
+mod wiring;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use spanfuzz_execute::Setup;
+use spanfuzz_ir::Sequence;
+use spanfuzz_report::{Finding, Summary};
+
+pub use launch::{MAX_CLIENTS, run};
+
+/// One run of a campaign.
+pub struct Plan {
+    pub setup: Setup,
+    pub seeds: Vec<Sequence>,
+    /// A folder whose files are taken in as seeds while the run goes on.
+    pub watch: Option<PathBuf>,
+    pub out: PathBuf,
+    pub clients: usize,
+    pub time: Option<Duration>,
+    pub requests: Option<u64>,
+    /// Requests a second, over all clients.
+    pub rate: Option<f64>,
+    pub seed: u64,
+}
+
+/// What happens in a run, as it happens.
+pub enum Event<'a> {
+    /// Every seed has been sent unmutated.
+    Seeded(&'a Summary),
+    /// A few times a second.
+    Status(&'a Summary),
+    Found(&'a Finding, &'a Path),
+    Notice(&'a str),
+}
+
+/// How a run ended. The out folder is whole in any case.
+pub struct Ending {
+    pub summary: Summary,
+    pub findings: Vec<Finding>,
+    /// What ended it before its time.
+    pub error: Option<Error>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Connect(#[from] spanfuzz_execute::Error),
+    #[error(transparent)]
+    Out(#[from] spanfuzz_report::Error),
+    #[error(
+        "there is nothing to fuzz\nGive --seeds with recorded traffic, or the --out of a campaign to resume."
+    )]
+    NoSeeds,
+    #[error("no seed could be sent\nEach was left out by --exclude or by a rule, or got no answer in time.")]
+    NothingSent,
+    #[error(
+        "the seeds reached no instrumented code\n\
+         The agents answer, but report no edge. `spanfuzz doctor`, with the same flags, says why."
+    )]
+    NoCoverage,
+    /// An error of a client's, which reaches the launcher as text.
+    #[error("{message}")]
+    Client { message: String, unreachable: bool },
+    #[error("the engine failed: {0}")]
+    LibAfl(#[from] libafl::Error),
+    #[error("the engine failed: {0}")]
+    System(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the fault lies with the target or its agents.
+    pub fn is_unreachable(&self) -> bool {
+        match self {
+            Self::Connect(error) => error.is_unreachable(),
+            Self::Client { unreachable, .. } => *unreachable,
+            Self::NoCoverage => true,
+            _ => false,
+        }
+    }
+}

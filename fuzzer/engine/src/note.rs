@@ -1,0 +1,69 @@
+//! What a client tells the launcher, beside the corpus entries that LibAFL sends.
+
+use libafl_bolts::llmp::Tag;
+use serde::{Deserialize, Serialize};
+use spanfuzz_execute::Counts;
+use spanfuzz_ir::Sequence;
+use spanfuzz_report::{Coverage, Finding};
+
+use crate::wiring::Manager;
+
+/// Marks a note among LLMP's messages.
+pub const TAG: Tag = Tag(0x5ba7_f022);
+
+#[derive(Serialize, Deserialize)]
+pub enum Note {
+    Progress(Progress),
+    /// A fault is noted when it is first seen, so that nothing is lost if the run ends there, and again
+    /// when it is `settled`.
+    Finding {
+        finding: Box<Finding>,
+        sequence: Sequence,
+        settled: bool,
+    },
+    Retired(Sequence),
+    Notice(String),
+    Failed {
+        message: String,
+        unreachable: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Progress {
+    pub client: usize,
+    pub phase: Phase,
+    /// Since the last note.
+    pub counts: Counts,
+    /// Edges first reached since the last note.
+    pub reached: Coverage,
+    pub corpus: usize,
+    pub imported: usize,
+    pub cpu_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Priming,
+    /// The last note of priming.
+    Primed,
+    Fuzzing,
+    /// Out of budget, with nothing in flight.
+    Spent,
+    Stopped,
+}
+
+impl Note {
+    pub fn send(&self, manager: &mut Manager) -> Result<(), libafl::Error> {
+        manager.llmp.send_buf(TAG, &postcard::to_stdvec(self)?)
+    }
+}
+
+/// The CPU time that this process has used.
+pub fn cpu_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes to `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}

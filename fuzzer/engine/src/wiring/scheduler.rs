@@ -1,0 +1,63 @@
+//! Draws seeds by Exp3, rewarded by gain.
+
+use libafl::Error;
+use libafl::corpus::{Corpus, CorpusId, Testcase};
+use libafl::schedulers::{RemovableScheduler, Scheduler};
+use libafl::state::{HasCorpus, HasRand};
+use libafl_bolts::rands::Rand;
+use spanfuzz_schedule::{Draw, Exp3, Gain};
+
+use super::{SequenceInput, State};
+
+#[derive(Default)]
+pub struct Exp3Scheduler {
+    bandit: Exp3,
+    gain: Gain,
+    /// The seed of each arm, in rising order.
+    seeds: Vec<CorpusId>,
+    draw: Option<Draw>,
+}
+
+impl Exp3Scheduler {
+    /// The draw behind the last seed. Its reward comes many draws later, so it travels with the round.
+    pub fn take_draw(&mut self) -> Option<Draw> {
+        self.draw.take()
+    }
+
+    pub fn reward(&mut self, draw: Draw, new_edges: usize, seconds: f64) {
+        self.bandit.reward(draw, self.gain.reward(new_edges, seconds));
+    }
+}
+
+impl Scheduler<SequenceInput, State> for Exp3Scheduler {
+    fn on_add(&mut self, _: &mut State, id: CorpusId) -> Result<(), Error> {
+        self.bandit.add_arm();
+        self.seeds.push(id);
+        Ok(())
+    }
+
+    fn next(&mut self, state: &mut State) -> Result<CorpusId, Error> {
+        self.draw = self.bandit.draw(&mut fastrand::Rng::with_seed(state.rand_mut().next()));
+        let id =
+            self.draw.map(|draw| self.seeds[draw.arm]).ok_or_else(|| Error::empty("the corpus is empty"))?;
+        self.set_current_scheduled(state, Some(id))?;
+        Ok(id)
+    }
+
+    fn set_current_scheduled(&mut self, state: &mut State, id: Option<CorpusId>) -> Result<(), Error> {
+        *state.corpus_mut().current_mut() = id;
+        Ok(())
+    }
+}
+
+impl RemovableScheduler<SequenceInput, State> for Exp3Scheduler {
+    fn on_remove(
+        &mut self,
+        _: &mut State,
+        id: CorpusId,
+        _: &Option<Testcase<SequenceInput>>,
+    ) -> Result<(), Error> {
+        self.seeds.binary_search(&id).into_iter().for_each(|arm| self.bandit.retire(arm));
+        Ok(())
+    }
+}
