@@ -6,7 +6,7 @@
 use std::cell::{Cell, UnsafeCell};
 use std::fs::File;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::frames::Hit;
 use crate::keys::{Block, Table};
@@ -15,6 +15,10 @@ static GUARDS: AtomicPtr<u32> = AtomicPtr::new(ptr::null_mut());
 static BLOCKS: AtomicPtr<Block> = AtomicPtr::new(ptr::null_mut());
 static GUARD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static EDGE_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// How many spans are recording. A function that finds 0 here on entry skips its probes.
+#[unsafe(export_name = "__sancov_should_track")]
+pub static OPEN_SPANS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static COUNTERS: UnsafeCell<Counters> = UnsafeCell::new(Counters::new(EDGE_COUNT.load(Relaxed)));
@@ -68,22 +72,24 @@ extern "C" fn __sanitizer_cov_pcs_init(start: *mut Block, end: *mut Block) {
     BLOCKS.store(if fits { start } else { ptr::null_mut() }, Relaxed);
 }
 
-/// The probe. A guard of 0 wraps round to an index that no edge has.
+/// The probe. A block that starts no edge has a guard of 0.
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_cov_trace_pc_guard(guard: &u32) {
-    // SAFETY: the counters are this thread's, and nothing else uses them while it records.
-    if let Some(counters) = unsafe { RECORDING.get().as_mut() } {
-        count(counters, *guard);
+    if *guard != 0 {
+        count(*guard - 1);
     }
 }
 
-/// Out of line, so that the probe saves no registers for a request that has no tag.
+/// Out of line, so that the probe saves no registers when there is nothing to count.
 #[inline(never)]
-extern "C" fn count(counters: &mut Counters, guard: u32) {
-    counters.add(guard.wrapping_sub(1), 1);
+extern "C" fn count(index: u32) {
+    // SAFETY: the counters are this thread's, and nothing else uses them while it records.
+    if let Some(counters) = unsafe { RECORDING.get().as_mut() } {
+        counters.add(index, 1);
+    }
 }
 
-/// Gives each guard the index of its edge. To be called once, before any thread records.
+/// Gives each guard the index of its edge. To be called once, before any span opens.
 ///
 /// A call to this is also what makes the linker take the probe above, and not its weak stand-in.
 #[inline(never)]
@@ -105,7 +111,7 @@ pub fn activate() -> Result<Table, String> {
             "there are no edges, because the program has lost its symbols; do not run `strip` on it".into()
         );
     }
-    // SAFETY: there are `count` guards, and no probe reads one until its thread records.
+    // SAFETY: there are `count` guards, and no probe reads one until a span is open.
     unsafe { GUARDS.load(Relaxed).copy_from(table.guards.as_ptr(), count) };
     EDGE_COUNT.store(table.keys.len(), Relaxed);
     Ok(table)
@@ -142,6 +148,11 @@ fn with_counters(action: impl FnOnce(&mut Counters)) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_plain_build_says_why_it_has_no_edges() {
+        assert!(activate().err().unwrap().contains("not built by `spanfuzz build -- cargo build`"));
+    }
 
     #[test]
     fn merging_keeps_the_order_of_first_hits_and_saturates() {

@@ -153,7 +153,7 @@ impl Frames {
         let Work { edges, calls, logs, panics } = &report.work;
         self.frame(0x84, |out| {
             out.id(report.serial).id(report.call).id(report.span).byte(report.flags).uint(report.status);
-            out.section(1, edges, |out, (index, hits)| _ = out.uint(*index).byte(*hits));
+            out.section(1, edges, Self::hit);
             out.section(2, calls, |out, call| {
                 out.id(call.id).id(call.ack).text("http").text(&call.operation);
                 out.uint(call.status).text(&call.error);
@@ -187,6 +187,15 @@ impl Frames {
         // The length is known only now, and is turned round to the front.
         let length = self.0.len() - start;
         self.uint(length as u64).0[start..].rotate_left(length);
+    }
+
+    /// Most of the link's bytes come through here, so short indices are written in one go.
+    fn hit(&mut self, &(index, hits): &Hit) {
+        match index {
+            ..0x80 => self.0.extend_from_slice(&[index as u8, hits]),
+            0x80..0x4000 => self.0.extend_from_slice(&[index as u8 | 0x80, (index >> 7) as u8, hits]),
+            _ => _ = self.uint(index).byte(hits),
+        }
     }
 
     fn byte(&mut self, byte: u8) -> &mut Self {

@@ -46,6 +46,7 @@ struct State {
 
 impl Span {
     pub fn open(tag: Tag, subscriber: Option<Arc<Subscriber>>) -> Arc<Self> {
+        edges::OPEN_SPANS.fetch_add(subscriber.is_some().into(), Relaxed);
         Arc::new(Self { tag, id: tag::new_id(), subscriber, closed: false.into(), state: Mutex::default() })
     }
 
@@ -121,6 +122,9 @@ impl Span {
     /// Holds the lock until the report is queued, so that the late one cannot overtake the first.
     fn report(&self, mut state: MutexGuard<State>, flags: u8, status: u16) {
         let Some(subscriber) = &self.subscriber else { return };
+        if flags != Report::MORE {
+            edges::OPEN_SPANS.fetch_sub(1, Relaxed);
+        }
         let mut work = mem::take(&mut state.work);
         if work.edges.len() > mem::take(&mut state.merged) {
             edges::merge(&mut work.edges);

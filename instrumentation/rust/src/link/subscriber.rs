@@ -34,6 +34,8 @@ struct Queue {
     /// By index, whether the key has been queued.
     keyed: Vec<bool>,
     dropped: u64,
+    /// The writer sleeps until it is woken. Under traffic it comes round by itself, which is cheaper.
+    idle: bool,
     urgent: bool,
     closed: bool,
 }
@@ -52,7 +54,6 @@ impl Subscriber {
         if queue.closed {
             return;
         }
-        let was_empty = queue.frames.0.is_empty();
         if queue.in_flight + queue.frames.0.len() >= MAX_QUEUED {
             queue.dropped += 1;
             return;
@@ -62,7 +63,7 @@ impl Subscriber {
         let keys: Vec<_> = unkeyed.map(|index| (index, &self.table.keys[index as usize])).collect();
         keys.chunks(KEYS_PER_FRAME).for_each(|keys| queue.frames.keys(keys));
         queue.frames.report(report);
-        if was_empty {
+        if mem::take(&mut queue.idle) {
             self.changed.notify_all();
         }
     }
@@ -86,14 +87,19 @@ impl Subscriber {
     pub fn write_until_closed(&self) {
         let mut batch = Vec::new();
         while self.next_batch(&mut batch) && self.stream.as_ref().write_all(&batch).is_ok() {
+            if batch.is_empty() {
+                lock(&self.queue).idle = true;
+                drop(self.wait_while(|queue| queue.frames.0.is_empty()));
+            }
             batch.clear();
-            lock(&self.queue).in_flight = 0;
         }
         self.close();
     }
 
+    /// Swaps the written batch for what has been queued by the end of the batching time.
     fn next_batch(&self, batch: &mut Vec<u8>) -> bool {
-        let queue = self.wait_while(|queue| queue.frames.0.is_empty());
+        let mut queue = lock(&self.queue);
+        queue.in_flight = 0;
         let waited = self.changed.wait_timeout_while(queue, BATCH, |queue| !queue.urgent && !queue.closed);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
         mem::swap(batch, &mut queue.frames.0);

@@ -106,6 +106,8 @@ fn follow(plan: &Plan, rustc: &mut Invocation, scratch: &Path) -> io::Result<()>
     let exempt = scratch.join("exempt.csv");
     fs::write(&exempt, &plan.exempt)?;
     rustc.add("-C", format!("llvm-args=-forceattrs-csv-path={}", without_spaces(&exempt)?));
+    // A probe is then a branch not taken, for as long as the process has no open span.
+    rustc.add("-C", "llvm-args=-sanitizer-coverage-gated-trace-callbacks");
     let level = rustc.codegen("opt-level").unwrap_or("0").to_owned();
     rustc.add("-C", format!("passes=forceattrs sancov-module default<O{level}>"));
     attachment::attach(rustc, scratch, &plan.keys)
