@@ -13,7 +13,7 @@ import org.eclipse.jetty.server.Server;
 import org.eclipse.jetty.server.ServerConnector;
 
 /** A jakarta servlet on Jetty 12. */
-final class JakartaServer extends HttpServlet {
+public final class JakartaServer extends HttpServlet {
     private static final long serialVersionUID = 1;
 
     static int start() throws Exception {

@@ -25,6 +25,7 @@ public final class Service {
         server.start();
         System.out.println("jakarta listening on 127.0.0.1:" + JakartaServer.start());
         System.out.println("javax listening on 127.0.0.1:" + JavaxServer.start());
+        System.out.println("undertow listening on 127.0.0.1:" + UndertowServer.start());
         System.out.println("netty listening on 127.0.0.1:" + NettyServer.start());
         System.out.println("listening on 127.0.0.1:" + server.getAddress().getPort());
     }

@@ -9,15 +9,19 @@ import java.io.File;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.Socket;
+import java.net.URI;
 import java.net.http.HttpResponse;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Scanner;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
+import java.util.regex.MatchResult;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -101,6 +105,31 @@ class LibrariesTest {
     @ValueSource(strings = {"jakarta", "javax", "netty"})
     void serverOpensSpans(String name) throws IOException {
         new Server(jvm.url(name), fuzzer).assertConforms();
+    }
+
+    @Test
+    void otherContainerGetsASpanAroundItsServlet() throws IOException {
+        Server undertow = new Server(jvm.url("undertow"), fuzzer);
+        assertEquals(Set.of("red"), Server.landmarks(undertow.trace("/red")));
+        assertEquals(422, undertow.trace("/refuse").status());
+        Tag tag = fuzzer.newTag();
+        assertEquals(500, Jvm.send(undertow.url() + "/throw", tag).join().statusCode());
+        Server.assertPlantedPanic(fuzzer.settled(tag), "Work.fail(");
+    }
+
+    @Test
+    void nettyKeepsPipelinedRequestsApart() throws IOException {
+        Tag tag = fuzzer.newTag();
+        String requests = "GET /green HTTP/1.1\r\n\r\nPOST /red HTTP/1.1\r\nbaggage: " + tag.baggage(List.of())
+                + "\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\nGET /refuse HTTP/1.1\r\n\r\n";
+        try (Socket socket = new Socket("127.0.0.1", URI.create(jvm.url("netty")).getPort())) {
+            socket.setSoTimeout(Fuzzer.PATIENCE_MILLIS);
+            socket.getOutputStream().write(requests.getBytes(StandardCharsets.US_ASCII));
+            Scanner responses = new Scanner(socket.getInputStream(), StandardCharsets.US_ASCII);
+            List<String> order = responses.findAll("HTTP/1.1 \\d{3} |" + Tag.ACK).limit(4).map(MatchResult::group).toList();
+            assertEquals(List.of("HTTP/1.1 200 ", "HTTP/1.1 200 ", Tag.ACK, "HTTP/1.1 422 "), order);
+            assertEquals(Set.of("red"), Server.landmarks(fuzzer.settled(tag)));
+        }
     }
 
     @Test
