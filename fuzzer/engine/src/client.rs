@@ -19,7 +19,7 @@ use crate::note::{Note, Phase, Progress, cpu_seconds};
 use crate::pipeline::{Parts, Pipeline};
 use crate::refresh::{self, Arrival, Patrol};
 use crate::wiring::{
-    EdgeFeedback, Exp3Scheduler, FaultObjective, Fuzzer, LiveExecutor, Manager, SeedMetadata, SequenceInput,
+    EdgeFeedback, Exp3Scheduler, FaultObjective, Fuzzer, LiveExecutor, Manager, Provenance, SequenceInput,
     State, TraceObserver,
 };
 use crate::{Error, Plan};
@@ -179,7 +179,7 @@ impl Client<'_> {
             if self.state.corpus().count() > 1
                 && let Ok(entry) = self.state.corpus_mut().remove(id)
             {
-                self.fuzzer.feedback_mut().forget_seed(&entry.metadata::<SeedMetadata>()?.coverage);
+                self.fuzzer.feedback_mut().forget_seed(&entry.metadata::<Provenance>()?.coverage);
                 if let Some(SequenceInput(seed)) = entry.input() {
                     Note::Retired(seed.clone()).send(self.manager)?;
                 }

@@ -13,7 +13,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_seeds::{Import, Options};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::wiring::{SeedMetadata, State};
+use crate::wiring::{Provenance, State};
 
 const POLL: Duration = Duration::from_millis(300);
 
@@ -72,11 +72,9 @@ impl Patrol {
             return None;
         }
         let corpus = state.corpus();
-        let succeeded = |id: &CorpusId| {
-            corpus
-                .get(*id)
-                .is_ok_and(|entry| entry.borrow().metadata().is_ok_and(|seed: &SeedMetadata| seed.succeeded))
-        };
+        let is_due = |Provenance { origin, .. }: &Provenance| origin.is_seed && origin.succeeded;
+        let succeeded =
+            |id: &CorpusId| corpus.get(*id).is_ok_and(|entry| entry.borrow().metadata().is_ok_and(is_due));
         let start = self.last.and_then(|last| corpus.next(last)).or(corpus.first());
         self.last = std::iter::successors(start, |&id| corpus.next(id)).find(succeeded);
         self.last.and_then(|id| Some((id, corpus.cloned_input_for_id(id).ok()?.0)))

@@ -19,12 +19,11 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
-    /// From the user's files, and whether any of its steps succeeded when it was taken in.
-    Seed {
-        succeeded: bool,
-    },
-    Mutation,
+pub struct Origin {
+    /// From the user's files, not from a mutation.
+    pub is_seed: bool,
+    /// Whether the service accepted it when it was kept: any step of a seed, the last step of a mutant.
+    pub succeeded: bool,
 }
 
 impl Stored for Entry {

@@ -192,7 +192,11 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let folder = OutFolder::open(root.path()).unwrap();
         assert!(matches!(OutFolder::open(root.path()), Err(Error::Busy { .. })));
-        let entry = Entry { sequence: Sequence::default(), coverage: [].into(), origin: Origin::Mutation };
+        let entry = Entry {
+            sequence: Sequence::default(),
+            coverage: [].into(),
+            origin: Origin { is_seed: false, succeeded: true },
+        };
         assert!(folder.add_entry(&entry).unwrap() && !folder.add_entry(&entry).unwrap());
 
         fs::write(root.path().join("corpus/cut"), &entry.seal()[..12]).unwrap();

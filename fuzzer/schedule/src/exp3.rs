@@ -24,9 +24,15 @@ const BOUND: f64 = 6.0;
 
 #[derive(Debug, Default)]
 pub struct Exp3 {
-    /// Nothing for an arm that is retired.
-    log_weights: Vec<Option<f64>>,
+    arms: Vec<Arm>,
     weights: SumTree,
+}
+
+#[derive(Debug)]
+struct Arm {
+    /// 0 once the arm is retired.
+    prior: f64,
+    log_weight: f64,
 }
 
 /// A pull, to be rewarded when its outcome is known.
@@ -38,25 +44,24 @@ pub struct Draw {
 }
 
 impl Exp3 {
-    /// Arms are numbered from 0, in the order in which they join.
-    pub fn add_arm(&mut self) {
-        self.log_weights.push(Some(START));
-        self.weights.push(START.exp());
+    /// Arms are numbered from 0, in the order in which they join. The prior scales what is learned of one.
+    pub fn add_arm(&mut self, prior: f64) {
+        self.arms.push(Arm { prior, log_weight: START });
+        self.weights.push(prior * START.exp());
     }
 
     /// Line 9 of algorithm 2.
     pub fn probability(&self, arm: usize) -> f64 {
-        (1.0 - GAMMA) * self.weights.weight(arm) / self.weights.total()
-            + GAMMA / self.log_weights.len() as f64
+        (1.0 - GAMMA) * self.weights.weight(arm) / self.weights.total() + GAMMA / self.arms.len() as f64
     }
 
     pub fn draw(&self, rng: &mut Rng) -> Option<Draw> {
-        let arms = self.log_weights.len();
+        let arms = self.arms.len();
         while self.weights.total() > 0.0 {
             let uniform = rng.f64() < GAMMA;
             let arm =
                 if uniform { rng.usize(..arms) } else { self.weights.find(rng.f64() * self.weights.total()) };
-            if self.log_weights[arm].is_some() {
+            if self.arms[arm].prior > 0.0 {
                 return Some(Draw { arm, favour: self.probability(arm) * arms as f64 });
             }
         }
@@ -68,17 +73,15 @@ impl Exp3 {
         let estimate = (2.0 * reward - 1.0) / draw.favour;
         // An unlikely arm's losses count many times over. It forgets as much faster, or it would never recover.
         let memory = 1.0 - FORGETTING / draw.favour.min(1.0);
-        if let Some(log_weight) = &mut self.log_weights[draw.arm] {
-            *log_weight = (*log_weight * memory + RATE * estimate).clamp(-BOUND, BOUND);
-            self.weights.set(draw.arm, log_weight.exp());
-        }
+        let arm = &mut self.arms[draw.arm];
+        arm.log_weight = (arm.log_weight * memory + RATE * estimate).clamp(-BOUND, BOUND);
+        self.weights.set(draw.arm, arm.prior * arm.log_weight.exp());
     }
 
     /// The arm is never drawn again.
     pub fn retire(&mut self, arm: usize) {
-        if self.log_weights[arm].take().is_some() {
-            self.weights.set(arm, 0.0);
-        }
+        self.arms[arm].prior = 0.0;
+        self.weights.set(arm, 0.0);
     }
 }
 
@@ -94,7 +97,7 @@ mod tests {
         outcome: impl Fn(usize, &mut Rng) -> (usize, f64),
     ) -> Vec<usize> {
         let (mut rng, mut gain) = (Rng::with_seed(8), Gain::default());
-        let mut pulls = vec![0; bandit.log_weights.len()];
+        let mut pulls = vec![0; bandit.arms.len()];
         for _ in 0..rounds {
             let draw = bandit.draw(&mut rng).unwrap();
             let (edges, seconds) = outcome(draw.arm, &mut rng);
@@ -106,7 +109,7 @@ mod tests {
 
     fn with_arms(count: usize) -> Exp3 {
         let mut bandit = Exp3::default();
-        (0..count).for_each(|_| bandit.add_arm());
+        (0..count).for_each(|_| bandit.add_arm(1.0));
         bandit
     }
 
@@ -148,7 +151,7 @@ mod tests {
         assert_eq!(Exp3::default().draw(&mut Rng::with_seed(0)), None);
         let mut bandit = with_arms(30);
         play(&mut bandit, 10_000, |_, _| (0, 0.01));
-        bandit.add_arm();
+        bandit.add_arm(1.0);
         assert!(bandit.probability(30) > 10.0 * bandit.probability(0));
         assert!(((0..31).map(|arm| bandit.probability(arm)).sum::<f64>() - 1.0).abs() < 1e-9);
     }

@@ -11,9 +11,7 @@ use libafl_bolts::llmp::{Flags, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Ta
 use libafl_bolts::shmem::UnixShMem;
 use spanfuzz_execute::OUTSIDE;
 use spanfuzz_ir::Sequence;
-use spanfuzz_report::{
-    ClientSummary, Entry, FORMAT, Finding, Origin, OutFolder, Reach, RunSummary, Saved, Summary,
-};
+use spanfuzz_report::{ClientSummary, Entry, FORMAT, Finding, OutFolder, Reach, RunSummary, Saved, Summary};
 use spanfuzz_trace::Fingerprint;
 
 use super::Pages;
@@ -123,7 +121,7 @@ impl<'a> Ledger<'a> {
 
     /// Returns whether the entry adds anything. Two clients often find the same edge at about the same time.
     fn add_entry(&mut self, entry: &Entry) -> Result<bool, Error> {
-        let is_new = self.cover(entry) || entry.origin != Origin::Mutation;
+        let is_new = self.cover(entry) || entry.origin.is_seed;
         if is_new {
             self.summary.corpus += usize::from(self.folder.add_entry(entry)?);
         }
@@ -131,7 +129,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn cover(&mut self, entry: &Entry) -> bool {
-        self.reach.add(&entry.coverage, entry.origin != Origin::Mutation);
+        self.reach.add(&entry.coverage, entry.origin.is_seed);
         entry.coverage.values().flatten().fold(false, |is_new, &(edge, buckets)| {
             let kept = self.kept.entry(edge).or_default();
             is_new | (std::mem::replace(kept, *kept | buckets) != *kept)

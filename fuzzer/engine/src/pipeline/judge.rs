@@ -8,6 +8,7 @@ use libafl::state::{HasCorpus, HasExecutions};
 use libafl::{Error, ExecutionProcessor, HasFeedback, HasObjective, HasScheduler};
 use spanfuzz_execute::{Executor, Observation};
 use spanfuzz_ir::Sequence;
+use spanfuzz_ir::http::succeeded;
 use spanfuzz_oracle::Fault;
 use spanfuzz_report::Origin;
 
@@ -54,7 +55,9 @@ impl Pipeline {
                 if let Some(stable) = &stable {
                     let new_edges = parts.fuzzer.feedback_mut().count_new_edges(&stable.features);
                     ticket.iter().for_each(|round| round.new_edges.update(|edges| edges + new_edges));
-                    self.offer(stable, Origin::Mutation, parts)?;
+                    let last = stable.last_run.exchanges.last();
+                    let succeeded = last.is_some_and(|last| succeeded(last.status()));
+                    self.offer(stable, Origin { is_seed: false, succeeded }, parts)?;
                 }
                 parts.fuzzer.feedback_mut().release(&claimed, stable.is_some());
                 pay(ticket, parts);
@@ -126,7 +129,7 @@ impl Pipeline {
         match primed {
             Ok(Primed { stable, first: (seed, run), succeeded }) => {
                 if succeeded {
-                    self.offer(&stable, Origin::Seed { succeeded }, parts)?;
+                    self.offer(&stable, Origin { is_seed: true, succeeded }, parts)?;
                 } else {
                     self.failed_seeds.push(stable);
                 }
@@ -143,7 +146,7 @@ impl Pipeline {
             && let Some(failed) = self.failed_seeds.pop()
         {
             if failed.sequence.steps.iter().any(|step| !has_operation(parts.state, &step.operation)) {
-                self.offer(&failed, Origin::Seed { succeeded: false }, parts)?;
+                self.offer(&failed, Origin { is_seed: true, succeeded: false }, parts)?;
             }
         }
         Ok(())

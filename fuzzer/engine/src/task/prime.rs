@@ -19,7 +19,8 @@ pub struct Primed {
 
 pub async fn prime(system: &impl Execute, seed: Sequence) -> Option<Primed> {
     let first = whole(system, &seed).await?;
-    let (sequence, run) = unique::learn(system, seed.clone(), &first).await?;
+    let sequence = unique::learn(system, seed.clone(), &first).await?;
+    let run = whole(system, &sequence).await?;
     let wanted: Vec<Feature> = run.features().collect();
     let stable = stabilise(system, sequence, run, &wanted).await?;
     let succeeded = stable.last_run.exchanges.iter().any(|exchange| succeeded(exchange.status()));

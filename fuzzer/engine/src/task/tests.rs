@@ -1,1 +1,174 @@
+//! The tasks, against made-up services.
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+
+use spanfuzz_execute::{Exchange, Feature, Runtime};
+use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Codec, Descend, Mark, Protocol, Reference, StepId, Value};
+use spanfuzz_trace::{EdgeId, EdgeTable, Trace};
+
+use super::*;
+
+/// Answers each request with a status and one edge, given the number of the run.
+struct Service<F> {
+    answer: F,
+    runs: Cell<u64>,
+}
+
+fn service<F: Fn(&Request, u64) -> (u16, u32)>(answer: F) -> Service<F> {
+    Service { answer, runs: Cell::new(0) }
+}
+
+impl<F> Run for Service<F> {
+    fn look_up(&self, _: &Reference) -> Option<Value> {
+        None
+    }
+
+    fn nonce(&self) -> u64 {
+        self.runs.get()
+    }
+
+    fn now_ms(&self) -> i64 {
+        0
+    }
+}
+
+impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
+    async fn execute(&self, sequence: &Sequence) -> Observation {
+        self.runs.update(|runs| runs + 1);
+        let exchanges = sequence.steps.iter().map(|step| {
+            let request = Request::from_tree(&bind(&step.request, self));
+            let (status, edge) = (self.answer)(&request, self.runs.get());
+            let answer = Ok(Response { status, ..Response::default() });
+            Exchange { step: step.clone(), request, answer, outcome: EdgeId(edge), trace: Trace::default() }
+        });
+        Observation { exchanges: exchanges.collect(), ..Observation::default() }
+    }
+}
+
+/// Each line is a method, a path and a JSON body.
+fn sequence(lines: &[&str]) -> Sequence {
+    let steps = (0..).zip(lines).map(|(id, line)| {
+        let mut words = line.splitn(3, ' ').map(str::as_bytes);
+        let method = Value::text(words.next().unwrap()).marked(Mark::Pinned);
+        let mut parts = vec![("method", method), ("path", Codec::Path.wrap(words.next().unwrap()).unwrap())];
+        parts.extend(words.next().map(|body| ("body", Codec::Json.wrap(body).unwrap())));
+        let request = Value::map(parts);
+        Step {
+            id: StepId(id),
+            protocol: Protocol::Http,
+            operation: (*line).into(),
+            request,
+            recorded_status: 200,
+        }
+    });
+    Sequence { steps: steps.collect() }
+}
+
+fn finish<T>(task: impl Future<Output = T>) -> T {
+    Runtime::new().unwrap().block_on(task)
+}
+
+fn operations(sequence: &Sequence) -> Vec<&str> {
+    sequence.steps.iter().map(|step| &*step.operation).collect()
+}
+
+fn fresh_values(sequence: &Sequence) -> Vec<String> {
+    let mut values = Vec::new();
+    for step in &sequence.steps {
+        step.request.walk(|node, _| {
+            if matches!(node, Value::Marked(marked) if marked.mark == Mark::Fresh) {
+                values.push(node.to_text().to_string());
+            }
+            Descend::Yes
+        });
+    }
+    values
+}
+
+#[test]
+fn an_edge_is_stable_if_three_of_five_runs_show_it() {
+    let new = [Feature::of(EdgeId(7), 1)];
+    for (shown, is_stable, runs) in
+        [("xxx", true, 3), ("x-x-x", true, 5), ("x---", false, 4), ("xx---", false, 5)]
+    {
+        let system = service(|_, run| (200, if shown.as_bytes()[run as usize - 1] == b'x' { 7 } else { 0 }));
+        let input = sequence(&["GET /a"]);
+        let first = finish(system.execute(&input));
+        let stable = finish(triage(&system, input, first, &new)).unwrap();
+        assert_eq!((stable.has(&new[0]), system.runs.get()), (is_stable, runs), "{shown}");
+    }
+}
+
+#[test]
+fn triage_keeps_only_the_steps_that_the_new_edge_needs() {
+    let opened = Cell::new(0);
+    let system = service(|request, run| match request.path() {
+        b"/open" => {
+            opened.set(run);
+            (200, 0)
+        }
+        b"/enter" if opened.get() == run => (200, 7),
+        _ => (200, 0),
+    });
+    let input = sequence(&["GET /a", "POST /open", "GET /b", "POST /enter", "GET /c"]);
+    let first = finish(system.execute(&input));
+    let stable = finish(triage(&system, input, first, &[Feature::of(EdgeId(7), 1)])).unwrap();
+    assert_eq!(operations(&stable.sequence), ["POST /open", "POST /enter"]);
+}
+
+#[test]
+fn priming_finds_the_values_that_must_not_repeat_even_if_the_seed_cleans_up() {
+    let taken = RefCell::new(HashSet::new());
+    let system = service(|request, _| {
+        let body = Codec::Json.decode(request.body.as_deref().unwrap_or(b"{}")).unwrap();
+        let unique = ["name", "mail"].map(|key| body.field(key).cloned());
+        match &*request.method {
+            b"DELETE" => taken.borrow_mut().clear(),
+            b"POST" if body.field("role") != Some(&Value::text("admin")) => return (400, 0),
+            b"POST" if unique.iter().any(|value| taken.borrow().contains(value)) => return (409, 0),
+            b"POST" => taken.borrow_mut().extend(unique),
+            _ => {}
+        }
+        (200, 0)
+    });
+    let create =
+        r#"POST /users {"role":"admin","name":"ada","town":"Bath","mail":"ada@example.test","age":36}"#;
+    let primed = finish(prime(&system, sequence(&[create, "GET /users/ada", "DELETE /users/ada"]))).unwrap();
+    assert_eq!(fresh_values(&primed.stable.sequence), ["ada", "ada@example.test", "ada", "ada"]);
+    assert!(primed.stable.last_run.exchanges.iter().all(|exchange| exchange.status() == 200));
+}
+
+#[test]
+fn a_conflict_that_no_value_cures_marks_nothing() {
+    let system = service(|_, _| (409, 0));
+    let primed = finish(prime(&system, sequence(&[r#"POST /pay {"order":"a-1","amount":5}"#]))).unwrap();
+    assert!(fresh_values(&primed.stable.sequence).is_empty() && !primed.succeeded);
+}
+
+#[test]
+fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
+    let input = sequence(&["GET /a", "POST /write", "POST /refused", "GET /fail", "POST /after"]);
+    let faults = |run: &Observation| spanfuzz_oracle::faults(run, &EdgeTable::default());
+    for fails_until in [u64::MAX, 1] {
+        let system = service(|request, run| match request.path() {
+            b"/fail" if run <= fails_until => (500, 0),
+            b"/refused" => (400, 0),
+            _ => (200, 0),
+        });
+        let fault = faults(&finish(system.execute(&input))).remove(0);
+        let confirmed = finish(confirm(&system, input.clone(), &fault, |run| faults(run) == [fault.clone()]));
+        let expected = (fails_until > 1).then_some(vec!["POST /write", "GET /fail"]);
+        assert_eq!(confirmed.as_ref().map(|(short, _)| operations(short)), expected);
+    }
+}
+
+#[test]
+fn only_refusals_make_a_seed_stale() {
+    for (status, stale) in [(404, true), (422, true), (200, false), (401, false), (429, false), (503, false)]
+    {
+        assert_eq!(finish(is_stale(&service(|_, _| (status, 0)), &sequence(&["GET /a"]))), Some(stale));
+    }
+}

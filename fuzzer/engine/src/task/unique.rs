@@ -2,7 +2,7 @@
 
 use spanfuzz_execute::{Exchange, Execute, Observation};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Descend, Mark, Sequence, StepId, Text, Value};
+use spanfuzz_ir::{Descend, Mark, Sequence, Step, StepId, Text, Value};
 
 use super::whole;
 
@@ -15,24 +15,30 @@ const CONFLICT_WORDS: [&str; 5] = ["already", "exists", "duplicate", "taken", "u
 /// A value of the refused step, and the key above it.
 type Candidate = (Option<Text>, Value);
 
-/// Returns the marked sequence, and a run of it.
-pub async fn learn(
-    system: &impl Execute,
-    mut sequence: Sequence,
-    first: &Observation,
-) -> Option<(Sequence, Observation)> {
-    let mut run = whole(system, &sequence).await?;
-    for id in sequence.steps.iter().map(|step| step.id).collect::<Vec<_>>() {
+/// Returns the seed with its marks.
+pub async fn learn(system: &impl Execute, mut seed: Sequence, first: &Observation) -> Option<Sequence> {
+    let method = |step: &Step| exchange(first, step.id).map(|exchange| &*exchange.request.method);
+    if seed.steps.iter().all(|step| matches!(method(step), None | Some(b"GET" | b"HEAD"))) {
+        return Some(seed);
+    }
+    // A seed that deletes what it made conflicts only with copies of itself in flight, so the deletes wait.
+    let mut trial = seed.clone();
+    trial.steps.retain(|step| method(step) != Some(b"DELETE"));
+    if trial != seed {
+        whole(system, &trial).await?;
+    }
+    let mut run = whole(system, &trial).await?;
+    for id in trial.steps.iter().map(|step| step.id).collect::<Vec<_>>() {
         let Some(refused) = exchange(&run, id).filter(|again| is_conflict(again, exchange(first, id))) else {
             continue;
         };
-        let unique = find(system, &sequence, refused).await?;
+        let unique = find(system, &trial, refused).await?;
         if !unique.is_empty() {
-            sequence = freshen(&sequence, id, &unique);
-            run = whole(system, &sequence).await?;
+            (seed, trial) = (freshen(&seed, id, &unique), freshen(&trial, id, &unique));
+            run = whole(system, &trial).await?;
         }
     }
-    Some((sequence, run))
+    Some(seed)
 }
 
 fn exchange(run: &Observation, id: StepId) -> Option<&Exchange> {

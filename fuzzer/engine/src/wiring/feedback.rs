@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ahash::AHashMap;
-use libafl::Error;
 use libafl::corpus::Testcase;
 use libafl::executors::ExitKind;
 use libafl::feedbacks::{Feedback, StateInitializer};
+use libafl::{Error, HasMetadata};
 use libafl_bolts::impl_serdeany;
 use serde::{Deserialize, Serialize};
 use spanfuzz_execute::Feature;
@@ -29,14 +29,15 @@ struct Cell {
     reached: bool,
 }
 
-/// Marks a corpus entry that came from the user's files.
+/// What every corpus entry carries.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct SeedMetadata {
+pub struct Provenance {
+    pub origin: Origin,
+    /// Held for seeds only, to be forgotten if they are retired.
     pub coverage: Coverage,
-    pub succeeded: bool,
 }
 
-impl_serdeany!(SeedMetadata);
+impl_serdeany!(Provenance);
 
 pub struct EdgeFeedback {
     edges: Rc<RefCell<EdgeTable>>,
@@ -111,9 +112,12 @@ impl EdgeFeedback {
 
     /// Real traffic is sounder than a mutant with the same coverage, so a seed need only be new among seeds.
     fn is_new(&mut self, coverage: &Coverage, origin: Origin) -> bool {
-        self.features(coverage).into_iter().any(|feature| match origin {
-            Origin::Seed { .. } => self.seeded.get(&feature).is_none_or(|&count| count == 0),
-            Origin::Mutation => self.cell(feature.edge).kept & feature.bucket == 0,
+        self.features(coverage).into_iter().any(|feature| {
+            if origin.is_seed {
+                self.seeded.get(&feature).is_none_or(|&count| count == 0)
+            } else {
+                self.cell(feature.edge).kept & feature.bucket == 0
+            }
         })
     }
 
@@ -122,7 +126,7 @@ impl EdgeFeedback {
             let cell = self.cell(feature.edge);
             *cell =
                 Cell { quiet: cell.quiet | feature.bucket, kept: cell.kept | feature.bucket, reached: true };
-            if origin != Origin::Mutation {
+            if origin.is_seed {
                 *self.seeded.entry(feature).or_default() += 1;
             }
         }
@@ -180,12 +184,8 @@ impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for EdgeFeedback {
     ) -> Result<(), Error> {
         if let TraceObserver::Stable { coverage, origin } = observer {
             self.keep(coverage, *origin);
-            if let Origin::Seed { succeeded } = *origin {
-                libafl::HasMetadata::add_metadata(
-                    entry,
-                    SeedMetadata { coverage: coverage.clone(), succeeded },
-                );
-            }
+            let coverage = if origin.is_seed { coverage.clone() } else { Coverage::new() };
+            entry.add_metadata(Provenance { origin: *origin, coverage });
         }
         Ok(())
     }
@@ -196,6 +196,8 @@ mod tests {
     use spanfuzz_trace::Fingerprint;
 
     use super::*;
+
+    const MUTANT: Origin = Origin { is_seed: false, succeeded: true };
 
     fn setting() -> (EdgeFeedback, EdgeId, impl Fn(u8) -> Coverage) {
         let feedback = EdgeFeedback::new(Rc::default());
@@ -213,7 +215,7 @@ mod tests {
     #[test]
     fn a_hit_count_is_new_only_in_a_new_bucket() {
         let (mut feedback, edge, coverage) = setting();
-        feedback.keep(&coverage(Feature::of(edge, 4).bucket), Origin::Mutation);
+        feedback.keep(&coverage(Feature::of(edge, 4).bucket), MUTANT);
         let new: Vec<u8> = (1..=255).filter(|&hits| claims(&mut feedback, edge, hits)).collect();
         assert_eq!(new, [1, 2, 3, 8, 16, 32, 128]);
     }
@@ -228,18 +230,18 @@ mod tests {
             triages += 1;
         }
         assert_eq!(triages, STRIKES);
-        assert!(feedback.is_new(&coverage(1), Origin::Mutation));
+        assert!(feedback.is_new(&coverage(1), MUTANT));
     }
 
     #[test]
     fn a_seed_is_judged_among_living_seeds() {
         let (mut feedback, _, coverage) = setting();
-        let (coverage, seed) = (coverage(1), Origin::Seed { succeeded: true });
-        feedback.keep(&coverage, Origin::Mutation);
+        let (coverage, seed) = (coverage(1), Origin { is_seed: true, ..MUTANT });
+        feedback.keep(&coverage, MUTANT);
         assert!(feedback.is_new(&coverage, seed));
         feedback.keep(&coverage, seed);
         assert!(!feedback.is_new(&coverage, seed));
         feedback.forget_seed(&coverage);
-        assert!(feedback.is_new(&coverage, seed) && !feedback.is_new(&coverage, Origin::Mutation));
+        assert!(feedback.is_new(&coverage, seed) && !feedback.is_new(&coverage, MUTANT));
     }
 }

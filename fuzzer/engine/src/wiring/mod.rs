@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Sequence;
 
 pub use executor::LiveExecutor;
-pub use feedback::{EdgeFeedback, SeedMetadata};
+pub use feedback::{EdgeFeedback, Provenance};
 pub use mutator::Havoc;
 pub use objective::{FAMILY_SIZE, FaultObjective};
 pub use observer::{Observers, TraceObserver, portable};

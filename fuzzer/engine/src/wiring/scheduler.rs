@@ -1,13 +1,17 @@
 //! Draws seeds by Exp3, rewarded by gain.
 
-use libafl::Error;
 use libafl::corpus::{Corpus, CorpusId, Testcase};
 use libafl::schedulers::{RemovableScheduler, Scheduler};
 use libafl::state::{HasCorpus, HasRand};
+use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::Rand;
 use spanfuzz_schedule::{Draw, Exp3, Gain};
 
-use super::{SequenceInput, State};
+use super::{Provenance, SequenceInput, State};
+
+/// The prior of an entry that the service refuses. Most of a corpus is such, one entry for each check on the way
+/// in, and their mutants mostly end at the same check.
+const REFUSED: f64 = 0.05;
 
 #[derive(Default)]
 pub struct Exp3Scheduler {
@@ -30,8 +34,9 @@ impl Exp3Scheduler {
 }
 
 impl Scheduler<SequenceInput, State> for Exp3Scheduler {
-    fn on_add(&mut self, _: &mut State, id: CorpusId) -> Result<(), Error> {
-        self.bandit.add_arm();
+    fn on_add(&mut self, state: &mut State, id: CorpusId) -> Result<(), Error> {
+        let succeeded = state.corpus().get(id)?.borrow().metadata::<Provenance>()?.origin.succeeded;
+        self.bandit.add_arm(if succeeded { 1.0 } else { REFUSED });
         self.seeds.push(id);
         Ok(())
     }
