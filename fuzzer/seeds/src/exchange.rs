@@ -30,10 +30,11 @@ pub struct Exchange {
 impl Exchange {
     /// An exchange with a request line, or the reason why there can be none.
     pub fn new(method: &str, url: &str) -> Result<Self, String> {
+        let method = method.trim();
         if method.is_empty()
             || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte))
         {
-            return Err("it has no valid method".into());
+            return Err("its method is missing, or is not a word in plain letters".into());
         }
         if method.eq_ignore_ascii_case("CONNECT") {
             return Err("CONNECT opens a tunnel, and is not a request to a service".into());

@@ -17,6 +17,7 @@ mod name;
 pub mod recording;
 mod select;
 mod source;
+mod store;
 
 use std::path::PathBuf;
 

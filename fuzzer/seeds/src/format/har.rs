@@ -28,7 +28,8 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
     while json::enter_list(source, "entries")? {
         let closed = json::each_item(source, |line, entry| {
             count += 1;
-            let exchange = entry.map_err(|problem| problem.cause).and_then(|entry| exchange(&entry));
+            let parsed = |entry| json::parse(entry, line).map_err(|problem| problem.cause);
+            let exchange = entry.and_then(parsed).and_then(|entry| exchange(&entry));
             sink.take(format_args!("entry {count} (line {line})"), exchange);
         })?;
         if !closed {

@@ -19,7 +19,7 @@ use crate::json;
 use crate::source::Source;
 
 pub struct Format {
-    /// Sees the start of the file, without leading white space.
+    /// Sees the start of the file, without leading white space and comments.
     recognises: fn(&str) -> bool,
     pub read: fn(&mut Source, &mut Sink) -> Result<(), Problem>,
 }
@@ -33,11 +33,14 @@ const SUPPORTED: &str = "Seeds can be HAR files, Postman collections, curl comma
 
 pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
     let text = String::from_utf8_lossy(head).replace("\r\n", "\n").replace('\r', "\n");
-    let text = text.trim_start();
+    let is_preface = |line: &&str| line.trim().is_empty() || json::is_remark(line.as_bytes());
+    let preface: usize = text.split_inclusive('\n').take_while(is_preface).map(str::len).sum();
+    let text = text[preface..].trim_start();
     if let Some(kind) = known_other(head, text) {
         return Err(Problem::new(format!("it is {kind}, which spanfuzz cannot read")).fix(SUPPORTED));
     }
     recognise(text).ok_or_else(|| match text {
+        "" if !head.trim_ascii().is_empty() => Problem::new("it holds only comments"),
         "" => Problem::new("it is empty"),
         _ if environment::is_postman(text) => only_variables(),
         _ if json::starts_too_deep(head) => json::too_deep(),

@@ -1,6 +1,6 @@
 //! Postman collections, versions 2.0 and 2.1.
 
-use spanfuzz_ir::{Codec, Value};
+use spanfuzz_ir::Value;
 
 use super::body::{self, Field};
 use super::template::Template;
@@ -16,8 +16,10 @@ pub const FORMAT: Format = Format { recognises, read };
 fn recognises(head: &str) -> bool {
     let is_declared =
         opens(head, "info") && (has_key(head, "_postman_id") || head.contains("/collection/v2"));
+    let is_log_line =
+        || head.lines().next().is_some_and(|line| has_key(line, "status") && !has_key(line, "name"));
     head.starts_with('{')
-        && (is_declared || (opens(head, "item") && has_key(head, "name") && has_key(head, "request")))
+        && (is_declared || (opens(head, "item") && has_key(head, "request") && !is_log_line()))
 }
 
 fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
@@ -220,7 +222,9 @@ fn set_body(given: &Value, exchange: &mut Exchange, template: &mut Template) {
         _ => {
             let raw = text(given.get("raw")).into_bytes();
             match &*given.get("options").get("raw").get("language").string() {
-                "json" => (without_comments(&raw).unwrap_or(raw), "application/json"),
+                // Postman lets JSON have comments, and sends it without them.
+                "json" if json::decode(&raw).is_some() => (json::mend(&raw), "application/json"),
+                "json" => (raw, "application/json"),
                 "xml" => (raw, "application/xml"),
                 "html" => (raw, "text/html"),
                 "javascript" => (raw, "application/javascript"),
@@ -232,20 +236,4 @@ fn set_body(given: &Value, exchange: &mut Exchange, template: &mut Template) {
         exchange.default_header("Content-Type", content_type);
         exchange.set_body(body);
     }
-}
-
-/// Postman lets a JSON body have comments, and sends it without them. None if what is left is not JSON.
-fn without_comments(mut rest: &[u8]) -> Option<Vec<u8>> {
-    let (mut kept, mut in_string) = (Vec::new(), false);
-    while let Some(&first) = rest.first() {
-        let (length, keep) = match rest {
-            [b'\\', _, ..] => (2, true),
-            [b'/', b'/', ..] if !in_string => (memchr::memchr(b'\n', rest).unwrap_or(rest.len()), false),
-            [b'/', b'*', ..] if !in_string => (memchr::memmem::find(rest, b"*/")? + 2, false),
-            _ => (1, true),
-        };
-        in_string ^= first == b'"';
-        kept.extend(rest.split_off(..length).filter(|_| keep).unwrap_or_default());
-    }
-    Codec::Json.decode(&kept).map(|_| kept)
 }

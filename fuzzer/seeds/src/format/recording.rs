@@ -1,8 +1,9 @@
 //! Our own recordings.
 
 use spanfuzz_ir::http::Response;
+use spanfuzz_ir::{Descend, Value};
 
-use super::{Format, Sink, has_key};
+use super::{Format, Sink, has_key, opens};
 use crate::clock;
 use crate::error::Problem;
 use crate::exchange::Exchange;
@@ -13,24 +14,44 @@ use crate::source::Source;
 pub const FORMAT: Format = Format { recognises, read };
 
 fn recognises(head: &str) -> bool {
-    head.lines().take(8).any(|line| line.trim_start().starts_with('{') && has_key(line, "spanfuzz"))
+    head.starts_with(['{', '[']) && has_key(head, "spanfuzz") && !opens(head, "spanfuzz")
 }
 
 fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
-    source.each_line(|number, line| sink.take(format_args!("line {number}"), exchange(line)))
+    json::each_record(source, |number, record| {
+        sink.take(format_args!("line {number}"), record.and_then(exchange))
+    })
 }
 
-fn exchange(line: &[u8]) -> Result<Exchange, String> {
-    let line = String::from_utf8_lossy(line);
-    let parsed = serde_json::from_str::<Line>(&line);
-    // A later format may not parse at all, and its number is the better thing to report.
-    let declared = || json::parse(line.as_bytes(), 1).ok()?.get("spanfuzz").string().parse().ok();
-    if let Some(version) = parsed.as_ref().map_or_else(|_| declared(), |line| Some(line.spanfuzz))
-        && version != VERSION
-    {
-        return Err(format!("it has format {version}, and this spanfuzz reads format {VERSION}"));
+fn parse(record: &[u8]) -> Result<Line, String> {
+    if let Ok(line @ Line { spanfuzz: VERSION, .. }) = serde_json::from_slice(record) {
+        return Ok(line);
     }
-    let Line { time, user, request, response, .. } = parsed.map_err(|error| json::explain(&error))?;
+    // It was edited, or is of another version.
+    let mut tree = json::parse(record, 1).map_err(|problem| problem.cause)?;
+    let mut numbers = Vec::new();
+    tree.walk(|node, place| {
+        if place.path.len() <= 2 && place.key.is_some_and(|key| key == "spanfuzz" || key == "status") {
+            numbers.push((place.path.to_vec(), node.string().trim().parse::<f64>().unwrap_or(0.0) as i64));
+        }
+        Descend::Yes
+    });
+    for (path, number) in numbers {
+        tree.edit(&path).into_iter().for_each(|node| *node = Value::Integer(number));
+    }
+    match *tree.get("spanfuzz") {
+        Value::Integer(version) if version == i64::from(VERSION) => {
+            serde_json::from_str(&tree.string()).map_err(|error| json::explain(&error))
+        }
+        Value::Integer(version @ 1..) => {
+            Err(format!("it has format {version}, and this spanfuzz reads format {VERSION}"))
+        }
+        _ => Err("it has no format number under `spanfuzz`".into()),
+    }
+}
+
+fn exchange(record: &[u8]) -> Result<Exchange, String> {
+    let Line { time, user, request, response, .. } = parse(record)?;
     let not_base64 = |_| "its body_base64 is not base64";
     let mut exchange = Exchange::new(&request.method, &request.url)?;
     exchange.time = clock::parse(&time);

@@ -47,12 +47,12 @@ impl Selection {
             exchange.response.body = Text::default();
         }
         if self.keep_all {
-            self.routes.learn(exchange.request.path());
+            self.routes.learn(&exchange);
             self.scenarios.add_in_order(exchange);
         } else if let Some(noise) = noise {
             self.dropped[noise as usize] += 1;
         } else {
-            self.routes.learn(exchange.request.path());
+            self.routes.learn(&exchange);
             let site = self.sites.count(&exchange);
             if !self.scenarios.add(site, exchange) {
                 self.dropped[Noise::Repeat as usize] += 1;

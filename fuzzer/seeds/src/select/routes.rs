@@ -6,9 +6,11 @@ use std::sync::Arc;
 use spanfuzz_ir::{Descend, Mark, Sequence, Step, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::exchange::Exchange;
+
 /// Words that follow a plural, as in `/users/ada`, are names once there are this many of them.
-const MANY_AFTER_PLURAL: usize = 12;
-/// Anywhere else, it takes more than a service has routes.
+const MANY_AFTER_PLURAL: usize = 20;
+/// Anywhere else but at the root, it takes more than a service has routes.
 const MANY: usize = 100;
 const MAX_PREFIXES: usize = 20_000;
 
@@ -34,9 +36,13 @@ pub fn looks_variable(segment: &[u8]) -> bool {
 pub struct Routes(HashMap<u64, HashSet<u64>>);
 
 impl Routes {
-    pub fn learn(&mut self, path: &[u8]) {
+    pub fn learn(&mut self, exchange: &Exchange) {
+        // Scanners ask for every path that they can think of.
+        if exchange.response.status == 404 {
+            return;
+        }
         let mut cursor = Cursor::default();
-        for segment in segments(path) {
+        for segment in segments(exchange.request.path()) {
             let prefix = cursor.prefix;
             if !cursor.enter(self, segment) && self.0.len() < MAX_PREFIXES {
                 self.0.entry(prefix).or_default().insert(cursor.prefix);
@@ -104,7 +110,7 @@ impl Cursor {
     /// Moves past a segment, and says whether it is variable.
     fn enter(&mut self, routes: &Routes, segment: &[u8]) -> bool {
         let many = if self.after_plural { MANY_AFTER_PLURAL } else { MANY };
-        let crowded = routes.0.get(&self.prefix).is_some_and(|words| words.len() >= many);
+        let crowded = self.prefix != 0 && routes.0.get(&self.prefix).is_some_and(|words| words.len() >= many);
         let variable = looks_variable(segment) || (crowded && !segment.is_empty());
         self.prefix = xxh3_64_with_seed(if variable { VARIABLE } else { segment }, self.prefix);
         self.after_plural = !variable && segment.ends_with(b"s");

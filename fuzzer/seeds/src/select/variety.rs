@@ -49,7 +49,9 @@ impl Traits {
         names.sort_unstable();
         names.dedup();
         let content = xxh3_64_with_seed(body, xxh3_64_with_seed(&request.target, outcome));
-        Self { outcome, shape: hash((outcome, names)), content }
+        let shape = hash((outcome, names));
+        // A log's many unknown paths are one outcome, so that they do not crowd out the real operations.
+        Self { outcome: if exchange.response.status == 404 { 0 } else { outcome }, shape, content }
     }
 }
 

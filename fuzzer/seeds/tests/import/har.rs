@@ -5,6 +5,17 @@ use serde_json::json;
 use crate::traffic::{read, sent, shown};
 
 #[test]
+fn a_file_that_was_edited_or_pasted_is_still_read() {
+    for file in [
+        "```json\n// mine\n{\"log\":{\"entries\":[{\"time\":NaN,\"request\":{\"method\":\" GET\",\"url\":\"/a\",}},]}}\n```",
+        "{\n\"item\": [\n{\"request\": {\"method\": \"GET\", \"url\": \"/a\"}}, // mine\n]}",
+        "[{\"spanfuzz\": \"1\",\n\"request\": {\"method\": \"GET\", \"url\": \"/a\"}, \"response\": {\"status\": 200.0}}]",
+    ] {
+        assert_eq!(shown(&read(file)), ["GET /a"], "{file}");
+    }
+}
+
+#[test]
 fn an_entry_is_put_together_from_whatever_fields_it_has() {
     let answer = json!({"status": 200, "content": {"text": "eyJpZCI6N30=", "encoding": "base64"}});
     let entries = json!([

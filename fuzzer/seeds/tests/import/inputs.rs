@@ -64,6 +64,14 @@ fn a_folder_gives_what_it_can_and_lists_the_rest() {
 }
 
 #[test]
+fn stored_seeds_are_read_back_in_order_and_written_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = read((0..100).map(|n| format!("GET /a?n={n}\n")).collect::<String>());
+    (0..2).for_each(|_| first.store(&folder.path().join("new")).unwrap());
+    assert_eq!(import(&[folder.path().into()], &ALL).unwrap().sequences, first.sequences);
+}
+
+#[test]
 fn environments_apply_wherever_they_are_named() {
     let folder = tempfile::tempdir().unwrap();
     let files = [

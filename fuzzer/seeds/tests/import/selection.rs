@@ -53,7 +53,7 @@ fn noise_is_dropped_unless_all_is_kept() {
 
 #[test]
 fn paths_are_templated_by_looks_and_by_number() {
-    let names = ('a'..='n').map(|name| line("a", 0, &format!("/users/{name}")));
+    let names = ('a'..='z').map(|name| line("a", 0, &format!("/users/{name}")));
     let paths =
         ["/v2/oauth2/ord_8f3k/3f2504e0-4f89-41d3-9a0c-0305e82c3301/", "/orders/7/pay", "/orders/open"];
     let import = read(paths.map(|path| line("a", 0, path)).into_iter().chain(names).collect::<String>());

@@ -1,29 +1,34 @@
-//! Reads JSON files: a document at once, or the items of a huge one in turn.
-//!
-//! Documents are parsed by the IR's codec, which forgives what exporters get wrong: invalid UTF-8, lone
-//! surrogates and raw control characters.
+//! Takes the items of a JSON file in turn, so that a huge one needs little memory.
 
-use std::borrow::Cow;
-
-use serde::de::IgnoredAny;
-use spanfuzz_ir::{Codec, Value};
-
+use super::{MAX_NESTING, is_remark, too_deep};
 use crate::error::Problem;
 use crate::source::{MAX_PIECE, Source, too_large};
 
-/// As deep as the codec goes.
-const MAX_NESTING: usize = 64;
-
-/// Parses a document that starts on the given line of its file.
-pub fn parse(bytes: &[u8], first_line: usize) -> Result<Value, Problem> {
-    Codec::Json.decode(bytes).ok_or_else(|| match serde_json::from_slice::<IgnoredAny>(bytes) {
-        Ok(_) => too_deep().at_line(first_line),
-        Err(error) => Problem::new(explain(&error)).at_line(first_line + error.line().saturating_sub(1)),
-    })
+/// Whether records are in one list or spread over several lines each, rather than one to a line.
+fn is_document(head: &[u8]) -> bool {
+    match head.trim_ascii_start() {
+        [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
+        [b'{', b'\r' | b'\n', ..] => true,
+        _ => false,
+    }
 }
 
-pub fn too_deep() -> Problem {
-    Problem::new(format!("the JSON is nested more than {MAX_NESTING} levels deep"))
+/// Gives the records of a file of JSON lines, also after a tool has indented them or made them a list.
+pub fn each_record(
+    source: &mut Source,
+    mut visit: impl FnMut(usize, Result<&[u8], String>),
+) -> Result<(), Problem> {
+    if !is_document(source.buffered()?) {
+        return source.each_line(|number, line| {
+            if !is_remark(line) {
+                visit(number, Ok(line));
+            }
+        });
+    }
+    if skip(source, b"")? == Some(b'[') {
+        source.advance(1);
+    }
+    each_item(source, visit).map(drop)
 }
 
 /// Whether the start of a file is JSON that opens more levels than are allowed.
@@ -31,49 +36,6 @@ pub fn starts_too_deep(head: &[u8]) -> bool {
     let mut scanner = Scanner::default();
     scanner.end_in(head.trim_ascii_start());
     scanner.deepest > MAX_NESTING
-}
-
-/// The parser's complaint, without a position that is only right within the piece that it saw.
-pub fn explain(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    match message.split(" at line ").next() {
-        Some(cause) if !error.is_eof() => format!("the JSON is malformed: {cause}"),
-        _ => "the JSON is cut short".into(),
-    }
-}
-
-/// Lenient access: what is missing, null or of another type reads as empty.
-pub trait Json {
-    fn get(&self, key: &str) -> &Value;
-    fn items(&self) -> &[Value];
-    fn string(&self) -> Cow<'_, str>;
-    fn is_null(&self) -> bool;
-    fn is_true(&self) -> bool;
-}
-
-impl Json for Value {
-    fn get(&self, key: &str) -> &Value {
-        self.field(key).unwrap_or(&Value::Null)
-    }
-
-    fn items(&self) -> &[Value] {
-        if let Value::List(items) = self { items } else { &[] }
-    }
-
-    fn string(&self) -> Cow<'_, str> {
-        match self.bytes() {
-            Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
-            Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
-        }
-    }
-
-    fn is_null(&self) -> bool {
-        *self == Value::Null
-    }
-
-    fn is_true(&self) -> bool {
-        self.bytes().eq_ignore_ascii_case(b"true")
-    }
 }
 
 /// Moves past the `[` of the first list under this key, at any depth. False if there is none.
@@ -94,11 +56,11 @@ pub fn enter_list(source: &mut Source, key: &str) -> Result<bool, Problem> {
     Ok(false)
 }
 
-/// Gives each value up to the end of the list or of the file, with its first line. One that does not parse
-/// costs only itself. False if the file ended first.
+/// Gives each value up to the end of the list or of the file, with its first line. One that is too large
+/// or too deep costs only itself. False if the file ended first.
 pub fn each_item(
     source: &mut Source,
-    mut visit: impl FnMut(usize, Result<Value, Problem>),
+    mut visit: impl FnMut(usize, Result<&[u8], String>),
 ) -> Result<bool, Problem> {
     let mut piece = Vec::new();
     while let Some(next) = skip(source, b",")? {
@@ -107,14 +69,14 @@ pub fn each_item(
             return Ok(true);
         }
         let line = source.line;
-        let value = take_piece(source, &mut piece)?.map_or_else(|| parse(&piece, line), Err);
-        visit(line, value);
+        let refusal = take_piece(source, &mut piece)?;
+        visit(line, refusal.map_or(Ok(&piece), |problem| Err(problem.cause)));
     }
     Ok(false)
 }
 
 /// The next byte that is neither white space nor one of these.
-pub fn skip(source: &mut Source, also: &[u8]) -> Result<Option<u8>, Problem> {
+fn skip(source: &mut Source, also: &[u8]) -> Result<Option<u8>, Problem> {
     loop {
         let buffered = source.buffered()?;
         let count =
