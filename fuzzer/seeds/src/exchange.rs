@@ -1,5 +1,7 @@
 //! What every reader produces: a request, and whatever else its file knows about it.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::percent_encode_byte;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Hop, Text, Value};
@@ -22,7 +24,7 @@ pub struct Exchange {
     /// Values that the file says are to be made anew.
     pub fresh: Vec<Text>,
     /// What stands for variables that have no value. They are no secrets, wherever they stand.
-    pub stand_ins: Vec<Text>,
+    pub stand_ins: BTreeSet<Text>,
     /// Stand-ins in later requests, and where the file says that this exchange's response holds their values.
     pub promises: Vec<(Text, Vec<Hop>)>,
 }

@@ -52,7 +52,7 @@ fn is_request_line(line: &str) -> bool {
 }
 
 fn is_bare_url(line: &str) -> bool {
-    ["http://", "https://", "localhost", "/"].iter().any(|start| line.starts_with(start))
+    ["http://", "https://", "ws://", "wss://", "localhost", "/"].iter().any(|start| line.starts_with(start))
         && !line.starts_with("/*")
         && (!line.starts_with('/') || !line.contains(' '))
         || (line.starts_with("{{")
@@ -117,7 +117,7 @@ fn preamble<'a>(block: &mut Lines<'a>, template: &mut Template) -> Option<&'a (u
         } else if is_request_line(line)
             || is_bare_url(line)
             || curl::starts_command(line)
-            || split_method(line).is_some_and(|(_, rest)| !rest.contains(' '))
+            || split_method(line).is_some_and(|(_, rest)| rest.starts_with('/') || !rest.contains(' '))
         {
             return Some(first);
         }
@@ -137,7 +137,7 @@ fn script_end(line: &str) -> Option<&'static str> {
 
 /// Whether a line is about the response: a handler, a file to save it to, an assertion or an example.
 fn ends_request(line: &str) -> bool {
-    ["> ", ">>", "<> ", "?? ", "HTTP/1.1 ", "HTTP/2 "].iter().any(|start| line.starts_with(start))
+    ["> ", ">>", "<> ", "?? ", "HTTP/1", "HTTP/2", "HTTP/3"].iter().any(|start| line.starts_with(start))
         || (script_end(line.trim_end()).is_some() && !line.starts_with("/*"))
 }
 
@@ -178,7 +178,10 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
         return Err(format!("it is a {method} request, not HTTP"));
     }
     let mut is_graphql = method.eq_ignore_ascii_case("GRAPHQL");
-    let url = template.expand_url(&url);
+    // httpyac puts `@host`, which may have a path, before a URL that has no host.
+    let base = if url.starts_with('/') && template.has("host") { "{{host}}" } else { "" };
+    let base = template.expand_url(base);
+    let url = template.expand_url(&[base.trim_end_matches('/'), &url].concat());
     let mut exchange = Exchange::new(if is_graphql { "POST" } else { method }, &url)?;
     for (name, value) in head.iter().filter_map(|line| header(line)) {
         if name.eq_ignore_ascii_case("x-request-type") && value.eq_ignore_ascii_case("graphql") {

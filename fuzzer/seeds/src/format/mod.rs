@@ -36,7 +36,9 @@ pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
     let is_preface = |line: &&str| line.trim().is_empty() || json::is_remark(line.as_bytes());
     let preface: usize = text.split_inclusive('\n').take_while(is_preface).map(str::len).sum();
     let text = text[preface..].trim_start();
-    if let Some(kind) = known_other(head, text) {
+    // A `.http` file may post an API description, and a description may quote a curl command.
+    let opens_as_ours = !text.starts_with('{') && text.lines().next().and_then(recognise).is_some();
+    if let Some(kind) = known_other(head, text).filter(|_| !opens_as_ours) {
         return Err(Problem::new(format!("it is {kind}, which spanfuzz cannot read")).fix(SUPPORTED));
     }
     recognise(text).ok_or_else(|| match text {

@@ -29,7 +29,10 @@ fn copy_all_gives_every_command() {
 fn options_shape_the_request_as_they_do_in_curl() {
     for (command, expected) in [
         ("curl -G a/s -d n=1 --data-urlencode 'q=a b&c'", "GET /s?n=1&q=a%20b%26c"),
-        ("curl a --json '[]'", "POST /|Accept: application/json|Content-Type: application/json < []"),
+        (
+            "curl a --json [ --json ] < $INPUT",
+            "POST /|Accept: application/json|Content-Type: application/json < []",
+        ),
         ("curl -T notes.txt a/f", "PUT /f < sample"),
         ("curl -u ada:pw -H 'X-Empty;' -H 'Accept:' a/", "GET /|X-Empty: |Authorization: Basic ***"),
     ] {

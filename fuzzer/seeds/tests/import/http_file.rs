@@ -81,7 +81,15 @@ fn httpyac_needs_no_separators() {
 }
 
 #[test]
+fn httpyac_puts_its_host_before_a_bare_path() {
+    assert_eq!(
+        shown(&read("@host = https://a.test/v1/\nGET /a\n\nHTTP/2.0 200 OK\ndate: today")),
+        ["GET /v1/a"]
+    );
+}
+
+#[test]
 fn a_body_that_looks_like_another_format_stays_a_body() {
-    let body = "{\"method\":\"GET\",\"url\":\"/inner\"}\ncurl http://a/inner";
+    let body = "{\"method\":\"GET\",\"url\":\"/inner\"}\ncurl http://a/inner\nopenapi: 3.0.0";
     assert_eq!(shown(&read(format!("POST /outer\n\n{body}\n"))), [format!("POST /outer < {body}")]);
 }

@@ -56,6 +56,7 @@ struct Command {
     query: Vec<Vec<u8>>,
     form: Vec<Field>,
     data_in_query: bool,
+    is_json: bool,
     globbing_off: bool,
 }
 
@@ -147,6 +148,7 @@ impl Command {
             "data-raw" => self.data.push(value.into()),
             "data" | "data-ascii" | "data-binary" | "json" => {
                 if option == "json" {
+                    self.is_json = true;
                     self.defaults
                         .extend(["Content-Type", "Accept"].map(|name| (name, "application/json".into())));
                 }
@@ -176,7 +178,7 @@ impl Command {
         if !self.globbing_off {
             url = ["[", "]", "{", "}"].iter().fold(url, |url, sign| url.replace(&format!("\\{sign}"), sign));
         }
-        let data = self.data.join(&b'&');
+        let data = if self.is_json { self.data.concat() } else { self.data.join(&b'&') };
         let posts = !self.form.is_empty() || (!self.data.is_empty() && !self.data_in_query);
         let method = self.method.as_deref().or(self.implied).unwrap_or(if posts { "POST" } else { "GET" });
         let mut exchange = Exchange::new(method, &url)?;

@@ -10,6 +10,9 @@ use crate::source::Source;
 
 pub const FORMAT: Format = Format { recognises, read };
 
+/// Each costs a search to the end of the file.
+const MAX_UNCLOSED: usize = 100;
+
 fn recognises(head: &str) -> bool {
     head.lines().any(starts_command)
 }
@@ -43,6 +46,7 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
 
 /// Reads the commands and the assignments in a text, and passes over everything else.
 pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template, sink: &mut Sink) {
+    let mut unclosed = 0;
     while !text.is_empty() {
         // Many commands may share one long line, so only its start is looked at.
         let start = &text[..text.floor_char_boundary(4096)];
@@ -50,6 +54,11 @@ pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template,
         let next_line = || text.split_once('\n').map_or("", |(_, rest)| rest);
         let rest = if let Some(at) = arguments_at(line) {
             let (words, rest) = shell::split(&text[at..], template);
+            unclosed += usize::from(words.is_err());
+            if unclosed > MAX_UNCLOSED {
+                return template
+                    .add(format!("line {number} and after"), Err("too many quotes are never closed".into()));
+            }
             for exchange in command::exchanges(words, template, sink) {
                 template.add(format!("line {number}"), exchange);
             }

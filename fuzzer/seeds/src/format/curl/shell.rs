@@ -132,6 +132,10 @@ impl<'a> Lexer<'a> {
                     document_end = Some(self.take_while(usize::MAX, is_name_byte));
                     self.take_while(1, |byte| b"'\"".contains(&byte));
                 }
+                // Input from a file, which is never opened.
+                '<' if self.word.is_none() && self.rest.starts_with(' ') => {
+                    self.take_while(usize::MAX, |byte| byte != b'\n');
+                }
                 // A shell would end the command here, but the writer only forgot to quote a query.
                 '&' if in_url => self.push("&"),
                 '>' if !self.word.as_ref().is_some_and(|word| word.contains(&b'<')) => {

@@ -24,6 +24,9 @@ const MAX_NESTING: usize = 16;
 /// Each use of a variable costs its length and a little more. A file may spend this much.
 const MAX_EXPANSION: usize = 32 << 20;
 
+/// This many dynamic values of one request are made anew. Each is sought in all of its text.
+const MAX_FRESH: usize = 256;
+
 /// The requests of one file, and the variables as they stand after the last of them.
 pub struct Template<'a> {
     environment: &'a Environment,
@@ -72,6 +75,10 @@ impl<'a> Template<'a> {
     pub fn assign(&mut self, name: &str, value: &str) {
         self.captured.remove(name);
         self.assigned.insert(name.into(), value.into());
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.assigned.contains_key(name) || self.environment.values.contains_key(name)
     }
 
     /// Lets `{{name.response.body.$.id}}` refer to the next request.
@@ -207,7 +214,7 @@ impl<'a> Template<'a> {
         let known = known.filter(|_| self.promised.len() < 1000).filter(is_free);
         let new = known.unwrap_or_else(|| (7_000_001 + self.promised.len()).to_string());
         let stand_in = self.promised.entry(source).or_insert(new.into());
-        self.pending.stand_ins.push(stand_in.clone());
+        self.pending.stand_ins.insert(stand_in.clone());
         stand_in.to_string()
     }
 
@@ -217,7 +224,9 @@ impl<'a> Template<'a> {
             outer.last().map_or(self.spent as u64, |holder| xxhash_rust::xxh3::xxh3_64(holder.as_bytes()));
         Some(match dynamic::value(name.strip_prefix('$')?, seed) {
             Dynamic::Unique(value) => {
-                self.pending.fresh.push(value.as_str().into());
+                if self.pending.fresh.len() < MAX_FRESH {
+                    self.pending.fresh.push(value.as_str().into());
+                }
                 value
             }
             Dynamic::Time(value) => {
@@ -241,7 +250,7 @@ impl<'a> Template<'a> {
             }
             Slot::Text | Slot::Bare => "1".into(),
         };
-        self.pending.stand_ins.push(stand_in.as_str().into());
+        self.pending.stand_ins.insert(stand_in.as_str().into());
         stand_in
     }
 }
