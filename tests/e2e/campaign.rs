@@ -1,0 +1,179 @@
+//! How a run starts, shares, stops and resumes.
+
+use std::process::Child;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::harness::{Mock, Ran, Service, Workspace, eventually, repository};
+
+fn library_run(service: &Service) -> String {
+    format!("run {} --seeds {}", service.flags(), repository("corpora/demo/traffic.har").display())
+}
+
+fn signal(pid: u32, signal: i32) {
+    // SAFETY: the call touches no memory, and the process is one that the test started.
+    assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
+}
+
+/// A run in the background, which ends with the test.
+struct Running(Option<Child>);
+
+impl Running {
+    /// Returns once the run has saved a summary with requests in it.
+    fn start(work: &Workspace, line: &str) -> Self {
+        let running = Self(Some(work.command(line).spawn().unwrap()));
+        eventually("the run got going", || work.summary()["requests"].as_u64() > Some(0));
+        running
+    }
+
+    fn pid(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
+    fn clients(&self) -> Vec<u32> {
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        children.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+    }
+
+    fn end(mut self, by: i32) -> Ran {
+        signal(self.pid(), by);
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.as_mut().map(|child| child.kill().and_then(|()| child.wait()));
+    }
+}
+
+fn is_alive(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// How many System V segments these processes made that still exist.
+fn segments_of(pids: &[u32]) -> usize {
+    let table = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
+    let creators = table.lines().filter_map(|line| line.split_whitespace().nth(4)?.parse().ok());
+    creators.filter(|creator| pids.contains(creator)).count()
+}
+
+#[test]
+fn a_second_client_takes_in_an_entry_without_sending_a_request() {
+    let service = Service::demo();
+    let work = Workspace::new();
+    work.seeds("one.har", &["GET /books"]);
+    // Priming the one seed takes the first client exactly this budget, which leaves the second none.
+    work.spanfuzz(&format!("run {} --seeds one.har --cores 2 --requests 4", service.flags())).exits(0);
+    let clients = &work.summary()["last_run"]["clients"];
+    assert_eq!(clients[0], serde_json::json!({ "requests": 4, "corpus": 1, "imported": 0 }));
+    assert_eq!(clients[1], serde_json::json!({ "requests": 0, "corpus": 1, "imported": 1 }));
+    assert!(work.summary()["edges"]["library"].as_u64() > Some(0));
+}
+
+#[test]
+fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes() {
+    let service = Service::demo();
+    for by in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+        let work = Workspace::new();
+        let running = Running::start(&work, &format!("{} --cores 3", library_run(&service)));
+        let pids = [vec![running.pid()], running.clients()].concat();
+        assert!(pids.len() == 4 && segments_of(&pids) > 0);
+        work.spanfuzz(&library_run(&service)).exits(2).says("another run is using");
+
+        let ran = running.end(by);
+        if by == libc::SIGKILL {
+            eventually("the clients died too", || {
+                !pids.iter().copied().any(is_alive) && segments_of(&pids) == 0
+            });
+        } else {
+            ran.exits(i32::from(!work.findings().is_empty())).says("the report is");
+            assert!(!pids.iter().copied().any(is_alive) && segments_of(&pids) == 0);
+            assert_eq!(work.summary()["corpus"], work.stored("corpus").len());
+        }
+
+        let (before, corpus, findings) = (work.summary(), work.stored("corpus"), work.stored("findings"));
+        let resumed = work.spanfuzz(&format!("run {} --requests 50", service.flags()));
+        assert!(!resumed.exits(i32::from(!work.findings().is_empty())).stderr.contains("note:"));
+        let after = work.summary();
+        assert_eq!(after["requests"], before["requests"].as_u64().unwrap() + 50);
+        assert!(after["edges"]["library"].as_u64() >= before["edges"]["library"].as_u64());
+        assert!(after["last_run"]["clients"][0]["corpus"].as_u64() >= Some(corpus.len() as u64));
+        assert!(corpus.iter().chain(&findings).all(|path| path.exists()));
+    }
+}
+
+#[test]
+fn a_run_ends_at_its_time_even_if_the_service_never_answers_and_keeps_its_rate() {
+    let work = Workspace::new();
+    work.seeds("one.har", &["GET /a?n=1"]);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    work.spanfuzz(&format!("run --url {url} --seeds one.har --time 300ms --timeout 1h")).exits(0);
+
+    let service = Mock::start(|_| (200, String::new()));
+    work.spanfuzz(&format!("run --url {} --seeds one.har --requests 41 --rate 40 --cores 2", service.url()))
+        .exits(0);
+    assert!(work.summary()["last_run"]["seconds"].as_f64() >= Some(0.9));
+    for key in ["format", "sequences", "edges", "corpus", "findings", "incomplete_traces", "cpu_seconds"] {
+        assert!(!work.summary()[key].is_null(), "{key}");
+    }
+}
+
+#[test]
+fn the_others_go_on_when_a_client_is_killed() {
+    let service = Mock::start(|_| (200, String::new()));
+    let work = Workspace::new();
+    work.seeds("one.har", &["GET /a?n=1"]);
+    let running =
+        Running::start(&work, &format!("run --url {} --seeds one.har --cores 2 --rate 500", service.url()));
+    signal(running.clients()[0], libc::SIGKILL);
+    let sent = work.summary()["requests"].as_u64().unwrap();
+    eventually("the other client went on", || work.summary()["requests"].as_u64() > Some(sent + 1500));
+    running.end(libc::SIGINT).exits(0).says("died");
+}
+
+#[test]
+fn a_target_that_goes_away_ends_the_run_with_code_3_and_a_whole_folder() {
+    let service = Service::demo();
+    let work = Workspace::new();
+    let running = Running::start(&work, &library_run(&service));
+    drop(service);
+    let seconds = work.summary()["seconds"].as_f64().unwrap();
+    eventually("the run saved twice more", || work.summary()["seconds"].as_f64() > Some(seconds + 4.0));
+    running.end(libc::SIGINT).exits(3).says("the target is away");
+    assert_eq!(work.summary()["corpus"], work.stored("corpus").len());
+}
+
+#[test]
+fn new_seeds_are_taken_in_and_stale_ones_retired() {
+    let withdrawn = Arc::new(AtomicBool::new(false));
+    let is_withdrawn = withdrawn.clone();
+    let service = Mock::start(move |seen| match seen.line.split('?').next().unwrap() {
+        "GET /old" if !is_withdrawn.load(Relaxed) => (200, String::new()),
+        "GET /new" => (200, String::new()),
+        _ => (404, "no such route".into()),
+    });
+    let work = Workspace::new();
+    work.seeds("old.har", &["GET /old?n=1", "GET /never"]);
+    work.write("incoming/broken.har", "{\"log\":");
+    let running = Running::start(
+        &work,
+        &format!("run --url {} --seeds old.har --watch incoming --rate 3000", service.url()),
+    );
+
+    work.seeds("incoming/new.har", &["GET /new?n=1"]);
+    eventually("the new seed ran", || {
+        work.summary()["operations"]["GET /new"]["statuses"]["200"].as_u64() > Some(50)
+    });
+    withdrawn.store(true, Relaxed);
+    eventually("the old seed was retired", || !work.stored("retired").is_empty());
+    running
+        .end(libc::SIGTERM)
+        .exits(0)
+        .says("broken.har")
+        .says("retired a seed")
+        .says("GET /never: 404 no such route");
+    let [retired] = &work.stored("retired")[..] else { panic!("{:?}", work.stored("retired")) };
+    work.spanfuzz(&format!("show {}", retired.display())).exits(0).says("GET /old?n=1");
+}

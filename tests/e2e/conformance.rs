@@ -1,0 +1,252 @@
+//! The one suite that every agent passes. See `instrumentation/protocol/conformance.md`.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use spanfuzz_execute::Exchange;
+use spanfuzz_ir::http::Request;
+use spanfuzz_trace::frame::{self, Frame, PREAMBLE};
+use spanfuzz_trace::{Level, ROOT_CALL, Tag};
+use spanfuzz_transport::Client;
+
+use crate::harness::{
+    CLOSED, Language, Mock, PATIENCE, Probe, Ran, Service, Workspace, assert_isolated, eventually, get,
+    plain_get,
+};
+
+macro_rules! for_every_agent {
+    ($($test:ident),* $(,)?) => {
+        for_every_agent!(@ go Go $($test)*);
+        for_every_agent!(@ java Java $($test)*);
+        for_every_agent!(@ rust Rust $($test)*);
+    };
+    (@ $module:ident $language:ident $($test:ident)*) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                super::$test(super::Language::$language);
+            })*
+        }
+    };
+}
+
+for_every_agent!(
+    edges_follow_the_request,
+    a_request_is_isolated,
+    calls_are_tagged_and_announced,
+    logs_and_panics_are_reported,
+    a_restarted_agent_is_redialled_and_keeps_its_keys,
+    a_token_guards_the_link,
+    bad_subscribers_do_no_harm,
+);
+
+/// The edges in one function, however its language spells the name.
+fn within(probe: &Probe, exchange: &Exchange, function: &str) -> BTreeSet<String> {
+    let is_inside = |key: &String| key.to_lowercase().replace('_', "").contains(&function.replace('_', ""));
+    probe.keys(&exchange.trace).into_iter().filter(is_inside).collect()
+}
+
+fn edges_follow_the_request(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    assert_eq!(probe.system.agents().peers()[0].language, language.name());
+
+    let branch = |route: &str, n| within(&probe, &probe.get(&format!("/{route}?n={n}")), "branch_work");
+    assert_eq!((0..4).map(|n| branch("branch", n)).collect::<BTreeSet<_>>().len(), 4);
+    (0..4).for_each(|n| assert_eq!(branch("spawn", n), branch("branch", n), "in a task, for {n}"));
+
+    let most_hits =
+        |n| probe.get(&format!("/loop?n={n}")).trace.spans[0].edges.iter().map(|edge| edge.1).max();
+    assert!(matches!(most_hits(40), Some(40 | 41)) && most_hits(1000) == Some(255));
+
+    let status = probe.get("/status?n=418");
+    assert!(matches!(&status.trace.spans[..], [span] if span.status == 418 && span.call == ROOT_CALL));
+    assert_eq!(status.trace.acknowledged, [status.trace.spans[0].id]);
+    assert!(!within(&probe, &probe.get("/late"), "late_work").is_empty());
+
+    // A task that never ends holds its trace only for the linger time, and is charged to no other.
+    let mut setup = Probe::setup(&[&service]);
+    setup.agents.linger = Duration::from_millis(100);
+    assert!(Probe::with(&setup).get("/forever").trace.spans.iter().all(|span| !span.working));
+    (0..50).for_each(|_| assert!(within(&probe, &probe.get("/spawn?n=1"), "forever_work").is_empty()));
+}
+
+fn a_request_is_isolated(language: Language) {
+    let service = language.start();
+    let others = ["/spawn?n=0", "/branch?n=2", "/spawn?n=3", "/loop?n=9", "/late", "/status?n=404"].map(get);
+    let untagged = || assert!(plain_get(&service.address, "/spawn?n=2", "").contains(" 200"));
+    for subject in ["/branch?n=1", "/spawn?n=1"] {
+        assert_isolated(&Probe::setup(&[&service]), &get(subject), &others, untagged, true);
+    }
+}
+
+fn calls_are_tagged_and_announced(language: Language) {
+    let service = language.start();
+    let (probe, url) = (Probe::new(&[&service]), service.url());
+
+    let trace = probe.get(&format!("/call?n=3&url={url}/status%3Fn=202")).trace;
+    let root = trace.callees(ROOT_CALL).next().unwrap();
+    assert_eq!((trace.spans.len(), root.calls.len()), (4, 3));
+    for call in &root.calls {
+        assert_eq!((call.status, &call.operation), (202, &format!("GET {}/status", service.address)));
+        assert_eq!(trace.callees(call.id).map(|span| span.id).collect::<Vec<_>>(), [call.ack]);
+    }
+    let refused = probe.get(&format!("/call?url=http://{CLOSED}/")).trace;
+    assert!(
+        refused.spans[0].calls.iter().any(|call| (call.status, call.ack) == (0, 0) && !call.error.is_empty())
+    );
+
+    // A tag with no subscriber is passed on as it came, and not acknowledged.
+    let foreign = String::from_utf8(Tag { prefix: 7, serial: 9 }.header_lines()).unwrap();
+    let echo = plain_get(&service.address, &format!("/call?url={url}/headers"), &foreign).to_lowercase();
+    assert!(foreign.lines().all(|line| echo.contains(line)) && !echo.contains("spanfuzz-ack"), "{echo}");
+    for headers in ["", "baggage: spanfuzz=nonsense\r\n"] {
+        let echo = plain_get(&service.address, &format!("/call?url={url}/headers"), headers).to_lowercase();
+        assert!(echo.contains(" 200") && !echo.contains("spanfuzz"), "{echo}");
+    }
+}
+
+fn logs_and_panics_are_reported(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    let logs = probe.get("/log").trace.spans.remove(0).logs;
+    assert!(matches!(&logs[..], [log] if log.level == Level::Error && log.line > 0), "{logs:?}");
+    assert!(logs[0].message.contains("specimen error") && !logs[0].file.is_empty());
+
+    let panics = probe.get("/panic").trace.spans.remove(0).panics;
+    assert!(matches!(&panics[..], [panic] if panic.message.contains("specimen panic")), "{panics:?}");
+    assert!(panics[0].stack.to_lowercase().replace('_', "").contains("panicwork"), "{}", panics[0].stack);
+    assert!(probe.get("/ok").trace.spans[0].panics.is_empty());
+}
+
+fn a_restarted_agent_is_redialled_and_keeps_its_keys(language: Language) {
+    // An address of its own, so that no other test takes the ports while the service is down.
+    let host = format!("127.0.7.{}:0", language as u8 + 1);
+    let start = |listen: &str, agent: &str| {
+        Service::start(
+            language.name(),
+            language.command().env("LISTEN", listen).env("SPANFUZZ_LISTEN", agent),
+        )
+    };
+    let first = start(&host, &host);
+    let probe = Probe::new(&[&first]);
+    probe.get("/loop?n=3");
+    let before = within(&probe, &probe.get("/branch?n=2"), "branch_work");
+    let (listen, agent) = (first.address.clone(), first.agent.clone());
+    drop(first);
+
+    let _second = start(&listen, &agent);
+    eventually("the agent was redialled", || {
+        let run = probe.run(&get("/ok"));
+        run.exchanges.first().is_some_and(|exchange| !exchange.trace.spans.is_empty())
+    });
+    assert_eq!(within(&probe, &probe.get("/branch?n=2"), "branch_work"), before);
+}
+
+fn a_token_guards_the_link(language: Language) {
+    let service = Service::start("guarded", language.command().env("SPANFUZZ_TOKEN", "sesame"));
+    let work = Workspace::new();
+    work.seeds("ok.har", &["GET /ok"]);
+    let run = format!("run {} --seeds ok.har --requests 20", service.flags());
+    work.spanfuzz(&run).exits(3).says("wrong token").says("SPANFUZZ_TOKEN");
+    work.spanfuzz(&format!("{run} --token sesamf")).exits(3).says("wrong token");
+    assert!(!work.path("spanfuzz-out").exists());
+    Ran::from(work.command(&run).env("SPANFUZZ_TOKEN", "sesame").output().unwrap()).exits(0);
+
+    let open = Service::start("open", language.command().env("SPANFUZZ_LISTEN", "0.0.0.0:0"));
+    assert!(open.agent.starts_with("is off") && open.agent.contains("SPANFUZZ_TOKEN"), "{}", open.agent);
+    assert!(plain_get(&open.address, "/ok", "").contains(" 200"));
+}
+
+/// A subscriber that does only what the test does with its socket.
+struct Raw {
+    socket: TcpStream,
+    unread: Vec<u8>,
+}
+
+impl Raw {
+    fn dial(service: &Service, bytes: &[u8]) -> Self {
+        let mut socket = TcpStream::connect(&service.agent).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut preamble = [0; PREAMBLE.len()];
+        socket.read_exact(&mut preamble).unwrap();
+        assert_eq!(preamble, PREAMBLE);
+        let _ = socket.write_all(bytes);
+        Self { socket, unread: Vec::new() }
+    }
+
+    fn subscribe(service: &Service, prefix: u64) -> Self {
+        let mut raw = Self::dial(service, &[PREAMBLE, &frame::subscribe(prefix, "", 0)].concat());
+        assert!(matches!(raw.next(), Some(Frame::Hello { .. })));
+        raw
+    }
+
+    /// Nothing once the agent has closed the link.
+    fn next(&mut self) -> Option<Frame> {
+        loop {
+            if let Some((frame, length)) = frame::decode(&self.unread).unwrap() {
+                self.unread.drain(..length);
+                return Some(frame);
+            }
+            let mut bytes = [0; 4096];
+            match self.socket.read(&mut bytes) {
+                Ok(length @ 1..) => self.unread.extend(&bytes[..length]),
+                Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => panic!("the agent is silent"),
+                _ => return None,
+            }
+        }
+    }
+}
+
+fn bad_subscribers_do_no_harm(language: Language) {
+    let service = language.start();
+    let good = Probe::new(&[&service]);
+
+    let mut rng = fastrand::Rng::with_seed(11);
+    let subscribed = [PREAMBLE, &frame::subscribe(1, "", 0)].concat();
+    for start in [&b""[..], PREAMBLE, &subscribed].into_iter().cycle().take(60) {
+        let noise: Vec<u8> = (0..rng.usize(1..5000)).map(|_| rng.u8(..)).collect();
+        Raw::dial(&service, &[start, &noise].concat());
+    }
+    assert!(Raw::dial(&service, b"SPANFUZZ 2\n").next().is_none());
+    assert!(Raw::dial(&service, &[PREAMBLE, &[0xff; 4]].concat()).next().is_none());
+    let mut later = Raw::subscribe(&service, 2);
+    later.socket.write_all(&[&[0, 0, 0, 2, 0x7f, 0][..], &frame::sync(5)].concat()).unwrap();
+    assert!(matches!(later.next(), Some(Frame::Synced { serial: 5, .. })));
+
+    // One subscriber dies, and one never reads. Each request makes a report of 8 KB, by the paths that it calls.
+    drop(Raw::subscribe(&service, 3));
+    let mut slow = Raw::subscribe(&service, 4);
+    let sink = Mock::start(|_| (200, String::new()));
+    let heavy = Request::from_tree(
+        &get(&format!("/call?n=4&url={}/{}", sink.url(), "x".repeat(1900))).steps[0].request,
+    );
+    let client = Client::new(Probe::setup(&[&service]).target, PATIENCE);
+    let flood = |prefix: u64, rounds: u64| {
+        for round in 0..rounds {
+            let tags: Vec<_> =
+                (0..8).map(|lane| Tag { prefix, serial: round * 8 + lane }.header_lines()).collect();
+            let answers = good.runtime.block_on(join_all(tags.iter().map(|tag| client.send(&heavy, tag))));
+            assert!(
+                answers.iter().all(|answer| answer.as_ref().is_ok_and(|response| response.status == 200))
+            );
+        }
+    };
+    flood(3, 20);
+    flood(4, 250);
+    let full = service.resident_megabytes();
+    flood(4, 500);
+    let growth = service.resident_megabytes().saturating_sub(full);
+    assert!(growth < 16, "{growth} MB more after 30 MB of reports that nobody read");
+
+    assert!(!good.get("/branch?n=1").trace.spans.is_empty());
+    slow.socket.write_all(&frame::sync(1)).unwrap();
+    let dropped = std::iter::from_fn(|| slow.next()).find_map(|frame| match frame {
+        Frame::Synced { dropped, .. } => Some(dropped),
+        _ => None,
+    });
+    assert!(dropped.is_some_and(|dropped| dropped > 0), "{dropped:?}");
+}

@@ -1,0 +1,113 @@
+//! A service with no agent, whose answers a test writes, and which remembers what it was sent.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    /// Like `GET /a?b`.
+    pub line: String,
+    /// With names in lower case.
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+impl Seen {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.iter().find(|header| header.0 == name).map_or("", |header| &header.1)
+    }
+}
+
+type Handler = dyn Fn(&Seen) -> (u16, String) + Send + Sync;
+
+pub struct Mock {
+    pub address: String,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    handler: Box<Handler>,
+    seen: Mutex<Vec<Seen>>,
+    closed: AtomicBool,
+}
+
+impl Mock {
+    pub fn start(handler: impl Fn(&Seen) -> (u16, String) + Send + Sync + 'static) -> Self {
+        Self::with_tls(None, handler)
+    }
+
+    pub fn with_tls(
+        tls: Option<ServerConfig>,
+        handler: impl Fn(&Seen) -> (u16, String) + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared =
+            Arc::new(Shared { handler: Box::new(handler), seen: Mutex::default(), closed: false.into() });
+        let mock = Self { address: listener.local_addr().unwrap().to_string(), shared: shared.clone() };
+        let tls = tls.map(Arc::new);
+        std::thread::spawn(move || {
+            for socket in listener.incoming().flatten().take_while(|_| !shared.closed.load(Relaxed)) {
+                let (shared, tls) = (shared.clone(), tls.clone());
+                std::thread::spawn(move || match tls {
+                    Some(tls) => shared.serve(StreamOwned::new(ServerConnection::new(tls).unwrap(), socket)),
+                    None => shared.serve(socket),
+                });
+            }
+        });
+        mock
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.shared.seen.lock().unwrap().clone()
+    }
+}
+
+impl Drop for Mock {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Relaxed);
+        let _ = TcpStream::connect(&self.address);
+    }
+}
+
+impl Shared {
+    fn serve(&self, stream: impl Read + Write) -> Option<()> {
+        let mut stream = BufReader::new(stream);
+        loop {
+            let seen = read(&mut stream).filter(|_| !self.closed.load(Relaxed))?;
+            let (status, body) = (self.handler)(&seen);
+            self.seen.lock().unwrap().push(seen);
+            let head = format!(
+                "HTTP/1.1 {status} \r\nContent-Type: application/json\r\nContent-Length: {}",
+                body.len()
+            );
+            stream.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok()?;
+        }
+    }
+}
+
+fn read(stream: &mut impl BufRead) -> Option<Seen> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        stream.read_until(b'\n', &mut head).ok().filter(|&length| length > 0)?;
+    }
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let mut slots = [httparse::EMPTY_HEADER; 128];
+    let mut request = httparse::Request::new(&mut slots);
+    request.parse(&head).ok()?;
+    let headers =
+        request.headers.iter().map(|header| (header.name.to_lowercase(), text(header.value))).collect();
+    let mut seen =
+        Seen { line: format!("{} {}", request.method?, request.path?), headers, body: String::new() };
+    let mut body = vec![0; seen.header("content-length").parse().unwrap_or(0)];
+    stream.read_exact(&mut body).ok()?;
+    seen.body = text(&body);
+    Some(seen)
+}

@@ -1,0 +1,91 @@
+//! A subscriber in the test's own process, for a closer look at traces than the command gives.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime, Setup};
+use spanfuzz_ir::Sequence;
+use spanfuzz_seeds::Options;
+use spanfuzz_trace::{Span, Trace};
+use spanfuzz_transport::{Target, Tls};
+
+use super::command::har;
+use super::{PATIENCE, Service};
+
+pub struct Probe {
+    pub system: Executor,
+    pub runtime: Runtime,
+}
+
+impl Probe {
+    /// Sends to the first service, and listens to the agents of all.
+    pub fn new(services: &[&Service]) -> Self {
+        Self::with(&Self::setup(services))
+    }
+
+    /// Deadlines are so long that a loaded machine cannot miss them.
+    pub fn setup(services: &[&Service]) -> Setup {
+        let addresses = services.iter().map(|service| service.agent.clone()).collect();
+        let linger = Duration::from_secs(30);
+        Setup {
+            target: Target::new(&services[0].url(), &Tls::default()).unwrap(),
+            agents: spanfuzz_trace::Settings { addresses, token: String::new(), deadline: PATIENCE, linger },
+            session: Default::default(),
+            exclusions: Default::default(),
+            window: 128,
+            timeout: PATIENCE,
+        }
+    }
+
+    pub fn with(setup: &Setup) -> Self {
+        let runtime = Runtime::new().unwrap();
+        Self { system: runtime.block_on(Executor::unbounded(setup)).unwrap(), runtime }
+    }
+
+    pub fn run(&self, sequence: &Sequence) -> Observation {
+        self.runtime.block_on(self.system.execute(sequence))
+    }
+
+    /// Sends one `GET`, whose trace must be complete.
+    #[track_caller]
+    pub fn get(&self, target: &str) -> Exchange {
+        let exchange = self.run(&get(target)).exchanges.remove(0);
+        assert!(exchange.trace.is_complete(), "{exchange:?}");
+        exchange
+    }
+
+    pub fn service(&self, span: &Span) -> String {
+        self.system.agents().edges().borrow().name(span.service).to_string()
+    }
+
+    /// Each edge of a trace, as `SERVICE KEY`.
+    pub fn keys(&self, trace: &Trace) -> BTreeSet<String> {
+        let table = self.system.agents().edges().borrow();
+        let edges = trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
+        edges.map(|(service, edge)| format!("{} {}", table.name(service), table.key(edge).unwrap())).collect()
+    }
+}
+
+/// One sequence, of lines as [`super::Workspace::seeds`] takes them.
+pub fn requests(lines: &[&str]) -> Sequence {
+    spanfuzz_seeds::import_bytes("test", har(lines).as_bytes(), &Options { keep_all: true })
+        .unwrap()
+        .sequences
+        .remove(0)
+}
+
+pub fn get(target: &str) -> Sequence {
+    requests(&[&format!("GET {target}")])
+}
+
+/// A request that is not the fuzzer's. `headers` is whole lines. Returns the response as text, or nothing.
+pub fn plain_get(address: &str, target: &str, headers: &str) -> String {
+    let mut socket = TcpStream::connect(address).unwrap();
+    let request = format!("GET {target} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n{headers}\r\n");
+    socket.write_all(request.as_bytes()).unwrap();
+    let mut response = Vec::new();
+    let _ = socket.read_to_end(&mut response);
+    String::from_utf8_lossy(&response).into_owned()
+}

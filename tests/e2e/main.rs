@@ -1,0 +1,10 @@
+//! End-to-end tests: the built command and its libraries, against real services with real agents.
+//!
+//! Services take free ports, and runs have budgets of requests. Nothing sleeps to wait for something.
+
+mod bad_input;
+mod campaign;
+mod conformance;
+mod fuzzing;
+mod harness;
+mod system;
