@@ -13,6 +13,9 @@ const WINDOW_MS: u64 = 5 * 60 * 1000;
 const MAX_EXCHANGES: usize = 512;
 const MAX_BYTES: usize = 16 << 20;
 
+/// All of a scenario's requests are trees at once, and a value in a tree takes far more room than in text.
+const MAX_VALUES: usize = 100_000;
+
 /// When the open scenarios hold more than this, the longest idle ones are closed early.
 const MAX_OPEN_BYTES: usize = 48 << 20;
 
@@ -24,6 +27,8 @@ pub struct Scenario {
     pub site: Option<String>,
     pub exchanges: Vec<Exchange>,
     bytes: usize,
+    /// About how many values its request bodies hold.
+    values: usize,
     /// Its places in the stream.
     first: u64,
     last: u64,
@@ -67,9 +72,15 @@ impl Scenarios {
             exchange.size() + if scenario.exchanges.is_empty() { 4 * size_of::<Exchange>() } else { 0 };
         self.open_bytes += size;
         scenario.bytes += size;
+        scenario.values +=
+            memchr::memchr3_iter(b',', b'&', b'<', exchange.request.body.as_deref().unwrap_or_default())
+                .count();
         scenario.last = self.count;
         scenario.exchanges.push(exchange);
-        if scenario.exchanges.len() >= MAX_EXCHANGES || scenario.bytes > MAX_BYTES {
+        if scenario.exchanges.len() >= MAX_EXCHANGES
+            || scenario.bytes > MAX_BYTES
+            || scenario.values > MAX_VALUES
+        {
             self.close(&key);
         }
         if self.open_bytes > MAX_OPEN_BYTES {
