@@ -127,7 +127,9 @@ impl Budget {
                     .iter_mut()
                     .for_each(|(key, value)| self.expand(value, parent, key, below));
             }
-            Value::Text(bytes) | Value::Bytes(bytes) => {
+            // Hex can be all digits, but a number in JSON must stay a number.
+            Value::Number(_) if *parent == Codec::Json => {}
+            Value::Number(bytes) | Value::Text(bytes) | Value::Bytes(bytes) => {
                 let bytes = bytes.clone();
                 let inner = match (parent, key) {
                     (Codec::Url, b"origin") | (Codec::Jwt, b"signature") => None,

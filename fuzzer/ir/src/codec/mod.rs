@@ -15,6 +15,8 @@ mod path;
 mod protobuf;
 mod radix;
 mod recognise;
+#[cfg(test)]
+mod tests;
 mod url;
 mod xml;
 

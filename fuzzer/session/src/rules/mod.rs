@@ -8,7 +8,7 @@ use std::cell::LazyCell;
 use std::path::Path;
 use std::rc::Rc;
 
-use globset::{Glob, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobMatcher};
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Step, Value};
 
@@ -47,7 +47,7 @@ impl Rules {
                     .map(|(place, text)| Script::new(Rc::clone(&interpreter), place, &text, key == "after"))
                     .transpose()
             };
-            let glob = rule.operation.as_deref().map(|text| Glob::new(&plain_braces(text))).transpose();
+            let glob = rule.operation.as_deref().map(operation_glob).transpose();
             let glob = glob.map_err(|error| Error::config(format!("`operation` of {name}"), error))?;
             let mut set = Vec::new();
             for (key, value) in &rule.set {
@@ -173,7 +173,9 @@ fn response_place(text: &str, rule: &str) -> Result<Place, Error> {
     })
 }
 
-/// In an operation, braces mark a variable part. In a glob they would offer a choice.
-fn plain_braces(glob: &str) -> String {
-    glob.replace('{', "[{]").replace('}', "[}]")
+/// Read as `--exclude` is: braces are plain text, and a pattern with no method is for every method.
+fn operation_glob(pattern: &str) -> Result<Glob, globset::Error> {
+    let method = if pattern.starts_with('/') { "* " } else { "" };
+    let glob = format!("{method}{pattern}").replace('{', "[{]").replace('}', "[}]");
+    GlobBuilder::new(&glob).case_insensitive(true).build()
 }

@@ -1,6 +1,7 @@
 //! Runs Rhai scripts, within limits on time and memory. They can reach no file and no network.
 
 use std::cell::Cell;
+use std::io::{self, Write};
 use std::mem;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -50,7 +51,7 @@ impl Interpreter {
             .set_max_expr_depths(64, 32)
             .disable_symbol("eval")
             .on_progress(move |_| (clock.get().elapsed() > MAX_TIME).then_some(Dynamic::UNIT))
-            .on_print(move |text| eprintln!("{}", known.excerpt(text.as_bytes())))
+            .on_print(move |text| drop(writeln!(io::stderr(), "{}", known.excerpt(text.as_bytes()))))
             .on_debug(|_, _, _| {});
         Self { engine, started, secrets: secrets.clone() }
     }

@@ -1,0 +1,126 @@
+//! Logins, against a server of the test's own.
+
+use std::sync::Mutex;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+
+use super::*;
+
+struct Server {
+    url: String,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+/// Gives one answer to every request, with the request's number in place of `#`.
+async fn serve(head: &'static str, body: &'static str) -> Server {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server =
+        Server { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+    let requests = server.requests.clone();
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let mut request = Vec::new();
+            while !is_whole(&request) && stream.read_buf(&mut request).await.unwrap() > 0 {}
+            requests.lock().unwrap().push(String::from_utf8(request).unwrap());
+            let number = requests.lock().unwrap().len().to_string();
+            let answer = format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n{body}").replace('#', &number);
+            stream.write_all(answer.as_bytes()).await.unwrap();
+        }
+    });
+    server
+}
+
+fn is_whole(request: &[u8]) -> bool {
+    let mut headers = [httparse::EMPTY_HEADER; 16];
+    let Ok(httparse::Status::Complete(head)) = httparse::Request::new(&mut headers).parse(request) else {
+        return false;
+    };
+    let length = headers.iter().find(|header| header.name == "content-length");
+    request.len() >= head + length.map_or(0, |header| str::from_utf8(header.value).unwrap().parse().unwrap())
+}
+
+impl Server {
+    fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+async fn get(session: &Session) -> String {
+    sent(session, &mut Context::default(), &step("GET /", &[], "")).await.unwrap()
+}
+
+const LOGIN: &str = "[auth.login]\nurl = '/login'\njson = { user = 'ada', password = '${CARGO_PKG_NAME}' }\n";
+
+#[tokio::test]
+async fn steps_in_flight_share_one_login() {
+    let server = serve("200 OK", r#"{"data":{"ticket":"token-#"}}"#).await;
+    let session = open(&format!("{LOGIN}token = 'data.ticket'"), &format!("{}/api/", server.url)).unwrap();
+    let wires = tokio::join!(get(&session), get(&session), get(&session));
+    assert_eq!(<[String; 3]>::from(wires), ["GET /|Authorization: Bearer token-1"; 3]);
+    let [request] = &server.requests()[..] else { panic!("{:?}", server.requests()) };
+    assert!(request.starts_with("POST /api/login ") && request.contains("application/json"), "{request}");
+    assert!(request.contains(r#""password":"spanfuzz-session""#), "{request}");
+
+    let recorded = step("POST /login", &[], r#"{"password":"***"}"#);
+    let wire = sent(&session, &mut Context::default(), &recorded).await.unwrap();
+    assert!(wire.ends_with(r#"{"password":"spanfuzz-session"}"#), "{wire}");
+}
+
+#[tokio::test]
+async fn an_expiring_token_is_renewed_and_the_old_one_stays_secret() {
+    let server = serve("200 OK", r#"{"access_token":"token-#","expires_in":0.3}"#).await;
+    let text = "[auth.oauth2]\nurl = '/token'\nclient_id = 'app'\nclient_secret = 'a:secret'\nscope = 'a b'";
+    let session = open(text, &server.url).unwrap();
+    session.log_in().await.unwrap();
+    while get(&session).await.ends_with("token-1") {}
+    assert_eq!(redacted(&session, "token-1 token-2 a:secret YXBwOmElM0FzZWNyZXQ="), "*** *** *** ***");
+    let request = &server.requests()[1];
+    assert!(request.contains("authorization: Basic YXBwOmElM0FzZWNyZXQ=\r\n"), "{request}");
+    assert!(request.ends_with("\r\ngrant_type=client_credentials&scope=a%20b"), "{request}");
+
+    open(&format!("{text}\nclient_auth = 'body'"), &server.url).unwrap().log_in().await.unwrap();
+    assert!(server.requests().pop().unwrap().contains("\r\nclient_id=app&client_secret=a%3Asecret&"));
+}
+
+#[tokio::test]
+async fn refused_steps_bring_a_new_login() {
+    let server = serve("200 OK\r\nX-Auth: token-#", "").await;
+    let session = open(&format!("{LOGIN}token = 'header.X-Auth'\nheader = 'X-Auth'"), &server.url).unwrap();
+    session.log_in().await.unwrap();
+    let (mut context, step) = (Context::default(), step("GET /", &[], ""));
+    while sent(&session, &mut context, &step).await.unwrap() == "GET /|X-Auth: token-1" {
+        answer(&session, &mut context, &step, 401, "");
+        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+    }
+    assert_eq!((get(&session).await.as_str(), server.requests().len()), ("GET /|X-Auth: token-2", 2));
+}
+
+#[tokio::test]
+async fn a_cookie_is_taken_from_a_redirect_that_is_not_followed() {
+    let server =
+        serve("302 Found\r\nLocation: /home\r\nSet-Cookie: sid=cookie#; HttpOnly\r\nSet-Cookie: a=b", "")
+            .await;
+    let text = format!("[auth.login]\nurl = '{}/in'\nform = {{ pw = 'a&b' }}\ncookie = 'sid'", server.url);
+    let session = offline(&text);
+    assert_eq!(get(&session).await, "GET /|Cookie: sid=cookie1; a=b");
+    assert_eq!(redacted(&session, "cookie1"), "***");
+    assert!(matches!(&server.requests()[..], [request] if request.ends_with("\r\npw=a%26b")));
+}
+
+#[tokio::test]
+async fn a_failed_login_says_why_and_shows_no_secret() {
+    for (head, body, expected) in [
+        ("401 No", "bad password\n\x1bspanfuzz-session", "/login answered 401: bad password  ***\nCheck the"),
+        (
+            "200 OK",
+            r#"{"ticket":"spanfuzz-session"}"#,
+            "has no token or cookie\nIt has: status 200, `ticket`.",
+        ),
+        ("nonsense", "", "/login gave no answer"),
+    ] {
+        let error = open(LOGIN, &serve(head, body).await.url).unwrap().log_in().await.unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+        assert_eq!(error.is_unreachable(), head == "nonsense");
+    }
+}
