@@ -1,0 +1,156 @@
+//! Copies an exchange as it streams by, and hands it to the journal.
+//!
+//! It is handed over before the client has the last byte of the answer. So a login is in the journal before any
+//! request that uses its token.
+
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
+
+use hyper::HeaderMap;
+use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use hyper::http::{request, response};
+
+use crate::journal::Inbox;
+
+/// A longer body is forwarded, but not recorded: a part of one could not be searched for credentials.
+pub const MAX_BODY: usize = 1 << 20;
+
+pub struct Exchange {
+    pub time_ms: i64,
+    pub peer: IpAddr,
+    pub method: String,
+    /// The path and the query.
+    pub target: String,
+    pub request: Message,
+    pub response: Option<(u16, Message)>,
+}
+
+#[derive(Default)]
+pub struct Message {
+    pub headers: HeaderMap,
+    /// `None` if it was too long, or did not come whole.
+    pub body: Option<Vec<u8>>,
+}
+
+impl Exchange {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let size = |message: &Message| {
+            let headers: usize = message.headers.values().map(|value| value.len() + 128).sum();
+            headers + message.body.as_ref().map_or(0, Vec::len)
+        };
+        self.target.len()
+            + size(&self.request)
+            + self.response.as_ref().map_or(0, |(_, message)| size(message))
+    }
+}
+
+/// An exchange under way. However it ends, what there is of it is handed over once.
+pub struct Capture(Mutex<Option<(Exchange, Inbox)>>);
+
+impl Capture {
+    /// With no inbox, nothing is captured.
+    pub fn start(head: &request::Parts, peer: IpAddr, inbox: Option<Inbox>) -> Arc<Self> {
+        let exchange = || Exchange {
+            time_ms: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64),
+            peer,
+            method: head.method.to_string(),
+            target: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+            request: Message { headers: head.headers.clone(), body: None },
+            response: None,
+        };
+        Arc::new(Self(Mutex::new(inbox.map(|inbox| (exchange(), inbox)))))
+    }
+
+    pub fn tap_request(self: &Arc<Self>, body: Incoming) -> Tap {
+        Tap::new(body, self.clone(), |capture, body| capture.edit(|exchange| exchange.request.body = body))
+    }
+
+    pub fn tap_response(self: Arc<Self>, head: &response::Parts, body: Incoming) -> Tap {
+        let (status, headers) = (head.status.as_u16(), head.headers.clone());
+        self.edit(|exchange| exchange.response = Some((status, Message { headers, body: None })));
+        Tap::new(body, self, |capture, body| {
+            capture.edit(|exchange| exchange.response.get_or_insert_default().1.body = body);
+            capture.hand_over();
+        })
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Exchange)) {
+        if let Some((exchange, _)) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            edit(exchange);
+        }
+    }
+
+    fn hand_over(&self) {
+        if let Some((exchange, inbox)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            inbox.offer(exchange);
+        }
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        self.hand_over();
+    }
+}
+
+type OnEnd = fn(&Capture, Option<Vec<u8>>);
+
+/// A body that is copied while it is read.
+pub struct Tap {
+    body: Incoming,
+    copy: Option<Vec<u8>>,
+    capture: Option<Arc<Capture>>,
+    on_end: OnEnd,
+}
+
+impl Tap {
+    fn new(body: Incoming, capture: Arc<Capture>, on_end: OnEnd) -> Self {
+        let copy = (body.size_hint().lower() <= MAX_BODY as u64).then(Vec::new);
+        let mut tap = Self { body, copy, capture: Some(capture), on_end };
+        // Nobody reads an empty body.
+        if tap.body.is_end_stream() {
+            tap.end();
+        }
+        tap
+    }
+
+    fn end(&mut self) {
+        if let Some(capture) = self.capture.take() {
+            (self.on_end)(&capture, self.copy.take());
+        }
+    }
+}
+
+impl Body for Tap {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+        let is_broken = matches!(frame, Some(Err(_)));
+        self.copy.take_if(|copy| is_broken || copy.len() + data.map_or(0, Bytes::len) > MAX_BODY);
+        if let (Some(copy), Some(data)) = (&mut self.copy, data) {
+            copy.extend_from_slice(data);
+        }
+        if data.is_none() || self.body.is_end_stream() {
+            self.end();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

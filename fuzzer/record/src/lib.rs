@@ -1,0 +1,114 @@
+//! A reverse proxy that records the traffic that passes through it.
+//!
+//! `proxy` forwards, and `capture` copies what streams by. On a thread of its own, `journal` has `mask` take the
+//! credentials out and `users` choose the sample, then writes a line. Traffic never waits for the recording.
+
+mod capture;
+mod journal;
+mod loose;
+mod mask;
+mod proxy;
+mod users;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use spanfuzz_transport::Target;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use crate::capture::MAX_BODY;
+use crate::journal::Journal;
+pub use crate::journal::Summary;
+use crate::proxy::Proxy;
+
+/// How long the exchanges under way may take to finish, once the recorder is told to stop.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Options {
+    /// `HOST:PORT`.
+    pub listen: String,
+    pub target: Target,
+    pub out: PathBuf,
+    /// The share of users to record.
+    pub sample: f64,
+    /// Names of fields to mask besides the credentials.
+    pub drop: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen at {address}: {source}\nGive a free address, such as --listen 127.0.0.1:9090.")]
+    Listen { address: String, source: io::Error },
+    #[error(
+        "--listen and --url are both {0}\nThe recorder needs a port of its own, in front of the service."
+    )]
+    Loop(SocketAddr),
+    #[error("--sample is {0}\nGive a share above 0 and at most 1, such as 0.1 for one user in ten.")]
+    Sample(f64),
+    #[error("cannot write {path}: {source}")]
+    Write { path: PathBuf, source: io::Error },
+    #[error("{0} exists, and is not a recording\nGive another file to --out.")]
+    Occupied(PathBuf),
+}
+
+pub struct Recorder {
+    listener: TcpListener,
+    address: SocketAddr,
+    proxy: Arc<Proxy>,
+    journal: Journal,
+}
+
+impl Recorder {
+    /// Takes the port and opens the file. `warn` is told if the file stops taking lines; forwarding goes on.
+    pub async fn bind(options: Options, warn: impl Fn(&Error) + Send + 'static) -> Result<Self, Error> {
+        if !(options.sample > 0.0 && options.sample <= 1.0) {
+            return Err(Error::Sample(options.sample));
+        }
+        let refused = |source| Error::Listen { address: options.listen.clone(), source };
+        let listener = TcpListener::bind(&options.listen).await.map_err(refused)?;
+        let address = listener.local_addr().map_err(refused)?;
+        let is_ours = |other: &SocketAddr| {
+            *other == address
+                || other.port() == address.port() && other.ip().is_loopback() && address.ip().is_unspecified()
+        };
+        if options.target.url().socket_addrs(|| None).is_ok_and(|addresses| addresses.iter().any(is_ours)) {
+            return Err(Error::Loop(address));
+        }
+        let journal = Journal::open(&options, warn)?;
+        let proxy = Arc::new(Proxy::new(options.target, journal.inbox()));
+        Ok(Self { listener, address, proxy, journal })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop` is ready, lets the exchanges under way finish, and writes what is left.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<Summary, Error> {
+        let (closing, told) = watch::channel(());
+        let mut connections = JoinSet::new();
+        tokio::pin!(stop);
+        loop {
+            tokio::select! {
+                () = &mut stop => break,
+                Some(_) = connections.join_next() => {}
+                accepted = self.listener.accept() => match accepted {
+                    Ok((stream, peer)) => drop(connections.spawn(self.proxy.clone().serve(stream, peer.ip(), told.clone()))),
+                    // Most likely out of file descriptors, which closing connections will give back.
+                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                },
+            }
+        }
+        drop((self.listener, closing));
+        let finished = async { while connections.join_next().await.is_some() {} };
+        if tokio::time::timeout(GRACE, finished).await.is_err() {
+            connections.shutdown().await;
+        }
+        self.journal.close()
+    }
+}
