@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{agent, build, demo, doctor, import, replay, run, show, trace};
+use crate::commands::{agent, build, demo, doctor, import, record, replay, run, show, trace};
 use crate::settings::{Settings, without_campaign_flags};
 
 /// A mutant is many small allocations that live for a millisecond.
@@ -39,6 +39,8 @@ enum Command {
     Build(build::Arguments),
     /// Print the path of an agent: the jar for -javaagent, or the Rust crate
     Agent(agent::Arguments),
+    /// Stand in front of a service, and record its traffic without the credentials
+    Record(record::Arguments),
     /// Turn recorded traffic into seeds, and show what was made of it
     Import(import::Arguments),
     /// Fuzz a running system, or resume the campaign in --out
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(arguments),
         Command::Build(arguments) => build::run(&arguments),
         Command::Agent(arguments) => agent::run(&arguments),
+        Command::Record(arguments) => record::run(arguments),
         Command::Import(arguments) => import::run(&arguments),
         Command::Run(settings) => run::run(settings),
         Command::Trace(arguments) => trace::run(arguments),

@@ -5,6 +5,7 @@ pub mod build;
 pub mod demo;
 pub mod doctor;
 pub mod import;
+pub mod record;
 pub mod replay;
 pub mod run;
 pub mod show;

@@ -1,0 +1,76 @@
+//! `spanfuzz record`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary};
+use spanfuzz_transport::{Target, Tls};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::failure::{Failure, Outcome};
+use crate::terminal::{count, tell};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where clients reach the recorder, as HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    listen: String,
+    /// The service to forward to
+    #[arg(long)]
+    url: String,
+    /// The recording; one that exists is added to
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The share of users to record
+    #[arg(long, value_name = "SHARE", default_value_t = 1.0)]
+    sample: f64,
+    /// A field, parameter, cookie or header to mask besides the credentials
+    #[arg(long, value_name = "FIELD")]
+    drop: Vec<String>,
+    /// A private authority to trust, as PEM
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// A client certificate for the service, and its key, as PEM
+    #[arg(long, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// The key of --cert, if it has a file of its own
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+    /// Accept any TLS certificate
+    #[arg(long)]
+    insecure: bool,
+}
+
+pub fn run(Arguments { listen, url, out, sample, drop, ca, cert, key, insecure }: Arguments) -> Outcome {
+    let target = Target::new(&url, &Tls { ca, cert, key, insecure })?;
+    let options = Options { listen, target: target.clone(), out: out.clone(), sample, drop };
+    let summary = tokio::runtime::Runtime::new()?.block_on(async {
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let warn =
+            |error: &_| tell!("warning: {error}\n  Traffic is still forwarded, but no longer recorded.");
+        let recorder = Recorder::bind(options, warn).await.map_err(Failure::input)?;
+        tell!("recording at http://{} for {target}; stop with Ctrl-C", recorder.address());
+        let stop = async {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        recorder.run(stop).await.map_err(Failure::input)
+    })?;
+
+    let Summary { recorded, unsampled, unreadable, lost } = summary;
+    tell!("wrote {} to {}", count(recorded, "request"), out.display());
+    let unreadable_body =
+        format!("with a body over {} MiB, cut short, or in an unknown compression", MAX_BODY >> 20);
+    let left_out = [
+        (unsampled, "of users outside the sample"),
+        (unreadable, &unreadable_body),
+        (lost, "that came faster than they could be written"),
+    ];
+    for (number, why) in left_out.into_iter().filter(|(number, _)| *number > 0) {
+        tell!("left out {} {why}", count(number, "request"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
