@@ -3,7 +3,6 @@
 package toolexec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"spanfuzz/graft"
@@ -22,6 +22,8 @@ type compile struct {
 	flags, paths []string
 	// probed is the import path under which the package gets probes, if it does.
 	probed string
+	// standIns are the folders that hold changed files, by the name of the folder that each stands in for.
+	standIns map[string]string
 }
 
 func parseCompile(tool string, arguments []string) *compile {
@@ -33,7 +35,7 @@ func parseCompile(tool string, arguments []string) *compile {
 	if first > 0 && first < len(arguments) && arguments[first-1] == "-asmhdr" {
 		first++
 	}
-	c := &compile{tool: tool, paths: arguments[first:]}
+	c := &compile{tool: tool, paths: arguments[first:], standIns: map[string]string{}}
 	for _, flag := range arguments[:first] {
 		if path, ok := strings.CutPrefix(flag, Marker); ok {
 			c.probed = path
@@ -99,23 +101,25 @@ func (c *compile) read() ([]*rewrite.File, error) {
 			return nil, err
 		}
 		files = append(files, &rewrite.File{
-			Name:    c.sourceName(path),
-			Text:    bytes.TrimPrefix(text, []byte("\ufeff")),
+			Name:    filepath.Base(c.publicPath(path)),
+			Text:    text,
 			Derived: strings.HasSuffix(path, ".cgo1.go") || strings.HasSuffix(path, ".cover.go"),
 		})
 	}
 	return files, nil
 }
 
-// sourceName sees through -overlay, whose files the go command renames by way of -trimpath.
-func (c *compile) sourceName(path string) string {
-	absolute, _ := filepath.Abs(path)
+// publicPath is the name that a file has in stack traces. The go command always passes the compiler
+// -trimpath rules, which hide its work folder and see through -overlay.
+func (c *compile) publicPath(path string) string {
+	path, _ = filepath.Abs(path)
 	for _, rule := range strings.Split(c.flag("-trimpath"), ";") {
-		if from, to, _ := strings.Cut(rule, "=>"); from == absolute && to != "" {
-			return filepath.Base(to)
+		from, to, _ := strings.Cut(rule, "=>")
+		if rest, ok := strings.CutPrefix(path, from); ok && from != "" && (rest == "" || os.IsPathSeparator(rest[0])) {
+			return filepath.Join(to, filepath.Join(".", rest))
 		}
 	}
-	return filepath.Base(path)
+	return path
 }
 
 // instrument compiles the package with its hooks and probes.
@@ -158,7 +162,7 @@ func (c *compile) instrument(tree fs.FS, files []*rewrite.File) (err error) {
 		paths = append(paths, path)
 	}
 
-	output, err := exec.Command(c.tool, c.arguments(paths)...).CombinedOutput()
+	output, err := exec.Command(c.tool, c.withStandIns(c.arguments(paths))...).CombinedOutput()
 	if err != nil {
 		return errors.New(strings.TrimSpace(string(output) + err.Error()))
 	}
@@ -176,12 +180,26 @@ func (c *compile) add(file *rewrite.File) (string, error) {
 	return path, os.WriteFile(path, file.Text, 0o666)
 }
 
-// substitute writes a changed file, which stack traces and debuggers will know by the original's path.
+// substitute writes a changed file to a stand-in for the original's folder.
 func (c *compile) substitute(original string, file *rewrite.File) (string, error) {
-	original, err := filepath.Abs(original)
-	if err != nil {
+	public := filepath.Dir(c.publicPath(original))
+	if c.standIns[public] == "" {
+		c.standIns[public] = filepath.Join(c.workFolder(), "spanfuzz"+strconv.Itoa(len(c.standIns)))
+	}
+	if err := os.MkdirAll(c.standIns[public], 0o777); err != nil {
 		return "", err
 	}
-	text := append([]byte("//line "+original+":1:1\n"), file.Text...)
-	return c.add(&rewrite.File{Name: "changed_" + file.Name, Text: text})
+	path := filepath.Join(c.standIns[public], file.Name)
+	return path, os.WriteFile(path, file.Text, 0o666)
+}
+
+// withStandIns adds the -trimpath rules that give changed files their originals' paths. A //line
+// directive would be simpler, but before Go 1.25 it gives an old module the new loop variables.
+func (c *compile) withStandIns(arguments []string) []string {
+	if i := slices.Index(arguments, "-trimpath"); i >= 0 {
+		for public, folder := range c.standIns {
+			arguments[i+1] = folder + "=>" + public + ";" + arguments[i+1]
+		}
+	}
+	return arguments
 }
