@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
+use rhai::{Array, Dynamic, Engine, EvalAltResult, Map, Position};
 use ring::{digest, hmac};
 use spanfuzz_ir::{Codec, Value, time};
 
@@ -43,6 +43,9 @@ pub fn register(engine: &mut Engine, secrets: &Rc<Secrets>) {
         });
         engine.register_fn(name, move |data: Dynamic| encode(&codec, &Value::text(to_bytes(&data))));
     }
+
+    // Interpolation would spell a blob in hex, and a mutated body is often not UTF-8.
+    engine.register_fn("bytes", |parts: Array| parts.iter().flat_map(to_bytes).collect::<Vec<u8>>());
 
     // Rhai's own parser fails on what is not JSON, and a mutated body often is not.
     engine.register_fn("parse_json", |text: &str| parse(&Codec::Json, text.as_bytes()));

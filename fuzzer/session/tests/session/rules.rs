@@ -92,6 +92,7 @@ async fn scripts_share_the_context_and_edit_any_part() {
 async fn the_functions_give_known_answers() {
     for (expression, expected) in [
         (r#"hex(sha256("abc")).sub_string(0, 8)"#, "ba7816bf"),
+        (r#"hex(bytes([1, ".", from_hex("ff")]))"#, "312eff"),
         (r#"base64(sha1("abc"))"#, "qZk+NkcGgWq6PiVxeFDCbJzQ2J0="),
         (r#"base64url(from_hex("fbff")) + percent("a b") + from_base64("YQ")"#, "-_8a%20ba"),
         ("rfc3339(86400) + http_date(0)", "1970-01-02T00:00:00ZThu, 01 Jan 1970 00:00:00 GMT"),
