@@ -32,17 +32,20 @@ fn the_demo_needs_only_the_binary_and_its_findings_replay_on_a_fresh_service() {
 
 #[test]
 fn coverage_leads_through_five_tables_where_a_black_box_run_gets_nowhere() {
-    const BUDGET: u64 = 60_000;
+    const STRIDE: u64 = 20_000;
     let service = Service::demo();
-    let run = format!("run --seeds {} --requests {BUDGET}", repository("corpora/demo/tables.har").display());
+    let run = format!("run --seeds {}", repository("corpora/demo/tables.har").display());
 
+    // The budget is what the guided run needs. That is mostly one stride, and the limit only keeps out bad luck.
     let guided = Workspace::new();
-    guided.spanfuzz(&format!("{run} {}", service.flags())).exits(1);
+    let is_found =
+        |_: &u64| guided.spanfuzz(&format!("{run} {} --requests {STRIDE}", service.flags())).code == Some(1);
+    let budget = STRIDE * (1..=15).find(is_found).expect("the guided run found nothing");
     assert!(messages(&guided).contains("rare"), "{}", messages(&guided));
 
     let blind = Workspace::new();
-    blind.spanfuzz(&format!("{run} --url {}", service.url())).exits(0);
-    assert_eq!(blind.summary()["requests"], BUDGET);
+    blind.spanfuzz(&format!("{run} --url {} --requests {budget}", service.url())).exits(0);
+    assert_eq!(blind.summary()["requests"], budget);
 }
 
 #[test]

@@ -58,6 +58,21 @@ fn every_value_mutator_fires_and_says_truly_whether_it_did() {
 }
 
 #[test]
+fn no_mutator_is_upset_by_an_extreme_value() {
+    let long = [b"0", b"9", b"a", b"\xff"].map(|byte| Value::text(byte.repeat(70_000)));
+    let numbers = [Value::Integer(i64::MIN), Value::Integer(i64::MAX), Value::Number("1e999".into())];
+    with_material(|_, material| {
+        for node in long.iter().chain(&numbers).chain([&Value::text(""), &Value::list([]), &Value::Null]) {
+            for (_, mutator) in VALUE_MUTATORS.iter().cycle().take(20 * VALUE_MUTATORS.len()) {
+                let mut copy = node.clone();
+                mutator(&mut copy, None, material);
+                assert!(copy.bytes().len() <= 70_010);
+            }
+        }
+    });
+}
+
+#[test]
 fn generations_of_havoc_stay_valid() {
     with_material(|seed, material| {
         for _ in 0..40 {

@@ -78,7 +78,8 @@ pub fn token(node: &mut Value, key: Option<&Text>, material: &mut Material) -> b
                     &mut value, key, material,
                 );
                 let width = if material.one_in(4) { 0 } else { old.len() };
-                format!("{:0>width$}", value.to_text()).into_bytes()
+                let digits = value.bytes();
+                [&b"0".repeat(width.saturating_sub(digits.len()))[..], &digits].concat()
             }
             _ => match material.rng.u8(..6) {
                 0 => Vec::new(),

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 use spanfuzz_execute::Exchange;
-use spanfuzz_ir::{Descend, Value};
+use spanfuzz_ir::{Descend, Mark, Value};
 use spanfuzz_trace::{Level, Span};
 
 use crate::{Site, Symptom};
@@ -47,8 +47,11 @@ pub(crate) fn server_error(exchange: &Exchange) -> Option<Symptom> {
 fn wording(error: &[u8], request: &Value) -> String {
     let mut sent = Vec::new();
     request.walk(|node, _| {
-        if let Value::Text(text) = node {
-            sent.push(text);
+        match node {
+            // The words of a route are the service's own.
+            Value::Marked(marked) if marked.mark == Mark::Rare => return Descend::No,
+            Value::Text(text) => sent.push(text),
+            _ => {}
         }
         Descend::Yes
     });
