@@ -1,8 +1,9 @@
 //! Operations that must never be sent.
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{GlobSet, GlobSetBuilder};
 use percent_encoding::percent_decode;
 use spanfuzz_ir::http::Request;
+use spanfuzz_session::operation_glob;
 
 use crate::Error;
 
@@ -14,10 +15,7 @@ impl Exclusions {
     pub fn new(patterns: &[String]) -> Result<Self, Error> {
         let mut set = GlobSetBuilder::new();
         for pattern in patterns {
-            // In an operation, braces name a parameter. In a glob they would list alternatives.
-            let glob = pattern.replace('{', "[{]").replace('}', "[}]");
-            let glob = if glob.starts_with('/') { format!("* {glob}") } else { glob };
-            let glob = GlobBuilder::new(&glob).case_insensitive(true).build();
+            let glob = operation_glob(pattern);
             set.add(glob.map_err(|error| Error::Pattern {
                 pattern: pattern.clone(),
                 why: error.kind().to_string(),

@@ -36,6 +36,10 @@ impl Exchange {
         self.answer.as_ref().map_or(0, |response| response.status)
     }
 
+    pub fn timed_out(&self) -> bool {
+        matches!(self.answer, Err(Failure::TimedOut))
+    }
+
     /// The status and the start of the body, or why there is neither.
     pub fn outcome_text(&self, limit: usize) -> String {
         match &self.answer {
@@ -60,8 +64,7 @@ impl Observation {
 
     /// Whether the run is fit to learn from. A sequence that hangs would stall the window each time it is drawn.
     pub fn is_sound(&self) -> bool {
-        !self.cut_short
-            && self.exchanges.iter().all(|exchange| !matches!(exchange.answer, Err(Failure::TimedOut)))
+        !self.cut_short && !self.exchanges.iter().any(Exchange::timed_out)
     }
 }
 

@@ -5,7 +5,6 @@
 
 mod capture;
 mod journal;
-mod loose;
 mod mask;
 mod proxy;
 mod users;

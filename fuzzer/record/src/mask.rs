@@ -8,7 +8,7 @@ use spanfuzz_seeds::credentials::{self, looks_random};
 use spanfuzz_seeds::recording::{Body, Request, Response};
 
 use crate::capture::{Exchange, Message};
-use crate::loose;
+use spanfuzz_seeds::loose;
 
 /// A shorter value would also be found in unrelated text.
 const SHORTEST_SOUGHT: usize = 6;

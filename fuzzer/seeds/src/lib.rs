@@ -13,6 +13,7 @@ mod importer;
 mod json;
 mod link;
 mod listing;
+pub mod loose;
 mod name;
 pub mod recording;
 mod select;

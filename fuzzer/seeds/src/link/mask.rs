@@ -7,10 +7,10 @@ use std::sync::Arc;
 use memchr::memmem;
 use spanfuzz_ir::{Codec, Descend, Mark, Text, Value};
 
-use super::scrub::{replace, scrub};
 use super::trail::{Trail, atom, walk};
 use crate::credentials::{self, MASK, looks_random};
 use crate::exchange::Exchange;
+use crate::loose;
 
 /// This many credentials are sought inside other text. Any number are sought as whole values.
 const MAX_SOUGHT: usize = 64;
@@ -101,8 +101,8 @@ impl Secrets {
         }
         let value = atom(node)?;
         if Secrecy::of(&value, trail) == Secrecy::None && !self.whole.contains(&value) && value != *MASK {
-            let scrubbed =
-                matches!(node, Value::Text(_) | Value::Bytes(_)).then(|| scrub(&value, &self.sought));
+            let scrubbed = matches!(node, Value::Text(_) | Value::Bytes(_))
+                .then(|| loose::mask(&value, &self.sought, credentials::is_secret_field));
             return scrubbed.flatten().map(Value::text);
         }
         let (scheme, _) = credentials::split_scheme(&value);
@@ -169,4 +169,13 @@ fn withhold_cookies(tree: &mut Value) {
             tree.mark(&[3, index as u32], Mark::Secret);
         }
     }
+}
+
+fn replace(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let (mut replaced, mut done) = (Vec::new(), 0);
+    for at in memmem::find_iter(text, old) {
+        replaced.extend([&text[done..at], new].concat());
+        done = at + old.len();
+    }
+    [&replaced, &text[done..]].concat()
 }

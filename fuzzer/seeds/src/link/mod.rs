@@ -5,7 +5,6 @@ mod cut;
 mod mask;
 mod meaning;
 mod references;
-mod scrub;
 mod trail;
 mod tree;
 mod volatile;

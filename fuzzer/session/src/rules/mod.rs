@@ -173,8 +173,8 @@ fn response_place(text: &str, rule: &str) -> Result<Place, Error> {
     })
 }
 
-/// Read as `--exclude` is: braces are plain text, and a pattern with no method is for every method.
-fn operation_glob(pattern: &str) -> Result<Glob, globset::Error> {
+/// A glob over operations. Braces are plain text, and a pattern with no method is for every method.
+pub fn operation_glob(pattern: &str) -> Result<Glob, globset::Error> {
     let method = if pattern.starts_with('/') { "* " } else { "" };
     let glob = format!("{method}{pattern}").replace('{', "[{]").replace('}', "[}]");
     GlobBuilder::new(&glob).case_insensitive(true).build()

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use memchr::memmem;
 use spanfuzz_ir::{MASK, Text};
-use spanfuzz_seeds::credentials::is_secret_value;
+
+use crate::credentials::is_secret_value;
 
 /// The text with the known secrets, any JWT, and whatever follows a secret name masked. `None` if it has none.
 pub fn mask(text: &[u8], known: &[Text], is_secret: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
@@ -117,6 +118,7 @@ mod tests {
                 "user: ada\n  pw: a b\nsee db://ada:x@host/?u[pw]=a&n=1",
                 "user: ada\n  pw: ***\nsee db://***@host/?u[pw]=***&n=1",
             ),
+            (r#"{"user": "ada", "pw": "a b", // x"#, r#"{"user": "ada", "pw": "***", // x"#),
             ("eyJh.eyJi.c or k9-knownk9-known!", "*** or ***!"),
         ] {
             assert_eq!(masked(text.as_bytes()).as_deref(), Some(expected));
