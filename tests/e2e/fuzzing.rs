@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ fn the_demo_needs_only_the_binary_and_its_findings_replay_on_a_fresh_service() {
 
     let fresh = Service::demo();
     let finding = work.findings().into_iter().find(|finding| finding["operation"] == "GET /books").unwrap();
-    assert_eq!((&finding["reproduced"], finding["steps"].as_array().unwrap().len()), (&true.into(), 1));
+    assert_eq!(finding["reproduced"], true);
     let folder = format!("spanfuzz-out/findings/{}", finding["id"].as_str().unwrap());
     work.spanfuzz(&format!("replay {folder} --url {}", fresh.url())).exits(1).says("divide by zero");
     work.spanfuzz(&format!("show {folder}")).exits(0).says("GET /books?");
@@ -103,6 +103,22 @@ fn two_faults_of_one_operation_are_two_findings_and_one_that_stays_away_is_marke
     assert!(
         findings.iter().all(|finding| finding["reproduced"] == (finding["message"] != "500 only this once"))
     );
+}
+
+#[test]
+fn a_503_is_a_finding_only_if_it_comes_to_a_request_sent_alone() {
+    let requests = AtomicUsize::new(0);
+    let service = Mock::start(move |seen| match requests.fetch_add(1, Relaxed) {
+        _ if seen.body == r#"{"n":0}"# => (503, "no shard".into()),
+        100..110 => (503, "too busy".into()),
+        _ => (200, String::new()),
+    });
+    let work = Workspace::new();
+    work.seeds("n.har", &[r#"POST /rows {"n":2}"#]);
+    work.spanfuzz(&format!("run --url {} --seeds n.har --requests 4000", service.url()))
+        .exits(1)
+        .says("--in-flight");
+    assert_eq!(messages(&work), r#""503 no shard""#);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What a client tells the launcher, beside the corpus entries that LibAFL sends.
 
+use std::time::Duration;
+
 use libafl_bolts::llmp::Tag;
 use serde::{Deserialize, Serialize};
 use spanfuzz_execute::Counts;
@@ -56,7 +58,16 @@ pub enum Phase {
 
 impl Note {
     pub fn send(&self, manager: &mut Manager) -> Result<(), libafl::Error> {
+        await_broker(manager);
         manager.llmp.send_buf(TAG, &postcard::to_stdvec(self)?)
+    }
+}
+
+/// Waits until the broker has the page that we write to. LLMP panics in a client that gets a few pages ahead, and
+/// a page that the broker does not have goes when its client does.
+pub fn await_broker(manager: &Manager) {
+    while !manager.llmp.safe_to_unmap() {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 

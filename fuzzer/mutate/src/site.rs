@@ -36,6 +36,10 @@ pub fn draw(request: &Value, rng: &mut Rng) -> Option<Site> {
             Value::Encoded(encoded) if encoded.codec == Codec::Path => {
                 (weight, route) = (0.0, Some(depth + 1))
             }
+            // `Bearer` and its token are one credential.
+            Value::Encoded(encoded) if matches!(&encoded.tree, Value::List(tokens) if tokens.iter().any(is_secret)) => {
+                return Descend::No;
+            }
             _ => {}
         }
         if rare.is_some() {
@@ -56,7 +60,7 @@ fn weight(node: &Value, depth: usize) -> f32 {
         _ if depth == 0 => 0.0,
         Value::Marked(marked) => match marked.mark {
             Mark::Pinned | Mark::Secret | Mark::Rare => 0.0,
-            _ if matches!(&marked.value, Value::Marked(inner) if inner.mark == Mark::Secret) => 0.0,
+            _ if is_secret(node) => 0.0,
             Mark::Time { .. } => 10.0,
             // Without its live value, a step mostly ends at "not found".
             Mark::Reference(_) | Mark::Fresh => 2.0,
@@ -67,6 +71,10 @@ fn weight(node: &Value, depth: usize) -> f32 {
         Value::List(_) | Value::Map(_) => 8.0,
         _ => 10.0,
     }
+}
+
+fn is_secret(node: &Value) -> bool {
+    matches!(node, Value::Marked(marked) if marked.mark == Mark::Secret || is_secret(&marked.value))
 }
 
 /// Makes a drawn node plain, so that the mutators apply to it. Returns whether that is mutation enough.

@@ -48,6 +48,13 @@ pub struct Fault {
     pub message: String,
 }
 
+impl Fault {
+    /// Whether a full window can cause it by itself, as with a gateway's time-out or a limit on concurrency.
+    pub fn may_be_overload(&self) -> bool {
+        self.kind == status::KIND && (502..=504).contains(&self.status)
+    }
+}
+
 pub fn faults(run: &Observation, edges: &EdgeTable) -> Vec<Fault> {
     run.exchanges.iter().filter_map(|exchange| fault(exchange, edges)).collect()
 }

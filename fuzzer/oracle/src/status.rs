@@ -7,6 +7,8 @@ use spanfuzz_trace::{Level, Span};
 
 use crate::{Site, Symptom};
 
+pub(crate) const KIND: &str = "server-error";
+
 /// How much of a body is evidence.
 const EVIDENCE: usize = 16 << 10;
 
@@ -40,7 +42,7 @@ pub(crate) fn server_error(exchange: &Exchange) -> Option<Symptom> {
         .map(|response| &*response.body);
     let evidence = log.map(|log| log.message.as_bytes()).or(body).unwrap_or_default();
     let site = Site::Wording(wording(evidence, &exchange.step.request));
-    Some(Symptom { kind: "server-error", service: culprit.map(|span| span.service), status, site, message })
+    Some(Symptom { kind: KIND, service: culprit.map(|span| span.service), status, site, message })
 }
 
 /// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.

@@ -16,7 +16,7 @@ pub struct Board {
 }
 
 impl Board {
-    /// Puts a board in memory that survives a fork. From now on, Ctrl-C, SIGTERM and SIGHUP to this process or
+    /// Puts a board in memory that survives a fork. From now on, Ctrl-C and SIGTERM to this process or
     /// to any client stop the run.
     pub fn share(budget: Budget) -> io::Result<&'static Self> {
         let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
@@ -31,7 +31,7 @@ impl Board {
             memory.cast::<Self>().write(Self { budget, stop: AtomicBool::new(false), pids });
             &*memory.cast()
         };
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        for signal in [libc::SIGINT, libc::SIGTERM] {
             // SAFETY: the handler only stores to an atomic.
             unsafe { signal_hook_registry::register(signal, || board.stop()) }?;
         }

@@ -24,7 +24,7 @@ pub use board::{Board, MAX_CLIENTS};
 use ledger::{Hook, Ledger};
 pub use pages::Pages;
 
-use crate::note::Note;
+use crate::note::{Note, await_broker};
 use crate::wiring::{Manager, State};
 use crate::{Ending, Error, Event, Plan, client};
 
@@ -99,10 +99,7 @@ fn be_client(plan: &Plan, saved: Saved, number: usize, board: &'static Board, mu
         let _ = Note::Failed { message: error.to_string(), unreachable: error.is_unreachable() }
             .send(&mut manager);
     }
-    // Our last page goes with us, unless the broker has it too.
-    while !manager.llmp.safe_to_unmap() {
-        sleep(BROKER_PAUSE);
-    }
+    await_broker(&manager);
     leave(0)
 }
 

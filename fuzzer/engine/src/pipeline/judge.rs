@@ -14,7 +14,7 @@ use spanfuzz_report::Origin;
 
 use super::finding::describe;
 use super::{Done, Parts, Pipeline, Ticket};
-use crate::note::Note;
+use crate::note::{Note, await_broker};
 use crate::task::{self, Primed, Stable};
 use crate::wiring::{SequenceInput, State, TraceObserver, portable};
 
@@ -26,6 +26,9 @@ impl Parts<'_> {
         observer: TraceObserver,
     ) -> Result<Option<CorpusId>, Error> {
         let share = matches!(observer, TraceObserver::Stable { .. });
+        if share {
+            await_broker(self.manager);
+        }
         let verdict = self.fuzzer.evaluate_execution(
             self.state,
             self.manager,
@@ -63,8 +66,8 @@ impl Pipeline {
                 pay(ticket, parts);
             }
             Done::Primed(primed) => self.finish_priming(primed, parts)?,
-            Done::Confirmed(fault, first_sight, reproduced) => {
-                self.settle(&fault, first_sight, reproduced, parts)?
+            Done::Confirmed(fault, if_not_again, reproduced) => {
+                self.settle(&fault, if_not_again, reproduced, parts)?
             }
             Done::Checked(id, stale) => self.stale.extend(stale.then_some(id)),
         }
@@ -89,12 +92,19 @@ impl Pipeline {
                 let finding = Box::new(describe(&self.system, &self.target, &fault, &run, false));
                 Note::Finding { finding, sequence: sequence.clone(), settled }
             };
-            sight(false).send(parts.manager)?;
-            let (system, sequence, first_sight) = (self.system.clone(), sequence.clone(), sight(true));
+            let if_not_again = if fault.may_be_overload() {
+                let advice =
+                    "that do not come to a request sent alone; a lower --in-flight would waste fewer";
+                Note::Notice(format!("there are {} answers {advice}", fault.status))
+            } else {
+                sight(false).send(parts.manager)?;
+                sight(true)
+            };
+            let (system, sequence) = (self.system.clone(), sequence.clone());
             self.jobs.spawn_local(async move {
                 let shows = |run: &Observation| again(&system, &fault, run).is_some();
                 let reproduced = task::confirm(&*system, sequence, &fault, shows).await;
-                Done::Confirmed(fault, first_sight, reproduced)
+                Done::Confirmed(fault, if_not_again, reproduced)
             });
         }
         let claimed = parts.fuzzer.feedback_mut().take_claimed();
@@ -155,13 +165,13 @@ impl Pipeline {
     fn settle(
         &mut self,
         fault: &Fault,
-        first_sight: Note,
+        if_not_again: Note,
         reproduced: Option<(Sequence, Observation)>,
         parts: &mut Parts,
     ) -> Result<(), Error> {
         let Some((sequence, run)) = reproduced else {
             parts.fuzzer.objective_mut().reopen(fault.id);
-            return first_sight.send(parts.manager);
+            return if_not_again.send(parts.manager);
         };
         let fault = again(&self.system, fault, &run).unwrap_or_else(|| fault.clone());
         let finding = Box::new(describe(&self.system, &self.target, &fault, &run, true));

@@ -18,12 +18,11 @@ pub async fn confirm(
 ) -> Option<(Sequence, Observation)> {
     sequence.steps.truncate(sequence.steps.iter().position(|step| step.id == fault.step)? + 1);
     let reproduce = async |sequence: &Sequence| {
+        if fault.may_be_overload() {
+            return every_time_alone(system, sequence, &shows).await;
+        }
         for _ in 0..ATTEMPTS {
-            // A full window causes these by itself.
-            let run = match fault.status {
-                502..=504 => system.execute_alone(sequence).await,
-                _ => system.execute(sequence).await,
-            };
+            let run = system.execute(sequence).await;
             if shows(&run) {
                 return Some(run);
             }
@@ -48,4 +47,17 @@ pub async fn confirm(
         return Some((short, run));
     }
     Some((sequence, run))
+}
+
+/// Other clients may still be loading the service, so once is not enough.
+async fn every_time_alone(
+    system: &impl Execute,
+    sequence: &Sequence,
+    shows: impl Fn(&Observation) -> bool,
+) -> Option<Observation> {
+    let mut last = None;
+    for _ in 0..ATTEMPTS {
+        last = Some(Some(system.execute_alone(sequence).await).filter(&shows)?);
+    }
+    last
 }

@@ -19,7 +19,11 @@ pub struct Primed {
 
 pub async fn prime(system: &impl Execute, seed: Sequence) -> Option<Primed> {
     let first = whole(system, &seed).await?;
-    let sequence = unique::learn(system, seed.clone(), &first).await?;
+    // A long poll or an event stream in the recording would stall every run of the seed.
+    let mut sequence = seed.clone();
+    let hung = first.exchanges.iter().filter(|exchange| exchange.timed_out());
+    hung.for_each(|exchange| sequence.steps.retain(|step| step.id != exchange.step.id));
+    let sequence = unique::learn(system, sequence, &first).await?;
     let run = whole(system, &sequence).await?;
     let wanted: Vec<Feature> = run.features().collect();
     let stable = stabilise(system, sequence, run, &wanted).await?;

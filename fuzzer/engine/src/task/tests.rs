@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use spanfuzz_execute::{Exchange, Feature, Runtime};
+use spanfuzz_execute::{Exchange, Failure, Feature, Runtime};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Descend, Mark, Protocol, Reference, StepId, Value};
@@ -11,7 +11,7 @@ use spanfuzz_trace::{EdgeId, EdgeTable, Trace};
 
 use super::*;
 
-/// Answers each request with a status and one edge, given the number of the run.
+/// Answers each request with a status, or 0 to hang, and one edge, given the number of the run.
 struct Service<F> {
     answer: F,
     runs: Cell<u64>,
@@ -41,7 +41,8 @@ impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
         let exchanges = sequence.steps.iter().map(|step| {
             let request = Request::from_tree(&bind(&step.request, self));
             let (status, edge) = (self.answer)(&request, self.runs.get());
-            let answer = Ok(Response { status, ..Response::default() });
+            let answer =
+                (status > 0).then(|| Response { status, ..Response::default() }).ok_or(Failure::TimedOut);
             Exchange { step: step.clone(), request, answer, outcome: EdgeId(edge), trace: Trace::default() }
         });
         Observation { exchanges: exchanges.collect(), ..Observation::default() }
@@ -139,6 +140,13 @@ fn priming_finds_the_values_that_must_not_repeat_even_if_the_seed_cleans_up() {
     let primed = finish(prime(&system, sequence(&[create, "GET /users/ada", "DELETE /users/ada"]))).unwrap();
     assert_eq!(fresh_values(&primed.stable.sequence), ["ada", "ada@example.test", "ada", "ada"]);
     assert!(primed.stable.last_run.exchanges.iter().all(|exchange| exchange.status() == 200));
+}
+
+#[test]
+fn a_step_that_hangs_does_not_cost_its_seed() {
+    let system = service(|request, _| (if request.path() == b"/events" { 0 } else { 200 }, 7));
+    let stable = finish(prime(&system, sequence(&["GET /events", "GET /a"]))).unwrap().stable;
+    assert!(operations(&stable.sequence) == ["GET /a"] && stable.has(&Feature::of(EdgeId(7), 1)));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use libafl::schedulers::{RemovableScheduler, Scheduler};
 use libafl::state::{HasCorpus, HasRand};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::Rand;
+use spanfuzz_ir::{Sequence, Step};
 use spanfuzz_schedule::{Draw, Exp3, Gain};
 
 use super::{Provenance, SequenceInput, State};
@@ -12,6 +13,10 @@ use super::{Provenance, SequenceInput, State};
 /// The prior of an entry that the service refuses. Most of a corpus is such, one entry for each check on the way
 /// in, and their mutants mostly end at the same check.
 const REFUSED: f64 = 0.05;
+
+/// A request of this many bytes halves its entry's prior. A mutation is thinned out in a list of 100 copies,
+/// and a round's latency, which is mostly queueing, hardly shows what such a request costs.
+const LARGE: f64 = 1000.0;
 
 #[derive(Default)]
 pub struct Exp3Scheduler {
@@ -33,10 +38,17 @@ impl Exp3Scheduler {
     }
 }
 
+fn largest_request(sequence: &Sequence) -> usize {
+    let size = |step: &Step| step.request.children().map(|(_, part)| part.bytes().len()).sum();
+    sequence.steps.iter().map(size).max().unwrap_or_default()
+}
+
 impl Scheduler<SequenceInput, State> for Exp3Scheduler {
     fn on_add(&mut self, state: &mut State, id: CorpusId) -> Result<(), Error> {
-        let succeeded = state.corpus().get(id)?.borrow().metadata::<Provenance>()?.origin.succeeded;
-        self.bandit.add_arm(if succeeded { 1.0 } else { REFUSED });
+        let entry = state.corpus().get(id)?.borrow();
+        let prior = if entry.metadata::<Provenance>()?.origin.succeeded { 1.0 } else { REFUSED };
+        let bytes = entry.input().as_ref().map_or(0, |input| largest_request(&input.0));
+        self.bandit.add_arm(prior / (1.0 + bytes as f64 / LARGE));
         self.seeds.push(id);
         Ok(())
     }
