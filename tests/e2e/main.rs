@@ -7,4 +7,6 @@ mod campaign;
 mod conformance;
 mod fuzzing;
 mod harness;
+mod stored;
 mod system;
+mod traffic;

@@ -1,5 +1,6 @@
 //! Reads `spanfuzz.toml`.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
@@ -41,7 +42,7 @@ fn parse(bytes: &[u8]) -> Result<Settings, String> {
         return Err(format!("1:1: the file is over {MAX_SIZE} bytes"));
     }
     let text = decode(bytes)?;
-    toml::from_str(&text).map_err(|error| {
+    toml::from_str(&text).or_else(|_| toml::from_str(&unpasted(&text))).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         format!("{}: {}", place(before), error.message().replacen(", expected one of", "\nThe keys are", 1))
     })
@@ -63,6 +64,18 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// Without what a copy from a web page brings along: code fences, and no-break spaces outside quotes. Every
+/// byte keeps its place.
+fn unpasted(text: &str) -> String {
+    let lines = text.split_inclusive('\n').map(|line| {
+        let (bare, quoted) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
+        let bare =
+            if line.starts_with("```") { bare.replacen('`', "#", 1) } else { bare.replace('\u{a0}', "  ") };
+        bare + quoted
+    });
+    lines.collect()
+}
+
 fn place(before: &str) -> String {
     let column = before.chars().rev().take_while(|&character| character != '\n').count();
     format!("{}:{}", before.matches('\n').count() + 1, column + 1)
@@ -79,6 +92,23 @@ pub fn one_or_more<'de, D: Deserializer<'de>, T: From<String>>(deserializer: D) 
     Ok(match Given::deserialize(deserializer)? {
         Given::One(item) => vec![item.into()],
         Given::More(items) => items.into_iter().map(T::from).collect(),
+    })
+}
+
+/// A number, with or without quotes.
+pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    let text = scalar(deserializer)?;
+    text.parse()
+        .map(Some)
+        .map_err(|why| D::Error::custom(format!("`{text}` is no number that fits here: {why}")))
+}
+
+fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
     })
 }
 
@@ -99,11 +129,7 @@ impl FromStr for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match toml::Value::deserialize(deserializer)? {
-            toml::Value::String(text) => text.parse(),
-            other => other.to_string().parse(),
-        }
-        .map_err(D::Error::custom)
+        scalar(deserializer)?.parse().map_err(D::Error::custom)
     }
 }
 
@@ -137,6 +163,13 @@ mod tests {
             assert_eq!(settings.time, Some(Time(Duration::from_secs(90))));
             assert_eq!(settings.timeout, Some(Time(Duration::from_millis(2500))));
         }
+    }
+
+    #[test]
+    fn a_pasted_file_is_read_and_its_text_is_left_alone() {
+        let settings =
+            parse("```toml\nin-flight\u{a0}= '16'\ntoken =\u{a0}'a\u{a0}b'\n```\n".as_bytes()).unwrap();
+        assert_eq!((settings.in_flight, settings.token.as_deref()), (Some(16), Some("a\u{a0}b")));
     }
 
     #[test]

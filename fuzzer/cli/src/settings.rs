@@ -11,7 +11,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_session::{Auth, Rule};
 use spanfuzz_transport::{Target, Tls};
 
-use crate::config::{self, Time, one_or_more};
+use crate::config::{self, Time, number, one_or_more};
 use crate::failure::Failure;
 
 const SYSTEM: &str = "The system";
@@ -93,23 +93,27 @@ pub struct Settings {
 
     /// Stop after this many requests
     #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    #[serde(deserialize_with = "number")]
     pub requests: Option<u64>,
 
     /// Send at most this many requests a second, over all clients
     #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    #[serde(deserialize_with = "number")]
     pub rate: Option<f64>,
 
     /// How many clients fuzz, sharing one corpus [default: 1]
     #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    #[serde(deserialize_with = "number")]
     pub cores: Option<usize>,
 
     /// How many sequences each client sends at once [default: 32]
     #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
-    #[serde(alias = "in_flight")]
+    #[serde(alias = "in_flight", deserialize_with = "number")]
     pub in_flight: Option<u32>,
 
     /// Fix the random choices
     #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
+    #[serde(deserialize_with = "number")]
     pub seed: Option<u64>,
 
     /// How seeds are drawn [default: exp3]

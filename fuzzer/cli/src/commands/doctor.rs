@@ -77,7 +77,7 @@ impl Checks {
         let front_page =
             spanfuzz_seeds::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
         let answers = send(&system, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
-        system.take_news().iter().for_each(warn);
+        system.take_news().iter().for_each(|trouble| self.fail(trouble));
         system.agents().peers().iter().for_each(|peer| self.tag(peer, &answers, !seeds.is_empty()));
         if answers.incomplete > 0 {
             self.fail(format!(
