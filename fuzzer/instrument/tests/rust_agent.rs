@@ -1,6 +1,6 @@
 //! The Rust agent in an optimised build of `instrumentation/rust/testdata/service`, heard over its link.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -12,9 +12,9 @@ use spanfuzz_trace::EdgeKey;
 use spanfuzz_trace::frame::{self, Frame, Report};
 
 const PREFIX: u64 = 7;
-const WAYS: [&str; 7] = ["here", "task", "set", "blocking", "thread", "select", "body"];
+const WAYS: [&str; 8] = ["here", "task", "set", "blocking", "thread", "select", "body", "late"];
 
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-service");
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../instrumentation/rust/testdata/service");
     let arguments = ["build", "--release", "--locked", "--target-dir", target.to_str().unwrap()];
@@ -27,7 +27,7 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
         !String::from_utf8_lossy(&second.stderr).contains("Compiling"),
         "grafted crates never stay fresh"
     );
-    target.join("release/service")
+    target.join("release")
 });
 
 struct Service {
@@ -39,7 +39,11 @@ struct Service {
 
 impl Service {
     fn start() -> Self {
-        let mut command = Command::new(&*PROGRAM);
+        Self::of("service")
+    }
+
+    fn of(program: &str) -> Self {
+        let mut command = Command::new(PROGRAMS.join(program));
         command.env("SPANFUZZ_LISTEN", "127.0.0.1:0").stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let mut link = TcpStream::connect(last_word(process.stderr.as_mut().unwrap())).unwrap();
@@ -125,6 +129,25 @@ fn work_counts_for_its_request_wherever_it_runs() {
         assert_eq!([1, 2].map(|n| service.work_edges(&format!("/{way}/{n}"))), expected, "{way}");
     }
     assert_eq!(service.work_edges("/detached/1"), [""; 0]);
+}
+
+#[test]
+fn futures_that_never_wait_and_look_alike_functions_have_edges_of_their_own() {
+    let mut service = Service::start();
+    let distinct: BTreeSet<_> = (0..8).map(|n| service.edges(&format!("/shape/{n}"))).collect();
+    assert_eq!(distinct.len(), 8, "{distinct:#?}");
+}
+
+#[test]
+fn beside_opentelemetry_each_span_hangs_under_its_own_call() {
+    let reports = Service::of("traced").send("/front");
+    let front = reports.iter().find(|report| report.call == 1).unwrap();
+    assert_eq!((front.status, front.calls.len()), (200, 2), "{reports:?}");
+    assert_ne!(front.calls[0].id, front.calls[1].id);
+    for call in &front.calls {
+        let behind: Vec<_> = reports.iter().filter(|report| report.call == call.id).collect();
+        assert!(matches!(behind[..], [report] if report.span == call.ack && !report.edges.is_empty()));
+    }
 }
 
 #[test]

@@ -91,6 +91,28 @@ fn run_test_and_install_work_with_lto_and_strip() {
 }
 
 #[test]
+fn a_library_that_its_hook_does_not_fit_is_built_without_it() {
+    let unknown = "// Nothing that the hook looks for.";
+    let misleading = "pub fn say(builder: crate::Builder) { builder.log(&builder.build()); }";
+    for (version, text) in [("0.4.98", unknown), ("0.4.99", misleading)] {
+        let (workspace, library) = (Workspace::new(), tempfile::tempdir().unwrap());
+        let manifest = format!("[package]\nname = 'log'\nversion = '{version}'\nedition = '2021'");
+        let root = "pub mod __private_api; pub struct Builder; \
+                    impl Builder { pub fn build(&self) {} pub fn log(&self, _: &()) {} }";
+        fs::create_dir(library.path().join("src")).unwrap();
+        for (name, text) in [("Cargo.toml", &*manifest), ("src/lib.rs", root), ("src/__private_api.rs", text)]
+        {
+            fs::write(library.path().join(name), text).unwrap();
+        }
+        let user = workspace.0.path().join("pricing/Cargo.toml");
+        let dependency = format!("\n[dependencies]\nlog.path = {:?}", library.path());
+        fs::write(&user, fs::read_to_string(&user).unwrap() + &dependency).unwrap();
+        let (succeeded, printed) = workspace.attempt(instrumented("build -p shop-pricing", &[]));
+        assert!(succeeded && printed.contains(&format!("cannot hook log {version}")), "{printed}");
+    }
+}
+
+#[test]
 fn an_error_in_the_code_is_told_once_and_by_rustc() {
     let workspace = Workspace::new();
     fs::write(workspace.0.path().join(PRICING), "pub fn shipping() -> u32 { missing }").unwrap();

@@ -21,7 +21,7 @@ pub struct Block {
 /// The edges of a process.
 #[derive(Default)]
 pub struct Table {
-    /// By index. The copies of a generic function share their keys, and so their indices.
+    /// By index. The copies that several crates hold of one function share their keys and indices.
     pub keys: Vec<Key>,
     /// For each guard of the program, 1 more than the index of its edge, or 0.
     pub guards: Vec<u32>,

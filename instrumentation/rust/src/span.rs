@@ -98,6 +98,9 @@ impl Span {
     pub fn end_handler(self: &Arc<Self>, status: u16) {
         detached(|| {
             let mut state = lock(&self.state);
+            if !self.is_open() {
+                return;
+            }
             let patience = self.subscriber.as_ref().map_or(MAX_LINGER, |subscriber| subscriber.linger);
             let deadline = (state.holds > 0).then(|| Instant::now() + patience);
             state.deadline = deadline.filter(|deadline| linger::admit(*deadline, self));
@@ -117,6 +120,18 @@ impl Span {
                 self.report(state, Report::LATE, 0);
             }
         });
+    }
+
+    /// Sends the last report, whichever that is, and gives it a moment to leave.
+    pub fn end_with_process(&self) {
+        self.end_linger();
+        detached(|| {
+            let state = lock(&self.state);
+            if state.deadline.is_none() && !self.closed.swap(true, Relaxed) {
+                self.report(state, 0, 0);
+            }
+        });
+        self.subscriber.iter().for_each(|subscriber| subscriber.flush());
     }
 
     /// Holds the lock until the report is queued, so that the late one cannot overtake the first.

@@ -19,6 +19,9 @@ pub fn install() {
                 let place = info.location().map(|place| format!("panicked at {place}\n")).unwrap_or_default();
                 describe(info.payload(), place + below_panic(&Backtrace::force_capture().to_string()))
             });
+            if cfg!(panic = "abort") {
+                span.end_with_process();
+            }
         }
         earlier(info);
     }));

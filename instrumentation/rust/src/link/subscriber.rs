@@ -3,10 +3,10 @@
 //! The service's threads only append to a bounded queue. The link's own thread does the writing.
 
 use std::io::Write;
-use std::mem;
 use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use crate::frames::{Frames, Report};
 use crate::keys::Table;
@@ -75,6 +75,15 @@ impl Subscriber {
             queue.frames.synced(serial, queue.dropped, self.table.keys.len(), self.table.skipped);
             queue.urgent = true;
             self.changed.notify_all();
+        }
+    }
+
+    /// Waits, for a second at most, until the queue has been written.
+    pub fn flush(&self) {
+        let is_busy = |queue: &Queue| queue.in_flight + queue.frames.0.len() > 0;
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while is_busy(&lock(&self.queue)) && Instant::now() < deadline {
+            thread::sleep(BATCH);
         }
     }
 

@@ -61,11 +61,9 @@ impl<'a> Picker<'a> {
         let mut edges = Vec::new();
         for (block, branch) in self.ways_in(function) {
             let start = block.positions.iter().find_map(|node| self.own_position(*node));
-            let (Some(slot), Some(cause)) = (block.slot, branch.or(start)) else { continue };
-            if self.is_unstable(cause) {
+            let (Some(slot), Some(Position { file, line, column })) = (block.slot, start.or(branch)) else {
                 continue;
-            }
-            let Position { file, line, column } = start.unwrap_or(cause);
+            };
             let Some(source) = self.source(file) else { continue };
             let next = ordinals.entry((source.name.clone(), line, column)).or_insert(0);
             edges.push(Edge { slot, file: source.name.clone(), line, column, ordinal: *next });
@@ -74,26 +72,33 @@ impl<'a> Picker<'a> {
         edges
     }
 
-    /// Each block that an edge leads to, with the position of the branch, which an entry lacks.
+    /// Each block that a stable edge leads to, with the position of the branch, if there is one.
     fn ways_in<'f>(&mut self, function: &'f Function) -> Vec<(&'f Block<'f>, Option<Position>)> {
         let mut branches = function.blocks.iter().filter(|block| !block.targets.is_empty());
-        let mut entry = function.blocks.first().map(|block| block.label);
-        if self.module.is_async(function) {
-            // Every poll enters the function and switches on its state. Only the first case, the
-            // start, is taken once whatever the load.
-            entry = branches.find(|block| block.targets.len() > 2).map(|dispatch| dispatch.targets[1]);
+        let mut causes = HashMap::new();
+        let Some(first) = function.blocks.first() else { return Vec::new() };
+        if let Some(start) = first.target_for_zero().filter(|_| self.module.is_async(function)) {
+            // Every poll enters the function and branches on its state. Only state 0, the start, is
+            // taken once whatever the load.
+            branches.next();
+            causes.insert(start, first.branch_position.and_then(|node| self.own_position(node)));
+        } else if !self.is_made_by_unstable_macro(function) {
+            causes.insert(first.label, None);
         }
-        let mut causes: HashMap<_, _> = entry.map(|label| (label, None)).into_iter().collect();
         for block in branches {
             // To pass an overflow or bounds check is no news.
             let is_check = block.targets.iter().any(|label| label.starts_with("panic"));
-            let Some(position) = block.branch_position.and_then(|node| self.own_position(node)) else {
-                continue;
-            };
+            let position = block.branch_position.and_then(|node| self.own_position(node));
+            let Some(position) = position.filter(|position| !self.is_unstable(*position)) else { continue };
             let targets = block.targets.iter().filter(|label| !is_check || label.starts_with("panic"));
             causes.extend(targets.map(|label| (*label, Some(position))));
         }
         function.blocks.iter().filter_map(|block| Some((block, *causes.get(block.label)?))).collect()
+    }
+
+    /// Judged by its end, because a function of the user's may well start with such a macro.
+    fn is_made_by_unstable_macro(&mut self, function: &Function) -> bool {
+        function.end.and_then(|node| self.own_position(node)).is_some_and(|end| self.is_unstable(end))
     }
 
     fn is_unstable(&mut self, at: Position) -> bool {

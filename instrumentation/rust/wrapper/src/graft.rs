@@ -4,7 +4,7 @@
 //! library's own files are never written to.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use crate::{Invocation, attachment};
 
@@ -16,6 +16,14 @@ struct Recipe {
     edits: &'static [(&'static str, &'static str)],
     /// What is lost if none is found.
     purpose: &'static str,
+}
+
+impl Recipe {
+    fn warn_of_misfit(&self) {
+        let [package, version] = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(env::var);
+        let (package, version) = (package.unwrap_or_default(), version.unwrap_or_default());
+        eprintln!("warning: spanfuzz cannot hook {package} {version}, and will miss its {}", self.purpose);
+    }
 }
 
 const RECIPES: [Recipe; 4] = [
@@ -60,6 +68,7 @@ const RECIPES: [Recipe; 4] = [
 
 /// An edited copy of a library, which lasts for its compilation.
 pub struct Graft {
+    recipe: &'static Recipe,
     original: PathBuf,
     copy: PathBuf,
 }
@@ -70,13 +79,9 @@ impl Graft {
         let Some(recipe) = RECIPES.iter().find(|recipe| recipe.library == rustc.crate_name()) else {
             return Ok(None);
         };
-        // Without the file, this is an ancestor or a namesake of the library.
-        let Ok(text) = fs::read_to_string(package.join(recipe.file)) else { return Ok(None) };
+        let text = fs::read_to_string(package.join(recipe.file)).unwrap_or_default();
         let Some((old, new)) = recipe.edits.iter().find(|(old, _)| text.contains(old)) else {
-            let Recipe { library, purpose, .. } = recipe;
-            eprintln!(
-                "warning: spanfuzz does not know this version of {library}, and will miss its {purpose}"
-            );
+            recipe.warn_of_misfit();
             return Ok(None);
         };
 
@@ -92,7 +97,14 @@ impl Graft {
         rustc.remove("--cap-lints");
         rustc.add("--cap-lints", "allow");
         attachment::attach(rustc, &copy, "")?;
-        Ok(Some(Self { original: package.to_owned(), copy }))
+        Ok(Some(Self { recipe, original: package.to_owned(), copy }))
+    }
+
+    /// Removes a copy that does not compile, where the library itself does.
+    pub fn give_up(self) -> io::Result<()> {
+        self.recipe.warn_of_misfit();
+        eprintln!("  The errors above came from the hook. The library is built without it.");
+        fs::remove_dir_all(self.copy)
     }
 
     /// Removes the copy, and has cargo watch the original files in its place.

@@ -20,6 +20,8 @@ pub struct Function<'a> {
     pub name: &'a str,
     pub subprogram: Option<Node>,
     pub blocks: Vec<Block<'a>>,
+    /// The position of a `ret`.
+    pub end: Option<Node>,
 }
 
 #[derive(Default)]
@@ -32,6 +34,15 @@ pub struct Block<'a> {
     /// Where a conditional branch or a switch at its end leads. A switch has its default first.
     pub targets: Vec<&'a str>,
     pub branch_position: Option<Node>,
+    /// Whether it compares something for equality with 0.
+    tests_for_zero: bool,
+}
+
+impl<'a> Block<'a> {
+    /// Where a branch on a small number leads when that is 0, however rustc has spelled the branch.
+    pub fn target_for_zero(&self) -> Option<&'a str> {
+        self.targets.get(usize::from(!self.tests_for_zero)).copied()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +90,15 @@ impl<'a> Module<'a> {
         Some(PathBuf::from(string_after(body, "directory: \"")?).join(string_after(body, "filename: \"")?))
     }
 
+    /// The function's path, with what tells it from its siblings: its generic arguments, or the number
+    /// of a closure. Of these, a legacy symbol has only a hash.
+    pub fn full_name(&self, function: &Function) -> String {
+        let subprogram = function.subprogram.and_then(|node| self.nodes.get(&node));
+        let own = subprogram.and_then(|body| string_after(body, "(name: \"")).unwrap_or_default();
+        let stem = if own.starts_with('{') { "{{closure}}" } else { own.split('<').next().unwrap_or("") };
+        function.name.strip_suffix(stem).map_or(function.name.into(), |path| format!("{path}{own}"))
+    }
+
     /// Whether the function is the state machine of an `async` function, block or closure.
     pub fn is_async(&self, function: &Function) -> bool {
         let subprogram = function.subprogram.and_then(|node| self.nodes.get(&node));
@@ -96,7 +116,8 @@ impl<'a> Function<'a> {
     ) -> Option<Self> {
         let symbol = identifier(head.split_once('@')?.1);
         let subprogram = number_after(head, "!dbg !");
-        let mut function = Self { symbol, name: name.unwrap_or(symbol), subprogram, blocks: Vec::new() };
+        let name = name.unwrap_or(symbol);
+        let mut function = Self { symbol, name, subprogram, blocks: Vec::new(), end: None };
         for line in lines.take_while(|line| *line != "}") {
             match line.strip_prefix("  ") {
                 Some(instruction) => function.read_instruction(instruction),
@@ -121,7 +142,11 @@ impl<'a> Function<'a> {
             block.targets.extend(text.split("label %").skip(1).map(identifier));
             block.branch_position = position;
         }
+        block.tests_for_zero |= text.contains(" = icmp eq i32 ") && text.contains(", 0,");
         block.positions.extend(position);
+        if text.starts_with("ret ") {
+            self.end = position;
+        }
     }
 }
 
@@ -170,7 +195,7 @@ start:
 }
 
 !4 = !DIFile(filename: "src/gr\C3\B6\C3\9Fe.rs", directory: "/shop")
-!5 = distinct !DISubprogram(name: "{async_fn#0}", scope: !3, file: !4, line: 1)
+!5 = distinct !DISubprogram(name: "{async_fn#0}<u8>", scope: !3, file: !4, line: 1)
 !6 = !DILocation(line: 0, scope: !5)
 !7 = !DILocation(line: 2, column: 11, scope: !5)
 "#;
@@ -180,14 +205,26 @@ start:
         let module = Module::parse(SAMPLE);
         let function = &module.functions[0];
         assert_eq!((function.symbol, function.name), ("_ZN4shop3pay$u7d$E", "shop::pay::{{closure}}"));
+        assert_eq!(module.full_name(function), "shop::pay::{async_fn#0}<u8>");
         assert!(module.is_async(function));
         let [start, odd] = &function.blocks[..] else { panic!("two blocks were expected") };
         assert_eq!((start.slot, odd.slot), (Some(0), Some(2)));
         assert_eq!(start.targets, ["bb1", odd.label]);
+        assert_eq!(start.target_for_zero(), Some(odd.label));
         let position = module.position(start.branch_position.unwrap()).unwrap();
         assert_eq!((position.line, position.column), (2, 11));
         assert_eq!(module.path(position.file).unwrap(), PathBuf::from("/shop/src/größe.rs"));
         assert!(module.position(6).is_none());
+    }
+
+    #[test]
+    fn both_spellings_of_a_two_way_branch_tell_the_way_for_zero() {
+        for (test, expected) in [("trunc nuw i32 %n to i1", "no"), ("icmp eq i32 %n, 0", "yes")] {
+            let text = format!(
+                "define void @f() {{\nstart:\n  %0 = {test}, !dbg !1\n  br i1 %0, label %yes, label %no\n}}"
+            );
+            assert_eq!(Module::parse(&text).functions[0].blocks[0].target_for_zero(), Some(expected));
+        }
     }
 
     #[test]

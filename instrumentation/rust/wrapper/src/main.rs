@@ -53,16 +53,27 @@ fn run() -> io::Result<ExitStatus> {
     // A member that is not included may still instantiate the generics of a crate that is.
     let is_candidate = is_member || selection.includes(&[&package, &name], false);
 
-    let graft = if !is_member { Graft::apply(&mut rustc, &folder)? } else { None };
-    let status = if is_candidate && !selection.excludes(&[&package, &name]) {
-        let mut sources = Sources::new(env::current_dir()?, selection);
-        sources.add_package(&folder, &package, &name, is_member);
-        spanfuzz_rustc::compile(rustc.clone(), &mut sources)?
-    } else {
-        rustc.command().status()?
+    let is_probed = is_candidate && !selection.excludes(&[&package, &name]);
+    let mut sources = Sources::new(env::current_dir()?, selection);
+    sources.add_package(&folder, &package, &name, is_member);
+    let mut compile = |rustc: &Invocation| {
+        if is_probed {
+            spanfuzz_rustc::compile(rustc.clone(), &mut sources)
+        } else {
+            rustc.command().status()
+        }
     };
-    if let Some(graft) = graft {
-        graft.finish(&rustc)?;
+
+    let mut grafted = rustc.clone();
+    let graft = if !is_member { Graft::apply(&mut grafted, &folder)? } else { None };
+    let mut status = compile(&grafted)?;
+    match graft {
+        Some(graft) if status.success() => graft.finish(&rustc)?,
+        Some(graft) => {
+            status = compile(&rustc)?;
+            if status.success() { graft.give_up()? } else { graft.finish(&rustc)? }
+        }
+        None => {}
     }
     if is_candidate {
         // This is how cargo learns to build the crate again when the variable changes.

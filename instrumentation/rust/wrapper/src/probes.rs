@@ -87,7 +87,8 @@ fn plan(module: &Module, sources: &mut Sources) -> Plan {
     let mut plan = Plan::default();
     let mut picker = Picker::new(module, sources);
     for function in &module.functions {
-        let Function { symbol, name, blocks, .. } = function;
+        let Function { symbol, blocks, .. } = function;
+        let name = module.full_name(function);
         let slots = blocks.iter().filter(|block| block.slot.is_some()).count();
         let edges = picker.edges(function);
         if edges.is_empty() && slots > 0 {

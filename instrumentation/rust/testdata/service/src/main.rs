@@ -4,6 +4,7 @@ use std::convert::{Infallible, identity};
 use std::hint::black_box;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures_util::stream;
 use http_body_util::{BodyExt, Empty, StreamBody, combinators::BoxBody};
@@ -44,6 +45,11 @@ async fn handle(request: Request<Incoming>) -> Result<Response<BoxBody<Bytes, In
         "set" => _ = JoinSet::from_iter([patient_work(n)]).join_all().await,
         "blocking" => spawn_blocking(move || work(n)).await.unwrap(),
         "thread" => std::thread::spawn(spanfuzz_agent::follow(move || work(n))).join().unwrap(),
+        "late" => drop(tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            work(n);
+        })),
+        "shape" => shape(n).await,
         "detached" => spanfuzz_agent::detach(|| tokio::spawn(patient_work(n))).await.unwrap(),
         "select" => tokio::select! {
             () = std::future::pending() => {}
@@ -75,6 +81,22 @@ async fn patient_work(n: u32) {
     let delays = std::iter::repeat_with(yield_now).take(CALLS.fetch_add(1, Ordering::Relaxed) % 4);
     futures_util::StreamExt::for_each(stream::iter(delays), identity).await;
     work(n);
+}
+
+/// Each `n` below 8 leads to code of its own, by a way that is easy to miss.
+async fn shape(n: u32) {
+    async fn never_waits(n: u32) -> u32 {
+        if n == 0 { 10 } else { 20 }
+    }
+    fn generic<const N: u32>() {}
+    macro_rules! closures {
+        ($($n:literal)*) => { [$(|| _ = $n),*] };
+    }
+    let [fourth, fifth]: [fn(); 2] = closures!(4 5);
+    let logs: [fn(); 2] = [|| log::debug!("sixth"), || log::debug!("seventh")];
+    let table = [|| (), generic::<2>, generic::<3>, fourth, fifth, logs[0], logs[1]];
+    black_box(never_waits(n).await);
+    table[n.saturating_sub(1) as usize]();
 }
 
 fn work(n: u32) {
