@@ -8,5 +8,6 @@ mod conformance;
 mod fuzzing;
 mod harness;
 mod stored;
+mod shop;
 mod system;
 mod traffic;

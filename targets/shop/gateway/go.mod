@@ -1,0 +1,3 @@
+module spanfuzz.example/gateway
+
+go 1.23
