@@ -10,12 +10,13 @@ use std::{fs, io};
 pub struct Invocation {
     program: String,
     arguments: Vec<String>,
+    has_unstable_options: bool,
 }
 
 impl Invocation {
     /// Reads a command line, and the `@file` that cargo uses for a very long one.
     pub fn new(program: String, words: impl IntoIterator<Item = String>) -> io::Result<Self> {
-        let mut rustc = Self { program, arguments: Vec::new() };
+        let mut rustc = Self { program, arguments: Vec::new(), has_unstable_options: false };
         for word in words {
             match word.strip_prefix('@') {
                 Some(file) => fs::read_to_string(file)?.lines().for_each(|line| rustc.push(line)),
@@ -102,6 +103,12 @@ impl Invocation {
         self.arguments.extend([option.to_owned(), value.into()]);
     }
 
+    /// Adds a `-Z` option, which a stable rustc then accepts for this crate alone.
+    pub(crate) fn add_unstable(&mut self, option: &str) {
+        self.add("-Z", option);
+        self.has_unstable_options = true;
+    }
+
     pub fn set_codegen(&mut self, name: &str, value: impl std::fmt::Display) {
         self.remove_codegen(name);
         self.add("-C", format!("{name}={value}"));
@@ -126,6 +133,9 @@ impl Invocation {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
+        if self.has_unstable_options {
+            command.env("RUSTC_BOOTSTRAP", self.crate_name());
+        }
         command
     }
 

@@ -55,6 +55,11 @@ fn prepare(rustc: &mut Invocation, scratch: &Path) {
     if matches!(rustc.codegen("debuginfo"), None | Some("0" | "none")) {
         rustc.set_codegen("debuginfo", "line-tables-only");
     }
+    // rustc's own optimiser runs before the probes are placed, and would turn a `match` with tiny arms
+    // into arithmetic. This is the level of a debug build; LLVM still optimises afterwards.
+    if !matches!(rustc.codegen("opt-level"), None | Some("0")) {
+        rustc.add_unstable("mir-opt-level=1");
+    }
     // An incremental compilation does not inline MIR, which would blend library branches with the
     // user's. Its cache starts empty, because rustc does not know that the plan is an input.
     rustc.set_codegen("incremental", scratch.join("incremental").display());

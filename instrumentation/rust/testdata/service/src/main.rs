@@ -100,6 +100,6 @@ async fn shape(n: u32) {
 }
 
 fn work(n: u32) {
-    // Optimised on its own, this would have no branch.
-    black_box(if n == 1 { 10 } else { 20 });
+    // Both rustc and LLVM, left alone, would take this branch away.
+    black_box(matches!(n, 1));
 }
