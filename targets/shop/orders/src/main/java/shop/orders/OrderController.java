@@ -4,6 +4,7 @@ import java.net.URI;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
+import org.apache.tomcat.util.http.InvalidParameterException;
 import org.springframework.http.MediaType;
 import org.springframework.http.ResponseEntity;
 import org.springframework.web.bind.annotation.ExceptionHandler;
@@ -104,6 +105,12 @@ class OrderController {
     @ExceptionHandler
     ResponseEntity<Map<String, String>> refuse(Refusal refusal) {
         return ResponseEntity.status(refusal.status).body(Map.of("error", refusal.getMessage()));
+    }
+
+    /** Left to itself, Tomcat logs a malformed query as an error. */
+    @ExceptionHandler(InvalidParameterException.class)
+    ResponseEntity<Map<String, String>> refuseQuery() {
+        return ResponseEntity.badRequest().body(Map.of("error", "the query is malformed"));
     }
 
     private Object lock(long id) {
