@@ -32,7 +32,7 @@ fn the_demo_needs_only_the_binary_and_its_findings_replay_on_a_fresh_service() {
 
 #[test]
 fn coverage_leads_through_five_tables_where_a_black_box_run_gets_nowhere() {
-    const STRIDE: u64 = 20_000;
+    const STRIDE: u64 = 10_000;
     let service = Service::demo();
     let run = format!("run --seeds {}", repository("corpora/demo/tables.har").display());
 
@@ -40,7 +40,7 @@ fn coverage_leads_through_five_tables_where_a_black_box_run_gets_nowhere() {
     let guided = Workspace::new();
     let is_found =
         |_: &u64| guided.spanfuzz(&format!("{run} {} --requests {STRIDE}", service.flags())).code == Some(1);
-    let budget = STRIDE * (1..=15).find(is_found).expect("the guided run found nothing");
+    let budget = STRIDE * (1..=30).find(is_found).expect("the guided run found nothing");
     assert!(messages(&guided).contains("rare"), "{}", messages(&guided));
 
     let blind = Workspace::new();

@@ -7,7 +7,7 @@ mod campaign;
 mod conformance;
 mod fuzzing;
 mod harness;
-mod stored;
 mod shop;
+mod stored;
 mod system;
 mod traffic;

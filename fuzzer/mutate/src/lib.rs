@@ -10,6 +10,7 @@ mod pool;
 mod retype;
 mod site;
 mod steps;
+mod sweep;
 mod text;
 
 use fastrand::Rng;
@@ -17,6 +18,7 @@ use spanfuzz_ir::{Sequence, Text, Value};
 
 pub use havoc::havoc;
 pub use pool::Pool;
+pub use sweep::Sweep;
 
 /// What mutators draw on.
 pub struct Material<'a> {

@@ -131,3 +131,20 @@ fn a_spliced_step_acts_on_the_object_of_its_new_sequence() {
         assert!(cancels > 20);
     });
 }
+
+#[test]
+fn a_sweep_tries_each_small_value_once_and_ends() {
+    let seed = Sequence { steps: vec![step(0, "create", Some(9))] };
+    let mut sweep = Sweep::new(&seed);
+    let bodies: Vec<String> = std::iter::from_fn(|| {
+        let mut mutant = seed.clone();
+        sweep.advance(&mut mutant).then(|| Request::from_tree(&mutant.steps[0].request).wire())
+    })
+    .collect();
+    assert_eq!(bodies.iter().collect::<HashSet<_>>().len(), bodies.len());
+    // One number, and the eight characters of three texts, each without the value that it has.
+    assert_eq!(bodies.len(), 255 + 8 * 77);
+    for wanted in [r#""count":255,"#, r#""aZa-07""#, r#"["a","9"]"#] {
+        assert!(bodies.iter().any(|body| body.contains(wanted)), "{wanted}");
+    }
+}

@@ -78,10 +78,16 @@ impl Exp3 {
         self.weights.set(draw.arm, arm.prior * arm.log_weight.exp());
     }
 
+    /// A retired arm stays so.
+    pub fn set_prior(&mut self, arm: usize, prior: f64) {
+        let Arm { prior: old @ f64::MIN_POSITIVE.., log_weight } = &mut self.arms[arm] else { return };
+        *old = prior;
+        self.weights.set(arm, prior * log_weight.exp());
+    }
+
     /// The arm is never drawn again.
     pub fn retire(&mut self, arm: usize) {
-        self.arms[arm].prior = 0.0;
-        self.weights.set(arm, 0.0);
+        self.set_prior(arm, 0.0);
     }
 }
 
@@ -143,6 +149,7 @@ mod tests {
         let draw = bandit.draw(&mut Rng::with_seed(0)).unwrap();
         bandit.retire(draw.arm);
         bandit.reward(draw, 1.0);
+        bandit.set_prior(draw.arm, 1.0);
         assert_eq!(play(&mut bandit, 500, |_, _| (0, 0.01))[draw.arm], 0);
     }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use command::{BINARY, Ran, Workspace};
 pub use isolation::assert_isolated;
 pub use mock::{Mock, Seen};
-pub use probe::{Probe, get, plain_get, requests};
+pub use probe::{Probe, get, plain_get};
 pub use service::Service;
 pub use specimen::Language;
 

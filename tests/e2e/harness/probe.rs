@@ -68,16 +68,12 @@ impl Probe {
     }
 }
 
-/// One sequence, of lines as [`super::Workspace::seeds`] takes them.
-pub fn requests(lines: &[&str]) -> Sequence {
-    spanfuzz_seeds::import_bytes("test", har(lines).as_bytes(), &Options { keep_all: true })
+pub fn get(target: &str) -> Sequence {
+    let har = har(&[&format!("GET {target}")]);
+    spanfuzz_seeds::import_bytes("test", har.as_bytes(), &Options { keep_all: true })
         .unwrap()
         .sequences
         .remove(0)
-}
-
-pub fn get(target: &str) -> Sequence {
-    requests(&[&format!("GET {target}")])
 }
 
 /// A request that is not the fuzzer's. `headers` is whole lines. Returns the response as text, or nothing.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::executors::ExitKind;
 use libafl::state::{HasCorpus, HasExecutions};
-use libafl::{Error, ExecutionProcessor, HasFeedback, HasObjective, HasScheduler};
+use libafl::{Error, ExecutionProcessor, HasFeedback, HasMetadata, HasObjective, HasScheduler};
 use spanfuzz_execute::{Executor, Observation};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::succeeded;
@@ -193,7 +193,10 @@ fn has_operation(state: &State, operation: &str) -> bool {
 }
 
 pub(super) fn pay(ticket: Ticket, parts: &mut Parts) {
-    if let Some(round) = ticket.and_then(Rc::into_inner).filter(|round| round.seconds.get() > 0.0) {
-        parts.fuzzer.scheduler_mut().reward(round.draw, round.new_edges.get(), round.seconds.get());
+    if let Some(round) = ticket.and_then(Rc::into_inner).filter(|round| round.seconds.get() > 0.0)
+        && let Ok(entry) = parts.state.corpus().get(round.seed)
+        && let Ok(runs) = entry.borrow().metadata().map(|entry| parts.fuzzer.feedback().rarity(entry))
+    {
+        parts.fuzzer.scheduler_mut().reward(round.draw, round.new_edges.get(), round.seconds.get(), runs);
     }
 }

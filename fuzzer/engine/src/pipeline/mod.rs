@@ -12,10 +12,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use libafl::corpus::CorpusId;
+use libafl::corpus::{Corpus, CorpusId};
 use libafl::mutators::{MutationResult, Mutator};
 use libafl::stages::{Restartable, Stage};
-use libafl::state::HasCurrentTestcase;
+use libafl::state::{HasCorpus, HasCurrentTestcase};
 use libafl::{Error, HasScheduler};
 use spanfuzz_execute::{Budget, Care, Executor, Feature, Observation};
 use spanfuzz_ir::Sequence;
@@ -29,7 +29,7 @@ use crate::task::{self, Primed, Stable};
 use crate::wiring::{Fuzzer, Havoc, LiveExecutor, Manager, SequenceInput, State};
 
 /// Mutants per draw of a seed.
-const ROUND: usize = 16;
+pub const ROUND: usize = 16;
 
 /// The stage returns at least this often, so that events and a stop are seen.
 const TURN: Duration = Duration::from_millis(50);
@@ -52,6 +52,7 @@ pub struct Parts<'a> {
 
 /// One draw of a seed. Each job that stems from it holds a share, and the last to finish pays the reward.
 struct Round {
+    seed: CorpusId,
     draw: Draw,
     new_edges: Cell<usize>,
     seconds: Cell<f64>,
@@ -174,7 +175,8 @@ impl Stage<LiveExecutor, Manager, State, Fuzzer> for Pipeline {
     ) -> Result<(), Error> {
         let draw =
             fuzzer.scheduler_mut().take_draw().ok_or_else(|| Error::illegal_state("no seed was drawn"))?;
-        let round = Rc::new(Round { draw, new_edges: Cell::new(0), seconds: Cell::new(0.0) });
+        let seed = state.corpus().current().ok_or_else(|| Error::illegal_state("no seed is current"))?;
+        let round = Rc::new(Round { seed, draw, new_edges: Cell::new(0), seconds: Cell::new(0.0) });
         let seed = state.current_input_cloned()?;
         let mut parts = Parts { fuzzer, state, manager };
         executor.runtime.block_on(self.play(&round, &seed, &mut parts))?;

@@ -27,6 +27,8 @@ struct Cell {
     /// Buckets that a corpus entry has.
     kept: u8,
     reached: bool,
+    /// How many runs have had the edge.
+    runs: u32,
 }
 
 /// What every corpus entry carries.
@@ -35,6 +37,8 @@ pub struct Provenance {
     pub origin: Origin,
     /// Held for seeds only, to be forgotten if they are retired.
     pub coverage: Coverage,
+    /// The IDs of the edges for which it was kept.
+    pub own_edges: Vec<u32>,
 }
 
 impl_serdeany!(Provenance);
@@ -92,6 +96,12 @@ impl EdgeFeedback {
         super::portable(&std::mem::take(&mut self.reached), &self.edges.borrow())
     }
 
+    /// How many runs have had the rarest of an entry's own edges.
+    pub fn rarity(&self, entry: &Provenance) -> u32 {
+        let own = entry.own_edges.iter().filter_map(|&edge| self.cells.get(edge as usize));
+        own.map(|cell| cell.runs).min().unwrap_or(u32::MAX)
+    }
+
     /// Makes room for a fresh seed in place of a retired one.
     pub fn forget_seed(&mut self, coverage: &Coverage) {
         for feature in self.features(coverage) {
@@ -102,6 +112,7 @@ impl EdgeFeedback {
     fn claim(&mut self, features: &[Feature]) {
         for &feature in features {
             let cell = self.cell(feature.edge);
+            cell.runs = cell.runs.saturating_add(1);
             if cell.quiet & feature.bucket == 0 {
                 cell.quiet |= feature.bucket;
                 self.reach([feature]);
@@ -110,22 +121,32 @@ impl EdgeFeedback {
         }
     }
 
-    /// Real traffic is sounder than a mutant with the same coverage, so a seed need only be new among seeds.
     fn is_new(&mut self, coverage: &Coverage, origin: Origin) -> bool {
-        self.features(coverage).into_iter().any(|feature| {
+        !self.new_edges(coverage, origin).is_empty()
+    }
+
+    /// The IDs of the edges that have a new bucket. Real traffic is sounder than a mutant with the same coverage,
+    /// so a seed need only be new among seeds.
+    fn new_edges(&mut self, coverage: &Coverage, origin: Origin) -> Vec<u32> {
+        let new = self.features(coverage).into_iter().filter(|feature| {
             if origin.is_seed {
-                self.seeded.get(&feature).is_none_or(|&count| count == 0)
+                self.seeded.get(feature).is_none_or(|&count| count == 0)
             } else {
                 self.cell(feature.edge).kept & feature.bucket == 0
             }
-        })
+        });
+        new.map(|feature| feature.edge.0).collect()
     }
 
     fn keep(&mut self, coverage: &Coverage, origin: Origin) {
         for feature in self.features(coverage) {
             let cell = self.cell(feature.edge);
-            *cell =
-                Cell { quiet: cell.quiet | feature.bucket, kept: cell.kept | feature.bucket, reached: true };
+            *cell = Cell {
+                quiet: cell.quiet | feature.bucket,
+                kept: cell.kept | feature.bucket,
+                reached: true,
+                ..*cell
+            };
             if origin.is_seed {
                 *self.seeded.entry(feature).or_default() += 1;
             }
@@ -183,9 +204,10 @@ impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for EdgeFeedback {
         entry: &mut Testcase<SequenceInput>,
     ) -> Result<(), Error> {
         if let TraceObserver::Stable { coverage, origin } = observer {
+            let own_edges = self.new_edges(coverage, *origin);
             self.keep(coverage, *origin);
             let coverage = if origin.is_seed { coverage.clone() } else { Coverage::new() };
-            entry.add_metadata(Provenance { origin: *origin, coverage });
+            entry.add_metadata(Provenance { origin: *origin, coverage, own_edges });
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
-//! Havoc, with the corpus as its material.
+//! Havoc, with the corpus as its material, and a sweep of each entry between its mutants.
 
+use ahash::AHashMap;
 use fastrand::Rng;
 use libafl::Error;
 use libafl::corpus::{Corpus, CorpusId};
@@ -7,13 +8,17 @@ use libafl::mutators::{MutationResult, Mutator};
 use libafl::state::{HasCorpus, HasRand};
 use libafl_bolts::rands::Rand;
 use spanfuzz_ir::Value;
-use spanfuzz_mutate::{Material, Pool, havoc};
+use spanfuzz_mutate::{Material, Pool, Sweep, havoc};
 
 use super::{SequenceInput, State};
+
+/// One mutant in this many comes from the sweep, while that lasts.
+const SWEEP_SHARE: u8 = 4;
 
 #[derive(Default)]
 pub struct Havoc {
     pool: Pool,
+    sweeps: AHashMap<CorpusId, Sweep>,
     /// The last corpus entry whose values are in the pool.
     learned: Option<CorpusId>,
 }
@@ -48,6 +53,11 @@ impl Mutator<SequenceInput, State> for Havoc {
         let mut rng = rng(state);
         self.catch_up(state, &mut rng)?;
         let corpus = state.corpus();
+        if let Some(id) = corpus.current().filter(|_| rng.u8(..SWEEP_SHARE) == 0)
+            && self.sweeps.entry(id).or_insert_with(|| Sweep::new(&input.0)).advance(&mut input.0)
+        {
+            return Ok(MutationResult::Mutated);
+        }
         // `nth` would walk the corpus. An ID that is free again, after a seed was retired, is rare.
         let drawn = CorpusId(rng.usize(..corpus.peek_free_id().0.max(1)));
         let entry = corpus.get(drawn).ok().map(|entry| entry.borrow());
