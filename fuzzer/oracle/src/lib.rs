@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use spanfuzz_execute::{Exchange, Observation};
 use spanfuzz_ir::StepId;
-use spanfuzz_trace::{EdgeTable, ServiceId};
+use spanfuzz_trace::{EdgeTable, ServiceId, Span, Trace};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The first that sees a fault in an exchange decides, so those that come closer to the cause go first.
@@ -73,7 +73,45 @@ fn fault(exchange: &Exchange, edges: &EdgeTable) -> Option<Fault> {
     Some(Fault { id, family, kind, service, operation, step: exchange.step.id, status, message })
 }
 
-/// Whether a span failed to do its job, by the status that it answered.
-fn failed(status: u16) -> bool {
-    status == 0 || status >= 500
+/// The spans that failed by themselves. One that passes on its callee's failure is not the cause.
+fn culprits(trace: &Trace) -> impl Iterator<Item = &Span> {
+    // Some code panics and recovers as a matter of course, and then answers as it should.
+    let failed = |span: &Span| span.status >= 500 || (span.status == 0 && !span.panics.is_empty());
+    let passes_on = move |span: &Span| span.calls.iter().any(|call| trace.callees(call.id).any(failed));
+    trace.spans.iter().filter(move |span| failed(span) && !passes_on(span))
+}
+
+#[cfg(test)]
+mod tests {
+    use spanfuzz_trace::{Call, Panic};
+
+    use super::*;
+
+    /// Span `id` is opened by call `id`, and calls the next.
+    fn span(id: u64, status: u16, panicked: bool) -> Span {
+        let [protocol, operation, error] = Default::default();
+        Span {
+            service: ServiceId(0),
+            id,
+            call: id,
+            status,
+            edges: Vec::new(),
+            calls: vec![Call { id: id + 1, ack: 0, protocol, operation, status: 0, error }],
+            logs: Vec::new(),
+            panics: panicked
+                .then(|| Panic { message: String::new(), stack: String::new() })
+                .into_iter()
+                .collect(),
+            working: false,
+        }
+    }
+
+    #[test]
+    fn the_deepest_failure_is_the_cause_whatever_the_order_of_reports() {
+        let chain = vec![span(1, 200, true), span(2, 502, true), span(3, 0, true), span(4, 0, false)];
+        for spans in [chain.clone(), chain.into_iter().rev().collect()] {
+            let trace = Trace { spans, acknowledged: Vec::new() };
+            assert_eq!(culprits(&trace).map(|span| span.id).collect::<Vec<_>>(), [3]);
+        }
+    }
 }

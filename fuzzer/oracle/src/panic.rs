@@ -2,14 +2,13 @@
 
 use spanfuzz_execute::Exchange;
 
-use crate::{Site, Symptom, failed};
+use crate::{Site, Symptom, culprits};
 
 /// Further down, a stack tells more of how the code was reached than of where it failed.
 const FRAMES: usize = 8;
 
 pub(crate) fn panicked(exchange: &Exchange) -> Option<Symptom> {
-    // Some code panics and recovers as a matter of course, and then answers as it should.
-    let span = exchange.trace.spans.iter().find(|span| failed(span.status) && !span.panics.is_empty())?;
+    let span = culprits(&exchange.trace).find(|span| !span.panics.is_empty())?;
     let panic = span.panics.first()?;
     let place = source_lines(&panic.stack).take(FRAMES).collect::<Vec<_>>().join(" ");
     Some(Symptom {
@@ -23,7 +22,8 @@ pub(crate) fn panicked(exchange: &Exchange) -> Option<Symptom> {
 
 /// The `file.ext:line` of each frame, which every language prints, without folders, addresses or arguments.
 fn source_lines(stack: &str) -> impl Iterator<Item = String> {
-    stack.lines().filter_map(|frame| {
+    // The JDK refuses one bad argument from many lines.
+    stack.lines().filter(|frame| !frame.contains("java.base/")).filter_map(|frame| {
         frame.split(|c: char| c.is_whitespace() || "()/".contains(c)).find_map(|word| {
             let mut parts = word.split(':');
             let (file, line) = (parts.next()?, parts.next()?.parse::<u32>().ok()?);
@@ -41,6 +41,7 @@ mod tests {
     #[test]
     fn frames_are_found_in_each_language_without_what_varies() {
         let stack = "goroutine 71 [running]:\nmain.add({0xc000, 0x3})\n\t/src/shop/cart.go:41 +0x1d\n\
+                     \tat java.base/java.net.URLDecoder.decode(URLDecoder.java:237)\n\
                      \tat shop.Cart.add(Cart.java:17)\n  3: shop::add\n      at ./src/cart.rs:9:5\ndial a.test:80";
         assert_eq!(source_lines(stack).collect::<Vec<_>>(), ["cart.go:41", "Cart.java:17", "cart.rs:9"]);
     }

@@ -3,9 +3,9 @@
 use memchr::memmem;
 use spanfuzz_execute::Exchange;
 use spanfuzz_ir::{Descend, Mark, Value};
-use spanfuzz_trace::{Level, Span};
+use spanfuzz_trace::Level;
 
-use crate::{Site, Symptom};
+use crate::{Site, Symptom, culprits};
 
 pub(crate) const KIND: &str = "server-error";
 
@@ -17,12 +17,7 @@ const WORDING_BYTES: usize = 400;
 const WORDING_WORDS: usize = 16;
 
 pub(crate) fn server_error(exchange: &Exchange) -> Option<Symptom> {
-    let trace = &exchange.trace;
-    let is_error = |span: &&Span| span.status >= 500;
-    // A service that passes on its callee's error is not the cause.
-    let passes_on =
-        |span: &Span| span.calls.iter().any(|call| trace.callees(call.id).any(|span| is_error(&span)));
-    let culprit = trace.spans.iter().filter(is_error).find(|span| !passes_on(span));
+    let culprit = culprits(&exchange.trace).next();
     let status =
         culprit.map(|span| span.status).or(Some(exchange.status()).filter(|&status| status >= 500))?;
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spanfuzz_ir::http::succeeded;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,7 +31,7 @@ pub struct Summary {
 pub struct OperationSummary {
     /// Requests by status. 0 stands for no answer.
     pub statuses: BTreeMap<u16, u64>,
-    /// The first answer that was no success.
+    /// Its first answer, if it has never succeeded.
     pub refusal: Option<String>,
 }
 
@@ -57,8 +56,6 @@ pub struct ClientSummary {
 impl Summary {
     /// The operations that never succeeded, each with the answer that it got.
     pub fn never_succeeded(&self) -> impl Iterator<Item = (&str, &str)> {
-        let failing =
-            self.operations.iter().filter(|(_, counts)| !counts.statuses.keys().copied().any(succeeded));
-        failing.map(|(operation, counts)| (operation.as_str(), counts.refusal.as_deref().unwrap_or_default()))
+        self.operations.iter().filter_map(|(name, counts)| Some((name.as_str(), counts.refusal.as_deref()?)))
     }
 }

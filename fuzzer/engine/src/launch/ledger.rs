@@ -11,6 +11,7 @@ use libafl_bolts::llmp::{Flags, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Ta
 use libafl_bolts::shmem::UnixShMem;
 use spanfuzz_execute::OUTSIDE;
 use spanfuzz_ir::Sequence;
+use spanfuzz_ir::http::succeeded;
 use spanfuzz_report::{ClientSummary, Entry, FORMAT, Finding, OutFolder, Reach, RunSummary, Saved, Summary};
 use spanfuzz_trace::Fingerprint;
 
@@ -171,7 +172,8 @@ impl<'a> Ledger<'a> {
                 .statuses
                 .iter()
                 .for_each(|(status, count)| *operation.statuses.entry(*status).or_default() += count);
-            operation.refusal = counts.refusal.or(operation.refusal.take());
+            let has_succeeded = operation.statuses.keys().copied().any(succeeded);
+            operation.refusal = operation.refusal.take().or(counts.refusal).filter(|_| !has_succeeded);
         }
 
         self.primed += usize::from(phase == Phase::Primed);

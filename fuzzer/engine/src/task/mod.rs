@@ -16,7 +16,7 @@ pub use stable::Stable;
 pub use triage::triage;
 
 use spanfuzz_execute::{Execute, Observation};
-use spanfuzz_ir::{Sequence, Step};
+use spanfuzz_ir::{Descend, MASK, Mark, Sequence, Step, StepId, Value};
 
 /// A run that was not cut short.
 async fn whole(system: &impl Execute, sequence: &Sequence) -> Option<Observation> {
@@ -24,7 +24,7 @@ async fn whole(system: &impl Execute, sequence: &Sequence) -> Option<Observation
 }
 
 /// Takes out, last first, each step that `may_go` and without which a run still `holds`. A step that another
-/// refers to stays: without it the sequence would lean on an object that only this instance has.
+/// takes an object from stays: without it the sequence would lean on an object that only this instance has.
 async fn shrink(
     system: &impl Execute,
     mut sequence: Sequence,
@@ -35,10 +35,22 @@ async fn shrink(
         let mut shorter = sequence.clone();
         let gone = shorter.steps.remove(position);
         let needed =
-            shorter.steps.is_empty() || shorter.steps.iter().any(|step| step.sources().contains(&gone.id));
+            shorter.steps.is_empty() || shorter.steps.iter().any(|step| takes_object_from(step, gone.id));
         if !needed && may_go(&gone) && whole(system, &shorter).await.is_some_and(|run| holds(&run)) {
             sequence = shorter;
         }
     }
     sequence
+}
+
+/// A credential is no object: a configured login can stand in for the recorded one, at no cost in requests.
+fn takes_object_from(step: &Step, source: StepId) -> bool {
+    let mut takes = false;
+    step.request.walk(|node, _| {
+        takes |= matches!(node, Value::Marked(marked)
+            if matches!(&marked.mark, Mark::Reference(reference) if reference.step == source)
+                && *marked.value.bytes() != *MASK.as_bytes());
+        Descend::Yes
+    });
+    takes
 }

@@ -121,6 +121,19 @@ fn triage_keeps_only_the_steps_that_the_new_edge_needs() {
 }
 
 #[test]
+fn triage_can_drop_a_login_but_never_the_step_that_made_an_object() {
+    let mut input = sequence(&["POST /login", "POST /orders", r#"POST /pay {"token":"***","order":7}"#]);
+    for source in 0..2 {
+        let reference = Reference { step: StepId(source), hops: Vec::new() };
+        input.steps[2].request.mark(&[2, 0, source], Mark::Reference(reference));
+    }
+    let system = service(|request, _| (200, if request.path() == b"/pay" { 7 } else { 0 }));
+    let first = finish(system.execute(&input));
+    let stable = finish(triage(&system, input, first, &[Feature::of(EdgeId(7), 1)])).unwrap();
+    assert_eq!(stable.sequence.steps.iter().map(|step| step.id.0).collect::<Vec<_>>(), [1, 2]);
+}
+
+#[test]
 fn priming_finds_the_values_that_must_not_repeat_even_if_the_seed_cleans_up() {
     let taken = RefCell::new(HashSet::new());
     let system = service(|request, _| {
