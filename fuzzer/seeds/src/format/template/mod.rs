@@ -258,5 +258,9 @@ impl<'a> Template<'a> {
 /// Tells `{{ name }}` from the braces of JSON and GraphQL.
 fn is_name(text: &str) -> bool {
     let is_odd = text.contains(['{', '}', '\n']) || text.trim_start().starts_with('"');
-    !text.trim().is_empty() && text.len() <= 200 && !is_odd
+    // A call with quoted arguments, or a block, belongs to a template that the service itself expands.
+    let is_call =
+        text.trim().split_once(' ').is_some_and(|(name, rest)| !name.contains('$') && rest.contains('\''));
+    let is_theirs = is_call || text.starts_with(['#', '/']);
+    !text.trim().is_empty() && text.len() <= 200 && !is_odd && !is_theirs
 }
