@@ -97,5 +97,5 @@ fn a_body_that_looks_like_another_format_stays_a_body() {
 #[test]
 fn a_template_for_the_service_is_not_taken_for_variables() {
     let body = r#"{"page":"{{#each rows}}{{now offset='3 days'}}{{/each}}"}"#;
-    assert!(shown(&read(&format!("POST http://a.test/stubs\n\n{body}")))[0].ends_with(body));
+    assert!(shown(&read(format!("POST http://a.test/stubs\n\n{body}")))[0].ends_with(body));
 }
