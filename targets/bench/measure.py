@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median, quantiles
@@ -92,8 +92,10 @@ def subscribe(service: Service) -> Iterator[list[int]]:
         link.sendall(b"SPANFUZZ 1\n" + struct.pack(">IBQBB", 11, 1, PREFIX, 0, 0))
 
         def read() -> None:
-            while size := len(link.recv(1 << 20)):
-                sizes.append(size)
+            buffer = bytearray(1 << 20)
+            with suppress(ConnectionResetError):
+                while size := link.recv_into(buffer):
+                    sizes.append(size)
 
         reader = threading.Thread(target=read)
         reader.start()

@@ -39,7 +39,8 @@ impl Counters {
 
     fn add(&mut self, index: u32, count: u8) {
         if let Some(hits) = self.hits.get_mut(index as usize) {
-            if *hits == 0 {
+            // There is always room. Saying so keeps the code that would grow the list out of the probe.
+            if *hits == 0 && self.touched.len() < self.touched.capacity() {
                 self.touched.push(index);
             }
             *hits = hits.saturating_add(count);
@@ -75,17 +76,9 @@ extern "C" fn __sanitizer_cov_pcs_init(start: *mut Block, end: *mut Block) {
 /// The probe. A block that starts no edge has a guard of 0.
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_cov_trace_pc_guard(guard: &u32) {
-    if *guard != 0 {
-        count(*guard - 1);
-    }
-}
-
-/// Out of line, so that the probe saves no registers when there is nothing to count.
-#[inline(never)]
-extern "C" fn count(index: u32) {
     // SAFETY: the counters are this thread's, and nothing else uses them while it records.
-    if let Some(counters) = unsafe { RECORDING.get().as_mut() } {
-        counters.add(index, 1);
+    if let (Some(counters), 1..) = (unsafe { RECORDING.get().as_mut() }, *guard) {
+        counters.add(*guard - 1, 1);
     }
 }
 
