@@ -60,9 +60,20 @@ fn wording(error: &[u8], request: &Value) -> String {
             && word.len() <= letters + 2
             && word[letters..].iter().all(u8::is_ascii_digit)
             && !word.iter().all(u8::is_ascii_hexdigit)
-            && !sent.iter().any(|text| memmem::find(text, word).is_some())
+            && !sent.iter().any(|text| is_echo(word, text))
     });
     own.take(WORDING_WORDS).map(String::from_utf8_lossy).collect::<Vec<_>>().join(" ")
+}
+
+/// Whether the word stands in the text as a value. An error may name a field whatever the request holds, and text
+/// that was once a body has field names in it. A long word may be the start of one that the service cut short.
+fn is_echo(word: &[u8], text: &[u8]) -> bool {
+    memmem::find_iter(text, word).any(|at| {
+        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        let is_whole = !before.last().is_some_and(u8::is_ascii_alphanumeric)
+            && (word.len() >= 8 || !after.first().is_some_and(u8::is_ascii_alphanumeric));
+        is_whole && !after.starts_with(b"\":") && !after.starts_with(b"=")
+    })
 }
 
 #[cfg(test)]
@@ -75,5 +86,12 @@ mod tests {
         let error =
             br#"{"error":"no shelf for lovelace at index 17","id":"3f2504e0-dead-41d3","code":"ERR42"}"#;
         assert_eq!(wording(error, &request), "error shelf for index code ERR42");
+    }
+
+    #[test]
+    fn a_word_is_no_echo_where_it_is_a_field_name_or_part_of_another_word() {
+        for sent in [r#"{"age":-1 }"#, "age=-1", "a page of agents"] {
+            assert_eq!(wording(b"a negative age", &Value::text(sent)), "negative age", "{sent}");
+        }
     }
 }
