@@ -1,50 +1,12 @@
 //! How a run starts, shares, stops and resumes.
 
-use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::harness::{Mock, Ran, Service, Workspace, eventually, repository};
+use crate::harness::{Mock, Running, Service, Workspace, eventually, repository, signal};
 
 fn library_run(service: &Service) -> String {
     format!("run {} --seeds {}", service.flags(), repository("corpora/demo/traffic.har").display())
-}
-
-fn signal(pid: u32, signal: i32) {
-    // SAFETY: the call touches no memory, and the process is one that the test started.
-    assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
-}
-
-/// A run in the background, which ends with the test.
-struct Running(Option<Child>);
-
-impl Running {
-    /// Returns once the run has saved a summary with requests in it.
-    fn start(work: &Workspace, line: &str) -> Self {
-        let running = Self(Some(work.command(line).spawn().unwrap()));
-        eventually("the run got going", || work.summary()["requests"].as_u64() > Some(0));
-        running
-    }
-
-    fn pid(&self) -> u32 {
-        self.0.as_ref().unwrap().id()
-    }
-
-    fn clients(&self) -> Vec<u32> {
-        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
-        children.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
-    }
-
-    fn end(mut self, by: i32) -> Ran {
-        signal(self.pid(), by);
-        self.0.take().unwrap().wait_with_output().unwrap().into()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.as_mut().map(|child| child.kill().and_then(|()| child.wait()));
-    }
 }
 
 fn is_alive(pid: u32) -> bool {

@@ -1,7 +1,6 @@
 //! The shop: a Go gateway, a Java order service and a Rust payment service, behind a login.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
 use std::process::Command;
 use std::sync::Once;
 
@@ -12,7 +11,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_seeds::Options;
 use spanfuzz_trace::Span;
 
-use crate::harness::{BINARY, Probe, Ran, Service, Workspace, assert_isolated, repository};
+use crate::harness::{BINARY, Probe, Ran, Running, Service, Workspace, assert_isolated, repository};
 
 const PASSWORD: &str = "a-password-for-tests";
 const SERVICES: [&str; 3] = ["gateway", "orders", "payments"];
@@ -212,15 +211,11 @@ fn a_purchase_has_one_trace_through_three_services_whatever_else_they_do() {
 /// Records the customers' visits to a shop of their own. Returns the recording, and the tokens that passed.
 fn record_visits() -> (String, String) {
     let (shop, work) = (Shop::start("on"), Workspace::new());
-    let line = format!("record --listen 127.0.0.1:0 --url {} --out visits.jsonl", shop.0[0].url());
-    let mut recorder = work.command(&line).spawn().unwrap();
-    let mut said = BufReader::new(recorder.stderr.take().unwrap()).lines();
-    let greeting = said.next().unwrap().unwrap();
-    let tokens = std::panic::catch_unwind(|| visit(greeting.split(' ').nth(2).unwrap()));
-    // SAFETY: this only signals a child that has not been waited for.
-    unsafe { libc::kill(recorder.id().try_into().unwrap(), libc::SIGTERM) };
-    assert!(recorder.wait().unwrap().success());
-    (std::fs::read_to_string(work.path("visits.jsonl")).unwrap(), tokens.unwrap())
+    let (recorder, address) =
+        Running::recorder(&work, &format!("--url {} --out visits.jsonl", shop.0[0].url()));
+    let tokens = visit(&format!("http://{address}"));
+    recorder.end(libc::SIGTERM).exits(0);
+    (std::fs::read_to_string(work.path("visits.jsonl")).unwrap(), tokens)
 }
 
 #[test]

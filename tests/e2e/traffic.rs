@@ -1,23 +1,15 @@
 //! From traffic to a campaign: `record`, `import`, and rules on the way out.
 
-use std::io::{BufRead, BufReader};
-
-use crate::harness::{Mock, Ran, Workspace, plain_get, repository};
+use crate::harness::{Mock, Ran, Running, Workspace, plain_get, repository};
 
 #[test]
 fn recorded_traffic_is_imported_and_fuzzed_without_its_credentials() {
     let service = Mock::start(|_| (200, r#"{"email":"ada@example.test"}"#.into()));
     let work = Workspace::new();
-    let record =
-        format!("record --listen 127.0.0.1:0 --url {} --out traffic.jsonl --drop email", service.url());
-    let mut recorder = work.command(&record).spawn().unwrap();
-    let mut greeting = String::new();
-    BufReader::new(recorder.stderr.as_mut().unwrap()).read_line(&mut greeting).unwrap();
-    let address = greeting.split([' ', '/']).find(|word| word.starts_with("127.")).unwrap();
-    let answer = plain_get(address, "/users/7?page=2", "Authorization: Bearer 0f3a9c1e77b2\r\n");
-    // SAFETY: the call touches no memory, and the process is one that the test started.
-    unsafe { libc::kill(recorder.id() as i32, libc::SIGTERM) };
-    Ran::from(recorder.wait_with_output().unwrap()).exits(0).says("wrote 1 request");
+    let flags = format!("--url {} --out traffic.jsonl --drop email", service.url());
+    let (recorder, address) = Running::recorder(&work, &flags);
+    let answer = plain_get(&address, "/users/7?page=2", "Authorization: Bearer 0f3a9c1e77b2\r\n");
+    recorder.end(libc::SIGTERM).exits(0).says("wrote 1 request");
     assert!(answer.contains("ada@example.test"));
     let recording = std::fs::read_to_string(work.path("traffic.jsonl")).unwrap();
     assert!(!recording.contains("0f3a9c") && !recording.contains("ada@"), "{recording}");

@@ -4,6 +4,7 @@ mod command;
 mod isolation;
 mod mock;
 mod probe;
+mod running;
 mod service;
 mod specimen;
 
@@ -14,6 +15,7 @@ pub use command::{BINARY, Ran, Workspace};
 pub use isolation::assert_isolated;
 pub use mock::{Mock, Seen};
 pub use probe::{Probe, get, plain_get};
+pub use running::{Running, signal};
 pub use service::Service;
 pub use specimen::Language;
 

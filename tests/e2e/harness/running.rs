@@ -1,0 +1,51 @@
+//! A command in the background, which ends with the test.
+
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+
+use super::{Ran, Workspace, eventually};
+
+pub struct Running(Option<Child>);
+
+impl Running {
+    /// Starts a run, and returns once it has saved a summary with requests in it.
+    pub fn start(work: &Workspace, line: &str) -> Self {
+        let running = Self(Some(work.command(line).spawn().unwrap()));
+        eventually("the run got going", || work.summary()["requests"].as_u64() > Some(0));
+        running
+    }
+
+    /// Starts `spanfuzz record` on a free port, and returns it with its `HOST:PORT`.
+    pub fn recorder(work: &Workspace, flags: &str) -> (Self, String) {
+        let mut running =
+            Self(Some(work.command(&format!("record --listen 127.0.0.1:0 {flags}")).spawn().unwrap()));
+        let said = running.0.as_mut().unwrap().stderr.as_mut().unwrap();
+        let greeting = BufReader::new(said).lines().next().unwrap().unwrap();
+        (running, greeting.split([' ', '/']).find(|word| word.starts_with("127.")).unwrap().into())
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
+    pub fn clients(&self) -> Vec<u32> {
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        children.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+    }
+
+    pub fn end(mut self, by: i32) -> Ran {
+        signal(self.pid(), by);
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.as_mut().map(|child| child.kill().and_then(|()| child.wait()));
+    }
+}
+
+pub fn signal(pid: u32, signal: i32) {
+    // SAFETY: the call touches no memory, and the process is one that the test started.
+    assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
+}
