@@ -8,7 +8,7 @@ use rustls::pki_types::ServerName;
 use spanfuzz_ir::http::{Request, Response};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
@@ -63,7 +63,7 @@ impl Client {
         buffer.clear();
         request.write(self.target.authority(), tag, buffer);
         let to_head = request.method == *"HEAD";
-        let exchanged = timeout_at(Instant::now() + self.patience, async {
+        let exchanged = timeout(self.patience, async {
             match stream {
                 Stream::Plain(stream) => exchange(stream, buffer, to_head).await,
                 Stream::Tls(stream) => exchange(stream, buffer, to_head).await,
