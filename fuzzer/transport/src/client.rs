@@ -4,16 +4,12 @@ use std::cell::RefCell;
 use std::io;
 use std::time::Duration;
 
-use rustls::pki_types::ServerName;
 use spanfuzz_ir::http::{Request, Response};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout};
-use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 
 use crate::http1::{Reader, Reuse};
-use crate::{Error, Failure, Target};
+use crate::{Error, Failure, Stream, Target};
 
 /// A connection that was idle for longer is not used again: the server may be about to close it, and
 /// that would look like a dropped request.
@@ -29,11 +25,6 @@ struct Connection {
     stream: Stream,
     buffer: Vec<u8>,
     last_used: Instant,
-}
-
-enum Stream {
-    Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
 }
 
 impl Client {
@@ -63,12 +54,7 @@ impl Client {
         buffer.clear();
         request.write(self.target.authority(), tag, buffer);
         let to_head = request.method == *"HEAD";
-        let exchanged = timeout(self.patience, async {
-            match stream {
-                Stream::Plain(stream) => exchange(stream, buffer, to_head).await,
-                Stream::Tls(stream) => exchange(stream, buffer, to_head).await,
-            }
-        });
+        let exchanged = timeout(self.patience, exchange(stream, buffer, to_head));
         let (response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
         if reuse == Reuse::Yes {
             connection.last_used = Instant::now();
@@ -83,42 +69,22 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<Connection, Error> {
-        let (host, port) = self.target.host_and_port();
-        let url = self.target.to_string();
-        let socket = (self.in_time(TcpStream::connect((host.as_str(), port))).await)
-            .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-            .map_err(|source| Error::Closed { url: url.clone(), source })?;
-        let stream = if self.target.url().scheme() == "https" {
-            let name = ServerName::try_from(host).map_err(|error| Error::Tls(error.to_string()))?;
-            let handshake = TlsConnector::from(self.target.tls().clone()).connect(name, socket);
-            Stream::Tls(Box::new(
-                self.in_time(handshake).await.map_err(|source| Error::Handshake { url, source })?,
-            ))
-        } else {
-            Stream::Plain(socket)
-        };
+        let stream = self.target.connect(&[], self.patience).await?;
         Ok(Connection { stream, buffer: Vec::new(), last_used: Instant::now() })
-    }
-
-    async fn in_time<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-        timeout(self.patience, work).await?
     }
 }
 
 impl Connection {
     /// Costs no system call unless the server has closed the connection or sent something unasked.
     fn is_usable(&self) -> bool {
-        let socket = match &self.stream {
-            Stream::Plain(socket) => socket,
-            Stream::Tls(stream) => stream.get_ref().0,
-        };
+        let socket = self.stream.socket();
         self.last_used.elapsed() < MAX_IDLE
             && socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 
 async fn exchange(
-    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    stream: &mut Stream,
     buffer: &mut Vec<u8>,
     to_head: bool,
 ) -> Result<(Response, Reuse), Failure> {

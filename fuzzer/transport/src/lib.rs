@@ -2,6 +2,7 @@
 
 mod client;
 mod http1;
+mod stream;
 mod target;
 mod tls;
 
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 pub use client::Client;
 pub use http1::{Failure, MAX_BODY};
+pub use stream::Stream;
 pub use target::Target;
 pub use tls::Tls;
 

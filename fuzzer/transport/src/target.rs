@@ -3,13 +3,33 @@
 use std::sync::Arc;
 
 use rustls::ClientConfig;
+use spanfuzz_ir::Protocol;
 use url::{Host, Position, Url};
 
 use crate::{Error, Tls};
 
+#[derive(Clone, Copy, Debug)]
+struct Scheme {
+    name: &'static str,
+    protocol: Protocol,
+    secure: bool,
+    port: u16,
+}
+
+const SCHEMES: [Scheme; 7] = [
+    Scheme { name: "http", protocol: Protocol::Http, secure: false, port: 80 },
+    Scheme { name: "https", protocol: Protocol::Http, secure: true, port: 443 },
+    Scheme { name: "grpc", protocol: Protocol::Grpc, secure: false, port: 80 },
+    Scheme { name: "grpcs", protocol: Protocol::Grpc, secure: true, port: 443 },
+    Scheme { name: "mqtt", protocol: Protocol::Mqtt, secure: false, port: 1883 },
+    Scheme { name: "mqtts", protocol: Protocol::Mqtt, secure: true, port: 8883 },
+    Scheme { name: "bolt", protocol: Protocol::Bolt, secure: false, port: 12200 },
+];
+
 #[derive(Clone, Debug)]
 pub struct Target {
     url: Url,
+    scheme: Scheme,
     tls: Arc<ClientConfig>,
 }
 
@@ -17,18 +37,33 @@ impl Target {
     pub fn new(url: &str, tls: &Tls) -> Result<Self, Error> {
         let refuse = |url: &str, why: &str| Error::Url { url: url.into(), why: why.into() };
         let mut parsed = Url::parse(url).map_err(|error| refuse(url, &error.to_string()))?;
-        if !matches!(parsed.scheme(), "http" | "https") {
-            return Err(refuse(url, "it must start with http:// or https://"));
-        }
         if !parsed.username().is_empty() || parsed.password().is_some() {
             let _ = (parsed.set_username(""), parsed.set_password(None));
             return Err(refuse(parsed.as_str(), "credentials belong in [auth] of spanfuzz.toml"));
         }
-        if parsed.query().is_some() || parsed.fragment().is_some() {
-            return Err(refuse(&parsed[..Position::AfterPath], "it may have a path, but no query"));
+        let shown = &parsed[..Position::AfterPath];
+        let Some(scheme) = SCHEMES.into_iter().find(|scheme| scheme.name == parsed.scheme()) else {
+            let schemes = SCHEMES.map(|scheme| format!("{}://", scheme.name));
+            return Err(refuse(shown, &format!("it must start with {}", schemes.join(" or "))));
+        };
+        if parsed.host_str().is_none_or(str::is_empty) {
+            return Err(refuse(shown, "it names no host"));
+        }
+        // MQTT's client takes its options from the query.
+        if parsed.fragment().is_some() || (parsed.query().is_some() && scheme.protocol != Protocol::Mqtt) {
+            return Err(refuse(shown, "it may have a path, but no query"));
         }
         let tls = tls.client_config()?;
-        Ok(Self { url: parsed, tls })
+        Ok(Self { url: parsed, scheme, tls })
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.scheme.protocol
+    }
+
+    /// Whether connections go through TLS.
+    pub fn is_secure(&self) -> bool {
+        self.scheme.secure
     }
 
     pub fn url(&self) -> &Url {
@@ -57,7 +92,7 @@ impl Target {
             Some(Host::Ipv6(address)) => address.to_string(),
             _ => self.url.host_str().unwrap_or_default().to_owned(),
         };
-        (host, self.url.port_or_known_default().unwrap_or_default())
+        (host, self.url.port().unwrap_or(self.scheme.port))
     }
 }
 
@@ -84,8 +119,29 @@ mod tests {
     }
 
     #[test]
+    fn a_scheme_gives_the_protocol_and_the_port() {
+        for (url, protocol, secure, port) in [
+            ("https://a", Protocol::Http, true, 443),
+            ("grpc://a:2379", Protocol::Grpc, false, 2379),
+            ("mqtts://a?version=3.1.1", Protocol::Mqtt, true, 8883),
+            ("bolt://[::1]", Protocol::Bolt, false, 12200),
+        ] {
+            let target = Target::new(url, &Tls::default()).unwrap();
+            let read = (target.protocol(), target.is_secure(), target.host_and_port().1);
+            assert_eq!(read, (protocol, secure, port));
+        }
+    }
+
+    #[test]
     fn a_refused_url_does_not_repeat_its_password() {
-        for url in ["localhost:8080", "ftp://a", "http://", "http://ada:hunter2@a", "http://a/?key=hunter2"] {
+        for url in [
+            "localhost:8080",
+            "ftp://a",
+            "http://",
+            "grpc://",
+            "http://ada:hunter2@a",
+            "http://a/?key=hunter2",
+        ] {
             let error = Target::new(url, &Tls::default()).unwrap_err().to_string();
             assert!(error.contains("not a target's URL") && !error.contains("hunter2"), "{error}");
         }
