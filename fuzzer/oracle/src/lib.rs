@@ -2,15 +2,18 @@
 //!
 //! An oracle is a function of one exchange, registered by one line in [`ORACLES`].
 
+mod config;
 mod panic;
 mod status;
 
 use std::sync::Arc;
 
 use spanfuzz_execute::{Exchange, Observation};
-use spanfuzz_ir::StepId;
+use spanfuzz_ir::{Severity, StepId};
 use spanfuzz_trace::{EdgeTable, ServiceId, Span, Trace};
 use xxhash_rust::xxh3::xxh3_64;
+
+pub use config::{Config, Consistency, Error, ErrorCode, Silence};
 
 /// The first that sees a fault in an exchange decides, so those that come closer to the cause go first.
 const ORACLES: &[fn(&Exchange) -> Option<Symptom>] = &[panic::panicked, status::server_error];
@@ -40,6 +43,9 @@ pub struct Fault {
     /// Shared by the faults that differ only in their wording.
     pub family: u64,
     pub kind: &'static str,
+    pub severity: Severity,
+    /// The file and line where it failed, if an agent could tell.
+    pub location: Option<(String, u64)>,
     pub service: Option<String>,
     pub operation: Arc<str>,
     pub step: StepId,
@@ -52,6 +58,53 @@ impl Fault {
     /// Whether a full window can cause it by itself, as with a gateway's time-out or a limit on concurrency.
     pub fn may_be_overload(&self) -> bool {
         self.kind == status::KIND && (502..=504).contains(&self.status)
+    }
+
+    /// Whether every run that shows it costs seconds.
+    pub fn is_slow(&self) -> bool {
+        self.status == 504
+    }
+
+    /// The fault of a service that died of this exchange.
+    pub fn death(service: Option<&str>, last: &Exchange, _edges: &EdgeTable) -> Self {
+        let operation = last.step.operation.clone();
+        let id = xxh3_64(format!("death\n{}\n{operation}", service.unwrap_or_default()).as_bytes());
+        Self {
+            id,
+            family: id,
+            kind: "death",
+            severity: Severity::Critical,
+            location: None,
+            service: service.map(Into::into),
+            operation,
+            step: last.step.id,
+            status: 0,
+            message: "the service died".into(),
+        }
+    }
+}
+
+/// The oracles, with the user's rules.
+#[derive(Clone, Default)]
+pub struct Oracles {
+    wants_payloads: bool,
+}
+
+impl Oracles {
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        Ok(Self { wants_payloads: !config.error_codes.is_empty() || !config.consistency.is_empty() })
+    }
+
+    pub fn wants_payloads(&self) -> bool {
+        self.wants_payloads
+    }
+
+    pub fn faults(&self, run: &Observation, edges: &EdgeTable) -> Vec<Fault> {
+        faults(run, edges)
+    }
+
+    pub fn silences(&self, _: &Fault) -> bool {
+        false
     }
 }
 
@@ -70,7 +123,8 @@ fn fault(exchange: &Exchange, edges: &EdgeTable) -> Option<Fault> {
     };
     let family = format!("{kind}\n{}\n{place}", service.as_deref().unwrap_or_default());
     let (id, family) = (xxh3_64(format!("{family}\n{wording}").as_bytes()), xxh3_64(family.as_bytes()));
-    Some(Fault { id, family, kind, service, operation, step: exchange.step.id, status, message })
+    let (severity, location) = (Severity::Medium, None);
+    Some(Fault { id, family, kind, severity, location, service, operation, step: exchange.step.id, status, message })
 }
 
 /// The spans that failed by themselves. One that passes on its callee's failure is not the cause.
@@ -102,7 +156,7 @@ mod tests {
                 .then(|| Panic { message: String::new(), stack: String::new() })
                 .into_iter()
                 .collect(),
-            working: false,
+            ..Span::default()
         }
     }
 
