@@ -20,6 +20,7 @@ var running *hub
 func Install() {
 	installAgent(start, idle, recovered, dying)
 	installLogger(logged)
+	installComparer(compared)
 }
 
 // start runs just before main, when every package has registered its edges.
@@ -36,6 +37,8 @@ func start() {
 	}
 	lastID.Store(randomID())
 	running = &hub{service: serviceName(), token: token, program: instrumented{}}
+	running.total.counting = os.Getenv("SPANFUZZ_TOTAL") == "1"
+	running.switchProbes(0)
 	go running.accept(listener)
 	fmt.Fprintf(os.Stderr, "spanfuzz: agent of %s listens on %s\n", running.service, listener.Addr())
 }

@@ -15,20 +15,25 @@ type key struct {
 	index                 uint32
 	file, function        string
 	line, column, ordinal uint32
+	implicit              bool
 }
 
 // A program is what a link needs to know of the instrumented code.
 type program interface {
 	census() (edges, skipped uint32)
 	keyOf(index uint32) key
-	subscribed(subscribers int)
+	// constants returns whole frames, by package.
+	constants() []string
+	watched(watchers int)
 }
 
 type instrumented struct{}
 
 func (instrumented) census() (edges, skipped uint32) { return edgeCensus() }
 
-func (instrumented) subscribed(subscribers int) { switchProbes(uint32(subscribers)) }
+func (instrumented) constants() []string { return constantFrames() }
+
+func (instrumented) watched(watchers int) { switchProbes(uint32(watchers)) }
 
 // keyOf reads the tables that package rewrite generates.
 func (instrumented) keyOf(index uint32) key {
@@ -38,7 +43,21 @@ func (instrumented) keyOf(index uint32) key {
 	field := func(n int) uint32 { return uint32(bigEndian(site[4*n:][:4])) }
 	file, rest, _ := strings.Cut(names[field(0):], "\x00")
 	function, _, _ := strings.Cut(rest, "\x00")
-	return key{index, file, function, field(1), field(2), field(3)}
+	return key{index, file, function, field(1), field(2), field(3) / 2, field(3)%2 == 1}
+}
+
+// An edgeSet has a bit for each edge.
+type edgeSet []uint64
+
+// add tells whether the edge is new.
+func (set *edgeSet) add(index uint32) bool {
+	word, bit := int(index/64), uint64(1)<<(index%64)
+	if word >= len(*set) {
+		*set = append(*set, make([]uint64, word+1-len(*set))...)
+	}
+	fresh := (*set)[word]&bit == 0
+	(*set)[word] |= bit
+	return fresh
 }
 
 // A hitBuffer is a table, and the room to drain it into. Both keep the size that they grew to.

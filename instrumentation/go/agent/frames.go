@@ -15,16 +15,19 @@ const preamble = "SPANFUZZ 1\n"
 const (
 	frameSubscribe = 0x01
 	frameSync      = 0x02
+	frameDescribe  = 0x03
 	frameHello     = 0x81
 	frameRefusal   = 0x82
 	frameKeys      = 0x83
 	frameReport    = 0x84
 	frameSynced    = 0x85
+	frameTotal     = 0x88
 
-	sectionEdges  = 1
-	sectionCalls  = 2
-	sectionLogs   = 3
-	sectionPanics = 4
+	sectionEdges       = 1
+	sectionCalls       = 2
+	sectionLogs        = 3
+	sectionPanics      = 4
+	sectionComparisons = 5
 
 	flagMore = 0x01
 	flagLate = 0x02
@@ -55,9 +58,10 @@ type report struct {
 
 // effects is what a span did besides running edges.
 type effects struct {
-	calls  []callRecord
-	logs   []logRecord
-	panics []panicRecord
+	calls       []callRecord
+	logs        []logRecord
+	panics      []panicRecord
+	comparisons comparisonSet
 }
 
 type callRecord struct {
@@ -141,11 +145,30 @@ func appendSynced(b []byte, serial, dropped uint64, edges, skipped uint32) []byt
 
 func appendKeys(b []byte, keys []key) []byte {
 	frame := appendUint(beginFrame(b, frameKeys), len(keys))
+	var implicit []hit
 	for _, k := range keys {
 		frame = appendText(appendText(appendUint(frame, k.index), k.file), k.function)
 		frame = appendUint(appendUint(appendUint(frame, k.line), k.column), k.ordinal)
+		if k.implicit {
+			implicit = append(implicit, hit{index: k.index})
+		}
+	}
+	if len(implicit) > 0 {
+		frame = appendIndices(frame, implicit)
 	}
 	return endFrame(frame, len(b))
+}
+
+func appendTotal(b []byte, edges []hit) []byte {
+	return endFrame(appendIndices(beginFrame(b, frameTotal), edges), len(b))
+}
+
+func appendIndices(b []byte, edges []hit) []byte {
+	b = appendUint(b, len(edges))
+	for _, edge := range edges {
+		b = appendUint(b, edge.index)
+	}
+	return b
 }
 
 func appendReport(b []byte, r *report) []byte {
@@ -163,6 +186,10 @@ func appendReport(b []byte, r *report) []byte {
 	})
 	frame = appendSection(frame, sectionPanics, r.panics, func(b []byte, p panicRecord) []byte {
 		return appendText(appendText(b, p.message), p.stack)
+	})
+	frame = appendSection(frame, sectionComparisons, r.comparisons.list, func(b []byte, c comparison) []byte {
+		kind, left, right := c.spelt()
+		return appendText(appendText(append(appendUint(b, c.site), kind), left), right)
 	})
 	return endFrame(frame, len(b))
 }

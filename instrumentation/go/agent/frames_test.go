@@ -42,8 +42,12 @@ func TestWritesGoldenFrames(t *testing.T) {
 		"refusal":  appendRefusal(queue(), refusedToken, "wrong token"),
 		"synced":   appendSynced(queue(), 300, 7, 70000, 2),
 		"keys": appendKeys(queue(), []key{
-			{5, "shop/cart.go", "Cart.Add", 41, 2, 0}, {300, "shop/größe.go", "size", 1200, 0, 3},
+			{5, "shop/cart.go", "Cart.Add", 41, 2, 0, false}, {300, "shop/größe.go", "size", 1200, 0, 3, false},
 		}),
+		"keys-implicit": appendKeys(queue(), []key{
+			{5, "shop/cart.go", "Cart.Add", 41, 2, 0, false}, {300, "shop/größe.go", "size", 1200, 0, 3, true},
+		}),
+		"total":        appendTotal(queue(), []hit{{index: 5}, {index: 300}}),
 		"report-empty": appendReport(queue(), &report{serial, 1, id, 0, 404, nil, effects{}}),
 		"report-full":  appendReport(queue(), &report{serial, 1, id, flagMore, 500, []hit{{300, 255}, {5, 1}}, full}),
 		"report-late":  appendReport(queue(), &report{serial, 1, id, flagLate, 0, []hit{{5, 2}}, effects{}}),

@@ -10,23 +10,23 @@ import (
 
 const ackHeader = "Spanfuzz-Ack"
 
-// ServeTagged opens a span for a tagged request, and returns nil for any other.
+// ServeTagged opens a span for a tagged request, and returns nil if none is needed.
 func ServeTagged(request *http.Request) *span {
 	if running == nil {
 		return nil
 	}
 	t, ok := findTag(request.Header["Baggage"])
 	if !ok {
-		return nil
+		t = tag{}
 	}
-	return openSpan(t, running.subscribers()[t.prefix])
+	return openSpan(t)
 }
 
 // CallTagged makes one attempt at a call. It sits below every RoundTripper that wraps the transport,
 // so it sees the headers after tracing libraries have rewritten them.
 func CallTagged(request *http.Request, transmit func(*http.Request) (*http.Response, error)) (*http.Response, error) {
 	s := currentSpan()
-	if s == nil || request.URL == nil || request.Header == nil {
+	if s == nil || s.tag.call == 0 || request.URL == nil || request.Header == nil {
 		return transmit(request)
 	}
 	t := s.tag

@@ -25,7 +25,7 @@ var loggerPackages = []string{"log", "go.uber.org/zap", "github.com/rs/zerolog",
 
 func logged(level uint8, message string) {
 	s := currentSpan()
-	if s == nil {
+	if s == nil || s.link == nil {
 		return
 	}
 	record := logRecord{level: level, message: clip(strings.TrimSuffix(message, "\n"), maxMessage)}

@@ -24,6 +24,7 @@ const (
 type hub struct {
 	service, token string
 	program        program
+	total          edgeTotal
 
 	connections, refusals atomic.Int32
 	// Requests read the map without a lock; changes replace it, under mu.
@@ -44,8 +45,15 @@ func (h *hub) change(edit func(map[uint64]*link)) {
 	links := map[uint64]*link{}
 	maps.Copy(links, h.subscribers())
 	edit(links)
-	h.program.subscribed(len(links))
+	h.switchProbes(len(links))
 	h.byPrefix.Store(&links)
+}
+
+func (h *hub) switchProbes(subscribers int) {
+	if h.total.counting {
+		subscribers++
+	}
+	h.program.watched(subscribers)
 }
 
 func (h *hub) accept(listener net.Listener) {
@@ -110,15 +118,25 @@ func (h *hub) converse(socket net.Conn) {
 
 	for {
 		kind, body, err := readFrame(reader, &buffer)
-		if err != nil {
+		if err != nil || !h.obey(l, kind, body) {
 			return
 		}
-		if kind == frameSync {
-			if serial, _, err := parseUint(body); err != nil || !l.answerSync(serial) {
-				return
-			}
-		}
 	}
+}
+
+// obey returns false if the link must close.
+func (h *hub) obey(l *link, kind byte, body []byte) bool {
+	switch kind {
+	case frameSync:
+		serial, _, err := parseUint(body)
+		return err == nil && l.answerSync(serial)
+	case frameDescribe:
+		if len(body) == 0 {
+			return false
+		}
+		l.describe(body[0], &h.total)
+	}
+	return true
 }
 
 func handshake(w io.Writer, r *bufio.Reader, buffer *[maxFuzzerFrame]byte) (subscription, error) {

@@ -1,5 +1,5 @@
 // One subscriber's queue. Requests append to it and never wait for the socket. It is bounded: reports
-// and answers by limits, and keys by being sent once.
+// and answers by limits, and keys and descriptions by being sent once.
 
 package agent
 
@@ -20,19 +20,22 @@ const (
 	maxIdleBuffer = 256 << 10
 )
 
-// A load is the bytes that count toward the limits.
-type load struct{ reports, answers int }
+// A load is the bytes that wait, by the limit that they count toward.
+type load struct{ reports, answers, descriptions int }
 
 type link struct {
 	program program
 	linger  time.Duration
 	wake    chan struct{}
+	// Only the link's reader uses these.
+	constantsSent bool
+	totalSent     edgeSet
 
 	mu              sync.Mutex
 	queue           []byte
 	queued, writing load
 	scratch         []byte
-	keySent         []uint64 // a bit for each edge
+	keySent         edgeSet
 	dropped         uint64
 	stopped         bool
 }
@@ -64,14 +67,9 @@ func (l *link) submit(r *report) {
 func (l *link) queueKeys(hits []hit) {
 	var keys []key
 	for _, h := range hits {
-		word, bit := int(h.index/64), uint64(1)<<(h.index%64)
-		if word >= len(l.keySent) {
-			l.keySent = append(l.keySent, make([]uint64, word+1-len(l.keySent))...)
-		}
-		if l.keySent[word]&bit != 0 {
+		if !l.keySent.add(h.index) {
 			continue
 		}
-		l.keySent[word] |= bit
 		if keys = append(keys, l.program.keyOf(h.index)); len(keys) == keysPerFrame {
 			l.queue, keys = appendKeys(l.queue, keys), keys[:0]
 		}

@@ -17,6 +17,14 @@ func installAgent(start func(), idle func(span unsafe.Pointer), recovered, dying
 //go:linkname installLogger runtime.spanfuzzInstallLogger
 func installLogger(func(level uint8, message string))
 
+//go:linkname installComparer runtime.spanfuzzInstallComparer
+func installComparer(func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string))
+
+// askComparisons turns the taps on for a new cell, until it is closed.
+//
+//go:linkname askComparisons runtime.spanfuzzAsk
+func askComparisons(cell)
+
 // attach gives this goroutine a new cell. With no table, it records nothing.
 //
 //go:linkname attach runtime.spanfuzzAttach
@@ -66,6 +74,9 @@ func edgeCensus() (edges, skipped uint32)
 
 //go:linkname packageOfEdge runtime.spanfuzzPackageOf
 func packageOfEdge(index uint32) (first uint32, sites, names string)
+
+//go:linkname constantFrames runtime.spanfuzzConstants
+func constantFrames() []string
 
 //go:linkname mainImportPath runtime.spanfuzzMainPath
 func mainImportPath() string

@@ -28,7 +28,7 @@ const (
 	closed
 )
 
-// A span with no link has no subscriber: it records nothing, and only passes its tag on.
+// A span with no link has no subscriber: it reports nothing, and only passes its tag on, if it has one.
 type span struct {
 	tag    tag
 	id     uint64
@@ -57,17 +57,29 @@ func newID() uint64 {
 	}
 }
 
-// openSpan makes this goroutine work for the tag, until finish.
-func openSpan(t tag, l *link) *span {
-	s := &span{tag: t, link: l, linger: maxLinger}
+// openSpan makes this goroutine work for the tag, until Finish. An untagged request has the zero tag,
+// and gets a span only if it counts toward the total.
+func openSpan(t tag) *span {
+	if running == nil || t.call == 0 && !running.total.counting {
+		return nil
+	}
+	s := &span{tag: t, linger: maxLinger}
+	if l := running.subscribers()[t.prefix]; l != nil && t.call != 0 {
+		s.link, s.id, s.linger = l, newID(), l.linger
+	}
 	var table hitTable
-	if l != nil {
-		s.id, s.linger, s.buffer = newID(), l.linger, takeHitBuffer()
+	if s.link != nil || running.total.counting {
+		s.buffer = takeHitBuffer()
 		table = s.buffer.table
 	}
 	s.cell = attach(unsafe.Pointer(s), table, int64(s.linger))
+	if s.asks(asksComparisons) {
+		askComparisons(s.cell)
+	}
 	return s
 }
+
+func (s *span) asks(flag uint8) bool { return s != nil && s.link != nil && s.tag.flags&flag != 0 }
 
 func currentSpan() *span { return (*span)(attachedSpan()) }
 
@@ -120,7 +132,7 @@ func (s *span) shut(status int) {
 }
 
 func (s *span) publish(flags uint8, status int) {
-	if s.link == nil {
+	if s.buffer == nil {
 		return
 	}
 	var next *hitBuffer
@@ -130,7 +142,13 @@ func (s *span) publish(flags uint8, status int) {
 	if status < 500 {
 		s.effects.panics = slices.DeleteFunc(s.effects.panics, func(p panicRecord) bool { return p.handled })
 	}
-	s.link.submit(&report{s.tag.serial, s.tag.call, s.id, flags, status, s.buffer.collect(s.cell, next), s.effects})
+	hits := s.buffer.collect(s.cell, next)
+	if running.total.counting {
+		running.total.add(hits)
+	}
+	if s.link != nil {
+		s.link.submit(&report{s.tag.serial, s.tag.call, s.id, flags, status, hits, s.effects})
+	}
 	hitBuffers.Put(s.buffer)
 	s.buffer, s.effects = next, effects{}
 }

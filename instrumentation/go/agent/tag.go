@@ -10,6 +10,8 @@ type tag struct {
 }
 
 const (
+	asksComparisons = 0x01
+
 	memberName = "spanfuzz"
 	hexDigits  = "0123456789abcdef"
 )

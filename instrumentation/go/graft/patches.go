@@ -14,7 +14,7 @@ type host struct {
 
 var hosts = map[string]host{
 	"runtime": {
-		files: []string{"runtime.go", "runtime_edges.go"},
+		files: []string{"runtime.go", "runtime_edges.go", "runtime_compare.go"},
 		patches: []patch{
 			// Assembly knows the offsets of the first fields, so ours go in the middle.
 			{"runtime2.go", "// profiler labels", "; spanfuzzCell, spanfuzzTask *spanfuzzCell $0"},

@@ -1,7 +1,8 @@
-// Package rewrite puts a probe on every control-flow edge of a package's source.
+// Package rewrite puts a probe on every control-flow edge of a package's source, and a tap on its
+// comparisons, and lists its constants.
 //
-// It only inserts text, and never a line break, so line numbers, comments and compiler directives
-// stay as they were. It needs no types, and writes nothing that Go 1.0 would not accept.
+// It never adds or removes a line break, so line numbers, comments and compiler directives stay as
+// they were. Probes need no types, and nothing needs a newer Go than the source does, from 1.9 on.
 package rewrite
 
 import (
@@ -11,6 +12,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"path/filepath"
 	"strings"
 )
@@ -22,6 +24,8 @@ type File struct {
 	Changed bool
 	// Derived marks the output of cgo or cover, whose line directives point back at the real source.
 	Derived bool
+	// Scaffolding is compiled with the package, but is not the service's own code.
+	Scaffolding bool
 }
 
 // A site is the key of an edge, but for its ordinal.
@@ -30,41 +34,68 @@ type site struct {
 	line, column   int
 }
 
+type edge struct {
+	site
+	implicit bool
+}
+
 //go:embed support.go.txt
 var support string
 
+//go:embed compare.go.txt
+var compareSupport string
+
 // Package rewrites the files in place. It returns the file that defines their probes and registers
-// their keys, which must be compiled first, or nil if they have no edges.
-func Package(importPath string, files []*File) (*File, error) {
-	var sites []site
-	var name string
+// their keys and constants, which must be compiled first, or nil if they have none. Without an
+// importer, they get only edges.
+func Package(importPath string, files []*File, imports types.Importer) (*File, error) {
+	positions := token.NewFileSet()
+	var trees []*ast.File
 	for _, file := range files {
-		positions := token.NewFileSet()
 		syntax, err := parser.ParseFile(positions, file.Name, file.Text, parser.ParseComments|parser.SkipObjectResolution)
 		if err != nil {
 			return nil, err
 		}
-		name = syntax.Name.Name
-		w := walker{start: syntax.FileStart}
-		w.newEdge = func(function string, at token.Pos) int {
-			place := positions.PositionFor(at, file.Derived)
-			sites = append(sites, site{importPath + "/" + filepath.Base(place.Filename), function, place.Line, place.Column})
-			return len(sites) - 1
+		trees = append(trees, syntax)
+	}
+	known := check(importPath, positions, trees, imports)
+
+	var edges []edge
+	var tapped taps
+	constants := newCatalogue(known)
+	for i, file := range files {
+		if file.Scaffolding {
+			continue
 		}
-		w.file(syntax)
+		locate := func(function string, at token.Pos) site {
+			place := positions.PositionFor(at, file.Derived)
+			return site{importPath + "/" + filepath.Base(place.Filename), function, place.Line, place.Column}
+		}
+		w := walker{facts: known, taps: &tapped, start: trees[i].FileStart}
+		w.newEdge = func(function string, at token.Pos, implicit bool) int {
+			edges = append(edges, edge{locate(function, at), implicit})
+			return len(edges) - 1
+		}
+		w.file(trees[i])
 		if len(w.edits) > 0 {
 			file.Text, file.Changed = w.edits.Apply(file.Text), true
 		}
+		constants.file(locate("", trees[i].Package).file, trees[i])
 	}
-	if len(sites) == 0 {
+	frames := constants.finish()
+	if len(edges) == 0 && len(frames) == 0 {
 		return nil, nil
 	}
-	mainPath := ""
+
+	name, mainPath := trees[0].Name.Name, ""
 	if name == "main" {
 		mainPath = importPath
 	}
-	table, names := encodeSites(sites)
-	text := fmt.Sprintf(support, name, mainPath, len(sites), table, names)
+	table, names := encodeEdges(edges)
+	text := fmt.Sprintf(support, name, mainPath, len(edges), table, names, frames)
+	if tapped.sites > 0 {
+		text += fmt.Sprintf(compareSupport, tapped.sites) + strings.Join(tapped.declarations, "\n\n")
+	}
 	return &File{Name: "probes.go", Text: []byte(text)}, nil
 }
 
@@ -81,18 +112,23 @@ func Skipped(files []*File) *File {
 //go:embed skipped.go.txt
 var skipped string
 
-// encodeSites packs keys into two strings, which cost the compiler and the process's start nothing.
+// encodeEdges packs keys into two strings, which cost the compiler and the process's start nothing.
 // A site is four big-endian uint32: where "file\x00function\x00" is in names, line, column, ordinal.
-func encodeSites(sites []site) (table, names []byte) {
+// The ordinal is doubled, and its lowest bit marks an implicit edge.
+func encodeEdges(edges []edge) (table, names []byte) {
 	offsets := map[string]int{}
 	ordinals := map[site]int{}
-	for _, s := range sites {
+	for _, e := range edges {
+		s, last := e.site, 2*ordinals[e.site]
+		if e.implicit {
+			last++
+		}
 		pair := s.file + "\x00" + s.function + "\x00"
 		if _, known := offsets[pair]; !known {
 			offsets[pair] = len(names)
 			names = append(names, pair...)
 		}
-		for _, field := range []int{offsets[pair], s.line, s.column, ordinals[s]} {
+		for _, field := range []int{offsets[pair], s.line, s.column, last} {
 			table = binary.BigEndian.AppendUint32(table, uint32(field))
 		}
 		ordinals[s]++

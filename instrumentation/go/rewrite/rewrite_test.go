@@ -35,7 +35,7 @@ func rewritten(t *testing.T, version, source string) int {
 	t.Helper()
 	source = "package p\n" + source
 	file := &File{Name: "a.go", Text: []byte(source)}
-	probes, err := Package("p", []*File{file})
+	probes, err := Package("p", []*File{file}, unsafeOnly{})
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, source)
 	}
@@ -86,6 +86,7 @@ func randomBlock(random *rand.Rand, depth int) string {
 	forms := []string{
 		"if b||n>0{%s}", "if b{%s}else{%s}", "if b{%s}else if(b&&b){%s}", "for n>0{%s}", "for{%s}", "for range 3{%s}",
 		"switch{case b&&b:%s}", "switch n{case 1:fallthrough;default:%s}", "switch{};%s", "select{default:%s}",
+		"if(n)==1{%s}", "switch(n){case(1),-2:%s;case n+1:}", "b=1<n==(n>=\n2);%s",
 		"switch any(n).(type){case int:%s}", "{%s};{%s}", "b=func()bool{for{if b{break}};return b}()||b;%s",
 	}
 	form := forms[random.Intn(len(forms))]
@@ -105,8 +106,8 @@ func TestRandomProgramsStillCompile(t *testing.T) {
 
 func TestSitesThatAgreeGetOrdinals(t *testing.T) {
 	one, other := site{"p/a.go", "T.f", 3, 2}, site{"p/a.go", "g", 3, 2}
-	table, names := encodeSites([]site{one, other, one})
-	if string(names) != "p/a.go\x00T.f\x00p/a.go\x00g\x00" || table[15] != 0 || table[31] != 0 || table[47] != 1 {
+	table, names := encodeEdges([]edge{{one, false}, {other, false}, {one, true}})
+	if string(names) != "p/a.go\x00T.f\x00p/a.go\x00g\x00" || table[15] != 0 || table[31] != 0 || table[47] != 3 {
 		t.Errorf("%q, %x", names, table)
 	}
 }

@@ -7,12 +7,17 @@ import (
 	"fmt"
 	"go/ast"
 	"go/token"
+	"go/types"
 )
 
 type walker struct {
+	facts
+	*taps
 	start   token.Pos
-	newEdge func(function string, at token.Pos) int
+	newEdge func(function string, at token.Pos, implicit bool) int
 	edits   Edits
+	// counting is the condition of the counting loop that is being entered.
+	counting ast.Expr
 	scope
 }
 
@@ -27,18 +32,27 @@ type scope struct {
 }
 
 func (w *walker) insert(at token.Pos, format string, arguments ...any) {
-	w.edits.Replace(int(at-w.start), int(at-w.start), fmt.Sprintf(format, arguments...))
+	w.replace(at, at, fmt.Sprintf(format, arguments...))
+}
+
+func (w *walker) replace(from, to token.Pos, text string) {
+	w.edits.Replace(int(from-w.start), int(to-w.start), text)
 }
 
 // probe makes a new edge, keyed by a position, and returns the call that counts it.
 func (w *walker) probe(key token.Pos) string {
-	return fmt.Sprintf("_sf_hit(_sf, %d)", w.newEdge(w.function, key))
+	return fmt.Sprintf("_sf_hit(_sf, %d)", w.newEdge(w.function, key, false))
 }
 
-// probeUnlessJumped is for a place that a break or a fallthrough reaches too. Those set _sf_jumped
+// implicitProbe is for an edge that has no block of its own.
+func (w *walker) implicitProbe(key token.Pos) string {
+	return fmt.Sprintf("_sf_hit(_sf, %d)", w.newEdge(w.function, key, true))
+}
+
+// unlessJumped is for a place that a break or a fallthrough reaches too. Those set _sf_jumped
 // on their way, so that the probe counts only its own edge.
-func (w *walker) probeUnlessJumped(key token.Pos) string {
-	return fmt.Sprintf("if _sf_jumped == 0 { %s }; _sf_jumped = 0", w.probe(key))
+func unlessJumped(probe string) string {
+	return fmt.Sprintf("if _sf_jumped == 0 { %s }; _sf_jumped = 0", probe)
 }
 
 func (w *walker) file(syntax *ast.File) {
@@ -57,7 +71,7 @@ func (w *walker) body(name string, key token.Pos, body *ast.BlockStmt) {
 	outer := w.scope
 	w.scope = scope{function: name, inBody: true, labeled: map[string]ast.Stmt{}}
 	// Declared first, so that no goto can jump over them.
-	w.insert(body.Lbrace+1, "_sf, _sf_jumped := _sf_enter(%d), 0; _, _ = _sf, _sf_jumped;", w.newEdge(name, key))
+	w.insert(body.Lbrace+1, "_sf, _sf_jumped := _sf_enter(%d), 0; _, _ = _sf, _sf_jumped;", w.newEdge(name, key, false))
 	w.walk(body)
 	w.scope = outer
 }
@@ -81,9 +95,11 @@ func (w *walker) visit(node ast.Node) bool {
 		w.body(fmt.Sprintf("%s.func%d", w.function, w.closures), node.Pos(), node.Body)
 	case *ast.BinaryExpr:
 		if !w.inBody || !isLogical(node) {
-			return true
+			return !w.inBody || !w.comparison(node)
 		}
 		w.operand(node)
+	case *ast.CallExpr:
+		return w.value(node) == nil && (!w.inBody || !w.test(node))
 	case *ast.LabeledStmt:
 		w.labeled[node.Label.Name] = node.Stmt
 		return true
@@ -92,17 +108,18 @@ func (w *walker) visit(node ast.Node) bool {
 	case *ast.IfStmt:
 		w.branch(node)
 	case *ast.ForStmt:
+		w.counting = counter(node)
 		w.walk(node.Init, node.Cond, node.Post)
 		w.loop(node, node.Body)
 	case *ast.RangeStmt:
 		w.walk(node.Key, node.Value, node.X)
 		w.loop(node, node.Body)
 	case *ast.SwitchStmt:
-		w.walk(node.Init, node.Tag)
-		w.cases(node, node.Body)
+		w.walk(node.Init)
+		w.cases(node, node.Body, w.switchTag(node))
 	case *ast.TypeSwitchStmt:
 		w.walk(node.Init, node.Assign)
-		w.cases(node, node.Body)
+		w.cases(node, node.Body, nil)
 	case *ast.SelectStmt:
 		w.communications(node)
 	default:
@@ -136,7 +153,7 @@ func (w *walker) operand(expression ast.Expr) {
 	}
 	w.insert(expression.Pos(), "(")
 	w.walk(expression)
-	w.insert(expression.End(), " && %s == 0 || %s != 0)", w.probe(expression.Pos()), w.probe(expression.Pos()))
+	w.insert(expression.End(), " && %s == 0 || %s != 0)", w.implicitProbe(expression.Pos()), w.implicitProbe(expression.Pos()))
 }
 
 func (w *walker) branch(statement *ast.IfStmt) {
@@ -144,7 +161,7 @@ func (w *walker) branch(statement *ast.IfStmt) {
 	w.block(statement.Body)
 	switch otherwise := statement.Else.(type) {
 	case nil:
-		w.insert(statement.End(), " else { %s }", w.probe(statement.Pos()))
+		w.insert(statement.End(), " else { %s }", w.implicitProbe(statement.Pos()))
 	case *ast.BlockStmt:
 		w.block(otherwise)
 	default:
@@ -163,7 +180,7 @@ func (w *walker) loop(statement ast.Stmt, body *ast.BlockStmt) {
 	defer w.enter(statement)()
 	w.block(body)
 	if hasExit(statement) {
-		w.insert(statement.End(), "; %s", w.probeUnlessJumped(statement.Pos()))
+		w.insert(statement.End(), "; %s", unlessJumped(w.implicitProbe(statement.Pos())))
 	}
 }
 
@@ -191,20 +208,25 @@ func (w *walker) jump(statement *ast.BranchStmt) {
 	}
 }
 
-func (w *walker) cases(statement ast.Stmt, body *ast.BlockStmt) {
+// cases converts the values to the type of a tapped tag, if there is one.
+func (w *walker) cases(statement ast.Stmt, body *ast.BlockStmt, tapped *types.Basic) {
 	defer w.enter(statement)()
 	hasDefault := false
 	for _, clause := range body.List {
 		clause := clause.(*ast.CaseClause)
 		hasDefault = hasDefault || clause.List == nil
 		for _, value := range clause.List {
-			w.walk(value)
+			if tapped != nil {
+				w.converted(value, tapped)
+			} else {
+				w.walk(value)
+			}
 		}
-		w.insert(clause.Colon+1, "%s;", w.probeUnlessJumped(clause.Pos()))
+		w.insert(clause.Colon+1, "%s;", unlessJumped(w.probe(clause.Pos())))
 		w.walk(&ast.BlockStmt{List: clause.Body})
 	}
 	if !hasDefault {
-		w.insert(body.Lbrace+1, "default: %s;", w.probe(statement.Pos()))
+		w.insert(body.Lbrace+1, "default: %s;", w.implicitProbe(statement.Pos()))
 	}
 }
 

@@ -32,7 +32,7 @@ func tryGo(folder string, environment []string, arguments ...string) (string, er
 	command := exec.Command(frontEnd, append([]string{"go", "go", "-C", filepath.Join("testdata", folder)}, arguments...)...)
 	command.Env = append(append(os.Environ(), "GOFLAGS=-buildvcs=false"), environment...)
 	output, err := command.CombinedOutput()
-	if err == nil && strings.Contains(string(output), "without instrumentation") {
+	if err == nil && strings.Contains(string(output), "is built without") {
 		err = fmt.Errorf("a package was skipped")
 	}
 	return string(output), err

@@ -26,23 +26,33 @@ const (
 )
 
 type service struct {
-	t       *testing.T
-	url     string
-	agent   string
-	client  *http.Client
-	frames  *bufio.Reader
+	t      *testing.T
+	url    string
+	agent  string
+	client *http.Client
+	socket net.Conn
+	frames *bufio.Reader
+	flags  int // of the tags that are sent
+	description
 	keys    map[uint64]string
 	serial  uint64
 	reports []*report // read, and not yet asked for
 }
 
+// A description is what Describe has brought. Lists are joined by spaces.
+type description struct {
+	constants              map[string]string
+	enums, implicit, total []string
+}
+
 type report struct {
-	serial, call, span uint64
-	flags, status      uint64
-	edges              map[string]int
-	calls              []call
-	logs, panics       []string
-	body               string
+	serial, call, span    uint64
+	flags, status         uint64
+	edges                 map[string]int
+	calls                 []call
+	logs, panics          []string
+	comparisons, payloads []string
+	body                  string
 }
 
 type call struct {
@@ -90,8 +100,27 @@ func (s *service) subscribe(linger time.Duration) {
 	body := binary.AppendUvarint(append(binary.BigEndian.AppendUint64([]byte{1}, prefix), 0), uint64(linger.Milliseconds()))
 	socket.Write(append(binary.BigEndian.AppendUint32([]byte("SPANFUZZ 1\n"), uint32(len(body))), body...))
 	s.frames, s.keys = bufio.NewReader(socket), map[uint64]string{}
+	s.socket, s.description = socket, description{constants: map[string]string{}}
 	s.frames.ReadString('\n')
 	s.readFrame()
+}
+
+// ask sends a frame, and reads all that it brings.
+func (s *service) ask(frame ...byte) {
+	s.socket.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
+	s.sync()
+}
+
+func (s *service) sync() {
+	s.socket.Write([]byte{0, 0, 0, 2, 2, 0})
+	for s.readFrame() != 0x85 {
+	}
+}
+
+// nextTag is the baggage of a new trace.
+func (s *service) nextTag() string {
+	s.serial++
+	return fmt.Sprintf("%s%02x", strings.TrimSuffix(baggage(prefix, s.serial), "00"), s.flags)
 }
 
 func baggage(prefix, serial uint64) string {
@@ -116,8 +145,7 @@ func (s *service) get(path, baggage string) (body string, acks []string) {
 // send returns the first report of a tagged request.
 func (s *service) send(path string) *report {
 	s.t.Helper()
-	s.serial++
-	body, acks := s.get(path, baggage(prefix, s.serial))
+	body, acks := s.get(path, s.nextTag())
 	r := s.next(s.serial, 1)
 	r.body = body
 	if len(acks) > 1 || body != "" && len(acks) == 0 || len(acks) == 1 && acks[0] != fmt.Sprintf("%016x", r.span) {
@@ -140,6 +168,7 @@ func (s *service) settle(r *report) *report {
 		}
 		r.calls, r.logs = append(r.calls, late.calls...), append(r.logs, late.logs...)
 		r.panics = append(r.panics, late.panics...)
+		r.comparisons, r.payloads = append(r.comparisons, late.comparisons...), append(r.payloads, late.payloads...)
 	}
 	return r
 }
@@ -167,22 +196,50 @@ func (f fields) uint() uint64 {
 	return value
 }
 
-func (s *service) readFrame() {
+func (f fields) texts() string {
+	texts := make([]string, f.uint())
+	for i := range texts {
+		texts[i] = f.text()
+	}
+	return strings.Join(texts, " ")
+}
+
+func (s *service) readKeys(f fields) (keys []string) {
+	for n := f.uint(); n > 0; n-- {
+		keys = append(keys, s.keys[f.uint()])
+	}
+	return keys
+}
+
+func (s *service) readFrame() (kind uint64) {
 	var length uint32
 	f := fields{&bytes.Buffer{}}
 	if err := binary.Read(s.frames, binary.BigEndian, &length); err != nil {
 		s.t.Fatal("the link ended: ", err)
 	}
 	io.CopyN(f, s.frames, int64(length))
-	switch f.u8() {
+	switch kind = f.u8(); kind {
 	case 0x83:
 		for n := f.uint(); n > 0; n-- {
 			index := f.uint()
 			s.keys[index] = fmt.Sprintf("%s %s %d:%d#%d", f.text(), f.text(), f.uint(), f.uint(), f.uint())
 		}
+		s.implicit = append(s.implicit, s.readKeys(f)...)
 	case 0x84:
 		s.reports = append(s.reports, s.readReport(f))
+	case 0x86:
+		for n := f.uint(); n > 0; n-- {
+			file := f.text()
+			s.constants[file] += f.texts() + " | " + f.texts()
+		}
+	case 0x87:
+		for n := f.uint(); n > 0; n-- {
+			s.enums = append(s.enums, f.text()+": "+f.texts())
+		}
+	case 0x88:
+		s.total = append(s.total, s.readKeys(f)...)
 	}
+	return kind
 }
 
 func (s *service) readReport(f fields) *report {
@@ -203,6 +260,12 @@ func (s *service) readReport(f fields) *report {
 				r.logs = append(r.logs, fmt.Sprintf("%d %s %s:%d", f.u8(), f.text(), f.text(), f.uint()))
 			case 4:
 				r.panics = append(r.panics, f.text()+"\n"+f.text())
+			case 5:
+				f.uint()
+				r.comparisons = append(r.comparisons, fmt.Sprintf("%d %s %s", f.u8(), f.text(), f.text()))
+			case 6:
+				r.payloads = append(r.payloads, fmt.Sprintf("%x %d %s %s <%s> %s <%s> %s",
+					f.id(), f.u8(), f.text(), f.text(), f.text(), f.text(), f.text(), f.text()))
 			}
 		}
 	}

@@ -5,6 +5,7 @@ package toolexec
 import (
 	"errors"
 	"fmt"
+	"go/types"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -68,8 +69,12 @@ func (c *compile) run(tree fs.FS) error {
 	if err != nil {
 		return err
 	}
-	problem := c.instrument(tree, files)
+	problem := c.instrument(tree, files, c.imports())
 	if problem == nil {
+		return nil
+	}
+	if c.probed != "" && c.instrument(tree, files, nil) == nil {
+		fmt.Fprintf(os.Stderr, "spanfuzz: this package is built without comparisons and constants: %v\n", problem)
 		return nil
 	}
 	if graft.IsHost(name) && !graft.IsLibrary(name) {
@@ -100,10 +105,12 @@ func (c *compile) read() ([]*rewrite.File, error) {
 		if err != nil {
 			return nil, err
 		}
+		name := filepath.Base(c.publicPath(path))
 		files = append(files, &rewrite.File{
-			Name:    filepath.Base(c.publicPath(path)),
-			Text:    text,
-			Derived: strings.HasSuffix(path, ".cgo1.go") || strings.HasSuffix(path, ".cover.go"),
+			Name:        name,
+			Scaffolding: isScaffolding(name),
+			Text:        text,
+			Derived:     strings.HasSuffix(path, ".cgo1.go") || strings.HasSuffix(path, ".cover.go"),
 		})
 	}
 	return files, nil
@@ -123,8 +130,12 @@ func (c *compile) publicPath(path string) string {
 }
 
 // instrument compiles the package with its hooks and probes.
-func (c *compile) instrument(tree fs.FS, files []*rewrite.File) (err error) {
-	var added []*rewrite.File
+func (c *compile) instrument(tree fs.FS, originals []*rewrite.File, imports types.Importer) (err error) {
+	var files, added []*rewrite.File
+	for _, original := range originals {
+		file := *original
+		files = append(files, &file)
+	}
 	if name := c.flag("-p"); graft.IsHost(name) {
 		if added, err = graft.Apply(tree, name, files); err != nil {
 			return err
@@ -132,7 +143,7 @@ func (c *compile) instrument(tree fs.FS, files []*rewrite.File) (err error) {
 	}
 	var paths []string
 	if c.probed != "" {
-		probes, err := rewrite.Package(c.probed, slices.DeleteFunc(slices.Clone(files), isScaffolding))
+		probes, err := rewrite.Package(c.probed, files, imports)
 		if err != nil {
 			return err
 		}
@@ -171,8 +182,8 @@ func (c *compile) instrument(tree fs.FS, files []*rewrite.File) (err error) {
 }
 
 // isScaffolding tells tests, and what the go command generates, from the service's own code.
-func isScaffolding(file *rewrite.File) bool {
-	return strings.HasSuffix(file.Name, "_test.go") || strings.HasPrefix(file.Name, "_") || file.Name == "covervars.go"
+func isScaffolding(name string) bool {
+	return strings.HasSuffix(name, "_test.go") || strings.HasPrefix(name, "_") || name == "covervars.go"
 }
 
 func (c *compile) add(file *rewrite.File) (string, error) {

@@ -34,9 +34,12 @@ func main() {
 		"/call":    call,
 		"/headers": headers,
 		"/log":     logs,
+		"/compare": compare,
+		"/relay":   relay,
 	} {
 		http.Handle("GET "+path, handler)
 	}
+	http.HandleFunc("POST /echo", echo)
 	fmt.Println("listening on", listener.Addr())
 	log.Fatal(http.Serve(listener, nil))
 }
@@ -97,6 +100,26 @@ func fetch(url string) string {
 		return err.Error()
 	}
 	return string(body)
+}
+
+func compare(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintln(w, compareWork(number(r, 0), r.URL.Query().Get("s")))
+}
+
+func relay(w http.ResponseWriter, r *http.Request) {
+	response, err := http.Post(r.URL.Query().Get("url"), "application/json", strings.NewReader(`{"amount":42}`))
+	if err != nil {
+		fmt.Fprint(w, err)
+		return
+	}
+	defer response.Body.Close()
+	io.Copy(w, response.Body)
+}
+
+func echo(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	w.Header().Set("Content-Type", "application/json")
+	w.Write(body)
 }
 
 func headers(w http.ResponseWriter, r *http.Request) {

@@ -24,6 +24,7 @@ type spanfuzzCell struct {
 	closed atomic.Bool
 	locked atomic.Uint32
 	shared bool // set before a second goroutine can see the cell; until then hits needs no lock
+	asks   bool // for comparisons
 }
 
 // spanfuzzAgent is all nil in a program without net/http.
@@ -61,7 +62,12 @@ func spanfuzzAttach(span unsafe.Pointer, hits *spanfuzzHits, linger int64) *span
 func spanfuzzDetach() { getg().spanfuzzCell = nil }
 
 //go:linkname spanfuzzClose
-func spanfuzzClose(cell *spanfuzzCell) { cell.closed.Store(true) }
+func spanfuzzClose(cell *spanfuzzCell) {
+	cell.closed.Store(true)
+	if cell.asks {
+		atomic.Xadd(&spanfuzzComparing, -1)
+	}
+}
 
 //go:linkname spanfuzzTasks
 func spanfuzzTasks(cell *spanfuzzCell) int32 { return cell.tasks.Load() }

@@ -9,7 +9,8 @@ import (
 	"unsafe"
 )
 
-// spanfuzzOn is not 0 while the agent has a subscriber. Probes read it before they call anything.
+// spanfuzzOn is not 0 while the agent has a subscriber, or counts a total.
+// Probes read it before they call anything.
 //
 //go:linkname spanfuzzOn
 var spanfuzzOn uint32
@@ -22,6 +23,7 @@ func spanfuzzSwitch(subscribers uint32) { atomic.Store(&spanfuzzOn, subscribers)
 type spanfuzzPackage struct {
 	first        uint32
 	sites, names string
+	constants    string
 	previous     *spanfuzzPackage
 }
 
@@ -33,15 +35,24 @@ var (
 )
 
 //go:linkname spanfuzzRegister
-func spanfuzzRegister(mainPath string, edges uint32, sites, names string) uint32 {
+func spanfuzzRegister(mainPath string, edges uint32, sites, names, constants string) uint32 {
 	if mainPath != "" {
 		spanfuzzMainImportPath = mainPath
 	}
 	p := new(spanfuzzPackage)
 	p.first, p.sites, p.names, p.previous = spanfuzzEdges.Load(), sites, names, spanfuzzPackages.Load()
+	p.constants = constants
 	spanfuzzPackages.Store(p)
 	spanfuzzEdges.Store(p.first + edges)
 	return p.first
+}
+
+//go:linkname spanfuzzConstants
+func spanfuzzConstants() (frames []string) {
+	for p := spanfuzzPackages.Load(); p != nil; p = p.previous {
+		frames = append(frames, p.constants)
+	}
+	return frames
 }
 
 //go:linkname spanfuzzSkip

@@ -1,0 +1,45 @@
+//go:build ignore
+
+// What taps call. The operands go on to the agent only if this goroutine's span asked for them.
+
+package runtime
+
+import (
+	"internal/runtime/atomic"
+	"unsafe"
+)
+
+// spanfuzzComparing counts the open spans that ask. Taps read it before they call anything.
+//
+//go:linkname spanfuzzComparing
+var spanfuzzComparing uint32
+
+// spanfuzzComparer may not keep the texts: they can lie on the caller's stack.
+var spanfuzzComparer func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string)
+
+//go:linkname spanfuzzInstallComparer
+func spanfuzzInstallComparer(comparer func(unsafe.Pointer, uint32, uint8, uint64, uint64, string, string)) {
+	spanfuzzComparer = comparer
+}
+
+//go:linkname spanfuzzAsk
+func spanfuzzAsk(cell *spanfuzzCell) {
+	cell.asks = true
+	atomic.Xadd(&spanfuzzComparing, 1)
+}
+
+//go:linkname spanfuzzCompare
+func spanfuzzCompare(site uint32, class uint8, a, b uint64, left, right string) {
+	if cell := getg().spanfuzzCell; cell != nil && cell.asks && !cell.closed.Load() {
+		spanfuzzComparer(cell.span, site, class, a, b, left, right)
+	}
+}
+
+// spanfuzzSites counts the places that compare. Packages take theirs as they are initialised.
+var spanfuzzSites uint32
+
+//go:linkname spanfuzzTakeSites
+func spanfuzzTakeSites(count uint32) (first uint32) {
+	spanfuzzSites += count
+	return spanfuzzSites - count
+}
