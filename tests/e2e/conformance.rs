@@ -100,7 +100,7 @@ fn calls_are_tagged_and_announced(language: Language) {
     );
 
     // A tag with no subscriber is passed on as it came, and not acknowledged.
-    let foreign = String::from_utf8(Tag { prefix: 7, serial: 9 }.header_lines()).unwrap();
+    let foreign = String::from_utf8(Tag { prefix: 7, serial: 9, ask: Default::default() }.header_lines()).unwrap();
     let echo = plain_get(&service.address, &format!("/call?url={url}/headers"), &foreign).to_lowercase();
     assert!(foreign.lines().all(|line| echo.contains(line)) && !echo.contains("spanfuzz-ack"), "{echo}");
     for headers in ["", "baggage: spanfuzz=nonsense\r\n"] {
@@ -228,7 +228,7 @@ fn bad_subscribers_do_no_harm(language: Language) {
     let flood = |prefix: u64, rounds: u64| {
         for round in 0..rounds {
             let tags: Vec<_> =
-                (0..8).map(|lane| Tag { prefix, serial: round * 8 + lane }.header_lines()).collect();
+                (0..8).map(|lane| Tag { prefix, serial: round * 8 + lane, ask: Default::default() }.header_lines()).collect();
             let answers = good.runtime.block_on(join_all(tags.iter().map(|tag| client.send(&heavy, tag))));
             assert!(
                 answers.iter().all(|answer| answer.as_ref().is_ok_and(|response| response.status == 200))

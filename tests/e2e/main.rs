@@ -3,10 +3,15 @@
 //! Services take free ports, and runs have budgets of requests. Nothing sleeps to wait for something.
 
 mod bad_input;
+mod bolt;
 mod campaign;
 mod conformance;
 mod fuzzing;
+mod grpc;
 mod harness;
+mod mqtt;
+mod oracles;
+mod reports;
 mod shop;
 mod stored;
 mod system;

@@ -11,7 +11,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{agent, build, demo, doctor, import, record, replay, run, show, trace};
+use crate::commands::{
+    agent, build, demo, doctor, import, proto, record, replay, report, rules, run, show, trace,
+};
 use crate::settings::{Settings, without_campaign_flags};
 
 /// A mutant is many small allocations that live for a millisecond.
@@ -56,6 +58,13 @@ enum Command {
     Replay(replay::Arguments),
     /// Print a stored input or a finding
     Show(show::Arguments),
+    /// Write the reports of a campaign again
+    Report(report::Arguments),
+    /// Propose consistency rules from what the seeds make services say to each other
+    #[command(mut_args = without_campaign_flags)]
+    Rules(rules::Arguments),
+    /// Work with gRPC schemas
+    Proto(proto::Arguments),
     /// The demo's service, which `demo` starts
     #[command(hide = true)]
     DemoService,
@@ -73,6 +82,9 @@ fn main() -> ExitCode {
         Command::Doctor(settings) => doctor::run(settings),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Show(arguments) => show::run(&arguments),
+        Command::Report(arguments) => report::run(arguments),
+        Command::Rules(arguments) => rules::run(arguments),
+        Command::Proto(arguments) => proto::run(arguments),
         Command::DemoService => demo::serve(),
     };
     outcome.unwrap_or_else(|failure| failure.report())

@@ -215,6 +215,8 @@ impl Settings {
             exclusions: Exclusions::new(&self.exclude)?,
             window,
             timeout,
+            other_targets: Vec::new(),
+            payloads: false,
         })
     }
 

@@ -10,7 +10,7 @@ use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, succeeded};
 use spanfuzz_ir::{Reference, Sequence, Step, Value};
 use spanfuzz_session::{Context, Session};
-use spanfuzz_trace::{Agents, Care, EdgeId, Fingerprint, Trace, acknowledged};
+use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Fingerprint, Trace, acknowledged};
 use spanfuzz_transport::{Client, Failure};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
@@ -23,6 +23,11 @@ const KEPT_BODY: usize = 16 << 10;
 /// What a task needs of an executor, so that a table of made-up runs can stand in for one.
 pub trait Execute {
     fn execute(&self, sequence: &Sequence) -> impl Future<Output = Observation>;
+
+    /// The same, with more in the agents' reports.
+    fn execute_asking(&self, sequence: &Sequence, _: Ask) -> impl Future<Output = Observation> {
+        self.execute(sequence)
+    }
 
     /// The same, with nothing else of this client's in flight.
     fn execute_alone(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
@@ -41,6 +46,7 @@ pub struct Executor {
     budget: &'static Budget,
     window: Arc<Semaphore>,
     width: u32,
+    payloads: bool,
     nonces: RefCell<fastrand::Rng>,
     outcomes: RefCell<AHashMap<(Arc<str>, u16), EdgeId>>,
     counts: RefCell<Counts>,
@@ -66,6 +72,7 @@ impl Executor {
             budget,
             window: Arc::new(Semaphore::new(setup.window as usize)),
             width: setup.window,
+            payloads: setup.payloads,
             // Not from the campaign's seed: a second run with that seed must not repeat unique values.
             nonces: RefCell::new(fastrand::Rng::with_seed(
                 ahash::RandomState::new().hash_one(std::process::id()),
@@ -121,7 +128,8 @@ impl Executor {
 
     /// Sends the steps in order, each as soon as the one before is answered. The slot is free again before the
     /// reports are awaited.
-    pub async fn run(&self, slot: Slot, sequence: &Sequence, care: Care) -> Observation {
+    pub async fn run(&self, slot: Slot, sequence: &Sequence, care: Care, ask: Ask) -> Observation {
+        let ask = Ask { payloads: ask.payloads || self.payloads, ..ask };
         let mut run =
             Observation { exchanges: Vec::with_capacity(sequence.steps.len()), ..Observation::default() };
         let mut traces = Vec::with_capacity(sequence.steps.len());
@@ -134,7 +142,7 @@ impl Executor {
                 run.cut_short = true;
                 break;
             }
-            let (trace, sent) = (self.agents.open_trace(), Instant::now());
+            let (trace, sent) = (self.agents.open_trace(ask), Instant::now());
             let answer = self.client.send(&request, &trace.tag().header_lines()).await;
             if matches!(answer, Err(Failure::Unreachable(_))) {
                 self.budget.refund();
@@ -154,6 +162,7 @@ impl Executor {
                 step: step.clone(),
                 request,
                 answer,
+                took: answered - sent,
                 outcome,
                 trace: Trace::default(),
             });
@@ -219,11 +228,15 @@ impl Executor {
 
 impl Execute for Executor {
     async fn execute(&self, sequence: &Sequence) -> Observation {
-        self.run(self.slot().await, sequence, Care::Thorough).await
+        self.execute_asking(sequence, Ask::default()).await
+    }
+
+    async fn execute_asking(&self, sequence: &Sequence, ask: Ask) -> Observation {
+        self.run(self.slot().await, sequence, Care::Thorough, ask).await
     }
 
     async fn execute_alone(&self, sequence: &Sequence) -> Observation {
-        self.run(self.slots(self.width).await, sequence, Care::Thorough).await
+        self.run(self.slots(self.width).await, sequence, Care::Thorough, Ask::default()).await
     }
 }
 

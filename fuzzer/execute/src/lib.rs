@@ -14,13 +14,16 @@ pub use counts::{Counts, OperationCounts};
 pub use exclude::Exclusions;
 pub use executor::{Execute, Executor, Slot};
 pub use observation::{Exchange, Feature, OUTSIDE, Observation};
-pub use spanfuzz_trace::Care;
+pub use spanfuzz_trace::{Ask, Care};
 pub use spanfuzz_transport::Failure;
 
 /// How to reach a system.
 #[derive(Clone)]
 pub struct Setup {
+    /// The HTTP target, or the first one if there is none.
     pub target: spanfuzz_transport::Target,
+    /// At most one for each other protocol.
+    pub other_targets: Vec<spanfuzz_transport::Target>,
     pub agents: spanfuzz_trace::Settings,
     pub session: spanfuzz_session::Config,
     pub exclusions: Exclusions,
@@ -28,6 +31,8 @@ pub struct Setup {
     pub window: u32,
     /// How long a request may take.
     pub timeout: Duration,
+    /// Whether every tag asks for payloads.
+    pub payloads: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,5 +1,7 @@
 //! What one run of a sequence did.
 
+use std::time::Duration;
+
 use spanfuzz_ir::Step;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_trace::{EdgeId, Trace};
@@ -25,6 +27,8 @@ pub struct Exchange {
     /// As it was sent, credentials included.
     pub request: Request,
     pub answer: Result<Response, Failure>,
+    /// Until the answer came, or was given up.
+    pub took: Duration,
     /// The [`OUTSIDE`] edge of this operation and status.
     pub outcome: EdgeId,
     pub trace: Trace,

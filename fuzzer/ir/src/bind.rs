@@ -24,7 +24,7 @@ pub fn bind(request: &Value, run: &impl Run) -> Value {
             Mark::Reference(reference) => run.look_up(reference).map(|found| retype(found, &marked.value)),
             Mark::Fresh => Some(fresh::anew(&marked.value, run.nonce())),
             &Mark::Time { offset_ms } => time::moved(&marked.value, run.now_ms(), offset_ms),
-            Mark::Pinned | Mark::Rare | Mark::Secret => None,
+            Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) => None,
         };
         let Some(value) = value else { return Descend::Yes };
         if let Some(node) = bound.edit(place.path) {

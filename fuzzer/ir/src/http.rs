@@ -2,12 +2,15 @@
 //!
 //! A request's tree is a map of `method`, `path`, `query`, `headers` and, if there is one, `body`.
 //! A response's is a map of `headers`, with names in lower case, and `body`.
+//!
+//! The other protocols take the same shape, and give their outcomes as HTTP statuses, so that all that handles
+//! a step is written once. A tree may have further parts that only its protocol reads.
 
 use std::io::Write;
 
 use percent_encoding::percent_encode_byte;
 
-use crate::{Hop, Mark, Text, Value};
+use crate::{Hop, Mark, Protocol, Text, Value};
 
 /// Headers that the sender writes itself, or that would change how the answer is framed. A tree cannot set
 /// them, so no mutation can touch the tag or make one request look like two.
@@ -26,8 +29,17 @@ const RESERVED: [&str; 12] = [
     "upgrade",
 ];
 
+/// A tree that has this part is sent as a malformed request.
+pub const MALFORMED: &str = "malformed";
+
+/// Judged as a lenient server would read the name: up to a colon, and without what cannot be part of one.
 pub fn is_reserved(header: &[u8]) -> bool {
-    RESERVED.iter().any(|name| header.eq_ignore_ascii_case(name.as_bytes()))
+    let name = || header.iter().take_while(|&&byte| byte != b':').filter(|&&byte| is_token(byte));
+    RESERVED.iter().any(|reserved| name().map(u8::to_ascii_lowercase).eq(reserved.bytes()))
+}
+
+fn is_token(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-!#$%&'*+.^_`|~".contains(&byte)
 }
 
 /// Whether a status says that the service did what was asked.
@@ -42,6 +54,8 @@ pub struct Request {
     pub target: Vec<u8>,
     pub headers: Vec<(Text, Text)>,
     pub body: Option<Vec<u8>>,
+    /// Its head goes out as it is, though it is no HTTP. Its connection is of no use afterwards.
+    pub malformed: bool,
 }
 
 impl Request {
@@ -59,6 +73,7 @@ impl Request {
         let part = |name| tree.field(name).unwrap_or(&Value::Null);
         let mut target = Vec::with_capacity(128);
         part("path").write(&mut target);
+        let malformed = tree.field(MALFORMED).is_some();
         if !target.starts_with(b"/") {
             target.insert(0, b'/');
         }
@@ -75,7 +90,7 @@ impl Request {
             body.write(&mut bytes);
             bytes
         });
-        Self { method: part("method").to_text(), target, headers: headers.collect(), body }
+        Self { method: part("method").to_text(), target, headers: headers.collect(), body, malformed }
     }
 
     /// The target without its query.
@@ -94,19 +109,20 @@ impl Request {
     }
 
     /// Appends the request as HTTP/1.1. `extra` is whole header lines. Bytes that would break the framing are
-    /// percent-escaped, so the result is always exactly one request.
+    /// percent-escaped, so the result is always exactly one request. In a malformed one, only line ends are.
     pub fn write(&self, host: &str, extra: &[u8], out: &mut Vec<u8>) {
-        let token = |byte: u8| byte.is_ascii_alphanumeric() || b"-!#$%&'*+.^_`|~".contains(&byte);
+        let raw = |byte: u8| self.malformed && !b"\r\n".contains(&byte);
+        let token = |byte: u8| is_token(byte) || raw(byte);
         escape(&self.method, token, out);
         out.push(b' ');
-        escape(&self.target, |byte| byte.is_ascii_graphic(), out);
+        escape(&self.target, |byte| byte.is_ascii_graphic() || raw(byte), out);
         for piece in [b" HTTP/1.1\r\nHost: ", host.as_bytes(), b"\r\n", extra] {
             out.extend_from_slice(piece);
         }
         for (name, value) in self.headers.iter().filter(|(name, _)| !name.is_empty()) {
             escape(name, token, out);
             out.extend_from_slice(b": ");
-            escape(value, |byte| byte == b'\t' || !byte.is_ascii_control(), out);
+            escape(value, |byte| byte == b'\t' || !byte.is_ascii_control() || raw(byte), out);
             out.extend_from_slice(b"\r\n");
         }
         let body = self.body.as_deref().unwrap_or_default();
@@ -122,6 +138,17 @@ impl Request {
         let mut out = Vec::new();
         self.write("target", b"", &mut out);
         String::from_utf8_lossy(&out).into_owned()
+    }
+
+    /// The same for any protocol. Only HTTP is text on the wire, so the others are shown by their parts.
+    pub fn wire_for(&self, protocol: Protocol) -> String {
+        if protocol == Protocol::Http {
+            return self.wire();
+        }
+        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        let [target, body] =
+            [&self.target, self.body.as_deref().unwrap_or_default()].map(String::from_utf8_lossy);
+        format!("{} {target}\n{headers}\n{body}", self.method)
     }
 }
 
@@ -200,6 +227,21 @@ mod tests {
         let wire = Request::from_tree(&tree(headers)).wire();
         let lines: Vec<&str> = wire.lines().skip(2).collect();
         assert_eq!(lines, ["a%3A%20b%0D%0Ac: d%0D%0Atraceparent: e", "Content-Length: 5", "", "[ 1 ]"]);
+    }
+
+    #[test]
+    fn a_malformed_head_goes_out_raw_but_is_still_one_request() {
+        let headers = [("a b", "\0\r\nc"), ("Content-Length\t", "9"), (" host: x", "y")];
+        let tree = Value::map([
+            ("method", Value::text("G T")),
+            ("path", Value::text("/a b\n")),
+            ("headers", Value::map(headers.map(|(name, value)| (name, Value::text(value))))),
+            (MALFORMED, Value::Null),
+        ]);
+        assert_eq!(
+            Request::from_tree(&tree).wire(),
+            "G T /a b%0A HTTP/1.1\r\nHost: target\r\na b: \0%0D%0Ac\r\n\r\n"
+        );
     }
 
     #[test]

@@ -6,9 +6,11 @@
 pub mod bind;
 pub mod codec;
 mod fresh;
+mod hint;
 pub mod http;
 mod mark;
 mod sequence;
+mod severity;
 pub mod stored;
 mod text;
 pub mod time;
@@ -16,8 +18,10 @@ mod value;
 mod walk;
 
 pub use codec::Codec;
+pub use hint::Hint;
 pub use mark::{Hop, MASK, Mark, Marked, Reference};
 pub use sequence::{Protocol, Sequence, Step, StepId};
+pub use severity::Severity;
 pub use text::Text;
 pub use value::{Encoded, MAX_DEPTH, Value};
 pub use walk::{Descend, Place};

@@ -1,8 +1,10 @@
 //! Marks: what is known about a value beyond its bytes.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Codec, StepId, Text, Value};
+use crate::{Codec, Hint, StepId, Text, Value};
 
 /// What is stored and shown in place of a credential.
 pub const MASK: &str = "***";
@@ -28,6 +30,8 @@ pub enum Mark {
     Secret,
     /// A timestamp, moved on each run to stand as far from the present as it stood from its recording.
     Time { offset_ms: i64 },
+    /// What a schema says of the value. It is mutated as any other, and keeps the mark.
+    Hint(Arc<Hint>),
 }
 
 /// Names a value in the response to an earlier step.

@@ -31,12 +31,18 @@ pub struct StepId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Protocol {
     Http,
+    Grpc,
+    Mqtt,
+    Bolt,
 }
 
 impl Protocol {
     pub fn name(self) -> &'static str {
         match self {
             Self::Http => "http",
+            Self::Grpc => "grpc",
+            Self::Mqtt => "mqtt",
+            Self::Bolt => "bolt",
         }
     }
 }

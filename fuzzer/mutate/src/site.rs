@@ -29,7 +29,7 @@ pub fn draw(request: &Value, rng: &mut Rng) -> Option<Site> {
         match node {
             Value::Marked(marked) => match marked.mark {
                 Mark::Rare => rare = rare.or(Some(depth)),
-                Mark::Fresh => {}
+                Mark::Fresh | Mark::Hint(_) => {}
                 _ => descend = Descend::No,
             },
             // A path of another length names no operation.
@@ -59,7 +59,7 @@ fn weight(node: &Value, depth: usize) -> f32 {
     match node {
         _ if depth == 0 => 0.0,
         Value::Marked(marked) => match marked.mark {
-            Mark::Pinned | Mark::Secret | Mark::Rare => 0.0,
+            Mark::Pinned | Mark::Secret | Mark::Rare | Mark::Hint(_) => 0.0,
             _ if is_secret(node) => 0.0,
             Mark::Time { .. } => 10.0,
             // Without its live value, a step mostly ends at "not found".

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::{self, Stored};
+use spanfuzz_ir::{Sequence, Severity};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Entry, FORMAT, Finding, Reach, Summary, html};
+use crate::{Entry, FORMAT, Finding, Reach, SourceMap, Summary, html};
 
 const DRAFT: &str = ".draft";
 
@@ -33,7 +33,10 @@ pub enum Error {
 pub struct Saved {
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
+    /// The findings whose severity is [`Severity::Note`].
+    pub notes: Vec<Finding>,
     pub reach: Reach,
+    pub source_map: SourceMap,
     pub summary: Summary,
     /// Files that could not be used. They are left where they are.
     pub unusable: Vec<Error>,
@@ -66,14 +69,18 @@ impl OutFolder {
         for path in self.list("corpus")? {
             entries.extend(tolerate(read_stored(&path), &mut unusable)?);
         }
-        let mut findings = Vec::new();
-        for path in self.list("findings")? {
-            findings.extend(tolerate(read_finding(&path), &mut unusable)?);
+        let (mut findings, mut notes) = (Vec::new(), Vec::new());
+        for (shelf, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
+            for path in self.list(shelf)? {
+                loaded.extend(tolerate(read_finding(&path), &mut unusable)?);
+            }
         }
         let reach = tolerate(read_stored(&self.root.join("campaign")), &mut unusable)?.unwrap_or_default();
         let summary =
             tolerate(read_json(&self.root.join("summary.json")), &mut unusable)?.unwrap_or_default();
-        Ok(Saved { entries, findings, reach, summary, unusable })
+        let source_map =
+            tolerate(read_stored(&self.root.join("sources")), &mut unusable)?.unwrap_or_default();
+        Ok(Saved { entries, findings, notes, reach, source_map, summary, unusable })
     }
 
     /// Returns whether the sequence is new to the corpus.
@@ -81,6 +88,11 @@ impl OutFolder {
         let path = self.root.join("corpus").join(name(&entry.sequence));
         let new = !path.exists();
         self.write(&path, &entry.seal()).map(|()| new)
+    }
+
+    /// Takes out an entry that a smaller one has replaced. It is kept in `retired/`.
+    pub fn remove_entry(&self, sequence: &Sequence) -> Result<bool, Error> {
+        self.retire(sequence)
     }
 
     /// Returns whether the sequence was in the corpus.
@@ -98,13 +110,28 @@ impl OutFolder {
 
     /// Writes a finding, or replaces it, and returns its folder.
     pub fn put_finding(&self, finding: &Finding, sequence: &Sequence) -> Result<PathBuf, Error> {
-        let path = self.root.join("findings").join(&finding.id);
+        let path = self.root.join(finding.folder());
         let folder = if path.exists() { path.clone() } else { self.root.join(".draft-finding") };
         fs::create_dir_all(&folder).map_err(|source| Error::Write { path: folder.clone(), source })?;
         self.write(&folder.join("sequence"), &sequence.seal())?;
         self.write(&folder.join("finding.json"), &json(finding))?;
-        fs::rename(folder, &path).map_err(|source| Error::Write { path: path.clone(), source })?;
+        let placed =
+            fs::create_dir_all(self.root.join(finding.shelf())).and_then(|()| fs::rename(folder, &path));
+        placed.map_err(|source| Error::Write { path: path.clone(), source })?;
+        // A note that has become a finding, or the other way round, must not be there twice.
+        let severity = if finding.is_note() { Severity::Low } else { Severity::Note };
+        self.remove_finding(&Finding { id: finding.id.clone(), severity, ..Finding::default() })?;
         Ok(path)
+    }
+
+    /// Deletes a finding or a note, if it is there.
+    pub fn remove_finding(&self, finding: &Finding) -> Result<(), Error> {
+        let (path, aside) = (self.root.join(finding.folder()), self.root.join(".draft-removed"));
+        let _ = fs::remove_dir_all(&aside);
+        match fs::rename(&path, &aside).and_then(|()| fs::remove_dir_all(aside)) {
+            Err(source) if source.kind() != ErrorKind::NotFound => Err(Error::Write { path, source }),
+            _ => Ok(()),
+        }
     }
 
     pub fn put_summary<'a>(
@@ -114,6 +141,21 @@ impl OutFolder {
     ) -> Result<(), Error> {
         self.write(&self.root.join("summary.json"), &json(summary))?;
         self.write(&self.root.join("report.html"), html::page(summary, findings).as_bytes())
+    }
+
+    /// Writes every report. `findings` includes the notes.
+    pub fn put_reports<'a>(
+        &self,
+        summary: &Summary,
+        findings: impl Iterator<Item = &'a Finding>,
+        _reach: &Reach,
+        _source_map: &SourceMap,
+    ) -> Result<(), Error> {
+        self.put_summary(summary, findings)
+    }
+
+    pub fn put_source_map(&self, source_map: &SourceMap) -> Result<(), Error> {
+        self.write(&self.root.join("sources"), &source_map.seal())
     }
 
     pub fn put_reach(&self, reach: &Reach) -> Result<(), Error> {
@@ -131,7 +173,10 @@ impl OutFolder {
     fn list(&self, folder: &str) -> Result<Vec<PathBuf>, Error> {
         let path = self.root.join(folder);
         let listed = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = listed.map_err(|source| Error::Read { path, source })?;
+        let mut paths: Vec<PathBuf> = match listed {
+            Err(source) if source.kind() == ErrorKind::NotFound => Vec::new(),
+            listed => listed.map_err(|source| Error::Read { path, source })?,
+        };
         paths.sort();
         Ok(paths)
     }

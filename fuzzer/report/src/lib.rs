@@ -13,12 +13,14 @@ mod entry;
 mod finding;
 mod folder;
 mod html;
+mod source;
 mod summary;
 
 pub use entry::{Coverage, Entry, Origin, Reach};
-pub use finding::{Finding, FindingStep};
+pub use finding::{Finding, FindingCall, FindingStep, Location};
 pub use folder::{Error, OutFolder, Saved, read_finding, read_stored};
-pub use summary::{ClientSummary, OperationSummary, RunSummary, Summary};
+pub use source::SourceMap;
+pub use summary::{ClientSummary, Effort, Moment, OperationSummary, RunSummary, Summary};
 
 /// The version of the JSON files.
 pub const FORMAT: u32 = 1;

@@ -23,7 +23,39 @@ pub struct Summary {
     /// Of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,
+    /// What `findings` does not count, and `notes/` holds.
+    pub notes: usize,
+    /// Coverage over time. It is thinned as it grows.
+    pub timeline: Vec<Moment>,
+    /// By task, and by mutator. A mutant counts for each mutator that made it.
+    pub tasks: BTreeMap<String, Effort>,
+    pub mutators: BTreeMap<String, Effort>,
+    /// The same by the seeds that were drawn, each named by its last operation.
+    pub drawn: BTreeMap<String, Effort>,
+    /// How often each service called each other: by caller, then by callee. The fuzzer is the empty name.
+    pub calls: BTreeMap<String, BTreeMap<String, u64>>,
     pub last_run: RunSummary,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Moment {
+    pub seconds: f64,
+    pub requests: u64,
+    pub edges: BTreeMap<String, usize>,
+}
+
+/// What some part of the campaign has cost and brought.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Effort {
+    /// Its share of the clients' time.
+    pub seconds: f64,
+    pub runs: u64,
+    pub requests: u64,
+    /// The requests that succeeded.
+    pub accepted: u64,
+    pub new_edges: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +71,7 @@ pub struct OperationSummary {
 #[serde(default)]
 pub struct RunSummary {
     pub seed: u64,
+    pub scheduler: String,
     pub seconds: f64,
     pub requests: u64,
     pub clients: Vec<ClientSummary>,

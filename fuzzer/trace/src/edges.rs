@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EdgeId(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct ServiceId(pub u32);
 
 /// Stands for a service and a key between processes and in files. It is no index into a map of fixed size:
@@ -52,6 +52,7 @@ struct Edge {
     fingerprint: Fingerprint,
     /// Unknown while the edge has only been heard of from another client or a file.
     key: Option<Box<EdgeKey>>,
+    implicit: bool,
 }
 
 impl EdgeTable {
@@ -70,7 +71,7 @@ impl EdgeTable {
 
     pub fn intern(&mut self, service: ServiceId, fingerprint: Fingerprint) -> EdgeId {
         *self.ids.entry(fingerprint).or_insert_with(|| {
-            self.edges.push(Edge { service, fingerprint, key: None });
+            self.edges.push(Edge { service, fingerprint, key: None, implicit: false });
             EdgeId(self.edges.len() as u32 - 1)
         })
     }
@@ -79,6 +80,20 @@ impl EdgeTable {
         let id = self.intern(service, Fingerprint::of(self.name(service), &key.to_string()));
         self.edges[id.0 as usize].key = Some(Box::new(key));
         id
+    }
+
+    /// Notes that an edge has no block of its own.
+    pub fn set_implicit(&mut self, edge: EdgeId) {
+        self.edges[edge.0 as usize].implicit = true;
+    }
+
+    pub fn is_implicit(&self, edge: EdgeId) -> bool {
+        self.edges[edge.0 as usize].implicit
+    }
+
+    /// Every edge that has been heard of, in the order of their IDs.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = EdgeId> + use<> {
+        (0..self.edges.len() as u32).map(EdgeId)
     }
 
     pub fn identity(&self, edge: EdgeId) -> (ServiceId, Fingerprint) {

@@ -1,6 +1,8 @@
 //! Frames, to and from bytes. An agent may send anything: nothing is allocated on its word alone.
 
-use crate::{Call, EdgeKey, Level, Log, Panic};
+use crate::{
+    Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Tag, Test, Topics,
+};
 
 pub const PREAMBLE: &[u8] = b"SPANFUZZ 1\n";
 pub const MAX_LENGTH: usize = 4 << 20;
@@ -16,6 +18,18 @@ pub fn subscribe(prefix: u64, token: &str, linger_ms: u64) -> Vec<u8> {
 
 pub fn sync(serial: u64) -> Vec<u8> {
     framed(0x02, &uint(serial))
+}
+
+pub fn describe(topics: Topics) -> Vec<u8> {
+    let Topics { words, keys, total } = topics;
+    framed(0x03, &[u8::from(words) | u8::from(keys) << 1 | u8::from(total) << 2])
+}
+
+/// Announces a message that has no room for its tag.
+pub fn expect(topic: &[u8], payload: &[u8], tag: Tag) -> Vec<u8> {
+    let fnv = |digest: u64, byte: &u8| (digest ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    let digest = topic.iter().chain(&[0]).chain(payload).fold(0xcbf2_9ce4_8422_2325, fnv);
+    framed(0x04, &[&digest.to_be_bytes()[..], &tag.serial.to_be_bytes(), &[tag.ask.flags()]].concat())
 }
 
 fn framed(kind: u8, body: &[u8]) -> Vec<u8> {
@@ -37,9 +51,12 @@ fn uint(mut number: u64) -> Vec<u8> {
 pub enum Frame {
     Hello { service: String, language: String, edges: u64 },
     Refusal { code: u8, message: String },
-    Keys(Vec<(u32, EdgeKey)>),
+    Keys { keys: Vec<(u32, EdgeKey)>, implicit: Vec<u32> },
     Report(Report),
     Synced { serial: u64, dropped: u64, edges: u64, skipped: u64 },
+    Constants(Vec<Constants>),
+    Enums(Vec<EnumSet>),
+    Total(Vec<u32>),
     Unknown,
 }
 
@@ -56,6 +73,8 @@ pub struct Report {
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
     pub panics: Vec<Panic>,
+    pub comparisons: Vec<Comparison>,
+    pub payloads: Vec<Payload>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -91,7 +110,10 @@ impl<'a> Fields<'a> {
         Some(match kind {
             0x81 => Frame::Hello { service: self.text()?, language: self.text()?, edges: self.uint()? },
             0x82 => Frame::Refusal { code: self.u8()?, message: self.text()? },
-            0x83 => Frame::Keys(self.list(|fields| Some((fields.index()?, fields.key()?)))?),
+            0x83 => Frame::Keys {
+                keys: self.list(|fields| Some((fields.index()?, fields.key()?)))?,
+                implicit: if self.0.is_empty() { Vec::new() } else { self.list(Self::index)? },
+            },
             0x84 => Frame::Report(self.report()?),
             0x85 => Frame::Synced {
                 serial: self.uint()?,
@@ -99,6 +121,19 @@ impl<'a> Fields<'a> {
                 edges: self.uint()?,
                 skipped: self.uint()?,
             },
+            0x86 => Frame::Constants(self.list(|fields| {
+                Some(Constants {
+                    file: fields.text()?,
+                    strings: fields.list(Self::blob)?,
+                    integers: fields.list(Self::blob)?,
+                })
+            })?),
+            0x87 => {
+                Frame::Enums(self.list(|fields| {
+                    Some(EnumSet { name: fields.text()?, members: fields.list(Self::blob)? })
+                })?)
+            }
+            0x88 => Frame::Total(self.list(Self::index)?),
             _ => Frame::Unknown,
         })
     }
@@ -119,6 +154,8 @@ impl<'a> Fields<'a> {
                 2 => report.calls = section.list(Self::call)?,
                 3 => report.logs = section.list(Self::log)?,
                 4 => report.panics = section.list(Self::panic)?,
+                5 => report.comparisons = section.list(Self::comparison)?.into_iter().flatten().collect(),
+                6 => report.payloads = section.list(Self::payload)?,
                 _ => {}
             }
         }
@@ -143,6 +180,20 @@ impl<'a> Fields<'a> {
         Some(Panic { message: self.text()?, stack: self.text()? })
     }
 
+    /// One of an unknown kind is read, and left out.
+    fn comparison(&mut self) -> Option<Option<Comparison>> {
+        use Test::{CaseBlind, Contains, Integers, Prefix, Reals, Strings, Suffix};
+        let (site, kind, left, right) = (self.uint()?, self.u8()?, self.blob()?, self.blob()?);
+        let tests = [Integers, Strings, Prefix, Suffix, Contains, CaseBlind, Reals];
+        Some(tests.get(usize::from(kind).wrapping_sub(1)).map(|&test| Comparison { site, test, left, right }))
+    }
+
+    fn payload(&mut self) -> Option<Payload> {
+        let (call, served, protocol, operation) = (self.u64()?, self.u8()? != 0, self.text()?, self.text()?);
+        let mut body = || Some(Body { media_type: self.text()?, bytes: self.blob()? });
+        Some(Payload { call, served, protocol, operation, request: body()?, response: body()? })
+    }
+
     fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let count = self.uint()?;
         let mut items = Vec::with_capacity(count.min(4096) as usize);
@@ -154,6 +205,10 @@ impl<'a> Fields<'a> {
 
     fn text(&mut self) -> Option<String> {
         Some(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+
+    fn blob(&mut self) -> Option<Vec<u8>> {
+        self.bytes().map(Vec::from)
     }
 
     fn bytes(&mut self) -> Option<&'a [u8]> {

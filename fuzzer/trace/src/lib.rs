@@ -4,6 +4,7 @@
 //! Everything here runs on one thread, inside a tokio `LocalSet`.
 
 mod agents;
+mod described;
 mod edges;
 pub mod frame;
 mod link;
@@ -11,7 +12,8 @@ mod tag;
 mod trace;
 
 pub use agents::{Agents, Care, OpenTrace, Peer, Settings};
+pub use described::{Constants, Described, EnumSet, Topics};
 pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
 pub use link::{Cause, Error};
-pub use tag::{ROOT_CALL, Tag, acknowledged};
-pub use trace::{Call, Level, Log, Panic, Span, Trace};
+pub use tag::{Ask, ROOT_CALL, Tag, acknowledged};
+pub use trace::{Body, Call, Comparison, Level, Log, Panic, Payload, Span, Test, Trace};

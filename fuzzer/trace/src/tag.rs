@@ -8,6 +8,20 @@ pub struct Tag {
     /// Names the subscriber.
     pub prefix: u64,
     pub serial: u64,
+    pub ask: Ask,
+}
+
+/// What a tag asks the agents to report, besides what they always do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ask {
+    pub comparisons: bool,
+    pub payloads: bool,
+}
+
+impl Ask {
+    pub(crate) fn flags(self) -> u8 {
+        u8::from(self.comparisons) | u8::from(self.payloads) << 1
+    }
 }
 
 impl Tag {
@@ -15,12 +29,21 @@ impl Tag {
     pub fn header_lines(self) -> Vec<u8> {
         let (prefix, serial, call) = (hex(self.prefix), hex(self.serial), hex(ROOT_CALL));
         let mut lines = Vec::with_capacity(144);
-        for start in [&b"traceparent: 00-"[..], b"baggage: spanfuzz="] {
-            for piece in [start, &prefix, &serial, b"-", &call, b"-00\r\n"] {
+        for (start, flags) in [(&b"traceparent: 00-"[..], 0), (b"baggage: spanfuzz=", self.ask.flags())] {
+            for piece in [start, &prefix, &serial, b"-", &call, b"-0", &[b'0' + flags], b"\r\n"] {
                 lines.extend_from_slice(piece);
             }
         }
         lines
+    }
+
+    /// The same by name and value, for the other protocols.
+    pub fn headers(self) -> [(&'static str, String); 2] {
+        let ids = format!("{:016x}{:016x}-{ROOT_CALL:016x}", self.prefix, self.serial);
+        [
+            ("traceparent", format!("00-{ids}-00")),
+            ("baggage", format!("spanfuzz={ids}-{:02x}", self.ask.flags())),
+        ]
     }
 }
 
@@ -42,11 +65,17 @@ mod tests {
 
     #[test]
     fn the_tag_is_an_unsampled_traceparent_and_one_baggage_member() {
-        let lines = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff }.header_lines();
+        let ask = Ask { comparisons: false, payloads: true };
+        let tag = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff, ask };
+        let lines = tag.header_lines();
+        assert_eq!(
+            tag.headers().map(|(name, value)| format!("{name}: {value}\r\n")).concat().as_bytes(),
+            lines
+        );
         assert_eq!(
             String::from_utf8(lines).unwrap(),
             "traceparent: 00-0123456789abcdef00000000000000ff-0000000000000001-00\r\n\
-             baggage: spanfuzz=0123456789abcdef00000000000000ff-0000000000000001-00\r\n"
+             baggage: spanfuzz=0123456789abcdef00000000000000ff-0000000000000001-02\r\n"
         );
     }
 

@@ -16,7 +16,7 @@ pub struct Trace {
 }
 
 /// One service's part of a trace.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Span {
     pub service: ServiceId,
     pub id: u64,
@@ -29,6 +29,9 @@ pub struct Span {
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
     pub panics: Vec<Panic>,
+    /// These two come only to a tag that asks for them.
+    pub comparisons: Vec<Comparison>,
+    pub payloads: Vec<Payload>,
     /// A late report is still to come.
     pub working: bool,
 }
@@ -66,6 +69,47 @@ pub struct Panic {
     pub stack: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Comparison {
+    /// Tells places in the code apart, within one process.
+    pub site: u64,
+    pub test: Test,
+    /// Numbers are in decimal.
+    pub left: Vec<u8>,
+    /// The constant or the pattern, if there is one.
+    pub right: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Test {
+    Integers,
+    Strings,
+    Prefix,
+    Suffix,
+    Contains,
+    CaseBlind,
+    Reals,
+}
+
+/// The bodies of a call between services, or of an SQL statement.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Payload {
+    /// 0 for a statement.
+    pub call: u64,
+    /// Whether the span answered the call, and did not make it.
+    pub served: bool,
+    pub protocol: String,
+    pub operation: String,
+    pub request: Body,
+    pub response: Body,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Body {
+    pub media_type: String,
+    pub bytes: Vec<u8>,
+}
+
 impl Trace {
     /// Every promised span has reported. A request that reached no agent is complete, and empty.
     pub fn is_complete(&self) -> bool {
@@ -85,6 +129,11 @@ impl Trace {
     /// Some request went where no agent acknowledged it, so spans may exist that nobody promised.
     pub(crate) fn has_blind_call(&self) -> bool {
         self.acknowledged.is_empty() || self.calls().any(|call| call.ack == 0)
+    }
+
+    /// A service published a message, and no subscriber has reported it. Nobody promises that one will.
+    pub(crate) fn has_undelivered_message(&self) -> bool {
+        self.calls().any(|call| call.protocol == "mqtt" && self.callees(call.id).next().is_none())
     }
 
     fn calls(&self) -> impl Iterator<Item = &Call> {
@@ -115,6 +164,8 @@ impl Span {
         self.calls.extend(late.calls);
         self.logs.extend(late.logs);
         self.panics.extend(late.panics);
+        self.comparisons.extend(late.comparisons);
+        self.payloads.extend(late.payloads);
         self.working = false;
     }
 }

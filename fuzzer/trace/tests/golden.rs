@@ -1,10 +1,22 @@
 //! The fuzzer reads and writes the golden frames, and survives damaged ones.
 
 use spanfuzz_trace::frame::{self, Frame, Malformed, Report};
-use spanfuzz_trace::{Call, Level, Log, Panic};
+use spanfuzz_trace::{Ask, Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Tag, Test, Topics};
 
-const FROM_AGENTS: [&str; 7] =
-    ["hello", "refusal", "keys", "report-empty", "report-full", "report-late", "synced"];
+const FROM_AGENTS: [&str; 12] = [
+    "hello",
+    "refusal",
+    "keys",
+    "report-empty",
+    "report-full",
+    "report-late",
+    "synced",
+    "keys-implicit",
+    "constants",
+    "enums",
+    "total",
+    "report-asked",
+];
 
 fn golden(name: &str) -> Vec<u8> {
     let path = format!("{}/../../instrumentation/protocol/golden/{name}.hex", env!("CARGO_MANIFEST_DIR"));
@@ -25,6 +37,44 @@ fn the_fuzzer_writes_the_golden_frames() {
     assert_eq!(frame::PREAMBLE, golden("preamble"));
     assert_eq!(frame::subscribe(0x0123_4567_89ab_cdef, "sesame", 1000), golden("subscribe"));
     assert_eq!(frame::sync(300), golden("sync"));
+    assert_eq!(frame::describe(Topics { words: true, keys: true, total: false }), golden("describe"));
+    let tag =
+        Tag { prefix: 1, serial: 0xfedc_ba98_7654_3210, ask: Ask { comparisons: true, payloads: false } };
+    assert_eq!(frame::expect(b"a/b", b"hello", tag), golden("expect"));
+}
+
+#[test]
+fn the_fuzzer_reads_what_it_asked_for() {
+    let words = |words: [&str; 2]| words.map(Vec::from).to_vec();
+    let (strings, integers) = (words(["gift", "express"]), words(["-40", "86400"]));
+    assert_eq!(
+        read("constants"),
+        Frame::Constants(vec![Constants { file: "shop/cart.go".into(), strings, integers }])
+    );
+    assert_eq!(
+        read("enums"),
+        Frame::Enums(vec![EnumSet { name: "Colour".into(), members: words(["RED", "GREEN"]) }])
+    );
+    assert_eq!(read("total"), Frame::Total(vec![5, 300]));
+    assert!(matches!(read("keys-implicit"), Frame::Keys { implicit, .. } if implicit == [300]));
+
+    let Frame::Report(report) = read("report-asked") else { panic!("no report") };
+    let compared: Vec<_> =
+        report.comparisons.iter().map(|it| (it.site, it.test, &*it.left, &*it.right)).collect();
+    assert_eq!(
+        compared,
+        [(700, Test::Integers, &b"-3"[..], &b"1000"[..]), (9, Test::Prefix, b"basic", b"pre-")]
+    );
+    let body = |media_type: &str, bytes: &str| Body { media_type: media_type.into(), bytes: bytes.into() };
+    let payload = Payload {
+        call: 0xc1,
+        served: false,
+        protocol: "http".into(),
+        operation: "POST pay:80/charges?now=1".into(),
+        request: body("application/json", r#"{"amount":42}"#),
+        response: body("text/plain", "ok"),
+    };
+    assert_eq!(report.payloads, [payload]);
 }
 
 #[test]
@@ -33,7 +83,7 @@ fn the_fuzzer_reads_the_golden_frames() {
     assert_eq!(read("refusal"), Frame::Refusal { code: 1, message: "wrong token".into() });
     assert_eq!(read("synced"), Frame::Synced { serial: 300, dropped: 7, edges: 70000, skipped: 2 });
 
-    let Frame::Keys(keys) = read("keys") else { panic!("not keys") };
+    let Frame::Keys { keys, .. } = read("keys") else { panic!("not keys") };
     let keys: Vec<_> = keys.iter().map(|(index, key)| format!("{index} {key}")).collect();
     assert_eq!(keys, ["5 shop/cart.go:41:2:Cart.Add#0", "300 shop/größe.go:1200:0:size#3"]);
 

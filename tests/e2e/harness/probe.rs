@@ -36,6 +36,8 @@ impl Probe {
             exclusions: Default::default(),
             window: 128,
             timeout: PATIENCE,
+            other_targets: Vec::new(),
+            payloads: false,
         }
     }
 

@@ -47,7 +47,11 @@ fn finding(finding: &Finding) {
 
 fn sequence(sequence: &Sequence) {
     for (number, step) in (1..).zip(&sequence.steps) {
-        say!("step {number}: {}\n  {}", step.operation, indented(&Request::shown(&step.request).wire(), 2));
+        say!(
+            "step {number}: {}\n  {}",
+            step.operation,
+            indented(&Request::shown(&step.request).wire_for(step.protocol), 2)
+        );
         live_values(sequence, step);
     }
 }
@@ -69,7 +73,7 @@ fn live_values(sequence: &Sequence, step: &Step) {
             }
             Mark::Fresh => say!("  # {recorded} is made anew on each run"),
             Mark::Time { .. } => say!("  # {recorded} moves with the clock"),
-            Mark::Pinned | Mark::Rare | Mark::Secret => {}
+            Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) => {}
         }
         Descend::Yes
     });

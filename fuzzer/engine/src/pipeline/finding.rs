@@ -20,6 +20,7 @@ pub fn describe(
         operation: exchange.step.operation.to_string(),
         wire: system.redact(&exchange.request.wire(), run),
         status: exchange.status(),
+        answer: String::new(),
     });
     Finding {
         format: FORMAT,
@@ -32,5 +33,6 @@ pub fn describe(
         message: system.redact(&fault.message, run).chars().take(MAX_MESSAGE).collect(),
         steps: steps.collect(),
         reproduced,
+        ..Finding::default()
     }
 }

@@ -153,7 +153,7 @@ impl Pipeline {
                     if self.havoc.mutate(parts.state, &mut mutant)? == MutationResult::Mutated {
                         let (system, ticket) = (system.clone(), Some(round.clone()));
                         self.jobs.spawn_local(async move {
-                            let run = system.run(slot, &mutant.0, Care::Quick).await;
+                            let run = system.run(slot, &mutant.0, Care::Quick, Default::default()).await;
                             Done::Ran(ticket, mutant, run)
                         });
                     }

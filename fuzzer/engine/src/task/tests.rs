@@ -43,7 +43,14 @@ impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
             let (status, edge) = (self.answer)(&request, self.runs.get());
             let answer =
                 (status > 0).then(|| Response { status, ..Response::default() }).ok_or(Failure::TimedOut);
-            Exchange { step: step.clone(), request, answer, outcome: EdgeId(edge), trace: Trace::default() }
+            Exchange {
+                step: step.clone(),
+                request,
+                answer,
+                took: Default::default(),
+                outcome: EdgeId(edge),
+                trace: Trace::default(),
+            }
         });
         Observation { exchanges: exchanges.collect(), ..Observation::default() }
     }

@@ -4,21 +4,24 @@
 //! Reports for any other trace are dropped, so memory is bounded by what is in flight.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::Duration;
 
 use ahash::AHashMap;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout};
 
 use crate::frame::{self, Frame, Malformed, Report};
 use crate::link::Link;
-use crate::{Cause, EdgeId, EdgeTable, Error, ServiceId, Span, Tag, Trace};
+use crate::{Ask, Cause, Described, EdgeId, EdgeTable, Error, ServiceId, Span, Tag, Topics, Trace};
+
+mod open;
+
+pub use open::{Care, OpenTrace};
 
 const REDIAL: Duration = Duration::from_millis(100);
 
@@ -49,14 +52,6 @@ pub struct Peer {
     pub skipped: u64,
 }
 
-/// How sure to be that a trace has no span that nobody promised.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Care {
-    /// Look for such spans only behind a call that was not acknowledged.
-    Quick,
-    Thorough,
-}
-
 pub struct Agents {
     settings: Settings,
     prefix: u64,
@@ -68,6 +63,7 @@ pub struct Agents {
     sync_sent: watch::Sender<u64>,
     sync_answered: Notify,
     news: RefCell<Vec<String>>,
+    described: RefCell<Described>,
 }
 
 #[derive(Default)]
@@ -80,6 +76,8 @@ struct LinkState {
     peer: RefCell<Peer>,
     /// The last Sync that was answered. Nothing while the link is down.
     synced: Cell<Option<u64>>,
+    /// Frames that go out ahead of the next Sync.
+    outbox: RefCell<Vec<u8>>,
 }
 
 impl Agents {
@@ -96,7 +94,11 @@ impl Agents {
                 if states.iter().all(|state| state.peer.borrow().address != address) {
                     let (link, peer) = Link::open(address, prefix, &settings).await.map_err(blame)?;
                     links.push(link);
-                    states.push(LinkState { peer: RefCell::new(peer), synced: Cell::new(Some(0)) });
+                    states.push(LinkState {
+                        peer: RefCell::new(peer),
+                        synced: Cell::new(Some(0)),
+                        outbox: RefCell::default(),
+                    });
                 }
             }
         }
@@ -111,6 +113,7 @@ impl Agents {
             sync_sent: watch::Sender::new(0),
             sync_answered: Notify::new(),
             news: RefCell::default(),
+            described: RefCell::default(),
         });
         for (number, link) in links.into_iter().enumerate() {
             spawn_local(agents.clone().keep_link(number, link));
@@ -140,10 +143,30 @@ impl Agents {
     }
 
     /// Starts to collect the reports for one request.
-    pub fn open_trace(&self) -> OpenTrace<'_> {
+    pub fn open_trace(&self, ask: Ask) -> OpenTrace<'_> {
         let serial = self.serials.borrow_mut().u64(..);
         self.open.borrow_mut().insert(serial, Waiting::default());
-        OpenTrace { agents: self, serial }
+        OpenTrace { agents: self, tag: Tag { prefix: self.prefix, serial, ask } }
+    }
+
+    /// What the agents have not yet told of these topics. A slow agent's part comes with a later call.
+    pub async fn describe(&self, topics: Topics) -> Described {
+        self.tell(&frame::describe(topics)).await;
+        self.described.take()
+    }
+
+    /// The services whose links are down.
+    pub fn lost(&self) -> Vec<String> {
+        let down = self.links.iter().filter(|link| link.synced.get().is_none());
+        down.map(|link| link.peer.borrow().service.clone()).collect()
+    }
+
+    /// Sends a frame on every link, and returns when each has dealt with it, or at the deadline.
+    async fn tell(&self, frame: &[u8]) {
+        for link in self.links.iter().filter(|link| link.synced.get().is_some()) {
+            link.outbox.borrow_mut().extend(frame);
+        }
+        let _ = timeout(self.settings.deadline, self.sync()).await;
     }
 
     /// Returns when every report that an agent had queued before the call has been filed.
@@ -201,7 +224,7 @@ impl Agents {
                 }
                 _ = syncs.changed() => {
                     let serial = *syncs.borrow_and_update();
-                    link.send(&frame::sync(serial)).await?;
+                    link.send(&[state.outbox.take(), frame::sync(serial)].concat()).await?;
                 }
             }
         }
@@ -216,12 +239,29 @@ impl Agents {
         ids: &mut Vec<Option<EdgeId>>,
     ) -> Result<(), Malformed> {
         match frame {
-            Frame::Keys(keys) => {
+            Frame::Keys { keys, implicit } => {
                 let mut table = self.edges.borrow_mut();
                 for (index, key) in keys {
                     ids.resize(ids.len().max(index as usize + 1), None);
                     ids[index as usize].get_or_insert_with(|| table.define(service, key));
                 }
+                implicit
+                    .into_iter()
+                    .flat_map(|index| ours(index, ids))
+                    .for_each(|edge| table.set_implicit(edge));
+            }
+            Frame::Constants(files) => {
+                extend(
+                    &mut self.described.borrow_mut().constants,
+                    files.into_iter().map(|file| (service, file)),
+                );
+            }
+            Frame::Enums(sets) => extend(&mut self.described.borrow_mut().enums, sets),
+            Frame::Total(indices) => {
+                let total = &mut self.described.borrow_mut().total;
+                total.extend(indices.into_iter().flat_map(|index| ours(index, ids)));
+                total.sort_unstable();
+                total.dedup();
             }
             Frame::Report(report) => {
                 if let Some(waiting) = self.open.borrow_mut().get_mut(&report.serial) {
@@ -241,13 +281,31 @@ impl Agents {
     }
 }
 
+fn extend<T>(waiting: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    waiting.extend(items.into_iter().take(Described::MAX_ITEMS.saturating_sub(waiting.len())));
+}
+
+fn ours(index: u32, ids: &[Option<EdgeId>]) -> Result<EdgeId, Malformed> {
+    ids.get(index as usize).copied().flatten().ok_or(Malformed::NoKey(index))
+}
+
 fn span(report: Report, service: ServiceId, ids: &[Option<EdgeId>]) -> Result<Span, Malformed> {
-    let Report { span: id, call, status, more: working, edges, calls, logs, panics, .. } = report;
-    let ours = |(index, hits)| {
-        Ok((ids.get(index as usize).copied().flatten().ok_or(Malformed::NoKey(index))?, hits))
-    };
-    let edges = edges.into_iter().map(ours).collect::<Result<_, _>>()?;
-    Ok(Span { service, id, call, status, edges, calls, logs, panics, working })
+    let Report {
+        span: id,
+        call,
+        status,
+        more: working,
+        edges,
+        calls,
+        logs,
+        panics,
+        comparisons,
+        payloads,
+        ..
+    } = report;
+    let edges =
+        edges.into_iter().map(|(index, hits)| Ok((ours(index, ids)?, hits))).collect::<Result<_, _>>()?;
+    Ok(Span { service, id, call, status, edges, calls, logs, panics, comparisons, payloads, working })
 }
 
 /// The addresses of one family only: a name that has both usually means one process, not two replicas.
@@ -260,62 +318,4 @@ async fn resolve(name: &str) -> Result<Vec<SocketAddr>, Cause> {
         addresses.retain(SocketAddr::is_ipv4);
     }
     Ok(addresses)
-}
-
-/// A trace whose reports are being collected.
-pub struct OpenTrace<'a> {
-    agents: &'a Agents,
-    serial: u64,
-}
-
-impl OpenTrace<'_> {
-    pub fn tag(&self) -> Tag {
-        Tag { prefix: self.agents.prefix, serial: self.serial }
-    }
-
-    /// Waits until the trace is settled, or until the deadline that began when its request was `answered`.
-    pub async fn close(self, acknowledged: Vec<u64>, answered: Instant, care: Care) -> Trace {
-        if self.agents.links.is_empty() {
-            return Trace::default();
-        }
-        self.with(|waiting| waiting.trace.acknowledged = acknowledged);
-        let Settings { deadline, linger, .. } = self.agents.settings;
-        let mut limit = answered + deadline;
-        let mut settled = std::pin::pin!(self.settle(care));
-        if timeout_at(limit, &mut settled).await.is_err() && self.with(|waiting| waiting.trace.is_working()) {
-            limit += linger;
-            let _ = timeout_at(limit, settled).await;
-        }
-        self.with(|waiting| std::mem::take(&mut waiting.trace))
-    }
-
-    async fn settle(&self, care: Care) {
-        let mut spans_before_sync = None;
-        loop {
-            let (spans, blind) = poll_fn(|context| {
-                self.with(|Waiting { trace, waker }| {
-                    if trace.is_complete() && !trace.is_working() {
-                        return Poll::Ready((trace.spans.len(), trace.has_blind_call()));
-                    }
-                    *waker = Some(context.waker().clone());
-                    Poll::Pending
-                })
-            })
-            .await;
-            if spans_before_sync.replace(spans) == Some(spans) || (care == Care::Quick && !blind) {
-                return;
-            }
-            self.agents.sync().await;
-        }
-    }
-
-    fn with<T>(&self, action: impl FnOnce(&mut Waiting) -> T) -> T {
-        action(self.agents.open.borrow_mut().entry(self.serial).or_default())
-    }
-}
-
-impl Drop for OpenTrace<'_> {
-    fn drop(&mut self) {
-        self.agents.open.borrow_mut().remove(&self.serial);
-    }
 }

@@ -1,0 +1,1 @@
+//! Calls SOFA Bolt services.

@@ -1,0 +1,1 @@
+//! Calls gRPC services, by schemas from reflection, files or executables.

@@ -1,0 +1,1 @@
+//! Publishes to an MQTT broker, and records its messages.

@@ -1,0 +1,16 @@
+//! Where in the source each edge is, reached or not.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use spanfuzz_ir::stored::Stored;
+use spanfuzz_trace::Fingerprint;
+
+/// By service, then by file, then by function: each edge with its line.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourceMap(pub BTreeMap<String, BTreeMap<String, BTreeMap<String, BTreeMap<Fingerprint, u64>>>>);
+
+impl Stored for SourceMap {
+    const MAGIC: [u8; 8] = *b"SPFZ-SRC";
+    const VERSION: u8 = 1;
+}
