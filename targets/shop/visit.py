@@ -60,6 +60,11 @@ class Customer:
         wallet = packed(method=method, holder=self.name.title(), currency=currency, installments=installments)
         self.send("POST", f"{order}/pay", {"wallet": wallet}, key=str(uuid.uuid4()))
 
+    def ship(self, route: str, country: str, grams: int, speed: str) -> Any:
+        return self.send(
+            "POST", route, {"to": {"name": self.name.title(), "country": country}, "grams": grams, "speed": speed}
+        )
+
 
 def visit(url: str) -> None:
     ada, grace, edsger = (Customer(url, name) for name in ("ada", "grace", "edsger"))
@@ -83,6 +88,10 @@ def visit(url: str) -> None:
     grace.send("GET", f"{samovar}/summary")
     edsger.renew()
     edsger.send("GET", "/orders?sort=total&limit=5")
+
+    grace.ship("/parcels/quote", "FR", 9500, "OVERNIGHT")
+    parcel = grace.ship("/parcels", "FR", 9500, "EXPRESS")
+    grace.send("GET", f"/parcels/{parcel['id']}")
 
 
 if __name__ == "__main__":

@@ -34,11 +34,7 @@ func (b backend) forward(w http.ResponseWriter, r *http.Request, customer string
 		refuse(w, http.StatusNotFound, "no such order")
 		return
 	}
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		refuse(w, http.StatusRequestEntityTooLarge, "the body is too long")
-		return
-	}
+	body, _ := io.ReadAll(r.Body) // It is buffered.
 	header := http.Header{
 		"Content-Type":    {"application/json"},
 		"Idempotency-Key": {r.Header.Get("Idempotency-Key")},
@@ -49,7 +45,11 @@ func (b backend) forward(w http.ResponseWriter, r *http.Request, customer string
 		refuse(w, http.StatusRequestHeaderFieldsTooLarge, "the URL or the key is too long")
 		return
 	}
-	call(r.Method, b.orders+r.URL.Path+"?"+query, header, body).relay(w)
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet // Our own server leaves the body out.
+	}
+	call(method, b.orders+r.URL.Path+"?"+query, header, body).relay(w)
 }
 
 // summarize asks both services at once. The statement is a nicety, so the summary goes out without it if it must.
@@ -81,7 +81,7 @@ func (b backend) summarize(w http.ResponseWriter, r *http.Request, customer stri
 
 func isOrderID(text string) bool {
 	_, err := strconv.ParseUint(text, 10, 63)
-	return err == nil
+	return err == nil && len(text) < 20 // Leading zeros could make it any length.
 }
 
 func call(method, url string, header http.Header, body []byte) reply {

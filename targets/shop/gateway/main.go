@@ -2,9 +2,11 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log"
 	"log/slog"
 	"net"
@@ -28,12 +30,19 @@ func main() {
 		orders:   cmp.Or(os.Getenv("ORDERS_URL"), "http://127.0.0.1:8081"),
 		payments: cmp.Or(os.Getenv("PAYMENTS_URL"), "http://127.0.0.1:8082"),
 	}
+	parcels, err := dialShipping(cmp.Or(os.Getenv("SHIPPING_ADDRESS"), "127.0.0.1:8083"))
+	if err != nil {
+		log.Fatalf("SHIPPING_ADDRESS must be a host and a port: %v", err)
+	}
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /login", logins.logIn)
 	mux.Handle("POST /login/renew", logins.require(logins.grant))
 	mux.Handle("GET /products", logins.require(listProducts))
 	mux.Handle("GET /orders/{id}/summary", logins.require(back.summarize))
+	mux.Handle("POST /parcels/quote", logins.require(parcels.forward("Quote")))
+	mux.Handle("POST /parcels", logins.require(parcels.forward("Book")))
+	mux.Handle("GET /parcels/{id}", logins.require(parcels.track))
 	for _, route := range []string{
 		"GET /orders", "POST /orders", "GET /orders/{id}", "PUT /orders/{id}/coupon",
 		"POST /orders/{id}/pay", "POST /orders/{id}/refunds", "POST /orders/{id}/cancel",
@@ -46,7 +55,22 @@ func main() {
 		log.Fatal(err)
 	}
 	fmt.Println("listening on", listener.Addr())
-	log.Fatal(http.Serve(listener, http.MaxBytesHandler(recovering(mux), maxBody)))
+	log.Fatal(http.Serve(listener, buffering(recovering(mux))))
+}
+
+// buffering reads a body to its end, even one that is too long: a client that is still sending would lose the answer.
+func buffering(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(io.LimitReader(r.Body, maxBody))
+		if err != nil {
+			refuse(w, http.StatusBadRequest, "the body is cut short")
+		} else if excess, _ := io.Copy(io.Discard, r.Body); excess > 0 {
+			refuse(w, http.StatusRequestEntityTooLarge, "the body is too long")
+		} else {
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
 func recovering(next http.Handler) http.Handler {

@@ -10,10 +10,11 @@ CREATE TABLE orders (
   units INT NOT NULL,
   subtotal BIGINT NOT NULL,
   total BIGINT NOT NULL,
+  granted BIGINT NOT NULL DEFAULT 0,
   state VARCHAR NOT NULL DEFAULT 'open',
   payment_key VARCHAR,
   payment VARCHAR,
   receipt VARBINARY,
   UNIQUE (customer, reference)
 );
-CREATE INDEX ON orders (customer, id);
+CREATE INDEX latest ON orders (customer, id DESC);

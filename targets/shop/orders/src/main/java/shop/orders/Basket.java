@@ -24,6 +24,7 @@ record Basket(String reference, @JsonProperty("placed_at") Instant placedAt, Str
             placedAt != null && Duration.between(placedAt, Instant.now()).abs().compareTo(RECENT) < 0,
             "placed_at must be within 5 minutes of now");
         Refusal.unless(note.length() <= (FAULTY ? 2000 : 200), "the note is too long"); // long-note
+        Refusal.unless(Text.isWhole(note), "the note holds half a character");
         Refusal.unless(items != null && !items.isEmpty() && items.size() <= 20, "an order has 1 to 20 items");
         for (Item item : items) {
             Refusal.unless(item != null && item.sku != null, "an item needs a sku");

@@ -5,8 +5,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.apache.tomcat.util.http.InvalidParameterException;
+import org.springframework.beans.TypeMismatchException;
 import org.springframework.http.MediaType;
 import org.springframework.http.ResponseEntity;
+import org.springframework.http.converter.HttpMessageConversionException;
 import org.springframework.web.bind.annotation.ExceptionHandler;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
@@ -70,7 +72,7 @@ class OrderController {
     String pay(@RequestHeader(CUSTOMER) String customer, @PathVariable long id,
         @RequestHeader("Idempotency-Key") String key, @RequestBody Payment payment) throws InterruptedException {
         Refusal.unless(key.length() >= 8 && key.length() <= 64, "the Idempotency-Key must have 8 to 64 characters");
-        Refusal.unless(payment.wallet() != null, "a payment needs a wallet");
+        Refusal.unless(payment.wallet() != null && Text.isWhole(payment.wallet()), "a payment needs a wallet");
         synchronized (lock(id)) {
             Order order = orders.find(customer, id);
             var earlier = orders.payment(id, key);
@@ -107,10 +109,11 @@ class OrderController {
         return ResponseEntity.status(refusal.status).body(Map.of("error", refusal.getMessage()));
     }
 
-    /** Left to itself, Tomcat logs a malformed query as an error. */
-    @ExceptionHandler(InvalidParameterException.class)
-    ResponseEntity<Map<String, String>> refuseQuery() {
-        return ResponseEntity.badRequest().body(Map.of("error", "the query is malformed"));
+    /** Left to themselves, Tomcat and Spring log some of these as errors, and hang up after the rest. */
+    @ExceptionHandler({
+        InvalidParameterException.class, TypeMismatchException.class, HttpMessageConversionException.class})
+    ResponseEntity<Map<String, String>> refuseMalformed() {
+        return refuse(Refusal.invalid("the query or the body is malformed"));
     }
 
     private Object lock(long id) {

@@ -49,8 +49,10 @@ class Orders {
         // Even the fault lets only one word through, so that no input can run SQL of its own.
         boolean known = FAULTY ? sort.matches("[a-z]{1,20}") : SORTS.contains(sort); // unknown-sort-column
         Refusal.unless(known, "sort by id, total or state");
-        return database.sql("SELECT * FROM (SELECT * FROM orders WHERE customer = ? ORDER BY id DESC LIMIT ?) ORDER BY "
-            + sort).params(customer, limit).query(Order.class).list();
+        // H2 stops at the limit only if the order is spelled as in the index.
+        String latest = "SELECT * FROM orders USE INDEX (latest) WHERE customer = ? ORDER BY customer, id DESC LIMIT ?";
+        return database.sql("SELECT * FROM (" + latest + ") ORDER BY " + sort).params(customer, limit)
+            .query(Order.class).list();
     }
 
     /** The answer that a payment with this idempotency key already got. */
@@ -60,7 +62,7 @@ class Orders {
     }
 
     void setTotal(long id, long total) {
-        update("UPDATE orders SET total = ? WHERE id = ?", total, id);
+        update("UPDATE orders SET total = ?, granted = granted + subtotal - ? WHERE id = ?", total, total, id);
     }
 
     void setPaid(long id, String key, String payment) {
@@ -77,7 +79,7 @@ class Orders {
 
     private int price(String sku) {
         return database.sql("SELECT price FROM prices WHERE sku = ?").param(sku).query(Integer.class).optional()
-            .orElseThrow(() -> new Refusal(HttpStatus.BAD_REQUEST, "no such product"));
+            .orElseThrow(() -> Refusal.invalid("no such product"));
     }
 
     private void update(String sql, Object... values) {

@@ -23,7 +23,7 @@ class Payments {
     /** An order has one charge, so it is safe to ask again while that is pending. */
     String charge(Order order, String wallet) throws InterruptedException {
         for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-            var answer = send("PUT", "/charges/" + order.id(), Map.of("wallet", wallet, "amount", order.total()));
+            var answer = send("PUT", "/charges/" + order.id(), Map.of("wallet", wallet, "amount", order.due()));
             if (answer.statusCode() != HttpStatus.ACCEPTED.value()) {
                 return accepted(answer);
             }

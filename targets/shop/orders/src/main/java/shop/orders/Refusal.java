@@ -11,9 +11,14 @@ final class Refusal extends RuntimeException {
         this.status = status;
     }
 
+    /** Not 400, after which Tomcat hangs up. If part of the body is unread, the caller then loses the answer. */
+    static Refusal invalid(String why) {
+        return new Refusal(HttpStatus.UNPROCESSABLE_CONTENT, why);
+    }
+
     static void unless(boolean valid, String why) {
         if (!valid) {
-            throw new Refusal(HttpStatus.BAD_REQUEST, why);
+            throw invalid(why);
         }
     }
 }

@@ -1,3 +1,0 @@
-module spanfuzz.example/gateway
-
-go 1.23
