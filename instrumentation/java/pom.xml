@@ -14,7 +14,7 @@
   <dependencies>
     <dependency>
       <groupId>org.ow2.asm</groupId>
-      <artifactId>asm-tree</artifactId>
+      <artifactId>asm-analysis</artifactId>
       <version>9.11.1</version>
     </dependency>
   </dependencies>

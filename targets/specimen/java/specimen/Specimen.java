@@ -27,6 +27,17 @@ public final class Specimen {
     private static final ExecutorService POOL = Executors.newCachedThreadPool();
     private static final ScheduledExecutorService TIMER = Executors.newSingleThreadScheduledExecutor();
     private static final HttpClient CLIENT = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+    private static final Suit TRUMP = Suit.HEARTS;
+
+    private enum Suit {
+        HEARTS("hearts"), SPADES("spades"), CLUBS("clubs");
+
+        private final String word;
+
+        Suit(String word) {
+            this.word = word;
+        }
+    }
 
     private Specimen() {
     }
@@ -45,7 +56,7 @@ public final class Specimen {
     private static void handle(HttpExchange exchange) throws IOException {
         Map<String, String> query = query(exchange.getRequestURI());
         String number = query.getOrDefault("n", "1");
-        if (!number.matches("\\d{1,9}")) {
+        if (!number.matches("-?\\d{1,9}")) {
             answer(exchange, 400, "n must be a number");
             return;
         }
@@ -72,6 +83,12 @@ public final class Specimen {
                 answer(exchange, 200, "logged");
             }
             case "/panic" -> panicWork();
+            case "/compare" -> answer(exchange, 200, compareWork(n, query.getOrDefault("s", "")));
+            case "/relay" -> answer(exchange, 200, relay(query.getOrDefault("url", "")));
+            case "/echo" -> {
+                exchange.getResponseHeaders().set("Content-Type", "application/json");
+                answer(exchange, 200, new String(exchange.getRequestBody().readAllBytes(), StandardCharsets.UTF_8));
+            }
             default -> answer(exchange, 404, "no such route");
         }
     }
@@ -93,6 +110,40 @@ public final class Specimen {
             sum += round;
         }
         return sum;
+    }
+
+    private static String compareWork(int n, String s) {
+        if (n == 48879) {
+            return "equal";
+        }
+        if (n + 1000 == 77777) {
+            return "shifted";
+        }
+        String found = switch (n) {
+            case 1111 -> "first";
+            case 2222 -> "second";
+            case 3333 -> "third";
+            default -> "";
+        };
+        if ("lighthouse".equals(s)) {
+            return "word";
+        }
+        found += switch (s) {
+            case "north" -> "up";
+            case "south" -> "down";
+            case "westward" -> "left";
+            default -> "";
+        };
+        if (s.startsWith("pre-")) {
+            return "prefix";
+        }
+        if (s.endsWith(".suffix")) {
+            return "suffix";
+        }
+        if (s.contains("needle")) {
+            return "inside";
+        }
+        return s.equalsIgnoreCase("CaseBlind") ? TRUMP.word : found;
     }
 
     private static void lateWork() {
@@ -132,6 +183,16 @@ public final class Specimen {
             return last;
         } catch (IllegalArgumentException badUrl) {
             return badUrl.toString();
+        }
+    }
+
+    private static String relay(String url) {
+        try {
+            HttpRequest request = HttpRequest.newBuilder(URI.create(url)).header("Content-Type", "application/json")
+                    .POST(HttpRequest.BodyPublishers.ofString("{\"amount\":42}")).build();
+            return CLIENT.send(request, HttpResponse.BodyHandlers.ofString()).body();
+        } catch (IOException | InterruptedException | IllegalArgumentException failure) {
+            return failure.toString();
         }
     }
 

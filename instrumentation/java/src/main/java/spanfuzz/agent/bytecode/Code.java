@@ -6,6 +6,7 @@ import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassWriter;
 import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.AnnotationNode;
 import org.objectweb.asm.tree.ClassNode;
 import org.objectweb.asm.tree.FrameNode;
 import org.objectweb.asm.tree.InsnNode;
@@ -69,6 +70,11 @@ public final class Code {
             return new InsnNode(Opcodes.ICONST_0 + value);
         }
         return value <= Short.MAX_VALUE ? new IntInsnNode(Opcodes.SIPUSH, value) : new LdcInsnNode(value);
+    }
+
+    /** ASM has null for a list of annotations that is empty. */
+    public static List<AnnotationNode> orNone(List<AnnotationNode> annotations) {
+        return annotations == null ? List.of() : annotations;
     }
 
     public static boolean returns(AbstractInsnNode node) {

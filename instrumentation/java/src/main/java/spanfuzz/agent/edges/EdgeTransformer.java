@@ -7,13 +7,18 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.IntUnaryOperator;
 import org.objectweb.asm.MethodTooLargeException;
 import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.tree.ClassNode;
+import org.objectweb.asm.tree.InsnList;
 import org.objectweb.asm.tree.MethodNode;
 import spanfuzz.agent.bytecode.Code;
 import spanfuzz.agent.bytecode.Loaders;
+import spanfuzz.agent.bytecode.Operands;
+import spanfuzz.agent.bytecode.Switches;
+import spanfuzz.agent.compare.CompareProbes;
+import spanfuzz.agent.constants.Enums;
+import spanfuzz.agent.constants.Literals;
 
 /** Gives probes to the selected classes as they load. What cannot be rewritten runs as it is, and is counted. */
 public final class EdgeTransformer implements ClassFileTransformer {
@@ -49,35 +54,51 @@ public final class EdgeTransformer implements ClassFileTransformer {
         return source == null || source.getLocation() == null ? "" : source.getLocation().toString();
     }
 
-    /** A method that probes would push past the JVM's 64 KiB goes without; the rest of its class keeps them. */
+    /**
+     * A method that probes would push past the JVM's 64 KiB goes without those on comparisons, and if need be without
+     * any. The rest of its class keeps them.
+     */
     static byte[] rewrite(byte[] bytes) {
+        Set<String> large = new HashSet<>();
         Set<String> tooLarge = new HashSet<>();
         while (true) {
             try {
-                byte[] rewritten = rewrite(Code.read(bytes), tooLarge);
+                byte[] rewritten = rewrite(Code.read(bytes), large, tooLarge);
                 if (!tooLarge.isEmpty()) {
                     Edges.skip();
                 }
                 return rewritten;
             } catch (MethodTooLargeException failure) {
-                if (!tooLarge.add(failure.getMethodName() + failure.getDescriptor())) {
+                String method = failure.getMethodName() + failure.getDescriptor();
+                if (!large.add(method) && !tooLarge.add(method)) {
                     throw failure;
                 }
             }
         }
     }
 
-    private static byte[] rewrite(ClassNode type, Set<String> leftOut) {
+    private static byte[] rewrite(ClassNode type, Set<String> large, Set<String> leftOut) {
         String file = Edges.file(type.name, type.sourceFile);
         String simpleName = type.name.substring(type.name.lastIndexOf('/') + 1);
         // Overloads share a function name, so they also share its ordinals.
         Map<String, Function> functions = new HashMap<>();
+        Literals literals = new Literals(type, file);
+        Enums.scan(type);
+        // A probe may name a class as a literal, which class files can do since Java 5.
+        boolean modern = (type.version & 0xffff) >= Opcodes.V1_5;
         for (MethodNode method : type.methods) {
+            Operands operands = new Operands(type.name, method);
+            Switches switches = new Switches(method, operands);
+            literals.scan(method, operands, switches);
+            Enums.scan(type, method, operands, switches);
             if (hasEdges(method) && !leftOut.contains(method.name + method.desc)) {
+                boolean compares = modern && !large.contains(method.name + method.desc);
+                InsnList prologue = compares ? new CompareProbes(method, operands, switches).insert() : new InsnList();
                 functions.putIfAbsent(method.name, new Function(file, simpleName + "." + method.name));
-                new Probes(method, functions.get(method.name)).insert();
+                new Probes(method, functions.get(method.name)).insert(prologue);
             }
         }
+        literals.publish();
         return Code.write(type);
     }
 
@@ -85,24 +106,5 @@ public final class EdgeTransformer implements ClassFileTransformer {
     private static boolean hasEdges(MethodNode method) {
         return method.instructions.size() > 0 && (method.access & Opcodes.ACC_BRIDGE) == 0
                 && !method.name.equals("<clinit>");
-    }
-
-    /** Turns the line of a function's next edge into that edge's index. */
-    private static final class Function implements IntUnaryOperator {
-        private final String file;
-        private final String name;
-        private final Map<Integer, Integer> edgesByLine = new HashMap<>();
-
-        Function(String file, String name) {
-            this.file = file;
-            this.name = name;
-        }
-
-        @Override
-        public int applyAsInt(int line) {
-            int ordinal = edgesByLine.getOrDefault(line, 0);
-            edgesByLine.put(line, ordinal + 1);
-            return Edges.index(new Edges.Key(file, name, line, 0, ordinal));
-        }
     }
 }

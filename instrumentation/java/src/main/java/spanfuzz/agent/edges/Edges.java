@@ -1,6 +1,7 @@
 package spanfuzz.agent.edges;
 
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -14,6 +15,7 @@ public final class Edges {
 
     private static final List<Key> KEYS = new ArrayList<>();
     private static final Map<Key, Integer> INDICES = new HashMap<>();
+    private static final BitSet IMPLICIT = new BitSet();
     private static final Set<String> CLASSES = ConcurrentHashMap.newKeySet();
     private static final AtomicInteger SKIPPED = new AtomicInteger();
 
@@ -35,7 +37,8 @@ public final class Edges {
     private Edges() {
     }
 
-    public static synchronized int index(Key key) {
+    /** An implicit edge has no block of its own, like a missing {@code else}. */
+    public static synchronized int index(Key key, boolean implicit) {
         Integer index = INDICES.get(key);
         if (index == null) {
             if (KEYS.size() == MAX_EDGES) {
@@ -44,12 +47,17 @@ public final class Edges {
             index = KEYS.size();
             KEYS.add(key);
             INDICES.put(key, index);
+            IMPLICIT.set(index, implicit);
         }
         return index;
     }
 
     public static synchronized Key key(int index) {
         return KEYS.get(index);
+    }
+
+    public static synchronized boolean isImplicit(int index) {
+        return IMPLICIT.get(index);
     }
 
     public static synchronized int count() {

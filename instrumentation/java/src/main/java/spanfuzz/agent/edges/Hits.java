@@ -1,6 +1,7 @@
 package spanfuzz.agent.edges;
 
 import java.util.Arrays;
+import spanfuzz.agent.compare.Comparisons;
 
 /**
  * The edges that a thread ran for a span, counted in order of first hit.
@@ -20,6 +21,16 @@ public final class Hits {
     private int size;
     /** The counts that were already drained, by position. */
     private int[] drained = NONE;
+    private final Comparisons comparisons;
+
+    public Hits() {
+        this(null);
+    }
+
+    /** Takes where the thread's comparisons go, or null if nobody asked for them. */
+    public Hits(Comparisons comparisons) {
+        this.comparisons = comparisons;
+    }
 
     /** The probe. A method that was entered outside any span holds null. */
     public static void hit(Hits hits, int index) {
@@ -40,6 +51,10 @@ public final class Hits {
         return (long) index << Integer.SIZE | count;
     }
 
+    public Comparisons comparisons() {
+        return comparisons;
+    }
+
     public void add(int index, int count) {
         long[] known = entries;
         int slot = find(slots, known, index);
@@ -49,6 +64,9 @@ public final class Hits {
         } else if (size < known.length) {
             known[size] = entry(index, count);
             slots[slot] = ++size;
+            if (Total.ON) {
+                Total.add(index);
+            }
         } else {
             grow();
             add(index, count);

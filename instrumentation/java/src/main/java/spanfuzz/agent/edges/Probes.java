@@ -6,7 +6,6 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.IntUnaryOperator;
 import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.Type;
 import org.objectweb.asm.tree.AbstractInsnNode;
@@ -36,7 +35,7 @@ final class Probes {
 
     private final MethodNode method;
     private final InsnList code;
-    private final IntUnaryOperator indexForLine;
+    private final Function function;
     private final Map<LabelNode, Block> blocks = new HashMap<>();
     private final Map<AbstractInsnNode, Integer> linesAfter = new HashMap<>();
     private int local;
@@ -48,17 +47,20 @@ final class Probes {
         private FrameNode frame;
         private int line;
         private int waysIn;
+        /** Whether earlier code leads here with no branch, as it does to what follows an {@code if}. */
+        private boolean joins;
         /** Where its own instructions start, once detours stand before them. */
         private LabelNode body;
     }
 
-    Probes(MethodNode method, IntUnaryOperator indexForLine) {
+    Probes(MethodNode method, Function function) {
         this.method = method;
         this.code = method.instructions;
-        this.indexForLine = indexForLine;
+        this.function = function;
     }
 
-    void insert() {
+    /** Takes code to run on entry, which finds the hits on the stack and leaves them there. */
+    void insert(InsnList prologue) {
         local = Code.addLocal(method, HITS);
         AbstractInsnNode[] original = code.toArray();
         survey(original);
@@ -66,6 +68,7 @@ final class Probes {
 
         InsnList entry = new InsnList();
         entry.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SCOPE, "hits", "()L" + HITS + ";"));
+        entry.add(prologue);
         entry.add(new VarInsnNode(Opcodes.ASTORE, local));
         entry.add(probe(linesAfter.get(null)));
         code.insert(entry);
@@ -73,7 +76,7 @@ final class Probes {
         for (AbstractInsnNode node : original) {
             if (node instanceof JumpInsnNode jump && isBranch(jump)) {
                 code.insert(jump, probe(linesAfter.get(jump)));
-                jump.label = through(jump.label);
+                jump.label = through(jump.label, true);
             } else if (node instanceof TableSwitchInsnNode table) {
                 table.dflt = throughAll(table.labels, table.dflt);
             } else if (node instanceof LookupSwitchInsnNode lookup) {
@@ -87,19 +90,25 @@ final class Probes {
     private void survey(AbstractInsnNode[] original) {
         AbstractInsnNode previous = null;
         Block block = new Block();
+        Set<LabelNode> jumpedTo = new HashSet<>();
         int line = 0;
         for (AbstractInsnNode node : original) {
             if (node.getOpcode() >= 0) {
                 block.head = node.getPrevious();
                 block.line = line;
                 block.waysIn += previous == null || fallsThrough(previous) ? 1 : 0;
+                block.joins |= previous != null && fallsThrough(previous) && !(previous instanceof JumpInsnNode);
                 if (previous == null || previous instanceof JumpInsnNode) {
                     linesAfter.put(previous, line);
+                }
+                if (node.getOpcode() == Opcodes.GOTO) {
+                    jumpedTo.add(((JumpInsnNode) node).label);
                 }
                 previous = node;
                 block = new Block();
             } else if (node instanceof LabelNode label) {
                 blocks.put(label, block);
+                block.joins |= jumpedTo.contains(label);
             } else if (node instanceof FrameNode frame) {
                 block.frame = frame;
             } else if (node instanceof LineNumberNode number) {
@@ -150,8 +159,10 @@ final class Probes {
     /**
      * The label that leads to the target through a new probe. Where other ways lead there too, the probe is on a
      * detour. That stands inside the target's block, so it shares the block's frame and exception handlers.
+     *
+     * @param optional whether the source may lack code for this way, as for {@code else} and {@code default}
      */
-    private LabelNode through(LabelNode target) {
+    private LabelNode through(LabelNode target, boolean optional) {
         Block block = blocks.get(target);
         if (block.waysIn == 1) {
             code.insert(block.head, probe(block.line));
@@ -166,7 +177,7 @@ final class Probes {
         }
         LabelNode start = new LabelNode();
         InsnList detour = landing(start, block);
-        detour.add(probe(block.line));
+        detour.add(probe(block.line, optional && block.joins));
         detour.add(new JumpInsnNode(Opcodes.GOTO, block.body));
         code.insertBefore(block.body, detour);
         return start;
@@ -175,10 +186,10 @@ final class Probes {
     /** Reroutes a switch's cases, and returns its new default. Cases that share their code are one edge. */
     private LabelNode throughAll(List<LabelNode> cases, LabelNode otherwise) {
         Map<LabelNode, LabelNode> routes = new HashMap<>();
-        routes.put(otherwise, through(otherwise));
+        routes.put(otherwise, through(otherwise, true));
         for (int at = 0; at < cases.size(); at++) {
             if (!routes.containsKey(cases.get(at))) {
-                routes.put(cases.get(at), through(cases.get(at)));
+                routes.put(cases.get(at), through(cases.get(at), false));
             }
             cases.set(at, routes.get(cases.get(at)));
         }
@@ -218,9 +229,13 @@ final class Probes {
     }
 
     private InsnList probe(int line) {
+        return probe(line, false);
+    }
+
+    private InsnList probe(int line, boolean implicit) {
         InsnList probe = new InsnList();
         probe.add(new VarInsnNode(Opcodes.ALOAD, local));
-        probe.add(Code.push(indexForLine.applyAsInt(line)));
+        probe.add(Code.push(function.nextEdge(line, implicit)));
         probe.add(new MethodInsnNode(Opcodes.INVOKESTATIC, HITS, "hit", "(L" + HITS + ";I)V"));
         return probe;
     }

@@ -3,6 +3,7 @@ package spanfuzz.agent.link;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.List;
 
 /** A growing run of bytes, written in the protocol's notation. */
 final class Encoder {
@@ -42,6 +43,23 @@ final class Encoder {
             length--;
         }
         return uint(length).raw(utf8, length);
+    }
+
+    /** Text that need not be UTF-8. */
+    Encoder text(byte[] value) {
+        return uint(value.length).raw(value, value.length);
+    }
+
+    Encoder texts(List<String> values, int limit) {
+        uint(values.size());
+        values.forEach(value -> text(value, limit));
+        return this;
+    }
+
+    Encoder uints(List<Integer> values) {
+        uint(values.size());
+        values.forEach(this::uint);
+        return this;
     }
 
     Encoder raw(byte[] source, int length) {

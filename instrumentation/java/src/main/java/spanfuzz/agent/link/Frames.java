@@ -6,6 +6,8 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.function.IntFunction;
+import java.util.function.IntPredicate;
+import spanfuzz.agent.constants.Constants;
 import spanfuzz.agent.edges.Edges;
 import spanfuzz.agent.edges.Hits;
 
@@ -18,16 +20,23 @@ final class Frames {
 
     private static final int SUBSCRIBE = 0x01;
     private static final int SYNC = 0x02;
+    private static final int DESCRIBE = 0x03;
+    private static final int EXPECT = 0x04;
     private static final int HELLO = 0x81;
     private static final int REFUSAL = 0x82;
     private static final int KEYS = 0x83;
     private static final int REPORT = 0x84;
     private static final int SYNCED = 0x85;
+    private static final int CONSTANTS = 0x86;
+    private static final int ENUMS = 0x87;
+    private static final int TOTAL = 0x88;
 
     private static final int EDGES = 1;
     private static final int CALLS = 2;
     private static final int LOGS = 3;
     private static final int PANICS = 4;
+    private static final int COMPARISONS = 5;
+    private static final int PAYLOADS = 6;
 
     private static final int MAX_LINGER_MILLIS = 60_000;
     private static final int MAX_HITS = 255;
@@ -42,6 +51,12 @@ final class Frames {
     }
 
     record Sync(long serial) implements Incoming {
+    }
+
+    record Describe(int what) implements Incoming {
+    }
+
+    record Expect(long digest, long serial, int flags) implements Incoming {
     }
 
     record Unknown() implements Incoming {
@@ -68,6 +83,8 @@ final class Frames {
             return switch (body.get()) {
                 case SUBSCRIBE -> new Subscribe(body.getLong(), text(body), atMost(uint(body), MAX_LINGER_MILLIS));
                 case SYNC -> new Sync(uint(body));
+                case DESCRIBE -> new Describe(body.get() & 0xff);
+                case EXPECT -> new Expect(body.getLong(), body.getLong(), body.get() & 0xff);
                 default -> new Unknown();
             };
         } catch (BufferUnderflowException early) {
@@ -112,7 +129,7 @@ final class Frames {
         out.uint(serial).uint(dropped).uint(edges).uint(skipped).endFrame(mark);
     }
 
-    static void keys(Encoder out, List<Integer> indices, IntFunction<Edges.Key> keys) {
+    static void keys(Encoder out, List<Integer> indices, IntFunction<Edges.Key> keys, IntPredicate isImplicit) {
         for (int from = 0; from < indices.size(); from += KEYS_PER_FRAME) {
             List<Integer> batch = indices.subList(from, Math.min(indices.size(), from + KEYS_PER_FRAME));
             int mark = out.beginFrame(KEYS);
@@ -122,8 +139,28 @@ final class Frames {
                 out.uint(index).text(key.file(), Report.MAX_TEXT).text(key.function(), Report.MAX_TEXT);
                 out.uint(key.line()).uint(key.column()).uint(key.ordinal());
             }
+            List<Integer> implicit = batch.stream().filter(isImplicit::test).toList();
+            if (!implicit.isEmpty()) {
+                out.uints(implicit);
+            }
             out.endFrame(mark);
         }
+    }
+
+    static void constants(Encoder out, Constants.OfFile constants) {
+        int mark = out.beginFrame(CONSTANTS);
+        out.uint(1).text(constants.file(), Report.MAX_TEXT).texts(constants.strings(), Report.MAX_TEXT);
+        out.texts(constants.integers(), Report.MAX_TEXT).endFrame(mark);
+    }
+
+    static void enums(Encoder out, Constants.EnumSet set) {
+        int mark = out.beginFrame(ENUMS);
+        out.uint(1).text(set.name(), Report.MAX_TEXT).texts(set.members(), Report.MAX_TEXT).endFrame(mark);
+    }
+
+    static void total(Encoder out, List<Integer> indices) {
+        int mark = out.beginFrame(TOTAL);
+        out.uints(indices).endFrame(mark);
     }
 
     static Encoder report(Report report) {
@@ -150,6 +187,18 @@ final class Frames {
             section.text(panic.message(), Report.MAX_TEXT).text(panic.stack(), Report.MAX_STACK);
         }
         endSection(out, PANICS, report.panics().size(), section);
+        for (Report.Comparison comparison : report.comparisons()) {
+            section.uint(comparison.site()).u8(comparison.kind());
+            section.text(comparison.left().array()).text(comparison.right().array());
+        }
+        endSection(out, COMPARISONS, report.comparisons().size(), section);
+        for (Report.Payload payload : report.payloads()) {
+            section.u64(payload.call()).u8(payload.served() ? 1 : 0).text(payload.protocol(), Report.MAX_TEXT);
+            section.text(payload.operation(), Report.MAX_TEXT);
+            section.text(payload.requestType(), Report.MAX_TEXT).text(payload.request());
+            section.text(payload.responseType(), Report.MAX_TEXT).text(payload.response());
+        }
+        endSection(out, PAYLOADS, report.payloads().size(), section);
         out.endFrame(mark);
         return out;
     }

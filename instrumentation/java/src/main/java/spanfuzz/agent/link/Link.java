@@ -22,6 +22,8 @@ final class Link {
     private ByteBuffer output = ByteBuffer.wrap(Frames.PREAMBLE);
     private int preambleRead;
     private Subscriber subscriber;
+    /** The request that is being answered. Later frames wait for it, which keeps the answers in order. */
+    private Frames.Describe describing;
 
     Link(Listener listener, SelectionKey key) {
         this.listener = listener;
@@ -34,20 +36,32 @@ final class Link {
         if (channel.read(input) < 0) {
             throw new EOFException();
         }
+        handleInput();
+    }
+
+    private void handleInput() throws IOException {
         input.flip();
         while (preambleRead < Frames.PREAMBLE.length && input.hasRemaining()) {
             if (input.get() != Frames.PREAMBLE[preambleRead++]) {
                 throw new ProtocolException("not a fuzzer of this version");
             }
         }
-        for (Frames.Incoming frame = Frames.read(input); frame != null; frame = Frames.read(input)) {
+        for (Frames.Incoming frame = nextFrame(); frame != null; frame = nextFrame()) {
             if (subscriber == null) {
                 subscribe(frame);
             } else if (frame instanceof Frames.Sync sync) {
                 subscriber.sync(sync.serial());
+            } else if (frame instanceof Frames.Describe describe) {
+                describing = describe;
+            } else if (frame instanceof Frames.Expect expect) {
+                subscriber.expected().add(expect, System.nanoTime());
             }
         }
         input.compact();
+    }
+
+    private Frames.Incoming nextFrame() throws ProtocolException {
+        return describing == null ? Frames.read(input) : null;
     }
 
     private void subscribe(Frames.Incoming frame) throws IOException {
@@ -83,6 +97,10 @@ final class Link {
     /** Writes one batch, or as much of it as the socket takes. True if anything was written. */
     boolean flush() throws IOException {
         if (!output.hasRemaining() && subscriber != null) {
+            while (describing != null && !subscriber.describe(describing.what())) {
+                describing = null;
+                handleInput();
+            }
             output = subscriber.take();
         }
         int start = output.position();
@@ -92,13 +110,13 @@ final class Link {
             output.position(output.position() + written);
         }
         // A subscriber that does not read is not read either, so its Syncs cannot pile up answers.
-        boolean full = subscriber != null && subscriber.isFull();
+        boolean full = describing != null || subscriber != null && subscriber.isFull();
         key.interestOps((full ? 0 : SelectionKey.OP_READ) | (output.hasRemaining() ? SelectionKey.OP_WRITE : 0));
         return output.position() > start;
     }
 
     boolean canFlush() {
-        return subscriber != null && !output.hasRemaining() && subscriber.hasQueued();
+        return subscriber != null && !output.hasRemaining() && (describing != null || subscriber.hasQueued());
     }
 
     void close() {

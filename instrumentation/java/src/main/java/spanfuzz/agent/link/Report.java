@@ -1,5 +1,6 @@
 package spanfuzz.agent.link;
 
+import java.nio.ByteBuffer;
 import java.util.List;
 import spanfuzz.agent.edges.Hits;
 
@@ -8,8 +9,8 @@ import spanfuzz.agent.edges.Hits;
  *
  * @param edges entries of {@link Hits}
  */
-public record Report(long serial, long call, long span, int flags, int status,
-        long[] edges, List<Call> calls, List<Log> logs, List<Panic> panics) {
+public record Report(long serial, long call, long span, int flags, int status, long[] edges,
+        List<Call> calls, List<Log> logs, List<Panic> panics, List<Comparison> comparisons, List<Payload> payloads) {
     public static final int MORE = 1;
     public static final int LATE = 2;
 
@@ -19,6 +20,12 @@ public record Report(long serial, long call, long span, int flags, int status,
     public static final int MAX_PANICS = 4;
     public static final int MAX_TEXT = 2 << 10;
     public static final int MAX_STACK = 16 << 10;
+    public static final int MAX_COMPARISONS = 4096;
+    public static final int MAX_OF_ONE_SITE = 64;
+    public static final int MAX_OPERAND = 256;
+    public static final int MAX_PAYLOADS = 32;
+    public static final int MAX_BODY = 16 << 10;
+    public static final int MAX_ROWS = 16;
 
     public record Call(long call, long ack, String protocol, String operation, int status, String error) {
     }
@@ -29,5 +36,19 @@ public record Report(long serial, long call, long span, int flags, int status,
     }
 
     public record Panic(String message, String stack) {
+    }
+
+    public record Comparison(int site, int kind, ByteBuffer left, ByteBuffer right) {
+        public static final int INTEGERS = 1;
+        public static final int STRINGS = 2;
+        public static final int PREFIX = 3;
+        public static final int SUFFIX = 4;
+        public static final int CONTAINS = 5;
+        public static final int CASE_BLIND = 6;
+        public static final int FLOATS = 7;
+    }
+
+    public record Payload(long call, boolean served, String protocol, String operation,
+            String requestType, byte[] request, String responseType, byte[] response) {
     }
 }

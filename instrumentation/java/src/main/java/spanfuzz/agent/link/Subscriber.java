@@ -1,16 +1,13 @@
 package spanfuzz.agent.link;
 
 import java.nio.ByteBuffer;
-import java.util.ArrayList;
-import java.util.BitSet;
+import java.util.Collection;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import spanfuzz.agent.edges.Edges;
-import spanfuzz.agent.edges.Hits;
 
 /**
  * A fuzzer, as spans see it: a bounded queue of frames, and the spans that wait for late work.
@@ -30,7 +27,8 @@ public final class Subscriber {
     private final long prefix;
     private final long lingerNanos;
     private final Runnable wakeListener;
-    private final BitSet keysSent = new BitSet();
+    private final Description description = new Description();
+    private final Expected expected;
     /** What to run at each deadline. All linger alike, so the first is the earliest. */
     private final Map<Runnable, Long> waiting = new LinkedHashMap<>();
     private Encoder queue = new Encoder(USUAL_BATCH);
@@ -42,6 +40,7 @@ public final class Subscriber {
         this.prefix = prefix;
         this.lingerNanos = TimeUnit.MILLISECONDS.toNanos(lingerMillis);
         this.wakeListener = wakeListener;
+        this.expected = new Expected(prefix);
     }
 
     /** Whether anyone subscribes. While nobody does, probes look no further. */
@@ -53,6 +52,14 @@ public final class Subscriber {
         return BY_PREFIX.get(prefix);
     }
 
+    static Collection<Subscriber> all() {
+        return BY_PREFIX.values();
+    }
+
+    Expected expected() {
+        return expected;
+    }
+
     /** Queues the report after the keys that it needs, or drops and counts it. */
     public void send(Report report) {
         Encoder frame = Frames.report(report);
@@ -61,14 +68,7 @@ public final class Subscriber {
                 dropped++;
                 return;
             }
-            List<Integer> unsent = new ArrayList<>();
-            for (long entry : report.edges()) {
-                if (!keysSent.get(Hits.index(entry))) {
-                    keysSent.set(Hits.index(entry));
-                    unsent.add(Hits.index(entry));
-                }
-            }
-            Frames.keys(queue, unsent, Edges::key);
+            description.writeKeys(queue, report.edges());
             queue.append(frame);
         }
         wakeListener.run();
@@ -127,6 +127,11 @@ public final class Subscriber {
 
     synchronized void sync(long serial) {
         Frames.synced(queue, serial, dropped, Edges.count(), Edges.skipped());
+    }
+
+    /** Queues one more batch of the answer to Describe. False once it is complete. */
+    synchronized boolean describe(int what) {
+        return description.writeBatch(queue, what);
     }
 
     /** The frames queued so far. They count against the limit until the next call, which reuses their memory. */

@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import spanfuzz.agent.compare.Comparisons;
 import spanfuzz.agent.edges.Hits;
 import spanfuzz.agent.link.Report;
 import spanfuzz.agent.link.Subscriber;
@@ -35,6 +36,7 @@ public final class Span {
     private final List<Report.Call> calls = new ArrayList<>();
     private final List<Report.Log> logs = new ArrayList<>();
     private final Panics panics = new Panics();
+    private final Comparisons comparisons;
     private int handlers = 1;
     private int tasks;
     private int status;
@@ -48,6 +50,7 @@ public final class Span {
         this.subscriber = Subscriber.of(tag.prefix());
         this.id = newId();
         this.relayDeadline = subscriber == null ? System.nanoTime() + RELAY_NANOS : 0;
+        this.comparisons = asks(Tag.COMPARISONS) ? new Comparisons() : null;
     }
 
     static long newId() {
@@ -140,7 +143,7 @@ public final class Span {
         if (!idleHits.isEmpty()) {
             return idleHits.remove(idleHits.size() - 1);
         }
-        Hits hits = new Hits();
+        Hits hits = new Hits(comparisons);
         allHits.add(hits);
         return hits;
     }
@@ -149,6 +152,10 @@ public final class Span {
         if (records()) {
             idleHits.add(hits);
         }
+    }
+
+    private boolean asks(int flag) {
+        return subscriber != null && (tag.flags() & flag) != 0;
     }
 
     private boolean records() {
@@ -164,7 +171,7 @@ public final class Span {
 
     private void send(int flags, int httpStatus) {
         subscriber.send(new Report(tag.serial(), tag.call(), id, flags, httpStatus, drainEdges(), calls, logs,
-                panics.drain()));
+                panics.drain(), comparisons == null ? List.of() : comparisons.drain(), List.of()));
         calls.clear();
         logs.clear();
         if (closed) {

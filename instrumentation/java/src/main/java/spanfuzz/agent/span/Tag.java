@@ -8,6 +8,8 @@ public record Tag(long prefix, long serial, long call, int flags) {
     public static final String BAGGAGE = "baggage";
     public static final String TRACEPARENT = "traceparent";
     public static final String ACK = "spanfuzz-ack";
+    public static final int COMPARISONS = 0x01;
+    public static final int PAYLOADS = 0x02;
 
     private static final String NAME = "spanfuzz";
     private static final HexFormat HEX = HexFormat.of();

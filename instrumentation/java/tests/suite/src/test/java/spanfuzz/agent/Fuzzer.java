@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.BufferedInputStream;
 import java.io.DataInputStream;
@@ -13,6 +14,7 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -20,6 +22,7 @@ import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import spanfuzz.agent.edges.Edges.Key;
 import spanfuzz.agent.link.Report;
 import spanfuzz.agent.span.Tag;
@@ -34,14 +37,16 @@ public final class Fuzzer implements AutoCloseable {
     private final long prefix;
     private final Socket socket;
     private final DataInputStream input;
-    private final Map<Long, Key> keys = new HashMap<>();
     private final List<Seen> unclaimed = new ArrayList<>();
+    private final Described described =
+            new Described(new HashMap<>(), new HashMap<>(), new ArrayList<>(), new HashSet<>(), new HashSet<>());
     private final String service;
     private Synced synced;
 
-    /** A report, with its edges by key. */
+    /** A report, with its edges by key, and its comparisons written as {@code KIND LEFT RIGHT}. */
     public record Seen(long serial, long call, long span, int flags, int status, Map<Key, Integer> edges,
-            List<Report.Call> calls, List<Report.Log> logs, List<Report.Panic> panics) {
+            List<Report.Call> calls, List<Report.Log> logs, List<Report.Panic> panics,
+            List<String> comparisons, List<Payload> payloads) {
         /** The names of the methods that ran, without their classes. */
         public Set<String> methods() {
             return edges.keySet().stream().map(key -> key.function().replaceFirst(".*\\.", "")).collect(Collectors.toSet());
@@ -50,6 +55,15 @@ public final class Fuzzer implements AutoCloseable {
         public Set<String> files() {
             return edges.keySet().stream().map(Key::file).collect(Collectors.toSet());
         }
+    }
+
+    public record Payload(long call, boolean served, String protocol, String operation,
+            String requestType, String request, String responseType, String response) {
+    }
+
+    /** All that the link has told of the program. Constants are by file, strings and integers together. */
+    public record Described(Map<Long, Key> keys, Map<String, List<String>> constants, List<List<String>> sets,
+            Set<Key> implicit, Set<Key> total) {
     }
 
     public record Synced(long dropped, long edges, long skipped) {
@@ -85,7 +99,30 @@ public final class Fuzzer implements AutoCloseable {
     }
 
     public Tag newTag() {
-        return new Tag(prefix, IDS.incrementAndGet(), IDS.incrementAndGet(), 0);
+        return newTag(0);
+    }
+
+    public Tag newTag(int flags) {
+        return new Tag(prefix, IDS.incrementAndGet(), IDS.incrementAndGet(), flags);
+    }
+
+    public Described describe(int what) throws IOException {
+        socket.getOutputStream().write(new byte[] {0, 0, 0, 2, 3, (byte) what});
+        sync();
+        return described;
+    }
+
+    /** Announces a message, and returns the tag that it will have. */
+    public Tag expect(String topic, String payload, int flags) throws IOException {
+        long digest = 0xcbf29ce484222325L;
+        for (byte each : (topic + "\0" + payload).getBytes(StandardCharsets.UTF_8)) {
+            digest = (digest ^ each & 0xff) * 0x100000001b3L;
+        }
+        Tag tag = new Tag(prefix, IDS.incrementAndGet(), 1, flags);
+        socket.getOutputStream().write(ByteBuffer.allocate(22).putInt(18).put((byte) 4)
+                .putLong(digest).putLong(tag.serial()).put((byte) flags).array());
+        sync();
+        return tag;
     }
 
     /** The next report of the span that the tag opened. */
@@ -114,6 +151,8 @@ public final class Fuzzer implements AutoCloseable {
             first.calls.addAll(late.calls);
             first.logs.addAll(late.logs);
             first.panics.addAll(late.panics);
+            first.comparisons.addAll(late.comparisons);
+            first.payloads.addAll(late.payloads);
         }
         return first;
     }
@@ -148,7 +187,10 @@ public final class Fuzzer implements AutoCloseable {
                 for (long left = uint(body); left > 0; left--) {
                     long index = uint(body);
                     Key key = new Key(text(body), text(body), (int) uint(body), (int) uint(body), (int) uint(body));
-                    assertNull(keys.put(index, key), "a key is sent once");
+                    assertNull(described.keys.put(index, key), "a key is sent once");
+                }
+                for (long left = body.hasRemaining() ? uint(body) : 0; left > 0; left--) {
+                    described.implicit.add(key(body));
                 }
             }
             case 0x84 -> unclaimed.add(readReport(body));
@@ -156,32 +198,64 @@ public final class Fuzzer implements AutoCloseable {
                 assertEquals(1, uint(body));
                 synced = new Synced(uint(body), uint(body), uint(body));
             }
+            case 0x86 -> {
+                for (long left = uint(body); left > 0; left--) {
+                    List<String> known = described.constants.computeIfAbsent(text(body), file -> new ArrayList<>());
+                    known.addAll(texts(body));
+                    known.addAll(texts(body));
+                }
+            }
+            case 0x87 -> {
+                for (long left = uint(body); left > 0; left--) {
+                    text(body);
+                    described.sets.add(texts(body));
+                }
+            }
+            case 0x88 -> {
+                for (long left = uint(body); left > 0; left--) {
+                    assertTrue(described.total.add(key(body)), "an edge of the total is sent once");
+                }
+            }
             default -> throw new AssertionError("a frame of an unknown type");
         }
     }
 
     private Seen readReport(ByteBuffer body) {
         Seen seen = new Seen(body.getLong(), body.getLong(), body.getLong(), body.get(), (int) uint(body),
-                new LinkedHashMap<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>());
+                new LinkedHashMap<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(),
+                new ArrayList<>());
         while (body.hasRemaining()) {
             int kind = body.get();
             long end = uint(body) + body.position();
             for (long left = uint(body); left > 0; left--) {
                 switch (kind) {
-                    case 1 -> {
-                        Key key = keys.get(uint(body));
-                        assertNotNull(key, "a key comes before its first use");
-                        assertNull(seen.edges.put(key, body.get() & 0xff), "no two edges share a key");
-                    }
+                    case 1 -> assertNull(seen.edges.put(key(body), body.get() & 0xff), "no two edges share a key");
                     case 2 -> seen.calls.add(new Report.Call(
                             body.getLong(), body.getLong(), text(body), text(body), (int) uint(body), text(body)));
                     case 3 -> seen.logs.add(new Report.Log(body.get(), text(body), text(body), (int) uint(body)));
-                    default -> seen.panics.add(new Report.Panic(text(body), text(body)));
+                    case 4 -> seen.panics.add(new Report.Panic(text(body), text(body)));
+                    case 5 -> {
+                        uint(body);
+                        seen.comparisons.add(body.get() + " " + text(body) + " " + text(body));
+                    }
+                    default -> seen.payloads.add(new Payload(body.getLong(), body.get() == 1, text(body), text(body),
+                            text(body), text(body), text(body), text(body)));
                 }
             }
             assertEquals(end, body.position());
         }
         return seen;
+    }
+
+    private Key key(ByteBuffer body) {
+        Key key = described.keys.get(uint(body));
+        assertNotNull(key, "a key comes before its first use");
+        return key;
+    }
+
+    private static List<String> texts(ByteBuffer body) {
+        long count = uint(body);
+        return Stream.generate(() -> text(body)).limit(count).toList();
     }
 
     private static long uint(ByteBuffer body) {

@@ -1,14 +1,13 @@
 package spanfuzz.agent.edges;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.File;
 import java.io.IOException;
-import java.io.InputStream;
 import java.net.URL;
-import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -36,27 +35,6 @@ class ProbesTest {
     private static Listener listener;
     private static Fuzzer fuzzer;
     private static Class<?> shapes;
-
-    /** Rewrites every class that it finds, and leaves the agent's own to the test's loader. */
-    private static final class Rewriting extends URLClassLoader {
-        Rewriting(URL... urls) {
-            super(urls, ClassLoader.getPlatformClassLoader());
-        }
-
-        @Override
-        protected Class<?> findClass(String name) throws ClassNotFoundException {
-            URL url = findResource(name.replace('.', '/') + ".class");
-            if (url == null) {
-                return Class.forName(name);
-            }
-            try (InputStream original = url.openStream()) {
-                byte[] bytes = EdgeTransformer.rewrite(original.readAllBytes());
-                return defineClass(name, bytes, 0, bytes.length);
-            } catch (IOException unreadable) {
-                throw new ClassNotFoundException(name, unreadable);
-            }
-        }
-    }
 
     @BeforeAll
     static void subscribe() throws IOException, ClassNotFoundException {
@@ -113,6 +91,14 @@ class ProbesTest {
     }
 
     @Test
+    void onlyAWayWithNoCodeOfItsOwnIsImplicit() throws Exception {
+        Fuzzer.Described described = fuzzer.describe(2);
+        assertEquals(fuzzer.sync().edges(), described.keys().size());
+        assertTrue(described.implicit().stream().anyMatch(key -> key.function().equals("Shapes.missingElse")));
+        assertFalse(described.implicit().stream().anyMatch(key -> key.function().matches("Shapes.(loop|handlers)")));
+    }
+
+    @Test
     void methodThatWouldGrowTooLargeRunsAsItIs(@TempDir Path folder) throws Exception {
         Path source = Files.writeString(folder.resolve("Large.java"), "public class Large { static void small() {}"
                 + " public static void large(int n) { " + "if (n == 3) n++;".repeat(6000) + " small(); } }");
@@ -151,6 +137,7 @@ class ProbesTest {
             }
         }
         assertTrue(verified > 2000, "only " + verified);
+        assertEquals(fuzzer.sync().edges(), fuzzer.describe(3).keys().size(), "an answer of many batches precedes Synced");
     }
 
     /** Listing a class's methods links it, which verifies it. A VerifyError fails the test. */

@@ -21,6 +21,7 @@ import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import spanfuzz.agent.constants.Constants;
 import spanfuzz.agent.edges.Edges.Key;
 import spanfuzz.agent.edges.Hits;
 
@@ -29,6 +30,10 @@ class FramesTest {
     private static byte[] golden(String name) throws IOException {
         String text = Files.readString(Path.of("../../../protocol/golden", name + ".hex"));
         return HexFormat.of().parseHex(text.replaceAll("#.*|\\s", ""));
+    }
+
+    private static byte[] utf8(String text) {
+        return text.getBytes(StandardCharsets.UTF_8);
     }
 
     private static void assertWrites(String name, Consumer<Encoder> write) throws IOException {
@@ -40,7 +45,8 @@ class FramesTest {
     private static Consumer<Encoder> report(int flags, int status, long[] edges, List<Report.Call> calls,
             List<Report.Log> logs, List<Report.Panic> panics) {
         return out -> out.append(Frames.report(
-                new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, flags, status, edges, calls, logs, panics)));
+                new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, flags, status, edges, calls, logs, panics,
+                        List.of(), List.of())));
     }
 
     @Test
@@ -51,7 +57,12 @@ class FramesTest {
         assertWrites("synced", out -> Frames.synced(out, 300, 7, 70_000, 2));
         Map<Integer, Key> keys = Map.of(
                 5, new Key("shop/cart.go", "Cart.Add", 41, 2, 0), 300, new Key("shop/größe.go", "size", 1200, 0, 3));
-        assertWrites("keys", out -> Frames.keys(out, List.of(5, 300), keys::get));
+        assertWrites("keys", out -> Frames.keys(out, List.of(5, 300), keys::get, index -> false));
+        assertWrites("keys-implicit", out -> Frames.keys(out, List.of(5, 300), keys::get, index -> index == 300));
+        assertWrites("constants", out -> Frames.constants(out,
+                new Constants.OfFile("shop/cart.go", List.of("gift", "express"), List.of("-40", "86400"))));
+        assertWrites("enums", out -> Frames.enums(out, new Constants.EnumSet("Colour", List.of("RED", "GREEN"))));
+        assertWrites("total", out -> Frames.total(out, List.of(5, 300)));
     }
 
     @Test
@@ -63,6 +74,20 @@ class FramesTest {
                         new Report.Call(0xc2, 0, "http", "GET stock:80/", 0, "refused")),
                 List.of(new Report.Log(Report.Log.ERROR, "no stock", "shop/cart.go", 44)),
                 List.of(new Report.Panic("boom", "Cart.Add\nmain"))));
+        List<Report.Comparison> comparisons = List.of(
+                new Report.Comparison(700, 1, ByteBuffer.wrap(utf8("-3")), ByteBuffer.wrap(utf8("1000"))),
+                new Report.Comparison(9, 3, ByteBuffer.wrap(utf8("basic")), ByteBuffer.wrap(utf8("pre-"))));
+        Report.Payload payload = new Report.Payload(0xc1, false, "http", "POST pay:80/charges?now=1",
+                "application/json", utf8("{\"amount\":42}"), "text/plain", utf8("ok"));
+        assertWrites("report-asked", out -> out.append(Frames.report(new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L,
+                0, 200, new long[0], List.of(), List.of(), List.of(), comparisons, List.of(payload)))));
+    }
+
+    @Test
+    void readsTheGoldenRequests() throws IOException {
+        assertEquals(new Frames.Describe(3), Frames.read(ByteBuffer.wrap(golden("describe"))));
+        assertEquals(new Frames.Expect(Expected.digest("a/b", utf8("hello")), 0xfedcba9876543210L, 1),
+                Frames.read(ByteBuffer.wrap(golden("expect"))));
     }
 
     @ParameterizedTest
@@ -105,13 +130,13 @@ class FramesTest {
         for (int round = 0; round < 20_000; round++) {
             byte[] bytes = new byte[5 + random.nextInt(40)];
             random.nextBytes(bytes);
-            ByteBuffer input = ByteBuffer.wrap(bytes).putInt(0, bytes.length - 4).put(4, (byte) random.nextInt(4));
+            ByteBuffer input = ByteBuffer.wrap(bytes).putInt(0, bytes.length - 4).put(4, (byte) random.nextInt(7));
             try {
                 if (Frames.read(input) instanceof Frames.Subscribe frame) {
                     assertTrue(frame.lingerMillis() >= 0 && frame.lingerMillis() <= 60_000);
                 }
             } catch (ProtocolException refused) {
-                assertTrue(bytes[4] == 1 || bytes[4] == 2, "a frame of an unknown type is skipped");
+                assertTrue(bytes[4] >= 1 && bytes[4] <= 4, "a frame of an unknown type is skipped");
             }
             assertFalse(input.hasRemaining());
         }

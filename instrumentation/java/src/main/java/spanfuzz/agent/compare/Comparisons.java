@@ -1,0 +1,57 @@
+package spanfuzz.agent.compare;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import spanfuzz.agent.link.Report;
+
+/**
+ * The distinct comparisons that a span's threads made, in order.
+ *
+ * <p>A site's number is odd if the code has the constant on the left, from where it is moved to the right.
+ */
+public final class Comparisons {
+    private final Set<Report.Comparison> seen = new LinkedHashSet<>();
+    private final Map<Integer, Integer> countsBySite = new HashMap<>();
+
+    /** What was compared since the last drain. */
+    public synchronized List<Report.Comparison> drain() {
+        List<Report.Comparison> drained = List.copyOf(seen);
+        seen.clear();
+        countsBySite.clear();
+        return drained;
+    }
+
+    synchronized boolean wants(int site) {
+        return seen.size() < Report.MAX_COMPARISONS && countsBySite.getOrDefault(site, 0) < Report.MAX_OF_ONE_SITE;
+    }
+
+    /** Adds a test whose operands may change places. */
+    void addEither(int site, int kind, Object left, Object right) {
+        boolean swapped = site % 2 == 1;
+        add(site, kind, swapped ? right : left, swapped ? left : right);
+    }
+
+    /** Each operand is bytes, or one of the JDK's values, whose text is what is meant. */
+    synchronized void add(int site, int kind, Object left, Object right) {
+        ByteBuffer first = wants(site) ? bytes(left) : null;
+        ByteBuffer second = first == null ? null : bytes(right);
+        if (second != null && seen.add(new Report.Comparison(site, kind, first, second))) {
+            countsBySite.merge(site, 1, Integer::sum);
+        }
+    }
+
+    private static ByteBuffer bytes(Object operand) {
+        if (operand instanceof byte[] bytes) {
+            return bytes.length > Report.MAX_OPERAND ? null : ByteBuffer.wrap(bytes.clone());
+        }
+        if (operand instanceof CharSequence text && text.length() > Report.MAX_OPERAND) {
+            return null;
+        }
+        return bytes(operand.toString().getBytes(StandardCharsets.UTF_8));
+    }
+}

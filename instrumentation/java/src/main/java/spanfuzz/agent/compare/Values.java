@@ -1,0 +1,84 @@
+package spanfuzz.agent.compare;
+
+import java.math.BigDecimal;
+import java.math.BigInteger;
+import java.time.temporal.Temporal;
+import java.util.Collection;
+import java.util.Map;
+import java.util.Objects;
+import java.util.UUID;
+import spanfuzz.agent.link.Report;
+
+/** Reads the objects that a program compares. Only the JDK's are read, since the methods of others may do anything. */
+final class Values {
+    private static final int NONE = 0;
+    /** A longer number is no operand, and takes long to print. */
+    private static final int MAX_BITS = 800;
+
+    private Values() {
+    }
+
+    static boolean areText(Object left, Object right) {
+        return isText(left) && isText(right);
+    }
+
+    static void addEqual(Comparisons into, int site, Object left, Object right) {
+        int kind = kind(left);
+        if (kind != NONE && kind == kind(right)) {
+            into.addEither(site, kind, named(left), named(right));
+        }
+    }
+
+    static void addSearch(Comparisons into, int site, Object whole, Object part) {
+        if (areText(whole, part)) {
+            into.add(site, Report.Comparison.CONTAINS, whole, part);
+        } else if (kind(part) != NONE && isFromJdk(whole) && into.wants(site)) {
+            for (Object member : members(whole)) {
+                addEqual(into, site, part, member);
+            }
+        }
+    }
+
+    /** A large collection is the service's data and not its vocabulary, so it counts as empty. */
+    private static Object[] members(Object whole) {
+        try {
+            if (whole instanceof Class<?> type && type.isEnum()) {
+                return Objects.requireNonNull(type.getEnumConstants());
+            }
+            Object keys = whole instanceof Map<?, ?> map ? map.keySet() : whole;
+            boolean small = keys instanceof Collection<?> members && members.size() <= Report.MAX_OF_ONE_SITE;
+            return small ? ((Collection<?>) keys).toArray() : new Object[0];
+        } catch (RuntimeException changedMeanwhile) {
+            return new Object[0];
+        }
+    }
+
+    private static int kind(Object value) {
+        if (isText(value) || value instanceof Enum || value instanceof byte[] || value instanceof Character
+                || value instanceof UUID || value instanceof Temporal && isFromJdk(value)) {
+            return Report.Comparison.STRINGS;
+        }
+        if (!(value instanceof Number) || !isFromJdk(value)) {
+            return NONE;
+        }
+        if (value instanceof Integer || value instanceof Long || value instanceof Short || value instanceof Byte
+                || value instanceof BigInteger big && big.bitLength() <= MAX_BITS) {
+            return Report.Comparison.INTEGERS;
+        }
+        boolean fraction = value instanceof Double || value instanceof Float
+                || value instanceof BigDecimal big && big.unscaledValue().bitLength() <= MAX_BITS;
+        return fraction ? Report.Comparison.FLOATS : NONE;
+    }
+
+    private static Object named(Object value) {
+        return value instanceof Enum<?> constant ? constant.name() : value;
+    }
+
+    private static boolean isText(Object value) {
+        return value instanceof String || value instanceof StringBuilder;
+    }
+
+    private static boolean isFromJdk(Object value) {
+        return value != null && value.getClass().getClassLoader() == null;
+    }
+}

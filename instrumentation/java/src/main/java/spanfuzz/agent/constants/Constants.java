@@ -1,0 +1,73 @@
+package spanfuzz.agent.constants;
+
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/** The literals and the closed sets of the classes loaded so far. Both only grow, so a link keeps a place in each. */
+public final class Constants {
+    static final int MAX_BYTES = 64;
+    private static final int MAX_OF_ONE_FILE = 1024;
+    private static final int MAX_MEMBERS = 256;
+
+    private static final List<OfFile> FILES = new ArrayList<>();
+    private static final List<EnumSet> SETS = new ArrayList<>();
+    private static final Map<String, Set<Object>> KNOWN_BY_FILE = new HashMap<>();
+    private static final Set<List<String>> KNOWN_SETS = new HashSet<>();
+
+    /** What one class adds to the literals of its file. */
+    public record OfFile(String file, List<String> strings, List<String> integers) {
+    }
+
+    public record EnumSet(String name, List<String> members) {
+    }
+
+    private Constants() {
+    }
+
+    /** The literals at that place in the order of loading, or null past the last. */
+    public static synchronized OfFile file(int place) {
+        return place < FILES.size() ? FILES.get(place) : null;
+    }
+
+    public static synchronized EnumSet set(int place) {
+        return place < SETS.size() ? SETS.get(place) : null;
+    }
+
+    /** Each literal is a string or a long. */
+    static synchronized void addLiterals(String file, Collection<Object> literals) {
+        KNOWN_BY_FILE.putIfAbsent(file, new HashSet<>());
+        Set<Object> known = KNOWN_BY_FILE.get(file);
+        OfFile fresh = new OfFile(file, new ArrayList<>(), new ArrayList<>());
+        for (Object literal : literals) {
+            if (known.size() < MAX_OF_ONE_FILE && fits(literal.toString()) && known.add(literal)) {
+                (literal instanceof String ? fresh.strings : fresh.integers).add(literal.toString());
+            }
+        }
+        if (!fresh.strings.isEmpty() || !fresh.integers.isEmpty()) {
+            FILES.add(fresh);
+        }
+    }
+
+    static synchronized void addSet(String name, Collection<String> words) {
+        List<String> members = new ArrayList<>();
+        for (String word : new LinkedHashSet<>(words)) {
+            if (word != null && fits(word) && members.size() < MAX_MEMBERS) {
+                members.add(word);
+            }
+        }
+        if (members.size() > 1 && KNOWN_SETS.add(members)) {
+            SETS.add(new EnumSet(name, members));
+        }
+    }
+
+    private static boolean fits(String text) {
+        return !text.isEmpty() && text.length() <= MAX_BYTES && text.getBytes(StandardCharsets.UTF_8).length <= MAX_BYTES;
+    }
+}
