@@ -1,1 +1,10 @@
 //! Publishes to an MQTT broker, and records its messages.
+//!
+//! A step's path is the topic, its headers are the properties, and its body is the payload.
+
+mod client;
+mod connection;
+mod message;
+mod packet;
+
+pub use client::Client;

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::hessian::{self, Dialect};
 use super::recognise::RECOGNISERS;
 use super::{Codec, MAX_BYTES, cut, gzip, leaf, multipart};
 use crate::{Text, Value};
@@ -49,6 +50,9 @@ fn declared(content_type: &[u8], bytes: &[u8]) -> Option<Codec> {
         name if name.ends_with("json") => Some(Codec::Json),
         name if name.ends_with("xml") => Some(Codec::Xml),
         name if name.ends_with("protobuf") || name.ends_with("proto") => Some(Codec::Protobuf),
+        name if name.contains("hessian") => {
+            Some(Codec::Hessian(Dialect::of(bytes, hessian::declared_grammar(content_type))?.into()))
+        }
         _ => None,
     }
 }
@@ -128,7 +132,7 @@ impl Budget {
                     .for_each(|(key, value)| self.expand(value, parent, key, below));
             }
             // Hex can be all digits, but a number in JSON must stay a number.
-            Value::Number(_) if *parent == Codec::Json => {}
+            Value::Number(_) if matches!(parent, Codec::Json | Codec::Hessian(_)) => {}
             Value::Number(bytes) | Value::Text(bytes) | Value::Bytes(bytes) => {
                 let bytes = bytes.clone();
                 let inner = match (parent, key) {

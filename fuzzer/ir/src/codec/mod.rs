@@ -7,6 +7,7 @@
 mod delimited;
 mod form;
 mod gzip;
+pub mod hessian;
 mod infer;
 mod json;
 mod jwt;
@@ -20,8 +21,11 @@ mod tests;
 mod url;
 mod xml;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::hessian::infer_object;
 pub use self::infer::{infer, infer_body};
 use crate::{Text, Value};
 
@@ -70,6 +74,8 @@ pub enum Codec {
     },
     /// A list of words, such as `Bearer xyz`.
     Tokens,
+    /// Java's objects: see [`hessian`].
+    Hessian(Arc<hessian::Dialect>),
 }
 
 impl Codec {
@@ -91,6 +97,7 @@ impl Codec {
             Self::Delimited { separator } => Some(delimited::decode_list(bytes, separator)),
             Self::Pairs { separator, assign } => Some(delimited::decode_map(bytes, separator, assign)),
             Self::Tokens => Some(delimited::decode_list(bytes, b' ')),
+            Self::Hessian(ref dialect) => dialect.decode(bytes),
         }
     }
 
@@ -112,6 +119,7 @@ impl Codec {
             Self::Delimited { separator } => delimited::encode(tree, &[separator], b'=', out),
             Self::Pairs { separator, assign } => delimited::encode(tree, &[separator], assign, out),
             Self::Tokens => delimited::encode(tree, b" ", b'=', out),
+            Self::Hessian(ref dialect) => dialect.encode(tree, out),
         }
     }
 

@@ -1,0 +1,63 @@
+//! The call that a step's request stands for, and the checks that keep a mutant to its seed's classes.
+
+use percent_encoding::percent_decode;
+use spanfuzz_ir::codec::hessian::{self, Grammar};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Codec, Text, Value};
+
+pub struct Call<'a> {
+    pub class: Text,
+    pub content: &'a [u8],
+    pub grammar: Grammar,
+}
+
+impl<'a> Call<'a> {
+    /// The call, or the answer that stands in for one that is not to be sent.
+    ///
+    /// The codec writes no class but its seed's. This holds the same against a mutation of the encoded bytes.
+    pub fn new(request: &'a Request, tree: &Value) -> Result<Self, Response> {
+        let class = percent_decode(request.path().get(1..).unwrap_or_default()).collect::<Vec<u8>>().into();
+        let content = request.body.as_deref().unwrap_or_default();
+        let codec = match tree.field("body").map(Value::bare) {
+            Some(Value::Encoded(body)) => Some(&body.codec),
+            _ => None,
+        };
+        let Some(Codec::Hessian(dialect)) = codec else {
+            return Err(unsent(400, "the body is neither Hessian 2 nor JSON"));
+        };
+        if !dialect.classes.contains(&class) {
+            return Err(unsent(404, "the request's class is not one of its seed's"));
+        }
+        match dialect.admit(content) {
+            Some(object) if is_instance(&object, &class) => {
+                Ok(Self { class, content, grammar: dialect.grammar })
+            }
+            Some(_) => Err(unsent(400, "the body is not of the request's class")),
+            None => Err(unsent(400, "the body is malformed, or names a class that its seed did not")),
+        }
+    }
+}
+
+/// A server casts the object to the class unchecked, and that it then fails is no fault of the service's.
+fn is_instance(object: &Value, class: &[u8]) -> bool {
+    if let Some(named) = hessian::class_of(object) {
+        return *named == *class;
+    }
+    match (class, object.bare()) {
+        (b"java.lang.String", Value::Text(_))
+        | (b"java.lang.Boolean", Value::Bool(_))
+        | (b"java.lang.Double", Value::Number(_))
+        | (b"java.util.ArrayList", Value::List(_))
+        | (b"java.util.HashMap", Value::Map(_)) => true,
+        // A long is a hinted integer.
+        (b"java.lang.Integer", Value::Integer(_)) => object == object.bare(),
+        (b"java.lang.Long", Value::Integer(_)) => object != object.bare(),
+        (b"java.util.Date", _) => object.field("@date").is_some(),
+        (b"[B", _) => object.field("@binary").is_some(),
+        _ => false,
+    }
+}
+
+pub fn unsent(status: u16, why: &str) -> Response {
+    Response { status, headers: Vec::new(), body: format!("not sent: {why}").into() }
+}
