@@ -1,7 +1,15 @@
 //! `finding.json`.
 
+use std::cmp::Reverse;
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
-use spanfuzz_ir::Severity;
+use spanfuzz_ir::{Sequence, Severity, Step};
+
+use crate::text::{cut, duration, one_line, outcome};
+
+/// What a callee is called that no agent saw.
+pub(crate) const UNSEEN: &str = "(no agent)";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -83,6 +91,85 @@ impl Finding {
 
     /// The first line of the evidence, cut to fit beside other things.
     pub fn headline(&self) -> String {
-        self.message.lines().next().unwrap_or_default().chars().take(100).collect()
+        one_line(&cut(self.message.lines().next().unwrap_or_default(), 100))
+    }
+
+    /// What failed where, on one line.
+    pub fn title(&self) -> String {
+        let doubt = if self.reproduced { "" } else { " (not reproduced)" };
+        one_line(&format!("{} in {}, {}{doubt}", self.kind, self.service, self.operation))
+    }
+
+    /// The order in which a person should read them: the worst first, and those of the seeds after the others.
+    pub fn ranked<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut ranked: Vec<_> = findings.into_iter().collect();
+        ranked.sort_by_key(|it| {
+            (
+                it.is_note(),
+                it.in_seeds,
+                Reverse(it.severity),
+                !it.reproduced,
+                &it.service,
+                &it.operation,
+                &it.id,
+            )
+        });
+        ranked
+    }
+
+    /// All of it as plain text, with these lines of its source. It holds the service's words as they came.
+    pub fn account(&self, excerpt: &[(u64, String)]) -> String {
+        let inset = |text: &str| format!("  {}", text.trim_end().replace('\n', "\n  "));
+        let mut facts = vec![format!("severity {}", self.severity.name())];
+        facts.extend(self.reproduced.then(|| "reproduced".into()));
+        facts.extend(self.in_seeds.then(|| "already caused by the seeds".into()));
+        facts.extend((self.found_after > 0.0).then(|| format!("found after {}", duration(self.found_after))));
+        let mut lines = vec![self.title(), facts.join(", "), inset(&self.message)];
+
+        if let Some(location) = &self.location {
+            lines.push(format!("\nat {location}"));
+            let pointer = |number| if number == location.line { '>' } else { ' ' };
+            lines.extend(
+                excerpt.iter().map(|(number, text)| format!("  {} {number:4} {text}", pointer(*number))),
+            );
+        }
+        lines.extend((!self.calls.is_empty()).then(|| "\ncalls of the failing step".into()));
+        lines.extend(self.calls.iter().map(|call| {
+            let line = format!("{}: {} -> {}", call.callee(), call.operation, outcome(call.status));
+            format!("  {}{}", "  ".repeat(call.depth.min(20)), one_line(&line))
+        }));
+        for (number, step) in (1..).zip(&self.steps) {
+            let answered = if step.status == 0 { "" } else { "answered " };
+            lines.push(format!("\nstep {number}, {answered}{}\n{}", outcome(step.status), inset(&step.wire)));
+            lines.extend(
+                (!step.answer.is_empty()).then(|| format!("  answer:\n{}", inset(&inset(&step.answer)))),
+            );
+        }
+        lines.join("\n")
+    }
+
+    /// Each step that was sent, with the step of the sequence that it was made from. A sequence may have more:
+    /// steps after the failing one, and steps that a rule left out.
+    pub(crate) fn with_steps_of<'a>(
+        &'a self,
+        sequence: &'a Sequence,
+    ) -> impl Iterator<Item = (&'a FindingStep, Option<&'a Step>)> {
+        let mut rest = &sequence.steps[..];
+        self.steps.iter().map(move |sent| {
+            let at = rest.iter().position(|step| *step.operation == sent.operation);
+            (sent, at.and_then(|at| rest.split_off(..=at)?.last()))
+        })
+    }
+}
+
+impl FindingCall {
+    pub(crate) fn callee(&self) -> &str {
+        if self.service.is_empty() { UNSEEN } else { &self.service }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", one_line(&self.file), self.line)
     }
 }

@@ -1,16 +1,23 @@
-//! Reads and writes the out folder. Whatever appears in it appears whole, by rename.
+//! Writes the out folder. Whatever appears in it appears whole, by rename.
 
-use std::fs::{self, File, TryLockError};
+use std::cell::Cell;
+use std::fmt;
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use spanfuzz_ir::stored::{self, Stored};
+use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Sequence, Severity};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Entry, FORMAT, Finding, Reach, SourceMap, Summary, html};
+use crate::text::json;
+use crate::{Checkout, Entry, Finding, Reach, Saved, SourceMap, Summary};
+use crate::{har, html, junit, lcov, read, sarif, script};
+
+/// The page grows with the findings. After writing it, a run rests from that for this many times as long as it took.
+const REST: u32 = 30;
 
 const DRAFT: &str = ".draft";
 
@@ -28,23 +35,11 @@ pub enum Error {
     Busy { path: PathBuf },
 }
 
-/// What earlier runs left.
-#[derive(Default)]
-pub struct Saved {
-    pub entries: Vec<Entry>,
-    pub findings: Vec<Finding>,
-    /// The findings whose severity is [`Severity::Note`].
-    pub notes: Vec<Finding>,
-    pub reach: Reach,
-    pub source_map: SourceMap,
-    pub summary: Summary,
-    /// Files that could not be used. They are left where they are.
-    pub unusable: Vec<Error>,
-}
-
 /// The folder, held against other runs for as long as this lives.
 pub struct OutFolder {
     root: PathBuf,
+    checkout: Checkout,
+    page_due: Cell<Instant>,
     _lock: File,
 }
 
@@ -59,35 +54,29 @@ impl OutFolder {
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => Err(Error::Busy { path: root.into() }),
             // Some network file systems have no locks.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self { root: root.into(), _lock: lock }),
+            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self {
+                root: root.into(),
+                checkout: Checkout::new(Path::new(".")),
+                page_due: Instant::now().into(),
+                _lock: lock,
+            }),
         }
     }
 
+    /// Looks for source files here, and not in the working folder.
+    pub fn with_source(self, source: &Path) -> Self {
+        Self { checkout: Checkout::new(source), ..self }
+    }
+
     pub fn load(&self) -> Result<Saved, Error> {
-        let mut unusable = Vec::new();
-        let mut entries = Vec::new();
-        for path in self.list("corpus")? {
-            entries.extend(tolerate(read_stored(&path), &mut unusable)?);
-        }
-        let (mut findings, mut notes) = (Vec::new(), Vec::new());
-        for (shelf, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
-            for path in self.list(shelf)? {
-                loaded.extend(tolerate(read_finding(&path), &mut unusable)?);
-            }
-        }
-        let reach = tolerate(read_stored(&self.root.join("campaign")), &mut unusable)?.unwrap_or_default();
-        let summary =
-            tolerate(read_json(&self.root.join("summary.json")), &mut unusable)?.unwrap_or_default();
-        let source_map =
-            tolerate(read_stored(&self.root.join("sources")), &mut unusable)?.unwrap_or_default();
-        Ok(Saved { entries, findings, notes, reach, source_map, summary, unusable })
+        read::load(&self.root)
     }
 
     /// Returns whether the sequence is new to the corpus.
     pub fn add_entry(&self, entry: &Entry) -> Result<bool, Error> {
         let path = self.root.join("corpus").join(name(&entry.sequence));
         let new = !path.exists();
-        self.write(&path, &entry.seal()).map(|()| new)
+        self.write(&path, entry.seal()).map(|()| new)
     }
 
     /// Takes out an entry that a smaller one has replaced. It is kept in `retired/`.
@@ -113,8 +102,9 @@ impl OutFolder {
         let path = self.root.join(finding.folder());
         let folder = if path.exists() { path.clone() } else { self.root.join(".draft-finding") };
         fs::create_dir_all(&folder).map_err(|source| Error::Write { path: folder.clone(), source })?;
-        self.write(&folder.join("sequence"), &sequence.seal())?;
-        self.write(&folder.join("finding.json"), &json(finding))?;
+        self.write(&folder.join("sequence"), sequence.seal())?;
+        self.write(&folder.join("finding.json"), json(finding))?;
+        self.put_replays(&folder, finding, sequence)?;
         let placed =
             fs::create_dir_all(self.root.join(finding.shelf())).and_then(|()| fs::rename(folder, &path));
         placed.map_err(|source| Error::Write { path: path.clone(), source })?;
@@ -122,6 +112,23 @@ impl OutFolder {
         let severity = if finding.is_note() { Severity::Low } else { Severity::Note };
         self.remove_finding(&Finding { id: finding.id.clone(), severity, ..Finding::default() })?;
         Ok(path)
+    }
+
+    /// Writes the script and the archive of a stored finding again.
+    pub fn renew_replays(&self, finding: &Finding) -> Result<(), Error> {
+        let folder = self.root.join(finding.folder());
+        self.put_replays(&folder, finding, &read::read_stored(&folder.join("sequence"))?)
+    }
+
+    fn put_replays(&self, folder: &Path, finding: &Finding, sequence: &Sequence) -> Result<(), Error> {
+        let sent = fs::metadata(folder.join("finding.json")).map_or(0, |file| file.mtime());
+        self.write(&folder.join("requests.har"), json(&har::archive(finding, sequence, sent * 1000)))?;
+        let path = folder.join("replay.sh");
+        self.write(&path, written(|out| script::write(out, finding, sequence)))?;
+        // Some file systems have no modes. There, `sh replay.sh` still works.
+        let _ = fs::metadata(&path)
+            .and_then(|file| fs::set_permissions(&path, Permissions::from_mode(file.mode() | 0o100)));
+        Ok(())
     }
 
     /// Deletes a finding or a note, if it is there.
@@ -134,92 +141,74 @@ impl OutFolder {
         }
     }
 
+    /// Writes `summary.json`, and `report.html` if it is due. `findings` includes the notes.
     pub fn put_summary<'a>(
         &self,
         summary: &Summary,
         findings: impl Iterator<Item = &'a Finding>,
     ) -> Result<(), Error> {
-        self.write(&self.root.join("summary.json"), &json(summary))?;
-        self.write(&self.root.join("report.html"), html::page(summary, findings).as_bytes())
+        self.write(&self.root.join("summary.json"), json(summary))?;
+        let start = Instant::now();
+        if start >= self.page_due.get() {
+            self.put_page(summary, &Finding::ranked(findings))?;
+            self.page_due.set(start + start.elapsed() * REST);
+        }
+        Ok(())
     }
 
-    /// Writes every report. `findings` includes the notes.
+    /// Writes `summary.json` and every report. `findings` includes the notes.
     pub fn put_reports<'a>(
         &self,
         summary: &Summary,
         findings: impl Iterator<Item = &'a Finding>,
-        _reach: &Reach,
-        _source_map: &SourceMap,
+        reach: &Reach,
+        source_map: &SourceMap,
     ) -> Result<(), Error> {
-        self.put_summary(summary, findings)
+        self.write(&self.root.join("summary.json"), json(summary))?;
+        self.renew_reports(summary, findings, reach, source_map)
+    }
+
+    /// Writes every report, and leaves what they are made from as it is.
+    pub fn renew_reports<'a>(
+        &self,
+        summary: &Summary,
+        findings: impl Iterator<Item = &'a Finding>,
+        reach: &Reach,
+        source_map: &SourceMap,
+    ) -> Result<(), Error> {
+        let findings = Finding::ranked(findings);
+        let put = |name, content| self.write(&self.root.join(name), content);
+        self.put_page(summary, &findings)?;
+        put("junit.xml", written(|out| junit::write(out, summary, &findings)))?;
+        put("findings.sarif", json(&sarif::log(&findings, &self.checkout)))?;
+        put("coverage.lcov", written(|out| lcov::write(out, source_map, reach, &self.checkout)))
+    }
+
+    fn put_page(&self, summary: &Summary, findings: &[&Finding]) -> Result<(), Error> {
+        let page = written(|out| html::write(out, summary, findings, &self.checkout));
+        self.write(&self.root.join("report.html"), page)
     }
 
     pub fn put_source_map(&self, source_map: &SourceMap) -> Result<(), Error> {
-        self.write(&self.root.join("sources"), &source_map.seal())
+        self.write(&self.root.join("sources"), source_map.seal())
     }
 
     pub fn put_reach(&self, reach: &Reach) -> Result<(), Error> {
-        self.write(&self.root.join("campaign"), &reach.seal())
+        self.write(&self.root.join("campaign"), reach.seal())
     }
 
-    fn write(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
+    fn write(&self, path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
         let draft = self.root.join(DRAFT);
         fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).map_err(|source| {
             let _ = fs::remove_file(draft);
             Error::Write { path: path.into(), source }
         })
     }
-
-    fn list(&self, folder: &str) -> Result<Vec<PathBuf>, Error> {
-        let path = self.root.join(folder);
-        let listed = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = match listed {
-            Err(source) if source.kind() == ErrorKind::NotFound => Vec::new(),
-            listed => listed.map_err(|source| Error::Read { path, source })?,
-        };
-        paths.sort();
-        Ok(paths)
-    }
 }
 
-/// One bad file must not cost the rest. A file of a later format must not be written over, so that is fatal.
-fn tolerate<T>(read: Result<T, Error>, unusable: &mut Vec<Error>) -> Result<Option<T>, Error> {
-    match read {
-        Ok(value) => return Ok(Some(value)),
-        Err(later @ Error::Later { .. }) => return Err(later),
-        Err(Error::Read { source, .. }) if source.kind() == ErrorKind::NotFound => {}
-        Err(other) => unusable.push(other),
-    }
-    Ok(None)
-}
-
-pub fn read_stored<T: Stored>(path: &Path) -> Result<T, Error> {
-    T::open(&read(path)?).map_err(|error| match error {
-        stored::Error::Version { found, known } if found > known => Error::Later { path: path.into() },
-        other => Error::Damaged { path: path.into(), why: other.to_string() },
-    })
-}
-
-pub fn read_finding(folder: &Path) -> Result<Finding, Error> {
-    read_json(&folder.join("finding.json"))
-}
-
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let damaged = |error: serde_json::Error| Error::Damaged { path: path.into(), why: error.to_string() };
-    let document: serde_json::Value = serde_json::from_slice(&read(path)?).map_err(damaged)?;
-    if document["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-        return Err(Error::Later { path: path.into() });
-    }
-    serde_json::from_value(document).map_err(damaged)
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    fs::read(path).map_err(|source| Error::Read { path: path.into(), source })
-}
-
-fn json(value: &impl Serialize) -> Vec<u8> {
-    let mut text = serde_json::to_vec_pretty(value).expect("reports are plain data");
-    text.push(b'\n');
+fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
+    let mut text = String::new();
+    write(&mut text).expect("writing to a string cannot fail");
     text
 }
 

@@ -2,23 +2,35 @@
 //!
 //! ```text
 //! corpus/<name>                  an Entry
-//! retired/<name>                 a seed that no longer succeeds
+//! retired/<name>                 an entry that was replaced, or a seed that no longer succeeds
 //! findings/<id>/finding.json     a Finding
-//! findings/<id>/sequence         its Sequence, to replay
+//! findings/<id>/sequence         its Sequence, to replay; replay.sh and requests.har say the same to other tools
+//! notes/<id>/                    the same for a note
 //! campaign                       the edges that were reached, to resume from
-//! summary.json, report.html
+//! sources                        the SourceMap
+//! summary.json, report.html, junit.xml, findings.sarif, coverage.lcov
 //! ```
 
+mod checkout;
 mod entry;
 mod finding;
 mod folder;
+mod har;
 mod html;
+mod junit;
+mod lcov;
+mod read;
+mod sarif;
+mod script;
 mod source;
 mod summary;
+pub mod text;
 
+pub use checkout::Checkout;
 pub use entry::{Coverage, Entry, Origin, Reach};
 pub use finding::{Finding, FindingCall, FindingStep, Location};
-pub use folder::{Error, OutFolder, Saved, read_finding, read_stored};
+pub use folder::{Error, OutFolder};
+pub use read::{Saved, read_finding, read_stored};
 pub use source::SourceMap;
 pub use summary::{ClientSummary, Effort, Moment, OperationSummary, RunSummary, Summary};
 

@@ -86,7 +86,35 @@ pub struct ClientSummary {
     pub imported: usize,
 }
 
+impl Effort {
+    /// Those that took the most time first.
+    pub fn ranked(efforts: &BTreeMap<String, Self>) -> Vec<(&str, &Self)> {
+        let mut ranked: Vec<_> = efforts.iter().map(|(name, effort)| (name.as_str(), effort)).collect();
+        ranked.sort_by(|one, other| other.1.seconds.total_cmp(&one.1.seconds));
+        ranked
+    }
+
+    /// The share of its requests that succeeded, as in `62%`.
+    pub fn acceptance(&self) -> String {
+        match self.requests {
+            0 => "-".into(),
+            requests => format!("{:.0}%", self.accepted as f64 / requests as f64 * 100.0),
+        }
+    }
+}
+
 impl Summary {
+    /// A service's curve, as seconds and edges, from the campaign's start up to now.
+    pub fn edges_over_time(&self, service: &str) -> Vec<(f64, f64)> {
+        let moments = self.timeline.iter().map(|moment| (moment.seconds, &moment.edges));
+        let moments =
+            [(0.0, &self.seed_edges)].into_iter().filter(|_| self.timeline.is_empty()).chain(moments);
+        let edges = |edges: &BTreeMap<String, usize>| edges.get(service).copied().unwrap_or_default() as f64;
+        let moments =
+            moments.chain([(self.seconds, &self.edges)]).map(|(seconds, all)| (seconds, edges(all)));
+        [(0.0, 0.0)].into_iter().chain(moments).collect()
+    }
+
     /// The operations that never succeeded, each with the answer that it got.
     pub fn never_succeeded(&self) -> impl Iterator<Item = (&str, &str)> {
         self.operations.iter().filter_map(|(name, counts)| Some((name.as_str(), counts.refusal.as_deref()?)))

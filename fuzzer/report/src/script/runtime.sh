@@ -1,0 +1,202 @@
+#!/bin/sh
+# The second half of every replay.sh. The first half defines `steps`.
+# shellcheck disable=SC2016,SC2086,SC2317 # jq has its own variables; options are split; `steps` calls these.
+
+# ---- The rest is the same for every finding. ----
+
+set -fu
+export LC_ALL=C TZ=UTC0
+
+put() { printf %s "$1"; }
+printable() { tr -c '[:print:]\n' '?'; }
+quit() { printf 'error: %s\n' "$2" | printable >&2; exit "$1"; }
+
+# Filters that put a value in its place. They carry any bytes.
+escape() { # The characters that stay, as a pattern; how others are written; the lowest byte that always stays.
+  od -An -v -tu1 | awk -v kept="$1" -v other="$2" -v high="${3:-256}" '{
+    for (i = 1; i <= NF; i++) {
+      c = sprintf("%c", $i + 0)
+      if ($i >= high + 0 || ($i > 31 && $i < 127 && c ~ kept)) printf "%s", c; else printf other, $i
+    }
+  }'
+}
+percent() { escape '[-A-Za-z0-9._~*]' '%%%02X'; }
+in_path() { escape "[-A-Za-z0-9._~!\$&'()*+,;=:@]" '%%%02X'; }
+in_json() { escape '[^"\\\\]' '\\u%04x' 127; }
+in_xml() { escape '[^<>&"]' '&#%d;' 127; }
+to_hex() { od -An -v -tx1 | tr -d ' \n'; }
+to_base64() { base64 | tr -d '\r\n'; }
+as_json() { jq -Rsj 'if test("^(-?(0|[1-9][0-9]*)([.][0-9]+)?([eE][-+]?[0-9]+)?|true|false)$") then . else tojson end'; }
+
+# Values that are made anew on each run.
+random() { tr -dc "$1" < /dev/urandom 2> /dev/null | dd bs=1 count="$2" 2> /dev/null; }
+moment() { jq -nj --arg offset "$1" --arg format "$2" 'now + ($offset | tonumber) | floor | strftime($format)'; }
+as_recorded() { echo "note: a value is sent as it was recorded; only \`spanfuzz replay\` can renew it" >&2; }
+
+# The ways into an answer. A map in which a key may repeat is a list of pairs.
+ways='
+def pair($assign): split($assign) | [.[0], (.[1:] | join($assign))];
+def pairs($separator; $assign): split($separator) | map(pair($assign));
+def trimmed: sub("^\\s+"; "") | sub("\\s+$"; "");
+def unhex: [scan("..") | ascii_downcase | explode | map(if . > 96 then . - 87 else . - 48 end) | .[0] * 16 + .[1]]
+  | reduce .[] as $byte ([]; if $byte < 128 then . + [$byte] elif $byte < 192 then .[-1] |= . * 64 + $byte - 128
+      else . + [$byte % (if $byte < 224 then 32 elif $byte < 240 then 16 else 8 end)] end) | implode;
+def unpercent: gsub("(?<run>(%[0-9A-Fa-f]{2})+)"; .run | split("%") | add | unhex);
+def unescape: split("+") | join(" ") // "" | unpercent;
+def form: pairs("&"; "=") | map(map(unescape));
+def cookies: pairs(";"; "=") | map(map(trimmed));
+def segments: split("/")[1:] | map(unpercent);
+def url: capture("^(?<origin>[^/?#]+://[^/?#]*|)(?<path>[^?#]*)([?](?<query>[^#]*))?(#(?<fragment>.*))?");
+def unbase64: split("-") | join("+") | split("_") | join("/") | @base64d;
+def jwt: split(".") | {header: (.[0] | unbase64), claims: (.[1] | unbase64), signature: .[2]};
+# jq would round a long number, so where there is one, numbers are read as text.
+def json: if test("[0-9]{16}") then
+    [scan("\"(?:[^\"\\\\]|\\\\.)*\"|[-0-9][-+.0-9eE]*|[^-\"0-9]+") | if test("^[-0-9]") then tojson else . end] | add
+  else . end | fromjson;
+def xml: {"<": "", ">": .};
+def entities: reduce (["lt", "<"], ["gt", ">"], ["quot", "\""], ["apos", "\u0027"], ["amp", "&"]) as [$name, $sign]
+  (.; split("&\($name);") | join($sign));
+def field($key):
+  if type == "array" then .[] | select(.[0] == $key) | .[1]
+  elif has("<") | not then .[if has($key) then $key else $key | gsub("_(?<c>[a-z])"; .c | ascii_upcase) end]
+  elif $key == "#text" then .
+  elif $key[:1] == "@" then .["<"] | capture("\\s\\Q\($key[1:])\\E\\s*=\\s*.(?<it>[^\"\u0027]*)").it | entities
+  else .[">"] | match("<\\Q\($key)\\E(\\s[^>]*?|)(?:/>|>([\\s\\S]*?)</\\Q\($key)\\E\\s*>)"; "g").captures
+    | {"<": .[0].string, ">": .[1].string} end;
+def answer: {body: $body, headers: ($head | split("\n") | map(select(test(":")) | pair(":") | map(trimmed)
+  | .[0] |= ascii_downcase))};
+def value: if type == "object" and has("<") then .[">"] | entities else . end | values;
+'
+
+take() { # A step, the way into its answer, and the recorded value, which is used if the way leads nowhere.
+  jq -nje --rawfile head "$work/$1.head" --rawfile body "$work/$1.answer" \
+    "$ways first(answer | try ($2 | value)) | tostring" 2> /dev/null ||
+    { echo "note: the answer to step $1 lacks a value that is needed, so the recorded one is sent" >&2; put "$3"; }
+}
+
+step() { # Its number, its operation, and its outcome when the fault was found.
+  number=$1 operation=$2 then=$3
+  for file in headers credentials "$number.head" "$number.answer"; do : > "$work/$file"; done
+  rm -f "$work/body"
+}
+body() { cat > "$work/body"; }
+header() { { put "$1: $2" | tr -d '\r\n'; echo; } >> "$work/${3:-headers}"; }
+credential() { case $2 in *'***'*) masked "$1" ;; *) header "$1" "$2" credentials ;; esac; }
+masked() {
+  cut -d: -f1 "$work/given" | grep -qixF -e "$1" || echo "note: step $number had a credential; give it with -H '$1: ...'" >&2
+}
+
+# Of headers with one name, a credential from an earlier answer wins, then the user's, then the step's own.
+headers() {
+  awk -F: '{ name = tolower($1) } NF && !(name in from) { from[name] = FILENAME } from[name] == FILENAME' \
+    "$work/credentials" "$work/given" "$work/headers" > "$work/chosen"
+}
+
+answered() { # The status, or 0.
+  status=$1
+  [ "$status" -ne 0 ] || [ "$number" -ne 1 ] || ! is_down || quit 3 "nothing answers: $(head -n 1 "$work/error")"
+  printf '%s. %s -> %s (then: %s)\n' "$number" "$operation" "$(put "$status" | sed 's/^0$/no answer/')" "$then" | printable
+}
+is_down() { grep -Eqi 'curl: \((6|7|35|60)\)|refused|failed to dial|lookup error' "$work/error"; }
+
+http() { # The method and the target.
+  origin=$(put "$http_url" | cut -d/ -f1-3) method=$1 target=/${2#/}
+  base=${http_url#"$origin"}
+  case $target in "$base" | "$base"[/?]*) ;; *) target=$base$target ;; esac
+  headers
+  # For curl, "Name;" is an empty header, and "Name:" takes away one of its own.
+  { sed 's/^\([^:]*\):[[:blank:]]*$/\1;/' "$work/chosen"; printf '%s:\n' Accept Content-Type Expect User-Agent; } > "$work/sent"
+  case $method in POST | PUT | PATCH) : >> "$work/body" ;; esac
+  set -- --request "$method"
+  if [ -e "$work/body" ]; then set -- "$@" --data-binary "@$work/body"; elif [ "$method" = HEAD ]; then set -- --head; fi
+  code=$(call "$@" --request-target "$target" --header "@$work/sent" --write-out '%{http_code}' \
+    --dump-header "$work/$number.head" --output "$work/$number.answer") || code=0
+  answered "$code"
+}
+call() {
+  curl --disable --silent --show-error --globoff --http1.1 --noproxy '*' --max-time "$timeout" ${CURL_OPTIONS-} \
+    "$@" --url "$origin/" 2> "$work/error"
+}
+
+grpc() { # The method's path. grpcurl needs reflection, or GRPCURL_OPTIONS='-protoset FILE'.
+  method=${1#/}
+  headers
+  set -- -max-time "$timeout" -emit-defaults -d @
+  case $grpc_url in grpc:*) set -- "$@" -plaintext ;; esac
+  while IFS= read -r line; do set -- "$@" -H "$line"; done < "$work/chosen"
+  [ -e "$work/body" ] || put '{}' | body
+  grpcurl "$@" ${GRPCURL_OPTIONS-} -- "${grpc_url#*://}" "$method" < "$work/body" > "$work/$number.answer" 2> "$work/error"
+  code=$?
+  [ $code -eq 0 ] || cp "$work/error" "$work/$number.answer"
+  # It exits with 64 more than the gRPC code, which is told as the HTTP status that stands for it.
+  case $code in
+    0) code=200 ;; 66 | 77 | 79) code=500 ;; 78) code=503 ;; 68) code=0 ;; 69 | 76) code=404 ;; 70 | 74) code=409 ;;
+    71) code=403 ;; 72) code=429 ;; 80) code=401 ;; 65 | 67 | 73 | 75) code=400 ;;
+    *) is_down || quit 2 "grpcurl could not send step $number: $(head -n 1 "$work/error")"; code=0 ;;
+  esac
+  answered $code
+}
+
+mqtt() { # The topic as a path, and the quality of service.
+  address=${mqtt_url%%\?*} && address=${address%/}
+  topic=$(jq -nj --arg head '' --arg body "${1#/}" "$ways \$body | unpercent")
+  set -- -L "$address/$topic" -q "$2"
+  if [ -s "$work/body" ]; then set -- "$@" -f "$work/body"; else set -- "$@" -n; fi
+  [ ! -s "$work/headers" ] || set -- "$@" -V 5
+  while IFS= read -r line; do
+    case $line in
+      [Cc]ontent-[Tt]ype:*) set -- "$@" -D publish content-type "${line#*: }" ;;
+      *) set -- "$@" -D publish user-property "${line%%:*}" "${line#*: }" ;;
+    esac
+  done < "$work/headers"
+  if mosquitto_pub "$@" ${MOSQUITTO_OPTIONS-} 2> "$work/error"; then answered 200; else answered 0; fi
+}
+
+installed() { command -v "$1" > /dev/null || quit 2 "this script needs $1"; }
+needs() { # The protocols of the steps.
+  [ $# -gt 0 ] || quit 2 "this finding has no steps to send"
+  case $* in *bolt*) quit 2 "no common tool speaks Bolt; use \`spanfuzz replay\` on this folder" ;; esac
+  installed jq
+  for protocol; do
+    case $protocol in
+      http) url=$http_url tool=curl ;; grpc) url=$grpc_url tool=grpcurl ;; *) url=$mqtt_url tool=mosquitto_pub ;;
+    esac
+    [ -n "$url" ] || quit 2 "give the target's URL, as in: sh $0 $protocol://127.0.0.1:PORT"
+    installed "$tool"
+  done
+}
+
+verdict() { # How the fault shows at the front: error, death or hidden.
+  if [ "$status" -eq 0 ] || [ "$status" -ge 500 ]; then
+    { put 'it still fails: '; cat "$work/error" "$work/$number.answer" | dd bs=1 count=2000 2> /dev/null; echo; } | printable
+    exit 1
+  fi
+  if [ "$1" = death ] && [ -n "${origin-}" ] && sleep 1 && ! call --head --output /dev/null && is_down; then
+    echo 'it still fails: the target is down'
+    exit 1
+  fi
+  if [ "$1" = error ]; then
+    echo 'it no longer fails'
+  else
+    echo "the steps were sent, but this fault does not show in a status: see the service's log, or use \`spanfuzz replay\`"
+  fi
+}
+
+work=$(mktemp -d) || exit 2
+trap 'rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+printf '%s\n' "${SPANFUZZ_HEADERS-}" > "$work/given"
+http_url='' grpc_url='' mqtt_url='' timeout=${TIMEOUT:-5}
+set -- ${SPANFUZZ_URL-} "$@"
+while [ $# -gt 0 ]; do
+  case $1 in
+    -H | --header) [ $# -gt 1 ] || quit 2 "$1 needs 'Name: value'"; shift; printf '%s\n' "$1" >> "$work/given" ;;
+    http://* | https://*) http_url=${1%/} ;;
+    grpc://* | grpcs://*) grpc_url=${1%/} ;;
+    mqtt://* | mqtts://*) mqtt_url=$1 ;;
+    --url | bolt://*) ;;
+    *) quit 2 "usage: sh $0 URL... [-H 'Name: value']..." ;;
+  esac
+  shift
+done
+steps
