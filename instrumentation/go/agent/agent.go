@@ -39,6 +39,7 @@ func start() {
 	running = &hub{service: serviceName(), token: token, program: instrumented{}}
 	running.total.counting = os.Getenv("SPANFUZZ_TOTAL") == "1"
 	running.switchProbes(0)
+	installPort(libraryPort{})
 	go running.accept(listener)
 	fmt.Fprintf(os.Stderr, "spanfuzz: agent of %s listens on %s\n", running.service, listener.Addr())
 }

@@ -3,10 +3,7 @@
 
 package agent
 
-import (
-	"math/bits"
-	"sync"
-)
+import "sync"
 
 const (
 	describeConstants = 0x01
@@ -34,8 +31,8 @@ func (t *edgeTotal) beyond(sent *edgeSet) (fresh []hit) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for at, word := range t.edges {
-		for ; word != 0; word &= word - 1 {
-			if index := uint32(64*at + bits.TrailingZeros64(word)); sent.add(index) {
+		for index := uint32(64 * at); word != 0; index, word = index+1, word>>1 {
+			if word&1 != 0 && sent.add(index) {
 				fresh = append(fresh, hit{index: index})
 			}
 		}

@@ -16,6 +16,7 @@ const (
 	frameSubscribe = 0x01
 	frameSync      = 0x02
 	frameDescribe  = 0x03
+	frameExpect    = 0x04
 	frameHello     = 0x81
 	frameRefusal   = 0x82
 	frameKeys      = 0x83
@@ -28,6 +29,7 @@ const (
 	sectionLogs        = 3
 	sectionPanics      = 4
 	sectionComparisons = 5
+	sectionPayloads    = 6
 
 	flagMore = 0x01
 	flagLate = 0x02
@@ -62,6 +64,7 @@ type effects struct {
 	logs        []logRecord
 	panics      []panicRecord
 	comparisons comparisonSet
+	payloads    []payloadRecord
 }
 
 type callRecord struct {
@@ -109,6 +112,13 @@ func parseSubscribe(body []byte) (subscription, error) {
 	milliseconds, _, err := parseUint(rest[length:])
 	linger := time.Duration(min(milliseconds, uint64(maxLinger.Milliseconds()))) * time.Millisecond
 	return subscription{bigEndian(body[:8]), string(rest[:length]), linger}, err
+}
+
+func parseExpect(body []byte, prefix uint64) (digest uint64, t tag, err error) {
+	if len(body) < 8+8+1 {
+		return 0, tag{}, errBadFrame
+	}
+	return bigEndian(body[:8]), tag{prefix, bigEndian(body[8:16]), 1, body[16]}, nil
 }
 
 func parseUint(body []byte) (value uint64, rest []byte, err error) {
@@ -191,7 +201,20 @@ func appendReport(b []byte, r *report) []byte {
 		kind, left, right := c.spelt()
 		return appendText(appendText(append(appendUint(b, c.site), kind), left), right)
 	})
+	frame = appendSection(frame, sectionPayloads, r.payloads, appendPayload)
 	return endFrame(frame, len(b))
+}
+
+func appendPayload(b []byte, p payloadRecord) []byte {
+	var served byte
+	if p.served {
+		served = 1
+	}
+	b = appendText(appendText(append(appendID(b, p.call), served), p.protocol), p.operation)
+	for _, c := range [...]content{p.request, p.response} {
+		b = append(appendUint(appendText(b, c.mediaType), len(c.data)), c.data...)
+	}
+	return b
 }
 
 func appendSection[T any](b []byte, kind byte, items []T, appendItem func([]byte, T) []byte) []byte {

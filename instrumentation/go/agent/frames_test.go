@@ -34,6 +34,12 @@ func TestWritesGoldenFrames(t *testing.T) {
 		logs:   []logRecord{{2, "no stock", "shop/cart.go", 44}},
 		panics: []panicRecord{{message: "boom", stack: "Cart.Add\nmain"}},
 	}
+	asked := effects{payloads: []payloadRecord{{
+		0xc1, false, "http", "POST pay:80/charges?now=1",
+		content{"application/json", []byte(`{"amount":42}`)}, content{"text/plain", []byte("ok")},
+	}}}
+	asked.comparisons.add(comparison{site: 700, class: classSigned, a: 1<<64 - 3, b: 1000})
+	asked.comparisons.add(comparison{site: 9, class: 3, left: "basic", right: "pre-"})
 	// Frames are appended to a queue, so each must leave what is there alone.
 	queue := func() []byte { return []byte("queued") }
 	for name, frame := range map[string][]byte{
@@ -50,6 +56,7 @@ func TestWritesGoldenFrames(t *testing.T) {
 		"total":        appendTotal(queue(), []hit{{index: 5}, {index: 300}}),
 		"report-empty": appendReport(queue(), &report{serial, 1, id, 0, 404, nil, effects{}}),
 		"report-full":  appendReport(queue(), &report{serial, 1, id, flagMore, 500, []hit{{300, 255}, {5, 1}}, full}),
+		"report-asked": appendReport(queue(), &report{serial, 1, id, 0, 200, nil, asked}),
 		"report-late":  appendReport(queue(), &report{serial, 1, id, flagLate, 0, []hit{{5, 2}}, effects{}}),
 	} {
 		if want := append(queue(), golden(t, name)...); !bytes.Equal(frame, want) {

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -15,11 +16,26 @@ func ServeTagged(request *http.Request) *span {
 	if running == nil {
 		return nil
 	}
-	t, ok := findTag(request.Header["Baggage"])
-	if !ok {
-		t = tag{}
+	return openSpan(findTag(request.Header["Baggage"]))
+}
+
+// ServedPayload starts to copy the request's body, if the span asks. The server adds the response.
+func (s *span) ServedPayload(request *http.Request) *payload {
+	if !s.asks(asksPayloads) {
+		return nil
 	}
-	return openSpan(t)
+	p := s.newPayload(s.tag.call, true, "http", request.Method+" "+request.URL.RequestURI())
+	p.SetType(false, request.Header.Get("Content-Type"))
+	request.Body = p.teed(request.Body, false)
+	return p
+}
+
+// teed leaves alone a body that net/http knows to be empty by its value.
+func (p *payload) teed(body io.ReadCloser, response bool) io.ReadCloser {
+	if p == nil || body == nil || body == http.NoBody {
+		return body
+	}
+	return tee{body, p, response}
 }
 
 // CallTagged makes one attempt at a call. It sits below every RoundTripper that wraps the transport,
@@ -29,11 +45,11 @@ func CallTagged(request *http.Request, transmit func(*http.Request) (*http.Respo
 	if s == nil || s.tag.call == 0 || request.URL == nil || request.Header == nil {
 		return transmit(request)
 	}
-	t := s.tag
-	if s.link != nil {
-		t.call = newID()
-	}
-	answer, err := transmit(withTag(request, t))
+	t := s.nextTag()
+	tagged := withTag(request, t)
+	p := s.sentPayload(t.call, tagged)
+	answer, err := transmit(tagged)
+	p.receive(answer)
 	if answer != nil {
 		answer.Request = request
 	}
@@ -45,7 +61,8 @@ func CallTagged(request *http.Request, transmit func(*http.Request) (*http.Respo
 	if err != nil {
 		record.failure = clip(err.Error(), maxMessage)
 	} else {
-		record.status, record.ack = answer.StatusCode, takeAck(answer.Header)
+		record.status, record.ack = answer.StatusCode, parseAck(answer.Header.Get(ackHeader))
+		delete(answer.Header, ackHeader) // Or a proxy would pass it up as its own.
 	}
 	note(s, &s.effects.calls, maxCalls, record)
 	return answer, err
@@ -72,14 +89,38 @@ func withTag(request *http.Request, t tag) *http.Request {
 	return &tagged
 }
 
-// takeAck removes the header, or a proxy would pass it up as its own.
-func takeAck(header http.Header) uint64 {
-	digits := header.Get(ackHeader)
-	delete(header, ackHeader)
-	if id, ok := parseHex(digits); ok && len(digits) == 16 {
-		return id
+// sentPayload starts to copy the body of the agent's own copy of a request, if the span asks.
+func (s *span) sentPayload(call uint64, request *http.Request) *payload {
+	if !s.asks(asksPayloads) {
+		return nil
 	}
-	return 0
+	operation := operationOf(request)
+	if request.URL.RawQuery != "" {
+		operation += "?" + request.URL.RawQuery
+	}
+	p := s.newPayload(call, false, "http", operation)
+	p.SetType(false, request.Header.Get("Content-Type"))
+	request.Body = p.teed(request.Body, false)
+	if rewind := request.GetBody; rewind != nil {
+		request.GetBody = func() (io.ReadCloser, error) {
+			p.edit(false, func(c *content) { c.data = nil })
+			body, err := rewind()
+			return p.teed(body, false), err
+		}
+	}
+	return p
+}
+
+func (p *payload) receive(answer *http.Response) {
+	// The body of a switched protocol is the connection, which its reader must also be able to write.
+	if p == nil || answer == nil || answer.StatusCode == http.StatusSwitchingProtocols {
+		p.Complete()
+		return
+	}
+	p.SetType(true, answer.Header.Get("Content-Type"))
+	if answer.Body = p.teed(answer.Body, true); answer.Body == http.NoBody {
+		p.Complete()
+	}
 }
 
 func operationOf(request *http.Request) string {

@@ -25,6 +25,7 @@ type hub struct {
 	service, token string
 	program        program
 	total          edgeTotal
+	expected       expectations
 
 	connections, refusals atomic.Int32
 	// Requests read the map without a lock; changes replace it, under mu.
@@ -108,6 +109,7 @@ func (h *hub) converse(socket net.Conn) {
 
 	l := newLink(h.program, h.service, wanted.linger)
 	defer l.stop()
+	defer h.expected.forget(l)
 	h.change(func(links map[uint64]*link) { links[wanted.prefix] = l })
 	defer h.change(func(links map[uint64]*link) {
 		if links[wanted.prefix] == l {
@@ -118,14 +120,14 @@ func (h *hub) converse(socket net.Conn) {
 
 	for {
 		kind, body, err := readFrame(reader, &buffer)
-		if err != nil || !h.obey(l, kind, body) {
+		if err != nil || !h.obey(l, wanted.prefix, kind, body) {
 			return
 		}
 	}
 }
 
 // obey returns false if the link must close.
-func (h *hub) obey(l *link, kind byte, body []byte) bool {
+func (h *hub) obey(l *link, prefix uint64, kind byte, body []byte) bool {
 	switch kind {
 	case frameSync:
 		serial, _, err := parseUint(body)
@@ -135,6 +137,12 @@ func (h *hub) obey(l *link, kind byte, body []byte) bool {
 			return false
 		}
 		l.describe(body[0], &h.total)
+	case frameExpect:
+		digest, t, err := parseExpect(body, prefix)
+		if err != nil {
+			return false
+		}
+		h.expected.add(expectation{digest, t, l, time.Now()})
 	}
 	return true
 }

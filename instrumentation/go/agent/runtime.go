@@ -20,6 +20,20 @@ func installLogger(func(level uint8, message string))
 //go:linkname installComparer runtime.spanfuzzInstallComparer
 func installComparer(func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string))
 
+//go:linkname installPort runtime.spanfuzzInstallPort
+func installPort(port any)
+
+// promiseTask counts a task that a goroutine which did not inherit the cell will begin, and end.
+//
+//go:linkname promiseTask runtime.spanfuzzPromiseTask
+func promiseTask(cell)
+
+//go:linkname beginTask runtime.spanfuzzBeginTask
+func beginTask(cell)
+
+//go:linkname endTask runtime.spanfuzzGoexit
+func endTask()
+
 // askComparisons turns the taps on for a new cell, until it is closed.
 //
 //go:linkname askComparisons runtime.spanfuzzAsk

@@ -35,12 +35,15 @@ type span struct {
 	link   *link
 	linger time.Duration
 	cell   cell
+	// answer is the status of a protocol that has its own, also when it runs over HTTP.
+	answer atomic.Int32
 
-	mu      sync.Mutex
-	phase   phase
-	buffer  *hitBuffer
-	effects effects
-	expiry  *time.Timer
+	mu       sync.Mutex
+	phase    phase
+	buffer   *hitBuffer
+	effects  effects
+	payloads []*payload
+	expiry   *time.Timer
 }
 
 var (
@@ -81,11 +84,23 @@ func openSpan(t tag) *span {
 
 func (s *span) asks(flag uint8) bool { return s != nil && s.link != nil && s.tag.flags&flag != 0 }
 
+// nextTag is for a call. With no subscriber, the tag is passed on as it came.
+func (s *span) nextTag() tag {
+	t := s.tag
+	if s.link != nil {
+		t.call = newID()
+	}
+	return t
+}
+
 func currentSpan() *span { return (*span)(attachedSpan()) }
 
 // Finish sends the first report, on the goroutine that opened the span.
 func (s *span) Finish(status int) {
 	detach()
+	if answer := s.answer.Load(); answer != 0 {
+		status = int(answer)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -142,6 +157,7 @@ func (s *span) publish(flags uint8, status int) {
 	if status < 500 {
 		s.effects.panics = slices.DeleteFunc(s.effects.panics, func(p panicRecord) bool { return p.handled })
 	}
+	s.effects.payloads = s.takePayloads(flags == flagMore)
 	hits := s.buffer.collect(s.cell, next)
 	if running.total.counting {
 		running.total.add(hits)

@@ -11,13 +11,15 @@ type tag struct {
 
 const (
 	asksComparisons = 0x01
+	asksPayloads    = 0x02
 
 	memberName = "spanfuzz"
 	hexDigits  = "0123456789abcdef"
 )
 
-// findTag reads the first `spanfuzz` member of these headers. It does not allocate.
-func findTag(baggage []string) (tag, bool) {
+// findTag reads the first `spanfuzz` member of these headers. It does not allocate. The zero tag,
+// whose call is 0, stands for none.
+func findTag(baggage []string) tag {
 	for _, rest := range baggage {
 		for rest != "" {
 			var member string
@@ -27,7 +29,7 @@ func findTag(baggage []string) (tag, bool) {
 			}
 		}
 	}
-	return tag{}, false
+	return tag{}
 }
 
 // tagValue allows the spaces and the `;properties` that W3C baggage allows.
@@ -37,15 +39,26 @@ func tagValue(member string) (string, bool) {
 	return strings.TrimSpace(value), strings.TrimSpace(name) == memberName
 }
 
-func parseTag(value string) (tag, bool) {
+func parseTag(value string) tag {
 	if len(value) != 32+1+16+1+2 || value[32] != '-' || value[49] != '-' {
-		return tag{}, false
+		return tag{}
 	}
 	prefix, ok1 := parseHex(value[:16])
 	serial, ok2 := parseHex(value[16:32])
 	call, ok3 := parseHex(value[33:49])
 	flags, ok4 := parseHex(value[50:])
-	return tag{prefix, serial, call, uint8(flags)}, ok1 && ok2 && ok3 && ok4 && call != 0
+	if !ok1 || !ok2 || !ok3 || !ok4 || call == 0 {
+		return tag{}
+	}
+	return tag{prefix, serial, call, uint8(flags)}
+}
+
+// parseAck returns 0 for anything but a span's ID.
+func parseAck(digits string) uint64 {
+	if id, ok := parseHex(digits); ok && len(digits) == 16 {
+		return id
+	}
+	return 0
 }
 
 // baggageWith joins the other members of these headers with the tag.

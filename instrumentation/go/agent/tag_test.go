@@ -16,8 +16,8 @@ func TestFindsTheTagAnywhere(t *testing.T) {
 		{"a=b , spanfuzz = " + sampleValue + " ;p=q,c=d"},
 		{"a=b", ",,", "xspanfuzz=1,spanfuzz=" + strings.ToUpper(sampleValue)},
 	} {
-		if got, ok := findTag(baggage); !ok || got != sampleTag {
-			t.Errorf("%q: %v, %v", baggage, got, ok)
+		if got := findTag(baggage); got != sampleTag {
+			t.Errorf("%q: %v", baggage, got)
 		}
 		if n := testing.AllocsPerRun(10, func() { findTag(baggage) }); n != 0 {
 			t.Errorf("%q: %v allocations", baggage, n)
@@ -27,7 +27,7 @@ func TestFindsTheTagAnywhere(t *testing.T) {
 
 func TestMalformedMembersAreNoTag(t *testing.T) {
 	for _, value := range []string{"", sampleValue[1:], sampleValue + "0", strings.Replace(sampleValue, "c1", "00", 1)} {
-		if _, ok := findTag([]string{"spanfuzz=" + value}); ok {
+		if findTag([]string{"spanfuzz=" + value}) != (tag{}) {
 			t.Errorf("accepted %q", value)
 		}
 	}
@@ -35,8 +35,8 @@ func TestMalformedMembersAreNoTag(t *testing.T) {
 		for b := 0; b < 256; b++ {
 			damaged := []byte(sampleValue)
 			damaged[at] = byte(b)
-			got, ok := findTag([]string{"spanfuzz=" + string(damaged)})
-			if ok && got.baggageWith(nil) != "spanfuzz="+strings.ToLower(string(damaged)) {
+			got := findTag([]string{"spanfuzz=" + string(damaged)})
+			if got != (tag{}) && got.baggageWith(nil) != "spanfuzz="+strings.ToLower(string(damaged)) {
 				t.Fatalf("read %q as %v", damaged, got)
 			}
 		}
@@ -48,7 +48,7 @@ func TestPassingATagOnKeepsOtherMembers(t *testing.T) {
 	for round := 0; round < 1000; round++ {
 		want := tag{random.Uint64(), random.Uint64(), random.Uint64() | 1, uint8(random.Intn(256))}
 		header := want.baggageWith([]string{"a=b;p, spanfuzz=" + sampleValue, "spanfuzz=bad,c=d"})
-		got, _ := findTag([]string{header})
+		got := findTag([]string{header})
 		if got != want || !strings.HasPrefix(header, "a=b;p,c=d,spanfuzz=") {
 			t.Fatalf("%v became %q", want, header)
 		}

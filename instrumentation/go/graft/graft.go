@@ -1,12 +1,12 @@
 // Package graft puts the agent into the packages that host it, as they are compiled: the runtime,
-// net/http and the loggers. It patches their sources and adds files to them; nothing on disk changes.
+// net/http, the loggers and the libraries of other protocols. It patches their sources and adds files
+// to them; nothing on disk changes.
 package graft
 
 import (
 	"bytes"
 	"fmt"
 	"io/fs"
-	"path"
 	"regexp"
 	"strings"
 
@@ -34,13 +34,16 @@ func Apply(tree fs.FS, importPath string, files []*rewrite.File) ([]*rewrite.Fil
 			return nil, fmt.Errorf("this version's %s lacks `%s`", p.file, p.find)
 		}
 	}
+	for _, p := range host.older {
+		p.apply(files)
+	}
 	var added []*rewrite.File
 	for _, name := range host.files {
 		text, err := fs.ReadFile(tree, "graft/hosts/"+name)
 		if err != nil {
 			return nil, err
 		}
-		text = bytes.Replace(text, []byte("\npackage logger\n"), []byte("\npackage "+path.Base(importPath)+"\n"), 1)
+		text = bytes.Replace(text, []byte("\npackage library\n"), []byte("\npackage "+rewrite.PackageName(files)+"\n"), 1)
 		added = append(added, &rewrite.File{Name: name, Text: text})
 	}
 	if importPath != agentHost {

@@ -7,6 +7,7 @@ type patch struct{ file, find, replace string }
 // A host is a package that takes in part of the agent.
 type host struct {
 	patches []patch
+	older   []patch  // for code that newer versions have dropped
 	files   []string // from hosts/
 	// A library may change under us. It is then built without its hook, and counted as skipped.
 	library bool
@@ -39,12 +40,17 @@ var hosts = map[string]host{
 	agentHost: {
 		files: []string{"http.go"},
 		patches: []patch{
-			{"server.go", "type response struct {", "$0 spanfuzzAck uint64;"},
+			{"server.go", "type response struct {", "$0 spanfuzzAck uint64; spanfuzzPayload *spanfuzz_payload;"},
+			{"server.go", "func (w *response) write(lenData int, dataB []byte, dataS string) (n int, err error) {", "$0 w.spanfuzzWritten(dataB, dataS);"},
+			{
+				"server.go", "func (w *response) ReadFrom(src io.Reader) (n int64, err error) {",
+				"$0 if w.spanfuzzPayload != nil { return io.Copy(writerOnly{w}, src) };",
+			},
 			{"server.go", "setHeader.Write(w.conn.bufw)", "$0; w.spanfuzzWriteAck()"},
 			{
 				"server.go", "func (sh serverHandler) ServeHTTP(rw ResponseWriter, req *Request) {",
 				"$0 if span := spanfuzz_ServeTagged(req); span != nil " +
-					"{ spanfuzzAcknowledge(rw, span.id); defer spanfuzzFinish(span, rw) };",
+					"{ spanfuzzBegin(span, rw, req); defer spanfuzzFinish(span, rw) };",
 			},
 			{"roundtrip.go", "return t.roundTrip(req)", "return spanfuzz_CallTagged(req, t.roundTrip)"},
 		},
@@ -88,5 +94,77 @@ var hosts = map[string]host{
 			"entry.go", ") log(level Level,…msg string) {",
 			"$0 spanfuzzLeveled(level <= ErrorLevel, level <= FatalLevel, msg);",
 		}},
+	},
+	"database/sql": {
+		library: true,
+		files:   []string{"port.go", "sql.go"},
+		patches: []patch{
+			{"sql.go", "func (db *DB) execDC(…) (res Result, err error) {", "$0 defer spanfuzzExecuted(query, args, &err);"},
+			{"sql.go", "res, err = resultFromStatement(ctx, dc.ci, ds, args...)", "$0; spanfuzzExecuted(s.query, args, &err)"},
+			{"sql.go", "func (db *DB) queryDC(…) (*Rows, error) {", "$0 spanfuzzQuery := query;"},
+			{"sql.go", "func (s *Stmt) QueryContext(…) (*Rows, error) {", "$0 spanfuzzQuery := s.query;"},
+			{"sql.go", "rows.initContextClose(ctx, txctx)", "rows.spanfuzz = spanfuzzQueried(spanfuzzQuery, args); $0"},
+			{"sql.go", "type Rows struct {", "$0 spanfuzz spanfuzzStatement;"},
+			{"sql.go", "return false, true", "rs.spanfuzzRow(); $0"},
+			{"sql.go", "func (rs *Rows) close(err error) error {", "$0 spanfuzzComplete(rs.spanfuzz);"},
+		},
+	},
+	"google.golang.org/grpc": {
+		library: true,
+		files:   []string{"port.go", "grpc.go"},
+		patches: []patch{
+			{"server.go", "func (s *Server) handleStream(…) {", "$0 if served := spanfuzzEnter(stream); served != nil { defer served.Leave() };"},
+			{"stream.go", "func (ss *serverStream) SendMsg(…) (err error) {", "$0 ss.spanfuzzMessage(true, m, &err);"},
+			{"stream.go", "func (ss *serverStream) RecvMsg(…) (err error) {", "$0 defer ss.spanfuzzMessage(false, m, &err);"},
+			{"stream.go", "type csAttempt struct {", "$0 spanfuzz spanfuzzCall;"},
+			{"stream.go", "func (a *csAttempt) getTransport() error {", "$0 a.spanfuzzBegin();"},
+			{"stream.go", "func (a *csAttempt) sendMsg(…) error {", "$0 a.spanfuzzMessage(false, m, nil);"},
+			{"stream.go", "func (a *csAttempt) recvMsg(…) (err error) {", "$0 defer func() { a.spanfuzzMessage(true, m, err) }();"},
+			{"stream.go", "a.finished = true", "$0; a.spanfuzzEnd(err)"},
+		},
+		// Unary calls had a path of their own.
+		older: []patch{
+			{"server.go", "if err := s.getCodec(stream.ContentSubtype()).Unmarshal(d, v);", "spanfuzzServedBytes(stream, false, d); $0"},
+			{"server.go", "data, err := encode(s.getCodec(stream.ContentSubtype()), msg)", "$0; spanfuzzServedBytes(stream, true, data)"},
+		},
+	},
+	"google.golang.org/grpc/internal/transport": {
+		library: true,
+		files:   []string{"port.go", "grpc_transport.go"},
+		patches: []patch{
+			{"transport.go", "type Stream struct {", "$0 spanfuzz spanfuzzServed;"},
+			{"http2_server.go", "func (t *http2Server) …riteStatus(s …, st *status.Status) error {", "$0 s.spanfuzzAnswer(st.Code());"},
+			{"http2_server.go", "Value: grpcutil.ContentType(s.contentSubtype)})", "$0; headerFields = s.spanfuzzAppendAck(headerFields)"},
+			{"handler_server.go", "startStream(s)", "s.spanfuzzBorrow(); $0"},
+			{"handler_server.go", "func (ht *serverHandlerTransport) …riteStatus(s …, st *status.Status) error {", "$0 s.spanfuzzAnswer(st.Code());"},
+			{"handler_server.go", "func (ht *serverHandlerTransport) writeCustomHeaders(s …) {", "$0 s.spanfuzzSetAck(ht.rw.Header());"},
+			{"http2_client.go", "endStream := frame.StreamEnded()", "$0; spanfuzzTakeAck(s.ctx, frame)"},
+		},
+	},
+	"github.com/eclipse/paho.mqtt.golang": {
+		library: true,
+		files:   []string{"port.go", "paho3.go"},
+		patches: []patch{
+			{"router.go", "m := messageFromPublish(…)", "$0; spanfuzzBaggage := spanfuzzBaggageOf(m)"},
+			{"router.go", "hd(client, m)", "spanfuzzDeliver(hd, client, m, spanfuzzBaggage)"},
+			{"router.go", "handler(client, m)", "spanfuzzDeliver(handler, client, m, spanfuzzBaggage)"},
+			{"router.go", "r.defaultHandler(client, m)", "spanfuzzDeliver(r.defaultHandler, client, m, spanfuzzBaggage)"},
+		},
+	},
+	"github.com/eclipse/paho.golang/paho": {
+		library: true,
+		files:   []string{"port.go", "paho5.go"},
+		patches: []patch{
+			{"client.go", "pkt := PublishFromPacketPublish(pb)", "$0; spanfuzzSpan := spanfuzzReceive(pb)"},
+			{"client.go", "errs = append(errs, err)\n\t\t}", "$0; spanfuzzReceived(spanfuzzSpan)"},
+			{
+				"client.go", "o PublishOptions) (*PublishResponse, error) {",
+				"o PublishOptions) (_ *PublishResponse, spanfuzzErr error) {",
+			},
+			{
+				"client.go", "pb := p.Packet()",
+				"$0; if call := spanfuzzPublish(pb); call != nil { defer func() { call.End(200, spanfuzzErr) }() }",
+			},
+		},
 	},
 }

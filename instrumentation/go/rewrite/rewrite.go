@@ -101,12 +101,20 @@ func Package(importPath string, files []*File, imports types.Importer) (*File, e
 
 // Skipped returns a file that counts its package among those that could not be instrumented.
 func Skipped(files []*File) *File {
-	for _, file := range files {
-		if syntax, err := parser.ParseFile(token.NewFileSet(), "", file.Text, parser.PackageClauseOnly); err == nil {
-			return &File{Name: "skipped.go", Text: []byte(fmt.Sprintf(skipped, syntax.Name.Name))}
-		}
+	if name := PackageName(files); name != "" {
+		return &File{Name: "skipped.go", Text: []byte(fmt.Sprintf(skipped, name))}
 	}
 	return nil
+}
+
+// PackageName is empty if no file has a sound package clause.
+func PackageName(files []*File) string {
+	for _, file := range files {
+		if syntax, err := parser.ParseFile(token.NewFileSet(), "", file.Text, parser.PackageClauseOnly); err == nil {
+			return syntax.Name.Name
+		}
+	}
+	return ""
 }
 
 //go:embed skipped.go.txt

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	frameDescribe                    = 3
-	constants, allKeys, total        = 1, 2, 4
-	asksComparisons, asksForPayloads = 1, 2
+	frameDescribe                 = 3
+	constants, allKeys, total     = 1, 2, 4
+	asksComparisons, asksPayloads = 1, 2
 )
 
 func TestComparisonsOfATaskArriveInOrder(t *testing.T) {

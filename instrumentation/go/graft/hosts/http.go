@@ -11,11 +11,26 @@ import "reflect"
 func SpanfuzzHandler(handler Handler) Handler {
 	return HandlerFunc(func(w ResponseWriter, request *Request) {
 		if span := spanfuzz_ServeTagged(request); span != nil {
-			spanfuzzAcknowledge(w, span.id)
+			spanfuzzBegin(span, w, request)
 			defer spanfuzzFinish(span, w)
 		}
 		handler.ServeHTTP(w, request)
 	})
+}
+
+func spanfuzzBegin(span *spanfuzz_span, w ResponseWriter, request *Request) {
+	spanfuzzAcknowledge(w, span.id)
+	if http1, ok := w.(*response); ok {
+		http1.spanfuzzPayload = span.ServedPayload(request)
+	}
+}
+
+// spanfuzzWritten is given one of its two arguments, as write is.
+func (w *response) spanfuzzWritten(data []byte, text string) {
+	if w.spanfuzzPayload != nil {
+		w.spanfuzzPayload.Append(true, data)
+		w.spanfuzzPayload.Append(true, []byte(text[:min(len(text), spanfuzz_maxBody)]))
+	}
 }
 
 func spanfuzzAcknowledge(w ResponseWriter, span uint64) {
@@ -42,7 +57,12 @@ func (w *response) spanfuzzWriteAck() {
 func spanfuzzFinish(span *spanfuzz_span, w ResponseWriter) {
 	failed := span.NotePanic()
 	status, sent := spanfuzzStatus(w)
-	if http1, ok := w.(*response); !sent && (failed || ok && http1.conn.hijacked()) {
+	http1, ok := w.(*response)
+	if ok && http1.spanfuzzPayload != nil {
+		http1.spanfuzzPayload.SetType(true, http1.handlerHeader.Get("Content-Type"))
+		http1.spanfuzzPayload.Complete()
+	}
+	if !sent && (failed || ok && http1.conn.hijacked()) {
 		status = 0
 	} else if status == 0 {
 		status = StatusOK

@@ -2,7 +2,7 @@
 
 // Joins each logging package, under that package's name, to hand its records to the agent.
 
-package logger
+package library
 
 import _ "unsafe"
 

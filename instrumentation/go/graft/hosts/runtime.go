@@ -85,6 +85,7 @@ func spanfuzzCurrent() unsafe.Pointer {
 var spanfuzzPlumbing = [...]string{
 	"runtime.", "context.", "net.", "net/http.", "net/http/internal/", "crypto/tls.", "database/sql.",
 	"os/signal.", "unique.", "golang.org/x/net/http2.", "google.golang.org/grpc.", "google.golang.org/grpc/internal/",
+	"github.com/eclipse/paho",
 }
 
 func spanfuzzIsPlumbing(function string) bool {
@@ -111,6 +112,19 @@ func spanfuzzInherit(child, parent *g, creator uintptr, coroutine bool) {
 	}
 }
 
+//go:linkname spanfuzzPromiseTask
+func spanfuzzPromiseTask(cell *spanfuzzCell) {
+	cell.shared = true
+	cell.tasks.Add(1)
+}
+
+//go:linkname spanfuzzBeginTask
+func spanfuzzBeginTask(cell *spanfuzzCell) {
+	gp := getg()
+	gp.spanfuzzCell, gp.spanfuzzTask = cell, cell
+}
+
+//go:linkname spanfuzzGoexit
 func spanfuzzGoexit() {
 	gp := getg()
 	if cell := gp.spanfuzzTask; cell != nil {
@@ -141,8 +155,7 @@ func spanfuzzBindTimer(delay int64, run func()) any {
 	if pc, _, _, ok := Caller(2); !ok || spanfuzzIsPlumbing(FuncForPC(pc).Name()) {
 		return nil
 	}
-	cell.shared = true
-	cell.tasks.Add(1)
+	spanfuzzPromiseTask(cell)
 	timer := new(spanfuzzTimer)
 	timer.cell, timer.run = cell, run
 	return timer
@@ -152,8 +165,7 @@ func spanfuzzBindTimer(delay int64, run func()) any {
 func spanfuzzAdoptTimer(bound any) func() {
 	timer := bound.(*spanfuzzTimer)
 	if timer.spent.CompareAndSwap(0, 1) {
-		gp := getg()
-		gp.spanfuzzCell, gp.spanfuzzTask = timer.cell, timer.cell
+		spanfuzzBeginTask(timer.cell)
 	}
 	return timer.run
 }
@@ -183,6 +195,15 @@ func spanfuzzDying(panicked any) {
 		spanfuzzAgent.dying(panicked)
 	}
 }
+
+// spanfuzzPort is what the hooks in libraries call; see port.go.
+var spanfuzzPort any
+
+//go:linkname spanfuzzInstallPort
+func spanfuzzInstallPort(port any) { spanfuzzPort = port }
+
+//go:linkname spanfuzzFetchPort
+func spanfuzzFetchPort() any { return spanfuzzPort }
 
 // spanfuzzLogger is the agent's log hook. Loggers call it through the runtime, because they cannot
 // know whether the program holds the agent.

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 )
 
 var server = httptest.NewUnstartedServer(http.DefaultServeMux)
@@ -29,6 +30,18 @@ func main() {
 		fmt.Fprint(w, "baggage: ", r.Header["Baggage"], " traceparent: ", r.Header["Traceparent"])
 	})
 	http.HandleFunc("/call", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, fetch(r.FormValue("to"))) })
+	http.HandleFunc("/mirror", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", "text/mirror")
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+		io.Copy(w, io.LimitReader(strings.NewReader(string(body)), int64(len(body))))
+	})
+	http.HandleFunc("/post", func(w http.ResponseWriter, r *http.Request) {
+		response, _ := server.Client().Post(server.URL+"/mirror?q=1", "text/sent", strings.NewReader(strings.Repeat("x", number(r))))
+		defer response.Body.Close()
+		length, _ := io.Copy(io.Discard, response.Body)
+		fmt.Fprint(w, length)
+	})
 	http.HandleFunc("/writer", func(w http.ResponseWriter, r *http.Request) {
 		_, flusher := w.(http.Flusher)
 		_, hijacker := w.(http.Hijacker)

@@ -1,0 +1,7 @@
+module example.com/unfit
+
+go 1.23
+
+require github.com/eclipse/paho.mqtt.golang v0.0.0
+
+replace github.com/eclipse/paho.mqtt.golang => ./paho
