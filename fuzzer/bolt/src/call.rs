@@ -61,3 +61,26 @@ fn is_instance(object: &Value, class: &[u8]) -> bool {
 pub fn unsent(status: u16, why: &str) -> Response {
     Response { status, headers: Vec::new(), body: format!("not sent: {why}").into() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The status that stands in for a call, once the node at `path` is replaced.
+    fn refusal(path: &[u32], mutant: Value) -> Option<u16> {
+        let body = hessian::infer_object(b"a.Order", None, br#"{"item": {"@class": "a.Item"}}"#);
+        let mut tree = Value::map([("path", Value::text("/a.Order")), ("body", body)]);
+        *tree.edit(path).unwrap() = mutant;
+        Call::new(&Request::from_tree(&tree), &tree).err().map(|response| response.status)
+    }
+
+    #[test]
+    fn a_mutant_is_sent_only_as_an_object_of_its_seeds_class() {
+        assert_eq!(refusal(&[1, 0, 1], Value::Null), None);
+        assert_eq!(refusal(&[0], Value::text("/a.Other")), Some(404));
+        assert_eq!(refusal(&[0], Value::text("/a.Item")), Some(400));
+        assert_eq!(refusal(&[1, 0], Value::Integer(1)), Some(400));
+        assert_eq!(refusal(&[1, 0, 0], Value::text("a.Other")), Some(400));
+        assert_eq!(refusal(&[1], Value::text(&b"O\x97a.Other\x90o\x90"[..])), Some(400));
+    }
+}

@@ -130,3 +130,26 @@ fn entries(mut header: &[u8]) -> Option<Vec<(Text, Text)>> {
     }
     Some(entries)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_reads_back_and_a_damaged_one_keeps_its_bytes() {
+        let bytes = request(7, 900, b"a.B", [(&b"key"[..], &b""[..])].into_iter(), b"N").unwrap();
+        let frame = Reader::new(&mut &bytes[..]).frame().await.unwrap();
+        assert_eq!((frame.kind, frame.id), (Kind::Request { is_answered: true }, 7));
+        assert_eq!((frame.class, frame.header), ("a.B".into(), vec![("key".into(), "".into())]));
+
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut damaged = bytes.clone();
+            (0..rng.usize(1..4)).for_each(|_| damaged[rng.usize(..bytes.len())] = rng.u8(..) >> rng.u8(..8));
+            let mut rest = &damaged[..];
+            let mut reader = Reader::new(&mut rest);
+            let _ = reader.frame().await;
+            assert_eq!([&reader.taken[..], rest].concat(), damaged);
+        }
+    }
+}

@@ -6,5 +6,7 @@ mod client;
 mod connection;
 mod message;
 mod packet;
+#[cfg(test)]
+mod tests;
 
 pub use client::Client;

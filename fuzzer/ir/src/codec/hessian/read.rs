@@ -5,10 +5,13 @@ use super::{CLASS, MAX_NESTING, TYPE, long, string};
 use crate::{Mark, Text, Value};
 
 /// Of the name of a class or a field. A byte can repeat a name, so a long one would make a huge tree.
-const MAX_NAME: usize = 1024;
+const MAX_NAME: usize = 512;
+
+const MAX_VALUES: usize = 100_000;
 
 pub fn stream(bytes: &[u8], grammar: Grammar) -> Option<Value> {
-    let mut reader = Reader { bytes, grammar, definitions: Vec::new(), types: Vec::new(), nesting: 0 };
+    let mut reader =
+        Reader { bytes, grammar, definitions: Vec::new(), types: Vec::new(), nesting: 0, left: MAX_VALUES };
     let mut values = vec![reader.value()?];
     // Almost any bytes are a row of small numbers, so only an object can open a longer stream.
     while !reader.bytes.is_empty() {
@@ -25,10 +28,13 @@ struct Reader<'a> {
     definitions: Vec<(Text, Vec<Text>)>,
     types: Vec<Text>,
     nesting: usize,
+    /// How many more values may be read.
+    left: usize,
 }
 
 impl Reader<'_> {
     fn value(&mut self) -> Option<Value> {
+        self.left = self.left.checked_sub(1)?;
         while self.skip(if self.grammar == Draft { b'O' } else { b'C' }) {
             self.define()?;
         }
