@@ -6,5 +6,7 @@ mod answer;
 mod call;
 mod client;
 mod frame;
+mod relay;
 
 pub use client::Client;
+pub use relay::relay;

@@ -6,7 +6,9 @@ mod client;
 mod connection;
 mod message;
 mod packet;
+mod relay;
 #[cfg(test)]
 mod tests;
 
 pub use client::Client;
+pub use relay::relay;

@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use hyper::HeaderMap;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::http::{request, response};
+use spanfuzz_ir::Text;
 
 use crate::journal::Inbox;
 
@@ -22,7 +23,7 @@ pub struct Exchange {
     pub time_ms: i64,
     pub peer: IpAddr,
     pub method: String,
-    /// The path and the query.
+    /// The path and the query. In another protocol than HTTP, a scheme and a host come first.
     pub target: String,
     pub request: Message,
     pub response: Option<(u16, Message)>,
@@ -30,16 +31,37 @@ pub struct Exchange {
 
 #[derive(Default)]
 pub struct Message {
-    pub headers: HeaderMap,
+    pub headers: Vec<(Text, Text)>,
     /// `None` if it was too long, or did not come whole.
     pub body: Option<Vec<u8>>,
 }
 
+impl Message {
+    fn of_http(headers: &HeaderMap) -> Self {
+        let headers = headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
+        Self { headers: headers.collect(), body: None }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()))
+            .map(|(_, value)| &**value)
+    }
+}
+
 impl Exchange {
+    /// A request that has just come in.
+    pub fn new(peer: IpAddr, method: &str, target: String, request: Message) -> Self {
+        let time_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
+        Self { time_ms, peer, method: method.into(), target, request, response: None }
+    }
+
     /// About how much memory it takes.
     pub fn size(&self) -> usize {
         let size = |message: &Message| {
-            let headers: usize = message.headers.values().map(|value| value.len() + 128).sum();
+            let headers: usize =
+                message.headers.iter().map(|(name, value)| name.len() + value.len() + 96).sum();
             headers + message.body.as_ref().map_or(0, Vec::len)
         };
         self.target.len()
@@ -54,13 +76,9 @@ pub struct Capture(Mutex<Option<(Exchange, Inbox)>>);
 impl Capture {
     /// With no inbox, nothing is captured.
     pub fn start(head: &request::Parts, peer: IpAddr, inbox: Option<Inbox>) -> Arc<Self> {
-        let exchange = || Exchange {
-            time_ms: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64),
-            peer,
-            method: head.method.to_string(),
-            target: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
-            request: Message { headers: head.headers.clone(), body: None },
-            response: None,
+        let exchange = || {
+            let target = head.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
+            Exchange::new(peer, head.method.as_str(), target, Message::of_http(&head.headers))
         };
         Arc::new(Self(Mutex::new(inbox.map(|inbox| (exchange(), inbox)))))
     }
@@ -70,8 +88,9 @@ impl Capture {
     }
 
     pub fn tap_response(self: Arc<Self>, head: &response::Parts, body: Incoming) -> Tap {
-        let (status, headers) = (head.status.as_u16(), head.headers.clone());
-        self.edit(|exchange| exchange.response = Some((status, Message { headers, body: None })));
+        self.edit(|exchange| {
+            exchange.response = Some((head.status.as_u16(), Message::of_http(&head.headers)))
+        });
         Tap::new(body, self, |capture, body| {
             capture.edit(|exchange| exchange.response.get_or_insert_default().1.body = body);
             capture.hand_over();

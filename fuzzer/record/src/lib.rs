@@ -10,23 +10,28 @@ mod proxy;
 mod users;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use spanfuzz_transport::Target;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-pub use crate::capture::MAX_BODY;
+pub use crate::capture::{Exchange, MAX_BODY, Message};
 use crate::journal::Journal;
-pub use crate::journal::Summary;
+pub use crate::journal::{Inbox, Summary};
 use crate::proxy::Proxy;
 
 /// How long the exchanges under way may take to finish, once the recorder is told to stop.
 const GRACE: Duration = Duration::from_secs(3);
+
+/// Serves one client's connection in another protocol than HTTP, and offers its exchanges to the inbox.
+pub type Relay =
+    Arc<dyn Fn(TcpStream, IpAddr, Inbox) -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
 
 pub struct Options {
     /// `HOST:PORT`.
@@ -37,6 +42,8 @@ pub struct Options {
     pub sample: f64,
     /// Names of fields to mask besides the credentials.
     pub drop: Vec<String>,
+    /// What stands in for the HTTP proxy.
+    pub relay: Option<Relay>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +66,7 @@ pub struct Recorder {
     listener: TcpListener,
     address: SocketAddr,
     proxy: Arc<Proxy>,
+    relay: Option<Relay>,
     journal: Journal,
 }
 
@@ -80,7 +88,7 @@ impl Recorder {
         }
         let journal = Journal::open(&options, warn)?;
         let proxy = Arc::new(Proxy::new(options.target, journal.inbox()));
-        Ok(Self { listener, address, proxy, journal })
+        Ok(Self { listener, address, proxy, relay: options.relay, journal })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -97,7 +105,10 @@ impl Recorder {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.listener.accept() => match accepted {
-                    Ok((stream, peer)) => drop(connections.spawn(self.proxy.clone().serve(stream, peer.ip(), told.clone()))),
+                    Ok((stream, peer)) => drop(match &self.relay {
+                        Some(relay) => connections.spawn(relay(stream, peer.ip(), self.journal.inbox())),
+                        None => connections.spawn(self.proxy.clone().serve(stream, peer.ip(), told.clone())),
+                    }),
                     // Most likely out of file descriptors, which closing connections will give back.
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                 },

@@ -3,7 +3,7 @@
 //! A first pass finds them by name. A second masks them, and their values wherever else the exchange repeats them.
 
 use spanfuzz_ir::http::is_reserved;
-use spanfuzz_ir::{Codec, MASK, Text, Value, codec};
+use spanfuzz_ir::{Codec, MASK, Mark, Text, Value, codec};
 use spanfuzz_seeds::credentials::{self, looks_random};
 use spanfuzz_seeds::recording::{Body, Request, Response};
 
@@ -141,9 +141,9 @@ fn own_name(key: &[u8]) -> Vec<u8> {
 
 impl Parts {
     /// A gzip body is stored inflated.
-    fn new(target: &str, Message { headers, body }: &Message) -> Self {
-        let header = |name| headers.get(name).map(|value| value.as_bytes());
-        let body = body.as_deref().and_then(|body| {
+    fn new(target: &str, message: &Message) -> Self {
+        let header = |name| message.header(name);
+        let body = message.body.as_deref().and_then(|body| {
             let infer = |bytes: &[u8]| codec::infer_body(header("content-type"), bytes);
             match header("content-encoding").map(<[u8]>::to_ascii_lowercase).as_deref() {
                 None | Some(b"identity") => Some(infer(body)),
@@ -152,10 +152,10 @@ impl Parts {
             }
         });
         let kept =
-            headers.iter().filter(|(name, _)| !is_reserved(name.as_ref()) && *name != "content-encoding");
+            message.headers.iter().filter(|(name, _)| !is_reserved(name) && name != "content-encoding");
         let headers = kept.map(|(name, value)| {
-            let cookies = name.as_str().ends_with("cookie").then(|| Codec::Cookies.infer(value.as_bytes()));
-            (name.as_str(), cookies.flatten().unwrap_or_else(|| codec::infer(value.as_bytes())))
+            let cookies = name.ends_with(b"cookie").then(|| Codec::Cookies.infer(value));
+            (name.clone(), cookies.flatten().unwrap_or_else(|| codec::infer(value)))
         });
         Self {
             target: Codec::Url.infer(target.as_bytes()).unwrap_or_default(),
@@ -194,6 +194,7 @@ impl Pass<'_> {
     /// What must stand in place of a node, if anything. `secret` is the verdict on a name above it.
     fn node(&mut self, node: &Value, among: Among, secret: Option<Kind>) -> Option<Value> {
         match node {
+            Value::Marked(marked) if marked.mark != Mark::Pinned => self.node(&marked.value, among, secret),
             Value::Null | Value::Bool(_) | Value::Marked(_) => None,
             Value::List(_) | Value::Map(_) => self.container(node, among, secret),
             _ => self.atom(node, among, secret),
@@ -290,7 +291,7 @@ impl Pass<'_> {
             .iter()
             .any(|word| memchr::memmem::find(&name, word.as_bytes()).is_some());
         let (is_secret, kind) = match among {
-            Among::Headers if key == b"authorization" => (true, Kind::Bearer),
+            Among::Headers if key.eq_ignore_ascii_case(b"authorization") => (true, Kind::Bearer),
             Among::Headers => (credentials::is_secret_header(key), Kind::Key),
             Among::Cookies => (credentials::is_secret_cookie(key) || looks_random(&bytes), Kind::Cookie),
             _ if is_password => (credentials::is_secret_field(key), Kind::Password),

@@ -75,7 +75,7 @@ impl Users {
 
     /// Someone with no credential: an address and a browser.
     fn visitor(&self, exchange: &Exchange) -> u64 {
-        let header = |name| exchange.request.headers.get(name).map_or(&[][..], |value| value.as_bytes());
+        let header = |name| exchange.request.header(name).unwrap_or_default();
         let address =
             header("x-forwarded-for").split(|&byte| byte == b',').next().filter(|first| !first.is_empty());
         self.hash(&[address.unwrap_or(exchange.peer.to_string().as_bytes()), header("user-agent")].join(&0))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use percent_encoding::percent_encode_byte;
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{Hop, Text, Value};
+use spanfuzz_ir::{Hop, Protocol, Text, Value};
 
 use crate::credentials::MASK;
 
@@ -13,6 +13,8 @@ pub const MAX_MESSAGE: usize = 4 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Exchange {
+    /// `None` is HTTP.
+    pub protocol: Option<Protocol>,
     pub request: Request,
     /// Its status is 0 if the file holds no answer.
     pub response: Response,
@@ -42,12 +44,17 @@ impl Exchange {
             return Err("CONNECT opens a tunnel, and is not a request to a service".into());
         }
         let url = Url::split(url)?;
+        let method = match url.protocol {
+            Some(Protocol::Mqtt) => "PUBLISH",
+            Some(Protocol::Bolt) => "BOLT",
+            _ => method,
+        };
         let request = Request {
             method: method.to_ascii_uppercase().into(),
             target: url.target(),
             ..Request::default()
         };
-        let mut exchange = Self { request, ..Self::default() };
+        let mut exchange = Self { protocol: url.protocol, request, ..Self::default() };
         if url.has_user {
             exchange.authorize("Basic");
         }
@@ -118,6 +125,7 @@ fn headers_size(headers: &[(Text, Text)]) -> usize {
 /// A URL as people write them: the scheme and the host may be missing, and nothing is normalised.
 pub struct Url<'a> {
     pub host: &'a str,
+    protocol: Option<Protocol>,
     has_user: bool,
     rest: &'a str,
 }
@@ -130,19 +138,21 @@ impl<'a> Url<'a> {
         }
         let is_scheme =
             |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-".contains(&byte));
-        let located = match url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
+        let (protocol, located) = match url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
             Some((scheme, rest)) => match (scheme.to_ascii_lowercase().as_str(), rest.strip_prefix("//")) {
-                ("http" | "https" | "", Some(located)) => located,
+                ("http" | "https" | "", Some(located)) => (None, located),
+                ("mqtt" | "mqtts", Some(located)) => (Some(Protocol::Mqtt), located),
+                ("bolt", Some(located)) => (Some(Protocol::Bolt), located),
                 (scheme, Some(_)) | (scheme @ ("data" | "blob" | "about" | "javascript" | "mailto"), _) => {
                     return Err(format!("its URL is {scheme:.20}:, not HTTP"));
                 }
-                _ => url,
+                _ => (None, url),
             },
-            None => url,
+            None => (None, url),
         };
         let (authority, rest) = located.split_at(located.find(['/', '?']).unwrap_or(located.len()));
         let host = authority.rsplit('@').next().unwrap_or_default();
-        Ok(Self { host, has_user: host != authority, rest })
+        Ok(Self { host, protocol, has_user: host != authority, rest })
     }
 
     fn target(&self) -> Vec<u8> {

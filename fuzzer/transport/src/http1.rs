@@ -21,7 +21,7 @@ pub enum Failure {
     Dropped,
     #[error("no answer came in time")]
     TimedOut,
-    #[error("the answer is not HTTP: {0}")]
+    #[error("the answer cannot be read: {0}")]
     Garbled(String),
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use spanfuzz_ir::Protocol;
 use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary};
 use spanfuzz_transport::{Target, Tls};
 use tokio::signal::unix::{SignalKind, signal};
@@ -43,14 +44,18 @@ pub struct Arguments {
 
 pub fn run(Arguments { listen, url, out, sample, drop, ca, cert, key, insecure }: Arguments) -> Outcome {
     let target = Target::new(&url, &Tls { ca, cert, key, insecure })?;
-    let options = Options { listen, target: target.clone(), out: out.clone(), sample, drop };
+    let (scheme, relay) = match target.protocol() {
+        Protocol::Mqtt => ("mqtt", Some(spanfuzz_mqtt::relay(target.clone()))),
+        _ => ("http", None),
+    };
+    let options = Options { listen, target: target.clone(), out: out.clone(), sample, drop, relay };
     let summary = tokio::runtime::Runtime::new()?.block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let warn =
             |error: &_| tell!("warning: {error}\n  Traffic is still forwarded, but no longer recorded.");
         let recorder = Recorder::bind(options, warn).await.map_err(Failure::input)?;
-        tell!("recording at http://{} for {target}; stop with Ctrl-C", recorder.address());
+        tell!("recording at {scheme}://{} for {target}; stop with Ctrl-C", recorder.address());
         let stop = async {
             tokio::select! {
                 _ = interrupt.recv() => {}
@@ -62,8 +67,10 @@ pub fn run(Arguments { listen, url, out, sample, drop, ca, cert, key, insecure }
 
     let Summary { recorded, unsampled, unreadable, lost } = summary;
     tell!("wrote {} to {}", count(recorded, "request"), out.display());
-    let unreadable_body =
-        format!("with a body over {} MiB, cut short, or in an unknown compression", MAX_BODY >> 20);
+    let unreadable_body = format!(
+        "with a body over {} MiB, cut short, or in an unknown compression or serialisation",
+        MAX_BODY >> 20
+    );
     let left_out = [
         (unsampled, "of users outside the sample"),
         (unreadable, &unreadable_body),

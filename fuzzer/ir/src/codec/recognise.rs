@@ -3,14 +3,15 @@
 //! A wrong guess costs more than a missed one: a mutation inside an imagined encoding spoils the whole value.
 //! So words, hashes, UUIDs, dates and addresses must match nothing here.
 
+use super::hessian::{Dialect, Grammar};
 use super::{Codec, cut, gzip, is_readable, multipart, protobuf, radix};
 use crate::{Value, time};
 
 type Recogniser = fn(&[u8]) -> Option<Codec>;
 
 /// Each is asked in turn, until the codec that one names can decode the value.
-pub const RECOGNISERS: [Recogniser; 10] =
-    [by_opening, message, hex, base64, url, cookies, map, percent, words, list];
+pub const RECOGNISERS: [Recogniser; 11] =
+    [by_opening, object, message, hex, base64, url, cookies, map, percent, words, list];
 
 /// Separators that prose does not use, and those that it does.
 const RARE_SEPARATORS: &[u8] = b"\x01\x1e\x1f|^";
@@ -34,6 +35,12 @@ fn by_opening(bytes: &[u8]) -> Option<Codec> {
         }
         _ => None,
     }
+}
+
+/// Hessian that opens with the definition of a class.
+fn object(bytes: &[u8]) -> Option<Codec> {
+    let dialect = matches!(bytes, [b'O' | b'C', ..]).then(|| Dialect::of(bytes, Grammar::Draft))??;
+    (!dialect.classes.is_empty()).then(|| Codec::Hessian(dialect.into()))
 }
 
 fn message(bytes: &[u8]) -> Option<Codec> {

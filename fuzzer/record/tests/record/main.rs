@@ -63,6 +63,7 @@ fn echo(request: Request<Bytes>) -> Response<Bytes> {
 fn options(url: &str, folder: &TempDir) -> Options {
     let target = Target::new(url, &Tls::default()).unwrap();
     Options {
+        relay: None,
         listen: "127.0.0.1:0".into(),
         target,
         out: folder.path().join("traffic.jsonl"),

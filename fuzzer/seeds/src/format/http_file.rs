@@ -12,7 +12,7 @@ use crate::source::Source;
 pub const FORMAT: Format = Format { recognises, read };
 
 const METHODS: &str = "GET POST PUT PATCH DELETE HEAD OPTIONS TRACE CONNECT QUERY GRAPHQL PROPFIND PROPPATCH MKCOL \
-                       COPY MOVE LOCK UNLOCK REPORT SEARCH PURGE LINK UNLINK MERGE";
+                       COPY MOVE LOCK UNLOCK REPORT SEARCH PURGE LINK UNLINK MERGE PUBLISH BOLT";
 
 /// Words that open a request of another protocol.
 const OTHER_PROTOCOLS: [&str; 8] = ["WEBSOCKET", "WS", "WSS", "GRPC", "MQTT", "AMQP", "SSE", "EVENTSOURCE"];

@@ -34,7 +34,7 @@ fn sequences(steps: &[Step], pieces: Vec<Vec<usize>>) -> Vec<Sequence> {
 
 /// The steps, and for each the positions of the earlier ones that it needs.
 fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
-    let mut trees: Vec<Value> = exchanges.iter().map(|exchange| tree::request(&exchange.request)).collect();
+    let mut trees: Vec<Value> = exchanges.iter().map(tree::request).collect();
     let mut secrets = mask::Secrets::default();
     references::mark(exchanges, &mut trees, &mut secrets);
     secrets.mask(exchanges, &mut trees);
@@ -43,7 +43,7 @@ fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
         tree::mark_fixed_parts(&mut request);
         let step = Step {
             id: StepId(position as u32),
-            protocol: Protocol::Http,
+            protocol: exchange.protocol.unwrap_or(Protocol::Http),
             operation: "".into(),
             request,
             recorded_status: exchange.response.status,

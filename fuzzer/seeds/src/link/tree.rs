@@ -1,10 +1,12 @@
 //! Decodes messages into trees, to any depth.
 
-use spanfuzz_ir::codec::{infer, infer_body};
-use spanfuzz_ir::http::{Request, Response, is_reserved};
-use spanfuzz_ir::{Codec, Mark, Value};
+use percent_encoding::percent_decode;
+use spanfuzz_ir::codec::{infer, infer_body, infer_object};
+use spanfuzz_ir::http::{Response, is_reserved};
+use spanfuzz_ir::{Codec, Mark, Protocol, Value};
 
 use crate::credentials::is_secret_header;
+use crate::exchange::Exchange;
 
 /// Headers that clients send whatever the service, and that handlers seldom read.
 const BOILERPLATE: &str = "accept accept-charset accept-language cache-control content-encoding content-type dnt \
@@ -21,7 +23,7 @@ pub fn is_boilerplate(header: &[u8]) -> bool {
 }
 
 /// The parts come in the order `method`, `path`, `query`, `headers`, `body`.
-pub fn request(request: &Request) -> Value {
+pub fn request(Exchange { protocol, request, .. }: &Exchange) -> Value {
     let (path, query) = request.target.split_at(request.path().len());
     let headers = request.headers.iter().filter(|(name, _)| !is_reserved(name));
     let parts = [
@@ -31,8 +33,14 @@ pub fn request(request: &Request) -> Value {
         ("headers", Value::map(headers.map(|(name, value)| (name.clone(), header(name, value))))),
     ];
     let content_type = request.header("content-type").map(|text| &**text);
-    let body = request.body.as_ref().map(|body| ("body", infer_body(content_type, body)));
-    Value::map(parts.into_iter().chain(body))
+    let body = request.body.as_ref().map(|body| match protocol {
+        Some(Protocol::Bolt) => {
+            let class: Vec<u8> = percent_decode(path.get(1..).unwrap_or_default()).collect();
+            infer_object(&class, content_type, body)
+        }
+        _ => infer_body(content_type, body),
+    });
+    Value::map(parts.into_iter().chain(body.map(|body| ("body", body))))
 }
 
 /// What [`Response::tree`] gives, but decoded, and with only the headers that may hold something to send back.

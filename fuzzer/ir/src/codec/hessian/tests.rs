@@ -81,6 +81,7 @@ fn json_becomes_an_object_in_the_grammar_that_its_content_type_names() {
     let body = |content_type: Option<&[u8]>| infer_object(b"a.B", content_type, br#"{"n": 1}"#).to_text();
     assert_eq!(*body(None), *b"O\x93a.B\x91\x01no\x90\x91");
     assert_eq!(*body(Some(b"x-application/hessian; version=4")), *b"C\x03a.B\x91\x01nO\x90\x91");
+    assert_eq!(crate::codec::infer(&body(None)).field("n"), Some(&Value::Integer(1)));
     assert_eq!(*infer_object(b"java.lang.String", None, br#""hi""#).bytes(), *b"\x02hi");
 }
 
