@@ -1,10 +1,16 @@
 //! Printing. Text from a service or a file must not steer the terminal, and a closed pipe is no error.
+//!
+//! The live view is a block of ordinary lines that the next output replaces. No mode of the terminal is left
+//! changed between two writes, so Ctrl-C works as ever, and nothing needs restoring even after a SIGKILL.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Whether the cursor stands at the end of a status line.
-static STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
+pub use spanfuzz_report::text::count;
+use spanfuzz_report::text::harmless;
+
+/// The lines of the block above the cursor.
+static BLOCK: AtomicUsize = AtomicUsize::new(0);
 
 /// Prints a line of results, to standard output.
 macro_rules! say {
@@ -19,59 +25,51 @@ macro_rules! tell {
 pub(crate) use {say, tell};
 
 pub fn line(mut out: impl Write, text: &str) {
-    clear_status();
+    if BLOCK.load(Relaxed) > 0 {
+        show_block(&[]);
+    }
     let _ = writeln!(out, "{}", harmless(text));
 }
 
-pub fn is_live() -> bool {
-    io::stderr().is_terminal()
+/// The columns and rows of the terminal, if standard error is one that can be drawn on. A job in the background
+/// would draw over the shell.
+pub fn size() -> Option<(u16, u16)> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: only the last call touches memory, and it writes one `winsize`.
+    let is_ours = unsafe {
+        libc::tcgetpgrp(libc::STDERR_FILENO) == libc::getpgrp()
+            && libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) == 0
+    };
+    if !is_ours {
+        BLOCK.store(0, Relaxed);
+    }
+    (is_ours && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb"))
+        .then_some((size.ws_col, size.ws_row))
 }
 
-/// Shows a line that the next one replaces. It is cut at the terminal's edge, since a wrapped line would stay.
-pub fn status(text: &str) {
-    STATUS_SHOWN.store(true, Relaxed);
-    let _ = write!(io::stderr(), "\r\x1b[?7l{}\x1b[K\x1b[?7h", harmless(text));
+/// Shows these lines in place of the last block. They are not made harmless here.
+pub fn show_block(lines: &[String]) {
+    let up = match BLOCK.swap(lines.len(), Relaxed) {
+        0 => String::new(),
+        shown => format!("\x1b[{shown}A"),
+    };
+    // Wrapping is off meanwhile, since a terminal may take a character to be wider than we do.
+    let lines: String = lines.iter().map(|line| format!("{line}\x1b[K\n")).collect();
+    let _ = io::stderr().write_all(format!("\r{up}\x1b[?7l{lines}\x1b[?7h\x1b[J").as_bytes());
 }
 
-fn clear_status() {
-    if STATUS_SHOWN.swap(false, Relaxed) {
-        let _ = write!(io::stderr(), "\r\x1b[K");
+/// Keeps a block of this height from erasing the message of a panic, in this process or in one forked from it.
+pub fn spare_panics(height: u16) {
+    if io::stderr().is_terminal() {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            let _ = write!(io::stderr(), "{}", "\n".repeat(height.into()));
+        }));
     }
 }
 
 /// Puts each line after the first further in.
 pub fn indented(text: &str, width: usize) -> String {
     text.trim_end().replace('\n', &format!("\n{:width$}", ""))
-}
-
-/// `1 edge`, `12,345 edges`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let digits = number.try_into().unwrap_or(u64::MAX).to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{} {noun}{}", groups.join(","), if digits == "1" { "" } else { "s" })
-}
-
-fn harmless(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        let steers =
-            character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if steers && !matches!(character, '\n' | '\t') {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_stay_text() {
-        assert_eq!(harmless("a\x1b[2J\r\nb\rc\u{9b}é"), "a\\u{1b}[2J\nb\\rc\\u{9b}é");
-        assert_eq!([count(1, "edge"), count(1_234_567, "edge")], ["1 edge", "1,234,567 edges"]);
-    }
 }

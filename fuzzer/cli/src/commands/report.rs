@@ -1,10 +1,56 @@
 //! `spanfuzz report`.
 
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use spanfuzz_report::OutFolder;
+
 use crate::failure::{Failure, Outcome};
+use crate::settings::Settings;
+use crate::terminal::{count, say, tell};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// The campaign's folder [default: spanfuzz-out]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Where the services' source files are
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    source: PathBuf,
+    /// Where to read `out` from [default: spanfuzz.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
 
-pub fn run(_: Arguments) -> Outcome {
-    Err(Failure::input("this command is not built yet"))
+pub fn run(Arguments { out, source, config }: Arguments) -> Outcome {
+    // The rest of the file may need credentials from the environment, so it is read only if it must be.
+    let out = match out {
+        Some(out) => out,
+        None => {
+            Settings { config, ..Settings::default() }.with_config()?.out.unwrap_or("spanfuzz-out".into())
+        }
+    };
+    if !["summary.json", "findings"].iter().any(|name| out.join(name).exists()) {
+        return Err(Failure::input(format!(
+            "there is no campaign in {}\nGive the --out of a run.",
+            out.display()
+        )));
+    }
+    if !source.is_dir() {
+        let fix = "Give --source the folder that holds the services' code.";
+        return Err(Failure::input(format!("{} is not a folder\n{fix}", source.display())));
+    }
+
+    let folder = OutFolder::open(&out)?.with_source(&source);
+    let saved = folder.load()?;
+    let all = || saved.findings.iter().chain(&saved.notes);
+    folder.renew_reports(&saved.summary, all(), &saved.reach, &saved.source_map)?;
+    let failed: Vec<_> = all().filter_map(|finding| folder.renew_replays(finding).err()).collect();
+    saved.unusable.iter().chain(&failed).for_each(|error| tell!("note: {error}; going on without it"));
+
+    say!("{} and {}, written to:", count(saved.findings.len(), "finding"), count(saved.notes.len(), "note"));
+    for name in ["report.html", "junit.xml", "findings.sarif", "coverage.lcov"] {
+        say!("  {}", out.join(name).display());
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Descend, Hop, Mark, Sequence, Step, Value};
-use spanfuzz_report::{Entry, Finding, read_finding, read_stored};
+use spanfuzz_report::{Checkout, Entry, Finding, read_finding, read_stored};
 
 use crate::failure::Outcome;
 use crate::terminal::{indented, say};
@@ -32,17 +32,8 @@ pub fn finding_folder(path: &Path) -> &Path {
 }
 
 fn finding(finding: &Finding) {
-    let verdict = if finding.reproduced { "reproduced" } else { "not reproduced" };
-    say!(
-        "{} in {}, {} ({verdict})\n  {}",
-        finding.kind,
-        finding.service,
-        finding.operation,
-        indented(&finding.message, 2)
-    );
-    for (number, step) in (1..).zip(&finding.steps) {
-        say!("\nstep {number}, answered {}\n  {}", step.status, indented(&step.wire, 2));
-    }
+    let excerpt = finding.location.as_ref().map(|location| Checkout::new(Path::new(".")).excerpt(location));
+    say!("{}", finding.account(&excerpt.unwrap_or_default()));
 }
 
 fn sequence(sequence: &Sequence) {
