@@ -1,6 +1,6 @@
 //! The one suite that every agent passes. See `instrumentation/protocol/conformance.md`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use spanfuzz_execute::Exchange;
 use spanfuzz_ir::http::Request;
 use spanfuzz_trace::frame::{self, Frame, PREAMBLE};
-use spanfuzz_trace::{Level, ROOT_CALL, Tag};
+use spanfuzz_trace::{Ask, Constants, Described, EdgeId, Level, ROOT_CALL, Tag, Test, Topics};
 use spanfuzz_transport::Client;
 
 use crate::harness::{
@@ -38,15 +38,24 @@ for_every_agent!(
     a_request_is_isolated,
     calls_are_tagged_and_announced,
     logs_and_panics_are_reported,
+    comparisons_come_when_asked,
+    payloads_come_when_asked,
+    constants_and_enums_are_described,
+    all_keys_are_described,
+    the_total_counts_untagged_requests,
     a_restarted_agent_is_redialled_and_keeps_its_keys,
     a_token_guards_the_link,
     bad_subscribers_do_no_harm,
 );
 
-/// The edges in one function, however its language spells the name.
-fn within(probe: &Probe, exchange: &Exchange, function: &str) -> BTreeSet<String> {
+/// The keys in one function, however its language spells the name.
+fn only(function: &str, keys: BTreeSet<String>) -> BTreeSet<String> {
     let is_inside = |key: &String| key.to_lowercase().replace('_', "").contains(&function.replace('_', ""));
-    probe.keys(&exchange.trace).into_iter().filter(is_inside).collect()
+    keys.into_iter().filter(is_inside).collect()
+}
+
+fn within(probe: &Probe, exchange: &Exchange, function: &str) -> BTreeSet<String> {
+    only(function, probe.keys(&exchange.trace))
 }
 
 fn edges_follow_the_request(language: Language) {
@@ -100,7 +109,8 @@ fn calls_are_tagged_and_announced(language: Language) {
     );
 
     // A tag with no subscriber is passed on as it came, and not acknowledged.
-    let foreign = String::from_utf8(Tag { prefix: 7, serial: 9, ask: Default::default() }.header_lines()).unwrap();
+    let foreign =
+        String::from_utf8(Tag { prefix: 7, serial: 9, ask: Default::default() }.header_lines()).unwrap();
     let echo = plain_get(&service.address, &format!("/call?url={url}/headers"), &foreign).to_lowercase();
     assert!(foreign.lines().all(|line| echo.contains(line)) && !echo.contains("spanfuzz-ack"), "{echo}");
     for headers in ["", "baggage: spanfuzz=nonsense\r\n"] {
@@ -120,6 +130,153 @@ fn logs_and_panics_are_reported(language: Language) {
     assert!(matches!(&panics[..], [panic] if panic.message.contains("specimen panic")), "{panics:?}");
     assert!(panics[0].stack.to_lowercase().replace('_', "").contains("panicwork"), "{}", panics[0].stack);
     assert!(probe.get("/ok").trace.spans[0].panics.is_empty());
+}
+
+fn text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap_or_default()
+}
+
+fn comparisons_come_when_asked(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    let compare = |query: &str| {
+        let ask = Ask { comparisons: true, ..Ask::default() };
+        probe.get_asking(&format!("/compare?{query}"), ask).trace.spans.remove(0).comparisons
+    };
+    let path = |query: &str| within(&probe, &probe.get(&format!("/compare?{query}")), "compare_work");
+    let plain = path("n=5&s=z");
+
+    // A compiler may move a constant to the other side, so only the difference is certain.
+    let seen = compare("n=54321&s=z");
+    for wanted in [48879, 76777, 1111, 2222, 3333] {
+        let solves = seen.iter().filter(|one| one.test == Test::Integers).any(|one| {
+            let [left, right] = [&one.left, &one.right].map(|number| text(number).parse::<i128>().unwrap());
+            right - left == wanted - 54321
+        });
+        assert!(solves, "nothing leads to {wanted} in {seen:?}");
+        assert_ne!(path(&format!("n={wanted}&s=z")), plain, "{wanted}");
+    }
+    assert_eq!(seen.iter().collect::<HashSet<_>>().len(), seen.len(), "{seen:?}");
+
+    // The input is as long as the word, since a program may compare the lengths first.
+    let equal = ["lighthouse", "north", "south", "westward"].map(|word| (Test::Strings, word));
+    let patterns = [(Test::Prefix, "pre-"), (Test::Suffix, ".suffix"), (Test::Contains, "needle")];
+    for (test, word) in equal.into_iter().chain(patterns).chain([(Test::CaseBlind, "CaseBlind")]) {
+        let input = &"qzjxkvqzjx"[..word.len()];
+        let seen = compare(&format!("n=5&s={input}"));
+        let solves = seen.iter().any(|one| {
+            [test, Test::Strings].contains(&one.test)
+                && text(&one.left) == input
+                && text(&one.right).eq_ignore_ascii_case(word)
+        });
+        assert!(solves, "nothing leads from {input} to {word} in {seen:?}");
+        assert_ne!(path(&format!("n=5&s={word}")), plain, "{word}");
+    }
+
+    assert!(probe.get("/compare?n=54321&s=z").trace.spans[0].comparisons.is_empty());
+    let in_task = probe.get_asking("/spawn?n=54321", Ask { comparisons: true, ..Ask::default() });
+    let seen = &in_task.trace.spans[0].comparisons;
+    assert!(seen.iter().any(|one| one.left == b"54321" && one.right == b"2"), "{seen:?}");
+}
+
+fn payloads_come_when_asked(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    let relay = format!("/relay?url={}/echo%3Fnow=1", service.url());
+    assert!(probe.get(&relay).trace.spans.iter().all(|span| span.payloads.is_empty()));
+
+    let trace = probe.get_asking(&relay, Ask { payloads: true, ..Ask::default() }).trace;
+    let call = trace.callees(ROOT_CALL).next().unwrap().calls[0].id;
+    let payloads = trace.spans.iter().flat_map(|span| &span.payloads);
+    let sides: Vec<_> = payloads.filter(|payload| payload.call == call).collect();
+    assert!(matches!(sides.len(), 1 | 2), "{trace:?}");
+    for side in sides {
+        let host = if side.served { "" } else { &service.address };
+        assert_eq!((&*side.protocol, &side.operation), ("http", &format!("POST {host}/echo?now=1")));
+        for body in [&side.request, &side.response] {
+            assert!(body.media_type.starts_with("application/json"), "{side:?}");
+            assert_eq!(text(&body.bytes), r#"{"amount":42}"#);
+        }
+    }
+}
+
+fn describe(probe: &Probe, topics: Topics) -> Described {
+    probe.runtime.block_on(probe.system.agents().describe(topics))
+}
+
+fn constants_and_enums_are_described(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    // A process that loads code as it goes has now loaded this.
+    probe.get("/compare?n=1111&s=north");
+    let words = Topics { words: true, ..Topics::default() };
+    let Described { constants, enums, .. } = describe(&probe, words);
+
+    let files = || constants.iter().map(|entry| &entry.1);
+    let strings: Vec<_> = files().flat_map(|file| &file.strings).map(|word| text(word)).collect();
+    let integers: Vec<_> = files().flat_map(|file| &file.integers).map(|word| text(word)).collect();
+    for word in ["lighthouse", "westward", "pre-", ".suffix", "needle", "CaseBlind"] {
+        assert!(strings.contains(&word), "no {word} in {strings:?}");
+    }
+    assert!(integers.contains(&"48879") && integers.contains(&"2222"), "{integers:?}");
+    assert!(strings.iter().all(|word| word.len() <= 64));
+
+    let sets: Vec<BTreeSet<_>> =
+        enums.iter().map(|set| set.members.iter().map(|word| text(word).to_lowercase()).collect()).collect();
+    for members in [["hearts", "spades", "clubs"], ["north", "south", "westward"]] {
+        assert!(sets.contains(&members.map(String::from).into()), "no {members:?} in {sets:?}");
+    }
+
+    let again = describe(&probe, words);
+    let told_again = |file: &Constants| file.strings.iter().any(|word| word == b"lighthouse");
+    assert!(!again.constants.iter().any(|entry| told_again(&entry.1)));
+}
+
+fn all_keys_are_described(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    let first = within(&probe, &probe.get("/branch?n=0"), "branch_work");
+    describe(&probe, Topics { keys: true, ..Topics::default() });
+    let table = probe.system.agents().edges();
+    let edges: Vec<_> = table.borrow().ids().filter(|&edge| table.borrow().key(edge).is_some()).collect();
+    let all = only("branch_work", probe.keys_of(&edges));
+    assert!(all.len() > first.len());
+    for n in 0..4 {
+        let path = within(&probe, &probe.get(&format!("/branch?n={n}")), "branch_work");
+        assert!(path.is_subset(&all), "{path:?} is not within {all:?}");
+    }
+
+    let blocks: Vec<EdgeId> = edges.into_iter().filter(|&edge| !table.borrow().is_implicit(edge)).collect();
+    assert!(only("branch_work", probe.keys_of(&blocks)).len() >= 4);
+}
+
+fn the_total_counts_untagged_requests(language: Language) {
+    let total =
+        |probe: &Probe| probe.keys_of(&describe(probe, Topics { total: true, ..Topics::default() }).total);
+    let service = Service::start("counted", language.command().env("SPANFUZZ_TOTAL", "1"));
+    let echo = plain_get(&service.address, &format!("/call?url={}/headers", service.url()), "");
+    assert!(echo.contains(" 200") && !echo.to_lowercase().contains("spanfuzz"), "{echo}");
+    plain_get(&service.address, "/spawn?n=2", "");
+
+    // The work came before any subscriber, and may be counted just after its answer.
+    let probe = Probe::new(&[&service]);
+    let mut counted = BTreeSet::new();
+    let mut wait_for = |function: &str| {
+        eventually("the total grew", || {
+            counted.extend(total(&probe));
+            !only(function, counted.clone()).is_empty()
+        });
+        counted.clone()
+    };
+    assert!(only("loop_work", wait_for("branch_work")).is_empty());
+    probe.get("/loop?n=3");
+    let counted = only("branch_work", wait_for("loop_work"));
+    assert_eq!(counted, within(&probe, &probe.get("/branch?n=2"), "branch_work"));
+
+    let uncounted = language.start();
+    let probe = Probe::new(&[&uncounted]);
+    probe.get("/branch?n=2");
+    assert!(total(&probe).is_empty());
 }
 
 fn a_restarted_agent_is_redialled_and_keeps_its_keys(language: Language) {
@@ -227,8 +384,9 @@ fn bad_subscribers_do_no_harm(language: Language) {
     let client = Client::new(Probe::setup(&[&service]).target, PATIENCE);
     let flood = |prefix: u64, rounds: u64| {
         for round in 0..rounds {
-            let tags: Vec<_> =
-                (0..8).map(|lane| Tag { prefix, serial: round * 8 + lane, ask: Default::default() }.header_lines()).collect();
+            let tags: Vec<_> = (0..8)
+                .map(|lane| Tag { prefix, serial: round * 8 + lane, ask: Default::default() }.header_lines())
+                .collect();
             let answers = good.runtime.block_on(join_all(tags.iter().map(|tag| client.send(&heavy, tag))));
             assert!(
                 answers.iter().all(|answer| answer.as_ref().is_ok_and(|response| response.status == 200))

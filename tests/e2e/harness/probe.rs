@@ -8,7 +8,7 @@ use std::time::Duration;
 use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime, Setup};
 use spanfuzz_ir::Sequence;
 use spanfuzz_seeds::Options;
-use spanfuzz_trace::{Span, Trace};
+use spanfuzz_trace::{Ask, EdgeId, Span, Trace};
 use spanfuzz_transport::{Target, Tls};
 
 use super::command::har;
@@ -53,7 +53,13 @@ impl Probe {
     /// Sends one `GET`, whose trace must be complete.
     #[track_caller]
     pub fn get(&self, target: &str) -> Exchange {
-        let exchange = self.run(&get(target)).exchanges.remove(0);
+        self.get_asking(target, Ask::default())
+    }
+
+    #[track_caller]
+    pub fn get_asking(&self, target: &str, ask: Ask) -> Exchange {
+        let exchange =
+            self.runtime.block_on(self.system.execute_asking(&get(target), ask)).exchanges.remove(0);
         assert!(exchange.trace.is_complete(), "{exchange:?}");
         exchange
     }
@@ -64,9 +70,13 @@ impl Probe {
 
     /// Each edge of a trace, as `SERVICE KEY`.
     pub fn keys(&self, trace: &Trace) -> BTreeSet<String> {
+        self.keys_of(trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| &edge.0)))
+    }
+
+    pub fn keys_of<'a>(&self, edges: impl IntoIterator<Item = &'a EdgeId>) -> BTreeSet<String> {
         let table = self.system.agents().edges().borrow();
-        let edges = trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
-        edges.map(|(service, edge)| format!("{} {}", table.name(service), table.key(edge).unwrap())).collect()
+        let line = |&edge| format!("{} {}", table.name(table.identity(edge).0), table.key(edge).unwrap());
+        edges.into_iter().map(line).collect()
     }
 }
 
