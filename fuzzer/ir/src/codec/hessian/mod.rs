@@ -106,6 +106,13 @@ fn from_json(class: &[u8], mut tree: Value, grammar: Grammar) -> Vec<u8> {
     bytes
 }
 
+/// The same values as JSON, for a person.
+pub fn to_json(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut text = Vec::new();
+    json::encode(&read_either(bytes, Grammar::Draft)?.1, &mut text);
+    Some(text)
+}
+
 /// The class of a decoded object, or of the first in a stream.
 pub fn class_of(tree: &Value) -> Option<Text> {
     let first = tree.field("@values").and_then(|values| values.at(&[0])).unwrap_or(tree);

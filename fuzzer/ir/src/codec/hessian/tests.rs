@@ -62,7 +62,7 @@ fn both_grammars_are_told_apart_and_read_to_the_same_tree() {
     for ((grammar, json, _), bytes) in WRITTEN_BY_JAVA.into_iter().zip(samples()) {
         let dialect = Dialect::of(&bytes, Draft).unwrap();
         let tree = dialect.decode(&bytes).unwrap();
-        assert_eq!((dialect.grammar, tree.to_text().as_str()), (grammar, Some(json)));
+        assert_eq!((dialect.grammar, to_json(&bytes)), (grammar, Some(json.into())));
         assert_eq!(dialect.admit(&written(&dialect, &tree)), Some(tree));
         assert_eq!(infer_object(b"java.util.ArrayList", None, &bytes).bytes(), bytes);
     }
