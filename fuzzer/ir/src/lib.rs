@@ -9,6 +9,7 @@ mod fresh;
 mod hint;
 pub mod http;
 mod mark;
+pub mod name;
 mod sequence;
 mod severity;
 pub mod stored;

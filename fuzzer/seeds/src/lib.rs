@@ -14,7 +14,6 @@ mod json;
 mod link;
 mod listing;
 pub mod loose;
-mod name;
 pub mod recording;
 mod select;
 mod source;
@@ -23,7 +22,7 @@ mod store;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::{Sequence, name};
 
 pub use error::Error;
 use importer::Importer;
