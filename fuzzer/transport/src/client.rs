@@ -56,7 +56,7 @@ impl Client {
         let to_head = request.method == *"HEAD";
         let exchanged = timeout(self.patience, exchange(stream, buffer, to_head));
         let (response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
-        if reuse == Reuse::Yes {
+        if reuse == Reuse::Yes && !request.malformed {
             connection.last_used = Instant::now();
             self.idle.borrow_mut().push(connection);
         }
