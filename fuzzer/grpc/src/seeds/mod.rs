@@ -1,0 +1,176 @@
+//! Seeds from a schema alone: each method after the calls that make what it needs.
+//!
+//! Nothing says which fields a service insists on and which it refuses together, so a method is called both with
+//! all of them and with the least.
+
+mod api;
+mod hints;
+mod sample;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+
+use prost_reflect::{FieldDescriptor, Kind};
+use spanfuzz_ir::{Hop, Mark, Reference, Sequence, Step, StepId, Value};
+
+pub use self::api::is_read;
+use self::api::{Api, Meaning, Role};
+pub use self::hints::hinted_body;
+use self::sample::{Fill, Sampler, Tie};
+use crate::Method;
+use crate::message::BASE64;
+
+/// Every method has a seed. Further ones are added until there are this many.
+const MAX_SEEDS: usize = 1000;
+
+/// A sequence this long gets no more steps for what its others need.
+const MAX_STEPS: usize = 12;
+
+/// How many levels of messages, and how many fields, a request fills.
+const LEVELS: usize = 3;
+const FIELDS: usize = 128;
+
+pub fn seeds(methods: &[Method]) -> Vec<Sequence> {
+    let api = Api::new(methods);
+    let singles = || (0..methods.len()).map(|call| vec![call]);
+    let plans =
+        (singles().map(|calls| (calls, Fill::Full, Fill::Full)))
+            .chain(singles().map(|calls| (calls, Fill::Least, Fill::Least)))
+            .chain(tours(&api).flat_map(|calls| {
+                [(calls.clone(), Fill::Full, Fill::Full), (calls, Fill::Least, Fill::Least)]
+            }))
+            .chain(singles().map(|calls| (calls, Fill::Full, Fill::Least)));
+    let sequences = plans.map(|(calls, needed, fill)| {
+        let mut plan = Plan { api: &api, needed, steps: Vec::new(), pending: Vec::new() };
+        calls.into_iter().for_each(|call| _ = plan.step_of(call, fill));
+        Sequence { steps: plan.steps.into_iter().map(|(_, step)| step).collect() }
+    });
+    let mut seen = HashSet::new();
+    sequences.filter(|sequence| seen.insert(sequence.clone())).take(MAX_SEEDS.max(methods.len())).collect()
+}
+
+/// For each subject of each service, its calls in the order of an object's life.
+fn tours(api: &Api) -> impl Iterator<Item = Vec<usize>> {
+    let mut tours: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (position, call) in api.calls.iter().enumerate() {
+        tours.entry((call.service(), &call.subject)).or_default().push(position);
+    }
+    tours.into_values().flat_map(|mut calls| {
+        // What is added to an object goes before the object does.
+        calls.sort_by_key(|&call| {
+            let (role, nouns) = (api.calls[call].role, api.calls[call].nouns.len() as isize);
+            (role, if role == Role::Removes { -nouns } else { nouns })
+        });
+        calls.chunks(MAX_STEPS).map(<[usize]>::to_vec).collect::<Vec<_>>()
+    })
+}
+
+/// One sequence in the making. Calls go by their positions in the API.
+struct Plan<'a> {
+    api: &'a Api<'a>,
+    /// How the steps are filled that are there only because others need them.
+    needed: Fill,
+    steps: Vec<(usize, Step)>,
+    /// The calls whose requests are being made.
+    pending: Vec<usize>,
+}
+
+impl Plan<'_> {
+    /// The step that makes a call. If there is none yet, it is added after those that it needs.
+    fn step_of(&mut self, position: usize, fill: Fill) -> Option<StepId> {
+        if let Some((_, step)) = self.steps.iter().find(|(call, _)| *call == position) {
+            return Some(step.id);
+        }
+        let is_crowded = !self.pending.is_empty() && self.steps.len() + self.pending.len() >= MAX_STEPS;
+        if is_crowded || self.pending.contains(&position) {
+            return None;
+        }
+        self.pending.push(position);
+        let call = &self.api.calls[position];
+        if call.role != Role::Creates {
+            let is_maker = |other: &api::Call| other.role == Role::Creates && other.subject == call.subject;
+            let maker = self.api.calls.iter().position(|other| is_maker(other) && other.nouns == call.nouns);
+            maker.or(self.maker(&call.subject)).and_then(|maker| self.step_of(maker, self.needed));
+        }
+        let descriptor = &call.method.descriptor;
+        let tie = &mut |field: &FieldDescriptor| self.tie(field, position, fill);
+        let mut body = Sampler { fill, levels: LEVELS, room: FIELDS, tie }.message(&descriptor.input());
+        if descriptor.is_client_streaming() {
+            body = Value::list(vec![body; if fill == Fill::Full { 2 } else { 1 }]);
+        }
+        self.pending.pop();
+        let id = StepId(self.steps.len() as u32);
+        self.steps.push((position, call.method.step(id, &Value::Null, body)));
+        Some(id)
+    }
+
+    /// The call that makes a thing, rather than adds to one.
+    fn maker(&self, noun: &str) -> Option<usize> {
+        let calls = self.api.calls.iter().enumerate();
+        let makers = calls.filter(|(_, call)| call.role == Role::Creates && call.subject == noun);
+        makers.min_by_key(|(_, call)| call.nouns.len()).map(|(position, _)| position)
+    }
+
+    /// Ties a field to the call that makes or tells what it names.
+    fn tie(&mut self, field: &FieldDescriptor, position: usize, fill: Fill) -> Tie {
+        let (api, kind) = (self.api, field.kind());
+        let Some(meaning) = api.meaning(field, &api.calls[position]) else { return Tie::Any };
+        let maker = self.maker(&meaning.noun);
+        let taken = maker.and_then(|maker| meaning.among(&api.calls[maker].takes, &kind));
+        let taken = taken.filter(|_| !meaning.is_state());
+        let guess = name_for(taken.map_or(&meaning, |place| &place.meaning), field);
+        // With the least, the engine finds by trial what must be unique.
+        let guess =
+            if taken.is_some() && self.needed == Fill::Full { guess.marked(Mark::Fresh) } else { guess };
+        let in_field = |value| if kind == Kind::Bytes { Value::encoded(BASE64, value, None) } else { value };
+
+        if maker == Some(position) {
+            let is_assigned =
+                meaning.by == Some("id") && meaning.among(&api.calls[position].gives, &kind).is_some();
+            let is_left_out = meaning.is_state() || (is_assigned && fill == Fill::Least);
+            return if is_left_out { Tie::Absent } else { Tie::To(in_field(guess)) };
+        }
+        let gives = |call: usize| Some((call, meaning.among(&api.calls[call].gives, &kind)?));
+        let tells = |&call: &usize| {
+            let other = &api.calls[call];
+            other.role != Role::Removes && meaning.among(&other.takes, &kind).is_none()
+        };
+        let teller = || {
+            (0..api.calls.len()).filter(tells).filter_map(gives).min_by_key(|(call, _)| api.calls[*call].role)
+        };
+        let source = maker.and_then(gives).or_else(|| taken.is_none().then(teller).flatten());
+        let step = source
+            .map(|(call, _)| call)
+            .or(taken.and(maker))
+            .and_then(|call| self.step_of(call, self.needed));
+        match (step, source) {
+            (Some(step), Some((_, place))) => {
+                let content = (place.kind == Kind::Bytes).then_some(Hop::Decode(BASE64));
+                let hops = place.hops.iter().cloned().chain(content).collect();
+                Tie::To(in_field(guess.marked(Mark::Reference(Reference { step, hops }))))
+            }
+            _ if meaning.is_state() || matches!(kind, Kind::Message(_)) => Tie::Any,
+            _ => Tie::To(in_field(guess)),
+        }
+    }
+}
+
+/// The same value for the same meaning, in every call.
+fn name_for(meaning: &Meaning, field: &FieldDescriptor) -> Value {
+    let is_uuid = ["uuid", "guid"].iter().any(|word| field.name().ends_with(word));
+    match field.kind() {
+        Kind::String | Kind::Bytes if is_uuid || meaning.is_state() => {
+            sample::scalar(&Kind::String, field.name())
+        }
+        // A key belongs to a store, whichever message holds it.
+        Kind::String | Kind::Bytes if meaning.by == Some("key") => Value::text("key1"),
+        Kind::String | Kind::Bytes => {
+            Value::text(format!("{}{}1", meaning.noun, meaning.by.unwrap_or_default()))
+        }
+        Kind::Message(message) => {
+            Sampler { fill: Fill::Full, levels: 1, room: FIELDS, tie: &mut |_| Tie::Any }.message(&message)
+        }
+        _ => Value::Integer(1),
+    }
+}

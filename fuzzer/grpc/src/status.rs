@@ -1,0 +1,53 @@
+//! The outcome of a call, as gRPC gives it and as HTTP would.
+
+use http::HeaderMap;
+use percent_encoding::percent_decode;
+use spanfuzz_ir::{Text, Value};
+
+/// By number: each code's name, and its HTTP status in the agent protocol.
+const CODES: [(&str, u16); 17] = [
+    ("OK", 200),
+    ("CANCELLED", 499),
+    ("UNKNOWN", 500),
+    ("INVALID_ARGUMENT", 400),
+    ("DEADLINE_EXCEEDED", 504),
+    ("NOT_FOUND", 404),
+    ("ALREADY_EXISTS", 409),
+    ("PERMISSION_DENIED", 403),
+    ("RESOURCE_EXHAUSTED", 429),
+    ("FAILED_PRECONDITION", 400),
+    ("ABORTED", 409),
+    ("OUT_OF_RANGE", 400),
+    ("UNIMPLEMENTED", 405),
+    ("INTERNAL", 500),
+    ("UNAVAILABLE", 503),
+    ("DATA_LOSS", 500),
+    ("UNAUTHENTICATED", 401),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub name: &'static str,
+    pub http: u16,
+    pub message: Text,
+}
+
+impl Status {
+    /// The status in an answer's metadata, if the call has ended.
+    pub fn read(metadata: &HeaderMap) -> Option<Self> {
+        let code = metadata.get("grpc-status")?.to_str().ok().and_then(|code| code.parse::<usize>().ok());
+        let (name, http) = *code.and_then(|code| CODES.get(code)).unwrap_or(&("UNKNOWN", 500));
+        let message = metadata.get("grpc-message").map_or(&[][..], |message| message.as_bytes());
+        Some(Self { name, http, message: percent_decode(message).collect::<Vec<u8>>().into() })
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.http == 200
+    }
+
+    /// The body of an answer that failed.
+    pub fn json(&self) -> Text {
+        Value::map([("code", Value::text(self.name)), ("message", Value::Text(self.message.clone()))])
+            .to_text()
+    }
+}

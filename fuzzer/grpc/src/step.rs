@@ -1,0 +1,48 @@
+//! A call as a step: HTTP's `method`, `path`, `headers` and `body`, and the method's `schema`.
+
+use std::sync::Arc;
+
+use spanfuzz_ir::{Codec, Hint, Mark, Protocol, Step, StepId, Value};
+
+use crate::Method;
+use crate::seeds::hinted_body;
+
+/// The `method` of every step.
+pub const GRPC: &str = "GRPC";
+
+/// The part that holds a descriptor set, so that a step can be sent with no other schema at hand.
+pub const SCHEMA: &str = "schema";
+
+/// Metadata that a client's library writes by itself. A recorded timeout is only what was left of one.
+const LIBRARY_HEADERS: [&str; 5] =
+    ["content-type", "grpc-accept-encoding", "grpc-encoding", "grpc-previous-rpc-attempts", "grpc-timeout"];
+
+impl Method {
+    /// A step with these headers and this JSON tree, and with hints of what else the schema allows.
+    pub fn step(&self, id: StepId, headers: &Value, body: Value) -> Step {
+        let path = self.path();
+        let body = match body {
+            Value::Encoded(encoded) if encoded.codec == Codec::Json => encoded.tree.clone(),
+            plain => plain,
+        };
+        let request = Value::map([
+            ("method", Value::text(GRPC).marked(Mark::Pinned)),
+            ("path", Value::text(path.as_str()).marked(Mark::Pinned)),
+            ("headers", hinted_headers(headers)),
+            ("body", Value::encoded(Codec::Json, hinted_body(body, &self.descriptor), None)),
+            (SCHEMA, Value::Bytes(self.schema().clone()).marked(Mark::Pinned)),
+        ]);
+        let operation = format!("{GRPC} {path}").into();
+        Step { id, protocol: Protocol::Grpc, operation, request, recorded_status: 0 }
+    }
+}
+
+fn hinted_headers(headers: &Value) -> Value {
+    let own = headers.children().filter_map(|(name, value)| Some((name?.clone(), value.clone())));
+    let own = own.filter(|(name, _)| !LIBRARY_HEADERS.iter().any(|library| name == *library));
+    let timeouts = ["1n", "200u", "2m", "99999999H"].map(Value::text).to_vec();
+    let timeout =
+        Value::text("2m").marked(Mark::Hint(Arc::new(Hint { choices: timeouts, ..Hint::default() })));
+    let absent = vec![("grpc-timeout".into(), timeout), ("grpc-encoding".into(), Value::text("gzip"))];
+    Value::map(own).marked(Mark::Hint(Arc::new(Hint { absent, ..Hint::default() })))
+}
