@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- `mvn verify` builds the agent and three services, then runs the suite. `mvn -N checkstyle:check` lints all Java. -->
+<!-- `mvn verify` builds the agent and four services, then runs the suite. `mvn -N checkstyle:check` lints all Java. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>spanfuzz</groupId>
@@ -10,6 +10,7 @@
   <modules>
     <module>..</module>
     <module>libraries</module>
+    <module>protocols</module>
     <module>shaded</module>
     <module>spring</module>
     <module>suite</module>

@@ -20,6 +20,11 @@
       <artifactId>junit-jupiter</artifactId>
       <version>5.14.4</version>
     </dependency>
+    <dependency>
+      <groupId>org.eclipse.paho</groupId>
+      <artifactId>org.eclipse.paho.mqttv5.client</artifactId>
+      <version>1.2.5</version>
+    </dependency>
   </dependencies>
 
   <build>

@@ -5,13 +5,16 @@ import java.util.List;
 import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassWriter;
 import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
 import org.objectweb.asm.tree.AbstractInsnNode;
 import org.objectweb.asm.tree.AnnotationNode;
 import org.objectweb.asm.tree.ClassNode;
 import org.objectweb.asm.tree.FrameNode;
+import org.objectweb.asm.tree.InsnList;
 import org.objectweb.asm.tree.InsnNode;
 import org.objectweb.asm.tree.IntInsnNode;
 import org.objectweb.asm.tree.LdcInsnNode;
+import org.objectweb.asm.tree.MethodInsnNode;
 import org.objectweb.asm.tree.MethodNode;
 
 /**
@@ -20,6 +23,10 @@ import org.objectweb.asm.tree.MethodNode;
  * <p>Stack map frames are patched, never computed: computing them loads classes, which a transformer must not do.
  */
 public final class Code {
+    /** In the order of ASM's sorts of type. */
+    private static final List<String> BOXES =
+            List.of("Void", "Boolean", "Character", "Byte", "Short", "Integer", "Float", "Long", "Double");
+
     private Code() {
     }
 
@@ -70,6 +77,16 @@ public final class Code {
             return new InsnNode(Opcodes.ICONST_0 + value);
         }
         return value <= Short.MAX_VALUE ? new IntInsnNode(Opcodes.SIPUSH, value) : new LdcInsnNode(value);
+    }
+
+    /** Turns a value of the type into an object, if it is not one. */
+    public static InsnList box(Type type) {
+        InsnList code = new InsnList();
+        if (type.getSort() < Type.ARRAY) {
+            String box = "java/lang/" + BOXES.get(type.getSort());
+            code.add(new MethodInsnNode(Opcodes.INVOKESTATIC, box, "valueOf", "(" + type + ")L" + box + ";"));
+        }
+        return code;
     }
 
     /** ASM has null for a list of annotations that is empty. */

@@ -84,7 +84,7 @@ public final class CompareProbes {
             case Opcodes.FCMPL, Opcodes.FCMPG -> pair(node, "floats", "FF");
             case Opcodes.DCMPL, Opcodes.DCMPG -> pair(node, "doubles", "DD");
             case Opcodes.IF_ACMPEQ, Opcodes.IF_ACMPNE ->
-                    operands.isConstant(node, 0) || operands.isConstant(node, 1) ? pair(node, "equal", OBJECTS) : null;
+                operands.isConstant(node, 0) || operands.isConstant(node, 1) ? pair(node, "equal", OBJECTS) : null;
             default -> node instanceof MethodInsnNode call ? probeForCall(call) : null;
         };
     }
@@ -101,13 +101,13 @@ public final class CompareProbes {
             case "startsWith LL" -> pair(call, "prefix", OBJECTS);
             case "endsWith LL" -> pair(call, "suffix", OBJECTS);
             case "contains LL", "containsKey LL", "get LL", "indexOf LL", "lastIndexOf LL" ->
-                    call(code(Opcodes.DUP2), "search", OBJECTS, operands.isConstant(call, 0));
+                call(code(Opcodes.DUP2), "search", OBJECTS, operands.isConstant(call, 0));
             case "getOrDefault LLL" -> call(code(Opcodes.DUP_X2, Opcodes.POP, Opcodes.DUP2_X1),
                     "search", OBJECTS, operands.isConstant(call, 1));
             case "indexOf LI", "lastIndexOf LI" ->
-                    call.owner.equals("java/lang/String") ? pair(call, "character", OBJECT + "I") : null;
+                call.owner.equals("java/lang/String") ? pair(call, "character", OBJECT + "I") : null;
             case "valueOf LL" ->
-                    call.owner.equals("java/lang/Enum") ? call(code(Opcodes.DUP2), "search", OBJECTS, false) : null;
+                call.owner.equals("java/lang/Enum") ? call(code(Opcodes.DUP2), "search", OBJECTS, false) : null;
             case "valueOf L" -> enumByName(call);
             default -> null;
         };

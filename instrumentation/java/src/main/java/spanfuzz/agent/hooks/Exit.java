@@ -1,5 +1,6 @@
 package spanfuzz.agent.hooks;
 
+import spanfuzz.agent.span.Panics;
 import spanfuzz.agent.span.Scope;
 import spanfuzz.agent.span.Span;
 
@@ -12,6 +13,23 @@ public interface Exit {
     /** Runs the hooked method in the span, or outside any if it is null. */
     static Exit within(Span span) {
         return span == Scope.span() ? null : within(span, () -> { });
+    }
+
+    /** Runs the hooked method as a handler of the span, which ends with it. What it throws is a panic. */
+    static Exit handling(Span span) {
+        Scope scope = Scope.enter(span);
+        return (result, failure) -> {
+            try {
+                if (failure != null) {
+                    span.answer(500);
+                    span.panic(failure, Panics.When.ALWAYS);
+                }
+            } finally {
+                scope.leave();
+                span.endHandler();
+            }
+            return result;
+        };
     }
 
     static Exit within(Span span, Runnable afterwards) {

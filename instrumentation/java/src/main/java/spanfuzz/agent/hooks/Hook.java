@@ -7,7 +7,7 @@ interface Hook {
      * Runs on entry, and returns what to run on exit, or null.
      *
      * @param self the receiver, or null in a static method
-     * @param arguments the method's arguments, with null for primitives
+     * @param arguments the method's arguments, with null for primitives unless it is a tap
      */
     Exit enter(Object self, Object[] arguments) throws Throwable;
 

@@ -39,7 +39,13 @@ public final class HookTransformer implements ClassFileTransformer {
 
     @Override
     public byte[] transform(ClassLoader loader, String path, Class<?> old, ProtectionDomain domain, byte[] bytes) {
-        List<Site> sites = path == null ? List.of() : sitesIn(path);
+        if (path == null) {
+            return null;
+        }
+        List<Site> sites = sitesIn(path);
+        if (!Loaders.isPlatform(loader) && JdbcHooks.mayImplement(simpleName(path), bytes)) {
+            sites.addAll(bySimpleName.get(Site.JDBC));
+        }
         if (sites.isEmpty()) {
             return null;
         }

@@ -2,6 +2,7 @@ package spanfuzz.agent.hooks;
 
 import java.util.ArrayList;
 import java.util.List;
+import spanfuzz.agent.payloads.Payloads;
 
 /** The table of hooks, and the calls by which rewritten methods reach it. No failure of a hook gets past here. */
 public final class Hooks {
@@ -14,11 +15,18 @@ public final class Hooks {
 
     static List<Site> declareAll() {
         ServletHooks.declare();
+        ServletBodies.declare();
         JdkServerHooks.declare();
         NettyHooks.declare();
         JdkClientHooks.declare();
+        JdkClientBodies.declare();
         ApacheClientHooks.declare();
         OkHttpHooks.declare();
+        GrpcServerHooks.declare();
+        GrpcClientHooks.declare();
+        PahoHooks.declare();
+        BoltHooks.declare();
+        JdbcHooks.declare();
         ExecutorHooks.declare();
         FutureHooks.declare();
         ThreadHooks.declare();
@@ -29,6 +37,16 @@ public final class Hooks {
     /** Hooks a method on entry and exit. {@link Site} tells how classes and methods are named. */
     static Site around(String type, String method, Hook hook) {
         return add(new Site(SITES.size(), type, method, Site.Kind.AROUND, hook));
+    }
+
+    /** Like {@link #around}, for a hook that copies payloads. It sees primitives too, and rests until a tag asks. */
+    static Site tap(String type, String method, Hook hook) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.TAP, hook));
+    }
+
+    /** Hooks each {@code catch} of a method. The hook's one argument is the exception, and it gets no receiver. */
+    static Site caught(String type, String method, Hook.Before hook) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.CAUGHT, withoutExit(hook)));
     }
 
     static Site before(String type, String method, Hook.Before hook) {
@@ -64,6 +82,14 @@ public final class Hooks {
             ignore(failure);
             return null;
         }
+    }
+
+    public static Exit enterTap(Object[] arguments, Object self, int site) {
+        return Payloads.everAsked() ? enter(arguments, self, site) : null;
+    }
+
+    public static void enterCatch(Throwable exception, int site) {
+        enter(new Object[] {exception}, null, site);
     }
 
     public static Object returned(Object result, Exit exit) {

@@ -156,6 +156,7 @@ final class JdkClientHooks {
             tagged.put(Tag.BAGGAGE, List.of(call.tag().baggage(tagged.getOrDefault(Tag.BAGGAGE, List.of()))));
             tagged.putIfAbsent(Tag.TRACEPARENT, List.of(call.tag().traceparent()));
             SET_USER_HEADERS.of(request, headersLike(own, tagged));
+            JdkClientBodies.begin(call, exchange, request, uri);
             return (result, failure) -> whenDone(result, failure, (response, error) -> {
                 end(call, response, error);
                 return null;

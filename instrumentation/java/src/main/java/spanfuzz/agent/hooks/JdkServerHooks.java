@@ -1,7 +1,11 @@
 package spanfuzz.agent.hooks;
 
+import java.io.InputStream;
+import java.io.OutputStream;
 import java.util.List;
 import java.util.Map;
+import spanfuzz.agent.payloads.Exchange;
+import spanfuzz.agent.payloads.Payloads;
 import spanfuzz.agent.span.Panics;
 import spanfuzz.agent.span.Scope;
 import spanfuzz.agent.span.Span;
@@ -13,6 +17,12 @@ final class JdkServerHooks {
     private static final Member RESPONSE_HEADERS = Member.method("getResponseHeaders");
     private static final Member STATUS = Member.method("getResponseCode");
     private static final Member SET = Member.method("set", String.class, String.class);
+    private static final Member FIRST = Member.method("getFirst", String.class);
+    private static final Member METHOD = Member.method("getRequestMethod");
+    private static final Member TARGET = Member.method("getRequestURI");
+    private static final Member REQUEST_BODY = Member.method("getRequestBody");
+    private static final Member RESPONSE_BODY = Member.method("getResponseBody");
+    private static final Member SET_STREAMS = Member.method("setStreams", InputStream.class, OutputStream.class);
 
     private JdkServerHooks() {
     }
@@ -28,11 +38,11 @@ final class JdkServerHooks {
         }
         Object exchange = arguments[0];
         List<?> baggage = (List<?>) ((Map<?, ?>) REQUEST_HEADERS.of(exchange)).get("Baggage");
-        Tag tag = baggage == null ? null : Tag.find(baggage);
-        if (tag == null) {
+        Span span = Span.open(baggage == null ? null : Tag.find(baggage));
+        if (span == null) {
             return null;
         }
-        Span span = new Span(tag);
+        Exchange served = span.payloads() == null ? null : copy(exchange, span.payloads());
         if (span.ack() != null) {
             SET.of(RESPONSE_HEADERS.of(exchange), Tag.ACK, span.ack());
         }
@@ -40,6 +50,9 @@ final class JdkServerHooks {
         return (result, failure) -> {
             try {
                 span.answer((int) STATUS.of(exchange));
+                if (served != null) {
+                    served.response().type(FIRST.of(RESPONSE_HEADERS.of(exchange), "Content-Type"));
+                }
                 if (failure != null) {
                     span.panic(failure, Panics.When.ALWAYS);
                 }
@@ -49,5 +62,13 @@ final class JdkServerHooks {
             }
             return result;
         };
+    }
+
+    private static Exchange copy(Object exchange, Payloads payloads) throws Throwable {
+        Exchange served = payloads.serve("http", METHOD.of(exchange) + " " + TARGET.of(exchange));
+        served.request().type(FIRST.of(REQUEST_HEADERS.of(exchange), "Content-Type"));
+        SET_STREAMS.of(exchange, served.request().copying((InputStream) REQUEST_BODY.of(exchange)),
+                served.response().copying((OutputStream) RESPONSE_BODY.of(exchange)));
+        return served;
     }
 }

@@ -1,10 +1,11 @@
 package spanfuzz.agent.hooks;
 
+import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
-import java.util.stream.Stream;
+import spanfuzz.agent.payloads.Body;
 import spanfuzz.agent.span.Attachments;
 import spanfuzz.agent.span.Panics;
 import spanfuzz.agent.span.Scope;
@@ -18,12 +19,15 @@ import spanfuzz.agent.span.Tag;
 final class NettyHooks {
     private static final String CONTEXT = "netty/channel/AbstractChannelHandlerContext";
     private static final String EXECUTORS = "netty/util/concurrent/";
+    private static final String HTTP = "netty.handler.codec.http.";
 
-    private static final Kind REQUEST = new Kind("HttpRequest");
-    private static final Kind RESPONSE = new Kind("HttpResponse");
-    private static final Kind PIECE = new Kind("HttpObject");
-    private static final Kind LAST_PIECE = new Kind("LastHttpContent");
-    private static final Kind DECODER = new Kind("HttpRequestDecoder", "HttpServerCodec");
+    private static final Kind REQUEST = new Kind(HTTP + "HttpRequest");
+    private static final Kind RESPONSE = new Kind(HTTP + "HttpResponse");
+    private static final Kind PIECE = new Kind(HTTP + "HttpObject");
+    private static final Kind LAST_PIECE = new Kind(HTTP + "LastHttpContent");
+    private static final Kind DECODER = new Kind(HTTP + "HttpRequestDecoder", HTTP + "HttpServerCodec");
+    private static final Kind CONTENT = new Kind(HTTP + "HttpContent");
+    private static final Kind BUFFER = new Kind("netty.buffer.ByteBuf");
 
     private static final Member HANDLER = Member.method("handler");
     private static final Member CHANNEL = Member.method("channel");
@@ -32,28 +36,13 @@ final class NettyHooks {
     private static final Member SET = Member.method("set", String.class, Object.class);
     private static final Member STATUS = Member.method("status");
     private static final Member CODE = Member.method("code");
+    private static final Member GET = Member.method("get", String.class);
+    private static final Member METHOD = Member.method("method");
+    private static final Member TARGET = Member.method("uri");
+    private static final Member BUFFER_OF = Member.method("content");
+    private static final Member BYTES = Member.method("nioBuffer");
 
     private static final Attachments<Connection> CONNECTIONS = new Attachments<>(Connection::close);
-
-    /** Whether a class is, or derives from, one of the codec's types. */
-    private static final class Kind extends ClassValue<Boolean> {
-        private final List<String> names;
-
-        Kind(String... names) {
-            this.names = List.of(names);
-        }
-
-        boolean has(Object object) {
-            return object != null && get(object.getClass());
-        }
-
-        @Override
-        protected Boolean computeValue(Class<?> type) {
-            return names.stream().anyMatch(name -> type.getName().endsWith("netty.handler.codec.http." + name))
-                    || type.getSuperclass() != null && get(type.getSuperclass())
-                    || Stream.of(type.getInterfaces()).anyMatch(this::get);
-        }
-    }
 
     /** The requests of one channel that await their responses, tagged or not, in the order that those must have. */
     private static final class Connection {
@@ -103,12 +92,18 @@ final class NettyHooks {
         Connection connection = connectionOf(CHANNEL.of(context));
         if (REQUEST.has(message)) {
             Tag tag = Tag.find((List<?>) GET_ALL.of(HEADERS.of(message), Tag.BAGGAGE));
-            connection.unanswered.add(Optional.ofNullable(tag).map(Span::new));
+            connection.unanswered.add(Optional.ofNullable(Span.open(tag)));
         }
         Span span = connection.unanswered.isEmpty() ? null : connection.unanswered.getLast().orElse(null);
         if (span == null) {
             // Reading may resume in a task of an earlier request.
             return Exit.within(null);
+        }
+        if (span.payloads() != null) {
+            if (REQUEST.has(message)) {
+                span.payloads().serve("http", METHOD.of(message) + " " + TARGET.of(message));
+            }
+            copy(message, Span.served(span).request());
         }
         span.beginHandler();
         return Exit.within(span, span::endHandler);
@@ -138,8 +133,21 @@ final class NettyHooks {
                 acknowledge(message, span);
             }
         }
+        if (Span.served(span) != null) {
+            copy(message, Span.served(span).response());
+        }
         if (LAST_PIECE.has(message) && !connection.interim) {
             connection.unanswered.poll().ifPresent(Span::endHandler);
+        }
+    }
+
+    private static void copy(Object piece, Body body) throws Throwable {
+        if (REQUEST.has(piece) || RESPONSE.has(piece)) {
+            body.type(GET.of(HEADERS.of(piece), "content-type"));
+        }
+        Object buffer = CONTENT.has(piece) ? BUFFER_OF.of(piece) : piece;
+        if (BUFFER.has(buffer)) {
+            body.add((ByteBuffer) BYTES.of(buffer));
         }
     }
 

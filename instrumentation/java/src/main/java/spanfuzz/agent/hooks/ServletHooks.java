@@ -16,6 +16,9 @@ import spanfuzz.agent.span.Tag;
  * asynchronous dispatches and error pages. In any other container it covers one call of {@code HttpServlet.service}.
  */
 final class ServletHooks {
+    static final List<String> JETTY_WITH_HTTP_CHANNEL = List.of("jetty/server/", "jetty/ee8/nested/", "jetty/ee9/nested/");
+    static final List<String> JETTY_WITH_SERVLET_CHANNEL = List.of("jetty/ee10/servlet/", "jetty/ee11/servlet/");
+
     private static final Member HEADER = Member.method("getHeader", String.class);
     private static final Member HEADERS = Member.method("getHeaders", String.class);
     private static final Member SET_HEADER = Member.method("setHeader", String.class, String.class);
@@ -45,13 +48,13 @@ final class ServletHooks {
         Exit dispatch(Object exchange) throws Throwable {
             Span span = SPANS.get(exchange);
             if (span == null) {
-                Tag tag = tagOf(request.from(exchange));
-                if (tag == null) {
+                span = Span.open(tagOf(request.from(exchange)));
+                if (span == null) {
                     return null;
                 }
-                span = new Span(tag);
                 SPANS.put(exchange, span);
                 acknowledge(response.from(exchange), span);
+                ServletBodies.begin(span, request.from(exchange));
             }
             span.beginHandler();
             return Exit.within(span, span::endHandler);
@@ -62,6 +65,7 @@ final class ServletHooks {
             if (span != null) {
                 try {
                     span.answer((int) STATUS.of(response.from(exchange)));
+                    ServletBodies.end(span, response.from(exchange));
                 } finally {
                     span.endHandler();
                 }
@@ -84,7 +88,7 @@ final class ServletHooks {
         declareTomcat();
         Container channel = new Container(REQUEST::of, RESPONSE::of);
         Member channelOfResponse = Member.method("getHttpChannel");
-        for (String jetty : List.of("jetty/server/", "jetty/ee8/nested/", "jetty/ee9/nested/")) {
+        for (String jetty : JETTY_WITH_HTTP_CHANNEL) {
             declareJetty(jetty + "HttpChannel", channel);
             Hooks.after(jetty + "Response", "reset",
                     (response, arguments) -> channel.acknowledgeAgain(channelOfResponse.of(response)));
@@ -92,7 +96,7 @@ final class ServletHooks {
         Container servletChannel = new Container(
                 self -> API_REQUEST.of(CONTEXT_REQUEST.of(self)), self -> API_RESPONSE.of(CONTEXT_RESPONSE.of(self)));
         Member servletChannelOfResponse = Member.getter("_servletChannel");
-        for (String jetty : List.of("jetty/ee10/servlet/", "jetty/ee11/servlet/")) {
+        for (String jetty : JETTY_WITH_SERVLET_CHANNEL) {
             declareJetty(jetty + "ServletChannel", servletChannel);
             Hooks.after(jetty + "ServletContextResponse", "reset",
                     (response, arguments) -> servletChannel.acknowledgeAgain(servletChannelOfResponse.of(response)));
@@ -103,6 +107,15 @@ final class ServletHooks {
         Hooks.around("servlet/http/HttpServlet", "service", ServletHooks::service);
         Hooks.before("web/servlet/DispatcherServlet", "processHandlerException",
                 (servlet, arguments) -> suspect(arguments[3], Panics.When.IF_SERVER_ERROR));
+    }
+
+    /** The span of a request in progress, by the container's object for it, or null. */
+    static Span spanOf(Object exchange) {
+        return SPANS.get(exchange);
+    }
+
+    static Span spanOfCoyote(Object request) throws Throwable {
+        return spanOf(NOTE.of(request, ADAPTER_NOTE));
     }
 
     private static void declareTomcat() {
@@ -126,11 +139,10 @@ final class ServletHooks {
 
     /** Opens a span where no container did. An error page would open a second one, so it goes without. */
     private static Exit service(Object servlet, Object[] arguments) throws Throwable {
-        Tag tag = Scope.span() == null ? tagOf(arguments[0]) : null;
-        if (tag == null || !DISPATCHER_TYPE.of(arguments[0]).toString().equals("REQUEST")) {
+        Span span = Scope.span() == null ? Span.open(tagOf(arguments[0])) : null;
+        if (span == null || !DISPATCHER_TYPE.of(arguments[0]).toString().equals("REQUEST")) {
             return null;
         }
-        Span span = new Span(tag);
         acknowledge(arguments[1], span);
         Scope scope = Scope.enter(span);
         return (result, failure) -> {

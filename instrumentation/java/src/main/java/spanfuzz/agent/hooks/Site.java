@@ -1,7 +1,9 @@
 package spanfuzz.agent.hooks;
 
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.Type;
 import org.objectweb.asm.tree.AbstractInsnNode;
@@ -23,6 +25,9 @@ import spanfuzz.agent.bytecode.Code;
  * A method is named {@code name}, {@code name/ARGUMENT_COUNT} or {@code prefix*}.
  */
 final class Site {
+    /** Stands for the name of any class that may belong to a JDBC driver. */
+    static final String JDBC = "*";
+
     private static final String HOOKS = Type.getInternalName(Hooks.class);
     private static final String EXIT = Type.getInternalName(Exit.class);
     private static final String OBJECT = "java/lang/Object";
@@ -36,7 +41,7 @@ final class Site {
     private int replaced = -1;
     private String anchor;
 
-    enum Kind { BEFORE, AROUND, AFTER, RUNS_TASKS }
+    enum Kind { BEFORE, AROUND, TAP, AFTER, CAUGHT, RUNS_TASKS }
 
     Site(int id, String type, String method, Kind kind, Hook hook) {
         this.id = id;
@@ -73,8 +78,9 @@ final class Site {
             if (matches(candidate)) {
                 switch (kind) {
                     case BEFORE -> weaveBefore(candidate);
-                    case AROUND -> weaveAround(owner, candidate);
+                    case AROUND, TAP -> weaveAround(owner, candidate);
                     case AFTER -> weaveAfter(candidate);
+                    case CAUGHT -> weaveCaught(candidate);
                     default -> weaveTaskRuns(candidate);
                 }
             }
@@ -82,7 +88,8 @@ final class Site {
     }
 
     private boolean matches(MethodNode candidate) {
-        if (candidate.instructions.size() == 0 || (candidate.access & Opcodes.ACC_BRIDGE) != 0) {
+        boolean hidden = type.equals(JDBC) && (isStatic(candidate) || (candidate.access & Opcodes.ACC_PUBLIC) == 0);
+        if (hidden || candidate.instructions.size() == 0 || (candidate.access & Opcodes.ACC_BRIDGE) != 0) {
             return false;
         }
         return method.equals(candidate.name)
@@ -109,8 +116,26 @@ final class Site {
         }
     }
 
+    private void weaveCaught(MethodNode target) {
+        Set<LabelNode> handlers = new HashSet<>();
+        for (TryCatchBlockNode range : target.tryCatchBlocks) {
+            if (range.type != null && handlers.add(range.handler)) {
+                AbstractInsnNode first = range.handler;
+                while (first.getOpcode() < 0) {
+                    first = first.getNext();
+                }
+                InsnList code = new InsnList();
+                code.add(new InsnNode(Opcodes.DUP));
+                code.add(Code.push(id));
+                code.add(callHooks("enterCatch", "(L" + THROWABLE + ";I)V"));
+                target.instructions.insertBefore(first, code);
+            }
+        }
+    }
+
     private void weaveAround(ClassNode owner, MethodNode target) {
         InsnList code = target.instructions;
+        List<Object> parameters = mayReuseParameters(target) ? List.of() : parameters(owner, target);
         int exit = Code.addLocal(target, EXIT);
         for (AbstractInsnNode node : code.toArray()) {
             if (Code.returns(node)) {
@@ -124,7 +149,7 @@ final class Site {
         LabelNode handler = new LabelNode();
         code.add(handler);
         if ((owner.version & 0xffff) >= Opcodes.V1_6) {
-            code.add(Code.frame(Code.withLocal(parameters(owner, target), exit, EXIT), List.of(THROWABLE)));
+            code.add(Code.frame(Code.withLocal(parameters, exit, EXIT), List.of(THROWABLE)));
         }
         code.add(new InsnNode(Opcodes.DUP));
         code.add(new VarInsnNode(Opcodes.ALOAD, exit));
@@ -150,10 +175,11 @@ final class Site {
         code.add(Code.push(arguments.length));
         code.add(new TypeInsnNode(Opcodes.ANEWARRAY, OBJECT));
         for (int at = 0; at < arguments.length; at++) {
-            if (isReference(arguments[at])) {
+            if (isReference(arguments[at]) || kind == Kind.TAP) {
                 code.add(new InsnNode(Opcodes.DUP));
                 code.add(Code.push(at));
-                code.add(new VarInsnNode(Opcodes.ALOAD, slot(target, at)));
+                code.add(new VarInsnNode(arguments[at].getOpcode(Opcodes.ILOAD), slot(target, at)));
+                code.add(Code.box(arguments[at]));
                 code.add(new InsnNode(Opcodes.AASTORE));
             }
         }
@@ -162,7 +188,7 @@ final class Site {
         }
         code.add(isStatic(target) ? new InsnNode(Opcodes.ACONST_NULL) : new VarInsnNode(Opcodes.ALOAD, 0));
         code.add(Code.push(id));
-        code.add(callHooks("enter", "([L" + OBJECT + ";L" + OBJECT + ";I)L" + EXIT + ";"));
+        code.add(callHooks(kind == Kind.TAP ? "enterTap" : "enter", "([L" + OBJECT + ";L" + OBJECT + ";I)L" + EXIT + ";"));
         code.add(dispose);
         if (replaced >= 0) {
             code.add(Code.push(replaced));
@@ -173,11 +199,14 @@ final class Site {
         return code;
     }
 
-    /** Calls {@link Hooks#returned}, which sees and replaces only a result that is an object. */
-    private static InsnList returned(MethodNode target, int exit) {
+    /** Calls {@link Hooks#returned}, which can replace only a result that is an object. */
+    private InsnList returned(MethodNode target, int exit) {
         Type result = Type.getReturnType(target.desc);
         InsnList code = new InsnList();
-        if (!isReference(result)) {
+        if (kind == Kind.TAP && !isReference(result) && result.getSize() > 0) {
+            code.add(new InsnNode(result.getSize() == 1 ? Opcodes.DUP : Opcodes.DUP2));
+            code.add(Code.box(result));
+        } else if (!isReference(result)) {
             code.add(new InsnNode(Opcodes.ACONST_NULL));
         }
         code.add(new VarInsnNode(Opcodes.ALOAD, exit));
@@ -185,6 +214,20 @@ final class Site {
         code.add(isReference(result)
                 ? new TypeInsnNode(Opcodes.CHECKCAST, result.getInternalName()) : new InsnNode(Opcodes.POP));
         return code;
+    }
+
+    /** An obfuscator, which also strips the names of locals, may put a value of another type in a parameter's slot. */
+    private static boolean mayReuseParameters(MethodNode target) {
+        if (target.localVariables != null && !target.localVariables.isEmpty()) {
+            return false;
+        }
+        int end = slot(target, Type.getArgumentCount(target.desc));
+        for (AbstractInsnNode node : target.instructions) {
+            if (node instanceof VarInsnNode store && store.getOpcode() >= Opcodes.ISTORE && store.var < end) {
+                return true;
+            }
+        }
+        return false;
     }
 
     /** The locals on entry. Other agents that rewrite the method after us expect them in every frame. */

@@ -20,7 +20,7 @@ public final class Tasks {
     /** The loops by which servers and clients serve all their connections, whichever request wakes them. */
     private static final Pattern PLUMBING = Pattern.compile("^(jdk\\.internal|sun)\\.|\\b(eclipse\\.jetty|okhttp3"
             + "|okio|apache\\.(tomcat|coyote|hc\\.core5\\.reactor|http\\.impl\\.nio)|zaxxer\\.hikari|xnio"
-            + "|netty\\.util\\.internal\\.ThreadExecutorMap)[.$]");
+            + "|eclipse\\.paho|grpc\\.(internal|netty|okhttp)|netty\\.util\\.internal\\.ThreadExecutorMap)[.$]");
     private static final ClassValue<Boolean> IS_PLUMBING = new ClassValue<>() {
         @Override
         protected Boolean computeValue(Class<?> type) {

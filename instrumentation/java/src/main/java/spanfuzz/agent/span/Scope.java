@@ -1,6 +1,7 @@
 package spanfuzz.agent.span;
 
 import spanfuzz.agent.edges.Hits;
+import spanfuzz.agent.edges.Total;
 import spanfuzz.agent.link.Subscriber;
 
 /**
@@ -41,7 +42,7 @@ public final class Scope {
 
     /** Called on entry to every instrumented method. */
     public static Hits hits() {
-        return Subscriber.any() ? CELL.get().hits : null;
+        return Total.ON || Subscriber.any() ? CELL.get().hits : null;
     }
 
     /** The calling thread's span, or null. */

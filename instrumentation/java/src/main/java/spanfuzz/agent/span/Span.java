@@ -8,8 +8,11 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import spanfuzz.agent.compare.Comparisons;
 import spanfuzz.agent.edges.Hits;
+import spanfuzz.agent.edges.Total;
 import spanfuzz.agent.link.Report;
 import spanfuzz.agent.link.Subscriber;
+import spanfuzz.agent.payloads.Exchange;
+import spanfuzz.agent.payloads.Payloads;
 
 /**
  * The work that this service does for one tagged request.
@@ -17,7 +20,8 @@ import spanfuzz.agent.link.Subscriber;
  * <p>Two counts drive it. When the last <em>handler</em> ends, it sends its first report. When the last
  * <em>task</em> ends after that, or the linger time does, it sends its late report and is closed.
  *
- * <p>A span whose tag has no subscriber records nothing. It exists to pass the tag on.
+ * <p>A span whose tag has no subscriber records nothing. It exists to pass the tag on. Under {@link Total},
+ * even a request with no tag has a span, which only counts its edges there.
  */
 public final class Span {
     /** With no subscriber to set a linger time, the tag is passed on for the longest one. */
@@ -37,6 +41,7 @@ public final class Span {
     private final List<Report.Log> logs = new ArrayList<>();
     private final Panics panics = new Panics();
     private final Comparisons comparisons;
+    private final Payloads payloads;
     private int handlers = 1;
     private int tasks;
     private int status;
@@ -44,13 +49,23 @@ public final class Span {
     private Runnable expiry;
     private boolean closed;
 
-    /** Opens a span with one handler. */
-    public Span(Tag tag) {
+    private Span(Tag tag) {
         this.tag = tag;
-        this.subscriber = Subscriber.of(tag.prefix());
+        this.subscriber = tag == null ? null : Subscriber.of(tag.prefix());
         this.id = newId();
         this.relayDeadline = subscriber == null ? System.nanoTime() + RELAY_NANOS : 0;
         this.comparisons = asks(Tag.COMPARISONS) ? new Comparisons() : null;
+        this.payloads = asks(Tag.PAYLOADS) ? new Payloads(tag.call()) : null;
+    }
+
+    /** Opens a span with one handler, or returns null for a request that needs none. The tag may be null. */
+    public static Span open(Tag tag) {
+        return tag != null || Total.ON ? new Span(tag) : null;
+    }
+
+    /** The copy of the call that opened the span. Null if there is no span, or no such copy. */
+    public static Exchange served(Span span) {
+        return span == null || span.payloads == null ? null : span.payloads.served();
     }
 
     static long newId() {
@@ -61,6 +76,11 @@ public final class Span {
     /** The value of the response's acknowledgement, or null if no report will come. */
     public String ack() {
         return subscriber == null ? null : Tag.hex(id);
+    }
+
+    /** Null unless the tag asked for them. */
+    public Payloads payloads() {
+        return payloads;
     }
 
     /** Holds back the first report until {@link #endHandler}. */
@@ -124,7 +144,7 @@ public final class Span {
         }
     }
 
-    /** The tag for a call that the span makes. */
+    /** The tag for a call that the span makes, or null if it has none to pass on. */
     Tag tagForCall() {
         return subscriber == null ? tag : tag.withCall(newId());
     }
@@ -137,7 +157,7 @@ public final class Span {
 
     /** A table that only the calling thread writes until it gives it back, or null if nothing is recorded. */
     synchronized Hits borrowHits() {
-        if (!records()) {
+        if (!records() && !Total.ON) {
             return null;
         }
         if (!idleHits.isEmpty()) {
@@ -149,7 +169,7 @@ public final class Span {
     }
 
     synchronized void returnHits(Hits hits) {
-        if (records()) {
+        if (records() || Total.ON) {
             idleHits.add(hits);
         }
     }
@@ -171,7 +191,8 @@ public final class Span {
 
     private void send(int flags, int httpStatus) {
         subscriber.send(new Report(tag.serial(), tag.call(), id, flags, httpStatus, drainEdges(), calls, logs,
-                panics.drain(), comparisons == null ? List.of() : comparisons.drain(), List.of()));
+                panics.drain(), comparisons == null ? List.of() : comparisons.drain(),
+                payloads == null ? List.of() : payloads.drain(closed)));
         calls.clear();
         logs.clear();
         if (closed) {

@@ -59,6 +59,12 @@ final class Clients {
         }
     }
 
+    static String post(String url) {
+        HttpRequest request = HttpRequest.newBuilder(URI.create(url)).header("Content-Type", "application/json")
+                .POST(HttpRequest.BodyPublishers.ofString("[42]")).build();
+        return JDK.sendAsync(request, HttpResponse.BodyHandlers.ofString()).join().body();
+    }
+
     private static String urlConnection(String url) throws IOException {
         URLConnection connection = URI.create(url).toURL().openConnection();
         connection.setRequestProperty(BAGGAGE, OWN);

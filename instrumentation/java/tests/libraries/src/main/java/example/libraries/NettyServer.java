@@ -48,6 +48,13 @@ final class NettyServer extends SimpleChannelInboundHandler<FullHttpRequest> {
                     answer(context, 202);
                 }, 1, TimeUnit.MILLISECONDS);
             });
+            case "/echo", "/echo?now=1" -> {
+                var echo = new DefaultFullHttpResponse(HttpVersion.HTTP_1_1, HttpResponseStatus.OK,
+                        request.content().retain());
+                echo.headers().set("content-type", "application/json")
+                        .set("content-length", echo.content().readableBytes());
+                context.writeAndFlush(echo);
+            }
             case "/refuse" -> answer(context, 422);
             default -> {
                 Work.named(request.uri().substring(1)).run();

@@ -38,6 +38,11 @@ public final class Service {
             case "task" -> Ways.run(path[1], Work.named(path[2]));
             case "late" -> Ways.late(path[1]);
             case "call" -> body = Clients.get(path[1], exchange.getRequestURI().getRawQuery());
+            case "relay" -> body = Clients.post(exchange.getRequestURI().getRawQuery());
+            case "echo" -> {
+                exchange.getResponseHeaders().set("Content-Type", "application/json");
+                body = new String(exchange.getRequestBody().readAllBytes(), StandardCharsets.ISO_8859_1);
+            }
             case "log" -> log(path[1]);
             case "headers" -> body = header(exchange, "baggage") + "\n" + header(exchange, "traceparent");
             case "redirect" -> {

@@ -12,6 +12,8 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.http.ResponseEntity;
 import org.springframework.web.bind.annotation.ExceptionHandler;
 import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.PostMapping;
+import org.springframework.web.bind.annotation.RequestBody;
 import org.springframework.web.bind.annotation.RestController;
 
 /** Spring MVC on Tomcat. */
@@ -41,6 +43,11 @@ public class Service {
     Callable<ResponseEntity<String>> async() {
         red();
         return Service::green;
+    }
+
+    @PostMapping(path = "/echo", produces = "application/json")
+    byte[] echo(@RequestBody byte[] body) {
+        return body;
     }
 
     @GetMapping("/throw")

@@ -52,6 +52,10 @@ public final class Fuzzer implements AutoCloseable {
             return edges.keySet().stream().map(key -> key.function().replaceFirst(".*\\.", "")).collect(Collectors.toSet());
         }
 
+        public List<Payload> payloads(String protocol) {
+            return payloads.stream().filter(payload -> payload.protocol.equals(protocol)).toList();
+        }
+
         public Set<String> files() {
             return edges.keySet().stream().map(Key::file).collect(Collectors.toSet());
         }

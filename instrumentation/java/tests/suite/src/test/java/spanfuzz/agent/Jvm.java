@@ -123,15 +123,26 @@ final class Jvm implements AutoCloseable {
         return Integer.parseInt(found.group(1));
     }
 
-    /** Sends a GET, with the tag unless it is null. The tag stands in the second of two baggage headers. */
+    /** Sends a GET, with the tag unless it is null. */
     static CompletableFuture<HttpResponse<String>> send(String url, Tag tag) {
+        return CLIENT.sendAsync(request(url, tag).build(), HttpResponse.BodyHandlers.ofString());
+    }
+
+    static HttpResponse<String> post(String url, Tag tag, String json) {
+        HttpRequest request = request(url, tag).header("Content-Type", "application/json; charset=utf-8")
+                .POST(HttpRequest.BodyPublishers.ofString(json)).build();
+        return CLIENT.sendAsync(request, HttpResponse.BodyHandlers.ofString()).join();
+    }
+
+    /** The tag stands in the second of two baggage headers. */
+    private static HttpRequest.Builder request(String url, Tag tag) {
         HttpRequest.Builder request = HttpRequest.newBuilder(URI.create(url))
                 .timeout(Duration.ofMillis(Fuzzer.PATIENCE_MILLIS));
         if (tag != null) {
             request.header(Tag.TRACEPARENT, tag.traceparent()).header(Tag.BAGGAGE, "first=1")
                     .header(Tag.BAGGAGE, tag.baggage(List.of("second=2")));
         }
-        return CLIENT.sendAsync(request.build(), HttpResponse.BodyHandlers.ofString());
+        return request;
     }
 
     @Override

@@ -16,11 +16,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.Scanner;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Supplier;
 import java.util.regex.MatchResult;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
@@ -45,7 +43,6 @@ import spanfuzz.agent.span.Tag;
 class LibrariesTest {
     static final List<String> CLIENTS = List.of(
             "urlconnection", "jdk", "jdk-async", "apache4", "apache5", "apache5-async", "okhttp", "okhttp-async");
-    private static final String OTEL = "-javaagent:target/dependency/opentelemetry-javaagent.jar";
 
     private static Jvm jvm;
     private static Path jdk;
@@ -55,30 +52,12 @@ class LibrariesTest {
     private Fuzzer fuzzer;
     private Server server;
 
-    enum Setup {
-        THIS_JDK(Jvm::thisJdk, Jvm.AGENT),
-        NEWER_JDK(Jvm::newerJdk, Jvm.AGENT),
-        BEFORE_OPENTELEMETRY(Jvm::newerJdk, Jvm.AGENT, OTEL),
-        AFTER_OPENTELEMETRY(Jvm::thisJdk, OTEL, Jvm.AGENT);
-
-        private final Supplier<Path> jdk;
-        private final List<String> agents;
-
-        Setup(Supplier<Path> jdk, String... agents) {
-            this.jdk = jdk;
-            this.agents = List.of(agents);
-        }
-    }
-
     @BeforeParameterizedClassInvocation
     static void launch(Setup setup) throws IOException {
         jvm = null;
-        jdk = setup.jdk.get();
-        List<String> arguments = new ArrayList<>(setup.agents);
+        jdk = setup.jdk();
         String classPath = "../libraries/target/libraries.jar" + File.pathSeparator + "../libraries/target/dependency/*";
-        arguments.addAll(List.of("-cp", classPath, "example.libraries.Service"));
-        jvm = new Jvm(jdk, Map.of("OTEL_TRACES_EXPORTER", "none", "OTEL_METRICS_EXPORTER", "none",
-                "OTEL_LOGS_EXPORTER", "none"), arguments);
+        jvm = setup.launch("-cp", classPath, "example.libraries.Service");
     }
 
     @AfterParameterizedClassInvocation
@@ -223,7 +202,7 @@ class LibrariesTest {
         List<String> arrived = response.body().lines().toList();
         Tag last = new Tag(tag.prefix(), tag.serial(), seen.calls().get(1).call(), 0);
         // OpenTelemetry writes the members that came in over the service's own.
-        String kept = setup.agents.contains(OTEL) ? "(?!.*spanfuzz.*spanfuzz).+" : "tenant=ada";
+        String kept = setup.hasOpenTelemetry() ? "(?!.*spanfuzz.*spanfuzz).+" : "tenant=ada";
         assertTrue(arrived.get(0).matches(kept + "," + last.baggage(List.of())), arrived::toString);
         assertTrue(arrived.get(1).matches(tag.traceparent().substring(0, 36) + "\\w{16}-\\w\\w"), arrived::toString);
         assertEquals("null", arrived.get(2), "the service sees no acknowledgement");
@@ -251,6 +230,20 @@ class LibrariesTest {
         String url = server.url() + "/call/" + client + "?" + server.url() + "/headers";
         assertEquals(tag, Tag.find(Jvm.send(url, tag).join().body().lines().findFirst().orElseThrow()));
         assertFalse(Jvm.send(url, null).join().body().contains("spanfuzz"));
+    }
+
+    @Test
+    void jdkClientAndServerBothCopyTheBodies() throws IOException {
+        Fuzzer.Seen caller = server.trace("/relay?" + server.url() + "/echo?now=1", Tag.PAYLOADS);
+        long call = caller.calls().get(0).call();
+        String host = server.url().substring("http://".length());
+        String json = "application/json";
+        assertEquals(new Fuzzer.Payload(call, false, "http", "POST " + host + "/echo?now=1", json, "[42]", json, "[42]"),
+                caller.payloads().get(1));
+        assertEquals("[42]", caller.payloads().get(0).response());
+        assertEquals(List.of(new Fuzzer.Payload(call, true, "http", "POST /echo?now=1", json, "[42]", json, "[42]")),
+                fuzzer.report(callee -> callee.call() == call).payloads());
+        server.assertCopiesBodies();
     }
 
     @ParameterizedTest

@@ -9,9 +9,11 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.jar.JarFile;
 import java.util.spi.ToolProvider;
+import java.util.stream.Collectors;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -65,6 +67,25 @@ class PackagingTest {
             new Server(jvm.url(""), fuzzer).assertConforms();
             assertTrue(fuzzer.sync().edges() < 50, "the libraries have no probes");
         }
+    }
+
+    @Test
+    void totalCountsEveryRequestAndNothingElse() throws IOException {
+        List<String> arguments = List.of(Jvm.AGENT, "-jar", "../shaded/target/shaded.jar");
+        try (Jvm jvm = new Jvm(Jvm.thisJdk(), Map.of("SPANFUZZ_TOTAL", "1"), arguments)) {
+            assertEquals(Optional.empty(), Jvm.send(jvm.url("") + "/async", null).join().headers().firstValue(Tag.ACK));
+            try (Fuzzer fuzzer = new Fuzzer(jvm.agentPort())) {
+                assertEquals(Set.of("red", "green"), counted(fuzzer));
+                new Server(jvm.url(""), fuzzer).trace("/throw");
+                assertEquals(Set.of("red", "green", "fail", "errorPage"), counted(fuzzer));
+                assertEquals(List.of(), fuzzer.unclaimed());
+            }
+        }
+    }
+
+    private static Set<String> counted(Fuzzer fuzzer) throws IOException {
+        return fuzzer.describe(4).total().stream().map(key -> key.function().replace("Service.", ""))
+                .filter(name -> !name.contains("doGet") && !name.equals("<init>")).collect(Collectors.toSet());
     }
 
     @Test

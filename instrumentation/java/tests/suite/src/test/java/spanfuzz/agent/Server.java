@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import spanfuzz.agent.link.Report;
 import spanfuzz.agent.span.Tag;
 
 /** A server with the agent, and what every kind of server must do on the routes that all test services have. */
@@ -19,7 +20,11 @@ record Server(String url, Fuzzer fuzzer) {
 
     /** Sends a tagged request, checks that its answer and its report agree, and returns all that its span did. */
     Fuzzer.Seen trace(String path) throws IOException {
-        Tag tag = fuzzer.newTag();
+        return trace(path, 0);
+    }
+
+    Fuzzer.Seen trace(String path, int flags) throws IOException {
+        Tag tag = fuzzer.newTag(flags);
         return check(tag, Jvm.send(url + path, tag).join());
     }
 
@@ -55,6 +60,21 @@ record Server(String url, Fuzzer fuzzer) {
         Tag stranger = new Tag(-1, 1, 1, 0);
         assertEquals(Optional.empty(), Jvm.send(url + "/red", stranger).join().headers().firstValue(Tag.ACK));
         assertIsolatesAsynchronousRequests();
+        assertCopiesBodies();
+    }
+
+    void assertCopiesBodies() throws IOException {
+        String json = "application/json";
+        for (String body : List.of("{\"amount\":42}", "1234567890".repeat(10_000))) {
+            Tag tag = fuzzer.newTag(Tag.PAYLOADS);
+            HttpResponse<String> response = Jvm.post(url + "/echo?now=1", tag, body);
+            assertEquals(body, response.body());
+            String cut = body.substring(0, Math.min(body.length(), Report.MAX_BODY));
+            assertEquals(List.of(new Fuzzer.Payload(tag.call(), true, "http", "POST /echo?now=1", json, cut, json, cut)),
+                    check(tag, response).payloads());
+        }
+        Tag plain = fuzzer.newTag();
+        assertEquals(List.of(), check(plain, Jvm.post(url + "/echo", plain, "[]")).payloads());
     }
 
     static void assertPlantedPanic(Fuzzer.Seen seen, String frame) {

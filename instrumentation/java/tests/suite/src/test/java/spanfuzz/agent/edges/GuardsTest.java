@@ -44,7 +44,7 @@ class GuardsTest {
     private static List<String> run(String method, String input, int flags) throws Exception {
         Object expected = Guards.class.getMethod(method, String.class).invoke(null, input);
         Tag tag = fuzzer.newTag(flags);
-        Span span = new Span(tag);
+        Span span = Span.open(tag);
         Scope scope = Scope.enter(span);
         try {
             assertEquals(expected, guards.getMethod(method, String.class).invoke(null, input));

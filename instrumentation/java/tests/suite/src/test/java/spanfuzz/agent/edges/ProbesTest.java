@@ -53,7 +53,7 @@ class ProbesTest {
 
     private static Map<Edges.Key, Integer> run(Class<?> type, String method, int n) throws Exception {
         Tag tag = fuzzer.newTag();
-        Span span = new Span(tag);
+        Span span = Span.open(tag);
         Scope scope = Scope.enter(span);
         try {
             type.getMethod(method, int.class).invoke(null, n);

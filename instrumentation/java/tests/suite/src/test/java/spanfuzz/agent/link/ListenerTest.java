@@ -46,7 +46,7 @@ class ListenerTest {
 
     private static void assertServed(Fuzzer fuzzer) throws IOException {
         Tag tag = fuzzer.newTag();
-        Span span = new Span(tag);
+        Span span = Span.open(tag);
         span.answer(204);
         span.endHandler();
         assertEquals(204, fuzzer.report(tag).status());
@@ -86,7 +86,7 @@ class ListenerTest {
         Report.Log log = new Report.Log(Report.Log.ERROR, "x".repeat(3000), "", 0);
         try (Fuzzer slow = subscribe(); Fuzzer other = subscribe()) {
             for (int at = 0; at < sent; at++) {
-                Span span = new Span(slow.newTag());
+                Span span = Span.open(slow.newTag());
                 for (int logged = 0; logged < 20; logged++) {
                     span.log(log);
                 }
@@ -145,7 +145,7 @@ class ListenerTest {
         List<Span> spans = new ArrayList<>();
         try (Fuzzer fuzzer = subscribe()) {
             while (spans.size() <= 16_384) {
-                Span span = new Span(fuzzer.newTag());
+                Span span = Span.open(fuzzer.newTag());
                 span.beginTask();
                 span.endHandler();
                 spans.add(span);
