@@ -38,7 +38,12 @@ func Run(program string, arguments []string) error {
 		return err
 	}
 	tools := toolchain{program, folder}
-	flags, err := tools.instrumentingFlags(line)
+	scratch, err := os.MkdirTemp("", "spanfuzz")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	flags, err := tools.instrumentingFlags(line, scratch)
 	if err != nil {
 		return err
 	}
@@ -49,8 +54,8 @@ func Run(program string, arguments []string) error {
 	return runInFront(exec.Command(program, append(append(arguments, flags...), line.rest...)...))
 }
 
-func (t toolchain) instrumentingFlags(line *commandLine) ([]string, error) {
-	gcflags, err := t.inspectEnvironment()
+func (t toolchain) instrumentingFlags(line *commandLine, scratch string) ([]string, error) {
+	goflags, gcflags, err := t.inspectEnvironment()
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +76,11 @@ func (t toolchain) instrumentingFlags(line *commandLine) ([]string, error) {
 	if strings.Contains(self, quote) {
 		quote = "'"
 	}
-	flags := []string{"-toolexec=" + quote + self + quote + " tool"}
+	flags, err := consumerFlags(packages, append(goflags, line.loading...), scratch)
+	if err != nil {
+		return nil, err
+	}
+	flags = append(flags, "-toolexec="+quote+self+quote+" tool")
 	for _, value := range line.gcflags {
 		flags = append(flags, "-gcflags="+value)
 	}
@@ -83,25 +92,26 @@ func (t toolchain) instrumentingFlags(line *commandLine) ([]string, error) {
 	return flags, nil
 }
 
-// inspectEnvironment refuses what cannot work, and returns the -gcflags in GOFLAGS.
-func (t toolchain) inspectEnvironment() (gcflags []string, err error) {
+// inspectEnvironment refuses what cannot work, and returns GOFLAGS, and the -gcflags among them.
+func (t toolchain) inspectEnvironment() (goflags, gcflags []string, err error) {
 	output, err := t.ask("env", "GOVERSION", "GOFLAGS")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	version, goflags, _ := strings.Cut(string(output), "\n")
+	version, rest, _ := strings.Cut(string(output), "\n")
 	if err := checkVersion(version); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	for _, flag := range splitQuoted(goflags) {
+	goflags = splitQuoted(rest)
+	for _, flag := range goflags {
 		switch name, value, _ := readFlag([]string{flag}); {
 		case name == "toolexec" && value != "":
-			return nil, errToolexec
+			return nil, nil, errToolexec
 		case name == "gcflags":
 			gcflags = append(gcflags, value)
 		}
 	}
-	return gcflags, nil
+	return goflags, gcflags, nil
 }
 
 func checkVersion(version string) error {
@@ -115,7 +125,7 @@ func checkVersion(version string) error {
 
 // list returns every package of the build, once. Broken ones are left for the build to explain.
 func (t toolchain) list(line *commandLine) ([]listed, error) {
-	arguments := append([]string{"list", "-e", "-deps", "-json=ImportPath,Dir,Standard,DepOnly,Module"}, line.loading...)
+	arguments := append([]string{"list", "-e", "-deps", "-json=ImportPath,Name,Dir,Imports,Standard,DepOnly,Module"}, line.loading...)
 	if line.verb == "test" {
 		arguments = append(arguments, "-test")
 	}

@@ -12,9 +12,10 @@ import (
 
 // A listed package is what `go list` says of it.
 type listed struct {
-	ImportPath, Dir   string
-	Standard, DepOnly bool
-	Module            *module
+	ImportPath, Name, Dir string
+	Imports               []string
+	Standard, DepOnly     bool
+	Module                *module
 }
 
 type module struct {

@@ -215,3 +215,9 @@ func TestALibraryThatDoesNotFitIsBuiltAsItIs(t *testing.T) {
 	output, _ := tryGo("unfit", nil, "run", ".")
 	wantAll(t, output, "built without instrumentation", "router.go lacks", "unheard of")
 }
+
+func TestAConsumerWithoutHTTPGetsTheAgent(t *testing.T) {
+	wantAll(t, runGo(t, "protocols", []string{"SPANFUZZ_LISTEN=127.0.0.1:0"}, "run", "./consumer"), "agent of consumer listens on")
+	output, _ := tryGo("protocols", nil, "run", "consumer/main.go")
+	wantAll(t, output, "is built without the agent", `import _ "net/http"`)
+}
