@@ -4,10 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use spanfuzz_grpc::Method;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
 
 use crate::error::{Error, Problem};
+use crate::format::proto::{self, Schemas};
 use crate::format::{self, Environment, Notes, Sink};
 use crate::select::Selection;
 use crate::source::Source;
@@ -21,6 +23,7 @@ pub struct Importer {
     environment: Environment,
     notes: Notes,
     stored: Vec<Sequence>,
+    schemas: Schemas,
 }
 
 impl Importer {
@@ -30,6 +33,7 @@ impl Importer {
             environment: Environment::default(),
             notes: Notes::default(),
             stored: Vec::new(),
+            schemas: Schemas::default(),
         }
     }
 
@@ -90,18 +94,21 @@ impl Importer {
 
     fn read_file(&mut self, path: &Path) -> Result<(), Problem> {
         if path == "-" {
-            self.read(&name_of(path), io::stdin().lock())
+            self.read(&name_of(path), None, io::stdin().lock())
         } else {
-            self.read(&name_of(path), File::open(path)?)
+            self.read(&name_of(path), Some(path), File::open(path)?)
         }
     }
 
-    pub fn read(&mut self, name: &str, raw: impl Read) -> Result<(), Problem> {
+    pub fn read(&mut self, name: &str, path: Option<&Path>, raw: impl Read) -> Result<(), Problem> {
         let (mut source, head) = Source::open(raw)?;
         if head.starts_with(&Sequence::MAGIC) {
             self.stored
                 .push(Sequence::open(&source.whole()?).map_err(|error| Problem::new(error.to_string()))?);
             return Ok(());
+        }
+        if proto::recognises(&head) {
+            return self.schemas.read(name, path, &head, &mut source);
         }
         let format = format::detect(&head)?;
         let mut sink = Sink::new(name, &self.environment, &mut self.selection, &mut self.notes);
@@ -109,10 +116,16 @@ impl Importer {
         sink.close(read)
     }
 
-    pub fn finish(mut self) -> Import {
+    pub fn finish(mut self) -> Result<Import, Error> {
         let mut sequences = self.selection.finish(&mut self.notes);
         sequences.append(&mut self.stored);
-        self.notes.into_import(sequences)
+        let methods = self.schemas.finish(!sequences.is_empty(), &mut self.notes)?;
+        sequences.extend(spanfuzz_grpc::seeds(&methods));
+        Ok(self.notes.into_import(sequences))
+    }
+
+    pub fn into_methods(mut self) -> Result<Vec<Method>, Error> {
+        self.schemas.finish(false, &mut self.notes)
     }
 }
 

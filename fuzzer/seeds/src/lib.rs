@@ -2,7 +2,7 @@
 //!
 //! A reader in `format` makes exchanges of a file. `select` groups them into scenarios and keeps a varied few.
 //! `link` makes a scenario into sequences: trees with references and marks, and no credential.
-//! Nothing here opens a connection, or a file that an input names.
+//! Nothing here opens a connection, or a file that an input names, but for the imports of a `.proto` file.
 
 mod clock;
 pub mod credentials;
@@ -22,6 +22,7 @@ mod store;
 use std::path::PathBuf;
 
 use serde::Serialize;
+use spanfuzz_grpc::Method;
 use spanfuzz_ir::{Sequence, name};
 
 pub use error::Error;
@@ -54,12 +55,19 @@ pub struct Skipped {
 pub fn import(paths: &[PathBuf], options: &Options) -> Result<Import, Error> {
     let mut importer = Importer::new(options);
     importer.read_paths(paths)?;
-    Ok(importer.finish())
+    importer.finish()
 }
 
 /// Imports one file that is already in memory. The name is only for messages.
 pub fn import_bytes(name: &str, bytes: &[u8], options: &Options) -> Result<Import, Error> {
     let mut importer = Importer::new(options);
-    importer.read(name, bytes).map_err(|problem| problem.in_file(name))?;
-    Ok(importer.finish())
+    importer.read(name, None, bytes).map_err(|problem| problem.in_file(name))?;
+    importer.finish()
+}
+
+/// The gRPC methods that the `.proto` files and descriptor sets among these files describe.
+pub fn methods(paths: &[PathBuf]) -> Result<Vec<Method>, Error> {
+    let mut importer = Importer::new(&Options::default());
+    importer.read_paths(paths)?;
+    importer.into_methods()
 }

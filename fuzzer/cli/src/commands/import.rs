@@ -16,8 +16,8 @@ const SKIPPED_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// HAR files, Postman collections and environments, curl commands, .http files, access logs or recordings;
-    /// folders of them; or - for standard input
+    /// HAR files, Postman collections and environments, curl commands, .http files, access logs, recordings,
+    /// .proto files or descriptor sets; folders of them; or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print the sequences and the skipped entries as JSON

@@ -17,7 +17,7 @@ use zip::ZipArchive;
 pub use self::set::Extract;
 
 /// The largest program that is read.
-pub const MAX_BINARY: u64 = 2 << 30;
+pub const MAX_BINARY: u64 = 1 << 30;
 
 /// The most that one entry or gzip stream may inflate to, and that all of them may.
 const MAX_INFLATED: u64 = 256 << 20;

@@ -7,6 +7,7 @@ mod har;
 mod http_file;
 mod log;
 mod postman;
+pub mod proto;
 mod recording;
 mod sink;
 mod template;
@@ -28,14 +29,17 @@ pub struct Format {
 const FORMATS: &[Format] =
     &[recording::FORMAT, har::FORMAT, postman::FORMAT, http_file::FORMAT, curl::FORMAT, log::FORMAT];
 
-const SUPPORTED: &str = "Seeds can be HAR files, Postman collections, curl commands, .http files, access logs\n\
-                         and recordings made by `spanfuzz record`.";
+const SUPPORTED: &str = "Seeds can be HAR files, Postman collections, curl commands, .http files, access logs,\n\
+                         .proto files, descriptor sets and recordings made by `spanfuzz record`.";
 
 pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
     let text = String::from_utf8_lossy(head).replace("\r\n", "\n").replace('\r', "\n");
     let is_preface = |line: &&str| line.trim().is_empty() || json::is_remark(line.as_bytes());
     let preface: usize = text.split_inclusive('\n').take_while(is_preface).map(str::len).sum();
     let text = text[preface..].trim_start();
+    if head.starts_with(b"\x7fELF") {
+        return Err(Problem::new("it is an executable").fix("`spanfuzz proto extract` finds its gRPC schema."));
+    }
     // A `.http` file may post an API description, and a description may quote a curl command.
     let opens_as_ours = !text.starts_with('{') && text.lines().next().and_then(recognise).is_some();
     if let Some(kind) = known_other(head, text).filter(|_| !opens_as_ours) {
@@ -73,12 +77,6 @@ fn known_other(head: &[u8], text: &str) -> Option<&'static str> {
         let in_json = text.starts_with('{') && has_key(text, "info") && values(text, key).any(is_version);
         in_json || first_lines().any(|line| in_yaml(line) == Some(true))
     };
-    let is_proto = |line: &str| {
-        (line.starts_with("syntax") && line.contains("proto"))
-            || line.starts_with("edition = ")
-            || ((line.starts_with("service ") || line.starts_with("message "))
-                && line.trim_end().ends_with('{'))
-    };
     Some(match head {
         [b'P', b'K', 3, 4, ..] => "a zip archive",
         [0x28, 0xb5, 0x2f, 0xfd, ..]
@@ -87,7 +85,6 @@ fn known_other(head: &[u8], text: &str) -> Option<&'static str> {
         [0xd4, 0xc3, 0xb2, 0xa1, ..] | [0x0a, 0x0d, 0x0d, 0x0a, ..] => "a packet capture",
         _ if head.get(257..262) == Some(b"ustar") => "a tar archive",
         _ if declares("openapi") || declares("swagger") => "an OpenAPI description",
-        _ if first_lines().any(is_proto) => "a .proto file",
         _ if text.starts_with('{') && opens(text, "requests") && opens(text, "order") => {
             "a Postman collection of version 1"
         }
