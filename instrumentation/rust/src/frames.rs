@@ -12,6 +12,8 @@ const MAX_COMMAND: usize = 4096;
 pub enum Command {
     Subscribe { prefix: u64, token: Vec<u8>, linger_ms: u64 },
     Sync { serial: u64 },
+    Describe { constants: bool, keys: bool, total: bool },
+    Expect { digest: u64, serial: u64, flags: u8 },
     Unknown,
 }
 
@@ -28,6 +30,7 @@ pub struct Key {
     pub line: u32,
     pub column: u32,
     pub ordinal: u32,
+    pub implicit: bool,
 }
 
 pub struct Report {
@@ -51,6 +54,8 @@ pub struct Work {
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
     pub panics: Vec<Panic>,
+    pub comparisons: Comparisons,
+    pub payloads: Vec<Payload>,
 }
 
 /// An edge's index, and how often it ran.
@@ -59,6 +64,7 @@ pub type Hit = (u32, u8);
 pub struct Call {
     pub id: u64,
     pub ack: u64,
+    pub protocol: &'static str,
     pub operation: String,
     pub status: u16,
     pub error: String,
@@ -74,6 +80,53 @@ pub struct Log {
 pub struct Panic {
     pub message: String,
     pub stack: String,
+}
+
+/// The bodies of a call.
+#[derive(Default)]
+pub struct Payload {
+    pub call: u64,
+    pub served: bool,
+    pub protocol: &'static str,
+    pub operation: String,
+    pub request: Content,
+    pub response: Content,
+}
+
+#[derive(Default)]
+pub struct Content {
+    pub media_type: String,
+    pub bytes: Vec<u8>,
+}
+
+/// Kept as they go on the link, so that to add one needs no allocation.
+#[derive(Default)]
+pub struct Comparisons {
+    pub count: usize,
+    items: Frames,
+}
+
+impl Comparisons {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { count: 0, items: Frames(Vec::with_capacity(bytes)) }
+    }
+
+    pub fn has_room(&self, left: &[u8], right: &[u8]) -> bool {
+        const OTHER_FIELDS: usize = 16;
+        self.items.0.len() + OTHER_FIELDS + left.len() + right.len() <= self.items.0.capacity()
+    }
+
+    pub fn push(&mut self, site: u32, kind: u8, left: &[u8], right: &[u8]) {
+        self.items.uint(site).byte(kind).text(left).text(right);
+        self.count += 1;
+    }
+
+    /// Leaves the room behind.
+    pub fn take(&mut self) -> Self {
+        let items = Frames(self.items.0.clone());
+        self.items.0.clear();
+        Self { count: std::mem::take(&mut self.count), items }
+    }
 }
 
 /// Cuts `text` to at most `limit` bytes.
@@ -100,6 +153,15 @@ impl Command {
                 Self::Subscribe { prefix, token, linger_ms: read_uint(body)? }
             }
             0x02 => Self::Sync { serial: read_uint(body)? },
+            0x03 => {
+                let [what] = read_array(body)?;
+                Self::Describe { constants: what & 1 != 0, keys: what & 2 != 0, total: what & 4 != 0 }
+            }
+            0x04 => {
+                let (digest, serial) = (read_array(body)?, read_array(body)?);
+                let [flags] = read_array(body)?;
+                Self::Expect { digest: u64::from_be_bytes(digest), serial: u64::from_be_bytes(serial), flags }
+            }
             _ => Self::Unknown,
         })
     }
@@ -146,23 +208,51 @@ impl Frames {
                 out.uint(*index).text(key.file).text(key.function);
                 out.uint(key.line).uint(key.column).uint(key.ordinal);
             }
+            let implicit: Vec<_> = keys.iter().filter(|(_, key)| key.implicit).collect();
+            if !implicit.is_empty() {
+                out.list(&implicit, |out, (index, _)| _ = out.uint(*index));
+            }
         });
     }
 
     pub fn report(&mut self, report: &Report) {
-        let Work { edges, calls, logs, panics } = &report.work;
+        let Work { edges, calls, logs, panics, comparisons, payloads } = &report.work;
         self.frame(0x84, |out| {
             out.id(report.serial).id(report.call).id(report.span).byte(report.flags).uint(report.status);
             out.section(1, edges, Self::hit);
             out.section(2, calls, |out, call| {
-                out.id(call.id).id(call.ack).text("http").text(&call.operation);
+                out.id(call.id).id(call.ack).text(call.protocol).text(&call.operation);
                 out.uint(call.status).text(&call.error);
             });
             out.section(3, logs, |out, log| {
                 _ = out.byte(2).text(&log.message).text(&log.file).uint(log.line)
             });
             out.section(4, panics, |out, panic| _ = out.text(&panic.message).text(&panic.stack));
+            if comparisons.count > 0 {
+                out.sized(5, |out| out.uint(comparisons.count as u64).0.extend(&comparisons.items.0));
+            }
+            out.section(6, payloads, |out, payload| {
+                out.id(payload.call)
+                    .byte(payload.served.into())
+                    .text(payload.protocol)
+                    .text(&payload.operation);
+                for content in [&payload.request, &payload.response] {
+                    out.text(&content.media_type).text(&content.bytes);
+                }
+            });
         });
+    }
+
+    pub fn constants(&mut self, file: &[u8], strings: &[&[u8]], integers: &[&[u8]]) {
+        self.frame(0x86, |out| _ = out.uint(1_u8).text(file).texts(strings).texts(integers));
+    }
+
+    pub fn enums(&mut self, name: &[u8], members: &[&[u8]]) {
+        self.frame(0x87, |out| _ = out.uint(1_u8).text(name).texts(members));
+    }
+
+    pub fn total(&mut self, indices: &[u32]) {
+        self.frame(0x88, |out| out.list(indices, |out, index| _ = out.uint(*index)));
     }
 
     pub fn synced(&mut self, serial: u64, dropped: u64, edges: usize, skipped: usize) {
@@ -178,15 +268,27 @@ impl Frames {
     }
 
     fn section<T>(&mut self, kind: u8, items: &[T], item: impl Fn(&mut Self, &T)) {
-        if items.is_empty() {
-            return;
+        if !items.is_empty() {
+            self.sized(kind, |out| out.list(items, item));
         }
+    }
+
+    fn sized(&mut self, kind: u8, content: impl FnOnce(&mut Self)) {
         let start = self.byte(kind).0.len();
-        self.uint(items.len() as u64);
-        items.iter().for_each(|each| item(self, each));
+        content(self);
         // The length is known only now, and is turned round to the front.
         let length = self.0.len() - start;
         self.uint(length as u64).0[start..].rotate_left(length);
+    }
+
+    fn list<T>(&mut self, items: &[T], item: impl Fn(&mut Self, &T)) {
+        self.uint(items.len() as u64);
+        items.iter().for_each(|each| item(self, each));
+    }
+
+    fn texts(&mut self, texts: &[&[u8]]) -> &mut Self {
+        self.list(texts, |out, text| _ = out.text(text));
+        self
     }
 
     /// Most of the link's bytes come through here, so short indices are written in one go.
@@ -217,8 +319,8 @@ impl Frames {
         self.byte(value as u8)
     }
 
-    fn text(&mut self, text: &str) -> &mut Self {
-        self.uint(text.len() as u64).0.extend(text.as_bytes());
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        self.uint(text.as_ref().len() as u64).0.extend(text.as_ref());
         self
     }
 }

@@ -1,7 +1,7 @@
 //! Matches the keys that `spanfuzz build` left in the program with the guards that they belong to.
 //!
 //! Each line of the section `.spanfuzz.keys` is an edge, in fields between tabs: the symbol of its
-//! function, how many guards that function has, the edge's place among them, and then its key.
+//! function, how many guards that function has, the edge's place among them, its key, and 1 if it is implicit.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Seek};
@@ -27,6 +27,8 @@ pub struct Table {
     pub guards: Vec<u32>,
     /// How many files have functions whose guards are not as their keys describe them.
     pub skipped: usize,
+    /// As [`crate::constants`] reads them.
+    pub constants: Vec<u8>,
 }
 
 impl Table {
@@ -46,7 +48,8 @@ impl Table {
             by_symbol.entry(symbol).or_default().push(by_address[&address].clone());
         }
         let text = String::from_utf8(elf.content(".spanfuzz.keys")?).map_err(io::Error::other)?;
-        Ok(Self::join(text.leak(), blocks.len(), &by_symbol))
+        let constants = elf.content(".spanfuzz.constants")?;
+        Ok(Self { constants, ..Self::join(text.leak(), blocks.len(), &by_symbol) })
     }
 
     /// A symbol has guards for each crate that holds a copy of it, and none if the linker dropped it.
@@ -71,14 +74,16 @@ impl Table {
 }
 
 fn parse(entry: &'static str) -> Option<(&'static str, u32, u32, Key)> {
-    let [symbol, length, slot, file, function, line, column, ordinal] =
+    let [symbol, length, slot, file, function, line, column, ordinal, implicit] =
         entry.split('\t').collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let [file, function] = [file, function].map(|text| &text[..text.floor_char_boundary(MAX_MESSAGE)]);
     let [length, slot, line, column, ordinal] = [length, slot, line, column, ordinal].map(|n| n.parse().ok());
-    Some((symbol, length?, slot?, Key { file, function, line: line?, column: column?, ordinal: ordinal? }))
+    let key =
+        Key { file, function, line: line?, column: column?, ordinal: ordinal?, implicit: implicit == "1" };
+    Some((symbol, length?, slot?, key))
 }
 
 #[cfg(test)]
@@ -86,11 +91,11 @@ mod tests {
     use super::*;
 
     const KEYS: &str = "\
-        first\t2\t1\ta.rs\tmax\t3\t5\t0\n\
-        second\t2\t0\ta.rs\tmax\t2\t1\t0\n\
-        second\t2\t1\ta.rs\tmax\t3\t5\t0\n\
-        unused\t1\t0\tb.rs\tdead\t1\t1\t0\n\
-        changed\t9\t0\tc.rs\tother\t1\t1\t0\n";
+        first\t2\t1\ta.rs\tmax\t3\t5\t0\t0\n\
+        second\t2\t0\ta.rs\tmax\t2\t1\t0\t0\n\
+        second\t2\t1\ta.rs\tmax\t3\t5\t0\t0\n\
+        unused\t1\t0\tb.rs\tdead\t1\t1\t0\t0\n\
+        changed\t9\t0\tc.rs\tother\t1\t1\t0\t0\n";
 
     fn join(text: &'static str) -> Table {
         let functions = [("first", 0..2), ("second", 2..4), ("changed", 4..5)];

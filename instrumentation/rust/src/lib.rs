@@ -3,6 +3,8 @@
 //! Add [`layer`] to the service, and build it with `spanfuzz build -- cargo build`. In any other
 //! build, or without `SPANFUZZ_LISTEN`, everything here passes requests through and records nothing.
 
+mod compare;
+mod constants;
 mod edges;
 mod elf;
 mod frames;
@@ -12,6 +14,7 @@ mod linger;
 mod link;
 mod span;
 mod tag;
+mod total;
 
 use std::env;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -36,7 +39,11 @@ fn start(address: &str) -> Result<&'static Links, String> {
     let program = || Some(env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned());
     let service = setting("SPANFUZZ_SERVICE").or_else(program).unwrap_or_else(|| "rust".into());
     let table = edges::activate()?;
+    let edges = table.keys.len();
     let (links, address) = Links::listen(address, &service, setting("SPANFUZZ_TOKEN"), table)?;
+    if setting("SPANFUZZ_TOTAL").is_some_and(|value| value == "1") {
+        total::start(edges);
+    }
     hooks::panics::install();
     announce(&format!("agent of {service} listens on {address}"));
     Ok(links)

@@ -4,6 +4,7 @@
 
 mod subscriber;
 
+use std::collections::HashSet;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,8 +16,8 @@ pub use subscriber::Subscriber;
 
 use crate::frames::{Command, Frames, MAX_MESSAGE, PREAMBLE, Refusal, cut, read_array};
 use crate::keys::Table;
-use crate::lock;
 use crate::span::MAX_LINGER;
+use crate::{lock, total};
 
 const MAX_LINKS: usize = 256;
 const HANDSHAKE: Duration = Duration::from_secs(5);
@@ -113,9 +114,24 @@ impl Links {
 
 fn answer(stream: &TcpStream, subscriber: &Subscriber) -> io::Result<()> {
     let mut commands = BufReader::new(stream);
+    let (mut told_constants, mut told_total) = (false, HashSet::new());
     loop {
-        if let Command::Sync { serial } = Command::read(&mut commands)? {
-            subscriber.sync(serial);
+        match Command::read(&mut commands)? {
+            Command::Sync { serial } => subscriber.sync(serial),
+            Command::Describe { constants, keys, total } => {
+                if constants && !std::mem::replace(&mut told_constants, true) {
+                    subscriber.describe_constants();
+                }
+                if keys {
+                    subscriber.describe_keys();
+                }
+                if total {
+                    subscriber.describe_total(&Vec::from_iter(
+                        total::indices().filter(|index| told_total.insert(*index)),
+                    ));
+                }
+            }
+            _ => {}
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The work that one tagged request causes in this process, and which span a thread is working for.
 //!
 //! A span reports when its handler ends. If anything still holds it then, it lingers, and reports
-//! once more. A span whose tag has no subscriber records nothing, and only carries the tag on.
+//! once more. A span whose tag has no subscriber reports nothing: it carries the tag on, and
+//! counts toward the total if that is kept. For the total, an untagged request has such a span too.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,10 +10,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
+use crate::compare::{self, Recorder};
 use crate::frames::{Call, Log, Panic, Report, Work};
 use crate::link::Subscriber;
 use crate::tag::{self, Tag};
-use crate::{edges, linger, lock};
+use crate::{edges, linger, lock, total};
 
 const MAX_EDGES: usize = 500_000;
 const MAX_CALLS: usize = 256;
@@ -27,9 +29,10 @@ thread_local! {
 }
 
 pub struct Span {
-    pub tag: Tag,
+    pub tag: Option<Tag>,
     pub id: u64,
     subscriber: Option<Arc<Subscriber>>,
+    comparisons: Option<Box<Mutex<Recorder>>>,
     closed: AtomicBool,
     state: Mutex<State>,
 }
@@ -45,9 +48,22 @@ struct State {
 }
 
 impl Span {
-    pub fn open(tag: Tag, subscriber: Option<Arc<Subscriber>>) -> Arc<Self> {
-        edges::OPEN_SPANS.fetch_add(subscriber.is_some().into(), Relaxed);
-        Arc::new(Self { tag, id: tag::new_id(), subscriber, closed: false.into(), state: Mutex::default() })
+    pub fn open(tag: Option<Tag>, subscriber: Option<Arc<Subscriber>>) -> Arc<Self> {
+        let (id, closed, state) = (tag::new_id(), false.into(), Mutex::default());
+        let mut span = Self { tag, id, subscriber, comparisons: None, closed, state };
+        span.comparisons = span.is_asked_for(Tag::COMPARISONS).then(|| Box::new(Recorder::new().into()));
+        if span.counts_edges() {
+            edges::OPEN_SPANS.fetch_add(1, Relaxed);
+        }
+        Arc::new(span)
+    }
+
+    pub fn is_asked_for(&self, flag: u8) -> bool {
+        self.has_subscriber() && self.tag.is_some_and(|tag| tag.flags & flag != 0)
+    }
+
+    pub fn counts_edges(&self) -> bool {
+        self.has_subscriber() || total::is_counted()
     }
 
     pub fn has_subscriber(&self) -> bool {
@@ -83,10 +99,11 @@ impl Span {
 
     fn collect_edges(&self) {
         let mut state = lock(&self.state);
-        let is_first = state.work.edges.is_empty();
+        let before = state.work.edges.len();
         edges::collect(&mut state.work.edges);
+        total::add(&state.work.edges[before..]);
         // To merge only when the list has doubled keeps a span of many polls small and cheap.
-        if is_first {
+        if before == 0 {
             state.merged = state.work.edges.len();
         } else if state.work.edges.len() > 2 * state.merged + 1024 {
             edges::merge(&mut state.work.edges);
@@ -136,16 +153,18 @@ impl Span {
 
     /// Holds the lock until the report is queued, so that the late one cannot overtake the first.
     fn report(&self, mut state: MutexGuard<State>, flags: u8, status: u16) {
-        let Some(subscriber) = &self.subscriber else { return };
-        if flags != Report::MORE {
+        if flags != Report::MORE && self.counts_edges() {
             edges::OPEN_SPANS.fetch_sub(1, Relaxed);
         }
+        let (Some(subscriber), Some(Tag { serial, call, .. })) = (&self.subscriber, self.tag) else { return };
         let mut work = mem::take(&mut state.work);
+        if let Some(recorder) = &self.comparisons {
+            work.comparisons = lock(recorder).take();
+        }
         if work.edges.len() > mem::take(&mut state.merged) {
             edges::merge(&mut work.edges);
         }
         work.edges.truncate(MAX_EDGES);
-        let Tag { serial, call, .. } = self.tag;
         subscriber.report(&Report { serial, call, span: self.id, flags, status, work });
     }
 }
@@ -220,7 +239,10 @@ fn switch(next: *const Arc<Span>) -> *const Arc<Span> {
         COLLECTIONS.set(COLLECTIONS.get() + 1);
     }
     // SAFETY: `within` borrows `next` for as long as it is current.
-    if unsafe { next.as_ref() }.is_some_and(|span| span.has_subscriber() && span.is_open()) {
+    let counted = unsafe { next.as_ref() }.filter(|span| span.counts_edges() && span.is_open());
+    // SAFETY: and this comes round again before that ends.
+    unsafe { compare::record(counted.and_then(|span| span.comparisons.as_deref())) };
+    if counted.is_some() {
         edges::record();
     }
     CURRENT.replace(next)

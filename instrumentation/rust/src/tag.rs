@@ -19,6 +19,8 @@ pub struct Tag {
 }
 
 impl Tag {
+    pub const COMPARISONS: u8 = 1;
+
     pub fn read(headers: &HeaderMap) -> Option<Self> {
         let value = members(headers).find_map(own_value)?;
         let value = value.split(|byte| *byte == b';').next()?.trim_ascii();

@@ -23,9 +23,14 @@ fn writes_the_golden_frames() {
     assert_eq!(golden("hello"), written(|out| out.hello("orders", "go", 70000)));
     assert_eq!(golden("refusal"), written(|out| out.refusal(Refusal::WrongToken)));
     assert_eq!(golden("synced"), written(|out| out.synced(300, 7, 70000, 2)));
-    let add = Key { file: "shop/cart.go", function: "Cart.Add", line: 41, column: 2, ordinal: 0 };
-    let size = Key { file: "shop/größe.go", function: "size", line: 1200, column: 0, ordinal: 3 };
+    let add =
+        Key { file: "shop/cart.go", function: "Cart.Add", line: 41, column: 2, ordinal: 0, implicit: false };
+    let size =
+        Key { file: "shop/größe.go", function: "size", line: 1200, column: 0, ordinal: 3, implicit: false };
     assert_eq!(golden("keys"), written(|out| out.keys(&[(5, &add), (300, &size)])));
+    let size = Key { implicit: true, ..size };
+    assert_eq!(golden("keys-implicit"), written(|out| out.keys(&[(5, &add), (300, &size)])));
+    assert_eq!(golden("total"), written(|out| out.total(&[5, 300])));
 }
 
 #[test]
@@ -33,6 +38,7 @@ fn writes_the_golden_reports() {
     let call = |id, ack, operation: &str, status, error: &str| Call {
         id,
         ack,
+        protocol: "http",
         operation: operation.into(),
         status,
         error: error.into(),
@@ -45,11 +51,31 @@ fn writes_the_golden_reports() {
         ],
         logs: vec![Log { message: "no stock".into(), file: "shop/cart.go".into(), line: 44 }],
         panics: vec![Panic { message: "boom".into(), stack: "Cart.Add\nmain".into() }],
+        ..Work::default()
     };
     let late = Work { edges: vec![(5, 2)], ..Work::default() };
     assert_eq!(golden("report-full"), written(|out| out.report(&report(Report::MORE, 500, full))));
     assert_eq!(golden("report-late"), written(|out| out.report(&report(Report::LATE, 0, late))));
     assert_eq!(golden("report-empty"), written(|out| out.report(&report(0, 404, Work::default()))));
+}
+
+#[test]
+fn writes_the_golden_comparisons_and_payloads() {
+    let mut comparisons = Comparisons::default();
+    comparisons.push(700, 1, b"-3", b"1000");
+    comparisons.push(9, 3, b"basic", b"pre-");
+    let content =
+        |media_type: &str, text: &str| Content { media_type: media_type.into(), bytes: text.into() };
+    let payload = Payload {
+        call: 0xc1,
+        served: false,
+        protocol: "http",
+        operation: "POST pay:80/charges?now=1".into(),
+        request: content("application/json", r#"{"amount":42}"#),
+        response: content("text/plain", "ok"),
+    };
+    let work = Work { comparisons, payloads: vec![payload], ..Work::default() };
+    assert_eq!(golden("report-asked"), written(|out| out.report(&report(0, 200, work))));
 }
 
 #[test]
@@ -60,6 +86,11 @@ fn reads_the_golden_commands() {
     assert_eq!(read("subscribe"), subscribe);
     assert_eq!(read("subscribe-extended"), subscribe);
     assert_eq!(read("sync"), Command::Sync { serial: 300 });
+    assert_eq!(read("describe"), Command::Describe { constants: true, keys: true, total: false });
+    assert_eq!(
+        read("expect"),
+        Command::Expect { digest: 0x71521fa7f169d891, serial: 0xfedcba9876543210, flags: 1 }
+    );
     assert_eq!(read("hello"), Command::Unknown);
 }
 

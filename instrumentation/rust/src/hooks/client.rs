@@ -23,12 +23,13 @@ struct Call {
 impl Call {
     fn start(request: &mut request::Parts) -> Option<Box<Self>> {
         let span = span::current()?;
+        let tag = span.tag?;
         if !span.has_subscriber() {
-            span.tag.write(&mut request.headers);
+            tag.write(&mut request.headers);
             return None;
         }
         let id = tag::new_id();
-        Tag { call: id, ..span.tag }.write(&mut request.headers);
+        Tag { call: id, ..tag }.write(&mut request.headers);
         let host = request.uri.authority().map(|authority| authority.as_str());
         let host = host.or_else(|| request.headers.get("host")?.to_str().ok()).unwrap_or_default();
         let host = host.rsplit('@').next().unwrap_or_default();
@@ -48,6 +49,7 @@ impl Drop for Call {
         self.hold.span().add_call(frames::Call {
             id: self.id,
             ack: self.ack,
+            protocol: "http",
             operation: cut(std::mem::take(&mut self.operation), MAX_MESSAGE),
             status: self.outcome.clone().unwrap_or(0),
             error: cut(self.outcome.clone().err().unwrap_or_default(), MAX_MESSAGE),

@@ -12,6 +12,7 @@ use crate::hooks::panics;
 use crate::link::Links;
 use crate::span::{self, Hold, Span};
 use crate::tag::{self, Tag};
+use crate::total;
 
 /// What [`layer`](crate::layer) returns.
 #[derive(Clone, Copy)]
@@ -29,12 +30,16 @@ impl ServerLayer {
 
     fn open(self, headers: &HeaderMap) -> Option<Handler> {
         let links = self.0?;
-        let tag = Tag::read(headers)?;
+        let tag = Tag::read(headers);
+        if tag.is_none() && !total::is_counted() {
+            return None;
+        }
         // An outer copy of this layer has opened the span already.
         if span::current().is_some_and(|span| span.tag == tag) {
             return None;
         }
-        Some(Handler { span: Span::open(tag, links.subscriber(tag.prefix)), status: 0, streaming: None })
+        let subscriber = tag.and_then(|tag| links.subscriber(tag.prefix));
+        Some(Handler { span: Span::open(tag, subscriber), status: 0, streaming: None })
     }
 }
 

@@ -48,8 +48,8 @@ fn spanfuzz_task_poll(task: Option<&mut Task>, poll: &mut dyn FnMut()) {
     span::within(Some(&task.span), poll);
     // A task that starts without running any of the user's code is a library's own, such as the one
     // that drives a client's connection. It may live for ever, so the span does not wait for it.
-    // A span with no subscriber counts no edges, so it cannot tell, and stays to pass its tag on.
-    if !task.started && span::collections() == before && task.span.has_subscriber() {
+    // A span that counts no edges cannot tell, and stays to pass its tag on.
+    if !task.started && span::collections() == before && task.span.counts_edges() {
         task.hold = None;
     }
     task.started = true;

@@ -10,7 +10,7 @@ use std::{mem, thread};
 
 use crate::frames::{Frames, Report};
 use crate::keys::Table;
-use crate::lock;
+use crate::{constants, lock};
 
 const MAX_QUEUED: usize = 4 << 20;
 /// Leaves room for the timer's slack within the protocol's 2 ms.
@@ -58,21 +58,51 @@ impl Subscriber {
             queue.dropped += 1;
             return;
         }
-        let indices = report.work.edges.iter().map(|hit| hit.0);
-        let unkeyed = indices.filter(|index| !mem::replace(&mut queue.keyed[*index as usize], true));
-        let keys: Vec<_> = unkeyed.map(|index| (index, &self.table.keys[index as usize])).collect();
-        keys.chunks(KEYS_PER_FRAME).for_each(|keys| queue.frames.keys(keys));
+        self.queue_keys(queue, report.work.edges.iter().map(|hit| hit.0));
         queue.frames.report(report);
         if mem::take(&mut queue.idle) {
             self.changed.notify_all();
         }
     }
 
-    /// Waits for room, which holds up only a fuzzer that asks without reading.
+    fn queue_keys(&self, queue: &mut Queue, indices: impl Iterator<Item = u32>) {
+        let unkeyed = indices.filter(|index| !mem::replace(&mut queue.keyed[*index as usize], true));
+        let keys: Vec<_> = unkeyed.map(|index| (index, &self.table.keys[index as usize])).collect();
+        keys.chunks(KEYS_PER_FRAME).for_each(|keys| queue.frames.keys(keys));
+    }
+
     pub fn sync(&self, serial: u64) {
+        self.answer(|queue| {
+            queue.frames.synced(serial, queue.dropped, self.table.keys.len(), self.table.skipped)
+        });
+    }
+
+    pub fn describe_constants(&self) {
+        let mut frames = Frames::default();
+        constants::describe(&self.table.constants, &mut frames);
+        self.answer(|queue| queue.frames.0.extend(frames.0));
+    }
+
+    pub fn describe_keys(&self) {
+        for indices in Vec::from_iter(0..self.table.keys.len() as u32).chunks(KEYS_PER_FRAME) {
+            self.answer(|queue| self.queue_keys(queue, indices.iter().copied()));
+        }
+    }
+
+    pub fn describe_total(&self, indices: &[u32]) {
+        for indices in indices.chunks(KEYS_PER_FRAME) {
+            self.answer(|queue| {
+                self.queue_keys(queue, indices.iter().copied());
+                queue.frames.total(indices);
+            });
+        }
+    }
+
+    /// Waits for room, which holds up only a fuzzer that asks without reading.
+    fn answer(&self, write: impl FnOnce(&mut Queue)) {
         let queue = &mut *self.wait_while(|queue| queue.frames.0.len() >= MAX_QUEUED);
         if !queue.closed {
-            queue.frames.synced(serial, queue.dropped, self.table.keys.len(), self.table.skipped);
+            write(queue);
             queue.urgent = true;
             self.changed.notify_all();
         }

@@ -8,8 +8,14 @@ use crate::tag::Tag;
 const PREFIX: u64 = 0x0123456789abcdef;
 
 fn listen(token: &str) -> (&'static Links, SocketAddr) {
-    let keys = vec![Key { file: "a.rs", function: "f", line: 1, column: 1, ordinal: 0 }];
-    Links::listen("127.0.0.1:0", "orders", Some(token.into()), Table { keys, ..Table::default() }).unwrap()
+    let keys = vec![Key { file: "a.rs", function: "f", line: 1, column: 1, ordinal: 0, implicit: false }];
+    Links::listen(
+        "127.0.0.1:0",
+        "orders",
+        Some(token.into()),
+        Table { keys, constants: "enum\t\ta\tb".into(), ..Table::default() },
+    )
+    .unwrap()
 }
 
 fn dial(address: SocketAddr, bytes: &[u8]) -> TcpStream {
@@ -54,6 +60,15 @@ fn a_key_comes_once_and_before_its_first_report() {
         ));
     }
     assert_eq!(sync(&mut stream).iter().map(|frame| frame[0]).collect::<Vec<_>>(), [0x83, 0x84, 0x84, 0x85]);
+}
+
+#[test]
+fn describe_tells_only_what_the_link_has_not_heard() {
+    let mut stream = subscribe(listen("sesame").1);
+    for expected in [&[0x87, 0x83, 0x85][..], &[0x85]] {
+        stream.write_all(&golden("describe")).unwrap();
+        assert_eq!(sync(&mut stream).iter().map(|frame| frame[0]).collect::<Vec<_>>(), expected);
+    }
 }
 
 #[test]
@@ -117,7 +132,8 @@ fn a_held_span_reports_again_when_let_go_or_overdue() {
     let (links, address) = listen("sesame");
     let mut stream = subscribe(address);
     for let_go in [true, false] {
-        let span = Span::open(Tag { prefix: PREFIX, serial: 1, call: 1, flags: 0 }, links.subscriber(PREFIX));
+        let span =
+            Span::open(Some(Tag { prefix: PREFIX, serial: 1, call: 1, flags: 0 }), links.subscriber(PREFIX));
         let mut hold = Some(Hold::new(span.clone()));
         span.end_handler(200);
         hold.take_if(|_| let_go);

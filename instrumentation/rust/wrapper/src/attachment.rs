@@ -1,6 +1,6 @@
 //! Adds an object file to a crate, which goes wherever the crate is linked.
 //!
-//! It holds the crate's keys, and an empty weak definition of each of the agent's entry points, so
+//! It holds the crate's keys and constants, and an empty weak definition of each of the agent's entry points, so
 //! that a program without the agent still links.
 
 use std::path::Path;
@@ -10,13 +10,14 @@ use crate::Invocation;
 
 const SOURCE: &str = include_str!("../grafts/attachment.rs");
 
-pub fn attach(rustc: &mut Invocation, scratch: &Path, keys: &str) -> io::Result<()> {
+pub fn attach(rustc: &mut Invocation, scratch: &Path, keys: &str, constants: &[u8]) -> io::Result<()> {
     let name = format!("spanfuzz_{}_{}", rustc.unit(), keys.len());
     fs::write(scratch.join("keys"), keys)?;
+    fs::write(scratch.join("constants"), constants)?;
     fs::write(scratch.join("attachment.rs"), SOURCE)?;
     let mut assemble = rustc.bare_command();
     assemble.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "--crate-name", &name, "--out-dir"]);
-    assemble.arg(scratch).arg(scratch.join("attachment.rs")).env("SPANFUZZ_KEYS", scratch.join("keys"));
+    assemble.arg(scratch).arg(scratch.join("attachment.rs")).env("SPANFUZZ_SCRATCH", scratch);
     let output = assemble.output()?;
     if !output.status.success() {
         return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));

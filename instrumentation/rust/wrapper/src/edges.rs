@@ -38,6 +38,8 @@ pub struct Edge {
     pub line: u32,
     pub column: u32,
     pub ordinal: u32,
+    /// It leads to no code of its own, like a missing `else`.
+    pub implicit: bool,
 }
 
 pub struct Picker<'a> {
@@ -66,7 +68,8 @@ impl<'a> Picker<'a> {
             };
             let Some(source) = self.source(file) else { continue };
             let next = ordinals.entry((source.name.clone(), line, column)).or_insert(0);
-            edges.push(Edge { slot, file: source.name.clone(), line, column, ordinal: *next });
+            let implicit = branch.is_some() && !block.has_work && !edges.is_empty();
+            edges.push(Edge { slot, file: source.name.clone(), line, column, ordinal: *next, implicit });
             *next += 1;
         }
         edges

@@ -96,7 +96,7 @@ impl Graft {
         rustc.add("--remap-path-prefix", format!("{}={}", copy.display(), package.display()));
         rustc.remove("--cap-lints");
         rustc.add("--cap-lints", "allow");
-        attachment::attach(rustc, &copy, "")?;
+        attachment::attach(rustc, &copy, "", &[])?;
         Ok(Some(Self { recipe, original: package.to_owned(), copy }))
     }
 

@@ -22,6 +22,7 @@ pub struct Function<'a> {
     pub blocks: Vec<Block<'a>>,
     /// The position of a `ret`.
     pub end: Option<Node>,
+    pub callees: Vec<&'a str>,
 }
 
 #[derive(Default)]
@@ -34,6 +35,8 @@ pub struct Block<'a> {
     /// Where a conditional branch or a switch at its end leads. A switch has its default first.
     pub targets: Vec<&'a str>,
     pub branch_position: Option<Node>,
+    /// Whether it does more than lead to another block.
+    pub has_work: bool,
     /// Whether it compares something for equality with 0.
     tests_for_zero: bool,
 }
@@ -117,7 +120,8 @@ impl<'a> Function<'a> {
         let symbol = identifier(head.split_once('@')?.1);
         let subprogram = number_after(head, "!dbg !");
         let name = name.unwrap_or(symbol);
-        let mut function = Self { symbol, name, subprogram, blocks: Vec::new(), end: None };
+        let mut function =
+            Self { symbol, name, subprogram, blocks: Vec::new(), end: None, callees: Vec::new() };
         for line in lines.take_while(|line| *line != "}") {
             match line.strip_prefix("  ") {
                 Some(instruction) => function.read_instruction(instruction),
@@ -143,7 +147,13 @@ impl<'a> Function<'a> {
             block.branch_position = position;
         }
         block.tests_for_zero |= text.contains(" = icmp eq i32 ") && text.contains(", 0,");
+        block.has_work |= !text.starts_with("br label ");
         block.positions.extend(position);
+        if let Some((before, callee)) = text.split_once('@')
+            && (before.contains("call ") || before.contains("invoke "))
+        {
+            self.callees.push(identifier(callee));
+        }
         if text.starts_with("ret ") {
             self.end = position;
         }

@@ -4,15 +4,20 @@
 //! function, and most functions of a service are library generics. So a crate is compiled twice:
 //!
 //! 1. The survey stops at unoptimised IR. [`ir`] reads it, and [`edges`] picks the user's edges.
-//! 2. The real compilation probes only the functions that hold such edges, and then optimises.
+//! 2. The real compilation probes only the functions that hold such edges, reports the comparisons
+//!    that [`compare`] picks, and then optimises.
 //!
-//! The keys travel in a section of the binary, each with the symbol of its function.
+//! The keys travel in a section of the binary, each with the symbol of its function, and the
+//! [`constants`] in another.
 
 mod attachment;
+mod compare;
+mod constants;
 mod edges;
 mod graft;
 mod invocation;
 mod ir;
+mod preload;
 mod probes;
 mod sources;
 

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::edges::{Edge, Picker};
 use crate::ir::{Function, Module};
-use crate::{Invocation, Sources, attachment};
+use crate::{Invocation, Sources, attachment, compare, constants, preload};
 
 const COVERAGE: [&str; 4] = [
     "-sanitizer-coverage-level=3",
@@ -23,6 +23,7 @@ struct Plan {
     exempt: String,
     /// A line for each edge, as the agent reads them.
     keys: String,
+    comparisons: String,
 }
 
 /// Runs `rustc`, with probes on the edges of `sources`.
@@ -35,7 +36,8 @@ pub fn compile(mut rustc: Invocation, sources: &mut Sources) -> io::Result<ExitS
             let plan = plan(&Module::parse(&text), sources);
             drop(text);
             follow(&plan, &mut rustc, &scratch)?;
-            rustc.command().status()?
+            attachment::attach(&mut rustc, &scratch, &plan.keys, &read_constants(&scratch, sources))?;
+            run_with_comparisons(&rustc, &plan.comparisons, &scratch)?
         }
         // Most likely the code does not compile, which rustc should say in its own way.
         Err(complaint) => {
@@ -60,6 +62,8 @@ fn prepare(rustc: &mut Invocation, scratch: &Path) {
     if !matches!(rustc.codegen("opt-level"), None | Some("0")) {
         rustc.add_unstable("mir-opt-level=1");
     }
+    // A test of strings is recognised by its definition, so this crate makes its own instance of each.
+    rustc.add_unstable("share-generics=no");
     // An incremental compilation does not inline MIR, which would blend library branches with the
     // user's. Its cache starts empty, because rustc does not know that the plan is an input.
     rustc.set_codegen("incremental", scratch.join("incremental").display());
@@ -75,22 +79,35 @@ fn survey(mut rustc: Invocation, scratch: &Path) -> io::Result<Result<String, St
     for option in ["--emit", "--out-dir", "--json", "--error-format", "--remap-path-prefix"] {
         rustc.remove(option);
     }
-    let file = scratch.join("survey.ll");
-    rustc.add("--emit", "llvm-ir");
-    rustc.add("-o", file.display().to_string());
+    rustc.add("--emit", "llvm-ir,dep-info");
+    rustc.add("--out-dir", scratch.display().to_string());
     rustc.add("-C", "passes=sancov-module");
     let output = rustc.command().output()?;
     if !output.status.success() {
         return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned()));
     }
+    read_output(scratch, "ll").map(Ok)
+}
+
+fn read_output(scratch: &Path, extension: &str) -> io::Result<String> {
     let mut written = fs::read_dir(scratch)?.flatten().map(|entry| entry.path());
-    let file = written.find(|path| path.extension() == file.extension()).unwrap_or(file);
-    fs::read_to_string(file).map(Ok)
+    let file = written.find(|path| path.extension().is_some_and(|found| found == extension));
+    fs::read_to_string(file.ok_or(io::ErrorKind::NotFound)?)
+}
+
+/// Of every file that the survey read, because one may hold constants and no function.
+fn read_constants(scratch: &Path, sources: &mut Sources) -> Vec<u8> {
+    let listing = read_output(scratch, "d").unwrap_or_default();
+    let files =
+        listing.lines().filter_map(|line| line.strip_suffix(':')).filter(|file| file.ends_with(".rs"));
+    let chosen = files.filter_map(|file| sources.open(Path::new(&file.replace("\\ ", " "))));
+    chosen.flat_map(|source| constants::describe(&source.name, &source.text())).collect()
 }
 
 fn plan(module: &Module, sources: &mut Sources) -> Plan {
     let mut plan = Plan::default();
     let mut picker = Picker::new(module, sources);
+    let mut own = Vec::new();
     for function in &module.functions {
         let Function { symbol, blocks, .. } = function;
         let name = module.full_name(function);
@@ -99,12 +116,13 @@ fn plan(module: &Module, sources: &mut Sources) -> Plan {
         if edges.is_empty() && slots > 0 {
             let _ = writeln!(plan.exempt, "{symbol},nosanitize_coverage");
         }
-        for Edge { slot, file, line, column, ordinal } in edges {
-            let _ =
-                writeln!(plan.keys, "{symbol}\t{slots}\t{slot}\t{file}\t{name}\t{line}\t{column}\t{ordinal}");
+        own.extend((!edges.is_empty()).then_some(function));
+        for Edge { slot, file, line, column, ordinal, implicit } in edges {
+            let key = format!("{file}\t{name}\t{line}\t{column}\t{ordinal}");
+            let _ = writeln!(plan.keys, "{symbol}\t{slots}\t{slot}\t{key}\t{}", u8::from(implicit));
         }
     }
-    plan
+    Plan { comparisons: compare::plan(module, &own), ..plan }
 }
 
 /// Makes `rustc` probe what the plan says, and then optimise as it was asked to.
@@ -116,14 +134,35 @@ fn follow(plan: &Plan, rustc: &mut Invocation, scratch: &Path) -> io::Result<()>
     rustc.add("-C", "llvm-args=-sanitizer-coverage-gated-trace-callbacks");
     let level = rustc.codegen("opt-level").unwrap_or("0").to_owned();
     rustc.add("-C", format!("passes=forceattrs sancov-module default<O{level}>"));
-    attachment::attach(rustc, scratch, &plan.keys)
+    Ok(())
 }
 
-/// A path to `file` that survives rustc, which splits LLVM's arguments at spaces.
+/// A rustc that takes no preloaded library still gives edges.
+fn run_with_comparisons(rustc: &Invocation, plan: &str, scratch: &Path) -> io::Result<ExitStatus> {
+    let (mut command, file) = (rustc.command(), scratch.join("comparisons"));
+    if plan.is_empty() {
+        return command.status();
+    }
+    fs::write(&file, plan)?;
+    let library = preload::library(rustc, scratch).and_then(|library| without_spaces(&library));
+    if let Ok(library) = &library {
+        let others = std::env::var("LD_PRELOAD").unwrap_or_default();
+        command.env("LD_PRELOAD", format!("{library} {others}")).env("SPANFUZZ_COMPARISONS", &file);
+    }
+    let status = command.status()?;
+    if status.success() && file.exists() {
+        let reason =
+            library.err().map_or("this rustc has no shared LLVM library".into(), |error| error.to_string());
+        eprintln!("warning: spanfuzz will miss the comparisons of {}: {reason}", rustc.crate_name());
+    }
+    Ok(status)
+}
+
+/// A path to `file` that survives being split at spaces, as LLVM's arguments and `LD_PRELOAD` are.
 fn without_spaces(file: &Path) -> io::Result<String> {
     use std::os::fd::IntoRawFd;
     match file.to_str() {
-        Some(path) if !path.contains(char::is_whitespace) => Ok(path.to_owned()),
+        Some(path) if !path.contains(|c: char| c.is_whitespace() || c == ':') => Ok(path.to_owned()),
         _ => Ok(format!("/proc/{}/fd/{}", std::process::id(), fs::File::open(file)?.into_raw_fd())),
     }
 }

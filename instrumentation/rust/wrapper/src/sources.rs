@@ -55,6 +55,10 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    pub fn text(&self) -> String {
+        self.lines.join("\n")
+    }
+
     /// The rest of a line from a column on. Both count from 1.
     pub fn text_at(&self, line: u32, column: u32) -> &str {
         let text = self.lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str);

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::get;
+use axum::routing::{get, post};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -15,6 +16,17 @@ struct Parameters {
     n: Option<u32>,
     #[serde(default)]
     url: String,
+    #[serde(default)]
+    s: String,
+    suit: Option<Suit>,
+}
+
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Suit {
+    Hearts,
+    Spades,
+    Clubs,
 }
 
 #[tokio::main]
@@ -32,6 +44,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/status", get(status))
         .route("/log", get(log))
         .route("/panic", get(async || panic_work()))
+        .route("/compare", get(compare))
+        .route("/relay", get(relay))
+        .route("/echo", post(async |body: String| ([(CONTENT_TYPE, "application/json")], body)))
         .with_state(reqwest::Client::builder().no_proxy().build()?)
         .layer(spanfuzz_agent::layer());
 
@@ -79,6 +94,16 @@ async fn call(State(client): State<reqwest::Client>, Query(query): Query<Paramet
         .unwrap_or_default()
 }
 
+async fn relay(State(client): State<reqwest::Client>, Query(query): Query<Parameters>) -> String {
+    let request = client.post(&query.url).header(CONTENT_TYPE, "application/json").body(r#"{"amount":42}"#);
+    async { request.send().await?.text().await }.await.unwrap_or_else(|error| error.to_string())
+}
+
+async fn compare(Query(query): Query<Parameters>) -> String {
+    let suit = query.suit.map_or(0, |suit| suit as u8);
+    format!("{} {suit}", compare_work(query.n.unwrap_or(0).into(), &query.s))
+}
+
 async fn headers(received: HeaderMap) -> String {
     let line = |name| {
         let values = received.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
@@ -102,6 +127,30 @@ fn branch_work(n: u32) -> &'static str {
         1 => "one",
         2 => "two",
         _ => "many",
+    }
+}
+
+fn compare_work(n: i64, s: &str) -> &'static str {
+    match n {
+        1111 => return "ones",
+        2222 => return "twos",
+        3333 => return "threes",
+        _ if n == 48879 => return "equal",
+        _ if n + 1000 == 77777 => return "shifted",
+        _ => {}
+    }
+    if s == "lighthouse" {
+        return "light";
+    }
+    match s {
+        "north" => "up",
+        "south" => "down",
+        "westward" => "left",
+        _ if s.starts_with("pre-") => "prefix",
+        _ if s.ends_with(".suffix") => "suffix",
+        _ if s.contains("needle") => "found",
+        _ if s.eq_ignore_ascii_case("CaseBlind") => "blind",
+        _ => "plain",
     }
 }
 

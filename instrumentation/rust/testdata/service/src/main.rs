@@ -1,5 +1,7 @@
 //! Serves `/WAY/N`, where WAY names one way for a request to cause work.
 
+mod compare;
+
 use std::convert::{Infallible, identity};
 use std::hint::black_box;
 use std::sync::LazyLock;
@@ -49,6 +51,7 @@ async fn handle(request: Request<Incoming>) -> Result<Response<BoxBody<Bytes, In
             tokio::time::sleep(Duration::from_millis(5)).await;
             work(n);
         })),
+        "compare" => spawn_blocking(move || compare::everything(n)).await.unwrap(),
         "shape" => shape(n).await,
         "detached" => spanfuzz_agent::detach(|| tokio::spawn(patient_work(n))).await.unwrap(),
         "select" => tokio::select! {

@@ -1,0 +1,51 @@
+//! What the agent tells only when it is asked.
+
+use std::collections::BTreeSet;
+
+use crate::service::Service;
+
+const COMPARISONS: u8 = 1;
+
+#[test]
+fn each_way_to_compare_gives_its_operands_with_the_constant_on_the_right() {
+    let mut service = Service::start();
+    assert_eq!(service.send("/compare/42")[0].comparisons, []);
+    let reports = service.ask("/compare/42", COMPARISONS);
+    let comparisons = || reports.iter().flat_map(|report| &report.comparisons);
+    let text = String::from_utf8_lossy;
+    let seen: Vec<_> =
+        comparisons().map(|one| format!("{:?} {} {}", one.test, text(&one.left), text(&one.right))).collect();
+
+    let integers = [500, 501, 502, 504, 505, 506, 507, 508].map(|n| format!("Integers 42 {n}"));
+    let words = ["plain", "turned", "owned", "cow", "optional", "first", "second", "arm", "bytes", "vec"];
+    let others = [
+        "Integers -84 -503",
+        "Reals 42 0.25",
+        "Prefix w42 pre",
+        "Suffix w42 é",
+        "Contains w42 part",
+        "CaseBlind w42 Blind",
+    ];
+    let strings = words.map(|word| format!("Strings w42 {word}"));
+    for expected in integers.iter().chain(&strings).map(String::as_str).chain(others) {
+        assert!(seen.iter().any(|one| one == expected), "no {expected} in {seen:#?}");
+    }
+    assert!(!seen.iter().any(|one| one.contains("key")), "{seen:#?}");
+
+    // Calls into one function of a library keep their own sites.
+    let through_libraries = comparisons().filter(|one| [&b"optional"[..], b"first"].contains(&&*one.right));
+    assert_eq!(through_libraries.map(|one| one.site).collect::<BTreeSet<_>>().len(), 2);
+}
+
+#[test]
+fn a_missing_else_is_implicit_and_its_then_is_not() {
+    let mut service = Service::start();
+    let [then, otherwise] = [500, 499].map(|n| {
+        let edges = service.send(&format!("/compare/{n}")).into_iter().flat_map(|report| report.edges);
+        edges.map(|(index, _)| index).collect::<BTreeSet<_>>()
+    });
+    let are_implicit = |these: &BTreeSet<u32>, others| -> Vec<_> {
+        these.difference(others).map(|index| service.implicit.contains(index)).collect()
+    };
+    assert_eq!([are_implicit(&then, &otherwise), are_implicit(&otherwise, &then)], [[false], [true]]);
+}

@@ -1,0 +1,37 @@
+//! The literals and enum sets that `spanfuzz build` left in the section `.spanfuzz.constants`.
+//!
+//! A line has fields between tabs: `constants`, a file, its integers between spaces, and its strings;
+//! or `enum`, a name, and its members.
+
+use std::collections::HashSet;
+
+use crate::frames::Frames;
+
+/// Writes a frame for each line, which the wrapper has kept within the protocol's limits.
+pub fn describe(section: &[u8], frames: &mut Frames) {
+    let mut seen = HashSet::new();
+    for line in section.split(|byte| *byte == b'\n').filter(|line| seen.insert(*line)) {
+        match &line.split(|byte| *byte == b'\t').collect::<Vec<_>>()[..] {
+            [b"constants", file, integers, strings @ ..] => {
+                let integers = integers.split(|byte| *byte == b' ').filter(|digits| !digits.is_empty());
+                frames.constants(file, strings, &integers.collect::<Vec<_>>());
+            }
+            [b"enum", name, members @ ..] => frames.enums(name, members),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frames::tests::golden;
+
+    #[test]
+    fn each_distinct_line_becomes_its_golden_frame() {
+        let lines = "constants\tshop/cart.go\t-40 86400\tgift\texpress\nenum\tColour\tRED\tGREEN\nenum\n";
+        let mut frames = Frames::default();
+        describe(lines.repeat(2).as_bytes(), &mut frames);
+        assert_eq!(frames.0, [golden("constants"), golden("enums")].concat());
+    }
+}

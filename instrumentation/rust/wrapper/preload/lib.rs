@@ -1,0 +1,66 @@
+//! A library that is preloaded into rustc, and puts a report before each comparison of the user's code.
+//!
+//! rustc has no place for a pass of ours, and SanitizerCoverage sees no strings. But the last thing
+//! that rustc does to a module before LLVM's passes is to finish its debug information, by a call
+//! into the shared LLVM library. That call is taken here. Only calls are added, never blocks, so the
+//! guards stay as the survey saw them.
+
+mod llvm;
+mod reporter;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::{env, fs, ptr};
+
+use llvm::Ref;
+use reporter::Reporter;
+
+/// What the plan says of a function. `src/compare.rs` writes it, and explains it.
+#[derive(Clone, Copy)]
+enum Role {
+    Own,
+    Through,
+    Texts { kind: u32, shapes: [u32; 2] },
+    Integers { bits: u32, signed: bool },
+}
+
+thread_local! {
+    static MODULE: Cell<Ref> = const { Cell::new(ptr::null_mut()) };
+}
+
+#[unsafe(export_name = "LLVMCreateDIBuilder")]
+extern "C" fn begin_module(module: Ref) -> Ref {
+    MODULE.set(module);
+    llvm::LLVMCreateDIBuilder(module)
+}
+
+#[unsafe(export_name = "LLVMDIBuilderFinalize")]
+extern "C" fn end_module(builder: Ref) {
+    llvm::LLVMDIBuilderFinalize(builder);
+    let module = MODULE.replace(ptr::null_mut());
+    let Some(path) = env::var_os("SPANFUZZ_COMPARISONS").filter(|_| !module.is_null()) else { return };
+    let plan = fs::read_to_string(&path).unwrap_or_default();
+    let roles: HashMap<_, _> = plan.lines().filter_map(parse).collect();
+    let functions = llvm::chain(llvm::LLVMGetFirstFunction(module), llvm::LLVMGetNextFunction);
+    let planned: Vec<_> = functions.filter(|function| roles.contains_key(&*llvm::name(*function))).collect();
+    if !planned.is_empty()
+        && let Some(reporter) = Reporter::new(module, &roles)
+    {
+        planned.into_iter().for_each(|function| reporter.instrument(function));
+        // This tells the wrapper that the plan was carried out.
+        let _ = fs::remove_file(path);
+    }
+}
+
+fn parse(line: &str) -> Option<(&str, Role)> {
+    let mut fields = line.split('\t');
+    let (symbol, role) = (fields.next()?, fields.next()?);
+    let role = match (role, &fields.map_while(|field| field.parse().ok()).collect::<Vec<u32>>()[..]) {
+        ("own", []) => Role::Own,
+        ("through", []) => Role::Through,
+        ("texts", &[kind, left, right]) => Role::Texts { kind, shapes: [left, right] },
+        ("integers", &[bits, signed]) => Role::Integers { bits, signed: signed == 1 },
+        _ => return None,
+    };
+    Some((symbol, role))
+}
