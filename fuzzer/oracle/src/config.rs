@@ -50,6 +50,8 @@ pub struct Consistency {
     #[serde(default)]
     pub(crate) with: BTreeMap<String, Records>,
     #[serde(default)]
+    pub(crate) all: BTreeMap<String, Records>,
+    #[serde(default)]
     pub(crate) within: Within,
     pub(crate) join: Option<Conditions>,
     pub(crate) when: Option<Conditions>,
@@ -86,10 +88,33 @@ pub(crate) enum Within {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, expecting = r#"expected a comparison such as "item.response.count >= 0", or a list of them"#)]
+#[serde(
+    untagged,
+    expecting = r#"expected a comparison such as "item.response.count >= 0", or a list of them"#
+)]
 pub(crate) enum Conditions {
     One(String),
     All(Vec<String>),
+}
+
+impl Scalar {
+    pub(crate) fn text(&self) -> String {
+        match self {
+            Self::Bool(truth) => truth.to_string(),
+            Self::Integer(integer) => integer.to_string(),
+            Self::Real(real) => real.to_string(),
+            Self::Text(text) => text.clone(),
+        }
+    }
+}
+
+impl Conditions {
+    pub(crate) fn texts(&self) -> &[String] {
+        match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::All(texts) => texts,
+        }
+    }
 }
 
 /// A rule that cannot be used.

@@ -1,171 +1,105 @@
-//! Decides what in an observation is a fault.
+//! Decides what in an observation is a fault, and gives every fault of one cause the same ID.
 //!
-//! An oracle is a function of one exchange, registered by one line in [`ORACLES`].
+//! - `blame` finds the spans and calls of a trace that went wrong by themselves, and `answer` what only the
+//!   fuzzer's own request shows.
+//! - `site` tells where in a service that was.
+//! - `record` decodes the payloads that the user's rules read: those of `code` and of `consistency`.
+//!
+//! Nothing here keeps state, so a run has the same faults in every process.
 
+mod answer;
+mod blame;
+mod code;
 mod config;
-mod panic;
-mod status;
+mod consistency;
+mod fault;
+mod pattern;
+mod record;
+mod silence;
+mod site;
+#[cfg(test)]
+mod tests;
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use spanfuzz_execute::{Exchange, Observation};
-use spanfuzz_ir::{Severity, StepId};
-use spanfuzz_trace::{EdgeTable, ServiceId, Span, Trace};
-use xxhash_rust::xxh3::xxh3_64;
+use spanfuzz_execute::Observation;
+use spanfuzz_trace::EdgeTable;
 
+pub use answer::time_limit_in;
 pub use config::{Config, Consistency, Error, ErrorCode, Silence};
-
-/// The first that sees a fault in an exchange decides, so those that come closer to the cause go first.
-const ORACLES: &[fn(&Exchange) -> Option<Symptom>] = &[panic::panicked, status::server_error];
-
-/// What an oracle saw.
-struct Symptom {
-    kind: &'static str,
-    /// Nothing where no agent saw it.
-    service: Option<ServiceId>,
-    status: u16,
-    site: Site,
-    message: String,
-}
-
-/// Tells faults of one kind in one service apart.
-enum Site {
-    /// A place in the code. It is the same fault whichever operation leads there.
-    Code(String),
-    /// Only how the failure looked, which means something within one operation.
-    Wording(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    /// The same for every run that shows this fault, in any process.
-    pub id: u64,
-    /// Shared by the faults that differ only in their wording.
-    pub family: u64,
-    pub kind: &'static str,
-    pub severity: Severity,
-    /// The file and line where it failed, if an agent could tell.
-    pub location: Option<(String, u64)>,
-    pub service: Option<String>,
-    pub operation: Arc<str>,
-    pub step: StepId,
-    pub status: u16,
-    /// The evidence, not yet redacted.
-    pub message: String,
-}
-
-impl Fault {
-    /// Whether a full window can cause it by itself, as with a gateway's time-out or a limit on concurrency.
-    pub fn may_be_overload(&self) -> bool {
-        self.kind == status::KIND && (502..=504).contains(&self.status)
-    }
-
-    /// Whether every run that shows it costs seconds.
-    pub fn is_slow(&self) -> bool {
-        self.status == 504
-    }
-
-    /// The fault of a service that died of this exchange.
-    pub fn death(service: Option<&str>, last: &Exchange, _edges: &EdgeTable) -> Self {
-        let operation = last.step.operation.clone();
-        let id = xxh3_64(format!("death\n{}\n{operation}", service.unwrap_or_default()).as_bytes());
-        Self {
-            id,
-            family: id,
-            kind: "death",
-            severity: Severity::Critical,
-            location: None,
-            service: service.map(Into::into),
-            operation,
-            step: last.step.id,
-            status: 0,
-            message: "the service died".into(),
-        }
-    }
-}
+pub use consistency::{Proposal, propose};
+pub use fault::{Fault, kind};
 
 /// The oracles, with the user's rules.
 #[derive(Clone, Default)]
 pub struct Oracles {
-    wants_payloads: bool,
+    max_response_time: Option<Duration>,
+    codes: Vec<code::Rule>,
+    consistency: Vec<consistency::Rule>,
+    silence: Vec<silence::Rule>,
 }
 
 impl Oracles {
     pub fn new(config: &Config) -> Result<Self, Error> {
-        Ok(Self { wants_payloads: !config.error_codes.is_empty() || !config.consistency.is_empty() })
+        fn compile<T, R>(table: &str, all: &[T], one: fn(&T) -> Result<R, String>) -> Result<Vec<R>, Error> {
+            let place = |number, why| Error { rule: format!("[[{table}]] number {number}"), why };
+            (1..).zip(all).map(|(number, rule)| one(rule).map_err(|why| place(number, why))).collect()
+        }
+        Ok(Self {
+            max_response_time: config.max_response_time,
+            codes: compile("error-codes", &config.error_codes, code::Rule::new)?,
+            consistency: consistency::compile(&config.consistency)?,
+            silence: compile("silence", &config.silence, silence::Rule::new)?,
+        })
     }
 
+    /// Whether some rule reads the bodies that services send each other.
     pub fn wants_payloads(&self) -> bool {
-        self.wants_payloads
+        !self.codes.is_empty() || !self.consistency.is_empty()
     }
 
+    /// The faults of a run that are not silenced, each once, in the order of their steps.
     pub fn faults(&self, run: &Observation, edges: &EdgeTable) -> Vec<Fault> {
-        faults(run, edges)
+        let mut faults = self.all_faults(run, edges);
+        faults.retain(|fault| !self.silences(fault));
+        faults
     }
 
-    pub fn silences(&self, _: &Fault) -> bool {
-        false
+    /// The same, with those that are silenced.
+    pub fn all_faults(&self, run: &Observation, edges: &EdgeTable) -> Vec<Fault> {
+        let records = if self.wants_payloads() { record::of(run) } else { Vec::new() };
+        let broken: Vec<_> =
+            self.consistency.iter().filter_map(|rule| rule.broken(&records, edges)).collect();
+        let mut faults: Vec<Fault> = Vec::new();
+        for (step, exchange) in run.exchanges.iter().enumerate() {
+            let codes = code::find(&self.codes, records.iter().filter(|record| record.step == step), edges);
+            let mut symptoms = blame::causes(exchange, &codes, edges);
+            symptoms.extend(answer::unexplained(exchange, &symptoms, self.max_response_time));
+            symptoms.extend(broken.iter().filter(|(at, _)| *at == step).map(|(_, symptom)| symptom.clone()));
+            for fault in symptoms.into_iter().map(|symptom| symptom.into_fault(exchange, edges)) {
+                if faults.iter().all(|other| other.id != fault.id) {
+                    faults.push(fault);
+                }
+            }
+        }
+        faults
+    }
+
+    pub fn silences(&self, fault: &Fault) -> bool {
+        self.silence.iter().any(|rule| rule.covers(fault))
+    }
+
+    /// Whether these oracles have the rule that a stored fault of this kind and family came from, if it needs one.
+    pub fn can_find(&self, kind: &str, family: u64) -> bool {
+        match kind {
+            kind::ERROR_CODE => self.codes.iter().any(|rule| rule.family() == family),
+            kind::INCONSISTENCY => self.consistency.iter().any(|rule| rule.family() == family),
+            _ => true,
+        }
     }
 }
 
+/// The faults of a run, with no rules of the user's.
 pub fn faults(run: &Observation, edges: &EdgeTable) -> Vec<Fault> {
-    run.exchanges.iter().filter_map(|exchange| fault(exchange, edges)).collect()
-}
-
-fn fault(exchange: &Exchange, edges: &EdgeTable) -> Option<Fault> {
-    let Symptom { kind, service, status, site, message } =
-        ORACLES.iter().find_map(|oracle| oracle(exchange))?;
-    let service = service.map(|service| edges.name(service).to_string());
-    let operation = exchange.step.operation.clone();
-    let (place, wording) = match site {
-        Site::Code(place) => (place, String::new()),
-        Site::Wording(wording) => (format!("{status} {operation}"), wording),
-    };
-    let family = format!("{kind}\n{}\n{place}", service.as_deref().unwrap_or_default());
-    let (id, family) = (xxh3_64(format!("{family}\n{wording}").as_bytes()), xxh3_64(family.as_bytes()));
-    let (severity, location) = (Severity::Medium, None);
-    Some(Fault { id, family, kind, severity, location, service, operation, step: exchange.step.id, status, message })
-}
-
-/// The spans that failed by themselves. One that passes on its callee's failure is not the cause.
-fn culprits(trace: &Trace) -> impl Iterator<Item = &Span> {
-    // Some code panics and recovers as a matter of course, and then answers as it should.
-    let failed = |span: &Span| span.status >= 500 || (span.status == 0 && !span.panics.is_empty());
-    let passes_on = move |span: &Span| span.calls.iter().any(|call| trace.callees(call.id).any(failed));
-    trace.spans.iter().filter(move |span| failed(span) && !passes_on(span))
-}
-
-#[cfg(test)]
-mod tests {
-    use spanfuzz_trace::{Call, Panic};
-
-    use super::*;
-
-    /// Span `id` is opened by call `id`, and calls the next.
-    fn span(id: u64, status: u16, panicked: bool) -> Span {
-        let [protocol, operation, error] = Default::default();
-        Span {
-            service: ServiceId(0),
-            id,
-            call: id,
-            status,
-            edges: Vec::new(),
-            calls: vec![Call { id: id + 1, ack: 0, protocol, operation, status: 0, error }],
-            logs: Vec::new(),
-            panics: panicked
-                .then(|| Panic { message: String::new(), stack: String::new() })
-                .into_iter()
-                .collect(),
-            ..Span::default()
-        }
-    }
-
-    #[test]
-    fn the_deepest_failure_is_the_cause_whatever_the_order_of_reports() {
-        let chain = vec![span(1, 200, true), span(2, 502, true), span(3, 0, true), span(4, 0, false)];
-        for spans in [chain.clone(), chain.into_iter().rev().collect()] {
-            let trace = Trace { spans, acknowledged: Vec::new() };
-            assert_eq!(culprits(&trace).map(|span| span.id).collect::<Vec<_>>(), [3]);
-        }
-    }
+    Oracles::default().faults(run, edges)
 }

@@ -1,47 +1,14 @@
-//! A 5xx answer, from the front or from any service behind it.
+//! How an error looks from outside, which is all that tells faults apart where no agent saw them.
 
 use memchr::memmem;
-use spanfuzz_execute::Exchange;
 use spanfuzz_ir::{Descend, Mark, Value};
-use spanfuzz_trace::Level;
 
-use crate::{Site, Symptom, culprits};
-
-pub(crate) const KIND: &str = "server-error";
-
-/// How much of a body is evidence.
-const EVIDENCE: usize = 16 << 10;
-
-/// How much of a body, and how many of its words, tell faults apart.
+/// How much of a text, and how many of its words, tell faults apart.
 const WORDING_BYTES: usize = 400;
 const WORDING_WORDS: usize = 16;
 
-pub(crate) fn server_error(exchange: &Exchange) -> Option<Symptom> {
-    let culprit = culprits(&exchange.trace).next();
-    let status =
-        culprit.map(|span| span.status).or(Some(exchange.status()).filter(|&status| status >= 500))?;
-
-    let mut message = exchange.outcome_text(EVIDENCE);
-    if exchange.status() != status {
-        message = format!("{status} behind the front, which answered: {message}");
-    }
-    let log = culprit.and_then(|span| span.logs.iter().find(|log| log.level >= Level::Error));
-    if let Some(log) = log {
-        message += &format!("\n{}:{}: {}", log.file, log.line, log.message);
-    }
-    let body = exchange
-        .answer
-        .as_ref()
-        .ok()
-        .filter(|response| response.status >= 500)
-        .map(|response| &*response.body);
-    let evidence = log.map(|log| log.message.as_bytes()).or(body).unwrap_or_default();
-    let site = Site::Wording(wording(evidence, &exchange.step.request));
-    Some(Symptom { kind: KIND, service: culprit.map(|span| span.service), status, site, message })
-}
-
 /// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.
-fn wording(error: &[u8], request: &Value) -> String {
+pub(crate) fn wording(error: &[u8], request: &Value) -> String {
     let mut sent = Vec::new();
     request.walk(|node, _| {
         match node {

@@ -1,0 +1,123 @@
+//! Finds, in the edges of a span, the branch that decided on an error.
+//!
+//! The edges come in the order of their first hits. After the deciding branch come the callers' checks that pass
+//! the error on, the functions that write it, and the middleware: many faults share those. Before it comes
+//! whatever else the request held: one fault has many of those. So the site is that one edge.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use spanfuzz_trace::{EdgeKey, EdgeTable, Span};
+
+use super::Site;
+use super::names::is_helper;
+
+/// The edges of a span, with their functions. They are only looked up if a fault needs them.
+pub(crate) struct SpanPath<'a> {
+    span: &'a Span,
+    table: &'a EdgeTable,
+    hits: OnceCell<Vec<Hit<'a>>>,
+}
+
+struct Hit<'a> {
+    key: &'a EdgeKey,
+    /// The position of its function's first edge.
+    entry: usize,
+    /// Whether it leads into a block of its own, as a branch that is taken does.
+    taken: bool,
+    /// Whether it runs within a helper that reports an error.
+    reporting: bool,
+}
+
+impl<'a> SpanPath<'a> {
+    pub fn new(span: &'a Span, table: &'a EdgeTable) -> Self {
+        Self { span, table, hits: OnceCell::new() }
+    }
+
+    fn hits(&self) -> &[Hit<'a>] {
+        self.hits.get_or_init(|| {
+            let mut hits: Vec<Hit> = Vec::with_capacity(self.span.edges.len());
+            let mut functions = HashMap::new();
+            // The entry of the helper that a branch led into, until a function that was entered before it goes on.
+            let mut helper = None;
+            for &(edge, _) in &self.span.edges {
+                let Some(key) = self.table.key(edge) else { continue };
+                let at = hits.len();
+                let function = functions.entry((&key.file, &key.function));
+                let (entry, is_helper) = *function.or_insert_with(|| (at, is_helper(&key.function)));
+                helper = helper.filter(|&start| entry >= start);
+                if is_helper && entry == at && hits.last().is_some_and(|last| last.taken && !last.reporting) {
+                    helper = helper.or(Some(at));
+                }
+                let taken = entry != at && !self.table.is_implicit(edge);
+                hits.push(Hit { key, entry, taken, reporting: is_helper || helper.is_some() });
+            }
+            hits
+        })
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &'a EdgeKey> {
+        self.span.edges.iter().filter_map(|&(edge, _)| self.table.key(edge))
+    }
+
+    pub fn key(&self, at: usize) -> &'a EdgeKey {
+        self.hits()[at].key
+    }
+
+    /// Whether an edge is in a function that only reports errors.
+    pub fn is_reporting(&self, at: usize) -> bool {
+        is_helper(&self.key(at).function)
+    }
+
+    /// The first line of an edge's function.
+    pub fn function_start(&self, at: usize) -> u64 {
+        self.key(self.hits()[at].entry).line
+    }
+
+    /// The edge that is nearest above a line. Loggers and stacks name a file by its place on some disk.
+    pub fn before(&self, file: &str, line: u64) -> Option<usize> {
+        let above = self.hits().iter().enumerate().filter(|(_, hit)| hit.key.line <= line);
+        let shared = above.map(|(at, hit)| (shared_ending(&hit.key.file, file), hit.key.line, at));
+        shared.filter(|(parts, ..)| *parts > 0).max().map(|(.., at)| at)
+    }
+
+    /// The site of the error that is known of at an edge.
+    pub fn decision_before(&self, end: usize) -> Option<Site> {
+        let hits = self.hits();
+        let last = self.branch_before(end.min(hits.len()))?;
+        let mut decision = last;
+        // A check straight after a call passes on what the callee decided, if that took a branch or wrote the error.
+        while let Some(inner) =
+            self.branch_before(decision).filter(|&at| hits[at].entry > hits[decision].entry)
+        {
+            let wrote = hits[inner..decision].iter().any(|hit| hit.reporting && hit.entry > inner);
+            if !(hits[inner].taken && hits[decision].taken || wrote && hits[inner].taken) {
+                break;
+            }
+            decision = inner;
+        }
+        let Hit { key, taken, .. } = hits[decision];
+        // A branch that is not taken may be a guard that every request passes, before a handler that always fails.
+        let next = hits.get(decision + 1).filter(|next| !taken && !next.reporting && next.entry > decision);
+        Some(Site {
+            place: key.to_string(),
+            detail: next.map(|next| next.key.function.clone()).unwrap_or_default(),
+            ..Site::at(&key.file, key.line)
+        })
+    }
+
+    /// The last edge that is a way out of a branch, in code that is neither a helper nor deferred.
+    fn branch_before(&self, end: usize) -> Option<usize> {
+        let hits = self.hits();
+        let is_deferred = |hit: &Hit| {
+            let parent = hit.key.function.rsplit_once('.').map(|(parent, _)| parent);
+            !hit.taken && hits[..hit.entry].iter().any(|earlier| Some(&*earlier.key.function) == parent)
+        };
+        (0..end).rfind(|&at| hits[at].entry != at && !hits[at].reporting && !is_deferred(&hits[at]))
+    }
+}
+
+/// How many parts two paths have in common at their ends.
+fn shared_ending(one: &str, other: &str) -> usize {
+    one.rsplit('/').zip(other.rsplit('/')).take_while(|(one, other)| one == other).count()
+}

@@ -1,0 +1,79 @@
+//! Where a fault is. The best evidence is a stack, then a log statement, then the branch that led to the error.
+//! Wording is the last resort.
+
+mod branch;
+mod frame;
+mod names;
+mod stack;
+mod wording;
+
+use spanfuzz_execute::Exchange;
+use spanfuzz_trace::{Call, Log};
+
+pub(crate) use branch::SpanPath;
+pub(crate) use names::{is_generic, words};
+pub(crate) use stack::is_runtime_error;
+pub(crate) use wording::wording;
+
+/// Two symptoms of one kind are one fault if they agree in `place` and `detail`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Site {
+    pub place: String,
+    pub detail: String,
+    /// What the fault's family shares, if that is not the place.
+    pub family: Option<String>,
+    /// Whether the same place in another service is another site.
+    pub in_service: bool,
+    pub location: Option<(String, u64)>,
+}
+
+impl Site {
+    pub fn named(place: String) -> Self {
+        Self { place, in_service: true, ..Self::default() }
+    }
+
+    fn at(file: &str, line: u64) -> Self {
+        Self { location: Some((file.into(), line)), ..Self::named(format!("{file}:{line}")) }
+    }
+
+    pub fn in_any_service(self) -> Self {
+        Self { in_service: false, ..self }
+    }
+
+    pub fn of_operation(exchange: &Exchange) -> Self {
+        Self::named(exchange.step.operation.to_string())
+    }
+
+    /// How a failure looked means something only within one operation.
+    pub fn of_wording(exchange: &Exchange, status: u16, text: &[u8]) -> Self {
+        let place = format!("{status} {}", exchange.step.operation);
+        Self { detail: wording(text, &exchange.step.request), ..Self::named(place) }
+    }
+
+    /// The callee's address and route, less the values in them.
+    pub fn of_call(exchange: &Exchange, call: &Call) -> Self {
+        let detail = wording(call.operation.as_bytes(), &exchange.step.request);
+        Self { detail, ..Self::named(format!("{} {}", call.protocol, call.status)) }
+    }
+
+    pub fn of_statement(log: &Log) -> Self {
+        if log.file.is_empty() { Self::named(String::new()) } else { Self::at(&log.file, log.line) }
+    }
+
+    /// The statement, unless it logs on behalf of others: then what led to it.
+    pub fn of_log(log: &Log, path: &SpanPath) -> Option<Self> {
+        if log.file.is_empty() {
+            return None;
+        }
+        let statement = Self::of_statement(log);
+        let Some(at) = path.before(&log.file, log.line) else { return Some(statement) };
+        let statement = Self::at(&path.key(at).file, log.line);
+        let cause = path.is_reporting(at).then(|| path.decision_before(at)).flatten();
+        Some(cause.unwrap_or(statement))
+    }
+
+    /// The branch that made a span fail.
+    pub fn of_failure(path: &SpanPath) -> Option<Self> {
+        path.decision_before(usize::MAX)
+    }
+}

@@ -1,0 +1,159 @@
+//! Tells shared helpers by their names. `must`, `writeJSON` and `log_error` say how a failure is handled and
+//! nothing of what failed, so a fault is never theirs.
+
+/// Sorted, for the search.
+const GENERIC: [&str; 78] = [
+    "abort",
+    "access",
+    "and",
+    "answer",
+    "api",
+    "argument",
+    "assert",
+    "bad",
+    "bail",
+    "check",
+    "code",
+    "die",
+    "do",
+    "encode",
+    "ensure",
+    "err",
+    "error",
+    "errorf",
+    "exception",
+    "expect",
+    "fail",
+    "failed",
+    "failf",
+    "failure",
+    "fatal",
+    "fatalf",
+    "fault",
+    "handle",
+    "header",
+    "http",
+    "if",
+    "internal",
+    "into",
+    "json",
+    "log",
+    "logf",
+    "logger",
+    "logging",
+    "message",
+    "middleware",
+    "must",
+    "new",
+    "nil",
+    "non",
+    "not",
+    "null",
+    "on",
+    "or",
+    "panic",
+    "problem",
+    "raise",
+    "recover",
+    "recovering",
+    "recovery",
+    "refuse",
+    "reject",
+    "render",
+    "reply",
+    "report",
+    "request",
+    "require",
+    "respond",
+    "response",
+    "result",
+    "rethrow",
+    "send",
+    "server",
+    "state",
+    "status",
+    "system",
+    "text",
+    "throw",
+    "unchecked",
+    "unknown",
+    "unless",
+    "unwrap",
+    "with",
+    "write",
+];
+
+/// A name of only these is as likely a handler's.
+const VAGUE: [&str; 14] = [
+    "access", "api", "code", "do", "handle", "http", "message", "new", "on", "report", "request", "server",
+    "state", "status",
+];
+
+/// Whether a function, as a stack or an edge key names it, only reports or raises errors for its callers.
+pub(crate) fn is_helper(function: &str) -> bool {
+    let name = own_name(function);
+    let is_about_errors = words(name).last().is_some_and(|word| matches!(&*word, "err" | "error"));
+    is_about_errors || (is_generic(name) && !words(name).all(|word| VAGUE.contains(&&*word)))
+}
+
+pub(crate) fn is_generic(name: &str) -> bool {
+    words(name).all(|word| GENERIC.binary_search(&&*word).is_ok())
+}
+
+/// The function without its package or type. A closure has the name of the function that it stands in.
+fn own_name(function: &str) -> &str {
+    let parts =
+        function.rsplit(['.', ':', '$']).map(|part| part.split(['(', '<', '[']).next().unwrap_or_default());
+    let is_name = |part: &&str| {
+        let rest = part.strip_prefix("func").unwrap_or(part);
+        part.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && !rest.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    parts.into_iter().find(is_name).unwrap_or_default()
+}
+
+/// The words of `writeJSONError` or `write_json_error`, in lower case.
+pub(crate) fn words(name: &str) -> impl Iterator<Item = String> {
+    name.split(|c: char| !c.is_ascii_alphabetic()).flat_map(|mut run| {
+        std::iter::from_fn(move || {
+            let upper = |at: usize| run.as_bytes().get(at).map(u8::is_ascii_uppercase);
+            let starts_word = |&at: &usize| {
+                upper(at) == Some(true) && (upper(at - 1) == Some(false) || upper(at + 1) == Some(false))
+            };
+            let word;
+            (word, run) = run.split_at((1..run.len()).find(starts_word).unwrap_or(run.len()));
+            (!word.is_empty()).then(|| word.to_ascii_lowercase())
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_helper_is_known_in_each_language() {
+        assert!(GENERIC.is_sorted());
+        for name in [
+            "main.must",
+            "(*API).writeJSONError",
+            "logging.func1.2",
+            "app.Checks.checkNotNull",
+            "<app::Trouble as axum::response::IntoResponse>::into_response",
+            "app::storage_error::{{closure}}",
+        ] {
+            assert!(is_helper(name), "{name}");
+        }
+        for name in [
+            "main.func1",
+            "checkQuantity",
+            "app.Errors.list",
+            "handleStatus",
+            "Handler.handle",
+            "writeFile",
+            "",
+        ] {
+            assert!(!is_helper(name), "{name}");
+        }
+    }
+}

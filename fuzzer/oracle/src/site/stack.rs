@@ -1,0 +1,138 @@
+//! The site of a panic: the innermost frame of the service's own code.
+//!
+//! Its callers only tell the route by which the fault was reached, and library frames which bad value it was.
+//! But where that frame is a helper that fails on behalf of its caller, the caller is part of the site.
+
+use std::collections::BTreeSet;
+
+use spanfuzz_trace::Panic;
+
+use super::frame::{Frame, frames};
+use super::names::is_helper;
+use super::{Site, SpanPath};
+
+/// A function that fails within this many lines of its start does little but what its caller asked.
+const THIN: u64 = 3;
+
+/// How many helpers may stand on each other.
+const MAX_HELPERS: usize = 3;
+
+/// How the languages word the faults that no program raises on purpose.
+const RUNTIME_ERRORS: [&str; 15] = [
+    "runtime error:",
+    "interface conversion:",
+    "assignment to entry in nil map",
+    "java.lang.NullPointerException",
+    "java.lang.ArithmeticException",
+    "java.lang.ArrayIndexOutOfBoundsException",
+    "java.lang.ClassCastException",
+    "java.lang.IndexOutOfBoundsException",
+    "java.lang.NegativeArraySizeException",
+    "java.lang.StackOverflowError",
+    "java.lang.StringIndexOutOfBoundsException",
+    "attempt to ",
+    "byte index ",
+    "index out of bounds",
+    "range ",
+];
+
+pub(crate) fn is_runtime_error(message: &str) -> bool {
+    RUNTIME_ERRORS.iter().any(|start| message.starts_with(start))
+}
+
+/// A frame in instrumented code.
+struct Own<'a> {
+    /// As in edge keys.
+    file: &'a str,
+    /// 0 if the stack has no lines.
+    line: u64,
+    function: &'a str,
+}
+
+impl Own<'_> {
+    fn name(&self) -> String {
+        if self.line == 0 { self.function.into() } else { format!("{}:{}", self.file, self.line) }
+    }
+
+    fn is_thin(&self, path: &SpanPath) -> bool {
+        path.before(self.file, self.line)
+            .is_some_and(|at| self.line <= path.function_start(at).saturating_add(THIN))
+    }
+}
+
+impl Site {
+    pub fn of_panic(panic: &Panic, path: &SpanPath) -> Self {
+        let frames = frames(&panic.stack);
+        let files: BTreeSet<&str> = path.keys().map(|key| &*key.file).collect();
+        let mut own =
+            frames.iter().enumerate().filter_map(|(at, frame)| Some((at, own(frame, &files, path)?)));
+        let Some((depth, mut frame)) = own.next() else { return Self::of_library(&frames, &panic.message) };
+        if panic.message.contains("StackOverflowError") {
+            // Any frame of the recursion may be the one that does not fit.
+            let names: Vec<String> = own.take(32).map(|(_, frame)| frame.name()).collect();
+            let recurring =
+                names.iter().filter(|name| names.iter().filter(|other| other == name).count() > 1);
+            return Self {
+                place: recurring.min().cloned().unwrap_or(frame.name()),
+                ..Self::of_frame(&frame)
+            };
+        }
+
+        let mut site = Self::of_frame(&frame);
+        let mut in_library = frames[..depth].iter().any(|frame| !frame.standard);
+        for _ in 0..MAX_HELPERS {
+            let is_shared = is_helper(frame.function) && !is_runtime_error(&panic.message);
+            if !(is_shared || in_library && frame.is_thin(path)) {
+                break;
+            }
+            // Rust names the innermost place twice.
+            let Some((_, caller)) = own.find(|(_, next)| next.function != frame.function) else { break };
+            let outer = Self::of_frame(&caller);
+            site = Self {
+                place: format!("{} {}", site.place, outer.place),
+                location: outer.location.or(site.location),
+                ..site
+            };
+            (frame, in_library) = (caller, false);
+        }
+        site
+    }
+
+    fn of_frame(frame: &Own) -> Self {
+        let location = (frame.line > 0).then(|| (frame.file.into(), frame.line));
+        Self { location, ..Self::named(frame.name()) }
+    }
+
+    /// For a stack with none of the service's own code in it.
+    fn of_library(frames: &[Frame], message: &str) -> Self {
+        match frames.iter().find(|frame| !frame.standard).or(frames.first()) {
+            Some(frame) if frame.line > 0 => Self::at(&frame.file, frame.line),
+            Some(frame) => Self::named(frame.function.into()),
+            // Only the type of an exception, or the first word of a message, is the same every time.
+            None => Self::named(message.split([':', ' ']).next().unwrap_or_default().into()),
+        }
+    }
+}
+
+/// The span ran an edge in every function of its own that is on the stack, so its keys are enough to know them.
+fn own<'a, 'p: 'a>(frame: &'a Frame, files: &BTreeSet<&'p str>, path: &SpanPath<'p>) -> Option<Own<'a>> {
+    if frame.standard {
+        return None;
+    }
+    if frame.line == 0 {
+        let key = path.keys().find(|key| key.function == frame.function)?;
+        return Some(Own { file: &key.file, line: 0, function: frame.function });
+    }
+    let ends = |long: &str, short: &str| long.strip_suffix(short).is_some_and(|rest| rest.ends_with('/'));
+    // Every crate has a `src/lib.rs`.
+    let is_dependency = frame.file.contains("/registry/src/") || frame.file.contains("/git/checkouts/");
+    let is_same = |file: &&&str| {
+        **file == frame.file || ends(file, &frame.file) || !is_dependency && ends(&frame.file, file)
+    };
+    let file = *files.iter().find(is_same)?;
+    let function = match frame.function {
+        "" => path.before(file, frame.line).map_or("", |at| &path.key(at).function),
+        named => named,
+    };
+    Some(Own { file, line: frame.line, function })
+}

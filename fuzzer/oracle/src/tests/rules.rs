@@ -1,0 +1,175 @@
+use super::*;
+use crate::propose;
+
+const AGREES: &str = r#"
+    [[consistency]]
+    name = "agrees"
+    each.hold = { service = "bank", operation = "PUT /holds/{booking}" }
+    with.booking = "SELECT * FROM bookings *"
+    join = "booking.response.id == hold.path.booking"
+    check = "hold.request.amount == booking.response.price"
+"#;
+
+/// The front reads two bookings, and has the bank hold an amount for the first.
+fn booking(system: &mut System, id: u32, price: u32, amount: u32) -> Exchange {
+    let rows = format!(r#"[{{"ID":{id},"PRICE":{price},"NIGHTS":1}},{{"ID":1,"PRICE":5,"NIGHTS":1}}]"#);
+    let front =
+        system.span("front", 1, 200, "").sends(0, "SELECT *\n FROM bookings WHERE guest = ?", "[3]", &rows);
+    let request = format!(r#"{{"amount":"{amount}","attempt":1}}"#);
+    let front = front.sends(2, &format!("PUT bank:80/holds/{id}?now=1"), &request, r#"{"balance":90}"#);
+    exchange("POST /pay", r#"200 {"balance":90}"#, [front, system.span("bank", 2, 200, "")])
+}
+
+#[test]
+fn a_call_is_held_to_the_row_that_it_joins() {
+    let mut system = System::with(AGREES);
+    let (good, bad) = (booking(&mut system, 7, 120, 120), booking(&mut system, 8, 120, 99));
+    assert_eq!(system.faults([good.clone()]), []);
+    let [fault] = &system.faults([good, bad.clone(), bad])[..] else { panic!() };
+    assert_eq!(
+        (fault.kind, fault.step, fault.service.as_deref()),
+        ("inconsistency", StepId(1), Some("bank"))
+    );
+    assert_eq!(
+        fault.message,
+        "agrees: hold.request.amount is 99 and booking.response.price is 120\n\
+         expected hold.request.amount == booking.response.price\n\
+         hold: PUT /holds/8 (step 2, in bank)\n\
+         booking: SELECT * FROM bookings WHERE guest = ? (step 2, in front)"
+    );
+    assert!(
+        system.oracles.can_find(fault.kind, fault.family)
+            && !Oracles::default().can_find(fault.kind, fault.family)
+    );
+}
+
+#[test]
+fn a_sum_takes_the_successful_records_that_join_and_each_once() {
+    let mut system = System::with(
+        r#"[[consistency]]
+        name = "within-means"
+        each.draw = "POST /pots/{id}/draws"
+        with.pot = "POST /pots"
+        all.draws = "POST /pots/{id}/draws"
+        join = ["pot.response.id == draw.path.id", "draws.path.id == draw.path.id"]
+        when = "pot.request.kind != 'credit'"
+        check = "sum(draws.request.amount) <= pot.request.amount""#,
+    );
+    let front = system.span("front", 1, 200, "");
+    let pot =
+        |kind| exchange(&format!(r#"POST /pots {{"amount":10,"kind":"{kind}"}}"#), r#"201 {"id":4}"#, []);
+    let draw = |id, status| {
+        let passed_on = front.clone().sends(2, &format!("POST back/pots/{id}/draws"), r#"{"amount":6}"#, "");
+        exchange(
+            &format!(r#"POST /pots/{id}/draws {{"amount":6}}"#),
+            status,
+            (status == "200").then_some(passed_on),
+        )
+    };
+    assert_eq!(system.faults([pot("cash"), draw(4, "200"), draw(5, "200"), draw(4, "409")]), []);
+    assert_eq!(system.faults([pot("credit"), draw(4, "200"), draw(4, "200")]), []);
+    let faults = system.faults([pot("cash"), draw(4, "200"), draw(4, "200")]);
+    assert!(
+        faults[0]
+            .message
+            .starts_with("within-means: draws.request.amount is 6, 6 and pot.request.amount is 10")
+    );
+}
+
+#[test]
+fn a_rule_says_nothing_of_what_is_missing() {
+    let rule = "[[consistency]]\nname = 'adds-up'\neach.cart = '/cart'\n\
+                check = 'cart.response.total == sum(cart.response.items[*].price * cart.response.items[*].count)'";
+    let system = System::with(rule);
+    let is_broken = |body| !system.faults([exchange("GET /cart", &format!("200 {body}"), [])]).is_empty();
+    assert!(
+        is_broken(r#"{"total":7,"items":[{"price":2,"count":3}]}"#) && is_broken(r#"{"total":7,"items":[]}"#)
+    );
+    for body in [
+        r#"{"total":6,"items":[{"price":2,"count":3}]}"#,
+        r#"{"total":7}"#,
+        r#"{"total":7,"items":[{"pri"#,
+        "",
+    ] {
+        assert!(!is_broken(body), "{body}");
+    }
+}
+
+#[test]
+fn an_error_code_is_one_fault_where_it_starts_and_where_it_is_passed_on() {
+    let mut system = System::with("[[error-codes]]\npath = '$.error.code'\nexcept = ['OK']");
+    let body = r#"{"error":{"code":"NO_RATE"}}"#;
+    let front = system.span("front", 1, 200, "").sends(2, "GET back/rates", "", body).logs(3, "no rate");
+    let spans = [front, system.span("back", 2, 200, "")];
+    let [fault] = &system.faults([exchange("GET /a", &format!("200 {body}"), spans)])[..] else { panic!() };
+    assert_eq!((fault.kind, fault.service.as_deref()), ("error-code", Some("back")));
+    assert_eq!(fault.id, system.faults([exchange("GET /b", &format!("200 {body}"), [])])[0].id);
+    for answer in
+        [&format!("404 {body}"), r#"200 {"error":{"code":"ok"}}"#, r#"200 {"error":{"code":0}}"#, "200 error"]
+    {
+        assert_eq!(system.faults([exchange("GET /a", answer, [])]), [], "{answer}");
+    }
+
+    let listed = System::with("[[error-codes]]\npath = 'code'\nvalues = [500, 'E_*']");
+    let ids = |request, code| {
+        listed.faults([exchange(request, &format!(r#"400 {{"code":{code}}}"#), [])]).first().map(|it| it.id)
+    };
+    assert!(ids("GET /a", "400").is_none() && ids("GET /a", "\"E_DISK\"").is_some());
+    assert_ne!(ids("GET /a", "500"), ids("GET /b", "500"));
+}
+
+#[test]
+fn a_fault_is_silenced_only_by_a_rule_that_it_agrees_with_in_full() {
+    let faults = |rule: &str| {
+        let mut system = System::with(rule);
+        let span = system.span("app", 1, 200, "get:1").logs(3, "the {cache} is cold");
+        system.faults([exchange("GET /a/b", "200", [span])])
+    };
+    let id = format!("id = '{:016x}'", faults("")[0].id);
+    for (keys, is_silenced) in [
+        (&*id, true),
+        ("kind = 'error-log'\nservice = 'a*'\noperation = '/a/{id}'", true),
+        ("message = '{cache} * cold'\nlocation = 'app/main.go:3'", true),
+        ("location = 'main.go'", true),
+        ("location = 'in.go'", false),
+        ("location = 'main.go:4'", false),
+        ("kind = 'panic'\nservice = 'app'", false),
+    ] {
+        assert_eq!(faults(&format!("[[silence]]\n{keys}")).is_empty(), is_silenced, "{keys}");
+    }
+}
+
+#[test]
+fn a_bad_rule_is_refused_with_its_place() {
+    for (rules, expected) in [
+        ("[[silence]]", "in [[silence]] number 1: it would silence everything"),
+        ("[[silence]]\nkind = 'crash'", "`crash` is no kind"),
+        ("[[silence]]\nid = 'abc'", "16 hexadecimal digits"),
+        ("[[error-codes]]\npath = '$.a..b'", "`$.a..b` is no path"),
+        (&AGREES.replace("booking.response.price", "booking.price"), "rule `agrees`: expected .request"),
+        (&AGREES.replace("with.", "each."), "`each` must name one record"),
+        (&AGREES.repeat(2), "another has this name"),
+    ] {
+        let error = oracles(rules).err().unwrap().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn what_is_proposed_holds_for_the_seeds_and_finds_a_breach() {
+    let mut system = System::default();
+    let seeds = [(7, 120), (8, 95), (9, 95)].map(|(id, price)| booking(&mut system, id, price, price));
+    let proposals = propose(&seeds.clone().map(|seed| run([seed])), &system.edges);
+    let rules: String = proposals.iter().map(|proposal| &*proposal.toml).collect();
+    assert_eq!(proposals.len(), 2, "{rules}");
+    assert!(
+        rules.contains("hold.request.amount == booking.response.PRICE") && rules.contains("balance >= 0"),
+        "{rules}"
+    );
+
+    system.oracles = oracles(&rules).unwrap();
+    assert_eq!(system.faults(seeds.clone()), []);
+    let bad = booking(&mut system, 10, 120, 99);
+    assert_eq!(system.kinds(bad), ["inconsistency bank"]);
+    assert_eq!(propose(&[run([seeds[0].clone()])], &system.edges).len(), 1, "one sample shows no equality");
+}

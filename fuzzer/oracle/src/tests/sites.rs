@@ -1,0 +1,71 @@
+use super::*;
+
+/// The ID and the line of the one fault in a span that answers 500.
+fn site(request: &str, edges: &str, doing: impl FnOnce(Span) -> Span) -> (u64, u64) {
+    let mut system = System::default();
+    let span = doing(system.span("app", 1, 500, edges));
+    let [fault] = &system.faults([exchange(request, &format!("500 {request}"), [span])])[..] else {
+        panic!()
+    };
+    (fault.id, fault.location.as_ref().unwrap().1)
+}
+
+#[test]
+fn a_panic_is_one_fault_by_any_route_and_with_any_value() {
+    let one = site("GET /a", "a:10 pick:50", |span| span.panics("runtime error: index [3]", "pick:51 a:12"));
+    let other =
+        site("GET /b", "b:20 pick:50", |span| span.panics("runtime error: slice bounds", "pick:51 b:22"));
+    assert_eq!((one, one.1), (other, 51));
+
+    let parsing = |frames| site("GET /a", "a:10 b:20 load:50", |span| span.panics("bad input", frames));
+    assert_eq!(parsing("x.test/lib.Number:3 load:60 a:12"), parsing("x.test/lib.Text:9 load:60 b:22"));
+}
+
+#[test]
+fn two_faults_that_pass_through_one_helper_stay_two() {
+    for helper in ["must:52", "x.test/db.Exec:3 update:71"] {
+        let through = |caller| {
+            site("GET /a", "a:10 must:50 update:70", |span| span.panics("no", &format!("{helper} {caller}")))
+        };
+        let (one, other) = (through("a:12"), through("a:15"));
+        assert!(one.0 != other.0 && (one.1, other.1) == (12, 15), "{helper}");
+    }
+}
+
+#[test]
+fn a_log_statement_is_a_site_unless_it_logs_for_others() {
+    let logged = |request, edges, line| site(request, edges, |span| span.logs(line, request));
+    assert_eq!(
+        logged("GET /a", "a:10 a:11 load:50 load:53", 54),
+        logged("GET /b", "b:20 load:50 load:53", 54)
+    );
+    let (one, other) =
+        (logged("GET /a", "a:10 a:11 fail:80", 81), logged("GET /a", "a:10 a:11? a:14 fail:80", 81));
+    assert!(one.0 != other.0 && (one.1, other.1) == (11, 14));
+}
+
+#[test]
+fn without_a_stack_or_a_log_the_site_is_the_branch_that_decided() {
+    let line = |edges| site("GET /a", edges, |span| span).1;
+    assert_eq!(line("a:10 a:11 a:13 a:16"), 16, "what else the request held");
+    assert_eq!(line("a:10 a:16 writeError:80 writeError:82 escape:90 escape:91"), 16, "a shared writer");
+    assert_eq!(line("serve:1 a:10 a:16 answer:80 serve.func1:2 serve.func1:3?"), 16, "a deferred call");
+    assert_eq!(line("serve:1 a:10 a:16 answer:80 serve:5"), 16, "middleware that looks at the status");
+    assert_eq!(line("a:10 load:50 load:52? load:55 a:12 fail:80"), 55, "an error that is passed on");
+    assert_eq!(line("a:10 load:50 load:52 a:12? a:16 fail:80"), 16, "a callee that succeeded");
+    assert_eq!(line("a:10 a:11 a:16? fail:80"), 16, "a branch that is not taken");
+
+    let by_route = |request, edges| site(request, edges, |span| span);
+    assert_eq!(
+        by_route("GET /a", "a:10 load:50 load:55 a:12"),
+        by_route("GET /b", "b:20 b:21 load:50 load:55 b:24")
+    );
+    assert_ne!(by_route("GET /a", "guard:1 guard:2? a:10"), by_route("GET /b", "guard:1 guard:2? b:20"));
+}
+
+#[test]
+fn wording_tells_faults_apart_only_where_no_agent_can() {
+    let id = |answer| System::default().faults([exchange("POST /a lovelace", answer, [])])[0].id;
+    assert_eq!(id("500 no shelf 3 for lovelace"), id("500 no shelf 4 for"));
+    assert_ne!(id("500 no shelf"), id("500 no book"));
+}
