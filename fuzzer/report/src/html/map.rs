@@ -14,7 +14,7 @@ const MAX_DRAWN: usize = 40;
 
 /// A box, and the cell of the grid that it stands in.
 const BOX: (f64, f64) = (148.0, 46.0);
-const CELL: (f64, f64) = (164.0, 104.0);
+const CELL: (f64, f64) = (224.0, 108.0);
 
 /// The caller, the callee, and how often.
 type Call<'a> = (&'a str, &'a str, u64);
@@ -89,11 +89,15 @@ fn arrow(out: &mut String, (x1, y1): (f64, f64), (x2, y2): (f64, f64), times: u6
     let side = 30.0_f64.copysign(x2 - x1);
     let [a, b, c, d] = if y2 > y1 {
         [(x1, y1 + half), (x1, y1 + half + bend), (x2, y2 - half - bend), (x2, y2 - half)]
+    } else if y2 == y1 && (x2 - x1).abs() < CELL.0 * 1.5 {
+        // Neighbours that call each other get a lane each.
+        let (reach, y) = ((BOX.0 / 2.0).copysign(side), y1 + side / 4.0);
+        [(x1 + reach, y), (x1 + reach, y), (x2 - reach - side / 4.0, y), (x2 - reach, y)]
     } else if y2 == y1 {
         let (x1, x2, y) = (x1 + side, x2 - side, y1 + half);
         [(x1, y), (x1, y + bend), (x2, y + bend), (x2, y)]
     } else {
-        let (x1, x2) = (x1 + 52.0, x2 + 52.0);
+        let (x1, x2) = (x1 - 58.0, x2 - 58.0);
         [(x1, y1 - half), (x1, y1 - half - bend), (x2, y2 + half + bend), (x2, y2 + half)]
     };
     let middle = |a: f64, b: f64, c: f64, d: f64| (a + 3.0 * (b + c) + d) / 8.0;

@@ -36,7 +36,7 @@ pub fn operations(out: &mut String, summary: &Summary) -> fmt::Result {
         let (mut bar, mut list) = (String::new(), String::new());
         for (&code, &times) in &counts.statuses {
             bar += &format!("<i class={} style=width:{:.1}%></i>", tone(code), percent(times as f64, total as f64));
-            list += &format!("<span>{} {}</span> ", status(code), grouped(times));
+            list += &format!("<span>{} ×{}</span> ", status(code), grouped(times));
         }
         let (operation, total) = (Markup(operation), grouped(total));
         format!("<td><code>{operation}</code><td class=n>{total}<td><div class=bar>{bar}</div><div class=statuses>{list}</div>")

@@ -8,7 +8,9 @@ mod template;
 
 use std::fmt::{self, Write};
 
-use spanfuzz_ir::http::is_reserved;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use spanfuzz_ir::http::{MALFORMED, is_reserved};
 use spanfuzz_ir::{MASK, Mark, Protocol, Sequence, Step, Text, Value};
 
 use self::live::Variables;
@@ -25,6 +27,9 @@ const USAGE: &str = "\
 #   Or set SPANFUZZ_URL, and SPANFUZZ_HEADERS with a header on each line.
 #   TIMEOUT is in seconds. CURL_OPTIONS, GRPCURL_OPTIONS and MOSQUITTO_OPTIONS are passed on.
 # Exit codes: 1 it still fails, 0 it was not seen to fail, 2 bad usage, 3 the target is unreachable.";
+
+/// The bytes that may stand unescaped in some part of a request's head.
+type Allowed = fn(u8) -> bool;
 
 pub fn write(out: &mut String, finding: &Finding, sequence: &Sequence) -> fmt::Result {
     let steps: Vec<(&Step, u16)> =
@@ -57,12 +62,26 @@ pub fn write(out: &mut String, finding: &Finding, sequence: &Sequence) -> fmt::R
 }
 
 /// How the fault shows at the front, in the words of the script's `verdict`.
-fn sign(finding: &Finding) -> &'static str {
-    match finding.steps.last().map(|step| step.status) {
-        _ if finding.kind == "death" => "death",
-        Some(0 | 500..) => "error",
-        _ => "hidden",
-    }
+fn sign(finding: &Finding) -> String {
+    let Some(last) = finding.steps.last() else { return "hidden".into() };
+    let evidence = finding.message.lines().next().unwrap_or_default();
+    let sign = match finding.kind.as_str() {
+        _ if matches!(last.status, 0 | 500..) => Some("error".into()),
+        // The front may outlive the service that died, and then a script cannot tell.
+        "death" if finding.calls.iter().all(|call| call.depth == 0) => Some("death".into()),
+        // The evidence opens with the limit, in milliseconds.
+        "slow" if last.protocol == "http" => {
+            evidence.split(' ').find_map(|word| word.parse::<u64>().ok()).map(|limit| format!("slow {limit}"))
+        }
+        // The evidence is `PATH is CODE`, and the code may have been in an answer behind the front.
+        "error-code" => evidence.split_once(" is ").and_then(|(path, code)| {
+            let key = path.rsplit('.').next()?;
+            let is_in_front = last.answer.contains(&format!("\"{key}\"")) && last.answer.contains(code);
+            is_in_front.then(|| format!("code {} {}", literal(key), literal(code)))
+        }),
+        _ => None,
+    };
+    sign.unwrap_or_else(|| "hidden".into())
 }
 
 fn send(step: &Step, variables: &mut Variables) -> Vec<String> {
@@ -70,9 +89,17 @@ fn send(step: &Step, variables: &mut Variables) -> Vec<String> {
     if step.protocol == Protocol::Bolt {
         return Vec::new();
     }
+    // The head of a malformed request goes out as it is, as far as the arguments of a command can hold it.
+    let is_malformed = step.request.field(MALFORMED).is_some();
+    let raw: Allowed = |byte| !b"\0\r\n".contains(&byte);
+    let allowed: [Allowed; 3] =
+        [is_token, |byte| byte.is_ascii_graphic(), |byte| byte == b'\t' || !byte.is_ascii_control()];
+    let [in_name, in_target, in_value] = if is_malformed { [raw; 3] } else { allowed };
+
     let mut lines = Vec::new();
+    lines.extend(step.request.field("schema").map(|set| format!("schema {}", STANDARD.encode(set.bytes()))));
     for (name, value) in part("headers").bare().children() {
-        lines.extend(name.and_then(|name| header(name, value, variables)));
+        lines.extend(name.and_then(|name| header(name, value, [in_name, in_value], variables)));
     }
     if let Some(body) = step.request.field("body") {
         lines.push(format!("{} | body", command(&pieces(body, None, variables))));
@@ -85,8 +112,8 @@ fn send(step: &Step, variables: &mut Variables) -> Vec<String> {
                 target.push(Piece::Bytes(b"?".into()));
                 target.extend(pieces(query, None, variables));
             }
-            let method = literal(escaped(&part("method").bytes(), is_token));
-            format!("http {method} {}", word(&joined(target, |byte| byte.is_ascii_graphic())))
+            let method = literal(escaped(&part("method").bytes(), in_name));
+            format!("http {method} {}", word(&joined(target, in_target)))
         }
         Protocol::Grpc => format!("grpc {}", word(&target)),
         _ => {
@@ -98,23 +125,28 @@ fn send(step: &Step, variables: &mut Variables) -> Vec<String> {
     lines
 }
 
-fn header(name: &Text, value: &Value, variables: &mut Variables) -> Option<String> {
+fn header(
+    name: &Text,
+    value: &Value,
+    [in_name, in_value]: [Allowed; 2],
+    variables: &mut Variables,
+) -> Option<String> {
     if name.is_empty() || is_reserved(name) {
         return None;
     }
-    let name = literal(escaped(name, is_token));
+    let name = literal(escaped(name, in_name));
     if matches!(value, Value::Marked(marked) if marked.mark == Mark::Secret) {
         return Some(format!("masked {name}"));
     }
     let is_credential = has_mark(value, |mark, value| {
         matches!(mark, Mark::Reference(_)) && *value.bytes() == *MASK.as_bytes()
     });
-    let value = joined(pieces(value, None, variables), |byte| byte == b'\t' || !byte.is_ascii_control());
+    let value = joined(pieces(value, None, variables), in_value);
     Some(format!("{} {name} {}", if is_credential { "credential" } else { "header" }, word(&value)))
 }
 
 /// Joins neighbouring known bytes, and escapes those that would break a request, as the fuzzer's sender does.
-fn joined(pieces: Vec<Piece>, allowed: fn(u8) -> bool) -> Vec<Piece> {
+fn joined(pieces: Vec<Piece>, allowed: Allowed) -> Vec<Piece> {
     let mut joined = Vec::new();
     for piece in pieces {
         match (joined.last_mut(), piece) {
@@ -126,7 +158,7 @@ fn joined(pieces: Vec<Piece>, allowed: fn(u8) -> bool) -> Vec<Piece> {
     joined
 }
 
-fn escaped(bytes: &[u8], allowed: fn(u8) -> bool) -> Vec<u8> {
+fn escaped(bytes: &[u8], allowed: Allowed) -> Vec<u8> {
     let escape = |&byte: &u8| if allowed(byte) { vec![byte] } else { format!("%{byte:02X}").into() };
     bytes.iter().flat_map(escape).collect()
 }

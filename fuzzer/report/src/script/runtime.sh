@@ -22,7 +22,7 @@ escape() { # The characters that stay, as a pattern; how others are written; the
 }
 percent() { escape '[-A-Za-z0-9._~*]' '%%%02X'; }
 in_path() { escape "[-A-Za-z0-9._~!\$&'()*+,;=:@]" '%%%02X'; }
-in_json() { escape '[^"\\\\]' '\\u%04x' 127; }
+in_json() { escape '[^"\\\\]' '\\u%04x' 127 | sed 's/\\u0022/\\"/g; s/\\u000a/\\n/g; s/\\u005c/\\\\/g'; }
 in_xml() { escape '[^<>&"]' '&#%d;' 127; }
 to_hex() { od -An -v -tx1 | tr -d ' \n'; }
 to_base64() { base64 | tr -d '\r\n'; }
@@ -78,8 +78,10 @@ step() { # Its number, its operation, and its outcome when the fault was found.
   number=$1 operation=$2 then=$3
   for file in headers credentials "$number.head" "$number.answer"; do : > "$work/$file"; done
   rm -f "$work/body"
+  took=0
 }
 body() { cat > "$work/body"; }
+schema() { put "$1" | base64 -d > "$work/schema"; }
 header() { { put "$1: $2" | tr -d '\r\n'; echo; } >> "$work/${3:-headers}"; }
 credential() { case $2 in *'***'*) masked "$1" ;; *) header "$1" "$2" credentials ;; esac; }
 masked() {
@@ -109,19 +111,21 @@ http() { # The method and the target.
   case $method in POST | PUT | PATCH) : >> "$work/body" ;; esac
   set -- --request "$method"
   if [ -e "$work/body" ]; then set -- "$@" --data-binary "@$work/body"; elif [ "$method" = HEAD ]; then set -- --head; fi
-  code=$(call "$@" --request-target "$target" --header "@$work/sent" --write-out '%{http_code}' \
-    --dump-header "$work/$number.head" --output "$work/$number.answer") || code=0
-  answered "$code"
+  code=$(call "$@" --request-target "$target" --header "@$work/sent" --write-out '%{http_code} %{time_total}' \
+    --dump-header "$work/$number.head" --output "$work/$number.answer") || code='0 0'
+  took=${code#* }
+  answered "${code% *}"
 }
 call() {
   curl --disable --silent --show-error --globoff --http1.1 --noproxy '*' --max-time "$timeout" ${CURL_OPTIONS-} \
     "$@" --url "$origin/" 2> "$work/error"
 }
 
-grpc() { # The method's path. grpcurl needs reflection, or GRPCURL_OPTIONS='-protoset FILE'.
+grpc() { # The method's path.
   method=${1#/}
   headers
   set -- -max-time "$timeout" -emit-defaults -d @
+  [ ! -s "$work/schema" ] || set -- "$@" -protoset "$work/schema"
   case $grpc_url in grpc:*) set -- "$@" -plaintext ;; esac
   while IFS= read -r line; do set -- "$@" -H "$line"; done < "$work/chosen"
   [ -e "$work/body" ] || put '{}' | body
@@ -130,8 +134,8 @@ grpc() { # The method's path. grpcurl needs reflection, or GRPCURL_OPTIONS='-pro
   [ $code -eq 0 ] || cp "$work/error" "$work/$number.answer"
   # It exits with 64 more than the gRPC code, which is told as the HTTP status that stands for it.
   case $code in
-    0) code=200 ;; 66 | 77 | 79) code=500 ;; 78) code=503 ;; 68) code=0 ;; 69 | 76) code=404 ;; 70 | 74) code=409 ;;
-    71) code=403 ;; 72) code=429 ;; 80) code=401 ;; 65 | 67 | 73 | 75) code=400 ;;
+    0) code=200 ;; 65) code=499 ;; 66 | 77 | 79) code=500 ;; 67 | 73 | 75) code=400 ;; 68) code=504 ;; 69) code=404 ;;
+    70 | 74) code=409 ;; 71) code=403 ;; 72) code=429 ;; 76) code=405 ;; 78) code=503 ;; 80) code=401 ;;
     *) is_down || quit 2 "grpcurl could not send step $number: $(head -n 1 "$work/error")"; code=0 ;;
   esac
   answered $code
@@ -166,19 +170,23 @@ needs() { # The protocols of the steps.
   done
 }
 
-verdict() { # How the fault shows at the front: error, death or hidden.
-  if [ "$status" -eq 0 ] || [ "$status" -ge 500 ]; then
-    { put 'it still fails: '; cat "$work/error" "$work/$number.answer" | dd bs=1 count=2000 2> /dev/null; echo; } | printable
-    exit 1
-  fi
-  if [ "$1" = death ] && [ -n "${origin-}" ] && sleep 1 && ! call --head --output /dev/null && is_down; then
-    echo 'it still fails: the target is down'
-    exit 1
-  fi
-  if [ "$1" = error ]; then
-    echo 'it no longer fails'
+fails() { printf 'it still fails: %.2000s\n' "$1" | printable; exit 1; }
+is_dead() { [ -n "${origin-}" ] && sleep 1 && ! call --head --output /dev/null && is_down; }
+is_slow() { awk -v took="$took" -v most="$1" 'BEGIN { exit took * 1000 <= most + 0 }'; }
+has_code() { put "$answer" | jq --arg key "$1" --arg code "$2" 'any(.. | objects | .[$key] | tostring; . == $code)' 2>&1 | grep -qx true; }
+
+verdict() { # How the fault shows at the front: error, death, slow MILLISECONDS, code KEY VALUE, or hidden.
+  answer=$(tr -d '\000' < "$work/$number.answer")
+  case $status in 0) fails "$(cat "$work/error")" ;; 5??) fails "$answer" ;; esac
+  case $1 in
+    death) ! is_dead || fails 'the target is down' ;;
+    slow) ! is_slow "$2" || fails "the answer took ${took}s" ;;
+    code) ! has_code "$2" "$3" || fails "$answer" ;;
+  esac
+  if [ "$1" = hidden ]; then
+    echo "the steps were sent, but this fault does not show in an answer: see the service's log, or use \`spanfuzz replay\`"
   else
-    echo "the steps were sent, but this fault does not show in a status: see the service's log, or use \`spanfuzz replay\`"
+    echo 'it no longer fails'
   fi
 }
 
