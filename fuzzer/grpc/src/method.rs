@@ -34,13 +34,17 @@ impl Method {
         format!("/{}/{}", self.descriptor.parent_service().full_name(), self.descriptor.name())
     }
 
-    /// The frames that a client sent, as JSON: a message, or a list of them for a stream.
-    pub fn request_json(&self, frames: &[u8]) -> Text {
+    pub fn has_stream(&self) -> bool {
+        self.descriptor.is_client_streaming() || self.descriptor.is_server_streaming()
+    }
+
+    /// The frames that a client sent, as JSON: a list of the messages of a stream, or the one message if it came.
+    pub fn request_json(&self, frames: &[u8]) -> Option<Text> {
         json(frames, &self.descriptor.input(), self.descriptor.is_client_streaming())
     }
 
     /// The same for the frames that a server sent.
-    pub fn response_json(&self, frames: &[u8]) -> Text {
+    pub fn response_json(&self, frames: &[u8]) -> Option<Text> {
         json(frames, &self.descriptor.output(), self.descriptor.is_server_streaming())
     }
 
@@ -78,7 +82,7 @@ impl Method {
     }
 }
 
-fn json(frames: &[u8], message: &MessageDescriptor, is_stream: bool) -> Text {
+fn json(frames: &[u8], message: &MessageDescriptor, is_stream: bool) -> Option<Text> {
     // Small frames can inflate to a great deal.
     let mut room = MAX_BODY;
     let fitting = frame::messages(frames).take(MAX_MESSAGES).map_while(|bytes| {
@@ -86,6 +90,6 @@ fn json(frames: &[u8], message: &MessageDescriptor, is_stream: bool) -> Text {
         Some(decode(&bytes, message))
     });
     let mut messages: Vec<Value> = fitting.collect();
-    let body = if is_stream { Value::list(messages) } else { messages.pop().unwrap_or_default() };
-    Value::encoded(Codec::Json, body, None).to_text()
+    let body = if is_stream { Value::list(messages) } else { messages.pop()? };
+    Some(Value::encoded(Codec::Json, body, None).to_text())
 }

@@ -102,7 +102,7 @@ impl Server<'_> {
             max_bytes: MAX_BYTES,
         };
         let answer = self.channel.call(&call).await.map_err(|failure| failure.to_string())?;
-        match (Status::read(&answer.metadata), answer.end) {
+        match (answer.grpc_status(), answer.end) {
             (Some(Status { http: 200 | 404, .. }), _) => {
                 Ok(frame::messages(&answer.frames).next().unwrap_or_default())
             }

@@ -1,6 +1,5 @@
 //! The outcome of a call, as gRPC gives it and as HTTP would.
 
-use http::HeaderMap;
 use percent_encoding::percent_decode;
 use spanfuzz_ir::{Text, Value};
 
@@ -34,10 +33,10 @@ pub struct Status {
 
 impl Status {
     /// The status in an answer's metadata, if the call has ended.
-    pub fn read(metadata: &HeaderMap) -> Option<Self> {
-        let code = metadata.get("grpc-status")?.to_str().ok().and_then(|code| code.parse::<usize>().ok());
+    pub fn read<'a>(metadata: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Self> {
+        let code = str::from_utf8(metadata("grpc-status")?).ok().and_then(|code| code.parse::<usize>().ok());
         let (name, http) = *code.and_then(|code| CODES.get(code)).unwrap_or(&("UNKNOWN", 500));
-        let message = metadata.get("grpc-message").map_or(&[][..], |message| message.as_bytes());
+        let message = metadata("grpc-message").unwrap_or_default();
         Some(Self { name, http, message: percent_decode(message).collect::<Vec<u8>>().into() })
     }
 

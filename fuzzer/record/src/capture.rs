@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use hyper::HeaderMap;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::http::{request, response};
+use spanfuzz_grpc::Method;
 use spanfuzz_ir::Text;
 
 use crate::journal::Inbox;
@@ -27,6 +28,8 @@ pub struct Exchange {
     pub target: String,
     pub request: Message,
     pub response: Option<(u16, Message)>,
+    /// For a gRPC call, whose bodies are then frames.
+    pub grpc: Option<Method>,
 }
 
 #[derive(Default)]
@@ -37,7 +40,7 @@ pub struct Message {
 }
 
 impl Message {
-    fn of_http(headers: &HeaderMap) -> Self {
+    pub(crate) fn of_http(headers: &HeaderMap) -> Self {
         let headers = headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
         Self { headers: headers.collect(), body: None }
     }
@@ -54,7 +57,7 @@ impl Exchange {
     /// A request that has just come in.
     pub fn new(peer: IpAddr, method: &str, target: String, request: Message) -> Self {
         let time_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
-        Self { time_ms, peer, method: method.into(), target, request, response: None }
+        Self { time_ms, peer, method: method.into(), target, request, response: None, grpc: None }
     }
 
     /// About how much memory it takes.
@@ -97,13 +100,13 @@ impl Capture {
         })
     }
 
-    fn edit(&self, edit: impl FnOnce(&mut Exchange)) {
+    pub fn edit(&self, edit: impl FnOnce(&mut Exchange)) {
         if let Some((exchange, _)) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
             edit(exchange);
         }
     }
 
-    fn hand_over(&self) {
+    pub fn hand_over(&self) {
         if let Some((exchange, inbox)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
             inbox.offer(exchange);
         }

@@ -9,12 +9,12 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use spanfuzz_ir::{Value, time};
-use spanfuzz_seeds::recording::{Line, VERSION};
+use spanfuzz_seeds::recording::{self, Line, VERSION};
 
 use crate::capture::Exchange;
 use crate::mask::Masker;
 use crate::users::Users;
-use crate::{Error, Options};
+use crate::{Error, Options, grpc};
 
 /// When this many bytes wait to be written, further exchanges are lost rather than delayed.
 const MAX_WAITING: usize = 64 << 20;
@@ -25,7 +25,8 @@ pub struct Summary {
     pub recorded: u64,
     /// Those of users outside the sample.
     pub unsampled: u64,
-    /// Those whose request body was too long, cut short, or compressed with something other than gzip.
+    /// Those whose request body was too long, cut short, compressed with something other than gzip, or a gRPC
+    /// message that the schema does not describe.
     pub unreadable: u64,
     /// Those that came faster than they could be written.
     pub lost: u64,
@@ -75,7 +76,7 @@ impl Journal {
         let thread = thread::spawn(move || {
             while let Ok(Some(exchange)) = receiver.recv() {
                 backlog.bytes.fetch_sub(exchange.size(), Relaxed);
-                writer.take(&exchange).inspect_err(&warn)?;
+                writer.take(exchange).inspect_err(&warn)?;
             }
             Ok(Summary { lost: backlog.lost.load(Relaxed), ..writer.summary })
         });
@@ -126,9 +127,10 @@ struct Writer {
 }
 
 impl Writer {
-    fn take(&mut self, exchange: &Exchange) -> Result<(), Error> {
-        let masked = self.masker.mask(exchange);
-        let user = self.users.identify(exchange, &masked.sent, &masked.answered);
+    fn take(&mut self, mut exchange: Exchange) -> Result<(), Error> {
+        let method = exchange.grpc.take().inspect(|method| grpc::translate(&mut exchange, method));
+        let masked = self.masker.mask(&exchange);
+        let user = self.users.identify(&exchange, &masked.sent, &masked.answered);
         match masked.request {
             _ if !self.users.is_sampled(user) => self.summary.unsampled += 1,
             None => self.summary.unreadable += 1,
@@ -140,6 +142,7 @@ impl Writer {
                     user: Some(format!("{user:016x}")),
                     request,
                     response: masked.response,
+                    schema: method.map(|method| recording::Schema::new(method.schema())),
                 };
                 self.append(&line).map_err(|source| Error::Write { path: self.path.clone(), source })?;
                 self.summary.recorded += 1;

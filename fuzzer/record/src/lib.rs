@@ -4,6 +4,7 @@
 //! credentials out and `users` choose the sample, then writes a line. Traffic never waits for the recording.
 
 mod capture;
+mod grpc;
 mod journal;
 mod mask;
 mod proxy;
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 pub use crate::capture::{Exchange, MAX_BODY, Message};
+pub use crate::grpc::grpc_relay;
 use crate::journal::Journal;
 pub use crate::journal::{Inbox, Summary};
 use crate::proxy::Proxy;

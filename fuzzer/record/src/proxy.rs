@@ -42,14 +42,10 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(target: Target, inbox: Inbox) -> Self {
-        let mut connector = HttpConnector::new();
-        connector.enforce_http(false);
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .http1_preserve_header_case(true)
-            .build(HttpsConnector::from((connector, target.tls().clone())));
+            .build(HttpsConnector::from((connector(), target.tls().clone())));
         Self { client, origin: target.url().origin().ascii_serialization(), target, inbox }
     }
 
@@ -101,9 +97,7 @@ impl Proxy {
             match self.client.request(Request::from_parts(head, capture.tap_request(body))).await {
                 Ok(response) => response,
                 Err(error) => {
-                    let cause =
-                        std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source()).last();
-                    let why = format!("{} gave no answer: {}", self.origin, cause.unwrap_or(&error));
+                    let why = format!("{} gave no answer: {}", self.origin, root_cause(&error));
                     return refusal(StatusCode::BAD_GATEWAY, &why);
                 }
             };
@@ -127,6 +121,18 @@ impl Proxy {
         self.target.rebase(&mut path);
         Uri::try_from([self.origin.as_bytes(), &path].concat()).ok()
     }
+}
+
+pub fn connector() -> HttpConnector {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    connector
+}
+
+pub fn root_cause(error: &dyn Error) -> &dyn Error {
+    error.source().map_or(error, |cause| root_cause(cause))
 }
 
 fn strip_hop_by_hop(headers: &mut HeaderMap) {

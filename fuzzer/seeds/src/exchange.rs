@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_encode_byte;
+use spanfuzz_grpc::Method;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Hop, Protocol, Text, Value};
 
@@ -15,6 +16,8 @@ pub const MAX_MESSAGE: usize = 4 << 20;
 pub struct Exchange {
     /// `None` is HTTP.
     pub protocol: Option<Protocol>,
+    /// The method of a gRPC call, whose bodies are JSON.
+    pub grpc: Option<Method>,
     pub request: Request,
     /// Its status is 0 if the file holds no answer.
     pub response: Response,
@@ -102,6 +105,7 @@ impl Exchange {
 
     pub fn is_read(&self) -> bool {
         matches!(&*self.request.method, b"GET" | b"HEAD" | b"OPTIONS")
+            || (self.grpc.is_some() && spanfuzz_grpc::is_read(self.request.path()))
     }
 
     /// About how much memory the request takes.

@@ -21,6 +21,23 @@ pub struct Line {
     /// Absent if the service gave no answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
+    /// Only a gRPC call has one. Its bodies are its messages as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Schema>,
+}
+
+/// A descriptor set with the method that was called, in base64.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Schema(String);
+
+impl Schema {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(STANDARD.encode(bytes))
+    }
+
+    pub fn into_bytes(self) -> Result<Vec<u8>, base64::DecodeError> {
+        STANDARD.decode(self.0)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

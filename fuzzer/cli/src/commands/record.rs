@@ -2,14 +2,18 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use spanfuzz_grpc::Method;
 use spanfuzz_ir::Protocol;
-use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary};
+use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary, grpc_relay};
 use spanfuzz_transport::{Target, Tls};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{count, tell};
+
+const REFLECTION_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,6 +32,9 @@ pub struct Arguments {
     /// A field, parameter, cookie or header to mask besides the credentials
     #[arg(long, value_name = "FIELD")]
     drop: Vec<String>,
+    /// For gRPC: the service's .proto files or descriptor set, if it has no reflection
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    schema: Vec<PathBuf>,
     /// A private authority to trust, as PEM
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -42,14 +49,19 @@ pub struct Arguments {
     insecure: bool,
 }
 
-pub fn run(Arguments { listen, url, out, sample, drop, ca, cert, key, insecure }: Arguments) -> Outcome {
+pub fn run(arguments: Arguments) -> Outcome {
+    let Arguments { listen, url, out, sample, drop, schema, ca, cert, key, insecure } = arguments;
+    let runtime = tokio::runtime::Runtime::new()?;
     let target = Target::new(&url, &Tls { ca, cert, key, insecure })?;
     let (scheme, relay) = match target.protocol() {
+        Protocol::Grpc => {
+            ("grpc", Some(grpc_relay(target.clone(), runtime.block_on(methods(&target, &schema))?)))
+        }
         Protocol::Mqtt => ("mqtt", Some(spanfuzz_mqtt::relay(target.clone()))),
         _ => ("http", None),
     };
     let options = Options { listen, target: target.clone(), out: out.clone(), sample, drop, relay };
-    let summary = tokio::runtime::Runtime::new()?.block_on(async {
+    let summary = runtime.block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let warn =
@@ -68,7 +80,7 @@ pub fn run(Arguments { listen, url, out, sample, drop, ca, cert, key, insecure }
     let Summary { recorded, unsampled, unreadable, lost } = summary;
     tell!("wrote {} to {}", count(recorded, "request"), out.display());
     let unreadable_body = format!(
-        "with a body over {} MiB, cut short, or in an unknown compression or serialisation",
+        "with a body over {} MiB, cut short, or in an unknown compression, serialisation or schema",
         MAX_BODY >> 20
     );
     let left_out = [
@@ -80,4 +92,16 @@ pub fn run(Arguments { listen, url, out, sample, drop, ca, cert, key, insecure }
         tell!("left out {} {why}", count(number, "request"));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// With no schema there are no names, and no credential could be told from other data.
+async fn methods(target: &Target, schema: &[PathBuf]) -> Result<Vec<Method>, Failure> {
+    if !schema.is_empty() {
+        return Ok(spanfuzz_seeds::methods(schema)?);
+    }
+    match spanfuzz_grpc::reflect(target, &[], REFLECTION_PATIENCE).await {
+        Ok(schema) => Ok(schema.methods().usable),
+        Err(spanfuzz_grpc::Error::Target(error)) => Err(error.into()),
+        Err(error) => Err(Failure::input(format!("{error}\nName them with --schema."))),
+    }
 }

@@ -13,6 +13,8 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::Status;
+
 const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const MAX_METADATA: u32 = 256 << 10;
@@ -59,6 +61,12 @@ pub enum End {
     Late,
     /// The stream was reset, or the connection lost.
     Reset,
+}
+
+impl Answer {
+    pub fn grpc_status(&self) -> Option<Status> {
+        Status::read(|name| Some(self.metadata.get(name)?.as_bytes()))
+    }
 }
 
 impl Channel {

@@ -8,8 +8,8 @@ use spanfuzz_ir::http::Response;
 use spanfuzz_transport::Failure;
 
 use super::connection::{Answer, End};
+use crate::Method;
 use crate::message::Form;
-use crate::{Method, Status};
 
 /// The header of a response whose call failed, or was ended, by our own doing. The statuses of its spans prove
 /// nothing.
@@ -52,9 +52,9 @@ pub fn response(answer: &Answer, sent: &Sent) -> Result<Response, Failure> {
             body,
         })
     };
-    let messages = || sent.method.response_json(&answer.frames);
+    let messages = || sent.method.response_json(&answer.frames).unwrap_or_default();
     let overdue = sent.is_overdue.then_some("deadline");
-    match (Status::read(&answer.metadata), answer.end) {
+    match (answer.grpc_status(), answer.end) {
         (Some(status), _) if status.is_ok() => respond(200, messages(), overdue),
         (Some(status), _) if status.http < 500 => respond(status.http, status.json(), overdue),
         (Some(status), _) if sent.is_overdue || (sent.is_hurried && status.http == 504) => {

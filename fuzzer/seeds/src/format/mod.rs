@@ -38,7 +38,9 @@ pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
     let preface: usize = text.split_inclusive('\n').take_while(is_preface).map(str::len).sum();
     let text = text[preface..].trim_start();
     if head.starts_with(b"\x7fELF") {
-        return Err(Problem::new("it is an executable").fix("`spanfuzz proto extract` finds its gRPC schema."));
+        return Err(
+            Problem::new("it is an executable").fix("`spanfuzz proto extract` finds its gRPC schema.")
+        );
     }
     // A `.http` file may post an API description, and a description may quote a curl command.
     let opens_as_ours = !text.starts_with('{') && text.lines().next().and_then(recognise).is_some();

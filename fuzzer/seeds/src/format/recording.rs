@@ -1,14 +1,17 @@
 //! Our own recordings.
 
+use std::collections::HashMap;
+
+use spanfuzz_grpc::{GRPC, Method};
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Descend, Value};
+use spanfuzz_ir::{Descend, Protocol, Value};
 
 use super::{Format, Sink, has_key, opens};
 use crate::clock;
 use crate::error::Problem;
 use crate::exchange::Exchange;
 use crate::json::{self, Json};
-use crate::recording::{Line, VERSION};
+use crate::recording::{Line, Schema, VERSION};
 use crate::source::Source;
 
 pub const FORMAT: Format = Format { recognises, read };
@@ -18,8 +21,9 @@ fn recognises(head: &str) -> bool {
 }
 
 fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
+    let mut methods = Methods::default();
     json::each_record(source, |number, record| {
-        sink.take(format_args!("line {number}"), record.and_then(exchange))
+        sink.take(format_args!("line {number}"), record.and_then(|record| exchange(record, &mut methods)))
     })
 }
 
@@ -50,10 +54,34 @@ fn parse(record: &[u8]) -> Result<Line, String> {
     }
 }
 
-fn exchange(record: &[u8]) -> Result<Exchange, String> {
-    let Line { time, user, request, response, .. } = parse(record)?;
+/// Every call of a method repeats its schema, which is parsed once.
+#[derive(Default)]
+struct Methods(HashMap<Schema, Method>);
+
+impl Methods {
+    const MAX: usize = 4096;
+
+    fn open(&mut self, schema: Schema) -> Result<Method, String> {
+        if let Some(method) = self.0.get(&schema) {
+            return Ok(method.clone());
+        }
+        let bytes = schema.clone().into_bytes().map_err(|_| "its schema is not base64")?;
+        let method = Method::open(bytes.into()).map_err(|why| format!("its schema is damaged: {why}"))?;
+        self.0.extend((self.0.len() < Self::MAX).then(|| (schema, method.clone())));
+        Ok(method)
+    }
+}
+
+fn exchange(record: &[u8], methods: &mut Methods) -> Result<Exchange, String> {
+    let Line { time, user, request, response, schema, .. } = parse(record)?;
     let not_base64 = |_| "its body_base64 is not base64";
     let mut exchange = Exchange::new(&request.method, &request.url)?;
+    exchange.grpc = schema.map(|schema| methods.open(schema)).transpose()?;
+    match &exchange.grpc {
+        Some(_) => exchange.protocol = Some(Protocol::Grpc),
+        None if request.method == GRPC => return Err("it is a gRPC call with no schema".into()),
+        None => {}
+    }
     exchange.time = clock::parse(&time);
     exchange.user = user.map(Into::into);
     for (name, value) in request.headers {

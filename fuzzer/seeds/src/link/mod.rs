@@ -41,13 +41,13 @@ fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
     let mut needs = volatile::mark(exchanges, &mut trees);
     let steps = trees.into_iter().zip(exchanges).enumerate().map(|(position, (mut request, exchange))| {
         tree::mark_fixed_parts(&mut request);
-        let step = Step {
-            id: StepId(position as u32),
-            protocol: exchange.protocol.unwrap_or(Protocol::Http),
-            operation: "".into(),
-            request,
-            recorded_status: exchange.response.status,
+        let (id, protocol) = (StepId(position as u32), exchange.protocol.unwrap_or(Protocol::Http));
+        let part = |name| request.field(name).cloned().unwrap_or_default();
+        let mut step = match &exchange.grpc {
+            Some(method) => method.step(id, &part("headers"), part("body")),
+            None => Step { id, protocol, operation: "".into(), request, recorded_status: 0 },
         };
+        step.recorded_status = exchange.response.status;
         needs[position].extend(step.sources().iter().map(|source| source.0 as usize));
         step
     });

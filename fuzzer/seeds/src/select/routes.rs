@@ -37,8 +37,8 @@ pub struct Routes(HashMap<u64, HashSet<u64>>);
 
 impl Routes {
     pub fn learn(&mut self, exchange: &Exchange) {
-        // Scanners ask for every path that they can think of.
-        if exchange.response.status == 404 {
+        // Scanners ask for every path that they can think of, and a method's path has no variable part.
+        if exchange.response.status == 404 || exchange.grpc.is_some() {
             return;
         }
         let mut cursor = Cursor::default();
@@ -57,10 +57,11 @@ impl Routes {
         cursor.prefix
     }
 
-    /// Names each step's operation, and marks the fixed parts of its route as rarely worth a mutation.
+    /// Names the operation of each step that has none, and marks the fixed parts of its route as rarely worth a mutation.
     pub fn name_operations(&self, sequences: &mut [Sequence]) {
         let mut names: HashSet<Arc<str>> = HashSet::new();
-        for step in sequences.iter_mut().flat_map(|sequence| &mut sequence.steps) {
+        let steps = sequences.iter_mut().flat_map(|sequence| &mut sequence.steps);
+        for step in steps.filter(|step| step.operation.is_empty()) {
             let name: Arc<str> = self.name(step).into();
             names.insert(Arc::clone(&name));
             step.operation = names.get(&name).map_or(name, Arc::clone);

@@ -35,7 +35,8 @@ impl Traits {
     pub fn of(exchange: &Exchange, routes: &Routes) -> Self {
         let request = &exchange.request;
         let (path, body) = (request.path(), request.body.as_deref().unwrap_or_default());
-        let outcome = hash((&request.method, routes.template(path), exchange.response.status));
+        let route = if exchange.grpc.is_some() { xxh3_64(path) } else { routes.template(path) };
+        let outcome = hash((&request.method, route, exchange.response.status));
         let is_json = matches!(body.trim_ascii_start(), [b'{' | b'[', ..]);
         let mut names: Vec<u64> = form_names(&request.target[path.len()..]).map(xxh3_64).collect();
         if is_json {
