@@ -1,10 +1,12 @@
 //! Where the service and its libraries meet the agent.
 //!
-//! The functions named `spanfuzz_*` are called by what `spanfuzz build` grafts into tokio, hyper-util,
-//! tracing and log. Their signatures are repeated in `wrapper/grafts/`, and must stay the same there.
+//! The functions named `spanfuzz_*` are called by what `spanfuzz build` grafts into libraries.
+//! Their signatures are repeated in `wrapper/grafts/`, and must stay the same there.
 
 pub mod client;
+mod handler;
 mod logs;
+pub mod mqtt;
 pub mod panics;
 pub mod server;
 pub mod tasks;

@@ -8,10 +8,12 @@ mod constants;
 mod edges;
 mod elf;
 mod frames;
+mod grpc;
 mod hooks;
 mod keys;
 mod linger;
 mod link;
+mod payloads;
 mod span;
 mod tag;
 mod total;
@@ -20,19 +22,36 @@ use std::env;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use hooks::client::{Client, ClientFuture, ClientLayer};
+pub use hooks::mqtt::{Delivery, Mqtt};
 pub use hooks::server::{Server, ServerBody, ServerFuture, ServerLayer};
 pub use hooks::tasks::{detach, follow};
 use link::Links;
+pub use payloads::request_body;
 
 /// Starts the agent, once, and returns the tower layer that opens a span for each tagged request.
 ///
 /// Add it last, so that it wraps the other layers.
 pub fn layer() -> ServerLayer {
+    ServerLayer::new(links())
+}
+
+/// Starts the agent, once, and returns what opens a span for each tagged MQTT message.
+///
+/// ```
+/// let agent = spanfuzz_agent::mqtt();
+/// let (topic, payload) = ("parcels/7", b"sent");
+/// assert_eq!(agent.delivery(topic, payload, []).run(|| payload.len()), 4);
+/// ```
+pub fn mqtt() -> Mqtt {
+    Mqtt(links())
+}
+
+fn links() -> Option<&'static Links> {
     static LINKS: OnceLock<Option<&'static Links>> = OnceLock::new();
-    ServerLayer::new(*LINKS.get_or_init(|| {
+    *LINKS.get_or_init(|| {
         let started = start(&setting("SPANFUZZ_LISTEN")?);
         started.inspect_err(|reason| announce(&format!("agent is off: {reason}"))).ok()
-    }))
+    })
 }
 
 fn start(address: &str) -> Result<&'static Links, String> {

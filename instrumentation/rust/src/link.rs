@@ -2,8 +2,10 @@
 //!
 //! Each link has threads of its own, apart from the service's runtime, so no fuzzer can stall the service.
 
+mod expected;
 mod subscriber;
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -17,6 +19,7 @@ pub use subscriber::Subscriber;
 use crate::frames::{Command, Frames, MAX_MESSAGE, PREAMBLE, Refusal, cut, read_array};
 use crate::keys::Table;
 use crate::span::MAX_LINGER;
+use crate::tag::Tag;
 use crate::{lock, total};
 
 const MAX_LINKS: usize = 256;
@@ -55,6 +58,14 @@ impl Links {
 
     pub fn subscriber(&self, prefix: u64) -> Option<Arc<Subscriber>> {
         lock(&self.subscribers).iter().find(|entry| entry.0 == prefix).map(|entry| entry.1.clone())
+    }
+
+    /// The tag that a fuzzer has announced for this message.
+    pub fn take_expected(&self, topic: &[u8], payload: &[u8]) -> Option<Tag> {
+        let (digest, now) = (LazyCell::new(|| expected::digest(topic, payload)), Instant::now());
+        lock(&self.subscribers)
+            .iter()
+            .find_map(|(_, subscriber)| lock(&subscriber.expected).take(|| *digest, now))
     }
 
     fn accept(&'static self, listener: &TcpListener) {
@@ -99,7 +110,8 @@ impl Links {
         let subscriber = Arc::new(Subscriber::new(stream.clone(), &self.service, &self.table, linger));
         self.subscribe(prefix, &subscriber);
         let writer = subscriber.clone();
-        let ended = spawn(move || writer.write_until_closed()).and_then(|()| answer(&stream, &subscriber));
+        let ended =
+            spawn(move || writer.write_until_closed()).and_then(|()| answer(&stream, prefix, &subscriber));
         lock(&self.subscribers).retain(|entry| !Arc::ptr_eq(&entry.1, &subscriber));
         subscriber.close();
         ended
@@ -112,7 +124,7 @@ impl Links {
     }
 }
 
-fn answer(stream: &TcpStream, subscriber: &Subscriber) -> io::Result<()> {
+fn answer(stream: &TcpStream, prefix: u64, subscriber: &Subscriber) -> io::Result<()> {
     let mut commands = BufReader::new(stream);
     let (mut told_constants, mut told_total) = (false, HashSet::new());
     loop {
@@ -131,7 +143,14 @@ fn answer(stream: &TcpStream, subscriber: &Subscriber) -> io::Result<()> {
                     ));
                 }
             }
-            _ => {}
+            Command::Expect { digest, serial, flags } => {
+                lock(&subscriber.expected).add(
+                    digest,
+                    Tag { prefix, serial, call: 1, flags },
+                    Instant::now(),
+                );
+            }
+            Command::Subscribe { .. } | Command::Unknown => {}
         }
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
 use crate::compare::{self, Recorder};
-use crate::frames::{Call, Log, Panic, Report, Work};
+use crate::frames::{Call, Log, Panic, Payload, Report, Work};
 use crate::link::Subscriber;
 use crate::tag::{self, Tag};
 use crate::{edges, linger, lock, total};
@@ -43,6 +43,8 @@ struct State {
     /// How many entries at the start of `work.edges` are known to be distinct.
     merged: usize,
     holds: usize,
+    /// The bodies of the call that opened the span, until that ends.
+    served: Option<Box<Payload>>,
     /// Set once the handler has ended and the span lingers.
     deadline: Option<Instant>,
 }
@@ -58,7 +60,7 @@ impl Span {
         Arc::new(span)
     }
 
-    pub fn is_asked_for(&self, flag: u8) -> bool {
+    fn is_asked_for(&self, flag: u8) -> bool {
         self.has_subscriber() && self.tag.is_some_and(|tag| tag.flags & flag != 0)
     }
 
@@ -83,6 +85,20 @@ impl Span {
         if self.has_subscriber() && lock(&self.state).work.logs.len() < MAX_LOGS {
             let log = detached(log);
             push_up_to(MAX_LOGS, &mut lock(&self.state).work.logs, log);
+        }
+    }
+
+    /// `edit` runs only if the tag asks for payloads.
+    pub fn edit_served(&self, edit: impl FnOnce(&mut Payload)) {
+        if self.is_asked_for(Tag::PAYLOADS) {
+            edit(lock(&self.state).served.get_or_insert_default());
+        }
+    }
+
+    pub fn finish_served(&self) {
+        if let Some(tag) = self.tag.filter(|_| self.is_asked_for(Tag::PAYLOADS)) {
+            let state = &mut *lock(&self.state);
+            state.work.payloads.extend(state.served.take().map(|payload| payload.finish(tag.call)));
         }
     }
 

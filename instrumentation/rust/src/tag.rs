@@ -20,9 +20,15 @@ pub struct Tag {
 
 impl Tag {
     pub const COMPARISONS: u8 = 1;
+    pub const PAYLOADS: u8 = 2;
 
     pub fn read(headers: &HeaderMap) -> Option<Self> {
-        let value = members(headers).find_map(own_value)?;
+        Self::find(baggage(headers))
+    }
+
+    /// Looks through the values of all `baggage` headers or properties.
+    pub fn find<'a>(baggage: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let value = members(baggage).find_map(own_value)?;
         let value = value.split(|byte| *byte == b';').next()?.trim_ascii();
         if value.len() != 52 || value[32] != b'-' || value[49] != b'-' {
             return None;
@@ -37,15 +43,23 @@ impl Tag {
 
     /// Leaves what a tracing library wrote as it is.
     pub fn write(self, headers: &mut HeaderMap) {
-        let Self { prefix, serial, call, flags } = self;
-        let ids = format!("{prefix:016x}{serial:016x}-{call:016x}");
-        let own = format!("spanfuzz={ids}-{flags:02x}");
-        let others = members(headers).filter(|member| !member.is_empty() && own_value(member).is_none());
-        let baggage = others.chain([own.as_bytes()]).collect::<Vec<_>>().join(&b',');
-        set(headers, &BAGGAGE, &baggage);
+        let value = self.join(baggage(headers));
+        set(headers, &BAGGAGE, &value);
         if !headers.contains_key(&TRACEPARENT) {
-            set(headers, &TRACEPARENT, format!("00-{ids}-00").as_bytes());
+            set(headers, &TRACEPARENT, format!("00-{}-00", self.ids()).as_bytes());
         }
+    }
+
+    /// One value with this tag and the other members of `baggage`.
+    pub fn join<'a>(self, baggage: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+        let others = members(baggage).filter(|member| !member.is_empty() && own_value(member).is_none());
+        let mut value: Vec<u8> = others.flat_map(|member| member.iter().chain(b",")).copied().collect();
+        value.extend(format!("spanfuzz={}-{:02x}", self.ids(), self.flags).as_bytes());
+        value
+    }
+
+    fn ids(self) -> String {
+        format!("{:016x}{:016x}-{:016x}", self.prefix, self.serial, self.call)
     }
 }
 
@@ -68,9 +82,12 @@ pub fn new_id() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-fn members(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    let values = headers.get_all(&BAGGAGE).into_iter();
-    values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+fn baggage(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    headers.get_all(&BAGGAGE).into_iter().map(HeaderValue::as_bytes)
+}
+
+fn members<'a>(baggage: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    baggage.flat_map(|value| value.split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 fn own_value(member: &[u8]) -> Option<&[u8]> {

@@ -53,7 +53,12 @@ async fn respond(
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let (head, body) = request.into_parts();
     let reply = match Limited::new(body, MAX_BODY).collect().await {
-        Ok(body) => handle(&library, &decode(&head, &body.to_bytes())),
+        Ok(body) => {
+            let body = body.to_bytes();
+            // A plain build has not hooked hyper.
+            spanfuzz_agent::request_body(&body);
+            handle(&library, &decode(&head, &body))
+        }
         Err(_) => Reply::error(413, "the body is too large or incomplete"),
     };
     let body = if reply.body == Json::Null { String::new() } else { to_value(reply.body).to_string() };

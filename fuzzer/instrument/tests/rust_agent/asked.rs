@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::service::Service;
 
 const COMPARISONS: u8 = 1;
+pub const PAYLOADS: u8 = 2;
 
 #[test]
 fn each_way_to_compare_gives_its_operands_with_the_constant_on_the_right() {
@@ -48,4 +49,20 @@ fn a_missing_else_is_implicit_and_its_then_is_not() {
         these.difference(others).map(|index| service.implicit.contains(index)).collect()
     };
     assert_eq!([are_implicit(&then, &otherwise), are_implicit(&otherwise, &then)], [[false], [true]]);
+}
+
+#[test]
+fn served_bodies_are_reported_and_cut_to_fit() {
+    let mut service = Service::start();
+    assert_eq!(service.post("/repeat/2", "abc", 0)[0].payloads, []);
+    for (body, times) in [("abc".to_owned(), 2), ("0123456789".repeat(2000), 1)] {
+        let reports = service.post(&format!("/repeat/{times}?a=b"), &body, PAYLOADS);
+        let payloads: Vec<_> = reports.iter().flat_map(|report| &report.payloads).collect();
+        let [payload] = payloads[..] else { panic!("{reports:?}") };
+        assert_eq!((payload.call, payload.served), (1, true));
+        assert_eq!(payload.operation, format!("POST /repeat/{times}?a=b"));
+        assert_eq!(payload.request.media_type, "text/plain");
+        let kept = &body.as_bytes()[..body.len().min(16 << 10)];
+        assert!(payload.request.bytes == kept && payload.response.bytes == kept.repeat(times));
+    }
 }

@@ -1,9 +1,13 @@
 //! The Rust agent in an optimised build of `instrumentation/rust/testdata/service`, heard over its link.
 
 mod asked;
+mod protocols;
 mod service;
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
 
 use service::{PREFIX, Service, get};
 
@@ -81,4 +85,29 @@ fn a_panic_in_a_task_is_reported_with_its_stack() {
     let [panic] = &reports[0].panics[..] else { panic!("{reports:?}") };
     assert_eq!(panic.message, "in a task");
     assert!(panic.stack.contains("service::handle"), "{}", panic.stack);
+}
+
+#[test]
+fn a_panic_that_aborts_is_reported_before_the_process_ends() {
+    let program = service::build("aborting", "aborting").join("aborting");
+    let mut service = Service::run(Command::new(program).stdin(Stdio::piped()));
+    service.expect("lines", "this", Default::default());
+    service.process.stdin.as_ref().unwrap().write_all(b"\nthis\n").unwrap();
+    let reports = service.reports(1);
+    assert_eq!((reports[0].status, &*reports[0].panics[0].message), (0, "cannot take this"));
+    assert!(!reports[0].edges.is_empty());
+    assert_eq!(service.process.wait().unwrap().code(), None, "it was to end by a signal");
+}
+
+#[test]
+fn a_late_task_passes_on_a_tag_that_has_no_subscriber() {
+    let (service, behind) = (Service::start(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let path = format!("/later/{}", behind.local_addr().unwrap().port());
+    assert!(!get(&service.address, &path, PREFIX + 1).contains("spanfuzz-ack"));
+    let lines = BufReader::new(behind.accept().unwrap().0).lines().map(Result::unwrap);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    assert!(
+        head.contains(&format!("baggage: spanfuzz={:016x}{1:016x}-{1:016x}-00", PREFIX + 1, 1)),
+        "{head:?}"
+    );
 }

@@ -8,29 +8,38 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
-use spanfuzz_trace::EdgeKey;
 use spanfuzz_trace::frame::{self, Frame, Report};
+use spanfuzz_trace::{Ask, EdgeKey, Tag};
 
 pub const PREFIX: u64 = 7;
 
-static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| build("service", "release"));
+
+/// The folder of the package's programs.
+pub fn build(package: &str, profile: &str) -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-service");
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../instrumentation/rust/testdata/service");
-    let arguments = ["build", "--release", "--locked", "--target-dir", target.to_str().unwrap()];
+    let arguments =
+        ["build", "-p", package, "--profile", profile, "--locked", "--target-dir", target.to_str().unwrap()];
     let cargo =
         spanfuzz_instrument::rust::command(Path::new("cargo"), &arguments.map(OsString::from), |_| None);
     let mut cargo = cargo.unwrap();
     let [first, second] = [(); 2].map(|()| cargo.current_dir(fixture).output().unwrap());
-    assert!(first.status.success(), "{}", String::from_utf8_lossy(&first.stderr));
+    let printed = String::from_utf8_lossy(&first.stderr);
+    assert!(first.status.success() && !printed.contains("warning: spanfuzz"), "{printed}");
     assert!(
         !String::from_utf8_lossy(&second.stderr).contains("Compiling"),
         "grafted crates never stay fresh"
     );
-    target.join("release")
-});
+    target.join(profile)
+}
+
+pub fn program(name: &str) -> Command {
+    Command::new(PROGRAMS.join(name))
+}
 
 pub struct Service {
-    process: Child,
+    pub process: Child,
     pub address: String,
     link: TcpStream,
     pub keys: HashMap<u32, EdgeKey>,
@@ -42,8 +51,11 @@ impl Service {
         Self::of("service")
     }
 
-    pub fn of(program: &str) -> Self {
-        let mut command = Command::new(PROGRAMS.join(program));
+    pub fn of(name: &str) -> Self {
+        Self::run(&mut program(name))
+    }
+
+    pub fn run(command: &mut Command) -> Self {
         command.env("SPANFUZZ_LISTEN", "127.0.0.1:0").stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let mut link = TcpStream::connect(last_word(process.stderr.as_mut().unwrap())).unwrap();
@@ -69,15 +81,31 @@ impl Service {
     }
 
     pub fn ask(&mut self, path: &str, flags: u8) -> Vec<Report> {
-        assert!(request(&self.address, path, PREFIX, flags).contains("spanfuzz-ack"));
-        self.reports()
+        self.post(path, "", flags)
     }
 
-    pub fn reports(&mut self) -> Vec<Report> {
+    pub fn post(&mut self, path: &str, body: &str, flags: u8) -> Vec<Report> {
+        assert!(request(&self.address, path, body, PREFIX, flags).contains("spanfuzz-ack"));
+        self.reports(1)
+    }
+
+    /// Announces a message, as serial 1.
+    pub fn expect(&mut self, topic: &str, payload: &str, ask: Ask) {
+        let expect =
+            frame::expect(topic.as_bytes(), payload.as_bytes(), Tag { prefix: PREFIX, serial: 1, ask });
+        self.link.write_all(&[expect, frame::sync(1)].concat()).unwrap();
+        assert!(matches!(self.next_frame(), Frame::Synced { .. }));
+    }
+
+    /// Reads until the root's span has reported, and so many in all, and no report is owed.
+    pub fn reports(&mut self, at_least: usize) -> Vec<Report> {
         let mut reports = Vec::<Report>::new();
         let is_owed = |reports: &[Report]| {
             let last_of = |span| reports.iter().rfind(|report| report.span == span).unwrap();
-            !reports.iter().any(|report| report.call == 1)
+            let mut acks = reports.iter().flat_map(|report| &report.calls).map(|call| call.ack);
+            reports.len() < at_least
+                || !reports.iter().any(|report| report.call == 1)
+                || acks.any(|ack| ack != 0 && !reports.iter().any(|report| report.span == ack))
                 || reports.iter().any(|each| last_of(each.span).more)
         };
         while is_owed(&reports) {
@@ -123,14 +151,17 @@ fn last_word(output: impl Read) -> String {
 }
 
 pub fn get(address: &str, path: &str, prefix: u64) -> String {
-    request(address, path, prefix, 0)
+    request(address, path, "", prefix, 0)
 }
 
-fn request(address: &str, path: &str, prefix: u64, flags: u8) -> String {
+fn request(address: &str, path: &str, body: &str, prefix: u64, flags: u8) -> String {
     let mut stream = TcpStream::connect(address).unwrap();
     let baggage = format!("spanfuzz={prefix:016x}{0:016x}-{0:016x}-{flags:02x}", 1);
-    let request =
-        format!("GET {path} HTTP/1.1\r\nhost: {address}\r\nbaggage: {baggage}\r\nconnection: close\r\n\r\n");
+    let (method, length) = (if body.is_empty() { "GET" } else { "POST" }, body.len());
+    let request = format!(
+        "{method} {path} HTTP/1.1\r\nhost: {address}\r\nbaggage: {baggage}\r\nconnection: close\r\n\
+         content-type: text/plain\r\ncontent-length: {length}\r\n\r\n{body}"
+    );
     stream.write_all(request.as_bytes()).unwrap();
     std::io::read_to_string(stream).unwrap()
 }

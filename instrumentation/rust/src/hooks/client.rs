@@ -5,9 +5,10 @@ use std::fmt::Display;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use http::{Request, Response, request, response};
+use http::{HeaderMap, Request, Response, request, response};
 
 use crate::frames::{self, MAX_MESSAGE, cut};
+use crate::grpc;
 use crate::span::{self, Hold};
 use crate::tag::{self, Tag};
 
@@ -15,6 +16,7 @@ use crate::tag::{self, Tag};
 struct Call {
     hold: Hold,
     id: u64,
+    protocol: &'static str,
     operation: String,
     ack: u64,
     outcome: Result<u16, String>,
@@ -33,14 +35,19 @@ impl Call {
         let host = request.uri.authority().map(|authority| authority.as_str());
         let host = host.or_else(|| request.headers.get("host")?.to_str().ok()).unwrap_or_default();
         let host = host.rsplit('@').next().unwrap_or_default();
-        let operation = format!("{} {host}{}", request.method, request.uri.path());
+        let (protocol, operation) = if grpc::is_call(&request.headers) {
+            ("grpc", request.uri.path().into())
+        } else {
+            ("http", format!("{} {host}{}", request.method, request.uri.path()))
+        };
         let outcome = Err("given up before a response came".into());
-        Some(Box::new(Self { hold: Hold::new(span), id, operation, ack: 0, outcome }))
+        Some(Box::new(Self { hold: Hold::new(span), id, protocol, operation, ack: 0, outcome }))
     }
 
     fn answered(&mut self, response: &mut response::Parts) {
         self.ack = tag::take_ack(&mut response.headers);
-        self.outcome = Ok(response.status.as_u16());
+        let refusal = grpc::status(&response.headers).filter(|_| self.protocol == "grpc");
+        self.outcome = Ok(refusal.unwrap_or(response.status.as_u16()));
     }
 }
 
@@ -49,7 +56,7 @@ impl Drop for Call {
         self.hold.span().add_call(frames::Call {
             id: self.id,
             ack: self.ack,
-            protocol: "http",
+            protocol: self.protocol,
             operation: cut(std::mem::take(&mut self.operation), MAX_MESSAGE),
             status: self.outcome.clone().unwrap_or(0),
             error: cut(self.outcome.clone().err().unwrap_or_default(), MAX_MESSAGE),
@@ -60,6 +67,22 @@ impl Drop for Call {
 #[unsafe(no_mangle)]
 fn spanfuzz_call_start(request: &mut request::Parts, call: &mut Option<Box<Call>>) {
     *call = Call::start(request);
+}
+
+/// The response to a gRPC call has begun, and its trailers will be watched for.
+#[unsafe(no_mangle)]
+fn spanfuzz_call_head(call: Option<&mut Call>, response: &mut response::Parts) {
+    if let Some(call) = call {
+        call.ack = tag::take_ack(&mut response.headers);
+        call.outcome = Ok(grpc::status_so_far(response.status.as_u16(), &response.headers));
+    }
+}
+
+#[unsafe(no_mangle)]
+fn spanfuzz_call_trailers(call: Option<&mut Call>, trailers: &HeaderMap) {
+    if let Some((call, status)) = call.zip(grpc::status(trailers)) {
+        call.outcome = Ok(status);
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -1,18 +1,18 @@
 //! Opens a span for a tagged request, and runs its handler and its response body in that span.
 
-use std::panic::{self, AssertUnwindSafe};
+use std::io::IoSlice;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use http::{HeaderMap, Request, Response};
+use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
+use hyper::body::Buf;
 
-use crate::hooks::panics;
+use crate::frames::Payload;
+use crate::grpc;
+use crate::hooks::handler::{Handler, run};
 use crate::link::Links;
-use crate::span::{self, Hold, Span};
 use crate::tag::{self, Tag};
-use crate::total;
 
 /// What [`layer`](crate::layer) returns.
 #[derive(Clone, Copy)]
@@ -28,18 +28,12 @@ impl ServerLayer {
         Server { inner, layer: self }
     }
 
-    fn open(self, headers: &HeaderMap) -> Option<Handler> {
-        let links = self.0?;
-        let tag = Tag::read(headers);
-        if tag.is_none() && !total::is_counted() {
-            return None;
-        }
-        // An outer copy of this layer has opened the span already.
-        if span::current().is_some_and(|span| span.tag == tag) {
-            return None;
-        }
-        let subscriber = tag.and_then(|tag| links.subscriber(tag.prefix));
-        Some(Handler { span: Span::open(tag, subscriber), status: 0, streaming: None })
+    fn serve<A, F>(self, request: Request<A>, call: impl FnOnce(Request<A>) -> F) -> ServerFuture<F> {
+        let open =
+            |links| Handler::open(links, Tag::read(request.headers()), || Payload::of_request(&request));
+        let mut handler = self.0.and_then(open);
+        let is_grpc = handler.is_some() && grpc::is_call(request.headers());
+        ServerFuture { inner: run(&mut handler, || call(request)), handler, is_grpc }
     }
 }
 
@@ -48,48 +42,6 @@ impl<S> tower_layer::Layer<S> for ServerLayer {
 
     fn layer(&self, inner: S) -> Server<S> {
         self.wrap(inner)
-    }
-}
-
-/// The handling of a tagged request. However that ends, the span reports.
-struct Handler {
-    span: Arc<Span>,
-    status: u16,
-    /// Set once the first report has gone ahead of the body.
-    streaming: Option<Hold>,
-}
-
-impl Handler {
-    /// A body that waits may wait for ever, so the rest of it is late work.
-    fn stream(&mut self) {
-        if self.streaming.is_none() {
-            self.streaming = Some(Hold::new(self.span.clone()));
-            self.span.end_handler(self.status);
-        }
-    }
-}
-
-impl Drop for Handler {
-    fn drop(&mut self) {
-        if self.streaming.is_none() {
-            self.span.end_handler(self.status);
-        }
-    }
-}
-
-/// Runs `work` in the handler's span. A panic is reported before it can close the connection.
-fn run<T>(handler: &mut Option<Handler>, work: impl FnOnce() -> T) -> T {
-    let Some(Handler { span, .. }) = handler else { return work() };
-    match span::within(Some(span), || panic::catch_unwind(AssertUnwindSafe(work))) {
-        Ok(result) => result,
-        Err(payload) => {
-            // The service may have replaced the agent's panic hook.
-            if span.panic_count() == 0 {
-                span.add_panic(|| panics::describe(&*payload, String::new()));
-            }
-            *handler = None;
-            panic::resume_unwind(payload)
-        }
     }
 }
 
@@ -113,8 +65,7 @@ where
     }
 
     fn call(&mut self, request: Request<A>) -> Self::Future {
-        let mut handler = self.layer.open(request.headers());
-        ServerFuture { inner: run(&mut handler, || self.inner.call(request)), handler }
+        self.layer.serve(request, |request| self.inner.call(request))
     }
 }
 
@@ -127,8 +78,7 @@ where
     type Future = ServerFuture<S::Future>;
 
     fn call(&self, request: Request<A>) -> Self::Future {
-        let mut handler = self.layer.open(request.headers());
-        ServerFuture { inner: run(&mut handler, || self.inner.call(request)), handler }
+        self.layer.serve(request, |request| self.inner.call(request))
     }
 }
 
@@ -138,6 +88,7 @@ pin_project_lite::pin_project! {
         #[pin]
         inner: F,
         handler: Option<Handler>,
+        is_grpc: bool,
     }
 }
 
@@ -147,13 +98,15 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ServerFuture<F
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let outcome = ready!(run(this.handler, || this.inner.poll(context)));
-        let mut handler = this.handler.take();
+        let (mut handler, is_grpc) = (this.handler.take(), *this.is_grpc);
         let mut response = outcome?;
         if let Some(handler) = handler.as_mut().filter(|handler| handler.span.has_subscriber()) {
-            handler.status = response.status().as_u16();
+            let status = response.status().as_u16();
+            handler.status = if is_grpc { grpc::status_so_far(status, response.headers()) } else { status };
+            handler.span.edit_served(|payload| payload.response.set_type(response.headers()));
             tag::write_ack(response.headers_mut(), handler.span.id);
         }
-        Poll::Ready(Ok(response.map(|inner| ServerBody { inner, handler })))
+        Poll::Ready(Ok(response.map(|inner| ServerBody { inner, handler, is_grpc })))
     }
 }
 
@@ -163,6 +116,7 @@ pin_project_lite::pin_project! {
         #[pin]
         inner: B,
         handler: Option<Handler>,
+        is_grpc: bool,
     }
 }
 
@@ -176,11 +130,21 @@ impl<B: Body> Body for ServerBody<B> {
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let mut this = self.project();
         let frame = run(this.handler, || this.inner.as_mut().poll_frame(context));
-        match (&frame, &mut *this.handler) {
-            (_, None) => {}
-            (Poll::Pending, Some(handler)) => handler.stream(),
-            (Poll::Ready(Some(Ok(_))), _) if !this.inner.is_end_stream() => {}
-            (Poll::Ready(_), handler) => *handler = None,
+        let Some(handler) = this.handler else { return frame };
+        match &frame {
+            // The status of a gRPC call comes last, so its span cannot report early.
+            Poll::Pending if *this.is_grpc => {}
+            Poll::Pending => handler.stream(),
+            Poll::Ready(Some(Ok(frame))) => {
+                if let Some(data) = frame.data_ref() {
+                    handler.span.edit_served(|payload| keep(data, payload));
+                }
+                if let Some(status) = frame.trailers_ref().and_then(grpc::status).filter(|_| *this.is_grpc) {
+                    handler.status = status;
+                }
+                this.handler.take_if(|_| frame.is_trailers() || this.inner.is_end_stream());
+            }
+            Poll::Ready(_) => *this.handler = None,
         }
         frame
     }
@@ -192,4 +156,10 @@ impl<B: Body> Body for ServerBody<B> {
     fn size_hint(&self) -> SizeHint {
         self.inner.size_hint()
     }
+}
+
+fn keep(data: &impl Buf, payload: &mut Payload) {
+    let mut pieces = [IoSlice::new(&[]); 16];
+    let count = data.chunks_vectored(&mut pieces);
+    pieces[..count].iter().for_each(|piece| payload.response.extend(piece));
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::expected::Expected;
 use crate::frames::{Frames, Report};
 use crate::keys::Table;
 use crate::{constants, lock};
@@ -20,6 +21,7 @@ const KEYS_PER_FRAME: usize = 512;
 
 pub struct Subscriber {
     pub linger: Duration,
+    pub(super) expected: Mutex<Expected>,
     stream: Arc<TcpStream>,
     table: &'static Table,
     queue: Mutex<Queue>,
@@ -45,7 +47,14 @@ impl Subscriber {
     pub fn new(stream: Arc<TcpStream>, service: &str, table: &'static Table, linger: Duration) -> Self {
         let mut queue = Queue { keyed: vec![false; table.keys.len()], urgent: true, ..Queue::default() };
         queue.frames.hello(service, "rust", table.keys.len());
-        Self { linger, stream, table, queue: Mutex::new(queue), changed: Condvar::new() }
+        Self {
+            linger,
+            expected: Mutex::default(),
+            stream,
+            table,
+            queue: Mutex::new(queue),
+            changed: Condvar::new(),
+        }
     }
 
     /// Queues the report behind the keys that it is the first to use, or drops it.

@@ -2,7 +2,6 @@ use super::*;
 use crate::frames::tests::{golden, report};
 use crate::frames::{Key, MAX_STACK, Panic, Work};
 use crate::span::{Hold, Span};
-use crate::tag::Tag;
 
 /// The prefix in the golden Subscribe.
 const PREFIX: u64 = 0x0123456789abcdef;

@@ -1,70 +1,42 @@
 //! Hooks the libraries that have no hook of their own, by compiling an edited copy of their source.
 //!
-//! A graft is one more module, from `grafts/`, and a change of one expression that calls it. The
+//! A graft is one more module, from `grafts/`, and a few small changes that call it. The
 //! library's own files are never written to.
 
+mod recipes;
+
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use recipes::{RECIPES, Recipe};
+
 use crate::{Invocation, attachment};
 
-struct Recipe {
-    library: &'static str,
-    module: &'static str,
-    file: &'static str,
-    /// Texts to replace. Versions differ, so one of them is enough.
-    edits: &'static [(&'static str, &'static str)],
-    /// What is lost if none is found.
-    purpose: &'static str,
-}
-
 impl Recipe {
+    fn is_for(&self, library: &str) -> bool {
+        let part = |name| env::var(name).ok().and_then(|digits| digits.parse().ok()).unwrap_or(0);
+        self.library == library
+            && ["CARGO_PKG_VERSION_MAJOR", "CARGO_PKG_VERSION_MINOR"].map(part) >= self.oldest
+    }
+
+    /// The new text of each file that changes, if every edit fits.
+    fn edit(&self, package: &Path) -> Option<HashMap<&'static str, String>> {
+        let mut edited = HashMap::new();
+        for (file, choices) in self.edits {
+            let text = edited.remove(file).or_else(|| fs::read_to_string(package.join(file)).ok())?;
+            let (old, new) = choices.iter().find(|(old, _)| text.contains(old))?;
+            edited.insert(*file, text.replace(old, &new.replace('…', old)));
+        }
+        Some(edited)
+    }
+
     fn warn_of_misfit(&self) {
         let [package, version] = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(env::var);
         let (package, version) = (package.unwrap_or_default(), version.unwrap_or_default());
         eprintln!("warning: spanfuzz cannot hook {package} {version}, and will miss its {}", self.purpose);
     }
 }
-
-const RECIPES: [Recipe; 4] = [
-    Recipe {
-        library: "tokio",
-        module: include_str!("../grafts/tokio.rs"),
-        file: "src/runtime/task/mod.rs",
-        edits: &[
-            ("RawTask::new::<T, S>(task,", "RawTask::new::<_, S>(crate::spanfuzz::follow(task),"),
-            (
-                "RawTask::new::<T, S>(\n            task,",
-                "RawTask::new::<_, S>(\ncrate::spanfuzz::follow(task),",
-            ),
-        ],
-        purpose: "spawned tasks",
-    },
-    Recipe {
-        library: "hyper_util",
-        module: include_str!("../grafts/hyper_util.rs"),
-        file: "src/client/legacy/client.rs",
-        edits: &[(
-            "self.clone().send_request(req, pool_key)",
-            "crate::spanfuzz::call(req, |req| self.clone().send_request(req, pool_key))",
-        )],
-        purpose: "outgoing calls",
-    },
-    Recipe {
-        library: "tracing_core",
-        module: include_str!("../grafts/tracing_core.rs"),
-        file: "src/event.rs",
-        edits: &[("current.event(&event);", "crate::spanfuzz::see(&event); current.event(&event);")],
-        purpose: "error logs",
-    },
-    Recipe {
-        library: "log",
-        module: include_str!("../grafts/log.rs"),
-        file: "src/__private_api.rs",
-        edits: &[(".log(&builder.build());", ".log(crate::spanfuzz::see(&builder.build()));")],
-        purpose: "error logs",
-    },
-];
 
 /// An edited copy of a library, which lasts for its compilation.
 pub struct Graft {
@@ -76,18 +48,17 @@ pub struct Graft {
 impl Graft {
     /// Points `rustc` at an edited copy of `package`, if that is a library to hook.
     pub fn apply(rustc: &mut Invocation, package: &Path) -> io::Result<Option<Self>> {
-        let Some(recipe) = RECIPES.iter().find(|recipe| recipe.library == rustc.crate_name()) else {
+        let Some(recipe) = RECIPES.iter().find(|recipe| recipe.is_for(rustc.crate_name())) else {
             return Ok(None);
         };
-        let text = fs::read_to_string(package.join(recipe.file)).unwrap_or_default();
-        let Some((old, new)) = recipe.edits.iter().find(|(old, _)| text.contains(old)) else {
+        let Some(edited) = recipe.edit(package) else {
             recipe.warn_of_misfit();
             return Ok(None);
         };
 
         let copy = rustc.scratch("graft")?;
         copy_folder(package, &copy)?;
-        fs::write(copy.join(recipe.file), text.replace(old, new))?;
+        edited.iter().try_for_each(|(file, text)| fs::write(copy.join(file), text))?;
         fs::write(copy.join("src/spanfuzz.rs"), recipe.module)?;
         let root = copy.join("src/lib.rs");
         fs::write(&root, fs::read_to_string(&root)? + "\nmod spanfuzz;\n")?;

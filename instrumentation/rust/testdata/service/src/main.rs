@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::stream;
-use http_body_util::{BodyExt, Empty, StreamBody, combinators::BoxBody};
+use http_body_util::{BodyExt, Empty, Full, StreamBody, combinators::BoxBody};
 use hyper::body::{Bytes, Frame, Incoming};
 use hyper::{Request, Response, server::conn::http1, service::service_fn};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
@@ -52,6 +52,14 @@ async fn handle(request: Request<Incoming>) -> Result<Response<BoxBody<Bytes, In
             work(n);
         })),
         "compare" => spawn_blocking(move || compare::everything(n)).await.unwrap(),
+        "later" => drop(tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            CLIENT.get(format!("http://127.0.0.1:{n}/").parse().unwrap()).await
+        })),
+        "repeat" => {
+            let body = request.into_body().collect().await.unwrap().to_bytes();
+            return Ok(Response::new(Full::from(body.repeat(n as usize)).boxed()));
+        }
         "shape" => shape(n).await,
         "detached" => spanfuzz_agent::detach(|| tokio::spawn(patient_work(n))).await.unwrap(),
         "select" => tokio::select! {

@@ -1,0 +1,56 @@
+//! What tells a gRPC call from other HTTP, and its status as HTTP would put it.
+
+use http::HeaderMap;
+
+/// The status of a call that ends before its trailers.
+pub const CANCELLED: u16 = 499;
+
+/// gRPC-Web is not meant: its trailers are in its body.
+pub fn is_call(headers: &HeaderMap) -> bool {
+    let subtype =
+        headers.get("content-type").and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
+    matches!(subtype, Some([] | [b'+' | b';', ..]))
+}
+
+/// From the trailers, or from the headers if they are all that is sent.
+pub fn status(metadata: &HeaderMap) -> Option<u16> {
+    Some(match metadata.get("grpc-status")?.as_bytes() {
+        b"0" => 200,
+        b"3" | b"9" | b"11" => 400,
+        b"16" => 401,
+        b"7" => 403,
+        b"5" => 404,
+        b"12" => 405,
+        b"6" | b"10" => 409,
+        b"8" => 429,
+        b"1" => CANCELLED,
+        b"14" => 503,
+        b"4" => 504,
+        _ => 500,
+    })
+}
+
+/// The status of a response whose trailers may be still to come.
+pub fn status_so_far(status: u16, headers: &HeaderMap) -> u16 {
+    self::status(headers).unwrap_or(if status == 200 { CANCELLED } else { status })
+}
+
+/// As much of a body's first message as there is, unless it is compressed.
+pub fn first_message(body: &[u8]) -> &[u8] {
+    let Some((&[0, length @ ..], rest)) = body.split_first_chunk::<5>() else { return &[] };
+    rest.get(..u32::from_be_bytes(length) as usize).unwrap_or(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_message_is_found_wherever_the_body_is_cut() {
+        let body = b"\0\0\0\0\x03one\0\0\0\0\x03two";
+        for end in 0..=body.len() {
+            assert_eq!(first_message(&body[..end]), &b"one"[..end.clamp(5, 8) - 5]);
+        }
+        assert_eq!(first_message(b"\x01\0\0\0\x03zip"), b"");
+    }
+}

@@ -1,0 +1,67 @@
+//! The handling of a request or a message in its span. However that ends, the span reports.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use crate::frames::Payload;
+use crate::hooks::panics;
+use crate::link::Links;
+use crate::span::{self, Hold, Span};
+use crate::tag::Tag;
+use crate::total;
+
+pub struct Handler {
+    pub span: Arc<Span>,
+    pub status: u16,
+    /// Set once the first report has gone ahead of the body.
+    streaming: Option<Hold>,
+}
+
+impl Handler {
+    /// Opens a span, if there is any use for one. `served` is called only if the tag asks for payloads.
+    pub fn open(links: &Links, tag: Option<Tag>, served: impl FnOnce() -> Payload) -> Option<Self> {
+        if tag.is_none() && !total::is_counted() {
+            return None;
+        }
+        // An outer copy of the layer has opened the span already.
+        if span::current().is_some_and(|span| span.tag == tag) {
+            return None;
+        }
+        let span = Span::open(tag, tag.and_then(|tag| links.subscriber(tag.prefix)));
+        span.edit_served(|payload| *payload = served());
+        Some(Self { span, status: 0, streaming: None })
+    }
+
+    /// A body that waits may wait for ever, so the rest of it is late work.
+    pub fn stream(&mut self) {
+        if self.streaming.is_none() {
+            self.streaming = Some(Hold::new(self.span.clone()));
+            self.span.end_handler(self.status);
+        }
+    }
+}
+
+impl Drop for Handler {
+    fn drop(&mut self) {
+        self.span.finish_served();
+        if self.streaming.is_none() {
+            self.span.end_handler(self.status);
+        }
+    }
+}
+
+/// Runs `work` in the handler's span. A panic is reported before it can close the connection.
+pub fn run<T>(handler: &mut Option<Handler>, work: impl FnOnce() -> T) -> T {
+    let Some(Handler { span, .. }) = handler else { return work() };
+    match span::within(Some(span), || panic::catch_unwind(AssertUnwindSafe(work))) {
+        Ok(result) => result,
+        Err(payload) => {
+            // The service may have replaced the agent's panic hook.
+            if span.panic_count() == 0 {
+                span.add_panic(|| panics::describe(&*payload, String::new()));
+            }
+            *handler = None;
+            panic::resume_unwind(payload)
+        }
+    }
+}

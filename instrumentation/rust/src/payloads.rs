@@ -1,0 +1,65 @@
+//! Keeps the bodies of the call that opened a span, when its tag asks for them.
+//!
+//! A layer cannot wrap a request's body without changing its type. So hyper is grafted to show the
+//! agent each piece of a served body that the service reads.
+
+use http::{HeaderMap, Request};
+
+use crate::frames::{Content, MAX_MESSAGE, Payload, cut};
+use crate::{grpc, span};
+
+const MAX_BODY: usize = 16 << 10;
+
+/// Shows the agent a piece of the current request's body, for a fuzzer that asks for payloads.
+///
+/// Only a server that is not built on hyper 1, or not by `spanfuzz build`, needs to call this.
+pub fn request_body(piece: &[u8]) {
+    if let Some(span) = span::current() {
+        span.edit_served(|payload| payload.request.extend(piece));
+    }
+}
+
+#[unsafe(no_mangle)]
+fn spanfuzz_request_body(piece: &[u8]) {
+    request_body(piece);
+}
+
+impl Payload {
+    pub fn of_request<B>(request: &Request<B>) -> Self {
+        let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
+        let mut payload = if grpc::is_call(request.headers()) {
+            Self::served("grpc", target.into())
+        } else {
+            Self::served("http", format!("{} {target}", request.method()))
+        };
+        payload.request.set_type(request.headers());
+        payload
+    }
+
+    pub fn served(protocol: &'static str, operation: String) -> Self {
+        Self { served: true, protocol, operation: cut(operation, MAX_MESSAGE), ..Self::default() }
+    }
+
+    pub fn finish(mut self, call: u64) -> Self {
+        if self.protocol == "grpc" {
+            for content in [&mut self.request, &mut self.response] {
+                let is_json = content.media_type.contains("+json");
+                content.media_type =
+                    if is_json { "application/json" } else { "application/x-protobuf" }.into();
+                content.bytes = grpc::first_message(&content.bytes).into();
+            }
+        }
+        Self { call, ..self }
+    }
+}
+
+impl Content {
+    pub fn set_type(&mut self, headers: &HeaderMap) {
+        let value = headers.get("content-type").and_then(|value| value.to_str().ok());
+        self.media_type = cut(value.unwrap_or_default().into(), MAX_MESSAGE);
+    }
+
+    pub fn extend(&mut self, piece: &[u8]) {
+        self.bytes.extend(&piece[..piece.len().min(MAX_BODY - self.bytes.len())]);
+    }
+}
