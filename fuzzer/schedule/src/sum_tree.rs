@@ -1,5 +1,8 @@
 //! Weights that can be changed, added to and drawn from, each in O(log K).
 
+#[cfg(test)]
+thread_local!(pub static STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+
 /// A binary heap of partial sums, with the weights as its leaves. A parent is always recomputed from its
 /// children, so rounding errors do not pile up.
 #[derive(Debug, Default)]
@@ -32,6 +35,8 @@ impl SumTree {
         self.nodes[node] = weight;
         while node > 1 {
             node /= 2;
+            #[cfg(test)]
+            STEPS.set(STEPS.get() + 1);
             self.nodes[node] = self.nodes[2 * node] + self.nodes[2 * node + 1];
         }
     }
@@ -41,6 +46,8 @@ impl SumTree {
         let mut node = 1;
         while node < self.first_leaf() {
             node *= 2;
+            #[cfg(test)]
+            STEPS.set(STEPS.get() + 1);
             if distance >= self.nodes[node] {
                 distance -= self.nodes[node];
                 node += 1;
