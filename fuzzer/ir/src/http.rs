@@ -146,8 +146,9 @@ impl Request {
             return self.wire();
         }
         let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
-        let [target, body] =
-            [&self.target, self.body.as_deref().unwrap_or_default()].map(String::from_utf8_lossy);
+        let body = self.body.as_deref().unwrap_or_default();
+        let legible = (protocol == Protocol::Bolt).then(|| crate::codec::hessian::to_json(body)).flatten();
+        let [target, body] = [&self.target, legible.as_deref().unwrap_or(body)].map(String::from_utf8_lossy);
         format!("{} {target}\n{headers}\n{body}", self.method)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Descend, Mark, Value};
+use crate::{Descend, MASK, Mark, Marked, Value};
 
 /// Requests that are sent one after the other. No two steps share an ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,17 +50,49 @@ impl Protocol {
 impl Step {
     /// The steps whose responses this one refers to.
     pub fn sources(&self) -> Vec<StepId> {
-        let mut sources = Vec::new();
+        self.marked().into_iter().filter_map(source).collect()
+    }
+
+    /// Those of them that it takes an object from. A credential is none: a configured login can stand in for the
+    /// recorded one.
+    pub fn objects(&self) -> Vec<StepId> {
+        self.marked()
+            .into_iter()
+            .filter(|marked| *marked.value.bytes() != *MASK.as_bytes())
+            .filter_map(source)
+            .collect()
+    }
+
+    /// The recorded form of each value that is made anew on each run.
+    pub fn fresh_values(&self) -> Vec<&Value> {
+        self.marked()
+            .into_iter()
+            .filter(|marked| marked.mark == Mark::Fresh)
+            .map(|marked| &marked.value)
+            .collect()
+    }
+
+    /// Whether its protocol says that it changes nothing.
+    pub fn is_read(&self) -> bool {
+        ["GET ", "HEAD ", "OPTIONS "].iter().any(|method| self.operation.starts_with(method))
+    }
+
+    fn marked(&self) -> Vec<&Marked> {
+        let mut found = Vec::new();
         self.request.walk(|node, _| {
             if let Value::Marked(marked) = node
-                && let Mark::Reference(reference) = &marked.mark
+                && matches!(marked.mark, Mark::Reference(_) | Mark::Fresh)
             {
-                sources.push(reference.step);
+                found.push(&**marked);
             }
             Descend::Yes
         });
-        sources
+        found
     }
+}
+
+fn source(marked: &Marked) -> Option<StepId> {
+    if let Mark::Reference(reference) = &marked.mark { Some(reference.step) } else { None }
 }
 
 impl Sequence {
@@ -70,13 +102,23 @@ impl Sequence {
         StepId(named.max().map_or(0, |id| id.0.wrapping_add(1)))
     }
 
-    /// The step at this position, after the steps that it needs, directly or not.
+    /// The step at this position, after the steps that it needs.
     pub fn slice(&self, position: usize) -> Sequence {
-        let mut needed: Vec<StepId> = self.steps.get(position).map(|step| step.id).into_iter().collect();
+        self.with_needs(self.steps.get(position).map(|step| step.id).into_iter().collect())
+    }
+
+    /// These steps and those that they need, directly or not: those that they refer to, and the first to hold each
+    /// of their fresh values.
+    pub fn with_needs(&self, mut needed: Vec<StepId>) -> Sequence {
         let mut steps = Vec::new();
-        for step in self.steps.iter().take(position + 1).rev() {
+        for step in self.steps.iter().rev() {
             if needed.contains(&step.id) {
                 needed.extend(step.sources());
+                for value in step.fresh_values() {
+                    let holds =
+                        |other: &&Step| other.fresh_values().iter().any(|own| own.bytes() == value.bytes());
+                    needed.extend(self.steps.iter().find(holds).map(|maker| maker.id));
+                }
                 steps.push(step.clone());
             }
         }

@@ -1,31 +1,73 @@
-//! Mutators. They see value trees and steps, and know nothing of protocols or targets.
+//! Mutation. It sees value trees and steps, and knows nothing of targets.
 //!
-//! A mutator is a function that says whether it changed anything. It is registered by one line in
-//! [`VALUE_MUTATORS`] or [`SEQUENCE_MUTATORS`].
+//! - `havoc` stacks random mutators: those of `value`, and those of `steps`.
+//! - `pilot`, `sweep` and `sonar` make deterministic changes, and `versify` new inputs.
+//! - `knowledge` is what they all draw on.
 
-mod container;
 mod havoc;
-mod number;
-mod pool;
-mod retype;
+mod knowledge;
+mod malform;
+pub mod pilot;
 mod site;
+pub mod sonar;
 mod steps;
 mod sweep;
-mod text;
+mod value;
+mod versify;
 
 use fastrand::Rng;
-use spanfuzz_ir::{Sequence, Text, Value};
+use spanfuzz_ir::{Sequence, StepId, Value};
 
-pub use havoc::havoc;
-pub use pool::Pool;
+pub use havoc::{Mutators, havoc};
+pub use knowledge::{Dictionary, Grammar, Heat, Knowledge, Pool};
+pub use site::{Field, Site, flatten_nested, sites};
+pub use steps::{after_related, around};
 pub use sweep::Sweep;
+pub use versify::versify;
 
 /// What mutators draw on.
 pub struct Material<'a> {
     pub rng: &'a mut Rng,
-    pub pool: &'a Pool,
+    pub knowledge: &'a Knowledge,
     /// Another seed, to take steps from.
-    pub donor: &'a Sequence,
+    pub donor: Option<&'a Sequence>,
+    pub level: Level,
+}
+
+/// At which level requests are changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Level {
+    #[default]
+    Both,
+    /// No mutator breaks an encoding or changes single bytes.
+    Tree,
+    /// No mutator knows of types or steps.
+    Bytes,
+}
+
+/// A changed sequence, and what is to be learned from how it fares.
+#[derive(Clone, Debug, Default)]
+pub struct Mutant {
+    pub sequence: Sequence,
+    pub mutators: Mutators,
+    /// The step and the field of its first changed value. If that step is refused, the rest need not be sent.
+    pub aim: Option<(StepId, Field)>,
+    /// The value that was put there, if it is worth remembering once the service accepts it.
+    pub word: Option<Value>,
+}
+
+impl Mutant {
+    pub fn of(sequence: Sequence) -> Self {
+        Self { sequence, ..Self::default() }
+    }
+
+    /// The seed with one value put in.
+    pub fn with(seed: &Sequence, site: &Site, value: Value) -> Self {
+        let mut sequence = seed.clone();
+        site.put(&mut sequence, value.clone());
+        let aim = Some((seed.steps[site.step].id, site.field));
+        Self { sequence, aim, word: Some(value), ..Self::default() }
+    }
 }
 
 impl Material<'_> {
@@ -37,32 +79,6 @@ impl Material<'_> {
         self.rng.u32(..count) == 0
     }
 }
-
-/// Takes a node and the nearest key above it.
-type ValueMutator = fn(&mut Value, Option<&Text>, &mut Material) -> bool;
-type SequenceMutator = fn(&mut Sequence, &mut Material) -> bool;
-
-/// Each with its weight among those that apply to a node.
-const VALUE_MUTATORS: &[(u32, ValueMutator)] = &[
-    (6, number::flip),
-    (5, number::small),
-    (4, number::step),
-    (4, number::boundary),
-    (4, text::boundary),
-    (4, text::token),
-    (3, text::bytes),
-    (1, text::stretch),
-    (3, container::remove),
-    (3, container::insert),
-    (2, container::repeat),
-    (1, container::reorder),
-    (3, pool::by_key),
-    (1, pool::any),
-    (2, retype::retype),
-];
-
-const SEQUENCE_MUTATORS: &[(u32, SequenceMutator)] =
-    &[(2, steps::skip), (2, steps::duplicate), (2, steps::shift), (4, steps::splice)];
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,9 @@
 //! Codes, indices and table keys leave no comparison to learn from, and havoc needs many thousands of tries to
 //! hit one. A sweep takes a few hundred. It goes value by value, so all fields get the likeliest values first.
 
-use spanfuzz_ir::{Descend, Sequence, Value};
+use spanfuzz_ir::{Sequence, Value};
+
+use crate::{Heat, Mutant, Site, sites};
 
 const NUMBERS: usize = 256;
 const CHARACTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.:/ !#$%&*+=?@";
@@ -14,48 +16,42 @@ const SHORT: usize = 12;
 /// Of a sequence with more slots, the last are swept: they belong to the step that earned it its place.
 const MAX_SLOTS: usize = 64;
 
-/// A number, or one character of a text.
-struct Slot {
-    step: usize,
-    path: Vec<u32>,
-    character: Option<usize>,
-}
-
 /// How far the sweep of one sequence has come.
 pub struct Sweep {
-    slots: Vec<Slot>,
+    /// Each is a number, or one character of a text.
+    slots: Vec<(Site, Option<usize>)>,
     done: usize,
 }
 
 impl Sweep {
-    pub fn new(sequence: &Sequence) -> Self {
+    pub fn new(seed: &Sequence) -> Self {
         let mut slots = Vec::new();
-        for (step, request) in sequence.steps.iter().map(|step| &step.request).enumerate() {
-            request.walk(|node, place| {
-                let slot = |character| Slot { step, path: place.path.to_vec(), character };
-                match node {
-                    Value::Integer(_) => slots.push(slot(None)),
-                    Value::Text(text) if text.len() <= SHORT => {
-                        slots.extend((0..text.len()).map(Some).map(slot))
-                    }
-                    Value::Marked(_) => return Descend::No,
-                    _ => {}
+        for site in sites(seed) {
+            match site.value(seed) {
+                Value::Integer(_) => slots.push((site, None)),
+                Value::Text(text) if text.len() <= SHORT => {
+                    slots.extend((0..text.len()).map(|at| (site.clone(), Some(at))))
                 }
-                Descend::Yes
-            });
+                _ => {}
+            }
         }
         slots.drain(..slots.len().saturating_sub(MAX_SLOTS));
         Self { slots, done: 0 }
     }
 
-    /// Makes the next change to a copy of the sequence. Returns false once all have been made.
-    pub fn advance(&mut self, sequence: &mut Sequence) -> bool {
+    pub fn is_done(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// The seed with the next change. Fields that the pilot found cold are passed over.
+    pub fn next(&mut self, seed: &Sequence, heat: &Heat) -> Option<Mutant> {
         while self.done < self.slots.len() * NUMBERS {
-            let (value, slot) = (self.done / self.slots.len(), &self.slots[self.done % self.slots.len()]);
+            let (value, (site, character)) =
+                (self.done / self.slots.len(), &self.slots[self.done % self.slots.len()]);
             self.done += 1;
-            let request = &mut sequence.steps[slot.step].request;
-            let Some(old) = request.at(&slot.path) else { continue };
-            let new = match (slot.character, CHARACTERS.get(value)) {
+            let old = site.value(seed);
+            let new = match (*character, CHARACTERS.get(value)) {
+                _ if heat.of(site.field) < 1.0 => continue,
                 (None, _) => Value::Integer(value as i64),
                 (Some(at), Some(&character)) => {
                     let mut bytes = old.bytes().into_owned();
@@ -65,12 +61,12 @@ impl Sweep {
                 (Some(_), None) => continue,
             };
             if new != *old {
-                request.edit(&slot.path).into_iter().for_each(|node| *node = new.clone());
-                sequence.steps.truncate(slot.step + 1);
-                return true;
+                let mut mutant = Mutant { word: None, ..Mutant::with(seed, site, new) };
+                mutant.sequence.steps.truncate(site.step + 1);
+                return Some(mutant);
             }
         }
-        *self = Self { slots: Vec::new(), done: 0 };
-        false
+        self.slots = Vec::new();
+        None
     }
 }

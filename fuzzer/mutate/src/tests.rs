@@ -2,8 +2,10 @@ use std::collections::HashSet;
 
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
-use spanfuzz_ir::{Codec, Descend, Hop, Mark, Protocol, Reference, Step, StepId};
+use spanfuzz_ir::{Codec, Descend, Hint, Hop, Mark, Protocol, Reference, Step, StepId};
+use spanfuzz_trace::{Constants, EnumSet, ServiceId};
 
+use super::havoc::VALUE_MUTATORS;
 use super::*;
 
 const BODY: &[u8] = br#"{"name":"ada-07","count":3,"price":1.5,"gift":true,"tags":["a","b"],"note":null}"#;
@@ -30,29 +32,48 @@ fn step(id: u32, operation: &str, source: Option<u32>) -> Step {
 }
 
 fn with_material(test: impl FnOnce(Sequence, &mut Material)) {
-    let (mut rng, mut pool) = (Rng::with_seed(9), Pool::default());
+    let (mut rng, mut knowledge) = (Rng::with_seed(9), Knowledge::default());
     let answer = br#"{"name":"grace","Count":40,"state":"open","order_id":"theirs"}"#;
-    pool.learn_answer(&Codec::Json.decode(answer).unwrap(), &mut rng);
+    knowledge.pool.learn_answer(&Codec::Json.decode(answer).unwrap(), &mut rng);
     let seed = Sequence { steps: vec![step(0, "create", None), step(1, "pay", Some(0))] };
-    pool.learn_request(&seed.steps[1].request, &mut rng);
+    knowledge.pool.learn_request(&seed.steps[1].request, &mut rng);
     let donor = Sequence { steps: vec![step(1, "create", None), step(0, "cancel", Some(1))] };
-    test(seed, &mut Material { rng: &mut rng, pool: &pool, donor: &donor });
+    knowledge.grammar.learn(&donor, |_| true, true, &mut rng);
+    let (strings, integers) = (vec![b"express".into()], vec![b"86400".into()]);
+    knowledge.dictionary.add_constants(ServiceId(0), Constants { file: "a.go".into(), strings, integers });
+    knowledge.dictionary.add_set(EnumSet { name: String::new(), members: vec![b"A".into(), b"ZED".into()] });
+    test(
+        seed,
+        &mut Material { rng: &mut rng, knowledge: &knowledge, donor: Some(&donor), level: Level::Both },
+    );
+}
+
+fn wire(step: &Step) -> String {
+    Request::from_tree(&step.request).wire()
+}
+
+fn wires(mutants: impl Iterator<Item = Mutant>) -> Vec<String> {
+    mutants.flat_map(|mutant| mutant.sequence.steps).map(|step| wire(&step)).collect()
 }
 
 #[test]
 fn every_value_mutator_fires_and_says_truly_whether_it_did() {
+    let shapes = ["2020-01-31T10:00:00Z", "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "ada@example.test"];
+    let tree = Value::list(shapes.map(Value::text).into_iter().chain(Codec::Json.decode(BODY)));
+    let hint = Some(Hint { greatest: Some(9), ..Hint::default() }.into());
     with_material(|_, material| {
-        for (number, (_, mutator)) in VALUE_MUTATORS.iter().enumerate() {
+        for (name, _, mutator) in VALUE_MUTATORS {
             let mut results = HashSet::new();
-            Codec::Json.decode(BODY).unwrap().walk(|node, place| {
+            tree.walk(|node, place| {
+                let site = Site { key: place.key.cloned(), hint: hint.clone(), ..Site::default() };
                 for _ in 0..50 {
                     let mut copy = node.clone();
-                    assert_eq!(mutator(&mut copy, place.key, material), copy != *node, "mutator {number}");
+                    assert_eq!(mutator(&mut copy, &site, material), copy != *node, "{name}");
                     results.extend((copy != *node).then_some(copy));
                 }
                 Descend::Yes
             });
-            assert!(!results.is_empty(), "mutator {number} never fires");
+            assert!(!results.is_empty(), "{name} never fires");
         }
     });
 }
@@ -63,9 +84,9 @@ fn no_mutator_is_upset_by_an_extreme_value() {
     let numbers = [Value::Integer(i64::MIN), Value::Integer(i64::MAX), Value::Number("1e999".into())];
     with_material(|_, material| {
         for node in long.iter().chain(&numbers).chain([&Value::text(""), &Value::list([]), &Value::Null]) {
-            for (_, mutator) in VALUE_MUTATORS.iter().cycle().take(20 * VALUE_MUTATORS.len()) {
+            for (_, _, mutator) in VALUE_MUTATORS.iter().cycle().take(20 * VALUE_MUTATORS.len()) {
                 let mut copy = node.clone();
-                mutator(&mut copy, None, material);
+                mutator(&mut copy, &Site::default(), material);
                 assert!(copy.bytes().len() <= 70_010);
             }
         }
@@ -78,13 +99,14 @@ fn generations_of_havoc_stay_valid() {
         for _ in 0..40 {
             let mut sequence = seed.clone();
             for _ in 0..150 {
-                havoc(&mut sequence, material);
+                let mutate = material.pick(&[havoc, havoc, versify]);
+                sequence = mutate(&sequence, material).map_or(sequence, |mutant| mutant.sequence);
                 let ids: HashSet<_> = sequence.steps.iter().map(|step| step.id).collect();
                 assert!(ids.len() == sequence.steps.len() && (1..=steps::MAX_STEPS).contains(&ids.len()));
             }
             for step in &sequence.steps {
                 let request = Request::from_tree(&step.request);
-                assert_eq!(request.method, *"POST");
+                assert!(request.method == *"POST" || request.malformed);
                 assert_eq!(request.header("authorization"), None);
                 assert_eq!(request.path().split(|&byte| byte == b'/').count(), 3);
             }
@@ -96,12 +118,7 @@ fn generations_of_havoc_stay_valid() {
 #[test]
 fn havoc_reaches_the_usual_suspects_and_mostly_keeps_the_route() {
     with_material(|seed, material| {
-        let mut wires = Vec::new();
-        for _ in 0..20_000 {
-            let mut sequence = seed.clone();
-            havoc(&mut sequence, material);
-            wires.extend(sequence.steps.iter().map(|step| Request::from_tree(&step.request).wire()));
-        }
+        let wires = wires((0..30_000).filter_map(|_| havoc(&seed, material)));
         let count = |text: &str| wires.iter().filter(|wire| wire.contains(text)).count();
         let suspects =
             [r#""count":0,"#, r#""count":-1,"#, r#""count":2147483648,"#, r#""count":40,"#, r#""tags":[]"#];
@@ -110,8 +127,9 @@ fn havoc_reaches_the_usual_suspects_and_mostly_keeps_the_route() {
         {
             assert!(count(suspect) > 0, "{suspect}");
         }
+        assert!([r#""zed""#, r#""express""#, r#""count":86400,"#].iter().all(|known| count(known) > 0));
         assert_eq!(count("theirs"), 0);
-        assert!(count("POST /orders/") * 100 > wires.len() * 99);
+        assert!(count("POST /orders/") * 100 > wires.len() * 98);
     });
 }
 
@@ -136,15 +154,129 @@ fn a_spliced_step_acts_on_the_object_of_its_new_sequence() {
 fn a_sweep_tries_each_small_value_once_and_ends() {
     let seed = Sequence { steps: vec![step(0, "create", Some(9))] };
     let mut sweep = Sweep::new(&seed);
-    let bodies: Vec<String> = std::iter::from_fn(|| {
-        let mut mutant = seed.clone();
-        sweep.advance(&mut mutant).then(|| Request::from_tree(&mutant.steps[0].request).wire())
-    })
-    .collect();
+    let bodies = wires(std::iter::from_fn(|| sweep.next(&seed, &Heat::default())));
     assert_eq!(bodies.iter().collect::<HashSet<_>>().len(), bodies.len());
     // One number, and the eight characters of three texts, each without the value that it has.
     assert_eq!(bodies.len(), 255 + 8 * 77);
     for wanted in [r#""count":255,"#, r#""aZa-07""#, r#"["a","9"]"#] {
         assert!(bodies.iter().any(|body| body.contains(wanted)), "{wanted}");
+    }
+}
+
+#[test]
+fn a_spliced_step_takes_over_plain_ids_and_fresh_names() {
+    let on = |operation: &str, path: &str, fresh: bool| {
+        let mut step = step(u32::from(operation.contains('{')), operation, None);
+        *step.request.edit(&[1]).unwrap() = Codec::Path.wrap(path.as_bytes()).unwrap();
+        step.request.mark(if fresh { &[1, 0, 1] } else { &[9] }, Mark::Fresh);
+        step
+    };
+    let cases = [
+        (
+            vec![on("GET /orders/{id}", "/orders/17", false)],
+            vec![on("PUT /orders/{id}/x", "/orders/42/x", false)],
+            "/orders/17/x",
+        ),
+        (
+            vec![on("PUT /users", "/users/ada", true)],
+            vec![on("PUT /users", "/users/bob", true), on("GET /by/{n}", "/by/bob", true)],
+            "/by/ada",
+        ),
+    ];
+    for (own, guests, wanted) in cases {
+        let (mut sequence, guests) = (Sequence { steps: own }, Sequence { steps: guests });
+        assert!(steps::take_in(
+            &mut sequence,
+            &guests.slice(guests.steps.len() - 1),
+            steps::Where::Last,
+            &mut Rng::with_seed(1)
+        ));
+        assert!(sequence.steps.len() == 2 && wire(&sequence.steps[1]).contains(wanted), "{wanted}");
+    }
+}
+
+#[test]
+fn no_order_of_steps_puts_one_before_its_object() {
+    with_material(|seed, material| {
+        let mut sequence = seed.clone();
+        for _ in 0..3000 {
+            let mutators = [
+                steps::skip,
+                steps::skip,
+                steps::duplicate,
+                steps::swap,
+                steps::shift,
+                steps::insert,
+                steps::splice,
+            ];
+            material.pick(&mutators)(&mut sequence, material);
+            assert!(!material.knowledge.grammar.borrows(&sequence));
+        }
+        let mut borrowing = Sequence { steps: vec![step(0, "create", None), step(1, "cancel", None)] };
+        assert!(material.knowledge.grammar.borrows(&borrowing));
+        borrowing.steps = vec![step(1, "cancel", Some(0))];
+        assert!(material.knowledge.grammar.borrows(&borrowing));
+    });
+}
+
+#[test]
+fn havoc_favours_the_fields_that_change_coverage() {
+    let seed = Sequence { steps: vec![step(0, "create", None)] };
+    let field = |key: &str| {
+        sites(&seed).iter().find(|site| site.key.as_ref().is_some_and(|own| own == key)).unwrap().field
+    };
+    let (mut knowledge, mut rng) = (Knowledge::default(), Rng::with_seed(2));
+    knowledge.heat.learn(field("count"), 4);
+    knowledge.heat.learn(field("name"), 0);
+    let material = &mut Material { rng: &mut rng, knowledge: &knowledge, donor: None, level: Level::Both };
+    let aims: Vec<_> = (0..5000).filter_map(|_| havoc(&seed, material)?.aim).collect();
+    let [hot, unknown, cold] =
+        ["count", "price", "name"].map(|key| aims.iter().filter(|aim| aim.1 == field(key)).count());
+    assert!(hot * 2 > unknown * 3 && unknown > cold * 4 && cold > 0, "{hot} {unknown} {cold}");
+}
+
+#[test]
+fn the_tree_level_keeps_json_whole_and_the_byte_level_does_not() {
+    with_material(|seed, material| {
+        for (level, names, breaks) in [(Level::Tree, 10..25, false), (Level::Bytes, 1..2, true)] {
+            material.level = level;
+            let mutants: Vec<_> = (0..3000).filter_map(|_| havoc(&seed, material)).collect();
+            let used: HashSet<_> = mutants.iter().flat_map(|mutant| mutant.mutators.names()).collect();
+            let is_broken = |step: &Step| matches!(step.request.field("body"), Some(Value::Text(_)));
+            assert_eq!(mutants.iter().flat_map(|mutant| &mutant.sequence.steps).any(is_broken), breaks);
+            assert!(names.contains(&used.len()) && used.contains("bytes") == breaks, "{used:?}");
+        }
+    });
+}
+
+#[test]
+fn versify_combines_what_was_accepted_apart() {
+    let seed = Sequence { steps: vec![step(0, "create", None)] };
+    let (mut knowledge, mut rng) = (Knowledge::default(), Rng::with_seed(3));
+    for body in [r#"{"name":"zoe"}"#, r#"{"count":900}"#, r#"{"rush":true}"#] {
+        let mut other = seed.clone();
+        *other.steps[0].request.edit(&[3]).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
+        knowledge.grammar.learn(&other, |_| true, false, &mut rng);
+    }
+    let material = &mut Material { rng: &mut rng, knowledge: &knowledge, donor: None, level: Level::Both };
+    let wires = wires((0..100).filter_map(|_| versify(&seed, material)));
+    assert!(wires.iter().any(|wire| ["zoe", "900", "rush"].iter().all(|part| wire.contains(part))));
+}
+
+#[test]
+fn the_pilot_goes_to_the_bounds_of_a_hint_and_adds_what_is_absent() {
+    let (bounded, absent) =
+        (Hint { least: Some(5), greatest: Some(70), ..Hint::default() }, vec![("b".into(), Value::Null)]);
+    let tree = Value::map([("a", Value::Integer(9).marked(Mark::Hint(bounded.into())))]);
+    let mut seed = Sequence { steps: vec![step(0, "create", None)] };
+    let hinted = tree.marked(Mark::Hint(Hint { absent, ..Hint::default() }.into()));
+    *seed.steps[0].request.edit(&[3]).unwrap() = Value::encoded(Codec::Json, hinted, None);
+    let tried = sites(&seed).into_iter().flat_map(|site| {
+        let values = pilot::values(site.value(&seed), &site, &Knowledge::default());
+        wires(values.into_iter().map(|value| Mutant::with(&seed, &site, value)))
+    });
+    let tried: Vec<_> = tried.collect();
+    for wanted in [r#"{"a":4}"#, r#"{"a":5}"#, r#"{"a":70}"#, r#"{"a":71}"#, r#"{"a":9,"b":null}"#, "{}"] {
+        assert!(tried.iter().any(|wire| wire.ends_with(wanted)), "{wanted}");
     }
 }

@@ -1,8 +1,8 @@
 //! Mutators of numbers and booleans.
 
-use spanfuzz_ir::{Text, Value};
+use spanfuzz_ir::Value;
 
-use crate::Material;
+use crate::{Material, Site};
 
 /// Numbers that no 64-bit integer holds, or that a parser may treat apart.
 const SPELLINGS: [&str; 12] = [
@@ -20,19 +20,19 @@ const SPELLINGS: [&str; 12] = [
     "-9223372036854775809",
 ];
 
-pub fn flip(node: &mut Value, _: Option<&Text>, _: &mut Material) -> bool {
+pub fn flip(node: &mut Value, _: &Site, _: &mut Material) -> bool {
     let Value::Bool(truth) = node else { return false };
     *truth = !*truth;
     true
 }
 
 /// Counts, indices and enum codes are mostly small.
-pub fn small(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn small(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     let bound = material.pick(&[4, 16, 16, 64, 256]);
     replace(node, Value::Integer(material.rng.i64(0..bound)))
 }
 
-pub fn step(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn step(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     let distance = if material.rng.bool() { 1 } else { material.rng.i64(2..=16) };
     let stepped = match *node {
         Value::Integer(integer) => Value::Integer(match material.rng.u8(..8) {
@@ -52,7 +52,7 @@ pub fn step(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool
 }
 
 /// Next to where a width or a round limit ends.
-pub fn boundary(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn boundary(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     let edge = match material.rng.u8(..8) {
         0 => return replace(node, Value::Number(material.pick(&SPELLINGS).into())),
         1 | 2 => 0,

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use spanfuzz_ir::{Text, Value};
+use spanfuzz_ir::Value;
 
-use crate::{Material, number};
+use super::number;
+use crate::{Material, Site};
 
 /// Text is not stretched past this.
-const MAX_LENGTH: usize = 70_000;
+pub const MAX_LENGTH: usize = 70_000;
 
 /// Text that is special to some layer of most services. None of it names a host or does harm if it is obeyed.
 const SPECIAL: &[&[u8]] = &[
@@ -46,7 +47,7 @@ const SPECIAL: &[&[u8]] = &[
 ];
 
 /// Applies a change to the bytes of a text node.
-fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
+pub fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
     let (Value::Text(text) | Value::Bytes(text)) = node else { return false };
     let mut bytes = text.to_vec();
     edit(&mut bytes);
@@ -55,7 +56,7 @@ fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
 }
 
 /// Special text in place of the whole, or at either end or inside.
-pub fn boundary(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn boundary(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     change(node, |bytes| {
         let (end, inside) = (bytes.len(), material.rng.usize(..=bytes.len()));
         let special = if material.one_in(6) { b"" } else { material.pick(SPECIAL) };
@@ -67,7 +68,7 @@ pub fn boundary(node: &mut Value, _: Option<&Text>, material: &mut Material) -> 
 }
 
 /// Changes one run of digits, letters or punctuation, so that a date, a code or a list keeps its shape.
-pub fn token(node: &mut Value, key: Option<&Text>, material: &mut Material) -> bool {
+pub fn token(node: &mut Value, site: &Site, material: &mut Material) -> bool {
     change(node, |bytes| {
         let Some(range) = draw_token(bytes, material) else { return };
         let old = &bytes[range.clone()];
@@ -75,13 +76,14 @@ pub fn token(node: &mut Value, key: Option<&Text>, material: &mut Material) -> b
             Some(Ok(integer)) if !material.one_in(8) => {
                 let mut value = Value::Integer(integer);
                 material.pick(&[number::small, number::step, number::step, number::boundary])(
-                    &mut value, key, material,
+                    &mut value, site, material,
                 );
                 let width = if material.one_in(4) { 0 } else { old.len() };
                 let digits = value.bytes();
                 [&b"0".repeat(width.saturating_sub(digits.len()))[..], &digits].concat()
             }
-            _ => match material.rng.u8(..6) {
+            _ => match material.rng.u8(..7) {
+                6 => return swap(bytes, range, material),
                 0 => Vec::new(),
                 1 => old.repeat(2),
                 2 if old[0].is_ascii_lowercase() => old.to_ascii_uppercase(),
@@ -89,6 +91,7 @@ pub fn token(node: &mut Value, key: Option<&Text>, material: &mut Material) -> b
                 3 => material.pick(SPECIAL).to_vec(),
                 _ => {
                     let other = material
+                        .knowledge
                         .pool
                         .draw(material.rng)
                         .map(|(_, value)| value.to_text())
@@ -101,6 +104,15 @@ pub fn token(node: &mut Value, key: Option<&Text>, material: &mut Material) -> b
     })
 }
 
+fn swap(bytes: &mut Vec<u8>, first: Range<usize>, material: &mut Material) {
+    if let Some(second) = draw_token(&bytes[first.end..], material) {
+        let second = first.end + second.start..first.end + second.end;
+        let pieces =
+            [0..first.start, second.clone(), first.end..second.start, first, second.end..bytes.len()];
+        *bytes = pieces.map(|piece| &bytes[piece]).concat();
+    }
+}
+
 fn draw_token(bytes: &[u8], material: &mut Material) -> Option<Range<usize>> {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic() || !byte.is_ascii());
     let at = material.rng.choice(0..bytes.len())?;
@@ -111,7 +123,7 @@ fn draw_token(bytes: &[u8], material: &mut Material) -> Option<Range<usize>> {
     )
 }
 
-pub fn bytes(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn bytes(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     change(node, |bytes| {
         let at = material.rng.usize(..=bytes.len());
         let byte = if material.one_in(8) { material.rng.u8(..) } else { material.rng.u8(b' '..=b'~') };
@@ -126,7 +138,7 @@ pub fn bytes(node: &mut Value, _: Option<&Text>, material: &mut Material) -> boo
 }
 
 /// To just around a common limit on length.
-pub fn stretch(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn stretch(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     change(node, |bytes| {
         let limit = if material.one_in(16) {
             65_536

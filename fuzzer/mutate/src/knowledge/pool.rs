@@ -4,10 +4,7 @@ use ahash::AHashMap;
 use fastrand::Rng;
 use spanfuzz_ir::{Descend, Mark, Text, Value};
 
-use crate::Material;
-
 const MAX_KEYS: usize = 4096;
-/// Past this, a new value takes the place of a random old one.
 const MAX_VALUES: usize = 32;
 pub const MAX_NODES: usize = 32;
 const MAX_BYTES: usize = 512;
@@ -33,6 +30,7 @@ impl Pool {
 
     fn learn(&mut self, tree: &Value, wanted: impl Fn((&Text, &Value)) -> bool, rng: &mut Rng) {
         tree.walk(|node, place| match node {
+            Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_)) => Descend::Yes,
             Value::Marked(marked) if marked.mark != Mark::Fresh => Descend::No,
             _ => {
                 if let Some(key) = place.key.filter(|key| wanted((key, node)) && is_portable(node)) {
@@ -55,9 +53,7 @@ impl Pool {
         let place = *self.places.entry(name).or_insert(next);
         match self.fields.get_mut(place) {
             None => self.fields.push((key.clone(), vec![value.clone()])),
-            Some((_, values)) if values.contains(value) => {}
-            Some((_, values)) if values.len() < MAX_VALUES => values.push(value.clone()),
-            Some((_, values)) => values[rng.usize(..MAX_VALUES)] = value.clone(),
+            Some((_, values)) => remember(values, value, rng),
         }
     }
 
@@ -66,8 +62,8 @@ impl Pool {
         Some((key, rng.choice(values)?))
     }
 
-    pub(crate) fn draw_for(&self, key: &Text, rng: &mut Rng) -> Option<&Value> {
-        rng.choice(&self.fields[*self.places.get(&plain(key))?].1)
+    pub(crate) fn under(&self, key: &[u8]) -> &[Value] {
+        self.places.get(&plain(key)).map_or(&[], |&place| &self.fields[place].1)
     }
 }
 
@@ -86,30 +82,20 @@ pub fn size(tree: &Value) -> usize {
 }
 
 /// Small, and means the same in any sequence.
-fn is_portable(tree: &Value) -> bool {
+pub(super) fn is_portable(tree: &Value) -> bool {
     let mut portable = size(tree) <= MAX_NODES;
     tree.walk(|node, _| {
-        portable &= !matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Secret | Mark::Reference(_)));
+        portable &= !matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Secret | Mark::Pinned | Mark::Reference(_)));
         if portable { Descend::Yes } else { Descend::No }
     });
     portable && tree.bytes().len() <= MAX_BYTES
 }
 
-/// A value that stood under the same key.
-pub fn by_key(node: &mut Value, key: Option<&Text>, material: &mut Material) -> bool {
-    key.and_then(|key| material.pool.draw_for(key, material.rng)).is_some_and(|value| put(node, value))
-}
-
-/// A value that stood under any key.
-pub fn any(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
-    material.pool.draw(material.rng).is_some_and(|(_, value)| put(node, value))
-}
-
-/// Types are changed elsewhere, and seldom. Here a value must fit.
-fn put(node: &mut Value, value: &Value) -> bool {
-    let kind = |value: &Value| match value.bare() {
-        Value::Encoded(_) => std::mem::discriminant(&Value::text("")),
-        other => std::mem::discriminant(other),
-    };
-    (*node == Value::Null || kind(node) == kind(value)) && std::mem::replace(node, value.clone()) != *node
+/// Adds a value that is new. Past a limit, it takes the place of a random old one.
+pub(super) fn remember(values: &mut Vec<Value>, value: &Value, rng: &mut Rng) {
+    match values.len() {
+        _ if values.contains(value) => {}
+        ..MAX_VALUES => values.push(value.clone()),
+        _ => values[rng.usize(..MAX_VALUES)] = value.clone(),
+    }
 }

@@ -2,9 +2,9 @@
 
 use spanfuzz_ir::{Text, Value};
 
-use crate::Material;
+use crate::{Material, Site};
 
-pub fn retype(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn retype(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     let is_leaf = node.children().next().is_none();
     let other = match material.rng.u8(..10) {
         0..3 => Value::Null,

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use spanfuzz_ir::{Text, Value};
+use spanfuzz_ir::{Mark, Value};
 
-use crate::Material;
-use crate::pool::{MAX_NODES, size};
+use crate::knowledge::{MAX_NODES, size};
+use crate::{Material, Site};
 
 /// A container does not grow past this many children.
-const MAX_CHILDREN: usize = 1100;
+pub const MAX_CHILDREN: usize = 1100;
 
 /// Runs one body on the children of a list or of a map that has some.
 macro_rules! with_children {
@@ -28,7 +28,7 @@ macro_rules! with_children {
 }
 
 /// One child, or at times all.
-pub fn remove(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn remove(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     with_children!(node, |children| {
         let at = material.rng.usize(..children.len());
         children.drain(if material.one_in(5) { 0..children.len() } else { at..at + 1 }).count() > 0
@@ -36,8 +36,8 @@ pub fn remove(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bo
 }
 
 /// A field or an item that was seen elsewhere.
-pub fn insert(node: &mut Value, key: Option<&Text>, material: &mut Material) -> bool {
-    let Some((name, value)) = material.pool.draw(material.rng) else { return false };
+pub fn insert(node: &mut Value, site: &Site, material: &mut Material) -> bool {
+    let Some((name, value)) = material.knowledge.pool.draw(material.rng) else { return false };
     match node {
         Value::Map(entries)
             if entries.len() < MAX_CHILDREN && entries.iter().all(|entry| entry.0 != *name) =>
@@ -45,7 +45,11 @@ pub fn insert(node: &mut Value, key: Option<&Text>, material: &mut Material) -> 
             Arc::make_mut(entries).push((name.clone(), value.clone()));
         }
         Value::List(items) if items.len() < MAX_CHILDREN => {
-            let item = key.and_then(|key| material.pool.draw_for(key, material.rng)).unwrap_or(value);
+            let item = site
+                .key
+                .as_ref()
+                .and_then(|key| material.rng.choice(material.knowledge.pool.under(key)))
+                .unwrap_or(value);
             let item = material
                 .rng
                 .choice(item.children().filter(|(name, _)| name.is_none()).collect::<Vec<_>>())
@@ -59,7 +63,7 @@ pub fn insert(node: &mut Value, key: Option<&Text>, material: &mut Material) -> 
 }
 
 /// One child again, or at times enough copies to pass a limit on length.
-pub fn repeat(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn repeat(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     let count = node.children().count();
     let Some(at) = material.rng.choice(0..count) else { return false };
     let nodes = node.at(&[at as u32]).map_or(0, size);
@@ -76,7 +80,7 @@ pub fn repeat(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bo
 }
 
 /// Swaps two items, or the values of two fields.
-pub fn reorder(node: &mut Value, _: Option<&Text>, material: &mut Material) -> bool {
+pub fn reorder(node: &mut Value, _: &Site, material: &mut Material) -> bool {
     let count = node.children().count() as u32;
     if count < 2 {
         return false;
@@ -84,7 +88,11 @@ pub fn reorder(node: &mut Value, _: Option<&Text>, material: &mut Material) -> b
     let places = [material.rng.u32(..count), material.rng.u32(..count)];
     let [Some(first), Some(second)] = places.map(|at| node.at(&[at]).cloned()) else { return false };
     // A marked value belongs to its place: a credential or a pinned field must not move.
-    if first == second || [&first, &second].iter().any(|value| matches!(value, Value::Marked(_))) {
+    if first == second
+        || [&first, &second]
+            .iter()
+            .any(|value| matches!(value, Value::Marked(marked) if !matches!(marked.mark, Mark::Hint(_))))
+    {
         return false;
     }
     for (at, value) in places.into_iter().zip([second, first]) {
