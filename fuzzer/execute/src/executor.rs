@@ -1,6 +1,7 @@
 //! Sends sequences through a window, and waits for their traces outside it.
 
 use std::cell::{Cell, RefCell};
+use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
@@ -8,14 +9,14 @@ use std::time::SystemTime;
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, succeeded};
-use spanfuzz_ir::{Reference, Sequence, Step, Value};
+use spanfuzz_ir::{Protocol, Reference, Sequence, Step, StepId, Value};
 use spanfuzz_session::{Context, Session};
-use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Fingerprint, Trace, acknowledged};
-use spanfuzz_transport::{Client, Failure};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Fingerprint, OpenTrace, Trace, acknowledged};
+use spanfuzz_transport::Failure;
 use tokio::time::Instant;
 
-use crate::{Budget, Counts, Error, Exchange, Exclusions, OUTSIDE, Observation, Setup};
+use crate::suspects::Suspects;
+use crate::{Budget, Client, Counts, Error, Exchange, Exclusions, OUTSIDE, Observation, Setup, Slot, Window};
 
 /// Once references are resolved, only this much of a body is kept.
 const KEPT_BODY: usize = 16 << 10;
@@ -29,50 +30,69 @@ pub trait Execute {
         self.execute(sequence)
     }
 
-    /// The same, with nothing else of this client's in flight.
+    /// The same, started with nothing else of this client's in flight.
     fn execute_alone(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
         self.execute(sequence)
     }
 }
 
-/// A place in the window.
-pub struct Slot(OwnedSemaphorePermit);
+/// How to run a sequence.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub care: Care,
+    pub ask: Ask,
+    /// A step after whose refusal the rest are not worth sending.
+    pub ends_if_refused: Option<StepId>,
+}
+
+impl Order {
+    pub const THOROUGH: Self = Self {
+        care: Care::Thorough,
+        ask: Ask { comparisons: false, payloads: false },
+        ends_if_refused: None,
+    };
+}
 
 pub struct Executor {
-    client: Client,
+    clients: Vec<(Protocol, Client)>,
     agents: Rc<Agents>,
     session: Session,
     exclusions: Exclusions,
     budget: &'static Budget,
-    window: Arc<Semaphore>,
-    width: u32,
+    window: Window,
     payloads: bool,
+    blocks: bool,
     nonces: RefCell<fastrand::Rng>,
     outcomes: RefCell<AHashMap<(Arc<str>, u16), EdgeId>>,
     counts: RefCell<Counts>,
     /// Operations for which a refusal has been noted.
     refused: RefCell<AHashSet<Arc<str>>>,
     unreachable: Cell<bool>,
+    suspects: RefCell<Suspects>,
     trouble: RefCell<Vec<String>>,
 }
 
 impl Executor {
-    /// Checks the target, subscribes to the agents and logs in.
+    /// Checks the targets, subscribes to the agents and logs in.
     pub async fn connect(setup: &Setup, budget: &'static Budget) -> Result<Self, Error> {
         let session = Session::new(&setup.session, setup.target.url(), setup.target.tls().clone())?;
-        let client = Client::new(setup.target.clone(), setup.timeout);
-        client.reach().await?;
+        let mut clients = Vec::new();
+        for target in setup.targets() {
+            let client = Client::new(target.clone(), setup.timeout);
+            client.reach().await?;
+            clients.push((target.protocol(), client));
+        }
         let agents = Agents::dial(setup.agents.clone()).await?;
         session.log_in().await?;
         Ok(Self {
-            client,
+            clients,
             agents,
             session,
             exclusions: setup.exclusions.clone(),
             budget,
-            window: Arc::new(Semaphore::new(setup.window as usize)),
-            width: setup.window,
+            window: Window::new(setup.window),
             payloads: setup.payloads,
+            blocks: setup.blocks,
             // Not from the campaign's seed: a second run with that seed must not repeat unique values.
             nonces: RefCell::new(fastrand::Rng::with_seed(
                 ahash::RandomState::new().hash_one(std::process::id()),
@@ -81,6 +101,7 @@ impl Executor {
             counts: RefCell::default(),
             refused: RefCell::default(),
             unreachable: Cell::new(false),
+            suspects: RefCell::new(Suspects::new(setup.window)),
             trouble: RefCell::default(),
         })
     }
@@ -109,69 +130,43 @@ impl Executor {
         [self.agents.take_news(), self.trouble.take()].concat()
     }
 
+    pub fn window(&self) -> &Window {
+        &self.window
+    }
+
+    /// The sequences that a service which has just died may have died of.
+    pub fn take_suspects(&self) -> Vec<(Sequence, Option<Observation>)> {
+        self.suspects.borrow_mut().take()
+    }
+
     /// Checks that fuzzing can go on. This costs nothing unless a connection has been refused.
     pub async fn reach(&self) -> Result<(), Error> {
         if self.unreachable.get() {
-            self.client.reach().await?;
-            self.unreachable.set(false);
+            self.knock().await?;
         }
         self.agents.silence().map_or(Ok(()), |error| Err(error.into()))
     }
 
-    pub async fn slot(&self) -> Slot {
-        self.slots(1).await
-    }
-
-    async fn slots(&self, count: u32) -> Slot {
-        Slot(self.window.clone().acquire_many_owned(count).await.expect("the window is never closed"))
+    /// Checks that every target accepts a connection.
+    pub async fn knock(&self) -> Result<(), Error> {
+        self.unreachable.set(true);
+        for (_, client) in &self.clients {
+            client.reach().await?;
+        }
+        self.unreachable.set(false);
+        Ok(())
     }
 
     /// Sends the steps in order, each as soon as the one before is answered. The slot is free again before the
     /// reports are awaited.
-    pub async fn run(&self, slot: Slot, sequence: &Sequence, care: Care, ask: Ask) -> Observation {
-        let ask = Ask { payloads: ask.payloads || self.payloads, ..ask };
-        let mut run =
-            Observation { exchanges: Vec::with_capacity(sequence.steps.len()), ..Observation::default() };
-        let mut traces = Vec::with_capacity(sequence.steps.len());
-        let (nonce, mut context) = (self.nonces.borrow_mut().u64(..), Context::default());
-        for step in &sequence.steps {
-            let Some(request) = self.prepare(step, &Answers { run: &run, nonce }, &mut context).await else {
-                continue;
-            };
-            if !self.budget.spend().await {
-                run.cut_short = true;
-                break;
-            }
-            let (trace, sent) = (self.agents.open_trace(ask), Instant::now());
-            let answer = self.client.send(&request, &trace.tag().header_lines()).await;
-            if matches!(answer, Err(Failure::Unreachable(_))) {
-                self.budget.refund();
-                self.unreachable.set(true);
-                run.cut_short = true;
-                break;
-            }
-            let answered = Instant::now();
-            // Sequences in flight share the clock.
-            let others = self.width as usize - self.window.available_permits() - slot.0.num_permits();
-            run.cost += (answered - sent).as_secs_f64() / (others + 1) as f64;
-            if let Ok(response) = &answer {
-                self.session.after(&mut context, step, &request, response);
-            }
-            let outcome = self.outcome(step, answer.as_ref().map_or(0, |response| response.status));
-            run.exchanges.push(Exchange {
-                step: step.clone(),
-                request,
-                answer,
-                took: answered - sent,
-                outcome,
-                trace: Trace::default(),
-            });
-            traces.push((trace, answered));
-            self.count_last(&run);
-        }
+    pub async fn run(&self, slot: Slot, sequence: &Sequence, order: Order) -> Observation {
+        let (losses, was_whole) = (self.agents.losses(), self.agents.lost().is_empty());
+        let (mut run, traces) = self.send(sequence, order).await;
         drop(slot);
-
         for (exchange, (trace, answered)) in run.exchanges.iter_mut().zip(traces) {
+            if is_delivered(exchange) {
+                trace.delivery(answered).await;
+            }
             let mut promised = Vec::new();
             if let Ok(response) = &mut exchange.answer {
                 promised = acknowledged(response.headers.iter().map(|(name, value)| (&**name, &**value)));
@@ -179,27 +174,106 @@ impl Executor {
                     response.body = response.body[..KEPT_BODY].into();
                 }
             }
-            exchange.trace = trace.close(promised, answered, care).await;
+            exchange.trace = trace.close(promised, answered, order.care).await;
+            self.sift(&mut exchange.trace);
             self.counts.borrow_mut().incomplete_traces += u64::from(!exchange.trace.is_complete());
         }
+        // What fails beside a dead service is not the sequence's doing.
+        run.cut_short |= !was_whole || self.agents.losses() != losses;
+        self.suspects.borrow_mut().note(sequence, &run);
         run
     }
 
+    /// Returns each exchange's open trace too, with the time of its answer.
+    async fn send(&self, sequence: &Sequence, order: Order) -> (Observation, Vec<(OpenTrace<'_>, Instant)>) {
+        let ask = Ask { payloads: order.ask.payloads || self.payloads, ..order.ask };
+        let mut run =
+            Observation { exchanges: Vec::with_capacity(sequence.steps.len()), ..Observation::default() };
+        let mut traces = Vec::<(OpenTrace, Instant)>::with_capacity(sequence.steps.len());
+        let (nonce, mut context) = (self.nonces.borrow_mut().u64(..), Context::default());
+        for step in &sequence.steps {
+            // A message is answered by its broker, before its subscriber has done what the next step may need.
+            if let Some(((trace, answered), _)) =
+                traces.last().zip(run.exchanges.last().filter(|last| is_delivered(last)))
+            {
+                trace.delivery(*answered).await;
+            }
+            let bound = bind(&step.request, &Answers { run: &run, nonce });
+            let Some((client, request)) = self.prepare(step, &bound, &mut context).await else { continue };
+            if !self.budget.spend().await {
+                run.cut_short = true;
+                break;
+            }
+            let (trace, sent) = (self.agents.open_trace(ask), Instant::now());
+            let answer = client.send(&request, &bound, &trace).await;
+            if matches!(answer, Err(Failure::Unreachable(_))) {
+                self.budget.refund();
+                self.unreachable.set(true);
+                run.cut_short = true;
+                break;
+            }
+            let answered = Instant::now();
+            run.cost += self.window.share_of(answered - sent);
+            if let Ok(response) = &answer {
+                self.session.after(&mut context, step, &request, response);
+            }
+            let status = answer.as_ref().map_or(0, |response| response.status);
+            let (outcome, took) = (self.outcome(step, status), answered - sent);
+            run.exchanges.push(Exchange {
+                step: step.clone(),
+                bound,
+                request,
+                answer,
+                took,
+                outcome,
+                trace: Trace::default(),
+            });
+            traces.push((trace, answered));
+            self.count_last(&run);
+            if order.ends_if_refused == Some(step.id) && !succeeded(status) && status < 500 {
+                break;
+            }
+        }
+        (run, traces)
+    }
+
     /// The request to send, or nothing if the step is to be left out.
-    async fn prepare(&self, step: &Step, answers: &Answers<'_>, context: &mut Context) -> Option<Request> {
-        let mut request = Request::from_tree(&bind(&step.request, answers));
+    async fn prepare(&self, step: &Step, bound: &Value, context: &mut Context) -> Option<(&Client, Request)> {
+        let mut request = Request::from_tree(bound);
         if self.exclusions.covers_operation(&step.operation) || self.exclusions.covers_request(&request) {
             return None;
         }
-        self.client.target().rebase(&mut request.target);
+        let Some((_, client)) = self.clients.iter().find(|(protocol, _)| *protocol == step.protocol) else {
+            self.complain(step, format_args!("no --url starts with {}://", step.protocol.name()));
+            return None;
+        };
+        client.rebase(&mut request);
         if let Err(error) = self.session.before(context, step, &mut request).await {
-            let mut trouble = self.trouble.borrow_mut();
-            if trouble.is_empty() && !error.is_skip() {
-                trouble.push(format!("{} was not sent: {error}", step.operation));
+            if !error.is_skip() {
+                self.complain(step, error);
             }
             return None;
         }
-        (!self.exclusions.covers_request(&request)).then_some(request)
+        (!self.exclusions.covers_request(&request)).then_some((client, request))
+    }
+
+    fn complain(&self, step: &Step, why: impl Display) {
+        let mut trouble = self.trouble.borrow_mut();
+        if trouble.is_empty() {
+            trouble.push(format!("{} was not sent: {why}", step.operation));
+        }
+    }
+
+    /// Takes out of a trace what is not to be learned from.
+    fn sift(&self, trace: &mut Trace) {
+        for span in &mut trace.spans {
+            if self.blocks {
+                let edges = self.agents.edges().borrow();
+                span.edges.retain(|&(edge, _)| !edges.is_implicit(edge));
+            }
+            span.comparisons
+                .retain(|it| !self.holds_credential(&it.left) && !self.holds_credential(&it.right));
+        }
     }
 
     fn outcome(&self, step: &Step, status: u16) -> EdgeId {
@@ -232,12 +306,17 @@ impl Execute for Executor {
     }
 
     async fn execute_asking(&self, sequence: &Sequence, ask: Ask) -> Observation {
-        self.run(self.slot().await, sequence, Care::Thorough, ask).await
+        self.run(self.window.slot().await, sequence, Order { ask, ..Order::THOROUGH }).await
     }
 
     async fn execute_alone(&self, sequence: &Sequence) -> Observation {
-        self.run(self.slots(self.width).await, sequence, Care::Thorough, Ask::default()).await
+        self.window.alone(async |slot| self.run(slot, sequence, Order::THOROUGH).await).await
     }
+}
+
+/// Whether it is a message that its broker took.
+fn is_delivered(exchange: &Exchange) -> bool {
+    exchange.step.protocol == Protocol::Mqtt && succeeded(exchange.status())
 }
 
 struct Answers<'a> {

@@ -1,21 +1,28 @@
 //! Runs a sequence against the target, and observes what it did in every service.
 
 mod budget;
+mod clients;
 mod counts;
 mod exclude;
 mod executor;
 mod observation;
 mod redact;
+mod reflect;
+mod suspects;
+mod window;
 
 use std::time::Duration;
 
 pub use budget::Budget;
+pub use clients::Client;
 pub use counts::{Counts, OperationCounts};
 pub use exclude::Exclusions;
-pub use executor::{Execute, Executor, Slot};
+pub use executor::{Execute, Executor, Order};
 pub use observation::{Exchange, Feature, OUTSIDE, Observation};
+pub use reflect::reflect;
 pub use spanfuzz_trace::{Ask, Care};
 pub use spanfuzz_transport::Failure;
+pub use window::{Pause, Slot, Window};
 
 /// How to reach a system.
 #[derive(Clone)]
@@ -33,6 +40,14 @@ pub struct Setup {
     pub timeout: Duration,
     /// Whether every tag asks for payloads.
     pub payloads: bool,
+    /// Whether coverage is of blocks only, without the edges that have no block of their own.
+    pub blocks: bool,
+}
+
+impl Setup {
+    pub fn targets(&self) -> impl Iterator<Item = &spanfuzz_transport::Target> {
+        [&self.target].into_iter().chain(&self.other_targets)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +58,8 @@ pub enum Error {
     Agent(#[from] spanfuzz_trace::Error),
     #[error(transparent)]
     Session(#[from] spanfuzz_session::Error),
+    #[error(transparent)]
+    Schema(#[from] spanfuzz_grpc::Error),
     #[error("`{pattern}` is no pattern for --exclude: {why}\nGive one such as 'DELETE /users/*'.")]
     Pattern { pattern: String, why: String },
 }
@@ -54,6 +71,7 @@ impl Error {
             Self::Target(error) => error.is_unreachable(),
             Self::Agent(error) => !matches!(error.cause, spanfuzz_trace::Cause::Address),
             Self::Session(error) => error.is_unreachable(),
+            Self::Schema(error) => error.is_unreachable(),
             Self::Pattern { .. } => false,
         }
     }

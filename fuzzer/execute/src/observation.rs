@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use spanfuzz_ir::Step;
-use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::http::{Request, Response, succeeded};
+use spanfuzz_ir::{Step, StepId, Value};
 use spanfuzz_trace::{EdgeId, Trace};
 use spanfuzz_transport::Failure;
 
@@ -15,7 +15,7 @@ pub const OUTSIDE: &str = "";
 pub struct Observation {
     /// One for each step that was sent.
     pub exchanges: Vec<Exchange>,
-    /// The run ended early, for want of budget or of a target, so it says nothing of the sequence.
+    /// The run ended early for want of budget or of a target, or a service died during it. So it says nothing of the sequence.
     pub cut_short: bool,
     /// The run's share of the campaign's time, in seconds.
     pub cost: f64,
@@ -24,6 +24,8 @@ pub struct Observation {
 #[derive(Clone, Debug)]
 pub struct Exchange {
     pub step: Step,
+    /// The step's tree with its live values put in.
+    pub bound: Value,
     /// As it was sent, credentials included.
     pub request: Request,
     pub answer: Result<Response, Failure>,
@@ -38,6 +40,10 @@ impl Exchange {
     /// 0 if no answer came.
     pub fn status(&self) -> u16 {
         self.answer.as_ref().map_or(0, |response| response.status)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        succeeded(self.status())
     }
 
     pub fn timed_out(&self) -> bool {
@@ -64,6 +70,21 @@ impl Observation {
             let edges = exchange.trace.spans.iter().flat_map(|span| &span.edges);
             edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(exchange.outcome, 1)])
         })
+    }
+
+    /// The same for two runs that ran the same edges in the same steps, however often.
+    pub fn path(&self) -> u64 {
+        let mixed = |feature: Feature| {
+            (u64::from(feature.edge.0) + 1)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                .rotate_left(29)
+                .wrapping_pow(3)
+        };
+        self.features().map(mixed).fold(0, u64::wrapping_add)
+    }
+
+    pub fn exchange(&self, step: StepId) -> Option<&Exchange> {
+        self.exchanges.iter().find(|exchange| exchange.step.id == step)
     }
 
     /// Whether the run is fit to learn from. A sequence that hangs would stall the window each time it is drawn.

@@ -23,9 +23,14 @@ impl Executor {
         String::from_utf8_lossy(&text).into_owned()
     }
 
+    /// Whether the bytes hold a credential that the user gave.
+    pub fn holds_credential(&self, bytes: &[u8]) -> bool {
+        self.session().redact(bytes).is_some()
+    }
+
     /// The decoded body of an answer, unless it holds a credential that the user gave.
     pub fn answer_tree(&self, response: &spanfuzz_ir::http::Response) -> Option<Value> {
-        let mut tree = self.session().redact(&response.body).is_none().then(|| body(response))?;
+        let mut tree = (!self.holds_credential(&response.body)).then(|| body(response))?;
         tree.clone().walk(|node, place| {
             let secret = is_credential(node, place.key);
             if secret {

@@ -64,6 +64,8 @@ pub struct Agents {
     sync_answered: Notify,
     news: RefCell<Vec<String>>,
     described: RefCell<Described>,
+    losses: Cell<u64>,
+    last_lost: RefCell<String>,
 }
 
 #[derive(Default)]
@@ -78,6 +80,8 @@ struct LinkState {
     synced: Cell<Option<u64>>,
     /// Frames that go out ahead of the next Sync.
     outbox: RefCell<Vec<u8>>,
+    /// It has been down for so long that the campaign goes on without it.
+    given_up: Cell<bool>,
 }
 
 impl Agents {
@@ -98,6 +102,7 @@ impl Agents {
                         peer: RefCell::new(peer),
                         synced: Cell::new(Some(0)),
                         outbox: RefCell::default(),
+                        given_up: Cell::new(false),
                     });
                 }
             }
@@ -114,6 +119,8 @@ impl Agents {
             sync_answered: Notify::new(),
             news: RefCell::default(),
             described: RefCell::default(),
+            losses: Cell::new(0),
+            last_lost: RefCell::default(),
         });
         for (number, link) in links.into_iter().enumerate() {
             spawn_local(agents.clone().keep_link(number, link));
@@ -146,7 +153,7 @@ impl Agents {
     pub fn open_trace(&self, ask: Ask) -> OpenTrace<'_> {
         let serial = self.serials.borrow_mut().u64(..);
         self.open.borrow_mut().insert(serial, Waiting::default());
-        OpenTrace { agents: self, tag: Tag { prefix: self.prefix, serial, ask } }
+        OpenTrace { agents: self, tag: Tag { prefix: self.prefix, serial, ask }, losses: self.losses() }
     }
 
     /// What the agents have not yet told of these topics. A slow agent's part comes with a later call.
@@ -155,9 +162,24 @@ impl Agents {
         self.described.take()
     }
 
+    /// How often a link has been lost.
+    pub fn losses(&self) -> u64 {
+        self.losses.get()
+    }
+
+    /// The service whose link was lost last.
+    pub fn last_lost(&self) -> String {
+        self.last_lost.borrow().clone()
+    }
+
+    /// From now on, the links that are down are not [`Agents::lost`], until they are lost again.
+    pub fn give_up(&self) {
+        self.links.iter().for_each(|link| link.given_up.set(link.synced.get().is_none()));
+    }
+
     /// The services whose links are down.
     pub fn lost(&self) -> Vec<String> {
-        let down = self.links.iter().filter(|link| link.synced.get().is_none());
+        let down = self.links.iter().filter(|link| link.synced.get().is_none() && !link.given_up.get());
         down.map(|link| link.peer.borrow().service.clone()).collect()
     }
 
@@ -194,6 +216,14 @@ impl Agents {
         loop {
             let Err(cause) = self.listen(state, &mut link).await;
             state.synced.set(None);
+            state.given_up.set(false);
+            self.losses.update(|losses| losses + 1);
+            self.last_lost.replace(state.peer.borrow().service.clone());
+            self.open
+                .borrow_mut()
+                .values_mut()
+                .filter_map(|waiting| waiting.waker.take())
+                .for_each(Waker::wake);
             self.sync_answered.notify_waiters();
             self.news.borrow_mut().push(format!("lost the agent at {address} and will redial: {cause}"));
             link = loop {

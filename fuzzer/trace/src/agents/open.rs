@@ -24,6 +24,8 @@ pub enum Care {
 pub struct OpenTrace<'a> {
     pub(super) agents: &'a Agents,
     pub(super) tag: Tag,
+    /// When more links than this have been lost, there is no use in waiting.
+    pub(super) losses: u64,
 }
 
 impl OpenTrace<'_> {
@@ -63,6 +65,9 @@ impl OpenTrace<'_> {
         let (mut spans_before_sync, mut may_deliver) = (None, true);
         loop {
             self.until(|trace| trace.is_complete() && !trace.is_working()).await;
+            if self.agents.losses() > self.losses {
+                return;
+            }
             if may_deliver && self.with(|waiting| waiting.trace.has_undelivered_message()) {
                 may_deliver =
                     timeout(DELIVERY, self.until(|trace| !trace.has_undelivered_message())).await.is_ok();
@@ -80,7 +85,7 @@ impl OpenTrace<'_> {
     async fn until(&self, holds: impl Fn(&Trace) -> bool) {
         poll_fn(|context| {
             self.with(|Waiting { trace, waker }| {
-                if holds(trace) {
+                if holds(trace) || self.agents.losses() > self.losses {
                     return Poll::Ready(());
                 }
                 *waker = Some(context.waker().clone());
