@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    agent, build, demo, doctor, import, proto, record, replay, report, rules, run, show, trace,
+    agent, build, cmin, demo, doctor, import, proto, record, replay, report, rules, run, show, total, trace,
 };
 use crate::settings::{Settings, without_campaign_flags};
 
@@ -61,10 +61,15 @@ enum Command {
     /// Write the reports of a campaign again
     Report(report::Arguments),
     /// Propose consistency rules from what the seeds make services say to each other
-    #[command(mut_args = without_campaign_flags)]
+    #[command(mut_args = without_campaign_flags, mut_arg("seeds", |seeds| seeds.hide(false)))]
     Rules(rules::Arguments),
     /// Work with gRPC schemas
     Proto(proto::Arguments),
+    /// Distil a corpus to a few sequences that have all its coverage
+    Cmin(cmin::Arguments),
+    /// Count the edges that all traffic has run, whichever tool sent it
+    #[command(mut_args = without_campaign_flags)]
+    Total(total::Arguments),
     /// The demo's service, which `demo` starts
     #[command(hide = true)]
     DemoService,
@@ -85,6 +90,8 @@ fn main() -> ExitCode {
         Command::Report(arguments) => report::run(arguments),
         Command::Rules(arguments) => rules::run(arguments),
         Command::Proto(arguments) => proto::run(arguments),
+        Command::Cmin(arguments) => cmin::run(arguments),
+        Command::Total(arguments) => total::run(arguments),
         Command::DemoService => demo::serve(),
     };
     outcome.unwrap_or_else(|failure| failure.report())

@@ -3,19 +3,24 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, Args, ValueEnum};
+use clap::{Arg, Args};
 use serde::Deserialize;
-use spanfuzz_engine::{MAX_CLIENTS, Plan};
-use spanfuzz_execute::{Exclusions, Setup};
-use spanfuzz_ir::Sequence;
+use spanfuzz_engine::{Cost, Coverage, MAX_CLIENTS, Mutation, Part, Plan, Policy, Strategy};
+use spanfuzz_execute::{Exclusions, Runtime, Setup};
+use spanfuzz_ir::{Protocol, Sequence};
+use spanfuzz_oracle::{Consistency, ErrorCode, Oracles, Silence};
+use spanfuzz_seeds::Options;
 use spanfuzz_session::{Auth, Rule};
 use spanfuzz_transport::{Target, Tls};
 
+use crate::commands::import;
 use crate::config::{self, Time, number, one_or_more};
 use crate::failure::Failure;
+use crate::terminal::{indented, tell};
 
 const SYSTEM: &str = "The system";
 const CAMPAIGN: &str = "The campaign";
+const RESEARCH: &str = "For comparing techniques";
 
 const MAX_IN_FLIGHT: u32 = 4096;
 const MAX_TOKEN: usize = 2048;
@@ -24,7 +29,7 @@ const MAX_LINGER: Duration = Duration::from_secs(60);
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
-    /// Where requests go, such as http://127.0.0.1:8080
+    /// Where requests go, such as http://127.0.0.1:8080; give one each for http, grpc, mqtt and bolt
     #[arg(long, help_heading = SYSTEM)]
     #[serde(deserialize_with = "one_or_more")]
     pub url: Vec<String>,
@@ -69,12 +74,17 @@ pub struct Settings {
     #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
     pub linger: Option<Time>,
 
+    /// An answer that takes longer is a finding
+    #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
+    #[serde(alias = "max_response_time")]
+    pub max_response_time: Option<Time>,
+
     /// Read settings from this file [default: ./spanfuzz.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     pub config: Option<PathBuf>,
 
-    /// Recorded traffic: files, folders, or - for standard input
+    /// Recorded traffic or schemas: files, folders, or - for standard input
     #[arg(long, value_name = "PATH", num_args = 1.., help_heading = CAMPAIGN)]
     #[serde(deserialize_with = "one_or_more")]
     pub seeds: Vec<PathBuf>,
@@ -116,10 +126,37 @@ pub struct Settings {
     #[serde(deserialize_with = "number")]
     pub seed: Option<u64>,
 
-    /// How seeds are drawn [default: exp3]
-    #[arg(long, value_name = "NAME", help_heading = CAMPAIGN)]
-    pub scheduler: Option<Scheduler>,
+    /// A shell command that starts a dead service again [default: wait for it to come back]
+    #[arg(long, value_name = "COMMAND", help_heading = CAMPAIGN)]
+    pub restart: Option<String>,
 
+    /// How seeds and tasks are drawn [default: exp3]
+    #[arg(long, value_name = "NAME", help_heading = RESEARCH)]
+    pub scheduler: Option<Policy>,
+
+    /// What counts as coverage [default: edge]
+    #[arg(long, value_name = "KIND", help_heading = RESEARCH)]
+    pub coverage: Option<Coverage>,
+
+    /// At which level requests are mutated [default: all]
+    #[arg(long, value_name = "LEVEL", help_heading = RESEARCH)]
+    pub mutation: Option<Mutation>,
+
+    /// What a round's gain is charged for [default: all]
+    #[arg(long, value_name = "WHAT", help_heading = RESEARCH)]
+    pub cost: Option<Cost>,
+
+    /// Turn parts of the fuzzer off
+    #[arg(long, value_name = "PART", value_delimiter = ',', help_heading = RESEARCH)]
+    pub without: Vec<Part>,
+
+    #[arg(skip)]
+    #[serde(alias = "error_codes")]
+    pub error_codes: Vec<ErrorCode>,
+    #[arg(skip)]
+    pub silence: Vec<Silence>,
+    #[arg(skip)]
+    pub consistency: Vec<Consistency>,
     #[arg(skip)]
     pub tls: Tls,
     #[arg(skip)]
@@ -132,15 +169,9 @@ pub struct Settings {
     pub folder: PathBuf,
 }
 
-#[derive(Clone, Copy, Deserialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scheduler {
-    Exp3,
-}
-
 /// Commands that only send a few requests accept a run's flags, so that one line serves both, but do not list them.
 pub fn without_campaign_flags(flag: Arg) -> Arg {
-    let hidden = flag.get_help_heading() == Some(CAMPAIGN);
+    let hidden = matches!(flag.get_help_heading(), Some(CAMPAIGN | RESEARCH));
     flag.hide(hidden)
 }
 
@@ -162,6 +193,8 @@ impl Settings {
             timeout: self.timeout.or(file.timeout),
             trace_timeout: self.trace_timeout.or(file.trace_timeout),
             linger: self.linger.or(file.linger),
+            max_response_time: self.max_response_time.or(file.max_response_time),
+            restart: self.restart.or(file.restart),
             seeds: either(self.seeds, file.seeds),
             watch: self.watch.or(file.watch),
             out: self.out.or(file.out),
@@ -172,40 +205,39 @@ impl Settings {
             in_flight: self.in_flight.or(file.in_flight),
             seed: self.seed.or(file.seed),
             scheduler: self.scheduler.or(file.scheduler),
+            coverage: self.coverage.or(file.coverage),
+            mutation: self.mutation.or(file.mutation),
+            cost: self.cost.or(file.cost),
+            without: either(self.without, file.without),
+            config: self.config,
             ..file
         })
     }
 
     pub fn setup(&self) -> Result<Setup, Failure> {
-        let url = match &self.url[..] {
-            [url] => url,
-            [] => {
-                return Err(Failure::input(
-                    "no target is given\nGive --url, such as --url http://127.0.0.1:8080.",
-                ));
-            }
-            _ => {
-                return Err(Failure::input(
-                    "--url is given twice\nGive the one address in front of the services.",
-                ));
-            }
-        };
         let ca = self.ca.clone().or(self.tls.ca.clone());
         let tls = Tls { ca, insecure: self.insecure || self.tls.insecure, ..self.tls.clone() };
-        let time = |given: Option<Time>, default| given.map_or(Duration::from_secs(default), |time| time.0);
-        let (timeout, linger) = (time(self.timeout, 5), time(self.linger, 1));
-        let (window, token) = (self.in_flight.unwrap_or(32), self.token.clone().unwrap_or_default());
+        let mut targets = self.url.iter().map(|url| Target::new(url, &tls)).collect::<Result<Vec<_>, _>>()?;
+        targets.sort_by_key(|target| target.protocol() as u8);
+        require(
+            !targets.is_empty(),
+            "no target is given\nGive --url, such as --url http://127.0.0.1:8080.".into(),
+        )?;
+        if let Some(twins) = targets.windows(2).find(|pair| pair[0].protocol() == pair[1].protocol()) {
+            return Err(Failure::input(format!(
+                "--url is given twice for {}\nGive the one address in front of the services.",
+                twins[0].protocol().name()
+            )));
+        }
+        let (timeout, window) = (seconds(self.timeout, 5), self.in_flight.unwrap_or(32));
         require(
             (1..=MAX_IN_FLIGHT).contains(&window),
             format!("--in-flight must be from 1 to {MAX_IN_FLIGHT}"),
         )?;
         require(!timeout.is_zero(), "--timeout must be over 0".into())?;
-        require(linger <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
-        require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
-        let deadline = time(self.trace_timeout, 2);
         Ok(Setup {
-            target: Target::new(url, &tls)?,
-            agents: spanfuzz_trace::Settings { addresses: self.agent.clone(), token, deadline, linger },
+            target: targets.remove(0),
+            agents: self.links()?,
             session: spanfuzz_session::Config {
                 auth: self.auth.clone(),
                 rules: self.rules.clone(),
@@ -215,9 +247,49 @@ impl Settings {
             exclusions: Exclusions::new(&self.exclude)?,
             window,
             timeout,
-            other_targets: Vec::new(),
-            payloads: false,
+            other_targets: targets,
+            payloads: self.oracles()?.wants_payloads(),
+            blocks: self.coverage == Some(Coverage::Block),
         })
+    }
+
+    pub fn links(&self) -> Result<spanfuzz_trace::Settings, Failure> {
+        let (token, linger) = (self.token.clone().unwrap_or_default(), seconds(self.linger, 1));
+        require(linger <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
+        require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
+        let deadline = seconds(self.trace_timeout, 2);
+        Ok(spanfuzz_trace::Settings { addresses: self.agent.clone(), token, deadline, linger })
+    }
+
+    pub fn oracles(&self) -> Result<Oracles, Failure> {
+        let config = spanfuzz_oracle::Config {
+            max_response_time: self.max_response_time.map(|time| time.0),
+            error_codes: self.error_codes.clone(),
+            silence: self.silence.clone(),
+            consistency: self.consistency.clone(),
+        };
+        Oracles::new(&config).map_err(Failure::input)
+    }
+
+    /// The seeds of --seeds. A gRPC target for which they hold none is asked for its schema.
+    pub fn load_seeds(&self, setup: &Setup) -> Result<Vec<Sequence>, Failure> {
+        let mut seeds = import::seeds(&self.seeds, &Options::default())?;
+        let has_calls = seeds.iter().flat_map(|seed| &seed.steps).any(|step| step.protocol == Protocol::Grpc);
+        if let Some(target) = setup.targets().find(|target| target.protocol() == Protocol::Grpc && !has_calls)
+        {
+            match Runtime::new()?.block_on(spanfuzz_execute::reflect(setup, target)) {
+                Ok(reflected) => seeds.extend(reflected),
+                Err(error) if seeds.is_empty() && !spanfuzz_engine::has_corpus(&self.out()) => {
+                    return Err(error.into());
+                }
+                Err(error) => tell!("warning: {}", indented(&error.to_string(), 2)),
+            }
+        }
+        Ok(seeds)
+    }
+
+    pub fn out(&self) -> PathBuf {
+        self.out.clone().unwrap_or("spanfuzz-out".into())
     }
 
     pub fn plan(&self, setup: Setup, seeds: Vec<Sequence>) -> Result<Plan, Failure> {
@@ -231,14 +303,26 @@ impl Settings {
             setup,
             seeds,
             watch: self.watch.clone(),
-            out: self.out.clone().unwrap_or("spanfuzz-out".into()),
+            out: self.out(),
             clients,
             time: self.time.map(|time| time.0),
             requests: self.requests,
             rate: self.rate,
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+            oracles: self.oracles()?,
+            restart: self.restart.clone(),
+            strategy: Strategy {
+                policy: self.scheduler.unwrap_or_default(),
+                mutation: self.mutation.unwrap_or_default(),
+                cost: self.cost.unwrap_or_default(),
+                without: self.without.clone(),
+            },
         })
     }
+}
+
+fn seconds(given: Option<Time>, default: u64) -> Duration {
+    given.map_or(Duration::from_secs(default), |time| time.0)
 }
 
 fn require(holds: bool, otherwise: String) -> Result<(), Failure> {

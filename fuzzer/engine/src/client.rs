@@ -1,5 +1,6 @@
 //! One client: it primes its share of the seeds, then fuzzes until the launcher says stop.
 
+use std::process::Child;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -13,26 +14,30 @@ use libafl::{
 use libafl_bolts::rands::StdRand;
 use spanfuzz_execute::{Executor, Runtime};
 use spanfuzz_report::{Entry, Saved};
+use spanfuzz_trace::Topics;
 
 use crate::launch::Board;
 use crate::note::{Note, Phase, Progress, cpu_seconds};
+use crate::outage::Inquest;
 use crate::pipeline::{Parts, Pipeline};
 use crate::refresh::{self, Arrival, Patrol};
+use crate::survey::Survey;
 use crate::wiring::{
-    EdgeFeedback, Exp3Scheduler, FaultObjective, Fuzzer, LiveExecutor, Manager, Provenance, SequenceInput,
-    State, TraceObserver,
+    Bandits, EdgeFeedback, FaultObjective, Fuzzer, LiveExecutor, Manager, Provenance, SequenceInput, State,
+    TraceObserver,
 };
-use crate::{Error, Plan};
+use crate::{Error, Part, Plan};
 
 const PROGRESS: Duration = Duration::from_millis(200);
 
-/// How long the target, or all its agents, may be away before the run ends.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How many seeds are sent to see that a service is well again.
+const CANARIES: usize = 4;
 
 /// How long jobs in flight may take to finish after a stop.
 pub const GRACE: Duration = Duration::from_millis(1500);
 
 struct Client<'a> {
+    plan: &'a Plan,
     number: usize,
     board: &'static Board,
     fuzzer: Fuzzer,
@@ -44,8 +49,10 @@ struct Client<'a> {
     patrol: Patrol,
     phase: Phase,
     reported: Instant,
-    /// Since when the system has been away, and why.
-    outage: Option<(Instant, spanfuzz_execute::Error)>,
+    survey: Survey,
+    /// The lost links that have had their inquest.
+    losses: u64,
+    children: Vec<Child>,
 }
 
 pub fn run(
@@ -66,17 +73,18 @@ pub fn run(
     let rand = StdRand::with_seed(plan.seed.wrapping_add(number as u64));
     let mut state =
         StdState::new(rand, InMemoryCorpus::new(), InMemoryCorpus::new(), &mut feedback, &mut objective)?;
-    let mut fuzzer = StdFuzzer::new(Exp3Scheduler::default(), feedback, objective);
+    let mut fuzzer = StdFuzzer::new(Bandits::new(&plan.strategy, &mut state), feedback, objective);
     for Entry { sequence, coverage, origin } in saved.entries {
-        let (input, observers) = (SequenceInput(sequence), (TraceObserver::Stable { coverage, origin }, ()));
+        let (input, observers) =
+            (SequenceInput(sequence), (TraceObserver::Stable { coverage, origin, measured: None }, ()));
         let kept = libafl::ExecuteInputResult::Corpus;
         fuzzer.process_execution(&mut state, manager, &input, &kept, &ExitKind::Ok, &observers)?;
     }
 
-    let mut pipeline =
-        Pipeline::new(executor.system.clone(), &board.budget, plan.setup.target.authority().into());
+    let mut pipeline = Pipeline::new(executor.system.clone(), &board.budget, plan, number);
     pipeline.add_seeds(plan.seeds.iter().skip(number).step_by(plan.clients).cloned());
     let mut client = Client {
+        plan,
         number,
         board,
         fuzzer,
@@ -88,7 +96,13 @@ pub fn run(
         patrol: Patrol::default(),
         phase: Phase::Priming,
         reported: Instant::now(),
-        outage: None,
+        survey: Survey::new(Topics {
+            words: plan.strategy.uses(Part::Dictionary),
+            keys: number == 0,
+            total: false,
+        }),
+        losses: 0,
+        children: Vec::new(),
     };
     let fuzzed = client.fuzz();
     client.finish()?;
@@ -99,10 +113,11 @@ impl Client<'_> {
     fn fuzz(&mut self) -> Result<(), Error> {
         while !self.board.is_stopped() {
             self.refresh()?;
-            if self.watch_for_outage()? > PATIENCE {
-                break;
+            self.mind_the_services()?;
+            if self.phase > Phase::Priming && self.survey.is_due() {
+                self.take_survey()?;
             }
-            let may_send = self.outage.is_none() && self.board.budget.left() > 0;
+            let may_send = self.board.budget.left() > 0;
             if may_send {
                 self.stages.0.prime(&self.executor);
             }
@@ -126,7 +141,8 @@ impl Client<'_> {
                 self.report(phase)?;
             }
         }
-        self.outage.take().map_or(Ok(()), |(_, error)| Err(error.into()))
+        // A service may have died just before the stop.
+        self.mind_the_services()
     }
 
     fn finish(&mut self) -> Result<(), Error> {
@@ -135,6 +151,7 @@ impl Client<'_> {
             self.wait()?;
         }
         self.fuzzer.process_events(&mut self.state, &mut self.executor, self.manager)?;
+        self.take_survey()?;
         self.report(Phase::Stopped)
     }
 
@@ -145,21 +162,40 @@ impl Client<'_> {
         Ok(self.fuzzer.process_events(&mut self.state, &mut self.executor, self.manager)?)
     }
 
-    /// Returns how long the system has been away.
-    fn watch_for_outage(&mut self) -> Result<Duration, Error> {
-        let reached = self.executor.runtime.block_on(self.executor.system.reach());
-        let since = self.outage.take().map(|(since, _)| since);
-        match (reached, since) {
-            (Ok(()), None) => {}
-            (Ok(()), Some(_)) => Note::Notice("the target is back".into()).send(self.manager)?,
-            (Err(error), Some(since)) => self.outage = Some((since, error)),
-            (Err(error), None) => {
-                let notice = format!("the target is away; waiting for up to {} seconds", PATIENCE.as_secs());
-                Note::Notice(notice).send(self.manager)?;
-                self.outage = Some((Instant::now(), error));
-            }
+    /// Holds an inquest if a service has died. An error ends the run.
+    fn mind_the_services(&mut self) -> Result<(), Error> {
+        let (system, runtime) = (&*self.executor.system, &self.executor.runtime);
+        if runtime.block_on(system.reach()).is_ok()
+            && system.agents().losses() == self.losses
+            && !self.board.is_in_inquest()
+        {
+            return Ok(());
         }
-        Ok(self.outage.as_ref().map_or(Duration::ZERO, |(since, _)| since.elapsed()))
+        let (canaries, manager) =
+            (refresh::sound_seeds(&self.state).take(CANARIES).collect(), &mut *self.manager);
+        let tell = &mut |text| _ = Note::Notice(text).send(manager);
+        let mut inquest = Inquest {
+            system,
+            plan: self.plan,
+            board: self.board,
+            canaries,
+            children: &mut self.children,
+            tell,
+        };
+        let (death, verdict) = runtime.block_on(inquest.hold(self.number));
+        self.losses = system.agents().losses();
+        if let Some(death) = death {
+            let mut parts = Parts { fuzzer: &mut self.fuzzer, state: &mut self.state, manager: self.manager };
+            runtime.block_on(async { self.stages.0.file_death(death, &mut parts) })?;
+        }
+        Ok(verdict?)
+    }
+
+    fn take_survey(&mut self) -> Result<(), Error> {
+        let (described, maps) =
+            self.executor.runtime.block_on(self.survey.take(self.executor.system.agents()));
+        self.stages.0.learn_words(described);
+        Ok(maps.into_iter().try_for_each(|map| Note::Sources(map).send(self.manager))?)
     }
 
     fn refresh(&mut self) -> Result<(), Error> {
@@ -198,6 +234,7 @@ impl Client<'_> {
             client: self.number,
             phase,
             counts: self.executor.system.take_counts(),
+            books: self.stages.0.take_books(),
             reached: self.fuzzer.feedback_mut().take_reached(),
             corpus: self.state.corpus().count(),
             imported: *self.state.imported(),

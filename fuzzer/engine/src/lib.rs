@@ -2,14 +2,19 @@
 //!
 //! - `launch` forks the clients, brokers between them, and alone writes the out folder.
 //! - `client` is one of them. Its `pipeline` keeps a window of sequences in flight.
-//! - `task` holds what takes several runs: priming a seed, triage, confirming a fault.
+//! - `task` holds what takes several runs: priming a seed, triage, pilot, sonar, smash, confirming a fault.
+//! - `outage` is what a client does when a service dies.
 //! - `wiring` holds our parts in LibAFL's roles.
 
 mod client;
+mod distil;
 mod launch;
 mod note;
+mod outage;
 mod pipeline;
 mod refresh;
+mod strategy;
+mod survey;
 mod task;
 mod wiring;
 
@@ -18,9 +23,12 @@ use std::time::Duration;
 
 use spanfuzz_execute::Setup;
 use spanfuzz_ir::Sequence;
+use spanfuzz_oracle::Oracles;
 use spanfuzz_report::{Finding, Summary};
 
-pub use launch::{MAX_CLIENTS, run};
+pub use distil::distil;
+pub use launch::{MAX_CLIENTS, has_corpus, run};
+pub use strategy::{Cost, Coverage, Mutation, Part, Policy, Strategy};
 
 /// One run of a campaign.
 pub struct Plan {
@@ -35,6 +43,10 @@ pub struct Plan {
     /// Requests a second, over all clients.
     pub rate: Option<f64>,
     pub seed: u64,
+    pub oracles: Oracles,
+    /// A shell command that brings a dead service back.
+    pub restart: Option<String>,
+    pub strategy: Strategy,
 }
 
 /// What happens in a run, as it happens.

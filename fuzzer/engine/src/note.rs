@@ -6,8 +6,9 @@ use libafl_bolts::llmp::Tag;
 use serde::{Deserialize, Serialize};
 use spanfuzz_execute::Counts;
 use spanfuzz_ir::Sequence;
-use spanfuzz_report::{Coverage, Finding};
+use spanfuzz_report::{Coverage, Entry, Finding, SourceMap};
 
+use crate::pipeline::Page;
 use crate::wiring::Manager;
 
 /// Marks a note among LLMP's messages.
@@ -16,13 +17,17 @@ pub const TAG: Tag = Tag(0x5ba7_f022);
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     Progress(Progress),
-    /// A fault is noted when it is first seen, so that nothing is lost if the run ends there, and again
-    /// when it is `settled`.
     Finding {
         finding: Box<Finding>,
         sequence: Sequence,
-        settled: bool,
+        standing: Standing,
     },
+    /// An entry has been minimised.
+    Replaced {
+        original: Sequence,
+        by: Entry,
+    },
+    Sources(SourceMap),
     Retired(Sequence),
     Notice(String),
     Failed {
@@ -31,12 +36,23 @@ pub enum Note {
     },
 }
 
+/// How far a fault has come. A later word of it replaces an earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Standing {
+    Sighted,
+    Unrepeated,
+    /// Reproduced, but on an object that its sequence did not make.
+    Borrowing,
+    Reproduced,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Progress {
     pub client: usize,
     pub phase: Phase,
     /// Since the last note.
     pub counts: Counts,
+    pub books: Page,
     /// Edges first reached since the last note.
     pub reached: Coverage,
     pub corpus: usize,

@@ -72,11 +72,19 @@ impl Patrol {
             return None;
         }
         let corpus = state.corpus();
-        let is_due = |Provenance { origin, .. }: &Provenance| origin.is_seed && origin.succeeded;
-        let succeeded =
-            |id: &CorpusId| corpus.get(*id).is_ok_and(|entry| entry.borrow().metadata().is_ok_and(is_due));
         let start = self.last.and_then(|last| corpus.next(last)).or(corpus.first());
-        self.last = std::iter::successors(start, |&id| corpus.next(id)).find(succeeded);
+        self.last = std::iter::successors(start, |&id| corpus.next(id)).find(|&id| is_sound_seed(state, id));
         self.last.and_then(|id| Some((id, corpus.cloned_input_for_id(id).ok()?.0)))
     }
+}
+
+/// The user's seeds that once succeeded.
+pub fn sound_seeds(state: &State) -> impl Iterator<Item = Sequence> {
+    let ids = state.corpus().ids().filter(|&id| is_sound_seed(state, id));
+    ids.filter_map(|id| Some(state.corpus().cloned_input_for_id(id).ok()?.0))
+}
+
+fn is_sound_seed(state: &State, id: CorpusId) -> bool {
+    let is_sound = |Provenance { origin, .. }: &Provenance| origin.is_seed && origin.succeeded;
+    state.corpus().get(id).is_ok_and(|entry| entry.borrow().metadata().is_ok_and(is_sound))
 }

@@ -38,6 +38,7 @@ impl Probe {
             timeout: PATIENCE,
             other_targets: Vec::new(),
             payloads: false,
+            blocks: false,
         }
     }
 

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use spanfuzz_execute::{Execute, Executor, Runtime, Setup};
+use spanfuzz_execute::{Client, Execute, Executor, Runtime, Setup};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_seeds::Options;
 use spanfuzz_trace::{Agents, Peer};
-use spanfuzz_transport::Client;
 
-use super::import;
 use crate::failure::{Failure, Outcome};
 use crate::settings::Settings;
 use crate::terminal::{count, indented, say};
@@ -25,7 +23,7 @@ const FRONT_PAGE: &[u8] = br#"{"log":{"entries":[{"request":{"method":"GET","url
 pub fn run(settings: Settings) -> Outcome {
     let settings = settings.with_config()?;
     let setup = settings.setup()?;
-    let seeds = import::seeds(&settings.seeds, &Options::default())?;
+    let seeds = settings.load_seeds(&setup)?;
     let mut checks = Checks::default();
     Runtime::new()?.block_on(checks.all(setup, &seeds))?;
     match checks.failed {
@@ -50,8 +48,11 @@ struct Answers {
 
 impl Checks {
     async fn all(&mut self, mut setup: Setup, seeds: &[Sequence]) -> Result<(), Failure> {
-        let reached = Client::new(setup.target.clone(), setup.timeout).reach().await;
-        let is_up = self.check(reached.map(|()| format!("the target at {} is up", setup.target)));
+        let mut is_up = true;
+        for target in setup.targets() {
+            let reached = Client::new(target.clone(), setup.timeout).reach().await;
+            is_up &= self.check(reached.map(|()| format!("the target at {target} is up")));
+        }
         let mut linked = Vec::new();
         for address in &setup.agents.addresses {
             let one = spanfuzz_trace::Settings { addresses: vec![address.clone()], ..setup.agents.clone() };

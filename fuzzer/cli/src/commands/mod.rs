@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod build;
+pub mod cmin;
 pub mod demo;
 pub mod doctor;
 pub mod import;
@@ -12,4 +13,5 @@ pub mod report;
 pub mod rules;
 pub mod run;
 pub mod show;
+pub mod total;
 pub mod trace;

@@ -1,18 +1,24 @@
-//! What the launcher and all clients see at once: the budget, the order to stop, and who is alive.
+//! What the launcher and all clients see at once: the budget, the order to stop, who is alive, and whose turn it
+//! is to look into a death.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 use spanfuzz_execute::Budget;
 
 pub const MAX_CLIENTS: usize = 256;
+
+const NOBODY: usize = usize::MAX;
 
 pub struct Board {
     pub budget: Budget,
     stop: AtomicBool,
     /// 0 until the client has started.
     pids: [AtomicI32; MAX_CLIENTS],
+    /// The clients that hold an inquest, or wait to.
+    inquests: [AtomicBool; MAX_CLIENTS],
+    turn: AtomicUsize,
 }
 
 impl Board {
@@ -26,9 +32,16 @@ impl Board {
             return Err(io::Error::last_os_error());
         }
         let pids = [const { AtomicI32::new(0) }; MAX_CLIENTS];
+        let inquests = [const { AtomicBool::new(false) }; MAX_CLIENTS];
         // SAFETY: the memory is large enough, aligned to a page, and never unmapped.
         let board: &Self = unsafe {
-            memory.cast::<Self>().write(Self { budget, stop: AtomicBool::new(false), pids });
+            memory.cast::<Self>().write(Self {
+                budget,
+                stop: AtomicBool::new(false),
+                pids,
+                inquests,
+                turn: NOBODY.into(),
+            });
             &*memory.cast()
         };
         for signal in [libc::SIGINT, libc::SIGTERM] {
@@ -44,6 +57,24 @@ impl Board {
 
     pub fn is_stopped(&self) -> bool {
         self.stop.load(Relaxed)
+    }
+
+    pub fn ask_for_turn(&self, client: usize) {
+        self.inquests[client].store(true, Relaxed);
+    }
+
+    pub fn take_turn(&self, client: usize) -> bool {
+        self.turn.compare_exchange(NOBODY, client, Relaxed, Relaxed).is_ok()
+    }
+
+    /// Also for a client that died in its turn.
+    pub fn end_turn(&self, client: usize) {
+        self.inquests[client].store(false, Relaxed);
+        let _ = self.turn.compare_exchange(client, NOBODY, Relaxed, Relaxed);
+    }
+
+    pub fn is_in_inquest(&self) -> bool {
+        self.inquests.iter().any(|inquest| inquest.load(Relaxed))
     }
 
     /// Called by a client. From now on it dies with the launcher.

@@ -4,24 +4,30 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 use libafl::events::EventWithStats;
 use libafl_bolts::ClientId;
 use libafl_bolts::llmp::{Flags, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Tag};
 use libafl_bolts::shmem::UnixShMem;
 use spanfuzz_execute::OUTSIDE;
-use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_report::{ClientSummary, Entry, FORMAT, Finding, OutFolder, Reach, RunSummary, Saved, Summary};
+use spanfuzz_report::{
+    ClientSummary, Entry, FORMAT, Finding, Moment, OutFolder, Reach, RunSummary, Saved, SourceMap, Summary,
+};
 use spanfuzz_trace::Fingerprint;
 
 use super::Pages;
+use super::findings::Findings;
 use crate::note::{self, Note, Phase, Progress, cpu_seconds};
-use crate::wiring::{FAMILY_SIZE, Observers, SequenceInput, TraceObserver};
+use crate::wiring::{Observers, SequenceInput, TraceObserver};
 use crate::{Ending, Error, Event, Plan};
 
 const STATUS: Duration = Duration::from_millis(250);
 const SAVE: Duration = Duration::from_secs(2);
+const REPORT: Duration = Duration::from_secs(60);
+
+/// The timeline has between this many points and twice as many.
+const MOMENTS: usize = 200;
 
 /// Every client meets the same trouble, and may meet it often. It is told once in this time.
 const REPEAT: Duration = Duration::from_secs(10);
@@ -36,8 +42,8 @@ pub struct Ledger<'a> {
     reach: Reach,
     /// The buckets that corpus entries have.
     kept: AHashMap<Fingerprint, u8>,
-    findings: BTreeMap<String, Finding>,
-    announced: AHashSet<String>,
+    sources: SourceMap,
+    findings: Findings,
     notices: AHashMap<String, Instant>,
     /// Each client's phase and CPU seconds.
     clients: Vec<(Phase, f64)>,
@@ -46,12 +52,18 @@ pub struct Ledger<'a> {
     started: Instant,
     shown: Instant,
     saved: Instant,
+    reported: Instant,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(plan: &'a Plan, folder: OutFolder, saved: &Saved, tell: &'a mut dyn FnMut(Event)) -> Self {
         let clients = vec![ClientSummary::default(); plan.clients];
-        let last_run = RunSummary { seed: plan.seed, clients, ..RunSummary::default() };
+        let last_run = RunSummary {
+            seed: plan.seed,
+            scheduler: plan.strategy.policy.name(),
+            clients,
+            ..RunSummary::default()
+        };
         let now = Instant::now();
         let mut ledger = Self {
             plan,
@@ -66,8 +78,8 @@ impl<'a> Ledger<'a> {
             earlier: (saved.summary.seconds, saved.summary.cpu_seconds),
             reach: saved.reach.clone(),
             kept: AHashMap::new(),
-            findings: saved.findings.iter().map(|finding| (finding.id.clone(), finding.clone())).collect(),
-            announced: saved.findings.iter().map(|finding| finding.id.clone()).collect(),
+            sources: saved.source_map.clone(),
+            findings: Findings::new(saved),
             notices: AHashMap::new(),
             clients: vec![Default::default(); plan.clients],
             primed: 0,
@@ -75,6 +87,7 @@ impl<'a> Ledger<'a> {
             started: now,
             shown: now,
             saved: now,
+            reported: now,
         };
         saved.entries.iter().for_each(|entry| _ = ledger.cover(entry));
         ledger
@@ -107,17 +120,20 @@ impl<'a> Ledger<'a> {
         if self.shown.elapsed() >= STATUS {
             self.shown = Instant::now();
             self.sum_up();
+            self.mark_time(false);
             (self.tell)(Event::Status(&self.summary));
             if self.saved.elapsed() >= SAVE {
-                self.save();
+                self.save(self.reported.elapsed() >= REPORT);
             }
         }
     }
 
     pub fn close(mut self) -> Ending {
         self.sum_up();
-        self.save();
-        Ending { summary: self.summary, findings: self.findings.into_values().collect(), error: self.error }
+        self.mark_time(true);
+        self.save(true);
+        let findings = self.findings.all().filter(|finding| !finding.is_note()).cloned().collect();
+        Ending { summary: self.summary, findings, error: self.error }
     }
 
     /// Returns whether the entry adds anything. Two clients often find the same edge at about the same time.
@@ -140,7 +156,33 @@ impl<'a> Ledger<'a> {
     fn take(&mut self, note: Note) -> Result<(), Error> {
         match note {
             Note::Progress(progress) => self.progress(progress)?,
-            Note::Finding { finding, sequence, settled } => self.finding(*finding, &sequence, settled)?,
+            Note::Finding { finding, sequence, standing } => {
+                let finding = Finding {
+                    found_after: self.earlier.0 + self.started.elapsed().as_secs_f64(),
+                    ..*finding
+                };
+                if let Some((finding, folder)) =
+                    self.findings.file(finding, &sequence, standing, &self.folder)?
+                {
+                    (self.tell)(Event::Found(finding, &folder));
+                }
+            }
+            Note::Replaced { original, by } => {
+                // The new one is written first, so that a crash between the two loses nothing.
+                self.summary.corpus += usize::from(self.folder.add_entry(&by)?);
+                self.summary.corpus -= usize::from(self.folder.remove_entry(&original)?);
+            }
+            Note::Sources(more) => {
+                for (service, files) in more.0 {
+                    let known = self.sources.0.entry(service).or_default();
+                    for (file, functions) in files {
+                        let known = known.entry(file).or_default();
+                        functions
+                            .into_iter()
+                            .for_each(|(name, edges)| known.entry(name).or_default().extend(edges));
+                    }
+                }
+            }
             Note::Retired(seed) => {
                 if self.folder.retire(&seed)? {
                     self.summary.corpus = self.summary.corpus.saturating_sub(1);
@@ -155,11 +197,12 @@ impl<'a> Ledger<'a> {
     }
 
     fn progress(&mut self, progress: Progress) -> Result<(), Error> {
-        let Progress { client, phase, counts, reached, corpus, imported, cpu_seconds } = progress;
+        let Progress { client, phase, counts, books, reached, corpus, imported, cpu_seconds } = progress;
         let (earlier, _) = std::mem::replace(&mut self.clients[client], (phase, cpu_seconds));
         self.reach.add(&reached, earlier == Phase::Priming);
 
         let summary = &mut self.summary;
+        books.add_to(summary);
         summary.sequences += counts.sequences;
         summary.requests += counts.requests;
         summary.incomplete_traces += counts.incomplete_traces;
@@ -190,23 +233,6 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    fn finding(&mut self, finding: Finding, sequence: &Sequence, settled: bool) -> Result<(), Error> {
-        let is_wanted = match self.findings.get(&finding.id) {
-            Some(known) => !known.reproduced,
-            None => {
-                self.findings.values().filter(|known| known.family == finding.family).count() < FAMILY_SIZE
-            }
-        };
-        if is_wanted {
-            let folder = self.folder.put_finding(&finding, sequence)?;
-            if settled && self.announced.insert(finding.id.clone()) {
-                (self.tell)(Event::Found(&finding, &folder));
-            }
-            self.findings.insert(finding.id.clone(), finding);
-        }
-        Ok(())
-    }
-
     fn notice(&mut self, text: String) {
         self.notices.retain(|_, told| told.elapsed() < REPEAT);
         self.notices.entry(text).or_insert_with_key(|text| {
@@ -228,15 +254,34 @@ impl<'a> Ledger<'a> {
         (summary.edges, summary.seed_edges) = (sizes(&self.reach.all), sizes(&self.reach.by_seeds));
         let reached: usize = self.reach.all.values().map(BTreeSet::len).sum();
         summary.stability = if reached == 0 { 1.0 } else { self.kept.len() as f64 / reached as f64 };
-        summary.findings = self.findings.len();
+        summary.notes = self.findings.all().filter(|finding| finding.is_note()).count();
+        summary.findings = self.findings.all().count() - summary.notes;
     }
 
-    fn save(&mut self) {
+    /// A point for each step of time. When there are too many, every other goes, and so the steps grow.
+    fn mark_time(&mut self, is_end: bool) {
+        let Summary { timeline, seconds, requests, edges, .. } = &mut self.summary;
+        let step = (*seconds / MOMENTS as f64).max(0.5);
+        if is_end || timeline.last().is_none_or(|last| *seconds - last.seconds >= step) {
+            timeline.push(Moment { seconds: *seconds, requests: *requests, edges: edges.clone() });
+        }
+        if timeline.len() > 2 * MOMENTS {
+            let mut due = 0.0;
+            timeline.retain(|moment| (moment.seconds >= due).then(|| due = moment.seconds + step).is_some());
+        }
+    }
+
+    fn save(&mut self, with_reports: bool) {
         self.saved = Instant::now();
-        let saved = self.folder.put_reach(&self.reach);
-        if let Err(error) =
-            saved.and_then(|()| self.folder.put_summary(&self.summary, self.findings.values()))
-        {
+        let saved = self.folder.put_reach(&self.reach).and_then(|()| {
+            if !with_reports {
+                return self.folder.put_summary(&self.summary, self.findings.all());
+            }
+            self.reported = Instant::now();
+            self.folder.put_source_map(&self.sources)?;
+            self.folder.put_reports(&self.summary, self.findings.all(), &self.reach, &self.sources)
+        });
+        if let Err(error) = saved {
             self.fail(error.into());
         }
     }
@@ -274,7 +319,7 @@ fn entry(message: &[u8]) -> Result<Option<Entry>, libafl::Error> {
         return Ok(None);
     };
     Ok(match postcard::from_bytes::<Observers>(observers)?.0 {
-        TraceObserver::Stable { coverage, origin } => {
+        TraceObserver::Stable { coverage, origin, .. } => {
             Some(Entry { sequence: input.0.clone(), coverage, origin })
         }
         _ => None,

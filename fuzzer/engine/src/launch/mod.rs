@@ -4,12 +4,14 @@
 //! a fixed port. So the launcher is given a broker loop of ours, on a free port.
 
 mod board;
+mod findings;
 mod ledger;
 mod pages;
 
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, TcpListener};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -36,7 +38,7 @@ const OVERTIME: Duration = Duration::from_secs(3);
 /// Runs a campaign, or resumes the one in the out folder. The calling process must have no other thread.
 pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
     let has_seeds = !plan.seeds.is_empty() || plan.watch.is_some();
-    if !has_seeds && !plan.out.join("corpus").read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+    if !has_seeds && !has_corpus(&plan.out) {
         return Err(Error::NoSeeds);
     }
     // What is wrong with the set-up is said once, and before the out folder is touched.
@@ -48,6 +50,11 @@ pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
     let ledger = RefCell::new(Ledger::new(plan, folder, &saved, tell));
     launch(plan, saved, Board::share(Budget::new(plan.requests, plan.rate))?, &ledger)?;
     Ok(ledger.into_inner().close())
+}
+
+/// Whether there is a campaign to resume.
+pub fn has_corpus(out: &Path) -> bool {
+    out.join("corpus").read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Ledger>) -> Result<(), Error> {
@@ -120,7 +127,10 @@ fn broker(plan: &Plan, listener: TcpListener, board: &Board, ledger: &RefCell<Le
         broker.broker_once()?;
 
         let mut ledger = ledger.borrow_mut();
-        ended.iter().for_each(|&client| ledger.client_ended(client));
+        for &client in &ended {
+            board.end_turn(client);
+            ledger.client_ended(client);
+        }
         if ledger.is_over() || plan.time.is_some_and(|time| started.elapsed() >= time) {
             board.stop();
         }

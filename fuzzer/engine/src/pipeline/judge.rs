@@ -1,26 +1,22 @@
 //! What happens to a finished job: it passes through LibAFL's evaluation, and may start the next task.
 
-use std::rc::Rc;
-
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::executors::ExitKind;
 use libafl::state::{HasCorpus, HasExecutions};
-use libafl::{Error, ExecutionProcessor, HasFeedback, HasMetadata, HasObjective, HasScheduler};
-use spanfuzz_execute::{Executor, Observation};
+use libafl::{Error, ExecutionProcessor, HasFeedback, HasScheduler};
+use spanfuzz_execute::{Feature, Observation};
 use spanfuzz_ir::Sequence;
-use spanfuzz_ir::http::succeeded;
-use spanfuzz_oracle::Fault;
 use spanfuzz_report::Origin;
 
-use super::finding::describe;
-use super::{Done, Parts, Pipeline, Ticket};
-use crate::note::{Note, await_broker};
+use super::books::Ticket;
+use super::{Done, Parts, Pipeline};
+use crate::note::await_broker;
 use crate::task::{self, Primed, Stable};
 use crate::wiring::{SequenceInput, State, TraceObserver, portable};
 
 impl Parts<'_> {
     /// Passes a sequence through LibAFL's evaluation. If that keeps it, other clients hear of it.
-    fn evaluate(
+    pub(super) fn evaluate(
         &mut self,
         input: &SequenceInput,
         observer: TraceObserver,
@@ -48,88 +44,89 @@ impl Pipeline {
         parts: &mut Parts,
     ) -> Result<(), Error> {
         match done.map_err(|error| Error::unknown(error.to_string()))? {
-            Done::Ran(ticket, input, run) => {
-                ticket.iter().for_each(|round| round.seconds.update(|seconds| seconds + run.cost));
-                let observer = TraceObserver::join(&run, &self.system.agents().edges().borrow());
-                self.judge(&ticket, input, run, observer, parts)?;
-                pay(ticket, parts);
+            Done::Ran(ticket, mut mutant, run, reply) => {
+                self.books.borrow_mut().charge(&ticket, &run);
+                parts.fuzzer.scheduler().observe(parts.state, || run.path())?;
+                // What comes after a refusal was not sent.
+                let sent = mutant.sequence.steps.iter().rposition(|step| run.exchange(step.id).is_some());
+                mutant.sequence.steps.truncate(sent.map_or(0, |last| last + 1));
+                mutant.sequence = self.judge(&ticket, mutant.sequence, &run, false, parts)?;
+                self.learn_acceptance(mutant, &run);
+                reply.into_iter().zip([run]).for_each(|(reply, run)| _ = reply.send(run));
+                self.pay(ticket, parts);
             }
             Done::Triaged(ticket, claimed, stable) => {
                 if let Some(stable) = &stable {
                     let new_edges = parts.fuzzer.feedback_mut().count_new_edges(&stable.features);
-                    ticket.iter().for_each(|round| round.new_edges.update(|edges| edges + new_edges));
-                    let last = stable.last_run.exchanges.last();
-                    let succeeded = last.is_some_and(|last| succeeded(last.status()));
+                    self.books.borrow_mut().credit(&ticket, new_edges);
+                    let succeeded = stable.last_run.exchanges.last().is_some_and(|last| last.succeeded());
                     self.offer(stable, Origin { is_seed: false, succeeded }, parts)?;
                 }
                 parts.fuzzer.feedback_mut().release(&claimed, stable.is_some());
-                pay(ticket, parts);
+                self.pay(ticket, parts);
             }
             Done::Primed(primed) => self.finish_priming(primed, parts)?,
-            Done::Confirmed(fault, if_not_again, reproduced) => {
-                self.settle(&fault, if_not_again, reproduced, parts)?
-            }
-            Done::Checked(id, stale) => self.stale.extend(stale.then_some(id)),
+            Done::Confirmed(case, reproduced) => self.settle(case, reproduced, parts)?,
+            Done::Reduced(case, reduced) => self.close(&case, reduced, parts)?,
+            Done::Checked(id, is_stale) => self.stale.extend(is_stale.then_some(id)),
         }
         Ok(())
     }
 
-    /// Evaluates a single run, and starts the tasks that it calls for.
+    /// Evaluates a single run, starts the tasks that it calls for, and hands the sequence back.
     fn judge(
         &mut self,
         ticket: &Ticket,
-        input: SequenceInput,
-        run: Observation,
-        observer: TraceObserver,
+        sequence: Sequence,
+        run: &Observation,
+        is_seed: bool,
         parts: &mut Parts,
-    ) -> Result<(), Error> {
+    ) -> Result<Sequence, Error> {
         *parts.state.executions_mut() += 1;
-        parts.evaluate(&input, observer)?;
+        // A seed's coverage has had its triage.
+        let features = if is_seed { Vec::new() } else { TraceObserver::features(run) };
+        let faults = super::docket::faults(&self.system, &self.oracles, run);
+        let input = SequenceInput(sequence);
+        parts.evaluate(&input, TraceObserver::Run { features, faults })?;
         let SequenceInput(sequence) = input;
 
-        for fault in parts.fuzzer.objective_mut().take_suspects() {
-            let sight = |settled| {
-                let finding = Box::new(describe(&self.system, &self.target, &fault, &run, false));
-                Note::Finding { finding, sequence: sequence.clone(), settled }
-            };
-            let if_not_again = if fault.may_be_overload() {
-                let advice =
-                    "that do not come to a request sent alone; a lower --in-flight would waste fewer";
-                Note::Notice(format!("there are {} answers {advice}", fault.status))
-            } else {
-                sight(false).send(parts.manager)?;
-                sight(true)
-            };
-            let (system, sequence) = (self.system.clone(), sequence.clone());
-            self.jobs.spawn_local(async move {
-                let shows = |run: &Observation| again(&system, &fault, run).is_some();
-                let reproduced = task::confirm(&*system, sequence, &fault, shows).await;
-                Done::Confirmed(fault, if_not_again, reproduced)
-            });
-        }
+        self.open_cases(&sequence, run, is_seed, parts)?;
         let claimed = parts.fuzzer.feedback_mut().take_claimed();
         if !claimed.is_empty() {
-            let (system, ticket) = (self.system.clone(), ticket.clone());
-            self.jobs.spawn_local(async move {
-                let stable = task::triage(&*system, sequence, run, &claimed).await;
-                Done::Triaged(ticket, claimed, stable)
-            });
+            self.start_triage(ticket, &sequence, run, claimed, parts);
         }
-        Ok(())
+        Ok(sequence)
+    }
+
+    fn start_triage(
+        &mut self,
+        ticket: &Ticket,
+        sequence: &Sequence,
+        run: &Observation,
+        claimed: Vec<Feature>,
+        parts: &mut Parts,
+    ) {
+        // A mutated ID that hits another sequence's object would make an entry that holds only on this instance.
+        let found_something =
+            run.exchanges.iter().all(|exchange| exchange.succeeded() || exchange.status() >= 500);
+        if found_something && self.lab.knowledge.borrow().grammar.borrows(sequence) {
+            return parts.fuzzer.feedback_mut().release(&claimed, false);
+        }
+        let (system, ticket, sequence, run) =
+            (self.metered("triage"), ticket.clone(), sequence.clone(), run.clone());
+        self.jobs.spawn_local(async move {
+            let stable = task::triage(&system, sequence, run, &claimed).await;
+            Done::Triaged(ticket, claimed, stable)
+        });
     }
 
     /// Offers a sequence to the corpus. If it is kept, the mutators learn from its answers.
     fn offer(&mut self, stable: &Stable, origin: Origin, parts: &mut Parts) -> Result<(), Error> {
         let coverage = portable(&stable.features, &self.system.agents().edges().borrow());
-        let input = SequenceInput(stable.sequence.clone());
-        if parts.evaluate(&input, TraceObserver::Stable { coverage, origin })?.is_some() {
-            let answers = stable.last_run.exchanges.iter().flat_map(|exchange| &exchange.answer);
-            for body in answers
-                .filter(|answer| answer.status < 300)
-                .filter_map(|answer| self.system.answer_tree(answer))
-            {
-                self.havoc.learn_answer(parts.state, &body);
-            }
+        let (input, run) = (SequenceInput(stable.sequence.clone()), &stable.last_run);
+        let measured = Some((run.path(), run.exchanges.iter().map(|exchange| exchange.took).sum()));
+        if parts.evaluate(&input, TraceObserver::Stable { coverage, origin, measured })?.is_some() {
+            self.learn_answers(run);
         }
         Ok(())
     }
@@ -143,11 +140,10 @@ impl Pipeline {
                 } else {
                     self.failed_seeds.push(stable);
                 }
-                // The first run counts for its reach and its faults. Its coverage has had its triage.
+                // The first run counts for its reach and its faults.
                 parts.fuzzer.feedback_mut().reach(run.features());
-                let faults = spanfuzz_oracle::faults(&run, &self.system.agents().edges().borrow());
-                let observer = TraceObserver::Run { features: Vec::new(), faults };
-                self.judge(&None, SequenceInput(seed), run, observer, parts)?;
+                self.books.borrow_mut().charge(&Ticket::default(), &run);
+                self.judge(&Ticket::default(), seed, &run, true, parts)?;
             }
             Err(interrupted) => self.seeds.push_front(interrupted),
         }
@@ -161,42 +157,9 @@ impl Pipeline {
         }
         Ok(())
     }
-
-    fn settle(
-        &mut self,
-        fault: &Fault,
-        if_not_again: Note,
-        reproduced: Option<(Sequence, Observation)>,
-        parts: &mut Parts,
-    ) -> Result<(), Error> {
-        let Some((sequence, run)) = reproduced else {
-            parts.fuzzer.objective_mut().reopen(fault.id);
-            return if_not_again.send(parts.manager);
-        };
-        let fault = again(&self.system, fault, &run).unwrap_or_else(|| fault.clone());
-        let finding = Box::new(describe(&self.system, &self.target, &fault, &run, true));
-        parts.evaluate(&SequenceInput(sequence.clone()), TraceObserver::Reproduced)?;
-        Note::Finding { finding, sequence, settled: true }.send(parts.manager)
-    }
-}
-
-/// The same fault, as another run shows it.
-fn again(system: &Executor, fault: &Fault, run: &Observation) -> Option<Fault> {
-    spanfuzz_oracle::faults(run, &system.agents().edges().borrow())
-        .into_iter()
-        .find(|other| other.id == fault.id)
 }
 
 fn has_operation(state: &State, operation: &str) -> bool {
     let mut entries = state.corpus().ids().filter_map(|id| state.corpus().cloned_input_for_id(id).ok());
     entries.any(|entry| entry.0.steps.iter().any(|step| *step.operation == *operation))
-}
-
-pub(super) fn pay(ticket: Ticket, parts: &mut Parts) {
-    if let Some(round) = ticket.and_then(Rc::into_inner).filter(|round| round.seconds.get() > 0.0)
-        && let Ok(entry) = parts.state.corpus().get(round.seed)
-        && let Ok(runs) = entry.borrow().metadata().map(|entry| parts.fuzzer.feedback().rarity(entry))
-    {
-        parts.fuzzer.scheduler_mut().reward(round.draw, round.new_edges.get(), round.seconds.get(), runs);
-    }
 }

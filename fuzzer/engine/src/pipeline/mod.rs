@@ -1,44 +1,44 @@
 //! The pipelined stage.
 //!
 //! LibAFL's own stages run one input and wait, which leaves a network fuzzer idle. This one launches a round of
-//! mutants as the window has room, and evaluates whatever finishes meanwhile, from this round or an earlier
+//! runs as the window has room, and evaluates whatever finishes meanwhile, from this round or an earlier
 //! one. Jobs live on from one `perform` to the next.
 
+mod books;
+mod docket;
 mod finding;
 mod judge;
+mod learn;
+mod round;
+mod studies;
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use libafl::corpus::{Corpus, CorpusId};
-use libafl::mutators::{MutationResult, Mutator};
+use libafl::Error;
+use libafl::corpus::CorpusId;
 use libafl::stages::{Restartable, Stage};
-use libafl::state::{HasCorpus, HasCurrentTestcase};
-use libafl::{Error, HasScheduler};
-use spanfuzz_execute::{Budget, Care, Executor, Feature, Observation};
+use spanfuzz_execute::{Budget, Executor, Feature, Observation};
 use spanfuzz_ir::Sequence;
-use spanfuzz_oracle::Fault;
-use spanfuzz_schedule::Draw;
+use spanfuzz_mutate::{Mutant, flatten_nested};
+use spanfuzz_oracle::Oracles;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::note::Note;
-use crate::task::{self, Primed, Stable};
-use crate::wiring::{Fuzzer, Havoc, LiveExecutor, Manager, SequenceInput, State};
+pub use books::Page;
+use books::{Books, Metered, Ticket};
+use docket::Case;
+use studies::Studies;
 
-/// Mutants per draw of a seed.
-pub const ROUND: usize = 16;
+use crate::task::{self, Lab, Primed, Stable, Task};
+use crate::wiring::{Fuzzer, LiveExecutor, Manager, State, TreeMutator};
+use crate::{Part, Plan, Strategy};
 
 /// The stage returns at least this often, so that events and a stop are seen.
 const TURN: Duration = Duration::from_millis(50);
-
-/// Bounds the runs that have left the window and wait for late reports.
-const MAX_JOBS: usize = 16_384;
-
-/// Near the end of a budget, this many requests are held back for each job, to triage or confirm what it finds.
-const RESERVE: u64 = 8;
 
 /// How many seeds are primed at once.
 const PRIMING: usize = 32;
@@ -50,46 +50,80 @@ pub struct Parts<'a> {
     pub manager: &'a mut Manager,
 }
 
-/// One draw of a seed. Each job that stems from it holds a share, and the last to finish pays the reward.
-struct Round {
-    seed: CorpusId,
-    draw: Draw,
-    new_edges: Cell<usize>,
-    seconds: Cell<f64>,
-}
-
-type Ticket = Option<Rc<Round>>;
+/// Where a run goes once it has been judged, if a study waits for it.
+type Reply = oneshot::Sender<Observation>;
 
 enum Done {
-    Ran(Ticket, SequenceInput, Observation),
+    Ran(Ticket, Mutant, Observation, Option<Reply>),
     Triaged(Ticket, Vec<Feature>, Option<Stable>),
     Primed(Result<Primed, Sequence>),
-    Confirmed(Fault, Note, Option<(Sequence, Observation)>),
+    Confirmed(Case, Option<(Sequence, Observation)>),
+    Reduced(Case, Option<(Sequence, Observation)>),
     Checked(CorpusId, bool),
 }
 
 pub struct Pipeline {
     system: Rc<Executor>,
     budget: &'static Budget,
+    oracles: Oracles,
+    strategy: Strategy,
     /// What a finding names as its service when no agent saw it.
     target: String,
-    havoc: Havoc,
+    /// This client's number, and how many there are. They divide the studies between them.
+    share: (usize, usize),
+    lab: Rc<Lab>,
+    mutator: TreeMutator,
+    studies: Vec<Studies>,
+    books: Rc<RefCell<Books>>,
     jobs: JoinSet<Done>,
     seeds: VecDeque<Sequence>,
     priming: usize,
     /// Seeds of which no step succeeded. They wait until the others have had their turn.
     failed_seeds: Vec<Stable>,
     stale: Vec<CorpusId>,
+    /// The last corpus entry that has been learned from.
+    learned: Option<CorpusId>,
+    /// The seconds that minimising has saved, until a round of smash is rewarded for them.
+    saved: f64,
+    /// The last mutants whose writes were accepted.
+    writes: VecDeque<Sequence>,
 }
 
 impl Pipeline {
-    pub fn new(system: Rc<Executor>, budget: &'static Budget, target: String) -> Self {
-        let (havoc, jobs, seeds, failed_seeds, stale) = Default::default();
-        Self { system, budget, target, havoc, jobs, seeds, priming: 0, failed_seeds, stale }
+    pub fn new(system: Rc<Executor>, budget: &'static Budget, plan: &Plan, number: usize) -> Self {
+        let lab = Rc::new(Lab::new(plan.seed.wrapping_add(number as u64)));
+        let hears = |task: &Task| *task != Task::Sonar || !plan.setup.agents.addresses.is_empty();
+        let studies = Task::STUDIES.into_iter().filter(|&task| plan.strategy.runs(task)).filter(hears);
+        let (books, jobs, seeds, failed_seeds, stale, writes) = Default::default();
+        Self {
+            system,
+            budget,
+            oracles: plan.oracles.clone(),
+            strategy: plan.strategy.clone(),
+            target: plan.setup.target.authority().into(),
+            share: (number, plan.clients),
+            mutator: TreeMutator::new(lab.clone(), &plan.strategy),
+            lab,
+            studies: studies.map(Studies::new).collect(),
+            books,
+            jobs,
+            seeds,
+            priming: 0,
+            failed_seeds,
+            stale,
+            learned: None,
+            saved: 0.0,
+            writes,
+        }
     }
 
     pub fn add_seeds(&mut self, seeds: impl IntoIterator<Item = Sequence>) {
-        self.seeds.extend(seeds);
+        for mut seed in seeds {
+            if self.strategy.without.contains(&Part::Nesting) {
+                flatten_nested(&mut seed);
+            }
+            self.seeds.push_back(seed);
+        }
     }
 
     pub fn is_priming(&self) -> bool {
@@ -105,20 +139,24 @@ impl Pipeline {
         std::mem::take(&mut self.stale)
     }
 
+    pub fn take_books(&self) -> Page {
+        self.books.borrow_mut().take(&self.system.agents().edges().borrow())
+    }
+
     pub fn prime(&mut self, executor: &LiveExecutor) {
         while self.priming < PRIMING
             && let Some(seed) = self.seeds.pop_front()
         {
             self.priming += 1;
-            let system = self.system.clone();
-            let job = async move { Done::Primed(task::prime(&*system, seed.clone()).await.ok_or(seed)) };
+            let system = self.metered("prime");
+            let job = async move { Done::Primed(task::prime(&system, seed.clone()).await.ok_or(seed)) };
             executor.runtime.block_on(async { self.jobs.spawn_local(job) });
         }
     }
 
     pub fn check(&mut self, executor: &LiveExecutor, id: CorpusId, seed: Sequence) {
-        let system = self.system.clone();
-        let job = async move { Done::Checked(id, task::is_stale(&*system, &seed).await == Some(true)) };
+        let system = self.metered("prime");
+        let job = async move { Done::Checked(id, task::is_stale(&system, &seed).await == Some(true)) };
         executor.runtime.block_on(async { self.jobs.spawn_local(job) });
     }
 
@@ -132,36 +170,8 @@ impl Pipeline {
         })
     }
 
-    async fn play(
-        &mut self,
-        round: &Rc<Round>,
-        seed: &SequenceInput,
-        parts: &mut Parts<'_>,
-    ) -> Result<(), Error> {
-        let system = self.system.clone();
-        let mut turn = std::pin::pin!(sleep(TURN));
-        let mut launched = 0;
-        while launched < ROUND {
-            let has_room =
-                self.jobs.len() < MAX_JOBS && self.budget.left() > self.jobs.len() as u64 * RESERVE;
-            tokio::select! {
-                biased;
-                Some(done) = self.jobs.join_next() => self.finish(done, parts)?,
-                slot = system.slot(), if has_room => {
-                    launched += 1;
-                    let mut mutant = seed.clone();
-                    if self.havoc.mutate(parts.state, &mut mutant)? == MutationResult::Mutated {
-                        let (system, ticket) = (system.clone(), Some(round.clone()));
-                        self.jobs.spawn_local(async move {
-                            let run = system.run(slot, &mutant.0, Care::Quick, Default::default()).await;
-                            Done::Ran(ticket, mutant, run)
-                        });
-                    }
-                }
-                () = &mut turn => break,
-            }
-        }
-        Ok(())
+    fn metered(&self, task: &'static str) -> Metered {
+        Metered { system: self.system.clone(), books: self.books.clone(), task }
     }
 }
 
@@ -173,15 +183,7 @@ impl Stage<LiveExecutor, Manager, State, Fuzzer> for Pipeline {
         state: &mut State,
         manager: &mut Manager,
     ) -> Result<(), Error> {
-        let draw =
-            fuzzer.scheduler_mut().take_draw().ok_or_else(|| Error::illegal_state("no seed was drawn"))?;
-        let seed = state.corpus().current().ok_or_else(|| Error::illegal_state("no seed is current"))?;
-        let round = Rc::new(Round { seed, draw, new_edges: Cell::new(0), seconds: Cell::new(0.0) });
-        let seed = state.current_input_cloned()?;
-        let mut parts = Parts { fuzzer, state, manager };
-        executor.runtime.block_on(self.play(&round, &seed, &mut parts))?;
-        judge::pay(Some(round), &mut parts);
-        Ok(())
+        executor.runtime.block_on(self.play(&mut Parts { fuzzer, state, manager }))
     }
 }
 

@@ -1,15 +1,19 @@
-//! Checks that a fault comes again, and leaves out steps that cannot be part of it.
+//! Checks that a fault comes again, and makes its sequence as small as a fresh instance allows.
 
 use spanfuzz_execute::{Execute, Observation};
-use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Sequence, Step};
+use spanfuzz_ir::{Sequence, Step, Value};
+use spanfuzz_mutate::{Site, pilot, sites};
 use spanfuzz_oracle::Fault;
 
-use super::shrink;
+use super::{Lab, minimise};
 
 const ATTEMPTS: usize = 3;
 
-/// The sequence, and a run of it that `shows` the fault. Nothing if none did.
+/// The runs that values may take to minimise, and the same where each run takes seconds.
+const MAX_RUNS: usize = 150;
+const MAX_SLOW_RUNS: usize = 6;
+
+/// The sequence up to the failing step, and a run of it that `shows` the fault. Nothing if none did.
 pub async fn confirm(
     system: &impl Execute,
     mut sequence: Sequence,
@@ -17,47 +21,77 @@ pub async fn confirm(
     shows: impl Fn(&Observation) -> bool,
 ) -> Option<(Sequence, Observation)> {
     sequence.steps.truncate(sequence.steps.iter().position(|step| step.id == fault.step)? + 1);
-    let reproduce = async |sequence: &Sequence| {
-        if fault.may_be_overload() {
-            return every_time_alone(system, sequence, &shows).await;
-        }
-        for _ in 0..ATTEMPTS {
-            let run = system.execute(sequence).await;
-            if shows(&run) {
-                return Some(run);
-            }
-        }
-        None
-    };
-    let run = reproduce(&sequence).await?;
-
-    // A step that wrote something stays even if the fault comes without it: its effect is still in this
-    // instance of the service, and will not be in a fresh one.
-    let left_nothing = |step: &Step| {
-        let exchange = run.exchanges.iter().find(|exchange| exchange.step.id == step.id);
-        exchange.is_none_or(|exchange| {
-            let is_read = matches!(&*exchange.request.method, b"GET" | b"HEAD" | b"OPTIONS");
-            is_read || (exchange.status() < 500 && !succeeded(exchange.status()))
-        })
-    };
-    let short = shrink(system, sequence.clone(), left_nothing, &shows).await;
-    if short != sequence
-        && let Some(run) = reproduce(&short).await
-    {
-        return Some((short, run));
-    }
-    Some((sequence, run))
-}
-
-/// Other clients may still be loading the service, so once is not enough.
-async fn every_time_alone(
-    system: &impl Execute,
-    sequence: &Sequence,
-    shows: impl Fn(&Observation) -> bool,
-) -> Option<Observation> {
     let mut last = None;
     for _ in 0..ATTEMPTS {
-        last = Some(Some(system.execute_alone(sequence).await).filter(&shows)?);
+        if fault.may_be_overload() {
+            // Other clients may still be loading the service, so once is not enough.
+            last = Some(Some(system.execute_alone(&sequence).await).filter(&shows)?);
+        } else if let Some(run) = Some(system.execute(&sequence).await).filter(&shows) {
+            return Some((sequence, run));
+        }
     }
-    last
+    Some((sequence, last?))
+}
+
+/// A smaller sequence that is confirmed too, if there is one. `run` is of the given sequence.
+///
+/// This instance still holds all that the sequence has ever written, so a run cannot always tell that a write is
+/// needless. It can where the write and the failing step act on objects that each run makes anew.
+pub async fn reduce(
+    system: &impl Execute,
+    lab: &Lab,
+    (sequence, run): (&Sequence, &Observation),
+    fault: &Fault,
+    shows: impl Fn(&Observation) -> bool,
+) -> Option<(Sequence, Observation)> {
+    let failing = sequence.steps.last()?;
+    let is_on_own_object = !failing.objects().is_empty();
+    let may_go = |step: &Step| {
+        let was_refused =
+            run.exchange(step.id).is_none_or(|exchange| exchange.status() < 500 && !exchange.succeeded());
+        let is_anew = !step.objects().is_empty() || step.operation.starts_with("POST ");
+        let is_beside = is_anew && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
+        step.id != failing.id && (step.is_read() || was_refused || is_beside)
+    };
+    let short = minimise::steps(system, sequence.clone(), may_go, &shows).await;
+
+    let grammar = || std::cell::Ref::map(lab.knowledge.borrow(), |knowledge| &knowledge.grammar);
+    let (last, borrowed) = (short.steps.len() - 1, grammar().borrows(&short));
+    let smaller = |node: &Value, site: &Site| match grammar().usual(site.field) {
+        _ if site.step != last && !is_on_own_object => Vec::new(),
+        // The seeds' own value reads better than a shorter one, and shows that this field is not the cause.
+        Some(usual) if usual == node => Vec::new(),
+        usual if !matches!(node, Value::Marked(_)) => {
+            usual.cloned().into_iter().chain(pilot::smaller(node, false)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let holds = |trial: &Sequence, run: &Observation| shows(run) && (borrowed || !grammar().borrows(trial));
+    let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };
+    let small = minimise::values(system, short.clone(), smaller, holds, runs).await;
+
+    for candidate in [Some(small.clone()), Some(short).filter(|short| *short != small)].into_iter().flatten()
+    {
+        if candidate != *sequence
+            && let Some(confirmed) = confirm(system, candidate, fault, &shows).await
+        {
+            return Some(confirmed);
+        }
+    }
+    None
+}
+
+/// Whether a later step has a value of this one's, by which it may name what this one made. Two steps of one
+/// operation have most values in common by their origin.
+fn shares_a_name(step: &Step, sequence: &Sequence) -> bool {
+    let position = sequence.steps.iter().position(|other| other.id == step.id);
+    let texts = sites(sequence).into_iter().filter_map(|site| match site.value(sequence) {
+        Value::Text(text) if text.len() >= 3 => Some((site.step, text)),
+        _ => None,
+    });
+    let (own, later): (Vec<_>, Vec<_>) =
+        texts.filter(|(at, _)| Some(*at) >= position).partition(|(at, _)| Some(*at) == position);
+    later.iter().any(|(at, text)| {
+        sequence.steps[*at].operation != step.operation && own.iter().any(|own| own.1 == *text)
+    })
 }

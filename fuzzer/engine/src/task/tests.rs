@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use spanfuzz_execute::{Exchange, Failure, Feature, Runtime};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{Codec, Descend, Mark, Protocol, Reference, StepId, Value};
+use spanfuzz_ir::{Codec, Descend, Mark, Protocol, Reference, Step, StepId, Value};
 use spanfuzz_trace::{EdgeId, EdgeTable, Trace};
 
 use super::*;
@@ -45,6 +45,7 @@ impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
                 (status > 0).then(|| Response { status, ..Response::default() }).ok_or(Failure::TimedOut);
             Exchange {
                 step: step.clone(),
+                bound: step.request.clone(),
                 request,
                 answer,
                 took: Default::default(),
@@ -179,7 +180,7 @@ fn a_conflict_that_no_value_cures_marks_nothing() {
 #[test]
 fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
     let input = sequence(&["GET /a", "POST /write", "POST /refused", "GET /fail", "POST /after"]);
-    let faults = |run: &Observation| spanfuzz_oracle::faults(run, &EdgeTable::default());
+    let faults = |run: &Observation| spanfuzz_oracle::Oracles::default().faults(run, &EdgeTable::default());
     for fails_until in [u64::MAX, 1] {
         let system = service(|request, run| match request.path() {
             b"/fail" if run <= fails_until => (500, 0),
@@ -187,7 +188,9 @@ fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
             _ => (200, 0),
         });
         let fault = faults(&finish(system.execute(&input))).remove(0);
-        let confirmed = finish(confirm(&system, input.clone(), &fault, |run| faults(run) == [fault.clone()]));
+        let shows = |run: &Observation| faults(run) == [fault.clone()];
+        let confirmed = finish(confirm(&system, input.clone(), &fault, shows))
+            .and_then(|(long, run)| finish(reduce(&system, &Lab::new(1), (&long, &run), &fault, shows)));
         let expected = (fails_until > 1).then_some(vec!["POST /write", "GET /fail"]);
         assert_eq!(confirmed.as_ref().map(|(short, _)| operations(short)), expected);
     }

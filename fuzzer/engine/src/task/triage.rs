@@ -5,7 +5,7 @@ use spanfuzz_execute::{Execute, Feature, Observation};
 use spanfuzz_ir::Sequence;
 
 use super::stable::{Stable, stabilise};
-use super::{shrink, whole};
+use super::{minimise, whole};
 
 pub async fn triage(
     system: &impl Execute,
@@ -23,7 +23,7 @@ pub async fn triage(
         let seen: AHashSet<Feature> = run.features().collect();
         earned.iter().all(|feature| seen.contains(feature))
     };
-    let sequence = shrink(system, long.sequence.clone(), |_| true, holds).await;
+    let sequence = minimise::steps(system, long.sequence.clone(), |_| true, holds).await;
     if sequence.steps.len() < long.sequence.steps.len()
         && let Some(run) = whole(system, &sequence).await
         && let Some(short) = stabilise(system, sequence, run, &earned).await

@@ -31,7 +31,7 @@ impl<EM, S, Z> Executor<EM, SequenceInput, S, Z> for LiveExecutor {
         input: &SequenceInput,
     ) -> Result<ExitKind, Error> {
         let run = self.runtime.block_on(self.system.execute(&input.0));
-        self.observers.0 = TraceObserver::join(&run, &self.system.agents().edges().borrow());
+        self.observers.0 = TraceObserver::Run { features: TraceObserver::features(&run), faults: Vec::new() };
         Ok(if run.is_sound() { ExitKind::Ok } else { ExitKind::Timeout })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use ahash::AHashMap;
 use libafl::corpus::Testcase;
@@ -37,8 +38,12 @@ pub struct Provenance {
     pub origin: Origin,
     /// Held for seeds only, to be forgotten if they are retired.
     pub coverage: Coverage,
-    /// The IDs of the edges for which it was kept.
-    pub own_edges: Vec<u32>,
+    /// The edge IDs and buckets for which it was kept.
+    pub own: Vec<(u32, u8)>,
+    pub edges: usize,
+    /// Of one run, if this client made it.
+    pub path: u64,
+    pub took: Option<Duration>,
 }
 
 impl_serdeany!(Provenance);
@@ -98,7 +103,7 @@ impl EdgeFeedback {
 
     /// How many runs have had the rarest of an entry's own edges.
     pub fn rarity(&self, entry: &Provenance) -> u32 {
-        let own = entry.own_edges.iter().filter_map(|&edge| self.cells.get(edge as usize));
+        let own = entry.own.iter().filter_map(|&(edge, _)| self.cells.get(edge as usize));
         own.map(|cell| cell.runs).min().unwrap_or(u32::MAX)
     }
 
@@ -122,12 +127,12 @@ impl EdgeFeedback {
     }
 
     fn is_new(&mut self, coverage: &Coverage, origin: Origin) -> bool {
-        !self.new_edges(coverage, origin).is_empty()
+        !self.novelties(coverage, origin).is_empty()
     }
 
-    /// The IDs of the edges that have a new bucket. Real traffic is sounder than a mutant with the same coverage,
+    /// The edge IDs and buckets that are new. Real traffic is sounder than a mutant with the same coverage,
     /// so a seed need only be new among seeds.
-    fn new_edges(&mut self, coverage: &Coverage, origin: Origin) -> Vec<u32> {
+    fn novelties(&mut self, coverage: &Coverage, origin: Origin) -> Vec<(u32, u8)> {
         let new = self.features(coverage).into_iter().filter(|feature| {
             if origin.is_seed {
                 self.seeded.get(feature).is_none_or(|&count| count == 0)
@@ -135,7 +140,7 @@ impl EdgeFeedback {
                 self.cell(feature.edge).kept & feature.bucket == 0
             }
         });
-        new.map(|feature| feature.edge.0).collect()
+        new.map(|feature| (feature.edge.0, feature.bucket)).collect()
     }
 
     fn keep(&mut self, coverage: &Coverage, origin: Origin) {
@@ -189,7 +194,7 @@ impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for EdgeFeedback {
         _: &ExitKind,
     ) -> Result<bool, Error> {
         match observer {
-            TraceObserver::Stable { coverage, origin } => return Ok(self.is_new(coverage, *origin)),
+            TraceObserver::Stable { coverage, origin, .. } => return Ok(self.is_new(coverage, *origin)),
             TraceObserver::Run { features, .. } => self.claim(features),
             TraceObserver::Reproduced => {}
         }
@@ -203,11 +208,19 @@ impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for EdgeFeedback {
         (observer, ()): &Observers,
         entry: &mut Testcase<SequenceInput>,
     ) -> Result<(), Error> {
-        if let TraceObserver::Stable { coverage, origin } = observer {
-            let own_edges = self.new_edges(coverage, *origin);
+        if let TraceObserver::Stable { coverage, origin, measured } = observer {
+            let (own, edges) = (self.novelties(coverage, *origin), coverage.values().map(Vec::len).sum());
+            let (path, took) = measured.unzip();
             self.keep(coverage, *origin);
             let coverage = if origin.is_seed { coverage.clone() } else { Coverage::new() };
-            entry.add_metadata(Provenance { origin: *origin, coverage, own_edges });
+            entry.add_metadata(Provenance {
+                origin: *origin,
+                coverage,
+                own,
+                edges,
+                path: path.unwrap_or_default(),
+                took,
+            });
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod feedback;
 mod mutator;
 mod objective;
 mod observer;
+mod power;
 mod scheduler;
 
 use libafl::corpus::InMemoryCorpus;
@@ -19,10 +20,10 @@ use spanfuzz_ir::Sequence;
 
 pub use executor::LiveExecutor;
 pub use feedback::{EdgeFeedback, Provenance};
-pub use mutator::Havoc;
+pub use mutator::TreeMutator;
 pub use objective::{FAMILY_SIZE, FaultObjective};
 pub use observer::{Observers, TraceObserver, portable};
-pub use scheduler::Exp3Scheduler;
+pub use scheduler::{Bandits, Outcome, ROUND};
 
 use crate::launch::Pages;
 
@@ -34,7 +35,7 @@ impl Input for SequenceInput {}
 pub type State =
     StdState<InMemoryCorpus<SequenceInput>, SequenceInput, StdRand, InMemoryCorpus<SequenceInput>>;
 pub type Manager = LlmpEventManager<(), SequenceInput, State, UnixShMem, Pages>;
-pub type Fuzzer = StdFuzzer<Exp3Scheduler, EdgeFeedback, BytesInputConverter, NopInputFilter, FaultObjective>;
+pub type Fuzzer = StdFuzzer<Bandits, EdgeFeedback, BytesInputConverter, NopInputFilter, FaultObjective>;
 
 /// LibAFL finds a part by its name.
 macro_rules! named {

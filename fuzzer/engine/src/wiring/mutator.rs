@@ -1,71 +1,78 @@
-//! Havoc, with the corpus as its material, and a sweep of each entry between its mutants.
+//! The tasks that make mutants without end, with the corpus as their material.
+
+use std::rc::Rc;
 
 use ahash::AHashMap;
-use fastrand::Rng;
 use libafl::Error;
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::mutators::{MutationResult, Mutator};
-use libafl::state::{HasCorpus, HasRand};
-use libafl_bolts::rands::Rand;
-use spanfuzz_ir::Value;
-use spanfuzz_mutate::{Material, Pool, Sweep, havoc};
+use libafl::state::HasCorpus;
+use spanfuzz_mutate::{Level, Material, Mutant, Sweep, havoc, versify};
 
 use super::{SequenceInput, State};
+use crate::task::{Lab, Task};
+use crate::{Part, Strategy};
 
-/// One mutant in this many comes from the sweep, while that lasts.
-const SWEEP_SHARE: u8 = 4;
-
-#[derive(Default)]
-pub struct Havoc {
-    pool: Pool,
+pub struct TreeMutator {
+    /// What the next mutant is to come from.
+    pub task: Task,
+    lab: Rc<Lab>,
+    level: Level,
+    splices: bool,
     sweeps: AHashMap<CorpusId, Sweep>,
-    /// The last corpus entry whose values are in the pool.
-    learned: Option<CorpusId>,
+    /// The last mutant, without its sequence.
+    made: Mutant,
 }
 
-impl Havoc {
-    pub fn learn_answer(&mut self, state: &mut State, body: &Value) {
-        self.pool.learn_answer(body, &mut rng(state));
+impl TreeMutator {
+    pub fn new(lab: Rc<Lab>, strategy: &Strategy) -> Self {
+        let (level, splices) = (strategy.level(), strategy.uses(Part::Splicing));
+        Self { task: Task::Havoc, lab, level, splices, sweeps: AHashMap::new(), made: Mutant::default() }
     }
 
-    /// Entries come from tasks, from other clients and from disk. All of them pass through the corpus.
-    fn catch_up(&mut self, state: &State, rng: &mut Rng) -> Result<(), Error> {
-        let corpus = state.corpus();
-        if corpus.last() > self.learned {
-            for id in corpus.ids().rev().take_while(|&id| Some(id) > self.learned) {
-                let SequenceInput(sequence) = corpus.cloned_input_for_id(id)?;
-                sequence.steps.iter().for_each(|step| self.pool.learn_request(&step.request, rng));
-            }
-            self.learned = corpus.last();
-        }
-        Ok(())
+    /// A mutant of the current entry, with what made it.
+    pub fn make(&mut self, state: &mut State, seed: &SequenceInput) -> Result<Option<Mutant>, Error> {
+        let mut input = seed.clone();
+        let is_made = self.mutate(state, &mut input)? == MutationResult::Mutated;
+        Ok(is_made.then(|| Mutant { sequence: input.0, ..std::mem::take(&mut self.made) }))
+    }
+
+    pub fn has_swept(&self, id: CorpusId) -> bool {
+        self.sweeps.get(&id).is_some_and(Sweep::is_done)
+    }
+
+    /// For an entry that has been replaced or removed.
+    pub fn forget(&mut self, id: CorpusId) {
+        self.sweeps.remove(&id);
     }
 }
 
-fn rng(state: &mut State) -> Rng {
-    Rng::with_seed(state.rand_mut().next())
-}
+super::named!(TreeMutator);
 
-super::named!(Havoc);
-
-impl Mutator<SequenceInput, State> for Havoc {
-    fn mutate(&mut self, state: &mut State, input: &mut SequenceInput) -> Result<MutationResult, Error> {
-        let mut rng = rng(state);
-        self.catch_up(state, &mut rng)?;
-        let corpus = state.corpus();
-        if let Some(id) = corpus.current().filter(|_| rng.u8(..SWEEP_SHARE) == 0)
-            && self.sweeps.entry(id).or_insert_with(|| Sweep::new(&input.0)).advance(&mut input.0)
-        {
-            return Ok(MutationResult::Mutated);
-        }
+impl Mutator<SequenceInput, State> for TreeMutator {
+    fn mutate(
+        &mut self,
+        state: &mut State,
+        SequenceInput(seed): &mut SequenceInput,
+    ) -> Result<MutationResult, Error> {
+        let (corpus, knowledge, rng) =
+            (state.corpus(), &*self.lab.knowledge.borrow(), &mut *self.lab.rng.borrow_mut());
         // `nth` would walk the corpus. An ID that is free again, after a seed was retired, is rare.
         let drawn = CorpusId(rng.usize(..corpus.peek_free_id().0.max(1)));
-        let entry = corpus.get(drawn).ok().map(|entry| entry.borrow());
-        let Some(SequenceInput(donor)) = entry.as_ref().and_then(|entry| entry.input().as_ref()) else {
-            return Ok(MutationResult::Skipped);
+        let entry = corpus.get(drawn).ok().filter(|_| self.splices).map(|entry| entry.borrow());
+        let donor = entry.as_ref().and_then(|entry| entry.input().as_ref()).map(|input| &input.0);
+        let material = &mut Material { rng, knowledge, donor, level: self.level };
+        let made = match (self.task, *corpus.current()) {
+            (Task::Sweep, Some(id)) => {
+                self.sweeps.entry(id).or_insert_with(|| Sweep::new(seed)).next(seed, &knowledge.heat)
+            }
+            (Task::Versify, _) => versify(seed, material),
+            _ => havoc(seed, material),
         };
-        let mutated = havoc(&mut input.0, &mut Material { rng: &mut rng, pool: &self.pool, donor });
-        Ok(if mutated { MutationResult::Mutated } else { MutationResult::Skipped })
+        let Some(made) = made else { return Ok(MutationResult::Skipped) };
+        self.made = made;
+        *seed = std::mem::take(&mut self.made.sequence);
+        Ok(MutationResult::Mutated)
     }
 
     fn post_exec(&mut self, _: &mut State, _: Option<CorpusId>) -> Result<(), Error> {

@@ -1,9 +1,10 @@
 //! Decides which faults are news.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use libafl::Error;
 use libafl::executors::ExitKind;
 use libafl::feedbacks::{Feedback, StateInitializer};
+use spanfuzz_ir::Severity;
 use spanfuzz_oracle::Fault;
 
 use super::{Observers, SequenceInput, TraceObserver};
@@ -14,23 +15,28 @@ const CHANCES: u8 = 4;
 /// An error text with a random word in it would otherwise be a new fault every time.
 pub const FAMILY_SIZE: usize = 8;
 
+const MAX_NOTED: usize = 1000;
+
 #[derive(Default)]
 pub struct FaultObjective {
-    known: AHashMap<u64, Standing>,
+    known: AHashMap<u64, Record>,
     families: AHashMap<u64, usize>,
-    suspects: Vec<Fault>,
+    noted: AHashSet<u64>,
+    suspects: Vec<(Fault, bool)>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct Record {
     tries: u8,
     /// Reproduced, or being confirmed now.
     closed: bool,
+    /// It has been reproduced, but by a sequence that does not build its own state.
+    has_witness: bool,
 }
 
 impl FaultObjective {
-    /// The faults of the last run that should be confirmed.
-    pub fn take_suspects(&mut self) -> Vec<Fault> {
+    /// The faults of the last run that should be looked into, and whether each has a witness already.
+    pub fn take_suspects(&mut self) -> Vec<(Fault, bool)> {
         std::mem::take(&mut self.suspects)
     }
 
@@ -44,7 +50,20 @@ impl FaultObjective {
         self.known.entry(id).or_default().closed = false;
     }
 
+    /// For a fault whose witness leans on this instance. That try does not count.
+    pub fn await_better(&mut self, id: u64) {
+        let record = self.known.entry(id).or_default();
+        *record = Record { tries: record.tries.saturating_sub(1), closed: false, has_witness: true };
+    }
+
     fn suspect(&mut self, fault: &Fault) {
+        // A log statement that is a note beside a refusal is still news beside a success.
+        if fault.severity == Severity::Note {
+            if self.noted.len() < MAX_NOTED && self.noted.insert(fault.id) {
+                self.suspects.push((fault.clone(), false));
+            }
+            return;
+        }
         if !self.known.contains_key(&fault.id) {
             let size = self.families.entry(fault.family).or_default();
             if *size >= FAMILY_SIZE {
@@ -52,10 +71,10 @@ impl FaultObjective {
             }
             *size += 1;
         }
-        let standing = self.known.entry(fault.id).or_default();
-        if !standing.closed && standing.tries < CHANCES {
-            *standing = Standing { tries: standing.tries + 1, closed: true };
-            self.suspects.push(fault.clone());
+        let record = self.known.entry(fault.id).or_default();
+        if !record.closed && record.tries < CHANCES {
+            (record.tries, record.closed) = (record.tries + 1, true);
+            self.suspects.push((fault.clone(), record.has_witness));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What LibAFL is shown of a sequence.
 
+use std::time::Duration;
+
 use libafl::observers::Observer;
 use serde::{Deserialize, Serialize};
 use spanfuzz_execute::{Feature, Observation};
@@ -14,7 +16,13 @@ pub type Observers = (TraceObserver, ());
 #[derive(Debug, Serialize, Deserialize)]
 pub enum TraceObserver {
     /// What several runs agreed on.
-    Stable { coverage: Coverage, origin: Origin },
+    Stable {
+        coverage: Coverage,
+        origin: Origin,
+        /// The path and the time of its last run, in the client that made it.
+        #[serde(skip)]
+        measured: Option<(u64, Duration)>,
+    },
     /// One run: enough to start triage or a confirmation, never to be kept.
     #[serde(skip)]
     Run { features: Vec<Feature>, faults: Vec<Fault> },
@@ -25,12 +33,12 @@ pub enum TraceObserver {
 
 impl TraceObserver {
     /// Joins what all agents reported, for all steps.
-    pub fn join(run: &Observation, edges: &EdgeTable) -> Self {
+    pub fn features(run: &Observation) -> Vec<Feature> {
         let mut features = Vec::with_capacity(256);
         if run.is_sound() {
             run.features().for_each(|feature| features.push(feature));
         }
-        Self::Run { features, faults: spanfuzz_oracle::faults(run, edges) }
+        features
     }
 }
 

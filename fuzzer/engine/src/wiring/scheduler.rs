@@ -1,4 +1,4 @@
-//! Draws seeds by Exp3, rewarded by gain.
+//! Draws seeds and tasks by the chosen policy, and rewards both by gain.
 
 use libafl::corpus::{Corpus, CorpusId, Testcase};
 use libafl::schedulers::{RemovableScheduler, Scheduler};
@@ -6,10 +6,18 @@ use libafl::state::{HasCorpus, HasRand};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::Rand;
 use spanfuzz_ir::{Sequence, Step};
-use spanfuzz_schedule::{Draw, Exp3, Gain};
+use spanfuzz_schedule::{Bandit, Draw, Exp3, Fixed, Gain, PaperExp3, Queue, Ucb, Work};
 
+use super::power::Power;
 use super::{Provenance, SequenceInput, State};
-use crate::pipeline::ROUND;
+use crate::task::Task;
+use crate::{Cost, Policy, Strategy};
+
+/// Runs per draw.
+pub const ROUND: usize = 16;
+
+/// T of CloudFuzz's algorithm 2, until a campaign outlasts it.
+const HORIZON: u64 = 4096;
 
 /// The prior of an entry that the service refuses. Most of a corpus is such, one entry for each check on the way
 /// in, and their mutants mostly end at the same check.
@@ -19,12 +27,18 @@ const REFUSED: f64 = 0.2;
 /// and a round's latency, which is mostly queueing, hardly shows what such a request costs.
 const LARGE: f64 = 1000.0;
 
-#[derive(Default)]
-pub struct Exp3Scheduler {
-    bandit: Exp3,
+pub struct Bandits {
+    policy: Policy,
+    seeds: Box<dyn Bandit>,
+    tasks: Box<dyn Bandit>,
+    /// If there is one, it draws the seeds.
+    power: Option<Power>,
     gain: Gain,
     /// One for each arm, in rising order of ID.
-    seeds: Vec<Seed>,
+    entries: Vec<Seed>,
+    /// Running means over entries, for go-fuzz's score.
+    usual: Measure,
+    rounds: f64,
     draw: Option<Draw>,
 }
 
@@ -32,7 +46,119 @@ struct Seed {
     id: CorpusId,
     /// The part of its prior that never changes.
     promise: f64,
+    edges: f64,
     rounds: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Measure {
+    seconds: f64,
+    edges: f64,
+}
+
+/// How a round on a seed went.
+pub struct Outcome {
+    pub work: Work,
+    pub runs: u32,
+    /// How many runs have had the rarest of the seed's own edges.
+    pub rarity: u32,
+}
+
+impl Bandits {
+    pub fn new(strategy: &Strategy, state: &mut State) -> Self {
+        let policy = strategy.policy;
+        let bandit = |policy| -> Box<dyn Bandit> {
+            match policy {
+                Policy::Exp3 => Box::new(Exp3::default()),
+                Policy::Cloudfuzz | Policy::Exp3Seed => Box::new(PaperExp3::new(HORIZON)),
+                Policy::Gofuzz | Policy::Random => Box::new(Fixed::default()),
+                Policy::Queue | Policy::Weighted => Box::new(Queue::default()),
+                Policy::Ucb => Box::new(Ucb::default()),
+            }
+        };
+        let for_tasks = if policy == Policy::Exp3Seed { Policy::Gofuzz } else { policy };
+        let mut tasks = bandit(for_tasks);
+        Task::ALL.iter().for_each(|&task| tasks.add_arm(task_prior(for_tasks, task)));
+        let cost = if strategy.cost == Cost::All {
+            spanfuzz_schedule::Cost::All
+        } else {
+            spanfuzz_schedule::Cost::Handling
+        };
+        Self {
+            policy,
+            seeds: bandit(policy),
+            tasks,
+            power: (policy == Policy::Weighted).then(|| Power::new(state)),
+            gain: if policy == Policy::Exp3 { Gain::tuned(cost) } else { Gain::as_in_the_paper(cost) },
+            entries: Vec::new(),
+            usual: Measure::default(),
+            rounds: 0.0,
+            draw: None,
+        }
+    }
+
+    /// The draw behind the last seed. Its reward comes many draws later, so it travels with the round.
+    pub fn take_draw(&mut self) -> Option<Draw> {
+        self.draw.take()
+    }
+
+    pub fn draw_task(
+        &mut self,
+        is_awake: impl Fn(Task) -> bool,
+        rng: &mut fastrand::Rng,
+    ) -> Option<(Task, Draw)> {
+        Task::ALL.iter().enumerate().for_each(|(arm, &task)| self.tasks.set_awake(arm, is_awake(task)));
+        self.tasks.draw(rng).map(|draw| (Task::ALL[draw.arm], draw))
+    }
+
+    /// How many mutants the current seed gets.
+    pub fn energy(&self, state: &State) -> Result<usize, Error> {
+        self.power.as_ref().map_or(Ok(ROUND), |_| Power::energy(state))
+    }
+
+    /// How often an entry is run, on average.
+    pub fn uses(&self) -> f64 {
+        self.rounds * ROUND as f64 / self.entries.len().max(1) as f64
+    }
+
+    /// To be called for every run.
+    pub fn observe(&self, state: &mut State, path: impl FnOnce() -> u64) -> Result<(), Error> {
+        self.power.as_ref().map_or(Ok(()), |_| Power::count_path(state, path()))
+    }
+
+    pub fn reward(&mut self, task: Draw, seed: Option<Draw>, Outcome { work, runs, rarity }: Outcome) {
+        let reward = self.gain.reward(work);
+        self.tasks.reward(task, reward);
+        let Some(draw) = seed else { return };
+        self.seeds.reward(draw, reward);
+        self.rounds += 1.0;
+        let entry = &mut self.entries[draw.arm];
+        entry.rounds = entry.rounds.saturating_add(1);
+        match self.policy {
+            Policy::Exp3 => self.seeds.set_prior(draw.arm, entry.prior(rarity)),
+            Policy::Gofuzz => {
+                let own = Measure { seconds: work.execution / f64::from(runs), edges: entry.edges };
+                self.seeds.set_prior(draw.arm, self.usual.score(own, self.rounds));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn task_prior(policy: Policy, task: Task) -> f64 {
+    match (policy, task) {
+        // What is done once for an entry is worth the most, and havoc is better for what it teaches.
+        (Policy::Exp3, Task::Sonar | Task::Pilot | Task::Smash) => 8.0,
+        (Policy::Exp3, Task::Havoc) => 4.0,
+        (Policy::Exp3, Task::Versify) => 2.0,
+        // Triage comes first. Then one versify to nine mutations, and a round of sonar to a thousand.
+        (Policy::Gofuzz, Task::Pilot | Task::Smash) => 1e9,
+        (Policy::Gofuzz, Task::Havoc) => 750.0,
+        (Policy::Gofuzz, Task::Sweep) => 250.0,
+        (Policy::Gofuzz, Task::Versify) => 1000.0 / 9.0,
+        (Policy::Gofuzz, Task::Sonar) => ROUND as f64,
+        _ => 1.0,
+    }
 }
 
 impl Seed {
@@ -43,42 +169,55 @@ impl Seed {
     }
 }
 
-impl Exp3Scheduler {
-    /// The draw behind the last seed. Its reward comes many draws later, so it travels with the round.
-    pub fn take_draw(&mut self) -> Option<Draw> {
-        self.draw.take()
-    }
-
-    /// `runs` is how many runs have had the rarest of the seed's own edges.
-    pub fn reward(&mut self, draw: Draw, new_edges: usize, seconds: f64, runs: u32) {
-        let seed = &mut self.seeds[draw.arm];
-        seed.rounds = seed.rounds.saturating_add(1);
-        self.bandit.set_prior(draw.arm, seed.prior(runs));
-        self.bandit.reward(draw, self.gain.reward(new_edges, seconds));
+impl Measure {
+    /// go-fuzz prefers what is quicker and covers more than the average, within these bounds.
+    fn score(&mut self, own: Self, rounds: f64) -> f64 {
+        self.seconds += (own.seconds - self.seconds) / rounds;
+        self.edges += (own.edges - self.edges) / rounds;
+        (self.seconds / own.seconds).clamp(0.1, 3.0) * (own.edges / self.edges).clamp(0.25, 3.0)
     }
 }
 
 fn largest_request(sequence: &Sequence) -> usize {
-    let size = |step: &Step| step.request.children().map(|(_, part)| part.bytes().len()).sum();
+    // A schema that travels with the step is pinned, and is not sent.
+    let size = |step: &Step| {
+        ["path", "query", "headers", "body"]
+            .iter()
+            .filter_map(|part| step.request.field(part))
+            .map(|part| part.bytes().len())
+            .sum()
+    };
     sequence.steps.iter().map(size).max().unwrap_or_default()
 }
 
-impl Scheduler<SequenceInput, State> for Exp3Scheduler {
+impl Scheduler<SequenceInput, State> for Bandits {
     fn on_add(&mut self, state: &mut State, id: CorpusId) -> Result<(), Error> {
+        if let Some(power) = &mut self.power {
+            power.on_add(state, id)?;
+        }
         let entry = state.corpus().get(id)?.borrow();
-        let promise = if entry.metadata::<Provenance>()?.origin.succeeded { 1.0 } else { REFUSED };
+        let provenance = entry.metadata::<Provenance>()?;
+        let promise = if provenance.origin.succeeded { 1.0 } else { REFUSED };
         let bytes = entry.input().as_ref().map_or(0, |input| largest_request(&input.0));
-        let seed = Seed { id, promise: promise / (1.0 + bytes as f64 / LARGE), rounds: 0 };
-        self.bandit.add_arm(seed.prior(0));
-        self.seeds.push(seed);
+        let seed = Seed {
+            id,
+            promise: promise / (1.0 + bytes as f64 / LARGE),
+            edges: provenance.edges.max(1) as f64,
+            rounds: 0,
+        };
+        self.seeds.add_arm(if self.policy == Policy::Exp3 { seed.prior(0) } else { 1.0 });
+        self.entries.push(seed);
         Ok(())
     }
 
     fn next(&mut self, state: &mut State) -> Result<CorpusId, Error> {
-        self.draw = self.bandit.draw(&mut fastrand::Rng::with_seed(state.rand_mut().next()));
+        if let Some(power) = &mut self.power {
+            return power.next(state);
+        }
+        self.draw = self.seeds.draw(&mut fastrand::Rng::with_seed(state.rand_mut().next()));
         let id = self
             .draw
-            .map(|draw| self.seeds[draw.arm].id)
+            .map(|draw| self.entries[draw.arm].id)
             .ok_or_else(|| Error::empty("the corpus is empty"))?;
         self.set_current_scheduled(state, Some(id))?;
         Ok(id)
@@ -90,17 +229,16 @@ impl Scheduler<SequenceInput, State> for Exp3Scheduler {
     }
 }
 
-impl RemovableScheduler<SequenceInput, State> for Exp3Scheduler {
+impl RemovableScheduler<SequenceInput, State> for Bandits {
     fn on_remove(
         &mut self,
-        _: &mut State,
+        state: &mut State,
         id: CorpusId,
-        _: &Option<Testcase<SequenceInput>>,
+        entry: &Option<Testcase<SequenceInput>>,
     ) -> Result<(), Error> {
-        self.seeds
-            .binary_search_by_key(&id, |seed| seed.id)
-            .into_iter()
-            .for_each(|arm| self.bandit.retire(arm));
-        Ok(())
+        if let Ok(arm) = self.entries.binary_search_by_key(&id, |seed| seed.id) {
+            self.seeds.set_awake(arm, false);
+        }
+        self.power.as_mut().map_or(Ok(()), |power| power.on_remove(state, id, entry))
     }
 }

@@ -1,0 +1,48 @@
+//! `spanfuzz cmin`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use spanfuzz_report::OutFolder;
+
+use crate::failure::{Failure, Outcome};
+use crate::settings::Settings;
+use crate::terminal::{count, say, tell};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The campaign, as with --out
+    #[arg(value_name = "DIR", conflicts_with = "out")]
+    campaign: Option<PathBuf>,
+    /// The campaign [default: spanfuzz-out, or `out` of spanfuzz.toml]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Write the small corpus to this new campaign, and leave the given one as it is
+    #[arg(long, value_name = "DIR")]
+    to: Option<PathBuf>,
+}
+
+pub fn run(Arguments { campaign, out, to }: Arguments) -> Outcome {
+    let out = Settings { out: campaign.or(out), ..Settings::default() }.with_config()?.out();
+    if !spanfuzz_engine::has_corpus(&out) {
+        return Err(Failure::input(format!("{} holds no corpus\nGive the --out of a run.", out.display())));
+    }
+    let folder = OutFolder::open(&out)?;
+    let saved = folder.load()?;
+    saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
+    let needed = spanfuzz_engine::distil(&saved.entries);
+    let copy = to.as_deref().map(OutFolder::open).transpose()?;
+    for (entry, &is_needed) in saved.entries.iter().zip(&needed) {
+        match &copy {
+            Some(copy) if is_needed => _ = copy.add_entry(entry)?,
+            None if !is_needed => _ = folder.remove_entry(&entry.sequence)?,
+            _ => {}
+        }
+    }
+    let kept = needed.iter().filter(|&&is_needed| is_needed).count();
+    let rest = to.map_or(format!("the rest are in {}", out.join("retired").display()), |to| {
+        format!("they are in {}", to.display())
+    });
+    say!("{kept} of {} have all the coverage; {rest}", count(needed.len(), "sequence"));
+    Ok(ExitCode::SUCCESS)
+}

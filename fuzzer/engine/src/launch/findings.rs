@@ -1,0 +1,76 @@
+//! The campaign's findings and notes, and which word of a fault stands.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use spanfuzz_ir::Sequence;
+use spanfuzz_report::{Error, Finding, OutFolder, Saved};
+
+use crate::note::Standing;
+use crate::wiring::FAMILY_SIZE;
+
+/// A service may log an error at every one of its checks.
+const MAX_NOTES: usize = 200;
+
+pub struct Findings(BTreeMap<String, Filed>);
+
+struct Filed {
+    finding: Finding,
+    standing: Standing,
+    is_announced: bool,
+}
+
+impl Findings {
+    pub fn new(saved: &Saved) -> Self {
+        let filed = saved.findings.iter().chain(&saved.notes).map(|finding| {
+            let standing = if finding.reproduced { Standing::Reproduced } else { Standing::Unrepeated };
+            (
+                finding.id.clone(),
+                Filed { finding: finding.clone(), standing, is_announced: !finding.is_note() },
+            )
+        });
+        Self(filed.collect())
+    }
+
+    /// With the notes.
+    pub fn all(&self) -> impl Iterator<Item = &Finding> {
+        self.0.values().map(|filed| &filed.finding)
+    }
+
+    /// Writes the finding, unless a better word of its fault is there. Returns it with its folder if the user has
+    /// yet to hear of it.
+    pub fn file(
+        &mut self,
+        mut finding: Finding,
+        sequence: &Sequence,
+        standing: Standing,
+        folder: &OutFolder,
+    ) -> Result<Option<(&Finding, PathBuf)>, Error> {
+        let weight = |finding: &Finding| finding.steps.iter().map(|step| step.wire.len()).sum::<usize>();
+        let known = self.0.get(&finding.id);
+        let is_wanted = match known {
+            Some(_) if finding.is_note() => false,
+            Some(known) if known.standing == standing && !known.finding.is_note() => {
+                weight(&finding) < weight(&known.finding)
+            }
+            Some(known) => known.finding.is_note() || known.standing < standing,
+            None if finding.is_note() => self.all().filter(|known| known.is_note()).count() < MAX_NOTES,
+            None => self.all().filter(|known| known.family == finding.family).count() < FAMILY_SIZE,
+        };
+        if !is_wanted {
+            return Ok(None);
+        }
+        if let Some(Filed { finding: known, .. }) = known.filter(|known| !known.finding.is_note()) {
+            (finding.found_after, finding.in_seeds) = (known.found_after, known.in_seeds || finding.in_seeds);
+        }
+        let was_announced = known.is_some_and(|known| known.is_announced);
+        let is_announced = was_announced || (standing > Standing::Sighted && !finding.is_note());
+        let path = folder.put_finding(&finding, sequence)?;
+        let filed = self
+            .0
+            .entry(finding.id.clone())
+            .insert_entry(Filed { finding, standing, is_announced })
+            .into_mut();
+        Ok((is_announced && !was_announced).then_some((&filed.finding, path)))
+    }
+}

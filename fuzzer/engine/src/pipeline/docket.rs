@@ -1,0 +1,208 @@
+//! A fault's way to a finding: it is noted when it is seen, then confirmed, then made small.
+
+use libafl::{Error, HasObjective};
+use spanfuzz_execute::{Execute, Executor, Observation};
+use spanfuzz_ir::{Sequence, Severity};
+use spanfuzz_mutate::after_related;
+use spanfuzz_oracle::{Fault, Oracles};
+use spanfuzz_report::Finding;
+
+use super::finding::describe;
+use super::{Done, Parts, Pipeline};
+use crate::note::{Note, Standing};
+use crate::outage::Death;
+use crate::task;
+use crate::wiring::{SequenceInput, TraceObserver};
+
+const STORED: &str =
+    "It comes of what earlier requests stored. The steps hold the last writes before it was first seen.";
+
+/// A fault that is being looked into.
+pub struct Case {
+    fault: Fault,
+    in_seeds: bool,
+    /// It was seen on an object that its sequence did not make, so a better witness is still wanted.
+    borrows: bool,
+    /// It needs writes that are not its sequence's own.
+    is_stored: bool,
+    /// What to say if it does not come again.
+    if_not_again: Option<Box<Note>>,
+}
+
+/// A run beside a dead service shows that, and nothing of its own.
+pub fn faults(system: &Executor, oracles: &Oracles, run: &Observation) -> Vec<Fault> {
+    if run.cut_short { Vec::new() } else { oracles.faults(run, &system.agents().edges().borrow()) }
+}
+
+/// The same fault, as another run shows it.
+fn again(system: &Executor, oracles: &Oracles, fault: &Fault, run: &Observation) -> Option<Fault> {
+    faults(system, oracles, run)
+        .into_iter()
+        .find(|other| other.id == fault.id && other.severity != Severity::Note)
+}
+
+impl Pipeline {
+    pub(super) fn open_cases(
+        &mut self,
+        sequence: &Sequence,
+        run: &Observation,
+        in_seeds: bool,
+        parts: &mut Parts,
+    ) -> Result<(), Error> {
+        for (fault, has_witness) in parts.fuzzer.objective_mut().take_suspects() {
+            let mut sequence = sequence.clone();
+            sequence.steps.truncate(
+                sequence.steps.iter().position(|step| step.id == fault.step).map_or(0, |at| at + 1),
+            );
+            let borrows = self.lab.knowledge.borrow().grammar.borrows(&sequence);
+            if borrows && has_witness {
+                parts.fuzzer.objective_mut().await_better(fault.id);
+                continue;
+            }
+            let mut case = Case { fault, in_seeds, borrows, is_stored: false, if_not_again: None };
+            let sight = |standing| self.note(&case, &case.fault, &sequence, run, standing);
+            if case.fault.severity == Severity::Note {
+                sight(Standing::Unrepeated).send(parts.manager)?;
+                continue;
+            }
+            let if_not_again = if case.fault.may_be_overload() {
+                let what = if case.fault.status == 0 {
+                    case.fault.kind.into()
+                } else {
+                    case.fault.status.to_string()
+                };
+                Note::Notice(format!(
+                    "there are {what} answers that do not come to a request sent alone; a lower --in-flight would waste fewer"
+                ))
+            } else {
+                // Noted at once, so that nothing is lost if the run ends here.
+                sight(Standing::Sighted).send(parts.manager)?;
+                sight(Standing::Unrepeated)
+            };
+            case.if_not_again = Some(Box::new(if_not_again));
+            self.start_confirming(case, sequence);
+        }
+        Ok(())
+    }
+
+    fn start_confirming(&mut self, mut case: Case, mut sequence: Sequence) {
+        let (system, oracles) = (self.metered("confirm"), self.oracles.clone());
+        let only_reads = !case.in_seeds && sequence.steps.iter().all(|step| step.is_read());
+        let control = self
+            .lab
+            .knowledge
+            .borrow()
+            .grammar
+            .example(&case.fault.operation)
+            .filter(|_| only_reads)
+            .cloned();
+        let after_writes = control.as_ref().map(|_| after_related(self.writes.iter(), &sequence));
+        self.jobs.spawn_local(async move {
+            let fault = &mut case.fault;
+            // If a read that once succeeded now fails as it is, the cause is in the service's data.
+            if let Some((control, longer)) =
+                control.zip(after_writes).filter(|(_, longer)| *longer != sequence)
+                && again(&system.system, &oracles, fault, &system.execute(&control).await).is_some()
+            {
+                fault.step = longer.steps.last().map_or(fault.step, |step| step.id);
+                (sequence, case.is_stored) = (longer, true);
+            }
+            let shows = |run: &Observation| again(&system.system, &oracles, &case.fault, run).is_some();
+            let reproduced = task::confirm(&system, sequence, &case.fault, shows).await;
+            Done::Confirmed(case, reproduced)
+        });
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        mut case: Case,
+        reproduced: Option<(Sequence, Observation)>,
+        parts: &mut Parts,
+    ) -> Result<(), Error> {
+        let Some((sequence, run)) = reproduced else {
+            parts.fuzzer.objective_mut().reopen(case.fault.id);
+            return case.if_not_again.take().map_or(Ok(()), |note| note.send(parts.manager));
+        };
+        self.file(&case, &sequence, &run, parts)?;
+        parts.evaluate(&SequenceInput(sequence.clone()), TraceObserver::Reproduced)?;
+        let (system, oracles, lab) = (self.metered("confirm"), self.oracles.clone(), self.lab.clone());
+        self.jobs.spawn_local(async move {
+            let shows = |run: &Observation| again(&system.system, &oracles, &case.fault, run).is_some();
+            let reduced = task::reduce(&system, &lab, (&sequence, &run), &case.fault, shows).await;
+            Done::Reduced(case, reduced)
+        });
+        Ok(())
+    }
+
+    pub(super) fn close(
+        &mut self,
+        case: &Case,
+        reduced: Option<(Sequence, Observation)>,
+        parts: &mut Parts,
+    ) -> Result<(), Error> {
+        if case.borrows {
+            parts.fuzzer.objective_mut().await_better(case.fault.id);
+        }
+        reduced.map_or(Ok(()), |(sequence, run)| self.file(case, &sequence, &run, parts))
+    }
+
+    fn file(
+        &self,
+        case: &Case,
+        sequence: &Sequence,
+        run: &Observation,
+        parts: &mut Parts,
+    ) -> Result<(), Error> {
+        let fault =
+            again(&self.system, &self.oracles, &case.fault, run).unwrap_or_else(|| case.fault.clone());
+        let standing = if case.borrows { Standing::Borrowing } else { Standing::Reproduced };
+        self.note(case, &fault, sequence, run, standing).send(parts.manager)
+    }
+
+    fn note(
+        &self,
+        case: &Case,
+        fault: &Fault,
+        sequence: &Sequence,
+        run: &Observation,
+        standing: Standing,
+    ) -> Note {
+        let described = describe(&self.system, &self.target, fault, run);
+        let message =
+            if case.is_stored { format!("{}\n{STORED}", described.message) } else { described.message };
+        let finding = Finding {
+            message,
+            in_seeds: case.in_seeds,
+            reproduced: standing >= Standing::Borrowing,
+            ..described
+        };
+        Note::Finding { finding: Box::new(finding), sequence: sequence.clone(), standing }
+    }
+
+    /// Files the death of a service, and keeps its cause from being sent again.
+    pub fn file_death(
+        &mut self,
+        Death { fault, sequence, run, is_reproduced }: Death,
+        parts: &mut Parts,
+    ) -> Result<(), Error> {
+        let Some(position) = sequence.steps.iter().position(|step| step.id == fault.step) else {
+            return Ok(());
+        };
+        let in_seeds = self.is_priming();
+        if is_reproduced {
+            self.lab.knowledge.borrow_mut().shun(&sequence, position);
+            // The seeds that were being primed come back first.
+            while let Some(done) = self.jobs.try_join_next() {
+                self.finish(done, parts)?;
+            }
+            let killer = &sequence.steps[position];
+            self.seeds.iter_mut().for_each(|seed| seed.steps.retain(|step| step.request != killer.request));
+        }
+        if self.oracles.silences(&fault) {
+            return Ok(());
+        }
+        let standing = if is_reproduced { Standing::Reproduced } else { Standing::Unrepeated };
+        let case = Case { fault, in_seeds, borrows: false, is_stored: false, if_not_again: None };
+        self.note(&case, &case.fault, &sequence, &run, standing).send(parts.manager)
+    }
+}

@@ -1,0 +1,128 @@
+//! Feeds the mutators' knowledge and the studies, from entries, answers and agents.
+
+use libafl::corpus::{Corpus, CorpusId};
+use libafl::state::HasCorpus;
+use libafl::{Error, HasMetadata, HasScheduler};
+use spanfuzz_execute::{Feature, Observation};
+use spanfuzz_ir::stored::Stored;
+use spanfuzz_mutate::{Knowledge, Mutant};
+use spanfuzz_report::Entry;
+use spanfuzz_schedule::Work;
+use spanfuzz_trace::{Described, EdgeId};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Parts, Pipeline};
+use crate::note::Note;
+use crate::task::{Minimised, Subject};
+use crate::wiring::{Provenance, SequenceInput, State, portable};
+
+/// How many accepted writes are remembered, as the likely cause of a read that starts to fail.
+const WRITES: usize = 64;
+
+impl Pipeline {
+    /// Entries come from tasks, from other clients and from disk. All of them pass through the corpus.
+    pub(super) fn catch_up(&mut self, state: &State) -> Result<(), Error> {
+        let corpus = state.corpus();
+        if corpus.last() <= self.learned {
+            return Ok(());
+        }
+        let mut new: Vec<_> = corpus.ids().rev().take_while(|&id| Some(id) > self.learned).collect();
+        let origin = |id| Ok::<_, Error>(corpus.get(id)?.borrow().metadata::<Provenance>()?.origin);
+        // A field's usual value is the first that it is seen with.
+        new.sort_by_key(|&id| (!origin(id).is_ok_and(|origin| origin.is_seed), id));
+        let (Knowledge { pool, grammar, .. }, rng) =
+            (&mut *self.lab.knowledge.borrow_mut(), &mut *self.lab.rng.borrow_mut());
+        for id in new {
+            let (SequenceInput(sequence), origin) = (corpus.cloned_input_for_id(id)?, origin(id)?);
+            sequence.steps.iter().for_each(|step| pool.learn_request(&step.request, rng));
+            let succeeded = |at: usize| match origin.is_seed {
+                true => sequence.steps[at].recorded_status < 400,
+                false => at + 1 == sequence.steps.len(),
+            };
+            grammar.learn(&sequence, |at| origin.succeeded && succeeded(at), origin.is_seed, rng);
+            let (number, clients) = self.share;
+            if xxh3_64(&sequence.seal()) % clients as u64 == number as u64 {
+                self.studies.iter_mut().for_each(|studies| studies.enlist(id, origin));
+            }
+        }
+        self.learned = corpus.last();
+        Ok(())
+    }
+
+    pub fn learn_words(&self, Described { constants, enums, .. }: Described) {
+        let dictionary = &mut self.lab.knowledge.borrow_mut().dictionary;
+        constants.into_iter().for_each(|(service, constants)| dictionary.add_constants(service, constants));
+        enums.into_iter().for_each(|set| dictionary.add_set(set));
+    }
+
+    /// From the last run of an entry that was just kept.
+    pub(super) fn learn_answers(&self, run: &Observation) {
+        let (knowledge, edges) =
+            (&mut *self.lab.knowledge.borrow_mut(), self.system.agents().edges().borrow());
+        for exchange in &run.exchanges {
+            let answer = exchange.answer.as_ref().ok().filter(|answer| answer.status < 300);
+            if let Some(body) = answer.and_then(|answer| self.system.answer_tree(answer)) {
+                knowledge.pool.learn_answer(&body, &mut self.lab.rng.borrow_mut());
+            }
+            let ran = exchange
+                .trace
+                .spans
+                .iter()
+                .flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
+            let files = ran.filter_map(|(service, edge)| Some((service, &*edges.key(edge)?.file)));
+            knowledge.dictionary.learn_reach(&exchange.step.operation, files);
+        }
+    }
+
+    pub(super) fn learn_acceptance(&mut self, Mutant { sequence, aim, word, .. }: Mutant, run: &Observation) {
+        let Some((exchange, field)) = aim.and_then(|(step, field)| Some((run.exchange(step)?, field))) else {
+            return;
+        };
+        if !exchange.succeeded() {
+            return;
+        }
+        // A value that is accepted, and makes a later step hang, would slow every mutant that takes it over.
+        if let Some(word) =
+            word.filter(|_| run.exchanges.iter().all(|exchange| (1..500).contains(&exchange.status())))
+        {
+            self.lab.knowledge.borrow_mut().grammar.accept(field, &word, &mut self.lab.rng.borrow_mut());
+        }
+        if !exchange.step.is_read() {
+            self.writes.truncate(WRITES - 1);
+            self.writes.push_front(sequence);
+        }
+    }
+
+    /// Other clients keep the original until the campaign resumes.
+    pub(super) fn replace_minimised(&mut self, parts: &mut Parts) -> Result<(), Error> {
+        for studies in &mut self.studies {
+            for (id, Minimised { stable, costs }) in
+                studies.take_minimised().map_err(|error| Error::unknown(error.to_string()))?
+            {
+                let Ok(mut entry) = parts.state.corpus().get(id).map(|entry| entry.borrow_mut()) else {
+                    continue;
+                };
+                let Some(SequenceInput(original)) =
+                    entry.input_mut().replace(SequenceInput(stable.sequence.clone()))
+                else {
+                    continue;
+                };
+                let coverage = portable(&stable.features, &self.system.agents().edges().borrow());
+                let origin = entry.metadata::<Provenance>()?.origin;
+                Note::Replaced { original, by: Entry { sequence: stable.sequence, coverage, origin } }
+                    .send(parts.manager)?;
+                self.mutator.forget(id);
+                self.saved += Work::saving(costs.0, costs.1, parts.fuzzer.scheduler().uses()).max(0.0);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Nothing if the entry has been retired.
+pub fn subject(state: &State, id: CorpusId) -> Option<Subject> {
+    let entry = state.corpus().get(id).ok()?.borrow();
+    let Provenance { origin, own, .. } = entry.metadata().ok()?;
+    let own = own.iter().map(|&(edge, bucket)| Feature { edge: EdgeId(edge), bucket }).collect();
+    Some(Subject { sequence: entry.input().clone()?.0, is_seed: origin.is_seed, own })
+}

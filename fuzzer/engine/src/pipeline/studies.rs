@@ -1,0 +1,139 @@
+//! Runs the tasks that are done once for each entry, at the pace that the bandit sets.
+//!
+//! A study does not send by itself. Its runs queue up here, and a draw of its task lets a round of them go. So it
+//! gets the time that it earns, however many runs it asks for at once.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use libafl::corpus::CorpusId;
+use spanfuzz_execute::{Ask, Care, Execute, Observation, Order};
+use spanfuzz_ir::Sequence;
+use spanfuzz_mutate::Mutant;
+use spanfuzz_report::Origin;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use crate::task::{self, Lab, Minimised, Subject, Task, Trials};
+use crate::wiring::ROUND;
+
+/// Of one task at once.
+const MAX_RUNNING: usize = 32;
+
+/// A run that a study waits for.
+pub struct Wish {
+    pub entry: CorpusId,
+    pub mutant: Mutant,
+    pub order: Order,
+    pub reply: oneshot::Sender<Observation>,
+}
+
+/// One task's work.
+pub struct Studies {
+    pub task: Task,
+    /// The user's seeds come first, and entries that the service refuses last.
+    backlog: BTreeSet<(Rank, CorpusId)>,
+    running: JoinSet<(CorpusId, Option<Minimised>)>,
+    wishes: Rc<RefCell<VecDeque<Wish>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Seed,
+    Accepted,
+    Refused,
+}
+
+impl Studies {
+    pub fn new(task: Task) -> Self {
+        Self { task, backlog: BTreeSet::new(), running: JoinSet::new(), wishes: Rc::default() }
+    }
+
+    pub fn enlist(&mut self, entry: CorpusId, origin: Origin) {
+        let rank = match origin {
+            Origin { is_seed: true, .. } => Rank::Seed,
+            Origin { succeeded: true, .. } => Rank::Accepted,
+            _ => Rank::Refused,
+        };
+        self.backlog.insert((rank, entry));
+    }
+
+    pub fn is_awake(&self) -> bool {
+        !self.wishes.borrow().is_empty() || self.may_start()
+    }
+
+    fn may_start(&self) -> bool {
+        !self.backlog.is_empty() && self.running.len() < MAX_RUNNING && self.wishes.borrow().len() < ROUND
+    }
+
+    /// The entry to study next, if there is room: the drawn one if it still waits.
+    pub fn next_entry(&mut self, drawn: CorpusId) -> Option<CorpusId> {
+        let own = [Rank::Seed, Rank::Accepted]
+            .map(|rank| (rank, drawn))
+            .into_iter()
+            .find(|key| self.backlog.contains(key));
+        let key = own.or(self.backlog.first().copied()).filter(|_| self.may_start())?;
+        self.backlog.remove(&key).then_some(key.1)
+    }
+
+    pub fn start(&mut self, entry: CorpusId, subject: Subject, lab: Rc<Lab>, splices: bool) {
+        let (task, desk) = (self.task, Desk { entry, wishes: self.wishes.clone() });
+        self.running.spawn_local(async move {
+            let minimised = match task {
+                Task::Pilot => task::pilot(&desk, &lab, &subject).await.and(None),
+                Task::Sonar => task::sonar(&desk, &lab, &subject).await.and(None),
+                _ => task::smash(&desk, &lab, &subject, splices).await,
+            };
+            (entry, minimised)
+        });
+    }
+
+    pub fn take_wish(&mut self) -> Option<Wish> {
+        self.wishes.borrow_mut().pop_front()
+    }
+
+    /// What the studies that have ended have made smaller.
+    pub fn take_minimised(&mut self) -> Result<Vec<(CorpusId, Minimised)>, tokio::task::JoinError> {
+        let ended = std::iter::from_fn(|| self.running.try_join_next());
+        ended
+            .filter_map(|ended| ended.map(|(entry, minimised)| Some((entry, minimised?))).transpose())
+            .collect()
+    }
+}
+
+/// What a study sees as its executor.
+struct Desk {
+    entry: CorpusId,
+    wishes: Rc<RefCell<VecDeque<Wish>>>,
+}
+
+impl Desk {
+    async fn wish(&self, mutant: Mutant, order: Order) -> Observation {
+        let (reply, replied) = oneshot::channel();
+        self.wishes.borrow_mut().push_back(Wish { entry: self.entry, mutant, order, reply });
+        replied.await.unwrap_or_else(|_| Observation { cut_short: true, ..Observation::default() })
+    }
+}
+
+impl Execute for Desk {
+    async fn execute(&self, sequence: &Sequence) -> Observation {
+        self.execute_asking(sequence, Ask::default()).await
+    }
+
+    async fn execute_asking(&self, sequence: &Sequence, ask: Ask) -> Observation {
+        self.wish(Mutant::of(sequence.clone()), Order { ask, ..Order::THOROUGH }).await
+    }
+}
+
+impl Trials for Desk {
+    async fn try_out(&self, mutant: Mutant, ask: Ask) -> Observation {
+        let order = Order { ask, ..quick(&mutant) };
+        self.wish(mutant, order).await
+    }
+}
+
+/// How a mutant is run.
+pub fn quick(mutant: &Mutant) -> Order {
+    Order { care: Care::Quick, ask: Ask::default(), ends_if_refused: mutant.aim.map(|(step, _)| step) }
+}

@@ -1,0 +1,68 @@
+//! What the studies of corpus entries share.
+
+use std::cell::RefCell;
+use std::hash::Hash;
+
+use ahash::{AHashMap, RandomState};
+use fastrand::Rng;
+use spanfuzz_execute::{Ask, Execute, Feature, Observation};
+use spanfuzz_ir::Sequence;
+use spanfuzz_mutate::{Knowledge, Mutant, around};
+
+use super::whole;
+
+/// When this many things have been tried, all are forgotten, and may be tried again.
+const MAX_TRIED: usize = 1 << 20;
+
+/// An executor whose runs are also judged, as any mutant's are.
+pub trait Trials: Execute {
+    fn try_out(&self, mutant: Mutant, ask: Ask) -> impl Future<Output = Observation>;
+}
+
+/// A corpus entry under study.
+#[derive(Clone)]
+pub struct Subject {
+    pub sequence: Sequence,
+    pub is_seed: bool,
+    /// The features for which it was kept.
+    pub own: Vec<Feature>,
+}
+
+pub struct Lab {
+    pub knowledge: RefCell<Knowledge>,
+    pub rng: RefCell<Rng>,
+    /// How often each thing has been tried. Most entries are much like their parents, and this keeps a study to
+    /// what is new in one.
+    tried: RefCell<AHashMap<u64, u8>>,
+}
+
+impl Lab {
+    pub fn new(seed: u64) -> Self {
+        Self { knowledge: RefCell::default(), rng: Rng::with_seed(seed).into(), tried: RefCell::default() }
+    }
+
+    /// Counts a try, and says whether it is one of the first `most`.
+    pub fn is_new(&self, thing: impl Hash, most: u8) -> bool {
+        let mut tried = self.tried.borrow_mut();
+        if tried.len() >= MAX_TRIED {
+            tried.clear();
+        }
+        let count = tried.entry(RandomState::with_seeds(1, 2, 3, 4).hash_one(thing)).or_default();
+        *count = count.saturating_add(1);
+        *count <= most
+    }
+}
+
+/// A short sequence in which a step fares as it did in `run`, and the step's position in it.
+pub async fn excerpt(
+    system: &impl Execute,
+    sequence: &Sequence,
+    position: usize,
+    run: &Observation,
+) -> Option<(Sequence, usize)> {
+    let (id, (short, at)) = (sequence.steps[position].id, around(sequence, position));
+    let status = |run: &Observation| run.exchange(id).map(|exchange| exchange.status());
+    let holds =
+        short.steps.len() == sequence.steps.len() || status(&whole(system, &short).await?) == status(run);
+    Some(if holds { (short, at) } else { (sequence.clone(), position) })
+}
