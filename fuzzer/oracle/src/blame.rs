@@ -11,15 +11,15 @@ use crate::code::Code;
 use crate::fault::{Symptom, kind};
 use crate::site::{Site, SpanPath, is_runtime_error};
 
-/// How much of a body is evidence.
-pub(crate) const EVIDENCE: usize = 16 << 10;
+/// How much of a body is evidence. It leaves room in a finding for the logs.
+pub(crate) const EVIDENCE: usize = 6000;
 
 /// Two logs that end alike for this long tell of one error, which was passed on between them.
 const SAME_ERROR: usize = 12;
 
 /// 501 and 505 say that the request asks for what the server does not have.
 pub(crate) fn is_server_error(status: u16) -> bool {
-    status >= 500 && !is_refusal(status)
+    (500..600).contains(&status) && !is_refusal(status)
 }
 
 pub(crate) fn is_refusal(status: u16) -> bool {
@@ -127,13 +127,17 @@ impl Blame<'_> {
             let evidence = log.map(|log| log.message.as_bytes()).or(body.map(|answer| &*answer.body));
             Site::of_wording(exchange, span.status, evidence.unwrap_or_default())
         });
-        let mut message = exchange.outcome_text(EVIDENCE);
-        if exchange.status() != span.status {
-            message =
-                format!("{} behind the front, which answered: {}", span.status, exchange.outcome_text(200));
+        let mut lines: Vec<String> = span.logs.iter().map(log_line).collect();
+        if exchange.status() == span.status {
+            lines.insert(0, exchange.outcome_text(EVIDENCE));
+        } else {
+            lines.push(format!(
+                "{} behind the front, which answered: {}",
+                span.status,
+                exchange.outcome_text(200)
+            ));
         }
-        message.extend(span.logs.iter().map(|log| format!("\n{}", log_line(log))));
-        (site, message)
+        (site, lines.join("\n"))
     }
 
     fn failed_call(&self, caller: &Span, call: &Call) -> Symptom {

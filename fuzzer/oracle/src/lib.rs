@@ -98,8 +98,3 @@ impl Oracles {
         }
     }
 }
-
-/// The faults of a run, with no rules of the user's.
-pub fn faults(run: &Observation, edges: &EdgeTable) -> Vec<Fault> {
-    Oracles::default().faults(run, edges)
-}

@@ -42,7 +42,7 @@ pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
         cases.push((read_finding(folder)?, read_stored::<Sequence>(&folder.join("sequence"))?));
     }
     let settings = settings.with_config()?;
-    let replayer = Replayer { oracles: Oracles::default(), setup: settings.setup()? };
+    let replayer = Replayer { oracles: settings.oracles()?, setup: settings.setup()? };
 
     Runtime::new()?.block_on(async {
         let system = Executor::unbounded(&replayer.setup).await?;
@@ -148,8 +148,8 @@ impl Replayer {
             return Ok(Verdict::Fails(evidence));
         }
         if finding.kind == kind::DEATH && !run.exchanges.is_empty() {
-            std::thread::sleep(DYING);
-            if Executor::unbounded(&self.setup).await.is_err_and(|error| error.is_unreachable()) {
+            tokio::time::sleep(DYING).await;
+            if system.knock().await.is_err() || !system.agents().lost().is_empty() {
                 return Ok(Verdict::Fails("the service died".into()));
             }
         }

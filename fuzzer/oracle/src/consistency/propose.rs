@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use spanfuzz_execute::Observation;
 use spanfuzz_ir::Value;
 use spanfuzz_ir::http::succeeded;
+use spanfuzz_ir::name::words;
 use spanfuzz_trace::{EdgeTable, ROOT_CALL};
 
 use super::expression::Datum;
 use crate::record::{self, Hop, Path, Record, Row, without_literals};
-use crate::site::words;
 
 /// Values that never differ may agree by chance.
 const FEWEST_VALUES: usize = 2;
@@ -88,32 +88,39 @@ struct Draft {
 /// A call, and the records of one other class in its step, the nearest first.
 type Meeting<'a> = (&'a Sample, Vec<&'a Sample>);
 
+/// Two fields that always agreed.
+struct Equality<'a> {
+    call: &'a Class,
+    other: &'a Class,
+    join: (&'a str, &'a str),
+    check: (&'a str, &'a str),
+    support: usize,
+}
+
 fn equalities(steps: &[Vec<Sample>]) -> Vec<Draft> {
-    let mut meetings: Vec<_> = meetings(steps).into_iter().collect();
-    // One fault should break one rule, so a call gets one, and rather against a database than another call.
-    meetings.sort_by_key(|((_, other), met)| (!other.is_statement, Reverse(met.len())));
-    let mut paired: Vec<(&Class, &Class)> = Vec::new();
-    let mut drafts = Vec::new();
-    for ((call, other), met) in meetings {
-        if paired.iter().all(|&pair| pair.0 != call && pair != (other, call))
-            && let Some(draft) = equality(call, other, &met)
-        {
-            paired.push((call, other));
-            drafts.push(draft);
-        }
-    }
-    drafts
+    let meetings = meetings(steps);
+    let mut found: Vec<_> = meetings.values().filter_map(|meetings| Equality::among(meetings)).collect();
+    // One fault should break one rule, so a service's field gets one: best against a database, and in a request.
+    found
+        .sort_by_key(|it| (!it.other.is_statement, !it.check.0.starts_with(".request"), Reverse(it.support)));
+    let mut covered = BTreeSet::new();
+    found.retain(|Equality { call, other, check, .. }| {
+        let fields = [(&call.service, last_name(check.0)), (&other.service, last_name(check.1))];
+        let is_new = fields.iter().all(|field| !covered.contains(field));
+        covered.extend(fields.into_iter().filter(|_| is_new));
+        is_new
+    });
+    found.iter().map(Equality::draft).collect()
 }
 
 fn meetings(steps: &[Vec<Sample>]) -> BTreeMap<(&Class, &Class), Vec<Meeting<'_>>> {
     let mut meetings = BTreeMap::<_, Vec<Meeting>>::new();
     for step in steps {
         for (at, call) in step.iter().enumerate().filter(|(_, sample)| !sample.class.is_statement) {
-            // A service's own rows are of interest only where it calls no other, and was given something to store.
+            // A service's own rows are of interest only where it calls no other.
             let is_alone = step.iter().all(|other| other.class.is_statement || other.class == call.class);
             let is_apart = |other: &&Sample| {
-                other.class != call.class
-                    && (other.class.service != call.class.service || is_alone && call.has_input())
+                other.class != call.class && (other.class.service != call.class.service || is_alone)
             };
             let mut by_class = BTreeMap::<_, Vec<_>>::new();
             for other in step[..at].iter().rev().chain(&step[at + 1..]).filter(is_apart) {
@@ -127,44 +134,50 @@ fn meetings(steps: &[Vec<Sample>]) -> BTreeMap<(&Class, &Class), Vec<Meeting<'_>
     meetings
 }
 
-fn equality(call: &Class, other: &Class, meetings: &[Meeting]) -> Option<Draft> {
-    let (first, others) = meetings.first()?;
-    let candidates: Vec<(&str, &str)> = first
-        .fields
-        .keys()
-        .flat_map(|left| others[0].fields.keys().map(move |right| (&**left, &**right)))
-        .collect();
-    let ids = candidates.iter().filter(|(left, right)| is_identifier(left) && is_identifier(right));
-    let (join, check) = ids.into_iter().find_map(|&join| {
-        let pairs = meetings
-            .iter()
-            .map(|(call, others)| Some((*call, *others.iter().find(|it| call.equals(it, join))?)));
-        let pairs: Vec<_> = pairs.collect::<Option<_>>()?;
-        let amounts = candidates.iter().filter(|&&(left, right)| {
-            let is_amount =
-                !is_identifier(left) && !is_identifier(right) && first.fields[left].real().is_some();
-            is_amount && always_agree(&pairs, (left, right))
-        });
-        // What a caller asks for is where two services can disagree. Of like fields, the plainest name is the result.
-        let check =
-            amounts.min_by_key(|(left, right)| (!left.starts_with(".request"), last_name(right).len()))?;
-        always_agree(&pairs, join).then_some((join, *check))
-    })?;
-
-    let (one, mut two) = (call.name(), other.name());
-    if one == two {
-        two += if other.is_statement { "_row" } else { "_too" };
+impl<'a> Equality<'a> {
+    fn among(meetings: &[Meeting<'a>]) -> Option<Self> {
+        let (first, other) = meetings.first().map(|(call, others)| (*call, others[0]))?;
+        let candidates: Vec<(&str, &str)> = first
+            .fields
+            .keys()
+            .flat_map(|left| other.fields.keys().map(move |right| (&**left, &**right)))
+            .collect();
+        let is_amount = |&&(left, right): &&(&str, &str)| {
+            // That a service answers what it has stored says little, but it should store what it is given.
+            let is_telling = first.class.service != other.class.service || left.starts_with(".request");
+            is_telling && !is_identifier(left) && !is_identifier(right) && first.fields[left].real().is_some()
+        };
+        let mut ids = candidates.iter().filter(|(left, right)| is_identifier(left) && is_identifier(right));
+        ids.find_map(|&join| {
+            let pairs = meetings
+                .iter()
+                .map(|(call, others)| Some((*call, *others.iter().find(|it| call.equals(it, join))?)));
+            let pairs = pairs.collect::<Option<Vec<_>>>().filter(|pairs| always_agree(pairs, join))?;
+            let amounts = candidates.iter().filter(is_amount).filter(|fields| always_agree(&pairs, **fields));
+            // Of fields that agree, one of the same name is the likeliest partner, and then the plainest.
+            let check = *amounts.min_by_key(|(left, right)| {
+                (!left.starts_with(".request"), last_name(left) != last_name(right), last_name(right).len())
+            })?;
+            Some(Self { call: &first.class, other: &other.class, join, check, support: pairs.len() })
+        })
     }
-    let compare = |(left, right)| quoted(&format!("{one}{left} == {two}{right}"));
-    let body = format!(
-        "each.{one} = {}\nwith.{two} = {}\nwithin = \"step\"\njoin = {}\ncheck = {}\n",
-        call.selector(),
-        other.selector(),
-        compare(join),
-        compare(check)
-    );
-    let name = format!("{one}-{}-is-{two}-{}", last_name(check.0), last_name(check.1));
-    Some(Draft { name, support: meetings.len(), body })
+
+    fn draft(&self) -> Draft {
+        let (one, mut two) = (self.call.name(), self.other.name());
+        if one == two {
+            two += if self.other.is_statement { "_row" } else { "_too" };
+        }
+        let compare = |(left, right)| quoted(&format!("{one}{left} == {two}{right}"));
+        let body = format!(
+            "each.{one} = {}\nwith.{two} = {}\nwithin = \"step\"\njoin = {}\ncheck = {}\n",
+            self.call.selector(),
+            self.other.selector(),
+            compare(self.join),
+            compare(self.check)
+        );
+        let name = format!("{one}-{}-is-{two}-{}", last_name(self.check.0), last_name(self.check.1));
+        Draft { name, support: self.support, body }
+    }
 }
 
 /// Whether two fields are equal wherever both are there, with several values.
@@ -185,7 +198,7 @@ fn signs(steps: &[Vec<Sample>]) -> Vec<Draft> {
     let mut seen = BTreeMap::<String, Vec<(&Class, &str, f64)>>::new();
     for sample in steps.iter().flatten().filter(|sample| !sample.class.is_statement) {
         for (field, datum) in sample.fields.iter().filter(|(field, _)| field.starts_with(".response")) {
-            let is_quantity = words(field).last().is_some_and(|word| QUANTITIES.contains(&&*word));
+            let is_quantity = words(field.as_bytes()).pop().is_some_and(|word| QUANTITIES.contains(&&*word));
             if let Some(number) = datum.real().filter(|_| is_quantity) {
                 seen.entry(last_name(field)).or_default().push((&sample.class, field, number));
             }
@@ -243,10 +256,6 @@ impl Sample {
         let both = self.fields.get(left).zip(other.fields.get(right));
         both.and_then(|(left, right)| left.compare(right)).is_some_and(Ordering::is_eq)
     }
-
-    fn has_input(&self) -> bool {
-        self.fields.keys().any(|field| field.starts_with(".request"))
-    }
 }
 
 fn scalars(value: &Value, path: &mut Path, fields: &mut BTreeMap<String, Datum>) {
@@ -279,7 +288,11 @@ impl Class {
             .find(|pair| ["from", "into", "update"].contains(&&*pair[0]) && !pair[1].starts_with('('));
         let last_word = || tokens.iter().rfind(|token| token.starts_with(char::is_alphabetic));
         let token = if self.is_statement { after_keyword.map(|pair| &pair[1]) } else { last_word() };
-        let name = token.and_then(|token| words(token).last()).unwrap_or("record".into());
+        let name = token
+            .and_then(|token| {
+                words(token.as_bytes()).pop().filter(|word| word.starts_with(char::is_alphabetic))
+            })
+            .unwrap_or("record".into());
         name.strip_suffix('s')
             .filter(|stem| stem.len() > 2 && !stem.ends_with(['s', 'u']))
             .unwrap_or(&name)
@@ -297,11 +310,12 @@ impl Class {
 }
 
 fn is_identifier(field: &str) -> bool {
-    field.starts_with(".path.") || words(field).last().is_some_and(|word| IDENTIFIERS.contains(&&*word))
+    field.starts_with(".path.")
+        || words(field.as_bytes()).pop().is_some_and(|word| IDENTIFIERS.contains(&&*word))
 }
 
 fn last_name(field: &str) -> String {
-    words(field.rsplit(['.', '[']).next().unwrap_or_default()).collect::<Vec<_>>().join("-")
+    words(field.rsplit(['.', '[']).next().unwrap_or_default().as_bytes()).join("-")
 }
 
 /// A string of TOML.

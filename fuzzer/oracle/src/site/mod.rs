@@ -11,7 +11,7 @@ use spanfuzz_execute::Exchange;
 use spanfuzz_trace::{Call, Log};
 
 pub(crate) use branch::SpanPath;
-pub(crate) use names::{is_generic, words};
+pub(crate) use names::is_generic;
 pub(crate) use stack::is_runtime_error;
 pub(crate) use wording::wording;
 

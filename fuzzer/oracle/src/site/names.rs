@@ -1,6 +1,8 @@
 //! Tells shared helpers by their names. `must`, `writeJSON` and `log_error` say how a failure is handled and
 //! nothing of what failed, so a fault is never theirs.
 
+use spanfuzz_ir::name::words;
+
 /// Sorted, for the search.
 const GENERIC: [&str; 78] = [
     "abort",
@@ -92,12 +94,13 @@ const VAGUE: [&str; 14] = [
 /// Whether a function, as a stack or an edge key names it, only reports or raises errors for its callers.
 pub(crate) fn is_helper(function: &str) -> bool {
     let name = own_name(function);
-    let is_about_errors = words(name).last().is_some_and(|word| matches!(&*word, "err" | "error"));
-    is_about_errors || (is_generic(name) && !words(name).all(|word| VAGUE.contains(&&*word)))
+    let words = words(name.as_bytes());
+    let is_about_errors = words.last().is_some_and(|word| word == "err" || word == "error");
+    is_about_errors || (is_generic(name) && !words.iter().all(|word| VAGUE.contains(&&**word)))
 }
 
 pub(crate) fn is_generic(name: &str) -> bool {
-    words(name).all(|word| GENERIC.binary_search(&&*word).is_ok())
+    words(name.as_bytes()).iter().all(|word| GENERIC.binary_search(&&**word).is_ok())
 }
 
 /// The function without its package or type. A closure has the name of the function that it stands in.
@@ -110,21 +113,6 @@ fn own_name(function: &str) -> &str {
             && !rest.bytes().all(|byte| byte.is_ascii_digit())
     };
     parts.into_iter().find(is_name).unwrap_or_default()
-}
-
-/// The words of `writeJSONError` or `write_json_error`, in lower case.
-pub(crate) fn words(name: &str) -> impl Iterator<Item = String> {
-    name.split(|c: char| !c.is_ascii_alphabetic()).flat_map(|mut run| {
-        std::iter::from_fn(move || {
-            let upper = |at: usize| run.as_bytes().get(at).map(u8::is_ascii_uppercase);
-            let starts_word = |&at: &usize| {
-                upper(at) == Some(true) && (upper(at - 1) == Some(false) || upper(at + 1) == Some(false))
-            };
-            let word;
-            (word, run) = run.split_at((1..run.len()).find(starts_word).unwrap_or(run.len()));
-            (!word.is_empty()).then(|| word.to_ascii_lowercase())
-        })
-    })
 }
 
 #[cfg(test)]

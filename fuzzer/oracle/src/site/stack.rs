@@ -18,7 +18,7 @@ const THIN: u64 = 3;
 const MAX_HELPERS: usize = 3;
 
 /// How the languages word the faults that no program raises on purpose.
-const RUNTIME_ERRORS: [&str; 15] = [
+const RUNTIME_ERRORS: [&str; 18] = [
     "runtime error:",
     "interface conversion:",
     "assignment to entry in nil map",
@@ -32,8 +32,11 @@ const RUNTIME_ERRORS: [&str; 15] = [
     "java.lang.StringIndexOutOfBoundsException",
     "attempt to ",
     "byte index ",
+    "called `Option::unwrap()`",
+    "end byte index ",
     "index out of bounds",
     "range ",
+    "start byte index ",
 ];
 
 pub(crate) fn is_runtime_error(message: &str) -> bool {

@@ -94,6 +94,7 @@ fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) 
     let operation = parts[..2].join(" ").into();
     Exchange {
         request: Request::from_tree(&tree),
+        bound: tree.clone(),
         step: Step { id: StepId(0), protocol: Protocol::Http, operation, request: tree, recorded_status: 0 },
         answer,
         took: Duration::ZERO,
