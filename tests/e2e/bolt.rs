@@ -68,9 +68,9 @@ fn records_and_rewrites_every_kind_of_value(hessian: &str) -> (Workspace, Servic
     Ran::from(printed).exits(0).says("booked for");
     first.end(libc::SIGTERM).exits(0).says("wrote 2 ");
 
-    // To mask the password, the recorder had to write the whole enquiry anew.
+    // To mask the token, the recorder had to write the whole enquiry anew.
     let listing = work.spanfuzz("import java.jsonl --json").exits(0).stdout;
-    assert!(listing.contains("password") && !listing.contains("correct-horse"), "{listing}");
+    assert!(listing.contains("accessToken") && !listing.contains("correct-horse"), "{listing}");
     let (second, address) = Running::recorder(&work, &format!("{direct} --out ours.jsonl"));
     work.spanfuzz(&format!("trace java.jsonl --url bolt://{address}")).exits(0);
     second.end(libc::SIGTERM).exits(0);

@@ -17,6 +17,7 @@ import java.util.TreeMap;
 /** Asks for a quote at HOST:PORT and books it: traffic to record. */
 public final class Client {
     private static final int PATIENCE_MS = 60_000;
+    private static final String TOKEN = "correct-horse-7";
 
     private Client() { }
 
@@ -27,6 +28,7 @@ public final class Client {
         System.out.println(quote.summary);
 
         Booking booking = new Booking();
+        booking.accessToken = TOKEN;
         booking.quoteId = quote.quoteId;
         booking.instalments = 3;
         // The second version of the protocol, which has checksums.
@@ -42,7 +44,7 @@ public final class Client {
 
         Enquiry enquiry = new Enquiry();
         enquiry.customer = 5_000_000_007L;
-        enquiry.password = "correct-horse-7";
+        enquiry.accessToken = TOKEN;
         enquiry.speed = Speed.EXPRESS;
         enquiry.ready = new Date(86_400_000L);
         enquiry.insured = true;

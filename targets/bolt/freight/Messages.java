@@ -19,7 +19,7 @@ final class Messages {
 
     static final class Enquiry implements Serializable {
         long customer;
-        String password;
+        String accessToken;
         Speed speed;
         Date ready;
         boolean insured;
@@ -37,6 +37,7 @@ final class Messages {
     }
 
     static final class Booking implements Serializable {
+        String accessToken;
         String quoteId;
         int instalments;
     }

@@ -58,6 +58,7 @@ pub fn run(arguments: Arguments) -> Outcome {
             ("grpc", Some(grpc_relay(target.clone(), runtime.block_on(methods(&target, &schema))?)))
         }
         Protocol::Mqtt => ("mqtt", Some(spanfuzz_mqtt::relay(target.clone()))),
+        Protocol::Bolt => ("bolt", Some(spanfuzz_bolt::relay(target.clone()))),
         _ => ("http", None),
     };
     let options = Options { listen, target: target.clone(), out: out.clone(), sample, drop, relay };
