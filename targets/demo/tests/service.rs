@@ -6,6 +6,10 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
+const HELLO: u8 = 0x81;
+const REPORT: u8 = 0x84;
+const SYNCED: u8 = 0x85;
+
 struct Demo {
     process: Child,
     address: String,
@@ -25,7 +29,7 @@ impl Demo {
         let kind = if body.starts_with('{') { "json" } else { "x-www-form-urlencoded" };
         let mut stream = TcpStream::connect(&self.address).unwrap();
         let head = format!(
-            "{operation} HTTP/1.1\r\nconnection: close\r\nbaggage: spanfuzz={:032x}-{:016x}-00\r\n\
+            "{operation} HTTP/1.1\r\nconnection: close\r\nbaggage: spanfuzz={:032x}-{:016x}-03\r\n\
              content-type: application/{kind}\r\ncontent-length: {}\r\n\r\n",
             0,
             1,
@@ -47,6 +51,33 @@ impl Drop for Demo {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
+    }
+}
+
+struct Link(TcpStream);
+
+impl Link {
+    fn subscribe(demo: &Demo) -> Self {
+        let mut link = Self(TcpStream::connect(&demo.agent).unwrap());
+        link.0.write_all(&[&b"SPANFUZZ 1\n\0\0\0\x0b\x01"[..], &[0; 10]].concat()).unwrap();
+        link.0.read_exact(&mut [0; 11]).unwrap();
+        link.read_until(HELLO);
+        link
+    }
+
+    /// The frames up to and with one of this kind, as text.
+    fn read_until(&mut self, kind: u8) -> String {
+        let mut text = String::new();
+        loop {
+            let mut length = [0; 4];
+            self.0.read_exact(&mut length).unwrap();
+            let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+            self.0.read_exact(&mut frame).unwrap();
+            text += &String::from_utf8_lossy(&frame);
+            if frame[0] == kind {
+                return text;
+            }
+        }
     }
 }
 
@@ -95,33 +126,32 @@ fn each_planted_fault_answers_500_and_prints_nothing() {
 #[test]
 fn each_level_of_the_tables_is_a_new_edge() {
     let demo = Demo::start();
-    let mut link = TcpStream::connect(&demo.agent).unwrap();
-    link.write_all(&[&b"SPANFUZZ 1\n\0\0\0\x0b\x01"[..], &[0; 10]].concat()).unwrap();
-    link.read_exact(&mut [0; 11]).unwrap();
-    let mut read_until = |kind| {
-        let mut text = String::new();
-        loop {
-            let mut length = [0; 4];
-            link.read_exact(&mut length).unwrap();
-            let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-            link.read_exact(&mut frame).unwrap();
-            text += &String::from_utf8_lossy(&frame);
-            if frame[0] == kind {
-                return text;
-            }
-        }
-    };
-    let (hello, report) = (0x81, 0x84);
-    read_until(hello);
+    let mut link = Link::subscribe(&demo);
     let mut place = [0; 5];
     let levels = [(11, "wing"), (6, "floor"), (13, "aisle"), (9, "bay"), (5, "shelf")];
     for (level, (number, function)) in levels.into_iter().enumerate() {
         place[level] = number;
         demo.send("POST /stacks/locate", &json!({ "place": place }).to_string());
-        let new_keys = read_until(report);
+        let new_keys = link.read_until(REPORT);
         assert!(new_keys.contains("targets/demo/library/stacks.rs"));
         for (_, name) in levels {
             assert_eq!(new_keys.contains(&format!("stacks::{name}")), name == function, "{new_keys}");
         }
     }
+}
+
+#[test]
+fn the_magic_string_is_among_the_constants_and_the_comparisons() {
+    let demo = Demo::start();
+    let book = demo.create("POST /books", r#"{"title":"Emma","barcode":"LIB-1","copies":2,"tags":[]}"#);
+    let mut link = Link::subscribe(&demo);
+    let (describe, sync) = (b"\0\0\0\x02\x03\x01", b"\0\0\0\x02\x02\x01");
+    link.0.write_all(&[*describe, *sync].concat()).unwrap();
+    let constants = link.read_until(SYNCED);
+    assert!(constants.contains("founders-club") && !constants.contains("a tag is text"), "{constants}");
+
+    let form = format!("book={book}&reader=Ada&plan=odd");
+    demo.send("POST /loans", &form);
+    let report = link.read_until(REPORT);
+    assert!(report.contains("\x02\x03odd\x0dfounders-club") && report.contains(&form), "{report:?}");
 }
