@@ -8,10 +8,9 @@ use std::fmt::{self, Write};
 
 use spanfuzz_trace::Fingerprint;
 
+use crate::source::Functions;
 use crate::text::one_line;
 use crate::{Checkout, Reach, SourceMap};
-
-type Functions = BTreeMap<String, BTreeMap<Fingerprint, u64>>;
 
 pub fn write(out: &mut String, map: &SourceMap, reach: &Reach, checkout: &Checkout) -> fmt::Result {
     let nothing = BTreeSet::new();

@@ -6,9 +6,12 @@ use serde::{Deserialize, Serialize};
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_trace::Fingerprint;
 
-/// By service, then by file, then by function: each edge with its line.
+/// By function, each edge with its line.
+pub(crate) type Functions = BTreeMap<String, BTreeMap<Fingerprint, u64>>;
+
+/// By service, then by file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SourceMap(pub BTreeMap<String, BTreeMap<String, BTreeMap<String, BTreeMap<Fingerprint, u64>>>>);
+pub struct SourceMap(pub BTreeMap<String, BTreeMap<String, Functions>>);
 
 impl Stored for SourceMap {
     const MAGIC: [u8; 8] = *b"SPFZ-SRC";

@@ -26,9 +26,7 @@ pub fn run(Arguments { out, source, config }: Arguments) -> Outcome {
     // The rest of the file may need credentials from the environment, so it is read only if it must be.
     let out = match out {
         Some(out) => out,
-        None => {
-            Settings { config, ..Settings::default() }.with_config()?.out.unwrap_or("spanfuzz-out".into())
-        }
+        None => Settings { config, ..Settings::default() }.with_config()?.out(),
     };
     if !["summary.json", "findings"].iter().any(|name| out.join(name).exists()) {
         return Err(Failure::input(format!(

@@ -47,7 +47,7 @@ fn header(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Result 
             format!("{} by the seeds", grouped(summary.seed_edges.values().sum::<usize>())),
         ),
         ("operations", grouped(summary.operations.len()), format!("{} succeeded", grouped(reached))),
-        ("corpus", grouped(summary.corpus), format!("{:.0}% of edges stable", summary.stability * 100.0)),
+        ("corpus", grouped(summary.corpus), format!("{:.0}% stable", summary.stability * 100.0)),
     ];
     for (name, figure, aside) in figures {
         writeln!(out, "<div><dt>{name}<dd><b>{figure}</b><small>{aside}</small></div>")?;

@@ -1,10 +1,12 @@
 //! `replay.sh`, really run. What it sends is compared with what the fuzzer would send.
 
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use spanfuzz_ir::bind::{Run, bind};
-use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::http::{MALFORMED, Request, Response};
 use spanfuzz_ir::{Codec, Hop, MASK, Mark, Protocol, Reference, Sequence, Step, StepId, Value, time};
 use spanfuzz_report::{Finding, FindingStep};
 
@@ -355,6 +357,39 @@ fn an_error_code_and_a_slow_answer_are_told_at_the_front() {
         let said = script.exits(&mut script.command(&Server::start(vec![answer(200, now)]).url), code);
         assert!(said.contains(["it no longer fails", "it still fails"][code as usize]), "{said}");
     }
+}
+
+#[test]
+fn a_malformed_head_is_not_escaped() {
+    let headers = Value::map([("a(b", Value::text("c\x01"))]);
+    let parts = [
+        ("method", Value::text("G T")),
+        ("path", Value::text("/a b")),
+        ("headers", headers),
+        (MALFORMED, Value::Null),
+    ];
+    let script = Script::of(Protocol::Http, &[Value::map(parts)], 0);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let head = std::thread::spawn(move || {
+        let lines = BufReader::new(listener.accept().unwrap().0).lines().map(Result::unwrap);
+        lines.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("Host")).collect::<Vec<_>>()
+    });
+    script.exits(&mut script.command(&url), 1);
+    assert_eq!(head.join().unwrap(), ["G T /a b HTTP/1.1", "a(b: c\x01"]);
+}
+
+#[test]
+fn the_archive_holds_any_body_and_only_http() {
+    let entries = |protocol, requests: &[Value]| {
+        let archive = Script::of(protocol, requests, 500).0.read("findings/a/requests.har");
+        serde_json::from_str::<serde_json::Value>(&archive).unwrap()["log"]["entries"].take()
+    };
+    let requests = [post(Value::text(HOSTILE)), post(Value::Bytes(b"\xff\0"[..].into()))];
+    let [text, binary] = [0, 1].map(|at| entries(Protocol::Http, &requests)[at]["request"].take());
+    assert_eq!([&text["url"], &text["postData"]["text"]], ["http://target.invalid/a", HOSTILE]);
+    assert_eq!([&binary["postData"]["text"], &binary["postData"]["_encoding"]], ["/wA=", "base64"]);
+    assert_eq!(entries(Protocol::Mqtt, &requests), serde_json::json!([]));
 }
 
 #[test]
