@@ -1,5 +1,7 @@
 //! One method, with all that is needed to call it, and its bodies as JSON.
 
+use prost_reflect::prost::Message;
+use prost_reflect::prost_types::FileDescriptorSet;
 use prost_reflect::{DescriptorPool, MessageDescriptor, MethodDescriptor};
 use spanfuzz_ir::{Codec, Text, Value};
 use spanfuzz_transport::MAX_BODY;
@@ -19,7 +21,13 @@ pub struct Method {
 impl Method {
     /// Reads what [`Method::schema`] gives.
     pub fn open(schema: Text) -> Result<Self, String> {
-        let pool = DescriptorPool::decode(&*schema).map_err(|error| error.to_string())?;
+        let mut set = FileDescriptorSet::decode(&*schema).map_err(|error| error.to_string())?;
+        // The library panics where it means to refuse an unknown syntax, or to point into a source.
+        for file in &mut set.file {
+            file.syntax.take_if(|syntax| syntax != "proto3");
+            file.source_code_info = None;
+        }
+        let pool = DescriptorPool::from_file_descriptor_set(set).map_err(|error| error.to_string())?;
         let descriptor = pool.services().find_map(|service| service.methods().next());
         Ok(Self { descriptor: descriptor.ok_or("it describes no method")?, schema })
     }

@@ -113,7 +113,7 @@ impl<'a> Cut<'a> {
             let file = FileDescriptorProto {
                 name: Some(format!("{}.proto", self.files.len())),
                 package: source.package.clone(),
-                // Editions differ from proto2 only in defaults, which every reader can do without.
+                // An edition is read as proto2, from which it differs only in defaults.
                 syntax: source.syntax.clone().filter(|syntax| syntax == "proto3"),
                 ..FileDescriptorProto::default()
             };

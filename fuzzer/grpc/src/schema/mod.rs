@@ -5,6 +5,8 @@
 
 mod cut;
 mod index;
+#[cfg(test)]
+pub mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 

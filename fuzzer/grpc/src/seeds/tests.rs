@@ -1,1 +1,119 @@
+use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Descend, Hint};
 
+use super::*;
+use crate::message::Form;
+use crate::schema::tests::{LIBRARY, methods};
+
+/// Each step's answer is the same JSON.
+struct Answering(&'static str);
+
+impl Run for Answering {
+    fn look_up(&self, reference: &Reference) -> Option<Value> {
+        Response { body: self.0.into(), ..Response::default() }.follow(&reference.hops)
+    }
+
+    fn nonce(&self) -> u64 {
+        1
+    }
+
+    fn now_ms(&self) -> i64 {
+        1_800_000_000_000
+    }
+}
+
+/// The first seed that ends in a call of this method.
+fn seed(source: &str, method: &str) -> Sequence {
+    let ends_in_it = |seed: &Sequence| seed.steps.last().unwrap().operation.ends_with(&format!("/{method}"));
+    seeds(&methods(source).usable).into_iter().find(ends_in_it).unwrap()
+}
+
+/// The method and the body of each step, as they would be sent.
+fn sent(seed: &Sequence, answer: &'static str) -> Vec<(String, Value)> {
+    let requests = seed.steps.iter().map(|step| Request::from_tree(&bind(&step.request, &Answering(answer))));
+    let name = |request: &Request| String::from_utf8_lossy(request.path()).rsplit('/').next().unwrap().into();
+    requests
+        .map(|request| (name(&request), spanfuzz_ir::Codec::Json.decode(&request.body.unwrap()).unwrap()))
+        .collect()
+}
+
+fn names(sent: &[(String, Value)]) -> Vec<&str> {
+    sent.iter().map(|(name, _)| &**name).collect()
+}
+
+fn text(body: &Value, path: &str) -> String {
+    path.split('.').fold(body, |node, key| node.field(key).unwrap()).to_text().to_string()
+}
+
+#[test]
+fn an_id_comes_from_the_call_that_makes_it() {
+    let sent = sent(&seed(LIBRARY, "AddBook"), r#"{"id":"s-17"}"#);
+    assert_eq!((names(&sent), text(&sent[1].1, "shelf_id")), (vec!["CreateShelf", "AddBook"], "s-17".into()));
+}
+
+#[test]
+fn a_resource_has_its_parent_its_name_and_a_mask() {
+    let source = "syntax = 'proto3';
+        service Docs { rpc CreateFolder(Folder) returns (Folder); rpc CreatePage(NewPage) returns (Page);
+                       rpc UpdatePage(Update) returns (Page); }
+        message Folder { string name = 1; } message Page { string name = 1; string title = 2; }
+        message NewPage { string parent = 1; Page page = 2; string page_token = 3; }
+        message Update { Page page = 1; google.protobuf.FieldMask update_mask = 2; }";
+    let seed = seed(source, "UpdatePage");
+    assert_eq!(
+        seed.steps.iter().map(Step::sources).collect::<Vec<_>>(),
+        [vec![], vec![StepId(0)], vec![StepId(1)]]
+    );
+    let sent = sent(&seed, r#"{"name":"folders/1"}"#);
+    assert_eq!([text(&sent[1].1, "parent"), text(&sent[2].1, "page.name")], ["folders/1"; 2]);
+    assert_eq!((text(&sent[2].1, "update_mask"), sent[1].1.field("page_token")), ("title".into(), None));
+}
+
+#[test]
+fn a_name_that_the_client_chooses_is_new_in_each_run_and_the_same_in_each_call() {
+    let source = "syntax = 'proto3';
+        service Staff { rpc TeamAdd(Named) returns (None); rpc MemberAdd(Named) returns (None);
+                        rpc TeamGrantMember(Pair) returns (None); rpc TeamRevokeMember(Pair) returns (None); }
+        message Named { string name = 1; } message Pair { string team = 1; bytes member = 2; } message None {}";
+    let sent = sent(&seed(source, "TeamRevokeMember"), "{}");
+    assert_eq!(names(&sent), ["TeamAdd", "MemberAdd", "TeamGrantMember", "TeamRevokeMember"]);
+    let (team, member) = (text(&sent[0].1, "name"), text(&sent[1].1, "name"));
+    assert!(team != member && team != "teamname1");
+    assert_eq!(text(&sent[3].1, "team"), team);
+    assert_eq!(BASE64.decode(text(&sent[3].1, "member").as_bytes()), Some(Value::text(member)));
+}
+
+#[test]
+fn hints_offer_the_other_arm_of_a_union_with_its_members() {
+    let mut hints: Vec<Hint> = Vec::new();
+    let mut trees = vec![seed(LIBRARY, "AddBook").steps[1].request.clone()];
+    while let Some(tree) = trees.pop() {
+        tree.walk(|node, _| {
+            if let Value::Marked(marked) = node
+                && let Mark::Hint(hint) = &marked.mark
+            {
+                hints.push(Hint::clone(hint));
+                trees.extend(hint.absent.iter().map(|(_, value)| value.clone()));
+            }
+            Descend::Yes
+        });
+    }
+    assert!(hints.iter().flat_map(|hint| &hint.absent).any(|(name, _)| name == "binding"));
+    assert!(hints.iter().any(|hint| hint.choices.contains(&Value::text("SCROLL"))));
+}
+
+#[test]
+fn every_seed_is_sound_and_small_even_of_a_type_that_holds_itself() {
+    let fields: String = (1..40).map(|number| format!("Node f{number} = {number};")).collect();
+    let recursive =
+        format!("syntax = 'proto3'; message Node {{ {fields} }} service S {{ rpc M(Node) returns (Node); }}");
+    for source in [LIBRARY, &recursive] {
+        for step in seeds(&methods(source).usable).iter().flat_map(|seed| &seed.steps) {
+            let method = Method::open(step.request.field(crate::SCHEMA).unwrap().to_text()).unwrap();
+            assert_eq!(method.frames(&step.request.field("body").unwrap().bytes(), false).1, Form::Sound);
+            let stored = spanfuzz_ir::stored::Stored::seal(&Sequence { steps: vec![step.clone()] });
+            assert!(stored.len() < 12 << 10, "{}: {}", step.operation, stored.len());
+        }
+    }
+}

@@ -18,7 +18,13 @@ fn an_error_names_the_file_the_place_and_the_cause() {
         (" \n", ": it is empty"),
         ("<html>", ": its format is not recognised"),
         ("openapi: 3.0.0", ": it is an OpenAPI description, which spanfuzz cannot read"),
-        ("syntax = \"proto3\";", ": it is a .proto file, which spanfuzz cannot read"),
+        ("syntax = \"proto3\";", ": it describes no service"),
+        ("// A remark.\nservice A {\n rpc B(C);\n}", ", line 3: expected 'returns', but found ';'"),
+        (
+            "\n\x40\n\x07a.proto",
+            ": the descriptor set is damaged or cut short: failed to decode Protobuf message: FileDescriptorSet.file: buffer underflow",
+        ),
+        ("\x7fELF\x02\x01", ": it is an executable"),
         (r#"{"log":{"entries":[]}}"#, ": it holds no request"),
         (
             r#"{"log":{"entries":[{"req"#,

@@ -8,6 +8,7 @@ mod http_file;
 mod inputs;
 mod log;
 mod postman;
+mod proto;
 mod references;
 mod samples;
 mod selection;

@@ -1,5 +1,6 @@
 //! Sample files give the results that are listed beside them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -57,7 +58,11 @@ fn public_files_give_their_number_of_requests() {
         let [name, format, count, ..] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
         match (format, wires(folder.join(name)).map_err(|error| error.to_string())) {
             ("openapi", result) => assert!(result.unwrap_err().contains("it is an OpenAPI"), "{name}"),
-            ("proto", result) => assert!(result.unwrap_err().contains("it is a .proto"), "{name}"),
+            ("proto", result) => {
+                let calls: HashSet<_> =
+                    result.unwrap().iter().map(|wire| wire.lines().next().map(String::from)).collect();
+                assert_eq!(Ok(calls.len()), count.parse(), "{name}");
+            }
             (_, result) => assert_eq!(result.map(|wires| wires.len()), Ok(count.parse().unwrap()), "{name}"),
         }
     }
