@@ -78,7 +78,8 @@ each.shelf = "GET /shelf"
 check = "shelf.response.stock >= 0"
 
 [[silence]]
-operation = "/known"
+kind = "server-error"
+message = "not deployed"
 "#;
 
 #[test]
@@ -88,7 +89,7 @@ fn rules_find_faults_behind_good_answers_and_a_folder_replays_as_a_suite() {
     let service = Mock::start(move |seen| match &*seen.line {
         "GET /shelf" if !is_mended.load(Relaxed) => (200, r#"{"stock":-1}"#.into()),
         "GET /rate" => (200, r#"{"error":"NO_RATE"}"#.into()),
-        "GET /known" => (500, String::new()),
+        "GET /known" => (500, "the cache is not deployed".into()),
         _ => (200, "{}".into()),
     });
     let work = Workspace::new();

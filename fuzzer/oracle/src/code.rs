@@ -81,9 +81,9 @@ impl Rule {
 
         // A code that names its cause is one fault wherever it turns up. `500` or `INTERNAL_ERROR` names none.
         let step = &record.exchange.step;
-        let words = wording(code.as_bytes(), &step.request);
-        let mut detail = if matches!(value, Value::Integer(_)) { code.clone() } else { words.clone() };
-        if is_generic(&words) {
+        let is_prose = code.contains([' ', '{', '[']);
+        let mut detail = if is_prose { wording(code.as_bytes(), &step.request) } else { code.clone() };
+        if ["true", "false"].contains(&&*code) || !code.contains(char::is_alphabetic) || is_generic(&detail) {
             detail += &format!(" {}", step.operation);
         }
         let family = Some(self.written.clone());

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use spanfuzz_trace::{EdgeKey, EdgeTable, Span};
 
 use super::Site;
-use super::names::is_helper;
+use super::names::{is_error_helper, is_helper};
 
 /// The edges of a span, with their functions. They are only looked up if a fault needs them.
 pub(crate) struct SpanPath<'a> {
@@ -64,9 +64,12 @@ impl<'a> SpanPath<'a> {
         self.hits()[at].key
     }
 
-    /// Whether an edge is in a function that only reports errors.
-    pub fn is_reporting(&self, at: usize) -> bool {
-        is_helper(&self.key(at).function)
+    /// Whether a statement at this edge logs what others decided: it is in a helper, or in a function that a branch
+    /// led into and that logs whatever it is given.
+    pub fn logs_for_others(&self, at: usize) -> bool {
+        let hits = self.hits();
+        let Hit { key, entry, reporting, .. } = hits[at];
+        is_error_helper(&key.function) || entry == at && (reporting || at > 0 && hits[at - 1].taken)
     }
 
     /// The first line of an edge's function.
@@ -91,7 +94,7 @@ impl<'a> SpanPath<'a> {
             self.branch_before(decision).filter(|&at| hits[at].entry > hits[decision].entry)
         {
             let wrote = hits[inner..decision].iter().any(|hit| hit.reporting && hit.entry > inner);
-            if !(hits[inner].taken && hits[decision].taken || wrote && hits[inner].taken) {
+            if !(hits[inner].taken && (hits[decision].taken || wrote)) {
                 break;
             }
             decision = inner;

@@ -68,7 +68,7 @@ impl Site {
         let statement = Self::of_statement(log);
         let Some(at) = path.before(&log.file, log.line) else { return Some(statement) };
         let statement = Self::at(&path.key(at).file, log.line);
-        let cause = path.is_reporting(at).then(|| path.decision_before(at)).flatten();
+        let cause = path.logs_for_others(at).then(|| path.decision_before(at)).flatten();
         Some(cause.unwrap_or(statement))
     }
 

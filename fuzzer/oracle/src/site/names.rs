@@ -99,6 +99,13 @@ pub(crate) fn is_helper(function: &str) -> bool {
     is_about_errors || (is_generic(name) && !words.iter().all(|word| VAGUE.contains(&&**word)))
 }
 
+/// The same, for a name that leaves no doubt: `write` may be a helper's or a worker's, but not `logError`.
+pub(crate) fn is_error_helper(function: &str) -> bool {
+    let is_telling =
+        |word: &String| ["check", "err", "fail", "log", "must"].iter().any(|it| word.starts_with(it));
+    is_helper(function) && words(own_name(function).as_bytes()).iter().any(is_telling)
+}
+
 pub(crate) fn is_generic(name: &str) -> bool {
     words(name.as_bytes()).iter().all(|word| GENERIC.binary_search(&&**word).is_ok())
 }

@@ -17,30 +17,49 @@ const THIN: u64 = 3;
 /// How many helpers may stand on each other.
 const MAX_HELPERS: usize = 3;
 
-/// How the languages word the faults that no program raises on purpose.
-const RUNTIME_ERRORS: [&str; 18] = [
-    "runtime error:",
-    "interface conversion:",
-    "assignment to entry in nil map",
-    "java.lang.NullPointerException",
-    "java.lang.ArithmeticException",
-    "java.lang.ArrayIndexOutOfBoundsException",
-    "java.lang.ClassCastException",
-    "java.lang.IndexOutOfBoundsException",
-    "java.lang.NegativeArraySizeException",
-    "java.lang.StackOverflowError",
-    "java.lang.StringIndexOutOfBoundsException",
-    "attempt to ",
-    "byte index ",
-    "called `Option::unwrap()`",
-    "end byte index ",
-    "index out of bounds",
-    "range ",
-    "start byte index ",
+/// How the languages word the faults that no program raises on purpose, by what went wrong. Two of these on one
+/// line are two faults, while one bad index is worded in many ways.
+const RUNTIME_ERRORS: [(&str, &[&str]); 5] = [
+    (
+        "nothing",
+        &[
+            "runtime error: invalid memory address",
+            "assignment to entry in nil map",
+            "java.lang.NullPointerException",
+            "called `Option::unwrap()`",
+        ],
+    ),
+    ("arithmetic", &["runtime error: integer", "java.lang.ArithmeticException", "attempt to "]),
+    ("type", &["interface conversion:", "java.lang.ClassCastException"]),
+    ("depth", &["java.lang.StackOverflowError"]),
+    (
+        "bounds",
+        &[
+            "runtime error:",
+            "java.lang.ArrayIndexOutOfBoundsException",
+            "java.lang.IndexOutOfBoundsException",
+            "java.lang.NegativeArraySizeException",
+            "java.lang.StringIndexOutOfBoundsException",
+            "begin <= end",
+            "byte index ",
+            "end byte index ",
+            "index out of bounds",
+            "range end index ",
+            "range start index ",
+            "slice index ",
+            "start byte index ",
+        ],
+    ),
 ];
 
+fn runtime_error(message: &str) -> Option<&'static str> {
+    let class =
+        RUNTIME_ERRORS.iter().find(|(_, starts)| starts.iter().any(|start| message.starts_with(start)));
+    class.map(|(class, _)| *class)
+}
+
 pub(crate) fn is_runtime_error(message: &str) -> bool {
-    RUNTIME_ERRORS.iter().any(|start| message.starts_with(start))
+    runtime_error(message).is_some()
 }
 
 /// A frame in instrumented code.
@@ -70,7 +89,8 @@ impl Site {
         let mut own =
             frames.iter().enumerate().filter_map(|(at, frame)| Some((at, own(frame, &files, path)?)));
         let Some((depth, mut frame)) = own.next() else { return Self::of_library(&frames, &panic.message) };
-        if panic.message.contains("StackOverflowError") {
+        let class = runtime_error(&panic.message);
+        if class == Some("depth") {
             // Any frame of the recursion may be the one that does not fit.
             let names: Vec<String> = own.take(32).map(|(_, frame)| frame.name()).collect();
             let recurring =
@@ -81,10 +101,10 @@ impl Site {
             };
         }
 
-        let mut site = Self::of_frame(&frame);
+        let mut site = Self { detail: class.unwrap_or_default().into(), ..Self::of_frame(&frame) };
         let mut in_library = frames[..depth].iter().any(|frame| !frame.standard);
         for _ in 0..MAX_HELPERS {
-            let is_shared = is_helper(frame.function) && !is_runtime_error(&panic.message);
+            let is_shared = is_helper(frame.function) && class.is_none();
             if !(is_shared || in_library && frame.is_thin(path)) {
                 break;
             }

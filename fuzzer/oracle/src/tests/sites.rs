@@ -17,6 +17,10 @@ fn a_panic_is_one_fault_by_any_route_and_with_any_value() {
         site("GET /b", "b:20 pick:50", |span| span.panics("runtime error: slice bounds", "pick:51 b:22"));
     assert_eq!((one, one.1), (other, 51));
 
+    let beside =
+        site("GET /a", "a:10 pick:50", |span| span.panics("runtime error: integer divide", "pick:51 a:12"));
+    assert_ne!(one, beside, "another error on the same line");
+
     let parsing = |frames| site("GET /a", "a:10 b:20 load:50", |span| span.panics("bad input", frames));
     assert_eq!(parsing("x.test/lib.Number:3 load:60 a:12"), parsing("x.test/lib.Text:9 load:60 b:22"));
 }
@@ -42,6 +46,8 @@ fn a_log_statement_is_a_site_unless_it_logs_for_others() {
     let (one, other) =
         (logged("GET /a", "a:10 a:11 fail:80", 81), logged("GET /a", "a:10 a:11? a:14 fail:80", 81));
     assert!(one.0 != other.0 && (one.1, other.1) == (11, 14));
+    assert_eq!(logged("GET /a", "a:10 a:11 oops:80", 81).1, 11, "it logs whatever it is given");
+    assert_eq!(logged("GET /a", "a:10 a:11 write:80 write:83", 84).1, 84, "it decided by itself");
 }
 
 #[test]
