@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::harness::{BINARY, Ran, Running, Service, Workspace, repository};
+use crate::harness::{BINARY, Ran, Running, Service, Workspace, eventually, repository};
 
 /// Where `build` leaves each version of Hessian.
 const HESSIAN_3: &str = "lib";
@@ -34,7 +34,9 @@ fn flags(service: &Service) -> String {
 
 /// The fault needs a live quote, so the reference must be followed through Hessian.
 fn finds_the_fault(work: &Workspace, seeds: &str, service: &Service) {
-    work.spanfuzz(&format!("run --seeds {seeds} --requests 8000 --seed 1 {}", flags(service))).exits(1);
+    let run = Running::start(work, &format!("run --seeds {seeds} --requests 200000 {}", flags(service)));
+    eventually("a fault was found", || !work.stored("findings").is_empty());
+    run.end(libc::SIGINT).exits(1);
     let findings = work.findings();
     assert_eq!(findings.len(), 1, "{findings:#?}");
     assert_eq!(findings[0]["operation"], "BOLT /freight.Messages$Booking");
@@ -88,12 +90,12 @@ fn records_and_rewrites_every_kind_of_value(hessian: &str) -> (Workspace, Servic
 }
 
 #[test]
-fn hessian_3_is_recorded_and_rewritten() {
-    records_and_rewrites_every_kind_of_value(HESSIAN_3);
+fn hessian_4_is_recorded_and_rewritten() {
+    records_and_rewrites_every_kind_of_value(HESSIAN_4);
 }
 
 #[test]
-fn hessian_4_is_recorded_rewritten_and_fuzzed() {
-    let (work, service) = records_and_rewrites_every_kind_of_value(HESSIAN_4);
+fn hessian_3_is_recorded_rewritten_and_fuzzed() {
+    let (work, service) = records_and_rewrites_every_kind_of_value(HESSIAN_3);
     finds_the_fault(&work, "java.jsonl", &service);
 }
