@@ -48,9 +48,9 @@ impl Counters {
     }
 
     fn empty_into(&mut self, edges: &mut Vec<Hit>) {
-        edges.extend(
-            self.touched.drain(..).map(|index| (index, std::mem::take(&mut self.hits[index as usize]))),
-        );
+        let hits = &mut self.hits[..];
+        edges.extend(self.touched.iter().map(|index| (*index, std::mem::take(&mut hits[*index as usize]))));
+        self.touched.clear();
     }
 
     fn merge(&mut self, edges: &mut Vec<Hit>) {

@@ -219,7 +219,9 @@ impl Frames {
         let Work { edges, calls, logs, panics, comparisons, payloads } = &report.work;
         self.frame(0x84, |out| {
             out.id(report.serial).id(report.call).id(report.span).byte(report.flags).uint(report.status);
-            out.section(1, edges, Self::hit);
+            if !edges.is_empty() {
+                out.sized(1, |out| out.hits(edges));
+            }
             out.section(2, calls, |out, call| {
                 out.id(call.id).id(call.ack).text(call.protocol).text(&call.operation);
                 out.uint(call.status).text(&call.error);
@@ -291,13 +293,21 @@ impl Frames {
         self
     }
 
-    /// Most of the link's bytes come through here, so short indices are written in one go.
-    fn hit(&mut self, &(index, hits): &Hit) {
-        match index {
-            ..0x80 => self.0.extend_from_slice(&[index as u8, hits]),
-            0x80..0x4000 => self.0.extend_from_slice(&[index as u8 | 0x80, (index >> 7) as u8, hits]),
-            _ => _ = self.uint(index).byte(hits),
+    /// Most of the link's bytes come through here, so the room for them is made once.
+    fn hits(&mut self, edges: &[Hit]) {
+        const LONGEST: usize = 6;
+        let mut end = self.uint(edges.len() as u64).0.len();
+        self.0.resize(end + LONGEST * edges.len(), 0);
+        let room = &mut self.0[..];
+        for &(mut index, hits) in edges {
+            while index >= 0x80 {
+                room[end] = index as u8 | 0x80;
+                (index, end) = (index >> 7, end + 1);
+            }
+            room[end..end + 2].copy_from_slice(&[index as u8, hits]);
+            end += 2;
         }
+        self.0.truncate(end);
     }
 
     fn byte(&mut self, byte: u8) -> &mut Self {

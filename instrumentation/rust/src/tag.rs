@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
 static BAGGAGE: HeaderName = HeaderName::from_static("baggage");
 static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 static ACK: HeaderName = HeaderName::from_static("spanfuzz-ack");
@@ -29,8 +31,9 @@ impl Tag {
     /// Looks through the values of all `baggage` headers or properties.
     pub fn find<'a>(baggage: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let value = members(baggage).find_map(own_value)?;
-        let value = value.split(|byte| *byte == b';').next()?.trim_ascii();
-        if value.len() != 52 || value[32] != b'-' || value[49] != b'-' {
+        let (value, properties) = value.trim_ascii_start().split_at_checked(52)?;
+        if !matches!(properties.trim_ascii_start(), [] | [b';', ..]) || value[32] != b'-' || value[49] != b'-'
+        {
             return None;
         }
         Some(Self {
@@ -64,8 +67,7 @@ impl Tag {
 }
 
 pub fn write_ack(headers: &mut HeaderMap, span: u64) {
-    let digits: [u8; 16] =
-        std::array::from_fn(|at| b"0123456789abcdef"[(span >> (60 - 4 * at)) as usize & 15]);
+    let digits: [u8; 16] = std::array::from_fn(|at| DIGITS[(span >> (60 - 4 * at)) as usize & 15]);
     set(headers, &ACK, &digits);
 }
 
@@ -102,7 +104,20 @@ fn set(headers: &mut HeaderMap, name: &HeaderName, value: &[u8]) {
 }
 
 fn from_hex(digits: &[u8]) -> Option<u64> {
-    digits.iter().try_fold(0, |sum, digit| Some(sum << 4 | u64::from(char::from(*digit).to_digit(16)?)))
+    const NO_DIGIT: u8 = 0xff;
+    /// A table, because branches on the random digits of an ID would be mispredicted.
+    static VALUES: [u8; 256] = {
+        let (mut values, mut value) = ([NO_DIGIT; 256], 0);
+        while value < 16 {
+            values[DIGITS[value] as usize] = value as u8;
+            values[DIGITS[value].to_ascii_uppercase() as usize] = value as u8;
+            value += 1;
+        }
+        values
+    };
+    let values = digits.iter().map(|digit| VALUES[usize::from(*digit)]);
+    let (sum, all) = values.fold((0, 0), |(sum, all), value| (sum << 4 | u64::from(value), all | value));
+    (all != NO_DIGIT).then_some(sum)
 }
 
 #[cfg(test)]

@@ -124,8 +124,11 @@ fn numbers_come_back_as_written() {
         let value = random.u64(..) >> random.u32(..64);
         assert_eq!(read_uint(&mut written(|out| _ = out.uint(value)).as_slice()).unwrap(), value);
     }
-    for index in 0..0x4100 {
-        assert_eq!(written(|out| out.hit(&(index, 9))), written(|out| _ = out.uint(index).byte(9)));
+    for index in (0..0x4100).chain([u32::MAX]) {
+        assert_eq!(
+            written(|out| out.hits(&[(index, 9)])),
+            written(|out| _ = out.byte(1).uint(index).byte(9))
+        );
     }
     assert!(read_uint(&mut [0x80; 11].as_slice()).is_err());
 }

@@ -67,7 +67,10 @@ impl Subscriber {
             queue.dropped += 1;
             return;
         }
-        self.queue_keys(queue, report.work.edges.iter().map(|hit| hit.0));
+        let indices = report.work.edges.iter().map(|hit| hit.0);
+        if !indices.clone().all(|index| queue.keyed[index as usize]) {
+            self.queue_keys(queue, indices);
+        }
         queue.frames.report(report);
         if mem::take(&mut queue.idle) {
             self.changed.notify_all();

@@ -3,9 +3,10 @@
 //! rustc has no place for a pass of ours, and SanitizerCoverage sees no strings. But the last thing
 //! that rustc does to a module before LLVM's passes is to finish its debug information, by a call
 //! into the shared LLVM library. That call is taken here. Only calls are added, never blocks, so the
-//! guards stay as the survey saw them.
+//! guards stay as the survey saw them. The same chance is used to thin out the [`probes`].
 
 mod llvm;
+mod probes;
 mod reporter;
 
 use std::cell::Cell;
@@ -16,9 +17,8 @@ use llvm::Ref;
 use reporter::Reporter;
 
 /// What the plan says of a function. `src/compare.rs` writes it, and explains it.
-#[derive(Clone, Copy)]
 enum Role {
-    Own,
+    Own { are_edges: Vec<bool> },
     Through,
     Texts { kind: u32, shapes: [u32; 2] },
     Integers { bits: u32, signed: bool },
@@ -41,12 +41,13 @@ extern "C" fn end_module(builder: Ref) {
     let Some(path) = env::var_os("SPANFUZZ_COMPARISONS").filter(|_| !module.is_null()) else { return };
     let plan = fs::read_to_string(&path).unwrap_or_default();
     let roles: HashMap<_, _> = plan.lines().filter_map(parse).collect();
-    let functions = llvm::chain(llvm::LLVMGetFirstFunction(module), llvm::LLVMGetNextFunction);
-    let planned: Vec<_> = functions.filter(|function| roles.contains_key(&*llvm::name(*function))).collect();
+    let planned: Vec<_> =
+        llvm::functions(module).filter(|function| roles.contains_key(&*llvm::name(*function))).collect();
     if !planned.is_empty()
         && let Some(reporter) = Reporter::new(module, &roles)
     {
         planned.into_iter().for_each(|function| reporter.instrument(function));
+        probes::place(module, &roles);
         // This tells the wrapper that the plan was carried out.
         let _ = fs::remove_file(path);
     }
@@ -56,7 +57,7 @@ fn parse(line: &str) -> Option<(&str, Role)> {
     let mut fields = line.split('\t');
     let (symbol, role) = (fields.next()?, fields.next()?);
     let role = match (role, &fields.map_while(|field| field.parse().ok()).collect::<Vec<u32>>()[..]) {
-        ("own", []) => Role::Own,
+        ("own", guards) => Role::Own { are_edges: guards.iter().map(|flag| *flag == 1).collect() },
         ("through", []) => Role::Through,
         ("texts", &[kind, left, right]) => Role::Texts { kind, shapes: [left, right] },
         ("integers", &[bits, signed]) => Role::Integers { bits, signed: signed == 1 },

@@ -7,7 +7,7 @@
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
-/// A context, module, builder, block, value, use or type.
+/// Any object of LLVM's.
 pub type Ref = *mut c_void;
 
 pub const SWITCH: u32 = 3;
@@ -42,7 +42,7 @@ pub fn find(name: &str) -> usize {
     unsafe { dlsym(NEXT, format!("{name}\0").as_ptr()) }
 }
 
-macro_rules! functions {
+macro_rules! look_up {
     ($($name:ident($($parameter:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {$(
         pub fn $name($($parameter: $kind),*) $(-> $result)? {
             type Function = Option<extern "C" fn($($kind),*) $(-> $result)?>;
@@ -54,7 +54,7 @@ macro_rules! functions {
     )*};
 }
 
-functions! {
+look_up! {
     LLVMCreateDIBuilder(module: Ref) -> Ref;
     LLVMDIBuilderFinalize(builder: Ref);
 
@@ -66,6 +66,15 @@ functions! {
     LLVMGetDataLayoutStr(module: Ref) -> *const c_char;
     LLVMSetDataLayout(module: Ref, layout: *const c_char);
     LLVMLinkModules2(into: Ref, from: Ref) -> i32;
+
+    LLVMCreatePassBuilderOptions() -> Ref;
+    LLVMDisposePassBuilderOptions(options: Ref);
+    LLVMRunPasses(module: Ref, passes: *const c_char, machine: Ref, options: Ref) -> Ref;
+    LLVMConsumeError(error: Ref);
+    LLVMGetEnumAttributeKindForName(name: *const u8, length: usize) -> u32;
+    LLVMCreateEnumAttribute(context: Ref, kind: u32, value: u64) -> Ref;
+    LLVMAddAttributeAtIndex(function: Ref, index: u32, attribute: Ref);
+    LLVMInstructionEraseFromParent(instruction: Ref);
 
     LLVMGetNamedFunction(module: Ref, name: *const c_char) -> Ref;
     LLVMGetFirstFunction(module: Ref) -> Ref;
@@ -120,6 +129,15 @@ functions! {
 pub fn chain(first: Ref, next: fn(Ref) -> Ref) -> impl Iterator<Item = Ref> {
     let present = |item: Ref| (!item.is_null()).then_some(item);
     std::iter::successors(present(first), move |item| present(next(*item)))
+}
+
+pub fn functions(module: Ref) -> impl Iterator<Item = Ref> {
+    chain(LLVMGetFirstFunction(module), LLVMGetNextFunction)
+}
+
+pub fn instructions(function: Ref) -> impl Iterator<Item = Ref> {
+    let blocks = chain(LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock);
+    blocks.flat_map(|block| chain(LLVMGetFirstInstruction(block), LLVMGetNextInstruction))
 }
 
 pub fn name(value: Ref) -> String {

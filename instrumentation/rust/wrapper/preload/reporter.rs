@@ -41,8 +41,7 @@ impl<'a> Reporter<'a> {
         if LLVMLinkModules2(module, reports) != 0 {
             return None;
         }
-        let functions = chain(LLVMGetFirstFunction(module), LLVMGetNextFunction);
-        functions
+        functions(module)
             .filter(|each| name(*each).starts_with("spanfuzz."))
             .for_each(|each| LLVMSetLinkage(each, PRIVATE));
         Some(Self { module, context, builder: LLVMCreateBuilderInContext(context), roles })
@@ -50,12 +49,9 @@ impl<'a> Reporter<'a> {
 
     pub fn instrument(&self, function: Ref) {
         let symbol = name(function);
-        let Some(role @ (Role::Own | Role::Through)) = self.roles.get(&*symbol) else { return };
-        let blocks = chain(LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock);
-        let instructions =
-            blocks.flat_map(|block| chain(LLVMGetFirstInstruction(block), LLVMGetNextInstruction));
-        for (place, instruction) in instructions.collect::<Vec<_>>().into_iter().enumerate() {
-            let site = if matches!(role, Role::Own) { site(&symbol, place) } else { CALLER };
+        let Some(role @ (Role::Own { .. } | Role::Through)) = self.roles.get(&*symbol) else { return };
+        for (place, instruction) in instructions(function).collect::<Vec<_>>().into_iter().enumerate() {
+            let site = if matches!(role, Role::Own { .. }) { site(&symbol, place) } else { CALLER };
             let visit = match LLVMGetInstructionOpcode(instruction) {
                 COMPARE_INTEGERS => Self::integers,
                 COMPARE_FLOATS => Self::floats,
@@ -143,7 +139,7 @@ impl<'a> Reporter<'a> {
                 LLVMPositionBuilderBefore(self.builder, after);
                 self.report(c"spanfuzz.caller", &[self.number(32, CALLER)])
             }
-            Role::Through | Role::Own => None,
+            Role::Through | Role::Own { .. } => None,
         }
     }
 

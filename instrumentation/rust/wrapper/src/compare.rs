@@ -2,7 +2,7 @@
 //!
 //! Most comparisons in Rust are calls, so each line of the plan gives a function its role:
 //!
-//! - `own`: the user's. Its comparisons are reported.
+//! - `own`: the user's. Its comparisons are reported. For each of its guards, 1 follows if that is an edge's.
 //! - `texts` and `integers`: a library's test whose operands the agent can read where it is called.
 //! - `through`: a library's comparison of something larger, such as an `Option` or a range. What it
 //!   compares is reported as if at the user's call, and not at all when a library calls it.
@@ -29,14 +29,17 @@ const SHAPES: [(&str, u32); 7] = [
     ("&&[u8]", 2),
 ];
 
-pub fn plan(module: &Module, own: &[&Function]) -> String {
+pub fn plan(module: &Module, own: &[(&Function, Vec<bool>)]) -> String {
     let defined: HashMap<_, _> =
         module.functions.iter().map(|function| (function.symbol, function)).collect();
-    let mut seen: HashSet<_> = own.iter().map(|function| function.symbol).collect();
-    let mut queue: VecDeque<_> = own.iter().map(|function| (*function, 0)).collect();
+    let mut seen: HashSet<_> = own.iter().map(|(function, _)| function.symbol).collect();
+    let mut queue: VecDeque<_> = own.iter().map(|(function, _)| (*function, 0)).collect();
     let mut plan = String::new();
+    for (function, are_edges) in own {
+        let flags: String = are_edges.iter().map(|is_edge| if *is_edge { "\t1" } else { "\t0" }).collect();
+        let _ = writeln!(plan, "{}\town{flags}", function.symbol);
+    }
     while let Some((function, depth)) = queue.pop_front() {
-        let _ = writeln!(plan, "{}\t{}", function.symbol, if depth == 0 { "own" } else { "through" });
         for callee in function.callees.iter().filter_map(|symbol| defined.get(symbol)) {
             if seen.contains(callee.symbol) {
                 continue;
@@ -50,6 +53,7 @@ pub fn plan(module: &Module, own: &[&Function]) -> String {
                 && depth < MAX_DEPTH
                 && !NOT_INPUT.iter().any(|word| name.contains(word))
             {
+                let _ = writeln!(plan, "{}\tthrough", callee.symbol);
                 queue.push_back((callee, depth + 1));
                 seen.insert(callee.symbol);
             }

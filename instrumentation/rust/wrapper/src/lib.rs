@@ -5,7 +5,7 @@
 //!
 //! 1. The survey stops at unoptimised IR. [`ir`] reads it, and [`edges`] picks the user's edges.
 //! 2. The real compilation probes only the functions that hold such edges, reports the comparisons
-//!    that [`compare`] picks, and then optimises.
+//!    that [`compare`] picks, and then optimises. [`preload`] is its way into rustc for that.
 //!
 //! The keys travel in a section of the binary, each with the symbol of its function, and the
 //! [`constants`] in another.

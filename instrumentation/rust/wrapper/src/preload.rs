@@ -7,9 +7,10 @@ use std::{fs, io};
 
 use crate::Invocation;
 
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 5] = [
     ("lib.rs", include_str!("../preload/lib.rs")),
     ("llvm.rs", include_str!("../preload/llvm.rs")),
+    ("probes.rs", include_str!("../preload/probes.rs")),
     ("reporter.rs", include_str!("../preload/reporter.rs")),
     ("reports.ll", include_str!("../preload/reports.ll")),
 ];

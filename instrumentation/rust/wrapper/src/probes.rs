@@ -116,7 +116,10 @@ fn plan(module: &Module, sources: &mut Sources) -> Plan {
         if edges.is_empty() && slots > 0 {
             let _ = writeln!(plan.exempt, "{symbol},nosanitize_coverage");
         }
-        own.extend((!edges.is_empty()).then_some(function));
+        if !edges.is_empty() {
+            let is_edge = |slot| edges.iter().any(|edge| edge.slot as usize == slot);
+            own.push((function, (0..slots).map(is_edge).collect()));
+        }
         for Edge { slot, file, line, column, ordinal, implicit } in edges {
             let key = format!("{file}\t{name}\t{line}\t{column}\t{ordinal}");
             let _ = writeln!(plan.keys, "{symbol}\t{slots}\t{slot}\t{key}\t{}", u8::from(implicit));

@@ -1,0 +1,36 @@
+//! Takes out the probes that count no edge.
+//!
+//! SanitizerCoverage probes every block, and most blocks only carry on after a call. So it is run here,
+//! ahead of its turn, while its probes can still be told apart. Their guards stay.
+
+use std::collections::HashMap;
+use std::ptr;
+
+use crate::Role;
+use crate::llvm::*;
+
+const EXEMPT: &str = "nosanitize_coverage";
+const WHOLE_FUNCTION: u32 = u32::MAX;
+
+pub fn place(module: Ref, roles: &HashMap<&str, Role>) {
+    let options = LLVMCreatePassBuilderOptions();
+    let error = LLVMRunPasses(module, c"forceattrs,sancov-module".as_ptr(), ptr::null_mut(), options);
+    LLVMDisposePassBuilderOptions(options);
+    if !error.is_null() {
+        return LLVMConsumeError(error);
+    }
+    let probe = LLVMGetNamedFunction(module, c"__sanitizer_cov_trace_pc_guard".as_ptr());
+    let is_probe = |each: &Ref| LLVMGetInstructionOpcode(*each) == CALL && LLVMGetCalledValue(*each) == probe;
+    let kind = LLVMGetEnumAttributeKindForName(EXEMPT.as_ptr(), EXEMPT.len());
+    let exempt = LLVMCreateEnumAttribute(LLVMGetModuleContext(module), kind, 0);
+    for function in functions(module).filter(|function| !LLVMGetFirstBasicBlock(*function).is_null()) {
+        // When its turn comes, the pass must find nothing to do.
+        LLVMAddAttributeAtIndex(function, WHOLE_FUNCTION, exempt);
+        let Some(Role::Own { are_edges }) = roles.get(&*name(function)) else { continue };
+        let probes: Vec<_> = instructions(function).filter(is_probe).collect();
+        if probes.len() == are_edges.len() {
+            let idle = probes.into_iter().zip(are_edges).filter(|(_, is_edge)| !**is_edge);
+            idle.for_each(|(probe, _)| LLVMInstructionEraseFromParent(probe));
+        }
+    }
+}
