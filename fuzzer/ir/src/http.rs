@@ -116,7 +116,8 @@ impl Request {
         escape(&self.method, token, out);
         out.push(b' ');
         escape(&self.target, |byte| byte.is_ascii_graphic() || raw(byte), out);
-        for piece in [b" HTTP/1.1\r\nHost: ", host.as_bytes(), b"\r\n", extra] {
+        // A malformed line can fold into the one above it, which must not be the tag.
+        for piece in [b" HTTP/1.1\r\n", extra, b"Host: ", host.as_bytes(), b"\r\n"] {
             out.extend_from_slice(piece);
         }
         for (name, value) in self.headers.iter().filter(|(name, _)| !name.is_empty()) {

@@ -11,6 +11,9 @@ use crate::Material;
 /// A sequence does not grow past this.
 pub const MAX_STEPS: usize = 32;
 
+/// A finding may hold this many more, of other sequences.
+const MAX_HISTORY: usize = 96;
+
 /// Where the segments of a path are, in a request's tree.
 const SEGMENTS: [u32; 2] = [1, 0];
 
@@ -150,17 +153,16 @@ pub fn around(sequence: &Sequence, position: usize) -> (Sequence, usize) {
 }
 
 /// The sequence, after as many of the `earlier` ones that have to do with it as fit. Those come newest first.
-pub fn after_related<'a>(earlier: impl Iterator<Item = &'a Sequence>, sequence: &Sequence) -> Sequence {
-    let mut room = MAX_STEPS.saturating_sub(sequence.steps.len());
-    let related = earlier.filter(|other| is_related(other, sequence));
-    let chosen: Vec<_> = related
-        .take_while(|other| room.checked_sub(other.steps.len()).map(|left| room = left).is_some())
-        .collect();
-    if chosen.is_empty() {
-        return sequence.clone();
+pub fn after_related(earlier: impl Iterator<Item = Sequence>, sequence: &Sequence) -> Sequence {
+    let (mut room, mut chosen) = (MAX_HISTORY, Vec::new());
+    for other in earlier.filter(|other| is_related(other, sequence)) {
+        if other.steps.len() <= room && !chosen.contains(&other) {
+            room -= other.steps.len();
+            chosen.push(other);
+        }
     }
     let mut joined = Sequence::default();
-    for part in chosen.into_iter().rev().chain([sequence]) {
+    for part in chosen.iter().rev().chain([sequence]) {
         let renamed: Vec<_> = part
             .steps
             .iter()

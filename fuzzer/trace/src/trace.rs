@@ -26,6 +26,8 @@ pub struct Span {
     pub status: u16,
     /// Each edge once, with its hits, in the order of first hit.
     pub edges: Vec<(EdgeId, u8)>,
+    /// How many of the last edges were first hit after it had answered.
+    pub late_edges: usize,
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
     pub panics: Vec<Panic>,
@@ -161,6 +163,7 @@ impl Span {
                 None => self.edges.push((edge, hits)),
             }
         }
+        self.late_edges = self.edges.len() - places.len();
         self.calls.extend(late.calls);
         self.logs.extend(late.logs);
         self.panics.extend(late.panics);

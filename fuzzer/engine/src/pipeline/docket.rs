@@ -66,13 +66,9 @@ impl Pipeline {
                 continue;
             }
             let if_not_again = if case.fault.may_be_overload() {
-                let what = if case.fault.status == 0 {
-                    case.fault.kind.into()
-                } else {
-                    case.fault.status.to_string()
-                };
+                let Fault { kind, operation, .. } = &case.fault;
                 Note::Notice(format!(
-                    "there are {what} answers that do not come to a request sent alone; a lower --in-flight would waste fewer"
+                    "`{kind}` in {operation} does not come to a request sent alone; a lower --in-flight may help"
                 ))
             } else {
                 // Noted at once, so that nothing is lost if the run ends here.
@@ -85,32 +81,40 @@ impl Pipeline {
         Ok(())
     }
 
-    fn start_confirming(&mut self, mut case: Case, mut sequence: Sequence) {
+    fn start_confirming(&mut self, case: Case, sequence: Sequence) {
         let (system, oracles) = (self.metered("confirm"), self.oracles.clone());
-        let only_reads = !case.in_seeds && sequence.steps.iter().all(|step| step.is_read());
+        let reads_shared_data =
+            sequence.steps.last().is_some_and(|step| step.is_read() && step.objects().is_empty());
+        let may_be_stored =
+            reads_shared_data && !case.in_seeds && !case.is_stored && !case.fault.may_be_overload();
         let control = self
             .lab
             .knowledge
             .borrow()
             .grammar
             .example(&case.fault.operation)
-            .filter(|_| only_reads)
+            .filter(|_| may_be_stored)
             .cloned();
-        let after_writes = control.as_ref().map(|_| after_related(self.writes.iter(), &sequence));
         self.jobs.spawn_local(async move {
-            let fault = &mut case.fault;
-            // If a read that once succeeded now fails as it is, the cause is in the service's data.
-            if let Some((control, longer)) =
-                control.zip(after_writes).filter(|(_, longer)| *longer != sequence)
-                && again(&system.system, &oracles, fault, &system.execute(&control).await).is_some()
-            {
-                fault.step = longer.steps.last().map_or(fault.step, |step| step.id);
-                (sequence, case.is_stored) = (longer, true);
-            }
             let shows = |run: &Observation| again(&system.system, &oracles, &case.fault, run).is_some();
+            // If a read that once succeeded now fails as it is, some other sequence may have left the cause.
+            if let Some(control) = control
+                && shows(&system.execute(&control).await)
+            {
+                return Done::Stored(case, sequence);
+            }
             let reproduced = task::confirm(&system, sequence, &case.fault, shows).await;
             Done::Confirmed(case, reproduced)
         });
+    }
+
+    /// By now, the writes that were in flight beside the first sighting have been seen too.
+    pub(super) fn confirm_after_writes(&mut self, mut case: Case, sequence: &Sequence) {
+        let writes = self.writes.iter().map(|(mutant, step)| mutant.with_needs(vec![*step]));
+        let longer = after_related(writes, sequence);
+        (case.is_stored, case.fault.step) =
+            (true, longer.steps.last().map_or(case.fault.step, |step| step.id));
+        self.start_confirming(case, longer);
     }
 
     pub(super) fn settle(
@@ -125,6 +129,10 @@ impl Pipeline {
         };
         self.file(&case, &sequence, &run, parts)?;
         parts.evaluate(&SequenceInput(sequence.clone()), TraceObserver::Reproduced)?;
+        // No run on this instance could tell which of those writes are needless.
+        if case.is_stored {
+            return Ok(());
+        }
         let (system, oracles, lab) = (self.metered("confirm"), self.oracles.clone(), self.lab.clone());
         self.jobs.spawn_local(async move {
             let shows = |run: &Observation| again(&system.system, &oracles, &case.fault, run).is_some();

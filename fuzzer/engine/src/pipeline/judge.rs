@@ -66,6 +66,7 @@ impl Pipeline {
                 self.pay(ticket, parts);
             }
             Done::Primed(primed) => self.finish_priming(primed, parts)?,
+            Done::Stored(case, sequence) => self.confirm_after_writes(case, &sequence),
             Done::Confirmed(case, reproduced) => self.settle(case, reproduced, parts)?,
             Done::Reduced(case, reduced) => self.close(&case, reduced, parts)?,
             Done::Checked(id, is_stale) => self.stale.extend(is_stale.then_some(id)),
@@ -106,6 +107,10 @@ impl Pipeline {
         claimed: Vec<Feature>,
         parts: &mut Parts,
     ) {
+        // Every mutant of a malformed request would be refused for the same flaw.
+        if run.exchanges.iter().any(|exchange| exchange.request.malformed) {
+            return parts.fuzzer.feedback_mut().release(&claimed, false);
+        }
         // A mutated ID that hits another sequence's object would make an entry that holds only on this instance.
         let found_something =
             run.exchanges.iter().all(|exchange| exchange.succeeded() || exchange.status() >= 500);

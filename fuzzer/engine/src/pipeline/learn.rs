@@ -17,7 +17,7 @@ use crate::task::{Minimised, Subject};
 use crate::wiring::{Provenance, SequenceInput, State, portable};
 
 /// How many accepted writes are remembered, as the likely cause of a read that starts to fail.
-const WRITES: usize = 64;
+const WRITES: usize = 256;
 
 impl Pipeline {
     /// Entries come from tasks, from other clients and from disk. All of them pass through the corpus.
@@ -89,7 +89,7 @@ impl Pipeline {
         }
         if !exchange.step.is_read() {
             self.writes.truncate(WRITES - 1);
-            self.writes.push_front(sequence);
+            self.writes.push_front((sequence, exchange.step.id));
         }
     }
 

@@ -21,7 +21,7 @@ use libafl::Error;
 use libafl::corpus::CorpusId;
 use libafl::stages::{Restartable, Stage};
 use spanfuzz_execute::{Budget, Executor, Feature, Observation};
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::{Sequence, StepId};
 use spanfuzz_mutate::{Mutant, flatten_nested};
 use spanfuzz_oracle::Oracles;
 use tokio::sync::oneshot;
@@ -57,6 +57,8 @@ enum Done {
     Ran(Ticket, Mutant, Observation, Option<Reply>),
     Triaged(Ticket, Vec<Feature>, Option<Stable>),
     Primed(Result<Primed, Sequence>),
+    /// The fault turned out to lie in the service's data.
+    Stored(Case, Sequence),
     Confirmed(Case, Option<(Sequence, Observation)>),
     Reduced(Case, Option<(Sequence, Observation)>),
     Checked(CorpusId, bool),
@@ -85,8 +87,8 @@ pub struct Pipeline {
     learned: Option<CorpusId>,
     /// The seconds that minimising has saved, until a round of smash is rewarded for them.
     saved: f64,
-    /// The last mutants whose writes were accepted.
-    writes: VecDeque<Sequence>,
+    /// The last mutants whose mutated write was accepted, each with that step.
+    writes: VecDeque<(Sequence, StepId)>,
 }
 
 impl Pipeline {

@@ -14,6 +14,15 @@ pub async fn steps(
     may_go: impl Fn(&Step) -> bool,
     holds: impl Fn(&Observation) -> bool,
 ) -> Sequence {
+    // Mostly the last step is all there is to it, and one run shows that.
+    let last = sequence.steps.len().saturating_sub(1);
+    let kept = sequence.steps.iter().enumerate().filter(|(at, step)| *at == last || !may_go(step));
+    let least = sequence.with_needs(kept.map(|(_, step)| step.id).collect());
+    if least.steps.len() + 2 < sequence.steps.len()
+        && whole(system, &least).await.is_some_and(|run| holds(&run))
+    {
+        sequence = least;
+    }
     for position in (0..sequence.steps.len()).rev() {
         let mut shorter = sequence.clone();
         let gone = shorter.steps.remove(position);

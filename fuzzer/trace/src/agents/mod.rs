@@ -335,7 +335,20 @@ fn span(report: Report, service: ServiceId, ids: &[Option<EdgeId>]) -> Result<Sp
     } = report;
     let edges =
         edges.into_iter().map(|(index, hits)| Ok((ours(index, ids)?, hits))).collect::<Result<_, _>>()?;
-    Ok(Span { service, id, call, status, edges, calls, logs, panics, comparisons, payloads, working })
+    Ok(Span {
+        service,
+        id,
+        call,
+        status,
+        edges,
+        late_edges: 0,
+        calls,
+        logs,
+        panics,
+        comparisons,
+        payloads,
+        working,
+    })
 }
 
 /// The addresses of one family only: a name that has both usually means one process, not two replicas.
