@@ -1,0 +1,3 @@
+module spanfuzz.example/fragile
+
+go 1.23

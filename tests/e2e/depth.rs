@@ -1,0 +1,138 @@
+//! The techniques that get past what blind mutation cannot, and the switches that compare them.
+
+use serde_json::Value;
+use spanfuzz_ir::http::Request;
+use spanfuzz_report::{Entry, read_stored};
+
+use crate::harness::{Language, Mock, Service, Workspace, repository};
+
+fn entries(work: &Workspace, folder: &str) -> Vec<Entry> {
+    work.stored(folder).iter().map(|path| read_stored(path).unwrap()).collect()
+}
+
+fn wires(work: &Workspace, folder: &str) -> String {
+    let steps = entries(work, folder).into_iter().flat_map(|entry| entry.sequence.steps);
+    steps.map(|step| Request::shown(&step.request).wire()).collect()
+}
+
+fn demo_run(service: &Service) -> String {
+    format!("run {} --seeds {}", service.flags(), repository("corpora/demo/traffic.har").display())
+}
+
+/// The dictionary is off, so that only comparisons can tell.
+fn sonar_passes_every_test(language: Language) {
+    let (service, [with, without]) = (language.start(), [(); 2].map(|()| Workspace::new()));
+    for (work, off) in [(&with, "dictionary"), (&without, "sonar")] {
+        work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
+        work.spanfuzz(&format!("run {} --seeds seeds.har --requests 2500 --without {off}", service.flags()));
+    }
+    let (with, without) = (wires(&with, "corpus").to_lowercase(), wires(&without, "corpus"));
+    let numbers = ["n=48879", "n=76777", "n=1111", "n=2222", "n=3333"];
+    let texts = ["lighthouse", "north", "south", "westward", "pre-", ".suffix", "needle", "caseblind"];
+    for magic in numbers.into_iter().chain(texts) {
+        assert!(with.contains(magic) && !without.contains(magic), "{magic}\n{with}");
+    }
+}
+
+#[test]
+fn sonar_passes_every_test_in_go() {
+    sonar_passes_every_test(Language::Go);
+}
+
+#[test]
+fn sonar_passes_every_test_in_java() {
+    sonar_passes_every_test(Language::Java);
+}
+
+#[test]
+fn sonar_passes_every_test_in_rust() {
+    sonar_passes_every_test(Language::Rust);
+}
+
+#[test]
+fn every_scheduler_gains_coverage_and_keeps_its_books() {
+    let service = Service::demo();
+    for name in ["exp3", "cloudfuzz", "exp3-seed", "gofuzz", "queue", "random", "ucb", "weighted"] {
+        let work = Workspace::new();
+        work.spanfuzz(&format!("{} --requests 1200 --scheduler {name}", demo_run(&service)));
+        let summary = work.summary();
+        let sum = |field: &str| {
+            summary["tasks"]
+                .as_object()
+                .unwrap()
+                .values()
+                .map(|task| task[field].as_u64().unwrap())
+                .sum::<u64>()
+        };
+        assert_eq!(summary["last_run"]["scheduler"], name);
+        assert!(summary["edges"]["library"].as_u64() > summary["seed_edges"]["library"].as_u64(), "{name}");
+        assert!(
+            sum("requests") == summary["requests"]
+                && sum("new_edges") > 0
+                && sum("accepted") < sum("requests"),
+            "{summary}"
+        );
+    }
+}
+
+#[test]
+fn the_switches_narrow_coverage_and_mutation() {
+    let service = Language::Go.start();
+    let run = |flags: &str| {
+        let work = Workspace::new();
+        work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
+        work.spanfuzz(&format!("run {} --seeds seeds.har --requests 600 {flags}", service.flags()));
+        work.summary()
+    };
+    let (bytes, tree) =
+        (run("--mutation bytes --coverage block"), run("--mutation tree --without sonar,pilot"));
+    let names = |table: &Value| table.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert!(bytes["seed_edges"]["go"].as_u64() < tree["seed_edges"]["go"].as_u64());
+    assert_eq!(names(&bytes["mutators"]), ["bytes"]);
+    assert!(
+        names(&tree["mutators"]).len() > 5
+            && tree["mutators"]["bytes"].is_null()
+            && tree["tasks"]["sonar"].is_null()
+    );
+}
+
+#[test]
+fn a_minimised_seed_replaces_its_original() {
+    let (service, work) = (Mock::start(|_| (200, String::new())), Workspace::new());
+    work.seeds("seeds.har", &[&format!(r#"POST /notes {{"text":"{}"}}"#, "a note. ".repeat(200))]);
+    work.spanfuzz(&format!("run --url {} --seeds seeds.har --requests 2000", service.url())).exits(0);
+    let [small, large] = ["corpus", "retired"].map(|folder| {
+        let seed = entries(&work, folder).into_iter().find(|entry| entry.origin.is_seed).unwrap();
+        Request::shown(&seed.sequence.steps[0].request).body.unwrap().len()
+    });
+    assert_eq!((small, large), (75, 1611));
+}
+
+#[test]
+fn cmin_keeps_all_coverage_in_fewer_entries_and_loses_none() {
+    let (service, work) = (Service::demo(), Workspace::new());
+    work.spanfuzz("cmin").exits(2).says("holds no corpus");
+    work.spanfuzz(&format!("{} --requests 6000", demo_run(&service))).exits(1);
+    let features = |entries: &[Entry]| {
+        let edges = entries.iter().flat_map(|entry| entry.coverage.values().flatten());
+        let bits = edges.flat_map(|&(edge, buckets)| (0..8).map(move |bit| (edge, buckets & 1 << bit)));
+        bits.filter(|feature| feature.1 != 0).collect::<std::collections::BTreeSet<_>>()
+    };
+    let (before, retired) = (entries(&work, "corpus"), work.stored("retired").len());
+    work.spanfuzz("cmin").exits(0).says("have all the coverage");
+    let after = entries(&work, "corpus");
+    assert!(after.len() < before.len() && features(&after) == features(&before));
+    assert_eq!(after.len() + work.stored("retired").len(), before.len() + retired);
+}
+
+#[test]
+fn malformed_requests_go_out_raw_and_are_no_findings() {
+    let (service, work) = (Language::Go.start(), Workspace::new());
+    work.seeds("seeds.har", &["GET /ok?a=b"]);
+    work.spanfuzz(&format!("run {} --seeds seeds.har --requests 6000 --without splicing", service.flags()))
+        .exits(0);
+    let summary = work.summary();
+    let malformed = &summary["mutators"]["malform"];
+    assert!(malformed["accepted"].as_u64() < malformed["requests"].as_u64());
+    assert!(summary["operations"]["GET /ok"]["statuses"]["400"].as_u64() > Some(0));
+}
