@@ -12,8 +12,6 @@ use spanfuzz_transport::{Target, Tls};
 
 use crate::harness::{BINARY, Mock, PATIENCE, Ran, Running, Service, Workspace, repository};
 
-const METHODS: usize = 11;
-
 fn schema() -> PathBuf {
     repository("targets/specimen/grpc/library.proto")
 }
@@ -141,15 +139,30 @@ fn what_a_call_brings_on_itself_is_a_refusal() {
     assert_eq!(outcome(&caller.send("AddBook", &[], scroll.to_string().as_bytes())), (500, None));
 }
 
+/// Fuzzes one of the two services, by reflection, and gives how many of its methods succeeded.
+fn fuzz_without(other: &str, requests: usize, code: i32, work: &Workspace) -> usize {
+    let service = start("v1");
+    let flags = format!("--url grpc://{} --agent {} --exclude *{other}/*", service.address, service.agent);
+    work.spanfuzz(&format!("run {flags} --requests {requests} --seed 1")).exits(code);
+    let summary = work.summary();
+    assert!(summary["edges"]["library"].as_u64() > Some(10), "{summary}");
+    summary["operations"]
+        .as_object()
+        .unwrap()
+        .values()
+        .filter(|counts| counts["statuses"]["200"].is_u64())
+        .count()
+}
+
+#[test]
+fn no_mutant_of_a_sound_service_is_a_finding() {
+    assert_eq!(fuzz_without("Library", 4000, 0, &Workspace::new()), 5);
+}
+
 #[test]
 fn reflection_alone_leads_to_the_one_fault_which_replays_with_no_schema() {
-    let (service, work) = (start("v1"), Workspace::new());
-    let flags = format!("--url grpc://{} --agent {}", service.address, service.agent);
-    work.spanfuzz(&format!("run {flags} --requests 12000 --seed 1")).exits(1);
-    let summary = work.summary();
-    let operations = summary["operations"].as_object().unwrap();
-    assert_eq!(operations.values().filter(|counts| counts["statuses"]["200"].is_u64()).count(), METHODS);
-    assert!(summary["edges"]["library"].as_u64() > Some(20), "{summary}");
+    let work = Workspace::new();
+    assert_eq!(fuzz_without("Mirror", 8000, 1, &work), 6);
     let findings = work.findings();
     assert!(findings.iter().all(|finding| finding["message"].to_string().contains("spine")), "{findings:?}");
     assert_eq!(findings[0]["operation"], "GRPC /specimen.v1.Library/AddBook");

@@ -76,7 +76,7 @@ func (c call) shelf(request protoreflect.Message) error {
 	case "AddBook":
 		book := field(request, "book").Message()
 		binding := book.Descriptor().Fields().ByName("binding")
-		if book.Get(binding).Enum() == binding.Enum().Values().ByName("SCROLL").Number() {
+		if book.Has(binding) && book.Get(binding).Enum() == binding.Enum().Values().ByName("SCROLL").Number() {
 			return status.Error(codes.Internal, "a scroll has no spine")
 		}
 		return c.send(object{"title": field(book, "title").String()})

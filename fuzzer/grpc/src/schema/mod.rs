@@ -75,7 +75,11 @@ impl Schema {
             return Err(error(at, format!("it is nested more deeply than the limit of {MAX_NESTING}")));
         }
         let mut file = protox_parse::parse("", &source).map_err(|fault| {
-            error(fault.span().map_or(source.len(), |span| span.start), fault.to_string())
+            let span = fault.span().unwrap_or(source.len()..source.len());
+            // It may be invisible, as a non-breaking space is.
+            let token = source.get(span.clone()).filter(|_| fault.to_string() == "invalid token");
+            let token = token.map(|token| format!(" `{:.40}`", token.escape_default().to_string()));
+            error(span.start, format!("{fault}{}", token.unwrap_or_default()))
         })?;
         if is_import {
             file.service.clear();

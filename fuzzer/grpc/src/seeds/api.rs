@@ -63,7 +63,7 @@ pub struct Call<'a> {
     /// The stems of the words of its name, but for the verb.
     pub nouns: Vec<String>,
     pub subject: String,
-    /// What its request and its response hold, the shallowest first.
+    /// What its request and its response hold, the likeliest first.
     pub takes: Vec<Place>,
     pub gives: Vec<Place>,
 }
@@ -72,6 +72,7 @@ pub struct Place {
     pub meaning: Meaning,
     pub kind: Kind,
     pub hops: Vec<Hop>,
+    is_qualified: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,7 +94,8 @@ impl Meaning {
             |place: &&Place| place.meaning.noun == self.noun && (is_text(kind) || !is_text(&place.kind));
         let find = |by| places.iter().filter(fits).find(|place| place.meaning.by == by);
         match self.by {
-            Some(_) => find(self.by).or_else(|| find(None).filter(|_| !self.is_state())),
+            Some("id" | "name") => find(self.by).or_else(|| find(None)),
+            Some(_) => find(self.by),
             None => NAMES.iter().find_map(|&by| find(Some(by))).or_else(|| find(None)),
         }
     }
@@ -109,6 +111,10 @@ fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
+fn is_handle(message: &MessageDescriptor) -> bool {
+    words(message.name().as_bytes()).last().is_some_and(|word| is_among(word, HANDLES))
+}
+
 fn verb(words: &[String]) -> Option<(usize, Role)> {
     let role = |word| VERBS.iter().find(|(_, verbs)| is_among(word, verbs)).map(|(role, _)| *role);
     words.iter().enumerate().find_map(|(at, word)| Some((at, role(word)?)))
@@ -118,7 +124,11 @@ impl<'a> Call<'a> {
     /// Its subject is a first guess: the noun after the verb, or else the one before it.
     fn new(method: &'a Method) -> Self {
         let words = words(method.descriptor.name().as_bytes());
-        let (at, role) = verb(&words).unwrap_or((words.len(), Role::Changes));
+        // A method that says nothing of itself makes something if it answers with a handle.
+        let gives_handle =
+            method.descriptor.output().fields().any(|field| field.kind().as_message().is_some_and(is_handle));
+        let unsaid = if gives_handle { (0, Role::Creates) } else { (words.len(), Role::Changes) };
+        let (at, role) = verb(&words).unwrap_or(unsaid);
         let (before, after) = (&words[..at], words.get(at + 1..).unwrap_or_default());
         let object = after.iter().take_while(|word| !is_among(word, PREPOSITIONS)).last();
         let subject = before.first().filter(|word| *word != "batch").or(object);
@@ -180,7 +190,10 @@ impl<'a> Api<'a> {
                     .chain(field.is_list().then_some(Hop::Index(0)));
                 let hops: Vec<Hop> = hops.iter().cloned().chain(own).collect();
                 match (self.meaning(&field, call), field.kind()) {
-                    (Some(meaning), kind) => places.push(Place { meaning, kind, hops }),
+                    (Some(meaning), kind) => {
+                        let is_qualified = level > 1 && words(field.name().as_bytes()).len() > 1;
+                        places.push(Place { meaning, kind, hops, is_qualified });
+                    }
                     (None, Kind::Message(inner)) if level < OFFER_LEVELS && Known::of(&inner).is_none() => {
                         queue.push_back((inner, hops, level + 1));
                     }
@@ -188,6 +201,8 @@ impl<'a> Api<'a> {
                 }
             }
         }
+        // An object's own `id` is surer than an `order_id` elsewhere, which may be any order's.
+        places.sort_by_key(|place| place.is_qualified);
         places
     }
 
@@ -196,8 +211,8 @@ impl<'a> Api<'a> {
         match field.kind() {
             Kind::Bool | Kind::Double | Kind::Float | Kind::Enum(_) => return None,
             Kind::Message(message) => {
-                let is_handle = is_among(words(message.name().as_bytes()).last()?, HANDLES);
-                return is_handle.then(|| Meaning { noun: message.full_name().into(), by: Some("handle") });
+                return is_handle(&message)
+                    .then(|| Meaning { noun: message.full_name().into(), by: Some("handle") });
             }
             _ => {}
         }

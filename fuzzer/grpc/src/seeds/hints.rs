@@ -138,7 +138,7 @@ fn pack(message: &MessageDescriptor) -> Value {
 }
 
 fn sample(make: impl FnOnce(&mut Sampler) -> Value) -> Value {
-    make(&mut Sampler { fill: Fill::Full, levels: 1, room: OFFER_FIELDS, tie: &mut |_| Tie::Any })
+    make(&mut Sampler { fill: Fill::Full, arm: 0, levels: 1, room: OFFER_FIELDS, tie: &mut |_| Tie::Any })
 }
 
 fn one_of(value: &Value, choices: impl IntoIterator<Item = Value>) -> Value {

@@ -19,7 +19,7 @@ use self::api::{Api, Meaning, Role};
 pub use self::hints::hinted_body;
 use self::sample::{Fill, Sampler, Tie};
 use crate::Method;
-use crate::message::BASE64;
+use crate::message::{BASE64, Known};
 
 /// Every method has a seed. Further ones are added until there are this many.
 const MAX_SEEDS: usize = 1000;
@@ -31,23 +31,50 @@ const MAX_STEPS: usize = 12;
 const LEVELS: usize = 3;
 const FIELDS: usize = 128;
 
+/// Of a union, this many arms have seeds of their own.
+const MAX_ARMS: usize = 8;
+
+/// One way to call a method.
+#[derive(Clone, Copy)]
+struct Style {
+    fill: Fill,
+    /// Which arm of each union is filled.
+    arm: usize,
+    /// How the steps are filled that are there only because others need them.
+    needed: Fill,
+    /// Whether objects are looked up rather than made, since a service may not let us make them.
+    looks_up: bool,
+}
+
+const FULL: Style = Style { fill: Fill::Full, arm: 0, needed: Fill::Full, looks_up: false };
+const LEAST: Style = Style { fill: Fill::Least, needed: Fill::Least, ..FULL };
+
 pub fn seeds(methods: &[Method]) -> Vec<Sequence> {
     let api = Api::new(methods);
-    let singles = || (0..methods.len()).map(|call| vec![call]);
-    let plans =
-        (singles().map(|calls| (calls, Fill::Full, Fill::Full)))
-            .chain(singles().map(|calls| (calls, Fill::Least, Fill::Least)))
-            .chain(tours(&api).flat_map(|calls| {
-                [(calls.clone(), Fill::Full, Fill::Full), (calls, Fill::Least, Fill::Least)]
-            }))
-            .chain(singles().map(|calls| (calls, Fill::Full, Fill::Least)));
-    let sequences = plans.map(|(calls, needed, fill)| {
-        let mut plan = Plan { api: &api, needed, steps: Vec::new(), pending: Vec::new() };
-        calls.into_iter().for_each(|call| _ = plan.step_of(call, fill));
-        Sequence { steps: plan.steps.into_iter().map(|(_, step)| step).collect() }
+    let each = |style| (0..methods.len()).map(move |call| (vec![call], style));
+    let other_arms = methods.iter().enumerate().flat_map(|(call, method)| {
+        (1..arms(method).min(MAX_ARMS)).map(move |arm| (vec![call], Style { arm, ..FULL }))
+    });
+    let plans = (each(FULL).chain(each(LEAST)))
+        .chain(tours(&api).flat_map(|calls| [(calls.clone(), FULL), (calls, LEAST)]))
+        .chain(other_arms)
+        .chain(each(Style { fill: Fill::Least, ..FULL }))
+        .chain(each(Style { looks_up: true, ..FULL }));
+    let sequences = plans.filter_map(|(calls, style)| {
+        let mut plan = Plan { api: &api, style, steps: Vec::new(), pending: Vec::new() };
+        calls.into_iter().for_each(|call| _ = plan.step_of(call));
+        let steps: Vec<Step> = plan.steps.into_iter().map(|(_, step)| step).collect();
+        (!style.looks_up || steps.len() > 1).then_some(Sequence { steps })
     });
     let mut seen = HashSet::new();
     sequences.filter(|sequence| seen.insert(sequence.clone())).take(MAX_SEEDS.max(methods.len())).collect()
+}
+
+/// How many arms the widest union among a method's types has.
+fn arms(method: &Method) -> usize {
+    let messages =
+        method.descriptor.parent_pool().all_messages().filter(|message| Known::of(message).is_none());
+    messages.filter_map(|message| message.oneofs().map(|oneof| oneof.fields().len()).max()).max().unwrap_or(0)
 }
 
 /// For each subject of each service, its calls in the order of an object's life.
@@ -69,8 +96,7 @@ fn tours(api: &Api) -> impl Iterator<Item = Vec<usize>> {
 /// One sequence in the making. Calls go by their positions in the API.
 struct Plan<'a> {
     api: &'a Api<'a>,
-    /// How the steps are filled that are there only because others need them.
-    needed: Fill,
+    style: Style,
     steps: Vec<(usize, Step)>,
     /// The calls whose requests are being made.
     pending: Vec<usize>,
@@ -78,7 +104,7 @@ struct Plan<'a> {
 
 impl Plan<'_> {
     /// The step that makes a call. If there is none yet, it is added after those that it needs.
-    fn step_of(&mut self, position: usize, fill: Fill) -> Option<StepId> {
+    fn step_of(&mut self, position: usize) -> Option<StepId> {
         if let Some((_, step)) = self.steps.iter().find(|(call, _)| *call == position) {
             return Some(step.id);
         }
@@ -86,16 +112,18 @@ impl Plan<'_> {
         if is_crowded || self.pending.contains(&position) {
             return None;
         }
+        let Style { fill, arm, needed, looks_up } = self.style;
+        let (fill, arm) = if self.pending.is_empty() { (fill, arm) } else { (needed, 0) };
         self.pending.push(position);
         let call = &self.api.calls[position];
-        if call.role != Role::Creates {
+        if call.role != Role::Creates && !looks_up {
             let is_maker = |other: &api::Call| other.role == Role::Creates && other.subject == call.subject;
             let maker = self.api.calls.iter().position(|other| is_maker(other) && other.nouns == call.nouns);
-            maker.or(self.maker(&call.subject)).and_then(|maker| self.step_of(maker, self.needed));
+            maker.or(self.maker(&call.subject)).and_then(|maker| self.step_of(maker));
         }
         let descriptor = &call.method.descriptor;
         let tie = &mut |field: &FieldDescriptor| self.tie(field, position, fill);
-        let mut body = Sampler { fill, levels: LEVELS, room: FIELDS, tie }.message(&descriptor.input());
+        let mut body = Sampler { fill, arm, levels: LEVELS, room: FIELDS, tie }.message(&descriptor.input());
         if descriptor.is_client_streaming() {
             body = Value::list(vec![body; if fill == Fill::Full { 2 } else { 1 }]);
         }
@@ -121,8 +149,11 @@ impl Plan<'_> {
         let taken = taken.filter(|_| !meaning.is_state());
         let guess = name_for(taken.map_or(&meaning, |place| &place.meaning), field);
         // With the least, the engine finds by trial what must be unique.
-        let guess =
-            if taken.is_some() && self.needed == Fill::Full { guess.marked(Mark::Fresh) } else { guess };
+        let guess = if taken.is_some() && self.style.needed == Fill::Full {
+            guess.marked(Mark::Fresh)
+        } else {
+            guess
+        };
         let in_field = |value| if kind == Kind::Bytes { Value::encoded(BASE64, value, None) } else { value };
 
         if maker == Some(position) {
@@ -131,19 +162,22 @@ impl Plan<'_> {
             let is_left_out = meaning.is_state() || (is_assigned && fill == Fill::Least);
             return if is_left_out { Tie::Absent } else { Tie::To(in_field(guess)) };
         }
+        let (maker, taken) = if self.style.looks_up { (None, None) } else { (maker, taken) };
         let gives = |call: usize| Some((call, meaning.among(&api.calls[call].gives, &kind)?));
         let tells = |&call: &usize| {
             let other = &api.calls[call];
-            other.role != Role::Removes && meaning.among(&other.takes, &kind).is_none()
+            let may =
+                if self.style.looks_up { other.role == Role::Reads } else { other.role != Role::Removes };
+            may && meaning.among(&other.takes, &kind).is_none()
         };
         let teller = || {
-            (0..api.calls.len()).filter(tells).filter_map(gives).min_by_key(|(call, _)| api.calls[*call].role)
+            (0..api.calls.len())
+                .filter(tells)
+                .filter_map(gives)
+                .min_by_key(|&(call, _)| (api.calls[call].subject != meaning.noun, api.calls[call].role))
         };
         let source = maker.and_then(gives).or_else(|| taken.is_none().then(teller).flatten());
-        let step = source
-            .map(|(call, _)| call)
-            .or(taken.and(maker))
-            .and_then(|call| self.step_of(call, self.needed));
+        let step = source.map(|(call, _)| call).or(taken.and(maker)).and_then(|call| self.step_of(call));
         match (step, source) {
             (Some(step), Some((_, place))) => {
                 let content = (place.kind == Kind::Bytes).then_some(Hop::Decode(BASE64));
@@ -169,7 +203,8 @@ fn name_for(meaning: &Meaning, field: &FieldDescriptor) -> Value {
             Value::text(format!("{}{}1", meaning.noun, meaning.by.unwrap_or_default()))
         }
         Kind::Message(message) => {
-            Sampler { fill: Fill::Full, levels: 1, room: FIELDS, tie: &mut |_| Tie::Any }.message(&message)
+            Sampler { fill: Fill::Full, arm: 0, levels: 1, room: FIELDS, tie: &mut |_| Tie::Any }
+                .message(&message)
         }
         _ => Value::Integer(1),
     }

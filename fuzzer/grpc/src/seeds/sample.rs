@@ -1,6 +1,6 @@
 //! Values that a service is likely to accept, going by a field's type and name.
 
-use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor, OneofDescriptor};
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Mark, Value};
 
@@ -9,7 +9,7 @@ use crate::message::{BASE64, Known};
 /// By a word of a field's name.
 const TEXTS: [(&str, &str); 14] = [
     ("email mail", "ada@example.test"),
-    ("url urls uri link endpoint website", "http://localhost/a"),
+    ("url urls uri link endpoint website", "http://example.test:8080"),
     ("uuid guid", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"),
     ("phone mobile", "+15555550123"),
     ("password passphrase", "Sample-Passw0rd"),
@@ -57,6 +57,8 @@ pub enum Tie {
 
 pub struct Sampler<'a> {
     pub fill: Fill,
+    /// Which arm of each union is filled, counting round.
+    pub arm: usize,
     /// How many more levels of messages, and how many more fields, may be filled.
     pub levels: usize,
     pub room: usize,
@@ -68,9 +70,10 @@ impl Sampler<'_> {
         if let Some(known) = Known::of(message) {
             return self.known(known, message);
         }
-        // Of each union, the first arm.
+        let arm = self.arm;
         let is_chosen = |field: &FieldDescriptor| {
-            field.containing_oneof().is_none_or(|oneof| oneof.fields().next().as_ref() == Some(field))
+            let chosen = |oneof: OneofDescriptor| oneof.fields().nth(arm % oneof.fields().len().max(1));
+            field.containing_oneof().is_none_or(|oneof| chosen(oneof).as_ref() == Some(field))
         };
         let fields = message.fields().filter(is_chosen);
         Value::map(fields.filter_map(|field| Some((field.name().to_owned(), self.entry(&field)?))))

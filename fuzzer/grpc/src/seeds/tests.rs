@@ -85,6 +85,23 @@ fn a_name_that_the_client_chooses_is_new_in_each_run_and_the_same_in_each_call()
 }
 
 #[test]
+fn each_arm_of_a_union_has_a_seed_and_so_has_an_object_that_is_there_already() {
+    let source = "syntax = 'proto3';
+        service Nodes { rpc AddNode(None) returns (Node); rpc ListNodes(None) returns (List);
+                        rpc Drain(Drain) returns (None); }
+        message None {} message Node { uint64 id = 1; }
+        message List { Head head = 1; repeated Node nodes = 2; } message Head { uint64 node_id = 1; }
+        message Drain { uint64 node_id = 1; oneof when { bool now = 2; string later = 3; } }";
+    let seeds = seeds(&methods(source).usable);
+    let sent: Vec<_> = seeds.iter().map(|seed| sent(seed, r#"{"id":5,"nodes":[{"id":7}]}"#)).collect();
+    let has = |calls: [&str; 2], body: &str| {
+        sent.iter().any(|sent| names(sent) == calls && sent[1].1.to_text() == *body)
+    };
+    assert!(has(["AddNode", "Drain"], r#"{"node_id":5,"later":"later1"}"#));
+    assert!(has(["ListNodes", "Drain"], r#"{"node_id":7,"now":false}"#));
+}
+
+#[test]
 fn hints_offer_the_other_arm_of_a_union_with_its_members() {
     let mut hints: Vec<Hint> = Vec::new();
     let mut trees = vec![seed(LIBRARY, "AddBook").steps[1].request.clone()];

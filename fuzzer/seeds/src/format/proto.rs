@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use spanfuzz_grpc::{Method, Methods, Schema, SyntaxError};
 
@@ -136,13 +136,16 @@ fn some<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
 }
 
 /// An import is a `.proto` file in the importer's folder or in one above it. Failing that, it may have been copied
-/// beside the importer without its folders.
+/// without its first folders, or without any.
 fn locate(name: &str, importer: &Path) -> Option<PathBuf> {
     let path = Path::new(name);
-    let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
+    let is_plain = name.split('/').all(|part| !matches!(part, "" | "." | ".."));
     if !is_plain || !name.ends_with(".proto") || name.starts_with("google/protobuf/") {
         return None;
     }
-    let above = importer.ancestors().skip(1).map(|folder| folder.join(path));
+    let tails = name.match_indices('/').map(|(at, _)| &name[at + 1..]).filter(|tail| tail.contains('/'));
+    let folders = || importer.ancestors().skip(1);
+    let above =
+        [name].into_iter().chain(tails).flat_map(|tail| folders().map(move |folder| folder.join(tail)));
     above.chain([importer.with_file_name(path.file_name()?)]).find(|path| path.is_file())
 }

@@ -38,6 +38,7 @@ fn an_import_is_found_above_or_beside_its_importer_or_among_the_named_files() {
     let types = TYPES.lines().next().unwrap();
     for (place, text, named) in [
         ("shop/types/order.proto", TYPES, 1),
+        ("types/order.proto", TYPES, 1),
         ("shop/v1/order.proto", TYPES, 1),
         ("elsewhere/x.proto", types, 2),
     ] {
