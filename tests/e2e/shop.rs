@@ -1,23 +1,33 @@
-//! The shop: a Go gateway, a Java order service and a Rust payment service, behind a login.
+//! The shop: a Go gateway, a Java order service, a Rust payment service and a Go shipping service, behind a login.
 
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::Once;
 
 use serde::Deserialize;
-use serde_json::Value;
-use spanfuzz_execute::{Exchange, Setup};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use spanfuzz_execute::{Exchange, Observation, Setup};
 use spanfuzz_ir::Sequence;
+use spanfuzz_oracle::{Config, Oracles};
 use spanfuzz_seeds::Options;
 use spanfuzz_trace::Span;
+use spanfuzz_transport::{Target, Tls};
 
 use crate::harness::{BINARY, Probe, Ran, Running, Service, Workspace, assert_isolated, repository};
+use crate::mqtt::Broker;
 
 const PASSWORD: &str = "a-password-for-tests";
+/// The services that a payment passes through.
 const SERVICES: [&str; 3] = ["gateway", "orders", "payments"];
 
-/// Reaches all three services. A transfer is asked for twice, and the receipt is late work.
+/// Reaches all four services. A transfer is asked for twice, and the receipt is late work.
 const PURCHASE: &str = r#"
+POST /parcels/quote
+Content-Type: application/json
+
+{"to":{"name":"Ada","country":"DE"},"grams":800}
+###
 # @name order
 POST /orders
 Content-Type: application/json
@@ -31,7 +41,11 @@ Content-Type: application/json
 {"wallet":"eyJtZXRob2QiOiJ0cmFuc2ZlciIsImhvbGRlciI6IkFkYSIsImN1cnJlbmN5IjoiRVVSIiwiaW5zdGFsbG1lbnRzIjozfQ=="}
 "#;
 
-struct Shop([Service; 3]);
+struct Shop {
+    /// The gateway is first.
+    services: [Service; 4],
+    broker: Broker,
+}
 
 impl Shop {
     /// `faults` is `on` or `off`.
@@ -48,21 +62,38 @@ impl Shop {
         let java = "-javaagent:agent.jar -Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -jar orders.jar";
         let orders =
             start("orders", Command::new("java").args(java.split(' ')).env("PAYMENTS_URL", payments.url()));
-        let settings =
-            [("ORDERS_URL", &*orders.url()), ("PAYMENTS_URL", &payments.url()), ("SHOP_PASSWORD", PASSWORD)];
+        let broker = Broker::start();
+        let shipping =
+            start("shipping", Command::new(built.join("shipping")).env("BROKER_URL", broker.url()));
+        let settings = [
+            ("ORDERS_URL", &*orders.url()),
+            ("PAYMENTS_URL", &payments.url()),
+            ("SHIPPING_ADDRESS", &shipping.address),
+            ("SHOP_PASSWORD", PASSWORD),
+        ];
         let gateway = start("gateway", Command::new(built.join("gateway")).envs(settings));
-        Self([gateway, orders, payments])
+        Self { services: [gateway, orders, payments, shipping], broker }
+    }
+
+    fn url(&self) -> String {
+        self.services[0].url()
     }
 
     fn setup(&self) -> Setup {
-        let mut setup = Probe::setup(&self.0.each_ref());
+        let mut setup = Probe::setup(&self.services.each_ref());
+        setup.other_targets = vec![Target::new(&self.broker.url(), &Tls::default()).unwrap()];
         setup.session.auth = toml::from_str(&login()).unwrap();
         setup
     }
 
+    /// A probe that gets the payloads which the shop's rules need.
+    fn probe(&self) -> Probe {
+        Probe::with(&Setup { payloads: true, ..self.setup() })
+    }
+
     /// A folder whose `spanfuzz.toml` has the addresses, long deadlines and the login, and no rule.
     fn workspace(&self) -> Workspace {
-        let (url, agents) = (self.0[0].url(), self.0.each_ref().map(|service| &service.agent));
+        let (url, agents) = (self.url(), self.services.each_ref().map(|service| &service.agent));
         let deadlines = "timeout = '60s'\ntrace-timeout = '60s'\nlinger = '30s'";
         let work = Workspace::new();
         work.write(
@@ -70,16 +101,6 @@ impl Shop {
             format!("url = '{url}'\nagent = {agents:?}\n{deadlines}\n[auth]\n{}", login()),
         );
         work
-    }
-
-    /// Sends the recorded seeds, which must all succeed with no trouble in any service.
-    fn serves_the_seeds(&self) {
-        let probe = Probe::with(&self.setup());
-        let seeds = import(&std::fs::read_to_string(repository("corpora/shop/visits.jsonl")).unwrap());
-        for exchange in seeds.iter().flat_map(|seed| probe.run(seed).exchanges) {
-            assert!((200..300).contains(&exchange.status()) && is_calm(&exchange), "{exchange:?}");
-            assert!(faults().iter().all(|fault| !fault.shows_in(&exchange, &probe)), "{exchange:?}");
-        }
     }
 }
 
@@ -90,6 +111,7 @@ struct Fault {
     status: u16,
     shows: Evidence,
     marker: String,
+    answer: Option<String>,
     requests: String,
 }
 
@@ -102,22 +124,17 @@ enum Evidence {
 }
 
 impl Fault {
-    /// Returns the last exchange. Those that lead up to it must succeed.
-    fn trigger(&self, probe: &Probe) -> Exchange {
-        let mut exchanges = probe.run(&import(&self.requests)[0]).exchanges;
-        let last = exchanges.pop().unwrap();
-        for exchange in exchanges {
-            assert!(
-                (200..300).contains(&exchange.status()) && is_calm(&exchange),
-                "{}: {exchange:?}",
-                self.name
-            );
+    /// The steps that lead up to the last must succeed.
+    fn trigger(&self, probe: &Probe) -> Observation {
+        let run = probe.run(&import(&self.requests)[0]);
+        for exchange in run.exchanges.iter().rev().skip(1) {
+            assert!(succeeds_calmly(exchange), "{}: {exchange:?}", self.name);
         }
-        last
+        run
     }
 
     fn shows_in(&self, exchange: &Exchange, probe: &Probe) -> bool {
-        let marked = |text: &str| text.contains(&self.marker);
+        let marked = |text: &str| text.contains(self.answer.as_ref().unwrap_or(&self.marker));
         exchange.trace.spans.iter().filter(|span| probe.service(span) == self.service).any(|span| match self
             .shows
         {
@@ -128,9 +145,29 @@ impl Fault {
     }
 }
 
+fn read(path: &str) -> String {
+    std::fs::read_to_string(repository(path)).unwrap()
+}
+
+fn tables<T: DeserializeOwned>(path: &str, key: &str) -> Vec<T> {
+    read(path).parse::<toml::Table>().unwrap().remove(key).unwrap().try_into().unwrap()
+}
+
 fn faults() -> Vec<Fault> {
-    let text = std::fs::read_to_string(repository("targets/shop/faults.toml")).unwrap();
-    text.parse::<toml::Table>().unwrap().remove("fault").unwrap().try_into().unwrap()
+    tables("targets/shop/faults.toml", "fault")
+}
+
+/// The messages of what the oracles find in a run, under the shop's own rules.
+fn verdicts(run: &Observation, probe: &Probe) -> Vec<String> {
+    let path = "targets/shop/spanfuzz.toml";
+    let (error_codes, consistency) = (tables(path, "error-codes"), tables(path, "consistency"));
+    let oracles = Oracles::new(&Config { error_codes, consistency, ..Config::default() }).unwrap();
+    let found = oracles.faults(run, &probe.system.agents().edges().borrow());
+    found.into_iter().map(|fault| fault.message).collect()
+}
+
+fn succeeds_calmly(exchange: &Exchange) -> bool {
+    (200..300).contains(&exchange.status()) && is_calm(exchange)
 }
 
 fn is_calm(exchange: &Exchange) -> bool {
@@ -158,35 +195,49 @@ fn visit(url: &str) -> String {
 #[test]
 fn each_fault_shows_as_listed_and_no_seed_triggers_one() {
     let shop = Shop::start("on");
-    shop.serves_the_seeds();
-    let probe = Probe::with(&shop.setup());
-    let faults = faults();
-    assert!(faults.len() >= 15);
-    for fault in faults {
-        let last = fault.trigger(&probe);
-        assert!(last.status() == fault.status && fault.shows_in(&last, &probe), "{}: {last:?}", fault.name);
+    let (probe, faults) = (shop.probe(), faults());
+    for seed in
+        ["visits.jsonl", "depots.http"].iter().flat_map(|name| import(&read(&format!("corpora/shop/{name}"))))
+    {
+        let run = probe.run(&seed);
+        assert!(run.exchanges.iter().all(succeeds_calmly), "{:?}", run.exchanges);
+        assert_eq!(verdicts(&run, &probe), [""; 0]);
+    }
+
+    assert!(faults.len() >= 21);
+    for fault in &faults {
+        let run = fault.trigger(&probe);
+        let last = run.exchanges.last().unwrap();
+        assert!(last.status() == fault.status && fault.shows_in(last, &probe), "{}: {last:?}", fault.name);
+
+        let verdicts = verdicts(&run, &probe);
+        let [verdict] = &verdicts[..] else { panic!("{} is not one finding: {verdicts:?}", fault.name) };
+        let marked = faults.iter().filter(|any| verdict.contains(&any.marker)).map(|any| &any.name);
+        assert_eq!(marked.collect::<Vec<_>>(), [&fault.name], "{verdict}");
     }
 }
 
 #[test]
 fn the_switch_turns_every_fault_off() {
     let shop = Shop::start("off");
-    let probe = Probe::with(&shop.setup());
+    let probe = shop.probe();
     for fault in faults() {
-        let last = fault.trigger(&probe);
-        assert!(is_calm(&last) && !fault.shows_in(&last, &probe), "{}: {last:?}", fault.name);
+        let run = fault.trigger(&probe);
+        let last = run.exchanges.last().unwrap();
+        assert!(is_calm(last) && !fault.shows_in(last, &probe), "{}: {last:?}", fault.name);
+        assert_eq!(verdicts(&run, &probe), [""; 0], "{}", fault.name);
     }
 }
 
 #[test]
-fn a_purchase_has_one_trace_through_three_services_whatever_else_they_do() {
+fn a_purchase_is_traced_through_four_services_whatever_else_they_do() {
     let shop = Shop::start("off");
     let work = shop.workspace();
     work.write("purchase.http", PURCHASE);
     work.spanfuzz("doctor --seeds purchase.http").exits(0).says("ok    the tag arrives at payments");
 
     let listing = work.spanfuzz("trace purchase.http --json").exits(0).json();
-    let payment = &listing["sequences"][0]["steps"][1];
+    let payment = &listing["sequences"][0]["steps"][2];
     assert_eq!((&payment["status"], &payment["complete"]), (&200.into(), &true.into()));
     assert!(SERVICES.iter().all(|service| payment["edges"][service][0].is_string()), "{payment}");
     work.spanfuzz("trace purchase.http")
@@ -195,11 +246,12 @@ fn a_purchase_has_one_trace_through_three_services_whatever_else_they_do() {
         .says("\n      orders: 200, ")
         .says("\n          payments: 202, ")
         .says("\n          payments: 200, ")
-        .says("Receipts.java: ");
+        .says("Receipts.java: ")
+        .says("/shop.Shipping/Quote -> 200\n      shipping: 200, ");
 
     // With the switch off, the faults' requests are a varied crowd.
     let crowd: Vec<_> = faults().iter().flat_map(|fault| import(&fault.requests)).collect();
-    let untagged = || drop(visit(&shop.0[0].url()));
+    let untagged = || drop(visit(&shop.url()));
     let [one, two] = [false, true].map(|second_fuzzer| {
         assert_isolated(&shop.setup(), &import(PURCHASE)[0], &crowd, untagged, second_fuzzer)
     });
@@ -211,8 +263,7 @@ fn a_purchase_has_one_trace_through_three_services_whatever_else_they_do() {
 /// Records the customers' visits to a shop of their own. Returns the recording, and the tokens that passed.
 fn record_visits() -> (String, String) {
     let (shop, work) = (Shop::start("on"), Workspace::new());
-    let (recorder, address) =
-        Running::recorder(&work, &format!("--url {} --out visits.jsonl", shop.0[0].url()));
+    let (recorder, address) = Running::recorder(&work, &format!("--url {} --out visits.jsonl", shop.url()));
     let tokens = visit(&format!("http://{address}"));
     recorder.end(libc::SIGTERM).exits(0);
     (std::fs::read_to_string(work.path("visits.jsonl")).unwrap(), tokens)
@@ -240,4 +291,36 @@ fn a_recording_holds_no_secret_and_replays_on_a_fresh_database() {
         .map(|step| format!("{} {}", step["operation"], step["status"]))
         .collect();
     assert!(failed.len() * 20 <= steps.len(), "of {} steps, these failed: {failed:?}", steps.len());
+}
+
+#[test]
+fn a_score_counts_each_fault_from_its_earliest_finding_and_lists_the_rest() {
+    let work = Workspace::new();
+    work.write("out/summary.json", "{}");
+    for (id, message, seconds) in [("a", "x / by zero", 9.5), ("b", "/ by zero", 2.5), ("c", "\x1b[2J", 1.0)]
+    {
+        let finding = json!({
+            "kind": "panic", "service": "orders", "operation": "GET /", "message": message,
+            "reproduced": id != "c", "found_after": seconds,
+        });
+        work.write(&format!("out/findings/{id}/finding.json"), finding.to_string());
+    }
+    let score = |folder: &str, flags: &[&str]| {
+        let mut command = Command::new(repository("targets/shop/score.py"));
+        Ran::from(command.arg(work.path(folder)).args(flags).output().unwrap())
+    };
+
+    let campaign = &score("out", &["--json"]).exits(0).json()["campaigns"][0];
+    let found: Vec<_> =
+        campaign["faults"].as_array().unwrap().iter().filter(|one| one["found"] == true).collect();
+    assert_eq!(
+        found,
+        [&json!({"name": "coupon-after-cancel", "found": true, "seconds": 2.5, "findings": 2})]
+    );
+    let totals = json!({
+        "faults": faults().len(), "found": 1, "findings": 3, "unmatched": 1, "reproduced": 2, "findings_per_fault": 3.0,
+    });
+    assert_eq!(campaign["totals"], totals);
+    score("out", &[]).exits(0).says("matches no fault").says(r"GET /: \x1b[2J");
+    score("absent", &[]).exits(2).says("has no summary.json");
 }
