@@ -121,11 +121,12 @@ impl Blame<'_> {
     fn server_error(&self, span: &Span, path: &SpanPath) -> (Site, String) {
         let exchange = self.exchange;
         let log = stories(span).last();
-        let site = log.and_then(|log| Site::of_log(log, path)).or_else(|| Site::of_failure(path));
-        let site = site.unwrap_or_else(|| {
-            let body = exchange.answer.as_ref().ok().filter(|answer| is_server_error(answer.status));
-            let evidence = log.map(|log| log.message.as_bytes()).or(body.map(|answer| &*answer.body));
-            Site::of_wording(exchange, span.status, evidence.unwrap_or_default())
+        let answer = exchange.answer.as_ref().ok().filter(|answer| is_server_error(answer.status));
+        let body = answer.map_or(&[][..], |answer| &answer.body);
+        // Only the front's own answer is its wording: behind it, the body depends on the route.
+        let own_body = if span.call == ROOT_CALL { body } else { &[] };
+        let site = Site::of_failure(exchange, path, log, own_body).unwrap_or_else(|| {
+            Site::of_wording(exchange, span.status, log.map_or(body, |log| log.message.as_bytes()))
         });
         let mut lines: Vec<String> = span.logs.iter().map(log_line).collect();
         if exchange.status() == span.status {

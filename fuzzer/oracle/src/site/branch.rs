@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use spanfuzz_trace::{EdgeKey, EdgeTable, Span};
 
 use super::Site;
-use super::names::{is_error_helper, is_helper};
+use super::names::{is_error_helper, is_helper, is_middleware};
 
 /// The edges of a span, with their functions. They are only looked up if a fault needs them.
 pub(crate) struct SpanPath<'a> {
@@ -27,6 +27,7 @@ struct Hit<'a> {
     taken: bool,
     /// Whether it runs within a helper that reports an error.
     reporting: bool,
+    in_middleware: bool,
 }
 
 impl<'a> SpanPath<'a> {
@@ -44,13 +45,16 @@ impl<'a> SpanPath<'a> {
                 let Some(key) = self.table.key(edge) else { continue };
                 let at = hits.len();
                 let function = functions.entry((&key.file, &key.function));
-                let (entry, is_helper) = *function.or_insert_with(|| (at, is_helper(&key.function)));
+                let (entry, is_helper, in_middleware) = *function.or_insert_with(|| {
+                    let mut names = key.file.rsplit('/').take(2).chain([&*key.function]);
+                    (at, is_helper(&key.function), names.any(is_middleware))
+                });
                 helper = helper.filter(|&start| entry >= start);
                 if is_helper && entry == at && hits.last().is_some_and(|last| last.taken && !last.reporting) {
                     helper = helper.or(Some(at));
                 }
                 let taken = entry != at && !self.table.is_implicit(edge);
-                hits.push(Hit { key, entry, taken, reporting: is_helper || helper.is_some() });
+                hits.push(Hit { key, entry, taken, reporting: is_helper || helper.is_some(), in_middleware });
             }
             hits
         })
@@ -72,6 +76,18 @@ impl<'a> SpanPath<'a> {
         is_error_helper(&key.function) || entry == at && (reporting || at > 0 && hits[at - 1].taken)
     }
 
+    pub fn is_middleware(&self, at: usize) -> bool {
+        self.hits()[at].in_middleware
+    }
+
+    /// Whether middleware had the last word.
+    pub fn ends_in_middleware(&self) -> bool {
+        self.hits()
+            .iter()
+            .rfind(|hit| hit.in_middleware || !hit.reporting)
+            .is_some_and(|hit| hit.in_middleware)
+    }
+
     /// The first line of an edge's function.
     pub fn function_start(&self, at: usize) -> u64 {
         self.key(self.hits()[at].entry).line
@@ -82,6 +98,11 @@ impl<'a> SpanPath<'a> {
         let above = self.hits().iter().enumerate().filter(|(_, hit)| hit.key.line <= line);
         let shared = above.map(|(at, hit)| (shared_ending(&hit.key.file, file), hit.key.line, at));
         shared.filter(|(parts, ..)| *parts > 0).max().map(|(.., at)| at)
+    }
+
+    /// How many edges it had run when it answered.
+    pub fn answered_at(&self) -> usize {
+        self.span.edges.len().saturating_sub(self.span.late_edges)
     }
 
     /// The site of the error that is known of at an edge.
@@ -101,7 +122,9 @@ impl<'a> SpanPath<'a> {
         }
         let Hit { key, taken, .. } = hits[decision];
         // A branch that is not taken may be a guard that every request passes, before a handler that always fails.
-        let next = hits.get(decision + 1).filter(|next| !taken && !next.reporting && next.entry > decision);
+        let next = hits
+            .get(decision + 1)
+            .filter(|next| !taken && !next.reporting && !next.in_middleware && next.entry > decision);
         Some(Site {
             place: key.to_string(),
             detail: next.map(|next| next.key.function.clone()).unwrap_or_default(),
@@ -109,14 +132,15 @@ impl<'a> SpanPath<'a> {
         })
     }
 
-    /// The last edge that is a way out of a branch, in code that is neither a helper nor deferred.
+    /// The last edge that is a way out of a branch, in code that is no helper, no middleware and not deferred.
     fn branch_before(&self, end: usize) -> Option<usize> {
         let hits = self.hits();
         let is_deferred = |hit: &Hit| {
             let parent = hit.key.function.rsplit_once('.').map(|(parent, _)| parent);
             !hit.taken && hits[..hit.entry].iter().any(|earlier| Some(&*earlier.key.function) == parent)
         };
-        (0..end).rfind(|&at| hits[at].entry != at && !hits[at].reporting && !is_deferred(&hits[at]))
+        let decides = |hit: &Hit| !hit.reporting && !hit.in_middleware && !is_deferred(hit);
+        (0..end).rfind(|&at| hits[at].entry != at && decides(&hits[at]))
     }
 }
 

@@ -72,8 +72,22 @@ impl Site {
         Some(cause.unwrap_or(statement))
     }
 
-    /// The branch that made a span fail.
-    pub fn of_failure(path: &SpanPath) -> Option<Self> {
-        path.decision_before(usize::MAX)
+    /// Why a span answered 5xx, by the log of that error if there is one. `body` is what the span answered.
+    pub fn of_failure(exchange: &Exchange, path: &SpanPath, log: Option<&Log>, body: &[u8]) -> Option<Self> {
+        let logged_at = log.and_then(|log| path.before(&log.file, log.line));
+        let is_shared = logged_at.map_or_else(|| path.ends_in_middleware(), |at| path.is_middleware(at));
+        if let Some(site) =
+            log.filter(|_| logged_at.is_none() || !is_shared).and_then(|log| Self::of_log(log, path))
+        {
+            return Some(site);
+        }
+        let site = path.decision_before(path.answered_at())?;
+        if !is_shared {
+            return Some(site);
+        }
+        // Middleware makes an answer of every handler's errors, and what ran last before it may be just as shared.
+        let texts = [log.map_or(&[][..], |log| log.message.as_bytes()), body];
+        let detail = texts.map(|text| wording(text, &exchange.step.request)).join("\n");
+        Some(Self { detail, family: Some(format!("{} {}", site.place, exchange.step.operation)), ..site })
     }
 }

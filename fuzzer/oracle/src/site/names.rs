@@ -4,91 +4,23 @@
 use spanfuzz_ir::name::words;
 
 /// Sorted, for the search.
-const GENERIC: [&str; 78] = [
-    "abort",
-    "access",
-    "and",
-    "answer",
-    "api",
-    "argument",
-    "assert",
-    "bad",
-    "bail",
-    "check",
-    "code",
-    "die",
-    "do",
-    "encode",
-    "ensure",
-    "err",
-    "error",
-    "errorf",
-    "exception",
-    "expect",
-    "fail",
-    "failed",
-    "failf",
-    "failure",
-    "fatal",
-    "fatalf",
-    "fault",
-    "handle",
-    "header",
-    "http",
-    "if",
-    "internal",
-    "into",
-    "json",
-    "log",
-    "logf",
-    "logger",
-    "logging",
-    "message",
-    "middleware",
-    "must",
-    "new",
-    "nil",
-    "non",
-    "not",
-    "null",
-    "on",
-    "or",
-    "panic",
-    "problem",
-    "raise",
-    "recover",
-    "recovering",
-    "recovery",
-    "refuse",
-    "reject",
-    "render",
-    "reply",
-    "report",
-    "request",
-    "require",
-    "respond",
-    "response",
-    "result",
-    "rethrow",
-    "send",
-    "server",
-    "state",
-    "status",
-    "system",
-    "text",
-    "throw",
-    "unchecked",
-    "unknown",
-    "unless",
-    "unwrap",
-    "with",
-    "write",
+#[rustfmt::skip]
+const GENERIC: &[&str] = &[
+    "abort", "access", "and", "answer", "api", "arg", "argument", "assert", "bad", "bail", "check", "code",
+    "condition", "die", "do", "encode", "ensure", "err", "error", "errorf", "exception", "expect", "fail",
+    "failed", "failf", "failure", "fatal", "fatalf", "fault", "handle", "header", "http", "if", "internal",
+    "into", "json", "log", "logf", "logger", "logging", "message", "middleware", "must", "new", "nil",
+    "non", "not", "null", "on", "or", "panic", "param", "parameter", "problem", "raise", "recover",
+    "recovering", "recovery", "refuse", "reject", "render", "reply", "report", "request", "require",
+    "respond", "response", "result", "rethrow", "send", "server", "state", "status", "system", "text",
+    "that", "throw", "true", "unchecked", "unknown", "unless", "unwrap", "with", "write",
 ];
 
 /// A name of only these is as likely a handler's.
-const VAGUE: [&str; 14] = [
-    "access", "api", "code", "do", "handle", "http", "message", "new", "on", "report", "request", "server",
-    "state", "status",
+#[rustfmt::skip]
+const VAGUE: &[&str] = &[
+    "access", "api", "arg", "argument", "code", "condition", "do", "handle", "header", "http", "message",
+    "new", "on", "param", "parameter", "report", "request", "server", "state", "status", "text",
 ];
 
 /// Whether a function, as a stack or an edge key names it, only reports or raises errors for its callers.
@@ -96,7 +28,8 @@ pub(crate) fn is_helper(function: &str) -> bool {
     let name = own_name(function);
     let words = words(name.as_bytes());
     let is_about_errors = words.last().is_some_and(|word| word == "err" || word == "error");
-    is_about_errors || (is_generic(name) && !words.iter().all(|word| VAGUE.contains(&&**word)))
+    let is_logging = words.len() > 2 && words[0] == "log";
+    is_about_errors || is_logging || (is_generic(name) && !words.iter().all(|word| VAGUE.contains(&&**word)))
 }
 
 /// The same, for a name that leaves no doubt: `write` may be a helper's or a worker's, but not `logError`.
@@ -104,6 +37,12 @@ pub(crate) fn is_error_helper(function: &str) -> bool {
     let is_telling =
         |word: &String| ["check", "err", "fail", "log", "must"].iter().any(|it| word.starts_with(it));
     is_helper(function) && words(own_name(function).as_bytes()).iter().any(is_telling)
+}
+
+/// Whether a function or a file is named as one that every request passes through.
+pub(crate) fn is_middleware(name: &str) -> bool {
+    const LAYERS: [&str; 6] = ["advice", "interceptor", "interceptors", "layer", "middleware", "middlewares"];
+    name.ends_with("doFilter") || words(name.as_bytes()).iter().any(|word| LAYERS.contains(&&**word))
 }
 
 pub(crate) fn is_generic(name: &str) -> bool {

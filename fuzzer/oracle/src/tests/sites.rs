@@ -51,6 +51,23 @@ fn a_log_statement_is_a_site_unless_it_logs_for_others() {
 }
 
 #[test]
+fn middleware_that_logs_every_error_does_not_make_them_one() {
+    let logged = |edges, message| {
+        let edges = format!("newInterceptor.func1:90 {edges} newInterceptor.func1:95");
+        site("GET /a", &edges, |span| span.logs(96, message))
+    };
+    let lease = logged("a:10 a:11", "no lease 7");
+    assert_eq!((lease, lease.1), (logged("a:10 a:11", "no lease 8"), 11));
+    assert_ne!(lease, logged("a:10 a:11", "not the leader"));
+    assert_ne!(lease, logged("a:10 a:11? a:14", "no lease 7"));
+
+    let mut system = System::default();
+    let silent = system.span("app", 1, 500, "middleware:90 a:10 a:11 middleware:95");
+    let id = |answer| system.faults([exchange("GET /a", answer, [silent.clone()])])[0].id;
+    assert!(id("500 no lease 7") == id("500 no lease 8") && id("500 no lease") != id("500 no leader"));
+}
+
+#[test]
 fn without_a_stack_or_a_log_the_site_is_the_branch_that_decided() {
     let line = |edges| site("GET /a", edges, |span| span).1;
     assert_eq!(line("a:10 a:11 a:13 a:16"), 16, "what else the request held");
@@ -60,6 +77,11 @@ fn without_a_stack_or_a_log_the_site_is_the_branch_that_decided() {
     assert_eq!(line("a:10 load:50 load:52? load:55 a:12 fail:80"), 55, "an error that is passed on");
     assert_eq!(line("a:10 load:50 load:52 a:12? a:16 fail:80"), 16, "a callee that succeeded");
     assert_eq!(line("a:10 a:11 a:16? fail:80"), 16, "a branch that is not taken");
+    assert_eq!(
+        site("GET /a", "a:10 a:16 work:30 work:31", |span| Span { late_edges: 2, ..span }).1,
+        16,
+        "late work"
+    );
 
     let by_route = |request, edges| site(request, edges, |span| span);
     assert_eq!(
