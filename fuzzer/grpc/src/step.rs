@@ -43,6 +43,10 @@ fn hinted_headers(headers: &Value) -> Value {
     let timeouts = ["1n", "200u", "2m", "99999999H"].map(Value::text).to_vec();
     let timeout =
         Value::text("2m").marked(Mark::Hint(Arc::new(Hint { choices: timeouts, ..Hint::default() })));
-    let absent = vec![("grpc-timeout".into(), timeout), ("grpc-encoding".into(), Value::text("gzip"))];
+    // Any other spelling of these is refused before it reaches the service.
+    let absent = vec![
+        ("grpc-timeout".into(), timeout.marked(Mark::Rare)),
+        ("grpc-encoding".into(), Value::text("gzip").marked(Mark::Pinned)),
+    ];
     Value::map(own).marked(Mark::Hint(Arc::new(Hint { absent, ..Hint::default() })))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
-use spanfuzz_ir::{Hint, Mark, Text, Value};
+use spanfuzz_ir::{Codec, Hint, Mark, Text, Value};
 
 use super::sample::{Fill, Sampler, Tie};
 use crate::message::{BASE64, Known};
@@ -100,9 +100,7 @@ fn scalar(value: &Value, kind: &Kind) -> Value {
         (Kind::Double | Kind::Float, _) => one_of(value, ["NaN", "Infinity", "-Infinity"].map(Value::text)),
         (Kind::Enum(members), _) => one_of(value, members.values().map(|member| Value::text(member.name()))),
         // Mutators change the content, not its base64.
-        (Kind::Bytes, Value::Encoded(encoded))
-            if matches!(encoded.codec, spanfuzz_ir::Codec::Base64 { .. }) =>
-        {
+        (Kind::Bytes, Value::Encoded(encoded)) if matches!(encoded.codec, Codec::Base64 { .. }) => {
             value.clone()
         }
         (Kind::Bytes, Value::Text(_) | Value::Encoded(_)) => {

@@ -168,8 +168,8 @@ pub fn scalar(kind: &Kind, name: &str) -> Value {
 /// A mask names fields of the message beside it. The last plain one is seldom what identifies that.
 fn mask(field: &FieldDescriptor) -> Value {
     let holder = field.parent_message();
-    let beside = holder.fields().filter_map(|other| other.kind().as_message().cloned());
-    let masked = { beside }.find(|message| Known::of(message).is_none());
+    let mut beside = holder.fields().filter_map(|other| other.kind().as_message().cloned());
+    let masked = beside.find(|message| Known::of(message).is_none());
     let plain =
         masked.and_then(|message| message.fields().filter(|field| field.kind() == Kind::String).last());
     Value::text(plain.as_ref().map_or("", FieldDescriptor::name))

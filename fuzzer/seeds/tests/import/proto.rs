@@ -45,8 +45,8 @@ fn an_import_is_found_above_or_beside_its_importer_or_among_the_named_files() {
         let (_folder, paths) = tree(&[("shop/v1/api.proto", SERVICE), (place, text)]);
         let import = import(&paths[..named], &Options::default()).unwrap();
         assert_eq!(first_call(&import), r#"GRPC /shop.v1.Orders/PlaceOrder {"note":"note1"}"#, "{place}");
-        let steps = import.sequences.iter().flat_map(|sequence| &sequence.steps);
-        assert!({ steps }.all(|step| step.operation.ends_with("/PlaceOrder")) && import.warnings.is_empty());
+        let mut steps = import.sequences.iter().flat_map(|sequence| &sequence.steps);
+        assert!(steps.all(|step| step.operation.ends_with("/PlaceOrder")) && import.warnings.is_empty());
     }
 }
 
