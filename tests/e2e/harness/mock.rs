@@ -98,14 +98,15 @@ fn read(stream: &mut impl BufRead) -> Option<Seen> {
     while !head.ends_with(b"\r\n\r\n") {
         stream.read_until(b'\n', &mut head).ok().filter(|&length| length > 0)?;
     }
+    // As lenient as a server can be, so that malformed requests are seen too.
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let mut slots = [httparse::EMPTY_HEADER; 128];
-    let mut request = httparse::Request::new(&mut slots);
-    request.parse(&head).ok()?;
-    let headers =
-        request.headers.iter().map(|header| (header.name.to_lowercase(), text(header.value))).collect();
-    let mut seen =
-        Seen { line: format!("{} {}", request.method?, request.path?), headers, body: String::new() };
+    let head = text(&head);
+    let mut lines = head.split("\r\n");
+    let line = lines.next()?.strip_suffix(" HTTP/1.1")?.into();
+    let headers = lines
+        .filter_map(|line| line.split_once(": "))
+        .map(|(name, value)| (name.to_lowercase(), value.into()));
+    let mut seen = Seen { line, headers: headers.collect(), body: String::new() };
     let mut body = vec![0; seen.header("content-length").parse().unwrap_or(0)];
     stream.read_exact(&mut body).ok()?;
     seen.body = text(&body);

@@ -28,7 +28,7 @@ impl Pipeline {
         }
         let mut new: Vec<_> = corpus.ids().rev().take_while(|&id| Some(id) > self.learned).collect();
         let origin = |id| Ok::<_, Error>(corpus.get(id)?.borrow().metadata::<Provenance>()?.origin);
-        // A field's usual value is the first that it is seen with.
+        // An operation's first example should be a seed.
         new.sort_by_key(|&id| (!origin(id).is_ok_and(|origin| origin.is_seed), id));
         let (Knowledge { pool, grammar, .. }, rng) =
             (&mut *self.lab.knowledge.borrow_mut(), &mut *self.lab.rng.borrow_mut());

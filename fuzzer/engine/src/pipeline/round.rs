@@ -15,7 +15,7 @@ use super::studies::{Wish, quick};
 use super::{Done, Parts, Pipeline, TURN};
 use crate::Part;
 use crate::task::Task;
-use crate::wiring::{Outcome, Provenance, ROUND, SequenceInput};
+use crate::wiring::{Appetite, Outcome, Provenance, ROUND, SequenceInput};
 
 /// Bounds the runs that have left the window and wait for late reports.
 const MAX_JOBS: usize = 16_384;
@@ -59,15 +59,16 @@ impl Pipeline {
     fn draw(&mut self, parts: &mut Parts) -> Result<Round, Error> {
         let seed =
             parts.state.corpus().current().ok_or_else(|| Error::illegal_state("no seed is current"))?;
-        let is_awake = |task| match task {
-            Task::Sweep if self.mutator.has_swept(seed) => false,
-            _ if Task::STUDIES.contains(&task) => {
-                self.studies.iter().any(|studies| studies.task == task && studies.is_awake())
-            }
-            _ => self.strategy.runs(task),
+        let appetite = |task| match self.studies.iter().find(|studies| studies.task == task) {
+            Some(studies) if !studies.is_awake() => Appetite::Asleep,
+            Some(studies) if studies.is_urgent() => Appetite::Urgent,
+            Some(_) => Appetite::Awake,
+            None if Task::STUDIES.contains(&task) || !self.strategy.runs(task) => Appetite::Asleep,
+            None if task == Task::Sweep && self.mutator.has_swept(seed) => Appetite::Asleep,
+            None => Appetite::Awake,
         };
         let bandits = parts.fuzzer.scheduler_mut();
-        let drawn = bandits.draw_task(is_awake, &mut self.lab.rng.borrow_mut());
+        let drawn = bandits.draw_task(appetite, &mut self.lab.rng.borrow_mut());
         let (task, task_draw) = drawn.ok_or_else(|| Error::illegal_state("every task sleeps"))?;
         let entry = parts.state.current_testcase()?;
         let name =

@@ -35,6 +35,8 @@ pub struct Studies {
     /// The user's seeds come first, and entries that the service refuses last.
     backlog: BTreeSet<(Rank, CorpusId)>,
     running: JoinSet<(CorpusId, Option<Minimised>)>,
+    /// Those of the running that are the user's seeds.
+    seeds: Vec<CorpusId>,
     wishes: Rc<RefCell<VecDeque<Wish>>>,
 }
 
@@ -47,7 +49,13 @@ enum Rank {
 
 impl Studies {
     pub fn new(task: Task) -> Self {
-        Self { task, backlog: BTreeSet::new(), running: JoinSet::new(), wishes: Rc::default() }
+        Self {
+            task,
+            backlog: BTreeSet::new(),
+            running: JoinSet::new(),
+            seeds: Vec::new(),
+            wishes: Rc::default(),
+        }
     }
 
     pub fn enlist(&mut self, entry: CorpusId, origin: Origin) {
@@ -63,22 +71,25 @@ impl Studies {
         !self.wishes.borrow().is_empty() || self.may_start()
     }
 
+    /// Whether it is still at the user's seeds, from which all else descends.
+    pub fn is_urgent(&self) -> bool {
+        !self.seeds.is_empty() || self.backlog.first().is_some_and(|(rank, _)| *rank == Rank::Seed)
+    }
+
     fn may_start(&self) -> bool {
         !self.backlog.is_empty() && self.running.len() < MAX_RUNNING && self.wishes.borrow().len() < ROUND
     }
 
-    /// The entry to study next, if there is room: the drawn one if it still waits.
+    /// The entry to study next, if there is room: the drawn one if it still waits, and none outranks it.
     pub fn next_entry(&mut self, drawn: CorpusId) -> Option<CorpusId> {
-        let own = [Rank::Seed, Rank::Accepted]
-            .map(|rank| (rank, drawn))
-            .into_iter()
-            .find(|key| self.backlog.contains(key));
-        let key = own.or(self.backlog.first().copied()).filter(|_| self.may_start())?;
+        let first = *self.backlog.first().filter(|_| self.may_start())?;
+        let key = Some((first.0, drawn)).filter(|key| self.backlog.contains(key)).unwrap_or(first);
         self.backlog.remove(&key).then_some(key.1)
     }
 
     pub fn start(&mut self, entry: CorpusId, subject: Subject, lab: Rc<Lab>, splices: bool) {
         let (task, desk) = (self.task, Desk { entry, wishes: self.wishes.clone() });
+        self.seeds.extend(subject.is_seed.then_some(entry));
         self.running.spawn_local(async move {
             let minimised = match task {
                 Task::Pilot => task::pilot(&desk, &lab, &subject).await.and(None),
@@ -95,10 +106,12 @@ impl Studies {
 
     /// What the studies that have ended have made smaller.
     pub fn take_minimised(&mut self) -> Result<Vec<(CorpusId, Minimised)>, tokio::task::JoinError> {
-        let ended = std::iter::from_fn(|| self.running.try_join_next());
-        ended
-            .filter_map(|ended| ended.map(|(entry, minimised)| Some((entry, minimised?))).transpose())
-            .collect()
+        let mut minimised = Vec::new();
+        while let Some((entry, smaller)) = self.running.try_join_next().transpose()? {
+            self.seeds.retain(|&seed| seed != entry);
+            minimised.extend(smaller.map(|smaller| (entry, smaller)));
+        }
+        Ok(minimised)
     }
 }
 

@@ -51,20 +51,26 @@ pub async fn reduce(
             run.exchange(step.id).is_none_or(|exchange| exchange.status() < 500 && !exchange.succeeded());
         let is_anew = !step.objects().is_empty() || step.operation.starts_with("POST ");
         let is_beside = is_anew && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
-        step.id != failing.id && (step.is_read() || was_refused || is_beside)
+        // The configured login can stand in for one whose token is all that is used.
+        let logs_in = sequence.steps.iter().any(|later| later.sources().contains(&step.id));
+        step.id != failing.id && (step.is_read() || was_refused || is_beside || logs_in)
     };
-    let short = minimise::steps(system, sequence.clone(), may_go, &shows).await;
+    // A step may be needed only for the sake of an earlier one, which the first pass takes out after it.
+    let mut short = minimise::steps(system, sequence.clone(), may_go, &shows).await;
+    if short != *sequence {
+        short = minimise::steps(system, short, may_go, &shows).await;
+    }
 
     let grammar = || std::cell::Ref::map(lab.knowledge.borrow(), |knowledge| &knowledge.grammar);
     let (last, borrowed) = (short.steps.len() - 1, grammar().borrows(&short));
     let smaller = |node: &Value, site: &Site| match grammar().usual(site.field) {
         _ if site.step != last && !is_on_own_object => Vec::new(),
         // The seeds' own value reads better than a shorter one, and shows that this field is not the cause.
-        Some(usual) if usual == node => Vec::new(),
-        usual if !matches!(node, Value::Marked(_)) => {
-            usual.cloned().into_iter().chain(pilot::smaller(node, false)).collect()
+        Some(usual) if usual == node && node.children().next().is_none() => Vec::new(),
+        Some(usual) if usual != node && node.children().next().is_none() => {
+            [vec![usual.clone()], pilot::smaller(node, false)].concat()
         }
-        _ => Vec::new(),
+        _ => pilot::smaller(node, false),
     };
     let holds = |trial: &Sequence, run: &Observation| shows(run) && (borrowed || !grammar().borrows(trial));
     let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };

@@ -23,7 +23,7 @@ pub use feedback::{EdgeFeedback, Provenance};
 pub use mutator::TreeMutator;
 pub use objective::{FAMILY_SIZE, FaultObjective};
 pub use observer::{Observers, TraceObserver, portable};
-pub use scheduler::{Bandits, Outcome, ROUND};
+pub use scheduler::{Appetite, Bandits, Outcome, ROUND};
 
 use crate::launch::Pages;
 

@@ -27,6 +27,17 @@ const REFUSED: f64 = 0.2;
 /// and a round's latency, which is mostly queueing, hardly shows what such a request costs.
 const LARGE: f64 = 1000.0;
 
+/// A factor on a task's prior while it is at the user's seeds. Havoc finds shallow edges quickly at the start, and
+/// would keep the pilot and sonar waiting for minutes on a slow service.
+const URGENT: f64 = 100.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Appetite {
+    Asleep,
+    Awake,
+    Urgent,
+}
+
 pub struct Bandits {
     policy: Policy,
     seeds: Box<dyn Bandit>,
@@ -104,10 +115,17 @@ impl Bandits {
 
     pub fn draw_task(
         &mut self,
-        is_awake: impl Fn(Task) -> bool,
+        appetite: impl Fn(Task) -> Appetite,
         rng: &mut fastrand::Rng,
     ) -> Option<(Task, Draw)> {
-        Task::ALL.iter().enumerate().for_each(|(arm, &task)| self.tasks.set_awake(arm, is_awake(task)));
+        for (arm, task) in Task::ALL.into_iter().enumerate() {
+            let appetite = appetite(task);
+            self.tasks.set_awake(arm, appetite != Appetite::Asleep);
+            if self.policy == Policy::Exp3 {
+                let urgency = if appetite == Appetite::Urgent { URGENT } else { 1.0 };
+                self.tasks.set_prior(arm, task_prior(self.policy, task) * urgency);
+            }
+        }
         self.tasks.draw(rng).map(|draw| (Task::ALL[draw.arm], draw))
     }
 

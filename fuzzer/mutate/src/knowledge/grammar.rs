@@ -21,14 +21,14 @@ pub struct Grammar {
     /// Steps that succeeded, each after those that it needs.
     examples: Vec<Vec<Sequence>>,
     operations: AHashMap<Arc<str>, usize>,
+    /// The first value that the user's seeds have in a field, under all its encodings.
+    usual: AHashMap<Field, Value>,
     /// Whether a field of the user's seeds always takes its value from an earlier answer.
     names_an_object: AHashMap<Field, bool>,
 }
 
 #[derive(Default)]
 pub(crate) struct Forms {
-    /// The first leaf that was seen here.
-    usual: Option<Value>,
     pub leaves: Vec<Value>,
     /// With an empty key, the items of a list.
     pub children: Vec<(Text, Value)>,
@@ -43,9 +43,15 @@ impl Grammar {
         is_seed: bool,
         rng: &mut Rng,
     ) {
-        for site in sites(sequence).into_iter().filter(|site| succeeded(site.step)) {
+        // Parents first, so that an encoding comes before the tree that shares its field.
+        let mut sites = sites(sequence);
+        sites.sort_by_key(|site| (site.step, site.path.len()));
+        for site in sites.into_iter().filter(|site| succeeded(site.step)) {
             let value = site.value(sequence);
             self.accept(site.field, value, rng);
+            if is_seed && is_portable(value) && !matches!(value, Value::Marked(_)) {
+                self.usual.entry(site.field).or_insert_with(|| value.clone());
+            }
             if is_seed && value.bare().children().next().is_none() {
                 *self.names_an_object.entry(site.field).or_insert(true) &= is_reference(value);
             }
@@ -65,7 +71,7 @@ impl Grammar {
         if self.forms.len() >= MAX_FIELDS && !self.forms.contains_key(&field) {
             return;
         }
-        let Forms { usual, leaves, children } = self.forms.entry(field).or_default();
+        let Forms { leaves, children } = self.forms.entry(field).or_default();
         match value {
             Value::Marked(_) | Value::Encoded(_) => {}
             Value::List(_) | Value::Map(_) => {
@@ -79,10 +85,7 @@ impl Grammar {
                     children.extend((!is_known && children.len() < MAX_CHILDREN).then_some(child));
                 }
             }
-            leaf if is_portable(leaf) => {
-                usual.get_or_insert_with(|| leaf.clone());
-                remember(leaves, leaf, rng);
-            }
+            leaf if is_portable(leaf) => remember(leaves, leaf, rng),
             _ => {}
         }
     }
@@ -106,7 +109,7 @@ impl Grammar {
 
     /// The value that the user's seeds have in a field.
     pub fn usual(&self, field: Field) -> Option<&Value> {
-        self.forms.get(&field)?.usual.as_ref()
+        self.usual.get(&field)
     }
 
     /// A sequence that ends in a success of this operation.
