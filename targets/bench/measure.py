@@ -149,6 +149,29 @@ def speed(work: Path, trials: int) -> None:
     print(f"       the fuzzer's CPU time    {cpu / requests * 1e6:.1f} µs a request")
 
 
+def grpc(work: Path, trials: int) -> None:
+    """The same for gRPC, from the schema alone, beside a plain grpc-go client."""
+    seconds, source = 5, HERE / "grpc"
+    plain_binary, instrumented_binary, load = (work / f"grpc-{name}" for name in ("plain", "instrumented", "load"))
+    run(["go", "build", "-o", plain_binary, "."], source)
+    run(["go", "build", "-o", load, "./load"], source)
+    run([SPANFUZZ, "build", "--", "go", "build", "-o", instrumented_binary, "."], source)
+    theirs, ours = [], []
+    with start([plain_binary], False) as plain, start([instrumented_binary], True) as instrumented:
+        for trial in range(trials):
+            address, limit = plain.url.removeprefix("http://"), f"{seconds}s"
+            theirs.append(int(run([load, "-address", address, "-time", limit, "-in-flight", str(CONNECTIONS)])) / seconds)
+            out = work / f"grpc-out-{trial}"
+            target: Command = ["--url", instrumented.url.replace("http", "grpc"), "--agent", instrumented.agent]
+            limits: Command = ["--exclude", "*/Streaming*", "--time", limit, "--in-flight", str(CONNECTIONS)]
+            subprocess.run([SPANFUZZ, "run", *target, *limits, "--out", out], cwd=work, check=False, capture_output=True)
+            summary = json.loads((out / "summary.json").read_text())
+            ours.append(summary["requests"] / summary["seconds"])
+    print(f"grpc   grpc-go, uninstrumented  {median(theirs):,.0f} calls/s")
+    print(f"       spanfuzz, full feedback  {median(ours):,.0f} calls/s")
+    print(f"       share of grpc-go         {spread([a / b for a, b in zip(ours, theirs)], '.0%')}; bar 25%")
+
+
 def overhead(language: str, work: Path, trials: int) -> None:
     """The service's CPU time per request, with a subscriber attached, against the plain build on the same traffic."""
     commands = build(language, work)
@@ -186,10 +209,10 @@ def overhead(language: str, work: Path, trials: int) -> None:
 
 
 def main() -> None:
-    parts = ["speed", "go", "java", "rust"]
+    parts = ["speed", "grpc", "go", "java", "rust"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), help="default: all")
-    parser.add_argument("--trials", type=int, help="default: 5 for speed, 15 for an agent")
+    parser.add_argument("--trials", type=int, help="default: 5 for speed and grpc, 15 for an agent")
     arguments = parser.parse_args()
     if set(arguments.parts) - set(parts) or (arguments.trials or 2) < 2:
         parser.error(f"the parts are {', '.join(parts)}, and there are at least 2 trials")
@@ -197,8 +220,8 @@ def main() -> None:
         parser.error("wrk is not installed; on Debian, apt-get install wrk")
     with tempfile.TemporaryDirectory() as work:
         for part in arguments.parts or parts:
-            if part == "speed":
-                speed(Path(work), arguments.trials or 5)
+            if part in ("speed", "grpc"):
+                (speed if part == "speed" else grpc)(Path(work), arguments.trials or 5)
             else:
                 overhead(part, Path(work), arguments.trials or 15)
 
