@@ -139,7 +139,9 @@ impl Inquest<'_> {
         while !self.is_up().await {
             if Instant::now() >= deadline || self.board.is_stopped() {
                 self.system.agents().give_up();
-                return self.system.reach().await;
+                // A run that ends while its own restart is under way has not lost its target.
+                let is_restarting = self.plan.restart.is_some() && Instant::now() < deadline;
+                return if is_restarting { Ok(()) } else { self.system.reach().await };
             }
             self.reap();
             sleep(POLL).await;

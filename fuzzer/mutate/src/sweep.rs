@@ -43,7 +43,7 @@ impl Sweep {
         self.slots.is_empty()
     }
 
-    /// The seed with the next change. Fields that the pilot found cold are passed over.
+    /// The seed with the next change. Texts that the pilot found cold are passed over.
     pub fn next(&mut self, seed: &Sequence, heat: &Heat) -> Option<Mutant> {
         while self.done < self.slots.len() * NUMBERS {
             let (value, (site, character)) =
@@ -51,7 +51,8 @@ impl Sweep {
             self.done += 1;
             let old = site.value(seed);
             let new = match (*character, CHARACTERS.get(value)) {
-                _ if heat.of(site.field) < 1.0 => continue,
+                _ if heat.is_shunned(site.field) => continue,
+                (Some(_), _) if heat.of(site.field) < 1.0 => continue,
                 (None, _) => Value::Integer(value as i64),
                 (Some(at), Some(&character)) => {
                     let mut bytes = old.bytes().into_owned();

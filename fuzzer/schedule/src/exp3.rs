@@ -12,7 +12,7 @@ use crate::{Bandit, Draw};
 const GAMMA: f64 = 0.1;
 
 /// The step in log weight for a full reward on an arm of average probability.
-const RATE: f64 = 3.0;
+const RATE: f64 = 5.0;
 
 /// A new seed stands at the frontier, so it starts 20 times as likely as a spent one.
 const START: f64 = 3.0;

@@ -38,12 +38,17 @@ fn pulls(drawn: &[usize], arm: usize) -> usize {
 
 #[test]
 fn among_a_thousand_seeds_ours_finds_twice_what_uniform_choice_does_and_the_papers_does_not() {
-    let found = |bandit: &mut dyn Bandit, gain| {
-        play(bandit, gain, 6000, |arm, rng| (arm < 50 && rng.f64() < 0.25, 0.01)).1
-    };
-    let uniform = found(&mut with_arms(Fixed::default(), 1000), tuned());
-    let paper = found(&mut with_arms(PaperExp3::new(6000), 1000), Gain::as_in_the_paper(Cost::All));
-    let ours = found(&mut with_arms(Exp3::default(), 1000), tuned());
+    fn found<B: Bandit>(new: impl Fn() -> B, gain: impl Fn() -> Gain) -> usize {
+        let productive = |first: usize| {
+            move |arm, rng: &mut Rng| ((first..first + 50).contains(&arm) && rng.f64() < 0.25, 0.01)
+        };
+        (0..10)
+            .map(|trial| play(&mut with_arms(new(), 1000), gain(), 6000, productive(trial * 100)).1)
+            .sum::<usize>()
+            / 10
+    }
+    let (uniform, ours) = (found(Fixed::default, tuned), found(Exp3::default, tuned));
+    let paper = found(|| PaperExp3::new(6000), || Gain::as_in_the_paper(Cost::All));
     println!("uniform {uniform}, the paper's {paper}, ours {ours}");
     assert!(ours >= 2 * uniform && paper * 2 < uniform * 3);
 }

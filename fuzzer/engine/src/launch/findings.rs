@@ -55,7 +55,14 @@ impl Findings {
             }
             Some(known) => known.finding.is_note() || known.standing < standing,
             None if finding.is_note() => self.all().filter(|known| known.is_note()).count() < MAX_NOTES,
-            None => self.all().filter(|known| known.family == finding.family).count() < FAMILY_SIZE,
+            None => {
+                let family: Vec<_> =
+                    self.all().filter(|known| known.family == finding.family && !known.is_note()).collect();
+                family.len() < FAMILY_SIZE
+                    && family
+                        .iter()
+                        .all(|known| known.message.lines().next() != finding.message.lines().next())
+            }
         };
         if !is_wanted {
             return Ok(None);

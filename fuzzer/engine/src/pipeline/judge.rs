@@ -112,10 +112,14 @@ impl Pipeline {
             return parts.fuzzer.feedback_mut().release(&claimed, false);
         }
         // A mutated ID that hits another sequence's object would make an entry that holds only on this instance.
+        // It is taken only for want of a better.
         let found_something =
             run.exchanges.iter().all(|exchange| exchange.succeeded() || exchange.status() >= 500);
-        if found_something && self.lab.knowledge.borrow().grammar.borrows(sequence) {
-            return parts.fuzzer.feedback_mut().release(&claimed, false);
+        if found_something
+            && self.lab.knowledge.borrow().grammar.borrows(sequence)
+            && parts.fuzzer.feedback_mut().postpone(&claimed)
+        {
+            return;
         }
         let (system, ticket, sequence, run) =
             (self.metered("triage"), ticket.clone(), sequence.clone(), run.clone());

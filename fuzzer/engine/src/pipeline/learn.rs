@@ -51,8 +51,16 @@ impl Pipeline {
 
     pub fn learn_words(&self, Described { constants, enums, .. }: Described) {
         let dictionary = &mut self.lab.knowledge.borrow_mut().dictionary;
-        constants.into_iter().for_each(|(service, constants)| dictionary.add_constants(service, constants));
-        enums.into_iter().for_each(|set| dictionary.add_set(set));
+        // A service may have the user's own password as a default.
+        let is_harmless = |word: &Vec<u8>| !self.system.holds_credential(word);
+        for (service, mut constants) in constants {
+            constants.strings.retain(is_harmless);
+            dictionary.add_constants(service, constants);
+        }
+        for mut set in enums {
+            set.members.retain(is_harmless);
+            dictionary.add_set(set);
+        }
     }
 
     /// From the last run of an entry that was just kept.

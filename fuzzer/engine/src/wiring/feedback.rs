@@ -21,6 +21,8 @@ use super::{Observers, SequenceInput, TraceObserver};
 /// sequence may be certain for another.
 const STRIKES: u8 = 3;
 
+const POSTPONEMENTS: u8 = 16;
+
 #[derive(Clone, Copy, Default)]
 struct Cell {
     /// Buckets that start no triage: kept, in triage now, or given up as unstable.
@@ -52,6 +54,7 @@ pub struct EdgeFeedback {
     edges: Rc<RefCell<EdgeTable>>,
     cells: Vec<Cell>,
     strikes: AHashMap<Feature, u8>,
+    postponed: AHashMap<Feature, u8>,
     /// How many seeds in the corpus have each feature.
     seeded: AHashMap<Feature, u32>,
     claimed: Vec<Feature>,
@@ -60,8 +63,16 @@ pub struct EdgeFeedback {
 
 impl EdgeFeedback {
     pub fn new(edges: Rc<RefCell<EdgeTable>>) -> Self {
-        let (strikes, seeded) = Default::default();
-        Self { edges, cells: Vec::new(), strikes, seeded, claimed: Vec::new(), reached: Vec::new() }
+        let (strikes, postponed, seeded) = Default::default();
+        Self {
+            edges,
+            cells: Vec::new(),
+            strikes,
+            postponed,
+            seeded,
+            claimed: Vec::new(),
+            reached: Vec::new(),
+        }
     }
 
     /// What was new in the last run. No other run can claim it until [`EdgeFeedback::release`].
@@ -80,6 +91,17 @@ impl EdgeFeedback {
                 }
             }
         }
+    }
+
+    /// Ends a claim in the hope of a better sequence, unless that has been hoped for too often. Says whether it did.
+    pub fn postpone(&mut self, claimed: &[Feature]) -> bool {
+        let mut most = 0;
+        for &feature in claimed {
+            let times = self.postponed.entry(feature).or_default();
+            *times = times.saturating_add(1);
+            most = most.max(*times);
+        }
+        (most <= POSTPONEMENTS).then(|| self.release(claimed, false)).is_some()
     }
 
     /// How many of these sorted features' edges no entry has.

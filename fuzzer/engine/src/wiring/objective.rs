@@ -20,7 +20,8 @@ const MAX_NOTED: usize = 1000;
 #[derive(Default)]
 pub struct FaultObjective {
     known: AHashMap<u64, Record>,
-    families: AHashMap<u64, usize>,
+    /// The first line of each member's evidence.
+    families: AHashMap<u64, Vec<String>>,
     noted: AHashSet<u64>,
     suspects: Vec<(Fault, bool)>,
 }
@@ -65,11 +66,14 @@ impl FaultObjective {
             return;
         }
         if !self.known.contains_key(&fault.id) {
-            let size = self.families.entry(fault.family).or_default();
-            if *size >= FAMILY_SIZE {
+            // A request that happens to hold a word of the error makes that word look like an echo, and the
+            // fault like another.
+            let headline = fault.message.lines().next().unwrap_or_default();
+            let family = self.families.entry(fault.family).or_default();
+            if family.len() >= FAMILY_SIZE || family.iter().any(|known| known == headline) {
                 return;
             }
-            *size += 1;
+            family.push(headline.into());
         }
         let record = self.known.entry(fault.id).or_default();
         if !record.closed && record.tries < CHANCES {
