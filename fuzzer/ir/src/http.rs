@@ -32,6 +32,9 @@ const RESERVED: [&str; 12] = [
 /// A tree that has this part is sent as a malformed request.
 pub const MALFORMED: &str = "malformed";
 
+/// A tree that has this part is sent with the credentials of the second user, or not at all.
+pub const SECOND_USER: &str = "second-user";
+
 /// Judged as a lenient server would read the name: up to a colon, and without what cannot be part of one.
 pub fn is_reserved(header: &[u8]) -> bool {
     let name = || header.iter().take_while(|&&byte| byte != b':').filter(|&&byte| is_token(byte));

@@ -23,8 +23,12 @@ pub mod kind {
     pub const ERROR_CODE: &str = "error-code";
     pub const ERROR_LOG: &str = "error-log";
     pub const SLOW: &str = "slow";
+    pub const USE_AFTER_DELETE: &str = "use-after-delete";
+    pub const REFUSED_WRITE: &str = "refused-write";
+    pub const WRONG_PARENT: &str = "wrong-parent";
+    pub const SECOND_USER: &str = "second-user";
 
-    pub const ALL: [&str; 11] = [
+    pub const ALL: [&str; 15] = [
         DEATH,
         PANIC,
         FATAL_LOG,
@@ -36,6 +40,10 @@ pub mod kind {
         ERROR_CODE,
         ERROR_LOG,
         SLOW,
+        USE_AFTER_DELETE,
+        REFUSED_WRITE,
+        WRONG_PARENT,
+        SECOND_USER,
     ];
 
     /// Whether a request fails outright. One cause shows as one or another of these, by which agents watch it.
@@ -73,6 +81,8 @@ impl Fault {
     pub fn may_be_overload(&self) -> bool {
         match self.kind {
             kind::HANG | kind::SLOW | kind::DROPPED => true,
+            // Between two steps, another sequence may have changed the object, or have been given its ID.
+            kind::USE_AFTER_DELETE | kind::REFUSED_WRITE | kind::WRONG_PARENT | kind::SECOND_USER => true,
             kind::FAILED_CALL if self.status == 0 => true,
             _ => (502..=504).contains(&self.status),
         }

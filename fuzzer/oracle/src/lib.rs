@@ -4,11 +4,13 @@
 //!   fuzzer's own request shows.
 //! - `site` tells where in a service that was.
 //! - `record` decodes the payloads that the user's rules read: those of `code` and of `consistency`.
+//! - `check` compares the answers of a run with each other, and makes the probes in which that tells most.
 //!
 //! Nothing here keeps state, so a run has the same faults in every process.
 
 mod answer;
 mod blame;
+mod check;
 mod code;
 mod config;
 mod consistency;
@@ -26,6 +28,7 @@ use spanfuzz_execute::Observation;
 use spanfuzz_trace::EdgeTable;
 
 pub use answer::time_limit_in;
+pub use check::{Check, Checks};
 pub use config::{Config, Consistency, Error, ErrorCode, Silence};
 pub use consistency::{Proposal, propose};
 pub use fault::{Fault, kind};
@@ -37,6 +40,7 @@ pub struct Oracles {
     codes: Vec<code::Rule>,
     consistency: Vec<consistency::Rule>,
     silence: Vec<silence::Rule>,
+    checks: Checks,
 }
 
 impl Oracles {
@@ -50,7 +54,16 @@ impl Oracles {
             codes: compile("error-codes", &config.error_codes, code::Rule::new)?,
             consistency: consistency::compile(&config.consistency)?,
             silence: compile("silence", &config.silence, silence::Rule::new)?,
+            checks: Checks::default(),
         })
+    }
+
+    pub fn with_checks(self, checks: Checks) -> Self {
+        Self { checks, ..self }
+    }
+
+    pub fn checks(&self) -> &Checks {
+        &self.checks
     }
 
     /// Whether some rule reads the bodies that services send each other.
@@ -70,13 +83,15 @@ impl Oracles {
         let records = if self.wants_payloads() { record::of(run) } else { Vec::new() };
         let broken: Vec<_> =
             self.consistency.iter().filter_map(|rule| rule.broken(&records, edges)).collect();
+        let mut breaches = self.checks.faults(run, edges);
         let mut faults: Vec<Fault> = Vec::new();
         for (step, exchange) in run.exchanges.iter().enumerate() {
             let codes = code::find(&self.codes, records.iter().filter(|record| record.step == step), edges);
             let mut symptoms = blame::causes(exchange, &codes, edges);
             symptoms.extend(answer::unexplained(exchange, &symptoms, self.max_response_time));
             symptoms.extend(broken.iter().filter(|(at, _)| *at == step).map(|(_, symptom)| symptom.clone()));
-            for fault in symptoms.into_iter().map(|symptom| symptom.into_fault(exchange, edges)) {
+            let own = symptoms.into_iter().map(|symptom| symptom.into_fault(exchange, edges));
+            for fault in own.chain(breaches.extract_if(.., |breach| breach.step == exchange.step.id)) {
                 if faults.iter().all(|other| other.id != fault.id) {
                     faults.push(fault);
                 }

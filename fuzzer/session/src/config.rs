@@ -29,6 +29,8 @@ pub struct Auth {
     pub basic: Option<Basic>,
     pub login: Option<Login>,
     pub oauth2: Option<OAuth2>,
+    /// Another user, who should have no access to what this one makes.
+    pub second: Option<Box<Auth>>,
 }
 
 #[derive(Clone, Deserialize)]

@@ -7,13 +7,15 @@ pub enum Error {
     #[error("{place} needs the environment variable {name}, which is not set\nSet it: export {name}=…")]
     Environment { place: String, name: String },
     #[error("the login at {url} gave no answer: {why}\nStart that service, or correct `url` in [{table}].")]
-    Unreachable { url: String, table: &'static str, why: String },
+    Unreachable { url: String, table: String, why: String },
     #[error("the login at {url} answered {status}: {answer}\nCheck the credentials in [{table}].")]
-    Refused { url: String, table: &'static str, status: u16, answer: String },
+    Refused { url: String, table: String, status: u16, answer: String },
     #[error("the login at {url} succeeded, but its answer has no {wanted}\nIt has: {found}.\n{fix}")]
-    NoToken { url: String, wanted: String, found: String, fix: &'static str },
+    NoToken { url: String, wanted: String, found: String, fix: String },
     #[error("{place} failed on {operation}: {why}")]
     Script { place: String, operation: String, why: String },
+    #[error("it is the second user's, and there is none\nGive that user's credentials in [auth.second].")]
+    NoSecondUser,
     #[error("a rule skips this step")]
     Skipped,
 }
@@ -27,6 +29,22 @@ impl Error {
     /// Whether a rule asked that this step be left out. The sequence can go on.
     pub fn is_skip(&self) -> bool {
         matches!(self, Self::Skipped)
+    }
+
+    /// The same, about `[auth.second]`.
+    pub(crate) fn of_second_user(mut self) -> Self {
+        if let Self::Config { place: text, .. }
+        | Self::Environment { place: text, .. }
+        | Self::Unreachable { table: text, .. }
+        | Self::Refused { table: text, .. }
+        | Self::NoToken { fix: text, .. } = &mut self
+        {
+            *text = match text.strip_prefix("auth") {
+                Some(rest) => format!("auth.second{rest}"),
+                None => text.replacen("[auth", "[auth.second", 1),
+            };
+        }
+        self
     }
 
     pub(crate) fn config(place: impl Into<String>, why: impl ToString) -> Self {

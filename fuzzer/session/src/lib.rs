@@ -14,7 +14,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use spanfuzz_ir::Step;
-use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::http::{Request, Response, SECOND_USER};
 use url::Url;
 
 use crate::auth::Credentials;
@@ -26,6 +26,7 @@ use crate::secrets::Secrets;
 
 pub struct Session {
     credentials: Credentials,
+    second: Option<Credentials>,
     rules: Rules,
     secrets: Rc<Secrets>,
 }
@@ -46,12 +47,28 @@ impl Session {
     pub fn new(config: &Config, target: &Url, tls: Arc<rustls::ClientConfig>) -> Result<Self, Error> {
         let secrets = Rc::new(Secrets::default());
         let credentials = Credentials::new(config, target, &tls, &secrets)?;
-        Ok(Self { credentials, rules: Rules::new(config, &secrets)?, secrets })
+        let second = match config.auth.second.as_deref() {
+            None => None,
+            Some(Auth { second: Some(_), .. }) => {
+                return Err(Error::config(
+                    "[auth.second]",
+                    "it has a `second` of its own\nGive two users at most.",
+                ));
+            }
+            Some(auth) => {
+                // Any `--header` may be a credential of the first user's, so the second gets none.
+                let config = Config { auth: auth.clone(), ..Config::default() };
+                Some(Credentials::new(&config, target, &tls, &secrets).map_err(Error::of_second_user)?)
+            }
+        };
+        Ok(Self { credentials, second, rules: Rules::new(config, &secrets)?, secrets })
     }
 
     /// Logs in now, if a login is configured, so that wrong credentials are found before the first step.
     pub async fn log_in(&self) -> Result<(), Error> {
-        self.credentials.log_in().await
+        self.credentials.log_in().await?;
+        let Some(second) = &self.second else { return Ok(()) };
+        second.log_in().await.map_err(Error::of_second_user)
     }
 
     /// Readies a request to be sent. `step` is the step as it is stored, with its references unresolved.
@@ -65,13 +82,14 @@ impl Session {
         if let Some(objection) = context.objection.take() {
             return Err(objection);
         }
-        context.login = self.credentials.add(step, request).await?;
+        let added = self.sender(step).ok_or(Error::NoSecondUser)?.add(step, request).await;
+        context.login = if is_second_users(step) { added.map_err(Error::of_second_user)? } else { added? };
         self.rules.before(&mut context.saved, step, request)
     }
 
     pub fn after(&self, context: &mut Context, step: &Step, request: &Request, response: &Response) {
-        if let Some(login) = context.login.take() {
-            self.credentials.observe(login, step, response.status);
+        if let Some((login, sender)) = context.login.take().zip(self.sender(step)) {
+            sender.observe(login, step, response.status);
         }
         context.objection = self.rules.after(&mut context.saved, step, request, response).err();
     }
@@ -80,4 +98,12 @@ impl Session {
     pub fn redact(&self, text: &[u8]) -> Option<Vec<u8>> {
         self.secrets.redact(text)
     }
+
+    fn sender(&self, step: &Step) -> Option<&Credentials> {
+        if is_second_users(step) { self.second.as_ref() } else { Some(&self.credentials) }
+    }
+}
+
+pub fn is_second_users(step: &Step) -> bool {
+    step.request.field(SECOND_USER).is_some()
 }

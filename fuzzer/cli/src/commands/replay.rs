@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime, Setup};
 use spanfuzz_ir::{Sequence, Severity};
-use spanfuzz_oracle::{Fault, Oracles, kind, time_limit_in};
+use spanfuzz_oracle::{Checks, Fault, Oracles, kind, time_limit_in};
 use spanfuzz_report::{Finding, read_finding, read_stored};
+use spanfuzz_session::is_second_users;
 
 use super::show::finding_folder;
 use crate::failure::{Failure, Outcome, found};
@@ -42,7 +43,9 @@ pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
         cases.push((read_finding(folder)?, read_stored::<Sequence>(&folder.join("sequence"))?));
     }
     let settings = settings.with_config()?;
-    let replayer = Replayer { oracles: settings.oracles()?, setup: settings.setup()? };
+    // A finding says which check found it.
+    let checks = Checks::new(cases.iter().filter_map(|(finding, _)| finding.kind.parse().ok()));
+    let replayer = Replayer { oracles: settings.oracles()?.with_checks(checks), setup: settings.setup()? };
 
     Runtime::new()?.block_on(async {
         let system = Executor::unbounded(&replayer.setup).await?;
@@ -73,9 +76,10 @@ impl Replayer {
     async fn one(&self, system: &Executor, finding: &Finding, sequence: &Sequence) -> Outcome {
         let run = system.execute(sequence).await;
         for (number, exchange) in (1..).zip(&run.exchanges) {
-            say!("{number}. {} -> {}", exchange.step.operation, exchange.outcome_text(0));
+            let sender = if is_second_users(&exchange.step) { ", as the second user" } else { "" };
+            say!("{number}. {}{sender} -> {}", exchange.step.operation, exchange.outcome_text(0));
         }
-        match self.judge(system, finding, &run).await? {
+        match self.judge(system, finding, sequence, &run).await? {
             Verdict::Fails(evidence) => {
                 say!("it still fails: {}", indented(&system.redact(&evidence, &run), 2));
                 return found(true);
@@ -98,7 +102,7 @@ impl Replayer {
         cases.sort_by_key(|(finding, _)| (finding.kind == kind::DEATH, finding.kind == kind::HANG));
         let (mut failing, mut passing, mut unseen, mut untried) = (0, 0, 0, 0);
         for (finding, sequence) in &cases {
-            let verdict = match self.judge(system, finding, &system.execute(sequence).await).await {
+            let verdict = match self.judge(system, finding, sequence, &system.execute(sequence).await).await {
                 Err(_) if failing > 0 => Verdict::Untried("the target is down".into()),
                 verdict => verdict?,
             };
@@ -135,8 +139,15 @@ impl Replayer {
         &self,
         system: &Executor,
         finding: &Finding,
+        sequence: &Sequence,
         run: &Observation,
     ) -> Result<Verdict, Failure> {
+        if self.setup.session.auth.second.is_none() && sequence.steps.iter().any(is_second_users) {
+            return Ok(Verdict::Untried(
+                "a step of the second user's was not sent\nGive that user's credentials in [auth.second]."
+                    .into(),
+            ));
+        }
         let faults = self.oracles.all_faults(run, &system.agents().edges().borrow());
         let same = faults.iter().find(|fault| format!("{:016x}", fault.id) == finding.id);
         if let Some(fault) = same.or_else(|| faults.iter().find(|fault| is_like(fault, finding))) {

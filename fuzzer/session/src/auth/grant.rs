@@ -86,7 +86,7 @@ impl Reader {
         };
         if let Some(wanted) = wanted {
             let found = secrets.excerpt(inventory(response.status, &body, &cookies).as_bytes());
-            return Err(Error::NoToken { url: url.into(), wanted, found, fix: self.fix });
+            return Err(Error::NoToken { url: url.into(), wanted, found, fix: self.fix.into() });
         }
 
         // The service's clock is the one that counts, but its `Date` is cut to the second.

@@ -92,13 +92,13 @@ impl Endpoint {
             let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
             Error::Unreachable {
                 url: url.clone(),
-                table: self.table,
+                table: self.table.into(),
                 why: cause.unwrap_or(&error).to_string(),
             }
         })?;
         if !http::succeeded(response.status) {
             let answer = self.secrets.excerpt(&response.body);
-            return Err(Error::Refused { url, table: self.table, status: response.status, answer });
+            return Err(Error::Refused { url, table: self.table.into(), status: response.status, answer });
         }
         self.reader.read(&response, &url, &self.secrets)
     }

@@ -19,7 +19,7 @@ use self::renewal::Renewal;
 use crate::place::{self, Place};
 use crate::secrets::Secrets;
 use crate::template::Template;
-use crate::{Config, Error};
+use crate::{Config, Error, is_second_users};
 
 /// Headers whose values are in half of all messages. To mask them would hide nothing.
 const PUBLIC_HEADERS: [&str; 5] =
@@ -218,7 +218,8 @@ fn secret(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error>
 fn put(credentials: &[Credential], step: &Step, request: &mut Request) -> bool {
     let mut all = true;
     for (place, value) in credentials {
-        if has_own(place, step, request) {
+        // A login in the sequence is the first user's.
+        if !is_second_users(step) && has_own(place, step, request) {
             all = false;
         } else {
             place.write(request, value);

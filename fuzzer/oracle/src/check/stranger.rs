@@ -1,0 +1,66 @@
+//! `second-user`: an object that the first user made is read or changed by the second.
+
+use spanfuzz_ir::http::SECOND_USER;
+use spanfuzz_ir::{Descend, MASK, Mark, Sequence, Severity, Step, Value};
+
+use super::Breach;
+use super::scene::Scene;
+use super::trespass::{self, METHODS, Trespass};
+use super::visit::{Visit, own_object, reference};
+
+pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
+    let visit = Some(&visits[at]).filter(|visit| visit.is_second_users() && visit.did(&METHODS))?;
+    let (segment, made) = own_object(visits, at).filter(|&(_, made)| !visits[made].is_second_users())?;
+    let object = &visit.path[..=segment];
+    // The second user may have made an object of the same name, in a space of its own.
+    let has_own = |earlier: &Visit| earlier.is_second_users() && earlier.may_have_written();
+    if has_credential(&visit.exchange.step.request) || visits[..at].iter().any(has_own) {
+        return None;
+    }
+    let harm = Trespass { at, maker: made, object }.harm(visits)?;
+    let (resource, deed) = (visit.route.resource(segment), if harm.is_write { "change" } else { "read" });
+    let message = format!(
+        "the second user can {deed} the first one's object of {resource}\n\
+         {} made it as the first user. Sent as the second, {visit} {}",
+        visits[made], harm.proof
+    );
+    let place = format!("{deed} {resource}");
+    Some(Breach { culprit: at, witness: harm.witness, severity: Severity::High, place, message })
+}
+
+/// The step, as the second user's.
+pub fn probes(scene: &Scene) -> Vec<Sequence> {
+    if !scene.visit().did(&METHODS) || own_object(scene.visits, scene.at).is_none() {
+        return Vec::new();
+    }
+    trespass::probes(scene.draft(), as_second_user(scene.step()))
+}
+
+/// Without the credentials that the step takes from a login in its own sequence: those are the first user's.
+fn as_second_user(step: &Step) -> Step {
+    let parts = step.request.children().filter_map(|(name, part)| {
+        let (name, mut part) = (name?.clone(), part.clone());
+        if name == *"headers" {
+            let kept = part.bare().children().filter(|(_, value)| !has_credential(value));
+            part = Value::map(kept.filter_map(|(name, value)| Some((name?.clone(), value.clone()))));
+        }
+        part.clone().walk(|node, place| {
+            if !is_credential(node) {
+                return Descend::Yes;
+            }
+            part.edit(place.path).into_iter().for_each(|node| *node = Value::text(MASK).marked(Mark::Secret));
+            Descend::No
+        });
+        Some((name, part))
+    });
+    let flag = (SECOND_USER.into(), Value::Bool(true).marked(Mark::Pinned));
+    Step { request: Value::map(parts.chain([flag])), ..step.clone() }
+}
+
+fn is_credential(node: &Value) -> bool {
+    reference(node).is_some() && *node.bytes() == *MASK.as_bytes()
+}
+
+fn has_credential(tree: &Value) -> bool {
+    is_credential(tree) || tree.children().any(|(_, child)| has_credential(child))
+}
