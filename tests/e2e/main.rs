@@ -5,6 +5,7 @@
 mod bad_input;
 mod bolt;
 mod campaign;
+mod checkers;
 mod conformance;
 mod depth;
 mod fuzzing;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use spanfuzz_engine::{Cost, Coverage, MAX_CLIENTS, Mutation, Part, Plan, Policy, Strategy};
 use spanfuzz_execute::{Exclusions, Runtime, Setup};
 use spanfuzz_ir::{Protocol, Sequence};
-use spanfuzz_oracle::{Consistency, ErrorCode, Oracles, Silence};
+use spanfuzz_oracle::{Checks, Consistency, ErrorCode, Oracles, Silence};
 use spanfuzz_seeds::Options;
 use spanfuzz_session::{Auth, Rule};
 use spanfuzz_transport::{Target, Tls};
@@ -78,6 +78,11 @@ pub struct Settings {
     #[arg(long, value_name = "TIME", help_heading = SYSTEM)]
     #[serde(alias = "max_response_time")]
     pub max_response_time: Option<Time>,
+
+    /// Turn on checks that a correct service may fail: use-after-delete, refused-write, wrong-parent, schema
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = SYSTEM)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub check: Vec<String>,
 
     /// Read settings from this file [default: ./spanfuzz.toml, if there is one]
     #[arg(long, value_name = "FILE")]
@@ -193,6 +198,7 @@ impl Settings {
             timeout: self.timeout.or(file.timeout),
             trace_timeout: self.trace_timeout.or(file.trace_timeout),
             linger: self.linger.or(file.linger),
+            check: either(self.check, file.check),
             max_response_time: self.max_response_time.or(file.max_response_time),
             restart: self.restart.or(file.restart),
             seeds: either(self.seeds, file.seeds),
@@ -268,7 +274,8 @@ impl Settings {
             silence: self.silence.clone(),
             consistency: self.consistency.clone(),
         };
-        Oracles::new(&config).map_err(Failure::input)
+        let checks = Checks::named(&self.check, self.auth.second.is_some()).map_err(Failure::input)?;
+        Ok(Oracles::new(&config).map_err(Failure::input)?.with_checks(checks))
     }
 
     /// The seeds of --seeds. A gRPC target for which they hold none is asked for its schema.

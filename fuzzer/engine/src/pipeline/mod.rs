@@ -93,7 +93,9 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(system: Rc<Executor>, budget: &'static Budget, plan: &Plan, number: usize) -> Self {
-        let lab = Rc::new(Lab::new(plan.seed.wrapping_add(number as u64)));
+        let mut lab = Lab::new(plan.seed.wrapping_add(number as u64));
+        lab.checks = plan.oracles.checks().on().into();
+        let lab = Rc::new(lab);
         let hears = |task: &Task| *task != Task::Sonar || !plan.setup.agents.addresses.is_empty();
         let studies = Task::STUDIES.into_iter().filter(|&task| plan.strategy.runs(task)).filter(hears);
         let (books, jobs, seeds, failed_seeds, stale, writes) = Default::default();

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use spanfuzz_execute::{Ask, Execute, Feature, Observation};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::{Knowledge, Mutant, around};
+use spanfuzz_oracle::Check;
 
 use super::whole;
 
@@ -31,6 +32,8 @@ pub struct Subject {
 pub struct Lab {
     pub knowledge: RefCell<Knowledge>,
     pub rng: RefCell<Rng>,
+    /// Those that seeds are probed for.
+    pub checks: Vec<Check>,
     /// How often each thing has been tried. Most entries are much like their parents, and this keeps a study to
     /// what is new in one.
     tried: RefCell<AHashMap<u64, u8>>,
@@ -38,7 +41,8 @@ pub struct Lab {
 
 impl Lab {
     pub fn new(seed: u64) -> Self {
-        Self { knowledge: RefCell::default(), rng: Rng::with_seed(seed).into(), tried: RefCell::default() }
+        let (knowledge, checks, tried) = Default::default();
+        Self { knowledge, rng: Rng::with_seed(seed).into(), checks, tried }
     }
 
     /// Counts a try, and says whether it is one of the first `most`.

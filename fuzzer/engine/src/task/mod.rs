@@ -7,6 +7,7 @@ mod lab;
 mod minimise;
 mod pilot;
 mod prime;
+mod probe;
 mod smash;
 mod sonar;
 mod stable;

@@ -6,6 +6,7 @@ use spanfuzz_execute::{Ask, Feature, Observation};
 use spanfuzz_ir::{Sequence, Value};
 use spanfuzz_mutate::{Site, around, pilot, sites};
 
+use super::probe::probe;
 use super::stable::{Stable, stabilise};
 use super::{Lab, Subject, Trials, minimise, whole};
 
@@ -19,6 +20,9 @@ pub struct Minimised {
 
 /// Returns the entry's smaller form, if it has one. Steps are taken from other seeds only if `splices`.
 pub async fn smash(trials: &impl Trials, lab: &Lab, subject: &Subject, splices: bool) -> Option<Minimised> {
+    if subject.is_seed {
+        probe(trials, lab, &subject.sequence).await;
+    }
     let minimised = shed_bulk(trials, subject).await;
     if splices {
         follow_up(

@@ -117,6 +117,11 @@ impl Grammar {
         self.examples[*self.operations.get(operation)?].first()
     }
 
+    /// One such sequence for each operation.
+    pub fn first_examples(&self) -> impl Iterator<Item = &Sequence> {
+        self.examples.iter().filter_map(|examples| examples.first())
+    }
+
     pub(crate) fn forms(&self, field: Field) -> Option<&Forms> {
         self.forms.get(&field)
     }

@@ -10,7 +10,7 @@ use std::fmt::{self, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use spanfuzz_ir::http::{MALFORMED, is_reserved};
+use spanfuzz_ir::http::{MALFORMED, SECOND_USER, is_reserved};
 use spanfuzz_ir::{MASK, Mark, Protocol, Sequence, Step, Text, Value};
 
 use self::live::Variables;
@@ -52,6 +52,12 @@ pub fn write(out: &mut String, finding: &Finding, sequence: &Sequence) -> fmt::R
     writeln!(out, "{USAGE}")?;
     if !variables.secrets.is_empty() {
         writeln!(out, "# Masked fields are filled from: {}", variables.secrets.join(", "))?;
+    }
+    if steps.iter().any(|(step, _)| step.request.field(SECOND_USER).is_some()) {
+        writeln!(
+            out,
+            "# Set SPANFUZZ_SECOND_HEADERS to the second user's credentials, a header on each line."
+        )?;
     }
     let mut protocols: Vec<_> = steps.iter().map(|(step, _)| step.protocol.name()).collect();
     protocols.sort_unstable();
@@ -96,7 +102,7 @@ fn send(step: &Step, variables: &mut Variables) -> Vec<String> {
         [is_token, |byte| byte.is_ascii_graphic(), |byte| byte == b'\t' || !byte.is_ascii_control()];
     let [in_name, in_target, in_value] = if is_malformed { [raw; 3] } else { allowed };
 
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(step.request.field(SECOND_USER).map(|_| "as_second_user".to_string()));
     lines.extend(step.request.field("schema").map(|set| format!("schema {}", STANDARD.encode(set.bytes()))));
     for (name, value) in part("headers").bare().children() {
         lines.extend(name.and_then(|name| header(name, value, [in_name, in_value], variables)));

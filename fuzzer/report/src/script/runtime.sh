@@ -78,20 +78,25 @@ step() { # Its number, its operation, and its outcome when the fault was found.
   number=$1 operation=$2 then=$3
   for file in headers credentials "$number.head" "$number.answer"; do : > "$work/$file"; done
   rm -f "$work/body"
-  took=0
+  took=0 given=$work/given
+}
+as_second_user() {
+  [ -n "${SPANFUZZ_SECOND_HEADERS+set}" ] || quit 2 "step $number is the second user's; set SPANFUZZ_SECOND_HEADERS='Name: value'"
+  given=$work/second
+  printf '%s\n' "$SPANFUZZ_SECOND_HEADERS" > "$given"
 }
 body() { cat > "$work/body"; }
 schema() { put "$1" | base64 -d > "$work/schema"; }
 header() { { put "$1: $2" | tr -d '\r\n'; echo; } >> "$work/${3:-headers}"; }
 credential() { case $2 in *'***'*) masked "$1" ;; *) header "$1" "$2" credentials ;; esac; }
 masked() {
-  cut -d: -f1 "$work/given" | grep -qixF -e "$1" || echo "note: step $number had a credential; give it with -H '$1: ...'" >&2
+  cut -d: -f1 "$given" | grep -qixF -e "$1" || echo "note: step $number had a credential; give it with -H '$1: ...'" >&2
 }
 
 # Of headers with one name, a credential from an earlier answer wins, then the user's, then the step's own.
 headers() {
   awk -F: '{ name = tolower($1) } NF && !(name in from) { from[name] = FILENAME } from[name] == FILENAME' \
-    "$work/credentials" "$work/given" "$work/headers" > "$work/chosen"
+    "$work/credentials" "$given" "$work/headers" > "$work/chosen"
 }
 
 answered() { # The status, or 0.
