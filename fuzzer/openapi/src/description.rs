@@ -1,0 +1,173 @@
+//! What a description says, in the same terms for every version of the format.
+
+use std::sync::Arc;
+
+use spanfuzz_ir::{Text, Value};
+
+use crate::schema::{SchemaId, Schemas};
+
+#[derive(Debug)]
+pub struct Description {
+    pub(crate) operations: Vec<Operation>,
+    pub(crate) schemas: Schemas,
+    pub(crate) is_credential: fn(Place, &[u8]) -> bool,
+    /// What could not be used: where it stands, and why.
+    pub skipped: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Operation {
+    /// `POST /v1/orders/{orderId}/pay`, with the base path.
+    pub name: Arc<str>,
+    pub method: String,
+    pub segments: Vec<Vec<Piece>>,
+    /// Some descriptions tell operations apart by a query in the path.
+    pub fixed_query: String,
+    pub parameters: Vec<Parameter>,
+    /// The forms that the body may take, the most tractable first.
+    pub bodies: Vec<Body>,
+    pub answers: Vec<Answer>,
+    pub credentials: Vec<Credential>,
+    pub links: Vec<Link>,
+}
+
+/// A part of a path segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Piece {
+    Fixed(String),
+    Variable(Text),
+}
+
+/// Where a value goes in a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Place {
+    Path,
+    Query,
+    Header,
+    Cookie,
+    Body,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Parameter {
+    pub name: Text,
+    pub place: Place,
+    pub required: bool,
+    pub schema: SchemaId,
+    pub example: Option<Value>,
+    pub style: Style,
+}
+
+/// How a list or an object is written where there is only text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Style {
+    Joined(u8),
+    Exploded,
+    Label { explode: bool },
+    Matrix { explode: bool },
+    Deep,
+    Json,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Body {
+    pub media: String,
+    pub schema: SchemaId,
+    pub example: Option<Value>,
+    /// How the fields of a form are written, where that is said.
+    pub styles: Vec<(Text, Style)>,
+    pub part_types: Vec<(Text, String)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    /// `200`, `2XX` or `DEFAULT`.
+    pub status: String,
+    pub content: Vec<(String, SchemaId)>,
+}
+
+/// Says that a parameter of another operation takes a value from this one.
+#[derive(Debug)]
+pub(crate) struct Link {
+    pub operation: usize,
+    pub parameter: Text,
+    /// Such as `$response.body#/id`.
+    pub expression: String,
+}
+
+/// What a security scheme puts in a request.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Credential {
+    pub place: Place,
+    pub name: String,
+    /// What stands before the secret, such as `Bearer `.
+    pub prefix: String,
+}
+
+impl Description {
+    /// The names of the operations, such as `GET /v1/orders/{orderId}`.
+    pub fn operations(&self) -> impl Iterator<Item = &str> {
+        self.operations.iter().map(|operation| &*operation.name)
+    }
+
+    /// The credentials that any operation asks for.
+    pub fn credentials(&self) -> Vec<&Credential> {
+        let mut all: Vec<_> = self.operations.iter().flat_map(|operation| &operation.credentials).collect();
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    /// The operation that serves `GET /orders/7` or `GET /orders/{id}`. A fixed segment wins over a variable.
+    pub(crate) fn find(&self, request: &str) -> Option<usize> {
+        let (method, path) = request.split_once(" /")?;
+        let segments: Vec<&str> = path.split('/').collect();
+        let serves = |operation: &Operation| {
+            operation.segments.len() == segments.len()
+                && operation.method == method
+                && operation.segments.iter().zip(&segments).all(|(pieces, segment)| fits(pieces, segment))
+        };
+        let serving = self.operations.iter().enumerate().filter(|(_, operation)| serves(operation));
+        let vagueness = |operation: &Operation| -> Vec<bool> {
+            operation.segments.iter().map(|pieces| variables(pieces).next().is_some()).collect()
+        };
+        Some(serving.min_by_key(|(_, operation)| (*operation.name != *request, vagueness(operation)))?.0)
+    }
+}
+
+fn fits(pieces: &[Piece], segment: &str) -> bool {
+    let (mut rest, mut is_open) = (segment, false);
+    for piece in pieces {
+        match piece {
+            Piece::Variable(_) if rest.is_empty() => return false,
+            Piece::Variable(_) => is_open = true,
+            Piece::Fixed(fixed) => match rest.split_once(fixed.as_str()) {
+                Some((before, after)) if before.is_empty() != is_open => (rest, is_open) = (after, false),
+                _ => return false,
+            },
+        }
+    }
+    is_open || rest.is_empty()
+}
+
+pub(crate) fn variables(pieces: &[Piece]) -> impl Iterator<Item = &Text> {
+    pieces.iter().filter_map(|piece| if let Piece::Variable(name) = piece { Some(name) } else { None })
+}
+
+impl Operation {
+    /// What is described for a status: by itself, by its class, or by default.
+    pub fn answer(&self, status: u16) -> Option<&Answer> {
+        let keys = [status.to_string(), format!("{}XX", status / 100), "DEFAULT".into()];
+        keys.iter().find_map(|key| self.answers.iter().find(|answer| answer.status == *key))
+    }
+}
+
+/// A media type without its parameters, in lower case.
+pub(crate) fn essence(media: &str) -> String {
+    media.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+pub(crate) fn is_json(media: &str) -> bool {
+    let essence = essence(media);
+    essence.ends_with("/json") || essence.ends_with("+json")
+}
