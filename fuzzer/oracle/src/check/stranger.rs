@@ -4,9 +4,13 @@ use spanfuzz_ir::http::SECOND_USER;
 use spanfuzz_ir::{Descend, MASK, Mark, Sequence, Severity, Step, Value};
 
 use super::Breach;
+use super::evidence::{Leaf, writers};
 use super::scene::Scene;
 use super::trespass::{self, METHODS, Trespass};
 use super::visit::{Visit, own_object, reference};
+
+/// How a field, its value or an operation says that others may have an object.
+const SHARING_WORDS: [&str; 6] = ["everyone", "public", "publish", "published", "share", "shared"];
 
 pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
     let visit = Some(&visits[at]).filter(|visit| visit.is_second_users() && visit.did(&METHODS))?;
@@ -15,6 +19,9 @@ pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
     // The second user may have made an object of the same name, in a space of its own.
     let has_own = |earlier: &Visit| earlier.is_second_users() && earlier.may_have_written();
     if has_credential(&visit.exchange.step.request) || visits[..at].iter().any(has_own) {
+        return None;
+    }
+    if writers(visits, made, object, at).into_iter().any(publishes) {
         return None;
     }
     let harm = Trespass { at, maker: made, object }.harm(visits)?;
@@ -26,6 +33,16 @@ pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
     );
     let place = format!("{deed} {resource}");
     Some(Breach { culprit: at, witness: harm.witness, severity: Severity::High, place, message })
+}
+
+/// Whether the first user gave the object away, as mutation soon will where the service allows it.
+fn publishes(write: &Visit) -> bool {
+    let is_word = |word: &[u8]| SHARING_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()));
+    let says_so = |leaf: &Leaf| match leaf.key.trim_start_matches("is") {
+        "private" => leaf.is_blank(),
+        key => is_word(&leaf.value) || is_word(key.as_bytes()) && !leaf.is_blank(),
+    };
+    write.path.last().is_some_and(|last| is_word(last)) || write.sent().iter().any(says_so)
 }
 
 /// The step, as the second user's.

@@ -1,6 +1,7 @@
 //! Made-up runs, and the faults in them.
 
 mod blame;
+mod checks;
 mod rules;
 mod sites;
 

@@ -81,3 +81,19 @@ fn a_bad_setting_is_named_and_its_value_is_not_shown() {
     }
     assert!(toml::from_str::<File>("auth.login = { url = '/', tokn = 'a' }").is_err());
 }
+
+#[tokio::test]
+async fn a_step_of_the_second_users_has_only_that_users_credentials() {
+    let first = "headers = ['X-Key: line-of-ada']\n[auth]\ncookies = { sid = 'cookie-of-ada' }\n";
+    let session = offline(&format!("{first}[auth.second]\nheaders = {{ Authorization = 'key-of-bob' }}"));
+    let mut step = step("GET /notes", &[], "");
+    let parts = step.request.children().map(|(name, part)| (name.unwrap().clone(), part.clone()));
+    step.request = Value::map(parts.chain([(spanfuzz_ir::http::SECOND_USER.into(), Value::Null)]));
+
+    let wire = sent(&session, &mut Context::default(), &step).await.unwrap();
+    assert_eq!(wire, "GET /notes|Authorization: key-of-bob");
+    assert_eq!(redacted(&session, &wire), "GET /notes|Authorization: ***");
+    assert!(matches!(sent(&offline(first), &mut Context::default(), &step).await, Err(Error::NoSecondUser)));
+    assert!(refusal("[auth.second]\nquery = { key = '${UNSET_KEY}' }").starts_with("auth.second.query.key"));
+    assert!(refusal("[auth.second.second]").contains("two users at most"));
+}
