@@ -104,6 +104,19 @@ pub struct Credential {
     pub prefix: String,
 }
 
+impl Credential {
+    /// How a user gives it.
+    pub fn advice(&self) -> String {
+        let name = self.name.replace(char::is_control, " ");
+        match (self.place, &*self.prefix) {
+            (_, "Basic ") => "a user and a password under [auth.basic] in spanfuzz.toml".into(),
+            (Place::Query, _) => format!("`{name}` under [auth.query] in spanfuzz.toml"),
+            (Place::Cookie, _) => format!("--header 'Cookie: {name}=…'"),
+            (_, prefix) => format!("--header '{name}: {prefix}…'"),
+        }
+    }
+}
+
 impl Description {
     /// The names of the operations, such as `GET /v1/orders/{orderId}`.
     pub fn operations(&self) -> impl Iterator<Item = &str> {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use spanfuzz_ir::{Text, Value};
 
+use crate::pattern::Pattern;
+
 /// At most this many schemas are merged into one.
 const MAX_PARTS: usize = 64;
 
@@ -36,7 +38,7 @@ pub struct Schema {
     pub members: Arc<Vec<Value>>,
     /// The examples, then the default.
     pub examples: Vec<Value>,
-    pub pattern: Option<Text>,
+    pub pattern: Option<Arc<Pattern>>,
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<f64>,

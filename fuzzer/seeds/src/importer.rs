@@ -3,14 +3,16 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use spanfuzz_grpc::Method;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
+use spanfuzz_openapi::Description;
 
 use crate::error::{Error, Problem};
 use crate::format::proto::{self, Schemas};
-use crate::format::{self, Environment, Notes, Sink};
+use crate::format::{self, Environment, Notes, Sink, openapi};
 use crate::select::Selection;
 use crate::source::Source;
 use crate::{Import, Options};
@@ -24,6 +26,7 @@ pub struct Importer {
     notes: Notes,
     stored: Vec<Sequence>,
     schemas: Schemas,
+    descriptions: Vec<Arc<Description>>,
 }
 
 impl Importer {
@@ -34,6 +37,7 @@ impl Importer {
             notes: Notes::default(),
             stored: Vec::new(),
             schemas: Schemas::default(),
+            descriptions: Vec::new(),
         }
     }
 
@@ -110,6 +114,10 @@ impl Importer {
         if proto::recognises(&head) {
             return self.schemas.read(name, path, &head, &mut source);
         }
+        if openapi::recognises(&head) {
+            self.descriptions.push(openapi::read(name, path, &mut source, &mut self.notes)?.into());
+            return Ok(());
+        }
         let format = format::detect(&head)?;
         let mut sink = Sink::new(name, &self.environment, &mut self.selection, &mut self.notes);
         let read = (format.read)(&mut source, &mut sink);
@@ -119,9 +127,10 @@ impl Importer {
     pub fn finish(mut self) -> Result<Import, Error> {
         let mut sequences = self.selection.finish(&mut self.notes);
         sequences.append(&mut self.stored);
-        let methods = self.schemas.finish(!sequences.is_empty(), &mut self.notes)?;
+        let other_seeds = !sequences.is_empty() || !self.descriptions.is_empty();
+        let methods = self.schemas.finish(other_seeds, &mut self.notes)?;
         sequences.extend(spanfuzz_grpc::seeds(&methods));
-        Ok(self.notes.into_import(sequences))
+        Ok(Import { descriptions: self.descriptions, ..self.notes.into_import(sequences) })
     }
 
     pub fn into_methods(mut self) -> Result<Vec<Method>, Error> {

@@ -2,7 +2,8 @@
 //!
 //! A reader in `format` makes exchanges of a file. `select` groups them into scenarios and keeps a varied few.
 //! `link` makes a scenario into sequences: trees with references and marks, and no credential.
-//! Nothing here opens a connection, or a file that an input names, but for the imports of a `.proto` file.
+//! Nothing here opens a connection, or a file that an input names, but for the imports of a `.proto` file and
+//! the parts of an API description.
 
 mod clock;
 pub mod credentials;
@@ -20,10 +21,12 @@ mod source;
 mod store;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use spanfuzz_grpc::Method;
 use spanfuzz_ir::{Sequence, name};
+use spanfuzz_openapi::Description;
 
 pub use error::Error;
 use importer::Importer;
@@ -41,6 +44,22 @@ pub struct Import {
     pub sequences: Vec<Sequence>,
     pub skipped: Vec<Skipped>,
     pub warnings: Vec<String>,
+    pub descriptions: Vec<Arc<Description>>,
+}
+
+impl Import {
+    /// Adds the seeds that the API descriptions give with no service to try them on.
+    pub fn with_described(mut self, options: &Options) -> Self {
+        let traffic = self.sequences.len();
+        for description in &self.descriptions {
+            let seeds = match options.keep_all {
+                true => description.each_request(),
+                false => description.seeds(&self.sequences[..traffic]),
+            };
+            self.sequences.extend(seeds);
+        }
+        self
+    }
 }
 
 /// An entry that could not be used.
@@ -53,16 +72,22 @@ pub struct Skipped {
 
 /// Imports files, folders, and standard input as `-`. Formats and compression are recognised by content.
 pub fn import(paths: &[PathBuf], options: &Options) -> Result<Import, Error> {
+    Ok(read(paths, &[], options)?.with_described(options))
+}
+
+/// The same, also of named files that are in memory, but with no seeds made of API descriptions.
+pub fn read(paths: &[PathBuf], fetched: &[(String, Vec<u8>)], options: &Options) -> Result<Import, Error> {
     let mut importer = Importer::new(options);
     importer.read_paths(paths)?;
+    for (name, bytes) in fetched {
+        importer.read(name, None, &bytes[..]).map_err(|problem| problem.in_file(name))?;
+    }
     importer.finish()
 }
 
 /// Imports one file that is already in memory. The name is only for messages.
 pub fn import_bytes(name: &str, bytes: &[u8], options: &Options) -> Result<Import, Error> {
-    let mut importer = Importer::new(options);
-    importer.read(name, None, bytes).map_err(|problem| problem.in_file(name))?;
-    importer.finish()
+    Ok(read(&[], &[(name.into(), bytes.into())], options)?.with_described(options))
 }
 
 /// The gRPC methods that the `.proto` files and descriptor sets among these files describe.

@@ -6,6 +6,7 @@ use spanfuzz_ir::{Text, Value};
 
 use super::Reader;
 use super::node::Node;
+use crate::pattern::Pattern;
 use crate::schema::{Bound, Discriminator, Kind, Schema, SchemaId, Xml, number};
 
 /// Of one schema, this many properties, members and arms are read.
@@ -80,7 +81,7 @@ impl Reader<'_> {
                 }),
             members: Arc::new(node.find("const").map_or(members, |only| vec![only.value])),
             examples: examples.take(MAX_EXAMPLES).chain(node.find("default")).map(|it| it.value).collect(),
-            pattern: node.text("pattern"),
+            pattern: node.text("pattern").map(|source| Arc::new(Pattern::new(source.to_string()))),
             minimum: bound(node, "minimum", "exclusiveMinimum"),
             maximum: bound(node, "maximum", "exclusiveMaximum"),
             multiple_of: number(&node.get("multipleOf").value).filter(|step| *step > 0.0),

@@ -6,6 +6,7 @@ mod environment;
 mod har;
 mod http_file;
 mod log;
+pub mod openapi;
 mod postman;
 pub mod proto;
 mod recording;
@@ -30,21 +31,24 @@ const FORMATS: &[Format] =
     &[recording::FORMAT, har::FORMAT, postman::FORMAT, http_file::FORMAT, curl::FORMAT, log::FORMAT];
 
 const SUPPORTED: &str = "Seeds can be HAR files, Postman collections, curl commands, .http files, access logs,\n\
-                         .proto files, descriptor sets and recordings made by `spanfuzz record`.";
+                         API descriptions, .proto files, descriptor sets and recordings made by `spanfuzz record`.";
 
-pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
+/// The start of a file as text, from its first line that is no comment.
+fn without_preface(head: &[u8]) -> String {
     let text = String::from_utf8_lossy(head).replace("\r\n", "\n").replace('\r', "\n");
     let is_preface = |line: &&str| line.trim().is_empty() || json::is_remark(line.as_bytes());
     let preface: usize = text.split_inclusive('\n').take_while(is_preface).map(str::len).sum();
-    let text = text[preface..].trim_start();
+    text[preface..].trim_start().into()
+}
+
+pub fn detect(head: &[u8]) -> Result<&'static Format, Problem> {
+    let text = &*without_preface(head);
     if head.starts_with(b"\x7fELF") {
         return Err(
             Problem::new("it is an executable").fix("`spanfuzz proto extract` finds its gRPC schema.")
         );
     }
-    // A `.http` file may post an API description, and a description may quote a curl command.
-    let opens_as_ours = !text.starts_with('{') && text.lines().next().and_then(recognise).is_some();
-    if let Some(kind) = known_other(head, text).filter(|_| !opens_as_ours) {
+    if let Some(kind) = known_other(head, text) {
         return Err(Problem::new(format!("it is {kind}, which spanfuzz cannot read")).fix(SUPPORTED));
     }
     recognise(text).ok_or_else(|| match text {
@@ -71,14 +75,6 @@ pub fn only_variables() -> Problem {
 
 /// Files that people will try, and that deserve to be refused by name.
 fn known_other(head: &[u8], text: &str) -> Option<&'static str> {
-    let first_lines = || text.lines().take(200);
-    let declares = |key: &str| {
-        let is_version =
-            |value: &str| value.trim_start_matches([' ', '"', '\'']).starts_with(['1', '2', '3']);
-        let in_yaml = |line: &str| line.strip_prefix(key)?.strip_prefix(':').map(is_version);
-        let in_json = text.starts_with('{') && has_key(text, "info") && values(text, key).any(is_version);
-        in_json || first_lines().any(|line| in_yaml(line) == Some(true))
-    };
     Some(match head {
         [b'P', b'K', 3, 4, ..] => "a zip archive",
         [0x28, 0xb5, 0x2f, 0xfd, ..]
@@ -86,7 +82,6 @@ fn known_other(head: &[u8], text: &str) -> Option<&'static str> {
         | [b'B', b'Z', b'h', b'1'..=b'9', ..] => "compressed by another tool than gzip",
         [0xd4, 0xc3, 0xb2, 0xa1, ..] | [0x0a, 0x0d, 0x0d, 0x0a, ..] => "a packet capture",
         _ if head.get(257..262) == Some(b"ustar") => "a tar archive",
-        _ if declares("openapi") || declares("swagger") => "an OpenAPI description",
         _ if text.starts_with('{') && opens(text, "requests") && opens(text, "order") => {
             "a Postman collection of version 1"
         }

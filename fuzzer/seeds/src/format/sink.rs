@@ -40,7 +40,7 @@ impl Notes {
         let Self { skipped, unlisted, mut warnings } = self;
         warnings
             .extend((unlisted > 0).then(|| format!("{unlisted} more entries were skipped than are listed")));
-        Import { sequences, skipped, warnings }
+        Import { sequences, skipped, warnings, descriptions: Vec::new() }
     }
 }
 

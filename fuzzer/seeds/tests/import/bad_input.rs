@@ -17,7 +17,7 @@ fn an_error_names_the_file_the_place_and_the_cause() {
     for (file, expected) in [
         (" \n", ": it is empty"),
         ("<html>", ": its format is not recognised"),
-        ("openapi: 3.0.0", ": it is an OpenAPI description, which spanfuzz cannot read"),
+        ("openapi: 3.0.0", ": it describes no operation under `paths`"),
         ("syntax = \"proto3\";", ": it describes no service"),
         ("// A remark.\nservice A {\n rpc B(C);\n}", ", line 3: expected 'returns', but found ';'"),
         (

@@ -57,7 +57,6 @@ fn public_files_give_their_number_of_requests() {
     for row in manifest.lines().skip(1) {
         let [name, format, count, ..] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
         match (format, wires(folder.join(name)).map_err(|error| error.to_string())) {
-            ("openapi", result) => assert!(result.unwrap_err().contains("it is an OpenAPI"), "{name}"),
             ("proto", result) => {
                 let calls: HashSet<_> =
                     result.unwrap().iter().map(|wire| wire.lines().next().map(String::from)).collect();

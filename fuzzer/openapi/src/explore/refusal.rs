@@ -1,0 +1,169 @@
+//! Reads a refusal for the fields that it names, and says what to try next.
+
+use spanfuzz_ir::http::Response;
+use spanfuzz_ir::name::words;
+use spanfuzz_ir::{Codec, Descend, Value};
+
+use crate::description::Place;
+use crate::guess::any_of;
+use crate::sample::{Field, Recipe, Slot, Steer, defused};
+use crate::schema::Kind;
+
+/// This much of a refusal is read, and this many of the fields that it names are changed.
+const MAX_MESSAGE: usize = 2048;
+const MAX_NAMED: usize = 3;
+
+/// A text is made at most this long because a refusal names a length.
+const MAX_LENGTH: i64 = 256;
+
+/// Keys that any error has. They do not name the request's own `title` or `code`.
+const ENVELOPE: &str = "code detail details error errors field instance loc message msg name path reason status \
+                        timestamp title type";
+
+/// Keys under which an error repeats the whole request.
+const ECHOES: &str = "input instance request stack trace url";
+
+/// Words that stand between a complaint and the field's name.
+const FILLER: &str = "a an argument attribute body cookie field for header in is key missing of param parameter \
+                      property query request required the value was";
+
+pub struct Refusal {
+    status: u16,
+    text: String,
+    words: Vec<String>,
+}
+
+impl Refusal {
+    pub fn new(response: &Response) -> Self {
+        let mut text = String::new();
+        match Codec::Json.decode(&response.body) {
+            None => text += &String::from_utf8_lossy(&response.body),
+            Some(body) => body.walk(|node, place| {
+                let key = place.key.map(ToString::to_string).unwrap_or_default();
+                let is = |list: &str| list.split(' ').any(|listed| listed == key);
+                if is(ECHOES) || (is("path") && node.bytes().starts_with(b"/")) || is("timestamp") {
+                    return Descend::No;
+                }
+                if let Value::Text(said) = node {
+                    text += &format!("{} {said}\n", if is(ENVELOPE) { "" } else { &key });
+                }
+                Descend::Yes
+            }),
+        }
+        text.truncate(text.floor_char_boundary(MAX_MESSAGE));
+        Self { status: response.status, words: words(text.as_bytes()), text }
+    }
+
+    /// Whether no other value can help.
+    pub fn is_final(&self) -> bool {
+        matches!(self.status, 401 | 405 | 407 | 501)
+    }
+
+    /// Whether it is likelier about an object or its state than about a value.
+    pub fn is_about_objects(&self) -> bool {
+        matches!(self.status, 403 | 404 | 409 | 410 | 412 | 423)
+    }
+
+    /// The fields that it names or quotes, the most particular first.
+    pub fn named<'f>(&self, fields: &'f [Field]) -> Vec<&'f Field> {
+        let certainty = |field: &Field| {
+            let name = words(&field.slot.name);
+            let sent = field.value.as_ref().filter(|it| Kind::of(it) == Kind::String).map(Value::to_text);
+            let is_quoted = sent.is_some_and(|sent| sent.len() > 4 && self.text.contains(&sent.to_string()));
+            let is_named = !name.is_empty()
+                && (self.words.windows(name.len()).any(|said| said == name)
+                    || self.words.contains(&name.concat()));
+            let is_whole = field.value.as_ref().is_some_and(|it| matches!(it.bare(), Value::Map(_)));
+            (is_quoted || is_named).then_some((!is_quoted, is_whole, usize::MAX - name.len()))
+        };
+        let mut named: Vec<_> = fields.iter().filter_map(|field| Some((certainty(field)?, field))).collect();
+        named.sort_by_key(|(certainty, _)| *certainty);
+        named.into_iter().map(|(_, field)| field).collect()
+    }
+
+    /// The recipes to try next, the likeliest first.
+    pub fn steer(&self, recipe: &Recipe, fields: &[Field], has_body: bool) -> Vec<Recipe> {
+        let (named, mut next) = (self.named(fields), Vec::new());
+        if self.status == 409 || any_of(&self.words, "already duplicate taken unique") {
+            next.push(Recipe { all_fresh: true, ..recipe.clone() });
+        }
+        let (absent, present): (Vec<&Field>, Vec<&Field>) =
+            named.iter().partition(|field| field.value.is_none());
+        let unsteered = absent.iter().filter(|field| !recipe.steers.contains_key(&field.slot));
+        next.push(unsteered.fold(recipe.clone(), |recipe, field| recipe.steered(&field.slot, Steer::Nth(0))));
+        if let Some(slot) = self.undescribed(fields, has_body).filter(|_| absent.is_empty()) {
+            next.push(Recipe { extras: [&recipe.extras[..], &[slot]].concat(), ..recipe.clone() });
+        }
+        for field in present.into_iter().take(MAX_NAMED) {
+            let nth = if let Some(Steer::Nth(nth)) = recipe.steers.get(&field.slot) { nth + 1 } else { 1 };
+            let steers = (self.suggested(field).into_iter().map(Steer::Set))
+                .chain((!field.required).then_some(Steer::Omit))
+                .chain((nth < field.values).then_some(Steer::Nth(nth)));
+            next.extend(steers.map(|steer| recipe.steered(&field.slot, steer)));
+        }
+        next.retain(|other| other != recipe);
+        next
+    }
+
+    /// Values that it asks for: `one of: red, green`, `at least 18`, `8 characters`.
+    fn suggested(&self, field: &Field) -> Vec<Value> {
+        let (Some(sent), lower) = (&field.value, self.text.to_ascii_lowercase()) else { return Vec::new() };
+        let numbers = self.words.iter().filter_map(|word| word.parse::<i64>().ok());
+        let mut numbers =
+            numbers.filter(|it| *it != i64::from(self.status) && Value::Integer(*it) != *sent.bare());
+        let leads =
+            ["one of", "allowed values", "valid values", "must be either", "should be '", "expected '"];
+        let listed = leads.iter().find_map(|lead| Some(&self.text[lower.find(lead)? + lead.len()..]));
+        let member = listed
+            .and_then(|rest| tokens(rest).find(|it| !["are", "the", "following", "values"].contains(it)));
+        match Kind::of(sent) {
+            Kind::Integer | Kind::Number => numbers
+                .take(2)
+                .flat_map(|it| [it, it.saturating_add(1), it - 1])
+                .map(Value::Integer)
+                .collect(),
+            Kind::String if member.is_some() => {
+                member.map(|it| Value::text(defused(it, false))).into_iter().collect()
+            }
+            Kind::String if any_of(&self.words, "character characters chars digits length long") => {
+                let filler = if any_of(&self.words, "digits") { "1234567890" } else { "Sample1text" };
+                let length = numbers.find(|length| (1..=MAX_LENGTH).contains(length));
+                let text =
+                    |length| Value::text(filler.chars().cycle().take(length as usize).collect::<String>());
+                length.map(text).into_iter().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// A field that it says is missing, and that the description does not have.
+    fn undescribed(&self, fields: &[Field], has_body: bool) -> Option<Slot> {
+        let tokens: Vec<&str> = tokens(&self.text).collect();
+        let says = |word: &str| tokens.iter().position(|token| token.eq_ignore_ascii_case(word));
+        let is_name = |token: &&&str| {
+            token.starts_with(char::is_alphabetic) && !any_of(&[token.to_ascii_lowercase()], FILLER)
+        };
+        let after = |at: usize| tokens[at..].iter().find(is_name);
+        let before = |at: usize| tokens[..at].iter().rfind(is_name);
+        let name = match (says("missing"), says("required")) {
+            (Some(at), _) if at > 0 && tokens[at - 1] == "is" => before(at),
+            (Some(at), _) => after(at),
+            (None, at) => before(at?).or(after(at?)),
+        }?;
+        let place = match () {
+            () if says("header").is_some() || name.starts_with(['X', 'x']) && name.contains('-') => {
+                Place::Header
+            }
+            () if says("query").is_some() || !has_body => Place::Query,
+            () => Place::Body,
+        };
+        let is_known = fields.iter().any(|field| words(&field.slot.name) == words(name.as_bytes()));
+        (!is_known).then(|| Slot { place, owner: None, name: (*name).into() })
+    }
+}
+
+/// The short words of a text, as they are spelled. A long one may be a token of the service's.
+fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')
+        .filter(|it| (1..=32).contains(&it.len()))
+}

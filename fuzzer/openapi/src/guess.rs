@@ -1,0 +1,40 @@
+//! Values that a service is likely to accept, going by the words of a field's name.
+
+const TEXTS: [(&str, &str); 14] = [
+    ("email mail", "ada@example.test"),
+    ("url urls uri link endpoint website", "http://example.test:8080"),
+    ("uuid guid", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"),
+    ("phone mobile", "+15555550123"),
+    ("password passphrase", "Sample-Passw0rd"),
+    ("currency", "USD"),
+    ("country", "US"),
+    ("language locale lang", "en"),
+    ("zip postal postcode", "12345"),
+    ("ip host hostname", "127.0.0.1"),
+    ("date birthday", "2030-01-15"),
+    ("time timestamp at", "2030-01-15T10:00:00Z"),
+    ("json", "{\"a\":1}"),
+    ("version", "1.0.0"),
+];
+
+const INTEGERS: [(&str, i64); 5] = [
+    ("offset skip nanos", 0),
+    ("limit size max", 10),
+    ("ttl timeout duration seconds age", 30),
+    ("year", 2030),
+    ("port", 8080),
+];
+
+/// Whether any of the words is in a list that spaces divide.
+pub fn any_of(words: &[String], list: &str) -> bool {
+    list.split(' ').any(|listed| words.iter().any(|word| word == listed))
+}
+
+pub fn text(words: &[String]) -> String {
+    let known = TEXTS.iter().find(|(names, _)| any_of(words, names));
+    known.map_or_else(|| format!("{}1", words.concat()), |(_, text)| (*text).into())
+}
+
+pub fn integer(words: &[String]) -> i64 {
+    INTEGERS.iter().find(|(names, _)| any_of(words, names)).map_or(1, |(_, value)| *value)
+}

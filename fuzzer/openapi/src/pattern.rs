@@ -1,0 +1,196 @@
+//! A schema's `pattern`: whether a text matches it, and texts that do.
+
+use std::ops::RangeInclusive;
+use std::sync::OnceLock;
+
+use fastrand::Rng;
+use regex_lite::{Regex, RegexBuilder};
+use regex_syntax::hir::{Class, Hir, HirKind};
+
+const MAX_SOURCE: usize = 2048;
+const MAX_COMPILED: usize = 256 << 10;
+
+/// A text is drawn this often, each time in this many steps at most.
+const DRAWS: u32 = 24;
+const MAX_STEPS: usize = 8192;
+
+/// What is drawn from a class that has any of them.
+const PLAIN: [RangeInclusive<char>; 4] = ['a'..='z', '1'..='9', 'A'..='Z', '!'..='~'];
+
+#[derive(Debug)]
+pub struct Pattern {
+    source: String,
+    compiled: OnceLock<Option<(Regex, Hir)>>,
+}
+
+impl Pattern {
+    pub fn new(source: String) -> Self {
+        Self { source, compiled: OnceLock::new() }
+    }
+
+    fn compiled(&self) -> Option<&(Regex, Hir)> {
+        let compile = || {
+            let plain = Some(&self.source).filter(|it| it.len() <= MAX_SOURCE).map(|it| simplified(it))?;
+            RegexBuilder::new(&plain)
+                .size_limit(MAX_COMPILED)
+                .build()
+                .ok()
+                .zip(regex_syntax::parse(&plain).ok())
+        };
+        self.compiled.get_or_init(compile).as_ref()
+    }
+
+    /// A pattern that cannot be read allows anything.
+    pub fn allows(&self, text: &str) -> bool {
+        self.compiled().is_none_or(|(regex, _)| regex.is_match(text))
+    }
+
+    /// A matching text, of one of these lengths if one is found.
+    pub fn sample(&self, lengths: RangeInclusive<usize>, seed: u64) -> Option<String> {
+        let (_, hir) = self.compiled()?;
+        let (mut rng, mut repeats, mut last) = (Rng::with_seed(seed), 6, None);
+        for _ in 0..DRAWS {
+            let mut drawing = Drawing { text: String::new(), rng: &mut rng, repeats, steps: 0 };
+            drawing.draw(hir);
+            let (length, text) = (drawing.text.chars().count(), drawing.text);
+            if length < *lengths.start() {
+                repeats += (lengths.start() - length).div_ceil(2).min(MAX_STEPS);
+            } else if length > *lengths.end() {
+                repeats = repeats.saturating_sub(1);
+            } else if self.allows(&text) {
+                return Some(text);
+            }
+            last = Some(text);
+        }
+        last
+    }
+}
+
+struct Drawing<'a> {
+    text: String,
+    rng: &'a mut Rng,
+    /// How often a repetition goes round, if it may.
+    repeats: usize,
+    steps: usize,
+}
+
+impl Drawing<'_> {
+    fn draw(&mut self, hir: &Hir) -> Option<()> {
+        self.steps = Some(self.steps + 1).filter(|steps| steps + self.text.len() < MAX_STEPS)?;
+        match hir.kind() {
+            HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => {}
+            HirKind::Literal(literal) => self.text += &String::from_utf8_lossy(&literal.0),
+            HirKind::Class(Class::Unicode(class)) => {
+                let holds = |c: &char| class.iter().any(|range| (range.start()..=range.end()).contains(c));
+                let mut shared = PLAIN.into_iter().map(|plain| plain.filter(holds).collect::<Vec<_>>());
+                let plain =
+                    shared.find(|shared| !shared.is_empty()).and_then(|shared| self.rng.choice(shared));
+                self.text.extend(plain.or(class.iter().last().map(|range| range.start())));
+            }
+            HirKind::Repetition(repetition) => {
+                let most = repetition.max.map_or(usize::MAX, |most| most as usize);
+                let is_group = !matches!(repetition.sub.kind(), HirKind::Class(_) | HirKind::Literal(_));
+                let wanted = if is_group { self.repeats / 4 } else { self.repeats };
+                (0..wanted.min(most).max(repetition.min as usize))
+                    .try_for_each(|_| self.draw(&repetition.sub))?;
+            }
+            HirKind::Capture(capture) => self.draw(&capture.sub)?,
+            HirKind::Concat(parts) => parts.iter().try_for_each(|part| self.draw(part))?,
+            HirKind::Alternation(arms) => {
+                let arm = self.rng.choice(arms)?;
+                self.draw(arm)?;
+            }
+        }
+        Some(())
+    }
+}
+
+/// An ECMAScript pattern in the syntax that both libraries read: with ASCII classes, and no looking around.
+fn simplified(source: &str) -> String {
+    let source = source
+        .strip_prefix("/^")
+        .and_then(|it| it.strip_suffix('/'))
+        .map_or(source, |_| &source[1..source.len() - 1]);
+    let (mut plain, mut rest) = (String::new(), source.trim_start_matches("(?i)"));
+    let (mut in_class, mut depth, mut look) = (false, 0_usize, None);
+    while let Some(first) = rest.chars().next() {
+        let mut length = first.len_utf8();
+        let class = |members: &str| if in_class { members.to_owned() } else { format!("[{members}]") };
+        let piece = match (first, rest[length..].chars().next()) {
+            ('\\', Some(escaped)) => {
+                length += escaped.len_utf8();
+                match escaped {
+                    'd' => class("0-9"),
+                    'w' => class("0-9A-Za-z_"),
+                    's' => class(" \\t\\r\\n"),
+                    'D' | 'W' | 'S' if in_class => "a-z".into(),
+                    'D' => class("^0-9"),
+                    'W' => class("^0-9A-Za-z_"),
+                    'S' => class("^ \\t\\r\\n"),
+                    'b' | 'B' => String::new(),
+                    'Z' => "$".into(),
+                    'p' | 'P' => {
+                        length = rest.find('}').map_or(length, |end| end + 1);
+                        class(if rest[..length].contains(['N', 'D']) { "0-9" } else { "A-Za-z" })
+                    }
+                    '<' | '>' => escaped.into(),
+                    _ => rest[..length].into(),
+                }
+            }
+            ('[' | '&' | '~', _) if in_class => format!("\\{first}"),
+            ('[' | ']', _) => {
+                in_class = first == '[';
+                first.into()
+            }
+            ('(', _) if !in_class => {
+                depth += 1;
+                let looks = ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| rest.starts_with(start));
+                look = look.or(looks.then_some(depth));
+                first.into()
+            }
+            (')', _) if !in_class => {
+                let ends_look = look.take_if(|opened| *opened == depth).is_some();
+                depth = depth.saturating_sub(1);
+                if ends_look { String::new() } else { first.into() }
+            }
+            _ => first.into(),
+        };
+        plain += if look.is_none() { &piece } else { "" };
+        rest = &rest[length..];
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_matches_by_another_reading_and_has_its_length() {
+        for source in [
+            r"^[A-Z]{3}-\d{4,}$",
+            r"^[a-z0-9]+(?:-[a-z0-9]+)*$",
+            r"^(\+|00)[1-9]\d*$",
+            r"^[\w.\-]+/[^/\s]+$",
+            r"^#?([0-9a-f]{2})+$",
+        ] {
+            for seed in 0..20 {
+                let text = Pattern::new(source.into()).sample(9..=14, seed).unwrap();
+                assert!(Regex::new(source).unwrap().is_match(&text), "{source}: {text}");
+                assert!((9..=14).contains(&text.len()), "{source}: {text}");
+            }
+        }
+        let looking = Pattern::new(r"^(?=.*(\d))(?!x)\p{L}{4}$".into());
+        assert!(looking.allows("abcd") && !looking.allows("abc"));
+    }
+
+    #[test]
+    fn no_pattern_panics_or_runs_long() {
+        let pieces: Vec<_> = r"( ) (?= [ ] ^ \ \p{ } \d é * + {999} | a - /^ / ?".split(' ').collect();
+        let mut rng = Rng::with_seed(1);
+        for _ in 0..1500 {
+            let source: String = (0..rng.usize(..9)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            assert!(Pattern::new(source).sample(0..=20, 1).is_none_or(|text| text.len() < 2 * MAX_STEPS));
+        }
+    }
+}

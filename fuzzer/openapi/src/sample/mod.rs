@@ -1,0 +1,401 @@
+//! Makes valid values of schemas, with hints that take the mutators to the edges of what is valid.
+
+mod hosts;
+mod recipe;
+mod scalar;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use spanfuzz_ir::codec::infer;
+use spanfuzz_ir::name::words;
+use spanfuzz_ir::{Codec, Hint, Mark, Reference, Text, Value};
+
+pub use self::hosts::defused;
+pub use self::recipe::{Field, Fill, Recipe, Slot, Steer};
+use self::scalar::{HIGH, LOW, Scalar};
+use crate::description::{Description, Place};
+use crate::guess::any_of;
+use crate::schema::{Kind, Schema, SchemaId, number};
+
+/// Optional fields are filled to this depth, until a request has this many values.
+const OPTIONAL_LEVELS: usize = 5;
+const OPTIONAL_VALUES: usize = 200;
+
+/// Past these, not even what is required is filled.
+const MAX_LEVELS: usize = 16;
+const MAX_VALUES: usize = 2000;
+
+/// Hints are stored with every step, so all of a request's offer at most this many values.
+const OFFERED_VALUES: usize = 96;
+const MAX_ARMS: usize = 6;
+
+/// The last words of fields that a service is likely to keep unique.
+const UNIQUE: &str = "email handle id identifier key login name nonce sku slug username uuid";
+
+/// Words of optional fields in a syntax of the service's own, where any guess is refused or narrows the answer.
+const OPAQUE: &str = "continuation cursor expand fields filter if marker orderby range select sort token";
+
+/// Where a slot's value comes from, if not from its schema.
+#[derive(Clone, Debug)]
+pub enum Tie {
+    Answer(Reference),
+    Same(Value),
+    /// It names an object, and none is to be had.
+    Nothing,
+    /// It names the object that the request makes. It is sent only if it must be.
+    New,
+}
+
+pub struct Sampler<'a> {
+    description: &'a Description,
+    recipe: &'a Recipe,
+    ties: &'a BTreeMap<Slot, Tie>,
+    /// Whether the request may make an object, whose names must then be new.
+    creates: bool,
+    /// The schemas that are being filled, to see a cycle by.
+    above: Vec<SchemaId>,
+    values: usize,
+    offered: usize,
+    is_offering: bool,
+    pub fields: Vec<Field>,
+    /// The most arms that a union or an enum had.
+    pub arms: usize,
+}
+
+/// What is known of a slot before its schema is looked at.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub slot: &'a Slot,
+    pub schema: &'a [SchemaId],
+    pub example: Option<&'a Value>,
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(
+        description: &'a Description,
+        recipe: &'a Recipe,
+        ties: &'a BTreeMap<Slot, Tie>,
+        creates: bool,
+    ) -> Self {
+        let (above, fields) = Default::default();
+        Self {
+            description,
+            recipe,
+            ties,
+            creates,
+            above,
+            values: 0,
+            offered: 0,
+            is_offering: false,
+            fields,
+            arms: 1,
+        }
+    }
+
+    /// The value of a parameter or a field, unless it is left out.
+    pub fn field(&mut self, wanted: Wanted, required: bool, is_welcome: bool) -> Option<Value> {
+        let schema = self.description.schemas.merged(wanted.schema, Some(0));
+        let is_present = match self.recipe.steers.get(wanted.slot) {
+            _ if self.values > MAX_VALUES => false,
+            Some(steer) if !self.is_offering => *steer != Steer::Omit,
+            _ if schema.read_only && self.creates => false,
+            _ => required || (is_welcome && self.has_room_for(wanted, &schema)),
+        };
+        let (at, slot) = (self.fields.len(), wanted.slot.clone());
+        self.fields.push(Field { slot, required, value: None, values: 1, is_open: false });
+        let value = is_present.then(|| self.value(wanted, Some(at)));
+        self.fields[at].value.clone_from(&value);
+        value
+    }
+
+    fn has_room_for(&self, wanted: Wanted, schema: &Schema) -> bool {
+        let is_stated = wanted.example.is_some() || !schema.examples.is_empty() || !schema.members.is_empty();
+        let is_opaque =
+            !is_stated && wanted.slot.place != Place::Body && any_of(&words(&wanted.slot.name), OPAQUE);
+        let is_guessable = !is_opaque && !matches!(self.ties.get(wanted.slot), Some(Tie::Nothing | Tie::New));
+        (self.recipe.fill == Fill::All || (self.recipe.fill == Fill::Full && is_guessable))
+            && !self.is_offering
+            && self.values < OPTIONAL_VALUES
+            && self.above.len() < OPTIONAL_LEVELS
+            && self.rounds(wanted.schema) == 0
+    }
+
+    /// How often a cycle has come back to this schema.
+    fn rounds(&self, ids: &[SchemaId]) -> usize {
+        let id = ids.first().filter(|id| **id != SchemaId::default());
+        self.above.iter().filter(|above| Some(*above) == id).count()
+    }
+
+    /// A value for the mutators to add.
+    pub fn offer(&mut self, wanted: Wanted) -> Option<Value> {
+        if self.is_offering || self.offered >= OFFERED_VALUES {
+            return None;
+        }
+        let (values, fields) = (self.values, self.fields.len());
+        self.is_offering = true;
+        let value = self.value(wanted, None);
+        self.offered += self.values - values;
+        (self.is_offering, self.values) = (false, values);
+        self.fields.truncate(fields);
+        Some(value)
+    }
+
+    /// `field` is the entry of `fields` that the value is for.
+    pub fn value(&mut self, wanted: Wanted, field: Option<usize>) -> Value {
+        let schemas = &self.description.schemas;
+        let merged = |arm| schemas.merged(wanted.schema, Some(arm));
+        let first = merged(0);
+        let arms = first.unions.iter().map(|arms| arms.len()).max().unwrap_or(1).min(MAX_ARMS);
+        let example = wanted.example.filter(|_| !self.recipe.without_examples);
+        let suits = |schema: &Schema| {
+            let has_all = |it: &Value| schema.required.iter().all(|name| it.field(&**name).is_some());
+            schema.kind() != Kind::Null && example.is_none_or(has_all)
+        };
+        let usual = if arms > 1 { (0..arms).find(|arm| suits(&merged(*arm))).unwrap_or(0) } else { 0 };
+        // Another arm may be the way out of a cycle.
+        let arm = usual + self.recipe.arm + self.rounds(wanted.schema);
+        let example = example.filter(|_| arm % arms == usual);
+        let mut hint = Hint::default();
+        if arms > 1 && !self.is_offering {
+            self.arms = self.arms.max(arms);
+            for other in (1..arms).map(|step| merged(arm + step)) {
+                hint.choices.extend(self.offer(Wanted { schema: &other.all_of, example: None, ..wanted }));
+            }
+        }
+        let schema = if arms > 1 { merged(arm) } else { first };
+        self.values += 1;
+        self.above.push(wanted.schema.first().copied().unwrap_or_default());
+        let value = self.value_of(&schema, Wanted { example, ..wanted }, field, hint);
+        self.above.pop();
+        value
+    }
+
+    fn value_of(&mut self, schema: &Schema, wanted: Wanted, field: Option<usize>, hint: Hint) -> Value {
+        let is_untyped = schema.kinds.is_empty() && schema.kind() == Kind::String;
+        let is_whole_body = wanted.slot.name.is_empty() && self.above.len() == 1 && schema.format.is_none();
+        let kind = match wanted.example {
+            Some(example) if is_untyped => Kind::of(example),
+            None if is_untyped && is_whole_body => Kind::Object,
+            _ => schema.kind(),
+        };
+        if !matches!(kind, Kind::Array | Kind::Object) {
+            return self.scalar(schema, wanted, field, hint);
+        }
+        let own = schema.examples.first().filter(|_| !self.recipe.without_examples);
+        let given = wanted.example.or(own).or(schema.members.first());
+        // An example of JSON is often given as its text.
+        let decoded =
+            given.filter(|it| matches!(it, Value::Text(_))).and_then(|it| Codec::Json.decode(&it.bytes()));
+        let wanted = Wanted { example: decoded.as_ref().or(given), ..wanted };
+        match kind {
+            Kind::Array => self.list(schema, wanted, field, hint),
+            _ if self.above.len() > MAX_LEVELS || self.rounds(wanted.schema) > 3 => Value::map::<Text>([]),
+            _ => self.object(schema, wanted, hint),
+        }
+    }
+
+    fn list(&mut self, schema: &Schema, wanted: Wanted, field: Option<usize>, mut hint: Hint) -> Value {
+        let examples = match wanted.example {
+            Some(Value::List(items)) => &items[..],
+            other => other.map(std::slice::from_ref).unwrap_or_default(),
+        };
+        let usual = if self.rounds(&schema.items) > 0 { 0 } else { examples.len().max(1) };
+        let count = usual.max(schema.first_items.len()).max(schema.shortest.unwrap_or(0));
+        let mut items: Vec<Value> = Vec::new();
+        for index in 0..count.min(schema.longest.unwrap_or(usize::MAX)) {
+            if self.values > MAX_VALUES || self.above.len() > MAX_LEVELS {
+                break;
+            }
+            let ids = schema.first_items.get(index..=index).unwrap_or(&schema.items);
+            let item = self.value(Wanted { schema: ids, example: examples.get(index), ..wanted }, field);
+            // The items of many lists must differ.
+            items.push(if items.contains(&item) { another(&item, index) } else { item });
+        }
+        let item = self.offer(Wanted { schema: &schema.items, example: None, ..wanted });
+        hint.absent.extend(item.map(|item| (Text::default(), item)));
+        hinted(
+            Value::list(items),
+            Hint { least: size(schema.shortest), greatest: size(schema.longest), ..hint },
+        )
+    }
+
+    fn object(&mut self, schema: &Schema, wanted: Wanted, mut hint: Hint) -> Value {
+        let example = wanted.example.filter(|it| matches!(it, Value::Map(entries) if !entries.is_empty()));
+        let (place, owner) = (wanted.slot.place, Some(wanted.slot.name.clone()).filter(|it| !it.is_empty()));
+        let extras = self.recipe.extras.iter().filter(|it| it.place == place && it.owner == owner);
+        let required: Vec<&Text> = schema.required.iter().chain(extras.map(|it| &it.name)).collect();
+        let shown =
+            example.into_iter().flat_map(Value::children).filter_map(|(name, _)| name).take(OPTIONAL_VALUES);
+        let mut names: Vec<(&Text, &[SchemaId])> =
+            schema.properties.iter().map(|it| (&it.0, &it.1[..])).collect();
+        for name in required.iter().copied().chain(shown) {
+            if names.iter().all(|(known, _)| *known != name) {
+                names.push((name, schema.other_properties.as_slice()));
+            }
+        }
+        // An empty map mostly takes the shortest way through a handler, or is refused.
+        let is_free = schema.properties.is_empty() && !schema.closed;
+        let least = schema.shortest.unwrap_or(1).min(MAX_ARMS).saturating_sub(names.len());
+        let keys: Vec<Text> = (1..=least).filter(|_| is_free).map(|n| format!("key{n}").into()).collect();
+        names.extend(keys.iter().map(|key| (key, schema.other_properties.as_slice())));
+
+        let mut entries = Vec::new();
+        for (name, ids) in names {
+            let slot = Slot { place, owner: owner.clone(), name: name.clone() };
+            let (tag, shown) = (self.tag(schema, name), example.and_then(|example| example.field(&**name)));
+            let wanted = Wanted { slot: &slot, schema: ids, example: tag.as_ref().or(shown) };
+            let is_needed = required.contains(&name) || tag.is_some() || is_free;
+            // An example shows fields that are valid together.
+            match self.field(
+                wanted,
+                is_needed,
+                example.is_none() || shown.is_some_and(|it| *it != Value::Null),
+            ) {
+                Some(value) => entries.push((name.clone(), value)),
+                None => hint.absent.extend(self.offer(wanted).map(|value| (name.clone(), value))),
+            }
+        }
+        order_ranges(&mut entries);
+        hinted(Value::map(entries), hint)
+    }
+
+    /// What a discriminator must say of the arm that was chosen.
+    fn tag(&self, schema: &Schema, property: &Text) -> Option<Value> {
+        let discriminator = schema.discriminator.as_ref().filter(|it| it.property == *property)?;
+        let mapped = discriminator.mapping.iter().find(|(_, id)| schema.all_of.contains(id));
+        let arm = schema.unions.iter().flat_map(|arms| arms.iter()).find(|arm| schema.all_of.contains(arm));
+        let named = || {
+            let arm = arm.map(|arm| self.description.schemas.merged(&[*arm], None));
+            arm.as_deref().unwrap_or(schema).name.clone()
+        };
+        mapped.map(|(tag, _)| tag.clone()).or_else(named).map(Value::Text)
+    }
+
+    fn scalar(&mut self, schema: &Schema, wanted: Wanted, field: Option<usize>, mut hint: Hint) -> Value {
+        let Slot { place, name, .. } = wanted.slot;
+        let scalar = Scalar { schema, words: words(name), in_body: *place == Place::Body };
+        let is_enum = !schema.members.is_empty();
+        // An example of a password may be a real one.
+        let is_credential = *place == Place::Body && (self.description.is_credential)(*place, name);
+        let heeds_examples = is_enum || !(self.recipe.without_examples || is_credential);
+        let mut values = if heeds_examples { scalar.stated(wanted.example) } else { Vec::new() };
+        let stated = values.len();
+        hint.choices.extend(values.iter().filter(|_| stated > 1).cloned());
+        if !is_enum || stated == 0 {
+            values
+                .extend(scalar.made().into_iter().filter(|made| !values.contains(made)).collect::<Vec<_>>());
+        }
+        let times = scalar.times(&values[0], stated > 0);
+        let varies = is_enum || !times.is_empty() || schema.kind() == Kind::Boolean;
+        let usual = if varies { self.recipe.arm % times.len().max(values.len()) } else { 0 };
+        values.splice(..0, times);
+
+        let steer = self.recipe.steers.get(wanted.slot);
+        if let Some(field) = field.map(|at| &mut self.fields[at]) {
+            (field.values, field.is_open) =
+                (values.len() + if varies { 0 } else { scalar::SHAPES.len() }, !varies);
+            self.arms =
+                self.arms.max(stated.min(MAX_ARMS) * usize::from(is_enum)).max(1 + usize::from(varies));
+        }
+        let value = match steer {
+            Some(Steer::Set(value)) => value.clone(),
+            Some(&Steer::Nth(nth)) => {
+                values.iter().cloned().chain(scalar.shapes()).take(nth + 1).last().unwrap_or_default()
+            }
+            _ => values.swap_remove(usual),
+        };
+        let whole = |bound: f64| Some(bound as i64).filter(|_| bound.abs() < 1e18);
+        (hint.least, hint.greatest) = match schema.kind() {
+            Kind::Integer | Kind::Number => (
+                schema.minimum.and_then(|it| {
+                    whole(if it.exclusive { it.value.floor() + 1.0 } else { it.value.ceil() })
+                }),
+                schema.maximum.and_then(|it| {
+                    whole(if it.exclusive { it.value.ceil() - 1.0 } else { it.value.floor() })
+                }),
+            ),
+            _ => (size(schema.shortest), size(schema.longest)),
+        };
+        match self.ties.get(wanted.slot).filter(|_| steer.is_none_or(|steer| *steer == Steer::Nth(0))) {
+            Some(Tie::Answer(reference)) => value.marked(Mark::Reference(reference.clone())),
+            Some(Tie::Same(value)) => value.clone(),
+            _ if matches!(value, Value::Marked(_)) => value,
+            tie if self.is_unique(wanted.slot, &scalar, tie) && scalar.can_be_fresh(&value) => {
+                hinted(value, hint).marked(Mark::Fresh)
+            }
+            _ => hinted(if is_enum { value } else { opened(value) }, hint),
+        }
+    }
+
+    fn is_unique(&self, slot: &Slot, scalar: &Scalar, tie: Option<&Tie>) -> bool {
+        let last = &scalar.words[scalar.words.len().saturating_sub(1)..];
+        let is_text = scalar.schema.kind() == Kind::String;
+        match slot.place {
+            _ if !self.creates => false,
+            Place::Header => any_of(&scalar.words, "idempotency nonce"),
+            Place::Body | Place::Query if self.recipe.all_fresh => {
+                is_text || any_of(last, UNIQUE) || any_of(last, "code number")
+            }
+            _ if matches!(tie, Some(Tie::New)) => true,
+            Place::Path => false,
+            // What names another object must not be made up.
+            _ => tie.is_none() && self.above.len() <= 3 && any_of(last, UNIQUE),
+        }
+    }
+}
+
+fn size(size: Option<usize>) -> Option<i64> {
+    size.and_then(|size| size.try_into().ok())
+}
+
+pub fn hinted(value: Value, hint: Hint) -> Value {
+    if hint == Hint::default() { value } else { value.marked(Mark::Hint(Arc::new(hint))) }
+}
+
+/// A text that holds JSON, a URL or the like is mutated inside.
+fn opened(value: Value) -> Value {
+    let Value::Text(text) = &value else { return value };
+    Some(infer(text)).filter(|inferred| matches!(inferred, Value::Encoded(_))).unwrap_or(value)
+}
+
+/// A list's item that differs from the first, if the hint or the type gives one.
+fn another(item: &Value, index: usize) -> Value {
+    match item {
+        Value::Marked(marked) => match &marked.mark {
+            Mark::Hint(hint) if !hint.choices.is_empty() => hint.choices[index % hint.choices.len()].clone(),
+            Mark::Fresh => another(&marked.value, index).marked(Mark::Fresh),
+            _ => item.clone(),
+        },
+        Value::Integer(integer) => Value::Integer(integer.saturating_add(index as i64)),
+        Value::Text(text) if text.ends_with(b"1") && !text.contains(&b'.') => {
+            Value::text(format!("{text}{index}"))
+        }
+        _ => item.clone(),
+    }
+}
+
+/// Puts each maximum above its minimum, where only one of them had an example.
+pub fn order_ranges(entries: &mut [(Text, Value)]) {
+    let ends = |list: &str| -> Vec<(usize, Vec<String>, f64)> {
+        let end = |(at, (name, value)): (usize, &(Text, Value))| {
+            let amount = number(value).filter(|_| Kind::of(value) != Kind::String)?;
+            let (own, rest): (Vec<_>, _) =
+                words(name).into_iter().partition(|it| list.split(' ').any(|end| end == it));
+            (!own.is_empty()).then_some((at, rest, amount))
+        };
+        entries.iter().enumerate().filter_map(end).collect()
+    };
+    let (lows, highs) = (ends(LOW), ends(HIGH));
+    for (at, subject, high) in highs {
+        let low = lows.iter().find(|(other, own, low)| *other != at && *own == subject && *low > high);
+        let path: &[u32] = match &entries[at].1 {
+            Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_)) => &[0],
+            Value::Marked(_) => continue,
+            _ => &[],
+        };
+        if let Some(((.., low), value)) = low.zip(entries[at].1.edit(path)) {
+            *value = Value::Integer((*low as i64).saturating_add(1));
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Valid numbers, texts and times, the likeliest to be accepted first.
+
+use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::name::words;
+use spanfuzz_ir::{Codec, Mark, Reference, Value, time};
+
+use super::hosts::defused;
+use crate::conform::check_alone;
+use crate::guess::{self, any_of};
+use crate::schema::{Kind, Schema, number};
+
+/// A text is made at most this long, whatever its `minLength`.
+const MAX_TEXT: usize = 4096;
+const MAX_MEMBERS: usize = 32;
+
+const HOUR_MS: i64 = 3_600_000;
+const DAY_MS: i64 = 24 * HOUR_MS;
+
+/// Times are written as of this day of 2040, and moved to the present when they are sent.
+const WRITTEN_MS: i64 = 2_210_234_400_000;
+
+/// The words that tell the two ends of a range apart.
+pub const LOW: &str =
+    "after begin begins earliest first from gt gte in low lower min minimum since start starts";
+pub const HIGH: &str = "before deadline due end ends expiration expire expires expiry finish high last latest lt \
+                        lte max maximum out stop till to until upper";
+const PAST: &str = "created issued modified occurred updated";
+
+/// By format, or else by the whole name.
+const FORMATS: [(&str, &str); 19] = [
+    ("datetime timestamp", "2030-01-15T10:00:00Z"),
+    ("date", "2030-01-15"),
+    ("uuid uuid4 guid", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"),
+    ("email idnemail", "ada@example.test"),
+    ("uri url iri urireference irireference uritemplate callback webhook", "http://example.test/a"),
+    ("hostname idnhostname domain host", "example.test"),
+    ("ipv4", "192.0.2.1"),
+    ("ipv6", "2001:db8::1"),
+    ("cidr", "192.0.2.0/24"),
+    ("mac", "00:00:5e:00:53:01"),
+    ("duration", "PT30S"),
+    ("password", "Sample-Passw0rd"),
+    ("jsonpointer", "/a"),
+    ("regex", "a.*"),
+    ("int32 int64 uint32 uint64 integer", "1"),
+    ("decimal double float number", "1.5"),
+    ("timezone tz", "UTC"),
+    ("color colour hexcolor", "#336699"),
+    ("contenttype mediatype mimetype", "text/plain"),
+];
+
+/// What a text is tried as once the service has refused it by name.
+pub const SHAPES: [&str; 9] = [
+    "sample",
+    "1",
+    "Sample-Text-12345!",
+    "ada@example.test",
+    "https://example.test/a",
+    "3f2504e0-4f89-41d3-9a0c-0305e82c3301",
+    "name=value",
+    "30s",
+    "2040-01-15T10:00:00Z",
+];
+
+pub struct Scalar<'a> {
+    pub schema: &'a Schema,
+    pub words: Vec<String>,
+    /// A range in a body mostly plans what is to come. One in a query asks about what has been.
+    pub in_body: bool,
+}
+
+impl Scalar<'_> {
+    /// The values that the description states: examples, the default, then members.
+    pub fn stated(&self, example: Option<&Value>) -> Vec<Value> {
+        let given = example.into_iter().chain(&self.schema.examples);
+        // Generators of descriptions write the type's name where there is no example.
+        let given = given.filter(|it| **it != Value::Null && !matches!(&*it.bytes(), b"string" | b""));
+        let members = self.schema.members.iter().take(MAX_MEMBERS).filter(|it| **it != Value::Null);
+        let mut values: Vec<Value> = given.map(|it| self.typed(it)).filter(|it| self.allows(it)).collect();
+        for member in members.map(|member| self.typed(member)) {
+            values.extend((!values.contains(&member)).then_some(member));
+        }
+        values.into_iter().map(|value| self.safe(value)).collect()
+    }
+
+    /// Values made from the type, the format and the name. There is at least one.
+    pub fn made(&self) -> Vec<Value> {
+        let (kind, wanted) = (self.schema.kind(), guess::integer(&self.words) as f64);
+        let wanted = if any_of(&self.words, HIGH) { wanted.max(10.0) } else { wanted };
+        match kind {
+            Kind::Null => vec![Value::Null],
+            Kind::Boolean => vec![Value::Bool(false), Value::Bool(true)],
+            Kind::Integer | Kind::Number => [wanted, 100.0, 0.0, 10_000.0].map(|it| self.number(it)).into(),
+            _ => vec![self.text()],
+        }
+    }
+
+    /// Texts of other shapes that the description allows too.
+    pub fn shapes(&self) -> impl Iterator<Item = Value> {
+        SHAPES.into_iter().map(Value::text).filter(|shape| self.allows(shape))
+    }
+
+    pub fn allows(&self, value: &Value) -> bool {
+        let matches = |text: &str| self.schema.pattern.as_ref().is_none_or(|pattern| pattern.allows(text));
+        check_alone(value, self.schema).is_ok()
+            && (Kind::of(value) != Kind::String || matches(&String::from_utf8_lossy(&value.bytes())))
+    }
+
+    /// People write `example: 12345` for a text, and `default: "10"` for a number.
+    fn typed(&self, value: &Value) -> Value {
+        match (self.schema.kind(), value) {
+            _ if self.schema.kinds.is_empty() || self.schema.kinds.contains(&Kind::of(value)) => {
+                value.clone()
+            }
+            (Kind::String, Value::Bool(_) | Value::Integer(_) | Value::Number(_)) => {
+                Value::Text(value.to_text())
+            }
+            (Kind::Boolean | Kind::Integer | Kind::Number, Value::Text(text)) => Value::scalar(text),
+            _ => value.clone(),
+        }
+    }
+
+    pub fn safe(&self, value: Value) -> Value {
+        let names_host = |word: &str| ["host", "hostname", "domain", "fqdn"].contains(&word);
+        let is_host = names_host(&self.format()) || self.words.last().is_some_and(|word| names_host(word));
+        match value {
+            Value::Text(text) => {
+                Value::text(defused(&text.to_string(), is_host && self.schema.members.is_empty()))
+            }
+            Value::List(items) => Value::list(items.iter().map(|item| self.safe(item.clone()))),
+            Value::Map(entries) => {
+                Value::map(entries.iter().map(|(key, it)| (key.clone(), self.safe(it.clone()))))
+            }
+            other => other,
+        }
+    }
+
+    fn format(&self) -> String {
+        self.schema.format.as_ref().map(|format| words(format).concat()).unwrap_or_default()
+    }
+
+    /// The valid number nearest to the wanted one. The two ends of a range stay apart.
+    fn number(&self, wanted: f64) -> Value {
+        let Schema { minimum, maximum, multiple_of, .. } = *self.schema;
+        let is_narrow = minimum.zip(maximum).is_some_and(|(low, high)| high.value - low.value <= 1.0);
+        let is_fine = is_narrow && self.schema.kind() == Kind::Number;
+        let span = minimum.zip(maximum).map_or(1.0, |(low, high)| (high.value - low.value) / 4.0);
+        let step = multiple_of.unwrap_or(if is_fine && span > 0.0 { span } else { 1.0 });
+        let inward = |exclusive: bool| if exclusive { 1e-6 } else { -1e-9 };
+        let least = minimum.map_or(f64::MIN, |it| (it.value / step + inward(it.exclusive)).ceil());
+        let most = maximum.map_or(f64::MAX, |it| (it.value / step - inward(it.exclusive)).floor());
+        let (low, high) = (any_of(&self.words, LOW), any_of(&self.words, HIGH));
+        let steps = (wanted / step).ceil().min(most - f64::from(low)).max(least + f64::from(high)).min(most);
+        let spelled = format!("{:.9}", steps * step + 0.0);
+        Value::number(spelled.trim_end_matches('0').trim_end_matches('.').as_bytes())
+            .unwrap_or(Value::Integer(1))
+    }
+
+    fn text(&self) -> Value {
+        let (format, name) = (self.format(), self.words.concat());
+        let known = |key: &String| FORMATS.iter().find(|(names, _)| names.split(' ').any(|it| it == key));
+        let text = match (&*format, known(&format).or(known(&name))) {
+            ("time", _) => "10:00:00Z".into(),
+            ("byte" | "base64", _) => {
+                let base64 = Codec::Base64 { url_safe: false, padded: true };
+                return Value::encoded(base64, Value::text("sample"), None);
+            }
+            (_, Some((_, text))) => (*text).into(),
+            _ if self.words.is_empty() => "sample".into(),
+            _ => guess::text(&self.words),
+        };
+        let shortest = self.schema.shortest.unwrap_or(0).min(MAX_TEXT);
+        let longest = self.schema.longest.unwrap_or(MAX_TEXT);
+        let length = text.len().max(shortest).min(longest);
+        let fitted: String = text.chars().chain(('a'..='z').cycle()).take(length).collect();
+        let unmatched = self.schema.pattern.as_ref().filter(|pattern| !pattern.allows(&fitted));
+        let drawn =
+            unmatched.and_then(|pattern| pattern.sample(shortest.max(1)..=longest, name.len() as u64));
+        self.safe(Value::text(drawn.unwrap_or(fitted)))
+    }
+
+    /// If the field holds a time: times in the value's format that agree with the other fields', and move with the
+    /// present. An example of a time that is no end of a range is left as it is.
+    pub fn times(&self, value: &Value, is_stated: bool) -> Vec<Value> {
+        let is_unix =
+            self.words.last().is_some_and(|word| word == "at") || any_of(&self.words, "epoch timestamp");
+        let unix = Value::Integer(WRITTEN_MS / 1000);
+        let value = if !is_stated && is_unix && number(value).is_some() { &unix } else { value };
+        let offsets: &[i64] = match () {
+            () if any_of(&self.words, "birth birthday birthdate born dob") && !is_stated => {
+                &[-11_000 * DAY_MS]
+            }
+            () if any_of(&self.words, HIGH) => &[3 * DAY_MS, 40 * DAY_MS, 2 * HOUR_MS],
+            () if any_of(&self.words, LOW) && self.in_body => &[HOUR_MS, -HOUR_MS, 2 * DAY_MS],
+            () if any_of(&self.words, LOW) => &[-DAY_MS, HOUR_MS],
+            () if is_stated => &[],
+            () if any_of(&self.words, PAST) => &[-DAY_MS, 0],
+            () => &[HOUR_MS, -DAY_MS, 0],
+        };
+        let timed = offsets.iter().filter(|_| self.schema.members.is_empty()).filter_map(|&offset_ms| {
+            let written = time::moved(value, WRITTEN_MS, offset_ms).filter(|written| self.allows(written))?;
+            Some(written.marked(Mark::Time { offset_ms }))
+        });
+        timed.collect()
+    }
+
+    /// Whether the value stays valid, and names no host, when it is made anew on each run.
+    pub fn can_be_fresh(&self, value: &Value) -> bool {
+        let (bytes, fresh) = (value.bytes(), value.clone().marked(Mark::Fresh));
+        matches!(value, Value::Text(_) | Value::Integer(_))
+            && self.schema.members.is_empty()
+            && (bytes.contains(&b'@') || !bytes.contains(&b'.'))
+            && !bytes.contains(&b':')
+            && time::parse(value).is_none()
+            && (0..3).all(|nonce| self.allows(&bind(&fresh, &Rehearsal(nonce))))
+    }
+}
+
+struct Rehearsal(u64);
+
+impl Run for Rehearsal {
+    fn look_up(&self, _: &Reference) -> Option<Value> {
+        None
+    }
+
+    fn nonce(&self) -> u64 {
+        self.0
+    }
+
+    fn now_ms(&self) -> i64 {
+        WRITTEN_MS
+    }
+}
