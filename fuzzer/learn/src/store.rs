@@ -1,0 +1,81 @@
+//! The file `model` of the out folder. It appears whole, by rename.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use spanfuzz_ir::stored::{self, Stored};
+
+use crate::Error;
+use crate::adam::Adam;
+use crate::grammar::{Rule, is_terminal};
+use crate::model::Model;
+use crate::network::{Network, shapes};
+use crate::preset::Sizes;
+use crate::vocabulary::{RESERVED, Vocabulary};
+
+/// The paper's sizes take under 4 MiB.
+const MAX_BYTES: u64 = 32 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Contents {
+    pub sizes: Sizes,
+    pub steps: u64,
+    pub rules: Vec<Rule>,
+    pub matrices: Vec<Vec<f32>>,
+}
+
+impl Stored for Contents {
+    const MAGIC: [u8; 8] = *b"SPFZ-GRU";
+    const VERSION: u8 = 1;
+}
+
+impl Contents {
+    fn is_sound(&self) -> bool {
+        self.sizes.are_sound()
+            && self.steps < u64::MAX / 2
+            && RESERVED + self.rules.len() <= self.sizes.rules
+            && self.rules.iter().filter_map(Rule::value).all(is_terminal)
+            && self
+                .matrices
+                .iter()
+                .map(Vec::len)
+                .eq(shapes(&self.sizes).map(|(rows, columns)| rows * columns))
+            && self.matrices.iter().flatten().all(|weight| weight.is_finite())
+    }
+}
+
+pub fn path(out: &Path) -> PathBuf {
+    out.join("model")
+}
+
+/// Nothing if there is no file.
+pub fn load(out: &Path) -> Result<Option<Model>, Error> {
+    let damaged = |why: &dyn ToString| Error::Damaged { path: path(out), why: why.to_string() };
+    let mut bytes = Vec::new();
+    match File::open(path(out)).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|error| damaged(&error))?,
+    };
+    let Contents { sizes, steps, rules, matrices } = match Contents::open(&bytes) {
+        Ok(contents) if contents.is_sound() => contents,
+        Ok(_) => return Err(damaged(&stored::Error::Damaged)),
+        Err(stored::Error::Version { found, known }) if found > known => {
+            return Err(Error::Later { path: path(out) });
+        }
+        Err(error) => return Err(damaged(&error)),
+    };
+    let (vocabulary, network) = (Vocabulary::of(rules), Network::of(&sizes, matrices)?);
+    Ok(Some(Model { sizes, vocabulary, network, steps, adam: Adam::default() }))
+}
+
+pub fn save(model: &Model, out: &Path) -> Result<(), Error> {
+    let (rules, matrices) = (model.vocabulary.rules().to_vec(), model.network.matrices()?);
+    let bytes = Contents { sizes: model.sizes, steps: model.steps, rules, matrices }.seal();
+    let draft = out.join(".draft-model");
+    fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path(out))).map_err(|source| {
+        let _ = fs::remove_file(draft);
+        Error::Write { path: path(out), source }
+    })
+}
