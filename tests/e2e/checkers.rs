@@ -207,6 +207,24 @@ fn a_correct_service_passes_every_check() {
 }
 
 #[test]
+fn what_the_second_user_made_in_the_recording_is_not_the_first_ones() {
+    let trial = Trial::of(Flaw::None);
+    let authorised = "Authorization: Bearer {{login.response.body.$.token}}\nContent-Type: application/json";
+    let seed = format!(
+        "# @name login\nPOST /login\nContent-Type: application/json\n\n{{\"password\":\"recorded\"}}\n###\n\
+         # @name board\nPOST /boards\n{authorised}\n\n{{\"title\":\"Garden\",\"size\":3}}\n###\n\
+         GET /boards/{{{{board.response.body.$.id}}}}\n{authorised}\n"
+    );
+    trial.work.write("bob.http", seed);
+    trial.work.write("spanfuzz.toml", format!("{FIRST}fields = {{ password = 'word-of-bob' }}\n{SECOND}"));
+    let fuzz =
+        |out: &str| trial.spanfuzz(&format!("run --seeds bob.http --seed 1 --requests 2000 --out {out}"));
+    fuzz("correct").exits(0);
+    trial.boards.lock().unwrap().flaw = Flaw::AnyReader;
+    fuzz("faulty").exits(1).says("the second user can read");
+}
+
+#[test]
 fn an_object_that_outlives_its_deletion_is_found_if_that_is_asked_for() {
     let headlines = [
         "an object of /boards/{} outlives its deletion",

@@ -27,8 +27,9 @@ pub mod kind {
     pub const REFUSED_WRITE: &str = "refused-write";
     pub const WRONG_PARENT: &str = "wrong-parent";
     pub const SECOND_USER: &str = "second-user";
+    pub const SCHEMA: &str = "schema";
 
-    pub const ALL: [&str; 15] = [
+    pub const ALL: [&str; 16] = [
         DEATH,
         PANIC,
         FATAL_LOG,
@@ -44,6 +45,7 @@ pub mod kind {
         REFUSED_WRITE,
         WRONG_PARENT,
         SECOND_USER,
+        SCHEMA,
     ];
 
     /// Whether a request fails outright. One cause shows as one or another of these, by which agents watch it.

@@ -61,6 +61,12 @@ impl Session {
                 Some(Credentials::new(&config, target, &tls, &secrets).map_err(Error::of_second_user)?)
             }
         };
+        if second.is_some() && credentials.is_empty() {
+            return Err(Error::config(
+                "[auth.second]",
+                "there is no first user\nGive a login or fixed credentials in [auth].",
+            ));
+        }
         Ok(Self { credentials, second, rules: Rules::new(config, &secrets)?, secrets })
     }
 

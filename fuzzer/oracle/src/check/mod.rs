@@ -13,14 +13,17 @@ mod parent;
 mod refused;
 mod route;
 mod scene;
+mod schema;
 mod stranger;
 mod trespass;
 mod visit;
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use spanfuzz_execute::Observation;
 use spanfuzz_ir::{Sequence, Severity};
+use spanfuzz_openapi::Description;
 use spanfuzz_trace::{EdgeTable, ROOT_CALL};
 
 use self::scene::Scene;
@@ -37,11 +40,12 @@ pub enum Check {
     RefusedWrite,
     WrongParent,
     SecondUser,
+    Schema,
 }
 
 impl Check {
-    pub const ALL: [Self; 4] =
-        [Self::UseAfterDelete, Self::RefusedWrite, Self::WrongParent, Self::SecondUser];
+    pub const ALL: [Self; 5] =
+        [Self::UseAfterDelete, Self::RefusedWrite, Self::WrongParent, Self::SecondUser, Self::Schema];
 
     /// It is also the kind of its findings.
     pub fn name(self) -> &'static str {
@@ -50,6 +54,7 @@ impl Check {
             Self::RefusedWrite => kind::REFUSED_WRITE,
             Self::WrongParent => kind::WRONG_PARENT,
             Self::SecondUser => kind::SECOND_USER,
+            Self::Schema => kind::SCHEMA,
         }
     }
 }
@@ -69,6 +74,7 @@ impl FromStr for Check {
 #[derive(Clone, Default)]
 pub struct Checks {
     on: Vec<Check>,
+    descriptions: Vec<Arc<Description>>,
 }
 
 /// What a check saw.
@@ -88,7 +94,7 @@ impl Checks {
         let mut on = Vec::from_iter(checks);
         on.sort();
         on.dedup();
-        Self { on }
+        Self { on, descriptions: Vec::new() }
     }
 
     /// Those of `--check`. A second user is there for nothing but its check, and so turns that on.
@@ -101,6 +107,16 @@ impl Checks {
             );
         }
         Ok(Self::new(checks.into_iter().chain(has_second_user.then_some(Check::SecondUser))))
+    }
+
+    /// With the descriptions that `schema` holds answers against.
+    pub fn against(self, descriptions: Vec<Arc<Description>>) -> Self {
+        Self { descriptions, ..self }
+    }
+
+    /// Whether `schema` is on, and has nothing to go by.
+    pub fn lack_a_description(&self) -> bool {
+        self.on.contains(&Check::Schema) && self.descriptions.is_empty()
     }
 
     pub fn on(&self) -> &[Check] {
@@ -122,6 +138,7 @@ impl Checks {
             Check::RefusedWrite => refused::probes(&scene),
             Check::WrongParent => parent::probes(&scene).unwrap_or_default(),
             Check::SecondUser => stranger::probes(&scene),
+            Check::Schema => Vec::new(),
         };
         probes.truncate(MAX_PROBES);
         probes
@@ -133,13 +150,14 @@ impl Checks {
         }
         let (visits, mut faults) = (visit::of(run), Vec::new());
         for &check in &self.on {
-            let find = match check {
-                Check::UseAfterDelete => deleted::find,
-                Check::RefusedWrite => refused::find,
-                Check::WrongParent => parent::find,
-                Check::SecondUser => stranger::find,
+            let find = |at| match check {
+                Check::UseAfterDelete => deleted::find(&visits, at),
+                Check::RefusedWrite => refused::find(&visits, at),
+                Check::WrongParent => parent::find(&visits, at),
+                Check::SecondUser => stranger::find(&visits, at),
+                Check::Schema => schema::find(&self.descriptions, &visits, at),
             };
-            let breaches = (0..visits.len()).filter_map(|at| find(&visits, at));
+            let breaches = (0..visits.len()).filter_map(find);
             faults.extend(breaches.map(|breach| breach.into_fault(check, &visits, edges)));
         }
         faults

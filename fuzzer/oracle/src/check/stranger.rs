@@ -18,7 +18,9 @@ pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
     let object = &visit.path[..=segment];
     // The second user may have made an object of the same name, in a space of its own.
     let has_own = |earlier: &Visit| earlier.is_second_users() && earlier.may_have_written();
-    if has_credential(&visit.exchange.step.request) || visits[..at].iter().any(has_own) {
+    // A login in the sequence may be anybody's, even the second user's.
+    let is_unknown = |any: &Visit| has_credential(&any.exchange.step.request);
+    if visits.iter().any(is_unknown) || visits[..at].iter().any(has_own) {
         return None;
     }
     if writers(visits, made, object, at).into_iter().any(publishes) {
@@ -45,16 +47,22 @@ fn publishes(write: &Visit) -> bool {
     write.path.last().is_some_and(|last| is_word(last)) || write.sent().iter().any(says_so)
 }
 
-/// The step, as the second user's.
+/// The step as the second user's, among steps of the first.
 pub fn probes(scene: &Scene) -> Vec<Sequence> {
     if !scene.visit().did(&METHODS) || own_object(scene.visits, scene.at).is_none() {
         return Vec::new();
     }
-    trespass::probes(scene.draft(), as_second_user(scene.step()))
+    let mut intruder = scene.step().clone();
+    let parts = intruder.request.children().filter_map(|(name, part)| Some((name?.clone(), part.clone())));
+    intruder.request =
+        Value::map(parts.chain([(SECOND_USER.into(), Value::Bool(true).marked(Mark::Pinned))]));
+    let mut probes = trespass::probes(scene.draft(), intruder);
+    probes.iter_mut().flat_map(|probe| &mut probe.steps).for_each(drop_credentials);
+    probes
 }
 
-/// Without the credentials that the step takes from a login in its own sequence: those are the first user's.
-fn as_second_user(step: &Step) -> Step {
+/// Those that the step takes from a login in its own sequence. It then gets the configured ones.
+fn drop_credentials(step: &mut Step) {
     let parts = step.request.children().filter_map(|(name, part)| {
         let (name, mut part) = (name?.clone(), part.clone());
         if name == *"headers" {
@@ -70,8 +78,7 @@ fn as_second_user(step: &Step) -> Step {
         });
         Some((name, part))
     });
-    let flag = (SECOND_USER.into(), Value::Bool(true).marked(Mark::Pinned));
-    Step { request: Value::map(parts.chain([flag])), ..step.clone() }
+    step.request = Value::map(parts);
 }
 
 fn is_credential(node: &Value) -> bool {

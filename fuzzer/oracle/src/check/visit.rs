@@ -13,8 +13,17 @@ use super::evidence::{Leaf, leaves};
 use super::route::{Route, segment};
 
 /// A header with one of these in its name may choose among sets of objects that have the same paths.
-const SCOPE_WORDS: [&str; 8] =
-    ["account", "namespace", "org", "organization", "project", "tenant", "user", "workspace"];
+const SCOPE_WORDS: [&str; 9] = [
+    "account",
+    "authorization",
+    "namespace",
+    "org",
+    "organization",
+    "project",
+    "tenant",
+    "user",
+    "workspace",
+];
 
 pub struct Visit<'a> {
     pub exchange: &'a Exchange,

@@ -170,3 +170,46 @@ fn no_order_of_steps_and_no_answer_upsets_a_check_or_its_probes() {
         }
     }
 }
+
+const DESCRIPTION: &str = "
+openapi: 3.0.3
+paths:
+  /notes/{id}:
+    get:
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id]
+                additionalProperties: false
+                properties: { id: { type: integer }, text: { type: string } }
+";
+
+#[test]
+fn an_answer_that_departs_from_its_description_is_one_fault_for_each_field() {
+    let description = spanfuzz_openapi::Description::from_text(DESCRIPTION).unwrap();
+    let checks = Checks::new([Check::Schema]).against(vec![description.into()]);
+    let system = System { oracles: Oracles::default().with_checks(checks), ..System::default() };
+    let found = |answers: &[&str]| {
+        let steps = answers.iter().map(|answer| {
+            let mut exchange = step(&format!("GET /notes/7@0 -> {answer}"));
+            exchange
+                .answer
+                .as_mut()
+                .unwrap()
+                .headers
+                .push(("Content-Type".into(), "application/json".into()));
+            exchange
+        });
+        let faults = system.faults(steps).into_iter().filter(|fault| fault.kind == "schema");
+        faults.map(|fault| fault.message).collect::<Vec<_>>()
+    };
+    let cut = format!(r#"200 {{"id":7,"text":"{}"#, "a".repeat(16 << 10));
+    assert_eq!(found(&[r#"200 {"id":7,"text":"milk"}"#, "500 {}", &cut]), [""; 0]);
+    let typed = found(&[r#"200 {"id":"a"}"#, r#"200 {"id":"b"}"#, r#"200 {"id":7,"text":5}"#]);
+    assert!(typed.len() == 2 && typed[0].starts_with("the answer's body.id is string"), "{typed:?}");
+    assert_eq!(found(&[r#"200 {"id":7,"a":1}"#, r#"200 {"id":7,"b":1}"#]).len(), 1);
+    assert_eq!(found(&["404 {}"]).len(), 1);
+}

@@ -65,6 +65,11 @@ impl Credentials {
         Ok(Self { fixed: fixed(config, secrets)?, fields, login })
     }
 
+    /// Whether a step that brings no credentials is sent with none.
+    pub fn is_empty(&self) -> bool {
+        self.fixed.is_empty() && self.login.is_none()
+    }
+
     pub async fn log_in(&self) -> Result<(), Error> {
         let Some(login) = &self.login else { return Ok(()) };
         let _turn = login.turn.lock().await;

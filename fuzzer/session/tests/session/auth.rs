@@ -95,5 +95,6 @@ async fn a_step_of_the_second_users_has_only_that_users_credentials() {
     assert_eq!(redacted(&session, &wire), "GET /notes|Authorization: ***");
     assert!(matches!(sent(&offline(first), &mut Context::default(), &step).await, Err(Error::NoSecondUser)));
     assert!(refusal("[auth.second]\nquery = { key = '${UNSET_KEY}' }").starts_with("auth.second.query.key"));
+    assert!(refusal("[auth.second]").contains("no first user"));
     assert!(refusal("[auth.second.second]").contains("two users at most"));
 }
