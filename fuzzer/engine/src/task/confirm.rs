@@ -46,25 +46,31 @@ pub async fn reduce(
 ) -> Option<(Sequence, Observation)> {
     let failing = sequence.steps.last()?;
     let is_on_own_object = !failing.objects().is_empty();
+    // What fails only the second time fails every time here.
+    let is_twin = |step: &Step| step.id != failing.id && step.request == failing.request && !step.is_read();
+    let is_repeat =
+        !is_on_own_object && failing.fresh_values().is_empty() && sequence.steps.iter().any(is_twin);
     let may_go = |step: &Step| {
+        if step.id == failing.id || (is_repeat && is_twin(step)) {
+            return false;
+        }
         let was_refused =
             run.exchange(step.id).is_none_or(|exchange| exchange.status() < 500 && !exchange.succeeded());
         let is_anew = !step.objects().is_empty() || step.operation.starts_with("POST ");
         let is_beside = is_anew && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
         // The configured login can stand in for one whose token is all that is used.
-        let logs_in = sequence.steps.iter().any(|later| later.sources().contains(&step.id));
-        step.id != failing.id && (step.is_read() || was_refused || is_beside || logs_in)
+        let logs_in = sequence
+            .steps
+            .iter()
+            .any(|later| later.sources().contains(&step.id) && !later.objects().contains(&step.id));
+        step.is_read() || was_refused || is_beside || logs_in
     };
-    // A step may be needed only for the sake of an earlier one, which the first pass takes out after it.
-    let mut short = minimise::steps(system, sequence.clone(), may_go, &shows).await;
-    if short != *sequence {
-        short = minimise::steps(system, short, may_go, &shows).await;
-    }
+    let short = minimise::steps(system, sequence.clone(), may_go, &shows).await;
 
     let grammar = || std::cell::Ref::map(lab.knowledge.borrow(), |knowledge| &knowledge.grammar);
     let (last, borrowed) = (short.steps.len() - 1, grammar().borrows(&short));
     let smaller = |node: &Value, site: &Site| match grammar().usual(site.field) {
-        _ if site.step != last && !is_on_own_object => Vec::new(),
+        _ if is_repeat || (site.step != last && !is_on_own_object) => Vec::new(),
         // The seeds' own value reads better than a shorter one, and shows that this field is not the cause.
         Some(usual) if usual == node && node.children().next().is_none() => Vec::new(),
         Some(usual) if usual != node && node.children().next().is_none() => {
@@ -75,6 +81,8 @@ pub async fn reduce(
     let holds = |trial: &Sequence, run: &Observation| shows(run) && (borrowed || !grammar().borrows(trial));
     let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };
     let small = minimise::values(system, short.clone(), smaller, holds, runs).await;
+    // A step may have been needed only for a step or a field that has gone since.
+    let small = minimise::steps(system, small, may_go, &shows).await;
 
     for candidate in [Some(small.clone()), Some(short).filter(|short| *short != small)].into_iter().flatten()
     {

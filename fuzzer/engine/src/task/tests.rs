@@ -203,3 +203,16 @@ fn only_refusals_make_a_seed_stale() {
         assert_eq!(finish(is_stale(&service(|_, _| (status, 0)), &sequence(&["GET /a"]))), Some(stale));
     }
 }
+
+#[test]
+fn a_fault_that_needs_a_repeat_keeps_both_writes() {
+    let taken = Cell::new(false);
+    let system = service(|_, _| (if taken.replace(true) { 500 } else { 200 }, 0));
+    let input = sequence(&[r#"POST /users {"name":"ada"}"#; 2]);
+    let faults = |run: &Observation| spanfuzz_oracle::Oracles::default().faults(run, &EdgeTable::default());
+    let run = finish(system.execute(&input));
+    let reduced = finish(reduce(&system, &Lab::new(1), (&input, &run), &faults(&run)[0], |run| {
+        !faults(run).is_empty()
+    }));
+    assert!(reduced.is_none());
+}
