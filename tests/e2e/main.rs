@@ -12,6 +12,7 @@ mod fuzzing;
 mod grpc;
 mod harness;
 mod mqtt;
+mod openapi;
 mod oracles;
 mod outage;
 mod reports;

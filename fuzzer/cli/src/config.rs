@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::failure::Failure;
 use crate::settings::Settings;
+use crate::sources::as_url;
 
 const DEFAULT: &str = "spanfuzz.toml";
 const MAX_SIZE: u64 = 1 << 20;
@@ -30,7 +31,8 @@ pub fn read(given: Option<&Path>) -> Result<Settings, Failure> {
     settings.folder = path.parent().unwrap_or(Path::new("")).into();
     let Settings { seeds, ca, watch, out, tls, folder, .. } = &mut settings;
     let files = [ca, watch, out, &mut tls.ca, &mut tls.cert, &mut tls.key].into_iter().flatten();
-    for path in files.chain(seeds.iter_mut().filter(|path| path.as_os_str() != "-")) {
+    for path in files.chain(seeds.iter_mut().filter(|path| path.as_os_str() != "-" && as_url(path).is_none()))
+    {
         *path = folder.join(&path);
     }
     Ok(settings)

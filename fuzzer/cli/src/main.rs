@@ -4,6 +4,7 @@ mod commands;
 mod config;
 mod failure;
 mod settings;
+mod sources;
 mod status;
 mod terminal;
 

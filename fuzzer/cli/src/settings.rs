@@ -1,6 +1,7 @@
 //! The settings of a run. Each is written once, as a flag and as a key of `spanfuzz.toml`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Arg, Args};
@@ -8,14 +9,15 @@ use serde::Deserialize;
 use spanfuzz_engine::{Cost, Coverage, MAX_CLIENTS, Mutation, Part, Plan, Policy, Strategy};
 use spanfuzz_execute::{Exclusions, Runtime, Setup};
 use spanfuzz_ir::{Protocol, Sequence};
+use spanfuzz_openapi::Description;
 use spanfuzz_oracle::{Checks, Consistency, ErrorCode, Oracles, Silence};
-use spanfuzz_seeds::Options;
+use spanfuzz_seeds::{Import, Options};
 use spanfuzz_session::{Auth, Rule};
 use spanfuzz_transport::{Target, Tls};
 
-use crate::commands::import;
 use crate::config::{self, Time, number, one_or_more};
 use crate::failure::Failure;
+use crate::sources::{self, Access};
 use crate::terminal::{indented, tell};
 
 const SYSTEM: &str = "The system";
@@ -23,6 +25,7 @@ const CAMPAIGN: &str = "The campaign";
 const RESEARCH: &str = "For comparing techniques";
 
 const MAX_IN_FLIGHT: u32 = 4096;
+const MAX_ADVICE: usize = 4;
 const MAX_TOKEN: usize = 2048;
 const MAX_LINGER: Duration = Duration::from_secs(60);
 
@@ -89,7 +92,7 @@ pub struct Settings {
     #[serde(skip)]
     pub config: Option<PathBuf>,
 
-    /// Recorded traffic or schemas: files, folders, or - for standard input
+    /// Recorded traffic, API descriptions or schemas: files, folders, URLs, or - for standard input
     #[arg(long, value_name = "PATH", num_args = 1.., help_heading = CAMPAIGN)]
     #[serde(deserialize_with = "one_or_more")]
     pub seeds: Vec<PathBuf>,
@@ -172,6 +175,10 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The API descriptions among the seeds, once those are loaded.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub descriptions: Vec<Arc<Description>>,
 }
 
 /// Commands that only send a few requests accept a run's flags, so that one line serves both, but do not list them.
@@ -279,20 +286,50 @@ impl Settings {
     }
 
     /// The seeds of --seeds. A gRPC target for which they hold none is asked for its schema.
-    pub fn load_seeds(&self, setup: &Setup) -> Result<Vec<Sequence>, Failure> {
-        let mut seeds = import::seeds(&self.seeds, &Options::default())?;
+    /// API descriptions give their seeds only when the run explores them.
+    pub fn load_seeds(&mut self, setup: &Setup) -> Result<Vec<Sequence>, Failure> {
+        // A client certificate is a credential, and the target has it already.
+        let (ca, insecure) = (self.ca.clone().or(self.tls.ca.clone()), self.insecure || self.tls.insecure);
+        let tls = Tls { ca, insecure, ..Tls::default() };
+        let access = Access { tls, credentials: setup.session.clone(), target: Some(&setup.target) };
+        let Import { sequences: mut seeds, descriptions, .. } =
+            sources::read(&self.seeds, &access, &Options::default())?;
+        self.descriptions = descriptions;
+        self.advise_on_credentials();
         let has_calls = seeds.iter().flat_map(|seed| &seed.steps).any(|step| step.protocol == Protocol::Grpc);
         if let Some(target) = setup.targets().find(|target| target.protocol() == Protocol::Grpc && !has_calls)
         {
             match Runtime::new()?.block_on(spanfuzz_execute::reflect(setup, target)) {
                 Ok(reflected) => seeds.extend(reflected),
-                Err(error) if seeds.is_empty() && !spanfuzz_engine::has_corpus(&self.out()) => {
+                Err(error)
+                    if seeds.is_empty()
+                        && self.descriptions.is_empty()
+                        && !spanfuzz_engine::has_corpus(&self.out()) =>
+                {
                     return Err(error.into());
                 }
                 Err(error) => tell!("warning: {}", indented(&error.to_string(), 2)),
             }
         }
         Ok(seeds)
+    }
+
+    fn advise_on_credentials(&self) {
+        let Auth { headers, cookies, query, fields, basic, login, oauth2, .. } = &self.auth;
+        let has_fixed = [headers, cookies, query, fields].iter().any(|it| !it.is_empty()) || basic.is_some();
+        let has_any = has_fixed
+            || login.is_some()
+            || oauth2.is_some()
+            || !self.header.is_empty()
+            || !self.rules.is_empty();
+        let asked = self.descriptions.iter().flat_map(|description| description.credentials());
+        let ways: Vec<String> = asked.take(MAX_ADVICE).map(|credential| credential.advice()).collect();
+        if !has_any && !ways.is_empty() {
+            tell!(
+                "warning: the API description asks for credentials, and none are given\n  Give {}.",
+                ways.join(", or ")
+            );
+        }
     }
 
     pub fn out(&self) -> PathBuf {
@@ -309,6 +346,7 @@ impl Settings {
         Ok(Plan {
             setup,
             seeds,
+            descriptions: self.descriptions.clone(),
             watch: self.watch.clone(),
             out: self.out(),
             clients,

@@ -83,6 +83,9 @@ pub fn run(
 
     let mut pipeline = Pipeline::new(executor.system.clone(), &board.budget, plan, number);
     pipeline.add_seeds(plan.seeds.iter().skip(number).step_by(plan.clients).cloned());
+    if number == 0 {
+        pipeline.explore(&executor, plan.descriptions.clone(), plan.seeds.clone());
+    }
     let mut client = Client {
         plan,
         number,

@@ -19,10 +19,12 @@ mod task;
 mod wiring;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use spanfuzz_execute::Setup;
 use spanfuzz_ir::Sequence;
+use spanfuzz_openapi::Description;
 use spanfuzz_oracle::Oracles;
 use spanfuzz_report::{Finding, Summary};
 
@@ -34,6 +36,8 @@ pub use strategy::{Cost, Coverage, Mutation, Part, Policy, Strategy};
 pub struct Plan {
     pub setup: Setup,
     pub seeds: Vec<Sequence>,
+    /// The first client explores these for further seeds.
+    pub descriptions: Vec<Arc<Description>>,
     /// A folder whose files are taken in as seeds while the run goes on.
     pub watch: Option<PathBuf>,
     pub out: PathBuf,
@@ -47,6 +51,12 @@ pub struct Plan {
     /// A shell command that brings a dead service back.
     pub restart: Option<String>,
     pub strategy: Strategy,
+}
+
+impl Plan {
+    fn has_seeds(&self) -> bool {
+        !self.seeds.is_empty() || !self.descriptions.is_empty()
+    }
 }
 
 /// What happens in a run, as it happens.
@@ -74,7 +84,7 @@ pub enum Error {
     #[error(transparent)]
     Out(#[from] spanfuzz_report::Error),
     #[error(
-        "there is nothing to fuzz\nGive --seeds with recorded traffic, or the --out of a campaign to resume."
+        "there is nothing to fuzz\nGive --seeds with recorded traffic or an API description, or the --out of a campaign to resume."
     )]
     NoSeeds,
     #[error("no seed could be sent\nEach was left out by --exclude or by a rule, or got no answer in time.")]

@@ -5,6 +5,7 @@ mod clients;
 mod counts;
 mod exclude;
 mod executor;
+mod fetch;
 mod observation;
 mod redact;
 mod reflect;
@@ -18,6 +19,7 @@ pub use clients::Client;
 pub use counts::{Counts, OperationCounts};
 pub use exclude::Exclusions;
 pub use executor::{Execute, Executor, Order};
+pub use fetch::fetch;
 pub use observation::{Exchange, Feature, OUTSIDE, Observation};
 pub use reflect::reflect;
 pub use spanfuzz_trace::{Ask, Care};
@@ -62,6 +64,8 @@ pub enum Error {
     Schema(#[from] spanfuzz_grpc::Error),
     #[error("`{pattern}` is no pattern for --exclude: {why}\nGive one such as 'DELETE /users/*'.")]
     Pattern { pattern: String, why: String },
+    #[error("cannot fetch {url}: {why}")]
+    Fetch { url: String, why: String, unreachable: bool },
 }
 
 impl Error {
@@ -73,6 +77,7 @@ impl Error {
             Self::Session(error) => error.is_unreachable(),
             Self::Schema(error) => error.is_unreachable(),
             Self::Pattern { .. } => false,
+            Self::Fetch { unreachable, .. } => *unreachable,
         }
     }
 }

@@ -21,9 +21,12 @@ const MAX_SEEDS: usize = 50;
 const FRONT_PAGE: &[u8] = br#"{"log":{"entries":[{"request":{"method":"GET","url":"http://target/"}}]}}"#;
 
 pub fn run(settings: Settings) -> Outcome {
-    let settings = settings.with_config()?;
+    let mut settings = settings.with_config()?;
     let setup = settings.setup()?;
-    let seeds = settings.load_seeds(&setup)?;
+    let mut seeds = settings.load_seeds(&setup)?;
+    for description in &settings.descriptions {
+        seeds.extend(description.seeds(&seeds));
+    }
     let mut checks = Checks::default();
     Runtime::new()?.block_on(checks.all(setup, &seeds))?;
     match checks.failed {

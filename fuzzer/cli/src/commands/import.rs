@@ -6,18 +6,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use spanfuzz_ir::Sequence;
-use spanfuzz_seeds::{Import, Options};
+use spanfuzz_seeds::Options;
+use spanfuzz_session::Config;
+use spanfuzz_transport::Tls;
 
 use crate::failure::{Failure, Outcome};
+use crate::sources::{self, Access};
 use crate::terminal::{count, say, tell};
-
-/// A log may have hundreds of lines that hold no request. `--json` lists them.
-const SKIPPED_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// HAR files, Postman collections and environments, curl commands, .http files, access logs, recordings,
-    /// .proto files or descriptor sets; folders of them; or - for standard input
+    /// API descriptions, .proto files or descriptor sets; folders of them; a URL; or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print the sequences and the skipped entries as JSON
@@ -29,10 +29,22 @@ pub struct Arguments {
     /// Write the sequences to this folder, for `run --seeds`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// A header to fetch a URL with
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Trust this certificate authority too (PEM)
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
 }
 
-pub fn run(Arguments { files, json, keep_all, out }: &Arguments) -> Outcome {
-    let import = read(files, &Options { keep_all: *keep_all })?;
+pub fn run(Arguments { files, json, keep_all, out, header, ca }: &Arguments) -> Outcome {
+    let access = Access {
+        tls: Tls { ca: ca.clone(), ..Tls::default() },
+        credentials: Config { headers: header.clone(), ..Config::default() },
+        target: None,
+    };
+    let options = Options { keep_all: *keep_all };
+    let import = sources::read(files, &access, &options)?.with_described(&options);
     if let Some(folder) = out {
         let unwritable = |error| Failure::input(format!("cannot write to {}: {error}", folder.display()));
         import.store(folder).map_err(unwritable)?;
@@ -52,20 +64,7 @@ pub fn run(Arguments { files, json, keep_all, out }: &Arguments) -> Outcome {
 
 /// Imports for another command.
 pub fn seeds(paths: &[PathBuf], options: &Options) -> Result<Vec<Sequence>, Failure> {
-    Ok(read(paths, options)?.sequences)
-}
-
-/// Imports, and tells the user what was left out.
-fn read(paths: &[PathBuf], options: &Options) -> Result<Import, Failure> {
-    let import = spanfuzz_seeds::import(paths, options)?;
-    for skipped in import.skipped.iter().take(SKIPPED_SHOWN) {
-        tell!("skipped {}: {}", skipped.place, skipped.why);
-    }
-    if let Some(more @ 1..) = import.skipped.len().checked_sub(SKIPPED_SHOWN) {
-        tell!("skipped {more} more, which `spanfuzz import --json` lists");
-    }
-    import.warnings.iter().for_each(|warning| tell!("warning: {warning}"));
-    Ok(import)
+    Ok(sources::read(paths, &Access::default(), options)?.with_described(options).sequences)
 }
 
 fn summarise(sequences: &[Sequence]) {

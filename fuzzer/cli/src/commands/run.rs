@@ -7,7 +7,7 @@ use crate::settings::Settings;
 use crate::status::{self, Status};
 
 pub fn run(settings: Settings) -> Outcome {
-    let settings = settings.with_config()?;
+    let mut settings = settings.with_config()?;
     let setup = settings.setup()?;
     let seeds = settings.load_seeds(&setup)?;
     let plan = settings.plan(setup, seeds)?;

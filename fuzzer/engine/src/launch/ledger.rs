@@ -220,7 +220,7 @@ impl<'a> Ledger<'a> {
         }
 
         self.primed += usize::from(phase == Phase::Primed);
-        if phase == Phase::Primed && self.primed == self.plan.clients && !self.plan.seeds.is_empty() {
+        if phase == Phase::Primed && self.primed == self.plan.clients && self.plan.has_seeds() {
             self.sum_up();
             (self.tell)(Event::Seeded(&self.summary));
             if self.summary.corpus == 0 {

@@ -37,7 +37,7 @@ const OVERTIME: Duration = Duration::from_secs(3);
 
 /// Runs a campaign, or resumes the one in the out folder. The calling process must have no other thread.
 pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
-    let has_seeds = !plan.seeds.is_empty() || plan.watch.is_some();
+    let has_seeds = plan.has_seeds() || plan.watch.is_some();
     if !has_seeds && !has_corpus(&plan.out) {
         return Err(Error::NoSeeds);
     }

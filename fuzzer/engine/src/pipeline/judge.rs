@@ -66,6 +66,10 @@ impl Pipeline {
                 self.pay(ticket, parts);
             }
             Done::Primed(primed) => self.finish_priming(primed, parts)?,
+            Done::Explored => {
+                self.take_explored();
+                self.end_priming(parts)?;
+            }
             Done::Stored(case, sequence) => self.confirm_after_writes(case, &sequence),
             Done::Confirmed(case, reproduced) => self.settle(case, reproduced, parts)?,
             Done::Reduced(case, reduced) => self.close(&case, reduced, parts)?,
@@ -141,7 +145,6 @@ impl Pipeline {
     }
 
     fn finish_priming(&mut self, primed: Result<Primed, Sequence>, parts: &mut Parts) -> Result<(), Error> {
-        self.priming -= 1;
         match primed {
             Ok(Primed { stable, first: (seed, run), succeeded }) => {
                 if succeeded {
@@ -156,6 +159,11 @@ impl Pipeline {
             }
             Err(interrupted) => self.seeds.push_front(interrupted),
         }
+        self.end_priming(parts)
+    }
+
+    fn end_priming(&mut self, parts: &mut Parts) -> Result<(), Error> {
+        self.priming -= 1;
         // A seed that only fails is of use if it is the only way to an operation: a mutation may mend it.
         while !self.is_priming()
             && let Some(failed) = self.failed_seeds.pop()

@@ -6,6 +6,7 @@
 
 mod books;
 mod docket;
+mod explore;
 mod finding;
 mod judge;
 mod learn;
@@ -15,6 +16,7 @@ mod studies;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use libafl::Error;
@@ -57,6 +59,7 @@ enum Done {
     Ran(Ticket, Mutant, Observation, Option<Reply>),
     Triaged(Ticket, Vec<Feature>, Option<Stable>),
     Primed(Result<Primed, Sequence>),
+    Explored,
     /// The fault turned out to lie in the service's data.
     Stored(Case, Sequence),
     Confirmed(Case, Option<(Sequence, Observation)>),
@@ -79,6 +82,9 @@ pub struct Pipeline {
     books: Rc<RefCell<Books>>,
     jobs: JoinSet<Done>,
     seeds: VecDeque<Sequence>,
+    /// Where an exploration sends the seeds that it finds.
+    explored: Option<Receiver<Sequence>>,
+    /// The seeds that are being primed, and the exploration while it goes on.
     priming: usize,
     /// Seeds of which no step succeeded. They wait until the others have had their turn.
     failed_seeds: Vec<Stable>,
@@ -112,6 +118,7 @@ impl Pipeline {
             books,
             jobs,
             seeds,
+            explored: None,
             priming: 0,
             failed_seeds,
             stale,
@@ -148,6 +155,7 @@ impl Pipeline {
     }
 
     pub fn prime(&mut self, executor: &LiveExecutor) {
+        self.take_explored();
         while self.priming < PRIMING
             && let Some(seed) = self.seeds.pop_front()
         {
