@@ -11,6 +11,7 @@ mod depth;
 mod fuzzing;
 mod grpc;
 mod harness;
+mod learned;
 mod mqtt;
 mod openapi;
 mod oracles;

@@ -14,6 +14,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     agent, build, cmin, demo, doctor, import, proto, record, replay, report, rules, run, show, total, trace,
+    train,
 };
 use crate::settings::{Settings, without_campaign_flags};
 
@@ -68,6 +69,8 @@ enum Command {
     Proto(proto::Arguments),
     /// Distil a corpus to a few sequences that have all its coverage
     Cmin(cmin::Arguments),
+    /// Train the learned mutator on a campaign's corpus, and say how well it learns
+    Train(train::Arguments),
     /// Count the edges that all traffic has run, whichever tool sent it
     #[command(mut_args = without_campaign_flags)]
     Total(total::Arguments),
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         Command::Rules(arguments) => rules::run(arguments),
         Command::Proto(arguments) => proto::run(arguments),
         Command::Cmin(arguments) => cmin::run(arguments),
+        Command::Train(arguments) => train::run(arguments),
         Command::Total(arguments) => total::run(arguments),
         Command::DemoService => demo::serve(),
     };

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use spanfuzz_engine::{Cost, Coverage, MAX_CLIENTS, Mutation, Part, Plan, Policy, Strategy};
 use spanfuzz_execute::{Exclusions, Runtime, Setup};
 use spanfuzz_ir::{Protocol, Sequence};
+use spanfuzz_learn::Preset;
 use spanfuzz_openapi::Description;
 use spanfuzz_oracle::{Checks, Consistency, ErrorCode, Oracles, Silence};
 use spanfuzz_seeds::{Import, Options};
@@ -138,6 +139,15 @@ pub struct Settings {
     #[arg(long, value_name = "COMMAND", help_heading = CAMPAIGN)]
     pub restart: Option<String>,
 
+    /// The size of the learned mutator's model [default: that of the stored one, or small]
+    #[arg(long, value_name = "SIZE", help_heading = CAMPAIGN)]
+    pub model: Option<Preset>,
+
+    /// The share of one core that trains the model; at 0, a stored one is used as it is [default: 0.1]
+    #[arg(long, value_name = "SHARE", help_heading = CAMPAIGN)]
+    #[serde(alias = "train_share", deserialize_with = "number")]
+    pub train_share: Option<f64>,
+
     /// How seeds and tasks are drawn [default: exp3]
     #[arg(long, value_name = "NAME", help_heading = RESEARCH)]
     pub scheduler: Option<Policy>,
@@ -217,6 +227,8 @@ impl Settings {
             cores: self.cores.or(file.cores),
             in_flight: self.in_flight.or(file.in_flight),
             seed: self.seed.or(file.seed),
+            model: self.model.or(file.model),
+            train_share: self.train_share.or(file.train_share),
             scheduler: self.scheduler.or(file.scheduler),
             coverage: self.coverage.or(file.coverage),
             mutation: self.mutation.or(file.mutation),
@@ -340,6 +352,14 @@ impl Settings {
         let clients = self.cores.unwrap_or(1);
         require((1..=MAX_CLIENTS).contains(&clients), format!("--cores must be from 1 to {MAX_CLIENTS}"))?;
         require(self.rate.is_none_or(|rate| rate >= 0.01), "--rate must be at least 0.01".into())?;
+        require(
+            self.train_share.is_none_or(|share| share == 0.0 || (0.01..=1.0).contains(&share)),
+            "--train-share must be from 0.01 to 1, or 0 for no training".into(),
+        )?;
+        require(
+            self.mutation != Some(Mutation::Learned) || !self.without.contains(&Part::Learned),
+            "--mutation learned needs what --without learned turns off\nGive only one of them.".into(),
+        )?;
         if let Some(folder) = &self.watch {
             require(folder.is_dir(), format!("cannot watch {}: it is not a folder", folder.display()))?;
         }
@@ -361,6 +381,8 @@ impl Settings {
                 mutation: self.mutation.unwrap_or_default(),
                 cost: self.cost.unwrap_or_default(),
                 without: self.without.clone(),
+                model: self.model,
+                train_share: self.train_share,
             },
         })
     }

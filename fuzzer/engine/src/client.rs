@@ -81,7 +81,7 @@ pub fn run(
         fuzzer.process_execution(&mut state, manager, &input, &kept, &ExitKind::Ok, &observers)?;
     }
 
-    let mut pipeline = Pipeline::new(executor.system.clone(), &board.budget, plan, number);
+    let mut pipeline = Pipeline::new(executor.system.clone(), &board.budget, plan, number)?;
     pipeline.add_seeds(plan.seeds.iter().skip(number).step_by(plan.clients).cloned());
     if number == 0 {
         pipeline.explore(&executor, plan.descriptions.clone(), plan.seeds.clone());
@@ -230,7 +230,7 @@ impl Client<'_> {
 
     fn report(&mut self, phase: Phase) -> Result<(), Error> {
         (self.phase, self.reported) = (phase, Instant::now());
-        for news in self.executor.system.take_news() {
+        for news in self.executor.system.take_news().into_iter().chain(self.stages.0.take_notices()) {
             Note::Notice(news).send(self.manager)?;
         }
         let progress = Progress {

@@ -83,6 +83,8 @@ pub enum Error {
     Connect(#[from] spanfuzz_execute::Error),
     #[error(transparent)]
     Out(#[from] spanfuzz_report::Error),
+    #[error(transparent)]
+    Learn(#[from] spanfuzz_learn::Error),
     #[error(
         "there is nothing to fuzz\nGive --seeds with recorded traffic or an API description, or the --out of a campaign to resume."
     )]

@@ -2,6 +2,7 @@
 
 use clap::ValueEnum;
 use serde::Deserialize;
+use spanfuzz_learn::Preset;
 use spanfuzz_mutate::Level;
 
 use crate::task::Task;
@@ -12,6 +13,9 @@ pub struct Strategy {
     pub mutation: Mutation,
     pub cost: Cost,
     pub without: Vec<Part>,
+    pub model: Option<Preset>,
+    /// Of one core, for the learned mutator.
+    pub train_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ValueEnum)]
@@ -52,6 +56,8 @@ pub enum Mutation {
     Tree,
     /// Only havoc on bytes, with no knowledge of types or steps
     Bytes,
+    /// Only Pythia's learned mutator, and havoc until its model is ready
+    Learned,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ValueEnum)]
@@ -79,6 +85,8 @@ pub enum Part {
     Smash,
     Sweep,
     Versify,
+    /// Pythia's learned mutator, and its training
+    Learned,
 }
 
 impl Policy {
@@ -90,7 +98,13 @@ impl Policy {
 impl Strategy {
     pub(crate) fn uses(&self, part: Part) -> bool {
         let needs_sonar = part == Part::Dictionary && !self.uses(Part::Sonar);
-        !self.without.contains(&part) && !needs_sonar && self.mutation != Mutation::Bytes
+        let is_of_level = match self.mutation {
+            Mutation::All => true,
+            Mutation::Tree => part != Part::Learned,
+            Mutation::Bytes => false,
+            Mutation::Learned => part == Part::Learned,
+        };
+        !self.without.contains(&part) && !needs_sonar && is_of_level
     }
 
     pub(crate) fn runs(&self, task: Task) -> bool {
@@ -101,12 +115,16 @@ impl Strategy {
             Task::Pilot => self.uses(Part::Pilot),
             Task::Sonar => self.uses(Part::Sonar),
             Task::Smash => self.uses(Part::Smash),
+            Task::Learned => {
+                let has_gofuzz_mix = matches!(self.policy, Policy::Gofuzz | Policy::Exp3Seed);
+                self.uses(Part::Learned) && (!has_gofuzz_mix || self.mutation == Mutation::Learned)
+            }
         }
     }
 
     pub(crate) fn level(&self) -> Level {
         match self.mutation {
-            Mutation::All => Level::Both,
+            Mutation::All | Mutation::Learned => Level::Both,
             Mutation::Tree => Level::Tree,
             Mutation::Bytes => Level::Bytes,
         }

@@ -15,3 +15,4 @@ pub mod run;
 pub mod show;
 pub mod total;
 pub mod trace;
+pub mod train;

@@ -40,6 +40,7 @@ impl Pipeline {
                 false => at + 1 == sequence.steps.len(),
             };
             grammar.learn(&sequence, |at| origin.succeeded && succeeded(at), origin.is_seed, rng);
+            self.mutator.show(id, &sequence);
             let (number, clients) = self.share;
             if xxh3_64(&sequence.seal()) % clients as u64 == number as u64 {
                 self.studies.iter_mut().for_each(|studies| studies.enlist(id, origin));
@@ -117,9 +118,10 @@ impl Pipeline {
                 };
                 let coverage = portable(&stable.features, &self.system.agents().edges().borrow());
                 let origin = entry.metadata::<Provenance>()?.origin;
+                self.mutator.forget(id);
+                self.mutator.show(id, &stable.sequence);
                 Note::Replaced { original, by: Entry { sequence: stable.sequence, coverage, origin } }
                     .send(parts.manager)?;
-                self.mutator.forget(id);
                 self.saved += Work::saving(costs.0, costs.1, parts.fuzzer.scheduler().uses()).max(0.0);
             }
         }

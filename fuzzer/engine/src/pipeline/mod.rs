@@ -24,6 +24,7 @@ use libafl::corpus::CorpusId;
 use libafl::stages::{Restartable, Stage};
 use spanfuzz_execute::{Budget, Executor, Feature, Observation};
 use spanfuzz_ir::{Sequence, StepId};
+use spanfuzz_learn::{DEFAULT_SHARE, Learner};
 use spanfuzz_mutate::{Mutant, flatten_nested};
 use spanfuzz_oracle::Oracles;
 use tokio::sync::oneshot;
@@ -98,21 +99,35 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(system: Rc<Executor>, budget: &'static Budget, plan: &Plan, number: usize) -> Self {
-        let mut lab = Lab::new(plan.seed.wrapping_add(number as u64));
+    pub fn new(
+        system: Rc<Executor>,
+        budget: &'static Budget,
+        plan: &Plan,
+        number: usize,
+    ) -> Result<Self, crate::Error> {
+        let seed = plan.seed.wrapping_add(number as u64);
+        let mut lab = Lab::new(seed);
         lab.checks = plan.oracles.checks().on().into();
         let lab = Rc::new(lab);
+        let learning = spanfuzz_learn::Settings {
+            out: plan.out.clone(),
+            preset: plan.strategy.model,
+            share: plan.strategy.train_share.unwrap_or(DEFAULT_SHARE),
+            is_first: number == 0,
+            seed,
+        };
+        let learner = plan.strategy.runs(Task::Learned).then(|| Learner::start(learning)).transpose()?;
         let hears = |task: &Task| *task != Task::Sonar || !plan.setup.agents.addresses.is_empty();
         let studies = Task::STUDIES.into_iter().filter(|&task| plan.strategy.runs(task)).filter(hears);
         let (books, jobs, seeds, failed_seeds, stale, writes) = Default::default();
-        Self {
+        Ok(Self {
             system,
             budget,
             oracles: plan.oracles.clone(),
             strategy: plan.strategy.clone(),
             target: plan.setup.target.authority().into(),
             share: (number, plan.clients),
-            mutator: TreeMutator::new(lab.clone(), &plan.strategy),
+            mutator: TreeMutator::new(lab.clone(), &plan.strategy, learner),
             lab,
             studies: studies.map(Studies::new).collect(),
             books,
@@ -125,7 +140,7 @@ impl Pipeline {
             learned: None,
             saved: 0.0,
             writes,
-        }
+        })
     }
 
     pub fn add_seeds(&mut self, seeds: impl IntoIterator<Item = Sequence>) {
@@ -147,7 +162,12 @@ impl Pipeline {
 
     /// The seeds that [`Pipeline::check`] has found stale since the last call.
     pub fn take_stale(&mut self) -> Vec<CorpusId> {
+        self.stale.iter().for_each(|&id| self.mutator.forget(id));
         std::mem::take(&mut self.stale)
+    }
+
+    pub fn take_notices(&mut self) -> Vec<String> {
+        self.mutator.learner.as_mut().map(Learner::take_notices).unwrap_or_default()
     }
 
     pub fn take_books(&self) -> Page {

@@ -6,6 +6,7 @@ use libafl::corpus::{Corpus, CorpusId};
 use libafl::state::{HasCorpus, HasCurrentTestcase};
 use libafl::{Error, HasFeedback, HasMetadata, HasScheduler};
 use spanfuzz_execute::{Order, Slot};
+use spanfuzz_learn::Learner;
 use spanfuzz_mutate::Mutant;
 use spanfuzz_schedule::Work;
 use tokio::time::{Instant, sleep};
@@ -13,9 +14,9 @@ use tokio::time::{Instant, sleep};
 use super::books::{Round, Ticket};
 use super::studies::{Wish, quick};
 use super::{Done, Parts, Pipeline, TURN};
-use crate::Part;
 use crate::task::Task;
 use crate::wiring::{Appetite, Outcome, Provenance, ROUND, SequenceInput};
+use crate::{Mutation, Part};
 
 /// Bounds the runs that have left the window and wait for late reports.
 const MAX_JOBS: usize = 16_384;
@@ -59,12 +60,20 @@ impl Pipeline {
     fn draw(&mut self, parts: &mut Parts) -> Result<Round, Error> {
         let seed =
             parts.state.corpus().current().ok_or_else(|| Error::illegal_state("no seed is current"))?;
+        self.mutator.learner.iter_mut().for_each(Learner::catch_up);
+        let learner = self.mutator.learner.as_ref();
+        let has_plan = learner.is_some_and(|learner| learner.has_plan(seed.0));
+        // A seed with no plan is then passed over.
+        let is_learned_alone =
+            self.strategy.mutation == Mutation::Learned && learner.is_some_and(Learner::has_any_plan);
         let appetite = |task| match self.studies.iter().find(|studies| studies.task == task) {
             Some(studies) if !studies.is_awake() => Appetite::Asleep,
             Some(studies) if studies.is_urgent() => Appetite::Urgent,
             Some(_) => Appetite::Awake,
             None if Task::STUDIES.contains(&task) || !self.strategy.runs(task) => Appetite::Asleep,
             None if task == Task::Sweep && self.mutator.has_swept(seed) => Appetite::Asleep,
+            None if task == Task::Havoc && is_learned_alone => Appetite::Asleep,
+            None if task == Task::Learned && !has_plan && !is_learned_alone => Appetite::Asleep,
             None => Appetite::Awake,
         };
         let bandits = parts.fuzzer.scheduler_mut();
@@ -121,7 +130,7 @@ impl Pipeline {
         let start = Instant::now();
         let mutant = self.mutator.make(parts.state, seed)?;
         round.work.update(|work| Work { handling: work.handling + start.elapsed().as_secs_f64(), ..work });
-        let Some(mutant) = mutant else { return Ok(round.task != Task::Sweep) };
+        let Some(mutant) = mutant else { return Ok(!matches!(round.task, Task::Sweep | Task::Learned)) };
         let order = quick(&mutant);
         self.launch(slot, round, mutant, order, None);
         Ok(true)

@@ -37,11 +37,12 @@ pub enum Task {
     Pilot,
     Sonar,
     Smash,
+    Learned,
 }
 
 impl Task {
-    pub const ALL: [Self; 6] =
-        [Self::Havoc, Self::Versify, Self::Sweep, Self::Pilot, Self::Sonar, Self::Smash];
+    pub const ALL: [Self; 7] =
+        [Self::Havoc, Self::Versify, Self::Sweep, Self::Pilot, Self::Sonar, Self::Smash, Self::Learned];
 
     /// Those that are done once for each entry. The others make mutants without end.
     pub const STUDIES: [Self; 3] = [Self::Pilot, Self::Sonar, Self::Smash];
@@ -54,6 +55,7 @@ impl Task {
             Self::Pilot => "pilot",
             Self::Sonar => "sonar",
             Self::Smash => "smash",
+            Self::Learned => "learned",
         }
     }
 }

@@ -7,6 +7,8 @@ use libafl::Error;
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::mutators::{MutationResult, Mutator};
 use libafl::state::HasCorpus;
+use spanfuzz_ir::Sequence;
+use spanfuzz_learn::Learner;
 use spanfuzz_mutate::{Level, Material, Mutant, Sweep, havoc, versify};
 
 use super::{SequenceInput, State};
@@ -16,6 +18,7 @@ use crate::{Part, Strategy};
 pub struct TreeMutator {
     /// What the next mutant is to come from.
     pub task: Task,
+    pub learner: Option<Learner>,
     lab: Rc<Lab>,
     level: Level,
     splices: bool,
@@ -25,9 +28,10 @@ pub struct TreeMutator {
 }
 
 impl TreeMutator {
-    pub fn new(lab: Rc<Lab>, strategy: &Strategy) -> Self {
+    pub fn new(lab: Rc<Lab>, strategy: &Strategy, learner: Option<Learner>) -> Self {
         let (level, splices) = (strategy.level(), strategy.uses(Part::Splicing));
-        Self { task: Task::Havoc, lab, level, splices, sweeps: AHashMap::new(), made: Mutant::default() }
+        let (sweeps, made) = Default::default();
+        Self { task: Task::Havoc, learner, lab, level, splices, sweeps, made }
     }
 
     /// A mutant of the current entry, with what made it.
@@ -41,9 +45,15 @@ impl TreeMutator {
         self.sweeps.get(&id).is_some_and(Sweep::is_done)
     }
 
+    /// For an entry that is new, or has taken another's place.
+    pub fn show(&mut self, id: CorpusId, sequence: &Sequence) {
+        self.learner.iter_mut().for_each(|learner| learner.show(id.0, sequence));
+    }
+
     /// For an entry that has been replaced or removed.
     pub fn forget(&mut self, id: CorpusId) {
         self.sweeps.remove(&id);
+        self.learner.iter_mut().for_each(|learner| learner.forget(id.0));
     }
 }
 
@@ -65,6 +75,9 @@ impl Mutator<SequenceInput, State> for TreeMutator {
         let made = match (self.task, *corpus.current()) {
             (Task::Sweep, Some(id)) => {
                 self.sweeps.entry(id).or_insert_with(|| Sweep::new(seed)).next(seed, &knowledge.heat)
+            }
+            (Task::Learned, Some(id)) => {
+                self.learner.as_mut().and_then(|learner| learner.mutant(id.0, &knowledge.heat, material.rng))
             }
             (Task::Versify, _) => versify(seed, material),
             _ => havoc(seed, material),
