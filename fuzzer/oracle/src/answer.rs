@@ -12,6 +12,7 @@ use crate::fault::{Symptom, kind};
 use crate::site::Site;
 
 /// Past these sizes a server may refuse a request unread. Its answer is then lost when the connection is reset.
+/// An answer that echoes such a request may also be more than the fuzzer reads.
 const LONGEST_HEAD: usize = 8000;
 const LONGEST_BODY: usize = 256 << 10;
 
@@ -58,7 +59,7 @@ pub(crate) fn unexplained(
             symptom(kind::HANG, Severity::High, front, by_operation(), message)
         }
         Err(Failure::Unreachable(_)) => None,
-        Err(_) if front.map_or(is_oversized(request), |span| is_refusal(span.status)) => None,
+        Err(_) if is_oversized(request) || front.is_some_and(|span| is_refusal(span.status)) => None,
         Err(failure) => symptom(kind::DROPPED, Severity::High, front, by_operation(), failure.to_string()),
     }
 }

@@ -125,3 +125,12 @@ fn a_death_is_placed_by_its_last_words() {
     assert_eq!((one.id, one.location.unwrap().1, one.severity.name()), (other.id, 7, "critical"));
     assert_ne!(death("GET /a", None).id, death("GET /b", None).id);
 }
+
+#[test]
+fn an_answer_that_is_lost_on_an_oversized_request_is_no_fault_though_a_span_gave_it() {
+    let mut system = System::default();
+    let span = system.span("front", spanfuzz_trace::ROOT_CALL, 307, "route:1");
+    let lost = |path: &str| system.kinds(exchange(&format!("GET /{path}"), "drops", [span.clone()]));
+    assert_eq!(lost("a"), ["dropped front"]);
+    assert_eq!(lost(&"a".repeat(70_000)), [""; 0]);
+}
