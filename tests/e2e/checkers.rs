@@ -37,6 +37,7 @@ enum Flaw {
     AnyParent,
     AnyReader,
     AnyDeleter,
+    SizeAsText,
 }
 
 struct Object {
@@ -97,6 +98,7 @@ impl Boards {
             _ => None,
         };
         match (method, id.and_then(|id| self.objects.get_mut(&id))) {
+            ("GET", Some(_)) if self.flaw == Flaw::SizeAsText => (200, json!({ "size": "3" })),
             ("GET", Some(object)) => (200, object.fields.clone()),
             ("PATCH", Some(object)) => {
                 let mut fields = object.fields.clone();
@@ -286,10 +288,39 @@ fn a_second_users_step_is_never_sent_as_the_first_and_its_credentials_are_not_st
     assert_eq!(deleters(), ["Bearer token-of-bob"]);
 }
 
+const DESCRIPTION: &str = "
+openapi: 3.0.3
+paths:
+  /boards/{id}:
+    get:
+      parameters: [{ name: id, in: path, required: true, schema: { type: string } }]
+      responses:
+        '200':
+          content: { application/json: { schema: { type: object, properties: { size: { type: integer } } } } }
+        4XX: { description: refused }
+";
+
+#[test]
+fn an_answer_that_departs_from_the_description_is_found() {
+    let trial = Trial::of(Flaw::None);
+    trial.work.write("api.yaml", DESCRIPTION);
+    let fuzz = || trial.spanfuzz("run --seeds seeds.har api.yaml --check schema --seed 1 --requests 2000");
+    fuzz().exits(0);
+    trial.boards.lock().unwrap().flaw = Flaw::SizeAsText;
+    fuzz().exits(1).says("the answer's body.size is string");
+    assert_eq!(trial.work.findings().len(), 1);
+
+    trial.spanfuzz("replay spanfuzz-out --seeds api.yaml").exits(1);
+    trial.spanfuzz("replay spanfuzz-out").exits(2).says("API description is not given");
+    trial.boards.lock().unwrap().flaw = Flaw::None;
+    trial.spanfuzz("replay spanfuzz-out --seeds api.yaml").exits(0);
+}
+
 #[test]
 fn a_check_that_cannot_run_is_refused() {
     let trial = Trial::of(Flaw::None);
     trial.fuzz("--check leaks").exits(2).says("`leaks` is no check").says("wrong-parent");
+    trial.fuzz("--check schema").exits(2).says("needs an API description");
     trial.work.write("spanfuzz.toml", format!("check = 'second-user'\n{FIRST}"));
     trial.fuzz("").exits(2).says("[auth.second]");
     trial.work.write("spanfuzz.toml", format!("{FIRST}{}", SECOND.replace("word-of", "guess-of")));

@@ -294,7 +294,9 @@ impl Settings {
             consistency: self.consistency.clone(),
         };
         let checks = Checks::named(&self.check, self.auth.second.is_some()).map_err(Failure::input)?;
-        Ok(Oracles::new(&config).map_err(Failure::input)?.with_checks(checks))
+        Ok(Oracles::new(&config)
+            .map_err(Failure::input)?
+            .with_checks(checks.against(self.descriptions.clone())))
     }
 
     /// The seeds of --seeds. A gRPC target for which they hold none is asked for its schema.
@@ -363,6 +365,11 @@ impl Settings {
         if let Some(folder) = &self.watch {
             require(folder.is_dir(), format!("cannot watch {}: it is not a folder", folder.display()))?;
         }
+        let oracles = self.oracles()?;
+        require(
+            !oracles.checks().lack_a_description(),
+            "the check `schema` needs an API description\nGive one in --seeds.".into(),
+        )?;
         Ok(Plan {
             setup,
             seeds,
@@ -374,7 +381,7 @@ impl Settings {
             requests: self.requests,
             rate: self.rate,
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
-            oracles: self.oracles()?,
+            oracles,
             restart: self.restart.clone(),
             strategy: Strategy {
                 policy: self.scheduler.unwrap_or_default(),

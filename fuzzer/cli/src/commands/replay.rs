@@ -42,10 +42,15 @@ pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
     for folder in listed.as_deref().unwrap_or(&[folder.into()]) {
         cases.push((read_finding(folder)?, read_stored::<Sequence>(&folder.join("sequence"))?));
     }
-    let settings = settings.with_config()?;
+    let mut settings = settings.with_config()?;
+    let setup = settings.setup()?;
+    if cases.iter().any(|(finding, _)| finding.kind == kind::SCHEMA) {
+        settings.load_seeds(&setup)?;
+    }
     // A finding says which check found it.
     let checks = Checks::new(cases.iter().filter_map(|(finding, _)| finding.kind.parse().ok()));
-    let replayer = Replayer { oracles: settings.oracles()?.with_checks(checks), setup: settings.setup()? };
+    let oracles = settings.oracles()?.with_checks(checks.against(settings.descriptions));
+    let replayer = Replayer { oracles, setup };
 
     Runtime::new()?.block_on(async {
         let system = Executor::unbounded(&replayer.setup).await?;
@@ -173,6 +178,8 @@ impl Replayer {
             || matches!(&*finding.kind, kind::ERROR_CODE | kind::INCONSISTENCY) && finding.calls.len() > 1;
         Ok(if last.is_none() {
             Verdict::Untried(format!("{} was not sent\nCheck --exclude and the rules.", finding.operation))
+        } else if finding.kind == kind::SCHEMA && self.oracles.checks().lack_a_description() {
+            Verdict::Untried("its API description is not given\nGive it with --seeds.".into())
         } else if !self.oracles.can_find(&finding.kind, family) {
             Verdict::Untried(
                 "the rule that found it is not given\nGive the campaign's spanfuzz.toml with --config."
