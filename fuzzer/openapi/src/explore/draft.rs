@@ -8,10 +8,13 @@ use super::meaning::{Meaning, SURE, Subject};
 use super::supply::{Need, Source, Supply};
 use crate::description::{Description, Operation, Place};
 use crate::request::make;
-use crate::sample::{Field, Fill, Recipe, Slot, Tie};
+use crate::sample::{Field, Fill, Recipe, Slot, Tie, renewed};
 
 /// No prefix is added that would make a sequence longer than this.
 const MAX_STEPS: usize = 16;
+
+/// The operation's own, and those that make a second object of one kind.
+pub const NEW_STEPS: usize = 3;
 
 /// One way to call an operation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -77,7 +80,8 @@ impl Call<'_> {
         slot.place != Place::Path && meaning.of_subject && (self.is_create() || (renames && !is_in_path()))
     }
 
-    pub fn draft(&self, plan: &Plan, supply: &Supply, id: StepId) -> Draft {
+    /// Its new steps take up to [`NEW_STEPS`] IDs.
+    pub fn draft(&self, plan: &Plan, supply: &Supply, first_id: u32) -> Draft {
         let needs = self.needs(&plan.recipe);
         let mut joined = Joined { supply, prefixes: Vec::new(), steps: BTreeMap::new() };
         plan.sources.values().flatten().for_each(|source| _ = joined.add(source.0));
@@ -86,6 +90,7 @@ impl Call<'_> {
             joined.add(*maker);
         }
         let (mut ties, mut taken) = (BTreeMap::new(), BTreeMap::new());
+        let mut twins = Vec::new();
         for need in &needs {
             let source = match plan.sources.get(&need.slot) {
                 Some(source) => *source,
@@ -97,8 +102,19 @@ impl Call<'_> {
             let is_id = need.meaning.by == Some("id") && need.slot.place != Place::Header;
             match source {
                 Some(source) => {
+                    let mut tie = supply.offer(source).tie.clone();
+                    // `from_account` and `to_account` must not be the same one.
+                    let is_second = need.meaning.has_role && taken.values().any(|other| *other == source);
+                    let maker = supply.prefixes[source.0].steps.last().filter(|step| !step.is_read());
+                    if let (Tie::Answer(reference), Some(maker)) = (&mut tie, maker)
+                        && is_second
+                        && twins.len() + 1 < NEW_STEPS
+                    {
+                        reference.step = StepId(first_id + twins.len() as u32);
+                        twins.push(twin(maker, reference.step, twins.len() as u64));
+                    }
                     taken.insert(need.slot.clone(), source);
-                    ties.insert(need.slot.clone(), supply.offer(source).tie.clone());
+                    ties.insert(need.slot.clone(), tie);
                 }
                 // A service mostly chooses the ID of what it makes, or takes one to mean an update.
                 None if is_id && self.is_own(need) => _ = ties.insert(need.slot.clone(), Tie::New),
@@ -110,7 +126,8 @@ impl Call<'_> {
             }
         }
         let made = make(self.description, self.operation, &plan.recipe, &ties);
-        let mut steps: Vec<Step> = joined.steps.into_values().cloned().collect();
+        let id = StepId(first_id + twins.len() as u32);
+        let mut steps: Vec<Step> = joined.steps.into_values().cloned().chain(twins).collect();
         let step = with_login(Step { id, ..made.step }, self.operation, &steps);
         steps.push(step);
         Draft { sequence: Sequence { steps }, fields: made.fields, needs, taken, arms: made.arms }
@@ -184,6 +201,22 @@ impl Joined<'_> {
         let fitting = sources.filter_map(|source| Some((self.supply.offer(source).fit(need)?, source)));
         fitting.filter(|(fit, _)| *fit >= SURE).min_by_key(|(fit, _)| -fit).map(|(_, source)| source)
     }
+}
+
+/// The same step, with fresh values of its own. Those of its path name its parents, and stay.
+fn twin(step: &Step, id: StepId, nonce: u64) -> Step {
+    let mut request = step.request.clone();
+    step.request.walk(|node, place| {
+        if let Value::Marked(marked) = node
+            && marked.mark == Mark::Fresh
+            && place.key.is_some_and(|key| key != "path")
+            && let Some(node) = request.edit(place.path)
+        {
+            *node = renewed(&marked.value, nonce).marked(Mark::Fresh);
+        }
+        Descend::Yes
+    });
+    Step { id, request, ..step.clone() }
 }
 
 /// A step after recorded traffic carries the token that the traffic's own login gave.

@@ -30,6 +30,8 @@ pub struct Meaning {
     pub collection: Option<String>,
     /// Whether it belongs to what its operation is about.
     pub of_subject: bool,
+    /// Whether it names one of several, as `target_account_id` does.
+    pub has_role: bool,
 }
 
 /// What an operation is about.
@@ -91,12 +93,12 @@ impl Meaning {
         };
         let owner = owner.and_then(|owner| self::words(owner).pop()).filter(|word| !is_among(word, WRAPPERS));
         let noun = if by.is_some() { words.pop().filter(|word| word != "x").or(owner) } else { Some(last) };
-        let noun = noun.map(|noun| stem(&noun));
+        let (noun, has_role) = (noun.map(|noun| stem(&noun)), !words.is_empty());
         if noun.as_ref().is_none_or(|noun| by.is_some() && subject.nouns.contains(noun)) {
             let collection = Some(subject.collection.clone());
-            return Self { key, by, nouns: subject.nouns.clone(), collection, of_subject: true };
+            return Self { key, by, nouns: subject.nouns.clone(), collection, of_subject: true, has_role };
         }
-        Self { key, by, nouns: noun.into_iter().collect(), collection: None, of_subject: false }
+        Self { key, by, nouns: noun.into_iter().collect(), collection: None, of_subject: false, has_role }
     }
 
     pub fn of_slot(slot: &Slot, operation: &Operation, subject: &Subject) -> Self {

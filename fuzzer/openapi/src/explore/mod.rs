@@ -18,7 +18,7 @@ use futures_util::stream::{self, StreamExt};
 use spanfuzz_ir::http::{Response, succeeded};
 use spanfuzz_ir::{Codec, Sequence, StepId, Value};
 
-use self::draft::{Call, Plan};
+use self::draft::{Call, Draft, NEW_STEPS, Plan};
 use self::meaning::Subject;
 use self::search::Search;
 use self::supply::{Success, Supply};
@@ -144,8 +144,8 @@ impl<S: Service, F: Fn(Sequence)> Explorer<'_, S, F> {
         Some(())
     }
 
-    fn draft(&self, call: &Call, plan: &Plan) -> draft::Draft {
-        call.draft(plan, &self.supply.borrow(), StepId(self.take_ids(1)))
+    fn draft(&self, call: &Call, plan: &Plan) -> Draft {
+        call.draft(plan, &self.supply.borrow(), self.take_ids(NEW_STEPS))
     }
 
     fn take_ids(&self, count: usize) -> u32 {

@@ -2,11 +2,11 @@
 
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::words;
-use spanfuzz_ir::{Codec, Descend, Value};
+use spanfuzz_ir::{Codec, Descend, Mark, Value};
 
 use crate::description::Place;
 use crate::guess::any_of;
-use crate::sample::{Field, Recipe, Slot, Steer, defused};
+use crate::sample::{Field, Freshness, Recipe, Slot, Steer, defused};
 use crate::schema::Kind;
 
 /// This much of a refusal is read, and this many of the fields that it names are changed.
@@ -85,7 +85,7 @@ impl Refusal {
     pub fn steer(&self, recipe: &Recipe, fields: &[Field], has_body: bool) -> Vec<Recipe> {
         let (named, mut next) = (self.named(fields), Vec::new());
         if self.status == 409 || any_of(&self.words, "already duplicate taken unique") {
-            next.push(Recipe { all_fresh: true, ..recipe.clone() });
+            next.push(Recipe { freshness: Freshness::Texts, ..recipe.clone() });
         }
         let (absent, present): (Vec<&Field>, Vec<&Field>) =
             named.iter().partition(|field| field.value.is_none());
@@ -105,7 +105,7 @@ impl Refusal {
         next
     }
 
-    /// Values that it asks for: `one of: red, green`, `at least 18`, `8 characters`.
+    /// Values that it asks for: `one of: red, green`, `at least 18`, `8 characters`. Or else an example as it was given.
     fn suggested(&self, field: &Field) -> Vec<Value> {
         let (Some(sent), lower) = (&field.value, self.text.to_ascii_lowercase()) else { return Vec::new() };
         let numbers = self.words.iter().filter_map(|word| word.parse::<i64>().ok());
@@ -131,6 +131,9 @@ impl Refusal {
                 let text =
                     |length| Value::text(filler.chars().cycle().take(length as usize).collect::<String>());
                 length.map(text).into_iter().collect()
+            }
+            _ if self.status != 409 && matches!(sent, Value::Marked(it) if it.mark == Mark::Fresh) => {
+                vec![sent.bare().clone()]
             }
             _ => Vec::new(),
         }

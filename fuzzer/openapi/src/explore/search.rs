@@ -8,7 +8,7 @@ use spanfuzz_ir::http::Response;
 use super::draft::{Call, Draft, Plan};
 use super::refusal::Refusal;
 use super::supply::{Source, Supply};
-use crate::sample::{Fill, Recipe, Slot, Steer};
+use crate::sample::{Fill, Freshness, Recipe, Slot, Steer};
 
 /// How many tries an operation gets at a time, and how many refusals in a row steer one plan.
 const MAX_TRIES: usize = 48;
@@ -52,9 +52,11 @@ impl Search {
         }
         if self.visits == 0 {
             let (full, least) = (Recipe::filled(Fill::Full), Recipe::filled(Fill::Least));
+            let as_given = Recipe { freshness: Freshness::Nothing, ..full.clone() };
             let made_up = Recipe { without_examples: true, ..least.clone() };
             let bodies = (1..call.operation.bodies.len()).map(|body| Recipe { body, ..least.clone() });
-            let recipes = [full, least.clone(), made_up, Recipe::filled(Fill::All)].into_iter().chain(bodies);
+            let recipes =
+                [full, least.clone(), as_given, made_up, Recipe::filled(Fill::All)].into_iter().chain(bodies);
             self.queue = recipes.map(|recipe| (Plan::default().cooked(recipe), 0)).collect();
         }
         self.tries_left = MAX_TRIES;

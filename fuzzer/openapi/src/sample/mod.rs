@@ -1,22 +1,24 @@
 //! Makes valid values of schemas, with hints that take the mutators to the edges of what is valid.
 
 mod hosts;
+mod leaf;
+mod ranges;
 mod recipe;
 mod scalar;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Hint, Mark, Reference, Text, Value};
 
 pub use self::hosts::defused;
-pub use self::recipe::{Field, Fill, Recipe, Slot, Steer};
-use self::scalar::{HIGH, LOW, Scalar};
+pub use self::ranges::order_ranges;
+pub use self::recipe::{Field, Fill, Freshness, Recipe, Slot, Steer};
+pub use self::scalar::renewed;
 use crate::description::{Description, Place};
 use crate::guess::any_of;
-use crate::schema::{Kind, Schema, SchemaId, number};
+use crate::schema::{Kind, Schema, SchemaId};
 
 /// Optional fields are filled to this depth, until a request has this many values.
 const OPTIONAL_LEVELS: usize = 5;
@@ -29,9 +31,6 @@ const MAX_VALUES: usize = 2000;
 /// Hints are stored with every step, so all of a request's offer at most this many values.
 const OFFERED_VALUES: usize = 96;
 const MAX_ARMS: usize = 6;
-
-/// The last words of fields that a service is likely to keep unique.
-const UNIQUE: &str = "email handle id identifier key login name nonce sku slug username uuid";
 
 /// Words of optional fields in a syntax of the service's own, where any guess is refused or narrows the answer.
 const OPAQUE: &str = "continuation cursor expand fields filter if marker orderby range select sort token";
@@ -180,7 +179,7 @@ impl<'a> Sampler<'a> {
             _ => schema.kind(),
         };
         if !matches!(kind, Kind::Array | Kind::Object) {
-            return self.scalar(schema, wanted, field, hint);
+            return self.leaf(schema, wanted, field, hint);
         }
         let own = schema.examples.first().filter(|_| !self.recipe.without_examples);
         let given = wanted.example.or(own).or(schema.members.first());
@@ -237,11 +236,15 @@ impl<'a> Sampler<'a> {
         // An empty map mostly takes the shortest way through a handler, or is refused.
         let is_free = schema.properties.is_empty() && !schema.closed;
         let least = schema.shortest.unwrap_or(1).min(MAX_ARMS).saturating_sub(names.len());
-        let keys: Vec<Text> = (1..=least).filter(|_| is_free).map(|n| format!("key{n}").into()).collect();
+        let keys: Vec<Text> =
+            (1..=least).filter(|_| is_free).map(|n| format!("key{}", "s".repeat(n - 1)).into()).collect();
         names.extend(keys.iter().map(|key| (key, schema.other_properties.as_slice())));
 
         let mut entries = Vec::new();
         for (name, ids) in names {
+            if self.fields.len() > MAX_VALUES {
+                break;
+            }
             let slot = Slot { place, owner: owner.clone(), name: name.clone() };
             let (tag, shown) = (self.tag(schema, name), example.and_then(|example| example.field(&**name)));
             let wanted = Wanted { slot: &slot, schema: ids, example: tag.as_ref().or(shown) };
@@ -271,78 +274,6 @@ impl<'a> Sampler<'a> {
         };
         mapped.map(|(tag, _)| tag.clone()).or_else(named).map(Value::Text)
     }
-
-    fn scalar(&mut self, schema: &Schema, wanted: Wanted, field: Option<usize>, mut hint: Hint) -> Value {
-        let Slot { place, name, .. } = wanted.slot;
-        let scalar = Scalar { schema, words: words(name), in_body: *place == Place::Body };
-        let is_enum = !schema.members.is_empty();
-        // An example of a password may be a real one.
-        let is_credential = *place == Place::Body && (self.description.is_credential)(*place, name);
-        let heeds_examples = is_enum || !(self.recipe.without_examples || is_credential);
-        let mut values = if heeds_examples { scalar.stated(wanted.example) } else { Vec::new() };
-        let stated = values.len();
-        hint.choices.extend(values.iter().filter(|_| stated > 1).cloned());
-        if !is_enum || stated == 0 {
-            values
-                .extend(scalar.made().into_iter().filter(|made| !values.contains(made)).collect::<Vec<_>>());
-        }
-        let times = scalar.times(&values[0], stated > 0);
-        let varies = is_enum || !times.is_empty() || schema.kind() == Kind::Boolean;
-        let usual = if varies { self.recipe.arm % times.len().max(values.len()) } else { 0 };
-        values.splice(..0, times);
-
-        let steer = self.recipe.steers.get(wanted.slot);
-        if let Some(field) = field.map(|at| &mut self.fields[at]) {
-            (field.values, field.is_open) =
-                (values.len() + if varies { 0 } else { scalar::SHAPES.len() }, !varies);
-            self.arms =
-                self.arms.max(stated.min(MAX_ARMS) * usize::from(is_enum)).max(1 + usize::from(varies));
-        }
-        let value = match steer {
-            Some(Steer::Set(value)) => value.clone(),
-            Some(&Steer::Nth(nth)) => {
-                values.iter().cloned().chain(scalar.shapes()).take(nth + 1).last().unwrap_or_default()
-            }
-            _ => values.swap_remove(usual),
-        };
-        let whole = |bound: f64| Some(bound as i64).filter(|_| bound.abs() < 1e18);
-        (hint.least, hint.greatest) = match schema.kind() {
-            Kind::Integer | Kind::Number => (
-                schema.minimum.and_then(|it| {
-                    whole(if it.exclusive { it.value.floor() + 1.0 } else { it.value.ceil() })
-                }),
-                schema.maximum.and_then(|it| {
-                    whole(if it.exclusive { it.value.ceil() - 1.0 } else { it.value.floor() })
-                }),
-            ),
-            _ => (size(schema.shortest), size(schema.longest)),
-        };
-        match self.ties.get(wanted.slot).filter(|_| steer.is_none_or(|steer| *steer == Steer::Nth(0))) {
-            Some(Tie::Answer(reference)) => value.marked(Mark::Reference(reference.clone())),
-            Some(Tie::Same(value)) => value.clone(),
-            _ if matches!(value, Value::Marked(_)) => value,
-            tie if self.is_unique(wanted.slot, &scalar, tie) && scalar.can_be_fresh(&value) => {
-                hinted(value, hint).marked(Mark::Fresh)
-            }
-            _ => hinted(if is_enum { value } else { opened(value) }, hint),
-        }
-    }
-
-    fn is_unique(&self, slot: &Slot, scalar: &Scalar, tie: Option<&Tie>) -> bool {
-        let last = &scalar.words[scalar.words.len().saturating_sub(1)..];
-        let is_text = scalar.schema.kind() == Kind::String;
-        match slot.place {
-            _ if !self.creates => false,
-            Place::Header => any_of(&scalar.words, "idempotency nonce"),
-            Place::Body | Place::Query if self.recipe.all_fresh => {
-                is_text || any_of(last, UNIQUE) || any_of(last, "code number")
-            }
-            _ if matches!(tie, Some(Tie::New)) => true,
-            Place::Path => false,
-            // What names another object must not be made up.
-            _ => tie.is_none() && self.above.len() <= 3 && any_of(last, UNIQUE),
-        }
-    }
 }
 
 fn size(size: Option<usize>) -> Option<i64> {
@@ -351,12 +282,6 @@ fn size(size: Option<usize>) -> Option<i64> {
 
 pub fn hinted(value: Value, hint: Hint) -> Value {
     if hint == Hint::default() { value } else { value.marked(Mark::Hint(Arc::new(hint))) }
-}
-
-/// A text that holds JSON, a URL or the like is mutated inside.
-fn opened(value: Value) -> Value {
-    let Value::Text(text) = &value else { return value };
-    Some(infer(text)).filter(|inferred| matches!(inferred, Value::Encoded(_))).unwrap_or(value)
 }
 
 /// A list's item that differs from the first, if the hint or the type gives one.
@@ -372,30 +297,5 @@ fn another(item: &Value, index: usize) -> Value {
             Value::text(format!("{text}{index}"))
         }
         _ => item.clone(),
-    }
-}
-
-/// Puts each maximum above its minimum, where only one of them had an example.
-pub fn order_ranges(entries: &mut [(Text, Value)]) {
-    let ends = |list: &str| -> Vec<(usize, Vec<String>, f64)> {
-        let end = |(at, (name, value)): (usize, &(Text, Value))| {
-            let amount = number(value).filter(|_| Kind::of(value) != Kind::String)?;
-            let (own, rest): (Vec<_>, _) =
-                words(name).into_iter().partition(|it| list.split(' ').any(|end| end == it));
-            (!own.is_empty()).then_some((at, rest, amount))
-        };
-        entries.iter().enumerate().filter_map(end).collect()
-    };
-    let (lows, highs) = (ends(LOW), ends(HIGH));
-    for (at, subject, high) in highs {
-        let low = lows.iter().find(|(other, own, low)| *other != at && *own == subject && *low > high);
-        let path: &[u32] = match &entries[at].1 {
-            Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_)) => &[0],
-            Value::Marked(_) => continue,
-            _ => &[],
-        };
-        if let Some(((.., low), value)) = low.zip(entries[at].1.edit(path)) {
-            *value = Value::Integer((*low as i64).saturating_add(1));
-        }
     }
 }

@@ -15,8 +15,7 @@ pub struct Recipe {
     pub body: usize,
     /// Examples are often out of date.
     pub without_examples: bool,
-    /// Every text is made anew on each run, not only names.
-    pub all_fresh: bool,
+    pub freshness: Freshness,
     pub steers: BTreeMap<Slot, Steer>,
     /// Fields that the service asks for, though the description lacks them.
     pub extras: Vec<Slot>,
@@ -30,6 +29,16 @@ pub enum Fill {
     #[default]
     Full,
     All,
+}
+
+/// What a write makes anew on each run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Freshness {
+    /// An example may name something that exists.
+    Nothing,
+    #[default]
+    Names,
+    Texts,
 }
 
 /// Names a parameter, or a field at any depth of a body.

@@ -5,12 +5,15 @@ use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Mark, Reference, Value, time};
 
 use super::hosts::defused;
+use super::ranges::{HIGH, LOW};
 use crate::conform::check_alone;
 use crate::guess::{self, any_of};
 use crate::schema::{Kind, Schema, number};
 
 /// A text is made at most this long, whatever its `minLength`.
 const MAX_TEXT: usize = 4096;
+/// A longer example is not used.
+const MAX_EXAMPLE: usize = 16 << 10;
 const MAX_MEMBERS: usize = 32;
 
 const HOUR_MS: i64 = 3_600_000;
@@ -19,11 +22,6 @@ const DAY_MS: i64 = 24 * HOUR_MS;
 /// Times are written as of this day of 2040, and moved to the present when they are sent.
 const WRITTEN_MS: i64 = 2_210_234_400_000;
 
-/// The words that tell the two ends of a range apart.
-pub const LOW: &str =
-    "after begin begins earliest first from gt gte in low lower min minimum since start starts";
-pub const HIGH: &str = "before deadline due end ends expiration expire expires expiry finish high last latest lt \
-                        lte max maximum out stop till to until upper";
 const PAST: &str = "created issued modified occurred updated";
 
 /// By format, or else by the whole name.
@@ -72,10 +70,13 @@ pub struct Scalar<'a> {
 impl Scalar<'_> {
     /// The values that the description states: examples, the default, then members.
     pub fn stated(&self, example: Option<&Value>) -> Vec<Value> {
+        let is_usable = |it: &&Value| {
+            !matches!(it, Value::Null | Value::List(_) | Value::Map(_)) && it.bytes().len() <= MAX_EXAMPLE
+        };
         let given = example.into_iter().chain(&self.schema.examples);
         // Generators of descriptions write the type's name where there is no example.
-        let given = given.filter(|it| **it != Value::Null && !matches!(&*it.bytes(), b"string" | b""));
-        let members = self.schema.members.iter().take(MAX_MEMBERS).filter(|it| **it != Value::Null);
+        let given = given.filter(is_usable).filter(|it| !matches!(&*it.bytes(), b"string" | b""));
+        let members = self.schema.members.iter().take(MAX_MEMBERS).filter(is_usable);
         let mut values: Vec<Value> = given.map(|it| self.typed(it)).filter(|it| self.allows(it)).collect();
         for member in members.map(|member| self.typed(member)) {
             values.extend((!values.contains(&member)).then_some(member));
@@ -120,19 +121,11 @@ impl Scalar<'_> {
         }
     }
 
-    pub fn safe(&self, value: Value) -> Value {
+    fn safe(&self, value: Value) -> Value {
         let names_host = |word: &str| ["host", "hostname", "domain", "fqdn"].contains(&word);
         let is_host = names_host(&self.format()) || self.words.last().is_some_and(|word| names_host(word));
-        match value {
-            Value::Text(text) => {
-                Value::text(defused(&text.to_string(), is_host && self.schema.members.is_empty()))
-            }
-            Value::List(items) => Value::list(items.iter().map(|item| self.safe(item.clone()))),
-            Value::Map(entries) => {
-                Value::map(entries.iter().map(|(key, it)| (key.clone(), self.safe(it.clone()))))
-            }
-            other => other,
-        }
+        let Value::Text(text) = &value else { return value };
+        Value::text(defused(&text.to_string(), is_host && self.schema.members.is_empty()))
     }
 
     fn format(&self) -> String {
@@ -206,14 +199,19 @@ impl Scalar<'_> {
 
     /// Whether the value stays valid, and names no host, when it is made anew on each run.
     pub fn can_be_fresh(&self, value: &Value) -> bool {
-        let (bytes, fresh) = (value.bytes(), value.clone().marked(Mark::Fresh));
+        let bytes = value.bytes();
         matches!(value, Value::Text(_) | Value::Integer(_))
             && self.schema.members.is_empty()
             && (bytes.contains(&b'@') || !bytes.contains(&b'.'))
             && !bytes.contains(&b':')
             && time::parse(value).is_none()
-            && (0..3).all(|nonce| self.allows(&bind(&fresh, &Rehearsal(nonce))))
+            && (0..3).all(|nonce| self.allows(&renewed(value, nonce)))
     }
+}
+
+/// What a fresh value becomes in the run with this nonce.
+pub fn renewed(value: &Value, nonce: u64) -> Value {
+    bind(&value.clone().marked(Mark::Fresh), &Rehearsal(nonce))
 }
 
 struct Rehearsal(u64);

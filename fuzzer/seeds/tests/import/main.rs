@@ -7,6 +7,7 @@ mod har;
 mod http_file;
 mod inputs;
 mod log;
+mod openapi;
 mod postman;
 mod proto;
 mod references;

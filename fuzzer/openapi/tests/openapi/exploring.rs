@@ -1,0 +1,236 @@
+//! Exploration, against made-up services that know more than their descriptions say.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+
+use futures_util::FutureExt;
+use serde_json::{Value as Json, json};
+use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::http::{Request, Response, succeeded};
+use spanfuzz_ir::{Reference, Sequence, StepId, Value};
+use spanfuzz_openapi::{Description, Service, explore};
+
+use crate::{described, posting};
+
+/// Children come before their parents, and no answer is described.
+pub const LIBRARY: &str = "
+  /shelves/{shelf}/books/{id}/return: {post: {}}
+  /shelves/{shelf}/books/{id}/lend: {post: {}}
+  /shelves/{shelf}/books/{id}: {delete: {}, get: {}}
+  /shelves/{shelfId}/books: {get: {}, post: {}}
+  /shelves: {post: {}}
+";
+
+/// Takes the method and the segments, and the whole request.
+struct MadeUp<F> {
+    answer: RefCell<F>,
+    requests: Cell<u64>,
+}
+
+struct Answers(Vec<(StepId, Response)>, u64);
+
+impl Run for Answers {
+    fn look_up(&self, reference: &Reference) -> Option<Value> {
+        self.0.iter().find(|(step, _)| *step == reference.step)?.1.follow(&reference.hops)
+    }
+
+    fn nonce(&self) -> u64 {
+        self.1
+    }
+
+    fn now_ms(&self) -> i64 {
+        1_800_000_000_000
+    }
+}
+
+impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for MadeUp<F> {
+    async fn run(&self, sequence: &Sequence) -> Option<Vec<(StepId, Response)>> {
+        let mut run = Answers(Vec::new(), self.requests.get());
+        for step in &sequence.steps {
+            let request = Request::from_tree(&bind(&step.request, &run));
+            let line = format!("{}{}", request.method, String::from_utf8_lossy(request.path()));
+            let body =
+                serde_json::from_slice(request.body.as_deref().unwrap_or_default()).unwrap_or(Json::Null);
+            let (status, body) =
+                self.answer.borrow_mut()(&line.split('/').collect::<Vec<_>>(), &body, &request);
+            let headers = Vec::from_iter(body["@location"].as_str().map(|it| ("Location".into(), it.into())));
+            run.0.push((step.id, Response { status, headers, body: body.to_string().into() }));
+            self.requests.update(|requests| requests + 1);
+        }
+        Some(run.0)
+    }
+}
+
+struct Explored {
+    seeds: Vec<Sequence>,
+    /// The operations that no seed ends in with success, when it is run again.
+    failing: BTreeSet<String>,
+    requests: u64,
+}
+
+fn explored(
+    description: &Description,
+    traffic: &[Sequence],
+    limit: u64,
+    answer: impl FnMut(&[&str], &Json, &Request) -> (u16, Json),
+) -> Explored {
+    let (service, seeds) =
+        (MadeUp { answer: RefCell::new(answer), requests: Cell::new(0) }, RefCell::new(Vec::new()));
+    explore(description, traffic, &service, limit, |seed| seeds.borrow_mut().push(seed))
+        .now_or_never()
+        .unwrap();
+    let (seeds, requests) = (seeds.into_inner(), service.requests.get());
+    let mut failing: BTreeSet<String> = description.operations().map(String::from).collect();
+    for seed in &seeds {
+        if succeeded(service.run(seed).now_or_never().unwrap().unwrap().pop().unwrap().1.status) {
+            failing.remove(&*seed.steps.last().unwrap().operation);
+        }
+    }
+    Explored { seeds, failing, requests }
+}
+
+#[track_caller]
+fn all_succeed(paths: &str, answer: impl FnMut(&[&str], &Json, &Request) -> (u16, Json)) -> Explored {
+    let explored = explored(&described(paths), &[], 5000, answer);
+    assert_eq!(explored.failing, BTreeSet::new());
+    explored
+}
+
+/// A shelf is named in `Location`, a book by its `slug` though it has an `id`, and only a lent book is returned.
+fn library() -> impl FnMut(&[&str], &Json, &Request) -> (u16, Json) {
+    let (mut shelves, mut lent, mut count) = (Vec::new(), HashMap::<String, bool>::new(), 7000);
+    move |line, _, _| {
+        count += 1;
+        match *line {
+            ["POST", "shelves"] => {
+                shelves.push(count.to_string());
+                (201, json!({ "@location": format!("/shelves/{count}") }))
+            }
+            [_, "shelves", shelf, ..] if !shelves.iter().any(|known| known == shelf) => (404, json!({})),
+            ["GET", _, _, "books"] => (200, json!([])),
+            ["POST", _, shelf, "books"] => {
+                lent.insert(format!("{shelf}/b{count}"), false);
+                (201, json!({ "data": { "id": count, "slug": format!("b{count}") } }))
+            }
+            [_, _, shelf, _, book, ref action @ ..] => {
+                match (lent.get_mut(&format!("{shelf}/{book}")), action) {
+                    (None, _) => (404, json!({})),
+                    (Some(false), ["return"]) => (409, json!({})),
+                    (Some(lent), _) => {
+                        *lent |= action == ["lend"];
+                        (200, json!({}))
+                    }
+                }
+            }
+            _ => (404, json!({})),
+        }
+    }
+}
+
+#[test]
+fn live_answers_correct_dependencies_and_sequences_grow_from_prefixes() {
+    let Explored { seeds, requests, .. } = all_succeed(LIBRARY, library());
+    let returning =
+        seeds.iter().find(|seed| seed.steps.last().unwrap().operation.ends_with("return")).unwrap();
+    let ends: Vec<_> =
+        returning.steps.iter().map(|step| step.operation.rsplit('/').next().unwrap()).collect();
+    assert_eq!(ends, ["shelves", "books", "lend", "return"]);
+    assert!(requests < 400, "{requests}");
+}
+
+#[test]
+fn a_limit_holds_and_every_operation_still_has_a_seed() {
+    let Explored { seeds, requests, .. } = explored(&described(LIBRARY), &[], 6, library());
+    let operations: BTreeSet<_> = seeds.iter().map(|seed| &seed.steps.last().unwrap().operation).collect();
+    assert_eq!((requests <= 6, operations.len()), (true, 7));
+}
+
+#[test]
+fn refusals_steer_the_next_try() {
+    let schema = "{required: [title, age, pin, contact, tier], properties: {age: {type: integer}, promo: {}, title: {}}}";
+    let mut titles = Vec::new();
+    all_succeed(&posting("/members", schema), |_, body, request| {
+        let text = |name: &str| body[name].as_str().unwrap_or_default();
+        let complaint = match () {
+            () if request.header("x-branch").is_none() => "missing header X-Branch",
+            () if body["age"].as_i64() < Some(18) => "age must be at least 18",
+            () if text("tier") != "gold" => "tier must be one of: gold, silver",
+            () if text("pin").len() != 6 => "pin must have 6 digits",
+            () if !text("contact").contains('@') => "bad contact",
+            () if !text("promo").is_empty() => "promo is unknown",
+            () if body["referrer"].is_null() => "\"referrer\" is required",
+            () => return (201, json!({})),
+        };
+        (400, json!({ "title": "Bad Request", "detail": complaint }))
+    });
+    titles.push(json!("title1"));
+    all_succeed(&posting("/members", "{required: [title]}"), |_, body, _| {
+        let status = if titles.contains(&body["title"]) { 409 } else { 201 };
+        titles.push(body["title"].clone());
+        (status, json!({}))
+    });
+}
+
+#[test]
+fn the_least_body_and_an_example_as_it_is_given_are_tried() {
+    let schema = "{required: [name], properties: {name: {example: ada}, note: {}}}";
+    let status = |accepts: bool| (if accepts { 200 } else { 400 }, json!({}));
+    all_succeed(&posting("/a", schema), |_, body, _| status(body["note"].is_null()));
+    all_succeed(&posting("/a", schema), |_, body, _| status(body["name"] == "ada"));
+}
+
+#[test]
+fn two_roles_get_two_objects() {
+    let paths = posting("/transfers", "{required: [from_account_id, to_account_id]}")
+        + &posting("/accounts", "{required: [name]}");
+    let mut names = Vec::new();
+    all_succeed(&paths, |line, body, _| {
+        let is_account = |id: &Json| id.as_str().is_some_and(|id| id.starts_with("acc-"));
+        let (from, to) = (&body["from_account_id"], &body["to_account_id"]);
+        match line[1] {
+            "accounts" if !names.contains(&body["name"]) => {
+                names.push(body["name"].clone());
+                (201, json!({ "id": format!("acc-{}", names.len()) }))
+            }
+            _ => (if is_account(from) && is_account(to) && from != to { 201 } else { 422 }, json!({})),
+        }
+    });
+}
+
+#[test]
+fn links_lookups_and_chosen_names_supply_values() {
+    let paths = "
+  /tickets/{t}: {get: {operationId: wait}}
+  /jobs:
+    post: {responses: {202: {links: {next: {operationId: wait, parameters: {t: '$response.body#/queue/0'}}}}}}
+  /regions/{code}: {get: {}}
+  /regions: {get: {}}
+  /buckets/{name}: {get: {}, put: {}}
+";
+    let mut buckets = Vec::new();
+    all_succeed(paths, |line, _, _| match *line {
+        ["POST", "jobs"] => (202, json!({ "queue": ["q77"] })),
+        ["GET", "regions"] => (200, json!({ "items": [{ "code": "north" }] })),
+        ["PUT", "buckets", name] if !buckets.contains(&name.to_owned()) => {
+            buckets.push(name.to_owned());
+            (201, json!({}))
+        }
+        ["GET", "buckets", name] if buckets.last().is_some_and(|last| last == name) => (200, json!({})),
+        ["GET", "tickets", "q77"] | ["GET", "regions", "north"] => (200, json!({})),
+        _ => (404, json!({})),
+    });
+}
+
+#[test]
+fn traffic_serves_as_a_prefix_and_is_not_added_again() {
+    let traffic = described(&posting("/vaults", "{example: {word: sesame}}")).each_request();
+    let description = described(&(posting("/vaults", "{}") + "  /vaults/{id}: {get: {}}"));
+    let Explored { seeds, failing, .. } =
+        explored(&description, &traffic, 500, |line, body, _| match *line {
+            ["POST", "vaults"] if body["word"] == "sesame" => (201, json!({ "id": 4711 })),
+            ["GET", "vaults", "4711"] => (200, json!({})),
+            _ => (400, json!({})),
+        });
+    assert_eq!((seeds.len(), failing), (1, ["POST /vaults".to_owned()].into()));
+    assert_eq!(seeds[0].steps[0].request, traffic[0].steps[0].request);
+}
