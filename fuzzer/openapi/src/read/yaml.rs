@@ -30,7 +30,9 @@ struct Open {
 pub fn parse(text: &str) -> Result<Value, Error> {
     let (mut open, mut anchors) = (Vec::<Open>::new(), HashMap::<usize, Built>::new());
     let mut room = text.len().saturating_mul(MAX_GROWTH).max(ALWAYS_ALLOWED);
-    for event in Parser::new_from_str(text) {
+    // Text that was copied from a web page has non-breaking spaces, after which a colon ends no key.
+    let text = text.replace(":\u{a0}", ": ");
+    for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| Error {
             line: Some(error.marker().line()),
             why: format!("the YAML is malformed: {}", error.info()),

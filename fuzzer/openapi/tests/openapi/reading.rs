@@ -97,6 +97,11 @@ loop: {$ref: '#/loop'}",
 }
 
 #[test]
+fn a_non_breaking_space_may_follow_a_key() {
+    assert_eq!(parse("a:\u{a0}1").unwrap(), parse("a: 1").unwrap());
+}
+
+#[test]
 fn nothing_expands_without_a_limit() {
     let doubled = (1..40).map(|n| format!("a{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1)).collect::<String>();
     assert!(parse(&format!("a0: &a0 x\n{doubled}")).unwrap_err().why.contains("times as large"));
