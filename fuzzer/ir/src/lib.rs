@@ -6,6 +6,7 @@
 pub mod bind;
 pub mod codec;
 mod fresh;
+pub mod guess;
 mod hint;
 pub mod http;
 mod mark;

@@ -2,35 +2,9 @@
 
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor, OneofDescriptor};
 use spanfuzz_ir::name::words;
-use spanfuzz_ir::{Mark, Value};
+use spanfuzz_ir::{Mark, Value, guess};
 
 use crate::message::{BASE64, Known};
-
-/// By a word of a field's name.
-const TEXTS: [(&str, &str); 14] = [
-    ("email mail", "ada@example.test"),
-    ("url urls uri link endpoint website", "http://example.test:8080"),
-    ("uuid guid", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"),
-    ("phone mobile", "+15555550123"),
-    ("password passphrase", "Sample-Passw0rd"),
-    ("currency", "USD"),
-    ("country", "US"),
-    ("language locale lang", "en"),
-    ("zip postal postcode", "12345"),
-    ("ip host hostname", "127.0.0.1"),
-    ("date birthday", "2030-01-15"),
-    ("time timestamp at", "2030-01-15T10:00:00Z"),
-    ("json", "{\"a\":1}"),
-    ("version", "1.0.0"),
-];
-
-const INTEGERS: [(&str, i64); 5] = [
-    ("offset skip nanos", 0),
-    ("limit size max", 10),
-    ("ttl timeout duration seconds age", 30),
-    ("year", 2030),
-    ("port", 8080),
-];
 
 /// Fields in a syntax of the service's own, where any guess is refused. Only mutations add them.
 const OPAQUE: [&str; 7] =
@@ -143,11 +117,7 @@ impl Sampler<'_> {
 
 pub fn scalar(kind: &Kind, name: &str) -> Value {
     let words = words(name.as_bytes());
-    let is_named = |names: &str| names.split(' ').any(|name| words.iter().any(|word| word == name));
-    let text = || match TEXTS.iter().find(|(names, _)| is_named(names)) {
-        Some((_, text)) => Value::text(*text),
-        None => Value::text(format!("{}1", words.concat())),
-    };
+    let text = || Value::text(guess::text(&words));
     match kind {
         Kind::String => text(),
         Kind::Bytes => Value::encoded(BASE64, text(), None),
@@ -159,9 +129,7 @@ pub fn scalar(kind: &Kind, name: &str) -> Value {
             chosen.map_or(Value::Integer(0), |member| Value::text(member.name()))
         }
         Kind::Message(_) => Value::map::<&str>([]),
-        _ => {
-            Value::Integer(INTEGERS.iter().find(|(names, _)| is_named(names)).map_or(1, |(_, value)| *value))
-        }
+        _ => Value::Integer(guess::integer(&words)),
     }
 }
 

@@ -2,10 +2,10 @@
 //! `orderId` and the segment after `/orders/` all name an order.
 
 use spanfuzz_ir::Text;
+use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::{stem, words};
 
 use crate::description::{Operation, Piece, Place, variables};
-use crate::guess::any_of;
 use crate::sample::Slot;
 use crate::schema::Schemas;
 

@@ -1,11 +1,11 @@
 //! Reads a refusal for the fields that it names, and says what to try next.
 
+use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Descend, Mark, Value};
 
 use crate::description::Place;
-use crate::guess::any_of;
 use crate::sample::{Field, Freshness, Recipe, Slot, Steer, defused};
 use crate::schema::Kind;
 

@@ -1,13 +1,13 @@
 //! Chooses one of a number's or a text's valid values, and marks it for what it is.
 
 use spanfuzz_ir::codec::infer;
+use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Hint, Mark, Value};
 
 use super::scalar::{SHAPES, Scalar};
 use super::{Freshness, MAX_ARMS, Sampler, Slot, Steer, Tie, Wanted, hinted, size};
 use crate::description::Place;
-use crate::guess::any_of;
 use crate::schema::{Bound, Kind, Schema};
 
 /// The last words of fields that a service is likely to keep unique.

@@ -9,6 +9,7 @@ mod scalar;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Hint, Mark, Reference, Text, Value};
 
@@ -17,7 +18,6 @@ pub use self::ranges::order_ranges;
 pub use self::recipe::{Field, Fill, Freshness, Recipe, Slot, Steer};
 pub use self::scalar::renewed;
 use crate::description::{Description, Place};
-use crate::guess::any_of;
 use crate::schema::{Kind, Schema, SchemaId};
 
 /// Optional fields are filled to this depth, until a request has this many values.

@@ -1,13 +1,13 @@
 //! Valid numbers, texts and times, the likeliest to be accepted first.
 
 use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::guess::{self, any_of};
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Mark, Reference, Value, time};
 
 use super::hosts::defused;
 use super::ranges::{HIGH, LOW};
 use crate::conform::check_alone;
-use crate::guess::{self, any_of};
 use crate::schema::{Kind, Schema, number};
 
 /// A text is made at most this long, whatever its `minLength`.
