@@ -160,11 +160,15 @@ def grpc(work: Path, trials: int) -> None:
     with start([plain_binary], False) as plain, start([instrumented_binary], True) as instrumented:
         for trial in range(trials):
             address, limit = plain.url.removeprefix("http://"), f"{seconds}s"
-            theirs.append(int(run([load, "-address", address, "-time", limit, "-in-flight", str(CONNECTIONS)])) / seconds)
+            theirs.append(
+                int(run([load, "-address", address, "-time", limit, "-in-flight", str(CONNECTIONS)])) / seconds
+            )
             out = work / f"grpc-out-{trial}"
             target: Command = ["--url", instrumented.url.replace("http", "grpc"), "--agent", instrumented.agent]
             limits: Command = ["--exclude", "*/Streaming*", "--time", limit, "--in-flight", str(CONNECTIONS)]
-            subprocess.run([SPANFUZZ, "run", *target, *limits, "--out", out], cwd=work, check=False, capture_output=True)
+            subprocess.run(
+                [SPANFUZZ, "run", *target, *limits, "--out", out], cwd=work, check=False, capture_output=True
+            )
             summary = json.loads((out / "summary.json").read_text())
             ours.append(summary["requests"] / summary["seconds"])
     print(f"grpc   grpc-go, uninstrumented  {median(theirs):,.0f} calls/s")

@@ -41,7 +41,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=30)
     arguments = parser.parse_args()
     for target in arguments.targets:
-        rounds = [{arm: trial(target, arm, seed, arguments.seconds) for arm in ARMS} for seed in range(arguments.trials)]
+        rounds = [
+            {arm: trial(target, arm, seed, arguments.seconds) for arm in ARMS} for seed in range(arguments.trials)
+        ]
         for arm in ARMS:
             edges, accepted = zip(*(results[arm] for results in rounds))
             spread = f"{median(edges):.0f} ({min(edges)} to {max(edges)})"

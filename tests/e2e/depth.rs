@@ -141,7 +141,10 @@ fn malformed_requests_go_out_raw_and_are_no_findings() {
 fn a_credential_that_the_service_holds_as_a_constant_reaches_no_file() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
-    work.spanfuzz(&format!("run {} --seeds seeds.har --requests 3000 -H X-Api-Key:lighthouse", service.flags()));
+    work.spanfuzz(&format!(
+        "run {} --seeds seeds.har --requests 3000 -H X-Api-Key:lighthouse",
+        service.flags()
+    ));
     let corpus = wires(&work, "corpus");
     assert!(corpus.contains("westward") && !corpus.contains("lighthouse"), "{corpus}");
 }
