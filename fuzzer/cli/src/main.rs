@@ -3,6 +3,7 @@
 mod commands;
 mod config;
 mod failure;
+mod plan;
 mod settings;
 mod sources;
 mod status;

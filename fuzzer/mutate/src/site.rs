@@ -20,7 +20,8 @@ const RARITY: f32 = 60.0;
 /// A kept sequence ends in the step that earned it its place, so that step is drawn this much more often.
 const LAST_STEP: f32 = 3.0;
 
-/// Names a place in an operation's requests, in every sequence. All items of a list are one field.
+/// Names a place in an operation's requests, in every sequence. All items of a list are one field, and an encoding
+/// is another than its tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Field(u64);
 
@@ -125,8 +126,8 @@ fn descend<'a>(
             let field = match key {
                 Some(key) => above.field.child(key),
                 None if above.route => above.field.child(&[index as u8]),
-                None if is_list => above.field.child(b""),
-                None => above.field,
+                None if matches!(node, Value::Marked(_)) => above.field,
+                None => above.field.child(if is_list { b"[" } else { b"(" }),
             };
             path.push(index);
             let own = descend(child, Above { key: key.or(above.key), field, ..below }, path, visitor);

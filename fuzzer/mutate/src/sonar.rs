@@ -209,7 +209,8 @@ mod tests {
 
     #[test]
     fn a_number_is_solved_through_a_shift_a_factor_and_another_field() {
-        let programs: [(fn(i64) -> (i64, i64), &str); 4] = [
+        type Operands = fn(i64) -> (i64, i64);
+        let programs: [(Operands, &str); 4] = [
             (|x| (x, 4242), "4242"),
             (|x| (x + 1000, 7777), "6777"),
             (|x| (250_000, x * 100), "2500"),

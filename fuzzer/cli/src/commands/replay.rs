@@ -79,7 +79,7 @@ struct Replayer {
 
 impl Replayer {
     async fn one(&self, system: &Executor, finding: &Finding, sequence: &Sequence) -> Outcome {
-        let run = system.execute(sequence).await;
+        let run = send(system, finding, sequence).await;
         for (number, exchange) in (1..).zip(&run.exchanges) {
             let sender = if is_second_users(&exchange.step) { ", as the second user" } else { "" };
             say!("{number}. {}{sender} -> {}", exchange.step.operation, exchange.outcome_text(0));
@@ -107,10 +107,11 @@ impl Replayer {
         cases.sort_by_key(|(finding, _)| (finding.kind == kind::DEATH, finding.kind == kind::HANG));
         let (mut failing, mut passing, mut unseen, mut untried) = (0, 0, 0, 0);
         for (finding, sequence) in &cases {
-            let verdict = match self.judge(system, finding, sequence, &system.execute(sequence).await).await {
-                Err(_) if failing > 0 => Verdict::Untried("the target is down".into()),
-                verdict => verdict?,
-            };
+            let verdict =
+                match self.judge(system, finding, sequence, &send(system, finding, sequence).await).await {
+                    Err(_) if failing > 0 => Verdict::Untried("the target is down".into()),
+                    verdict => verdict?,
+                };
             let (word, tally, why) = match &verdict {
                 Verdict::Fails(_) => ("FAILS", &mut failing, ""),
                 Verdict::Passes => ("ok", &mut passing, ""),
@@ -191,6 +192,16 @@ impl Replayer {
             Verdict::Passes
         })
     }
+}
+
+/// A service that has just started may time out on its first requests, and the failing step then lacks its state.
+/// So a run in which an earlier step newly fails is sent once more.
+async fn send(system: &Executor, finding: &Finding, sequence: &Sequence) -> Observation {
+    let run = system.execute(sequence).await;
+    let is_answered = |status| (1..500).contains(&status);
+    let mut earlier = run.exchanges.iter().zip(&finding.steps).take(finding.steps.len().saturating_sub(1));
+    let stumbled = earlier.any(|(now, then)| is_answered(then.status) && !is_answered(now.status()));
+    if stumbled && !run.cut_short { system.execute(sequence).await } else { run }
 }
 
 /// A fault gets another ID when its lines move, or when other agents watch it.

@@ -56,7 +56,9 @@ pub async fn reduce(
         }
         let was_refused =
             run.exchange(step.id).is_none_or(|exchange| exchange.status() < 500 && !exchange.succeeded());
-        let is_anew = !step.objects().is_empty() || step.operation.starts_with("POST ");
+        let is_anew = !step.objects().is_empty()
+            || !step.fresh_values().is_empty()
+            || step.operation.starts_with("POST ");
         let is_beside = is_anew && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
         // The configured login can stand in for one whose token is all that is used.
         let logs_in = sequence
@@ -71,12 +73,12 @@ pub async fn reduce(
     let (last, borrowed) = (short.steps.len() - 1, grammar().borrows(&short));
     let smaller = |node: &Value, site: &Site| match grammar().usual(site.field) {
         _ if is_repeat || (site.step != last && !is_on_own_object) => Vec::new(),
-        // The seeds' own value reads better than a shorter one, and shows that this field is not the cause.
-        Some(usual) if usual == node && node.children().next().is_none() => Vec::new(),
-        Some(usual) if usual != node && node.children().next().is_none() => {
-            [vec![usual.clone()], pilot::smaller(node, false)].concat()
+        _ if matches!(node, Value::List(_) | Value::Map(_) | Value::Encoded(_) | Value::Marked(_)) => {
+            pilot::smaller(node, false)
         }
-        _ => pilot::smaller(node, false),
+        // The seeds' own value reads better than a shorter one, and shows that this field is not the cause.
+        Some(usual) if usual == node => Vec::new(),
+        usual => usual.cloned().into_iter().chain(pilot::smaller(node, false)).collect(),
     };
     let holds = |trial: &Sequence, run: &Observation| shows(run) && (borrowed || !grammar().borrows(trial));
     let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };

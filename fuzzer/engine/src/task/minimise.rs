@@ -51,13 +51,14 @@ pub async fn values(
             (done, refused) = (done + 1, 0);
             continue;
         };
+        let lost_a_field = matches!(form, Value::Map(_)) && form.children().count() < node.children().count();
         let mut trial = sequence.clone();
         site.put(&mut trial, form);
         runs -= 1;
         if whole(system, &trial).await.is_some_and(|run| holds(&trial, &run)) {
             (all, sequence) = (sites(&trial), trial);
             // A map gives up its fields one by one. Anything else is now as small as it gets.
-            if !matches!(node, Value::Map(_)) {
+            if !lost_a_field {
                 (done, refused) = (done + 1, 0);
             }
         } else {

@@ -57,7 +57,7 @@ async fn pilot_step(
 
     let (seed, position) = excerpt(trials, sequence, position, run).await?;
     let usual = [whole(trials, &seed).await?.path(), whole(trials, &seed).await?.path()];
-    // An encoding shares its field with its tree, which comes first.
+    // The first item of a list stands for all.
     let sites: Vec<Site> =
         sites(&seed).into_iter().filter(|site| site.step == position && due.remove(&site.field)).collect();
     join_all(sites.iter().map(|site| pilot_field(trials, lab, &seed, site, usual))).await;

@@ -216,3 +216,26 @@ fn a_fault_that_needs_a_repeat_keeps_both_writes() {
     }));
     assert!(reduced.is_none());
 }
+
+#[test]
+fn a_finding_gets_the_seeds_values_back_and_never_grows() {
+    let seed = sequence(&[r#"POST /a {"name":"ada","options":{}}"#, "POST /b {}"]);
+    let lab = Lab::new(1);
+    lab.knowledge.borrow_mut().grammar.learn(&seed, |_| true, true, &mut lab.rng.borrow_mut());
+    let system = service(|request, _| {
+        let has_name = request.body.as_ref().is_some_and(|body| body.windows(4).any(|word| word == b"name"));
+        (if has_name || request.path() == b"/b" { 500 } else { 200 }, 0)
+    });
+    let faults = |run: &Observation| spanfuzz_oracle::Oracles::default().faults(run, &EdgeTable::default());
+    for (position, body, smallest) in
+        [(0, r#"{"name":"%s%n","options":{}}"#, r#"{"name":"ada"}"#), (1, r#"{"a":1}"#, "{}")]
+    {
+        let mut input = seed.slice(position);
+        *input.steps[0].request.edit(&[2]).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
+        let run = finish(system.execute(&input));
+        let (_, run) =
+            finish(reduce(&system, &lab, (&input, &run), &faults(&run)[0], |run| !faults(run).is_empty()))
+                .unwrap();
+        assert_eq!(run.exchanges[0].request.body.as_deref(), Some(smallest.as_bytes()));
+    }
+}

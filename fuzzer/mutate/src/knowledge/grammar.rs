@@ -21,7 +21,7 @@ pub struct Grammar {
     /// Steps that succeeded, each after those that it needs.
     examples: Vec<Vec<Sequence>>,
     operations: AHashMap<Arc<str>, usize>,
-    /// The first value that the user's seeds have in a field, under all its encodings.
+    /// The first value that the user's seeds have in a field.
     usual: AHashMap<Field, Value>,
     /// Whether a field of the user's seeds always takes its value from an earlier answer.
     names_an_object: AHashMap<Field, bool>,
@@ -43,10 +43,7 @@ impl Grammar {
         is_seed: bool,
         rng: &mut Rng,
     ) {
-        // Parents first, so that an encoding comes before the tree that shares its field.
-        let mut sites = sites(sequence);
-        sites.sort_by_key(|site| (site.step, site.path.len()));
-        for site in sites.into_iter().filter(|site| succeeded(site.step)) {
+        for site in sites(sequence).into_iter().filter(|site| succeeded(site.step)) {
             let value = site.value(sequence);
             self.accept(site.field, value, rng);
             if is_seed && is_portable(value) && !matches!(value, Value::Marked(_)) {
