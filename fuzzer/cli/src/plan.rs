@@ -1,0 +1,188 @@
+//! Checks the settings, and makes of them what the libraries take.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use spanfuzz_engine::{Coverage, MAX_CLIENTS, Mutation, Part, Plan, Strategy};
+use spanfuzz_execute::{Exclusions, Runtime, Setup};
+use spanfuzz_ir::{Protocol, Sequence};
+use spanfuzz_oracle::{Checks, Oracles};
+use spanfuzz_seeds::{Import, Options};
+use spanfuzz_session::Auth;
+use spanfuzz_transport::{Target, Tls};
+
+use crate::config::Time;
+use crate::failure::Failure;
+use crate::settings::Settings;
+use crate::sources::{self, Access};
+use crate::terminal::{indented, tell};
+
+const MAX_IN_FLIGHT: u32 = 4096;
+const MAX_ADVICE: usize = 4;
+const MAX_TOKEN: usize = 2048;
+const MAX_LINGER: Duration = Duration::from_secs(60);
+
+impl Settings {
+    pub fn setup(&self) -> Result<Setup, Failure> {
+        let ca = self.ca.clone().or(self.tls.ca.clone());
+        let tls = Tls { ca, insecure: self.insecure || self.tls.insecure, ..self.tls.clone() };
+        let mut targets = self.url.iter().map(|url| Target::new(url, &tls)).collect::<Result<Vec<_>, _>>()?;
+        targets.sort_by_key(|target| target.protocol() as u8);
+        require(
+            !targets.is_empty(),
+            "no target is given\nGive --url, such as --url http://127.0.0.1:8080.".into(),
+        )?;
+        if let Some(twins) = targets.windows(2).find(|pair| pair[0].protocol() == pair[1].protocol()) {
+            return Err(Failure::input(format!(
+                "--url is given twice for {}\nGive the one address in front of the services.",
+                twins[0].protocol().name()
+            )));
+        }
+        let (timeout, window) = (seconds(self.timeout, 5), self.in_flight.unwrap_or(32));
+        require(
+            (1..=MAX_IN_FLIGHT).contains(&window),
+            format!("--in-flight must be from 1 to {MAX_IN_FLIGHT}"),
+        )?;
+        require(!timeout.is_zero(), "--timeout must be over 0".into())?;
+        Ok(Setup {
+            target: targets.remove(0),
+            agents: self.links()?,
+            session: spanfuzz_session::Config {
+                auth: self.auth.clone(),
+                rules: self.rules.clone(),
+                headers: self.header.clone(),
+                folder: self.folder.clone(),
+            },
+            exclusions: Exclusions::new(&self.exclude)?,
+            window,
+            timeout,
+            other_targets: targets,
+            payloads: self.oracles()?.wants_payloads(),
+            blocks: self.coverage == Some(Coverage::Block),
+        })
+    }
+
+    pub fn links(&self) -> Result<spanfuzz_trace::Settings, Failure> {
+        let (token, linger) = (self.token.clone().unwrap_or_default(), seconds(self.linger, 1));
+        require(linger <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
+        require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
+        let deadline = seconds(self.trace_timeout, 2);
+        Ok(spanfuzz_trace::Settings { addresses: self.agent.clone(), token, deadline, linger })
+    }
+
+    pub fn oracles(&self) -> Result<Oracles, Failure> {
+        let config = spanfuzz_oracle::Config {
+            max_response_time: self.max_response_time.map(|time| time.0),
+            error_codes: self.error_codes.clone(),
+            silence: self.silence.clone(),
+            consistency: self.consistency.clone(),
+        };
+        let checks = Checks::named(&self.check, self.auth.second.is_some()).map_err(Failure::input)?;
+        Ok(Oracles::new(&config)
+            .map_err(Failure::input)?
+            .with_checks(checks.against(self.descriptions.clone())))
+    }
+
+    /// The seeds of --seeds. A gRPC target for which they hold none is asked for its schema.
+    /// API descriptions give their seeds only when the run explores them.
+    pub fn load_seeds(&mut self, setup: &Setup) -> Result<Vec<Sequence>, Failure> {
+        // A client certificate is a credential, and the target has it already.
+        let (ca, insecure) = (self.ca.clone().or(self.tls.ca.clone()), self.insecure || self.tls.insecure);
+        let tls = Tls { ca, insecure, ..Tls::default() };
+        let access = Access { tls, credentials: setup.session.clone(), target: Some(&setup.target) };
+        let Import { sequences: mut seeds, descriptions, .. } =
+            sources::read(&self.seeds, &access, &Options::default())?;
+        self.descriptions = descriptions;
+        self.advise_on_credentials();
+        let has_calls = seeds.iter().flat_map(|seed| &seed.steps).any(|step| step.protocol == Protocol::Grpc);
+        if let Some(target) = setup.targets().find(|target| target.protocol() == Protocol::Grpc && !has_calls)
+        {
+            match Runtime::new()?.block_on(spanfuzz_execute::reflect(setup, target)) {
+                Ok(reflected) => seeds.extend(reflected),
+                Err(error)
+                    if seeds.is_empty()
+                        && self.descriptions.is_empty()
+                        && !spanfuzz_engine::has_corpus(&self.out()) =>
+                {
+                    return Err(error.into());
+                }
+                Err(error) => tell!("warning: {}", indented(&error.to_string(), 2)),
+            }
+        }
+        Ok(seeds)
+    }
+
+    fn advise_on_credentials(&self) {
+        let Auth { headers, cookies, query, fields, basic, login, oauth2, .. } = &self.auth;
+        let has_fixed = [headers, cookies, query, fields].iter().any(|it| !it.is_empty()) || basic.is_some();
+        let has_any = has_fixed
+            || login.is_some()
+            || oauth2.is_some()
+            || !self.header.is_empty()
+            || !self.rules.is_empty();
+        let asked = self.descriptions.iter().flat_map(|description| description.credentials());
+        let ways: Vec<String> = asked.take(MAX_ADVICE).map(|credential| credential.advice()).collect();
+        if !has_any && !ways.is_empty() {
+            tell!(
+                "warning: the API description asks for credentials, and none are given\n  Give {}.",
+                ways.join(", or ")
+            );
+        }
+    }
+
+    pub fn out(&self) -> PathBuf {
+        self.out.clone().unwrap_or("spanfuzz-out".into())
+    }
+
+    pub fn plan(&self, setup: Setup, seeds: Vec<Sequence>) -> Result<Plan, Failure> {
+        let clients = self.cores.unwrap_or(1);
+        require((1..=MAX_CLIENTS).contains(&clients), format!("--cores must be from 1 to {MAX_CLIENTS}"))?;
+        require(self.rate.is_none_or(|rate| rate >= 0.01), "--rate must be at least 0.01".into())?;
+        require(
+            self.train_share.is_none_or(|share| share == 0.0 || (0.01..=1.0).contains(&share)),
+            "--train-share must be from 0.01 to 1, or 0 for no training".into(),
+        )?;
+        require(
+            self.mutation != Some(Mutation::Learned) || !self.without.contains(&Part::Learned),
+            "--mutation learned needs what --without learned turns off\nGive only one of them.".into(),
+        )?;
+        if let Some(folder) = &self.watch {
+            require(folder.is_dir(), format!("cannot watch {}: it is not a folder", folder.display()))?;
+        }
+        let oracles = self.oracles()?;
+        require(
+            !oracles.checks().lack_a_description(),
+            "the check `schema` needs an API description\nGive one in --seeds.".into(),
+        )?;
+        Ok(Plan {
+            setup,
+            seeds,
+            descriptions: self.descriptions.clone(),
+            watch: self.watch.clone(),
+            out: self.out(),
+            clients,
+            time: self.time.map(|time| time.0),
+            requests: self.requests,
+            rate: self.rate,
+            seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+            oracles,
+            restart: self.restart.clone(),
+            strategy: Strategy {
+                policy: self.scheduler.unwrap_or_default(),
+                mutation: self.mutation.unwrap_or_default(),
+                cost: self.cost.unwrap_or_default(),
+                without: self.without.clone(),
+                model: self.model,
+                train_share: self.train_share,
+            },
+        })
+    }
+}
+
+fn seconds(given: Option<Time>, default: u64) -> Duration {
+    given.map_or(Duration::from_secs(default), |time| time.0)
+}
+
+fn require(holds: bool, otherwise: String) -> Result<(), Failure> {
+    if holds { Ok(()) } else { Err(Failure::input(otherwise)) }
+}
