@@ -12,7 +12,7 @@ use spanfuzz_ir::http::{Request, succeeded};
 use spanfuzz_ir::{Protocol, Reference, Sequence, Step, StepId, Value};
 use spanfuzz_session::{Context, Session};
 use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Fingerprint, OpenTrace, Trace, acknowledged};
-use spanfuzz_transport::Failure;
+use spanfuzz_transport::{Failure, MAX_BODY};
 use tokio::time::Instant;
 
 use crate::suspects::Suspects;
@@ -218,6 +218,7 @@ impl Executor {
                 self.session.after(&mut context, step, &request, response);
             }
             let status = answer.as_ref().map_or(0, |response| response.status);
+            let was_hung_up_on = answer.as_ref().is_ok_and(|response| response.body.len() >= MAX_BODY);
             let (outcome, took) = (self.outcome(step, status), answered - sent);
             run.exchanges.push(Exchange {
                 step: step.clone(),
@@ -225,6 +226,7 @@ impl Executor {
                 request,
                 answer,
                 took,
+                was_hung_up_on,
                 outcome,
                 trace: Trace::default(),
             });

@@ -31,6 +31,8 @@ pub struct Exchange {
     pub answer: Result<Response, Failure>,
     /// Until the answer came, or was given up.
     pub took: Duration,
+    /// The answer was too long, and its connection was closed while the service still wrote it.
+    pub was_hung_up_on: bool,
     /// The [`OUTSIDE`] edge of this operation and status.
     pub outcome: EdgeId,
     pub trace: Trace,

@@ -180,7 +180,7 @@ impl Blame<'_> {
     /// Whether its caller stopped waiting for it.
     fn is_abandoned(&self, span: &Span) -> bool {
         if span.call == ROOT_CALL {
-            return self.exchange.timed_out();
+            return self.exchange.timed_out() || self.exchange.was_hung_up_on;
         }
         let mut calls = self.exchange.trace.spans.iter().flat_map(|span| &span.calls);
         calls.any(|call| call.id == span.call && (has_timed_out(call) || is_cancelled(call)))

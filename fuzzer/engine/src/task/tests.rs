@@ -49,6 +49,7 @@ impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
                 request,
                 answer,
                 took: Default::default(),
+                was_hung_up_on: false,
                 outcome: EdgeId(edge),
                 trace: Trace::default(),
             }

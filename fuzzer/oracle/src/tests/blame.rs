@@ -134,3 +134,13 @@ fn an_answer_that_is_lost_on_an_oversized_request_is_no_fault_though_a_span_gave
     assert_eq!(lost("a"), ["dropped front"]);
     assert_eq!(lost(&"a".repeat(70_000)), [""; 0]);
 }
+
+#[test]
+fn a_service_may_complain_when_its_long_answer_is_not_read_to_the_end() {
+    let mut system = System::default();
+    let front =
+        system.span("front", 1, 200, "").panics("write: broken pipe", "list:3").logs(9, "cannot write");
+    let whole = exchange("GET /a", "200", [front]);
+    assert_eq!(system.kinds(Exchange { was_hung_up_on: true, ..whole.clone() }), NONE);
+    assert_eq!(system.kinds(whole), ["panic front"]);
+}

@@ -99,6 +99,7 @@ fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) 
         step: Step { id: StepId(0), protocol: Protocol::Http, operation, request: tree, recorded_status: 0 },
         answer,
         took: Duration::ZERO,
+        was_hung_up_on: false,
         outcome: EdgeId(0),
         trace: Trace { spans: spans.into_iter().collect(), ..Trace::default() },
     }
