@@ -6,7 +6,6 @@ Every campaign has default settings, ordinary seeds and freshly started services
 import argparse
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -81,7 +80,7 @@ def findings(work: Path, _: int) -> None:
     print(f"shop, {seconds} s: {totals['found']} of {totals['faults']} faults {' '.join(sorted(missed))}")
     print(f"  {totals['findings']} findings, {totals['findings_per_fault']} a fault; bar 1.2")
     replay = subprocess.run([ROOT / "scripts/fuzz", "shop", "replay", out], check=False, capture_output=True, text=True)
-    print(f"  {len(re.findall('(?m)^FAILS', replay.stdout))} replay on fresh services; bar 95%", flush=True)
+    print(f"  {replay.stdout.count('FAILS ')} replay on fresh services; bar 95%", flush=True)
     campaign("shop", work / "off", [], seconds, faults="off")
     print(f"  with the faults off: {score('shop', work / 'off')['totals']['findings']} findings; bar 0")
 
