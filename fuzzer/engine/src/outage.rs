@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use spanfuzz_execute::{Error, Executor, Observation, Order};
 use spanfuzz_ir::Sequence;
+use spanfuzz_ir::http::was_handled;
 use spanfuzz_oracle::Fault;
 use tokio::time::{Instant, sleep};
 
@@ -107,8 +108,7 @@ impl Inquest<'_> {
             .exchanges
             .iter()
             .find(|exchange| exchange.trace.spans.iter().any(|span| !span.panics.is_empty()));
-        let failed =
-            panicked.or(run.exchanges.iter().find(|exchange| !(1..500).contains(&exchange.status())));
+        let failed = panicked.or(run.exchanges.iter().find(|exchange| !was_handled(exchange.status())));
         let last = failed.or(run.exchanges.last().filter(|_| is_reproduced))?;
         let service = Some(self.system.agents().last_lost()).filter(|service| !service.is_empty());
         let fault = Fault::death(service.as_deref(), last, &self.system.agents().edges().borrow());
@@ -154,9 +154,7 @@ impl Inquest<'_> {
     async fn warm_up(&self) {
         let deadline = Instant::now() + WARM_UP;
         let is_well = |run: Observation| {
-            run.exchanges
-                .iter()
-                .all(|exchange| (1..500).contains(&exchange.status()) && exchange.status() != 401)
+            run.exchanges.iter().all(|exchange| was_handled(exchange.status()) && exchange.status() != 401)
         };
         for canary in &self.canaries {
             while !is_well(self.send(canary).await) && Instant::now() < deadline && !self.board.is_stopped() {

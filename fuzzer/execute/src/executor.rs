@@ -294,7 +294,7 @@ impl Executor {
         let name = &exchange.step.operation;
         let operation = counts.operations.entry(name.clone()).or_default();
         *operation.statuses.entry(exchange.status()).or_default() += 1;
-        if !succeeded(exchange.status()) && self.refused.borrow_mut().insert(name.clone()) {
+        if !exchange.succeeded() && self.refused.borrow_mut().insert(name.clone()) {
             // Cut after it is redacted, so that no part of a credential is left.
             let answer = self.redact(&exchange.outcome_text(KEPT_BODY), run);
             operation.refusal = Some(answer.chars().take(200).collect());
@@ -318,7 +318,7 @@ impl Execute for Executor {
 
 /// Whether it is a message that its broker took.
 fn is_delivered(exchange: &Exchange) -> bool {
-    exchange.step.protocol == Protocol::Mqtt && succeeded(exchange.status())
+    exchange.step.protocol == Protocol::Mqtt && exchange.succeeded()
 }
 
 struct Answers<'a> {
@@ -328,7 +328,7 @@ struct Answers<'a> {
 
 impl Run for Answers<'_> {
     fn look_up(&self, reference: &Reference) -> Option<Value> {
-        let source = self.run.exchanges.iter().find(|exchange| exchange.step.id == reference.step)?;
+        let source = self.run.exchange(reference.step)?;
         source.answer.as_ref().ok()?.follow(&reference.hops)
     }
 

@@ -44,7 +44,7 @@ impl Executor {
 
 fn handed_out(run: &Observation) -> Vec<Text> {
     let mut secrets = Vec::new();
-    let answer = |id| run.exchanges.iter().find(|exchange| exchange.step.id == id)?.answer.as_ref().ok();
+    let answer = |id| run.exchange(id)?.answer.as_ref().ok();
     for exchange in &run.exchanges {
         exchange.step.request.walk(|node, _| {
             if let Value::Marked(marked) = node

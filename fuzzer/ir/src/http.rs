@@ -50,6 +50,11 @@ pub fn succeeded(status: u16) -> bool {
     (200..400).contains(&status)
 }
 
+/// Whether an answer came, and is no server error. It may be a refusal.
+pub fn was_handled(status: u16) -> bool {
+    (1..500).contains(&status)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Request {
     pub method: Text,

@@ -94,7 +94,7 @@ pub fn orders(seed: &Sequence) -> Vec<Mutant> {
 pub fn follow_ups(seed: &Sequence, position: usize, knowledge: &Knowledge, rng: &mut Rng) -> Vec<Mutant> {
     let mut start = seed.clone();
     start.steps.truncate(position + 1);
-    let examples = knowledge.grammar.examples().iter().filter_map(|examples| examples.first());
+    let examples = knowledge.grammar.first_examples();
     let mut related: Vec<&Sequence> = examples.filter(|example| steps::is_related(&start, example)).collect();
     rng.shuffle(&mut related);
     let followed = related.into_iter().take(MAX_FOLLOW_UPS).filter_map(|example| {

@@ -79,12 +79,7 @@ impl OutFolder {
         self.write(&path, entry.seal()).map(|()| new)
     }
 
-    /// Takes out an entry that a smaller one has replaced. It is kept in `retired/`.
-    pub fn remove_entry(&self, sequence: &Sequence) -> Result<bool, Error> {
-        self.retire(sequence)
-    }
-
-    /// Returns whether the sequence was in the corpus.
+    /// Moves an entry to `retired/`. Returns whether the sequence was in the corpus.
     pub fn retire(&self, sequence: &Sequence) -> Result<bool, Error> {
         let (name, retired) = (name(sequence), self.root.join("retired"));
         let moved = fs::create_dir_all(&retired)

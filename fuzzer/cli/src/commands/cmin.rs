@@ -35,7 +35,7 @@ pub fn run(Arguments { campaign, out, to }: Arguments) -> Outcome {
     for (entry, &is_needed) in saved.entries.iter().zip(&needed) {
         match &copy {
             Some(copy) if is_needed => _ = copy.add_entry(entry)?,
-            None if !is_needed => _ = folder.remove_entry(&entry.sequence)?,
+            None if !is_needed => _ = folder.retire(&entry.sequence)?,
             _ => {}
         }
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime, Setup};
+use spanfuzz_ir::http::was_handled;
 use spanfuzz_ir::{Sequence, Severity};
 use spanfuzz_oracle::{Checks, Fault, Oracles, kind, time_limit_in};
 use spanfuzz_report::{Finding, read_finding, read_stored};
@@ -175,7 +176,7 @@ impl Replayer {
         let family = u64::from_str_radix(&finding.family, 16).unwrap_or_default();
         let was_inside = matches!(&*finding.kind, kind::ERROR_LOG | kind::FATAL_LOG | kind::FAILED_CALL)
             || finding.steps.last().is_some_and(|step| step.status != finding.status)
-            || finding.kind == kind::PANIC && (1..500).contains(&finding.status)
+            || finding.kind == kind::PANIC && was_handled(finding.status)
             || matches!(&*finding.kind, kind::ERROR_CODE | kind::INCONSISTENCY) && finding.calls.len() > 1;
         Ok(if last.is_none() {
             Verdict::Untried(format!("{} was not sent\nCheck --exclude and the rules.", finding.operation))
@@ -198,9 +199,8 @@ impl Replayer {
 /// So a run in which an earlier step newly fails is sent once more.
 async fn send(system: &Executor, finding: &Finding, sequence: &Sequence) -> Observation {
     let run = system.execute(sequence).await;
-    let is_answered = |status| (1..500).contains(&status);
     let mut earlier = run.exchanges.iter().zip(&finding.steps).take(finding.steps.len().saturating_sub(1));
-    let stumbled = earlier.any(|(now, then)| is_answered(then.status) && !is_answered(now.status()));
+    let stumbled = earlier.any(|(now, then)| was_handled(then.status) && !was_handled(now.status()));
     if stumbled && !run.cut_short { system.execute(sequence).await } else { run }
 }
 

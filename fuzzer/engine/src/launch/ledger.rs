@@ -170,7 +170,7 @@ impl<'a> Ledger<'a> {
             Note::Replaced { original, by } => {
                 // The new one is written first, so that a crash between the two loses nothing.
                 self.summary.corpus += usize::from(self.folder.add_entry(&by)?);
-                self.summary.corpus -= usize::from(self.folder.remove_entry(&original)?);
+                self.summary.corpus -= usize::from(self.folder.retire(&original)?);
             }
             Note::Sources(more) => {
                 for (service, files) in more.0 {

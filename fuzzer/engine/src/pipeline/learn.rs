@@ -4,6 +4,7 @@ use libafl::corpus::{Corpus, CorpusId};
 use libafl::state::HasCorpus;
 use libafl::{Error, HasMetadata, HasScheduler};
 use spanfuzz_execute::{Feature, Observation};
+use spanfuzz_ir::http::was_handled;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_mutate::{Knowledge, Mutant};
 use spanfuzz_report::Entry;
@@ -92,7 +93,7 @@ impl Pipeline {
         }
         // A value that is accepted, and makes a later step hang, would slow every mutant that takes it over.
         if let Some(word) =
-            word.filter(|_| run.exchanges.iter().all(|exchange| (1..500).contains(&exchange.status())))
+            word.filter(|_| run.exchanges.iter().all(|exchange| was_handled(exchange.status())))
         {
             self.lab.knowledge.borrow_mut().grammar.accept(field, &word, &mut self.lab.rng.borrow_mut());
         }

@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use ahash::{AHashMap, RandomState};
 use fastrand::Rng;
+use futures_util::future::join_all;
 use spanfuzz_execute::{Ask, Execute, Feature, Observation};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::{Knowledge, Mutant, around};
@@ -18,6 +19,12 @@ const MAX_TRIED: usize = 1 << 20;
 /// An executor whose runs are also judged, as any mutant's are.
 pub trait Trials: Execute {
     fn try_out(&self, mutant: Mutant, ask: Ask) -> impl Future<Output = Observation>;
+
+    /// For mutants of which only the judging matters.
+    async fn try_all(&self, mutants: impl IntoIterator<Item = Mutant>) {
+        join_all(mutants.into_iter().map(async |mutant| drop(self.try_out(mutant, Ask::default()).await)))
+            .await;
+    }
 }
 
 /// A corpus entry under study.

@@ -24,9 +24,7 @@ pub async fn pilot(
     let steps =
         join_all((0..sequence.steps.len()).map(|position| pilot_step(trials, lab, sequence, position, &run)));
     let orders = if *is_seed { pilot::orders(sequence) } else { Vec::new() };
-    let orders =
-        join_all(orders.into_iter().map(async |mutant| drop(trials.try_out(mutant, Ask::default()).await)));
-    tokio::join!(steps, orders);
+    tokio::join!(steps, trials.try_all(orders));
     Some(())
 }
 

@@ -2,7 +2,6 @@
 
 use spanfuzz_execute::{Execute, Feature, Observation};
 use spanfuzz_ir::Sequence;
-use spanfuzz_ir::http::succeeded;
 
 use super::stable::{Stable, stabilise};
 use super::{unique, whole};
@@ -27,7 +26,7 @@ pub async fn prime(system: &impl Execute, seed: Sequence) -> Option<Primed> {
     let run = whole(system, &sequence).await?;
     let wanted: Vec<Feature> = run.features().collect();
     let stable = stabilise(system, sequence, run, &wanted).await?;
-    let succeeded = stable.last_run.exchanges.iter().any(|exchange| succeeded(exchange.status()));
+    let succeeded = stable.last_run.exchanges.iter().any(|exchange| exchange.succeeded());
     Some(Primed { stable, first: (seed, first), succeeded })
 }
 

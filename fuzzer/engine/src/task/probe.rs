@@ -1,7 +1,5 @@
 //! Puts each operation of a user's seed to the checks that are on. The oracles judge the runs, as they do any.
 
-use futures_util::future::join_all;
-use spanfuzz_execute::Ask;
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::Mutant;
 use spanfuzz_oracle::Checks;
@@ -26,7 +24,6 @@ pub async fn probe(trials: &impl Trials, lab: &Lab, seed: &Sequence) -> Option<(
             }
         }
     }
-    let try_out = async |probe| drop(trials.try_out(Mutant::of(probe), Ask::default()).await);
-    join_all(probes.into_iter().map(try_out)).await;
+    trials.try_all(probes.into_iter().map(Mutant::of)).await;
     Some(())
 }

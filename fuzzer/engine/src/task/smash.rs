@@ -1,8 +1,7 @@
 //! CloudFuzz's triage of an entry: minimise it, then smash it.
 
 use ahash::AHashSet;
-use futures_util::future::join_all;
-use spanfuzz_execute::{Ask, Feature, Observation};
+use spanfuzz_execute::{Feature, Observation};
 use spanfuzz_ir::{Sequence, Value};
 use spanfuzz_mutate::{Site, around, pilot, sites};
 
@@ -78,7 +77,6 @@ async fn follow_up(trials: &impl Trials, lab: &Lab, sequence: &Sequence, is_seed
             mutants.extend(pilot::follow_ups(&start, at, &lab.knowledge.borrow(), &mut lab.rng.borrow_mut()));
         }
     }
-    join_all(mutants.into_iter().map(async |mutant| drop(trials.try_out(mutant, Ask::default()).await)))
-        .await;
+    trials.try_all(mutants).await;
     Some(())
 }

@@ -17,7 +17,7 @@ type Candidate = (Option<Text>, Value);
 
 /// Returns the seed with its marks.
 pub async fn learn(system: &impl Execute, mut seed: Sequence, first: &Observation) -> Option<Sequence> {
-    let method = |step: &Step| exchange(first, step.id).map(|exchange| &*exchange.request.method);
+    let method = |step: &Step| first.exchange(step.id).map(|exchange| &*exchange.request.method);
     if seed.steps.iter().all(|step| matches!(method(step), None | Some(b"GET" | b"HEAD"))) {
         return Some(seed);
     }
@@ -29,7 +29,7 @@ pub async fn learn(system: &impl Execute, mut seed: Sequence, first: &Observatio
     }
     let mut run = whole(system, &trial).await?;
     for id in trial.steps.iter().map(|step| step.id).collect::<Vec<_>>() {
-        let Some(refused) = exchange(&run, id).filter(|again| is_conflict(again, exchange(first, id))) else {
+        let Some(refused) = run.exchange(id).filter(|again| is_conflict(again, first.exchange(id))) else {
             continue;
         };
         let unique = find(system, &trial, refused).await?;
@@ -41,16 +41,12 @@ pub async fn learn(system: &impl Execute, mut seed: Sequence, first: &Observatio
     Some(seed)
 }
 
-fn exchange(run: &Observation, id: StepId) -> Option<&Exchange> {
-    run.exchanges.iter().find(|exchange| exchange.step.id == id)
-}
-
 fn is_conflict(again: &Exchange, first: Option<&Exchange>) -> bool {
     let says_so = || CONFLICT_WORDS.iter().any(|word| again.outcome_text(1000).to_lowercase().contains(word));
     match again.status() {
         status if status == again.step.recorded_status => false,
         409 => true,
-        400 | 403 | 412 | 422 | 500 => first.is_some_and(|first| succeeded(first.status())) || says_so(),
+        400 | 403 | 412 | 422 | 500 => first.is_some_and(Exchange::succeeded) || says_so(),
         _ => false,
     }
 }
@@ -61,7 +57,7 @@ async fn find(system: &impl Execute, sequence: &Sequence, refused: &Exchange) ->
     let attempt = async |fresh: &[Candidate]| {
         let mut trial = freshen(sequence, id, fresh);
         trial.steps.truncate(trial.steps.iter().position(|step| step.id == id)? + 1);
-        exchange(&whole(system, &trial).await?, id).map(Exchange::status)
+        whole(system, &trial).await?.exchange(id).map(Exchange::status)
     };
 
     // A value whose change draws another refusal, such as an enum's, must stay. The rest may be one of several.
