@@ -29,8 +29,21 @@ pub fn read(given: Option<&Path>) -> Result<Settings, Failure> {
     let mut settings = parse(&bytes).map_err(|why| Failure::input(format!("{}:{why}", path.display())))?;
 
     settings.folder = path.parent().unwrap_or(Path::new("")).into();
-    let Settings { seeds, ca, watch, out, tls, folder, .. } = &mut settings;
-    let files = [ca, watch, out, &mut tls.ca, &mut tls.cert, &mut tls.key].into_iter().flatten();
+    let Settings {
+        seeds,
+        ca,
+        agent_ca,
+        cluster_ca,
+        cluster_credentials,
+        baseline,
+        watch,
+        out,
+        tls,
+        folder,
+        ..
+    } = &mut settings;
+    let trust = [ca, agent_ca, cluster_ca, cluster_credentials, &mut tls.ca, &mut tls.cert, &mut tls.key];
+    let files = trust.into_iter().chain([baseline, watch, out]).flatten();
     for path in files.chain(seeds.iter_mut().filter(|path| path.as_os_str() != "-" && as_url(path).is_none()))
     {
         *path = folder.join(&path);

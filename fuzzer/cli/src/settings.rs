@@ -6,6 +6,7 @@ use std::sync::Arc;
 use clap::{Arg, Args};
 use serde::Deserialize;
 use spanfuzz_engine::{Cost, Coverage, Mutation, Part, Policy};
+use spanfuzz_ir::Severity;
 use spanfuzz_learn::Preset;
 use spanfuzz_openapi::Description;
 use spanfuzz_oracle::{Consistency, ErrorCode, Silence};
@@ -17,6 +18,9 @@ use crate::failure::Failure;
 
 const SYSTEM: &str = "The system";
 const CAMPAIGN: &str = "The campaign";
+const CARE: &str = "On a shared system";
+const GATE: &str = "In CI";
+const FLEET: &str = "On many boxes";
 const RESEARCH: &str = "For comparing techniques";
 
 #[derive(Args, Default, Deserialize)]
@@ -36,6 +40,11 @@ pub struct Settings {
     #[arg(long, env = "SPANFUZZ_TOKEN", hide_env_values = true, help_heading = SYSTEM)]
     pub token: Option<String>,
 
+    /// Trust this certificate authority for agents at tls://HOST:PORT (PEM)
+    #[arg(long, value_name = "FILE", help_heading = SYSTEM)]
+    #[serde(alias = "agent_ca")]
+    pub agent_ca: Option<PathBuf>,
+
     /// A header for every request, kept out of all files
     #[arg(long, short = 'H', value_name = "NAME: VALUE", help_heading = SYSTEM)]
     #[serde(deserialize_with = "one_or_more")]
@@ -45,6 +54,11 @@ pub struct Settings {
     #[arg(long, value_name = "PATTERN", help_heading = SYSTEM)]
     #[serde(deserialize_with = "one_or_more")]
     pub exclude: Vec<String>,
+
+    /// Send only operations that match one of these globs; --exclude wins
+    #[arg(long, value_name = "PATTERN", help_heading = SYSTEM)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub include: Vec<String>,
 
     /// Trust this certificate authority too (PEM)
     #[arg(long, value_name = "FILE", help_heading = SYSTEM)]
@@ -114,7 +128,7 @@ pub struct Settings {
     #[serde(deserialize_with = "number")]
     pub cores: Option<usize>,
 
-    /// How many sequences each client sends at once [default: 32]
+    /// How many sequences each client sends at once [default: adapt to the service]
     #[arg(long, value_name = "N", help_heading = CAMPAIGN)]
     #[serde(alias = "in_flight", deserialize_with = "number")]
     pub in_flight: Option<u32>,
@@ -136,6 +150,84 @@ pub struct Settings {
     #[arg(long, value_name = "SHARE", help_heading = CAMPAIGN)]
     #[serde(alias = "train_share", deserialize_with = "number")]
     pub train_share: Option<f64>,
+
+    /// Serve Prometheus metrics at this address
+    #[arg(long, value_name = "HOST:PORT", help_heading = CAMPAIGN)]
+    pub metrics: Option<String>,
+
+    /// All data may be changed, also what the campaign did not create
+    #[arg(long, help_heading = CARE)]
+    pub disposable: bool,
+
+    /// Send only reads
+    #[arg(long, help_heading = CARE)]
+    #[serde(alias = "read_only")]
+    pub read_only: bool,
+
+    /// Print what would be sent, and send nothing
+    #[arg(long, help_heading = CARE)]
+    #[serde(alias = "dry_run")]
+    pub dry_run: bool,
+
+    /// Never mutate the fields of this name; with a value, always send that
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = CARE)]
+    #[serde(deserialize_with = "one_or_more")]
+    pub pin: Vec<String>,
+
+    /// Delete the oldest objects that the campaign created once there are this many
+    #[arg(long, value_name = "N", help_heading = CARE)]
+    #[serde(alias = "max_objects", deserialize_with = "number")]
+    pub max_objects: Option<usize>,
+
+    /// A shell command that resets the system's data, run every --reset-every
+    #[arg(long, value_name = "COMMAND", help_heading = CARE)]
+    pub reset: Option<String>,
+
+    /// How often --reset runs
+    #[arg(long, value_name = "TIME", help_heading = CARE)]
+    #[serde(alias = "reset_every")]
+    pub reset_every: Option<Time>,
+
+    /// Slow down, then pause, while this URL or path fails
+    #[arg(long, value_name = "URL", help_heading = CARE)]
+    pub health: Option<String>,
+
+    /// Slow down, then pause, while the usual answer takes longer
+    #[arg(long, value_name = "TIME", help_heading = CARE)]
+    #[serde(alias = "max_latency")]
+    pub max_latency: Option<Time>,
+
+    /// The findings in this file are known, and do not fail the run
+    #[arg(long, value_name = "FILE", help_heading = GATE)]
+    pub baseline: Option<PathBuf>,
+
+    /// Only findings of at least this severity fail the run: low, medium, high or critical [default: low]
+    #[arg(long, value_name = "SEVERITY", help_heading = GATE)]
+    #[serde(alias = "fail_on")]
+    pub fail_on: Option<Severity>,
+
+    /// Fail the run unless this share of the operations has succeeded [alone: 80%]
+    #[arg(long, value_name = "SHARE", num_args = 0..=1, default_missing_value = "80%", help_heading = GATE)]
+    #[serde(alias = "require_success", deserialize_with = "number")]
+    pub require_success: Option<String>,
+
+    /// Share the campaign with other boxes through this NATS server, such as nats://127.0.0.1:4222
+    #[arg(long, value_name = "URL", help_heading = FLEET)]
+    pub cluster: Option<String>,
+
+    /// The name of the shared campaign
+    #[arg(long, value_name = "NAME", help_heading = FLEET)]
+    pub campaign: Option<String>,
+
+    /// Trust this certificate authority for the NATS server (PEM)
+    #[arg(long, value_name = "FILE", help_heading = FLEET)]
+    #[serde(alias = "cluster_ca")]
+    pub cluster_ca: Option<PathBuf>,
+
+    /// A NATS credentials file
+    #[arg(long, value_name = "FILE", help_heading = FLEET)]
+    #[serde(alias = "cluster_credentials")]
+    pub cluster_credentials: Option<PathBuf>,
 
     /// How seeds and tasks are drawn [default: exp3]
     #[arg(long, value_name = "NAME", help_heading = RESEARCH)]
@@ -182,12 +274,12 @@ pub struct Settings {
 
 /// Commands that only send a few requests accept a run's flags, so that one line serves both, but do not list them.
 pub fn without_campaign_flags(flag: Arg) -> Arg {
-    let hidden = matches!(flag.get_help_heading(), Some(CAMPAIGN | RESEARCH));
+    let hidden = matches!(flag.get_help_heading(), Some(CAMPAIGN | CARE | GATE | FLEET | RESEARCH));
     flag.hide(hidden)
 }
 
 impl Settings {
-    /// Fills in from the configuration file. A flag wins over a key, but exclusions and headers add up.
+    /// Fills in from the configuration file. A flag wins over a key, but exclusions, pins and headers add up.
     pub fn with_config(self) -> Result<Self, Failure> {
         fn either<T>(flags: Vec<T>, keys: Vec<T>) -> Vec<T> {
             if flags.is_empty() { keys } else { flags }
@@ -223,6 +315,25 @@ impl Settings {
             mutation: self.mutation.or(file.mutation),
             cost: self.cost.or(file.cost),
             without: either(self.without, file.without),
+            agent_ca: self.agent_ca.or(file.agent_ca),
+            include: either(self.include, file.include),
+            metrics: self.metrics.or(file.metrics),
+            disposable: self.disposable || file.disposable,
+            read_only: self.read_only || file.read_only,
+            dry_run: self.dry_run || file.dry_run,
+            pin: [file.pin, self.pin].concat(),
+            max_objects: self.max_objects.or(file.max_objects),
+            reset: self.reset.or(file.reset),
+            reset_every: self.reset_every.or(file.reset_every),
+            health: self.health.or(file.health),
+            max_latency: self.max_latency.or(file.max_latency),
+            baseline: self.baseline.or(file.baseline),
+            fail_on: self.fail_on.or(file.fail_on),
+            require_success: self.require_success.or(file.require_success),
+            cluster: self.cluster.or(file.cluster),
+            campaign: self.campaign.or(file.campaign),
+            cluster_ca: self.cluster_ca.or(file.cluster_ca),
+            cluster_credentials: self.cluster_credentials.or(file.cluster_credentials),
             config: self.config,
             ..file
         })

@@ -1,5 +1,7 @@
 //! How much a fault matters.
 
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -23,5 +25,16 @@ impl Severity {
             Self::High => "high",
             Self::Critical => "critical",
         }
+    }
+}
+
+impl FromStr for Severity {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let all = [Self::Note, Self::Low, Self::Medium, Self::High, Self::Critical];
+        all.into_iter()
+            .find(|severity| severity.name().eq_ignore_ascii_case(text))
+            .ok_or_else(|| format!("`{text}` is no severity; give low, medium, high or critical"))
     }
 }
