@@ -49,7 +49,7 @@ fn uint(mut number: u64) -> Vec<u8> {
 /// A frame from an agent.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
-    Hello { service: String, language: String, edges: u64 },
+    Hello { service: String, language: String, edges: u64, build: String },
     Refusal { code: u8, message: String },
     Keys { keys: Vec<(u32, EdgeKey)>, implicit: Vec<u32> },
     Report(Report),
@@ -108,7 +108,12 @@ struct Fields<'a>(&'a [u8]);
 impl<'a> Fields<'a> {
     fn frame(&mut self, kind: u8) -> Option<Frame> {
         Some(match kind {
-            0x81 => Frame::Hello { service: self.text()?, language: self.text()?, edges: self.uint()? },
+            0x81 => Frame::Hello {
+                service: self.text()?,
+                language: self.text()?,
+                edges: self.uint()?,
+                build: self.text().unwrap_or_default(),
+            },
             0x82 => Frame::Refusal { code: self.u8()?, message: self.text()? },
             0x83 => Frame::Keys {
                 keys: self.list(|fields| Some((fields.index()?, fields.key()?)))?,

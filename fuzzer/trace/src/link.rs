@@ -90,10 +90,10 @@ impl Link {
         let mut link = Self { socket, buffer: Vec::new(), used: 0 };
         let greeting = timeout(PATIENCE, link.greet(prefix, settings)).await.map_err(|_| Cause::Silent)??;
         match greeting {
-            Frame::Hello { service, language, edges } => {
+            Frame::Hello { service, language, edges, build } => {
                 // The empty name is kept for what the fuzzer observes itself.
                 let service = if service.is_empty() { "service".into() } else { service };
-                Ok((link, Peer { address, service, language, edges, dropped: 0, skipped: 0 }))
+                Ok((link, Peer { address, service, language, build, edges, dropped: 0, skipped: 0 }))
             }
             Frame::Refusal { code: WRONG_TOKEN, .. } => Err(Cause::Token),
             Frame::Refusal { message, .. } => Err(Cause::Refused(message)),

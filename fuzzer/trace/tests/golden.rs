@@ -3,8 +3,9 @@
 use spanfuzz_trace::frame::{self, Frame, Malformed, Report};
 use spanfuzz_trace::{Ask, Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Tag, Test, Topics};
 
-const FROM_AGENTS: [&str; 12] = [
+const FROM_AGENTS: [&str; 13] = [
     "hello",
+    "hello-build",
     "refusal",
     "keys",
     "report-empty",
@@ -79,7 +80,10 @@ fn the_fuzzer_reads_what_it_asked_for() {
 
 #[test]
 fn the_fuzzer_reads_the_golden_frames() {
-    assert_eq!(read("hello"), Frame::Hello { service: "orders".into(), language: "go".into(), edges: 70000 });
+    for (name, build) in [("hello", ""), ("hello-build", "5e1f")] {
+        let (service, language, build) = ("orders".into(), "go".into(), build.into());
+        assert_eq!(read(name), Frame::Hello { service, language, edges: 70000, build });
+    }
     assert_eq!(read("refusal"), Frame::Refusal { code: 1, message: "wrong token".into() });
     assert_eq!(read("synced"), Frame::Synced { serial: 300, dropped: 7, edges: 70000, skipped: 2 });
 
@@ -126,7 +130,7 @@ fn the_fuzzer_reads_the_golden_frames() {
 #[test]
 fn additions_of_a_later_agent_are_skipped() {
     assert_eq!(frame::decode(&[0, 0, 0, 2, 0xee, 9]), Ok(Some((Frame::Unknown, 6))));
-    for name in ["hello", "report-late"] {
+    for name in ["hello-build", "report-late"] {
         let mut longer = [golden(name), vec![99, 2, 7, 7]].concat();
         longer[3] += 4;
         assert_eq!(frame::decode(&longer).unwrap().unwrap().0, read(name));

@@ -4,6 +4,7 @@
 //! Reports for any other trace are dropped, so memory is bounded by what is in flight.
 
 use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -28,7 +29,7 @@ const REDIAL: Duration = Duration::from_millis(100);
 /// All who ask for a Sync within this time share one.
 const SYNC_BATCH: Duration = Duration::from_millis(1);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// Each is `host:port`. A name with several addresses stands for that many replicas.
     pub addresses: Vec<String>,
@@ -45,6 +46,8 @@ pub struct Peer {
     pub address: SocketAddr,
     pub service: String,
     pub language: String,
+    /// The same in every process of one build, and meant only to be compared. Empty if it is not known.
+    pub build: String,
     pub edges: u64,
     /// Reports that it had to drop.
     pub dropped: u64,
@@ -135,6 +138,23 @@ impl Agents {
 
     pub fn peers(&self) -> Vec<Peer> {
         self.links.iter().map(|link| link.peer.borrow().clone()).collect()
+    }
+
+    /// By service, the known builds of the replicas whose links are up. A rolling update shows two for a while.
+    pub fn builds(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut builds = BTreeMap::<_, BTreeSet<_>>::new();
+        for link in self.links.iter().filter(|link| link.synced.get().is_some()) {
+            let Peer { service, build, .. } = &*link.peer.borrow();
+            if !build.is_empty() {
+                builds.entry(service.clone()).or_default().insert(build.clone());
+            }
+        }
+        builds
+    }
+
+    /// The reports that agents had to drop, on all links so far.
+    pub fn dropped(&self) -> u64 {
+        self.links.iter().map(|link| link.peer.borrow().dropped).sum()
     }
 
     /// If every link is down, the error that says so.
