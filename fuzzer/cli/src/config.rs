@@ -6,7 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::Error as _;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
 use crate::failure::Failure;
@@ -22,12 +22,7 @@ pub fn read(given: Option<&Path>) -> Result<Settings, Failure> {
     let Some(path) = given.or(Some(Path::new(DEFAULT)).filter(|path| path.exists())) else {
         return Ok(Settings::default());
     };
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))
-        .map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))?;
-    let mut settings = parse(&bytes).map_err(|why| Failure::input(format!("{}:{why}", path.display())))?;
-
+    let mut settings: Settings = load(path)?;
     settings.folder = path.parent().unwrap_or(Path::new("")).into();
     let Settings {
         seeds,
@@ -51,8 +46,17 @@ pub fn read(given: Option<&Path>) -> Result<Settings, Failure> {
     Ok(settings)
 }
 
+/// Any TOML file, however it was saved.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))
+        .map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))?;
+    parse(&bytes).map_err(|why| Failure::input(format!("{}:{why}", path.display())))
+}
+
 /// An error starts with its line and column. It does not quote the line, which may hold a secret.
-fn parse(bytes: &[u8]) -> Result<Settings, String> {
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     if bytes.len() as u64 > MAX_SIZE {
         return Err(format!("1:1: the file is over {MAX_SIZE} bytes"));
     }
@@ -156,6 +160,10 @@ mod tests {
 
     const SAMPLE: &str =
         "url = 'http://127.0.0.1:1'\nagent = ['a:1', 'b:2']\ntime = '1m 30s'\ntimeout = 2.5\n";
+
+    fn parse(bytes: &[u8]) -> Result<Settings, String> {
+        super::parse(bytes)
+    }
 
     #[test]
     fn every_flag_is_a_key() {

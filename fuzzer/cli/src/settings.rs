@@ -31,7 +31,8 @@ pub struct Settings {
     #[serde(deserialize_with = "one_or_more")]
     pub url: Vec<String>,
 
-    /// An agent to take coverage from; give one for each service. With none, the run is black-box
+    /// An agent to take coverage from, also as tls://HOST:PORT; a name stands for all its addresses. With none, the run
+    /// is black-box
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', help_heading = SYSTEM)]
     #[serde(deserialize_with = "one_or_more")]
     pub agent: Vec<String>,
@@ -211,7 +212,8 @@ pub struct Settings {
     #[serde(alias = "require_success", deserialize_with = "number")]
     pub require_success: Option<String>,
 
-    /// Share the campaign with other boxes through this NATS server, such as nats://127.0.0.1:4222
+    /// Share the campaign with other boxes through this NATS server, such as nats://127.0.0.1:4222.
+    /// SPANFUZZ_CLUSTER_USER and _PASSWORD, or _TOKEN, log in
     #[arg(long, value_name = "URL", help_heading = FLEET)]
     pub cluster: Option<String>,
 
@@ -224,7 +226,7 @@ pub struct Settings {
     #[serde(alias = "cluster_ca")]
     pub cluster_ca: Option<PathBuf>,
 
-    /// A NATS credentials file
+    /// Log in to the NATS server with a .creds file, an NKey seed, or a certificate and its key (PEM)
     #[arg(long, value_name = "FILE", help_heading = FLEET)]
     #[serde(alias = "cluster_credentials")]
     pub cluster_credentials: Option<PathBuf>,
@@ -232,6 +234,11 @@ pub struct Settings {
     /// How seeds and tasks are drawn [default: exp3]
     #[arg(long, value_name = "NAME", help_heading = RESEARCH)]
     pub scheduler: Option<Policy>,
+
+    /// Take no coverage from the agents, even if the file names some
+    #[arg(long, help_heading = RESEARCH)]
+    #[serde(alias = "black_box")]
+    pub black_box: bool,
 
     /// What counts as coverage [default: edge]
     #[arg(long, value_name = "KIND", help_heading = RESEARCH)]
@@ -287,7 +294,7 @@ impl Settings {
         let file = config::read(self.config.as_deref())?;
         Ok(Self {
             url: either(self.url, file.url),
-            agent: either(self.agent, file.agent),
+            agent: if self.black_box || file.black_box { Vec::new() } else { either(self.agent, file.agent) },
             token: self.token.or(file.token),
             header: [file.header, self.header].concat(),
             exclude: [file.exclude, self.exclude].concat(),
