@@ -31,7 +31,7 @@ impl Probe {
         let linger = Duration::from_secs(30);
         Setup {
             target: Target::new(&services[0].url(), &Tls::default()).unwrap(),
-            agents: spanfuzz_trace::Settings { addresses, token: String::new(), deadline: PATIENCE, linger },
+            agents: spanfuzz_trace::Settings { addresses, deadline: PATIENCE, linger, ..Default::default() },
             session: Default::default(),
             exclusions: Default::default(),
             window: 128,
