@@ -8,6 +8,7 @@
 
 mod client;
 mod distil;
+mod era;
 mod launch;
 mod note;
 mod outage;
