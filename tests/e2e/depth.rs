@@ -129,7 +129,8 @@ fn cmin_keeps_all_coverage_in_fewer_entries_and_loses_none() {
 fn malformed_requests_go_out_raw_and_are_no_findings() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /ok?a=b"]);
-    work.spanfuzz(&format!("run {} --seeds seeds.har --requests 6000 --without splicing", service.flags()))
+    // The service's constants would lead to its other routes, which have faults.
+    work.spanfuzz(&format!("run {} --seeds seeds.har --requests 6000 --without sonar", service.flags()))
         .exits(0);
     let summary = work.summary();
     let malformed = &summary["mutators"]["malform"];
