@@ -87,6 +87,8 @@ pub enum Part {
     Versify,
     /// Pythia's learned mutator, and its training
     Learned,
+    /// Reading paths that no seed has, on a disposable system
+    Roam,
 }
 
 impl Policy {
@@ -115,6 +117,7 @@ impl Strategy {
             Task::Pilot => self.uses(Part::Pilot),
             Task::Sonar => self.uses(Part::Sonar),
             Task::Smash => self.uses(Part::Smash),
+            Task::Roam => self.uses(Part::Roam),
             Task::Learned => {
                 let has_gofuzz_mix = matches!(self.policy, Policy::Gofuzz | Policy::Exp3Seed);
                 self.uses(Part::Learned) && (!has_gofuzz_mix || self.mutation == Mutation::Learned)

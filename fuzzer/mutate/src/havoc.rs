@@ -6,8 +6,8 @@ use fastrand::Rng;
 use spanfuzz_ir::{Mark, Sequence, Value};
 
 use crate::site::{self, Site, has_live_marks};
-use crate::value::{container, known, number, retype, shape, text};
-use crate::{Level, Material, Mutant, malform, steps};
+use crate::value::{container, known, number, phrase, retype, shape, text};
+use crate::{Level, Material, Mutant, malform, roam, steps};
 
 /// A mutator says whether it changed anything.
 type ValueMutator = fn(&mut Value, &Site, &mut Material) -> bool;
@@ -24,6 +24,7 @@ pub(crate) const VALUE_MUTATORS: &[(&str, u32, ValueMutator)] = &[
     ("token", 4, text::token),
     ("stretch", 1, text::stretch),
     ("shape", 8, shape::shape),
+    ("phrase", 3, phrase::phrase),
     ("remove", 3, container::remove),
     ("insert", 3, container::insert),
     ("repeat", 2, container::repeat),
@@ -39,7 +40,7 @@ pub(crate) const VALUE_MUTATORS: &[(&str, u32, ValueMutator)] = &[
 const BYTES: usize = 0;
 
 /// From here on, the table's mutators put in values that mean something to the service.
-const FIRST_KNOWN: usize = 15;
+const FIRST_KNOWN: usize = 16;
 
 const SEQUENCE_MUTATORS: &[(&str, u32, SequenceMutator)] = &[
     ("malform", 1, malform::malform),
@@ -49,6 +50,7 @@ const SEQUENCE_MUTATORS: &[(&str, u32, SequenceMutator)] = &[
     ("move-step", 2, steps::shift),
     ("insert-step", 6, steps::insert),
     ("splice", 6, steps::splice),
+    ("follow-path", 12, roam::follow_path),
 ];
 
 /// How many mutations are stacked. Services refuse a request at its first bad value, so mostly one.

@@ -1,13 +1,14 @@
 //! Mutation. It sees value trees and steps, and knows nothing of targets.
 //!
 //! - `havoc` stacks random mutators: those of `value`, and those of `steps`.
-//! - `pilot`, `sweep` and `sonar` make deterministic changes, and `versify` new inputs.
+//! - `pilot`, `sweep` and `sonar` make deterministic changes, and `versify` and `roam` new inputs.
 //! - `knowledge` is what they all draw on.
 
 mod havoc;
 mod knowledge;
 mod malform;
 pub mod pilot;
+mod roam;
 mod site;
 pub mod sonar;
 mod steps;
@@ -20,6 +21,7 @@ use spanfuzz_ir::{Sequence, StepId, Value};
 
 pub use havoc::{Mutators, havoc};
 pub use knowledge::{Dictionary, Grammar, Heat, Knowledge, Pool};
+pub use roam::{Routes, UNLISTED};
 pub use site::{Field, Site, flatten_nested, sites};
 pub use steps::{after_related, around};
 pub use sweep::Sweep;

@@ -30,6 +30,8 @@ pub fn values(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Value> {
         values.extend(members.take(MOST).map(|(set, member)| Value::Text(in_case_of(text, set, member))));
         let seen = site.key.iter().flat_map(|key| knowledge.pool.under(key));
         values.extend(seen.filter(|value| put(&mut node.clone(), value)).take(MOST).cloned());
+        // The third part of a request is its query, where filters are written.
+        values.extend((site.path.first() == Some(&2)).then(|| Value::text("a=\"b\"")));
     }
     values.push(Value::Null);
     let mut seen = ahash::AHashSet::from([node.clone()]);

@@ -12,7 +12,7 @@ use crate::Material;
 pub const MAX_STEPS: usize = 32;
 
 /// A finding may hold this many more, of other sequences.
-const MAX_HISTORY: usize = 96;
+const MAX_HISTORY: usize = 160;
 
 /// Where the segments of a path are, in a request's tree.
 const SEGMENTS: [u32; 2] = [1, 0];
@@ -152,17 +152,19 @@ pub fn around(sequence: &Sequence, position: usize) -> (Sequence, usize) {
     (short, position)
 }
 
-/// The sequence, after as many of the `earlier` ones that have to do with it as fit. Those come newest first.
-pub fn after_related(earlier: impl Iterator<Item = Sequence>, sequence: &Sequence) -> Sequence {
-    let (mut room, mut chosen) = (MAX_HISTORY, Vec::new());
-    for other in earlier.filter(|other| is_related(other, sequence)) {
-        if other.steps.len() <= room && !chosen.contains(&other) {
+/// The sequence, after as many of the `earlier` ones that have to do with it as fit. Those come likeliest first, each
+/// with its place in time.
+pub fn after_related(earlier: impl Iterator<Item = (u64, Sequence)>, sequence: &Sequence) -> Sequence {
+    let (mut room, mut chosen) = (MAX_HISTORY, Vec::<(u64, Sequence)>::new());
+    for (time, other) in earlier.filter(|(_, other)| is_related(other, sequence)) {
+        if other.steps.len() <= room && chosen.iter().all(|(_, known)| *known != other) {
             room -= other.steps.len();
-            chosen.push(other);
+            chosen.push((time, other));
         }
     }
+    chosen.sort_by_key(|(time, _)| *time);
     let mut joined = Sequence::default();
-    for part in chosen.iter().rev().chain([sequence]) {
+    for part in chosen.iter().map(|(_, other)| other).chain([sequence]) {
         let renamed: Vec<_> = part
             .steps
             .iter()

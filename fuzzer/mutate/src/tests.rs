@@ -280,3 +280,52 @@ fn the_pilot_goes_to_the_bounds_of_a_hint_and_adds_what_is_absent() {
         assert!(tried.iter().any(|wire| wire.ends_with(wanted)), "{wanted}");
     }
 }
+
+fn targets(sequence: &Sequence) -> Vec<String> {
+    let target = |step: &Step| String::from_utf8(Request::from_tree(&step.request).target).unwrap();
+    sequence.steps.iter().map(target).collect()
+}
+
+#[test]
+fn a_route_among_the_constants_is_read_once_under_each_prefix_unless_it_gives_an_order() {
+    let (mut routes, seed) =
+        (Routes::default(), Sequence { steps: vec![step(0, "POST /v1/{id}/pay", None)] });
+    let constants =
+        ["/stats", "/users/:id", "/stats", "/admin/shutDown", "/log-out", "//host", "/%d of", "stats"];
+    routes.add(constants.map(str::as_bytes));
+    routes.learn_prefixes(&seed);
+    let reads: Vec<_> =
+        std::iter::from_fn(|| routes.next(&seed)).flat_map(|it| targets(&it.sequence)).collect();
+    assert_eq!(reads, ["/stats", "/v1/stats", "/users/1", "/v1/users/1"]);
+    assert!(routes.is_done());
+}
+
+#[test]
+fn a_path_that_a_write_names_is_read_only_where_roaming_is_allowed() {
+    let mut write = step(0, "POST /pages", None);
+    *write.request.edit(&[3]).unwrap() = Codec::Json.wrap(br#"{"at":"/news?page=2"}"#).unwrap();
+    for (may_roam, expected) in [(false, &["/orders/17"][..]), (true, &["/orders/17", "/news?page=2"])] {
+        let (knowledge, rng) = (&Knowledge { may_roam, ..Knowledge::default() }, &mut Rng::with_seed(1));
+        let mut sequence = Sequence { steps: vec![write.clone()] };
+        roam::follow_path(&mut sequence, &mut Material { rng, knowledge, donor: None, level: Level::Both });
+        assert_eq!(targets(&sequence), expected);
+    }
+}
+
+#[test]
+fn a_phrase_joins_a_known_key_and_value_by_an_operator_of_the_program() {
+    let (mut knowledge, rng) = (Knowledge::default(), &mut Rng::with_seed(2));
+    knowledge.pool.learn_answer(&Codec::Json.decode(br#"{"team":"red"}"#).unwrap(), rng);
+    let constants = Constants { file: "a.go".into(), strings: vec![b"^=".into()], integers: Vec::new() };
+    knowledge.dictionary.add_constants(ServiceId(0), constants);
+    knowledge.dictionary.learn_reach(&"".into(), [(ServiceId(0), "a.go")].into_iter());
+    let material = &mut Material { rng, knowledge: &knowledge, donor: None, level: Level::Both };
+    let phrases: HashSet<_> = (0..500)
+        .map(|_| {
+            let mut node = Value::text("word");
+            value::phrase::phrase(&mut node, &Site::default(), material);
+            node
+        })
+        .collect();
+    assert!(phrases.contains(&Value::text("team^=red")) && phrases.contains(&Value::text("team=\"red\"")));
+}

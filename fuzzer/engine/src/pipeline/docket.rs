@@ -3,7 +3,6 @@
 use libafl::{Error, HasObjective};
 use spanfuzz_execute::{Execute, Executor, Observation};
 use spanfuzz_ir::{Sequence, Severity};
-use spanfuzz_mutate::after_related;
 use spanfuzz_oracle::{Fault, Oracles};
 use spanfuzz_report::Finding;
 
@@ -14,8 +13,7 @@ use crate::outage::Death;
 use crate::task;
 use crate::wiring::{SequenceInput, TraceObserver};
 
-const STORED: &str =
-    "It comes of what earlier requests stored. The steps hold the last writes before it was first seen.";
+const STORED: &str = "It comes of what earlier requests stored. The steps hold the writes from the time when it was first seen.";
 
 /// A fault that is being looked into.
 pub struct Case {
@@ -25,6 +23,8 @@ pub struct Case {
     borrows: bool,
     /// It needs writes that are not its sequence's own.
     is_stored: bool,
+    /// When it was seen, by the clock of the writes.
+    seen: u64,
     /// What to say if it does not come again.
     if_not_again: Option<Box<Note>>,
 }
@@ -59,7 +59,14 @@ impl Pipeline {
                 parts.fuzzer.objective_mut().await_better(fault.id);
                 continue;
             }
-            let mut case = Case { fault, in_seeds, borrows, is_stored: false, if_not_again: None };
+            let mut case = Case {
+                fault,
+                in_seeds,
+                borrows,
+                is_stored: false,
+                seen: self.writes.now(),
+                if_not_again: None,
+            };
             let sight = |standing| self.note(&case, &case.fault, &sequence, run, standing);
             if case.fault.severity == Severity::Note {
                 sight(Standing::Unrepeated).send(parts.manager)?;
@@ -110,8 +117,7 @@ impl Pipeline {
 
     /// By now, the writes that were in flight beside the first sighting have been seen too.
     pub(super) fn confirm_after_writes(&mut self, mut case: Case, sequence: &Sequence) {
-        let writes = self.writes.iter().map(|(mutant, step)| mutant.with_needs(vec![*step]));
-        let longer = after_related(writes, sequence);
+        let longer = self.writes.before(sequence, case.seen);
         (case.is_stored, case.fault.step) =
             (true, longer.steps.last().map_or(case.fault.step, |step| step.id));
         self.start_confirming(case, longer);
@@ -210,7 +216,14 @@ impl Pipeline {
             return Ok(());
         }
         let standing = if is_reproduced { Standing::Reproduced } else { Standing::Unrepeated };
-        let case = Case { fault, in_seeds, borrows: false, is_stored: false, if_not_again: None };
+        let case = Case {
+            fault,
+            in_seeds,
+            borrows: false,
+            is_stored: false,
+            seen: self.writes.now(),
+            if_not_again: None,
+        };
         self.note(&case, &case.fault, &sequence, &run, standing).send(parts.manager)
     }
 }

@@ -4,7 +4,7 @@ use libafl::corpus::{Corpus, CorpusId};
 use libafl::executors::ExitKind;
 use libafl::state::{HasCorpus, HasExecutions};
 use libafl::{Error, ExecutionProcessor, HasFeedback, HasScheduler};
-use spanfuzz_execute::{Feature, Observation};
+use spanfuzz_execute::{Exchange, Feature, Observation};
 use spanfuzz_ir::Sequence;
 use spanfuzz_report::Origin;
 
@@ -13,6 +13,13 @@ use super::{Done, Parts, Pipeline};
 use crate::note::await_broker;
 use crate::task::{self, Primed, Stable};
 use crate::wiring::{SequenceInput, State, TraceObserver, portable};
+
+/// The share of the time that may go to the triage of runs that are new only in their hit counts. On a live service
+/// those mostly follow the length of some list, which other sequences change.
+const RECOUNTING: f64 = 0.04;
+
+/// About how many runs a triage takes.
+const TRIAGE_RUNS: f64 = 4.0;
 
 impl Parts<'_> {
     /// Passes a sequence through LibAFL's evaluation. If that keeps it, other clients hear of it.
@@ -46,6 +53,7 @@ impl Pipeline {
         match done.map_err(|error| Error::unknown(error.to_string()))? {
             Done::Ran(ticket, mut mutant, run, reply) => {
                 self.books.borrow_mut().charge(&ticket, &run);
+                self.allowance += run.cost * RECOUNTING;
                 parts.fuzzer.scheduler().observe(parts.state, || run.path())?;
                 // What comes after a refusal was not sent.
                 let sent = mutant.sequence.steps.iter().rposition(|step| run.exchange(step.id).is_some());
@@ -59,7 +67,7 @@ impl Pipeline {
                 if let Some(stable) = &stable {
                     let new_edges = parts.fuzzer.feedback_mut().count_new_edges(&stable.features);
                     self.books.borrow_mut().credit(&ticket, new_edges);
-                    let succeeded = stable.last_run.exchanges.last().is_some_and(|last| last.succeeded());
+                    let succeeded = stable.last_run.exchanges.last().is_some_and(was_accepted);
                     self.offer(stable, Origin { is_seed: false, succeeded }, parts)?;
                 }
                 parts.fuzzer.feedback_mut().release(&claimed, stable.is_some());
@@ -114,6 +122,12 @@ impl Pipeline {
         // Every mutant of a malformed request would be refused for the same flaw.
         if run.exchanges.iter().any(|exchange| exchange.request.malformed) {
             return parts.fuzzer.feedback_mut().release(&claimed, false);
+        }
+        if parts.fuzzer.feedback_mut().count_new_edges(&claimed) == 0 {
+            if self.allowance < run.cost * TRIAGE_RUNS {
+                return parts.fuzzer.feedback_mut().release(&claimed, false);
+            }
+            self.allowance -= run.cost * TRIAGE_RUNS;
         }
         // A mutated ID that hits another sequence's object would make an entry that holds only on this instance.
         // It is taken only for want of a better.
@@ -174,6 +188,11 @@ impl Pipeline {
         }
         Ok(())
     }
+}
+
+/// A redirect that the recording did not have is a router that tidies a broken path.
+fn was_accepted(exchange: &Exchange) -> bool {
+    exchange.succeeded() && (exchange.status() < 300 || exchange.step.recorded_status >= 300)
 }
 
 fn has_operation(state: &State, operation: &str) -> bool {

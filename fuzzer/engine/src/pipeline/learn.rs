@@ -3,7 +3,7 @@
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::state::HasCorpus;
 use libafl::{Error, HasMetadata, HasScheduler};
-use spanfuzz_execute::{Feature, Observation};
+use spanfuzz_execute::{Exchange, Feature, Observation};
 use spanfuzz_ir::http::was_handled;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_mutate::{Knowledge, Mutant};
@@ -16,9 +16,6 @@ use super::{Parts, Pipeline};
 use crate::note::Note;
 use crate::task::{Minimised, Subject};
 use crate::wiring::{Provenance, SequenceInput, State, portable};
-
-/// How many accepted writes are remembered, as the likely cause of a read that starts to fail.
-const WRITES: usize = 256;
 
 impl Pipeline {
     /// Entries come from tasks, from other clients and from disk. All of them pass through the corpus.
@@ -42,21 +39,28 @@ impl Pipeline {
             };
             grammar.learn(&sequence, |at| origin.succeeded && succeeded(at), origin.is_seed, rng);
             self.mutator.show(id, &sequence);
+            if origin.is_seed {
+                self.mutator.routes.learn_prefixes(&sequence);
+            }
             let (number, clients) = self.share;
             if xxh3_64(&sequence.seal()) % clients as u64 == number as u64 {
-                self.studies.iter_mut().for_each(|studies| studies.enlist(id, origin));
+                let new_edges = corpus.get(id)?.borrow().metadata::<Provenance>()?.new_edges;
+                self.studies.iter_mut().for_each(|studies| studies.enlist(id, origin, new_edges));
             }
         }
         self.learned = corpus.last();
         Ok(())
     }
 
-    pub fn learn_words(&self, Described { constants, enums, .. }: Described) {
-        let dictionary = &mut self.lab.knowledge.borrow_mut().dictionary;
+    pub fn learn_words(&mut self, Described { constants, enums, .. }: Described) {
+        let Knowledge { dictionary, may_roam, .. } = &mut *self.lab.knowledge.borrow_mut();
         // A service may have the user's own password as a default.
         let is_harmless = |word: &Vec<u8>| !self.system.holds_credential(word);
         for (service, mut constants) in constants {
             constants.strings.retain(is_harmless);
+            if *may_roam && self.share.0 == 0 {
+                self.mutator.routes.add(constants.strings.iter().map(Vec::as_slice));
+            }
             dictionary.add_constants(service, constants);
         }
         for mut set in enums {
@@ -85,22 +89,14 @@ impl Pipeline {
     }
 
     pub(super) fn learn_acceptance(&mut self, Mutant { sequence, aim, word, .. }: Mutant, run: &Observation) {
-        let Some((exchange, field)) = aim.and_then(|(step, field)| Some((run.exchange(step)?, field))) else {
-            return;
-        };
-        if !exchange.succeeded() {
-            return;
-        }
         // A value that is accepted, and makes a later step hang, would slow every mutant that takes it over.
-        if let Some(word) =
-            word.filter(|_| run.exchanges.iter().all(|exchange| was_handled(exchange.status())))
+        if let Some(((step, field), word)) = aim.zip(word)
+            && run.exchange(step).is_some_and(Exchange::succeeded)
+            && run.exchanges.iter().all(|exchange| was_handled(exchange.status()))
         {
             self.lab.knowledge.borrow_mut().grammar.accept(field, &word, &mut self.lab.rng.borrow_mut());
         }
-        if !exchange.step.is_read() {
-            self.writes.truncate(WRITES - 1);
-            self.writes.push_front((sequence, exchange.step.id));
-        }
+        self.writes.note(sequence, run);
     }
 
     /// Other clients keep the original until the campaign resumes.

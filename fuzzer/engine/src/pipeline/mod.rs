@@ -12,6 +12,7 @@ mod judge;
 mod learn;
 mod round;
 mod studies;
+mod writes;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -23,7 +24,7 @@ use libafl::Error;
 use libafl::corpus::CorpusId;
 use libafl::stages::{Restartable, Stage};
 use spanfuzz_execute::{Budget, Executor, Feature, Observation};
-use spanfuzz_ir::{Sequence, StepId};
+use spanfuzz_ir::Sequence;
 use spanfuzz_learn::{DEFAULT_SHARE, Learner};
 use spanfuzz_mutate::{Mutant, flatten_nested};
 use spanfuzz_oracle::Oracles;
@@ -35,6 +36,7 @@ pub use books::Page;
 use books::{Books, Metered, Ticket};
 use docket::Case;
 use studies::Studies;
+use writes::Writes;
 
 use crate::task::{self, Lab, Primed, Stable, Task};
 use crate::wiring::{Fuzzer, LiveExecutor, Manager, State, TreeMutator};
@@ -94,8 +96,9 @@ pub struct Pipeline {
     learned: Option<CorpusId>,
     /// The seconds that minimising has saved, until a round of smash is rewarded for them.
     saved: f64,
-    /// The last mutants whose mutated write was accepted, each with that step.
-    writes: VecDeque<(Sequence, StepId)>,
+    writes: Writes,
+    /// The seconds that may go to the triage of runs that are new only in their hit counts.
+    allowance: f64,
 }
 
 impl Pipeline {
@@ -108,6 +111,7 @@ impl Pipeline {
         let seed = plan.seed.wrapping_add(number as u64);
         let mut lab = Lab::new(seed);
         lab.checks = plan.oracles.checks().on().into();
+        lab.knowledge.get_mut().may_roam = false && plan.strategy.runs(Task::Roam);
         let lab = Rc::new(lab);
         let learning = spanfuzz_learn::Settings {
             out: plan.out.clone(),
@@ -139,6 +143,7 @@ impl Pipeline {
             stale,
             learned: None,
             saved: 0.0,
+            allowance: 0.0,
             writes,
         })
     }

@@ -72,6 +72,7 @@ impl Pipeline {
             Some(_) => Appetite::Awake,
             None if Task::STUDIES.contains(&task) || !self.strategy.runs(task) => Appetite::Asleep,
             None if task == Task::Sweep && self.mutator.has_swept(seed) => Appetite::Asleep,
+            None if task == Task::Roam && self.mutator.routes.is_done() => Appetite::Asleep,
             None if task == Task::Havoc && is_learned_alone => Appetite::Asleep,
             None if task == Task::Learned && !has_plan && !is_learned_alone => Appetite::Asleep,
             None => Appetite::Awake,
@@ -130,7 +131,9 @@ impl Pipeline {
         let start = Instant::now();
         let mutant = self.mutator.make(parts.state, seed)?;
         round.work.update(|work| Work { handling: work.handling + start.elapsed().as_secs_f64(), ..work });
-        let Some(mutant) = mutant else { return Ok(!matches!(round.task, Task::Sweep | Task::Learned)) };
+        let Some(mutant) = mutant else {
+            return Ok(!matches!(round.task, Task::Sweep | Task::Learned | Task::Roam));
+        };
         let order = quick(&mutant);
         self.launch(slot, round, mutant, order, None);
         Ok(true)

@@ -32,7 +32,7 @@ pub struct Wish {
 /// One task's work.
 pub struct Studies {
     pub task: Task,
-    /// The user's seeds come first, and entries that the service refuses last.
+    /// The user's seeds come first.
     backlog: BTreeSet<(Rank, CorpusId)>,
     running: JoinSet<(CorpusId, Option<Minimised>)>,
     /// Those of the running that are the user's seeds.
@@ -45,6 +45,8 @@ enum Rank {
     Seed,
     Accepted,
     Refused,
+    /// New only in how often it runs some edge.
+    Recounted,
 }
 
 impl Studies {
@@ -58,9 +60,10 @@ impl Studies {
         }
     }
 
-    pub fn enlist(&mut self, entry: CorpusId, origin: Origin) {
+    pub fn enlist(&mut self, entry: CorpusId, origin: Origin, new_edges: usize) {
         let rank = match origin {
             Origin { is_seed: true, .. } => Rank::Seed,
+            _ if new_edges == 0 => Rank::Recounted,
             Origin { succeeded: true, .. } => Rank::Accepted,
             _ => Rank::Refused,
         };

@@ -38,11 +38,20 @@ pub enum Task {
     Sonar,
     Smash,
     Learned,
+    Roam,
 }
 
 impl Task {
-    pub const ALL: [Self; 7] =
-        [Self::Havoc, Self::Versify, Self::Sweep, Self::Pilot, Self::Sonar, Self::Smash, Self::Learned];
+    pub const ALL: [Self; 8] = [
+        Self::Havoc,
+        Self::Versify,
+        Self::Sweep,
+        Self::Pilot,
+        Self::Sonar,
+        Self::Smash,
+        Self::Learned,
+        Self::Roam,
+    ];
 
     /// Those that are done once for each entry. The others make mutants without end.
     pub const STUDIES: [Self; 3] = [Self::Pilot, Self::Sonar, Self::Smash];
@@ -56,6 +65,7 @@ impl Task {
             Self::Sonar => "sonar",
             Self::Smash => "smash",
             Self::Learned => "learned",
+            Self::Roam => "roam",
         }
     }
 }

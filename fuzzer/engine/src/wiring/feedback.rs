@@ -43,6 +43,10 @@ pub struct Provenance {
     /// The edge IDs and buckets for which it was kept.
     pub own: Vec<(u32, u8)>,
     pub edges: usize,
+    /// How many of them no entry had before.
+    pub new_edges: usize,
+    /// About how many edges a run takes, with repeats. Unlike its time, this does not depend on the load.
+    pub hits: u32,
     /// Of one run, if this client made it.
     pub path: u64,
     pub took: Option<Duration>,
@@ -233,6 +237,9 @@ impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for EdgeFeedback {
         if let TraceObserver::Stable { coverage, origin, measured } = observer {
             let (own, edges) = (self.novelties(coverage, *origin), coverage.values().map(Vec::len).sum());
             let (path, took) = measured.unzip();
+            let features = self.features(coverage);
+            let new_edges = self.count_new_edges(&features);
+            let hits = features.iter().map(|feature| u32::from(feature.bucket)).sum();
             self.keep(coverage, *origin);
             let coverage = if origin.is_seed { coverage.clone() } else { Coverage::new() };
             entry.add_metadata(Provenance {
@@ -240,6 +247,8 @@ impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for EdgeFeedback {
                 coverage,
                 own,
                 edges,
+                new_edges,
+                hits,
                 path: path.unwrap_or_default(),
                 took,
             });

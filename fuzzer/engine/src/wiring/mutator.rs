@@ -9,7 +9,7 @@ use libafl::mutators::{MutationResult, Mutator};
 use libafl::state::HasCorpus;
 use spanfuzz_ir::Sequence;
 use spanfuzz_learn::Learner;
-use spanfuzz_mutate::{Level, Material, Mutant, Sweep, havoc, versify};
+use spanfuzz_mutate::{Level, Material, Mutant, Routes, Sweep, havoc, versify};
 
 use super::{SequenceInput, State};
 use crate::task::{Lab, Task};
@@ -19,6 +19,7 @@ pub struct TreeMutator {
     /// What the next mutant is to come from.
     pub task: Task,
     pub learner: Option<Learner>,
+    pub routes: Routes,
     lab: Rc<Lab>,
     level: Level,
     splices: bool,
@@ -30,8 +31,8 @@ pub struct TreeMutator {
 impl TreeMutator {
     pub fn new(lab: Rc<Lab>, strategy: &Strategy, learner: Option<Learner>) -> Self {
         let (level, splices) = (strategy.level(), strategy.uses(Part::Splicing));
-        let (sweeps, made) = Default::default();
-        Self { task: Task::Havoc, learner, lab, level, splices, sweeps, made }
+        let (routes, sweeps, made) = Default::default();
+        Self { task: Task::Havoc, learner, routes, lab, level, splices, sweeps, made }
     }
 
     /// A mutant of the current entry, with what made it.
@@ -79,6 +80,7 @@ impl Mutator<SequenceInput, State> for TreeMutator {
             (Task::Learned, Some(id)) => {
                 self.learner.as_mut().and_then(|learner| learner.mutant(id.0, &knowledge.heat, material.rng))
             }
+            (Task::Roam, _) => self.routes.next(seed),
             (Task::Versify, _) => versify(seed, material),
             _ => havoc(seed, material),
         };

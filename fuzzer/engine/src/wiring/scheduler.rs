@@ -23,13 +23,19 @@ const HORIZON: u64 = 4096;
 /// in, and their mutants mostly end at the same check.
 const REFUSED: f64 = 0.2;
 
+/// The prior of an entry that is new only in its hit counts.
+const RECOUNTED: f64 = 0.2;
+
+/// The bounds of the factor that an entry's cost, against the usual one, puts on its prior.
+const THRIFT: (f64, f64) = (0.1, 2.0);
+
 /// A request of this many bytes halves its entry's prior. A mutation is thinned out in a list of 100 copies,
 /// and a round's latency, which is mostly queueing, hardly shows what such a request costs.
 const LARGE: f64 = 1000.0;
 
 /// A factor on a task's prior while it is at the user's seeds. Havoc finds shallow edges quickly at the start, and
 /// would keep the pilot and sonar waiting for minutes on a slow service.
-const URGENT: f64 = 100.0;
+const URGENT: f64 = 6.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Appetite {
@@ -49,6 +55,8 @@ pub struct Bandits {
     entries: Vec<Seed>,
     /// Running means over entries, for go-fuzz's score.
     usual: Measure,
+    /// The means of the logarithms of the entries' hits, and of the seconds that a run takes.
+    typical: (f64, f64),
     rounds: f64,
     draw: Option<Draw>,
 }
@@ -57,6 +65,8 @@ struct Seed {
     id: CorpusId,
     /// The part of its prior that never changes.
     promise: f64,
+    /// The part that its cost makes.
+    thrift: f64,
     edges: f64,
     rounds: u32,
 }
@@ -103,6 +113,7 @@ impl Bandits {
             gain: if policy == Policy::Exp3 { Gain::tuned(cost) } else { Gain::as_in_the_paper(cost) },
             entries: Vec::new(),
             usual: Measure::default(),
+            typical: (0.0, 0.0),
             rounds: 0.0,
             draw: None,
         }
@@ -153,7 +164,13 @@ impl Bandits {
         let entry = &mut self.entries[draw.arm];
         entry.rounds = entry.rounds.saturating_add(1);
         match self.policy {
-            Policy::Exp3 => self.seeds.set_prior(draw.arm, entry.prior(rarity)),
+            Policy::Exp3 => {
+                let seconds = (work.execution / f64::from(runs.max(1))).ln();
+                self.typical.1 += (seconds - self.typical.1) / self.rounds.min(200.0);
+                let thrift = (self.typical.1 - seconds).exp().clamp(THRIFT.0, THRIFT.1);
+                entry.thrift = (entry.thrift * thrift).sqrt();
+                self.seeds.set_prior(draw.arm, entry.prior(rarity));
+            }
             Policy::Gofuzz => {
                 let own = Measure { seconds: work.execution / f64::from(runs), edges: entry.edges };
                 self.seeds.set_prior(draw.arm, self.usual.score(own, self.rounds));
@@ -165,14 +182,15 @@ impl Bandits {
 
 fn task_prior(policy: Policy, task: Task) -> f64 {
     match (policy, task) {
-        // What is done once for an entry is worth the most, and havoc is better for what it teaches.
+        // By the edges a second that each finds on real services. Roaming is soon done.
+        (Policy::Exp3, Task::Roam) => 64.0,
+        (Policy::Exp3, Task::Havoc) => 16.0,
         (Policy::Exp3, Task::Sonar | Task::Pilot | Task::Smash) => 8.0,
-        (Policy::Exp3, Task::Havoc) => 4.0,
-        (Policy::Exp3, Task::Versify) => 2.0,
+        (Policy::Exp3, Task::Versify) => 4.0,
         // Triage comes first. Then one versify to nine mutations, and a round of sonar to a thousand.
         (Policy::Gofuzz, Task::Pilot | Task::Smash) => 1e9,
         (Policy::Gofuzz, Task::Havoc) => 750.0,
-        (Policy::Gofuzz, Task::Sweep) => 250.0,
+        (Policy::Gofuzz, Task::Sweep | Task::Roam) => 250.0,
         (Policy::Gofuzz, Task::Versify) => 1000.0 / 9.0,
         (Policy::Gofuzz, Task::Sonar) => ROUND as f64,
         _ => 1.0,
@@ -183,7 +201,7 @@ impl Seed {
     /// Time goes to the code that has had the least, as in AFLFast. Its own rounds count too, or an entry whose
     /// mutants never reach its edges would be drawn for ever.
     fn prior(&self, runs: u32) -> f64 {
-        self.promise / (f64::from(runs) + (f64::from(self.rounds) + 1.0) * ROUND as f64)
+        self.promise * self.thrift / (f64::from(runs) + (f64::from(self.rounds) + 1.0) * ROUND as f64)
     }
 }
 
@@ -215,11 +233,16 @@ impl Scheduler<SequenceInput, State> for Bandits {
         }
         let entry = state.corpus().get(id)?.borrow();
         let provenance = entry.metadata::<Provenance>()?;
-        let promise = if provenance.origin.succeeded { 1.0 } else { REFUSED };
+        let is_recounted = provenance.new_edges == 0 && !provenance.origin.is_seed;
+        let promise = if provenance.origin.succeeded { 1.0 } else { REFUSED }
+            * if is_recounted { RECOUNTED } else { 1.0 };
+        let hits = f64::from(provenance.hits.max(1)).ln();
+        self.typical.0 += (hits - self.typical.0) / (self.entries.len() + 1) as f64;
         let bytes = entry.input().as_ref().map_or(0, |input| largest_request(&input.0));
         let seed = Seed {
             id,
             promise: promise / (1.0 + bytes as f64 / LARGE),
+            thrift: ((self.typical.0 - hits) / 2.0).exp().clamp(THRIFT.0, THRIFT.1),
             edges: provenance.edges.max(1) as f64,
             rounds: 0,
         };

@@ -31,12 +31,14 @@ pub struct Dictionary {
 pub(crate) struct Words {
     pub strings: Vec<Text>,
     pub integers: Vec<i64>,
+    /// The strings that compare two things.
+    operators: Vec<Text>,
 }
 
 impl Dictionary {
     pub fn add_constants(&mut self, service: ServiceId, constants: Constants) {
         let Some(place) = self.place(service, &constants.file) else { return };
-        let Words { strings, integers } = &mut self.files[place];
+        let Words { strings, integers, operators } = &mut self.files[place];
         strings.extend(usable(constants.strings));
         integers.extend(
             constants.integers.iter().filter_map(|digits| str::from_utf8(digits).ok()?.parse::<i64>().ok()),
@@ -44,6 +46,8 @@ impl Dictionary {
         // Replicas and restarts tell the same again.
         tidy(strings);
         tidy(integers);
+        let compares = |word: &&Text| word.len() <= 3 && word.iter().all(|byte| b"=!<>~:^*".contains(byte));
+        *operators = strings.iter().filter(compares).cloned().collect();
     }
 
     pub fn add_set(&mut self, set: EnumSet) {
@@ -89,6 +93,11 @@ impl Dictionary {
             .and_then(|places| rng.choice(places))
             .map(|&place| &self.files[place])
             .or_else(|| rng.choice(&self.files))
+    }
+
+    pub(crate) fn operator(&self, operation: &str, rng: &mut Rng) -> Option<&Text> {
+        let files = self.reach.get(operation)?.iter().map(|&place| &self.files[place]);
+        rng.choice(files.flat_map(|words| &words.operators).collect::<Vec<_>>())
     }
 
     pub(crate) fn sets_with(&self, word: &[u8]) -> impl Iterator<Item = &[Text]> + use<'_> {

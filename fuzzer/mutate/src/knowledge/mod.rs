@@ -22,6 +22,8 @@ pub struct Knowledge {
     pub dictionary: Dictionary,
     pub grammar: Grammar,
     pub heat: Heat,
+    /// Whether paths that no seed has may be read.
+    pub may_roam: bool,
 }
 
 impl Knowledge {

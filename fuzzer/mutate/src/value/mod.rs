@@ -3,6 +3,7 @@
 pub mod container;
 pub mod known;
 pub mod number;
+pub mod phrase;
 pub mod retype;
 pub mod shape;
 pub mod text;
