@@ -2,10 +2,10 @@
 //!
 //! A step's path is the request's class, its headers are the header map, and its body is the object in Hessian 2.
 
-mod answer;
+pub mod answer;
 mod call;
 mod client;
-mod frame;
+pub mod frame;
 mod relay;
 
 pub use client::Client;

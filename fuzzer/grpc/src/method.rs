@@ -57,7 +57,7 @@ impl Method {
     }
 
     /// The frames for a body, which a mutation may have made anything.
-    pub(crate) fn frames(&self, json: &[u8], gzip: bool) -> (Vec<u8>, Form) {
+    pub fn frames(&self, json: &[u8], gzip: bool) -> (Vec<u8>, Form) {
         let (mut encoder, mut out, input) = (Encoder::default(), Vec::new(), self.descriptor.input());
         let Some(body) = Codec::Json.decode(json) else {
             frame::write(&encoder.opaque(json), gzip, &mut out);

@@ -11,4 +11,5 @@ mod relay;
 mod tests;
 
 pub use client::Client;
-pub use relay::relay;
+pub use packet::Reason;
+pub use relay::{forward, relay};

@@ -36,8 +36,8 @@ async fn serve(mut client: TcpStream, peer: IpAddr, target: Target, inbox: Inbox
     let ((from_client, mut to_client), (mut from_broker, mut to_broker)) =
         (client.split(), tokio::io::split(broker));
     let upward = async {
-        let publisher = Publisher { peer, inbox, version: Version::V3, login: None, aliases: HashMap::new() };
-        let _ = publisher.forward(BufReader::new(from_client), &mut to_broker).await;
+        let offer = |target, message| inbox.offer(Exchange::new(peer, "PUBLISH", target, message));
+        let _ = forward(BufReader::new(from_client), &mut to_broker, offer).await;
         let _ = to_broker.shutdown().await;
         std::future::pending().await
     };
@@ -47,36 +47,37 @@ async fn serve(mut client: TcpStream, peer: IpAddr, target: Target, inbox: Inbox
     }
 }
 
-struct Publisher {
-    peer: IpAddr,
-    inbox: Inbox,
+/// Passes a client's packets on, and offers each message that it publishes, with its URL.
+pub async fn forward(
+    mut from: impl AsyncRead + Unpin,
+    to: &mut (impl AsyncWrite + Unpin),
+    offer: impl FnMut(String, Message),
+) -> io::Result<()> {
+    let mut publisher = Publisher { offer, version: Version::V3, login: None, aliases: HashMap::new() };
+    loop {
+        let (mut packet, length) = packet::read_head(&mut from).await?;
+        let mut rest = (&mut from).take(length as u64);
+        if length <= MAX_BODY {
+            rest.read_to_end(&mut packet).await?;
+            publisher.note(&packet);
+        } else {
+            (publisher.offer)(String::new(), Message::default());
+        }
+        to.write_all(&packet).await?;
+        tokio::io::copy(&mut rest, to).await?;
+        to.flush().await?;
+    }
+}
+
+struct Publisher<F> {
+    offer: F,
     version: Version,
     /// As an `Authorization` header, which the journal masks, and knows the user by.
     login: Option<Text>,
     aliases: HashMap<u16, String>,
 }
 
-impl Publisher {
-    async fn forward(
-        mut self,
-        mut from: impl AsyncRead + Unpin,
-        to: &mut (impl AsyncWrite + Unpin),
-    ) -> io::Result<()> {
-        loop {
-            let (mut packet, length) = packet::read_head(&mut from).await?;
-            let mut rest = (&mut from).take(length as u64);
-            if length <= MAX_BODY {
-                rest.read_to_end(&mut packet).await?;
-                self.note(&packet);
-            } else {
-                self.offer(String::new(), Message::default());
-            }
-            to.write_all(&packet).await?;
-            tokio::io::copy(&mut rest, to).await?;
-            to.flush().await?;
-        }
-    }
-
+impl<F: FnMut(String, Message)> Publisher<F> {
     fn note(&mut self, packet: &[u8]) {
         // Until a CONNECT of version 5 is seen, the version is 3.1.1.
         match (self.version, v3::Packet::decode(packet), v5::Packet::decode(packet)) {
@@ -119,7 +120,7 @@ impl Publisher {
         let known = known.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
         let own = properties.user_properties.iter().map(|own| ((*own.name).into(), (*own.value).into()));
         let message = Message { headers: known.chain(own).collect(), body: Some(payload.into()) };
-        self.offer(format!("mqtt://broker{path}{query}"), message);
+        (self.offer)(format!("mqtt://broker{path}{query}"), message);
     }
 
     /// An alias with a topic defines it, and one without stands for it.
@@ -132,9 +133,5 @@ impl Publisher {
             _ => {}
         }
         Some(topic.into())
-    }
-
-    fn offer(&self, target: String, request: Message) {
-        self.inbox.offer(Exchange::new(self.peer, "PUBLISH", target, request));
     }
 }

@@ -10,7 +10,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use client::Client;
-pub use http1::{Failure, MAX_BODY};
+pub use http1::{Failure, MAX_BODY, Reader};
 pub use stream::Stream;
 pub use target::Target;
 pub use tls::Tls;
