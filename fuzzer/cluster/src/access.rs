@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, fs};
 
-use async_nats::{Client, ConnectErrorKind, ConnectOptions};
+use async_nats::jetstream::context::GetStreamErrorKind;
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, jetstream};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::Error;
+use crate::stream::Topic;
 
 const MAX_NAME: usize = 64;
 const CONNECTING: Duration = Duration::from_secs(5);
 
 const CREDENTIALS: &str = "Give --cluster-credentials, or set SPANFUZZ_CLUSTER_TOKEN, or SPANFUZZ_CLUSTER_USER and \
                            SPANFUZZ_CLUSTER_PASSWORD.";
+const JETSTREAM: &str = "Start nats-server with -js, and enable JetStream for the account.";
 const TRUST: &str =
     "Give --cluster-ca the authority that signed its certificate, and use a name that it holds.";
 
@@ -103,6 +106,24 @@ fn read(path: &Path) -> Result<String, Error> {
 impl Access {
     pub fn campaign(&self) -> &str {
         &self.campaign
+    }
+
+    /// Sees that the broker can be used, and returns whether it has the campaign. No thread outlives the call.
+    pub fn probe(&self) -> Result<bool, Error> {
+        crate::runtime().map_err(|error| self.unreachable(error))?.block_on(async {
+            let client = self.connect().await?;
+            if !client.server_info().jetstream {
+                return Err(self.refused("it has no JetStream", JETSTREAM));
+            }
+            let Err(error) = jetstream::new(client).get_stream(Topic::News.stream(self)).await else {
+                return Ok(true);
+            };
+            match error.kind() {
+                GetStreamErrorKind::JetStream(refusal) if refusal.code() == 404 => Ok(false),
+                GetStreamErrorKind::JetStream(refusal) => Err(self.refused(refusal, JETSTREAM)),
+                _ => Err(self.unreachable(error)),
+            }
+        })
     }
 
     /// Files are read anew each time, so that they can be renewed during a run.
