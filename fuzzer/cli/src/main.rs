@@ -1,7 +1,9 @@
 //! The `spanfuzz` command. Each command only parses, calls and prints.
 
+mod broker;
 mod commands;
 mod config;
+mod examples;
 mod failure;
 mod plan;
 mod settings;
@@ -11,11 +13,11 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, build, cmin, demo, doctor, import, proto, record, replay, report, rules, run, show, total, trace,
-    train,
+    agent, build, cmin, completions, demo, doctor, import, proto, record, replay, report, rules, run, show,
+    total, trace, train,
 };
 use crate::settings::{Settings, without_campaign_flags};
 
@@ -27,8 +29,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(
     version,
+    mut_subcommands = examples::add,
     after_help = "\
-Start with `spanfuzz demo`.
+Start with `spanfuzz demo`. Each command's --help ends with examples.
 Exit codes: 0 nothing found, 1 findings, 2 bad usage or input, 3 target or agent unreachable."
 )]
 struct Cli {
@@ -75,6 +78,8 @@ enum Command {
     /// Count the edges that all traffic has run, whichever tool sent it
     #[command(mut_args = without_campaign_flags)]
     Total(total::Arguments),
+    /// Print a script that completes commands and flags in your shell
+    Completions(completions::Arguments),
     /// The demo's service, which `demo` starts
     #[command(hide = true)]
     DemoService,
@@ -98,6 +103,7 @@ fn main() -> ExitCode {
         Command::Cmin(arguments) => cmin::run(arguments),
         Command::Train(arguments) => train::run(arguments),
         Command::Total(arguments) => total::run(arguments),
+        Command::Completions(arguments) => completions::run(&arguments, &Cli::command()),
         Command::DemoService => demo::serve(),
     };
     outcome.unwrap_or_else(|failure| failure.report())

@@ -4,8 +4,9 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread::{self, JoinHandle};
 
 use spanfuzz_ir::{Value, time};
@@ -13,6 +14,7 @@ use spanfuzz_seeds::recording::{self, Line, VERSION};
 
 use crate::capture::Exchange;
 use crate::mask::Masker;
+use crate::publisher::Publisher;
 use crate::users::Users;
 use crate::{Error, Options, grpc};
 
@@ -30,6 +32,8 @@ pub struct Summary {
     pub unreadable: u64,
     /// Those that came faster than they could be written.
     pub lost: u64,
+    /// Not exchanges, but users' visits that did not reach the broker.
+    pub unpublished: u64,
 }
 
 #[derive(Clone)]
@@ -62,24 +66,18 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(options: &Options, warn: impl Fn(&Error) + Send + 'static) -> Result<Self, Error> {
-        let mut writer = Writer {
-            file: open(&options.out)?,
-            path: options.out.clone(),
+    pub fn open(options: &Options, warn: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
+        let writer = Writer {
+            file: options.out.as_ref().map(|path| Ok((open(path)?, path.clone()))).transpose()?,
+            publisher: options.campaign.as_ref().map(Publisher::new).transpose().map_err(Error::Publish)?,
             masker: Masker::new(&options.drop),
             users: Users::new(options.sample),
             summary: Summary::default(),
         };
-        let (sender, receiver) = mpsc::channel::<Option<Exchange>>();
+        let (sender, receiver) = mpsc::channel();
         let backlog = Arc::new(Backlog::default());
         let inbox = Inbox { sender, backlog: backlog.clone() };
-        let thread = thread::spawn(move || {
-            while let Ok(Some(exchange)) = receiver.recv() {
-                backlog.bytes.fetch_sub(exchange.size(), Relaxed);
-                writer.take(exchange).inspect_err(&warn)?;
-            }
-            Ok(Summary { lost: backlog.lost.load(Relaxed), ..writer.summary })
-        });
+        let thread = thread::spawn(move || writer.run(&receiver, &backlog, &warn));
         Ok(Self { inbox, thread })
     }
 
@@ -119,14 +117,44 @@ fn open(path: &Path) -> Result<File, Error> {
 }
 
 struct Writer {
-    file: File,
-    path: PathBuf,
+    file: Option<(File, PathBuf)>,
+    publisher: Option<Publisher>,
     masker: Masker,
     users: Users,
     summary: Summary,
 }
 
 impl Writer {
+    fn run(
+        mut self,
+        receiver: &Receiver<Option<Exchange>>,
+        backlog: &Backlog,
+        warn: &impl Fn(&str),
+    ) -> Result<Summary, Error> {
+        let mut written = Ok(());
+        while let Some(exchange) = self.next(receiver, warn) {
+            backlog.bytes.fetch_sub(exchange.size(), Relaxed);
+            if let Err(error) = self.take(exchange) {
+                warn(&format!("{error}\nTraffic is still forwarded, but no longer written to the file."));
+                (self.file, written) = (None, Err(error));
+            }
+        }
+        let unpublished = self.publisher.map_or(0, |publisher| publisher.close(warn));
+        written.map(|()| Summary { lost: backlog.lost.load(Relaxed), unpublished, ..self.summary })
+    }
+
+    /// The publisher has this thread while there is nothing to write.
+    fn next(&mut self, receiver: &Receiver<Option<Exchange>>, warn: &impl Fn(&str)) -> Option<Exchange> {
+        let Some(publisher) = &mut self.publisher else { return receiver.recv().ok()? };
+        loop {
+            let next = receiver.try_recv();
+            publisher.work(next.is_err(), warn);
+            if !matches!(next, Err(TryRecvError::Empty)) {
+                return next.ok()?;
+            }
+        }
+    }
+
     fn take(&mut self, mut exchange: Exchange) -> Result<(), Error> {
         let method = exchange.grpc.take().inspect(|method| grpc::translate(&mut exchange, method));
         let masked = self.masker.mask(&exchange);
@@ -144,18 +172,26 @@ impl Writer {
                     response: masked.response,
                     schema: method.map(|method| recording::Schema::new(method.schema())),
                 };
-                self.append(&line).map_err(|source| Error::Write { path: self.path.clone(), source })?;
+                self.put(user, &line)?;
                 self.summary.recorded += 1;
             }
         }
         Ok(())
     }
 
-    fn append(&mut self, line: &Line) -> io::Result<()> {
-        let mut bytes = serde_json::to_vec(line)?;
+    fn put(&mut self, user: u64, line: &Line) -> Result<(), Error> {
+        let mut bytes = serde_json::to_vec(line).expect("a line is plain data");
         bytes.push(b'\n');
-        let whole = self.file.metadata()?.len();
-        // A full disk may take half a line.
-        self.file.write_all(&bytes).inspect_err(|_| drop(self.file.set_len(whole)))
+        if let Some(publisher) = &mut self.publisher {
+            publisher.add(user, &bytes);
+        }
+        let Some((file, path)) = &mut self.file else { return Ok(()) };
+        append(file, &bytes).map_err(|source| Error::Write { path: path.clone(), source })
     }
+}
+
+fn append(file: &mut File, line: &[u8]) -> io::Result<()> {
+    let whole = file.metadata()?.len();
+    // A full disk may take half a line.
+    file.write_all(line).inspect_err(|_| drop(file.set_len(whole)))
 }

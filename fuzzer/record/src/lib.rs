@@ -1,14 +1,17 @@
 //! A reverse proxy that records the traffic that passes through it.
 //!
 //! `proxy` forwards, and `capture` copies what streams by. On a thread of its own, `journal` has `mask` take the
-//! credentials out and `users` choose the sample, then writes a line. Traffic never waits for the recording.
+//! credentials out and `users` choose the sample, then writes a line. For a campaign of many boxes, the `publisher`
+//! sends the lines to a stream, as `visits`. Traffic never waits for the recording.
 
 mod capture;
 mod grpc;
 mod journal;
 mod mask;
 mod proxy;
+mod publisher;
 mod users;
+mod visits;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -17,6 +20,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use spanfuzz_cluster::Access;
 use spanfuzz_transport::Target;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -39,7 +43,9 @@ pub struct Options {
     /// `HOST:PORT`.
     pub listen: String,
     pub target: Target,
-    pub out: PathBuf,
+    pub out: Option<PathBuf>,
+    /// The campaign to publish to.
+    pub campaign: Option<Access>,
     /// The share of users to record.
     pub sample: f64,
     /// Names of fields to mask besides the credentials.
@@ -62,6 +68,8 @@ pub enum Error {
     Write { path: PathBuf, source: io::Error },
     #[error("{0} exists, and is not a recording\nGive another file to --out.")]
     Occupied(PathBuf),
+    #[error("cannot publish: {0}")]
+    Publish(io::Error),
 }
 
 pub struct Recorder {
@@ -73,8 +81,8 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Takes the port and opens the file. `warn` is told if the file stops taking lines; forwarding goes on.
-    pub async fn bind(options: Options, warn: impl Fn(&Error) + Send + 'static) -> Result<Self, Error> {
+    /// Takes the port and opens the file. `warn` is told of trouble with the file or the broker; forwarding goes on.
+    pub async fn bind(options: Options, warn: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
         if !(options.sample > 0.0 && options.sample <= 1.0) {
             return Err(Error::Sample(options.sample));
         }

@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use spanfuzz_cluster::{Access, Given};
 use spanfuzz_grpc::Method;
 use spanfuzz_ir::Protocol;
 use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary, grpc_relay};
 use spanfuzz_transport::{Target, Tls};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::broker::Broker;
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{count, tell};
+use crate::terminal::{count, indented, tell};
 
 const REFLECTION_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -24,8 +26,8 @@ pub struct Arguments {
     #[arg(long)]
     url: String,
     /// The recording; one that exists is added to
-    #[arg(long, value_name = "FILE")]
-    out: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "cluster")]
+    out: Option<PathBuf>,
     /// The share of users to record
     #[arg(long, value_name = "SHARE", default_value_t = 1.0)]
     sample: f64,
@@ -47,10 +49,17 @@ pub struct Arguments {
     /// Accept any TLS certificate
     #[arg(long)]
     insecure: bool,
+    #[command(flatten)]
+    broker: Broker,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { listen, url, out, sample, drop, schema, ca, cert, key, insecure } = arguments;
+    let Arguments { listen, url, out, sample, drop, schema, ca, cert, key, insecure, broker } = arguments;
+    let campaign = Given::from(broker).check()?;
+    campaign.as_ref().map(Access::probe).transpose()?;
+    let places: Vec<_> = (out.iter().map(|file| file.display().to_string()))
+        .chain(campaign.iter().map(|access| format!("the campaign {}", access.campaign())))
+        .collect();
     let runtime = tokio::runtime::Runtime::new()?;
     let target = Target::new(&url, &Tls { ca, cert, key, insecure })?;
     let (scheme, relay) = match target.protocol() {
@@ -61,12 +70,11 @@ pub fn run(arguments: Arguments) -> Outcome {
         Protocol::Bolt => ("bolt", Some(spanfuzz_bolt::relay(target.clone()))),
         _ => ("http", None),
     };
-    let options = Options { listen, target: target.clone(), out: out.clone(), sample, drop, relay };
+    let options = Options { listen, target: target.clone(), out, campaign, sample, drop, relay };
     let summary = runtime.block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let warn =
-            |error: &_| tell!("warning: {error}\n  Traffic is still forwarded, but no longer recorded.");
+        let warn = |text: &str| tell!("warning: {}", indented(text, 2));
         let recorder = Recorder::bind(options, warn).await.map_err(Failure::input)?;
         tell!("recording at {scheme}://{} for {target}; stop with Ctrl-C", recorder.address());
         let stop = async {
@@ -78,8 +86,8 @@ pub fn run(arguments: Arguments) -> Outcome {
         recorder.run(stop).await.map_err(Failure::input)
     })?;
 
-    let Summary { recorded, unsampled, unreadable, lost } = summary;
-    tell!("wrote {} to {}", count(recorded, "request"), out.display());
+    let Summary { recorded, unsampled, unreadable, lost, unpublished } = summary;
+    tell!("wrote {} to {}", count(recorded, "request"), places.join(" and "));
     let unreadable_body = format!(
         "with a body over {} MiB, cut short, or in an unknown compression, serialisation or schema",
         MAX_BODY >> 20
@@ -91,6 +99,12 @@ pub fn run(arguments: Arguments) -> Outcome {
     ];
     for (number, why) in left_out.into_iter().filter(|(number, _)| *number > 0) {
         tell!("left out {} {why}", count(number, "request"));
+    }
+    if unpublished > 0 {
+        return Err(Failure::unreachable(format!(
+            "{} did not reach the broker",
+            count(unpublished, "visit")
+        )));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -143,12 +143,12 @@ async fn bad_options_are_refused_and_only_a_recording_is_added_to() {
         Some(Error::Listen { .. })
     ));
     assert!(matches!(
-        bind(Options { out: folder.path().into(), ..usual() }).await,
+        bind(Options { out: Some(folder.path().into()), ..usual() }).await,
         Some(Error::Write { .. })
     ));
-    std::fs::write(usual().out, "my notes").unwrap();
+    std::fs::write(usual().out.unwrap(), "my notes").unwrap();
     assert!(matches!(bind(usual()).await, Some(Error::Occupied(_))));
-    std::fs::write(usual().out, r#"{"spanfuzz":1,"ti"#).unwrap();
+    std::fs::write(usual().out.unwrap(), r#"{"spanfuzz":1,"ti"#).unwrap();
     assert!(bind(usual()).await.is_none());
-    assert_eq!(std::fs::read_to_string(usual().out).unwrap(), "{\"spanfuzz\":1,\"ti\n");
+    assert_eq!(std::fs::read_to_string(usual().out.unwrap()).unwrap(), "{\"spanfuzz\":1,\"ti\n");
 }

@@ -66,7 +66,8 @@ fn options(url: &str, folder: &TempDir) -> Options {
         relay: None,
         listen: "127.0.0.1:0".into(),
         target,
-        out: folder.path().join("traffic.jsonl"),
+        out: Some(folder.path().join("traffic.jsonl")),
+        campaign: None,
         sample: 1.0,
         drop: Vec::new(),
     }
@@ -84,7 +85,7 @@ impl Running {
         let folder = tempfile::tempdir().unwrap();
         let mut options = options(url, &folder);
         adjust(&mut options);
-        let recorder = Recorder::bind(options, |error| panic!("{error}")).await.unwrap();
+        let recorder = Recorder::bind(options, |warning| panic!("{warning}")).await.unwrap();
         let (stop, stopped) = oneshot::channel();
         Self {
             address: recorder.address(),

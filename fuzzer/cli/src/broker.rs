@@ -1,0 +1,36 @@
+//! The flags that name a campaign on a broker.
+
+use std::path::PathBuf;
+
+use spanfuzz_cluster::{Error, Given};
+
+use crate::failure::Failure;
+
+/// For the commands that do not take a run's settings.
+#[derive(clap::Args)]
+pub struct Broker {
+    /// The NATS server of a campaign of many boxes, such as nats://127.0.0.1:4222
+    #[arg(long, value_name = "URL")]
+    cluster: Option<String>,
+    /// The name of that campaign
+    #[arg(long, value_name = "NAME")]
+    campaign: Option<String>,
+    /// Trust this certificate authority for the NATS server (PEM)
+    #[arg(long, value_name = "FILE")]
+    cluster_ca: Option<PathBuf>,
+    /// A NATS credentials file, an NKey seed, or a client certificate with its key (PEM)
+    #[arg(long, value_name = "FILE")]
+    cluster_credentials: Option<PathBuf>,
+}
+
+impl From<Broker> for Given {
+    fn from(Broker { cluster, campaign, cluster_ca, cluster_credentials }: Broker) -> Self {
+        Self { cluster, campaign, ca: cluster_ca, credentials: cluster_credentials }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if error.is_unreachable() { Self::unreachable(error) } else { Self::input(error) }
+    }
+}
