@@ -7,12 +7,16 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 use spanfuzz_execute::Budget;
 
+use crate::era::Era;
+
 pub const MAX_CLIENTS: usize = 256;
 
 const NOBODY: usize = usize::MAX;
 
 pub struct Board {
     pub budget: Budget,
+    /// Counts the new builds of the system.
+    pub era: Era,
     stop: AtomicBool,
     /// 0 until the client has started.
     pids: [AtomicI32; MAX_CLIENTS],
@@ -37,6 +41,7 @@ impl Board {
         let board: &Self = unsafe {
             memory.cast::<Self>().write(Self {
                 budget,
+                era: Era::default(),
                 stop: AtomicBool::new(false),
                 pids,
                 inquests,
@@ -87,6 +92,11 @@ impl Board {
             }
         }
         self.pids[client].store(std::process::id() as i32, Relaxed);
+    }
+
+    /// Called by the launcher, for a process that takes the place of a client that died.
+    pub fn hand_over(&self, client: usize, pid: i32) {
+        self.pids[client].store(pid, Relaxed);
     }
 
     /// An ended client is not reaped here, so its process ID cannot pass to another before LibAFL signals it.
