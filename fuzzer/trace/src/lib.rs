@@ -3,17 +3,20 @@
 //!
 //! Everything here runs on one thread, inside a tokio `LocalSet`.
 
+mod address;
 mod agents;
 mod described;
 mod edges;
+mod error;
 pub mod frame;
 mod link;
 mod tag;
+mod tls;
 mod trace;
 
 pub use agents::{Agents, Care, OpenTrace, Peer, Settings};
 pub use described::{Constants, Described, EnumSet, Topics};
 pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
-pub use link::{Cause, Error};
+pub use error::{Cause, Error};
 pub use tag::{Ask, ROOT_CALL, Tag, acknowledged};
 pub use trace::{Body, Call, Comparison, Level, Log, Panic, Payload, Span, Test, Trace};

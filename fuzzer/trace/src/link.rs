@@ -4,89 +4,46 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::frame::{self, Frame, Malformed, PREAMBLE};
-use crate::{Peer, Settings};
+use crate::tls::Trust;
+use crate::{Cause, Peer, Settings};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 const WRONG_TOKEN: u8 = 1;
 
-/// Why an agent cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub struct Error {
-    pub address: String,
-    pub cause: Cause,
-}
+/// How plain text is answered by an agent that wants TLS, and by a proxy that does: with an alert.
+const TLS_DEMANDS: [&[u8]; 2] = [b"SPANFUZZ TLS", b"\x15\x03"];
 
-#[derive(Debug, thiserror::Error)]
-pub enum Cause {
-    #[error("it is not HOST:PORT")]
-    Address,
-    #[error("{0}")]
-    Io(#[from] io::Error),
-    #[error("it closed the link")]
-    Closed,
-    #[error("it did not answer within {} seconds", PATIENCE.as_secs())]
-    Silent,
-    #[error("it answered \"{}\"", .0.escape_ascii())]
-    Foreign(Vec<u8>),
-    #[error("it speaks version {0} of the protocol, and this spanfuzz speaks version 1")]
-    Version(u32),
-    #[error("wrong token")]
-    Token,
-    #[error("{}", .0.escape_debug())]
-    Refused(String),
-    #[error("{0}")]
-    Malformed(#[from] Malformed),
-}
+trait Socket: AsyncRead + AsyncWrite + Unpin {}
 
-impl std::fmt::Display for Error {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { address, cause } = self;
-        const REBUILD: &str = "Build the service with this spanfuzz, so that both have the same version.";
-        match cause {
-            Cause::Address => {
-                write!(f, "`{address}` is no agent's address: {cause}\nGive one such as 127.0.0.1:7701.")
-            }
-            Cause::Io(_) | Cause::Closed => write!(
-                f,
-                "no agent answers at {address}: {cause}\n\
-                 The service may have been built or started without its agent.\n\
-                 Start it with SPANFUZZ_LISTEN={address}, or leave out --agent to fuzz without coverage."
-            ),
-            Cause::Silent | Cause::Foreign(_) => write!(
-                f,
-                "what listens at {address} is no agent: {cause}\n\
-                 --agent takes the address in the service's SPANFUZZ_LISTEN, not the service's own port."
-            ),
-            Cause::Version(_) => write!(f, "the agent at {address} has another version: {cause}\n{REBUILD}"),
-            Cause::Token => write!(
-                f,
-                "the agent at {address} refused the link: {cause}\n\
-                 Set SPANFUZZ_TOKEN here to the value that the service was started with."
-            ),
-            Cause::Refused(_) => write!(f, "the agent at {address} refused the link: {cause}"),
-            Cause::Malformed(_) => {
-                write!(f, "the agent at {address} breaks the protocol: {cause}\n{REBUILD}")
-            }
-        }
-    }
-}
+impl<T: AsyncRead + AsyncWrite + Unpin> Socket for T {}
 
 pub struct Link {
-    socket: TcpStream,
+    socket: Box<dyn Socket>,
     buffer: Vec<u8>,
     used: usize,
 }
 
 impl Link {
-    /// Dials and subscribes.
-    pub async fn open(address: SocketAddr, prefix: u64, settings: &Settings) -> Result<(Self, Peer), Cause> {
+    /// Dials and subscribes. `tls` has the host that the certificate must be for.
+    pub async fn open(
+        address: SocketAddr,
+        tls: Option<(&Trust, &str)>,
+        prefix: u64,
+        settings: &Settings,
+    ) -> Result<(Self, Peer), Cause> {
         let socket = timeout(PATIENCE, TcpStream::connect(address)).await.map_err(io::Error::from)??;
         socket.set_nodelay(true)?;
+        let socket: Box<dyn Socket> = match tls {
+            Some((trust, host)) => {
+                Box::new(timeout(PATIENCE, trust.secure(host, socket)).await.map_err(|_| Cause::Silent)??)
+            }
+            None => Box::new(socket),
+        };
         let mut link = Self { socket, buffer: Vec::new(), used: 0 };
         let greeting = timeout(PATIENCE, link.greet(prefix, settings)).await.map_err(|_| Cause::Silent)??;
         match greeting {
@@ -103,13 +60,16 @@ impl Link {
 
     /// The token is sent only to a peer that has shown itself to be an agent of our version.
     async fn greet(&mut self, prefix: u64, settings: &Settings) -> Result<Frame, Cause> {
-        self.socket.write_all(PREAMBLE).await?;
+        self.send(PREAMBLE).await?;
         while self.buffer.len() < 64 && !self.buffer.contains(&b'\n') {
             match self.fill().await {
                 Err(cause) if self.buffer.is_empty() => return Err(cause),
                 Err(_) => break,
                 Ok(()) => {}
             }
+        }
+        if TLS_DEMANDS.iter().any(|demand| self.buffer.starts_with(demand)) {
+            return Err(Cause::OnlyTls);
         }
         if !self.buffer.starts_with(PREAMBLE) {
             let line = self.buffer.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii_end();
@@ -124,7 +84,11 @@ impl Link {
     }
 
     pub async fn send(&mut self, frame: &[u8]) -> Result<(), Cause> {
-        Ok(timeout(PATIENCE, self.socket.write_all(frame)).await.map_err(|_| Cause::Silent)??)
+        let sent = async {
+            self.socket.write_all(frame).await?;
+            self.socket.flush().await
+        };
+        Ok(timeout(PATIENCE, sent).await.map_err(|_| Cause::Silent)??)
     }
 
     /// The next frame of a known type. Nothing is lost if this is cancelled.
@@ -155,6 +119,8 @@ impl Link {
             Ok(1..) => Ok(()),
             _ if !self.buffer.is_empty() => Err(Malformed::Truncated.into()),
             Ok(0) => Err(Cause::Closed),
+            // A process that ends does not take leave as TLS would have it.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(Cause::Closed),
             Err(error) => Err(error.into()),
         }
     }

@@ -30,18 +30,26 @@ func start() {
 		return
 	}
 	token := os.Getenv("SPANFUZZ_TOKEN")
-	listener, err := listen(address, token)
+	var listener net.Listener
+	identity, err := loadIdentity(os.Getenv("SPANFUZZ_TLS_CERT"), os.Getenv("SPANFUZZ_TLS_KEY"))
+	if err == nil {
+		listener, err = listen(address, token)
+	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "spanfuzz: agent is off: %v\n", err)
 		return
 	}
 	lastID.Store(randomID())
-	running = &hub{service: serviceName(), token: token, program: instrumented{}}
+	running = &hub{service: serviceName(), build: nameBuild(), token: token, identity: identity, program: instrumented{}}
 	running.total.counting = os.Getenv("SPANFUZZ_TOTAL") == "1"
 	running.switchProbes(0)
 	installPort(libraryPort{})
 	go running.accept(listener)
-	fmt.Fprintf(os.Stderr, "spanfuzz: agent of %s listens on %s\n", running.service, listener.Addr())
+	scheme := ""
+	if identity != nil {
+		scheme = "tls://"
+	}
+	fmt.Fprintf(os.Stderr, "spanfuzz: agent of %s listens on %s%s\n", running.service, scheme, listener.Addr())
 }
 
 func listen(address, token string) (net.Listener, error) {

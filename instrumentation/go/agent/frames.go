@@ -140,8 +140,9 @@ func bigEndian[T string | []byte](digits T) (value uint64) {
 	return value
 }
 
-func appendHello(b []byte, service string, edges uint32) []byte {
-	return endFrame(appendUint(appendText(appendText(beginFrame(b, frameHello), service), "go"), edges), len(b))
+func appendHello(b []byte, service string, edges uint32, build string) []byte {
+	frame := appendText(appendText(beginFrame(b, frameHello), service), "go")
+	return endFrame(appendText(appendUint(frame, edges), build), len(b))
 }
 
 func appendRefusal(b []byte, code byte, message string) []byte {

@@ -43,10 +43,10 @@ func TestWritesGoldenFrames(t *testing.T) {
 	// Frames are appended to a queue, so each must leave what is there alone.
 	queue := func() []byte { return []byte("queued") }
 	for name, frame := range map[string][]byte{
-		"preamble": append(queue(), preamble...),
-		"hello":    appendHello(queue(), "orders", 70000),
-		"refusal":  appendRefusal(queue(), refusedToken, "wrong token"),
-		"synced":   appendSynced(queue(), 300, 7, 70000, 2),
+		"preamble":    append(queue(), preamble...),
+		"hello-build": appendHello(queue(), "orders", 70000, "5e1f"),
+		"refusal":     appendRefusal(queue(), refusedToken, "wrong token"),
+		"synced":      appendSynced(queue(), 300, 7, 70000, 2),
 		"keys": appendKeys(queue(), []key{
 			{5, "shop/cart.go", "Cart.Add", 41, 2, 0, false}, {300, "shop/größe.go", "size", 1200, 0, 3, false},
 		}),

@@ -4,6 +4,7 @@ package agent
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
@@ -23,6 +24,8 @@ const (
 
 type hub struct {
 	service, token string
+	build          func() string
+	identity       *tls.Config
 	program        program
 	total          edgeTotal
 	expected       expectations
@@ -69,13 +72,17 @@ func (h *hub) accept(listener net.Listener) {
 			go func() {
 				defer socket.Close()
 				defer h.connections.Add(-1)
-				h.converse(socket)
+				if secured, ok := h.secure(socket, time.Now().Add(subscribeTime)); ok {
+					h.converse(secured)
+				}
 			}()
 		case admit(&h.refusals, maxRefusals):
 			go func() {
 				defer socket.Close()
 				defer h.refusals.Add(-1)
-				refuse(socket, appendRefusal([]byte(preamble), refusedCrowd, "too many subscribers"))
+				if secured, ok := h.secure(socket, time.Now().Add(refusalTime)); ok {
+					refuse(secured, appendRefusal([]byte(preamble), refusedCrowd, "too many subscribers"))
+				}
 			}()
 		default:
 			socket.Close()
@@ -96,7 +103,6 @@ func admit(taken *atomic.Int32, limit int32) bool {
 func (h *hub) converse(socket net.Conn) {
 	var buffer [maxFuzzerFrame]byte
 	reader := bufio.NewReader(socket)
-	socket.SetDeadline(time.Now().Add(subscribeTime))
 	wanted, err := handshake(socket, reader, &buffer)
 	if err != nil {
 		return
@@ -107,7 +113,7 @@ func (h *hub) converse(socket net.Conn) {
 	}
 	socket.SetDeadline(time.Time{})
 
-	l := newLink(h.program, h.service, wanted.linger)
+	l := newLink(h.program, h.service, h.build(), wanted.linger)
 	defer l.stop()
 	defer h.expected.forget(l)
 	h.change(func(links map[uint64]*link) { links[wanted.prefix] = l })
@@ -168,8 +174,8 @@ func handshake(w io.Writer, r *bufio.Reader, buffer *[maxFuzzerFrame]byte) (subs
 func refuse(socket net.Conn, refusal []byte) {
 	socket.SetDeadline(time.Now().Add(refusalTime))
 	socket.Write(refusal)
-	if tcp, ok := socket.(*net.TCPConn); ok {
-		tcp.CloseWrite()
+	if half, ok := socket.(interface{ CloseWrite() error }); ok {
+		half.CloseWrite()
 	}
 	io.CopyN(io.Discard, socket, 2*maxFuzzerFrame)
 }

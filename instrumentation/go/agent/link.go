@@ -40,10 +40,10 @@ type link struct {
 	stopped         bool
 }
 
-func newLink(p program, service string, linger time.Duration) *link {
+func newLink(p program, service, build string, linger time.Duration) *link {
 	l := &link{program: p, linger: linger, wake: make(chan struct{}, 1)}
 	edges, _ := p.census()
-	l.enqueue(appendHello(nil, service, edges), &l.queued.answers)
+	l.enqueue(appendHello(nil, service, edges, build), &l.queued.answers)
 	return l
 }
 

@@ -24,7 +24,7 @@ func startHub(t *testing.T, token string) (dial func(send ...[]byte) net.Conn) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { listener.Close() })
-	go (&hub{service: "orders", token: token, program: goldenProgram{}}).accept(listener)
+	go (&hub{service: "orders", build: func() string { return "5e1f" }, token: token, program: goldenProgram{}}).accept(listener)
 	return func(send ...[]byte) net.Conn {
 		socket, err := net.Dial("tcp", listener.Addr().String())
 		if err != nil {
@@ -49,7 +49,7 @@ func expect(t *testing.T, socket net.Conn, frames ...[]byte) {
 func TestAnswersSubscribeAndSyncAndSkipsTheRest(t *testing.T) {
 	subscribe, unknown := golden(t, "subscribe"), []byte{0, 0, 0, 2, 0x7f, 9}
 	socket := startHub(t, "sesame")([]byte(preamble), subscribe, unknown, subscribe, golden(t, "sync"))
-	expect(t, socket, []byte(preamble), golden(t, "hello"), appendSynced(nil, 300, 0, 70000, 2))
+	expect(t, socket, []byte(preamble), golden(t, "hello-build"), appendSynced(nil, 300, 0, 70000, 2))
 }
 
 func TestRefusesWrongTokens(t *testing.T) {
@@ -67,7 +67,7 @@ func TestNeedsATokenOffLoopback(t *testing.T) {
 func TestRefusesACrowd(t *testing.T) {
 	dial := startHub(t, "")
 	for n := 0; n < maxLinks; n++ {
-		expect(t, dial([]byte(preamble), golden(t, "subscribe")), []byte(preamble), golden(t, "hello"))
+		expect(t, dial([]byte(preamble), golden(t, "subscribe")), []byte(preamble), golden(t, "hello-build"))
 	}
 	expect(t, dial([]byte(preamble)), appendRefusal([]byte(preamble), refusedCrowd, "too many subscribers"))
 }
@@ -85,7 +85,7 @@ func TestHangsUpOnGarbage(t *testing.T) {
 }
 
 func TestAFullQueueDropsReportsAndNeverKeys(t *testing.T) {
-	l := newLink(goldenProgram{}, "orders", 0)
+	l := newLink(goldenProgram{}, "orders", "", 0)
 	const submitted = 1000
 	for n := uint32(0); n < submitted; n++ {
 		l.submit(&report{hits: []hit{{0, 1}, {n + 1, 1}}, effects: effects{panics: []panicRecord{{stack: strings.Repeat("x", maxStack)}}}})
@@ -116,10 +116,22 @@ func TestAFullQueueDropsReportsAndNeverKeys(t *testing.T) {
 }
 
 func TestUnreadAnswersEndTheLink(t *testing.T) {
-	l := newLink(goldenProgram{}, "orders", 0)
+	l := newLink(goldenProgram{}, "orders", "", 0)
 	for l.answerSync(1) {
 		if len(l.queue) > maxQueuedAnswers {
 			t.Fatal("the queue passed its limit")
 		}
+	}
+}
+
+func TestEveryByteOfAProgramCountsForItsBuild(t *testing.T) {
+	program := bytes.Repeat([]byte{7}, 64<<10+3)
+	seen := map[string]bool{digestProgram(bytes.NewReader(program)): true}
+	for _, at := range []int{0, 7, 8, 64<<10 - 1, len(program) - 1} {
+		program[at] ^= 0x80
+		seen[digestProgram(bytes.NewReader(program))] = true
+	}
+	if len(seen) != 6 || !seen[digestProgram(bytes.NewReader(program))] {
+		t.Error(seen)
 	}
 }

@@ -189,8 +189,8 @@ fn read_uint(from: &mut impl Read) -> io::Result<u64> {
 pub struct Frames(pub Vec<u8>);
 
 impl Frames {
-    pub fn hello(&mut self, service: &str, language: &str, edges: usize) {
-        self.frame(0x81, |out| _ = out.text(service).text(language).uint(edges as u64));
+    pub fn hello(&mut self, service: &str, language: &str, edges: usize, build: &str) {
+        self.frame(0x81, |out| _ = out.text(service).text(language).uint(edges as u64).text(build));
     }
 
     pub fn refusal(&mut self, refusal: Refusal) {

@@ -3,6 +3,7 @@
 //! Add [`layer`] to the service, and build it with `spanfuzz build -- cargo build`. In any other
 //! build, or without `SPANFUZZ_LISTEN`, everything here passes requests through and records nothing.
 
+mod build;
 mod compare;
 mod constants;
 mod edges;
@@ -25,7 +26,7 @@ pub use hooks::client::{Client, ClientFuture, ClientLayer};
 pub use hooks::mqtt::{Delivery, Mqtt};
 pub use hooks::server::{Server, ServerBody, ServerFuture, ServerLayer};
 pub use hooks::tasks::{detach, follow};
-use link::Links;
+use link::{Identity, Links, Settings};
 pub use payloads::request_body;
 
 /// Starts the agent, once, and returns the tower layer that opens a span for each tagged request.
@@ -59,12 +60,20 @@ fn start(address: &str) -> Result<&'static Links, String> {
     let service = setting("SPANFUZZ_SERVICE").or_else(program).unwrap_or_else(|| "rust".into());
     let table = edges::activate()?;
     let edges = table.keys.len();
-    let (links, address) = Links::listen(address, &service, setting("SPANFUZZ_TOKEN"), table)?;
+    let build = setting("SPANFUZZ_BUILD").or_else(|| build::name().ok()).unwrap_or_default();
+    let identity = match (setting("SPANFUZZ_TLS_CERT"), setting("SPANFUZZ_TLS_KEY")) {
+        (None, None) => None,
+        (Some(cert_file), Some(key_file)) => Some(Identity::load(&cert_file, &key_file)?),
+        _ => return Err("TLS needs both SPANFUZZ_TLS_CERT and SPANFUZZ_TLS_KEY".into()),
+    };
+    let scheme = if identity.is_some() { "tls://" } else { "" };
+    let settings = Settings { service: service.clone(), build, token: setting("SPANFUZZ_TOKEN"), identity };
+    let (links, address) = Links::listen(address, settings, table)?;
     if setting("SPANFUZZ_TOTAL").is_some_and(|value| value == "1") {
         total::start(edges);
     }
     hooks::panics::install();
-    announce(&format!("agent of {service} listens on {address}"));
+    announce(&format!("agent of {service} listens on {scheme}{address}"));
     Ok(links)
 }
 

@@ -4,10 +4,13 @@
 
 mod expected;
 mod subscriber;
+#[cfg_attr(not(feature = "tls"), path = "link/no_tls.rs")]
+mod tls;
+mod wire;
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -15,6 +18,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use subscriber::Subscriber;
+pub use tls::Identity;
+use wire::{Incoming, Wire};
 
 use crate::frames::{Command, Frames, MAX_MESSAGE, PREAMBLE, Refusal, cut, read_array};
 use crate::keys::Table;
@@ -25,9 +30,17 @@ use crate::{lock, total};
 const MAX_LINKS: usize = 256;
 const HANDSHAKE: Duration = Duration::from_secs(5);
 
+#[derive(Default)]
+pub struct Settings {
+    pub service: String,
+    pub build: String,
+    pub token: Option<String>,
+    /// Without one, links are in plain text.
+    pub identity: Option<Identity>,
+}
+
 pub struct Links {
-    service: String,
-    token: Option<String>,
+    settings: Settings,
     table: Table,
     open: AtomicUsize,
     subscribers: Mutex<Vec<(u64, Arc<Subscriber>)>>,
@@ -37,20 +50,20 @@ impl Links {
     /// Serves fuzzers for the rest of the process, or says why it cannot.
     pub fn listen(
         address: &str,
-        service: &str,
-        token: Option<String>,
+        settings: Settings,
         table: Table,
     ) -> Result<(&'static Self, SocketAddr), String> {
         let not_an_address = |error| format!("SPANFUZZ_LISTEN={address} is not like 127.0.0.1:7701: {error}");
         let candidates: Vec<_> = address.to_socket_addrs().map_err(not_an_address)?.collect();
-        if token.is_none() && !candidates.iter().all(|candidate| candidate.ip().is_loopback()) {
+        if settings.token.is_none() && !candidates.iter().all(|candidate| candidate.ip().is_loopback()) {
             return Err(format!("{address} is not on loopback, so SPANFUZZ_TOKEN must be set"));
         }
         let cannot_listen = |error| format!("cannot listen on {address}: {error}");
         let listener = TcpListener::bind(&candidates[..]).map_err(cannot_listen)?;
         let bound = listener.local_addr().map_err(cannot_listen)?;
-        let service = cut(service.into(), MAX_MESSAGE);
-        let links = Self { service, token, table, open: 0.into(), subscribers: Mutex::default() };
+        let [service, build] = [settings.service, settings.build].map(|text| cut(text, MAX_MESSAGE));
+        let settings = Settings { service, build, ..settings };
+        let links = Self { settings, table, open: 0.into(), subscribers: Mutex::default() };
         let links: &Self = Box::leak(Box::new(links));
         spawn(move || links.accept(&listener)).map_err(cannot_listen)?;
         Ok((links, bound))
@@ -75,15 +88,17 @@ impl Links {
                 thread::sleep(Duration::from_millis(100));
                 continue;
             };
-            // These few bytes always fit in a new socket's buffer.
-            let _ = stream.write_all(PREAMBLE);
             if self.open.load(Relaxed) >= MAX_LINKS {
-                let _ = refuse(&stream, Refusal::TooManySubscribers);
+                // These few bytes fit in a new socket's buffer. A handshake could hold this thread up.
+                if self.settings.identity.is_none() {
+                    let _ =
+                        stream.write_all(&[&PREAMBLE[..], &refusal(Refusal::TooManySubscribers)].concat());
+                }
                 continue;
             }
             self.open.fetch_add(1, Relaxed);
             let served = spawn(move || {
-                let _ = self.serve(Arc::new(stream));
+                let _ = self.serve(stream);
                 self.open.fetch_sub(1, Relaxed);
             });
             if served.is_err() {
@@ -92,26 +107,27 @@ impl Links {
         }
     }
 
-    fn serve(&'static self, stream: Arc<TcpStream>) -> io::Result<()> {
-        let mut opening = Hurried { stream: &stream, deadline: Instant::now() + HANDSHAKE };
-        if read_array(&mut opening)? != *PREAMBLE {
+    fn serve(&'static self, stream: TcpStream) -> io::Result<()> {
+        let Settings { token: secret, identity, .. } = &self.settings;
+        let (wire, mut incoming) = Wire::open(stream, identity.as_ref(), Instant::now() + HANDSHAKE)?;
+        wire.send(PREAMBLE)?;
+        if read_array(&mut incoming)? != *PREAMBLE {
             return Ok(());
         }
-        let Command::Subscribe { prefix, token, linger_ms } = Command::read(&mut opening)? else {
+        let Command::Subscribe { prefix, token, linger_ms } = Command::read(&mut incoming)? else {
             return Ok(());
         };
-        if self.token.as_ref().is_some_and(|secret| !is_same_secret(secret.as_bytes(), &token)) {
-            return refuse(&stream, Refusal::WrongToken);
+        if secret.as_ref().is_some_and(|secret| !is_same_secret(secret.as_bytes(), &token)) {
+            return wire.send(&refusal(Refusal::WrongToken));
         }
-        stream.set_read_timeout(None)?;
-        stream.set_nodelay(true)?;
+        incoming.relax()?;
 
         let linger = Duration::from_millis(linger_ms).min(MAX_LINGER);
-        let subscriber = Arc::new(Subscriber::new(stream.clone(), &self.service, &self.table, linger));
+        let subscriber = Arc::new(Subscriber::new(wire, &self.settings, &self.table, linger));
         self.subscribe(prefix, &subscriber);
         let writer = subscriber.clone();
         let ended =
-            spawn(move || writer.write_until_closed()).and_then(|()| answer(&stream, prefix, &subscriber));
+            spawn(move || writer.write_until_closed()).and_then(|()| answer(incoming, prefix, &subscriber));
         lock(&self.subscribers).retain(|entry| !Arc::ptr_eq(&entry.1, &subscriber));
         subscriber.close();
         ended
@@ -124,8 +140,7 @@ impl Links {
     }
 }
 
-fn answer(stream: &TcpStream, prefix: u64, subscriber: &Subscriber) -> io::Result<()> {
-    let mut commands = BufReader::new(stream);
+fn answer(mut commands: Incoming, prefix: u64, subscriber: &Subscriber) -> io::Result<()> {
     let (mut told_constants, mut told_total) = (false, HashSet::new());
     loop {
         match Command::read(&mut commands)? {
@@ -155,10 +170,10 @@ fn answer(stream: &TcpStream, prefix: u64, subscriber: &Subscriber) -> io::Resul
     }
 }
 
-fn refuse(mut stream: &TcpStream, refusal: Refusal) -> io::Result<()> {
+fn refusal(reason: Refusal) -> Vec<u8> {
     let mut frames = Frames::default();
-    frames.refusal(refusal);
-    stream.write_all(&frames.0)
+    frames.refusal(reason);
+    frames.0
 }
 
 /// Takes a time that depends only on the secret's length.
@@ -170,20 +185,6 @@ fn is_same_secret(secret: &[u8], offered: &[u8]) -> bool {
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name("spanfuzz-link".into()).stack_size(256 << 10).spawn(work).map(drop)
-}
-
-/// Reads against one deadline, which a trickle of bytes does not extend.
-struct Hurried<'a> {
-    stream: &'a TcpStream,
-    deadline: Instant,
-}
-
-impl Read for Hurried<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
-        self.stream.set_read_timeout(Some(left))?;
-        self.stream.read(buffer)
-    }
 }
 
 #[cfg(test)]

@@ -40,14 +40,14 @@ impl OpenTrace<'_> {
 
     /// Waits until a subscriber has handled the message that was published at `sent`, or no longer may.
     pub async fn delivery(&self, sent: Instant) {
-        if !self.agents.links.is_empty() {
+        if !self.agents.names.is_empty() {
             let _ = timeout_at(sent + DELIVERY, self.until(|trace| !trace.spans.is_empty())).await;
         }
     }
 
     /// Waits until the trace is settled, or until the deadline that began when its request was `answered`.
     pub async fn close(self, acknowledged: Vec<u64>, answered: Instant, care: Care) -> Trace {
-        if self.agents.links.is_empty() {
+        if self.agents.names.is_empty() {
             return Trace::default();
         }
         self.with(|waiting| waiting.trace.acknowledged = acknowledged);

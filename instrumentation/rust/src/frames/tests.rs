@@ -20,7 +20,7 @@ fn written(write: impl FnOnce(&mut Frames)) -> Vec<u8> {
 #[test]
 fn writes_the_golden_frames() {
     assert_eq!(golden("preamble"), PREAMBLE);
-    assert_eq!(golden("hello"), written(|out| out.hello("orders", "go", 70000)));
+    assert_eq!(golden("hello-build"), written(|out| out.hello("orders", "go", 70000, "5e1f")));
     assert_eq!(golden("refusal"), written(|out| out.refusal(Refusal::WrongToken)));
     assert_eq!(golden("synced"), written(|out| out.synced(300, 7, 70000, 2)));
     let add =

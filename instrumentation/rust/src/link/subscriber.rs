@@ -2,13 +2,13 @@
 //!
 //! The service's threads only append to a bounded queue. The link's own thread does the writing.
 
-use std::io::Write;
-use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::Settings;
 use super::expected::Expected;
+use super::wire::Wire;
 use crate::frames::{Frames, Report};
 use crate::keys::Table;
 use crate::{constants, lock};
@@ -22,7 +22,7 @@ const KEYS_PER_FRAME: usize = 512;
 pub struct Subscriber {
     pub linger: Duration,
     pub(super) expected: Mutex<Expected>,
-    stream: Arc<TcpStream>,
+    wire: Arc<Wire>,
     table: &'static Table,
     queue: Mutex<Queue>,
     changed: Condvar,
@@ -44,13 +44,13 @@ struct Queue {
 
 impl Subscriber {
     /// Its queue starts with Hello.
-    pub fn new(stream: Arc<TcpStream>, service: &str, table: &'static Table, linger: Duration) -> Self {
+    pub fn new(wire: Arc<Wire>, settings: &Settings, table: &'static Table, linger: Duration) -> Self {
         let mut queue = Queue { keyed: vec![false; table.keys.len()], urgent: true, ..Queue::default() };
-        queue.frames.hello(service, "rust", table.keys.len());
+        queue.frames.hello(&settings.service, "rust", table.keys.len(), &settings.build);
         Self {
             linger,
             expected: Mutex::default(),
-            stream,
+            wire,
             table,
             queue: Mutex::new(queue),
             changed: Condvar::new(),
@@ -132,12 +132,12 @@ impl Subscriber {
     pub fn close(&self) {
         *lock(&self.queue) = Queue { closed: true, ..Queue::default() };
         self.changed.notify_all();
-        let _ = self.stream.shutdown(Shutdown::Both);
+        self.wire.close();
     }
 
     pub fn write_until_closed(&self) {
         let mut batch = Vec::new();
-        while self.next_batch(&mut batch) && self.stream.as_ref().write_all(&batch).is_ok() {
+        while self.next_batch(&mut batch) && self.wire.send(&batch).is_ok() {
             if batch.is_empty() {
                 lock(&self.queue).idle = true;
                 drop(self.wait_while(|queue| queue.frames.0.is_empty()));

@@ -1,3 +1,5 @@
+use std::io::Read;
+
 use super::*;
 use crate::frames::tests::{golden, report};
 use crate::frames::{Key, MAX_STACK, Panic, Work};
@@ -10,8 +12,7 @@ fn listen(token: &str) -> (&'static Links, SocketAddr) {
     let keys = vec![Key { file: "a.rs", function: "f", line: 1, column: 1, ordinal: 0, implicit: false }];
     Links::listen(
         "127.0.0.1:0",
-        "orders",
-        Some(token.into()),
+        Settings { service: "orders".into(), build: "b".into(), token: Some(token.into()), identity: None },
         Table { keys, constants: "enum\t\ta\tb".into(), ..Table::default() },
     )
     .unwrap()
@@ -26,7 +27,7 @@ fn dial(address: SocketAddr, bytes: &[u8]) -> TcpStream {
 
 fn subscribe(address: SocketAddr) -> TcpStream {
     let mut stream = dial(address, &[golden("preamble"), golden("subscribe")].concat());
-    assert_eq!(next_frame(&mut stream).unwrap(), b"\x81\x06orders\x04rust\x01");
+    assert_eq!(next_frame(&mut stream).unwrap(), b"\x81\x06orders\x04rust\x01\x01b");
     stream
 }
 
@@ -83,7 +84,7 @@ fn a_wrong_token_is_refused() {
 
 #[test]
 fn a_bad_address_or_a_missing_token_is_explained() {
-    let refusal = |address| Links::listen(address, "orders", None, Table::default()).err().unwrap();
+    let refusal = |address| Links::listen(address, Settings::default(), Table::default()).err().unwrap();
     assert!(refusal("0.0.0.0:0").contains("SPANFUZZ_TOKEN must be set"));
     assert!(refusal("7701").contains("is not like 127.0.0.1:7701"));
     assert!(refusal(&listen("sesame").1.to_string()).contains("cannot listen"));

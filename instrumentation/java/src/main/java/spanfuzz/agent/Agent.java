@@ -3,10 +3,12 @@ package spanfuzz.agent;
 import java.io.IOException;
 import java.lang.instrument.Instrumentation;
 import java.lang.instrument.UnmodifiableClassException;
+import spanfuzz.agent.edges.Build;
 import spanfuzz.agent.edges.EdgeTransformer;
 import spanfuzz.agent.edges.Launch;
 import spanfuzz.agent.edges.Selection;
 import spanfuzz.agent.hooks.HookTransformer;
+import spanfuzz.agent.link.Identity;
 import spanfuzz.agent.link.Listener;
 
 /** Reads the settings and starts the parts: the link, the hooks that open spans, and the edges that fill them. */
@@ -27,7 +29,10 @@ public final class Agent {
         Launch launch = Launch.ofThisProcess();
         Selection selection = new Selection(launch, setting("INCLUDE", ""), setting("EXCLUDE", ""));
         String service = setting("SERVICE", launch.name());
-        Listener listener = new Listener(listen, service, setting("TOKEN", ""));
+        Identity identity = Identity.load(setting("TLS_CERT", ""), setting("TLS_KEY", ""));
+        String given = setting("BUILD", "");
+        String build = given.isEmpty() ? Build.ofThisProcess() : given;
+        Listener listener = new Listener(listen, service, build, setting("TOKEN", ""), identity);
         try {
             HookTransformer.install(instrumentation);
         } catch (Throwable failure) {

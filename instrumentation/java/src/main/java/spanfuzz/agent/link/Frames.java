@@ -114,9 +114,10 @@ final class Frames {
         return Long.compareUnsigned(unsigned, limit) < 0 ? unsigned : limit;
     }
 
-    static void hello(Encoder out, String service, String language, int edges) {
+    static void hello(Encoder out, String service, String language, int edges, String build) {
         int mark = out.beginFrame(HELLO);
-        out.text(service, Report.MAX_TEXT).text(language, Report.MAX_TEXT).uint(edges).endFrame(mark);
+        out.text(service, Report.MAX_TEXT).text(language, Report.MAX_TEXT).uint(edges);
+        out.text(build, Report.MAX_TEXT).endFrame(mark);
     }
 
     static void refusal(Encoder out, int code, String message) {

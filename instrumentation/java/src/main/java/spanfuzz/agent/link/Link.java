@@ -1,6 +1,5 @@
 package spanfuzz.agent.link;
 
-import java.io.EOFException;
 import java.io.IOException;
 import java.net.ProtocolException;
 import java.nio.ByteBuffer;
@@ -11,35 +10,40 @@ import java.util.concurrent.TimeUnit;
 /** One connection from a fuzzer, from its preamble to its close. Only the listener's thread touches it. */
 final class Link {
     private static final long HANDSHAKE_NANOS = TimeUnit.SECONDS.toNanos(5);
-    /** The JDK copies all that it is asked to write, however little the socket takes. */
-    private static final int MAX_WRITE = 128 << 10;
 
     private final Listener listener;
     private final SelectionKey key;
     private final SocketChannel channel;
+    private final Wire wire;
     private final long handshakeDeadline = System.nanoTime() + HANDSHAKE_NANOS;
-    private final ByteBuffer input = ByteBuffer.allocate(Integer.BYTES + Frames.MAX_INCOMING);
+    private final ByteBuffer input;
     private ByteBuffer output = ByteBuffer.wrap(Frames.PREAMBLE);
     private int preambleRead;
     private Subscriber subscriber;
     /** The request that is being answered. Later frames wait for it, which keeps the answers in order. */
     private Frames.Describe describing;
 
-    Link(Listener listener, SelectionKey key) {
+    Link(Listener listener, SelectionKey key, Wire wire) {
         this.listener = listener;
         this.key = key;
         this.channel = (SocketChannel) key.channel();
+        this.wire = wire;
+        this.input = ByteBuffer.allocate(Integer.BYTES + Frames.MAX_INCOMING + wire.room());
     }
 
     /** Handles the frames that have arrived. Any exception means that the link must close. */
     void read() throws IOException {
-        if (channel.read(input) < 0) {
-            throw new EOFException();
-        }
+        wire.read(input);
         handleInput();
     }
 
     private void handleInput() throws IOException {
+        do {
+            handleFrames();
+        } while (describing == null && wire.decode(input));
+    }
+
+    private void handleFrames() throws IOException {
         input.flip();
         while (preambleRead < Frames.PREAMBLE.length && input.hasRemaining()) {
             if (input.get() != Frames.PREAMBLE[preambleRead++]) {
@@ -73,14 +77,15 @@ final class Link {
             throw new ProtocolException("wrong token");
         }
         subscriber = new Subscriber(request.prefix(), request.lingerMillis(), listener::wake);
-        subscriber.open(listener.service());
+        subscriber.open(listener.service(), listener.build());
     }
 
     /** A new socket has room for these few bytes, so they need no queue. */
     void refuse(int code, String message) throws IOException {
         Encoder refusal = new Encoder(0);
         Frames.refusal(refusal, code, message);
-        channel.write(new ByteBuffer[] {output, refusal.view()});
+        wire.write(output);
+        wire.write(refusal.view());
         // Closing with unread input would reset the connection, and could lose the refusal.
         channel.shutdownOutput();
         channel.read(input.clear());
@@ -104,14 +109,10 @@ final class Link {
             output = subscriber.take();
         }
         int start = output.position();
-        int written = 1;
-        while (output.hasRemaining() && written > 0) {
-            written = channel.write(output.slice(output.position(), Math.min(output.remaining(), MAX_WRITE)));
-            output.position(output.position() + written);
-        }
+        boolean blocked = wire.write(output);
         // A subscriber that does not read is not read either, so its Syncs cannot pile up answers.
         boolean full = describing != null || subscriber != null && subscriber.isFull();
-        key.interestOps((full ? 0 : SelectionKey.OP_READ) | (output.hasRemaining() ? SelectionKey.OP_WRITE : 0));
+        key.interestOps((full ? 0 : SelectionKey.OP_READ) | (blocked ? SelectionKey.OP_WRITE : 0));
         return output.position() > start;
     }
 

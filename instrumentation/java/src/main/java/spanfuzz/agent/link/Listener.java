@@ -28,20 +28,24 @@ public final class Listener implements AutoCloseable {
 
     private final String host;
     private final String service;
+    private final String build;
     private final byte[] token;
+    private final Identity identity;
     private final ServerSocketChannel server;
     private final Selector selector;
     private final List<Link> links = new CopyOnWriteArrayList<>();
     private final AtomicBoolean idle = new AtomicBoolean();
 
-    /** Binds the address. An empty token accepts any, and is allowed only on loopback. */
-    public Listener(String listen, String service, String token) throws IOException {
+    /** Binds the address. An empty token accepts any, and is allowed only on loopback. The identity may be null. */
+    public Listener(String listen, String service, String build, String token, Identity identity) throws IOException {
         InetSocketAddress address = parse(listen);
         if (token.isEmpty() && !address.getAddress().isLoopbackAddress()) {
             throw new IOException(listen + " is not on loopback, so SPANFUZZ_TOKEN must be set");
         }
         this.host = listen.startsWith(":") ? "0.0.0.0" : listen.substring(0, listen.lastIndexOf(':'));
         this.service = service;
+        this.build = build;
+        this.identity = identity;
         this.token = token.getBytes(StandardCharsets.UTF_8);
         this.server = ServerSocketChannel.open();
         this.selector = Selector.open();
@@ -67,7 +71,7 @@ public final class Listener implements AutoCloseable {
     }
 
     public String address() {
-        return host + ":" + server.socket().getLocalPort();
+        return (identity == null ? "" : "tls://") + host + ":" + server.socket().getLocalPort();
     }
 
     public void start() {
@@ -84,6 +88,10 @@ public final class Listener implements AutoCloseable {
 
     String service() {
         return service;
+    }
+
+    String build() {
+        return build;
     }
 
     boolean accepts(byte[] presented) {
@@ -123,7 +131,7 @@ public final class Listener implements AutoCloseable {
             try {
                 wait = Math.min(wait, link.expire(now));
                 busy |= link.flush();
-            } catch (IOException broken) {
+            } catch (IOException | RuntimeException broken) {
                 drop(link);
             }
         }
@@ -157,7 +165,8 @@ public final class Listener implements AutoCloseable {
                 return;
             }
             SelectionKey key = channel.configureBlocking(false).register(selector, SelectionKey.OP_READ);
-            link = new Link(this, key);
+            PlainWire socket = new PlainWire(channel);
+            link = new Link(this, key, identity == null ? socket : identity.secure(socket));
             key.attach(link);
             links.add(link);
             channel.setOption(StandardSocketOptions.TCP_NODELAY, true);

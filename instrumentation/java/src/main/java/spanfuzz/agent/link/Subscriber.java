@@ -114,9 +114,9 @@ public final class Subscriber {
     }
 
     /** Starts to record the prefix, in place of whoever had it. */
-    void open(String service) {
+    void open(String service, String build) {
         synchronized (this) {
-            Frames.hello(queue, service, "java", Edges.count());
+            Frames.hello(queue, service, "java", Edges.count(), build);
         }
         any = true;
         Subscriber replaced = BY_PREFIX.put(prefix, this);

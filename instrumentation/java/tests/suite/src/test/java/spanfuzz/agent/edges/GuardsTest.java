@@ -28,7 +28,7 @@ class GuardsTest {
 
     @BeforeAll
     static void subscribe() throws IOException, ClassNotFoundException {
-        listener = new Listener("127.0.0.1:0", "guards", "");
+        listener = new Listener("127.0.0.1:0", "guards", "", "", null);
         listener.start();
         fuzzer = new Fuzzer(Integer.parseInt(listener.address().split(":")[1]));
         guards = new Rewriting(Guards.class.getProtectionDomain().getCodeSource().getLocation())

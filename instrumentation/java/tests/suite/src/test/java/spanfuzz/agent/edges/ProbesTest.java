@@ -38,7 +38,7 @@ class ProbesTest {
 
     @BeforeAll
     static void subscribe() throws IOException, ClassNotFoundException {
-        listener = new Listener("127.0.0.1:0", "shapes", "");
+        listener = new Listener("127.0.0.1:0", "shapes", "", "", null);
         listener.start();
         fuzzer = new Fuzzer(Integer.parseInt(listener.address().split(":")[1]));
         shapes = new Rewriting(Shapes.class.getProtectionDomain().getCodeSource().getLocation())

@@ -52,7 +52,7 @@ class FramesTest {
     @Test
     void writesTheGoldenFrames() throws IOException {
         assertArrayEquals(golden("preamble"), Frames.PREAMBLE);
-        assertWrites("hello", out -> Frames.hello(out, "orders", "go", 70_000));
+        assertWrites("hello-build", out -> Frames.hello(out, "orders", "go", 70_000, "5e1f"));
         assertWrites("refusal", out -> Frames.refusal(out, Frames.WRONG_TOKEN, "wrong token"));
         assertWrites("synced", out -> Frames.synced(out, 300, 7, 70_000, 2));
         Map<Integer, Key> keys = Map.of(

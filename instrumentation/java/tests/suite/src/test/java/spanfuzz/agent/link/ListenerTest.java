@@ -30,7 +30,7 @@ class ListenerTest {
 
     @BeforeEach
     void listen() throws IOException {
-        listener = new Listener("127.0.0.1:0", "orders", TOKEN);
+        listener = new Listener("127.0.0.1:0", "orders", "", TOKEN, null);
         listener.start();
         port = Integer.parseInt(listener.address().split(":")[1]);
     }
@@ -55,12 +55,13 @@ class ListenerTest {
     @ParameterizedTest
     @CsvSource({"0.0.0.0:0, SPANFUZZ_TOKEN must be set", "localhost, write HOST:PORT", "127.0.0.1:70000, write HOST:PORT"})
     void refusesABadAddress(String address, String reason) {
-        assertTrue(assertThrows(IOException.class, () -> new Listener(address, "", "")).getMessage().contains(reason));
+        IOException failure = assertThrows(IOException.class, () -> new Listener(address, "", "", "", null));
+        assertTrue(failure.getMessage().contains(reason));
     }
 
     @Test
     void saysWhenThePortIsTaken() {
-        IOException failure = assertThrows(IOException.class, () -> new Listener(listener.address(), "", ""));
+        IOException failure = assertThrows(IOException.class, () -> new Listener(listener.address(), "", "", "", null));
         assertTrue(failure.getMessage().startsWith("cannot listen on " + listener.address()));
     }
 
