@@ -4,7 +4,7 @@
 
 mod expected;
 mod subscriber;
-#[cfg_attr(not(feature = "tls"), path = "link/no_tls.rs")]
+#[cfg_attr(not(feature = "tls-no-provider"), path = "link/no_tls.rs")]
 mod tls;
 mod wire;
 

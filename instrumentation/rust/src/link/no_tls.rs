@@ -1,4 +1,4 @@
-//! Stands in for `tls.rs` without the feature `tls`: no identity can be had, and so no session.
+//! Stands in for `tls.rs` without its features: no identity can be had, and so no session.
 
 use std::io::{self, BufRead};
 use std::net::TcpStream;

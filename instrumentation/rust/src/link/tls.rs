@@ -1,10 +1,11 @@
-//! TLS on the link, under the feature `tls`. A session's lock is never held while the socket waits.
+//! TLS on the link, under either feature for it. A session's lock is never held while the socket waits.
 
 use std::error::Error;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::NoServerSessionStorage;
@@ -24,7 +25,9 @@ pub struct Session(Mutex<ServerConnection>);
 
 impl Identity {
     pub fn load(cert_file: &str, key_file: &str) -> Result<Self, String> {
-        configure(cert_file, key_file).map(|config| Self(config.into())).map_err(|error| {
+        let provider =
+            provider().ok_or("TLS has no provider; install one for rustls before the agent starts")?;
+        configure(provider, cert_file, key_file).map(|config| Self(config.into())).map_err(|error| {
             format!(
                 "cannot use SPANFUZZ_TLS_CERT={cert_file} with SPANFUZZ_TLS_KEY={key_file}: {error}; \
                  give a certificate and its unencrypted key, in PEM"
@@ -48,8 +51,23 @@ impl Identity {
     }
 }
 
-/// The provider is named here, and not installed, so the service's own choice of one stands.
-fn configure(cert_file: &str, key_file: &str) -> Result<ServerConfig, Box<dyn Error>> {
+/// It is not installed, so the service's own choice stands.
+#[cfg(feature = "tls")]
+#[allow(deprecated, reason = "ring lacks post-quantum exchanges, but builds without cmake")]
+fn provider() -> Option<Arc<CryptoProvider>> {
+    Some(rustls::crypto::ring::default_provider().into())
+}
+
+#[cfg(not(feature = "tls"))]
+fn provider() -> Option<Arc<CryptoProvider>> {
+    CryptoProvider::get_default().cloned()
+}
+
+fn configure(
+    provider: Arc<CryptoProvider>,
+    cert_file: &str,
+    key_file: &str,
+) -> Result<ServerConfig, Box<dyn Error>> {
     let chain: Vec<_> = CertificateDer::pem_file_iter(cert_file)
         .and_then(Iterator::collect)
         .map_err(|error| format!("{cert_file}: {error}"))?;
@@ -58,9 +76,7 @@ fn configure(cert_file: &str, key_file: &str) -> Result<ServerConfig, Box<dyn Er
     }
     let key =
         PrivateKeyDer::from_pem_file(key_file).map_err(|error| format!("no key in {key_file}: {error}"))?;
-    #[allow(deprecated, reason = "ring lacks post-quantum exchanges, but builds without cmake")]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut config = ServerConfig::builder_with_provider(provider.into())
+    let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)?;
