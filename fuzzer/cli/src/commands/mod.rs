@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod build;
 pub mod cmin;
+pub mod completions;
 pub mod demo;
 pub mod doctor;
 pub mod import;
