@@ -3,11 +3,14 @@
 //! `scripts/fuzz-parsers` drives each group with libFuzzer. The tests drive the same groups with seeded damage.
 
 mod codecs;
+mod extreme;
 mod frames;
 mod importers;
 mod samples;
 mod stored;
 mod wire;
+
+pub use extreme::put_extreme;
 
 pub struct Group {
     pub name: &'static str,
@@ -45,9 +48,13 @@ mod tests {
 
     use super::*;
 
-    /// A seed with a few bytes changed, or replaced by a piece of another.
+    /// A seed with extreme numbers, or with a few bytes changed or taken from another.
     fn damaged(seeds: &[Vec<u8>], rng: &mut Rng) -> Vec<u8> {
         let mut input = seeds[rng.usize(..seeds.len())].clone();
+        if rng.bool() {
+            (0..rng.usize(1..4)).for_each(|_| put_extreme(&mut input, rng));
+            return input;
+        }
         for _ in 0..rng.usize(1..4) {
             let other = &seeds[rng.usize(..seeds.len())];
             let piece = if rng.bool() { &other[rng.usize(..=other.len())..] } else { &[rng.u8(..)] };

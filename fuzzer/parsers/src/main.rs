@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use spanfuzz_parsers::{GROUPS, Group};
+use spanfuzz_parsers::{GROUPS, Group, put_extreme};
 
 static GROUP: LazyLock<&Group> = LazyLock::new(|| {
     let name = env::var("PARSERS_GROUP").unwrap_or_default();
@@ -22,4 +22,16 @@ fn write_seeds() {
 
 libfuzzer_sys::fuzz_target!(init: write_seeds(), |input: &[u8]| {
     (GROUP.feed)(input);
+});
+
+libfuzzer_sys::fuzz_mutator!(|buffer: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    if rng.u8(..4) > 0 {
+        return libfuzzer_sys::fuzzer_mutate(buffer, size, most);
+    }
+    let mut input = buffer[..size].to_vec();
+    put_extreme(&mut input, &mut rng);
+    input.truncate(most);
+    buffer[..input.len()].copy_from_slice(&input);
+    input.len()
 });
