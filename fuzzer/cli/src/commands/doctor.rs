@@ -59,9 +59,14 @@ impl Checks {
         let mut linked = Vec::new();
         for address in &setup.agents.addresses {
             let one = spanfuzz_trace::Settings { addresses: vec![address.clone()], ..setup.agents.clone() };
-            let peers =
-                Agents::dial(one).await.map(|agents| agents.peers().iter().map(greeting).collect::<Vec<_>>());
-            linked.extend(self.check(peers.map(|peers| peers.join("\n"))).then(|| address.clone()));
+            match Agents::dial(one).await {
+                Ok(agents) => {
+                    agents.peers().iter().map(greeting).for_each(pass);
+                    agents.take_news().iter().for_each(warn);
+                    linked.push(address.clone());
+                }
+                Err(error) => self.fail(error),
+            }
         }
         if setup.agents.addresses.is_empty() {
             warn("no --agent is given, so a run would be black-box");
@@ -78,11 +83,15 @@ impl Checks {
             }
         };
 
+        // What there is to say of the links has been said above.
+        system.agents().take_news();
         let front_page =
             spanfuzz_seeds::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
         let answers = send(&system, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
         system.take_news().iter().for_each(|trouble| self.fail(trouble));
-        system.agents().peers().iter().for_each(|peer| self.tag(peer, &answers, !seeds.is_empty()));
+        let services: BTreeMap<_, _> =
+            system.agents().peers().into_iter().map(|peer| (peer.service.clone(), peer)).collect();
+        services.values().for_each(|peer| self.tag(peer, &answers, !seeds.is_empty()));
         if answers.incomplete > 0 {
             self.fail(format!(
                 "{} did not complete\nA service acknowledged a tag and did not report in time. Raise --trace-timeout.",
@@ -164,8 +173,12 @@ async fn send(system: &Executor, seeds: &[Sequence]) -> Answers {
     answers
 }
 
-fn greeting(Peer { service, language, address, edges, .. }: &Peer) -> String {
-    format!("the {language} agent of {service} answers at {address}, and knows {}", count(*edges, "edge"))
+fn greeting(Peer { service, language, address, edges, build, .. }: &Peer) -> String {
+    let build = if build.is_empty() { String::new() } else { format!(" of build {}", build.escape_debug()) };
+    format!(
+        "the {language} agent of {service} answers at {address}, and knows {}{build}",
+        count(*edges, "edge")
+    )
 }
 
 fn pass(text: String) {
