@@ -3,15 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::harness::{Mock, Running, Service, Workspace, eventually, repository, signal};
-
-fn library_run(service: &Service) -> String {
-    format!("run {} --seeds {}", service.flags(), repository("corpora/demo/traffic.har").display())
-}
-
-fn is_alive(pid: u32) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-}
+use crate::harness::{Mock, Running, Service, Workspace, eventually, is_alive};
 
 /// How many System V segments these processes made that still exist.
 fn segments_of(pids: &[u32]) -> usize {
@@ -38,10 +30,10 @@ fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes()
     let service = Service::demo();
     for by in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
         let work = Workspace::new();
-        let running = Running::start(&work, &format!("{} --cores 3", library_run(&service)));
+        let running = Running::start(&work, &format!("{} --cores 3", service.demo_run()));
         let pids = [vec![running.pid()], running.clients()].concat();
         assert!(pids.len() == 4 && segments_of(&pids) > 0);
-        work.spanfuzz(&library_run(&service)).exits(2).says("another run is using");
+        work.spanfuzz(&service.demo_run()).exits(2).says("another run is using");
 
         let ran = running.end(by);
         if by == libc::SIGKILL {
@@ -83,23 +75,10 @@ fn a_run_ends_at_its_time_even_if_the_service_never_answers_and_keeps_its_rate()
 }
 
 #[test]
-fn the_others_go_on_when_a_client_is_killed() {
-    let service = Mock::start(|_| (200, String::new()));
-    let work = Workspace::new();
-    work.seeds("one.har", &["GET /a?n=1"]);
-    let running =
-        Running::start(&work, &format!("run --url {} --seeds one.har --cores 2 --rate 500", service.url()));
-    signal(running.clients()[0], libc::SIGKILL);
-    let sent = work.summary()["requests"].as_u64().unwrap();
-    eventually("the other client went on", || work.summary()["requests"].as_u64() > Some(sent + 1500));
-    running.end(libc::SIGINT).exits(0).says("died");
-}
-
-#[test]
 fn a_target_that_goes_away_ends_the_run_with_code_3_and_a_whole_folder() {
     let service = Service::demo();
     let work = Workspace::new();
-    let running = Running::start(&work, &library_run(&service));
+    let running = Running::start(&work, &service.demo_run());
     drop(service);
     let seconds = work.summary()["seconds"].as_f64().unwrap();
     eventually("the run saved twice more", || work.summary()["seconds"].as_f64() > Some(seconds + 4.0));

@@ -53,6 +53,14 @@ impl Workspace {
         bytes.map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap())
     }
 
+    /// Returns once the run in the default out folder has counted as many more.
+    #[track_caller]
+    pub fn await_requests(&self, more: u64) {
+        let sent = || self.summary()["requests"].as_u64().unwrap_or_default();
+        let wanted = sent() + more;
+        super::eventually("the run went on", || sent() >= wanted);
+    }
+
     /// What a folder of the default out folder holds.
     pub fn stored(&self, folder: &str) -> Vec<PathBuf> {
         let entries = std::fs::read_dir(self.path("spanfuzz-out").join(folder)).into_iter().flatten();

@@ -22,7 +22,7 @@ impl Seen {
     }
 }
 
-type Handler = dyn Fn(&Seen) -> (u16, String) + Send + Sync;
+type Handler = dyn Fn(&Seen) -> (u16, &'static str, String) + Send + Sync;
 
 pub struct Mock {
     pub address: String,
@@ -44,9 +44,23 @@ impl Mock {
         tls: Option<ServerConfig>,
         handler: impl Fn(&Seen) -> (u16, String) + Send + Sync + 'static,
     ) -> Self {
+        let plain = move |seen: &Seen| {
+            let (status, body) = handler(seen);
+            (status, "", body)
+        };
+        Self::listen(tls, Box::new(plain))
+    }
+
+    /// The handler gives whole header lines too.
+    pub fn with_headers(
+        handler: impl Fn(&Seen) -> (u16, &'static str, String) + Send + Sync + 'static,
+    ) -> Self {
+        Self::listen(None, Box::new(handler))
+    }
+
+    fn listen(tls: Option<ServerConfig>, handler: Box<Handler>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let shared =
-            Arc::new(Shared { handler: Box::new(handler), seen: Mutex::default(), closed: false.into() });
+        let shared = Arc::new(Shared { handler, seen: Mutex::default(), closed: false.into() });
         let mock = Self { address: listener.local_addr().unwrap().to_string(), shared: shared.clone() };
         let tls = tls.map(Arc::new);
         std::thread::spawn(move || {
@@ -82,10 +96,10 @@ impl Shared {
         let mut stream = BufReader::new(stream);
         loop {
             let seen = read(&mut stream).filter(|_| !self.closed.load(Relaxed))?;
-            let (status, body) = (self.handler)(&seen);
+            let (status, headers, body) = (self.handler)(&seen);
             self.seen.lock().unwrap().push(seen);
             let head = format!(
-                "HTTP/1.1 {status} \r\nContent-Type: application/json\r\nContent-Length: {}",
+                "HTTP/1.1 {status} \r\n{headers}Content-Type: application/json\r\nContent-Length: {}",
                 body.len()
             );
             stream.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok()?;

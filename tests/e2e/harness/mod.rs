@@ -15,7 +15,7 @@ pub use command::{BINARY, Ran, Workspace};
 pub use isolation::assert_isolated;
 pub use mock::{Mock, Seen};
 pub use probe::{Probe, get, plain_get};
-pub use running::{Running, signal};
+pub use running::{Running, is_alive, signal};
 pub use service::Service;
 pub use specimen::Language;
 

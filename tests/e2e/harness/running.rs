@@ -8,17 +8,25 @@ use super::{Ran, Workspace, eventually};
 pub struct Running(Option<Child>);
 
 impl Running {
+    pub fn spawn(work: &Workspace, line: &str) -> Self {
+        Self(Some(work.command(line).spawn().unwrap()))
+    }
+
     /// Starts a run, and returns once it has saved a summary with requests in it.
     pub fn start(work: &Workspace, line: &str) -> Self {
-        let running = Self(Some(work.command(line).spawn().unwrap()));
+        let running = Self::spawn(work, line);
         eventually("the run got going", || work.summary()["requests"].as_u64() > Some(0));
         running
     }
 
     /// Starts `spanfuzz record` on a free port, and returns it with its `HOST:PORT`.
     pub fn recorder(work: &Workspace, flags: &str) -> (Self, String) {
-        let mut running =
-            Self(Some(work.command(&format!("record --listen 127.0.0.1:0 {flags}")).spawn().unwrap()));
+        Self::listening(work, &format!("record --listen 127.0.0.1:0 {flags}"))
+    }
+
+    /// Starts a command whose first line says where it listens, and returns it with that `HOST:PORT`.
+    pub fn listening(work: &Workspace, line: &str) -> (Self, String) {
+        let mut running = Self::spawn(work, line);
         let said = running.0.as_mut().unwrap().stderr.as_mut().unwrap();
         let greeting = BufReader::new(said).lines().next().unwrap().unwrap();
         (running, greeting.split([' ', '/']).find(|word| word.starts_with("127.")).unwrap().into())
@@ -28,9 +36,10 @@ impl Running {
         self.0.as_ref().unwrap().id()
     }
 
+    /// Those that are alive.
     pub fn clients(&self) -> Vec<u32> {
         let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
-        children.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+        children.split_whitespace().map(|pid| pid.parse().unwrap()).filter(|&pid| is_alive(pid)).collect()
     }
 
     pub fn end(mut self, by: i32) -> Ran {
@@ -43,6 +52,10 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.as_mut().map(|child| child.kill().and_then(|()| child.wait()));
     }
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 pub fn signal(pid: u32, signal: i32) {

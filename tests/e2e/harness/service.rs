@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use super::{BINARY, PATIENCE};
+use super::{BINARY, PATIENCE, repository};
 
 pub struct Service {
     child: Child,
@@ -40,6 +40,18 @@ impl Service {
     /// The demo's lending library.
     pub fn demo() -> Self {
         Self::start("library", Command::new(BINARY).arg("demo-service"))
+    }
+
+    /// A run on the demo's library, with its traffic as the seeds.
+    pub fn demo_run(&self) -> String {
+        format!("run {} --seeds {}", self.flags(), repository("corpora/demo/traffic.har").display())
+    }
+
+    /// Kills this service, and starts another at its addresses.
+    pub fn replace(self, name: &str, command: &mut Command) -> Self {
+        command.env("LISTEN", &self.address).env("SPANFUZZ_LISTEN", &self.agent);
+        drop(self);
+        Self::start(name, command)
     }
 
     pub fn url(&self) -> String {

@@ -1,0 +1,3 @@
+module spanfuzz.example/releases
+
+go 1.23
