@@ -16,8 +16,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, build, cmin, completions, demo, doctor, import, proto, record, replay, report, rules, run, show,
-    total, trace, train,
+    agent, build, cmin, completions, demo, doctor, experiment, import, proto, record, replay, report, rules,
+    run, show, total, trace, train,
 };
 use crate::settings::{Settings, without_campaign_flags};
 
@@ -75,6 +75,8 @@ enum Command {
     Cmin(cmin::Arguments),
     /// Train the learned mutator on a campaign's corpus, and say how well it learns
     Train(train::Arguments),
+    /// Compare settings or tools over many trials, with statistics
+    Experiment(experiment::Arguments),
     /// Count the edges that all traffic has run, whichever tool sent it
     #[command(mut_args = without_campaign_flags)]
     Total(total::Arguments),
@@ -83,6 +85,9 @@ enum Command {
     /// The demo's service, which `demo` starts
     #[command(hide = true)]
     DemoService,
+    /// One trial, which `experiment` starts
+    #[command(hide = true)]
+    ExperimentTrial,
 }
 
 fn main() -> ExitCode {
@@ -102,9 +107,11 @@ fn main() -> ExitCode {
         Command::Proto(arguments) => proto::run(arguments),
         Command::Cmin(arguments) => cmin::run(arguments),
         Command::Train(arguments) => train::run(arguments),
+        Command::Experiment(arguments) => experiment::run(arguments),
         Command::Total(arguments) => total::run(arguments),
         Command::Completions(arguments) => completions::run(&arguments, &Cli::command()),
         Command::DemoService => demo::serve(),
+        Command::ExperimentTrial => experiment::trial(),
     };
     outcome.unwrap_or_else(|failure| failure.report())
 }

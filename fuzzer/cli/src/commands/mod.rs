@@ -6,6 +6,7 @@ pub mod cmin;
 pub mod completions;
 pub mod demo;
 pub mod doctor;
+pub mod experiment;
 pub mod import;
 pub mod proto;
 pub mod record;

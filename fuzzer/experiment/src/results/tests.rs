@@ -1,0 +1,75 @@
+use super::*;
+use crate::record::Fault;
+
+/// It has half of its edges after a second, and all at `seconds`.
+fn trial(target: &str, arm: &str, number: u32, edges: usize, seconds: f64) -> Record {
+    let coverage = vec![(0.0, 0), (1.0, edges / 2), (seconds, edges)];
+    let (target, arm) = (target.into(), arm.into());
+    Record { target, arm, number, coverage, budget_seconds: Some(30.0), seconds: 30.0, ..Record::default() }
+}
+
+fn results(records: &[Record]) -> Results {
+    let plan =
+        toml::from_str("compare = [['slow', 'fast']]\narm = [{ name = 'fast' }, { name = 'slow' }]").unwrap();
+    Results::new(&plan, records, 0)
+}
+
+fn file(results: &Results, name: &str) -> String {
+    csv::files(results).into_iter().find(|file| file.0 == name).unwrap().1
+}
+
+/// On each target, every trial of `fast` is ahead of every trial of `slow`.
+fn clear_lead(targets: &[&str], trials: u32) -> Vec<Record> {
+    let pair =
+        |target, n| [trial(target, "slow", n, 100 + n as usize, 25.0), trial(target, "fast", n, 150, 8.0)];
+    targets.iter().flat_map(|target| (1..=trials).flat_map(|number| pair(target, number))).collect()
+}
+
+#[test]
+fn a_lead_counts_only_if_it_survives_the_correction_over_all_targets() {
+    let verdicts = |targets: &[&str]| {
+        let results = results(&clear_lead(targets, 4));
+        let all = results.targets.iter().flat_map(|target| &target.comparisons);
+        all.map(|it| (it.corrected, it.verdict())).collect::<Vec<_>>()
+    };
+    assert_eq!(verdicts(&["a"]), [(2.0 / 70.0, "more")]);
+    assert_eq!(verdicts(&["a", "b"]), [(4.0 / 70.0, "not shown"); 2]);
+}
+
+#[test]
+fn the_time_to_another_arms_coverage_is_never_made_up() {
+    let results = results(&clear_lead(&["a"], 5));
+    let reach = file(&results, "reach.csv");
+    assert!(reach.contains("a,fast,slow,103,8,5,5\n") && reach.contains("a,slow,fast,150,,0,5\n"), "{reach}");
+    assert!(file(&results, "coverage.csv").contains("a,slow,30,103,101,105\n"));
+    assert!(results.digest().contains("+45.6%") && results.digest().contains("8s (5/5)"));
+}
+
+#[test]
+fn failed_trials_are_shown_and_count_if_their_tool_ran() {
+    let crashed = |number| Record { failure: Some("crashed".into()), ..trial("a", "fast", number, 10, 2.0) };
+    let unborn =
+        |arm| Record { failure: Some("no start".into()), coverage: vec![], ..trial("a", arm, 9, 0, 0.0) };
+    let results =
+        results(&[trial("a", "fast", 1, 99, 2.0), crashed(2), crashed(3), unborn("fast"), unborn("gone")]);
+    assert_eq!(results.targets[0].arms[0].edges().unwrap().median(), 10.0);
+    for page in [markdown::page(&results), html::page(&results)] {
+        assert!(
+            ["4 (3 failed)", "crashed", "no start", "gone"].iter().all(|text| page.contains(text)),
+            "{page}"
+        );
+        assert!(!page.contains("NaN"));
+    }
+    assert_eq!(file(&results, "trials.csv").lines().count(), 6);
+}
+
+#[test]
+fn a_services_words_stay_text() {
+    let mut record = trial("a", "fast", 1, 10, 2.0);
+    let title = "log: <script>|\"x\",\n[a](b)".to_string();
+    record.faults.insert("key".into(), Fault { title, seconds: 1.5, is_finding: false });
+    let results = results(&[record]);
+    assert!(!html::page(&results).contains("<script>"));
+    assert!(markdown::page(&results).contains(r#"| log: \<script>\|"x",\\n\[a](b) | 1.5s (1/1) |"#));
+    assert!(file(&results, "faults.csv").ends_with("a,fast,1,\"log: <script>|\"\"x\"\",\\n[a](b)\",1.5\n"));
+}
