@@ -67,7 +67,8 @@ impl Settings {
         require(linger <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
         require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
         let deadline = seconds(self.trace_timeout, 2);
-        Ok(spanfuzz_trace::Settings { addresses: self.agent.clone(), token, deadline, linger })
+        let addresses = self.agent.clone();
+        Ok(spanfuzz_trace::Settings { addresses, token, deadline, linger, ..Default::default() })
     }
 
     pub fn oracles(&self) -> Result<Oracles, Failure> {

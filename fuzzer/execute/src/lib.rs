@@ -14,6 +14,8 @@ mod window;
 
 use std::time::Duration;
 
+use spanfuzz_trace::Cause;
+
 pub use budget::Budget;
 pub use clients::Client;
 pub use counts::{Counts, OperationCounts};
@@ -73,7 +75,7 @@ impl Error {
     pub fn is_unreachable(&self) -> bool {
         match self {
             Self::Target(error) => error.is_unreachable(),
-            Self::Agent(error) => !matches!(error.cause, spanfuzz_trace::Cause::Address),
+            Self::Agent(error) => !matches!(error.cause, Cause::Address | Cause::Authority(_)),
             Self::Session(error) => error.is_unreachable(),
             Self::Schema(error) => error.is_unreachable(),
             Self::Pattern { .. } => false,
