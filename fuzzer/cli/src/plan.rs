@@ -68,7 +68,7 @@ impl Settings {
         require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
         let deadline = seconds(self.trace_timeout, 2);
         let addresses = self.agent.clone();
-        Ok(spanfuzz_trace::Settings { addresses, token, deadline, linger, ..Default::default() })
+        Ok(spanfuzz_trace::Settings { addresses, token, deadline, linger, ca: self.agent_ca.clone() })
     }
 
     pub fn oracles(&self) -> Result<Oracles, Failure> {

@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
@@ -34,6 +35,8 @@ const MAX_NEWS: usize = 256;
 pub struct Settings {
     /// Each is `host:port` or `tls://host:port`. A name stands for a replica at each address that it has or gains.
     pub addresses: Vec<String>,
+    /// The authorities to trust at `tls://`, in PEM, in place of the system's.
+    pub ca: Option<PathBuf>,
     pub token: String,
     /// How long after its response a trace may take to be complete.
     pub deadline: Duration,

@@ -40,7 +40,7 @@ impl Name {
             let blame = |cause| Error { address: text.clone(), cause };
             let address = Address::parse(text).map_err(blame)?;
             if address.is_tls && trust.is_none() {
-                trust = Some(Trust::load(None).map_err(blame)?);
+                trust = Some(Trust::load(settings.ca.as_deref()).map_err(blame)?);
             }
             let replicas = address.resolve().await.map_err(blame)?.into();
             names.push(Self { trust: trust.clone().filter(|_| address.is_tls), address, replicas });
