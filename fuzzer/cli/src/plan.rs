@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use spanfuzz_engine::{Coverage, MAX_CLIENTS, Mutation, Part, Plan, Strategy};
+use spanfuzz_execute::pace::{Health, Pace};
 use spanfuzz_execute::{Exclusions, Runtime, Setup};
 use spanfuzz_ir::{Protocol, Sequence};
 use spanfuzz_oracle::{Checks, Oracles};
@@ -87,10 +88,8 @@ impl Settings {
     /// The seeds of --seeds. A gRPC target for which they hold none is asked for its schema.
     /// API descriptions give their seeds only when the run explores them.
     pub fn load_seeds(&mut self, setup: &Setup) -> Result<Vec<Sequence>, Failure> {
-        // A client certificate is a credential, and the target has it already.
-        let (ca, insecure) = (self.ca.clone().or(self.tls.ca.clone()), self.insecure || self.tls.insecure);
-        let tls = Tls { ca, insecure, ..Tls::default() };
-        let access = Access { tls, credentials: setup.session.clone(), target: Some(&setup.target) };
+        let access =
+            Access { tls: self.trust(), credentials: setup.session.clone(), target: Some(&setup.target) };
         let Import { sequences: mut seeds, descriptions, .. } =
             sources::read(&self.seeds, &access, &Options::default())?;
         self.descriptions = descriptions;
@@ -131,6 +130,20 @@ impl Settings {
         }
     }
 
+    fn pace(&self, setup: &Setup) -> Result<Pace, Failure> {
+        let max_latency = self.max_latency.map(|time| time.0);
+        require(max_latency != Some(Duration::ZERO), "--max-latency must be over 0".into())?;
+        let health = self.health.as_ref().map(|address| Health::new(address, setup, &self.trust()));
+        let health = health.transpose().map_err(Failure::input)?;
+        Ok(Pace { adapts: self.in_flight.is_none(), health, max_latency, is_careful: !self.disposable })
+    }
+
+    /// For an origin other than the target's. A client certificate is a credential, so it is left out.
+    fn trust(&self) -> Tls {
+        let (ca, insecure) = (self.ca.clone().or(self.tls.ca.clone()), self.insecure || self.tls.insecure);
+        Tls { ca, insecure, ..Tls::default() }
+    }
+
     pub fn out(&self) -> PathBuf {
         self.out.clone().unwrap_or("spanfuzz-out".into())
     }
@@ -156,6 +169,8 @@ impl Settings {
             "the check `schema` needs an API description\nGive one in --seeds.".into(),
         )?;
         Ok(Plan {
+            pace: self.pace(&setup)?,
+            metrics: self.metrics.clone(),
             setup,
             seeds,
             descriptions: self.descriptions.clone(),

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spanfuzz_execute::Setup;
+use spanfuzz_execute::pace::Pace;
 use spanfuzz_ir::Sequence;
 use spanfuzz_openapi::Description;
 use spanfuzz_oracle::Oracles;
@@ -47,6 +48,9 @@ pub struct Plan {
     pub requests: Option<u64>,
     /// Requests a second, over all clients.
     pub rate: Option<f64>,
+    pub pace: Pace,
+    /// An address at which the caller is to serve metrics.
+    pub metrics: Option<String>,
     pub seed: u64,
     pub oracles: Oracles,
     /// A shell command that brings a dead service back.

@@ -10,6 +10,7 @@ pub struct Counts {
     pub sequences: u64,
     pub requests: u64,
     pub incomplete_traces: u64,
+    pub dropped_reports: u64,
     pub operations: BTreeMap<Arc<str>, OperationCounts>,
 }
 

@@ -15,6 +15,7 @@ use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Fingerprint, OpenTrace, Trace, a
 use spanfuzz_transport::{Failure, MAX_BODY};
 use tokio::time::Instant;
 
+use crate::pace::{Pacer, Turn};
 use crate::suspects::Suspects;
 use crate::{Budget, Client, Counts, Error, Exchange, Exclusions, OUTSIDE, Observation, Setup, Slot, Window};
 
@@ -60,11 +61,14 @@ pub struct Executor {
     exclusions: Exclusions,
     budget: &'static Budget,
     window: Window,
+    pacer: Pacer,
     payloads: bool,
     blocks: bool,
     nonces: RefCell<fastrand::Rng>,
     outcomes: RefCell<AHashMap<(Arc<str>, u16), EdgeId>>,
     counts: RefCell<Counts>,
+    /// The agents' dropped reports that have been counted.
+    dropped: Cell<u64>,
     /// Operations for which a refusal has been noted.
     refused: RefCell<AHashSet<Arc<str>>>,
     unreachable: Cell<bool>,
@@ -90,7 +94,8 @@ impl Executor {
             session,
             exclusions: setup.exclusions.clone(),
             budget,
-            window: Window::new(setup.window),
+            window: Window::new(setup.window, budget),
+            pacer: Pacer::new(budget),
             payloads: setup.payloads,
             blocks: setup.blocks,
             // Not from the campaign's seed: a second run with that seed must not repeat unique values.
@@ -99,6 +104,7 @@ impl Executor {
             )),
             outcomes: RefCell::default(),
             counts: RefCell::default(),
+            dropped: Cell::new(0),
             refused: RefCell::default(),
             unreachable: Cell::new(false),
             suspects: RefCell::new(Suspects::new(setup.window)),
@@ -122,7 +128,8 @@ impl Executor {
 
     /// The counts since the last call.
     pub fn take_counts(&self) -> Counts {
-        self.counts.take()
+        let dropped = self.agents.dropped();
+        Counts { dropped_reports: dropped - self.dropped.replace(dropped), ..self.counts.take() }
     }
 
     /// What the user should hear of since the last call.
@@ -160,6 +167,7 @@ impl Executor {
     /// Sends the steps in order, each as soon as the one before is answered. The slot is free again before the
     /// reports are awaited.
     pub async fn run(&self, slot: Slot, sequence: &Sequence, order: Order) -> Observation {
+        let began = self.budget.now();
         let (losses, was_whole) = (self.agents.losses(), self.agents.lost().is_empty());
         let (mut run, traces) = self.send(sequence, order).await;
         drop(slot);
@@ -181,6 +189,7 @@ impl Executor {
         // What fails beside a dead service is not the sequence's doing.
         run.cut_short |= !was_whole || self.agents.losses() != losses;
         self.suspects.borrow_mut().note(sequence, &run);
+        run.cut_short |= self.pacer.was_swamped(&run, began).await;
         run
     }
 
@@ -200,10 +209,15 @@ impl Executor {
             }
             let bound = bind(&step.request, &Answers { run: &run, nonce });
             let Some((client, request)) = self.prepare(step, &bound, &mut context).await else { continue };
-            if !self.budget.spend().await {
-                run.cut_short = true;
-                break;
+            match self.pacer.turn(&step.operation, order.care).await {
+                Turn::Go => {}
+                Turn::LeaveOut => continue,
+                Turn::GiveUp => {
+                    run.cut_short = true;
+                    break;
+                }
             }
+            let flight = self.window.flight();
             let (trace, sent) = (self.agents.open_trace(ask), Instant::now());
             let answer = client.send(&request, &bound, &trace).await;
             if matches!(answer, Err(Failure::Unreachable(_))) {
@@ -232,6 +246,7 @@ impl Executor {
             });
             traces.push((trace, answered));
             self.count_last(&run);
+            self.pacer.note(&run, flight);
             if order.ends_if_refused == Some(step.id) && !succeeded(status) && status < 500 {
                 break;
             }

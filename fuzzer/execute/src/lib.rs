@@ -7,6 +7,7 @@ mod exclude;
 mod executor;
 mod fetch;
 mod observation;
+pub mod pace;
 mod redact;
 mod reflect;
 mod suspects;
@@ -38,7 +39,7 @@ pub struct Setup {
     pub agents: spanfuzz_trace::Settings,
     pub session: spanfuzz_session::Config,
     pub exclusions: Exclusions,
-    /// How many sequences may be sending at once.
+    /// How many sequences may be sending at once, unless a governor steers that.
     pub window: u32,
     /// How long a request may take.
     pub timeout: Duration,

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use spanfuzz_ir::Sequence;
 use spanfuzz_trace::Level;
 
+use crate::pace::WIDEST;
 use crate::{Failure, Observation};
 
 pub struct Suspects {
@@ -31,7 +32,9 @@ impl Suspects {
             let has_last_words = spans
                 .any(|span| !span.panics.is_empty() || span.logs.iter().any(|log| log.level == Level::Fatal));
             let suspicion = 2 * u8::from(has_last_words) + u8::from(was_dropped);
-            push(&mut self.disturbed, (suspicion, sequence.clone(), run.clone()), 4 * self.limit);
+            // A window that adapts may have grown, and all that was in it is disturbed.
+            let limit = (4 * self.limit).max(2 * WIDEST as usize);
+            push(&mut self.disturbed, (suspicion, sequence.clone(), run.clone()), limit);
         } else {
             push(&mut self.finished, sequence.clone(), self.limit);
         }

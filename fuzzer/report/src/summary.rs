@@ -20,6 +20,8 @@ pub struct Summary {
     pub corpus: usize,
     pub findings: usize,
     pub incomplete_traces: u64,
+    /// Reports that agents had no room for.
+    pub dropped_reports: u64,
     /// Of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,
@@ -75,6 +77,12 @@ pub struct RunSummary {
     pub seconds: f64,
     pub requests: u64,
     pub clients: Vec<ClientSummary>,
+    /// How many sequences each client may send at once.
+    pub window: u32,
+    /// What holds the run back now, if anything does.
+    pub brake: Option<String>,
+    /// How long it has been slowed or paused.
+    pub braked_seconds: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -20,7 +20,7 @@ pub fn run(settings: Settings) -> Outcome {
 
 /// Runs a plan with its status and closing summary. `next` is the command that shows more of a finding.
 pub fn campaign(plan: &Plan, next: &str) -> Outcome {
-    let mut status = Status::default();
+    let mut status = Status::new(plan.metrics.as_deref())?;
     let ending = spanfuzz_engine::run(plan, &mut |event| status.show(event))?;
     status::closing(plan, &ending);
     status::next(plan, &ending, next);

@@ -13,6 +13,10 @@ pub fn closing(plan: &Plan, Ending { summary, findings, .. }: &Ending) {
     let (seconds, requests) = (summary.last_run.seconds, summary.last_run.requests);
     let rate = grouped((requests as f64 / seconds).round() as u64);
     say!("\n{} in {seconds:.1}s, {rate} a second", count(requests, "request"));
+    if summary.last_run.braked_seconds > 0.0 {
+        let last = summary.last_run.brake.as_ref().map(|brake| format!("; at the end, {}", one_line(brake)));
+        say!("held back for {}{}", duration(summary.last_run.braked_seconds), last.unwrap_or_default());
+    }
     if !summary.edges.is_empty() {
         let seeded = grouped(summary.seed_edges.values().sum::<usize>());
         say!("{}, from {seeded} in the seeds", by_service(&summary.edges));

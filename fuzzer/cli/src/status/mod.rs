@@ -1,6 +1,8 @@
 //! What a run prints while it goes, and when it ends: a live view on a terminal, and plain lines elsewhere.
 
 mod closing;
+mod endpoint;
+mod metrics;
 mod paint;
 mod view;
 
@@ -12,7 +14,9 @@ use spanfuzz_report::text::{cut, one_line};
 use spanfuzz_report::{Effort, Finding, Summary};
 
 pub use self::closing::{closing, next};
+use self::endpoint::Endpoint;
 use self::view::View;
+use crate::failure::Failure;
 use crate::terminal::{self, count, indented, say, tell};
 
 /// Seconds between status lines, where they cannot replace each other.
@@ -24,6 +28,7 @@ const LISTED: usize = 20;
 /// How many rates, findings and notices are remembered for the view.
 const REMEMBERED: usize = 200;
 
+#[derive(Default)]
 pub struct Status {
     /// The seconds and requests from which the rate is measured.
     mark: (f64, u64),
@@ -31,17 +36,23 @@ pub struct Status {
     rates: VecDeque<u64>,
     findings: VecDeque<Finding>,
     notices: VecDeque<(f64, String)>,
-}
-
-impl Default for Status {
-    /// Prints nothing and starts no thread, since the clients are forked after this.
-    fn default() -> Self {
-        terminal::spare_panics(view::MAX_HEIGHT);
-        Self { mark: (0.0, 0), rates: VecDeque::new(), findings: VecDeque::new(), notices: VecDeque::new() }
-    }
+    metrics: Option<Endpoint>,
 }
 
 impl Status {
+    /// `metrics` is an address to serve them at. This starts no thread, since the clients are forked after it.
+    pub fn new(metrics: Option<&str>) -> Result<Self, Failure> {
+        terminal::spare_panics(view::MAX_HEIGHT);
+        let Some(address) = metrics else { return Ok(Self::default()) };
+        let endpoint = Endpoint::bind(address).map_err(|error| {
+            Failure::input(format!(
+                "cannot serve metrics at {address}: {error}\nGive --metrics a free HOST:PORT, such as 127.0.0.1:9464."
+            ))
+        })?;
+        tell!("metrics are at http://{}/metrics", endpoint.address);
+        Ok(Self { metrics: Some(endpoint), ..Self::default() })
+    }
+
     pub fn show(&mut self, event: Event) {
         match event {
             Event::Seeded(summary) => {
@@ -66,6 +77,7 @@ impl Status {
     }
 
     fn update(&mut self, summary: &Summary) {
+        self.metrics.iter_mut().for_each(|endpoint| endpoint.publish(metrics::page(summary)));
         let (seconds, requests) = (summary.last_run.seconds, summary.last_run.requests);
         let (screen, since) = (screen(), seconds - self.mark.0);
         let due = since >= if screen.is_some() || self.mark.1 == 0 { 1.0 } else { PLAIN_INTERVAL };
@@ -101,7 +113,8 @@ impl Status {
         parts.extend(
             (summary.incomplete_traces > 0).then(|| count(summary.incomplete_traces, "incomplete trace")),
         );
-        parts.extend(busiest(&summary.tasks));
+        parts.extend(window(summary));
+        parts.extend(summary.last_run.brake.as_deref().map(one_line).or_else(|| busiest(&summary.tasks)));
         parts.join("  ")
     }
 }
@@ -114,6 +127,10 @@ fn screen() -> Option<(u16, u16)> {
 fn remember<T>(latest: &mut VecDeque<T>, item: T) {
     latest.truncate(REMEMBERED - 1);
     latest.push_front(item);
+}
+
+fn window(summary: &Summary) -> Option<String> {
+    (summary.last_run.window > 0).then(|| format!("window {}", summary.last_run.window))
 }
 
 /// The tasks that took the most time, each with its share and its new edges: `havoc 61% +40, sonar 22% +7`.

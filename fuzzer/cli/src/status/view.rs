@@ -71,13 +71,15 @@ impl View<'_> {
             count(*findings, "finding").bold().fg(if *findings > 0 { Color::Red } else { Color::Green });
         let progress = format!("  {}  {}  ", duration(run.seconds.floor()), count(run.requests, "request"));
         let mut details = vec![format!("corpus {}", grouped(*corpus))];
+        details.extend(super::window(self.summary));
         details.extend((!self.summary.edges.is_empty()).then(|| format!("{:.0}% stable", stability * 100.0)));
         details.extend((*notes > 0).then(|| count(*notes, "note")));
         details.extend((*incomplete_traces > 0).then(|| count(*incomplete_traces, "incomplete trace")));
         details.push("Ctrl-C stops the run".into());
+        let brake = run.brake.iter().map(|brake| format!("{}  ", one_line(brake)).yellow().bold());
         Paragraph::new(vec![
             Line::from(vec!["spanfuzz".bold(), progress.into(), found]),
-            Line::from(details.join("  ")).dim(),
+            brake.chain([details.join("  ").dim()]).collect(),
         ])
     }
 
@@ -178,7 +180,7 @@ fn short(number: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use spanfuzz_report::{Finding, Moment};
+    use spanfuzz_report::{Finding, Moment, RunSummary};
 
     use super::super::paint;
     use super::*;
@@ -198,14 +200,15 @@ mod tests {
             timeline: vec![Moment { seconds: 9.0, requests: 1, edges: [("orders".into(), 1200)].into() }],
             tasks: efforts("havoc"),
             mutators: efforts("splice"),
+            last_run: RunSummary { window: 48, brake: Some("paused: 503".into()), ..RunSummary::default() },
             ..Summary::default()
         };
         let finding = Finding { kind: "panic".into(), service: HOSTILE.into(), ..Finding::default() };
         let status = Status {
-            mark: (0.0, 0),
             rates: [2500, 10].into(),
             findings: [finding].into(),
             notices: [(3.0, format!("restarted {HOSTILE}"))].into(),
+            ..Status::default()
         };
         (status, summary)
     }
@@ -216,6 +219,7 @@ mod tests {
         let lines = paint::lines(&View { status: &status, summary: &summary }.draw(79, 23), false);
         let words = lines.join(" ").split_whitespace().collect::<Vec<_>>().join(" ");
         let panels = [
+            "paused: 503 corpus 0 window 48",
             "orders 1,500 +500",
             "2,500 requests a second",
             "havoc 1m15s 120k 31 25% splice 1m15s 120k 31 25%",

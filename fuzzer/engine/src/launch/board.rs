@@ -17,7 +17,6 @@ pub struct Board {
     pub budget: Budget,
     /// Counts the new builds of the system.
     pub era: Era,
-    stop: AtomicBool,
     /// 0 until the client has started.
     pids: [AtomicI32; MAX_CLIENTS],
     /// The clients that hold an inquest, or wait to.
@@ -42,7 +41,6 @@ impl Board {
             memory.cast::<Self>().write(Self {
                 budget,
                 era: Era::default(),
-                stop: AtomicBool::new(false),
                 pids,
                 inquests,
                 turn: NOBODY.into(),
@@ -57,11 +55,11 @@ impl Board {
     }
 
     pub fn stop(&self) {
-        self.stop.store(true, Relaxed);
+        self.budget.stop();
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.stop.load(Relaxed)
+        self.budget.is_stopped()
     }
 
     pub fn ask_for_turn(&self, client: usize) {

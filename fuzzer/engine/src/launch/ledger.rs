@@ -10,6 +10,7 @@ use libafl_bolts::ClientId;
 use libafl_bolts::llmp::{Flags, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Tag};
 use libafl_bolts::shmem::UnixShMem;
 use spanfuzz_execute::OUTSIDE;
+use spanfuzz_execute::pace::Reading;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_report::{
     ClientSummary, Entry, FORMAT, Finding, Moment, OutFolder, Reach, RunSummary, Saved, SourceMap, Summary,
@@ -116,6 +117,16 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    pub fn note_pace(&mut self, reading: Reading, is_ending: bool) {
+        let run = &mut self.summary.last_run;
+        (run.window, run.brake, run.braked_seconds) = (reading.window, reading.brake, reading.braked_seconds);
+        reading.news.into_iter().for_each(|text| self.notice(text));
+        if let Some(why) = reading.never_well.filter(|_| is_ending) {
+            let message = format!("nothing was sent, since {why}\nStart the service, or correct --health.");
+            self.fail(Error::Client { message, unreachable: true });
+        }
+    }
+
     pub fn tick(&mut self) {
         if self.shown.elapsed() >= STATUS {
             self.shown = Instant::now();
@@ -206,6 +217,7 @@ impl<'a> Ledger<'a> {
         summary.sequences += counts.sequences;
         summary.requests += counts.requests;
         summary.incomplete_traces += counts.incomplete_traces;
+        summary.dropped_reports += counts.dropped_reports;
         summary.last_run.requests += counts.requests;
         let own = &mut summary.last_run.clients[client];
         *own = ClientSummary { requests: own.requests + counts.requests, corpus, imported };

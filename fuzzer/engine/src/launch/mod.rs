@@ -19,6 +19,7 @@ use libafl::events::{ClientDescription, EventConfig, Launcher, LlmpEventManagerB
 use libafl::monitors::NopMonitor;
 use libafl_bolts::core_affinity::{Cores, get_core_ids};
 use libafl_bolts::llmp::{Listener, LlmpBroker};
+use spanfuzz_execute::pace::Governor;
 use spanfuzz_execute::{Budget, Executor, Runtime};
 use spanfuzz_report::{OutFolder, Saved};
 
@@ -48,7 +49,7 @@ pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
     let saved = folder.load()?;
     saved.unusable.iter().for_each(|error| tell(Event::Notice(&format!("{error}; going on without it"))));
     let ledger = RefCell::new(Ledger::new(plan, folder, &saved, tell));
-    launch(plan, saved, Board::share(Budget::new(plan.requests, plan.rate))?, &ledger)?;
+    launch(plan, saved, Board::share(Budget::new(plan.requests, plan.rate).governed(&plan.pace))?, &ledger)?;
     Ok(ledger.into_inner().close())
 }
 
@@ -116,9 +117,10 @@ fn leave(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-fn broker(plan: &Plan, listener: TcpListener, board: &Board, ledger: &RefCell<Ledger>) -> Result<(), Error> {
+fn broker(plan: &Plan, listener: TcpListener, board: &'static Board, ledger: &RefCell<Ledger>) -> Result<(), Error> {
     let mut broker = LlmpBroker::new(Pages, (Hook(ledger), ()))?;
     broker.inner_mut().launch_listener(Listener::Tcp(listener))?;
+    let governor = Governor::start(&plan.pace, plan.setup.window, plan.clients, &board.budget)?;
     let (started, mut stopped) = (Instant::now(), None);
     loop {
         // Looked at first, so that all that an ended client sent is brokered below.
@@ -131,6 +133,7 @@ fn broker(plan: &Plan, listener: TcpListener, board: &Board, ledger: &RefCell<Le
             board.end_turn(client);
             ledger.client_ended(client);
         }
+        ledger.note_pace(governor.read(), board.is_stopped());
         if ledger.is_over() || plan.time.is_some_and(|time| started.elapsed() >= time) {
             board.stop();
         }

@@ -1,0 +1,134 @@
+//! One client's part in the pace: it waits for each request's turn, and reports each answer.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use spanfuzz_trace::Care;
+use tokio::time::sleep;
+
+use super::holds::Held;
+use super::lateness::Norms;
+use super::{Lateness, health, key, retry};
+use crate::budget::NAP;
+use crate::window::Flight;
+use crate::{Budget, Exchange, Observation};
+
+/// A run that matters, such as a seed's first, waits this long for a held operation.
+const THOROUGH_WAIT: Duration = Duration::from_secs(3);
+
+/// Keeps a client from spinning on steps that it leaves out.
+const LEAST_WAIT: Duration = Duration::from_millis(1);
+
+#[derive(Debug, PartialEq)]
+pub enum Turn {
+    Go,
+    /// The service wants no more of this operation for now.
+    LeaveOut,
+    /// The run is over, or out of requests.
+    GiveUp,
+}
+
+pub struct Pacer {
+    budget: &'static Budget,
+    norms: RefCell<Norms>,
+}
+
+impl Pacer {
+    pub fn new(budget: &'static Budget) -> Self {
+        Self { budget, norms: RefCell::default() }
+    }
+
+    /// A request that may go is taken from the budget.
+    pub async fn turn(&self, operation: &str, care: Care) -> Turn {
+        self.wait(operation, care).await.unwrap_or(Turn::GiveUp)
+    }
+
+    async fn wait(&self, operation: &str, care: Care) -> Option<Turn> {
+        let (budget, holds) = (self.budget, &self.budget.holds);
+        let held = || holds.of(key(operation), budget.now());
+        let is_free = || !holds.has_refusals() || (holds.all_until() <= budget.now() && held().is_none());
+        loop {
+            while !is_free() {
+                budget.wait(holds.all_until(), || false).await?;
+                let Some(hold) = held() else { continue };
+                // Outside a campaign, as in a replay, every step matters and nothing else waits to be sent.
+                let until = if budget.is_governed { patience(&hold, care, budget.now()) } else { hold.until };
+                budget.wait(until, || false).await?;
+                if budget.is_governed && held().is_some() {
+                    return Some(Turn::LeaveOut);
+                }
+            }
+            // A hold may begin while the request waits for its turn.
+            if !budget.await_turn().await? || is_free() {
+                return budget.take().then_some(Turn::Go);
+            }
+        }
+    }
+
+    /// Takes note of a run's last exchange.
+    pub fn note(&self, run: &Observation, flight: Flight) {
+        let Some(exchange) = run.exchanges.last() else { return };
+        let Budget { gauges, holds, lateness, .. } = self.budget;
+        let (operation, status, now) = (key(&exchange.step.operation), exchange.status(), self.budget.now());
+        let (took, counted) = (exchange.took, flight.end(exchange.took));
+
+        let is_shed = matches!(status, 429 | 503);
+        let asked = exchange.answer.as_ref().ok().filter(|_| is_shed).and_then(retry::asked_wait);
+        let is_dictated = || run.exchanges.iter().any(|it| retry::may_dictate(&it.request, status));
+        let asked = asked.filter(|_| !is_dictated());
+        if status == 429 || asked.is_some() {
+            holds.note_refused(operation, asked, now);
+        } else {
+            holds.note_served(operation, now.saturating_sub(took));
+        }
+
+        if is_shed {
+            gauges.note_shedding();
+        } else if !exchange.timed_out() {
+            gauges.note_answer(operation, status, counted);
+        }
+
+        let is_refusal = is_shed || (400..500).contains(&status);
+        let is_late = match *lateness {
+            Lateness::Never => return,
+            Lateness::Over(limit) => took > limit,
+            Lateness::Unusual => self.norms.borrow_mut().is_unusual(operation, is_refusal, took, now),
+        };
+        gauges.votes.cast(operation, is_refusal, is_late);
+    }
+
+    /// Whether a run that began at a time went wrong while the service was unwell. A service fails requests before
+    /// the next check sees it, so this waits for one.
+    pub async fn was_swamped(&self, run: &Observation, began: Duration) -> bool {
+        if !run.exchanges.iter().any(went_wrong) {
+            return false;
+        }
+        let (vigil, ended) = (&self.budget.vigil, self.budget.now());
+        while !vigil.was_unwell_since(began)
+            && !vigil.knows(ended)
+            && self.budget.now() < ended + 2 * health::PATIENCE
+        {
+            sleep(NAP).await;
+        }
+        vigil.was_unwell_since(began)
+    }
+}
+
+/// Until when a step waits for its operation, before it is left out. It keeps its place in the window meanwhile, so a
+/// mutant waits only while nothing else is served, and the longer the more that goes on.
+fn patience(hold: &Held, care: Care, now: Duration) -> Duration {
+    if matches!(care, Care::Thorough) && !hold.is_repeat && hold.until <= now + THOROUGH_WAIT {
+        return hold.until;
+    }
+    let idle = if hold.is_alone { Duration::ZERO } else { now.saturating_sub(hold.since) };
+    hold.until.min(now + idle.max(LEAST_WAIT))
+}
+
+fn went_wrong(exchange: &Exchange) -> bool {
+    !(1..500).contains(&exchange.status())
+        || exchange.trace.spans.iter().any(|span| {
+            !span.panics.is_empty()
+                || !span.logs.is_empty()
+                || span.calls.iter().any(|call| !(1..500).contains(&call.status))
+        })
+}
