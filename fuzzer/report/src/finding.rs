@@ -42,6 +42,28 @@ pub struct Finding {
     /// The call tree of the failing step, each span before its callees.
     #[serde(default)]
     pub calls: Vec<FindingCall>,
+    /// Whether a later build of the system no longer fails its steps.
+    #[serde(default)]
+    pub fixed: bool,
+    /// The ID without its lines, so it stays when they move. Like faults in one function share it. Empty if an
+    /// earlier spanfuzz found it.
+    #[serde(default)]
+    pub fingerprint: String,
+    /// Tells apart the faults that share a fingerprint.
+    #[serde(default)]
+    pub spot: Option<Spot>,
+    /// If the last run's baseline has it, the reason given there, which may be empty.
+    #[serde(default)]
+    pub known: Option<String>,
+}
+
+/// An edit of the function changes the first of these, and another input may change the second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spot {
+    /// Lines below the start of its function.
+    pub offset: u64,
+    /// A hash of the first words of its error.
+    pub wording: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,9 +8,13 @@
 //! notes/<id>/                    the same for a note
 //! campaign                       the edges that were reached, to resume from
 //! sources                        the SourceMap
+//! builds.json                    the BuildRecord
+//! outdated/<name>                marks an entry whose coverage is of an earlier build
+//! damaged/                       files that could not be read
 //! summary.json, report.html, junit.xml, findings.sarif, coverage.lcov
 //! ```
 
+mod builds;
 mod checkout;
 mod entry;
 mod finding;
@@ -26,9 +30,10 @@ mod source;
 mod summary;
 pub mod text;
 
+pub use builds::{BuildRecord, Builds};
 pub use checkout::Checkout;
 pub use entry::{Coverage, Entry, Origin, Reach};
-pub use finding::{Finding, FindingCall, FindingStep, Location};
+pub use finding::{Finding, FindingCall, FindingStep, Location, Spot};
 pub use folder::{Error, OutFolder};
 pub use read::{Saved, read_finding, read_stored};
 pub use source::SourceMap;

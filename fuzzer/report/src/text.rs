@@ -70,7 +70,7 @@ pub fn outcome(status: u16) -> String {
 }
 
 /// Text for HTML or XML, in an element or in a quoted attribute.
-pub(crate) struct Markup<'a>(pub &'a str);
+pub struct Markup<'a>(pub &'a str);
 
 impl fmt::Display for Markup<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
