@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use spanfuzz_cluster::{Error, Given};
+use spanfuzz_engine::Fleet;
 
 use crate::failure::Failure;
+use crate::settings::Settings;
 
 /// For the commands that do not take a run's settings.
 #[derive(clap::Args)]
@@ -26,6 +28,18 @@ pub struct Broker {
 impl From<Broker> for Given {
     fn from(Broker { cluster, campaign, cluster_ca, cluster_credentials }: Broker) -> Self {
         Self { cluster, campaign, ca: cluster_ca, credentials: cluster_credentials }
+    }
+}
+
+impl Settings {
+    pub fn fleet(&self) -> Result<Option<Fleet>, Failure> {
+        let given = Given {
+            cluster: self.cluster.clone(),
+            campaign: self.campaign.clone(),
+            ca: self.cluster_ca.clone(),
+            credentials: self.cluster_credentials.clone(),
+        };
+        Ok(given.check()?.map(Fleet::new).transpose()?)
     }
 }
 

@@ -102,6 +102,7 @@ impl Settings {
                 Err(error)
                     if seeds.is_empty()
                         && self.descriptions.is_empty()
+                        && self.cluster.is_none()
                         && !spanfuzz_engine::has_corpus(&self.out()) =>
                 {
                     return Err(error.into());
@@ -176,6 +177,7 @@ impl Settings {
             descriptions: self.descriptions.clone(),
             watch: self.watch.clone(),
             out: self.out(),
+            fleet: self.fleet()?,
             clients,
             time: self.time.map(|time| time.0),
             requests: self.requests,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{env, fmt, fs};
 
 use async_nats::jetstream::context::GetStreamErrorKind;
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, jetstream};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -115,14 +115,10 @@ impl Access {
             if !client.server_info().jetstream {
                 return Err(self.refused("it has no JetStream", JETSTREAM));
             }
-            let Err(error) = jetstream::new(client).get_stream(Topic::News.stream(self)).await else {
-                return Ok(true);
-            };
-            match error.kind() {
-                GetStreamErrorKind::JetStream(refusal) if refusal.code() == 404 => Ok(false),
-                GetStreamErrorKind::JetStream(refusal) => Err(self.refused(refusal, JETSTREAM)),
-                _ => Err(self.unreachable(error)),
-            }
+            Topic::News.exists(&client, self).await.map_err(|error| match error.kind() {
+                GetStreamErrorKind::JetStream(refusal) => self.refused(refusal, JETSTREAM),
+                _ => self.unreachable(error),
+            })
         })
     }
 
@@ -156,7 +152,7 @@ impl Access {
         })
     }
 
-    pub(crate) fn unreachable(&self, why: impl ToString) -> Error {
+    pub fn unreachable(&self, why: impl ToString) -> Error {
         Error::Unreachable { broker: self.to_string(), why: why.to_string() }
     }
 

@@ -78,16 +78,16 @@ impl Rounds {
             }
             let turn = self.desk.lock().turn;
             let has_sent = self.send(&stream).await?;
+            if self.desk.lock().outbox.take_lack() {
+                let is_new_stream = std::mem::take(&mut self.is_new_stream);
+                self.bring(Arrival::Wanted { is_new_stream }).await;
+            }
             for arrival in queue.serve(turn, &mut self.held, &self.desk).await? {
                 self.bring(arrival).await;
             }
 
             if std::mem::take(&mut self.is_cut_off) {
                 self.bring(Arrival::Notice(format!("the broker at {} answers again", self.access))).await;
-            }
-            if self.desk.lock().outbox.take_lack() {
-                let is_new_stream = std::mem::take(&mut self.is_new_stream);
-                self.bring(Arrival::Wanted { is_new_stream }).await;
             }
             // Boxes that end together each read once more after they have sent, so that they hear each other.
             if is_syncing && !has_sent {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use async_nats::Client;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::context::{GetStreamError, GetStreamErrorKind};
 use async_nats::jetstream::stream::{Config, LastRawMessageErrorKind};
 use async_nats::jetstream::{self, Context, Message};
 use futures_util::StreamExt;
@@ -50,7 +51,15 @@ impl Topic {
         }
     }
 
-    pub fn stream(self, access: &Access) -> String {
+    pub async fn exists(self, client: &Client, access: &Access) -> Result<bool, GetStreamError> {
+        match context(client).get_stream(self.stream(access)).await.map_err(|error| (error.kind(), error)) {
+            Ok(_) => Ok(true),
+            Err((GetStreamErrorKind::JetStream(refusal), _)) if refusal.code() == 404 => Ok(false),
+            Err((_, error)) => Err(error),
+        }
+    }
+
+    fn stream(self, access: &Access) -> String {
         format!("spanfuzz-{}-{}", self.name(), access.campaign())
     }
 }
@@ -68,8 +77,7 @@ impl Stream {
         if topic == Topic::Traffic {
             (config.max_age, config.max_bytes) = (TRAFFIC_AGE, TRAFFIC_BYTES);
         }
-        let mut context = jetstream::new(client.clone());
-        context.set_timeout(PATIENCE);
+        let context = context(client);
         let stream = context.get_or_create_stream(config).await?;
         Ok(Self { client: client.clone(), context, stream, prefix })
     }
@@ -135,6 +143,12 @@ impl Stream {
         let number = head.info().map_or(0, |info| info.stream_sequence);
         format!("message {number} of {}", self.stream.cached_info().config.name)
     }
+}
+
+fn context(client: &Client) -> Context {
+    let mut context = jetstream::new(client.clone());
+    context.set_timeout(PATIENCE);
+    context
 }
 
 /// The next heads, without waiting for any to come.

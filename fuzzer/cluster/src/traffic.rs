@@ -77,6 +77,10 @@ impl Queue {
     async fn take(&mut self, held: &mut Held) -> Result<(Vec<Parcel>, Vec<Arrival>), Trouble> {
         let source = match self.source.take() {
             Some(source) => source,
+            // The stream reserves room on the broker, so only a recorder makes it.
+            None if !Topic::Traffic.exists(&self.client, &self.access).await? => {
+                return Ok(Default::default());
+            }
             None => self.open().await?,
         };
         let (stream, consumer) = self.source.insert(source);

@@ -1,4 +1,7 @@
 //! One client: it primes its share of the seeds, then fuzzes until the launcher says stop.
+//!
+//! It does so in terms. When a service is redeployed, it forgets all that it knows and starts again from the out
+//! folder, as it would if the campaign were resumed.
 
 use std::process::Child;
 use std::sync::mpsc::Receiver;
@@ -12,16 +15,17 @@ use libafl::{
     EventProcessor, ExecutionProcessor, Fuzzer as _, HasFeedback, HasMetadata, HasScheduler, StdFuzzer,
 };
 use libafl_bolts::rands::StdRand;
-use spanfuzz_execute::{Executor, Runtime};
-use spanfuzz_report::{Entry, Saved};
+use spanfuzz_report::{Builds, Entry, Saved};
 use spanfuzz_trace::Topics;
 
+use crate::fleet::Mailbox;
 use crate::launch::Board;
 use crate::note::{Note, Phase, Progress, cpu_seconds};
-use crate::outage::Inquest;
+use crate::outage::{CANARIES, Inquest, is_redeployed};
 use crate::pipeline::{Parts, Pipeline};
 use crate::refresh::{self, Arrival, Patrol};
 use crate::survey::Survey;
+use crate::term::{Post, Term};
 use crate::wiring::{
     Bandits, EdgeFeedback, FaultObjective, Fuzzer, LiveExecutor, Manager, Provenance, SequenceInput, State,
     TraceObserver,
@@ -29,9 +33,6 @@ use crate::wiring::{
 use crate::{Error, Part, Plan};
 
 const PROGRESS: Duration = Duration::from_millis(200);
-
-/// How many seeds are sent to see that a service is well again.
-const CANARIES: usize = 4;
 
 /// How long jobs in flight may take to finish after a stop.
 pub const GRACE: Duration = Duration::from_millis(1500);
@@ -45,31 +46,58 @@ struct Client<'a> {
     executor: LiveExecutor,
     stages: (Pipeline, ()),
     manager: &'a mut Manager,
-    arrivals: Option<Receiver<Arrival>>,
+    arrivals: Option<&'a Receiver<Arrival>>,
+    mailbox: Option<Mailbox<'a>>,
     patrol: Patrol,
     phase: Phase,
     reported: Instant,
     survey: Survey,
     /// The lost links that have had their inquest.
     losses: u64,
-    children: Vec<Child>,
+    children: &'a mut Vec<Child>,
+    era: u32,
+    /// Those that the term began with.
+    builds: Builds,
+    is_redeployed: bool,
 }
 
+/// `saved` is what the launcher read at its start. A client that is started later has none.
 pub fn run(
     plan: &Plan,
-    saved: Saved,
+    mut saved: Option<Saved>,
     number: usize,
     board: &'static Board,
     manager: &mut Manager,
 ) -> Result<(), Error> {
-    let runtime = Runtime::new()?;
-    let system = runtime.block_on(Executor::connect(&plan.setup, &board.budget))?;
-    let executor = LiveExecutor::new(system, runtime);
+    let arrivals = plan.watch.clone().map(|folder| refresh::watch(folder, number, plan.clients));
+    let mut post = Post { plan, number, board, manager, children: Vec::new() };
+    let mut earlier = None;
+    loop {
+        let term = post.begin_term(saved.take(), earlier)?;
+        let mut client = start(&mut post, term, arrivals.as_ref())?;
+        let fuzzed = client.fuzz();
+        if fuzzed.is_err() || board.is_stopped() {
+            return client.finish().and(fuzzed);
+        }
+        // What is in flight is dropped, since it may be of either build.
+        client.report(Phase::Priming)?;
+        let Client { executor, era, .. } = { client };
+        post.end_term(&executor, era)?;
+        earlier = Some(executor);
+    }
+}
 
+fn start<'a>(
+    post: &'a mut Post,
+    Term { executor, saved, era, builds }: Term,
+    arrivals: Option<&'a Receiver<Arrival>>,
+) -> Result<Client<'a>, Error> {
+    let (plan, number, board, manager) = (post.plan, post.number, post.board, &mut *post.manager);
     let mut feedback = EdgeFeedback::new(executor.system.agents().edges().clone());
     let mut objective = FaultObjective::default();
-    let reproduced = saved.findings.iter().filter(|finding| finding.reproduced);
-    reproduced.flat_map(|finding| u64::from_str_radix(&finding.id, 16)).for_each(|id| objective.close(id));
+    let known = saved.findings.iter().filter(|finding| finding.reproduced && !finding.fixed);
+    let ids = known.map(|finding| saved.builds.moved.get(&finding.id).unwrap_or(&finding.id));
+    ids.flat_map(|id| u64::from_str_radix(id, 16)).for_each(|id| objective.close(id));
     let rand = StdRand::with_seed(plan.seed.wrapping_add(number as u64));
     let mut state =
         StdState::new(rand, InMemoryCorpus::new(), InMemoryCorpus::new(), &mut feedback, &mut objective)?;
@@ -83,10 +111,11 @@ pub fn run(
 
     let mut pipeline = Pipeline::new(executor.system.clone(), &board.budget, plan, number)?;
     pipeline.add_seeds(plan.seeds.iter().skip(number).step_by(plan.clients).cloned());
+    pipeline.add_reruns(saved.outdated);
     if number == 0 {
         pipeline.explore(&executor, plan.descriptions.clone(), plan.seeds.clone());
     }
-    let mut client = Client {
+    Ok(Client {
         plan,
         number,
         board,
@@ -95,7 +124,8 @@ pub fn run(
         executor,
         stages: (pipeline, ()),
         manager,
-        arrivals: plan.watch.clone().map(|folder| refresh::watch(folder, number, plan.clients)),
+        arrivals,
+        mailbox: Mailbox::open(plan, number, era),
         patrol: Patrol::default(),
         phase: Phase::Priming,
         reported: Instant::now(),
@@ -105,18 +135,22 @@ pub fn run(
             total: false,
         }),
         losses: 0,
-        children: Vec::new(),
-    };
-    let fuzzed = client.fuzz();
-    client.finish()?;
-    fuzzed
+        children: &mut post.children,
+        era,
+        builds,
+        is_redeployed: false,
+    })
 }
 
 impl Client<'_> {
+    /// Returns at the end of the term.
     fn fuzz(&mut self) -> Result<(), Error> {
         while !self.board.is_stopped() {
             self.refresh()?;
             self.mind_the_services()?;
+            if self.is_redeployed || self.board.era.number() != self.era {
+                return Ok(());
+            }
             if self.phase > Phase::Priming && self.survey.is_due() {
                 self.take_survey()?;
             }
@@ -124,7 +158,11 @@ impl Client<'_> {
             if may_send {
                 self.stages.0.prime(&self.executor);
             }
-            if may_send && self.phase > Phase::Priming && !self.state.corpus().is_empty() {
+            let has_primed = may_send && self.phase > Phase::Priming;
+            if has_primed {
+                self.stages.0.rerun(&self.executor);
+            }
+            if has_primed && !self.stages.0.is_rerunning() && !self.state.corpus().is_empty() {
                 self.fuzzer.fuzz_one(&mut self.stages, &mut self.executor, &mut self.state, self.manager)?;
                 if let Some((id, seed)) = self.patrol.next(&self.state) {
                     self.stages.0.check(&self.executor, id, seed);
@@ -142,6 +180,8 @@ impl Client<'_> {
             };
             if phase != self.phase || self.reported.elapsed() >= PROGRESS {
                 self.report(phase)?;
+                // An agent that had been given up comes back with no inquest.
+                self.look_at_builds();
             }
         }
         // A service may have died just before the stop.
@@ -181,8 +221,9 @@ impl Client<'_> {
             system,
             plan: self.plan,
             board: self.board,
+            builds: &self.builds,
             canaries,
-            children: &mut self.children,
+            children: self.children,
             tell,
         };
         let (death, verdict) = runtime.block_on(inquest.hold(self.number));
@@ -191,7 +232,14 @@ impl Client<'_> {
             let mut parts = Parts { fuzzer: &mut self.fuzzer, state: &mut self.state, manager: self.manager };
             runtime.block_on(async { self.stages.0.file_death(death, &mut parts) })?;
         }
+        self.look_at_builds();
         Ok(verdict?)
+    }
+
+    /// While a replica is away, it cannot be told whether its build is gone.
+    fn look_at_builds(&mut self) {
+        let system = &self.executor.system;
+        self.is_redeployed |= system.agents().lost().is_empty() && is_redeployed(system, &self.builds);
     }
 
     fn take_survey(&mut self) -> Result<(), Error> {
@@ -202,7 +250,7 @@ impl Client<'_> {
     }
 
     fn refresh(&mut self) -> Result<(), Error> {
-        if let Some((path, import)) = self.arrivals.as_ref().and_then(|arrivals| arrivals.try_recv().ok()) {
+        if let Some((path, import)) = self.arrivals.and_then(|arrivals| arrivals.try_recv().ok()) {
             let notice = match import {
                 Ok(import) => {
                     let (seeds, skipped) = (import.sequences.len(), import.skipped.len());
@@ -212,6 +260,10 @@ impl Client<'_> {
                 Err(error) => error.to_string(),
             };
             Note::Notice(notice).send(self.manager)?;
+        }
+        if let Some(mailbox) = &mut self.mailbox {
+            let mut parts = Parts { fuzzer: &mut self.fuzzer, state: &mut self.state, manager: self.manager };
+            mailbox.collect(&mut self.stages.0, &mut parts)?;
         }
         for id in self.stages.0.take_stale() {
             // With nothing else to mutate, a stale seed is better than none.

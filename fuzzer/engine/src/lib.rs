@@ -4,19 +4,25 @@
 //! - `client` is one of them. Its `pipeline` keeps a window of sequences in flight.
 //! - `task` holds what takes several runs: priming a seed, triage, pilot, sonar, smash, confirming a fault.
 //! - `outage` is what a client does when a service dies.
+//! - `term`, `era` and `retrial` are what follows when it comes back as a new build.
+//! - `fleet` is what the boxes of a campaign of many say to each other.
 //! - `wiring` holds our parts in LibAFL's roles.
 
 mod client;
 mod distil;
 mod era;
+mod fleet;
 mod launch;
 mod note;
 mod outage;
 mod pipeline;
 mod refresh;
+mod retrial;
 mod strategy;
 mod survey;
 mod task;
+mod term;
+mod verdict;
 mod wiring;
 
 use std::path::{Path, PathBuf};
@@ -31,8 +37,10 @@ use spanfuzz_oracle::Oracles;
 use spanfuzz_report::{Finding, Summary};
 
 pub use distil::distil;
-pub use launch::{MAX_CLIENTS, has_corpus, run};
+pub use fleet::Fleet;
+pub use launch::{gather, whole_summary, MAX_CLIENTS, has_corpus, run};
 pub use strategy::{Cost, Coverage, Mutation, Part, Policy, Strategy};
+pub use verdict::{Court, Verdict};
 
 /// One run of a campaign.
 pub struct Plan {
@@ -43,6 +51,8 @@ pub struct Plan {
     /// A folder whose files are taken in as seeds while the run goes on.
     pub watch: Option<PathBuf>,
     pub out: PathBuf,
+    /// The other boxes, if there are any.
+    pub fleet: Option<Fleet>,
     pub clients: usize,
     pub time: Option<Duration>,
     pub requests: Option<u64>,
@@ -101,6 +111,10 @@ pub enum Error {
          The agents answer, but report no edge. `spanfuzz doctor`, with the same flags, says why."
     )]
     NoCoverage,
+    #[error(transparent)]
+    Broker(#[from] spanfuzz_cluster::Error),
+    #[error("the broker at {broker} has no campaign {campaign}\nGive the --campaign of a run.")]
+    NoCampaign { broker: String, campaign: String },
     /// An error of a client's, which reaches the launcher as text.
     #[error("{message}")]
     Client { message: String, unreachable: bool },
@@ -115,6 +129,7 @@ impl Error {
     pub fn is_unreachable(&self) -> bool {
         match self {
             Self::Connect(error) => error.is_unreachable(),
+            Self::Broker(error) => error.is_unreachable(),
             Self::Client { unreachable, .. } => *unreachable,
             Self::NoCoverage => true,
             _ => false,

@@ -6,9 +6,11 @@ use libafl_bolts::llmp::Tag;
 use serde::{Deserialize, Serialize};
 use spanfuzz_execute::Counts;
 use spanfuzz_ir::Sequence;
-use spanfuzz_report::{Coverage, Entry, Finding, SourceMap};
+use spanfuzz_report::{Builds, Coverage, Entry, Finding, SourceMap};
 
+use crate::fleet::Reply;
 use crate::pipeline::Page;
+use crate::retrial::Ruling;
 use crate::wiring::Manager;
 
 /// Marks a note among LLMP's messages.
@@ -33,6 +35,27 @@ pub enum Note {
     Failed {
         message: String,
         unreachable: bool,
+    },
+    Build(BuildNews),
+    Fleet(Reply),
+}
+
+/// What there is to tell of the builds that the services run.
+#[derive(Serialize, Deserialize)]
+pub enum BuildNews {
+    Seen {
+        client: usize,
+        builds: Builds,
+    },
+    /// An entry of an earlier build, with the coverage that it has now.
+    Reran(Entry),
+    Ruled {
+        era: u32,
+        id: String,
+        ruling: Ruling,
+    },
+    RetrialOver {
+        era: u32,
     },
 }
 

@@ -9,13 +9,17 @@ use spanfuzz_execute::{Error, Executor, Observation, Order};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::was_handled;
 use spanfuzz_oracle::Fault;
+use spanfuzz_report::Builds;
 use tokio::time::{Instant, sleep};
 
 use crate::Plan;
 use crate::launch::Board;
 
+/// How many seeds are sent to see that a service is well again.
+pub const CANARIES: usize = 4;
+
 /// How long a service may be away. With a restart command it has twice as long.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A link that was only cut is back within this, and the runs that were in flight have ended.
 const MOMENT: Duration = Duration::from_millis(300);
@@ -38,11 +42,18 @@ pub struct Inquest<'a> {
     pub system: &'a Executor,
     pub plan: &'a Plan,
     pub board: &'a Board,
+    /// Those that ran before the outage.
+    pub builds: &'a Builds,
     /// Sequences that a healthy system does not fail.
     pub canaries: Vec<Sequence>,
     /// The restart commands that have been run, to be reaped.
     pub children: &'a mut Vec<Child>,
     pub tell: &'a mut dyn FnMut(String),
+}
+
+/// Whether some service now runs other builds than these.
+pub fn is_redeployed(system: &Executor, before: &Builds) -> bool {
+    system.agents().builds().iter().any(|(service, builds)| before.get(service) != Some(builds))
 }
 
 impl Inquest<'_> {
@@ -79,16 +90,26 @@ impl Inquest<'_> {
             if let Err(error) = self.revive().await {
                 return (Some(death), Err(error));
             }
-            // Each try may cost a restart, so there is one: the last step with only what it needs.
+            // Each try may cost a restart, so there is one shorter: the last step with only what it needs.
             let short = death.sequence.slice(death.sequence.steps.len() - 1);
-            let shorter = if short == death.sequence { None } else { self.kills(short).await };
-            return (shorter.or(Some(death)), self.revive().await);
+            let mut again = if short == death.sequence { None } else { self.kills(short).await };
+            // Once may be chance: someone else restarts replicas in turn, or a link keeps breaking.
+            if again.is_none() {
+                again = self.kills(death.sequence.clone()).await;
+            }
+            let is_out_of_tries = self.board.is_stopped() || self.board.budget.left() == 0;
+            let again = again.or(is_out_of_tries.then_some(death));
+            let revived = self.revive().await;
+            if again.is_some() || revived.is_err() {
+                return (again.filter(|_| !is_redeployed(self.system, self.builds)), revived);
+            }
         }
         (None, Ok(()))
     }
 
     async fn kills(&self, sequence: Sequence) -> Option<Death> {
-        if self.board.is_stopped() {
+        // A service that comes back as another build was stopped on purpose.
+        if self.board.is_stopped() || is_redeployed(self.system, self.builds) {
             return None;
         }
         let losses = self.system.agents().losses();
@@ -121,7 +142,7 @@ impl Inquest<'_> {
     }
 
     /// An agent that stays away costs only its coverage, as long as the target and another agent are there.
-    async fn revive(&mut self) -> Result<(), Error> {
+    pub async fn revive(&mut self) -> Result<(), Error> {
         if self.is_up().await {
             return Ok(());
         }

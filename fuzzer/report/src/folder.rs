@@ -6,14 +6,14 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Sequence, Severity};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::text::json;
-use crate::{Checkout, Entry, Finding, Reach, Saved, SourceMap, Summary};
+use crate::{BuildRecord, Checkout, Entry, Finding, Reach, Saved, SourceMap, Summary};
 use crate::{har, html, junit, lcov, read, sarif, script};
 
 /// The page grows with the findings. After writing it, a run rests from that for this many times as long as it took.
@@ -21,9 +21,12 @@ const REST: u32 = 30;
 
 const DRAFT: &str = ".draft";
 
+/// The clients of a run that was killed hold its lock until they have died too.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot write {path}: {source}")]
+    #[error("cannot write {path}: {source}{}", remedy(source))]
     Write { path: PathBuf, source: io::Error },
     #[error("cannot read {path}: {source}")]
     Read { path: PathBuf, source: io::Error },
@@ -33,6 +36,15 @@ pub enum Error {
     Later { path: PathBuf },
     #[error("another run is using {path}\nWait for it, or give another --out.")]
     Busy { path: PathBuf },
+}
+
+fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "\nWhat was saved is whole. Make room, and the same command goes on from there."
+        }
+        _ => "",
+    }
 }
 
 /// The folder, held against other runs for as long as this lives.
@@ -51,7 +63,7 @@ impl OutFolder {
             .try_for_each(|name| fs::create_dir_all(root.join(name)))
             .map_err(failed)?;
         let lock = File::open(root).map_err(failed)?;
-        match lock.try_lock() {
+        match take(&lock) {
             Err(TryLockError::WouldBlock) => Err(Error::Busy { path: root.into() }),
             // Some network file systems have no locks.
             Ok(()) | Err(TryLockError::Error(_)) => Ok(Self {
@@ -68,15 +80,51 @@ impl OutFolder {
         Self { checkout: Checkout::new(source), ..self }
     }
 
+    /// Sets damaged files aside, so that they are neither met again nor written over.
     pub fn load(&self) -> Result<Saved, Error> {
-        read::load(&self.root)
+        let mut saved = Saved::read(&self.root)?;
+        for error in &mut saved.unusable {
+            if let Error::Damaged { path, why } = error
+                && let Some(place) = self.set_aside(path)
+            {
+                *why += &format!(" (moved to {})", place.display());
+            }
+        }
+        Ok(saved)
+    }
+
+    /// A finding goes with its whole folder.
+    fn set_aside(&self, file: &Path) -> Option<PathBuf> {
+        let whole: PathBuf = file.strip_prefix(&self.root).ok()?.iter().take(2).collect();
+        let first = self.root.join("damaged").join(&whole);
+        let further = (2..).map(|number| PathBuf::from(format!("{}-{number}", first.display())));
+        let place = [first.clone()].into_iter().chain(further).find(|place| !place.exists())?;
+        fs::create_dir_all(place.parent()?).and_then(|()| fs::rename(self.root.join(whole), &place)).ok()?;
+        Some(place)
     }
 
     /// Returns whether the sequence is new to the corpus.
     pub fn add_entry(&self, entry: &Entry) -> Result<bool, Error> {
-        let path = self.root.join("corpus").join(name(&entry.sequence));
+        let name = name(&entry.sequence);
+        let path = self.root.join("corpus").join(&name);
         let new = !path.exists();
-        self.write(&path, entry.seal()).map(|()| new)
+        self.write(&path, entry.seal())?;
+        // A mark that stays costs only a second run.
+        let _ = fs::remove_file(self.root.join("outdated").join(name));
+        Ok(new)
+    }
+
+    /// Marks the coverage of every entry as that of an earlier build, until the entry is added again.
+    pub fn outdate_corpus(&self) -> Result<(), Error> {
+        let (marks, entries) = (self.root.join("outdated"), read::list(self.root.join("corpus"))?);
+        let mut names = entries.iter().filter_map(|path| path.file_name());
+        fs::create_dir_all(&marks)
+            .and_then(|()| names.try_for_each(|name| File::create(marks.join(name)).map(drop)))
+            .map_err(|source| Error::Write { path: marks, source })
+    }
+
+    pub fn put_builds(&self, builds: &BuildRecord) -> Result<(), Error> {
+        self.write(&self.root.join("builds.json"), json(builds))
     }
 
     /// Moves an entry to `retired/`. Returns whether the sequence was in the corpus.
@@ -107,6 +155,11 @@ impl OutFolder {
         let severity = if finding.is_note() { Severity::Low } else { Severity::Note };
         self.remove_finding(&Finding { id: finding.id.clone(), severity, ..Finding::default() })?;
         Ok(path)
+    }
+
+    /// Writes a stored finding again, with the sequence that it has.
+    pub fn amend_finding(&self, finding: &Finding) -> Result<(), Error> {
+        self.write(&self.root.join(finding.folder()).join("finding.json"), json(finding))
     }
 
     /// Writes the script and the archive of a stored finding again.
@@ -201,6 +254,18 @@ impl OutFolder {
     }
 }
 
+fn take(lock: &File) -> Result<(), TryLockError> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(LOCK_PATIENCE / 50)
+            }
+            taken => return taken,
+        }
+    }
+}
+
 fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
     let mut text = String::new();
     write(&mut text).expect("writing to a string cannot fail");
@@ -233,6 +298,10 @@ mod tests {
         assert_eq!(saved.entries, [entry]);
         assert!(
             matches!(&saved.unusable[..], [error] if error.to_string().contains("corpus/cut: it is cut short"))
+        );
+
+        assert!(
+            root.path().join("damaged/corpus/cut").exists() && folder.load().unwrap().unusable.is_empty()
         );
 
         fs::write(root.path().join("summary.json"), r#"{"format": 2}"#).unwrap();

@@ -5,43 +5,66 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::{self, Stored};
 
-use crate::{Entry, Error, FORMAT, Finding, Reach, SourceMap, Summary};
+use crate::{BuildRecord, Entry, Error, FORMAT, Finding, Reach, SourceMap, Summary};
 
 /// What earlier runs left.
 #[derive(Default)]
 pub struct Saved {
     pub entries: Vec<Entry>,
+    /// The further entries whose coverage is of an earlier build.
+    pub outdated: Vec<Entry>,
+    pub builds: BuildRecord,
     pub findings: Vec<Finding>,
     /// The findings whose severity is [`Severity::Note`].
     pub notes: Vec<Finding>,
     pub reach: Reach,
     pub source_map: SourceMap,
     pub summary: Summary,
-    /// Files that could not be used. They are left where they are.
+    /// Files that could not be used.
     pub unusable: Vec<Error>,
 }
 
-pub(crate) fn load(root: &Path) -> Result<Saved, Error> {
-    let mut unusable = Vec::new();
-    let mut entries = Vec::new();
-    for path in list(root.join("corpus"))? {
-        entries.extend(tolerate(read_stored(&path), &mut unusable)?);
-    }
-    let (mut findings, mut notes) = (Vec::new(), Vec::new());
-    for (shelf, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
-        for path in list(root.join(shelf))? {
-            loaded.extend(tolerate(read_finding(&path), &mut unusable)?);
+impl Saved {
+    /// Changes nothing, and so needs no lock.
+    pub fn read(root: &Path) -> Result<Self, Error> {
+        let mut unusable = Vec::new();
+        let (mut entries, mut outdated) = (Vec::new(), Vec::new());
+        for path in list(root.join("corpus"))? {
+            // The mark goes after its entry is written anew, so it is looked at first.
+            let is_outdated = path.file_name().is_some_and(|name| root.join("outdated").join(name).exists());
+            let loaded = if is_outdated { &mut outdated } else { &mut entries };
+            loaded.extend(tolerate(read_stored(&path), &mut unusable)?);
         }
+        let (mut findings, mut notes) = (Vec::new(), Vec::new());
+        for (shelf, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
+            for path in list(root.join(shelf))? {
+                if let Some(finding) = tolerate(read_finding(&path), &mut unusable)? {
+                    let count = unusable.len();
+                    tolerate(read_stored::<Sequence>(&path.join("sequence")), &mut unusable)?;
+                    loaded.extend((unusable.len() == count).then_some(finding));
+                }
+            }
+        }
+        // A run may have been killed just as it made a finding of a note.
+        notes.retain(|note| findings.iter().all(|finding| finding.id != note.id));
+        Ok(Self {
+            reach: tolerate(read_stored(&root.join("campaign")), &mut unusable)?.unwrap_or_default(),
+            summary: tolerate(read_json(&root.join("summary.json")), &mut unusable)?.unwrap_or_default(),
+            source_map: tolerate(read_stored(&root.join("sources")), &mut unusable)?.unwrap_or_default(),
+            builds: tolerate(read_json(&root.join("builds.json")), &mut unusable)?.unwrap_or_default(),
+            entries,
+            outdated,
+            findings,
+            notes,
+            unusable,
+        })
     }
-    let reach = tolerate(read_stored(&root.join("campaign")), &mut unusable)?.unwrap_or_default();
-    let summary = tolerate(read_json(&root.join("summary.json")), &mut unusable)?.unwrap_or_default();
-    let source_map = tolerate(read_stored(&root.join("sources")), &mut unusable)?.unwrap_or_default();
-    Ok(Saved { entries, findings, notes, reach, source_map, summary, unusable })
 }
 
-fn list(path: PathBuf) -> Result<Vec<PathBuf>, Error> {
+pub(crate) fn list(path: PathBuf) -> Result<Vec<PathBuf>, Error> {
     let listed = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = match listed {
         Err(source) if source.kind() == ErrorKind::NotFound => Vec::new(),

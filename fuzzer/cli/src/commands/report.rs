@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use spanfuzz_cluster::Given;
 use spanfuzz_report::OutFolder;
 
+use crate::broker::Broker;
 use crate::failure::{Failure, Outcome};
 use crate::settings::Settings;
 use crate::terminal::{count, say, tell};
@@ -20,14 +22,19 @@ pub struct Arguments {
     /// Where to read `out` from [default: spanfuzz.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    broker: Broker,
 }
 
-pub fn run(Arguments { out, source, config }: Arguments) -> Outcome {
+pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
     // The rest of the file may need credentials from the environment, so it is read only if it must be.
     let out = match out {
         Some(out) => out,
         None => Settings { config, ..Settings::default() }.with_config()?.out(),
     };
+    if let Some(access) = Given::from(broker).check()? {
+        spanfuzz_engine::gather(&access, &out, &mut |text| tell!("note: {text}"))?;
+    }
     if !["summary.json", "findings"].iter().any(|name| out.join(name).exists()) {
         return Err(Failure::input(format!(
             "there is no campaign in {}\nGive the --out of a run.",
@@ -42,10 +49,14 @@ pub fn run(Arguments { out, source, config }: Arguments) -> Outcome {
     let folder = OutFolder::open(&out)?.with_source(&source);
     let saved = folder.load()?;
     let all = || saved.findings.iter().chain(&saved.notes);
-    folder.renew_reports(&saved.summary, all(), &saved.reach, &saved.source_map)?;
+    let summary = spanfuzz_engine::whole_summary(&out, &saved.summary);
+    folder.renew_reports(&summary, all(), &saved.reach, &saved.source_map)?;
     let failed: Vec<_> = all().filter_map(|finding| folder.renew_replays(finding).err()).collect();
     saved.unusable.iter().chain(&failed).for_each(|error| tell!("note: {error}; going on without it"));
 
+    if out.join("fleet").exists() {
+        say!("all boxes together sent {}", count(summary.requests, "request"));
+    }
     say!("{} and {}, written to:", count(saved.findings.len(), "finding"), count(saved.notes.len(), "note"));
     for name in ["report.html", "junit.xml", "findings.sarif", "coverage.lcov"] {
         say!("  {}", out.join(name).display());

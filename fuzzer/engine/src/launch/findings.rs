@@ -1,11 +1,14 @@
 //! The campaign's findings and notes, and which word of a fault stands.
 
+mod accord;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use spanfuzz_ir::Sequence;
 use spanfuzz_report::{Error, Finding, OutFolder, Saved};
 
+pub use self::accord::Accord;
 use crate::note::Standing;
 use crate::wiring::FAMILY_SIZE;
 
@@ -37,6 +40,15 @@ impl Findings {
         self.0.values().map(|filed| &filed.finding)
     }
 
+    /// Without the notes, and those that are fixed.
+    pub fn open(&self) -> impl Iterator<Item = &Finding> {
+        self.all().filter(|finding| !finding.is_note() && !finding.fixed)
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Finding> {
+        self.0.get_mut(id).map(|filed| &mut filed.finding)
+    }
+
     /// Writes the finding, unless a better word of its fault is there. Returns it with its folder if the user has
     /// yet to hear of it.
     pub fn file(
@@ -50,14 +62,14 @@ impl Findings {
         let known = self.0.get(&finding.id);
         let is_wanted = match known {
             Some(_) if finding.is_note() => false,
+            Some(known) if known.finding.fixed => finding.reproduced,
             Some(known) if known.standing == standing && !known.finding.is_note() => {
                 weight(&finding) < weight(&known.finding)
             }
             Some(known) => known.finding.is_note() || known.standing < standing,
             None if finding.is_note() => self.all().filter(|known| known.is_note()).count() < MAX_NOTES,
             None => {
-                let family: Vec<_> =
-                    self.all().filter(|known| known.family == finding.family && !known.is_note()).collect();
+                let family: Vec<_> = self.open().filter(|known| known.family == finding.family).collect();
                 family.len() < FAMILY_SIZE
                     && family
                         .iter()
@@ -70,7 +82,7 @@ impl Findings {
         if let Some(Filed { finding: known, .. }) = known.filter(|known| !known.finding.is_note()) {
             (finding.found_after, finding.in_seeds) = (known.found_after, known.in_seeds || finding.in_seeds);
         }
-        let was_announced = known.is_some_and(|known| known.is_announced);
+        let was_announced = known.is_some_and(|known| known.is_announced && !known.finding.fixed);
         let is_announced = was_announced || (standing > Standing::Sighted && !finding.is_note());
         let path = folder.put_finding(&finding, sequence)?;
         let filed = self

@@ -1,14 +1,13 @@
 //! The launcher's account of the campaign. All that clients send passes here, and only this writes the out folder.
 
-use std::cell::RefCell;
+mod hook;
+mod rebuild;
+mod sharing;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
-use libafl::events::EventWithStats;
-use libafl_bolts::ClientId;
-use libafl_bolts::llmp::{Flags, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Tag};
-use libafl_bolts::shmem::UnixShMem;
 use spanfuzz_execute::OUTSIDE;
 use spanfuzz_execute::pace::Reading;
 use spanfuzz_ir::http::succeeded;
@@ -17,10 +16,13 @@ use spanfuzz_report::{
 };
 use spanfuzz_trace::Fingerprint;
 
-use super::Pages;
+pub use self::hook::Hook;
+use self::rebuild::Deployment;
+use self::sharing::Sharing;
 use super::findings::Findings;
-use crate::note::{self, Note, Phase, Progress, cpu_seconds};
-use crate::wiring::{Observers, SequenceInput, TraceObserver};
+use crate::era::Era;
+use crate::fleet::join_sources;
+use crate::note::{Note, Phase, Progress, cpu_seconds};
 use crate::{Ending, Error, Event, Plan};
 
 const STATUS: Duration = Duration::from_millis(250);
@@ -45,10 +47,13 @@ pub struct Ledger<'a> {
     kept: AHashMap<Fingerprint, u8>,
     sources: SourceMap,
     findings: Findings,
+    builds: Deployment,
+    sharing: Option<Sharing<'a>>,
     notices: AHashMap<String, Instant>,
     /// Each client's phase and CPU seconds.
     clients: Vec<(Phase, f64)>,
-    primed: usize,
+    /// The clients that have primed their seeds.
+    primed: BTreeSet<usize>,
     error: Option<Error>,
     started: Instant,
     shown: Instant,
@@ -57,7 +62,7 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(plan: &'a Plan, folder: OutFolder, saved: &Saved, tell: &'a mut dyn FnMut(Event)) -> Self {
+    pub fn new(plan: &'a Plan, folder: OutFolder, saved: &Saved, era: &'static Era, tell: &'a mut dyn FnMut(Event)) -> Self {
         let clients = vec![ClientSummary::default(); plan.clients];
         let last_run = RunSummary {
             seed: plan.seed,
@@ -72,7 +77,7 @@ impl<'a> Ledger<'a> {
             tell,
             summary: Summary {
                 format: FORMAT,
-                corpus: saved.entries.len(),
+                corpus: saved.entries.len() + saved.outdated.len(),
                 last_run,
                 ..saved.summary.clone()
             },
@@ -81,9 +86,11 @@ impl<'a> Ledger<'a> {
             kept: AHashMap::new(),
             sources: saved.source_map.clone(),
             findings: Findings::new(saved),
+            builds: Deployment::new(saved, plan.clients, era),
+            sharing: None,
             notices: AHashMap::new(),
             clients: vec![Default::default(); plan.clients],
-            primed: 0,
+            primed: BTreeSet::new(),
             error: None,
             started: now,
             shown: now,
@@ -103,18 +110,26 @@ impl<'a> Ledger<'a> {
         self.error.get_or_insert(error);
     }
 
-    /// A client that was killed takes only its sequences in flight with it, so the others go on.
-    pub fn client_ended(&mut self, client: usize) {
+    /// A client that was killed takes only its sequences in flight with it, so the others go on. Returns whether
+    /// `replace` has started another in its place.
+    pub fn client_ended(&mut self, client: usize, replace: impl FnOnce() -> bool) -> bool {
         if std::mem::replace(&mut self.clients[client].0, Phase::Stopped) != Phase::Stopped
             && self.error.is_none()
         {
             let message = format!("client {} died", client + 1);
+            if replace() {
+                self.earlier.1 += std::mem::take(&mut self.clients[client]).1;
+                self.notice(format!("{message}, and another takes its place"));
+                return true;
+            }
             if self.clients.iter().all(|(phase, _)| *phase == Phase::Stopped) {
                 self.fail(Error::Client { message, unreachable: false });
             } else {
                 self.notice(message);
             }
         }
+        self.forget_view(client);
+        false
     }
 
     pub fn note_pace(&mut self, reading: Reading, is_ending: bool) {
@@ -140,10 +155,16 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn close(mut self) -> Ending {
+        let tallies = self.leave();
         self.sum_up();
         self.mark_time(true);
         self.save(true);
-        let findings = self.findings.all().filter(|finding| !finding.is_note()).cloned().collect();
+        if let Some(whole) = tallies.map(|tallies| tallies.whole(&self.summary))
+            && let Err(error) = self.folder.renew_reports(&whole, self.findings.all(), &self.reach, &self.sources)
+        {
+            self.fail(error.into());
+        }
+        let findings = self.findings.open().cloned().collect();
         Ending { summary: self.summary, findings, error: self.error }
     }
 
@@ -169,6 +190,7 @@ impl<'a> Ledger<'a> {
             Note::Progress(progress) => self.progress(progress)?,
             Note::Finding { finding, sequence, standing } => {
                 let finding = Finding {
+                    id: self.builds.finding_of(&finding.id).into(),
                     found_after: self.earlier.0 + self.started.elapsed().as_secs_f64(),
                     ..*finding
                 };
@@ -182,17 +204,11 @@ impl<'a> Ledger<'a> {
                 // The new one is written first, so that a crash between the two loses nothing.
                 self.summary.corpus += usize::from(self.folder.add_entry(&by)?);
                 self.summary.corpus -= usize::from(self.folder.retire(&original)?);
+                self.share_entry(&by, Some(&original));
             }
             Note::Sources(more) => {
-                for (service, files) in more.0 {
-                    let known = self.sources.0.entry(service).or_default();
-                    for (file, functions) in files {
-                        let known = known.entry(file).or_default();
-                        functions
-                            .into_iter()
-                            .for_each(|(name, edges)| known.entry(name).or_default().extend(edges));
-                    }
-                }
+                self.share(|link| link.tell_sources(&more));
+                join_sources(&mut self.sources, more);
             }
             Note::Retired(seed) => {
                 if self.folder.retire(&seed)? {
@@ -201,6 +217,8 @@ impl<'a> Ledger<'a> {
                     self.notice(format!("retired a seed that no longer succeeds: {first}"));
                 }
             }
+            Note::Build(news) => self.take_build_news(news)?,
+            Note::Fleet(reply) => self.take_reply(reply),
             Note::Notice(text) => self.notice(text),
             Note::Failed { message, unreachable } => return Err(Error::Client { message, unreachable }),
         }
@@ -231,8 +249,8 @@ impl<'a> Ledger<'a> {
             operation.refusal = operation.refusal.take().or(counts.refusal).filter(|_| !has_succeeded);
         }
 
-        self.primed += usize::from(phase == Phase::Primed);
-        if phase == Phase::Primed && self.primed == self.plan.clients && self.plan.has_seeds() {
+        let is_newly_primed = phase == Phase::Primed && self.primed.insert(client);
+        if is_newly_primed && self.primed.len() == self.plan.clients && self.plan.has_seeds() {
             self.sum_up();
             (self.tell)(Event::Seeded(&self.summary));
             if self.summary.corpus == 0 {
@@ -254,20 +272,16 @@ impl<'a> Ledger<'a> {
     }
 
     fn sum_up(&mut self) {
-        let sizes = |edges: &BTreeMap<String, BTreeSet<Fingerprint>>| -> BTreeMap<String, usize> {
-            let real = edges.iter().filter(|(service, _)| *service != OUTSIDE);
-            real.map(|(service, edges)| (service.clone(), edges.len())).collect()
-        };
         let summary = &mut self.summary;
         summary.last_run.seconds = self.started.elapsed().as_secs_f64();
         summary.seconds = self.earlier.0 + summary.last_run.seconds;
         summary.cpu_seconds =
             self.earlier.1 + cpu_seconds() + self.clients.iter().map(|client| client.1).sum::<f64>();
-        (summary.edges, summary.seed_edges) = (sizes(&self.reach.all), sizes(&self.reach.by_seeds));
+        (summary.edges, summary.seed_edges) = (edges_by_service(&self.reach.all), edges_by_service(&self.reach.by_seeds));
         let reached: usize = self.reach.all.values().map(BTreeSet::len).sum();
         summary.stability = if reached == 0 { 1.0 } else { self.kept.len() as f64 / reached as f64 };
         summary.notes = self.findings.all().filter(|finding| finding.is_note()).count();
-        summary.findings = self.findings.all().count() - summary.notes;
+        summary.findings = self.findings.open().count();
     }
 
     /// A point for each step of time. When there are too many, every other goes, and so the steps grow.
@@ -299,41 +313,7 @@ impl<'a> Ledger<'a> {
     }
 }
 
-/// Shows the ledger every message on its way through the broker.
-pub struct Hook<'a, 'b>(pub &'a RefCell<Ledger<'b>>);
-
-impl LlmpHook<UnixShMem, Pages> for Hook<'_, '_> {
-    fn on_new_message(
-        &mut self,
-        _: &mut LlmpBrokerInner<UnixShMem, Pages>,
-        _: ClientId,
-        tag: &mut Tag,
-        _: &mut Flags,
-        message: &mut [u8],
-        _: &mut Vec<(Tag, Flags, Vec<u8>)>,
-    ) -> Result<LlmpMsgHookResult, libafl::Error> {
-        let mut ledger = self.0.borrow_mut();
-        let forward = if *tag == note::TAG {
-            ledger.take(postcard::from_bytes(message)?).map(|()| false)
-        } else {
-            entry(message)?.map_or(Ok(false), |entry| ledger.add_entry(&entry))
-        };
-        let forward = forward.map_err(|error| ledger.fail(error)) == Ok(true);
-        Ok(if forward { LlmpMsgHookResult::ForwardToClients } else { LlmpMsgHookResult::Handled })
-    }
-}
-
-/// The corpus entry in one of LibAFL's events.
-fn entry(message: &[u8]) -> Result<Option<Entry>, libafl::Error> {
-    let event: EventWithStats<SequenceInput> = postcard::from_bytes(message)?;
-    let libafl::events::Event::NewTestcase { input, observers_buf: Some(observers), .. } = event.event()
-    else {
-        return Ok(None);
-    };
-    Ok(match postcard::from_bytes::<Observers>(observers)?.0 {
-        TraceObserver::Stable { coverage, origin, .. } => {
-            Some(Entry { sequence: input.0.clone(), coverage, origin })
-        }
-        _ => None,
-    })
+pub fn edges_by_service(edges: &BTreeMap<String, BTreeSet<Fingerprint>>) -> BTreeMap<String, usize> {
+    let real = edges.iter().filter(|(service, _)| *service != OUTSIDE);
+    real.map(|(service, edges)| (service.clone(), edges.len())).collect()
 }

@@ -5,14 +5,15 @@
 
 mod board;
 mod findings;
+mod gather;
 mod ledger;
 mod pages;
+mod relief;
 
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, TcpListener};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use libafl::events::{ClientDescription, EventConfig, Launcher, LlmpEventManagerBuilder};
@@ -24,32 +25,42 @@ use spanfuzz_execute::{Budget, Executor, Runtime};
 use spanfuzz_report::{OutFolder, Saved};
 
 pub use board::{Board, MAX_CLIENTS};
+pub use gather::{gather, whole_summary};
 use ledger::{Hook, Ledger};
 pub use pages::Pages;
+use relief::Relief;
 
 use crate::note::{Note, await_broker};
 use crate::wiring::{Manager, State};
 use crate::{Ending, Error, Event, Plan, client};
-
-const BROKER_PAUSE: Duration = Duration::from_millis(5);
 
 /// How long past its grace a client may take before it is killed.
 const OVERTIME: Duration = Duration::from_secs(3);
 
 /// Runs a campaign, or resumes the one in the out folder. The calling process must have no other thread.
 pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
-    let has_seeds = plan.has_seeds() || plan.watch.is_some();
+    let has_seeds = plan.has_seeds() || plan.watch.is_some() || plan.fleet.is_some();
     if !has_seeds && !has_corpus(&plan.out) {
         return Err(Error::NoSeeds);
     }
     // What is wrong with the set-up is said once, and before the out folder is touched.
-    Runtime::new()?.block_on(async { Executor::unbounded(&plan.setup).await.map(drop) })?;
+    let builds = Runtime::new()?
+        .block_on(async { Executor::unbounded(&plan.setup).await.map(|system| system.agents().builds()) })?;
+
+    match plan.fleet.as_ref().map(|fleet| fleet.access.probe()) {
+        // A box that resumes during an outage goes on. For a new one, a wrong address is the likelier cause.
+        Some(Err(error)) if !error.is_unreachable() || !has_corpus(&plan.out) => return Err(error.into()),
+        _ => {}
+    }
 
     let folder = OutFolder::open(&plan.out)?;
     let saved = folder.load()?;
     saved.unusable.iter().for_each(|error| tell(Event::Notice(&format!("{error}; going on without it"))));
-    let ledger = RefCell::new(Ledger::new(plan, folder, &saved, tell));
-    launch(plan, saved, Board::share(Budget::new(plan.requests, plan.rate).governed(&plan.pace))?, &ledger)?;
+    let board = Board::share(Budget::new(plan.requests, plan.rate).governed(&plan.pace))?;
+    let ledger = RefCell::new(Ledger::new(plan, folder, &saved, &board.era, tell));
+    ledger.borrow_mut().meet_builds(&builds)?;
+    plan.fleet.iter().try_for_each(|fleet| ledger.borrow_mut().join(fleet))?;
+    launch(plan, saved, board, &ledger)?;
     Ok(ledger.into_inner().close())
 }
 
@@ -66,6 +77,15 @@ fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Led
     let everywhere = Affinity::current();
     let one_core = Cores::from(get_core_ids()?.iter().take(1).map(|core| core.0).collect::<Vec<_>>());
 
+    let join = |number| {
+        board.enrol(number, launcher);
+        LlmpEventManagerBuilder::new().build_on_port(Pages, port, configuration)
+    };
+    let stand_in = |number| match join(number) {
+        Ok(manager) => be_client(plan, None, number, board, manager),
+        Err(_) => leave(1),
+    };
+
     let launched = Launcher::builder()
         .shmem_provider(Pages)
         .configuration(configuration)
@@ -74,22 +94,22 @@ fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Led
         .overcommit(plan.clients)
         .launch_delay(0)
         .run_client(|_: Option<State>, manager: Manager, client: ClientDescription| {
-            be_client(plan, saved.take().unwrap_or_default(), client.id() - 1, board, manager)
+            be_client(plan, saved.take(), client.id() - 1, board, manager)
         })
         .build()
         .launch_with_manager(|_, client, _| {
             let listener = listener.take();
             let Some(client) = client else {
-                if let Some(Err(error)) = listener.map(|listener| broker(plan, listener, board, ledger)) {
+                let relief = Relief::new(board, plan.clients, &stand_in);
+                if let Some(Err(error)) = listener.map(|listener| broker(plan, listener, board, ledger, relief)) {
                     ledger.borrow_mut().fail(error);
                 }
                 board.kill_clients();
                 return Err(libafl::Error::shutting_down());
             };
-            board.enrol(client.id() - 1, launcher);
             // Pinned to one core, clients would starve each other and a target on the same box.
             everywhere.restore();
-            Ok((None, LlmpEventManagerBuilder::new().build_on_port(Pages, port, configuration)?))
+            Ok((None, join(client.id() - 1)?))
         });
     if std::process::id() != launcher {
         leave(1);
@@ -97,7 +117,7 @@ fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Led
     Ok(launched?)
 }
 
-fn be_client(plan: &Plan, saved: Saved, number: usize, board: &'static Board, mut manager: Manager) -> ! {
+fn be_client(plan: &Plan, saved: Option<Saved>, number: usize, board: &'static Board, mut manager: Manager) -> ! {
     // A panic must not unwind into the launcher's frames, of which this process has a copy.
     let Ok(ran) = catch_unwind(AssertUnwindSafe(|| client::run(plan, saved, number, board, &mut manager)))
     else {
@@ -117,22 +137,22 @@ fn leave(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-fn broker(plan: &Plan, listener: TcpListener, board: &'static Board, ledger: &RefCell<Ledger>) -> Result<(), Error> {
+fn broker(plan: &Plan, listener: TcpListener, board: &'static Board, ledger: &RefCell<Ledger>, mut relief: Relief) -> Result<(), Error> {
     let mut broker = LlmpBroker::new(Pages, (Hook(ledger), ()))?;
     broker.inner_mut().launch_listener(Listener::Tcp(listener))?;
     let governor = Governor::start(&plan.pace, plan.setup.window, plan.clients, &board.budget)?;
     let (started, mut stopped) = (Instant::now(), None);
     loop {
         // Looked at first, so that all that an ended client sent is brokered below.
-        let ended: Vec<usize> = (0..plan.clients).filter(|&client| board.has_ended(client)).collect();
+        let mut ended: Vec<usize> = (0..plan.clients).filter(|&client| board.has_ended(client)).collect();
         broker.broker_once()?;
         broker.broker_once()?;
 
         let mut ledger = ledger.borrow_mut();
-        for &client in &ended {
+        ended.retain(|&client| {
             board.end_turn(client);
-            ledger.client_ended(client);
-        }
+            !ledger.client_ended(client, || relief.replace(client))
+        });
         ledger.note_pace(governor.read(), board.is_stopped());
         if ledger.is_over() || plan.time.is_some_and(|time| started.elapsed() >= time) {
             board.stop();
@@ -143,7 +163,7 @@ fn broker(plan: &Plan, listener: TcpListener, board: &'static Board, ledger: &Re
             return Ok(());
         }
         ledger.tick();
-        sleep(BROKER_PAUSE);
+        ledger.pause();
     }
 }
 

@@ -78,6 +78,7 @@ impl Pipeline {
                 self.take_explored();
                 self.end_priming(parts)?;
             }
+            Done::Reran(rerun) => self.finish_rerun(*rerun, parts)?,
             Done::Stored(case, sequence) => self.confirm_after_writes(case, &sequence),
             Done::Confirmed(case, reproduced) => self.settle(case, reproduced, parts)?,
             Done::Reduced(case, reduced) => self.close(&case, reduced, parts)?,

@@ -10,8 +10,10 @@ mod explore;
 mod finding;
 mod judge;
 mod learn;
+mod rerun;
 mod round;
 mod studies;
+mod values;
 mod writes;
 
 use std::cell::RefCell;
@@ -35,6 +37,7 @@ use tokio::time::sleep;
 pub use books::Page;
 use books::{Books, Metered, Ticket};
 use docket::Case;
+use rerun::{Rerun, Reruns};
 use studies::Studies;
 use writes::Writes;
 
@@ -63,6 +66,7 @@ enum Done {
     Triaged(Ticket, Vec<Feature>, Option<Stable>),
     Primed(Result<Primed, Sequence>),
     Explored,
+    Reran(Box<Rerun>),
     /// The fault turned out to lie in the service's data.
     Stored(Case, Sequence),
     Confirmed(Case, Option<(Sequence, Observation)>),
@@ -92,6 +96,7 @@ pub struct Pipeline {
     /// Seeds of which no step succeeded. They wait until the others have had their turn.
     failed_seeds: Vec<Stable>,
     stale: Vec<CorpusId>,
+    reruns: Reruns,
     /// The last corpus entry that has been learned from.
     learned: Option<CorpusId>,
     /// The seconds that minimising has saved, until a round of smash is rewarded for them.
@@ -141,6 +146,7 @@ impl Pipeline {
             priming: 0,
             failed_seeds,
             stale,
+            reruns: Reruns::default(),
             learned: None,
             saved: 0.0,
             allowance: 0.0,

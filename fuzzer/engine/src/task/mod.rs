@@ -22,7 +22,7 @@ pub use pilot::pilot;
 pub use prime::{Primed, is_stale, prime};
 pub use smash::{Minimised, smash};
 pub use sonar::sonar;
-pub use stable::Stable;
+pub use stable::{Stable, stabilise};
 pub use triage::triage;
 
 use spanfuzz_execute::{Execute, Observation};
