@@ -1,0 +1,64 @@
+//! A real nats-server on loopback.
+
+use std::process::Command;
+
+use async_nats::jetstream::{self, Context};
+
+use super::process::Process;
+use crate::harness::Workspace;
+
+pub struct Broker {
+    pub address: String,
+    _work: Workspace,
+    _process: Process,
+}
+
+impl Broker {
+    pub fn start() -> Self {
+        Self::with(Workspace::new(), "")
+    }
+
+    /// `config` is added to that of a server with JetStream. It may name files of `work`.
+    pub fn with(work: Workspace, config: &str) -> Self {
+        Self::at("127.0.0.1:-1", work, &format!("jetstream {{ store_dir: store }}\n{config}"))
+    }
+
+    pub fn at(address: &str, work: Workspace, config: &str) -> Self {
+        work.write("nats.conf", format!("listen: \"{address}\"\n{config}\n"));
+        let mut command = Command::new("nats-server");
+        let process = Process::spawn(command.args(["-c", "nats.conf"]).current_dir(work.path("")));
+        process.await_words("Server is ready");
+        let said = process.said();
+        let address = said.split("client connections on ").nth(1).unwrap().lines().next().unwrap().into();
+        Self { address, _work: work, _process: process }
+    }
+
+    /// The flags that join its campaign.
+    pub fn flags(&self) -> String {
+        format!("--cluster nats://{} --campaign test", self.address)
+    }
+
+    pub fn ask<T>(&self, question: impl AsyncFnOnce(Context) -> T) -> T {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            question(jetstream::new(async_nats::connect(&self.address).await.unwrap())).await
+        })
+    }
+
+    /// Stores a message as the head of a parcel.
+    pub fn publish(&self, topic: &str, key: &str, message: &[u8]) {
+        let subject = format!("spanfuzz.test.{topic}.head.{key}");
+        self.ask(async |context| {
+            context.publish(subject, message.to_vec().into()).await.unwrap().await.unwrap()
+        });
+    }
+
+    /// How many visits have been given to a box, and how many of those are not finished.
+    pub fn visits(&self) -> (u64, usize) {
+        self.ask(async |context| {
+            let info =
+                context.get_stream("spanfuzz-traffic-test").await.ok()?.consumer_info("boxes").await.ok()?;
+            Some((info.delivered.consumer_sequence, info.num_ack_pending))
+        })
+        .unwrap_or_default()
+    }
+}
