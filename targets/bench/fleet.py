@@ -1,0 +1,112 @@
+"""Measures what boxes send each other and what agents send them, for docs/cluster.md.
+
+Two boxes fuzz the shop, which must be built. Run it in a network namespace that has only loopback:
+
+    unshare --map-root-user --net python3 targets/bench/fleet.py target/release/spanfuzz 120
+"""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+SHOP = Path(__file__).resolve().parent.parent / "shop"
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def connect(port):
+    deadline = time.monotonic() + 180
+    while True:
+        try:
+            return socket.create_connection(("127.0.0.1", port))
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def overhear(broker, messages):
+    """Notes the time, kind and size of all that is published to a campaign."""
+    broker.sendall(b'CONNECT {"verbose":false}\r\nSUB spanfuzz.> 1\r\n')
+    lines = broker.makefile("rb")
+    for line in lines:
+        words = line.split()
+        if words[:1] == [b"PING"]:
+            broker.sendall(b"PONG\r\n")
+        elif words[:1] == [b"MSG"]:
+            size = int(words[-1])
+            lines.read(size + 2)
+            messages.append((time.monotonic(), words[1].split(b".")[4].decode(), size))
+
+
+def link_bytes():
+    """What the open links have brought from the agents, and how many there are."""
+    links = subprocess.check_output(["ss", "-Htin", "dport >= 7701 and dport <= 7704"], text=True)
+    counts = [int(count) for count in re.findall(r"bytes_received:(\d+)", links)]
+    return sum(counts), len(counts)
+
+
+def report(messages, start, seconds):
+    sizes = defaultdict(list)
+    for _, kind, size in messages:
+        sizes[kind].append(size)
+    for kind, each in sorted(sizes.items()):
+        each.sort()
+        print(
+            f"{kind}: {len(each)} messages, median {each[len(each) // 2]} B, largest {each[-1]} B, {sum(each)} B in all"
+        )
+    for quarter in range(4):
+        part = [size for at, kind, size in messages if kind != "tally" and (at - start) * 4 // seconds == quarter]
+        print(
+            f"quarter {quarter + 1}, but for tallies: {len(part) * 4 / seconds:.1f} messages/s, {sum(part) * 4 / seconds:.0f} B/s"
+        )
+
+
+def measure(spanfuzz, seconds, work):
+    messages = []
+    threading.Thread(target=overhear, args=(connect(4222), messages), daemon=True).start()
+    connect(8080).close()
+    campaign = ["--cluster", "127.0.0.1", "--campaign", "bench"]
+    run = [spanfuzz, "run", "--config", SHOP / "spanfuzz.toml", "--time", f"{seconds}s", *campaign]
+    start = time.monotonic()
+    boxes = [subprocess.Popen([*run, "--out", work / name], **QUIET) for name in "ab"]
+    time.sleep(seconds - 2)
+    received, links = link_bytes()
+    for box in boxes:
+        box.wait()
+    report(messages, start, seconds)
+
+    start = time.monotonic()
+    subprocess.run([spanfuzz, "report", "--out", work / "all", *campaign], check=True, **QUIET)
+    print(f"a report from the broker alone took {time.monotonic() - start:.1f} s")
+    for name in ["a", "b", "all"]:
+        summary = json.loads((work / name / "summary.json").read_text())
+        counts = {key: summary[key] for key in ["requests", "corpus", "findings", "edges"]}
+        print(name, counts, len(summary["operations"]), "operations")
+    spans = sum(sum(callees.values()) for callees in summary["calls"].values())
+    print(f"{links} agent links brought {received / summary['requests']:.0f} B a request, of {spans} spans in all")
+
+
+def main():
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    with tempfile.TemporaryDirectory() as work:
+        commands = [["nats-server", "-a", "127.0.0.1", "-js", "-sd", work], [SHOP / "start"]]
+        servers = [subprocess.Popen(command, start_new_session=True, **QUIET) for command in commands]
+        try:
+            measure(sys.argv[1], int(sys.argv[2]), Path(work))
+        finally:
+            for server in servers:
+                os.killpg(server.pid, signal.SIGTERM)
+                server.wait()
+
+
+if __name__ == "__main__":
+    main()
