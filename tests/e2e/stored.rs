@@ -5,8 +5,32 @@ use std::process::Command;
 
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Descend, Sequence, Value};
+use spanfuzz_report::Saved;
 
-use crate::harness::{Service, Workspace, repository};
+use crate::harness::{Mock, Service, Workspace, repository};
+
+/// The campaign of format 1, with these further files in its folder.
+fn campaign_with(files: &[&str]) -> Workspace {
+    let (work, mut copy) = (Workspace::new(), Command::new("cp"));
+    copy.arg("-R").arg(repository("tests/stored/1/out")).arg(work.path("spanfuzz-out"));
+    assert!(copy.status().unwrap().success());
+    files.iter().for_each(|file| work.write(&format!("spanfuzz-out/{file}"), fixture(file)));
+    work
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(repository("tests/stored/1").join(name)).unwrap()
+}
+
+/// The same file, with 2 for its version.
+fn of_a_later_format(mut file: Vec<u8>) -> Vec<u8> {
+    if file.starts_with(b"SPFZ-") {
+        file[8] = 2;
+        return file;
+    }
+    let text = String::from_utf8(file).unwrap();
+    text.replace("\"format\": 1", "\"format\": 2").replace("\"spanfuzz\":1", "\"spanfuzz\":2").into()
+}
 
 #[test]
 fn a_seed_of_format_1_keeps_its_marks_and_codecs() {
@@ -37,16 +61,7 @@ fn a_seed_of_format_1_keeps_its_marks_and_codecs() {
 
 #[test]
 fn a_campaign_of_format_1_resumes_and_its_finding_replays() {
-    let (service, work) = (Service::demo(), Workspace::new());
-    let mut copy = Command::new("cp");
-    assert!(
-        copy.arg("-R")
-            .arg(repository("tests/stored/1/out"))
-            .arg(work.path("spanfuzz-out"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (service, work) = (Service::demo(), campaign_with(&[]));
     let finding = work.stored("findings").remove(0);
     work.spanfuzz(&format!("replay {} {}", finding.display(), service.flags())).exits(1).says("book is gone");
 
@@ -56,4 +71,51 @@ fn a_campaign_of_format_1_resumes_and_its_finding_replays() {
     let figures =
         [&summary["requests"], &summary["edges"]["library"], &summary["last_run"]["clients"][0]["corpus"]];
     assert_eq!(figures, [150, 130, 1]);
+}
+
+#[test]
+fn a_source_map_and_a_record_of_builds_of_format_1_are_read() {
+    let work = campaign_with(&["sources", "builds.json"]);
+    work.spanfuzz("report").exits(0);
+    let coverage = std::fs::read_to_string(work.path("spanfuzz-out/coverage.lcov")).unwrap();
+    assert!(coverage.contains("TN:cellar\n") && coverage.contains("FN:45,share\n"), "{coverage}");
+
+    let Saved { builds, findings, .. } = Saved::read(&work.path("spanfuzz-out")).unwrap();
+    assert!(builds.current["library"].contains("an-earlier-build"));
+    assert!(builds.untried.contains(&findings[0].id) && builds.moved[&findings[0].id].starts_with("5c0"));
+}
+
+#[test]
+fn a_recording_of_format_1_imports() {
+    let work = Workspace::new();
+    work.write("recording.jsonl", fixture("recording.jsonl"));
+    let import = work.spanfuzz("import recording.jsonl --json --keep-all").exits(0);
+    assert_eq!(import.json()["skipped"], serde_json::json!([]));
+    import.says("GET /size?n=5").says("POST /size");
+}
+
+#[test]
+fn a_file_of_a_later_format_is_refused_and_left_as_it_is() {
+    let (service, work) = (Mock::start(|_| (200, String::new())), campaign_with(&["sources", "builds.json"]));
+    let finding = work.stored("findings").remove(0);
+    let named = ["campaign", "sources", "summary.json", "builds.json"]
+        .map(|name| work.path("spanfuzz-out").join(name));
+    let others = [work.stored("corpus").remove(0), finding.join("sequence"), finding.join("finding.json")];
+    for path in named.iter().chain(&others) {
+        let file = std::fs::read(path).unwrap();
+        std::fs::write(path, of_a_later_format(file.clone())).unwrap();
+        let name = path.file_name().unwrap().display();
+        work.spanfuzz(&format!("run --url {} --requests 1", service.url()))
+            .exits(2)
+            .says(&format!("{name} was written by a later spanfuzz"));
+        assert_eq!(std::fs::read(path).unwrap(), of_a_later_format(file.clone()));
+        std::fs::write(path, file).unwrap();
+    }
+    for name in ["seed", "recording.jsonl"] {
+        work.write(name, of_a_later_format(fixture(name)));
+        work.spanfuzz(&format!("import {name}"))
+            .exits(2)
+            .says("has format 2, and this spanfuzz reads format 1");
+    }
+    assert!(service.seen().is_empty());
 }
