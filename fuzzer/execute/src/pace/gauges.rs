@@ -69,8 +69,6 @@ impl Gauges {
 }
 
 impl Tally {
-    pub const ZERO: Self = Self { kinds: [(0.0, 0.0); KINDS], shed: 0.0, queued: 0.0, clogs: 0.0 };
-
     pub fn since(&self, earlier: &Self) -> Self {
         let kind = |kind: usize| {
             let (now, then) = (self.kinds[kind], earlier.kinds[kind]);

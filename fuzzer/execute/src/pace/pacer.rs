@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use spanfuzz_ir::Protocol;
 use spanfuzz_trace::Care;
 use tokio::time::sleep;
 
@@ -75,7 +76,9 @@ impl Pacer {
         let is_shed = matches!(status, 429 | 503);
         let asked = exchange.answer.as_ref().ok().filter(|_| is_shed).and_then(retry::asked_wait);
         let is_dictated = || run.exchanges.iter().any(|it| retry::may_dictate(&it.request, status));
-        let asked = asked.filter(|_| !is_dictated());
+        let Exchange { step, request, .. } = exchange;
+        let has_strayed = || step.protocol == Protocol::Http && retry::has_strayed(request, &step.operation);
+        let asked = asked.filter(|_| !is_dictated() && !has_strayed());
         if status == 429 || asked.is_some() {
             holds.note_refused(operation, asked, now);
         } else {

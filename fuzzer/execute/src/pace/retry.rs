@@ -34,6 +34,16 @@ pub fn may_dictate(request: &Request, status: u16) -> bool {
     dictates(&request.target) || request.body.as_deref().is_some_and(dictates)
 }
 
+/// Whether a mutation has led an HTTP request away from its operation, whose limit its answer then is not.
+pub fn has_strayed(request: &Request, operation: &str) -> bool {
+    let mut words = operation.split(' ');
+    let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let is_fixed =
+        |word: &&str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let is_sent = |word: &str| request.path().split(|&byte| byte == b'/').any(|sent| sent == word.as_bytes());
+    request.method != *method || !path.split('/').filter(is_fixed).all(is_sent)
+}
+
 fn amount(text: &str, seconds_each: f64) -> Option<Duration> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let seconds = text.parse::<f64>().ok().filter(|_| is_plain)? * seconds_each;
@@ -99,6 +109,16 @@ mod tests {
             retry_info(&STANDARD_NO_PAD.encode(bytes))
         };
         assert!((1..5000).contains(&(0..5000).filter_map(|_| damaged()).count()));
+    }
+
+    #[test]
+    fn a_request_strays_by_its_method_or_by_a_fixed_part_of_its_path() {
+        let strays = |method, path| {
+            let tree = Value::map([("method", Value::text(method)), ("path", Value::text(path))]);
+            has_strayed(&Request::from_tree(&tree), "GET /orders/{id}/lines")
+        };
+        assert!(!strays("GET", "/base/orders/7/lines?page=2"));
+        assert!(strays("PUT", "/orders/7/lines") && strays("GET", "/orders/7/export"));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::gauges::Tally;
+use super::gauges::Gauges;
 use super::width::Width;
 
 const FIRST: u32 = 32;
@@ -53,7 +53,7 @@ struct Outcome {
 impl System {
     fn run(&self, seconds: u64, fixed: Option<u32>, seed: u64) -> Outcome {
         let (mut rng, end) = (fastrand::Rng::with_seed(seed), seconds * 1_000_000);
-        let (mut controller, mut totals) = (Width::new(FIRST, self.clients), Tally::ZERO);
+        let (mut controller, mut totals) = (Width::new(FIRST, self.clients), Gauges::default().tally());
         let (mut out, mut theirs) = (BinaryHeap::new(), BinaryHeap::new());
         let mut workers = vec![0; self.workers];
         let (mut now, mut tick, mut turn, mut width, mut slowness) = (0, 0, 0, 0, 1.0);
@@ -135,6 +135,12 @@ fn a_slow_service_is_filled_within_two_seconds() {
 #[test]
 fn a_busy_service_gets_a_narrow_window_and_loses_no_throughput() {
     BUSY.compare(40, FIRST, |adapted, fixed| adapted.width < 16.0 && adapted.rate > 0.95 * fixed.rate);
+}
+
+#[test]
+fn a_small_pool_is_soon_rid_of_its_queue() {
+    let system = System { operations: &[(10_000, 100)], workers: 4, noise: 0.05, ..SLOW };
+    system.compare(30, FIRST, |adapted, fixed| adapted.width < 10.0 && adapted.rate > 0.95 * fixed.rate);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 //!
 //! Latency alone cannot tell that width: a fuzzer's requests differ a thousandfold in cost, and the limit may be our
 //! own CPU. So it is measured. A trial runs a narrow and a wide window back to back, and gives the *elasticity* of
-//! throughput: 1 if that grew as the window did, 0 if only the queues grew. The width then takes a small step toward
-//! where the elasticity is just worth having, so that no one noisy trial matters.
+//! throughput: 1 if that grew as the window did, 0 if only the queues grew. The width then takes a step toward
+//! where the elasticity is just worth having, and the noisier the trials are, the smaller that step.
 
 use super::gauges::{KINDS, Tally};
 
@@ -22,9 +22,17 @@ const SPREAD: f64 = 1.5;
 const WORTH: f64 = 0.15;
 const WORTH_IF_WIDE: f64 = 0.25;
 
-/// The doublings that one trial may bring, and the same while there is room to spare.
-const STEP: f64 = 0.15;
+/// A step is this over the variance of the trials, in doublings for each unit of elasticity, so that the width
+/// wanders equally little on a quiet service and on a noisy one. It keeps within these bounds.
+const TRUST: f64 = 0.08;
+const STEPS: (f64, f64) = (0.12, 2.0);
+
+/// The most doublings of one trial, which it brings while there is room to spare, and those of a retreat.
 const LEAP: f64 = 1.0;
+const RETREAT: f64 = 0.25;
+
+/// If the requests at the service changed by a factor outside this, something else changed them, such as a lull.
+const UNDISTURBED: std::ops::Range<f64> = 0.7..2.1;
 
 /// There is room to spare when the elasticity is over this, in so many trials in a row.
 const ROOM: (f64, u32) = (0.6, 5);
@@ -62,6 +70,9 @@ pub struct Width {
     usual: f64,
     /// A running mean of the elasticity.
     trend: f64,
+    /// The last elasticity, and a running estimate of their variance.
+    last: Option<f64>,
+    variance: f64,
     /// The trials in a row that showed room.
     roomy: u32,
     /// Whether the last wide window had more requests turned away than the narrow one.
@@ -96,7 +107,9 @@ impl Width {
             other_half: None,
             usual: 0.0,
             trend: 0.0,
-            roomy: ROOM.1,
+            last: None,
+            variance: 2.0 * TRUST,
+            roomy: ROOM.1 - 2,
             is_shedding: false,
             unhurried: [0.0; KINDS],
         }
@@ -149,10 +162,10 @@ impl Width {
         let doublings = if is_rate_bound(narrow) && is_rate_bound(wide) {
             -LEAP / 2.0
         } else if is_crowding {
-            -STEP
+            -RETREAT
         } else if wide.tally.queued == 0.0 && wide.busy() < self.narrow * self.clients / 16.0 {
             // Nothing is to be learned of a window that is not used, as while a few seeds are primed.
-            if is_above { -STEP } else { 0.0 }
+            if is_above { -RETREAT } else { 0.0 }
         } else {
             elasticity(narrow, wide).map_or(0.0, |elasticity| self.step(elasticity))
         };
@@ -165,8 +178,15 @@ impl Width {
     fn step(&mut self, elasticity: f64) -> f64 {
         self.trend += (elasticity - self.trend) / 16.0;
         self.roomy = if elasticity > ROOM.0 { self.roomy.saturating_add(1) } else { 0 };
+        let change = self.last.replace(elasticity).map_or(0.0, |last| elasticity - last);
+        self.variance += (change * change / 2.0 - self.variance) / 6.0;
+        let step = (TRUST / self.variance).clamp(STEPS.0, STEPS.1);
         let worth = if self.narrow > self.first { WORTH_IF_WIDE } else { WORTH };
-        if self.roomy >= ROOM.1 { LEAP * elasticity.min(1.0) } else { STEP * (elasticity - worth) }
+        if self.roomy >= ROOM.1 {
+            LEAP * elasticity.min(1.0)
+        } else {
+            (step * (elasticity - worth)).clamp(-LEAP, LEAP)
+        }
     }
 
     /// How many times as long as without crowding the answers took. A service that has itself become slower drives
@@ -196,7 +216,8 @@ fn elasticity(narrow: &Half, wide: &Half) -> Option<f64> {
             after += pairs * wide.1 / wide.0;
         }
     }
-    let gain = wide.busy() / narrow.busy() * before / after;
+    let crowd = Some(wide.busy() / narrow.busy()).filter(|crowd| UNDISTURBED.contains(crowd))?;
+    let gain = crowd * before / after;
     let shedding = wide.tally.shed_share() - narrow.tally.shed_share();
     let elasticity = gain.log(SPREAD) - 4.0 * shedding;
     elasticity.is_finite().then(|| elasticity.clamp(-1.5, 1.5))
