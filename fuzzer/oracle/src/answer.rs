@@ -7,7 +7,7 @@ use spanfuzz_ir::Severity;
 use spanfuzz_ir::http::Request;
 use spanfuzz_trace::{ROOT_CALL, Span};
 
-use crate::blame::{EVIDENCE, error_logs, is_refusal, is_server_error, log_line};
+use crate::blame::{error_logs, evidence, is_refusal, is_server_error, log_line};
 use crate::fault::{Symptom, kind};
 use crate::site::Site;
 
@@ -43,7 +43,7 @@ pub(crate) fn unexplained(
         Ok(response) if is_server_error(response.status) && !trace.is_complete() => None,
         Ok(response) if is_server_error(response.status) => {
             let site = Site::of_wording(exchange, response.status, &response.body);
-            symptom(kind::SERVER_ERROR, Severity::Medium, None, site, exchange.outcome_text(EVIDENCE))
+            symptom(kind::SERVER_ERROR, Severity::Medium, None, site, evidence(exchange))
         }
         _ if request.malformed => None,
         Ok(_) => {

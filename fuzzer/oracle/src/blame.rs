@@ -9,7 +9,7 @@ use spanfuzz_trace::{Call, EdgeTable, Level, Log, Panic, ROOT_CALL, Span};
 
 use crate::code::Code;
 use crate::fault::{Symptom, kind};
-use crate::site::{Site, SpanPath, is_runtime_error};
+use crate::site::{Site, SpanPath, WORDING_BYTES, is_runtime_error};
 
 /// How much of a body is evidence. It leaves room in a finding for the logs.
 pub(crate) const EVIDENCE: usize = 6000;
@@ -130,7 +130,7 @@ impl Blame<'_> {
         });
         let mut lines: Vec<String> = span.logs.iter().map(log_line).collect();
         if exchange.status() == span.status {
-            lines.insert(0, exchange.outcome_text(EVIDENCE));
+            lines.insert(0, evidence(exchange));
         } else {
             lines.push(format!(
                 "{} behind the front, which answered: {}",
@@ -224,6 +224,21 @@ fn stories(span: &Span) -> impl Iterator<Item = &Log> {
     let logs = error_logs(span).enumerate();
     logs.filter(move |(at, log)| !error_logs(span).take(*at).any(|earlier| repeats(log, earlier)))
         .map(|(_, log)| log)
+}
+
+/// The answer, with its start on one line. Findings of a family whose first lines agree are taken for one, and
+/// the first line of a body may be no more than `{`.
+pub(crate) fn evidence(exchange: &Exchange) -> String {
+    let text = exchange.outcome_text(EVIDENCE);
+    let mut lines = text.lines();
+    let mut evidence = lines.next().unwrap_or_default().to_owned();
+    while evidence.len() < WORDING_BYTES
+        && let Some(line) = lines.next()
+    {
+        evidence.extend([" ", line.trim()]);
+    }
+    evidence.extend(lines.flat_map(|line| ["\n", line]));
+    evidence
 }
 
 pub(crate) fn log_line(log: &Log) -> String {

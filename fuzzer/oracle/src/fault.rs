@@ -8,7 +8,7 @@ use spanfuzz_ir::{Severity, StepId};
 use spanfuzz_trace::{EdgeTable, Level, ServiceId, Span};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::site::{Site, SpanPath};
+use crate::site::{Site, SpanPath, wording};
 
 /// The kinds of fault, as `finding.json` and `[[silence]]` name them.
 pub mod kind {
@@ -57,10 +57,17 @@ pub mod kind {
 /// An answer that takes this long makes its fault costly to run again.
 const LENGTHY: Duration = Duration::from_secs(1);
 
+/// An error starts with the service's own words. What follows is more often of the input.
+const FIRST_WORDS: usize = 6;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     /// The same for every run that shows this fault, in any process.
     pub id: u64,
+    /// The ID without its lines, so it stays when they move. Like faults in one function share it.
+    pub fingerprint: u64,
+    /// Tells those apart: its lines below the function's start, and a hash of its first words.
+    pub spot: Option<(u64, u32)>,
     /// Shared by faults that may be one cause in several guises. A campaign keeps only a few of a family.
     pub family: u64,
     pub kind: &'static str,
@@ -163,8 +170,17 @@ impl Symptom {
         let owner = service.as_deref().filter(|_| site.in_service).unwrap_or_default();
         let family = family(class, owner, site.family.as_ref().unwrap_or(&site.place));
         let id = xxh3_64([class, owner, &site.place, &site.detail].join("\n").as_bytes());
+        let home = site.home.as_ref();
+        let fingerprint = home.map_or(id, |home| xxh3_64([class, owner, &home.name].join("\n").as_bytes()));
+        let spot = home.map(|home| {
+            let words = wording(site.said.as_bytes(), &exchange.step.request);
+            let first: String = words.split(' ').take(FIRST_WORDS).collect();
+            (home.offset, xxh3_64(first.as_bytes()) as u32)
+        });
         Fault {
             id,
+            fingerprint,
+            spot,
             family,
             kind,
             severity,

@@ -9,8 +9,9 @@ use std::collections::HashMap;
 
 use spanfuzz_trace::{EdgeKey, EdgeTable, Span};
 
-use super::Site;
+use super::home::outer;
 use super::names::{is_error_helper, is_helper, is_middleware};
+use super::{Home, Site};
 
 /// The edges of a span, with their functions. They are only looked up if a fault needs them.
 pub(crate) struct SpanPath<'a> {
@@ -93,6 +94,17 @@ impl<'a> SpanPath<'a> {
         self.key(self.hits()[at].entry).line
     }
 
+    /// The home of a line in an edge's function.
+    pub fn home(&self, at: usize, line: u64) -> Home {
+        let EdgeKey { file, function, .. } = self.key(at);
+        let name = outer(function);
+        let entries =
+            self.hits().iter().enumerate().filter(|(at, hit)| hit.entry == *at).map(|(_, hit)| hit.key);
+        let starts =
+            entries.filter(|key| key.file == *file && outer(&key.function) == name).map(|key| key.line);
+        Home::new(file, function, line - starts.filter(|&start| start <= line).min().unwrap_or(line))
+    }
+
     /// The edge that is nearest above a line. Loggers and stacks name a file by its place on some disk.
     pub fn before(&self, file: &str, line: u64) -> Option<usize> {
         let above = self.hits().iter().enumerate().filter(|(_, hit)| hit.key.line <= line);
@@ -125,9 +137,11 @@ impl<'a> SpanPath<'a> {
         let next = hits
             .get(decision + 1)
             .filter(|next| !taken && !next.reporting && !next.in_middleware && next.entry > decision);
+        let detail = next.map(|next| next.key.function.clone()).unwrap_or_default();
         Some(Site {
             place: key.to_string(),
-            detail: next.map(|next| next.key.function.clone()).unwrap_or_default(),
+            home: Some(self.home(decision, key.line).and(&outer(&detail))),
+            detail,
             ..Site::at(&key.file, key.line)
         })
     }

@@ -3,6 +3,7 @@
 
 mod branch;
 mod frame;
+mod home;
 mod names;
 mod stack;
 mod wording;
@@ -11,9 +12,10 @@ use spanfuzz_execute::Exchange;
 use spanfuzz_trace::{Call, Log};
 
 pub(crate) use branch::SpanPath;
+pub(crate) use home::Home;
 pub(crate) use names::is_generic;
 pub(crate) use stack::is_runtime_error;
-pub(crate) use wording::wording;
+pub(crate) use wording::{WORDING_BYTES, wording};
 
 /// Two symptoms of one kind are one fault if they agree in `place` and `detail`.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +27,10 @@ pub(crate) struct Site {
     /// Whether the same place in another service is another site.
     pub in_service: bool,
     pub location: Option<(String, u64)>,
+    /// Stands for the place and the detail where they name lines.
+    pub home: Option<Home>,
+    /// The error's own text.
+    pub said: String,
 }
 
 impl Site {
@@ -33,7 +39,12 @@ impl Site {
     }
 
     fn at(file: &str, line: u64) -> Self {
-        Self { location: Some((file.into(), line)), ..Self::named(format!("{file}:{line}")) }
+        let home = Some(Home::new(file.rsplit('/').next().unwrap_or_default(), "", line));
+        Self { location: Some((file.into(), line)), home, ..Self::named(format!("{file}:{line}")) }
+    }
+
+    fn saying(self, text: &[u8]) -> Self {
+        Self { said: String::from_utf8_lossy(&text[..text.len().min(WORDING_BYTES)]).into(), ..self }
     }
 
     pub fn in_any_service(self) -> Self {
@@ -65,11 +76,12 @@ impl Site {
         if log.file.is_empty() {
             return None;
         }
-        let statement = Self::of_statement(log);
+        let statement = Self::of_statement(log).saying(log.message.as_bytes());
         let Some(at) = path.before(&log.file, log.line) else { return Some(statement) };
-        let statement = Self::at(&path.key(at).file, log.line);
+        let statement =
+            Self { home: Some(path.home(at, log.line)), ..Self::at(&path.key(at).file, log.line) };
         let cause = path.logs_for_others(at).then(|| path.decision_before(at)).flatten();
-        Some(cause.unwrap_or(statement))
+        Some(cause.unwrap_or(statement).saying(log.message.as_bytes()))
     }
 
     /// Why a span answered 5xx, by the log of that error if there is one. `body` is what the span answered.
@@ -81,13 +93,14 @@ impl Site {
         {
             return Some(site);
         }
-        let site = path.decision_before(path.answered_at())?;
+        let site = path.decision_before(path.answered_at())?.saying(body);
         if !is_shared {
             return Some(site);
         }
         // Middleware makes an answer of every handler's errors, and what ran last before it may be just as shared.
         let texts = [log.map_or(&[][..], |log| log.message.as_bytes()), body];
         let detail = texts.map(|text| wording(text, &exchange.step.request)).join("\n");
-        Some(Self { detail, family: Some(format!("{} {}", site.place, exchange.step.operation)), ..site })
+        let family = Some(format!("{} {}", site.place, exchange.step.operation));
+        Some(Self { home: site.home.map(|home| home.and(&detail)), detail, family, ..site })
     }
 }

@@ -9,7 +9,7 @@ use spanfuzz_trace::Panic;
 
 use super::frame::{Frame, frames};
 use super::names::is_helper;
-use super::{Site, SpanPath};
+use super::{Home, Site, SpanPath};
 
 /// A function that fails within this many lines of its start does little but what its caller asked.
 const THIN: u64 = 3;
@@ -76,6 +76,11 @@ impl Own<'_> {
         if self.line == 0 { self.function.into() } else { format!("{}:{}", self.file, self.line) }
     }
 
+    fn home(&self, path: &SpanPath) -> Home {
+        let offset = path.before(self.file, self.line).map_or(0, |at| path.home(at, self.line).offset);
+        Home::new(self.file, self.function, offset)
+    }
+
     fn is_thin(&self, path: &SpanPath) -> bool {
         path.before(self.file, self.line)
             .is_some_and(|at| self.line <= path.function_start(at).saturating_add(THIN))
@@ -88,20 +93,23 @@ impl Site {
         let files: BTreeSet<&str> = path.keys().map(|key| &*key.file).collect();
         let mut own =
             frames.iter().enumerate().filter_map(|(at, frame)| Some((at, own(frame, &files, path)?)));
-        let Some((depth, mut frame)) = own.next() else { return Self::of_library(&frames, &panic.message) };
         let class = runtime_error(&panic.message);
+        // The words of a runtime error tell only of the value.
+        let said = if class.is_some() { "" } else { &panic.message }.as_bytes();
+        let Some((depth, mut frame)) = own.next() else {
+            return Self::of_library(&frames, &panic.message).saying(said);
+        };
         if class == Some("depth") {
             // Any frame of the recursion may be the one that does not fit.
-            let names: Vec<String> = own.take(32).map(|(_, frame)| frame.name()).collect();
-            let recurring =
-                names.iter().filter(|name| names.iter().filter(|other| other == name).count() > 1);
-            return Self {
-                place: recurring.min().cloned().unwrap_or(frame.name()),
-                ..Self::of_frame(&frame)
-            };
+            let callers: Vec<_> = own.take(32).map(|(_, frame)| (frame.name(), frame)).collect();
+            let recurs = |name: &String| callers.iter().filter(|(other, _)| other == name).count() > 1;
+            let first = callers.iter().filter(|(name, _)| recurs(name)).min_by_key(|(name, _)| name);
+            let first = first.map_or(&frame, |(_, frame)| frame);
+            return Self { place: first.name(), home: Some(first.home(path)), ..Self::of_frame(&frame) };
         }
 
         let mut site = Self { detail: class.unwrap_or_default().into(), ..Self::of_frame(&frame) };
+        let mut home = frame.home(path).and(&site.detail);
         let mut in_library = frames[..depth].iter().any(|frame| !frame.standard);
         for _ in 0..MAX_HELPERS {
             let is_shared = is_helper(frame.function) && class.is_none();
@@ -116,9 +124,10 @@ impl Site {
                 location: outer.location.or(site.location),
                 ..site
             };
+            home = caller.home(path).and(&home.name);
             (frame, in_library) = (caller, false);
         }
-        site
+        Self { home: Some(home), ..site }.saying(said)
     }
 
     fn of_frame(frame: &Own) -> Self {

@@ -4,7 +4,7 @@ use memchr::memmem;
 use spanfuzz_ir::{Descend, Mark, Value};
 
 /// How much of a text, and how many of its words, tell faults apart.
-const WORDING_BYTES: usize = 400;
+pub(crate) const WORDING_BYTES: usize = 400;
 const WORDING_WORDS: usize = 16;
 
 /// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.

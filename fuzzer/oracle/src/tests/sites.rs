@@ -97,3 +97,25 @@ fn wording_tells_faults_apart_only_where_no_agent_can() {
     assert_eq!(id("500 no shelf 3 for lovelace"), id("500 no shelf 4 for"));
     assert_ne!(id("500 no shelf"), id("500 no book"));
 }
+
+#[test]
+fn a_fingerprint_stays_when_lines_move_and_the_id_does_not() {
+    // The handler starts at `start`, and the fault is `offset` lines into it.
+    let faults = |start: u64, offset: u64| {
+        let (mut system, line) = (System::default(), start + offset);
+        let mut span = |edges: String| system.span("app", 1, 500, &format!("a:{start} {edges}"));
+        let spans = [
+            span(String::new()).panics("runtime error: index [3]", &format!("a:{line}")),
+            span("must:5".into()).panics("no shelf", &format!("must:6 a:{line}")),
+            span(format!("a:{}", line - 1)).logs(line, "no shelf"),
+            span(format!("a:{line}")),
+        ];
+        spans.map(|span| system.faults([exchange("GET /a", "500 no shelf", [span])]).remove(0))
+    };
+    for ((before, moved), edited) in faults(20, 6).into_iter().zip(faults(50, 6)).zip(faults(50, 9)) {
+        assert_ne!(before.id, moved.id);
+        assert_eq!((before.fingerprint, before.spot), (moved.fingerprint, moved.spot), "{before:?}");
+        let wording = before.spot.unwrap().1;
+        assert_eq!((before.fingerprint, Some((9, wording))), (edited.fingerprint, edited.spot), "{before:?}");
+    }
+}

@@ -1,0 +1,55 @@
+//! Names a site without its line, so that it is still known after the code has been edited.
+
+/// The function that a site is in.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Home {
+    pub name: String,
+    /// Lines below the function's start.
+    pub offset: u64,
+}
+
+impl Home {
+    /// Only the end of a path is the same on every disk.
+    pub fn new(file: &str, function: &str, offset: u64) -> Self {
+        let start = file.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1);
+        Self { name: format!("{} {}", &file[start..], outer(function)), offset }
+    }
+
+    /// With one more thing that tells faults apart.
+    pub fn and(self, detail: &str) -> Self {
+        Self { name: format!("{}\n{detail}", self.name), ..self }
+    }
+}
+
+/// The named function that a closure is written in. Compilers number closures, so a new one renames the others.
+pub(super) fn outer(function: &str) -> String {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let mut name = function.split("::{").next().unwrap_or_default();
+    while name.ends_with(is_digit) {
+        let bare = name.trim_end_matches(is_digit);
+        let endings = [".func", ".gowrap", ".deferwrap", "-range", ".", "$"];
+        let Some(rest) = endings.iter().find_map(|ending| bare.strip_suffix(ending)) else { break };
+        name = rest;
+    }
+    let name = name.replace("lambda$", "");
+    name.split('$').map(|part| part.trim_start_matches(is_digit)).collect::<Vec<_>>().join("$")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closure_has_the_name_of_its_function_in_each_language() {
+        for (function, named) in [
+            ("main.(*Cart).Add.func2.1", "main.(*Cart).Add"),
+            ("main.listV2-range1", "main.listV2"),
+            ("shop.Cart.lambda$add$12", "shop.Cart.add"),
+            ("shop.Cart$3.run", "shop.Cart$.run"),
+            ("shop::add::{{closure}}", "shop::add"),
+            ("shop::add::{closure#0}::{closure#1}", "shop::add"),
+        ] {
+            assert_eq!(outer(function), named);
+        }
+    }
+}
