@@ -101,6 +101,16 @@ impl Finding {
         self.severity == Severity::Note
     }
 
+    /// Whether it is a fault that the system still has, known or not.
+    pub fn is_open(&self) -> bool {
+        !self.is_note() && !self.fixed
+    }
+
+    /// Why it fails no run although it is a finding, in a word.
+    pub(crate) fn mark(&self) -> Option<&'static str> {
+        if self.fixed { Some("fixed") } else { self.known.as_ref().map(|_| "known") }
+    }
+
     /// Its folder, from the out folder. The ID may come from a file, so it is made one plain name.
     pub fn folder(&self) -> String {
         let name = self.id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -119,15 +129,18 @@ impl Finding {
     /// What failed where, on one line.
     pub fn title(&self) -> String {
         let doubt = if self.reproduced { "" } else { " (not reproduced)" };
-        one_line(&format!("{} in {}, {}{doubt}", self.kind, self.service, self.operation))
+        let mark = self.mark().map(|mark| format!(" ({mark})")).unwrap_or_default();
+        one_line(&format!("{} in {}, {}{doubt}{mark}", self.kind, self.service, self.operation))
     }
 
-    /// The order in which a person should read them: the worst first, and those of the seeds after the others.
+    /// The order in which a person should read them: the worst first, then those of the seeds, the known and the fixed.
     pub fn ranked<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
         let mut ranked: Vec<_> = findings.into_iter().collect();
         ranked.sort_by_key(|it| {
             (
                 it.is_note(),
+                it.fixed,
+                it.known.is_some(),
                 it.in_seeds,
                 Reverse(it.severity),
                 !it.reproduced,
@@ -145,6 +158,7 @@ impl Finding {
         let mut facts = vec![format!("severity {}", self.severity.name())];
         facts.extend(self.reproduced.then(|| "reproduced".into()));
         facts.extend(self.in_seeds.then(|| "already caused by the seeds".into()));
+        facts.extend(self.known.iter().filter(|why| !why.is_empty()).map(|why| format!("known: {why}")));
         facts.extend((self.found_after > 0.0).then(|| format!("found after {}", duration(self.found_after))));
         let mut lines = vec![self.title(), facts.join(", "), inset(&self.message)];
 

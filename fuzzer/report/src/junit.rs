@@ -1,4 +1,4 @@
-//! `junit.xml`: a failed case for each finding, and a case for each operation that has none.
+//! `junit.xml`: a case for each finding, and for each operation that has none. A case fails if it fails the run.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
@@ -18,11 +18,20 @@ pub fn write(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Resu
             (name, (!has_succeeded).then(|| counts.refusal.as_deref().unwrap_or_default()))
         })
         .collect();
+    let excuse = |finding: &Finding| match (&finding.known, summary.gate.fail_on) {
+        (Some(reason), _) if reason.is_empty() => Some("known".to_owned()),
+        (Some(reason), _) => Some(format!("known: {reason}")),
+        (None, Some(least)) if finding.severity < least => Some(format!("below --fail-on {}", least.name())),
+        (None, _) => None,
+    };
+    let open = || findings.iter().filter(|finding| !finding.fixed);
+    let excused = open().filter(|finding| excuse(finding).is_some()).count();
+    let shortfall = &summary.gate.shortfall;
     let totals = format!(
         r#"name="spanfuzz" tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3}""#,
-        findings.len() + others.len(),
-        findings.len(),
-        others.iter().filter(|(_, refusal)| refusal.is_some()).count(),
+        findings.len() + others.len() + shortfall.iter().len(),
+        open().count() - excused + shortfall.iter().len(),
+        excused + others.iter().filter(|(_, refusal)| refusal.is_some()).count(),
         summary.seconds
     );
     writeln!(
@@ -32,13 +41,18 @@ pub fn write(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Resu
     for finding in findings {
         let Finding { id, kind, service, operation, .. } = finding;
         case(out, service, &format!("{operation}: {kind} {id}"))?;
-        writeln!(
-            out,
-            "><failure type=\"{}\" message=\"{}\">{}</failure></testcase>",
-            Markup(kind),
-            Markup(&finding.headline()),
-            Markup(&format!("{}\n\nIts files are in {}", finding.account(&[]), finding.folder()))
-        )?;
+        if finding.fixed {
+            writeln!(out, "><system-out>fixed</system-out></testcase>")?;
+        } else if let Some(why) = excuse(finding) {
+            writeln!(out, "><skipped message=\"{}\"/></testcase>", Markup(&one_line(&why)))?;
+        } else {
+            let account = format!("{}\n\nIts files are in {}", finding.account(&[]), finding.folder());
+            failure(out, kind, &finding.headline(), &account)?;
+        }
+    }
+    if let Some(shortfall) = shortfall {
+        case(out, "spanfuzz", "enough operations succeed")?;
+        failure(out, "require-success", shortfall.lines().next().unwrap_or_default(), shortfall)?;
     }
     for (operation, refusal) in others {
         case(out, "operations", operation)?;
@@ -51,6 +65,11 @@ pub fn write(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Resu
         }
     }
     writeln!(out, "  </testsuite>\n</testsuites>")
+}
+
+fn failure(out: &mut String, kind: &str, headline: &str, account: &str) -> fmt::Result {
+    let [kind, headline, account] = [kind, headline, account].map(Markup);
+    writeln!(out, "><failure type=\"{kind}\" message=\"{headline}\">{account}</failure></testcase>")
 }
 
 /// Leaves the tag open.

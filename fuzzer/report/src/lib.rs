@@ -37,7 +37,7 @@ pub use finding::{Finding, FindingCall, FindingStep, Location, Spot};
 pub use folder::{Error, OutFolder};
 pub use read::{Saved, read_finding, read_stored};
 pub use source::SourceMap;
-pub use summary::{ClientSummary, Effort, Moment, OperationSummary, RunSummary, Summary};
+pub use summary::{ClientSummary, Effort, GateSummary, Moment, OperationSummary, RunSummary, Summary};
 
 /// The version of the JSON files.
 pub const FORMAT: u32 = 1;

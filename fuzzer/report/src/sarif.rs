@@ -1,4 +1,5 @@
 //! `findings.sarif`, in SARIF 2.1.0: a rule for each kind, and a result for each finding and note.
+//! A fixed finding has none, which is how a code host learns of the fix.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +20,8 @@ pub fn log(findings: &[&Finding], checkout: &Checkout) -> Value {
         .iter()
         .map(|kind| json!({ "id": kind, "shortDescription": message(&format!("Found by fuzzing: {kind}")) }));
     let driver = json!({ "name": "spanfuzz", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>() });
-    let results: Value = findings.iter().map(|finding| result(finding, checkout)).collect();
+    let results: Value =
+        findings.iter().filter(|finding| !finding.fixed).map(|finding| result(finding, checkout)).collect();
     json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [{ "tool": { "driver": driver }, "results": results }] })
 }
 
@@ -35,7 +37,7 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
         None => (format!("{}/finding.json", finding.folder()), 1),
     };
     let uri = utf8_percent_encode(file.trim_start_matches('/'), ESCAPED).to_string();
-    json!({
+    let mut result = json!({
         "ruleId": one_line(&finding.kind),
         "level": level,
         "message": message(&format!("{}\n{}", finding.title(), finding.message)),
@@ -56,7 +58,15 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
             "inSeeds": finding.in_seeds,
             "folder": finding.folder(),
         },
-    })
+    });
+    if !finding.fingerprint.is_empty() {
+        result["partialFingerprints"]["spanfuzz/v2"] = one_line(&finding.fingerprint).into();
+    }
+    let suppression =
+        |reason| json!({ "kind": "external", "status": "accepted", "justification": harmless(reason) });
+    // The standard asks that all results have this list, or none.
+    result["suppressions"] = finding.known.as_deref().map(suppression).into_iter().collect();
+    result
 }
 
 /// Even a plain message has syntax: brackets make links, and braces are placeholders.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use spanfuzz_ir::Severity;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +38,17 @@ pub struct Summary {
     /// How often each service called each other: by caller, then by callee. The fuzzer is the empty name.
     pub calls: BTreeMap<String, BTreeMap<String, u64>>,
     pub last_run: RunSummary,
+    pub gate: GateSummary,
+}
+
+/// What the last run was held to, besides its baseline.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateSummary {
+    /// Lesser findings did not fail it.
+    pub fail_on: Option<Severity>,
+    /// How it fell short of `--require-success`, if it did.
+    pub shortfall: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

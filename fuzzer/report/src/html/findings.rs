@@ -1,4 +1,4 @@
-//! The findings, worst first. Those that the seeds already cause stand apart, and so do the notes.
+//! The findings, worst first. Those that the seeds already cause stand apart, as do the known, the fixed and notes.
 
 use std::fmt::{self, Write};
 
@@ -12,6 +12,8 @@ const MAX_DEPTH: usize = 12;
 
 pub fn write(out: &mut String, all: &[&Finding], checkout: &Checkout) -> fmt::Result {
     let (notes, findings): (Vec<&Finding>, Vec<_>) = all.iter().partition(|finding| finding.is_note());
+    let (fixed, findings): (Vec<&Finding>, Vec<_>) = findings.iter().partition(|finding| finding.fixed);
+    let (known, findings): (Vec<&Finding>, Vec<_>) = findings.iter().partition(|it| it.known.is_some());
     let (in_seeds, fuzzed): (Vec<&Finding>, Vec<_>) = findings.iter().partition(|finding| finding.in_seeds);
 
     write!(out, "<h2 id=findings>Findings")?;
@@ -25,7 +27,8 @@ pub fn write(out: &mut String, all: &[&Finding], checkout: &Checkout) -> fmt::Re
     }
     writeln!(out, "</h2>")?;
     if fuzzed.is_empty() {
-        writeln!(out, "<p class=empty>No mutated request has caused a fault.</p>")?;
+        let new = if known.is_empty() && fixed.is_empty() { "" } else { "new " };
+        writeln!(out, "<p class=empty>No mutated request has caused a {new}fault.</p>")?;
     }
     for (position, finding) in fuzzed.iter().enumerate() {
         card(out, finding, position == 0, checkout)?;
@@ -37,6 +40,8 @@ pub fn write(out: &mut String, all: &[&Finding], checkout: &Checkout) -> fmt::Re
             "The recorded traffic fails in this way without any mutation.",
             in_seeds,
         ),
+        ("Known", "The baseline has these, so they fail no run.", known),
+        ("Fixed", "A later build no longer fails their steps.", fixed),
         ("Notes", "Worth knowing, but no finding: they fail no run.", notes),
     ];
     for (title, meaning, findings) in apart.iter().filter(|group| !group.2.is_empty()) {
@@ -56,15 +61,20 @@ fn card(out: &mut String, finding: &Finding, is_open: bool, checkout: &Checkout)
     writeln!(
         out,
         "<details class='finding {severity}' id={folder}{}><summary><span class='badge {severity}'>{severity}</span>\
-         <span class=what><b>{}</b> in <b>{}</b> <code>{}</code>{}<span class=headline>{}</span></span></summary>",
+         <span class=what><b>{}</b> in <b>{}</b> <code>{}</code>{}{}<span class=headline>{}</span></span></summary>",
         if is_open { " open" } else { "" },
         Markup(kind),
         Markup(service),
         Markup(&cut(operation, 200)),
         if finding.reproduced { "" } else { " <span class=badge>not reproduced</span>" },
+        finding.mark().map(|mark| format!(" <span class=badge>{mark}</span>")).unwrap_or_default(),
         Markup(&finding.headline()),
     )?;
-    writeln!(out, "<div><h4>Evidence</h4><pre>{}</pre>", Markup(&cut(&finding.message, MAX_TEXT)))?;
+    write!(out, "<div>")?;
+    if let Some(reason) = finding.known.as_ref().filter(|reason| !reason.is_empty()) {
+        write!(out, "<h4>Why it is known</h4><p>{}</p>", Markup(reason))?;
+    }
+    writeln!(out, "<h4>Evidence</h4><pre>{}</pre>", Markup(&cut(&finding.message, MAX_TEXT)))?;
     if let Some(location) = &finding.location {
         source(out, location, checkout)?;
     }

@@ -55,8 +55,7 @@ pub fn write(out: &mut String, summary: &Summary, findings: &[&Finding]) -> fmt:
         }
     }
     for (&service, &centre) in &centres {
-        let found =
-            findings.iter().filter(|finding| finding.service == service && !finding.is_note()).count();
+        let found = findings.iter().filter(|finding| finding.service == service && finding.is_open()).count();
         node(out, service, centre, summary.edges.get(service).copied(), found)?;
     }
     writeln!(out, "</svg></div>")?;

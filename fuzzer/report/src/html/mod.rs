@@ -25,6 +25,9 @@ pub fn write(out: &mut String, summary: &Summary, all: &[&Finding], checkout: &C
     writeln!(out, "<h2 id=services>Services</h2>")?;
     map::write(out, summary, all)?;
     writeln!(out, "<h2 id=operations>Operations</h2>")?;
+    if let Some(shortfall) = &summary.gate.shortfall {
+        writeln!(out, "<pre>{}</pre>", Markup(shortfall))?;
+    }
     tables::operations(out, summary)?;
     writeln!(out, "<h2 id=time>Where the time went</h2>")?;
     tables::efforts(out, summary)?;
@@ -33,8 +36,13 @@ pub fn write(out: &mut String, summary: &Summary, all: &[&Finding], checkout: &C
 }
 
 fn header(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Result {
-    let found = all.iter().filter(|finding| !finding.is_note()).count();
-    let verdict = if found == 0 { "No findings".into() } else { count(found, "finding") };
+    let open = || all.iter().filter(|finding| finding.is_open());
+    let known = open().filter(|finding| finding.known.is_some()).count();
+    let verdict = match (open().count() - known, known) {
+        (0, 0) => "No findings".into(),
+        (found, 0) => count(found, "finding"),
+        (new, known) => format!("{}, {} known", count(new, "new finding"), grouped(known)),
+    };
     writeln!(out, "<header><p class=brand>spanfuzz report</p><h1>{verdict}</h1>\n<dl class=figures>")?;
     let rate = if summary.seconds > 0.0 { summary.requests as f64 / summary.seconds } else { 0.0 };
     let reached = summary.operations.len() - summary.never_succeeded().count();
