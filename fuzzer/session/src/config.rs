@@ -14,7 +14,7 @@ pub struct Config {
     pub rules: Vec<Rule>,
     /// Lines such as `X-API-Key: abc`, from `--header`.
     pub headers: Vec<String>,
-    /// What the paths of scripts are relative to.
+    /// What the paths of scripts and auth files are relative to, and where a token command runs.
     pub folder: PathBuf,
 }
 
@@ -29,8 +29,33 @@ pub struct Auth {
     pub basic: Option<Basic>,
     pub login: Option<Login>,
     pub oauth2: Option<OAuth2>,
+    pub command: Option<TokenCommand>,
+    /// A Web Fuzzing Commons auth file, and the name of a user in it.
+    pub file: Option<PathBuf>,
+    pub user: Option<String>,
+    /// Where a login of that file may go, besides the target.
+    pub hosts: Vec<String>,
     /// Another user, who should have no access to what this one makes.
     pub second: Option<Box<Auth>>,
+}
+
+impl Auth {
+    /// Whether it gives the first user no credentials.
+    pub fn is_empty(&self) -> bool {
+        let has_login = self.login.is_some() || self.oauth2.is_some() || self.command.is_some();
+        [&self.headers, &self.cookies, &self.query, &self.fields].iter().all(|fixed| fixed.is_empty())
+            && !(has_login || self.basic.is_some() || self.file.is_some())
+    }
+
+    /// The second user, for whom a name alone means a user of the first one's file.
+    pub(crate) fn second_user(&self) -> Option<Self> {
+        let mut second = *self.second.clone()?;
+        if second.user.is_some() && second.file.is_none() {
+            second.file.clone_from(&self.file);
+            second.hosts.extend_from_slice(&self.hosts);
+        }
+        Some(second)
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -41,7 +66,7 @@ pub struct Basic {
     pub password: String,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
     /// A path on the target, or a whole URL.
@@ -55,12 +80,26 @@ pub struct Login {
     pub body: Option<String>,
     /// Where the answer holds the token.
     pub token: Option<String>,
-    /// The cookie that the answer must set.
+    /// The cookie that the answer must set, or `*` for any.
     pub cookie: Option<String>,
-    /// The header that carries the token, and what stands before the token in it.
+    /// The header or the query parameter that carries the token, and what stands around the token in it.
+    pub header: Option<String>,
+    pub query: Option<String>,
+    pub prefix: Option<String>,
+    pub suffix: Option<String>,
+    /// How long a login holds, where the answer does not say.
+    pub lifetime: Option<String>,
+}
+
+/// A shell command that prints a token. The last four keys are those of a [`Login`].
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenCommand {
+    pub run: String,
+    pub timeout: Option<String>,
+    pub token: Option<String>,
     pub header: Option<String>,
     pub prefix: Option<String>,
-    /// How long a login holds, where the answer does not say.
     pub lifetime: Option<String>,
 }
 

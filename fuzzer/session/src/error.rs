@@ -12,6 +12,8 @@ pub enum Error {
     Refused { url: String, table: String, status: u16, answer: String },
     #[error("the login at {url} succeeded, but its answer has no {wanted}\nIt has: {found}.\n{fix}")]
     NoToken { url: String, wanted: String, found: String, fix: String },
+    #[error("the command in [{table}] {why}\nRun it yourself to see why: what it prints is never shown.")]
+    Command { table: String, why: String },
     #[error("{place} failed on {operation}: {why}")]
     Script { place: String, operation: String, why: String },
     #[error("it is the second user's, and there is none\nGive that user's credentials in [auth.second].")]
@@ -37,9 +39,12 @@ impl Error {
         | Self::Environment { place: text, .. }
         | Self::Unreachable { table: text, .. }
         | Self::Refused { table: text, .. }
+        | Self::Command { table: text, .. }
         | Self::NoToken { fix: text, .. } = &mut self
         {
-            *text = match text.strip_prefix("auth") {
+            // The place may also be a file, such as `auth.yaml`.
+            let is_file = [".yaml", ".yml", ".json"].iter().any(|ending| text.ends_with(ending));
+            *text = match text.strip_prefix("auth").filter(|_| !is_file) {
                 Some(rest) => format!("auth.second{rest}"),
                 None => text.replacen("[auth", "[auth.second", 1),
             };

@@ -18,7 +18,7 @@ use spanfuzz_ir::http::{Request, Response, SECOND_USER};
 use url::Url;
 
 use crate::auth::Credentials;
-pub use crate::config::{Auth, Basic, ClientAuth, Config, Login, OAuth2, Rule};
+pub use crate::config::{Auth, Basic, ClientAuth, Config, Login, OAuth2, Rule, TokenCommand};
 pub use crate::error::Error;
 use crate::rules::Rules;
 pub use crate::rules::operation_glob;
@@ -47,7 +47,7 @@ impl Session {
     pub fn new(config: &Config, target: &Url, tls: Arc<rustls::ClientConfig>) -> Result<Self, Error> {
         let secrets = Rc::new(Secrets::default());
         let credentials = Credentials::new(config, target, &tls, &secrets)?;
-        let second = match config.auth.second.as_deref() {
+        let second = match config.auth.second_user() {
             None => None,
             Some(Auth { second: Some(_), .. }) => {
                 return Err(Error::config(
@@ -57,7 +57,7 @@ impl Session {
             }
             Some(auth) => {
                 // Any `--header` may be a credential of the first user's, so the second gets none.
-                let config = Config { auth: auth.clone(), ..Config::default() };
+                let config = Config { auth, folder: config.folder.clone(), ..Config::default() };
                 Some(Credentials::new(&config, target, &tls, &secrets).map_err(Error::of_second_user)?)
             }
         };

@@ -25,31 +25,36 @@ pub struct Reader {
     /// The token's place, and how the user wrote it.
     token: Option<(Place, String)>,
     cookie: Option<String>,
-    header: Place,
+    carrier: Place,
     prefix: String,
+    suffix: String,
     lifetime: Option<Duration>,
     fix: &'static str,
 }
 
 impl Reader {
-    pub fn new(login: &Login) -> Result<Self, Error> {
+    pub fn new(login: &Login, table: &str) -> Result<Self, Error> {
         let name = login.header.as_deref().unwrap_or("Authorization");
-        let header = Place::Header(name.into());
-        if let Some(why) = header.refusal() {
-            return Err(Error::config("auth.login.header", why));
+        let carrier =
+            login.query.as_deref().map_or(Place::Header(name.into()), |name| Place::Query(name.into()));
+        let has_both = login.header.is_some() && login.query.is_some();
+        if let Some(why) = carrier.refusal().or(has_both.then_some("`query` is given too\nKeep one.")) {
+            return Err(Error::config(format!("{table}.header"), why));
         }
-        let usual_prefix = if name.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
+        let is_bearer = login.query.is_none() && name.eq_ignore_ascii_case("authorization");
+        let usual_prefix = if is_bearer { "Bearer " } else { "" };
         let lifetime = login.lifetime.as_deref().map(humantime::parse_duration).transpose();
         let place = |text: &str| {
             let field = || Place::Body(text.trim_start_matches("$.").split('.').map(String::from).collect());
-            (Place::parse(text).unwrap_or_else(field), text.into())
+            (pointer(text).or_else(|| Place::parse(text)).unwrap_or_else(field), text.into())
         };
         Ok(Self {
             token: login.token.as_deref().map(place),
             cookie: login.cookie.clone(),
-            header,
+            carrier,
             prefix: login.prefix.as_deref().unwrap_or(usual_prefix).into(),
-            lifetime: lifetime.map_err(|error| Error::config("auth.login.lifetime", error))?,
+            suffix: login.suffix.clone().unwrap_or_default(),
+            lifetime: lifetime.map_err(|error| Error::config(format!("{table}.lifetime"), error))?,
             fix: "Name the right one with `token` or `cookie` in [auth.login].",
         })
     }
@@ -58,8 +63,9 @@ impl Reader {
         Self {
             token: Some((Place::Body(vec!["access_token".into()]), "access_token".into())),
             cookie: None,
-            header: Place::Header("Authorization".into()),
+            carrier: Place::Header("Authorization".into()),
             prefix: "Bearer ".into(),
+            suffix: String::new(),
             lifetime: None,
             fix: "Check that `url` in [auth.oauth2] is the token endpoint.",
         }
@@ -72,20 +78,27 @@ impl Reader {
         let token = match (&self.token, &self.cookie) {
             (Some((place, _)), _) => place.read(response),
             (None, Some(_)) => None,
-            (None, None) => TOKEN_FIELDS.iter().find_map(|name| find(&body, name)).cloned(),
+            (None, None) => {
+                let in_body = TOKEN_FIELDS.iter().find_map(|name| find(&body, name)).cloned();
+                in_body.or_else(|| Place::Header("authorization".into()).read(response))
+            }
         };
-        let token = token.filter(|token| !matches!(token, Value::Map(_) | Value::List(_)));
-        let token =
-            token.map(|token| Text::from(token.bytes().trim_ascii())).filter(|token| !token.is_empty());
+        let token = token.filter(|token| !matches!(token, Value::Null | Value::Map(_) | Value::List(_)));
+        let token = token.map(|token| Text::from(token.bytes().trim_ascii()));
+        // A line break in it would end the header that carries it.
+        let token = token.filter(|token| !token.is_empty() && !token.iter().any(u8::is_ascii_control));
+        let takes_any = self.cookie.as_deref() == Some("*");
         let is_named = |cookie: &SetCookie| self.cookie.as_deref().is_some_and(|name| cookie.name == *name);
 
         let wanted = match (&self.token, &self.cookie) {
             (Some((_, text)), _) if token.is_none() => Some(format!("`{text}`")),
-            (_, Some(name)) if !cookies.iter().any(is_named) => Some(format!("cookie `{name}`")),
+            (_, Some(name)) if !takes_any && !cookies.iter().any(is_named) => {
+                Some(format!("cookie `{name}`"))
+            }
             _ => (token.is_none() && cookies.is_empty()).then(|| "token or cookie".into()),
         };
         if let Some(wanted) = wanted {
-            let found = secrets.excerpt(inventory(response.status, &body, &cookies).as_bytes());
+            let found = secrets.excerpt(inventory(response, &body, &cookies).as_bytes());
             return Err(Error::NoToken { url: url.into(), wanted, found, fix: self.fix.into() });
         }
 
@@ -101,20 +114,27 @@ impl Reader {
         if let Some(token) = &token {
             secrets.add_header(token);
             let bare = token.strip_prefix(self.prefix.as_bytes()).unwrap_or(token);
-            credentials.push((self.header.clone(), Value::text([self.prefix.as_bytes(), bare].concat())));
+            let carried = [self.prefix.as_bytes(), bare, self.suffix.as_bytes()].concat();
+            credentials.push((self.carrier.clone(), Value::text(carried)));
             lifetimes.push(jwt_lifetime(bare, now_ms));
         }
         for cookie in &cookies {
             if is_named(cookie) || cookie.value.len() >= SHORTEST_SECRET_COOKIE {
                 secrets.add(&cookie.value);
             }
-            if is_named(cookie) || self.cookie.is_none() && token.is_none() {
+            if is_named(cookie) || (takes_any || self.cookie.is_none()) && token.is_none() {
                 lifetimes.extend([cookie_lifetime(cookie, now_ms), jwt_lifetime(&cookie.value, now_ms)]);
             }
             credentials.push((Place::Cookie(cookie.name.clone()), Value::Text(cookie.value.clone())));
         }
         Ok(Grant { credentials, lifetime: self.lifetime.or(lifetimes.into_iter().flatten().min()) })
     }
+}
+
+/// A JSON pointer, as in RFC 6901.
+fn pointer(text: &str) -> Option<Place> {
+    let keys = text.strip_prefix('/')?.split('/').map(|key| key.replace("~1", "/").replace("~0", "~"));
+    Some(Place::Body(keys.collect()))
 }
 
 /// The first plain value under such a key, at any depth.
@@ -136,8 +156,11 @@ fn find<'a>(body: &'a Value, wanted: &str) -> Option<&'a Value> {
 }
 
 /// The names in an answer, and none of its values.
-fn inventory(status: u16, body: &Value, cookies: &[SetCookie]) -> String {
-    let mut names = vec![format!("status {status}")];
+fn inventory(response: &Response, body: &Value, cookies: &[SetCookie]) -> String {
+    let mut names = vec![format!("status {}", response.status)];
+    let headers = response.headers.iter().map(|(name, _)| name.to_string().to_ascii_lowercase());
+    let telling = headers.filter(|name| ["token", "auth", "session"].iter().any(|word| name.contains(word)));
+    names.extend(telling.map(|name| format!("`header.{name}`")));
     body.walk(|node, _| {
         names.extend(node.children().filter_map(|(key, _)| key).map(|key| format!("`{key}`")));
         if matches!(node, Value::Encoded(_)) && !std::ptr::eq(node, body) {
@@ -179,7 +202,7 @@ mod tests {
         let headers = [("Date", "Sun, 13 Sep 2020 12:26:40 GMT"), ("Set-Cookie", cookie)];
         let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
         let response = Response { status: 200, headers, body: body.into() };
-        let reader = Reader::new(&toml::from_str("url = '/'").unwrap()).unwrap();
+        let reader = Reader::new(&toml::from_str("url = '/'").unwrap(), "").unwrap();
         reader.read(&response, "", &Secrets::default()).unwrap().lifetime.map(|lifetime| lifetime.as_secs())
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, redirect};
 use spanfuzz_ir::http::{self, Response};
-use spanfuzz_ir::{Codec, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Text, Value, codec};
 use url::{Position, Url};
 
 use super::grant::{Grant, Reader};
@@ -63,7 +63,7 @@ impl Endpoint {
             }
             (Some(login), None) => {
                 let mut draft = draft("auth.login");
-                (&login.url, draft.login(login)?, Reader::new(login)?, draft)
+                (&login.url, draft.login(login)?, Reader::new(login, "auth.login")?, draft)
             }
             (None, Some(oauth2)) => {
                 let mut draft = draft("auth.oauth2");
@@ -174,9 +174,27 @@ impl Draft<'_> {
             let value = self.field(name, text)?;
             self.header(name, &value)?;
         }
+        if login.body.is_some() {
+            self.mask_fields(&body);
+        }
         let method = login.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
         let method = method.parse().map_err(|error| Error::config("auth.login.method", error))?;
         Ok(Message { method, headers: self.headers.clone(), body })
+    }
+
+    /// A body that is given as text may be JSON or a form all the same.
+    fn mask_fields(&mut self, body: &[u8]) {
+        let media_type = self.headers.get("content-type").map(HeaderValue::as_bytes);
+        codec::infer_body(media_type, body).walk(|node, place| {
+            match place.key.filter(|key| mentions(&key.to_string(), &SECRET_WORDS)) {
+                Some(key) if !matches!(node, Value::Map(_) | Value::List(_)) => {
+                    self.secrets.add(&node.bytes());
+                    self.secret_fields.insert(key.clone(), Value::Text(node.to_text()));
+                    Descend::No
+                }
+                _ => Descend::Yes,
+            }
+        });
     }
 
     fn oauth2(&mut self, oauth2: &OAuth2) -> Result<Message, Error> {

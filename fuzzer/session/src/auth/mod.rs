@@ -1,5 +1,7 @@
 //! Puts the user's credentials into requests.
 
+mod command;
+mod file;
 mod grant;
 mod login;
 mod renewal;
@@ -14,6 +16,7 @@ use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Codec, Descend, MASK, Mark, Step, Text, Value};
 use url::Url;
 
+use self::command::Program;
 use self::login::Endpoint;
 use self::renewal::Renewal;
 use crate::place::{self, Place};
@@ -36,11 +39,16 @@ pub struct Credentials {
 
 /// The one login that all sequences use.
 struct SharedLogin {
-    endpoint: Endpoint,
+    source: Source,
     granted: RefCell<Vec<Credential>>,
     renewal: RefCell<Renewal>,
     /// Held while a login is under way.
     turn: tokio::sync::Mutex<()>,
+}
+
+enum Source {
+    Endpoint(Box<Endpoint>),
+    Program(Box<Program>),
 }
 
 impl Credentials {
@@ -50,14 +58,24 @@ impl Credentials {
         tls: &rustls::ClientConfig,
         secrets: &Rc<Secrets>,
     ) -> Result<Self, Error> {
+        let config = &Config { auth: config.auth.resolved(&config.folder, target)?, ..config.clone() };
         let endpoint = Endpoint::new(&config.auth, target, tls, secrets)?;
         let mut fields = endpoint.as_ref().map(|endpoint| endpoint.secret_fields.clone()).unwrap_or_default();
         for (name, text) in &config.auth.fields {
             let value = secret(text, &format!("auth.fields.{name}"), secrets)?;
             fields.insert(name.as_str().into(), Value::text(value));
         }
-        let login = endpoint.map(|endpoint| SharedLogin {
-            endpoint,
+        let source = match (endpoint, &config.auth.command) {
+            (Some(_), Some(_)) => {
+                return Err(Error::config("[auth]", "it has both `command` and another login\nKeep one."));
+            }
+            (None, Some(command)) => {
+                Some(Source::Program(Program::new(command, &config.folder, secrets)?.into()))
+            }
+            (endpoint, None) => endpoint.map(|endpoint| Source::Endpoint(endpoint.into())),
+        };
+        let login = source.map(|source| SharedLogin {
+            source,
             granted: RefCell::default(),
             renewal: RefCell::default(),
             turn: tokio::sync::Mutex::default(),
@@ -146,8 +164,11 @@ impl SharedLogin {
 
     async fn renew(&self) -> Result<(), Error> {
         let asked = Instant::now();
-        let grant =
-            self.endpoint.call().await.inspect_err(|_| self.renewal.borrow_mut().failed(Instant::now()))?;
+        let grant = match &self.source {
+            Source::Endpoint(endpoint) => endpoint.call().await,
+            Source::Program(program) => program.call().await,
+        };
+        let grant = grant.inspect_err(|_| self.renewal.borrow_mut().failed(Instant::now()))?;
         self.renewal.borrow_mut().granted(asked, grant.lifetime);
         self.granted.replace(grant.credentials);
         Ok(())

@@ -7,13 +7,13 @@ use tokio::net::TcpListener;
 
 use super::*;
 
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 /// Gives one answer to every request, with the request's number in place of `#`.
-async fn serve(head: &'static str, body: &'static str) -> Server {
+pub async fn serve(head: &'static str, body: &'static str) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let server =
         Server { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
@@ -41,12 +41,12 @@ fn is_whole(request: &[u8]) -> bool {
 }
 
 impl Server {
-    fn requests(&self) -> Vec<String> {
+    pub fn requests(&self) -> Vec<String> {
         self.requests.lock().unwrap().clone()
     }
 }
 
-async fn get(session: &Session) -> String {
+pub async fn get(session: &Session) -> String {
     sent(session, &mut Context::default(), &step("GET /", &[], "")).await.unwrap()
 }
 
@@ -123,4 +123,16 @@ async fn a_failed_login_says_why_and_shows_no_secret() {
         assert!(error.to_string().contains(expected), "{error}");
         assert_eq!(error.is_unreachable(), head == "nonsense");
     }
+}
+
+#[tokio::test]
+async fn a_token_may_come_in_a_header() {
+    let server = serve("200 OK\r\nAuthorization: Bearer first-#\r\nX-Auth-Token: second-#", "{}").await;
+    let login = |more: &str| open(&format!("[auth.login]\nurl = '/in'\n{more}"), &server.url).unwrap();
+    assert_eq!(get(&login("")).await, "GET /|Authorization: Bearer first-1");
+    let named = login("token = 'header.x-auth-token'\nheader = 'X-Auth-Token'");
+    assert_eq!(get(&named).await, "GET /|X-Auth-Token: second-2");
+    assert_eq!(redacted(&named, "second-2"), "***");
+    let error = login("token = 'jwt'").log_in().await.unwrap_err().to_string();
+    assert!(error.contains("`header.x-auth-token`"), "{error}");
 }

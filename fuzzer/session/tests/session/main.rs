@@ -1,6 +1,8 @@
 //! A session as the executor uses it. Cargo sets `CARGO_PKG_NAME`, so that variable stands in for a secret.
 
 mod auth;
+mod command;
+mod file;
 mod login;
 mod rules;
 

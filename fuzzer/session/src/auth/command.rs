@@ -1,0 +1,105 @@
+//! A token from a command, such as a cloud's own tool.
+//!
+//! All that the command prints may be secret, so no error quotes any of it.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::rc::Rc;
+use std::time::Duration;
+
+use spanfuzz_ir::http::Response;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, Command};
+
+use super::grant::{Grant, Reader};
+use crate::secrets::Secrets;
+use crate::{Error, Login, TokenCommand};
+
+const TABLE: &str = "auth.command";
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_OUTPUT: usize = 64 << 10;
+
+/// A command may leave a process behind that holds its output open. What it printed itself is there by then.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+pub struct Program {
+    line: String,
+    folder: PathBuf,
+    timeout: Duration,
+    /// For output that is JSON, and for output that is the token itself.
+    readers: [Reader; 2],
+    secrets: Rc<Secrets>,
+}
+
+/// Ends what a command has started, unless the command has ended by itself.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0.id() {
+            // SAFETY: it touches no memory. A child has an ID only until it is reaped, so the group is still ours.
+            unsafe { libc::killpg(leader as libc::pid_t, libc::SIGKILL) };
+        }
+    }
+}
+
+impl Program {
+    pub fn new(command: &TokenCommand, folder: &Path, secrets: &Rc<Secrets>) -> Result<Self, Error> {
+        let TokenCommand { run, timeout, token, header, prefix, lifetime } = command.clone();
+        let timeout = timeout.as_deref().map_or(Ok(TIMEOUT), humantime::parse_duration);
+        let carried = Login { header, prefix, lifetime, ..Login::default() };
+        let reader = |token| Reader::new(&Login { token, ..carried.clone() }, TABLE);
+        Ok(Self {
+            line: run,
+            folder: Path::new(".").join(folder),
+            timeout: timeout.map_err(|error| Error::config("auth.command.timeout", error))?,
+            readers: [reader(token.clone())?, reader(token.or(Some("body".into())))?],
+            secrets: secrets.clone(),
+        })
+    }
+
+    pub async fn call(&self) -> Result<Grant, Error> {
+        let late = format!("did not end within {}", humantime::format_duration(self.timeout));
+        let output =
+            tokio::time::timeout(self.timeout, self.run()).await.unwrap_or(Err(late)).map_err(failed)?;
+        let output = output.trim_ascii();
+        let reader = &self.readers[usize::from(!output.starts_with(b"{"))];
+        let answer = Response { status: 200, headers: Vec::new(), body: output.into() };
+        reader.read(&answer, "", &self.secrets).map_err(|_| {
+            failed("printed no token: neither one line, nor JSON with `access_token`, `token` or what `token` names")
+        })
+    }
+
+    async fn run(&self) -> Result<Vec<u8>, String> {
+        let mut command = Command::new("sh");
+        command.args(["-c", &self.line]).current_dir(&self.folder).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut group = Group(command.spawn().map_err(|error| format!("could not be started: {error}"))?);
+        let (mut pipe, mut output) = (group.0.stdout.take().expect("it is piped"), Vec::new());
+        let status = tokio::select! {
+            read = read_all(&mut pipe, &mut output) => {
+                read?;
+                group.0.wait().await
+            }
+            status = group.0.wait() => status,
+        };
+        tokio::time::timeout(LAST_WORDS, read_all(&mut pipe, &mut output)).await.unwrap_or(Ok(()))?;
+        match status.map_err(|error| format!("was lost: {error}"))? {
+            status if status.success() => Ok(output),
+            status => Err(format!("failed ({status})")),
+        }
+    }
+}
+
+async fn read_all(pipe: &mut (impl AsyncRead + Unpin), output: &mut Vec<u8>) -> Result<(), String> {
+    while pipe.read_buf(output).await.map_err(|error| format!("could not be read: {error}"))? > 0 {
+        if output.len() > MAX_OUTPUT {
+            return Err(format!("printed over {MAX_OUTPUT} bytes"));
+        }
+    }
+    Ok(())
+}
+
+fn failed(why: impl Into<String>) -> Error {
+    Error::Command { table: TABLE.into(), why: why.into() }
+}
