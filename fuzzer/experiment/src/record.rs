@@ -27,6 +27,8 @@ pub struct Record {
     pub tool_cpu_seconds: f64,
     pub service_cpu_seconds: f64,
     pub restarts: u32,
+    /// By service, as its agent names it.
+    pub service_builds: BTreeMap<String, String>,
     /// By what makes a fault the same in every trial.
     pub faults: BTreeMap<String, Fault>,
 }
@@ -46,8 +48,16 @@ pub struct Digests {
 pub struct Fault {
     pub title: String,
     pub seconds: f64,
-    /// Whether spanfuzz reported it. The others were seen from outside, as for any tool.
-    pub is_finding: bool,
+    /// What a client sees of it, if spanfuzz reported it. The others were seen from outside, as for any tool.
+    pub symptom: Option<String>,
+    /// Whether an agent told where in the code it is.
+    pub is_located: bool,
+}
+
+impl Fault {
+    pub(crate) fn is_finding(&self) -> bool {
+        self.symptom.is_some()
+    }
 }
 
 impl Record {

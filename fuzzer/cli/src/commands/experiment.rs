@@ -108,8 +108,8 @@ fn resolve(flags: &[String]) -> Result<System, String> {
         let lines = text.trim_start_matches("error: ").lines().take_while(|line| !line.starts_with("Usage:"));
         lines.map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
     })?;
-    let settings = given.with_config().map_err(reported)?;
-    let links = settings.links().map_err(reported)?;
+    let settings = given.with_config().map_err(|failure| failure.to_string())?;
+    let links = settings.links().map_err(|failure| failure.to_string())?;
     Ok(System {
         urls: settings.url,
         links,
@@ -139,9 +139,4 @@ fn show(event: Event) {
             tell!("[{place}/{all}] {arm} on {target}, trial {number}: {outcome}{}", after(left));
         }
     }
-}
-
-fn reported(failure: Failure) -> String {
-    failure.report();
-    "they cannot be used".into()
 }

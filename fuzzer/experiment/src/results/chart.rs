@@ -1,6 +1,6 @@
 //! Coverage over time as SVG: each arm's median, in the band of its confidence interval.
 
-use spanfuzz_report::text::{duration, grouped};
+use spanfuzz_report::text::{Markup, duration, grouped};
 
 use super::TargetResults;
 use crate::stats::Sample;
@@ -42,7 +42,7 @@ pub fn coverage(target: &TargetResults) -> Option<String> {
              stroke-dasharray=\"{dashes}\"/>\n<text x=\"{}\" y=\"{y}\" dy=\"4\">{}</text></g>\n",
             if curve.is_empty() { "" } else { "M" },
             x + 36.0,
-            super::html::markup(&arm.name)
+            Markup(&arm.name)
         );
     }
     Some(svg + "</svg>\n")

@@ -1,6 +1,6 @@
 //! `results.html`: one file, with no script and nothing to fetch.
 
-use spanfuzz_report::text::harmless;
+use spanfuzz_report::text::Markup;
 
 use super::tables::Table;
 use super::{Results, chart};
@@ -19,7 +19,7 @@ svg text { fill: currentColor }
 svg:has(g:hover) g:not(:hover) { opacity: .15 }";
 
 pub fn page(results: &Results) -> String {
-    let title = markup(&results.title);
+    let title = Markup(&results.title);
     let mut page = format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n\
@@ -27,12 +27,12 @@ pub fn page(results: &Results) -> String {
          <title>{title}</title>\n<style>\n{STYLE}\n</style>\n<h1>{title}</h1>\n"
     );
     for target in &results.targets {
-        page += &format!("<h2>{}</h2>\n", markup(&target.heading()));
+        page += &format!("<h2>{}</h2>\n", Markup(&target.heading()));
         page.extend(chart::coverage(target));
         page.extend(target.tables().map(|it| table(&it)));
     }
     page += "<h2>Method</h2>\n";
-    page.extend(results.method().iter().map(|text| format!("<p>{}</p>\n", markup(text))));
+    page.extend(results.method().iter().map(|text| format!("<p>{}</p>\n", Markup(text))));
     page + "</html>\n"
 }
 
@@ -41,17 +41,12 @@ fn table(Table { title, legend, rows }: &Table) -> String {
         let tag = if number == 0 { "th" } else { "td" };
         format!(
             "<tr>{}</tr>\n",
-            row.iter().map(|cell| format!("<{tag}>{}</{tag}>", markup(cell))).collect::<String>()
+            row.iter().map(|cell| format!("<{tag}>{}</{tag}>", Markup(cell))).collect::<String>()
         )
     });
     format!(
         "<h3>{title}</h3>\n<p>{}</p>\n<div><table>\n{}</table></div>\n",
-        markup(legend),
+        Markup(legend),
         rows.collect::<String>()
     )
-}
-
-/// Text for an element.
-pub fn markup(text: &str) -> String {
-    harmless(text).replace('&', "&amp;").replace('<', "&lt;")
 }

@@ -20,7 +20,7 @@ pub fn digest(results: &Results) -> String {
     let parts = results.targets.iter().flat_map(|target| {
         [target.heading()].into_iter().chain(target.main_tables().map(|table| grid(&table)))
     });
-    parts.collect::<Vec<_>>().join("\n\n")
+    parts.chain(results.caveats()).collect::<Vec<_>>().join("\n\n")
 }
 
 fn grid(table: &Table) -> String {

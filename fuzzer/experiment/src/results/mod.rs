@@ -92,7 +92,8 @@ impl Results {
 }
 
 impl TargetResults {
-    fn new(name: &str, arms: Vec<ArmResults>, more: &[(String, String)]) -> Self {
+    fn new(name: &str, mut arms: Vec<ArmResults>, more: &[(String, String)]) -> Self {
+        locate_faults(&mut arms);
         let place = |name: &String| arms.iter().position(|arm| arm.name == *name);
         let more = more.iter().filter_map(|(first, second)| Some((place(first)?, place(second)?)));
         let mut seen = BTreeSet::new();
@@ -122,8 +123,8 @@ impl TargetResults {
             faults.entry(key.as_str()).or_insert((0, fault)).0 += 1;
         }
         let mut faults: Vec<_> = faults.into_iter().collect();
-        faults.sort_by_key(|&(_, (trials, fault))| (fault.is_finding, -trials));
-        faults.into_iter().map(|(key, (_, fault))| (key, fault.title.as_str(), fault.is_finding)).collect()
+        faults.sort_by_key(|&(_, (trials, fault))| (fault.is_finding(), -trials));
+        faults.into_iter().map(|(key, (_, fault))| (key, fault.title.as_str(), fault.is_finding())).collect()
     }
 }
 
@@ -164,6 +165,26 @@ impl Comparison {
             (true, true) => "more",
             (true, false) => "fewer",
             (false, _) => "not shown",
+        }
+    }
+}
+
+/// A black-box arm cannot tell where a fault is. Its finding is that of another arm if only one there looks the same.
+fn locate_faults(arms: &mut [ArmResults]) {
+    let mut places = BTreeMap::<_, BTreeSet<_>>::new();
+    let faults = arms.iter().flat_map(|arm| &arm.trials).flat_map(|trial| trial.faults.values());
+    for fault in faults.filter(|fault| fault.is_located) {
+        places.entry(fault.symptom.clone()).or_default().insert(fault.title.clone());
+    }
+    for trial in arms.iter_mut().flat_map(|arm| &mut arm.trials) {
+        let mut faults: Vec<_> = std::mem::take(&mut trial.faults).into_iter().collect();
+        faults.sort_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds));
+        for (mut key, mut fault) in faults {
+            let alike = places.get(&fault.symptom).filter(|places| places.len() == 1 && !fault.is_located);
+            if let Some(place) = alike.and_then(BTreeSet::first) {
+                (key, fault.title) = (place.clone(), place.clone());
+            }
+            trial.faults.entry(key).or_insert(fault);
         }
     }
 }

@@ -25,10 +25,7 @@ fn table(title: &'static str, legend: &'static str, head: &[&str], rows: Vec<Vec
 impl Results {
     pub(super) fn method(&self) -> Vec<String> {
         let comparisons: usize = self.targets.iter().map(|target| target.comparisons.len()).sum();
-        let trials = || self.targets.iter().flat_map(TargetResults::trials);
-        let builds: BTreeSet<_> =
-            trials().map(|trial| &trial.digests.binary).filter(|it| !it.is_empty()).collect();
-        let mut method = vec![
+        let method = vec![
             "Each trial had fresh services, and the arms took turns in shuffled rounds. Edges are counted by the \
              services' agents over all traffic, not by the tools, and only within the budget."
                 .into(),
@@ -41,25 +38,43 @@ impl Results {
                 count(comparisons, "comparison")
             ),
         ];
+        [method, self.caveats()].concat()
+    }
+
+    /// What a reader must know before trusting the tables.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let trials = || self.targets.iter().flat_map(TargetResults::trials);
+        let builds: BTreeSet<_> =
+            trials().map(|trial| &trial.digests.binary).filter(|it| !it.is_empty()).collect();
+        let mut caveats = Vec::new();
         if self.failures() > 0 {
             let failed = count(self.failures(), "trial");
-            method.push(format!(
+            caveats.push(format!(
                 "{failed} failed. One whose tool had started counts with what it had reached."
             ));
         }
         if builds.len() > 1 {
-            method.push(format!(
+            caveats.push(format!(
                 "The arms are of {} builds of spanfuzz, which trials.csv names.",
                 builds.len()
             ));
         }
+        for target in &self.targets {
+            let builds = target.trials().map(|trial| &trial.service_builds).filter(|it| !it.is_empty());
+            if let builds @ 2.. = builds.collect::<BTreeSet<_>>().len() {
+                let name = &target.name;
+                caveats.push(format!(
+                    "The trials on {name} are of {builds} builds of it, whose edges may differ."
+                ));
+            }
+        }
         if self.replaced > 0 {
-            method.push(format!(
+            caveats.push(format!(
                 "--redo has set aside {}, in replaced/.",
                 count(self.replaced, "earlier trial")
             ));
         }
-        method
+        caveats
     }
 }
 
@@ -91,7 +106,7 @@ impl TargetResults {
             let between = |(low, high)| format!("{} to {}", figure(low), figure(high));
             let edges = arm.edges();
             let findings =
-                |trial: &Record| trial.faults.values().filter(|fault| fault.is_finding).count() as f64;
+                |trial: &Record| trial.faults.values().filter(|fault| fault.is_finding()).count() as f64;
             vec![
                 arm.name.clone(),
                 format!("{}{failed}", arm.trials.len()),

@@ -67,9 +67,33 @@ fn failed_trials_are_shown_and_count_if_their_tool_ran() {
 fn a_services_words_stay_text() {
     let mut record = trial("a", "fast", 1, 10, 2.0);
     let title = "log: <script>|\"x\",\n[a](b)".to_string();
-    record.faults.insert("key".into(), Fault { title, seconds: 1.5, is_finding: false });
+    record.faults.insert("key".into(), Fault { title, seconds: 1.5, symptom: None, is_located: false });
     let results = results(&[record]);
     assert!(!html::page(&results).contains("<script>"));
     assert!(markdown::page(&results).contains(r#"| log: \<script>\|"x",\\n\[a](b) | 1.5s (1/1) |"#));
     assert!(file(&results, "faults.csv").ends_with("a,fast,1,\"log: <script>|\"\"x\"\",\\n[a](b)\",1.5\n"));
+}
+
+#[test]
+fn a_black_box_finding_shares_the_row_of_the_one_that_looks_the_same() {
+    let finder = |arm, title: &str, is_located| {
+        let fault = Fault { title: title.into(), seconds: 2.0, symptom: Some("GET / no".into()), is_located };
+        Record { faults: [(title.into(), fault)].into(), ..trial("a", arm, 1, 10, 2.0) }
+    };
+    let mut records = vec![finder("fast", "panic at a:1", true), finder("slow", "500", false)];
+    assert_eq!(results(&records).targets[0].faults(), [("panic at a:1", "panic at a:1", true)]);
+    records.push(finder("other", "panic at b:2", true));
+    assert_eq!(results(&records).targets[0].faults().len(), 3);
+}
+
+#[test]
+fn trials_of_several_builds_are_pointed_out() {
+    let of = |arm, build: &str| {
+        let mut record = trial("a", arm, 1, 10, 2.0);
+        (record.digests.binary, record.service_builds) = (build.into(), [("s".into(), build.into())].into());
+        record
+    };
+    assert!(results(&[of("fast", "1"), of("slow", "1")]).caveats().is_empty());
+    let said = results(&[of("fast", "1"), of("slow", "2")]).digest();
+    assert!(said.contains("2 builds of spanfuzz") && said.contains("on a are of 2 builds"), "{said}");
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use spanfuzz_report::{Summary, read_finding};
+use spanfuzz_report::{Finding, Summary, read_finding};
 
 use super::Failed;
 use crate::Record;
@@ -16,12 +16,8 @@ const KEPT: [&str; 2] = ["summary.json", "findings"];
 
 pub fn campaign(out: &Path, record: &mut Record, keep_all: bool) -> Result<(), Failed> {
     for finding in children(out.join("findings")).filter_map(|folder| read_finding(&folder).ok()) {
-        let title = match &finding.location {
-            Some(location) => format!("{} at {location}", finding.kind),
-            None => format!("{} in {}: {}", finding.kind, finding.operation, finding.headline()),
-        };
-        let fault = Fault { title: title.clone(), seconds: finding.found_after, is_finding: true };
-        let first = record.faults.entry(if finding.location.is_some() { title } else { finding.family });
+        let (key, fault) = fault(finding);
+        let first = record.faults.entry(key);
         first.and_modify(|first| first.seconds = first.seconds.min(fault.seconds)).or_insert(fault);
     }
     for path in children(out.into()).filter(|path| !keep_all && !KEPT.iter().any(|name| path.ends_with(name)))
@@ -33,6 +29,18 @@ pub fn campaign(out: &Path, record: &mut Record, keep_all: bool) -> Result<(), F
     let summary: Summary = serde_json::from_slice(&bytes)?;
     (record.requests, record.corpus) = (Some(summary.requests), Some(summary.corpus));
     Ok(())
+}
+
+/// One place in the code is one fault, by however many operations it is reached.
+fn fault(finding: Finding) -> (String, Fault) {
+    let answer =
+        finding.steps.last().map(|step| format!("{} {} {}", step.operation, step.status, step.answer));
+    let symptom = Some(answer.unwrap_or_default().replace(char::is_numeric, ""));
+    let place = finding.location.as_ref().map(|location| format!("{} at {location}", finding.kind));
+    let told = || format!("{} in {}: {}", finding.kind, finding.operation, finding.headline());
+    let title = place.clone().unwrap_or_else(told);
+    let fault = Fault { title, seconds: finding.found_after, symptom, is_located: place.is_some() };
+    (place.unwrap_or(finding.family), fault)
 }
 
 /// The number in the last match.

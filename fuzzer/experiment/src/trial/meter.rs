@@ -1,6 +1,6 @@
 //! Counts coverage from outside the tool: the edges in the agents' totals, whoever sent the requests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -33,6 +33,10 @@ impl Meter {
 
     pub fn edges(&self) -> usize {
         self.reached.len()
+    }
+
+    pub fn builds(&self) -> BTreeMap<String, String> {
+        self.agents.peers().into_iter().map(|peer| (peer.service, peer.build)).collect()
     }
 
     /// A link that is down leaves the count short, unless its service has died and so runs nothing.

@@ -191,13 +191,13 @@ impl Order {
         record.seconds = began.elapsed().as_secs_f64();
         record.tool_cpu_seconds = tool.cpu_seconds();
         record.service_cpu_seconds = (machine::cpu_seconds() - cpu_before - record.tool_cpu_seconds).max(0.0);
-        record.restarts = services.restarts;
+        (record.restarts, record.service_builds) = (services.restarts, meter.builds());
         drop(tool);
 
         log.save(&self.folder.join("tool.log"))?;
         for (title, seen) in services.log.faults() {
             let seconds = seen.saturating_duration_since(began).as_secs_f64();
-            record.faults.insert(title.clone(), Fault { title, seconds, is_finding: false });
+            record.faults.insert(title.clone(), Fault { title, seconds, symptom: None, is_located: false });
         }
         let harvested = match &arm.command {
             Some(_) => Ok(()),
