@@ -30,6 +30,12 @@ pub fn run(Arguments { campaign, out, to }: Arguments) -> Outcome {
     let folder = OutFolder::open(&out)?;
     let saved = folder.load()?;
     saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
+    if !saved.outdated.is_empty() {
+        return Err(Failure::input(format!(
+            "the coverage of {} is that of an earlier build\nResume the campaign first, which measures it again.",
+            count(saved.outdated.len(), "sequence")
+        )));
+    }
     let needed = spanfuzz_engine::distil(&saved.entries);
     let copy = to.as_deref().map(OutFolder::open).transpose()?;
     for (entry, &is_needed) in saved.entries.iter().zip(&needed) {

@@ -48,7 +48,7 @@ pub fn run(Arguments { out, model, time, steps, seed, config }: Arguments) -> Ou
     let saved = folder.load()?;
     saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
 
-    let corpus = saved.entries.into_iter().map(|entry| entry.sequence).collect();
+    let corpus = saved.entries.into_iter().chain(saved.outdated).map(|entry| entry.sequence).collect();
     let limit = Limit { steps, time: time.map(|time| time.0) };
     let how = (settings.model.unwrap_or_default(), limit, seed.unwrap_or_else(|| fastrand::u64(..)));
     let mut shown = 0;
