@@ -24,12 +24,16 @@ spanfuzz import collection.json environment.json --out seeds
 spanfuzz proto extract ./orders --out orders.binpb
 # Record one user in ten
 spanfuzz record --listen 127.0.0.1:9090 --url http://127.0.0.1:8080 --out traffic.jsonl --sample 0.1
+# Feed a campaign that runs on many boxes
+spanfuzz record --listen 127.0.0.1:9090 --url http://127.0.0.1:8080 --cluster nats://127.0.0.1:4222 --campaign nightly
 # One finding
 spanfuzz replay spanfuzz-out/findings/ID --url http://127.0.0.1:8080
 # All the findings of a campaign
 spanfuzz replay spanfuzz-out --url http://127.0.0.1:8080 --agent 127.0.0.1:7701
 # Show the source lines of a checkout that is elsewhere
 spanfuzz report --out spanfuzz-out --source ../orders
+# Of all the boxes of a campaign
+spanfuzz report --cluster nats://127.0.0.1:4222 --campaign nightly
 # Propose rules for two services
 spanfuzz rules --url http://127.0.0.1:8080 --agent 127.0.0.1:7701 --agent 127.0.0.1:7702 --seeds traffic.har
 # With coverage
@@ -40,6 +44,8 @@ spanfuzz run --url http://127.0.0.1:8080 --seeds openapi.yaml --time 60s
 spanfuzz run --url grpc://127.0.0.1:50051 --agent 127.0.0.1:7701
 # Gently, with the other settings in a file
 spanfuzz run --config staging.toml --rate 50 --read-only
+# As one of many boxes
+spanfuzz run --config staging.toml --cluster nats://127.0.0.1:4222 --campaign nightly
 # A finding, with its steps
 spanfuzz show spanfuzz-out/findings/ID
 # Of a service that was started with SPANFUZZ_TOTAL=1
