@@ -30,8 +30,7 @@ pub enum Heard {
 
 pub struct Link {
     pub courier: Courier,
-    pub own_builds: Builds,
-    /// With those that were first heard of, for services whose agents this box does not reach.
+    /// This box's, and those that were first heard of, for services whose agents this box does not reach.
     builds: Builds,
     /// Whether the stream has been read to its end. Until then, it is not known what it lacks.
     pub has_caught_up: bool,
@@ -48,7 +47,6 @@ impl Link {
     pub fn new(access: &Access, builds: &Builds) -> io::Result<Self> {
         Ok(Self {
             courier: Courier::for_box(access)?,
-            own_builds: builds.clone(),
             builds: builds.clone(),
             has_caught_up: false,
             told: Reach::default(),

@@ -85,6 +85,9 @@ impl Ledger<'_> {
         let now = self.builds.era.number();
         match news {
             BuildNews::Seen { client, builds } => {
+                for (service, builds) in builds.iter().filter(|(_, builds)| builds.len() > 1) {
+                    self.notice(format!("{} builds of {service} run side by side", builds.len()));
+                }
                 self.builds.views[client].extend(builds);
                 self.follow_builds()?;
             }
@@ -103,16 +106,14 @@ impl Ledger<'_> {
     fn follow_builds(&mut self) -> Result<(), Error> {
         let before = self.builds.record.current.clone();
         let rebuilt = self.builds.settle();
+        if self.builds.record.current != before {
+            self.rejoin()?;
+        }
         if !rebuilt.is_empty() {
             return self.key_anew(&rebuilt);
         }
         if self.builds.record.current != before {
             self.folder.put_builds(&self.builds.record)?;
-            for (service, builds) in self.builds.record.current.clone() {
-                if builds.len() > 1 && before.get(&service) != Some(&builds) {
-                    self.notice(format!("{} builds of {service} run side by side", builds.len()));
-                }
-            }
         }
         Ok(())
     }

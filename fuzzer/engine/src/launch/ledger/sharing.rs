@@ -76,6 +76,14 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
+    /// What was of other builds may now be of ours, so the stream is read again.
+    pub(super) fn rejoin(&mut self) -> Result<(), Error> {
+        if let Some(sharing) = &mut self.sharing {
+            sharing.link = Link::new(&sharing.fleet.access, &self.builds.record.current)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn share(&mut self, tell: impl FnOnce(&mut Link)) {
         if let Some(sharing) = &mut self.sharing {
             tell(&mut sharing.link);
@@ -132,10 +140,6 @@ impl<'a> Ledger<'a> {
 impl Sharing<'_> {
     /// Returns the answer to a sync, if one came.
     fn exchange(&mut self, ledger: &mut Ledger) -> Result<Option<bool>, Error> {
-        // What was of other builds may now be of ours, so the stream is read again.
-        if self.link.own_builds != ledger.builds.record.current {
-            self.link = Link::new(&self.fleet.access, &ledger.builds.record.current)?;
-        }
         self.link.courier.work(TURN);
         let mut answer = None;
         while let Some(heard) = self.link.hear() {
