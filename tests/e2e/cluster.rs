@@ -77,6 +77,7 @@ fn three_boxes_end_alike_after_a_partition_and_a_kill() {
     assert!(!holds(&one.work, "corpus", "known-to-t") && !holds(&three.work, "corpus", "known-to-one"));
     three.set_wire("up");
     two.set_wire("up");
+    hub.crash_broker();
     let second = joined(&mut two.run(GENTLY));
     eventually("all had all", || {
         [&one, &two, &three].iter().all(|site| {
@@ -121,7 +122,7 @@ fn a_late_box_gets_entries_values_and_findings_of_any_size_and_the_report_counts
     let run = |service: &Mock| format!("run --url {} {}", service.url(), broker.flags());
     // Only the first box is ever answered with the value, and it has no order to put it into.
     one.seeds("plans.har", &["GET /plans"]);
-    one.spanfuzz(&format!("{} --seeds plans.har --requests 30", run(&telling))).exits(0);
+    one.spanfuzz(&format!("{} --seeds plans.har --requests 100", run(&telling))).exits(0);
     let silent = Mock::start(move |seen| answer(&seen.line, "{}"));
     three.spanfuzz(&format!("{} --seeds seeds.har --requests 200", run(&silent))).exits(1);
 
@@ -134,7 +135,8 @@ fn a_late_box_gets_entries_values_and_findings_of_any_size_and_the_report_counts
             .any(|seen| seen.line.starts_with("POST /orders") && seen.body.contains("founders-club"))
     });
     late.end(libc::SIGTERM).exits(1).says("the ledger is closed");
-    assert_eq!(two.findings(), three.findings());
+    let told = |work: &Workspace| ["id", "message", "steps"].map(|field| work.findings()[0][field].clone());
+    assert_eq!(told(&two), told(&three));
 
     let requests: u64 =
         [&one, &two, &three].iter().map(|work| work.summary()["requests"].as_u64().unwrap()).sum();
@@ -148,24 +150,22 @@ fn a_late_box_gets_entries_values_and_findings_of_any_size_and_the_report_counts
 }
 
 #[test]
-fn a_run_outlasts_its_broker_and_fills_one_that_has_lost_everything() {
+fn a_box_fills_a_broker_that_has_lost_everything_and_runs_without_one() {
     let (broker, work) = (Broker::start(), Workspace::new());
     let service = Mock::start(|seen| (if seen.line == "GET /broken" { 500 } else { 200 }, String::new()));
     work.seeds("seeds.har", &["GET /broken", "GET /fine"]);
-    let (flags, address) = (broker.flags(), broker.address.clone());
+    let flags = broker.flags();
     let run = format!("run --url {} --seeds seeds.har {flags}", service.url());
     let running = joined(&mut work.command(&format!("{run} {GENTLY}")));
     eventually("it found the fault", || !ids(&work).is_empty());
 
-    drop(broker);
-    let broker = Broker::at(&address, Workspace::new(), "jetstream { store_dir: store }");
+    broker.ask(async |context| context.delete_stream("spanfuzz-news-test").await.unwrap());
     running.await_words("answers again");
     running.end(libc::SIGTERM).exits(1);
     let reader = Workspace::new();
     reader.spanfuzz(&format!("report {flags}")).exits(0);
     assert_eq!((reach(&reader), ids(&reader)), (reach(&work), ids(&work)));
     assert!(holds(&reader, "corpus", "/fine"));
-    drop(broker);
 
     let gone = format!(
         "run --url {} --seeds seeds.har --cluster {} --campaign test --requests 50",

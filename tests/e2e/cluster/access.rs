@@ -43,7 +43,7 @@ fn a_password_or_a_token_comes_from_the_address_or_the_environment() {
 
     let broker = Broker::with(Workspace::new(), &format!("authorization {{ token: {SECRET} }}"));
     joins(run(&work, &at("", &broker), &[("SPANFUZZ_CLUSTER_TOKEN", SECRET)]));
-    let broker = Broker::at("127.0.0.1:-1", Workspace::new(), "");
+    let broker = Broker::configured(Workspace::new(), "");
     run(&work, &at("", &broker), &[]).exits(2).says("it has no JetStream");
 }
 

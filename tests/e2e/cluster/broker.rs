@@ -20,11 +20,11 @@ impl Broker {
 
     /// `config` is added to that of a server with JetStream. It may name files of `work`.
     pub fn with(work: Workspace, config: &str) -> Self {
-        Self::at("127.0.0.1:-1", work, &format!("jetstream {{ store_dir: store }}\n{config}"))
+        Self::configured(work, &format!("jetstream {{ store_dir: store }}\n{config}"))
     }
 
-    pub fn at(address: &str, work: Workspace, config: &str) -> Self {
-        work.write("nats.conf", format!("listen: \"{address}\"\n{config}\n"));
+    pub fn configured(work: Workspace, config: &str) -> Self {
+        work.write("nats.conf", format!("listen: \"127.0.0.1:-1\"\n{config}\n"));
         let mut command = Command::new("nats-server");
         let process = Process::spawn(command.args(["-c", "nats.conf"]).current_dir(work.path("")));
         process.await_words("Server is ready");

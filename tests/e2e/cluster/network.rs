@@ -2,6 +2,7 @@
 //!
 //! They are all inside one user namespace, so the test needs no privilege and cannot touch the machine's network.
 
+use std::cell::RefCell;
 use std::process::Command;
 
 use super::process::Process;
@@ -38,8 +39,8 @@ impl Namespace {
 
 pub struct Hub {
     namespace: Namespace,
-    _broker: Process,
-    _store: Workspace,
+    broker: RefCell<Option<Process>>,
+    store: Workspace,
 }
 
 /// A box with a deployment of its own: the demo's library.
@@ -55,10 +56,21 @@ impl Hub {
     pub fn start() -> Self {
         let mut unshare = Command::new("unshare");
         unshare.args(["--user", "--map-root-user"]);
-        let (namespace, store) = (Namespace::new(unshare), Workspace::new());
-        let broker =
-            Process::spawn(namespace.command("nats-server").args(["-js", "-sd"]).arg(store.path("")));
-        Self { namespace, _broker: broker.says("Server is ready"), _store: store }
+        let hub = Self { namespace: Namespace::new(unshare), broker: None.into(), store: Workspace::new() };
+        hub.start_broker();
+        hub
+    }
+
+    fn start_broker(&self) {
+        let mut command = self.namespace.command("nats-server");
+        let broker = Process::spawn(command.args(["-js", "-sd"]).arg(self.store.path("")));
+        self.broker.replace(Some(broker.says("Server is ready")));
+    }
+
+    /// Kills it, and starts it again on what it has stored.
+    pub fn crash_broker(&self) {
+        drop(self.broker.take());
+        self.start_broker();
     }
 
     pub fn site(&self, number: u8) -> Site<'_> {
