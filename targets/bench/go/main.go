@@ -1,5 +1,5 @@
 // Command bench is a small, ordinary JSON service that keeps no state. Benchmarks measure the agent's
-// cost and the fuzzer's speed on it.
+// cost and the fuzzer's speed on it. With DELAY=10ms it waits that long in each quote, as if for a database.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"time"
 )
 
 const maxBody = 64 << 10
@@ -19,7 +20,14 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	http.HandleFunc("POST /quotes", postQuote)
+	handler := postQuote
+	if delay, err := time.ParseDuration(os.Getenv("DELAY")); err == nil {
+		handler = func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(delay)
+			postQuote(w, r)
+		}
+	}
+	http.HandleFunc("POST /quotes", handler)
 	fmt.Println("listening on", listener.Addr())
 	log.Fatal(http.Serve(listener, nil))
 }
