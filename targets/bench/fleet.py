@@ -17,12 +17,16 @@ import threading
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 SHOP = Path(__file__).resolve().parent.parent / "shop"
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+# When, of what kind and how large.
+Messages = list[tuple[float, str, int]]
 
 
-def connect(port):
+def connect(port: int) -> socket.socket:
     deadline = time.monotonic() + 180
     while True:
         try:
@@ -33,7 +37,7 @@ def connect(port):
             time.sleep(0.2)
 
 
-def overhear(broker, messages):
+def overhear(broker: socket.socket, messages: Messages) -> None:
     """Notes the time, kind and size of all that is published to a campaign."""
     broker.sendall(b'CONNECT {"verbose":false}\r\nSUB spanfuzz.> 1\r\n')
     lines = broker.makefile("rb")
@@ -47,14 +51,14 @@ def overhear(broker, messages):
             messages.append((time.monotonic(), words[1].split(b".")[4].decode(), size))
 
 
-def link_bytes():
+def link_bytes() -> tuple[int, int]:
     """What the open links have brought from the agents, and how many there are."""
     links = subprocess.check_output(["ss", "-Htin", "dport >= 7701 and dport <= 7704"], text=True)
     counts = [int(count) for count in re.findall(r"bytes_received:(\d+)", links)]
     return sum(counts), len(counts)
 
 
-def report(messages, start, seconds):
+def report(messages: Messages, start: float, seconds: int) -> None:
     sizes = defaultdict(list)
     for _, kind, size in messages:
         sizes[kind].append(size)
@@ -70,12 +74,12 @@ def report(messages, start, seconds):
         )
 
 
-def measure(spanfuzz, seconds, work):
-    messages = []
+def measure(spanfuzz: str, seconds: int, work: Path) -> None:
+    messages: Messages = []
     threading.Thread(target=overhear, args=(connect(4222), messages), daemon=True).start()
     connect(8080).close()
     campaign = ["--cluster", "127.0.0.1", "--campaign", "bench"]
-    run = [spanfuzz, "run", "--config", SHOP / "spanfuzz.toml", "--time", f"{seconds}s", *campaign]
+    run = [spanfuzz, "run", "--config", str(SHOP / "spanfuzz.toml"), "--time", f"{seconds}s", *campaign]
     start = time.monotonic()
     boxes = [subprocess.Popen([*run, "--out", work / name], **QUIET) for name in "ab"]
     time.sleep(seconds - 2)
@@ -95,10 +99,10 @@ def measure(spanfuzz, seconds, work):
     print(f"{links} agent links brought {received / summary['requests']:.0f} B a request, of {spans} spans in all")
 
 
-def main():
+def main() -> None:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.TemporaryDirectory() as work:
-        commands = [["nats-server", "-a", "127.0.0.1", "-js", "-sd", work], [SHOP / "start"]]
+        commands = [["nats-server", "-a", "127.0.0.1", "-js", "-sd", work], [str(SHOP / "start")]]
         servers = [subprocess.Popen(command, start_new_session=True, **QUIET) for command in commands]
         try:
             measure(sys.argv[1], int(sys.argv[2]), Path(work))
