@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod examples;
 mod failure;
+mod gate;
 mod plan;
 mod settings;
 mod sources;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, build, cmin, completions, demo, doctor, experiment, import, proto, record, replay, report, rules,
+    agent, baseline, build, cmin, completions, demo, doctor, experiment, import, proto, record, replay, report, rules,
     run, show, total, trace, train,
 };
 use crate::settings::{Settings, without_campaign_flags};
@@ -66,6 +67,8 @@ enum Command {
     Show(show::Arguments),
     /// Write the reports of a campaign again
     Report(report::Arguments),
+    /// Keep a file of known findings, so that only new ones fail a run
+    Baseline(baseline::Arguments),
     /// Propose consistency rules from what the seeds make services say to each other
     #[command(mut_args = without_campaign_flags, mut_arg("seeds", |seeds| seeds.hide(false)))]
     Rules(rules::Arguments),
@@ -103,6 +106,7 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(arguments),
         Command::Show(arguments) => show::run(&arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Baseline(arguments) => baseline::run(arguments),
         Command::Rules(arguments) => rules::run(arguments),
         Command::Proto(arguments) => proto::run(arguments),
         Command::Cmin(arguments) => cmin::run(arguments),

@@ -1,6 +1,7 @@
 //! One file a command.
 
 pub mod agent;
+pub mod baseline;
 pub mod build;
 pub mod cmin;
 pub mod completions;

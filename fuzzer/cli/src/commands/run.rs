@@ -1,13 +1,16 @@
 //! `spanfuzz run`.
 
 use spanfuzz_engine::Plan;
+use spanfuzz_gate::Gate;
 
 use crate::failure::{Outcome, found};
+use crate::gate;
 use crate::settings::Settings;
 use crate::status::{self, Status};
 
 pub fn run(settings: Settings) -> Outcome {
     let mut settings = settings.with_config()?;
+    let gate = settings.gate()?;
     let setup = settings.setup()?;
     let seeds = settings.load_seeds(&setup)?;
     let plan = settings.plan(setup, seeds)?;
@@ -15,14 +18,19 @@ pub fn run(settings: Settings) -> Outcome {
     let agents: String = settings.agent.iter().map(|agent| format!(" --agent {agent}")).collect();
     let config =
         settings.config.as_ref().map(|file| format!(" --config {}", file.display())).unwrap_or_default();
-    campaign(&plan, &format!("spanfuzz replay FOLDER{config}{urls}{agents}"))
+    gated(&plan, &gate, &format!("spanfuzz replay FOLDER{config}{urls}{agents}"))
 }
 
 /// Runs a plan with its status and closing summary. `next` is the command that shows more of a finding.
 pub fn campaign(plan: &Plan, next: &str) -> Outcome {
+    gated(plan, &Gate::default(), next)
+}
+
+fn gated(plan: &Plan, gate: &Gate, next: &str) -> Outcome {
     let mut status = Status::new(plan.metrics.as_deref())?;
-    let ending = spanfuzz_engine::run(plan, &mut |event| status.show(event))?;
+    let ending = spanfuzz_engine::run(plan, gate, &mut |event| status.show(event))?;
     status::closing(plan, &ending);
+    let fails = ending.error.is_none() && gate::verdict(gate, &ending);
     status::next(plan, &ending, next);
-    ending.error.map_or(found(!ending.findings.is_empty()), |error| Err(error.into()))
+    ending.error.map_or(found(fails), |error| Err(error.into()))
 }

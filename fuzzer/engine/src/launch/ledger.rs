@@ -1,5 +1,6 @@
 //! The launcher's account of the campaign. All that clients send passes here, and only this writes the out folder.
 
+mod gating;
 mod hook;
 mod rebuild;
 mod sharing;
@@ -10,9 +11,10 @@ use std::time::{Duration, Instant};
 use ahash::AHashMap;
 use spanfuzz_execute::OUTSIDE;
 use spanfuzz_execute::pace::Reading;
+use spanfuzz_gate::Gate;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_report::{
-    ClientSummary, Entry, FORMAT, Finding, Moment, OutFolder, Reach, RunSummary, Saved, SourceMap, Summary,
+    ClientSummary, Entry, FORMAT, Finding, GateSummary, Moment, OutFolder, Reach, RunSummary, Saved, SourceMap, Summary,
 };
 use spanfuzz_trace::Fingerprint;
 
@@ -37,9 +39,12 @@ const REPEAT: Duration = Duration::from_secs(10);
 
 pub struct Ledger<'a> {
     plan: &'a Plan,
+    gate: &'a Gate,
     folder: OutFolder,
     tell: &'a mut dyn FnMut(Event),
     summary: Summary,
+    /// The summary as earlier runs left it.
+    resumed: Summary,
     /// The seconds and CPU seconds of earlier runs.
     earlier: (f64, f64),
     reach: Reach,
@@ -62,7 +67,7 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(plan: &'a Plan, folder: OutFolder, saved: &Saved, era: &'static Era, tell: &'a mut dyn FnMut(Event)) -> Self {
+    pub fn new(plan: &'a Plan, gate: &'a Gate, folder: OutFolder, saved: &Saved, era: &'static Era, tell: &'a mut dyn FnMut(Event)) -> Self {
         let clients = vec![ClientSummary::default(); plan.clients];
         let last_run = RunSummary {
             seed: plan.seed,
@@ -73,14 +78,17 @@ impl<'a> Ledger<'a> {
         let now = Instant::now();
         let mut ledger = Self {
             plan,
+            gate,
             folder,
             tell,
             summary: Summary {
                 format: FORMAT,
                 corpus: saved.entries.len() + saved.outdated.len(),
                 last_run,
+                gate: GateSummary { fail_on: gate.fail_on, shortfall: None },
                 ..saved.summary.clone()
             },
+            resumed: saved.summary.clone(),
             earlier: (saved.summary.seconds, saved.summary.cpu_seconds),
             reach: saved.reach.clone(),
             kept: AHashMap::new(),
@@ -158,6 +166,7 @@ impl<'a> Ledger<'a> {
         let tallies = self.leave();
         self.sum_up();
         self.mark_time(true);
+        self.judge_success();
         self.save(true);
         if let Some(whole) = tallies.map(|tallies| tallies.whole(&self.summary))
             && let Err(error) = self.folder.renew_reports(&whole, self.findings.all(), &self.reach, &self.sources)
@@ -194,6 +203,7 @@ impl<'a> Ledger<'a> {
                     found_after: self.earlier.0 + self.started.elapsed().as_secs_f64(),
                     ..*finding
                 };
+                let finding = Finding { known: self.reason_for(&finding), ..finding };
                 if let Some((finding, folder)) =
                     self.findings.file(finding, &sequence, standing, &self.folder)?
                 {
@@ -299,7 +309,7 @@ impl<'a> Ledger<'a> {
 
     fn save(&mut self, with_reports: bool) {
         self.saved = Instant::now();
-        let saved = self.folder.put_reach(&self.reach).and_then(|()| {
+        let saved = self.mark_known().and_then(|()| self.folder.put_reach(&self.reach)).and_then(|()| {
             if !with_reports {
                 return self.folder.put_summary(&self.summary, self.findings.all());
             }

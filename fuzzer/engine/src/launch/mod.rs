@@ -22,6 +22,7 @@ use libafl_bolts::core_affinity::{Cores, get_core_ids};
 use libafl_bolts::llmp::{Listener, LlmpBroker};
 use spanfuzz_execute::pace::Governor;
 use spanfuzz_execute::{Budget, Executor, Runtime};
+use spanfuzz_gate::Gate;
 use spanfuzz_report::{OutFolder, Saved};
 
 pub use board::{Board, MAX_CLIENTS};
@@ -38,7 +39,7 @@ use crate::{Ending, Error, Event, Plan, client};
 const OVERTIME: Duration = Duration::from_secs(3);
 
 /// Runs a campaign, or resumes the one in the out folder. The calling process must have no other thread.
-pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
+pub fn run(plan: &Plan, gate: &Gate, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
     let has_seeds = plan.has_seeds() || plan.watch.is_some() || plan.fleet.is_some();
     if !has_seeds && !has_corpus(&plan.out) {
         return Err(Error::NoSeeds);
@@ -57,7 +58,7 @@ pub fn run(plan: &Plan, tell: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
     let saved = folder.load()?;
     saved.unusable.iter().for_each(|error| tell(Event::Notice(&format!("{error}; going on without it"))));
     let board = Board::share(Budget::new(plan.requests, plan.rate).governed(&plan.pace))?;
-    let ledger = RefCell::new(Ledger::new(plan, folder, &saved, &board.era, tell));
+    let ledger = RefCell::new(Ledger::new(plan, gate, folder, &saved, &board.era, tell));
     ledger.borrow_mut().meet_builds(&builds)?;
     plan.fleet.iter().try_for_each(|fleet| ledger.borrow_mut().join(fleet))?;
     launch(plan, saved, board, &ledger)?;

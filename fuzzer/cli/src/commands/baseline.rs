@@ -1,0 +1,135 @@
+//! `spanfuzz baseline`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use spanfuzz_gate::{Baseline, Day, Excuse, Staleness};
+use spanfuzz_report::Saved;
+use spanfuzz_report::text::grouped;
+
+use crate::failure::{Failure, Outcome};
+use crate::gate::read_baseline;
+use crate::settings::Settings;
+use crate::terminal::{count, say, tell};
+
+const DEFAULT: &str = "spanfuzz-baseline.toml";
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  spanfuzz baseline create
+  spanfuzz baseline update --reason SHOP-12 --expires 30d
+  spanfuzz baseline prune --unseen
+
+Then give the file to `spanfuzz run --baseline`.")]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The file [default: spanfuzz-baseline.toml]
+    #[arg(long, value_name = "FILE", global = true)]
+    baseline: Option<PathBuf>,
+    /// The campaign's folder [default: spanfuzz-out]
+    #[arg(long, value_name = "DIR", global = true)]
+    out: Option<PathBuf>,
+    /// Where to read `baseline` and `out` from [default: spanfuzz.toml]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Write a new file with the campaign's findings
+    Create(Addition),
+    /// Add the findings that the file lacks; drop nothing, and keep comments, reasons and dates
+    Update(Addition),
+    /// Drop the entries that are fixed, or that have expired and were not found
+    Prune {
+        /// Also drop those that the campaign did not find, though it sent their operation
+        #[arg(long)]
+        unseen: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Addition {
+    /// Why the findings that are added may stay
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// The last day on which they are excused, such as 2027-01-31, or a time from now, such as 30d
+    #[arg(long, value_name = "DATE")]
+    expires: Option<Day>,
+}
+
+pub fn run(Arguments { command, baseline, out, config }: Arguments) -> Outcome {
+    let settings = Settings { baseline, out, config, ..Settings::default() }.with_config()?;
+    let path = settings.baseline.clone().unwrap_or(DEFAULT.into());
+    let mut baseline = match command {
+        Command::Create(_) if path.exists() => {
+            let fix = "Add to it with `spanfuzz baseline update`, or delete it first.";
+            return Err(Failure::input(format!("{} is already there\n{fix}", path.display())));
+        }
+        Command::Create(_) => Baseline::default(),
+        _ => read_baseline(&path)?,
+    };
+    let saved = read_campaign(&settings.out())?;
+    let changes = match command {
+        Command::Create(addition) | Command::Update(addition) => add(&mut baseline, &saved, addition),
+        Command::Prune { unseen } => prune(&mut baseline, &saved, unseen),
+    };
+    write(&path, &baseline)?;
+    say!("{} has {}: {changes}", path.display(), count(baseline.entries().len(), "known finding"));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read_campaign(out: &Path) -> Result<Saved, Failure> {
+    if !["summary.json", "findings"].iter().any(|name| out.join(name).exists()) {
+        return Err(Failure::input(format!(
+            "there is no campaign in {}\nGive the --out of a run.",
+            out.display()
+        )));
+    }
+    let saved = Saved::read(out)?;
+    saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
+    Ok(saved)
+}
+
+fn add(baseline: &mut Baseline, saved: &Saved, Addition { reason, expires }: Addition) -> String {
+    let (added, moved) =
+        baseline.update(&saved.findings, &Excuse { reason: reason.unwrap_or_default(), expires });
+    added.iter().for_each(|finding| say!("added  {}: {}", finding.title(), finding.headline()));
+    let today = Day::today();
+    for entry in baseline.entries().iter().filter(|entry| entry.has_expired(&today)) {
+        tell!("note: {} has expired; change its date to excuse it again", entry.title());
+    }
+    format!("{} added, {} moved", grouped(added.len()), grouped(moved))
+}
+
+fn prune(baseline: &mut Baseline, saved: &Saved, drops_unseen: bool) -> String {
+    let (mut dropped, mut kept) = (0, 0);
+    baseline.prune(&saved.findings, &Day::today(), |entry, staleness| {
+        let was_sent = saved.summary.operations.contains_key(&entry.operation);
+        let (drops, why) = match staleness {
+            Staleness::Fixed => (true, "fixed"),
+            Staleness::Expired => (true, "expired, and not found"),
+            Staleness::Unseen if !was_sent => (false, "its operation was never sent"),
+            Staleness::Unseen if drops_unseen => (true, "not found"),
+            Staleness::Unseen => (false, "not found, but a run can miss a fault; --unseen drops it"),
+        };
+        let (word, tally) = if drops { ("dropped", &mut dropped) } else { ("kept", &mut kept) };
+        *tally += 1;
+        say!("{word:7}  {} ({why})", entry.title());
+        drops
+    });
+    format!("{} dropped, {} kept though not found", grouped(dropped), grouped(kept))
+}
+
+/// By rename, since the comments in it are nowhere else.
+fn write(path: &Path, baseline: &Baseline) -> Result<(), Failure> {
+    let real = path.canonicalize().unwrap_or(path.into());
+    let draft = real.with_added_extension("draft");
+    fs::write(&draft, baseline.to_string()).and_then(|()| fs::rename(&draft, real)).map_err(|error| {
+        let _ = fs::remove_file(draft);
+        Failure::input(format!("cannot write {}: {error}", path.display()))
+    })
+}
