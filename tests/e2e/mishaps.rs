@@ -144,13 +144,13 @@ fn a_cut_link_and_a_restart_are_neither_findings_nor_a_new_build() {
     let (agent, wanted) = (service.agent.clone(), cut.clone());
     spawn(move || relay.incoming().flatten().for_each(|near| _ = pass_on(near, &agent, wanted.clone())));
     // A small window has few suspects to send.
-    let running = Running::start(&work, &format!("{line} --in-flight 2 --rate 500"));
+    let running = Running::start(&work, &format!("{line} --in-flight 2 --rate 200"));
 
     cut.store(true, Relaxed);
     eventually("the link was cut", || !cut.load(Relaxed));
-    work.await_requests(1500);
+    work.await_fresh_requests();
     let _service = service.replace("library", Command::new(BINARY).arg("demo-service"));
-    work.await_requests(1500);
+    work.await_fresh_requests();
     let said = running.end(libc::SIGINT).says("lost the agent").says("is back");
     assert!(said.code < Some(2) && !said.stderr.contains("new build"), "{}", said.stderr);
     assert!(work.findings().iter().all(|finding| finding["kind"] != "death"), "{:?}", work.findings());

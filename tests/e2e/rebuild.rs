@@ -146,12 +146,12 @@ fn a_rolling_deploy_in_mid_run_is_no_death_and_counts_when_it_is_over() {
     let work = campaign(&front);
     let before = saved(&work);
     let running =
-        Running::start(&work, &line(&front, &format!("--agent {} --cores 2 --rate 500", spare.agent)));
-    work.await_requests(200);
+        Running::spawn(&work, &line(&front, &format!("--agent {} --cores 2 --rate 200", spare.agent)));
+    work.await_requests(1);
 
     let _spare = spare.replace("cellar", &mut release(2));
     eventually("both builds were seen", || saved(&work).builds.current["cellar"].len() == 2);
-    work.await_requests(200);
+    work.await_fresh_requests();
     assert!(!work.path("spanfuzz-out/outdated").exists());
     assert_eq!(fixed(&work), [false, false]);
 

@@ -61,6 +61,14 @@ impl Workspace {
         super::eventually("the run went on", || sent() >= wanted);
     }
 
+    /// Returns once it has sent requests since the call. The next two summaries may still tell of earlier ones.
+    #[track_caller]
+    pub fn await_fresh_requests(&self) {
+        for _ in 0..3 {
+            self.await_requests(1);
+        }
+    }
+
     /// What a folder of the default out folder holds.
     pub fn stored(&self, folder: &str) -> Vec<PathBuf> {
         let entries = std::fs::read_dir(self.path("spanfuzz-out").join(folder)).into_iter().flatten();
