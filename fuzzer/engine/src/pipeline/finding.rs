@@ -2,7 +2,7 @@
 
 use spanfuzz_execute::{Exchange, Executor, Observation};
 use spanfuzz_oracle::Fault;
-use spanfuzz_report::{FORMAT, Finding, FindingCall, FindingStep, Location};
+use spanfuzz_report::{FORMAT, Finding, FindingCall, FindingStep, Location, Spot};
 use spanfuzz_trace::{EdgeTable, ROOT_CALL, Trace};
 
 const MAX_MESSAGE: usize = 8000;
@@ -31,6 +31,8 @@ pub fn describe(system: &Executor, target: &str, fault: &Fault, run: &Observatio
     Finding {
         format: FORMAT,
         id: format!("{:016x}", fault.id),
+        fingerprint: format!("{:016x}", fault.fingerprint),
+        spot: fault.spot.map(|(offset, wording)| Spot { offset, wording }),
         family: format!("{:016x}", fault.family),
         kind: fault.kind.into(),
         service: fault.service.as_deref().unwrap_or(target).into(),
