@@ -63,7 +63,7 @@ impl Server<'_> {
                 let file = FileDescriptorProto::decode(&**file).map_err(|error| error.to_string())?;
                 seen.insert(file.name().to_owned());
                 imports.extend(file.dependency.iter().cloned());
-                schema.add(file);
+                schema.add(file)?;
             }
             imports.retain(|import| seen.insert(import.clone()));
             if imports.is_empty() {

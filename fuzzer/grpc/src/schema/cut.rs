@@ -18,6 +18,9 @@ const REQUEST_FIELDS: usize = 400;
 const RESPONSE_FIELDS: usize = 200;
 const MAX_MEMBERS: usize = 256;
 
+/// Of one message. The further ones are known by their numbers only.
+const MAX_FIELDS: usize = 1000;
+
 /// Where a request has an `Any`, this many messages of the service's file are taken along to fill it.
 const PACKABLE: usize = 4;
 
@@ -99,7 +102,8 @@ impl<'a> Cut<'a> {
             room = room.saturating_sub(match next.shape {
                 Shape::Enum(members) => members.value.len().min(MAX_MEMBERS) / 2,
                 Shape::Message(message) => {
-                    let named = message.field.iter().filter_map(|field| field.type_name.as_deref());
+                    let named =
+                        message.field.iter().take(MAX_FIELDS).filter_map(|field| field.type_name.as_deref());
                     queue.extend(named.filter_map(|name| self.find(name, &next.name, next.file)));
                     message.field.len() + 1
                 }
@@ -156,7 +160,7 @@ impl<'a> Cut<'a> {
 
     fn message(&mut self, source: &DescriptorProto, kept: &Type) -> DescriptorProto {
         let mut copy = DescriptorProto { name: source.name.clone(), ..DescriptorProto::default() };
-        for field in &source.field {
+        for field in source.field.iter().take(MAX_FIELDS) {
             let Some(mut own) = self.field(field, kept) else { continue };
             let oneof = field.oneof_index.filter(|_| !field.proto3_optional());
             if let Some(OneofDescriptorProto { name, .. }) =

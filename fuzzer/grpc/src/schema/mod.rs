@@ -11,13 +11,16 @@ pub mod tests;
 use std::collections::{BTreeSet, HashSet};
 
 use prost_reflect::prost::Message;
-use prost_reflect::prost_types::{FileDescriptorProto, FileDescriptorSet};
+use prost_reflect::prost_types::{DescriptorProto, FileDescriptorProto, FileDescriptorSet};
 
 pub(crate) use self::index::{Index, join, well_known_files};
 use crate::Method;
 use crate::message::wire;
 
 const MAX_METHODS: usize = 4096;
+
+/// Of a message or a service, with its package. All that is inside one repeats its name.
+const MAX_NAME: usize = 1024;
 
 /// The parser goes one call deeper for each level of braces.
 const MAX_NESTING: usize = 64;
@@ -59,8 +62,7 @@ impl Schema {
     /// Adds a `FileDescriptorSet`.
     pub fn add_set(&mut self, bytes: &[u8]) -> Result<(), String> {
         let set = FileDescriptorSet::decode(bytes).map_err(|error| error.to_string())?;
-        set.file.into_iter().for_each(|file| self.add(file));
-        Ok(())
+        set.file.into_iter().try_for_each(|file| self.add(file))
     }
 
     /// Adds a `.proto` file, and gives the names of those that it imports. The services of a file that is only
@@ -85,11 +87,15 @@ impl Schema {
             file.service.clear();
         }
         let imports = std::mem::take(&mut file.dependency);
-        self.add(file);
+        self.add(file).map_err(|why| error(0, why))?;
         Ok(imports)
     }
 
-    pub(crate) fn add(&mut self, file: FileDescriptorProto) {
+    pub(crate) fn add(&mut self, file: FileDescriptorProto) -> Result<(), String> {
+        let services = file.service.iter().map(|service| 1 + service.name().len());
+        if file.package().len() + services.fold(longest_name(&file.message_type), usize::max) > MAX_NAME {
+            return Err(format!("a full name in it is longer than the limit of {MAX_NAME} bytes"));
+        }
         let is_same = |other: &&mut FileDescriptorProto| {
             (&other.package, &other.message_type, &other.enum_type)
                 == (&file.package, &file.message_type, &file.enum_type)
@@ -98,6 +104,7 @@ impl Schema {
             Some(same) => same.service.extend(file.service),
             None => self.files.push(FileDescriptorProto { source_code_info: None, ..file }),
         }
+        Ok(())
     }
 
     /// Keeps the services for which `keep` holds of their full name.
@@ -134,6 +141,12 @@ impl Schema {
         }
         methods
     }
+}
+
+/// The most that these messages, and those inside them, add to the name of their scope.
+fn longest_name(messages: &[DescriptorProto]) -> usize {
+    let length = |message: &DescriptorProto| 1 + message.name().len() + longest_name(&message.nested_type);
+    messages.iter().map(length).max().unwrap_or(0)
 }
 
 /// The parser knows no editions, whose grammar is proto3's in all that matters here.

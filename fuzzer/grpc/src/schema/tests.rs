@@ -50,6 +50,20 @@ fn a_vast_schema_is_cut_to_its_first_levels() {
 }
 
 #[test]
+fn a_vast_message_is_cut_and_a_vast_name_refused() {
+    let fields: String = (1..1200).map(|at| format!("optional A a{at} = {at};")).collect();
+    let method = method(&format!("message A {{ {fields} }} service S {{ rpc M(A) returns (A); }}"), "M");
+    assert_eq!(method.descriptor.input().fields().len(), 1000);
+
+    let add = |source: String| Schema::default().add_source(&source, false).map_err(|error| error.why);
+    let half = "n".repeat(511);
+    assert!(add(format!("package {half}; message {half} {{}}")).is_ok());
+    for inside in [format!("message {half} {{ message B {{}} }}"), format!("service {half}xy {{}}")] {
+        assert!(add(format!("package {half}; {inside}")).unwrap_err().contains("limit of 1024"));
+    }
+}
+
+#[test]
 fn a_syntax_error_has_a_line_and_deep_nesting_a_limit() {
     let error = |source: &str| Schema::default().add_source(source, false).unwrap_err();
     assert_eq!(error("syntax = 'proto3';\n\nmessage A { int32 = 1; }").line, 3);
