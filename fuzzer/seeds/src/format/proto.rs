@@ -15,6 +15,9 @@ use crate::source::Source;
 /// The most files that are opened because others import them.
 const MAX_IMPORTS: usize = 4096;
 
+/// Each tail of an import's path is sought in every folder above the importer.
+const MAX_IMPORT_PARTS: usize = 32;
+
 /// The names of this many missing things are shown.
 const SHOWN: usize = 5;
 
@@ -140,7 +143,11 @@ fn some<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
 fn locate(name: &str, importer: &Path) -> Option<PathBuf> {
     let path = Path::new(name);
     let is_plain = name.split('/').all(|part| !matches!(part, "" | "." | ".."));
-    if !is_plain || !name.ends_with(".proto") || name.starts_with("google/protobuf/") {
+    if !is_plain
+        || name.split('/').count() > MAX_IMPORT_PARTS
+        || !name.ends_with(".proto")
+        || name.starts_with("google/protobuf/")
+    {
         return None;
     }
     let tails = name.match_indices('/').map(|(at, _)| &name[at + 1..]).filter(|tail| tail.contains('/'));
