@@ -147,7 +147,7 @@ pub struct Settings {
     #[arg(long, value_name = "SIZE", help_heading = CAMPAIGN)]
     pub model: Option<Preset>,
 
-    /// The share of one core that trains the model; at 0, a stored one is used as it is [default: 0.1]
+    /// The share of one core that trains the model; at 0, a stored one is used as it is [default: 0.03]
     #[arg(long, value_name = "SHARE", help_heading = CAMPAIGN)]
     #[serde(alias = "train_share", deserialize_with = "number")]
     pub train_share: Option<f64>,

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io::Write;
 use std::sync::Arc;
 
 use serde::de::Error as _;
@@ -114,7 +113,7 @@ impl Value {
         match self {
             Self::Null => {}
             Self::Bool(truth) => out.extend_from_slice(if *truth { b"true" } else { b"false" }),
-            Self::Integer(integer) => write!(out, "{integer}").unwrap_or_default(),
+            Self::Integer(integer) => out.extend_from_slice(itoa::Buffer::new().format(*integer).as_bytes()),
             Self::Number(bytes) | Self::Text(bytes) | Self::Bytes(bytes) => out.extend_from_slice(bytes),
             Self::List(_) | Self::Map(_) => Codec::Json.encode(self, out),
             Self::Encoded(encoded) => match &encoded.original {

@@ -12,7 +12,7 @@ use crate::plan::Plan;
 use crate::worker::{self, MAX_SEEDS, News, Request};
 use crate::{Error, Preset, thread};
 
-pub const DEFAULT_SHARE: f64 = 0.1;
+pub const DEFAULT_SHARE: f64 = 0.03;
 
 /// After this many mutants, a seed is planned again, with new noise and the latest model.
 const PLAN_LIFE: u32 = 256;

@@ -32,7 +32,10 @@ impl Pipeline {
             (&mut *self.lab.knowledge.borrow_mut(), &mut *self.lab.rng.borrow_mut());
         for id in new {
             let (SequenceInput(sequence), origin) = (corpus.cloned_input_for_id(id)?, origin(id)?);
-            sequence.steps.iter().for_each(|step| pool.learn_request(&step.request, rng));
+            // What the service has refused would crowd out what it takes.
+            if origin.is_seed || origin.succeeded {
+                sequence.steps.iter().for_each(|step| pool.learn_request(&step.request, rng));
+            }
             let succeeded = |at: usize| match origin.is_seed {
                 true => sequence.steps[at].recorded_status < 400,
                 false => at + 1 == sequence.steps.len(),

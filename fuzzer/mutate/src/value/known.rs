@@ -80,7 +80,15 @@ pub(crate) fn is_name(word: &[u8]) -> bool {
 pub fn hinted(node: &mut Value, site: &Site, material: &mut Material) -> bool {
     let Some(hint) = &site.hint else { return false };
     let Some(number) = material.rng.choice(0..variant_count(hint)) else { return false };
-    variant(node, hint, number).is_some_and(|value| std::mem::replace(node, value) != *node)
+    let Some(mut value) = variant(node, hint, number) else { return false };
+    // The sample for an absent field only fits its schema. What another operation took under that key may do more.
+    if let (Value::Map(entries), true) = (&mut value, number >= hint.choices.len() && material.rng.bool())
+        && let Some((key, sample)) = Arc::make_mut(entries).last_mut()
+        && let Some(known) = material.rng.choice(material.knowledge.pool.under(key))
+    {
+        put(sample, known);
+    }
+    std::mem::replace(node, value) != *node
 }
 
 pub(crate) fn variant_count(hint: &Hint) -> usize {
