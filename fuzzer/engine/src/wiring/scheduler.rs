@@ -33,14 +33,11 @@ const THRIFT: (f64, f64) = (0.1, 2.0);
 /// and a round's latency, which is mostly queueing, hardly shows what such a request costs.
 const LARGE: f64 = 1000.0;
 
-/// A factor on a task's prior while it is at the user's seeds. Havoc finds shallow edges quickly at the start, and
-/// would keep the pilot and sonar waiting for minutes on a slow service.
-const URGENT: f64 = 6.0;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Appetite {
     Asleep,
     Awake,
+    /// At the user's seeds, from which all else descends.
     Urgent,
 }
 
@@ -59,6 +56,7 @@ pub struct Bandits {
     typical: (f64, f64),
     rounds: f64,
     draw: Option<Draw>,
+    is_urgents_turn: bool,
 }
 
 struct Seed {
@@ -116,6 +114,7 @@ impl Bandits {
             typical: (0.0, 0.0),
             rounds: 0.0,
             draw: None,
+            is_urgents_turn: false,
         }
     }
 
@@ -129,13 +128,14 @@ impl Bandits {
         appetite: impl Fn(Task) -> Appetite,
         rng: &mut fastrand::Rng,
     ) -> Option<(Task, Draw)> {
-        for (arm, task) in Task::ALL.into_iter().enumerate() {
-            let appetite = appetite(task);
-            self.tasks.set_awake(arm, appetite != Appetite::Asleep);
-            if self.policy == Policy::Exp3 {
-                let urgency = if appetite == Appetite::Urgent { URGENT } else { 1.0 };
-                self.tasks.set_prior(arm, task_prior(self.policy, task) * urgency);
-            }
+        // Havoc finds shallow edges quickly at the start, and would keep the pilot and sonar waiting for minutes on a
+        // slow service. So every other draw is among the urgent tasks alone.
+        let appetites = Task::ALL.map(appetite);
+        self.is_urgents_turn =
+            !self.is_urgents_turn && self.policy == Policy::Exp3 && appetites.contains(&Appetite::Urgent);
+        let least = if self.is_urgents_turn { Appetite::Urgent } else { Appetite::Awake };
+        for (arm, appetite) in appetites.into_iter().enumerate() {
+            self.tasks.set_awake(arm, appetite >= least);
         }
         self.tasks.draw(rng).map(|draw| (Task::ALL[draw.arm], draw))
     }
