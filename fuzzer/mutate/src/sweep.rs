@@ -36,6 +36,7 @@ impl Sweep {
             }
         }
         slots.drain(..slots.len().saturating_sub(MAX_SLOTS));
+        slots.shrink_to_fit();
         Self { slots, done: 0 }
     }
 

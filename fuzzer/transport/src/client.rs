@@ -15,6 +15,9 @@ use crate::{Error, Failure, Stream, Target};
 /// that would look like a dropped request.
 const MAX_IDLE: Duration = Duration::from_millis(900);
 
+/// An idle connection does not hold on to the room that one long answer took.
+const KEPT_BUFFER: usize = 64 << 10;
+
 pub struct Client {
     target: Target,
     patience: Duration,
@@ -58,6 +61,8 @@ impl Client {
         let (response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
         if reuse == Reuse::Yes && !request.malformed {
             connection.last_used = Instant::now();
+            connection.buffer.clear();
+            connection.buffer.shrink_to(KEPT_BUFFER);
             self.idle.borrow_mut().push(connection);
         }
         Ok(response)

@@ -8,12 +8,23 @@ use spanfuzz_mutate::after_related;
 
 const MAX_RUNS: usize = 2048;
 
+/// Of their bodies, as they were sent.
+const MAX_BYTES: usize = 2 << 20;
+
 #[derive(Default)]
 pub struct Writes {
-    /// Each with the steps of it that were accepted writes, oldest first.
-    runs: VecDeque<(Sequence, Vec<StepId>)>,
+    /// Oldest first.
+    runs: VecDeque<Run>,
+    bytes: usize,
     /// How many there have been, which is the clock here.
     count: u64,
+}
+
+struct Run {
+    sequence: Sequence,
+    /// The steps that were accepted writes.
+    steps: Vec<StepId>,
+    bytes: usize,
 }
 
 impl Writes {
@@ -28,10 +39,14 @@ impl Writes {
         if steps.is_empty() {
             return;
         }
-        if self.runs.len() == MAX_RUNS {
-            self.runs.pop_front();
+        let bytes = run.exchanges.iter().filter_map(|it| it.request.body.as_ref()).map(Vec::len).sum();
+        while (self.runs.len() >= MAX_RUNS || self.bytes > MAX_BYTES)
+            && let Some(oldest) = self.runs.pop_front()
+        {
+            self.bytes -= oldest.bytes;
         }
-        self.runs.push_back((sequence, steps));
+        self.runs.push_back(Run { sequence, steps, bytes });
+        self.bytes += bytes;
         self.count += 1;
     }
 
@@ -40,7 +55,7 @@ impl Writes {
     pub fn before(&self, sequence: &Sequence, failed: u64) -> Sequence {
         let mut runs: Vec<_> = (self.count - self.runs.len() as u64..).zip(&self.runs).collect();
         runs.sort_by_key(|(time, _)| time.abs_diff(failed));
-        let writes = runs.into_iter().map(|(time, (run, steps))| (time, run.with_needs(steps.clone())));
+        let writes = runs.into_iter().map(|(time, run)| (time, run.sequence.with_needs(run.steps.clone())));
         after_related(writes, sequence)
     }
 }

@@ -13,8 +13,8 @@ use spanfuzz_oracle::Check;
 
 use super::whole;
 
-/// When this many things have been tried, all are forgotten, and may be tried again.
-const MAX_TRIED: usize = 1 << 20;
+/// When this many things have been tried, all are forgotten, and may be tried again. It is what a table of 4 MB holds.
+const MAX_TRIED: usize = 7 << 15;
 
 /// An executor whose runs are also judged, as any mutant's are.
 pub trait Trials: Execute {
