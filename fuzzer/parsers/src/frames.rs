@@ -1,6 +1,5 @@
 //! What an agent sends: the frames alone, then over a real link, to be joined into a trace.
 
-
 use spanfuzz_trace::frame::{self, Frame, PREAMBLE};
 use spanfuzz_trace::{Agents, Ask, Care, Settings, Trace};
 use tokio::io::AsyncWriteExt;
@@ -57,8 +56,7 @@ pub fn feed(input: &[u8]) -> bool {
 async fn join(input: &[u8], reports: &[usize]) -> Trace {
     let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
     let addresses = vec![listener.local_addr().expect("an address").to_string()];
-    let settings =
-        Settings { addresses, ..Settings::default() };
+    let settings = Settings { addresses, ..Settings::default() };
     let greet = async {
         let (mut socket, _) = listener.accept().await.expect("a link");
         socket.write_all(&[PREAMBLE, HELLO].concat()).await.expect("an open link");
