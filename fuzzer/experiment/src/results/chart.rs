@@ -86,7 +86,8 @@ impl Axes {
             grid += &format!("<path d=\"M{LEFT},{:.1}H{RIGHT}\" stroke=\"#8884\"/>", self.y(edges));
             grid += &label(LEFT - 8.0, self.y(edges) + 4.0, "end", &grouped(edges as u64));
         }
-        for seconds in (0..=6).map(|sixths| self.seconds * f64::from(sixths) / 6.0) {
+        let parts = if self.seconds % 3.0 == 0.0 { 6 } else { 5 };
+        for seconds in (0..=parts).map(|part| self.seconds * f64::from(part) / f64::from(parts)) {
             grid += &label(self.x(seconds), BOTTOM + 18.0, "middle", &duration(seconds));
         }
         let caption = "Edges over time: the median, and its 95% confidence band";

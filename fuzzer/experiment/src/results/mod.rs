@@ -162,9 +162,9 @@ impl ArmResults {
 impl Comparison {
     fn verdict(&self) -> &'static str {
         match (self.corrected < ALPHA, self.test.a12 > 0.5) {
-            (true, true) => "more",
-            (true, false) => "fewer",
-            (false, _) => "not shown",
+            (true, true) => "ahead",
+            (true, false) => "behind",
+            (false, _) => "not significant",
         }
     }
 }

@@ -137,7 +137,7 @@ impl TargetResults {
         });
         let legend = "A12 is the chance that a trial of A ends with more edges than one of B. The last column is the \
                       median time that A took to have B's median final edges, and the trials that got there.";
-        let head = ["A", "B", "edges", "A12", "p", "Holm's p", "A has", "A reaches B"];
+        let head = ["A", "B", "edges", "A12", "p", "Holm's p", "verdict on A", "A reaches B"];
         table("Comparisons", legend, &head, rows.collect())
     }
 

@@ -32,8 +32,8 @@ fn a_lead_counts_only_if_it_survives_the_correction_over_all_targets() {
         let all = results.targets.iter().flat_map(|target| &target.comparisons);
         all.map(|it| (it.corrected, it.verdict())).collect::<Vec<_>>()
     };
-    assert_eq!(verdicts(&["a"]), [(2.0 / 70.0, "more")]);
-    assert_eq!(verdicts(&["a", "b"]), [(4.0 / 70.0, "not shown"); 2]);
+    assert_eq!(verdicts(&["a"]), [(2.0 / 70.0, "ahead")]);
+    assert_eq!(verdicts(&["a", "b"]), [(4.0 / 70.0, "not significant"); 2]);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
@@ -61,10 +63,15 @@ pub fn pin(command: &mut Command, cores: &[usize]) {
     }
 }
 
-pub fn free_ports(count: usize) -> io::Result<Vec<u16>> {
-    let tries = (0..MAX_TRIES).map(|_| TcpListener::bind(("127.0.0.1", fastrand::u16(PORTS))));
-    let held: Vec<_> = tries.flatten().take(count).collect();
-    held.iter().map(|listener| Ok(listener.local_addr()?.port())).collect()
+/// A port that nothing listens on, and that no other trial takes for as long as this process lives.
+pub fn free_port() -> io::Result<u16> {
+    let claim = |port: u16| -> io::Result<u16> {
+        let name = SocketAddr::from_abstract_name(format!("spanfuzz-port-{port}"))?;
+        mem::forget(UnixDatagram::bind_addr(&name)?);
+        TcpListener::bind(("127.0.0.1", port)).map(|_| port)
+    };
+    let free = (0..MAX_TRIES).find_map(|_| claim(fastrand::u16(PORTS)).ok());
+    free.ok_or_else(|| io::Error::other("no port is free"))
 }
 
 /// Keeps daemons among our descendants, where they are measured and ended.

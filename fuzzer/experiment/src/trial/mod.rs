@@ -148,10 +148,12 @@ impl Order {
             ("TRIAL_SECONDS", conditions.time.map(|time| time.as_secs_f64().ceil().to_string())),
             ("TRIAL_REQUESTS", conditions.requests.map(|requests| requests.to_string())),
         ];
-        let ports =
-            PORTS.into_iter().zip(machine::free_ports(PORTS.len())?.into_iter().map(|port| port.to_string()));
-        let all = given.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(ports);
-        Ok(self.cell.variables(all.map(|(name, value)| (name.into(), value)).collect()))
+        let mut variables: Variables =
+            given.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+        for name in PORTS {
+            variables.insert(name.into(), machine::free_port()?.to_string());
+        }
+        Ok(self.cell.variables(variables))
     }
 
     fn tool(&self, shell: &Shell) -> Command {
