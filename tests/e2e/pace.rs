@@ -42,7 +42,7 @@ fn slow(millis: u64) -> (Mock, Arc<AtomicUsize>) {
 
 #[test]
 fn the_window_widens_for_a_slow_service() {
-    let ((mock, peak), work) = (slow(200), with_seeds(&["GET /items?page=1"]));
+    let ((mock, peak), work) = (slow(300), with_seeds(&["GET /items?page=1"]));
     let running = Running::spawn(&work, &run(&mock, "--timeout 60s"));
     eventually("the window grew", || {
         work.summary()["last_run"]["window"].as_u64() > Some(60) && peak.load(SeqCst) > 60
