@@ -242,7 +242,7 @@ impl Sharing<'_> {
         self.link.tell_reach(&ledger.reach);
         for (number, entry) in self.link.take_foreign().into_iter().enumerate() {
             self.mail(&Letter::Rerun(number % ledger.plan.clients, entry), ledger)?;
-            ledger.notice("other boxes have fuzzed other builds; their entries are run again here".into());
+            ledger.notice("the campaign has entries of other builds; running them again here".into());
         }
         if self.link.take_dropped() {
             ledger.notice(format!("something over {} MiB is not shared", MAX_BODY >> 20));
