@@ -15,6 +15,9 @@ use crate::{Auth, Error, Login};
 const MAX_SIZE: u64 = 1 << 20;
 const MAX_NAMED: usize = 10;
 
+/// The letters by which a misspelt key is known. No key is shorter.
+const TELLING: usize = 4;
+
 impl Auth {
     /// The same with its `file` read. What the table says itself wins over the file. `second` is left as it is.
     pub fn resolved(&self, folder: &Path, target: &Url) -> Result<Self, Error> {
@@ -196,19 +199,23 @@ impl Part<'_> {
         Ok(all)
     }
 
-    /// A misspelt key would otherwise make a run with no login.
-    fn check_keys(&self, known: &str) -> Result<(), String> {
+    /// The format allows keys of one's own. But a misspelt one would make a run with no login, so a key is refused
+    /// if it starts as one does that is missing.
+    fn check_keys(&self, known: &'static str) -> Result<(), String> {
+        let missing = || known.split(' ').filter(|known| self.get(known).is_none());
         for layer in &self.layers {
             let Value::Map(entries) = layer else { return Err(format!("`{}` must hold keys", self.name)) };
-            if let Some((key, _)) = entries.iter().find(|(key, _)| known.split(' ').all(|known| key != known))
-            {
-                // A slip in the syntax can make a key of a value.
-                let word: String = key.to_string().chars().take_while(char::is_ascii_alphabetic).collect();
-                return Err(format!(
-                    "`{word}` is no key of `{}`\nThe keys are {}.",
-                    self.name,
-                    known.replace(' ', ", ")
-                ));
+            for (key, _) in entries.iter().filter(|(key, _)| known.split(' ').all(|known| key != known)) {
+                let is_like = |meant: &&str| {
+                    key.get(..TELLING)
+                        .is_some_and(|start| start.eq_ignore_ascii_case(&meant.as_bytes()[..TELLING]))
+                };
+                if let Some(meant) = missing().find(is_like) {
+                    // A slip in the syntax can make a key of a value.
+                    let word: String =
+                        key.to_string().chars().take_while(char::is_ascii_alphabetic).collect();
+                    return Err(format!("`{word}` is no key of `{}`\nIs it `{meant}`?", self.name));
+                }
             }
         }
         Ok(())

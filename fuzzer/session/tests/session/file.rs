@@ -12,6 +12,7 @@ auth:
     loginEndpointAuth:
       payloadRaw: '{"user": "ada", "password": "first-secret"}'
   - name: grace
+    remark: a key of our own
     loginEndpointAuth:
       contentType: application/x-www-form-urlencoded
       payloadUserPwd: {username: grace, password: 0070070}
