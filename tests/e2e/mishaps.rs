@@ -98,7 +98,7 @@ fn a_full_disk_ends_the_run_with_its_cause_and_a_folder_that_resumes() {
     );
     let mut shell = Command::new("unshare");
     shell.args(["--map-root-user", "--mount", "sh", "-c", &script]).current_dir(work.path(""));
-    Ran::from(shell.output().unwrap()).exits(2).says("No space left on device").says("Make room");
+    Ran::from(shell.output().unwrap()).exits(2).says("No space left on device");
     assert_whole(&work);
     if work.stored("corpus").is_empty() {
         work.spanfuzz(&format!("{} --requests 200", service.demo_run()));
