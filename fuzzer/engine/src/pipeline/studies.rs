@@ -19,7 +19,7 @@ use crate::task::{self, Lab, Minimised, Subject, Task, Trials};
 use crate::wiring::ROUND;
 
 /// Of one task at once.
-const MAX_RUNNING: usize = 32;
+const MAX_RUNNING: usize = 64;
 
 /// A run that a study waits for.
 pub struct Wish {
