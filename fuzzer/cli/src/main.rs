@@ -3,10 +3,12 @@
 mod broker;
 mod commands;
 mod config;
+mod dry_run;
 mod examples;
 mod failure;
 mod gate;
 mod plan;
+mod safety;
 mod settings;
 mod sources;
 mod status;
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, baseline, build, cmin, completions, demo, doctor, experiment, import, proto, record, replay, report, rules,
+    agent, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record, replay, report, rules,
     run, show, total, trace, train,
 };
 use crate::settings::{Settings, without_campaign_flags};
@@ -63,6 +65,9 @@ enum Command {
     /// Send a finding's steps again; exit 1 if it still fails
     #[command(mut_args = without_campaign_flags)]
     Replay(replay::Arguments),
+    /// Delete what a campaign has created, and list what stays
+    #[command(mut_args = without_campaign_flags, mut_arg("dry_run", |flag| flag.hide(false)))]
+    Cleanup(cleanup::Arguments),
     /// Print a stored input or a finding
     Show(show::Arguments),
     /// Write the reports of a campaign again
@@ -104,6 +109,7 @@ fn main() -> ExitCode {
         Command::Trace(arguments) => trace::run(arguments),
         Command::Doctor(settings) => doctor::run(settings),
         Command::Replay(arguments) => replay::run(arguments),
+        Command::Cleanup(arguments) => cleanup::run(arguments),
         Command::Show(arguments) => show::run(&arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Baseline(arguments) => baseline::run(arguments),

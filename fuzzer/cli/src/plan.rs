@@ -9,7 +9,6 @@ use spanfuzz_execute::{Exclusions, Runtime, Setup};
 use spanfuzz_ir::{Protocol, Sequence};
 use spanfuzz_oracle::{Checks, Oracles};
 use spanfuzz_seeds::{Import, Options};
-use spanfuzz_session::Auth;
 use spanfuzz_transport::{Target, Tls};
 
 use crate::config::Time;
@@ -54,7 +53,8 @@ impl Settings {
                 headers: self.header.clone(),
                 folder: self.folder.clone(),
             },
-            exclusions: Exclusions::new(&self.exclude)?,
+            exclusions: Exclusions::new(&self.exclude)?.including(&self.include)?,
+            safety: self.safety()?,
             window,
             timeout,
             other_targets: targets,
@@ -114,13 +114,7 @@ impl Settings {
     }
 
     fn advise_on_credentials(&self) {
-        let Auth { headers, cookies, query, fields, basic, login, oauth2, .. } = &self.auth;
-        let has_fixed = [headers, cookies, query, fields].iter().any(|it| !it.is_empty()) || basic.is_some();
-        let has_any = has_fixed
-            || login.is_some()
-            || oauth2.is_some()
-            || !self.header.is_empty()
-            || !self.rules.is_empty();
+        let has_any = !self.auth.is_empty() || !self.header.is_empty() || !self.rules.is_empty();
         let asked = self.descriptions.iter().flat_map(|description| description.credentials());
         let ways: Vec<String> = asked.take(MAX_ADVICE).map(|credential| credential.advice()).collect();
         if !has_any && !ways.is_empty() {
@@ -145,14 +139,18 @@ impl Settings {
         Tls { ca, insecure, ..Tls::default() }
     }
 
+    pub fn rate(&self) -> Result<Option<f64>, Failure> {
+        let is_valid = self.rate.is_none_or(|rate| rate >= 0.01);
+        require(is_valid, "--rate must be at least 0.01".into()).map(|()| self.rate)
+    }
+
     pub fn out(&self) -> PathBuf {
         self.out.clone().unwrap_or("spanfuzz-out".into())
     }
 
-    pub fn plan(&self, setup: Setup, seeds: Vec<Sequence>) -> Result<Plan, Failure> {
+    pub fn plan(&self, mut setup: Setup, mut seeds: Vec<Sequence>) -> Result<Plan, Failure> {
         let clients = self.cores.unwrap_or(1);
         require((1..=MAX_CLIENTS).contains(&clients), format!("--cores must be from 1 to {MAX_CLIENTS}"))?;
-        require(self.rate.is_none_or(|rate| rate >= 0.01), "--rate must be at least 0.01".into())?;
         require(
             self.train_share.is_none_or(|share| share == 0.0 || (0.01..=1.0).contains(&share)),
             "--train-share must be from 0.01 to 1, or 0 for no training".into(),
@@ -169,6 +167,7 @@ impl Settings {
             !oracles.checks().lack_a_description(),
             "the check `schema` needs an API description\nGive one in --seeds.".into(),
         )?;
+        setup.safety = self.campaign_safety(&setup, &mut seeds)?;
         Ok(Plan {
             pace: self.pace(&setup)?,
             metrics: self.metrics.clone(),
@@ -181,7 +180,7 @@ impl Settings {
             clients,
             time: self.time.map(|time| time.0),
             requests: self.requests,
-            rate: self.rate,
+            rate: self.rate()?,
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
             oracles,
             restart: self.restart.clone(),

@@ -208,6 +208,10 @@ impl Client<'_> {
     /// Holds an inquest if a service has died. An error ends the run.
     fn mind_the_services(&mut self) -> Result<(), Error> {
         let (system, runtime) = (&*self.executor.system, &self.executor.runtime);
+        if runtime.block_on(system.mind_the_reset()) {
+            self.losses = system.agents().losses();
+            return Ok(());
+        }
         if runtime.block_on(system.reach()).is_ok()
             && system.agents().losses() == self.losses
             && !self.board.is_in_inquest()
@@ -254,6 +258,7 @@ impl Client<'_> {
             let notice = match import {
                 Ok(import) => {
                     let (seeds, skipped) = (import.sequences.len(), import.skipped.len());
+                    self.executor.system.trust(&import.sequences);
                     self.stages.0.add_seeds(import.sequences);
                     format!("read {}: {seeds} new to try, {skipped} skipped", path.display())
                 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::executor::Resets;
 use crate::pace::{Gauges, Holds, Lateness, Pace, Vigil};
 
 /// No process can wake another's tasks, so one that waits looks up this often.
@@ -34,6 +35,7 @@ pub struct Budget {
     pub(crate) gauges: Gauges,
     pub(crate) holds: Holds,
     pub(crate) vigil: Vigil,
+    pub(crate) resets: Resets,
 }
 
 impl Budget {
@@ -52,6 +54,7 @@ impl Budget {
             gauges: Gauges::default(),
             holds: Holds::default(),
             vigil: Vigil::default(),
+            resets: Resets::default(),
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use spanfuzz_care::Reason;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
@@ -11,6 +12,7 @@ pub struct Counts {
     pub requests: u64,
     pub incomplete_traces: u64,
     pub dropped_reports: u64,
+    pub withheld: BTreeMap<Reason, u64>,
     pub operations: BTreeMap<Arc<str>, OperationCounts>,
 }
 

@@ -1,12 +1,17 @@
 //! Sends sequences through a window, and waits for their traces outside it.
 
-use std::cell::{Cell, RefCell};
+mod care;
+mod reset;
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use ahash::{AHashMap, AHashSet};
+use spanfuzz_care::{Guard, Reason, Safety};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, succeeded};
 use spanfuzz_ir::{Protocol, Reference, Sequence, Step, StepId, Value};
@@ -15,6 +20,10 @@ use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Fingerprint, OpenTrace, Trace, a
 use spanfuzz_transport::{Failure, MAX_BODY};
 use tokio::time::Instant;
 
+pub use self::care::Deletion;
+use self::care::Escort;
+pub(crate) use self::reset::Resets;
+use crate::keeper::{Keeper, Lease};
 use crate::pace::{Pacer, Turn};
 use crate::suspects::Suspects;
 use crate::{Budget, Client, Counts, Error, Exchange, Exclusions, OUTSIDE, Observation, Setup, Slot, Window};
@@ -59,6 +68,17 @@ pub struct Executor {
     agents: Rc<Agents>,
     session: Session,
     exclusions: Exclusions,
+    safety: Safety,
+    guard: Guard,
+    keeper: OnceCell<Option<Keeper>>,
+    /// The first target's host and port.
+    authority: String,
+    /// The reasons to withhold a step that the user has heard of.
+    told: RefCell<AHashSet<Reason>>,
+    /// How many runs in a row have sent nothing.
+    idle_runs: Cell<u32>,
+    /// That of the last reset that this client has got over.
+    reset_epoch: Cell<u64>,
     budget: &'static Budget,
     window: Window,
     pacer: Pacer,
@@ -93,6 +113,13 @@ impl Executor {
             agents,
             session,
             exclusions: setup.exclusions.clone(),
+            safety: setup.safety.clone(),
+            guard: Guard::new(&setup.safety),
+            keeper: OnceCell::new(),
+            authority: setup.target.authority().into(),
+            told: RefCell::default(),
+            idle_runs: Cell::new(0),
+            reset_epoch: Cell::new(budget.resets.last_finished()),
             budget,
             window: Window::new(setup.window, budget),
             pacer: Pacer::new(budget),
@@ -118,6 +145,11 @@ impl Executor {
         Self::connect(setup, &UNLIMITED).await
     }
 
+    /// The same, at no more than so many requests a second.
+    pub async fn limited(setup: &Setup, rate: Option<f64>) -> Result<Self, Error> {
+        Self::connect(setup, Box::leak(Box::new(Budget::new(None, rate)))).await
+    }
+
     pub fn agents(&self) -> &Agents {
         &self.agents
     }
@@ -134,7 +166,8 @@ impl Executor {
 
     /// What the user should hear of since the last call.
     pub fn take_news(&self) -> Vec<String> {
-        [self.agents.take_news(), self.trouble.take()].concat()
+        let unsaved = self.keeper.get().and_then(|keeper| keeper.as_ref()?.save());
+        [self.agents.take_news(), self.trouble.take(), Vec::from_iter(unsaved)].concat()
     }
 
     pub fn window(&self) -> &Window {
@@ -167,9 +200,16 @@ impl Executor {
     /// Sends the steps in order, each as soon as the one before is answered. The slot is free again before the
     /// reports are awaited.
     pub async fn run(&self, slot: Slot, sequence: &Sequence, order: Order) -> Observation {
+        let Some(sending) = self.between_resets().await else {
+            return Observation { cut_short: true, ..Observation::default() };
+        };
+        let epoch = self.reset_epoch.get();
+        self.make_room(order).await;
         let began = self.budget.now();
         let (losses, was_whole) = (self.agents.losses(), self.agents.lost().is_empty());
-        let (mut run, traces) = self.send(sequence, order).await;
+        let (mut run, traces) = self.send(sequence, order, Some(&mut self.escort())).await;
+        drop(sending);
+        self.mind_idleness(&run).await;
         drop(slot);
         for (exchange, (trace, answered)) in run.exchanges.iter_mut().zip(traces) {
             if is_delivered(exchange) {
@@ -187,14 +227,19 @@ impl Executor {
             self.counts.borrow_mut().incomplete_traces += u64::from(!exchange.trace.is_complete());
         }
         // What fails beside a dead service is not the sequence's doing.
-        run.cut_short |= !was_whole || self.agents.losses() != losses;
+        run.cut_short |= !was_whole || self.agents.losses() != losses || self.is_past_a_reset(epoch);
         self.suspects.borrow_mut().note(sequence, &run);
         run.cut_short |= self.pacer.was_swamped(&run, began).await;
         run
     }
 
-    /// Returns each exchange's open trace too, with the time of its answer.
-    async fn send(&self, sequence: &Sequence, order: Order) -> (Observation, Vec<(OpenTrace<'_>, Instant)>) {
+    /// Returns each exchange's open trace too, with the time of its answer. Only our own deletes have no escort.
+    async fn send(
+        &self,
+        sequence: &Sequence,
+        order: Order,
+        mut escort: Option<&mut Escort<'_>>,
+    ) -> (Observation, Vec<(OpenTrace<'_>, Instant)>) {
         let ask = Ask { payloads: order.ask.payloads || self.payloads, ..order.ask };
         let mut run =
             Observation { exchanges: Vec::with_capacity(sequence.steps.len()), ..Observation::default() };
@@ -207,7 +252,15 @@ impl Executor {
             {
                 trace.delivery(*answered).await;
             }
-            let bound = bind(&step.request, &Answers { run: &run, nonce });
+            let lease = escort.as_ref().and_then(|escort| escort.lease.as_ref());
+            let bound = bind(&step.request, &Answers { run: &run, nonce, lease });
+            let admitted = match &mut escort {
+                _ if self.exclusions.covers_operation(&step.operation) => None,
+                Some(escort) => self.admit(escort, step, bound, &Answers { run: &run, nonce, lease: None }),
+                None => Some((Cow::Borrowed(step), bound)),
+            };
+            let Some((step, bound)) = admitted else { continue };
+            let step = &*step;
             let Some((client, request)) = self.prepare(step, &bound, &mut context).await else { continue };
             match self.pacer.turn(&step.operation, order.care).await {
                 Turn::Go => {}
@@ -245,7 +298,11 @@ impl Executor {
                 trace: Trace::default(),
             });
             traces.push((trace, answered));
-            self.count_last(&run);
+            self.counts.borrow_mut().requests += 1;
+            if let Some((escort, exchange)) = escort.as_mut().zip(run.exchanges.last()) {
+                self.learn(escort, exchange);
+                self.count_last(&run);
+            }
             self.pacer.note(&run, flight);
             if order.ends_if_refused == Some(step.id) && !succeeded(status) && status < 500 {
                 break;
@@ -257,7 +314,7 @@ impl Executor {
     /// The request to send, or nothing if the step is to be left out.
     async fn prepare(&self, step: &Step, bound: &Value, context: &mut Context) -> Option<(&Client, Request)> {
         let mut request = Request::from_tree(bound);
-        if self.exclusions.covers_operation(&step.operation) || self.exclusions.covers_request(&request) {
+        if !self.exclusions.allow(&step.operation, &request) {
             return None;
         }
         let Some((_, client)) = self.clients.iter().find(|(protocol, _)| *protocol == step.protocol) else {
@@ -305,7 +362,6 @@ impl Executor {
         let Some(exchange) = run.exchanges.last() else { return };
         let mut counts = self.counts.borrow_mut();
         counts.sequences += u64::from(run.exchanges.len() == 1);
-        counts.requests += 1;
         let name = &exchange.step.operation;
         let operation = counts.operations.entry(name.clone()).or_default();
         *operation.statuses.entry(exchange.status()).or_default() += 1;
@@ -339,12 +395,17 @@ fn is_delivered(exchange: &Exchange) -> bool {
 struct Answers<'a> {
     run: &'a Observation,
     nonce: u64,
+    lease: Option<&'a Lease<'a>>,
 }
 
 impl Run for Answers<'_> {
     fn look_up(&self, reference: &Reference) -> Option<Value> {
         let source = self.run.exchange(reference.step)?;
-        source.answer.as_ref().ok()?.follow(&reference.hops)
+        let value = source.answer.as_ref().ok()?.follow(&reference.hops)?;
+        if let Some(lease) = self.lease.filter(|_| source.step.is_read()) {
+            lease.hold(value.to_text());
+        }
+        Some(value)
     }
 
     fn nonce(&self) -> u64 {

@@ -6,6 +6,7 @@ mod counts;
 mod exclude;
 mod executor;
 mod fetch;
+mod keeper;
 mod observation;
 pub mod pace;
 mod redact;
@@ -21,8 +22,9 @@ pub use budget::Budget;
 pub use clients::Client;
 pub use counts::{Counts, OperationCounts};
 pub use exclude::Exclusions;
-pub use executor::{Execute, Executor, Order};
+pub use executor::{Deletion, Execute, Executor, Order};
 pub use fetch::fetch;
+pub use keeper::Record;
 pub use observation::{Exchange, Feature, OUTSIDE, Observation};
 pub use reflect::reflect;
 pub use spanfuzz_trace::{Ask, Care};
@@ -39,6 +41,7 @@ pub struct Setup {
     pub agents: spanfuzz_trace::Settings,
     pub session: spanfuzz_session::Config,
     pub exclusions: Exclusions,
+    pub safety: spanfuzz_care::Safety,
     /// How many sequences may be sending at once, unless a governor steers that.
     pub window: u32,
     /// How long a request may take.
@@ -50,6 +53,11 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Whether the user has ruled out every request of an operation.
+    pub fn never_sends(&self, operation: &str) -> bool {
+        self.exclusions.rule_out(operation) || self.safety.forbids(operation)
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &spanfuzz_transport::Target> {
         [&self.target].into_iter().chain(&self.other_targets)
     }
@@ -65,8 +73,8 @@ pub enum Error {
     Session(#[from] spanfuzz_session::Error),
     #[error(transparent)]
     Schema(#[from] spanfuzz_grpc::Error),
-    #[error("`{pattern}` is no pattern for --exclude: {why}\nGive one such as 'DELETE /users/*'.")]
-    Pattern { pattern: String, why: String },
+    #[error("`{pattern}` is no pattern for {flag}: {why}\nGive one such as 'DELETE /users/*'.")]
+    Pattern { flag: &'static str, pattern: String, why: String },
     #[error("cannot fetch {url}: {why}")]
     Fetch { url: String, why: String, unreachable: bool },
 }

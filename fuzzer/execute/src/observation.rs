@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spanfuzz_ir::http::{Request, Response, succeeded};
-use spanfuzz_ir::{Step, StepId, Value};
+use spanfuzz_ir::{Sequence, Step, StepId, Value};
 use spanfuzz_trace::{EdgeId, Trace};
 use spanfuzz_transport::Failure;
 
@@ -87,6 +87,13 @@ impl Observation {
 
     pub fn exchange(&self, step: StepId) -> Option<&Exchange> {
         self.exchanges.iter().find(|exchange| exchange.step.id == step)
+    }
+
+    /// The sequence without the steps that were withheld, and with the others as they were amended. Only that is
+    /// safe to send without the guard.
+    pub fn as_sent(&self, sequence: &Sequence) -> Sequence {
+        let steps: Vec<Step> = self.exchanges.iter().map(|exchange| exchange.step.clone()).collect();
+        if steps.is_empty() { sequence.clone() } else { Sequence { steps } }
     }
 
     /// Whether the run is fit to learn from. A sequence that hangs would stall the window each time it is drawn.

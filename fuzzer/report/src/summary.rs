@@ -23,6 +23,8 @@ pub struct Summary {
     pub incomplete_traces: u64,
     /// Reports that agents had no room for.
     pub dropped_reports: u64,
+    /// The steps that were not sent, by the reason.
+    pub withheld: BTreeMap<String, u64>,
     /// Of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,

@@ -40,7 +40,8 @@ pub fn run(Arguments { time, requests, seed, out }: Arguments) -> Outcome {
         None => tempfile::Builder::new().prefix("spanfuzz-demo-").tempdir()?.keep(),
     };
     let (url, agent, time, out) = (vec![url], vec![agent], Some(time), Some(out));
-    let settings = Settings { url, agent, time, requests, seed, out, ..Settings::default() };
+    let settings =
+        Settings { url, agent, time, requests, seed, out, disposable: true, ..Settings::default() };
     let import = spanfuzz_seeds::import_bytes(
         "the demo's traffic",
         spanfuzz_demo::SEEDS.as_bytes(),

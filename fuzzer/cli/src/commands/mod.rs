@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod baseline;
 pub mod build;
+pub mod cleanup;
 pub mod cmin;
 pub mod completions;
 pub mod demo;

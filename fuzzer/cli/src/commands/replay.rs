@@ -29,7 +29,8 @@ pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
     for folder in listed.as_deref().unwrap_or(&[folder.into()]) {
         cases.push((read_finding(folder)?, read_stored::<Sequence>(&folder.join("sequence"))?));
     }
-    let mut settings = settings.with_config()?;
+    // A finding holds its steps as they were let through.
+    let mut settings = Settings { disposable: true, ..settings }.with_config()?;
     let setup = settings.setup()?;
     if cases.iter().any(|(finding, _)| finding.kind == kind::SCHEMA) {
         settings.load_seeds(&setup)?;

@@ -14,6 +14,9 @@ pub fn run(settings: Settings) -> Outcome {
     let setup = settings.setup()?;
     let seeds = settings.load_seeds(&setup)?;
     let plan = settings.plan(setup, seeds)?;
+    if settings.dry_run {
+        return crate::dry_run::show(&plan);
+    }
     let urls: String = plan.setup.targets().map(|target| format!(" --url {target}")).collect();
     let agents: String = settings.agent.iter().map(|agent| format!(" --agent {agent}")).collect();
     let config =

@@ -29,7 +29,8 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, json, settings }: Arguments) -> Outcome {
-    let setup = settings.with_config()?.setup()?;
+    // The user has asked for just these requests.
+    let setup = Settings { disposable: true, ..settings }.with_config()?.setup()?;
     let sequences = import::seeds(&[file], &Options { keep_all: true })?;
 
     Runtime::new()?.block_on(async {

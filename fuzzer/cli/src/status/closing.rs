@@ -17,6 +17,10 @@ pub fn closing(plan: &Plan, Ending { summary, findings, .. }: &Ending) {
         let last = summary.last_run.brake.as_ref().map(|brake| format!("; at the end, {}", one_line(brake)));
         say!("held back for {}{}", duration(summary.last_run.braked_seconds), last.unwrap_or_default());
     }
+    if !summary.withheld.is_empty() {
+        let reasons = summary.withheld.iter().map(|(reason, &steps)| format!("{reason} {}", grouped(steps)));
+        say!("withheld: {}", reasons.collect::<Vec<_>>().join(", ").replace('_', " "));
+    }
     if !summary.edges.is_empty() {
         let seeded = grouped(summary.seed_edges.values().sum::<usize>());
         say!("{}, from {seeded} in the seeds", by_service(&summary.edges));

@@ -246,6 +246,9 @@ impl<'a> Ledger<'a> {
         summary.requests += counts.requests;
         summary.incomplete_traces += counts.incomplete_traces;
         summary.dropped_reports += counts.dropped_reports;
+        for (reason, steps) in &counts.withheld {
+            *summary.withheld.entry(reason.name().into()).or_default() += steps;
+        }
         summary.last_run.requests += counts.requests;
         let own = &mut summary.last_run.clients[client];
         *own = ClientSummary { requests: own.requests + counts.requests, corpus, imported };

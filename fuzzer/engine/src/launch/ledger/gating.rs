@@ -33,7 +33,7 @@ impl Ledger<'_> {
         let shortfall = self.gate.require_success.and_then(|share| {
             let described = plan.descriptions.iter().flat_map(|description| description.operations());
             let seeded = plan.seeds.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation);
-            let counts = |name: &str| name != UNLISTED && !plan.setup.exclusions.covers_operation(name);
+            let counts = |name: &str| name != UNLISTED && !plan.setup.never_sends(name);
             Success::of(&self.resumed, &self.summary, described.chain(seeded), counts).shortfall(share)
         });
         self.summary.gate.shortfall = shortfall;

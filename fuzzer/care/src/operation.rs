@@ -1,0 +1,188 @@
+//! What an operation does, and to which kind of thing, going by its name.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use spanfuzz_ir::guess::any_of;
+use spanfuzz_ir::name::{squashed, stem, words};
+use spanfuzz_ir::{Codec, Protocol, Text};
+use xxhash_rust::xxh3::xxh3_64;
+
+const READS: &str = "check count describe fetch find get head list lookup query range read search watch";
+const ADDS: &str = "add create insert new save";
+const CHANGES: &str = "change edit modify patch put rename replace set update upsert";
+const DELETES: &str = "delete deleterange destroy remove";
+
+/// These do away with something, but leave no way to tell that it is gone.
+const ENDS: &str = "cancel clear deactivate disable drop erase expire flush kill purge quit reset revoke shutdown \
+                    terminate truncate wipe";
+
+/// A write of this name answers with something that was there before.
+const FINDS: &str = "acquire assign auth authenticate claim dequeue ensure filter login match next or poll pop \
+                     resolve signin validate verify";
+
+/// Words of a method's or a class's name that say nothing of it.
+const FILLERS: &str = "all batch bulk by command id json request";
+
+const LOGOUTS: [&str; 4] = ["logout", "logoff", "signout", "signoff"];
+const PASSWORDS: &str = "passphrase passwd password pwd";
+const LOGINS: &str = "account apikey auth credential credentials current key keys login me profile self session \
+                      sessions token tokens user";
+
+/// A noun, the same for its plural.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Kind(pub u64);
+
+impl Kind {
+    pub fn of(word: &str) -> Self {
+        Self(xxh3_64(stem(word).as_bytes()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Read,
+    Add,
+    Change,
+    Remove,
+}
+
+pub enum Segment {
+    Fixed(Text),
+    /// Its text may have fixed parts too, as in `{name}.json`.
+    Variable {
+        text: String,
+        kind: Kind,
+    },
+}
+
+pub struct Operation {
+    pub name: Arc<str>,
+    pub hash: u64,
+    pub method: String,
+    pub path: String,
+    pub segments: Vec<Segment>,
+    pub effect: Effect,
+    /// What it is about: orders, for `POST /orders`, `DELETE /orders/{id}` and `CreateOrder`.
+    pub kind: Kind,
+    /// The nouns of its path, which tell two collections of one name apart.
+    scope: Vec<Kind>,
+    pub is_http: bool,
+    /// Whether its name says that it adds to a collection.
+    pub creates: bool,
+    pub deletes: bool,
+    pub finds: bool,
+    /// Unless it is done to an object of the run's own.
+    pub ends_login: bool,
+    /// Whether the ID of what it makes may be a credential.
+    pub grants: bool,
+}
+
+impl Operation {
+    pub fn new(name: &Arc<str>, protocol: Protocol) -> Self {
+        let (method, path) = name.split_once(' ').unwrap_or((name, "/"));
+        let path = path.split(['?', '#']).next().unwrap_or_default();
+        let (mut segments, mut scope, mut last) = (Vec::new(), Vec::new(), Vec::new());
+        let mut kind = Kind::of("");
+        for (_, segment) in Codec::Path.decode(path.as_bytes()).unwrap_or_default().children() {
+            let text = segment.to_text().to_string();
+            if let Some((_, suffix)) = text.rsplit_once('}') {
+                if let Some(verb) = suffix.strip_prefix(':') {
+                    last = words(verb.as_bytes());
+                }
+                segments.push(Segment::Variable { text, kind });
+                continue;
+            }
+            let own = text.rsplit('.').next().filter(|_| protocol == Protocol::Bolt).unwrap_or(&text);
+            if !own.is_empty() {
+                last = words(own.as_bytes());
+            }
+            if let Some(noun) = words(own.as_bytes()).iter().rfind(|word| is_noun(word)) {
+                kind = Kind::of(noun);
+                scope.push(kind);
+            }
+            segments.push(Segment::Fixed(segment.to_text()));
+        }
+
+        let is_http = protocol == Protocol::Http;
+        let effect = effect(method, protocol, &last);
+        let is_plural = last.last().is_some_and(|word| word.ends_with('s'));
+        let ends_login = is_logout(last.concat().as_bytes())
+            || (effect != Effect::Read && any_of(&last, PASSWORDS))
+            || (effect == Effect::Remove && (any_of(&last, LOGINS) || last == ["revoke"]));
+        Self {
+            name: name.clone(),
+            hash: xxh3_64(name.as_bytes()),
+            method: method.into(),
+            path: path.into(),
+            effect,
+            kind,
+            scope: if is_http { scope } else { Vec::new() },
+            is_http,
+            creates: effect == Effect::Add && (any_of(&last, ADDS) || (is_http && is_plural)),
+            deletes: effect == Effect::Remove && (method == "DELETE" || any_of(&last, DELETES)),
+            finds: any_of(&last, READS) || any_of(&last, FINDS),
+            ends_login,
+            grants: any_of(&last, "grant grants login session sessions ticket token tokens"),
+            segments,
+        }
+    }
+
+    /// The kinds of its path's variables.
+    pub fn variables(&self) -> impl Iterator<Item = Kind> {
+        self.segments.iter().filter_map(|segment| match segment {
+            Segment::Variable { kind, .. } => Some(*kind),
+            Segment::Fixed(_) => None,
+        })
+    }
+
+    /// Whether both may mean one collection of this kind: `/cards` and `/boards/{id}/cards` may, but not
+    /// `/shop/items` and `/depot/items`.
+    pub fn shares_scope(&self, other: &Self, kind: Kind) -> bool {
+        let [own, other] = [&self.scope, &other.scope]
+            .map(|scope| &scope[..scope.iter().rposition(|&it| it == kind).unwrap_or_default()]);
+        let is_within = |short: &[Kind], long: &[Kind]| short.iter().all(|noun| long.contains(noun));
+        is_within(own, other) || is_within(other, own)
+    }
+}
+
+fn effect(method: &str, protocol: Protocol, last: &[String]) -> Effect {
+    let removes = |words| any_of(words, DELETES) || any_of(words, ENDS);
+    match method {
+        "GET" | "HEAD" | "OPTIONS" if removes(&last[..last.len().min(1)]) => Effect::Remove,
+        "GET" | "HEAD" | "OPTIONS" => Effect::Read,
+        "DELETE" => Effect::Remove,
+        _ if removes(last) => Effect::Remove,
+        "PUT" | "PATCH" => Effect::Change,
+        _ if any_of(last, CHANGES) => Effect::Change,
+        _ if matches!(protocol, Protocol::Grpc | Protocol::Bolt) && is_read_call(last) => Effect::Read,
+        _ => Effect::Add,
+    }
+}
+
+/// `GetBook`, `BatchGetBooks` and `PriceQuery` are reads. `GetOrCreate` and `MarkRead` are not.
+fn is_read_call(words: &[String]) -> bool {
+    let words: Vec<String> = words.iter().filter(|word| !is_in(word, FILLERS)).cloned().collect();
+    let is_query = words.first().is_some_and(|word| is_in(word, READS)) || words.ends_with(&["query".into()]);
+    is_query && !any_of(&words, ADDS) && !any_of(&words, "and in or out")
+}
+
+fn is_noun(word: &str) -> bool {
+    ![ADDS, CHANGES, DELETES, ENDS, FILLERS].iter().any(|list| is_in(word, list))
+}
+
+pub fn is_in(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+pub fn is_logout(segment: &[u8]) -> bool {
+    segment.len() >= 6 && {
+        let name = squashed(segment);
+        LOGOUTS.iter().any(|logout| name.starts_with(logout) || name.ends_with(logout))
+    }
+}
+
+/// Whether a segment may make a careless service delete on a GET.
+pub fn is_removal(segment: &[u8]) -> bool {
+    matches!(segment.len(), 4..=12) && [DELETES, ENDS].iter().any(|list| is_in(&squashed(segment), list))
+}

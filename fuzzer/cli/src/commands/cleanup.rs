@@ -1,0 +1,115 @@
+//! `spanfuzz cleanup`: deletes what a campaign has created, and lists what stays.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use spanfuzz_care::{Ledger, Seeded};
+use spanfuzz_execute::{Deletion, Executor, Record, Runtime};
+
+use crate::failure::{Failure, Outcome, found};
+use crate::settings::Settings;
+use crate::terminal::{count, say};
+
+/// An object may be refused until its children are gone, so the list is gone through while that helps.
+const MAX_PASSES: usize = 4;
+
+/// Of the objects that stay, this many are listed.
+const LISTED: usize = 50;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+It exits with 1 if an object could not be deleted.
+
+Examples:
+  spanfuzz cleanup --url http://127.0.0.1:8080
+  spanfuzz cleanup nightly-out --config staging.toml --dry-run")]
+pub struct Arguments {
+    /// The campaign, as with --out [default: spanfuzz-out]
+    #[arg(value_name = "DIR", conflicts_with = "out")]
+    folder: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
+    settings.out = folder.or(settings.out);
+    let settings = Settings { black_box: true, ..settings }.with_config()?;
+    let (setup, out) = (settings.setup()?, settings.out());
+    if !out.join("objects").is_dir() && !out.join("summary.json").is_file() {
+        return Err(Failure::input(format!("{} holds no campaign\nGive the --out of a run.", out.display())));
+    }
+    let mut ledgers = Ledger::all(&out).map_err(Failure::input)?;
+    let seeded = Ledger::seeded(&out).map_err(Failure::input)?.unwrap_or_default();
+    let is_here = |ledger: &Ledger| ledger.target() == setup.target.authority();
+    if settings.dry_run {
+        let objects = ledgers.iter().filter(|it| is_here(it)).flat_map(|it| it.objects().values().rev());
+        say!("{} would be deleted", count(objects.inspect(|object| say!("{object}")).count(), "object"));
+        return found(false);
+    }
+
+    let (mut deleted, mut left) = (0, Vec::new());
+    Runtime::new()?.block_on(async {
+        let system = Executor::limited(&setup, settings.rate()?).await?;
+        let mut sweep = Sweep { system, seeded, records: HashMap::new() };
+        for ledger in &mut ledgers {
+            let before = ledger.objects().len();
+            left.extend(if is_here(ledger) { sweep.empty(ledger).await? } else { elsewhere(ledger) });
+            deleted += before - ledger.objects().len();
+        }
+        Ok::<_, Failure>(())
+    })?;
+
+    left.iter().take(LISTED).for_each(|line| say!("left: {line}"));
+    if left.len() > LISTED {
+        say!("and {} more, which --dry-run lists", left.len() - LISTED);
+    }
+    let mut lasting = BTreeMap::<&str, u64>::new();
+    for (operation, made) in ledgers.iter().flat_map(Ledger::lasting) {
+        let sum = lasting.entry(operation).or_default();
+        *sum = sum.saturating_add(*made);
+    }
+    for (operation, made) in lasting {
+        say!("left: what {} to {operation} made, since no way to delete it is known", count(made, "request"));
+    }
+    say!("{} deleted, {} could not be", count(deleted, "object"), left.len());
+    found(!left.is_empty())
+}
+
+fn elsewhere(ledger: &Ledger) -> Vec<String> {
+    let line = |object| format!("{object}: it was made at {}; give that as --url", ledger.target());
+    ledger.objects().values().map(line).collect()
+}
+
+struct Sweep {
+    system: Executor,
+    seeded: Seeded,
+    records: HashMap<Arc<str>, Record>,
+}
+
+impl Sweep {
+    /// Returns a line for each object that stays.
+    async fn empty(&mut self, ledger: &mut Ledger) -> Result<Vec<String>, Failure> {
+        let mut left = Vec::new();
+        for _ in 0..MAX_PASSES {
+            left.clear();
+            let objects = ledger.objects().clone();
+            for (&number, object) in objects.iter().rev() {
+                let deletion = self.system.delete(object, &self.seeded).await;
+                self.system.reach().await?;
+                if self.records.entry(object.operation.clone()).or_default().note(object, &deletion) {
+                    ledger.strike(number);
+                    ledger.flush().map_err(Failure::input)?;
+                } else if let Deletion::Refused(why) | Deletion::Postponed(why) = deletion {
+                    left.push(format!("{object}: {}", why.lines().next().unwrap_or_default()));
+                } else {
+                    left.push(format!("{object}: not found, and the service may have no such operation"));
+                }
+            }
+            if left.is_empty() || left.len() == objects.len() {
+                break;
+            }
+        }
+        Ok(left)
+    }
+}

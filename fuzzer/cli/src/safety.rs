@@ -1,0 +1,74 @@
+//! Makes of the settings for a shared system what the guard takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use spanfuzz_care::{Keeping, Ledger, Pin, Reset, Safety, Seeded};
+use spanfuzz_execute::Setup;
+use spanfuzz_ir::Sequence;
+
+use crate::failure::Failure;
+use crate::settings::Settings;
+use crate::terminal::tell;
+
+const DEFAULT_CAP: usize = 500;
+const DEFAULT_RESET: Duration = Duration::from_secs(600);
+
+impl Settings {
+    /// For a command that sends steps as the user wrote them.
+    pub fn safety(&self) -> Result<Safety, Failure> {
+        Ok(Safety {
+            disposable: self.disposable,
+            read_only: self.read_only,
+            pins: self.pin.iter().map(|pin| pin.parse()).collect::<Result<_, _>>().map_err(Failure::input)?,
+            ..Safety::default()
+        })
+    }
+
+    /// For a campaign. Marks the seeds' pinned fields.
+    pub fn campaign_safety(&self, setup: &Setup, seeds: &mut [Sequence]) -> Result<Safety, Failure> {
+        let safety = self.safety()?;
+        safety.pins.iter().for_each(|pin| seeds.iter_mut().for_each(|seed| pin.mark(seed)));
+        let cap = self.max_objects.unwrap_or(DEFAULT_CAP).div_ceil(self.cores.unwrap_or(1).max(1));
+        Ok(Safety {
+            has_login: !self.auth.is_empty() || !self.header.is_empty() || !self.rules.is_empty(),
+            login_exceptions: self.include.clone(),
+            seeded: Some(Arc::new(self.seeded(setup, seeds, &safety.pins))),
+            keeping: Some(Keeping { out: self.out(), cap }),
+            reset: self.reset()?,
+            ..safety
+        })
+    }
+
+    fn seeded(&self, setup: &Setup, seeds: &[Sequence], pins: &[Pin]) -> Seeded {
+        let described = self.descriptions.iter().flat_map(|description| description.operations());
+        let mut seeded = Seeded::new(seeds, described, pins);
+        if self.descriptions.is_empty() && seeds.is_empty() {
+            match Ledger::seeded(&self.out()) {
+                Ok(stored) => seeded = stored.unwrap_or(seeded),
+                Err(error) => tell!("warning: {error}; give --seeds again"),
+            }
+        } else if self.descriptions.is_empty() {
+            for (_, pin) in pins.iter().enumerate().filter(|(number, _)| !seeded.has_pinned(*number)) {
+                tell!("warning: no seed has a field for --pin {}", pin.name);
+            }
+        }
+        setup.targets().filter_map(|target| target.url().host_str()).for_each(|host| seeded.allow_host(host));
+        seeded
+    }
+
+    fn reset(&self) -> Result<Option<Reset>, Failure> {
+        let every = self.reset_every.map(|time| time.0);
+        match &self.reset {
+            None if every.is_some() => {
+                Err(Failure::input("--reset-every needs a command\nGive it with --reset."))
+            }
+            _ if every == Some(Duration::ZERO) => Err(Failure::input("--reset-every must be over 0")),
+            command => Ok(command.clone().map(|command| Reset {
+                command,
+                every: every.unwrap_or(DEFAULT_RESET),
+                log: self.out().join("reset.log"),
+            })),
+        }
+    }
+}
