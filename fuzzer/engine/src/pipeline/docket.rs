@@ -190,7 +190,7 @@ impl Pipeline {
             reproduced: standing >= Standing::Borrowing,
             ..described
         };
-        Note::Finding { finding: Box::new(finding), sequence: sequence.clone(), standing }
+        Note::Finding { finding: Box::new(finding), sequence: run.as_sent(sequence), standing }
     }
 
     /// Files the death of a service, and keeps its cause from being sent again.

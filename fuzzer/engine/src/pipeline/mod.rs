@@ -116,7 +116,7 @@ impl Pipeline {
         let seed = plan.seed.wrapping_add(number as u64);
         let mut lab = Lab::new(seed);
         lab.checks = plan.oracles.checks().on().into();
-        lab.knowledge.get_mut().may_roam = false && plan.strategy.runs(Task::Roam);
+        lab.knowledge.get_mut().may_roam = plan.setup.safety.disposable && plan.strategy.runs(Task::Roam);
         let lab = Rc::new(lab);
         let learning = spanfuzz_learn::Settings {
             out: plan.out.clone(),

@@ -10,10 +10,12 @@ const WORDING_WORDS: usize = 16;
 /// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.
 pub(crate) fn wording(error: &[u8], request: &Value) -> String {
     let mut sent = Vec::new();
-    request.walk(|node, _| {
+    request.walk(|node, place| {
         match node {
             // The words of a route are the service's own.
             Value::Marked(marked) if marked.mark == Mark::Rare => return Descend::No,
+            // So are the pieces into which a malformed path breaks them.
+            Value::Marked(_) if place.path == [1] => return Descend::No,
             Value::Text(text) => sent.push(text),
             _ => {}
         }
@@ -53,6 +55,13 @@ mod tests {
         let error =
             br#"{"error":"no shelf for lovelace at index 17","id":"3f2504e0-dead-41d3","code":"ERR42"}"#;
         assert_eq!(wording(error, &request), "error shelf for index code ERR42");
+    }
+
+    #[test]
+    fn a_piece_of_a_malformed_path_is_no_echo() {
+        let request =
+            Value::map([("method", Value::Null), ("path", Value::text("/row s").marked(Mark::Pinned))]);
+        assert_eq!(wording(b"no such row", &request), "such row");
     }
 
     #[test]
