@@ -48,7 +48,7 @@ fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes()
 
         let (before, corpus, findings) = (work.summary(), work.stored("corpus"), work.stored("findings"));
         let resumed = work.spanfuzz(&format!("run {} --requests 50", service.flags()));
-        assert!(!resumed.exits(i32::from(!work.findings().is_empty())).stderr.contains("note:"));
+        resumed.exits(i32::from(!work.findings().is_empty())).notes_no_trouble();
         let after = work.summary();
         assert_eq!(after["requests"], before["requests"].as_u64().unwrap() + 50);
         assert!(after["edges"]["library"].as_u64() >= before["edges"]["library"].as_u64());

@@ -66,7 +66,7 @@ fn a_campaign_of_format_1_resumes_and_its_finding_replays() {
     work.spanfuzz(&format!("replay {} {}", finding.display(), service.flags())).exits(1).says("book is gone");
 
     let ran = work.spanfuzz(&format!("run {} --requests 0", service.flags())).exits(1);
-    assert!(!ran.stderr.contains("note:"), "{}", ran.stderr);
+    ran.notes_no_trouble();
     let summary = work.summary();
     let figures =
         [&summary["requests"], &summary["edges"]["library"], &summary["last_run"]["clients"][0]["corpus"]];

@@ -87,7 +87,7 @@ fn authority(rest: &[u8], found: &mut Vec<String>) {
 fn note(host: &[u8], found: &mut Vec<String>) {
     let host = String::from_utf8_lossy(host.trim_ascii()).to_ascii_lowercase();
     let host = host.trim_end_matches('.');
-    if !is_harmless(host) && !found.last().is_some_and(|last| last == host) {
+    if !is_harmless(host) && found.last().is_none_or(|last| last != host) {
         found.push(host.into());
     }
 }

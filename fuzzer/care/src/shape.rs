@@ -60,8 +60,13 @@ pub fn is_extreme(value: &[u8]) -> bool {
 /// A value of the same shape that names no object.
 pub fn unused(like: &Value, nonce: u64) -> Value {
     let bytes = like.bytes();
-    if !bytes.first().is_some_and(u8::is_ascii_digit) || is_unique(&bytes) {
-        return Value::text(&*bytes).marked(Mark::Fresh);
+    match &*bytes {
+        // Only the end is drawn anew, and `3f2504e0-…` may be read as 3.
+        [b'0'..=b'9', rest @ ..] if is_unique(&bytes) => {
+            return Value::text([b"f", rest].concat()).marked(Mark::Fresh);
+        }
+        [b'0'..=b'9', ..] => {}
+        text => return Value::text(text).marked(Mark::Fresh),
     }
     let offset = xxh3_64_with_seed(&bytes, nonce) % (UNUSED.end - UNUSED.start) as u64;
     typed_like(like, &Value::Integer(UNUSED.start + offset as i64).bytes())

@@ -151,6 +151,8 @@ fn a_write_to_anothers_object_goes_to_the_runs_own_or_not_at_all() {
         assert_eq!(campaign.last(&[LIST, "POST /notes {} -> 400", &delete]), FOREIGN, "{foreign}");
     }
     assert_eq!(campaign.last(&[CREATE, "DELETE /users/$0.id.42"]), FOREIGN);
+    let ship = format!(r#"POST /notes/$0.id.1/ship -> 200 {{"id":"{THEIRS}"}}"#);
+    assert_eq!(campaign.last(&[CREATE, &ship, "DELETE /users/$1.id.1"]), FOREIGN);
     assert_eq!(campaign.last(&[LIST, "GET /notes/$0.0.id.1"]), "GET /notes/41");
     let disposable = Campaign::new(&[], Safety { disposable: true, ..Safety::default() });
     assert_eq!(disposable.last(&[LIST, "DELETE /notes/$0.0.id.1"]), "DELETE /notes/41");
@@ -227,6 +229,8 @@ fn only_what_a_write_made_is_deleted() {
         (r#"POST /topics {} -> 201 {"id":3,"slug":"tea"}"#, Some("DELETE /topics/tea")),
         (r#"POST /boards/5/cards {} -> 201 {"id":"c9"}"#, Some("DELETE /boards/5/cards/c9")),
         ("POST /upload {} -> 201 /files/77", Some("DELETE /files/77")),
+        (r#"POST /teams {"name":"41"} -> 201"#, None),
+        (r#"POST /teams {"name":"red"} -> 201"#, Some("DELETE /teams/red")),
         (r#"POST /sessions {} -> 201 {"id":"abc"}"#, None),
         (r#"POST /tags {} -> 201 {"id":"../users"}"#, None),
         (r#"GRPC /a.Shelf/CreateBook {} -> 200 {"id":8}"#, Some(r#"GRPC /a.Shelf/DeleteBook {"id":8}"#)),

@@ -66,7 +66,7 @@ enum Command {
     #[command(mut_args = without_campaign_flags)]
     Replay(replay::Arguments),
     /// Delete what a campaign has created, and list what stays
-    #[command(mut_args = without_campaign_flags, mut_arg("dry_run", |flag| flag.hide(false)))]
+    #[command(mut_args = cleanup::with_its_flags)]
     Cleanup(cleanup::Arguments),
     /// Print a stored input or a finding
     Show(show::Arguments),

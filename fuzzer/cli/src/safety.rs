@@ -17,6 +17,12 @@ const DEFAULT_RESET: Duration = Duration::from_secs(600);
 impl Settings {
     /// For a command that sends steps as the user wrote them.
     pub fn safety(&self) -> Result<Safety, Failure> {
+        // The commands that have a dry run have taken the flag by now.
+        if self.dry_run {
+            return Err(Failure::input(
+                "this command has no dry run\nGive --dry-run only to run and cleanup.",
+            ));
+        }
         Ok(Safety {
             disposable: self.disposable,
             read_only: self.read_only,

@@ -104,7 +104,10 @@ pub enum Error {
         "there is nothing to fuzz\nGive --seeds with recorded traffic or an API description, or the --out of a campaign to resume."
     )]
     NoSeeds,
-    #[error("no seed could be sent\nEach was left out by --exclude or by a rule, or got no answer in time.")]
+    #[error(
+        "no seed could be sent\n\
+         Each was excluded, withheld or left out by a rule, or got no answer in time. --dry-run shows which."
+    )]
     NothingSent,
     #[error(
         "the seeds reached no instrumented code\n\

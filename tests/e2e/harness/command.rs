@@ -109,6 +109,13 @@ impl Ran {
         self
     }
 
+    /// Any run may note that it withholds a mutant.
+    #[track_caller]
+    pub fn notes_no_trouble(&self) {
+        let mut notes = self.stderr.lines().filter(|line| line.contains("note:"));
+        assert!(notes.all(|note| note.contains("are withheld")), "{}", self.stderr);
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }

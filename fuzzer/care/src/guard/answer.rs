@@ -75,11 +75,14 @@ impl Guard {
         let is_put = operation.method == "PUT" && parents.last().is_some_and(|last| last.1 == id);
         let is_object = operation.creates || is_announced || is_put;
         let known = self.way_to_delete(operation, kind).and_then(|way| way.object(&id, &answer, &parents));
-        let may_guess = operation.is_http && is_object && (is_put || operation.method == "POST");
+        let is_given = is_announced || matches!(source, Source::Answer(_));
+        let may_guess =
+            operation.is_http && (is_put || (is_object && is_given && operation.method == "POST"));
+        let is_surely_new = is_object || parents.is_empty();
         let guess = || Object::guessed(operation, request.path(), &id, answer.location.as_deref());
         let object = known.or_else(|| may_guess.then(guess).flatten()).filter(|_| !operation.grants);
         visit.makers.push((step.id, operation.clone()));
-        visit.owned.push(Owned { id, kind, maker: operation.clone(), parents, source });
+        visit.owned.push(Owned { id, kind, maker: operation.clone(), parents, source, is_surely_new });
         object.map(Change::Made).or(is_object.then_some(Change::MadeLasting))
     }
 

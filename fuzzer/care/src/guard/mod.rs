@@ -39,8 +39,11 @@ pub struct Guard {
     pinned: RefCell<Pinned>,
     /// The operations that have answered 201. When one of them answers 200, the object was there before.
     announcers: RefCell<AHashSet<u64>>,
-    ways: RefCell<AHashMap<(u64, u64), Option<Rc<Way>>>>,
+    ways: RefCell<Ways>,
 }
+
+/// How to delete what an operation makes, by its hash and that of the kind.
+type Ways = AHashMap<(u64, u64), Option<Rc<Way>>>;
 
 /// New values for nodes of a step.
 type Edits = Vec<(Vec<u32>, Value)>;

@@ -28,6 +28,8 @@ pub struct Owned {
     /// The IDs in the path that made it.
     pub parents: Vec<(Kind, Text)>,
     pub source: Source,
+    /// The answer to `POST /orders/{id}/ship` may have the ID of a shipment, or of a courier.
+    pub is_surely_new: bool,
 }
 
 pub enum Source {
@@ -59,7 +61,9 @@ impl Pending {
             return None;
         }
         let is_subject = |it: &&Mention| it.kind == operation.kind && it.origin.reference().is_none();
-        let names = found.mentions.iter().filter(is_subject).chain(&found.names);
+        // A user who is called 41 is not user 41.
+        let is_no_id = |it: &&Mention| !it.id.first().is_some_and(u8::is_ascii_digit) && !is_unique(&it.id);
+        let names = found.mentions.iter().filter(is_subject).chain(found.names.iter().filter(is_no_id));
         let name = names.min_by_key(|it| (it.key.is_some(), it.origin != Origin::Fresh));
         Some(Self {
             operation: operation.clone(),
@@ -119,7 +123,8 @@ impl Visit {
             && !seeded.is_some_and(|seeded| seeded.is_collection(mention.kind));
         let is_it = |own: &&Owned| {
             own.id == mention.id
-                && (is_of_any_kind || is_unique(&own.id) || self.fits(own, operation, mention, found))
+                && ((own.is_surely_new && (is_of_any_kind || is_unique(&own.id)))
+                    || self.fits(own, operation, mention, found))
         };
         match (self.owned.iter().rfind(is_it), mention.origin) {
             (None, _) => Standing::Foreign,

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::Arg;
 use spanfuzz_care::{Ledger, Seeded};
 use spanfuzz_execute::{Deletion, Executor, Record, Runtime};
 
 use crate::failure::{Failure, Outcome, found};
-use crate::settings::Settings;
+use crate::settings::{Settings, without_campaign_flags};
 use crate::terminal::{count, say};
 
 /// An object may be refused until its children are gone, so the list is gone through while that helps.
@@ -32,9 +33,15 @@ pub struct Arguments {
     settings: Settings,
 }
 
+pub fn with_its_flags(flag: Arg) -> Arg {
+    let is_used = ["out", "rate", "dry_run"].contains(&flag.get_id().as_str());
+    if is_used { flag } else { without_campaign_flags(flag) }
+}
+
 pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
     settings.out = folder.or(settings.out);
-    let settings = Settings { black_box: true, ..settings }.with_config()?;
+    let mut settings = Settings { black_box: true, ..settings }.with_config()?;
+    let is_dry = std::mem::take(&mut settings.dry_run);
     let (setup, out) = (settings.setup()?, settings.out());
     if !out.join("objects").is_dir() && !out.join("summary.json").is_file() {
         return Err(Failure::input(format!("{} holds no campaign\nGive the --out of a run.", out.display())));
@@ -42,7 +49,7 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
     let mut ledgers = Ledger::all(&out).map_err(Failure::input)?;
     let seeded = Ledger::seeded(&out).map_err(Failure::input)?.unwrap_or_default();
     let is_here = |ledger: &Ledger| ledger.target() == setup.target.authority();
-    if settings.dry_run {
+    if is_dry {
         let objects = ledgers.iter().filter(|it| is_here(it)).flat_map(|it| it.objects().values().rev());
         say!("{} would be deleted", count(objects.inspect(|object| say!("{object}")).count(), "object"));
         return found(false);

@@ -11,10 +11,11 @@ use crate::status::{self, Status};
 pub fn run(settings: Settings) -> Outcome {
     let mut settings = settings.with_config()?;
     let gate = settings.gate()?;
+    let is_dry = std::mem::take(&mut settings.dry_run);
     let setup = settings.setup()?;
     let seeds = settings.load_seeds(&setup)?;
     let plan = settings.plan(setup, seeds)?;
-    if settings.dry_run {
+    if is_dry {
         return crate::dry_run::show(&plan);
     }
     let urls: String = plan.setup.targets().map(|target| format!(" --url {target}")).collect();

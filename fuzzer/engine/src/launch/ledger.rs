@@ -254,6 +254,8 @@ impl<'a> Ledger<'a> {
         *own = ClientSummary { requests: own.requests + counts.requests, corpus, imported };
         for (name, counts) in counts.operations {
             let operation = summary.operations.entry(name.to_string()).or_default();
+            // That it was withheld matters only until it has been sent.
+            operation.refusal.take_if(|_| operation.statuses.is_empty());
             counts
                 .statuses
                 .iter()

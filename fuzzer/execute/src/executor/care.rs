@@ -19,7 +19,7 @@ const DELETES_AT_ONCE: usize = 8;
 const IDLE_WAIT: Duration = Duration::from_millis(1);
 
 /// After this many runs in a row that sent nothing, none ever will.
-const MAX_IDLE_RUNS: u32 = 20_000;
+const MAX_IDLE_RUNS: u32 = 5000;
 
 /// How the request to delete an object ended.
 pub enum Deletion {
@@ -76,14 +76,20 @@ impl Executor {
                 Some((Cow::Owned(step), bound))
             }
             Verdict::Withhold(reason) => {
-                self.count_withheld(reason);
+                self.count_withheld(step, reason);
                 None
             }
         }
     }
 
-    fn count_withheld(&self, reason: Reason) {
-        *self.counts.borrow_mut().withheld.entry(reason).or_default() += 1;
+    fn count_withheld(&self, step: &Step, reason: Reason) {
+        let mut counts = self.counts.borrow_mut();
+        *counts.withheld.entry(reason).or_default() += 1;
+        // So that an operation which is never sent is among those that never succeeded.
+        if reason == Reason::Foreign {
+            let operation = counts.operations.entry(step.operation.clone()).or_default();
+            operation.refusal.get_or_insert_with(|| format!("withheld, since {}", reason.why()));
+        }
         if self.told.borrow_mut().insert(reason) {
             self.trouble.borrow_mut().extend(reason.news().map(String::from));
         }

@@ -19,6 +19,8 @@ const MAX_RESET: Duration = Duration::from_secs(600);
 const MAX_DRAIN: Duration = Duration::from_secs(10);
 const MAX_RETURN: Duration = Duration::from_secs(120);
 
+const LONGEST_PAUSE: Duration = MAX_DRAIN.saturating_add(MAX_RESET).saturating_add(MAX_RETURN);
+
 /// What all clients see of the resets.
 #[derive(Default)]
 pub(crate) struct Resets {
@@ -30,6 +32,19 @@ pub(crate) struct Resets {
 }
 
 impl Resets {
+    /// Whether a reset is due, and is now the caller's to run.
+    fn claim(&self, every: Duration, now: Duration) -> bool {
+        let epoch = self.epoch.load(SeqCst);
+        let (wait, next) =
+            if epoch.is_multiple_of(2) { (every, epoch + 1) } else { (LONGEST_PAUSE, epoch + 2) };
+        if now.saturating_sub(self.since.get()) < wait {
+            return false;
+        }
+        // First, so that nobody takes the new one for overdue.
+        self.since.replace(now);
+        self.epoch.compare_exchange(epoch, next, SeqCst, SeqCst).is_ok()
+    }
+
     pub(super) fn last_finished(&self) -> u64 {
         self.epoch.load(SeqCst) & !1
     }
@@ -49,25 +64,13 @@ impl Executor {
     /// call: then a service that went away did not die of a request.
     pub async fn mind_the_reset(&self) -> bool {
         let (Some(reset), resets) = (&self.safety.reset, &self.budget.resets) else { return false };
-        let (epoch, waited) =
-            (resets.epoch.load(SeqCst), self.budget.now().saturating_sub(resets.since.get()));
-        let is_resetting = epoch % 2 == 1;
-        let is_due = waited >= if is_resetting { MAX_DRAIN + MAX_RESET + MAX_RETURN } else { reset.every };
-        let next = epoch + 1 + u64::from(is_resetting);
-        if is_due && self.is_going() && resets.epoch.compare_exchange(epoch, next, SeqCst, SeqCst).is_ok() {
-            resets.since.replace(self.budget.now());
-            self.wait_until(MAX_DRAIN, async || resets.sending.load(SeqCst) == 0).await;
-            if let Err(why) = run(reset).await {
-                self.trouble
-                    .borrow_mut()
-                    .push(format!("the reset command {why}; see {}", reset.log.display()));
-            }
-            self.wait_until(MAX_RETURN, async || self.knock().await.is_ok()).await;
+        if self.is_going() && resets.claim(reset.every, self.budget.now()) {
+            self.perform(reset).await;
             resets.since.replace(self.budget.now());
             resets.epoch.fetch_add(1, SeqCst);
         }
         let is_over = async || resets.epoch.load(SeqCst).is_multiple_of(2);
-        self.wait_until(MAX_DRAIN + MAX_RESET + MAX_RETURN, is_over).await;
+        self.wait_until(LONGEST_PAUSE, is_over).await;
 
         let epoch = resets.epoch.load(SeqCst);
         if epoch == self.reset_epoch.get() {
@@ -84,6 +87,18 @@ impl Executor {
             self.reset_epoch.set(epoch);
         }
         true
+    }
+
+    async fn perform(&self, reset: &Reset) {
+        self.wait_until(MAX_DRAIN, async || self.budget.resets.sending.load(SeqCst) == 0).await;
+        if self.budget.is_stopped() {
+            return;
+        }
+        if let Err(why) = run(reset).await {
+            let trouble = format!("the reset command {why}; see {}", reset.log.display());
+            self.trouble.borrow_mut().push(trouble);
+        }
+        self.wait_until(MAX_RETURN, async || self.knock().await.is_ok()).await;
     }
 
     /// Waits until this client has got over every reset. Nothing if the run ends first.
