@@ -19,8 +19,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record, replay, report, rules,
-    run, show, total, trace, train,
+    agent, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record,
+    replay, report, rules, run, show, total, trace, train,
 };
 use crate::settings::{Settings, without_campaign_flags};
 

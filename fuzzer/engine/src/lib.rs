@@ -38,7 +38,7 @@ use spanfuzz_report::{Finding, Summary};
 
 pub use distil::distil;
 pub use fleet::Fleet;
-pub use launch::{gather, whole_summary, MAX_CLIENTS, has_corpus, run};
+pub use launch::{MAX_CLIENTS, gather, has_corpus, run, whole_summary};
 pub use strategy::{Cost, Coverage, Mutation, Part, Policy, Strategy};
 pub use verdict::{Court, Verdict};
 

@@ -48,6 +48,11 @@ impl Exchange {
         succeeded(self.status())
     }
 
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        let edges = self.trace.spans.iter().flat_map(|span| &span.edges);
+        edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.outcome, 1)])
+    }
+
     pub fn timed_out(&self) -> bool {
         matches!(self.answer, Err(Failure::TimedOut))
     }
@@ -68,10 +73,7 @@ impl Exchange {
 impl Observation {
     /// The features of every span of every step. One may come more than once.
     pub fn features(&self) -> impl Iterator<Item = Feature> {
-        self.exchanges.iter().flat_map(|exchange| {
-            let edges = exchange.trace.spans.iter().flat_map(|span| &span.edges);
-            edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(exchange.outcome, 1)])
-        })
+        self.exchanges.iter().flat_map(Exchange::features)
     }
 
     /// The same for two runs that ran the same edges in the same steps, however often.

@@ -14,7 +14,8 @@ use spanfuzz_execute::pace::Reading;
 use spanfuzz_gate::Gate;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_report::{
-    ClientSummary, Entry, FORMAT, Finding, GateSummary, Moment, OutFolder, Reach, RunSummary, Saved, SourceMap, Summary,
+    ClientSummary, Entry, FORMAT, Finding, GateSummary, Moment, OutFolder, Reach, RunSummary, Saved,
+    SourceMap, Summary,
 };
 use spanfuzz_trace::Fingerprint;
 
@@ -67,7 +68,14 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(plan: &'a Plan, gate: &'a Gate, folder: OutFolder, saved: &Saved, era: &'static Era, tell: &'a mut dyn FnMut(Event)) -> Self {
+    pub fn new(
+        plan: &'a Plan,
+        gate: &'a Gate,
+        folder: OutFolder,
+        saved: &Saved,
+        era: &'static Era,
+        tell: &'a mut dyn FnMut(Event),
+    ) -> Self {
         let clients = vec![ClientSummary::default(); plan.clients];
         let last_run = RunSummary {
             seed: plan.seed,
@@ -169,7 +177,8 @@ impl<'a> Ledger<'a> {
         self.judge_success();
         self.save(true);
         if let Some(whole) = tallies.map(|tallies| tallies.whole(&self.summary))
-            && let Err(error) = self.folder.renew_reports(&whole, self.findings.all(), &self.reach, &self.sources)
+            && let Err(error) =
+                self.folder.renew_reports(&whole, self.findings.all(), &self.reach, &self.sources)
         {
             self.fail(error.into());
         }
@@ -292,7 +301,8 @@ impl<'a> Ledger<'a> {
         summary.seconds = self.earlier.0 + summary.last_run.seconds;
         summary.cpu_seconds =
             self.earlier.1 + cpu_seconds() + self.clients.iter().map(|client| client.1).sum::<f64>();
-        (summary.edges, summary.seed_edges) = (edges_by_service(&self.reach.all), edges_by_service(&self.reach.by_seeds));
+        (summary.edges, summary.seed_edges) =
+            (edges_by_service(&self.reach.all), edges_by_service(&self.reach.by_seeds));
         let reached: usize = self.reach.all.values().map(BTreeSet::len).sum();
         summary.stability = if reached == 0 { 1.0 } else { self.kept.len() as f64 / reached as f64 };
         summary.notes = self.findings.all().filter(|finding| finding.is_note()).count();

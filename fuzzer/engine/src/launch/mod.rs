@@ -102,7 +102,9 @@ fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Led
             let listener = listener.take();
             let Some(client) = client else {
                 let relief = Relief::new(board, plan.clients, &stand_in);
-                if let Some(Err(error)) = listener.map(|listener| broker(plan, listener, board, ledger, relief)) {
+                if let Some(Err(error)) =
+                    listener.map(|listener| broker(plan, listener, board, ledger, relief))
+                {
                     ledger.borrow_mut().fail(error);
                 }
                 board.kill_clients();
@@ -118,7 +120,13 @@ fn launch(plan: &Plan, saved: Saved, board: &'static Board, ledger: &RefCell<Led
     Ok(launched?)
 }
 
-fn be_client(plan: &Plan, saved: Option<Saved>, number: usize, board: &'static Board, mut manager: Manager) -> ! {
+fn be_client(
+    plan: &Plan,
+    saved: Option<Saved>,
+    number: usize,
+    board: &'static Board,
+    mut manager: Manager,
+) -> ! {
     // A panic must not unwind into the launcher's frames, of which this process has a copy.
     let Ok(ran) = catch_unwind(AssertUnwindSafe(|| client::run(plan, saved, number, board, &mut manager)))
     else {
@@ -138,7 +146,13 @@ fn leave(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-fn broker(plan: &Plan, listener: TcpListener, board: &'static Board, ledger: &RefCell<Ledger>, mut relief: Relief) -> Result<(), Error> {
+fn broker(
+    plan: &Plan,
+    listener: TcpListener,
+    board: &'static Board,
+    ledger: &RefCell<Ledger>,
+    mut relief: Relief,
+) -> Result<(), Error> {
     let mut broker = LlmpBroker::new(Pages, (Hook(ledger), ()))?;
     broker.inner_mut().launch_listener(Listener::Tcp(listener))?;
     let governor = Governor::start(&plan.pace, plan.setup.window, plan.clients, &board.budget)?;

@@ -124,11 +124,13 @@ impl Pipeline {
         if run.exchanges.iter().any(|exchange| exchange.request.malformed) {
             return parts.fuzzer.feedback_mut().release(&claimed, false);
         }
-        if parts.fuzzer.feedback_mut().count_new_edges(&claimed) == 0 {
+        let mut wanted = parts.fuzzer.feedback_mut().on_new_edges(&claimed);
+        if wanted.is_empty() {
             if self.allowance < run.cost * TRIAGE_RUNS {
                 return parts.fuzzer.feedback_mut().release(&claimed, false);
             }
             self.allowance -= run.cost * TRIAGE_RUNS;
+            wanted.clone_from(&claimed);
         }
         // A mutated ID that hits another sequence's object would make an entry that holds only on this instance.
         // It is taken only for want of a better.
@@ -143,7 +145,7 @@ impl Pipeline {
         let (system, ticket, sequence, run) =
             (self.metered("triage"), ticket.clone(), sequence.clone(), run.clone());
         self.jobs.spawn_local(async move {
-            let stable = task::triage(&system, sequence, run, &claimed).await;
+            let stable = task::triage(&system, sequence, run, &wanted).await;
             Done::Triaged(ticket, claimed, stable)
         });
     }

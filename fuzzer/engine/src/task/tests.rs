@@ -130,6 +130,15 @@ fn triage_keeps_only_the_steps_that_the_new_edge_needs() {
 }
 
 #[test]
+fn triage_drops_bystanders_with_one_run_to_spare() {
+    let system = service(|request, _| (200, if request.path() == b"/b" { 7 } else { 0 }));
+    let input = sequence(&["GET /a", "POST /a", "GET /b", "GET /c", "GET /d"]);
+    let first = finish(system.execute(&input));
+    let stable = finish(triage(&system, input, first, &[Feature::of(EdgeId(7), 1)])).unwrap();
+    assert_eq!((operations(&stable.sequence), system.runs.get()), (vec!["GET /b"], 4));
+}
+
+#[test]
 fn triage_can_drop_a_login_but_never_the_step_that_made_an_object() {
     let mut input = sequence(&["POST /login", "POST /orders", r#"POST /pay {"token":"***","order":7}"#]);
     for source in 0..2 {

@@ -113,6 +113,11 @@ impl EdgeFeedback {
         features.chunk_by(|a, b| a.edge == b.edge).filter(|same| self.cell(same[0].edge).kept == 0).count()
     }
 
+    /// Those of the features whose edge no entry has.
+    pub fn on_new_edges(&mut self, features: &[Feature]) -> Vec<Feature> {
+        features.iter().copied().filter(|feature| self.cell(feature.edge).kept == 0).collect()
+    }
+
     /// Counts edges as reached, whether or not they are ever kept.
     pub fn reach(&mut self, features: impl IntoIterator<Item = Feature>) {
         for feature in features {
