@@ -53,6 +53,9 @@ impl Pipeline {
         match done.map_err(|error| Error::unknown(error.to_string()))? {
             Done::Ran(ticket, mut mutant, run, reply) => {
                 self.books.borrow_mut().charge(&ticket, &run);
+                for exchange in run.exchanges.iter().filter(|exchange| exchange.succeeded()) {
+                    self.thrift.note(&exchange.step.operation, exchange.took);
+                }
                 self.allowance += run.cost * RECOUNTING;
                 parts.fuzzer.scheduler().observe(parts.state, || run.path())?;
                 // What comes after a refusal was not sent.

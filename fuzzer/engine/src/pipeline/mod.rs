@@ -13,6 +13,7 @@ mod learn;
 mod rerun;
 mod round;
 mod studies;
+mod thrift;
 mod values;
 mod writes;
 
@@ -39,6 +40,7 @@ use books::{Books, Metered, Ticket};
 use docket::Case;
 use rerun::{Rerun, Reruns};
 use studies::Studies;
+use thrift::Thrift;
 use writes::Writes;
 
 use crate::task::{self, Lab, Primed, Stable, Task};
@@ -102,6 +104,7 @@ pub struct Pipeline {
     /// The seconds that minimising has saved, until a round of smash is rewarded for them.
     saved: f64,
     writes: Writes,
+    thrift: Thrift,
     /// The seconds that may go to the triage of runs that are new only in their hit counts.
     allowance: f64,
 }
@@ -150,6 +153,7 @@ impl Pipeline {
             learned: None,
             saved: 0.0,
             allowance: 0.0,
+            thrift: Thrift::default(),
             writes,
         })
     }

@@ -16,7 +16,7 @@ use super::studies::{Wish, quick};
 use super::{Done, Parts, Pipeline, TURN};
 use crate::task::Task;
 use crate::wiring::{Appetite, Outcome, Provenance, ROUND, SequenceInput};
-use crate::{Mutation, Part};
+use crate::{Mutation, Part, Policy};
 
 /// Bounds the runs that have left the window and wait for late reports.
 const MAX_JOBS: usize = 16_384;
@@ -134,8 +134,13 @@ impl Pipeline {
         let Some(mutant) = mutant else {
             return Ok(!matches!(round.task, Task::Sweep | Task::Learned | Task::Roam));
         };
-        let order = quick(&mutant);
-        self.launch(slot, round, mutant, order, None);
+        // A sweep or a route that is passed over would not come again.
+        let may_pass =
+            self.strategy.policy == Policy::Exp3 && !matches!(round.task, Task::Sweep | Task::Roam);
+        if !may_pass || self.lab.rng.borrow_mut().f64() < self.thrift.chance(&mutant.sequence) {
+            let order = quick(&mutant);
+            self.launch(slot, round, mutant, order, None);
+        }
         Ok(true)
     }
 
