@@ -33,6 +33,9 @@ const THRIFT: (f64, f64) = (0.1, 2.0);
 /// and a round's latency, which is mostly queueing, hardly shows what such a request costs.
 const LARGE: f64 = 1000.0;
 
+/// Of the time, for the pilot, sonar and smash while they are at the user's seeds.
+const STUDY_SHARE: f64 = 0.4;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Appetite {
     Asleep,
@@ -57,6 +60,8 @@ pub struct Bandits {
     rounds: f64,
     draw: Option<Draw>,
     is_urgents_turn: bool,
+    /// The seconds by which the studies are behind their share.
+    owed: f64,
 }
 
 struct Seed {
@@ -115,6 +120,7 @@ impl Bandits {
             rounds: 0.0,
             draw: None,
             is_urgents_turn: false,
+            owed: 0.0,
         }
     }
 
@@ -129,10 +135,12 @@ impl Bandits {
         rng: &mut fastrand::Rng,
     ) -> Option<(Task, Draw)> {
         // Havoc finds shallow edges quickly at the start, and would keep the pilot and sonar waiting for minutes on a
-        // slow service. So every other draw is among the urgent tasks alone.
+        // slow service. So every other draw is among the urgent tasks alone, while they are behind their share.
         let appetites = Task::ALL.map(appetite);
-        self.is_urgents_turn =
-            !self.is_urgents_turn && self.policy == Policy::Exp3 && appetites.contains(&Appetite::Urgent);
+        self.is_urgents_turn = !self.is_urgents_turn
+            && self.policy == Policy::Exp3
+            && self.owed >= 0.0
+            && appetites.contains(&Appetite::Urgent);
         let least = if self.is_urgents_turn { Appetite::Urgent } else { Appetite::Awake };
         for (arm, appetite) in appetites.into_iter().enumerate() {
             self.tasks.set_awake(arm, appetite >= least);
@@ -158,6 +166,8 @@ impl Bandits {
     pub fn reward(&mut self, task: Draw, seed: Option<Draw>, Outcome { work, runs, rarity }: Outcome) {
         let reward = self.gain.reward(work);
         self.tasks.reward(task, reward);
+        let was_study = Task::STUDIES.contains(&Task::ALL[task.arm]);
+        self.owed += work.execution * (STUDY_SHARE - f64::from(was_study));
         let Some(draw) = seed else { return };
         self.seeds.reward(draw, reward);
         self.rounds += 1.0;
@@ -185,8 +195,7 @@ fn task_prior(policy: Policy, task: Task) -> f64 {
         // By the edges a second that each finds on real services. Roaming is soon done.
         (Policy::Exp3, Task::Roam) => 64.0,
         (Policy::Exp3, Task::Havoc) => 16.0,
-        (Policy::Exp3, Task::Sonar | Task::Pilot | Task::Smash) => 8.0,
-        (Policy::Exp3, Task::Versify) => 4.0,
+        (Policy::Exp3, Task::Sonar | Task::Pilot | Task::Smash | Task::Versify) => 4.0,
         // Triage comes first. Then one versify to nine mutations, and a round of sonar to a thousand.
         (Policy::Gofuzz, Task::Pilot | Task::Smash) => 1e9,
         (Policy::Gofuzz, Task::Havoc) => 750.0,
