@@ -19,7 +19,7 @@ const MAX_PREFIXES: usize = 4;
 
 /// Some services obey these even in a read, and the campaign would lose its target, its data or its login.
 const ORDERS: &str = "clear crash delete destroy drain drop exit flush halt kill logoff logout out profile purge \
-                      quit quitquitquit reboot reload remove reset restart shutdown signout stop terminate wipe";
+                      quit quitquitquit reboot reload remove reset restart shut shutdown signout stop terminate wipe";
 
 /// The constants that look like routes. Each is read once as it is, and once under each prefix of the seeds.
 #[derive(Default)]
