@@ -1,5 +1,6 @@
 //! Keeps the seeds of a long campaign alive: takes in new files, and picks old seeds to be checked.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, SystemTime};
@@ -61,7 +62,10 @@ fn poll(folder: &Path, is_ours: impl Fn(&Path) -> bool, sender: &SyncSender<Arri
 #[derive(Default)]
 pub struct Patrol {
     rounds: u64,
-    last: Option<CorpusId>,
+    /// The next to check comes first.
+    seeds: VecDeque<CorpusId>,
+    /// The newest entry that has been looked at. A walk of the whole corpus would cost more the larger it is.
+    newest: Option<CorpusId>,
 }
 
 impl Patrol {
@@ -72,9 +76,14 @@ impl Patrol {
             return None;
         }
         let corpus = state.corpus();
-        let start = self.last.and_then(|last| corpus.next(last)).or(corpus.first());
-        self.last = std::iter::successors(start, |&id| corpus.next(id)).find(|&id| is_sound_seed(state, id));
-        self.last.and_then(|id| Some((id, corpus.cloned_input_for_id(id).ok()?.0)))
+        let new = corpus.ids().rev().take_while(|&id| Some(id) > self.newest);
+        self.seeds.extend(new.filter(|&id| is_sound_seed(state, id)));
+        self.newest = self.newest.max(corpus.last());
+        // One that has been retired leaves the round.
+        let id = self.seeds.pop_front()?;
+        let seed = corpus.cloned_input_for_id(id).ok()?.0;
+        self.seeds.push_back(id);
+        Some((id, seed))
     }
 }
 
