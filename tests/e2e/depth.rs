@@ -149,3 +149,17 @@ fn a_credential_that_the_service_holds_as_a_constant_reaches_no_file() {
     let corpus = wires(&work, "corpus");
     assert!(corpus.contains("westward") && !corpus.contains("lighthouse"), "{corpus}");
 }
+
+#[test]
+fn routes_that_no_seed_has_are_read_only_on_a_disposable_system() {
+    let service = Language::Go.start();
+    let unlisted = |flags: &str| {
+        let work = Workspace::new();
+        work.seeds("seeds.har", &["GET /ok?a=b"]);
+        let only = "--include /ok --include /compare";
+        work.spanfuzz(&format!("run {} --seeds seeds.har --requests 1500 {only} {flags}", service.flags()));
+        work.summary()["operations"]["GET /{unlisted}"].clone()
+    };
+    assert!(unlisted("").is_null());
+    assert!(unlisted("--disposable")["statuses"]["200"].is_u64());
+}
