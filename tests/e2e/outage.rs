@@ -79,8 +79,9 @@ fn a_hang_is_confirmed_while_other_requests_flow() {
     });
     let work = Workspace::new();
     work.seeds("seeds.har", &["GET /wait?n=4&then=go"]);
-    let run =
-        format!("run --url {} --seeds seeds.har --timeout 1s --in-flight 128 --requests 2000", service.url());
+    // Hangs in a service's only operation can engage the default brake, under which nothing is confirmed.
+    let flags = "--disposable --timeout 1s --in-flight 128 --requests 2000";
+    let run = format!("run --url {} --seeds seeds.har {flags}", service.url());
     work.spanfuzz(&run).exits(1);
     let [finding] = &work.findings()[..] else { panic!("{:?}", work.findings()) };
     assert!(finding["kind"] == "hang" && finding["reproduced"] == true, "{finding}");
