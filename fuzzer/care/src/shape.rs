@@ -49,6 +49,11 @@ pub fn names_nothing(value: &[u8]) -> bool {
     }
 }
 
+/// Whether a lenient service may read a number from its start, as 41 from ` 41abc`.
+pub fn starts_as_number(value: &[u8]) -> bool {
+    value.iter().find(|byte| byte.is_ascii_alphanumeric()).is_some_and(u8::is_ascii_digit)
+}
+
 /// Whether it is the greatest number of an integer type. One more would wrap to 0 and two more to 1, which may exist.
 pub fn is_extreme(value: &[u8]) -> bool {
     let number = str::from_utf8(value).ok().and_then(|text| text.parse::<u64>().ok());
@@ -65,7 +70,7 @@ pub fn unused(like: &Value, nonce: u64) -> Value {
         [b'0'..=b'9', rest @ ..] if is_unique(&bytes) => {
             return Value::text([b"f", rest].concat()).marked(Mark::Fresh);
         }
-        [b'0'..=b'9', ..] => {}
+        text if starts_as_number(text) => {}
         text => return Value::text(text).marked(Mark::Fresh),
     }
     let offset = xxh3_64_with_seed(&bytes, nonce) % (UNUSED.end - UNUSED.start) as u64;

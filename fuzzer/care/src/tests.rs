@@ -182,6 +182,27 @@ fn an_id_is_found_in_any_part() {
 }
 
 #[test]
+fn no_id_that_is_sent_starts_with_anothers_number() {
+    let sent_id = |campaign: &Campaign, id: Value| {
+        let (mut mutant, answers) = sequence(&[r#"POST /notes {"id":1}"#]);
+        *mutant.steps[0].request.edit(&[3, 0, 0]).unwrap() = id;
+        campaign.run_steps(mutant, &answers).0.split_once(':').unwrap().1.trim_matches(['"', '}']).to_owned()
+    };
+    let numbered = Campaign::seeded(&[CREATE]);
+    numbered.run(&[CREATE]);
+    for text in ["9\x10", " 9abc", "+9.", "9-1", THEIRS] {
+        for id in [Value::text(text), Value::text(text).marked(Mark::Fresh)] {
+            let sent = sent_id(&numbered, id);
+            assert!(sent.starts_with('f') || sent.parse::<u64>().unwrap() >= 2_000_000_000, "{sent}");
+        }
+    }
+
+    let named = Campaign::seeded(&[CREATE]);
+    named.run(&[r#"POST /notes {} -> 201 {"id":"n-7"}"#]);
+    assert!(sent_id(&named, Value::text(THEIRS).marked(Mark::Fresh)).starts_with(&THEIRS[..19]));
+}
+
+#[test]
 fn seeds_allow_what_they_write_to_and_no_more() {
     let order = r#"POST /orders {"product_id":"$0.0.id.5"}"#;
     let campaign = Campaign::seeded(&[LIST, order, "GET /users/1", "PUT /users/2", "DELETE /notes?tag=test"]);

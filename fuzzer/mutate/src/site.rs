@@ -96,7 +96,8 @@ fn descend<'a>(
             Mark::Time { .. } => (10.0, false),
             // Without its live value, a step mostly ends at "not found".
             Mark::Reference(_) => (2.0, false),
-            Mark::Fresh => (2.0, true),
+            // A number is drawn anew whatever it was.
+            Mark::Fresh => (2.0, Value::number(&marked.value.bytes()).is_none()),
             Mark::Rare => {
                 below.rare = true;
                 (0.0, true)

@@ -70,6 +70,7 @@ impl Guard {
         if visit.owned.iter().any(|own| own.id == id && own.kind == kind) {
             return None;
         }
+        self.numbered.borrow_mut().entry(kind.0).or_insert(id.iter().all(u8::is_ascii_digit));
 
         let parents = pending.ids[..pending.in_path].to_vec();
         let is_put = operation.method == "PUT" && parents.last().is_some_and(|last| last.1 == id);

@@ -20,7 +20,7 @@ use crate::deleter::Way;
 use crate::lexicon::Lexicon;
 use crate::operation::{Effect, Kind, Operation};
 use crate::seeded::{Fact, Pinned};
-use crate::shape::{is_extreme, names_nothing, typed_like, unused};
+use crate::shape::{is_extreme, names_nothing, starts_as_number, typed_like, unused};
 use crate::survey::{Mention, Origin, Survey, survey};
 use crate::{Reason, Safety, Seeded};
 
@@ -39,6 +39,8 @@ pub struct Guard {
     pinned: RefCell<Pinned>,
     /// The operations that have answered 201. When one of them answers 200, the object was there before.
     announcers: RefCell<AHashSet<u64>>,
+    /// Whether objects of a kind have numbers for IDs, going by the first that was made.
+    numbered: RefCell<AHashMap<u64, bool>>,
     ways: RefCell<Ways>,
 }
 
@@ -56,6 +58,7 @@ impl Guard {
             lexicon: Lexicon::new(&safety.pins).into(),
             pinned: safety.seeded.as_ref().map(|seeded| seeded.pinned.clone()).unwrap_or_default().into(),
             announcers: RefCell::default(),
+            numbered: RefCell::default(),
             ways: RefCell::default(),
         }
     }
@@ -76,7 +79,8 @@ impl Guard {
     pub fn admit(&self, visit: &mut Visit, step: &Step, bound: &Value) -> Verdict {
         let (lexicon, seeded) = (&mut *self.lexicon.borrow_mut(), self.seeded.borrow());
         let operation = lexicon.operation(step);
-        let found = survey(step, bound, &operation, lexicon, seeded.as_deref());
+        let mut found = survey(step, bound, &operation, lexicon, seeded.as_deref());
+        found.mentions.iter_mut().for_each(|mention| self.doubt_freshness(mention));
         let mut edits = Edits::new();
         visit.pending = None;
         if let Err(reason) = self.judge(visit, step, &operation, &found, seeded.as_deref(), &mut edits) {
@@ -101,6 +105,17 @@ impl Guard {
         let operation = lexicon.operation(step);
         visit.pending =
             Pending::new(&operation, &survey(step, bound, &operation, lexicon, seeded.as_deref()));
+    }
+
+    /// Where IDs are numbers, a fresh `9-637123` is as new as 9 is.
+    fn doubt_freshness(&self, mention: &mut Mention) {
+        if mention.origin == Origin::Fresh
+            && starts_as_number(&mention.id)
+            && !mention.id.iter().all(u8::is_ascii_digit)
+            && self.numbered.borrow().get(&mention.kind.0) == Some(&true)
+        {
+            mention.origin = Origin::Written;
+        }
     }
 
     fn judge(
