@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spanfuzz_ir::http::{Request, Response, succeeded};
-use spanfuzz_ir::{Sequence, Step, StepId, Value};
+use spanfuzz_ir::{Protocol, Sequence, Step, StepId, Value};
 use spanfuzz_trace::{EdgeId, Trace};
 use spanfuzz_transport::Failure;
 
@@ -51,6 +51,11 @@ impl Exchange {
     pub fn features(&self) -> impl Iterator<Item = Feature> {
         let edges = self.trace.spans.iter().flat_map(|span| &span.edges);
         edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.outcome, 1)])
+    }
+
+    /// Whether it is a message that its broker took.
+    pub(crate) fn is_delivered(&self) -> bool {
+        self.step.protocol == Protocol::Mqtt && self.succeeded()
     }
 
     pub fn timed_out(&self) -> bool {

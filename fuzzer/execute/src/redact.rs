@@ -5,10 +5,13 @@ use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::{Descend, Mark, Text, Value};
 use spanfuzz_seeds::credentials::{MASK, is_secret_field, is_secret_value};
 
-use crate::{Executor, Observation};
+use crate::executor::KEPT_BODY;
+use crate::{Exchange, Executor, Observation};
 
 /// A shorter value would also mask ordinary text.
 const SHORTEST: usize = 6;
+
+const BRIEF: usize = 200;
 
 impl Executor {
     /// Masks the credentials that the user gave, and those that the target handed out in this run.
@@ -21,6 +24,11 @@ impl Executor {
             }
         }
         String::from_utf8_lossy(&text).into_owned()
+    }
+
+    /// How an exchange ended, for one line. It is cut after it is redacted, so that no part of a credential is left.
+    pub(crate) fn brief_answer(&self, exchange: &Exchange, run: &Observation) -> String {
+        self.redact(&exchange.outcome_text(KEPT_BODY), run).chars().take(BRIEF).collect()
     }
 
     /// Whether the bytes hold a credential that the user gave.

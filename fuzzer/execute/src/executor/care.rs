@@ -132,8 +132,7 @@ impl Executor {
             };
             return Deletion::Postponed(why.into());
         };
-        let answer =
-            || self.redact(&exchange.outcome_text(super::KEPT_BODY), &run).chars().take(200).collect();
+        let answer = || self.brief_answer(exchange, &run);
         match exchange.status() {
             200..300 | 303 => Deletion::Done,
             404 | 410 => Deletion::NotFound,
