@@ -9,6 +9,9 @@ use super::{Lab, minimise};
 
 const ATTEMPTS: usize = 3;
 
+/// How many runs may be cut short, as by the brake, and not count as attempts.
+const INTERRUPTIONS: usize = 3;
+
 /// The runs that values may take to minimise, and the same where each run takes seconds.
 const MAX_RUNS: usize = 150;
 const MAX_SLOW_RUNS: usize = 6;
@@ -21,16 +24,23 @@ pub async fn confirm(
     shows: impl Fn(&Observation) -> bool,
 ) -> Option<(Sequence, Observation)> {
     sequence.steps.truncate(sequence.steps.iter().position(|step| step.id == fault.step)? + 1);
-    let mut last = None;
-    for _ in 0..ATTEMPTS {
-        if fault.may_be_overload() {
-            // Other clients may still be loading the service, so once is not enough.
-            last = Some(Some(system.execute_alone(&sequence).await).filter(&shows)?);
-        } else if let Some(run) = Some(system.execute(&sequence).await).filter(&shows) {
-            return Some((sequence, run));
+    let (may_be_overload, mut attempts) = (fault.may_be_overload(), 0);
+    for _ in 0..ATTEMPTS + INTERRUPTIONS {
+        let run = match may_be_overload {
+            true => system.execute_alone(&sequence).await,
+            false => system.execute(&sequence).await,
+        };
+        if run.cut_short {
+            continue;
+        }
+        attempts += 1;
+        // Other clients may still be loading the service, so what may be overload must show every time.
+        let has_shown = shows(&run);
+        if has_shown != may_be_overload || attempts == ATTEMPTS {
+            return has_shown.then_some((sequence, run));
         }
     }
-    Some((sequence, last?))
+    None
 }
 
 /// A smaller sequence that is confirmed too, if there is one. `run` is of the given sequence.

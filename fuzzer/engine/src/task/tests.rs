@@ -7,6 +7,7 @@ use spanfuzz_execute::{Exchange, Failure, Feature, Runtime};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Descend, Mark, Protocol, Reference, Step, StepId, Value};
+use spanfuzz_oracle::{Fault, Oracles};
 use spanfuzz_trace::{EdgeId, EdgeTable, Trace};
 
 use super::*;
@@ -79,6 +80,10 @@ fn sequence(lines: &[&str]) -> Sequence {
 
 fn finish<T>(task: impl Future<Output = T>) -> T {
     Runtime::new().unwrap().block_on(task)
+}
+
+fn faults(run: &Observation) -> Vec<Fault> {
+    Oracles::default().faults(run, &EdgeTable::default())
 }
 
 fn operations(sequence: &Sequence) -> Vec<&str> {
@@ -190,7 +195,6 @@ fn a_conflict_that_no_value_cures_marks_nothing() {
 #[test]
 fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
     let input = sequence(&["GET /a", "POST /write", "POST /refused", "GET /fail", "POST /after"]);
-    let faults = |run: &Observation| spanfuzz_oracle::Oracles::default().faults(run, &EdgeTable::default());
     for fails_until in [u64::MAX, 1] {
         let system = service(|request, run| match request.path() {
             b"/fail" if run <= fails_until => (500, 0),
@@ -207,6 +211,28 @@ fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
 }
 
 #[test]
+fn a_hang_must_show_every_time_but_a_run_that_is_cut_short_does_not_count() {
+    /// A letter for each run: it hangs, is answered, or is cut short.
+    struct Scripted(&'static str, Cell<usize>);
+
+    impl Execute for Scripted {
+        async fn execute(&self, sequence: &Sequence) -> Observation {
+            let letter = self.0.as_bytes()[self.1.replace(self.1.get() + 1)];
+            let run = service(|_, _| (if letter == b'a' { 200 } else { 0 }, 0)).execute(sequence).await;
+            Observation { cut_short: letter == b'c', ..run }
+        }
+    }
+
+    let input = sequence(&["GET /wait"]);
+    let fault = faults(&finish(service(|_, _| (0, 0)).execute(&input))).remove(0);
+    for (runs, is_confirmed) in [("hhh", true), ("chcchh", true), ("hha", false), ("ccchcc", false)] {
+        let system = Scripted(runs, Cell::new(0));
+        let confirmed = finish(confirm(&system, input.clone(), &fault, |run| !faults(run).is_empty()));
+        assert_eq!((confirmed.is_some(), system.1.get()), (is_confirmed, runs.len()), "{runs}");
+    }
+}
+
+#[test]
 fn only_refusals_make_a_seed_stale() {
     for (status, stale) in [(404, true), (422, true), (200, false), (401, false), (429, false), (503, false)]
     {
@@ -219,7 +245,6 @@ fn a_fault_that_needs_a_repeat_keeps_both_writes() {
     let taken = Cell::new(false);
     let system = service(|_, _| (if taken.replace(true) { 500 } else { 200 }, 0));
     let input = sequence(&[r#"POST /users {"name":"ada"}"#; 2]);
-    let faults = |run: &Observation| spanfuzz_oracle::Oracles::default().faults(run, &EdgeTable::default());
     let run = finish(system.execute(&input));
     let reduced = finish(reduce(&system, &Lab::new(1), (&input, &run), &faults(&run)[0], |run| {
         !faults(run).is_empty()
@@ -236,7 +261,6 @@ fn a_finding_gets_the_seeds_values_back_and_never_grows() {
         let has_name = request.body.as_ref().is_some_and(|body| body.windows(4).any(|word| word == b"name"));
         (if has_name || request.path() == b"/b" { 500 } else { 200 }, 0)
     });
-    let faults = |run: &Observation| spanfuzz_oracle::Oracles::default().faults(run, &EdgeTable::default());
     for (position, body, smallest) in
         [(0, r#"{"name":"%s%n","options":{}}"#, r#"{"name":"ada"}"#), (1, r#"{"a":1}"#, "{}")]
     {
