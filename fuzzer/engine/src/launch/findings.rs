@@ -23,6 +23,11 @@ struct Filed {
     is_announced: bool,
 }
 
+/// Of two words of one fault, the lighter is the better.
+fn weight(finding: &Finding) -> usize {
+    finding.steps.iter().map(|step| step.wire.len()).sum()
+}
+
 impl Findings {
     pub fn new(saved: &Saved) -> Self {
         let filed = saved.findings.iter().chain(&saved.notes).map(|finding| {
@@ -58,7 +63,6 @@ impl Findings {
         standing: Standing,
         folder: &OutFolder,
     ) -> Result<Option<(&Finding, PathBuf)>, Error> {
-        let weight = |finding: &Finding| finding.steps.iter().map(|step| step.wire.len()).sum::<usize>();
         let known = self.0.get(&finding.id);
         let is_wanted = match known {
             Some(_) if finding.is_note() => false,

@@ -59,14 +59,7 @@ impl Pipeline {
                 parts.fuzzer.objective_mut().await_better(fault.id);
                 continue;
             }
-            let mut case = Case {
-                fault,
-                in_seeds,
-                borrows,
-                is_stored: false,
-                seen: self.writes.now(),
-                if_not_again: None,
-            };
+            let mut case = Case { borrows, ..self.case(fault, in_seeds) };
             let sight = |standing| self.note(&case, &case.fault, &sequence, run, standing);
             if case.fault.severity == Severity::Note {
                 sight(Standing::Unrepeated).send(parts.manager)?;
@@ -86,6 +79,11 @@ impl Pipeline {
             self.start_confirming(case, sequence);
         }
         Ok(())
+    }
+
+    fn case(&self, fault: Fault, in_seeds: bool) -> Case {
+        let seen = self.writes.now();
+        Case { fault, in_seeds, borrows: false, is_stored: false, seen, if_not_again: None }
     }
 
     fn start_confirming(&mut self, case: Case, sequence: Sequence) {
@@ -216,14 +214,7 @@ impl Pipeline {
             return Ok(());
         }
         let standing = if is_reproduced { Standing::Reproduced } else { Standing::Unrepeated };
-        let case = Case {
-            fault,
-            in_seeds,
-            borrows: false,
-            is_stored: false,
-            seen: self.writes.now(),
-            if_not_again: None,
-        };
+        let case = self.case(fault, in_seeds);
         self.note(&case, &case.fault, &sequence, &run, standing).send(parts.manager)
     }
 }

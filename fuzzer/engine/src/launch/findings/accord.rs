@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use spanfuzz_report::{Error, Finding, OutFolder, read_stored};
 
-use super::{Filed, Findings, MAX_NOTES};
+use super::{Filed, Findings, MAX_NOTES, weight};
 use crate::fleet::Word;
 use crate::note::Standing;
 use crate::wiring::FAMILY_SIZE;
@@ -30,10 +30,6 @@ type Mark = (bool, Standing, usize, bool);
 
 fn mark(finding: &Finding, standing: Standing) -> Mark {
     (finding.is_note(), standing, weight(finding), finding.fixed)
-}
-
-fn weight(finding: &Finding) -> usize {
-    finding.steps.iter().map(|step| step.wire.len()).sum()
 }
 
 /// The greater is the better. The texts only break ties, so that every box breaks them alike.
