@@ -66,9 +66,12 @@ impl Pipeline {
         // A seed with no plan is then passed over.
         let is_learned_alone =
             self.strategy.mutation == Mutation::Learned && learner.is_some_and(Learner::has_any_plan);
+        // The pilot goes first: it finds the shallow faults, and tells the other tasks which fields matter.
+        let is_piloting =
+            self.studies.iter().any(|studies| studies.task == Task::Pilot && studies.is_urgent());
         let appetite = |task| match self.studies.iter().find(|studies| studies.task == task) {
             Some(studies) if !studies.is_awake() => Appetite::Asleep,
-            Some(studies) if studies.is_urgent() => Appetite::Urgent,
+            Some(studies) if studies.is_urgent() && is_piloting == (task == Task::Pilot) => Appetite::Urgent,
             Some(_) => Appetite::Awake,
             None if Task::STUDIES.contains(&task) || !self.strategy.runs(task) => Appetite::Asleep,
             None if task == Task::Sweep && self.mutator.has_swept(seed) => Appetite::Asleep,
