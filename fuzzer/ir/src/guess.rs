@@ -1,5 +1,13 @@
 //! Values that a service is likely to accept, going by the words of a field's name.
 
+use crate::name::is_among;
+
+/// The words that tell the two ends of a range apart.
+pub const LOW: &str =
+    "after begin begins earliest first from gt gte in low lower min minimum since start starts";
+pub const HIGH: &str = "before deadline due end ends expiration expire expires expiry finish high last latest lt \
+                        lte max maximum out stop till to until upper";
+
 const TEXTS: [(&str, &str); 14] = [
     ("email mail", "ada@example.test"),
     ("url urls uri link endpoint website", "http://example.test:8080"),
@@ -27,7 +35,7 @@ const INTEGERS: [(&str, i64); 5] = [
 
 /// Whether any of the words is in a list that spaces divide.
 pub fn any_of(words: &[String], list: &str) -> bool {
-    list.split(' ').any(|listed| words.iter().any(|word| word == listed))
+    words.iter().any(|word| is_among(word, list))
 }
 
 pub fn text(words: &[String]) -> String {

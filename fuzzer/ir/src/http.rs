@@ -10,7 +10,7 @@ use std::io::Write;
 
 use percent_encoding::percent_encode_byte;
 
-use crate::{Hop, Mark, Protocol, Text, Value};
+use crate::{Codec, Hop, Mark, Protocol, Text, Value};
 
 /// Headers that the sender writes itself, or that would change how the answer is framed. A tree cannot set
 /// them, so no mutation can touch the tag or make one request look like two.
@@ -41,8 +41,14 @@ pub fn is_reserved(header: &[u8]) -> bool {
     RESERVED.iter().any(|reserved| name().map(u8::to_ascii_lowercase).eq(reserved.bytes()))
 }
 
-fn is_token(byte: u8) -> bool {
+/// Whether a byte may stand in a method or in the name of a header.
+pub fn is_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-!#$%&'*+.^_`|~".contains(&byte)
+}
+
+/// Whether HTTP says that a method changes nothing.
+pub fn is_read(method: &[u8]) -> bool {
+    matches!(method, b"GET" | b"HEAD" | b"OPTIONS")
 }
 
 /// Whether a status says that the service did what was asked.
@@ -69,7 +75,7 @@ pub struct Request {
 impl Request {
     /// The request that a tree stands for. Headers that are masked credentials are left out.
     pub fn from_tree(tree: &Value) -> Self {
-        Self::read(tree, |value| !matches!(value, Value::Marked(marked) if marked.mark == Mark::Secret))
+        Self::read(tree, |value| !value.has_mark(&Mark::Secret))
     }
 
     /// The same for a person to read, with masked credentials left in.
@@ -104,6 +110,11 @@ impl Request {
     /// The target without its query.
     pub fn path(&self) -> &[u8] {
         self.target.split(|&byte| byte == b'?').next().unwrap_or_default()
+    }
+
+    /// What follows the `?` in the target.
+    pub fn query(&self) -> &[u8] {
+        self.target.get(self.path().len() + 1..).unwrap_or_default()
     }
 
     pub fn header(&self, name: &str) -> Option<&Text> {
@@ -203,10 +214,19 @@ impl Response {
     }
 }
 
+/// The hops from the root of a response into its JSON body.
+pub fn json_hops() -> Vec<Hop> {
+    vec![Hop::Field("body".into()), Hop::Decode(Codec::Json)]
+}
+
+/// The hops from the root of a response to one of its headers.
+pub fn header_hops(name: &str) -> Vec<Hop> {
+    vec![Hop::Field("headers".into()), Hop::Field(name.to_ascii_lowercase().into())]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Codec;
 
     fn tree(headers: Value) -> Value {
         Value::map([

@@ -8,6 +8,7 @@ pub mod codec;
 mod fresh;
 pub mod guess;
 mod hint;
+pub mod host;
 pub mod http;
 mod mark;
 pub mod name;

@@ -53,6 +53,11 @@ pub enum Hop {
 }
 
 impl Value {
+    /// Whether this is the value's outermost mark.
+    pub fn has_mark(&self, mark: &Mark) -> bool {
+        matches!(self, Self::Marked(marked) if marked.mark == *mark)
+    }
+
     /// The value at the end of the hops.
     pub fn follow(&self, hops: &[Hop]) -> Option<Value> {
         let Some((hop, rest)) = hops.split_first() else { return Some(self.clone()) };

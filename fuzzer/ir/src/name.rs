@@ -23,6 +23,11 @@ pub fn squashed(name: &[u8]) -> String {
     letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 
+/// Whether a word is in a list that spaces divide.
+pub fn is_among(word: impl AsRef<[u8]>, list: &str) -> bool {
+    list.split(' ').any(|listed| listed.as_bytes() == word.as_ref())
+}
+
 /// A stem that a noun shares with its plural. It need not be a word.
 pub fn stem(word: &str) -> String {
     let word = match word {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Descend, MASK, Mark, Marked, Value};
+use crate::{Descend, MASK, Mark, Marked, Value, http};
 
 /// Requests that are sent one after the other. No two steps share an ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -72,9 +72,9 @@ impl Step {
             .collect()
     }
 
-    /// Whether its protocol says that it changes nothing.
+    /// Whether its protocol says that it changes nothing. Only HTTP does: a call's name is no promise.
     pub fn is_read(&self) -> bool {
-        ["GET ", "HEAD ", "OPTIONS "].iter().any(|method| self.operation.starts_with(method))
+        self.operation.split_once(' ').is_some_and(|(method, _)| http::is_read(method.as_bytes()))
     }
 
     fn marked(&self) -> Vec<&Marked> {

@@ -2,7 +2,8 @@
 
 use crate::Value;
 
-const DAY_MS: i64 = 86_400_000;
+pub const HOUR_MS: i64 = 3_600_000;
+pub const DAY_MS: i64 = 24 * HOUR_MS;
 
 /// A number is taken for a Unix time if it falls between 2001 and 2100.
 const UNIX_SECONDS: std::ops::Range<i64> = 1_000_000_000..4_102_444_800;
@@ -110,8 +111,7 @@ fn read_iso(text: &str) -> Option<(i64, Format<'_>)> {
 fn read_http(text: &str) -> Option<(i64, Format<'_>)> {
     let (weekday, rest) = text.strip_suffix(" GMT")?.split_once(", ")?;
     let [day, month, year, clock] = rest.split([' ', '-']).collect::<Vec<_>>()[..] else { return None };
-    let month = MONTHS.iter().position(|name| *name == month)? as i64 + 1;
-    let instant = midnight(number(year)?, month, number(day)?)? + time_of_day(clock)?;
+    let instant = midnight(number(year)?, month_number(month)?, number(day)?)? + time_of_day(clock)?;
     let gap = if rest.contains('-') { '-' } else { ' ' };
     WEEKDAYS_FROM_1970.contains(&weekday).then_some((instant, Format::Http { gap }))
 }
@@ -131,7 +131,13 @@ fn time_of_day(clock: &str) -> Option<i64> {
         .then_some(((hour * 60 + minute) * 60 + second) * 1000)
 }
 
-fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
+/// 1 for `Jan`.
+pub fn month_number(name: &str) -> Option<i64> {
+    MONTHS.iter().position(|month| *month == name).map(|at| at as i64 + 1)
+}
+
+/// The instant at which a day starts, if the calendar has that day.
+pub fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
     let plausible = (1..=9999).contains(&year) && (1..=12).contains(&month) && (1..=31).contains(&day);
     let days = plausible.then(|| days(year, month, day))?;
     (date(days) == (year, month, day)).then_some(days * DAY_MS)
