@@ -84,11 +84,8 @@ impl Client {
 
     fn take_idle(&self) -> Option<BufReader<Stream>> {
         let mut idle = self.idle.borrow_mut();
-        let usable = std::iter::from_fn(|| idle.pop()).find(|(stream, last_used)| {
-            let unasked = stream.get_ref().socket().try_read(&mut [0]);
-            last_used.elapsed() < MAX_IDLE
-                && unasked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
-        });
+        let usable = std::iter::from_fn(|| idle.pop())
+            .find(|(stream, last_used)| last_used.elapsed() < MAX_IDLE && stream.get_ref().is_quiet());
         usable.map(|(stream, _)| stream)
     }
 }

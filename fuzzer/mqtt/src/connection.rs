@@ -101,11 +101,8 @@ impl Connection {
         Ok(reason)
     }
 
-    /// Costs no system call unless the broker has closed the connection or sent something unasked.
     pub fn is_usable(&self) -> bool {
-        let unasked = self.stream.get_ref().socket().try_read(&mut [0]);
-        self.last_used.elapsed() < MAX_IDLE
-            && unasked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        self.last_used.elapsed() < MAX_IDLE && self.stream.get_ref().is_quiet()
     }
 
     /// For the packets that are the same in both versions.

@@ -33,7 +33,7 @@ impl Message {
     pub fn from_request(request: &Request, tag: &[(&str, String)]) -> Result<Self, &'static str> {
         let path = request.path();
         let topic = topic(&percent_decode(path.get(1..).unwrap_or_default()).collect::<Vec<u8>>())?;
-        let query = Codec::Form.decode(request.target.get(path.len() + 1..).unwrap_or_default());
+        let query = Codec::Form.decode(request.query());
         let qos = match query.as_ref().and_then(|query| query.field("qos")) {
             Some(Value::Integer(0)) => QoS::Level0,
             Some(Value::Integer(2)) => QoS::Level2,

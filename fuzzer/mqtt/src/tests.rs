@@ -98,9 +98,13 @@ async fn a_broker_that_dies_of_a_message_has_not_refused_it() {
     let (client, listener) = client_and_broker().await;
     let broker = async {
         let mut stream = listener.accept().await.unwrap().0;
-        drop(listener);
         answer(&mut stream, b"\x20\x03\0\0\0").await;
         answer(&mut stream, b"").await;
+        drop(stream);
+        // The port stays ours, since a free one may go to another test. Both versions are tried on it.
+        for _ in [Version::V5, Version::V3] {
+            drop(listener.accept().await);
+        }
     };
     let request = request("/a", &[]);
     assert_eq!(tokio::join!(client.send(&request, &Value::Null, &[]), broker).0, Err(Failure::Dropped));

@@ -1,7 +1,6 @@
 //! A pool of keep-alive connections to the target. A request is never sent twice.
 
 use std::cell::RefCell;
-use std::io;
 use std::time::Duration;
 
 use spanfuzz_ir::http::{Request, Response};
@@ -70,21 +69,13 @@ impl Client {
 
     fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle.borrow_mut();
-        std::iter::from_fn(|| idle.pop()).find(Connection::is_usable)
+        std::iter::from_fn(|| idle.pop())
+            .find(|connection| connection.last_used.elapsed() < MAX_IDLE && connection.stream.is_quiet())
     }
 
     async fn connect(&self) -> Result<Connection, Error> {
         let stream = self.target.connect(&[], self.patience).await?;
         Ok(Connection { stream, buffer: Vec::new(), last_used: Instant::now() })
-    }
-}
-
-impl Connection {
-    /// Costs no system call unless the server has closed the connection or sent something unasked.
-    fn is_usable(&self) -> bool {
-        let socket = self.stream.socket();
-        self.last_used.elapsed() < MAX_IDLE
-            && socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 

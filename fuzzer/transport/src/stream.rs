@@ -47,11 +47,14 @@ async fn in_time<T>(patience: Duration, work: impl Future<Output = io::Result<T>
 }
 
 impl Stream {
-    pub fn socket(&self) -> &TcpStream {
-        match self {
+    /// Whether an idle connection is still open, and has been sent nothing unasked. If so, this costs no system
+    /// call. If not, a byte may be lost, so the connection must be dropped.
+    pub fn is_quiet(&self) -> bool {
+        let socket = match self {
             Self::Plain(socket) => socket,
             Self::Tls(stream) => stream.get_ref().0,
-        }
+        };
+        socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     fn writer(self: Pin<&mut Self>) -> Pin<&mut (dyn AsyncWrite + Unpin)> {
