@@ -2,7 +2,7 @@
 
 use spanfuzz_ir::{Codec, Text, Value};
 
-pub const COMPRESSED: u8 = 1;
+const COMPRESSED: u8 = 1;
 
 pub fn write_head(flag: u8, length: u32, out: &mut Vec<u8>) {
     out.push(flag);

@@ -1,7 +1,5 @@
 //! A call as a step: HTTP's `method`, `path`, `headers` and `body`, and the method's `schema`.
 
-use std::sync::Arc;
-
 use spanfuzz_ir::{Codec, Hint, Mark, Protocol, Step, StepId, Value};
 
 use crate::Method;
@@ -41,12 +39,11 @@ fn hinted_headers(headers: &Value) -> Value {
     let own = headers.children().filter_map(|(name, value)| Some((name?.clone(), value.clone())));
     let own = own.filter(|(name, _)| !LIBRARY_HEADERS.iter().any(|library| name == *library));
     let timeouts = ["1n", "200u", "2m", "99999999H"].map(Value::text).to_vec();
-    let timeout =
-        Value::text("2m").marked(Mark::Hint(Arc::new(Hint { choices: timeouts, ..Hint::default() })));
+    let timeout = Value::text("2m").hinted(Hint { choices: timeouts, ..Hint::default() });
     // Any other spelling of these is refused before it reaches the service.
     let absent = vec![
         ("grpc-timeout".into(), timeout.marked(Mark::Rare)),
         ("grpc-encoding".into(), Value::text("gzip").marked(Mark::Pinned)),
     ];
-    Value::map(own).marked(Mark::Hint(Arc::new(Hint { absent, ..Hint::default() })))
+    Value::map(own).hinted(Hint { absent, ..Hint::default() })
 }

@@ -36,6 +36,7 @@ pub struct Client {
     methods: RefCell<AHashMap<Text, Rc<Called>>>,
 }
 
+/// A method that has been called, and how long its streams are read.
 struct Called {
     method: Method,
     read_time: Cell<Duration>,

@@ -4,8 +4,9 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
-use spanfuzz_ir::name::{stem, words};
-use spanfuzz_ir::{Codec, Hop};
+use spanfuzz_ir::Hop;
+use spanfuzz_ir::http::json_hops;
+use spanfuzz_ir::name::{is_among, stem, words};
 
 use crate::Method;
 use crate::message::Known;
@@ -72,6 +73,7 @@ pub struct Place {
     pub meaning: Meaning,
     pub kind: Kind,
     pub hops: Vec<Hop>,
+    /// Whether it lies in an inner message and has a name of several words, as `header.order_id` does.
     is_qualified: bool,
 }
 
@@ -107,10 +109,6 @@ pub fn is_read(path: &[u8]) -> bool {
     verb(&words(name)).is_some_and(|(_, role)| role == Role::Reads)
 }
 
-fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|known| known == word)
-}
-
 fn is_handle(message: &MessageDescriptor) -> bool {
     words(message.name().as_bytes()).last().is_some_and(|word| is_among(word, HANDLES))
 }
@@ -136,6 +134,19 @@ impl<'a> Call<'a> {
         let nouns = before.iter().chain(after).filter(|word| !is_among(word, PREPOSITIONS));
         let nouns = nouns.map(|word| stem(word)).collect();
         Self { method, role, nouns, subject, takes: Vec::new(), gives: Vec::new() }
+    }
+
+    /// Whether another call may tell this one what a field should hold.
+    pub fn may_learn(&self, meaning: &Meaning, other: &Self) -> bool {
+        // An order's `display_name` is its own, and names no display.
+        let is_own_name = meaning.by == Some("name")
+            && other.subject == self.subject
+            && meaning.noun != self.subject
+            && !other.nouns.contains(&meaning.noun);
+        let must_follow = self.role == Role::Creates
+            && other.nouns == self.nouns
+            && other.takes.iter().any(|place| place.meaning.noun == self.subject);
+        !is_own_name && !must_follow
     }
 
     pub fn service(&self) -> String {
@@ -171,7 +182,7 @@ impl<'a> Api<'a> {
         for call in &mut calls {
             let descriptor = &call.method.descriptor;
             call.takes = api.places(call, descriptor.input(), Vec::new());
-            let body = [Hop::Field("body".into()), Hop::Decode(Codec::Json)].into_iter();
+            let body = json_hops().into_iter();
             let first = descriptor.is_server_streaming().then_some(Hop::Index(0));
             call.gives = api.places(call, descriptor.output(), body.chain(first).collect());
         }

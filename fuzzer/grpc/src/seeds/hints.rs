@@ -1,9 +1,7 @@
 //! Tells the mutators what the schema allows, by marks on a body's nodes.
 
-use std::sync::Arc;
-
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
-use spanfuzz_ir::{Codec, Hint, Mark, Text, Value};
+use spanfuzz_ir::{Codec, Hint, Text, Value};
 
 use super::sample::{Fill, Sampler, Tie};
 use crate::message::{BASE64, Known};
@@ -23,7 +21,7 @@ pub fn hinted_body(body: Value, method: &MethodDescriptor) -> Value {
         Value::List(items) if method.is_client_streaming() => {
             let items = hinter.items(items, |hinter, item| hinter.message(item, &input, 0));
             let another = sample(|sampler| sampler.message(&input));
-            with(items, Hint { absent: vec![(Text::default(), another)], ..Hint::default() })
+            items.hinted(Hint { absent: vec![(Text::default(), another)], ..Hint::default() })
         }
         _ => hinter.message(&body, &input, 0),
     }
@@ -54,7 +52,7 @@ impl Hinter {
         let offers = absent[..granted].iter().map(|field| {
             (field.name().into(), self.field(&sample(|sampler| sampler.field(field)), field, level + 1))
         });
-        with(present, Hint { absent: offers.collect(), ..Hint::default() })
+        present.hinted(Hint { absent: offers.collect(), ..Hint::default() })
     }
 
     fn field(&mut self, value: &Value, field: &FieldDescriptor, level: usize) -> Value {
@@ -66,10 +64,10 @@ impl Hinter {
                 Value::map(hinted.collect::<Vec<_>>())
             }
             (Value::List(items), _) if field.is_list() => {
-                let hinted = self.items(items, |hinter, item| hinter.item(item, field, level));
+                let list = self.items(items, |hinter, item| hinter.item(item, field, level));
                 // With it, a list that a mutation has emptied can grow again.
                 let another = (level == 0).then(|| (Text::default(), sample(|sampler| sampler.item(field))));
-                with(hinted, Hint { absent: another.into_iter().collect(), ..Hint::default() })
+                list.hinted(Hint { absent: another.into_iter().collect(), ..Hint::default() })
             }
             _ => self.item(value, field, level),
         }
@@ -90,7 +88,7 @@ impl Hinter {
 
 fn scalar(value: &Value, kind: &Kind) -> Value {
     let within = |least: i64, greatest: i64| {
-        with(value.clone(), Hint { least: Some(least), greatest: Some(greatest), ..Hint::default() })
+        value.clone().hinted(Hint { least: Some(least), greatest: Some(greatest), ..Hint::default() })
     };
     match (kind, value) {
         (Kind::Int32 | Kind::Sint32 | Kind::Sfixed32, _) => within(i32::MIN.into(), i32::MAX.into()),
@@ -140,9 +138,5 @@ fn sample(make: impl FnOnce(&mut Sampler) -> Value) -> Value {
 }
 
 fn one_of(value: &Value, choices: impl IntoIterator<Item = Value>) -> Value {
-    with(value.clone(), Hint { choices: choices.into_iter().collect(), ..Hint::default() })
-}
-
-fn with(value: Value, hint: Hint) -> Value {
-    if hint == Hint::default() { value } else { value.marked(Mark::Hint(Arc::new(hint))) }
+    value.clone().hinted(Hint { choices: choices.into_iter().collect(), ..Hint::default() })
 }

@@ -145,6 +145,7 @@ impl Plan<'_> {
         let (api, kind) = (self.api, field.kind());
         let Some(meaning) = api.meaning(field, &api.calls[position]) else { return Tie::Any };
         let maker = self.maker(&meaning.noun);
+        // Where the maker is given this name, the client chooses it.
         let taken = maker.and_then(|maker| meaning.among(&api.calls[maker].takes, &kind));
         let taken = taken.filter(|_| !meaning.is_state());
         let guess = name_for(taken.map_or(&meaning, |place| &place.meaning), field);
@@ -162,6 +163,7 @@ impl Plan<'_> {
             let is_left_out = meaning.is_state() || (is_assigned && fill == Fill::Least);
             return if is_left_out { Tie::Absent } else { Tie::To(in_field(guess)) };
         }
+        // A name that no maker gives or takes may be told by another call, such as a list.
         let (maker, taken) = if self.style.looks_up { (None, None) } else { (maker, taken) };
         let gives = |call: usize| Some((call, meaning.among(&api.calls[call].gives, &kind)?));
         let tells = |&call: &usize| {
@@ -169,6 +171,7 @@ impl Plan<'_> {
             let may =
                 if self.style.looks_up { other.role == Role::Reads } else { other.role != Role::Removes };
             may && meaning.among(&other.takes, &kind).is_none()
+                && api.calls[position].may_learn(&meaning, other)
         };
         let teller = || {
             (0..api.calls.len())

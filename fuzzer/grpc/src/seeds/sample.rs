@@ -2,6 +2,7 @@
 
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor, OneofDescriptor};
 use spanfuzz_ir::name::words;
+use spanfuzz_ir::time::{DAY_MS, HOUR_MS};
 use spanfuzz_ir::{Mark, Value, guess};
 
 use crate::message::{BASE64, Known};
@@ -12,8 +13,6 @@ const OPAQUE: [&str; 7] =
 
 /// The ends of the names of members that stand for no choice.
 const NO_CHOICE: [&str; 5] = ["UNSPECIFIED", "UNKNOWN", "UNDEFINED", "INVALID", "UNSET"];
-
-const HOUR_MS: i64 = 3_600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fill {
@@ -84,6 +83,9 @@ impl Sampler<'_> {
     pub fn item(&mut self, field: &FieldDescriptor) -> Value {
         match field.kind() {
             Kind::Message(message) if Known::of(&message) == Some(Known::FieldMask) => mask(field),
+            Kind::Message(message) if Known::of(&message) == Some(Known::Timestamp) && is_end(field) => {
+                Value::text("2030-01-18T10:00:00Z").marked(Mark::Time { offset_ms: 3 * DAY_MS })
+            }
             Kind::Message(message) if Known::of(&message) == Some(Known::Wrapper) => {
                 message.fields().next().map(|inner| scalar(&inner.kind(), field.name())).unwrap_or_default()
             }
@@ -131,6 +133,11 @@ pub fn scalar(kind: &Kind, name: &str) -> Value {
         Kind::Message(_) => Value::map::<&str>([]),
         _ => Value::Integer(guess::integer(&words)),
     }
+}
+
+/// Whether a field is the later end of a range, which a service wants after the earlier.
+fn is_end(field: &FieldDescriptor) -> bool {
+    guess::any_of(&words(field.name().as_bytes()), guess::HIGH)
 }
 
 /// A mask names fields of the message beside it. The last plain one is seldom what identifies that.

@@ -53,6 +53,19 @@ fn an_id_comes_from_the_call_that_makes_it() {
 }
 
 #[test]
+fn a_create_does_not_wait_for_what_it_makes_and_its_end_follows_its_start() {
+    let source = "syntax = 'proto3';
+        service Agenda { rpc CreateEvent(Event) returns (Event); rpc GetEvent(Which) returns (Event);
+            rpc ListEvents(None) returns (List); }
+        message Which { string event_id = 1; } message None {} message List { repeated Event events = 1; }
+        message Event { string id = 1; string display_name = 2;
+            google.protobuf.Timestamp start_time = 3; google.protobuf.Timestamp end_time = 4; }";
+    let sent = sent(&seed(source, "CreateEvent"), "{}");
+    assert_eq!(names(&sent), ["CreateEvent"]);
+    assert!(text(&sent[0].1, "start_time") < text(&sent[0].1, "end_time"));
+}
+
+#[test]
 fn a_resource_has_its_parent_its_name_and_a_mask() {
     let source = "syntax = 'proto3';
         service Docs { rpc CreateFolder(Folder) returns (Folder); rpc CreatePage(NewPage) returns (Page);
