@@ -113,6 +113,7 @@ fn simplified(source: &str) -> String {
         .map_or(source, |_| &source[1..source.len() - 1]);
     let (mut plain, mut rest) = (String::new(), source.trim_start_matches("(?i)"));
     let (mut in_class, mut depth, mut look) = (false, 0_usize, None);
+    let mut follows_class = false;
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();
         let class = |members: &str| if in_class { members.to_owned() } else { format!("[{members}]") };
@@ -131,12 +132,14 @@ fn simplified(source: &str) -> String {
                     'Z' => "$".into(),
                     'p' | 'P' => {
                         length = rest.find('}').map_or(length, |end| end + 1);
-                        class(if rest[..length].contains(['N', 'D']) { "0-9" } else { "A-Za-z" })
+                        class(property(&rest[..length]))
                     }
                     '<' | '>' => escaped.into(),
                     _ => rest[..length].into(),
                 }
             }
+            // Beside a class such as `\w`, a dash makes no range.
+            ('-', _) if in_class && (follows_class || starts_with_class(&rest[1..])) => "\\-".into(),
             ('[' | '&' | '~', _) if in_class => format!("\\{first}"),
             ('[' | ']', _) => {
                 in_class = first == '[';
@@ -156,9 +159,25 @@ fn simplified(source: &str) -> String {
             _ => first.into(),
         };
         plain += if look.is_none() { &piece } else { "" };
+        follows_class = starts_with_class(rest);
         rest = &rest[length..];
     }
     plain
+}
+
+fn starts_with_class(pattern: &str) -> bool {
+    pattern.strip_prefix('\\').is_some_and(|rest| rest.starts_with(['d', 'D', 'p', 'P', 's', 'S', 'w', 'W']))
+}
+
+/// ASCII members of a class such as `\p{Lu}`. Letters stand for any that is not known.
+fn property(escape: &str) -> &'static str {
+    match escape.get(3..).unwrap_or_default().trim_end_matches('}') {
+        "Lu" | "Upper" => "A-Z",
+        "Ll" | "Lower" => "a-z",
+        "Alnum" => "0-9A-Za-z",
+        name if name.contains(['N', 'D']) => "0-9",
+        _ => "A-Za-z",
+    }
 }
 
 #[cfg(test)]
@@ -182,6 +201,16 @@ mod tests {
         }
         let looking = Pattern::new(r"^(?=.*(\d))(?!x)\p{L}{4}$".into());
         assert!(looking.allows("abcd") && !looking.allows("abc"));
+    }
+
+    #[test]
+    fn a_dash_beside_a_class_is_a_dash_and_a_case_is_kept() {
+        for (source, allowed, refused) in
+            [(r"^[\w-.]+$", "a-b.c", "a b"), (r"^[+-\d]+$", "-1", "."), (r"^\p{Lu}+$", "AB", "ab")]
+        {
+            let pattern = Pattern::new(source.into());
+            assert!(pattern.allows(allowed) && !pattern.allows(refused), "{source}");
+        }
     }
 
     #[test]

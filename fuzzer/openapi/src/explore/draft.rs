@@ -13,7 +13,8 @@ use crate::sample::{Field, Fill, Recipe, Slot, Tie, renewed};
 /// No prefix is added that would make a sequence longer than this.
 const MAX_STEPS: usize = 16;
 
-/// The operation's own, and those that make a second object of one kind.
+/// The most steps that a draft adds to its prefixes: the operation's own, and those that make
+/// a second object of one kind.
 pub const NEW_STEPS: usize = 3;
 
 /// One way to call an operation.
@@ -150,7 +151,7 @@ impl Call<'_> {
             let taken = draft.taken.get(&need.slot).copied();
             let sources = supply.sources(need).into_iter().map(Some).chain([None]);
             for (rank, source) in sources.filter(|source| *source != taken).enumerate() {
-                ranked.push((rank, &need.slot, plan.sourced(&need.slot, source)));
+                ranked.push((rank, &need.slot, plan.with_source(&need.slot, source)));
             }
         }
         ranked.sort_by_key(|(rank, ..)| *rank);
@@ -160,14 +161,14 @@ impl Call<'_> {
 
 impl Plan {
     pub fn filled(fill: Fill) -> Self {
-        Self::default().cooked(Recipe::filled(fill))
+        Self::default().with_recipe(Recipe::filled(fill))
     }
 
-    pub fn cooked(&self, recipe: Recipe) -> Self {
+    pub fn with_recipe(&self, recipe: Recipe) -> Self {
         Self { recipe, sources: self.sources.clone() }
     }
 
-    pub fn sourced(&self, slot: &Slot, source: Option<Source>) -> Self {
+    pub fn with_source(&self, slot: &Slot, source: Option<Source>) -> Self {
         let mut plan = self.clone();
         plan.sources.insert(slot.clone(), source);
         plan
@@ -230,8 +231,7 @@ fn with_login(mut step: Step, operation: &Operation, earlier: &[Step]) -> Step {
     {
         let mut own = None;
         step.request.walk(|node, place| {
-            let is_masked = matches!(node, Value::Marked(it) if it.mark == Mark::Secret);
-            if is_masked && place.key.is_some_and(|key| key.eq_ignore_ascii_case(name)) {
+            if node.has_mark(&Mark::Secret) && place.key.is_some_and(|key| key.eq_ignore_ascii_case(name)) {
                 own = Some(place.path.to_vec());
             }
             Descend::Yes

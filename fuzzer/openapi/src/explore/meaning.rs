@@ -2,8 +2,7 @@
 //! `orderId` and the segment after `/orders/` all name an order.
 
 use spanfuzz_ir::Text;
-use spanfuzz_ir::guess::any_of;
-use spanfuzz_ir::name::{stem, words};
+use spanfuzz_ir::name::{is_among, stem, words};
 
 use crate::description::{Operation, Piece, Place, variables};
 use crate::sample::Slot;
@@ -17,6 +16,9 @@ const STATES: [&str; 3] = ["etag", "revision", "version"];
 const WRAPPERS: &str = "attributes content data embedded entries items list payload records response result \
                         results rows value values";
 const VERBS: &str = "add all batch bulk create delete find get list new query remove save search update";
+
+/// The least [`Meaning::fit`] of a value that names the same object in the same way.
+pub const SURE: i32 = 45;
 
 #[derive(Clone, Debug, Default)]
 pub struct Meaning {
@@ -56,10 +58,6 @@ impl Subject {
             segments.iter().skip(end.saturating_sub(1)).any(|it| variables(it).next().is_some());
         Self { nouns: nouns.collect(), collection: shape(&segments[..end]), ends_in_variable }
     }
-}
-
-fn is_among(word: &str, list: &str) -> bool {
-    any_of(&[word.into()], list)
 }
 
 /// The last word of a segment's fixed start, unless that is a verb.
@@ -135,6 +133,7 @@ impl Meaning {
             return None;
         }
         let rank = NAMES.iter().position(|name| Some(*name) == offered.by).map(|rank| rank as i32);
+        // The way of naming counts for most, but reaches `SURE` only together with the collection or the noun.
         let kind = match self.by {
             _ if self.key == offered.key => 42,
             Some(_) if self.by == offered.by => 40,
@@ -147,5 +146,3 @@ impl Meaning {
         (belongs > 0 || is_telling).then_some(kind + belongs)
     }
 }
-
-pub const SURE: i32 = 45;

@@ -41,8 +41,9 @@ pub trait Service {
     fn run(&self, sequence: &Sequence) -> impl Future<Output = Option<Vec<(StepId, Response)>>>;
 }
 
-/// Calls `found` with each sequence that succeeds or gets a server error, and in the end with the best tries of each
-/// operation that never succeeded. An operation that succeeds as the traffic has it is left to the traffic.
+/// Calls `found` with each sequence that succeeds or gets a server error, and in the end with those that got no
+/// answer and the best tries of each operation that never succeeded. An operation that succeeds as the traffic has
+/// it is left to the traffic.
 pub async fn explore(
     description: &Description,
     traffic: &[Sequence],
@@ -80,10 +81,11 @@ pub async fn explore(
             break;
         }
     }
-    for (call, search) in calls.iter().zip(searches).filter(|(_, search)| !search.has_succeeded) {
-        let first = search.first.unwrap_or_else(|| explorer.draft(call, &Plan::default()).sequence);
-        let best = search.best.map(|(.., best)| best).filter(|best| *best != first);
-        [first].into_iter().chain(best).for_each(|sequence| explorer.report(&sequence));
+    for (call, search) in calls.iter().zip(searches) {
+        search
+            .leftovers(|| explorer.draft(call, &Plan::default()).sequence)
+            .iter()
+            .for_each(|it| explorer.report(it));
     }
 }
 
@@ -119,7 +121,10 @@ impl<S: Service, F: Fn(Sequence)> Explorer<'_, S, F> {
             if !sent.insert(traffic::renumbered(&draft.sequence, 0)) {
                 continue;
             }
-            let Some(response) = self.send(&draft.sequence).await else { return search.give_up() };
+            let Some(response) = self.send(&draft.sequence).await else {
+                search.got_no_answer(&plan, draft.sequence);
+                continue;
+            };
             if succeeded(response.status) {
                 self.further_seeds.update(|seeds| seeds + usize::from(search.has_succeeded));
                 self.report(&draft.sequence);

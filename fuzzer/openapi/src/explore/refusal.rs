@@ -2,7 +2,7 @@
 
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::name::words;
+use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::{Codec, Descend, Mark, Value};
 
 use crate::description::Place;
@@ -40,7 +40,7 @@ impl Refusal {
             None => text += &String::from_utf8_lossy(&response.body),
             Some(body) => body.walk(|node, place| {
                 let key = place.key.map(ToString::to_string).unwrap_or_default();
-                let is = |list: &str| list.split(' ').any(|listed| listed == key);
+                let is = |list: &str| is_among(&key, list);
                 if is(ECHOES) || (is("path") && node.bytes().starts_with(b"/")) || is("timestamp") {
                     return Descend::No;
                 }
@@ -132,7 +132,7 @@ impl Refusal {
                     |length| Value::text(filler.chars().cycle().take(length as usize).collect::<String>());
                 length.map(text).into_iter().collect()
             }
-            _ if self.status != 409 && matches!(sent, Value::Marked(it) if it.mark == Mark::Fresh) => {
+            _ if self.status != 409 && sent.has_mark(&Mark::Fresh) => {
                 vec![sent.bare().clone()]
             }
             _ => Vec::new(),
@@ -144,7 +144,7 @@ impl Refusal {
         let tokens: Vec<&str> = tokens(&self.text).collect();
         let says = |word: &str| tokens.iter().position(|token| token.eq_ignore_ascii_case(word));
         let is_name = |token: &&&str| {
-            token.starts_with(char::is_alphabetic) && !any_of(&[token.to_ascii_lowercase()], FILLER)
+            token.starts_with(char::is_alphabetic) && !is_among(token.to_ascii_lowercase(), FILLER)
         };
         let after = |at: usize| tokens[at..].iter().find(is_name);
         let before = |at: usize| tokens[..at].iter().rfind(is_name);

@@ -30,8 +30,10 @@ pub struct Search {
     pub visits: usize,
     pub has_succeeded: bool,
     /// The first refused sequence, and the one that got furthest.
-    pub first: Option<Sequence>,
-    pub best: Option<(usize, Plan, Sequence)>,
+    first: Option<Sequence>,
+    best: Option<(usize, Plan, Sequence)>,
+    /// The first sequence that got no answer. The service may have died of it.
+    unanswered: Option<Sequence>,
 }
 
 impl Search {
@@ -45,8 +47,8 @@ impl Search {
         for need in call.needs(&best.recipe).iter().filter(|need| !call.is_own(need)) {
             for source in supply.sources(need).into_iter().filter(|source| self.known_sources.insert(*source))
             {
-                let plans =
-                    [&best, &Plan::filled(Fill::Least)].map(|it| (it.sourced(&need.slot, Some(source)), 0));
+                let plans = [&best, &Plan::filled(Fill::Least)]
+                    .map(|it| (it.with_source(&need.slot, Some(source)), 0));
                 self.queue.extend(plans);
             }
         }
@@ -57,7 +59,7 @@ impl Search {
             let bodies = (1..call.operation.bodies.len()).map(|body| Recipe { body, ..least.clone() });
             let recipes =
                 [full, least.clone(), as_given, made_up, Recipe::filled(Fill::All)].into_iter().chain(bodies);
-            self.queue = recipes.map(|recipe| (Plan::default().cooked(recipe), 0)).collect();
+            self.queue = recipes.map(|recipe| (Plan::default().with_recipe(recipe), 0)).collect();
         }
         self.tries_left = MAX_TRIES;
         self.visits += usize::from(!self.queue.is_empty());
@@ -69,7 +71,31 @@ impl Search {
         std::iter::from_fn(|| self.queue.pop_front()).find(|(plan, _)| self.tried.insert(plan.clone()))
     }
 
-    pub fn give_up(&mut self) {
+    /// A request may be withheld, or hang, because of one optional field. So the least one is still tried.
+    pub fn got_no_answer(&mut self, plan: &Plan, sequence: Sequence) {
+        if self.has_succeeded {
+            return self.give_up();
+        }
+        self.unanswered.get_or_insert(sequence);
+        if plan.recipe.fill == Fill::Least {
+            return self.give_up();
+        }
+        self.queue = [(Plan::filled(Fill::Least), 0)].into();
+        self.visits = MAX_VISITS;
+    }
+
+    /// The sequences that are worth a seed though they did not succeed. Every operation has one at least.
+    pub fn leftovers(self, untried: impl FnOnce() -> Sequence) -> Vec<Sequence> {
+        let refused = [self.first, self.best.map(|(.., best)| best)].into_iter().flatten();
+        let mut sequences: Vec<_> = refused.filter(|_| !self.has_succeeded).chain(self.unanswered).collect();
+        sequences.dedup();
+        if sequences.is_empty() && !self.has_succeeded {
+            sequences.push(untried());
+        }
+        sequences
+    }
+
+    fn give_up(&mut self) {
         (self.tries_left, self.visits) = (0, MAX_VISITS);
     }
 
@@ -91,13 +117,13 @@ impl Search {
         let arms = (0..draft.arms).map(|arm| Recipe { arm, ..recipe.clone() });
         let bodies = (0..call.operation.bodies.len()).map(|body| Recipe { body, ..recipe.clone() });
         let recipes = fills.into_iter().chain(arms).chain(bodies);
-        self.queue = recipes.map(|recipe| (plan.cooked(recipe), 0)).collect();
+        self.queue = recipes.map(|recipe| (plan.with_recipe(recipe), 0)).collect();
         // A create that is given the ID of what it made may update it.
         for need in call.needs(&Recipe::filled(Fill::All)).iter().filter(|it| call.is_own(it)) {
             let own = supply.sources(need).into_iter().find(|source| Some(source.0) == prefix);
             if own.is_some() && need.meaning.by == Some("id") {
-                let again = plan.cooked(recipe.steered(&need.slot, Steer::Nth(0)));
-                self.queue.push_back((again.sourced(&need.slot, own), 0));
+                let again = plan.with_recipe(recipe.steered(&need.slot, Steer::Nth(0)));
+                self.queue.push_back((again.with_source(&need.slot, own), 0));
             }
         }
         self.tries_left = FURTHER_TRIES;
@@ -113,7 +139,7 @@ impl Search {
     ) {
         let refusal = Refusal::new(response);
         let steered = refusal.steer(&plan.recipe, &draft.fields, !call.operation.bodies.is_empty());
-        let mut soon: Vec<Plan> = steered.into_iter().map(|recipe| plan.cooked(recipe)).collect();
+        let mut soon: Vec<Plan> = steered.into_iter().map(|recipe| plan.with_recipe(recipe)).collect();
         if !self.has_succeeded {
             let (named, mut others) =
                 (refusal.named(&draft.fields), call.other_sources(&plan, &draft, supply));
@@ -124,7 +150,7 @@ impl Search {
             let mut others =
                 others.into_iter().map(|(_, plan)| plan).filter(|plan| !self.tried.contains(plan));
             soon.splice(..0, others.by_ref().take(usize::from(is_urgent)));
-            let arms = (1..draft.arms).map(|arm| plan.cooked(Recipe { arm, ..plan.recipe.clone() }));
+            let arms = (1..draft.arms).map(|arm| plan.with_recipe(Recipe { arm, ..plan.recipe.clone() }));
             self.queue.extend(others.take(MAX_TRIES).chain(arms).map(|plan| (plan, turns)));
         }
         for plan in soon.into_iter().rev().filter(|_| turns < MAX_TURNS) {

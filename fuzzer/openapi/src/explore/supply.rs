@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use spanfuzz_ir::http::Response;
+use spanfuzz_ir::http::{Response, header_hops, json_hops};
 use spanfuzz_ir::{Codec, Hop, Mark, Reference, Step, Text, Value};
 
 use super::meaning::{Meaning, Subject};
@@ -25,6 +25,7 @@ pub struct Prefix {
     pub offers: Vec<Offer>,
 }
 
+/// A value that a later step may take.
 pub struct Offer {
     meaning: Meaning,
     origin: Origin,
@@ -35,9 +36,11 @@ pub struct Offer {
 enum Origin {
     /// The description says so, for this parameter of this operation.
     Linked(usize, Text),
+    /// The answer to a write has it.
     Made,
     /// The request chose it.
     Named,
+    /// The answer to a read has it.
     Read,
     /// It was in the path of a write, after which its object may accept what it did not before.
     Changed,
@@ -64,6 +67,7 @@ pub fn link_heading(operation: usize) -> String {
 }
 
 impl Offer {
+    /// As [`Meaning::fit`]. A link outweighs any likeness of names, and so does the same place in a path.
     pub fn fit(&self, need: &Need) -> Option<i32> {
         let (wanted, in_path) = (&need.meaning, need.slot.place == Place::Path);
         match &self.origin {
@@ -164,9 +168,8 @@ impl Success<'_> {
 
     fn sent(&self, Field { slot, value, .. }: &Field) -> Option<Offer> {
         let (value, meaning) = (value.as_ref()?, Meaning::of_slot(slot, self.operation, self.subject));
-        let is_fresh = matches!(value, Value::Marked(marked) if marked.mark == Mark::Fresh);
         let origin = match slot.place {
-            Place::Path | Place::Body if is_fresh && meaning.of_subject => Origin::Named,
+            Place::Path | Place::Body if value.has_mark(&Mark::Fresh) && meaning.of_subject => Origin::Named,
             Place::Path => Origin::Changed,
             _ => return None,
         };
@@ -177,7 +180,7 @@ impl Success<'_> {
     fn answered(&self) -> Vec<(Text, Option<Text>, Vec<Hop>)> {
         let mut found = Vec::new();
         // An answer that is only a value is the ID of what was made.
-        let root = self.body.as_ref().map(|body| (body, None::<&Text>, None::<&Text>, body_hops()));
+        let root = self.body.as_ref().map(|body| (body, None::<&Text>, None::<&Text>, json_hops()));
         let mut queue = VecDeque::from_iter(root);
         for _ in 0..MAX_SEARCHED {
             let Some((value, name, owner, hops)) = queue.pop_front() else { break };
@@ -216,7 +219,7 @@ impl Success<'_> {
                 Ok(index) => Hop::Index(index),
                 Err(_) => Hop::Field(key.into()),
             });
-            return Some(self.reference(body_hops().into_iter().chain(hops).collect()));
+            return Some(self.reference(json_hops().into_iter().chain(hops).collect()));
         }
         if let Some(name) = expression.strip_prefix("$response.header.") {
             return Some(self.reference(header_hops(name)));
@@ -224,12 +227,4 @@ impl Success<'_> {
         let name = expression.strip_prefix("$request.")?.rsplit(['.', '/']).next()?;
         self.fields.iter().find(|field| field.slot.name == *name)?.value.clone().map(Tie::Same)
     }
-}
-
-fn body_hops() -> Vec<Hop> {
-    vec![Hop::Field("body".into()), Hop::Decode(Codec::Json)]
-}
-
-fn header_hops(name: &str) -> Vec<Hop> {
-    vec![Hop::Field("headers".into()), Hop::Field(name.to_ascii_lowercase().into())]
 }

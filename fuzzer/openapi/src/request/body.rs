@@ -4,7 +4,6 @@ use spanfuzz_ir::{Codec, Hint, Mark, Text, Value};
 
 use super::style::pairs;
 use crate::description::{Body, Style, essence, is_json};
-use crate::sample::hinted;
 use crate::schema::{SchemaId, Schemas};
 
 const BOUNDARY: &str = "spanfuzz-boundary";
@@ -46,7 +45,7 @@ fn rewritten(map: &Value, rewrite: impl Fn(&Text, &Value) -> Vec<(Text, Value)>)
         _ => &[],
     };
     let absent = absent.iter().flat_map(|(name, value)| rewrite(name, value)).collect();
-    hinted(Value::map(entries), Hint { absent, ..Hint::default() })
+    Value::map(entries).hinted(Hint { absent, ..Hint::default() })
 }
 
 fn parts(name: &Text, value: &Value, body: &Body, schemas: &Schemas) -> Vec<(Text, Value)> {

@@ -10,7 +10,7 @@ use spanfuzz_ir::{Codec, Hint, MASK, Mark, Protocol, Step, StepId, Text, Value};
 
 use self::style::Part;
 use crate::description::{Credential, Description, Operation, Parameter, Piece, Place, Style};
-use crate::sample::{Field, Recipe, Sampler, Slot, Tie, Wanted, hinted, order_ranges};
+use crate::sample::{Field, Recipe, Sampler, Slot, Tie, Wanted, order_ranges};
 use crate::schema::SchemaId;
 
 pub struct Made {
@@ -30,7 +30,7 @@ struct Entries {
 impl Entries {
     fn into_map(mut self) -> Value {
         order_ranges(&mut self.present);
-        hinted(Value::map(self.present), Hint { absent: self.absent, ..Hint::default() })
+        Value::map(self.present).hinted(Hint { absent: self.absent, ..Hint::default() })
     }
 }
 
@@ -121,9 +121,10 @@ fn segment(pieces: &[Piece], operation: &Operation, values: &[(Text, Value)]) ->
 
 /// A header that holds only masked cookies is not sent.
 fn cookie_header(cookies: Entries) -> Option<(Text, Value)> {
-    let is_masked =
-        |(_, value): &(Text, Value)| matches!(value, Value::Marked(it) if it.mark == Mark::Secret);
-    let all_masked = Some(&cookies.present).filter(|it| !it.is_empty())?.iter().all(is_masked);
+    if cookies.present.is_empty() {
+        return None;
+    }
+    let all_masked = cookies.present.iter().all(|(_, value)| value.has_mark(&Mark::Secret));
     let header = Value::encoded(Codec::Cookies, cookies.into_map(), None);
     Some(("Cookie".into(), if all_masked { header.marked(Mark::Secret) } else { header }))
 }

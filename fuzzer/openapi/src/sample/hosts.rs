@@ -2,14 +2,14 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use spanfuzz_ir::host;
+use spanfuzz_ir::name::is_among;
+
 const HOST: &str = "example.test";
 
 /// Reserved for documentation by RFC 5737 and RFC 3849.
 const IPV4: &str = "192.0.2.1";
 const IPV6: &str = "2001:db8::1";
-
-/// Reserved by RFC 2606.
-const RESERVED: [&str; 6] = ["test", "example", "invalid", "example.com", "example.net", "example.org"];
 
 /// Where nothing else says that a word with dots is a host, its ending must.
 const ENDINGS: &str = "ai app au biz br ca cloud cn co com corp de dev edu eu fr gov info internal io jp lan \
@@ -40,7 +40,7 @@ pub fn defused(text: &str, is_host: bool) -> String {
         let is_named = is_authority
             || name == "localhost"
             || (is_host && safe.is_empty())
-            || ending.is_some_and(|ending| safe.ends_with('@') || ENDINGS.split(' ').any(|it| it == ending));
+            || ending.is_some_and(|ending| safe.ends_with('@') || is_among(ending, ENDINGS));
         safe += match name.parse::<Ipv4Addr>() {
             Ok(_) => IPV4,
             Err(_) if is_named && !is_reserved(&name) => HOST,
@@ -52,9 +52,8 @@ pub fn defused(text: &str, is_host: bool) -> String {
 }
 
 fn is_reserved(authority: &str) -> bool {
-    let host = authority.split_once(':').map_or(authority, |(host, _)| host);
-    let is_under = |domain: &&str| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
-    !authority.contains('@') && (RESERVED.iter().any(is_under) || RESERVED[3..].contains(&host))
+    let name = authority.split_once(':').map_or(authority, |(name, _)| name);
+    !authority.contains('@') && host::is_reserved(name)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Hint, Mark, Value};
 
 use super::scalar::{SHAPES, Scalar};
-use super::{Freshness, MAX_ARMS, Sampler, Slot, Steer, Tie, Wanted, hinted, size};
+use super::{Freshness, MAX_ARMS, Sampler, Slot, Steer, Tie, Wanted, size};
 use crate::description::Place;
 use crate::schema::{Bound, Kind, Schema};
 
@@ -62,9 +62,10 @@ impl Sampler<'_> {
                 && self.is_unique(wanted.slot, &scalar, tie)
                 && scalar.can_be_fresh(&value) =>
             {
-                hinted(value, hint).marked(Mark::Fresh)
+                value.hinted(hint).marked(Mark::Fresh)
             }
-            _ => hinted(if is_enum { value } else { opened(value) }, hint),
+            _ if is_enum => value.hinted(hint),
+            _ => opened(value).hinted(hint),
         }
     }
 

@@ -7,15 +7,15 @@ mod recipe;
 mod scalar;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::words;
-use spanfuzz_ir::{Codec, Hint, Mark, Reference, Text, Value};
+use spanfuzz_ir::{Codec, Hint, Reference, Text, Value};
 
 pub use self::hosts::defused;
 pub use self::ranges::order_ranges;
 pub use self::recipe::{Field, Fill, Freshness, Recipe, Slot, Steer};
+use self::scalar::Scalar;
 pub use self::scalar::renewed;
 use crate::description::{Description, Place};
 use crate::schema::{Kind, Schema, SchemaId};
@@ -54,8 +54,10 @@ pub struct Sampler<'a> {
     creates: bool,
     /// The schemas that are being filled, to see a cycle by.
     above: Vec<SchemaId>,
+    /// How many values have been made for the request, and how many for its hints.
     values: usize,
     offered: usize,
+    /// Whether the value in hand is for a hint.
     is_offering: bool,
     pub fields: Vec<Field>,
     /// The most arms that a union or an enum had.
@@ -92,7 +94,8 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// The value of a parameter or a field, unless it is left out.
+    /// The value of a parameter or a field, unless it is left out. An optional one is sent only if it
+    /// `is_welcome`.
     pub fn field(&mut self, wanted: Wanted, required: bool, is_welcome: bool) -> Option<Value> {
         let schema = self.description.schemas.merged(wanted.schema, Some(0));
         let is_present = match self.recipe.steers.get(wanted.slot) {
@@ -209,14 +212,19 @@ impl<'a> Sampler<'a> {
             let ids = schema.first_items.get(index..=index).unwrap_or(&schema.items);
             let item = self.value(Wanted { schema: ids, example: examples.get(index), ..wanted }, field);
             // The items of many lists must differ.
-            items.push(if items.contains(&item) { another(&item, index) } else { item });
+            let other = items.contains(&item).then(|| {
+                let schema = &self.description.schemas.merged(ids, Some(0));
+                Scalar { schema, words: Vec::new(), in_body: false }.another(&item, index)
+            });
+            items.push(other.flatten().unwrap_or(item));
         }
         let item = self.offer(Wanted { schema: &schema.items, example: None, ..wanted });
         hint.absent.extend(item.map(|item| (Text::default(), item)));
-        hinted(
-            Value::list(items),
-            Hint { least: size(schema.shortest), greatest: size(schema.longest), ..hint },
-        )
+        Value::list(items).hinted(Hint {
+            least: size(schema.shortest),
+            greatest: size(schema.longest),
+            ..hint
+        })
     }
 
     fn object(&mut self, schema: &Schema, wanted: Wanted, mut hint: Hint) -> Value {
@@ -260,7 +268,7 @@ impl<'a> Sampler<'a> {
             }
         }
         order_ranges(&mut entries);
-        hinted(Value::map(entries), hint)
+        Value::map(entries).hinted(hint)
     }
 
     /// What a discriminator must say of the arm that was chosen.
@@ -278,24 +286,4 @@ impl<'a> Sampler<'a> {
 
 fn size(size: Option<usize>) -> Option<i64> {
     size.and_then(|size| size.try_into().ok())
-}
-
-pub fn hinted(value: Value, hint: Hint) -> Value {
-    if hint == Hint::default() { value } else { value.marked(Mark::Hint(Arc::new(hint))) }
-}
-
-/// A list's item that differs from the first, if the hint or the type gives one.
-fn another(item: &Value, index: usize) -> Value {
-    match item {
-        Value::Marked(marked) => match &marked.mark {
-            Mark::Hint(hint) if !hint.choices.is_empty() => hint.choices[index % hint.choices.len()].clone(),
-            Mark::Fresh => another(&marked.value, index).marked(Mark::Fresh),
-            _ => item.clone(),
-        },
-        Value::Integer(integer) => Value::Integer(integer.saturating_add(index as i64)),
-        Value::Text(text) if text.ends_with(b"1") && !text.contains(&b'.') => {
-            Value::text(format!("{text}{index}"))
-        }
-        _ => item.clone(),
-    }
 }

@@ -1,23 +1,17 @@
 //! Fields that are the two ends of one range, such as `min_price` and `max_price`.
 
-use spanfuzz_ir::name::words;
+use spanfuzz_ir::guess::{HIGH, LOW};
+use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::{Mark, Text, Value};
 
 use crate::schema::{Kind, number};
-
-/// The words that tell the two ends of a range apart.
-pub const LOW: &str =
-    "after begin begins earliest first from gt gte in low lower min minimum since start starts";
-pub const HIGH: &str = "before deadline due end ends expiration expire expires expiry finish high last latest lt \
-                        lte max maximum out stop till to until upper";
 
 /// Puts each maximum above its minimum, where only one of them had an example.
 pub fn order_ranges(entries: &mut [(Text, Value)]) {
     let ends = |list: &str| -> Vec<(usize, Vec<String>, f64)> {
         let end = |(at, (name, value)): (usize, &(Text, Value))| {
             let amount = number(value).filter(|_| Kind::of(value) != Kind::String)?;
-            let (own, rest): (Vec<_>, _) =
-                words(name).into_iter().partition(|it| list.split(' ').any(|end| end == it));
+            let (own, rest): (Vec<_>, _) = words(name).into_iter().partition(|it| is_among(it, list));
             (!own.is_empty()).then_some((at, rest, amount))
         };
         entries.iter().enumerate().filter_map(end).collect()

@@ -1,12 +1,12 @@
 //! Valid numbers, texts and times, the likeliest to be accepted first.
 
 use spanfuzz_ir::bind::{Run, bind};
-use spanfuzz_ir::guess::{self, any_of};
-use spanfuzz_ir::name::words;
+use spanfuzz_ir::guess::{self, HIGH, LOW, any_of};
+use spanfuzz_ir::name::{is_among, words};
+use spanfuzz_ir::time::{DAY_MS, HOUR_MS};
 use spanfuzz_ir::{Codec, Mark, Reference, Value, time};
 
 use super::hosts::defused;
-use super::ranges::{HIGH, LOW};
 use crate::conform::check_alone;
 use crate::schema::{Kind, Schema, number};
 
@@ -15,9 +15,6 @@ const MAX_TEXT: usize = 4096;
 /// A longer example is not used.
 const MAX_EXAMPLE: usize = 16 << 10;
 const MAX_MEMBERS: usize = 32;
-
-const HOUR_MS: i64 = 3_600_000;
-const DAY_MS: i64 = 24 * HOUR_MS;
 
 /// Times are written as of this day of 2040, and moved to the present when they are sent.
 const WRITTEN_MS: i64 = 2_210_234_400_000;
@@ -107,6 +104,33 @@ impl Scalar<'_> {
             && (Kind::of(value) != Kind::String || matches(&String::from_utf8_lossy(&value.bytes())))
     }
 
+    /// The item at this position of a list whose items must differ, or `None` if no valid one is found.
+    pub fn another(&self, item: &Value, index: usize) -> Option<Value> {
+        let other = match item {
+            Value::Marked(marked) => {
+                return match &marked.mark {
+                    Mark::Hint(hint) if !hint.choices.is_empty() => {
+                        Some(hint.choices[index % hint.choices.len()].clone())
+                    }
+                    Mark::Hint(_) | Mark::Fresh => {
+                        Some(self.another(&marked.value, index)?.marked(marked.mark.clone()))
+                    }
+                    _ => None,
+                };
+            }
+            Value::Integer(integer) => {
+                let step = self.schema.multiple_of.map_or(1, |step| step.ceil() as i64);
+                Value::Integer(integer.checked_add(step.checked_mul(index as i64)?)?)
+            }
+            // A text with a dot may be an address, which must stay a reserved one.
+            Value::Text(text) if !text.contains(&b'.') => {
+                Value::text(format!("{}{}", text.as_str()?.strip_suffix('1')?, index + 1))
+            }
+            _ => return None,
+        };
+        Some(other).filter(|other| self.allows(other))
+    }
+
     /// People write `example: 12345` for a text, and `default: "10"` for a number.
     fn typed(&self, value: &Value) -> Value {
         match (self.schema.kind(), value) {
@@ -151,7 +175,7 @@ impl Scalar<'_> {
 
     fn text(&self) -> Value {
         let (format, name) = (self.format(), self.words.concat());
-        let known = |key: &String| FORMATS.iter().find(|(names, _)| names.split(' ').any(|it| it == key));
+        let known = |key: &String| FORMATS.iter().find(|(names, _)| is_among(key, names));
         let text = match (&*format, known(&format).or(known(&name))) {
             ("time", _) => "10:00:00Z".into(),
             ("byte" | "base64", _) => {

@@ -21,6 +21,9 @@ pub const LIBRARY: &str = "
   /shelves: {post: {}}
 ";
 
+/// The status of a request that is withheld, or that hangs.
+const NO_ANSWER: u16 = 0;
+
 /// Takes the method and the segments, and the whole request.
 struct MadeUp<F> {
     answer: RefCell<F>,
@@ -54,7 +57,8 @@ impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for MadeUp<F> {
             let (status, body) =
                 self.answer.borrow_mut()(&line.split('/').collect::<Vec<_>>(), &body, &request);
             let headers = Vec::from_iter(body["@location"].as_str().map(|it| ("Location".into(), it.into())));
-            run.0.push((step.id, Response { status, headers, body: body.to_string().into() }));
+            let response = Response { status, headers, body: body.to_string().into() };
+            run.0.extend((status != NO_ANSWER).then_some((step.id, response)));
             self.requests.update(|requests| requests + 1);
         }
         Some(run.0)
@@ -82,7 +86,8 @@ fn explored(
     let (seeds, requests) = (seeds.into_inner(), service.requests.get());
     let mut failing: BTreeSet<String> = description.operations().map(String::from).collect();
     for seed in &seeds {
-        if succeeded(service.run(seed).now_or_never().unwrap().unwrap().pop().unwrap().1.status) {
+        let last = service.run(seed).now_or_never().unwrap().unwrap().pop();
+        if last.is_some_and(|(_, response)| succeeded(response.status)) {
             failing.remove(&*seed.steps.last().unwrap().operation);
         }
     }
@@ -148,7 +153,6 @@ fn a_limit_holds_and_every_operation_still_has_a_seed() {
 #[test]
 fn refusals_steer_the_next_try() {
     let schema = "{required: [title, age, pin, contact, tier], properties: {age: {type: integer}, promo: {}, title: {}}}";
-    let mut titles = Vec::new();
     all_succeed(&posting("/members", schema), |_, body, request| {
         let text = |name: &str| body[name].as_str().unwrap_or_default();
         let complaint = match () {
@@ -163,7 +167,7 @@ fn refusals_steer_the_next_try() {
         };
         (400, json!({ "title": "Bad Request", "detail": complaint }))
     });
-    titles.push(json!("title1"));
+    let mut titles = vec![json!("title1")];
     all_succeed(&posting("/members", "{required: [title]}"), |_, body, _| {
         let status = if titles.contains(&body["title"]) { 409 } else { 201 };
         titles.push(body["title"].clone());
@@ -177,6 +181,16 @@ fn the_least_body_and_an_example_as_it_is_given_are_tried() {
     let status = |accepts: bool| (if accepts { 200 } else { 400 }, json!({}));
     all_succeed(&posting("/a", schema), |_, body, _| status(body["note"].is_null()));
     all_succeed(&posting("/a", schema), |_, body, _| status(body["name"] == "ada"));
+}
+
+#[test]
+fn a_request_with_no_answer_is_a_seed_and_the_least_one_is_tried_too() {
+    let paths = posting("/a", "{required: [name], properties: {name: {}, note: {}}}");
+    let Explored { seeds, .. } =
+        all_succeed(&paths, |_, body, _| (if body["note"].is_null() { 200 } else { NO_ANSWER }, json!({})));
+    assert!(seeds.iter().any(|seed| seed.steps[0].request.field("body").unwrap().field("note").is_some()));
+    let silent = explored(&described(&paths), &[], 500, |_, _, _| (NO_ANSWER, json!({})));
+    assert_eq!((silent.requests, silent.seeds.len()), (2, 1));
 }
 
 #[test]

@@ -53,6 +53,19 @@ fn values_are_valid_and_agree() {
 }
 
 #[test]
+fn the_items_of_a_list_differ_where_they_stay_valid() {
+    let uuid = "3f2504e0-4f89-41d3-9a0c-0305e82c330";
+    for (items, expected) in [
+        ("{type: integer, minimum: 5, multipleOf: 5}", json!([5, 10])),
+        ("{type: integer, maximum: 1}", json!([1, 1])),
+        ("{format: uuid}", json!([format!("{uuid}1"), format!("{uuid}2")])),
+    ] {
+        let paths = posting("/a", &format!("{{type: array, minItems: 2, items: {items}}}"));
+        assert_eq!(body(&requests(&described(&paths))[0]), expected);
+    }
+}
+
+#[test]
 fn constraints_reach_the_mutators() {
     let seeds = described(&bookings()).seeds(&[]);
     let [full, least] = [0, 1].map(|at| seeds[at].steps[0].request.field("body").unwrap().at(&[0]).unwrap());
