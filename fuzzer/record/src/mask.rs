@@ -5,10 +5,10 @@
 use spanfuzz_ir::http::is_reserved;
 use spanfuzz_ir::{Codec, MASK, Mark, Text, Value, codec};
 use spanfuzz_seeds::credentials::{self, looks_random};
+use spanfuzz_seeds::loose;
 use spanfuzz_seeds::recording::{Body, Request, Response};
 
 use crate::capture::{Exchange, Message};
-use spanfuzz_seeds::loose;
 
 /// A shorter value would also be found in unrelated text.
 const SHORTEST_SOUGHT: usize = 6;
@@ -172,8 +172,10 @@ impl Parts {
     }
 }
 
+/// One walk over an exchange, which gives masked parts and gathers clues.
 struct Pass<'a> {
     masker: &'a Masker,
+    /// The values that the first pass found.
     sought: &'a [Text],
     clues: Vec<Clue>,
     /// How the keys of JSON and its like are judged.

@@ -1,7 +1,6 @@
 //! Reads the times at which files say that their requests were made.
 
-const MONTHS: [&str; 12] =
-    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+use spanfuzz_ir::time::{midnight, month_number};
 
 /// Unix milliseconds, from RFC 3339 and its looser spellings, an access log's `06/May/2024:07:08:09 +0200`, or
 /// a count of seconds or their fractions. A time with no zone is taken as UTC.
@@ -17,18 +16,13 @@ pub fn parse(text: &str) -> Option<i64> {
     let (first, month, third) = (part()?, part()?, part()?);
     let (year, day) = if first.len() == 4 { (first, third) } else { (third, first) };
     let number = |digits: &str| digits.parse::<u16>().ok().map(i64::from);
-    let month = number(month).or_else(|| Some(MONTHS.iter().position(|name| *name == month)? as i64 + 1))?;
-    let minutes = (days(number(year)?, month, number(day)?) * 24 + number(part()?)?) * 60 + number(part()?)?;
+    let month = number(month).or_else(|| month_number(month))?;
+    let midnight = midnight(number(year)?, month, number(day)?)?;
+    let minutes = number(part()?)? * 60 + number(part()?)?;
     let seconds =
         part()?.replace(',', ".").parse::<f64>().ok().filter(|seconds| (0.0..61.0).contains(seconds))?;
     let ahead = zone.split(' ').next()?.replace(':', "").parse::<i16>().map_or(0, i64::from);
-    Some((minutes - ahead / 100 * 60 - ahead % 100) * 60_000 + (seconds * 1e3).round() as i64)
-}
-
-/// Days since 1970. Years are counted from March, which puts the leap day last.
-fn days(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month <= 2 { (year - 1, month + 9) } else { (year, month - 3) };
-    year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 719_469
+    Some(midnight + (minutes - ahead / 100 * 60 - ahead % 100) * 60_000 + (seconds * 1e3).round() as i64)
 }
 
 #[cfg(test)]

@@ -4,8 +4,7 @@
 //! `password_hint` are not.
 
 pub use spanfuzz_ir::MASK;
-
-use crate::name::{squashed, words};
+use spanfuzz_ir::name::{squashed, words};
 
 const SECRET_ENDINGS: [&str; 26] = [
     "accesskey",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use percent_encoding::percent_encode_byte;
 use spanfuzz_grpc::Method;
-use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::{Hop, Protocol, Text, Value};
 
 use crate::credentials::MASK;
@@ -103,8 +103,9 @@ impl Exchange {
         self.response.status = status.filter(|status| (100..600).contains(status)).unwrap_or(0);
     }
 
+    /// Whether it is likely to change nothing. A wrong guess costs only a seed, so a call's name is believed.
     pub fn is_read(&self) -> bool {
-        matches!(&*self.request.method, b"GET" | b"HEAD" | b"OPTIONS")
+        http::is_read(&self.request.method)
             || (self.grpc.is_some() && spanfuzz_grpc::is_read(self.request.path()))
     }
 

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use spanfuzz_grpc::Method;
-use spanfuzz_ir::{Sequence, name};
+use spanfuzz_ir::Sequence;
 use spanfuzz_openapi::Description;
 
 pub use error::Error;

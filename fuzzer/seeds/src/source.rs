@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use crate::error::Problem;
 
 /// A format is recognised by this much of its start.
-pub const HEAD: usize = 256 << 10;
+const HEAD: usize = 256 << 10;
 
 /// The most that is held of one line, one entry, or a file that can only be read whole.
 pub const MAX_PIECE: usize = 32 << 20;
@@ -96,7 +96,7 @@ fn without_bom(mut bytes: &[u8]) -> &[u8] {
 }
 
 /// What an editor on Windows means by text that is not UTF-8.
-pub fn windows_1252(bytes: &[u8]) -> String {
+fn windows_1252(bytes: &[u8]) -> String {
     const FROM_0X80: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
     let special = |byte: u8| FROM_0X80.chars().nth(usize::from(byte.checked_sub(0x80)?));
     bytes.iter().map(|&byte| special(byte).unwrap_or(char::from(byte))).collect()

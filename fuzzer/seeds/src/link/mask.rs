@@ -8,6 +8,7 @@ use memchr::memmem;
 use spanfuzz_ir::{Codec, Descend, Mark, Text, Value};
 
 use super::trail::{Trail, atom, walk};
+use super::tree::HEADERS;
 use crate::credentials::{self, MASK, looks_random};
 use crate::exchange::Exchange;
 use crate::loose;
@@ -160,13 +161,11 @@ fn respell(recorded: &Value, masked: &mut Value, changes: &mut Vec<(Text, Text)>
 fn withhold_cookies(tree: &mut Value) {
     let headers = tree.field("headers").cloned().unwrap_or_default();
     for (index, (name, value)) in headers.children().enumerate() {
-        let is_secret =
-            |cookie: &Value| matches!(cookie, Value::Marked(marked) if marked.mark == Mark::Secret);
         if name.is_some_and(|name| name.eq_ignore_ascii_case(b"cookie"))
             && let Value::Encoded(cookies) = value
-            && cookies.tree.children().all(|(_, cookie)| is_secret(cookie))
+            && cookies.tree.children().all(|(_, cookie)| cookie.has_mark(&Mark::Secret))
         {
-            tree.mark(&[3, index as u32], Mark::Secret);
+            tree.mark(&[HEADERS, index as u32], Mark::Secret);
         }
     }
 }

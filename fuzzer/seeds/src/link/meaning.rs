@@ -2,9 +2,9 @@
 //! answer to `POST /orders`, an `order_id` and the segment after `/orders/` all mean the same.
 
 use spanfuzz_ir::http::Request;
+use spanfuzz_ir::name::{is_among, stem, words};
 
 use super::trail::Trail;
-use crate::name::{stem, words};
 use crate::select::looks_variable;
 
 /// The last words of keys that name an object or its state.
@@ -45,7 +45,7 @@ impl Meaning {
             return Self { kind, nouns: vec![stem(&named)], of_subject: false };
         }
         let owner = keys.next();
-        let of_subject = owner.is_none_or(|owner| WRAPPERS.split(' ').any(|wrapper| owner == wrapper));
+        let of_subject = owner.is_none_or(|owner| is_among(&**owner, WRAPPERS));
         let subject = of_subject.then(|| subject(request)).flatten();
         let nouns = owner.and_then(|owner| noun(owner)).into_iter().chain(subject.and_then(noun)).collect();
         Self { kind, nouns, of_subject }
@@ -58,9 +58,8 @@ impl Meaning {
 
 /// The segment that says what a request is about: `orders` in `/v1/orders/7` and in `/orders/search`.
 pub fn subject(request: &Request) -> Option<&[u8]> {
-    let is_verb = |segment: &[u8]| VERBS.split(' ').any(|verb| verb.as_bytes() == segment);
     let mut segments = request.path().rsplit(|&byte| byte == b'/');
-    segments.find(|segment| !segment.is_empty() && !looks_variable(segment) && !is_verb(segment))
+    segments.find(|segment| !segment.is_empty() && !looks_variable(segment) && !is_among(segment, VERBS))
 }
 
 pub fn noun(name: &[u8]) -> Option<String> {

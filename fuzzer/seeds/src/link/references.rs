@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Codec, Descend, Hop, Mark, Reference, StepId, Text, Value};
 
 use super::mask::{Secrecy, Secrets};
@@ -13,11 +14,12 @@ use super::trail::{Trail, atom, walk};
 use super::tree;
 use crate::credentials::MASK;
 use crate::exchange::Exchange;
-use crate::name::squashed;
 use crate::select::looks_variable;
 
 /// Of the places that offer one value, this many of the latest are remembered.
 const MAX_OFFERS: usize = 48;
+/// Of one response, this many places are followed to see that their hops lead there.
+const MAX_CHECKS: i32 = 256;
 
 /// Headers that send back what another one gave.
 const ECHOES: [(&str, &str); 5] = [
@@ -127,14 +129,12 @@ impl History {
                 .insert(stand_in.clone(), Reference { step: StepId(step as u32), hops: hops.clone() });
         }
         let response = &exchange.response;
-        let mut checks_left = 256;
+        let mut checks_left = MAX_CHECKS;
         walk(&tree::response(response), |node, trail| {
             let Some(value) = atom(node).filter(|value| is_wanted(value)) else { return Descend::Yes };
             if Secrecy::of(&value, trail) == Secrecy::Named {
                 secrets.add(&value);
             }
-            let is_attribute =
-                trail.header().is_some_and(|name| name == "set-cookie") && trail.cookie().is_none();
             let is_route = trail.after_segment().is_some()
                 && !looks_variable(&value)
                 && !(response.status == 201 && trail.is_last_segment());
@@ -146,7 +146,7 @@ impl History {
             });
             let is_cookie = trail.cookie().is_some();
             let is_refusal = response.status >= 400 && !is_cookie && !is_distinctive(&value);
-            if is_attribute || is_route || is_echo || is_refusal {
+            if trail.is_beside_cookie() || is_route || is_echo || is_refusal {
                 return Descend::Yes;
             }
             let hops = trail.hops();
@@ -169,7 +169,8 @@ impl History {
     }
 }
 
-/// How well an offer explains a value in a request, if it does at all. More is better.
+/// How well an offer explains a value in a request, if it does at all: its quality, and then its rank among
+/// offers of that quality. More is better.
 fn score(
     value: &Text,
     trail: &Trail,
@@ -182,7 +183,7 @@ fn score(
     let (latest, earliest) = (offer.step as isize, -(offer.step as isize));
     let same_cookie = offer.is_cookie && trail.cookie().is_some() && key == offer.key;
     if same_cookie || ECHOES.contains(&(&key, &offer.key)) {
-        return Some((9, latest));
+        return Some((u8::MAX, latest));
     }
     let is_plain_credential = || !is_distinctive(value) && Secrecy::of(value, trail) == Secrecy::Named;
     if value == MASK || is_plain_credential() {

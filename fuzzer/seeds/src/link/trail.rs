@@ -76,6 +76,12 @@ impl<'a> Trail<'a> {
         entry.key.filter(|_| is_cookie)
     }
 
+    /// Whether the node is in an attribute of `Set-Cookie`, such as its `Path`, or is the whole header.
+    pub fn is_beside_cookie(&self) -> bool {
+        self.header().is_some_and(|name| name == "set-cookie")
+            && self.0.get(3).is_none_or(|entry| entry.index > 0)
+    }
+
     pub fn codec(&self) -> Option<&'a Codec> {
         self.0.last()?.codec
     }

@@ -3,10 +3,15 @@
 use percent_encoding::percent_decode;
 use spanfuzz_ir::codec::{infer, infer_body, infer_object};
 use spanfuzz_ir::http::{Response, is_reserved};
+use spanfuzz_ir::name::is_among;
 use spanfuzz_ir::{Codec, Mark, Protocol, Value};
 
 use crate::credentials::is_secret_header;
 use crate::exchange::Exchange;
+
+/// The positions of two parts in the tree of a [`request`].
+const METHOD: u32 = 0;
+pub const HEADERS: u32 = 3;
 
 /// Headers that clients send whatever the service, and that handlers seldom read.
 const BOILERPLATE: &str = "accept accept-charset accept-language cache-control content-encoding content-type dnt \
@@ -19,17 +24,16 @@ const HANDED_OUT: [&str; 6] =
 
 pub fn is_boilerplate(header: &[u8]) -> bool {
     let header = header.to_ascii_lowercase();
-    header.starts_with(b"sec-") || BOILERPLATE.split(' ').any(|name| name.as_bytes() == header)
+    header.starts_with(b"sec-") || is_among(header, BOILERPLATE)
 }
 
-/// The parts come in the order `method`, `path`, `query`, `headers`, `body`.
 pub fn request(Exchange { protocol, request, .. }: &Exchange) -> Value {
-    let (path, query) = request.target.split_at(request.path().len());
+    let path = request.path();
     let headers = request.headers.iter().filter(|(name, _)| !is_reserved(name));
     let parts = [
         ("method", Value::Text(request.method.clone())),
         ("path", decoded(Codec::Path, path)),
-        ("query", decoded(Codec::Form, query.get(1..).unwrap_or_default())),
+        ("query", decoded(Codec::Form, request.query())),
         ("headers", Value::map(headers.map(|(name, value)| (name.clone(), header(name, value))))),
     ];
     let content_type = request.header("content-type").map(|text| &**text);
@@ -72,11 +76,11 @@ fn decoded(codec: Codec, bytes: &[u8]) -> Value {
 
 /// Tells the mutators to leave the method alone, and the boilerplate nearly so.
 pub fn mark_fixed_parts(request: &mut Value) {
-    request.mark(&[0], Mark::Pinned);
+    request.mark(&[METHOD], Mark::Pinned);
     let headers = request.field("headers").cloned().unwrap_or_default();
     for (index, (name, value)) in headers.children().enumerate() {
         if name.is_some_and(|name| is_boilerplate(name)) && !matches!(value, Value::Marked(_)) {
-            request.mark(&[3, index as u32], Mark::Rare);
+            request.mark(&[HEADERS, index as u32], Mark::Rare);
         }
     }
 }

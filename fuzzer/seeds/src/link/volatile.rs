@@ -3,19 +3,21 @@
 
 use std::collections::HashMap;
 
+use spanfuzz_ir::name::{is_among, squashed, words};
 use spanfuzz_ir::{Descend, Mark, Text, Value, time};
 
 use super::meaning::{Meaning, is_distinctive, noun, subject};
 use super::trail::{Trail, atom, walk};
 use super::tree::is_boilerplate;
 use crate::exchange::Exchange;
-use crate::name::{squashed, words};
 
-const DAY_MS: u64 = 86_400_000;
+const DAY_MS: u64 = time::DAY_MS as u64;
 
 /// A time further from its request than this is a fact, such as a birthday, and stays.
 const NEAR_MS: u64 = 400 * DAY_MS;
 
+/// The last words of keys whose numbers are times.
+const TIME_WORDS: &str = "after at before date deadline end exp expires expiry from iat ms since start t time timestamp to ts until";
 const ONE_TIME_ENDINGS: &str = "clientmutationid clientorderid clientrequesttoken correlationid \
                                 deduplicationid dedupkey nonce postmantoken";
 
@@ -86,11 +88,10 @@ fn offset(node: &Value, trail: &Trail, now: i64) -> Option<i64> {
     // A bare number might as well be an ID, so it needs a telling name or must be very near.
     let is_number = Value::number(&node.bytes()).is_some();
     let last_word = || words(trail.keys().next()?).pop();
-    let is_time = |word: String| {
-        "after at before date deadline end exp expires expiry from iat ms since start t time timestamp to ts until"
-            .split(' ')
-            .any(|known| known == word)
+    let near = if !is_number || last_word().is_some_and(|word| is_among(word, TIME_WORDS)) {
+        NEAR_MS
+    } else {
+        DAY_MS
     };
-    let near = if !is_number || last_word().is_some_and(is_time) { NEAR_MS } else { DAY_MS };
     (offset.unsigned_abs() <= near).then_some(offset)
 }

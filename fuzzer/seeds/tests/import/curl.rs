@@ -33,6 +33,7 @@ fn options_shape_the_request_as_they_do_in_curl() {
             "curl a --json [ --json ] < $INPUT",
             "POST /|Accept: application/json|Content-Type: application/json < []",
         ),
+        ("curl -G a/s --data-urlencode q@notes.txt --data-urlencode =a@b", "GET /s?q=sample&a%40b"),
         ("curl -T notes.txt a/f", "PUT /f < sample"),
         ("curl -u ada:pw -H 'X-Empty;' -H 'Accept:' a/", "GET /|X-Empty: |Authorization: Basic ***"),
     ] {

@@ -37,6 +37,16 @@ fn locations_tags_and_cookies_are_sources() {
 }
 
 #[test]
+fn a_header_may_repeat_what_a_cookie_holds_escaped() {
+    let sequence = sequence(&[
+        ("GET /form", "200|Set-Cookie: XSRF-TOKEN=aB3dE5fG7hI9%3D%3D; Path=/"),
+        ("POST /notes|X-XSRF-Token: aB3dE5fG7hI9==", "201"),
+    ]);
+    let answer = "200|Set-Cookie: XSRF-TOKEN=live%3D; Path=/";
+    assert_eq!(sent(&sequence, &[answer])[1], "POST /notes|X-XSRF-Token: live=");
+}
+
+#[test]
 fn references_reach_into_encodings_on_both_sides() {
     // The base64 is of {"cart":"c-8f3k2a9"}.
     let sequence = sequence(&[

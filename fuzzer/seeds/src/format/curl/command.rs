@@ -1,6 +1,7 @@
 //! What curl would send, given its arguments.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use spanfuzz_ir::name::is_among;
 
 use super::shell::Words;
 use crate::credentials::MASK;
@@ -96,7 +97,7 @@ fn options(words: &[Vec<u8>]) -> Vec<(String, &[u8])> {
         if let Some(long) = word.strip_prefix(b"--") {
             let mut halves = long.splitn(2, |&byte| byte == b'=');
             let name = String::from_utf8_lossy(halves.next().unwrap_or_default()).into_owned();
-            let has_value = LONG_WITH_VALUE.split(' ').any(|known| known == name);
+            let has_value = is_among(&name, LONG_WITH_VALUE);
             let value = halves.next().or_else(|| has_value.then(|| words.next())?);
             options.push((name, value.unwrap_or_default()));
         } else if let Some(mut letters) = word.strip_prefix(b"-") {
@@ -204,11 +205,16 @@ impl Command {
     }
 }
 
-/// `name=content` or `content`, with the content escaped.
+/// `name=content`, `name@path` or `content`, with the content escaped.
 fn url_encoded(value: &[u8]) -> Vec<u8> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    let (name, content) = value.split_at(memchr::memchr(b'=', value).map_or(0, |at| at + 1));
-    [if name == b"=" { &[] } else { name }, percent_encode(content, ESCAPED).to_string().as_bytes()].concat()
+    let (name, content) = match (memchr::memchr(b'=', value), memchr::memchr(b'@', value)) {
+        (Some(at), _) => (&value[..at], &value[at + 1..]),
+        (None, Some(at)) => (&value[..at], FILE_CONTENT.as_bytes()),
+        (None, None) => (&[][..], value),
+    };
+    let sign: &[u8] = if name.is_empty() { b"" } else { b"=" };
+    [name, sign, percent_encode(content, ESCAPED).to_string().as_bytes()].concat()
 }
 
 /// `text`, `"text"`, `@path` or `<path`, each with an optional `;type=` and `;filename=`.

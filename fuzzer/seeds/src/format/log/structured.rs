@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::net::SocketAddr;
 
 use spanfuzz_ir::Value;
+use spanfuzz_ir::name::{is_among, squashed};
 
 use super::{NO_REQUEST, from_request_line, is_target, present};
 use crate::clock;
@@ -11,7 +12,6 @@ use crate::credentials::MASK;
 use crate::exchange::Exchange;
 use crate::format::body::{self, Field};
 use crate::json::Json;
-use crate::name::squashed;
 
 // The names for each thing, squashed, best first.
 const REQUEST_LINE: &str = "request requestline httprequest firstrequestline";
@@ -46,11 +46,12 @@ impl<'a> Fields<'a> {
             let mut names = key.rsplit(|&byte| byte == b'.').map(squashed);
             let (name, holder) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
             let is_response = |name: &str| matches!(name, "response" | "res" | "resp");
-            let is_opaque = |name: &str| OPAQUE.split(' ').any(|opaque| opaque == name);
             let in_response = in_response || is_response(&holder);
-            if matches!(value, Value::Map(_)) && !is_opaque(&name) {
+            if matches!(value, Value::Map(_)) && !is_among(&name, OPAQUE) {
                 self.collect(value, in_response || is_response(&name));
-            } else if !is_opaque(&holder) && (!in_response || name.starts_with("status") || name == "code") {
+            } else if !is_among(&holder, OPAQUE)
+                && (!in_response || name.starts_with("status") || name == "code")
+            {
                 self.0.push((name, value));
             }
         }

@@ -1,10 +1,9 @@
 //! Variables that a client makes up for each request, such as `{{$guid}}`. An import always makes the same
 //! values, and marks tell a run how to make them anew.
 
-use spanfuzz_ir::time;
+use spanfuzz_ir::name::squashed;
+use spanfuzz_ir::time::{self, DAY_MS, HOUR_MS};
 use xxhash_rust::xxh3::xxh3_128;
-
-use crate::name::squashed;
 
 /// The present of a file that has no times. It lies far from any date that a person would have typed.
 pub const NOW_MS: i64 = 1_111_111_111_000;
@@ -55,12 +54,10 @@ pub fn value(variable: &str, seed: u64) -> Dynamic {
     }
 }
 
-const DAY_MS: i64 = 86_400_000;
-
 /// A trailing `-3 h`.
 fn offset(arguments: &[&str]) -> Option<i64> {
     let [.., count, unit] = arguments else { return None };
-    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", DAY_MS), ("w", 7 * DAY_MS)];
+    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", HOUR_MS), ("d", DAY_MS), ("w", 7 * DAY_MS)];
     let mut units = units.into_iter().chain([("M", 30 * DAY_MS), ("y", 365 * DAY_MS)]);
     Some(i64::from(count.parse::<i16>().ok()?) * units.find(|(name, _)| name == unit)?.1)
 }

@@ -8,7 +8,9 @@ mod script;
 
 use std::collections::{BTreeSet, HashMap};
 
-use spanfuzz_ir::{Codec, Hop, Text};
+use spanfuzz_ir::http::header_hops;
+use spanfuzz_ir::name::words;
+use spanfuzz_ir::{Hop, Text};
 
 use self::dynamic::Dynamic;
 use self::script::Assigned;
@@ -16,7 +18,6 @@ use super::{Environment, Sink};
 use crate::credentials::{MASK, is_secret_field, split_scheme};
 use crate::error::Problem;
 use crate::exchange::Exchange;
-use crate::name::words;
 
 /// Variables may hold variables this deep.
 const MAX_NESTING: usize = 16;
@@ -197,11 +198,11 @@ impl<'a> Template<'a> {
         let (request, rest) = name.split_once('.')?;
         let position = *self.named_requests.get(request)?;
         let hops = match (rest.strip_prefix("response.headers."), rest.strip_prefix("response.body")) {
-            (Some(header), _) => script::header(header),
+            (Some(header), _) => header_hops(header),
             (_, Some(".*" | "")) => vec![Hop::Field("body".into())],
-            (_, Some(path)) => script::body(Codec::Json, path.strip_prefix(".$").unwrap_or(path))?,
+            (_, Some(path)) => script::body(path.strip_prefix(".$").unwrap_or(path))?,
             _ if rest.starts_with("request.") => return None,
-            _ => script::body(Codec::Json, &format!(".{rest}"))?,
+            _ => script::body(&format!(".{rest}"))?,
         };
         Some((position, hops))
     }

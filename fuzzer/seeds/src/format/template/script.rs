@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use spanfuzz_ir::http::{header_hops, json_hops};
 use spanfuzz_ir::{Codec, Hop};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,13 +89,15 @@ fn evaluate(expression: &str, locals: &HashMap<&str, Assigned>) -> Option<Assign
         let (name, rest) = literal(call)?;
         let last_segment = [Hop::Decode(Codec::Delimited { separator: b'/' }), Hop::Index(-1)];
         return match rest.replace('"', "'").as_str() {
-            ")" => Some(Assigned::Response(header(name))),
-            ").split('/').pop()" => Some(Assigned::Response([header(name), last_segment.into()].concat())),
+            ")" => Some(Assigned::Response(header_hops(name))),
+            ").split('/').pop()" => {
+                Some(Assigned::Response([header_hops(name), last_segment.into()].concat()))
+            }
             _ => None,
         };
     }
     if let Some(path) = BODIES.iter().find_map(|root| expression.strip_prefix(root)) {
-        return body(Codec::Json, path).map(Assigned::Response);
+        return body(path).map(Assigned::Response);
     }
     let (root, path) = expression.split_at(expression.find(['.', '[', '?']).unwrap_or(expression.len()));
     match locals.get(root) {
@@ -114,13 +117,9 @@ fn evaluate(expression: &str, locals: &HashMap<&str, Assigned>) -> Option<Assign
     }
 }
 
-pub fn header(name: &str) -> Vec<Hop> {
-    vec![Hop::Field("headers".into()), Hop::Field(name.to_ascii_lowercase().into())]
-}
-
 /// The hops to `.items[0]["id"]` in a response's body.
-pub fn body(codec: Codec, path: &str) -> Option<Vec<Hop>> {
-    follow(vec![Hop::Field("body".into()), Hop::Decode(codec)], path)
+pub fn body(path: &str) -> Option<Vec<Hop>> {
+    follow(json_hops(), path)
 }
 
 fn follow(mut hops: Vec<Hop>, path: &str) -> Option<Vec<Hop>> {
