@@ -62,7 +62,7 @@ impl Place {
             Self::Query(name) => {
                 let mut pair = Vec::new();
                 Codec::Form.encode(&Value::map([(name.clone(), value.clone())]), &mut pair);
-                let query = with_pair(query_of(request).split(|&byte| byte == b'&'), &pair, b"&");
+                let query = with_pair(request.query().split(|&byte| byte == b'&'), &pair, b"&");
                 request.target = [request.path(), b"?", &query].concat();
             }
             Self::Body(keys) if keys.is_empty() => request.body = Some(value.bytes().into_owned()),
@@ -72,14 +72,12 @@ impl Place {
 
     /// Why a request cannot be given a value here, if it cannot.
     pub fn refusal(&self) -> Option<&'static str> {
-        let is_token = |name: &Text| {
-            !name.is_empty()
-                && name.iter().all(|byte| byte.is_ascii_graphic() && !b"\"(),/:;<=>?@[\\]{}".contains(byte))
-        };
         match self {
             Self::Status => Some("a request has no status"),
             Self::Header(name) if http::is_reserved(name) => Some("spanfuzz writes this header itself"),
-            Self::Header(name) if !is_token(name) => Some("this is not a header's name"),
+            Self::Header(name) if name.is_empty() || !name.iter().copied().all(http::is_token) => {
+                Some("this is not a header's name")
+            }
             _ => None,
         }
     }
@@ -98,10 +96,6 @@ pub fn set_cookies(response: &Response) -> impl Iterator<Item = SetCookie> {
         let ((name, value), attributes) = pairs.split_first()?;
         Some(SetCookie { name: name.clone(), value: value.to_text(), attributes: attributes.to_vec() })
     })
-}
-
-pub fn query_of(request: &Request) -> &[u8] {
-    request.target.get(request.path().len() + 1..).unwrap_or_default()
 }
 
 pub fn body_of(response: &Response) -> Value {

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use spanfuzz_ir::http::Response;
+use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Codec, Descend, Text, Value, time};
 
 use super::Credential;
@@ -141,13 +142,9 @@ fn pointer(text: &str) -> Option<Place> {
 fn find<'a>(body: &'a Value, wanted: &str) -> Option<&'a Value> {
     let mut found = None;
     body.walk(|node, place| {
-        let letters = |key: &Text| {
-            key.iter()
-                .filter(|byte| byte.is_ascii_alphanumeric())
-                .map(u8::to_ascii_lowercase)
-                .eq(wanted.bytes())
-        };
-        if place.key.is_some_and(letters) && !matches!(node, Value::Map(_) | Value::List(_)) {
+        if place.key.is_some_and(|key| squashed(key) == wanted)
+            && !matches!(node, Value::Map(_) | Value::List(_))
+        {
             found = found.or(Some(node));
         }
         Descend::Yes

@@ -13,8 +13,8 @@ use spanfuzz_ir::http::{self, Response};
 use spanfuzz_ir::{Codec, Descend, Text, Value, codec};
 use url::{Position, Url};
 
+use super::fixed::{basic_header, expand};
 use super::grant::{Grant, Reader};
-use super::{basic_header, expand};
 use crate::secrets::Secrets;
 use crate::template::Template;
 use crate::{Auth, ClientAuth, Error, Login, OAuth2};

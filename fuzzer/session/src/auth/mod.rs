@@ -2,6 +2,7 @@
 
 mod command;
 mod file;
+mod fixed;
 mod grant;
 mod login;
 mod renewal;
@@ -21,12 +22,7 @@ use self::login::Endpoint;
 use self::renewal::Renewal;
 use crate::place::{self, Place};
 use crate::secrets::Secrets;
-use crate::template::Template;
 use crate::{Config, Error, is_second_users};
-
-/// Headers whose values are in half of all messages. To mask them would hide nothing.
-const PUBLIC_HEADERS: [&str; 5] =
-    ["accept", "accept-language", "cache-control", "content-type", "user-agent"];
 
 type Credential = (Place, Value);
 
@@ -62,7 +58,7 @@ impl Credentials {
         let endpoint = Endpoint::new(&config.auth, target, tls, secrets)?;
         let mut fields = endpoint.as_ref().map(|endpoint| endpoint.secret_fields.clone()).unwrap_or_default();
         for (name, text) in &config.auth.fields {
-            let value = secret(text, &format!("auth.fields.{name}"), secrets)?;
+            let value = fixed::secret(text, &format!("auth.fields.{name}"), secrets)?;
             fields.insert(name.as_str().into(), Value::text(value));
         }
         let source = match (endpoint, &config.auth.command) {
@@ -80,7 +76,7 @@ impl Credentials {
             renewal: RefCell::default(),
             turn: tokio::sync::Mutex::default(),
         });
-        Ok(Self { fixed: fixed(config, secrets)?, fields, login })
+        Ok(Self { fixed: fixed::credentials(config, secrets)?, fields, login })
     }
 
     /// Whether a step that brings no credentials is sent with none.
@@ -128,17 +124,18 @@ impl Credentials {
                 }
                 Descend::Yes
             });
-            masks
-                .iter()
-                .filter_map(|(path, value)| tree.edit(path).map(|node| node.clone_from(value)))
-                .count()
-                > 0
+            for (path, value) in &masks {
+                if let Some(node) = tree.edit(path) {
+                    node.clone_from(value);
+                }
+            }
+            !masks.is_empty()
         };
         if request.body.as_deref().is_some_and(has_mask) {
             place::edit_body(request, fill);
         }
         if has_mask(&request.target)
-            && let Some(mut query) = Codec::Form.infer(place::query_of(request))
+            && let Some(mut query) = Codec::Form.infer(request.query())
             && fill(&mut query)
         {
             request.target = [request.path(), b"?", &query.bytes()].concat();
@@ -175,71 +172,6 @@ impl SharedLogin {
     }
 }
 
-/// The credentials that never change.
-fn fixed(config: &Config, secrets: &Secrets) -> Result<Vec<Credential>, Error> {
-    let (auth, mut fixed) = (&config.auth, Vec::new());
-    for (name, text) in &auth.headers {
-        let setting = format!("auth.headers.{name}");
-        fixed.extend(header(name, &expand(text, &setting, secrets)?, &setting, secrets)?);
-    }
-    for (name, text) in &auth.cookies {
-        let value = secret(text, &format!("auth.cookies.{name}"), secrets)?;
-        fixed.push((Place::Cookie(name.as_str().into()), Value::text(value)));
-    }
-    for (name, text) in &auth.query {
-        let value = secret(text, &format!("auth.query.{name}"), secrets)?;
-        fixed.push((Place::Query(name.as_str().into()), Value::text(value)));
-    }
-    if let Some(basic) = &auth.basic {
-        let user = Template::new(&basic.user, "auth.basic.user")?.constant("auth.basic.user")?;
-        let password = secret(&basic.password, "auth.basic.password", secrets)?;
-        fixed.extend(header("Authorization", &basic_header(&user, &password), "auth.basic", secrets)?);
-    }
-    for line in &config.headers {
-        let (name, value) = line.split_once(':').ok_or_else(|| {
-            Error::config("--header", "it has no colon\nWrite it as --header 'Name: value'.")
-        })?;
-        fixed.extend(header(name.trim(), value.trim(), "--header", secrets)?);
-    }
-    Ok(fixed)
-}
-
-/// A header as credentials. `Cookie` gives one for each cookie, so that a step keeps its others.
-fn header(name: &str, value: &str, setting: &str, secrets: &Secrets) -> Result<Vec<Credential>, Error> {
-    let place = Place::Header(name.into());
-    if let Some(why) =
-        place.refusal().or(value.contains(['\r', '\n']).then_some("its value has a line break"))
-    {
-        return Err(Error::config(setting, why));
-    }
-    if name.eq_ignore_ascii_case("cookie") {
-        let cookies = value.split(';').filter_map(|pair| pair.trim().split_once('='));
-        let cookies = cookies.inspect(|(_, value)| secrets.add(value.as_bytes()));
-        return Ok(cookies.map(|(name, value)| (Place::Cookie(name.into()), Value::text(value))).collect());
-    }
-    if !PUBLIC_HEADERS.iter().any(|public| name.eq_ignore_ascii_case(public)) {
-        secrets.add_header(value.as_bytes());
-    }
-    Ok(vec![(place, Value::text(value))])
-}
-
-fn basic_header(user: &str, password: &str) -> String {
-    let pair = Value::text(format!("{user}:{password}"));
-    format!("Basic {}", Value::encoded(Codec::Base64 { url_safe: false, padded: true }, pair, None).to_text())
-}
-
-/// A setting's text. What it takes from the environment is secret.
-fn expand(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error> {
-    let template = Template::new(text, setting)?;
-    template.environment().for_each(|value| secrets.add_header(value.as_bytes()));
-    template.constant(setting)
-}
-
-/// A setting's text, all of which is secret.
-fn secret(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error> {
-    expand(text, setting, secrets).inspect(|value| secrets.add(value.as_bytes()))
-}
-
 /// Writes each credential that the step has not got from its own sequence. Says whether it wrote them all.
 fn put(credentials: &[Credential], step: &Step, request: &mut Request) -> bool {
     let mut all = true;
@@ -265,9 +197,7 @@ fn has_own(place: &Place, step: &Step, request: &Request) -> bool {
         Place::Cookie(name) => {
             Codec::Cookies.decode(request.header("cookie")?)?.field(&**name).map(Value::to_text)
         }
-        Place::Query(name) => {
-            Codec::Form.decode(place::query_of(request))?.field(&**name).map(Value::to_text)
-        }
+        Place::Query(name) => Codec::Form.decode(request.query())?.field(&**name).map(Value::to_text),
         Place::Status | Place::Body(_) => None,
     };
     let stored = match place {

@@ -3,6 +3,7 @@
 mod dynamic;
 mod functions;
 mod script;
+mod stopwatch;
 
 use std::cell::LazyCell;
 use std::path::Path;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Write};
 use std::mem;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Map, Scope};
 use spanfuzz_ir::http::{Request, Response};
@@ -12,13 +12,14 @@ use spanfuzz_ir::{Step, Text};
 
 use super::dynamic::{from_bytes, to_bytes};
 use super::functions::{self, Skip};
+use super::stopwatch::Stopwatch;
 use crate::Error;
-use crate::place::{self, Place};
+use crate::place::Place;
 use crate::secrets::Secrets;
 
 const MAX_OPERATIONS: u64 = 100_000;
 
-/// One operation on a long string can be slow, so time is limited too.
+/// One operation on a long string can be slow, so processor time is limited too.
 const MAX_TIME: Duration = Duration::from_secs(1);
 
 /// For all the text in one value, and for a blob.
@@ -30,7 +31,7 @@ const MAX_CALL_DEPTH: usize = 16;
 
 pub struct Interpreter {
     engine: Engine,
-    started: Rc<Cell<Instant>>,
+    stopwatch: Rc<Cell<Stopwatch>>,
     secrets: Rc<Secrets>,
 }
 
@@ -38,8 +39,8 @@ impl Interpreter {
     pub fn new(secrets: &Rc<Secrets>) -> Self {
         let mut engine = Engine::new();
         functions::register(&mut engine, secrets);
-        let started = Rc::new(Cell::new(Instant::now()));
-        let (clock, known) = (started.clone(), secrets.clone());
+        let stopwatch = Rc::new(Cell::new(Stopwatch::start()));
+        let (clock, known) = (stopwatch.clone(), secrets.clone());
         engine
             .set_strict_variables(true)
             .set_max_operations(MAX_OPERATIONS)
@@ -50,10 +51,10 @@ impl Interpreter {
             .set_max_call_levels(MAX_CALL_DEPTH)
             .set_max_expr_depths(64, 32)
             .disable_symbol("eval")
-            .on_progress(move |_| (clock.get().elapsed() > MAX_TIME).then_some(Dynamic::UNIT))
+            .on_progress(move |_| clock.get().has_used(MAX_TIME).then_some(Dynamic::UNIT))
             .on_print(move |text| drop(writeln!(io::stderr(), "{}", known.excerpt(text.as_bytes()))))
             .on_debug(|_, _, _| {});
-        Self { engine, started, secrets: secrets.clone() }
+        Self { engine, stopwatch, secrets: secrets.clone() }
     }
 }
 
@@ -111,7 +112,7 @@ impl Script {
         if let Some(response) = response {
             scope.push("response", response_map(response));
         }
-        self.interpreter.started.set(Instant::now());
+        self.interpreter.stopwatch.set(Stopwatch::start());
         let outcome = self.interpreter.engine.run_ast_with_scope(&mut scope, &self.tree);
         *saved = scope.remove("ctx").unwrap_or_default();
         outcome.map(|()| scope).map_err(|error| match error.unwrap_inner() {
@@ -135,7 +136,7 @@ fn request_map(request: &Request) -> Map {
     let parts = [
         ("method", from_bytes(&request.method)),
         ("path", from_bytes(request.path())),
-        ("query", from_bytes(place::query_of(request))),
+        ("query", from_bytes(request.query())),
         ("headers", header_map(&request.headers).into()),
         ("body", from_bytes(request.body.as_deref().unwrap_or_default())),
     ];
@@ -165,7 +166,7 @@ fn write_back(edited: &Map, request: &mut Request) -> Result<(), String> {
     let part = |name: &str| edited.get(name).map(to_bytes).unwrap_or_default();
     request.method = part("method").into();
     let (path, query, body) = (part("path"), part("query"), part("body"));
-    if path != request.path() || query != place::query_of(request) {
+    if path != request.path() || query != request.query() {
         request.target = if query.is_empty() { path } else { [path, query].join(&b'?') };
     }
     if request.body.is_some() || !body.is_empty() {

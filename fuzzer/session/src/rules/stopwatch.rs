@@ -1,0 +1,42 @@
+//! Measures the processor time of one thread, so that a script is not blamed for a machine that stalls.
+
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    started: Instant,
+    used_before: Duration,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), used_before: thread_time() }
+    }
+
+    /// The wall clock is asked first, because that takes no system call.
+    pub fn has_used(&self, limit: Duration) -> bool {
+        self.started.elapsed() > limit && thread_time().saturating_sub(self.used_before) > limit
+    }
+}
+
+fn thread_time() -> Duration {
+    let mut time = libc::timespec::default();
+    // SAFETY: it writes only to the value that it is given.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_counts_and_waiting_does_not() {
+        let (now, minute) = (Stopwatch::start(), Duration::from_secs(60));
+        let stalled = Stopwatch { started: now.started - 2 * minute, ..now };
+        assert!(!stalled.has_used(minute));
+        while !now.has_used(Duration::from_millis(1)) {
+            assert!(now.started.elapsed() < minute);
+        }
+    }
+}
