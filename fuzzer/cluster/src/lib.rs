@@ -1,15 +1,20 @@
-//! What the boxes of a campaign send each other, over NATS JetStream. The bodies are the callers' business.
+//! What the boxes of a campaign send each other, over NATS JetStream.
+//!
+//! `news` is what they say. `tally` adds up what they have done, and `union` joins what they have reached.
 //!
 //! A `courier` makes its `rounds`: it reads the news, empties the `outbox`, and takes a share of the `traffic`.
 //! Each of the two is a `stream` of `parcel`s by key.
 
 mod access;
 mod courier;
+mod news;
 mod outbox;
 mod parcel;
 mod rounds;
 mod stream;
+mod tally;
 mod traffic;
+mod union;
 
 use std::io;
 
@@ -17,8 +22,11 @@ use tokio::runtime::{Builder, Runtime};
 
 pub use access::{Access, Given};
 pub use courier::{Arrival, Courier, Parcel, Turn};
+pub use news::{MAX_SERVICES, News, Standing, Word, digest};
 pub use outbox::Post;
 pub use parcel::{Flaw, Head, MAX_BODY};
+pub use tally::{Tallies, Tally};
+pub use union::{join_reach, join_sources};
 
 /// The first line of a message is the cause, and the rest is the fix. None holds a credential.
 #[derive(Clone, Debug, thiserror::Error)]
