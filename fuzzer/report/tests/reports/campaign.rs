@@ -28,11 +28,15 @@ pub struct Campaign {
 }
 
 /// An out folder, beside a folder of source.
-pub struct Written(TempDir);
+pub struct Written {
+    root: TempDir,
+    /// It stays open: a child that another test is starting would hold its lock against a second opening.
+    pub folder: OutFolder,
+}
 
 impl Written {
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join("out").join(name)
+        self.root.path().join("out").join(name)
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -151,16 +155,16 @@ impl Campaign {
     }
 
     pub fn write_with(&self, sequence: &Sequence) -> Written {
-        let written = Written(tempfile::tempdir().unwrap());
-        let source = written.0.path().join("source");
+        let root = tempfile::tempdir().unwrap();
+        let source = root.path().join("source");
         fs::create_dir_all(source.join("stock")).unwrap();
         fs::write(source.join("stock/reserve.go"), SOURCE).unwrap();
-        let folder = OutFolder::open(&written.path("")).unwrap().with_source(&source);
+        let folder = OutFolder::open(&root.path().join("out")).unwrap().with_source(&source);
         for finding in &self.findings {
             folder.put_finding(finding, sequence).unwrap();
         }
         folder.put_reports(&self.summary, self.findings.iter(), &self.reach, &self.source_map).unwrap();
-        written
+        Written { root, folder }
     }
 }
 

@@ -5,7 +5,6 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use spanfuzz_ir::{Sequence, Severity};
-use spanfuzz_report::OutFolder;
 
 use crate::campaign::{Campaign, HOSTILE};
 use crate::{is_harmless, output_of};
@@ -14,7 +13,7 @@ use crate::{is_harmless, output_of};
 fn notes_are_kept_apart_and_a_finding_is_in_one_place() {
     let mut campaign = Campaign::new(2, 1, "");
     let written = campaign.write();
-    let folder = OutFolder::open(&written.path("")).unwrap();
+    let folder = &written.folder;
     folder.put_source_map(&campaign.source_map).unwrap();
     let saved = folder.load().unwrap();
     assert_eq!((&saved.findings[..], &saved.notes[..]), campaign.findings.split_at(1));

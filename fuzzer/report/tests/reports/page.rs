@@ -10,8 +10,10 @@ use spanfuzz_report::text::harmless;
 use crate::campaign::{Campaign, HOSTILE, Written};
 use crate::output_of;
 
+/// A container has little shared memory, and on a busy machine a renderer may take over the usual 15 s to start.
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-    --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom";
+    --disable-component-update --disable-sync --disable-dev-shm-usage --ipc-connection-timeout=300 \
+    --allow-file-access-from-files --dump-dom";
 
 /// What `probe.html` sees in each report.
 fn browse(reports: &[Written]) -> Vec<Value> {

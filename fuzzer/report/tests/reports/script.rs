@@ -47,7 +47,7 @@ impl Script {
     pub fn command(&self, url: &str) -> Command {
         let mut command = Command::new("sh");
         command.arg("findings/a/replay.sh").args(url.split_whitespace()).current_dir(self.0.path(""));
-        command.env("TIMEOUT", "120");
+        command.env("TIMEOUT", "120").env("GRPCURL_OPTIONS", "-connect-timeout 120");
         command
     }
 
