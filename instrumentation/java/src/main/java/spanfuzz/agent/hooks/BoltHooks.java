@@ -22,7 +22,7 @@ final class BoltHooks {
     private static final Member STATUS = Member.method("getResponseStatus");
     private static final Member CONTEXT = Member.getter("ctx");
     private static final Member COMMAND = Member.getter("cmd");
-    private static final Kind RESPONSE = new Kind("remoting.rpc.ResponseCommand");
+    private static final LibraryType RESPONSE = new LibraryType("remoting.rpc.ResponseCommand");
 
     /** Requests that were read together share a context, and are told apart there by their IDs. */
     private static final Attachments<Map<Object, Request>> OPEN =

@@ -18,7 +18,7 @@ final class Grpc {
     private static final Member VALUE = Member.method("value");
     private static final Member CAUSE = Member.method("getCause");
     private static final Member BYTES = Member.method("toByteArray");
-    private static final Kind PROTOBUF = new Kind("protobuf.MessageLite");
+    private static final LibraryType PROTOBUF = new LibraryType("protobuf.MessageLite");
 
     private static final ClassValue<Access> ACCESS = new ClassValue<>() {
         @Override

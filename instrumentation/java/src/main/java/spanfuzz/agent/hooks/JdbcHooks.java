@@ -20,8 +20,8 @@ final class JdbcHooks {
     private static final int MAX_PARAMETERS = 1024;
     private static final List<String> TYPES = List.of("String", "NString", "Boolean", "Byte", "Short", "Int", "Long",
             "Float", "Double", "BigDecimal", "Bytes", "Date", "Time", "Timestamp", "Object");
-    private static final Kind STATEMENT = new Kind("java.sql.Statement");
-    private static final Kind RESULT_SET = new Kind("java.sql.ResultSet");
+    private static final LibraryType STATEMENT = new LibraryType("java.sql.Statement");
+    private static final LibraryType RESULT_SET = new LibraryType("java.sql.ResultSet");
 
     private static final Member FIND_COLUMN = Member.method("findColumn", String.class);
     private static final Member META_DATA = Member.method("getMetaData");

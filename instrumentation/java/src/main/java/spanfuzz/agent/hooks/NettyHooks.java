@@ -21,13 +21,14 @@ final class NettyHooks {
     private static final String EXECUTORS = "netty/util/concurrent/";
     private static final String HTTP = "netty.handler.codec.http.";
 
-    private static final Kind REQUEST = new Kind(HTTP + "HttpRequest");
-    private static final Kind RESPONSE = new Kind(HTTP + "HttpResponse");
-    private static final Kind PIECE = new Kind(HTTP + "HttpObject");
-    private static final Kind LAST_PIECE = new Kind(HTTP + "LastHttpContent");
-    private static final Kind DECODER = new Kind(HTTP + "HttpRequestDecoder", HTTP + "HttpServerCodec");
-    private static final Kind CONTENT = new Kind(HTTP + "HttpContent");
-    private static final Kind BUFFER = new Kind("netty.buffer.ByteBuf");
+    private static final LibraryType REQUEST = new LibraryType(HTTP + "HttpRequest");
+    private static final LibraryType RESPONSE = new LibraryType(HTTP + "HttpResponse");
+    private static final LibraryType PIECE = new LibraryType(HTTP + "HttpObject");
+    private static final LibraryType LAST_PIECE = new LibraryType(HTTP + "LastHttpContent");
+    private static final LibraryType DECODER =
+            new LibraryType(HTTP + "HttpRequestDecoder", HTTP + "HttpServerCodec");
+    private static final LibraryType CONTENT = new LibraryType(HTTP + "HttpContent");
+    private static final LibraryType BUFFER = new LibraryType("netty.buffer.ByteBuf");
 
     private static final Member HANDLER = Member.method("handler");
     private static final Member CHANNEL = Member.method("channel");

@@ -19,7 +19,7 @@ import spanfuzz.agent.span.Tag;
  */
 final class PahoHooks {
     private static final String CALLBACK_5 = "mqttv5/client/internal/CommsCallback";
-    private static final Kind PUBLISH = new Kind("mqttv5.common.packet.MqttPublish");
+    private static final LibraryType PUBLISH = new LibraryType("mqttv5.common.packet.MqttPublish");
     private static final Member PAYLOAD = Member.method("getPayload");
     private static final Member TOPIC = Member.method("getTopicName");
     private static final Member PROPERTIES = Member.method("getProperties");

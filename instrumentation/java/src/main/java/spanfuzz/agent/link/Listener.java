@@ -35,6 +35,7 @@ public final class Listener implements AutoCloseable {
     private final Selector selector;
     private final List<Link> links = new CopyOnWriteArrayList<>();
     private final AtomicBoolean idle = new AtomicBoolean();
+    private final Thread thread = new Thread(this::run, "spanfuzz-link");
 
     /** Binds the address. An empty token accepts any, and is allowed only on loopback. The identity may be null. */
     public Listener(String listen, String service, String build, String token, Identity identity) throws IOException {
@@ -75,15 +76,20 @@ public final class Listener implements AutoCloseable {
     }
 
     public void start() {
-        Thread thread = new Thread(this::run, "spanfuzz-link");
         thread.setDaemon(true);
         thread.start();
     }
 
+    /** Returns once its subscribers are gone: they are kept for the whole process, where another listener may follow. */
     @Override
     public void close() throws IOException {
         selector.close();
         server.close();
+        try {
+            thread.join();
+        } catch (InterruptedException stopped) {
+            Thread.currentThread().interrupt();
+        }
     }
 
     String service() {

@@ -31,7 +31,9 @@ import spanfuzz.agent.span.Tag;
 public final class Fuzzer implements AutoCloseable {
     public static final byte[] PREAMBLE = "SPANFUZZ 1\n".getBytes(StandardCharsets.US_ASCII);
     /** Only a test that has failed waits this long. */
-    public static final int PATIENCE_MILLIS = 60_000;
+    public static final int PATIENCE_MILLIS = 300_000;
+    /** The longest that an agent grants. */
+    public static final int LINGER_MILLIS = 60_000;
     private static final AtomicLong IDS = new AtomicLong();
 
     private final long prefix;
@@ -74,7 +76,7 @@ public final class Fuzzer implements AutoCloseable {
     }
 
     public Fuzzer(int port) throws IOException {
-        this(port, IDS.incrementAndGet(), "", PATIENCE_MILLIS / 2);
+        this(port, IDS.incrementAndGet(), "", LINGER_MILLIS);
     }
 
     public Fuzzer(int port, long prefix, String token, int lingerMillis) throws IOException {
@@ -147,7 +149,7 @@ public final class Fuzzer implements AutoCloseable {
     public Seen settled(Tag tag) throws IOException {
         Seen first = report(tag);
         if (first.flags == Report.MORE) {
-            socket.setSoTimeout(PATIENCE_MILLIS / 4);
+            socket.setSoTimeout(LINGER_MILLIS * 3 / 4);
             Seen late = report(tag);
             socket.setSoTimeout(PATIENCE_MILLIS);
             assertEquals(Report.LATE, late.flags);

@@ -38,6 +38,8 @@ final class Jvm implements AutoCloseable {
         // The JDK's own classes are verified too, because hooks rewrite some.
         List<String> command = new ArrayList<>(List.of(jdk.resolve("bin/java").toString(), "-Xmx256m",
                 "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:+BytecodeVerificationLocal"));
+        // A connection that the server closed between two slow tests would cost a client one more attempt.
+        command.add("-Dsun.net.httpserver.idleInterval=3600");
         command.addAll(arguments);
         ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
         builder.environment().keySet().removeIf(name -> name.startsWith("SPANFUZZ_"));
@@ -50,7 +52,7 @@ final class Jvm implements AutoCloseable {
         Thread reader = new Thread(() -> readOutput(listening));
         reader.setDaemon(true);
         reader.start();
-        listening.orTimeout(2L * Fuzzer.PATIENCE_MILLIS, TimeUnit.MILLISECONDS).join();
+        listening.orTimeout(Fuzzer.PATIENCE_MILLIS, TimeUnit.MILLISECONDS).join();
     }
 
     static Path thisJdk() {

@@ -2,6 +2,7 @@ package spanfuzz.agent.link;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -41,7 +42,7 @@ class ListenerTest {
     }
 
     private Fuzzer subscribe() throws IOException {
-        return new Fuzzer(port, ++lastPrefix, TOKEN, Fuzzer.PATIENCE_MILLIS);
+        return new Fuzzer(port, ++lastPrefix, TOKEN, Fuzzer.LINGER_MILLIS);
     }
 
     private static void assertServed(Fuzzer fuzzer) throws IOException {
@@ -78,6 +79,15 @@ class ListenerTest {
             assertServed(replacement);
             assertThrows(IOException.class, old::sync);
             assertServed(replacement);
+        }
+    }
+
+    @Test
+    void closedListenerLeavesNoSubscriber() throws IOException {
+        try (Fuzzer fuzzer = subscribe()) {
+            assertServed(fuzzer);
+            listener.close();
+            assertFalse(Subscriber.any());
         }
     }
 

@@ -3,11 +3,11 @@ package spanfuzz.agent.hooks;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Whether a class is, or derives from, one of a library's types, which are named by the ends of their names. */
-final class Kind extends ClassValue<Boolean> {
+/** An {@code instanceof} for a library's types. They are named by the ends of their names, in case they were moved. */
+final class LibraryType extends ClassValue<Boolean> {
     private final List<String> names;
 
-    Kind(String... names) {
+    LibraryType(String... names) {
         this.names = List.of(names);
     }
 
