@@ -19,7 +19,8 @@ func TestFindsTheTagAnywhere(t *testing.T) {
 		if got := findTag(baggage); got != sampleTag {
 			t.Errorf("%q: %v", baggage, got)
 		}
-		if n := testing.AllocsPerRun(10, func() { findTag(baggage) }); n != 0 {
+		// The count is of the whole process, and rounded down. So many runs drown what earlier tests' links still do.
+		if n := testing.AllocsPerRun(100_000, func() { findTag(baggage) }); n != 0 {
 			t.Errorf("%q: %v allocations", baggage, n)
 		}
 	}

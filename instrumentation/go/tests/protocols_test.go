@@ -74,10 +74,12 @@ func TestGRPCReportsThePanicThatKillsIt(t *testing.T) {
 	for _, server := range grpcServers {
 		s := start(t, protocols(t))
 		s.get("/unary?text=panic&via="+server, s.nextTag())
-		for len(s.reports) == 0 {
+		// The caller is in the same process, and may report before that ends.
+		isCallee := func(r *report) bool { return r.call != 1 }
+		for !slices.ContainsFunc(s.reports, isCallee) {
 			s.readFrame()
 		}
-		wantAll(t, fmt.Sprint(s.reports[0].panics), "told to", "main.echo.UnaryCall")
+		wantAll(t, fmt.Sprint(s.reports[slices.IndexFunc(s.reports, isCallee)].panics), "told to", "main.echo.UnaryCall")
 	}
 }
 
