@@ -168,10 +168,12 @@ impl Plan<'_> {
         let gives = |call: usize| Some((call, meaning.among(&api.calls[call].gives, &kind)?));
         let tells = |&call: &usize| {
             let other = &api.calls[call];
-            let may =
-                if self.style.looks_up { other.role == Role::Reads } else { other.role != Role::Removes };
+            let may = if self.style.looks_up {
+                other.role == Role::Reads
+            } else {
+                other.role != Role::Removes && api.calls[position].may_learn(&meaning, other)
+            };
             may && meaning.among(&other.takes, &kind).is_none()
-                && api.calls[position].may_learn(&meaning, other)
         };
         let teller = || {
             (0..api.calls.len())

@@ -17,7 +17,8 @@ const DAY_MS: u64 = time::DAY_MS as u64;
 const NEAR_MS: u64 = 400 * DAY_MS;
 
 /// The last words of keys whose numbers are times.
-const TIME_WORDS: &str = "after at before date deadline end exp expires expiry from iat ms since start t time timestamp to ts until";
+const TIME_WORDS: &str = "after at before date deadline end exp expires expiry from iat ms since start t \
+                          time timestamp to ts until";
 const ONE_TIME_ENDINGS: &str = "clientmutationid clientorderid clientrequesttoken correlationid \
                                 deduplicationid dedupkey nonce postmantoken";
 
