@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use libafl_bolts::llmp::Tag;
 use serde::{Deserialize, Serialize};
+use spanfuzz_cluster::Standing;
 use spanfuzz_execute::Counts;
 use spanfuzz_ir::Sequence;
 use spanfuzz_report::{Builds, Coverage, Entry, Finding, SourceMap};
@@ -57,16 +58,6 @@ pub enum BuildNews {
     RetrialOver {
         era: u32,
     },
-}
-
-/// How far a fault has come. A later word of it replaces an earlier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Standing {
-    Sighted,
-    Unrepeated,
-    /// Reproduced, but on an object that its sequence did not make.
-    Borrowing,
-    Reproduced,
 }
 
 #[derive(Serialize, Deserialize)]

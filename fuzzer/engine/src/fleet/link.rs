@@ -5,13 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use ahash::{AHashMap, AHashSet};
-use spanfuzz_cluster::{Access, Arrival, Courier, MAX_BODY, Parcel};
+use spanfuzz_cluster::{Access, Arrival, Courier, MAX_BODY, MAX_SERVICES, News, Parcel, digest, join_reach};
 use spanfuzz_ir::Sequence;
 use spanfuzz_report::{Builds, Entry, Reach, SourceMap};
 use spanfuzz_trace::Fingerprint;
-
-use super::join_reach;
-use super::news::{MAX_SERVICES, News, digest};
 
 /// Edges in one message.
 const BATCH: usize = 100_000;

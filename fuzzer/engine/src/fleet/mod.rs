@@ -1,14 +1,10 @@
 //! A campaign of many boxes. `launch` decides what to tell the others and what to take of them, and this has the means.
 //!
-//! - `news` is what boxes say, and `link` a launcher's way to say and hear it.
-//! - `mail` passes it on to the clients.
-//! - `tally` adds up what all boxes have done.
+//! - `link` is a launcher's way to tell and hear the news.
+//! - `mail` passes them on to the clients.
 
 mod link;
 mod mail;
-mod news;
-mod tally;
-mod union;
 
 use std::io;
 
@@ -16,9 +12,6 @@ use spanfuzz_cluster::Access;
 
 pub use link::{Heard, Link, agree};
 pub use mail::{Letter, Mailbox, Reply};
-pub use news::{News, Word, digest};
-pub use tally::{Tallies, Tally};
-pub use union::{join_reach, join_sources};
 
 /// This box's place among the others.
 pub struct Fleet {

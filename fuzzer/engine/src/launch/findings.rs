@@ -5,11 +5,11 @@ mod accord;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use spanfuzz_cluster::Standing;
 use spanfuzz_ir::Sequence;
 use spanfuzz_report::{Error, Finding, OutFolder, Saved};
 
 pub use self::accord::Accord;
-use crate::note::Standing;
 use crate::wiring::FAMILY_SIZE;
 
 /// A service may log an error at every one of its checks.

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use spanfuzz_cluster::{Access, Arrival, Courier};
+use spanfuzz_cluster::{Access, Arrival, Courier, News, Tallies, join_reach, join_sources};
 use spanfuzz_report::{Builds, FORMAT, OutFolder, Saved, Summary};
 
 use super::findings::{Accord, Findings};
 use super::ledger::edges_by_service;
 use crate::Error;
-use crate::fleet::{News, Tallies, agree, join_reach, join_sources};
+use crate::fleet::agree;
 
 const TURN: Duration = Duration::from_millis(5);
 

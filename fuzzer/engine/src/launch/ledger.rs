@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
+use spanfuzz_cluster::join_sources;
 use spanfuzz_execute::OUTSIDE;
 use spanfuzz_execute::pace::Reading;
 use spanfuzz_gate::Gate;
@@ -24,7 +25,6 @@ use self::rebuild::Deployment;
 use self::sharing::Sharing;
 use super::findings::Findings;
 use crate::era::Era;
-use crate::fleet::join_sources;
 use crate::note::{Note, Phase, Progress, cpu_seconds};
 use crate::{Ending, Error, Event, Plan};
 

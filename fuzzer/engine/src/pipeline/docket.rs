@@ -1,6 +1,7 @@
 //! A fault's way to a finding: it is noted when it is seen, then confirmed, then made small.
 
 use libafl::{Error, HasObjective};
+use spanfuzz_cluster::Standing;
 use spanfuzz_execute::{Execute, Executor, Observation};
 use spanfuzz_ir::{Sequence, Severity};
 use spanfuzz_oracle::{Fault, Oracles};
@@ -8,7 +9,7 @@ use spanfuzz_report::Finding;
 
 use super::finding::describe;
 use super::{Done, Parts, Pipeline};
-use crate::note::{Note, Standing};
+use crate::note::Note;
 use crate::outage::Death;
 use crate::task;
 use crate::wiring::{SequenceInput, TraceObserver};
@@ -92,19 +93,14 @@ impl Pipeline {
             sequence.steps.last().is_some_and(|step| step.is_read() && step.objects().is_empty());
         let may_be_stored =
             reads_shared_data && !case.in_seeds && !case.is_stored && !case.fault.may_be_overload();
-        let control = self
-            .lab
-            .knowledge
-            .borrow()
-            .grammar
-            .example(&case.fault.operation)
-            .filter(|_| may_be_stored)
-            .cloned();
+        let knowledge = self.lab.knowledge.borrow();
+        let control = knowledge.grammar.example(&case.fault.operation).filter(|_| may_be_stored).cloned();
         self.jobs.spawn_local(async move {
             let shows = |run: &Observation| again(&system.system, &oracles, &case.fault, run).is_some();
             // If a read that once succeeded now fails as it is, some other sequence may have left the cause.
+            // It goes alone, so that a sequence that is still in flight ends first.
             if let Some(control) = control
-                && shows(&system.execute(&control).await)
+                && shows(&system.execute_alone(&control).await)
             {
                 return Done::Stored(case, sequence);
             }

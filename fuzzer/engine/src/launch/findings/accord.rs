@@ -7,11 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use spanfuzz_cluster::{Standing, Word};
 use spanfuzz_report::{Error, Finding, OutFolder, read_stored};
 
 use super::{Filed, Findings, MAX_NOTES, weight};
-use crate::fleet::Word;
-use crate::note::Standing;
 use crate::wiring::FAMILY_SIZE;
 
 /// Of the faults that a box holds words of.

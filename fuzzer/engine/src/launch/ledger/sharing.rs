@@ -7,16 +7,16 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use ahash::AHashSet;
-use spanfuzz_cluster::{Arrival, MAX_BODY, Parcel, Turn};
+use spanfuzz_cluster::{
+    Arrival, MAX_BODY, News, Parcel, Standing, Tallies, Tally, Turn, digest, join_reach, join_sources,
+};
 use spanfuzz_ir::{Sequence, Text, Value};
 use spanfuzz_report::{Entry, Summary};
 
 use super::Ledger;
-use crate::fleet::{
-    Fleet, Heard, Letter, Link, News, Reply, Tallies, Tally, digest, join_reach, join_sources,
-};
+use crate::fleet::{Fleet, Heard, Letter, Link, Reply};
 use crate::launch::findings::Accord;
-use crate::note::{Phase, Standing};
+use crate::note::Phase;
 use crate::{Error, Event};
 
 const TURN: Duration = Duration::from_millis(5);
