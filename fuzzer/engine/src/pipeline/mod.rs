@@ -141,7 +141,7 @@ impl Pipeline {
             share: (number, plan.clients),
             mutator: TreeMutator::new(lab.clone(), &plan.strategy, learner),
             lab,
-            studies: studies.map(Studies::new).collect(),
+            studies: studies.enumerate().map(|(number, task)| Studies::new(task, number == 0)).collect(),
             books,
             jobs,
             seeds,

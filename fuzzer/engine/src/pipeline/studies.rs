@@ -32,6 +32,8 @@ pub struct Wish {
 /// One task's work.
 pub struct Studies {
     pub task: Task,
+    /// The first of the studies also puts the user's seeds to the checks that are on.
+    probes: bool,
     /// The user's seeds come first.
     backlog: BTreeSet<(Rank, CorpusId)>,
     running: JoinSet<(CorpusId, Option<Minimised>)>,
@@ -50,9 +52,10 @@ enum Rank {
 }
 
 impl Studies {
-    pub fn new(task: Task) -> Self {
+    pub fn new(task: Task, probes: bool) -> Self {
         Self {
             task,
+            probes,
             backlog: BTreeSet::new(),
             running: JoinSet::new(),
             seeds: Vec::new(),
@@ -93,7 +96,11 @@ impl Studies {
     pub fn start(&mut self, entry: CorpusId, subject: Subject, lab: Rc<Lab>, splices: bool) {
         let (task, desk) = (self.task, Desk { entry, wishes: self.wishes.clone() });
         self.seeds.extend(subject.is_seed.then_some(entry));
+        let probes = self.probes && subject.is_seed;
         self.running.spawn_local(async move {
+            if probes {
+                task::probe(&desk, &lab, &subject.sequence).await;
+            }
             let minimised = match task {
                 Task::Pilot => task::pilot(&desk, &lab, &subject).await.and(None),
                 Task::Sonar => task::sonar(&desk, &lab, &subject).await.and(None),

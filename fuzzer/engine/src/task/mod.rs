@@ -20,6 +20,7 @@ pub use confirm::{confirm, reduce};
 pub use lab::{Lab, Subject, Trials};
 pub use pilot::pilot;
 pub use prime::{Primed, is_stale, prime};
+pub use probe::probe;
 pub use smash::{Minimised, smash};
 pub use sonar::sonar;
 pub use stable::{Stable, stabilise};

@@ -5,7 +5,6 @@ use spanfuzz_execute::{Feature, Observation};
 use spanfuzz_ir::{Sequence, Value};
 use spanfuzz_mutate::{Site, around, pilot, sites};
 
-use super::probe::probe;
 use super::stable::{Stable, stabilise};
 use super::{Lab, Subject, Trials, minimise, whole};
 
@@ -19,18 +18,10 @@ pub struct Minimised {
 
 /// Returns the entry's smaller form, if it has one. Steps are taken from other seeds only if `splices`.
 pub async fn smash(trials: &impl Trials, lab: &Lab, subject: &Subject, splices: bool) -> Option<Minimised> {
-    if subject.is_seed {
-        probe(trials, lab, &subject.sequence).await;
-    }
     let minimised = shed_bulk(trials, subject).await;
     if splices {
-        follow_up(
-            trials,
-            lab,
-            minimised.as_ref().map_or(&subject.sequence, |it| &it.stable.sequence),
-            subject.is_seed,
-        )
-        .await;
+        let sequence = minimised.as_ref().map_or(&subject.sequence, |it| &it.stable.sequence);
+        follow_up(trials, lab, sequence, subject.is_seed).await;
     }
     minimised
 }
