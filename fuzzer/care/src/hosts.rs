@@ -3,10 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use spanfuzz_ir::Codec;
-
-/// Reserved by RFC 2606.
-const RESERVED: [&str; 7] =
-    ["test", "example", "invalid", "localhost", "example.com", "example.net", "example.org"];
+use spanfuzz_ir::host::{is_reserved, is_under};
 
 /// Browsers read `http:host` and `http:\host` as URLs too.
 const LENIENT_SCHEMES: [&[u8]; 5] = [b"http", b"https", b"ftp", b"ws", b"wss"];
@@ -93,11 +90,10 @@ fn note(host: &[u8], found: &mut Vec<String>) {
 }
 
 fn is_harmless(host: &str) -> bool {
-    let is_under = |domain: &&str| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
-    // `victim\0.test` may be cut short.
-    let is_plain = || host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
     host.is_empty()
-        || ((RESERVED[3..].contains(&host) || RESERVED.iter().any(is_under)) && is_plain())
+        || is_reserved(host)
+        || host == "localhost"
+        || is_under(host, "localhost")
         || host.parse::<Ipv4Addr>().is_ok_and(|it| it.is_loopback() || it.is_documentation())
         || host.parse::<Ipv6Addr>().is_ok_and(|it| it.is_loopback() || it.segments()[..2] == [0x2001, 0xdb8])
 }

@@ -1,10 +1,10 @@
 //! What a field is for, going by its key.
 
-use spanfuzz_ir::name::words;
+use spanfuzz_ir::name::{is_among, words};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Pin;
-use crate::operation::{Kind, is_in};
+use crate::operation::Kind;
 
 const IDS: &str = "guid guids id identifier ids pk uid uids uuid uuids";
 const HANDLES: &str = "email handle key keys login name names path slug username";
@@ -48,18 +48,18 @@ impl Key {
         let whole = words.concat();
         // Many parsers take `iD` for `id`.
         let last =
-            if is_in(&whole, IDS) { words.drain(..).collect() } else { words.pop().unwrap_or_default() };
+            if is_among(&whole, IDS) { words.drain(..).collect() } else { words.pop().unwrap_or_default() };
         let before = words.last().map_or("", String::as_str);
         let role = match &*last {
             "method" if name == b"_method" || whole == "xhttpmethod" => Role::Method,
             "override" if before == "method" => Role::Method,
-            "password" | "passwd" if is_in(before, "current new old") => Role::OtherPassword,
+            "password" | "passwd" if is_among(before, "current new old") => Role::OtherPassword,
             "password" | "passwd" => Role::Password,
-            "id" | "key" | "token" if is_in(before, MESSAGES) => Role::Label,
-            last if is_in(last, IDS) => Role::Id,
-            last if is_in(last, HANDLES) => Role::Handle,
-            last if is_in(last, HOSTS) => Role::Host,
-            _ if is_in(&whole, WRAPPERS) => Role::Wrapper,
+            "id" | "key" | "token" if is_among(before, MESSAGES) => Role::Label,
+            last if is_among(last, IDS) => Role::Id,
+            last if is_among(last, HANDLES) => Role::Handle,
+            last if is_among(last, HOSTS) => Role::Host,
+            _ if is_among(&whole, WRAPPERS) => Role::Wrapper,
             _ => Role::Plain,
         };
         let noun = if matches!(role, Role::Id | Role::Handle) { before } else { &last };

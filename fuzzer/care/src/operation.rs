@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::guess::any_of;
-use spanfuzz_ir::name::{squashed, stem, words};
+use spanfuzz_ir::name::{is_among, squashed, stem, words};
 use spanfuzz_ir::{Codec, Protocol, Text};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -162,17 +162,14 @@ fn effect(method: &str, protocol: Protocol, last: &[String]) -> Effect {
 
 /// `GetBook`, `BatchGetBooks` and `PriceQuery` are reads. `GetOrCreate` and `MarkRead` are not.
 fn is_read_call(words: &[String]) -> bool {
-    let words: Vec<String> = words.iter().filter(|word| !is_in(word, FILLERS)).cloned().collect();
-    let is_query = words.first().is_some_and(|word| is_in(word, READS)) || words.ends_with(&["query".into()]);
+    let words: Vec<String> = words.iter().filter(|word| !is_among(word, FILLERS)).cloned().collect();
+    let is_query =
+        words.first().is_some_and(|word| is_among(word, READS)) || words.ends_with(&["query".into()]);
     is_query && !any_of(&words, ADDS) && !any_of(&words, "and in or out")
 }
 
 fn is_noun(word: &str) -> bool {
-    ![ADDS, CHANGES, DELETES, ENDS, FILLERS].iter().any(|list| is_in(word, list))
-}
-
-pub fn is_in(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
+    ![ADDS, CHANGES, DELETES, ENDS, FILLERS].iter().any(|list| is_among(word, list))
 }
 
 pub fn is_logout(segment: &[u8]) -> bool {
@@ -184,5 +181,5 @@ pub fn is_logout(segment: &[u8]) -> bool {
 
 /// Whether a segment may make a careless service delete on a GET.
 pub fn is_removal(segment: &[u8]) -> bool {
-    matches!(segment.len(), 4..=12) && [DELETES, ENDS].iter().any(|list| is_in(&squashed(segment), list))
+    matches!(segment.len(), 4..=12) && [DELETES, ENDS].iter().any(|list| is_among(squashed(segment), list))
 }
