@@ -163,7 +163,11 @@ impl Trial {
     }
 
     fn spanfuzz(&self, line: &str) -> Ran {
-        self.work.spanfuzz(&format!("{line} --url {} --timeout 60s", self.service.url()))
+        self.work.spanfuzz(&self.aimed(line))
+    }
+
+    fn aimed(&self, line: &str) -> String {
+        format!("{line} --url {} --timeout 60s", self.service.url())
     }
 
     fn fuzz(&self, flags: &str) -> Ran {
@@ -173,7 +177,8 @@ impl Trial {
     /// The flaw gives just these findings, by their first lines. They replay on a new instance, until it is mended.
     fn finds(flaw: Flaw, kind: &str, headlines: &[&str]) -> Self {
         let trial = Self::of(flaw);
-        trial.fuzz(CHECKS).exits(1);
+        let run = trial.aimed(&format!("run --seeds seeds.har --requests 4000 {CHECKS}"));
+        trial.work.fuzz_for(headlines.len(), &run);
         let findings = trial.work.findings();
         let found = findings.iter().map(|it| it["message"].as_str().unwrap().lines().next().unwrap());
         assert_eq!(

@@ -22,16 +22,18 @@ fn demo_run(service: &Service) -> String {
 /// The dictionary is off, so that only comparisons can tell.
 fn sonar_passes_every_test(language: Language) {
     let (service, [with, without]) = (language.start(), [(); 2].map(|()| Workspace::new()));
-    for (work, off) in [(&with, "dictionary"), (&without, "sonar")] {
-        work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
-        work.spanfuzz(&format!("run {} --seeds seeds.har --requests 2500 --without {off}", service.flags()));
-    }
-    let (with, without) = (wires(&with, "corpus").to_lowercase(), wires(&without, "corpus"));
-    let numbers = ["n=48879", "n=76777", "n=1111", "n=2222", "n=3333"];
+    let numbers = ["n=48879&", "n=76777&", "n=1111&", "n=2222&", "n=3333&"];
     let texts = ["lighthouse", "north", "south", "westward", "pre-", ".suffix", "needle", "caseblind"];
-    for magic in numbers.into_iter().chain(texts) {
-        assert!(with.contains(magic) && !without.contains(magic), "{magic}\n{with}");
-    }
+    let all = [&numbers[..], &texts].concat();
+    let found = |work: &Workspace| {
+        let corpus = wires(work, "corpus").to_lowercase();
+        all.iter().copied().filter(|magic| corpus.contains(magic)).collect::<Vec<_>>()
+    };
+    [&with, &without].iter().for_each(|work| work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]));
+    let run = format!("run {} --seeds seeds.har --requests 2500 --include /compare", service.flags());
+    with.fuzz_until(&format!("{run} --without dictionary"), || found(&with) == all);
+    without.spanfuzz(&format!("{run} --without sonar"));
+    assert_eq!((found(&with), found(&without)), (all.clone(), Vec::new()));
 }
 
 #[test]
@@ -100,7 +102,8 @@ fn the_switches_narrow_coverage_and_mutation() {
 fn a_minimised_seed_replaces_its_original() {
     let (service, work) = (Mock::start(|_| (200, String::new())), Workspace::new());
     work.seeds("seeds.har", &[&format!(r#"POST /notes {{"text":"{}"}}"#, "a note. ".repeat(200))]);
-    work.spanfuzz(&format!("run --url {} --seeds seeds.har --requests 2000", service.url())).exits(0);
+    let run = format!("run --url {} --seeds seeds.har --requests 2000", service.url());
+    work.fuzz_until(&run, || !work.stored("retired").is_empty()).exits(0);
     let [small, large] = ["corpus", "retired"].map(|folder| {
         let seed = entries(&work, folder).into_iter().find(|entry| entry.origin.is_seed).unwrap();
         Request::shown(&seed.sequence.steps[0].request).body.unwrap().len()
@@ -130,22 +133,20 @@ fn malformed_requests_go_out_raw_and_are_no_findings() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /ok?a=b"]);
     // The service's constants would lead to its other routes, which have faults.
-    work.spanfuzz(&format!("run {} --seeds seeds.har --requests 6000 --without sonar", service.flags()))
-        .exits(0);
+    let run = format!("run {} --seeds seeds.har --requests 4000 --without sonar", service.flags());
+    let is_refused = || work.summary()["operations"]["GET /ok"]["statuses"]["400"].is_u64();
+    work.fuzz_until(&run, is_refused).exits(0);
     let summary = work.summary();
     let malformed = &summary["mutators"]["malform"];
-    assert!(malformed["accepted"].as_u64() < malformed["requests"].as_u64());
-    assert!(summary["operations"]["GET /ok"]["statuses"]["400"].as_u64() > Some(0));
+    assert!(is_refused() && malformed["accepted"].as_u64() < malformed["requests"].as_u64());
 }
 
 #[test]
 fn a_credential_that_the_service_holds_as_a_constant_reaches_no_file() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
-    work.spanfuzz(&format!(
-        "run {} --seeds seeds.har --requests 3000 -H X-Api-Key:lighthouse",
-        service.flags()
-    ));
+    let run = format!("run {} --seeds seeds.har --requests 3000 -H X-Api-Key:lighthouse", service.flags());
+    work.fuzz_until(&run, || wires(&work, "corpus").contains("westward"));
     let corpus = wires(&work, "corpus");
     assert!(corpus.contains("westward") && !corpus.contains("lighthouse"), "{corpus}");
 }

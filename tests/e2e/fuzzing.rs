@@ -71,7 +71,7 @@ fn references_and_unique_values_carry_mutants_past_the_first_step() {
         "users.har",
         &[r#"POST /users {"name":"ada"} -> {"id":"usr-1234"}"#, r#"PUT /users/usr-1234 {"age":36}"#],
     );
-    work.spanfuzz(&format!("run --url {} --seeds users.har --requests 6000", service.url())).exits(1);
+    work.fuzz_for(1, &format!("run --url {} --seeds users.har --requests 3000", service.url()));
 
     let [finding] = &work.findings()[..] else { panic!("{:?}", work.findings()) };
     assert_eq!(

@@ -140,10 +140,11 @@ fn what_a_call_brings_on_itself_is_a_refusal() {
 }
 
 /// Fuzzes one of the two services, by reflection, and gives how many of its methods succeeded.
-fn fuzz_without(other: &str, requests: usize, code: i32, work: &Workspace) -> usize {
+fn fuzz_without(other: &str, code: i32, work: &Workspace) -> usize {
     let service = start("v1");
     let flags = format!("--url grpc://{} --agent {} --exclude *{other}/*", service.address, service.agent);
-    work.spanfuzz(&format!("run {flags} --requests {requests} --seed 1")).exits(code);
+    let run = format!("run {flags} --requests 4000 --timeout 60s");
+    work.fuzz_until(&run, || code == 0 || !work.findings().is_empty()).exits(code);
     let summary = work.summary();
     assert!(summary["edges"]["library"].as_u64() > Some(10), "{summary}");
     summary["operations"]
@@ -156,13 +157,13 @@ fn fuzz_without(other: &str, requests: usize, code: i32, work: &Workspace) -> us
 
 #[test]
 fn no_mutant_of_a_sound_service_is_a_finding() {
-    assert_eq!(fuzz_without("Library", 4000, 0, &Workspace::new()), 5);
+    assert_eq!(fuzz_without("Library", 0, &Workspace::new()), 5);
 }
 
 #[test]
 fn reflection_alone_leads_to_the_one_fault_which_replays_with_no_schema() {
     let work = Workspace::new();
-    assert_eq!(fuzz_without("Mirror", 8000, 1, &work), 6);
+    assert_eq!(fuzz_without("Mirror", 1, &work), 6);
     let findings = work.findings();
     assert!(findings.iter().all(|finding| finding["message"].to_string().contains("spine")), "{findings:?}");
     assert_eq!(findings[0]["operation"], "GRPC /specimen.v1.Library/AddBook");

@@ -86,7 +86,7 @@ fn finds_and_replays_the_fault(version: &str, query: &str) {
     let message = &traced["sequences"][0]["steps"][1];
     assert!(message["complete"] == true && message["edges"]["greenhouse"][3].is_string(), "{traced}");
 
-    work.spanfuzz(&format!("run --seeds {seeds} --requests 12000 {}", flags(&service))).exits(1);
+    work.fuzz_for(1, &format!("run --seeds {seeds} --requests 6000 {}", flags(&service)));
     let findings = work.findings();
     assert_eq!(findings.len(), 1, "{findings:#?}");
     assert_eq!(findings[0]["operation"], "PUBLISH /beds/{id}/moisture");

@@ -62,7 +62,7 @@ fn a_run_from_the_services_own_url_reaches_every_operation_and_a_bound() {
         format!("url = '{url}'\nseeds = '{url}/openapi.yaml'\nheader = 'Authorization: Bearer {TOKEN}'");
     std::fs::create_dir(work.path("fuzz")).unwrap();
     work.write("fuzz/depot.toml", config);
-    work.spanfuzz("run --config fuzz/depot.toml --requests 4000 --cores 2").exits(1);
+    work.fuzz_for(1, "run --config fuzz/depot.toml --requests 4000 --cores 2");
     for (operation, status) in [
         ("POST /v1/crates", "201"),
         ("GET /v1/crates/{crateId}", "200"),

@@ -82,7 +82,7 @@ fn a_hang_is_confirmed_while_other_requests_flow() {
     // Hangs in a service's only operation can engage the default brake, under which nothing is confirmed.
     let flags = "--disposable --timeout 1s --in-flight 128 --requests 2000";
     let run = format!("run --url {} --seeds seeds.har {flags}", service.url());
-    work.spanfuzz(&run).exits(1);
+    work.fuzz_for(1, &run);
     let [finding] = &work.findings()[..] else { panic!("{:?}", work.findings()) };
     assert!(finding["kind"] == "hang" && finding["reproduced"] == true, "{finding}");
 }
@@ -107,7 +107,7 @@ fn a_finding_is_small_and_a_read_that_fails_of_stored_data_brings_its_write() {
     let (service, work) = (start(), Workspace::new());
     work.seeds("rows.har", &[r#"POST /rows {"width":4}"#, "GET /rows"]);
     work.seeds("jobs.har", &["GET /about", r#"POST /jobs {"name":"wash","tags":["a","b"],"depth":3}"#]);
-    work.spanfuzz(&format!("run --url {} --seeds rows.har jobs.har --requests 4000", service.url())).exits(1);
+    work.fuzz_for(2, &format!("run --url {} --seeds rows.har jobs.har --requests 4000", service.url()));
 
     let job = work.findings().into_iter().find(|finding| finding["operation"] == "POST /jobs").unwrap();
     let [step] = &job["steps"].as_array().unwrap()[..] else { panic!("{job}") };

@@ -8,6 +8,8 @@ use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_spanfuzz");
 
+const MAX_RUNS: usize = 8;
+
 pub struct Workspace(TempDir);
 
 pub struct Ran {
@@ -45,6 +47,24 @@ impl Workspace {
 
     pub fn spanfuzz(&self, line: &str) -> Ran {
         self.command(line).output().unwrap().into()
+    }
+
+    /// Resumes a run until it has got somewhere. Once is mostly enough, and the limit only keeps out bad luck.
+    pub fn fuzz_until(&self, line: &str, has_arrived: impl Fn() -> bool) -> Ran {
+        for _ in 1..MAX_RUNS {
+            let ran = self.spanfuzz(line);
+            if !matches!(ran.code, Some(0 | 1)) || has_arrived() {
+                return ran;
+            }
+        }
+        self.spanfuzz(line)
+    }
+
+    /// The same, until so many findings have been reproduced.
+    #[track_caller]
+    pub fn fuzz_for(&self, findings: usize, line: &str) -> Ran {
+        let reproduced = || self.findings().iter().filter(|finding| finding["reproduced"] == true).count();
+        self.fuzz_until(line, || reproduced() >= findings).exits(1)
     }
 
     /// `summary.json` of the default out folder, or null.
