@@ -8,7 +8,7 @@ use spanfuzz_ir::{Severity, StepId};
 use spanfuzz_trace::{EdgeTable, Level, ServiceId, Span};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::site::{Site, SpanPath, wording};
+use crate::site::{Site, SpanPath, first_words};
 
 /// The kinds of fault, as `finding.json` and `[[silence]]` name them.
 pub mod kind {
@@ -56,9 +56,6 @@ pub mod kind {
 
 /// An answer that takes this long makes its fault costly to run again.
 const LENGTHY: Duration = Duration::from_secs(1);
-
-/// An error starts with the service's own words. What follows is more often of the input.
-const FIRST_WORDS: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -173,8 +170,7 @@ impl Symptom {
         let home = site.home.as_ref();
         let fingerprint = home.map_or(id, |home| xxh3_64([class, owner, &home.name].join("\n").as_bytes()));
         let spot = home.map(|home| {
-            let words = wording(site.said.as_bytes(), &exchange.step.request);
-            let first: String = words.split(' ').take(FIRST_WORDS).collect();
+            let first = first_words(site.said.as_bytes(), &exchange.step.request).concat();
             (home.offset, xxh3_64(first.as_bytes()) as u32)
         });
         Fault {

@@ -26,6 +26,8 @@ struct Hit<'a> {
     entry: usize,
     /// Whether it leads into a block of its own, as a branch that is taken does.
     taken: bool,
+    /// Whether it ran more than once.
+    repeated: bool,
     /// Whether it runs within a helper that reports an error.
     reporting: bool,
     in_middleware: bool,
@@ -42,7 +44,7 @@ impl<'a> SpanPath<'a> {
             let mut functions = HashMap::new();
             // The entry of the helper that a branch led into, until a function that was entered before it goes on.
             let mut helper = None;
-            for &(edge, _) in &self.span.edges {
+            for &(edge, times) in &self.span.edges {
                 let Some(key) = self.table.key(edge) else { continue };
                 let at = hits.len();
                 let function = functions.entry((&key.file, &key.function));
@@ -55,7 +57,8 @@ impl<'a> SpanPath<'a> {
                     helper = helper.or(Some(at));
                 }
                 let taken = entry != at && !self.table.is_implicit(edge);
-                hits.push(Hit { key, entry, taken, reporting: is_helper || helper.is_some(), in_middleware });
+                let reporting = is_helper || helper.is_some();
+                hits.push(Hit { key, entry, taken, repeated: times > 1, reporting, in_middleware });
             }
             hits
         })
@@ -87,6 +90,12 @@ impl<'a> SpanPath<'a> {
             .iter()
             .rfind(|hit| hit.in_middleware || !hit.reporting)
             .is_some_and(|hit| hit.in_middleware)
+    }
+
+    /// Whether the last branch before the answer ran more than once. One that ends a request runs only once.
+    pub fn ends_in_repeated_branch(&self) -> bool {
+        let hits = self.hits();
+        self.branch_before(self.answered_at().min(hits.len())).is_some_and(|last| hits[last].repeated)
     }
 
     /// The first line of an edge's function.

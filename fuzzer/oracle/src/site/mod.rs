@@ -15,7 +15,8 @@ pub(crate) use branch::SpanPath;
 pub(crate) use home::Home;
 pub(crate) use names::is_generic;
 pub(crate) use stack::is_runtime_error;
-pub(crate) use wording::{WORDING_BYTES, wording};
+use wording::FIRST_WORDS;
+pub(crate) use wording::{WORDING_BYTES, first_words, wording};
 
 /// Two symptoms of one kind are one fault if they agree in `place` and `detail`.
 #[derive(Clone, Debug, Default)]
@@ -95,6 +96,12 @@ impl Site {
         }
         let site = path.decision_before(path.answered_at())?.saying(body);
         if !is_shared {
+            // A library made the error, after it had called the service's code over and over. Which branch of that came
+            // last is chance, so an answer that says enough is better evidence.
+            let words = first_words(body, &exchange.step.request);
+            if words.len() == FIRST_WORDS && path.ends_in_repeated_branch() {
+                return Some(Self::named(format!("{} {}", exchange.status(), words.join(" "))));
+            }
             return Some(site);
         }
         // Middleware makes an answer of every handler's errors, and what ran last before it may be just as shared.

@@ -92,6 +92,21 @@ fn without_a_stack_or_a_log_the_site_is_the_branch_that_decided() {
 }
 
 #[test]
+fn a_branch_that_ran_more_than_once_decided_nothing() {
+    let id = |edges, times, answer: &str| {
+        let mut system = System::default();
+        let span = system.span("app", 1, 500, edges).change(|span| span.edges[1].1 = times);
+        system.faults([exchange(&format!("GET /{times}"), &format!("500 {answer}"), [span])])[0].id
+    };
+    let (one, other) = ("count:10 count:12", "weigh:20 weigh:23");
+    let said = "could not gather the daily figures: one row is broken";
+    assert_eq!(id(one, 3, said), id(other, 9, "could not gather the daily figures: many rows are"));
+    assert_ne!(id(one, 3, said), id(one, 3, "could not open the file with prices"));
+    assert_ne!(id(one, 1, said), id(other, 1, said), "each ran once");
+    assert_ne!(id(one, 3, "internal error"), id(other, 3, "internal error"), "the answer says too little");
+}
+
+#[test]
 fn wording_tells_faults_apart_only_where_no_agent_can() {
     let id = |answer| System::default().faults([exchange("POST /a lovelace", answer, [])])[0].id;
     assert_eq!(id("500 no shelf 3 for lovelace"), id("500 no shelf 4 for"));
