@@ -45,7 +45,8 @@ impl Entry {
         }
         let text = |key| match table.get(key).map(Item::as_str) {
             Some(None) => Err(flaw(key, format!("`{key}` must be text in quotes"))),
-            given => Ok(given.flatten().unwrap_or_default().to_owned()),
+            // A text of several lines must not depend on the line ends of its file.
+            given => Ok(given.flatten().unwrap_or_default().replace('\r', "")),
         };
         let id = text("id")?.trim().to_ascii_lowercase();
         if id.len() != 16 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -78,7 +79,7 @@ impl Entry {
             id: if finding.fingerprint.is_empty() { &finding.id } else { &finding.fingerprint }.clone(),
             kind: finding.kind.clone(),
             operation: one_line(&finding.operation),
-            reason: reason.into(),
+            reason: reason.replace('\r', ""),
             expires: expires.cloned(),
             spot: finding.spot,
             gist: gist(finding),

@@ -79,6 +79,13 @@ fn an_update_changes_only_what_it_must() {
 }
 
 #[test]
+fn a_reason_of_several_lines_reads_the_same_with_any_line_ends() {
+    let mut file: Baseline = "format = 1\r\n".parse().unwrap();
+    file.update(&[fault(1, 1, 1)], &Excuse { reason: "one\ntwo".into(), expires: None });
+    assert_eq!(file.to_string().parse::<Baseline>().unwrap().entries()[0].reason, "one\ntwo");
+}
+
+#[test]
 fn only_an_entry_with_no_open_finding_is_offered_for_pruning() {
     let mut file = Baseline::default();
     file.update(
