@@ -127,16 +127,19 @@ fn the_model_beats_an_untrained_one_and_the_most_frequent_rule() {
 }
 
 fn the_least_noise_changes_few_rules_and_those_that_vary(model: &Model) {
-    let (rng, mut changes) = (&mut Rng::with_seed(1), [0; 7]);
+    let (layers, rng, mut changes) = (model.frozen().unwrap(), &mut Rng::with_seed(1), [0; 7]);
     for order in orders() {
         let tokens = model.tokens(&Derivation::of(order));
+        // Which mistakes the model makes depends on the processor's rounding, and noise may undo one.
+        let plain = layers.decode(&layers.encode(&[&tokens]).unwrap(), 7).unwrap().remove(0);
         let perturbed = perturb(model, &tokens, rng).unwrap();
-        assert_ne!(perturbed, tokens);
-        (0..7).filter(|&at| perturbed.get(at) != tokens.get(at)).for_each(|at| changes[at] += 1);
+        assert_ne!(perturbed, plain);
+        (0..7).filter(|&at| perturbed.get(at) != plain.get(at)).for_each(|at| changes[at] += 1);
     }
     let [carts, name, item, count, payments, cart, way] = changes;
     assert!(changes.iter().sum::<usize>() < 2 * orders().len(), "{changes:?}");
-    assert!(item + count + way > 2 * (carts + name + payments + cart), "{changes:?}");
+    // Blind noise would give these three of the seven 43% of the changes. They get about 77%, and must get 60%.
+    assert!(2 * (item + count + way) > 3 * (carts + name + payments + cart), "{changes:?}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The background of a learner. In turns, it takes in seeds, trains or loads the model, and works out plans.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, SystemTime};
@@ -59,8 +60,8 @@ struct Worker {
     /// Only where this worker trains.
     course: Option<Course>,
     may_store: bool,
-    /// When the file that was last read was written.
-    loaded: Option<SystemTime>,
+    /// The time and the inode of the file that was last read. Some file systems keep only whole seconds.
+    loaded: Option<(SystemTime, u64)>,
 }
 
 /// How training on the present corpus is going.
@@ -180,7 +181,7 @@ impl Worker {
     /// Reads the file, if it has changed.
     fn load(&mut self) {
         let path = store::path(&self.settings.out);
-        let written = path.metadata().and_then(|file| file.modified()).ok();
+        let written = path.metadata().and_then(|file| Ok((file.modified()?, file.ino()))).ok();
         if std::mem::replace(&mut self.loaded, written) == written {
             return;
         }
