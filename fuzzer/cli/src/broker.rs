@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use spanfuzz_cluster::{Error, Given};
+use spanfuzz_cluster::Given;
 use spanfuzz_engine::Fleet;
 
 use crate::failure::Failure;
@@ -40,11 +40,5 @@ impl Settings {
             credentials: self.cluster_credentials.clone(),
         };
         Ok(given.check()?.map(Fleet::new).transpose()?)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        if error.is_unreachable() { Self::unreachable(error) } else { Self::input(error) }
     }
 }

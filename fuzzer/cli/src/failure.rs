@@ -56,5 +56,5 @@ macro_rules! from_errors {
 
 from_errors! {
     input: std::io::Error, spanfuzz_instrument::Error, spanfuzz_report::Error, spanfuzz_seeds::Error;
-    either: spanfuzz_engine::Error, spanfuzz_execute::Error, spanfuzz_transport::Error
+    either: spanfuzz_cluster::Error, spanfuzz_engine::Error, spanfuzz_execute::Error, spanfuzz_transport::Error
 }

@@ -9,6 +9,7 @@ mod failure;
 mod gate;
 mod plan;
 mod safety;
+mod saved;
 mod settings;
 mod sources;
 mod status;
@@ -76,7 +77,7 @@ enum Command {
     Baseline(baseline::Arguments),
     /// Propose consistency rules from what the seeds make services say to each other
     #[command(mut_args = without_campaign_flags, mut_arg("seeds", |seeds| seeds.hide(false)))]
-    Rules(rules::Arguments),
+    Rules(Settings),
     /// Work with gRPC schemas
     Proto(proto::Arguments),
     /// Distil a corpus to a few sequences that have all its coverage
@@ -113,7 +114,7 @@ fn main() -> ExitCode {
         Command::Show(arguments) => show::run(&arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Baseline(arguments) => baseline::run(arguments),
-        Command::Rules(arguments) => rules::run(arguments),
+        Command::Rules(settings) => rules::run(settings),
         Command::Proto(arguments) => proto::run(arguments),
         Command::Cmin(arguments) => cmin::run(arguments),
         Command::Train(arguments) => train::run(arguments),

@@ -24,8 +24,7 @@ const MAX_LINGER: Duration = Duration::from_secs(60);
 
 impl Settings {
     pub fn setup(&self) -> Result<Setup, Failure> {
-        let ca = self.ca.clone().or(self.tls.ca.clone());
-        let tls = Tls { ca, insecure: self.insecure || self.tls.insecure, ..self.tls.clone() };
+        let tls = Tls { cert: self.tls.cert.clone(), key: self.tls.key.clone(), ..self.trust() };
         let mut targets = self.url.iter().map(|url| Target::new(url, &tls)).collect::<Result<Vec<_>, _>>()?;
         targets.sort_by_key(|target| target.protocol() as u8);
         require(
@@ -113,11 +112,14 @@ impl Settings {
         Ok(seeds)
     }
 
+    pub fn has_credentials(&self) -> bool {
+        !self.auth.is_empty() || !self.header.is_empty() || !self.rules.is_empty()
+    }
+
     fn advise_on_credentials(&self) {
-        let has_any = !self.auth.is_empty() || !self.header.is_empty() || !self.rules.is_empty();
         let asked = self.descriptions.iter().flat_map(|description| description.credentials());
         let ways: Vec<String> = asked.take(MAX_ADVICE).map(|credential| credential.advice()).collect();
-        if !has_any && !ways.is_empty() {
+        if !self.has_credentials() && !ways.is_empty() {
             tell!(
                 "warning: the API description asks for credentials, and none are given\n  Give {}.",
                 ways.join(", or ")

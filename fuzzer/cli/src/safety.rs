@@ -37,7 +37,7 @@ impl Settings {
         safety.pins.iter().for_each(|pin| seeds.iter_mut().for_each(|seed| pin.mark(seed)));
         let cap = self.max_objects.unwrap_or(DEFAULT_CAP).div_ceil(self.cores.unwrap_or(1).max(1));
         Ok(Safety {
-            has_login: !self.auth.is_empty() || !self.header.is_empty() || !self.rules.is_empty(),
+            has_login: self.has_credentials(),
             login_exceptions: self.include.clone(),
             seeded: Some(Arc::new(self.seeded(setup, seeds, &safety.pins))),
             keeping: Some(Keeping { out: self.out(), cap }),

@@ -73,3 +73,9 @@ pub fn spare_panics(height: u16) {
 pub fn indented(text: &str, width: usize) -> String {
     text.trim_end().replace('\n', &format!("\n{:width$}", ""))
 }
+
+/// One word of a command that the user may paste into a shell.
+pub fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-:".contains(character));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -10,6 +10,7 @@ use spanfuzz_report::text::grouped;
 
 use crate::failure::{Failure, Outcome};
 use crate::gate::read_baseline;
+use crate::saved::{pass_over, require_campaign};
 use crate::settings::Settings;
 use crate::terminal::{count, say, tell};
 
@@ -72,7 +73,9 @@ pub fn run(Arguments { command, baseline, out, config }: Arguments) -> Outcome {
         Command::Create(_) => Baseline::default(),
         _ => read_baseline(&path)?,
     };
-    let saved = read_campaign(&settings.out())?;
+    require_campaign(&settings.out())?;
+    let saved = Saved::read(&settings.out())?;
+    saved.unusable.iter().for_each(pass_over);
     let changes = match command {
         Command::Create(addition) | Command::Update(addition) => add(&mut baseline, &saved, addition),
         Command::Prune { unseen } => prune(&mut baseline, &saved, unseen),
@@ -80,18 +83,6 @@ pub fn run(Arguments { command, baseline, out, config }: Arguments) -> Outcome {
     write(&path, &baseline)?;
     say!("{} has {}: {changes}", path.display(), count(baseline.entries().len(), "known finding"));
     Ok(ExitCode::SUCCESS)
-}
-
-fn read_campaign(out: &Path) -> Result<Saved, Failure> {
-    if !["summary.json", "findings"].iter().any(|name| out.join(name).exists()) {
-        return Err(Failure::input(format!(
-            "there is no campaign in {}\nGive the --out of a run.",
-            out.display()
-        )));
-    }
-    let saved = Saved::read(out)?;
-    saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
-    Ok(saved)
 }
 
 fn add(baseline: &mut Baseline, saved: &Saved, Addition { reason, expires }: Addition) -> String {

@@ -9,6 +9,7 @@ use spanfuzz_care::{Ledger, Seeded};
 use spanfuzz_execute::{Deletion, Executor, Record, Runtime};
 
 use crate::failure::{Failure, Outcome, found};
+use crate::saved::require_campaign;
 use crate::settings::{Settings, without_campaign_flags};
 use crate::terminal::{count, say};
 
@@ -43,9 +44,7 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
     let mut settings = Settings { black_box: true, ..settings }.with_config()?;
     let is_dry = std::mem::take(&mut settings.dry_run);
     let (setup, out) = (settings.setup()?, settings.out());
-    if !out.join("objects").is_dir() && !out.join("summary.json").is_file() {
-        return Err(Failure::input(format!("{} holds no campaign\nGive the --out of a run.", out.display())));
-    }
+    require_campaign(&out)?;
     let mut ledgers = Ledger::all(&out).map_err(Failure::input)?;
     let seeded = Ledger::seeded(&out).map_err(Failure::input)?.unwrap_or_default();
     let is_here = |ledger: &Ledger| ledger.target() == setup.target.authority();

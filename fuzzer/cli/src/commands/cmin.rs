@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use spanfuzz_report::OutFolder;
 
 use crate::failure::{Failure, Outcome};
+use crate::saved::open_corpus;
 use crate::settings::Settings;
-use crate::terminal::{count, say, tell};
+use crate::terminal::{count, say};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,12 +25,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { campaign, out, to }: Arguments) -> Outcome {
     let out = Settings { out: campaign.or(out), ..Settings::default() }.with_config()?.out();
-    if !spanfuzz_engine::has_corpus(&out) {
-        return Err(Failure::input(format!("{} holds no corpus\nGive the --out of a run.", out.display())));
-    }
-    let folder = OutFolder::open(&out)?;
-    let saved = folder.load()?;
-    saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
+    let (folder, saved) = open_corpus(&out)?;
     if !saved.outdated.is_empty() {
         return Err(Failure::input(format!(
             "the coverage of {} is that of an earlier build\nResume the campaign first, which measures it again.",

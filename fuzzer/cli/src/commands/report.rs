@@ -8,6 +8,7 @@ use spanfuzz_report::OutFolder;
 
 use crate::broker::Broker;
 use crate::failure::{Failure, Outcome};
+use crate::saved::{pass_over, require_campaign};
 use crate::settings::Settings;
 use crate::terminal::{count, say, tell};
 
@@ -35,12 +36,7 @@ pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
     if let Some(access) = Given::from(broker).check()? {
         spanfuzz_engine::gather(&access, &out, &mut |text| tell!("note: {text}"))?;
     }
-    if !["summary.json", "findings"].iter().any(|name| out.join(name).exists()) {
-        return Err(Failure::input(format!(
-            "there is no campaign in {}\nGive the --out of a run.",
-            out.display()
-        )));
-    }
+    require_campaign(&out)?;
     if !source.is_dir() {
         let fix = "Give --source the folder that holds the services' code.";
         return Err(Failure::input(format!("{} is not a folder\n{fix}", source.display())));
@@ -52,7 +48,7 @@ pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
     let summary = spanfuzz_engine::whole_summary(&out, &saved.summary);
     folder.renew_reports(&summary, all(), &saved.reach, &saved.source_map)?;
     let failed: Vec<_> = all().filter_map(|finding| folder.renew_replays(finding).err()).collect();
-    saved.unusable.iter().chain(&failed).for_each(|error| tell!("note: {error}; going on without it"));
+    saved.unusable.iter().chain(&failed).for_each(pass_over);
 
     if out.join("fleet").exists() {
         say!("all boxes together sent {}", count(summary.requests, "request"));

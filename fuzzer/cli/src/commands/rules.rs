@@ -14,13 +14,7 @@ use crate::terminal::{count, say, tell};
 /// Further seeds are not sent.
 const MAX_SEEDS: usize = 500;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    settings: Settings,
-}
-
-pub fn run(Arguments { settings }: Arguments) -> Outcome {
+pub fn run(settings: Settings) -> Outcome {
     let settings = settings.with_config()?;
     let setup = settings.setup()?;
     // Seeds that only repeat others with new values are what shows that two fields go together.

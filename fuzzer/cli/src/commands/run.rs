@@ -7,6 +7,7 @@ use crate::failure::{Outcome, found};
 use crate::gate;
 use crate::settings::Settings;
 use crate::status::{self, Status};
+use crate::terminal::quoted;
 
 pub fn run(settings: Settings) -> Outcome {
     let mut settings = settings.with_config()?;
@@ -18,11 +19,15 @@ pub fn run(settings: Settings) -> Outcome {
     if is_dry {
         return crate::dry_run::show(&plan);
     }
-    let urls: String = plan.setup.targets().map(|target| format!(" --url {target}")).collect();
-    let agents: String = settings.agent.iter().map(|agent| format!(" --agent {agent}")).collect();
-    let config =
-        settings.config.as_ref().map(|file| format!(" --config {}", file.display())).unwrap_or_default();
-    gated(&plan, &gate, &format!("spanfuzz replay FOLDER{config}{urls}{agents}"))
+    gated(&plan, &gate, &replay_command(&settings, &plan))
+}
+
+fn replay_command(settings: &Settings, plan: &Plan) -> String {
+    let config = settings.config.iter().map(|file| ("config", file.display().to_string()));
+    let urls = plan.setup.targets().map(|target| ("url", target.to_string()));
+    let agents = settings.agent.iter().map(|agent| ("agent", agent.clone()));
+    let flags = config.chain(urls).chain(agents).map(|(flag, value)| format!(" --{flag} {}", quoted(&value)));
+    format!("spanfuzz replay FOLDER{}", flags.collect::<String>())
 }
 
 /// Runs a plan with its status and closing summary. `next` is the command that shows more of a finding.

@@ -7,7 +7,7 @@ use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Descend, Hop, Mark, Sequence, Step, Value};
 use spanfuzz_report::{Checkout, Entry, Finding, read_finding, read_stored};
 
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::terminal::{indented, say};
 
 #[derive(clap::Args)]
@@ -17,6 +17,10 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { path }: &Arguments) -> Outcome {
+    if path.is_dir() && !path.join("finding.json").exists() {
+        let fix = "Give the folder of one, such as spanfuzz-out/findings/ID.";
+        return Err(Failure::input(format!("{} is not a finding\n{fix}", path.display())));
+    }
     if path.is_dir() || path.ends_with("finding.json") {
         finding(&read_finding(finding_folder(path))?);
     } else {
@@ -75,5 +79,17 @@ fn hop(hop: &Hop) -> String {
         Hop::Field(name) => format!(".{name}"),
         Hop::Index(index) => format!("[{index}]"),
         Hop::Decode(_) => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_is_no_finding_is_refused_with_the_fix() {
+        let out = tempfile::tempdir().unwrap();
+        let refusal = run(&Arguments { path: out.path().into() }).unwrap_err();
+        assert!(refusal.to_string().contains("is not a finding\nGive the folder of one"), "{refusal}");
     }
 }

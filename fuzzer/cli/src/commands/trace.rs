@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime};
+use spanfuzz_report::text::outcome;
 use spanfuzz_seeds::Options;
 use spanfuzz_trace::{EdgeTable, ROOT_CALL, Span, Trace};
 
@@ -44,7 +45,8 @@ pub fn run(Arguments { file, json, settings }: Arguments) -> Outcome {
             }
             let edges = system.agents().edges().borrow();
             if json {
-                listed.push(json!({ "steps": run.exchanges.iter().map(|exchange| step(exchange, &edges)).collect::<Value>() }));
+                let steps: Value = run.exchanges.iter().map(|exchange| step(exchange, &edges)).collect();
+                listed.push(json!({ "steps": steps }));
             } else {
                 run.exchanges.iter().for_each(|exchange| Tree::print(&system, &run, exchange, &edges));
             }
@@ -102,7 +104,7 @@ impl<'a> Tree<'a> {
             format!(
                 "{}: {}, {}",
                 self.edges.name(span.service),
-                answer(span.status),
+                outcome(span.status),
                 count(span.edges.len(), "edge")
             ),
         );
@@ -123,8 +125,8 @@ impl<'a> Tree<'a> {
             self.line(depth + 1, format!("panicked: {}", panic.message));
         }
         for call in &span.calls {
-            let outcome = if call.error.is_empty() { answer(call.status) } else { call.error.clone() };
-            self.line(depth + 1, format!("{} -> {outcome}", call.operation));
+            let answer = if call.error.is_empty() { outcome(call.status) } else { call.error.clone() };
+            self.line(depth + 1, format!("{} -> {answer}", call.operation));
             self.trace.callees(call.id).for_each(|callee| self.span(callee, depth + 2));
         }
     }
@@ -136,8 +138,4 @@ impl<'a> Tree<'a> {
             self.system.redact(&text, self.run).lines().next().unwrap_or_default()
         );
     }
-}
-
-fn answer(status: u16) -> String {
-    if status == 0 { "no answer".into() } else { status.to_string() }
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use spanfuzz_learn::{Accuracy, Limit, Preset, Progress};
-use spanfuzz_report::OutFolder;
 
 use crate::config::Time;
 use crate::failure::{Failure, Outcome};
+use crate::saved::open_corpus;
 use crate::settings::Settings;
 use crate::terminal::{self, count, say, tell};
 
@@ -40,13 +40,8 @@ pub fn run(Arguments { out, model, time, steps, seed, config }: Arguments) -> Ou
     // The rest of the file may need credentials from the environment, so it is read only if it must be.
     let settings = if settings.out.is_some() { settings } else { settings.with_config()? };
     let out = settings.out();
-    if !spanfuzz_engine::has_corpus(&out) {
-        return Err(Failure::input(format!("{} holds no corpus\nGive the --out of a run.", out.display())));
-    }
     // Held to the end, so that no run stores a model of its own meanwhile.
-    let folder = OutFolder::open(&out)?;
-    let saved = folder.load()?;
-    saved.unusable.iter().for_each(|error| tell!("note: {error}; going on without it"));
+    let (_folder, saved) = open_corpus(&out)?;
 
     let corpus = saved.entries.into_iter().chain(saved.outdated).map(|entry| entry.sequence).collect();
     let limit = Limit { steps, time: time.map(|time| time.0) };
@@ -57,7 +52,7 @@ pub fn run(Arguments { out, model, time, steps, seed, config }: Arguments) -> Ou
 
     say!(
         "trained for {} on {} with {}, and stored as {}",
-        count(trained.steps as usize, "step"),
+        count(trained.steps, "step"),
         count(trained.trained_on, "sequence"),
         count(trained.rules, "rule"),
         trained.path.display()

@@ -7,7 +7,7 @@ use spanfuzz_report::text::{duration, grouped, one_line};
 use spanfuzz_report::{Effort, Finding};
 
 use super::{LISTED, by_service, never_succeeded};
-use crate::terminal::{count, say};
+use crate::terminal::{count, quoted, say};
 
 pub fn closing(plan: &Plan, Ending { summary, findings, .. }: &Ending) {
     let (seconds, requests) = (summary.last_run.seconds, summary.last_run.requests);
@@ -62,11 +62,6 @@ pub fn next(plan: &Plan, ending: &Ending, command: &str) {
         let out = quoted(&plan.out.display().to_string());
         say!("Next: the same command with --out {out} and a longer --time goes on from here");
     }
-}
-
-fn quoted(path: &str) -> String {
-    let is_plain = path.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character));
-    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
 
 fn efforts(noun: &str, efforts: &BTreeMap<String, Effort>, width: usize) {
