@@ -16,7 +16,7 @@ pub mod trial;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use cell::{Resolve, System};
+pub use cell::{Cell, Resolve, System};
 pub use conduct::{Choice, Event, Experiment};
 pub use plan::Plan;
 pub use record::Record;

@@ -87,7 +87,8 @@ impl Plan {
         self.trials.unwrap_or(10)
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    /// Refuses what can be seen to be wrong without opening a file.
+    pub fn check(&self) -> Result<(), Error> {
         let (targets, arms) = (self.target_names(), self.arm_names());
         check_names("target", &targets)?;
         check_names("arm", &arms)?;

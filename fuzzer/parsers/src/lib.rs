@@ -2,6 +2,7 @@
 //!
 //! `scripts/fuzz-parsers` drives each group with libFuzzer. The tests drive the same groups with seeded damage.
 
+mod campaign;
 mod codecs;
 mod extreme;
 mod frames;
@@ -20,11 +21,12 @@ pub struct Group {
     pub feed: fn(&[u8]) -> bool,
 }
 
-pub const GROUPS: [Group; 4] = [
+pub const GROUPS: [Group; 5] = [
     Group { name: "frames", seeds: frames::seeds, feed: frames::feed },
     Group { name: "importers", seeds: importers::seeds, feed: importers::feed },
     Group { name: "codecs", seeds: codecs::seeds, feed: codecs::feed },
     Group { name: "stored", seeds: stored::seeds, feed: stored::feed },
+    Group { name: "campaign", seeds: campaign::seeds, feed: campaign::feed },
 ];
 
 type Reader = fn(&[u8]) -> bool;
@@ -95,5 +97,10 @@ mod tests {
     #[test]
     fn damaged_stored_files_break_no_promise() {
         survives("stored", 500);
+    }
+
+    #[test]
+    fn damaged_messages_baselines_plans_and_ledgers_break_no_promise() {
+        survives("campaign", 400);
     }
 }

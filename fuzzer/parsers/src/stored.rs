@@ -10,6 +10,7 @@ use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Reference, Sequence, Value};
 use spanfuzz_report::{Entry, Finding, OutFolder, Reach, SourceMap, Summary};
 use spanfuzz_trace::Fingerprint;
+use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{addressed, dispatch, samples};
@@ -21,7 +22,6 @@ const FIXTURES: &str = "tests/stored/1/out";
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let fixtures = |name| samples::files(format!("{FIXTURES}/{name}"));
-    let bodies = |files: Vec<Vec<u8>>| files.iter().map(|file| file[ENVELOPE..].to_vec()).collect();
     let function = [("total".into(), [(Fingerprint::of("shop", "edge"), 7)].into())];
     let sources = SourceMap([("shop".into(), [("cart.go".into(), function.into())].into())].into());
     addressed([
@@ -34,15 +34,19 @@ pub fn seeds() -> Vec<Vec<u8>> {
     ])
 }
 
+pub fn bodies(files: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    files.iter().map(|file| file[ENVELOPE..].to_vec()).collect()
+}
+
 pub fn feed(input: &[u8]) -> bool {
     dispatch(&[sequence, entry, reach, sources, finding, summary], input)
 }
 
 /// What opens is stored again without loss.
-fn open<T: Stored + PartialEq>(body: &[u8]) -> Option<T> {
+pub fn open<T: Stored>(body: &[u8]) -> Option<T> {
     let file = [&T::MAGIC[..], &[T::VERSION], &xxh3_64(body).to_be_bytes(), body].concat();
     let opened = T::open(&file).ok()?;
-    assert!(T::open(&opened.seal()).is_ok_and(|again| again == opened));
+    assert!(T::open(&opened.seal()).is_ok_and(|again| again.seal() == opened.seal()));
     Some(opened)
 }
 
@@ -75,12 +79,16 @@ fn summary(json: &[u8]) -> bool {
     from_slice(json).is_ok_and(|summary| report(&summary, None, &SourceMap::default()))
 }
 
-fn report(summary: &Summary, finding: Option<&Finding>, sources: &SourceMap) -> bool {
+pub fn report(summary: &Summary, finding: Option<&Finding>, sources: &SourceMap) -> bool {
     in_folder(|folder| folder.renew_reports(summary, finding.into_iter(), &Reach::default(), sources))
 }
 
-fn in_folder<T, E>(write: impl FnOnce(&OutFolder) -> Result<T, E>) -> bool {
-    let root = tempfile::tempdir().expect("a scratch folder");
+pub fn scratch() -> TempDir {
+    tempfile::tempdir().expect("a scratch folder")
+}
+
+pub fn in_folder<T, E>(write: impl FnOnce(&OutFolder) -> Result<T, E>) -> bool {
+    let root = scratch();
     write(&OutFolder::open(root.path()).expect("it is ours").with_source(root.path())).is_ok()
 }
 

@@ -54,7 +54,8 @@ impl Results {
         Ok(Self::new(plan, &records, folder.replaced_trials()))
     }
 
-    pub(crate) fn new(plan: &Plan, records: &[Record], replaced: usize) -> Self {
+    /// `replaced` is how many trials `--redo` has set aside.
+    pub fn new(plan: &Plan, records: &[Record], replaced: usize) -> Self {
         let arm_names = in_order(plan.arm_names(), records.iter().map(|record| record.arm.as_str()));
         let target_names = in_order(plan.target_names(), records.iter().map(|record| record.target.as_str()));
         let targets = target_names.into_iter().map(|target| {
