@@ -1,10 +1,9 @@
 """Measures what boxes send each other and what agents send them, for docs/cluster.md.
 
-Two boxes fuzz the shop, which must be built. Run it in a network namespace that has only loopback:
-
-    unshare --map-root-user --net python3 targets/bench/fleet.py target/release/spanfuzz 120
+Two boxes fuzz the shop, in a network namespace with only loopback. It needs nats-server. SPANFUZZ names the binary.
 """
 
+import argparse
 import json
 import os
 import re
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 SHOP = Path(__file__).resolve().parent.parent / "shop"
+SPANFUZZ = os.environ.get("SPANFUZZ", "spanfuzz")
 QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 # When, of what kind and how large.
@@ -74,12 +74,12 @@ def report(messages: Messages, start: float, seconds: int) -> None:
         )
 
 
-def measure(spanfuzz: str, seconds: int, work: Path) -> None:
+def measure(seconds: int, work: Path) -> None:
     messages: Messages = []
     threading.Thread(target=overhear, args=(connect(4222), messages), daemon=True).start()
     connect(8080).close()
     campaign = ["--cluster", "127.0.0.1", "--campaign", "bench"]
-    run = [spanfuzz, "run", "--config", str(SHOP / "spanfuzz.toml"), "--time", f"{seconds}s", *campaign]
+    run = [SPANFUZZ, "run", "--config", str(SHOP / "spanfuzz.toml"), "--time", f"{seconds}s", *campaign]
     start = time.monotonic()
     boxes = [subprocess.Popen([*run, "--out", work / name], **QUIET) for name in "ab"]
     time.sleep(seconds - 2)
@@ -89,7 +89,7 @@ def measure(spanfuzz: str, seconds: int, work: Path) -> None:
     report(messages, start, seconds)
 
     start = time.monotonic()
-    subprocess.run([spanfuzz, "report", "--out", work / "all", *campaign], check=True, **QUIET)
+    subprocess.run([SPANFUZZ, "report", "--out", work / "all", *campaign], check=True, **QUIET)
     print(f"a report from the broker alone took {time.monotonic() - start:.1f} s")
     for name in ["a", "b", "all"]:
         summary = json.loads((work / name / "summary.json").read_text())
@@ -100,12 +100,21 @@ def measure(spanfuzz: str, seconds: int, work: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench fleet", description=__doc__)
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.inside:
+        subprocess.run([SHOP / "build"], check=True)
+        as_root = ["--map-root-user"] if os.geteuid() else []
+        os.execvp("unshare", ["unshare", "--net", *as_root, sys.executable, __file__, "--inside", *sys.argv[1:]])
+
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.TemporaryDirectory() as work:
         commands = [["nats-server", "-a", "127.0.0.1", "-js", "-sd", work], [str(SHOP / "start")]]
         servers = [subprocess.Popen(command, start_new_session=True, **QUIET) for command in commands]
         try:
-            measure(sys.argv[1], int(sys.argv[2]), Path(work))
+            measure(arguments.seconds, Path(work))
         finally:
             for server in servers:
                 os.killpg(server.pid, signal.SIGTERM)

@@ -95,7 +95,7 @@ def trial(binary: str, seeds: str, seconds: int, flags: list[str], folder: Path)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(prog="scripts/bench safety", description=__doc__, allow_abbrev=False)
     parser.add_argument("--from", dest="seeds", choices=SEEDS, action="append", help="default: both, in turn")
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
