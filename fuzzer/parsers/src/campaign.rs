@@ -112,7 +112,7 @@ fn baseline(bytes: &[u8]) -> bool {
     true
 }
 
-/// A trial's own process gets its cell as JSON, and must make the same flags of it. No command is run.
+/// A trial's own process gets its cell as JSON, and must lose no flag by that. No command is run.
 fn plan(bytes: &[u8]) -> bool {
     let Some(plan) = toml::from_slice::<Plan>(bytes).ok().filter(|plan| plan.check().is_ok()) else {
         return false;
