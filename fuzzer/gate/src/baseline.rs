@@ -64,6 +64,8 @@ impl FromStr for Baseline {
             let before = text.bytes().take(span.map_or(0, |span| span.start));
             Error { line: before.filter(|byte| *byte == b'\n').count() + 1, why }
         };
+        // `toml_edit` reads on past a value that is missing, and may then panic. So it gets only what is sound.
+        toml::de::DeTable::parse(text).map_err(|error| placed((error.span(), error.message().into())))?;
         let document =
             Document::parse(text).map_err(|error| placed((error.span(), error.message().into())))?;
         let entries = entries(&document).map_err(placed)?;

@@ -121,6 +121,7 @@ fn a_bad_file_is_refused_with_its_line() {
     for (text, start) in [
         ("", "1: a baseline starts with"),
         ("\nformat = 2\nnovelty = 1", "2: it was written by a later"),
+        ("format = 1\na = = 1\na.b = 2", "2: "),
         ("format = 1\n[known]", "2: `known` is not a list"),
         ("format = 1\n[[known]]\nid = 'x'", "3: `id` must be"),
         ("format = 1\n[[known]]\n\nexpiry = 2027-01-31", "4: `expiry` is no key"),
