@@ -1,5 +1,7 @@
 //! A fault's way to a finding: it is noted when it is seen, then confirmed, then made small.
 
+use std::rc::Rc;
+
 use libafl::{Error, HasObjective};
 use spanfuzz_cluster::Standing;
 use spanfuzz_execute::{Execute, Executor, Observation};
@@ -28,6 +30,17 @@ pub struct Case {
     seen: u64,
     /// What to say if it does not come again.
     if_not_again: Option<Box<Note>>,
+    _counted: Rc<()>,
+}
+
+/// Counts the cases that are open.
+#[derive(Default)]
+pub struct Docket(Rc<()>);
+
+impl Docket {
+    pub fn open(&self) -> usize {
+        Rc::strong_count(&self.0) - 1
+    }
 }
 
 /// A run beside a dead service shows that, and nothing of its own.
@@ -83,8 +96,8 @@ impl Pipeline {
     }
 
     fn case(&self, fault: Fault, in_seeds: bool) -> Case {
-        let seen = self.writes.now();
-        Case { fault, in_seeds, borrows: false, is_stored: false, seen, if_not_again: None }
+        let (seen, _counted) = (self.writes.now(), self.docket.0.clone());
+        Case { fault, in_seeds, borrows: false, is_stored: false, seen, if_not_again: None, _counted }
     }
 
     fn start_confirming(&mut self, case: Case, sequence: Sequence) {

@@ -37,7 +37,7 @@ use tokio::time::sleep;
 
 pub use books::Page;
 use books::{Books, Metered, Ticket};
-use docket::Case;
+use docket::{Case, Docket};
 use rerun::{Rerun, Reruns};
 use studies::Studies;
 use thrift::Thrift;
@@ -103,6 +103,7 @@ pub struct Pipeline {
     learned: Option<CorpusId>,
     /// The seconds that minimising has saved, until a round of smash is rewarded for them.
     saved: f64,
+    docket: Docket,
     writes: Writes,
     thrift: Thrift,
     /// The seconds that may go to the triage of runs that are new only in their hit counts.
@@ -154,6 +155,7 @@ impl Pipeline {
             saved: 0.0,
             allowance: 0.0,
             thrift: Thrift::default(),
+            docket: Docket::default(),
             writes,
         })
     }

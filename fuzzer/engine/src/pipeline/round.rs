@@ -22,7 +22,10 @@ use crate::{Mutation, Part, Policy};
 const MAX_JOBS: usize = 16_384;
 
 /// Near the end of a budget, this many requests are held back for each job, to triage or confirm what it finds.
-const RESERVE: u64 = 8;
+const RESERVE: usize = 8;
+
+/// And this many for each fault that is being looked into. Its runs go one by one, so a full window would outrun them.
+const CASE_RESERVE: usize = 512;
 
 impl Pipeline {
     pub(super) async fn play(&mut self, parts: &mut Parts<'_>) -> Result<(), Error> {
@@ -38,8 +41,8 @@ impl Pipeline {
 
         let (system, mut turn) = (self.system.clone(), std::pin::pin!(sleep(TURN)));
         while left > 0 {
-            let has_room =
-                self.jobs.len() < MAX_JOBS && self.budget.left() > self.jobs.len() as u64 * RESERVE;
+            let reserve = self.jobs.len() * RESERVE + self.docket.open() * CASE_RESERVE;
+            let has_room = self.jobs.len() < MAX_JOBS && self.budget.left() > reserve as u64;
             tokio::select! {
                 biased;
                 Some(done) = self.jobs.join_next() => self.finish(done, parts)?,
