@@ -21,14 +21,16 @@ pub fn starts_command(line: &str) -> bool {
     arguments_at(line).is_some()
 }
 
-/// Where curl's arguments start, if the line runs it: alone, after a prompt or a pipe, or in `$(…)`.
+/// Where curl's arguments start, if the line runs it: alone, after a prompt, a pipe, variables or the `--` of
+/// `kubectl exec`, or in `$(…)`.
 fn arguments_at(line: &str) -> Option<usize> {
     let start = line.as_bytes().windows(4).take(200).position(|word| word.eq_ignore_ascii_case(b"curl"))?;
     let (before, after) = (line[..start].trim(), &line[start + 4..]);
     let after = after.strip_prefix(".exe").unwrap_or(after);
     let is_lead = before.is_empty()
         || before.ends_with(['$', '>', '%', '|', '(', '`', '&', ';', '❯'])
-        || before.ends_with("bin/")
+        || ["bin/", " --"].iter().any(|end| before.ends_with(end))
+        || (line[..start].ends_with(' ') && before.split(' ').all(is_plain_assignment))
         || matches!(before, "sudo" | "time" | "exec" | "if" | "do" | "then" | "call");
     let is_remark = before.starts_with('#') || before.starts_with("//");
     let first = after.split_whitespace().next()?;
@@ -76,7 +78,26 @@ pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template,
     }
 }
 
+fn is_plain_assignment(word: &str) -> bool {
+    assignment(word).is_some_and(|(_, value)| !value.contains(['"', '\'']))
+}
+
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
     (!name.is_empty() && name.bytes().all(shell::is_name_byte)).then_some((name, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_may_follow_variables_or_a_wrapper() {
+        for lead in ["", "$ ", "NO_PROXY=* LANG=C ", "kubectl exec web -- "] {
+            assert!(starts_command(&format!("{lead}curl -s http://shop.test/")), "{lead}");
+        }
+        for lead in ["# ", "TOOL=", "HINT=\"try ", "Then run "] {
+            assert!(!starts_command(&format!("{lead}curl -s http://shop.test/")), "{lead}");
+        }
+    }
 }
