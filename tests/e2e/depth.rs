@@ -86,8 +86,10 @@ fn the_switches_narrow_coverage_and_mutation() {
         work.spanfuzz(&format!("run {} --seeds seeds.har --requests 600 {flags}", service.flags()));
         work.summary()
     };
-    let (bytes, tree) =
-        (run("--mutation bytes --coverage block"), run("--mutation tree --without sonar,pilot"));
+    let (bytes, tree) = (
+        run("--mutation bytes --coverage block"),
+        run("--mutation tree --without sonar,pilot --cost mutation"),
+    );
     let names = |table: &Value| table.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert!(bytes["seed_edges"]["go"].as_u64() < tree["seed_edges"]["go"].as_u64());
     assert_eq!(names(&bytes["mutators"]), ["bytes"]);

@@ -174,6 +174,23 @@ fn reflection_alone_leads_to_the_one_fault_which_replays_with_no_schema() {
 }
 
 #[test]
+fn cleanup_deletes_by_the_schemas_own_method() {
+    let (service, work) = (start("v1"), Workspace::new());
+    let url = format!("--url grpc://{} --timeout 60s", service.address);
+    work.spanfuzz(&format!("run {url} --include *Library/*Shelf --exclude */WatchShelf --requests 400"))
+        .exits(0);
+    let listed = work.spanfuzz(&format!("cleanup {url} --dry-run")).exits(0).stdout;
+    let caller = Caller::new(&service.address);
+    let standing = || {
+        let ids = listed.lines().filter_map(|line| Some(line.split_once("/DeleteShelf for ")?.1));
+        ids.filter(|id| caller.call("GetShelf", json!({ "shelf_id": id }))["id"] == *id).count()
+    };
+    assert!(standing() > 0, "{listed}");
+    work.spanfuzz(&format!("cleanup {url}")).exits(0);
+    assert_eq!(standing(), 0);
+}
+
+#[test]
 fn a_server_that_gives_no_schema_is_refused_with_the_fix() {
     let (service, http, work) = (start(""), Mock::start(|_| (200, String::new())), Workspace::new());
     let url = format!("--url grpc://{}", service.address);

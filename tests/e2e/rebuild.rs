@@ -99,6 +99,7 @@ fn a_new_build_between_runs_keys_coverage_anew_and_a_fixed_finding_opens_when_it
     let interrupted = saved(&work);
     assert!(!interrupted.outdated.is_empty());
     assert_eq!(interrupted.entries.len() + interrupted.outdated.len(), before.entries.len());
+    work.spanfuzz("cmin").exits(2).says("an earlier build");
 
     run(&work, &second, "--requests 1500").exits(1);
     assert_keyed_anew(&before, &work);

@@ -281,6 +281,30 @@ fn the_pilot_goes_to_the_bounds_of_a_hint_and_adds_what_is_absent() {
     }
 }
 
+#[test]
+fn an_absent_field_gets_its_sample_or_a_value_that_was_seen_under_its_key() {
+    let hint = Hint { absent: vec![("state".into(), Value::text("sample"))], ..Hint::default() };
+    let site = Site { hint: Some(hint.into()), ..Site::default() };
+    with_material(|_, material| {
+        let mut filled = || {
+            let mut node = Value::map([("a", Value::Null)]);
+            value::known::hinted(&mut node, &site, material);
+            node.field("state").unwrap().clone()
+        };
+        let values: HashSet<_> = (0..40).map(|_| filled()).collect();
+        assert_eq!(values, ["sample", "open"].map(Value::text).into());
+    });
+}
+
+#[test]
+fn a_fresh_number_is_mutated_only_as_a_whole() {
+    let count = |value: Value| {
+        let request = Value::map([("body", value.marked(Mark::Fresh))]);
+        sites(&Sequence { steps: vec![Step { request, ..step(0, "create", None) }] }).len()
+    };
+    assert_eq!([Value::Integer(7), Value::text("7"), Value::text("ada")].map(count), [1, 1, 2]);
+}
+
 fn targets(sequence: &Sequence) -> Vec<String> {
     let target = |step: &Step| String::from_utf8(Request::from_tree(&step.request).target).unwrap();
     sequence.steps.iter().map(target).collect()

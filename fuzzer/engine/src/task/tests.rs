@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use spanfuzz_execute::{Exchange, Failure, Feature, Runtime};
+use spanfuzz_execute::{Ask, Exchange, Failure, Feature, Runtime};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Descend, Mark, Protocol, Reference, Step, StepId, Value};
+use spanfuzz_mutate::{Mutant, sites};
 use spanfuzz_oracle::{Fault, Oracles};
 use spanfuzz_trace::{EdgeId, EdgeTable, Trace};
 
@@ -56,6 +57,12 @@ impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
             }
         });
         Observation { exchanges: exchanges.collect(), ..Observation::default() }
+    }
+}
+
+impl<F: Fn(&Request, u64) -> (u16, u32)> Trials for Service<F> {
+    async fn try_out(&self, mutant: Mutant, _: Ask) -> Observation {
+        self.execute(&mutant.sequence).await
     }
 }
 
@@ -230,6 +237,21 @@ fn a_hang_must_show_every_time_but_a_run_that_is_cut_short_does_not_count() {
         let confirmed = finish(confirm(&system, input.clone(), &fault, |run| !faults(run).is_empty()));
         assert_eq!((confirmed.is_some(), system.1.get()), (is_confirmed, runs.len()), "{runs}");
     }
+}
+
+#[test]
+fn the_pilot_learns_which_fields_change_coverage() {
+    let system = service(|request, _| {
+        let body = Codec::Json.decode(request.body.as_deref().unwrap_or_default()).unwrap_or_default();
+        (200, body.field("size").map_or(0, |size| size.bytes().len() as u32))
+    });
+    let (seed, lab) = (sequence(&[r#"POST /a {"size":3,"note":"x"}"#]), Lab::new(1));
+    finish(pilot(&system, &lab, &Subject { sequence: seed.clone(), is_seed: true, own: Vec::new() }));
+    let [size, note] = ["size", "note"].map(|key| {
+        let site = sites(&seed).into_iter().find(|site| site.key == Some(key.into())).unwrap();
+        lab.knowledge.borrow().heat.of(site.field)
+    });
+    assert!(size > 1.0 && note < 1.0, "{size} and {note}");
 }
 
 #[test]

@@ -292,3 +292,71 @@ impl RemovableScheduler<SequenceInput, State> for Bandits {
         self.power.as_mut().map_or(Ok(()), |power| power.on_remove(state, id, entry))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use libafl::corpus::InMemoryCorpus;
+    use libafl_bolts::rands::StdRand;
+    use spanfuzz_report::Origin;
+
+    use super::*;
+
+    /// The default bandits, over so many entries that are all alike.
+    fn bandits(entries: usize) -> (Bandits, State) {
+        let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
+        let mut state = State::new(StdRand::with_seed(1), corpus, solutions, &mut (), &mut ()).unwrap();
+        let mut bandits = Bandits::new(&Strategy::default(), &mut state);
+        for _ in 0..entries {
+            let mut entry = Testcase::new(SequenceInput(Sequence::default()));
+            let (coverage, own, path, took) = Default::default();
+            let origin = Origin { is_seed: true, succeeded: true };
+            entry.add_metadata(Provenance {
+                origin,
+                coverage,
+                own,
+                edges: 9,
+                new_edges: 9,
+                hits: 9,
+                path,
+                took,
+            });
+            let id = state.corpus_mut().add(entry).unwrap();
+            bandits.on_add(&mut state, id).unwrap();
+        }
+        (bandits, state)
+    }
+
+    /// Plays rounds in which only havoc finds anything, and returns the entry and the task of each.
+    fn play(entries: usize, pilot: Appetite, seconds: impl Fn(CorpusId) -> f64) -> Vec<(CorpusId, Task)> {
+        let ((mut bandits, mut state), mut rng) = (bandits(entries), fastrand::Rng::with_seed(2));
+        let appetite = |task| match task {
+            Task::Havoc => Appetite::Awake,
+            Task::Pilot => pilot,
+            _ => Appetite::Asleep,
+        };
+        let round = |_| {
+            let entry = bandits.next(&mut state).unwrap();
+            let (task, draw) = bandits.draw_task(appetite, &mut rng).unwrap();
+            let work =
+                Work { edges: f64::from(task == Task::Havoc), execution: seconds(entry), ..Work::default() };
+            let seed = bandits.take_draw();
+            bandits.reward(draw, seed, Outcome { work, runs: ROUND as u32, rarity: 0 });
+            (entry, task)
+        };
+        (0..1000).map(round).collect()
+    }
+
+    #[test]
+    fn a_study_that_finds_nothing_gets_its_share_only_while_it_is_urgent() {
+        let rounds = |pilot| play(1, pilot, |_| 0.01).iter().filter(|round| round.1 == Task::Pilot).count();
+        let (urgent, awake) = (rounds(Appetite::Urgent), rounds(Appetite::Awake));
+        assert!((390..450).contains(&urgent) && awake < 200, "{urgent} and {awake} of 1,000");
+    }
+
+    #[test]
+    fn a_slow_entry_is_drawn_less_but_not_given_up() {
+        let rounds = play(2, Appetite::Asleep, |entry| if entry.0 == 0 { 0.01 } else { 0.2 });
+        let slow = rounds.iter().filter(|round| round.0.0 == 1).count();
+        assert!((10..250).contains(&slow), "{slow} of 1,000");
+    }
+}
