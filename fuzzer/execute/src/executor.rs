@@ -7,6 +7,7 @@ mod send;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_care::{Guard, Reason, Safety};
@@ -19,10 +20,13 @@ pub(crate) use self::reset::Resets;
 use crate::keeper::Keeper;
 use crate::pace::Pacer;
 use crate::suspects::Suspects;
-use crate::{Budget, Client, Counts, Error, Exclusions, Observation, Setup, Slot, Window};
+use crate::{Budget, Client, Counts, Error, Exchange, Exclusions, Observation, Setup, Slot, Window};
 
 /// Once references are resolved, only this much of a body is kept.
 pub(crate) const KEPT_BODY: usize = 16 << 10;
+
+/// A process closes its sockets one by one as it ends, so its port may go this long after a connection.
+const DYING: Duration = Duration::from_millis(20);
 
 /// What a task needs of an executor, so that a table of made-up runs can stand in for one.
 pub trait Execute {
@@ -221,6 +225,11 @@ impl Executor {
         }
         // What fails beside a dead service is not the sequence's doing.
         run.cut_short |= !was_whole || self.agents.losses() != losses || self.is_past_a_reset(epoch);
+        if order.care == Care::Thorough && run.exchanges.iter().any(Exchange::was_dropped) {
+            // With no agent to lose, only its port tells a dying service from one that drops this request.
+            tokio::time::sleep(DYING).await;
+            run.cut_short |= self.knock().await.is_err();
+        }
         self.suspects.borrow_mut().note(sequence, &run);
         run.cut_short |= self.pacer.was_swamped(&run, began).await;
         run

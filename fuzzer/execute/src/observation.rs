@@ -58,6 +58,10 @@ impl Exchange {
         self.step.protocol == Protocol::Mqtt && self.succeeded()
     }
 
+    pub(crate) fn was_dropped(&self) -> bool {
+        matches!(self.answer, Err(Failure::Dropped))
+    }
+
     pub fn timed_out(&self) -> bool {
         matches!(self.answer, Err(Failure::TimedOut))
     }

@@ -6,7 +6,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_trace::Level;
 
 use crate::pace::WIDEST;
-use crate::{Failure, Observation};
+use crate::{Exchange, Observation};
 
 pub struct Suspects {
     /// Those that were out when something went wrong, with how much speaks against each.
@@ -22,8 +22,7 @@ impl Suspects {
     }
 
     pub fn note(&mut self, sequence: &Sequence, run: &Observation) {
-        let was_dropped =
-            run.exchanges.iter().any(|exchange| matches!(exchange.answer, Err(Failure::Dropped)));
+        let was_dropped = run.exchanges.iter().any(Exchange::was_dropped);
         if run.exchanges.is_empty() {
             return;
         }

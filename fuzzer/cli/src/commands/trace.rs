@@ -40,7 +40,7 @@ pub fn run(Arguments { file, json, settings }: Arguments) -> Outcome {
         for sequence in &sequences {
             let run = system.execute(sequence).await;
             system.take_news().iter().for_each(|news| tell!("note: {news}"));
-            if run.cut_short {
+            if run.cut_short && run.exchanges.len() < sequence.steps.len() {
                 system.reach().await?;
             }
             let edges = system.agents().edges().borrow();

@@ -1,6 +1,6 @@
 //! Checks that a fault comes again, and makes its sequence as small as a fresh instance allows.
 
-use spanfuzz_execute::{Execute, Observation};
+use spanfuzz_execute::{Exchange, Execute, Observation};
 use spanfuzz_ir::{Sequence, Step, Value};
 use spanfuzz_mutate::{Site, pilot, sites};
 use spanfuzz_oracle::Fault;
@@ -9,7 +9,7 @@ use super::{Lab, minimise};
 
 const ATTEMPTS: usize = 3;
 
-/// How many runs may be cut short, as by the brake, and not count as attempts.
+/// A hang may itself engage the brake, which voids its run. So many such runs do not count as attempts.
 const INTERRUPTIONS: usize = 3;
 
 /// The runs that values may take to minimise, and the same where each run takes seconds.
@@ -30,7 +30,7 @@ pub async fn confirm(
             true => system.execute_alone(&sequence).await,
             false => system.execute(&sequence).await,
         };
-        if run.cut_short {
+        if run.cut_short && run.exchanges.iter().any(Exchange::timed_out) {
             continue;
         }
         attempts += 1;

@@ -218,21 +218,24 @@ fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
 }
 
 #[test]
-fn a_hang_must_show_every_time_but_a_run_that_is_cut_short_does_not_count() {
-    /// A letter for each run: it hangs, is answered, or is cut short.
+fn a_hang_must_show_every_time_but_a_run_that_the_brake_voids_does_not_count() {
+    /// A letter for each run: it hangs, is answered, hangs under the brake, or is answered beside a dead service.
     struct Scripted(&'static str, Cell<usize>);
 
     impl Execute for Scripted {
         async fn execute(&self, sequence: &Sequence) -> Observation {
             let letter = self.0.as_bytes()[self.1.replace(self.1.get() + 1)];
-            let run = service(|_, _| (if letter == b'a' { 200 } else { 0 }, 0)).execute(sequence).await;
-            Observation { cut_short: letter == b'c', ..run }
+            let run =
+                service(|_, _| (if b"ad".contains(&letter) { 200 } else { 0 }, 0)).execute(sequence).await;
+            Observation { cut_short: b"bd".contains(&letter), ..run }
         }
     }
 
     let input = sequence(&["GET /wait"]);
     let fault = faults(&finish(service(|_, _| (0, 0)).execute(&input))).remove(0);
-    for (runs, is_confirmed) in [("hhh", true), ("chcchh", true), ("hha", false), ("ccchcc", false)] {
+    for (runs, is_confirmed) in
+        [("hhh", true), ("bhbbhh", true), ("hha", false), ("hd", false), ("bbbhbb", false)]
+    {
         let system = Scripted(runs, Cell::new(0));
         let confirmed = finish(confirm(&system, input.clone(), &fault, |run| !faults(run).is_empty()));
         assert_eq!((confirmed.is_some(), system.1.get()), (is_confirmed, runs.len()), "{runs}");
