@@ -311,7 +311,7 @@ fn a_token_guards_the_link(language: Language) {
     work.spanfuzz(&run).exits(3).says("wrong token").says("SPANFUZZ_TOKEN");
     work.spanfuzz(&format!("{run} --token sesamf")).exits(3).says("wrong token");
     assert!(!work.path("spanfuzz-out").exists());
-    Ran::from(work.command(&run).env("SPANFUZZ_TOKEN", "sesame").output().unwrap()).exits(0);
+    Ran::from(work.command(&run).env("SPANFUZZ_TOKEN", "sesame").output().unwrap()).completes();
 
     let open = Service::start("open", language.command().env("SPANFUZZ_LISTEN", "0.0.0.0:0"));
     assert!(open.agent.starts_with("is off") && open.agent.contains("SPANFUZZ_TOKEN"), "{}", open.agent);

@@ -297,9 +297,7 @@ fn the_commands_of_the_recipes_run() {
     };
     let run = |flags: String| {
         let mut run = pods.work.command(&format!("run {flags} --requests 200"));
-        let ran = Ran::from(run.env("SPANFUZZ_TOKEN", "sesame").output().unwrap());
-        // The demo has faults, which so short a run may or may not find.
-        assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.stderr);
+        Ran::from(run.env("SPANFUZZ_TOKEN", "sesame").output().unwrap()).completes();
         assert!(pods.work.summary()["edges"]["secured"].as_u64() > Some(0), "{}", pods.work.summary());
     };
     run(flags("kubernetes/fuzzer.yaml"));

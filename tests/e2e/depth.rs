@@ -4,7 +4,7 @@ use serde_json::Value;
 use spanfuzz_ir::http::Request;
 use spanfuzz_report::{Entry, read_stored};
 
-use crate::harness::{Language, Mock, Service, Workspace, repository};
+use crate::harness::{Language, Mock, Service, Workspace};
 
 fn entries(work: &Workspace, folder: &str) -> Vec<Entry> {
     work.stored(folder).iter().map(|path| read_stored(path).unwrap()).collect()
@@ -13,10 +13,6 @@ fn entries(work: &Workspace, folder: &str) -> Vec<Entry> {
 fn wires(work: &Workspace, folder: &str) -> String {
     let steps = entries(work, folder).into_iter().flat_map(|entry| entry.sequence.steps);
     steps.map(|step| Request::shown(&step.request).wire()).collect()
-}
-
-fn demo_run(service: &Service) -> String {
-    format!("run {} --seeds {}", service.flags(), repository("corpora/demo/traffic.har").display())
 }
 
 /// The dictionary is off, so that only comparisons can tell.
@@ -56,7 +52,7 @@ fn every_scheduler_gains_coverage_and_keeps_its_books() {
     let service = Service::demo();
     for name in ["exp3", "cloudfuzz", "exp3-seed", "gofuzz", "queue", "random", "ucb", "weighted"] {
         let work = Workspace::new();
-        work.spanfuzz(&format!("{} --requests 1200 --scheduler {name}", demo_run(&service)));
+        work.spanfuzz(&format!("{} --requests 1200 --scheduler {name}", service.demo_run()));
         let summary = work.summary();
         let sum = |field: &str| {
             summary["tasks"]
@@ -117,7 +113,7 @@ fn a_minimised_seed_replaces_its_original() {
 fn cmin_keeps_all_coverage_in_fewer_entries_and_loses_none() {
     let (service, work) = (Service::demo(), Workspace::new());
     work.spanfuzz("cmin").exits(2).says("holds no corpus");
-    work.spanfuzz(&format!("{} --requests 6000", demo_run(&service))).exits(1);
+    work.spanfuzz(&format!("{} --requests 6000", service.demo_run())).completes();
     let features = |entries: &[Entry]| {
         let edges = entries.iter().flat_map(|entry| entry.coverage.values().flatten());
         let bits = edges.flat_map(|&(edge, buckets)| (0..8).map(move |bit| (edge, buckets & 1 << bit)));

@@ -88,7 +88,7 @@ fn credentials_go_only_to_the_origin_of_the_target() {
     let (service, portal, work) = (depot(), Mock::start(|_| (200, DESCRIPTION.into())), Workspace::new());
     work.write("spanfuzz.toml", format!("header = 'Authorization: Bearer {TOKEN}'"));
     work.spanfuzz(&format!("run --url {} --seeds {}/api?v=1 --requests 40", service.url(), portal.url()))
-        .exits(0);
+        .completes();
     let [seen] = &portal.seen()[..] else { panic!("{:?}", portal.seen()) };
     assert_eq!((&*seen.line, seen.header("authorization")), ("GET /api?v=1", ""));
 

@@ -118,6 +118,13 @@ impl Ran {
         self
     }
 
+    /// For a short run on a service with faults, which may or may not find one.
+    #[track_caller]
+    pub fn completes(self) -> Self {
+        let code = i32::from(self.code == Some(1));
+        self.exits(code)
+    }
+
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(
