@@ -119,7 +119,8 @@ fn a_terminal_shows_the_view_until_ctrl_c_and_is_left_as_it_was() {
         format!("trap : INT; stty -g > before; {run}; code=$?; stty -g > after; echo ended $code; read -r _"),
     );
     let terminal = Terminal(&work);
-    terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "30", "exec sh session"]);
+    // So low that the view fills it.
+    terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "20", "exec sh session"]);
     let modes =
         || terminal.tmux(&["display", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag} #{pane_title}"]);
     let untouched = modes();

@@ -55,7 +55,8 @@ pub fn show_block(lines: &[String]) {
     };
     // Wrapping is off meanwhile, since a terminal may take a character to be wider than we do.
     let lines: String = lines.iter().map(|line| format!("{line}\x1b[K\n")).collect();
-    let _ = io::stderr().write_all(format!("\r{up}\x1b[?7l{lines}\x1b[?7h\x1b[J").as_bytes());
+    // The rest is erased from the second column: an erasure from the corner makes tmux keep the screen as history.
+    let _ = io::stderr().write_all(format!("\r{up}\x1b[?7l{lines}\x1b[?7h \x1b[J\r").as_bytes());
 }
 
 /// Keeps a block of this height from erasing the message of a panic, in this process or in one forked from it.
