@@ -1,7 +1,10 @@
 //! How a run starts, shares, stops and resumes.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use spanfuzz_report::{Entry, read_stored};
 
 use crate::harness::{Mock, Running, Service, Workspace, eventually, is_alive};
 
@@ -108,13 +111,16 @@ fn new_seeds_are_taken_in_and_stale_ones_retired() {
         work.summary()["operations"]["GET /new"]["statuses"]["200"].as_u64() > Some(50)
     });
     withdrawn.store(true, Relaxed);
-    eventually("the old seed was retired", || !work.stored("retired").is_empty());
+    // A mutant that has been minimised is retired too.
+    let is_seed = |path: &PathBuf| read_stored::<Entry>(path).is_ok_and(|entry| entry.origin.is_seed);
+    let retired = || Vec::from_iter(work.stored("retired").into_iter().filter(is_seed));
+    eventually("the old seed was retired", || !retired().is_empty());
     running
         .end(libc::SIGTERM)
         .exits(0)
         .says("broken.har")
         .says("retired a seed")
         .says("GET /never: 404 no such route");
-    let [retired] = &work.stored("retired")[..] else { panic!("{:?}", work.stored("retired")) };
+    let [retired] = &retired()[..] else { panic!("{:?}", retired()) };
     work.spanfuzz(&format!("show {}", retired.display())).exits(0).says("GET /old?n=1");
 }
