@@ -44,6 +44,13 @@ const FORMATS: [(&str, &str); 19] = [
     ("contenttype mediatype mimetype", "text/plain"),
 ];
 
+/// For a `maxLength` that a format's sample is over, since it would not be of the format if it were cut.
+const SHORTER: [(&str, &str); 3] = [
+    ("ada@example.test", "a@a.test"),
+    ("http://example.test/a", "http://a.test"),
+    ("example.test", "a.test"),
+];
+
 /// What a text is tried as once the service has refused it by name.
 pub const SHAPES: [&str; 9] = [
     "sample",
@@ -188,6 +195,8 @@ impl Scalar<'_> {
         };
         let shortest = self.schema.shortest.unwrap_or(0).min(MAX_TEXT);
         let longest = self.schema.longest.unwrap_or(MAX_TEXT);
+        let shorter = SHORTER.iter().find(|(usual, _)| *usual == text && text.len() > longest);
+        let text = shorter.map_or(&*text, |(_, shorter)| shorter);
         let length = text.len().max(shortest).min(longest);
         let fitted: String = text.chars().chain(('a'..='z').cycle()).take(length).collect();
         let unmatched = self.schema.pattern.as_ref().filter(|pattern| !pattern.allows(&fitted));

@@ -66,6 +66,19 @@ fn the_items_of_a_list_differ_where_they_stay_valid() {
 }
 
 #[test]
+fn a_short_field_keeps_its_format() {
+    for (schema, expected) in [
+        ("{format: email, maxLength: 16}", "ada@example.test"),
+        ("{format: email, maxLength: 15}", "a@a.test"),
+        ("{format: uri, maxLength: 20}", "http://a.test"),
+        ("{format: hostname, maxLength: 8}", "a.test"),
+    ] {
+        let paths = posting("/a", &format!("{{properties: {{to: {schema}}}}}"));
+        assert_eq!(body(&requests(&described(&paths))[0])["to"], expected);
+    }
+}
+
+#[test]
 fn constraints_reach_the_mutators() {
     let seeds = described(&bookings()).seeds(&[]);
     let [full, least] = [0, 1].map(|at| seeds[at].steps[0].request.field("body").unwrap().at(&[0]).unwrap());
