@@ -25,6 +25,10 @@ const SHORTEST_SPELL: Duration = Duration::from_millis(25);
 /// A window that adapts makes up for this many stragglers, so that a few hangs cannot block a narrow one.
 const STRAGGLERS: u32 = 32;
 
+/// Stragglers may be what fills a service. Once it turns a request away, none is made up for, and then one more for
+/// each such time.
+const WARINESS: Duration = Duration::from_secs(1);
+
 pub struct Window {
     /// The width, unless the budget names one.
     width: u32,
@@ -53,6 +57,8 @@ struct Flights {
     counts: [Cell<u32>; 3],
     /// A running mean of the time that an answer takes, which a hang hardly moves.
     usual: Cell<Duration>,
+    /// When the service last turned a request away as too many.
+    shed: Cell<Option<Duration>>,
 }
 
 /// A request that is out.
@@ -100,7 +106,7 @@ impl Window {
         let Places { free, count, wanted } = &*self.places;
         wanted.set(match self.budget.width.load(Relaxed) {
             0 => self.width,
-            width => width + self.flights.stragglers(self.budget.now()).min(STRAGGLERS),
+            width => width + self.flights.made_up_for(self.budget.now()),
         });
         if count.get() < wanted.get() {
             free.add_permits((wanted.get() - count.replace(wanted.get())) as usize);
@@ -174,9 +180,20 @@ impl Flights {
         }
         stragglers.get()
     }
+
+    fn made_up_for(&self, now: Duration) -> u32 {
+        let since = |shed| now.saturating_sub(shed).div_duration_f64(WARINESS) as u32;
+        self.stragglers(now).min(self.shed.get().map_or(STRAGGLERS, since)).min(STRAGGLERS)
+    }
 }
 
 impl Flight<'_> {
+    /// Ends a request that the service has turned away as too many.
+    pub fn shed(self) {
+        self.window.flights.shed.set(Some(self.window.budget.now()));
+        self.window.budget.gauges.note_shedding();
+    }
+
     /// Takes the time that the answer took, and returns for about how much of it the request filled a place.
     pub fn end(self, took: Duration) -> Duration {
         let Window { flights, budget, .. } = self.window;
@@ -265,6 +282,18 @@ mod tests {
             drop(hanging);
             assert_eq!(fill(&window).await.len(), 16);
         });
+    }
+
+    #[test]
+    fn stragglers_keep_their_places_after_the_service_has_turned_a_request_away() {
+        let window = window(1);
+        let _hanging = [window.flight(), window.flight(), window.flight()];
+        window.flight().end(Duration::from_millis(1));
+        let flights = &window.flights;
+        assert_eq!([1, 2].map(|spells| flights.made_up_for(SHORTEST_SPELL * spells)), [0, 3]);
+        window.flight().shed();
+        let shed = flights.shed.get().unwrap();
+        assert_eq!([0, 1, 2, 100].map(|times| flights.made_up_for(shed + WARINESS * times)), [0, 1, 2, 3]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use ahash::AHashMap;
 use spanfuzz_ir::Protocol;
 use spanfuzz_trace::Care;
 use tokio::time::sleep;
@@ -20,6 +21,10 @@ const THOROUGH_WAIT: Duration = Duration::from_secs(3);
 /// Keeps a client from spinning on steps that it leaves out.
 const LEAST_WAIT: Duration = Duration::from_millis(1);
 
+/// A 503 is taken for load if its operation has succeeded within this time. Otherwise the operation may just be down,
+/// and a narrower window would not help.
+const LATELY: Duration = Duration::from_secs(10);
+
 #[derive(Debug, PartialEq)]
 pub enum Turn {
     Go,
@@ -32,11 +37,13 @@ pub enum Turn {
 pub struct Pacer {
     budget: &'static Budget,
     norms: RefCell<Norms>,
+    /// When each operation last succeeded.
+    successes: RefCell<AHashMap<u64, Duration>>,
 }
 
 impl Pacer {
     pub fn new(budget: &'static Budget) -> Self {
-        Self { budget, norms: RefCell::default() }
+        Self { budget, norms: RefCell::default(), successes: RefCell::default() }
     }
 
     /// A request that may go is taken from the budget.
@@ -71,7 +78,7 @@ impl Pacer {
         let Some(exchange) = run.exchanges.last() else { return };
         let Budget { gauges, holds, lateness, .. } = self.budget;
         let (operation, status, now) = (key(&exchange.step.operation), exchange.status(), self.budget.now());
-        let (took, counted) = (exchange.took, flight.end(exchange.took));
+        let took = exchange.took;
 
         let is_shed = matches!(status, 429 | 503);
         let asked = exchange.answer.as_ref().ok().filter(|_| is_shed).and_then(retry::asked_wait);
@@ -85,10 +92,13 @@ impl Pacer {
             holds.note_served(operation, now.saturating_sub(took));
         }
 
-        if is_shed {
-            gauges.note_shedding();
-        } else if !exchange.timed_out() {
-            gauges.note_answer(operation, status, counted);
+        if self.is_overload(operation, status, now) || asked.is_some() {
+            flight.shed();
+        } else {
+            let counted = flight.end(took);
+            if !exchange.timed_out() {
+                gauges.note_answer(operation, status, counted);
+            }
         }
 
         let is_refusal = is_shed || (400..500).contains(&status);
@@ -98,6 +108,15 @@ impl Pacer {
             Lateness::Unusual => self.norms.borrow_mut().is_unusual(operation, is_refusal, took, now),
         };
         gauges.votes.cast(operation, is_refusal, is_late);
+    }
+
+    /// Takes note of an answer, and says whether it shows that the service is full.
+    fn is_overload(&self, operation: u64, status: u16, now: Duration) -> bool {
+        let mut successes = self.successes.borrow_mut();
+        if (200..300).contains(&status) {
+            successes.insert(operation, now);
+        }
+        status == 429 || (status == 503 && successes.get(&operation).is_some_and(|&then| now < then + LATELY))
     }
 
     /// Whether a run that began at a time went wrong while the service was unwell. A service fails requests before
@@ -134,4 +153,20 @@ fn went_wrong(exchange: &Exchange) -> bool {
                 || !span.logs.is_empty()
                 || span.calls.iter().any(|call| !(1..500).contains(&call.status))
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_operation_that_is_down_is_no_sign_of_load() {
+        let pacer = Pacer::new(Box::leak(Box::new(Budget::new(None, None))));
+        let answers =
+            [(1, 503, 0), (1, 400, 1), (1, 503, 2), (2, 200, 3), (2, 503, 4), (1, 503, 5), (2, 503, 60)];
+        let verdicts = answers
+            .map(|(operation, status, at)| pacer.is_overload(operation, status, Duration::from_secs(at)));
+        assert_eq!(verdicts, [false, false, false, false, true, false, false]);
+        assert!(pacer.is_overload(1, 429, Duration::ZERO));
+    }
 }

@@ -183,6 +183,14 @@ fn a_service_that_sheds_load_is_kept_near_its_capacity() {
 }
 
 #[test]
+fn a_service_that_sheds_load_at_both_widths_of_a_trial_is_soon_relieved() {
+    let operations = &[(100, 100), (300, 100), (20_000, 100)];
+    System { operations, capacity: 8, ..SLOW }.compare(20, FIRST, |adapted, fixed| {
+        adapted.shed < adapted.rate / 10.0 && adapted.rate > 0.9 * fixed.rate
+    });
+}
+
+#[test]
 fn the_window_opens_again_when_the_service_changes() {
     let system = System { operations: &[(200, 100)], change: (5_000_000, 20_000), ..SLOW };
     system.compare(20, FIRST, |adapted, fixed| adapted.rate > 3.0 * fixed.rate);

@@ -44,6 +44,10 @@ const LINGER: f64 = 3.0;
 /// latency shows it: above the first width, answers may take at most this many times as long as they did.
 const MAX_QUEUEING: f64 = 2.5;
 
+/// If even the narrow window has this share of its requests turned away, the service is full. The two widths may then
+/// hardly differ, since refusals are so quick that they are most of the answers.
+const FULL: f64 = 0.05;
+
 /// Half a trial lets the window settle and then measures, each for so many usual answers and at least so many seconds.
 const SETTLING: (f64, f64) = (2.0, 0.005);
 const MEASURING: (f64, f64) = (4.0, 0.03);
@@ -159,7 +163,8 @@ impl Width {
         let is_crowding = self.queueing(&narrow.tally) > MAX_QUEUEING && is_above;
         let is_rate_bound =
             |Half { tally, .. }: &Half| tally.queued > tally.time() + TIMER * (tally.answers() + tally.shed);
-        let doublings = if is_rate_bound(narrow) && is_rate_bound(wide) {
+        let is_full = narrow.tally.shed_share() > FULL;
+        let doublings = if is_full || (is_rate_bound(narrow) && is_rate_bound(wide)) {
             -LEAP / 2.0
         } else if is_crowding {
             -RETREAT
