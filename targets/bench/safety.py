@@ -58,15 +58,20 @@ def standing() -> dict[str, Any]:
     return {silence["id"]: silence for silence in call("silences") if silence["status"]["state"] != "expired"}
 
 
+def served(summary: dict[str, Any]) -> int:
+    """The requests less the 503s, which cost the service nothing and would flatter the rate."""
+    return int(summary["requests"] - sum(it["statuses"].get("503", 0) for it in summary["operations"].values()))
+
+
 def fuzz(command: list[str], out: Path) -> list[int]:
-    """Returns the requests of each whole minute."""
+    """Returns the requests that were served in each whole minute."""
     totals = [0]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as run:
         started = time.monotonic()
         while run.poll() is None:
             time.sleep(0.2)
             if time.monotonic() - started >= 60 * len(totals):
-                totals.append(json.loads((out / "summary.json").read_text())["requests"])
+                totals.append(served(json.loads((out / "summary.json").read_text())))
         if run.returncode not in (0, 1):
             sys.exit(f"error: the run ended with {run.returncode}: {' '.join(command)}")
     return [after - before for before, after in pairwise(totals)]
@@ -79,7 +84,8 @@ def trial(binary: str, seeds: str, seconds: int, flags: list[str], folder: Path)
     run = [binary, "run", *common, "--agent", "127.0.0.1:7701", "--seeds", str(SEEDS[seeds]), "--time", f"{seconds}s"]
     minutes = fuzz(run + flags, out)
     summary, after = json.loads((out / "summary.json").read_text()), standing()
-    print(f"from the {seeds}: {summary['requests']:,} requests, by minute {minutes}; withheld {summary['withheld']}")
+    print(f"from the {seeds}: {summary['requests']:,} requests; withheld {summary['withheld']}")
+    print(f"{served(summary):,} were served, by minute {minutes}")
     print(f"{len(after.keys() - ids)} silences of ours and {len(call('alerts')):,} alerts stand", flush=True)
 
     subprocess.run([binary, "cleanup", *common], check=False)
