@@ -124,6 +124,10 @@ fn what_a_call_brings_on_itself_is_a_refusal() {
         let response = caller.send("Echo", &[], body);
         assert_eq!(outcome(&response), (400, Some("malformed")), "{} {}", body.escape_ascii(), response.body);
     }
+    // Frames that claim more than the limit. As a 429, they would make a campaign wait.
+    for length in ["5000000", "-1"] {
+        assert_eq!(outcome(&caller.send("Echo", &[], length.as_bytes())), (413, None), "{length}");
+    }
     for header in [("grpc-timeout", "soon"), ("trace-bin", "?")] {
         assert_eq!(outcome(&caller.send("Echo", &[header], b"{}")), (400, Some("malformed")), "{header:?}");
     }

@@ -31,6 +31,11 @@ const COMPLAINTS: [&str; 12] = [
     "utf",
 ];
 
+/// Parts of what they say of a message, or of metadata, over their limit of size. Its code is that of a rate
+/// limit, which would make a campaign wait.
+const TOO_LARGE: [&str; 6] =
+    ["larger than max", "maximum size", "message size", "metadata size", "size limit", "too large"];
+
 /// What we know of a call beside its answer.
 pub struct Sent<'a> {
     pub method: &'a Method,
@@ -56,6 +61,9 @@ pub fn response(answer: &Answer, sent: &Sent) -> Result<Response, Failure> {
     let overdue = sent.is_overdue.then_some("deadline");
     match (answer.grpc_status(), answer.end) {
         (Some(status), _) if status.is_ok() => respond(200, messages(), overdue),
+        (Some(status), _) if status.http == 429 && mentions(&status.message, &TOO_LARGE) => {
+            respond(413, status.json(), overdue)
+        }
         (Some(status), _) if status.http < 500 => respond(status.http, status.json(), overdue),
         (Some(status), _) if sent.is_overdue || (sent.is_hurried && status.http == 504) => {
             respond(408, status.json(), Some("deadline"))
@@ -79,10 +87,33 @@ pub fn response(answer: &Answer, sent: &Sent) -> Result<Response, Failure> {
 
 /// Whether an internal error is the library's, about the form of the call.
 fn is_refusal(form: Form, message: &Text) -> bool {
-    let message = message.to_string().to_lowercase();
     match form {
         Form::Sound => false,
-        Form::Doubtful => message.is_empty() || COMPLAINTS.iter().any(|word| message.contains(word)),
+        Form::Doubtful => message.is_empty() || mentions(message, &COMPLAINTS),
         Form::Broken => true,
+    }
+}
+
+fn mentions(message: &Text, phrases: &[&str]) -> bool {
+    let message = message.to_string().to_lowercase();
+    phrases.iter().any(|phrase| message.contains(phrase))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_of_size_is_told_from_a_limit_of_rate() {
+        for (message, is_size) in [
+            ("grpc: received message after decompression larger than max 4194304", true),
+            ("gRPC message exceeds maximum size 4194304: 2147483647", true),
+            ("Received message exceeds the maximum configured message size.", true),
+            ("etcdserver: too many requests", false),
+            ("Quota exceeded for requests per minute", false),
+            ("", false),
+        ] {
+            assert_eq!(mentions(&message.into(), &TOO_LARGE), is_size, "{message}");
+        }
     }
 }
