@@ -23,6 +23,11 @@ pub fn squashed(name: &[u8]) -> String {
     letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 
+/// Whether a text holds any of the parts, in either case. No part is empty.
+pub fn mentions(text: &[u8], parts: &[&str]) -> bool {
+    parts.iter().any(|part| text.windows(part.len()).any(|at| at.eq_ignore_ascii_case(part.as_bytes())))
+}
+
 /// Whether a word is in a list that spaces divide.
 pub fn is_among(word: impl AsRef<[u8]>, list: &str) -> bool {
     list.split(' ').any(|listed| listed.as_bytes() == word.as_ref())

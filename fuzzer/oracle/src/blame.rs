@@ -5,6 +5,7 @@
 
 use spanfuzz_execute::Exchange;
 use spanfuzz_ir::Severity;
+use spanfuzz_ir::name::mentions;
 use spanfuzz_trace::{Call, EdgeTable, Level, Log, Panic, ROOT_CALL, Span};
 
 use crate::code::Code;
@@ -194,17 +195,12 @@ fn has_failed(call: &Call) -> bool {
 fn has_timed_out(call: &Call) -> bool {
     // gRPC's client makes up the status of a deadline that has passed.
     (call.status == 504 && call.protocol == "grpc" && call.ack == 0)
-        || (call.status == 0 && mentions(&call.error, &["timeout", "timed out", "deadline"]))
+        || (call.status == 0 && mentions(call.error.as_bytes(), &["timeout", "timed out", "deadline"]))
 }
 
 fn is_cancelled(call: &Call) -> bool {
-    call.status == 499 || (call.status == 0 && mentions(&call.error, &["cancel"]) && !has_timed_out(call))
-}
-
-fn mentions(text: &str, words: &[&str]) -> bool {
-    let within =
-        |word: &str| text.as_bytes().windows(word.len()).any(|at| at.eq_ignore_ascii_case(word.as_bytes()));
-    words.iter().any(|word| within(word))
+    call.status == 499
+        || (call.status == 0 && mentions(call.error.as_bytes(), &["cancel"]) && !has_timed_out(call))
 }
 
 /// With a logger that has no levels, a program writes the level itself.

@@ -5,6 +5,7 @@
 
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::Response;
+use spanfuzz_ir::name::mentions;
 use spanfuzz_transport::Failure;
 
 use super::connection::{Answer, End};
@@ -94,11 +95,6 @@ fn is_refusal(form: Form, message: &Text) -> bool {
     }
 }
 
-fn mentions(message: &Text, phrases: &[&str]) -> bool {
-    let message = message.to_string().to_lowercase();
-    phrases.iter().any(|phrase| message.contains(phrase))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -113,7 +109,7 @@ mod tests {
             ("Quota exceeded for requests per minute", false),
             ("", false),
         ] {
-            assert_eq!(mentions(&message.into(), &TOO_LARGE), is_size, "{message}");
+            assert_eq!(mentions(message.as_bytes(), &TOO_LARGE), is_size, "{message}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `use-after-delete`: an object can still be read or changed after its deletion was confirmed.
 
 use memchr::memmem;
+use spanfuzz_ir::name::mentions;
 use spanfuzz_ir::{Sequence, Severity};
 
 use super::Breach;
@@ -35,7 +36,7 @@ pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
     }
     for (witness, later) in visits.iter().enumerate().skip(at + 1) {
         if later.did(&USES) && later.path.starts_with(&delete.path) && later.has_scope_of(delete) {
-            let is_revival = later.route.parts.iter().any(|part| has_any(part, &REVIVAL_WORDS));
+            let is_revival = later.route.parts.iter().any(|part| mentions(part.as_bytes(), &REVIVAL_WORDS));
             if is_revival || later.answered().iter().any(is_tombstone) {
                 return None;
             }
@@ -66,17 +67,12 @@ pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
     None
 }
 
-fn has_any(text: &str, words: &[&str]) -> bool {
-    let text = text.to_ascii_lowercase();
-    words.iter().any(|word| text.contains(word))
-}
-
 fn is_tombstone(leaf: &Leaf) -> bool {
     let is_state = ["state", "status", "phase"].iter().any(|name| leaf.key.ends_with(name));
     match leaf.is_blank() {
         true => ["active", "isactive", "enabled"].contains(&leaf.key.as_str()),
-        false if is_state => has_any(&leaf.value.to_string(), &TOMBSTONE_WORDS),
-        false => has_any(&leaf.key, &TOMBSTONE_WORDS),
+        false if is_state => mentions(leaf.value.to_string().as_bytes(), &TOMBSTONE_WORDS),
+        false => mentions(leaf.key.as_bytes(), &TOMBSTONE_WORDS),
     }
 }
 

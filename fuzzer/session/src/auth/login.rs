@@ -10,6 +10,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, redirect};
 use spanfuzz_ir::http::{self, Response};
+use spanfuzz_ir::name::mentions;
 use spanfuzz_ir::{Codec, Descend, Text, Value, codec};
 use url::{Position, Url};
 
@@ -135,14 +136,9 @@ fn resolve(text: &str, target: &Url, setting: &str, secrets: &Secrets) -> Result
             "it is not a URL\nGive a path such as /login, or a URL with http:// or https://.",
         )
     })?;
-    let parameters = url.query_pairs().filter(|(name, _)| mentions(name, &SECRET_WORDS));
+    let parameters = url.query_pairs().filter(|(name, _)| mentions(name.as_bytes(), &SECRET_WORDS));
     parameters.for_each(|(_, value)| secrets.add(value.as_bytes()));
     Ok(url)
-}
-
-fn mentions(name: &str, words: &[&str]) -> bool {
-    let name = name.to_ascii_lowercase();
-    words.iter().any(|word| name.contains(word))
 }
 
 /// A message that is being made from its settings.
@@ -186,7 +182,7 @@ impl Draft<'_> {
     fn mask_fields(&mut self, body: &[u8]) {
         let media_type = self.headers.get("content-type").map(HeaderValue::as_bytes);
         codec::infer_body(media_type, body).walk(|node, place| {
-            match place.key.filter(|key| mentions(&key.to_string(), &SECRET_WORDS)) {
+            match place.key.filter(|key| mentions(key.to_string().as_bytes(), &SECRET_WORDS)) {
                 Some(key) if !matches!(node, Value::Map(_) | Value::List(_)) => {
                     self.secrets.add(&node.bytes());
                     self.secret_fields.insert(key.clone(), Value::Text(node.to_text()));
@@ -244,8 +240,8 @@ impl Draft<'_> {
         let setting = format!("`{name}` in [{}]", self.table);
         let template = Template::new(text, &setting)?;
         let value = template.constant(&setting)?;
-        if mentions(name, &SECRET_WORDS)
-            || template.environment().next().is_some() && !mentions(name, &IDENTITY_WORDS)
+        if mentions(name.as_bytes(), &SECRET_WORDS)
+            || template.environment().next().is_some() && !mentions(name.as_bytes(), &IDENTITY_WORDS)
         {
             template.environment().chain([&*value]).for_each(|secret| self.secrets.add(secret.as_bytes()));
             self.secret_fields.insert(name.into(), Value::text(&*value));
