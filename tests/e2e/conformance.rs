@@ -41,6 +41,7 @@ for_every_agent!(
     comparisons_come_when_asked,
     payloads_come_when_asked,
     constants_and_enums_are_described,
+    records_are_described,
     all_keys_are_described,
     the_total_counts_untagged_requests,
     a_restarted_agent_is_redialled_and_keeps_its_keys,
@@ -230,6 +231,15 @@ fn constants_and_enums_are_described(language: Language) {
     let again = describe(&probe, words);
     let told_again = |file: &Constants| file.strings.iter().any(|word| word == b"lighthouse");
     assert!(!again.constants.iter().any(|entry| told_again(&entry.1)));
+}
+
+fn records_are_described(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    probe.get("/decode");
+    let Described { records, .. } = describe(&probe, Topics { words: true, ..Topics::default() });
+    let parcel = records.iter().find(|record| record.name.to_lowercase().ends_with("parcel")).unwrap();
+    assert_eq!(parcel.fields, ["from", "to", "handling"].map(|name| (name.to_owned(), "text".to_owned())));
 }
 
 fn all_keys_are_described(language: Language) {

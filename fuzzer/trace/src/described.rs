@@ -16,6 +16,7 @@ pub struct Topics {
 pub struct Described {
     pub constants: Vec<(ServiceId, Constants)>,
     pub enums: Vec<EnumSet>,
+    pub records: Vec<Record>,
     /// The edges that any request has run, from agents that count a total.
     pub total: Vec<EdgeId>,
 }
@@ -37,7 +38,15 @@ pub struct EnumSet {
     pub members: Vec<Vec<u8>>,
 }
 
+/// A type that a request may be decoded into.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Record {
+    pub name: String,
+    /// Each name on the wire, and its type as the protocol writes it.
+    pub fields: Vec<(String, String)>,
+}
+
 impl Described {
-    /// How many files, or sets, may wait to be taken. An agent that tells of more is not believed.
+    /// How many files, sets or records may wait to be taken. An agent that tells of more is not believed.
     pub(crate) const MAX_ITEMS: usize = 1 << 18;
 }

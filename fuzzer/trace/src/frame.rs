@@ -1,7 +1,8 @@
 //! Frames, to and from bytes. An agent may send anything: nothing is allocated on its word alone.
 
 use crate::{
-    Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Tag, Test, Topics,
+    Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Record, Tag, Test,
+    Topics,
 };
 
 pub const PREAMBLE: &[u8] = b"SPANFUZZ 1\n";
@@ -57,6 +58,7 @@ pub enum Frame {
     Constants(Vec<Constants>),
     Enums(Vec<EnumSet>),
     Total(Vec<u32>),
+    Records(Vec<Record>),
     Unknown,
 }
 
@@ -139,6 +141,11 @@ impl<'a> Fields<'a> {
                 })?)
             }
             0x88 => Frame::Total(self.list(Self::index)?),
+            0x89 => Frame::Records(self.list(|fields| {
+                let (name, names, types) =
+                    (fields.text()?, fields.list(Self::text)?, fields.list(Self::text)?);
+                Some(Record { name, fields: names.into_iter().zip(types).collect() })
+            })?),
             _ => Frame::Unknown,
         })
     }

@@ -15,7 +15,7 @@ mod tls;
 mod trace;
 
 pub use agents::{Agents, Care, OpenTrace, Peer, Settings};
-pub use described::{Constants, Described, EnumSet, Topics};
+pub use described::{Constants, Described, EnumSet, Record, Topics};
 pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
 pub use error::{Cause, Error};
 pub use tag::{Ask, ROOT_CALL, Tag, acknowledged};

@@ -1,7 +1,9 @@
 //! The fuzzer reads and writes the golden frames, and survives damaged ones.
 
 use spanfuzz_trace::frame::{self, Frame, Malformed, Report};
-use spanfuzz_trace::{Ask, Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Tag, Test, Topics};
+use spanfuzz_trace::{
+    Ask, Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Record, Tag, Test, Topics,
+};
 
 const FROM_AGENTS: [&str; 13] = [
     "hello",
@@ -15,6 +17,7 @@ const FROM_AGENTS: [&str; 13] = [
     "keys-implicit",
     "constants",
     "enums",
+    "records",
     "total",
     "report-asked",
 ];
@@ -56,6 +59,8 @@ fn the_fuzzer_reads_what_it_asked_for() {
         read("enums"),
         Frame::Enums(vec![EnumSet { name: "Colour".into(), members: words(["RED", "GREEN"]) }])
     );
+    let fields = vec![("note".into(), "text".into()), ("lines".into(), "[Line".into())];
+    assert_eq!(read("records"), Frame::Records(vec![Record { name: "Order".into(), fields }]));
     assert_eq!(read("total"), Frame::Total(vec![5, 300]));
     assert!(matches!(read("keys-implicit"), Frame::Keys { implicit, .. } if implicit == [300]));
 

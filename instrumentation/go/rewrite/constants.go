@@ -1,4 +1,4 @@
-// The constants and enum sets of a package, as the frames that will carry them. They are encoded
+// The constants, enum sets and records of a package, as the frames that will carry them. They are encoded
 // here, so a process holds them as one string, and does no work for them.
 
 package rewrite
@@ -19,6 +19,7 @@ import (
 const (
 	frameConstants = 0x86
 	frameEnums     = 0x87
+	frameRecords   = 0x89
 
 	maxConstantSize = 64
 	maxConstants    = 1024
@@ -43,10 +44,11 @@ type catalogue struct {
 	typeNames []string
 	typed     map[string][]string
 	sent      map[string]bool
+	recorded  map[*ast.StructType]bool
 }
 
 func newCatalogue(f facts) *catalogue {
-	return &catalogue{facts: f, typed: map[string][]string{}, sent: map[string]bool{}}
+	return &catalogue{facts: f, typed: map[string][]string{}, sent: map[string]bool{}, recorded: map[*ast.StructType]bool{}}
 }
 
 func (c *catalogue) file(name string, syntax *ast.File) {
@@ -72,6 +74,12 @@ func (c *catalogue) visit(node ast.Node) bool {
 		c.tag(node.Tag)
 		ast.Inspect(node.Type, c.visit)
 		return false
+	case *ast.TypeSpec:
+		if structure, ok := node.Type.(*ast.StructType); ok && c.Defs[node.Name] != nil {
+			c.record(shape(c.Defs[node.Name].Type(), maxNesting), structure)
+		}
+	case *ast.StructType:
+		c.record("", node)
 	case *ast.GenDecl:
 		c.group(node)
 	case *ast.SwitchStmt:
@@ -148,7 +156,7 @@ func (c *catalogue) tag(literal *ast.BasicLit) {
 		return
 	}
 	tag, _ := strconv.Unquote(literal.Value)
-	for _, key := range []string{"json", "xml", "yaml", "form", "query", "uri", "param", "header", "schema"} {
+	for _, key := range namingTags {
 		if name, _, _ := strings.Cut(reflect.StructTag(tag).Get(key), ","); name != "-" {
 			c.add(&c.texts, name)
 		}

@@ -62,6 +62,20 @@ func TestConstantsAndEnumsAreDescribedOnce(t *testing.T) {
 	}
 }
 
+func TestStructsThatAreDecodedAreDescribed(t *testing.T) {
+	s := start(t, racedService(t))
+	s.ask(frameDescribe, constants)
+	for _, record := range []string{
+		"main.order: size: text",
+		"main.parcel:  to Due weights parts hue: main.order text time {real [main.parcel main.colour",
+		": page: integer",
+	} {
+		if !slices.Contains(s.records, record) {
+			t.Errorf("no %q in %q", record, s.records)
+		}
+	}
+}
+
 func TestAllKeysNameTheImplicitEdges(t *testing.T) {
 	s := start(t, racedService(t))
 	s.ask(frameDescribe, allKeys)

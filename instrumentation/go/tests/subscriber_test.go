@@ -43,6 +43,7 @@ type service struct {
 type description struct {
 	constants              map[string]string
 	enums, implicit, total []string
+	records                []string
 }
 
 type report struct {
@@ -235,6 +236,10 @@ func (s *service) readFrame() (kind uint64) {
 	case 0x87:
 		for n := f.uint(); n > 0; n-- {
 			s.enums = append(s.enums, f.text()+": "+f.texts())
+		}
+	case 0x89:
+		for n := f.uint(); n > 0; n-- {
+			s.records = append(s.records, f.text()+": "+f.texts()+": "+f.texts())
 		}
 	case 0x88:
 		s.total = append(s.total, s.readKeys(f)...)

@@ -1,7 +1,7 @@
-//! The literals and enum sets that `spanfuzz build` left in the section `.spanfuzz.constants`.
+//! The literals, enum sets and records that `spanfuzz build` left in the section `.spanfuzz.constants`.
 //!
 //! A line has fields between tabs: `constants`, a file, its integers between spaces, and its strings;
-//! or `enum`, a name, and its members.
+//! `enum`, a name, and its members; or `record`, a name, its fields, and as many types.
 
 use std::collections::HashSet;
 
@@ -17,6 +17,7 @@ pub fn describe(section: &[u8], frames: &mut Frames) {
                 frames.constants(file, strings, &integers.collect::<Vec<_>>());
             }
             [b"enum", name, members @ ..] => frames.enums(name, members),
+            [b"record", name, both @ ..] => frames.records(name, both.split_at(both.len() / 2)),
             _ => {}
         }
     }
@@ -29,9 +30,10 @@ mod tests {
 
     #[test]
     fn each_distinct_line_becomes_its_golden_frame() {
-        let lines = "constants\tshop/cart.go\t-40 86400\tgift\texpress\nenum\tColour\tRED\tGREEN\nenum\n";
+        let lines = "constants\tshop/cart.go\t-40 86400\tgift\texpress\nenum\tColour\tRED\tGREEN\nenum\n\
+            record\tOrder\tnote\tlines\ttext\t[Line\n";
         let mut frames = Frames::default();
         describe(lines.repeat(2).as_bytes(), &mut frames);
-        assert_eq!(frames.0, [golden("constants"), golden("enums")].concat());
+        assert_eq!(frames.0, [golden("constants"), golden("enums"), golden("records")].concat());
     }
 }

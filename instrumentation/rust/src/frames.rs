@@ -249,6 +249,10 @@ impl Frames {
         self.frame(0x86, |out| _ = out.uint(1_u8).text(file).texts(strings).texts(integers));
     }
 
+    pub fn records(&mut self, name: &[u8], (fields, types): (&[&[u8]], &[&[u8]])) {
+        self.frame(0x89, |out| _ = out.uint(1_u8).text(name).texts(fields).texts(types));
+    }
+
     pub fn enums(&mut self, name: &[u8], members: &[&[u8]]) {
         self.frame(0x87, |out| _ = out.uint(1_u8).text(name).texts(members));
     }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,6 +37,7 @@ func main() {
 		"/log":     logs,
 		"/compare": compare,
 		"/relay":   relay,
+		"/decode":  decode,
 	} {
 		http.Handle("GET "+path, handler)
 	}
@@ -104,6 +106,22 @@ func fetch(url string) string {
 
 func compare(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, compareWork(number(r, 0), r.URL.Query().Get("s")))
+}
+
+type parcel struct {
+	From     string `form:"from"`
+	To       string `form:"to"`
+	Handling string `form:"handling"`
+}
+
+func decode(w http.ResponseWriter, r *http.Request) {
+	var sent parcel
+	for at, field := range reflect.VisibleFields(reflect.TypeOf(sent)) {
+		reflect.ValueOf(&sent).Elem().Field(at).SetString(r.URL.Query().Get(field.Tag.Get("form")))
+	}
+	if sent.Handling == "fragile" {
+		fmt.Fprintln(w, "gently")
+	}
 }
 
 func relay(w http.ResponseWriter, r *http.Request) {

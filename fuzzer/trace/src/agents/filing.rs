@@ -62,6 +62,7 @@ impl Agents {
                 );
             }
             Frame::Enums(sets) => extend(&mut self.described.borrow_mut().enums, sets),
+            Frame::Records(records) => extend(&mut self.described.borrow_mut().records, records),
             Frame::Total(indices) => {
                 let total = &mut self.described.borrow_mut().total;
                 total.extend(indices.into_iter().flat_map(|index| ours(index, ids)));

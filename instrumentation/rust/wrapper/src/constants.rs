@@ -1,9 +1,11 @@
-//! Reads the literals and the enum sets of a source file, leaving out what is plainly no input.
+//! Reads the literals, enum sets and records of a source file, leaving out what is plainly no input.
 //!
 //! They travel in the section `.spanfuzz.constants`, as lines of fields between tabs. A line is
-//! `constants`, a file, its integers between spaces, and its strings; or `enum`, a name, and its members.
+//! `constants`, a file, its integers between spaces, and its strings; `enum`, a name, and its members; or
+//! `record`, a name, its fields, and as many types.
 
 mod enums;
+mod records;
 mod tokens;
 
 use std::collections::HashSet;
@@ -27,6 +29,7 @@ struct Found {
     strings: Members,
     integers: Members,
     sets: Vec<(String, Members)>,
+    records: Vec<(String, Vec<records::Field>)>,
 }
 
 /// The lines for one file.
@@ -45,6 +48,13 @@ pub fn describe(file: &str, source: &str) -> Vec<u8> {
             lines.push([vec!["enum".into(), name.into()], members].concat());
         }
     }
+    for (name, fields) in found.records {
+        let fields = fields.into_iter().filter(|field| fits(&field.0)).take(MAX_MEMBERS);
+        let (names, types): (Members, Members) = fields.map(|(name, shape)| (name, shape.into())).unzip();
+        if !names.is_empty() {
+            lines.push([vec!["record".into(), name.into()], names, types].concat());
+        }
+    }
     lines.iter().flat_map(|fields| fields.join(&b'\t').into_iter().chain(*b"\n")).collect()
 }
 
@@ -52,13 +62,17 @@ pub fn describe(file: &str, source: &str) -> Vec<u8> {
 fn usable(mut texts: Members, limit: usize) -> Members {
     let mut seen = HashSet::new();
     texts.retain(|text| {
-        (1..=MAX_LENGTH).contains(&text.len())
+        !text.is_empty()
+            && fits(text)
             && text.iter().filter(|byte| **byte == b' ').count() < 3
-            && !text.iter().any(|byte| b"\t\n".contains(byte))
             && seen.insert(text.clone())
     });
     texts.truncate(limit);
     texts
+}
+
+fn fits(text: &[u8]) -> bool {
+    text.len() <= MAX_LENGTH && !text.iter().any(|byte| b"\t\n".contains(byte))
 }
 
 fn is_among(names: &str, name: &str) -> bool {
@@ -95,6 +109,9 @@ impl Found {
                 }
                 [Word("enum"), Word(name), ..] => {
                     self.sets.push(((*name).into(), enums::variants(&attributes, split_item(here).0)));
+                }
+                [Word("struct"), Word(name), ..] => {
+                    self.records.push(((*name).into(), records::fields(&attributes, split_item(here).0)));
                 }
                 [Word("const" | "static"), Word(name), Mark(':'), ..] => constant = name,
                 [Mark(before), Mark('-'), Integer(value), after @ ..] if *before != '?' => {
@@ -158,6 +175,16 @@ mod tests {
         pub enum Speed { NextDay, #[serde(rename = "now")] Instant { fee: u8 }, #[serde(other)] Unknown }
         #[derive(thiserror::Error)]
         enum Failure { #[error("lost")] Lost, Late }
+        #[derive(serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        pub struct Order<'a> {
+            pub(crate) gift_note: Option<Cow<'a, str>>,
+            #[serde(rename = "n")] count: u8,
+            lines: std::collections::HashMap<String, Vec<Speed>>,
+            #[serde(skip)] seen: bool,
+            #[serde(flatten)] rest: Base,
+        }
+        struct State { open: bool }
         const SIZES: &[&str] = &["S", "XL"];
         fn route(method: &str, path: &str, cold: i32) {
             tracing::info!(target: "shop", "routing {}", 99);
@@ -177,12 +204,13 @@ mod tests {
     fn finds_inputs_and_leaves_out_the_rest() {
         let text = String::from_utf8(describe("a.rs", SOURCE)).unwrap().replace('\t', "|");
         let expected = [
-            "constants|a.rs|-40 16|now|S|XL|GET|a|b|c|PUT|yes|no",
+            "constants|a.rs|-40 16|now|n|S|XL|GET|a|b|c|PUT|yes|no",
             "enum|Speed|next-day|now",
             "enum|SIZES|S|XL",
             "enum||GET|PUT",
             "enum||a|b",
             "enum||yes|no",
+            "record|Order|giftNote|n|lines||text|integer|{[Speed|Base",
         ];
         assert_eq!(text.lines().collect::<Vec<_>>(), expected);
     }
@@ -195,7 +223,8 @@ mod tests {
             let mut source = SOURCE.to_owned();
             source.insert(random.usize(..SOURCE.len()), random.choice(*b"\"'\\#{(]/*r\n").unwrap().into());
             for line in describe("a.rs", &source).split_inclusive(|byte| *byte == b'\n') {
-                assert!(line.starts_with(b"constants\ta.rs\t") || line.starts_with(b"enum\t"), "{source}");
+                let starts = [&b"constants\ta.rs\t"[..], b"enum\t", b"record\t"];
+                assert!(starts.iter().any(|start| line.starts_with(start)), "{source}");
             }
         }
     }

@@ -3,6 +3,7 @@ package specimen;
 import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
+import java.lang.reflect.RecordComponent;
 import java.net.InetSocketAddress;
 import java.net.URI;
 import java.net.URLDecoder;
@@ -11,6 +12,7 @@ import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -37,6 +39,9 @@ public final class Specimen {
         Suit(String word) {
             this.word = word;
         }
+    }
+
+    private record Parcel(String from, String to, String handling) {
     }
 
     private Specimen() {
@@ -84,6 +89,7 @@ public final class Specimen {
             }
             case "/panic" -> panicWork();
             case "/compare" -> answer(exchange, 200, compareWork(n, query.getOrDefault("s", "")));
+            case "/decode" -> answer(exchange, 200, "fragile".equals(decode(query).handling()) ? "gently" : "");
             case "/relay" -> answer(exchange, 200, relay(query.getOrDefault("url", "")));
             case "/echo" -> {
                 exchange.getResponseHeaders().set("Content-Type", "application/json");
@@ -91,6 +97,12 @@ public final class Specimen {
             }
             default -> answer(exchange, 404, "no such route");
         }
+    }
+
+    private static Parcel decode(Map<String, String> query) {
+        List<String> values = Arrays.stream(Parcel.class.getRecordComponents()).map(RecordComponent::getName)
+                .map(name -> query.getOrDefault(name, "")).toList();
+        return new Parcel(values.get(0), values.get(1), values.get(2));
     }
 
     private static String branchWork(int n) {

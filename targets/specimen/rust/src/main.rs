@@ -29,6 +29,14 @@ enum Suit {
     Clubs,
 }
 
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Parcel {
+    from: String,
+    to: String,
+    handling: String,
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
@@ -45,6 +53,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/log", get(log))
         .route("/panic", get(async || panic_work()))
         .route("/compare", get(compare))
+        .route("/decode", get(decode))
         .route("/relay", get(relay))
         .route("/echo", post(async |body: String| ([(CONTENT_TYPE, "application/json")], body)))
         .with_state(reqwest::Client::builder().no_proxy().build()?)
@@ -92,6 +101,10 @@ async fn call(State(client): State<reqwest::Client>, Query(query): Query<Paramet
         .pop()
         .map(|body| body.unwrap_or_else(|error| error.to_string()))
         .unwrap_or_default()
+}
+
+async fn decode(Query(parcel): Query<Parcel>) -> String {
+    if parcel.handling == "fragile" { parcel.to } else { parcel.from }
 }
 
 async fn relay(State(client): State<reqwest::Client>, Query(query): Query<Parameters>) -> String {

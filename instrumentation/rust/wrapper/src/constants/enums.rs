@@ -78,12 +78,12 @@ pub fn setting<'a>(attributes: &[&'a [Token]], names: &[&str]) -> Option<&'a [u8
     })
 }
 
-fn has_word(attributes: &[&[Token]], word: &str) -> bool {
+pub fn has_word(attributes: &[&[Token]], word: &str) -> bool {
     let is_it = |token| token == &Word(word) || inside(token).is_some_and(|inner| has_word(&[inner], word));
     attributes.iter().copied().flatten().any(is_it)
 }
 
-fn restyle(variant: &str, style: &[u8]) -> String {
+pub fn restyle(variant: &str, style: &[u8]) -> String {
     let words = |gap: &str| -> String {
         let gap_before = |at, letter: char| if at > 0 && letter.is_uppercase() { gap } else { "" };
         variant.char_indices().map(|(at, letter)| format!("{}{letter}", gap_before(at, letter))).collect()
@@ -106,6 +106,6 @@ fn items<'a, 'b>(tokens: &'a [Token<'b>]) -> impl Iterator<Item = &'a [Token<'b>
     tokens.split(|token| *token == Mark(',')).filter(|item| !item.is_empty())
 }
 
-fn inside<'a, 'b>(token: &'a Token<'b>) -> Option<&'a [Token<'b>]> {
+pub fn inside<'a, 'b>(token: &'a Token<'b>) -> Option<&'a [Token<'b>]> {
     if let Group(_, tokens) = token { Some(tokens) } else { None }
 }

@@ -89,6 +89,12 @@ public final class Code {
         return code;
     }
 
+    /** The annotation's {@code value}, or null if that is no string. */
+    public static String value(AnnotationNode annotation) {
+        int at = annotation.values == null ? -1 : annotation.values.indexOf("value");
+        return at % 2 == 0 && annotation.values.get(at + 1) instanceof String value ? value : null;
+    }
+
     /** ASM has null for a list of annotations that is empty. */
     public static List<AnnotationNode> orNone(List<AnnotationNode> annotations) {
         return annotations == null ? List.of() : annotations;

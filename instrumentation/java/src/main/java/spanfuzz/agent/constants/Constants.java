@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** The literals and the closed sets of the classes loaded so far. Both only grow, so a link keeps a place in each. */
+/** The literals, closed sets and records of the classes loaded so far. All only grow, so a link keeps a place in each. */
 public final class Constants {
     static final int MAX_BYTES = 64;
     private static final int MAX_OF_ONE_FILE = 1024;
@@ -18,6 +18,8 @@ public final class Constants {
 
     private static final List<OfFile> FILES = new ArrayList<>();
     private static final List<EnumSet> SETS = new ArrayList<>();
+    private static final List<Decoded> RECORDS = new ArrayList<>();
+    private static final Set<String> KNOWN_RECORDS = new HashSet<>();
     private static final Map<String, Set<Object>> KNOWN_BY_FILE = new HashMap<>();
     private static final Set<List<String>> KNOWN_SETS = new HashSet<>();
 
@@ -26,6 +28,10 @@ public final class Constants {
     }
 
     public record EnumSet(String name, List<String> members) {
+    }
+
+    /** A class that a request may be decoded into. */
+    public record Decoded(String name, List<String> fields, List<String> types) {
     }
 
     private Constants() {
@@ -38,6 +44,10 @@ public final class Constants {
 
     public static synchronized EnumSet set(int place) {
         return place < SETS.size() ? SETS.get(place) : null;
+    }
+
+    public static synchronized Decoded record(int place) {
+        return place < RECORDS.size() ? RECORDS.get(place) : null;
     }
 
     /** Each literal is a string or a long. */
@@ -64,6 +74,19 @@ public final class Constants {
         }
         if (members.size() > 1 && KNOWN_SETS.add(members)) {
             SETS.add(new EnumSet(name, members));
+        }
+    }
+
+    static synchronized void addRecord(String name, Map<String, String> types) {
+        Decoded record = new Decoded(name, new ArrayList<>(), new ArrayList<>());
+        for (Map.Entry<String, String> field : types.entrySet()) {
+            if ((field.getKey().isEmpty() || fits(field.getKey())) && record.fields.size() < MAX_MEMBERS) {
+                record.fields.add(field.getKey());
+                record.types.add(field.getValue());
+            }
+        }
+        if (!record.fields.isEmpty() && KNOWN_RECORDS.add(name)) {
+            RECORDS.add(record);
         }
     }
 

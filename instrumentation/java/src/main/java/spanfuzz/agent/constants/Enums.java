@@ -69,8 +69,8 @@ public final class Enums {
 
     private static String alias(FieldNode field) {
         for (AnnotationNode annotation : Code.orNone(field.visibleAnnotations)) {
-            int at = annotation.values == null ? -1 : annotation.values.indexOf("value");
-            if (at % 2 == 0 && annotation.values.get(at + 1) instanceof String alias) {
+            String alias = Code.value(annotation);
+            if (alias != null) {
                 return alias;
             }
         }

@@ -19,6 +19,7 @@ import spanfuzz.agent.bytecode.Switches;
 import spanfuzz.agent.compare.CompareProbes;
 import spanfuzz.agent.constants.Enums;
 import spanfuzz.agent.constants.Literals;
+import spanfuzz.agent.constants.Records;
 
 /** Gives probes to the selected classes as they load. What cannot be rewritten runs as it is, and is counted. */
 public final class EdgeTransformer implements ClassFileTransformer {
@@ -84,6 +85,7 @@ public final class EdgeTransformer implements ClassFileTransformer {
         Map<String, Function> functions = new HashMap<>();
         Literals literals = new Literals(type, file);
         Enums.scan(type);
+        Records.scan(type);
         // A probe may name a class as a literal, which class files can do since Java 5.
         boolean modern = (type.version & 0xffff) >= Opcodes.V1_5;
         for (MethodNode method : type.methods) {

@@ -21,6 +21,7 @@ final class Description {
     private final BitSet totalSent = new BitSet();
     private int filesSent;
     private int setsSent;
+    private int recordsSent;
 
     /** Writes the keys of those entries of {@link Hits} that are new to the link. */
     void writeKeys(Encoder out, long[] entries) {
@@ -59,6 +60,9 @@ final class Description {
         }
         for (; out.size() < end && Constants.set(setsSent) != null; setsSent++) {
             Frames.enums(out, Constants.set(setsSent));
+        }
+        for (; out.size() < end && Constants.record(recordsSent) != null; recordsSent++) {
+            Frames.records(out, Constants.record(recordsSent));
         }
     }
 

@@ -30,6 +30,7 @@ final class Frames {
     private static final int CONSTANTS = 0x86;
     private static final int ENUMS = 0x87;
     private static final int TOTAL = 0x88;
+    private static final int RECORDS = 0x89;
 
     private static final int EDGES = 1;
     private static final int CALLS = 2;
@@ -157,6 +158,12 @@ final class Frames {
     static void enums(Encoder out, Constants.EnumSet set) {
         int mark = out.beginFrame(ENUMS);
         out.uint(1).text(set.name(), Report.MAX_TEXT).texts(set.members(), Report.MAX_TEXT).endFrame(mark);
+    }
+
+    static void records(Encoder out, Constants.Decoded record) {
+        int mark = out.beginFrame(RECORDS);
+        out.uint(1).text(record.name(), Report.MAX_TEXT).texts(record.fields(), Report.MAX_TEXT);
+        out.texts(record.types(), Report.MAX_TEXT).endFrame(mark);
     }
 
     static void total(Encoder out, List<Integer> indices) {

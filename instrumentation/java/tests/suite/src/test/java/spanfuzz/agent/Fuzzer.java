@@ -41,7 +41,8 @@ public final class Fuzzer implements AutoCloseable {
     private final DataInputStream input;
     private final List<Seen> unclaimed = new ArrayList<>();
     private final Described described =
-            new Described(new HashMap<>(), new HashMap<>(), new ArrayList<>(), new HashSet<>(), new HashSet<>());
+            new Described(new HashMap<>(), new HashMap<>(), new ArrayList<>(), new HashMap<>(),
+                    new HashSet<>(), new HashSet<>());
     private final String service;
     private Synced synced;
 
@@ -69,6 +70,7 @@ public final class Fuzzer implements AutoCloseable {
 
     /** All that the link has told of the program. Constants are by file, strings and integers together. */
     public record Described(Map<Long, Key> keys, Map<String, List<String>> constants, List<List<String>> sets,
+            Map<String, String> records,
             Set<Key> implicit, Set<Key> total) {
     }
 
@@ -220,6 +222,11 @@ public final class Fuzzer implements AutoCloseable {
             case 0x88 -> {
                 for (long left = uint(body); left > 0; left--) {
                     assertTrue(described.total.add(key(body)), "an edge of the total is sent once");
+                }
+            }
+            case 0x89 -> {
+                for (long left = uint(body); left > 0; left--) {
+                    assertTrue(described.records.put(text(body), texts(body) + " " + texts(body)) == null, "sent once");
                 }
             }
             default -> throw new AssertionError("a frame of an unknown type");

@@ -84,6 +84,17 @@ class GuardsTest {
         assertEquals(1 + Report.MAX_OF_ONE_SITE, comparisons.size());
     }
 
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', value = {
+        "Base | [version] [integer]",
+        "Bean | [due_at, rush, ] [time, boolean, spanfuzz/agent/edges/Forms$Base]",
+        "Line | [name, price, sizes, parts] [text, real, [integer, {[spanfuzz/agent/edges/Forms$Line]",
+        "Made | [what, tags] [, [text]"})
+    void fieldsThatADecoderFillsAreDescribed(String name, String expected) throws Exception {
+        guards.getClassLoader().loadClass(Forms.class.getName() + "$" + name);
+        assertEquals(expected, fuzzer.describe(1).records().get("spanfuzz/agent/edges/Forms$" + name));
+    }
+
     @Test
     void constantsAndSetsAreDescribedOnce() throws Exception {
         run("enums", "CLUBS", 0);

@@ -61,6 +61,8 @@ class FramesTest {
         assertWrites("keys-implicit", out -> Frames.keys(out, List.of(5, 300), keys::get, index -> index == 300));
         assertWrites("constants", out -> Frames.constants(out,
                 new Constants.OfFile("shop/cart.go", List.of("gift", "express"), List.of("-40", "86400"))));
+        assertWrites("records", out -> Frames.records(out,
+                new Constants.Decoded("Order", List.of("note", "lines"), List.of("text", "[Line"))));
         assertWrites("enums", out -> Frames.enums(out, new Constants.EnumSet("Colour", List.of("RED", "GREEN"))));
         assertWrites("total", out -> Frames.total(out, List.of(5, 300)));
     }
