@@ -48,6 +48,18 @@ fn sonar_passes_every_test_in_rust() {
 }
 
 #[test]
+fn a_field_that_no_seed_has_is_sent_with_what_it_is_compared_with() {
+    for language in [Language::Go, Language::Java, Language::Rust] {
+        let (service, work) = (language.start(), Workspace::new());
+        work.seeds("seeds.har", &["GET /decode?from=here&to=there"]);
+        let run = format!("run {} --seeds seeds.har --requests 1000 --include /decode", service.flags());
+        let is_found = || wires(&work, "corpus").contains("handling=fragile");
+        work.fuzz_until(&run, is_found);
+        assert!(is_found(), "{}", wires(&work, "corpus"));
+    }
+}
+
+#[test]
 fn every_scheduler_gains_coverage_and_keeps_its_books() {
     let service = Service::demo();
     for name in ["exp3", "cloudfuzz", "exp3-seed", "gofuzz", "queue", "random", "ucb", "weighted"] {

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use spanfuzz_ir::{Mark, Sequence, Value};
 
 use crate::site::{self, Site, has_live_marks};
-use crate::value::{container, known, number, phrase, retype, shape, text};
+use crate::value::{container, known, number, phrase, retype, shape, text, unseen};
 use crate::{Level, Material, Mutant, malform, roam, steps};
 
 /// A mutator says whether it changed anything.
@@ -35,6 +35,8 @@ pub(crate) const VALUE_MUTATORS: &[(&str, u32, ValueMutator)] = &[
     ("enum", 6, known::member),
     ("dictionary", 3, known::word),
     ("hint", 8, known::hinted),
+    ("field", 4, unseen::field),
+    ("sibling", 3, unseen::sibling),
 ];
 
 const BYTES: usize = 0;

@@ -20,11 +20,12 @@ use fastrand::Rng;
 use spanfuzz_ir::{Sequence, StepId, Value};
 
 pub use havoc::{Mutators, havoc};
-pub use knowledge::{Dictionary, Grammar, Heat, Knowledge, Pool};
+pub use knowledge::{Dictionary, Grammar, Heat, Knowledge, Pool, Records};
 pub use roam::{Routes, UNLISTED};
 pub use site::{Field, Site, flatten_nested, sites};
 pub use steps::{after_related, around};
 pub use sweep::Sweep;
+pub use value::unseen;
 pub use versify::versify;
 
 /// What mutators draw on.

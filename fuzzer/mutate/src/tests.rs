@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Codec, Descend, Hint, Hop, Mark, Protocol, Reference, Step, StepId};
-use spanfuzz_trace::{Constants, EnumSet, ServiceId};
+use spanfuzz_trace::{Constants, EnumSet, Record, ServiceId};
 
 use super::havoc::VALUE_MUTATORS;
 use super::*;
@@ -42,6 +42,11 @@ fn with_material(test: impl FnOnce(Sequence, &mut Material)) {
     let (strings, integers) = (vec![b"express".into()], vec![b"86400".into()]);
     knowledge.dictionary.add_constants(ServiceId(0), Constants { file: "a.go".into(), strings, integers });
     knowledge.dictionary.add_set(EnumSet { name: String::new(), members: vec![b"A".into(), b"ZED".into()] });
+    knowledge
+        .dictionary
+        .add_set(EnumSet { name: String::new(), members: vec![b"ada".into(), b"eve".into()] });
+    let fields = ["name", "count", "price", "gift", "wrap"].map(|key| (key.into(), "text".into())).into();
+    knowledge.records.add(Record { name: String::new(), fields });
     test(
         seed,
         &mut Material { rng: &mut rng, knowledge: &knowledge, donor: Some(&donor), level: Level::Both },

@@ -55,8 +55,8 @@ impl Pipeline {
         Ok(())
     }
 
-    pub fn learn_words(&mut self, Described { constants, enums, .. }: Described) {
-        let Knowledge { dictionary, may_roam, .. } = &mut *self.lab.knowledge.borrow_mut();
+    pub fn learn_words(&mut self, Described { constants, enums, records: types, .. }: Described) {
+        let Knowledge { dictionary, records, may_roam, .. } = &mut *self.lab.knowledge.borrow_mut();
         // A service may have the user's own password as a default.
         let is_harmless = |word: &Vec<u8>| !self.system.holds_credential(word);
         for (service, mut constants) in constants {
@@ -70,6 +70,7 @@ impl Pipeline {
             set.members.retain(is_harmless);
             dictionary.add_set(set);
         }
+        types.into_iter().for_each(|record| records.add(record));
     }
 
     /// From the last run of an entry that was just kept.

@@ -15,6 +15,7 @@ mod stable;
 mod tests;
 mod triage;
 mod unique;
+mod unseen;
 
 pub use confirm::{confirm, reduce};
 pub use lab::{Lab, Subject, Trials};

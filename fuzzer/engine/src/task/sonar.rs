@@ -9,9 +9,10 @@ use spanfuzz_mutate::{Mutant, Site, sites};
 use spanfuzz_trace::Comparison;
 
 use super::lab::excerpt;
+use super::unseen::try_unseen;
 use super::{Lab, Subject, Trials};
 
-const LISTEN: Ask = Ask { comparisons: true, payloads: false };
+pub const LISTEN: Ask = Ask { comparisons: true, payloads: false };
 
 /// How often one value is tried for one comparison. The second time, other values stand beside it.
 const REPEATS: u8 = 2;
@@ -39,7 +40,12 @@ pub async fn sonar(trials: &impl Trials, lab: &Lab, Subject { sequence, .. }: &S
             positions.insert(site.step);
         }
     }
-    join_all(positions.into_iter().map(|position| sound_step(trials, lab, sequence, position, &run))).await;
+    let soundings = positions.into_iter().map(|position| sound_step(trials, lab, sequence, position, &run));
+    // A step that is refused mostly is so whatever is added to it.
+    let was_accepted = |at: &usize| run.exchange(sequence.steps[*at].id).is_some_and(Exchange::succeeded);
+    let additions =
+        (0..sequence.steps.len()).filter(was_accepted).map(|at| try_unseen(trials, lab, sequence, at));
+    tokio::join!(join_all(soundings), join_all(additions));
     Some(())
 }
 
@@ -66,7 +72,7 @@ async fn sound_step(
     Some(())
 }
 
-async fn sound(
+pub async fn sound(
     trials: &impl Trials,
     lab: &Lab,
     seed: &Sequence,
@@ -104,7 +110,7 @@ async fn sound(
 }
 
 /// The comparisons of a step, and of those after it.
-fn since(run: &Observation, step: StepId) -> Vec<Comparison> {
+pub fn since(run: &Observation, step: StepId) -> Vec<Comparison> {
     let start = run.exchanges.iter().position(|exchange| exchange.step.id == step);
     comparisons(&run.exchanges[start.unwrap_or(run.exchanges.len())..])
 }

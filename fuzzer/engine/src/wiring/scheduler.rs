@@ -34,7 +34,7 @@ const THRIFT: (f64, f64) = (0.1, 2.0);
 const LARGE: f64 = 1000.0;
 
 /// Of the time, for the pilot, sonar and smash while they are at the user's seeds.
-const STUDY_SHARE: f64 = 0.4;
+const STUDY_SHARE: f64 = 0.6;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Appetite {
@@ -194,8 +194,10 @@ fn task_prior(policy: Policy, task: Task) -> f64 {
     match (policy, task) {
         // By the edges a second that each finds on real services. Roaming is soon done.
         (Policy::Exp3, Task::Roam) => 64.0,
-        (Policy::Exp3, Task::Havoc) => 16.0,
-        (Policy::Exp3, Task::Sonar | Task::Pilot | Task::Smash | Task::Versify) => 4.0,
+        (Policy::Exp3, Task::Sonar) => 32.0,
+        (Policy::Exp3, Task::Havoc | Task::Smash) => 16.0,
+        (Policy::Exp3, Task::Pilot) => 8.0,
+        (Policy::Exp3, Task::Versify) => 4.0,
         // Triage comes first. Then one versify to nine mutations, and a round of sonar to a thousand.
         (Policy::Gofuzz, Task::Pilot | Task::Smash) => 1e9,
         (Policy::Gofuzz, Task::Havoc) => 750.0,
@@ -350,7 +352,7 @@ mod tests {
     fn a_study_that_finds_nothing_gets_its_share_only_while_it_is_urgent() {
         let rounds = |pilot| play(1, pilot, |_| 0.01).iter().filter(|round| round.1 == Task::Pilot).count();
         let (urgent, awake) = (rounds(Appetite::Urgent), rounds(Appetite::Awake));
-        assert!((390..450).contains(&urgent) && awake < 200, "{urgent} and {awake} of 1,000");
+        assert!((500..650).contains(&urgent) && awake < 250, "{urgent} and {awake} of 1,000");
     }
 
     #[test]

@@ -23,6 +23,8 @@ pub struct Dictionary {
     /// The files that each operation runs, in order.
     reach: AHashMap<Arc<str>, Vec<usize>>,
     sets: Vec<Vec<Text>>,
+    /// The first set of each name.
+    names: AHashMap<String, usize>,
     /// By member, in lower case.
     memberships: AHashMap<Vec<u8>, Vec<usize>>,
 }
@@ -59,6 +61,9 @@ impl Dictionary {
         for member in &members {
             let sets = self.memberships.entry(member.to_ascii_lowercase()).or_default();
             sets.extend((sets.len() < MAX_SETS_OF_A_WORD).then_some(self.sets.len()));
+        }
+        if (1..=MAX_WORD).contains(&set.name.len()) {
+            self.names.entry(set.name).or_insert(self.sets.len());
         }
         self.sets.push(members);
     }
@@ -98,6 +103,11 @@ impl Dictionary {
     pub(crate) fn operator(&self, operation: &str, rng: &mut Rng) -> Option<&Text> {
         let files = self.reach.get(operation)?.iter().map(|&place| &self.files[place]);
         rng.choice(files.flat_map(|words| &words.operators).collect::<Vec<_>>())
+    }
+
+    /// By the last part of a type's name.
+    pub(crate) fn set_named(&self, name: &str) -> Option<&[Text]> {
+        self.names.get(name.rsplit(['.', '/', '$']).next()?).map(|&set| &*self.sets[set])
     }
 
     pub(crate) fn sets_with(&self, word: &[u8]) -> impl Iterator<Item = &[Text]> + use<'_> {

@@ -4,6 +4,7 @@ mod dictionary;
 mod grammar;
 mod heat;
 mod pool;
+mod records;
 
 use spanfuzz_ir::Sequence;
 
@@ -13,6 +14,7 @@ pub use grammar::Grammar;
 pub use heat::Heat;
 pub use pool::Pool;
 pub(crate) use pool::{MAX_NODES, size};
+pub use records::Records;
 
 use crate::sites;
 
@@ -20,6 +22,7 @@ use crate::sites;
 pub struct Knowledge {
     pub pool: Pool,
     pub dictionary: Dictionary,
+    pub records: Records,
     pub grammar: Grammar,
     pub heat: Heat,
     /// Whether paths that no seed has may be read.

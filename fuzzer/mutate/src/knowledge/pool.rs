@@ -96,7 +96,7 @@ fn suits_anyone(key: &Text, value: &Value) -> bool {
     !name.ends_with(b"id") && !name.ends_with(b"ids") && value.children().next().is_none()
 }
 
-fn plain(key: &[u8]) -> Vec<u8> {
+pub(super) fn plain(key: &[u8]) -> Vec<u8> {
     key.iter().filter(|byte| !b"-_".contains(byte)).map(u8::to_ascii_lowercase).collect()
 }
 

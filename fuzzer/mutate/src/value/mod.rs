@@ -7,3 +7,4 @@ pub mod phrase;
 pub mod retype;
 pub mod shape;
 pub mod text;
+pub mod unseen;
