@@ -40,7 +40,8 @@ public final class Records {
             String plain = field.name.toLowerCase(Locale.ROOT);
             boolean isShown = (field.access & Opcodes.ACC_PUBLIC) != 0 || methods.contains(plain)
                     || methods.contains("get" + plain) || methods.contains("is" + plain);
-            if ((field.access & NOT_DATA) == 0 && (name != null || methods.contains("set" + plain) || isShown && !hasCreator)) {
+            boolean isFilled = name != null || methods.contains("set" + plain) || isShown && !hasCreator;
+            if ((field.access & NOT_DATA) == 0 && isFilled) {
                 fields.putIfAbsent(name == null ? field.name : name,
                         Shape.ofField(field.signature == null ? field.desc : field.signature));
             }
