@@ -243,7 +243,7 @@ fn havoc_favours_the_fields_that_change_coverage() {
 #[test]
 fn the_tree_level_keeps_json_whole_and_the_byte_level_does_not() {
     with_material(|seed, material| {
-        for (level, names, breaks) in [(Level::Tree, 10..25, false), (Level::Bytes, 1..2, true)] {
+        for (level, names, breaks) in [(Level::Tree, 10..27, false), (Level::Bytes, 1..2, true)] {
             material.level = level;
             let mutants: Vec<_> = (0..3000).filter_map(|_| havoc(&seed, material)).collect();
             let used: HashSet<_> = mutants.iter().flat_map(|mutant| mutant.mutators.names()).collect();

@@ -5,7 +5,7 @@ use spanfuzz_trace::{
     Ask, Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Record, Tag, Test, Topics,
 };
 
-const FROM_AGENTS: [&str; 13] = [
+const FROM_AGENTS: [&str; 14] = [
     "hello",
     "hello-build",
     "refusal",
