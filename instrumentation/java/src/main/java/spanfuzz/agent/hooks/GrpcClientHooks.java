@@ -12,6 +12,7 @@ import spanfuzz.agent.span.Tag;
 final class GrpcClientHooks {
     private static final String CALL = "grpc/internal/ClientCallImpl";
     private static final String LISTENER = CALL + "$ClientStreamListenerImpl";
+    private static final String DELAYED = "grpc/internal/DelayedClientCall";
     private static final Member METHOD = Member.getter("method");
     private static final Member FULL_NAME = Member.method("getFullMethodName");
     private static final Member CALL_OF_LISTENER = Member.getter("this$0");
@@ -44,8 +45,12 @@ final class GrpcClientHooks {
     }
 
     static void declare() {
-        // Until a channel has resolved its name, calls wait, and then start on a thread of the channel's.
-        Hooks.before("grpc/internal/DelayedClientCall", "start", (call, arguments) -> Tasks.submit(arguments[1]));
+        // A channel has no thread: whoever finds its queue idle runs everybody's tasks, and starts their calls.
+        Hooks.around("grpc/SynchronizationContext", "drain", (context, arguments) -> Exit.within(null));
+        // Until a channel has resolved its name, calls wait, and so do their first events.
+        Hooks.before(DELAYED, "start", (call, arguments) -> Tasks.submit(arguments[1]));
+        Hooks.after(DELAYED + "$DelayedListener", "<init>", (listener, arguments) -> Tasks.attach(listener, Scope.span()));
+        Hooks.around(DELAYED + "$DelayedListener", "drainPendingCallbacks", (listener, arguments) -> Tasks.enter(listener));
         Hooks.before(CALL, "start", GrpcClientHooks::start);
         Hooks.around(CALL, "start", (call, arguments) -> Tasks.enter(arguments[1]));
         Hooks.before(LISTENER, "headersRead", (listener, arguments) -> {

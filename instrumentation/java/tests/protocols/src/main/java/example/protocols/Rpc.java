@@ -18,7 +18,9 @@ import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.Socket;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.LinkedBlockingQueue;
 
 /** A gRPC server on shaded Netty, and calls to it. */
 final class Rpc {
@@ -27,6 +29,9 @@ final class Rpc {
 
     private final int port;
     private final Channel shared;
+    /** The lookups of names that calls of {@link #hold} wait for. */
+    private final BlockingQueue<Runnable> lookups = new LinkedBlockingQueue<>();
+    private volatile Gatherer held;
 
     /** Gathers the answers of a stream. */
     private static final class Gatherer extends CompletableFuture<String> implements StreamObserver<StringValue> {
@@ -78,7 +83,7 @@ final class Rpc {
         shared = channel(port);
     }
 
-    String call(String way, String work) throws IOException {
+    String call(String way, String work) throws IOException, InterruptedException {
         return switch (way) {
             case "unary" -> unary(shared, ONE, work);
             case "fresh" -> unary(channel(port), ONE, work);
@@ -88,6 +93,11 @@ final class Rpc {
                     deaf.bind(new InetSocketAddress("127.0.0.1", 0));
                     yield unary(channel(deaf.getLocalPort()), ONE, work);
                 }
+            }
+            case "hold" -> hold(work);
+            case "release" -> {
+                lookups.take().run();
+                yield held.join();
             }
             default -> stream(work, way.equals("cancel"));
         };
@@ -123,8 +133,23 @@ final class Rpc {
         return answers.join();
     }
 
+    /** Leaves a call waiting on a new channel, whose name another request will resolve. */
+    private String hold(String work) {
+        Channel channel = builder(port).offloadExecutor(lookups::add).build();
+        held = new Gatherer();
+        StreamObserver<StringValue> requests =
+                ClientCalls.asyncBidiStreamingCall(channel.newCall(MANY, CallOptions.DEFAULT), held);
+        requests.onNext(StringValue.of(work));
+        requests.onCompleted();
+        return "held";
+    }
+
     private static Channel channel(int port) {
-        return NettyChannelBuilder.forAddress("127.0.0.1", port).usePlaintext().build();
+        return builder(port).build();
+    }
+
+    private static NettyChannelBuilder builder(int port) {
+        return NettyChannelBuilder.forAddress("127.0.0.1", port).usePlaintext();
     }
 
     private static MethodDescriptor<StringValue, StringValue> method(String name, MethodType type) {

@@ -117,6 +117,24 @@ class ProtocolsTest {
         }
     }
 
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void grpcCallThatWaitedIsNotOfTheRequestThatStartsIt(boolean tagged) throws IOException {
+        Tag owner = tagged ? fuzzer.newTag() : null;
+        HttpResponse<String> held = Jvm.send(server.url() + "/grpc/hold/red", owner).join();
+        Tag other = fuzzer.newTag();
+        HttpResponse<String> released = Jvm.send(server.url() + "/grpc/release/all", other).join();
+        assertEquals("RED", released.body());
+        Fuzzer.Seen bystander = server.check(other, released);
+        assertEquals(List.of(), bystander.calls());
+        assertEquals(Set.of(), Server.landmarks(bystander));
+        if (tagged) {
+            Fuzzer.Seen caller = server.check(owner, held);
+            assertEquals(Set.of("blue"), Server.landmarks(caller));
+            assertEquals(Set.of("red"), Server.landmarks(callee(caller)));
+        }
+    }
+
     @Test
     void grpcCallThatReachesNobodyHasAnError() throws IOException {
         Report.Call call = server.trace("/grpc/deaf/red").calls().get(0);
