@@ -117,7 +117,7 @@ def main() -> None:
             measure(arguments.seconds, Path(work))
         finally:
             for server in servers:
-                os.killpg(server.pid, signal.SIGTERM)
+                os.killpg(server.pid, signal.SIGKILL)
                 server.wait()
 
 
