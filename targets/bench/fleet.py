@@ -10,13 +10,14 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
+
+from rig import restart_isolated
 
 SHOP = Path(__file__).resolve().parent.parent / "shop"
 SPANFUZZ = os.environ.get("SPANFUZZ", "spanfuzz")
@@ -106,10 +107,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.inside:
         subprocess.run([SHOP / "build"], check=True)
-        as_root = ["--map-root-user"] if os.geteuid() else []
-        os.execvp("unshare", ["unshare", "--net", *as_root, sys.executable, __file__, "--inside", *sys.argv[1:]])
+        restart_isolated()
 
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.TemporaryDirectory() as work:
         commands = [["nats-server", "-a", "127.0.0.1", "-js", "-sd", work], [str(SHOP / "start")]]
         servers = [subprocess.Popen(command, start_new_session=True, **QUIET) for command in commands]

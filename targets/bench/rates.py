@@ -8,10 +8,26 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from rig import CONNECTIONS, HERE, SEED, SPANFUZZ, Command, Service, build, fuzz, rate, ratios, run, spread, start, wrk
+from rig import (
+    CONNECTIONS,
+    HERE,
+    PEER_ENVIRONMENT,
+    SEED,
+    SPANFUZZ,
+    Command,
+    Service,
+    build,
+    fuzz,
+    rate,
+    ratios,
+    run,
+    schemathesis_command,
+    spread,
+    start,
+    wrk,
+)
 
 DESCRIPTION = SEED.with_name("openapi.yaml")
-PEER = HERE.parents[1] / "target/tools/peer"
 DELAY = "10ms"
 
 
@@ -60,11 +76,8 @@ def grpc(work: Path, trials: int) -> None:
 
 def schemathesis(service: Service, seconds: int) -> float:
     """Its test cases a second, by its own clock, which leaves out the start of Python."""
-    command: Command = [PEER / "bin/st", "run", DESCRIPTION, "--url", service.url, "--max-time", str(seconds)]
-    command += ["--continue-on-failure", "--no-shrink", "--suppress-health-check", "all"]
-    settings = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": str(PEER / "cache")}
+    command, settings = schemathesis_command(DESCRIPTION, service.url, seconds), os.environ | PEER_ENVIRONMENT
     with tempfile.TemporaryDirectory() as folder:
-        command += ["--generation-database", "none", "--no-color"]
         ran = subprocess.run(command, cwd=folder, env=settings, check=False, capture_output=True, text=True)
     said = re.search(r"(\d+) generated.* (?:in|after) ([\d.]+)s =", ran.stdout, re.DOTALL)
     if not said:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -12,12 +13,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import quantiles
-from typing import Any
+from typing import Any, NoReturn
 
 HERE = Path(__file__).resolve().parent
 SEED = HERE.parents[1] / "corpora/bench/quote.http"
 SPANFUZZ = os.environ.get("SPANFUZZ", "spanfuzz")
 CONNECTIONS = 32
+PEER = HERE.parents[1] / "target/tools/peer"
+PEER_ENVIRONMENT = {"HYPOTHESIS_STORAGE_DIRECTORY": str(PEER / "cache")}
 
 Command = list[str | Path]
 Summary = dict[str, Any]
@@ -40,6 +43,21 @@ def cpu_seconds(pid: int) -> float:
 
 def run(command: Command, folder: Path = HERE) -> str:
     return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def restart_isolated() -> NoReturn:
+    """Starts this script again with --inside, in a network namespace that has only loopback."""
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    script = [sys.executable, sys.argv[0], "--inside", *sys.argv[1:]]
+    os.execvp("unshare", ["unshare", "--net", *as_root, *loopback, *script])
+
+
+def schemathesis_command(description: Path, url: str, seconds: int) -> Command:
+    """All its phases, until the time is up. It spends no time on shrinking, and remembers no earlier run."""
+    command: Command = [PEER / "bin/st", "run", description, "--url", url, "--max-time", str(seconds)]
+    command += ["--continue-on-failure", "--no-shrink", "--suppress-health-check", "all"]
+    return [*command, "--generation-database", "none", "--no-color"]
 
 
 def build(language: str, work: Path) -> tuple[Command, Command]:

@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
 
+from rig import restart_isolated
+
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / "targets/alertmanager"
 SEEDS = {"traffic": ROOT / "corpora/alertmanager", "description": TARGET / "target/openapi.yaml"}
@@ -109,10 +111,8 @@ def main() -> None:
     if not arguments.inside:
         if not (TARGET / "target/alertmanager").exists():
             subprocess.run([TARGET / "build"], check=True)
-        as_root = ["--map-root-user"] if os.geteuid() else []
-        os.execvp("unshare", ["unshare", "--net", *as_root, sys.executable, __file__, "--inside", *sys.argv[1:]])
+        restart_isolated()
 
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     binary, passed = os.environ.get("SPANFUZZ", str(ROOT / "target/release/spanfuzz")), True
     for seeds in arguments.seeds or SEEDS:
         with tempfile.TemporaryDirectory() as folder:
