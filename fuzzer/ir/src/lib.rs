@@ -5,6 +5,7 @@
 
 pub mod bind;
 pub mod codec;
+pub mod files;
 mod fresh;
 pub mod guess;
 mod hint;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
+use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Text, Value};
 
 use crate::schema::{SchemaId, Schemas};
@@ -21,6 +23,8 @@ pub(crate) struct Operation {
     pub name: Arc<str>,
     pub method: String,
     pub segments: Vec<Vec<Piece>>,
+    /// The part of the path that comes from `servers` or `basePath`, such as `/v1`. It may be empty.
+    pub base_path: String,
     /// Some descriptions tell operations apart by a query in the path.
     pub fixed_query: String,
     pub parameters: Vec<Parameter>,
@@ -29,6 +33,8 @@ pub(crate) struct Operation {
     pub answers: Vec<Answer>,
     pub credentials: Vec<Credential>,
     pub links: Vec<Link>,
+    /// The kind of file that its path or its description speaks of.
+    pub file: Option<&'static SampleFile>,
 }
 
 /// A part of a path segment.
@@ -79,6 +85,16 @@ pub(crate) struct Body {
     pub part_types: Vec<(Text, String)>,
 }
 
+impl Body {
+    pub fn is_form(&self) -> bool {
+        essence(&self.media) == "application/x-www-form-urlencoded"
+    }
+
+    pub fn is_multipart(&self) -> bool {
+        essence(&self.media).starts_with("multipart/")
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Answer {
     /// `200`, `2XX` or `DEFAULT`.
@@ -117,10 +133,46 @@ impl Credential {
     }
 }
 
+impl Piece {
+    /// From a part of a path as it is written in a URL.
+    pub fn fixed(text: &str) -> Self {
+        Self::Fixed(percent_decode_str(text).decode_utf8_lossy().into_owned())
+    }
+}
+
 impl Description {
     /// The names of the operations, such as `GET /v1/orders/{orderId}`.
     pub fn operations(&self) -> impl Iterator<Item = &str> {
         self.operations.iter().map(|operation| &*operation.name)
+    }
+
+    /// Puts this path in place of the base path of every operation. `/` removes the base path.
+    pub fn set_base_path(&mut self, path: &str) {
+        let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        let base_path: String = segments.iter().flat_map(|segment| ["/", segment]).collect();
+        for operation in &mut self.operations {
+            operation.name = format!("{} {base_path}{}", operation.method, operation.path()).into();
+            let old_length = operation.base_path.matches('/').count().min(operation.segments.len());
+            operation
+                .segments
+                .splice(..old_length, segments.iter().map(|segment| vec![Piece::fixed(segment)]));
+            operation.base_path.clone_from(&base_path);
+            let in_path: Vec<&Text> =
+                operation.segments.iter().flat_map(|pieces| variables(pieces)).collect();
+            operation.parameters.retain(|it| it.place != Place::Path || in_path.contains(&&it.name));
+        }
+    }
+
+    /// The base path, such as `/v1`, if all operations have the same one.
+    pub fn base_path(&self) -> Option<&str> {
+        let first = &self.operations.first()?.base_path;
+        if self.operations.iter().all(|operation| operation.base_path == *first) { Some(first) } else { None }
+    }
+
+    /// The paths of the GET operations that have no variable in them, without the base path.
+    pub fn fixed_reads(&self) -> impl Iterator<Item = &str> {
+        let reads = self.operations.iter().filter(|operation| operation.method == "GET");
+        reads.map(Operation::path).filter(|path| !path.contains(['{', '#']) && !path.contains("/:"))
     }
 
     /// The credentials that any operation asks for.
@@ -168,6 +220,11 @@ pub(crate) fn variables(pieces: &[Piece]) -> impl Iterator<Item = &Text> {
 }
 
 impl Operation {
+    /// The path as it stands under `paths`, without the base path.
+    pub fn path(&self) -> &str {
+        &self.name[self.method.len() + 1 + self.base_path.len()..]
+    }
+
     /// What is described for a status: by itself, by its class, or by default.
     pub fn answer(&self, status: u16) -> Option<&Answer> {
         let keys = [status.to_string(), format!("{}XX", status / 100), "DEFAULT".into()];

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Text, Value};
 
 use crate::pattern::Pattern;
@@ -58,7 +59,37 @@ pub struct Schema {
     /// Each `oneOf` and `anyOf`.
     pub unions: Vec<Arc<[SchemaId]>>,
     pub discriminator: Option<Arc<Discriminator>>,
+    /// The schemas that the discriminator chooses between, if no union lists them. A request is one of them, but
+    /// a response is not checked against them.
+    pub subtypes: Option<Arc<[SchemaId]>>,
     pub xml: Option<Arc<Xml>>,
+    /// Of `contentMediaType`.
+    pub media_type: Option<Text>,
+    pub prose: Option<Arc<Prose>>,
+    /// The name to guess a value from, where the field's own says nothing, as with `value` in a JSON Patch.
+    pub field_name: Option<Text>,
+    /// Values that only the mutators try.
+    pub alternatives: Vec<Value>,
+}
+
+/// What a `description` says about a value in plain English.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Prose {
+    /// Values that seem to be all the valid ones.
+    pub listed: Vec<String>,
+    pub examples: Vec<String>,
+    /// Other quoted words, which may as well be the names of fields.
+    pub mentioned: Vec<String>,
+    pub encoding: Option<Encoding>,
+    pub file: Option<&'static SampleFile>,
+}
+
+/// How binary data is written as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Base64,
+    Base64Url,
+    DataUri,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,9 +104,11 @@ pub struct Discriminator {
     pub mapping: Vec<(Text, SchemaId)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Xml {
     pub name: Option<Text>,
+    pub namespace: Option<Text>,
+    pub prefix: Option<Text>,
     pub attribute: bool,
     pub wrapped: bool,
 }
@@ -104,11 +137,12 @@ impl Schemas {
     }
 
     /// One schema that says what all these do, with their `allOf`s. Its own `all_of` lists its parts.
-    /// With an `arm`, that arm of each union is merged in too, counting round.
+    /// With an `arm`, that arm of each union, and that subtype, is merged in too, counting round.
     pub fn merged(&self, ids: &[SchemaId], arm: Option<usize>) -> Cow<'_, Schema> {
         if let [id] = *ids
             && self.get(id).all_of.is_empty()
             && self.get(id).unions.is_empty()
+            && self.get(id).subtypes.is_none()
         {
             return Cow::Borrowed(self.get(id));
         }
@@ -118,7 +152,9 @@ impl Schemas {
             let part = self.get(id);
             whole.absorb(part);
             // A subtype that names its parent has chosen the parent's arm already.
-            let open = part.unions.iter().filter(|arms| !arms.iter().any(|arm| parts.contains(arm)));
+            let subtypes = if arm.is_some() { part.subtypes.as_ref() } else { None };
+            let unions = part.unions.iter().chain(subtypes);
+            let open = unions.filter(|arms| !arms.iter().any(|arm| parts.contains(arm)));
             let open: Vec<_> = open.cloned().collect();
             let chosen = open.iter().filter_map(|arms| Some(arms[arm? % arms.len()]));
             for id in part.all_of.iter().copied().take(MAX_PARTS).chain(chosen) {
@@ -159,6 +195,10 @@ impl Schema {
         fill(&mut self.other_properties, &other.other_properties);
         fill(&mut self.discriminator, &other.discriminator);
         fill(&mut self.xml, &other.xml);
+        fill(&mut self.media_type, &other.media_type);
+        fill(&mut self.prose, &other.prose);
+        fill(&mut self.field_name, &other.field_name);
+        self.alternatives.extend_from_slice(&other.alternatives);
         self.minimum = tighter(self.minimum, other.minimum, 1.0);
         self.maximum = tighter(self.maximum, other.maximum, -1.0);
         self.shortest = self.shortest.max(other.shortest);

@@ -1,5 +1,6 @@
 //! Reads what an operation takes: its parameters, its bodies and its credentials.
 
+use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Text, Value};
 
 use super::Reader;
@@ -55,8 +56,11 @@ impl Reader<'_> {
             place,
             required: place == Place::Path || node.is("required"),
             example: self.example(node).or_else(|| self.example(&holder)),
-            // In Swagger 2.0, a parameter is its own schema.
-            schema: self.schema(holder.find("schema").unwrap_or(holder)),
+            schema: match holder.find("schema") {
+                Some(schema) => self.described_schema(node, schema),
+                // In Swagger 2.0, a parameter is its own schema.
+                None => self.schema(holder),
+            },
             style,
         })
     }
@@ -96,13 +100,14 @@ impl Reader<'_> {
                 example: self.example(&holder),
                 styles: styled.map(|(name, it)| (name.clone(), self.style(&it, Place::Body))).collect(),
                 part_types: typed
-                    .map(|(name, it)| (name.clone(), concrete(&it.string("contentType"))))
+                    .map(|(name, it)| (name.clone(), part_type(&it.string("contentType"))))
                     .collect(),
             });
         }
         bodies.sort_by_key(|body| {
             let media = essence(&body.media);
-            [media != "application/json", !is_json(&media), media != FORM, media != MULTIPART]
+            let has_no_sample = SampleFile::for_media_type(&media).is_none();
+            [media != "application/json", !is_json(&media), media != FORM, media != MULTIPART, has_no_sample]
         });
         bodies
     }
@@ -176,6 +181,15 @@ fn credential(scheme: &Node) -> Result<Credential, &'static str> {
         ("apikey", ..) => key(Place::Header),
         ("mutualtls", ..) => Err("a client certificate belongs in [tls] of spanfuzz.toml"),
         _ => Err("it is not defined, or its type is unknown"),
+    }
+}
+
+/// One of the media types that a part may have, if possible one for which there is a sample file.
+fn part_type(listed: &str) -> String {
+    match listed.split(',').map(str::trim).find(|media| SampleFile::for_media_type(media).is_some()) {
+        Some(media) => concrete(media),
+        None if listed.contains('*') && !listed.starts_with("text/") => "application/octet-stream".into(),
+        None => concrete(listed),
     }
 }
 

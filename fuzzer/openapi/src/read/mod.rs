@@ -3,13 +3,16 @@
 mod answers;
 mod inputs;
 mod node;
+mod patches;
+pub mod prose;
 mod references;
 mod schemas;
+mod subtypes;
 mod yaml;
 
 use std::collections::{HashMap, HashSet};
 
-use percent_encoding::percent_decode_str;
+use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Codec, Text, Value};
 
 use self::node::Node;
@@ -50,12 +53,15 @@ pub fn read(document: Value, surroundings: Surroundings) -> Result<Description, 
     if root.find("swaggerVersion").is_some() || root.string("swagger").starts_with('1') {
         return refuse("it is Swagger 1, and spanfuzz reads versions 2 and 3".into());
     }
-    let (schemas, numbered, unread, skipped, listed) = Default::default();
+    let (schemas, numbered, unread, discriminated, skipped, listed) = Default::default();
     let (is_swagger, files) = (root.find("swagger").is_some(), Files::new(document, surroundings.open));
-    let mut reader = Reader { root, is_swagger, files, schemas, numbered, unread, skipped, listed };
-    let operations = reader.operations();
+    let mut reader =
+        Reader { root, is_swagger, files, schemas, numbered, unread, discriminated, skipped, listed };
+    let mut operations = reader.operations();
     reader.read_schemas();
-    let Reader { schemas, skipped, .. } = reader;
+    reader.link_subtypes();
+    let Reader { mut schemas, skipped, .. } = reader;
+    patches::complete(&mut operations, &mut schemas);
     match (operations.is_empty(), skipped.first()) {
         (true, Some((place, why))) => refuse(format!("it describes no usable operation ({place}: {why})")),
         (true, None) => refuse("it describes no operation under `paths`".into()),
@@ -79,6 +85,8 @@ struct Reader<'a> {
     /// The schemas that have a number, by their address.
     numbered: HashMap<usize, SchemaId>,
     unread: Vec<(SchemaId, Node)>,
+    /// The schemas that have a discriminator, each with its file.
+    discriminated: Vec<(SchemaId, usize)>,
     skipped: Vec<(String, String)>,
     listed: HashSet<(String, String)>,
 }
@@ -182,6 +190,8 @@ impl Reader<'_> {
             parameters,
             answers: Vec::new(),
             links: Vec::new(),
+            base_path: base,
+            file: file_kind(path, node),
         })
     }
 
@@ -205,8 +215,22 @@ impl Reader<'_> {
     }
 }
 
+/// The kind of file that an operation speaks of, looking first where a mention is likeliest to be about its body.
+fn file_kind(path: &str, operation: &Node) -> Option<&'static SampleFile> {
+    let last_fixed = path.rsplit('/').find(|segment| !segment.is_empty() && !segment.contains('{'));
+    // A suffix such as `.json` is the format of the response.
+    let last_fixed = last_fixed.and_then(|segment| segment.split('.').next()).unwrap_or_default();
+    let texts = [
+        operation.get("requestBody").string("description"),
+        operation.string("summary"),
+        last_fixed.into(),
+        operation.string("operationId"),
+        operation.string("description"),
+    ];
+    texts.iter().find_map(|text| prose::file_kind(text))
+}
+
 fn pieces(mut segment: &str, parameters: &[Parameter]) -> Vec<Piece> {
-    let fixed = |text: &str| Piece::Fixed(percent_decode_str(text).decode_utf8_lossy().into_owned());
     // Routers write `:id`, and some descriptions are made from routers.
     if let Some(name) = segment.strip_prefix(':')
         && parameters.iter().any(|it| it.place == Place::Path && it.name == *name)
@@ -217,11 +241,11 @@ fn pieces(mut segment: &str, parameters: &[Parameter]) -> Vec<Piece> {
     while let Some((before, (name, after))) =
         segment.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
-        pieces.extend((!before.is_empty()).then(|| fixed(before)));
+        pieces.extend((!before.is_empty()).then(|| Piece::fixed(before)));
         let name = name.split([':', '=']).next().unwrap_or_default().trim_matches(['+', '*']);
         pieces.push(Piece::Variable(name.into()));
         segment = after;
     }
-    pieces.extend((!segment.is_empty()).then(|| fixed(segment)));
+    pieces.extend((!segment.is_empty()).then(|| Piece::fixed(segment)));
     pieces
 }

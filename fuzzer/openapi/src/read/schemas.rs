@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use spanfuzz_ir::{Text, Value};
 
-use super::Reader;
 use super::node::Node;
+use super::{Reader, prose};
 use crate::pattern::Pattern;
 use crate::schema::{Bound, Discriminator, Kind, Schema, SchemaId, Xml, number};
 
 /// Of one schema, this many properties, members and arms are read.
-const MAX_LISTED: usize = 1000;
+pub const MAX_LISTED: usize = 1000;
 const MAX_EXAMPLES: usize = 8;
 
 impl Reader<'_> {
@@ -27,8 +27,24 @@ impl Reader<'_> {
     pub(super) fn read_schemas(&mut self) {
         while let Some((id, node)) = self.unread.pop() {
             let schema = self.read_schema(&node);
+            if schema.discriminator.is_some() {
+                self.discriminated.push((id, node.file));
+            }
             let slot = self.schemas.get_mut(id);
             *slot = Schema { name: slot.name.take(), ..schema };
+        }
+    }
+
+    /// The schema of a parameter, with what the parameter's own description says about its values.
+    pub(super) fn described_schema(&mut self, parameter: &Node, schema: Node) -> SchemaId {
+        let id = self.schema(schema);
+        match prose::read(&parameter.string("description")) {
+            Some(prose) => self.schemas.add(Schema {
+                all_of: vec![id],
+                prose: Some(Arc::new(prose)),
+                ..Schema::default()
+            }),
+            None => id,
         }
     }
 
@@ -70,15 +86,11 @@ impl Reader<'_> {
         let examples = examples.items().filter(|_| !examples.is_map());
         let examples = ["example", "x-example"].into_iter().filter_map(|key| node.find(key)).chain(examples);
         Schema {
-            name: None,
             nullable: node.is("nullable") || node.is("x-nullable") || kinds.contains(&Kind::Null),
             kinds,
-            format: (node.text("format"))
-                .or_else(|| (node.string("contentEncoding") == "base64").then(|| "byte".into()))
-                .or_else(|| {
-                    let is_file = node.string("type") == "file" || node.find("contentMediaType").is_some();
-                    is_file.then(|| "binary".into())
-                }),
+            format: format(node),
+            media_type: node.text("contentMediaType"),
+            prose: prose::read(&node.string("description")).map(Arc::new),
             members: Arc::new(node.find("const").map_or(members, |only| vec![only.value])),
             examples: examples.take(MAX_EXAMPLES).chain(node.find("default")).map(|it| it.value).collect(),
             pattern: node.text("pattern").map(|source| Arc::new(Pattern::new(source.to_string()))),
@@ -101,10 +113,13 @@ impl Reader<'_> {
             xml: node.find("xml").map(|xml| {
                 Arc::new(Xml {
                     name: xml.text("name"),
+                    namespace: xml.text("namespace"),
+                    prefix: xml.text("prefix").filter(|prefix| !prefix.is_empty()),
                     attribute: xml.is("attribute"),
                     wrapped: xml.is("wrapped"),
                 })
             }),
+            ..Schema::default()
         }
     }
 
@@ -112,11 +127,24 @@ impl Reader<'_> {
         let (property, listed) = (node.as_text().or(node.text("propertyName"))?, node.get("mapping"));
         let mapping = listed.entries().take(MAX_LISTED).filter_map(|(tag, target)| {
             let target = target.as_text()?.to_string();
-            let target = if target.contains('/') { target } else { format!("#/components/schemas/{target}") };
+            let is_reference = target.contains(['/', '#'])
+                || [".json", ".yaml", ".yml"].iter().any(|it| target.ends_with(it));
+            let target = if is_reference { target } else { format!("#/components/schemas/{target}") };
             Some((tag.clone(), self.referred(node.file, &target)?))
         });
         Some(Discriminator { property, mapping: mapping.collect() })
     }
+}
+
+/// The `format`, or the one that version 3.0 has for what other versions say with other keywords.
+fn format(node: &Node) -> Option<Text> {
+    match &*node.string("contentEncoding").to_ascii_lowercase() {
+        "base64" => return Some("base64".into()),
+        "base64url" => return Some("base64url".into()),
+        _ => {}
+    }
+    let is_file = node.string("type") == "file" || node.find("contentMediaType").is_some();
+    node.text("format").or(if is_file { Some("binary".into()) } else { None })
 }
 
 /// People also write the names that their own language has.

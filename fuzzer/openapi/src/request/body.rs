@@ -1,10 +1,12 @@
 //! Writes a body in its media type.
 
+use spanfuzz_ir::files::{self, SampleFile};
 use spanfuzz_ir::{Codec, Hint, Mark, Text, Value};
 
 use super::style::pairs;
+use super::xml;
 use crate::description::{Body, Style, essence, is_json};
-use crate::schema::{SchemaId, Schemas};
+use crate::schema::Schemas;
 
 const BOUNDARY: &str = "spanfuzz-boundary";
 
@@ -25,12 +27,7 @@ pub fn encoded(value: Value, body: &Body, schemas: &Schemas) -> (String, Value) 
             let value = Value::encoded(Codec::Multipart { boundary: BOUNDARY.into() }, tree, None);
             return (format!("{media}; boundary={BOUNDARY}"), value);
         }
-        _ if media.ends_with("xml") && !is_text => {
-            let schema = schemas.merged(&[body.schema], Some(0));
-            let name = schema.xml.as_ref().and_then(|xml| xml.name.clone()).or(schema.name.clone());
-            let root = elements(&name.unwrap_or("root".into()), &value, &[body.schema], schemas, true);
-            (Codec::Xml, Value::map(root))
-        }
+        _ if media.ends_with("xml") && !is_text => (Codec::Xml, xml::document(&value, body.schema, schemas)),
         _ if is_text && !is_json(&media) => return (body.media.clone(), value),
         _ => (Codec::Json, value),
     };
@@ -55,18 +52,25 @@ fn parts(name: &Text, value: &Value, body: &Body, schemas: &Schemas) -> Vec<(Tex
     let is_file = formats.iter().flatten().any(|format| format == "binary");
     let stated = body.part_types.iter().find(|(part, _)| part == name).map(|(_, media)| media.as_str());
     let part = |value: &Value| {
+        let mut entries = Vec::new();
         let (media, content) = match value.bare() {
             Value::List(_) | Value::Map(_) => {
-                (Some("application/json"), Value::encoded(Codec::Json, value.clone(), None))
+                (stated.unwrap_or("application/json"), Value::encoded(Codec::Json, value.clone(), None))
             }
-            _ => (is_file.then_some("text/plain"), value.clone()),
+            content if is_file || matches!(content, Value::Bytes(_)) => {
+                let file = stated.and_then(SampleFile::for_media_type);
+                let file =
+                    file.or_else(|| SampleFile::with_content(&content.bytes())).unwrap_or(&files::TEXT);
+                entries.push(("filename", Value::text(file_name(file, stated))));
+                (stated.unwrap_or(file.media_type()), value.clone())
+            }
+            _ => match stated {
+                Some(media) => (media, value.clone()),
+                None => return (name.clone(), value.clone()),
+            },
         };
-        let Some(media) = stated.or(media) else { return (name.clone(), content) };
-        let extension = media.rsplit('/').next().filter(|it| !["plain", "octet-stream"].contains(it));
-        let file =
-            is_file.then(|| ("filename", Value::text(format!("sample.{}", extension.unwrap_or("txt")))));
-        let rest = [("Content-Type", Value::text(media).marked(Mark::Rare)), ("content", content)];
-        (name.clone(), Value::map(file.into_iter().chain(rest)))
+        entries.extend([("Content-Type", Value::text(media).marked(Mark::Rare)), ("content", content)]);
+        (name.clone(), Value::map(entries))
     };
     match value.bare() {
         Value::List(items) if !stated.is_some_and(is_json) => items.iter().map(part).collect(),
@@ -74,25 +78,11 @@ fn parts(name: &Text, value: &Value, body: &Body, schemas: &Schemas) -> Vec<(Tex
     }
 }
 
-/// The XML elements, or the attribute, that a field becomes.
-fn elements(
-    name: &Text,
-    value: &Value,
-    ids: &[SchemaId],
-    schemas: &Schemas,
-    is_root: bool,
-) -> Vec<(Text, Value)> {
-    let schema = schemas.merged(ids, Some(0));
-    let xml = schema.xml.as_deref();
-    let name = xml.and_then(|xml| xml.name.clone()).unwrap_or(name.clone());
-    let children = value.bare().children().flat_map(|(key, child)| match key {
-        Some(key) => elements(key, child, schema.property(key).unwrap_or_default(), schemas, false),
-        None => elements(&name, child, &schema.items, schemas, false),
-    });
-    match value.bare() {
-        Value::List(_) if !is_root && !xml.is_some_and(|xml| xml.wrapped) => children.collect(),
-        Value::List(_) | Value::Map(_) => vec![(name.clone(), Value::map(children))],
-        _ if xml.is_some_and(|xml| xml.attribute) => vec![(format!("@{name}").into(), value.clone())],
-        _ => vec![(name.clone(), value.clone())],
+/// A media type that has no sample file, such as `video/mp4`, still gives the extension.
+fn file_name(file: &SampleFile, stated: Option<&str>) -> String {
+    let unknown = stated.filter(|media| SampleFile::for_media_type(media).is_none());
+    match unknown.and_then(|media| media.split_once('/')) {
+        Some((_, subtype)) if subtype.chars().all(char::is_alphanumeric) => format!("sample.{subtype}"),
+        _ => file.file_name(),
     }
 }

@@ -1,7 +1,9 @@
 //! Makes an operation's request, in the tree that recorded HTTP traffic has.
 
+mod accept;
 mod body;
 mod style;
+mod xml;
 
 use std::collections::BTreeMap;
 
@@ -10,7 +12,7 @@ use spanfuzz_ir::{Codec, Hint, MASK, Mark, Protocol, Step, StepId, Text, Value};
 
 use self::style::Part;
 use crate::description::{Credential, Description, Operation, Parameter, Piece, Place, Style};
-use crate::sample::{Field, Recipe, Sampler, Slot, Tie, Wanted, order_ranges};
+use crate::sample::{Field, Recipe, Sampler, Slot, Tie, Upload, Wanted, order_ranges};
 use crate::schema::SchemaId;
 
 pub struct Made {
@@ -42,6 +44,7 @@ pub fn make(
 ) -> Made {
     let writes = matches!(&*operation.method, "POST" | "PUT" | "PATCH");
     let mut sampler = Sampler::new(description, recipe, ties, writes);
+    sampler.upload = Upload { body: operation.bodies.get(recipe.body), file: operation.file };
     let mut places: BTreeMap<Place, Entries> = BTreeMap::new();
     let mut credentials = operation.credentials.clone();
     let extras: Vec<Parameter> =
@@ -50,6 +53,7 @@ pub fn make(
         let Parameter { name, place, style, .. } = parameter;
         let is_named = |other: &str| name.eq_ignore_ascii_case(other.as_bytes());
         let is_written = *place == Place::Header && (is_reserved(name) || is_named("content-type"));
+        let is_written = is_written || accept::is_open_parameter(parameter, &description.schemas);
         if is_written || credentials.iter().any(|it| it.place == *place && is_named(&it.name)) {
             continue;
         }
@@ -65,7 +69,7 @@ pub fn make(
             _ => style::pairs(name, &value, *style),
         };
         let entries = places.entry(*place).or_default();
-        match sampler.field(wanted, parameter.required, !is_named("accept")) {
+        match sampler.field(wanted, parameter.required, true) {
             Some(value) => entries.present.extend(written(value)),
             None => entries.absent.extend(sampler.offer(wanted).into_iter().flat_map(written)),
         }
@@ -82,6 +86,14 @@ pub fn make(
         .present
         .extend(fixed.children().filter_map(|(key, it)| Some((key?.clone(), it.clone().marked(Mark::Rare)))));
     headers.present.extend(cookie_header(cookies));
+    if !sampler.fields.iter().any(|field| accept::is_slot(&field.slot))
+        && let Some(field) = accept::field(operation, recipe, &description.schemas)
+    {
+        if let Some(value) = &field.value {
+            headers.present.push((field.slot.name.clone(), value.clone().marked(Mark::Rare)));
+        }
+        sampler.fields.push(field);
+    }
     let body = operation.bodies.get(recipe.body).map(|body| {
         let slot = Slot { place: Place::Body, owner: None, name: Text::default() };
         let value = sampler

@@ -8,7 +8,7 @@ use spanfuzz_ir::{Hint, Mark, Value};
 use super::scalar::{SHAPES, Scalar};
 use super::{Freshness, MAX_ARMS, Sampler, Slot, Steer, Tie, Wanted, size};
 use crate::description::Place;
-use crate::schema::{Bound, Kind, Schema};
+use crate::schema::{Bound, Kind, Prose, Schema};
 
 /// The last words of fields that a service is likely to keep unique.
 const UNIQUE: &str = "email handle id identifier key login name nonce sku slug username uuid";
@@ -25,23 +25,44 @@ impl Sampler<'_> {
         mut hint: Hint,
     ) -> Value {
         let Slot { place, name, .. } = wanted.slot;
+        let name = schema.field_name.as_ref().unwrap_or(name);
         let scalar = Scalar { schema, words: words(name), in_body: *place == Place::Body };
         let is_enum = !schema.members.is_empty();
         // An example of a password may be a real one.
         let is_credential = *place == Place::Body && (self.description.is_credential)(*place, name);
         let heeds_examples = is_enum || !(self.recipe.without_examples || is_credential);
         let stated = if heeds_examples { scalar.stated(wanted.example) } else { Vec::new() };
-        let made = if is_enum && !stated.is_empty() { Vec::new() } else { scalar.made() };
-        let mut values = stated.clone();
-        values.extend(made.into_iter().filter(|made| !stated.contains(made)));
-        self.values += values.iter().map(|value| value.bytes().len()).sum::<usize>() / BYTES_OF_A_VALUE;
+        let said = schema.prose.clone().or(self.list_prose.clone()).unwrap_or_default();
+        let content = self.content(&scalar, wanted, &said, &stated);
+        let is_file = content.as_ref().is_some_and(|content| content.is_file);
+        let Candidates { mut values, mut choices, listed } = match content {
+            Some(content) => Candidates { values: content.values, ..Candidates::default() },
+            None if is_enum || !heeds_examples => Candidates::new(&scalar, &stated, &Prose::default()),
+            None => Candidates::new(&scalar, &stated, &said),
+        };
+        choices.extend_from_slice(&schema.alternatives);
+        if !is_file {
+            self.values += values.iter().map(|value| value.bytes().len()).sum::<usize>() / BYTES_OF_A_VALUE;
+        }
 
         let times = scalar.times(&values[0], !stated.is_empty());
-        let arms = if is_enum || schema.kind() == Kind::Boolean { values.len() } else { times.len().min(2) };
+        let is_closed = is_enum || is_file || schema.kind() == Kind::Boolean;
+        let is_open = !is_closed && times.is_empty();
+        let arms = if is_closed {
+            values.len()
+        } else if is_open && !listed.is_empty() {
+            // The list may have been misread, so the value after it gets a turn too.
+            values
+                .iter()
+                .rposition(|value| listed.contains(value))
+                .map_or(0, |last| values.len().min(last + 2))
+        } else {
+            times.len().min(2)
+        };
         values.splice(..0, times);
         if let Some(field) = field.map(|at| &mut self.fields[at]) {
-            field.is_open = arms == 0;
-            field.values = values.len() + if field.is_open { SHAPES.len() } else { 0 };
+            field.is_open = is_open;
+            field.values = values.len() + if is_open { SHAPES.len() } else { 0 };
             self.arms = self.arms.max(arms.min(MAX_ARMS));
         }
         let steer = self.recipe.steers.get(wanted.slot);
@@ -53,12 +74,16 @@ impl Sampler<'_> {
             _ => values.swap_remove(self.recipe.arm % arms.max(1)),
         };
         (hint.least, hint.greatest) = bounds(schema);
-        hint.choices.extend(Some(stated).filter(|stated| stated.len() > 1).unwrap_or_default());
+        if choices.iter().any(|choice| *choice != value) {
+            hint.choices.extend(choices);
+        }
         match self.ties.get(wanted.slot).filter(|_| steer.is_none_or(|steer| *steer == Steer::Nth(0))) {
             Some(Tie::Answer(reference)) => value.marked(Mark::Reference(reference.clone())),
             Some(Tie::Same(value)) => value.clone(),
             _ if matches!(value, Value::Marked(_)) => value,
             tie if !is_credential
+                && !is_file
+                && !listed.contains(&value)
                 && self.is_unique(wanted.slot, &scalar, tie)
                 && scalar.can_be_fresh(&value) =>
             {
@@ -81,6 +106,42 @@ impl Sampler<'_> {
             // What names another object must not be made up.
             (_, Freshness::Names) => tie.is_none() && self.above.len() <= 3 && any_of(last, UNIQUE),
         }
+    }
+}
+
+/// The values that a number or a text may take.
+#[derive(Default)]
+struct Candidates {
+    /// All of them, the likeliest first. There is at least one.
+    values: Vec<Value>,
+    /// Those that the mutators are told about.
+    choices: Vec<Value>,
+    /// Those that the prose gives as the only valid ones.
+    listed: Vec<Value>,
+}
+
+impl Candidates {
+    fn new(scalar: &Scalar, stated: &[Value], prose: &Prose) -> Self {
+        let [mut listed, mut examples, mut mentioned] =
+            [&prose.listed, &prose.examples, &prose.mentioned].map(|texts| scalar.suggested(texts));
+        if scalar.has_known_format() || scalar.schema.kind() == Kind::Boolean {
+            mentioned.splice(..0, listed.drain(..).chain(examples.drain(..)));
+        }
+        let is_enum = !scalar.schema.members.is_empty();
+        let made = if is_enum && !stated.is_empty() { Vec::new() } else { scalar.made() };
+        let mut candidates = Self { listed: listed.clone(), ..Self::default() };
+        for value in [stated, &listed, &examples, &made, &mentioned].into_iter().flatten() {
+            if !candidates.values.contains(value) {
+                candidates.values.push(value.clone());
+                if stated.contains(value) || !made.contains(value) || listed.contains(value) {
+                    candidates.choices.push(value.clone());
+                }
+            }
+        }
+        if candidates.choices == stated && stated.len() == 1 {
+            candidates.choices.clear();
+        }
+        candidates
     }
 }
 

@@ -1,5 +1,6 @@
 //! Makes valid values of schemas, with hints that take the mutators to the edges of what is valid.
 
+mod content;
 mod hosts;
 mod leaf;
 mod ranges;
@@ -7,18 +8,20 @@ mod recipe;
 mod scalar;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Hint, Reference, Text, Value};
 
+pub use self::content::Upload;
 pub use self::hosts::defused;
 pub use self::ranges::order_ranges;
 pub use self::recipe::{Field, Fill, Freshness, Recipe, Slot, Steer};
 use self::scalar::Scalar;
 pub use self::scalar::renewed;
-use crate::description::{Description, Place};
-use crate::schema::{Kind, Schema, SchemaId};
+use crate::description::{Body, Description, Place};
+use crate::schema::{Kind, Prose, Schema, SchemaId};
 
 /// Optional fields are filled to this depth, until a request has this many values.
 const OPTIONAL_LEVELS: usize = 5;
@@ -59,6 +62,9 @@ pub struct Sampler<'a> {
     offered: usize,
     /// Whether the value in hand is for a hint.
     is_offering: bool,
+    /// The prose of the list whose items are being made, since a list's description is about its items.
+    list_prose: Option<Arc<Prose>>,
+    pub upload: Upload<'a>,
     pub fields: Vec<Field>,
     /// The most arms that a union or an enum had.
     pub arms: usize,
@@ -89,6 +95,8 @@ impl<'a> Sampler<'a> {
             values: 0,
             offered: 0,
             is_offering: false,
+            list_prose: None,
+            upload: Upload::default(),
             fields,
             arms: 1,
         }
@@ -113,8 +121,12 @@ impl<'a> Sampler<'a> {
 
     fn has_room_for(&self, wanted: Wanted, schema: &Schema) -> bool {
         let is_stated = wanted.example.is_some() || !schema.examples.is_empty() || !schema.members.is_empty();
-        let is_opaque =
-            !is_stated && wanted.slot.place != Place::Body && any_of(&words(&wanted.slot.name), OPAQUE);
+        let is_listed =
+            !self.recipe.without_examples && schema.prose.as_ref().is_some_and(|it| !it.listed.is_empty());
+        let is_opaque = !is_stated
+            && !is_listed
+            && wanted.slot.place != Place::Body
+            && any_of(&words(&wanted.slot.name), OPAQUE);
         let is_guessable = !is_opaque && !matches!(self.ties.get(wanted.slot), Some(Tie::Nothing | Tie::New));
         (self.recipe.fill == Fill::All || (self.recipe.fill == Fill::Full && is_guessable))
             && !self.is_offering
@@ -152,7 +164,12 @@ impl<'a> Sampler<'a> {
         let example = wanted.example.filter(|_| !self.recipe.without_examples);
         let suits = |schema: &Schema| {
             let has_all = |it: &Value| schema.required.iter().all(|name| it.field(&**name).is_some());
-            schema.kind() != Kind::Null && example.is_none_or(has_all)
+            let has_same_tag = |it: &Value| {
+                let Some(discriminator) = &schema.discriminator else { return true };
+                let shown = it.field(&*discriminator.property);
+                shown.is_none() || shown == self.tag(schema, &discriminator.property).as_ref()
+            };
+            schema.kind() != Kind::Null && example.is_none_or(|it| has_all(it) && has_same_tag(it))
         };
         let usual = if arms > 1 { (0..arms).find(|arm| suits(&merged(*arm))).unwrap_or(0) } else { 0 };
         // Another arm may be the way out of a cycle.
@@ -178,7 +195,7 @@ impl<'a> Sampler<'a> {
         let is_whole_body = wanted.slot.name.is_empty() && self.above.len() == 1 && schema.format.is_none();
         let kind = match wanted.example {
             Some(example) if is_untyped => Kind::of(example),
-            None if is_untyped && is_whole_body => Kind::Object,
+            None if is_untyped && is_whole_body && !self.upload.is_raw() => Kind::Object,
             _ => schema.kind(),
         };
         if !matches!(kind, Kind::Array | Kind::Object) {
@@ -190,11 +207,15 @@ impl<'a> Sampler<'a> {
         let decoded =
             given.filter(|it| matches!(it, Value::Text(_))).and_then(|it| Codec::Json.decode(&it.bytes()));
         let wanted = Wanted { example: decoded.as_ref().or(given), ..wanted };
-        match kind {
+        let item_prose = if kind == Kind::Array { schema.prose.clone() } else { None };
+        let outer_prose = std::mem::replace(&mut self.list_prose, item_prose);
+        let value = match kind {
             Kind::Array => self.list(schema, wanted, field, hint),
             _ if self.above.len() > MAX_LEVELS || self.rounds(wanted.schema) > 3 => Value::map::<Text>([]),
             _ => self.object(schema, wanted, hint),
-        }
+        };
+        self.list_prose = outer_prose;
+        value
     }
 
     fn list(&mut self, schema: &Schema, wanted: Wanted, field: Option<usize>, mut hint: Hint) -> Value {
@@ -231,7 +252,14 @@ impl<'a> Sampler<'a> {
         let example = wanted.example.filter(|it| matches!(it, Value::Map(entries) if !entries.is_empty()));
         let (place, owner) = (wanted.slot.place, Some(wanted.slot.name.clone()).filter(|it| !it.is_empty()));
         let extras = self.recipe.extras.iter().filter(|it| it.place == place && it.owner == owner);
-        let required: Vec<&Text> = schema.required.iter().chain(extras.map(|it| &it.name)).collect();
+        let mut required: Vec<&Text> = schema.required.iter().chain(extras.map(|it| &it.name)).collect();
+        required.extend(schema.discriminator.as_ref().map(|it| &it.property));
+        // A multipart body that is described with no fields is an upload.
+        let file = Text::from("file");
+        let is_whole_body = place == Place::Body && owner.is_none();
+        if is_whole_body && schema.properties.is_empty() && self.upload.body.is_some_and(Body::is_multipart) {
+            required.push(&file);
+        }
         let shown =
             example.into_iter().flat_map(Value::children).filter_map(|(name, _)| name).take(OPTIONAL_VALUES);
         let mut names: Vec<(&Text, &[SchemaId])> =
@@ -254,9 +282,17 @@ impl<'a> Sampler<'a> {
                 break;
             }
             let slot = Slot { place, owner: owner.clone(), name: name.clone() };
-            let (tag, shown) = (self.tag(schema, name), example.and_then(|example| example.field(&**name)));
-            let wanted = Wanted { slot: &slot, schema: ids, example: tag.as_ref().or(shown) };
-            let is_needed = required.contains(&name) || tag.is_some() || is_free;
+            if let Some(tag) = self.tag(schema, name)
+                && self.recipe.steers.get(&slot).is_none_or(|steer| *steer == Steer::Nth(0))
+            {
+                // The tag must agree with the other fields, so it does not vary with the recipe as they do.
+                entries.push((name.clone(), tag.clone()));
+                self.fields.push(Field { slot, required: true, value: Some(tag), values: 1, is_open: false });
+                continue;
+            }
+            let shown = example.and_then(|example| example.field(&**name));
+            let wanted = Wanted { slot: &slot, schema: ids, example: shown };
+            let is_needed = required.contains(&name) || is_free;
             // An example shows fields that are valid together.
             match self.field(
                 wanted,
@@ -274,13 +310,24 @@ impl<'a> Sampler<'a> {
     /// What a discriminator must say of the arm that was chosen.
     fn tag(&self, schema: &Schema, property: &Text) -> Option<Value> {
         let discriminator = schema.discriminator.as_ref().filter(|it| it.property == *property)?;
-        let mapped = discriminator.mapping.iter().find(|(_, id)| schema.all_of.contains(id));
+        // A subtype comes before the subtypes that it extends.
+        let mapped =
+            schema.all_of.iter().find_map(|part| discriminator.mapping.iter().find(|(_, id)| id == part));
         let arm = schema.unions.iter().flat_map(|arms| arms.iter()).find(|arm| schema.all_of.contains(arm));
         let named = || {
             let arm = arm.map(|arm| self.description.schemas.merged(&[*arm], None));
             arm.as_deref().unwrap_or(schema).name.clone()
         };
-        mapped.map(|(tag, _)| tag.clone()).or_else(named).map(Value::Text)
+        let tag = mapped.map(|(tag, _)| tag.clone()).or_else(named)?;
+        let field = self.description.schemas.merged(schema.property(property).unwrap_or_default(), Some(0));
+        if !field.members.is_empty() {
+            return field.members.iter().find(|member| member.bytes().eq_ignore_ascii_case(&tag)).cloned();
+        }
+        Some(if matches!(field.kind(), Kind::Integer | Kind::Boolean) {
+            Value::scalar(&tag)
+        } else {
+            Value::Text(tag)
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::guess::{self, HIGH, LOW, any_of};
 use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::time::{DAY_MS, HOUR_MS};
-use spanfuzz_ir::{Codec, Mark, Reference, Value, time};
+use spanfuzz_ir::{Mark, Reference, Value, time};
 
 use super::hosts::defused;
 use crate::conform::check_alone;
@@ -22,7 +22,7 @@ const WRITTEN_MS: i64 = 2_210_234_400_000;
 const PAST: &str = "created issued modified occurred updated";
 
 /// By format, or else by the whole name.
-const FORMATS: [(&str, &str); 19] = [
+const FORMATS: [(&str, &str); 20] = [
     ("datetime timestamp", "2030-01-15T10:00:00Z"),
     ("date", "2030-01-15"),
     ("uuid uuid4 guid", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"),
@@ -42,6 +42,7 @@ const FORMATS: [(&str, &str); 19] = [
     ("timezone tz", "UTC"),
     ("color colour hexcolor", "#336699"),
     ("contenttype mediatype mimetype", "text/plain"),
+    ("byte base64", "c2FtcGxl"),
 ];
 
 /// For a `maxLength` that a format's sample is over, since it would not be of the format if it were cut.
@@ -86,6 +87,19 @@ impl Scalar<'_> {
             values.extend((!values.contains(&member)).then_some(member));
         }
         values.into_iter().map(|value| self.safe(value)).collect()
+    }
+
+    /// Those of the values from a description's prose that the schema allows.
+    pub fn suggested(&self, texts: &[String]) -> Vec<Value> {
+        let values = texts.iter().map(|text| self.typed(&Value::text(&**text)));
+        let is_time = matches!(&*self.format(), "date" | "datetime");
+        let values = values.filter(|value| self.allows(value) && (!is_time || time::parse(value).is_some()));
+        values.map(|value| self.safe(value)).collect()
+    }
+
+    /// Whether the format says more about a text than its description's prose is likely to.
+    pub fn has_known_format(&self) -> bool {
+        self.schema.kind() == Kind::String && FORMATS.iter().any(|(names, _)| is_among(self.format(), names))
     }
 
     /// Values made from the type, the format and the name. There is at least one.
@@ -159,7 +173,7 @@ impl Scalar<'_> {
         Value::text(defused(&text.to_string(), is_host && self.schema.members.is_empty()))
     }
 
-    fn format(&self) -> String {
+    pub fn format(&self) -> String {
         self.schema.format.as_ref().map(|format| words(format).concat()).unwrap_or_default()
     }
 
@@ -185,10 +199,6 @@ impl Scalar<'_> {
         let known = |key: &String| FORMATS.iter().find(|(names, _)| is_among(key, names));
         let text = match (&*format, known(&format).or(known(&name))) {
             ("time", _) => "10:00:00Z".into(),
-            ("byte" | "base64", _) => {
-                let base64 = Codec::Base64 { url_safe: false, padded: true };
-                return Value::encoded(base64, Value::text("sample"), None);
-            }
             (_, Some((_, text))) => (*text).into(),
             _ if self.words.is_empty() => "sample".into(),
             _ => guess::text(&self.words),

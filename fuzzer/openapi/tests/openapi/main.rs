@@ -3,6 +3,7 @@
 mod answers;
 mod exploring;
 mod reading;
+mod valid;
 mod values;
 
 use spanfuzz_ir::http::Request;
