@@ -322,6 +322,12 @@ impl<'a> List<'a> {
     fn tier(&self, before: &[Token]) -> Option<Tier> {
         let first = self.values.first()?;
         let is_several = self.values.len() > 1;
+        // In "the default branch" the cue is an adjective, and a list with braces in it is a template.
+        let is_noun = matches!(before.last(), Some(Token::Word("default" | "Default" | "example")))
+            && first.chars().all(char::is_lowercase);
+        if !self.is_quoted && (is_noun || self.values.iter().any(|value| value.contains(['{', '}']))) {
+            return None;
+        }
         if follows(before, &EXAMPLE_CUES) {
             let is_plain_word = first.chars().all(char::is_alphabetic);
             if self.is_quoted || self.ends_clause || !is_plain_word || self.values.len() > 2 {

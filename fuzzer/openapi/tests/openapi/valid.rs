@@ -210,6 +210,8 @@ fn values_are_taken_from_prose() {
         ("A mirror, such as https://mirror.acme.com/a", "https://example.test/a"),
         ("Must not be 'root' or 'admin'", "p1 root admin"),
         ("It can be used or ignored by clients, e.g. when paging", "p1"),
+        ("If it is missing, the default branch", "p1"),
+        ("Format: /src/{a, b, c}", "p1"),
         ("A form like `<user>:<branch>`", "p1"),
     ] {
         assert_eq!(offered(description, "{type: string}"), expected, "{description}");
