@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spanfuzz_ir::http::Request;
+use spanfuzz_ir::http::{Request, Response, USER_AGENT};
 use spanfuzz_ir::{Protocol, Step, StepId, Value};
 use spanfuzz_session::{Config, Context, Session};
 use spanfuzz_transport::Target;
@@ -22,6 +22,7 @@ pub async fn fetch(address: &str, origin: &Target, credentials: &Config) -> Resu
     let shown = address.split('?').next().unwrap_or_default();
     let failure = |why: String, unreachable| Error::Fetch { url: shown.into(), why, unreachable };
     let refuse = |why: &str| failure(why.into(), false);
+    let too_large = || refuse(&format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
     let broken = |error: reqwest::Error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         failure(causes.skip(1).last().map_or("no answer".into(), ToString::to_string), true)
@@ -34,7 +35,7 @@ pub async fn fetch(address: &str, origin: &Target, credentials: &Config) -> Resu
     session.log_in().await?;
     let client = reqwest::Client::builder().tls_backend_preconfigured((**origin.tls()).clone());
     let client = client.no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
-    let client = client.build().map_err(broken)?;
+    let client = client.user_agent(USER_AGENT).build().map_err(broken)?;
 
     let mut next = origin.url().join(address);
     for _ in 0..=MAX_REDIRECTS {
@@ -56,13 +57,19 @@ pub async fn fetch(address: &str, origin: &Target, credentials: &Config) -> Resu
                 while let Some(chunk) = answer.chunk().await.map_err(broken)? {
                     body.extend_from_slice(&chunk);
                     if body.len() > MAX_BYTES {
-                        return Err(refuse(&format!(
-                            "it is larger than the limit of {} MiB",
-                            MAX_BYTES >> 20
-                        )));
+                        return Err(too_large());
                     }
                 }
-                return Ok(body);
+                let encoding = answer.headers().get("content-encoding");
+                let headers = encoding.map(|it| ("content-encoding".into(), it.as_bytes().into()));
+                let mut response =
+                    Response { status: 200, headers: Vec::from_iter(headers), body: body.into() };
+                response.decompress(MAX_BYTES + 1);
+                return if response.body.len() > MAX_BYTES {
+                    Err(too_large())
+                } else {
+                    Ok(response.body.to_vec())
+                };
             }
             (status @ (401 | 403), _) => {
                 let fix =

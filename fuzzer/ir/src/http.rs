@@ -29,6 +29,9 @@ const RESERVED: [&str; 12] = [
     "upgrade",
 ];
 
+/// Sent unless the request has its own. Some services and firewalls reject a request that has none.
+pub const USER_AGENT: &str = concat!("spanfuzz/", env!("CARGO_PKG_VERSION"));
+
 /// A tree that has this part is sent as a malformed request.
 pub const MALFORMED: &str = "malformed";
 

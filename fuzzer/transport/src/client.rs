@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::http::{Request, Response, USER_AGENT};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout};
 
-use crate::http1::{Reader, Reuse};
+use crate::http1::{MAX_BODY, Reader, Reuse};
 use crate::{Error, Failure, Stream, Target};
 
 /// A connection that was idle for longer is not used again: the server may be about to close it, and
@@ -44,7 +44,7 @@ impl Client {
         self.connect().await.map(drop)
     }
 
-    /// Sends a request, with `tag` as further header lines.
+    /// Sends a request, with `tag` as further header lines. A compressed response is returned decompressed.
     pub async fn send(&self, request: &Request, tag: &[u8]) -> Result<Response, Failure> {
         let mut connection = match self.take_idle() {
             Some(connection) => connection,
@@ -54,10 +54,16 @@ impl Client {
         };
         let Connection { stream, buffer, .. } = &mut connection;
         buffer.clear();
-        request.write(self.target.authority(), tag, buffer);
+        if request.header("user-agent").is_some() {
+            request.write(self.target.authority(), tag, buffer);
+        } else {
+            let extra = [tag, b"User-Agent: ", USER_AGENT.as_bytes(), b"\r\n"].concat();
+            request.write(self.target.authority(), &extra, buffer);
+        }
         let to_head = request.method == *"HEAD";
         let exchanged = timeout(self.patience, exchange(stream, buffer, to_head));
-        let (response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
+        let (mut response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
+        response.decompress(MAX_BODY);
         if reuse == Reuse::Yes && !request.malformed {
             connection.last_used = Instant::now();
             connection.buffer.clear();
@@ -89,4 +95,37 @@ async fn exchange(
     buffer.clear();
     let (response, reuse) = Reader { stream, buffer, used: 0 }.response(to_head).await?;
     Ok((response, if written { reuse } else { Reuse::No }))
+}
+
+#[cfg(test)]
+mod tests {
+    use spanfuzz_ir::{Codec, Value};
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::Tls;
+
+    /// Sends a request to a server that responds with the request's own head, gzipped.
+    async fn echoed(headers: &[(&str, &str)]) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let target = Target::new(&format!("http://{}", listener.local_addr().unwrap()), &Tls::default());
+        tokio::spawn(async move {
+            let (mut stream, mut head) = (listener.accept().await.unwrap().0, Vec::new());
+            while !head.ends_with(b"\r\n\r\n") && stream.read_buf(&mut head).await.unwrap() > 0 {}
+            let body = Value::encoded(Codec::Gzip, Value::text(head), None).to_text();
+            stream.write_all(&[b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", &*body].concat()).await
+        });
+        let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let request = Request { method: "GET".into(), target: b"/".into(), headers, ..Request::default() };
+        let client = Client::new(target.unwrap(), Duration::from_secs(10));
+        client.send(&request, b"").await.unwrap().body.to_string()
+    }
+
+    #[tokio::test]
+    async fn a_request_has_one_user_agent_and_its_response_is_decompressed() {
+        assert!(echoed(&[]).await.contains("\r\nUser-Agent: spanfuzz/"));
+        let own = echoed(&[("user-agent", "mine")]).await;
+        assert!(own.contains("\r\nuser-agent: mine\r\n") && !own.contains("spanfuzz"), "{own}");
+    }
 }

@@ -4,10 +4,12 @@
 //! returns holds no encoded nodes. It accepts every dialect of its codec, since a live response may use
 //! another boundary or padding than the recorded one. [`infer`] finds the codecs, to any depth.
 
+mod compression;
 mod delimited;
 mod form;
 mod gzip;
 pub mod hessian;
+pub mod html;
 mod infer;
 mod json;
 mod jwt;
@@ -76,6 +78,8 @@ pub enum Codec {
     Tokens,
     /// Java's objects: see [`hessian`].
     Hessian(Arc<hessian::Dialect>),
+    /// A map of the values in a page that a client may send back: see [`html`].
+    Html,
 }
 
 impl Codec {
@@ -98,6 +102,7 @@ impl Codec {
             Self::Pairs { separator, assign } => Some(delimited::decode_map(bytes, separator, assign)),
             Self::Tokens => Some(delimited::decode_list(bytes, b' ')),
             Self::Hessian(ref dialect) => dialect.decode(bytes),
+            Self::Html => html::decode(bytes),
         }
     }
 
@@ -120,6 +125,7 @@ impl Codec {
             Self::Pairs { separator, assign } => delimited::encode(tree, &[separator], assign, out),
             Self::Tokens => delimited::encode(tree, b" ", b'=', out),
             Self::Hessian(ref dialect) => dialect.encode(tree, out),
+            Self::Html => html::encode(tree, out),
         }
     }
 

@@ -84,6 +84,7 @@ fn way(hops: &[Hop]) -> Option<String> {
                 Codec::Percent => "unescape".into(),
                 Codec::Url => "url".into(),
                 Codec::Xml => "xml".into(),
+                Codec::Html => "html".into(),
                 Codec::Base64 { .. } => "unbase64".into(),
                 Codec::Hex { .. } => "unhex".into(),
                 Codec::Jwt => "jwt".into(),

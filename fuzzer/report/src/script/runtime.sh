@@ -56,6 +56,10 @@ def json: if test("[0-9]{16}") then
 def xml: {"<": "", ">": .};
 def entities: reduce (["lt", "<"], ["gt", ">"], ["quot", "\""], ["apos", "\u0027"], ["amp", "&"]) as [$name, $sign]
   (.; split("&\($name);") | join($sign));
+def attribute($name): capture("\\s\($name)\\s*=\\s*(?<q>[\"\u0027]?)(?<it>(?<=[\"\u0027]).*?(?=\\k<q>)|[^\\s>]*)"; "i").it
+  | gsub("&#(?<n>[0-9]+);"; [.n | tonumber] | implode) | gsub("&#[xX](?<n>[0-9A-Fa-f]{2});"; .n | unhex) | entities;
+def html: [(match("<(input|meta)\\s[^>]*>"; "gi").string | [attribute("name"), attribute("(?:value|content)")]),
+  (capture("(?<name>[-\\w]+)[\"\u0027]?\\s*[:=]\\s*[\"\u0027](?<it>[^\"\u0027]*)"; "g") | [.name, .it])];
 def field($key):
   if type == "array" then .[] | select(.[0] == $key) | .[1]
   elif has("<") | not then .[if has($key) then $key else $key | gsub("_(?<c>[a-z])"; .c | ascii_upcase) end]
@@ -111,12 +115,13 @@ http() { # The method and the target.
   base=${http_url#"$origin"}
   case $target in "$base" | "$base"[/?]*) ;; *) target=$base$target ;; esac
   headers
+  grep -qi '^user-agent:' "$work/chosen" || echo 'User-Agent: spanfuzz' >> "$work/chosen"
   # For curl, "Name;" is an empty header, and "Name:" takes away one of its own.
-  { sed 's/^\([^:]*\):[[:blank:]]*$/\1;/' "$work/chosen"; printf '%s:\n' Accept Content-Type Expect User-Agent; } > "$work/sent"
+  { sed 's/^\([^:]*\):[[:blank:]]*$/\1;/' "$work/chosen"; printf '%s:\n' Accept Accept-Encoding Content-Type Expect; } > "$work/sent"
   case $method in POST | PUT | PATCH) : >> "$work/body" ;; esac
   set -- --request "$method"
   if [ -e "$work/body" ]; then set -- "$@" --data-binary "@$work/body"; elif [ "$method" = HEAD ]; then set -- --head; fi
-  code=$(call "$@" --request-target "$target" --header "@$work/sent" --write-out '%{http_code} %{time_total}' \
+  code=$(call "$@" --compressed --request-target "$target" --header "@$work/sent" --write-out '%{http_code} %{time_total}' \
     --dump-header "$work/$number.head" --output "$work/$number.answer") || code='0 0'
   took=${code#* }
   answered "${code% *}"

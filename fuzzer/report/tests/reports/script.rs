@@ -91,6 +91,7 @@ pub fn taken(way: &str, recorded: Value) -> Value {
     let hop = |word: &str| match word {
         "+json" => Hop::Decode(Codec::Json),
         "+xml" => Hop::Decode(Codec::Xml),
+        "+html" => Hop::Decode(Codec::Html),
         "+url" => Hop::Decode(Codec::Url),
         "+path" => Hop::Decode(Codec::Path),
         "+form" => Hop::Decode(Codec::Form),
@@ -176,6 +177,7 @@ fn values_are_taken_from_an_answer_through_any_encoding() {
         "hex": "c3a92d31",
         "tags": "a^1#b^2|3",
         "xml": "<?xml version='1.0'?><r><ids n='x&amp;y'/><id>7&lt;</id></r>",
+        "page": "<meta name=m content=1><INPUT value='a&#43;\"&amp;' type=hidden name=\"t\"><script>xsrf = 's'</script>",
         HOSTILE: "odd key",
     });
     let headers = [
@@ -195,6 +197,9 @@ fn values_are_taken_from_an_answer_through_any_encoding() {
         "body +json tags +pairs b +list 1",
         "body +json xml +xml r id",
         "body +json xml +xml r ids @n",
+        "body +json page +html m",
+        "body +json page +html t",
+        "body +json page +html xsrf",
         "body +json HOSTILE",
         "headers location +url path +path -1",
         "headers location +url query +form next",
@@ -376,7 +381,7 @@ fn a_malformed_head_is_not_escaped() {
         lines.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("Host")).collect::<Vec<_>>()
     });
     script.exits(&mut script.command(&url), 1);
-    assert_eq!(head.join().unwrap(), ["G T /a b HTTP/1.1", "a(b: c\x01"]);
+    assert_eq!(head.join().unwrap(), ["G T /a b HTTP/1.1", "a(b: c\x01", "User-Agent: spanfuzz"]);
 }
 
 #[test]

@@ -61,6 +61,6 @@ pub fn parse(head: &[u8]) -> Request {
     };
     request.body =
         request.header("content-length").map(|length| vec![0; length.to_string().parse().unwrap()]);
-    request.headers.retain(|(name, _)| name != "Host" && name != "Content-Length");
+    request.headers.retain(|(name, _)| name != "Host" && name != "Content-Length" && name != "User-Agent");
     request
 }
