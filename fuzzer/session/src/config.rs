@@ -89,6 +89,10 @@ pub struct Login {
     pub suffix: Option<String>,
     /// How long a login holds, where the answer does not say.
     pub lifetime: Option<String>,
+    /// The page or endpoint that hands out a CSRF token, if that is not `url` itself.
+    pub csrf_url: Option<String>,
+    /// The header that carries the CSRF token, if it has an unusual name.
+    pub csrf_header: Option<String>,
 }
 
 /// A shell command that prints a token. The last four keys are those of a [`Login`].

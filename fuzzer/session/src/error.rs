@@ -10,6 +10,11 @@ pub enum Error {
     Unreachable { url: String, table: String, why: String },
     #[error("the login at {url} answered {status}: {answer}\nCheck the credentials in [{table}].")]
     Refused { url: String, table: String, status: u16, answer: String },
+    #[error(
+        "the login at {url} was rejected with {status}, and seems to need a CSRF token: {answer}\n\
+         In [{table}], set `csrf_url` to the page that gives the token, or `csrf_header` to its header."
+    )]
+    Csrf { url: String, table: String, status: u16, answer: String },
     #[error("the login at {url} succeeded, but its answer has no {wanted}\nIt has: {found}.\n{fix}")]
     NoToken { url: String, wanted: String, found: String, fix: String },
     #[error("the command in [{table}] {why}\nRun it yourself to see why: what it prints is never shown.")]
@@ -39,6 +44,7 @@ impl Error {
         | Self::Environment { place: text, .. }
         | Self::Unreachable { table: text, .. }
         | Self::Refused { table: text, .. }
+        | Self::Csrf { table: text, .. }
         | Self::Command { table: text, .. }
         | Self::NoToken { fix: text, .. } = &mut self
         {

@@ -41,7 +41,10 @@ impl Place {
             Self::Body(keys) if keys.is_empty() => Some(Value::Text(response.body.clone())),
             Self::Body(keys) => {
                 let body = body_of(response);
-                body.at(&locate(&body, keys)?).cloned()
+                match locate(&body, keys) {
+                    Some(path) => body.at(&path).cloned(),
+                    None => Codec::Html.decode(&response.body)?.field(keys.join(".")).cloned(),
+                }
             }
         }
     }
@@ -91,11 +94,13 @@ pub struct SetCookie {
 
 pub fn set_cookies(response: &Response) -> impl Iterator<Item = SetCookie> {
     let lines = response.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(b"set-cookie"));
-    lines.filter_map(|(_, line)| {
-        let Value::Map(pairs) = Codec::Cookies.decode(line)? else { return None };
-        let ((name, value), attributes) = pairs.split_first()?;
-        Some(SetCookie { name: name.clone(), value: value.to_text(), attributes: attributes.to_vec() })
-    })
+    lines.filter_map(|(_, line)| set_cookie(line))
+}
+
+pub fn set_cookie(line: &[u8]) -> Option<SetCookie> {
+    let Value::Map(pairs) = Codec::Cookies.decode(line)? else { return None };
+    let ((name, value), attributes) = pairs.split_first()?;
+    Some(SetCookie { name: name.clone(), value: value.to_text(), attributes: attributes.to_vec() })
 }
 
 pub fn body_of(response: &Response) -> Value {

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use spanfuzz_ir::codec::html::is_csrf_name;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Codec, Descend, Text, Value, time};
 
-use super::Credential;
+use super::{Credential, csrf};
 use crate::place::{self, Place, SetCookie};
 use crate::secrets::Secrets;
 use crate::{Error, Login};
@@ -15,10 +16,12 @@ use crate::{Error, Login};
 const TOKEN_FIELDS: [&str; 6] = ["accesstoken", "token", "authtoken", "jwt", "idtoken", "sessiontoken"];
 
 /// A shorter cookie is a preference, unless the user names it.
-const SHORTEST_SECRET_COOKIE: usize = 12;
+pub const SHORTEST_SECRET_COOKIE: usize = 12;
 
 pub struct Grant {
     pub credentials: Vec<Credential>,
+    /// The CSRF token, as a field for the steps that send a form.
+    pub form_field: Option<Credential>,
     pub lifetime: Option<Duration>,
 }
 
@@ -60,6 +63,16 @@ impl Reader {
         })
     }
 
+    /// The header in which steps repeat a CSRF cookie, if the user has set that up with `token` and `header`.
+    pub fn csrf_header(&self) -> Option<Text> {
+        match (&self.token, &self.carrier) {
+            (Some((Place::Cookie(cookie), _)), Place::Header(name)) if is_csrf_name(cookie) => {
+                Some(name.clone())
+            }
+            _ => None,
+        }
+    }
+
     pub fn oauth2() -> Self {
         Self {
             token: Some((Place::Body(vec!["access_token".into()]), "access_token".into())),
@@ -77,6 +90,9 @@ impl Reader {
         let cookies: Vec<SetCookie> =
             place::set_cookies(response).filter(|cookie| !cookie.value.is_empty()).collect();
         let token = match (&self.token, &self.cookie) {
+            (Some((place @ Place::Cookie(_), _)), _) => {
+                place.read(response).map(|value| Value::Text(csrf::cookie_as_token(&value.bytes())))
+            }
             (Some((place, _)), _) => place.read(response),
             (None, Some(_)) => None,
             (None, None) => {
@@ -128,7 +144,11 @@ impl Reader {
             }
             credentials.push((Place::Cookie(cookie.name.clone()), Value::Text(cookie.value.clone())));
         }
-        Ok(Grant { credentials, lifetime: self.lifetime.or(lifetimes.into_iter().flatten().min()) })
+        Ok(Grant {
+            credentials,
+            form_field: None,
+            lifetime: self.lifetime.or(lifetimes.into_iter().flatten().min()),
+        })
     }
 }
 

@@ -1,21 +1,25 @@
 //! The request that logs in: the user's own, or an OAuth2 token request.
 //!
-//! It goes to the configured URL alone. No proxy is used, and a redirect is an answer like any other.
+//! The credentials go to the configured URL alone. No proxy is used, and a redirect is an answer like any other.
+//! A login that needs a CSRF token also fetches the page that gives it, which is on the same origin.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::rc::Rc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Method, redirect};
-use spanfuzz_ir::http::{self, Response};
+use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::name::mentions;
 use spanfuzz_ir::{Codec, Descend, Text, Value, codec};
 use url::{Position, Url};
 
+use super::csrf::{self, Browser};
 use super::fixed::{basic_header, expand};
 use super::grant::{Grant, Reader};
+use crate::place::Place;
 use crate::secrets::Secrets;
 use crate::template::Template;
 use crate::{Auth, ClientAuth, Error, Login, OAuth2};
@@ -24,6 +28,9 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The rest of a longer answer is not read.
 const MAX_ANSWER: usize = 1 << 20;
+
+/// The page that gives a CSRF token may redirect this often.
+const MAX_REDIRECTS: usize = 3;
 
 /// A field with one of these in its name is secret even if it is written in the file.
 const SECRET_WORDS: [&str; 6] = ["pass", "pw", "secret", "key", "token", "otp"];
@@ -34,7 +41,9 @@ const IDENTITY_WORDS: [&str; 6] = ["user", "name", "mail", "login", "client", "s
 pub struct Endpoint {
     client: reqwest::Client,
     url: Url,
-    message: Message,
+    message: Request,
+    /// `None` for OAuth2, which has no CSRF tokens.
+    csrf: Option<Csrf>,
     reader: Reader,
     table: &'static str,
     secrets: Rc<Secrets>,
@@ -42,10 +51,12 @@ pub struct Endpoint {
     pub secret_fields: BTreeMap<Text, Value>,
 }
 
-struct Message {
-    method: Method,
-    headers: HeaderMap,
-    body: Vec<u8>,
+struct Csrf {
+    /// The configured page that gives the token. The default is the login's own URL.
+    page: Option<Url>,
+    header: Option<Text>,
+    /// Whether the page is fetched before the login, and not only after a rejection.
+    is_fetched_first: Cell<bool>,
 }
 
 impl Endpoint {
@@ -53,10 +64,11 @@ impl Endpoint {
         auth: &Auth,
         target: &Url,
         tls: &rustls::ClientConfig,
+        user_agent: &str,
         secrets: &Rc<Secrets>,
     ) -> Result<Option<Self>, Error> {
         let draft =
-            |table| Draft { table, secrets, secret_fields: BTreeMap::new(), headers: HeaderMap::new() };
+            |table| Draft { table, secrets, secret_fields: BTreeMap::new(), message: Request::default() };
         let (url, message, reader, draft) = match (&auth.login, &auth.oauth2) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
@@ -77,37 +89,141 @@ impl Endpoint {
             .no_proxy()
             .redirect(redirect::Policy::none())
             .timeout(TIMEOUT)
-            .user_agent("spanfuzz")
+            .user_agent(user_agent)
             // Logins are rare, and a connection that has idled may be dead.
             .pool_max_idle_per_host(0)
             .build()
             .map_err(|error| Error::config(format!("[{table}]"), error))?;
         let url = resolve(url, target, &format!("{table}.url"), secrets)?;
-        Ok(Some(Self { client, url, message, reader, table, secrets: secrets.clone(), secret_fields }))
+        let csrf = match &auth.login {
+            Some(login) => Some(Csrf::new(login, &url, target, &message, &reader, secrets)?),
+            None => None,
+        };
+        Ok(Some(Self { client, url, message, csrf, reader, table, secrets: secrets.clone(), secret_fields }))
     }
 
     pub async fn call(&self) -> Result<Grant, Error> {
-        let url = format!("{}://{}", self.url.scheme(), &self.url[Position::BeforeHost..Position::AfterPath]);
-        let response = self.send().await.map_err(|error| {
-            let error = error.without_url();
-            let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-            Error::Unreachable {
-                url: url.clone(),
-                table: self.table.into(),
-                why: cause.unwrap_or(&error).to_string(),
+        let Some(csrf) = &self.csrf else {
+            let response = self.send(&self.url, &self.message).await?;
+            self.check(&response)?;
+            return self.reader.read(&response, &shown(&self.url), &self.secrets);
+        };
+        let mut browser = Browser::default();
+        let was_fetched = csrf.is_fetched_first.get();
+        if was_fetched {
+            self.fetch_token(csrf, &mut browser).await;
+            if csrf.page.is_none() && !browser.has_token() && !browser.has_login_form() {
+                browser = Browser::default();
             }
-        })?;
-        if !http::succeeded(response.status) {
-            let answer = self.secrets.excerpt(&response.body);
+        }
+        let mut is_protected = browser.has_token();
+        let mut response = self.submit(csrf, &browser).await?;
+        if !is_protected && csrf::may_want_token(&response) {
+            browser.read(&response, &self.secrets);
+            if !was_fetched && !browser.has_token() {
+                self.fetch_token(csrf, &mut browser).await;
+                csrf.is_fetched_first.set(browser.has_token());
+            }
+            if browser.has_token() {
+                is_protected = true;
+                response = self.submit(csrf, &browser).await?;
+            }
+        }
+        self.check(&response)?;
+        if browser.has_login_form() && self.returns_to_form(csrf, &response) {
+            let (url, answer) = (shown(&self.url), "the login page again".into());
             return Err(Error::Refused { url, table: self.table.into(), status: response.status, answer });
         }
-        self.reader.read(&response, &url, &self.secrets)
+        // Many services replace the token when the user logs in.
+        if !browser.read(&response, &self.secrets) && (is_protected || csrf.page.is_some()) {
+            self.fetch_token(csrf, &mut browser).await;
+        }
+        let mut grant =
+            self.reader.read(&browser.with_all_cookies(&response), &shown(&self.url), &self.secrets)?;
+        // What the user has configured is written last, so that it wins.
+        grant.credentials.splice(..0, browser.token_headers(csrf.header.as_ref()));
+        grant.form_field = browser.token_field();
+        Ok(grant)
     }
 
-    async fn send(&self) -> reqwest::Result<Response> {
-        let Message { method, headers, body } = &self.message;
-        let request = self.client.request(method.clone(), self.url.clone()).headers(headers.clone());
-        let mut answer = request.body(body.clone()).send().await?;
+    fn check(&self, response: &Response) -> Result<(), Error> {
+        if http::succeeded(response.status) {
+            return Ok(());
+        }
+        let (url, table, status) = (shown(&self.url), self.table.into(), response.status);
+        let answer = self.secrets.excerpt(&response.body);
+        let is_about_csrf =
+            status == 419 || (status != 401 && mentions(answer.as_bytes(), &["csrf", "xsrf"]));
+        if self.csrf.is_some() && is_about_csrf && !csrf::is_login_page(response) {
+            Err(Error::Csrf { url, table, status, answer })
+        } else {
+            Err(Error::Refused { url, table, status, answer })
+        }
+    }
+
+    /// Whether the response shows the login form again or redirects to it, which is how a form rejects a password.
+    fn returns_to_form(&self, csrf: &Csrf, response: &Response) -> bool {
+        match redirect_target(&self.url, response) {
+            // The root may be the login page for a visitor and the home page for a user.
+            Some(next) => next.path() != "/" && next.path() == csrf.page.as_ref().unwrap_or(&self.url).path(),
+            None => csrf::is_login_page(response),
+        }
+    }
+
+    async fn submit(&self, csrf: &Csrf, browser: &Browser) -> Result<Response, Error> {
+        let mut request = self.message.clone();
+        browser.add_cookies(&mut request);
+        for (place, token) in browser.token_headers(csrf.header.as_ref()) {
+            place.write(&mut request, &token);
+        }
+        if csrf::is_form(&request) {
+            browser.fill_form(&mut request);
+        }
+        // Over TLS, some services also check where a form was sent from.
+        if browser.has_token() && request.header("referer").is_none() {
+            request.set_header("referer".into(), shown(csrf.page.as_ref().unwrap_or(&self.url)).into());
+        }
+        self.send(&self.url, &request).await
+    }
+
+    /// Fetches the page that gives the token. A failure is left for the login itself to report.
+    async fn fetch_token(&self, csrf: &Csrf, browser: &mut Browser) {
+        let mut url = csrf.page.clone().unwrap_or_else(|| self.url.clone());
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = Request { method: "GET".into(), body: None, ..self.message.clone() };
+            request.headers.retain(|(name, _)| !name.eq_ignore_ascii_case(b"content-type"));
+            browser.add_cookies(&mut request);
+            let Ok(response) = self.send(&url, &request).await else { return };
+            if browser.read(&response, &self.secrets) {
+                return;
+            }
+            match redirect_target(&url, &response) {
+                Some(next) if next != url => url = next,
+                None if csrf.page.is_some() => return browser.read_bare_token(&response, &self.secrets),
+                _ => return,
+            }
+        }
+    }
+
+    async fn send(&self, url: &Url, request: &Request) -> Result<Response, Error> {
+        self.exchange(url, request).await.map_err(|error| {
+            let error = error.without_url();
+            let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+            let why = cause.unwrap_or(&error).to_string();
+            Error::Unreachable { url: shown(url), table: self.table.into(), why }
+        })
+    }
+
+    async fn exchange(&self, url: &Url, request: &Request) -> reqwest::Result<Response> {
+        let method = Method::from_bytes(&request.method).expect("the method was checked with the settings");
+        let mut builder = self.client.request(method, url.clone());
+        for (name, value) in &request.headers {
+            builder = builder.header(&**name, &**value);
+        }
+        if let Some(body) = &request.body {
+            builder = builder.body(body.clone());
+        }
+        let mut answer = builder.send().await?;
         let mut body = Vec::new();
         while body.len() < MAX_ANSWER
             && let Some(chunk) = answer.chunk().await?
@@ -116,8 +232,49 @@ impl Endpoint {
         }
         let headers =
             answer.headers().iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
-        Ok(Response { status: answer.status().as_u16(), headers: headers.collect(), body: body.into() })
+        let mut response =
+            Response { status: answer.status().as_u16(), headers: headers.collect(), body: body.into() };
+        response.decompress(MAX_ANSWER);
+        Ok(response)
     }
+}
+
+impl Csrf {
+    fn new(
+        login: &Login,
+        url: &Url,
+        target: &Url,
+        message: &Request,
+        reader: &Reader,
+        secrets: &Secrets,
+    ) -> Result<Self, Error> {
+        let setting = "auth.login.csrf_url";
+        let page = login.csrf_url.as_ref().map(|text| resolve(text, target, setting, secrets)).transpose()?;
+        if page.as_ref().is_some_and(|page| page.origin() != url.origin()) {
+            return Err(Error::config(
+                setting,
+                "it is not on the origin of `url`\nGive a page of the same service.",
+            ));
+        }
+        let header = login.csrf_header.as_deref().map(Text::from);
+        if let Some(why) = header.clone().and_then(|name| Place::Header(name).refusal()) {
+            return Err(Error::config("auth.login.csrf_header", why));
+        }
+        // A form that lacks its token is often rejected with a redirect, which cannot be told from a success.
+        let is_fetched_first = Cell::new(page.is_some() || csrf::is_form(message));
+        Ok(Self { page, header: header.or_else(|| reader.csrf_header()), is_fetched_first })
+    }
+}
+
+/// Where a response redirects to, if that is on the same origin.
+fn redirect_target(url: &Url, response: &Response) -> Option<Url> {
+    let location = response.header("location").filter(|_| (300..400).contains(&response.status))?;
+    url.join(location.as_str()?).ok().filter(|next| next.origin() == url.origin())
+}
+
+/// A URL without its user and its query, which may hold secrets.
+fn shown(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
 }
 
 /// A path lies under the target's own path, as the paths of steps do.
@@ -146,11 +303,11 @@ struct Draft<'a> {
     table: &'static str,
     secrets: &'a Secrets,
     secret_fields: BTreeMap<Text, Value>,
-    headers: HeaderMap,
+    message: Request,
 }
 
 impl Draft<'_> {
-    fn login(&mut self, login: &Login) -> Result<Message, Error> {
+    fn login(&mut self, login: &Login) -> Result<Request, Error> {
         let body = match (&login.json, &login.form, &login.body) {
             (None, None, None) => Vec::new(),
             (Some(json), None, None) => {
@@ -174,14 +331,14 @@ impl Draft<'_> {
             self.mask_fields(&body);
         }
         let method = login.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
-        let method = method.parse().map_err(|error| Error::config("auth.login.method", error))?;
-        Ok(Message { method, headers: self.headers.clone(), body })
+        method.parse::<Method>().map_err(|error| Error::config("auth.login.method", error))?;
+        Ok(Request { method: method.into(), body: Some(body), ..self.message.clone() })
     }
 
     /// A body that is given as text may be JSON or a form all the same.
     fn mask_fields(&mut self, body: &[u8]) {
-        let media_type = self.headers.get("content-type").map(HeaderValue::as_bytes);
-        codec::infer_body(media_type, body).walk(|node, place| {
+        let media_type = self.message.header("content-type").cloned();
+        codec::infer_body(media_type.as_deref(), body).walk(|node, place| {
             match place.key.filter(|key| mentions(key.to_string().as_bytes(), &SECRET_WORDS)) {
                 Some(key) if !matches!(node, Value::Map(_) | Value::List(_)) => {
                     self.secrets.add(&node.bytes());
@@ -193,7 +350,7 @@ impl Draft<'_> {
         });
     }
 
-    fn oauth2(&mut self, oauth2: &OAuth2) -> Result<Message, Error> {
+    fn oauth2(&mut self, oauth2: &OAuth2) -> Result<Request, Error> {
         let mut form = BTreeMap::from([("grant_type".into(), "client_credentials".into())]);
         form.extend(oauth2.scope.clone().map(|scope| ("scope".into(), scope)));
         form.extend(oauth2.form.clone());
@@ -211,7 +368,7 @@ impl Draft<'_> {
         }
         self.header("accept", "application/json")?;
         let body = self.form(&form)?;
-        Ok(Message { method: Method::POST, headers: self.headers.clone(), body })
+        Ok(Request { method: "POST".into(), body: Some(body), ..self.message.clone() })
     }
 
     fn json(&mut self, name: &str, json: &serde_json::Value) -> Result<serde_json::Value, Error> {
@@ -250,7 +407,7 @@ impl Draft<'_> {
     }
 
     fn header(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        let (Ok(header), Ok(bytes)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+        let (Ok(header), Ok(_)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
             return Err(Error::config(
                 format!("{}.headers.{name}", self.table),
                 "this cannot be sent as a header",
@@ -259,7 +416,7 @@ impl Draft<'_> {
         if header == "authorization" {
             self.secrets.add_header(value.as_bytes());
         }
-        self.headers.insert(header, bytes);
+        self.message.set_header(header.as_str().into(), value.into());
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Puts the user's credentials into requests.
 
 mod command;
+mod csrf;
 mod file;
 mod fixed;
 mod grant;
@@ -13,7 +14,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use memchr::memmem;
-use spanfuzz_ir::http::Request;
+use spanfuzz_ir::http::{Request, USER_AGENT};
 use spanfuzz_ir::{Codec, Descend, MASK, Mark, Step, Text, Value};
 use url::Url;
 
@@ -37,6 +38,7 @@ pub struct Credentials {
 struct SharedLogin {
     source: Source,
     granted: RefCell<Vec<Credential>>,
+    form_field: RefCell<Option<Credential>>,
     renewal: RefCell<Renewal>,
     /// Held while a login is under way.
     turn: tokio::sync::Mutex<()>,
@@ -55,7 +57,14 @@ impl Credentials {
         secrets: &Rc<Secrets>,
     ) -> Result<Self, Error> {
         let config = &Config { auth: config.auth.resolved(&config.folder, target)?, ..config.clone() };
-        let endpoint = Endpoint::new(&config.auth, target, tls, secrets)?;
+        let fixed = fixed::credentials(config, secrets)?;
+        // A service may tie a session to the user agent, so the login uses the same one as the steps.
+        let mut request = Request::default();
+        for (place, value) in &fixed {
+            place.write(&mut request, value);
+        }
+        let user_agent = request.header("user-agent").map_or(USER_AGENT.into(), Text::to_string);
+        let endpoint = Endpoint::new(&config.auth, target, tls, &user_agent, secrets)?;
         let mut fields = endpoint.as_ref().map(|endpoint| endpoint.secret_fields.clone()).unwrap_or_default();
         for (name, text) in &config.auth.fields {
             let value = fixed::secret(text, &format!("auth.fields.{name}"), secrets)?;
@@ -73,10 +82,11 @@ impl Credentials {
         let login = source.map(|source| SharedLogin {
             source,
             granted: RefCell::default(),
+            form_field: RefCell::default(),
             renewal: RefCell::default(),
             turn: tokio::sync::Mutex::default(),
         });
-        Ok(Self { fixed: fixed::credentials(config, secrets)?, fields, login })
+        Ok(Self { fixed, fields, login })
     }
 
     /// Whether a step that brings no credentials is sent with none.
@@ -101,7 +111,15 @@ impl Credentials {
             // Boxed, so that the future of every step need not have room for a login.
             Box::pin(login.keep_fresh()).await?;
         }
-        Ok(put(&login.granted.borrow(), step, request).then(|| login.renewal.borrow().logins()))
+        if !put(&login.granted.borrow(), step, request) {
+            return Ok(None);
+        }
+        if let Some((place, token)) = &*login.form_field.borrow()
+            && csrf::is_form(request)
+        {
+            place.write(request, token);
+        }
+        Ok(Some(login.renewal.borrow().logins()))
     }
 
     pub fn observe(&self, number: u64, step: &Step, status: u16) {
@@ -168,6 +186,7 @@ impl SharedLogin {
         let grant = grant.inspect_err(|_| self.renewal.borrow_mut().failed(Instant::now()))?;
         self.renewal.borrow_mut().granted(asked, grant.lifetime);
         self.granted.replace(grant.credentials);
+        self.form_field.replace(grant.form_field);
         Ok(())
     }
 }

@@ -89,7 +89,8 @@ impl Renewal {
     /// Takes note of the answer to a step that carried the credentials of this login.
     pub fn observe(&mut self, login: u64, operation: &Arc<str>, status: u16, now: Instant) {
         let Some(current) = self.current.as_mut().filter(|_| login == self.logins) else { return };
-        if status != 401 {
+        // Some frameworks respond with 419 when the session behind a CSRF token has expired.
+        if !matches!(status, 401 | 419) {
             current.refused_in_a_row = 0;
             return;
         }

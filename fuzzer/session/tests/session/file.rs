@@ -49,13 +49,14 @@ async fn two_users_share_a_template() {
     let mut other = step("GET /", &[], "");
     let Value::Map(parts) = &mut other.request else { panic!() };
     Arc::make_mut(parts).push((SECOND_USER.into(), Value::Bool(true)));
-    assert_eq!(sent(&session, &mut Context::default(), &other).await.unwrap(), "GET /?key=token-2.v2");
+    assert_eq!(sent(&session, &mut Context::default(), &other).await.unwrap(), "GET /?key=token-3.v2");
 
-    let [first, second] = &server.requests()[..] else { panic!() };
+    // The second user logs in with a form, so its page is fetched first.
+    let [first, _, second] = &server.requests()[..] else { panic!() };
     assert!(first.starts_with("POST /in ") && first.contains("content-type: application/json"), "{first}");
     assert!(first.ends_with(r#"{"user": "ada", "password": "first-secret"}"#), "{first}");
     assert!(second.ends_with("\r\n\r\npin=0070070&who=grace"), "{second}");
-    assert_eq!(redacted(&session, "ada first-secret 0070070 token-2"), "ada *** *** ***");
+    assert_eq!(redacted(&session, "ada first-secret 0070070 token-3"), "ada *** *** ***");
 }
 
 #[tokio::test]

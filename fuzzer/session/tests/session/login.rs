@@ -14,6 +14,11 @@ pub struct Server {
 
 /// Gives one answer to every request, with the request's number in place of `#`.
 pub async fn serve(head: &'static str, body: &'static str) -> Server {
+    serve_with(move |_, number| format!("{head}\r\n\r\n{body}").replace('#', &number.to_string())).await
+}
+
+/// `respond` gets each request and its number, and gives a response that starts with its status.
+pub async fn serve_with(respond: impl Fn(&str, usize) -> String + Send + 'static) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let server =
         Server { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
@@ -22,9 +27,10 @@ pub async fn serve(head: &'static str, body: &'static str) -> Server {
         while let Ok((mut stream, _)) = listener.accept().await {
             let mut request = Vec::new();
             while !is_whole(&request) && stream.read_buf(&mut request).await.unwrap() > 0 {}
-            requests.lock().unwrap().push(String::from_utf8(request).unwrap());
-            let number = requests.lock().unwrap().len().to_string();
-            let answer = format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n{body}").replace('#', &number);
+            let request = String::from_utf8(request).unwrap();
+            requests.lock().unwrap().push(request.clone());
+            let answer = respond(&request, requests.lock().unwrap().len());
+            let answer = format!("HTTP/1.1 {}", answer.replacen("\r\n", "\r\nConnection: close\r\n", 1));
             stream.write_all(answer.as_bytes()).await.unwrap();
         }
     });
@@ -103,9 +109,10 @@ async fn a_cookie_is_taken_from_a_redirect_that_is_not_followed() {
             .await;
     let text = format!("[auth.login]\nurl = '{}/in'\nform = {{ pw = 'a&b' }}\ncookie = 'sid'", server.url);
     let session = offline(&text);
-    assert_eq!(get(&session).await, "GET /|Cookie: sid=cookie1; a=b");
-    assert_eq!(redacted(&session, "cookie1"), "***");
-    assert!(matches!(&server.requests()[..], [request] if request.ends_with("\r\npw=a%26b")));
+    // The first two requests look for a login page.
+    assert_eq!(get(&session).await, "GET /|Cookie: sid=cookie3; a=b");
+    assert_eq!(redacted(&session, "cookie3"), "***");
+    assert!(matches!(&server.requests()[..], [_, _, request] if request.ends_with("\r\npw=a%26b")));
 }
 
 #[tokio::test]

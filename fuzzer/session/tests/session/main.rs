@@ -2,6 +2,7 @@
 
 mod auth;
 mod command;
+mod csrf;
 mod file;
 mod login;
 mod rules;

@@ -1,0 +1,224 @@
+//! What a browser would remember during a login that is protected against cross-site request forgery: the cookies,
+//! the CSRF token and the hidden fields of the login form. Nothing here sends a request.
+
+use percent_encoding::percent_decode;
+use spanfuzz_ir::codec::html::{self, Source, is_csrf_name};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::name::{mentions, squashed};
+use spanfuzz_ir::{Descend, Text, Value};
+
+use super::Credential;
+use crate::place::{self, Place};
+use crate::secrets::Secrets;
+
+#[derive(Default)]
+pub struct Browser {
+    cookies: Vec<Cookie>,
+    /// The latest token that came in a body or a header.
+    token: Option<Text>,
+    /// What the service calls the token's header and its form field, where it says so.
+    header_name: Option<Text>,
+    field_name: Option<Text>,
+    /// The hidden inputs of the form that asks for a password, if a page had one.
+    login_form: Option<Vec<(Text, Text)>>,
+}
+
+struct Cookie {
+    name: Text,
+    value: Text,
+    /// The whole `Set-Cookie` value, which also gives the lifetime.
+    line: Text,
+}
+
+impl Browser {
+    /// Takes in a response. Returns whether it gave a new token.
+    pub fn read(&mut self, response: &Response, secrets: &Secrets) -> bool {
+        let before = (self.token.clone(), self.cookie_token());
+        for (name, value) in &response.headers {
+            if name.eq_ignore_ascii_case(b"set-cookie") {
+                self.set_cookie(value, secrets);
+            } else if is_csrf_name(name) && !value.is_empty() {
+                (self.token, self.header_name) = (Some(value.clone()), Some(name.clone()));
+            }
+        }
+        if is_page(response) {
+            self.read_page(&html::fields(&response.body));
+        } else if response.status < 300 {
+            self.read_document(&place::body_of(response));
+        }
+        let cookie_token = self.cookie_token();
+        for token in self.token.iter().chain(cookie_token.as_ref().map(|(_, token)| token)) {
+            secrets.add(token);
+        }
+        self.token != before.0 || (cookie_token.is_some() && cookie_token != before.1)
+    }
+
+    fn set_cookie(&mut self, line: &Text, secrets: &Secrets) {
+        let Some(cookie) = place::set_cookie(line) else { return };
+        self.cookies.retain(|known| known.name != cookie.name);
+        let is_removed = cookie
+            .attributes
+            .iter()
+            .any(|(name, age)| name.eq_ignore_ascii_case(b"max-age") && *age.bytes() == *b"0");
+        if !cookie.value.is_empty() && !is_removed {
+            if cookie.value.len() >= super::grant::SHORTEST_SECRET_COOKIE {
+                secrets.add(&cookie.value);
+            }
+            self.cookies.push(Cookie { name: cookie.name, value: cookie.value, line: line.clone() });
+        }
+    }
+
+    fn read_page(&mut self, fields: &[html::Field]) {
+        let login_form = fields.iter().find_map(|field| match field.source {
+            Source::PasswordInput { form } => Some(Source::HiddenInput { form }),
+            Source::HiddenInput { .. } | Source::Meta | Source::Embedded => None,
+        });
+        if let Some(source) = login_form {
+            let hidden = fields.iter().filter(|field| field.source == source);
+            self.login_form = Some(hidden.map(|field| (field.name.clone(), field.value.clone())).collect());
+        }
+        for field in fields.iter().filter(|field| !field.value.is_empty()) {
+            if is_csrf_name(&field.name) {
+                self.token = Some(field.value.clone());
+                if matches!(field.source, Source::HiddenInput { .. }) {
+                    self.field_name = Some(field.name.clone());
+                }
+            } else if mentions(&field.name, &["srf"]) {
+                self.read_name(&field.name, field.value.clone());
+            }
+        }
+    }
+
+    /// Reads JSON such as `{"csrfToken": "…"}` or `{"token": "…", "headerName": "X-CSRF-TOKEN"}`.
+    fn read_document(&mut self, body: &Value) {
+        if let (Some(token), Some(header)) = (body.field("token"), body.field("headerName")) {
+            (self.token, self.header_name) = (Some(token.to_text()), Some(header.to_text()));
+            self.field_name = body.field("parameterName").map(Value::to_text);
+        }
+        body.walk(|node, place| match place.key {
+            Some(key) if is_csrf_name(key) && matches!(node, Value::Text(_) | Value::Encoded(_)) => {
+                (self.token, self.field_name) = (Some(node.to_text()), Some(key.clone()));
+                Descend::No
+            }
+            _ => Descend::Yes,
+        });
+    }
+
+    /// Reads a tag such as `<meta name="csrf-param" content="token">`.
+    fn read_name(&mut self, key: &[u8], name: Text) {
+        if mentions(key, &["header"]) {
+            self.header_name = Some(name);
+        } else if mentions(key, &["param"]) {
+            self.field_name = Some(name);
+        }
+    }
+
+    /// Takes the whole of a response, or its `token` field, as the token. This is for a URL that the user named as
+    /// the token's source, which need not say again what the value is.
+    pub fn read_bare_token(&mut self, response: &Response, secrets: &Secrets) {
+        let body = place::body_of(response);
+        let token = Text::from(body.field("token").unwrap_or(&body).bytes().trim_ascii());
+        let is_token = (8..=1024).contains(&token.len())
+            && token.iter().all(|byte| byte.is_ascii_graphic() && !b"<{[\"".contains(byte));
+        if is_token && response.status == 200 {
+            secrets.add(&token);
+            self.token = Some(token);
+        }
+    }
+
+    /// The header that scripts repeat a CSRF cookie in, and the cookie's value.
+    fn cookie_token(&self) -> Option<(Text, Text)> {
+        let cookie = self.cookies.iter().rev().find(|cookie| is_csrf_name(&cookie.name))?;
+        let header = match &*squashed(&cookie.name) {
+            name if name.contains("xsrf") => "X-XSRF-TOKEN",
+            _ if cookie.name == *"csrftoken" => "X-CSRFToken",
+            _ => "X-CSRF-Token",
+        };
+        Some((header.into(), cookie_as_token(&cookie.value)))
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.token.is_some() || self.cookie_token().is_some()
+    }
+
+    pub fn has_login_form(&self) -> bool {
+        self.login_form.is_some()
+    }
+
+    /// The headers that carry the token. `configured` replaces their usual names.
+    pub fn token_headers(&self, configured: Option<&Text>) -> Vec<Credential> {
+        let named = configured.or(self.header_name.as_ref());
+        let mut headers: Vec<(Text, Text)> = self.cookie_token().into_iter().collect();
+        if let Some(token) = &self.token {
+            // A cookie beside a page's token may be only the secret that the token is made from.
+            let name = named.cloned().unwrap_or("X-CSRF-Token".into());
+            headers.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
+            headers.push((name, token.clone()));
+        } else if let (Some(name), [(usual, _)]) = (named, &mut headers[..]) {
+            usual.clone_from(name);
+        }
+        let headers = headers.into_iter().filter(|(_, token)| !token.iter().any(u8::is_ascii_control));
+        let headers = headers.map(|(name, token)| (Place::Header(name), Value::Text(token)));
+        headers.filter(|(place, _)| place.refusal().is_none()).collect()
+    }
+
+    /// The field that carries the token in a form.
+    pub fn token_field(&self) -> Option<Credential> {
+        Some((Place::Body(vec![self.field_name.as_ref()?.to_string()]), Value::Text(self.token.clone()?)))
+    }
+
+    pub fn add_cookies(&self, request: &mut Request) {
+        for cookie in &self.cookies {
+            Place::Cookie(cookie.name.clone()).write(request, &Value::Text(cookie.value.clone()));
+        }
+    }
+
+    /// Adds the hidden fields and the token to a login form. A field that the user gave is kept.
+    pub fn fill_form(&self, request: &mut Request) {
+        let mut fields = self.login_form.clone().unwrap_or_default();
+        fields.extend(self.field_name.clone().zip(self.token.clone()));
+        for (name, value) in fields {
+            let form = spanfuzz_ir::Codec::Form.decode(request.body.as_deref().unwrap_or_default());
+            if form.is_some_and(|form| form.field(&*name).is_none()) {
+                Place::Body(vec![name.to_string()]).write(request, &Value::Text(value));
+            }
+        }
+    }
+
+    /// The response as if it had set every cookie that is now held. A login often keeps the session of its page.
+    pub fn with_all_cookies(&self, response: &Response) -> Response {
+        let mut response = response.clone();
+        response.headers.retain(|(name, _)| !name.eq_ignore_ascii_case(b"set-cookie"));
+        response.headers.extend(self.cookies.iter().map(|cookie| ("set-cookie".into(), cookie.line.clone())));
+        response
+    }
+}
+
+/// A cookie's value as it goes in a header: without quotes or percent escapes, as browsers' HTTP libraries send it.
+pub fn cookie_as_token(value: &[u8]) -> Text {
+    let value = value.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(value);
+    percent_decode(value).collect::<Vec<u8>>().into()
+}
+
+pub fn is_form(request: &Request) -> bool {
+    request
+        .header("content-type")
+        .is_some_and(|it| mentions(it, &["x-www-form-urlencoded", "multipart/form-data"]))
+}
+
+/// Whether a login may have been rejected for lack of a token. A plain 401 is not tried again, since each wrong
+/// password may count toward a lockout.
+pub fn may_want_token(response: &Response) -> bool {
+    matches!(response.status, 400 | 403 | 412 | 419 | 422)
+        || (response.status >= 400 && mentions(&response.body, &["csrf", "xsrf"]))
+}
+
+/// Whether a response is a page that asks for a password.
+pub fn is_login_page(response: &Response) -> bool {
+    is_page(response)
+        && html::fields(&response.body).iter().any(|it| matches!(it.source, Source::PasswordInput { .. }))
+}
+
+fn is_page(response: &Response) -> bool {
+    html::is_page(response.header("content-type").map(|it| &**it), &response.body)
+}
