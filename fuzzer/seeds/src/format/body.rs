@@ -1,5 +1,6 @@
 //! Builds the bodies that files give as lists of fields.
 
+use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Codec, Value};
 
 use crate::exchange::Exchange;
@@ -11,6 +12,11 @@ pub const FILE_CONTENT: &str = "sample";
 
 pub const FROM_FILE: &str = "a body that comes from another file is replaced by a stand-in";
 
+/// What is sent in place of the file at this path: a small real file of the same kind, if there is one.
+pub fn file_content(path: &str) -> Vec<u8> {
+    SampleFile::for_file_name(path.trim()).map_or(FILE_CONTENT.as_bytes(), |file| file.bytes).into()
+}
+
 #[derive(Default)]
 pub struct Field {
     pub name: String,
@@ -20,15 +26,31 @@ pub struct Field {
 }
 
 impl Field {
+    /// The kind of an upload, by its stated media type or else by its name.
+    fn sample(&self) -> Option<&'static SampleFile> {
+        let file_name = self.file_name.as_ref()?;
+        let stated = self.content_type.as_deref().and_then(SampleFile::for_media_type);
+        stated.or_else(|| SampleFile::for_file_name(file_name))
+    }
+
+    /// Browsers leave the content of an upload out of a HAR file, and other formats only name the file.
+    fn content(&self) -> &[u8] {
+        if self.file_name.is_some() && matches!(&self.value[..], b"" | b"(binary)") {
+            self.sample().map_or(FILE_CONTENT.as_bytes(), |file| file.bytes)
+        } else {
+            &self.value
+        }
+    }
+
     /// An upload of the file at this path.
     pub fn file(name: String, path: &str) -> Self {
         let file_name = path.rsplit(['/', '\\']).next().filter(|name| !name.is_empty()).unwrap_or("file");
-        Self { name, value: FILE_CONTENT.into(), file_name: Some(file_name.into()), content_type: None }
+        Self { name, value: Vec::new(), file_name: Some(file_name.into()), content_type: None }
     }
 }
 
 pub fn form(fields: &[Field]) -> Vec<u8> {
-    let tree = Value::map(fields.iter().map(|field| (field.name.as_str(), Value::text(&field.value[..]))));
+    let tree = Value::map(fields.iter().map(|field| (field.name.as_str(), Value::text(field.content()))));
     let mut bytes = Vec::new();
     Codec::Form.encode(&tree, &mut bytes);
     bytes
@@ -53,11 +75,14 @@ pub fn set_multipart(exchange: &mut Exchange, fields: &[Field]) {
         if let Some(file_name) = &field.file_name {
             head += &format!("; filename=\"{}\"", quoted(file_name));
         }
-        let implied = field.file_name.as_ref().map(|_| "application/octet-stream");
+        let implied = field
+            .file_name
+            .as_ref()
+            .map(|_| field.sample().map_or("application/octet-stream", SampleFile::media_type));
         if let Some(content_type) = field.content_type.as_deref().or(implied) {
             head += &format!("\r\nContent-Type: {content_type}");
         }
-        body.extend([head.as_bytes(), b"\r\n\r\n", &field.value, b"\r\n"].concat());
+        body.extend([head.as_bytes(), b"\r\n\r\n", field.content(), b"\r\n"].concat());
     }
     body.extend(format!("--{boundary}--\r\n").bytes());
     exchange.set_body(body);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::body::{self, FILE_CONTENT};
+use super::body;
 use super::template::Template;
 use super::{Format, Sink, curl};
 use crate::error::Problem;
@@ -190,7 +190,8 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
             exchange.add_header(&template.expand(name), template.expand(value));
         }
     }
-    let body = template.expand(&join_body(body, &content_type, sink));
+    let mut files = Vec::new();
+    let body = template.expand(&join_body(body, &content_type, &mut files, sink));
     let is_query =
         ["query", "mutation", "fragment"].iter().any(|word| body.starts_with(word)) && body.ends_with('}');
     if is_graphql || (is_query && content_type.contains("json")) {
@@ -199,7 +200,12 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
         exchange.default_header("Content-Type", "application/json");
         exchange.set_body(body::graphql(query.trim_end(), variables));
     } else {
-        exchange.set_body(body);
+        let mut pieces = body.split(FILE_MARK);
+        let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+        for (index, piece) in pieces.enumerate() {
+            bytes.extend(files.get(index).into_iter().flatten().chain(piece.as_bytes()));
+        }
+        exchange.set_body(bytes);
     }
     Ok(exchange)
 }
@@ -221,7 +227,10 @@ fn is_filler(line: &str) -> bool {
     line.trim().is_empty() || is_comment(line.trim()) || variable(line).is_some()
 }
 
-fn join_body(lines: Lines, content_type: &str, sink: &mut Sink) -> String {
+/// Holds the place of a file's content, which may be binary, while the body is still text.
+const FILE_MARK: &str = "\0file\0";
+
+fn join_body(lines: Lines, content_type: &str, files: &mut Vec<Vec<u8>>, sink: &mut Sink) -> String {
     let is_data = content_type.contains("json") || content_type.starts_with(body::FORM);
     let lines = lines
         .iter()
@@ -233,7 +242,11 @@ fn join_body(lines: Lines, content_type: &str, sink: &mut Sink) -> String {
             return line;
         }
         sink.warn(body::FROM_FILE);
-        if content_type.contains("json") { "{}" } else { FILE_CONTENT }
+        if content_type.contains("json") {
+            return "{}";
+        }
+        files.push(body::file_content(line));
+        FILE_MARK
     });
     if content_type.starts_with(body::FORM) {
         lines.map(|line| line.trim().replacen(" = ", "=", 1).replace(" &", "&")).collect()

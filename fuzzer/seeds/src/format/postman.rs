@@ -217,7 +217,8 @@ fn set_body(given: &Value, exchange: &mut Exchange, template: &mut Template) {
         }
         "file" | "binary" => {
             let content = given.get("file").field("content").map(&mut text);
-            (content.unwrap_or(body::FILE_CONTENT.into()).into(), "application/octet-stream")
+            let stand_in = || body::file_content(&given.get("file").get("src").string());
+            (content.map_or_else(stand_in, String::into_bytes), "application/octet-stream")
         }
         _ => {
             let raw = text(given.get("raw")).into_bytes();

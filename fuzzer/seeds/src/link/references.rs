@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use spanfuzz_ir::codec::html::is_csrf_name;
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Codec, Descend, Hop, Mark, Reference, StepId, Text, Value};
 
@@ -131,7 +132,14 @@ impl History {
         let response = &exchange.response;
         let mut checks_left = MAX_CHECKS;
         walk(&tree::response(response), |node, trail| {
-            let Some(value) = atom(node).filter(|value| is_wanted(value)) else { return Descend::Yes };
+            let Some(value) = atom(node) else { return Descend::Yes };
+            // A recording may have masked a token in the requests, and not in the page that gave it.
+            let is_page_token = trail.codec() == Some(&Codec::Html)
+                && trail.keys().next().is_some_and(|key| is_csrf_name(key));
+            let offered_as = if is_page_token && !is_wanted(&value) { MASK.into() } else { value.clone() };
+            if !is_wanted(&offered_as) {
+                return Descend::Yes;
+            }
             if Secrecy::of(&value, trail) == Secrecy::Named {
                 secrets.add(&value);
             }
@@ -158,7 +166,7 @@ impl History {
                 }
             }
             let key = trail.keys().next().map(|key| squashed(key)).unwrap_or_default();
-            let offers = self.offers.entry(value).or_default();
+            let offers = self.offers.entry(offered_as).or_default();
             if offers.len() == MAX_OFFERS {
                 // The first stays, since it is often where the object was made.
                 offers.remove(1);
@@ -224,8 +232,9 @@ fn credential_affinity(key: &str, trail: &Trail, offer: &Offer, source: &Exchang
     let (wanted, offered) = (key.trim_start_matches('x'), offer.key.trim_start_matches('x'));
     let ends_with = |name: &str, endings: &str| endings.split(' ').any(|ending| name.ends_with(ending));
     let is_token = |name| ends_with(name, "token jwt key session sessionid authorization");
+    let is_csrf = |name: &str| name.contains("srf") || is_csrf_name(name.as_bytes());
     if wanted == offered {
-        return is_token(wanted).then_some(2);
+        return (is_token(wanted) || is_csrf(wanted)).then_some(2);
     }
     // A token in the answer to anything but a login, such as an invitation's, is for something else.
     let path = squashed(source.request.path());
@@ -236,7 +245,6 @@ fn credential_affinity(key: &str, trail: &Trail, offer: &Offer, source: &Exchang
     let is_proof =
         is_token(offered) && !ends_with(offered, "refreshtoken csrftoken xsrftoken") && !offer.is_cookie;
     let wants_proof = trail.header().is_some() && trail.cookie().is_none() && is_token(wanted);
-    let is_csrf = |name: &str| name.contains("srf");
     if is_csrf(wanted) {
         return is_csrf(offered).then_some(1);
     }

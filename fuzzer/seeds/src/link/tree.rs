@@ -1,7 +1,7 @@
 //! Decodes messages into trees, to any depth.
 
 use percent_encoding::percent_decode;
-use spanfuzz_ir::codec::{infer, infer_body, infer_object};
+use spanfuzz_ir::codec::{html, infer, infer_body, infer_object};
 use spanfuzz_ir::http::{Response, is_reserved};
 use spanfuzz_ir::name::is_among;
 use spanfuzz_ir::{Codec, Mark, Protocol, Value};
@@ -58,7 +58,14 @@ pub fn response(response: &Response) -> Value {
     });
     let headers = Value::map(headers.map(|(name, value)| (name.clone(), header(&name, value))));
     let content_type = response.header("content-type").map(|text| &**text);
-    Value::map([("headers", headers), ("body", infer_body(content_type, &response.body))])
+    let mut parts = vec![("headers", headers), ("body", infer_body(content_type, &response.body))];
+    // A page may be well-formed XML too. Its fields come last, so that they win where both hold a value.
+    if html::is_page(content_type, &response.body)
+        && let Some(fields) = Codec::Html.infer(&response.body)
+    {
+        parts.push(("body", fields));
+    }
+    Value::map(parts)
 }
 
 fn header(name: &[u8], value: &[u8]) -> Value {

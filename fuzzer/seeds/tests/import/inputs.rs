@@ -95,3 +95,17 @@ fn environments_apply_wherever_they_are_named() {
     assert_eq!(shown(&import(&paths, &ALL).unwrap()), ["GET /1/y/3?d=***&e=5"]);
     assert!(import(&paths[1..], &ALL).unwrap_err().to_string().contains("b.json: it is an environment"));
 }
+
+#[test]
+fn an_upload_that_names_a_file_holds_a_real_one_of_that_kind() {
+    for text in [
+        "curl http://a.test/a -F f=@me.png",
+        "curl http://a.test/a -F 'f=@me;type=image/png'",
+        "curl http://a.test/a -T me.PNG",
+        "POST http://a.test/a\nContent-Type: image/png\n\n< ./me.png\n",
+    ] {
+        let import = crate::traffic::read(text);
+        let body = import.sequences[0].steps[0].request.field("body").unwrap().to_text();
+        assert!(memchr::memmem::find(&body, spanfuzz_ir::files::PNG.bytes).is_some(), "{text}");
+    }
+}

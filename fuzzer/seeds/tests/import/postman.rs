@@ -69,3 +69,35 @@ fn each_kind_of_auth_is_named_and_masked() {
         ["GET /|Authorization: Basic ***", "GET /|X-Shop: ***", "GET /?k=***", "GET /plain"]
     );
 }
+
+/// A collection whose first request has this script, and whose second uses the variable `v`.
+fn scripted(script: &str) -> Import {
+    collection(json!({"item": [
+        {"request": {"method": "POST", "url": "a.test/a"}, "event": [{"listen": "test", "script": {"exec": script}}]},
+        {"request": "a.test/a/{{v}}"},
+    ]}))
+}
+
+#[test]
+fn the_usual_ways_to_take_a_value_from_a_response_are_references() {
+    let json =
+        r#"201|Location: /a/k7|Set-Cookie: c=k7 < {"id":"k7","data":{"items":[{"n":1},{"key":"k7"}]}}"#;
+    for (setup, value, answer) in [
+        ("const { id } = pm.response.json();", "id", json),
+        ("let {\n  data: { items: [, { key: k }] },\n} = JSON.parse(responseBody)", "`${k}`", json),
+        ("pm.test('a', () => { const r = pm.response.json();", "String(r.data.items.at(-1).key)", json),
+        ("var text = pm.response.text()\nvar r = JSON.parse(text)", "r?.id || ''", json),
+        ("const l = pm.response.headers.get('Location') // new", "l\n  .split('/')\n  .pop()", json),
+        ("const l = pm.response.headers.get('Location')", "l.substring(l.lastIndexOf('/') + 1)", json),
+        ("const p = pm.response.headers.get('Location').split('/')", "p[p.length - 1]", json),
+        ("", "pm.response.headers.get('Location').split(\"/\").slice(-1)[0]", json),
+        ("", "pm.cookies.get('c')", json),
+        ("", "pm.response.text().trim()", "201 < k7"),
+        ("", "responseBody", "201 < k7"),
+    ] {
+        let import = scripted(&format!("{setup}\npm.environment.set(\n'v', {value});"));
+        assert_eq!(sent(&import.sequences[0], &[answer])[1], "GET /a/k7", "{setup} {value}");
+    }
+    let warnings = scripted("pm.environment.set('v', compute(pm.response.json()))").warnings;
+    assert!(warnings[0].contains("a script computes: v."), "{warnings:?}");
+}

@@ -94,3 +94,26 @@ fn near_times_move_to_the_present_and_far_ones_stay() {
         [r#"POST /a?ts=1893456000 < {"ends":"2030-01-01T01:00:00Z","born":"1990-01-02","isbn":1700000000}"#]
     );
 }
+
+#[test]
+fn a_token_in_a_page_is_taken_from_the_live_page() {
+    let form = "POST /a|Content-Type: application/x-www-form-urlencoded < _csrf=TOKEN";
+    for (page, request) in [
+        ("<form><input value=\"TOKEN\" type=hidden name=_csrf><br></form>", form),
+        (
+            "<html><input type='hidden' name='a' value='1'/><input type='hidden' name='_csrf' value='TOKEN'/></html>",
+            form,
+        ),
+        ("<meta name=\"csrf-token\" content=\"TOKEN\">", "POST /a|X-CSRF-Token: TOKEN"),
+        ("<script>window.csrfToken = 'TOKEN'</script>", "POST /a|X-CSRF-Token: TOKEN"),
+    ] {
+        let page = format!("200|Content-Type: text/html < {page}");
+        let token = "q8Zr2Lk0Vb7Nw4Xy";
+        for recorded in [token, "***"] {
+            let exchanges =
+                [("GET /new", &*page.replace("TOKEN", token)), (&*request.replace("TOKEN", recorded), "201")];
+            let sent = sent(&sequence(&exchanges), &[&page.replace("TOKEN", "live")]);
+            assert_eq!(sent[1], request.replace("TOKEN", "live"));
+        }
+    }
+}

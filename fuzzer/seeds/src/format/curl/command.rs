@@ -155,7 +155,11 @@ impl Command {
                 }
                 if value.starts_with(b"@") {
                     sink.warn(body::FROM_FILE);
-                    self.data.push(if text.ends_with("json") { "{}" } else { FILE_CONTENT }.into());
+                    self.data.push(if text.ends_with("json") {
+                        "{}".into()
+                    } else {
+                        body::file_content(&text)
+                    });
                 } else {
                     self.data.push(value.into());
                 }
@@ -163,7 +167,7 @@ impl Command {
             "upload-file" => {
                 sink.warn(body::FROM_FILE);
                 self.implied = Some("PUT");
-                self.data.push(FILE_CONTENT.into());
+                self.data.push(body::file_content(&text));
             }
             "form" | "form-string" => {
                 let (name, content) = text.split_once('=').unwrap_or((&text, ""));

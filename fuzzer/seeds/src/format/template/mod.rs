@@ -43,6 +43,8 @@ pub struct Template<'a> {
     /// What the variables of the request being built have said about it.
     pending: Exchange,
     missing: BTreeSet<String>,
+    /// Variables that a script sets in a way that cannot be read.
+    computed: BTreeSet<String>,
     spent: usize,
 }
 
@@ -69,6 +71,7 @@ impl<'a> Template<'a> {
             requests: Vec::new(),
             pending: Exchange::default(),
             missing: BTreeSet::new(),
+            computed: BTreeSet::new(),
             spent: 0,
         }
     }
@@ -94,7 +97,7 @@ impl<'a> Template<'a> {
             match (assigned, self.requests.len().checked_sub(1)) {
                 (Assigned::Text(value), _) => self.assign(&name, &value),
                 (Assigned::Response(hops), Some(last)) => _ = self.captured.insert(name, (last, hops)),
-                (Assigned::Response(_), None) => {}
+                (Assigned::Response(_), None) | (Assigned::Unknown, _) => _ = self.computed.insert(name),
             }
         }
     }
@@ -117,11 +120,20 @@ impl<'a> Template<'a> {
             }
         }
         self.requests.into_iter().for_each(|(place, request)| sink.take(place, request));
-        if !self.missing.is_empty() {
-            let names: Vec<String> = self.missing.iter().take(20).map(|name| format!("{name:.40}")).collect();
+        let listed = |names: Vec<&String>| {
+            names.iter().take(20).map(|name| format!("{name:.40}")).collect::<Vec<_>>().join(", ")
+        };
+        let unset = listed(self.missing.difference(&self.computed).collect());
+        if !unset.is_empty() {
             sink.warn(format_args!(
-                "stand-ins are used for variables that have no value: {}. Name an environment file too",
-                names.join(", ")
+                "stand-ins are used for variables that have no value: {unset}. Name an environment file too"
+            ));
+        }
+        let computed = listed(self.missing.intersection(&self.computed).collect());
+        if !computed.is_empty() {
+            sink.warn(format_args!(
+                "stand-ins are used for variables that a script computes: {computed}. Scripts are not run, so set \
+                 each from a plain path into the response, or record the traffic"
             ));
         }
         Ok(())

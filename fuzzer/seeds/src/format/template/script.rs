@@ -1,5 +1,5 @@
 //! Reads which variables a script sets, without running it. It understands the few forms that nearly all
-//! scripts use: a literal, or a path into the response, directly or through local names.
+//! scripts use: a literal, or a part of the response, directly or through local names and destructuring.
 
 use std::collections::HashMap;
 
@@ -10,6 +10,8 @@ use spanfuzz_ir::{Codec, Hop};
 pub enum Assigned {
     Text(String),
     Response(Vec<Hop>),
+    /// An expression that is not understood.
+    Unknown,
 }
 
 const SETTERS: [&str; 7] = [
@@ -22,40 +24,103 @@ const SETTERS: [&str; 7] = [
     "setGlobalVariable(",
 ];
 
-const BODIES: [&str; 7] = [
-    "pm.response.json()",
-    "JSON.parse(responseBody)",
-    "JSON.parse(pm.response.text())",
-    "JSON.parse(response.body)",
-    "response.parsedBody",
-    "response.body.json",
-    "response.body",
-];
+/// Expressions for the response's body as parsed JSON, and as text. Where one starts with another, it comes first.
+const JSON_BODIES: [&str; 4] =
+    ["pm.response.json()", "response.parsedBody", "response.body.json", "response.body"];
+const TEXT_BODIES: [&str; 3] = ["pm.response.text()", "pm.response.stream.toString()", "responseBody"];
 
 const HEADERS: [&str; 3] =
     ["pm.response.headers.get(", "postman.getResponseHeader(", "response.headers.valueOf("];
 
+/// Calls that give back their argument, as far as a request is concerned.
+const CONVERSIONS: [&str; 4] = ["String(", "Number(", "parseInt(", "JSON.stringify("];
+
 const MAX_HOPS: usize = 32;
+const MAX_STATEMENT: usize = 1000;
+
+type Locals = HashMap<String, Assigned>;
 
 pub fn assignments(script: &str) -> Vec<(String, Assigned)> {
-    let (mut locals, mut found) = (HashMap::new(), Vec::new());
-    let lines = script.lines().filter(|line| !line.trim_start().starts_with("//"));
-    for statement in lines.flat_map(|line| line.split(';')).map(str::trim).filter(|text| text.len() < 1000) {
+    let (mut locals, mut found) = (Locals::new(), Vec::new());
+    for statement in statements(script).iter().filter(|text| text.len() < MAX_STATEMENT) {
         if let Some((_, arguments)) = SETTERS.iter().find_map(|setter| statement.split_once(setter)) {
-            let assignment = || {
-                let (name, rest) = literal(arguments)?;
-                Some((name.into(), evaluate(argument(rest.trim_start().strip_prefix(',')?), &locals)?))
-            };
-            found.extend(assignment());
-        } else if let Some((left, right)) = statement.split_once('=')
-            && let Some(name) = left.split_whitespace().last()
-            && let Some(value) = evaluate(right, &locals)
-        {
-            found.extend(name.strip_prefix("exports.").map(|name| (name.into(), value.clone())));
-            locals.insert(name, value);
+            if let Some((name, rest)) = literal(arguments)
+                && let Some(value) = rest.trim_start().strip_prefix(',')
+            {
+                found.push((name.into(), evaluate(argument(value), &locals).unwrap_or(Assigned::Unknown)));
+            }
+            continue;
+        }
+        // A statement may follow the opening of a callback on its line.
+        let statement = statement.rsplit_once("=> {").map_or(&**statement, |(_, inside)| inside);
+        let Some((left, right)) = statement.split_once('=').filter(|(_, right)| !right.starts_with('='))
+        else {
+            continue;
+        };
+        let value = evaluate(right, &locals).unwrap_or(Assigned::Unknown);
+        let declared = ["const", "let ", "var "].iter().find_map(|keyword| left.rsplit_once(keyword));
+        match declared.map(|(_, pattern)| pattern.trim()) {
+            Some(pattern) if pattern.starts_with(['{', '[']) => destructure(pattern, value, &mut locals),
+            _ => {
+                let name = left.split_whitespace().last().unwrap_or_default();
+                found.extend(name.strip_prefix("exports.").map(|name| (name.into(), value.clone())));
+                // A name keeps what is known of it, since the other assignment may be in a branch.
+                if value != Assigned::Unknown {
+                    locals.insert(name.into(), value);
+                }
+            }
         }
     }
     found
+}
+
+/// The statements of a script. One that a formatter has wrapped over several lines is joined.
+fn statements(script: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for line in script.lines().map(str::trim).filter(|line| !line.starts_with("//")) {
+        let line = line.split(" // ").next().unwrap_or_default();
+        let continues = |last: &str| {
+            if last.len() >= MAX_STATEMENT {
+                return false;
+            }
+            let is_open_pattern =
+                ["const {", "let {", "var {"].iter().any(|it| last.starts_with(it)) && !last.contains('=');
+            is_open_pattern || last.ends_with([',', '(', '=']) || line.starts_with(['.', ')'])
+        };
+        match lines.last_mut() {
+            Some(last) if continues(last) => last.push_str(line),
+            _ => lines.push(line.into()),
+        }
+    }
+    lines.iter().flat_map(|line| line.split(';')).map(|statement| statement.trim().into()).collect()
+}
+
+/// Binds the names in a pattern such as `{ id, owner: { name: login }, tags: [first] }`.
+fn destructure(pattern: &str, value: Assigned, locals: &mut Locals) {
+    let Assigned::Response(hops) = &value else { return };
+    let pattern = pattern.trim();
+    let object = pattern.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let Some(inside) = object.or_else(|| pattern.strip_prefix('[')?.strip_suffix(']')) else {
+        locals.insert(pattern.into(), value);
+        return;
+    };
+    if hops.len() >= MAX_HOPS {
+        return;
+    }
+    let mut depth = 0;
+    let items = inside.split(|character| {
+        depth += i32::from(matches!(character, '{' | '[')) - i32::from(matches!(character, '}' | ']'));
+        character == ',' && depth == 0
+    });
+    for (index, item) in items.enumerate() {
+        let (hop, target) = if object.is_some() {
+            let (key, target) = item.split_once(':').unwrap_or((item, item));
+            (Hop::Field(key.trim().trim_matches(['"', '\'']).into()), target)
+        } else {
+            (Hop::Index(index as i32), item)
+        };
+        destructure(target, Assigned::Response([&hops[..], &[hop]].concat()), locals);
+    }
 }
 
 /// The text up to the bracket that closes the call.
@@ -74,10 +139,14 @@ fn literal(text: &str) -> Option<(&str, &str)> {
     text.strip_prefix(['"', '\'', '`'])?.split_once(&text[..1])
 }
 
-fn evaluate(expression: &str, locals: &HashMap<&str, Assigned>) -> Option<Assigned> {
-    let expression = expression.trim().trim_end_matches(".toString()");
-    if let Some((text, "")) = literal(expression).filter(|(text, _)| !text.contains("${")) {
-        return Some(Assigned::Text(text.into()));
+fn evaluate(expression: &str, locals: &Locals) -> Option<Assigned> {
+    let expression = expression.trim().trim_start_matches("await ").trim_end_matches(".toString()");
+    if let Some((text, "")) = literal(expression) {
+        return match text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+            Some(inner) => evaluate(inner, locals),
+            None if text.contains("${") => None,
+            None => Some(Assigned::Text(text.into())),
+        };
     }
     if expression.parse::<f64>().is_ok() || matches!(expression, "true" | "false") {
         return Some(Assigned::Text(expression.into()));
@@ -85,36 +154,93 @@ fn evaluate(expression: &str, locals: &HashMap<&str, Assigned>) -> Option<Assign
     if let Some(call) = expression.strip_prefix("pm.variables.replaceIn(") {
         return Some(Assigned::Text(literal(call)?.0.into()));
     }
+    // What follows is a fallback for when the value is missing.
+    if let Some((first, _)) = expression.split_once(" || ").or(expression.split_once(" ?? ")) {
+        return evaluate(first, locals);
+    }
+    if let Some(call) = CONVERSIONS.iter().find_map(|name| expression.strip_prefix(name))
+        && argument(call).len() + 1 == call.len()
+    {
+        return evaluate(argument(call).trim_end_matches(", 10"), locals);
+    }
+    if let Some((hops, rest)) = response_part(expression, locals) {
+        return follow_calls(hops, rest).map(Assigned::Response);
+    }
+    if let Some(known) = locals.get(expression) {
+        return Some(known.clone());
+    }
+    let made =
+        [("uuid", "guid"), ("UUID", "guid"), ("toISOString", "isoTimestamp"), ("Date.now", "timestampMs")];
+    let (_, variable) =
+        made.iter().find(|(call, _)| expression.contains(call) && expression.ends_with(')'))?;
+    Some(Assigned::Text(format!("{{{{${variable}}}}}")))
+}
+
+/// The part of the response that an expression starts with, and the rest of the expression.
+fn response_part<'a>(expression: &'a str, locals: &Locals) -> Option<(Vec<Hop>, &'a str)> {
+    if let Some(call) = expression.strip_prefix("JSON.parse(") {
+        let text = argument(call);
+        let Assigned::Response(mut hops) = evaluate(text, locals)? else { return None };
+        // Some clients have parsed the body already.
+        if hops != json_hops() {
+            hops.push(Hop::Decode(Codec::Json));
+        }
+        return Some((hops, call.get(text.len() + 1..)?));
+    }
     if let Some(call) = HEADERS.iter().find_map(|getter| expression.strip_prefix(getter)) {
         let (name, rest) = literal(call)?;
-        let last_segment = [Hop::Decode(Codec::Delimited { separator: b'/' }), Hop::Index(-1)];
-        return match rest.replace('"', "'").as_str() {
-            ")" => Some(Assigned::Response(header_hops(name))),
-            ").split('/').pop()" => {
-                Some(Assigned::Response([header_hops(name), last_segment.into()].concat()))
-            }
-            _ => None,
-        };
+        return Some((header_hops(name), rest.trim_start().strip_prefix(')')?));
     }
-    if let Some(path) = BODIES.iter().find_map(|root| expression.strip_prefix(root)) {
-        return body(path).map(Assigned::Response);
+    if let Some(call) = expression.strip_prefix("pm.cookies.get(") {
+        let (name, rest) = literal(call)?;
+        let cookie = [Hop::Decode(Codec::Cookies), Hop::Field(name.into())];
+        return Some((
+            [&header_hops("set-cookie")[..], &cookie].concat(),
+            rest.trim_start().strip_prefix(')')?,
+        ));
     }
-    let (root, path) = expression.split_at(expression.find(['.', '[', '?']).unwrap_or(expression.len()));
-    match locals.get(root) {
-        Some(Assigned::Response(hops)) => follow(hops.clone(), path).map(Assigned::Response),
-        Some(text) => path.is_empty().then(|| text.clone()),
-        None => {
-            let made = [
-                ("uuid", "guid"),
-                ("UUID", "guid"),
-                ("toISOString", "isoTimestamp"),
-                ("Date.now", "timestampMs"),
-            ];
-            let (_, variable) =
-                made.iter().find(|(call, _)| expression.contains(call) && expression.ends_with(')'))?;
-            Some(Assigned::Text(format!("{{{{${variable}}}}}")))
+    if let Some(rest) = JSON_BODIES.iter().find_map(|root| expression.strip_prefix(root)) {
+        return Some((json_hops(), rest));
+    }
+    if let Some(rest) = TEXT_BODIES.iter().find_map(|root| expression.strip_prefix(root)) {
+        return Some((vec![Hop::Field("body".into())], rest));
+    }
+    let (root, rest) = expression.split_at(expression.find(['.', '[', '?']).unwrap_or(expression.len()));
+    match locals.get(root)? {
+        Assigned::Response(hops) => Some((hops.clone(), rest)),
+        Assigned::Text(_) | Assigned::Unknown => None,
+    }
+}
+
+/// Follows a chain of fields, indices, and the calls that pick a piece of a text or a list.
+fn follow_calls(mut hops: Vec<Hop>, chain: &str) -> Option<Vec<Hop>> {
+    let Some((before, call)) = chain.split_once('(') else { return follow(hops, chain) };
+    let (path, method) = before.rsplit_once('.')?;
+    let given = argument(call);
+    let mut rest = call.get(given.len() + 1..)?;
+    hops = follow(hops, path)?;
+    let split_at = |text: &str| match literal(text)?.0.as_bytes() {
+        &[separator] => Some(Hop::Decode(Codec::Delimited { separator })),
+        _ => None,
+    };
+    match method {
+        "toString" | "trim" => {}
+        "split" => hops.push(split_at(given)?),
+        "pop" => hops.push(Hop::Index(-1)),
+        "shift" => hops.push(Hop::Index(0)),
+        "at" => hops.push(Hop::Index(given.trim().parse().ok()?)),
+        "slice" if given.trim() == "-1" => {
+            rest = rest.strip_prefix("[0]").or(rest.strip_prefix(".pop()"))?;
+            hops.push(Hop::Index(-1));
         }
+        "slice" | "substr" | "substring" => {
+            let given = given.replace(' ', "");
+            let (_, separator) = given.strip_suffix(")+1")?.split_once(".lastIndexOf(")?;
+            hops.extend([split_at(separator)?, Hop::Index(-1)]);
+        }
+        _ => return None,
     }
+    follow_calls(hops, rest)
 }
 
 /// The hops to `.items[0]["id"]` in a response's body.
@@ -123,6 +249,14 @@ pub fn body(path: &str) -> Option<Vec<Hop>> {
 }
 
 fn follow(mut hops: Vec<Hop>, path: &str) -> Option<Vec<Hop>> {
+    // `parts[parts.length - 1]` counts from the end.
+    if let Some((before, after)) = path.split_once(".length")
+        && let Some((offset, rest)) = after.split_once(']')
+    {
+        hops = follow(hops, before.rsplit_once('[')?.0)?;
+        hops.push(Hop::Index(offset.replace(' ', "").parse().ok().filter(|offset| *offset < 0)?));
+        return follow(hops, rest);
+    }
     for part in path.split(['.', '[', ']', '?']).filter(|part| !part.is_empty()) {
         let is_field =
             part.chars().all(|character| character.is_alphanumeric() || "_-$@".contains(character));
