@@ -119,3 +119,24 @@ fn neither_a_redirect_nor_a_reference_leads_to_another_origin() {
     work.spanfuzz("import api.yaml").exits(0).says("is never fetched");
     assert!(other.seen().is_empty());
 }
+
+#[test]
+fn the_base_path_is_replaced_by_a_flag_or_by_the_path_of_the_url() {
+    for (served, flags, is_reached) in [
+        ("/x/v1/a", "/x", true),
+        ("/x/a", "/x", true),
+        ("/x/v1/a", "/x/v1", true),
+        ("/x/a", " --base-path x/", true),
+        ("/x/a", "/x --base-path /v1", false),
+        ("/x/a", "/x --exclude DELETE*/v1/*", false),
+    ] {
+        let is_served = move |seen: &Seen| seen.line == format!("GET {served}");
+        let service = Mock::start(move |seen| (if is_served(seen) { 200 } else { 404 }, "{}".into()));
+        let work = Workspace::new();
+        work.write("api.yaml", "openapi: 3.0.3\nservers: [{url: /v1}]\npaths: {/a: {get: {}}}");
+        work.spanfuzz(&format!("run --seeds api.yaml --requests 20 --url {}{flags}", service.url()));
+        let summary = work.summary();
+        let mut operations = summary["operations"].as_object().unwrap().values();
+        assert_eq!(operations.any(|it| !it["statuses"]["200"].is_null()), is_reached, "{flags}");
+    }
+}

@@ -1,5 +1,6 @@
 //! The `spanfuzz` command. Each command only parses, calls and prints.
 
+mod base_path;
 mod broker;
 mod commands;
 mod config;

@@ -92,6 +92,7 @@ impl Settings {
         let Import { sequences: mut seeds, descriptions, .. } =
             sources::read(&self.seeds, &access, &Options::default())?;
         self.descriptions = descriptions;
+        crate::base_path::set(&mut self.descriptions, self.base_path.as_deref())?;
         self.advise_on_credentials();
         let has_calls = seeds.iter().flat_map(|seed| &seed.steps).any(|step| step.protocol == Protocol::Grpc);
         if let Some(target) = setup.targets().find(|target| target.protocol() == Protocol::Grpc && !has_calls)

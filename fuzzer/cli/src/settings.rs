@@ -31,6 +31,11 @@ pub struct Settings {
     #[serde(deserialize_with = "one_or_more")]
     pub url: Vec<String>,
 
+    /// Use this path in place of an API description's base path; / removes it
+    #[arg(long, value_name = "PATH", help_heading = SYSTEM)]
+    #[serde(alias = "base_path")]
+    pub base_path: Option<String>,
+
     /// An agent to take coverage from, also as tls://HOST:PORT; a name stands for all its addresses. With none, the run
     /// is black-box
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', help_heading = SYSTEM)]
@@ -294,6 +299,7 @@ impl Settings {
         let file = config::read(self.config.as_deref())?;
         Ok(Self {
             url: either(self.url, file.url),
+            base_path: self.base_path.or(file.base_path),
             agent: if self.black_box || file.black_box { Vec::new() } else { either(self.agent, file.agent) },
             token: self.token.or(file.token),
             header: [file.header, self.header].concat(),

@@ -1,5 +1,6 @@
 //! Runs a sequence against the target, and observes what it did in every service.
 
+mod base_path;
 mod budget;
 mod clients;
 mod counts;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use spanfuzz_trace::Cause;
 
+pub use base_path::url_replaces_base_path;
 pub use budget::Budget;
 pub use clients::Client;
 pub use counts::{Counts, OperationCounts};

@@ -24,6 +24,7 @@ pub fn run(settings: Settings) -> Outcome {
     let mut settings = settings.with_config()?;
     let setup = settings.setup()?;
     let mut seeds = settings.load_seeds(&setup)?;
+    settings.detect_base_path(&setup)?;
     for description in &settings.descriptions {
         seeds.extend(description.seeds(&seeds));
     }

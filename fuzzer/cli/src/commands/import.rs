@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Write the sequences to this folder, for `run --seeds`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Use this path in place of an API description's base path; / removes it
+    #[arg(long, value_name = "PATH")]
+    base_path: Option<String>,
     /// A header to fetch a URL with
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
@@ -37,14 +40,16 @@ pub struct Arguments {
     ca: Option<PathBuf>,
 }
 
-pub fn run(Arguments { files, json, keep_all, out, header, ca }: &Arguments) -> Outcome {
+pub fn run(Arguments { files, json, keep_all, out, base_path, header, ca }: &Arguments) -> Outcome {
     let access = Access {
         tls: Tls { ca: ca.clone(), ..Tls::default() },
         credentials: Config { headers: header.clone(), ..Config::default() },
         target: None,
     };
     let options = Options { keep_all: *keep_all };
-    let import = sources::read(files, &access, &options)?.with_described(&options);
+    let mut import = sources::read(files, &access, &options)?;
+    crate::base_path::set(&mut import.descriptions, base_path.as_deref())?;
+    let import = import.with_described(&options);
     if let Some(folder) = out {
         let unwritable = |error| Failure::input(format!("cannot write to {}: {error}", folder.display()));
         import.store(folder).map_err(unwritable)?;

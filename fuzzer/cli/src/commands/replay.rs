@@ -34,6 +34,7 @@ pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
     let setup = settings.setup()?;
     if cases.iter().any(|(finding, _)| finding.kind == kind::SCHEMA) {
         settings.load_seeds(&setup)?;
+        settings.detect_base_path(&setup)?;
     }
     // A finding says which check found it.
     let checks = Checks::new(cases.iter().filter_map(|(finding, _)| finding.kind.parse().ok()));

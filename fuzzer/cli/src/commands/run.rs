@@ -15,6 +15,9 @@ pub fn run(settings: Settings) -> Outcome {
     let is_dry = std::mem::take(&mut settings.dry_run);
     let setup = settings.setup()?;
     let seeds = settings.load_seeds(&setup)?;
+    if !is_dry {
+        settings.detect_base_path(&setup)?;
+    }
     let plan = settings.plan(setup, seeds)?;
     if is_dry {
         return crate::dry_run::show(&plan);
