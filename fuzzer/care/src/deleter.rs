@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use spanfuzz_api::guess::{Created, as_id};
+use spanfuzz_api::shape::{is_unique, typed_like};
+use spanfuzz_api::{Kind, Model, Operation, Segment};
 use spanfuzz_ir::{Codec, Protocol, Step, StepId, Text, Value};
 
 use crate::Seeded;
 use crate::lexicon::source_field;
-use crate::made::{Answer, as_id};
-use crate::operation::{Kind, Operation, Segment};
-use crate::shape::typed_like;
 use crate::survey::Mention;
 
 const MAX_PATH: usize = 2048;
@@ -121,14 +121,15 @@ impl Seeded {
     pub fn can_delete(&self, object: &Object) -> bool {
         let has_slot = |it: &Deleter| it.operation == object.operation && it.slot.is_some();
         let segments = Codec::Path.decode(object.path.as_bytes()).unwrap_or_default();
-        segments.children().any(|(_, segment)| *segment.bytes() == *object.id.as_bytes())
+        segments.children().any(|(_, segment)| segment.to_text().to_string().contains(&object.id))
+            || (object.id.contains('/') && object.path.contains(&object.id))
             || self.deleters.iter().any(has_slot)
     }
 }
 
 impl Way {
     /// `parents` are the IDs in the path of the request that made it.
-    pub fn object(&self, id: &Text, answer: &Answer, parents: &[(Kind, Text)]) -> Option<Object> {
+    pub fn object(&self, id: &Text, answer: &Created, parents: &[(Kind, Text)]) -> Option<Object> {
         let taken = self.field.as_ref().and_then(|field| as_id(answer.fields.field(&**field)?));
         let id = taken.as_ref().unwrap_or(id);
         let segments = self.operation.segments.iter().map(|segment| match segment {
@@ -149,6 +150,12 @@ impl Way {
 impl Object {
     fn new(operation: Arc<str>, path: String, id: &Text, is_guess: bool) -> Option<Self> {
         (path.len() <= MAX_PATH).then(|| Self { operation, path, id: id.to_string(), is_guess })
+    }
+
+    /// An object that the model knows how to delete.
+    pub(crate) fn bound(model: &Model, object: &spanfuzz_api::Object) -> Option<Self> {
+        let deletion = model.deletion(object)?;
+        Self::new(deletion.operation, deletion.path, object.key.last()?, false)
     }
 
     /// An object that REST would have at its `Location`, or else under the path that made it.
@@ -173,7 +180,7 @@ impl Object {
 
     /// Whether its ID may be given to another's object once the service is wiped.
     pub fn is_numbered(&self) -> bool {
-        !crate::shape::is_unique(self.id.as_bytes())
+        !is_unique(self.id.as_bytes())
     }
 }
 

@@ -16,6 +16,8 @@ const MAX_DECODED: usize = 8 << 10;
 
 /// Adds those that are neither loopback nor reserved, in lower case and without their ports.
 pub fn find(text: &[u8], found: &mut Vec<String>) {
+    // The namespace that every SVG image declares is only a name.
+    let text = text.strip_prefix(br#"<svg xmlns="http://www.w3.org/2000/svg""#).unwrap_or(text);
     if text.len() >= 5 {
         search(text, MAX_LAYERS, found);
     }

@@ -185,6 +185,13 @@ impl Ledger {
         (*count, self.is_lasting_written) = (count.saturating_add(1), false);
     }
 
+    /// Takes back one count of [`Ledger::count_lasting`], for an object that can be deleted after all.
+    pub fn uncount_lasting(&mut self, operation: &str) {
+        if let Some(count) = self.lasting.get_mut(operation) {
+            (*count, self.is_lasting_written) = (count.saturating_sub(1), false);
+        }
+    }
+
     fn append(&mut self, line: &Line<&Object>) {
         if serde_json::to_writer(&mut self.unwritten, line).is_ok() {
             self.unwritten.push(b'\n');

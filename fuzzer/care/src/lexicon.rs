@@ -1,35 +1,46 @@
 //! Remembers what names mean, since the same few come with every request.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use ahash::AHashMap;
+use spanfuzz_api::{Field, Kind, Model, Operation, Role};
+use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Hop, Reference, Step, Text};
 
 use crate::Pin;
-use crate::key::{Key, Role};
-use crate::operation::Operation;
 
 /// Mutants bring ever new keys. At this many, all are forgotten.
 const MAX_KEYS: usize = 8192;
 const LONGEST_KEY: usize = 64;
 
+/// What the model says of a field's name, and which pin is for it.
+#[derive(Clone, Copy)]
+pub struct Key {
+    pub role: Role,
+    pub kind: Option<Kind>,
+    pub hash: u64,
+    pub pin: Option<usize>,
+}
+
 pub struct Lexicon {
     pub pins: Vec<Pin>,
     keys: AHashMap<Text, Key>,
-    operations: AHashMap<Arc<str>, Rc<Operation>>,
+    operations: AHashMap<Arc<str>, Arc<Operation>>,
 }
 
 impl Lexicon {
-    pub fn new(pins: &[Pin]) -> Self {
-        Self { pins: pins.into(), keys: AHashMap::new(), operations: AHashMap::new() }
+    pub fn new(pins: &[Pin], model: &Model) -> Self {
+        let operations = model.operations().iter().map(|it| (it.name.clone(), it.clone())).collect();
+        Self { pins: pins.into(), keys: AHashMap::new(), operations }
     }
 
     pub fn key(&mut self, name: &Text) -> Key {
         if let Some(key) = self.keys.get(name) {
             return *key;
         }
-        let key = Key::new(&name[name.len().saturating_sub(LONGEST_KEY)..], &self.pins);
+        let end = &name[name.len().saturating_sub(LONGEST_KEY)..];
+        let Field { role, kind, hash } = Field::new(end);
+        let key = Key { role, kind, hash, pin: self.pins.iter().position(|pin| pin.is_for(&squashed(end))) };
         if self.keys.len() >= MAX_KEYS {
             self.keys.clear();
         }
@@ -39,11 +50,16 @@ impl Lexicon {
         key
     }
 
-    pub fn operation(&mut self, step: &Step) -> Rc<Operation> {
+    pub fn field(&mut self, name: &Text) -> Field {
+        let Key { role, kind, hash, .. } = self.key(name);
+        Field { role, kind, hash }
+    }
+
+    pub fn operation(&mut self, step: &Step) -> Arc<Operation> {
         if let Some(operation) = self.operations.get(&step.operation) {
             return operation.clone();
         }
-        let operation = Rc::new(Operation::new(&step.operation, step.protocol));
+        let operation = Arc::new(Operation::new(&step.operation, step.protocol));
         self.operations.insert(step.operation.clone(), operation.clone());
         operation
     }

@@ -3,23 +3,19 @@
 //! A write may name only what its own run of the sequence made, or what the seeds write to. So clients share nothing,
 //! a stored sequence is as safe on another day, and an ID that a wiped service hands out again is not taken for ours.
 //!
-//! - `operation`, `key` and `shape` say what a name or a value means, and `survey` finds those in a request.
-//! - `seeded` is what the user's seeds allow, and `made` what an answer says is ours.
+//! - `survey` finds the objects and hosts that a request names, by what the API model says of its fields.
+//! - `seeded` is what the user's seeds allow.
 //! - `guard` judges each step by those.
 //! - `deleter` knows how an object is deleted, and `ledger` which ones are still there.
 
 mod deleter;
 mod guard;
 mod hosts;
-mod key;
 mod ledger;
 mod lexicon;
-mod made;
-mod operation;
 mod pin;
 mod reason;
 mod seeded;
-mod shape;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -28,11 +24,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use operation::{Effect, Operation};
-use spanfuzz_ir::Protocol;
+use spanfuzz_api::{Effect, Model, Operation};
 
 pub use deleter::Object;
-pub use guard::{Change, Guard, Verdict, Visit};
+pub use guard::{Change, Guard, Verdict, Visit, created_object};
 pub use ledger::{Error, Ledger};
 pub use pin::Pin;
 pub use reason::Reason;
@@ -51,6 +46,8 @@ pub struct Safety {
     pub login_exceptions: Vec<String>,
     /// Set when steps are mutants. Then a value that a step holds is no longer the user's word.
     pub seeded: Option<Arc<Seeded>>,
+    /// The API model that the run starts with.
+    pub model: Arc<Model>,
     pub keeping: Option<Keeping>,
     pub reset: Option<Reset>,
 }
@@ -58,12 +55,8 @@ pub struct Safety {
 impl Safety {
     /// Whether `--read-only` withholds every request of an operation.
     pub fn forbids(&self, operation: &str) -> bool {
-        let protocol = match operation.split(' ').next() {
-            Some("GRPC") => Protocol::Grpc,
-            Some("BOLT") => Protocol::Bolt,
-            _ => Protocol::Http,
-        };
-        self.read_only && Operation::new(&operation.into(), protocol).effect != Effect::Read
+        let known = self.model.id_of(operation).map(|id| self.model.operations()[id].effect);
+        self.read_only && known.unwrap_or_else(|| Operation::parse(operation).effect) != Effect::Read
     }
 }
 

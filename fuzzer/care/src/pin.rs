@@ -2,10 +2,9 @@
 
 use std::str::FromStr;
 
+use spanfuzz_api::Kind;
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Descend, Mark, Sequence, Text, Value};
-
-use crate::operation::Kind;
 
 /// `NAME`, or `NAME=VALUE`.
 #[derive(Clone)]

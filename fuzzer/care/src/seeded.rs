@@ -3,19 +3,18 @@
 //! It is kept with the campaign, for a run that resumes without its seeds and for `cleanup`. Values are kept as hashes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use spanfuzz_api::candidate::is_listed;
+use spanfuzz_api::shape::is_unique;
+use spanfuzz_api::{Effect, Kind, Model, Operation, Role};
 use spanfuzz_ir::stored::Stored;
-use spanfuzz_ir::{Descend, Hop, Mark, Protocol, Reference, Sequence, Step, Text, Value};
+use spanfuzz_ir::{Descend, Hop, Mark, Reference, Sequence, Step, Text, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::Pin;
 use crate::deleter::Deleter;
-use crate::key::{Key, Role};
-use crate::lexicon::{Lexicon, source_role};
-use crate::operation::{Effect, Kind, Operation};
-use crate::shape::is_unique;
+use crate::lexicon::{Key, Lexicon, source_role};
 use crate::survey::{Mention, Origin, survey};
 
 /// Of the values that the seeds give a pinned field, this many are kept.
@@ -83,10 +82,14 @@ impl Fact<'_> {
 
 impl Seeded {
     /// `described` are the operations of the API descriptions. Their examples are nobody's word.
-    pub fn new<'a>(seeds: &[Sequence], described: impl IntoIterator<Item = &'a str>, pins: &[Pin]) -> Self {
-        let (mut seeded, mut lexicon) = (Self::default(), Lexicon::new(pins));
-        let described: Vec<Operation> =
-            described.into_iter().map(|name| Operation::new(&Arc::from(name), Protocol::Http)).collect();
+    pub fn new<'a>(
+        seeds: &[Sequence],
+        described: impl IntoIterator<Item = &'a str>,
+        pins: &[Pin],
+        model: &Model,
+    ) -> Self {
+        let (mut seeded, mut lexicon) = (Self::default(), Lexicon::new(pins, model));
+        let described: Vec<Operation> = described.into_iter().map(Operation::parse).collect();
         seeded.collections.extend(described.iter().flat_map(Operation::variables));
         seeded.learn(seeds, &mut lexicon);
         described.iter().filter_map(Deleter::described).for_each(|deleter| seeded.add_deleter(deleter));
@@ -152,7 +155,7 @@ impl Seeded {
             let is_named = match &source {
                 None => mention.origin == Origin::Written,
                 Some((reference, maker))
-                    if maker.effect == Effect::Add && !maker.finds && !is_listed(reference) =>
+                    if maker.effect == Effect::Add && !maker.finds && !is_listed(&reference.hops) =>
                 {
                     facts.push(Fact::Link(maker, reference, mention.kind).hash());
                     false
@@ -207,11 +210,6 @@ impl Mention<'_> {
 fn source<'a>(seed: &'a Sequence, mention: &Mention<'a>) -> Option<(&'a Reference, &'a Step)> {
     let reference = mention.origin.reference()?;
     Some((reference, seed.steps.iter().find(|step| step.id == reference.step)?))
-}
-
-fn is_listed(reference: &Reference) -> bool {
-    reference.hops.first() == Some(&Hop::Field("body".into()))
-        && reference.hops.iter().any(|hop| matches!(hop, Hop::Index(_)))
 }
 
 /// Whether its values were made up from a schema.

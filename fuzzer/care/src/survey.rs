@@ -1,12 +1,11 @@
 //! Finds what matters in a request, in one walk: the objects and hosts that it names, and its pinned fields.
 
+use spanfuzz_api::shape::{evident_ids, loose_fields};
+use spanfuzz_api::{Effect, Kind, Operation, Role, Segment, is_logout, is_removal};
 use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::{Codec, Descend, MASK, Mark, Reference, Step, Text, Value};
 
-use crate::key::{Key, Role};
-use crate::lexicon::{Lexicon, source_role};
-use crate::operation::{Effect, Kind, Operation, Segment, is_logout, is_removal};
-use crate::shape::{evident_ids, loose_fields};
+use crate::lexicon::{Key, Lexicon, source_role};
 use crate::{Seeded, hosts};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +27,16 @@ impl<'a> Origin<'a> {
     }
 }
 
+/// What the API model can say for a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    Unknown,
+    /// It names an object that the run has created.
+    Own,
+    /// It may name another object, but the request cannot change that one.
+    Harmless,
+}
+
 /// A value that names an object.
 pub struct Mention<'a> {
     pub value: Value,
@@ -38,6 +47,9 @@ pub struct Mention<'a> {
     pub at: Option<Vec<u32>>,
     /// The hash of its key. A segment of the path has none.
     pub key: Option<u64>,
+    /// The position of its segment, if it is in the path.
+    pub segment: Option<usize>,
+    pub trust: Trust,
 }
 
 #[derive(Default)]
@@ -65,6 +77,7 @@ struct Above<'a> {
     owner: Option<Kind>,
     /// The variable of the path that the node is in.
     variable: Option<(&'a str, Kind)>,
+    segment: Option<usize>,
     pin: Option<usize>,
     origin: Origin<'a>,
     /// The node is not in the step's own tree.
@@ -91,9 +104,17 @@ pub fn survey<'a>(
 ) -> Survey<'a> {
     let (path, found) = (Vec::with_capacity(16), Survey::default());
     let mut walk = Walk { operation, bound, lexicon, seeded, path, found };
-    let (key, owner, variable, pin) = Default::default();
-    let top =
-        Above { key, owner, variable, pin, origin: Origin::Written, is_derived: false, is_header: false };
+    let (key, owner, variable, segment, pin) = Default::default();
+    let top = Above {
+        key,
+        owner,
+        variable,
+        segment,
+        pin,
+        origin: Origin::Written,
+        is_derived: false,
+        is_header: false,
+    };
     for (index, (name, part)) in (0..).zip(step.request.children()) {
         walk.path.clear();
         walk.path.push(index);
@@ -160,7 +181,11 @@ impl<'a> Walk<'a, '_> {
             let named = |found: &Survey| found.mentions.len() + found.pinned.len();
             let before = named(&self.found);
             self.path.push(index as u32);
-            self.node(segment, own.map(|own| &own[index]), Above { variable, pin, ..above });
+            self.node(
+                segment,
+                own.map(|own| &own[index]),
+                Above { variable, segment: Some(index), pin, ..above },
+            );
             self.path.pop();
             self.found.strays |= !is_read && (variable.is_none() || named(&self.found) == before);
         }
@@ -231,6 +256,11 @@ impl<'a> Walk<'a, '_> {
     fn children(&mut self, node: &Value, own: Option<&'a Value>, above: Above<'a>) {
         let mut own_children = own.map(Value::children);
         for (index, (name, child)) in (0..).zip(node.children()) {
+            // An XML namespace is only a name, even if it looks like a URL.
+            if name.is_some_and(|name| name.starts_with(b"@xmlns")) && child.has_mark(&Mark::Pinned) {
+                own_children.as_mut().and_then(Iterator::next);
+                continue;
+            }
             let mut below = above;
             if let Some(name) = name.filter(|_| above.variable.is_none()) {
                 let key = self.lexicon.key(name);
@@ -335,6 +365,8 @@ impl<'a> Walk<'a, '_> {
             id: value.to_text(),
             kind,
             origin: above.origin,
+            segment: above.segment,
+            trust: Trust::Unknown,
             at: (!above.is_derived).then(|| self.path.clone()),
             key: above.variable.is_none().then(|| above.key.map_or(0, |key| key.hash)),
         }

@@ -5,6 +5,8 @@ use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Descend, Hop, Mark, Reference, Sequence, Step, StepId, Value};
 
+use spanfuzz_ir::Protocol;
+
 use super::*;
 
 const THEIRS: &str = "3f2504e0-4f89-41d3-9a0c-0305e82c3301";
@@ -87,7 +89,7 @@ struct Campaign(Guard);
 impl Campaign {
     fn new(seed: &[&str], safety: Safety) -> Self {
         let described = ["DELETE /notes/{id}", "DELETE /users/{id}", "DELETE /topics/{slug}"];
-        let seeded = Seeded::new(&[sequence(seed).0], described, &safety.pins);
+        let seeded = Seeded::new(&[sequence(seed).0], described, &safety.pins, &safety.model);
         Self(Guard::new(&Safety { seeded: Some(seeded.into()), ..safety }))
     }
 
@@ -118,7 +120,7 @@ impl Campaign {
             }
             let request = Request::from_tree(&bound);
             last = shown(&request);
-            if let Some(Change::Made(object)) = self.0.learn(&mut visit, &step, &request, answer) {
+            if let Some(Change::Made(object)) = self.0.learn(&mut visit, &step, &bound, &request, answer) {
                 made.push(shown(&Request::from_tree(&self.0.seeded().unwrap().deletion(&object).request)));
             }
         }
@@ -155,7 +157,10 @@ fn a_write_to_anothers_object_goes_to_the_runs_own_or_not_at_all() {
     assert_eq!(campaign.last(&[CREATE, &ship, "DELETE /users/$1.id.1"]), FOREIGN);
     assert_eq!(campaign.last(&[LIST, "GET /notes/$0.0.id.1"]), "GET /notes/41");
     let disposable = Campaign::new(&[], Safety { disposable: true, ..Safety::default() });
-    assert_eq!(disposable.last(&[LIST, "DELETE /notes/$0.0.id.1"]), "DELETE /notes/41");
+    assert_eq!(disposable.last(&["DELETE /notes/41"]), "DELETE /notes/41");
+    // Even there, no write follows a place in a list.
+    assert_eq!(disposable.last(&[LIST, "DELETE /notes/$0.0.id.1"]), "DELETE /notes/1");
+    assert_eq!(disposable.last(&[LIST, CREATE, "DELETE /notes/$0.0.id.1"]), "DELETE /notes/42");
 }
 
 #[test]

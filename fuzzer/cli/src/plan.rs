@@ -58,6 +58,8 @@ impl Settings {
             timeout,
             other_targets: targets,
             payloads: self.oracles()?.wants_payloads(),
+            // A checker judges a run by what that run alone has done to its objects.
+            pools: self.oracles()?.checks().on().is_empty(),
             blocks: self.coverage == Some(Coverage::Block),
         })
     }

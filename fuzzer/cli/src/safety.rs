@@ -48,7 +48,7 @@ impl Settings {
 
     fn seeded(&self, setup: &Setup, seeds: &[Sequence], pins: &[Pin]) -> Seeded {
         let described = self.descriptions.iter().flat_map(|description| description.operations());
-        let mut seeded = Seeded::new(seeds, described, pins);
+        let mut seeded = Seeded::new(seeds, described, pins, &setup.safety.model);
         if self.descriptions.is_empty() && seeds.is_empty() {
             match Ledger::seeded(&self.out()) {
                 Ok(stored) => seeded = stored.unwrap_or(seeded),

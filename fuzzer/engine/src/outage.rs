@@ -120,7 +120,7 @@ impl Inquest<'_> {
     }
 
     async fn send(&self, sequence: &Sequence) -> Observation {
-        self.system.run(self.system.window().extra_slot(), sequence, Order::THOROUGH).await
+        self.system.run(self.system.window().extra_slot(), sequence, Order::ISOLATED).await
     }
 
     /// The step to blame is the first with last words, or else the first that failed.

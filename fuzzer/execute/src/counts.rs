@@ -13,6 +13,8 @@ pub struct Counts {
     pub incomplete_traces: u64,
     pub dropped_reports: u64,
     pub withheld: BTreeMap<Reason, u64>,
+    /// The requests whose method and path led to no known operation, by status.
+    pub unmatched: BTreeMap<u16, u64>,
     pub operations: BTreeMap<Arc<str>, OperationCounts>,
 }
 

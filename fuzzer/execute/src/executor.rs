@@ -1,6 +1,7 @@
 //! Sends sequences through a window, and waits for their traces outside it.
 
 mod care;
+mod poll;
 mod reset;
 mod send;
 
@@ -10,15 +11,18 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
+use spanfuzz_api::Model;
 use spanfuzz_care::{Guard, Reason, Safety};
 use spanfuzz_ir::{Protocol, Sequence, StepId};
 use spanfuzz_session::Session;
 use spanfuzz_trace::{Agents, Ask, Care, EdgeId, Trace, acknowledged};
 
 pub use self::care::Deletion;
+use self::poll::Polls;
 pub(crate) use self::reset::Resets;
 use crate::keeper::Keeper;
 use crate::pace::Pacer;
+use crate::pool::{Objects, Pool};
 use crate::suspects::Suspects;
 use crate::{Budget, Client, Counts, Error, Exchange, Exclusions, Observation, Setup, Slot, Window};
 
@@ -50,6 +54,11 @@ pub struct Order {
     pub ask: Ask,
     /// A step after whose refusal the rest are not worth sending.
     pub ends_if_refused: Option<StepId>,
+    pub objects: Objects,
+    /// Whether nothing else may be sent for it, not even the deletes that keep the objects under their cap.
+    pub is_isolated: bool,
+    /// Whether its last step polls a task, and is sent until the response has more values than at first.
+    pub awaits_change: bool,
 }
 
 impl Order {
@@ -57,8 +66,15 @@ impl Order {
         care: Care::Thorough,
         ask: Ask { comparisons: false, payloads: false },
         ends_if_refused: None,
+        objects: Objects::New,
+        is_isolated: false,
+        awaits_change: false,
     };
+    pub const ISOLATED: Self = Self { is_isolated: true, ..Self::THOROUGH };
 }
+
+/// The operation of a request, if it has one, and the status of its response.
+type Outcome = (Option<Arc<str>>, u16);
 
 pub struct Executor {
     clients: Vec<(Protocol, Client)>,
@@ -67,7 +83,12 @@ pub struct Executor {
     exclusions: Exclusions,
     safety: Safety,
     guard: Guard,
-    keeper: OnceCell<Option<Keeper>>,
+    pool: Pool,
+    keeper: OnceCell<Option<Rc<Keeper>>>,
+    /// The revision of the model by which the ledger was last corrected.
+    applied_revision: Cell<u64>,
+    polls: Polls,
+    has_seen_authorization: Cell<bool>,
     /// The first target's host and port.
     authority: String,
     /// The reasons to withhold a step that the user has heard of.
@@ -82,7 +103,7 @@ pub struct Executor {
     payloads: bool,
     blocks: bool,
     nonces: RefCell<fastrand::Rng>,
-    outcomes: RefCell<AHashMap<(Arc<str>, u16), EdgeId>>,
+    outcomes: RefCell<AHashMap<Outcome, EdgeId>>,
     counts: RefCell<Counts>,
     /// The agents' dropped reports that have been counted.
     dropped: Cell<u64>,
@@ -112,7 +133,13 @@ impl Executor {
             exclusions: setup.exclusions.clone(),
             safety: setup.safety.clone(),
             guard: Guard::new(&setup.safety),
+            pool: Pool::new(
+                setup.safety.keeping.as_ref().filter(|_| setup.pools).map_or(0, |keeping| keeping.cap),
+            ),
             keeper: OnceCell::new(),
+            applied_revision: Cell::new(0),
+            polls: Polls::new(setup.timeout),
+            has_seen_authorization: Cell::new(false),
             authority: setup.target.authority().into(),
             told: RefCell::default(),
             idle_runs: Cell::new(0),
@@ -151,6 +178,11 @@ impl Executor {
         &self.agents
     }
 
+    /// The API model, which grows during the run.
+    pub fn model(&self) -> &Rc<RefCell<Model>> {
+        self.guard.model()
+    }
+
     pub(crate) fn session(&self) -> &Session {
         &self.session
     }
@@ -163,6 +195,7 @@ impl Executor {
 
     /// What the user should hear of since the last call.
     pub fn take_news(&self) -> Vec<String> {
+        self.apply_bindings();
         let unsaved = self.keeper.get().and_then(|keeper| keeper.as_ref()?.save());
         [self.agents.take_news(), self.trouble.take(), Vec::from_iter(unsaved)].concat()
     }
@@ -201,14 +234,17 @@ impl Executor {
             return Observation { cut_short: true, ..Observation::default() };
         };
         let epoch = self.reset_epoch.get();
-        self.make_room(order).await;
+        self.make_room(sequence, order).await;
         let began = self.budget.now();
         let (losses, was_whole) = (self.agents.losses(), self.agents.lost().is_empty());
-        let (mut run, traces) = self.send(sequence, order, Some(&mut self.escort())).await;
+        let mut escort = self.escort(sequence, order);
+        let send::Sending { mut run, traces, .. } = self.send(sequence, order, Some(&mut escort)).await;
+        self.end_escort(escort, sequence, &run);
         drop(sending);
         self.mind_idleness(&run).await;
         drop(slot);
-        for (exchange, (trace, answered)) in run.exchanges.iter_mut().zip(traces) {
+        for (exchange, trace) in run.exchanges.iter_mut().zip(traces) {
+            let Some((trace, answered)) = trace else { continue };
             if exchange.is_delivered() {
                 trace.delivery(answered).await;
             }
@@ -229,6 +265,9 @@ impl Executor {
             // With no agent to lose, only its port tells a dying service from one that drops this request.
             tokio::time::sleep(DYING).await;
             run.cut_short |= self.knock().await.is_err();
+        }
+        if run.cut_short {
+            self.pool.clear();
         }
         self.suspects.borrow_mut().note(sequence, &run);
         run.cut_short |= self.pacer.was_swamped(&run, began).await;
@@ -258,6 +297,6 @@ impl Execute for Executor {
     }
 
     async fn execute_alone(&self, sequence: &Sequence) -> Observation {
-        self.window.alone(async |slot| self.run(slot, sequence, Order::THOROUGH).await).await
+        self.window.alone(async |slot| self.run(slot, sequence, Order::ISOLATED).await).await
     }
 }

@@ -10,6 +10,7 @@ mod fetch;
 mod keeper;
 mod observation;
 pub mod pace;
+mod pool;
 mod redact;
 mod reflect;
 mod suspects;
@@ -28,6 +29,7 @@ pub use executor::{Deletion, Execute, Executor, Order};
 pub use fetch::fetch;
 pub use keeper::Record;
 pub use observation::{Exchange, Feature, OUTSIDE, Observation};
+pub use pool::Objects;
 pub use reflect::reflect;
 pub use spanfuzz_trace::{Ask, Care};
 pub use spanfuzz_transport::Failure;
@@ -50,6 +52,8 @@ pub struct Setup {
     pub timeout: Duration,
     /// Whether every tag asks for payloads.
     pub payloads: bool,
+    /// Whether runs may reuse objects that earlier runs have created.
+    pub pools: bool,
     /// Whether coverage is of blocks only, without the edges that have no block of their own.
     pub blocks: bool,
 }

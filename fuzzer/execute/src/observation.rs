@@ -13,12 +13,14 @@ pub const OUTSIDE: &str = "";
 
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    /// One for each step that was sent.
+    /// One for each step that was sent or borrowed.
     pub exchanges: Vec<Exchange>,
     /// The run ended early for want of budget or of a target, or a service died during it. So it says nothing of the sequence.
     pub cut_short: bool,
     /// The run's share of the campaign's time, in seconds.
     pub cost: f64,
+    /// How many requests were sent again, and so have no exchange of their own.
+    pub polls: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,8 @@ pub struct Exchange {
     pub took: Duration,
     /// The answer was too long, and its connection was closed while the service still wrote it.
     pub was_hung_up_on: bool,
+    /// It was not sent in this run. The pool lent the object that an earlier run created with the same step.
+    pub is_borrowed: bool,
     /// The [`OUTSIDE`] edge of this operation and status.
     pub outcome: EdgeId,
     pub trace: Trace,
@@ -94,6 +98,11 @@ impl Observation {
                 .wrapping_pow(3)
         };
         self.features().map(mixed).fold(0, u64::wrapping_add)
+    }
+
+    /// How many requests the run has sent.
+    pub fn requests(&self) -> usize {
+        self.polls + self.exchanges.iter().filter(|exchange| !exchange.is_borrowed).count()
     }
 
     pub fn exchange(&self, step: StepId) -> Option<&Exchange> {

@@ -10,6 +10,10 @@ pub trait Run {
     /// A number that no other run has.
     fn nonce(&self) -> u64;
 
+    /// The value that stands for a fresh one, if the run reuses an object that an earlier run created with it.
+    fn reused(&self, _recorded: &Value) -> Option<Value> {
+        None
+    }
     /// The present, in milliseconds since 1970.
     fn now_ms(&self) -> i64;
 }
@@ -22,9 +26,11 @@ pub fn bind(request: &Value, run: &impl Run) -> Value {
         let Value::Marked(marked) = node else { return Descend::Yes };
         let value = match &marked.mark {
             Mark::Reference(reference) => run.look_up(reference).map(|found| retype(found, &marked.value)),
-            Mark::Fresh => Some(fresh::anew(&marked.value, run.nonce())),
+            Mark::Fresh => {
+                Some(run.reused(&marked.value).unwrap_or_else(|| fresh::anew(&marked.value, run.nonce())))
+            }
             &Mark::Time { offset_ms } => time::moved(&marked.value, run.now_ms(), offset_ms),
-            Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) => None,
+            Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) | Mark::Segments => None,
         };
         let Some(value) = value else { return Descend::Yes };
         if let Some(node) = bound.edit(place.path) {

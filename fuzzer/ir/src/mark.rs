@@ -32,6 +32,8 @@ pub enum Mark {
     Time { offset_ms: i64 },
     /// What a schema says of the value. It is mutated as any other, and keeps the mark.
     Hint(Arc<Hint>),
+    /// A value in a path whose slashes separate segments, and so are not escaped.
+    Segments,
 }
 
 /// Names a value in the response to an earlier step.

@@ -98,6 +98,7 @@ fn descend<'a>(
             Mark::Reference(_) => (2.0, false),
             // A number is drawn anew whatever it was.
             Mark::Fresh => (2.0, Value::number(&marked.value.bytes()).is_none()),
+            Mark::Segments => (0.0, true),
             Mark::Rare => {
                 below.rare = true;
                 (0.0, true)

@@ -34,6 +34,7 @@ impl Probe {
             agents: spanfuzz_trace::Settings { addresses, deadline: PATIENCE, linger, ..Default::default() },
             session: Default::default(),
             exclusions: Default::default(),
+            pools: false,
             safety: spanfuzz_care::Safety { disposable: true, ..Default::default() },
             window: 128,
             timeout: PATIENCE,

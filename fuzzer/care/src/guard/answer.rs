@@ -1,14 +1,15 @@
 //! Learns from the answer to a write what it has made or deleted.
 
-use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_api::guess::{self, Created, as_id};
+use spanfuzz_api::shape::is_unique;
+use spanfuzz_api::{Effect, request};
+use spanfuzz_ir::http::{Request, Response, SECOND_USER};
 use spanfuzz_ir::{Reference, Step, Text, Value};
 
-use super::visit::{Owned, Pending, Source};
+use super::creation::Accepted;
+use super::visit::{Basis, Owned, Pending, Source};
 use super::{Guard, Visit};
 use crate::Object;
-use crate::made::{self, Answer, as_id};
-use crate::operation::Effect;
-use crate::shape::is_unique;
 
 const CREATED: u16 = 201;
 
@@ -19,22 +20,73 @@ pub enum Change {
     MadeLasting,
     /// The object of this ID, which the run had made.
     Deleted(Text),
+    /// The object that this request deletes, which the run had made.
+    DeletedAt(Object),
+    /// An object that the run had made has another key now.
+    Moved {
+        from: Object,
+        to: Object,
+    },
 }
 
 impl Guard {
-    /// For the step that was last admitted.
+    /// For the step that was last admitted. `bound` is its tree with the live values.
     pub fn learn(
         &self,
         visit: &mut Visit,
         step: &Step,
+        bound: &Value,
         request: &Request,
         response: &Response,
     ) -> Option<Change> {
-        let pending = visit.pending.take().filter(|_| (200..400).contains(&response.status))?;
+        let pending = visit.pending.take();
+        if !(200..400).contains(&response.status) {
+            return None;
+        }
+        let id = self.model.borrow_mut().register(step);
+        if response.status < 300 && step.is_read() && self.model.borrow().operations()[id].is_profile {
+            self.learn_user(step, response);
+        }
+        if pending.is_some() {
+            let texts = request::fresh_values(step, bound).into_iter().map(|fresh| fresh.sent.to_text());
+            visit.fresh.extend(
+                texts.filter(|text| Value::number(text).is_none()).map(|text| text.to_ascii_lowercase()),
+            );
+        }
+
+        let model = self.model.borrow();
+        let exchange = Accepted { model: &model, id, step, bound, response };
+        let known = exchange.learn(visit, pending.as_ref());
+        let basis = if model.is_creator(&step.operation) { Basis::GuessBesideBinding } else { Basis::Guess };
+        let guessed = pending.and_then(|it| self.guess_change(visit, step, &it, (request, response), basis));
+        known.or(guessed)
+    }
+
+    /// Reads each profile once. A second user's is not the campaign's own.
+    fn learn_user(&self, step: &Step, response: &Response) {
+        if step.request.field(SECOND_USER).is_none()
+            && self.profiles.borrow_mut().insert(step.operation.clone())
+        {
+            self.model.borrow_mut().learn_user_from_profile(response);
+        }
+    }
+
+    /// What the names in an exchange suggest that it did.
+    fn guess_change(
+        &self,
+        visit: &mut Visit,
+        step: &Step,
+        pending: &Pending,
+        (request, response): (&Request, &Response),
+        basis: Basis,
+    ) -> Option<Change> {
         let operation = &pending.operation;
         if operation.effect == Effect::Remove {
             let (_, id) = pending.ids.iter().rfind(|(kind, _)| *kind == operation.kind)?;
-            let is_own = visit.owned.iter().any(|own| own.id == *id && own.kind == operation.kind);
+            let is_own = visit
+                .owned
+                .iter()
+                .any(|own| own.id == *id && own.kind == operation.kind && own.basis == Basis::Guess);
             return (is_own && operation.deletes).then(|| Change::Deleted(id.clone()));
         }
         let is_announced = response.status == CREATED;
@@ -46,15 +98,15 @@ impl Guard {
         }
 
         let adds = operation.effect == Effect::Add || is_announced;
-        let mut answer = Answer::default();
+        let mut answer = Created::default();
         if adds {
-            answer = made::read(operation, response, &mut self.lexicon.borrow_mut());
+            answer = guess::created(operation, response, &mut |name| self.lexicon.borrow_mut().field(name));
         }
         let is_chosen =
             |id: &Text| pending.name.as_ref().is_some_and(|name| name.0 == *id && (name.2 || is_announced));
         let (id, kind, source) = match answer.own.take() {
             // A write to an object answers with the ID that it was given.
-            Some(own) if is_echo(&pending, &own) && !is_chosen(&own.id) => return None,
+            Some(own) if is_echo(pending, &own) && !is_chosen(&own.id) => return None,
             Some(own) => (own.id, own.kind, Source::Answer(Reference { step: step.id, hops: own.hops })),
             None => {
                 let name = pending.name.as_ref().filter(|name| is_chosen(&name.0));
@@ -67,9 +119,13 @@ impl Guard {
                 (id, operation.kind, Source::Request(node.clone()))
             }
         };
-        if visit.owned.iter().any(|own| own.id == id && own.kind == kind) {
+        let is_known = |own: &Owned| own.id == id && own.kind == kind;
+        let is_of_this_step = |own: &Owned| own.basis == Basis::Binding && own.step == step.id;
+        if visit.owned.iter().any(|own| is_known(own) && !is_of_this_step(own)) {
             return None;
         }
+        let is_bound = visit.created.iter().any(|own| own.home.is_some() && own.step == step.id);
+        let basis = if !is_bound && visit.owned.iter().any(is_known) { Basis::Guess } else { basis };
         self.numbered.borrow_mut().entry(kind.0).or_insert(id.iter().all(u8::is_ascii_digit));
 
         let parents = pending.ids[..pending.in_path].to_vec();
@@ -83,7 +139,16 @@ impl Guard {
         let guess = || Object::guessed(operation, request.path(), &id, answer.location.as_deref());
         let object = known.or_else(|| may_guess.then(guess).flatten()).filter(|_| !operation.grants);
         visit.makers.push((step.id, operation.clone()));
-        visit.owned.push(Owned { id, kind, maker: operation.clone(), parents, source, is_surely_new });
+        visit.owned.push(Owned {
+            id,
+            kind,
+            maker: operation.clone(),
+            parents,
+            source,
+            is_surely_new,
+            basis,
+            step: step.id,
+        });
         object.map(Change::Made).or(is_object.then_some(Change::MadeLasting))
     }
 
@@ -94,6 +159,6 @@ impl Guard {
     }
 }
 
-fn is_echo(pending: &Pending, own: &made::Found) -> bool {
+fn is_echo(pending: &Pending, own: &guess::Found) -> bool {
     pending.ids.iter().any(|(kind, id)| *id == own.id && (*kind == own.kind || is_unique(id)))
 }

@@ -4,6 +4,9 @@
 //! or an ID that nobody has. The amended step refers to the step that made the object, so it can be stored and replayed.
 
 mod answer;
+mod bound;
+mod creation;
+mod user;
 mod visit;
 
 use std::cell::RefCell;
@@ -11,17 +14,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
+use spanfuzz_api::candidate::is_listed;
+use spanfuzz_api::shape::{is_extreme, names_nothing, starts_as_number, typed_like, unused};
+use spanfuzz_api::{Effect, Kind, Model, Operation, OperationId};
 use spanfuzz_ir::{Sequence, Step, Value};
 
 pub use self::answer::Change;
+pub use self::creation::created_object;
 pub use self::visit::Visit;
 use self::visit::{Pending, Standing};
 use crate::deleter::Way;
 use crate::lexicon::Lexicon;
-use crate::operation::{Effect, Kind, Operation};
 use crate::seeded::{Fact, Pinned};
-use crate::shape::{is_extreme, names_nothing, starts_as_number, typed_like, unused};
-use crate::survey::{Mention, Origin, Survey, survey};
+use crate::survey::{Mention, Origin, Survey, Trust, survey};
 use crate::{Reason, Safety, Seeded};
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +39,7 @@ pub enum Verdict {
 
 pub struct Guard {
     safety: Safety,
+    model: Rc<RefCell<Model>>,
     seeded: RefCell<Option<Arc<Seeded>>>,
     lexicon: RefCell<Lexicon>,
     pinned: RefCell<Pinned>,
@@ -42,6 +48,8 @@ pub struct Guard {
     /// Whether objects of a kind have numbers for IDs, going by the first that was made.
     numbered: RefCell<AHashMap<u64, bool>>,
     ways: RefCell<Ways>,
+    /// The operations that have told who the user is.
+    profiles: RefCell<AHashSet<Arc<str>>>,
 }
 
 /// How to delete what an operation makes, by its hash and that of the kind.
@@ -55,11 +63,13 @@ impl Guard {
         Self {
             safety: safety.clone(),
             seeded: safety.seeded.clone().into(),
-            lexicon: Lexicon::new(&safety.pins).into(),
+            model: Rc::new(RefCell::new((*safety.model).clone())),
+            lexicon: Lexicon::new(&safety.pins, &safety.model).into(),
             pinned: safety.seeded.as_ref().map(|seeded| seeded.pinned.clone()).unwrap_or_default().into(),
             announcers: RefCell::default(),
             numbered: RefCell::default(),
             ways: RefCell::default(),
+            profiles: RefCell::default(),
         }
     }
 
@@ -69,6 +79,11 @@ impl Guard {
             Arc::make_mut(seeded).learn(seeds, &mut self.lexicon.borrow_mut());
             self.ways.take();
         }
+    }
+
+    /// The model that it judges by, which grows during the run.
+    pub fn model(&self) -> &Rc<RefCell<Model>> {
+        &self.model
     }
 
     pub fn seeded(&self) -> Option<Arc<Seeded>> {
@@ -81,10 +96,15 @@ impl Guard {
         let operation = lexicon.operation(step);
         let mut found = survey(step, bound, &operation, lexicon, seeded.as_deref());
         found.mentions.iter_mut().for_each(|mention| self.doubt_freshness(mention));
+        let id = self.model.borrow_mut().register(step);
+        bound::vouch(&self.model.borrow(), visit, id, bound, &mut found.mentions);
         let mut edits = Edits::new();
         visit.pending = None;
         if let Err(reason) = self.judge(visit, step, &operation, &found, seeded.as_deref(), &mut edits) {
             return Verdict::Withhold(reason);
+        }
+        if self.endangers_user(visit, id, bound, &found, seeded.as_deref()) {
+            return Verdict::Withhold(Reason::Login);
         }
         if edits.is_empty() {
             visit.pending = Pending::new(&operation, &found);
@@ -105,6 +125,33 @@ impl Guard {
         let operation = lexicon.operation(step);
         visit.pending =
             Pending::new(&operation, &survey(step, bound, &operation, lexicon, seeded.as_deref()));
+    }
+
+    /// Whether a write may delete, rename or lock out the logged-in user. This holds on a disposable system too.
+    fn endangers_user(
+        &self,
+        visit: &Visit,
+        id: OperationId,
+        bound: &Value,
+        found: &Survey,
+        seeded: Option<&Seeded>,
+    ) -> bool {
+        let model = self.model.borrow();
+        let operation = &model.operations()[id];
+        if operation.effect == Effect::Read
+            || !self.safety.has_login
+            || seeded.is_none()
+            || self.is_excepted(operation)
+        {
+            return false;
+        }
+        let is_own = |mention| matches!(visit.standing(operation, mention, found, seeded), Standing::Own);
+        let is_on_own = found.mentions.iter().filter(|mention| mention.key.is_none()).any(is_own);
+        !is_on_own && user::may_harm_user(&model, id, bound, found)
+    }
+
+    fn is_excepted(&self, operation: &Operation) -> bool {
+        self.safety.login_exceptions.iter().any(|name| **name == *operation.name)
     }
 
     /// Where IDs are numbers, a fresh `9-637123` is as new as 9 is.
@@ -145,6 +192,10 @@ impl Guard {
             let is_bounded =
                 operation.effect != Effect::Remove || is_on_own || allows(Fact::Sweep(operation, step));
             require(is_bounded, Reason::Foreign)?;
+        } else if !is_read && seeded.is_some() {
+            for mention in &found.mentions {
+                leave_list_item(visit, operation, mention, found, edits);
+            }
         }
 
         let sets_password = !is_read
@@ -154,9 +205,8 @@ impl Guard {
             && (operation.ends_login || found.logs_out || sets_password)
         {
             let is_own = |mention| matches!(visit.standing(operation, mention, found, seeded), Standing::Own);
-            let is_excepted = self.safety.login_exceptions.iter().any(|name| **name == *operation.name);
             let is_spared = !found.logs_out && (is_on_own || found.mentions.iter().any(is_own));
-            require(is_spared || is_excepted, Reason::Login)?;
+            require(is_spared || self.is_excepted(operation), Reason::Login)?;
         }
         Ok(())
     }
@@ -202,6 +252,9 @@ fn aim(
     let is_named = |mention: &Mention| seeded.is_some_and(|seeded| seeded.holds(mention.fact(operation)));
     let mut put = |value| mention.at.clone().map(|at| edits.push((at, value)));
     let removes = operation.effect == Effect::Remove;
+    if mention.trust == Trust::Harmless {
+        return Some(false);
+    }
     let standing = visit.standing(operation, mention, found, seeded);
     match (&standing, mention.origin) {
         (Standing::Own, _) => return Some(true),
@@ -225,6 +278,27 @@ fn aim(
         None => operation.method == "PUT" && mention.kind == operation.kind,
     };
     may_invent.then(|| put(unused(&mention.value, visit.nonce))).flatten().map(|()| false)
+}
+
+/// A write to "the first item of a list" would hit another sequence's object, and its finding would not replay. It
+/// goes to the run's own object instead, or else to the one that was recorded.
+fn leave_list_item(
+    visit: &Visit,
+    operation: &Operation,
+    mention: &Mention,
+    found: &Survey,
+    edits: &mut Edits,
+) {
+    let Origin::Answered(reference, recorded) = mention.origin else { return };
+    let is_target =
+        mention.key.is_none() || (operation.effect != Effect::Add && mention.kind == operation.kind);
+    let is_from_shared_list = is_listed(&reference.hops)
+        && !visit.steps_on_own.contains(&reference.step)
+        && visit.makers.iter().all(|(maker, _)| *maker != reference.step);
+    if let Some(at) = mention.at.clone().filter(|_| is_target && is_from_shared_list) {
+        let own = visit.latest(operation, mention, found);
+        edits.push((at, own.map_or_else(|| recorded.clone(), |own| own.node(&mention.value))));
+    }
 }
 
 fn is_harmless(mention: &Mention, removes: bool) -> bool {

@@ -1,35 +1,68 @@
 //! What one run of a sequence has made, and so may write to.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
+use spanfuzz_api::shape::{is_unique, typed_like};
+use spanfuzz_api::{Binding, Effect, Kind, Object, Operation};
+use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Mark, Reference, StepId, Text, Value};
 
 use crate::Seeded;
-use crate::operation::{Effect, Kind, Operation};
 use crate::seeded::Fact;
-use crate::shape::{is_unique, typed_like};
-use crate::survey::{Mention, Origin, Survey};
+use crate::survey::{Mention, Origin, Survey, Trust};
 
 #[derive(Default)]
 pub struct Visit {
     pub(super) nonce: u64,
     pub(super) owned: Vec<Owned>,
+    /// The objects that confirmed bindings show it to have created.
+    pub(super) created: Vec<Creation>,
+    /// The texts that its accepted writes made anew, in lower case.
+    pub(super) fresh: Vec<Vec<u8>>,
+    /// The steps that created one of those objects, or whose path is inside one.
+    pub(super) steps_on_own: Vec<StepId>,
     /// The steps that have added something.
-    pub(super) makers: Vec<(StepId, Rc<Operation>)>,
+    pub(super) makers: Vec<(StepId, Arc<Operation>)>,
     pub(super) pending: Option<Pending>,
     /// Nothing is sent, so a reference to a step that adds is taken to name what that makes.
     pub(super) is_rehearsal: bool,
 }
 
+pub struct Creation {
+    pub object: Object,
+    pub step: StepId,
+    /// Set for the resource through which the object is deleted.
+    pub home: Option<Home>,
+}
+
+pub struct Home {
+    pub binding: Binding,
+    pub response: Response,
+}
+
 pub struct Owned {
     pub id: Text,
     pub kind: Kind,
-    pub maker: Rc<Operation>,
+    pub maker: Arc<Operation>,
     /// The IDs in the path that made it.
     pub parents: Vec<(Kind, Text)>,
     pub source: Source,
     /// The answer to `POST /orders/{id}/ship` may have the ID of a shipment, or of a courier.
     pub is_surely_new: bool,
+    pub basis: Basis,
+    /// The step that created it.
+    pub step: StepId,
+}
+
+/// Why a value is taken for the ID of a new object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// A confirmed binding says that paths take it.
+    Binding,
+    /// Its name suggests so, and no binding is known.
+    Guess,
+    /// Its name suggests so, but paths take another value. Only a field may hold it.
+    GuessBesideBinding,
 }
 
 pub enum Source {
@@ -40,7 +73,7 @@ pub enum Source {
 
 /// A write that waits for its answer.
 pub struct Pending {
-    pub operation: Rc<Operation>,
+    pub operation: Arc<Operation>,
     /// Those of the path come first.
     pub ids: Vec<(Kind, Text)>,
     pub in_path: usize,
@@ -56,7 +89,7 @@ pub enum Standing<'v> {
 }
 
 impl Pending {
-    pub fn new(operation: &Rc<Operation>, found: &Survey) -> Option<Self> {
+    pub fn new(operation: &Arc<Operation>, found: &Survey) -> Option<Self> {
         if operation.effect == Effect::Read || found.strays {
             return None;
         }
@@ -96,6 +129,16 @@ impl Visit {
         Self { is_rehearsal: true, ..Self::default() }
     }
 
+    pub(super) fn has_created(&self, object: &Object) -> bool {
+        self.created.iter().any(|own| own.object.matches(object))
+    }
+
+    /// Whether a value contains a text that this run made up. It then cannot name anybody else's object.
+    pub(super) fn holds_fresh_value(&self, value: &[u8]) -> bool {
+        let value = value.to_ascii_lowercase();
+        self.fresh.iter().any(|fresh| memchr::memmem::find(&value, fresh).is_some())
+    }
+
     pub(super) fn standing(
         &self,
         operation: &Operation,
@@ -114,7 +157,7 @@ impl Visit {
             }),
             Origin::Written => false,
         };
-        if is_own {
+        if is_own || mention.trust == Trust::Own {
             return Standing::Own;
         }
         // `parent_id` names no collection, so it is of whatever kind its value was taken from.
@@ -153,6 +196,7 @@ impl Visit {
             })
         };
         own.kind == mention.kind
+            && (own.basis != Basis::GuessBesideBinding || mention.key.is_some())
             && own.maker.shares_scope(operation, own.kind)
             && !own.parents.iter().any(is_elsewhere)
     }

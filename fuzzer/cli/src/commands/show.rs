@@ -68,7 +68,7 @@ fn live_values(sequence: &Sequence, step: &Step) {
             }
             Mark::Fresh => say!("  # {recorded} is made anew on each run"),
             Mark::Time { .. } => say!("  # {recorded} moves with the clock"),
-            Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) => {}
+            Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) | Mark::Segments => {}
         }
         Descend::Yes
     });

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use libafl::corpus::CorpusId;
-use spanfuzz_execute::{Ask, Care, Execute, Observation, Order};
+use spanfuzz_execute::{Ask, Care, Execute, Objects, Observation, Order};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::Mutant;
 use spanfuzz_report::Origin;
@@ -145,7 +145,8 @@ impl Execute for Desk {
     }
 
     async fn execute_asking(&self, sequence: &Sequence, ask: Ask) -> Observation {
-        self.wish(Mutant::of(sequence.clone()), Order { ask, ..Order::THOROUGH }).await
+        self.wish(Mutant::of(sequence.clone()), Order { ask, objects: Objects::Pooled, ..Order::THOROUGH })
+            .await
     }
 }
 
@@ -158,5 +159,6 @@ impl Trials for Desk {
 
 /// How a mutant is run.
 pub fn quick(mutant: &Mutant) -> Order {
-    Order { care: Care::Quick, ask: Ask::default(), ends_if_refused: mutant.aim.map(|(step, _)| step) }
+    let ends_if_refused = mutant.aim.map(|(step, _)| step);
+    Order { care: Care::Quick, ends_if_refused, objects: Objects::Pooled, ..Order::THOROUGH }
 }

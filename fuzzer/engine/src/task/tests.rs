@@ -52,6 +52,7 @@ impl<F: Fn(&Request, u64) -> (u16, u32)> Execute for Service<F> {
                 answer,
                 took: Default::default(),
                 was_hung_up_on: false,
+                is_borrowed: false,
                 outcome: EdgeId(edge),
                 trace: Trace::default(),
             }

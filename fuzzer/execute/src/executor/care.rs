@@ -1,20 +1,25 @@
 //! The executor's care for the system: it passes each step by the guard, and deletes what is past the cap.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 use std::time::Duration;
 
+use spanfuzz_api::Effect;
 use spanfuzz_care::{Change, Object, Reason, Seeded, Verdict, Visit};
 use spanfuzz_ir::bind::{Run, bind};
-use spanfuzz_ir::{Sequence, Step, Value};
+use spanfuzz_ir::{Codec, Sequence, Step, Value};
 use spanfuzz_trace::Care;
 
 use super::{Executor, Order};
 use crate::keeper::{Keeper, Lease};
+use crate::pool::Loan;
 use crate::{Exchange, Observation};
 
-/// One run deletes at most this many objects before it starts.
+/// One run deletes at most this many objects before it starts, and one more for each of its steps.
 const DELETES_AT_ONCE: usize = 8;
 
+/// A renamed object may be reached through this many redirects.
+const MAX_REDIRECTS: usize = 3;
 /// A run that sends nothing waits this long, so that the engine does not spin.
 const IDLE_WAIT: Duration = Duration::from_millis(1);
 
@@ -32,8 +37,9 @@ pub enum Deletion {
 
 /// What is kept beside one run of a sequence.
 pub(super) struct Escort<'a> {
-    visit: Visit,
-    pub lease: Option<Lease<'a>>,
+    pub visit: Visit,
+    pub lease: Option<Lease>,
+    pub loan: Option<Loan<'a>>,
 }
 
 impl Executor {
@@ -42,20 +48,41 @@ impl Executor {
         self.guard.trust(seeds);
     }
 
-    pub(super) fn escort(&self) -> Escort<'_> {
+    /// Lets runs take the objects that a seed creates from the pool.
+    pub fn allow_pooling(&self, seed: &Sequence) {
+        self.pool.allow(seed, &self.model().borrow());
+    }
+
+    pub(super) fn escort(&self, sequence: &Sequence, order: Order) -> Escort<'_> {
         Escort {
             visit: Visit::new(self.nonces.borrow_mut().u64(..)),
             lease: self.keeper().map(Keeper::lease),
+            loan: self.pool.lend(sequence, &self.model().borrow(), order.objects),
         }
     }
 
+    pub(super) fn end_escort(&self, mut escort: Escort, sequence: &Sequence, run: &Observation) {
+        if let Some(loan) = escort.loan.take() {
+            loan.settle(sequence, run, escort.lease.as_mut());
+        }
+    }
+
+    /// The exchange that stands in for a step, if the pool has lent its object. The guard learns from it that the
+    /// object is the run's own.
+    pub(super) fn borrow(&self, escort: &mut Escort, position: usize, step: &Step) -> Option<Exchange> {
+        let lent = escort.loan.as_ref()?.borrowed(position, escort.lease.as_mut())?;
+        self.guard.accept(&mut escort.visit, step, &lent.bound);
+        self.guard.learn(&mut escort.visit, step, &lent.bound, &lent.request, lent.answer.as_ref().ok()?);
+        Some(Exchange { step: step.clone(), ..lent.clone() })
+    }
+
     /// The ledger is opened by the first run, so that a check of the set-up leaves the out folder alone.
-    pub(crate) fn keeper(&self) -> Option<&Keeper> {
+    pub(crate) fn keeper(&self) -> Option<&Rc<Keeper>> {
         let open = || {
             let (keeping, seeded) = (self.safety.keeping.as_ref()?, self.guard.seeded()?);
             let tell = |error| format!("{error}; the objects of this run are not kept track of");
             let keeper = Keeper::new(keeping, &self.authority, &seeded);
-            keeper.map_err(|error| self.trouble.borrow_mut().push(tell(error))).ok()
+            keeper.map(Rc::new).map_err(|error| self.trouble.borrow_mut().push(tell(error))).ok()
         };
         self.keeper.get_or_init(open).as_ref()
     }
@@ -63,20 +90,20 @@ impl Executor {
     /// The step to send with its live values, or nothing if it is withheld.
     pub(super) fn admit<'s>(
         &self,
-        escort: &mut Escort,
-        step: &'s Step,
+        visit: &mut Visit,
+        step: Cow<'s, Step>,
         bound: Value,
         run: &impl Run,
     ) -> Option<(Cow<'s, Step>, Value)> {
-        match self.guard.admit(&mut escort.visit, step, &bound) {
-            Verdict::Send => Some((Cow::Borrowed(step), bound)),
+        match self.guard.admit(visit, &step, &bound) {
+            Verdict::Send => Some((step, bound)),
             Verdict::Amend(step) => {
                 let bound = bind(&step.request, run);
-                self.guard.accept(&mut escort.visit, &step, &bound);
+                self.guard.accept(visit, &step, &bound);
                 Some((Cow::Owned(step), bound))
             }
             Verdict::Withhold(reason) => {
-                self.count_withheld(step, reason);
+                self.count_withheld(&step, reason);
                 None
             }
         }
@@ -95,22 +122,50 @@ impl Executor {
         }
     }
 
-    pub(super) fn learn(&self, escort: &mut Escort, Exchange { step, request, answer, .. }: &Exchange) {
-        let learn = |response| self.guard.learn(&mut escort.visit, step, request, response);
-        if let Some((change, lease)) = answer.as_ref().ok().and_then(learn).zip(escort.lease.as_mut()) {
-            let is_secret = matches!(&change, Change::Made(object) if self.holds_credential(object.path.as_bytes())
-                || self.holds_credential(object.id.as_bytes())
-                || spanfuzz_seeds::credentials::is_secret_value(object.id.as_bytes()));
-            lease.note(&step.operation, if is_secret { Change::MadeLasting } else { change });
+    pub(super) fn learn(&self, escort: &mut Escort, position: usize, exchange: &Exchange) {
+        let Exchange { step, bound, request, answer: Ok(response), .. } = exchange else { return };
+        let change = self.guard.learn(&mut escort.visit, step, bound, request, response);
+        let Some(lease) = escort.lease.as_mut().filter(|_| exchange.succeeded()) else { return };
+        if step.is_read() && change.is_none() {
+            return;
+        }
+
+        let model = self.model().borrow();
+        let effect = model.id_of(&step.operation).map(|id| model.operations()[id].effect);
+        let is_bound = matches!(&change, Some(Change::Made(object)) if !object.is_guess)
+            && model.is_creator(&step.operation);
+        let is_unbound = !is_bound && (effect == Some(Effect::Add) || *request.method == *b"PUT");
+        let change = match change {
+            Some(Change::Made(object)) if self.is_secret(&object) => Some(Change::MadeLasting),
+            other => other,
+        };
+        lease.note(position, exchange, change, is_unbound);
+        self.pool.note_cost(exchange);
+    }
+
+    /// Whether writing an object to the ledger would store a credential.
+    fn is_secret(&self, object: &Object) -> bool {
+        self.holds_credential(object.path.as_bytes())
+            || self.holds_credential(object.id.as_bytes())
+            || spanfuzz_seeds::credentials::is_secret_value(object.id.as_bytes())
+    }
+
+    /// Corrects the ledger by the bindings that have been learned since the last call.
+    pub(super) fn apply_bindings(&self) {
+        let model = self.model().borrow();
+        if let Some(Some(keeper)) = self.keeper.get()
+            && self.applied_revision.replace(model.revision()) != model.revision()
+        {
+            keeper.apply_bindings(&model, |object| self.is_secret(object));
         }
     }
 
-    /// A thorough run may be meant to go alone, so only the others do this.
-    pub(super) async fn make_room(&self, order: Order) {
-        let Some(keeper) = self.keeper().filter(|_| order.care == Care::Quick) else { return };
-        for _ in 0..DELETES_AT_ONCE {
-            let Some(((number, object), seeded)) = keeper.surplus().zip(self.guard.seeded()) else { return };
-            keeper.settle(number, &object, &Box::pin(self.delete(&object, &seeded)).await);
+    pub(super) async fn make_room(&self, sequence: &Sequence, order: Order) {
+        let Some(keeper) = self.keeper().filter(|_| !order.is_isolated) else { return };
+        self.apply_bindings();
+        for _ in 0..DELETES_AT_ONCE + sequence.steps.len() {
+            let Some(((queued, object), seeded)) = keeper.surplus().zip(self.guard.seeded()) else { return };
+            keeper.settle(queued, &object, &Box::pin(self.delete(&object, &seeded)).await);
         }
     }
 
@@ -122,23 +177,47 @@ impl Executor {
         if self.safety.read_only || self.exclusions.covers_operation(&object.operation) {
             return Deletion::Refused("--exclude or --read-only forbids it".into());
         }
-        let sequence = Sequence { steps: vec![seeded.deletion(object)] };
-        let (run, _) = self.send(&sequence, Order { care: Care::Quick, ..Order::THOROUGH }, None).await;
-        let Some(exchange) = run.exchanges.first() else {
-            let why = if run.cut_short {
-                "the target is down"
-            } else {
-                "--include, --exclude or a rule left it out"
+        let mut object = object.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let sequence = Sequence { steps: vec![seeded.deletion(&object)] };
+            let run = self.send(&sequence, Order { care: Care::Quick, ..Order::THOROUGH }, None).await.run;
+            let Some(exchange) = run.exchanges.first() else {
+                let why = if run.cut_short {
+                    "the target is down"
+                } else {
+                    "--include, --exclude or a rule left it out"
+                };
+                return Deletion::Postponed(why.into());
             };
-            return Deletion::Postponed(why.into());
-        };
-        let answer = || self.brief_answer(exchange, &run);
-        match exchange.status() {
-            200..300 | 303 => Deletion::Done,
-            404 | 410 => Deletion::NotFound,
-            0 | 401 | 408 | 429 | 502..=504 => Deletion::Postponed(answer()),
-            _ => Deletion::Refused(answer()),
+            let answer = || self.brief_answer(exchange, &run);
+            return match exchange.status() {
+                200..=299 | 303 => Deletion::Done,
+                301 | 302 | 307 | 308 if let Some(path) = self.moved_to(&object, exchange) => {
+                    object.path = path;
+                    continue;
+                }
+                404 | 410 => Deletion::NotFound,
+                0 | 401 | 408 | 429 | 502..=504 => Deletion::Postponed(answer()),
+                _ => Deletion::Refused(answer()),
+            };
         }
+        Deletion::Refused("it is redirected again and again".into())
+    }
+
+    /// The path that a redirect gives for a renamed object, if it is a path of the same operation.
+    fn moved_to(&self, object: &Object, exchange: &Exchange) -> Option<String> {
+        let location = Codec::Url.decode(exchange.answer.as_ref().ok()?.header("location")?)?;
+        let whole = location.field("path")?.to_text().to_string();
+        // The target's URL may have a path of its own, which comes before the operation's.
+        let start = whole.rmatch_indices('/').nth(object.path.matches('/').count().checked_sub(1)?)?.0;
+        let path = &whole[start..];
+        let request = Value::map([
+            ("method", Value::Text(exchange.request.method.clone())),
+            ("path", Value::text(path)),
+        ]);
+        let model = self.model().borrow();
+        let own = model.id_of(&object.operation)?;
+        (model.route(&request, Some(own)) == Some(own)).then(|| path.into())
     }
 
     /// A run that sends nothing spends nothing, so a budget of requests would never end.

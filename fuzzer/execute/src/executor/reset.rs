@@ -80,6 +80,7 @@ impl Executor {
         sleep(NAP).await;
         self.wait_until(MAX_RETURN, async || self.agents.lost().is_empty() && self.knock().await.is_ok())
             .await;
+        self.pool.clear();
         self.keeper().inspect(|keeper| keeper.forget_numbered());
         self.take_suspects();
         // A reset that has outlasted the run goes on counting as one.

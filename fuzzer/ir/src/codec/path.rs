@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
-use crate::Value;
+use crate::{Mark, Value};
 
 /// All but the `pchar` of RFC 3986.
 const ESCAPED: &AsciiSet = &{
@@ -14,6 +14,8 @@ const ESCAPED: &AsciiSet = &{
     }
     set
 };
+
+const ESCAPED_BUT_SLASH: &AsciiSet = &ESCAPED.remove(b'/');
 
 pub fn decode(bytes: &[u8]) -> Option<Value> {
     let segments = bytes.strip_prefix(b"/")?.split(|&byte| byte == b'/');
@@ -27,7 +29,8 @@ pub fn encode(tree: &Value, out: &mut Vec<u8>) {
     };
     for segment in segments {
         out.push(b'/');
-        percent_encode(&segment.bytes(), ESCAPED).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+        let escaped = if segment.has_mark(&Mark::Segments) { ESCAPED_BUT_SLASH } else { ESCAPED };
+        percent_encode(&segment.bytes(), escaped).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
     }
 }
 

@@ -100,6 +100,7 @@ fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) 
         answer,
         took: Duration::ZERO,
         was_hung_up_on: false,
+        is_borrowed: false,
         outcome: EdgeId(0),
         trace: Trace { spans: spans.into_iter().collect(), ..Trace::default() },
     }

@@ -1,13 +1,13 @@
-//! Reads what a write has made from its answer. Only the answer's own ID counts, not one in a list or in a part.
+//! Guesses from a response which object a write has created, for an operation that has no confirmed binding yet.
+//!
+//! Only the response's own ID counts, not one in a list or in a nested object.
 
 use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Codec, Hop, Text, Value};
 
-use crate::key::Role;
-use crate::lexicon::Lexicon;
-use crate::operation::{Kind, Operation};
 use crate::shape::{MAX_ID, is_unique};
+use crate::{Field, Kind, Operation, Role};
 
 /// A longer answer is not searched.
 const MAX_ANSWER: usize = 256 << 10;
@@ -25,7 +25,7 @@ pub struct Found {
 }
 
 #[derive(Default)]
-pub struct Answer {
+pub struct Created {
     pub own: Option<Found>,
     /// The object's fields, of which a route may take another than its ID.
     pub fields: Value,
@@ -33,23 +33,32 @@ pub struct Answer {
     pub location: Option<String>,
 }
 
-pub fn read(operation: &Operation, response: &Response, lexicon: &mut Lexicon) -> Answer {
-    let mut answer = in_body(operation, response, lexicon).unwrap_or_default();
+/// `field` is [`Field::new`], or a cache of it.
+pub fn created(
+    operation: &Operation,
+    response: &Response,
+    field: &mut impl FnMut(&Text) -> Field,
+) -> Created {
+    let mut created = in_body(operation, response, field).unwrap_or_default();
     if let Some((path, found)) = in_location(response) {
-        let is_object = match &answer.own {
+        let is_object = match &created.own {
             Some(own) => own.id == found.id,
             None => {
                 found.kind == operation.kind || found.id.iter().filter(|it| it.is_ascii_digit()).count() > 1
             }
         };
         if is_object {
-            (answer.own, answer.location) = (Some(found), Some(path));
+            (created.own, created.location) = (Some(found), Some(path));
         }
     }
-    answer
+    created
 }
 
-fn in_body(operation: &Operation, response: &Response, lexicon: &mut Lexicon) -> Option<Answer> {
+fn in_body(
+    operation: &Operation,
+    response: &Response,
+    field: &mut impl FnMut(&Text) -> Field,
+) -> Option<Created> {
     let body = Some(&response.body).filter(|body| (1..=MAX_ANSWER).contains(&body.len()))?;
     let (codec, tree) = match Codec::Json.decode(body) {
         Some(tree) => (Some(Codec::Json), tree),
@@ -65,7 +74,7 @@ fn in_body(operation: &Operation, response: &Response, lexicon: &mut Lexicon) ->
     if let Some(id) = as_id(&tree) {
         let is_id = is_unique(&id) || (response.status == CREATED && id.iter().all(u8::is_ascii_digit));
         return is_id
-            .then(|| Answer { own: Some(Found { id, kind: operation.kind, hops }), ..Answer::default() });
+            .then(|| Created { own: Some(Found { id, kind: operation.kind, hops }), ..Created::default() });
     }
 
     let mut fields = &tree;
@@ -73,7 +82,7 @@ fn in_body(operation: &Operation, response: &Response, lexicon: &mut Lexicon) ->
         let (mut others, mut wrapper) = (Vec::new(), None);
         let mut best: Option<(bool, &Text, Text)> = None;
         for (name, value) in fields.children().filter_map(|(name, value)| Some((name?, value))) {
-            let key = lexicon.key(name);
+            let key = field(name);
             let is_subject = key.kind.is_none_or(|kind| kind == operation.kind);
             match (key.role, as_id(value)) {
                 // `id` is better than `uuid` or `order_id` beside it.
@@ -91,7 +100,7 @@ fn in_body(operation: &Operation, response: &Response, lexicon: &mut Lexicon) ->
                 .then(|| others.remove(0));
         if let Some((kind, name, id)) = best.map(|(_, name, id)| (operation.kind, name, id)).or(only) {
             hops.push(Hop::Field(name.clone()));
-            return Some(Answer {
+            return Some(Created {
                 own: Some(Found { id, kind, hops }),
                 fields: fields.clone(),
                 location: None,

@@ -1,16 +1,12 @@
-//! What a field is for, going by its key.
+//! What a field is for, going by its name.
 
 use spanfuzz_ir::name::{is_among, words};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Pin;
-use crate::operation::Kind;
+use crate::Kind;
+use crate::names::{KeyClass, is_envelope, key_word};
 
-const IDS: &str = "guid guids id identifier ids pk uid uids uuid uuids";
-const HANDLES: &str = "email handle key keys login name names path slug username";
 const HOSTS: &str = "callback domain endpoint host hostname uri url webhook";
-const WRAPPERS: &str = "attributes body content created data item node payload record response result value";
-
 /// An ID of one of these names a message, not an object.
 const MESSAGES: &str = "correlation idempotency request span trace";
 
@@ -28,27 +24,29 @@ pub enum Role {
     Method,
     /// It only wraps what a message is about.
     Wrapper,
-    /// It looks like an ID, and is none.
+    /// It looks like an ID, but identifies the message itself.
     Label,
 }
 
+/// A field's name, reduced to what is cheap to compare.
 #[derive(Clone, Copy)]
-pub struct Key {
+pub struct Field {
     pub role: Role,
     /// The noun in it: `order`, for `order_id` and `order`.
     pub kind: Option<Kind>,
     pub hash: u64,
-    /// Which pin is for it.
-    pub pin: Option<usize>,
 }
 
-impl Key {
-    pub fn new(name: &[u8], pins: &[Pin]) -> Self {
+impl Field {
+    pub fn new(name: &[u8]) -> Self {
+        let class = |word: &str| key_word(word).map(|key| key.class);
         let mut words = words(name);
         let whole = words.concat();
         // Many parsers take `iD` for `id`.
-        let last =
-            if is_among(&whole, IDS) { words.drain(..).collect() } else { words.pop().unwrap_or_default() };
+        if class(&whole) == Some(KeyClass::Id) {
+            words = vec![whole.clone()];
+        }
+        let last = words.pop().unwrap_or_default();
         let before = words.last().map_or("", String::as_str);
         let role = match &*last {
             "method" if name == b"_method" || whole == "xhttpmethod" => Role::Method,
@@ -56,18 +54,14 @@ impl Key {
             "password" | "passwd" if is_among(before, "current new old") => Role::OtherPassword,
             "password" | "passwd" => Role::Password,
             "id" | "key" | "token" if is_among(before, MESSAGES) => Role::Label,
-            last if is_among(last, IDS) => Role::Id,
-            last if is_among(last, HANDLES) => Role::Handle,
+            last if class(last) == Some(KeyClass::Id) => Role::Id,
+            last if class(last) == Some(KeyClass::Name) => Role::Handle,
             last if is_among(last, HOSTS) => Role::Host,
-            _ if is_among(&whole, WRAPPERS) => Role::Wrapper,
+            _ if is_envelope(&whole) => Role::Wrapper,
             _ => Role::Plain,
         };
         let noun = if matches!(role, Role::Id | Role::Handle) { before } else { &last };
-        Self {
-            role,
-            kind: (!noun.is_empty() && role != Role::Wrapper).then(|| Kind::of(noun)),
-            hash: xxh3_64(whole.as_bytes()),
-            pin: pins.iter().position(|pin| pin.is_for(&whole)),
-        }
+        let kind = (!noun.is_empty() && role != Role::Wrapper).then(|| Kind::of(noun));
+        Self { role, kind, hash: xxh3_64(whole.as_bytes()) }
     }
 }

@@ -1,4 +1,4 @@
-//! What an operation does, and to which kind of thing, going by its name.
+//! An operation's route, and what its method and name suggest that it does.
 
 use std::sync::Arc;
 
@@ -7,6 +7,8 @@ use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::{is_among, squashed, stem, words};
 use spanfuzz_ir::{Codec, Protocol, Text};
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::names;
 
 const READS: &str = "check count describe fetch find get head list lookup query range read search watch";
 const ADDS: &str = "add create insert new save";
@@ -17,6 +19,8 @@ const DELETES: &str = "delete deleterange destroy remove";
 const ENDS: &str = "cancel clear deactivate disable drop erase expire flush kill purge quit reset revoke shutdown \
                     terminate truncate wipe";
 
+/// A write of this name ends something too. A read of this name is an ordinary one, as `GET /release` is.
+const STOPS: &str = "close drain halt reboot release restart stop unlock unregister";
 /// A write of this name answers with something that was there before.
 const FINDS: &str = "acquire assign auth authenticate claim dequeue ensure filter login match next or poll pop \
                      resolve signin validate verify";
@@ -25,6 +29,9 @@ const FINDS: &str = "acquire assign auth authenticate claim dequeue ensure filte
 const FILLERS: &str = "all batch bulk by command id json request";
 
 const LOGOUTS: [&str; 4] = ["logout", "logoff", "signout", "signoff"];
+/// The last segments of operations that describe the caller. A wrong guess only makes the guard stricter.
+const PROFILES: &str =
+    "account current currentuser me myself profile self session user userinfo viewer whoami";
 const PASSWORDS: &str = "passphrase passwd password pwd";
 const LOGINS: &str = "account apikey auth credential credentials current key keys login me profile self session \
                       sessions token tokens user";
@@ -39,14 +46,31 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
+    #[serde(rename = "read")]
     Read,
+    #[serde(rename = "create")]
     Add,
+    #[serde(rename = "change")]
     Change,
+    #[serde(rename = "delete")]
     Remove,
 }
 
+impl Effect {
+    /// The word for it in `spanfuzz.toml` and in `spanfuzz api`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Add => "create",
+            Self::Change => "change",
+            Self::Remove => "delete",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub enum Segment {
     Fixed(Text),
     /// Its text may have fixed parts too, as in `{name}.json`.
@@ -56,8 +80,45 @@ pub enum Segment {
     },
 }
 
+impl Segment {
+    /// The name of its first variable, with the fixed text before and after that variable.
+    pub fn variable(&self) -> Option<Variable<'_>> {
+        let Self::Variable { text, .. } = self else { return None };
+        let (prefix, rest) = text.split_once('{')?;
+        let (name, rest) = rest.split_once('}')?;
+        let (suffix, is_alone) = rest.split_once('{').map_or((rest, true), |(suffix, _)| (suffix, false));
+        Some(Variable { prefix, name, suffix, is_alone })
+    }
+}
+
+/// The first variable of a path segment.
+pub struct Variable<'a> {
+    pub prefix: &'a str,
+    pub name: &'a str,
+    /// The fixed text up to the segment's end, or up to its next variable.
+    pub suffix: &'a str,
+    pub is_alone: bool,
+}
+
+impl Variable<'_> {
+    /// The variable's value in a segment of a request, or `None` if the segment has another form.
+    pub fn value_in<'s>(&self, segment: &'s [u8]) -> Option<&'s [u8]> {
+        let rest = segment.strip_prefix(self.prefix.as_bytes())?;
+        let value = match self.is_alone {
+            true => rest.strip_suffix(self.suffix.as_bytes())?,
+            false if self.suffix.is_empty() => rest,
+            false => &rest[..memchr::memmem::find(rest, self.suffix.as_bytes())?],
+        };
+        // A router resolves `.` and `..` before it looks for a route.
+        if matches!(value, b"" | b"." | b"..") { None } else { Some(value) }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Operation {
+    /// Its method and path template: `POST /orders/{id}/pay`.
     pub name: Arc<str>,
+    pub protocol: Protocol,
     pub hash: u64,
     pub method: String,
     pub path: String,
@@ -70,12 +131,16 @@ pub struct Operation {
     pub is_http: bool,
     /// Whether its name says that it adds to a collection.
     pub creates: bool,
+    /// Whether its name says that the object is gone afterwards.
     pub deletes: bool,
+    /// Whether its name says that it responds with an object that was there before.
     pub finds: bool,
-    /// Unless it is done to an object of the run's own.
+    /// Whether it may end the campaign's login, unless it is done to an object that the sequence created.
     pub ends_login: bool,
     /// Whether the ID of what it makes may be a credential.
     pub grants: bool,
+    /// Whether its path addresses the caller, as `/user` and `/accounts/me` do.
+    pub is_profile: bool,
 }
 
 impl Operation {
@@ -112,6 +177,7 @@ impl Operation {
             || (effect == Effect::Remove && (any_of(&last, LOGINS) || last == ["revoke"]));
         Self {
             name: name.clone(),
+            protocol,
             hash: xxh3_64(name.as_bytes()),
             method: method.into(),
             path: path.into(),
@@ -124,8 +190,42 @@ impl Operation {
             finds: any_of(&last, READS) || any_of(&last, FINDS),
             ends_login,
             grants: any_of(&last, "grant grants login session sessions ticket token tokens"),
+            is_profile: is_http && !path.contains('{') && is_among(last.concat(), PROFILES),
             segments,
         }
+    }
+
+    /// For a name whose protocol is not known otherwise.
+    pub fn parse(name: &str) -> Self {
+        let protocol = match name.split(' ').next() {
+            Some("GRPC") => Protocol::Grpc,
+            Some("BOLT") => Protocol::Bolt,
+            Some("PUBLISH") => Protocol::Mqtt,
+            _ => Protocol::Http,
+        };
+        Self::new(&name.into(), protocol)
+    }
+
+    /// Replaces what the name suggests by what the user has stated.
+    pub(crate) fn set_effect(&mut self, effect: Effect) {
+        self.effect = effect;
+        self.creates = effect == Effect::Add;
+        self.deletes = effect == Effect::Remove;
+        self.finds = false;
+    }
+
+    /// Whether its path ends in a variable, so that it addresses one object as a whole.
+    pub fn ends_in_variable(&self) -> bool {
+        let is_empty = |segment: &&Segment| matches!(segment, Segment::Fixed(text) if text.is_empty());
+        matches!(self.segments.iter().rfind(|segment| !is_empty(segment)), Some(Segment::Variable { .. }))
+    }
+
+    /// The stem of the last noun in its path.
+    pub fn noun(&self) -> Option<String> {
+        self.segments.iter().rev().find_map(|segment| match segment {
+            Segment::Fixed(text) => names::noun(text),
+            Segment::Variable { .. } => names::noun(segment.variable()?.prefix.as_bytes()),
+        })
     }
 
     /// The kinds of its path's variables.
@@ -152,7 +252,7 @@ fn effect(method: &str, protocol: Protocol, last: &[String]) -> Effect {
         "GET" | "HEAD" | "OPTIONS" if removes(&last[..last.len().min(1)]) => Effect::Remove,
         "GET" | "HEAD" | "OPTIONS" => Effect::Read,
         "DELETE" => Effect::Remove,
-        _ if removes(last) => Effect::Remove,
+        _ if removes(last) || any_of(&last[..last.len().min(1)], STOPS) => Effect::Remove,
         "PUT" | "PATCH" => Effect::Change,
         _ if any_of(last, CHANGES) => Effect::Change,
         _ if matches!(protocol, Protocol::Grpc | Protocol::Bolt) && is_read_call(last) => Effect::Read,

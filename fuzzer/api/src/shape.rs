@@ -1,4 +1,4 @@
-//! What a value may name, going by its looks.
+//! What the shape of a value suggests about the object that it names.
 
 use memchr::memchr_iter;
 use spanfuzz_ir::{Mark, Value};
@@ -18,7 +18,7 @@ pub fn is_unique(id: &[u8]) -> bool {
     id.len() >= 16 && (is_uuid(id) || changes.count() >= 4)
 }
 
-fn is_uuid(text: &[u8]) -> bool {
+pub fn is_uuid(text: &[u8]) -> bool {
     let fits = |(at, byte): (usize, &u8)| match at {
         8 | 13 | 18 | 23 => *byte == b'-',
         _ => byte.is_ascii_hexdigit(),

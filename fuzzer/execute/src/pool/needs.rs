@@ -1,0 +1,157 @@
+//! Works out how a sequence uses the objects that its steps create.
+
+use std::hash::{Hash, Hasher};
+
+use spanfuzz_api::{Effect, Model, OperationId, request};
+use spanfuzz_ir::{Descend, Mark, Sequence, Step, Value};
+
+use super::Pool;
+
+/// One step, as the pool sees it.
+#[derive(Default)]
+pub struct Need {
+    /// Identifies the step together with the steps that it takes values from. Only a read or a reusable create has one.
+    pub hash: Option<u64>,
+    /// Whether its object may come from the pool.
+    pub is_poolable: bool,
+    /// The writes that it takes values from, directly or through reads.
+    pub parents: Vec<usize>,
+    /// The same, and their parents in turn.
+    pub ancestors: Vec<usize>,
+    /// What it does to its ancestors when it is sent, if it is a write.
+    pub write: Option<Write>,
+}
+
+pub struct Write {
+    /// The steps whose objects it changes or uses up.
+    pub targets: Vec<usize>,
+    /// Whether the same operation can be done to those objects again.
+    pub is_repeatable: bool,
+    pub operation_hash: u64,
+}
+
+/// `None` if no step of the sequence can be taken from the pool.
+pub fn of(sequence: &Sequence, model: &Model, pool: &Pool, is_seed: bool) -> Option<Vec<Need>> {
+    let (_, earlier) = sequence.steps.split_last()?;
+    if !earlier.iter().any(|step| model.is_creator(&step.operation)) {
+        return None;
+    }
+
+    let mut needs: Vec<Need> = Vec::with_capacity(sequence.steps.len());
+    for (position, step) in sequence.steps.iter().enumerate() {
+        let earlier = &sequence.steps[..position];
+        let suppliers = request::suppliers(&step.request, earlier);
+        let id = model.id_of(&step.operation);
+        let is_read = id.map_or(step.is_read(), |id| model.operations()[id].effect == Effect::Read);
+
+        let mut need = Need { parents: writes_behind(&suppliers, &needs), ..Need::default() };
+        for &parent in &need.parents {
+            need.ancestors.extend(needs[parent].ancestors.iter().chain([&parent]));
+        }
+        need.ancestors.sort_unstable();
+        need.ancestors.dedup();
+        if is_read || model.is_creator(&step.operation) {
+            need.hash =
+                hash(step, &suppliers, &needs).filter(|hash| is_read || pool.is_reusable(*hash, is_seed));
+        }
+        if !is_read {
+            need.write = Some(write(step, id, model, &need.parents, |node| {
+                writes_behind(&request::suppliers(node, earlier), &needs)
+            }));
+        }
+        for &parent in &need.parents {
+            needs[parent].is_poolable = needs[parent].hash.is_some();
+        }
+        needs.push(need);
+    }
+    needs.iter().any(|need| need.is_poolable).then_some(needs)
+}
+
+/// Replaces each read among the suppliers by the writes that it takes values from.
+fn writes_behind(suppliers: &[usize], needs: &[Need]) -> Vec<usize> {
+    let mut writes = Vec::new();
+    for supplier in suppliers {
+        let own = if needs[*supplier].write.is_some() {
+            std::slice::from_ref(supplier)
+        } else {
+            &needs[*supplier].parents
+        };
+        for write in own {
+            if !writes.contains(write) {
+                writes.push(*write);
+            }
+        }
+    }
+    writes
+}
+
+/// `writes_of` gives the writes that a node of the step takes values from.
+fn write(
+    step: &Step,
+    id: Option<OperationId>,
+    model: &Model,
+    parents: &[usize],
+    writes_of: impl Fn(&Value) -> Vec<usize>,
+) -> Write {
+    let Some(id) = id else {
+        return Write { targets: parents.into(), is_repeatable: false, operation_hash: 1 };
+    };
+    let (operation, is_repeatable) = (&model.operations()[id], model.facts(id).is_repeatable);
+    let last_variable = operation.segments.iter().rposition(|segment| segment.variable().is_some());
+    let addressed = match last_variable.and_then(|index| request::segment(&step.request, index)) {
+        Some(node) => writes_of(node),
+        None => parents.into(),
+    };
+
+    let adds_child =
+        operation.creates || (model.is_creator(&operation.name) && !operation.ends_in_variable());
+    let targets = if !adds_child {
+        addressed
+    } else if is_repeatable == Some(true) {
+        Vec::new()
+    } else {
+        // A create that cannot be repeated uses up what its fields name, or else its parent.
+        let in_path = step.request.field("path").map(&writes_of).unwrap_or_default();
+        let in_fields: Vec<usize> =
+            parents.iter().copied().filter(|parent| !in_path.contains(parent)).collect();
+        if in_fields.is_empty() && is_repeatable == Some(false) { addressed } else { in_fields }
+    };
+    let deletes_target = operation.deletes && operation.ends_in_variable();
+    Write {
+        targets,
+        is_repeatable: is_repeatable == Some(true) && !deletes_target,
+        operation_hash: operation.hash,
+    }
+}
+
+/// The same for the same request to the same objects, whatever the IDs of the steps.
+fn hash(step: &Step, suppliers: &[usize], earlier: &[Need]) -> Option<u64> {
+    let mut hasher = ahash::AHasher::default();
+    step.operation.hash(&mut hasher);
+    for &supplier in suppliers {
+        earlier[supplier].hash?.hash(&mut hasher);
+    }
+    step.request.walk(|node, place| {
+        (place.key, place.path.len()).hash(&mut hasher);
+        match node {
+            Value::Marked(marked) => match &marked.mark {
+                Mark::Reference(reference) => {
+                    reference.hops.hash(&mut hasher);
+                    return Descend::No;
+                }
+                Mark::Hint(_) => {}
+                other => other.hash(&mut hasher),
+            },
+            Value::Encoded(encoded) => encoded.codec.hash(&mut hasher),
+            Value::List(_) | Value::Map(_) => std::mem::discriminant(node).hash(&mut hasher),
+            scalar => scalar.hash(&mut hasher),
+        }
+        Descend::Yes
+    });
+    // Two equal creates in one sequence make two objects.
+    let mut hash = hasher.finish();
+    while earlier.iter().any(|need| need.hash == Some(hash)) {
+        hash = hash.wrapping_add(1);
+    }
+    Some(hash)
+}
