@@ -1,6 +1,5 @@
 //! Bindings: where the value of a resource's key, or of a request's field, comes from.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -34,7 +33,7 @@ pub enum Target {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     /// A value in the request or in the response of an earlier operation.
     Exchange {
@@ -66,20 +65,23 @@ impl Evidence {
 }
 
 impl Binding {
+    /// A binding that no experiment has tested yet.
+    pub fn new(target: Target, sources: Vec<Source>) -> Self {
+        Self {
+            target,
+            sources,
+            evidence: Evidence::Guessed,
+            spans_segments: false,
+            creating_status: None,
+            affinity: 0,
+        }
+    }
+
     /// The operation that gives the last slot its value.
     pub fn operation(&self) -> Option<&Arc<str>> {
         match self.sources.last()? {
             Source::Exchange { operation, .. } => Some(operation),
             Source::Constant(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exchange { operation, place } => write!(f, "{place} of {operation}"),
-            Self::Constant(value) => write!(f, "the value {value:?}"),
         }
     }
 }

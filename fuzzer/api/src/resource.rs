@@ -24,7 +24,7 @@ pub struct Resource {
     /// The operations whose last variable is in its key.
     pub operations: Vec<OperationId>,
     /// The shape of its path up to the last variables.
-    pub(crate) collection: String,
+    pub collection: String,
 }
 
 /// One variable of a resource's key.
@@ -100,12 +100,16 @@ impl Resource {
 
     /// Whether an operation's path is this resource's collection, as `/orders` and `/orders/new` are for `/orders/{id}`.
     pub fn is_collection_of(&self, operation: &Operation) -> bool {
+        operation.collection() == self.collection || shape(&operation.segments) == self.collection
+    }
+}
+
+impl Operation {
+    /// The shape of its path, without the segments at its end that name no thing.
+    pub fn collection(&self) -> String {
         let is_filler =
             |segment: &Segment| matches!(segment, Segment::Fixed(text) if names::noun(text).is_none());
-        let end =
-            operation.segments.iter().rposition(|segment| !is_filler(segment)).map_or(0, |last| last + 1);
-        [end, operation.segments.len()]
-            .iter()
-            .any(|end| shape(&operation.segments[..*end]) == self.collection)
+        let end = self.segments.iter().rposition(|segment| !is_filler(segment)).map_or(0, |last| last + 1);
+        shape(&self.segments[..end])
     }
 }

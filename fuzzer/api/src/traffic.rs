@@ -2,7 +2,7 @@
 
 use spanfuzz_ir::{Descend, MASK, Mark, Protocol, Sequence, Step, Text, Value};
 
-use crate::{Binding, Evidence, Model, Place, RequestPart, Source, Target, rank, request};
+use crate::{Binding, Model, Place, RequestPart, Source, Target, rank, request};
 
 /// A binding that a sequence uses, and that an experiment can confirm.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ impl Model {
         let supplier = supplier?;
         let affinity =
             rank::affinity(&self.operations()[self.id_of(&earlier[supplier].operation)?], resource);
-        let binding = Binding { affinity, ..guess(Target::Key(resource.shape.clone()), sources) };
+        let binding = Binding { affinity, ..Binding::new(Target::Key(resource.shape.clone()), sources) };
         let way = request::way_to_segment(&step.request, resource.key.last()?.segment)?;
         Some(Hypothesis { binding, user, supplier, way })
     }
@@ -81,7 +81,7 @@ impl Model {
             {
                 let target = Target::Field { operation: step.operation.clone(), part, name: name.clone() };
                 found.push(Hypothesis {
-                    binding: guess(target, vec![source]),
+                    binding: Binding::new(target, vec![source]),
                     user,
                     supplier,
                     way: place.path.to_vec(),
@@ -121,16 +121,5 @@ impl Model {
             request::node(&step.request, operation, *part, name).is_some_and(|node| node.to_text() == *value)
         };
         names.into_iter().find(holds_it).map(|(part, name)| Place::Request(part, name))
-    }
-}
-
-fn guess(target: Target, sources: Vec<Source>) -> Binding {
-    Binding {
-        target,
-        sources,
-        evidence: Evidence::Guessed,
-        spans_segments: false,
-        creating_status: None,
-        affinity: 0,
     }
 }

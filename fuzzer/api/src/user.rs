@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::name::is_among;
+use spanfuzz_ir::name::{is_among, squashed};
 use spanfuzz_ir::{Codec, Text, Value};
 
 use crate::candidate;
@@ -20,6 +20,11 @@ pub struct User {
 }
 
 impl User {
+    /// Whether a field of a login request holds the user's name, and no secret.
+    pub fn is_login_field(name: &str) -> bool {
+        is_among(squashed(name.as_bytes()), "email login name user userid username")
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &Text> {
         self.values.iter().map(|(_, value)| value)
     }

@@ -13,7 +13,7 @@ use crate::failure::Failure;
 use crate::settings::Settings;
 use crate::sources::as_url;
 
-const DEFAULT: &str = "spanfuzz.toml";
+pub const DEFAULT: &str = "spanfuzz.toml";
 const MAX_SIZE: u64 = 1 << 20;
 const MAX_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 

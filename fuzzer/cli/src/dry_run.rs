@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use spanfuzz_api::Model;
 use spanfuzz_care::{Guard, Verdict, Visit};
 use spanfuzz_engine::Plan;
 use spanfuzz_ir::http::Request;
@@ -12,7 +13,8 @@ use crate::failure::Outcome;
 use crate::terminal::{count, indented, say};
 
 pub fn show(plan: &Plan) -> Outcome {
-    let described = plan.descriptions.iter().flat_map(|description| description.seeds(&plan.seeds));
+    let mut model = Model::clone(&plan.setup.safety.model);
+    let described = plan.descriptions.iter().flat_map(|it| it.seeds_by(&plan.seeds, &mut model));
     let mut sequences: Vec<Sequence> = plan.seeds.iter().cloned().chain(described).collect();
     for file in plan.out.join("corpus").read_dir().into_iter().flatten().flatten() {
         sequences.extend(read_stored::<Entry>(&file.path()).map(|entry| entry.sequence));

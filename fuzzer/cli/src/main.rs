@@ -8,6 +8,7 @@ mod dry_run;
 mod examples;
 mod failure;
 mod gate;
+mod model;
 mod plan;
 mod safety;
 mod saved;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record,
+    agent, api, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record,
     replay, report, rules, run, show, total, trace, train,
 };
 use crate::settings::{Settings, without_campaign_flags};
@@ -70,6 +71,9 @@ enum Command {
     /// Delete what a campaign has created, and list what stays
     #[command(mut_args = cleanup::with_its_flags)]
     Cleanup(cleanup::Arguments),
+    /// Print the model of the API: its resources, their bindings, and what blocks each operation
+    #[command(mut_args = api::with_its_flags)]
+    Api(api::Arguments),
     /// Print a stored input or a finding
     Show(show::Arguments),
     /// Write the reports of a campaign again
@@ -112,6 +116,7 @@ fn main() -> ExitCode {
         Command::Doctor(settings) => doctor::run(settings),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Cleanup(arguments) => cleanup::run(arguments),
+        Command::Api(arguments) => api::run(arguments),
         Command::Show(arguments) => show::run(&arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Baseline(arguments) => baseline::run(arguments),

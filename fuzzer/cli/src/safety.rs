@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spanfuzz_care::{Keeping, Ledger, Pin, Reset, Safety, Seeded};
+use spanfuzz_api::User;
+use spanfuzz_care::{Keeping, Ledger, Reset, Safety, Seeded};
 use spanfuzz_execute::Setup;
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::{Sequence, Text};
 
 use crate::failure::Failure;
 use crate::settings::Settings;
@@ -33,22 +34,24 @@ impl Settings {
 
     /// For a campaign. Marks the seeds' pinned fields.
     pub fn campaign_safety(&self, setup: &Setup, seeds: &mut [Sequence]) -> Result<Safety, Failure> {
-        let safety = self.safety()?;
+        let mut model = self.api_model(seeds, crate::model::stored(&self.out())?.as_ref())?;
+        model.add_user_fields(self.login_names());
+        let safety = Safety { model: Arc::new(model), ..self.safety()? };
         safety.pins.iter().for_each(|pin| seeds.iter_mut().for_each(|seed| pin.mark(seed)));
         let cap = self.max_objects.unwrap_or(DEFAULT_CAP).div_ceil(self.cores.unwrap_or(1).max(1));
         Ok(Safety {
             has_login: self.has_credentials(),
             login_exceptions: self.include.clone(),
-            seeded: Some(Arc::new(self.seeded(setup, seeds, &safety.pins))),
+            seeded: Some(Arc::new(self.seeded(setup, seeds, &safety))),
             keeping: Some(Keeping { out: self.out(), cap }),
             reset: self.reset()?,
             ..safety
         })
     }
 
-    fn seeded(&self, setup: &Setup, seeds: &[Sequence], pins: &[Pin]) -> Seeded {
+    fn seeded(&self, setup: &Setup, seeds: &[Sequence], Safety { pins, model, .. }: &Safety) -> Seeded {
         let described = self.descriptions.iter().flat_map(|description| description.operations());
-        let mut seeded = Seeded::new(seeds, described, pins, &setup.safety.model);
+        let mut seeded = Seeded::new(seeds, described, pins, model);
         if self.descriptions.is_empty() && seeds.is_empty() {
             match Ledger::seeded(&self.out()) {
                 Ok(stored) => seeded = stored.unwrap_or(seeded),
@@ -61,6 +64,22 @@ impl Settings {
         }
         setup.targets().filter_map(|target| target.url().host_str()).for_each(|host| seeded.allow_host(host));
         seeded
+    }
+
+    /// The fields of `[auth.login]` that name the user.
+    fn login_names(&self) -> Vec<(Text, Text)> {
+        let Some(login) = &self.auth.login else { return Vec::new() };
+        let in_json = login.json.iter().filter_map(|json| json.as_object()).flatten();
+        let in_json = in_json.filter_map(|(name, value)| Some((name, value.as_str()?)));
+        let in_form = login.form.iter().flatten().map(|(name, value)| (name, value.as_str()));
+        // A value from the environment may be a secret, and is not known here.
+        let names_user =
+            |(name, value): &(&String, &str)| User::is_login_field(name) && !value.contains("${");
+        in_json
+            .chain(in_form)
+            .filter(names_user)
+            .map(|(name, value)| (name.as_str().into(), value.into()))
+            .collect()
     }
 
     fn reset(&self) -> Result<Option<Reset>, Failure> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use clap::{Arg, Args};
 use serde::Deserialize;
+use spanfuzz_api::Corrections;
 use spanfuzz_engine::{Cost, Coverage, Mutation, Part, Policy};
 use spanfuzz_ir::Severity;
 use spanfuzz_learn::Preset;
@@ -268,6 +269,8 @@ pub struct Settings {
     pub silence: Vec<Silence>,
     #[arg(skip)]
     pub consistency: Vec<Consistency>,
+    #[arg(skip)]
+    pub api: Corrections,
     #[arg(skip)]
     pub tls: Tls,
     #[arg(skip)]

@@ -159,6 +159,7 @@ fn add(sum: &mut Summary, more: &Summary, sign: Sign) {
     for (caller, calls) in &more.calls {
         sign.counts(sum.calls.entry(caller.clone()).or_default(), calls);
     }
+    sign.counts(&mut sum.unmatched, &more.unmatched);
     for (name, operation) in &more.operations {
         let sum = sum.operations.entry(name.clone()).or_default();
         sign.counts(&mut sum.statuses, &operation.statuses);

@@ -20,6 +20,7 @@ use spanfuzz_trace::Topics;
 
 use crate::fleet::Mailbox;
 use crate::launch::Board;
+use crate::model_sync::ModelSync;
 use crate::note::{Note, Phase, Progress, cpu_seconds};
 use crate::outage::{CANARIES, Inquest, is_redeployed};
 use crate::pipeline::{Parts, Pipeline};
@@ -52,6 +53,7 @@ struct Client<'a> {
     phase: Phase,
     reported: Instant,
     survey: Survey,
+    model_sync: ModelSync,
     /// The lost links that have had their inquest.
     losses: u64,
     children: &'a mut Vec<Child>,
@@ -134,6 +136,7 @@ fn start<'a>(
             keys: number == 0,
             total: false,
         }),
+        model_sync: ModelSync::new(&plan.out),
         losses: 0,
         children: &mut post.children,
         era,
@@ -174,7 +177,7 @@ impl Client<'_> {
             let pipeline = &self.stages.0;
             let phase = match self.phase {
                 _ if self.board.budget.left() == 0 && pipeline.is_idle() => Phase::Spent,
-                Phase::Priming if pipeline.is_priming() => Phase::Priming,
+                Phase::Priming if pipeline.is_priming() || pipeline.is_exploring_alone() => Phase::Priming,
                 Phase::Priming => Phase::Primed,
                 _ => Phase::Fuzzing,
             };
@@ -287,8 +290,16 @@ impl Client<'_> {
 
     fn report(&mut self, phase: Phase) -> Result<(), Error> {
         (self.phase, self.reported) = (phase, Instant::now());
+        if self.plan.clients > 1 {
+            self.model_sync.read(self.executor.system.model());
+        }
         for news in self.executor.system.take_news().into_iter().chain(self.stages.0.take_notices()) {
             Note::Notice(news).send(self.manager)?;
+        }
+        if let Some(knowledge) =
+            self.model_sync.news(&self.executor.system.model().borrow(), phase >= Phase::Spent)
+        {
+            Note::Model(knowledge).send(self.manager)?;
         }
         let progress = Progress {
             client: self.number,

@@ -13,6 +13,7 @@ mod distil;
 mod era;
 mod fleet;
 mod launch;
+mod model_sync;
 mod note;
 mod outage;
 mod pipeline;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use libafl_bolts::llmp::Tag;
 use serde::{Deserialize, Serialize};
+use spanfuzz_api::Knowledge;
 use spanfuzz_cluster::Standing;
 use spanfuzz_execute::Counts;
 use spanfuzz_ir::Sequence;
@@ -31,6 +32,8 @@ pub enum Note {
         by: Entry,
     },
     Sources(SourceMap),
+    /// What the client knows about the API.
+    Model(Knowledge),
     Retired(Sequence),
     Notice(String),
     Failed {

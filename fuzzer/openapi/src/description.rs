@@ -1,8 +1,10 @@
 //! What a description says, in the same terms for every version of the format.
 
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use percent_encoding::percent_decode_str;
+use spanfuzz_api::Model;
 use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Text, Value};
 
@@ -15,6 +17,14 @@ pub struct Description {
     pub(crate) is_credential: fn(Place, &[u8]) -> bool,
     /// What could not be used: where it stands, and why.
     pub skipped: Vec<(String, String)>,
+    pub(crate) routes: OnceLock<Routes>,
+}
+
+/// Finds operations by their routes.
+#[derive(Debug)]
+pub(crate) struct Routes {
+    model: Model,
+    positions: HashMap<Arc<str>, usize>,
 }
 
 #[derive(Debug)]
@@ -149,6 +159,7 @@ impl Description {
     /// Puts this path in place of the base path of every operation. `/` removes the base path.
     pub fn set_base_path(&mut self, path: &str) {
         let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        self.routes.take();
         let base_path: String = segments.iter().flat_map(|segment| ["/", segment]).collect();
         for operation in &mut self.operations {
             operation.name = format!("{} {base_path}{}", operation.method, operation.path()).into();
@@ -185,34 +196,40 @@ impl Description {
 
     /// The operation that serves `GET /orders/7` or `GET /orders/{id}`. A fixed segment wins over a variable.
     pub(crate) fn find(&self, request: &str) -> Option<usize> {
-        let (method, path) = request.split_once(" /")?;
-        let segments: Vec<&str> = path.split('/').collect();
-        let serves = |operation: &Operation| {
-            operation.segments.len() == segments.len()
-                && operation.method == method
-                && operation.segments.iter().zip(&segments).all(|(pieces, segment)| fits(pieces, segment))
-        };
-        let serving = self.operations.iter().enumerate().filter(|(_, operation)| serves(operation));
-        let vagueness = |operation: &Operation| -> Vec<bool> {
-            operation.segments.iter().map(|pieces| variables(pieces).next().is_some()).collect()
-        };
-        Some(serving.min_by_key(|(_, operation)| (*operation.name != *request, vagueness(operation)))?.0)
+        let Routes { model, positions } = self.routes.get_or_init(|| Routes {
+            model: Model::new(self.operations()),
+            positions: self
+                .operations
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(at, it)| (it.name.clone(), at))
+                .collect(),
+        });
+        let (method, path) = request.split_once(' ')?;
+        let tree = || Value::map([("method", Value::text(method)), ("path", Value::text(path))]);
+        let id = model.id_of(request).or_else(|| model.route(&tree(), None))?;
+        positions.get(&model.operations()[id].name).copied()
     }
-}
 
-fn fits(pieces: &[Piece], segment: &str) -> bool {
-    let (mut rest, mut is_open) = (segment, false);
-    for piece in pieces {
-        match piece {
-            Piece::Variable(_) if rest.is_empty() => return false,
-            Piece::Variable(_) => is_open = true,
-            Piece::Fixed(fixed) => match rest.split_once(fixed.as_str()) {
-                Some((before, after)) if before.is_empty() != is_open => (rest, is_open) = (after, false),
-                _ => return false,
-            },
+    /// Whether an operation has a parameter of this name, or such a field at any depth of a body.
+    pub fn has_field(&self, operation: &str, name: &str) -> bool {
+        let Some(operation) = self.find(operation).map(|at| &self.operations[at]) else { return false };
+        let mut waiting: Vec<SchemaId> = operation.bodies.iter().map(|body| body.schema).collect();
+        let mut seen = HashSet::new();
+        while let Some(id) = waiting.pop() {
+            let schema = self.schemas.get(id);
+            if schema.property(&name.into()).is_some() {
+                return true;
+            }
+            if seen.insert(id) {
+                let properties = schema.properties.iter().flat_map(|(_, ids)| ids);
+                let arms = schema.unions.iter().chain(&schema.subtypes).flat_map(|arms| arms.iter());
+                waiting.extend(properties.chain(&schema.items).chain(&schema.all_of).chain(arms));
+            }
         }
+        operation.parameters.iter().any(|parameter| parameter.name == *name)
     }
-    is_open || rest.is_empty()
 }
 
 pub(crate) fn variables(pieces: &[Piece]) -> impl Iterator<Item = &Text> {

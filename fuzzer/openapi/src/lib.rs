@@ -16,5 +16,5 @@ mod seeds;
 
 pub use conform::{Breach, Broken};
 pub use description::{Credential, Description, Place};
-pub use explore::{MAX_REQUESTS, Service, explore};
+pub use explore::{Reply, Run, RunOptions, Service, explore};
 pub use read::{Error, Surroundings, parse, read};

@@ -75,6 +75,8 @@ pub struct Schema {
 /// What a `description` says about a value in plain English.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Prose {
+    /// The start of the text, which often says what kind of object a value names.
+    pub summary: String,
     /// Values that seem to be all the valid ones.
     pub listed: Vec<String>,
     pub examples: Vec<String>,

@@ -1,24 +1,34 @@
 //! Seeds from a description alone, for when no service is at hand.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Codec, Sequence, StepId, Text, Value};
+use spanfuzz_ir::{Codec, Sequence, Text, Value};
 
 use crate::description::{Description, Operation, Place, is_json};
-use crate::explore::{MAX_REQUESTS, Service, explore};
+use crate::explore::{Reply, Run, RunOptions, Service, explore};
 use crate::request::make;
 use crate::sample::{Fill, Recipe, Sampler, Slot, Wanted};
 
 impl Description {
     /// Each operation that the traffic lacks, after the steps that make what it needs.
     pub fn seeds(&self, traffic: &[Sequence]) -> Vec<Sequence> {
-        let operations = self.operations.iter().map(|operation| (&*operation.name, operation)).collect();
-        let (service, seeds) = (AsDescribed { description: self, operations }, RefCell::new(Vec::new()));
-        explore(self, traffic, &service, MAX_REQUESTS, |seed| seeds.borrow_mut().push(seed)).now_or_never();
-        seeds.into_inner()
+        self.seeds_by(traffic, &mut Model::default())
+    }
+
+    /// The same with the user's corrections in the model, which is given the bindings that were guessed.
+    pub fn seeds_by(&self, traffic: &[Sequence], model: &mut Model) -> Vec<Sequence> {
+        let (service, shared) = (
+            AsDescribed { description: self, seeds: RefCell::default() },
+            RefCell::new(std::mem::take(model)),
+        );
+        explore(self, traffic, &shared, &service).now_or_never();
+        *model = shared.into_inner();
+        service.seeds.into_inner()
     }
 
     /// Each operation once and alone, with all its parameters, in the order of the file.
@@ -31,20 +41,37 @@ impl Description {
 /// A service that accepts everything, and answers at once.
 struct AsDescribed<'a> {
     description: &'a Description,
-    operations: HashMap<&'a str, &'a Operation>,
+    seeds: RefCell<Vec<Sequence>>,
 }
 
 impl Service for AsDescribed<'_> {
-    async fn run(&self, sequence: &Sequence) -> Option<Vec<(StepId, Response)>> {
-        let last = sequence.steps.last()?;
-        let recorded = || Some(&self.description.operations[self.description.find(&last.operation)?]);
-        let operation = self.operations.get(&*last.operation).copied().or_else(recorded)?;
-        Some(vec![(last.id, described_answer(self.description, operation))])
+    type Record = ();
+    const IS_LIVE: bool = false;
+
+    async fn run(&self, sequence: &Sequence, _: RunOptions) -> Option<Run<()>> {
+        let mut replies = Vec::new();
+        for (position, step) in sequence.steps.iter().enumerate() {
+            let mut response = Response { status: 200, ..Response::default() };
+            if position + 1 == sequence.steps.len() {
+                let operation = &self.description.operations[self.description.find(&step.operation)?];
+                response = described_answer(self.description, operation);
+            }
+            replies.push(Reply { step: step.id, sent: step.request.clone(), response: Some(response) });
+        }
+        Some(Run { replies, record: () })
+    }
+
+    fn keep(&self, seed: Sequence, _: Option<()>) {
+        self.seeds.borrow_mut().push(seed);
+    }
+
+    async fn pause(&self, _: Duration) -> bool {
+        false
     }
 }
 
 /// What a success may look like. A create that does not say is taken to answer with an `id`.
-pub fn described_answer(description: &Description, operation: &Operation) -> Response {
+fn described_answer(description: &Description, operation: &Operation) -> Response {
     let successes = operation.answers.iter().filter(|answer| answer.status.starts_with('2'));
     let described = successes.flat_map(|answer| &answer.content).find(|it| is_json(&it.0) || it.0 == "*/*");
     let (recipe, ties) = (Recipe { without_examples: true, ..Recipe::filled(Fill::All) }, BTreeMap::new());

@@ -8,6 +8,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use spanfuzz_api::Knowledge;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Sequence, Severity};
 use xxhash_rust::xxh3::xxh3_64;
@@ -23,6 +24,9 @@ const DRAFT: &str = ".draft";
 
 /// The clients of a run that was killed hold its lock until they have died too.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The file that holds what the campaign has learned about the API.
+pub const API_MODEL: &str = "api";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -239,6 +243,10 @@ impl OutFolder {
 
     pub fn put_source_map(&self, source_map: &SourceMap) -> Result<(), Error> {
         self.write(&self.root.join("sources"), source_map.seal())
+    }
+
+    pub fn put_api_model(&self, knowledge: &Knowledge) -> Result<(), Error> {
+        self.write(&self.root.join(API_MODEL), knowledge.seal())
     }
 
     pub fn put_reach(&self, reach: &Reach) -> Result<(), Error> {

@@ -34,7 +34,7 @@ pub use builds::{BuildRecord, Builds};
 pub use checkout::Checkout;
 pub use entry::{Coverage, Entry, Origin, Reach};
 pub use finding::{Finding, FindingCall, FindingStep, Location, Spot};
-pub use folder::{Error, OutFolder};
+pub use folder::{API_MODEL, Error, OutFolder};
 pub use read::{Saved, read_finding, read_stored};
 pub use source::SourceMap;
 pub use summary::{ClientSummary, Effort, GateSummary, Moment, OperationSummary, RunSummary, Summary};

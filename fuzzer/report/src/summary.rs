@@ -28,6 +28,8 @@ pub struct Summary {
     /// Of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,
+    /// The requests whose method and path led to no known operation, by status.
+    pub unmatched: BTreeMap<u16, u64>,
     /// What `findings` does not count, and `notes/` holds.
     pub notes: usize,
     /// Coverage over time. It is thinned as it grows.

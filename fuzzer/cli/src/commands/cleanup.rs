@@ -7,6 +7,7 @@ use std::sync::Arc;
 use clap::Arg;
 use spanfuzz_care::{Ledger, Seeded};
 use spanfuzz_execute::{Deletion, Executor, Record, Runtime};
+use spanfuzz_report::text::grouped;
 
 use crate::failure::{Failure, Outcome, found};
 use crate::saved::require_campaign;
@@ -43,8 +44,11 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
     settings.out = folder.or(settings.out);
     let mut settings = Settings { black_box: true, ..settings }.with_config()?;
     let is_dry = std::mem::take(&mut settings.dry_run);
-    let (setup, out) = (settings.setup()?, settings.out());
+    let (mut setup, out) = (settings.setup()?, settings.out());
     require_campaign(&out)?;
+    if let Some(stored) = crate::model::stored(&out)? {
+        Arc::make_mut(&mut setup.safety.model).merge(&stored);
+    }
     let mut ledgers = Ledger::all(&out).map_err(Failure::input)?;
     let seeded = Ledger::seeded(&out).map_err(Failure::input)?.unwrap_or_default();
     let is_here = |ledger: &Ledger| ledger.target() == setup.target.authority();
@@ -54,14 +58,12 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
         return found(false);
     }
 
-    let (mut deleted, mut left) = (0, Vec::new());
+    let (mut tally, mut left) = (Tally::default(), Vec::new());
     Runtime::new()?.block_on(async {
         let system = Executor::limited(&setup, settings.rate()?).await?;
-        let mut sweep = Sweep { system, seeded, records: HashMap::new() };
+        let mut sweep = Sweep { system, seeded, records: HashMap::new(), tally: &mut tally };
         for ledger in &mut ledgers {
-            let before = ledger.objects().len();
             left.extend(if is_here(ledger) { sweep.empty(ledger).await? } else { elsewhere(ledger) });
-            deleted += before - ledger.objects().len();
         }
         Ok::<_, Failure>(())
     })?;
@@ -75,10 +77,12 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
         let sum = lasting.entry(operation).or_default();
         *sum = sum.saturating_add(*made);
     }
-    for (operation, made) in lasting {
+    for (operation, made) in lasting.into_iter().filter(|(_, made)| *made > 0) {
         say!("left: what {} to {operation} made, since no way to delete it is known", count(made, "request"));
     }
-    say!("{} deleted, {} could not be", count(deleted, "object"), left.len());
+    let absent =
+        if tally.not_found > 0 { format!(", {} not found", grouped(tally.not_found)) } else { String::new() };
+    say!("{} deleted{absent}, {} could not be", count(tally.deleted, "object"), left.len());
     found(!left.is_empty())
 }
 
@@ -87,13 +91,21 @@ fn elsewhere(ledger: &Ledger) -> Vec<String> {
     ledger.objects().values().map(line).collect()
 }
 
-struct Sweep {
+#[derive(Default)]
+struct Tally {
+    deleted: usize,
+    /// The objects that were gone already, with their parent or by another request.
+    not_found: usize,
+}
+
+struct Sweep<'a> {
+    tally: &'a mut Tally,
     system: Executor,
     seeded: Seeded,
     records: HashMap<Arc<str>, Record>,
 }
 
-impl Sweep {
+impl Sweep<'_> {
     /// Returns a line for each object that stays.
     async fn empty(&mut self, ledger: &mut Ledger) -> Result<Vec<String>, Failure> {
         let mut left = Vec::new();
@@ -104,6 +116,10 @@ impl Sweep {
                 let deletion = self.system.delete(object, &self.seeded).await;
                 self.system.reach().await?;
                 if self.records.entry(object.operation.clone()).or_default().note(object, &deletion) {
+                    match deletion {
+                        Deletion::Done => self.tally.deleted += 1,
+                        _ => self.tally.not_found += 1,
+                    }
                     ledger.strike(number);
                     ledger.flush().map_err(Failure::input)?;
                 } else if let Deletion::Refused(why) | Deletion::Postponed(why) = deletion {

@@ -1,6 +1,7 @@
 //! One file a command.
 
 pub mod agent;
+pub mod api;
 pub mod baseline;
 pub mod build;
 pub mod cleanup;

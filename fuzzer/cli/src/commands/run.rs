@@ -40,6 +40,7 @@ pub fn campaign(plan: &Plan, next: &str) -> Outcome {
 
 fn gated(plan: &Plan, gate: &Gate, next: &str) -> Outcome {
     let mut status = Status::new(plan.metrics.as_deref())?;
+    status.is_exploring = !plan.descriptions.is_empty();
     let ending = spanfuzz_engine::run(plan, gate, &mut |event| status.show(event))?;
     status::closing(plan, &ending);
     let fails = ending.error.is_none() && gate::verdict(gate, &ending);

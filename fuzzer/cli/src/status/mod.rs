@@ -37,6 +37,8 @@ pub struct Status {
     findings: VecDeque<Finding>,
     notices: VecDeque<(f64, String)>,
     metrics: Option<Endpoint>,
+    /// Whether exploration goes on after the first seeds, so that it is too early to list what has not succeeded.
+    pub is_exploring: bool,
 }
 
 impl Status {
@@ -59,7 +61,9 @@ impl Status {
                 if !summary.seed_edges.is_empty() {
                     tell!("the seeds reach {}", by_service(&summary.seed_edges));
                 }
-                never_succeeded(summary, "did not succeed in the seeds");
+                if !self.is_exploring {
+                    never_succeeded(summary, "did not succeed in the seeds");
+                }
             }
             Event::Status(summary) => self.update(summary),
             Event::Found(finding, _) if finding.is_note() => {}

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
+use spanfuzz_api::Model;
 use spanfuzz_cluster::join_sources;
 use spanfuzz_execute::OUTSIDE;
 use spanfuzz_execute::pace::Reading;
@@ -52,6 +53,7 @@ pub struct Ledger<'a> {
     /// The buckets that corpus entries have.
     kept: AHashMap<Fingerprint, u8>,
     sources: SourceMap,
+    model: Model,
     findings: Findings,
     builds: Deployment,
     sharing: Option<Sharing<'a>>,
@@ -101,6 +103,7 @@ impl<'a> Ledger<'a> {
             reach: saved.reach.clone(),
             kept: AHashMap::new(),
             sources: saved.source_map.clone(),
+            model: Model::clone(&plan.setup.safety.model),
             findings: Findings::new(saved),
             builds: Deployment::new(saved, plan.clients, era),
             sharing: None,
@@ -229,6 +232,10 @@ impl<'a> Ledger<'a> {
                 self.share(|link| link.tell_sources(&more));
                 join_sources(&mut self.sources, more);
             }
+            Note::Model(knowledge) => {
+                self.model.merge(&knowledge);
+                self.folder.put_api_model(self.model.knowledge())?;
+            }
             Note::Retired(seed) => {
                 if self.folder.retire(&seed)? {
                     self.summary.corpus = self.summary.corpus.saturating_sub(1);
@@ -257,6 +264,9 @@ impl<'a> Ledger<'a> {
         summary.dropped_reports += counts.dropped_reports;
         for (reason, steps) in &counts.withheld {
             *summary.withheld.entry(reason.name().into()).or_default() += steps;
+        }
+        for (status, count) in &counts.unmatched {
+            *summary.unmatched.entry(*status).or_default() += count;
         }
         summary.last_run.requests += counts.requests;
         let own = &mut summary.last_run.clients[client];

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use libafl::corpus::CorpusId;
 use serde::{Deserialize, Serialize};
-use spanfuzz_execute::{Execute, Executor, Observation};
+use spanfuzz_execute::{Execute, Executor, Objects, Observation, Order};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::Mutators;
 use spanfuzz_report::{Effort, Summary};
 use spanfuzz_schedule::{Draw, Work};
 use spanfuzz_trace::{EdgeTable, ROOT_CALL, ServiceId};
 
+use super::share::TimeShare;
 use crate::task::Task;
 
 /// One draw of a seed and a task. Each job that stems from it holds a share, and the last to finish pays the reward.
@@ -39,6 +40,7 @@ pub struct Ticket {
 
 #[derive(Default)]
 pub struct Books {
+    pub share: Rc<TimeShare>,
     tasks: AHashMap<&'static str, Effort>,
     mutators: AHashMap<&'static str, Effort>,
     drawn: AHashMap<Arc<str>, Effort>,
@@ -61,6 +63,11 @@ impl Books {
             round.work.update(|work| Work { execution: work.execution + run.cost, ..work });
             round.runs.update(|runs| runs + 1);
         }
+        self.share.charge_others(run.cost);
+        self.count_calls(run);
+    }
+
+    pub fn count_calls(&mut self, run: &Observation) {
         for trace in run.exchanges.iter().map(|exchange| &exchange.trace) {
             let made = trace
                 .spans
@@ -94,7 +101,8 @@ impl Books {
         fn named(efforts: AHashMap<impl ToString, Effort>) -> Vec<(String, Effort)> {
             efforts.into_iter().map(|(name, effort)| (name.to_string(), effort)).collect()
         }
-        let Self { tasks, mutators, drawn, calls } = std::mem::take(self);
+        let empty = Self { share: self.share.clone(), ..Self::default() };
+        let Self { tasks, mutators, drawn, calls, .. } = std::mem::replace(self, empty);
         let name = |service| edges.name(service).to_string();
         let calls = calls
             .into_iter()
@@ -117,8 +125,9 @@ impl Page {
 }
 
 fn effort(run: &Observation) -> Effort {
-    let accepted = run.exchanges.iter().filter(|exchange| exchange.succeeded()).count() as u64;
-    Effort { seconds: run.cost, runs: 1, requests: run.exchanges.len() as u64, accepted, new_edges: 0 }
+    let accepted =
+        run.exchanges.iter().filter(|exchange| exchange.succeeded() && !exchange.is_borrowed).count() as u64;
+    Effort { seconds: run.cost, runs: 1, requests: run.requests() as u64, accepted, new_edges: 0 }
 }
 
 fn add(total: &mut Effort, more: Effort) {
@@ -134,21 +143,32 @@ pub struct Metered {
     pub system: Rc<Executor>,
     pub books: Rc<RefCell<Books>>,
     pub task: &'static str,
+    pub objects: Objects,
 }
 
 impl Metered {
-    fn book(&self, run: Observation) -> Observation {
-        add(self.books.borrow_mut().tasks.entry(self.task).or_default(), effort(&run));
+    /// A run for whose share of the time the caller accounts.
+    pub async fn run(&self, sequence: &Sequence, order: Order) -> Observation {
+        let run = self.system.run(self.system.window().slot().await, sequence, order).await;
+        self.book(&run);
         run
+    }
+
+    fn book(&self, run: &Observation) {
+        add(self.books.borrow_mut().tasks.entry(self.task).or_default(), effort(run));
     }
 }
 
 impl Execute for Metered {
     async fn execute(&self, sequence: &Sequence) -> Observation {
-        self.book(self.system.execute(sequence).await)
+        let run = self.run(sequence, Order { objects: self.objects, ..Order::THOROUGH }).await;
+        self.books.borrow().share.charge_others(run.cost);
+        run
     }
 
     async fn execute_alone(&self, sequence: &Sequence) -> Observation {
-        self.book(self.system.execute_alone(sequence).await)
+        let run = self.system.execute_alone(sequence).await;
+        self.book(&run);
+        run
     }
 }

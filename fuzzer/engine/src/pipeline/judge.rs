@@ -4,11 +4,11 @@ use libafl::corpus::{Corpus, CorpusId};
 use libafl::executors::ExitKind;
 use libafl::state::{HasCorpus, HasExecutions};
 use libafl::{Error, ExecutionProcessor, HasFeedback, HasScheduler};
-use spanfuzz_execute::{Exchange, Feature, Observation};
+use spanfuzz_execute::{Exchange, Feature, Objects, Observation};
 use spanfuzz_ir::Sequence;
 use spanfuzz_report::Origin;
 
-use super::books::Ticket;
+use super::books::{Metered, Ticket};
 use super::{Done, Parts, Pipeline};
 use crate::note::await_broker;
 use crate::task::{self, Primed, Stable};
@@ -53,7 +53,9 @@ impl Pipeline {
         match done.map_err(|error| Error::unknown(error.to_string()))? {
             Done::Ran(ticket, mut mutant, run, reply) => {
                 self.books.borrow_mut().charge(&ticket, &run);
-                for exchange in run.exchanges.iter().filter(|exchange| exchange.succeeded()) {
+                for exchange in
+                    run.exchanges.iter().filter(|exchange| exchange.succeeded() && !exchange.is_borrowed)
+                {
                     self.thrift.note(&exchange.step.operation, exchange.took);
                 }
                 self.allowance += run.cost * RECOUNTING;
@@ -77,10 +79,8 @@ impl Pipeline {
                 self.pay(ticket, parts);
             }
             Done::Primed(primed) => self.finish_priming(primed, parts)?,
-            Done::Explored => {
-                self.take_explored();
-                self.end_priming(parts)?;
-            }
+            Done::Explored => self.take_explored(parts)?,
+            Done::Measured(stable, exploration) => self.finish_measuring(stable, &exploration, parts)?,
             Done::Reran(rerun) => self.finish_rerun(*rerun, parts)?,
             Done::Stored(case, sequence) => self.confirm_after_writes(case, &sequence),
             Done::Confirmed(case, reproduced) => self.settle(case, reproduced, parts)?,
@@ -145,8 +145,8 @@ impl Pipeline {
         {
             return;
         }
-        let (system, ticket, sequence, run) =
-            (self.metered("triage"), ticket.clone(), sequence.clone(), run.clone());
+        let system = Metered { objects: Objects::Pooled, ..self.metered("triage") };
+        let (ticket, sequence, run) = (ticket.clone(), sequence.clone(), run.clone());
         self.jobs.spawn_local(async move {
             let stable = task::triage(&system, sequence, run, &wanted).await;
             Done::Triaged(ticket, claimed, stable)
@@ -154,7 +154,7 @@ impl Pipeline {
     }
 
     /// Offers a sequence to the corpus. If it is kept, the mutators learn from its answers.
-    fn offer(&mut self, stable: &Stable, origin: Origin, parts: &mut Parts) -> Result<(), Error> {
+    pub(super) fn offer(&mut self, stable: &Stable, origin: Origin, parts: &mut Parts) -> Result<(), Error> {
         let coverage = portable(&stable.features, &self.system.agents().edges().borrow());
         let (input, run) = (SequenceInput(stable.sequence.clone()), &stable.last_run);
         let measured = Some((run.path(), run.exchanges.iter().map(|exchange| exchange.took).sum()));
@@ -173,13 +173,23 @@ impl Pipeline {
                     self.failed_seeds.push(stable);
                 }
                 // The first run counts for its reach and its faults.
-                parts.fuzzer.feedback_mut().reach(run.features());
-                self.books.borrow_mut().charge(&Ticket::default(), &run);
-                self.judge(&Ticket::default(), seed, &run, true, parts)?;
+                self.judge_seed_run(seed, &run, parts)?;
             }
             Err(interrupted) => self.seeds.push_front(interrupted),
         }
         self.end_priming(parts)
+    }
+
+    /// Counts the reach and the faults of a run that no mutator has had a part in. It starts no triage.
+    pub(super) fn judge_seed_run(
+        &mut self,
+        seed: Sequence,
+        run: &Observation,
+        parts: &mut Parts,
+    ) -> Result<(), Error> {
+        parts.fuzzer.feedback_mut().reach(run.features());
+        self.books.borrow_mut().count_calls(run);
+        self.judge(&Ticket::default(), seed, run, true, parts).map(drop)
     }
 
     fn end_priming(&mut self, parts: &mut Parts) -> Result<(), Error> {

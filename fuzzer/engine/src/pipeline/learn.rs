@@ -44,6 +44,7 @@ impl Pipeline {
             self.mutator.show(id, &sequence);
             if origin.is_seed {
                 self.mutator.routes.learn_prefixes(&sequence);
+                self.system.allow_pooling(&sequence);
             }
             let (number, clients) = self.share;
             if xxh3_64(&sequence.seal()) % clients as u64 == number as u64 {

@@ -12,6 +12,7 @@ mod judge;
 mod learn;
 mod rerun;
 mod round;
+mod share;
 mod studies;
 mod thrift;
 mod values;
@@ -20,13 +21,12 @@ mod writes;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use libafl::Error;
 use libafl::corpus::CorpusId;
 use libafl::stages::{Restartable, Stage};
-use spanfuzz_execute::{Budget, Executor, Feature, Observation};
+use spanfuzz_execute::{Budget, Executor, Feature, Objects, Observation};
 use spanfuzz_ir::Sequence;
 use spanfuzz_learn::{DEFAULT_SHARE, Learner};
 use spanfuzz_mutate::{Mutant, flatten_nested};
@@ -38,6 +38,7 @@ use tokio::time::sleep;
 pub use books::Page;
 use books::{Books, Metered, Ticket};
 use docket::{Case, Docket};
+use explore::Exploration;
 use rerun::{Rerun, Reruns};
 use studies::Studies;
 use thrift::Thrift;
@@ -68,6 +69,8 @@ enum Done {
     Triaged(Ticket, Vec<Feature>, Option<Stable>),
     Primed(Result<Primed, Sequence>),
     Explored,
+    /// A seed that an exploration has found, with its coverage.
+    Measured(Option<Stable>, Rc<Exploration>),
     Reran(Box<Rerun>),
     /// The fault turned out to lie in the service's data.
     Stored(Case, Sequence),
@@ -91,9 +94,8 @@ pub struct Pipeline {
     books: Rc<RefCell<Books>>,
     jobs: JoinSet<Done>,
     seeds: VecDeque<Sequence>,
-    /// Where an exploration sends the seeds that it finds.
-    explored: Option<Receiver<Sequence>>,
-    /// The seeds that are being primed, and the exploration while it goes on.
+    explorations: Vec<Rc<Exploration>>,
+    /// How many of the user's seeds are being primed.
     priming: usize,
     /// Seeds of which no step succeeded. They wait until the others have had their turn.
     failed_seeds: Vec<Stable>,
@@ -146,7 +148,7 @@ impl Pipeline {
             books,
             jobs,
             seeds,
-            explored: None,
+            explorations: Vec::new(),
             priming: 0,
             failed_seeds,
             stale,
@@ -173,6 +175,11 @@ impl Pipeline {
         self.priming > 0 || !self.seeds.is_empty()
     }
 
+    /// Whether an exploration is still finding the first seeds, so that mutation waits.
+    pub fn is_exploring_alone(&self) -> bool {
+        self.explorations.iter().any(|exploration| exploration.has_head_start())
+    }
+
     pub fn is_idle(&self) -> bool {
         self.jobs.is_empty()
     }
@@ -192,13 +199,18 @@ impl Pipeline {
     }
 
     pub fn prime(&mut self, executor: &LiveExecutor) {
-        self.take_explored();
         while self.priming < PRIMING
             && let Some(seed) = self.seeds.pop_front()
         {
             self.priming += 1;
-            let system = self.metered("prime");
-            let job = async move { Done::Primed(task::prime(&system, seed.clone()).await.ok_or(seed)) };
+            let (system, lab) = (self.metered("prime"), self.lab.clone());
+            let job = async move {
+                let primed = task::prime(&system, seed.clone()).await;
+                if let Some(primed) = &primed {
+                    task::confirm_bindings(&system, &lab, system.system.model(), primed).await;
+                }
+                Done::Primed(primed.ok_or(seed))
+            };
             executor.runtime.block_on(async { self.jobs.spawn_local(job) });
         }
     }
@@ -212,6 +224,7 @@ impl Pipeline {
     /// Launches nothing, and evaluates the next job that finishes within a turn.
     pub fn wait(&mut self, executor: &LiveExecutor, parts: &mut Parts) -> Result<(), Error> {
         executor.runtime.block_on(async {
+            self.take_explored(parts)?;
             tokio::select! {
                 Some(done) = self.jobs.join_next() => self.finish(done, parts),
                 () = sleep(TURN) => Ok(()),
@@ -220,7 +233,7 @@ impl Pipeline {
     }
 
     fn metered(&self, task: &'static str) -> Metered {
-        Metered { system: self.system.clone(), books: self.books.clone(), task }
+        Metered { system: self.system.clone(), books: self.books.clone(), task, objects: Objects::New }
     }
 }
 

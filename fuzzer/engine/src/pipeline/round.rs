@@ -1,6 +1,7 @@
 //! One round: a task is drawn for the drawn seed, its runs are launched, and the last to finish pays the reward.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::state::{HasCorpus, HasCurrentTestcase};
@@ -27,8 +28,12 @@ const RESERVE: usize = 8;
 /// And this many for each fault that is being looked into. Its runs go one by one, so a full window would outrun them.
 const CASE_RESERVE: usize = 512;
 
+/// While no mutant may be launched, that is checked again this often.
+const RECHECK: Duration = Duration::from_millis(5);
+
 impl Pipeline {
     pub(super) async fn play(&mut self, parts: &mut Parts<'_>) -> Result<(), Error> {
+        self.take_explored(parts)?;
         self.catch_up(parts.state)?;
         self.replace_minimised(parts)?;
         let (round, seed) = (Rc::new(self.draw(parts)?), parts.state.current_input_cloned()?);
@@ -43,6 +48,7 @@ impl Pipeline {
         while left > 0 {
             let reserve = self.jobs.len() * RESERVE + self.docket.open() * CASE_RESERVE;
             let has_room = self.jobs.len() < MAX_JOBS && self.budget.left() > reserve as u64;
+            let has_room = has_room && self.books.borrow().share.may_mutate();
             tokio::select! {
                 biased;
                 Some(done) = self.jobs.join_next() => self.finish(done, parts)?,
@@ -54,6 +60,7 @@ impl Pipeline {
                     left = if has_more { left - 1 } else { 0 };
                 }
                 () = &mut turn => break,
+                () = sleep(RECHECK), if !has_room => {}
             }
         }
         self.pay(Ticket { round: Some(round), ..Ticket::default() }, parts);

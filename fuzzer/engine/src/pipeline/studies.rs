@@ -65,7 +65,8 @@ impl Studies {
 
     pub fn enlist(&mut self, entry: CorpusId, origin: Origin, new_edges: usize) {
         let rank = match origin {
-            Origin { is_seed: true, .. } => Rank::Seed,
+            Origin { is_seed: true, succeeded: true } => Rank::Seed,
+            Origin { is_seed: true, .. } => Rank::Refused,
             _ if new_edges == 0 => Rank::Recounted,
             Origin { succeeded: true, .. } => Rank::Accepted,
             _ => Rank::Refused,

@@ -2,6 +2,7 @@
 //!
 //! A task that returns nothing was interrupted, and has learned nothing of its sequence.
 
+mod bind;
 mod confirm;
 mod lab;
 mod minimise;
@@ -17,6 +18,7 @@ mod triage;
 mod unique;
 mod unseen;
 
+pub use bind::confirm_bindings;
 pub use confirm::{confirm, reduce};
 pub use lab::{Lab, Subject, Trials};
 pub use pilot::pilot;

@@ -262,7 +262,8 @@ impl Executor {
         let Some(exchange) = run.exchanges.last() else { return };
         let mut counts = self.counts.borrow_mut();
         counts.sequences += u64::from(run.requests() == 1);
-        if !is_matched {
+        // A path that only the service's code names is reported as one operation, if it turns out to exist.
+        if !is_matched && !(exchange.succeeded() && *exchange.step.operation == *UNLISTED) {
             *counts.unmatched.entry(exchange.status()).or_default() += 1;
             return;
         }

@@ -1,187 +1,215 @@
-//! Finds sequences that a service accepts. They grow breadth-first: an operation is tried after prefixes that have
-//! succeeded, and if it succeeds, it becomes a prefix itself.
+//! Finds requests that a service accepts, and records in the API model what makes them work.
 //!
-//! `order` says what to try when, `search` what to try next, and `draft` makes a sequence of that from the `supply`.
+//! - `graph` is what the description says, and `supply` what has succeeded so far.
+//! - A `plan` says how to call one operation, and `build` turns it into a sequence with all that it needs.
+//! - `search` tries the `changes` that a `rejection` suggests, with values from `sources`, until one is accepted.
+//! - `success` follows an accepted request up: `confirm` tests its bindings, and `enrich` adds its optional fields.
+//! - `schedule` decides which operation goes next.
 
-mod draft;
-mod meaning;
-mod order;
-mod refusal;
+mod build;
+mod changes;
+mod confirm;
+mod enrich;
+mod graph;
+mod plan;
+mod rejection;
+mod schedule;
 mod search;
+mod sources;
+mod success;
 mod supply;
 mod traffic;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::time::Duration;
 
-use futures_util::stream::{self, StreamExt};
+use spanfuzz_api::Model;
 use spanfuzz_ir::http::{Response, succeeded};
-use spanfuzz_ir::{Codec, Sequence, StepId, Value};
+use spanfuzz_ir::{Sequence, StepId, Value};
 
-use self::draft::{Call, Draft, NEW_STEPS, Plan};
-use self::meaning::Subject;
+use self::build::{Builder, Draft};
+use self::graph::{EndpointId, Graph};
+use self::plan::Plan;
 use self::search::Search;
-use self::supply::{Success, Supply};
-use crate::description::{Description, is_json};
-use crate::sample::Field;
-use crate::seeds::described_answer;
-
-/// How many operations are tried at once.
-const AT_ONCE: usize = 8;
-
-/// An exploration sends at most this many requests.
-pub const MAX_REQUESTS: u64 = 200_000;
-
-/// Every operation has a seed. This many more are added.
-const MAX_FURTHER_SEEDS: usize = 1000;
+use self::supply::Supply;
+use crate::description::Description;
 
 /// What is explored.
 pub trait Service {
-    /// Runs a sequence, and gives the answer to each step that got one. `None` ends the sending.
-    fn run(&self, sequence: &Sequence) -> impl Future<Output = Option<Vec<(StepId, Response)>>>;
+    /// What the service records of a run besides its responses, such as its coverage.
+    type Record;
+
+    /// Whether its responses are real. If they are not, no experiment is made.
+    const IS_LIVE: bool = true;
+
+    /// Runs a sequence. `None` ends the exploration.
+    fn run(
+        &self,
+        sequence: &Sequence,
+        options: RunOptions,
+    ) -> impl Future<Output = Option<Run<Self::Record>>>;
+
+    /// Takes a sequence that is worth mutating, with the record of a run of it if there is one.
+    fn keep(&self, seed: Sequence, record: Option<Self::Record>);
+
+    /// Called when every idea has been tried. Returns whether to try the failing operations again after the pause.
+    fn pause(&self, length: Duration) -> impl Future<Output = bool>;
 }
 
-/// Calls `found` with each sequence that succeeds or gets a server error, and in the end with those that got no
-/// answer and the best tries of each operation that never succeeded. An operation that succeeds as the traffic has
-/// it is left to the traffic.
+#[derive(Clone, Copy, Default)]
+pub struct RunOptions {
+    /// Whether it is likely to teach something. A run that is not can wait for mutation.
+    pub is_urgent: bool,
+    /// Whether every object must be created anew, and none reused.
+    pub needs_new_objects: bool,
+    /// Whether the last step polls a task, and is to be sent until its response has grown.
+    pub awaits_change: bool,
+}
+
+pub struct Run<R> {
+    /// One for each step that was sent as it is written.
+    pub replies: Vec<Reply>,
+    pub record: R,
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    pub step: StepId,
+    /// The request's tree with its live values.
+    pub sent: Value,
+    /// `None` if no response came.
+    pub response: Option<Response>,
+}
+
+/// Explores until every operation has succeeded, or the service ends it.
+///
+/// Each operation gets a seed: one that succeeds, or else its most promising try. An operation that succeeds as the
+/// `traffic` has it is left to the traffic, which then also supplies objects.
 pub async fn explore(
     description: &Description,
     traffic: &[Sequence],
+    model: &RefCell<Model>,
     service: &impl Service,
-    requests: u64,
-    found: impl Fn(Sequence),
 ) {
-    let calls = description.operations.iter().enumerate().map(|(number, operation)| Call {
-        description,
-        number,
-        operation,
-        subject: Subject::of(operation, &description.schemas),
-    });
-    let calls: Vec<Call> = calls.collect();
+    model.borrow_mut().add_operations(description.operations());
+    let graph = Graph::new(description, &model.borrow());
     let explorer = Explorer {
+        recorded: traffic::recorded(&graph, traffic),
+        supply: RefCell::new(Supply::new(&graph)),
+        searches: graph.endpoints.iter().map(|_| RefCell::default()).collect(),
+        graph,
+        model,
         service,
-        found,
-        recorded: traffic::recorded(description, traffic),
-        supply: RefCell::default(),
-        requests_left: Cell::new(requests.min(MAX_REQUESTS)),
+        rng: RefCell::new(fastrand::Rng::with_seed(1)),
         further_seeds: Cell::new(0),
-        next_id: Cell::new(0),
+        has_ended: Cell::new(false),
     };
-    let mut searches: Vec<Search> = calls.iter().map(|_| Search::default()).collect();
-    let waves = order::waves(&calls);
-    // A pass that has made new prefixes may have opened the way for an operation that failed.
-    loop {
-        let prefixes = explorer.supply.borrow().prefixes.len();
-        for wave in &waves {
-            let visits = wave.iter().map(|&it| explorer.visit(&calls[it], std::mem::take(&mut searches[it])));
-            let visited: Vec<_> = stream::iter(visits).buffer_unordered(AT_ONCE).collect().await;
-            visited.into_iter().for_each(|(number, search)| searches[number] = search);
-        }
-        if explorer.supply.borrow().prefixes.len() == prefixes {
-            break;
-        }
-    }
-    for (call, search) in calls.iter().zip(searches) {
-        search
-            .leftovers(|| explorer.draft(call, &Plan::default()).sequence)
-            .iter()
-            .for_each(|it| explorer.report(it));
+    explorer.run_jobs().await;
+    for endpoint in 0..explorer.graph.endpoints.len() {
+        explorer.keep_best_try(endpoint);
     }
 }
 
-struct Explorer<'a, S, F> {
+struct Explorer<'a, S> {
+    graph: Graph<'a>,
+    model: &'a RefCell<Model>,
     service: &'a S,
-    found: F,
-    recorded: HashMap<usize, Sequence>,
+    recorded: HashMap<EndpointId, Sequence>,
     supply: RefCell<Supply>,
-    requests_left: Cell<u64>,
+    searches: Vec<RefCell<Search>>,
+    rng: RefCell<fastrand::Rng>,
+    /// How many seeds have been kept besides the first of each operation.
     further_seeds: Cell<usize>,
-    next_id: Cell<u32>,
+    has_ended: Cell<bool>,
 }
 
-impl<S: Service, F: Fn(Sequence)> Explorer<'_, S, F> {
-    async fn visit(&self, call: &Call<'_>, mut search: Search) -> (usize, Search) {
-        if search.visits == 0 && !search.has_succeeded {
-            search.has_succeeded = self.replay(call).await.is_some();
+/// One run of a draft.
+struct Attempt<R> {
+    draft: Draft,
+    replies: Vec<Reply>,
+    outcome: Outcome,
+    record: Option<R>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Accepted,
+    Rejected,
+    NoResponse,
+    Withheld,
+    /// A step before the operation failed, so its own response says nothing.
+    SetupFailed,
+}
+
+impl<R> Attempt<R> {
+    fn is_accepted(&self) -> bool {
+        self.outcome == Outcome::Accepted
+    }
+
+    /// The reply to the operation's own step.
+    fn reply(&self) -> Option<&Reply> {
+        let last = self.draft.sequence.steps.last()?.id;
+        self.replies.iter().find(|reply| reply.step == last)
+    }
+
+    fn response(&self) -> Option<&Response> {
+        self.reply()?.response.as_ref()
+    }
+
+    fn status(&self) -> u16 {
+        self.response().map_or(0, |response| response.status)
+    }
+}
+
+impl<S: Service> Explorer<'_, S> {
+    /// `None` if the plan needs too many steps, or needs itself.
+    fn draft(&self, endpoint: EndpointId, plan: &Plan) -> Option<Draft> {
+        Builder::new(&self.graph, &self.supply.borrow(), self.model.borrow().corrections())
+            .once(endpoint, plan)
+    }
+
+    /// `None` if the plan cannot be built, or the exploration has ended.
+    async fn attempt(
+        &self,
+        endpoint: EndpointId,
+        plan: &Plan,
+        options: RunOptions,
+    ) -> Option<Attempt<S::Record>> {
+        self.send(self.draft(endpoint, plan)?, options).await
+    }
+
+    async fn send(&self, draft: Draft, options: RunOptions) -> Option<Attempt<S::Record>> {
+        if self.has_ended.get() {
+            return None;
         }
-        if search.resume(call, &self.supply.borrow()) {
-            self.try_plans(call, &mut search).await;
-        }
-        (call.number, search)
-    }
-
-    async fn try_plans(&self, call: &Call<'_>, search: &mut Search) {
-        let (mut sent, mut has_failed) = (HashSet::new(), false);
-        while let Some((plan, turns)) = search.next() {
-            if search.has_succeeded && self.further_seeds.get() >= MAX_FURTHER_SEEDS {
-                return;
-            }
-            let draft = self.draft(call, &plan);
-            // Plans may differ only in what this operation does not have.
-            if !sent.insert(traffic::renumbered(&draft.sequence, 0)) {
-                continue;
-            }
-            let Some(response) = self.send(&draft.sequence).await else {
-                search.got_no_answer(&plan, draft.sequence);
-                continue;
-            };
-            if succeeded(response.status) {
-                self.further_seeds.update(|seeds| seeds + usize::from(search.has_succeeded));
-                self.report(&draft.sequence);
-                let is_first = !search.has_succeeded;
-                let prefix = is_first.then(|| self.keep(call, &draft.sequence, &draft.fields, &response));
-                search.accepted(call, &plan, &draft, &self.supply.borrow(), prefix.flatten());
-            } else {
-                if response.status >= 500 && !std::mem::replace(&mut has_failed, true) {
-                    self.report(&draft.sequence);
-                }
-                search.refused(call, (plan, turns), draft, &response, &self.supply.borrow());
-            }
-        }
-    }
-
-    /// Makes a prefix of the traffic's own way to the operation, if it has one that still succeeds.
-    async fn replay(&self, call: &Call<'_>) -> Option<()> {
-        let recorded = self.recorded.get(&call.number)?;
-        let sequence = traffic::renumbered(recorded, self.take_ids(recorded.steps.len() + 1));
-        let response = self.send(&sequence).await.filter(|response| succeeded(response.status))?;
-        self.keep(call, &sequence, &traffic::path_fields(sequence.steps.last()?, call.operation), &response);
-        Some(())
-    }
-
-    fn draft(&self, call: &Call, plan: &Plan) -> Draft {
-        call.draft(plan, &self.supply.borrow(), self.take_ids(NEW_STEPS))
-    }
-
-    fn take_ids(&self, count: usize) -> u32 {
-        self.next_id.replace(self.next_id.get() + count as u32)
-    }
-
-    /// The answer to the last step.
-    async fn send(&self, sequence: &Sequence) -> Option<Response> {
-        self.requests_left.set(self.requests_left.get().checked_sub(sequence.steps.len() as u64)?);
-        let Some(answers) = self.service.run(sequence).await else {
-            self.requests_left.set(0);
+        let Some(Run { replies, record }) = self.service.run(&draft.sequence, options).await else {
+            self.has_ended.set(true);
             return None;
         };
-        let last = sequence.steps.last()?.id;
-        answers.into_iter().find(|(step, _)| *step == last).map(|(_, response)| response)
+        let outcome = outcome(&draft.sequence, &replies);
+        Some(Attempt { draft, replies, outcome, record: Some(record) })
     }
 
-    fn report(&self, sequence: &Sequence) {
-        (self.found)(traffic::renumbered(sequence, 0));
+    fn keep(&self, attempt: &mut Attempt<S::Record>) {
+        self.service.keep(attempt.draft.sequence.clone(), attempt.record.take());
     }
+}
 
-    /// Nothing follows a delete, whose object is gone.
-    fn keep(&self, call: &Call, sequence: &Sequence, fields: &[Field], response: &Response) -> Option<usize> {
-        let step = sequence.steps.last().filter(|_| call.operation.method != "DELETE")?;
-        // Only the start of a long answer is kept, though references are resolved in all of it.
-        let is_cut = !response.body.is_empty()
-            && response.header("content-type").is_some_and(|it| is_json(&it.to_string()));
-        let described = || Codec::Json.decode(&described_answer(call.description, call.operation).body);
-        let body: Option<Value> = Codec::Json.decode(&response.body).or_else(|| is_cut.then(described)?);
-        let success =
-            Success { operation: call.operation, subject: &call.subject, step, fields, response, body };
-        Some(self.supply.borrow_mut().add(sequence.steps.clone(), &success))
+fn outcome(sequence: &Sequence, replies: &[Reply]) -> Outcome {
+    let mut outcome = Outcome::Accepted;
+    for step in &sequence.steps {
+        if outcome != Outcome::Accepted {
+            return Outcome::SetupFailed;
+        }
+        outcome = match replies.iter().find(|reply| reply.step == step.id).map(|reply| &reply.response) {
+            // A recording may hold a request that failed even then.
+            _ if step.recorded_status >= 400 => Outcome::Accepted,
+            None => Outcome::Withheld,
+            Some(None) => Outcome::NoResponse,
+            Some(Some(response)) if succeeded(response.status) => Outcome::Accepted,
+            Some(Some(_)) => Outcome::Rejected,
+        };
     }
+    outcome
 }

@@ -1,174 +1,323 @@
-//! The search for requests that one operation accepts.
+//! The search for a request that one operation accepts.
+//!
+//! A rejection that differs from all earlier ones is progress, or at least another way forward. Each such plan becomes
+//! a branch, and the branches take turns to try their changes.
 
 use std::collections::{HashSet, VecDeque};
+use std::hash::{BuildHasher, Hash, RandomState};
 
+use spanfuzz_api::Status;
 use spanfuzz_ir::Sequence;
-use spanfuzz_ir::http::Response;
 
-use super::draft::{Call, Draft, Plan};
-use super::refusal::Refusal;
-use super::supply::{Source, Supply};
-use crate::sample::{Fill, Freshness, Recipe, Slot, Steer};
+use super::build::Draft;
+use super::graph::EndpointId;
+use super::plan::Plan;
+use super::rejection::Rejection;
+use super::sources::Sources;
+use super::{Attempt, Explorer, Outcome, RunOptions, Service, changes};
+use crate::sample::{Fill, Recipe};
 
-/// How many tries an operation gets at a time, and how many refusals in a row steer one plan.
-const MAX_TRIES: usize = 48;
-const MAX_TURNS: usize = 12;
-
-/// Once a plan has succeeded, this many tries look for others.
-const FURTHER_TRIES: usize = 16;
-
-/// An operation that keeps failing is taken up this often, when there are new prefixes to try it after.
-const MAX_VISITS: usize = 5;
+/// An operation gets this many tries before the others have their turn.
+const TRIES_IN_A_TURN: usize = 4;
+/// After this many tries, its best one is given to the mutators, and the search goes on.
+const TRIES_BEFORE_SEED: usize = 16;
+const MAX_BRANCHES: usize = 12;
+/// A request that gets no response holds up others, so an operation is given up after this many.
+const MAX_TIMEOUTS: usize = 4;
+/// A branch looks for new sources after this many tries.
+const TRIES_BEFORE_REFRESH: usize = 12;
 
 #[derive(Default)]
 pub struct Search {
-    /// Each plan with the number of refusals that led to it.
-    queue: VecDeque<(Plan, usize)>,
-    tried: HashSet<Plan>,
-    tries_left: usize,
-    known_sources: HashSet<Source>,
-    pub visits: usize,
-    pub has_succeeded: bool,
-    /// The first refused sequence, and the one that got furthest.
-    first: Option<Sequence>,
-    best: Option<(usize, Plan, Sequence)>,
-    /// The first sequence that got no answer. The service may have died of it.
-    unanswered: Option<Sequence>,
+    /// How much it has been tried. A turn that finds nothing to try counts too.
+    pub tries: usize,
+    pub is_busy: bool,
+    pub was_sent: bool,
+    /// The plan that succeeded first, with its draft.
+    pub success: Option<(Plan, Draft)>,
+    pub is_deepened: bool,
+    branches: Vec<Branch>,
+    /// The hashes of the plans and of the sequences that have been tried.
+    tried: HashSet<u64>,
+    hasher: RandomState,
+    /// The sum of the epochs of its resources when its branches were made.
+    epoch: u32,
+    /// The version of the supply for which nothing was left to try.
+    exhausted_at: Option<u64>,
+    timeouts: usize,
+    has_seed: bool,
+    has_failing_seed: bool,
+}
+
+struct Branch {
+    plan: Plan,
+    draft: Draft,
+    outcome: Outcome,
+    rejection: Option<Rejection>,
+    signature: u64,
+    tries: usize,
+    pending: VecDeque<Plan>,
+    /// The version of the supply, and its own tries, when `pending` was made.
+    refreshed: Option<(u64, usize)>,
+}
+
+impl Branch {
+    /// A request that got past "not found" is nearer to success, and so is tried more.
+    fn weight(&self) -> usize {
+        match self.rejection.as_ref().map(Rejection::status) {
+            Some(400 | 409 | 422) => 2,
+            Some(_) => 3,
+            None => 4,
+        }
+    }
 }
 
 impl Search {
-    /// Queues what is worth trying now, and says whether anything is.
-    pub fn resume(&mut self, call: &Call, supply: &Supply) -> bool {
-        if self.has_succeeded || self.visits >= MAX_VISITS {
-            return false;
+    /// Whether every change has been tried for the supply as it is.
+    pub fn is_exhausted(&self, version: u64) -> bool {
+        self.exhausted_at == Some(version) || self.timeouts >= MAX_TIMEOUTS
+    }
+
+    /// Whether it has ever run out of changes.
+    pub fn has_run_out(&self) -> bool {
+        self.exhausted_at.is_some() || self.timeouts >= MAX_TIMEOUTS
+    }
+
+    /// Whether the service has rejected it in a way that another day or another state may change.
+    pub fn is_worth_retrying(&self) -> bool {
+        let is_open = |branch: &Branch| branch.rejection.as_ref().is_some_and(|it| !it.is_final());
+        self.success.is_none() && self.timeouts < MAX_TIMEOUTS && self.branches.iter().any(is_open)
+    }
+
+    fn is_new(&mut self, thing: impl Hash) -> bool {
+        self.tried.insert(self.hasher.hash_one(thing))
+    }
+
+    fn best(&self) -> Option<&Branch> {
+        self.branches.iter().rev().min_by_key(|branch| branch.weight())
+    }
+
+    /// What the plans meant changes when a resource gets another usual key.
+    pub fn restart_at(&mut self, epoch: u32) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch && self.success.is_none() {
+            (self.branches, self.tried, self.tries, self.exhausted_at) = Default::default();
         }
-        let best = self.best.as_ref().map(|(_, plan, _)| plan.clone()).unwrap_or_default();
-        self.queue.clear();
-        for need in call.needs(&best.recipe).iter().filter(|need| !call.is_own(need)) {
-            for source in supply.sources(need).into_iter().filter(|source| self.known_sources.insert(*source))
+    }
+
+    fn next(&mut self, sources: &Sources) -> Option<Plan> {
+        let version = sources.supply.version;
+        loop {
+            let has_work =
+                |it: &&mut Branch| !it.pending.is_empty() || it.refreshed.is_none_or(|at| at.0 != version);
+            let branch =
+                self.branches.iter_mut().rev().filter(has_work).min_by_key(|it| it.tries * it.weight())?;
+            let is_stale = branch.refreshed.is_none_or(|(at_version, at_tries)| {
+                at_version != version
+                    && (branch.pending.is_empty() || branch.tries >= at_tries + TRIES_BEFORE_REFRESH)
+            });
+            if is_stale {
+                branch.refreshed = Some((version, branch.tries));
+                if !branch.rejection.as_ref().is_some_and(Rejection::is_final) {
+                    branch.pending =
+                        changes::after(sources, &branch.plan, &branch.draft, branch.rejection.as_ref())
+                            .into();
+                }
+            }
+            while let Some(plan) = branch.pending.pop_front() {
+                if self.tried.insert(self.hasher.hash_one(&plan)) {
+                    branch.tries += 1;
+                    return Some(plan);
+                }
+            }
+        }
+    }
+
+    fn note_failure<R>(&mut self, plan: Plan, attempt: &Attempt<R>) {
+        self.timeouts += usize::from(attempt.outcome == Outcome::NoResponse);
+        let rejection =
+            attempt.reply().filter(|_| attempt.outcome != Outcome::SetupFailed).and_then(Rejection::new);
+        let signature = self.hasher.hash_one(rejection.as_ref().map(Rejection::signature));
+        let is_known = self.branches.iter().any(|branch| branch.signature == signature);
+        if is_known || (attempt.outcome == Outcome::SetupFailed && !self.branches.is_empty()) {
+            return;
+        }
+        if self.branches.len() >= MAX_BRANCHES {
+            let Some(spent) = self.branches.iter().position(|branch| branch.tries > 0) else { return };
+            self.branches.remove(spent);
+        }
+        let (draft, outcome) = (attempt.draft.clone(), attempt.outcome);
+        self.branches.push(Branch {
+            plan,
+            draft,
+            outcome,
+            rejection,
+            signature,
+            tries: 0,
+            pending: VecDeque::new(),
+            refreshed: None,
+        });
+    }
+}
+
+impl<S: Service> Explorer<'_, S> {
+    pub(super) fn with_sources<T>(&self, endpoint: EndpointId, work: impl FnOnce(&Sources) -> T) -> T {
+        work(&Sources {
+            graph: &self.graph,
+            supply: &self.supply.borrow(),
+            model: &self.model.borrow(),
+            endpoint,
+        })
+    }
+
+    /// Sends an operation whose objects are not known yet, with keys that name nothing.
+    pub(super) async fn send_once(&self, endpoint: EndpointId) {
+        self.searches[endpoint].borrow_mut().was_sent = true;
+        let plan = Plan::default().with_fill(Fill::Least);
+        self.attempt(endpoint, &plan, RunOptions { is_urgent: true, ..RunOptions::default() }).await;
+        self.record_status(endpoint);
+    }
+
+    /// One turn of the search.
+    pub(super) async fn search(&self, endpoint: EndpointId, options: RunOptions) {
+        let search = &self.searches[endpoint];
+        if search.borrow().tries == 0 && self.replay_traffic(endpoint, options).await {
+            return;
+        }
+        for _ in 0..TRIES_IN_A_TURN {
+            search.borrow_mut().tries += 1;
+            let Some((plan, draft)) = self.next_draft(endpoint) else {
+                search.borrow_mut().exhausted_at = Some(self.supply.borrow().version);
+                break;
+            };
+            if self.try_draft(endpoint, plan, draft, options).await
+                || search.borrow().timeouts >= MAX_TIMEOUTS
             {
-                let plans = [&best, &Plan::filled(Fill::Least)]
-                    .map(|it| (it.with_source(&need.slot, Some(source)), 0));
-                self.queue.extend(plans);
+                break;
             }
         }
-        if self.visits == 0 {
-            let (full, least) = (Recipe::filled(Fill::Full), Recipe::filled(Fill::Least));
-            let as_given = Recipe { freshness: Freshness::Nothing, ..full.clone() };
-            let made_up = Recipe { without_examples: true, ..least.clone() };
-            let bodies = (1..call.operation.bodies.len()).map(|body| Recipe { body, ..least.clone() });
-            let recipes =
-                [full, least.clone(), as_given, made_up, Recipe::filled(Fill::All)].into_iter().chain(bodies);
-            self.queue = recipes.map(|recipe| (Plan::default().with_recipe(recipe), 0)).collect();
+        if search.borrow().tries >= TRIES_BEFORE_SEED || search.borrow().has_run_out() {
+            self.keep_best_try(endpoint);
         }
-        self.tries_left = MAX_TRIES;
-        self.visits += usize::from(!self.queue.is_empty());
-        !self.queue.is_empty()
+        self.record_status(endpoint);
     }
 
-    pub fn next(&mut self) -> Option<(Plan, usize)> {
-        self.tries_left = self.tries_left.checked_sub(1)?;
-        std::iter::from_fn(|| self.queue.pop_front()).find(|(plan, _)| self.tried.insert(plan.clone()))
+    /// Tries a random change of a random change. The state of the service may have changed too.
+    pub(super) async fn retry(&self, endpoint: EndpointId) {
+        let random_change = |plan: &Plan, draft: &Draft, rejection: Option<&Rejection>| {
+            let mut plans =
+                self.with_sources(endpoint, |sources| changes::after(sources, plan, draft, rejection));
+            plans.push(plan.clone());
+            let plan = plans.swap_remove(self.rng.borrow_mut().usize(..plans.len()));
+            Some((self.draft(endpoint, &plan)?, plan))
+        };
+        let chosen = {
+            let search = self.searches[endpoint].borrow();
+            let branch = self.rng.borrow_mut().choice(&search.branches);
+            branch.and_then(|Branch { plan, draft, rejection, .. }| {
+                let (draft, plan) = random_change(plan, draft, rejection.as_ref())?;
+                random_change(&plan, &draft, rejection.as_ref())
+            })
+        };
+        if let Some((draft, plan)) = chosen {
+            self.try_draft(endpoint, plan, draft, RunOptions::default()).await;
+            self.record_status(endpoint);
+        }
     }
 
-    /// A request may be withheld, or hang, because of one optional field. So the least one is still tried.
-    pub fn got_no_answer(&mut self, plan: &Plan, sequence: Sequence) {
-        if self.has_succeeded {
-            return self.give_up();
+    /// Returns whether the operation has succeeded.
+    async fn try_draft(&self, endpoint: EndpointId, plan: Plan, draft: Draft, options: RunOptions) -> bool {
+        let search = &self.searches[endpoint];
+        let Some(mut attempt) = self.send(draft, options).await else { return false };
+        search.borrow_mut().was_sent = true;
+        if attempt.is_accepted() && self.confirm_key(endpoint, &plan, &attempt).await {
+            self.follow_success(endpoint, &plan, attempt).await;
+            return true;
         }
-        self.unanswered.get_or_insert(sequence);
-        if plan.recipe.fill == Fill::Least {
-            return self.give_up();
+        // A request that makes the service fail is worth a seed, whatever else succeeds.
+        let has_failed = attempt.outcome == Outcome::NoResponse
+            || (attempt.outcome == Outcome::Rejected && attempt.status() >= 500);
+        if has_failed && !std::mem::replace(&mut search.borrow_mut().has_failing_seed, true) {
+            self.keep(&mut attempt);
         }
-        self.queue = [(Plan::filled(Fill::Least), 0)].into();
-        self.visits = MAX_VISITS;
+        search.borrow_mut().note_failure(plan, &attempt);
+        false
     }
 
-    /// The sequences that are worth a seed though they did not succeed. Every operation has one at least.
-    pub fn leftovers(self, untried: impl FnOnce() -> Sequence) -> Vec<Sequence> {
-        let refused = [self.first, self.best.map(|(.., best)| best)].into_iter().flatten();
-        let mut sequences: Vec<_> = refused.filter(|_| !self.has_succeeded).chain(self.unanswered).collect();
-        sequences.dedup();
-        if sequences.is_empty() && !self.has_succeeded {
-            sequences.push(untried());
-        }
-        sequences
-    }
-
-    fn give_up(&mut self) {
-        (self.tries_left, self.visits) = (0, MAX_VISITS);
-    }
-
-    /// `prefix` is what the first success has become, if others can follow it.
-    pub fn accepted(
-        &mut self,
-        call: &Call,
-        plan: &Plan,
-        draft: &Draft,
-        supply: &Supply,
-        prefix: Option<usize>,
-    ) {
-        if std::mem::replace(&mut self.has_succeeded, true) {
-            // What is left of this plan's steering is of no more use.
-            return self.queue.retain(|(_, turns)| *turns == 0);
-        }
-        let recipe = &plan.recipe;
-        let fills = [Fill::Least, Fill::Full].map(|fill| Recipe { fill, ..recipe.clone() });
-        let arms = (0..draft.arms).map(|arm| Recipe { arm, ..recipe.clone() });
-        let bodies = (0..call.operation.bodies.len()).map(|body| Recipe { body, ..recipe.clone() });
-        let recipes = fills.into_iter().chain(arms).chain(bodies);
-        self.queue = recipes.map(|recipe| (plan.with_recipe(recipe), 0)).collect();
-        // A create that is given the ID of what it made may update it.
-        for need in call.needs(&Recipe::filled(Fill::All)).iter().filter(|it| call.is_own(it)) {
-            let own = supply.sources(need).into_iter().find(|source| Some(source.0) == prefix);
-            if own.is_some() && need.meaning.by == Some("id") {
-                let again = plan.with_recipe(recipe.steered(&need.slot, Steer::Nth(0)));
-                self.queue.push_back((again.with_source(&need.slot, own), 0));
+    fn next_draft(&self, endpoint: EndpointId) -> Option<(Plan, Draft)> {
+        let search = &mut *self.searches[endpoint].borrow_mut();
+        let mut first =
+            if search.branches.is_empty() { self.first_plans(endpoint) } else { Vec::new() }.into_iter();
+        loop {
+            let plan =
+                first.next().or_else(|| self.with_sources(endpoint, |sources| search.next(sources)))?;
+            // Two plans may differ only in what this operation does not have.
+            if let Some(draft) = self.draft(endpoint, &plan).filter(|draft| search.is_new(&draft.sequence)) {
+                return Some((plan, draft));
             }
         }
-        self.tries_left = FURTHER_TRIES;
     }
 
-    pub fn refused(
-        &mut self,
-        call: &Call,
-        (plan, turns): (Plan, usize),
-        draft: Draft,
-        response: &Response,
-        supply: &Supply,
-    ) {
-        let refusal = Refusal::new(response);
-        let steered = refusal.steer(&plan.recipe, &draft.fields, !call.operation.bodies.is_empty());
-        let mut soon: Vec<Plan> = steered.into_iter().map(|recipe| plan.with_recipe(recipe)).collect();
-        if !self.has_succeeded {
-            let (named, mut others) =
-                (refusal.named(&draft.fields), call.other_sources(&plan, &draft, supply));
-            let is_named = |slot: &Slot| named.iter().any(|field| field.slot == *slot);
-            others.sort_by_key(|(slot, _)| !is_named(slot));
-            let is_urgent =
-                refusal.is_about_objects() || others.first().is_some_and(|(slot, _)| is_named(slot));
-            let mut others =
-                others.into_iter().map(|(_, plan)| plan).filter(|plan| !self.tried.contains(plan));
-            soon.splice(..0, others.by_ref().take(usize::from(is_urgent)));
-            let arms = (1..draft.arms).map(|arm| plan.with_recipe(Recipe { arm, ..plan.recipe.clone() }));
-            self.queue.extend(others.take(MAX_TRIES).chain(arms).map(|plan| (plan, turns)));
+    /// The plans to start with: every field that can be guessed, with the usual key or else with each candidate.
+    fn first_plans(&self, endpoint: EndpointId) -> Vec<Plan> {
+        let Some(all) = self.draft(endpoint, &Plan::default().with_recipe(Recipe::filled(Fill::All))) else {
+            return Vec::new();
+        };
+        self.with_sources(endpoint, |sources| {
+            let own = &self.graph.endpoints[endpoint];
+            let mut plans = vec![Plan::default()];
+            if let Some(resource) = own.resource() {
+                let creates_here = own.may_choose_key() && own.operation.method == "POST";
+                if creates_here || sources.supply.usual_key(resource).is_none() {
+                    let keys = sources.for_key(resource, &all.fields).into_iter().take(TRIES_IN_A_TURN);
+                    plans = keys.map(|key| Plan::default().with_key(resource, key)).collect();
+                }
+            }
+            plans.iter().map(|plan| sources.with_likely_ties(plan, &all.fields)).collect()
+        })
+    }
+
+    /// Gives an operation that has not succeeded one seed, which mutation may mend.
+    pub(super) fn keep_best_try(&self, endpoint: EndpointId) {
+        let search = &mut *self.searches[endpoint].borrow_mut();
+        if search.success.is_some() || search.has_seed {
+            return;
         }
-        for plan in soon.into_iter().rev().filter(|_| turns < MAX_TURNS) {
-            self.queue.push_front((plan, turns + 1));
+        let untried = || self.draft(endpoint, &Plan::default()).map(|draft| draft.sequence);
+        let best: Option<Sequence> =
+            search.best().map(|branch| branch.draft.sequence.clone()).or_else(untried);
+        search.has_seed = true;
+        let is_kept =
+            search.has_failing_seed && search.best().is_some_and(|it| it.outcome == Outcome::NoResponse);
+        if let Some(best) = best.filter(|_| !is_kept) {
+            self.service.keep(best, None);
         }
-        // However far refusals steer the full request, the least one gets its turn.
-        if self.tries_left == MAX_TRIES / 2 && self.visits == 1 {
-            self.queue.push_front((Plan::filled(Fill::Least), 0));
-        }
-        if refusal.is_final() {
-            self.give_up();
-        }
-        // A mended value is progress, while another source is only another guess.
-        let mended = plan.recipe.steers.len() + plan.recipe.extras.len();
-        let progress = mended + if response.status == 404 { 0 } else { MAX_TURNS };
-        self.first.get_or_insert_with(|| draft.sequence.clone());
-        if self.best.as_ref().is_none_or(|(best, ..)| progress > *best) {
-            self.best = Some((progress, plan, draft.sequence));
+    }
+
+    /// Tells the model what blocks an operation.
+    pub(super) fn record_status(&self, endpoint: EndpointId) {
+        let (search, supply, own) =
+            (self.searches[endpoint].borrow(), self.supply.borrow(), &self.graph.endpoints[endpoint]);
+        let unbound = own.resources.iter().find(|resource| supply.usual_key(**resource).is_none());
+        let best = search.best();
+        let status = match (best.and_then(|branch| branch.rejection.as_ref()), unbound) {
+            _ if search.success.is_some() => Status::Succeeded,
+            (Some(rejection), None) => {
+                Status::Rejected { status: rejection.status(), message: rejection.message() }
+            }
+            (Some(rejection), _) if rejection.status() != 404 => {
+                Status::Rejected { status: rejection.status(), message: rejection.message() }
+            }
+            (_, Some(resource)) => {
+                Status::NeedsKey(self.graph.resources[*resource].resource.template.clone())
+            }
+            (None, None) if best.is_some_and(|branch| branch.outcome == Outcome::NoResponse) => {
+                Status::NoResponse
+            }
+            (None, None) if best.is_some() => Status::Withheld,
+            (None, None) => Status::NotSent,
+        };
+        if S::IS_LIVE {
+            self.model.borrow_mut().update_facts(own.id, |facts| facts.status = status);
         }
     }
 }

@@ -1,230 +1,195 @@
-//! The sequences that have succeeded, and the values that each offers to a step that comes after it.
+//! The calls that have succeeded, the values that they offer, and the keys that are known to name objects.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use spanfuzz_ir::http::{Response, header_hops, json_hops};
-use spanfuzz_ir::{Codec, Hop, Mark, Reference, Step, Text, Value};
+use spanfuzz_api::candidate::Candidate;
+use spanfuzz_api::{Evidence, ResourceId, rank};
+use spanfuzz_ir::{Sequence, Text};
 
-use super::meaning::{Meaning, Subject};
-use crate::description::{Link, Operation, Place};
-use crate::read::keys_of;
-use crate::sample::{Field, Slot, Tie};
+use super::graph::{EndpointId, Graph};
+use super::plan::{Key, Offer, Plan};
 
-/// An answer is searched this deep, and for this many values.
-const MAX_LEVELS: usize = 4;
-const MAX_SEARCHED: usize = 96;
+/// This many offers are filed under one word in one scope.
+const MAX_FILED: usize = 96;
 
-/// This many offers are filed under one heading, and this many are tried for one slot.
-const MAX_FILED: usize = 64;
-const MAX_SOURCES: usize = 12;
+pub type CallId = usize;
 
-/// Steps that all succeeded. No two steps of an exploration share an ID, and later ones have greater IDs, so that
-/// prefixes are joined by sorting their steps.
-pub struct Prefix {
-    pub steps: Vec<Step>,
-    pub offers: Vec<Offer>,
+/// A way to call an operation that has succeeded.
+pub struct Call {
+    pub endpoint: EndpointId,
+    /// Its `keys` hold all that its steps need besides the usual ones.
+    pub plan: Plan,
+    /// Set if it is sent as the traffic has it, with the steps that it needs.
+    pub recording: Option<Sequence>,
+    pub status: u16,
+    pub values: Vec<Offered>,
+    /// Whether it reads the task that an earlier call has started with a 202.
+    pub polls: bool,
 }
 
-/// A value that a later step may take.
-pub struct Offer {
-    meaning: Meaning,
-    origin: Origin,
-    pub tie: Tie,
+pub struct Offered {
+    pub candidate: Candidate,
+    pub novelty: Novelty,
 }
 
-#[derive(Clone, PartialEq, Eq)]
-enum Origin {
-    /// The description says so, for this parameter of this operation.
-    Linked(usize, Text),
-    /// The answer to a write has it.
-    Made,
-    /// The request chose it.
-    Named,
-    /// The answer to a read has it.
-    Read,
-    /// It was in the path of a write, after which its object may accept what it did not before.
-    Changed,
+/// Whether a value names something that its call has created, the weakest evidence first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Novelty {
+    Old,
+    /// It was another when the call was repeated.
+    Varies,
+    /// It holds a value that the request made anew.
+    Fresh,
 }
 
-/// A prefix, and one of its offers.
-pub type Source = (usize, usize);
-
-/// A slot that may name an object.
-pub struct Need {
-    pub operation: usize,
-    pub slot: Slot,
-    pub meaning: Meaning,
+/// A key that a request has succeeded with.
+pub struct KnownKey {
+    pub key: Key,
+    /// The other keys that it was found under, where those are not the usual ones.
+    pub context: BTreeMap<ResourceId, Key>,
+    pub is_own: bool,
+    pub evidence: Evidence,
 }
 
-impl Need {
-    pub fn headings(&self) -> impl Iterator<Item = String> {
-        self.meaning.headings().chain([link_heading(self.operation)])
-    }
+/// A slot, in a form that holds for every operation which has it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum SlotId {
+    /// The position of the segment, in the path of a resource.
+    Key(ResourceId, usize),
+    Field(EndpointId, Text),
+    /// Any parameter or field of this name.
+    Name(Text),
 }
 
-pub fn link_heading(operation: usize) -> String {
-    format!("#{operation}")
-}
+/// Offers are filed by the resources in their call's path. `None` is the scope of those that any operation can use.
+type Scope = Option<ResourceId>;
 
-impl Offer {
-    /// As [`Meaning::fit`]. A link outweighs any likeness of names, and so does the same place in a path.
-    pub fn fit(&self, need: &Need) -> Option<i32> {
-        let (wanted, in_path) = (&need.meaning, need.slot.place == Place::Path);
-        match &self.origin {
-            Origin::Linked(operation, name) => {
-                (*operation == need.operation && *name == need.slot.name).then_some(200)
-            }
-            Origin::Changed if in_path && wanted.collection == self.meaning.collection => Some(90),
-            _ => wanted.fit(&self.meaning, in_path),
-        }
-    }
-
-    /// An object of the sequence's own is better than one that others may change, and a short way than a long one.
-    fn preference(&self) -> i32 {
-        let origin = match self.origin {
-            Origin::Linked(..) | Origin::Made => 30,
-            Origin::Named => 25,
-            Origin::Read => 0,
-            Origin::Changed => -45,
-        };
-        origin + 5 * i32::from(self.meaning.of_subject)
-    }
-}
-
-#[derive(Default)]
 pub struct Supply {
-    pub prefixes: Vec<Prefix>,
-    filed: HashMap<String, Vec<Source>>,
-    /// The prefix that adds to each collection.
-    pub makers: HashMap<String, usize>,
-}
-
-/// A step that has succeeded.
-pub struct Success<'a> {
-    pub operation: &'a Operation,
-    pub subject: &'a Subject,
-    pub step: &'a Step,
-    pub fields: &'a [Field],
-    pub response: &'a Response,
-    /// The response's body, decoded.
-    pub body: Option<Value>,
+    pub calls: Vec<Call>,
+    /// By endpoint, the best call first.
+    pub calls_of: Vec<Vec<CallId>>,
+    /// By resource, the usual key first.
+    pub keys: Vec<Vec<KnownKey>>,
+    /// By resource, how often its usual key has changed.
+    pub epochs: Vec<u32>,
+    /// By resource, the calls that have been tried as the source of its key.
+    pub adopted: Vec<HashSet<CallId>>,
+    /// The offers that a link, the user, or an earlier experiment has named for a slot.
+    pub named: HashMap<SlotId, Vec<Offer>>,
+    /// The writes that have succeeded, by the resource that their path addresses.
+    writes: HashMap<Scope, Vec<CallId>>,
+    by_word: HashMap<(Scope, String), Vec<Offer>>,
+    /// The offers that are part of a known key, by the parent of that key's resource.
+    in_keys: HashMap<Scope, Vec<Offer>>,
+    /// It rises with every new call and key.
+    pub version: u64,
 }
 
 impl Supply {
-    pub fn add(&mut self, steps: Vec<Step>, success: &Success) -> usize {
-        let (prefix, offers) = (self.prefixes.len(), success.offers());
-        for (at, offer) in offers.iter().enumerate() {
-            let headings: Vec<String> = match (&offer.origin, offer.meaning.by) {
-                (Origin::Linked(operation, _), _) => vec![link_heading(*operation)],
-                (Origin::Changed, _) if success.step.is_read() => Vec::new(),
-                (Origin::Made | Origin::Read, None) => offer.meaning.headings().last().into_iter().collect(),
-                _ => offer.meaning.headings().collect(),
-            };
-            for heading in headings {
-                let filed = self.filed.entry(heading).or_default();
-                filed.extend((filed.len() < MAX_FILED).then_some((prefix, at)));
+    pub fn new(graph: &Graph) -> Self {
+        let resources = graph.resources.len();
+        let (calls, named, writes, by_word, in_keys) = Default::default();
+        Self {
+            calls,
+            calls_of: vec![Vec::new(); graph.endpoints.len()],
+            keys: (0..resources).map(|_| Vec::new()).collect(),
+            epochs: vec![0; resources],
+            adopted: vec![HashSet::new(); resources],
+            named,
+            writes,
+            by_word,
+            in_keys,
+            version: 0,
+        }
+    }
+
+    pub fn offered(&self, offer: Offer) -> &Offered {
+        &self.calls[offer.call].values[offer.candidate]
+    }
+
+    pub fn offers_of(&self, call: CallId) -> impl Iterator<Item = Offer> + use<> {
+        (0..self.calls[call].values.len()).map(move |candidate| Offer { call, candidate })
+    }
+
+    pub fn usual_key(&self, resource: ResourceId) -> Option<&KnownKey> {
+        self.keys[resource].first()
+    }
+
+    pub fn known_key(&self, resource: ResourceId, key: &Key) -> Option<&KnownKey> {
+        self.keys[resource].iter().find(|known| known.key == *key)
+    }
+
+    pub fn has_own_key(&self, resource: ResourceId) -> bool {
+        self.usual_key(resource).is_some_and(|usual| usual.is_own)
+    }
+
+    pub fn writes_to(&self, scope: Scope) -> &[CallId] {
+        self.writes.get(&scope).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn filed_under(&self, scope: Scope, word: &str) -> &[Offer] {
+        self.by_word.get(&(scope, word.into())).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn in_keys(&self, scope: Scope) -> &[Offer] {
+        self.in_keys.get(&scope).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add_call(&mut self, graph: &Graph, call: Call) -> CallId {
+        let (id, endpoint) = (self.calls.len(), &graph.endpoints[call.endpoint]);
+        if !endpoint.is_read() {
+            self.writes.entry(endpoint.resource()).or_default().push(id);
+        }
+        // A second call of the same operation offers the same kinds of values.
+        let is_first = self.calls_of[call.endpoint].is_empty();
+        for (candidate, offered) in call.values.iter().enumerate().filter(|_| is_first) {
+            let is_general = endpoint.resources.is_empty() || offered.novelty != Novelty::Old;
+            let scopes = endpoint.resources.iter().copied().map(Some).chain(is_general.then_some(None));
+            for scope in scopes {
+                for word in rank::index_words(&offered.candidate, &endpoint.subject) {
+                    let filed = self.by_word.entry((scope, word)).or_default();
+                    if filed.len() < MAX_FILED {
+                        filed.push(Offer { call: id, candidate });
+                    }
+                }
             }
         }
-        if matches!(&*success.operation.method, "POST" | "PUT") {
-            self.makers.entry(success.subject.collection.clone()).or_insert(prefix);
+        self.calls_of[call.endpoint].push(id);
+        self.calls.push(call);
+        self.version += 1;
+        id
+    }
+
+    /// The key becomes the usual one if it is the first, or better than that one.
+    pub fn add_key(&mut self, graph: &Graph, resource: ResourceId, known: KnownKey) {
+        if self.known_key(resource, &known.key).is_some() {
+            return;
         }
-        self.prefixes.push(Prefix { steps, offers });
-        prefix
-    }
-
-    pub fn offer(&self, (prefix, at): Source) -> &Offer {
-        &self.prefixes[prefix].offers[at]
-    }
-
-    /// Where the value may come from, the likeliest first.
-    pub fn sources(&self, need: &Need) -> Vec<Source> {
-        let filed = need.headings().filter_map(|heading| self.filed.get(&heading)).flatten();
-        let scored = filed.filter_map(|&source| {
-            let (offer, steps) = (self.offer(source), self.prefixes[source.0].steps.len() as i32);
-            Some((steps - offer.fit(need)? - offer.preference(), source))
-        });
-        scored.collect::<BTreeSet<_>>().into_iter().map(|(_, source)| source).take(MAX_SOURCES).collect()
-    }
-}
-
-impl Success<'_> {
-    fn offers(&self) -> Vec<Offer> {
-        let origin = if self.step.is_read() { Origin::Read } else { Origin::Made };
-        let answered = self.answered().into_iter().map(|(name, owner, hops)| Offer {
-            meaning: Meaning::of_field(&name, owner.as_ref(), self.subject),
-            origin: origin.clone(),
-            tie: self.reference(hops),
-        });
-        let linked = self.operation.links.iter().filter_map(|link| {
-            let origin = Origin::Linked(link.operation, link.parameter.clone());
-            Some(Offer { meaning: Meaning::default(), origin, tie: self.linked(link)? })
-        });
-        linked.chain(self.fields.iter().filter_map(|field| self.sent(field))).chain(answered).collect()
-    }
-
-    fn reference(&self, hops: Vec<Hop>) -> Tie {
-        Tie::Answer(Reference { step: self.step.id, hops })
-    }
-
-    fn sent(&self, Field { slot, value, .. }: &Field) -> Option<Offer> {
-        let (value, meaning) = (value.as_ref()?, Meaning::of_slot(slot, self.operation, self.subject));
-        let origin = match slot.place {
-            Place::Path | Place::Body if value.has_mark(&Mark::Fresh) && meaning.of_subject => Origin::Named,
-            Place::Path => Origin::Changed,
-            _ => return None,
-        };
-        Some(Offer { meaning, origin, tie: Tie::Same(value.clone()) })
-    }
-
-    /// The numbers and texts of the answer, the outermost first, each with its name and its owner's.
-    fn answered(&self) -> Vec<(Text, Option<Text>, Vec<Hop>)> {
-        let mut found = Vec::new();
-        // An answer that is only a value is the ID of what was made.
-        let root = self.body.as_ref().map(|body| (body, None::<&Text>, None::<&Text>, json_hops()));
-        let mut queue = VecDeque::from_iter(root);
-        for _ in 0..MAX_SEARCHED {
-            let Some((value, name, owner, hops)) = queue.pop_front() else { break };
-            let onward = |hop| [&hops[..], &[hop]].concat();
-            match value {
-                Value::Integer(_) | Value::Text(_) if !value.bytes().is_empty() => {
-                    found.push((name.cloned().unwrap_or("id".into()), owner.cloned(), hops));
-                }
-                _ if hops.len() > MAX_LEVELS + 1 => {}
-                Value::List(items) => {
-                    queue.extend(items.first().map(|it| (it, name, owner, onward(Hop::Index(0)))))
-                }
-                Value::Map(entries) => {
-                    let entries = entries.iter().take(MAX_SEARCHED);
-                    queue.extend(
-                        entries.map(|(key, it)| (it, Some(key), name, onward(Hop::Field(key.clone())))),
-                    );
-                }
-                _ => {}
+        let in_keys = self.in_keys.entry(graph.resources[resource].resource.parent).or_default();
+        for offer in known.key.sources.iter().filter_map(|source| source.offer()) {
+            if in_keys.len() < MAX_FILED && !in_keys.contains(&offer) {
+                in_keys.push(offer);
             }
         }
-        let segment =
-            [Hop::Decode(Codec::Url), Hop::Field("path".into()), Hop::Decode(Codec::Path), Hop::Index(-1)];
-        let location = [&header_hops("location")[..], &segment].concat();
-        for (name, hops) in [("id", location), ("etag", header_hops("etag"))] {
-            found.extend(self.response.follow(&hops).map(|_| (name.into(), None, hops)));
+        self.adopted[resource].extend(known.key.offer().map(|offer| offer.call));
+        self.version += 1;
+
+        let merit = |known: &KnownKey| (known.evidence, known.is_own);
+        if self.usual_key(resource).is_some_and(|usual| merit(usual) >= merit(&known)) {
+            return self.keys[resource].push(known);
         }
-        found
+        self.keep_usual_key_in_calls(graph, resource);
+        self.keys[resource].insert(0, known);
+        self.epochs[resource] += 1;
     }
 
-    /// What a link's runtime expression stands for.
-    fn linked(&self, Link { expression, .. }: &Link) -> Option<Tie> {
-        let expression = expression.trim_matches(['{', '}']);
-        if let Some(pointer) = expression.strip_prefix("$response.body") {
-            let hops = keys_of(pointer.trim_start_matches('#')).map(|key| match key.parse() {
-                Ok(index) => Hop::Index(index),
-                Err(_) => Hop::Field(key.into()),
-            });
-            return Some(self.reference(json_hops().into_iter().chain(hops).collect()));
+    /// What has succeeded with the usual key must go on using that key once another takes its place.
+    fn keep_usual_key_in_calls(&mut self, graph: &Graph, resource: ResourceId) {
+        let Some(usual) = self.usual_key(resource).map(|usual| usual.key.clone()) else { return };
+        for call in
+            self.calls.iter_mut().filter(|call| graph.endpoints[call.endpoint].resources.contains(&resource))
+        {
+            call.plan.keys.entry(resource).or_insert_with(|| usual.clone());
         }
-        if let Some(name) = expression.strip_prefix("$response.header.") {
-            return Some(self.reference(header_hops(name)));
-        }
-        let name = expression.strip_prefix("$request.")?.rsplit(['.', '/']).next()?;
-        self.fields.iter().find(|field| field.slot.name == *name)?.value.clone().map(Tie::Same)
     }
 }

@@ -2,21 +2,23 @@
 
 use std::collections::HashMap;
 
+use spanfuzz_api::{RequestPart, request};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Descend, Mark, Protocol, Reference, Sequence, Step, StepId, Value};
+use spanfuzz_ir::{Descend, Mark, Protocol, Reference, Sequence, Step, StepId, Text, Value};
 
-use crate::description::{Description, Operation, Piece, Place};
+use super::graph::{Endpoint, EndpointId, Graph};
+use crate::description::{Operation, Place};
 use crate::sample::{Field, Slot};
 
 /// For each operation that the traffic has, its first step with the steps that it needs.
-pub fn recorded(description: &Description, traffic: &[Sequence]) -> HashMap<usize, Sequence> {
+pub fn recorded(graph: &Graph, traffic: &[Sequence]) -> HashMap<EndpointId, Sequence> {
     let (mut numbers, mut recorded) = (HashMap::new(), HashMap::new());
     for sequence in traffic {
         for (position, step) in sequence.steps.iter().enumerate() {
             if step.protocol == Protocol::Http
                 && (step.recorded_status == 0 || succeeded(step.recorded_status))
                 && let Some(number) =
-                    *numbers.entry(&step.operation).or_insert_with(|| description.find(&step.operation))
+                    *numbers.entry(&step.operation).or_insert_with(|| graph.description.find(&step.operation))
             {
                 recorded.entry(number).or_insert_with(|| sequence.slice(position));
             }
@@ -48,13 +50,50 @@ pub fn renumbered(sequence: &Sequence, first: u32) -> Sequence {
     Sequence { steps: sequence.steps.iter().map(renumber).collect() }
 }
 
-/// The path parameters of a recorded step.
-pub fn path_fields(step: &Step, operation: &Operation) -> Vec<Field> {
-    let Some(Value::Encoded(path)) = step.request.field("path").map(Value::bare) else { return Vec::new() };
-    let fields = operation.segments.iter().zip(path.tree.children()).filter_map(|(pieces, (_, value))| {
-        let [Piece::Variable(name)] = &pieces[..] else { return None };
-        let slot = Slot { place: Place::Path, owner: None, name: name.clone() };
-        Some(Field { slot, required: true, value: Some(value.clone()), values: 1, is_open: true })
+/// The path variables of a recorded step, and the fields of its body that it makes anew.
+pub fn fields(step: &Step, endpoint: &Endpoint) -> Vec<Field> {
+    let mut fields = Vec::new();
+    let mut add = |place, name: Text, value: &Value| {
+        fields.push(Field {
+            value: Some(value.clone()),
+            ..Field::new(Slot { place, owner: None, name }, true)
+        });
+    };
+    for variable in endpoint.operation.segments.iter().filter_map(|segment| segment.variable()) {
+        if let Some(value) =
+            request::node(&step.request, &endpoint.operation, RequestPart::Path, variable.name.as_bytes())
+        {
+            add(Place::Path, variable.name.into(), value);
+        }
+    }
+    step.request.field("body").unwrap_or(&Value::Null).walk(|node, place| {
+        if let Some(name) = place.key.filter(|_| node.has_mark(&Mark::Fresh)) {
+            add(Place::Body, name.clone(), node);
+        }
+        Descend::Yes
     });
-    fields.collect()
+    fields
+}
+
+/// A step after recorded traffic carries the token that the traffic's own login gave.
+pub fn with_login(mut step: Step, operation: &Operation, earlier: &[Step]) -> Step {
+    let is_credential =
+        |name: &[u8]| operation.credentials.iter().any(|it| name.eq_ignore_ascii_case(it.name.as_bytes()));
+    let recorded =
+        earlier.iter().filter_map(|step| step.request.field("headers")).flat_map(|it| it.bare().children());
+    for (name, value) in
+        recorded.filter_map(|(name, value)| Some((name.filter(|it| is_credential(it))?, value)))
+    {
+        let mut own = None;
+        step.request.walk(|node, place| {
+            if node.has_mark(&Mark::Secret) && place.key.is_some_and(|key| key.eq_ignore_ascii_case(name)) {
+                own = Some(place.path.to_vec());
+            }
+            Descend::Yes
+        });
+        if let Some(node) = own.and_then(|path| step.request.edit(&path)) {
+            node.clone_from(value);
+        }
+    }
+    step
 }

@@ -16,7 +16,7 @@ use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Codec, Text, Value};
 
 use self::node::Node;
-pub use self::references::keys_of;
+use self::references::keys_of;
 use self::references::{Files, Open};
 use crate::description::{Description, Operation, Parameter, Piece, Place, Style, variables};
 use crate::schema::{SchemaId, Schemas};
@@ -65,7 +65,13 @@ pub fn read(document: Value, surroundings: Surroundings) -> Result<Description, 
     match (operations.is_empty(), skipped.first()) {
         (true, Some((place, why))) => refuse(format!("it describes no usable operation ({place}: {why})")),
         (true, None) => refuse("it describes no operation under `paths`".into()),
-        _ => Ok(Description { operations, schemas, is_credential: surroundings.is_credential, skipped }),
+        _ => Ok(Description {
+            operations,
+            schemas,
+            is_credential: surroundings.is_credential,
+            skipped,
+            routes: Default::default(),
+        }),
     }
 }
 

@@ -11,6 +11,9 @@ use crate::schema::{Encoding, Prose};
 const MAX_TEXT: usize = 4096;
 const MAX_VALUE: usize = 80;
 const MAX_VALUES: usize = 16;
+const MAX_SUMMARY: usize = 160;
+/// A well-formed public key that has no known private half. It stays well-formed when its end is drawn anew.
+const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAspanfuzzsamplekeyspanfuzzsamplekeysampleke";
 
 /// Phrases that introduce all the valid values.
 const LIST_CUES: [&str; 22] = [
@@ -112,6 +115,12 @@ pub fn read(text: &str) -> Option<Prose> {
     if !is_value {
         prose.encoding = encoding(&text);
     }
+    let said = words(text.as_bytes());
+    let is_about_key = !said.iter().any(|word| is_among(word, "fingerprint id name private title type"));
+    if is_about_key && said.iter().any(|word| word == "ssh") && said.iter().any(|word| word == "key") {
+        prose.examples.insert(0, SSH_KEY.into());
+    }
+    prose.summary = text[..text.floor_char_boundary(MAX_SUMMARY)].into();
     if prose == Prose::default() { None } else { Some(prose) }
 }
 

@@ -47,5 +47,5 @@ pub fn field(operation: &Operation, recipe: &Recipe, schemas: &Schemas) -> Optio
         None if recipe.without_examples && recipe.fill == Fill::Least => None,
         None => Some(Value::text(types[0])),
     };
-    Some(Field { slot, required: false, value, values: types.len(), is_open: false })
+    Some(Field { value, values: types.len(), ..Field::new(slot, false) })
 }

@@ -1,5 +1,6 @@
 //! Chooses one of a number's or a text's valid values, and marks it for what it is.
 
+use spanfuzz_api::names::{self, KeyClass};
 use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::words;
@@ -9,9 +10,6 @@ use super::scalar::{SHAPES, Scalar};
 use super::{Freshness, MAX_ARMS, Sampler, Slot, Steer, Tie, Wanted, size};
 use crate::description::Place;
 use crate::schema::{Bound, Kind, Prose, Schema};
-
-/// The last words of fields that a service is likely to keep unique.
-const UNIQUE: &str = "email handle id identifier key login name nonce sku slug username uuid";
 
 /// A long text counts as one value for each this many bytes.
 const BYTES_OF_A_VALUE: usize = 256;
@@ -104,9 +102,19 @@ impl Sampler<'_> {
             (Place::Path, _) => false,
             (_, Freshness::Texts) => scalar.schema.kind() == Kind::String || any_of(last, "code id number"),
             // What names another object must not be made up.
-            (_, Freshness::Names) => tie.is_none() && self.above.len() <= 3 && any_of(last, UNIQUE),
+            (_, Freshness::Names) => {
+                tie.is_none()
+                    && self.above.len() <= 3
+                    && last.first().is_some_and(|word| is_unique_word(word))
+            }
         }
     }
+}
+
+/// Whether a service is likely to keep a field unique, going by the last word of its name.
+fn is_unique_word(word: &str) -> bool {
+    let class = names::key_word(word).map(|key| key.class);
+    word == "nonce" || (word != "path" && matches!(class, Some(KeyClass::Id | KeyClass::Name)))
 }
 
 /// The values that a number or a text may take.

@@ -38,6 +38,9 @@ const MAX_ARMS: usize = 6;
 /// Words of optional fields in a syntax of the service's own, where any guess is refused or narrows the answer.
 const OPAQUE: &str = "continuation cursor expand fields filter if marker orderby range select sort token";
 
+/// Words of formats whose values name no object.
+const NOT_KEYS: &str = "binary byte date duration password time";
+
 /// Where a slot's value comes from, if not from its schema.
 #[derive(Clone, Debug)]
 pub enum Tie {
@@ -112,11 +115,28 @@ impl<'a> Sampler<'a> {
             _ if schema.read_only && self.creates => false,
             _ => required || (is_welcome && self.has_room_for(wanted, &schema)),
         };
-        let (at, slot) = (self.fields.len(), wanted.slot.clone());
-        self.fields.push(Field { slot, required, value: None, values: 1, is_open: false });
+        let at = self.fields.len();
+        self.fields.push(self.describe(wanted, &schema, required));
         let value = is_present.then(|| self.value(wanted, Some(at)));
         self.fields[at].value.clone_from(&value);
         value
+    }
+
+    fn describe(&self, wanted: Wanted, schema: &Schema, required: bool) -> Field {
+        let items =
+            (schema.kind() == Kind::Array).then(|| self.description.schemas.merged(&schema.items, Some(0)));
+        let leaf = items.as_deref().unwrap_or(schema);
+        let is_key_format = leaf.format.as_ref().is_none_or(|format| !any_of(&words(format), NOT_KEYS));
+        Field {
+            may_name_object: matches!(leaf.kind(), Kind::String | Kind::Integer)
+                && leaf.members.is_empty()
+                && is_key_format,
+            kind: leaf.kind(),
+            is_stated: wanted.example.is_some() || !schema.examples.is_empty(),
+            is_read_only: schema.read_only,
+            prose: schema.prose.clone(),
+            ..Field::new(wanted.slot.clone(), required)
+        }
     }
 
     fn has_room_for(&self, wanted: Wanted, schema: &Schema) -> bool {
@@ -287,7 +307,7 @@ impl<'a> Sampler<'a> {
             {
                 // The tag must agree with the other fields, so it does not vary with the recipe as they do.
                 entries.push((name.clone(), tag.clone()));
-                self.fields.push(Field { slot, required: true, value: Some(tag), values: 1, is_open: false });
+                self.fields.push(Field { value: Some(tag), ..Field::new(slot, true) });
                 continue;
             }
             let shown = example.and_then(|example| example.field(&**name));

@@ -1,10 +1,12 @@
 //! The choices that make one request of an operation differ from another.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use spanfuzz_ir::{Text, Value};
 
 use crate::description::Place;
+use crate::schema::{Kind, Prose};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Recipe {
@@ -67,8 +69,46 @@ pub struct Field {
     pub value: Option<Value>,
     /// How many values it can be steered through.
     pub values: usize,
-    /// Whether it takes any number or text, so that it may name an object.
+    /// Whether the value that it got is any number or text, and not one of a few.
     pub is_open: bool,
+    /// Whether its schema, or that of its items, takes any number or text, so that it may name an object.
+    pub may_name_object: bool,
+    /// The kind of its value, or of its items.
+    pub kind: Kind,
+    /// Whether the description gives a value for it.
+    pub is_stated: bool,
+    pub is_read_only: bool,
+    pub prose: Option<Arc<Prose>>,
+}
+
+impl Field {
+    /// A text of which nothing else is known.
+    pub fn new(slot: Slot, required: bool) -> Self {
+        let (value, is_open, may_name_object, is_stated, is_read_only, prose) = Default::default();
+        Self {
+            slot,
+            required,
+            value,
+            values: 1,
+            is_open,
+            may_name_object,
+            kind: Kind::String,
+            is_stated,
+            is_read_only,
+            prose,
+        }
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self.kind, Kind::Integer | Kind::Number)
+    }
+
+    /// Its value if that is a single one, or else the first item of its list.
+    pub fn scalar(&self) -> Option<&Value> {
+        let value = self.value.as_ref()?;
+        let value = if let Value::List(items) = value.bare() { items.first()? } else { value };
+        (!matches!(value.bare(), Value::List(_) | Value::Map(_) | Value::Null)).then_some(value)
+    }
 }
 
 impl Recipe {

@@ -1,19 +1,19 @@
-//! Reads a refusal for the fields that it names, and says what to try next.
+//! Reads a rejection for the fields that it names, and says what to try next.
 
 use spanfuzz_ir::guess::any_of;
-use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::{Codec, Descend, Mark, Value};
 
+use super::Reply;
 use crate::description::Place;
 use crate::sample::{Field, Freshness, Recipe, Slot, Steer, defused};
 use crate::schema::Kind;
 
-/// This much of a refusal is read, and this many of the fields that it names are changed.
+/// This much of a rejection is read, and this many of the fields that it names are changed.
 const MAX_MESSAGE: usize = 2048;
 const MAX_NAMED: usize = 3;
 
-/// A text is made at most this long because a refusal names a length.
+/// A text is made at most this long because a rejection names a length.
 const MAX_LENGTH: i64 = 256;
 
 /// Keys that any error has. They do not name the request's own `title` or `code`.
@@ -27,14 +27,18 @@ const ECHOES: &str = "input instance request stack trace url";
 const FILLER: &str = "a an argument attribute body cookie field for header in is key missing of param parameter \
                       property query request required the value was";
 
-pub struct Refusal {
+pub struct Rejection {
     status: u16,
     text: String,
     words: Vec<String>,
+    /// Its words, without those that repeat a value of the request or that differ from one response to the next.
+    stable_words: Vec<String>,
 }
 
-impl Refusal {
-    pub fn new(response: &Response) -> Self {
+impl Rejection {
+    /// `None` if no response came.
+    pub fn new(reply: &Reply) -> Option<Self> {
+        let response = reply.response.as_ref()?;
         let mut text = String::new();
         match Codec::Json.decode(&response.body) {
             None => text += &String::from_utf8_lossy(&response.body),
@@ -51,17 +55,43 @@ impl Refusal {
             }),
         }
         text.truncate(text.floor_char_boundary(MAX_MESSAGE));
-        Self { status: response.status, words: words(text.as_bytes()), text }
+        let mut sent = Vec::new();
+        reply.sent.walk(|node, _| {
+            if let Value::Text(value) = node {
+                sent.extend(words(&value[..value.len().min(MAX_MESSAGE)]));
+            }
+            Descend::Yes
+        });
+        let plain =
+            text.split(|c: char| !c.is_alphanumeric()).filter(|token| !token.contains(char::is_numeric));
+        let stable_words =
+            plain.flat_map(|token| words(token.as_bytes())).filter(|word| !sent.contains(word)).collect();
+        Some(Self { status: response.status, words: words(text.as_bytes()), text, stable_words })
+    }
+
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The same for two rejections that have the same cause.
+    pub fn signature(&self) -> (u16, &[String]) {
+        (self.status, &self.stable_words)
+    }
+
+    /// Its start, on one line.
+    pub fn message(&self) -> String {
+        const LENGTH: usize = 200;
+        self.text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(LENGTH).collect()
     }
 
     /// Whether no other value can help.
     pub fn is_final(&self) -> bool {
-        matches!(self.status, 401 | 405 | 407 | 501)
+        matches!(self.status, 401 | 407 | 501)
     }
 
     /// Whether it is likelier about an object or its state than about a value.
     pub fn is_about_objects(&self) -> bool {
-        matches!(self.status, 403 | 404 | 409 | 410 | 412 | 423)
+        matches!(self.status, 403 | 404 | 405 | 409 | 410 | 412 | 423)
     }
 
     /// The fields that it names or quotes, the most particular first.
@@ -86,6 +116,10 @@ impl Refusal {
         let (named, mut next) = (self.named(fields), Vec::new());
         if self.status == 409 || any_of(&self.words, "already duplicate taken unique") {
             next.push(Recipe { freshness: Freshness::Texts, ..recipe.clone() });
+        }
+        if self.status == 406 {
+            let accept = fields.iter().filter(|field| field.slot.name.eq_ignore_ascii_case(b"accept"));
+            next.extend(accept.map(|field| recipe.steered(&field.slot, Steer::Omit)));
         }
         let (absent, present): (Vec<&Field>, Vec<&Field>) =
             named.iter().partition(|field| field.value.is_none());

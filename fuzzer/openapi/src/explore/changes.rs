@@ -1,0 +1,266 @@
+//! The plans that differ from a rejected one in one respect, the most promising first.
+
+use spanfuzz_api::{Effect, Place as ValuePlace, ResourceId};
+
+use super::build::{Draft, part_of};
+use super::plan::{Plan, Source};
+use super::rejection::Rejection;
+use super::sources::{Ranked, Sources};
+use super::supply::{CallId, Novelty};
+use crate::description::Place;
+use crate::sample::{Field, Fill, Freshness, Recipe, Steer};
+
+/// Sources are looked for for this many fields of a request, and this many changes of one kind are made.
+const MAX_FIELDS: usize = 24;
+const MAX_OF_A_KIND: usize = 64;
+/// This many earlier writes are tried before an operation, and a plan has at most this many of them.
+const MAX_EARLIER_WRITES: usize = 12;
+const MAX_AFTER: usize = 3;
+
+/// Lists of plans, merged into one order. A list starts at some turn, and then gets every n-th turn.
+#[derive(Default)]
+struct Turns(Vec<(usize, Plan)>);
+
+impl Turns {
+    fn add(&mut self, start: usize, every: usize, plans: impl IntoIterator<Item = Plan>) {
+        let plans = plans.into_iter().take(MAX_OF_A_KIND).enumerate();
+        self.0.extend(plans.map(|(position, plan)| (start + position * every, plan)));
+    }
+
+    fn in_order(mut self) -> Vec<Plan> {
+        self.0.sort_by_key(|(turn, _)| *turn);
+        self.0.into_iter().map(|(_, plan)| plan).collect()
+    }
+}
+
+/// `rejection` is `None` if the request was withheld or got no response.
+pub fn after(sources: &Sources, plan: &Plan, draft: &Draft, rejection: Option<&Rejection>) -> Vec<Plan> {
+    let endpoint = &sources.graph.endpoints[sources.endpoint];
+    let fields: Vec<Field> =
+        draft.fields.iter().filter(|field| !sources.is_in_key(&field.slot)).cloned().collect();
+    let mut turns = Turns::default();
+    let Some(rejection) = rejection else {
+        // One optional field, or the object that it addresses, may be the cause.
+        turns.add(0, 1, [plan.with_fill(Fill::Least)]);
+        turns.add(
+            1,
+            1,
+            endpoint
+                .resource()
+                .map(|resource| other_keys(sources, plan, draft, resource))
+                .unwrap_or_default(),
+        );
+        turns.add(4, 4, without_one_field(plan, &fields).take(8));
+        return turns.in_order();
+    };
+
+    let is_about_objects = rejection.is_about_objects();
+    let pace = |if_about_objects: (usize, usize), otherwise| {
+        if is_about_objects { if_about_objects } else { otherwise }
+    };
+    let steered = rejection.steer(&plan.recipe, &fields, !endpoint.described.bodies.is_empty());
+    let ranked = ranked_sources(sources, plan, &fields);
+    let is_named = |field: &Field| rejection.named(&fields).iter().any(|named| named.slot == field.slot);
+    let named: Vec<_> = ranked.iter().filter(|(field, _)| is_named(field)).cloned().collect();
+
+    if let Some(resource) = endpoint.resource() {
+        let is_unbound = sources.supply.usual_key(resource).is_none();
+        let (start, every) = if is_unbound { pace((0, 1), (3, 3)) } else { pace((4, 4), (12, 8)) };
+        turns.add(start, every, other_keys(sources, plan, draft, resource));
+    }
+    let (start, every) = pace((1, 3), (5, 4));
+    turns.add(start, every, after_one_write(sources, plan, &fields));
+    turns.add(start + 2, every, other_known_objects(sources, plan));
+    turns.add(0, 1, steered.into_iter().map(|recipe| plan.with_recipe(recipe)));
+    turns.add(0, 1, [sources.with_likely_ties(plan, &draft.fields)]);
+    turns.add(1, 2, with_one_tie(sources, plan, &named));
+    turns.add(2, 2, with_several_ties(sources, plan, &ranked));
+    turns.add(1, 4, other_fills(plan));
+    turns.add(3, 2, other_forms(plan, draft, endpoint.described.bodies.len()));
+    turns.add(4, 1, without_one_field(plan, &fields));
+    turns.add(6, 1, with_one_tie(sources, plan, &ranked));
+    turns.add(8, 2, with_one_more_field(plan, &fields));
+    turns.add(16, 2, with_one_other_value(sources, plan, &fields));
+    turns.in_order()
+}
+
+/// The fields that may name an object, each with its sources. Those that the request has come first.
+fn ranked_sources<'f>(sources: &Sources, plan: &Plan, fields: &'f [Field]) -> Vec<(&'f Field, Vec<Ranked>)> {
+    let mut open: Vec<&Field> = fields.iter().filter(|field| field.may_name_object).collect();
+    open.sort_by_key(|field| (!field.required, field.value.is_none()));
+    open.into_iter().take(MAX_FIELDS).map(|field| (field, sources.for_field(plan, field))).collect()
+}
+
+fn other_keys(sources: &Sources, plan: &Plan, draft: &Draft, resource: ResourceId) -> Vec<Plan> {
+    let current = sources.key_of(plan, resource);
+    let keys = sources.for_key(resource, &draft.fields).into_iter().filter(|key| Some(key) != current);
+    keys.map(|key| plan.with_key(resource, key)).collect()
+}
+
+/// Each resource of the path in turn, the innermost first, with another object that is known: a repository of an
+/// organisation, say, in place of one of the user's.
+pub fn other_known_objects(sources: &Sources, plan: &Plan) -> Vec<Plan> {
+    let mut ranked = Vec::new();
+    for &resource in sources.graph.endpoints[sources.endpoint].resources.iter().rev() {
+        let others =
+            sources.supply.keys[resource].iter().filter(|it| Some(&it.key) != sources.key_of(plan, resource));
+        ranked.extend(
+            others.enumerate().map(|(rank, known)| (rank, plan.with_key(resource, known.key.clone()))),
+        );
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, plan)| plan).collect()
+}
+
+/// The writes that may put an operation's objects into the state that it needs, those with the nearest path first.
+pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
+    let (graph, supply) = (sources.graph, sources.supply);
+    let own = &graph.endpoints[sources.endpoint];
+    let path = |endpoint: usize| {
+        graph.endpoints[endpoint].operation.path.split('/').map(|it| if it.contains('{') { "{}" } else { it })
+    };
+    let shared = |call: &CallId| {
+        let (other, own) = (path(supply.calls[*call].endpoint), path(sources.endpoint));
+        other.zip(own).take_while(|(one, other)| one == other).count()
+    };
+    let is_useful = |call: &CallId| {
+        let (endpoint, in_path) = (supply.calls[*call].endpoint, sources.in_path(plan));
+        endpoint != sources.endpoint
+            && graph.endpoints[endpoint].operation.effect != Effect::Remove
+            && !plan.after.contains(call)
+            && in_path.iter().all(|offer| offer.call != *call)
+            && (own.resource().is_some() || shared(call) + 1 >= path(sources.endpoint).count())
+    };
+    let scopes =
+        own.resources.iter().rev().take(2).copied().map(Some).chain(own.resources.is_empty().then_some(None));
+    let mut writes: Vec<CallId> =
+        scopes.flat_map(|scope| supply.writes_to(scope)).copied().filter(is_useful).collect();
+    writes.sort_by_key(|call| (std::cmp::Reverse(shared(call)), path(supply.calls[*call].endpoint).count()));
+    writes.truncate(MAX_EARLIER_WRITES);
+    writes
+}
+
+/// After one more write. A request that undoes a write mostly repeats its fields, so that is tried first.
+fn after_one_write(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
+    let mut plans = Vec::new();
+    for call in earlier_writes(sources, plan).into_iter().filter(|_| plan.after.len() < MAX_AFTER) {
+        let mut after = plan.clone();
+        after.after.push(call);
+        let mut repeating = after.clone();
+        for field in fields {
+            let place =
+                part_of(field.slot.place).map(|part| ValuePlace::Request(part, field.slot.name.clone()));
+            let is_same = |offer: &_| Some(&sources.supply.offered(*offer).candidate.place) == place.as_ref();
+            if let Some(offer) = sources.supply.offers_of(call).find(is_same) {
+                repeating = repeating.with_tie(&field.slot, Source::Call(offer));
+            }
+        }
+        if repeating != after {
+            plans.push(repeating);
+        }
+        plans.push(after);
+    }
+    plans
+}
+
+/// One field takes one value, the best scores first. An object of the path is also tried as a second one of its kind.
+fn with_one_tie(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
+    let in_path = sources.in_path(plan);
+    let mut scored = Vec::new();
+    for (field, offers) in ranked {
+        let bonus = if field.required {
+            30
+        } else if field.value.is_some() {
+            10
+        } else {
+            0
+        };
+        for (rank, ranked) in offers.iter().enumerate() {
+            let score = ranked.score + bonus - 4 * rank as i32;
+            scored.push((score, &field.slot, sources.unshared(plan, &field.slot, ranked.offer)));
+            if in_path.contains(&ranked.offer) && sources.supply.offered(ranked.offer).novelty != Novelty::Old
+            {
+                scored.push((score - 1, &field.slot, Source::SecondCall(ranked.offer)));
+            }
+        }
+        scored.extend(field.value.as_ref().map(|_| (bonus + 40, &field.slot, Source::New)));
+    }
+    scored.sort_by_key(|(score, ..)| -score);
+    scored.into_iter().take(MAX_OF_A_KIND).map(|(_, slot, source)| plan.with_tie(slot, source)).collect()
+}
+
+/// A service may reject two unknown references with one and the same response, so no single change shows progress.
+/// These plans tie several fields at once: all that have a good source, and then each pair of them.
+fn with_several_ties(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
+    const GOOD: i32 = 60;
+    const MAX_PAIRED: usize = 5;
+    let mut good: Vec<(&Field, Ranked)> = Vec::new();
+    for (field, offers) in ranked {
+        let is_own_name =
+            field.value.as_ref().is_some_and(spanfuzz_api::request::holds_fresh_value) && field.required;
+        good.extend(
+            offers.first().filter(|best| best.score >= GOOD && !is_own_name).map(|best| (*field, *best)),
+        );
+    }
+    good.sort_by_key(|(field, best)| (!field.required, -best.score));
+
+    let tied = |start: Plan, fields: &[(&Field, Ranked)]| {
+        fields.iter().fold(start, |plan, (field, best)| {
+            let source = sources.unshared(&plan, &field.slot, best.offer);
+            plan.with_tie(&field.slot, source)
+        })
+    };
+    let required = good.iter().take_while(|(field, _)| field.required).count();
+    let least = tied(plan.with_fill(Fill::Least), &good[..required]);
+    let mut plans = vec![tied(plan.clone(), &good), least.clone()];
+    let optional = &good[required..good.len().min(required + MAX_PAIRED)];
+    for second in 1..optional.len() {
+        for first in 0..second {
+            plans.push(tied(tied(plan.clone(), &good[..required]), &[optional[first], optional[second]]));
+            plans.push(tied(least.clone(), &[optional[first], optional[second]]));
+        }
+    }
+    plans
+}
+
+fn other_fills(plan: &Plan) -> Vec<Plan> {
+    let (least, full) = (plan.with_fill(Fill::Least), plan.with_fill(Fill::Full));
+    let as_given = Recipe { freshness: Freshness::Nothing, ..full.recipe.clone() };
+    let made_up = Recipe { without_examples: true, ..least.recipe.clone() };
+    vec![least, full, plan.with_recipe(as_given), plan.with_recipe(made_up), plan.with_fill(Fill::All)]
+}
+
+/// The other arms of unions and enums, and the other media types.
+pub fn other_forms(plan: &Plan, draft: &Draft, bodies: usize) -> Vec<Plan> {
+    let arms = (0..draft.arms).map(|arm| Recipe { arm, ..plan.recipe.clone() });
+    let bodies = (0..bodies).map(|body| Recipe { body, ..plan.recipe.clone() });
+    arms.chain(bodies)
+        .filter(|recipe| *recipe != plan.recipe)
+        .map(|recipe| plan.with_recipe(recipe))
+        .collect()
+}
+
+fn without_one_field<'a>(plan: &'a Plan, fields: &'a [Field]) -> impl Iterator<Item = Plan> {
+    let optional = fields.iter().filter(|field| !field.required && field.value.is_some());
+    optional.map(|field| plan.with_steer(&field.slot, Steer::Omit))
+}
+
+fn with_one_more_field<'a>(plan: &'a Plan, fields: &'a [Field]) -> impl Iterator<Item = Plan> {
+    let absent = fields.iter().filter(|field| field.value.is_none() && field.slot.place != Place::Header);
+    absent.map(|field| plan.with_steer(&field.slot, Steer::Nth(0)))
+}
+
+fn with_one_other_value(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
+    const MAX_VALUES: usize = 16;
+    let operation = &sources.graph.endpoints[sources.endpoint].operation.name;
+    let mut plans = Vec::new();
+    for nth in 1..MAX_VALUES {
+        for field in fields.iter().filter(|field| field.value.is_some()) {
+            let stated = sources.model.corrections().field_entry(operation, &field.slot.name);
+            if nth < stated.map_or(field.values, |entry| entry.values.len()) && plans.len() < MAX_OF_A_KIND {
+                plans.push(plan.with_steer(&field.slot, Steer::Nth(nth)));
+            }
+        }
+    }
+    plans
+}

@@ -1,0 +1,171 @@
+//! Takes an accepted request further: with its optional fields, in its other forms, and on other objects.
+
+use std::collections::VecDeque;
+
+use super::changes::{earlier_writes, other_forms, other_known_objects};
+use super::graph::EndpointId;
+use super::plan::{Plan, Source};
+use super::sources::Sources;
+use super::{Attempt, Explorer, RunOptions, Service};
+use crate::description::Place;
+use crate::sample::{Field, Fill, Slot, Steer};
+use crate::schema::Kind;
+
+/// How many requests look for the optional fields that an operation accepts, and how many try its other forms.
+const MAX_ENRICHING_TRIES: usize = 28;
+const MAX_FORMS: usize = 12;
+/// Every operation has a seed. This many more are kept.
+const MAX_FURTHER_SEEDS: usize = 2000;
+
+/// One optional field, with the ways to send it, the best first.
+#[derive(Clone)]
+struct Addition {
+    slot: Slot,
+    ways: VecDeque<Way>,
+}
+
+#[derive(Clone)]
+enum Way {
+    Value(usize),
+    Tie(Source),
+}
+
+impl Addition {
+    fn apply(&self, plan: Plan) -> Plan {
+        match self.ways.front() {
+            Some(Way::Value(nth)) => plan.with_steer(&self.slot, Steer::Nth(*nth)),
+            Some(Way::Tie(source)) => plan.with_tie(&self.slot, source.clone()),
+            None => plan,
+        }
+    }
+}
+
+/// The fields that a request lacks, in groups that are tried as a whole: the switches, since they decide what the other
+/// fields mean, then those with stated values, then the rest.
+fn additions(sources: &Sources, plan: &Plan, fields: &[Field]) -> VecDeque<Vec<Addition>> {
+    const GOOD: i32 = 60;
+    let mut groups = [Vec::new(), Vec::new(), Vec::new()];
+    for field in fields.iter().filter(|field| !field.required && field.slot.place != Place::Header) {
+        let slot = field.slot.clone();
+        if field.kind == Kind::Boolean && !field.value.as_ref().is_some_and(|it| *it.bytes() == *b"true") {
+            groups[0].push(Addition {
+                slot,
+                ways: [Way::Tie(Source::Constant(spanfuzz_ir::Value::Bool(true)))].into(),
+            });
+        } else if field.value.is_none() && !field.is_read_only {
+            let mut ways = VecDeque::from([Way::Value(0)]);
+            if field.may_name_object {
+                let best =
+                    sources.for_field(plan, field).into_iter().filter(|ranked| ranked.score >= GOOD).take(2);
+                ways.extend(best.map(|ranked| Way::Tie(Source::Call(ranked.offer))));
+            }
+            if plan.ties.get(&slot) == Some(&Source::Nothing) {
+                ways.pop_front();
+            }
+            if !ways.is_empty() && plan.ties.get(&slot) != Some(&Source::New) {
+                groups[if field.may_name_object { 2 } else { 1 }].push(Addition { slot, ways });
+            }
+        }
+    }
+    groups.into_iter().filter(|group| !group.is_empty()).collect()
+}
+
+impl<S: Service> Explorer<'_, S> {
+    /// Adds as many optional fields to an accepted plan as the service takes. A group that is rejected is halved.
+    pub(super) async fn enrich(
+        &self,
+        endpoint: EndpointId,
+        base: &Plan,
+        options: RunOptions,
+    ) -> Option<(Plan, Attempt<S::Record>)> {
+        let fields = self.draft(endpoint, base)?.fields;
+        let mut groups = self.with_sources(endpoint, |sources| additions(sources, base, &fields));
+        let (mut plan, mut accepted) = (base.clone(), None);
+        for _ in 0..MAX_ENRICHING_TRIES {
+            let Some(mut group) = groups.pop_front() else { break };
+            let richer = group.iter().fold(plan.clone(), |plan, addition| addition.apply(plan));
+            match self.attempt(endpoint, &richer, options).await {
+                Some(attempt) if attempt.is_accepted() => (plan, accepted) = (richer, Some(attempt)),
+                _ if group.len() > 1 => {
+                    groups.push_front(group.split_off(group.len() / 2));
+                    groups.push_front(group);
+                }
+                _ => {
+                    group[0].ways.pop_front();
+                    if !group[0].ways.is_empty() {
+                        groups.push_back(group);
+                    }
+                }
+            }
+        }
+        Some((self.frozen(endpoint, &plan), accepted?))
+    }
+
+    /// Tries the variations of an operation that has succeeded. Each that is accepted may become a seed.
+    pub(super) async fn deepen(&self, endpoint: EndpointId, options: RunOptions) {
+        self.searches[endpoint].borrow_mut().is_deepened = true;
+        let Some((mut plan, draft)) = self.searches[endpoint].borrow().success.clone() else { return };
+        self.confirm_ties(endpoint, &plan, options).await;
+
+        let own = &self.graph.endpoints[endpoint];
+        let mut forms = other_forms(&plan, &draft, own.described.bodies.len());
+        forms.push(plan.with_fill(Fill::Full));
+        if let Some((least, mut attempt)) = self.least_accepted(endpoint, &plan, options).await {
+            self.keep_further(&mut attempt);
+            plan = least;
+        }
+        if S::IS_LIVE {
+            if let Some((richer, attempt)) = self.enrich(endpoint, &plan, options).await {
+                self.confirm_ties(endpoint, &richer, options).await;
+                self.test_repeat(endpoint, richer, attempt).await;
+            }
+            forms.splice(
+                ..0,
+                self.with_sources(endpoint, |sources| other_states(sources, &plan, &draft.fields)),
+            );
+        }
+
+        let mut sent = vec![draft.sequence];
+        for form in forms.into_iter().take(MAX_FORMS) {
+            let Some(draft) = self.draft(endpoint, &form).filter(|draft| !sent.contains(&draft.sequence))
+            else {
+                continue;
+            };
+            sent.push(draft.sequence.clone());
+            if let Some(mut attempt) = self.send(draft, options).await.filter(Attempt::is_accepted) {
+                self.keep_further(&mut attempt);
+            }
+        }
+    }
+
+    pub(super) fn keep_further(&self, attempt: &mut Attempt<S::Record>) {
+        // An attempt without its record has been kept already.
+        if attempt.record.is_some() && self.further_seeds.get() < MAX_FURTHER_SEEDS {
+            self.further_seeds.update(|count| count + 1);
+            self.keep(attempt);
+        }
+    }
+}
+
+/// A read after the writes that fill what it shows, and any operation on one other object. A create is also given
+/// the ID of what it has created, which may make it an update.
+fn other_states(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
+    let (own, supply) = (&sources.graph.endpoints[sources.endpoint], sources.supply);
+    let mut plans = Vec::new();
+    if own.is_read() {
+        for call in earlier_writes(sources, plan).into_iter().take(2) {
+            plans.push(Plan { after: [&plan.after[..], &[call]].concat(), ..plan.clone() });
+        }
+        plans.extend(other_known_objects(sources, plan).into_iter().take(1));
+    }
+    for field in
+        fields.iter().filter(|field| plan.ties.get(&field.slot) == Some(&Source::New) && !field.required)
+    {
+        let own_offer = sources
+            .for_field(plan, field)
+            .into_iter()
+            .find(|it| supply.calls[it.offer.call].endpoint == sources.endpoint);
+        plans.extend(own_offer.map(|ranked| plan.with_tie(&field.slot, Source::Call(ranked.offer))));
+    }
+    plans
+}

@@ -1,0 +1,194 @@
+//! Decides what exploration does next. Creates go first, since every other operation may need what they make.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use spanfuzz_api::ResourceId;
+
+use super::graph::EndpointId;
+use super::{Explorer, RunOptions, Service};
+
+/// How many operations are explored at once.
+const AT_ONCE: usize = 8;
+/// The search for a resource's key waits until each create that may supply it has had this many tries.
+const PATIENCE: usize = 20;
+/// This many operations of a resource look for its key. The others follow once those have had this many tries.
+const SCOUTS: usize = 2;
+const SCOUT_TRIES: usize = 16;
+
+/// A job with a lower cost goes first. That of a search rises with its tries.
+const COST_OF_FIRST_SEND: usize = 2;
+const COST_OF_ADOPTING: usize = 3;
+const COST_OF_DEEPENING: usize = 26;
+/// A job that costs more than this is unlikely to teach anything, and leaves most of the time to mutation.
+const URGENT_COST: usize = 48;
+
+/// The pause before the failing operations are tried again doubles between these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy)]
+enum Job {
+    SendOnce(EndpointId),
+    Search(EndpointId),
+    Deepen(EndpointId),
+    Adopt(ResourceId),
+    Retry(EndpointId),
+}
+
+impl Job {
+    fn endpoint(self) -> Option<EndpointId> {
+        match self {
+            Self::SendOnce(endpoint)
+            | Self::Search(endpoint)
+            | Self::Deepen(endpoint)
+            | Self::Retry(endpoint) => Some(endpoint),
+            Self::Adopt(_) => None,
+        }
+    }
+}
+
+impl<S: Service> Explorer<'_, S> {
+    pub(super) async fn run_jobs(&self) {
+        let mut running = FuturesUnordered::new();
+        let mut queue: VecDeque<(usize, Job)> = VecDeque::new();
+        let mut pause = SHORTEST_PAUSE;
+        // Making the queue takes time in proportion to the API, so it is made anew only every so many jobs.
+        let (mut finished, renewal) = (0, 1 + self.graph.endpoints.len() / 64);
+        while !self.has_ended.get() {
+            let is_retrying = matches!(queue.front(), Some((_, Job::Retry(_))));
+            if queue.is_empty() || (finished >= renewal && !is_retrying) {
+                (queue, finished) = (self.ready_jobs(), 0);
+            }
+            while running.len() < AT_ONCE
+                && let Some((cost, job)) = queue.pop_front()
+            {
+                if let Some(endpoint) = job.endpoint() {
+                    self.searches[endpoint].borrow_mut().is_busy = true;
+                }
+                running.push(
+                    self.run_job(job, RunOptions { is_urgent: cost <= URGENT_COST, ..RunOptions::default() }),
+                );
+            }
+            if running.next().await.is_some() {
+                finished += 1;
+                continue;
+            }
+
+            queue = self.retries();
+            if queue.is_empty() || !self.service.pause(pause).await {
+                break;
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn run_job(&self, job: Job, options: RunOptions) {
+        match job {
+            Job::SendOnce(endpoint) => self.send_once(endpoint).await,
+            Job::Search(endpoint) => self.search(endpoint, options).await,
+            Job::Deepen(endpoint) => self.deepen(endpoint, options).await,
+            Job::Adopt(resource) => self.adopt(resource).await,
+            Job::Retry(endpoint) => self.retry(endpoint).await,
+        }
+        if let Some(endpoint) = job.endpoint() {
+            self.searches[endpoint].borrow_mut().is_busy = false;
+        }
+    }
+
+    fn ready_jobs(&self) -> VecDeque<(usize, Job)> {
+        let endpoints = 0..self.graph.endpoints.len();
+        let idle = || endpoints.clone().filter(|endpoint| !self.searches[*endpoint].borrow().is_busy);
+        for endpoint in idle() {
+            let epochs = &self.supply.borrow().epochs;
+            let epoch =
+                self.graph.endpoints[endpoint].resources.iter().map(|resource| epochs[*resource]).sum();
+            self.searches[endpoint].borrow_mut().restart_at(epoch);
+        }
+
+        let mut jobs: Vec<(usize, Job)> = idle().filter_map(|endpoint| self.job_for(endpoint)).collect();
+        if S::IS_LIVE {
+            let adoptable =
+                (0..self.graph.resources.len()).filter(|resource| self.next_to_adopt(*resource).is_some());
+            jobs.extend(adoptable.map(|resource| (COST_OF_ADOPTING, Job::Adopt(resource))));
+        }
+        jobs.sort_by_key(|(cost, _)| *cost);
+        jobs.into()
+    }
+
+    fn job_for(&self, id: EndpointId) -> Option<(usize, Job)> {
+        let (endpoint, search) = (&self.graph.endpoints[id], self.searches[id].borrow());
+        if search.success.is_some() {
+            return (!search.is_deepened).then_some((COST_OF_DEEPENING, Job::Deepen(id)));
+        }
+        if self.recorded.contains_key(&id) && search.tries == 0 {
+            return Some((0, Job::Search(id)));
+        }
+        let Some(weight) = self.search_weight(id) else {
+            return (S::IS_LIVE && !search.was_sent).then_some((COST_OF_FIRST_SEND, Job::SendOnce(id)));
+        };
+        let cost =
+            if endpoint.may_create() { search.tries * weight / 4 } else { (1 + search.tries) * weight };
+        (!search.is_exhausted(self.supply.borrow().version)).then_some((cost, Job::Search(id)))
+    }
+
+    /// How much each try of an operation counts against it, or `None` if it must wait for an object.
+    fn search_weight(&self, id: EndpointId) -> Option<usize> {
+        let (endpoint, supply) = (&self.graph.endpoints[id], self.supply.borrow());
+        let Some((&resource, parents)) = endpoint.resources.split_last() else { return Some(1) };
+        if parents.iter().any(|parent| supply.usual_key(*parent).is_none()) {
+            return None;
+        }
+        if supply.usual_key(resource).is_some() {
+            return Some(1);
+        }
+
+        let node = &self.graph.resources[resource];
+        let has_object = node
+            .suppliers
+            .iter()
+            .any(|it| self.graph.endpoints[*it].may_create() && !supply.calls_of[*it].is_empty());
+        let is_awaited = |supplier: &EndpointId| {
+            let other = &self.graph.endpoints[*supplier];
+            // Two operations that may both choose the key must not wait for each other.
+            let goes_first = !other.may_choose_key() || !endpoint.may_choose_key();
+            goes_first && *supplier != id && self.is_under_way(*supplier, resource, PATIENCE)
+        };
+        if !has_object && node.suppliers.iter().any(is_awaited) {
+            return None;
+        }
+        let scouts = &node.endpoints[..node.endpoints.len().min(SCOUTS)];
+        if scouts.contains(&id) || endpoint.may_choose_key() {
+            return Some(1);
+        }
+        (!scouts.iter().any(|scout| self.is_under_way(*scout, resource, SCOUT_TRIES))).then_some(4)
+    }
+
+    /// Whether an operation can be tried now, and may yet supply a key for the resource within so many tries.
+    fn is_under_way(&self, id: EndpointId, resource: ResourceId, tries: usize) -> bool {
+        let (endpoint, search, supply) =
+            (&self.graph.endpoints[id], self.searches[id].borrow(), self.supply.borrow());
+        let is_own = |other: &ResourceId| {
+            *other == resource
+                && endpoint.resource() == Some(resource)
+                && endpoint.operation.ends_in_variable()
+        };
+        let is_scout =
+            endpoint.resource() == Some(resource) && !self.graph.resources[resource].suppliers.contains(&id);
+        let can_start = endpoint
+            .resources
+            .iter()
+            .all(|it| supply.usual_key(*it).is_some() || is_own(it) || (is_scout && *it == resource));
+        match search.success {
+            Some(_) => supply.calls_of[id].is_empty(),
+            None => can_start && search.tries < tries && !search.has_run_out(),
+        }
+    }
+
+    fn retries(&self) -> VecDeque<(usize, Job)> {
+        let failing = (0..self.graph.endpoints.len())
+            .filter(|endpoint| self.searches[*endpoint].borrow().is_worth_retrying());
+        failing.map(|endpoint| (usize::MAX, Job::Retry(endpoint))).collect()
+    }
+}
