@@ -10,7 +10,9 @@
 mod binding;
 pub mod candidate;
 mod corrections;
+pub mod creation;
 mod field;
+pub mod fresh;
 pub mod guess;
 mod model;
 pub mod names;
@@ -32,7 +34,9 @@ pub use corrections::{BindingEntry, CorrectionError, Corrections, EffectEntry, F
 pub use field::{Field, Role};
 pub use model::{Facts, Knowledge, Model, OperationId, Status, UNLISTED};
 pub use objects::{Deletion, Object};
-pub use operation::{Effect, Kind, Operation, Segment, Variable, is_logout, is_removal};
+pub use operation::{
+    Effect, Kind, Operation, Segment, Variable, Verb, is_logout, is_removal, is_unsafe_to_read,
+};
 pub use place::{Place, PlaceError, RequestPart};
 pub use resource::{KeySlot, Resource, ResourceId};
 pub use user::User;

@@ -4,6 +4,8 @@
 
 use spanfuzz_ir::name::{is_among, stem, words};
 
+use crate::shape::looks_variable;
+
 /// The ways in which a field can identify an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyClass {
@@ -33,6 +35,11 @@ const LISTS: &str = "edges embedded entries hits items list nodes records result
 const COLLECTION_VERBS: &str =
     "add all batch bulk create delete find get list new query remove save search update";
 
+/// The last words of message types that name an object as a whole.
+const HANDLE_TYPES: &str = "handle id key ref reference token";
+/// The endings of ordinary words, which `userid` has to be told from.
+const NOT_IDS: &str = "android fluid grid humid hybrid liquid paid rapid solid valid void";
+
 /// A word that makes a field identify an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyWord {
@@ -41,6 +48,13 @@ pub struct KeyWord {
     pub class: KeyClass,
     /// Its position in its class. A lower rank is likelier to be a key.
     pub rank: usize,
+}
+
+impl KeyWord {
+    /// Whether its values have a format of their own, so that an arbitrary word is not valid.
+    pub fn has_format(self) -> bool {
+        matches!(self.word, "email" | "path")
+    }
 }
 
 /// Looks up a word in lower case, in the singular or the plural.
@@ -52,6 +66,26 @@ pub fn key_word(word: &str) -> Option<KeyWord> {
         }
     }
     None
+}
+
+/// Whether a field of this name holds IDs: `id`, `orderIds` and `userid` do, but `paid` does not.
+pub fn is_id(name: &[u8]) -> bool {
+    let Some(last) = words(name).pop() else { return false };
+    let singular = last.strip_suffix('s').unwrap_or(&last);
+    key_word(&last).is_some_and(|key| key.class == KeyClass::Id)
+        || name.eq_ignore_ascii_case(b"id")
+        || (singular.ends_with("id") && !NOT_IDS.split(' ').any(|ending| singular.ends_with(ending)))
+}
+
+/// Whether a message type of this name stands for an object as a whole, as `SessionHandle` does.
+pub fn is_handle_type(name: &[u8]) -> bool {
+    words(name).last().is_some_and(|word| is_among(word, HANDLE_TYPES))
+}
+
+/// The segment that says what a recorded path is about: `orders` in `/v1/orders/7` and in `/orders/search`.
+pub fn subject(path: &[u8]) -> Option<&[u8]> {
+    let mut segments = path.rsplit(|&byte| byte == b'/');
+    segments.find(|it| !it.is_empty() && !looks_variable(it) && !is_among(it, COLLECTION_VERBS))
 }
 
 /// Whether a field of this name holds the one object that a message is about.
@@ -109,6 +143,25 @@ impl Name {
         Self { nouns: words.iter().map(|word| stem(word)).collect(), key }
     }
 
+    /// Like [`Name::new`], but `token` is an identifying word too. A token is no key of an object, but a client
+    /// sends it back as it does a key.
+    pub fn with_tokens(name: &[u8]) -> Self {
+        let mut name = Self::new(name);
+        if name.key.is_none() && name.nouns.pop_if(|last| last == "token").is_some() {
+            name.key = Some(KeyWord { word: "token", class: KeyClass::Code, rank: usize::MAX });
+        }
+        name
+    }
+
+    /// Its identifying word, in the spelling of [`KeyWord::word`].
+    pub fn word(&self) -> Option<&'static str> {
+        self.key.map(|key| key.word)
+    }
+
+    pub fn shares_noun(&self, other: &Self) -> bool {
+        self.nouns.iter().any(|noun| other.nouns.contains(noun))
+    }
+
     pub fn class(&self) -> Option<KeyClass> {
         self.key.map(|key| key.class)
     }
@@ -121,5 +174,20 @@ impl Name {
     /// Whether both are the same name, in any convention and number.
     pub fn is_same(&self, other: &Self) -> bool {
         self.nouns == other.nouns && self.key.map(|key| key.word) == other.key.map(|key| key.word)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ordinary_word_that_ends_in_id_is_no_id() {
+        for name in ["id", "iD", "orderIds", "userid", "owner_uuid", "pk"] {
+            assert!(is_id(name.as_bytes()), "{name}");
+        }
+        for name in ["paid", "isValid", "unpaid", "grids", "name", ""] {
+            assert!(!is_id(name.as_bytes()), "{name}");
+        }
     }
 }

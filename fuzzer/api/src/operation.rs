@@ -20,7 +20,18 @@ const ENDS: &str = "cancel clear deactivate disable drop erase expire flush kill
                     terminate truncate wipe";
 
 /// A write of this name ends something too. A read of this name is an ordinary one, as `GET /release` is.
-const STOPS: &str = "close drain halt reboot release restart stop unlock unregister";
+const STOPS: &str = "close release unlock unregister";
+/// Like [`STOPS`], but what ends may be the service itself.
+const HALTS: &str = "drain halt reboot restart stop";
+/// Further words of paths that may stop or stall a service, even in a read.
+const DISRUPTS: &str = "crash exit out profile quitquitquit reload shut";
+
+/// Verbs that suggest an effect too weakly for the guard to rely on. They only put calls in order.
+const MAY_ADD: &str = "acquire allocate begin grant issue lock make open place post put register reserve start \
+                       store submit upload upsert write";
+const MAY_CHANGE: &str = "apply move";
+const MAY_READ: &str = "scan show stream";
+
 /// A write of this name answers with something that was there before.
 const FINDS: &str = "acquire assign auth authenticate claim dequeue ensure filter login match next or poll pop \
                      resolve signin validate verify";
@@ -67,6 +78,38 @@ impl Effect {
             Self::Change => "change",
             Self::Remove => "delete",
         }
+    }
+}
+
+/// The first verb among the words of a call's name, and its likeliest effect. [`Operation::effect`] is the cautious
+/// reading of the same name, and the one to use where a wrong guess can do harm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verb {
+    pub position: usize,
+    pub effect: Effect,
+}
+
+impl Verb {
+    pub fn among(words: &[String]) -> Option<Self> {
+        const LISTS: [(Effect, &[&str]); 4] = [
+            (Effect::Add, &[ADDS, MAY_ADD]),
+            (Effect::Change, &[CHANGES, MAY_CHANGE]),
+            (Effect::Read, &[READS, MAY_READ]),
+            (Effect::Remove, &[DELETES, ENDS, STOPS, HALTS]),
+        ];
+        for (position, word) in words.iter().enumerate() {
+            for (effect, lists) in LISTS {
+                if lists.iter().any(|list| is_among(word, list)) {
+                    return Some(Self { position, effect });
+                }
+            }
+        }
+        None
+    }
+
+    /// The verb of a path's last segment, such as that of `/shop.Orders/GetOrder`.
+    pub fn of_path(path: &[u8]) -> Option<Self> {
+        Self::among(&words(path.rsplit(|&byte| byte == b'/').next()?))
     }
 }
 
@@ -248,11 +291,12 @@ impl Operation {
 
 fn effect(method: &str, protocol: Protocol, last: &[String]) -> Effect {
     let removes = |words| any_of(words, DELETES) || any_of(words, ENDS);
+    let stops = last.first().is_some_and(|word| is_among(word, STOPS) || is_among(word, HALTS));
     match method {
         "GET" | "HEAD" | "OPTIONS" if removes(&last[..last.len().min(1)]) => Effect::Remove,
         "GET" | "HEAD" | "OPTIONS" => Effect::Read,
         "DELETE" => Effect::Remove,
-        _ if removes(last) || any_of(&last[..last.len().min(1)], STOPS) => Effect::Remove,
+        _ if removes(last) || stops => Effect::Remove,
         "PUT" | "PATCH" => Effect::Change,
         _ if any_of(last, CHANGES) => Effect::Change,
         _ if matches!(protocol, Protocol::Grpc | Protocol::Bolt) && is_read_call(last) => Effect::Read,
@@ -282,4 +326,11 @@ pub fn is_logout(segment: &[u8]) -> bool {
 /// Whether a segment may make a careless service delete on a GET.
 pub fn is_removal(segment: &[u8]) -> bool {
     matches!(segment.len(), 4..=12) && [DELETES, ENDS].iter().any(|list| is_among(squashed(segment), list))
+}
+
+/// Whether a GET of a path that nobody has described might cost the campaign its target, its data or its login.
+pub fn is_unsafe_to_read(path: &[u8]) -> bool {
+    let words = words(path);
+    [DELETES, ENDS, HALTS, DISRUPTS].iter().any(|list| any_of(&words, list))
+        || words.iter().any(|word| LOGOUTS.contains(&word.as_str()))
 }

@@ -26,6 +26,35 @@ pub fn is_uuid(text: &[u8]) -> bool {
     text.len() == UUID && text.iter().enumerate().all(fits)
 }
 
+/// Whether a segment names an object by its looks: `17`, a UUID or `ord_8f3k`, but not `v2` or `oauth2`.
+pub fn looks_variable(segment: &[u8]) -> bool {
+    let digits = segment.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let is_version = matches!(segment, [b'v' | b'V', b'0'..=b'9', ..]) && digits <= 3;
+    let is_number = !segment.iter().any(u8::is_ascii_alphabetic);
+    let is_numbered = matches!(segment, [.., b'-' | b'_', b'0'..=b'9']);
+    let is_word = [b"base64", b"sha256", b"sha512"].iter().any(|word| segment.ends_with(*word))
+        || matches!(segment, b"i18n" | b"l10n" | b"x509");
+    segment.contains(&b'@')
+        || (digits > 0
+            && !is_version
+            && !is_word
+            && (digits > 1 || is_number || is_numbered || segment.len() >= 20))
+}
+
+/// Whether a value is unlikely to turn up twice by chance.
+pub fn is_distinctive(value: &[u8]) -> bool {
+    let count = |class: fn(&u8) -> bool| value.iter().filter(|byte| class(byte)).count();
+    let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+    let is_amount = value.iter().all(|byte| byte.is_ascii_digit() || b".-".contains(byte));
+    if is_amount {
+        digits == value.len() && digits >= 7 && !value.ends_with(b"000")
+    } else {
+        let is_mixed =
+            digits > 0 || (value.len() >= 12 && capitals >= 4 && capitals < count(u8::is_ascii_alphabetic));
+        value.len() >= 8 && is_mixed && !value.contains(&b' ')
+    }
+}
+
 /// The parts of a text that are IDs wherever they stand: UUIDs, and MongoDB's.
 pub fn evident_ids(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let is_object_id = text.len() == OBJECT_ID && text.iter().all(u8::is_ascii_hexdigit) && is_unique(text);
