@@ -15,7 +15,6 @@ pub struct Leaf {
     /// The nearest key above it, in lower case and with no signs.
     pub key: String,
     pub value: Text,
-    pub is_text: bool,
 }
 
 /// A form sends as text what JSON answers as a number.
@@ -39,10 +38,9 @@ impl Leaf {
 pub fn leaves(tree: &Value) -> Vec<Leaf> {
     let mut leaves = Vec::new();
     tree.walk(|node, place| {
-        let is_text = matches!(node, Value::Text(_));
-        let is_plain = is_text || matches!(node, Value::Bool(_) | Value::Integer(_) | Value::Number(_));
+        let is_plain = matches!(node, Value::Text(_) | Value::Bool(_) | Value::Integer(_) | Value::Number(_));
         if let Some(key) = place.key.filter(|_| is_plain && leaves.len() < MAX_LEAVES) {
-            leaves.push(Leaf { key: squashed(key), value: node.to_text(), is_text });
+            leaves.push(Leaf { key: squashed(key), value: node.to_text() });
         }
         if leaves.len() < MAX_LEAVES { Descend::Yes } else { Descend::No }
     });

@@ -1,11 +1,11 @@
 //! `refused-write`: a create or an update is refused, and what it sent can be read back all the same.
 
 use memchr::memmem;
+use spanfuzz_api::request::way_to_segment;
 use spanfuzz_ir::{Descend, Mark, Sequence, Severity, Step, Text, Value};
 
 use super::Breach;
 use super::evidence::{Leaf, landed, leaves};
-use super::route::way_to_segment;
 use super::scene::{Draft, Scene, changed, fields, with};
 use super::visit::{Visit, maker, own_object};
 

@@ -1,6 +1,6 @@
 //! An operation such as `DELETE /orders/{id}`, as a method and the segments of a path.
 
-use spanfuzz_ir::{Descend, Protocol, Step, Value};
+use spanfuzz_ir::{Protocol, Step};
 
 /// Stands for every parameter, since seeds of different origins name one parameter differently.
 const PARAMETER: &str = "{}";
@@ -36,23 +36,4 @@ impl<'a> Route<'a> {
     pub fn resource(&self, at: usize) -> String {
         self.parts.iter().take(at + 1).flat_map(|part| ["/", part]).collect()
     }
-}
-
-/// The way through a request's tree to a segment of its path.
-pub fn way_to_segment(request: &Value, at: usize) -> Option<Vec<u32>> {
-    let part = request.children().position(|(key, _)| key.is_some_and(|key| key == "path"))? as u32;
-    let mut way = None;
-    request.at(&[part])?.walk(|node, place| {
-        if !matches!(node, Value::List(_)) {
-            return Descend::Yes;
-        }
-        way = Some([&[part], place.path, &[at as u32]].concat());
-        Descend::No
-    });
-    way
-}
-
-/// A segment of a step's path, with its marks.
-pub fn segment(step: &Step, at: usize) -> Option<&Value> {
-    step.request.at(&way_to_segment(&step.request, at)?)
 }

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
+use spanfuzz_api::request::{reference, segment, way_to_segment};
 use spanfuzz_ir::{Descend, Mark, Sequence, Step, StepId, Value};
 
-use super::route::{Route, segment, way_to_segment};
-use super::visit::{Visit, maker, reference};
+use super::route::Route;
+use super::visit::{Visit, maker};
 
 /// Of one request's body, to change and to spoil.
 const MAX_FIELDS: usize = 12;
@@ -117,7 +118,9 @@ impl Draft<'_> {
         let is_shared =
             |&at: &usize| route.as_ref().is_some_and(|it| it.parts.starts_with(&own.parts[..=at]));
         for at in own.parameters().filter(is_shared) {
-            if let Some((way, name)) = way_to_segment(&step.request, at).zip(segment(self.scene.step(), at)) {
+            if let Some((way, name)) =
+                way_to_segment(&step.request, at).zip(segment(&self.scene.step().request, at))
+            {
                 step = with(step, &way, name.clone());
             }
         }
@@ -139,7 +142,7 @@ impl Draft<'_> {
     /// with the second in its place.
     pub fn under_a_twin(&mut self, maker: &Step, at: usize) -> Option<Step> {
         let step = self.scene.step();
-        let (id, mut name) = (self.new_id(), segment(step, at)?.clone());
+        let (id, mut name) = (self.new_id(), segment(&step.request, at)?.clone());
         let earlier = self.steps.iter().take_while(|earlier| earlier.id != maker.id);
         let taken: Vec<_> = earlier.flat_map(Step::fresh_values).map(Value::to_text).collect();
         let chosen = reference(&name).is_none().then(|| name.to_text());
@@ -166,7 +169,7 @@ impl Draft<'_> {
 
 fn rename(tree: &mut Value, new: impl Fn(StepId) -> StepId) {
     tree.clone().walk(|node, place| {
-        if reference(node).is_some()
+        if matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_)))
             && let Some(Value::Marked(marked)) = tree.edit(place.path)
             && let Mark::Reference(reference) = &mut Arc::make_mut(marked).mark
         {

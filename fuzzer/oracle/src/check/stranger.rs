@@ -1,5 +1,6 @@
 //! `second-user`: an object that the first user made is read or changed by the second.
 
+use spanfuzz_api::request::reference;
 use spanfuzz_ir::http::SECOND_USER;
 use spanfuzz_ir::{Descend, MASK, Mark, Sequence, Severity, Step, Value};
 
@@ -7,7 +8,7 @@ use super::Breach;
 use super::evidence::{Leaf, writers};
 use super::scene::Scene;
 use super::trespass::{self, METHODS, Trespass};
-use super::visit::{Visit, own_object, reference};
+use super::visit::{Visit, own_object};
 
 /// How a field, its value or an operation says that others may have an object.
 const SHARING_WORDS: [&str; 6] = ["everyone", "public", "publish", "published", "share", "shared"];
@@ -82,7 +83,7 @@ fn drop_credentials(step: &mut Step) {
 }
 
 fn is_credential(node: &Value) -> bool {
-    reference(node).is_some() && *node.bytes() == *MASK.as_bytes()
+    matches!(node, Value::Marked(_)) && *node.bytes() == *MASK.as_bytes() && reference(node).is_some()
 }
 
 fn has_credential(tree: &Value) -> bool {

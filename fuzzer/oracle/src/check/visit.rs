@@ -3,14 +3,16 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use spanfuzz_api::creation::Accepted;
+use spanfuzz_api::request;
 use spanfuzz_execute::{Exchange, Observation};
+use spanfuzz_ir::Text;
 use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::http::SECOND_USER;
-use spanfuzz_ir::name::{stem, words};
-use spanfuzz_ir::{Codec, Hop, Mark, Reference, Text, Value};
+use spanfuzz_ir::name::words;
 
 use super::evidence::{Leaf, leaves};
-use super::route::{Route, segment};
+use super::route::Route;
 
 /// A header with one of these in its name may choose among sets of objects that have the same paths.
 const SCOPE_WORDS: [&str; 9] = [
@@ -45,9 +47,7 @@ pub fn of(run: &Observation) -> Vec<Visit<'_>> {
 impl<'a> Visit<'a> {
     fn new(number: usize, exchange: &'a Exchange) -> Self {
         let route = Route::of(&exchange.step).unwrap_or(Route { method: "", parts: Vec::new() });
-        let tree = exchange.bound.field("path").and_then(|path| Codec::Path.decode(&path.bytes()));
-        let mut path: Vec<Text> =
-            tree.iter().flat_map(Value::children).map(|(_, segment)| segment.to_text()).collect();
+        let mut path = request::segments(&exchange.bound);
         path.pop_if(|last| last.is_empty());
         let fits = |(at, segment): (usize, &Text)| match route.is_parameter(at) {
             true => {
@@ -130,28 +130,10 @@ impl<'a> Visit<'a> {
 
     /// Whether this request made the object that a segment of a later one names.
     fn made(&self, later: &Self, at: usize) -> bool {
-        if self.did(&["PUT"]) && self.path == later.path[..=at] {
-            return true;
-        }
-        if !self.did(&["POST"]) {
-            return false;
-        }
-        let Some(reference) = segment(&later.exchange.step, at).and_then(reference) else {
-            // A small number may be in the body for any reason.
-            let names =
-                |leaf: &Leaf| leaf.value == later.path[at] && (leaf.is_text || leaf.key.ends_with("id"));
-            return self.path == later.path[..at] && self.sent().iter().any(names);
-        };
-        // An answer also names objects that were there before, such as the products in a new order.
-        let noun = |name: &[u8]| words(name).iter().map(|word| stem(word)).collect::<Vec<_>>();
-        let kind = at.checked_sub(1).and_then(|at| noun(&later.path[at]).pop()).unwrap_or_default();
-        let is_named = |hop: &Hop| matches!(hop, Hop::Field(key) if noun(key).contains(&kind));
-        let is_of_kind = self.path.iter().rev().take(2).any(|segment| noun(segment).contains(&kind))
-            || reference.hops.iter().any(is_named) && !self.mentions(&later.path[at]);
-        let live = || self.exchange.answer.as_ref().ok()?.follow(&reference.hops);
-        reference.step == self.exchange.step.id
-            && is_of_kind
-            && live().is_some_and(|value| value.to_text() == later.path[at])
+        let Ok(response) = &self.exchange.answer else { return false };
+        let (step, bound) = (&self.exchange.step, &self.exchange.bound);
+        let accepted = Accepted { step, method: self.route.method, bound, path: &self.path, response };
+        self.did(&["POST", "PUT"]) && accepted.created(&later.exchange.step, &later.path[..=at])
     }
 }
 
@@ -171,9 +153,4 @@ pub fn maker(visits: &[Visit], of: usize, segment: usize) -> Option<usize> {
 /// The innermost object of a request that the run made: its segment, and the position of its maker.
 pub fn own_object(visits: &[Visit], of: usize) -> Option<(usize, usize)> {
     visits[of].route.parameters().rev().find_map(|segment| Some((segment, maker(visits, of, segment)?)))
-}
-
-pub fn reference(value: &Value) -> Option<&Reference> {
-    let Value::Marked(marked) = value else { return None };
-    if let Mark::Reference(reference) = &marked.mark { Some(reference) } else { reference(&marked.value) }
 }

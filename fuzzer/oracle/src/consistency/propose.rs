@@ -6,6 +6,8 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 
+use spanfuzz_api::names::{KeyClass, Name};
+use spanfuzz_api::shape::looks_variable;
 use spanfuzz_execute::Observation;
 use spanfuzz_ir::Value;
 use spanfuzz_ir::http::succeeded;
@@ -25,7 +27,6 @@ const MAX_DEPTH: usize = 4;
 
 const QUANTITIES: [&str; 10] =
     ["amount", "balance", "cost", "count", "fee", "price", "quantity", "stock", "sum", "total"];
-const IDENTIFIERS: [&str; 6] = ["id", "key", "no", "number", "reference", "uuid"];
 
 /// A rule for the user to accept.
 pub struct Proposal {
@@ -229,11 +230,8 @@ impl Sample {
         let mut operation = without_literals(&record.operation);
         if !record.is_statement() {
             let segments = record.operation.split('/').enumerate().map(|(at, segment)| {
-                let is_version = segment
-                    .strip_prefix('v')
-                    .is_some_and(|rest| rest.starts_with(char::is_numeric) && rest.len() < 8);
-                let is_value =
-                    at > 0 && segment.contains(char::is_numeric) && !is_version && !segment.contains('.');
+                // The name of a gRPC service has dots, and may have digits.
+                let is_value = at > 0 && looks_variable(segment.as_bytes()) && !segment.contains('.');
                 if !is_value {
                     return segment.into();
                 }
@@ -310,8 +308,11 @@ impl Class {
 }
 
 fn is_identifier(field: &str) -> bool {
+    // Many records may share a name, so it does not join them.
+    let name = Name::new(field.as_bytes());
     field.starts_with(".path.")
-        || words(field.as_bytes()).pop().is_some_and(|word| IDENTIFIERS.contains(&&*word))
+        || matches!(name.class(), Some(KeyClass::Id | KeyClass::Code))
+        || name.word() == Some("key")
 }
 
 fn last_name(field: &str) -> String {
