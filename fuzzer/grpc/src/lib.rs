@@ -25,7 +25,7 @@ pub use crate::extract::{Extract, MAX_BINARY, extract};
 pub use crate::method::Method;
 pub use crate::reflection::reflect;
 pub use crate::schema::{Methods, Schema, SyntaxError};
-pub use crate::seeds::{is_read, seeds};
+pub use crate::seeds::seeds;
 pub use crate::status::Status;
 pub use crate::step::{GRPC, SCHEMA};
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_encode_byte;
+use spanfuzz_api::{Effect, Verb};
 use spanfuzz_grpc::Method;
 use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::{Hop, Protocol, Text, Value};
@@ -106,7 +107,8 @@ impl Exchange {
     /// Whether it is likely to change nothing. A wrong guess costs only a seed, so a call's name is believed.
     pub fn is_read(&self) -> bool {
         http::is_read(&self.request.method)
-            || (self.grpc.is_some() && spanfuzz_grpc::is_read(self.request.path()))
+            || (self.grpc.is_some()
+                && Verb::of_path(self.request.path()).is_some_and(|verb| verb.effect == Effect::Read))
     }
 
     /// About how much memory the request takes.

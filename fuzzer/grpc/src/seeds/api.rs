@@ -4,6 +4,8 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use spanfuzz_api::names::{self, KeyClass, KeyWord, Name, key_word};
+use spanfuzz_api::{Effect, Verb};
 use spanfuzz_ir::Hop;
 use spanfuzz_ir::http::json_hops;
 use spanfuzz_ir::name::{is_among, stem, words};
@@ -11,38 +13,8 @@ use spanfuzz_ir::name::{is_among, stem, words};
 use crate::Method;
 use crate::message::Known;
 
-/// In the order in which an object's life uses them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Creates,
-    Changes,
-    Reads,
-    Removes,
-}
-
-const VERBS: [(Role, &str); 4] = [
-    (
-        Role::Creates,
-        "acquire add allocate begin create grant insert issue lock make new open place post put register reserve \
-         save start store submit upload upsert write",
-    ),
-    (Role::Changes, "apply change edit modify move patch rename replace set update"),
-    (
-        Role::Reads,
-        "check count describe fetch find get list lookup query range read scan search show stream watch",
-    ),
-    (Role::Removes, "cancel close delete destroy drop release remove revoke stop unlock unregister"),
-];
-
 const PREPOSITIONS: &str = "by for from in of on to with";
 const SERVICE_WORDS: &str = "admin api manager rpc server service svc";
-
-/// The last words of fields that name an object, the likeliest first, and of those that name its state.
-const NAMES: [&str; 6] = ["id", "name", "key", "slug", "sku", "handle"];
-const STATES: [&str; 3] = ["etag", "revision", "version"];
-
-/// The last words of messages that name an object as a whole.
-const HANDLES: &str = "handle id key ref reference token";
 
 /// Responses are searched this deep, and for this many fields.
 const OFFER_LEVELS: usize = 3;
@@ -60,7 +32,7 @@ pub struct Api<'a> {
 
 pub struct Call<'a> {
     pub method: &'a Method,
-    pub role: Role,
+    pub effect: Effect,
     /// The stems of the words of its name, but for the verb.
     pub nouns: Vec<String>,
     pub subject: String,
@@ -70,52 +42,53 @@ pub struct Call<'a> {
 }
 
 pub struct Place {
-    pub meaning: Meaning,
+    pub referent: Referent,
     pub kind: Kind,
     pub hops: Vec<Hop>,
     /// Whether it lies in an inner message and has a name of several words, as `header.order_id` does.
     is_qualified: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Meaning {
+/// The kind of object that a field refers to, going by the schema around it as well as by its name.
+#[derive(Clone, Debug)]
+pub struct Referent {
     pub noun: String,
     /// How it names the object. A field that is called by the noun alone takes any name.
-    pub by: Option<&'static str>,
+    pub by: Option<KeyWord>,
 }
 
-impl Meaning {
+impl Referent {
     pub fn is_state(&self) -> bool {
-        self.by.is_some_and(|by| STATES.contains(&by))
+        self.by.is_some_and(|key| key.class == KeyClass::State)
+    }
+
+    pub fn word(&self) -> Option<&'static str> {
+        self.by.map(|key| key.word)
     }
 
     /// The place that suits best, if any does.
     pub fn among<'p>(&self, places: &'p [Place], kind: &Kind) -> Option<&'p Place> {
         let is_text = |kind: &Kind| matches!(kind, Kind::String | Kind::Bytes);
         let fits =
-            |place: &&Place| place.meaning.noun == self.noun && (is_text(kind) || !is_text(&place.kind));
-        let find = |by| places.iter().filter(fits).find(|place| place.meaning.by == by);
-        match self.by {
-            Some("id" | "name") => find(self.by).or_else(|| find(None)),
-            Some(_) => find(self.by),
-            None => NAMES.iter().find_map(|&by| find(Some(by))).or_else(|| find(None)),
+            |place: &&Place| place.referent.noun == self.noun && (is_text(kind) || !is_text(&place.kind));
+        let find = |word| places.iter().filter(fits).find(|place| place.referent.word() == word);
+        match self.word() {
+            Some("id" | "name") => find(self.word()).or_else(|| find(None)),
+            Some(_) => find(self.word()),
+            None => {
+                let likeliest = |place: &&Place| match place.referent.by {
+                    Some(key) if key.class == KeyClass::Id => 0,
+                    Some(key) => 1 + key.rank,
+                    None => usize::MAX,
+                };
+                places.iter().filter(fits).filter(|place| !place.referent.is_state()).min_by_key(likeliest)
+            }
         }
     }
 }
 
-/// Whether the method at this path only reads, going by its name.
-pub fn is_read(path: &[u8]) -> bool {
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    verb(&words(name)).is_some_and(|(_, role)| role == Role::Reads)
-}
-
 fn is_handle(message: &MessageDescriptor) -> bool {
-    words(message.name().as_bytes()).last().is_some_and(|word| is_among(word, HANDLES))
-}
-
-fn verb(words: &[String]) -> Option<(usize, Role)> {
-    let role = |word| VERBS.iter().find(|(_, verbs)| is_among(word, verbs)).map(|(role, _)| *role);
-    words.iter().enumerate().find_map(|(at, word)| Some((at, role(word)?)))
+    names::is_handle_type(message.name().as_bytes())
 }
 
 impl<'a> Call<'a> {
@@ -125,28 +98,38 @@ impl<'a> Call<'a> {
         // A method that says nothing of itself makes something if it answers with a handle.
         let gives_handle =
             method.descriptor.output().fields().any(|field| field.kind().as_message().is_some_and(is_handle));
-        let unsaid = if gives_handle { (0, Role::Creates) } else { (words.len(), Role::Changes) };
-        let (at, role) = verb(&words).unwrap_or(unsaid);
+        let unsaid = if gives_handle { (0, Effect::Add) } else { (words.len(), Effect::Change) };
+        let (at, effect) = Verb::among(&words).map_or(unsaid, |verb| (verb.position, verb.effect));
         let (before, after) = (&words[..at], words.get(at + 1..).unwrap_or_default());
         let object = after.iter().take_while(|word| !is_among(word, PREPOSITIONS)).last();
         let subject = before.first().filter(|word| *word != "batch").or(object);
         let subject = subject.map_or_else(|| service_noun(method), |word| stem(word));
         let nouns = before.iter().chain(after).filter(|word| !is_among(word, PREPOSITIONS));
         let nouns = nouns.map(|word| stem(word)).collect();
-        Self { method, role, nouns, subject, takes: Vec::new(), gives: Vec::new() }
+        Self { method, effect, nouns, subject, takes: Vec::new(), gives: Vec::new() }
     }
 
     /// Whether another call may tell this one what a field should hold.
-    pub fn may_learn(&self, meaning: &Meaning, other: &Self) -> bool {
+    pub fn may_learn(&self, referent: &Referent, other: &Self) -> bool {
         // An order's `display_name` is its own, and names no display.
-        let is_own_name = meaning.by == Some("name")
+        let is_own_name = referent.word() == Some("name")
             && other.subject == self.subject
-            && meaning.noun != self.subject
-            && !other.nouns.contains(&meaning.noun);
-        let must_follow = self.role == Role::Creates
+            && referent.noun != self.subject
+            && !other.nouns.contains(&referent.noun);
+        let must_follow = self.effect == Effect::Add
             && other.nouns == self.nouns
-            && other.takes.iter().any(|place| place.meaning.noun == self.subject);
+            && other.takes.iter().any(|place| place.referent.noun == self.subject);
         !is_own_name && !must_follow
+    }
+
+    /// Its place in an object's life, which starts with a create and ends with a delete.
+    pub fn stage(&self) -> u8 {
+        match self.effect {
+            Effect::Add => 0,
+            Effect::Change => 1,
+            Effect::Read => 2,
+            Effect::Remove => 3,
+        }
     }
 
     pub fn service(&self) -> String {
@@ -163,7 +146,7 @@ fn service_noun(method: &Method) -> String {
 impl<'a> Api<'a> {
     pub fn new(methods: &'a [Method]) -> Self {
         let mut calls: Vec<Call> = methods.iter().map(Call::new).collect();
-        let creators = calls.iter().filter(|call| call.role == Role::Creates);
+        let creators = calls.iter().filter(|call| call.effect == Effect::Add);
         let mut made = HashSet::new();
         let in_order: Vec<String> =
             creators.map(|call| call.subject.clone()).filter(|noun| made.insert(noun.clone())).collect();
@@ -200,10 +183,10 @@ impl<'a> Api<'a> {
                     .into_iter()
                     .chain(field.is_list().then_some(Hop::Index(0)));
                 let hops: Vec<Hop> = hops.iter().cloned().chain(own).collect();
-                match (self.meaning(&field, call), field.kind()) {
-                    (Some(meaning), kind) => {
+                match (self.referent(&field, call), field.kind()) {
+                    (Some(referent), kind) => {
                         let is_qualified = level > 1 && words(field.name().as_bytes()).len() > 1;
-                        places.push(Place { meaning, kind, hops, is_qualified });
+                        places.push(Place { referent, kind, hops, is_qualified });
                     }
                     (None, Kind::Message(inner)) if level < OFFER_LEVELS && Known::of(&inner).is_none() => {
                         queue.push_back((inner, hops, level + 1));
@@ -218,33 +201,35 @@ impl<'a> Api<'a> {
     }
 
     /// What a field of a call's request or response names, if anything.
-    pub fn meaning(&self, field: &FieldDescriptor, call: &Call) -> Option<Meaning> {
+    pub fn referent(&self, field: &FieldDescriptor, call: &Call) -> Option<Referent> {
         match field.kind() {
             Kind::Bool | Kind::Double | Kind::Float | Kind::Enum(_) => return None,
             Kind::Message(message) => {
                 return is_handle(&message)
-                    .then(|| Meaning { noun: message.full_name().into(), by: Some("handle") });
+                    .then(|| Referent { noun: message.full_name().into(), by: key_word("handle") });
             }
             _ => {}
         }
         let mut words = words(field.name().as_bytes());
         let last = words.pop()?;
-        let by = match last.strip_suffix('s').unwrap_or(&last) {
-            "uuid" | "guid" | "uid" => Some("id"),
-            "username" => return Some(Meaning { noun: "user".into(), by: Some("name") }),
-            "parent" if words.is_empty() => {
-                return Some(Meaning { noun: self.parents.get(&call.subject)?.clone(), by: None });
+        if last == "parent" && words.is_empty() {
+            return Some(Referent { noun: self.parents.get(&call.subject)?.clone(), by: None });
+        }
+        // A made-up word would not be valid where a value has a format.
+        let by = key_word(&last).filter(|key| !key.has_format());
+        match by.map(|key| key.class) {
+            Some(KeyClass::Id | KeyClass::Name) if last.starts_with("username") => {
+                Some(Referent { noun: "user".into(), by: key_word("name") })
             }
-            word => NAMES.iter().find(|name| **name == word).copied(),
-        };
-        match (by, words.pop()) {
-            (Some(_), Some(noun)) => Some(Meaning { noun: stem(&noun), by }),
-            (Some(_), None) => Some(Meaning { noun: self.owner(field.parent_message(), call), by }),
-            (None, Some(_)) => None,
-            (None, None) => match STATES.iter().find(|state| **state == last) {
-                Some(state) => Some(Meaning { noun: call.subject.clone(), by: Some(state) }),
-                None => self.made.get(&stem(&last)).map(|noun| Meaning { noun: noun.clone(), by: None }),
-            },
+            Some(KeyClass::Id | KeyClass::Name) => {
+                let noun = Name::new(field.name().as_bytes()).nouns.pop();
+                Some(Referent { noun: noun.unwrap_or_else(|| self.owner(field.parent_message(), call)), by })
+            }
+            _ if !words.is_empty() => None,
+            Some(KeyClass::State) => Some(Referent { noun: call.subject.clone(), by }),
+            Some(KeyClass::Code) | None => {
+                self.made.get(&stem(&last)).map(|noun| Referent { noun: noun.clone(), by: None })
+            }
         }
     }
 

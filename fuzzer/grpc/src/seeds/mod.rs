@@ -12,10 +12,10 @@ mod tests;
 use std::collections::{BTreeMap, HashSet};
 
 use prost_reflect::{FieldDescriptor, Kind};
+use spanfuzz_api::Effect;
 use spanfuzz_ir::{Hop, Mark, Reference, Sequence, Step, StepId, Value};
 
-pub use self::api::is_read;
-use self::api::{Api, Meaning, Role};
+use self::api::{Api, Referent};
 pub use self::hints::hinted_body;
 use self::sample::{Fill, Sampler, Tie};
 use crate::Method;
@@ -86,8 +86,8 @@ fn tours(api: &Api) -> impl Iterator<Item = Vec<usize>> {
     tours.into_values().flat_map(|mut calls| {
         // What is added to an object goes before the object does.
         calls.sort_by_key(|&call| {
-            let (role, nouns) = (api.calls[call].role, api.calls[call].nouns.len() as isize);
-            (role, if role == Role::Removes { -nouns } else { nouns })
+            let (effect, nouns) = (api.calls[call].effect, api.calls[call].nouns.len() as isize);
+            (api.calls[call].stage(), if effect == Effect::Remove { -nouns } else { nouns })
         });
         calls.chunks(MAX_STEPS).map(<[usize]>::to_vec).collect::<Vec<_>>()
     })
@@ -116,8 +116,8 @@ impl Plan<'_> {
         let (fill, arm) = if self.pending.is_empty() { (fill, arm) } else { (needed, 0) };
         self.pending.push(position);
         let call = &self.api.calls[position];
-        if call.role != Role::Creates && !looks_up {
-            let is_maker = |other: &api::Call| other.role == Role::Creates && other.subject == call.subject;
+        if call.effect != Effect::Add && !looks_up {
+            let is_maker = |other: &api::Call| other.effect == Effect::Add && other.subject == call.subject;
             let maker = self.api.calls.iter().position(|other| is_maker(other) && other.nouns == call.nouns);
             maker.or(self.maker(&call.subject)).and_then(|maker| self.step_of(maker));
         }
@@ -136,19 +136,19 @@ impl Plan<'_> {
     /// The call that makes a thing, rather than adds to one.
     fn maker(&self, noun: &str) -> Option<usize> {
         let calls = self.api.calls.iter().enumerate();
-        let makers = calls.filter(|(_, call)| call.role == Role::Creates && call.subject == noun);
+        let makers = calls.filter(|(_, call)| call.effect == Effect::Add && call.subject == noun);
         makers.min_by_key(|(_, call)| call.nouns.len()).map(|(position, _)| position)
     }
 
     /// Ties a field to the call that makes or tells what it names.
     fn tie(&mut self, field: &FieldDescriptor, position: usize, fill: Fill) -> Tie {
         let (api, kind) = (self.api, field.kind());
-        let Some(meaning) = api.meaning(field, &api.calls[position]) else { return Tie::Any };
-        let maker = self.maker(&meaning.noun);
+        let Some(referent) = api.referent(field, &api.calls[position]) else { return Tie::Any };
+        let maker = self.maker(&referent.noun);
         // Where the maker is given this name, the client chooses it.
-        let taken = maker.and_then(|maker| meaning.among(&api.calls[maker].takes, &kind));
-        let taken = taken.filter(|_| !meaning.is_state());
-        let guess = name_for(taken.map_or(&meaning, |place| &place.meaning), field);
+        let taken = maker.and_then(|maker| referent.among(&api.calls[maker].takes, &kind));
+        let taken = taken.filter(|_| !referent.is_state());
+        let guess = name_for(taken.map_or(&referent, |place| &place.referent), field);
         // With the least, the engine finds by trial what must be unique.
         let guess = if taken.is_some() && self.style.needed == Fill::Full {
             guess.marked(Mark::Fresh)
@@ -159,27 +159,27 @@ impl Plan<'_> {
 
         if maker == Some(position) {
             let is_assigned =
-                meaning.by == Some("id") && meaning.among(&api.calls[position].gives, &kind).is_some();
-            let is_left_out = meaning.is_state() || (is_assigned && fill == Fill::Least);
+                referent.word() == Some("id") && referent.among(&api.calls[position].gives, &kind).is_some();
+            let is_left_out = referent.is_state() || (is_assigned && fill == Fill::Least);
             return if is_left_out { Tie::Absent } else { Tie::To(in_field(guess)) };
         }
         // A name that no maker gives or takes may be told by another call, such as a list.
         let (maker, taken) = if self.style.looks_up { (None, None) } else { (maker, taken) };
-        let gives = |call: usize| Some((call, meaning.among(&api.calls[call].gives, &kind)?));
+        let gives = |call: usize| Some((call, referent.among(&api.calls[call].gives, &kind)?));
         let tells = |&call: &usize| {
             let other = &api.calls[call];
             let may = if self.style.looks_up {
-                other.role == Role::Reads
+                other.effect == Effect::Read
             } else {
-                other.role != Role::Removes && api.calls[position].may_learn(&meaning, other)
+                other.effect != Effect::Remove && api.calls[position].may_learn(&referent, other)
             };
-            may && meaning.among(&other.takes, &kind).is_none()
+            may && referent.among(&other.takes, &kind).is_none()
         };
         let teller = || {
             (0..api.calls.len())
                 .filter(tells)
                 .filter_map(gives)
-                .min_by_key(|&(call, _)| (api.calls[call].subject != meaning.noun, api.calls[call].role))
+                .min_by_key(|&(call, _)| (api.calls[call].subject != referent.noun, api.calls[call].stage()))
         };
         let source = maker.and_then(gives).or_else(|| taken.is_none().then(teller).flatten());
         let step = source.map(|(call, _)| call).or(taken.and(maker)).and_then(|call| self.step_of(call));
@@ -189,23 +189,23 @@ impl Plan<'_> {
                 let hops = place.hops.iter().cloned().chain(content).collect();
                 Tie::To(in_field(guess.marked(Mark::Reference(Reference { step, hops }))))
             }
-            _ if meaning.is_state() || matches!(kind, Kind::Message(_)) => Tie::Any,
+            _ if referent.is_state() || matches!(kind, Kind::Message(_)) => Tie::Any,
             _ => Tie::To(in_field(guess)),
         }
     }
 }
 
-/// The same value for the same meaning, in every call.
-fn name_for(meaning: &Meaning, field: &FieldDescriptor) -> Value {
+/// The same value for the same referent, in every call.
+fn name_for(referent: &Referent, field: &FieldDescriptor) -> Value {
     let is_uuid = ["uuid", "guid"].iter().any(|word| field.name().ends_with(word));
     match field.kind() {
-        Kind::String | Kind::Bytes if is_uuid || meaning.is_state() => {
+        Kind::String | Kind::Bytes if is_uuid || referent.is_state() => {
             sample::scalar(&Kind::String, field.name())
         }
         // A key belongs to a store, whichever message holds it.
-        Kind::String | Kind::Bytes if meaning.by == Some("key") => Value::text("key1"),
+        Kind::String | Kind::Bytes if referent.word() == Some("key") => Value::text("key1"),
         Kind::String | Kind::Bytes => {
-            Value::text(format!("{}{}1", meaning.noun, meaning.by.unwrap_or_default()))
+            Value::text(format!("{}{}1", referent.noun, referent.word().unwrap_or_default()))
         }
         Kind::Message(message) => {
             Sampler { fill: Fill::Full, arm: 0, levels: 1, room: FIELDS, tie: &mut |_| Tie::Any }

@@ -3,15 +3,17 @@
 
 mod cut;
 mod mask;
-mod meaning;
 mod references;
 mod trail;
 mod tree;
+mod usage;
+mod variables;
 mod volatile;
 
 use spanfuzz_ir::{Protocol, Sequence, Step, StepId, Value};
 
 pub use self::cut::MAX_STEPS;
+pub use self::variables::VARIABLE_SEGMENT;
 use crate::exchange::Exchange;
 
 /// Every exchange once, in order. A step's ID is the position of its exchange.
@@ -39,6 +41,7 @@ fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
     references::mark(exchanges, &mut trees, &mut secrets);
     secrets.mask(exchanges, &mut trees);
     let mut needs = volatile::mark(exchanges, &mut trees);
+    variables::mark(exchanges, &mut trees, &mut needs);
     let steps = trees.into_iter().zip(exchanges).enumerate().map(|(position, (mut request, exchange))| {
         tree::mark_fixed_parts(&mut request);
         let (id, protocol) = (StepId(position as u32), exchange.protocol.unwrap_or(Protocol::Http));

@@ -5,17 +5,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use spanfuzz_api::names::{KeyClass, subject};
+use spanfuzz_api::shape::{is_distinctive, looks_variable};
 use spanfuzz_ir::codec::html::is_csrf_name;
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Codec, Descend, Hop, Mark, Reference, StepId, Text, Value};
 
 use super::mask::{Secrecy, Secrets};
-use super::meaning::{Meaning, is_distinctive, subject};
 use super::trail::{Trail, atom, walk};
 use super::tree;
+use super::usage::Usage;
 use crate::credentials::MASK;
 use crate::exchange::Exchange;
-use crate::select::looks_variable;
 
 /// Of the places that offer one value, this many of the latest are remembered.
 const MAX_OFFERS: usize = 48;
@@ -37,7 +38,7 @@ struct Offer {
     hops: Vec<Hop>,
     /// The nearest key, squashed.
     key: String,
-    meaning: Meaning,
+    usage: Usage,
     is_cookie: bool,
     is_listed: bool,
 }
@@ -96,11 +97,11 @@ impl History {
     ) -> Vec<(Vec<u32>, Reference)> {
         let mut found = Vec::new();
         candidates(tree, |value, trail| {
-            let meaning = Meaning::of(trail, &exchange.request);
+            let usage = Usage::of(trail, &exchange.request);
             let offered = || {
                 let offers = self.offers.get(&value)?.iter();
                 let scored =
-                    offers.filter_map(|offer| Some((score(&value, trail, &meaning, offer, all)?, offer)));
+                    offers.filter_map(|offer| Some((score(&value, trail, &usage, offer, all)?, offer)));
                 let (_, offer) = scored.max_by_key(|(score, _)| *score)?;
                 Some(Reference { step: StepId(offer.step as u32), hops: offer.hops.clone() })
             };
@@ -111,7 +112,7 @@ impl History {
             }
             // A number that the service refused may yet be handed out.
             if value != *MASK && (exchange.response.status < 400 || is_distinctive(&value)) {
-                self.own.entry(value).or_default().extend(meaning.nouns);
+                self.own.entry(value).or_default().extend(usage.name.nouns);
             }
             Descend::Yes
         });
@@ -146,11 +147,11 @@ impl History {
             let is_route = trail.after_segment().is_some()
                 && !looks_variable(&value)
                 && !(response.status == 201 && trail.is_last_segment());
-            let meaning = Meaning::of(trail, &exchange.request);
+            let usage = Usage::of(trail, &exchange.request);
             let is_echo = self.own.get(&value).is_some_and(|nouns| {
                 !value.iter().all(u8::is_ascii_digit)
                     || is_distinctive(&value)
-                    || meaning.nouns.iter().any(|noun| nouns.contains(noun))
+                    || usage.name.nouns.iter().any(|noun| nouns.contains(noun))
             });
             let is_cookie = trail.cookie().is_some();
             let is_refusal = response.status >= 400 && !is_cookie && !is_distinctive(&value);
@@ -171,7 +172,7 @@ impl History {
                 // The first stays, since it is often where the object was made.
                 offers.remove(1);
             }
-            offers.push(Offer { step, hops, key, meaning, is_cookie, is_listed: trail.is_listed() });
+            offers.push(Offer { step, hops, key, usage, is_cookie, is_listed: trail.is_listed() });
             Descend::Yes
         });
     }
@@ -182,7 +183,7 @@ impl History {
 fn score(
     value: &Text,
     trail: &Trail,
-    wanted: &Meaning,
+    wanted: &Usage,
     offer: &Offer,
     all: &[Exchange],
 ) -> Option<(u8, isize)> {
@@ -197,32 +198,32 @@ fn score(
     if value == MASK || is_plain_credential() {
         return credential_affinity(&key, trail, offer, source).map(|affinity| (affinity, latest));
     }
-    let offered = &offer.meaning;
-    let same_noun = wanted.shares_noun(offered);
+    let offered = &offer.usage;
+    let same_noun = wanted.name.shares_noun(&offered.name);
     let quality = u8::from(same_noun) * 4 + u8::from(!source.is_read()) * 2 + u8::from(!offer.is_listed);
     if is_distinctive(value) {
         return Some((quality, earliest));
     }
-    let kind = offered.kind?;
-    let is_state = matches!(kind, "version" | "rev" | "revision" | "etag" | "cursor");
-    if is_state {
+    let kind = offered.name.word()?;
+    if offered.name.class() == Some(KeyClass::State) {
         let is_own = wanted.of_subject && offered.of_subject && !source.is_read();
-        let agrees = wanted.kind == Some(kind) && (same_noun || is_own || kind == "cursor");
+        let agrees = wanted.name.word() == Some(kind) && (same_noun || is_own || kind == "cursor");
         return (agrees || key == "ifmatch" || (kind == "cursor" && key == "after")).then_some((0, latest));
     }
     let in_path = trail.after_segment().is_some();
-    let same_kind = wanted.kind.is_none_or(|wanted| wanted == kind || in_path) && (kind != "name" || in_path);
+    let same_kind =
+        wanted.name.word().is_none_or(|wanted| wanted == kind || in_path) && (kind != "name" || in_path);
     // `POST /register` makes a user, and does not say so.
     let unnamed_creation = source.request.method == *"POST"
         && offered.of_subject
         && !offer.is_listed
-        && subject(&source.request)
+        && subject(source.request.path())
             .is_some_and(|subject| !subject.ends_with(b"s") && source.response.status == 201);
     let is_uncommon = value.len() >= 4 && looks_variable(value) && !value.ends_with(b"00");
-    let both_ids = kind == "id" && wanted.kind == Some("id");
+    let both_ids = kind == "id" && wanted.name.word() == Some("id");
     let agrees = (same_kind && same_noun)
         || (both_ids && unnamed_creation)
-        || (is_uncommon && kind != "name" && wanted.kind.is_some() && same_kind);
+        || (is_uncommon && kind != "name" && wanted.name.word().is_some() && same_kind);
     agrees.then_some((quality, earliest))
 }
 

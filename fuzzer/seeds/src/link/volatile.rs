@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 
+use spanfuzz_api::fresh;
+use spanfuzz_api::names::{KeyClass, noun, subject};
+use spanfuzz_api::shape::{is_distinctive, is_uuid};
 use spanfuzz_ir::name::{is_among, squashed, words};
 use spanfuzz_ir::{Descend, Mark, Text, Value, time};
 
-use super::meaning::{Meaning, is_distinctive, noun, subject};
 use super::trail::{Trail, atom, walk};
 use super::tree::is_boilerplate;
+use super::usage::Usage;
 use crate::exchange::Exchange;
 
 const DAY_MS: u64 = time::DAY_MS as u64;
@@ -28,7 +31,7 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
     let mut sent: HashMap<Text, Option<usize>> = HashMap::new();
     let mut all_needs = Vec::new();
     for (position, (exchange, tree)) in exchanges.iter().zip(trees).enumerate() {
-        let (mut marks, mut needs) = (Vec::new(), Vec::new());
+        let (mut marks, mut splits, mut needs) = (Vec::new(), Vec::new(), Vec::new());
         walk(tree, |node, trail| {
             if matches!(node, Value::Marked(_)) || trail.header().is_some_and(|name| is_boilerplate(name)) {
                 return Descend::No;
@@ -47,11 +50,33 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
             }
             let moved = exchange.time.and_then(|now| offset(node, trail, now));
             let mark = moved.map(|offset_ms| Mark::Time { offset_ms });
-            let Some(mark) = is_fresh.then_some(Mark::Fresh).or(mark) else { return Descend::Yes };
+            let Some(mark) = is_fresh.then_some(Mark::Fresh).or(mark) else {
+                // A longer text may hold a value that was made up earlier, as `ID.json` does.
+                if matches!(node, Value::Text(_)) {
+                    let mut made_up = Vec::new();
+                    for piece in fresh::pieces(&value).filter(|piece| is_distinctive(piece)) {
+                        if let Some(&Some(maker)) =
+                            sent.get(&Text::from(piece)).filter(|it| **it != Some(position))
+                        {
+                            made_up.push(Value::scalar(piece));
+                            needs.push(maker);
+                        }
+                    }
+                    if let Some(split) = fresh::split(&value, &made_up, None) {
+                        splits.push((trail.path(), split));
+                    }
+                }
+                return Descend::Yes;
+            };
             marks.push((trail.path(), mark));
             Descend::No
         });
         marks.into_iter().for_each(|(path, mark)| tree.mark(&path, mark));
+        for (path, split) in splits {
+            if let Some(node) = tree.edit(&path) {
+                *node = split;
+            }
+        }
         all_needs.push(needs);
     }
     all_needs
@@ -74,13 +99,12 @@ fn is_made_up(value: &[u8], trail: &Trail, exchange: &Exchange) -> bool {
     if request.method != *"POST" || !trail.is_in("body") || trail.is_listed() {
         return false;
     }
-    let meaning = Meaning::of(trail, request);
-    let is_uuid = value.len() == 36 && value.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
-    let subject = subject(request).filter(|subject| request.path().ends_with(subject));
+    let name = Usage::of(trail, request).name;
+    let subject = subject(request.path()).filter(|subject| request.path().ends_with(subject));
     let creates =
-        status == 201 || (is_uuid && status < 300 && subject.is_some_and(|name| name.ends_with(b"s")));
-    let names_subject = subject.and_then(noun).is_some_and(|subject| meaning.nouns.contains(&subject));
-    creates && meaning.kind == Some("id") && (names_subject || meaning.nouns == ["request"])
+        status == 201 || (is_uuid(value) && status < 300 && subject.is_some_and(|name| name.ends_with(b"s")));
+    let names_subject = subject.and_then(noun).is_some_and(|subject| name.nouns.contains(&subject));
+    creates && name.class() == Some(KeyClass::Id) && (names_subject || name.nouns == ["request"])
 }
 
 /// How far a timestamp is from the time of its request.

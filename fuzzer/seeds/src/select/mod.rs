@@ -9,7 +9,6 @@ use spanfuzz_ir::{Sequence, Text};
 
 use self::noise::{Noise, Sites};
 use self::routes::Routes;
-pub use self::routes::looks_variable;
 use self::scenario::{Scenario, Scenarios};
 pub use self::variety::MAX_SEEDS;
 use self::variety::{Traits, Variety};

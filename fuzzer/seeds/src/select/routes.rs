@@ -3,10 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use spanfuzz_api::request;
+use spanfuzz_api::shape::looks_variable;
 use spanfuzz_ir::{Descend, Mark, Sequence, Step, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::exchange::Exchange;
+use crate::link::VARIABLE_SEGMENT;
 
 /// Words that follow a plural, as in `/users/ada`, are names once there are this many of them.
 const MANY_AFTER_PLURAL: usize = 20;
@@ -15,21 +18,6 @@ const MANY: usize = 100;
 const MAX_PREFIXES: usize = 20_000;
 
 const VARIABLE: &[u8] = b"{id}";
-
-/// Whether a segment names an object by its looks: `17`, a UUID or `ord_8f3k`, but not `v2` or `oauth2`.
-pub fn looks_variable(segment: &[u8]) -> bool {
-    let digits = segment.iter().filter(|byte| byte.is_ascii_digit()).count();
-    let is_version = matches!(segment, [b'v' | b'V', b'0'..=b'9', ..]) && digits <= 3;
-    let is_number = !segment.iter().any(u8::is_ascii_alphabetic);
-    let is_numbered = matches!(segment, [.., b'-' | b'_', b'0'..=b'9']);
-    let is_word = [b"base64", b"sha256", b"sha512"].iter().any(|word| segment.ends_with(*word))
-        || matches!(segment, b"i18n" | b"l10n" | b"x509");
-    segment.contains(&b'@')
-        || (digits > 0
-            && !is_version
-            && !is_word
-            && (digits > 1 || is_number || is_numbered || segment.len() >= 20))
-}
 
 /// The words that were seen after each prefix, both as hashes.
 #[derive(Default)]
@@ -69,18 +57,23 @@ impl Routes {
     }
 
     fn name(&self, step: &mut Step) -> String {
-        const SEGMENTS: [u32; 2] = [1, 0];
-        let list = step.request.at(&SEGMENTS).cloned().unwrap_or_default();
         let path = step.request.field("path").map(Value::to_text).unwrap_or_default();
         let mut name = step.request.field("method").map(Value::to_text).unwrap_or_default().to_string() + " ";
         let mut cursor = Cursor::default();
-        for (index, (segment, (_, node))) in segments(&path).zip(list.children()).enumerate() {
+        for (index, segment) in segments(&path).enumerate() {
+            let Some(way) = request::way_to_segment(&step.request, index) else { break };
+            let node = step.request.at(&way).cloned().unwrap_or_default();
             name.push('/');
-            if cursor.enter(self, segment) || holds_mark(node) {
+            if cursor.enter(self, segment) || holds_mark(&node) {
                 name += &String::from_utf8_lossy(VARIABLE);
             } else {
                 name += &String::from_utf8_lossy(segment);
-                step.request.mark(&[SEGMENTS[0], SEGMENTS[1], index as u32], Mark::Rare);
+                step.request.mark(&way, Mark::Rare);
+            }
+            if node.has_mark(&VARIABLE_SEGMENT)
+                && let Some(own) = step.request.edit(&way)
+            {
+                *own = node.bare().clone();
             }
         }
         name

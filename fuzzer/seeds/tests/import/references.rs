@@ -117,3 +117,34 @@ fn a_token_in_a_page_is_taken_from_the_live_page() {
         }
     }
 }
+
+#[test]
+fn a_chosen_name_and_its_owner_are_variables_but_route_words_are_not() {
+    let sequence = sequence(&[
+        (
+            r#"POST /user/repos < {"name":"demo","kind":"issues"}"#,
+            r#"201 < {"name":"demo","owner":{"login":"alice"}}"#,
+        ),
+        (r#"POST /labels < {"name":"issues"}"#, r#"201 < {"name":"issues"}"#),
+        ("GET /repos/alice/demo/issues", "200"),
+        ("GET /labels/issues", "200"),
+        ("DELETE /users/alice", "204"),
+        ("GET /help/demo", "200"),
+    ]);
+    let names: Vec<&str> = sequence.steps[2..].iter().map(|step| &*step.operation).collect();
+    assert_eq!(
+        names,
+        ["GET /repos/{id}/{id}/issues", "GET /labels/{id}", "DELETE /users/{id}", "GET /help/demo"]
+    );
+    let sent = sent(&sequence, &[r#"201 < {"owner":{"login":"bob"}}"#]);
+    assert_eq!([&sent[2], &sent[4]], ["GET /repos/bob/demo/issues", "DELETE /users/alice"]);
+}
+
+#[test]
+fn an_id_that_the_client_made_up_is_also_new_within_a_longer_text() {
+    let id = "3f2504e0-4f89-41d3-9a0c-0305e82c3301";
+    let (create, read) = (format!("PUT /notes/{id}"), format!("GET /export/{id}.pdf"));
+    let sent = sent(&sequence(&[(&create, "201"), (&read, "200")]), &[]);
+    let new = sent[0].strip_prefix("PUT /notes/").unwrap();
+    assert!(new != id && sent[1] == format!("GET /export/{new}.pdf"), "{sent:?}");
+}
