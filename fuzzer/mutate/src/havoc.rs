@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use spanfuzz_ir::{Mark, Sequence, Value};
 
+use crate::fresh::Origin;
 use crate::site::{self, Site, has_live_marks};
 use crate::value::{container, known, number, phrase, retype, shape, text, unseen};
 use crate::{Level, Material, Mutant, malform, roam, steps};
@@ -108,10 +109,11 @@ fn mutate_values(mutant: &mut Mutant, material: &mut Material) {
                 mutant.sequence.steps.truncate(site.step + 1);
             }
         }
-        let step = &mut mutant.sequence.steps[site.step];
         if material.level == Level::Bytes {
-            site.path.truncate(outermost_bytes(&step.request, &site.path));
+            site.path.truncate(outermost_bytes(&mutant.sequence.steps[site.step].request, &site.path));
         }
+        let origin = Origin::above(&site, &mutant.sequence);
+        let step = &mut mutant.sequence.steps[site.step];
         let Some(node) = step.request.edit(&site.path) else { return };
         if let Some(number) = mutate_value(node, &site, material) {
             mutant.mutators.0 |= 1 << number;
@@ -119,6 +121,9 @@ fn mutate_values(mutant: &mut Mutant, material: &mut Material) {
                 mutant.aim = Some((step.id, site.field));
                 mutant.word = (number >= FIRST_KNOWN).then(|| node.clone());
             }
+        }
+        if let Some(origin) = origin {
+            origin.update_uses(&mut mutant.sequence);
         }
         focus = (!material.one_in(4)).then_some(site.step);
     }

@@ -4,6 +4,7 @@
 //! - `pilot`, `sweep` and `sonar` make deterministic changes, and `versify` and `roam` new inputs.
 //! - `knowledge` is what they all draw on.
 
+mod fresh;
 mod havoc;
 mod knowledge;
 mod malform;
@@ -21,7 +22,7 @@ use spanfuzz_ir::{Sequence, StepId, Value};
 
 pub use havoc::{Mutators, havoc};
 pub use knowledge::{Dictionary, Grammar, Heat, Knowledge, Pool, Records};
-pub use roam::{Routes, UNLISTED};
+pub use roam::Routes;
 pub use site::{Field, Site, flatten_nested, sites};
 pub use steps::{after_related, around};
 pub use sweep::Sweep;

@@ -6,20 +6,14 @@
 use std::collections::VecDeque;
 
 use ahash::AHashSet;
-use spanfuzz_ir::{Codec, Mark, Protocol, Sequence, Step, StepId, Text, Value, name};
+use spanfuzz_api::{UNLISTED, is_unsafe_to_read};
+use spanfuzz_ir::{Codec, Mark, Protocol, Sequence, Step, StepId, Text, Value};
 
 use crate::steps::MAX_STEPS;
 use crate::{Material, Mutant, sites};
 
-/// All such reads are one operation, since most of them find nothing.
-pub const UNLISTED: &str = "GET /{unlisted}";
-
 const MAX_ROUTES: usize = 2048;
 const MAX_PREFIXES: usize = 4;
-
-/// Some services obey these even in a read, and the campaign would lose its target, its data or its login.
-const ORDERS: &str = "clear crash delete destroy drain drop exit flush halt kill logoff logout out profile purge \
-                      quit quitquitquit reboot reload remove reset restart shut shutdown signout stop terminate wipe";
 
 /// The constants that look like routes. Each is read once as it is, and once under each prefix of the seeds.
 #[derive(Default)]
@@ -87,11 +81,10 @@ pub fn follow_path(sequence: &mut Sequence, material: &mut Material) -> bool {
 }
 
 fn is_route(text: &[u8]) -> bool {
-    let is_order = |word: &String| ORDERS.split(' ').any(|order| order == word);
     matches!(text, [b'/'] | [b'/', b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.', ..])
         && text.len() <= 128
         && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.{}:*?=&".contains(byte))
-        && !name::words(text).iter().any(is_order)
+        && !is_unsafe_to_read(text)
 }
 
 fn read(target: &[u8], model: &Step, id: StepId) -> Option<Step> {

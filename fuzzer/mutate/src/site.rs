@@ -6,6 +6,7 @@ use fastrand::Rng;
 use spanfuzz_ir::{Codec, Descend, Hint, MAX_DEPTH, Mark, Sequence, Step, Text, Value};
 
 use crate::Heat;
+use crate::fresh::Origin;
 use crate::knowledge::MAX_NODES;
 
 /// Mutators put in trees of at most [`MAX_NODES`] levels, so they stop this far down.
@@ -50,8 +51,12 @@ impl Site {
     }
 
     pub fn put(&self, sequence: &mut Sequence, value: Value) {
+        let origin = Origin::above(self, sequence);
         if let Some(node) = sequence.steps[self.step].request.edit(&self.path) {
             *node = value;
+        }
+        if let Some(origin) = origin {
+            origin.update_uses(sequence);
         }
     }
 }

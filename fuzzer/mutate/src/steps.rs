@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use ahash::AHashMap;
 use fastrand::Rng;
+use spanfuzz_api::request;
 use spanfuzz_ir::{Descend, Mark, Protocol, Sequence, Step, StepId, Value};
 
 use crate::Material;
@@ -13,9 +15,6 @@ pub const MAX_STEPS: usize = 32;
 
 /// A finding may hold this many more, of other sequences.
 const MAX_HISTORY: usize = 160;
-
-/// Where the segments of a path are, in a request's tree.
-const SEGMENTS: [u32; 2] = [1, 0];
 
 pub fn skip(sequence: &mut Sequence, material: &mut Material) -> bool {
     material.rng.choice(0..sequence.steps.len()).is_some_and(|at| skip_at(sequence, at))
@@ -116,9 +115,14 @@ pub fn around(sequence: &Sequence, position: usize) -> (Sequence, usize) {
     let (steps, own) = (&sequence.steps, &sequence.steps[position]);
     // Each step's objects, and theirs in turn.
     let mut lineages: Vec<Vec<StepId>> = Vec::with_capacity(steps.len());
+    let mut first_holders = AHashMap::new();
     for step in steps {
         let mut lineage = vec![step.id];
-        for source in step.objects() {
+        let mut sources = step.objects();
+        for value in step.fresh_values() {
+            sources.push(*first_holders.entry(value.to_text()).or_insert(step.id));
+        }
+        for source in sources {
             lineage.extend(
                 steps
                     .iter()
@@ -253,9 +257,9 @@ fn share_path(guest: &mut Step, neighbours: &[Step]) {
     let template = |step: &Step| step.operation.split('/').skip(1).map(String::from).collect::<Vec<_>>();
     let own = template(guest);
     for at in (0..own.len()).filter(|&at| own[at].starts_with('{')) {
-        let path = [SEGMENTS[0], SEGMENTS[1], at as u32];
         let neighbour = neighbours.iter().rfind(|step| template(step).get(..=at) == Some(&own[..=at]));
-        if let Some(id) = neighbour.and_then(|step| step.request.at(&path))
+        if let Some(id) = neighbour.and_then(|step| request::segment(&step.request, at))
+            && let Some(path) = request::way_to_segment(&guest.request, at)
             && let Some(node) = guest.request.edit(&path).filter(|node| !matches!(node, Value::Marked(_)))
         {
             *node = id.clone();

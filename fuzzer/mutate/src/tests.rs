@@ -358,3 +358,29 @@ fn a_phrase_joins_a_known_key_and_value_by_an_operator_of_the_program() {
         .collect();
     assert!(phrases.contains(&Value::text("team^=red")) && phrases.contains(&Value::text("team=\"red\"")));
 }
+
+#[test]
+fn later_uses_follow_a_change_to_a_fresh_value() {
+    let mut seed = Sequence { steps: vec![step(0, "POST /names", None), step(1, "GET /other/{id}", None)] };
+    seed.steps[0].request.mark(&[3, 0, 0], Mark::Fresh);
+    *seed.steps[1].request.edit(&[1, 0, 1]).unwrap() = Value::text("ada-07").marked(Mark::Fresh);
+    let fresh = |step: &Step| step.fresh_values().first().map(|value| value.to_text().to_string());
+
+    for (step, path, expected) in [(0, [3, 0, 0, 0], ["eve", "eve"]), (1, [1, 0, 1, 0], ["ada-07", "eve"])] {
+        let site = Site { step, path: path.into(), ..Site::default() };
+        let mutant = Mutant::with(&seed, &site, Value::text("eve"));
+        assert_eq!(mutant.sequence.steps.iter().filter_map(fresh).collect::<Vec<_>>(), expected);
+    }
+    with_material(|_, material| {
+        let mut followed = 0;
+        for _ in 0..2000 {
+            let Some(mutant) = havoc(&seed, material) else { continue };
+            if let [create, read] = &mutant.sequence.steps[..]
+                && fresh(create).is_some_and(|name| name != "ada-07")
+            {
+                followed += usize::from(fresh(create) == fresh(read));
+            }
+        }
+        assert!(followed > 10, "{followed}");
+    });
+}

@@ -2,6 +2,7 @@
 
 use ahash::AHashMap;
 use fastrand::Rng;
+use spanfuzz_api::names;
 use spanfuzz_ir::{Descend, Mark, Text, Value};
 
 const MAX_KEYS: usize = 4096;
@@ -92,8 +93,7 @@ impl Pool {
 }
 
 fn suits_anyone(key: &Text, value: &Value) -> bool {
-    let name = plain(key);
-    !name.ends_with(b"id") && !name.ends_with(b"ids") && value.children().next().is_none()
+    value.children().next().is_none() && !names::is_id(key)
 }
 
 pub(super) fn plain(key: &[u8]) -> Vec<u8> {

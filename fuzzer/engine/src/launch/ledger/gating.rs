@@ -1,7 +1,7 @@
 //! Holds the run to its gate, so that the reports say what the exit code does.
 
+use spanfuzz_api::UNLISTED;
 use spanfuzz_gate::Success;
-use spanfuzz_mutate::UNLISTED;
 use spanfuzz_report::{Error, Finding};
 
 use super::Ledger;
