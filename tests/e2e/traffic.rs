@@ -1,5 +1,10 @@
 //! From traffic to a campaign: `record`, `import`, and rules on the way out.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
 use crate::harness::{Mock, Ran, Running, Workspace, plain_get, repository};
 
 #[test]
@@ -47,8 +52,59 @@ fn a_rule_signs_every_mutant_and_doctor_finds_a_broken_one() {
         |script| format!("url = '{}'\nseeds = 'pay.har'\n[[rules]]\nbefore = '{script}'", service.url());
     work.write("spanfuzz.toml", config(r#"request.headers["x-size"] = bytes([request.body]).len()"#));
     work.spanfuzz("run --requests 1000").exits(0);
-    assert_eq!(work.summary()["operations"]["POST /pay"]["statuses"], serde_json::json!({ "200": 1000 }));
+    assert_eq!(work.summary()["operations"]["POST /pay"]["statuses"], json!({ "200": 1000 }));
 
     work.write("spanfuzz.toml", config("sign(request)"));
     work.spanfuzz("doctor").exits(3).says("FAIL  POST /pay was not sent");
+}
+
+#[test]
+fn a_name_that_is_made_anew_is_used_by_the_later_reads_and_writes() {
+    // The repository of the recording is still there, and is not ours.
+    let repositories = Mutex::new(HashSet::from(["demo".to_owned()]));
+    let service = Mock::start(move |seen| {
+        let mut repositories = repositories.lock().unwrap();
+        let body: Value = serde_json::from_str(&seen.body).unwrap_or_default();
+        let path = seen.line.split([' ', '?']).nth(1).unwrap_or_default();
+        let name = match path.split('/').collect::<Vec<_>>()[..] {
+            ["", "user", "repos"] => {
+                let Some(name) = body["name"].as_str() else { return (422, String::new()) };
+                if !repositories.insert(name.into()) {
+                    return (409, String::new());
+                }
+                return (201, json!({ "name": name, "owner": { "login": "alice" } }).to_string());
+            }
+            ["", "repos", "alice", name] | ["", "repos", "alice", name, "issues"] => Some(name),
+            ["", "git", "alice", file] => file.strip_suffix(".git"),
+            ["", "stars"] => body["repository"].as_str().and_then(|name| name.strip_prefix("alice/")),
+            _ => None,
+        };
+        let is_ours = name.is_some_and(|name| name != "demo" && repositories.contains(name));
+        (if is_ours { 200 } else { 404 }, "{}".into())
+    });
+    let work = Workspace::new();
+    work.seeds(
+        "repos.har",
+        &[
+            r#"POST /user/repos {"name":"demo"} -> {"name":"demo","owner":{"login":"alice"}}"#,
+            "GET /repos/alice/demo/issues",
+            r#"POST /repos/alice/demo/issues {"title":"first"}"#,
+            r#"PATCH /repos/alice/demo {"description":"new"}"#,
+            "GET /git/alice/demo.git",
+            r#"POST /stars {"repository":"alice/demo"}"#,
+        ],
+    );
+    work.spanfuzz(&format!("run --url {} --seeds repos.har --requests 1500", service.url())).completes();
+
+    let operations = &work.summary()["operations"];
+    for operation in [
+        "GET /repos/{id}/{id}/issues",
+        "POST /repos/{id}/{id}/issues",
+        "PATCH /repos/{id}/{id}",
+        "GET /git/alice/{id}.git",
+        "POST /stars",
+    ] {
+        let successes = operations[operation]["statuses"]["200"].as_u64().unwrap_or_default();
+        assert!(successes >= 10, "{operation}: {operations:#}");
+    }
 }

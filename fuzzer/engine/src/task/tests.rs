@@ -194,6 +194,81 @@ fn a_step_that_hangs_does_not_cost_its_seed() {
 }
 
 #[test]
+fn a_step_is_dropped_only_if_it_times_out_twice_more_alone() {
+    /// The first run times out, and so do this many runs in isolation.
+    struct Slow(usize, Cell<usize>, Cell<bool>);
+
+    impl Execute for Slow {
+        async fn execute(&self, sequence: &Sequence) -> Observation {
+            let is_first = !self.2.replace(true);
+            service(|it, _| (if is_first && it.path() == b"/slow" { 0 } else { 200 }, 7))
+                .execute(sequence)
+                .await
+        }
+
+        async fn execute_alone(&self, sequence: &Sequence) -> Observation {
+            let hangs = self.1.replace(self.1.get() + 1) < self.0;
+            service(|_, _| (if hangs { 0 } else { 200 }, 7)).execute(sequence).await
+        }
+    }
+
+    for (timeouts, retries, steps) in [(0, 1, 2), (1, 2, 2), (2, 2, 1)] {
+        let system = Slow(timeouts, Cell::new(0), Cell::new(false));
+        let primed = finish(prime(&system, sequence(&["GET /slow", "GET /a"]))).unwrap();
+        assert_eq!((system.1.get(), primed.stable.sequence.steps.len()), (retries, steps), "{timeouts}");
+    }
+}
+
+#[test]
+fn a_fresh_value_is_replaced_wherever_it_is_used_but_not_in_a_route() {
+    let (names, seen) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
+    let system = service(|request, _| {
+        let body = String::from_utf8_lossy(request.body.as_deref().unwrap_or_default()).into_owned();
+        let path = String::from_utf8_lossy(request.path()).into_owned();
+        seen.borrow_mut().push(format!("{path} {body}").trim().to_owned());
+        if path == "/demo/repos" {
+            let name = Codec::Json.decode(body.as_bytes()).unwrap().field("name").unwrap().to_text();
+            if names.borrow().contains(&name) {
+                return (409, 0);
+            }
+            names.borrow_mut().push(name);
+        }
+        (if path.starts_with("/help/") && path != "/help/demo" { 404 } else { 200 }, 0)
+    });
+    let mut seed = sequence(&[
+        r#"POST /demo/repos {"name":"demo"}"#,
+        "GET /demo/repos/demo/demo",
+        "GET /git/demo.git",
+        "GET /help/demo",
+        r#"POST /links {"to":"al/demo","url":"http://demo.test/al/demo.git?a=demo","other":"demo-2"}"#,
+    ]);
+    for step in &mut seed.steps {
+        for index in 0..spanfuzz_api::request::segments(&step.request).len() {
+            step.request.mark(&[1, 0, index as u32], Mark::Rare);
+        }
+    }
+    seed.steps[4].request.mark(&[2, 0, 0], Mark::Hint(Default::default()));
+
+    let primed = finish(prime(&system, seed)).unwrap().stable.sequence;
+    assert_eq!(
+        operations(&primed)[1..4],
+        ["GET /demo/repos/{id}/demo", "GET /git/{id}.git", "GET /help/demo"]
+    );
+    let name = names.borrow().last().unwrap().to_string();
+    let last_run: Vec<String> =
+        seen.borrow().last_chunk::<4>().unwrap().iter().map(|it| it.replace(&name, "NEW")).collect();
+    assert_eq!(
+        last_run,
+        [
+            "/demo/repos/NEW/demo",
+            "/git/NEW.git",
+            "/help/demo",
+            r#"/links {"to":"al/NEW","url":"http://demo.test/al/NEW.git?a=NEW","other":"demo-2"}"#
+        ]
+    );
+}
+
+#[test]
 fn a_conflict_that_no_value_cures_marks_nothing() {
     let system = service(|_, _| (409, 0));
     let primed = finish(prime(&system, sequence(&[r#"POST /pay {"order":"a-1","amount":5}"#]))).unwrap();
