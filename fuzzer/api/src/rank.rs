@@ -44,6 +44,13 @@ impl Wanted {
         words
     }
 
+    /// Whether the slot's name, path or documentation mentions what a candidate is about.
+    pub fn mentions(&self, candidate: &Candidate, subject: &[String]) -> bool {
+        about(candidate, subject)
+            .iter()
+            .any(|noun| self.nouns.contains(noun) || self.documented.contains(noun))
+    }
+
     /// How well a candidate suits, or `None` if it has the wrong type. `subject` has the nouns of its operation.
     pub fn score(&self, candidate: &Candidate, subject: &[String]) -> Option<i32> {
         let offered = &candidate.name;

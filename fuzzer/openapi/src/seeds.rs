@@ -58,7 +58,7 @@ impl Service for AsDescribed<'_> {
             }
             replies.push(Reply { step: step.id, sent: step.request.clone(), response: Some(response) });
         }
-        Some(Run { replies, record: () })
+        Some(Run { replies, took: Duration::ZERO, record: () })
     }
 
     fn keep(&self, seed: Sequence, _: Option<()>) {

@@ -12,7 +12,7 @@ use libafl::Error;
 use libafl::corpus::Corpus;
 use libafl::state::HasCorpus;
 use spanfuzz_api::request;
-use spanfuzz_execute::{Budget, Execute, Objects, Observation, Order};
+use spanfuzz_execute::{Budget, Feature, Objects, Observation, Order};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::flatten_nested;
 use spanfuzz_openapi::{Description, Reply, Run, RunOptions, Service, explore};
@@ -24,7 +24,7 @@ use super::books::Metered;
 use super::share::TimeShare;
 use super::{Done, Parts, Pipeline, TURN};
 use crate::Part;
-use crate::task::{self, Stable};
+use crate::task::Stable;
 use crate::wiring::LiveExecutor;
 
 /// Mutation starts after this long at the latest, once there is a seed.
@@ -147,15 +147,23 @@ impl Exploration {
         run
     }
 
+    /// A seed's coverage is what two runs agree on. More runs would cost a large API much of its time for exploring.
     async fn measure(&self, seed: Sequence, first: Option<Observation>) -> Option<Stable> {
+        let options = RunOptions { is_urgent: true, ..RunOptions::default() };
         let first = match first {
             Some(first) => first,
-            None => self.execute(&seed).await,
+            None => self.send(&seed, options).await,
         };
-        // The steps before the last have seeds of their own, and are mostly not sent again.
-        let last = first.exchanges.last().filter(|_| first.is_sound())?;
-        let wanted: Vec<_> = last.features().collect();
-        task::stabilise(self, seed, first, &wanted).await
+        if !first.is_sound() {
+            return None;
+        }
+        let last_run = self.send(&seed, options).await;
+        let seen: AHashSet<Feature> = first.features().collect();
+        let mut features: Vec<Feature> =
+            last_run.features().filter(|feature| seen.contains(feature)).collect();
+        features.sort_unstable();
+        features.dedup();
+        last_run.is_sound().then_some(Stable { sequence: seed, features, last_run })
     }
 
     /// A response as the explorer may see it. Words of a rejection may go into a seed or into the stored model.
@@ -180,12 +188,6 @@ impl Exploration {
     }
 }
 
-impl Execute for Exploration {
-    async fn execute(&self, sequence: &Sequence) -> Observation {
-        self.send(sequence, RunOptions { is_urgent: true, ..RunOptions::default() }).await
-    }
-}
-
 impl Service for Exploration {
     type Record = Observation;
 
@@ -203,7 +205,8 @@ impl Service for Exploration {
             run = self.send(sequence, options).await;
         }
         self.unjudged.borrow_mut().push_back((sequence.clone(), run.clone()));
-        self.is_running().then(|| Run { replies: self.replies(sequence, &run), record: run })
+        let took = run.exchanges.iter().map(|exchange| exchange.took).sum();
+        self.is_running().then(|| Run { replies: self.replies(sequence, &run), took, record: run })
     }
 
     fn keep(&self, seed: Sequence, record: Option<Observation>) {

@@ -14,7 +14,7 @@ const URGENT_SHARE: f64 = 0.85;
 /// Its share for the rest of the campaign.
 const LASTING_SHARE: f64 = 0.15;
 /// Neither side gets further ahead than this many seconds, so that one hang does not stall it for long.
-const MAX_LEAD: f64 = 0.25;
+const MAX_LEAD: f64 = 1.5;
 /// The other tasks count as idle when none of their runs has ended for this long.
 const IDLE: Duration = Duration::from_millis(200);
 const NAP: Duration = Duration::from_millis(2);

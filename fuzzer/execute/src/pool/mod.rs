@@ -25,7 +25,7 @@ use crate::keeper::Held;
 const MAX_OBJECTS: usize = 256;
 /// An operation whose fastest create took this long is costly. Its objects are reused even after they have changed.
 /// For a cheap one, a new object costs little more than the request that uses it, and keeps runs independent.
-const COSTLY: Duration = Duration::from_millis(5);
+const COSTLY: Duration = Duration::from_millis(2);
 const MAX_REUSABLE_STEPS: usize = 1 << 16;
 
 /// Where a run gets the objects that its steps create.

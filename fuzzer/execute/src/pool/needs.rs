@@ -62,6 +62,13 @@ pub fn of(sequence: &Sequence, model: &Model, pool: &Pool, is_seed: bool) -> Opt
         for &parent in &need.parents {
             needs[parent].is_poolable = needs[parent].hash.is_some();
         }
+        // A costly child that only fills a list for a later step need not be created again either.
+        let is_last = position + 1 == sequence.steps.len();
+        need.is_poolable = !is_read
+            && !is_last
+            && need.hash.is_some()
+            && !need.parents.is_empty()
+            && pool.is_costly(&step.operation);
         needs.push(need);
     }
     needs.iter().any(|need| need.is_poolable).then_some(needs)

@@ -2,7 +2,7 @@
 //!
 //! A binding is confirmed if the request succeeds with its value, and fails with an unused value of the same shape.
 
-use spanfuzz_api::candidate::{self, describe_same_object};
+use spanfuzz_api::candidate::{self, Candidate, describe_same_object};
 use spanfuzz_api::shape::{is_unique, unused};
 use spanfuzz_api::{Binding, Evidence, ResourceId, Source as ModelSource, Target, names};
 use spanfuzz_ir::Text;
@@ -17,6 +17,13 @@ use super::{Attempt, Explorer, Outcome, RunOptions, Service};
 const MAX_FIELDS: usize = 6;
 
 pub const URGENT: RunOptions = RunOptions { is_urgent: true, needs_new_objects: false, awaits_change: false };
+
+#[derive(PartialEq, Eq)]
+enum Likeness {
+    Same,
+    Different,
+    Unclear,
+}
 
 impl<S: Service> Explorer<'_, S> {
     /// Tests the key with which a request has succeeded, unless it is known. Returns whether the success stands: a
@@ -34,7 +41,7 @@ impl<S: Service> Explorer<'_, S> {
         }
         let mut evidence = Evidence::Guessed;
         if S::IS_LIVE {
-            if self.may_be_chance(key) && !self.holds_for_new_objects(endpoint, plan, key).await {
+            if !self.names_the_right_object(endpoint, plan, key, attempt).await {
                 return false;
             }
             evidence = self.try_unused_key(endpoint, plan, resource, key, attempt).await;
@@ -98,30 +105,58 @@ impl<S: Service> Explorer<'_, S> {
         }
     }
 
-    fn may_be_chance(&self, key: &Key) -> bool {
-        key.offer().is_some_and(|offer| self.supply.borrow().offered(offer).candidate.is_number())
-    }
-
-    /// The first issue of the first project has 1 for both its `id` and its `number`. Under new parents they differ.
-    /// And a read must show the object that the key was taken from, not merely some object.
-    async fn holds_for_new_objects(&self, endpoint: EndpointId, plan: &Plan, key: &Key) -> bool {
-        let again = self.attempt(endpoint, plan, RunOptions { needs_new_objects: true, ..URGENT }).await;
-        let Some(again) = again.filter(Attempt::is_accepted) else { return false };
-        let own = &self.graph.endpoints[endpoint];
-        let Some(offer) = key.offer().filter(|_| own.is_read() && own.operation.ends_in_variable()) else {
+    /// A number may name some other object. The first issue of the first project also has 1 for both its `id` and its
+    /// `number`. Unless the response leaves no doubt, the request must succeed again with new objects throughout.
+    async fn names_the_right_object(
+        &self,
+        endpoint: EndpointId,
+        plan: &Plan,
+        key: &Key,
+        attempt: &Attempt<S::Record>,
+    ) -> bool {
+        let Some(offer) = key.offer().filter(|it| self.supply.borrow().offered(*it).candidate.is_number())
+        else {
             return true;
         };
+        match self.compare_with_supplier(endpoint, offer, attempt) {
+            Likeness::Same => return true,
+            Likeness::Different => return false,
+            Likeness::Unclear => {}
+        }
+        let again = self.attempt(endpoint, plan, RunOptions { needs_new_objects: true, ..URGENT }).await;
+        again.is_some_and(|it| {
+            it.is_accepted() && self.compare_with_supplier(endpoint, offer, &it) != Likeness::Different
+        })
+    }
 
-        let supplier = &self.graph.endpoints[self.endpoint_of(offer.call)];
-        let step = again.draft.sequence.steps.iter().find(|step| step.operation == supplier.operation.name);
-        let created = again.replies.iter().find(|reply| step.is_some_and(|step| step.id == reply.step));
-        let is_of_subject = self.supply.borrow().offered(offer).candidate.is_of_subject(&supplier.subject);
-        match (created.and_then(|reply| reply.response.as_ref()), again.response()) {
-            (Some(created), Some(read)) if is_of_subject => {
-                describe_same_object(&candidate::in_response(created), &candidate::in_response(read))
-                    != Some(false)
-            }
-            _ => true,
+    /// Compares the object that a read shows with the one that its key was taken from.
+    fn compare_with_supplier(
+        &self,
+        endpoint: EndpointId,
+        offer: Offer,
+        attempt: &Attempt<S::Record>,
+    ) -> Likeness {
+        let (own, supplier) =
+            (&self.graph.endpoints[endpoint], &self.graph.endpoints[self.endpoint_of(offer.call)]);
+        let source = self.supply.borrow().offered(offer).candidate.clone();
+        let step = attempt.draft.sequence.steps.iter().find(|step| step.operation == supplier.operation.name);
+        let reply = attempt.replies.iter().find(|reply| step.is_some_and(|step| step.id == reply.step));
+        let shows_object =
+            own.is_read() && own.operation.ends_in_variable() && source.is_of_subject(&supplier.subject);
+        let (true, Some(created), Some(read)) =
+            (shows_object, reply.and_then(|it| it.response.as_ref()), attempt.response())
+        else {
+            return Likeness::Unclear;
+        };
+
+        let created = candidate::in_response(created);
+        let value = created.iter().find(|it| it.place == source.place).map(|it| it.value.bytes());
+        let is_rival =
+            |it: &&Candidate| it.name.identifies() && !it.is_part && Some(it.value.bytes()) == value;
+        match describe_same_object(&created, &candidate::in_response(read)) {
+            Some(false) => Likeness::Different,
+            Some(true) if created.iter().filter(is_rival).count() == 1 => Likeness::Same,
+            Some(true) | None => Likeness::Unclear,
         }
     }
 
@@ -173,10 +208,18 @@ impl<S: Service> Explorer<'_, S> {
         (creates && !supplier.operation.finds).then_some(call.status)
     }
 
-    /// Tests the ties of an accepted plan, and tells the model of them.
-    pub(super) async fn confirm_ties(&self, endpoint: EndpointId, plan: &Plan, options: RunOptions) {
+    /// Tests the ties that an accepted plan has and `tested` lacks, and tells the model of them.
+    pub(super) async fn confirm_ties(
+        &self,
+        endpoint: EndpointId,
+        plan: &Plan,
+        tested: &Plan,
+        options: RunOptions,
+    ) {
         let Some(draft) = self.draft(endpoint, plan) else { return };
-        let present = draft.fields.iter().filter(|field| field.value.is_some());
+        let present = draft.fields.iter().filter(|field| {
+            field.value.is_some() && tested.ties.get(&field.slot) != plan.ties.get(&field.slot)
+        });
         let tied = present.filter_map(|field| Some((&field.slot, plan.ties.get(&field.slot)?.offer()?)));
         for (slot, offer) in tied.take(MAX_FIELDS) {
             let Some(part) = part_of(slot.place) else { continue };

@@ -80,11 +80,14 @@ impl<S: Service> Explorer<'_, S> {
     ) -> Option<(Plan, Attempt<S::Record>)> {
         let fields = self.draft(endpoint, base)?.fields;
         let mut groups = self.with_sources(endpoint, |sources| additions(sources, base, &fields));
-        let (mut plan, mut accepted) = (base.clone(), None);
-        for _ in 0..MAX_ENRICHING_TRIES {
-            let Some(mut group) = groups.pop_front() else { break };
+        let (mut plan, mut accepted, mut spent) = (base.clone(), None, 0);
+        while spent < MAX_ENRICHING_TRIES
+            && let Some(mut group) = groups.pop_front()
+        {
             let richer = group.iter().fold(plan.clone(), |plan, addition| addition.apply(plan));
-            match self.attempt(endpoint, &richer, options).await {
+            let attempt = self.attempt(endpoint, &richer, options).await;
+            spent += attempt.as_ref().map_or(1, |attempt| attempt.cost.div_ceil(2));
+            match attempt {
                 Some(attempt) if attempt.is_accepted() => (plan, accepted) = (richer, Some(attempt)),
                 _ if group.len() > 1 => {
                     groups.push_front(group.split_off(group.len() / 2));
@@ -105,18 +108,22 @@ impl<S: Service> Explorer<'_, S> {
     pub(super) async fn deepen(&self, endpoint: EndpointId, options: RunOptions) {
         self.searches[endpoint].borrow_mut().is_deepened = true;
         let Some((mut plan, draft)) = self.searches[endpoint].borrow().success.clone() else { return };
-        self.confirm_ties(endpoint, &plan, options).await;
+        self.confirm_ties(endpoint, &plan, &Plan::default(), options).await;
 
         let own = &self.graph.endpoints[endpoint];
         let mut forms = other_forms(&plan, &draft, own.described.bodies.len());
         forms.push(plan.with_fill(Fill::Full));
-        if let Some((least, mut attempt)) = self.least_accepted(endpoint, &plan, options).await {
+        let enriched = self.searches[endpoint].borrow().enriched.clone();
+        if let Some(enriched) = enriched {
+            // Its references to other objects may have had no source at that time.
+            plan = enriched;
+        } else if let Some((least, mut attempt)) = self.least_accepted(endpoint, &plan, options).await {
             self.keep_further(&mut attempt);
             plan = least;
         }
         if S::IS_LIVE {
             if let Some((richer, attempt)) = self.enrich(endpoint, &plan, options).await {
-                self.confirm_ties(endpoint, &richer, options).await;
+                self.confirm_ties(endpoint, &richer, &plan, options).await;
                 self.test_repeat(endpoint, richer, attempt).await;
             }
             forms.splice(
@@ -125,14 +132,19 @@ impl<S: Service> Explorer<'_, S> {
             );
         }
 
-        let mut sent = vec![draft.sequence];
-        for form in forms.into_iter().take(MAX_FORMS) {
+        let (mut sent, mut spent) = (vec![draft.sequence], 0);
+        for form in forms {
+            if spent >= MAX_FORMS {
+                break;
+            }
             let Some(draft) = self.draft(endpoint, &form).filter(|draft| !sent.contains(&draft.sequence))
             else {
                 continue;
             };
             sent.push(draft.sequence.clone());
-            if let Some(mut attempt) = self.send(draft, options).await.filter(Attempt::is_accepted) {
+            let Some(mut attempt) = self.send(draft, options).await else { break };
+            spent += attempt.cost;
+            if attempt.is_accepted() {
                 self.keep_further(&mut attempt);
             }
         }

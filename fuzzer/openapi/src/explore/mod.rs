@@ -25,12 +25,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use spanfuzz_api::Model;
-use spanfuzz_ir::http::{Response, succeeded};
+use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Sequence, StepId, Value};
 
 use self::build::{Builder, Draft};
 use self::graph::{EndpointId, Graph};
 use self::plan::Plan;
+use self::schedule::Costs;
 use self::search::Search;
 use self::supply::Supply;
 use crate::description::Description;
@@ -70,6 +71,8 @@ pub struct RunOptions {
 pub struct Run<R> {
     /// One for each step that was sent as it is written.
     pub replies: Vec<Reply>,
+    /// How long the service took for its requests.
+    pub took: Duration,
     pub record: R,
 }
 
@@ -101,6 +104,7 @@ pub async fn explore(
         graph,
         model,
         service,
+        costs: RefCell::default(),
         rng: RefCell::new(fastrand::Rng::with_seed(1)),
         further_seeds: Cell::new(0),
         has_ended: Cell::new(false),
@@ -118,6 +122,7 @@ struct Explorer<'a, S> {
     recorded: HashMap<EndpointId, Sequence>,
     supply: RefCell<Supply>,
     searches: Vec<RefCell<Search>>,
+    costs: RefCell<Costs>,
     rng: RefCell<fastrand::Rng>,
     /// How many seeds have been kept besides the first of each operation.
     further_seeds: Cell<usize>,
@@ -129,6 +134,8 @@ struct Attempt<R> {
     draft: Draft,
     replies: Vec<Reply>,
     outcome: Outcome,
+    /// How many ordinary runs take as long.
+    cost: usize,
     record: Option<R>,
 }
 
@@ -183,12 +190,13 @@ impl<S: Service> Explorer<'_, S> {
         if self.has_ended.get() {
             return None;
         }
-        let Some(Run { replies, record }) = self.service.run(&draft.sequence, options).await else {
+        let Some(Run { replies, took, record }) = self.service.run(&draft.sequence, options).await else {
             self.has_ended.set(true);
             return None;
         };
+        let cost = self.costs.borrow_mut().relative(took);
         let outcome = outcome(&draft.sequence, &replies);
-        Some(Attempt { draft, replies, outcome, record: Some(record) })
+        Some(Attempt { draft, replies, outcome, cost, record: Some(record) })
     }
 
     fn keep(&self, attempt: &mut Attempt<S::Record>) {
@@ -207,7 +215,8 @@ fn outcome(sequence: &Sequence, replies: &[Reply]) -> Outcome {
             _ if step.recorded_status >= 400 => Outcome::Accepted,
             None => Outcome::Withheld,
             Some(None) => Outcome::NoResponse,
-            Some(Some(response)) if succeeded(response.status) => Outcome::Accepted,
+            // A permanent or temporary redirect says that the object is elsewhere, as after a rename.
+            Some(Some(response)) if matches!(response.status, 200..=299 | 302..=304) => Outcome::Accepted,
             Some(Some(_)) => Outcome::Rejected,
         };
     }

@@ -24,7 +24,7 @@ const ENVELOPE: &str = "code detail details error errors field instance loc mess
 const ECHOES: &str = "input instance request stack trace url";
 
 /// Words that stand between a complaint and the field's name.
-const FILLER: &str = "a an argument attribute body cookie field for header in is key missing of param parameter \
+const FILLER: &str = "a an argument attribute body cookie field for header in is key missing of option param parameter \
                       property query request required the value was";
 
 pub struct Rejection {
@@ -125,7 +125,9 @@ impl Rejection {
             named.iter().partition(|field| field.value.is_none());
         let unsteered = absent.iter().filter(|field| !recipe.steers.contains_key(&field.slot));
         next.push(unsteered.fold(recipe.clone(), |recipe, field| recipe.steered(&field.slot, Steer::Nth(0))));
-        if let Some(slot) = self.undescribed(fields, has_body).filter(|_| absent.is_empty()) {
+        if let Some(slot) =
+            self.undescribed(fields, has_body).filter(|it| absent.is_empty() || it.owner.is_some())
+        {
             next.push(Recipe { extras: [&recipe.extras[..], &[slot]].concat(), ..recipe.clone() });
         }
         for field in present.into_iter().take(MAX_NAMED) {
@@ -177,8 +179,17 @@ impl Rejection {
     fn undescribed(&self, fields: &[Field], has_body: bool) -> Option<Slot> {
         let tokens: Vec<&str> = tokens(&self.text).collect();
         let says = |word: &str| tokens.iter().position(|token| token.eq_ignore_ascii_case(word));
+        let known =
+            |token: &str| fields.iter().find(|field| words(&field.slot.name) == words(token.as_bytes()));
+        // "missing config option: url" asks for a `url` in the map `config`.
+        let is_map = |field: &&Field| field.kind == Kind::Object && field.slot.place == Place::Body;
+        let owner =
+            tokens.iter().find_map(|token| known(token).filter(is_map)).map(|field| field.slot.name.clone());
         let is_name = |token: &&&str| {
-            token.starts_with(char::is_alphabetic) && !is_among(token.to_ascii_lowercase(), FILLER)
+            let is_owner = owner.as_ref().is_some_and(|owner| words(owner) == words(token.as_bytes()));
+            token.starts_with(char::is_alphabetic)
+                && !is_among(token.to_ascii_lowercase(), FILLER)
+                && !is_owner
         };
         let after = |at: usize| tokens[at..].iter().find(is_name);
         let before = |at: usize| tokens[..at].iter().rfind(is_name);
@@ -194,8 +205,8 @@ impl Rejection {
             () if says("query").is_some() || !has_body => Place::Query,
             () => Place::Body,
         };
-        let is_known = fields.iter().any(|field| words(&field.slot.name) == words(name.as_bytes()));
-        (!is_known).then(|| Slot { place, owner: None, name: (*name).into() })
+        let owner = owner.filter(|_| place == Place::Body);
+        known(name).is_none().then(|| Slot { place, owner, name: (*name).into() })
     }
 }
 

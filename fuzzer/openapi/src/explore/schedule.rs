@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use spanfuzz_api::ResourceId;
 
-use super::graph::EndpointId;
+use super::graph::{EndpointId, Graph};
 use super::{Explorer, RunOptions, Service};
 
 /// How many operations are explored at once.
@@ -18,7 +18,7 @@ const SCOUTS: usize = 2;
 const SCOUT_TRIES: usize = 16;
 
 /// A job with a lower cost goes first. That of a search rises with its tries.
-const COST_OF_FIRST_SEND: usize = 2;
+const COST_OF_FIRST_SEND: usize = 1;
 const COST_OF_ADOPTING: usize = 3;
 const COST_OF_DEEPENING: usize = 26;
 /// A job that costs more than this is unlikely to teach anything, and leaves most of the time to mutation.
@@ -27,6 +27,27 @@ const URGENT_COST: usize = 48;
 /// The pause before the failing operations are tried again doubles between these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+/// Compares how long runs take, so that an operation whose tries are slow gets fewer of them.
+#[derive(Default)]
+pub struct Costs {
+    /// A running mean of the logarithms of their seconds.
+    typical: f64,
+    count: f64,
+}
+
+impl Costs {
+    /// A run counts as one until it takes several times as long as a typical one.
+    pub fn relative(&mut self, took: Duration) -> usize {
+        const MEMORY: f64 = 256.0;
+        const TOLERATED: f64 = 3.0;
+        const MAX_COST: usize = 8;
+        let time = took.as_secs_f64().max(1e-3).ln();
+        self.count = MEMORY.min(self.count + 1.0);
+        self.typical += (time - self.typical) / self.count;
+        (((time - self.typical).exp() / TOLERATED) as usize).clamp(1, MAX_COST)
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Job {
@@ -38,6 +59,14 @@ enum Job {
 }
 
 impl Job {
+    /// Orders jobs of equal cost: the quick ones first, and outer resources before inner ones.
+    fn rank(self, graph: &Graph) -> (bool, usize) {
+        let depth = self.endpoint().map_or(0, |endpoint| graph.endpoints[endpoint].resources.len());
+        let is_quick = matches!(self, Self::SendOnce(_))
+            || self.endpoint().is_some_and(|it| graph.endpoints[it].is_read());
+        (!is_quick, depth)
+    }
+
     fn endpoint(self) -> Option<EndpointId> {
         match self {
             Self::SendOnce(endpoint)
@@ -113,7 +142,7 @@ impl<S: Service> Explorer<'_, S> {
                 (0..self.graph.resources.len()).filter(|resource| self.next_to_adopt(*resource).is_some());
             jobs.extend(adoptable.map(|resource| (COST_OF_ADOPTING, Job::Adopt(resource))));
         }
-        jobs.sort_by_key(|(cost, _)| *cost);
+        jobs.sort_by_key(|(cost, job)| (*cost, job.rank(&self.graph)));
         jobs.into()
     }
 
@@ -128,8 +157,17 @@ impl<S: Service> Explorer<'_, S> {
         let Some(weight) = self.search_weight(id) else {
             return (S::IS_LIVE && !search.was_sent).then_some((COST_OF_FIRST_SEND, Job::SendOnce(id)));
         };
-        let cost =
-            if endpoint.may_create() { search.tries * weight / 4 } else { (1 + search.tries) * weight };
+        let spent = search.tries + search.extra_cost;
+        let cost = if endpoint.may_create() { spent * weight / 3 } else { (1 + spent) * weight };
+        // A first try mostly succeeds, and that of a read is the cheapest of all.
+        let is_first_read = search.tries == 0 && endpoint.is_read() && weight == 1;
+        let cost = if is_first_read {
+            0
+        } else if search.was_sent {
+            cost
+        } else {
+            cost.min(COST_OF_FIRST_SEND)
+        };
         (!search.is_exhausted(self.supply.borrow().version)).then_some((cost, Job::Search(id)))
     }
 
@@ -155,12 +193,17 @@ impl<S: Service> Explorer<'_, S> {
             let goes_first = !other.may_choose_key() || !endpoint.may_choose_key();
             goes_first && *supplier != id && self.is_under_way(*supplier, resource, PATIENCE)
         };
-        if !has_object && node.suppliers.iter().any(is_awaited) {
+        let is_being_enriched = |it: &EndpointId| {
+            self.searches[*it].borrow().enriched.is_some() && supply.calls_of[*it].is_empty()
+        };
+        if node.suppliers.iter().any(is_being_enriched)
+            || (!has_object && node.suppliers.iter().any(is_awaited))
+        {
             return None;
         }
         let scouts = &node.endpoints[..node.endpoints.len().min(SCOUTS)];
         if scouts.contains(&id) || endpoint.may_choose_key() {
-            return Some(1);
+            return Some(if has_object || endpoint.may_choose_key() { 1 } else { 2 });
         }
         (!scouts.iter().any(|scout| self.is_under_way(*scout, resource, SCOUT_TRIES))).then_some(4)
     }

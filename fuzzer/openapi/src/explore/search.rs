@@ -31,11 +31,15 @@ const TRIES_BEFORE_REFRESH: usize = 12;
 pub struct Search {
     /// How much it has been tried. A turn that finds nothing to try counts too.
     pub tries: usize,
+    /// How many more tries its slow ones count as.
+    pub extra_cost: usize,
     pub is_busy: bool,
     pub was_sent: bool,
     /// The plan that succeeded first, with its draft.
     pub success: Option<(Plan, Draft)>,
     pub is_deepened: bool,
+    /// The plan with the optional fields that it accepts, once those have been looked for.
+    pub enriched: Option<Plan>,
     branches: Vec<Branch>,
     /// The hashes of the plans and of the sequences that have been tried.
     tried: HashSet<u64>,
@@ -100,7 +104,7 @@ impl Search {
     /// What the plans meant changes when a resource gets another usual key.
     pub fn restart_at(&mut self, epoch: u32) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch && self.success.is_none() {
-            (self.branches, self.tried, self.tries, self.exhausted_at) = Default::default();
+            (self.branches, self.tried, self.tries, self.extra_cost, self.exhausted_at) = Default::default();
         }
     }
 
@@ -133,6 +137,7 @@ impl Search {
     }
 
     fn note_failure<R>(&mut self, plan: Plan, attempt: &Attempt<R>) {
+        self.extra_cost += attempt.cost - 1;
         self.timeouts += usize::from(attempt.outcome == Outcome::NoResponse);
         let rejection =
             attempt.reply().filter(|_| attempt.outcome != Outcome::SetupFailed).and_then(Rejection::new);

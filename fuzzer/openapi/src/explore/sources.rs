@@ -17,6 +17,7 @@ use crate::sample::{Field, Slot};
 /// This many sources are tried for a field, and this many keys for a resource.
 const MAX_SOURCES: usize = 16;
 const MAX_KEYS: usize = 40;
+const MAX_BLIND_GUESSES: usize = 3;
 /// For a key of several slots, this many calls are considered, with this many values of each for a slot.
 const MAX_CALLS: usize = 8;
 const MAX_PER_SLOT: usize = 3;
@@ -37,6 +38,8 @@ pub struct Ranked {
     pub score: i32,
     /// Whether the names alone make it likely.
     pub is_likely: bool,
+    /// Whether it is a number that nothing links to the slot. Any create has one, and each costs a request to try.
+    is_blind_guess: bool,
 }
 
 /// A slot that is being filled.
@@ -107,6 +110,7 @@ impl<'a> Sources<'a> {
                 offer,
                 score: self.score(&need, offer).map_or(0, |it| it.score) + 40,
                 is_likely: true,
+                is_blind_guess: false,
             });
         }
         self.best(ranked, MAX_SOURCES)
@@ -137,11 +141,11 @@ impl<'a> Sources<'a> {
 
     fn score(&self, need: &Need, offer: Offer) -> Option<Ranked> {
         if need.named.contains(&offer) {
-            return Some(Ranked { offer, score: NAMED + LIKELY, is_likely: true });
+            return Some(Ranked { offer, score: NAMED + LIKELY, is_likely: true, is_blind_guess: false });
         }
         let (call, offered) = (&self.supply.calls[offer.call], self.supply.offered(offer));
         let (source, candidate) = (&self.graph.endpoints[call.endpoint], &offered.candidate);
-        if need.is_stated || source.operation.effect == Effect::Remove {
+        if need.is_stated || call.is_last || source.operation.effect == Effect::Remove {
             return None;
         }
         let by_name = need.wanted.score(candidate, &source.subject)?;
@@ -174,6 +178,7 @@ impl<'a> Sources<'a> {
             {
                 return None;
             }
+            score += 10 * i32::from(call.is_enriched);
             let affinity = source.affinity(resource) as i32;
             let is_about_it = candidate.containers.len() <= 1;
             score += if source.is_read() || !is_about_it { affinity / 2 } else { affinity };
@@ -184,7 +189,15 @@ impl<'a> Sources<'a> {
                 score += 30;
             }
         }
-        Some(Ranked { offer, score, is_likely: by_name >= LIKELY })
+        let is_related = need.wanted.mentions(candidate, &source.subject)
+            || need.resource.is_some_and(|resource| source.affinity(resource) > 0)
+            || need.present.contains(&offer.call);
+        Some(Ranked {
+            offer,
+            score,
+            is_likely: by_name >= LIKELY,
+            is_blind_guess: candidate.is_number() && !is_related,
+        })
     }
 
     /// The best ones. A text that several responses repeat counts once.
@@ -195,6 +208,11 @@ impl<'a> Sources<'a> {
             let candidate = &self.supply.offered(ranked.offer).candidate;
             // Two numbers may be equal by chance, as the first issue's `id` and `number` are.
             seen.insert((candidate.is_number().then(|| candidate.place.clone()), candidate.value.to_text()))
+        });
+        let mut blind_guesses = 0;
+        ranked.retain(|ranked| {
+            blind_guesses += usize::from(ranked.is_blind_guess);
+            !ranked.is_blind_guess || blind_guesses <= MAX_BLIND_GUESSES
         });
         ranked.truncate(count);
         ranked

@@ -24,6 +24,8 @@ struct Success<R> {
     plan: Plan,
     attempt: Attempt<R>,
     repeated: Option<(Reply, Reply)>,
+    /// Whether its object is no longer found under the same key, so that no step can follow it.
+    moves_object: bool,
 }
 
 impl<S: Service> Explorer<'_, S> {
@@ -48,18 +50,21 @@ impl<S: Service> Explorer<'_, S> {
         self.keep(&mut first.attempt);
         let chose_key = own.resource().and_then(|it| first.plan.keys.get(&it)).is_some_and(Key::is_new);
         let creates = own.may_create() && (chose_key || !own.operation.ends_in_variable());
-        if !creates || !S::IS_LIVE {
+        if !creates || !S::IS_LIVE || !self.supplies_new_parent(endpoint) {
             self.publish(endpoint, &first, polls);
             return;
         }
 
         // Operations below an object get further if it has all its options, such as a first commit.
+        self.searches[endpoint].borrow_mut().enriched = Some(first.plan.clone());
         let least = self.least_accepted(endpoint, &first.plan, URGENT).await;
         let base = least.as_ref().map_or(&first.plan, |(plan, _)| plan);
         let mut successes = Vec::new();
         if let Some((plan, attempt)) = self.enrich(endpoint, base, URGENT).await {
             successes.push(self.make_repeatable(endpoint, plan, attempt).await);
         }
+        self.searches[endpoint].borrow_mut().enriched =
+            Some(successes.first().map_or(base, |it| &it.plan).clone());
         match least {
             Some((plan, attempt)) if !successes.is_empty() => {
                 successes.push(self.make_repeatable(endpoint, plan, attempt).await)
@@ -70,6 +75,19 @@ impl<S: Service> Explorer<'_, S> {
             self.publish(endpoint, &success, false);
             self.keep_further(&mut success.attempt);
         }
+    }
+
+    /// Whether an operation may be the first to create an object that several operations work inside of.
+    fn supplies_new_parent(&self, endpoint: EndpointId) -> bool {
+        const SEVERAL: usize = 3;
+        self.graph.endpoints[endpoint].supplies.iter().any(|(resource, _)| {
+            let node = &self.graph.resources[*resource];
+            let is_inside = |id: &&EndpointId| !self.graph.endpoints[**id].operation.ends_in_variable();
+            let has_creator = node.suppliers.iter().any(|it| self.searches[*it].borrow().enriched.is_some());
+            !has_creator
+                && !self.supply.borrow().has_own_key(*resource)
+                && node.endpoints.iter().filter(is_inside).count() >= SEVERAL
+        })
     }
 
     /// The plan with every key that its sequence has in place of the usual one.
@@ -123,7 +141,7 @@ impl<S: Service> Explorer<'_, S> {
         attempt: Attempt<S::Record>,
     ) -> Success<S::Record> {
         let own = &self.graph.endpoints[endpoint];
-        let mut success = Success { plan, attempt, repeated: None };
+        let mut success = Success { plan, attempt, repeated: None, moves_object: false };
         if own.is_read() || !S::IS_LIVE || (own.operation.deletes && own.operation.ends_in_variable()) {
             return success;
         }
@@ -134,6 +152,7 @@ impl<S: Service> Explorer<'_, S> {
             && matches!(twice.status(), 300..=399 | 404 | 410)
             && own.resource().is_some()
         {
+            success.moves_object = own.operation.effect != Effect::Remove && !own.operation.creates;
             self.find_renaming_field(endpoint, &success.plan, &twice.draft).await;
         } else if success.repeated.is_none()
             && own.operation.effect != Effect::Remove
@@ -148,7 +167,7 @@ impl<S: Service> Explorer<'_, S> {
                 if let Some(attempt) =
                     self.attempt(endpoint, &plan, URGENT).await.filter(Attempt::is_accepted)
                 {
-                    success = Success { plan, attempt, repeated: Some(repeated) };
+                    success = Success { plan, attempt, repeated: Some(repeated), moves_object: false };
                     break;
                 }
             }
@@ -163,7 +182,10 @@ impl<S: Service> Explorer<'_, S> {
 
     /// The same test for a request that has more fields than the first accepted one, since one of them may rename.
     pub(super) async fn test_repeat(&self, endpoint: EndpointId, plan: Plan, attempt: Attempt<S::Record>) {
-        let mut success = self.make_repeatable(endpoint, plan, attempt).await;
+        let mut success = match self.graph.endpoints[endpoint].may_create() {
+            true => Success { plan, attempt, repeated: None, moves_object: false },
+            false => self.make_repeatable(endpoint, plan, attempt).await,
+        };
         self.keep_further(&mut success.attempt);
     }
 
@@ -207,7 +229,11 @@ impl<S: Service> Explorer<'_, S> {
         let search = &self.searches[endpoint];
         (search.borrow_mut().success, search.borrow_mut().is_deepened) =
             (Some((Plan::default(), draft)), true);
-        let call = self.publish(endpoint, &Success { plan: Plan::default(), attempt, repeated }, false);
+        let call = self.publish(
+            endpoint,
+            &Success { plan: Plan::default(), attempt, repeated, moves_object: false },
+            false,
+        );
         self.use_recorded_path(call, recording);
         self.record_status(endpoint);
         true
@@ -258,6 +284,8 @@ impl<S: Service> Explorer<'_, S> {
             status: attempt.status(),
             values: values.collect(),
             polls,
+            is_last: success.moves_object,
+            is_enriched: self.searches[endpoint].borrow().enriched.is_some(),
         };
         let supply = &mut *self.supply.borrow_mut();
         let is_first = supply.calls_of[endpoint].is_empty();

@@ -25,6 +25,10 @@ pub struct Call {
     pub values: Vec<Offered>,
     /// Whether it reads the task that an earlier call has started with a 202.
     pub polls: bool,
+    /// Whether it renames or moves its object, so that no other step may follow it.
+    pub is_last: bool,
+    /// Whether it has all the optional fields that the service accepts.
+    pub is_enriched: bool,
 }
 
 pub struct Offered {
@@ -137,12 +141,18 @@ impl Supply {
 
     pub fn add_call(&mut self, graph: &Graph, call: Call) -> CallId {
         let (id, endpoint) = (self.calls.len(), &graph.endpoints[call.endpoint]);
-        if !endpoint.is_read() {
+        if !endpoint.is_read() && !call.is_last {
             self.writes.entry(endpoint.resource()).or_default().push(id);
         }
         // A second call of the same operation offers the same kinds of values.
-        let is_first = self.calls_of[call.endpoint].is_empty();
-        for (candidate, offered) in call.values.iter().enumerate().filter(|_| is_first) {
+        let is_first = self.calls_of[call.endpoint].is_empty() && !call.is_last;
+        // A write is sent again for each request that takes a value from it, which only a value of its own is worth.
+        let is_worth_it = |offered: &Offered| {
+            endpoint.is_read() || endpoint.may_create() || offered.novelty != Novelty::Old
+        };
+        for (candidate, offered) in
+            call.values.iter().enumerate().filter(|(_, offered)| is_first && is_worth_it(offered))
+        {
             let is_general = endpoint.resources.is_empty() || offered.novelty != Novelty::Old;
             let scopes = endpoint.resources.iter().copied().map(Some).chain(is_general.then_some(None));
             for scope in scopes {

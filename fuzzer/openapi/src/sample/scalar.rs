@@ -110,6 +110,13 @@ impl Scalar<'_> {
             Kind::Null => vec![Value::Null],
             Kind::Boolean => vec![Value::Bool(false), Value::Bool(true)],
             Kind::Integer | Kind::Number => [wanted, 100.0, 0.0, 10_000.0].map(|it| self.number(it)).into(),
+            _ if is_among(self.words.concat(), "contenttype format mediatype mimetype") => {
+                let others = ["application/json", "json"].map(Value::text);
+                [self.text()]
+                    .into_iter()
+                    .chain(others.into_iter().filter(|other| self.allows(other)))
+                    .collect()
+            }
             _ => vec![self.text()],
         }
     }
