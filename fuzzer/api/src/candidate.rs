@@ -65,6 +65,11 @@ impl Candidate {
         Some(Self { is_listed, ..Self::new(Place::Response(hops), &field.unwrap_or_default(), value) })
     }
 
+    /// Whether it is itself an item of a list, and not a field of one.
+    pub fn is_list_item(&self) -> bool {
+        matches!(&self.place, Place::Response(hops) if matches!(hops.last(), Some(Hop::Index(0..))))
+    }
+
     pub fn is_number(&self) -> bool {
         Value::number(&self.value.bytes()).is_some()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Codec, Mark, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Mark, Step, Text, Value};
 
 use crate::candidate::{self, Candidate};
 use crate::names::KeyClass;
@@ -110,6 +110,58 @@ impl Model {
         }
         let mut variables = operation.segments.iter().filter_map(Segment::variable);
         Some(variables.find(|variable| *name == *variable.name)?.value_in(&value)?.into())
+    }
+
+    /// A binding that gives an object's key from the request alone, if the request chose the key's last value.
+    /// The other values are taken to be constants unless the request has them too.
+    pub fn binding_from_request(
+        &self,
+        operation: OperationId,
+        bound: &Value,
+        object: &Object,
+    ) -> Option<Binding> {
+        let name = &self.operations()[operation].name;
+        let variables = self.operations()[operation].segments.iter().filter_map(Segment::variable);
+        let mut places: Vec<(RequestPart, Text)> =
+            variables.map(|it| (RequestPart::Path, it.name.into())).collect();
+        bound.field("body").unwrap_or(&Value::Null).walk(|node, place| {
+            places.extend(
+                place.key.filter(|_| request::is_scalar(node)).map(|key| (RequestPart::Body, key.clone())),
+            );
+            Descend::Yes
+        });
+        let source = |value: &Text| {
+            let holds_it = |(part, name): &&(RequestPart, Text)| {
+                self.sent_value(operation, bound, *part, name).as_ref() == Some(value)
+            };
+            match places.iter().rfind(holds_it) {
+                Some((part, field)) => {
+                    Source::Exchange { operation: name.clone(), place: Place::Request(*part, field.clone()) }
+                }
+                None => Source::Constant(value.clone()),
+            }
+        };
+        let binding = Binding::new(
+            Target::Key(self.resources()[object.resource].shape.clone()),
+            object.key.iter().map(source).collect(),
+        );
+        binding.operation().is_some().then_some(binding)
+    }
+
+    /// The object that a request will create, by such a binding. Only a key that is made anew is sure to be ours.
+    pub fn predict(
+        &self,
+        binding: &Binding,
+        operation: OperationId,
+        step: &Step,
+        bound: &Value,
+    ) -> Option<Object> {
+        let Source::Exchange { place: Place::Request(part, name), .. } = binding.sources.last()? else {
+            return None;
+        };
+        let node = request::node(&step.request, &self.operations()[operation], *part, name)?;
+        let is_new = request::holds_fresh_value(node) && Value::number(&node.bytes()).is_none();
+        is_new.then(|| self.object_of(binding, operation, bound, &Response::default()))?
     }
 
     /// The request that deletes an object, if its resource has one and the object's parents are known.

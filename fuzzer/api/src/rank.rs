@@ -2,10 +2,10 @@
 //!
 //! A score only decides what is tried first. The live service decides what is true.
 
-use spanfuzz_ir::name::{stem, words};
+use spanfuzz_ir::name::{squashed, stem, words};
 
 use crate::candidate::Candidate;
-use crate::names::{KeyClass, Name};
+use crate::names::{KeyClass, Name, is_wrapper};
 use crate::{Operation, Resource};
 
 /// A candidate with this score is worth using before any request has been rejected.
@@ -28,11 +28,20 @@ pub struct Wanted {
 impl Wanted {
     /// `context` has the nouns of what the slot stands in.
     pub fn new(field: &[u8], context: &[String], documentation: &[u8], is_number: bool) -> Self {
-        let name = Name::new(field);
+        let mut name = Name::new(field);
+        // A field such as `content` or `value` says nothing of itself.
+        if is_wrapper(&squashed(field)) {
+            name.nouns.clear();
+        }
         let nouns = name.nouns.last().into_iter().chain(context).cloned().collect();
-        let documented = words(documentation).into_iter().filter(|word| word.len() > 2 || word == "id");
-        let documented = documented.take(MAX_DOCUMENTED).map(|word| stem(&word)).collect();
-        Self { name, nouns, documented, is_number }
+        let mut wanted = Self { name, nouns, documented: Vec::new(), is_number };
+        wanted.add_documentation(documentation);
+        wanted
+    }
+
+    pub fn add_documentation(&mut self, text: &[u8]) {
+        let words = words(text).into_iter().filter(|word| word.len() > 2 || word == "id");
+        self.documented.extend(words.take(MAX_DOCUMENTED).map(|word| stem(&word)));
     }
 
     /// The words under which to look for candidates. See [`index_words`].
@@ -42,6 +51,12 @@ impl Wanted {
         words.sort();
         words.dedup();
         words
+    }
+
+    /// Whether the slot's own name or path says what a candidate is about.
+    pub fn names(&self, candidate: &Candidate, subject: &[String]) -> bool {
+        self.name.is_same(&candidate.name)
+            || about(candidate, subject).iter().any(|noun| self.nouns.contains(noun))
     }
 
     /// Whether the slot's name, path or documentation mentions what a candidate is about.
@@ -65,9 +80,23 @@ impl Wanted {
         }
         if about.iter().any(|noun| self.nouns.contains(noun)) {
             score += 35;
-        } else if about.iter().any(|noun| self.documented.contains(noun)) {
-            score += 22;
+        } else if let Some(position) = self.documented.iter().position(|word| about.contains(word)) {
+            // Documentation says first what a value is, and then what it has to do with.
+            score += (34 - 2 * position as i32).max(10);
         }
+        // A list of plain values, such as `allowed_colours`, is there to be chosen from.
+        if about.iter().any(|noun| self.nouns.contains(noun)) && candidate.is_list_item() {
+            score += 30;
+        }
+        // `billingAddressId` suits a billing address better than a shipping address.
+        let shared = self
+            .name
+            .nouns
+            .iter()
+            .rev()
+            .skip(1)
+            .filter(|noun| subject.contains(noun) || offered.nouns.contains(noun));
+        score += 6 * shared.count() as i32;
         score += self.score_kind_of_key(candidate);
 
         let strangers = candidate.containers.iter().filter(|noun| !self.nouns.contains(noun)).count();

@@ -98,6 +98,10 @@ impl Seeded {
         shown.or_else(|| self.deleters.iter().rev().map(Deleter::way).filter(fits).max_by_key(shared))
     }
 
+    pub(crate) fn has_described_deletes(&self) -> bool {
+        self.deleters.iter().any(|deleter| deleter.step.is_none())
+    }
+
     /// The step that deletes an object.
     pub fn deletion(&self, object: &Object) -> Step {
         let known = self.deleters.iter().find(|it| it.operation == object.operation && it.step.is_some());
@@ -130,6 +134,12 @@ impl Seeded {
 impl Way {
     /// `parents` are the IDs in the path of the request that made it.
     pub fn object(&self, id: &Text, answer: &Created, parents: &[(Kind, Text)]) -> Option<Object> {
+        // One ID cannot fill a key of several slots.
+        if self.is_in_path
+            && self.operation.variables().filter(|kind| *kind == self.operation.kind).count() > 1
+        {
+            return None;
+        }
         let taken = self.field.as_ref().and_then(|field| as_id(answer.fields.field(&**field)?));
         let id = taken.as_ref().unwrap_or(id);
         let segments = self.operation.segments.iter().map(|segment| match segment {

@@ -80,6 +80,8 @@ pub(crate) struct Lease {
     /// Each with the position of the step that created it.
     made: Vec<(usize, Held)>,
     used: RefCell<Vec<Text>>,
+    /// The object that the request in flight is creating.
+    expected: Option<Object>,
 }
 
 impl Record {
@@ -111,7 +113,7 @@ impl Keeper {
     }
 
     pub fn lease(self: &Rc<Self>) -> Lease {
-        Lease { keeper: self.clone(), made: Vec::new(), used: RefCell::default() }
+        Lease { keeper: self.clone(), made: Vec::new(), used: RefCell::default(), expected: None }
     }
 
     /// Takes the oldest object that nothing uses out of the queue, if there are too many.
@@ -232,12 +234,26 @@ impl Lease {
         self.used.borrow_mut().push(value);
     }
 
+    /// Names the object that the next request creates. Unless a clear response comes, it is entered in the ledger: a
+    /// request that timed out, failed or was in flight at the end may have created it all the same.
+    pub fn expect(&mut self, object: Option<Object>) {
+        if let Some(unanswered) = std::mem::replace(&mut self.expected, object) {
+            let operation = unanswered.operation.clone();
+            self.add(usize::MAX, &operation, unanswered);
+        }
+    }
+
+    pub fn forget_expected(&mut self) {
+        self.expected = None;
+    }
+
     /// Enters what the step at this position did. `is_unbound` is set if it may have created an object that no
     /// binding shows yet.
     pub fn note(&mut self, position: usize, exchange: &Exchange, change: Option<Change>, is_unbound: bool) {
         let operation = &exchange.step.operation;
         let entry = match change {
             None => Entry::Nothing,
+            Some(Change::Created(object)) => self.add(position, operation, object),
             Some(Change::Made(object)) if !(object.is_guess && self.keeper.record(&object).is_hopeless()) => {
                 self.add(position, operation, object)
             }
@@ -300,6 +316,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        self.expect(None);
         // Children join the queue before their parents.
         while self.made.pop().is_some() {}
         let mut in_use = self.keeper.in_use.borrow_mut();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Descend, MASK, Mark, Marked, Value, http};
+use crate::{Descend, MASK, Mark, Marked, Reference, Value, http};
 
 /// Requests that are sent one after the other. No two steps share an ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,6 +75,20 @@ impl Step {
     /// Whether its protocol says that it changes nothing. Only HTTP does: a call's name is no promise.
     pub fn is_read(&self) -> bool {
         self.operation.split_once(' ').is_some_and(|(method, _)| http::is_read(method.as_bytes()))
+    }
+
+    /// Points each of its references at the step that `new` gives for the old one.
+    pub fn rename_sources(&mut self, new: impl Fn(StepId) -> StepId) {
+        self.request.clone().walk(|node, place| {
+            if let Value::Marked(marked) = node
+                && let Mark::Reference(reference) = &marked.mark
+                && let Some(node) = self.request.edit(place.path)
+            {
+                let reference = Reference { step: new(reference.step), hops: reference.hops.clone() };
+                *node = marked.value.clone().marked(Mark::Reference(reference));
+            }
+            Descend::Yes
+        });
     }
 
     fn marked(&self) -> Vec<&Marked> {

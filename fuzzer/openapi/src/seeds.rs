@@ -56,7 +56,12 @@ impl Service for AsDescribed<'_> {
                 let operation = &self.description.operations[self.description.find(&step.operation)?];
                 response = described_answer(self.description, operation);
             }
-            replies.push(Reply { step: step.id, sent: step.request.clone(), response: Some(response) });
+            replies.push(Reply {
+                step: step.id,
+                sent: step.request.clone(),
+                response: Some(response),
+                is_amended: false,
+            });
         }
         Some(Run { replies, took: Duration::ZERO, record: () })
     }

@@ -1,5 +1,7 @@
 //! Learns from the answer to a write what it has made or deleted.
 
+use std::collections::hash_map::Entry;
+
 use spanfuzz_api::guess::{self, Created, as_id};
 use spanfuzz_api::shape::is_unique;
 use spanfuzz_api::{Effect, request};
@@ -15,6 +17,9 @@ const CREATED: u16 = 201;
 
 #[derive(Debug, PartialEq)]
 pub enum Change {
+    /// An object that a confirmed binding shows.
+    Created(Object),
+    /// An object that the names in the response suggest.
     Made(Object),
     /// Something that we have no way to delete.
     MadeLasting,
@@ -23,10 +28,7 @@ pub enum Change {
     /// The object that this request deletes, which the run had made.
     DeletedAt(Object),
     /// An object that the run had made has another key now.
-    Moved {
-        from: Object,
-        to: Object,
-    },
+    Moved { from: Object, to: Object },
 }
 
 impl Guard {
@@ -57,9 +59,21 @@ impl Guard {
         let model = self.model.borrow();
         let exchange = Accepted { model: &model, id, step, bound, response };
         let known = exchange.learn(visit, pending.as_ref());
+        if let Some(home) = visit.created.iter().find(|own| own.step == step.id && own.home.is_some())
+            && let Entry::Vacant(entry) = self.predictions.borrow_mut().entry(step.operation.clone())
+        {
+            entry.insert(model.binding_from_request(id, bound, &home.object));
+        }
         let basis = if model.is_creator(&step.operation) { Basis::GuessBesideBinding } else { Basis::Guess };
         let guessed = pending.and_then(|it| self.guess_change(visit, step, &it, (request, response), basis));
         known.or(guessed)
+    }
+
+    /// The object that a step is about to create, if its key can be told without the response.
+    pub fn predict(&self, step: &Step, bound: &Value) -> Option<Object> {
+        let (predictions, model) = (self.predictions.borrow(), self.model.borrow());
+        let binding = predictions.get(&step.operation)?.as_ref()?;
+        Object::bound(&model, &model.predict(binding, model.id_of(&step.operation)?, step, bound)?)
     }
 
     /// Reads each profile once. A second user's is not the campaign's own.
@@ -135,6 +149,10 @@ impl Guard {
         let is_given = is_announced || matches!(source, Source::Answer(_));
         let may_guess =
             operation.is_http && (is_put || (is_object && is_given && operation.method == "POST"));
+        // A description that lists deletes would list this one too, if there were one.
+        let is_listed_in_full =
+            self.seeded.borrow().as_ref().is_some_and(|seeded| seeded.has_described_deletes());
+        let may_guess = may_guess && (answer.location.is_some() || !is_listed_in_full);
         let is_surely_new = is_object || parents.is_empty();
         let guess = || Object::guessed(operation, request.path(), &id, answer.location.as_deref());
         let object = known.or_else(|| may_guess.then(guess).flatten()).filter(|_| !operation.grants);

@@ -70,7 +70,7 @@ impl Accepted<'_> {
             visit.created.push(Creation { object, step: self.step.id, home });
             visit.steps_on_own.push(self.step.id);
         }
-        home.map(|(_, object)| Change::Made(object))
+        home.map(|(_, object)| Change::Created(object))
     }
 
     /// A request that chooses the key may also overwrite an object that was there. It did not if the key was made

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_api::candidate::is_listed;
 use spanfuzz_api::shape::{is_extreme, names_nothing, starts_as_number, typed_like, unused};
-use spanfuzz_api::{Effect, Kind, Model, Operation, OperationId};
+use spanfuzz_api::{Binding, Effect, Kind, Model, Operation, OperationId};
 use spanfuzz_ir::{Sequence, Step, Value};
 
 pub use self::answer::Change;
@@ -48,6 +48,8 @@ pub struct Guard {
     /// Whether objects of a kind have numbers for IDs, going by the first that was made.
     numbered: RefCell<AHashMap<u64, bool>>,
     ways: RefCell<Ways>,
+    /// By operation, how the key of what it creates follows from its request, if it does.
+    predictions: RefCell<AHashMap<Arc<str>, Option<Binding>>>,
     /// The operations that have told who the user is.
     profiles: RefCell<AHashSet<Arc<str>>>,
 }
@@ -69,6 +71,7 @@ impl Guard {
             announcers: RefCell::default(),
             numbered: RefCell::default(),
             ways: RefCell::default(),
+            predictions: RefCell::default(),
             profiles: RefCell::default(),
         }
     }

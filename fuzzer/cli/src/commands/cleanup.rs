@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Arg;
+use spanfuzz_api::Model;
 use spanfuzz_care::{Ledger, Seeded};
 use spanfuzz_execute::{Deletion, Executor, Record, Runtime};
 use spanfuzz_report::text::grouped;
@@ -72,18 +73,31 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
     if left.len() > LISTED {
         say!("and {} more, which --dry-run lists", left.len() - LISTED);
     }
-    let mut lasting = BTreeMap::<&str, u64>::new();
-    for (operation, made) in ledgers.iter().flat_map(Ledger::lasting) {
-        let sum = lasting.entry(operation).or_default();
-        *sum = sum.saturating_add(*made);
-    }
-    for (operation, made) in lasting.into_iter().filter(|(_, made)| *made > 0) {
-        say!("left: what {} to {operation} made, since no way to delete it is known", count(made, "request"));
-    }
+    list_untracked(&ledgers, &setup.safety.model);
     let absent =
         if tally.not_found > 0 { format!(", {} not found", grouped(tally.not_found)) } else { String::new() };
     say!("{} deleted{absent}, {} could not be", count(tally.deleted, "object"), left.len());
     found(!left.is_empty())
+}
+
+/// Lists the writes that have added something which no request is known to delete.
+fn list_untracked(ledgers: &[Ledger], model: &Model) {
+    let mut lasting = BTreeMap::<&str, u64>::new();
+    for (operation, made) in ledgers.iter().flat_map(Ledger::lasting).filter(|(_, made)| **made > 0) {
+        let sum = lasting.entry(operation).or_default();
+        *sum = sum.saturating_add(*made);
+    }
+    for (operation, made) in lasting {
+        let parent = model.id_of(operation).and_then(|id| model.resources_of(id).first().copied());
+        let requests = count(made, "request");
+        if parent
+            .is_some_and(|parent| model.key_bindings(parent).any(|binding| binding.creating_status.is_some()))
+        {
+            say!("not tracked: what {requests} to {operation} made, unless it went with its parent");
+        } else {
+            say!("left: what {requests} to {operation} made, since no way to delete it is known");
+        }
+    }
 }
 
 fn elsewhere(ledger: &Ledger) -> Vec<String> {

@@ -30,7 +30,7 @@ use crate::wiring::LiveExecutor;
 /// Mutation starts after this long at the latest, once there is a seed.
 const HEAD_START: Duration = Duration::from_secs(2);
 /// The coverage of this many seeds is measured at once.
-const MEASURING: usize = 8;
+const MEASURING: usize = 3;
 
 /// What the explorer and the pipeline share.
 pub struct Exploration {
@@ -181,7 +181,12 @@ impl Exploration {
                 response.body = self.runs.system.redact(&response.body.to_string(), run).into();
             }
             if is_as_planned {
-                replies.push(Reply { step: planned.id, sent: exchange.bound.clone(), response });
+                replies.push(Reply {
+                    step: planned.id,
+                    sent: exchange.bound.clone(),
+                    response,
+                    is_amended: exchange.step != *planned,
+                });
             }
         }
         replies

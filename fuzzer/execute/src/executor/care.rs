@@ -7,6 +7,7 @@ use std::time::Duration;
 use spanfuzz_api::Effect;
 use spanfuzz_care::{Change, Object, Reason, Seeded, Verdict, Visit};
 use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::http::was_handled;
 use spanfuzz_ir::{Codec, Sequence, Step, Value};
 use spanfuzz_trace::Care;
 
@@ -70,10 +71,16 @@ impl Executor {
     /// The exchange that stands in for a step, if the pool has lent its object. The guard learns from it that the
     /// object is the run's own.
     pub(super) fn borrow(&self, escort: &mut Escort, position: usize, step: &Step) -> Option<Exchange> {
-        let lent = escort.loan.as_ref()?.borrowed(position, escort.lease.as_mut())?;
-        self.guard.accept(&mut escort.visit, step, &lent.bound);
-        self.guard.learn(&mut escort.visit, step, &lent.bound, &lent.request, lent.answer.as_ref().ok()?);
-        Some(Exchange { step: step.clone(), ..lent.clone() })
+        let lent = escort.loan.as_ref()?.borrowed(position, step, escort.lease.as_mut())?;
+        self.guard.accept(&mut escort.visit, &lent.step, &lent.bound);
+        self.guard.learn(
+            &mut escort.visit,
+            &lent.step,
+            &lent.bound,
+            &lent.request,
+            lent.answer.as_ref().ok()?,
+        );
+        Some(lent)
     }
 
     /// The ledger is opened by the first run, so that a check of the set-up leaves the out folder alone.
@@ -122,7 +129,17 @@ impl Executor {
         }
     }
 
+    /// Notes the object that a step will have created if its response never says so.
+    pub(super) fn expect_object(&self, escort: &mut Escort, step: &Step, bound: &Value) {
+        if let Some(lease) = &mut escort.lease {
+            lease.expect(self.guard.predict(step, bound).filter(|object| !self.is_secret(object)));
+        }
+    }
+
     pub(super) fn learn(&self, escort: &mut Escort, position: usize, exchange: &Exchange) {
+        if let Some(lease) = escort.lease.as_mut().filter(|_| was_handled(exchange.status())) {
+            lease.forget_expected();
+        }
         let Exchange { step, bound, request, answer: Ok(response), .. } = exchange else { return };
         let change = self.guard.learn(&mut escort.visit, step, bound, request, response);
         let Some(lease) = escort.lease.as_mut().filter(|_| exchange.succeeded()) else { return };
@@ -132,11 +149,12 @@ impl Executor {
 
         let model = self.model().borrow();
         let effect = model.id_of(&step.operation).map(|id| model.operations()[id].effect);
-        let is_bound = matches!(&change, Some(Change::Made(object)) if !object.is_guess)
-            && model.is_creator(&step.operation);
+        let is_bound = matches!(change, Some(Change::Created(_)));
         let is_unbound = !is_bound && (effect == Some(Effect::Add) || *request.method == *b"PUT");
         let change = match change {
-            Some(Change::Made(object)) if self.is_secret(&object) => Some(Change::MadeLasting),
+            Some(Change::Created(object) | Change::Made(object)) if self.is_secret(&object) => {
+                Some(Change::MadeLasting)
+            }
             other => other,
         };
         lease.note(position, exchange, change, is_unbound);

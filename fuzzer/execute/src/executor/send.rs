@@ -73,8 +73,16 @@ impl Executor {
             }
 
             let Some(outgoing) = self.outgoing(step, &sending, escort.as_deref_mut()) else { continue };
+            if let Some(escort) = &mut escort {
+                self.expect_object(escort, &outgoing.step, &outgoing.bound);
+            }
             let later = &sequence.steps[position + 1..];
             let was_sent = self.send_until_done(&outgoing, later, &mut sending, escort.is_some()).await;
+            if let Some(lease) =
+                escort.as_mut().and_then(|escort| escort.lease.as_mut()).filter(|_| !was_sent)
+            {
+                lease.forget_expected();
+            }
             if sending.run.cut_short {
                 break;
             }

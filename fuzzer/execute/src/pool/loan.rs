@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use spanfuzz_api::{Model, request};
-use spanfuzz_ir::{Sequence, Value};
+use spanfuzz_ir::{Sequence, Step, Value};
 
 use super::needs::{self, Need};
 use super::{Objects, Pool, Pooled};
@@ -117,7 +117,7 @@ impl Loan<'_> {
     }
 
     /// The exchange that stands in for a step. An object that the run has alone moves to its lease.
-    pub fn borrowed(&self, position: usize, lease: Option<&mut Lease>) -> Option<&Exchange> {
+    pub fn borrowed(&self, position: usize, step: &Step, lease: Option<&mut Lease>) -> Option<Exchange> {
         let own = &self.uses[position];
         let object = own.object.as_ref()?;
         if own.purpose.is_some()
@@ -126,7 +126,18 @@ impl Loan<'_> {
         {
             lease.adopt(position, held);
         }
-        Some(&object.exchange)
+        let mut exchange = object.exchange.clone();
+        if exchange.step == object.planned {
+            exchange.step = step.clone();
+        } else {
+            // A finding must hold the step as the guard let it through. Equal steps have their references in one order.
+            let renamed: Vec<_> = object.planned.sources().into_iter().zip(step.sources()).collect();
+            exchange
+                .step
+                .rename_sources(|old| renamed.iter().find(|pair| pair.0 == old).map_or(old, |pair| pair.1));
+            exchange.step.id = step.id;
+        }
+        Some(exchange)
     }
 
     /// The value that a borrowed object was created with, in place of a fresh one.
@@ -163,8 +174,11 @@ impl Loan<'_> {
     fn created(&self, position: usize, sequence: &Sequence, run: &Observation) -> Option<Rc<Pooled>> {
         let (need, step) = (&self.needs[position], &sequence.steps[position]);
         let exchange = run.exchange(step.id)?;
-        // A step that the guard has amended is not the one that the hash stands for.
-        let is_as_planned = (200..300).contains(&exchange.status()) && exchange.step == *step;
+        // The guard may have made the step refer to an object that other sequences do not have.
+        let has_same_sources = exchange.step.sources().iter().all(|source| step.sources().contains(source));
+        let is_as_planned = (200..300).contains(&exchange.status())
+            && exchange.step.operation == step.operation
+            && has_same_sources;
         if !need.is_poolable || self.uses[position].is_private || !is_as_planned {
             return None;
         }
@@ -174,7 +188,8 @@ impl Loan<'_> {
         Some(Rc::new(Pooled {
             hash: need.hash?,
             exchange: Exchange { is_borrowed: true, took: std::time::Duration::ZERO, ..exchange.clone() },
-            fresh: request::fresh_values(step, &exchange.bound),
+            planned: step.clone(),
+            fresh: request::fresh_values(&exchange.step, &exchange.bound),
             held,
             parents,
             changed_by,

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_api::request::FreshValue;
+use spanfuzz_ir::Step;
 
 pub(crate) use self::loan::Loan;
 use crate::Exchange;
@@ -53,6 +54,8 @@ pub(crate) struct Pool {
 struct Pooled {
     hash: u64,
     exchange: Exchange,
+    /// The step as its sequence had it, before the guard amended it.
+    planned: Step,
     fresh: Vec<FreshValue>,
     /// It is dropped before its parents, so that it is deleted before them.
     held: Cell<Option<Held>>,

@@ -125,7 +125,8 @@ impl<'a> Builder<'a> {
         let usual = self.supply.usual_key(resource).map(|usual| &usual.key);
         let shared = self.keys.get(&resource).or(usual);
         // A call cannot take its key from itself, as a transfer of a repository would for the transferred one.
-        let is_circular = shared.and_then(Key::offer).is_some_and(|offer| self.open.contains(&offer.call));
+        let mut offers = shared.iter().flat_map(|key| &key.sources).filter_map(Source::offer);
+        let is_circular = offers.any(|offer| self.open.contains(&offer.call));
         if is_circular || own.is_some_and(Key::is_new) { own.or(usual) } else { shared }
     }
 

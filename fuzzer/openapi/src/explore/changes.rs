@@ -1,6 +1,6 @@
 //! The plans that differ from a rejected one in one respect, the most promising first.
 
-use spanfuzz_api::{Effect, Place as ValuePlace, ResourceId};
+use spanfuzz_api::{Effect, Evidence, Place as ValuePlace, ResourceId};
 
 use super::build::{Draft, part_of};
 use super::plan::{Plan, Source};
@@ -12,6 +12,7 @@ use crate::sample::{Field, Fill, Freshness, Recipe, Steer};
 
 /// Sources are looked for for this many fields of a request, and this many changes of one kind are made.
 const MAX_FIELDS: usize = 24;
+const MAX_NAMED: usize = 4;
 const MAX_OF_A_KIND: usize = 64;
 /// This many earlier writes are tried before an operation, and a plan has at most this many of them.
 const MAX_EARLIER_WRITES: usize = 12;
@@ -59,9 +60,15 @@ pub fn after(sources: &Sources, plan: &Plan, draft: &Draft, rejection: Option<&R
         if is_about_objects { if_about_objects } else { otherwise }
     };
     let steered = rejection.steer(&plan.recipe, &fields, !endpoint.described.bodies.is_empty());
-    let ranked = ranked_sources(sources, plan, &fields);
-    let is_named = |field: &Field| rejection.named(&fields).iter().any(|named| named.slot == field.slot);
-    let named: Vec<_> = ranked.iter().filter(|(field, _)| is_named(field)).cloned().collect();
+    // A field that an earlier rejection has asked for is as good as required.
+    let mut needed = fields.clone();
+    for field in &mut needed {
+        field.required |= plan.recipe.steers.get(&field.slot).is_some_and(|steer| *steer != Steer::Omit);
+    }
+    let ranked = ranked_sources(sources, plan, &needed);
+    let named = rejection.named(&fields).into_iter().filter(|field| field.may_name_object).take(MAX_NAMED);
+    let named: Vec<_> =
+        named.map(|field| (field, sources.for_rejected_field(plan, field, &rejection.message()))).collect();
 
     if let Some(resource) = endpoint.resource() {
         let is_unbound = sources.supply.usual_key(resource).is_none();
@@ -92,6 +99,15 @@ fn ranked_sources<'f>(sources: &Sources, plan: &Plan, fields: &'f [Field]) -> Ve
 }
 
 fn other_keys(sources: &Sources, plan: &Plan, draft: &Draft, resource: ResourceId) -> Vec<Plan> {
+    // Where a confirmed key names the object, an operation inside that object fails for some other reason.
+    let is_confirmed =
+        sources.supply.usual_key(resource).is_some_and(|usual| usual.evidence == Evidence::Confirmed);
+    if is_confirmed
+        && !sources.graph.endpoints[sources.endpoint].operation.ends_in_variable()
+        && sources.supply.has_own_key(resource)
+    {
+        return Vec::new();
+    }
     let current = sources.key_of(plan, resource);
     let keys = sources.for_key(resource, &draft.fields).into_iter().filter(|key| Some(key) != current);
     keys.map(|key| plan.with_key(resource, key)).collect()
@@ -212,7 +228,7 @@ fn with_several_ties(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Rank
     };
     let required = good.iter().take_while(|(field, _)| field.required).count();
     let least = tied(plan.with_fill(Fill::Least), &good[..required]);
-    let mut plans = vec![tied(plan.clone(), &good), least.clone()];
+    let mut plans = vec![least.clone(), tied(plan.clone(), &good)];
     let optional = &good[required..good.len().min(required + MAX_PAIRED)];
     for second in 1..optional.len() {
         for first in 0..second {

@@ -180,8 +180,11 @@ impl<S: Service> Explorer<'_, S> {
             control.sources[position] = Source::Constant(unused(like.bare(), endpoint as u64));
             // The other steps keep the true key, so the control needs none of them.
             let control = Plan { after: Vec::new(), ..plan.with_key(resource, control) };
-            if self.attempt(endpoint, &control, URGENT).await.is_none_or(|it| it.outcome != Outcome::Rejected)
-            {
+            let mut outcome = self.attempt(endpoint, &control, URGENT).await.map(|attempt| attempt.outcome);
+            if matches!(outcome, Some(Outcome::NoResponse | Outcome::SetupFailed)) {
+                outcome = self.attempt(endpoint, &control, URGENT).await.map(|attempt| attempt.outcome);
+            }
+            if outcome != Some(Outcome::Rejected) {
                 return Evidence::Accepted;
             }
         }
@@ -250,7 +253,12 @@ impl<S: Service> Explorer<'_, S> {
         let creators = node.suppliers.iter().filter(|supplier| self.graph.endpoints[**supplier].may_create());
         let creates =
             |call: &&CallId| supply.calls[**call].values.iter().any(|it| it.novelty != Novelty::Old);
-        let mut calls = creators.flat_map(|creator| &supply.calls_of[*creator]).filter(creates);
+        // The variants of a parent are each worth a key. Of any other object, one is enough.
+        let is_worth_it = |call: &&CallId| {
+            supply.calls[**call].is_enriched || supply.calls_of[supply.calls[**call].endpoint][0] == **call
+        };
+        let mut calls =
+            creators.flat_map(|creator| &supply.calls_of[*creator]).filter(creates).filter(is_worth_it);
         let call = calls.find(|call| !supply.adopted[resource].contains(call))?;
         let can_test = |endpoint: &&EndpointId| {
             let search = self.searches[**endpoint].borrow();

@@ -88,7 +88,11 @@ impl<S: Service> Explorer<'_, S> {
             let attempt = self.attempt(endpoint, &richer, options).await;
             spent += attempt.as_ref().map_or(1, |attempt| attempt.cost.div_ceil(2));
             match attempt {
-                Some(attempt) if attempt.is_accepted() => (plan, accepted) = (richer, Some(attempt)),
+                Some(attempt)
+                    if attempt.is_accepted() && attempt.reply().is_some_and(|reply| !reply.is_amended) =>
+                {
+                    (plan, accepted) = (richer, Some(attempt))
+                }
                 _ if group.len() > 1 => {
                     groups.push_front(group.split_off(group.len() / 2));
                     groups.push_front(group);

@@ -83,6 +83,8 @@ pub struct Reply {
     pub sent: Value,
     /// `None` if no response came.
     pub response: Option<Response>,
+    /// Whether the guard has replaced a value of its query or body.
+    pub is_amended: bool,
 }
 
 /// Explores until every operation has succeeded, or the service ends it.

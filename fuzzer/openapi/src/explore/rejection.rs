@@ -1,10 +1,11 @@
 //! Reads a rejection for the fields that it names, and says what to try next.
 
+use spanfuzz_api::request::{FreshValue, fresh_values};
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::{Codec, Descend, Mark, Value};
 
-use super::Reply;
+use super::Attempt;
 use crate::description::Place;
 use crate::sample::{Field, Freshness, Recipe, Slot, Steer, defused};
 use crate::schema::Kind;
@@ -12,6 +13,7 @@ use crate::schema::Kind;
 /// This much of a rejection is read, and this many of the fields that it names are changed.
 const MAX_MESSAGE: usize = 2048;
 const MAX_NAMED: usize = 3;
+const MAX_OTHER_VALUES: usize = 3;
 
 /// A text is made at most this long because a rejection names a length.
 const MAX_LENGTH: i64 = 256;
@@ -33,11 +35,15 @@ pub struct Rejection {
     words: Vec<String>,
     /// Its words, without those that repeat a value of the request or that differ from one response to the next.
     stable_words: Vec<String>,
+    /// The values that the request made anew, which it may quote.
+    fresh: Vec<FreshValue>,
 }
 
 impl Rejection {
-    /// `None` if no response came.
-    pub fn new(reply: &Reply) -> Option<Self> {
+    /// Reads the last response of an attempt. `None` if that did not come.
+    pub fn new<R>(attempt: &Attempt<R>) -> Option<Self> {
+        let reply = attempt.replies.last()?;
+        let step = attempt.draft.sequence.steps.iter().find(|step| step.id == reply.step)?;
         let response = reply.response.as_ref()?;
         let mut text = String::new();
         match Codec::Json.decode(&response.body) {
@@ -66,7 +72,13 @@ impl Rejection {
             text.split(|c: char| !c.is_alphanumeric()).filter(|token| !token.contains(char::is_numeric));
         let stable_words =
             plain.flat_map(|token| words(token.as_bytes())).filter(|word| !sent.contains(word)).collect();
-        Some(Self { status: response.status, words: words(text.as_bytes()), text, stable_words })
+        Some(Self {
+            status: response.status,
+            words: words(text.as_bytes()),
+            text,
+            stable_words,
+            fresh: fresh_values(step, &reply.sent),
+        })
     }
 
     pub fn status(&self) -> u16 {
@@ -98,7 +110,10 @@ impl Rejection {
     pub fn named<'f>(&self, fields: &'f [Field]) -> Vec<&'f Field> {
         let certainty = |field: &Field| {
             let name = words(&field.slot.name);
-            let sent = field.value.as_ref().filter(|it| Kind::of(it) == Kind::String).map(Value::to_text);
+            let sent = field.scalar().filter(|it| Kind::of(it) == Kind::String).map(Value::to_text);
+            let sent = sent.map(|planned| {
+                self.fresh.iter().find(|it| it.recorded == planned).map_or(planned, |it| it.sent.to_text())
+            });
             let is_quoted = sent.is_some_and(|sent| sent.len() > 4 && self.text.contains(&sent.to_string()));
             let is_named = !name.is_empty()
                 && (self.words.windows(name.len()).any(|said| said == name)
@@ -132,9 +147,13 @@ impl Rejection {
         }
         for field in present.into_iter().take(MAX_NAMED) {
             let nth = if let Some(Steer::Nth(nth)) = recipe.steers.get(&field.slot) { nth + 1 } else { 1 };
-            let steers = (self.suggested(field).into_iter().map(Steer::Set))
+            let suggested = self
+                .suggested(field)
+                .into_iter()
+                .filter(|value| !fields.iter().any(|it| *it.slot.name == *value.bytes()));
+            let steers = (suggested.map(Steer::Set))
                 .chain((!field.required).then_some(Steer::Omit))
-                .chain((nth < field.values).then_some(Steer::Nth(nth)));
+                .chain((nth..field.values).take(MAX_OTHER_VALUES).map(Steer::Nth));
             next.extend(steers.map(|steer| recipe.steered(&field.slot, steer)));
         }
         next.retain(|other| other != recipe);
@@ -161,6 +180,7 @@ impl Rejection {
             Kind::String if member.is_some() => {
                 member.map(|it| Value::text(defused(it, false))).into_iter().collect()
             }
+            Kind::String if !self.quoted(sent).is_empty() => self.quoted(sent),
             Kind::String if any_of(&self.words, "character characters chars digits length long") => {
                 let filler = if any_of(&self.words, "digits") { "1234567890" } else { "Sample1text" };
                 let length = numbers.find(|length| (1..=MAX_LENGTH).contains(length));
@@ -173,6 +193,15 @@ impl Rejection {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// The words that it quotes, as in `only 'move' or 'copy' is supported`, other than the value that was sent.
+    fn quoted(&self, sent: &Value) -> Vec<Value> {
+        let in_quotes = self.text.split(['\'', '"', '`']).skip(1).step_by(2);
+        let is_word = |text: &&str| {
+            tokens(text).next() == Some(*text) && *text != "null" && *text.as_bytes() != *sent.bytes()
+        };
+        in_quotes.filter(is_word).take(MAX_OTHER_VALUES).map(Value::text).collect()
     }
 
     /// A field that it says is missing, and that the description does not have.

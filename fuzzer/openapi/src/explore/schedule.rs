@@ -10,7 +10,7 @@ use super::graph::{EndpointId, Graph};
 use super::{Explorer, RunOptions, Service};
 
 /// How many operations are explored at once.
-const AT_ONCE: usize = 8;
+const AT_ONCE: usize = 6;
 /// The search for a resource's key waits until each create that may supply it has had this many tries.
 const PATIENCE: usize = 20;
 /// This many operations of a resource look for its key. The others follow once those have had this many tries.
@@ -19,7 +19,9 @@ const SCOUT_TRIES: usize = 16;
 
 /// A job with a lower cost goes first. That of a search rises with its tries.
 const COST_OF_FIRST_SEND: usize = 1;
-const COST_OF_ADOPTING: usize = 3;
+/// Until a create has been adopted, what it creates cannot be cleaned up.
+const COST_OF_ADOPTING: usize = 0;
+const COST_OF_RELISTING: usize = 10;
 const COST_OF_DEEPENING: usize = 26;
 /// A job that costs more than this is unlikely to teach anything, and leaves most of the time to mutation.
 const URGENT_COST: usize = 48;
@@ -54,6 +56,7 @@ enum Job {
     SendOnce(EndpointId),
     Search(EndpointId),
     Deepen(EndpointId),
+    Relist(EndpointId),
     Adopt(ResourceId),
     Retry(EndpointId),
 }
@@ -62,7 +65,7 @@ impl Job {
     /// Orders jobs of equal cost: the quick ones first, and outer resources before inner ones.
     fn rank(self, graph: &Graph) -> (bool, usize) {
         let depth = self.endpoint().map_or(0, |endpoint| graph.endpoints[endpoint].resources.len());
-        let is_quick = matches!(self, Self::SendOnce(_))
+        let is_quick = matches!(self, Self::SendOnce(_) | Self::Adopt(_))
             || self.endpoint().is_some_and(|it| graph.endpoints[it].is_read());
         (!is_quick, depth)
     }
@@ -72,6 +75,7 @@ impl Job {
             Self::SendOnce(endpoint)
             | Self::Search(endpoint)
             | Self::Deepen(endpoint)
+            | Self::Relist(endpoint)
             | Self::Retry(endpoint) => Some(endpoint),
             Self::Adopt(_) => None,
         }
@@ -118,6 +122,7 @@ impl<S: Service> Explorer<'_, S> {
             Job::SendOnce(endpoint) => self.send_once(endpoint).await,
             Job::Search(endpoint) => self.search(endpoint, options).await,
             Job::Deepen(endpoint) => self.deepen(endpoint, options).await,
+            Job::Relist(endpoint) => self.relist(endpoint, options).await,
             Job::Adopt(resource) => self.adopt(resource).await,
             Job::Retry(endpoint) => self.retry(endpoint).await,
         }
@@ -133,7 +138,9 @@ impl<S: Service> Explorer<'_, S> {
             let epochs = &self.supply.borrow().epochs;
             let epoch =
                 self.graph.endpoints[endpoint].resources.iter().map(|resource| epochs[*resource]).sum();
-            self.searches[endpoint].borrow_mut().restart_at(epoch);
+            if self.searches[endpoint].borrow_mut().restart_at(epoch) {
+                self.record_status(endpoint);
+            }
         }
 
         let mut jobs: Vec<(usize, Job)> = idle().filter_map(|endpoint| self.job_for(endpoint)).collect();
@@ -148,6 +155,9 @@ impl<S: Service> Explorer<'_, S> {
 
     fn job_for(&self, id: EndpointId) -> Option<(usize, Job)> {
         let (endpoint, search) = (&self.graph.endpoints[id], self.searches[id].borrow());
+        if S::IS_LIVE && self.is_due_for_relisting(id) {
+            return Some((COST_OF_RELISTING, Job::Relist(id)));
+        }
         if search.success.is_some() {
             return (!search.is_deepened).then_some((COST_OF_DEEPENING, Job::Deepen(id)));
         }
@@ -193,11 +203,22 @@ impl<S: Service> Explorer<'_, S> {
             let goes_first = !other.may_choose_key() || !endpoint.may_choose_key();
             goes_first && *supplier != id && self.is_under_way(*supplier, resource, PATIENCE)
         };
+        // A create that needs no other object gives the cheapest key.
+        let depth = |id: &EndpointId| self.graph.endpoints[*id].resources.len();
+        let least_depth = node
+            .suppliers
+            .iter()
+            .filter(|it| self.graph.endpoints[**it].may_create() && !supply.calls_of[**it].is_empty())
+            .map(depth)
+            .min();
+        let is_cheaper = |it: &EndpointId| {
+            least_depth.is_none_or(|least| self.graph.endpoints[*it].may_create() && depth(it) < least)
+        };
         let is_being_enriched = |it: &EndpointId| {
             self.searches[*it].borrow().enriched.is_some() && supply.calls_of[*it].is_empty()
         };
         if node.suppliers.iter().any(is_being_enriched)
-            || (!has_object && node.suppliers.iter().any(is_awaited))
+            || node.suppliers.iter().filter(|it| is_cheaper(it)).any(is_awaited)
         {
             return None;
         }

@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::rejection::Rejection;
 use super::sources::Sources;
 use super::{Attempt, Explorer, Outcome, RunOptions, Service, changes};
-use crate::sample::{Fill, Recipe};
+use crate::sample::{Field, Fill, Recipe};
 
 /// An operation gets this many tries before the others have their turn.
 const TRIES_IN_A_TURN: usize = 4;
@@ -38,6 +38,9 @@ pub struct Search {
     /// The plan that succeeded first, with its draft.
     pub success: Option<(Plan, Draft)>,
     pub is_deepened: bool,
+    /// For a list that was empty: how many creates were known when it was last read, and how often it was read again.
+    pub listed_at: usize,
+    pub relistings: usize,
     /// The plan with the optional fields that it accepts, once those have been looked for.
     pub enriched: Option<Plan>,
     branches: Vec<Branch>,
@@ -48,6 +51,8 @@ pub struct Search {
     epoch: u32,
     /// The version of the supply for which nothing was left to try.
     exhausted_at: Option<u64>,
+    /// The signature of the branch that the last plan came from.
+    current: Option<u64>,
     timeouts: usize,
     has_seed: bool,
     has_failing_seed: bool,
@@ -60,6 +65,8 @@ struct Branch {
     rejection: Option<Rejection>,
     signature: u64,
     tries: usize,
+    /// Whether a change has put right what its rejection complains of, so that the search has moved on.
+    is_mended: bool,
     pending: VecDeque<Plan>,
     /// The version of the supply, and its own tries, when `pending` was made.
     refreshed: Option<(u64, usize)>,
@@ -69,10 +76,19 @@ impl Branch {
     /// A request that got past "not found" is nearer to success, and so is tried more.
     fn weight(&self) -> usize {
         match self.rejection.as_ref().map(Rejection::status) {
+            _ if self.is_mended => 16,
             Some(400 | 409 | 422) => 2,
             Some(_) => 3,
             None => 4,
         }
+    }
+
+    /// Whether a plan only adds a field that the branch's rejection has asked for.
+    fn is_mended_by(&self, plan: &Plan) -> bool {
+        let named = self.rejection.as_ref().map(|it| it.named(&self.draft.fields)).unwrap_or_default();
+        let is_added = |field: &&Field| field.value.is_none() && plan.recipe.steers.contains_key(&field.slot);
+        let adds = named.iter().any(is_added) || plan.recipe.extras.len() > self.plan.recipe.extras.len();
+        adds && plan.ties == self.plan.ties && plan.keys == self.plan.keys
     }
 }
 
@@ -101,11 +117,13 @@ impl Search {
         self.branches.iter().rev().min_by_key(|branch| branch.weight())
     }
 
-    /// What the plans meant changes when a resource gets another usual key.
-    pub fn restart_at(&mut self, epoch: u32) {
-        if std::mem::replace(&mut self.epoch, epoch) != epoch && self.success.is_none() {
+    /// What the plans meant changes when a resource gets another usual key. Returns whether that has happened.
+    pub fn restart_at(&mut self, epoch: u32) -> bool {
+        let restarts = std::mem::replace(&mut self.epoch, epoch) != epoch && self.success.is_none();
+        if restarts {
             (self.branches, self.tried, self.tries, self.extra_cost, self.exhausted_at) = Default::default();
         }
+        restarts
     }
 
     fn next(&mut self, sources: &Sources) -> Option<Plan> {
@@ -115,6 +133,7 @@ impl Search {
                 |it: &&mut Branch| !it.pending.is_empty() || it.refreshed.is_none_or(|at| at.0 != version);
             let branch =
                 self.branches.iter_mut().rev().filter(has_work).min_by_key(|it| it.tries * it.weight())?;
+            self.current = Some(branch.signature);
             let is_stale = branch.refreshed.is_none_or(|(at_version, at_tries)| {
                 at_version != version
                     && (branch.pending.is_empty() || branch.tries >= at_tries + TRIES_BEFORE_REFRESH)
@@ -136,12 +155,27 @@ impl Search {
         }
     }
 
-    fn note_failure<R>(&mut self, plan: Plan, attempt: &Attempt<R>) {
+    /// `is_guess` is set if the plan has another key for a resource whose usual key is known.
+    fn note_failure<R>(&mut self, plan: Plan, attempt: &Attempt<R>, is_guess: bool) {
         self.extra_cost += attempt.cost - 1;
         self.timeouts += usize::from(attempt.outcome == Outcome::NoResponse);
-        let rejection =
-            attempt.reply().filter(|_| attempt.outcome != Outcome::SetupFailed).and_then(Rejection::new);
-        let signature = self.hasher.hash_one(rejection.as_ref().map(Rejection::signature));
+        let rejection = match attempt.outcome {
+            Outcome::Accepted | Outcome::Rejected => Rejection::new(attempt),
+            Outcome::NoResponse | Outcome::Withheld | Outcome::SetupFailed => None,
+        };
+        let mut signature = self.hasher.hash_one(rejection.as_ref().map(Rejection::signature));
+        if let Some(parent) = self.branches.iter_mut().find(|branch| Some(branch.signature) == self.current) {
+            let status = rejection.as_ref().map(Rejection::status);
+            // A guessed key that names nothing is no progress, however the service words that.
+            if status == Some(404) && plan.keys != parent.plan.keys && is_guess {
+                return;
+            }
+            if parent.signature != signature && status.is_some() && parent.is_mended_by(&plan) {
+                parent.is_mended = true;
+                // With only what the service has asked for, even a known rejection is a better place to go on from.
+                signature = self.hasher.hash_one((signature, plan.recipe.fill));
+            }
+        }
         let is_known = self.branches.iter().any(|branch| branch.signature == signature);
         if is_known || (attempt.outcome == Outcome::SetupFailed && !self.branches.is_empty()) {
             return;
@@ -158,6 +192,7 @@ impl Search {
             rejection,
             signature,
             tries: 0,
+            is_mended: false,
             pending: VecDeque::new(),
             refreshed: None,
         });
@@ -244,7 +279,12 @@ impl<S: Service> Explorer<'_, S> {
         if has_failed && !std::mem::replace(&mut search.borrow_mut().has_failing_seed, true) {
             self.keep(&mut attempt);
         }
-        search.borrow_mut().note_failure(plan, &attempt);
+        let is_guess = self.graph.endpoints[endpoint].resource().is_some_and(|resource| {
+            let supply = self.supply.borrow();
+            supply.usual_key(resource).is_some()
+                && plan.keys.get(&resource).is_some_and(|key| supply.known_key(resource, key).is_none())
+        });
+        search.borrow_mut().note_failure(plan, &attempt, is_guess);
         false
     }
 
@@ -262,19 +302,21 @@ impl<S: Service> Explorer<'_, S> {
         }
     }
 
-    /// The plans to start with: every field that can be guessed, with the usual key or else with each candidate.
+    /// The plans to start with: with the usual key or else with each candidate.
     fn first_plans(&self, endpoint: EndpointId) -> Vec<Plan> {
         let Some(all) = self.draft(endpoint, &Plan::default().with_recipe(Recipe::filled(Fill::All))) else {
             return Vec::new();
         };
         self.with_sources(endpoint, |sources| {
             let own = &self.graph.endpoints[endpoint];
-            let mut plans = vec![Plan::default()];
+            // A guessed filter would leave a list empty, and other operations may need what it shows.
+            let start = Plan::default().with_fill(if own.is_read() { Fill::Least } else { Fill::Full });
+            let mut plans = vec![start.clone()];
             if let Some(resource) = own.resource() {
                 let creates_here = own.may_choose_key() && own.operation.method == "POST";
                 if creates_here || sources.supply.usual_key(resource).is_none() {
                     let keys = sources.for_key(resource, &all.fields).into_iter().take(TRIES_IN_A_TURN);
-                    plans = keys.map(|key| Plan::default().with_key(resource, key)).collect();
+                    plans = keys.map(|key| start.with_key(resource, key)).collect();
                 }
             }
             plans.iter().map(|plan| sources.with_likely_ties(plan, &all.fields)).collect()

@@ -87,17 +87,25 @@ impl<'a> Sources<'a> {
 
     /// The sources for a parameter or a field that is no part of a key.
     pub fn for_field(&self, plan: &Plan, field: &Field) -> Vec<Ranked> {
+        self.for_rejected_field(plan, field, "")
+    }
+
+    /// The same for a field that a rejection speaks of. Its words may say what kind of value is wanted.
+    pub fn for_rejected_field(&self, plan: &Plan, field: &Field, message: &str) -> Vec<Ranked> {
         let Slot { owner, name, .. } = &field.slot;
         let owner = owner
             .as_ref()
             .filter(|owner| !names::is_wrapper(&squashed(owner)))
             .and_then(|it| names::noun(it));
         let context = match owner {
-            _ if !names::Name::new(name).nouns.is_empty() => Vec::new(),
+            _ if !names::Name::new(name).nouns.is_empty() && !names::is_wrapper(&squashed(name)) => {
+                Vec::new()
+            }
             Some(owner) => vec![owner],
             None => self.own().subject.clone(),
         };
         let mut need = self.need(field, &context, &[SlotId::Field(self.endpoint, name.clone())]);
+        need.wanted.add_documentation(message.as_bytes());
         need.present =
             self.in_path(plan).iter().map(|offer| offer.call).chain(plan.after.iter().copied()).collect();
 
@@ -164,8 +172,11 @@ impl<'a> Sources<'a> {
             Novelty::Varies | Novelty::Fresh if matches!(candidate.place, ValuePlace::Request(..)) => 9,
             Novelty::Varies | Novelty::Fresh => 12,
         };
+        if self.supply.calls_of[call.endpoint][0] != offer.call {
+            score -= 20;
+        }
         if need.present.contains(&offer.call) {
-            score += 15;
+            score += if need.wanted.names(candidate, &source.subject) { 15 } else { -5 };
         }
 
         if let Some(resource) = need.resource {
@@ -179,7 +190,21 @@ impl<'a> Sources<'a> {
                 return None;
             }
             score += 10 * i32::from(call.is_enriched);
+            if candidate.value.bytes().iter().any(|byte| b" /".contains(byte)) {
+                score -= 10;
+            }
             let affinity = source.affinity(resource) as i32;
+            if affinity > 0 && offered.novelty == Novelty::Fresh && !candidate.is_part {
+                score += 15;
+            }
+            let mut parents = self
+                .own()
+                .resources
+                .iter()
+                .filter_map(|it| self.supply.usual_key(*it).filter(|_| *it != resource));
+            if parents.any(|parent| parent.key.offer() == Some(offer)) {
+                score -= 40;
+            }
             let is_about_it = candidate.containers.len() <= 1;
             score += if source.is_read() || !is_about_it { affinity / 2 } else { affinity };
             if chose_key
@@ -239,7 +264,7 @@ impl<'a> Sources<'a> {
         let Some(needs) = self.key_needs(resource, fields) else {
             return vec![Key::new(vec![Source::Sample; slots])];
         };
-        let suppliers = node.suppliers.iter().filter_map(|supplier| self.supply.calls_of[*supplier].first());
+        let suppliers = node.suppliers.iter().flat_map(|supplier| &self.supply.calls_of[*supplier]);
         let supplied: Vec<Offer> = suppliers.flat_map(|call| self.supply.offers_of(*call)).collect();
         let per_slot: Vec<Vec<Ranked>> = (needs.iter())
             .map(|need| {
@@ -386,7 +411,8 @@ impl<'a> Sources<'a> {
                 self.supply.named.contains_key(&SlotId::Field(self.endpoint, field.slot.name.clone()));
             let is_id = name.class() == Some(KeyClass::Id) && field.slot.place != Place::Header;
             let is_state = name.class() == Some(KeyClass::State);
-            let is_noun = name.key.is_none() && field.required;
+            let is_noun =
+                name.key.is_none() && field.required && !names::is_wrapper(&squashed(&field.slot.name));
             if !(is_named || is_id || is_state || is_noun)
                 || plan.ties.get(&field.slot).is_some_and(|it| it.offer().is_some())
             {
@@ -401,7 +427,13 @@ impl<'a> Sources<'a> {
                 Source::New
             } else {
                 let is_likely = |ranked: &Ranked| {
-                    ranked.is_likely || (is_noun && self.is_key_of_noun(ranked.offer, &name))
+                    {
+                        let is_new = self.supply.offered(ranked.offer).novelty != Novelty::Old;
+                        // An optional field is not worth a read before every request.
+                        let is_worth_it = field.required || is_named || is_new || is_state;
+                        (ranked.is_likely && is_worth_it)
+                            || (is_noun && self.is_key_of_noun(ranked.offer, &name))
+                    }
                 };
                 match self.for_field(&plan, field).into_iter().find(is_likely) {
                     Some(ranked) if !(adds && is_own_id && is_state) => {
@@ -417,6 +449,21 @@ impl<'a> Sources<'a> {
             }
         }
         plan
+    }
+
+    /// The plan with each of its optional parameters in turn naming an object that the sequence creates.
+    pub fn with_own_filter(&self, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
+        let mut scored = Vec::new();
+        for field in fields.iter().filter(|field| field.may_name_object && field.value.is_none()) {
+            let is_own = |ranked: &Ranked| {
+                ranked.is_likely && self.supply.offered(ranked.offer).novelty != Novelty::Old
+            };
+            if let Some(best) = self.for_field(plan, field).into_iter().find(is_own) {
+                scored.push((best.score, plan.with_tie(&field.slot, Source::Call(best.offer))));
+            }
+        }
+        scored.sort_by_key(|(score, _)| -score);
+        scored.into_iter().map(|(_, plan)| plan).collect()
     }
 
     /// Whether an offer identifies what a create of this noun has made, as the `id` of `POST /products` does for `product`.

@@ -28,6 +28,12 @@ struct Success<R> {
     moves_object: bool,
 }
 
+impl<R> Success<R> {
+    fn untested(plan: Plan, attempt: Attempt<R>) -> Self {
+        Self { plan, attempt, repeated: None, moves_object: false }
+    }
+}
+
 impl<S: Service> Explorer<'_, S> {
     pub(super) async fn follow_success(
         &self,
@@ -44,35 +50,47 @@ impl<S: Service> Explorer<'_, S> {
             attempt = finished.filter(Attempt::is_accepted).unwrap_or(attempt);
         }
 
-        let mut first = self.make_repeatable(endpoint, plan, attempt).await;
+        let chose_key = own.resource().and_then(|it| plan.keys.get(&it)).is_some_and(Key::is_new);
+        if S::IS_LIVE && own.may_create() && (chose_key || !own.operation.ends_in_variable()) {
+            return self.follow_create(endpoint, plan, attempt).await;
+        }
+        let mut success = self.make_repeatable(endpoint, plan, attempt).await;
         self.searches[endpoint].borrow_mut().success =
-            Some((first.plan.clone(), first.attempt.draft.clone()));
-        self.keep(&mut first.attempt);
-        let chose_key = own.resource().and_then(|it| first.plan.keys.get(&it)).is_some_and(Key::is_new);
-        let creates = own.may_create() && (chose_key || !own.operation.ends_in_variable());
-        if !creates || !S::IS_LIVE || !self.supplies_new_parent(endpoint) {
-            self.publish(endpoint, &first, polls);
-            return;
-        }
+            Some((success.plan.clone(), success.attempt.draft.clone()));
+        self.keep(&mut success.attempt);
+        self.publish(endpoint, &success, polls);
+    }
 
-        // Operations below an object get further if it has all its options, such as a first commit.
-        self.searches[endpoint].borrow_mut().enriched = Some(first.plan.clone());
-        let least = self.least_accepted(endpoint, &first.plan, URGENT).await;
-        let base = least.as_ref().map_or(&first.plan, |(plan, _)| plan);
-        let mut successes = Vec::new();
-        if let Some((plan, attempt)) = self.enrich(endpoint, base, URGENT).await {
-            successes.push(self.make_repeatable(endpoint, plan, attempt).await);
+    /// Other operations get the plainest object, since a guessed option may put it where they do not look. A parent
+    /// gets every option that the service accepts, since what lives inside it may need one, such as a first commit.
+    async fn follow_create(&self, endpoint: EndpointId, plan: Plan, attempt: Attempt<S::Record>) {
+        let is_parent = self.supplies_new_parent(endpoint);
+        if is_parent {
+            self.searches[endpoint].borrow_mut().enriched = Some(plan.clone());
         }
-        self.searches[endpoint].borrow_mut().enriched =
-            Some(successes.first().map_or(base, |it| &it.plan).clone());
-        match least {
-            Some((plan, attempt)) if !successes.is_empty() => {
-                successes.push(self.make_repeatable(endpoint, plan, attempt).await)
+        let mut plain = None;
+        if let Some((least, attempt)) = self.least_accepted(endpoint, &plan, URGENT).await {
+            plain =
+                Some(self.make_repeatable(endpoint, least, attempt).await).filter(|it| it.repeated.is_some());
+        }
+        let mut successes = match plain {
+            Some(plain) => vec![plain, Success::untested(plan, attempt)],
+            None => vec![self.make_repeatable(endpoint, plan, attempt).await],
+        };
+        self.searches[endpoint].borrow_mut().success =
+            Some((successes[0].plan.clone(), successes[0].attempt.draft.clone()));
+        self.keep(&mut successes[0].attempt);
+
+        if is_parent {
+            if let Some((plan, attempt)) = self.enrich(endpoint, &successes[0].plan, URGENT).await {
+                successes.insert(0, self.make_repeatable(endpoint, plan, attempt).await);
             }
-            _ => successes.push(first),
+            self.searches[endpoint].borrow_mut().enriched = Some(successes[0].plan.clone());
         }
-        for mut success in successes {
-            self.publish(endpoint, &success, false);
+        for (position, mut success) in successes.into_iter().enumerate() {
+            if position < 2 {
+                self.publish(endpoint, &success, false);
+            }
             self.keep_further(&mut success.attempt);
         }
     }
@@ -83,7 +101,11 @@ impl<S: Service> Explorer<'_, S> {
         self.graph.endpoints[endpoint].supplies.iter().any(|(resource, _)| {
             let node = &self.graph.resources[*resource];
             let is_inside = |id: &&EndpointId| !self.graph.endpoints[**id].operation.ends_in_variable();
-            let has_creator = node.suppliers.iter().any(|it| self.searches[*it].borrow().enriched.is_some());
+            let depth = |id: EndpointId| self.graph.endpoints[id].resources.len();
+            let has_creator = node
+                .suppliers
+                .iter()
+                .any(|it| depth(*it) <= depth(endpoint) && self.searches[*it].borrow().enriched.is_some());
             !has_creator
                 && !self.supply.borrow().has_own_key(*resource)
                 && node.endpoints.iter().filter(is_inside).count() >= SEVERAL
@@ -141,7 +163,7 @@ impl<S: Service> Explorer<'_, S> {
         attempt: Attempt<S::Record>,
     ) -> Success<S::Record> {
         let own = &self.graph.endpoints[endpoint];
-        let mut success = Success { plan, attempt, repeated: None, moves_object: false };
+        let mut success = Success::untested(plan, attempt);
         if own.is_read() || !S::IS_LIVE || (own.operation.deletes && own.operation.ends_in_variable()) {
             return success;
         }
@@ -183,7 +205,7 @@ impl<S: Service> Explorer<'_, S> {
     /// The same test for a request that has more fields than the first accepted one, since one of them may rename.
     pub(super) async fn test_repeat(&self, endpoint: EndpointId, plan: Plan, attempt: Attempt<S::Record>) {
         let mut success = match self.graph.endpoints[endpoint].may_create() {
-            true => Success { plan, attempt, repeated: None, moves_object: false },
+            true => Success::untested(plan, attempt),
             false => self.make_repeatable(endpoint, plan, attempt).await,
         };
         self.keep_further(&mut success.attempt);
@@ -209,6 +231,47 @@ impl<S: Service> Explorer<'_, S> {
                     .update_facts(id, |facts| facts.renaming_field = Some(field.slot.name.clone()));
             }
         }
+    }
+
+    /// Whether an operation lists the objects of a resource that has no key, was empty, and may not be any more.
+    pub(super) fn is_due_for_relisting(&self, endpoint: EndpointId) -> bool {
+        const MAX_RELISTINGS: usize = 6;
+        let (own, search, supply) =
+            (&self.graph.endpoints[endpoint], self.searches[endpoint].borrow(), self.supply.borrow());
+        own.is_read()
+            && search.relistings < MAX_RELISTINGS
+            && supply.creates >= search.listed_at + (1 << search.relistings) / 2 + 1
+            && own.supplies.iter().any(|(resource, _)| supply.usual_key(*resource).is_none())
+            && supply.calls_of[endpoint].first().is_some_and(|call| !supply.calls[*call].lists_anything())
+    }
+
+    /// Reads a list again, since a create may have filled it as a side effect. A filter that names an object of the
+    /// sequence's own is tried first, since that also works on an empty instance.
+    pub(super) async fn relist(&self, endpoint: EndpointId, options: RunOptions) {
+        const MAX_FILTERS: usize = 4;
+        let Some((plan, draft)) = self.searches[endpoint].borrow().success.clone() else { return };
+        self.searches[endpoint].borrow_mut().listed_at = self.supply.borrow().creates;
+        self.searches[endpoint].borrow_mut().relistings += 1;
+
+        let lists_anything = |attempt: &Attempt<S::Record>| {
+            attempt.is_accepted()
+                && attempt
+                    .response()
+                    .is_some_and(|it| candidate::in_response(it).iter().any(|it| it.is_listed))
+        };
+        let Some(unfiltered) = self.attempt(endpoint, &plan, options).await.filter(lists_anything) else {
+            return;
+        };
+        let mut success = Success::untested(plan.clone(), unfiltered);
+        let filters = self.with_sources(endpoint, |sources| sources.with_own_filter(&plan, &draft.fields));
+        for filtered in filters.into_iter().take(MAX_FILTERS) {
+            if let Some(attempt) = self.attempt(endpoint, &filtered, options).await.filter(lists_anything) {
+                success = Success::untested(filtered, attempt);
+                break;
+            }
+        }
+        self.publish(endpoint, &success, false);
+        self.keep_further(&mut success.attempt);
     }
 
     /// Sends the operation as the traffic has it. Returns whether that succeeds, so that it can supply others.
@@ -378,7 +441,7 @@ fn with_one_unique_field<R>(plan: &Plan, twice: &Attempt<R>) -> Vec<Plan> {
         field.may_name_object && field.slot.place != Place::Path && is_plain
     };
     let mut fields: Vec<&Field> = twice.draft.fields.iter().filter(is_constant).collect();
-    let rejection = twice.replies.last().and_then(Rejection::new);
+    let rejection = Rejection::new(twice);
     let named = rejection.map(|rejection| rejection.named(&twice.draft.fields)).unwrap_or_default();
     fields.sort_by_key(|field| {
         (!named.iter().any(|it| it.slot == field.slot), !field.required, field.is_number())

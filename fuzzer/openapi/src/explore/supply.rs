@@ -31,6 +31,12 @@ pub struct Call {
     pub is_enriched: bool,
 }
 
+impl Call {
+    pub fn lists_anything(&self) -> bool {
+        self.values.iter().any(|offered| offered.candidate.is_listed)
+    }
+}
+
 pub struct Offered {
     pub candidate: Candidate,
     pub novelty: Novelty,
@@ -85,6 +91,8 @@ pub struct Supply {
     by_word: HashMap<(Scope, String), Vec<Offer>>,
     /// The offers that are part of a known key, by the parent of that key's resource.
     in_keys: HashMap<Scope, Vec<Offer>>,
+    /// How many of the calls may create objects.
+    pub creates: usize,
     /// It rises with every new call and key.
     pub version: u64,
 }
@@ -103,6 +111,7 @@ impl Supply {
             writes,
             by_word,
             in_keys,
+            creates: 0,
             version: 0,
         }
     }
@@ -145,7 +154,9 @@ impl Supply {
             self.writes.entry(endpoint.resource()).or_default().push(id);
         }
         // A second call of the same operation offers the same kinds of values.
-        let is_first = self.calls_of[call.endpoint].is_empty() && !call.is_last;
+        let fills_list = endpoint.is_read()
+            && self.calls_of[call.endpoint].iter().all(|it| !self.calls[*it].lists_anything());
+        let is_first = (self.calls_of[call.endpoint].is_empty() || fills_list) && !call.is_last;
         // A write is sent again for each request that takes a value from it, which only a value of its own is worth.
         let is_worth_it = |offered: &Offered| {
             endpoint.is_read() || endpoint.may_create() || offered.novelty != Novelty::Old
@@ -164,7 +175,9 @@ impl Supply {
                 }
             }
         }
-        self.calls_of[call.endpoint].push(id);
+        let position = if fills_list { 0 } else { self.calls_of[call.endpoint].len() };
+        self.calls_of[call.endpoint].insert(position, id);
+        self.creates += usize::from(endpoint.may_create());
         self.calls.push(call);
         self.version += 1;
         id
@@ -172,7 +185,9 @@ impl Supply {
 
     /// The key becomes the usual one if it is the first, or better than that one.
     pub fn add_key(&mut self, graph: &Graph, resource: ResourceId, known: KnownKey) {
-        if self.known_key(resource, &known.key).is_some() {
+        // Two operations may have tested the same key at once.
+        if let Some(same) = self.keys[resource].iter_mut().find(|other| other.key == known.key) {
+            (same.evidence, same.is_own) = (same.evidence.max(known.evidence), same.is_own || known.is_own);
             return;
         }
         let in_keys = self.in_keys.entry(graph.resources[resource].resource.parent).or_default();

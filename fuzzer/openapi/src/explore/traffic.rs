@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use spanfuzz_api::{RequestPart, request};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Descend, Mark, Protocol, Reference, Sequence, Step, StepId, Text, Value};
+use spanfuzz_ir::{Descend, Mark, Protocol, Sequence, Step, StepId, Text, Value};
 
 use super::graph::{Endpoint, EndpointId, Graph};
 use crate::description::{Operation, Place};
@@ -34,18 +34,9 @@ pub fn renumbered(sequence: &Sequence, first: u32) -> Sequence {
         StepId(first + position.unwrap_or(sequence.steps.len()) as u32)
     };
     let renumber = |step: &Step| {
-        let mut request = step.request.clone();
-        step.request.walk(|node, place| {
-            if let Value::Marked(marked) = node
-                && let Mark::Reference(Reference { step, hops }) = &marked.mark
-                && let Some(node) = request.edit(place.path)
-            {
-                let reference = Reference { step: new_id(*step), hops: hops.clone() };
-                *node = marked.value.clone().marked(Mark::Reference(reference));
-            }
-            Descend::Yes
-        });
-        Step { id: new_id(step.id), request, ..step.clone() }
+        let mut step = Step { id: new_id(step.id), ..step.clone() };
+        step.rename_sources(new_id);
+        step
     };
     Sequence { steps: sequence.steps.iter().map(renumber).collect() }
 }

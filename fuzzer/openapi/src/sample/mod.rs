@@ -127,6 +127,8 @@ impl<'a> Sampler<'a> {
             (schema.kind() == Kind::Array).then(|| self.description.schemas.merged(&schema.items, Some(0)));
         let leaf = items.as_deref().unwrap_or(schema);
         let is_key_format = leaf.format.as_ref().is_none_or(|format| !any_of(&words(format), NOT_KEYS));
+        let is_key_format =
+            is_key_format && schema.prose.as_ref().is_none_or(|prose| prose.encoding.is_none());
         Field {
             may_name_object: matches!(leaf.kind(), Kind::String | Kind::Integer)
                 && leaf.members.is_empty()
