@@ -2,6 +2,7 @@
 //!
 //! Services take free ports, and runs have budgets of requests. Nothing sleeps to wait for something.
 
+mod api;
 mod bad_input;
 mod bolt;
 mod campaign;

@@ -46,7 +46,8 @@ fn a_running_campaign_serves_its_figures() {
     assert!(samples.iter().all(|sample| sample[1] == "counter" || sample[1] == "gauge"));
 
     running.end(libc::SIGINT).exits(0);
-    let operation = named("spanfuzz_answers_total").next().unwrap()[2]["operation"].as_str().unwrap();
+    let operations = named("spanfuzz_answers_total").filter_map(|sample| sample[2]["operation"].as_str());
+    let operation = operations.max().unwrap();
     assert!(operation.contains('"') && work.summary()["operations"].get(operation).is_some(), "{operation}");
 }
 

@@ -86,6 +86,12 @@ fn a_source_map_and_a_record_of_builds_of_format_1_are_read() {
 }
 
 #[test]
+fn an_api_model_of_format_1_is_read() {
+    let shown = campaign_with(&["api"]).spanfuzz("api").exits(0);
+    shown.says("confirmed: owner = $response.body#/owner/login").says("blocked: rejected with 400");
+}
+
+#[test]
 fn a_recording_of_format_1_imports() {
     let work = Workspace::new();
     work.write("recording.jsonl", fixture("recording.jsonl"));
@@ -96,9 +102,10 @@ fn a_recording_of_format_1_imports() {
 
 #[test]
 fn a_file_of_a_later_format_is_refused_and_left_as_it_is() {
-    let (service, work) = (Mock::start(|_| (200, String::new())), campaign_with(&["sources", "builds.json"]));
+    let (service, work) =
+        (Mock::start(|_| (200, String::new())), campaign_with(&["sources", "builds.json", "api"]));
     let finding = work.stored("findings").remove(0);
-    let named = ["campaign", "sources", "summary.json", "builds.json"]
+    let named = ["campaign", "sources", "summary.json", "builds.json", "api"]
         .map(|name| work.path("spanfuzz-out").join(name));
     let others = [work.stored("corpus").remove(0), finding.join("sequence"), finding.join("finding.json")];
     for path in named.iter().chain(&others) {

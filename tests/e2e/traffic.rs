@@ -52,7 +52,9 @@ fn a_rule_signs_every_mutant_and_doctor_finds_a_broken_one() {
         |script| format!("url = '{}'\nseeds = 'pay.har'\n[[rules]]\nbefore = '{script}'", service.url());
     work.write("spanfuzz.toml", config(r#"request.headers["x-size"] = bytes([request.body]).len()"#));
     work.spanfuzz("run --requests 1000").exits(0);
-    assert_eq!(work.summary()["operations"]["POST /pay"]["statuses"], json!({ "200": 1000 }));
+    let summary = work.summary();
+    let signed = [&summary["operations"]["POST /pay"]["statuses"], &summary["unmatched"]];
+    assert_eq!(signed.iter().filter_map(|statuses| statuses["200"].as_u64()).sum::<u64>(), 1000);
 
     work.write("spanfuzz.toml", config("sign(request)"));
     work.spanfuzz("doctor").exits(3).says("FAIL  POST /pay was not sent");

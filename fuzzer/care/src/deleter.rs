@@ -10,9 +10,11 @@ use spanfuzz_ir::{Codec, Protocol, Step, StepId, Text, Value};
 
 use crate::Seeded;
 use crate::lexicon::source_field;
+use crate::seeded::Fact;
 use crate::survey::Mention;
 
-const MAX_PATH: usize = 2048;
+/// Common servers refuse a longer request line.
+const MAX_PATH: usize = 8 << 10;
 
 /// Something that the campaign has made, as the request that deletes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,8 +100,9 @@ impl Seeded {
         shown.or_else(|| self.deleters.iter().rev().map(Deleter::way).filter(fits).max_by_key(shared))
     }
 
-    pub(crate) fn has_described_deletes(&self) -> bool {
-        self.deleters.iter().any(|deleter| deleter.step.is_none())
+    /// Whether a description has the operation and lists deletes. It would then list one for the operation's objects.
+    pub(crate) fn describes_deletes_for(&self, operation: &Operation) -> bool {
+        self.holds(Fact::Described(operation)) && self.deleters.iter().any(|deleter| deleter.step.is_none())
     }
 
     /// The step that deletes an object.

@@ -55,6 +55,8 @@ pub(crate) enum Fact<'a> {
     /// A removal was sent with just this query and body.
     Sweep(&'a Operation, &'a Step),
     Method(&'a Operation, &'a [u8]),
+    /// An API description has the operation.
+    Described(&'a Operation),
 }
 
 impl Fact<'_> {
@@ -76,6 +78,7 @@ impl Fact<'_> {
                 xxh3_64_with_seed(&step.request.field(part).map(Value::bytes).unwrap_or_default(), seed)
             }),
             Self::Method(operation, method) => xxh3_64_with_seed(method, !operation.hash),
+            Self::Described(operation) => xxh3_64_with_seed(b"described", operation.hash),
         }
     }
 }
@@ -91,6 +94,7 @@ impl Seeded {
         let (mut seeded, mut lexicon) = (Self::default(), Lexicon::new(pins, model));
         let described: Vec<Operation> = described.into_iter().map(Operation::parse).collect();
         seeded.collections.extend(described.iter().flat_map(Operation::variables));
+        seeded.facts.extend(described.iter().map(|operation| Fact::Described(operation).hash()));
         seeded.learn(seeds, &mut lexicon);
         described.iter().filter_map(Deleter::described).for_each(|deleter| seeded.add_deleter(deleter));
         seeded

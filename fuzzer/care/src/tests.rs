@@ -266,6 +266,20 @@ fn only_what_a_write_made_is_deleted() {
 }
 
 #[test]
+fn an_object_that_is_created_again_after_its_delete_is_tracked_again() {
+    let campaign = Campaign::new(&[], Safety::default());
+    let deletes = campaign.run(&[CREATE, "DELETE /notes/$0.id.1", CREATE]).1;
+    assert_eq!(deletes, ["DELETE /notes/42", "DELETE /notes/42"]);
+}
+
+#[test]
+fn an_item_of_a_list_is_not_written_to_on_a_disposable_system_either() {
+    let campaign = Campaign::new(&[], Safety { disposable: true, ..Safety::default() });
+    assert_eq!(campaign.last(&[LIST, "DELETE /notes/$0.0.id.900"]), "DELETE /notes/900");
+    assert_eq!(campaign.last(&[LIST, CREATE, "DELETE /notes/$0.0.id.900"]), "DELETE /notes/42");
+}
+
+#[test]
 fn hosts_and_the_login_are_guarded_on_a_disposable_system_too() {
     let safety = Safety { disposable: true, has_login: true, ..Safety::default() };
     let campaign = Campaign::new(&[r#"POST /hooks {"url":"https://hooks.corp/a"}"#], safety);

@@ -97,11 +97,11 @@ impl Guard {
         let operation = &pending.operation;
         if operation.effect == Effect::Remove {
             let (_, id) = pending.ids.iter().rfind(|(kind, _)| *kind == operation.kind)?;
-            let is_own = visit
-                .owned
-                .iter()
-                .any(|own| own.id == *id && own.kind == operation.kind && own.basis == Basis::Guess);
-            return (is_own && operation.deletes).then(|| Change::Deleted(id.clone()));
+            let is_it =
+                |own: &&Owned| own.id == *id && own.kind == operation.kind && own.basis == Basis::Guess;
+            let own = visit.owned.iter().rfind(is_it).filter(|_| operation.deletes)?;
+            visit.deleted.push(own.step);
+            return Some(Change::Deleted(id.clone()));
         }
         let is_announced = response.status == CREATED;
         let announcers = &mut *self.announcers.borrow_mut();
@@ -133,7 +133,7 @@ impl Guard {
                 (id, operation.kind, Source::Request(node.clone()))
             }
         };
-        let is_known = |own: &Owned| own.id == id && own.kind == kind;
+        let is_known = |own: &Owned| own.id == id && own.kind == kind && !visit.deleted.contains(&own.step);
         let is_of_this_step = |own: &Owned| own.basis == Basis::Binding && own.step == step.id;
         if visit.owned.iter().any(|own| is_known(own) && !is_of_this_step(own)) {
             return None;
@@ -149,9 +149,8 @@ impl Guard {
         let is_given = is_announced || matches!(source, Source::Answer(_));
         let may_guess =
             operation.is_http && (is_put || (is_object && is_given && operation.method == "POST"));
-        // A description that lists deletes would list this one too, if there were one.
         let is_listed_in_full =
-            self.seeded.borrow().as_ref().is_some_and(|seeded| seeded.has_described_deletes());
+            self.seeded.borrow().as_ref().is_some_and(|seeded| seeded.describes_deletes_for(operation));
         let may_guess = may_guess && (answer.location.is_some() || !is_listed_in_full);
         let is_surely_new = is_object || parents.is_empty();
         let guess = || Object::guessed(operation, request.path(), &id, answer.location.as_deref());

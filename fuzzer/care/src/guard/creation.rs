@@ -61,7 +61,9 @@ impl Accepted<'_> {
 
     fn note_created(&self, visit: &mut Visit, pending: Option<&Pending>) -> Option<Change> {
         let mut created = self.model.created(self.id, self.bound, self.response);
-        created.retain(|(object, binding)| !visit.has_created(object) && self.chose_new_key(binding));
+        // Another run may have deleted an object that this one shares, so the service's word decides.
+        let is_new = |object: &ApiObject| self.response.status == 201 || !visit.has_standing(object);
+        created.retain(|(object, binding)| is_new(object) && self.chose_new_key(binding));
         let home = home_of(self.model, self.id, &created);
         for (position, (object, binding)) in created.into_iter().enumerate() {
             visit.owned.extend(self.stand_in(&object, binding, pending));
@@ -121,7 +123,9 @@ impl Accepted<'_> {
         let own = visit.created.iter_mut().find(is_home)?;
         let from = Object::bound(self.model, &own.object)?;
         if from.operation == self.step.operation {
-            return (self.response.status < 300).then_some(Change::DeletedAt(from));
+            let is_deleted = self.response.status < 300;
+            visit.deleted.extend(is_deleted.then_some(step));
+            return is_deleted.then_some(Change::DeletedAt(from));
         }
 
         let Home { binding, response } = own.home.as_ref()?;

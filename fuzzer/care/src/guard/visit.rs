@@ -17,6 +17,8 @@ pub struct Visit {
     pub(super) owned: Vec<Owned>,
     /// The objects that confirmed bindings show it to have created.
     pub(super) created: Vec<Creation>,
+    /// The steps whose objects it has deleted. A create with the same key makes a new object.
+    pub(super) deleted: Vec<StepId>,
     /// The texts that its accepted writes made anew, in lower case.
     pub(super) fresh: Vec<Vec<u8>>,
     /// The steps that created one of those objects, or whose path is inside one.
@@ -131,6 +133,11 @@ impl Visit {
 
     pub(super) fn has_created(&self, object: &Object) -> bool {
         self.created.iter().any(|own| own.object.matches(object))
+    }
+
+    /// Whether it has created the object, and not deleted it since.
+    pub(super) fn has_standing(&self, object: &Object) -> bool {
+        self.created.iter().any(|own| own.object.matches(object) && !self.deleted.contains(&own.step))
     }
 
     /// Whether a value contains a text that this run made up. It then cannot name anybody else's object.

@@ -36,10 +36,12 @@ pub fn page(summary: &Summary) -> String {
     ] {
         page.add(name, help, edges.iter().map(|(service, &edges)| (label("service", service), edges as f64)));
     }
-    let answers = summary.operations.iter().flat_map(|(operation, counts)| {
+    let matched = summary.operations.iter().map(|(operation, counts)| (&**operation, &counts.statuses));
+    let answers = matched.chain([("", &summary.unmatched)]).flat_map(|(operation, statuses)| {
         let operation = label("operation", operation);
-        let statuses = counts.statuses.iter();
-        statuses.map(move |(status, &count)| (format!("{operation},status=\"{status}\""), count as f64))
+        statuses
+            .iter()
+            .map(move |(status, &count)| (format!("{operation},status=\"{status}\""), count as f64))
     });
     page.add("answers_total", "Requests by their answer. Status 0 stands for none.", answers);
     let tasks = |figure: fn(&Effort) -> f64| {

@@ -156,6 +156,9 @@ impl Loan<'_> {
             }
             let own = &self.uses[position];
             let Some(object) = &own.object else { continue };
+            if self.was_written_unplanned(position, sequence, run) {
+                object.is_retired.set(true);
+            }
             if own.is_borrowed && own.purpose.is_none() {
                 self.judge_shared(object, self.dependents(position, sequence, run));
                 continue;
@@ -198,6 +201,18 @@ impl Loan<'_> {
             last_used,
             is_retired,
         }))
+    }
+
+    /// Whether the guard has turned an accepted write to this step's object, in place of one that is not the run's.
+    fn was_written_unplanned(&self, position: usize, sequence: &Sequence, run: &Observation) -> bool {
+        let supplying = &sequence.steps[position..=position];
+        self.needs.iter().zip(&sequence.steps).skip(position + 1).any(|(need, planned)| {
+            let uses_it = |step: &Step| !request::suppliers(&step.request, supplying).is_empty();
+            need.write.as_ref().is_some_and(|write| !write.adds_child)
+                && run
+                    .exchange(planned.id)
+                    .is_some_and(|it| it.succeeded() && uses_it(&it.step) && !uses_it(planned))
+        })
     }
 
     /// How the steps that were sent to an object, or below it, have fared.

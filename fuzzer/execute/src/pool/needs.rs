@@ -25,6 +25,8 @@ pub struct Need {
 pub struct Write {
     /// The steps whose objects it changes or uses up.
     pub targets: Vec<usize>,
+    /// Whether it creates something under or beside its ancestors.
+    pub adds_child: bool,
     /// Whether the same operation can be done to those objects again.
     pub is_repeatable: bool,
     pub operation_hash: u64,
@@ -101,7 +103,7 @@ fn write(
     writes_of: impl Fn(&Value) -> Vec<usize>,
 ) -> Write {
     let Some(id) = id else {
-        return Write { targets: parents.into(), is_repeatable: false, operation_hash: 1 };
+        return Write { targets: parents.into(), adds_child: false, is_repeatable: false, operation_hash: 1 };
     };
     let (operation, is_repeatable) = (&model.operations()[id], model.facts(id).is_repeatable);
     let last_variable = operation.segments.iter().rposition(|segment| segment.variable().is_some());
@@ -126,6 +128,7 @@ fn write(
     let deletes_target = operation.deletes && operation.ends_in_variable();
     Write {
         targets,
+        adds_child,
         is_repeatable: is_repeatable == Some(true) && !deletes_target,
         operation_hash: operation.hash,
     }

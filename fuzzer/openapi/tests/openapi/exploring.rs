@@ -2,13 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::{Value as Json, json};
+use spanfuzz_api::{Evidence, Model};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response, succeeded};
 use spanfuzz_ir::{Reference, Sequence, StepId, Value};
-use spanfuzz_openapi::{Description, Service, explore};
+use spanfuzz_openapi::{Description, Reply, RunOptions, Service, explore};
 
 use crate::{described, posting};
 
@@ -28,6 +30,8 @@ const NO_ANSWER: u16 = 0;
 struct MadeUp<F> {
     answer: RefCell<F>,
     requests: Cell<u64>,
+    limit: u64,
+    seeds: RefCell<Vec<Sequence>>,
 }
 
 struct Answers(Vec<(StepId, Response)>, u64);
@@ -46,27 +50,52 @@ impl Run for Answers {
     }
 }
 
-impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for MadeUp<F> {
-    async fn run(&self, sequence: &Sequence) -> Option<Vec<(StepId, Response)>> {
+impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> MadeUp<F> {
+    fn send(&self, sequence: &Sequence) -> Vec<Reply> {
         let mut run = Answers(Vec::new(), self.requests.get());
+        let mut replies = Vec::new();
         for step in &sequence.steps {
-            let request = Request::from_tree(&bind(&step.request, &run));
+            let sent = bind(&step.request, &run);
+            let request = Request::from_tree(&sent);
             let line = format!("{}{}", request.method, String::from_utf8_lossy(request.path()));
             let body =
                 serde_json::from_slice(request.body.as_deref().unwrap_or_default()).unwrap_or(Json::Null);
             let (status, body) =
                 self.answer.borrow_mut()(&line.split('/').collect::<Vec<_>>(), &body, &request);
             let headers = Vec::from_iter(body["@location"].as_str().map(|it| ("Location".into(), it.into())));
-            let response = Response { status, headers, body: body.to_string().into() };
-            run.0.extend((status != NO_ANSWER).then_some((step.id, response)));
+            let response =
+                (status != NO_ANSWER).then(|| Response { status, headers, body: body.to_string().into() });
+            run.0.extend(response.clone().map(|response| (step.id, response)));
+            replies.push(Reply { step: step.id, sent, response, is_amended: false });
             self.requests.update(|requests| requests + 1);
         }
-        Some(run.0)
+        replies
+    }
+}
+
+impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for MadeUp<F> {
+    type Record = ();
+
+    async fn run(&self, sequence: &Sequence, _: RunOptions) -> Option<spanfuzz_openapi::Run<()>> {
+        (self.requests.get() + sequence.steps.len() as u64 <= self.limit).then(|| spanfuzz_openapi::Run {
+            replies: self.send(sequence),
+            took: Duration::from_millis(1),
+            record: (),
+        })
+    }
+
+    fn keep(&self, seed: Sequence, _: Option<()>) {
+        self.seeds.borrow_mut().push(seed);
+    }
+
+    async fn pause(&self, _: Duration) -> bool {
+        false
     }
 }
 
 struct Explored {
     seeds: Vec<Sequence>,
+    model: Model,
     /// The operations that no seed ends in with success, when it is run again.
     failing: BTreeSet<String>,
     requests: u64,
@@ -78,20 +107,19 @@ fn explored(
     limit: u64,
     answer: impl FnMut(&[&str], &Json, &Request) -> (u16, Json),
 ) -> Explored {
-    let (service, seeds) =
-        (MadeUp { answer: RefCell::new(answer), requests: Cell::new(0) }, RefCell::new(Vec::new()));
-    explore(description, traffic, &service, limit, |seed| seeds.borrow_mut().push(seed))
-        .now_or_never()
-        .unwrap();
-    let (seeds, requests) = (seeds.into_inner(), service.requests.get());
+    let service =
+        MadeUp { answer: RefCell::new(answer), requests: Cell::new(0), limit, seeds: RefCell::default() };
+    let model = RefCell::default();
+    explore(description, traffic, &model, &service).now_or_never().unwrap();
+    let (seeds, requests) = (service.seeds.take(), service.requests.get());
     let mut failing: BTreeSet<String> = description.operations().map(String::from).collect();
     for seed in &seeds {
-        let last = service.run(seed).now_or_never().unwrap().unwrap().pop();
-        if last.is_some_and(|(_, response)| succeeded(response.status)) {
+        let last = service.send(seed).pop().unwrap().response;
+        if last.is_some_and(|response| succeeded(response.status)) {
             failing.remove(&*seed.steps.last().unwrap().operation);
         }
     }
-    Explored { seeds, failing, requests }
+    Explored { seeds, model: model.into_inner(), failing, requests }
 }
 
 #[track_caller]
@@ -136,7 +164,7 @@ fn library() -> impl FnMut(&[&str], &Json, &Request) -> (u16, Json) {
 fn live_answers_correct_dependencies_and_sequences_grow_from_prefixes() {
     let Explored { seeds, requests, .. } = all_succeed(LIBRARY, library());
     let returning =
-        seeds.iter().find(|seed| seed.steps.last().unwrap().operation.ends_with("return")).unwrap();
+        seeds.iter().rfind(|seed| seed.steps.last().unwrap().operation.ends_with("return")).unwrap();
     let ends: Vec<_> =
         returning.steps.iter().map(|step| step.operation.rsplit('/').next().unwrap()).collect();
     assert_eq!(ends, ["shelves", "books", "lend", "return"]);
@@ -247,4 +275,75 @@ fn traffic_serves_as_a_prefix_and_is_not_added_again() {
         });
     assert_eq!((seeds.len(), failing), (1, ["POST /vaults".to_owned()].into()));
     assert_eq!(seeds[0].steps[0].request, traffic[0].steps[0].request);
+}
+
+/// A project is addressed by its team's handle and its own name, though both have an `id`. Responses have an envelope.
+#[test]
+fn a_composite_key_is_found_in_nested_fields_and_confirmed() {
+    let paths = posting("/my/projects", "{required: [name]}")
+        + "  /projects/{team}/{project}: {get: {}, delete: {}}\n  /projects/{team}/{project}/stars: {get: {}}";
+    let mut names = Vec::new();
+    let Explored { model, .. } = all_succeed(&paths, |line, body, _| match *line {
+        ["POST", "my", "projects"] => {
+            names.push(body["name"].clone());
+            let team = json!({ "id": 9, "handle": "blue" });
+            (201, json!({ "result": { "id": 80 + names.len(), "name": body["name"], "team": team } }))
+        }
+        [_, "projects", "blue", name, ..] if names.contains(&json!(name)) => (200, json!({})),
+        _ => (404, json!({})),
+    });
+    let confirmed: Vec<String> = model
+        .knowledge()
+        .bindings
+        .iter()
+        .filter(|binding| binding.evidence == Evidence::Confirmed)
+        .map(|binding| format!("{:?}", binding.sources))
+        .collect();
+    assert!(confirmed.iter().any(|source| source.contains("handle")), "{confirmed:?}");
+    assert!(confirmed.iter().any(|source| source.contains("name")), "{confirmed:?}");
+}
+
+#[test]
+fn a_key_may_be_a_number_that_is_not_the_id() {
+    let paths = posting("/tickets", "{required: [title]}") + "  /tickets/{index}: {get: {}, delete: {}}";
+    let mut count = 40;
+    all_succeed(&paths, |line, _, _| match *line {
+        ["POST", "tickets"] => {
+            count += 1;
+            (201, json!({ "id": 7000 + count, "number": count }))
+        }
+        [_, "tickets", index] if index.parse().is_ok_and(|index| (41..=count).contains(&index)) => {
+            (200, json!({}))
+        }
+        _ => (404, json!({})),
+    });
+}
+
+#[test]
+fn a_key_may_have_slashes() {
+    let paths = posting("/shelves", "{required: [title]}") + "  /v1/{name}: {get: {}}";
+    all_succeed(&paths.replace("/shelves", "/v1"), |line, _, _| match *line {
+        ["POST", "v1"] => (201, json!({ "name": "halls/3/shelves/17" })),
+        ["GET", "v1", "halls", "3", "shelves", "17"] => (200, json!({})),
+        _ => (404, json!({})),
+    });
+}
+
+#[test]
+fn a_field_takes_a_value_that_another_operation_lists() {
+    let paths = posting("/orders", "{required: [currency]}") + "  /currencies: {get: {}}";
+    all_succeed(&paths, |line, body, _| match *line {
+        ["GET", "currencies"] => (200, json!([{ "code": "QQX" }])),
+        _ => (if body["currency"] == "QQX" { 201 } else { 422 }, json!({})),
+    });
+}
+
+#[test]
+fn optional_fields_are_kept_except_the_one_that_is_rejected_without_a_reason() {
+    let schema = "{required: [name], properties: {name: {}, colour: {}, poison: {}, size: {}}}";
+    let has = |seed: &Sequence, name| seed.steps[0].request.field("body").unwrap().field(name).is_some();
+    let Explored { seeds, .. } = all_succeed(&posting("/a", schema), |_, body, _| {
+        (if body["poison"].is_null() { 201 } else { 400 }, json!({}))
+    });
+    assert!(seeds.iter().any(|seed| has(seed, "colour") && has(seed, "size") && !has(seed, "poison")));
 }

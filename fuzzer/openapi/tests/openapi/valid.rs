@@ -106,7 +106,9 @@ fn a_json_patch_changes_fields_of_the_resource() {
         ("application/json", "{items: {properties: {op: {enum: [remove, replace]}, path: {type: string}}}}"),
     ] {
         let bodies: Vec<_> = variants(&patching(media, schema), "PATCH").iter().map(json_body).collect();
-        assert_eq!(bodies[0], json!([{"op": "replace", "path": "/email", "value": "ada@example.test"}]));
+        let email = bodies[0][0]["value"].as_str().unwrap();
+        assert_eq!(bodies[0], json!([{"op": "replace", "path": "/email", "value": email}]));
+        assert!(email.ends_with("@example.test"), "{email}");
         assert!(bodies.contains(&json!([{"op": "replace", "path": "/a~1b", "value": 7}])), "{bodies:?}");
         assert!(bodies.iter().all(|body| body[0]["path"] != "/owner"));
     }

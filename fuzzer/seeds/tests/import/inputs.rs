@@ -104,7 +104,7 @@ fn an_upload_that_names_a_file_holds_a_real_one_of_that_kind() {
         "curl http://a.test/a -T me.PNG",
         "POST http://a.test/a\nContent-Type: image/png\n\n< ./me.png\n",
     ] {
-        let import = crate::traffic::read(text);
+        let import = read(text);
         let body = import.sequences[0].steps[0].request.field("body").unwrap().to_text();
         assert!(memchr::memmem::find(&body, spanfuzz_ir::files::PNG.bytes).is_some(), "{text}");
     }
