@@ -271,7 +271,8 @@ impl Executor {
         let mut counts = self.counts.borrow_mut();
         counts.sequences += u64::from(run.requests() == 1);
         // A path that only the service's code names is reported as one operation, if it turns out to exist.
-        if !is_matched && !(exchange.succeeded() && *exchange.step.operation == *UNLISTED) {
+        let is_discovered = exchange.succeeded() && *exchange.step.operation == *UNLISTED;
+        if !is_matched && !is_discovered {
             *counts.unmatched.entry(exchange.status()).or_default() += 1;
             return;
         }

@@ -47,7 +47,7 @@ fn additions(sources: &Sources, plan: &Plan, fields: &[Field]) -> VecDeque<Vec<A
     let mut groups = [Vec::new(), Vec::new(), Vec::new()];
     for field in fields.iter().filter(|field| !field.required && field.slot.place != Place::Header) {
         let slot = field.slot.clone();
-        if field.kind == Kind::Boolean && !field.value.as_ref().is_some_and(|it| *it.bytes() == *b"true") {
+        if field.kind == Kind::Boolean && field.value.as_ref().is_none_or(|it| *it.bytes() != *b"true") {
             groups[0].push(Addition {
                 slot,
                 ways: [Way::Tie(Source::Constant(spanfuzz_ir::Value::Bool(true)))].into(),

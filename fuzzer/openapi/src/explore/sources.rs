@@ -285,7 +285,7 @@ impl<'a> Sources<'a> {
         };
         if !needs.iter().any(|need| need.is_stated) {
             let is_key = |field: &&Field| self.is_in_key(&field.slot);
-            let last = fields.iter().filter(is_key).next_back();
+            let last = fields.iter().rfind(is_key);
             // An enum's member or an example is more than a guess.
             let is_given = last.is_some_and(|field| !field.is_open || field.is_stated);
             scored.push((if is_given { 80 } else { 30 }, vec![Source::Sample; slots]));

@@ -240,7 +240,7 @@ impl<S: Service> Explorer<'_, S> {
             (&self.graph.endpoints[endpoint], self.searches[endpoint].borrow(), self.supply.borrow());
         own.is_read()
             && search.relistings < MAX_RELISTINGS
-            && supply.creates >= search.listed_at + (1 << search.relistings) / 2 + 1
+            && supply.creates > search.listed_at + (1 << search.relistings) / 2
             && own.supplies.iter().any(|(resource, _)| supply.usual_key(*resource).is_none())
             && supply.calls_of[endpoint].first().is_some_and(|call| !supply.calls[*call].lists_anything())
     }
