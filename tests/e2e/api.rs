@@ -178,8 +178,16 @@ fn the_config_gives_values_and_a_wrong_entry_is_refused() {
     }
     assert!(projects.mock.seen().is_empty());
 
-    projects.configure("[[api.field]]\nname = 'shade'\nvalues = ['zq-umber']");
+    projects.configure(
+        "[[api.field]]\nname = 'shade'\nvalues = ['zq-umber']\n[[api.binding]]\noperation = 'GET /users/{login}'\n\
+         slot = 'login'\nfrom = 'POST /users'\nvalue = '$request.body#/login'",
+    );
     projects.work.spanfuzz("run --requests 1000").exits(0);
+    projects
+        .work
+        .spanfuzz("api")
+        .says("stated: login = $request.body#/login")
+        .says("confirmed: login = $request");
     assert!(projects.work.summary()["operations"]["POST /paints"]["statuses"]["200"].as_u64() > Some(0));
 }
 

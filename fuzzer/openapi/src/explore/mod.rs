@@ -3,7 +3,8 @@
 //! - `graph` is what the description says, and `supply` what has succeeded so far.
 //! - A `plan` says how to call one operation, and `build` turns it into a sequence with all that it needs.
 //! - `search` tries the `changes` that a `rejection` suggests, with values from `sources`, until one is accepted.
-//! - `success` follows an accepted request up: `confirm` tests its bindings, and `enrich` adds its optional fields.
+//! - `success` follows an accepted request up: `repeat` sends it again, `publish` offers its values to others,
+//!   `confirm` tests its bindings, and `enrich` adds its optional fields.
 //! - `schedule` decides which operation goes next.
 
 mod build;
@@ -12,7 +13,9 @@ mod confirm;
 mod enrich;
 mod graph;
 mod plan;
+mod publish;
 mod rejection;
+mod repeat;
 mod schedule;
 mod search;
 mod sources;

@@ -1,7 +1,7 @@
 //! The API model as `spanfuzz api` shows it. These fields are those of its JSON.
 
 use serde::Serialize;
-use spanfuzz_api::{Binding, Model, OperationId, Source, Status, Target, UNLISTED};
+use spanfuzz_api::{Binding, BindingEntry, Model, OperationId, Source, Status, Target, UNLISTED};
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_report::Summary;
@@ -54,10 +54,13 @@ impl ModelView {
         let mut resources = Vec::new();
         for (id, resource) in model.resources().iter().enumerate() {
             let key: Vec<Text> = resource.key.iter().map(|slot| slot.name.clone()).collect();
+            let stated =
+                key.iter().filter_map(|slot| model.binding_entry(*resource.operations.first()?, slot));
+            let learned = model.key_bindings(id).map(|binding| BindingView::new(binding, &key));
             resources.push(ResourceView {
                 path: resource.template.clone(),
                 parent: resource.parent.map(|parent| model.resources()[parent].template.clone()),
-                bindings: model.key_bindings(id).map(|binding| BindingView::new(binding, &key)).collect(),
+                bindings: stated.map(BindingView::stated).chain(learned).collect(),
                 key: key.iter().map(Text::to_string).collect(),
             });
         }
@@ -92,7 +95,11 @@ impl OperationView {
             Status::NotSent | Status::Succeeded => sent.and_then(|sent| sent.refusal.clone()),
         };
 
-        let mut bindings = Vec::new();
+        let is_of_field = |entry: &&BindingEntry| {
+            *entry.operation == *operation.name && !operation.path.contains(&format!("{{{}}}", entry.slot))
+        };
+        let mut bindings: Vec<BindingView> =
+            model.corrections().binding.iter().filter(is_of_field).map(BindingView::stated).collect();
         for binding in &model.knowledge().bindings {
             if let Target::Field { operation: own, name, .. } = &binding.target
                 && *own == operation.name
@@ -112,6 +119,15 @@ impl OperationView {
 }
 
 impl BindingView {
+    fn stated(entry: &BindingEntry) -> Self {
+        Self {
+            slots: vec![SlotView { name: entry.slot.clone(), value: entry.value.clone() }],
+            from: Some(entry.from.clone()),
+            evidence: "stated",
+            creates: false,
+        }
+    }
+
     fn new(binding: &Binding, names: &[Text]) -> Self {
         let slot = |(name, source): (&Text, &Source)| SlotView {
             name: name.to_string(),
