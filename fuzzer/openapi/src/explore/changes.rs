@@ -10,9 +10,11 @@ use super::supply::{CallId, Novelty};
 use crate::description::Place;
 use crate::sample::{Field, Fill, Freshness, Recipe, Steer};
 
-/// Sources are looked for for this many fields of a request, and this many changes of one kind are made.
+/// How many fields of a request get a search for sources.
 const MAX_FIELDS: usize = 24;
+/// The same for the fields that a rejection names.
 const MAX_NAMED: usize = 4;
+/// How many changes of one kind are made.
 const MAX_OF_A_KIND: usize = 64;
 /// This many earlier writes are tried before an operation, and a plan has at most this many of them.
 const MAX_EARLIER_WRITES: usize = 12;
