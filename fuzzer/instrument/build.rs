@@ -8,7 +8,7 @@ use std::{env, fs, io};
 const LEFT_OUT: [&str; 5] = ["target", "test", "tests", "testdata", "Cargo.lock"];
 
 fn main() -> io::Result<()> {
-    let agents = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../instrumentation");
+    let agents = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join("../../instrumentation");
     let mut code = String::new();
     for language in ["go", "java", "rust"] {
         let root = agents.join(language).canonicalize()?;
