@@ -11,6 +11,9 @@ use spanfuzz_transport::Failure;
 /// feedback that a black-box run has.
 pub const OUTSIDE: &str = "";
 
+/// The headers by which HTTP and gRPC services say how long to wait.
+const WAIT_HEADERS: [&str; 2] = ["retry-after", "grpc-retry-pushback-ms"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     /// One for each step that was sent or borrowed.
@@ -68,6 +71,13 @@ impl Exchange {
 
     pub fn timed_out(&self) -> bool {
         matches!(self.answer, Err(Failure::TimedOut))
+    }
+
+    /// Whether the service turned the request away for now, with a 503 that says when to try again.
+    pub fn is_throttled(&self) -> bool {
+        let asks_to_wait =
+            |response: &Response| WAIT_HEADERS.iter().any(|name| response.header(name).is_some());
+        self.status() == 503 && self.answer.as_ref().is_ok_and(asks_to_wait)
     }
 
     /// The status and the start of the body, or why there is neither.

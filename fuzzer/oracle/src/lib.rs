@@ -89,6 +89,10 @@ impl Oracles {
             let codes = code::find(&self.codes, records.iter().filter(|record| record.step == step), edges);
             let mut symptoms = blame::causes(exchange, &codes, edges);
             symptoms.extend(answer::unexplained(exchange, &symptoms, self.max_response_time));
+            // Throttling is deliberate, whether or not the pacer obeys this particular response.
+            if exchange.is_throttled() {
+                symptoms.retain(|symptom| symptom.kind != kind::SERVER_ERROR || symptom.status != 503);
+            }
             symptoms.extend(broken.iter().filter(|(at, _)| *at == step).map(|(_, symptom)| symptom.clone()));
             let own = symptoms.into_iter().map(|symptom| symptom.into_fault(exchange, edges));
             for fault in own.chain(breaches.extract_if(.., |breach| breach.step == exchange.step.id)) {

@@ -144,3 +144,14 @@ fn a_service_may_complain_when_its_long_answer_is_not_read_to_the_end() {
     assert_eq!(system.kinds(Exchange { was_hung_up_on: true, ..whole.clone() }), NONE);
     assert_eq!(system.kinds(whole), ["panic front"]);
 }
+
+#[test]
+fn a_503_that_says_when_to_retry_is_not_a_fault() {
+    let mut system = System::default();
+    for spans in [vec![], vec![system.span("front", 1, 503, "handle:1")]] {
+        let mut throttled = exchange("GET /items", "503 {}", spans);
+        assert_eq!(system.kinds(throttled.clone()).len(), 1);
+        throttled.answer.as_mut().unwrap().headers.push(("Retry-After".into(), "60".into()));
+        assert!(system.kinds(throttled).is_empty());
+    }
+}
