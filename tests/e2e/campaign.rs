@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use spanfuzz_report::{Entry, read_stored};
+use spanfuzz_observation::Entry;
+use spanfuzz_store::read_stored;
 
 use crate::harness::{Mock, Running, Service, Workspace, eventually, is_alive};
 

@@ -13,7 +13,8 @@ use std::process::Command;
 use broker::Broker;
 use network::Hub;
 use process::Process;
-use spanfuzz_report::{Reach, read_stored};
+use spanfuzz_observation::Reach;
+use spanfuzz_store::read_stored;
 
 use crate::harness::{BINARY, CLOSED, Mock, Ran, Service, Workspace, eventually, repository};
 

@@ -6,10 +6,10 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use spanfuzz_execute::Exchange;
+use spanfuzz_agents::frame::{self, Frame, PREAMBLE};
+use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_ir::http::Request;
-use spanfuzz_trace::frame::{self, Frame, PREAMBLE};
-use spanfuzz_trace::{Ask, Constants, Described, EdgeId, Level, ROOT_CALL, Tag, Test, Topics};
+use spanfuzz_observation::{Constants, Described, EdgeId, Exchange, Level, ROOT_CALL, Test, Topics};
 use spanfuzz_transport::Client;
 
 use crate::harness::{
@@ -141,7 +141,7 @@ fn comparisons_come_when_asked(language: Language) {
     let service = language.start();
     let probe = Probe::new(&[&service]);
     let compare = |query: &str| {
-        let ask = Ask { comparisons: true, ..Ask::default() };
+        let ask = TraceFlags { comparisons: true, ..TraceFlags::default() };
         probe.get_asking(&format!("/compare?{query}"), ask).trace.spans.remove(0).comparisons
     };
     let path = |query: &str| within(&probe, &probe.get(&format!("/compare?{query}")), "compare_work");
@@ -175,7 +175,8 @@ fn comparisons_come_when_asked(language: Language) {
     }
 
     assert!(probe.get("/compare?n=54321&s=z").trace.spans[0].comparisons.is_empty());
-    let in_task = probe.get_asking("/spawn?n=54321", Ask { comparisons: true, ..Ask::default() });
+    let in_task =
+        probe.get_asking("/spawn?n=54321", TraceFlags { comparisons: true, ..TraceFlags::default() });
     let seen = &in_task.trace.spans[0].comparisons;
     assert!(seen.iter().any(|one| one.left == b"54321" && one.right == b"2"), "{seen:?}");
 }
@@ -186,7 +187,7 @@ fn payloads_come_when_asked(language: Language) {
     let relay = format!("/relay?url={}/echo%3Fnow=1", service.url());
     assert!(probe.get(&relay).trace.spans.iter().all(|span| span.payloads.is_empty()));
 
-    let trace = probe.get_asking(&relay, Ask { payloads: true, ..Ask::default() }).trace;
+    let trace = probe.get_asking(&relay, TraceFlags { payloads: true, ..TraceFlags::default() }).trace;
     let call = trace.callees(ROOT_CALL).next().unwrap().calls[0].id;
     let payloads = trace.spans.iter().flat_map(|span| &span.payloads);
     let sides: Vec<_> = payloads.filter(|payload| payload.call == call).collect();

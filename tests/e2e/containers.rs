@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use spanfuzz_execute::{Execute, Setup};
-use spanfuzz_trace::Topics;
+use spanfuzz_executor::{Execute, Setup};
+use spanfuzz_observation::Topics;
 
 use crate::harness::{
     BINARY, Language, Probe, Ran, Service, Workspace, eventually, get, plain_get, repository,

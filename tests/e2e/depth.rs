@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 use spanfuzz_ir::http::Request;
-use spanfuzz_report::{Entry, read_stored};
+use spanfuzz_observation::Entry;
+use spanfuzz_store::read_stored;
 
 use crate::harness::{Language, Mock, Service, Workspace};
 

@@ -42,7 +42,7 @@ struct Caller {
 impl Caller {
     fn new(address: &str) -> Self {
         let target = Target::new(&format!("grpc://{address}"), &Tls::default()).unwrap();
-        let methods = spanfuzz_seeds::methods(&[schema()]).unwrap();
+        let methods = spanfuzz_import::methods(&[schema()]).unwrap();
         Self {
             runtime: tokio::runtime::Runtime::new().unwrap(),
             client: Client::new(target, PATIENCE),

@@ -11,7 +11,7 @@ use std::thread::{sleep, spawn};
 use std::time::Duration;
 
 use spanfuzz_ir::Sequence;
-use spanfuzz_report::{Saved, read_stored};
+use spanfuzz_store::{Saved, read_stored};
 
 use crate::harness::{BINARY, Mock, Ran, Running, Service, Workspace, eventually, signal};
 

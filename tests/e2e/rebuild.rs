@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use serde_json::Value;
-use spanfuzz_report::Saved;
+use spanfuzz_store::Saved;
 
 use crate::harness::{BINARY, Ran, Running, Service, Workspace, eventually, repository};
 

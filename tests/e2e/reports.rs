@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use spanfuzz_report::text::harmless;
+use spanfuzz_observation::text::harmless;
 
 use crate::harness::{BINARY, Mock, Ran, Service, Workspace, eventually, repository};
 

@@ -7,11 +7,11 @@ use std::sync::Once;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use spanfuzz_execute::{Exchange, Observation, Setup};
+use spanfuzz_executor::Setup;
+use spanfuzz_import::Options;
 use spanfuzz_ir::Sequence;
+use spanfuzz_observation::{Exchange, Observation, Span};
 use spanfuzz_oracle::{Config, Oracles};
-use spanfuzz_seeds::Options;
-use spanfuzz_trace::Span;
 use spanfuzz_transport::{Target, Tls};
 
 use crate::harness::{BINARY, Probe, Ran, Running, Service, Workspace, assert_isolated, repository};
@@ -180,7 +180,7 @@ fn login() -> String {
 }
 
 fn import(text: &str) -> Vec<Sequence> {
-    spanfuzz_seeds::import_bytes("shop", text.as_bytes(), &Options { keep_all: true }).unwrap().sequences
+    spanfuzz_import::import_bytes("shop", text.as_bytes(), &Options { keep_all: true }).unwrap().sequences
 }
 
 fn run(command: &mut Command) -> String {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Descend, Sequence, Value};
-use spanfuzz_report::Saved;
+use spanfuzz_store::Saved;
 
 use crate::harness::{Mock, Service, Workspace, repository};
 

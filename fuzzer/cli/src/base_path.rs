@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spanfuzz_execute::{Runtime, Setup, url_replaces_base_path};
+use spanfuzz_executor::{Runtime, Setup, url_replaces_base_path};
 use spanfuzz_openapi::Description;
 
 use crate::failure::Failure;

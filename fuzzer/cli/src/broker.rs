@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use spanfuzz_cluster::Given;
-use spanfuzz_engine::Fleet;
+use spanfuzz_supervisor::Fleet;
 
 use crate::failure::Failure;
 use crate::settings::Settings;

@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use spanfuzz_api::Model;
-use spanfuzz_care::{Guard, Verdict, Visit};
-use spanfuzz_engine::Plan;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Sequence, Step};
-use spanfuzz_report::{Entry, read_stored};
+use spanfuzz_observation::Entry;
+use spanfuzz_safety::{Guard, Verdict, Visit};
+use spanfuzz_store::read_stored;
+use spanfuzz_supervisor::Plan;
 
 use crate::failure::Outcome;
 use crate::terminal::{count, indented, say};

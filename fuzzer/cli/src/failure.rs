@@ -55,6 +55,6 @@ macro_rules! from_errors {
 }
 
 from_errors! {
-    input: std::io::Error, spanfuzz_instrument::Error, spanfuzz_report::Error, spanfuzz_seeds::Error;
-    either: spanfuzz_cluster::Error, spanfuzz_engine::Error, spanfuzz_execute::Error, spanfuzz_transport::Error
+    input: std::io::Error, spanfuzz_instrument::Error, spanfuzz_store::Error, spanfuzz_import::Error;
+    either: spanfuzz_cluster::Error, spanfuzz_supervisor::Error, spanfuzz_executor::Error, spanfuzz_transport::Error
 }

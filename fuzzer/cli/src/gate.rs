@@ -3,11 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
-use spanfuzz_engine::Ending;
 use spanfuzz_gate::{Baseline, Gate};
-use spanfuzz_ir::Severity;
-use spanfuzz_report::Finding;
-use spanfuzz_report::text::{grouped, one_line};
+use spanfuzz_observation::text::{grouped, one_line};
+use spanfuzz_observation::{Finding, Severity};
+use spanfuzz_supervisor::Ending;
 
 use crate::failure::Failure;
 use crate::settings::Settings;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use spanfuzz_api::{Knowledge, Model, Operation};
+use spanfuzz_api::{Knowledge, Model, OperationInfo};
 use spanfuzz_ir::{Descend, Sequence};
-use spanfuzz_report::{API_MODEL, Error, read_stored};
+use spanfuzz_store::{API_MODEL, Error, read_stored};
 
 use crate::failure::Failure;
 use crate::saved::pass_over;
@@ -40,7 +40,7 @@ impl Settings {
 
         // A campaign that resumes without its seeds cannot tell which fields exist.
         let has_seeds = !seeds.is_empty() || !self.descriptions.is_empty();
-        let has_field = |operation: &Operation, name: &str| {
+        let has_field = |operation: &OperationInfo, name: &str| {
             !has_seeds
                 || self.descriptions.iter().any(|description| description.has_field(&operation.name, name))
                 || is_recorded(seeds, operation, name)
@@ -56,7 +56,7 @@ impl Settings {
     }
 }
 
-fn is_recorded(seeds: &[Sequence], operation: &Operation, name: &str) -> bool {
+fn is_recorded(seeds: &[Sequence], operation: &OperationInfo, name: &str) -> bool {
     let mut is_found = false;
     for step in seeds.iter().flat_map(|seed| &seed.steps).filter(|step| step.operation == operation.name) {
         step.request.walk(|_, place| {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use spanfuzz_engine::{Coverage, MAX_CLIENTS, Mutation, Part, Plan, Strategy};
-use spanfuzz_execute::pace::{Health, Pace};
-use spanfuzz_execute::{Exclusions, Runtime, Setup};
-use spanfuzz_ir::{Protocol, Sequence};
+use spanfuzz_executor::pace::{Health, Pace};
+use spanfuzz_executor::{Exclusions, Runtime, Setup};
+use spanfuzz_import::{Import, Options};
+use spanfuzz_ir::{ProtocolId, Sequence};
 use spanfuzz_oracle::{Checks, Oracles};
-use spanfuzz_seeds::{Import, Options};
+use spanfuzz_supervisor::{Coverage, MAX_CLIENTS, Mutation, Part, Plan, Strategy};
 use spanfuzz_transport::{Target, Tls};
 
 use crate::config::Time;
@@ -64,13 +64,13 @@ impl Settings {
         })
     }
 
-    pub fn links(&self) -> Result<spanfuzz_trace::Settings, Failure> {
+    pub fn links(&self) -> Result<spanfuzz_agents::Settings, Failure> {
         let (token, linger) = (self.token.clone().unwrap_or_default(), seconds(self.linger, 1));
         require(linger <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
         require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
         let deadline = seconds(self.trace_timeout, 2);
         let addresses = self.agent.clone();
-        Ok(spanfuzz_trace::Settings { addresses, token, deadline, linger, ca: self.agent_ca.clone() })
+        Ok(spanfuzz_agents::Settings { addresses, token, deadline, linger, ca: self.agent_ca.clone() })
     }
 
     pub fn oracles(&self) -> Result<Oracles, Failure> {
@@ -96,16 +96,18 @@ impl Settings {
         self.descriptions = descriptions;
         crate::base_path::set(&mut self.descriptions, self.base_path.as_deref())?;
         self.advise_on_credentials();
-        let has_calls = seeds.iter().flat_map(|seed| &seed.steps).any(|step| step.protocol == Protocol::Grpc);
-        if let Some(target) = setup.targets().find(|target| target.protocol() == Protocol::Grpc && !has_calls)
+        let has_calls =
+            seeds.iter().flat_map(|seed| &seed.steps).any(|step| step.protocol == ProtocolId::Grpc);
+        if let Some(target) =
+            setup.targets().find(|target| target.protocol() == ProtocolId::Grpc && !has_calls)
         {
-            match Runtime::new()?.block_on(spanfuzz_execute::reflect(setup, target)) {
+            match Runtime::new()?.block_on(spanfuzz_executor::reflect(setup, target)) {
                 Ok(reflected) => seeds.extend(reflected),
                 Err(error)
                     if seeds.is_empty()
                         && self.descriptions.is_empty()
                         && self.cluster.is_none()
-                        && !spanfuzz_engine::has_corpus(&self.out()) =>
+                        && !spanfuzz_supervisor::has_corpus(&self.out()) =>
                 {
                     return Err(error.into());
                 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spanfuzz_api::User;
-use spanfuzz_care::{Keeping, Ledger, Reset, Safety, Seeded};
-use spanfuzz_execute::Setup;
+use spanfuzz_executor::Setup;
 use spanfuzz_ir::{Sequence, Text};
+use spanfuzz_safety::{CleanupConfig, ObjectLog, Reset, Safety, Seeded};
 
 use crate::failure::Failure;
 use crate::settings::Settings;
@@ -43,7 +43,7 @@ impl Settings {
             has_login: self.has_credentials(),
             login_exceptions: self.include.clone(),
             seeded: Some(Arc::new(self.seeded(setup, seeds, &safety))),
-            keeping: Some(Keeping { out: self.out(), cap }),
+            keeping: Some(CleanupConfig { out: self.out(), cap }),
             reset: self.reset()?,
             ..safety
         })
@@ -53,7 +53,7 @@ impl Settings {
         let described = self.descriptions.iter().flat_map(|description| description.operations());
         let mut seeded = Seeded::new(seeds, described, pins, model);
         if self.descriptions.is_empty() && seeds.is_empty() {
-            match Ledger::seeded(&self.out()) {
+            match ObjectLog::seeded(&self.out()) {
                 Ok(stored) => seeded = stored.unwrap_or(seeded),
                 Err(error) => tell!("warning: {error}; give --seeds again"),
             }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use spanfuzz_report::{Error, OutFolder, Saved};
+use spanfuzz_store::{Error, OutFolder, Saved};
 
 use crate::failure::Failure;
 use crate::terminal::tell;
@@ -19,7 +19,7 @@ pub fn require_campaign(out: &Path) -> Result<(), Failure> {
 
 /// A campaign that has a corpus. No run can use its folder until that is dropped.
 pub fn open_corpus(out: &Path) -> Result<(OutFolder, Saved), Failure> {
-    if !spanfuzz_engine::has_corpus(out) {
+    if !spanfuzz_supervisor::has_corpus(out) {
         return Err(Failure::input(format!("{} holds no corpus\nGive the --out of a run.", out.display())));
     }
     let folder = OutFolder::open(out)?;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use clap::{Arg, Args};
 use serde::Deserialize;
 use spanfuzz_api::Corrections;
-use spanfuzz_engine::{Cost, Coverage, Mutation, Part, Policy};
-use spanfuzz_ir::Severity;
 use spanfuzz_learn::Preset;
+use spanfuzz_observation::Severity;
 use spanfuzz_openapi::Description;
 use spanfuzz_oracle::{Consistency, ErrorCode, Silence};
 use spanfuzz_session::{Auth, Rule};
+use spanfuzz_supervisor::{Cost, Coverage, Mutation, Part, Policy};
 use spanfuzz_transport::Tls;
 
 use crate::config::{self, Time, number, one_or_more};

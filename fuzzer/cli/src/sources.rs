@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use spanfuzz_execute::Runtime;
-use spanfuzz_seeds::{Import, Options};
+use spanfuzz_executor::Runtime;
+use spanfuzz_import::{Import, Options};
 use spanfuzz_session::Config;
 use spanfuzz_transport::{Target, Tls};
 
@@ -31,7 +31,7 @@ pub fn read(sources: &[PathBuf], access: &Access, options: &Options) -> Result<I
     let paths: Vec<PathBuf> = sources.iter().filter(|source| as_url(source).is_none()).cloned().collect();
     let urls = sources.iter().filter_map(|source| as_url(source));
     let fetched = urls.map(|url| access.fetch(url)).collect::<Result<Vec<_>, _>>()?;
-    let import = spanfuzz_seeds::read(&paths, &fetched, options)?;
+    let import = spanfuzz_import::read(&paths, &fetched, options)?;
     for skipped in import.skipped.iter().take(SKIPPED_SHOWN) {
         tell!("skipped {}: {}", skipped.place, skipped.why);
     }
@@ -52,6 +52,6 @@ impl Access<'_> {
             Some(_) => (&origin, &nobody),
             None => (&origin, &self.credentials),
         };
-        Ok((name.into(), Runtime::new()?.block_on(spanfuzz_execute::fetch(url, origin, credentials))?))
+        Ok((name.into(), Runtime::new()?.block_on(spanfuzz_executor::fetch(url, origin, credentials))?))
     }
 }

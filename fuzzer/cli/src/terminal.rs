@@ -6,8 +6,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub use spanfuzz_report::text::count;
-use spanfuzz_report::text::harmless;
+pub use spanfuzz_observation::text::count;
+use spanfuzz_observation::text::harmless;
 
 /// The lines of the block above the cursor.
 static BLOCK: AtomicUsize = AtomicUsize::new(0);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use futures_util::future::join_all;
-use spanfuzz_execute::{Execute, Setup};
+use spanfuzz_executor::{Execute, Setup};
 use spanfuzz_ir::Sequence;
 
 use super::{Probe, eventually};

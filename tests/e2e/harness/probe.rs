@@ -5,10 +5,11 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime, Setup};
+use spanfuzz_agents::TraceFlags;
+use spanfuzz_executor::{Execute, Executor, Runtime, Setup};
+use spanfuzz_import::Options;
 use spanfuzz_ir::Sequence;
-use spanfuzz_seeds::Options;
-use spanfuzz_trace::{Ask, EdgeId, Span, Trace};
+use spanfuzz_observation::{EdgeId, Exchange, Observation, Span, Trace};
 use spanfuzz_transport::{Target, Tls};
 
 use super::command::har;
@@ -31,11 +32,11 @@ impl Probe {
         let linger = Duration::from_secs(30);
         Setup {
             target: Target::new(&services[0].url(), &Tls::default()).unwrap(),
-            agents: spanfuzz_trace::Settings { addresses, deadline: PATIENCE, linger, ..Default::default() },
+            agents: spanfuzz_agents::Settings { addresses, deadline: PATIENCE, linger, ..Default::default() },
             session: Default::default(),
             exclusions: Default::default(),
             pools: false,
-            safety: spanfuzz_care::Safety { disposable: true, ..Default::default() },
+            safety: spanfuzz_safety::Safety { disposable: true, ..Default::default() },
             window: 128,
             timeout: PATIENCE,
             other_targets: Vec::new(),
@@ -56,11 +57,11 @@ impl Probe {
     /// Sends one `GET`, whose trace must be complete.
     #[track_caller]
     pub fn get(&self, target: &str) -> Exchange {
-        self.get_asking(target, Ask::default())
+        self.get_asking(target, TraceFlags::default())
     }
 
     #[track_caller]
-    pub fn get_asking(&self, target: &str, ask: Ask) -> Exchange {
+    pub fn get_asking(&self, target: &str, ask: TraceFlags) -> Exchange {
         let exchange =
             self.runtime.block_on(self.system.execute_asking(&get(target), ask)).exchanges.remove(0);
         assert!(exchange.trace.is_complete(), "{exchange:?}");
@@ -85,7 +86,7 @@ impl Probe {
 
 pub fn get(target: &str) -> Sequence {
     let har = har(&[&format!("GET {target}")]);
-    spanfuzz_seeds::import_bytes("test", har.as_bytes(), &Options { keep_all: true })
+    spanfuzz_import::import_bytes("test", har.as_bytes(), &Options { keep_all: true })
         .unwrap()
         .sequences
         .remove(0)

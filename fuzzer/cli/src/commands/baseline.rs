@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use spanfuzz_gate::{Baseline, Day, Excuse, Staleness};
-use spanfuzz_report::Saved;
-use spanfuzz_report::text::grouped;
+use spanfuzz_observation::text::grouped;
+use spanfuzz_store::Saved;
 
 use crate::failure::{Failure, Outcome};
 use crate::gate::read_baseline;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use clap::Arg;
 use spanfuzz_api::Model;
-use spanfuzz_care::{Ledger, Seeded};
-use spanfuzz_execute::{Deletion, Executor, Record, Runtime};
-use spanfuzz_report::text::grouped;
+use spanfuzz_executor::{Deletion, Executor, Record, Runtime};
+use spanfuzz_ir::Operation;
+use spanfuzz_observation::text::grouped;
+use spanfuzz_safety::{ObjectLog, Seeded};
 
 use crate::failure::{Failure, Outcome, found};
 use crate::saved::require_campaign;
@@ -50,9 +51,9 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
     if let Some(stored) = crate::model::stored(&out)? {
         Arc::make_mut(&mut setup.safety.model).merge(&stored);
     }
-    let mut ledgers = Ledger::all(&out).map_err(Failure::input)?;
-    let seeded = Ledger::seeded(&out).map_err(Failure::input)?.unwrap_or_default();
-    let is_here = |ledger: &Ledger| ledger.target() == setup.target.authority();
+    let mut ledgers = ObjectLog::all(&out).map_err(Failure::input)?;
+    let seeded = ObjectLog::seeded(&out).map_err(Failure::input)?.unwrap_or_default();
+    let is_here = |ledger: &ObjectLog| ledger.target() == setup.target.authority();
     if is_dry {
         let objects = ledgers.iter().filter(|it| is_here(it)).flat_map(|it| it.objects().values().rev());
         say!("{} would be deleted", count(objects.inspect(|object| say!("{object}")).count(), "object"));
@@ -81,9 +82,9 @@ pub fn run(Arguments { folder, mut settings }: Arguments) -> Outcome {
 }
 
 /// Lists the writes that have added something which no request is known to delete.
-fn list_untracked(ledgers: &[Ledger], model: &Model) {
+fn list_untracked(ledgers: &[ObjectLog], model: &Model) {
     let mut lasting = BTreeMap::<&str, u64>::new();
-    for (operation, made) in ledgers.iter().flat_map(Ledger::lasting).filter(|(_, made)| **made > 0) {
+    for (operation, made) in ledgers.iter().flat_map(ObjectLog::lasting).filter(|(_, made)| **made > 0) {
         let sum = lasting.entry(operation).or_default();
         *sum = sum.saturating_add(*made);
     }
@@ -100,7 +101,7 @@ fn list_untracked(ledgers: &[Ledger], model: &Model) {
     }
 }
 
-fn elsewhere(ledger: &Ledger) -> Vec<String> {
+fn elsewhere(ledger: &ObjectLog) -> Vec<String> {
     let line = |object| format!("{object}: it was made at {}; give that as --url", ledger.target());
     ledger.objects().values().map(line).collect()
 }
@@ -116,12 +117,12 @@ struct Sweep<'a> {
     tally: &'a mut Tally,
     system: Executor,
     seeded: Seeded,
-    records: HashMap<Arc<str>, Record>,
+    records: HashMap<Operation, Record>,
 }
 
 impl Sweep<'_> {
     /// Returns a line for each object that stays.
-    async fn empty(&mut self, ledger: &mut Ledger) -> Result<Vec<String>, Failure> {
+    async fn empty(&mut self, ledger: &mut ObjectLog) -> Result<Vec<String>, Failure> {
         let mut left = Vec::new();
         for _ in 0..MAX_PASSES {
             left.clear();

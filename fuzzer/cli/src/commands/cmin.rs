@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use spanfuzz_report::OutFolder;
+use spanfuzz_store::OutFolder;
 
 use crate::failure::{Failure, Outcome};
 use crate::saved::open_corpus;
@@ -32,7 +32,7 @@ pub fn run(Arguments { campaign, out, to }: Arguments) -> Outcome {
             count(saved.outdated.len(), "sequence")
         )));
     }
-    let needed = spanfuzz_engine::distil(&saved.entries);
+    let needed = spanfuzz_supervisor::distil(&saved.entries);
     let copy = to.as_deref().map(OutFolder::open).transpose()?;
     for (entry, &is_needed) in saved.entries.iter().zip(&needed) {
         match &copy {

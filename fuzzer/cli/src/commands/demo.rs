@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, Stdio};
 
-use spanfuzz_seeds::Options;
+use spanfuzz_import::Options;
 
 use super::run::campaign;
 use crate::config::Time;
@@ -42,7 +42,7 @@ pub fn run(Arguments { time, requests, seed, out }: Arguments) -> Outcome {
     let (url, agent, time, out) = (vec![url], vec![agent], Some(time), Some(out));
     let settings =
         Settings { url, agent, time, requests, seed, out, disposable: true, ..Settings::default() };
-    let import = spanfuzz_seeds::import_bytes(
+    let import = spanfuzz_import::import_bytes(
         "the demo's traffic",
         spanfuzz_demo::SEEDS.as_bytes(),
         &Options::default(),

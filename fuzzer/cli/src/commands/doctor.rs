@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use spanfuzz_execute::{Client, Execute, Executor, Runtime, Setup};
+use spanfuzz_agents::{Agents, Peer};
+use spanfuzz_executor::{Client, Execute, Executor, Runtime, Setup};
+use spanfuzz_import::Options;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_seeds::Options;
-use spanfuzz_trace::{Agents, Peer};
 
 use crate::failure::{Failure, Outcome};
 use crate::settings::Settings;
@@ -59,7 +59,7 @@ impl Checks {
         }
         let mut linked = Vec::new();
         for address in &setup.agents.addresses {
-            let one = spanfuzz_trace::Settings { addresses: vec![address.clone()], ..setup.agents.clone() };
+            let one = spanfuzz_agents::Settings { addresses: vec![address.clone()], ..setup.agents.clone() };
             match Agents::dial(one).await {
                 Ok(agents) => {
                     agents.peers().iter().map(greeting).for_each(pass);
@@ -87,7 +87,7 @@ impl Checks {
         // What there is to say of the links has been said above.
         system.agents().take_news();
         let front_page =
-            spanfuzz_seeds::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
+            spanfuzz_import::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
         let answers = send(&system, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
         system.take_news().iter().for_each(|trouble| self.fail(trouble));
         let services: BTreeMap<_, _> =

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
 use spanfuzz_experiment::{Choice, Error, Event, Experiment, Plan, Results, System};
-use spanfuzz_report::text::{cut, duration};
+use spanfuzz_observation::text::{cut, duration};
 
 use crate::config::{self, Time};
 use crate::failure::{Failure, Outcome, found};

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use spanfuzz_import::Options;
 use spanfuzz_ir::Sequence;
-use spanfuzz_seeds::Options;
 use spanfuzz_session::Config;
 use spanfuzz_transport::Tls;
 

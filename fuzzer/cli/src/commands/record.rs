@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use spanfuzz_cluster::{Access, Given};
 use spanfuzz_grpc::Method;
-use spanfuzz_ir::Protocol;
+use spanfuzz_ir::ProtocolId;
 use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary, grpc_relay};
 use spanfuzz_transport::{Target, Tls};
 use tokio::signal::unix::{SignalKind, signal};
@@ -63,11 +63,11 @@ pub fn run(arguments: Arguments) -> Outcome {
     let runtime = tokio::runtime::Runtime::new()?;
     let target = Target::new(&url, &Tls { ca, cert, key, insecure })?;
     let (scheme, relay) = match target.protocol() {
-        Protocol::Grpc => {
+        ProtocolId::Grpc => {
             ("grpc", Some(grpc_relay(target.clone(), runtime.block_on(methods(&target, &schema))?)))
         }
-        Protocol::Mqtt => ("mqtt", Some(spanfuzz_mqtt::relay(target.clone()))),
-        Protocol::Bolt => ("bolt", Some(spanfuzz_bolt::relay(target.clone()))),
+        ProtocolId::Mqtt => ("mqtt", Some(spanfuzz_mqtt::relay(target.clone()))),
+        ProtocolId::Bolt => ("bolt", Some(spanfuzz_bolt::relay(target.clone()))),
         _ => ("http", None),
     };
     let options = Options { listen, target: target.clone(), out, campaign, sample, drop, relay };
@@ -112,7 +112,7 @@ pub fn run(arguments: Arguments) -> Outcome {
 /// With no schema there are no names, and no credential could be told from other data.
 async fn methods(target: &Target, schema: &[PathBuf]) -> Result<Vec<Method>, Failure> {
     if !schema.is_empty() {
-        return Ok(spanfuzz_seeds::methods(schema)?);
+        return Ok(spanfuzz_import::methods(schema)?);
     }
     match spanfuzz_grpc::reflect(target, &[], REFLECTION_PATIENCE).await {
         Ok(schema) => Ok(schema.methods().usable),

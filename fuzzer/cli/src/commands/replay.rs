@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use spanfuzz_engine::{Court, Verdict};
-use spanfuzz_execute::{Executor, Runtime};
-use spanfuzz_ir::{Sequence, Severity};
+use spanfuzz_executor::{Executor, Runtime};
+use spanfuzz_ir::Sequence;
+use spanfuzz_observation::{Finding, Severity};
 use spanfuzz_oracle::{Checks, kind};
-use spanfuzz_report::{Finding, read_finding, read_stored};
 use spanfuzz_session::is_second_users;
+use spanfuzz_store::{read_finding, read_stored};
+use spanfuzz_supervisor::{Replayer, Verdict};
 
 use super::show::finding_folder;
 use crate::failure::{Failure, Outcome, found};
@@ -42,7 +43,7 @@ pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
 
     Runtime::new()?.block_on(async {
         let system = Executor::unbounded(&setup).await?;
-        let court = Court { system: &system, setup: &setup, oracles: &oracles };
+        let court = Replayer { system: &system, setup: &setup, oracles: &oracles };
         match &cases[..] {
             [(finding, sequence)] if listed.is_none() => one(&court, finding, sequence).await,
             _ => suite(&court, cases).await,
@@ -61,7 +62,7 @@ fn finding_folders(folder: &Path) -> Option<Vec<PathBuf>> {
         .then_some(folders)
 }
 
-async fn one(court: &Court<'_>, finding: &Finding, sequence: &Sequence) -> Outcome {
+async fn one(court: &Replayer<'_>, finding: &Finding, sequence: &Sequence) -> Outcome {
     let run = court.send(finding, sequence).await;
     for (number, exchange) in (1..).zip(&run.exchanges) {
         let sender = if is_second_users(&exchange.step) { ", as the second user" } else { "" };
@@ -84,9 +85,9 @@ async fn one(court: &Court<'_>, finding: &Finding, sequence: &Sequence) -> Outco
     found(false)
 }
 
-async fn suite(court: &Court<'_>, mut cases: Vec<(Finding, Sequence)>) -> Outcome {
+async fn suite(court: &Replayer<'_>, mut cases: Vec<(Finding, Sequence)>) -> Outcome {
     cases.retain(|(finding, _)| finding.severity > Severity::Note);
-    cases.sort_by_key(|(finding, _)| Court::order(finding));
+    cases.sort_by_key(|(finding, _)| Replayer::order(finding));
     let (mut failing, mut passing, mut unseen, mut untried) = (0, 0, 0, 0);
     for (finding, sequence) in &cases {
         let verdict = match court.judge(finding, sequence, &court.send(finding, sequence).await).await {

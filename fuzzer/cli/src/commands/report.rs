@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use spanfuzz_cluster::Given;
-use spanfuzz_report::OutFolder;
+use spanfuzz_store::OutFolder;
 
 use crate::broker::Broker;
 use crate::failure::{Failure, Outcome};
@@ -34,7 +34,7 @@ pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
         None => Settings { config, ..Settings::default() }.with_config()?.out(),
     };
     if let Some(access) = Given::from(broker).check()? {
-        spanfuzz_engine::gather(&access, &out, &mut |text| tell!("note: {text}"))?;
+        spanfuzz_supervisor::gather(&access, &out, &mut |text| tell!("note: {text}"))?;
     }
     require_campaign(&out)?;
     if !source.is_dir() {
@@ -45,7 +45,7 @@ pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
     let folder = OutFolder::open(&out)?.with_source(&source);
     let saved = folder.load()?;
     let all = || saved.findings.iter().chain(&saved.notes);
-    let summary = spanfuzz_engine::whole_summary(&out, &saved.summary);
+    let summary = spanfuzz_supervisor::whole_summary(&out, &saved.summary);
     folder.renew_reports(&summary, all(), &saved.reach, &saved.source_map)?;
     let failed: Vec<_> = all().filter_map(|finding| folder.renew_replays(finding).err()).collect();
     saved.unusable.iter().chain(&failed).for_each(pass_over);

@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use spanfuzz_execute::{Ask, Execute, Executor, Runtime};
+use spanfuzz_executor::{Execute, Executor, Runtime, TraceFlags};
+use spanfuzz_import::Options;
 use spanfuzz_oracle::Proposal;
-use spanfuzz_seeds::Options;
 
 use super::import;
 use crate::failure::{Failure, Outcome};
@@ -28,7 +28,9 @@ pub fn run(settings: Settings) -> Outcome {
         let system = Executor::unbounded(&setup).await?;
         let mut runs = Vec::new();
         for seed in &seeds {
-            runs.push(system.execute_asking(seed, Ask { payloads: true, ..Ask::default() }).await);
+            runs.push(
+                system.execute_asking(seed, TraceFlags { payloads: true, ..TraceFlags::default() }).await,
+            );
             system.take_news().iter().for_each(|news| tell!("note: {news}"));
             system.reach().await?;
         }

@@ -1,7 +1,7 @@
 //! `spanfuzz run`.
 
-use spanfuzz_engine::Plan;
 use spanfuzz_gate::Gate;
+use spanfuzz_supervisor::Plan;
 
 use crate::failure::{Outcome, found};
 use crate::gate;
@@ -41,7 +41,7 @@ pub fn campaign(plan: &Plan, next: &str) -> Outcome {
 fn gated(plan: &Plan, gate: &Gate, next: &str) -> Outcome {
     let mut status = Status::new(plan.metrics.as_deref())?;
     status.is_exploring = !plan.descriptions.is_empty();
-    let ending = spanfuzz_engine::run(plan, gate, &mut |event| status.show(event))?;
+    let ending = spanfuzz_supervisor::run(plan, gate, &mut |event| status.show(event))?;
     status::closing(plan, &ending);
     let fails = ending.error.is_none() && gate::verdict(gate, &ending);
     status::next(plan, &ending, next);

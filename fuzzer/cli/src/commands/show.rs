@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Descend, Hop, Mark, Sequence, Step, Value};
-use spanfuzz_report::{Checkout, Entry, Finding, read_finding, read_stored};
+use spanfuzz_observation::{Entry, Finding};
+use spanfuzz_report::Checkout;
+use spanfuzz_store::{read_finding, read_stored};
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{indented, say};

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use spanfuzz_execute::Runtime;
-use spanfuzz_trace::{Agents, Topics};
+use spanfuzz_agents::Agents;
+use spanfuzz_executor::Runtime;
+use spanfuzz_observation::Topics;
 
 use crate::failure::{Failure, Outcome};
 use crate::settings::Settings;
@@ -36,7 +37,9 @@ pub fn run(Arguments { json, settings }: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn totals(links: spanfuzz_trace::Settings) -> Result<BTreeMap<String, usize>, spanfuzz_execute::Error> {
+async fn totals(
+    links: spanfuzz_agents::Settings,
+) -> Result<BTreeMap<String, usize>, spanfuzz_executor::Error> {
     let agents = Agents::dial(links).await?;
     let described = agents.describe(Topics { total: true, ..Topics::default() }).await;
     let mut totals: BTreeMap<_, _> = agents.peers().into_iter().map(|peer| (peer.service, 0)).collect();

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use spanfuzz_execute::{Exchange, Execute, Executor, Observation, Runtime};
-use spanfuzz_report::text::outcome;
-use spanfuzz_seeds::Options;
-use spanfuzz_trace::{EdgeTable, ROOT_CALL, Span, Trace};
+use spanfuzz_executor::{Execute, Executor, Runtime};
+use spanfuzz_import::Options;
+use spanfuzz_observation::text::outcome;
+use spanfuzz_observation::{EdgeTable, Exchange, Observation, ROOT_CALL, Span, Trace};
 
 use super::import;
 use crate::failure::Outcome;

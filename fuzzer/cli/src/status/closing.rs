@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use spanfuzz_engine::{Ending, Plan};
-use spanfuzz_report::text::{duration, grouped, one_line};
-use spanfuzz_report::{Effort, Finding};
+use spanfuzz_observation::text::{duration, grouped, one_line};
+use spanfuzz_observation::{Effort, Finding};
+use spanfuzz_supervisor::{Ending, Plan};
 
 use super::{LISTED, by_service, never_succeeded};
 use crate::terminal::{count, quoted, say};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use spanfuzz_report::text::{cut, harmless};
-use spanfuzz_report::{Effort, Summary};
+use spanfuzz_observation::text::{cut, harmless};
+use spanfuzz_observation::{Effort, Summary};
 
 /// A metric has at most this many series, and a label this many characters.
 const MAX_SERIES: usize = 5000;

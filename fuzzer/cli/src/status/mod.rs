@@ -9,9 +9,9 @@ mod view;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IsTerminal};
 
-use spanfuzz_engine::Event;
-use spanfuzz_report::text::{cut, one_line};
-use spanfuzz_report::{Effort, Finding, Summary};
+use spanfuzz_observation::text::{cut, one_line};
+use spanfuzz_observation::{Effort, Finding, Summary};
+use spanfuzz_supervisor::Event;
 
 pub use self::closing::{closing, next};
 use self::endpoint::Endpoint;

@@ -11,9 +11,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{
     Axis, Block, Borders, Cell, Chart, Dataset, GraphType, Paragraph, Row, Sparkline, Table, Widget,
 };
-use spanfuzz_ir::Severity;
-use spanfuzz_report::text::{count, duration, grouped, one_line};
-use spanfuzz_report::{Effort, Summary};
+use spanfuzz_observation::text::{count, duration, grouped, one_line};
+use spanfuzz_observation::{Effort, Severity, Summary};
 
 use super::Status;
 
@@ -180,7 +179,7 @@ fn short(number: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use spanfuzz_report::{Finding, Moment, RunSummary};
+    use spanfuzz_observation::{Finding, Moment, RunSummary};
 
     use super::super::paint;
     use super::*;

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use clap::Arg;
 use spanfuzz_api::Model;
-use spanfuzz_report::Saved;
-use spanfuzz_report::text::one_line;
-use spanfuzz_seeds::Options;
+use spanfuzz_import::Options;
+use spanfuzz_observation::text::one_line;
+use spanfuzz_store::Saved;
 
 use self::view::{BindingView, ModelView};
 use crate::failure::{Failure, Outcome};

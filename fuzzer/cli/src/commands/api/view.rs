@@ -4,7 +4,7 @@ use serde::Serialize;
 use spanfuzz_api::{Binding, BindingEntry, Model, OperationId, Source, Status, Target, UNLISTED};
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_report::Summary;
+use spanfuzz_observation::Summary;
 
 #[derive(Serialize)]
 pub struct ModelView {

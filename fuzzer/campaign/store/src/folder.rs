@@ -1,0 +1,320 @@
+//! Writes the out folder. Whatever appears in it appears whole, by rename.
+
+use std::cell::Cell;
+use std::fmt;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use spanfuzz_api::Knowledge;
+use spanfuzz_ir::Sequence;
+use spanfuzz_ir::stored::Stored;
+use spanfuzz_observation::{BuildRecord, Entry, Finding, Reach, Severity, SourceMap, Summary};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Saved;
+use crate::read;
+use spanfuzz_observation::text::json;
+use spanfuzz_report::{Checkout, har, html, junit, lcov, sarif, script};
+
+/// The page grows with the findings. After writing it, a run rests from that for this many times as long as it took.
+const REST: u32 = 30;
+
+const DRAFT: &str = ".draft";
+
+/// The clients of a run that was killed hold its lock until they have died too.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The file that holds what the campaign has learned about the API.
+pub const API_MODEL: &str = "api";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot write {path}: {source}{}", remedy(source))]
+    Write { path: PathBuf, source: io::Error },
+    #[error("cannot read {path}: {source}")]
+    Read { path: PathBuf, source: io::Error },
+    #[error("cannot use {path}: {why}")]
+    Damaged { path: PathBuf, why: String },
+    #[error("{path} was written by a later spanfuzz\nUpgrade, or give another --out.")]
+    Later { path: PathBuf },
+    #[error("another run is using {path}\nWait for it, or give another --out.")]
+    Busy { path: PathBuf },
+}
+
+fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "\nWhat was saved is whole. Make room, and the same command goes on from there."
+        }
+        _ => "",
+    }
+}
+
+/// The folder, held against other runs for as long as this lives.
+pub struct OutFolder {
+    root: PathBuf,
+    checkout: Checkout,
+    page_due: Cell<Instant>,
+    _lock: File,
+}
+
+impl OutFolder {
+    pub fn open(root: &Path) -> Result<Self, Error> {
+        let failed = |source| Error::Write { path: root.into(), source };
+        ["corpus", "findings"]
+            .iter()
+            .try_for_each(|name| fs::create_dir_all(root.join(name)))
+            .map_err(failed)?;
+        let lock = File::open(root).map_err(failed)?;
+        match take(&lock) {
+            Err(TryLockError::WouldBlock) => Err(Error::Busy { path: root.into() }),
+            // Some network file systems have no locks.
+            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self {
+                root: root.into(),
+                checkout: Checkout::new(Path::new(".")),
+                page_due: Instant::now().into(),
+                _lock: lock,
+            }),
+        }
+    }
+
+    /// Looks for source files here, and not in the working folder.
+    pub fn with_source(self, source: &Path) -> Self {
+        Self { checkout: Checkout::new(source), ..self }
+    }
+
+    /// Sets damaged files aside, so that they are neither met again nor written over.
+    pub fn load(&self) -> Result<Saved, Error> {
+        let mut saved = Saved::read(&self.root)?;
+        for error in &mut saved.unusable {
+            if let Error::Damaged { path, why } = error
+                && let Some(place) = self.set_aside(path)
+            {
+                *why += &format!(" (moved to {})", place.display());
+            }
+        }
+        Ok(saved)
+    }
+
+    /// A finding goes with its whole folder.
+    fn set_aside(&self, file: &Path) -> Option<PathBuf> {
+        let whole: PathBuf = file.strip_prefix(&self.root).ok()?.iter().take(2).collect();
+        let first = self.root.join("damaged").join(&whole);
+        let further = (2..).map(|number| PathBuf::from(format!("{}-{number}", first.display())));
+        let place = [first.clone()].into_iter().chain(further).find(|place| !place.exists())?;
+        fs::create_dir_all(place.parent()?).and_then(|()| fs::rename(self.root.join(whole), &place)).ok()?;
+        Some(place)
+    }
+
+    /// Returns whether the sequence is new to the corpus.
+    pub fn add_entry(&self, entry: &Entry) -> Result<bool, Error> {
+        let name = name(&entry.sequence);
+        let path = self.root.join("corpus").join(&name);
+        let new = !path.exists();
+        self.write(&path, entry.seal())?;
+        // A mark that stays costs only a second run.
+        let _ = fs::remove_file(self.root.join("outdated").join(name));
+        Ok(new)
+    }
+
+    /// Marks the coverage of every entry as that of an earlier build, until the entry is added again.
+    pub fn outdate_corpus(&self) -> Result<(), Error> {
+        let (marks, entries) = (self.root.join("outdated"), read::list(self.root.join("corpus"))?);
+        let mut names = entries.iter().filter_map(|path| path.file_name());
+        fs::create_dir_all(&marks)
+            .and_then(|()| names.try_for_each(|name| File::create(marks.join(name)).map(drop)))
+            .map_err(|source| Error::Write { path: marks, source })
+    }
+
+    pub fn put_builds(&self, builds: &BuildRecord) -> Result<(), Error> {
+        self.write(&self.root.join("builds.json"), json(builds))
+    }
+
+    /// Moves an entry to `retired/`. Returns whether the sequence was in the corpus.
+    pub fn retire(&self, sequence: &Sequence) -> Result<bool, Error> {
+        let (name, retired) = (name(sequence), self.root.join("retired"));
+        let moved = fs::create_dir_all(&retired)
+            .and_then(|()| fs::rename(self.root.join("corpus").join(&name), retired.join(name)));
+        match moved {
+            Err(source) if source.kind() != ErrorKind::NotFound => {
+                Err(Error::Write { path: retired, source })
+            }
+            moved => Ok(moved.is_ok()),
+        }
+    }
+
+    /// Writes a finding, or replaces it, and returns its folder.
+    pub fn put_finding(&self, finding: &Finding, sequence: &Sequence) -> Result<PathBuf, Error> {
+        let path = self.root.join(finding.folder());
+        let folder = if path.exists() { path.clone() } else { self.root.join(".draft-finding") };
+        fs::create_dir_all(&folder).map_err(|source| Error::Write { path: folder.clone(), source })?;
+        self.write(&folder.join("sequence"), sequence.seal())?;
+        self.write(&folder.join("finding.json"), json(finding))?;
+        self.put_replays(&folder, finding, sequence)?;
+        let placed =
+            fs::create_dir_all(self.root.join(finding.shelf())).and_then(|()| fs::rename(folder, &path));
+        placed.map_err(|source| Error::Write { path: path.clone(), source })?;
+        // A note that has become a finding, or the other way round, must not be there twice.
+        let severity = if finding.is_note() { Severity::Low } else { Severity::Note };
+        self.remove_finding(&Finding { id: finding.id.clone(), severity, ..Finding::default() })?;
+        Ok(path)
+    }
+
+    /// Writes a stored finding again, with the sequence that it has.
+    pub fn amend_finding(&self, finding: &Finding) -> Result<(), Error> {
+        self.write(&self.root.join(finding.folder()).join("finding.json"), json(finding))
+    }
+
+    /// Writes the script and the archive of a stored finding again.
+    pub fn renew_replays(&self, finding: &Finding) -> Result<(), Error> {
+        let folder = self.root.join(finding.folder());
+        self.put_replays(&folder, finding, &read::read_stored(&folder.join("sequence"))?)
+    }
+
+    fn put_replays(&self, folder: &Path, finding: &Finding, sequence: &Sequence) -> Result<(), Error> {
+        let sent = fs::metadata(folder.join("finding.json")).map_or(0, |file| file.mtime());
+        self.write(&folder.join("requests.har"), json(&har::archive(finding, sequence, sent * 1000)))?;
+        let path = folder.join("replay.sh");
+        self.write(&path, written(|out| script::write(out, finding, sequence)))?;
+        // Some file systems have no modes. There, `sh replay.sh` still works.
+        let _ = fs::metadata(&path)
+            .and_then(|file| fs::set_permissions(&path, Permissions::from_mode(file.mode() | 0o100)));
+        Ok(())
+    }
+
+    /// Deletes a finding or a note, if it is there.
+    pub fn remove_finding(&self, finding: &Finding) -> Result<(), Error> {
+        let (path, aside) = (self.root.join(finding.folder()), self.root.join(".draft-removed"));
+        let _ = fs::remove_dir_all(&aside);
+        match fs::rename(&path, &aside).and_then(|()| fs::remove_dir_all(aside)) {
+            Err(source) if source.kind() != ErrorKind::NotFound => Err(Error::Write { path, source }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes `summary.json`, and `report.html` if it is due. `findings` includes the notes.
+    pub fn put_summary<'a>(
+        &self,
+        summary: &Summary,
+        findings: impl Iterator<Item = &'a Finding>,
+    ) -> Result<(), Error> {
+        self.write(&self.root.join("summary.json"), json(summary))?;
+        let start = Instant::now();
+        if start >= self.page_due.get() {
+            self.put_page(summary, &Finding::ranked(findings))?;
+            self.page_due.set(start + start.elapsed() * REST);
+        }
+        Ok(())
+    }
+
+    /// Writes `summary.json` and every report. `findings` includes the notes.
+    pub fn put_reports<'a>(
+        &self,
+        summary: &Summary,
+        findings: impl Iterator<Item = &'a Finding>,
+        reach: &Reach,
+        source_map: &SourceMap,
+    ) -> Result<(), Error> {
+        self.write(&self.root.join("summary.json"), json(summary))?;
+        self.renew_reports(summary, findings, reach, source_map)
+    }
+
+    /// Writes every report, and leaves what they are made from as it is.
+    pub fn renew_reports<'a>(
+        &self,
+        summary: &Summary,
+        findings: impl Iterator<Item = &'a Finding>,
+        reach: &Reach,
+        source_map: &SourceMap,
+    ) -> Result<(), Error> {
+        let findings = Finding::ranked(findings);
+        let put = |name, content| self.write(&self.root.join(name), content);
+        self.put_page(summary, &findings)?;
+        put("junit.xml", written(|out| junit::write(out, summary, &findings)))?;
+        put("findings.sarif", json(&sarif::log(&findings, &self.checkout)))?;
+        put("coverage.lcov", written(|out| lcov::write(out, source_map, reach, &self.checkout)))
+    }
+
+    fn put_page(&self, summary: &Summary, findings: &[&Finding]) -> Result<(), Error> {
+        let page = written(|out| html::write(out, summary, findings, &self.checkout));
+        self.write(&self.root.join("report.html"), page)
+    }
+
+    pub fn put_source_map(&self, source_map: &SourceMap) -> Result<(), Error> {
+        self.write(&self.root.join("sources"), source_map.seal())
+    }
+
+    pub fn put_api_model(&self, knowledge: &Knowledge) -> Result<(), Error> {
+        self.write(&self.root.join(API_MODEL), knowledge.seal())
+    }
+
+    pub fn put_reach(&self, reach: &Reach) -> Result<(), Error> {
+        self.write(&self.root.join("campaign"), reach.seal())
+    }
+
+    fn write(&self, path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
+        let draft = self.root.join(DRAFT);
+        fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).map_err(|source| {
+            let _ = fs::remove_file(draft);
+            Error::Write { path: path.into(), source }
+        })
+    }
+}
+
+fn take(lock: &File) -> Result<(), TryLockError> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(LOCK_PATIENCE / 50)
+            }
+            taken => return taken,
+        }
+    }
+}
+
+fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
+    let mut text = String::new();
+    write(&mut text).expect("writing to a string cannot fail");
+    text
+}
+
+fn name(sequence: &Sequence) -> String {
+    format!("{:016x}", xxh3_64(&sequence.seal()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use spanfuzz_observation::Origin;
+
+    #[test]
+    fn a_damaged_file_costs_only_itself_and_a_later_one_stops_the_run() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = OutFolder::open(root.path()).unwrap();
+        assert!(matches!(OutFolder::open(root.path()), Err(Error::Busy { .. })));
+        let entry = Entry {
+            sequence: Sequence::default(),
+            coverage: [].into(),
+            origin: Origin { is_seed: false, succeeded: true },
+        };
+        assert!(folder.add_entry(&entry).unwrap() && !folder.add_entry(&entry).unwrap());
+
+        fs::write(root.path().join("corpus/cut"), &entry.seal()[..12]).unwrap();
+        let saved = folder.load().unwrap();
+        assert_eq!(saved.entries, [entry]);
+        assert!(
+            matches!(&saved.unusable[..], [error] if error.to_string().contains("corpus/cut: it is cut short"))
+        );
+
+        assert!(
+            root.path().join("damaged/corpus/cut").exists() && folder.load().unwrap().unusable.is_empty()
+        );
+
+        fs::write(root.path().join("summary.json"), r#"{"format": 2}"#).unwrap();
+        assert!(matches!(folder.load(), Err(Error::Later { .. })));
+    }
+}

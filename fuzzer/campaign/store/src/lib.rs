@@ -1,0 +1,21 @@
+//! The out folder, and the formats of its files.
+//!
+//! ```text
+//! corpus/<name>                  an Entry
+//! retired/<name>                 an entry that was replaced, or a seed that no longer succeeds
+//! findings/<id>/finding.json     a Finding
+//! findings/<id>/sequence         its Sequence, to replay; replay.sh and requests.har say the same to other tools
+//! notes/<id>/                    the same for a note
+//! campaign                       the edges that were reached, to resume from
+//! sources                        the SourceMap
+//! builds.json                    the BuildRecord
+//! outdated/<name>                marks an entry whose coverage is of an earlier build
+//! damaged/                       files that could not be read
+//! summary.json, report.html, junit.xml, findings.sarif, coverage.lcov
+//! ```
+
+mod folder;
+mod read;
+
+pub use folder::{API_MODEL, Error, OutFolder};
+pub use read::{Saved, read_finding, read_stored};

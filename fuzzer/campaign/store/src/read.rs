@@ -1,0 +1,111 @@
+//! Reads an out folder.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use spanfuzz_ir::Sequence;
+use spanfuzz_ir::stored::{self, Stored};
+
+use crate::Error;
+use spanfuzz_observation::{BuildRecord, Entry, FORMAT, Finding, Reach, SourceMap, Summary};
+
+/// What earlier runs left.
+#[derive(Default)]
+pub struct Saved {
+    pub entries: Vec<Entry>,
+    /// The further entries whose coverage is of an earlier build.
+    pub outdated: Vec<Entry>,
+    pub builds: BuildRecord,
+    pub findings: Vec<Finding>,
+    /// The findings whose severity is [`Severity::Note`].
+    pub notes: Vec<Finding>,
+    pub reach: Reach,
+    pub source_map: SourceMap,
+    pub summary: Summary,
+    /// Files that could not be used.
+    pub unusable: Vec<Error>,
+}
+
+impl Saved {
+    /// Changes nothing, and so needs no lock.
+    pub fn read(root: &Path) -> Result<Self, Error> {
+        let mut unusable = Vec::new();
+        let (mut entries, mut outdated) = (Vec::new(), Vec::new());
+        for path in list(root.join("corpus"))? {
+            // The mark goes after its entry is written anew, so it is looked at first.
+            let is_outdated = path.file_name().is_some_and(|name| root.join("outdated").join(name).exists());
+            let loaded = if is_outdated { &mut outdated } else { &mut entries };
+            loaded.extend(tolerate(read_stored(&path), &mut unusable)?);
+        }
+        let (mut findings, mut notes) = (Vec::new(), Vec::new());
+        for (shelf, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
+            for path in list(root.join(shelf))? {
+                if let Some(finding) = tolerate(read_finding(&path), &mut unusable)? {
+                    let count = unusable.len();
+                    tolerate(read_stored::<Sequence>(&path.join("sequence")), &mut unusable)?;
+                    loaded.extend((unusable.len() == count).then_some(finding));
+                }
+            }
+        }
+        // A run may have been killed just as it made a finding of a note.
+        notes.retain(|note| findings.iter().all(|finding| finding.id != note.id));
+        Ok(Self {
+            reach: tolerate(read_stored(&root.join("campaign")), &mut unusable)?.unwrap_or_default(),
+            summary: tolerate(read_json(&root.join("summary.json")), &mut unusable)?.unwrap_or_default(),
+            source_map: tolerate(read_stored(&root.join("sources")), &mut unusable)?.unwrap_or_default(),
+            builds: tolerate(read_json(&root.join("builds.json")), &mut unusable)?.unwrap_or_default(),
+            entries,
+            outdated,
+            findings,
+            notes,
+            unusable,
+        })
+    }
+}
+
+pub(crate) fn list(path: PathBuf) -> Result<Vec<PathBuf>, Error> {
+    let listed = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match listed {
+        Err(source) if source.kind() == ErrorKind::NotFound => Vec::new(),
+        listed => listed.map_err(|source| Error::Read { path, source })?,
+    };
+    paths.sort();
+    Ok(paths)
+}
+
+/// One bad file must not cost the rest. A file of a later format must not be written over, so that is fatal.
+fn tolerate<T>(read: Result<T, Error>, unusable: &mut Vec<Error>) -> Result<Option<T>, Error> {
+    match read {
+        Ok(value) => return Ok(Some(value)),
+        Err(later @ Error::Later { .. }) => return Err(later),
+        Err(Error::Read { source, .. }) if source.kind() == ErrorKind::NotFound => {}
+        Err(other) => unusable.push(other),
+    }
+    Ok(None)
+}
+
+pub fn read_stored<T: Stored>(path: &Path) -> Result<T, Error> {
+    T::open(&read(path)?).map_err(|error| match error {
+        stored::Error::Version { found, known } if found > known => Error::Later { path: path.into() },
+        other => Error::Damaged { path: path.into(), why: other.to_string() },
+    })
+}
+
+pub fn read_finding(folder: &Path) -> Result<Finding, Error> {
+    read_json(&folder.join("finding.json"))
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let damaged = |error: serde_json::Error| Error::Damaged { path: path.into(), why: error.to_string() };
+    let document: serde_json::Value = serde_json::from_slice(&read(path)?).map_err(damaged)?;
+    if document["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+        return Err(Error::Later { path: path.into() });
+    }
+    serde_json::from_value(document).map_err(damaged)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    fs::read(path).map_err(|source| Error::Read { path: path.into(), source })
+}

@@ -1,0 +1,28 @@
+//! Shared memory that cannot be left behind.
+
+use libafl_bolts::Error;
+use libafl_bolts::shmem::{ShMem, ShMemId, ShMemProvider, UnixShMem};
+
+/// System V segments that are marked for removal as soon as they are made. Linux lets others attach to such a
+/// segment, and frees it when the last process lets go, however that process ends.
+#[derive(Clone, Debug, Default)]
+pub struct ShmProvider;
+
+impl ShMemProvider for ShmProvider {
+    type ShMem = UnixShMem;
+
+    fn new() -> Result<Self, Error> {
+        Ok(Self)
+    }
+
+    fn new_shmem(&mut self, size: usize) -> Result<UnixShMem, Error> {
+        let page = UnixShMem::new(size)?;
+        // SAFETY: IPC_RMID reads no buffer, and the segment stays mapped.
+        unsafe { libc::shmctl(page.id().into(), libc::IPC_RMID, std::ptr::null_mut()) };
+        Ok(page)
+    }
+
+    fn shmem_from_id_and_size(&mut self, id: ShMemId, size: usize) -> Result<UnixShMem, Error> {
+        UnixShMem::shmem_from_id_and_size(id, size)
+    }
+}

@@ -1,0 +1,259 @@
+//! Frames, to and from bytes. An agent may send anything: nothing is allocated on its word alone.
+
+use crate::Tag;
+use spanfuzz_observation::{
+    Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Record, Test, Topics,
+};
+
+pub const PREAMBLE: &[u8] = b"SPANFUZZ 1\n";
+pub const MAX_LENGTH: usize = 4 << 20;
+const MAX_INDEX: u64 = 1 << 26;
+const MORE: u8 = 1;
+
+pub fn subscribe(prefix: u64, token: &str, linger_ms: u64) -> Vec<u8> {
+    framed(
+        0x01,
+        &[&prefix.to_be_bytes()[..], &uint(token.len() as u64), token.as_bytes(), &uint(linger_ms)].concat(),
+    )
+}
+
+pub fn sync(serial: u64) -> Vec<u8> {
+    framed(0x02, &uint(serial))
+}
+
+pub fn describe(topics: Topics) -> Vec<u8> {
+    let Topics { words, keys, total } = topics;
+    framed(0x03, &[u8::from(words) | u8::from(keys) << 1 | u8::from(total) << 2])
+}
+
+/// Announces a message that has no room for its tag.
+pub fn expect(topic: &[u8], payload: &[u8], tag: Tag) -> Vec<u8> {
+    let fnv = |digest: u64, byte: &u8| (digest ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    let digest = topic.iter().chain(&[0]).chain(payload).fold(0xcbf2_9ce4_8422_2325, fnv);
+    framed(0x04, &[&digest.to_be_bytes()[..], &tag.serial.to_be_bytes(), &[tag.ask.flags()]].concat())
+}
+
+fn framed(kind: u8, body: &[u8]) -> Vec<u8> {
+    [&(body.len() as u32 + 1).to_be_bytes()[..], &[kind], body].concat()
+}
+
+fn uint(mut number: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+    bytes
+}
+
+/// A frame from an agent.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Frame {
+    Hello { service: String, language: String, edges: u64, build: String },
+    Refusal { code: u8, message: String },
+    Keys { keys: Vec<(u32, EdgeKey)>, implicit: Vec<u32> },
+    Report(Report),
+    Synced { serial: u64, dropped: u64, edges: u64, skipped: u64 },
+    Constants(Vec<Constants>),
+    Enums(Vec<EnumSet>),
+    Total(Vec<u32>),
+    Records(Vec<Record>),
+    Unknown,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub serial: u64,
+    pub call: u64,
+    pub span: u64,
+    /// A late report will follow.
+    pub more: bool,
+    pub status: u16,
+    /// The agent's own indices, with their hits.
+    pub edges: Vec<(u32, u8)>,
+    pub calls: Vec<Call>,
+    pub logs: Vec<Log>,
+    pub panics: Vec<Panic>,
+    pub comparisons: Vec<Comparison>,
+    pub payloads: Vec<Payload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("a frame claims {0} bytes, and the limits are 1 and {MAX_LENGTH}")]
+    Length(usize),
+    #[error("a frame of type {0:#04x} is truncated, or a number in it is out of range")]
+    Body(u8),
+    #[error("the link ends in the middle of a frame")]
+    Truncated,
+    #[error("a report uses edge {0} before its key")]
+    NoKey(u32),
+    #[error("its first frame is no Hello")]
+    NoHello,
+}
+
+/// The frame at the start of the bytes and its length, or nothing if it has not all arrived.
+pub fn decode(bytes: &[u8]) -> Result<Option<(Frame, usize)>, Malformed> {
+    let Some((length, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+    let length = u32::from_be_bytes(*length) as usize;
+    if !(1..=MAX_LENGTH).contains(&length) {
+        return Err(Malformed::Length(length));
+    }
+    let Some([kind, body @ ..]) = rest.get(..length) else { return Ok(None) };
+    let frame = Fields(body).frame(*kind).ok_or(Malformed::Body(*kind))?;
+    Ok(Some((frame, 4 + length)))
+}
+
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn frame(&mut self, kind: u8) -> Option<Frame> {
+        Some(match kind {
+            0x81 => Frame::Hello {
+                service: self.text()?,
+                language: self.text()?,
+                edges: self.uint()?,
+                build: self.text().unwrap_or_default(),
+            },
+            0x82 => Frame::Refusal { code: self.u8()?, message: self.text()? },
+            0x83 => Frame::Keys {
+                keys: self.list(|fields| Some((fields.index()?, fields.key()?)))?,
+                implicit: if self.0.is_empty() { Vec::new() } else { self.list(Self::index)? },
+            },
+            0x84 => Frame::Report(self.report()?),
+            0x85 => Frame::Synced {
+                serial: self.uint()?,
+                dropped: self.uint()?,
+                edges: self.uint()?,
+                skipped: self.uint()?,
+            },
+            0x86 => Frame::Constants(self.list(|fields| {
+                Some(Constants {
+                    file: fields.text()?,
+                    strings: fields.list(Self::blob)?,
+                    integers: fields.list(Self::blob)?,
+                })
+            })?),
+            0x87 => {
+                Frame::Enums(self.list(|fields| {
+                    Some(EnumSet { name: fields.text()?, members: fields.list(Self::blob)? })
+                })?)
+            }
+            0x88 => Frame::Total(self.list(Self::index)?),
+            0x89 => Frame::Records(self.list(|fields| {
+                let (name, names, types) =
+                    (fields.text()?, fields.list(Self::text)?, fields.list(Self::text)?);
+                Some(Record { name, fields: names.into_iter().zip(types).collect() })
+            })?),
+            _ => Frame::Unknown,
+        })
+    }
+
+    fn key(&mut self) -> Option<EdgeKey> {
+        let (file, function) = (self.text()?, self.text()?);
+        Some(EdgeKey { file, function, line: self.uint()?, column: self.uint()?, ordinal: self.uint()? })
+    }
+
+    fn report(&mut self) -> Option<Report> {
+        let (serial, call, span) = (self.u64()?, self.u64()?, self.u64()?);
+        let (more, status) = (self.u8()? & MORE != 0, self.status()?);
+        let mut report = Report { serial, call, span, more, status, ..Report::default() };
+        while let Some(kind) = self.u8() {
+            let mut section = Fields(self.bytes()?);
+            match kind {
+                1 => report.edges = section.list(|fields| Some((fields.index()?, fields.u8()?)))?,
+                2 => report.calls = section.list(Self::call)?,
+                3 => report.logs = section.list(Self::log)?,
+                4 => report.panics = section.list(Self::panic)?,
+                5 => report.comparisons = section.list(Self::comparison)?.into_iter().flatten().collect(),
+                6 => report.payloads = section.list(Self::payload)?,
+                _ => {}
+            }
+        }
+        Some(report)
+    }
+
+    fn call(&mut self) -> Option<Call> {
+        let (id, ack, protocol, operation) = (self.u64()?, self.u64()?, self.text()?, self.text()?);
+        Some(Call { id, ack, protocol, operation, status: self.status()?, error: self.text()? })
+    }
+
+    fn log(&mut self) -> Option<Log> {
+        let level = match self.u8()? {
+            ..=1 => Level::Plain,
+            2 => Level::Error,
+            3.. => Level::Fatal,
+        };
+        Some(Log { level, message: self.text()?, file: self.text()?, line: self.uint()? })
+    }
+
+    fn panic(&mut self) -> Option<Panic> {
+        Some(Panic { message: self.text()?, stack: self.text()? })
+    }
+
+    /// One of an unknown kind is read, and left out.
+    fn comparison(&mut self) -> Option<Option<Comparison>> {
+        use Test::{CaseBlind, Contains, Integers, Prefix, Reals, Strings, Suffix};
+        let (site, kind, left, right) = (self.uint()?, self.u8()?, self.blob()?, self.blob()?);
+        let tests = [Integers, Strings, Prefix, Suffix, Contains, CaseBlind, Reals];
+        Some(tests.get(usize::from(kind).wrapping_sub(1)).map(|&test| Comparison { site, test, left, right }))
+    }
+
+    fn payload(&mut self) -> Option<Payload> {
+        let (call, served, protocol, operation) = (self.u64()?, self.u8()? != 0, self.text()?, self.text()?);
+        let mut body = || Some(Body { media_type: self.text()?, bytes: self.blob()? });
+        Some(Payload { call, served, protocol, operation, request: body()?, response: body()? })
+    }
+
+    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let count = self.uint()?;
+        let mut items = Vec::with_capacity(count.min(4096) as usize);
+        for _ in 0..count {
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    fn text(&mut self) -> Option<String> {
+        Some(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+
+    fn blob(&mut self) -> Option<Vec<u8>> {
+        self.bytes().map(Vec::from)
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.uint()?).ok()?;
+        self.0.split_off(..length)
+    }
+
+    fn index(&mut self) -> Option<u32> {
+        self.uint().filter(|&index| index < MAX_INDEX).map(|index| index as u32)
+    }
+
+    /// A handler can set any status. That is its fault, not the agent's.
+    fn status(&mut self) -> Option<u16> {
+        Some(self.uint()?.try_into().unwrap_or(u16::MAX))
+    }
+
+    fn uint(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.u8()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
+    fn u64(&mut self) -> Option<u64> {
+        Some(u64::from_be_bytes(self.0.split_off(..8)?.try_into().ok()?))
+    }
+
+    fn u8(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+}

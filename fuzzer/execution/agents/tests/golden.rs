@@ -1,0 +1,163 @@
+//! The fuzzer reads and writes the golden frames, and survives damaged ones.
+
+use spanfuzz_agents::frame::{self, Frame, Malformed, Report};
+use spanfuzz_agents::{Tag, TraceFlags};
+use spanfuzz_observation::{
+    Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Record, Test, Topics,
+};
+
+const FROM_AGENTS: [&str; 14] = [
+    "hello",
+    "hello-build",
+    "refusal",
+    "keys",
+    "report-empty",
+    "report-full",
+    "report-late",
+    "synced",
+    "keys-implicit",
+    "constants",
+    "enums",
+    "records",
+    "total",
+    "report-asked",
+];
+
+fn golden(name: &str) -> Vec<u8> {
+    let path = format!("{}/../../../instrumentation/protocol/golden/{name}.hex", env!("CARGO_MANIFEST_DIR"));
+    let text = std::fs::read_to_string(path).unwrap();
+    let words = text.lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
+    words.map(|word| u8::from_str_radix(word, 16).unwrap()).collect()
+}
+
+fn read(name: &str) -> Frame {
+    let bytes = golden(name);
+    let (frame, length) = frame::decode(&bytes).unwrap().unwrap();
+    assert_eq!(length, bytes.len());
+    frame
+}
+
+#[test]
+fn the_fuzzer_writes_the_golden_frames() {
+    assert_eq!(frame::PREAMBLE, golden("preamble"));
+    assert_eq!(frame::subscribe(0x0123_4567_89ab_cdef, "sesame", 1000), golden("subscribe"));
+    assert_eq!(frame::sync(300), golden("sync"));
+    assert_eq!(frame::describe(Topics { words: true, keys: true, total: false }), golden("describe"));
+    let tag = Tag {
+        prefix: 1,
+        serial: 0xfedc_ba98_7654_3210,
+        ask: TraceFlags { comparisons: true, payloads: false },
+    };
+    assert_eq!(frame::expect(b"a/b", b"hello", tag), golden("expect"));
+}
+
+#[test]
+fn the_fuzzer_reads_what_it_asked_for() {
+    let words = |words: [&str; 2]| words.map(Vec::from).to_vec();
+    let (strings, integers) = (words(["gift", "express"]), words(["-40", "86400"]));
+    assert_eq!(
+        read("constants"),
+        Frame::Constants(vec![Constants { file: "shop/cart.go".into(), strings, integers }])
+    );
+    assert_eq!(
+        read("enums"),
+        Frame::Enums(vec![EnumSet { name: "Colour".into(), members: words(["RED", "GREEN"]) }])
+    );
+    let fields = vec![("note".into(), "text".into()), ("lines".into(), "[Line".into())];
+    assert_eq!(read("records"), Frame::Records(vec![Record { name: "Order".into(), fields }]));
+    assert_eq!(read("total"), Frame::Total(vec![5, 300]));
+    assert!(matches!(read("keys-implicit"), Frame::Keys { implicit, .. } if implicit == [300]));
+
+    let Frame::Report(report) = read("report-asked") else { panic!("no report") };
+    let compared: Vec<_> =
+        report.comparisons.iter().map(|it| (it.site, it.test, &*it.left, &*it.right)).collect();
+    assert_eq!(
+        compared,
+        [(700, Test::Integers, &b"-3"[..], &b"1000"[..]), (9, Test::Prefix, b"basic", b"pre-")]
+    );
+    let body = |media_type: &str, bytes: &str| Body { media_type: media_type.into(), bytes: bytes.into() };
+    let payload = Payload {
+        call: 0xc1,
+        served: false,
+        protocol: "http".into(),
+        operation: "POST pay:80/charges?now=1".into(),
+        request: body("application/json", r#"{"amount":42}"#),
+        response: body("text/plain", "ok"),
+    };
+    assert_eq!(report.payloads, [payload]);
+}
+
+#[test]
+fn the_fuzzer_reads_the_golden_frames() {
+    for (name, build) in [("hello", ""), ("hello-build", "5e1f")] {
+        let (service, language, build) = ("orders".into(), "go".into(), build.into());
+        assert_eq!(read(name), Frame::Hello { service, language, edges: 70000, build });
+    }
+    assert_eq!(read("refusal"), Frame::Refusal { code: 1, message: "wrong token".into() });
+    assert_eq!(read("synced"), Frame::Synced { serial: 300, dropped: 7, edges: 70000, skipped: 2 });
+
+    let Frame::Keys { keys, .. } = read("keys") else { panic!("not keys") };
+    let keys: Vec<_> = keys.iter().map(|(index, key)| format!("{index} {key}")).collect();
+    assert_eq!(keys, ["5 shop/cart.go:41:2:Cart.Add#0", "300 shop/größe.go:1200:0:size#3"]);
+
+    let span = || Report {
+        serial: 0xfedc_ba98_7654_3210,
+        call: 1,
+        span: 0xa1a2_a3a4_a5a6_a7a8,
+        ..Report::default()
+    };
+    let call = |id, ack, operation: &str, status, error: &str| Call {
+        id,
+        ack,
+        protocol: "http".into(),
+        operation: operation.into(),
+        status,
+        error: error.into(),
+    };
+    assert_eq!(read("report-empty"), Frame::Report(Report { status: 404, ..span() }));
+    assert_eq!(read("report-late"), Frame::Report(Report { edges: vec![(5, 2)], ..span() }));
+    let full = Report {
+        more: true,
+        status: 500,
+        edges: vec![(300, 255), (5, 1)],
+        calls: vec![
+            call(0xc1, 0xb1b2_b3b4_b5b6_b7b8, "POST pay:80/charges", 201, ""),
+            call(0xc2, 0, "GET stock:80/", 0, "refused"),
+        ],
+        logs: vec![Log {
+            level: Level::Error,
+            message: "no stock".into(),
+            file: "shop/cart.go".into(),
+            line: 44,
+        }],
+        panics: vec![Panic { message: "boom".into(), stack: "Cart.Add\nmain".into() }],
+        ..span()
+    };
+    assert_eq!(read("report-full"), Frame::Report(full));
+}
+
+#[test]
+fn additions_of_a_later_agent_are_skipped() {
+    assert_eq!(frame::decode(&[0, 0, 0, 2, 0xee, 9]), Ok(Some((Frame::Unknown, 6))));
+    for name in ["hello-build", "report-late"] {
+        let mut longer = [golden(name), vec![99, 2, 7, 7]].concat();
+        longer[3] += 4;
+        assert_eq!(frame::decode(&longer).unwrap().unwrap().0, read(name));
+    }
+}
+
+#[test]
+fn a_part_waits_and_damage_never_reads_past_its_frame() {
+    assert_eq!(frame::decode(&[0, 0, 0, 0]), Err(Malformed::Length(0)));
+    assert_eq!(frame::decode(&[0, 0x40, 0, 1]), Err(Malformed::Length(frame::MAX_LENGTH + 1)));
+    assert_eq!(frame::decode(&[0, 0, 0, 3, 0x81, 9, b'a']), Err(Malformed::Body(0x81)));
+    let mut rng = fastrand::Rng::with_seed(6);
+    for whole in FROM_AGENTS.map(golden) {
+        assert!((0..whole.len()).all(|length| frame::decode(&whole[..length]) == Ok(None)));
+        for _ in 0..3000 {
+            let mut bytes = whole.clone();
+            (0..3).for_each(|_| bytes[rng.usize(4..whole.len())] = rng.u8(..));
+            assert!(matches!(frame::decode(&bytes), Err(Malformed::Body(_)) | Ok(Some((_, 5..)))));
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A pool of keep-alive connections to the target. A request is never sent twice.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use spanfuzz_ir::http::{Request, Response, USER_AGENT};
+use tokio::io::AsyncWriteExt;
+use tokio::time::{Instant, timeout};
+
+use crate::http1::{MAX_BODY, Reader, Reuse};
+use crate::{Error, Stream, Target};
+use spanfuzz_observation::Failure;
+
+/// A connection that was idle for longer is not used again: the server may be about to close it, and
+/// that would look like a dropped request.
+const MAX_IDLE: Duration = Duration::from_millis(900);
+
+/// An idle connection does not hold on to the room that one long answer took.
+const KEPT_BUFFER: usize = 64 << 10;
+
+pub struct Client {
+    target: Target,
+    patience: Duration,
+    idle: RefCell<Vec<Connection>>,
+}
+
+struct Connection {
+    stream: Stream,
+    buffer: Vec<u8>,
+    last_used: Instant,
+}
+
+impl Client {
+    /// `patience` bounds each connection attempt, and each exchange.
+    pub fn new(target: Target, patience: Duration) -> Self {
+        Self { target, patience, idle: RefCell::default() }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Checks that the target accepts connections, without sending a request.
+    pub async fn reach(&self) -> Result<(), Error> {
+        self.connect().await.map(drop)
+    }
+
+    /// Sends a request, with `tag` as further header lines. A compressed response is returned decompressed.
+    pub async fn send(&self, request: &Request, tag: &[u8]) -> Result<Response, Failure> {
+        let mut connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => {
+                Box::pin(self.connect()).await.map_err(|error| Failure::Unreachable(error.to_string()))?
+            }
+        };
+        let Connection { stream, buffer, .. } = &mut connection;
+        buffer.clear();
+        if request.header("user-agent").is_some() {
+            request.write(self.target.authority(), tag, buffer);
+        } else {
+            let extra = [tag, b"User-Agent: ", USER_AGENT.as_bytes(), b"\r\n"].concat();
+            request.write(self.target.authority(), &extra, buffer);
+        }
+        let to_head = request.method == *"HEAD";
+        let exchanged = timeout(self.patience, exchange(stream, buffer, to_head));
+        let (mut response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
+        response.decompress(MAX_BODY);
+        if reuse == Reuse::Yes && !request.malformed {
+            connection.last_used = Instant::now();
+            connection.buffer.clear();
+            connection.buffer.shrink_to(KEPT_BUFFER);
+            self.idle.borrow_mut().push(connection);
+        }
+        Ok(response)
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        let mut idle = self.idle.borrow_mut();
+        std::iter::from_fn(|| idle.pop())
+            .find(|connection| connection.last_used.elapsed() < MAX_IDLE && connection.stream.is_quiet())
+    }
+
+    async fn connect(&self) -> Result<Connection, Error> {
+        let stream = self.target.connect(&[], self.patience).await?;
+        Ok(Connection { stream, buffer: Vec::new(), last_used: Instant::now() })
+    }
+}
+
+async fn exchange(
+    stream: &mut Stream,
+    buffer: &mut Vec<u8>,
+    to_head: bool,
+) -> Result<(Response, Reuse), Failure> {
+    // A server may refuse a request before it has read all of it, so a failed write can still have an answer.
+    let written = stream.write_all(buffer).await.is_ok() && stream.flush().await.is_ok();
+    buffer.clear();
+    let (response, reuse) = Reader { stream, buffer, used: 0 }.response(to_head).await?;
+    Ok((response, if written { reuse } else { Reuse::No }))
+}
+
+#[cfg(test)]
+mod tests {
+    use spanfuzz_ir::{Codec, Value};
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::Tls;
+
+    /// Sends a request to a server that responds with the request's own head, gzipped.
+    async fn echoed(headers: &[(&str, &str)]) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let target = Target::new(&format!("http://{}", listener.local_addr().unwrap()), &Tls::default());
+        tokio::spawn(async move {
+            let (mut stream, mut head) = (listener.accept().await.unwrap().0, Vec::new());
+            while !head.ends_with(b"\r\n\r\n") && stream.read_buf(&mut head).await.unwrap() > 0 {}
+            let body = Value::encoded(Codec::Gzip, Value::text(head), None).to_text();
+            stream.write_all(&[b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", &*body].concat()).await
+        });
+        let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let request = Request { method: "GET".into(), target: b"/".into(), headers, ..Request::default() };
+        let client = Client::new(target.unwrap(), Duration::from_secs(10));
+        client.send(&request, b"").await.unwrap().body.to_string()
+    }
+
+    #[tokio::test]
+    async fn a_request_has_one_user_agent_and_its_response_is_decompressed() {
+        assert!(echoed(&[]).await.contains("\r\nUser-Agent: spanfuzz/"));
+        let own = echoed(&[("user-agent", "mine")]).await;
+        assert!(own.contains("\r\nuser-agent: mine\r\n") && !own.contains("spanfuzz"), "{own}");
+    }
+}

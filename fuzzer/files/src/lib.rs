@@ -1,0 +1,64 @@
+//! The one way in which spanfuzz reads a user's text file, and the one way in which it replaces a file.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+/// Decodes UTF-8, or the encoding that a byte order mark names. The error names the line, and the caller the file.
+pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
+    let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    if has_errors {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        let message = format!("invalid {} on line {line}; save the file as UTF-8", encoding.name());
+        return Err(io::Error::new(ErrorKind::InvalidData, message));
+    }
+    Ok(text.into_owned())
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    decode_text(&fs::read(path)?)
+}
+
+/// Writes a hidden file beside `path` and renames it, so that a reader never sees a part of the contents.
+pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    // The umask applies to these permissions, as it does to any new file.
+    let mut draft = tempfile::Builder::new()
+        .prefix(".draft")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    draft.write_all(contents.as_ref())?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_is_honoured() {
+        for bytes in [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"] {
+            assert_eq!(decode_text(bytes).unwrap(), "é");
+        }
+    }
+
+    #[test]
+    fn invalid_utf_8_is_refused_with_its_line() {
+        let error = decode_text(b"one\r\ncaf\xe9\r\n").unwrap_err();
+        assert_eq!(error.to_string(), "invalid UTF-8 on line 2; save the file as UTF-8");
+    }
+
+    #[test]
+    fn a_write_replaces_the_file_and_leaves_no_draft() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        for contents in ["first", "second"] {
+            write_atomically(&path, contents).unwrap();
+            assert_eq!(read_text(&path).unwrap(), contents);
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,149 @@
+//! One `[[known]]` table.
+
+use spanfuzz_observation::text::one_line;
+use spanfuzz_observation::{Finding, Spot};
+use toml_edit::{Item, Key, Table, Value, value};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Day;
+
+const KEYS: [&str; 10] =
+    ["id", "kind", "service", "operation", "file", "message", "spot", "gist", "reason", "expires"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// The finding's fingerprint, or its ID if it has none.
+    pub id: String,
+    pub kind: String,
+    pub operation: String,
+    pub reason: String,
+    /// The last day on which it is excused.
+    pub expires: Option<Day>,
+    pub(crate) spot: Option<Spot>,
+    pub(crate) gist: String,
+}
+
+/// Where in the file something is wrong, and what.
+pub(crate) type Flaw = (Option<std::ops::Range<usize>>, String);
+
+impl Entry {
+    pub fn title(&self) -> String {
+        one_line(format!("{} {} {}", self.id, self.kind, self.operation).trim_end())
+    }
+
+    pub fn has_expired(&self, today: &Day) -> bool {
+        self.expires.as_ref().is_some_and(|last| last < today)
+    }
+
+    pub(crate) fn read(table: &Table) -> Result<Self, Flaw> {
+        let flaw = |key: &str, why: String| (table.key(key).and_then(Key::span).or(table.span()), why);
+        if let Some((key, _)) = table.iter().find(|(key, _)| !KEYS.contains(key)) {
+            return Err(flaw(
+                key,
+                format!("`{key}` is no key of an entry\nThe keys are {}.", KEYS.join(", ")),
+            ));
+        }
+        let text = |key| match table.get(key).map(Item::as_str) {
+            Some(None) => Err(flaw(key, format!("`{key}` must be text in quotes"))),
+            // A text of several lines must not depend on the line ends of its file.
+            given => Ok(given.flatten().unwrap_or_default().replace('\r', "")),
+        };
+        let id = text("id")?.trim().to_ascii_lowercase();
+        if id.len() != 16 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            let why = "`id` must be 16 hexadecimal digits\nLet `spanfuzz baseline update` write the entry.";
+            return Err(flaw("id", why.into()));
+        }
+        let spot = Some(text("spot")?).filter(|spot| !spot.is_empty()).map(|spot| {
+            let why = "`spot` is damaged\nDelete the entry, and run `spanfuzz baseline update`.";
+            read_spot(spot.trim()).ok_or_else(|| flaw("spot", why.into()))
+        });
+        let expires = table.get("expires").map(|date| {
+            let written = date.as_datetime().map(ToString::to_string).or(date.as_str().map(String::from));
+            written
+                .and_then(|date| Day::written(date.trim()))
+                .ok_or_else(|| flaw("expires", "`expires` must be a date such as 2027-01-31".into()))
+        });
+        Ok(Self {
+            id,
+            kind: text("kind")?,
+            operation: text("operation")?,
+            reason: text("reason")?,
+            expires: expires.transpose()?,
+            spot: spot.transpose()?,
+            gist: text("gist")?,
+        })
+    }
+
+    pub(crate) fn of(finding: &Finding, reason: &str, expires: Option<&Day>) -> Self {
+        Self {
+            id: if finding.fingerprint.is_empty() { &finding.id } else { &finding.fingerprint }.clone(),
+            kind: finding.kind.clone(),
+            operation: one_line(&finding.operation),
+            reason: reason.replace('\r', ""),
+            expires: expires.cloned(),
+            spot: finding.spot,
+            gist: gist(finding),
+        }
+    }
+
+    /// It names no line, so that it need not change with every edit of the service.
+    pub(crate) fn table(&self, finding: &Finding) -> Table {
+        let texts = [
+            ("id", self.id.clone()),
+            ("kind", self.kind.clone()),
+            // With no agent, the service is only the address that it had in that run.
+            ("service", if finding.calls.is_empty() { String::new() } else { one_line(&finding.service) }),
+            ("operation", self.operation.clone()),
+            ("file", finding.location.as_ref().map(|at| one_line(&at.file)).unwrap_or_default()),
+            ("message", finding.headline()),
+            ("spot", self.spot.map(spot_text).unwrap_or_default()),
+            ("gist", self.gist.clone()),
+        ];
+        let mut table: Table = texts.into_iter().filter(|(_, text)| !text.is_empty()).collect();
+        table["reason"] = value(&self.reason);
+        if let Some(date) = self.expires.as_ref().and_then(|day| day.to_string().parse::<Value>().ok()) {
+            table["expires"] = value(date);
+        }
+        table
+    }
+
+    /// Points the entry at where its fault is now. Other words for the same fault are not worth a diff.
+    pub(crate) fn follow(&mut self, finding: &Finding, table: &mut Table) -> bool {
+        let now = Self::of(finding, "", None);
+        let Some(spot) = now.spot else { return false };
+        if self.id == now.id && self.spot.is_some_and(|old| old.offset == spot.offset) {
+            return false;
+        }
+        for (key, text) in [("id", now.id.clone()), ("spot", spot_text(spot))] {
+            let mut new = Value::from(text);
+            if let Some(old) = table.get(key).and_then(Item::as_value) {
+                new.decor_mut().clone_from(old.decor());
+            }
+            table[key] = Item::Value(new);
+        }
+        (self.id, self.spot) = (now.id, now.spot);
+        true
+    }
+}
+
+fn spot_text(Spot { offset, wording }: Spot) -> String {
+    format!("{offset}:{wording:08x}")
+}
+
+fn read_spot(text: &str) -> Option<Spot> {
+    let (offset, wording) = text.split_once(':')?;
+    Some(Spot { offset: offset.parse().ok()?, wording: u32::from_str_radix(wording, 16).ok()? })
+}
+
+/// A hash of what a finding says, less its numbers. A stack depends on the route, so it is left out.
+pub(crate) fn gist(finding: &Finding) -> String {
+    let (place, evidence) = match &finding.location {
+        Some(at) => (&at.file, finding.message.lines().next().unwrap_or_default()),
+        None => (&finding.operation, &*finding.message),
+    };
+    let words = evidence.split(|letter: char| !letter.is_alphanumeric());
+    let words = words.filter(|word| !word.is_empty() && word.chars().all(char::is_alphabetic));
+    let status = finding.status.to_string();
+    let parts: Vec<&str> = [&*finding.kind, place, &status].into_iter().chain(words).collect();
+    format!("{:08x}", xxh3_64(parts.join(" ").as_bytes()) as u32)
+}

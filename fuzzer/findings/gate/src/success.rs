@@ -1,0 +1,102 @@
+//! How many operations a run got past their checks. What lies behind a refusal has not been tested.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
+
+use spanfuzz_ir::http::succeeded;
+use spanfuzz_observation::text::{count, cut, grouped, one_line, outcome};
+use spanfuzz_observation::{OperationSummary, Summary};
+
+/// From 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Share(f64);
+
+impl FromStr for Share {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+        let share = number.trim().parse().ok().map(|number: f64| number / whole);
+        share
+            .filter(|share| (0.0..=1.0).contains(share))
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is no share\nGive one such as 80% or 0.8."))
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", (self.0 * 1e4).round() / 100.0)
+    }
+}
+
+pub struct Success {
+    succeeded: usize,
+    /// The operations that never succeeded, each with why.
+    failing: BTreeMap<String, String>,
+}
+
+impl Success {
+    /// Of the run that led from one summary to the other: an earlier run's success says nothing of today's login.
+    /// An operation counts if it was sent or is `expected`, and `counts` agrees.
+    pub fn of<'a>(
+        before: &Summary,
+        after: &'a Summary,
+        expected: impl Iterator<Item = &'a str>,
+        counts: impl Fn(&str) -> bool,
+    ) -> Self {
+        let mut names: BTreeSet<&str> = expected.collect();
+        names.extend(after.operations.keys().map(String::as_str));
+        names.retain(|name| counts(name));
+        let none = OperationSummary::default();
+        let failing = names.iter().filter_map(|&name| {
+            let [before, after] =
+                [before, after].map(|summary| summary.operations.get(name).unwrap_or(&none));
+            Some((name.to_owned(), failure(before, after)?))
+        });
+        let failing: BTreeMap<_, _> = failing.collect();
+        Self { succeeded: names.len() - failing.len(), failing }
+    }
+
+    /// Says how it falls short of the share, if it does, with a line for each operation that never succeeded.
+    pub fn shortfall(&self, share: Share) -> Option<String> {
+        let lines =
+            self.failing.iter().map(|(name, why)| format!("\n{}", one_line(&format!("{name}: {why}"))));
+        let lines: String = lines.collect();
+        (!self.reaches(share)).then(|| format!("{self}, and {share} must{lines}"))
+    }
+
+    fn reaches(&self, share: Share) -> bool {
+        let all = (self.succeeded + self.failing.len()).max(1);
+        // 7 of 100 is 7%, however the two are rounded.
+        self.succeeded as f64 / all as f64 + 1e-9 >= share.0
+    }
+}
+
+impl fmt::Display for Success {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = self.succeeded + self.failing.len();
+        let percent = self.succeeded * 100 / all.max(1);
+        write!(f, "{} of {} succeeded ({percent}%)", grouped(self.succeeded), count(all, "operation"))
+    }
+}
+
+fn failure(before: &OperationSummary, after: &OperationSummary) -> Option<String> {
+    let earlier = |status| before.statuses.get(status).copied().unwrap_or_default();
+    let statuses = after.statuses.iter().map(|(status, all)| (*status, all.saturating_sub(earlier(status))));
+    let statuses: Vec<_> = statuses.filter(|(_, times)| *times > 0).collect();
+    if statuses.iter().any(|(status, _)| succeeded(*status)) {
+        return None;
+    }
+    let Some((usual, times)) = statuses.iter().max_by_key(|(_, times)| times) else {
+        return Some("never sent".into());
+    };
+    let sent: u64 = statuses.iter().map(|(_, times)| times).sum();
+    let mut why = format!("{} of {} got {}", grouped(*times), count(sent, "request"), outcome(*usual));
+    if let Some(answer) = &after.refusal {
+        why +=
+            &format!("; the first: {}", cut(&answer.split_whitespace().collect::<Vec<_>>().join(" "), 200));
+    }
+    Some(why)
+}

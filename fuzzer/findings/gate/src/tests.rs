@@ -1,0 +1,172 @@
+//! Made-up findings against baselines, and made-up summaries against shares.
+
+use spanfuzz_observation::{Finding, Location, OperationSummary, Spot, Summary};
+
+use crate::{Baseline, Day, Excuse, Share, Staleness, Success};
+
+/// A 500 in the function that has this number.
+fn fault(function: u64, offset: u64, wording: u32) -> Finding {
+    Finding {
+        id: format!("{function:08x}{offset:08x}"),
+        fingerprint: format!("{function:016x}"),
+        spot: Some(Spot { offset, wording }),
+        location: Some(Location { file: format!("f{function}.go"), line: offset }),
+        ..unwatched("", "500 it broke")
+    }
+}
+
+fn unwatched(id: &str, message: &str) -> Finding {
+    let (id, kind, operation) = (id.repeat(16), "server-error".into(), "GET /a".into());
+    Finding { fingerprint: id.clone(), id, kind, operation, message: message.into(), ..Finding::default() }
+}
+
+/// As it is read back from its file.
+fn baseline(findings: &[Finding]) -> Baseline {
+    let mut baseline = Baseline::default();
+    baseline.update(findings, &Excuse::default());
+    baseline.to_string().parse().unwrap()
+}
+
+fn known<const N: usize>(baseline: &Baseline, findings: [Finding; N]) -> Vec<bool> {
+    baseline.entries_of(&findings.each_ref()).iter().map(Option::is_some).collect()
+}
+
+#[test]
+fn a_fault_is_known_when_it_moves_or_is_reworded_and_hides_no_other() {
+    let one = baseline(&[fault(1, 5, 7)]);
+    assert_eq!(known(&one, [fault(1, 9, 7)]), [true]);
+    assert_eq!(known(&one, [fault(1, 5, 8)]), [true]);
+    assert_eq!(known(&one, [fault(1, 9, 8), fault(2, 5, 7)]), [false, false]);
+    assert_eq!(known(&one, [fault(1, 5, 8), fault(1, 9, 7)]), [false, true], "the new one took its line");
+    assert_eq!(known(&one, [fault(1, 2, 7), fault(1, 5, 7)]), [false, true], "both say the same");
+}
+
+#[test]
+fn with_no_agent_the_same_words_are_the_same_fault() {
+    let one = baseline(&[unwatched("a", "500 no shelf 17")]);
+    assert_eq!(known(&one, [unwatched("b", "500 no shelf 4"), unwatched("c", "500 no disk")]), [true, false]);
+}
+
+#[test]
+fn a_finding_with_no_fingerprint_matches_both_ways_and_its_entry_is_brought_up_to_date() {
+    let old = Finding { fingerprint: String::new(), spot: None, ..fault(1, 5, 7) };
+    assert_eq!(known(&baseline(&[fault(1, 5, 7)]), [old.clone()]), [true]);
+    let mut of_old = baseline(&[old]);
+    assert_eq!(of_old.update(&[fault(1, 8, 7)], &Excuse::default()), (Vec::new(), 1));
+    assert_eq!(
+        of_old.to_string().parse::<Baseline>().unwrap().entries(),
+        baseline(&[fault(1, 8, 7)]).entries()
+    );
+}
+
+#[test]
+fn an_update_changes_only_what_it_must() {
+    let edited = baseline(&[fault(1, 5, 7)])
+        .to_string()
+        .replace("[[known]]", "# Ada is on it.\n[[known]]")
+        .replace("00000007\"", "00000007\"  # here")
+        .replace("reason = \"\"", "reason = 'SHOP-12'\nexpires = 2020-01-31")
+        .replace('\n', "\r\n");
+    let mut file: Baseline = edited.parse().unwrap();
+    let excuse = Excuse { reason: "new".into(), expires: "2031-02-03".parse().ok() };
+    file.update(&[fault(1, 5, 8), Finding { fixed: true, ..fault(3, 1, 1) }], &excuse);
+    assert_eq!(file.to_string(), edited);
+
+    file.update(&[fault(2, 1, 1), fault(1, 6, 7)], &excuse);
+    let text = file.to_string();
+    let added = text.strip_prefix(&edited.replace("\"5:", "\"6:")).expect(&text);
+    assert!(added.ends_with("reason = \"new\"\r\nexpires = 2031-02-03\r\n"), "{added}");
+}
+
+#[test]
+fn a_reason_of_several_lines_reads_the_same_with_any_line_ends() {
+    let mut file: Baseline = "format = 1\r\n".parse().unwrap();
+    file.update(&[fault(1, 1, 1)], &Excuse { reason: "one\ntwo".into(), expires: None });
+    assert_eq!(file.to_string().parse::<Baseline>().unwrap().entries()[0].reason, "one\ntwo");
+}
+
+#[test]
+fn only_an_entry_with_no_open_finding_is_offered_for_pruning() {
+    let mut file = Baseline::default();
+    file.update(
+        &[fault(1, 1, 1), fault(2, 1, 1)],
+        &Excuse { expires: "2020-01-31".parse().ok(), ..Excuse::default() },
+    );
+    file.update(&[fault(3, 1, 1), fault(4, 1, 1)], &Excuse::default());
+    let mut offered = Vec::new();
+    file.prune(&[fault(1, 1, 1), Finding { fixed: true, ..fault(3, 1, 1) }], &Day::today(), |_, why| {
+        offered.push(why);
+        why != Staleness::Unseen
+    });
+    assert_eq!(offered, [Staleness::Expired, Staleness::Fixed, Staleness::Unseen]);
+    let kept = known(&file.to_string().parse().unwrap(), [1, 2, 3, 4].map(|function| fault(function, 1, 1)));
+    assert_eq!(kept, [true, false, false, true]);
+}
+
+#[test]
+fn an_entry_holds_through_its_last_day() {
+    let day = |text: &str| text.parse::<Day>().unwrap();
+    let file: Baseline =
+        "format = 1\n[[known]]\nid = '0000000000000001'\nexpires = '2027-01-31'".parse().unwrap();
+    assert_eq!(
+        ["2027-01-31", "2027-02-01"].map(|today| file.entries()[0].has_expired(&day(today))),
+        [false, true]
+    );
+    assert!(day("30d") > Day::today());
+    assert!(["2027-02-30", "31/01/2027", "9999years"].iter().all(|text| text.parse::<Day>().is_err()));
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_line() {
+    for (text, start) in [
+        ("", "1: a baseline starts with"),
+        ("\nformat = 2\nnovelty = 1", "2: it was written by a later"),
+        ("format = 1\na = = 1\na.b = 2", "2: "),
+        ("format = 1\n[known]", "2: `known` is not a list"),
+        ("format = 1\n[[known]]\nid = 'x'", "3: `id` must be"),
+        ("format = 1\n[[known]]\n\nexpiry = 2027-01-31", "4: `expiry` is no key"),
+        ("format = 1\n[[known]]\nid = '0000000000000001'\nexpires = '01/02/2027'", "4: `expires` must be"),
+    ] {
+        let error = text.parse::<Baseline>().err().unwrap().to_string();
+        assert!(error.starts_with(start), "{error}");
+    }
+}
+
+#[test]
+fn whatever_a_service_says_is_read_back_and_no_damage_panics() {
+    let mut rng = fastrand::Rng::with_seed(10);
+    let pieces = ["\"", "'", "\\", "\n", "\r", "\0", "#", "[[known]]", "é", "\u{202e}", "=", " "];
+    for _ in 0..300 {
+        let mut text = || (0..rng.usize(..8)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>();
+        let finding = Finding { operation: text(), message: text(), ..fault(1, 2, 3) };
+        let file = baseline(std::slice::from_ref(&finding));
+        assert_eq!(known(&file, [finding.clone()]), [true]);
+
+        let mut bytes = file.to_string().into_bytes();
+        let at = rng.usize(..bytes.len());
+        bytes[at] = rng.u8(..);
+        if let Ok(mut damaged) = String::from_utf8_lossy(&bytes).parse::<Baseline>() {
+            damaged.update(&[finding], &Excuse::default());
+            assert!(damaged.to_string().parse::<Baseline>().is_ok());
+        }
+    }
+}
+
+#[test]
+fn success_is_of_this_run_and_counts_what_was_never_sent() {
+    let summary = |operations: &[(&str, &[(u16, u64)])]| {
+        let operations = operations.iter().map(|&(name, statuses)| {
+            (name.into(), OperationSummary { statuses: statuses.iter().copied().collect(), refusal: None })
+        });
+        Summary { operations: operations.collect(), ..Summary::default() }
+    };
+    let before = summary(&[("a", &[(200, 5)])]);
+    let after = summary(&[("a", &[(200, 5), (401, 9), (0, 1)]), ("b", &[(201, 1)]), ("x", &[(404, 1)])]);
+    let success = Success::of(&before, &after, ["b", "c", "x"].into_iter(), |name| name != "x");
+    let short = "1 of 3 operations succeeded (33%), and 34% must\na: 9 of 10 requests got 401\nc: never sent";
+    assert_eq!(
+        ["33%", "0.34"].map(|share| success.shortfall(share.parse().unwrap())),
+        [None, Some(short.into())]
+    );
+    assert!(["80", "-1%", "NaN", ""].iter().all(|text| text.parse::<Share>().is_err()));
+}

@@ -1,0 +1,117 @@
+//! `[[error-codes]]`: errors that an answer tells in its body.
+
+use memchr::memmem;
+use spanfuzz_ir::http::succeeded;
+use spanfuzz_ir::{Pattern, Value};
+use spanfuzz_observation::{EdgeTable, Severity};
+
+use crate::blame::is_server_error;
+use crate::config::{ErrorCode, Scalar};
+use crate::fault::{self, Symptom, kind};
+use crate::record::{Hop, Path, Record, Selector};
+use crate::site::{Site, is_generic, wording};
+
+/// How much of a value or a body is shown.
+const SHOWN: usize = 2000;
+
+#[derive(Clone)]
+pub(crate) struct Rule {
+    written: String,
+    path: Path,
+    values: Vec<Pattern>,
+    except: Vec<Pattern>,
+    records: Selector,
+    severity: Severity,
+}
+
+/// An error code in the answer to a call.
+pub(crate) struct Code {
+    pub call: u64,
+    pub symptom: Symptom,
+}
+
+pub(crate) fn find<'a>(
+    rules: &[Rule],
+    records: impl Iterator<Item = &'a Record<'a>>,
+    edges: &EdgeTable,
+) -> Vec<Code> {
+    let answers = records.filter(|record| !record.is_statement() && !is_server_error(record.status));
+    answers.filter_map(|record| rules.iter().find_map(|rule| rule.code(record, edges))).collect()
+}
+
+impl Rule {
+    pub fn new(rule: &ErrorCode) -> Result<Self, String> {
+        let rooted = match rule.path.strip_prefix('$') {
+            Some(rest) => rest.into(),
+            None if rule.path.starts_with('[') => rule.path.clone(),
+            None => format!(".{}", rule.path),
+        };
+        let (path, rest) = Path::read(&rooted);
+        if !rest.is_empty() {
+            return Err(format!(
+                "`{}` is no path\nGive one such as $.error.code or $.errors[*].code.",
+                rule.path
+            ));
+        }
+        let patterns = |values: &[Scalar]| values.iter().map(|value| Pattern::text(&value.text())).collect();
+        Ok(Self {
+            written: format!("${rooted}"),
+            path,
+            values: patterns(&rule.values),
+            except: patterns(&rule.except),
+            records: Selector::new(rule.service.as_deref(), rule.operation.as_deref().unwrap_or("*")),
+            severity: rule.severity.unwrap_or(Severity::Medium),
+        })
+    }
+
+    pub fn family(&self) -> u64 {
+        fault::family(kind::ERROR_CODE, "", &self.written)
+    }
+
+    fn code(&self, record: &Record, edges: &EdgeTable) -> Option<Code> {
+        // A refusal is expected to say what is wrong, so there only the values that the user lists are faults.
+        let applies = succeeded(record.status) || !self.values.is_empty();
+        if !applies || !self.may_be_in(record.response_bytes()) || !self.records.selects(record, edges) {
+            return None;
+        }
+        let value = self.path.values(record.response()).into_iter().find(|value| self.is_error(value))?;
+        let shown = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]).into_owned();
+        let (code, body) = (shown(&value.bytes()), shown(record.response_bytes()));
+
+        // A code that names its cause is one fault wherever it turns up. `500` or `INTERNAL_ERROR` names none.
+        let step = &record.exchange.step;
+        let is_prose = code.contains([' ', '{', '[']);
+        let mut detail = if is_prose { wording(code.as_bytes(), &step.request) } else { code.clone() };
+        if ["true", "false"].contains(&&*code) || !code.contains(char::is_alphabetic) || is_generic(&detail) {
+            detail += &format!(" {}", step.operation);
+        }
+        let family = Some(self.written.clone());
+        let symptom = Symptom {
+            kind: kind::ERROR_CODE,
+            severity: self.severity,
+            service: record.service,
+            status: record.status,
+            site: Site { detail, family, ..Site::named(self.written.clone()).in_any_service() },
+            message: format!("{} is {code}\n{} -> {} {body}", self.written, record.operation, record.status),
+        };
+        Some(Code { call: record.call, symptom })
+    }
+
+    /// Spares the decoding of a JSON object that lacks the first field.
+    fn may_be_in(&self, body: &[u8]) -> bool {
+        match (self.path.0.first(), body.first()) {
+            (Some(Hop::Field(name)), Some(b'{')) => memmem::find(body, name.as_bytes()).is_some(),
+            _ => !body.is_empty(),
+        }
+    }
+
+    fn is_error(&self, value: &Value) -> bool {
+        let bytes = value.bytes();
+        let text = String::from_utf8_lossy(&bytes);
+        let is_listed = match &self.values[..] {
+            [] => !["", "0", "false", "[]", "{}"].contains(&&*text),
+            values => values.iter().any(|pattern| pattern.matches(&text)),
+        };
+        is_listed && !self.except.iter().any(|pattern| pattern.matches(&text))
+    }
+}

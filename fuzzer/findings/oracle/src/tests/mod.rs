@@ -1,0 +1,160 @@
+//! Made-up runs, and the faults in them.
+
+mod blame;
+mod checks;
+mod rules;
+mod sites;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{ProtocolId, Step, StepId, Value};
+use spanfuzz_observation::{
+    Body, Call, EdgeId, EdgeKey, EdgeTable, Exchange, Failure, Level, Log, Observation, Panic, Payload, Span,
+    Trace,
+};
+
+use crate::{Config, Consistency, Error, ErrorCode, Fault, Oracles, Silence};
+
+#[derive(Default)]
+struct System {
+    edges: EdgeTable,
+    oracles: Oracles,
+}
+
+impl System {
+    fn with(rules: &str) -> Self {
+        Self { oracles: oracles(rules).unwrap(), ..Self::default() }
+    }
+
+    /// The span that call number `call` opened. An edge is `function:line`, and ends in `?` if it is implicit.
+    fn span(&mut self, service: &str, call: u64, status: u16, edges: &str) -> Span {
+        let service = self.edges.service(service);
+        let edges = edges.split_whitespace().map(|edge| {
+            let (function, line) = edge.trim_end_matches('?').split_once(':').unwrap();
+            let (file, ordinal) = ("a.test/app/main.go".into(), edge.ends_with('?').into());
+            let key =
+                EdgeKey { file, function: function.into(), line: line.parse().unwrap(), column: 0, ordinal };
+            let id = self.edges.define(service, key);
+            if edge.ends_with('?') {
+                self.edges.set_implicit(id);
+            }
+            (id, 1)
+        });
+        Span { service, id: call, call, status, edges: edges.collect(), ..Span::default() }
+    }
+
+    fn faults(&self, exchanges: impl IntoIterator<Item = Exchange>) -> Vec<Fault> {
+        self.oracles.faults(&run(exchanges), &self.edges)
+    }
+
+    /// Each fault as `kind service`, and `note` after it if it is one.
+    fn kinds(&self, exchange: Exchange) -> Vec<String> {
+        let show = |fault: Fault| {
+            let note = if fault.severity.name() == "note" { " note" } else { "" };
+            format!("{} {}{note}", fault.kind, fault.service.as_deref().unwrap_or("-"))
+        };
+        self.faults([exchange]).into_iter().map(show).collect()
+    }
+}
+
+fn oracles(rules: &str) -> Result<Oracles, Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "kebab-case")]
+    struct File {
+        error_codes: Vec<ErrorCode>,
+        silence: Vec<Silence>,
+        consistency: Vec<Consistency>,
+    }
+    let File { error_codes, silence, consistency } = toml::from_str(rules).unwrap();
+    Oracles::new(&Config {
+        max_response_time: Some(Duration::from_secs(1)),
+        error_codes,
+        silence,
+        consistency,
+    })
+}
+
+fn run(exchanges: impl IntoIterator<Item = Exchange>) -> Observation {
+    let mut exchanges: Vec<Exchange> = exchanges.into_iter().collect();
+    (0..).zip(&mut exchanges).for_each(|(id, exchange)| exchange.step.id = StepId(id));
+    Observation { exchanges, ..Observation::default() }
+}
+
+/// `request` is `METHOD PATH [BODY]`, and `answer` is `STATUS [BODY]`, `hangs` or `drops`.
+fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) -> Exchange {
+    let parts: Vec<&str> = request.splitn(3, ' ').collect();
+    let tree =
+        Value::map(["method", "path", "body"].into_iter().zip(parts.iter().map(|&part| Value::text(part))));
+    let answer = match answer.split_once(' ').unwrap_or((answer, "")) {
+        ("hangs", _) => Err(Failure::TimedOut),
+        ("drops", _) => Err(Failure::Dropped),
+        (status, body) => {
+            Ok(Response { status: status.parse().unwrap(), headers: Vec::new(), body: body.into() })
+        }
+    };
+    let operation = parts[..2].join(" ").into();
+    Exchange {
+        request: Request::from_tree(&tree),
+        bound: tree.clone(),
+        step: Step {
+            id: StepId(0),
+            protocol: ProtocolId::Http,
+            operation,
+            request: tree,
+            recorded_status: 0,
+        },
+        answer,
+        took: Duration::ZERO,
+        was_hung_up_on: false,
+        is_borrowed: false,
+        outcome: EdgeId(0),
+        trace: Trace { spans: spans.into_iter().collect(), ..Trace::default() },
+    }
+}
+
+trait Doing: Sized {
+    fn change(self, change: impl FnOnce(&mut Span)) -> Span;
+
+    /// `outcome` is a status, or why there is none.
+    fn calls(self, id: u64, operation: &str, outcome: &str) -> Span {
+        let (status, error) = outcome.parse().map_or((0, outcome.into()), |status| (status, String::new()));
+        let call = Call { id, ack: 0, protocol: "http".into(), operation: operation.into(), status, error };
+        self.change(|span| span.calls.push(call))
+    }
+
+    fn logs(self, line: u64, message: &str) -> Span {
+        let log =
+            Log { level: Level::Error, message: message.into(), file: "/home/app/main.go".into(), line };
+        self.change(|span| span.logs.push(log))
+    }
+
+    /// A frame is `function:line`. One with a `/` is a library's.
+    fn panics(self, message: &str, frames: &str) -> Span {
+        let stack = frames.split_whitespace().map(|frame| match frame.split_once(':').unwrap() {
+            (function, line) if function.contains('/') => {
+                format!("{function}()\n\t/mod/lib/lib.go:{line} +0x1\n")
+            }
+            (function, line) => format!("main.{function}(0x1)\n\t/home/app/main.go:{line} +0x1\n"),
+        });
+        let panic = Panic { message: message.into(), stack: stack.collect() };
+        self.change(|span| span.panics.push(panic))
+    }
+
+    /// Call 0 is a statement.
+    fn sends(self, call: u64, operation: &str, request: &str, response: &str) -> Span {
+        let [request, response] =
+            [request, response].map(|json| Body { media_type: String::new(), bytes: json.into() });
+        let payload = Payload { call, operation: operation.into(), request, response, ..Payload::default() };
+        let span = self.change(|span| span.payloads.push(payload));
+        if call == 0 { span } else { span.calls(call, operation, "200") }
+    }
+}
+
+impl Doing for Span {
+    fn change(mut self, change: impl FnOnce(&mut Span)) -> Span {
+        change(&mut self);
+        self
+    }
+}

@@ -1,0 +1,170 @@
+//! The values that differ from run to run, each as a shell variable: references, fresh values, times, secrets.
+
+use std::ops::RangeInclusive;
+
+use spanfuzz_ir::bind::{Run, bind};
+use spanfuzz_ir::{Codec, Hop, MASK, Mark, Marked, Reference, StepId, Text, Value, time};
+
+use super::piece::{Piece, literal, word};
+use spanfuzz_observation::text::json;
+
+/// 2033-11-22T13:44:00Z, a Tuesday. No two of its fields are alike, so each can be told in any format.
+const LANDMARK_MS: i64 = 2_016_279_840_000;
+const DAY_MS: i64 = 86_400_000;
+
+#[derive(Default)]
+pub struct Variables {
+    /// The steps that the script has sent so far.
+    pub sent: Vec<StepId>,
+    /// The assignments and remarks that the step at hand needs first.
+    pub lines: Vec<String>,
+    /// The environment variables that it reads.
+    pub secrets: Vec<String>,
+    /// Each variable with what is assigned to it. Equal values share one, so they stay equal.
+    known: Vec<((Text, String), String)>,
+}
+
+impl Variables {
+    /// The variable for a marked value that stands under this key, if the script can make the value.
+    pub fn of(&mut self, marked: &Marked, key: Option<&Text>) -> Option<Piece> {
+        let recorded = &marked.value;
+        let (stem, source) = match &marked.mark {
+            Mark::Reference(reference) => ("taken", self.taken(reference, recorded)?),
+            Mark::Fresh => ("fresh", fresh(recorded)),
+            &Mark::Time { offset_ms } => ("time", moment(recorded, offset_ms)?),
+            Mark::Secret => ("secret", self.secret(key?, recorded)?),
+            _ => return None,
+        };
+        let meaning = (recorded.to_text(), word(&source));
+        if let Some((_, name)) = self.known.iter().find(|known| known.0 == meaning) {
+            return Some(Piece::Variable(name.clone()));
+        }
+        let name = format!("{stem}{}", self.known.len() + 1);
+        self.lines.push(format!("{name}={}", meaning.1));
+        self.known.push((meaning, name.clone()));
+        Some(Piece::Variable(name))
+    }
+
+    pub fn give_up(&mut self) {
+        self.lines.push("as_recorded".into());
+    }
+
+    fn taken(&mut self, reference: &Reference, recorded: &Value) -> Option<Vec<Piece>> {
+        let step = self.sent.iter().position(|&id| id == reference.step)? + 1;
+        let Some(way) = way(&reference.hops) else {
+            self.give_up();
+            return None;
+        };
+        Some(vec![Piece::Printed(format!("take {step} {} {}", literal(way), literal(recorded.bytes())))])
+    }
+
+    fn secret(&mut self, key: &Text, recorded: &Value) -> Option<Vec<Piece>> {
+        (*recorded.bytes() == *MASK.as_bytes()).then_some(())?;
+        let name = key.to_string().to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let name = format!("SECRET_{name}");
+        let source = Piece::Printed(format!("put \"${{{name}-{MASK}}}\""));
+        if !self.secrets.contains(&name) {
+            self.secrets.push(name);
+        }
+        Some(vec![source])
+    }
+}
+
+/// The hops as a jq filter, in the words that the script defines.
+fn way(hops: &[Hop]) -> Option<String> {
+    let string = |bytes: &[u8]| Some(json(&str::from_utf8(bytes).ok()?).trim_end().to_owned());
+    let filter = |hop: &Hop| {
+        Some(match hop {
+            Hop::Field(key) => format!("field({})", string(key)?),
+            Hop::Index(index) => format!(".[{index}]"),
+            Hop::Decode(codec) => match *codec {
+                Codec::Json => "json".into(),
+                Codec::Form => "form".into(),
+                Codec::Path => "segments".into(),
+                Codec::Percent => "unescape".into(),
+                Codec::Url => "url".into(),
+                Codec::Xml => "xml".into(),
+                Codec::Html => "html".into(),
+                Codec::Base64 { .. } => "unbase64".into(),
+                Codec::Hex { .. } => "unhex".into(),
+                Codec::Jwt => "jwt".into(),
+                Codec::Cookies => "cookies".into(),
+                Codec::Tokens => "split(\" \")".into(),
+                Codec::Delimited { separator } => format!("split({})", string(&[separator])?),
+                Codec::Pairs { separator, assign } => {
+                    format!("pairs({}; {})", string(&[separator])?, string(&[assign])?)
+                }
+                _ => return None,
+            },
+        })
+    };
+    Some(hops.iter().map(filter).collect::<Option<Vec<_>>>()?.join(" | "))
+}
+
+struct Nonce(u64);
+
+impl Run for Nonce {
+    fn look_up(&self, _: &Reference) -> Option<Value> {
+        None
+    }
+
+    fn nonce(&self) -> u64 {
+        self.0
+    }
+
+    fn now_ms(&self) -> i64 {
+        0
+    }
+}
+
+/// The shape of a fresh value is learned from samples, so the script varies just what the fuzzer varies.
+fn fresh(recorded: &Value) -> Vec<Piece> {
+    let marked = recorded.clone().marked(Mark::Fresh);
+    let samples: Vec<Value> = (0..32).map(|nonce| bind(&marked, &Nonce(nonce))).collect();
+    let random = |class: &RangeInclusive<u8>, length: usize| {
+        Piece::Printed(format!("random {}-{} {length}", char::from(*class.start()), char::from(*class.end())))
+    };
+    let is_integer = matches!(samples[0], Value::Integer(_));
+    let samples: Vec<Text> = samples.iter().map(Value::to_text).collect();
+    let length = samples.iter().map(|sample| sample.len()).max().unwrap_or_default();
+    if is_integer {
+        return vec![Piece::Bytes(b"1".into()), random(&(b'0'..=b'9'), length - 1)];
+    }
+    let classes: Vec<RangeInclusive<u8>> = (0..length)
+        .map(|at| {
+            let column = || samples.iter().filter_map(move |sample| sample.get(at).copied());
+            let (low, high) = (column().min().unwrap_or_default(), column().max().unwrap_or_default());
+            let classes = [low..=low, b'0'..=b'9', b'a'..=b'f', b'a'..=b'z', b'A'..=b'F', b'A'..=b'Z'];
+            classes
+                .into_iter()
+                .find(|class| class.contains(&low) && class.contains(&high))
+                .unwrap_or(low..=low)
+        })
+        .collect();
+    let runs = classes.chunk_by(|one, next| one == next || (one.len() == 1 && next.len() == 1));
+    runs.map(|run| match run[0].len() {
+        1 => Piece::Bytes(run.iter().map(|class| *class.start()).collect()),
+        _ => random(&run[0], run.len()),
+    })
+    .collect()
+}
+
+/// The format of a timestamp is learned by writing a known instant in it.
+fn moment(recorded: &Value, offset_ms: i64) -> Option<Vec<Piece>> {
+    let landmark = time::moved(recorded, LANDMARK_MS, 0)?.to_text().to_string();
+    let (format, offset_ms) = if let Some(fraction) = landmark.strip_prefix(&(LANDMARK_MS / 1000).to_string())
+    {
+        (format!("%s{fraction}"), offset_ms)
+    } else if landmark.ends_with("GMT") {
+        (format!("%a, %d{gap}%b{gap}%Y %H:%M:%S GMT", gap = landmark.get(7..8)?), offset_ms)
+    } else if let Some((to_the_minute, rest)) = landmark.split_at_checked(16) {
+        let zone_ms = time::parse(&Value::text(to_the_minute))? - LANDMARK_MS;
+        let rest = rest.strip_prefix(":00").map_or(rest.into(), |rest| format!(":%S{rest}"));
+        (format!("%Y-%m-%d{}%H:%M{rest}", landmark.get(10..11)?), offset_ms.checked_add(zone_ms)?)
+    } else {
+        // A date moves by whole days.
+        let moved = time::parse(&time::moved(recorded, LANDMARK_MS, offset_ms)?)?;
+        ("%Y-%m-%d".into(), moved - LANDMARK_MS / DAY_MS * DAY_MS)
+    };
+    Some(vec![Piece::Printed(format!("moment {} {}", offset_ms / 1000, literal(format)))])
+}

@@ -1,0 +1,87 @@
+//! Bindings: where the value of a resource's key, or of a request's field, comes from.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use spanfuzz_ir::{Operation, Text};
+
+use crate::{Place, RequestPart};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub target: Target,
+    /// One for each slot of the key. A field has one.
+    pub sources: Vec<Source>,
+    pub evidence: Evidence,
+    /// Whether the slashes in a value separate segments of the path, and so are not escaped.
+    pub spans_segments: bool,
+    /// Set if the source operation creates the object, when it responds with this status.
+    pub creating_status: Option<u16>,
+    /// How well the resource matches the source operation. Of the resources that address one created object, the
+    /// best match is the one through which the object is deleted.
+    pub affinity: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Target {
+    /// The key of the resource with this shape.
+    Key(Arc<str>),
+    Field {
+        operation: Operation,
+        part: RequestPart,
+        name: Text,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Source {
+    /// A value in the request or in the response of an earlier operation.
+    Exchange {
+        operation: Operation,
+        place: Place,
+    },
+    Constant(Text),
+}
+
+/// What is known about a binding, the weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Evidence {
+    /// Only names, schemas or a recording suggest it.
+    Guessed,
+    /// The service accepts its value, but has not been seen to reject an unused one.
+    Accepted,
+    /// The service accepts its value and rejects an unused value of the same shape.
+    Confirmed,
+}
+
+impl Evidence {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Guessed => "guessed",
+            Self::Accepted => "accepted",
+            Self::Confirmed => "confirmed",
+        }
+    }
+}
+
+impl Binding {
+    /// A binding that no experiment has tested yet.
+    pub fn new(target: Target, sources: Vec<Source>) -> Self {
+        Self {
+            target,
+            sources,
+            evidence: Evidence::Guessed,
+            spans_segments: false,
+            creating_status: None,
+            affinity: 0,
+        }
+    }
+
+    /// The operation that gives the last slot its value.
+    pub fn operation(&self) -> Option<&Operation> {
+        match self.sources.last()? {
+            Source::Exchange { operation, .. } => Some(operation),
+            Source::Constant(_) => None,
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! `finding.json`.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use crate::Severity;
+use serde::{Deserialize, Serialize};
+use spanfuzz_ir::{Sequence, Step};
+
+use crate::text::{cut, duration, one_line, outcome};
+
+/// What a callee is called that no agent saw.
+pub const UNSEEN: &str = "(no agent)";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub format: u32,
+    /// The name of its folder. One fault has one ID in every campaign.
+    pub id: String,
+    /// Shared by findings that differ only in their wording.
+    pub family: String,
+    pub kind: String,
+    pub service: String,
+    pub operation: String,
+    /// What the failing service answered, or 0.
+    pub status: u16,
+    /// The evidence: the response body, log line or panic.
+    pub message: String,
+    pub steps: Vec<FindingStep>,
+    /// Whether it came again when its steps were sent again.
+    pub reproduced: bool,
+    #[serde(default)]
+    pub severity: Severity,
+    /// Whether an unmutated seed already causes it.
+    #[serde(default)]
+    pub in_seeds: bool,
+    /// The campaign's seconds when it was first seen.
+    #[serde(default)]
+    pub found_after: f64,
+    /// Where in the service it failed, if an agent could tell.
+    #[serde(default)]
+    pub location: Option<Location>,
+    /// The call tree of the failing step, each span before its callees.
+    #[serde(default)]
+    pub calls: Vec<FindingCall>,
+    /// Whether a later build of the system no longer fails its steps.
+    #[serde(default)]
+    pub fixed: bool,
+    /// The ID without its lines, so it stays when they move. Like faults in one function share it. Empty if an
+    /// earlier spanfuzz found it.
+    #[serde(default)]
+    pub fingerprint: String,
+    /// Tells apart the faults that share a fingerprint.
+    #[serde(default)]
+    pub spot: Option<Spot>,
+    /// If the last run's baseline has it, the reason given there, which may be empty.
+    #[serde(default)]
+    pub known: Option<String>,
+}
+
+/// An edit of the function changes the first of these, and another input may change the second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spot {
+    /// Lines below the start of its function.
+    pub offset: u64,
+    /// A hash of the first words of its error.
+    pub wording: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FindingCall {
+    /// 0 for the span that the fuzzer's own request opened.
+    pub depth: usize,
+    /// Empty if no agent saw the callee.
+    pub service: String,
+    pub operation: String,
+    /// 0 if no answer came.
+    pub status: u16,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FindingStep {
+    pub protocol: String,
+    pub operation: String,
+    /// The request, with credentials masked.
+    pub wire: String,
+    /// 0 if no answer came.
+    pub status: u16,
+    /// The start of the answer's body, or why none came.
+    #[serde(default)]
+    pub answer: String,
+}
+
+impl Finding {
+    pub fn is_note(&self) -> bool {
+        self.severity == Severity::Note
+    }
+
+    /// Whether it is a fault that the system still has, known or not.
+    pub fn is_open(&self) -> bool {
+        !self.is_note() && !self.fixed
+    }
+
+    /// Why it fails no run although it is a finding, in a word.
+    pub fn mark(&self) -> Option<&'static str> {
+        if self.fixed { Some("fixed") } else { self.known.as_ref().map(|_| "known") }
+    }
+
+    /// Its folder, from the out folder. The ID may come from a file, so it is made one plain name.
+    pub fn folder(&self) -> String {
+        let name = self.id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        format!("{}/{name:_<1}", self.shelf())
+    }
+
+    pub fn shelf(&self) -> &'static str {
+        if self.is_note() { "notes" } else { "findings" }
+    }
+
+    /// The first line of the evidence, cut to fit beside other things.
+    pub fn headline(&self) -> String {
+        one_line(&cut(self.message.lines().next().unwrap_or_default(), 100))
+    }
+
+    /// What failed where, on one line.
+    pub fn title(&self) -> String {
+        let doubt = if self.reproduced { "" } else { " (not reproduced)" };
+        let mark = self.mark().map(|mark| format!(" ({mark})")).unwrap_or_default();
+        one_line(&format!("{} in {}, {}{doubt}{mark}", self.kind, self.service, self.operation))
+    }
+
+    /// The order in which a person should read them: the worst first, then those of the seeds, the known and the fixed.
+    pub fn ranked<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut ranked: Vec<_> = findings.into_iter().collect();
+        ranked.sort_by_key(|it| {
+            (
+                it.is_note(),
+                it.fixed,
+                it.known.is_some(),
+                it.in_seeds,
+                Reverse(it.severity),
+                !it.reproduced,
+                &it.service,
+                &it.operation,
+                &it.id,
+            )
+        });
+        ranked
+    }
+
+    /// All of it as plain text, with these lines of its source. It holds the service's words as they came.
+    pub fn account(&self, excerpt: &[(u64, String)]) -> String {
+        let inset = |text: &str| format!("  {}", text.trim_end().replace('\n', "\n  "));
+        let mut facts = vec![format!("severity {}", self.severity.name())];
+        facts.extend(self.reproduced.then(|| "reproduced".into()));
+        facts.extend(self.in_seeds.then(|| "already caused by the seeds".into()));
+        facts.extend(self.known.iter().filter(|why| !why.is_empty()).map(|why| format!("known: {why}")));
+        facts.extend((self.found_after > 0.0).then(|| format!("found after {}", duration(self.found_after))));
+        let mut lines = vec![self.title(), facts.join(", "), inset(&self.message)];
+
+        if let Some(location) = &self.location {
+            lines.push(format!("\nat {location}"));
+            let pointer = |number| if number == location.line { '>' } else { ' ' };
+            lines.extend(
+                excerpt.iter().map(|(number, text)| format!("  {} {number:4} {text}", pointer(*number))),
+            );
+        }
+        lines.extend((!self.calls.is_empty()).then(|| "\ncalls of the failing step".into()));
+        lines.extend(self.calls.iter().map(|call| {
+            let line = format!("{}: {} -> {}", call.callee(), call.operation, outcome(call.status));
+            format!("  {}{}", "  ".repeat(call.depth.min(20)), one_line(&line))
+        }));
+        for (number, step) in (1..).zip(&self.steps) {
+            let answered = if step.status == 0 { "" } else { "answered " };
+            lines.push(format!("\nstep {number}, {answered}{}\n{}", outcome(step.status), inset(&step.wire)));
+            lines.extend(
+                (!step.answer.is_empty()).then(|| format!("  answer:\n{}", inset(&inset(&step.answer)))),
+            );
+        }
+        lines.join("\n")
+    }
+
+    /// Each step that was sent, with the step of the sequence that it was made from. A sequence may have more:
+    /// steps after the failing one, and steps that a rule left out.
+    pub fn with_steps_of<'a>(
+        &'a self,
+        sequence: &'a Sequence,
+    ) -> impl Iterator<Item = (&'a FindingStep, Option<&'a Step>)> {
+        let mut rest = &sequence.steps[..];
+        self.steps.iter().map(move |sent| {
+            let at = rest.iter().position(|step| *step.operation == sent.operation);
+            (sent, at.and_then(|at| rest.split_off(..=at)?.last()))
+        })
+    }
+}
+
+impl FindingCall {
+    pub fn callee(&self) -> &str {
+        if self.service.is_empty() { UNSEEN } else { &self.service }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", one_line(&self.file), self.line)
+    }
+}

@@ -1,0 +1,177 @@
+//! What one request did, in every service that it reached.
+
+use ahash::AHashMap;
+
+use crate::{EdgeId, ServiceId};
+
+/// The call ID of a request that the fuzzer itself sends.
+pub const ROOT_CALL: u64 = 1;
+
+/// Further spans of a trace are dropped.
+const MAX_SPANS: usize = 4096;
+
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// In the order of their first reports.
+    pub spans: Vec<Span>,
+    /// The spans that the response itself promised.
+    pub acknowledged: Vec<u64>,
+}
+
+/// One service's part of a trace.
+#[derive(Clone, Debug, Default)]
+pub struct Span {
+    pub service: ServiceId,
+    pub id: u64,
+    /// The call that opened it.
+    pub call: u64,
+    /// 0 if it gave no answer.
+    pub status: u16,
+    /// Each edge once, with its hits, in the order of first hit.
+    pub edges: Vec<(EdgeId, u8)>,
+    /// How many of the last edges were first hit after it had answered.
+    pub late_edges: usize,
+    pub calls: Vec<Call>,
+    pub logs: Vec<Log>,
+    pub panics: Vec<Panic>,
+    /// These two come only to a tag that asks for them.
+    pub comparisons: Vec<Comparison>,
+    pub payloads: Vec<Payload>,
+    /// A late report is still to come.
+    pub working: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub id: u64,
+    /// The span that the callee promised, or 0.
+    pub ack: u64,
+    pub protocol: String,
+    pub operation: String,
+    pub status: u16,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Log {
+    pub level: Level,
+    pub message: String,
+    pub file: String,
+    pub line: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// From a logger that has no levels.
+    Plain,
+    Error,
+    Fatal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Panic {
+    pub message: String,
+    pub stack: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Comparison {
+    /// Tells places in the code apart, within one process.
+    pub site: u64,
+    pub test: Test,
+    /// Numbers are in decimal.
+    pub left: Vec<u8>,
+    /// The constant or the pattern, if there is one.
+    pub right: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Test {
+    Integers,
+    Strings,
+    Prefix,
+    Suffix,
+    Contains,
+    CaseBlind,
+    Reals,
+}
+
+/// The bodies of a call between services, or of an SQL statement.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Payload {
+    /// 0 for a statement.
+    pub call: u64,
+    /// Whether the span answered the call, and did not make it.
+    pub served: bool,
+    pub protocol: String,
+    pub operation: String,
+    pub request: Body,
+    pub response: Body,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Body {
+    pub media_type: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Trace {
+    /// Every promised span has reported. A request that reached no agent is complete, and empty.
+    pub fn is_complete(&self) -> bool {
+        let promised = self.acknowledged.iter().copied().chain(self.calls().map(|call| call.ack));
+        promised.filter(|&ack| ack != 0).all(|ack| self.spans.iter().any(|span| span.id == ack))
+    }
+
+    /// The spans that a call opened. There are several if a hop with no agent fanned out or retried.
+    pub fn callees(&self, call: u64) -> impl Iterator<Item = &Span> {
+        self.spans.iter().filter(move |span| span.call == call)
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.spans.iter().any(|span| span.working)
+    }
+
+    /// Some request went where no agent acknowledged it, so spans may exist that nobody promised.
+    pub fn has_blind_call(&self) -> bool {
+        self.acknowledged.is_empty() || self.calls().any(|call| call.ack == 0)
+    }
+
+    /// A service published a message, and no subscriber has reported it. Nobody promises that one will.
+    pub fn has_undelivered_message(&self) -> bool {
+        self.calls().any(|call| call.protocol == "mqtt" && self.callees(call.id).next().is_none())
+    }
+
+    fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.spans.iter().flat_map(|span| &span.calls)
+    }
+
+    /// Takes in a first or a late report.
+    pub fn join(&mut self, report: Span) {
+        let room = self.spans.len() < MAX_SPANS;
+        match self.spans.iter_mut().find(|span| span.id == report.id) {
+            Some(span) if span.working => span.extend(report),
+            None if room => self.spans.push(report),
+            _ => {}
+        }
+    }
+}
+
+impl Span {
+    fn extend(&mut self, late: Span) {
+        let places: AHashMap<EdgeId, usize> =
+            self.edges.iter().enumerate().map(|(at, edge)| (edge.0, at)).collect();
+        for (edge, hits) in late.edges {
+            match places.get(&edge) {
+                Some(&at) => self.edges[at].1 = self.edges[at].1.saturating_add(hits),
+                None => self.edges.push((edge, hits)),
+            }
+        }
+        self.late_edges = self.edges.len() - places.len();
+        self.calls.extend(late.calls);
+        self.logs.extend(late.logs);
+        self.panics.extend(late.panics);
+        self.comparisons.extend(late.comparisons);
+        self.payloads.extend(late.payloads);
+        self.working = false;
+    }
+}

@@ -1,0 +1,68 @@
+//! Mutators of numbers and booleans.
+
+use spanfuzz_ir::Value;
+
+use crate::{MutationContext, Site};
+
+/// Numbers that no 64-bit integer holds, or that a parser may treat apart.
+const SPELLINGS: [&str; 12] = [
+    "0.0",
+    "-0",
+    "0.1",
+    "-0.5",
+    "1.5",
+    "1e2",
+    "1e-320",
+    "1e308",
+    "1e999",
+    "9223372036854775808",
+    "18446744073709551616",
+    "-9223372036854775809",
+];
+
+pub fn flip(node: &mut Value, _: &Site, _: &mut MutationContext) -> bool {
+    let Value::Bool(truth) = node else { return false };
+    *truth = !*truth;
+    true
+}
+
+/// Counts, indices and enum codes are mostly small.
+pub fn small(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    let bound = material.pick(&[4, 16, 16, 64, 256]);
+    replace(node, Value::Integer(material.rng.i64(0..bound)))
+}
+
+pub fn step(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    let distance = if material.rng.bool() { 1 } else { material.rng.i64(2..=16) };
+    let stepped = match *node {
+        Value::Integer(integer) => Value::Integer(match material.rng.u8(..8) {
+            0..3 => integer.saturating_add(distance),
+            3..6 => integer.saturating_sub(distance),
+            6 => integer.saturating_neg(),
+            _ => integer.saturating_mul(material.pick(&[2, 10, 100, 1000])),
+        }),
+        Value::Number(ref spelling) => {
+            let real: f64 = spelling.as_str().and_then(|text| text.parse().ok()).unwrap_or_default();
+            let real = material.pick(&[real + distance as f64, real / 3.0, real * 1000.0, -real]);
+            Value::number(format!("{real:?}").as_bytes()).unwrap_or(Value::Integer(0))
+        }
+        _ => return false,
+    };
+    replace(node, stepped)
+}
+
+/// Next to where a width or a round limit ends.
+pub fn boundary(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    let edge = match material.rng.u8(..8) {
+        0 => return replace(node, Value::Number(material.pick(&SPELLINGS).into())),
+        1 | 2 => 0,
+        3 | 4 => 10_i128.pow(material.rng.u32(1..7)),
+        _ => 1 << material.pick(&[7, 8, 15, 16, 31, 31, 32, 53, 62, 63, 63]),
+    };
+    let near = if material.one_in(4) { -edge } else { edge } + material.rng.i128(-1..=1);
+    replace(node, Value::Integer(near.clamp(i64::MIN.into(), i64::MAX.into()) as i64))
+}
+
+fn replace(node: &mut Value, number: Value) -> bool {
+    matches!(node, Value::Integer(_) | Value::Number(_)) && std::mem::replace(node, number) != *node
+}

@@ -1,0 +1,89 @@
+//! Mutators of dates, UUIDs and e-mail addresses, which stay close to their shape.
+
+use spanfuzz_ir::Value;
+
+use super::text::change;
+use crate::{MutationContext, Site};
+
+const DAYS: [&str; 10] = [
+    "0000-01-01",
+    "0001-01-01",
+    "1677-09-21",
+    "1969-12-31",
+    "1970-01-01",
+    "2023-02-29",
+    "2024-02-29",
+    "2038-01-20",
+    "2262-04-12",
+    "9999-12-31",
+];
+
+/// What may follow the day.
+const TIMES: [&str; 10] = [
+    "",
+    "T00:00:00",
+    "T24:00:00Z",
+    "T23:59:60Z",
+    "T23:59:59.999999999999Z",
+    "T00:00:00+14:00",
+    "T00:00:00-23:59",
+    "T00:00:00+99:99",
+    " 12:00:00",
+    "T12:00Z",
+];
+
+/// Mail to any of these goes nowhere.
+const ADDRESSES: [&str; 10] = [
+    "a+b@example.test",
+    "\"a b\"@example.test",
+    "é@é.test",
+    "A@EXAMPLE.TEST",
+    "a@b@example.test",
+    "@example.test",
+    "a@",
+    "a..b@example.test",
+    "Ada <a@example.test>",
+    "a@example.test,b@example.test",
+];
+
+pub fn shape(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    change(node, |bytes| {
+        if fits(bytes.get(..10), b"9999-99-99") {
+            let (range, part) = material.pick(&[(0..10, &DAYS), (10..bytes.len(), &TIMES)]);
+            bytes.splice(range, material.pick(part).bytes());
+        } else if fits(Some(bytes), b"ffffffff-ffff-ffff-ffff-ffffffffffff") {
+            *bytes = uuid(bytes, material);
+        } else if is_address(bytes) {
+            *bytes = material.pick(&ADDRESSES).into();
+        }
+    })
+}
+
+/// In the pattern, 9 is any digit and f any hex digit.
+fn fits(bytes: Option<&[u8]>, pattern: &[u8]) -> bool {
+    let agrees = |(byte, wanted): (&u8, &u8)| match wanted {
+        b'9' => byte.is_ascii_digit(),
+        b'f' => byte.is_ascii_hexdigit(),
+        _ => byte == wanted,
+    };
+    bytes.is_some_and(|bytes| bytes.len() == pattern.len() && bytes.iter().zip(pattern).all(agrees))
+}
+
+fn uuid(bytes: &[u8], material: &mut MutationContext) -> Vec<u8> {
+    let all = |digit| bytes.iter().map(|&byte| if byte == b'-' { byte } else { digit }).collect();
+    match material.rng.u8(..7) {
+        0 => all(b'0'),
+        1 => all(b'f'),
+        2 => bytes.to_ascii_uppercase(),
+        3 => bytes.iter().copied().filter(|&byte| byte != b'-').collect(),
+        4 => [b"{", bytes, b"}"].concat(),
+        5 => [b"urn:uuid:", bytes].concat(),
+        // Another version.
+        _ => [&bytes[..14], &[material.pick(b"0178f")], &bytes[15..]].concat(),
+    }
+}
+
+fn is_address(bytes: &[u8]) -> bool {
+    let mut halves = bytes.split(|&byte| byte == b'@');
+    matches!((halves.next(), halves.next(), halves.next()), (Some([_, ..]), Some(domain), None) if domain.contains(&b'.'))
+}

@@ -1,0 +1,150 @@
+//! Mutators of text and bytes.
+
+use std::ops::Range;
+
+use spanfuzz_ir::Value;
+
+use super::number;
+use crate::{MutationContext, Site};
+
+/// Text is not stretched past this.
+pub const MAX_LENGTH: usize = 70_000;
+
+/// Text that is special to some layer of most services. None of it names a host or does harm if it is obeyed.
+const SPECIAL: &[&[u8]] = &[
+    b"",
+    b" ",
+    b"0",
+    b"-1",
+    b"1.5",
+    b"true",
+    b"null",
+    b"NaN",
+    b"\0",
+    b"\n",
+    b"'",
+    b"\"",
+    b"\\",
+    b"%",
+    b"%s%n",
+    b"*",
+    b".*",
+    b"(",
+    b"[",
+    b"{{",
+    b"${x}",
+    b"<a>",
+    b",",
+    b"=",
+    b":",
+    b"/",
+    b"..",
+    b"\xff\xfe",
+    "é".as_bytes(),
+    "İß".as_bytes(),
+    "\u{1f600}".as_bytes(),
+    b"99999999999999999999",
+];
+
+/// Applies a change to the bytes of a text node.
+pub fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
+    let (Value::Text(text) | Value::Bytes(text)) = node else { return false };
+    let mut bytes = text.to_vec();
+    edit(&mut bytes);
+    bytes.truncate(MAX_LENGTH.max(text.len()));
+    std::mem::replace(text, bytes.into()) != *text
+}
+
+/// Special text in place of the whole, or at either end or inside.
+pub fn boundary(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    change(node, |bytes| {
+        let (end, inside) = (bytes.len(), material.rng.usize(..=bytes.len()));
+        let special = if material.one_in(6) { b"" } else { material.pick(SPECIAL) };
+        bytes.splice(
+            material.pick(&[0..end, 0..end, 0..end, 0..0, end..end, inside..inside]),
+            special.iter().copied(),
+        );
+    })
+}
+
+/// Changes one run of digits, letters or punctuation, so that a date, a code or a list keeps its shape.
+pub fn token(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
+    change(node, |bytes| {
+        let Some(range) = draw_token(bytes, material) else { return };
+        let old = &bytes[range.clone()];
+        let new = match str::from_utf8(old).ok().filter(|_| old[0].is_ascii_digit()).map(str::parse) {
+            Some(Ok(integer)) if !material.one_in(8) => {
+                let mut value = Value::Integer(integer);
+                material.pick(&[number::small, number::step, number::step, number::boundary])(
+                    &mut value, site, material,
+                );
+                let width = if material.one_in(4) { 0 } else { old.len() };
+                let digits = value.bytes();
+                [&b"0".repeat(width.saturating_sub(digits.len()))[..], &digits].concat()
+            }
+            _ => match material.rng.u8(..7) {
+                6 => return swap(bytes, range, material),
+                0 => Vec::new(),
+                1 => old.repeat(2),
+                2 if old[0].is_ascii_lowercase() => old.to_ascii_uppercase(),
+                2 => old.to_ascii_lowercase(),
+                3 => material.pick(SPECIAL).to_vec(),
+                _ => {
+                    let other = material
+                        .knowledge
+                        .pool
+                        .draw(material.rng)
+                        .map(|(_, value)| value.to_text())
+                        .unwrap_or_default();
+                    other[draw_token(&other, material).unwrap_or_default()].to_vec()
+                }
+            },
+        };
+        bytes.splice(range, new);
+    })
+}
+
+fn swap(bytes: &mut Vec<u8>, first: Range<usize>, material: &mut MutationContext) {
+    if let Some(second) = draw_token(&bytes[first.end..], material) {
+        let second = first.end + second.start..first.end + second.end;
+        let pieces =
+            [0..first.start, second.clone(), first.end..second.start, first, second.end..bytes.len()];
+        *bytes = pieces.map(|piece| &bytes[piece]).concat();
+    }
+}
+
+fn draw_token(bytes: &[u8], material: &mut MutationContext) -> Option<Range<usize>> {
+    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic() || !byte.is_ascii());
+    let at = material.rng.choice(0..bytes.len())?;
+    let alike = |byte: &&u8| class(byte) == class(&bytes[at]);
+    Some(
+        at - bytes[..at].iter().rev().take_while(alike).count()
+            ..at + bytes[at..].iter().take_while(alike).count(),
+    )
+}
+
+pub fn bytes(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    change(node, |bytes| {
+        let at = material.rng.usize(..=bytes.len());
+        let byte = if material.one_in(8) { material.rng.u8(..) } else { material.rng.u8(b' '..=b'~') };
+        match (material.rng.u8(..6), bytes.get_mut(at)) {
+            (0, Some(_)) => bytes.truncate(at),
+            (1, Some(_)) => drop(bytes.remove(at)),
+            (2, Some(old)) => *old = old.wrapping_add_signed(material.pick(&[-1, 1])),
+            (3 | 4, Some(old)) => *old = byte,
+            _ => bytes.insert(at, byte),
+        }
+    })
+}
+
+/// To just around a common limit on length.
+pub fn stretch(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    change(node, |bytes| {
+        let limit = if material.one_in(16) {
+            65_536
+        } else {
+            material.pick(&[16, 32, 64, 100, 128, 256, 1000, 4096])
+        };
+        bytes.resize(limit + material.rng.usize(..3) - 1, bytes.last().copied().unwrap_or(b'a'));
+    })
+}

@@ -1,0 +1,228 @@
+//! Puts in what the program has a name for, and no request has had: a record's other fields, and a word's siblings.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use spanfuzz_ir::{Text, Value};
+
+use super::container::MAX_CHILDREN;
+use crate::knowledge::{MAX_NODES, size};
+use crate::{Knowledge, MutationContext, Site};
+
+/// Text that can be found again in an operand.
+const TEXT: &str = "abcd";
+
+/// How far down a sample's records are filled in.
+const DEPTH: usize = 3;
+
+/// Of one text. A shorter word is in some set by chance.
+const MAX_WORDS: usize = 32;
+const SHORTEST_WORD: usize = 3;
+
+/// A field that a map lacks, and values that may suit it, the likeliest first.
+pub struct Absent {
+    pub key: Text,
+    pub values: Vec<Value>,
+}
+
+pub fn absent(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Absent> {
+    let Value::Map(entries) = node else { return Vec::new() };
+    let keys: Vec<&Text> = entries.iter().map(|entry| &entry.0).collect();
+    let is_snake = keys.iter().any(|key| key.contains(&b'_'));
+    let lacking = knowledge.records.fitting(&keys, site.key.as_ref()).into_iter().map(|(key, kind)| {
+        let mut values: Vec<Value> = knowledge.pool.under(key).iter().take(1).cloned().collect();
+        values.extend(samples(kind, knowledge, DEPTH).into_iter().filter(|value| size(value) <= MAX_NODES));
+        values.dedup();
+        Absent { key: if is_snake { snake_case(key) } else { key.clone() }, values }
+    });
+    lacking.take(MAX_CHILDREN.saturating_sub(entries.len())).collect()
+}
+
+/// The map with one more field, which comes last.
+pub fn with_field(node: &Value, key: &Text, value: Value) -> Value {
+    let mut node = node.clone();
+    if let Value::Map(entries) = &mut node {
+        Arc::make_mut(entries).push((key.clone(), value));
+    }
+    node
+}
+
+/// A decoder may be set to spell all fields so.
+fn snake_case(key: &Text) -> Text {
+    let mut snake = Vec::new();
+    for (at, &byte) in key.iter().enumerate() {
+        snake.extend(
+            (at > 0 && byte.is_ascii_uppercase() && key[at - 1].is_ascii_lowercase()).then_some(b'_'),
+        );
+        snake.push(byte.to_ascii_lowercase());
+    }
+    snake.into()
+}
+
+fn samples(kind: &str, knowledge: &Knowledge, depth: usize) -> Vec<Value> {
+    let inner = |kind| samples(kind, knowledge, depth - 1);
+    let made = match (kind, kind.split_at_checked(1)) {
+        ("text", _) => return vec![Value::text(TEXT)],
+        ("integer" | "real", _) => return vec![Value::Integer(1)],
+        ("boolean", _) => return vec![Value::Bool(true), Value::Bool(false)],
+        ("time", _) => return vec![Value::text("2030-01-02T03:04:05Z")],
+        _ if depth == 0 => return Vec::new(),
+        (_, Some(("[", item))) => inner(item).into_iter().map(|item| Value::list([item])).collect(),
+        (_, Some(("{", item))) => inner(item).into_iter().map(|item| Value::map([(TEXT, item)])).collect(),
+        _ => match (knowledge.dictionary.set_named(kind), knowledge.records.named(kind)) {
+            (Some(set), _) => {
+                return vec![Value::Text(set[0].clone()), Value::text(set[0].to_ascii_lowercase())];
+            }
+            (_, Some(fields)) => {
+                // Only the plain ones. The others are added once this is in the corpus.
+                let filled = fields.iter().filter_map(|(key, kind)| {
+                    Some((key.clone(), samples(kind, knowledge, 0).into_iter().next()?))
+                });
+                vec![Value::map(filled.take(MAX_NODES / 2)), Value::Map(Arc::default())]
+            }
+            _ => vec![Value::text(TEXT), Value::Integer(1), Value::Map(Arc::default())],
+        },
+    };
+    // A type with a decoder of its own is known only by example.
+    let namesakes = knowledge.records.keys_of_type(kind).iter().filter(|_| !kind.is_empty());
+    let seen = namesakes.filter_map(|key| knowledge.pool.under(key).first()).take(1).cloned();
+    seen.chain(made).collect()
+}
+
+/// Havoc's way to a field that a map lacks.
+pub fn field(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
+    let Some(Absent { key, values }) = material.rng.choice(absent(node, site, material.knowledge)) else {
+        return false;
+    };
+    material.rng.choice(values).map(|value| *node = with_field(node, &key, value)).is_some()
+}
+
+/// A word inside a longer text, such as a function in a template or a query, and a set that it belongs to.
+pub struct Word<'a> {
+    text: &'a Text,
+    place: Range<usize>,
+    pub set: &'a [Text],
+}
+
+impl Word<'_> {
+    /// The text, with each other member in the word's place.
+    pub fn siblings(&self) -> impl Iterator<Item = Value> {
+        let Self { text, place, set } = self;
+        let others = set.iter().filter(|member| member[..] != text[place.clone()]);
+        others.map(|member| Value::text([&text[..place.start], member, &text[place.end..]].concat()))
+    }
+}
+
+pub fn words<'a>(node: &'a Value, knowledge: &'a Knowledge) -> Vec<Word<'a>> {
+    let Value::Text(text) = node else { return Vec::new() };
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let mut end = 0;
+    let runs = text.chunk_by(|left, right| is_letter(left) == is_letter(right)).map(|run| {
+        end += run.len();
+        end - run.len()..end
+    });
+    let places = runs.filter(|run| {
+        (SHORTEST_WORD..text.len()).contains(&run.len()) && text[run.start].is_ascii_alphabetic()
+    });
+    let words = places.take(MAX_WORDS).flat_map(|place| {
+        let word = &text[place.clone()];
+        let sets =
+            knowledge.dictionary.sets_with(word).filter(|set| set.iter().any(|member| member[..] == *word));
+        sets.map(move |set| Word { text, place: place.clone(), set })
+    });
+    words.collect()
+}
+
+/// Havoc's way to a word's sibling.
+pub fn sibling(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+    let word = material.rng.choice(words(node, material.knowledge));
+    let other = word.and_then(|word| word.siblings().nth(material.rng.usize(..word.set.len() - 1)));
+    other.map(|other| *node = other).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use spanfuzz_ir::Codec;
+    use spanfuzz_observation::{EnumSet, Record};
+
+    use super::*;
+
+    /// Each record is a name, and fields such as `key:type`.
+    fn knowing(records: &[&str]) -> Knowledge {
+        let mut knowledge = Knowledge::default();
+        for record in records {
+            let mut words = record.split(' ');
+            let name = words.next().unwrap().into();
+            let fields =
+                words.filter_map(|word| word.split_once(':')).map(|(key, kind)| (key.into(), kind.into()));
+            knowledge.records.add(Record { name, fields: fields.collect() });
+        }
+        let members = ["sum", "mean", "last_of"].map(Vec::from).into();
+        knowledge.dictionary.add_set(EnumSet { name: "Fold".into(), members });
+        knowledge
+    }
+
+    fn json(text: &str) -> Value {
+        Codec::Json.decode(text.as_bytes()).unwrap()
+    }
+
+    /// Each absent field, with its first value.
+    fn additions(knowledge: &Knowledge, above: &str, map: &str) -> Value {
+        let site = Site { key: Some(above.into()), ..Site::default() };
+        Value::map(absent(&json(map), &site, knowledge).into_iter().map(|it| (it.key, it.values[0].clone())))
+    }
+
+    #[test]
+    fn a_map_gains_the_fields_of_its_record_with_values_of_their_types() {
+        let knowledge = knowing(&[
+            "Order id:text note:text sizes:[integer by:a.Fold giftWrap:Wrap :Base",
+            "Base rush:boolean",
+            "Wrap cost:real inner:Wrap",
+            "User id:text mail:text",
+        ]);
+        let all = r#"{"sizes":[1],"by":"sum","giftWrap":{"cost":1},"rush":true}"#;
+        assert_eq!(additions(&knowledge, "body", r#"{"id":"7","Note":""}"#), json(all));
+        let snake = additions(&knowledge, "body", r#"{"id":"7","note":"","own_key":1}"#);
+        assert!(snake.field("gift_wrap").is_some());
+        // One common key does not tell the record, but the key above the map does.
+        assert_eq!(additions(&knowledge, "body", r#"{"id":"7"}"#), json("{}"));
+        assert_eq!(additions(&knowledge, "gift_wrap", "{}"), json(r#"{"cost":1,"inner":{"cost":1}}"#));
+    }
+
+    #[test]
+    fn a_type_that_is_not_described_is_copied_from_another_field_that_has_it() {
+        let mut knowledge = knowing(&["Query a:text tags:{Test kinds:{Test"]);
+        let seen = r#"{"a":"x","tags":{"t":{"is":1}}}"#;
+        knowledge.pool.learn_request(&Value::map([("body", json(seen))]), &mut Rng::with_seed(1));
+        assert_eq!(additions(&knowledge, "body", seen), json(r#"{"kinds":{"t":{"is":1}}}"#));
+    }
+
+    #[test]
+    fn a_word_inside_a_text_gives_way_to_its_siblings() {
+        let knowledge = knowing(&[]);
+        let others = |text: &str| -> Vec<Value> {
+            words(&Value::text(text), &knowledge).iter().flat_map(Word::siblings).collect()
+        };
+        assert_eq!(others("1+last_of(x)"), ["1+sum(x)", "1+mean(x)"].map(Value::text));
+        assert!(["sum", "summer(x)", "Sum(x)", ""].iter().all(|text| others(text).is_empty()));
+    }
+
+    #[test]
+    fn no_description_upsets_it() {
+        let (mut rng, pieces) = (Rng::with_seed(5), ["a", "b", "c", "", "[", "{", "text", "é", "Fold"]);
+        let mut added = 0;
+        for _ in 0..500 {
+            let mut word = || (0..rng.usize(..3)).map(|_| rng.choice(pieces).unwrap()).collect::<String>();
+            let mut record =
+                || format!("{} a:{} b:{} :{} {}:{}", word(), word(), word(), word(), word(), word());
+            let records = [(); 6].map(|()| record());
+            let knowledge = knowing(&records.each_ref().map(String::as_str));
+            for Absent { key, values } in absent(&json(r#"{"a":1,"b":2}"#), &Site::default(), &knowledge) {
+                assert!(key.is_ascii() && key != *"a" && values.iter().all(|value| size(value) <= MAX_NODES));
+                added += 1;
+            }
+        }
+        assert!(added > 100);
+    }
+}

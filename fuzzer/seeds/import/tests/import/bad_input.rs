@@ -1,0 +1,99 @@
+//! Bad input gets a clear refusal, and nothing panics.
+
+use spanfuzz_import::{Options, import, import_bytes};
+use spanfuzz_ir::Sequence;
+use spanfuzz_ir::stored::Stored;
+
+use crate::inputs::{cases, gzip};
+use crate::traffic::{ALL, har, read, shown};
+
+fn refusal(file: impl AsRef<[u8]>) -> String {
+    let error = import_bytes("f", file.as_ref(), &ALL).unwrap_err().to_string();
+    error.lines().next().unwrap().strip_prefix("cannot import f").unwrap().into()
+}
+
+#[test]
+fn an_error_names_the_file_the_place_and_the_cause() {
+    for (file, expected) in [
+        (" \n", ": it is empty"),
+        ("<html>", ": its format is not recognised"),
+        ("openapi: 3.0.0", ": it describes no operation under `paths`"),
+        ("syntax = \"proto3\";", ": it describes no service"),
+        ("// A remark.\nservice A {\n rpc B(C);\n}", ", line 3: expected 'returns', but found ';'"),
+        (
+            "\n\x40\n\x07a.proto",
+            ": the descriptor set is damaged or cut short: failed to decode Protobuf message: FileDescriptorSet.file: buffer underflow",
+        ),
+        ("\x7fELF\x02\x01", ": it is an executable"),
+        (r#"{"log":{"entries":[]}}"#, ": it holds no request"),
+        (
+            r#"{"log":{"entries":[{"req"#,
+            ", entry 1 (line 1): the JSON is cut short, and no other entry is usable",
+        ),
+        ("{\"info\":{\"_postman_id\":1},\n\"item\":[}", ", line 2: the JSON is malformed: expected value"),
+        ("SPFZ-SEQ\x01", ": it is cut short or damaged"),
+        (
+            r#"{"spanfuzz":2}"#,
+            ", line 1: it has format 2, and this spanfuzz reads format 1, and no other entry is usable",
+        ),
+    ] {
+        assert_eq!(refusal(file), expected);
+    }
+    let missing = import(&["no/such.har".into()], &ALL).unwrap_err();
+    assert_eq!(missing.to_string(), "cannot import no/such.har: there is no such file or folder");
+}
+
+#[test]
+fn nesting_bombs_are_refused() {
+    let (open, close) = ("[".repeat(100_000), "]".repeat(100_000));
+    for start in ["", r#"{"log":{"entries":["#, r#"{"info":{"_postman_id":1},"item":"#] {
+        assert!(refusal(format!("{start}{open}{close}}}")).contains("nested more than 64 levels"), "{start}");
+    }
+    // In a body it is only text.
+    let request = format!("POST / < {open}{close}");
+    assert_eq!(shown(&read(har(&[(&request, "200")]))), [request]);
+}
+
+#[test]
+fn compression_and_variable_bombs_are_refused() {
+    let megabyte = gzip(&[b' '; 1 << 20]);
+    assert!(refusal([gzip(b"GET /a\n"), megabyte.repeat(1000)].concat()).contains("compression bomb"));
+    assert!(refusal(gzip(&gzip(&gzip(b"GET /a")))).contains("compressed more than 2 times"));
+    let doubling: String =
+        (0..12).map(|n| format!("@v{n} = {}\n", format!("{{{{v{}}}}}", n + 1).repeat(9))).collect();
+    assert!(
+        refusal(format!("{doubling}@v12 = {}\nGET /{{{{v0}}}}", "x".repeat(999)))
+            .contains("variables expand past")
+    );
+}
+
+#[test]
+fn damaged_files_give_storable_seeds_or_an_error() {
+    let mut files = cases();
+    files.extend([
+        r#"A=1; curl $'a/\u00e9\x41\101' -H "b: ${A:-c} $(d)" -F 'e=@f;type=g' -d @- <<E"#.to_owned() + "\nh\nE",
+        "# @name a\nPOST /{{$guid}}\n\n{\"password\":\"{{b}}\"}\n> {% client.global.set('b', response.body.c[0]) %}\nGET /{{a.d}}".into(),
+    ]);
+    let splices =
+        ["\"", "'", "\\", "{{", "}}", "\n", "é", "^", "$", ":", "%", "[", "{", " ", "://", "token=", "\0"];
+    let mut rng = fastrand::Rng::with_seed(1);
+    let rounds = std::env::var("SPANFUZZ_ROUNDS").map_or(3000, |rounds| rounds.parse().unwrap());
+    let mut imported = 0;
+    for _ in 0..rounds {
+        let mut file = files[rng.usize(..files.len())].clone().into_bytes();
+        for _ in 0..rng.usize(1..6) {
+            let at = rng.usize(..=file.len());
+            file.splice(
+                at..(at + rng.usize(..4)).min(file.len()),
+                splices[rng.usize(..splices.len())].bytes(),
+            );
+        }
+        if let Ok(import) = import_bytes("f", &file, &Options { keep_all: rng.bool() }) {
+            imported += 1;
+            for sequence in import.sequences {
+                assert_eq!(Sequence::open(&sequence.seal()).as_ref(), Ok(&sequence));
+            }
+        }
+    }
+    assert!(imported > rounds / 4);
+}

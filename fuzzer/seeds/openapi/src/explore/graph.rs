@@ -1,0 +1,225 @@
+//! The described operations with their resources, and which operation may supply the objects of which resource.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use spanfuzz_api::{Effect, KeySlot, Model, OperationId, Resource, ResourceId, names, rank};
+use spanfuzz_ir::Text;
+use spanfuzz_ir::name::squashed;
+
+use crate::description::{DescribedOperation, Description, Place};
+use crate::sample::Slot;
+use crate::schema::{Kind, SchemaId, Schemas};
+
+/// The affinity of an operation that may create an object at the path that names it, as `PUT /buckets/{name}` does.
+const OWN_PATH: u32 = 70;
+/// What it adds to an affinity if an operation responds with the type that a read of the resource does.
+const SAME_TYPE: u32 = 40;
+/// A resource has at most this many suppliers.
+const MAX_SUPPLIERS: usize = 24;
+/// Of the operations that share a noun or a type, this many are considered.
+const MAX_ALIKE: usize = 64;
+
+/// A position in the description's operations.
+pub type EndpointId = usize;
+
+pub struct Graph<'a> {
+    pub description: &'a Description,
+    pub endpoints: Vec<Endpoint<'a>>,
+    /// By [`ResourceId`].
+    pub resources: Vec<ResourceNode>,
+}
+
+pub struct Endpoint<'a> {
+    pub id: OperationId,
+    pub described: &'a DescribedOperation,
+    pub operation: Arc<spanfuzz_api::OperationInfo>,
+    /// The resources in its path, the outermost first.
+    pub resources: Vec<ResourceId>,
+    /// The nouns of what it is about.
+    pub subject: Vec<String>,
+    /// The resources whose objects it may create or list, with its affinity to each.
+    pub supplies: Vec<(ResourceId, u32)>,
+    response_type: Option<Text>,
+}
+
+pub struct ResourceNode {
+    pub resource: Resource,
+    /// The operations that address it. Those that test a key best come first.
+    pub endpoints: Vec<EndpointId>,
+    /// The operations that may create or list its objects.
+    pub suppliers: Vec<EndpointId>,
+}
+
+impl Endpoint<'_> {
+    /// The resource that its last path variable names.
+    pub fn resource(&self) -> Option<ResourceId> {
+        self.resources.last().copied()
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.operation.effect == Effect::Read
+    }
+
+    /// Whether it may create an object under a key that its path gives.
+    pub fn may_choose_key(&self) -> bool {
+        matches!(&*self.operation.method, "PUT" | "POST")
+            && matches!(self.operation.effect, Effect::Add | Effect::Change)
+            && self.operation.ends_in_variable()
+    }
+
+    /// Whether its path or its response type suggests that it creates objects which other operations address.
+    pub fn may_create(&self) -> bool {
+        let may_add = self.operation.effect == Effect::Add || self.may_choose_key();
+        may_add && !self.operation.finds && !self.supplies.is_empty()
+    }
+
+    pub fn affinity(&self, resource: ResourceId) -> u32 {
+        self.supplies.iter().find(|(supplied, _)| *supplied == resource).map_or(0, |(_, affinity)| *affinity)
+    }
+
+    /// The slot that one variable of a resource's key has in this operation.
+    pub fn key_slot(&self, key: &KeySlot) -> Slot {
+        let name =
+            self.operation.segments[key.segment].variable().map_or(key.name.clone(), |it| it.name.into());
+        Slot { place: Place::Path, owner: None, name }
+    }
+
+    /// Lower is better. A read that addresses the object itself shows best whether a key names one.
+    fn rank_as_test(&self) -> (u8, usize) {
+        let class = match (self.is_read(), self.operation.ends_in_variable()) {
+            (true, true) => 0,
+            (false, true) if self.may_choose_key() => 1,
+            (true, false) => 2,
+            (false, _) if self.operation.effect != Effect::Remove => 3,
+            (false, _) => 4,
+        };
+        (class, self.operation.segments.len())
+    }
+}
+
+/// What a resource and its suppliers have in common, under the resource's parent.
+#[derive(PartialEq, Eq, Hash)]
+enum Likeness {
+    Noun(Option<String>),
+    Type(Text),
+}
+
+impl<'a> Graph<'a> {
+    /// The model must have every operation of the description.
+    pub fn new(description: &'a Description, model: &Model) -> Self {
+        let endpoint = |described: &'a DescribedOperation| {
+            let id = model.id_of(&described.name).expect("the model has every described operation");
+            let operation = model.operations()[id].clone();
+            let response_type = response_type(described, &description.schemas);
+            let type_noun = response_type.as_ref().and_then(|name| names::noun(name));
+            let subject = operation.noun().into_iter().chain(type_noun).collect();
+            let (resources, supplies) = (model.resources_of(id), Vec::new());
+            Endpoint { id, described, operation, resources, subject, supplies, response_type }
+        };
+        let node = |resource: &Resource| ResourceNode {
+            resource: resource.clone(),
+            endpoints: Vec::new(),
+            suppliers: Vec::new(),
+        };
+        let mut graph = Self {
+            description,
+            endpoints: description.operations.iter().map(endpoint).collect(),
+            resources: model.resources().iter().map(node).collect(),
+        };
+        for (id, endpoint) in graph.endpoints.iter().enumerate() {
+            if let Some(resource) = endpoint.resource() {
+                graph.resources[resource].endpoints.push(id);
+            }
+        }
+        for node in &mut graph.resources {
+            node.endpoints.sort_by_key(|id| graph.endpoints[*id].rank_as_test());
+        }
+        graph.find_suppliers();
+        graph
+    }
+
+    fn find_suppliers(&mut self) {
+        let mut alike: HashMap<(Option<ResourceId>, Likeness), Vec<EndpointId>> = HashMap::new();
+        let mut by_collection: HashMap<String, Vec<EndpointId>> = HashMap::new();
+        for (id, endpoint) in self.endpoints.iter().enumerate() {
+            if endpoint.operation.ends_in_variable()
+                || !matches!(endpoint.operation.effect, Effect::Add | Effect::Read)
+            {
+                continue;
+            }
+            by_collection.entry(endpoint.operation.collection()).or_default().push(id);
+            for scope in endpoint.resources.iter().copied().map(Some).chain([None]) {
+                let types = endpoint.response_type.clone().map(Likeness::Type);
+                for likeness in types.into_iter().chain([Likeness::Noun(endpoint.operation.noun())]) {
+                    let filed = alike.entry((scope, likeness)).or_default();
+                    if filed.len() < MAX_ALIKE {
+                        filed.push(id);
+                    }
+                }
+            }
+        }
+
+        for id in 0..self.resources.len() {
+            let (resource, own_type) = (&self.resources[id].resource, self.type_of(id));
+            let types = own_type.clone().map(Likeness::Type);
+            let mut candidates = by_collection.get(&resource.collection).cloned().unwrap_or_default();
+            for likeness in types.into_iter().chain([Likeness::Noun(resource.noun.clone())]) {
+                candidates.extend(alike.get(&(resource.parent, likeness)).into_iter().flatten());
+            }
+            candidates.extend(
+                self.resources[id].endpoints.iter().filter(|it| self.endpoints[**it].may_choose_key()),
+            );
+            candidates.sort_unstable();
+            candidates.dedup();
+
+            let affinity = |endpoint: &Endpoint| match endpoint.operation.ends_in_variable() {
+                true => OWN_PATH,
+                false if own_type.is_some() && endpoint.response_type == own_type => {
+                    rank::affinity(&endpoint.operation, resource) + SAME_TYPE
+                }
+                false => rank::affinity(&endpoint.operation, resource),
+            };
+            let mut ranked: Vec<(EndpointId, u32)> =
+                candidates.iter().map(|it| (*it, affinity(&self.endpoints[*it]))).collect();
+            ranked.retain(|(_, affinity)| *affinity > 0);
+            ranked.sort_by_key(|(endpoint, affinity)| {
+                (self.endpoints[*endpoint].is_read(), std::cmp::Reverse(*affinity))
+            });
+            for (supplier, affinity) in ranked.into_iter().take(MAX_SUPPLIERS) {
+                self.endpoints[supplier].supplies.push((id, affinity));
+                self.resources[id].suppliers.push(supplier);
+            }
+        }
+    }
+
+    /// The type that an operation on a whole object of the resource responds with.
+    fn type_of(&self, resource: ResourceId) -> Option<Text> {
+        let endpoints = self.resources[resource].endpoints.iter().map(|id| &self.endpoints[*id]);
+        endpoints
+            .filter(|endpoint| endpoint.operation.ends_in_variable())
+            .find_map(|it| it.response_type.clone())
+    }
+}
+
+/// The name of the type of an operation's successful response, without the list or the envelope around it.
+fn response_type(operation: &DescribedOperation, schemas: &Schemas) -> Option<Text> {
+    const MAX_WRAPPERS: usize = 3;
+    let answer = [200, 201, 202].iter().find_map(|status| operation.answer(*status)?.content.first())?;
+    let mut ids: Vec<SchemaId> = vec![answer.1];
+    for _ in 0..MAX_WRAPPERS {
+        let schema = schemas.merged(&ids, None);
+        let has_own_key = schema
+            .properties
+            .iter()
+            .any(|(name, _)| spanfuzz_api::Field::new(name).role == spanfuzz_api::Role::Id);
+        let wrapped =
+            schema.properties.iter().find(|(name, _)| !has_own_key && names::is_wrapper(&squashed(name)));
+        ids = match (schema.kind(), wrapped) {
+            (Kind::Array, _) => schema.items.clone(),
+            (_, Some((_, inner))) => inner.clone(),
+            _ => return schema.name.clone(),
+        };
+    }
+    None
+}

@@ -1,0 +1,90 @@
+//! Finds the described operations in recorded traffic, where they have values that no description gives.
+
+use std::collections::HashMap;
+
+use spanfuzz_api::{RequestPart, request};
+use spanfuzz_ir::http::succeeded;
+use spanfuzz_ir::{Descend, Mark, ProtocolId, Sequence, Step, StepId, Text, Value};
+
+use super::graph::{Endpoint, EndpointId, Graph};
+use crate::description::{DescribedOperation, Place};
+use crate::sample::{Field, Slot};
+
+/// For each operation that the traffic has, its first step with the steps that it needs.
+pub fn recorded(graph: &Graph, traffic: &[Sequence]) -> HashMap<EndpointId, Sequence> {
+    let (mut numbers, mut recorded) = (HashMap::new(), HashMap::new());
+    for sequence in traffic {
+        for (position, step) in sequence.steps.iter().enumerate() {
+            if step.protocol == ProtocolId::Http
+                && (step.recorded_status == 0 || succeeded(step.recorded_status))
+                && let Some(number) =
+                    *numbers.entry(&step.operation).or_insert_with(|| graph.description.find(&step.operation))
+            {
+                recorded.entry(number).or_insert_with(|| sequence.slice(position));
+            }
+        }
+    }
+    recorded
+}
+
+/// The sequence with IDs that count up from `first`.
+pub fn renumbered(sequence: &Sequence, first: u32) -> Sequence {
+    let new_id = |old: StepId| {
+        let position = sequence.steps.iter().position(|step| step.id == old);
+        StepId(first + position.unwrap_or(sequence.steps.len()) as u32)
+    };
+    let renumber = |step: &Step| {
+        let mut step = Step { id: new_id(step.id), ..step.clone() };
+        step.rename_sources(new_id);
+        step
+    };
+    Sequence { steps: sequence.steps.iter().map(renumber).collect() }
+}
+
+/// The path variables of a recorded step, and the fields of its body that it makes anew.
+pub fn fields(step: &Step, endpoint: &Endpoint) -> Vec<Field> {
+    let mut fields = Vec::new();
+    let mut add = |place, name: Text, value: &Value| {
+        fields.push(Field {
+            value: Some(value.clone()),
+            ..Field::new(Slot { place, owner: None, name }, true)
+        });
+    };
+    for variable in endpoint.operation.segments.iter().filter_map(|segment| segment.variable()) {
+        if let Some(value) =
+            request::node(&step.request, &endpoint.operation, RequestPart::Path, variable.name.as_bytes())
+        {
+            add(Place::Path, variable.name.into(), value);
+        }
+    }
+    step.request.field("body").unwrap_or(&Value::Null).walk(|node, place| {
+        if let Some(name) = place.key.filter(|_| node.has_mark(&Mark::Fresh)) {
+            add(Place::Body, name.clone(), node);
+        }
+        Descend::Yes
+    });
+    fields
+}
+
+/// A step after recorded traffic carries the token that the traffic's own login gave.
+pub fn with_login(mut step: Step, operation: &DescribedOperation, earlier: &[Step]) -> Step {
+    let is_credential =
+        |name: &[u8]| operation.credentials.iter().any(|it| name.eq_ignore_ascii_case(it.name.as_bytes()));
+    let recorded =
+        earlier.iter().filter_map(|step| step.request.field("headers")).flat_map(|it| it.bare().children());
+    for (name, value) in
+        recorded.filter_map(|(name, value)| Some((name.filter(|it| is_credential(it))?, value)))
+    {
+        let mut own = None;
+        step.request.walk(|node, place| {
+            if node.has_mark(&Mark::Secret) && place.key.is_some_and(|key| key.eq_ignore_ascii_case(name)) {
+                own = Some(place.path.to_vec());
+            }
+            Descend::Yes
+        });
+        if let Some(node) = own.and_then(|path| step.request.edit(&path)) {
+            node.clone_from(value);
+        }
+    }
+    step
+}

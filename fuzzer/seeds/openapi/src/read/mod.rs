@@ -1,0 +1,250 @@
+//! Makes a description of a document. What can be used is used, and the rest is listed with its reason.
+
+mod answers;
+mod inputs;
+mod node;
+mod patches;
+pub mod prose;
+mod references;
+mod schemas;
+mod subtypes;
+
+use std::collections::{HashMap, HashSet};
+
+use spanfuzz_ir::files::SampleFile;
+pub use spanfuzz_ir::yaml::{Error, parse};
+use spanfuzz_ir::{Text, Value};
+
+use self::node::Node;
+use self::references::keys_of;
+use self::references::{Files, Open};
+use crate::description::{DescribedOperation, Description, Parameter, Piece, Place, Style, variables};
+use crate::schema::{SchemaId, Schemas};
+
+const METHODS: [&str; 9] = ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
+
+const MAX_OPERATIONS: usize = 10_000;
+const MAX_PATH: usize = 2048;
+
+/// What a reader needs of the importer.
+pub struct Surroundings<'a> {
+    /// Gives a file that a `$ref` names, by its path from the description's folder, or says why not.
+    pub open: Open<'a>,
+    /// Whether a parameter or a field of this name holds a credential.
+    pub is_credential: fn(Place, &[u8]) -> bool,
+}
+
+pub fn read(document: Value, surroundings: Surroundings) -> Result<Description, Error> {
+    let root = Node { value: document.clone(), file: 0 };
+    let refuse = |why: String| Err(Error { line: None, why });
+    if root.find("swaggerVersion").is_some() || root.string("swagger").starts_with('1') {
+        return refuse("it is Swagger 1, and spanfuzz reads versions 2 and 3".into());
+    }
+    let (schemas, numbered, unread, discriminated, skipped, listed) = Default::default();
+    let (is_swagger, files) = (root.find("swagger").is_some(), Files::new(document, surroundings.open));
+    let mut reader =
+        Reader { root, is_swagger, files, schemas, numbered, unread, discriminated, skipped, listed };
+    let mut operations = reader.operations();
+    reader.read_schemas();
+    reader.link_subtypes();
+    let Reader { mut schemas, skipped, .. } = reader;
+    patches::complete(&mut operations, &mut schemas);
+    match (operations.is_empty(), skipped.first()) {
+        (true, Some((place, why))) => refuse(format!("it describes no usable operation ({place}: {why})")),
+        (true, None) => refuse("it describes no operation under `paths`".into()),
+        _ => Ok(Description {
+            operations,
+            schemas,
+            is_credential: surroundings.is_credential,
+            skipped,
+            routes: Default::default(),
+        }),
+    }
+}
+
+impl Description {
+    /// Reads a description that is all in one text. Only its security schemes count as credentials.
+    pub fn from_text(text: &str) -> Result<Self, Error> {
+        let open: Open = &mut |_| Err("the description is not a file".into());
+        read(parse(text)?, Surroundings { open, is_credential: |_, _| false })
+    }
+}
+
+struct Reader<'a> {
+    root: Node,
+    is_swagger: bool,
+    files: Files<'a>,
+    schemas: Schemas,
+    /// The schemas that have a number, by their address.
+    numbered: HashMap<usize, SchemaId>,
+    unread: Vec<(SchemaId, Node)>,
+    /// The schemas that have a discriminator, each with its file.
+    discriminated: Vec<(SchemaId, usize)>,
+    skipped: Vec<(String, String)>,
+    listed: HashSet<(String, String)>,
+}
+
+impl Reader<'_> {
+    fn skip(&mut self, place: &str, why: String) {
+        if self.listed.insert((place.into(), why.clone())) {
+            self.skipped.push((place.into(), why));
+        }
+    }
+
+    fn follow(&mut self, place: &str, node: Node) -> Option<Node> {
+        self.files.follow(node).map_err(|why| self.skip(place, why)).ok()
+    }
+
+    fn operations(&mut self) -> Vec<DescribedOperation> {
+        let paths = self.follow("paths", self.root.get("paths")).unwrap_or_default();
+        let (mut operations, mut nodes, mut by_name) = (Vec::new(), Vec::new(), HashMap::new());
+        'paths: for (path, item) in paths.entries().filter(|(path, _)| !path.starts_with(b"x-")) {
+            let path = path.to_string();
+            let Some(referred) = self.follow(&path, item.clone()) else { continue };
+            if !referred.is_map() {
+                self.skip(&path, "it is not a map of operations".into());
+            }
+            let beside = item.entries().filter(|_| item.find("$ref").is_some());
+            for (method, node) in referred.entries().chain(beside) {
+                let method = method.to_string().to_ascii_lowercase();
+                if !METHODS.contains(&&*method) {
+                    continue;
+                }
+                if operations.len() == MAX_OPERATIONS {
+                    self.skip(
+                        &path,
+                        format!("it and the rest are past the limit of {MAX_OPERATIONS} operations"),
+                    );
+                    break 'paths;
+                }
+                let place = format!("{} {path}", method.to_ascii_uppercase());
+                let Some(node) = self.follow(&place, node) else { continue };
+                match self.operation(&method, &path, &node, &referred) {
+                    Ok(_) if by_name.contains_key(&place) => {
+                        self.skip(&place, "it is described twice".into())
+                    }
+                    Ok(operation) => {
+                        by_name.insert(place, operations.len());
+                        by_name.extend(node.text("operationId").map(|id| (id.to_string(), operations.len())));
+                        operations.push(operation);
+                        nodes.push(node);
+                    }
+                    Err(why) => self.skip(&place, why),
+                }
+            }
+        }
+        for (operation, node) in operations.iter_mut().zip(nodes) {
+            self.read_answers(operation, &node, &by_name);
+        }
+        operations
+    }
+
+    fn operation(
+        &mut self,
+        method: &str,
+        path: &str,
+        node: &Node,
+        item: &Node,
+    ) -> Result<DescribedOperation, String> {
+        if !node.is_map() && node.value != Value::Null {
+            return Err("it is not a map".into());
+        }
+        let (base, method) = (self.base_path(node, item), method.to_ascii_uppercase());
+        let whole = format!("{}/{}", base.trim_end_matches('/'), path.strip_prefix('/').unwrap_or(path));
+        if whole.len() > MAX_PATH || whole.contains(char::is_control) {
+            return Err(format!("its path has a control character, or is longer than {MAX_PATH} bytes"));
+        }
+        let name = format!("{method} {whole}");
+        let target = whole[1..].split('#').next().unwrap_or_default();
+        let (route, query) = target
+            .split_once("{?")
+            .map_or_else(|| target.split_once('?').unwrap_or((target, "")), |(route, _)| (route, ""));
+        let declared = self.declared(&name, node, item);
+        let mut parameters: Vec<Parameter> =
+            declared.iter().filter_map(|it| self.parameter(&name, it)).collect();
+        let segments: Vec<Vec<Piece>> =
+            route.split('/').map(|segment| pieces(segment, &parameters)).collect();
+        let named: Vec<&Text> = segments.iter().flat_map(|pieces| variables(pieces)).collect();
+        parameters.retain(|it| it.place != Place::Path || named.contains(&&it.name));
+        for name in named {
+            if !parameters.iter().any(|it| it.place == Place::Path && it.name == *name) {
+                let (name, schema, style) = (name.clone(), SchemaId::default(), Style::Joined(b','));
+                parameters.push(Parameter {
+                    name,
+                    place: Place::Path,
+                    required: true,
+                    schema,
+                    example: None,
+                    style,
+                });
+            }
+        }
+        Ok(DescribedOperation {
+            bodies: self.bodies(&name, node, &declared),
+            credentials: self.credentials(node),
+            fixed_query: query.split('&').filter(|pair| !pair.contains('{')).collect::<Vec<_>>().join("&"),
+            name: name.into(),
+            method,
+            segments,
+            parameters,
+            answers: Vec::new(),
+            links: Vec::new(),
+            base_path: base,
+            file: file_kind(path, node),
+        })
+    }
+
+    /// The path of the nearest server. Its host is dropped here, so that nothing can use it.
+    fn base_path(&self, operation: &Node, item: &Node) -> String {
+        let server = [operation, item, &self.root].iter().find_map(|node| node.get("servers").items().next());
+        let mut url =
+            server.as_ref().map_or_else(|| self.root.string("basePath"), |server| server.string("url"));
+        for (name, variable) in server.unwrap_or_default().get("variables").entries() {
+            let value = variable.text("default").or_else(|| variable.get("enum").items().next()?.as_text());
+            if let Some(value) = value.filter(|value| url.len().max(value.len()) <= MAX_PATH) {
+                url = url.replace(&format!("{{{name}}}"), &value.to_string());
+            }
+        }
+        let url = url.split(['?', '#']).next().unwrap_or_default().trim();
+        let hosted = url.strip_prefix("//").or(url.split_once("://").map(|(_, rest)| rest));
+        let mut segments = hosted.unwrap_or(url).split('/').peekable();
+        segments
+            .next_if(|first| hosted.is_some() || first.contains(['.', ':', '{']) || *first == "localhost");
+        segments.filter(|segment| !matches!(*segment, "" | "." | "..")).flat_map(|it| ["/", it]).collect()
+    }
+}
+
+/// The kind of file that an operation speaks of, looking first where a mention is likeliest to be about its body.
+fn file_kind(path: &str, operation: &Node) -> Option<&'static SampleFile> {
+    let last_fixed = path.rsplit('/').find(|segment| !segment.is_empty() && !segment.contains('{'));
+    // A suffix such as `.json` is the format of the response.
+    let last_fixed = last_fixed.and_then(|segment| segment.split('.').next()).unwrap_or_default();
+    let texts = [
+        operation.get("requestBody").string("description"),
+        operation.string("summary"),
+        last_fixed.into(),
+        operation.string("operationId"),
+        operation.string("description"),
+    ];
+    texts.iter().find_map(|text| prose::file_kind(text))
+}
+
+fn pieces(mut segment: &str, parameters: &[Parameter]) -> Vec<Piece> {
+    // Routers write `:id`, and some descriptions are made from routers.
+    if let Some(name) = segment.strip_prefix(':')
+        && parameters.iter().any(|it| it.place == Place::Path && it.name == *name)
+    {
+        return vec![Piece::Variable(name.into())];
+    }
+    let mut pieces = Vec::new();
+    while let Some((before, (name, after))) =
+        segment.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    {
+        pieces.extend((!before.is_empty()).then(|| Piece::fixed(before)));
+        let name = name.split([':', '=']).next().unwrap_or_default().trim_matches(['+', '*']);
+        pieces.push(Piece::Variable(name.into()));
+        segment = after;
+    }
+    pieces.extend((!segment.is_empty()).then(|| Piece::fixed(segment)));
+    pieces
+}

@@ -1,0 +1,197 @@
+//! Turns captured exchanges into the lines of a file, on a thread of its own. The file only ever holds whole lines.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread::{self, JoinHandle};
+
+use spanfuzz_import::recording::{self, Line, VERSION};
+use spanfuzz_ir::{Value, time};
+
+use crate::capture::Exchange;
+use crate::mask::Masker;
+use crate::publisher::Publisher;
+use crate::users::Users;
+use crate::{Error, Options, grpc};
+
+/// When this many bytes wait to be written, further exchanges are lost rather than delayed.
+const MAX_WAITING: usize = 64 << 20;
+
+/// What became of the exchanges.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub recorded: u64,
+    /// Those of users outside the sample.
+    pub unsampled: u64,
+    /// Those whose request body was too long, cut short, compressed with something other than gzip, or a gRPC
+    /// message that the schema does not describe.
+    pub unreadable: u64,
+    /// Those that came faster than they could be written.
+    pub lost: u64,
+    /// Not exchanges, but users' visits that did not reach the broker.
+    pub unpublished: u64,
+}
+
+#[derive(Clone)]
+pub struct Inbox {
+    /// `None` closes the journal.
+    sender: mpsc::Sender<Option<Exchange>>,
+    backlog: Arc<Backlog>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    bytes: AtomicUsize,
+    lost: AtomicU64,
+}
+
+impl Inbox {
+    pub fn offer(&self, exchange: Exchange) {
+        let (size, Backlog { bytes, lost }) = (exchange.size(), &*self.backlog);
+        let has_room =
+            bytes.fetch_update(Relaxed, Relaxed, |waiting| (waiting < MAX_WAITING).then_some(waiting + size));
+        if has_room.is_err() || self.sender.send(Some(exchange)).is_err() {
+            lost.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+pub struct Journal {
+    inbox: Inbox,
+    thread: JoinHandle<Result<Summary, Error>>,
+}
+
+impl Journal {
+    pub fn open(options: &Options, warn: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
+        let writer = Writer {
+            file: options.out.as_ref().map(|path| Ok((open(path)?, path.clone()))).transpose()?,
+            publisher: options.campaign.as_ref().map(Publisher::new).transpose().map_err(Error::Publish)?,
+            masker: Masker::new(&options.drop),
+            users: Users::new(options.sample),
+            summary: Summary::default(),
+        };
+        let (sender, receiver) = mpsc::channel();
+        let backlog = Arc::new(Backlog::default());
+        let inbox = Inbox { sender, backlog: backlog.clone() };
+        let thread = thread::spawn(move || writer.run(&receiver, &backlog, &warn));
+        Ok(Self { inbox, thread })
+    }
+
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
+    }
+
+    /// Waits until all that was offered is written.
+    pub fn close(self) -> Result<Summary, Error> {
+        // If the thread has ended, its result says why.
+        let _ = self.inbox.sender.send(None);
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+/// Opens a recording to add to it. A new one is for its owner's eyes only.
+fn open(path: &Path) -> Result<File, Error> {
+    let failed = |source| Error::Write { path: path.into(), source };
+    let mut file =
+        OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path).map_err(failed)?;
+    let length = file.metadata().map_err(failed)?.len();
+    if length > 0 {
+        let (mut first, mut last) = (Vec::new(), [0]);
+        (&file)
+            .take(64)
+            .read_to_end(&mut first)
+            .and_then(|_| file.read_exact_at(&mut last, length - 1))
+            .map_err(failed)?;
+        if !first.starts_with(br#"{"spanfuzz":"#) {
+            return Err(Error::Occupied(path.into()));
+        }
+        if last != *b"\n" {
+            file.write_all(b"\n").map_err(failed)?;
+        }
+    }
+    Ok(file)
+}
+
+struct Writer {
+    file: Option<(File, PathBuf)>,
+    publisher: Option<Publisher>,
+    masker: Masker,
+    users: Users,
+    summary: Summary,
+}
+
+impl Writer {
+    fn run(
+        mut self,
+        receiver: &Receiver<Option<Exchange>>,
+        backlog: &Backlog,
+        warn: &impl Fn(&str),
+    ) -> Result<Summary, Error> {
+        let mut written = Ok(());
+        while let Some(exchange) = self.next(receiver, warn) {
+            backlog.bytes.fetch_sub(exchange.size(), Relaxed);
+            if let Err(error) = self.take(exchange) {
+                warn(&format!("{error}\nTraffic is still forwarded, but no longer written to the file."));
+                (self.file, written) = (None, Err(error));
+            }
+        }
+        let unpublished = self.publisher.map_or(0, |publisher| publisher.close(warn));
+        written.map(|()| Summary { lost: backlog.lost.load(Relaxed), unpublished, ..self.summary })
+    }
+
+    /// The publisher has this thread while there is nothing to write.
+    fn next(&mut self, receiver: &Receiver<Option<Exchange>>, warn: &impl Fn(&str)) -> Option<Exchange> {
+        let Some(publisher) = &mut self.publisher else { return receiver.recv().ok()? };
+        loop {
+            let next = receiver.try_recv();
+            publisher.work(next.is_err(), warn);
+            if !matches!(next, Err(TryRecvError::Empty)) {
+                return next.ok()?;
+            }
+        }
+    }
+
+    fn take(&mut self, mut exchange: Exchange) -> Result<(), Error> {
+        let method = exchange.grpc.take().inspect(|method| grpc::translate(&mut exchange, method));
+        let masked = self.masker.mask(&exchange);
+        let user = self.users.identify(&exchange, &masked.sent, &masked.answered);
+        match masked.request {
+            _ if !self.users.is_sampled(user) => self.summary.unsampled += 1,
+            None => self.summary.unreadable += 1,
+            Some(request) => {
+                let time = time::moved(&Value::text("1970-01-01T00:00:00.000Z"), exchange.time_ms, 0);
+                let line = Line {
+                    spanfuzz: VERSION,
+                    time: time.unwrap_or_default().to_text().to_string(),
+                    user: Some(format!("{user:016x}")),
+                    request,
+                    response: masked.response,
+                    schema: method.map(|method| recording::Schema::new(method.schema())),
+                };
+                self.put(user, &line)?;
+                self.summary.recorded += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, user: u64, line: &Line) -> Result<(), Error> {
+        let mut bytes = serde_json::to_vec(line).expect("a line is plain data");
+        bytes.push(b'\n');
+        if let Some(publisher) = &mut self.publisher {
+            publisher.add(user, &bytes);
+        }
+        let Some((file, path)) = &mut self.file else { return Ok(()) };
+        append(file, &bytes).map_err(|source| Error::Write { path: path.clone(), source })
+    }
+}
+
+fn append(file: &mut File, line: &[u8]) -> io::Result<()> {
+    let whole = file.metadata()?.len();
+    // A full disk may take half a line.
+    file.write_all(line).inspect_err(|_| drop(file.set_len(whole)))
+}

@@ -1,0 +1,41 @@
+//! `results.md`. Its columns line up, so it also reads well in a terminal.
+
+use spanfuzz_observation::text::one_line;
+
+use super::Results;
+use super::tables::Table;
+
+pub fn page(results: &Results) -> String {
+    let mut parts = vec![format!("# {}", escaped(&results.title))];
+    for target in &results.targets {
+        parts.push(format!("## {}", target.heading()));
+        parts.extend(target.tables().map(|it| format!("### {}\n\n{}\n\n{}", it.title, it.legend, grid(&it))));
+    }
+    parts.push("## Method".into());
+    parts.extend(results.method());
+    parts.join("\n\n") + "\n"
+}
+
+pub fn digest(results: &Results) -> String {
+    let parts = results.targets.iter().flat_map(|target| {
+        [target.heading()].into_iter().chain(target.main_tables().map(|table| grid(&table)))
+    });
+    parts.chain(results.caveats()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn grid(table: &Table) -> String {
+    let mut rows: Vec<Vec<_>> =
+        table.rows.iter().map(|row| row.iter().map(|it| escaped(it)).collect()).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(|(cell, &width)| format!("| {cell:width$} ")).collect::<String>() + "|"
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A service's words must not become a column, a tag or a link.
+fn escaped(text: &str) -> String {
+    ["\\", "|", "<", "["].iter().fold(one_line(text), |text, mark| text.replace(mark, &format!("\\{mark}")))
+}

@@ -1,0 +1,218 @@
+//! The tables and the method, in words and figures but in no format.
+
+use std::collections::BTreeSet;
+
+use spanfuzz_observation::text::{count, duration, grouped};
+
+use super::{ArmResults, Results, TargetResults};
+use crate::Record;
+use crate::stats::Sample;
+
+const NONE: &str = "-";
+
+pub struct Table {
+    pub title: &'static str,
+    pub legend: &'static str,
+    /// The first is the head.
+    pub rows: Vec<Vec<String>>,
+}
+
+fn table(title: &'static str, legend: &'static str, head: &[&str], rows: Vec<Vec<String>>) -> Option<Table> {
+    let head = head.iter().map(|name| name.to_string()).collect();
+    (!rows.is_empty()).then(|| Table { title, legend, rows: [vec![head], rows].concat() })
+}
+
+impl Results {
+    pub(super) fn method(&self) -> Vec<String> {
+        let comparisons: usize = self.targets.iter().map(|target| target.comparisons.len()).sum();
+        let method = vec![
+            "Each trial had fresh services, and the arms took turns in shuffled rounds. Edges are counted by the \
+             services' agents over all traffic, not by the tools, and only within the budget."
+                .into(),
+            "Intervals and bands are distribution-free 95% confidence intervals of the median. For under 6 trials \
+             they are the range, which is less certain."
+                .into(),
+            format!(
+                "p is of the two-sided Mann-Whitney U test: exact up to 60 trials in the two arms, ties included, and \
+                 asymptotic above. Holm's correction is over the {} of this page, and the level is 0.05.",
+                count(comparisons, "comparison")
+            ),
+        ];
+        [method, self.caveats()].concat()
+    }
+
+    /// What a reader must know before trusting the tables.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let trials = || self.targets.iter().flat_map(TargetResults::trials);
+        let builds: BTreeSet<_> =
+            trials().map(|trial| &trial.digests.binary).filter(|it| !it.is_empty()).collect();
+        let mut caveats = Vec::new();
+        if self.failures() > 0 {
+            let failed = count(self.failures(), "trial");
+            caveats.push(format!(
+                "{failed} failed. One whose tool had started counts with what it had reached."
+            ));
+        }
+        if builds.len() > 1 {
+            caveats.push(format!(
+                "The arms are of {} builds of spanfuzz, which trials.csv names.",
+                builds.len()
+            ));
+        }
+        for target in &self.targets {
+            let builds = target.trials().map(|trial| &trial.service_builds).filter(|it| !it.is_empty());
+            if let builds @ 2.. = builds.collect::<BTreeSet<_>>().len() {
+                let name = &target.name;
+                caveats.push(format!(
+                    "The trials on {name} are of {builds} builds of it, whose edges may differ."
+                ));
+            }
+        }
+        if self.replaced > 0 {
+            caveats.push(format!(
+                "--redo has set aside {}, in replaced/.",
+                count(self.replaced, "earlier trial")
+            ));
+        }
+        caveats
+    }
+}
+
+impl TargetResults {
+    /// Its name and its budget.
+    pub(super) fn heading(&self) -> String {
+        let budget = self.trials().next().map(|trial| {
+            [trial.budget_seconds.map(duration), trial.budget_requests.map(|most| count(most, "request"))]
+        });
+        format!(
+            "{}, {} a trial",
+            self.name,
+            budget.into_iter().flatten().flatten().collect::<Vec<_>>().join(" or ")
+        )
+    }
+
+    pub(super) fn main_tables(&self) -> impl Iterator<Item = Table> {
+        [self.coverage(), self.comparison(), self.failed()].into_iter().flatten()
+    }
+
+    pub(super) fn tables(&self) -> impl Iterator<Item = Table> {
+        self.main_tables().chain([self.time_to_faults(), self.overhead()].into_iter().flatten())
+    }
+
+    fn coverage(&self) -> Option<Table> {
+        let row = |arm: &ArmResults| {
+            let failed = arm.trials.iter().filter(|trial| trial.failure.is_some()).count();
+            let failed = if failed == 0 { String::new() } else { format!(" ({failed} failed)") };
+            let between = |(low, high)| format!("{} to {}", figure(low), figure(high));
+            let edges = arm.edges();
+            let findings =
+                |trial: &Record| trial.faults.values().filter(|fault| fault.is_finding()).count() as f64;
+            vec![
+                arm.name.clone(),
+                format!("{}{failed}", arm.trials.len()),
+                median(arm, |trial| Some(trial.edges()? as f64)),
+                edges.as_ref().map_or(NONE.into(), |edges| between(edges.interval())),
+                edges.as_ref().map_or(NONE.into(), |edges| between(edges.range())),
+                median(arm, |trial| Some(trial.corpus? as f64)),
+                median(arm, |trial| arm.is_spanfuzz().then(|| findings(trial))),
+            ]
+        };
+        let head = ["arm", "trials", "edges", "interval", "range", "corpus", "findings"];
+        table("Final coverage", "Medians over the trials.", &head, self.arms.iter().map(row).collect())
+    }
+
+    fn comparison(&self) -> Option<Table> {
+        let rows = self.comparisons.iter().map(|comparison| {
+            let (first, second) = (&self.arms[comparison.first], &self.arms[comparison.second]);
+            vec![
+                first.name.clone(),
+                second.name.clone(),
+                format!("{:+.1}%", comparison.lead * 100.0),
+                format!("{:.2} {}", comparison.test.a12, comparison.test.magnitude()),
+                probability(comparison.test.p),
+                probability(comparison.corrected),
+                comparison.verdict().into(),
+                time_to(first.seconds_to_reach(second)),
+            ]
+        });
+        let legend = "A12 is the chance that a trial of A ends with more edges than one of B. The last column is the \
+                      median time that A took to have B's median final edges, and the trials that got there.";
+        let head = ["A", "B", "edges", "A12", "p", "Holm's p", "verdict on A", "A reaches B"];
+        table("Comparisons", legend, &head, rows.collect())
+    }
+
+    fn time_to_faults(&self) -> Option<Table> {
+        let rows = self.faults().into_iter().map(|(key, title, is_finding)| {
+            let cells = self
+                .arms
+                .iter()
+                .map(|arm| time_to(arm.seconds_to_fault(key).filter(|_| !is_finding || arm.is_spanfuzz())));
+            [title.into()].into_iter().chain(cells).collect()
+        });
+        let legend = "The median time, and the trials that found it. A death, or a match in the service's log, is seen \
+                      alike for all arms. The other rows are findings of spanfuzz, which other tools cannot have.";
+        let head: Vec<_> =
+            ["fault"].into_iter().chain(self.arms.iter().map(|arm| arm.name.as_str())).collect();
+        table("Time to each fault", legend, &head, rows.collect())
+    }
+
+    fn overhead(&self) -> Option<Table> {
+        let row = |arm: &ArmResults| {
+            let requests = |trial: &Record| trial.requests.filter(|&sent| sent > 0).map(|sent| sent as f64);
+            vec![
+                arm.name.clone(),
+                median(arm, |trial| Some(trial.seconds)),
+                median(arm, requests),
+                median(arm, |trial| Some(requests(trial)? / trial.seconds)),
+                median(arm, |trial| Some(trial.tool_cpu_seconds)),
+                median(arm, |trial| Some(trial.service_cpu_seconds)),
+                median(arm, |trial| Some(trial.tool_cpu_seconds / requests(trial)? * 1e6)),
+                median(arm, |trial| Some(trial.restarts.into())),
+            ]
+        };
+        let head = [
+            "arm",
+            "seconds",
+            "requests",
+            "a second",
+            "tool CPU s",
+            "service CPU s",
+            "tool µs a request",
+            "restarts",
+        ];
+        let legend = "Medians, over the tool's whole run. Requests are as the tool counts them.";
+        table("Overhead", legend, &head, self.arms.iter().map(row).collect())
+    }
+
+    fn failed(&self) -> Option<Table> {
+        let rows = self.trials().filter_map(|trial| {
+            let edges = trial.edges().map_or(NONE.into(), grouped);
+            Some(vec![trial.arm.clone(), trial.number.to_string(), edges, trial.failure.clone()?])
+        });
+        table(
+            "Failed trials",
+            "Their logs are in trials/.",
+            &["arm", "trial", "edges", "why"],
+            rows.collect(),
+        )
+    }
+}
+
+fn median(arm: &ArmResults, of: impl Fn(&Record) -> Option<f64>) -> String {
+    arm.sample(of).map_or(NONE.into(), |sample| figure(sample.median()))
+}
+
+fn figure(value: f64) -> String {
+    if value < 100.0 && value.fract() != 0.0 { format!("{value:.1}") } else { grouped(value.round() as u64) }
+}
+
+fn probability(p: f64) -> String {
+    if p < 0.001 { format!("{p:.1e}") } else { format!("{p:.3}") }
+}
+
+/// The median is known only if over half of the trials got there.
+fn time_to(seconds: Option<Sample>) -> String {
+    let Some(seconds) = seconds else { return NONE.into() };
+    let median = if seconds.median().is_finite() { duration(seconds.median()) } else { "not in time".into() };
+    format!("{median} ({}/{})", seconds.finite(), seconds.count())
+}

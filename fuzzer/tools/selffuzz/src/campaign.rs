@@ -1,0 +1,170 @@
+//! What a campaign takes from others: messages from the broker, a baseline, the plan and the trials of an experiment,
+//! and the ledger of objects that an earlier run left.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use spanfuzz_cluster::{ClusterMessage, Head, Tallies, join_reach};
+use spanfuzz_experiment::{Cell, Plan, Record, Results};
+use spanfuzz_gate::{Baseline, Day, Excuse};
+use spanfuzz_ir::Sequence;
+use spanfuzz_ir::stored::Stored;
+use spanfuzz_observation::{Finding, Reach, SourceMap, Spot, Summary};
+use spanfuzz_safety::{Object, ObjectLog, Seeded};
+
+use crate::stored::{self, in_folder, report, scratch, send};
+use crate::{addressed, dispatch, samples};
+
+/// Where the objects of the sample ledger are. Nothing is sent there.
+const TARGET: &str = "127.0.0.1:8080";
+
+/// The two that the sample baseline has, of which the second has moved, and a new one.
+static FINDINGS: LazyLock<[Finding; 3]> = LazyLock::new(|| {
+    let finding =
+        |id: &str, spot| Finding { id: id.into(), fingerprint: id.into(), spot, ..Finding::default() };
+    let moved = Some(Spot { offset: 12, wording: 0x38d3_94c2 });
+    [
+        finding("1d4e895249097c89", None),
+        finding("c7d3a90b5e1f2468", moved),
+        finding("00000000000000ab", moved),
+    ]
+});
+
+static SEEDED: LazyLock<Seeded> =
+    LazyLock::new(|| Seeded::open(&fixtures("objects/seeded")[0]).expect("the sample opens"));
+
+fn fixtures(name: &str) -> Vec<Vec<u8>> {
+    samples::files(format!("tests/stored/1/{name}"))
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let messages = fixtures("messages");
+    let bodies = messages.iter().flat_map(|message| Head::parse(message)?.into_body()).collect();
+    let edited = "format = 1 # ours\r\n\r\n# Ada is on it.\r\n[[known]]\r\nid = 'C7D3A90B5E1F2468'  # here\r\n\
+        spot = \"3:38d394c2\"\r\nreason = '''\r\ntwo\r\nlines'''\r\nexpires = '2020-01-31'\r\n# the end";
+    // A plan that takes its targets from another is whole only with that one behind it.
+    let targets = samples::files("experiments/targets.toml").concat();
+    let whole = |plan: Vec<u8>| {
+        let is_part = String::from_utf8_lossy(&plan).contains("targets-from");
+        if is_part { [plan, targets.clone()].concat() } else { plan }
+    };
+    addressed([
+        messages,
+        bodies,
+        [fixtures("baseline.toml"), vec![edited.into(), Baseline::default().to_string().into()]].concat(),
+        samples::files("experiments").into_iter().map(whole).collect(),
+        fixtures("experiment"),
+        fixtures("objects/0.jsonl"),
+        stored::bodies(fixtures("objects/seeded")),
+    ])
+}
+
+pub fn feed(input: &[u8]) -> bool {
+    dispatch(&[envelope, news, baseline, plan, trial, ledger, seeded], input)
+}
+
+fn envelope(message: &[u8]) -> bool {
+    Head::parse(message).and_then(Head::into_body).inspect(|body| assert!(message.ends_with(body))).is_ok()
+}
+
+/// What a box takes, it can pass on, keep in its out folder, and put in every report.
+fn news(body: &[u8]) -> bool {
+    let Ok((builds, news)) = ClusterMessage::open(body) else { return false };
+    assert!(ClusterMessage::open(&news.seal(&builds, false).body).is_ok(), "news can be passed on");
+    match news {
+        ClusterMessage::Entry(entry) | ClusterMessage::Replaced { by: entry, .. } => {
+            send(&entry.sequence);
+            assert_eq!(Stored::open(&entry.seal()), Ok(entry), "an entry can be stored");
+        }
+        ClusterMessage::Values(values) => values.iter().for_each(|(_, value)| _ = value.to_text()),
+        ClusterMessage::Finding(word) => {
+            assert!(in_folder(|folder| folder.put_finding(&word.finding, &word.sequence)));
+            assert!(report(&Summary::default(), Some(&word.finding), &SourceMap::default()));
+        }
+        ClusterMessage::Reach(reach) => join_reach(&mut Reach::default(), &reach),
+        ClusterMessage::Sources(sources) => assert!(report(&Summary::default(), None, &sources)),
+        ClusterMessage::Tally(mut tally) => {
+            let out = scratch();
+            let mut tallies = Tallies::open(out.path());
+            for run in [tally.run, !tally.run] {
+                tally.run = run;
+                tallies.put(&tally).expect("a tally can be stored");
+            }
+            assert!(report(&tallies.whole(&Summary::default()), None, &SourceMap::default()));
+        }
+    }
+    true
+}
+
+/// Whatever is done to a baseline, its file then says the same.
+fn baseline(bytes: &[u8]) -> bool {
+    let Ok(Ok(mut baseline)) = str::from_utf8(bytes).map(str::parse::<Baseline>) else { return false };
+    let reads_back = |baseline: &Baseline| {
+        let text = baseline.to_string();
+        assert!(text.parse().is_ok_and(|again: Baseline| again.entries() == baseline.entries()), "{text}");
+    };
+    let day: Day = "2027-01-31".parse().expect("a date");
+    baseline.update(&*FINDINGS, &Excuse { reason: "a\r\n'b'".into(), expires: Some(day.clone()) });
+    assert!(baseline.entries_of(&FINDINGS.each_ref()).iter().all(Option::is_some), "an update adds all");
+    reads_back(&baseline);
+    baseline.prune(&FINDINGS[..1], &day, |_, _| true);
+    reads_back(&baseline);
+    true
+}
+
+/// A trial's own process gets its cell as JSON, and must lose no flag by that. No command is run.
+fn plan(bytes: &[u8]) -> bool {
+    let Some(plan) = toml::from_slice::<Plan>(bytes).ok().filter(|plan| plan.check().is_ok()) else {
+        return false;
+    };
+    for (target, arm) in plan.targets.iter().zip(plan.arms.iter().rev()) {
+        let cell = Cell::new(&plan, target, arm);
+        let sent = serde_json::to_vec(&cell).expect("a cell can be written");
+        let received: Cell = serde_json::from_slice(&sent).expect("a cell can be read");
+        let flags =
+            |cell: &Cell| cell.arm_flags(&cell.variables([("TRIAL_PORT1".into(), "1".into())].into()));
+        assert_eq!(flags(&received).len(), flags(&cell).len());
+    }
+    true
+}
+
+/// A trial can be compared with one of another arm, in every format.
+fn trial(json: &[u8]) -> bool {
+    let Ok(record) = serde_json::from_slice::<Record>(json) else { return false };
+    let rival = Record { arm: "rival".into(), coverage: vec![(0.0, 0), (1.0, 9)], ..record.clone() };
+    let results = Results::new(&Plan::default(), &[record, rival], 0);
+    results.digest();
+    results.write(scratch().path()).is_ok()
+}
+
+/// A run that takes a ledger over writes it anew, and loses nothing by that.
+fn ledger(lines: &[u8]) -> bool {
+    let out = scratch();
+    fs::create_dir(out.path().join("objects")).expect("a scratch folder");
+    fs::write(out.path().join("objects/0.jsonl"), lines).expect("a scratch file");
+    let read = || {
+        let ledger = ObjectLog::take(out.path(), TARGET, &SEEDED).ok()?;
+        Some((ledger.objects().clone(), ledger.lasting().clone()))
+    };
+    let Some(first) = read() else { return false };
+    assert_eq!(read().as_ref(), Some(&first));
+    first.0.values().for_each(|object| delete(object, &SEEDED));
+    !first.0.is_empty()
+}
+
+fn seeded(body: &[u8]) -> bool {
+    let Some(seeded) = stored::open::<Seeded>(body) else { return false };
+    for (operation, path) in [("POST /notes/delete", "/notes/delete"), ("DELETE /tags/{id}", "/tags/42")] {
+        let object =
+            Object { operation: operation.into(), path: path.into(), id: "42".into(), is_guess: false };
+        delete(&object, &seeded);
+    }
+    true
+}
+
+/// Makes the request that `cleanup` would send.
+fn delete(object: &Object, seeded: &Seeded) {
+    if seeded.can_delete(object) {
+        send(&Sequence { steps: vec![seeded.deletion(object)] });
+    }
+}
