@@ -1,4 +1,4 @@
-//! What a status code says about a request. Every protocol gives its outcomes as HTTP status codes.
+//! What a status code says about a request. Every protocol reports its outcomes as HTTP status codes.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StatusClass {
@@ -7,7 +7,7 @@ pub enum StatusClass {
     Informational,
     Success,
     Redirect,
-    /// 4xx.
+    /// A 4xx status.
     Rejection,
     ServerError,
     /// Outside the ranges that HTTP defines.
@@ -25,6 +25,15 @@ impl StatusClass {
             500..600 => Self::ServerError,
             _ => Self::Unknown,
         }
+    }
+
+    pub fn contains(self, status: u16) -> bool {
+        Self::of(status) == self
+    }
+
+    /// Whether a response arrived and reports a failure: a status of 400 or more.
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::Rejection | Self::ServerError | Self::Unknown)
     }
 }
 
