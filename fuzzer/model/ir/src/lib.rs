@@ -17,6 +17,7 @@ pub mod name;
 mod operation;
 mod part;
 mod pattern;
+pub mod protobuf;
 mod protocol;
 mod sequence;
 mod status;

@@ -1,51 +1,32 @@
-//! Protocol Buffers with no schema.
+//! Converts between trees and Protocol Buffers messages that have no schema.
 //!
 //! A key is a field number. Integers are varints, unless the key ends in `:fixed32` or `:fixed64`.
-//! Strings, bytes and inner messages all have one wire type, so they are read as text or bytes.
+//! Strings, bytes and nested messages share one wire type, so they are all decoded as text or bytes.
 
 use super::{cut, is_readable};
 use crate::Value;
-
-const VARINT: u64 = 0;
-const FIXED64: u64 = 1;
-const SIZED: u64 = 2;
-const FIXED32: u64 = 5;
-
-const LAST_FIELD: u64 = (1 << 29) - 1;
+use crate::protobuf::{FIELD_NUMBERS, WireType, encode_key, encode_varint, next_field, write_sized};
 
 pub fn decode(mut bytes: &[u8]) -> Option<Value> {
     let mut fields = Vec::new();
     while !bytes.is_empty() {
-        let tag = read_varint(&mut bytes)?;
-        let number = Some(tag >> 3).filter(|number| (1..=LAST_FIELD).contains(number))?;
-        let (width, value) = match tag & 7 {
-            VARINT => ("", Value::Integer(read_varint(&mut bytes)? as i64)),
-            FIXED64 => (":fixed64", Value::Integer(i64::from_le_bytes(read_fixed(&mut bytes)?))),
-            FIXED32 => (":fixed32", Value::Integer(i32::from_le_bytes(read_fixed(&mut bytes)?).into())),
-            SIZED => {
-                let length = usize::try_from(read_varint(&mut bytes)?).ok()?;
-                let content = bytes.split_off(..length)?;
-                ("", if is_readable(content) { Value::text(content) } else { Value::Bytes(content.into()) })
-            }
-            _ => return None,
+        let field = next_field(&mut bytes)?;
+        let (width, value) = match field.wire_type {
+            WireType::Varint => ("", Value::Integer(field.bits() as i64)),
+            WireType::SixtyFourBit => (":fixed64", Value::Integer(field.bits() as i64)),
+            WireType::ThirtyTwoBit => (":fixed32", Value::Integer((field.bits() as i32).into())),
+            WireType::LengthDelimited if is_readable(field.content) => ("", Value::text(field.content)),
+            WireType::LengthDelimited => ("", Value::Bytes(field.content.into())),
+            WireType::StartGroup | WireType::EndGroup => return None,
         };
-        fields.push((format!("{number}{width}"), value));
+        fields.push((format!("{}{width}", field.number), value));
     }
     Some(Value::map(fields))
 }
 
-fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let length = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
-    Some(bytes.split_off(..length)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
-}
-
-fn read_fixed<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-    bytes.split_off(..N)?.try_into().ok()
-}
-
-/// The field number in a key.
-pub fn number(key: &[u8]) -> Option<u64> {
-    str::from_utf8(cut(key, b':').0).ok()?.parse().ok().filter(|number| (1..=LAST_FIELD).contains(number))
+/// Returns the field number in a map key.
+pub fn number(key: &[u8]) -> Option<u32> {
+    str::from_utf8(cut(key, b':').0).ok()?.parse().ok().filter(|number| FIELD_NUMBERS.contains(number))
 }
 
 pub fn encode(tree: &Value, out: &mut Vec<u8>) {
@@ -55,23 +36,26 @@ pub fn encode(tree: &Value, out: &mut Vec<u8>) {
     }
 }
 
-fn write_field(number: u64, width: Option<&[u8]>, value: &Value, out: &mut Vec<u8>) {
-    let tag = |wire_type: u64, out: &mut Vec<u8>| write_varint(number << 3 | wire_type, out);
+fn write_field(number: u32, width: Option<&[u8]>, value: &Value, out: &mut Vec<u8>) {
     match (value.bare(), width) {
         (Value::Null, _) => {}
-        (Value::List(items), _) => items.iter().for_each(|item| write_field(number, width, item, out)),
+        (Value::List(items), _) => {
+            for item in items.iter() {
+                write_field(number, width, item, out);
+            }
+        }
         (&Value::Bool(truth), _) => write_field(number, width, &Value::Integer(truth.into()), out),
         (&Value::Integer(integer), Some(b"fixed64")) => {
-            tag(FIXED64, out);
+            encode_key(number, WireType::SixtyFourBit, out);
             out.extend(integer.to_le_bytes());
         }
         (&Value::Integer(integer), Some(b"fixed32")) => {
-            tag(FIXED32, out);
+            encode_key(number, WireType::ThirtyTwoBit, out);
             out.extend((integer as i32).to_le_bytes());
         }
         (&Value::Integer(integer), _) => {
-            tag(VARINT, out);
-            write_varint(integer as u64, out);
+            encode_key(number, WireType::Varint, out);
+            encode_varint(integer as u64, out);
         }
         (Value::Number(spelling), _) => {
             let float: f64 = spelling.as_str().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN);
@@ -85,17 +69,7 @@ fn write_field(number: u64, width: Option<&[u8]>, value: &Value, out: &mut Vec<u
         (message_or_text, _) => {
             let mut content = Vec::new();
             encode(message_or_text, &mut content);
-            tag(SIZED, out);
-            write_varint(content.len() as u64, out);
-            out.append(&mut content);
+            write_sized(number, &content, out);
         }
     }
-}
-
-fn write_varint(mut value: u64, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
 }

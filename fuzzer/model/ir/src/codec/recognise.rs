@@ -51,7 +51,7 @@ fn message(bytes: &[u8]) -> Option<Codec> {
 /// and either some text or nothing but varints.
 fn is_message(bytes: &[u8], depth: usize) -> bool {
     let Some(Value::Map(fields)) = protobuf::decode(bytes) else { return false };
-    let numbers: Vec<u64> = fields.iter().filter_map(|(key, _)| protobuf::number(key)).collect();
+    let numbers: Vec<u32> = fields.iter().filter_map(|(key, _)| protobuf::number(key)).collect();
     let is_telling = |value: &Value| match value {
         Value::Text(text) => text.len() >= 3 && text.is_ascii(),
         Value::Bytes(inner) => depth < 4 && (inner.starts_with(gzip::MAGIC) || is_message(inner, depth + 1)),
