@@ -1,63 +1,64 @@
-//! Mutation. It sees value trees and steps, and knows nothing of targets.
+//! Mutation of value trees and of the order of steps. Nothing here knows a particular target.
 //!
-//! - `havoc` stacks random mutators: those of `value`, and those of `steps`.
-//! - `pilot`, `sweep` and `sonar` make deterministic changes, and `versify` and `roam` new inputs.
-//! - `knowledge` is what they all draw on.
+//! - [`mutator`] has the trait and the registry for adding a mutator. `builtin` registers the built-in ones.
+//! - [`mod@havoc`] stacks randomly chosen mutators on a corpus entry.
+//! - [`pilot`], [`Sweep`] and [`sonar`] make deterministic changes. [`mod@versify`] and [`Routes`] build new inputs.
+//! - [`Knowledge`] holds what the campaign has learned about its target, which all of them use.
 
+mod builtin;
 mod fresh;
-mod havoc;
+pub mod havoc;
 mod knowledge;
 mod malform;
+pub mod mutator;
 pub mod pilot;
 mod roam;
+mod shim; // SHIM
 mod site;
 pub mod sonar;
 mod steps;
 mod sweep;
 mod value;
-mod versify;
+pub mod versify;
 
-use fastrand::Rng;
 use spanfuzz_ir::{Sequence, StepId, Value};
 
-pub use havoc::{Mutators, havoc};
 pub use knowledge::{Dictionary, FieldWeights, Grammar, Knowledge, Pool, Records};
 pub use roam::Routes;
+pub use shim::{MutationContext, havoc, versify}; // SHIM
 pub use site::{Field, Site, flatten_nested, sites};
 pub use steps::{after_related, around};
 pub use sweep::Sweep;
 pub use value::unseen;
-pub use versify::versify;
 
-/// What mutators draw on.
-pub struct MutationContext<'a> {
-    pub rng: &'a mut Rng,
-    pub knowledge: &'a Knowledge,
-    /// Another seed, to take steps from.
-    pub donor: Option<&'a Sequence>,
-    pub level: Level,
-}
-
-/// At which level requests are changed.
+/// The level at which requests are changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {
     #[default]
     Both,
     /// No mutator breaks an encoding or changes single bytes.
     Tree,
-    /// No mutator knows of types or steps.
+    /// Only raw bytes are changed, without regard to types or steps.
     Bytes,
 }
 
-/// A changed sequence, and what is to be learned from how it fares.
+/// A mutated sequence, with what the engine needs to learn from its run.
 #[derive(Clone, Debug, Default)]
 pub struct Mutant {
     pub sequence: Sequence,
     pub mutators: Mutators,
-    /// The step and the field of its first changed value. If that step is refused, the rest need not be sent.
-    pub aim: Option<(StepId, Field)>,
-    /// The value that was put there, if it is worth remembering once the service accepts it.
+    pub target: Option<Target>,
+    pub aim: Option<(StepId, Field)>, // SHIM
+    /// The value that was put in the target field, if it is worth remembering once the service accepts it.
+    // RENAME: value_to_learn
     pub word: Option<Value>,
+}
+
+/// The place of a mutant's first changed value. If that step is rejected, the later steps need not be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub step: StepId,
+    pub field: Field,
 }
 
 impl Mutant {
@@ -65,22 +66,39 @@ impl Mutant {
         Self { sequence, ..Self::default() }
     }
 
-    /// The seed with one value put in.
-    pub fn with(seed: &Sequence, site: &Site, value: Value) -> Self {
-        let mut sequence = seed.clone();
-        site.put(&mut sequence, value.clone());
-        let aim = Some((seed.steps[site.step].id, site.field));
-        Self { sequence, aim, word: Some(value), ..Self::default() }
+    /// Returns a copy of `entry` that has `value` at `site`.
+    pub fn with(entry: &Sequence, site: &Site, value: Value) -> Self {
+        let mut mutant = Self::of(entry.clone());
+        site.put(&mut mutant.sequence, value.clone());
+        mutant.set_target(Target { step: entry.steps[site.step].id, field: site.field });
+        mutant.word = Some(value);
+        mutant
+    }
+
+    pub fn set_target(&mut self, target: Target) {
+        self.target = Some(target);
+        self.aim = Some((target.step, target.field)); // SHIM
     }
 }
 
-impl MutationContext<'_> {
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.rng.usize(..items.len())].clone()
+/// The names of the mutators that made a mutant. The set is stored inline, so that a mutation allocates nothing for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// RENAME: MutatorNames
+pub struct Mutators([Option<&'static str>; havoc::MAX_MUTATIONS]);
+
+impl Mutators {
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        self.0.into_iter().flatten()
     }
 
-    fn one_in(&mut self, count: u32) -> bool {
-        self.rng.u32(..count) == 0
+    fn is_empty(&self) -> bool {
+        self.0[0].is_none()
+    }
+
+    fn insert(&mut self, name: &'static str) {
+        if let Some(slot) = self.0.iter_mut().find(|slot| slot.is_none_or(|known| known == name)) {
+            *slot = Some(name);
+        }
     }
 }
 

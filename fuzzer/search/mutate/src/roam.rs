@@ -9,8 +9,9 @@ use ahash::AHashSet;
 use spanfuzz_api::{UNLISTED, is_unsafe_to_read};
 use spanfuzz_ir::{Codec, Mark, ProtocolId, Sequence, Step, StepId, Text, Value};
 
+use crate::mutator::MutationContext;
 use crate::steps::MAX_STEPS;
-use crate::{Mutant, MutationContext, sites};
+use crate::{Mutant, sites};
 
 const MAX_ROUTES: usize = 2048;
 const MAX_PREFIXES: usize = 4;
@@ -64,8 +65,8 @@ impl Routes {
 }
 
 /// Reads a path that one of the writes holds.
-pub fn follow_path(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    if !material.knowledge.may_roam || sequence.steps.len() >= MAX_STEPS {
+pub fn follow_path(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    if !context.knowledge.may_roam || sequence.steps.len() >= MAX_STEPS {
         return false;
     }
     let paths = sites(sequence).into_iter().filter_map(|site| {
@@ -75,7 +76,7 @@ pub fn follow_path(sequence: &mut Sequence, material: &mut MutationContext) -> b
         let path = (is_named && matches!(value, Value::Text(_) | Value::Encoded(_))).then(|| value.to_text());
         Some((site.step, path.filter(|path| is_route(path))?))
     });
-    let Some((at, path)) = material.rng.choice(paths.collect::<Vec<_>>()) else { return false };
+    let Some((at, path)) = context.rng.choice(paths.collect::<Vec<_>>()) else { return false };
     let step = read(&path, &sequence.steps[at], sequence.unused_id());
     step.map(|step| sequence.steps.insert(at + 1, step)).is_some()
 }

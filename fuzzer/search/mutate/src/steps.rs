@@ -8,7 +8,7 @@ use fastrand::Rng;
 use spanfuzz_api::request;
 use spanfuzz_ir::{Descend, Mark, ProtocolId, Sequence, Step, StepId, Value};
 
-use crate::MutationContext;
+use crate::mutator::MutationContext;
 
 /// A sequence does not grow past this.
 pub const MAX_STEPS: usize = 32;
@@ -16,8 +16,8 @@ pub const MAX_STEPS: usize = 32;
 /// A finding may hold this many more, of other sequences.
 const MAX_HISTORY: usize = 160;
 
-pub fn skip(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    material.rng.choice(0..sequence.steps.len()).is_some_and(|at| skip_at(sequence, at))
+pub fn skip(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    context.rng.choice(0..sequence.steps.len()).is_some_and(|at| skip_at(sequence, at))
 }
 
 /// A step that made another's object stays: the recorded ID may be anybody's by now.
@@ -28,12 +28,12 @@ pub fn skip_at(sequence: &mut Sequence, at: usize) -> bool {
 }
 
 /// A step again, some time after itself.
-pub fn duplicate(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
+pub fn duplicate(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     let count = sequence.steps.len();
-    let Some(at) = material.rng.choice(0..count).filter(|&at| duplicate_at(sequence, at)) else {
+    let Some(at) = context.rng.choice(0..count).filter(|&at| duplicate_at(sequence, at)) else {
         return false;
     };
-    sequence.steps[at + 1..material.rng.usize(at + 2..=count + 1)].rotate_left(1);
+    sequence.steps[at + 1..context.rng.usize(at + 2..=count + 1)].rotate_left(1);
     true
 }
 
@@ -42,8 +42,8 @@ pub fn duplicate_at(sequence: &mut Sequence, at: usize) -> bool {
     (sequence.steps.len() < MAX_STEPS).then(|| sequence.steps.insert(at + 1, copy)).is_some()
 }
 
-pub fn swap(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    let places = [(); 2].map(|()| material.rng.usize(..sequence.steps.len().max(1)));
+pub fn swap(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    let places = [(); 2].map(|()| context.rng.usize(..sequence.steps.len().max(1)));
     swap_at(sequence, places[0].min(places[1]), places[0].max(places[1]))
 }
 
@@ -56,39 +56,39 @@ pub fn swap_at(sequence: &mut Sequence, first: usize, second: usize) -> bool {
 }
 
 /// Moves a step, but not past one that it needs or that needs it.
-pub fn shift(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    let Some(from) = material.rng.choice(0..sequence.steps.len()) else { return false };
+pub fn shift(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    let Some(from) = context.rng.choice(0..sequence.steps.len()) else { return false };
     let step = sequence.steps.remove(from);
     let first_user = sequence.steps.iter().position(|other| other.sources().contains(&step.id));
     let places = earliest(sequence, &step)..=first_user.unwrap_or(sequence.steps.len());
-    let to = material.rng.choice(places.collect::<Vec<_>>()).unwrap_or(from);
+    let to = context.rng.choice(places.collect::<Vec<_>>()).unwrap_or(from);
     sequence.steps.insert(to, step);
     to != from
 }
 
 /// Takes in a step of another seed.
-pub fn splice(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    let Some(donor) = material.donor else { return false };
-    let Some(at) = material.rng.choice(0..donor.steps.len()) else { return false };
-    take_in(sequence, &donor.slice(at), Where::Anywhere, material.rng)
+pub fn splice(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    let Some(donor) = context.donor else { return false };
+    let Some(at) = context.rng.choice(0..donor.steps.len()) else { return false };
+    take_in(sequence, &donor.slice(at), Where::Anywhere, context.rng)
 }
 
 /// Takes in a step that is known to succeed, of an operation that has to do with the sequence.
-pub fn insert(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    add_related(sequence, Where::Anywhere, material)
+pub fn insert(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    add_related(sequence, Where::Anywhere, context)
 }
 
-pub fn follow(sequence: &mut Sequence, material: &mut MutationContext) -> bool {
-    add_related(sequence, Where::Last, material)
+pub fn follow(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    add_related(sequence, Where::Last, context)
 }
 
-fn add_related(sequence: &mut Sequence, place: Where, material: &mut MutationContext) -> bool {
+fn add_related(sequence: &mut Sequence, place: Where, context: &mut MutationContext) -> bool {
     const TRIES: usize = 8;
-    let (examples, rng) = (material.knowledge.grammar.examples(), &mut *material.rng);
+    let (examples, rng) = (context.knowledge.grammar.examples(), &mut *context.rng);
     let mut drawn =
         std::iter::from_fn(|| rng.choice(examples).and_then(|examples| rng.choice(examples))).take(TRIES);
-    let related = drawn.find(|example| is_related(sequence, example)).filter(|_| material.donor.is_some());
-    related.is_some_and(|example| take_in(sequence, example, place, material.rng))
+    let related = drawn.find(|example| is_related(sequence, example)).filter(|_| context.donor.is_some());
+    related.is_some_and(|example| take_in(sequence, example, place, context.rng))
 }
 
 /// Whether the example's last step needs an operation that the sequence has, or has its path under one of them.

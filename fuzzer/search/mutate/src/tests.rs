@@ -1,11 +1,15 @@
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
+use fastrand::Rng;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Codec, Descend, Hint, Hop, Mark, ProtocolId, Reference, Step, StepId};
 use spanfuzz_observation::{Constants, EnumSet, Record, ServiceId};
 
-use super::havoc::VALUE_MUTATORS;
+use super::mutator::{
+    Kind, MutationContext, Mutator, MutatorRegistry, Properties, Registered, sequence_mutator,
+};
 use super::*;
 
 const BODY: &[u8] = br#"{"name":"ada-07","count":3,"price":1.5,"gift":true,"tags":["a","b"],"note":null}"#;
@@ -31,7 +35,7 @@ fn step(id: u32, operation: &str, source: Option<u32>) -> Step {
     }
 }
 
-fn with_material(test: impl FnOnce(Sequence, &mut MutationContext)) {
+fn with_context(test: impl FnOnce(Sequence, &mut MutationContext)) {
     let (mut rng, mut knowledge) = (Rng::with_seed(9), Knowledge::default());
     let answer = br#"{"name":"grace","Count":40,"state":"open","order_id":"theirs"}"#;
     knowledge.pool.learn_answer(&Codec::Json.decode(answer).unwrap(), &mut rng);
@@ -47,15 +51,12 @@ fn with_material(test: impl FnOnce(Sequence, &mut MutationContext)) {
         .add_set(EnumSet { name: String::new(), members: vec![b"ada".into(), b"eve".into()] });
     let fields = ["name", "count", "price", "gift", "wrap"].map(|key| (key.into(), "text".into())).into();
     knowledge.records.add(Record { name: String::new(), fields });
-    test(
-        seed,
-        &mut MutationContext {
-            rng: &mut rng,
-            knowledge: &knowledge,
-            donor: Some(&donor),
-            level: Level::Both,
-        },
-    );
+    test(seed, &mut MutationContext { donor: Some(&donor), ..new_context(&mut rng, &knowledge) });
+}
+
+fn new_context<'a>(rng: &'a mut Rng, knowledge: &'a Knowledge) -> MutationContext<'a> {
+    static BUILT_IN: LazyLock<MutatorRegistry> = LazyLock::new(MutatorRegistry::default);
+    MutationContext { rng, knowledge, donor: None, level: Level::Both, mutators: &BUILT_IN }
 }
 
 fn wire(step: &Step) -> String {
@@ -71,14 +72,14 @@ fn every_value_mutator_fires_and_says_truly_whether_it_did() {
     let shapes = ["2020-01-31T10:00:00Z", "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "ada@example.test"];
     let tree = Value::list(shapes.map(Value::text).into_iter().chain(Codec::Json.decode(BODY)));
     let hint = Some(Hint { greatest: Some(9), ..Hint::default() }.into());
-    with_material(|_, material| {
-        for (name, _, mutator) in VALUE_MUTATORS {
+    with_context(|_, context| {
+        for Registered { properties: Properties { name, .. }, mutator } in &context.mutators.values.members {
             let mut results = HashSet::new();
             tree.walk(|node, place| {
                 let site = Site { key: place.key.cloned(), hint: hint.clone(), ..Site::default() };
                 for _ in 0..50 {
                     let mut copy = node.clone();
-                    assert_eq!(mutator(&mut copy, &site, material), copy != *node, "{name}");
+                    assert_eq!(mutator.mutate_value(&mut copy, &site, context), copy != *node, "{name}");
                     results.extend((copy != *node).then_some(copy));
                 }
                 Descend::Yes
@@ -92,11 +93,12 @@ fn every_value_mutator_fires_and_says_truly_whether_it_did() {
 fn no_mutator_is_upset_by_an_extreme_value() {
     let long = [b"0", b"9", b"a", b"\xff"].map(|byte| Value::text(byte.repeat(70_000)));
     let numbers = [Value::Integer(i64::MIN), Value::Integer(i64::MAX), Value::Number("1e999".into())];
-    with_material(|_, material| {
+    with_context(|_, context| {
         for node in long.iter().chain(&numbers).chain([&Value::text(""), &Value::list([]), &Value::Null]) {
-            for (_, _, mutator) in VALUE_MUTATORS.iter().cycle().take(20 * VALUE_MUTATORS.len()) {
+            let mutators = &context.mutators.values.members;
+            for Registered { mutator, .. } in mutators.iter().cycle().take(20 * mutators.len()) {
                 let mut copy = node.clone();
-                mutator(&mut copy, &Site::default(), material);
+                mutator.mutate_value(&mut copy, &Site::default(), context);
                 assert!(copy.bytes().len() <= 70_010);
             }
         }
@@ -105,12 +107,12 @@ fn no_mutator_is_upset_by_an_extreme_value() {
 
 #[test]
 fn generations_of_havoc_stay_valid() {
-    with_material(|seed, material| {
+    with_context(|seed, context| {
         for _ in 0..40 {
             let mut sequence = seed.clone();
             for _ in 0..150 {
-                let mutate = material.pick(&[havoc, havoc, versify]);
-                sequence = mutate(&sequence, material).map_or(sequence, |mutant| mutant.sequence);
+                let mutate = context.pick(&[havoc::mutate, havoc::mutate, versify::mutate]);
+                sequence = mutate(&sequence, context).map_or(sequence, |mutant| mutant.sequence);
                 let ids: HashSet<_> = sequence.steps.iter().map(|step| step.id).collect();
                 assert!(ids.len() == sequence.steps.len() && (1..=steps::MAX_STEPS).contains(&ids.len()));
             }
@@ -127,8 +129,8 @@ fn generations_of_havoc_stay_valid() {
 
 #[test]
 fn havoc_reaches_the_usual_suspects_and_mostly_keeps_the_route() {
-    with_material(|seed, material| {
-        let wires = wires((0..30_000).filter_map(|_| havoc(&seed, material)));
+    with_context(|seed, context| {
+        let wires = wires((0..30_000).filter_map(|_| havoc::mutate(&seed, context)));
         let count = |text: &str| wires.iter().filter(|wire| wire.contains(text)).count();
         let suspects =
             [r#""count":0,"#, r#""count":-1,"#, r#""count":2147483648,"#, r#""count":40,"#, r#""tags":[]"#];
@@ -145,11 +147,11 @@ fn havoc_reaches_the_usual_suspects_and_mostly_keeps_the_route() {
 
 #[test]
 fn a_spliced_step_acts_on_the_object_of_its_new_sequence() {
-    with_material(|seed, material| {
+    with_context(|seed, context| {
         let mut cancels = 0;
         for _ in 0..100 {
             let mut sequence = seed.clone();
-            assert!(steps::splice(&mut sequence, material));
+            assert!(steps::splice(&mut sequence, context));
             assert_eq!(sequence.steps.len(), 3);
             if let Some(at) = sequence.steps.iter().position(|step| &*step.operation == "cancel") {
                 assert!(at > 0 && sequence.steps[at].sources() == [StepId(0)]);
@@ -207,7 +209,7 @@ fn a_spliced_step_takes_over_plain_ids_and_fresh_names() {
 
 #[test]
 fn no_order_of_steps_puts_one_before_its_object() {
-    with_material(|seed, material| {
+    with_context(|seed, context| {
         let mut sequence = seed.clone();
         for _ in 0..3000 {
             let mutators = [
@@ -219,13 +221,13 @@ fn no_order_of_steps_puts_one_before_its_object() {
                 steps::insert,
                 steps::splice,
             ];
-            material.pick(&mutators)(&mut sequence, material);
-            assert!(!material.knowledge.grammar.borrows(&sequence));
+            context.pick(&mutators)(&mut sequence, context);
+            assert!(!context.knowledge.grammar.borrows(&sequence));
         }
         let mut borrowing = Sequence { steps: vec![step(0, "create", None), step(1, "cancel", None)] };
-        assert!(material.knowledge.grammar.borrows(&borrowing));
+        assert!(context.knowledge.grammar.borrows(&borrowing));
         borrowing.steps = vec![step(1, "cancel", Some(0))];
-        assert!(material.knowledge.grammar.borrows(&borrowing));
+        assert!(context.knowledge.grammar.borrows(&borrowing));
     });
 }
 
@@ -238,20 +240,19 @@ fn havoc_favours_the_fields_that_change_coverage() {
     let (mut knowledge, mut rng) = (Knowledge::default(), Rng::with_seed(2));
     knowledge.heat.learn(field("count"), 4);
     knowledge.heat.learn(field("name"), 0);
-    let material =
-        &mut MutationContext { rng: &mut rng, knowledge: &knowledge, donor: None, level: Level::Both };
-    let aims: Vec<_> = (0..5000).filter_map(|_| havoc(&seed, material)?.aim).collect();
-    let [hot, unknown, cold] =
-        ["count", "price", "name"].map(|key| aims.iter().filter(|aim| aim.1 == field(key)).count());
+    let context = &mut new_context(&mut rng, &knowledge);
+    let targets: Vec<_> = (0..5000).filter_map(|_| havoc::mutate(&seed, context)?.target).collect();
+    let [hot, unknown, cold] = ["count", "price", "name"]
+        .map(|key| targets.iter().filter(|target| target.field == field(key)).count());
     assert!(hot * 2 > unknown * 3 && unknown > cold * 4 && cold > 0, "{hot} {unknown} {cold}");
 }
 
 #[test]
 fn the_tree_level_keeps_json_whole_and_the_byte_level_does_not() {
-    with_material(|seed, material| {
+    with_context(|seed, context| {
         for (level, names, breaks) in [(Level::Tree, 10..27, false), (Level::Bytes, 1..2, true)] {
-            material.level = level;
-            let mutants: Vec<_> = (0..3000).filter_map(|_| havoc(&seed, material)).collect();
+            context.level = level;
+            let mutants: Vec<_> = (0..3000).filter_map(|_| havoc::mutate(&seed, context)).collect();
             let used: HashSet<_> = mutants.iter().flat_map(|mutant| mutant.mutators.names()).collect();
             let is_broken = |step: &Step| matches!(step.request.field("body"), Some(Value::Text(_)));
             assert_eq!(mutants.iter().flat_map(|mutant| &mutant.sequence.steps).any(is_broken), breaks);
@@ -269,9 +270,8 @@ fn versify_combines_what_was_accepted_apart() {
         *other.steps[0].request.edit(&[3]).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
         knowledge.grammar.learn(&other, |_| true, false, &mut rng);
     }
-    let material =
-        &mut MutationContext { rng: &mut rng, knowledge: &knowledge, donor: None, level: Level::Both };
-    let wires = wires((0..100).filter_map(|_| versify(&seed, material)));
+    let context = &mut new_context(&mut rng, &knowledge);
+    let wires = wires((0..100).filter_map(|_| versify::mutate(&seed, context)));
     assert!(wires.iter().any(|wire| ["zoe", "900", "rush"].iter().all(|part| wire.contains(part))));
 }
 
@@ -297,10 +297,10 @@ fn the_pilot_goes_to_the_bounds_of_a_hint_and_adds_what_is_absent() {
 fn an_absent_field_gets_its_sample_or_a_value_that_was_seen_under_its_key() {
     let hint = Hint { absent: vec![("state".into(), Value::text("sample"))], ..Hint::default() };
     let site = Site { hint: Some(hint.into()), ..Site::default() };
-    with_material(|_, material| {
+    with_context(|_, context| {
         let mut filled = || {
             let mut node = Value::map([("a", Value::Null)]);
-            value::known::hinted(&mut node, &site, material);
+            value::known::hinted(&mut node, &site, context);
             node.field("state").unwrap().clone()
         };
         let values: HashSet<_> = (0..40).map(|_| filled()).collect();
@@ -343,10 +343,7 @@ fn a_path_that_a_write_names_is_read_only_where_roaming_is_allowed() {
     for (may_roam, expected) in [(false, &["/orders/17"][..]), (true, &["/orders/17", "/news?page=2"])] {
         let (knowledge, rng) = (&Knowledge { may_roam, ..Knowledge::default() }, &mut Rng::with_seed(1));
         let mut sequence = Sequence { steps: vec![write.clone()] };
-        roam::follow_path(
-            &mut sequence,
-            &mut MutationContext { rng, knowledge, donor: None, level: Level::Both },
-        );
+        roam::follow_path(&mut sequence, &mut new_context(rng, knowledge));
         assert_eq!(targets(&sequence), expected);
     }
 }
@@ -358,11 +355,11 @@ fn a_phrase_joins_a_known_key_and_value_by_an_operator_of_the_program() {
     let constants = Constants { file: "a.go".into(), strings: vec![b"^=".into()], integers: Vec::new() };
     knowledge.dictionary.add_constants(ServiceId(0), constants);
     knowledge.dictionary.learn_reach(&"".into(), [(ServiceId(0), "a.go")].into_iter());
-    let material = &mut MutationContext { rng, knowledge: &knowledge, donor: None, level: Level::Both };
+    let context = &mut new_context(rng, &knowledge);
     let phrases: HashSet<_> = (0..500)
         .map(|_| {
             let mut node = Value::text("word");
-            value::phrase::phrase(&mut node, &Site::default(), material);
+            value::phrase::phrase(&mut node, &Site::default(), context);
             node
         })
         .collect();
@@ -381,10 +378,10 @@ fn later_uses_follow_a_change_to_a_fresh_value() {
         let mutant = Mutant::with(&seed, &site, Value::text("eve"));
         assert_eq!(mutant.sequence.steps.iter().filter_map(fresh).collect::<Vec<_>>(), expected);
     }
-    with_material(|_, material| {
+    with_context(|_, context| {
         let mut followed = 0;
         for _ in 0..2000 {
-            let Some(mutant) = havoc(&seed, material) else { continue };
+            let Some(mutant) = havoc::mutate(&seed, context) else { continue };
             if let [create, read] = &mutant.sequence.steps[..]
                 && fresh(create).is_some_and(|name| name != "ada-07")
             {
@@ -393,4 +390,48 @@ fn later_uses_follow_a_change_to_a_fresh_value() {
         }
         assert!(followed > 10, "{followed}");
     });
+}
+
+/// A mutator with state of its own, written as another crate would write it.
+struct Constant(&'static str);
+
+impl Mutator for Constant {
+    fn properties(&self) -> Properties {
+        Properties { name: "constant", weight: 50, kind: Kind::KnownValue }
+    }
+
+    fn mutate_value(&self, node: &mut Value, _: &Site, _: &mut MutationContext) -> bool {
+        std::mem::replace(node, Value::text(self.0)) != *node
+    }
+}
+
+#[test]
+fn registered_mutators_are_drawn_and_credited_beside_the_built_in_ones() {
+    let built_in = MutatorRegistry::default();
+    let mut extended = built_in.clone();
+    extended.register(Constant("sesame"));
+    extended.register(sequence_mutator("unchanged", 50, |_, _| true));
+    extended.register(sequence_mutator("disabled", 0, |_, _| true));
+    let seed = Sequence { steps: vec![step(0, "create", None)] };
+    for (mutators, is_extended) in [(&extended, true), (&built_in, false)] {
+        let (rng, knowledge) = (&mut Rng::with_seed(1), &Knowledge::default());
+        let context = &mut MutationContext { mutators, ..new_context(rng, knowledge) };
+        let mutants: Vec<_> = (0..500).filter_map(|_| havoc::mutate(&seed, context)).collect();
+        let used: HashSet<_> = mutants.iter().flat_map(|mutant| mutant.mutators.names()).collect();
+        assert!(used.contains("token") && !used.contains("disabled"));
+        assert_eq!([used.contains("constant"), used.contains("unchanged")], [is_extended; 2]);
+        assert_eq!(mutants.iter().any(|mutant| mutant.word == Some(Value::text("sesame"))), is_extended);
+    }
+}
+
+#[test]
+fn an_empty_registry_makes_no_mutant() {
+    let mut seed = Sequence { steps: vec![step(0, "create", None)] };
+    seed.steps[0].request.mark(&[3, 0, 0], Mark::Time { offset_ms: 0 });
+    let (rng, knowledge, mutators) =
+        (&mut Rng::with_seed(1), &Knowledge::default(), &MutatorRegistry::empty());
+    for level in [Level::Both, Level::Tree, Level::Bytes] {
+        let context = &mut MutationContext { mutators, level, ..new_context(rng, knowledge) };
+        assert!((0..200).all(|_| havoc::mutate(&seed, context).is_none()));
+    }
 }

@@ -6,30 +6,31 @@ use spanfuzz_ir::{Hint, Text, Value};
 
 use super::container::MAX_CHILDREN;
 use super::text::MAX_LENGTH;
-use crate::{MutationContext, Site};
+use crate::Site;
+use crate::mutator::MutationContext;
 
 /// A value that stood under the same key, or that the service has accepted in this very field.
-pub fn by_key(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
-    let values = match material.knowledge.grammar.forms(site.field) {
-        Some(forms) if material.rng.bool() => &forms.leaves,
-        _ => site.key.as_ref().map_or(&[][..], |key| material.knowledge.pool.under(key)),
+pub fn by_key(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
+    let values = match context.knowledge.grammar.forms(site.field) {
+        Some(forms) if context.rng.bool() => &forms.leaves,
+        _ => site.key.as_ref().map_or(&[][..], |key| context.knowledge.pool.under(key)),
     };
-    material.rng.choice(values).is_some_and(|value| put(node, value))
+    context.rng.choice(values).is_some_and(|value| put(node, value))
 }
 
 /// A value that stood under any key.
-pub fn any(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
-    material.knowledge.pool.draw(material.rng).is_some_and(|(_, value)| put(node, value))
+pub fn any(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
+    context.knowledge.pool.draw(context.rng).is_some_and(|(_, value)| put(node, value))
 }
 
 /// Another member of a set that the value belongs to.
-pub fn member(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+pub fn member(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     let Value::Text(text) = node else { return false };
-    let Some(set) = material.rng.choice(material.knowledge.dictionary.sets_with(text).collect::<Vec<_>>())
+    let Some(set) = context.rng.choice(context.knowledge.dictionary.sets_with(text).collect::<Vec<_>>())
     else {
         return false;
     };
-    let other = Value::Text(in_case_of(text, set, &material.pick(set)));
+    let other = Value::Text(in_case_of(text, set, &context.pick(set)));
     put(node, &other)
 }
 
@@ -43,16 +44,16 @@ pub(crate) fn in_case_of(text: &Text, set: &[Text], member: &Text) -> Text {
 }
 
 /// A constant of the program: as a value, as part of one, or as the name of a new field.
-pub fn word(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
-    let Some(words) = material.knowledge.dictionary.near(&site.operation, material.rng) else { return false };
+pub fn word(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
+    let Some(words) = context.knowledge.dictionary.near(&site.operation, context.rng) else { return false };
     if let Value::Integer(_) = node {
-        let Some(integer) = material.rng.choice(&words.integers) else { return false };
-        return put(node, &Value::Integer(integer.saturating_add(material.pick(&[0, 0, -1, 1]))));
+        let Some(integer) = context.rng.choice(&words.integers) else { return false };
+        return put(node, &Value::Integer(integer.saturating_add(context.pick(&[0, 0, -1, 1]))));
     }
-    let Some(word) = material.rng.choice(&words.strings) else { return false };
+    let Some(word) = context.rng.choice(&words.strings) else { return false };
     match node {
-        Value::Text(text) if text.len() < MAX_LENGTH / 2 && material.one_in(3) => {
-            let at = material.pick(&[0, text.len()]);
+        Value::Text(text) if text.len() < MAX_LENGTH / 2 && context.one_in(3) => {
+            let at = context.pick(&[0, text.len()]);
             *text = [&text[..at], word, &text[at..]].concat().into();
             true
         }
@@ -62,8 +63,8 @@ pub fn word(node: &mut Value, site: &Site, material: &mut MutationContext) -> bo
                 && entries.iter().all(|entry| entry.0 != *word) =>
         {
             let guesses = [Value::Integer(1), Value::Bool(true), Value::text("a")];
-            let known = material.knowledge.pool.under(word);
-            let value = material.pick(if known.is_empty() { &guesses } else { known });
+            let known = context.knowledge.pool.under(word);
+            let value = context.pick(if known.is_empty() { &guesses } else { known });
             Arc::make_mut(entries).push((word.clone(), value));
             true
         }
@@ -77,14 +78,14 @@ pub(crate) fn is_name(word: &[u8]) -> bool {
 }
 
 /// Something that the schema allows, or just does not.
-pub fn hinted(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
+pub fn hinted(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
     let Some(hint) = &site.hint else { return false };
-    let Some(number) = material.rng.choice(0..variant_count(hint)) else { return false };
+    let Some(number) = context.rng.choice(0..variant_count(hint)) else { return false };
     let Some(mut value) = variant(node, hint, number) else { return false };
     // The sample for an absent field only fits its schema. What another operation took under that key may do more.
-    if let (Value::Map(entries), true) = (&mut value, number >= hint.choices.len() && material.rng.bool())
+    if let (Value::Map(entries), true) = (&mut value, number >= hint.choices.len() && context.rng.bool())
         && let Some((key, sample)) = Arc::make_mut(entries).last_mut()
-        && let Some(known) = material.rng.choice(material.knowledge.pool.under(key))
+        && let Some(known) = context.rng.choice(context.knowledge.pool.under(key))
     {
         put(sample, known);
     }

@@ -1,4 +1,4 @@
-//! Mutators of one node. Each is registered by a line in the table of `havoc`.
+//! Mutators that change one node. Each is registered by one line in `builtin`.
 
 pub mod container;
 pub mod known;

@@ -2,7 +2,8 @@
 
 use spanfuzz_ir::Value;
 
-use crate::{MutationContext, Site};
+use crate::Site;
+use crate::mutator::MutationContext;
 
 /// Numbers that no 64-bit integer holds, or that a parser may treat apart.
 const SPELLINGS: [&str; 12] = [
@@ -27,23 +28,23 @@ pub fn flip(node: &mut Value, _: &Site, _: &mut MutationContext) -> bool {
 }
 
 /// Counts, indices and enum codes are mostly small.
-pub fn small(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
-    let bound = material.pick(&[4, 16, 16, 64, 256]);
-    replace(node, Value::Integer(material.rng.i64(0..bound)))
+pub fn small(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
+    let bound = context.pick(&[4, 16, 16, 64, 256]);
+    replace(node, Value::Integer(context.rng.i64(0..bound)))
 }
 
-pub fn step(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
-    let distance = if material.rng.bool() { 1 } else { material.rng.i64(2..=16) };
+pub fn step(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
+    let distance = if context.rng.bool() { 1 } else { context.rng.i64(2..=16) };
     let stepped = match *node {
-        Value::Integer(integer) => Value::Integer(match material.rng.u8(..8) {
+        Value::Integer(integer) => Value::Integer(match context.rng.u8(..8) {
             0..3 => integer.saturating_add(distance),
             3..6 => integer.saturating_sub(distance),
             6 => integer.saturating_neg(),
-            _ => integer.saturating_mul(material.pick(&[2, 10, 100, 1000])),
+            _ => integer.saturating_mul(context.pick(&[2, 10, 100, 1000])),
         }),
         Value::Number(ref spelling) => {
             let real: f64 = spelling.as_str().and_then(|text| text.parse().ok()).unwrap_or_default();
-            let real = material.pick(&[real + distance as f64, real / 3.0, real * 1000.0, -real]);
+            let real = context.pick(&[real + distance as f64, real / 3.0, real * 1000.0, -real]);
             Value::number(format!("{real:?}").as_bytes()).unwrap_or(Value::Integer(0))
         }
         _ => return false,
@@ -52,14 +53,14 @@ pub fn step(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool 
 }
 
 /// Next to where a width or a round limit ends.
-pub fn boundary(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
-    let edge = match material.rng.u8(..8) {
-        0 => return replace(node, Value::Number(material.pick(&SPELLINGS).into())),
+pub fn boundary(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
+    let edge = match context.rng.u8(..8) {
+        0 => return replace(node, Value::Number(context.pick(&SPELLINGS).into())),
         1 | 2 => 0,
-        3 | 4 => 10_i128.pow(material.rng.u32(1..7)),
-        _ => 1 << material.pick(&[7, 8, 15, 16, 31, 31, 32, 53, 62, 63, 63]),
+        3 | 4 => 10_i128.pow(context.rng.u32(1..7)),
+        _ => 1 << context.pick(&[7, 8, 15, 16, 31, 31, 32, 53, 62, 63, 63]),
     };
-    let near = if material.one_in(4) { -edge } else { edge } + material.rng.i128(-1..=1);
+    let near = if context.one_in(4) { -edge } else { edge } + context.rng.i128(-1..=1);
     replace(node, Value::Integer(near.clamp(i64::MIN.into(), i64::MAX.into()) as i64))
 }
 

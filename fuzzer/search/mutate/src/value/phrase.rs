@@ -7,45 +7,46 @@ use spanfuzz_ir::{Text, Value};
 
 use super::known::is_name;
 use super::text::change;
-use crate::{MutationContext, Site};
+use crate::Site;
+use crate::mutator::MutationContext;
 
 /// What most of those languages share. The rest comes from the program's own constants.
 const OPERATORS: [&str; 10] = ["=", "=", "=", "!=", "==", ":", ">", "<=", "~", " eq "];
 const JOINTS: [&str; 5] = [",", ",", " ", " and ", ";"];
 const BRACKETS: [(&str, &str); 4] = [("(", ")"), ("{", "}"), ("[", "]"), ("\"", "\"")];
 
-pub fn phrase(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
+pub fn phrase(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
         let is_sign = |byte: &u8| b"=!<>~:".contains(byte);
         let start = bytes.iter().position(is_sign);
-        match (material.rng.u8(..8), start) {
+        match (context.rng.u8(..8), start) {
             (0..3, Some(start)) => {
                 let end = start + bytes[start..].iter().take_while(|byte| is_sign(byte)).count();
-                bytes.splice(start..end, operator(site, material).iter().copied());
+                bytes.splice(start..end, operator(site, context).iter().copied());
             }
             (3 | 4, Some(_)) => {
-                bytes.extend([material.pick(&JOINTS).as_bytes(), &clause(site, material)].concat());
+                bytes.extend([context.pick(&JOINTS).as_bytes(), &clause(site, context)].concat());
             }
             (5, _) => {
-                let (open, close) = material.pick(&BRACKETS);
+                let (open, close) = context.pick(&BRACKETS);
                 *bytes = [open.as_bytes(), bytes, close.as_bytes()].concat();
             }
-            _ => *bytes = clause(site, material),
+            _ => *bytes = clause(site, context),
         }
     })
 }
 
-fn clause(site: &Site, material: &mut MutationContext) -> Vec<u8> {
-    let mut drawn = std::iter::from_fn(|| material.knowledge.pool.draw(material.rng)).take(8);
+fn clause(site: &Site, context: &mut MutationContext) -> Vec<u8> {
+    let mut drawn = std::iter::from_fn(|| context.knowledge.pool.draw(context.rng)).take(8);
     let (key, value) = drawn
         .find(|(key, value)| is_name(key) && value.children().next().is_none())
         .map_or(("a".into(), "b".into()), |(key, value)| (key.clone(), value.to_text()));
-    let value = if material.one_in(6) { Text::default() } else { value };
-    let quote = material.pick(&["", "\"", "\"", "'"]).as_bytes();
-    [&key, &*operator(site, material), quote, &value, quote].concat()
+    let value = if context.one_in(6) { Text::default() } else { value };
+    let quote = context.pick(&["", "\"", "\"", "'"]).as_bytes();
+    [&key, &*operator(site, context), quote, &value, quote].concat()
 }
 
-fn operator(site: &Site, material: &mut MutationContext) -> Text {
-    let own = material.knowledge.dictionary.operator(&site.operation, material.rng);
-    own.filter(|_| material.rng.bool()).cloned().unwrap_or_else(|| material.pick(&OPERATORS).into())
+fn operator(site: &Site, context: &mut MutationContext) -> Text {
+    let own = context.knowledge.dictionary.operator(&site.operation, context.rng);
+    own.filter(|_| context.rng.bool()).cloned().unwrap_or_else(|| context.pick(&OPERATORS).into())
 }

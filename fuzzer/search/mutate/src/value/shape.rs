@@ -1,9 +1,12 @@
 //! Mutators of dates, UUIDs and e-mail addresses, which stay close to their shape.
 
-use spanfuzz_ir::Value;
+use std::sync::Arc;
+
+use spanfuzz_ir::{Mark, Value};
 
 use super::text::change;
-use crate::{MutationContext, Site};
+use crate::Site;
+use crate::mutator::MutationContext;
 
 const DAYS: [&str; 10] = [
     "0000-01-01",
@@ -46,17 +49,26 @@ const ADDRESSES: [&str; 10] = [
     "a@example.test,b@example.test",
 ];
 
-pub fn shape(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+pub fn shape(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
         if fits(bytes.get(..10), b"9999-99-99") {
-            let (range, part) = material.pick(&[(0..10, &DAYS), (10..bytes.len(), &TIMES)]);
-            bytes.splice(range, material.pick(part).bytes());
+            let (range, part) = context.pick(&[(0..10, &DAYS), (10..bytes.len(), &TIMES)]);
+            bytes.splice(range, context.pick(part).bytes());
         } else if fits(Some(bytes), b"ffffffff-ffff-ffff-ffff-ffffffffffff") {
-            *bytes = uuid(bytes, material);
+            *bytes = uuid(bytes, context);
         } else if is_address(bytes) {
-            *bytes = material.pick(&ADDRESSES).into();
+            *bytes = context.pick(&ADDRESSES).into();
         }
     })
+}
+
+/// Moves a time that is relative to the run by between a second and some years, in either direction.
+pub fn shift_time(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
+    let Value::Marked(marked) = node else { return false };
+    let Mark::Time { offset_ms } = &mut Arc::make_mut(marked).mark else { return false };
+    let shift = 1000 << context.rng.u32(..28);
+    *offset_ms = offset_ms.saturating_add(if context.rng.bool() { shift } else { -shift });
+    true
 }
 
 /// In the pattern, 9 is any digit and f any hex digit.
@@ -69,9 +81,9 @@ fn fits(bytes: Option<&[u8]>, pattern: &[u8]) -> bool {
     bytes.is_some_and(|bytes| bytes.len() == pattern.len() && bytes.iter().zip(pattern).all(agrees))
 }
 
-fn uuid(bytes: &[u8], material: &mut MutationContext) -> Vec<u8> {
+fn uuid(bytes: &[u8], context: &mut MutationContext) -> Vec<u8> {
     let all = |digit| bytes.iter().map(|&byte| if byte == b'-' { byte } else { digit }).collect();
-    match material.rng.u8(..7) {
+    match context.rng.u8(..7) {
         0 => all(b'0'),
         1 => all(b'f'),
         2 => bytes.to_ascii_uppercase(),
@@ -79,7 +91,7 @@ fn uuid(bytes: &[u8], material: &mut MutationContext) -> Vec<u8> {
         4 => [b"{", bytes, b"}"].concat(),
         5 => [b"urn:uuid:", bytes].concat(),
         // Another version.
-        _ => [&bytes[..14], &[material.pick(b"0178f")], &bytes[15..]].concat(),
+        _ => [&bytes[..14], &[context.pick(b"0178f")], &bytes[15..]].concat(),
     }
 }
 

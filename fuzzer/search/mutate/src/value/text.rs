@@ -5,7 +5,8 @@ use std::ops::Range;
 use spanfuzz_ir::Value;
 
 use super::number;
-use crate::{MutationContext, Site};
+use crate::Site;
+use crate::mutator::MutationContext;
 
 /// Text is not stretched past this.
 pub const MAX_LENGTH: usize = 70_000;
@@ -56,47 +57,47 @@ pub fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
 }
 
 /// Special text in place of the whole, or at either end or inside.
-pub fn boundary(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+pub fn boundary(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        let (end, inside) = (bytes.len(), material.rng.usize(..=bytes.len()));
-        let special = if material.one_in(6) { b"" } else { material.pick(SPECIAL) };
+        let (end, inside) = (bytes.len(), context.rng.usize(..=bytes.len()));
+        let special = if context.one_in(6) { b"" } else { context.pick(SPECIAL) };
         bytes.splice(
-            material.pick(&[0..end, 0..end, 0..end, 0..0, end..end, inside..inside]),
+            context.pick(&[0..end, 0..end, 0..end, 0..0, end..end, inside..inside]),
             special.iter().copied(),
         );
     })
 }
 
 /// Changes one run of digits, letters or punctuation, so that a date, a code or a list keeps its shape.
-pub fn token(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
+pub fn token(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        let Some(range) = draw_token(bytes, material) else { return };
+        let Some(range) = draw_token(bytes, context) else { return };
         let old = &bytes[range.clone()];
         let new = match str::from_utf8(old).ok().filter(|_| old[0].is_ascii_digit()).map(str::parse) {
-            Some(Ok(integer)) if !material.one_in(8) => {
+            Some(Ok(integer)) if !context.one_in(8) => {
                 let mut value = Value::Integer(integer);
-                material.pick(&[number::small, number::step, number::step, number::boundary])(
-                    &mut value, site, material,
+                context.pick(&[number::small, number::step, number::step, number::boundary])(
+                    &mut value, site, context,
                 );
-                let width = if material.one_in(4) { 0 } else { old.len() };
+                let width = if context.one_in(4) { 0 } else { old.len() };
                 let digits = value.bytes();
                 [&b"0".repeat(width.saturating_sub(digits.len()))[..], &digits].concat()
             }
-            _ => match material.rng.u8(..7) {
-                6 => return swap(bytes, range, material),
+            _ => match context.rng.u8(..7) {
+                6 => return swap(bytes, range, context),
                 0 => Vec::new(),
                 1 => old.repeat(2),
                 2 if old[0].is_ascii_lowercase() => old.to_ascii_uppercase(),
                 2 => old.to_ascii_lowercase(),
-                3 => material.pick(SPECIAL).to_vec(),
+                3 => context.pick(SPECIAL).to_vec(),
                 _ => {
-                    let other = material
+                    let other = context
                         .knowledge
                         .pool
-                        .draw(material.rng)
+                        .draw(context.rng)
                         .map(|(_, value)| value.to_text())
                         .unwrap_or_default();
-                    other[draw_token(&other, material).unwrap_or_default()].to_vec()
+                    other[draw_token(&other, context).unwrap_or_default()].to_vec()
                 }
             },
         };
@@ -104,8 +105,8 @@ pub fn token(node: &mut Value, site: &Site, material: &mut MutationContext) -> b
     })
 }
 
-fn swap(bytes: &mut Vec<u8>, first: Range<usize>, material: &mut MutationContext) {
-    if let Some(second) = draw_token(&bytes[first.end..], material) {
+fn swap(bytes: &mut Vec<u8>, first: Range<usize>, context: &mut MutationContext) {
+    if let Some(second) = draw_token(&bytes[first.end..], context) {
         let second = first.end + second.start..first.end + second.end;
         let pieces =
             [0..first.start, second.clone(), first.end..second.start, first, second.end..bytes.len()];
@@ -113,9 +114,9 @@ fn swap(bytes: &mut Vec<u8>, first: Range<usize>, material: &mut MutationContext
     }
 }
 
-fn draw_token(bytes: &[u8], material: &mut MutationContext) -> Option<Range<usize>> {
+fn draw_token(bytes: &[u8], context: &mut MutationContext) -> Option<Range<usize>> {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic() || !byte.is_ascii());
-    let at = material.rng.choice(0..bytes.len())?;
+    let at = context.rng.choice(0..bytes.len())?;
     let alike = |byte: &&u8| class(byte) == class(&bytes[at]);
     Some(
         at - bytes[..at].iter().rev().take_while(alike).count()
@@ -123,14 +124,14 @@ fn draw_token(bytes: &[u8], material: &mut MutationContext) -> Option<Range<usiz
     )
 }
 
-pub fn bytes(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+pub fn bytes(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        let at = material.rng.usize(..=bytes.len());
-        let byte = if material.one_in(8) { material.rng.u8(..) } else { material.rng.u8(b' '..=b'~') };
-        match (material.rng.u8(..6), bytes.get_mut(at)) {
+        let at = context.rng.usize(..=bytes.len());
+        let byte = if context.one_in(8) { context.rng.u8(..) } else { context.rng.u8(b' '..=b'~') };
+        match (context.rng.u8(..6), bytes.get_mut(at)) {
             (0, Some(_)) => bytes.truncate(at),
             (1, Some(_)) => drop(bytes.remove(at)),
-            (2, Some(old)) => *old = old.wrapping_add_signed(material.pick(&[-1, 1])),
+            (2, Some(old)) => *old = old.wrapping_add_signed(context.pick(&[-1, 1])),
             (3 | 4, Some(old)) => *old = byte,
             _ => bytes.insert(at, byte),
         }
@@ -138,13 +139,10 @@ pub fn bytes(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool
 }
 
 /// To just around a common limit on length.
-pub fn stretch(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
+pub fn stretch(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        let limit = if material.one_in(16) {
-            65_536
-        } else {
-            material.pick(&[16, 32, 64, 100, 128, 256, 1000, 4096])
-        };
-        bytes.resize(limit + material.rng.usize(..3) - 1, bytes.last().copied().unwrap_or(b'a'));
+        let limit =
+            if context.one_in(16) { 65_536 } else { context.pick(&[16, 32, 64, 100, 128, 256, 1000, 4096]) };
+        bytes.resize(limit + context.rng.usize(..3) - 1, bytes.last().copied().unwrap_or(b'a'));
     })
 }

@@ -7,7 +7,8 @@ use spanfuzz_ir::{Text, Value};
 
 use super::container::MAX_CHILDREN;
 use crate::knowledge::{MAX_NODES, size};
-use crate::{Knowledge, MutationContext, Site};
+use crate::mutator::MutationContext;
+use crate::{Knowledge, Site};
 
 /// Text that can be found again in an operand.
 const TEXT: &str = "abcd";
@@ -90,11 +91,11 @@ fn samples(kind: &str, knowledge: &Knowledge, depth: usize) -> Vec<Value> {
 }
 
 /// Havoc's way to a field that a map lacks.
-pub fn field(node: &mut Value, site: &Site, material: &mut MutationContext) -> bool {
-    let Some(Absent { key, values }) = material.rng.choice(absent(node, site, material.knowledge)) else {
+pub fn field(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
+    let Some(Absent { key, values }) = context.rng.choice(absent(node, site, context.knowledge)) else {
         return false;
     };
-    material.rng.choice(values).map(|value| *node = with_field(node, &key, value)).is_some()
+    context.rng.choice(values).map(|value| *node = with_field(node, &key, value)).is_some()
 }
 
 /// A word inside a longer text, such as a function in a template or a query, and a set that it belongs to.
@@ -134,9 +135,9 @@ pub fn words<'a>(node: &'a Value, knowledge: &'a Knowledge) -> Vec<Word<'a>> {
 }
 
 /// Havoc's way to a word's sibling.
-pub fn sibling(node: &mut Value, _: &Site, material: &mut MutationContext) -> bool {
-    let word = material.rng.choice(words(node, material.knowledge));
-    let other = word.and_then(|word| word.siblings().nth(material.rng.usize(..word.set.len() - 1)));
+pub fn sibling(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
+    let word = context.rng.choice(words(node, context.knowledge));
+    let other = word.and_then(|word| word.siblings().nth(context.rng.usize(..word.set.len() - 1)));
     other.map(|other| *node = other).is_some()
 }
 
