@@ -34,7 +34,7 @@ pub use mark::{Hop, MASK, Mark, Marked, Reference};
 pub use operation::Operation;
 pub use part::{Part, StepFlag};
 pub use pattern::Pattern;
-pub use protocol::ProtocolId;
+pub use protocol::*;
 pub use sequence::{Sequence, Step, StepId};
 pub use status::{StatusClass, is_transient_rejection};
 pub use text::Text;
