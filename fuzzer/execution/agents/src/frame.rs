@@ -30,7 +30,7 @@ pub fn describe(topics: Topics) -> Vec<u8> {
 pub fn expect(topic: &[u8], payload: &[u8], tag: Tag) -> Vec<u8> {
     let fnv = |digest: u64, byte: &u8| (digest ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     let digest = topic.iter().chain(&[0]).chain(payload).fold(0xcbf2_9ce4_8422_2325, fnv);
-    framed(0x04, &[&digest.to_be_bytes()[..], &tag.serial.to_be_bytes(), &[tag.ask.flags()]].concat())
+    framed(0x04, &[&digest.to_be_bytes()[..], &tag.serial.to_be_bytes(), &[tag.ask.bits()]].concat())
 }
 
 fn framed(kind: u8, body: &[u8]) -> Vec<u8> {

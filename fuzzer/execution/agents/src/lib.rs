@@ -3,14 +3,15 @@
 //!
 //! Everything here runs on one thread, inside a tokio `LocalSet`.
 
+mod ack;
 mod address;
 mod agents;
 mod error;
 pub mod frame;
 mod link;
-mod tag;
 mod tls;
 
+pub use ack::acknowledged;
 pub use agents::{Agents, OpenTrace, Peer, Settings, TraceWait};
 pub use error::{Cause, Error};
-pub use tag::{Tag, TraceFlags, acknowledged};
+pub use spanfuzz_transport::{Tag, TraceFlags};

@@ -40,7 +40,7 @@ impl Link {
         socket.set_nodelay(true)?;
         let socket: Box<dyn Socket> = match tls {
             Some((trust, host)) => {
-                Box::new(timeout(PATIENCE, trust.secure(host, socket)).await.map_err(|_| Cause::Silent)??)
+                Box::new(timeout(PATIENCE, trust.handshake(host, socket)).await.map_err(|_| Cause::Silent)??)
             }
             None => Box::new(socket),
         };

@@ -1,64 +1,43 @@
-//! One client for each protocol that has a target.
+//! The executor's client for one target, whatever its protocol.
 
 use std::time::Duration;
 
 use spanfuzz_agents::OpenTrace;
-use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{ProtocolId, Value};
-use spanfuzz_observation::Failure;
-use spanfuzz_transport::{Error, Target};
+pub use spanfuzz_protocols::Protocols;
+use spanfuzz_protocols::{Error, Failure, ProtocolClient, Request, Response, Target, Value};
 
-pub enum Client {
-    Http(spanfuzz_transport::Client),
-    Grpc(spanfuzz_grpc::Client),
-    Mqtt(spanfuzz_mqtt::Client),
-    Bolt(spanfuzz_bolt::Client),
-}
+pub struct Client(Box<dyn ProtocolClient>);
 
 impl Client {
-    pub fn new(target: Target, patience: Duration) -> Self {
-        match target.protocol() {
-            ProtocolId::Http => Self::Http(spanfuzz_transport::Client::new(target, patience)),
-            ProtocolId::Grpc => Self::Grpc(spanfuzz_grpc::Client::new(target, patience)),
-            ProtocolId::Mqtt => Self::Mqtt(spanfuzz_mqtt::Client::new(target, patience)),
-            ProtocolId::Bolt => Self::Bolt(spanfuzz_bolt::Client::new(target, patience)),
-        }
+    // SHIM
+    pub fn new(target: Target, timeout: Duration) -> Self {
+        Self::open(&Protocols::default(), &target, timeout).expect("the protocol is built in")
+    }
+
+    pub fn open(protocols: &Protocols, target: &Target, timeout: Duration) -> Result<Self, Error> {
+        protocols.client(target, timeout).map(Self)
     }
 
     /// Checks that the target accepts connections, without sending a request.
     pub async fn reach(&self) -> Result<(), Error> {
-        match self {
-            Self::Http(client) => client.reach().await,
-            Self::Grpc(client) => client.reach().await,
-            Self::Mqtt(client) => client.reach().await,
-            Self::Bolt(client) => client.reach().await,
-        }
+        self.0.reach().await
     }
 
     pub(crate) fn rebase(&self, request: &mut Request) {
-        if let Self::Http(client) = self {
-            client.target().rebase(&mut request.target);
-        }
+        self.0.rebase(request);
     }
 
-    /// The others are boxed, so that an HTTP step's future stays small.
+    /// Sends a request with the trace's tag. If the tag may get lost, the agents are first told what to look for.
     pub(crate) async fn send(
         &self,
         request: &Request,
         tree: &Value,
         trace: &OpenTrace<'_>,
     ) -> Result<Response, Failure> {
-        let tag = trace.tag();
-        match self {
-            Self::Http(client) => client.send(request, &tag.header_lines()).await,
-            Self::Grpc(client) => Box::pin(client.send(request, tree, &tag.headers())).await,
-            Self::Bolt(client) => Box::pin(client.send(request, tree, &tag.headers())).await,
-            Self::Mqtt(client) => {
-                if let Some((topic, payload)) = client.untagged(request) {
-                    Box::pin(trace.announce(&topic, &payload)).await;
-                }
-                Box::pin(client.send(request, tree, &tag.headers())).await
-            }
+        if let Some(message) = self.0.untagged(request) {
+            // Boxing this rare future keeps every other request's future small.
+            Box::pin(trace.announce(&message.topic, &message.payload)).await;
         }
+        self.0.send(request, tree, trace.tag()).await
     }
 }

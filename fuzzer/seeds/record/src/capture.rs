@@ -1,7 +1,7 @@
-//! Copies an exchange as it streams by, and hands it to the journal.
+//! Copies an exchange while it is forwarded, and submits it to the journal.
 //!
-//! It is handed over before the client has the last byte of the answer. So a login is in the journal before any
-//! request that uses its token.
+//! It is submitted before the client receives the last byte of the response. So a login reaches the journal before
+//! any request that uses its token.
 
 use std::net::IpAddr;
 use std::pin::Pin;
@@ -12,30 +12,30 @@ use std::time::SystemTime;
 use hyper::HeaderMap;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::http::{request, response};
-use spanfuzz_grpc::Method;
 use spanfuzz_ir::Text;
+use spanfuzz_protobuf::Method;
 
 use crate::journal::Inbox;
 
-/// A longer body is forwarded, but not recorded: a part of one could not be searched for credentials.
+/// A longer body is forwarded but not recorded, because a partial body cannot be searched for credentials.
 pub const MAX_BODY: usize = 1 << 20;
 
 pub struct Exchange {
     pub time_ms: i64,
     pub peer: IpAddr,
     pub method: String,
-    /// The path and the query. In another protocol than HTTP, a scheme and a host come first.
+    /// The path and the query. For MQTT and Bolt, a scheme and a host come first.
     pub target: String,
     pub request: Message,
     pub response: Option<(u16, Message)>,
-    /// For a gRPC call, whose bodies are then frames.
+    /// The method, if this is a gRPC call. The bodies are then gRPC frames.
     pub grpc: Option<Method>,
 }
 
 #[derive(Default)]
 pub struct Message {
     pub headers: Vec<(Text, Text)>,
-    /// `None` if it was too long, or did not come whole.
+    /// `None` if the body was too long or incomplete.
     pub body: Option<Vec<u8>>,
 }
 
@@ -54,13 +54,13 @@ impl Message {
 }
 
 impl Exchange {
-    /// A request that has just come in.
+    /// Starts the exchange for a request that has just arrived.
     pub fn new(peer: IpAddr, method: &str, target: String, request: Message) -> Self {
         let time_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
         Self { time_ms, peer, method: method.into(), target, request, response: None, grpc: None }
     }
 
-    /// About how much memory it takes.
+    /// Returns roughly how many bytes of memory the exchange uses.
     pub fn size(&self) -> usize {
         let size = |message: &Message| {
             let headers: usize =
@@ -73,7 +73,7 @@ impl Exchange {
     }
 }
 
-/// An exchange under way. However it ends, what there is of it is handed over once.
+/// An exchange in progress. However it ends, whatever was captured is submitted exactly once.
 pub struct Capture(Mutex<Option<(Exchange, Inbox)>>);
 
 impl Capture {
@@ -96,7 +96,7 @@ impl Capture {
         });
         Tap::new(body, self, |capture, body| {
             capture.edit(|exchange| exchange.response.get_or_insert_default().1.body = body);
-            capture.hand_over();
+            capture.submit();
         })
     }
 
@@ -106,7 +106,7 @@ impl Capture {
         }
     }
 
-    pub fn hand_over(&self) {
+    pub fn submit(&self) {
         if let Some((exchange, inbox)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
             inbox.offer(exchange);
         }
@@ -115,7 +115,7 @@ impl Capture {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        self.hand_over();
+        self.submit();
     }
 }
 
@@ -133,7 +133,7 @@ impl Tap {
     fn new(body: Incoming, capture: Arc<Capture>, on_end: OnEnd) -> Self {
         let copy = (body.size_hint().lower() <= MAX_BODY as u64).then(Vec::new);
         let mut tap = Self { body, copy, capture: Some(capture), on_end };
-        // Nobody reads an empty body.
+        // An empty body is never polled.
         if tap.body.is_end_stream() {
             tap.end();
         }

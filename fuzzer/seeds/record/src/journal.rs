@@ -15,8 +15,9 @@ use spanfuzz_ir::{Value, time};
 use crate::capture::Exchange;
 use crate::mask::Masker;
 use crate::publisher::Publisher;
+use crate::relay::grpc;
 use crate::users::Users;
-use crate::{Error, Options, grpc};
+use crate::{Config, Error};
 
 /// When this many bytes wait to be written, further exchanges are lost rather than delayed.
 const MAX_WAITING: usize = 64 << 20;
@@ -66,12 +67,12 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(options: &Options, warn: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
+    pub fn open(config: Config, warn: impl Fn(&str) + Send + 'static) -> Result<Self, Error> {
         let writer = Writer {
-            file: options.out.as_ref().map(|path| Ok((open(path)?, path.clone()))).transpose()?,
-            publisher: options.campaign.as_ref().map(Publisher::new).transpose().map_err(Error::Publish)?,
-            masker: Masker::new(&options.drop),
-            users: Users::new(options.sample),
+            file: config.out.as_ref().map(|path| Ok((open(path)?, path.clone()))).transpose()?,
+            publisher: config.sink.map(Publisher::new),
+            masker: Masker::new(&config.drop),
+            users: Users::new(config.sample),
             summary: Summary::default(),
         };
         let (sender, receiver) = mpsc::channel();

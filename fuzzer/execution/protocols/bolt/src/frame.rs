@@ -1,22 +1,22 @@
-//! Bolt's frames. Both versions are read, and version 1 is written, which every server takes.
+//! Reads both versions of Bolt's frames, and writes version 1, which every server accepts.
 
 use std::io;
 
 use spanfuzz_ir::Text;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// The most content that a frame may have.
+/// The maximum length of a frame's content.
 pub const MAX_CONTENT: usize = 16 << 20;
 
-/// The number of the Hessian 2 serialiser.
+/// The ID of the Hessian 2 serialiser.
 pub const HESSIAN: u8 = 1;
 
-/// The length of a class's name and of the header is a Java `short`.
+/// The lengths of the class name and of the header are Java `short`s.
 const MAX_PART: usize = i16::MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Request { is_answered: bool },
+    Request { expects_response: bool },
     Response { status: u16 },
     Heartbeat,
 }
@@ -31,7 +31,7 @@ pub struct Frame {
     pub content: Vec<u8>,
 }
 
-/// A request that wants an answer within `timeout_ms`, or why there can be none.
+/// Encodes a request that expects a response within `timeout_ms`. Fails if a part is too long.
 pub fn request<'a>(
     id: u32,
     timeout_ms: i32,
@@ -47,11 +47,11 @@ pub fn request<'a>(
     if class.len().max(header.len()) > MAX_PART || content.len() > MAX_CONTENT {
         return Err("the header is longer than 32,767 bytes, or the content than 16 MiB");
     }
-    // The protocol's version, a request, the command "RPC request", and the command's version.
-    let opening = [1, 1, 0, 1, 1];
+    // These are the protocol version, the type (request), the command (RPC request) and the command's version.
+    let prefix = [1, 1, 0, 1, 1];
     let lengths = [class.len() as u16, header.len() as u16].map(u16::to_be_bytes);
     let parts: [&[u8]; 9] = [
-        &opening,
+        &prefix,
         &id.to_be_bytes(),
         &[HESSIAN],
         &timeout_ms.to_be_bytes(),
@@ -64,7 +64,7 @@ pub fn request<'a>(
     Ok(parts.concat())
 }
 
-/// Takes a frame off a stream, and keeps the bytes that it took, whether or not they make one.
+/// Reads a frame from a stream. `taken` keeps every byte that was read, even if the frame is invalid.
 pub struct Reader<'a, S> {
     pub stream: &'a mut S,
     pub taken: Vec<u8>,
@@ -76,20 +76,20 @@ impl<'a, S: AsyncRead + Unpin> Reader<'a, S> {
     }
 
     pub async fn frame(&mut self) -> io::Result<Frame> {
-        let is_second = match self.number(1).await? {
+        let is_version_2 = match self.number(1).await? {
             version @ (1 | 2) => version == 2,
             _ => return Err(io::ErrorKind::InvalidData.into()),
         };
-        let revision = self.number(is_second.into()).await?;
+        let revision = self.number(is_version_2.into()).await?;
         let (direction, command) = (self.number(1).await?, self.number(2).await?);
         self.take(1).await?;
         let (id, serialiser) = (self.number(4).await?, self.number(1).await? as u8);
-        let switches = self.number(is_second.into()).await?;
+        let switches = self.number(is_version_2.into()).await?;
         let status_or_timeout = self.number(if direction == 0 { 2 } else { 4 }).await?;
         let kind = match (direction, command) {
             (_, 0) => Kind::Heartbeat,
             (0, _) => Kind::Response { status: status_or_timeout as u16 },
-            _ => Kind::Request { is_answered: direction == 1 },
+            _ => Kind::Request { expects_response: direction == 1 },
         };
         let lengths = [self.number(2).await?, self.number(2).await?, self.number(4).await?];
         let [class, header, content] = lengths.map(|length| length as usize);
@@ -117,10 +117,11 @@ impl<'a, S: AsyncRead + Unpin> Reader<'a, S> {
     }
 }
 
-/// A header as SOFARPC writes it. Bolt leaves its form to the service, so it may be none.
+/// Parses a header in SOFARPC's format. Bolt leaves the format to the service, so this returns `None` for any
+/// other.
 fn entries(mut header: &[u8]) -> Option<Vec<(Text, Text)>> {
     fn text(header: &mut &[u8]) -> Option<Text> {
-        // A length of -1 is null.
+        // A length of -1 means null.
         let length = i32::from_be_bytes(header.split_off(..4)?.try_into().ok()?).max(0);
         header.split_off(..length as usize).map(Text::from)
     }
@@ -139,13 +140,15 @@ mod tests {
     async fn a_request_reads_back_and_a_damaged_one_keeps_its_bytes() {
         let bytes = request(7, 900, b"a.B", [(&b"key"[..], &b""[..])].into_iter(), b"N").unwrap();
         let frame = Reader::new(&mut &bytes[..]).frame().await.unwrap();
-        assert_eq!((frame.kind, frame.id), (Kind::Request { is_answered: true }, 7));
+        assert_eq!((frame.kind, frame.id), (Kind::Request { expects_response: true }, 7));
         assert_eq!((frame.class, frame.header), ("a.B".into(), vec![("key".into(), "".into())]));
 
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let mut damaged = bytes.clone();
-            (0..rng.usize(1..4)).for_each(|_| damaged[rng.usize(..bytes.len())] = rng.u8(..) >> rng.u8(..8));
+            for _ in 0..rng.usize(1..4) {
+                damaged[rng.usize(..bytes.len())] = rng.u8(..) >> rng.u8(..8);
+            }
             let mut rest = &damaged[..];
             let mut reader = Reader::new(&mut rest);
             let _ = reader.frame().await;

@@ -1,12 +1,42 @@
-//! Calls SOFA Bolt services, and records the calls of others.
+//! Calls SOFA Bolt services.
 //!
 //! A step's path is the request's class, its headers are the header map, and its body is the object in Hessian 2.
 
-pub mod answer;
 mod call;
 mod client;
 pub mod frame;
-mod relay;
+mod response;
 
-pub use client::Client;
-pub use relay::relay;
+use std::time::Duration;
+
+use spanfuzz_ir::ProtocolId;
+use spanfuzz_transport::{Protocol, ProtocolClient, Scheme, Target};
+
+use crate::client::Client;
+pub use crate::response::to_response;
+
+// SHIM
+pub mod answer {
+    pub use crate::to_response as response;
+}
+
+// SHIM
+pub fn relay<T: Default>(_: Target) -> T {
+    T::default()
+}
+
+pub struct Bolt;
+
+impl Protocol for Bolt {
+    fn id(&self) -> ProtocolId {
+        ProtocolId::Bolt
+    }
+
+    fn schemes(&self) -> &[Scheme] {
+        const { &[Scheme::plain("bolt", 12200)] }
+    }
+
+    fn client(&self, target: Target, timeout: Duration) -> Box<dyn ProtocolClient> {
+        Box::new(Client::new(target, timeout))
+    }
+}

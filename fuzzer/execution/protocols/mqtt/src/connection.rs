@@ -17,10 +17,10 @@ use crate::packet::{self, Reason, Version};
 
 const KEEP_ALIVE_SECONDS: u16 = 60;
 
-/// A session that was idle for longer is not used again, so none needs pings to stay alive.
+/// A session that has been idle for longer is not reused, so keep-alive pings are unnecessary.
 const MAX_IDLE: Duration = Duration::from_secs(10);
 
-/// A session subscribes to nothing, so all that it is sent is short.
+/// A session subscribes to nothing, so every packet that it receives is short.
 const MAX_REPLY: usize = 256 << 10;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -30,14 +30,16 @@ pub struct Login {
 }
 
 impl Login {
-    /// The credentials in a request's `Authorization: Basic`.
+    /// Reads the credentials from a request's `Authorization: Basic` header.
     pub fn of(request: &Request) -> Option<Self> {
         let (scheme, encoded) = request.header("authorization")?.as_str()?.split_once(' ')?;
         let pair = STANDARD.decode(encoded.trim()).ok()?;
         let colon = pair.iter().position(|&byte| byte == b':')?;
         let user = str::from_utf8(&pair[..colon]).ok()?.into();
-        (scheme.eq_ignore_ascii_case("basic") && pair.len() <= u16::MAX.into())
-            .then(|| Self { user, password: pair[colon + 1..].into() })
+        if !scheme.eq_ignore_ascii_case("basic") || pair.len() > u16::MAX.into() {
+            return None;
+        }
+        Some(Self { user, password: pair[colon + 1..].into() })
     }
 }
 
@@ -53,9 +55,10 @@ impl Connection {
         Self { stream: BufReader::with_capacity(256, stream), version, login, last_used: Instant::now() }
     }
 
-    /// Starts a clean session, which leaves nothing at the broker when it ends.
-    pub async fn greet(&mut self) -> io::Result<Reason> {
-        // A broker ends the older of two sessions with one name, and need take no name over 23 characters.
+    /// Starts a clean session, which leaves no state at the broker when it ends.
+    pub async fn handshake(&mut self) -> io::Result<Reason> {
+        // A broker disconnects the older of two sessions with the same client ID, and need not accept an ID of over
+        // 23 characters.
         let unique = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
         let name: Arc<str> = format!("spanfuzz{:015x}", unique >> 4).into();
         let (username, password) =
@@ -75,16 +78,16 @@ impl Connection {
         Reason::of_connack(&connack).ok_or(io::ErrorKind::InvalidData.into())
     }
 
-    /// Sends a PUBLISH packet, and waits until the broker has taken or refused it.
+    /// Sends a PUBLISH packet, and waits until the broker has accepted or rejected it.
     pub async fn publish(&mut self, packet: &[u8], qos: QoS) -> io::Result<Reason> {
         self.write(packet).await?;
         if qos == QoS::Level0 {
-            // Nothing acknowledges it, but a broker answers in order.
+            // QoS 0 has no acknowledgement. A broker handles packets in order, so a ping serves as one.
             self.send(v3::Packet::Pingreq).await?;
         }
         let mut received = Reason::SUCCESS;
         let reason = loop {
-            // An acknowledgement of 3.1.1 reads as one of version 5 that gives no reason.
+            // A 3.1.1 acknowledgement parses as an MQTT 5 one without a reason code.
             match v5::Packet::decode(&packet::read(&mut self.stream, MAX_REPLY).await?) {
                 Ok(Some(v5::Packet::Puback(ack))) => break Reason(ack.reason_code as u8),
                 Ok(Some(v5::Packet::Pubrec(ack))) => received = Reason(ack.reason_code as u8),
@@ -92,7 +95,7 @@ impl Connection {
                 Ok(Some(v5::Packet::Disconnect(end))) => break Reason((end.reason_code as u8).max(0x80)),
                 _ => return Err(io::ErrorKind::InvalidData.into()),
             }
-            if received.is_refusal() {
+            if received.is_rejection() {
                 break received;
             }
             self.send(v3::Packet::Pubrel(Pid::default())).await?;
@@ -105,7 +108,7 @@ impl Connection {
         self.last_used.elapsed() < MAX_IDLE && self.stream.get_ref().is_quiet()
     }
 
-    /// For the packets that are the same in both versions.
+    /// Sends a packet that has the same encoding in both versions.
     async fn send(&mut self, packet: v3::Packet) -> io::Result<()> {
         self.write(packet.encode().map_err(io::Error::other)?.as_ref()).await
     }

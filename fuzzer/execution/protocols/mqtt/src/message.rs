@@ -1,4 +1,4 @@
-//! A message, in terms that hold for both versions, and how a step's request stands for one.
+//! Converts a step's request to an MQTT message, independent of the protocol version.
 
 use mqtt_proto::v5::{PublishProperties, UserProperty};
 use mqtt_proto::{Pid, QoS, QosPid, TopicName, v3, v5};
@@ -8,16 +8,17 @@ use spanfuzz_ir::{Codec, Text, Value};
 
 use crate::packet::Version;
 
-/// Topics that configure the broker itself. A service's constants may hold them, so a mutant could.
+/// Topics that configure the broker itself. They can occur among a service's constants, so a mutation could use
+/// them.
 const BROKER_TOPICS: [&str; 2] = ["$SYS/", "$CONTROL/"];
 
-/// Headers that the session adds to every step. They are the user's credentials, which no subscriber may see.
-const WITHHELD: [&str; 3] = ["authorization", "cookie", "proxy-authorization"];
+/// The user's credentials, which are added to every step. No subscriber may see them.
+const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "cookie", "proxy-authorization"];
 
-/// The longest string or binary property, by the protocol.
+/// The protocol's limit on a string or a binary property.
 const MAX_STRING: usize = u16::MAX as usize;
 
-/// Of the payload and the properties together. The protocol allows 256 MiB.
+/// The limit on the payload and the properties together. The protocol itself allows 256 MiB.
 const MAX_MESSAGE: usize = 16 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// The message that a request stands for, or why the protocol forbids it.
+    /// Returns the message for a request, or the reason why it cannot be published.
     pub fn from_request(request: &Request, tag: &[(&str, String)]) -> Result<Self, &'static str> {
         let path = request.path();
         let topic = topic(&percent_decode(path.get(1..).unwrap_or_default()).collect::<Vec<u8>>())?;
@@ -51,7 +52,8 @@ impl Message {
         Ok(Self { topic, qos, properties, payload })
     }
 
-    /// A PUBLISH packet. It is never retained: that would outlast the campaign, and reach later subscribers.
+    /// Encodes a PUBLISH packet. The retain flag is never set: a retained message would outlast the campaign, and
+    /// reach later subscribers.
     pub fn into_packet(self, version: Version) -> Result<Vec<u8>, &'static str> {
         // A connection carries one message at a time, so one identifier is enough.
         let delivery = match self.qos {
@@ -67,7 +69,7 @@ impl Message {
                 v5::Packet::from(v5::Publish { properties, ..plain }).encode()
             }
         };
-        packet.map(|packet| packet.as_ref().to_vec()).map_err(|_| "the message does not fit a packet")
+        packet.map(|packet| packet.as_ref().to_vec()).map_err(|_| "the message does not fit in a packet")
     }
 }
 
@@ -75,15 +77,15 @@ fn topic(bytes: &[u8]) -> Result<TopicName, &'static str> {
     match string(bytes)? {
         "" => Err("the topic is empty"),
         name if BROKER_TOPICS.iter().any(|prefix| name.starts_with(prefix)) => {
-            Err("the topic is the broker's own")
+            Err("the topic is reserved for the broker")
         }
-        name => name.try_into().map_err(|_| "the topic holds a wildcard"),
+        name => name.try_into().map_err(|_| "the topic contains a wildcard"),
     }
 }
 
 fn string(bytes: &[u8]) -> Result<&str, &'static str> {
     let text = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_STRING && !text.contains('\0'));
-    text.ok_or("a topic or a property is not UTF-8, holds a zero byte, or is longer than 65,535 bytes")
+    text.ok_or("a topic or a property is not UTF-8, contains a zero byte, or is longer than 65,535 bytes")
 }
 
 fn properties(headers: &[(Text, Text)]) -> Result<PublishProperties, &'static str> {
@@ -95,7 +97,7 @@ fn properties(headers: &[(Text, Text)]) -> Result<PublishProperties, &'static st
             "correlation-data" => {
                 properties.correlation_data = Some(percent_decode(value).take(MAX_STRING).collect());
             }
-            lower if WITHHELD.contains(&lower) => {}
+            lower if CREDENTIAL_HEADERS.contains(&lower) => {}
             _ => {
                 let property = UserProperty { name: string(name)?.into(), value: string(value)?.into() };
                 properties.user_properties.push(property);

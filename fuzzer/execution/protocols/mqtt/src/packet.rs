@@ -1,4 +1,4 @@
-//! Whole packets on a stream, and what the broker's packets say.
+//! Reads packets from a stream, and interprets the broker's reason codes.
 
 use std::io;
 
@@ -8,14 +8,15 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
-    /// 3.1.1.
+    /// MQTT 3.1.1.
     V3,
     V5,
 }
 
-/// The bytes of a packet's fixed header, and the count of those that follow it.
-pub async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<(Vec<u8>, usize)> {
-    let (mut head, mut length) = (vec![stream.read_u8().await?], 0);
+/// Returns the bytes of a packet's fixed header, and the length of the rest of the packet.
+pub async fn read_fixed_header(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<(Vec<u8>, usize)> {
+    let mut head = vec![stream.read_u8().await?];
+    let mut length = 0;
     for shift in [0, 7, 14, 21] {
         let byte = stream.read_u8().await?;
         head.push(byte);
@@ -28,7 +29,7 @@ pub async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<(Vec
 }
 
 pub async fn read(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<Vec<u8>> {
-    let (mut packet, length) = read_head(stream).await?;
+    let (mut packet, length) = read_fixed_header(stream).await?;
     if length > limit {
         return Err(io::ErrorKind::InvalidData.into());
     }
@@ -38,7 +39,7 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Re
     Ok(packet)
 }
 
-/// A reason code of version 5, which has one for all that 3.1.1 can say.
+/// An MQTT 5 reason code. Every return code of 3.1.1 maps to one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason(pub u8);
 
@@ -46,7 +47,7 @@ impl Reason {
     pub const SUCCESS: Self = Self(0);
     pub const WRONG_VERSION: Self = Self(0x84);
 
-    /// The reason in a CONNACK of either version: a broker that lacks version 5 says so in its own.
+    /// Reads the reason from a CONNACK of either version. A broker without MQTT 5 says so in a 3.1.1 packet.
     pub fn of_connack(packet: &[u8]) -> Option<Self> {
         if let Ok(Some(v5::Packet::Connack(connack))) = v5::Packet::decode(packet) {
             return Some(Self(connack.reason_code as u8));
@@ -61,25 +62,26 @@ impl Reason {
         })
     }
 
-    pub fn is_refusal(self) -> bool {
+    pub fn is_rejection(self) -> bool {
         self.0 >= 0x80
     }
 
-    /// As HTTP would put it. None is a 500: the broker is not the service.
+    /// Converts the reason to an HTTP response. The status is never 500, since the broker is not the service under
+    /// test.
     pub fn response(self) -> Response {
         let (status, meaning) = match self.0 {
             0x00 => (200, ""),
             0x10 => (404, "no subscriber matches the topic"),
-            0x86 => (401, "the broker wants another user name or password"),
+            0x86 => (401, "the broker rejected the user name or password"),
             0x87 | 0x8a => (403, "the broker does not authorise this"),
-            0x88 | 0x89 | 0x8b | 0x96 | 0x97 | 0x9f => (429, "the broker is busy, or a quota is spent"),
+            0x88 | 0x89 | 0x8b | 0x96 | 0x97 | 0x9f => (429, "the broker is busy, or a quota is exceeded"),
             0x95 => (413, "the packet is too large for the broker"),
-            code => return refusal(&format!("the broker refused with reason code {code:#04x}")),
+            code => return rejection(&format!("the broker rejected it with reason code {code:#04x}")),
         };
         Response { status, headers: Vec::new(), body: meaning.into() }
     }
 }
 
-pub fn refusal(why: &str) -> Response {
+pub fn rejection(why: &str) -> Response {
     Response { status: 400, headers: Vec::new(), body: why.into() }
 }

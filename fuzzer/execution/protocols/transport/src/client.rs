@@ -5,22 +5,22 @@ use std::time::Duration;
 
 use spanfuzz_ir::http::{Request, Response, USER_AGENT};
 use tokio::io::AsyncWriteExt;
-use tokio::time::{Instant, timeout};
+use tokio::time::{self, Instant};
 
-use crate::http1::{MAX_BODY, Reader, Reuse};
-use crate::{Error, Stream, Target};
+use crate::http1::{Reader, Reuse};
+use crate::{Error, MAX_BODY, Stream, Target};
 use spanfuzz_observation::Failure;
 
-/// A connection that was idle for longer is not used again: the server may be about to close it, and
-/// that would look like a dropped request.
+/// A connection that has been idle for longer is not reused. The server may be about to close it, which would look
+/// like a dropped request.
 const MAX_IDLE: Duration = Duration::from_millis(900);
 
-/// An idle connection does not hold on to the room that one long answer took.
-const KEPT_BUFFER: usize = 64 << 10;
+/// The buffer of an idle connection shrinks to this size, so that one large response does not hold memory for good.
+const IDLE_BUFFER_SIZE: usize = 64 << 10;
 
 pub struct Client {
     target: Target,
-    patience: Duration,
+    timeout: Duration,
     idle: RefCell<Vec<Connection>>,
 }
 
@@ -31,9 +31,9 @@ struct Connection {
 }
 
 impl Client {
-    /// `patience` bounds each connection attempt, and each exchange.
-    pub fn new(target: Target, patience: Duration) -> Self {
-        Self { target, patience, idle: RefCell::default() }
+    /// `timeout` limits each connection attempt, and each request.
+    pub fn new(target: Target, timeout: Duration) -> Self {
+        Self { target, timeout, idle: RefCell::default() }
     }
 
     pub fn target(&self) -> &Target {
@@ -45,13 +45,11 @@ impl Client {
         self.connect().await.map(drop)
     }
 
-    /// Sends a request, with `tag` as further header lines. A compressed response is returned decompressed.
+    /// Sends a request with `tag` as extra header lines. A compressed response is returned decompressed.
     pub async fn send(&self, request: &Request, tag: &[u8]) -> Result<Response, Failure> {
         let mut connection = match self.take_idle() {
             Some(connection) => connection,
-            None => {
-                Box::pin(self.connect()).await.map_err(|error| Failure::Unreachable(error.to_string()))?
-            }
+            None => Box::pin(self.connect()).await?,
         };
         let Connection { stream, buffer, .. } = &mut connection;
         buffer.clear();
@@ -61,14 +59,14 @@ impl Client {
             let extra = [tag, b"User-Agent: ", USER_AGENT.as_bytes(), b"\r\n"].concat();
             request.write(self.target.authority(), &extra, buffer);
         }
-        let to_head = request.method == *"HEAD";
-        let exchanged = timeout(self.patience, exchange(stream, buffer, to_head));
+        let is_head_request = request.method == *"HEAD";
+        let exchanged = time::timeout(self.timeout, exchange(stream, buffer, is_head_request));
         let (mut response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
         response.decompress(MAX_BODY);
         if reuse == Reuse::Yes && !request.malformed {
             connection.last_used = Instant::now();
             connection.buffer.clear();
-            connection.buffer.shrink_to(KEPT_BUFFER);
+            connection.buffer.shrink_to(IDLE_BUFFER_SIZE);
             self.idle.borrow_mut().push(connection);
         }
         Ok(response)
@@ -81,7 +79,7 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<Connection, Error> {
-        let stream = self.target.connect(&[], self.patience).await?;
+        let stream = self.target.connect(&[], self.timeout).await?;
         Ok(Connection { stream, buffer: Vec::new(), last_used: Instant::now() })
     }
 }
@@ -89,12 +87,12 @@ impl Client {
 async fn exchange(
     stream: &mut Stream,
     buffer: &mut Vec<u8>,
-    to_head: bool,
+    is_head_request: bool,
 ) -> Result<(Response, Reuse), Failure> {
-    // A server may refuse a request before it has read all of it, so a failed write can still have an answer.
+    // A server may reject a request before it has read all of it, so a response may follow a failed write.
     let written = stream.write_all(buffer).await.is_ok() && stream.flush().await.is_ok();
     buffer.clear();
-    let (response, reuse) = Reader { stream, buffer, used: 0 }.response(to_head).await?;
+    let (response, reuse) = Reader { stream, buffer, used: 0 }.response(is_head_request).await?;
     Ok((response, if written { reuse } else { Reuse::No }))
 }
 

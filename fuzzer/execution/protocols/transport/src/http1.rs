@@ -1,4 +1,4 @@
-//! Reads one HTTP/1.x response from a service that may send anything.
+//! Reads one HTTP/1.x response. The service may send arbitrary bytes.
 
 use std::mem::MaybeUninit;
 
@@ -8,8 +8,8 @@ use spanfuzz_ir::http::Response;
 use spanfuzz_observation::Failure;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// A longer body is cut here, and its connection closed.
-pub const MAX_BODY: usize = 1 << 20;
+use crate::MAX_BODY;
+
 const MAX_HEAD: usize = 256 << 10;
 const MAX_HEADERS: usize = 256;
 
@@ -20,7 +20,7 @@ pub enum Reuse {
     No,
 }
 
-/// The bytes of a connection that are read and not yet used.
+/// Reads from a connection. `buffer[used..]` has been received but not yet parsed.
 pub struct Reader<'a, S> {
     pub stream: &'a mut S,
     pub buffer: &'a mut Vec<u8>,
@@ -28,27 +28,31 @@ pub struct Reader<'a, S> {
 }
 
 impl<S: AsyncRead + Unpin> Reader<'_, S> {
-    pub async fn response(&mut self, to_head: bool) -> Result<(Response, Reuse), Failure> {
+    /// A body over [`MAX_BODY`] is truncated, and its connection cannot be reused.
+    pub async fn response(&mut self, is_head_request: bool) -> Result<(Response, Reuse), Failure> {
         let (mut response, keep_alive) = loop {
             let (response, keep_alive) = self.parse(head).await?;
             if response.status >= 200 || response.status == 101 {
                 break (response, keep_alive);
             }
         };
-        let (body, whole) = if to_head || matches!(response.status, 101 | 204 | 304) {
+        let (body, is_complete) = if is_head_request || matches!(response.status, 101 | 204 | 304) {
             (Text::default(), response.status != 101)
         } else if has_token(&response, "transfer-encoding", b"chunked") {
             self.chunks().await?
         } else if let Some(length) = response.header("content-length") {
             let length: usize = (length.as_str().and_then(|text| text.trim().parse().ok()))
-                .ok_or_else(|| Failure::Garbled("bad Content-Length".into()))?;
+                .ok_or_else(|| Failure::Garbled("invalid Content-Length".into()))?;
             (self.take(length.min(MAX_BODY)).await?.into(), length <= MAX_BODY)
         } else {
-            while self.unused().len() < MAX_BODY && self.fill().await.is_ok() {}
-            (self.take(self.unused().len().min(MAX_BODY)).await?.into(), false)
+            while self.unparsed().len() < MAX_BODY && self.fill().await.is_ok() {}
+            (self.take(self.unparsed().len().min(MAX_BODY)).await?.into(), false)
         };
         response.body = body;
-        Ok((response, if keep_alive && whole && self.unused().is_empty() { Reuse::Yes } else { Reuse::No }))
+        Ok((
+            response,
+            if keep_alive && is_complete && self.unparsed().is_empty() { Reuse::Yes } else { Reuse::No },
+        ))
     }
 
     async fn chunks(&mut self) -> Result<(Text, bool), Failure> {
@@ -68,24 +72,25 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
         }
     }
 
-    /// Reads until the parser has enough. It answers with the bytes that it used and what they said.
+    /// Reads until the parser succeeds. The parser returns the number of bytes that it consumed, and its result.
     async fn parse<T>(&mut self, parser: impl Fn(&[u8]) -> Parsed<T>) -> Result<T, Failure> {
         loop {
-            if !self.unused().is_empty()
-                && let Status::Complete((length, parsed)) = parser(self.unused()).map_err(Failure::Garbled)?
+            if !self.unparsed().is_empty()
+                && let Status::Complete((length, parsed)) =
+                    parser(self.unparsed()).map_err(Failure::Garbled)?
             {
                 self.used += length;
                 return Ok(parsed);
             }
-            if self.unused().len() > MAX_HEAD {
-                return Err(Failure::Garbled(format!("its head is over {MAX_HEAD} bytes")));
+            if self.unparsed().len() > MAX_HEAD {
+                return Err(Failure::Garbled(format!("its headers are longer than {MAX_HEAD} bytes")));
             }
             self.fill().await?;
         }
     }
 
     async fn take(&mut self, length: usize) -> Result<&[u8], Failure> {
-        while self.unused().len() < length {
+        while self.unparsed().len() < length {
             self.fill().await?;
         }
         self.used += length;
@@ -101,7 +106,7 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
         }
     }
 
-    fn unused(&self) -> &[u8] {
+    fn unparsed(&self) -> &[u8] {
         &self.buffer[self.used..]
     }
 }
@@ -143,9 +148,9 @@ mod tests {
 
     use super::*;
 
-    /// Reads from a pipe that passes `at_once` bytes at a time.
-    async fn read(bytes: &[u8], at_once: usize) -> Result<(Response, Reuse), Failure> {
-        let (mut theirs, mut ours) = tokio::io::duplex(at_once);
+    /// Reads from a pipe that passes `chunk_size` bytes at a time.
+    async fn read(bytes: &[u8], chunk_size: usize) -> Result<(Response, Reuse), Failure> {
+        let (mut theirs, mut ours) = tokio::io::duplex(chunk_size);
         let bytes = bytes.to_vec();
         tokio::spawn(async move { theirs.write_all(&bytes).await });
         Reader { stream: &mut ours, buffer: &mut Vec::new(), used: 0 }.response(false).await
@@ -166,8 +171,8 @@ mod tests {
     #[tokio::test]
     async fn every_framing_is_read_however_it_is_split() {
         for (text, expected) in FRAMINGS {
-            for at_once in 1..=text.len() {
-                let (response, reuse) = read(text.as_bytes(), at_once).await.unwrap();
+            for chunk_size in 1..=text.len() {
+                let (response, reuse) = read(text.as_bytes(), chunk_size).await.unwrap();
                 assert_eq!(
                     (response.status, &*response.body, reuse),
                     (200, &b"hello"[..], expected),
@@ -178,7 +183,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_endless_body_is_cut() {
+    async fn an_endless_body_is_truncated() {
         for framing in [
             "Content-Length: 99999999999\r\n\r\n",
             "Transfer-Encoding: chunked\r\n\r\nffffffffff\r\n",
@@ -191,7 +196,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn damage_is_a_failure_or_a_response_within_the_input() {
+    async fn corrupt_input_gives_a_failure_or_a_shorter_response() {
         assert_eq!(read(b"", 8).await, Err(Failure::Dropped));
         assert_eq!(read(&FRAMINGS[0].0.as_bytes()[..40], 8).await, Err(Failure::Dropped));
         assert!(matches!(read(b"SPANFUZZ 1\n", 64).await, Err(Failure::Garbled(_))));

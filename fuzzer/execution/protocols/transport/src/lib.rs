@@ -1,41 +1,57 @@
-//! Sends requests to the one address that the user gave. It follows no redirect and uses no proxy.
+//! What all protocols share: the traits that they implement, targets, connections, TLS, and the tag on a request.
+//!
+//! Connections go only to the address that the user gave. No redirect is followed and no proxy is used.
 
-mod client;
-mod http1;
+mod client; // SHIM
+mod http1; // SHIM
+mod protocol;
 mod stream;
+mod tag;
 mod target;
-mod tls;
+pub mod tls;
 
 use std::io;
 use std::path::PathBuf;
 
-pub use client::Client;
-pub use http1::{MAX_BODY, Reader};
+pub use client::Client; // SHIM
+pub use http1::Reader; // SHIM
+pub use protocol::{LocalFuture, Protocol, ProtocolClient, Scheme, UntaggedMessage};
 pub use stream::Stream;
+pub use tag::{Tag, TraceFlags};
 pub use target::Target;
 pub use tls::Tls;
+
+/// Clients truncate a response body at this length.
+pub const MAX_BODY: usize = 1 << 20;
 
 /// Why a target cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("`{url}` is not a target's URL: {why}\nGive one such as http://127.0.0.1:8080.")]
+    #[error("invalid target URL `{url}`: {why}\nUse a URL such as http://127.0.0.1:8080.")]
     Url { url: String, why: String },
     #[error("cannot use {path}: {why}")]
     Pem { path: PathBuf, why: String },
     #[error("cannot set up TLS: {0}")]
     Tls(String),
-    #[error("nothing answers at {url}: {source}\nStart the service, or correct --url.")]
-    Closed { url: String, source: io::Error },
+    #[error("cannot connect to {url}: {source}\nStart the service, or correct --url.")]
+    Connect { url: String, source: io::Error },
     #[error(
         "the TLS handshake with {url} failed: {source}\n\
-         For a private authority give --ca FILE; to skip the check give --insecure."
+         Pass --ca FILE to trust a private certificate authority, or --insecure to skip the check."
     )]
     Handshake { url: String, source: io::Error },
 }
 
 impl Error {
-    /// Whether the fault lies with the service, not with what the user typed.
+    /// Returns true if the service is at fault, and false if the user's settings are.
     pub fn is_unreachable(&self) -> bool {
-        matches!(self, Self::Closed { .. } | Self::Handshake { .. })
+        matches!(self, Self::Connect { .. } | Self::Handshake { .. })
+    }
+}
+
+/// A request that could not get a connection was never sent.
+impl From<Error> for spanfuzz_observation::Failure {
+    fn from(error: Error) -> Self {
+        Self::Unreachable(error.to_string())
     }
 }

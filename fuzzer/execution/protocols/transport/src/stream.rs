@@ -1,4 +1,4 @@
-//! A connection to the target, plain or through TLS, for the client of any protocol.
+//! A TCP or TLS connection to the target, for the client of any protocol.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -21,14 +21,14 @@ pub enum Stream {
 }
 
 impl Target {
-    /// Connects, through TLS if the scheme asks for it, offering the protocols in `alpn`. `patience` bounds
-    /// the connection, and again the handshake.
-    pub async fn connect(&self, alpn: &[&str], patience: Duration) -> Result<Stream, Error> {
-        let (host, port) = self.host_and_port();
+    /// Connects, with TLS if the scheme requires it, and offers the protocols in `alpn`. `limit` applies to the
+    /// connection and to the handshake separately.
+    pub async fn connect(&self, alpn: &[&str], limit: Duration) -> Result<Stream, Error> {
+        let host = self.host();
         let url = self.to_string();
-        let socket = (in_time(patience, TcpStream::connect((host.as_str(), port))).await)
+        let socket = (within(limit, TcpStream::connect((host.as_str(), self.port()))).await)
             .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-            .map_err(|source| Error::Closed { url: url.clone(), source })?;
+            .map_err(|source| Error::Connect { url: url.clone(), source })?;
         if !self.is_secure() {
             return Ok(Stream::Plain(socket));
         }
@@ -37,18 +37,18 @@ impl Target {
         if !alpn.is_empty() {
             Arc::make_mut(&mut config).alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
         }
-        let handshake = in_time(patience, TlsConnector::from(config).connect(name, socket));
+        let handshake = within(limit, TlsConnector::from(config).connect(name, socket));
         Ok(Stream::Tls(Box::new(handshake.await.map_err(|source| Error::Handshake { url, source })?)))
     }
 }
 
-async fn in_time<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    timeout(patience, work).await?
+async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(limit, work).await?
 }
 
 impl Stream {
-    /// Whether an idle connection is still open, and has been sent nothing unasked. If so, this costs no system
-    /// call. If not, a byte may be lost, so the connection must be dropped.
+    /// Returns true if an idle connection is still open and has received no unexpected data. That case costs no
+    /// system call. After false, a byte may have been consumed, so the connection must be dropped.
     pub fn is_quiet(&self) -> bool {
         let socket = match self {
             Self::Plain(socket) => socket,

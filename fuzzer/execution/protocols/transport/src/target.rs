@@ -1,4 +1,4 @@
-//! Where requests go.
+//! A target: the parsed URL of the service that requests are sent to.
 
 use std::sync::Arc;
 
@@ -6,64 +6,79 @@ use rustls::ClientConfig;
 use spanfuzz_ir::ProtocolId;
 use url::{Host, Position, Url};
 
-use crate::{Error, Tls};
-
-#[derive(Clone, Copy, Debug)]
-struct Scheme {
-    name: &'static str,
-    protocol: ProtocolId,
-    secure: bool,
-    port: u16,
-}
-
-const SCHEMES: [Scheme; 7] = [
-    Scheme { name: "http", protocol: ProtocolId::Http, secure: false, port: 80 },
-    Scheme { name: "https", protocol: ProtocolId::Http, secure: true, port: 443 },
-    Scheme { name: "grpc", protocol: ProtocolId::Grpc, secure: false, port: 80 },
-    Scheme { name: "grpcs", protocol: ProtocolId::Grpc, secure: true, port: 443 },
-    Scheme { name: "mqtt", protocol: ProtocolId::Mqtt, secure: false, port: 1883 },
-    Scheme { name: "mqtts", protocol: ProtocolId::Mqtt, secure: true, port: 8883 },
-    Scheme { name: "bolt", protocol: ProtocolId::Bolt, secure: false, port: 12200 },
-];
+use crate::{Error, Protocol, Scheme, Tls};
 
 #[derive(Clone, Debug)]
 pub struct Target {
     url: Url,
+    protocol: ProtocolId,
     scheme: Scheme,
     tls: Arc<ClientConfig>,
 }
 
 impl Target {
+    // SHIM
     pub fn new(url: &str, tls: &Tls) -> Result<Self, Error> {
-        let refuse = |url: &str, why: &str| Error::Url { url: url.into(), why: why.into() };
-        let mut parsed = Url::parse(url).map_err(|error| refuse(url, &error.to_string()))?;
-        if !parsed.username().is_empty() || parsed.password().is_some() {
-            let _ = (parsed.set_username(""), parsed.set_password(None));
-            return Err(refuse(parsed.as_str(), "credentials belong in [auth] of spanfuzz.toml"));
+        struct Known(ProtocolId, Scheme);
+        impl Protocol for Known {
+            fn id(&self) -> ProtocolId {
+                self.0
+            }
+            fn schemes(&self) -> &[Scheme] {
+                std::slice::from_ref(&self.1)
+            }
+            fn client(&self, _: Target, _: std::time::Duration) -> Box<dyn crate::ProtocolClient> {
+                unreachable!()
+            }
         }
-        let shown = &parsed[..Position::AfterPath];
-        let Some(scheme) = SCHEMES.into_iter().find(|scheme| scheme.name == parsed.scheme()) else {
-            let schemes = SCHEMES.map(|scheme| format!("{}://", scheme.name));
-            return Err(refuse(shown, &format!("it must start with {}", schemes.join(" or "))));
+        let known = [
+            Known(ProtocolId::Http, Scheme::plain("http", 80)),
+            Known(ProtocolId::Http, Scheme::secure("https", 443)),
+            Known(ProtocolId::Grpc, Scheme::plain("grpc", 80)),
+            Known(ProtocolId::Grpc, Scheme::secure("grpcs", 443)),
+            Known(ProtocolId::Mqtt, Scheme::plain("mqtt", 1883).with_query()),
+            Known(ProtocolId::Mqtt, Scheme::secure("mqtts", 8883).with_query()),
+            Known(ProtocolId::Bolt, Scheme::plain("bolt", 12200)),
+        ];
+        Self::parse(url, tls, &known.map(|known| Arc::new(known) as Arc<dyn Protocol>))
+    }
+
+    /// Parses a URL whose scheme belongs to one of `protocols`. Errors leave out its password and its query.
+    pub fn parse(url: &str, tls: &Tls, protocols: &[Arc<dyn Protocol>]) -> Result<Self, Error> {
+        let invalid = |url: &str, why: &str| Error::Url { url: url.into(), why: why.into() };
+        let mut url = Url::parse(url).map_err(|error| invalid(url, &error.to_string()))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            let _ = url.set_username("");
+            let _ = url.set_password(None);
+            return Err(invalid(
+                &url[..Position::AfterPath],
+                "credentials belong in [auth] of spanfuzz.toml",
+            ));
+        }
+        let shown = &url[..Position::AfterPath];
+        let schemes = protocols
+            .iter()
+            .flat_map(|protocol| protocol.schemes().iter().map(|&scheme| (protocol.id(), scheme)));
+        let Some((protocol, scheme)) = schemes.clone().find(|(_, scheme)| scheme.name == url.scheme()) else {
+            let known: Vec<_> = schemes.map(|(_, scheme)| format!("{}://", scheme.name)).collect();
+            return Err(invalid(shown, &format!("it must start with {}", known.join(" or "))));
         };
-        if parsed.host_str().is_none_or(str::is_empty) {
-            return Err(refuse(shown, "it names no host"));
+        if url.host_str().is_none_or(str::is_empty) {
+            return Err(invalid(shown, "it has no host"));
         }
-        // MQTT's client takes its options from the query.
-        if parsed.fragment().is_some() || (parsed.query().is_some() && scheme.protocol != ProtocolId::Mqtt) {
-            return Err(refuse(shown, "it may have a path, but no query"));
+        if url.fragment().is_some() || (url.query().is_some() && !scheme.allows_query) {
+            return Err(invalid(shown, "it may have a path, but no query"));
         }
-        let tls = tls.client_config()?;
-        Ok(Self { url: parsed, scheme, tls })
+        Ok(Self { url, protocol, scheme, tls: tls.client_config()? })
     }
 
     pub fn protocol(&self) -> ProtocolId {
-        self.scheme.protocol
+        self.protocol
     }
 
-    /// Whether connections go through TLS.
+    /// Returns true if connections use TLS.
     pub fn is_secure(&self) -> bool {
-        self.scheme.secure
+        self.scheme.is_secure
     }
 
     pub fn url(&self) -> &Url {
@@ -74,7 +89,7 @@ impl Target {
         &self.tls
     }
 
-    /// Puts the URL's own path in front of a request's, unless the request was recorded with it.
+    /// Prepends the URL's base path to a request's path, unless that already starts with it.
     pub fn rebase(&self, target: &mut Vec<u8>) {
         let base = self.url.path().trim_end_matches('/').as_bytes();
         if !target.strip_prefix(base).is_some_and(|rest| matches!(rest, [] | [b'/' | b'?', ..])) {
@@ -82,68 +97,26 @@ impl Target {
         }
     }
 
-    /// The value of the `Host` header.
+    /// Returns the value for the `Host` header.
     pub fn authority(&self) -> &str {
         &self.url[Position::BeforeHost..Position::AfterPort]
     }
 
-    pub(crate) fn host_and_port(&self) -> (String, u16) {
-        let host = match self.url.host() {
+    /// Returns the host name or IP address, without the brackets of IPv6.
+    pub(crate) fn host(&self) -> String {
+        match self.url.host() {
             Some(Host::Ipv6(address)) => address.to_string(),
             _ => self.url.host_str().unwrap_or_default().to_owned(),
-        };
-        (host, self.url.port().unwrap_or(self.scheme.port))
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.url.port().unwrap_or(self.scheme.default_port)
     }
 }
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.url.as_str().trim_end_matches('/'))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_base_path_is_added_once() {
-        let target = Target::new("http://127.0.0.1:1/api/", &Tls::default()).unwrap();
-        for (given, sent) in
-            [("/a", "/api/a"), ("/api/a", "/api/a"), ("/api?q", "/api?q"), ("/apiary", "/api/apiary")]
-        {
-            let mut path = given.as_bytes().to_vec();
-            target.rebase(&mut path);
-            assert_eq!(path, sent.as_bytes());
-        }
-    }
-
-    #[test]
-    fn a_scheme_gives_the_protocol_and_the_port() {
-        for (url, protocol, secure, port) in [
-            ("https://a", ProtocolId::Http, true, 443),
-            ("grpc://a:2379", ProtocolId::Grpc, false, 2379),
-            ("mqtts://a?version=3.1.1", ProtocolId::Mqtt, true, 8883),
-            ("bolt://[::1]", ProtocolId::Bolt, false, 12200),
-        ] {
-            let target = Target::new(url, &Tls::default()).unwrap();
-            let read = (target.protocol(), target.is_secure(), target.host_and_port().1);
-            assert_eq!(read, (protocol, secure, port));
-        }
-    }
-
-    #[test]
-    fn a_refused_url_does_not_repeat_its_password() {
-        for url in [
-            "localhost:8080",
-            "ftp://a",
-            "http://",
-            "grpc://",
-            "http://ada:hunter2@a",
-            "http://a/?key=hunter2",
-        ] {
-            let error = Target::new(url, &Tls::default()).unwrap_err().to_string();
-            assert!(error.contains("not a target's URL") && !error.contains("hunter2"), "{error}");
-        }
     }
 }

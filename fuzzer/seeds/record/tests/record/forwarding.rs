@@ -98,7 +98,7 @@ async fn a_service_that_hangs_up_gives_a_502_and_a_line_with_no_response() {
     let (listener, url) = listen().await;
     let proxy = Running::start(&url, |_| {}).await;
     let (answer, ()) = tokio::join!(proxy.send("GET /", ""), async { drop(listener.accept().await) });
-    assert!(answer.starts_with("HTTP/1.1 502") && answer.contains("gave no answer"), "{answer}");
+    assert!(answer.starts_with("HTTP/1.1 502") && answer.contains("no response from"), "{answer}");
     assert_eq!(proxy.finish().await.2[0].response, None);
 }
 
@@ -122,9 +122,10 @@ async fn an_https_service_is_reached_only_if_it_is_trusted() {
     let (url, ca) = (url.replace("http", "https"), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&ca, made.cert.pem()).unwrap();
     assert!(Running::start(&url, |_| {}).await.send("GET /", "").await.starts_with("HTTP/1.1 502"));
-    let target = Target::new(&url, &Tls { ca: Some(ca.path().into()), ..Tls::default() }).unwrap();
+    let target =
+        Protocols::default().target(&url, &Tls { ca: Some(ca.path().into()), ..Tls::default() }).unwrap();
     assert!(
-        Running::start(&url, |options| options.target = target)
+        Running::start(&url, |config| config.target = target)
             .await
             .send("POST /", "hello")
             .await
@@ -135,15 +136,15 @@ async fn an_https_service_is_reached_only_if_it_is_trusted() {
 #[tokio::test]
 async fn bad_options_are_refused_and_only_a_recording_is_added_to() {
     let (url, folder) = (serve(echo).await, tempfile::tempdir().unwrap());
-    let bind = async |options| Recorder::bind(options, |_| {}).await.err();
-    let usual = || options(&url, &folder);
-    assert!(matches!(bind(Options { sample: 10.0, ..usual() }).await, Some(Error::Sample(_))));
+    let bind = async |config| Recorder::new(config, |_| {}).await.err();
+    let usual = || config(&url, &folder);
+    assert!(matches!(bind(Config { sample: 10.0, ..usual() }).await, Some(Error::Sample(_))));
     assert!(matches!(
-        bind(Options { listen: url["http://".len()..].into(), ..usual() }).await,
+        bind(Config { listen: url["http://".len()..].into(), ..usual() }).await,
         Some(Error::Listen { .. })
     ));
     assert!(matches!(
-        bind(Options { out: Some(folder.path().into()), ..usual() }).await,
+        bind(Config { out: Some(folder.path().into()), ..usual() }).await,
         Some(Error::Write { .. })
     ));
     std::fs::write(usual().out.unwrap(), "my notes").unwrap();

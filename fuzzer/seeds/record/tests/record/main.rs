@@ -14,8 +14,8 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use spanfuzz_import::recording::Line;
 use spanfuzz_ir::{Codec, Text, Value};
-use spanfuzz_record::{Error, Options, Recorder, Summary};
-use spanfuzz_transport::{Target, Tls};
+use spanfuzz_protocols::{Protocols, Tls};
+use spanfuzz_record::{Config, Error, Recorder, Summary};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -60,14 +60,14 @@ fn echo(request: Request<Bytes>) -> Response<Bytes> {
     response
 }
 
-fn options(url: &str, folder: &TempDir) -> Options {
-    let target = Target::new(url, &Tls::default()).unwrap();
-    Options {
-        relay: None,
+fn config(url: &str, folder: &TempDir) -> Config {
+    let target = Protocols::default().target(url, &Tls::default()).unwrap();
+    Config {
+        methods: Vec::new(),
         listen: "127.0.0.1:0".into(),
         target,
         out: Some(folder.path().join("traffic.jsonl")),
-        campaign: None,
+        sink: None,
         sample: 1.0,
         drop: Vec::new(),
     }
@@ -81,11 +81,11 @@ struct Running {
 }
 
 impl Running {
-    async fn start(url: &str, adjust: impl FnOnce(&mut Options)) -> Self {
+    async fn start(url: &str, adjust: impl FnOnce(&mut Config)) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut options = options(url, &folder);
-        adjust(&mut options);
-        let recorder = Recorder::bind(options, |warning| panic!("{warning}")).await.unwrap();
+        let mut config = config(url, &folder);
+        adjust(&mut config);
+        let recorder = Recorder::new(config, |warning| panic!("{warning}")).await.unwrap();
         let (stop, stopped) = oneshot::channel();
         Self {
             address: recorder.address(),

@@ -1,0 +1,253 @@
+//! What methods do and what fields mean, going by their names. `CreateOrder` and `OrderAdd` both make an order,
+//! whose `id` is what an `order_id` elsewhere wants.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use spanfuzz_api::names::{self, KeyClass, KeyWord, Name, key_word};
+use spanfuzz_api::{Effect, Verb};
+use spanfuzz_ir::Hop;
+use spanfuzz_ir::http::json_hops;
+use spanfuzz_ir::name::{is_among, stem, words};
+
+use spanfuzz_protobuf::Method;
+use spanfuzz_protobuf::message::Known;
+
+const PREPOSITIONS: &str = "by for from in of on to with";
+const SERVICE_WORDS: &str = "admin api manager rpc server service svc";
+
+/// Responses are searched this deep, and for this many fields.
+const OFFER_LEVELS: usize = 3;
+const MAX_SEARCHED: usize = 256;
+
+pub struct Api<'a> {
+    pub calls: Vec<Call<'a>>,
+    /// The nouns that some method creates.
+    made: HashSet<String>,
+    /// The subject of each request type and response type.
+    subjects: HashMap<String, String>,
+    /// For each noun, the one that is made before it: services declare a parent's methods before its children's.
+    parents: HashMap<String, String>,
+}
+
+pub struct Call<'a> {
+    pub method: &'a Method,
+    pub effect: Effect,
+    /// The stems of the words of its name, but for the verb.
+    pub nouns: Vec<String>,
+    pub subject: String,
+    /// What its request and its response hold, the likeliest first.
+    pub takes: Vec<Place>,
+    pub gives: Vec<Place>,
+}
+
+pub struct Place {
+    pub referent: Referent,
+    pub kind: Kind,
+    pub hops: Vec<Hop>,
+    /// Whether it lies in an inner message and has a name of several words, as `header.order_id` does.
+    is_qualified: bool,
+}
+
+/// The kind of object that a field refers to, going by the schema around it as well as by its name.
+#[derive(Clone, Debug)]
+pub struct Referent {
+    pub noun: String,
+    /// How it names the object. A field that is called by the noun alone takes any name.
+    pub by: Option<KeyWord>,
+}
+
+impl Referent {
+    pub fn is_state(&self) -> bool {
+        self.by.is_some_and(|key| key.class == KeyClass::State)
+    }
+
+    pub fn word(&self) -> Option<&'static str> {
+        self.by.map(|key| key.word)
+    }
+
+    /// The place that suits best, if any does.
+    pub fn among<'p>(&self, places: &'p [Place], kind: &Kind) -> Option<&'p Place> {
+        let is_text = |kind: &Kind| matches!(kind, Kind::String | Kind::Bytes);
+        let fits =
+            |place: &&Place| place.referent.noun == self.noun && (is_text(kind) || !is_text(&place.kind));
+        let find = |word| places.iter().filter(fits).find(|place| place.referent.word() == word);
+        match self.word() {
+            Some("id" | "name") => find(self.word()).or_else(|| find(None)),
+            Some(_) => find(self.word()),
+            None => {
+                let likeliest = |place: &&Place| match place.referent.by {
+                    Some(key) if key.class == KeyClass::Id => 0,
+                    Some(key) => 1 + key.rank,
+                    None => usize::MAX,
+                };
+                places.iter().filter(fits).filter(|place| !place.referent.is_state()).min_by_key(likeliest)
+            }
+        }
+    }
+}
+
+fn is_handle(message: &MessageDescriptor) -> bool {
+    names::is_handle_type(message.name().as_bytes())
+}
+
+impl<'a> Call<'a> {
+    /// Its subject is a first guess: the noun after the verb, or else the one before it.
+    fn new(method: &'a Method) -> Self {
+        let words = words(method.descriptor().name().as_bytes());
+        // A method that says nothing of itself makes something if it answers with a handle.
+        let gives_handle = method
+            .descriptor()
+            .output()
+            .fields()
+            .any(|field| field.kind().as_message().is_some_and(is_handle));
+        let unsaid = if gives_handle { (0, Effect::Add) } else { (words.len(), Effect::Change) };
+        let (at, effect) = Verb::among(&words).map_or(unsaid, |verb| (verb.position, verb.effect));
+        let (before, after) = (&words[..at], words.get(at + 1..).unwrap_or_default());
+        let object = after.iter().take_while(|word| !is_among(word, PREPOSITIONS)).last();
+        let subject = before.first().filter(|word| *word != "batch").or(object);
+        let subject = subject.map_or_else(|| service_noun(method), |word| stem(word));
+        let nouns = before.iter().chain(after).filter(|word| !is_among(word, PREPOSITIONS));
+        let nouns = nouns.map(|word| stem(word)).collect();
+        Self { method, effect, nouns, subject, takes: Vec::new(), gives: Vec::new() }
+    }
+
+    /// Whether another call may tell this one what a field should hold.
+    pub fn may_learn(&self, referent: &Referent, other: &Self) -> bool {
+        // An order's `display_name` is its own, and names no display.
+        let is_own_name = referent.word() == Some("name")
+            && other.subject == self.subject
+            && referent.noun != self.subject
+            && !other.nouns.contains(&referent.noun);
+        let must_follow = self.effect == Effect::Add
+            && other.nouns == self.nouns
+            && other.takes.iter().any(|place| place.referent.noun == self.subject);
+        !is_own_name && !must_follow
+    }
+
+    /// Its place in an object's life, which starts with a create and ends with a delete.
+    pub fn stage(&self) -> u8 {
+        match self.effect {
+            Effect::Add => 0,
+            Effect::Change => 1,
+            Effect::Read => 2,
+            Effect::Remove => 3,
+        }
+    }
+
+    pub fn service(&self) -> String {
+        self.method.descriptor().parent_service().full_name().to_owned()
+    }
+}
+
+fn service_noun(method: &Method) -> String {
+    let words = words(method.descriptor().parent_service().name().as_bytes());
+    let is_telling = |word: &&String| !is_among(word, SERVICE_WORDS) && !word.ends_with(char::is_numeric);
+    words.iter().rfind(is_telling).or(words.first()).map(|word| stem(word)).unwrap_or_default()
+}
+
+impl<'a> Api<'a> {
+    pub fn new(methods: &'a [Method]) -> Self {
+        let mut calls: Vec<Call> = methods.iter().map(Call::new).collect();
+        let creators = calls.iter().filter(|call| call.effect == Effect::Add);
+        let mut made = HashSet::new();
+        let in_order: Vec<String> =
+            creators.map(|call| call.subject.clone()).filter(|noun| made.insert(noun.clone())).collect();
+        let parents = in_order.iter().skip(1).cloned().zip(in_order.iter().cloned()).collect();
+        let mut subjects = HashMap::new();
+        for call in &mut calls {
+            if !made.contains(&call.subject) {
+                let known = call.nouns.iter().find(|noun| made.contains(*noun));
+                call.subject = known.cloned().unwrap_or_else(|| service_noun(call.method));
+            }
+            for message in [call.method.descriptor().input(), call.method.descriptor().output()] {
+                subjects.entry(message.full_name().to_owned()).or_insert_with(|| call.subject.clone());
+            }
+        }
+        let mut api = Self { calls: Vec::new(), made, subjects, parents };
+        for call in &mut calls {
+            let descriptor = call.method.descriptor();
+            call.takes = api.places(call, descriptor.input(), Vec::new());
+            let body = json_hops().into_iter();
+            let first = descriptor.is_server_streaming().then_some(Hop::Index(0));
+            call.gives = api.places(call, descriptor.output(), body.chain(first).collect());
+        }
+        api.calls = calls;
+        api
+    }
+
+    fn places(&self, call: &Call, root: MessageDescriptor, hops: Vec<Hop>) -> Vec<Place> {
+        let (mut places, mut searched) = (Vec::new(), 0);
+        let mut queue = VecDeque::from([(root, hops, 1)]);
+        while let Some((message, hops, level)) = queue.pop_front().filter(|_| searched < MAX_SEARCHED) {
+            for field in message.fields().filter(|field| !field.is_map()) {
+                searched += 1;
+                let own = [Hop::Field(field.name().into())]
+                    .into_iter()
+                    .chain(field.is_list().then_some(Hop::Index(0)));
+                let hops: Vec<Hop> = hops.iter().cloned().chain(own).collect();
+                match (self.referent(&field, call), field.kind()) {
+                    (Some(referent), kind) => {
+                        let is_qualified = level > 1 && words(field.name().as_bytes()).len() > 1;
+                        places.push(Place { referent, kind, hops, is_qualified });
+                    }
+                    (None, Kind::Message(inner)) if level < OFFER_LEVELS && Known::of(&inner).is_none() => {
+                        queue.push_back((inner, hops, level + 1));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        // An object's own `id` is surer than an `order_id` elsewhere, which may be any order's.
+        places.sort_by_key(|place| place.is_qualified);
+        places
+    }
+
+    /// What a field of a call's request or response names, if anything.
+    pub fn referent(&self, field: &FieldDescriptor, call: &Call) -> Option<Referent> {
+        match field.kind() {
+            Kind::Bool | Kind::Double | Kind::Float | Kind::Enum(_) => return None,
+            Kind::Message(message) => {
+                return is_handle(&message)
+                    .then(|| Referent { noun: message.full_name().into(), by: key_word("handle") });
+            }
+            _ => {}
+        }
+        let mut words = words(field.name().as_bytes());
+        let last = words.pop()?;
+        if last == "parent" && words.is_empty() {
+            return Some(Referent { noun: self.parents.get(&call.subject)?.clone(), by: None });
+        }
+        // A made-up word would not be valid where a value has a format.
+        let by = key_word(&last).filter(|key| !key.has_format());
+        match by.map(|key| key.class) {
+            Some(KeyClass::Id | KeyClass::Name) if last.starts_with("username") => {
+                Some(Referent { noun: "user".into(), by: key_word("name") })
+            }
+            Some(KeyClass::Id | KeyClass::Name) => {
+                let noun = Name::new(field.name().as_bytes()).nouns.pop();
+                Some(Referent { noun: noun.unwrap_or_else(|| self.owner(field.parent_message(), call)), by })
+            }
+            _ if !words.is_empty() => None,
+            Some(KeyClass::State) => Some(Referent { noun: call.subject.clone(), by }),
+            Some(KeyClass::Code) | None => {
+                self.made.get(&stem(&last)).map(|noun| Referent { noun: noun.clone(), by: None })
+            }
+        }
+    }
+
+    /// What a message is about.
+    fn owner(&self, message: &MessageDescriptor, call: &Call) -> String {
+        let nouns: Vec<String> = words(message.name().as_bytes()).iter().map(|word| stem(word)).collect();
+        let descriptor = call.method.descriptor();
+        let is_root = [descriptor.input(), descriptor.output()].contains(message);
+        let named = nouns.iter().rfind(|noun| self.made.contains(*noun));
+        let owner = match named {
+            // A `Book`, whichever method gives it.
+            Some(_) if nouns.len() == 1 => named,
+            _ if is_root => Some(&call.subject),
+            _ => self.subjects.get(message.full_name()).or(named).or(nouns.last()),
+        };
+        owner.cloned().unwrap_or_default()
+    }
+}
