@@ -15,6 +15,7 @@
 //! ```
 
 mod folder;
+mod migrate;
 mod read;
 
 pub use folder::{API_MODEL, Error, OutFolder};

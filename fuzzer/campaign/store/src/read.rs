@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::{self, Stored};
 
-use crate::Error;
 use spanfuzz_observation::{BuildRecord, Entry, FORMAT, Finding, Reach, SourceMap, Summary};
+
+use crate::{Error, migrate};
 
 /// What earlier runs left.
 #[derive(Default)]
@@ -94,7 +95,9 @@ pub fn read_stored<T: Stored>(path: &Path) -> Result<T, Error> {
 }
 
 pub fn read_finding(folder: &Path) -> Result<Finding, Error> {
-    read_json(&folder.join("finding.json"))
+    let mut finding = read_json(&folder.join("finding.json"))?;
+    migrate::finding(&mut finding);
+    Ok(finding)
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {

@@ -118,7 +118,7 @@ impl Baseline {
     /// expiry. Returns the findings that were added, and how many had moved.
     pub fn update<'a>(&mut self, findings: &'a [Finding], excuse: &Excuse) -> (Vec<&'a Finding>, usize) {
         let mut open: Vec<&Finding> = findings.iter().filter(|finding| finding.is_open()).collect();
-        open.sort_by_key(|it| (&it.service, &it.operation, &it.kind, &it.fingerprint, &it.id));
+        open.sort_by_key(|it| (&it.service, &it.operation, it.kind.name(), &it.fingerprint, &it.id));
         let (mut added, mut moved) = (Vec::new(), 0);
         for (at, finding) in pair(&self.entries, &open).into_iter().zip(open) {
             let tables = tables(&mut self.document);

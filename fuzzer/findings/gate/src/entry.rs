@@ -77,7 +77,7 @@ impl Entry {
     pub(crate) fn of(finding: &Finding, reason: &str, expires: Option<&Day>) -> Self {
         Self {
             id: if finding.fingerprint.is_empty() { &finding.id } else { &finding.fingerprint }.clone(),
-            kind: finding.kind.clone(),
+            kind: finding.kind.to_string(),
             operation: one_line(&finding.operation),
             reason: reason.replace('\r', ""),
             expires: expires.cloned(),
@@ -144,6 +144,6 @@ pub(crate) fn gist(finding: &Finding) -> String {
     let words = evidence.split(|letter: char| !letter.is_alphanumeric());
     let words = words.filter(|word| !word.is_empty() && word.chars().all(char::is_alphabetic));
     let status = finding.status.to_string();
-    let parts: Vec<&str> = [&*finding.kind, place, &status].into_iter().chain(words).collect();
+    let parts: Vec<&str> = [finding.kind.name(), place, &status].into_iter().chain(words).collect();
     format!("{:08x}", xxh3_64(parts.join(" ").as_bytes()) as u32)
 }

@@ -125,3 +125,13 @@ pub struct Error {
     /// The cause, then the fix on a line of its own.
     pub(crate) why: String,
 }
+
+/// Compiles each table of an array. An error names the table by its number.
+pub(crate) fn compile<T, R>(
+    name: &str,
+    tables: &[T],
+    compile: impl Fn(&T) -> Result<R, String>,
+) -> Result<Vec<R>, Error> {
+    let error = |number, why| Error { rule: format!("[[{name}]] number {number}"), why };
+    (1..).zip(tables).map(|(number, table)| compile(table).map_err(|why| error(number, why))).collect()
+}

@@ -1,194 +1,188 @@
-//! A fault, and how it gets its ID.
+//! A fault: a symptom with the hashes that identify it.
 
 use std::time::Duration;
 
 use spanfuzz_ir::{Operation, StepId};
-use spanfuzz_observation::{EdgeTable, Exchange, Level, ServiceId, Severity, Span};
+use spanfuzz_observation::{
+    EdgeTable, Exchange, Finding, FindingKind, Level, Location, Severity, Span, Spot,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::Symptom;
 use crate::site::{Site, SpanPath, first_words};
 
-/// The kinds of fault, as `finding.json` and `[[silence]]` name them.
-pub mod kind {
-    pub const DEATH: &str = "death";
-    pub const PANIC: &str = "panic";
-    pub const FATAL_LOG: &str = "fatal-log";
-    pub const HANG: &str = "hang";
-    pub const DROPPED: &str = "dropped";
-    pub const INCONSISTENCY: &str = "inconsistency";
-    pub const SERVER_ERROR: &str = "server-error";
-    pub const FAILED_CALL: &str = "failed-call";
-    pub const ERROR_CODE: &str = "error-code";
-    pub const ERROR_LOG: &str = "error-log";
-    pub const SLOW: &str = "slow";
-    pub const USE_AFTER_DELETE: &str = "use-after-delete";
-    pub const REFUSED_WRITE: &str = "refused-write";
-    pub const WRONG_PARENT: &str = "wrong-parent";
-    pub const SECOND_USER: &str = "second-user";
-    pub const SCHEMA: &str = "schema";
-
-    pub const ALL: [&str; 16] = [
-        DEATH,
-        PANIC,
-        FATAL_LOG,
-        HANG,
-        DROPPED,
-        INCONSISTENCY,
-        SERVER_ERROR,
-        FAILED_CALL,
-        ERROR_CODE,
-        ERROR_LOG,
-        SLOW,
-        USE_AFTER_DELETE,
-        REFUSED_WRITE,
-        WRONG_PARENT,
-        SECOND_USER,
-        SCHEMA,
-    ];
-
-    /// Whether a request fails outright. One cause shows as one or another of these, by which agents watch it.
-    pub fn is_failure(kind: &str) -> bool {
-        [DEATH, PANIC, FATAL_LOG, HANG, DROPPED, SERVER_ERROR, FAILED_CALL].contains(&kind)
-    }
-}
-
-/// An answer that takes this long makes its fault costly to run again.
-const LENGTHY: Duration = Duration::from_secs(1);
+/// A response that takes this long makes its fault expensive to run again.
+const LONG_RESPONSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
-    /// The same for every run that shows this fault, in any process.
-    pub id: u64,
-    /// The ID without its lines, so it stays when they move. Like faults in one function share it.
-    pub fingerprint: u64,
-    /// Tells those apart: its lines below the function's start, and a hash of its first words.
-    pub spot: Option<(u64, u32)>,
-    /// Shared by faults that may be one cause in several guises. A campaign keeps only a few of a family.
-    pub family: u64,
-    pub kind: &'static str,
+    pub signature: FaultSignature,
+    // RENAME: kind
+    pub finding_kind: FindingKind,
     pub severity: Severity,
-    /// The file and line where it failed, if an agent could tell.
-    pub location: Option<(String, u64)>,
+    /// Where it failed, if an agent could tell.
+    // RENAME: location
+    pub source_location: Option<Location>,
     pub service: Option<String>,
     pub operation: Operation,
-    /// The last step that it needs.
+    /// The last step that is needed to show it.
     pub step: StepId,
-    /// What the failing service answered, or 0.
+    /// The status that the failing service returned, or 0.
     pub status: u16,
     /// The evidence, not yet redacted.
     pub message: String,
-    lengthy: bool,
+    /// The limit that a hang or a slow response exceeded.
+    pub time_limit: Option<Duration>,
+    needs_isolation: bool,
+    took_long: bool,
+    pub id: u64,                         // SHIM
+    pub fingerprint: u64,                // SHIM
+    pub family: u64,                     // SHIM
+    pub kind: &'static str,              // SHIM
+    pub location: Option<(String, u64)>, // SHIM
+    pub spot: Option<(u64, u32)>,        // SHIM
+}
+
+/// The identities of a fault. Findings and baselines store them, so the way they are computed must never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultSignature {
+    /// The exact identity. It is the same in every run and process, but changes when the failing line moves.
+    pub id: u64,
+    /// The ID without line numbers, which survives edits. Similar faults in one function share it.
+    pub fingerprint: u64,
+    /// Distinguishes the faults that share a fingerprint.
+    pub spot: Option<Spot>,
+    /// Shared by faults that may be variants of one bug. A campaign keeps only a few findings of each family.
+    pub family: u64,
+}
+
+impl FaultSignature {
+    fn new(symptom: &Symptom, service: Option<&str>, exchange: &Exchange) -> Self {
+        let site = &symptom.site;
+        let class = if symptom.severity == Severity::Note && site.in_service {
+            // A note must not hide a later finding at the same place.
+            "note"
+        } else if symptom.kind == FindingKind::Slow {
+            // A slow response and a hang differ only in degree.
+            FindingKind::Hang.name()
+        } else {
+            symptom.kind.name()
+        };
+        let service = if site.in_service { service.unwrap_or_default() } else { "" };
+        let id = hash(&[class, service, &site.place, &site.detail]);
+        let family = hash(&[class, service, site.family.as_ref().unwrap_or(&site.place)]);
+        let Some(anchor) = &site.anchor else { return Self { id, fingerprint: id, spot: None, family } };
+        let words = first_words(site.error_text.as_bytes(), &exchange.step.request).concat();
+        let spot = Spot { offset: anchor.offset, wording: hash(&[&words]) as u32 };
+        Self { id, fingerprint: hash(&[class, service, &anchor.name]), spot: Some(spot), family }
+    }
+}
+
+fn hash(parts: &[&str]) -> u64 {
+    xxh3_64(parts.join("\n").as_bytes())
+}
+
+/// Formats a hash as a finding stores it.
+pub(crate) fn hex(hash: u64) -> String {
+    format!("{hash:016x}")
+}
+
+/// Fails unless one of the user's rules, given by their names, reported the finding.
+pub(crate) fn require_rule<'a>(
+    mut rules: impl Iterator<Item = &'a str>,
+    finding: &Finding,
+) -> Result<(), String> {
+    if rules.any(|rule| hex(hash(&[finding.kind.name(), "", rule])) == finding.family) {
+        return Ok(());
+    }
+    Err("the rule that found it is not given\nGive the campaign's spanfuzz.toml with --config.".into())
 }
 
 impl Fault {
-    /// Whether a full window can cause it by itself, as with a gateway's time-out or a limit on concurrency.
-    pub fn may_be_overload(&self) -> bool {
-        match self.kind {
-            kind::HANG | kind::SLOW | kind::DROPPED => true,
-            // Between two steps, another sequence may have changed the object, or have been given its ID.
-            kind::USE_AFTER_DELETE | kind::REFUSED_WRITE | kind::WRONG_PARENT | kind::SECOND_USER => true,
-            kind::FAILED_CALL if self.status == 0 => true,
-            _ => (502..=504).contains(&self.status),
+    /// `exchange` is the one of the symptom's step.
+    pub(crate) fn new(symptom: Symptom, service: Option<String>, exchange: &Exchange) -> Self {
+        let signature = FaultSignature::new(&symptom, service.as_deref(), exchange);
+        Self {
+            id: signature.id,                                                     // SHIM
+            fingerprint: signature.fingerprint,                                   // SHIM
+            family: signature.family,                                             // SHIM
+            kind: crate::shim::static_name(&symptom.kind),                        // SHIM
+            location: symptom.site.location.clone().map(|it| (it.file, it.line)), // SHIM
+            spot: signature.spot.map(|it| (it.offset, it.wording)),               // SHIM
+            signature,
+            finding_kind: symptom.kind,
+            severity: symptom.severity,
+            source_location: symptom.site.location,
+            service,
+            operation: symptom.operation,
+            step: symptom.step,
+            status: symptom.status,
+            message: symptom.message,
+            time_limit: symptom.time_limit,
+            needs_isolation: symptom.needs_isolation,
+            took_long: exchange.took >= LONG_RESPONSE,
         }
     }
 
-    /// Whether every run that shows it costs seconds.
-    pub fn is_slow(&self) -> bool {
-        matches!(self.kind, kind::HANG | kind::SLOW) || (self.status == 504 && self.lengthy)
+    /// Returns the fault for a service that died during this exchange. A service without an agent has no name.
+    pub fn death(service: Option<&str>, last: &Exchange, edges: &EdgeTable) -> Self {
+        let fault = |service: Option<&str>, site, cause: String| {
+            let message = format!("the service died; {cause}");
+            let symptom = Symptom::at(site, FindingKind::Death, Severity::Critical, last, message);
+            Self::new(Symptom { status: 0, ..symptom }, service.map(String::from), last)
+        };
+        for span in &last.trace.spans {
+            let name = &**edges.name(span.service);
+            if service.is_none_or(|service| service == name)
+                && let Some((site, cause)) = fatal_error(span, edges)
+            {
+                return fault(Some(name), site, cause);
+            }
+        }
+        fault(service, Site::of_operation(last), format!("its last answer: {}", last.outcome_text(200)))
     }
 
-    /// The fault of a service that died of this exchange. The service is not named where it has no agent.
-    pub fn death(service: Option<&str>, last: &Exchange, edges: &EdgeTable) -> Self {
-        let suspects = last
-            .trace
-            .spans
-            .iter()
-            .filter(|span| service.is_none_or(|name| **edges.name(span.service) == *name));
-        let said = suspects.into_iter().find_map(|span| Some((span.service, last_words(span, edges)?)));
-        let (witness, (site, message)) = match said {
-            Some((service, words)) => (Some(service), words),
-            None => {
-                (None, (Site::of_operation(last), format!("its last answer: {}", last.outcome_text(200))))
-            }
-        };
-        let symptom = Symptom {
-            kind: kind::DEATH,
-            severity: Severity::Critical,
-            service: witness,
-            status: 0,
-            site,
-            message: format!("the service died; {message}"),
-        };
-        let name = service.map(String::from).or(witness.map(|service| edges.name(service).to_string()));
-        symptom.in_service(name, last)
+    /// Returns whether load alone could cause it, as with a gateway timeout or a limit on concurrency.
+    pub fn may_be_overload(&self) -> bool {
+        self.needs_isolation || matches!(self.status, 502..=504)
+    }
+
+    /// Returns whether every run that shows it takes seconds.
+    pub fn is_slow(&self) -> bool {
+        matches!(self.finding_kind, FindingKind::Hang | FindingKind::Slow)
+            || (self.status == 504 && self.took_long)
+    }
+
+    /// Returns whether this is exactly the fault of a stored finding.
+    pub fn is(&self, finding: &Finding) -> bool {
+        hex(self.signature.id) == finding.id
+    }
+
+    /// Returns whether this is probably the fault of a stored finding under another ID. An ID changes when the
+    /// failing line moves, or when other services have agents.
+    pub fn resembles(&self, finding: &Finding) -> bool {
+        if *self.operation != finding.operation || self.severity == Severity::Note {
+            return false;
+        }
+        if matches!(self.finding_kind, FindingKind::ErrorCode | FindingKind::Inconsistency) {
+            hex(self.signature.family) == finding.family
+        } else if self.finding_kind == FindingKind::ErrorLog {
+            let file = |location: &Option<Location>| location.clone().map(|location| location.file);
+            finding.kind == FindingKind::ErrorLog
+                && file(&self.source_location) == file(&finding.location)
+                && self.message.split(' ').take(2).eq(finding.message.split(' ').take(2))
+        } else {
+            self.finding_kind.is_failure() && finding.kind.is_failure()
+        }
     }
 }
 
-fn last_words(span: &Span, edges: &EdgeTable) -> Option<(Site, String)> {
+/// Returns the site and the text of the span's last panic or fatal log.
+fn fatal_error(span: &Span, edges: &EdgeTable) -> Option<(Site, String)> {
     let path = SpanPath::new(span, edges);
     if let Some(panic) = span.panics.last() {
-        return Some((
-            Site::of_panic(panic, &path),
-            format!("{}\n{}", panic.message, panic.stack.trim_end()),
-        ));
+        return Some((Site::of_panic(panic, &path), panic.to_string()));
     }
     let log = span.logs.iter().rfind(|log| log.level == Level::Fatal)?;
     Some((Site::of_log(log, &path)?, log.message.clone()))
-}
-
-/// What an oracle saw.
-#[derive(Clone)]
-pub(crate) struct Symptom {
-    pub kind: &'static str,
-    pub severity: Severity,
-    /// Nothing where no agent saw it.
-    pub service: Option<ServiceId>,
-    pub status: u16,
-    pub site: Site,
-    pub message: String,
-}
-
-impl Symptom {
-    pub fn into_fault(self, exchange: &Exchange, edges: &EdgeTable) -> Fault {
-        let service = self.service.map(|service| edges.name(service).to_string());
-        self.in_service(service, exchange)
-    }
-
-    fn in_service(self, service: Option<String>, exchange: &Exchange) -> Fault {
-        let Self { kind, severity, status, site, message, .. } = self;
-        // A note must not stand in for a later finding at the same place. An answer is slow or hangs by degrees.
-        let class = match kind {
-            _ if severity == Severity::Note && site.in_service => "note",
-            kind::SLOW => kind::HANG,
-            _ => kind,
-        };
-        let owner = service.as_deref().filter(|_| site.in_service).unwrap_or_default();
-        let family = family(class, owner, site.family.as_ref().unwrap_or(&site.place));
-        let id = xxh3_64([class, owner, &site.place, &site.detail].join("\n").as_bytes());
-        let home = site.home.as_ref();
-        let fingerprint = home.map_or(id, |home| xxh3_64([class, owner, &home.name].join("\n").as_bytes()));
-        let spot = home.map(|home| {
-            let first = first_words(site.said.as_bytes(), &exchange.step.request).concat();
-            (home.offset, xxh3_64(first.as_bytes()) as u32)
-        });
-        Fault {
-            id,
-            fingerprint,
-            spot,
-            family,
-            kind,
-            severity,
-            location: site.location,
-            service,
-            operation: exchange.step.operation.clone(),
-            step: exchange.step.id,
-            status,
-            message,
-            lengthy: exchange.took >= LENGTHY,
-        }
-    }
-}
-
-pub(crate) fn family(kind: &str, service: &str, place: &str) -> u64 {
-    xxh3_64([kind, service, place].join("\n").as_bytes())
 }

@@ -1,68 +1,75 @@
-//! `[[silence]]`: faults that the user does not want to hear of.
+//! `[[silence]]`: faults that the user does not want reported.
 
-use crate::config::Silence;
-use crate::fault::{Fault, kind};
 use spanfuzz_ir::Pattern;
+use spanfuzz_observation::FindingKind;
 
-/// Covers a fault that agrees with everything that is given.
-#[derive(Clone)]
+use crate::{Fault, Silence};
+
+/// Matches a fault that agrees with every field that is set.
 pub(crate) struct Rule {
     id: Option<u64>,
-    kind: Option<String>,
+    kind: Option<FindingKind>,
     service: Option<Pattern>,
     operation: Option<Pattern>,
     message: Option<Pattern>,
-    location: Option<(Pattern, Option<u64>)>,
+    file: Option<Pattern>,
+    line: Option<u64>,
 }
 
 impl Rule {
-    pub fn new(
-        Silence { id, kind, service, operation, message, location }: &Silence,
-    ) -> Result<Self, String> {
+    /// `kinds` are those that the registered oracles report.
+    pub fn new(rule: &Silence, kinds: &[FindingKind]) -> Result<Self, String> {
+        let Silence { id, kind, service, operation, message, location } = rule;
         if [id, kind, service, operation, message, location].into_iter().flatten().all(String::is_empty) {
             return Err(
                 "it would silence everything\nGive id, kind, service, operation, message or location.".into(),
             );
         }
-        if let Some(kind) = kind.as_deref().filter(|kind| !kind::ALL.contains(kind)) {
-            return Err(format!("`{kind}` is no kind of finding\nGive one of {}.", kind::ALL.join(", ")));
+        let kind = kind.as_deref().map(FindingKind::from);
+        if let Some(kind) = &kind
+            && !kinds.contains(kind)
+        {
+            let names: Vec<_> = kinds.iter().map(FindingKind::name).collect();
+            return Err(format!("unknown kind of finding `{kind}`\nGive one of {}.", names.join(", ")));
         }
-        let parse_id = |id: &String| {
-            let parsed = u64::from_str_radix(id, 16).ok().filter(|_| id.len() == 16);
-            parsed.ok_or(format!(
-                "`{id}` is no finding's ID\nGive the name of its folder: 16 hexadecimal digits."
-            ))
-        };
-        let parse_location = |text: &String| {
-            let split = text.rsplit_once(':').and_then(|(file, line)| Some((file, Some(line.parse().ok()?))));
-            let (file, line) = split.unwrap_or((text, None));
-            (Pattern::new(&format!("*/{}", file.trim_start_matches('/'))), line)
-        };
+        let (mut file, mut line) = (location.as_deref(), None);
+        if let Some((before, after)) = file.and_then(|text| text.rsplit_once(':'))
+            && let Ok(number) = after.parse()
+        {
+            file = Some(before);
+            line = Some(number);
+        }
         Ok(Self {
-            id: id.as_ref().map(parse_id).transpose()?,
-            kind: kind.clone(),
+            id: id.as_deref().map(parse_id).transpose()?,
+            kind,
             service: service.as_deref().map(Pattern::new),
             operation: operation.as_deref().map(Pattern::operation),
             message: message.as_ref().map(|text| Pattern::text(&format!("*{text}*"))),
-            location: location.as_ref().map(parse_location),
+            file: file.map(|file| Pattern::new(&format!("*/{}", file.trim_start_matches('/')))),
+            line,
         })
     }
 
-    pub fn covers(&self, fault: &Fault) -> bool {
-        let is_there = |(files, line): &(Pattern, Option<u64>)| {
-            let location = fault.location.as_ref();
-            location.is_some_and(|(file, at)| {
-                line.is_none_or(|line| line == *at) && files.matches(&format!("/{file}"))
-            })
-        };
-        self.id.is_none_or(|id| id == fault.id)
-            && self.kind.as_ref().is_none_or(|kind| kind == fault.kind)
+    pub fn matches(&self, fault: &Fault) -> bool {
+        let (service, location) = (fault.service.as_ref(), fault.source_location.as_ref());
+        self.id.is_none_or(|id| id == fault.signature.id)
+            && self.kind.as_ref().is_none_or(|kind| *kind == fault.finding_kind)
+            && self.service.as_ref().is_none_or(|pattern| service.is_some_and(|name| pattern.matches(name)))
+            && self.operation.as_ref().is_none_or(|pattern| pattern.matches(&fault.operation))
+            && self.line.is_none_or(|line| location.is_some_and(|at| at.line == line))
             && self
-                .service
+                .file
                 .as_ref()
-                .is_none_or(|it| fault.service.as_ref().is_some_and(|name| it.matches(name)))
-            && self.operation.as_ref().is_none_or(|it| it.matches(&fault.operation))
-            && self.location.as_ref().is_none_or(is_there)
-            && self.message.as_ref().is_none_or(|it| it.matches(&fault.message))
+                .is_none_or(|file| location.is_some_and(|at| file.matches(&format!("/{}", at.file))))
+            && self.message.as_ref().is_none_or(|pattern| pattern.matches(&fault.message))
+    }
+}
+
+fn parse_id(text: &str) -> Result<u64, String> {
+    match u64::from_str_radix(text, 16) {
+        Ok(id) if text.len() == 16 => Ok(id),
+        _ => Err(format!(
+            "invalid ID `{text}`: expected 16 hexadecimal digits\nGive the name of the finding's folder."
+        )),
     }
 }

@@ -15,7 +15,7 @@ const SCHEMA: &str =
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 pub fn log(findings: &[&Finding], checkout: &Checkout) -> Value {
-    let kinds: BTreeSet<String> = findings.iter().map(|finding| one_line(&finding.kind)).collect();
+    let kinds: BTreeSet<String> = findings.iter().map(|finding| one_line(finding.kind.name())).collect();
     let rules = kinds
         .iter()
         .map(|kind| json!({ "id": kind, "shortDescription": message(&format!("Found by fuzzing: {kind}")) }));
@@ -38,7 +38,7 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
     };
     let uri = utf8_percent_encode(file.trim_start_matches('/'), ESCAPED).to_string();
     let mut result = json!({
-        "ruleId": one_line(&finding.kind),
+        "ruleId": one_line(finding.kind.name()),
         "level": level,
         "message": message(&format!("{}\n{}", finding.title(), finding.message)),
         "locations": [{

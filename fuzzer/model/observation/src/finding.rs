@@ -2,15 +2,20 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::time::Duration;
 
-use crate::Severity;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::{Sequence, Step};
 
 use crate::text::{cut, duration, one_line, outcome};
+use crate::{FindingKind, Severity};
 
 /// What a callee is called that no agent saw.
 pub const UNSEEN: &str = "(no agent)";
+
+/// The most findings that a campaign keeps of one family. Without a limit, an error text that contains a random word
+/// would be a new finding every time.
+pub const FAMILY_SIZE: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -19,7 +24,7 @@ pub struct Finding {
     pub id: String,
     /// Shared by findings that differ only in their wording.
     pub family: String,
-    pub kind: String,
+    pub kind: FindingKind,
     pub service: String,
     pub operation: String,
     /// What the failing service answered, or 0.
@@ -56,6 +61,22 @@ pub struct Finding {
     /// If the last run's baseline has it, the reason given there, which may be empty.
     #[serde(default)]
     pub known: Option<String>,
+    /// The limit that a hang or a slow response exceeded. A replay applies it again.
+    #[serde(default)]
+    pub time_limit_ms: Option<u64>,
+}
+
+/// How far a fault has been confirmed. A report with a later status replaces one with an earlier status.
+///
+/// Messages between nodes store the variants by position, so their order must not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum FindingStatus {
+    /// It was seen once, and confirmation has not finished.
+    Seen,
+    NotReproduced,
+    /// It was reproduced, but on an object that its own sequence did not create.
+    ReproducedOnForeignObject,
+    Reproduced,
 }
 
 /// An edit of the function changes the first of these, and another input may change the second.
@@ -67,7 +88,7 @@ pub struct Spot {
     pub wording: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     pub file: String,
     pub line: u64,
@@ -98,6 +119,10 @@ pub struct FindingStep {
 }
 
 impl Finding {
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.time_limit_ms.map(Duration::from_millis)
+    }
+
     pub fn is_note(&self) -> bool {
         self.severity == Severity::Note
     }

@@ -1,5 +1,7 @@
 //! What one request did, in every service that it reached.
 
+use std::fmt;
+
 use ahash::AHashMap;
 
 use crate::{EdgeId, ServiceId};
@@ -113,6 +115,22 @@ pub struct Payload {
 pub struct Body {
     pub media_type: String,
     pub bytes: Vec<u8>,
+}
+
+impl fmt::Display for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.file.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{} ({}:{})", self.message, self.file, self.line)
+        }
+    }
+}
+
+impl fmt::Display for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.message, self.stack.trim_end())
+    }
 }
 
 impl Trace {

@@ -120,7 +120,7 @@ impl Campaign {
             Finding {
                 format: FORMAT,
                 id: format!("{number:016x}"),
-                kind: format!("{}{taint}", ["panic", "server-error"][number % 2]),
+                kind: format!("{}{taint}", ["panic", "server-error"][number % 2]).into(),
                 service: stock.into(),
                 operation: operation(number),
                 status: 500,

@@ -358,7 +358,9 @@ fn an_error_code_and_a_slow_answer_are_told_at_the_front() {
         ("slow", "the answer took over 900000 ms: 900001 ms", "", 0),
     ] {
         let script = Script::edited(ProtocolId::Http, &[get()], 200, |finding| {
-            (finding.kind, finding.message) = (kind.into(), message.into());
+            finding.kind = kind.into();
+            finding.message = message.into();
+            finding.time_limit_ms = message.split(' ').find_map(|word| word.parse().ok());
             finding.steps[0].answer = REFUSAL.into();
         });
         let said = script.exits(&mut script.command(&Server::start(vec![answer(200, now)]).url), code);

@@ -11,10 +11,10 @@ use std::cell::OnceCell;
 
 use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::{Codec, Pattern, Value};
-use spanfuzz_observation::{EdgeTable, Exchange, Observation, Payload, ROOT_CALL, ServiceId, Span};
+use spanfuzz_observation::{EdgeTable, Exchange, Payload, ROOT_CALL, ServiceId, Span};
 
-pub(crate) use self::path::{Hop, Path, is_name_character};
-pub(crate) use self::sql::without_literals;
+pub use self::path::{Hop, Path, is_name_character};
+pub use self::sql::without_literals;
 
 /// Further records of a run are not read.
 const MAX_RECORDS: usize = 4096;
@@ -25,7 +25,7 @@ const MAX_ROWS: usize = 16;
 /// Calls within calls.
 const MAX_DEPTH: usize = 32;
 
-pub(crate) struct Record<'a> {
+pub struct Record<'a> {
     pub exchange: &'a Exchange,
     /// The position of the exchange in its run.
     pub step: usize,
@@ -105,7 +105,7 @@ impl Record<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub struct Row<'a> {
     pub record: &'a Record<'a>,
     row: Option<&'a Value>,
 }
@@ -118,7 +118,7 @@ impl<'a> Row<'a> {
 
 /// The records that a rule is about.
 #[derive(Clone)]
-pub(crate) struct Selector {
+pub struct Selector {
     service: Option<Pattern>,
     pub operation: Pattern,
 }
@@ -135,9 +135,9 @@ impl Selector {
     }
 }
 
-pub(crate) fn of(run: &Observation) -> Vec<Record<'_>> {
+pub(crate) fn collect(exchanges: &[Exchange]) -> Vec<Record<'_>> {
     let mut records = Vec::new();
-    for (step, exchange) in run.exchanges.iter().enumerate() {
+    for (step, exchange) in exchanges.iter().enumerate() {
         let mut reader = Reader { exchange, step, records: &mut records, visited: Vec::new() };
         reader.behind(ROOT_CALL, 0);
         // Then those whose caller did not report.

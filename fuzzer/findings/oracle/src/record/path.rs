@@ -6,16 +6,16 @@ use spanfuzz_ir::Value;
 use spanfuzz_ir::codec::infer;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Path(pub Vec<Hop>);
+pub struct Path(pub Vec<Hop>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Hop {
+pub enum Hop {
     Field(String),
     Index(usize),
     Every,
 }
 
-pub(crate) fn is_name_character(c: char) -> bool {
+pub fn is_name_character(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 

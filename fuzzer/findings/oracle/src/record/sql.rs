@@ -13,7 +13,7 @@ pub(super) fn name_parameters(statement: &str, parameters: &Value) -> Value {
 }
 
 /// The statement with `*` for each literal, which may differ from run to run or be a secret.
-pub(crate) fn without_literals(statement: &str) -> String {
+pub fn without_literals(statement: &str) -> String {
     let (mut shown, mut copied) = (String::new(), 0);
     for token in tokens(statement)
         .into_iter()

@@ -9,12 +9,12 @@ use std::collections::HashMap;
 
 use spanfuzz_observation::{EdgeKey, EdgeTable, Span};
 
-use super::home::outer;
+use super::anchor::outer;
 use super::names::{is_error_helper, is_helper, is_middleware};
-use super::{Home, Site};
+use super::{Anchor, Site};
 
 /// The edges of a span, with their functions. They are only looked up if a fault needs them.
-pub(crate) struct SpanPath<'a> {
+pub struct SpanPath<'a> {
     span: &'a Span,
     table: &'a EdgeTable,
     hits: OnceCell<Vec<Hit<'a>>>,
@@ -104,14 +104,14 @@ impl<'a> SpanPath<'a> {
     }
 
     /// The home of a line in an edge's function.
-    pub fn home(&self, at: usize, line: u64) -> Home {
+    pub fn anchor(&self, at: usize, line: u64) -> Anchor {
         let EdgeKey { file, function, .. } = self.key(at);
         let name = outer(function);
         let entries =
             self.hits().iter().enumerate().filter(|(at, hit)| hit.entry == *at).map(|(_, hit)| hit.key);
         let starts =
             entries.filter(|key| key.file == *file && outer(&key.function) == name).map(|key| key.line);
-        Home::new(file, function, line - starts.filter(|&start| start <= line).min().unwrap_or(line))
+        Anchor::new(file, function, line - starts.filter(|&start| start <= line).min().unwrap_or(line))
     }
 
     /// The edge that is nearest above a line. Loggers and stacks name a file by its place on some disk.
@@ -149,7 +149,7 @@ impl<'a> SpanPath<'a> {
         let detail = next.map(|next| next.key.function.clone()).unwrap_or_default();
         Some(Site {
             place: key.to_string(),
-            home: Some(self.home(decision, key.line).and(&outer(&detail))),
+            anchor: Some(self.anchor(decision, key.line).and(&outer(&detail))),
             detail,
             ..Site::at(&key.file, key.line)
         })

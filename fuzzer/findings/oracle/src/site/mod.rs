@@ -1,36 +1,36 @@
 //! Where a fault is. The best evidence is a stack, then a log statement, then the branch that led to the error.
 //! Wording is the last resort.
 
+mod anchor;
 mod branch;
 mod frame;
-mod home;
 mod names;
 mod stack;
 mod wording;
 
-use spanfuzz_observation::{Call, Exchange, Log};
+use spanfuzz_observation::{Call, Exchange, Location, Log};
 
-pub(crate) use branch::SpanPath;
-pub(crate) use home::Home;
-pub(crate) use names::is_generic;
-pub(crate) use stack::is_runtime_error;
+pub use anchor::Anchor;
+pub use branch::SpanPath;
+pub use names::is_generic;
+pub use stack::is_runtime_error;
 use wording::FIRST_WORDS;
-pub(crate) use wording::{WORDING_BYTES, first_words, wording};
+pub use wording::{WORDING_BYTES, first_words, wording};
 
 /// Two symptoms of one kind are one fault if they agree in `place` and `detail`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Site {
+pub struct Site {
     pub place: String,
     pub detail: String,
     /// What the fault's family shares, if that is not the place.
     pub family: Option<String>,
     /// Whether the same place in another service is another site.
     pub in_service: bool,
-    pub location: Option<(String, u64)>,
+    pub location: Option<Location>,
     /// Stands for the place and the detail where they name lines.
-    pub home: Option<Home>,
+    pub anchor: Option<Anchor>,
     /// The error's own text.
-    pub said: String,
+    pub error_text: String,
 }
 
 impl Site {
@@ -39,12 +39,16 @@ impl Site {
     }
 
     fn at(file: &str, line: u64) -> Self {
-        let home = Some(Home::new(file.rsplit('/').next().unwrap_or_default(), "", line));
-        Self { location: Some((file.into(), line)), home, ..Self::named(format!("{file}:{line}")) }
+        let anchor = Some(Anchor::new(file.rsplit('/').next().unwrap_or_default(), "", line));
+        Self {
+            location: Some(Location { file: file.into(), line }),
+            anchor,
+            ..Self::named(format!("{file}:{line}"))
+        }
     }
 
     fn saying(self, text: &[u8]) -> Self {
-        Self { said: String::from_utf8_lossy(&text[..text.len().min(WORDING_BYTES)]).into(), ..self }
+        Self { error_text: String::from_utf8_lossy(&text[..text.len().min(WORDING_BYTES)]).into(), ..self }
     }
 
     pub fn in_any_service(self) -> Self {
@@ -79,7 +83,7 @@ impl Site {
         let statement = Self::of_statement(log).saying(log.message.as_bytes());
         let Some(at) = path.before(&log.file, log.line) else { return Some(statement) };
         let statement =
-            Self { home: Some(path.home(at, log.line)), ..Self::at(&path.key(at).file, log.line) };
+            Self { anchor: Some(path.anchor(at, log.line)), ..Self::at(&path.key(at).file, log.line) };
         let cause = path.logs_for_others(at).then(|| path.decision_before(at)).flatten();
         Some(cause.unwrap_or(statement).saying(log.message.as_bytes()))
     }
@@ -107,6 +111,6 @@ impl Site {
         let texts = [log.map_or(&[][..], |log| log.message.as_bytes()), body];
         let detail = texts.map(|text| wording(text, &exchange.step.request)).join("\n");
         let family = Some(format!("{} {}", site.place, exchange.step.operation));
-        Some(Self { home: site.home.map(|home| home.and(&detail)), detail, family, ..site })
+        Some(Self { anchor: site.anchor.map(|anchor| anchor.and(&detail)), detail, family, ..site })
     }
 }

@@ -24,7 +24,7 @@ const VAGUE: &[&str] = &[
 ];
 
 /// Whether a function, as a stack or an edge key names it, only reports or raises errors for its callers.
-pub(crate) fn is_helper(function: &str) -> bool {
+pub fn is_helper(function: &str) -> bool {
     let name = own_name(function);
     let words = words(name.as_bytes());
     let is_about_errors = words.last().is_some_and(|word| word == "err" || word == "error");
@@ -33,19 +33,19 @@ pub(crate) fn is_helper(function: &str) -> bool {
 }
 
 /// The same, for a name that leaves no doubt: `write` may be a helper's or a worker's, but not `logError`.
-pub(crate) fn is_error_helper(function: &str) -> bool {
+pub fn is_error_helper(function: &str) -> bool {
     let is_telling =
         |word: &String| ["check", "err", "fail", "log", "must"].iter().any(|it| word.starts_with(it));
     is_helper(function) && words(own_name(function).as_bytes()).iter().any(is_telling)
 }
 
 /// Whether a function or a file is named as one that every request passes through.
-pub(crate) fn is_middleware(name: &str) -> bool {
+pub fn is_middleware(name: &str) -> bool {
     const LAYERS: [&str; 6] = ["advice", "interceptor", "interceptors", "layer", "middleware", "middlewares"];
     name.ends_with("doFilter") || words(name.as_bytes()).iter().any(|word| LAYERS.contains(&&**word))
 }
 
-pub(crate) fn is_generic(name: &str) -> bool {
+pub fn is_generic(name: &str) -> bool {
     words(name.as_bytes()).iter().all(|word| GENERIC.binary_search(&&**word).is_ok())
 }
 

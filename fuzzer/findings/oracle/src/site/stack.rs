@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use spanfuzz_observation::Panic;
+use spanfuzz_observation::{Location, Panic};
 
 use super::frame::{Frame, frames};
 use super::names::is_helper;
-use super::{Home, Site, SpanPath};
+use super::{Anchor, Site, SpanPath};
 
 /// A function that fails within this many lines of its start does little but what its caller asked.
 const THIN: u64 = 3;
@@ -58,7 +58,7 @@ fn runtime_error(message: &str) -> Option<&'static str> {
     class.map(|(class, _)| *class)
 }
 
-pub(crate) fn is_runtime_error(message: &str) -> bool {
+pub fn is_runtime_error(message: &str) -> bool {
     runtime_error(message).is_some()
 }
 
@@ -76,9 +76,9 @@ impl Own<'_> {
         if self.line == 0 { self.function.into() } else { format!("{}:{}", self.file, self.line) }
     }
 
-    fn home(&self, path: &SpanPath) -> Home {
-        let offset = path.before(self.file, self.line).map_or(0, |at| path.home(at, self.line).offset);
-        Home::new(self.file, self.function, offset)
+    fn anchor(&self, path: &SpanPath) -> Anchor {
+        let offset = path.before(self.file, self.line).map_or(0, |at| path.anchor(at, self.line).offset);
+        Anchor::new(self.file, self.function, offset)
     }
 
     fn is_thin(&self, path: &SpanPath) -> bool {
@@ -95,9 +95,9 @@ impl Site {
             frames.iter().enumerate().filter_map(|(at, frame)| Some((at, own(frame, &files, path)?)));
         let class = runtime_error(&panic.message);
         // The words of a runtime error tell only of the value.
-        let said = if class.is_some() { "" } else { &panic.message }.as_bytes();
+        let error_text = if class.is_some() { "" } else { &panic.message }.as_bytes();
         let Some((depth, mut frame)) = own.next() else {
-            return Self::of_library(&frames, &panic.message).saying(said);
+            return Self::of_library(&frames, &panic.message).saying(error_text);
         };
         if class == Some("depth") {
             // Any frame of the recursion may be the one that does not fit.
@@ -105,11 +105,11 @@ impl Site {
             let recurs = |name: &String| callers.iter().filter(|(other, _)| other == name).count() > 1;
             let first = callers.iter().filter(|(name, _)| recurs(name)).min_by_key(|(name, _)| name);
             let first = first.map_or(&frame, |(_, frame)| frame);
-            return Self { place: first.name(), home: Some(first.home(path)), ..Self::of_frame(&frame) };
+            return Self { place: first.name(), anchor: Some(first.anchor(path)), ..Self::of_frame(&frame) };
         }
 
         let mut site = Self { detail: class.unwrap_or_default().into(), ..Self::of_frame(&frame) };
-        let mut home = frame.home(path).and(&site.detail);
+        let mut anchor = frame.anchor(path).and(&site.detail);
         let mut in_library = frames[..depth].iter().any(|frame| !frame.standard);
         for _ in 0..MAX_HELPERS {
             let is_shared = is_helper(frame.function) && class.is_none();
@@ -124,14 +124,14 @@ impl Site {
                 location: outer.location.or(site.location),
                 ..site
             };
-            home = caller.home(path).and(&home.name);
+            anchor = caller.anchor(path).and(&anchor.name);
             (frame, in_library) = (caller, false);
         }
-        Self { home: Some(home), ..site }.saying(said)
+        Self { anchor: Some(anchor), ..site }.saying(error_text)
     }
 
     fn of_frame(frame: &Own) -> Self {
-        let location = (frame.line > 0).then(|| (frame.file.into(), frame.line));
+        let location = (frame.line > 0).then(|| Location { file: frame.file.into(), line: frame.line });
         Self { location, ..Self::named(frame.name()) }
     }
 

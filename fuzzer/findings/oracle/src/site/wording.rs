@@ -4,18 +4,18 @@ use memchr::memmem;
 use spanfuzz_ir::{Descend, Mark, Value};
 
 /// How much of a text, and how many of its words, tell faults apart.
-pub(crate) const WORDING_BYTES: usize = 400;
+pub const WORDING_BYTES: usize = 400;
 const WORDING_WORDS: usize = 16;
 
 /// An error starts with the service's own words. What follows is more often of the input.
 pub(super) const FIRST_WORDS: usize = 6;
 
-pub(crate) fn first_words(error: &[u8], request: &Value) -> Vec<String> {
+pub fn first_words(error: &[u8], request: &Value) -> Vec<String> {
     wording(error, request).split_whitespace().take(FIRST_WORDS).map(String::from).collect()
 }
 
 /// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.
-pub(crate) fn wording(error: &[u8], request: &Value) -> String {
+pub fn wording(error: &[u8], request: &Value) -> String {
     let mut sent = Vec::new();
     request.walk(|node, place| {
         match node {

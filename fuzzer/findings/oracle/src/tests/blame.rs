@@ -1,5 +1,4 @@
 use super::*;
-use crate::time_limit_in;
 
 const NONE: [&str; 0] = [];
 
@@ -39,13 +38,13 @@ fn a_call_to_a_service_with_no_agent_fails_behind_a_good_answer() {
         system.faults([exchange("GET /a", "200", [front.clone().calls(2, operation, outcome)])]).remove(0)
     };
     let failed = fault("GET stock:81/items/7", "500");
-    assert_eq!((failed.kind, failed.may_be_overload()), ("failed-call", false));
+    assert_eq!((failed.finding_kind.name(), failed.may_be_overload()), ("failed-call", false));
     assert!(failed.message.contains("no stock figures"));
-    assert_eq!(failed.id, fault("GET stock:82/items/8", "500").id);
-    assert_ne!(failed.id, fault("GET stock:81/shelves/7", "500").id);
+    assert_eq!(failed.signature.id, fault("GET stock:82/items/8", "500").signature.id);
+    assert_ne!(failed.signature.id, fault("GET stock:81/shelves/7", "500").signature.id);
     assert!(fault("GET stock/items", "connection refused").may_be_overload());
     for outcome in ["404", "501", "context canceled"] {
-        assert_eq!(fault("GET stock/items", outcome).kind, "error-log");
+        assert_eq!(fault("GET stock/items", outcome).finding_kind.name(), "error-log");
     }
 }
 
@@ -56,7 +55,10 @@ fn a_time_out_is_one_fault_whether_or_not_the_callee_complains() {
     let back = system.span("back", 2, 500, "").logs(3, "context canceled");
     let [alone, both] = [vec![front.clone()], vec![front, back]]
         .map(|spans| system.faults([exchange("GET /a", "504", spans)]));
-    assert_eq!((alone.len(), both.len(), alone[0].id, alone[0].kind), (1, 1, both[0].id, "hang"));
+    assert_eq!(
+        (alone.len(), both.len(), alone[0].signature.id, alone[0].finding_kind.name()),
+        (1, 1, both[0].signature.id, "hang")
+    );
 }
 
 #[test]
@@ -66,12 +68,12 @@ fn an_error_log_is_a_note_beside_a_refusal_and_a_finding_beside_a_success() {
         let span = system.span("app", 1, status, "get:1").logs(3, "bad name: it has no letters");
         let span = span.logs(9, "cannot serve: bad name: it has no letters");
         let [fault] = &system.faults([exchange("GET /a", &status.to_string(), [span])])[..] else { panic!() };
-        (fault.kind, fault.severity.name(), fault.id)
+        (fault.finding_kind.clone(), fault.severity.name(), fault.signature.id)
     };
     let (refused, unknown, served) = (logged(400), logged(501), logged(200));
-    assert_eq!((refused.0, refused.1, served.1, refused), ("error-log", "note", "low", unknown));
+    assert_eq!((refused.0.name(), refused.1, served.1, &refused), ("error-log", "note", "low", &unknown));
     assert_ne!(refused.2, served.2);
-    assert_eq!(logged(500).0, "server-error");
+    assert_eq!(logged(500).0.name(), "server-error");
 }
 
 #[test]
@@ -81,9 +83,17 @@ fn the_answer_alone_shows_hangs_slowness_and_dropped_connections() {
         |answer, millis| Exchange { took: Duration::from_millis(millis), ..exchange("GET /a", answer, []) };
     let [hang, slow, dropped] = [taking("hangs", 5001), taking("200", 1200), taking("drops", 0)]
         .map(|it| system.faults([it]).remove(0));
-    assert_eq!([hang.kind, slow.kind, dropped.kind], ["hang", "slow", "dropped"]);
-    assert!(hang.id == slow.id && hang.is_slow() && !dropped.is_slow() && dropped.may_be_overload());
-    assert_eq!([&hang, &slow].map(|it| time_limit_in(&it.message).unwrap().as_millis()), [5000, 1000]);
+    assert_eq!(
+        [hang.finding_kind.name(), slow.finding_kind.name(), dropped.finding_kind.name()],
+        ["hang", "slow", "dropped"]
+    );
+    assert!(
+        hang.signature.id == slow.signature.id
+            && hang.is_slow()
+            && !dropped.is_slow()
+            && dropped.may_be_overload()
+    );
+    assert_eq!([&hang, &slow].map(|it| it.time_limit.unwrap().as_millis()), [5000, 1000]);
     assert_eq!(system.kinds(taking("200", 900)), NONE);
     assert_eq!(system.kinds(taking("500", 1200)), ["server-error -"]);
     assert_eq!(system.kinds(exchange(&format!("GET /{}", "a".repeat(9000)), "drops", [])), NONE);
@@ -122,8 +132,11 @@ fn a_death_is_placed_by_its_last_words() {
     };
     let [one, other] =
         ["GET /a", "GET /b"].map(|request| death(request, Some(span.clone().panics("boom", "get:7"))));
-    assert_eq!((one.id, one.location.unwrap().1, one.severity.name()), (other.id, 7, "critical"));
-    assert_ne!(death("GET /a", None).id, death("GET /b", None).id);
+    assert_eq!(
+        (one.signature.id, one.source_location.unwrap().line, one.severity.name()),
+        (other.signature.id, 7, "critical")
+    );
+    assert_ne!(death("GET /a", None).signature.id, death("GET /b", None).signature.id);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use spanfuzz_ir::{Codec, Hop, Mark, Reference, StepFlag, StepId, Value};
 use spanfuzz_observation::Exchange;
 
 use super::{System, exchange};
-use crate::{Check, Checks, Oracles};
+use crate::{Activation, Oracles};
 
 /// `[second] METHOD PATH [BODY] -> ANSWER`. A segment such as `7@0` is the `id` in the answer to step 0, and the
 /// value of `nonce` is new in each run.
@@ -44,11 +44,17 @@ fn step(line: &str) -> Exchange {
 }
 
 fn system() -> System {
-    System { oracles: Oracles::default().with_checks(Checks::new(Check::ALL)), ..System::default() }
+    let mut oracles = Oracles::default();
+    oracles.enable_checks(&[oracles.names(Activation::OnRequest).join(",")], true).unwrap();
+    System { oracles, ..System::default() }
 }
 
-fn kinds(start: &[&str], end: &[&str]) -> Vec<&'static str> {
-    system().faults([start, end].concat().into_iter().map(step)).iter().map(|fault| fault.kind).collect()
+fn kinds(start: &[&str], end: &[&str]) -> Vec<String> {
+    system()
+        .faults([start, end].concat().into_iter().map(step))
+        .iter()
+        .map(|fault| fault.finding_kind.to_string())
+        .collect()
 }
 
 #[track_caller]
@@ -165,53 +171,10 @@ fn no_order_of_steps_and_no_answer_upsets_a_check_or_its_probes() {
         system.oracles.faults(&run, &system.edges);
         let seed = spanfuzz_ir::Sequence { steps: run.exchanges.iter().map(|it| it.step.clone()).collect() };
         let examples: Vec<_> = (0..6).map(|position| seed.slice(position)).collect();
-        let check = Check::ALL[rng.usize(..Check::ALL.len())];
-        for probe in Checks::probes(check, (&seed, &run), rng.usize(..7), &Vec::from_iter(&examples)) {
+        let probes = system.oracles.probes(&seed, &run, rng.usize(..7), &Vec::from_iter(&examples));
+        for probe in probes.into_iter().flat_map(|probes| probes.sequences) {
             let ids: std::collections::BTreeSet<_> = probe.steps.iter().map(|step| step.id).collect();
             assert_eq!(ids.len(), probe.steps.len(), "{probe:?}");
         }
     }
-}
-
-const DESCRIPTION: &str = "
-openapi: 3.0.3
-paths:
-  /notes/{id}:
-    get:
-      responses:
-        '200':
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [id]
-                additionalProperties: false
-                properties: { id: { type: integer }, text: { type: string } }
-";
-
-#[test]
-fn an_answer_that_departs_from_its_description_is_one_fault_for_each_field() {
-    let description = spanfuzz_openapi::Description::from_text(DESCRIPTION).unwrap();
-    let checks = Checks::new([Check::Schema]).against(vec![description.into()]);
-    let system = System { oracles: Oracles::default().with_checks(checks), ..System::default() };
-    let found = |answers: &[&str]| {
-        let steps = answers.iter().map(|answer| {
-            let mut exchange = step(&format!("GET /notes/7@0 -> {answer}"));
-            exchange
-                .answer
-                .as_mut()
-                .unwrap()
-                .headers
-                .push(("Content-Type".into(), "application/json".into()));
-            exchange
-        });
-        let faults = system.faults(steps).into_iter().filter(|fault| fault.kind == "schema");
-        faults.map(|fault| fault.message).collect::<Vec<_>>()
-    };
-    let cut = format!(r#"200 {{"id":7,"text":"{}"#, "a".repeat(16 << 10));
-    assert_eq!(found(&[r#"200 {"id":7,"text":"milk"}"#, "500 {}", &cut]), [""; 0]);
-    let typed = found(&[r#"200 {"id":"a"}"#, r#"200 {"id":"b"}"#, r#"200 {"id":7,"text":5}"#]);
-    assert!(typed.len() == 2 && typed[0].starts_with("the answer's body.id is string"), "{typed:?}");
-    assert_eq!(found(&[r#"200 {"id":7,"a":1}"#, r#"200 {"id":7,"b":1}"#]).len(), 1);
-    assert_eq!(found(&["404 {}"]).len(), 1);
 }

@@ -2,6 +2,7 @@
 
 mod blame;
 mod checks;
+mod custom;
 mod rules;
 mod sites;
 
@@ -53,7 +54,7 @@ impl System {
     fn kinds(&self, exchange: Exchange) -> Vec<String> {
         let show = |fault: Fault| {
             let note = if fault.severity.name() == "note" { " note" } else { "" };
-            format!("{} {}{note}", fault.kind, fault.service.as_deref().unwrap_or("-"))
+            format!("{} {}{note}", fault.finding_kind.name(), fault.service.as_deref().unwrap_or("-"))
         };
         self.faults([exchange]).into_iter().map(show).collect()
     }

@@ -27,7 +27,7 @@ fn a_call_is_held_to_the_row_that_it_joins() {
     assert_eq!(system.faults([good.clone()]), []);
     let [fault] = &system.faults([good, bad.clone(), bad])[..] else { panic!() };
     assert_eq!(
-        (fault.kind, fault.step, fault.service.as_deref()),
+        (fault.finding_kind.name(), fault.step, fault.service.as_deref()),
         ("inconsistency", StepId(1), Some("bank"))
     );
     assert_eq!(
@@ -37,10 +37,9 @@ fn a_call_is_held_to_the_row_that_it_joins() {
          hold: PUT /holds/8 (step 2, in bank)\n\
          booking: SELECT * FROM bookings WHERE guest = ? (step 2, in front)"
     );
-    assert!(
-        system.oracles.can_find(fault.kind, fault.family)
-            && !Oracles::default().can_find(fault.kind, fault.family)
-    );
+    let finding = fault.to_finding(&Observation::default(), &system.edges, "", str::to_owned);
+    assert!(system.oracles.check_replayable(&finding).is_ok());
+    assert!(Oracles::default().check_replayable(&finding).is_err());
 }
 
 #[test]
@@ -102,8 +101,11 @@ fn an_error_code_is_one_fault_where_it_starts_and_where_it_is_passed_on() {
     let front = system.span("front", 1, 200, "").sends(2, "GET back/rates", "", body).logs(3, "no rate");
     let spans = [front, system.span("back", 2, 200, "")];
     let [fault] = &system.faults([exchange("GET /a", &format!("200 {body}"), spans)])[..] else { panic!() };
-    assert_eq!((fault.kind, fault.service.as_deref()), ("error-code", Some("back")));
-    assert_eq!(fault.id, system.faults([exchange("GET /b", &format!("200 {body}"), [])])[0].id);
+    assert_eq!((fault.finding_kind.name(), fault.service.as_deref()), ("error-code", Some("back")));
+    assert_eq!(
+        fault.signature.id,
+        system.faults([exchange("GET /b", &format!("200 {body}"), [])])[0].signature.id
+    );
     for answer in
         [&format!("404 {body}"), r#"200 {"error":{"code":"ok"}}"#, r#"200 {"error":{"code":0}}"#, "200 error"]
     {
@@ -112,7 +114,10 @@ fn an_error_code_is_one_fault_where_it_starts_and_where_it_is_passed_on() {
 
     let listed = System::with("[[error-codes]]\npath = 'code'\nvalues = [500, 'E_*']");
     let ids = |request, code| {
-        listed.faults([exchange(request, &format!(r#"400 {{"code":{code}}}"#), [])]).first().map(|it| it.id)
+        listed
+            .faults([exchange(request, &format!(r#"400 {{"code":{code}}}"#), [])])
+            .first()
+            .map(|it| it.signature.id)
     };
     assert!(ids("GET /a", "400").is_none() && ids("GET /a", "\"E_DISK\"").is_some());
     assert_ne!(ids("GET /a", "500"), ids("GET /b", "500"));
@@ -125,7 +130,7 @@ fn a_fault_is_silenced_only_by_a_rule_that_it_agrees_with_in_full() {
         let span = system.span("app", 1, 200, "get:1").logs(3, "the {cache} is cold");
         system.faults([exchange("GET /a/b", "200", [span])])
     };
-    let id = format!("id = '{:016x}'", faults("")[0].id);
+    let id = format!("id = '{:016x}'", faults("")[0].signature.id);
     for (keys, is_silenced) in [
         (&*id, true),
         ("kind = 'error-log'\nservice = 'a*'\noperation = '/a/{id}'", true),
@@ -143,12 +148,12 @@ fn a_fault_is_silenced_only_by_a_rule_that_it_agrees_with_in_full() {
 fn a_bad_rule_is_refused_with_its_place() {
     for (rules, expected) in [
         ("[[silence]]", "in [[silence]] number 1: it would silence everything"),
-        ("[[silence]]\nkind = 'crash'", "`crash` is no kind"),
+        ("[[silence]]\nkind = 'crash'", "unknown kind of finding `crash`"),
         ("[[silence]]\nid = 'abc'", "16 hexadecimal digits"),
         ("[[error-codes]]\npath = '$.a..b'", "`$.a..b` is no path"),
         (&AGREES.replace("booking.response.price", "booking.price"), "rule `agrees`: expected .request"),
         (&AGREES.replace("with.", "each."), "`each` must name one record"),
-        (&AGREES.repeat(2), "another has this name"),
+        (&AGREES.repeat(2), "another rule has this name"),
     ] {
         let error = oracles(rules).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");

@@ -1,3 +1,5 @@
+use spanfuzz_observation::Spot;
+
 use super::*;
 
 /// The ID and the line of the one fault in a span that answers 500.
@@ -7,7 +9,7 @@ fn site(request: &str, edges: &str, doing: impl FnOnce(Span) -> Span) -> (u64, u
     let [fault] = &system.faults([exchange(request, &format!("500 {request}"), [span])])[..] else {
         panic!()
     };
-    (fault.id, fault.location.as_ref().unwrap().1)
+    (fault.signature.id, fault.source_location.as_ref().unwrap().line)
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn middleware_that_logs_every_error_does_not_make_them_one() {
 
     let mut system = System::default();
     let silent = system.span("app", 1, 500, "middleware:90 a:10 a:11 middleware:95");
-    let id = |answer| system.faults([exchange("GET /a", answer, [silent.clone()])])[0].id;
+    let id = |answer| system.faults([exchange("GET /a", answer, [silent.clone()])])[0].signature.id;
     assert!(id("500 no lease 7") == id("500 no lease 8") && id("500 no lease") != id("500 no leader"));
 }
 
@@ -96,7 +98,7 @@ fn a_branch_that_ran_more_than_once_decided_nothing() {
     let id = |edges, times, answer: &str| {
         let mut system = System::default();
         let span = system.span("app", 1, 500, edges).change(|span| span.edges[1].1 = times);
-        system.faults([exchange(&format!("GET /{times}"), &format!("500 {answer}"), [span])])[0].id
+        system.faults([exchange(&format!("GET /{times}"), &format!("500 {answer}"), [span])])[0].signature.id
     };
     let (one, other) = ("count:10 count:12", "weigh:20 weigh:23");
     let said = "could not gather the daily figures: one row is broken";
@@ -108,7 +110,7 @@ fn a_branch_that_ran_more_than_once_decided_nothing() {
 
 #[test]
 fn wording_tells_faults_apart_only_where_no_agent_can() {
-    let id = |answer| System::default().faults([exchange("POST /a lovelace", answer, [])])[0].id;
+    let id = |answer| System::default().faults([exchange("POST /a lovelace", answer, [])])[0].signature.id;
     assert_eq!(id("500 no shelf 3 for lovelace"), id("500 no shelf 4 for"));
     assert_ne!(id("500 no shelf"), id("500 no book"));
 }
@@ -128,9 +130,17 @@ fn a_fingerprint_stays_when_lines_move_and_the_id_does_not() {
         spans.map(|span| system.faults([exchange("GET /a", "500 no shelf", [span])]).remove(0))
     };
     for ((before, moved), edited) in faults(20, 6).into_iter().zip(faults(50, 6)).zip(faults(50, 9)) {
-        assert_ne!(before.id, moved.id);
-        assert_eq!((before.fingerprint, before.spot), (moved.fingerprint, moved.spot), "{before:?}");
-        let wording = before.spot.unwrap().1;
-        assert_eq!((before.fingerprint, Some((9, wording))), (edited.fingerprint, edited.spot), "{before:?}");
+        assert_ne!(before.signature.id, moved.signature.id);
+        assert_eq!(
+            (before.signature.fingerprint, before.signature.spot),
+            (moved.signature.fingerprint, moved.signature.spot),
+            "{before:?}"
+        );
+        let wording = before.signature.spot.unwrap().wording;
+        assert_eq!(
+            (before.signature.fingerprint, Some(Spot { offset: 9, wording })),
+            (edited.signature.fingerprint, edited.signature.spot),
+            "{before:?}"
+        );
     }
 }

@@ -71,14 +71,11 @@ pub fn write(out: &mut String, finding: &Finding, sequence: &Sequence) -> fmt::R
 fn sign(finding: &Finding) -> String {
     let Some(last) = finding.steps.last() else { return "hidden".into() };
     let evidence = finding.message.lines().next().unwrap_or_default();
-    let sign = match finding.kind.as_str() {
+    let sign = match finding.kind.name() {
         _ if matches!(last.status, 0 | 500..) => Some("error".into()),
         // The front may outlive the service that died, and then a script cannot tell.
         "death" if finding.calls.iter().all(|call| call.depth == 0) => Some("death".into()),
-        // The evidence opens with the limit, in milliseconds.
-        "slow" if last.protocol == "http" => {
-            evidence.split(' ').find_map(|word| word.parse::<u64>().ok()).map(|limit| format!("slow {limit}"))
-        }
+        "slow" if last.protocol == "http" => finding.time_limit_ms.map(|limit| format!("slow {limit}")),
         // The evidence is `PATH is CODE`, and the code may have been in an answer behind the front.
         "error-code" => evidence.split_once(" is ").and_then(|(path, code)| {
             let key = path.rsplit('.').next()?;

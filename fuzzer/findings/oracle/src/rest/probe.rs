@@ -6,8 +6,8 @@ use std::sync::Arc;
 use spanfuzz_api::request::{reference, segment, way_to_segment};
 use spanfuzz_ir::{Descend, Mark, Sequence, Step, StepId, Value};
 
+use super::call::{RestCall, creator};
 use super::route::Route;
-use super::visit::{Visit, maker};
 
 /// Of one request's body, to change and to spoil.
 const MAX_FIELDS: usize = 12;
@@ -19,9 +19,9 @@ const MAX_HISTORY: usize = 8;
 const NOWHERE: StepId = StepId(u32::MAX - 1);
 
 /// One step of a seed, in a run of that seed.
-pub struct Scene<'a> {
-    seed: &'a Sequence,
-    pub visits: &'a [Visit<'a>],
+pub struct SeedStep<'a> {
+    pub seed: &'a Sequence,
+    pub calls: &'a [RestCall<'a>],
     /// The step's position among the visits.
     pub at: usize,
     examples: &'a [&'a Sequence],
@@ -29,30 +29,30 @@ pub struct Scene<'a> {
 
 /// The steps of a probe that come before those under test.
 #[derive(Clone)]
-pub struct Draft<'a> {
-    scene: &'a Scene<'a>,
+pub struct ProbeBuilder<'a> {
+    seed_step: &'a SeedStep<'a>,
     steps: Vec<Step>,
     next_id: u32,
 }
 
-impl<'a> Scene<'a> {
-    pub fn new(
+impl<'a> SeedStep<'a> {
+    pub(crate) fn new(
         seed: &'a Sequence,
-        visits: &'a [Visit<'a>],
+        calls: &'a [RestCall<'a>],
         position: usize,
         examples: &'a [&'a Sequence],
     ) -> Option<Self> {
         let id = seed.steps.get(position)?.id;
-        let at = visits.iter().position(|visit| visit.exchange.step.id == id && !visit.is_second_users())?;
-        Some(Self { seed, visits, at, examples })
+        let at = calls.iter().position(|call| call.exchange.step.id == id && !call.is_second_users())?;
+        Some(Self { seed, calls, at, examples })
     }
 
-    pub fn visit(&self) -> &Visit<'a> {
-        &self.visits[self.at]
+    pub fn call(&self) -> &RestCall<'a> {
+        &self.calls[self.at]
     }
 
     pub fn step(&self) -> &Step {
-        &self.visit().exchange.step
+        &self.call().exchange.step
     }
 
     /// The examples whose last step has such a route.
@@ -62,22 +62,23 @@ impl<'a> Scene<'a> {
     }
 
     /// What the step needs, and the writes that gave its objects their state.
-    pub fn draft(&'a self) -> Draft<'a> {
-        let (visit, id) = (self.visit(), |at: usize| self.visits[at].exchange.step.id);
-        let root = visit.route.parameters().next().and_then(|first| visit.path.get(..=first));
+    pub fn builder(&'a self) -> ProbeBuilder<'a> {
+        let (call, id) = (self.call(), |at: usize| self.calls[at].exchange.step.id);
+        let root = call.route.parameters().next().and_then(|first| call.path.get(..=first));
         let is_history = |&at: &usize| {
-            let earlier = &self.visits[at];
+            let earlier = &self.calls[at];
             earlier.did(&["POST", "PUT", "PATCH"]) && root.is_some_and(|root| earlier.path.starts_with(root))
         };
         let history = (0..self.at).filter(is_history).take(MAX_HISTORY);
-        let makers = visit.route.parameters().filter_map(|segment| maker(self.visits, self.at, segment));
-        let mut steps = self.seed.with_needs(history.chain(makers).chain([self.at]).map(id).collect()).steps;
+        let creators = call.route.parameters().filter_map(|segment| creator(self.calls, self.at, segment));
+        let mut steps =
+            self.seed.with_needs(history.chain(creators).chain([self.at]).map(id).collect()).steps;
         steps.retain(|step| step.id != id(self.at));
-        Draft { scene: self, steps, next_id: self.seed.unused_id().0 }
+        ProbeBuilder { seed_step: self, steps, next_id: self.seed.unused_id().0 }
     }
 }
 
-impl Draft<'_> {
+impl ProbeBuilder<'_> {
     fn new_id(&mut self) -> StepId {
         let id = StepId(self.next_id);
         self.next_id = self.next_id.wrapping_add(1);
@@ -114,12 +115,12 @@ impl Draft<'_> {
         rename(&mut step.request, |old| {
             renamed.iter().find(|pair| pair.0 == old).map_or(NOWHERE, |pair| pair.1)
         });
-        let (own, route) = (&self.scene.visit().route, Route::of(guest));
+        let (own, route) = (&self.seed_step.call().route, Route::of(guest));
         let is_shared =
             |&at: &usize| route.as_ref().is_some_and(|it| it.parts.starts_with(&own.parts[..=at]));
         for at in own.parameters().filter(is_shared) {
             if let Some((way, name)) =
-                way_to_segment(&step.request, at).zip(segment(&self.scene.step().request, at))
+                way_to_segment(&step.request, at).zip(segment(&self.seed_step.step().request, at))
             {
                 step = with(step, &way, name.clone());
             }
@@ -129,21 +130,21 @@ impl Draft<'_> {
 
     /// A read of what the scene's step writes to: of its own path, or else of the nearest one above.
     pub fn read_back(&mut self) -> Option<Step> {
-        let scene = self.scene;
-        let own = &scene.visit().route.parts;
-        let reads = scene.examples(|route| {
+        let seed_step = self.seed_step;
+        let own = &seed_step.call().route.parts;
+        let reads = seed_step.examples(|route| {
             route.method == "GET" && own.starts_with(&route.parts) && route.parts.len() + 1 >= own.len()
         });
         let depth = |read: &&Sequence| read.steps.last().and_then(Route::of).map(|route| route.parts.len());
         self.adopt(reads.max_by_key(depth)?)
     }
 
-    /// Makes a second object as `maker` made the one that a segment of the scene's step names. Returns that step
+    /// Makes a second object as `creator` made the one that a segment of the scene's step names. Returns that step
     /// with the second in its place.
-    pub fn under_a_twin(&mut self, maker: &Step, at: usize) -> Option<Step> {
-        let step = self.scene.step();
+    pub fn under_a_twin(&mut self, creator: &Step, at: usize) -> Option<Step> {
+        let step = self.seed_step.step();
         let (id, mut name) = (self.new_id(), segment(&step.request, at)?.clone());
-        let earlier = self.steps.iter().take_while(|earlier| earlier.id != maker.id);
+        let earlier = self.steps.iter().take_while(|earlier| earlier.id != creator.id);
         let taken: Vec<_> = earlier.flat_map(Step::fresh_values).map(Value::to_text).collect();
         let chosen = reference(&name).is_none().then(|| name.to_text());
         // What must be unique, and the name if the client chose it, cannot be the first object's.
@@ -158,7 +159,7 @@ impl Draft<'_> {
                 Descend::No
             });
         };
-        let mut twin = Step { id, ..maker.clone() };
+        let mut twin = Step { id, ..creator.clone() };
         vary(&mut twin.request);
         vary(&mut name);
         rename(&mut name, |_| id);

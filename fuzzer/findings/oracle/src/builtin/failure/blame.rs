@@ -4,28 +4,30 @@
 //! and the callees complain of it. Neither is a further fault.
 
 use spanfuzz_ir::name::mentions;
-use spanfuzz_observation::{Call, EdgeTable, Exchange, Level, Log, Panic, ROOT_CALL, Severity, Span};
+use spanfuzz_observation::{
+    Call, EdgeTable, Exchange, FindingKind, Level, Log, Panic, ROOT_CALL, Severity, Span,
+};
 
-use crate::code::Code;
-use crate::fault::{Symptom, kind};
+use super::error_code::Code;
+use crate::Symptom;
 use crate::site::{Site, SpanPath, WORDING_BYTES, is_runtime_error};
 
 /// How much of a body is evidence. It leaves room in a finding for the logs.
-pub(crate) const EVIDENCE: usize = 6000;
+pub(super) const EVIDENCE: usize = 6000;
 
 /// Two logs that end alike for this long tell of one error, which was passed on between them.
 const SAME_ERROR: usize = 12;
 
 /// 501 and 505 say that the request asks for what the server does not have.
-pub(crate) fn is_server_error(status: u16) -> bool {
-    (500..600).contains(&status) && !is_refusal(status)
+pub(super) fn is_server_error(status: u16) -> bool {
+    (500..600).contains(&status) && !is_rejection(status)
 }
 
-pub(crate) fn is_refusal(status: u16) -> bool {
+pub(super) fn is_rejection(status: u16) -> bool {
     matches!(status, 400..=499 | 501 | 505)
 }
 
-pub(crate) fn causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable) -> Vec<Symptom> {
+pub(super) fn root_causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable) -> Vec<Symptom> {
     let blame = Blame { exchange, codes, edges };
     let mut symptoms = Vec::new();
     for span in &exchange.trace.spans {
@@ -37,10 +39,10 @@ pub(crate) fn causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable) -> 
     let unwatched = codes.iter().filter(|code| exchange.trace.callees(code.call).next().is_none());
     symptoms.extend(unwatched.map(|code| code.symptom.clone()));
     if !symptoms.is_empty() && was_provoked(exchange) {
-        symptoms.retain(|symptom| matches!(symptom.kind, kind::PANIC | kind::FATAL_LOG));
+        symptoms.retain(|symptom| matches!(symptom.kind, FindingKind::Panic | FindingKind::FatalLog));
     }
     if exchange.request.malformed {
-        symptoms.retain(|symptom| symptom.kind == kind::PANIC || is_server_error(symptom.status));
+        symptoms.retain(|symptom| symptom.kind == FindingKind::Panic || is_server_error(symptom.status));
     }
     symptoms
 }
@@ -62,26 +64,27 @@ impl Blame<'_> {
         let path = SpanPath::new(span, self.edges);
         let abandoned = self.is_abandoned(span);
         let excused = abandoned || span.calls.iter().any(|call| self.went_wrong(call));
-        let symptom = |kind, severity, site, message| Symptom {
-            kind,
-            severity,
+        let symptom = |kind: FindingKind, severity, site, message: String| Symptom {
             service: Some(span.service),
             status: span.status,
-            site,
-            message,
+            ..Symptom::at(site, kind, severity, self.exchange, message)
         };
 
         // To throw is a way to pass a failure on, but to trip over it is a fault of its own.
         let own = |panic: &&Panic| !excused || is_runtime_error(&panic.message);
         let panic = span.panics.iter().find(own);
         if let Some(panic) = panic {
-            let severity = match (is_refusal(span.status), is_runtime_error(&panic.message)) {
+            let severity = match (is_rejection(span.status), is_runtime_error(&panic.message)) {
                 (false, _) => Severity::High,
                 (true, true) => Severity::Low,
                 (true, false) => Severity::Note,
             };
-            let message = format!("{}\n{}", panic.message, panic.stack.trim_end());
-            symptoms.push(symptom(kind::PANIC, severity, Site::of_panic(panic, &path), message));
+            symptoms.push(symptom(
+                FindingKind::Panic,
+                severity,
+                Site::of_panic(panic, &path),
+                panic.to_string(),
+            ));
         }
         if !abandoned {
             let unexplained = span.calls.iter().filter(|call| has_failed(call) && !self.has_culprit(call));
@@ -96,23 +99,26 @@ impl Blame<'_> {
                 .unwrap_or_else(|| Site::of_wording(self.exchange, 0, log.message.as_bytes()))
         };
         if let Some(log) = span.logs.iter().find(|log| log.level == Level::Fatal) {
-            symptoms.push(symptom(kind::FATAL_LOG, Severity::High, log_site(log), log_line(log)));
+            symptoms.push(symptom(FindingKind::FatalLog, Severity::High, log_site(log), log.to_string()));
         } else if is_server_error(span.status) {
             let (site, message) = self.server_error(span, &path);
-            symptoms.push(symptom(kind::SERVER_ERROR, Severity::Medium, site, message));
+            symptoms.push(symptom(FindingKind::ServerError, Severity::Medium, site, message));
         } else if let Some(code) = self.codes.iter().find(|code| code.call == span.call) {
             let mut coded = code.symptom.clone();
             if let Some(log) = stories(span).last() {
                 coded.site = Site { family: coded.site.family, in_service: false, ..log_site(log) };
-                coded.message += &format!("\n{}", log_line(log));
+                coded.message += &format!("\n{log}");
             }
             symptoms.push(coded);
-        } else if is_refusal(span.status) {
+        } else if is_rejection(span.status) {
             // This may come with every refusal, so the edges are not searched.
-            let note = |log| symptom(kind::ERROR_LOG, Severity::Note, Site::of_statement(log), log_line(log));
+            let note = |log: &Log| {
+                symptom(FindingKind::ErrorLog, Severity::Note, Site::of_statement(log), log.to_string())
+            };
             symptoms.extend(error_logs(span).next().map(note));
         } else {
-            let finding = |log| symptom(kind::ERROR_LOG, Severity::Low, log_site(log), log_line(log));
+            let finding =
+                |log: &Log| symptom(FindingKind::ErrorLog, Severity::Low, log_site(log), log.to_string());
             symptoms.extend(stories(span).map(finding));
         }
     }
@@ -127,9 +133,9 @@ impl Blame<'_> {
         let site = Site::of_failure(exchange, path, log, own_body).unwrap_or_else(|| {
             Site::of_wording(exchange, span.status, log.map_or(body, |log| log.message.as_bytes()))
         });
-        let mut lines: Vec<String> = span.logs.iter().map(log_line).collect();
+        let mut lines: Vec<String> = span.logs.iter().map(Log::to_string).collect();
         if exchange.status() == span.status {
-            lines.insert(0, evidence(exchange));
+            lines.insert(0, response_evidence(exchange));
         } else {
             lines.push(format!(
                 "{} behind the front, which answered: {}",
@@ -144,15 +150,18 @@ impl Blame<'_> {
         let outcome = if call.status == 0 { call.error.clone() } else { call.status.to_string() };
         let mut message = format!("{} -> {outcome}", call.operation);
         let spans = self.exchange.trace.callees(call.id).chain([caller]);
-        message.extend(spans.flat_map(error_logs).map(|log| format!("\n{}", log_line(log))));
+        message.extend(spans.flat_map(error_logs).map(|log| format!("\n{log}")));
         message.extend(caller.panics.iter().map(|panic| format!("\n{}", panic.message)));
+        let (kind, severity) = if has_timed_out(call) {
+            (FindingKind::Hang, Severity::High)
+        } else {
+            (FindingKind::FailedCall, Severity::Medium)
+        };
         Symptom {
-            kind: if has_timed_out(call) { kind::HANG } else { kind::FAILED_CALL },
-            severity: if has_timed_out(call) { Severity::High } else { Severity::Medium },
             service: Some(caller.service),
             status: call.status,
-            site: Site::of_call(self.exchange, call),
-            message,
+            needs_isolation: call.status == 0 || has_timed_out(call),
+            ..Symptom::at(Site::of_call(self.exchange, call), kind, severity, self.exchange, message)
         }
     }
 
@@ -202,7 +211,7 @@ fn is_cancelled(call: &Call) -> bool {
 }
 
 /// With a logger that has no levels, a program writes the level itself.
-pub(crate) fn error_logs(span: &Span) -> impl Iterator<Item = &Log> {
+pub(super) fn error_logs(span: &Span) -> impl Iterator<Item = &Log> {
     const LABELS: [&str; 6] = ["ERROR", "[ERROR]", "[ERR]", "level=error", "FATAL", "[FATAL]"];
     span.logs
         .iter()
@@ -222,7 +231,7 @@ fn stories(span: &Span) -> impl Iterator<Item = &Log> {
 
 /// The answer, with its start on one line. Findings of a family whose first lines agree are taken for one, and
 /// the first line of a body may be no more than `{`.
-pub(crate) fn evidence(exchange: &Exchange) -> String {
+pub(super) fn response_evidence(exchange: &Exchange) -> String {
     let text = exchange.outcome_text(EVIDENCE);
     let mut lines = text.lines();
     let mut evidence = lines.next().unwrap_or_default().to_owned();
@@ -233,12 +242,4 @@ pub(crate) fn evidence(exchange: &Exchange) -> String {
     }
     evidence.extend(lines.flat_map(|line| ["\n", line]));
     evidence
-}
-
-pub(crate) fn log_line(log: &Log) -> String {
-    if log.file.is_empty() {
-        log.message.clone()
-    } else {
-        format!("{} ({}:{})", log.message, log.file, log.line)
-    }
 }

@@ -4,7 +4,7 @@
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Descend, Text, Value};
 
-use super::visit::Visit;
+use super::call::RestCall;
 
 /// Of one body. Two bodies are compared leaf by leaf.
 const MAX_LEAVES: usize = 1024;
@@ -49,7 +49,7 @@ pub fn leaves(tree: &Value) -> Vec<Leaf> {
 
 /// A value by which an answer shows the object that `writers` have written, and not some other under the same ID.
 /// `segment` is where the read names that object.
-pub fn disclosed<'a>(read: &'a Visit, segment: usize, writers: &[&Visit]) -> Option<&'a Leaf> {
+pub fn disclosed<'a>(read: &'a RestCall, segment: usize, writers: &[&RestCall]) -> Option<&'a Leaf> {
     let written: Vec<&Leaf> = writers.iter().flat_map(|writer| writer.sent()).collect();
     let (mut agreeing, mut keys): (Vec<&Leaf>, Vec<&str>) = Default::default();
     for leaf in read.answered().iter().filter(|leaf| !leaf.is_blank() && leaf.value != *"true") {
@@ -71,7 +71,7 @@ pub fn disclosed<'a>(read: &'a Visit, segment: usize, writers: &[&Visit]) -> Opt
 }
 
 /// A value of the write's that a read has after it, and had not before.
-pub fn landed<'a>(write: &'a Visit, before: &Visit, after: &Visit) -> Option<&'a Leaf> {
+pub fn landed<'a>(write: &'a RestCall, before: &RestCall, after: &RestCall) -> Option<&'a Leaf> {
     // A body that could not be decoded, or only in part, lacks nothing for certain.
     let is_known = (1..MAX_LEAVES).contains(&before.answered().len());
     let is_new = |leaf: &&Leaf| after.answered().contains(leaf) && !before.answered().contains(leaf);
@@ -80,13 +80,13 @@ pub fn landed<'a>(write: &'a Visit, before: &Visit, after: &Visit) -> Option<&'a
 
 /// The maker of an object, and the writes to it that the same user made before `end`.
 pub fn writers<'a, 'b>(
-    visits: &'a [Visit<'b>],
-    maker: usize,
+    calls: &'a [RestCall<'b>],
+    creator: usize,
     object: &[Text],
     end: usize,
-) -> Vec<&'a Visit<'b>> {
-    let writes = |visit: &&Visit| {
-        visit.path.starts_with(object) && visit.may_have_written() && visit.has_scope_of(&visits[maker])
+) -> Vec<&'a RestCall<'b>> {
+    let writes = |call: &&RestCall| {
+        call.path.starts_with(object) && call.may_have_written() && call.has_scope_of(&calls[creator])
     };
-    visits[maker + 1..end].iter().filter(writes).chain([&visits[maker]]).collect()
+    calls[creator + 1..end].iter().filter(writes).chain([&calls[creator]]).collect()
 }

@@ -2,13 +2,13 @@
 
 /// The function that a site is in.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Home {
+pub struct Anchor {
     pub name: String,
     /// Lines below the function's start.
     pub offset: u64,
 }
 
-impl Home {
+impl Anchor {
     /// Only the end of a path is the same on every disk.
     pub fn new(file: &str, function: &str, offset: u64) -> Self {
         let start = file.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1);

@@ -8,7 +8,7 @@ use spanfuzz_api::request;
 use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{StepFlag, Text};
-use spanfuzz_observation::{Exchange, Observation};
+use spanfuzz_observation::Exchange;
 
 use super::evidence::{Leaf, leaves};
 use super::route::Route;
@@ -26,7 +26,7 @@ const SCOPE_WORDS: [&str; 9] = [
     "workspace",
 ];
 
-pub struct Visit<'a> {
+pub struct RestCall<'a> {
     pub exchange: &'a Exchange,
     /// Among the steps that were sent, from 1.
     number: usize,
@@ -39,11 +39,11 @@ pub struct Visit<'a> {
     answered: OnceCell<Vec<Leaf>>,
 }
 
-pub fn of(run: &Observation) -> Vec<Visit<'_>> {
-    (1..).zip(&run.exchanges).map(|(number, exchange)| Visit::new(number, exchange)).collect()
-}
+impl<'a> RestCall<'a> {
+    pub(crate) fn all(exchanges: &'a [Exchange]) -> Vec<Self> {
+        (1..).zip(exchanges).map(|(number, exchange)| Self::new(number, exchange)).collect()
+    }
 
-impl<'a> Visit<'a> {
     fn new(number: usize, exchange: &'a Exchange) -> Self {
         let route = Route::of(&exchange.step).unwrap_or(Route { method: "", parts: Vec::new() });
         let mut path = request::segments(&exchange.bound);
@@ -82,12 +82,12 @@ impl<'a> Visit<'a> {
 
     /// Whether one path names one object in both.
     pub fn has_scope_of(&self, other: &Self) -> bool {
-        let scope = |visit: &Self| {
+        let scope = |call: &Self| {
             let is_scope = |name: &Text| {
                 !name.eq_ignore_ascii_case(b"user-agent")
                     && words(name).iter().any(|word| SCOPE_WORDS.contains(&word.as_str()))
             };
-            let headers = visit.exchange.request.headers.iter().filter(|(name, _)| is_scope(name));
+            let headers = call.exchange.request.headers.iter().filter(|(name, _)| is_scope(name));
             let mut scope: Vec<_> =
                 headers.map(|(name, value)| (name.to_ascii_lowercase(), value.to_vec())).collect();
             scope.sort();
@@ -136,20 +136,29 @@ impl<'a> Visit<'a> {
     }
 }
 
-impl fmt::Display for Visit<'_> {
+impl fmt::Display for RestCall<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "step {} ({} -> {})", self.number, self.exchange.step.operation, self.status())
     }
 }
 
-/// The position of the request that made the object which a segment of `visits[of]` names. The checks keep to
+/// The position of the request that made the object which a segment of `calls[of]` names. The checks keep to
 /// such objects: any other may be shared, and changed by other sequences.
-pub fn maker(visits: &[Visit], of: usize, segment: usize) -> Option<usize> {
-    let visit = Some(&visits[of]).filter(|visit| visit.is_intact)?;
-    visits[..of].iter().position(|earlier| earlier.made(visit, segment))
+pub fn creator(calls: &[RestCall], of: usize, segment: usize) -> Option<usize> {
+    let call = Some(&calls[of]).filter(|call| call.is_intact)?;
+    calls[..of].iter().position(|earlier| earlier.made(call, segment))
 }
 
-/// The innermost object of a request that the run made: its segment, and the position of its maker.
-pub fn own_object(visits: &[Visit], of: usize) -> Option<(usize, usize)> {
-    visits[of].route.parameters().rev().find_map(|segment| Some((segment, maker(visits, of, segment)?)))
+/// An object that a call addresses and that the same run created.
+pub struct CreatedObject {
+    /// The position of the path segment that names the object.
+    pub segment: usize,
+    /// The position of the call that created it.
+    pub creator: usize,
+}
+
+/// Returns the innermost object in the path of `calls[at]` that the run created.
+pub fn own_object(calls: &[RestCall], at: usize) -> Option<CreatedObject> {
+    let mut segments = calls[at].route.parameters().rev();
+    segments.find_map(|segment| Some(CreatedObject { segment, creator: creator(calls, at, segment)? }))
 }

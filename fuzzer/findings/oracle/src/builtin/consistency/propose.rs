@@ -52,7 +52,7 @@ struct Sample {
 pub fn propose(runs: &[Observation], edges: &EdgeTable) -> Vec<Proposal> {
     let mut steps: Vec<Vec<Sample>> = Vec::new();
     for run in runs {
-        let records = record::of(run);
+        let records = record::collect(&run.exchanges);
         for step in records.chunk_by(|one, other| one.step == other.step) {
             let original = step.iter().enumerate().filter(|(at, record)| !is_relayed(record, &step[..*at]));
             let rows =

@@ -11,14 +11,15 @@ use std::cell::Cell;
 
 use spanfuzz_ir::Value;
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_observation::{EdgeTable, ROOT_CALL, Severity};
+use spanfuzz_observation::{EdgeTable, Finding, FindingKind, ROOT_CALL, Severity};
 
 use self::expression::{Condition, Datum, Field, Part};
 pub use self::propose::{Proposal, propose};
 use crate::config::{Conditions, Consistency, Error, Records, Within};
-use crate::fault::{self, Symptom, kind};
+use crate::fault::require_rule;
 use crate::record::{Hop, Path, Record, Row, Selector, is_name_character, without_literals};
 use crate::site::Site;
+use crate::{Oracle, Run, Symptom};
 
 const MAX_ROLES: usize = 8;
 
@@ -28,8 +29,10 @@ const MAX_TRIES: usize = 20_000;
 /// How many values of a field a message shows.
 const SHOWN: usize = 16;
 
-#[derive(Clone)]
-pub(crate) struct Rule {
+#[derive(Default)]
+pub struct ConsistencyRules(Vec<Rule>);
+
+struct Rule {
     name: String,
     /// `each`, then those of `with`, then those of `all`.
     roles: Vec<Role>,
@@ -40,7 +43,6 @@ pub(crate) struct Rule {
     severity: Severity,
 }
 
-#[derive(Clone)]
 struct Role {
     name: String,
     records: Selector,
@@ -50,17 +52,36 @@ struct Role {
     takes_refusals: bool,
 }
 
-pub(crate) fn compile(rules: &[Consistency]) -> Result<Vec<Rule>, Error> {
-    let one = |(at, rule): (usize, &Consistency)| {
-        let is_repeated = rules[..at].iter().any(|earlier| earlier.name == rule.name);
-        let compiled = if is_repeated {
-            Err("another has this name\nGive each its own.".into())
-        } else {
-            Rule::new(rule)
-        };
-        compiled.map_err(|why| Error { rule: format!("the consistency rule `{}`", rule.name), why })
-    };
-    rules.iter().enumerate().map(one).collect()
+impl ConsistencyRules {
+    pub fn new(tables: &[Consistency]) -> Result<Self, Error> {
+        let mut rules: Vec<Rule> = Vec::new();
+        for table in tables {
+            let error = |why| Error { rule: format!("the consistency rule `{}`", table.name), why };
+            if rules.iter().any(|rule| rule.name == table.name) {
+                return Err(error("another rule has this name\nGive each rule a unique name.".into()));
+            }
+            rules.push(Rule::new(table).map_err(error)?);
+        }
+        Ok(Self(rules))
+    }
+}
+
+impl Oracle for ConsistencyRules {
+    fn name(&self) -> &'static str {
+        "inconsistency"
+    }
+
+    fn examine(&self, run: &Run) -> Vec<Symptom> {
+        self.0.iter().filter_map(|rule| rule.first_violation(run.records(), run.edges)).collect()
+    }
+
+    fn wants_payloads(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn check_replayable(&self, finding: &Finding) -> Result<(), String> {
+        require_rule(self.0.iter().map(|rule| &*rule.name), finding)
+    }
 }
 
 impl Rule {
@@ -102,23 +123,17 @@ impl Rule {
         Ok(Self { name: rule.name.clone(), roles, within: rule.within, join, when, check, severity })
     }
 
-    pub fn family(&self) -> u64 {
-        fault::family(kind::INCONSISTENCY, "", &self.name)
-    }
-
-    /// The first breach, with the position of its step. One rule is one fault.
-    pub fn broken(&self, records: &[Record], edges: &EdgeTable) -> Option<(usize, Symptom)> {
+    /// Each rule is one fault, so later violations are not reported.
+    fn first_violation(&self, records: &[Record], edges: &EdgeTable) -> Option<Symptom> {
         let search = Search { rule: self, records, edges, tries: Cell::new(0) };
         let mut subjects =
             records.iter().enumerate().filter(|(_, record)| self.roles[0].takes(record, edges));
         subjects.find_map(|(at, record)| {
             let message = record.rows().into_iter().find_map(|row| search.breach(at, row))?;
             let site = Site::named(self.name.clone()).in_any_service();
-            let (severity, service, status) = (self.severity, record.service, record.status);
-            Some((
-                record.step,
-                Symptom { kind: kind::INCONSISTENCY, severity, service, status, site, message },
-            ))
+            let symptom =
+                Symptom::at(site, FindingKind::Inconsistency, self.severity, record.exchange, message);
+            Some(Symptom { service: record.service, status: record.status, ..symptom })
         })
     }
 }

@@ -3,20 +3,20 @@
 use memchr::memmem;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_ir::{Pattern, Value};
-use spanfuzz_observation::{EdgeTable, Severity};
+use spanfuzz_observation::{EdgeTable, FindingKind, Severity};
 
-use crate::blame::is_server_error;
+use super::blame::is_server_error;
 use crate::config::{ErrorCode, Scalar};
-use crate::fault::{self, Symptom, kind};
 use crate::record::{Hop, Path, Record, Selector};
 use crate::site::{Site, is_generic, wording};
+use crate::{Run, Symptom};
 
 /// How much of a value or a body is shown.
 const SHOWN: usize = 2000;
 
-#[derive(Clone)]
-pub(crate) struct Rule {
-    written: String,
+pub(super) struct Rule {
+    /// The path as the user wrote it, starting with `$`.
+    pub name: String,
     path: Path,
     values: Vec<Pattern>,
     except: Vec<Pattern>,
@@ -25,18 +25,21 @@ pub(crate) struct Rule {
 }
 
 /// An error code in the answer to a call.
-pub(crate) struct Code {
+pub(super) struct Code {
     pub call: u64,
     pub symptom: Symptom,
 }
 
-pub(crate) fn find<'a>(
-    rules: &[Rule],
-    records: impl Iterator<Item = &'a Record<'a>>,
-    edges: &EdgeTable,
-) -> Vec<Code> {
-    let answers = records.filter(|record| !record.is_statement() && !is_server_error(record.status));
-    answers.filter_map(|record| rules.iter().find_map(|rule| rule.code(record, edges))).collect()
+/// Returns the error codes in the responses of the step at this position.
+pub(super) fn find(rules: &[Rule], run: &Run, position: usize) -> Vec<Code> {
+    if rules.is_empty() {
+        return Vec::new();
+    }
+    let calls = run.records().iter().filter(|record| record.step == position && !record.is_statement());
+    calls
+        .filter(|record| !is_server_error(record.status))
+        .filter_map(|record| rules.iter().find_map(|rule| rule.code(record, run.edges)))
+        .collect()
 }
 
 impl Rule {
@@ -55,17 +58,13 @@ impl Rule {
         }
         let patterns = |values: &[Scalar]| values.iter().map(|value| Pattern::text(&value.text())).collect();
         Ok(Self {
-            written: format!("${rooted}"),
+            name: format!("${rooted}"),
             path,
             values: patterns(&rule.values),
             except: patterns(&rule.except),
             records: Selector::new(rule.service.as_deref(), rule.operation.as_deref().unwrap_or("*")),
             severity: rule.severity.unwrap_or(Severity::Medium),
         })
-    }
-
-    pub fn family(&self) -> u64 {
-        fault::family(kind::ERROR_CODE, "", &self.written)
     }
 
     fn code(&self, record: &Record, edges: &EdgeTable) -> Option<Code> {
@@ -85,15 +84,11 @@ impl Rule {
         if ["true", "false"].contains(&&*code) || !code.contains(char::is_alphabetic) || is_generic(&detail) {
             detail += &format!(" {}", step.operation);
         }
-        let family = Some(self.written.clone());
-        let symptom = Symptom {
-            kind: kind::ERROR_CODE,
-            severity: self.severity,
-            service: record.service,
-            status: record.status,
-            site: Site { detail, family, ..Site::named(self.written.clone()).in_any_service() },
-            message: format!("{} is {code}\n{} -> {} {body}", self.written, record.operation, record.status),
-        };
+        let family = Some(self.name.clone());
+        let site = Site { detail, family, ..Site::named(self.name.clone()).in_any_service() };
+        let message = format!("{} is {code}\n{} -> {} {body}", self.name, record.operation, record.status);
+        let symptom = Symptom::at(site, FindingKind::ErrorCode, self.severity, record.exchange, message);
+        let symptom = Symptom { service: record.service, status: record.status, ..symptom };
         Some(Code { call: record.call, symptom })
     }
 

@@ -5,10 +5,9 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_ir::name::mentions;
 use spanfuzz_observation::Severity;
 
-use super::Breach;
-use super::evidence::{Leaf, disclosed, writers};
-use super::scene::Scene;
-use super::visit::{Visit, maker};
+use crate::rest::evidence::{Leaf, disclosed, writers};
+use crate::rest::{self, RestCall, SeedStep, Violation, creator};
+use crate::{Activation, Oracle, Run, Symptom};
 
 /// PUT may make the object anew, and DELETE may succeed any number of times.
 const USES: [&str; 3] = ["GET", "PATCH", "POST"];
@@ -20,29 +19,49 @@ const TOMBSTONE_WORDS: [&str; 10] =
 /// How an operation says that it is meant for deleted objects.
 const REVIVAL_WORDS: [&str; 5] = ["recover", "restore", "undelete", "undo", "untrash"];
 
-pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
-    let delete = &visits[at];
+pub struct UseAfterDelete;
+
+impl Oracle for UseAfterDelete {
+    fn name(&self) -> &'static str {
+        "use-after-delete"
+    }
+
+    fn examine(&self, run: &Run) -> Vec<Symptom> {
+        rest::violations(run, self.name(), find)
+    }
+
+    fn activation(&self) -> Activation {
+        Activation::OnRequest
+    }
+
+    fn probes(&self, step: &SeedStep) -> Vec<Sequence> {
+        probes(step)
+    }
+}
+
+fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
+    let delete = &calls[at];
     // A 202 promises the deletion only for later.
     let segment = delete.route.object().filter(|_| delete.did(&["DELETE"]) && delete.status() != 202)?;
-    let made = maker(visits, at, segment).filter(|&made| visits[made].has_scope_of(delete))?;
+    let made = creator(calls, at, segment).filter(|&made| calls[made].has_scope_of(delete))?;
     let is_rehearsal = memmem::find(&delete.exchange.request.target.to_ascii_lowercase(), b"dry").is_some();
     // It may have found nothing to delete under another parent than the object's.
     let is_astray = delete.route.parameters().any(|parent| {
         parent < segment
-            && visits[made].route.is_parameter(parent)
-            && visits[made].path[parent] != delete.path[parent]
+            && calls[made].route.is_parameter(parent)
+            && calls[made].path[parent] != delete.path[parent]
     });
     if is_rehearsal || is_astray {
         return None;
     }
-    for (witness, later) in visits.iter().enumerate().skip(at + 1) {
+    for (witness, later) in calls.iter().enumerate().skip(at + 1) {
         if later.did(&USES) && later.path.starts_with(&delete.path) && later.has_scope_of(delete) {
             let is_revival = later.route.parts.iter().any(|part| mentions(part.as_bytes(), &REVIVAL_WORDS));
             if is_revival || later.answered().iter().any(is_tombstone) {
                 return None;
             }
             let proof = match later.route.method {
-                "GET" => disclosed(later, segment, &writers(visits, made, &delete.path, at))
+                "GET" => disclosed(later, segment, &writers(calls, made, &delete.path, at))
                     .map(|leaf| format!("still answers with it: {}", leaf.shown())),
                 _ => Some("still acts on it".into()),
             };
@@ -51,7 +70,7 @@ pub fn find(visits: &[Visit], at: usize) -> Option<Breach> {
                 let message = format!(
                     "an object of {place} outlives its deletion\n{delete} deleted it, but {later} {proof}"
                 );
-                return Some(Breach {
+                return Some(Violation {
                     culprit: witness,
                     witness,
                     severity: Severity::Medium,
@@ -78,17 +97,17 @@ fn is_tombstone(leaf: &Leaf) -> bool {
 }
 
 /// A delete, followed by each operation on its object or beneath it.
-pub fn probes(scene: &Scene) -> Vec<Sequence> {
-    let delete = scene.visit();
+fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
+    let delete = seed_step.call();
     if !delete.did(&["DELETE"]) || delete.route.object().is_none() {
         return Vec::new();
     }
-    let uses =
-        scene.examples(|route| USES.contains(&route.method) && route.parts.starts_with(&delete.route.parts));
+    let uses = seed_step
+        .examples(|route| USES.contains(&route.method) && route.parts.starts_with(&delete.route.parts));
     let probe = |example| {
-        let mut draft = scene.draft();
-        let used = draft.adopt(example)?;
-        Some(draft.then([scene.step().clone(), used]))
+        let mut builder = seed_step.builder();
+        let used = builder.adopt(example)?;
+        Some(builder.then([seed_step.step().clone(), used]))
     };
     uses.filter_map(probe).collect()
 }

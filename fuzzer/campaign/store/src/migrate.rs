@@ -1,0 +1,50 @@
+//! Upgrades what earlier releases stored. No other code needs to know how those releases wrote a finding.
+
+use spanfuzz_observation::{Finding, FindingKind};
+
+/// Fills in the fields that the release which stored the finding did not have.
+pub(crate) fn finding(finding: &mut Finding) {
+    if finding.time_limit_ms.is_none() {
+        finding.time_limit_ms = time_limit_in_message(finding);
+    }
+}
+
+/// Release 0.1.0 recorded the time limit only at the start of the message.
+fn time_limit_in_message(finding: &Finding) -> Option<u64> {
+    let prefixes = [(FindingKind::Slow, "the answer took over "), (FindingKind::Hang, "no answer came in ")];
+    let (_, prefix) = prefixes.iter().find(|(kind, _)| *kind == finding.kind)?;
+    finding.message.strip_prefix(prefix)?.split_once(" ms")?.0.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    /// Opens the stored sample finding after changing some of its fields.
+    fn time_limit(changes: Value) -> Option<u64> {
+        let sample = include_str!("../../../../tests/stored/1/out/findings/1d4e895249097c89/finding.json");
+        let mut document: Value = serde_json::from_str(sample).unwrap();
+        document.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("finding.json"), document.to_string()).unwrap();
+        crate::read_finding(folder.path()).unwrap().time_limit_ms
+    }
+
+    #[test]
+    fn an_old_finding_gets_its_time_limit_from_its_message() {
+        let (slow, hang) =
+            ("the answer took over 250 ms: 731 ms", "no answer came in 5000 ms\nlock held 9 ms");
+        assert_eq!(time_limit(json!({"kind": "slow", "message": slow})), Some(250));
+        assert_eq!(time_limit(json!({"kind": "hang", "message": hang})), Some(5000));
+        // A node that runs this release stores the field as null when an older node sent it the finding.
+        assert_eq!(time_limit(json!({"kind": "hang", "message": hang, "time_limit_ms": null})), Some(5000));
+    }
+
+    #[test]
+    fn other_findings_are_left_as_they_are() {
+        let message = "no answer came in 5000 ms";
+        assert_eq!(time_limit(json!({"kind": "error-log", "message": message})), None);
+        assert_eq!(time_limit(json!({"kind": "hang", "message": "GET back/a -> timeout"})), None);
+        assert_eq!(time_limit(json!({"kind": "hang", "message": message, "time_limit_ms": 70})), Some(70));
+    }
+}

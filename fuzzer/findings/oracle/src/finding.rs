@@ -1,0 +1,100 @@
+//! Turns a fault into a finding that can be stored and shown, with no secret in it.
+
+use spanfuzz_observation::{
+    EdgeTable, FORMAT, Finding, FindingCall, FindingStep, Observation, ROOT_CALL, Trace,
+};
+
+use crate::Fault;
+use crate::fault::hex;
+
+const MAX_MESSAGE_CHARS: usize = 8000;
+const MAX_RESPONSE_CHARS: usize = 4000;
+
+/// This limit also ends a cycle in the call tree, which only a faulty agent would report.
+const MAX_CALLS: usize = 100;
+
+impl Fault {
+    /// Describes the fault as `run` shows it.
+    ///
+    /// `default_service` is the name to use if no agent saw the failing service. `redact` must remove every secret
+    /// from a text. The caller sets `reproduced`, `in_seeds` and `found_after`.
+    pub fn to_finding(
+        &self,
+        run: &Observation,
+        edges: &EdgeTable,
+        default_service: &str,
+        redact: impl Fn(&str) -> String,
+    ) -> Finding {
+        // Truncating first could leave a part of a secret that `redact` does not recognise.
+        let excerpt = |text: &str, limit| redact(text).chars().take(limit).collect();
+        let failing = run.exchanges.iter().position(|exchange| exchange.step.id == self.step).unwrap_or(0);
+        let steps = run.exchanges.iter().take(failing + 1).map(|exchange| {
+            let response = match &exchange.answer {
+                Ok(response) => response.body.to_string(),
+                Err(failure) => failure.to_string(),
+            };
+            FindingStep {
+                protocol: exchange.step.protocol.name().into(),
+                operation: exchange.step.operation.to_string(),
+                wire: redact(&exchange.request.wire_for(exchange.step.protocol)),
+                status: exchange.status(),
+                answer: excerpt(&response, MAX_RESPONSE_CHARS),
+            }
+        });
+        let mut calls = Vec::new();
+        if let Some(exchange) = run.exchanges.get(failing) {
+            list_calls(&exchange.trace, edges, ROOT_CALL, &exchange.step.operation, 0, &mut calls);
+        }
+        for call in &mut calls {
+            call.operation = excerpt(&call.operation, MAX_RESPONSE_CHARS);
+        }
+        Finding {
+            format: FORMAT,
+            id: hex(self.signature.id),
+            fingerprint: hex(self.signature.fingerprint),
+            spot: self.signature.spot,
+            family: hex(self.signature.family),
+            kind: self.finding_kind.clone(),
+            service: self.service.as_deref().unwrap_or(default_service).into(),
+            operation: self.operation.to_string(),
+            status: self.status,
+            message: excerpt(&self.message, MAX_MESSAGE_CHARS),
+            time_limit_ms: self.time_limit.map(|limit| limit.as_millis() as u64),
+            steps: steps.collect(),
+            severity: self.severity,
+            location: self.source_location.clone(),
+            calls,
+            ..Finding::default()
+        }
+    }
+}
+
+/// Appends the spans that a call opened, each followed by its own callees.
+fn list_calls(
+    trace: &Trace,
+    edges: &EdgeTable,
+    call: u64,
+    operation: &str,
+    depth: usize,
+    calls: &mut Vec<FindingCall>,
+) {
+    for span in trace.callees(call) {
+        if calls.len() >= MAX_CALLS {
+            return;
+        }
+        let service = edges.name(span.service).to_string();
+        calls.push(FindingCall { depth, service, operation: operation.into(), status: span.status });
+        for call in &span.calls {
+            if trace.callees(call.id).next().is_none() && calls.len() < MAX_CALLS {
+                let operation = call.operation.clone();
+                calls.push(FindingCall {
+                    depth: depth + 1,
+                    service: String::new(),
+                    operation,
+                    status: call.status,
+                });
+            }
+            list_calls(trace, edges, call.id, &call.operation, depth + 1, calls);
+        }
+    }
+}
