@@ -26,7 +26,7 @@ impl Settings {
     pub fn setup(&self) -> Result<Setup, Failure> {
         let tls = Tls { cert: self.tls.cert.clone(), key: self.tls.key.clone(), ..self.trust() };
         let mut targets = self.url.iter().map(|url| Target::new(url, &tls)).collect::<Result<Vec<_>, _>>()?;
-        targets.sort_by_key(|target| target.protocol() as u8);
+        targets.sort_by_key(Target::protocol);
         require(
             !targets.is_empty(),
             "no target is given\nGive --url, such as --url http://127.0.0.1:8080.".into(),
