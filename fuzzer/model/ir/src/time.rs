@@ -1,16 +1,24 @@
-//! Timestamps: reading one, and writing another instant in the same format.
+//! Parses timestamps, and writes another instant in the same format. The calendar arithmetic is `jiff`'s.
 
-use crate::Value;
+use std::ops::Range;
+
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, date, datetime};
+use jiff::fmt::temporal::Pieces;
+
+use crate::{Text, Value};
 
 pub const HOUR_MS: i64 = 3_600_000;
 pub const DAY_MS: i64 = 24 * HOUR_MS;
 
-/// A number is taken for a Unix time if it falls between 2001 and 2100.
-const UNIX_SECONDS: std::ops::Range<i64> = 1_000_000_000..4_102_444_800;
+/// Instants are counted from a civil time, because `jiff::Timestamp` cannot hold 9999-12-31, a common "never".
+const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 
-const MONTHS: [&str; 12] =
-    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-const WEEKDAYS_FROM_1970: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
+/// A number is treated as a Unix time if it falls between 2001 and 2100.
+const UNIX_SECONDS: Range<i64> = 1_000_000_000..4_102_444_800;
+
+/// The times whose year has four digits in every time zone.
+const WRITABLE: Range<DateTime> = date(1, 1, 2).at(0, 0, 0, 0)..date(9999, 12, 31).at(0, 0, 0, 0);
 
 enum Format<'a> {
     /// Seconds followed by this many digits, as in `1700000000123` or `1700000000.123`.
@@ -19,37 +27,37 @@ enum Format<'a> {
         digits: usize,
     },
     Date,
-    /// RFC 3339, where the seconds and the zone may be missing.
+    /// RFC 3339, except that the seconds and the zone may be missing.
     Iso {
-        gap: char,
-        seconds: bool,
+        separator: char,
+        has_seconds: bool,
         digits: usize,
         zone: &'a str,
         zone_ms: i64,
     },
     /// `Sun, 06 Nov 1994 08:49:37 GMT`. Cookies may have dashes in the date.
     Http {
-        gap: char,
+        has_dashes: bool,
     },
 }
 
-/// The instant that a value names, in milliseconds since 1970. A time with no zone is read as UTC.
+/// Returns the instant that a value names, in milliseconds since 1970. A time without a zone is read as UTC.
 pub fn parse(value: &Value) -> Option<i64> {
     read(spelling(value)?.as_str()?).map(|(instant, _)| instant)
 }
 
-/// The instant `now_ms + offset_ms` in the format and type of `recorded`, if that is a timestamp.
-pub fn moved(recorded: &Value, now_ms: i64, offset_ms: i64) -> Option<Value> {
+/// Returns the instant `now_ms + offset_ms` in the format and type of `recorded`, if that is a timestamp.
+pub fn moved(recorded: &Value, now_ms: i64, mut offset_ms: i64) -> Option<Value> {
     let spelling = spelling(recorded)?;
     let (_, format) = read(spelling.as_str()?)?;
     // A date's offset was measured to its midnight. Rounding up keeps "tomorrow" tomorrow at any hour.
-    let offset_ms = match format {
-        Format::Date => offset_ms.checked_add(DAY_MS - 1)?.div_euclid(DAY_MS).checked_mul(DAY_MS)?,
-        _ => offset_ms,
-    };
-    let instant = now_ms
-        .checked_add(offset_ms)
-        .filter(|ms| (days(1, 1, 2)..days(9999, 12, 31)).contains(&(ms / DAY_MS)))?;
+    if let Format::Date = format {
+        offset_ms = offset_ms.checked_add(DAY_MS - 1)?.div_euclid(DAY_MS).checked_mul(DAY_MS)?;
+    }
+    let instant = now_ms.checked_add(offset_ms)?;
+    if !WRITABLE.contains(&to_civil(instant)) {
+        return None;
+    }
     let text = write(instant, &format);
     match recorded.bare() {
         Value::Text(_) => Some(Value::text(text)),
@@ -57,17 +65,17 @@ pub fn moved(recorded: &Value, now_ms: i64, offset_ms: i64) -> Option<Value> {
     }
 }
 
-/// An instant as `2024-05-01T09:30:00Z`.
+/// Formats an instant as `2024-05-01T09:30:00Z`.
 pub fn rfc3339(instant_ms: i64) -> String {
-    write(instant_ms, &Format::Iso { gap: 'T', seconds: true, digits: 0, zone: "Z", zone_ms: 0 })
+    write(instant_ms, &Format::Iso { separator: 'T', has_seconds: true, digits: 0, zone: "Z", zone_ms: 0 })
 }
 
-/// An instant as `Wed, 01 May 2024 09:30:00 GMT`.
+/// Formats an instant as `Wed, 01 May 2024 09:30:00 GMT`.
 pub fn http_date(instant_ms: i64) -> String {
-    write(instant_ms, &Format::Http { gap: ' ' })
+    write(instant_ms, &Format::Http { has_dashes: false })
 }
 
-fn spelling(value: &Value) -> Option<crate::Text> {
+fn spelling(value: &Value) -> Option<Text> {
     matches!(value.bare(), Value::Integer(_) | Value::Number(_) | Value::Text(_)).then(|| value.to_text())
 }
 
@@ -79,104 +87,86 @@ fn read(text: &str) -> Option<(i64, Format<'_>)> {
 }
 
 fn read_unix(text: &str) -> Option<(i64, Format<'_>)> {
-    let seconds = number(&text[..10]).filter(|seconds| UNIX_SECONDS.contains(seconds))?;
+    let seconds = text[..10].parse().ok().filter(|seconds| UNIX_SECONDS.contains(seconds))?;
     let (point, fraction) = text[10..].split_at(usize::from(text[10..].starts_with('.')));
     let digits = fraction.len();
-    let usual = if point.is_empty() { matches!(digits, 0 | 3 | 6 | 9) } else { (1..=9).contains(&digits) };
-    usual.then_some((seconds * 1000 + milliseconds(fraction)?, Format::Unix { point, digits }))
+    let is_usual = if point.is_empty() { matches!(digits, 0 | 3 | 6 | 9) } else { (1..=9).contains(&digits) };
+    if !is_usual || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let milliseconds: i64 = format!("{fraction:0<3.3}").parse().ok()?;
+    Some((seconds * 1000 + milliseconds, Format::Unix { point, digits }))
 }
 
 fn read_iso(text: &str) -> Option<(i64, Format<'_>)> {
-    if &text[4..5] != "-" || &text[7..8] != "-" {
+    // ISO 8601 has more spellings than `Format` can reproduce, and `jiff` accepts them.
+    let has_shape = matches!(
+        text.as_bytes()[4..],
+        [b'-', _, _, b'-', _, _] | [b'-', _, _, b'-', _, _, _, _, _, b':', ..]
+    );
+    if !has_shape || text.starts_with("0000") || text.contains([',', '[']) {
         return None;
     }
-    let midnight = midnight(number(&text[..4])?, number(&text[5..7])?, number(&text[8..10])?)?;
-    let Some(gap) = text[10..].chars().next() else { return Some((midnight, Format::Date)) };
-    let rest = text[10..].strip_prefix(['T', 't', ' '])?;
+    let pieces = Pieces::parse(text).ok()?;
+    let local_ms = from_civil(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
+    let Some(separator) = text[10..].chars().next() else { return Some((local_ms, Format::Date)) };
+    let rest = &text[11..];
     let (clock, zone) = rest.split_at(rest.find(['Z', 'z', '+', '-']).unwrap_or(rest.len()));
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, ""));
-    let zone_ms = match zone.split_at(zone.len().min(1)) {
-        ("" | "Z" | "z", "") => 0,
-        (sign @ ("+" | "-"), size) => {
-            let minutes = size.get(2..)?.trim_start_matches(':');
-            let size = time_of_day(&format!("{}:{minutes:0>2}", &size[..2]))?;
-            if sign == "+" { size } else { -size }
-        }
-        _ => return None,
-    };
-    let format = Format::Iso { gap, seconds: clock.len() > 5, digits: fraction.len(), zone, zone_ms };
-    Some((midnight + time_of_day(clock)? + milliseconds(fraction)? - zone_ms, format))
+    let zone_ms = pieces.to_numeric_offset().map_or(0, |offset| i64::from(offset.seconds()) * 1000);
+    let format =
+        Format::Iso { separator, has_seconds: clock.len() > 5, digits: fraction.len(), zone, zone_ms };
+    Some((local_ms - zone_ms, format))
 }
 
 fn read_http(text: &str) -> Option<(i64, Format<'_>)> {
-    let (weekday, rest) = text.strip_suffix(" GMT")?.split_once(", ")?;
-    let [day, month, year, clock] = rest.split([' ', '-']).collect::<Vec<_>>()[..] else { return None };
-    let instant = midnight(number(year)?, month_number(month)?, number(day)?)? + time_of_day(clock)?;
-    let gap = if rest.contains('-') { '-' } else { ' ' };
-    WEEKDAYS_FROM_1970.contains(&weekday).then_some((instant, Format::Http { gap }))
+    // The weekday is skipped, because `jiff` rejects one that does not fit the date.
+    let rest = text.strip_suffix(" GMT")?.get(3..)?.strip_prefix(", ")?;
+    let has_dashes = rest.contains('-');
+    let time = DateTime::strptime(http_layout(has_dashes), rest).ok()?;
+    Some((from_civil(time), Format::Http { has_dashes }))
 }
 
-fn number(digits: &str) -> Option<i64> {
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
-}
-
-fn milliseconds(fraction: &str) -> Option<i64> {
-    fraction.bytes().all(|byte| byte.is_ascii_digit()).then(|| number(&format!("{fraction:0<3.3}")))?
-}
-
-fn time_of_day(clock: &str) -> Option<i64> {
-    let mut parts = clock.split(':').map(|part| number(part).filter(|_| part.len() == 2));
-    let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next().unwrap_or(Some(0))?);
-    (hour < 24 && minute < 60 && second <= 60 && parts.next().is_none())
-        .then_some(((hour * 60 + minute) * 60 + second) * 1000)
-}
-
-/// 1 for `Jan`.
-pub fn month_number(name: &str) -> Option<i64> {
-    MONTHS.iter().position(|month| *month == name).map(|at| at as i64 + 1)
-}
-
-/// The instant at which a day starts, if the calendar has that day.
-pub fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
-    let plausible = (1..=9999).contains(&year) && (1..=12).contains(&month) && (1..=31).contains(&day);
-    let days = plausible.then(|| days(year, month, day))?;
-    (date(days) == (year, month, day)).then_some(days * DAY_MS)
-}
-
-/// Days since 1970. Years are counted from March, which puts the leap day last.
-fn days(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
-    year * 365 + year / 4 - year / 100 + year / 400 + (month * 153 + 2) / 5 + day - 719_469
-}
-
-/// The year, month and day that lie so many days after 1970.
-fn date(since_1970: i64) -> (i64, i64, i64) {
-    let about = 1970 + since_1970 * 400 / 146_097;
-    let year = (about - 2..=about + 1).rfind(|&year| days(year, 1, 1) <= since_1970).unwrap_or(about);
-    let month = (1..=12).rfind(|&month| days(year, month, 1) <= since_1970).unwrap_or(1);
-    (year, month, since_1970 - days(year, month, 1) + 1)
+fn http_layout(has_dashes: bool) -> &'static str {
+    if has_dashes { "%d-%b-%Y %H:%M:%S" } else { "%d %b %Y %H:%M:%S" }
 }
 
 fn write(instant: i64, format: &Format<'_>) -> String {
-    let local = if let Format::Iso { zone_ms, .. } = format { instant + zone_ms } else { instant };
-    let (days, second) = (local.div_euclid(DAY_MS), local.rem_euclid(DAY_MS) / 1000);
-    let (year, month, day) = date(days);
-    let clock = format!("{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60);
-    let fraction = |digits: usize| format!("{:0<digits$.digits$}", format!("{:03}", local.rem_euclid(1000)));
+    let fraction =
+        |digits: usize| format!("{:0<digits$.digits$}", format!("{:03}", instant.rem_euclid(1000)));
     match *format {
-        Format::Unix { point, digits } => format!("{}{point}{}", local.div_euclid(1000), fraction(digits)),
-        Format::Date => format!("{year:04}-{month:02}-{day:02}"),
-        Format::Iso { gap, seconds, digits, zone, .. } => {
-            let clock = if seconds { &clock } else { &clock[..5] };
+        Format::Unix { point, digits } => format!("{}{point}{}", instant.div_euclid(1000), fraction(digits)),
+        Format::Date => to_civil(instant).date().to_string(),
+        Format::Iso { separator, has_seconds, digits, zone, zone_ms } => {
+            let local = to_civil(instant + zone_ms);
+            let clock = local.strftime(if has_seconds { "%H:%M:%S" } else { "%H:%M" });
             let point = if digits > 0 { "." } else { "" };
-            format!("{year:04}-{month:02}-{day:02}{gap}{clock}{point}{}{zone}", fraction(digits))
+            format!("{}{separator}{clock}{point}{}{zone}", local.date(), fraction(digits))
         }
-        Format::Http { gap } => {
-            let (weekday, month) =
-                (WEEKDAYS_FROM_1970[days.rem_euclid(7) as usize], MONTHS[month as usize - 1]);
-            format!("{weekday}, {day:02}{gap}{month}{gap}{year:04} {clock} GMT")
+        Format::Http { has_dashes } => {
+            let time = to_civil(instant);
+            format!("{}, {} GMT", time.strftime("%a"), time.strftime(http_layout(has_dashes)))
         }
     }
+}
+
+fn from_civil(time: DateTime) -> i64 {
+    time.duration_since(EPOCH).as_millis() as i64
+}
+
+fn to_civil(instant_ms: i64) -> DateTime {
+    EPOCH.saturating_add(SignedDuration::from_millis(instant_ms))
+}
+
+// SHIM
+pub fn month_number(name: &str) -> Option<i64> {
+    jiff::fmt::strtime::parse("%b", name).ok()?.month().map(i64::from)
+}
+
+// SHIM
+pub fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
+    let date = jiff::civil::Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?);
+    Some(from_civil(date.ok()?.into()))
 }
 
 #[cfg(test)]
@@ -208,6 +198,7 @@ mod tests {
             assert_eq!(typed, Some(Value::scalar(expected.as_bytes())));
         }
         assert_eq!(parse(&Value::text("2024-03-01T01:30:05.25+02")), Some(LEAP_NIGHT));
+        assert_eq!(parse(&Value::text("9999-12-31T23:59:59Z")), Some(253_402_300_799_000));
     }
 
     #[test]
@@ -230,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn any_instant_reads_back_and_damage_never_panics() {
+    fn any_instant_round_trips_and_corrupt_text_never_panics() {
         let mut rng = fastrand::Rng::with_seed(5);
         for _ in 0..5000 {
             let instant = rng.i64(-60_000_000_000..250_000_000_000) * 1000;
