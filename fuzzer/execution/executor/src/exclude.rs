@@ -1,87 +1,104 @@
-//! Operations that must never be sent.
+//! Applies `--exclude` and `--include`, which decide the operations and paths that may be sent.
 
-use globset::{GlobSet, GlobSetBuilder};
 use percent_encoding::percent_decode;
+use spanfuzz_ir::Pattern;
 use spanfuzz_ir::http::Request;
-use spanfuzz_session::operation_glob;
 
 use crate::Error;
 
 #[derive(Clone, Default)]
 pub struct Exclusions {
-    excluded: GlobSet,
-    included: GlobSet,
-    /// The same with `*` for each variable, so that they match the paths of their operations.
-    included_paths: GlobSet,
+    excluded: Vec<Pattern>,
+    included: Vec<Pattern>,
+    /// The included patterns with `*` in place of each segment that has a variable. These match the concrete paths
+    /// of the included operations, even when a variable's value contains slashes.
+    included_paths: Vec<Pattern>,
 }
 
 impl Exclusions {
-    /// `*` stands for any text. A pattern that starts with `/` holds for every method.
     pub fn new(patterns: &[String]) -> Result<Self, Error> {
-        Ok(Self { excluded: globs("--exclude", patterns)?, ..Self::default() })
+        Ok(Self { excluded: parse("--exclude", patterns)?, ..Self::default() })
     }
 
-    /// Also excludes all that matches none of these, if there are any.
+    /// Also excludes everything that matches none of these patterns, unless there are no patterns.
     pub fn including(self, patterns: &[String]) -> Result<Self, Error> {
-        let widened = |pattern: &String| {
-            let segments = pattern.split('/').map(|it| if it.contains('{') { "*" } else { it });
+        let widen = |pattern: &String| {
+            let segments =
+                pattern.split('/').map(|segment| if segment.contains('{') { "*" } else { segment });
             segments.collect::<Vec<_>>().join("/")
         };
-        let paths: Vec<String> = patterns.iter().map(widened).collect();
+        let paths: Vec<String> = patterns.iter().map(widen).collect();
         Ok(Self {
-            included: globs("--include", patterns)?,
-            included_paths: globs("--include", &paths)?,
+            included: parse("--include", patterns)?,
+            included_paths: parse("--include", &paths)?,
             ..self
         })
     }
 
+    /// Whether `--exclude` matches this operation.
+    // RENAME: excludes_operation
     pub fn covers_operation(&self, operation: &str) -> bool {
-        !self.excluded.is_empty() && self.excluded.is_match(operation)
+        any_matches(&self.excluded, operation)
     }
 
+    /// Whether `--exclude` matches the method and path of this request.
+    // RENAME: excludes_request
+    pub fn covers_request(&self, request: &Request) -> bool {
+        !self.excluded.is_empty()
+            && request_lines(request).iter().any(|line| any_matches(&self.excluded, line))
+    }
+
+    /// Whether either flag keeps this operation from being sent.
+    // RENAME: forbids_operation
     pub(crate) fn rule_out(&self, operation: &str) -> bool {
-        self.covers_operation(operation) || !(self.included.is_empty() || self.included.is_match(operation))
+        self.covers_operation(operation)
+            || !(self.included.is_empty() || any_matches(&self.included, operation))
     }
 
-    /// A mutant of an included operation must still lead to an included path.
+    /// Whether both flags let this request be sent.
+    // RENAME: allows
     pub fn allow(&self, operation: &str, request: &Request) -> bool {
-        let is_included = || {
-            let [_, cleaned] = readings(request);
-            self.included.is_match(&cleaned)
-                || (self.included.is_match(operation) && self.included_paths.is_match(&cleaned))
-                || (self.included.is_match(operation) && operation.strip_suffix('/') == Some(&cleaned))
-        };
         !self.covers_operation(operation)
             && !self.covers_request(request)
-            && (self.included.is_empty() || is_included())
+            && self.includes(operation, request)
     }
 
-    pub fn covers_request(&self, request: &Request) -> bool {
-        !self.excluded.is_empty() && readings(request).iter().any(|line| self.excluded.is_match(line))
+    /// A mutant of an included operation is included only if it still leads to an included path.
+    fn includes(&self, operation: &str, request: &Request) -> bool {
+        if self.included.is_empty() {
+            return true;
+        }
+        let [_, line] = request_lines(request);
+        any_matches(&self.included, &line)
+            || (any_matches(&self.included, operation)
+                && (any_matches(&self.included_paths, &line) || operation.strip_suffix('/') == Some(&line)))
     }
 }
 
-fn globs(flag: &'static str, patterns: &[String]) -> Result<GlobSet, Error> {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        let glob = operation_glob(pattern);
-        set.add(glob.map_err(|it| Error::Pattern {
+fn parse(flag: &'static str, patterns: &[String]) -> Result<Vec<Pattern>, Error> {
+    let parse_one = |pattern: &String| {
+        Pattern::parse(pattern).map_err(|error| Error::Pattern {
             flag,
             pattern: pattern.clone(),
-            why: it.kind().to_string(),
-        })?);
-    }
-    set.build().map_err(|error| Error::Pattern { flag, pattern: patterns.join(", "), why: error.to_string() })
+            why: error.to_string(),
+        })
+    };
+    patterns.iter().map(parse_one).collect()
 }
 
-/// A mutated path can lead to another operation, so it is also judged as a lenient server would read it.
-fn readings(request: &Request) -> [String; 2] {
+fn any_matches(patterns: &[Pattern], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.matches_name(name))
+}
+
+/// Returns the method with the decoded path, and the method with the path as a lenient server would normalise it.
+/// A mutated path can reach another operation in either form.
+fn request_lines(request: &Request) -> [String; 2] {
     let path = percent_decode(request.path()).decode_utf8_lossy();
     let mut segments = Vec::new();
     for segment in path.split('/').map(|segment| segment.split(';').next().unwrap_or_default()) {
         match segment {
             "" | "." => {}
-            ".." => drop(segments.pop()),
+            ".." => _ = segments.pop(),
             _ => segments.push(segment),
         }
     }
@@ -117,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_is_included_by_its_path_too_gets_through() {
+    fn a_request_is_included_only_if_its_path_is_too() {
         let included =
             Exclusions::default().including(&["GET /users/{id}".into(), "/docs/*".into()]).unwrap();
         let allow = |operation, target: &str| {
@@ -130,5 +147,6 @@ mod tests {
         assert!(
             !allow("GET /users/{id}", "/users/../admin") && !allow("GET /users/{id}/keys", "/users/7/keys")
         );
+        assert!(!allow("GET /users/me", "/users/me") && included.rule_out("GET /users/me"));
     }
 }

@@ -61,7 +61,6 @@ impl Auth {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Basic {
-    #[serde(alias = "username")]
     pub user: String,
     pub password: String,
 }
@@ -70,7 +69,6 @@ pub struct Basic {
 #[serde(deny_unknown_fields)]
 pub struct Login {
     /// A path on the target, or a whole URL.
-    #[serde(alias = "path")]
     pub url: String,
     pub method: Option<String>,
     #[serde(default)]
@@ -111,7 +109,6 @@ pub struct TokenCommand {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth2 {
-    #[serde(alias = "token_url")]
     pub url: String,
     pub client_id: String,
     pub client_secret: String,

@@ -21,7 +21,6 @@ use crate::auth::Credentials;
 pub use crate::config::{Auth, Basic, ClientAuth, Config, Login, OAuth2, Rule, TokenCommand};
 pub use crate::error::Error;
 use crate::rules::Rules;
-pub use crate::rules::operation_glob;
 use crate::secrets::Secrets;
 
 pub struct Session {

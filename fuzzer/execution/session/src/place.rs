@@ -1,9 +1,8 @@
 //! Places in a message, such as `header.ETag` or `body.items.0.id`: reading one, and writing to one.
 
-use std::sync::Arc;
-
+use cookie::Cookie;
 use spanfuzz_ir::http::{self, Request, Response};
-use spanfuzz_ir::{Codec, Text, Value, codec};
+use spanfuzz_ir::{Codec, PathStep, Text, TreePath, Value, codec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -11,20 +10,20 @@ pub enum Place {
     Header(Text),
     Cookie(Text),
     Query(Text),
-    /// Keys and list positions. They lead through encodings.
-    Body(Vec<String>),
+    /// An empty path is the whole body.
+    Body(TreePath),
 }
 
 impl Place {
     pub fn parse(text: &str) -> Option<Self> {
         Some(match text.split_once('.') {
             None if text == "status" => Self::Status,
-            None if text == "body" => Self::Body(Vec::new()),
+            None if text == "body" => Self::Body(TreePath::default()),
             None | Some((_, "")) => return None,
             Some(("header" | "headers", name)) => Self::Header(name.into()),
             Some(("cookie" | "cookies", name)) => Self::Cookie(name.into()),
             Some(("query", name)) => Self::Query(name.into()),
-            Some(("body", keys)) => Self::Body(keys.split('.').map(String::from).collect()),
+            Some(("body", keys)) => Self::Body(TreePath::dotted(keys)),
             Some(_) => return None,
         })
     }
@@ -34,18 +33,12 @@ impl Place {
             Self::Status => Some(Value::Integer(response.status.into())),
             Self::Header(name) => response.header(name.as_str()?).cloned().map(Value::Text),
             Self::Cookie(name) => {
-                let cookie = set_cookies(response).filter(|cookie| cookie.name == *name).last()?;
-                Some(Value::Text(cookie.value))
+                let cookie = set_cookies(response).filter(|cookie| *name == *cookie.name()).last()?;
+                Some(Value::text(cookie.value()))
             }
             Self::Query(_) => None,
-            Self::Body(keys) if keys.is_empty() => Some(Value::Text(response.body.clone())),
-            Self::Body(keys) => {
-                let body = body_of(response);
-                match locate(&body, keys) {
-                    Some(path) => body.at(&path).cloned(),
-                    None => Codec::Html.decode(&response.body)?.field(keys.join(".")).cloned(),
-                }
-            }
+            Self::Body(path) if path.0.is_empty() => Some(Value::Text(response.body.clone())),
+            Self::Body(path) => path.get(&body_of(response)).cloned().or_else(|| html_field(response, path)),
         }
     }
 
@@ -68,8 +61,8 @@ impl Place {
                 let query = with_pair(request.query().split(|&byte| byte == b'&'), &pair, b"&");
                 request.target = [request.path(), b"?", &query].concat();
             }
-            Self::Body(keys) if keys.is_empty() => request.body = Some(value.bytes().into_owned()),
-            Self::Body(keys) => edit_body(request, |body| insert(body, keys, value).is_some()),
+            Self::Body(path) if path.0.is_empty() => request.body = Some(value.bytes().into_owned()),
+            Self::Body(path) => edit_body(request, |body| path.set(body, value)),
         }
     }
 
@@ -86,21 +79,20 @@ impl Place {
     }
 }
 
-pub struct SetCookie {
-    pub name: Text,
-    pub value: Text,
-    pub attributes: Vec<(Text, Value)>,
-}
-
-pub fn set_cookies(response: &Response) -> impl Iterator<Item = SetCookie> {
+/// Returns the cookies that a response sets.
+pub fn set_cookies(response: &Response) -> impl Iterator<Item = Cookie<'_>> {
     let lines = response.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(b"set-cookie"));
-    lines.filter_map(|(_, line)| set_cookie(line))
+    lines.filter_map(|(_, line)| Cookie::parse(line.as_str()?).ok())
 }
 
-pub fn set_cookie(line: &[u8]) -> Option<SetCookie> {
-    let Value::Map(pairs) = Codec::Cookies.decode(line)? else { return None };
-    let ((name, value), attributes) = pairs.split_first()?;
-    Some(SetCookie { name: name.clone(), value: value.to_text(), attributes: attributes.to_vec() })
+/// Looks up a field of an HTML page. The name of such a field may contain dots.
+fn html_field(response: &Response, path: &TreePath) -> Option<Value> {
+    let mut keys = Vec::new();
+    for step in &path.0 {
+        let PathStep::Field(key) = step else { return None };
+        keys.push(key.as_str());
+    }
+    Codec::Html.decode(&response.body)?.field(keys.join(".")).cloned()
 }
 
 pub fn body_of(response: &Response) -> Value {
@@ -121,41 +113,4 @@ fn with_pair<'a>(pairs: impl Iterator<Item = &'a [u8]>, pair: &'a [u8], separato
     let name = |pair: &'a [u8]| pair.split(|&byte| byte == b'=').next();
     let others = pairs.filter(|other| !other.is_empty() && name(other) != name(pair));
     others.chain([pair]).collect::<Vec<_>>().join(separator)
-}
-
-/// The path to the node that the keys name.
-fn locate(tree: &Value, keys: &[String]) -> Option<Vec<u32>> {
-    let mut path = Vec::new();
-    for key in keys {
-        let index = match open(tree, &mut path)? {
-            Value::Map(entries) => entries.iter().position(|(name, _)| name == key.as_str())?,
-            Value::List(items) => key.parse().ok().filter(|&index| index < items.len())?,
-            _ => return None,
-        };
-        path.push(index as u32);
-    }
-    Some(path)
-}
-
-/// Extends the path through any encodings at its end.
-fn open<'a>(tree: &'a Value, path: &mut Vec<u32>) -> Option<&'a Value> {
-    while let Value::Encoded(_) = tree.at(path)? {
-        path.push(0);
-    }
-    tree.at(path)
-}
-
-/// Sets a value, and adds the keys that maps lack on the way to it.
-fn insert(tree: &mut Value, keys: &[String], value: &Value) -> Option<()> {
-    let (known, mut path) =
-        (0..=keys.len()).rev().find_map(|known| Some((known, locate(tree, &keys[..known])?)))?;
-    let Some((key, deeper)) = keys[known..].split_first() else {
-        *tree.edit(&path)? = value.clone();
-        return Some(());
-    };
-    open(tree, &mut path)?;
-    let Value::Map(entries) = tree.edit(&path)? else { return None };
-    let value = deeper.iter().rfold(value.clone(), |inner, key| Value::map([(key.as_str(), inner)]));
-    Arc::make_mut(entries).push((key.as_str().into(), value));
-    Some(())
 }

@@ -3,7 +3,7 @@
 //! A name is judged by its last word, so `access_token` is a credential while `token_type` and
 //! `password_hint` are not.
 
-use crate::name::{squashed, words};
+use crate::name::{mentions, squashed, words};
 
 const SECRET_ENDINGS: [&str; 26] = [
     "accesskey",
@@ -66,6 +66,17 @@ pub fn is_secret_field(name: &[u8]) -> bool {
             whole,
             "auth" | "pass" | "pw" | "otp" | "totp" | "jsessionid" | "phpsessid" | "samlresponse"
         )
+}
+
+/// Whether a field of a configured login request holds a credential. This test is wider than [`is_secret_field`],
+/// because most fields of a login are secret, and masking one too many does not affect fuzzing.
+pub fn is_secret_login_field(name: &[u8]) -> bool {
+    mentions(name, &["pass", "pw", "secret", "key", "token", "otp"]) || is_secret_field(name)
+}
+
+/// Whether a field of a login request identifies the user or the client. Services repeat such values in ordinary data.
+pub fn is_identity_field(name: &[u8]) -> bool {
+    mentions(name, &["user", "name", "mail", "login", "client", "scope"])
 }
 
 /// Whether a request or response header holds a credential. Cookies are judged one by one.

@@ -45,7 +45,7 @@ impl Value {
         (0..).map_while(|index| self.child(index))
     }
 
-    fn child(&self, index: usize) -> Option<(Option<&Text>, &Value)> {
+    pub(crate) fn child(&self, index: usize) -> Option<(Option<&Text>, &Value)> {
         match self {
             Self::List(items) => items.get(index).map(|item| (None, item)),
             Self::Map(entries) => entries.get(index).map(|(key, value)| (Some(key), value)),

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use spanfuzz_ir::http::Response;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
@@ -36,9 +37,9 @@ struct Group(Child);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if let Some(leader) = self.0.id() {
-            // SAFETY: it touches no memory. A child has an ID only until it is reaped, so the group is still ours.
-            unsafe { libc::killpg(leader as libc::pid_t, libc::SIGKILL) };
+        // A child has an ID only until it is reaped, so the group is still ours.
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
+            _ = kill_process_group(leader, Signal::KILL);
         }
     }
 }

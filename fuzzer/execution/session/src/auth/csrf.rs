@@ -1,11 +1,12 @@
 //! What a browser would remember during a login that is protected against cross-site request forgery: the cookies,
 //! the CSRF token and the hidden fields of the login form. Nothing here sends a request.
 
+use cookie::Cookie;
 use percent_encoding::percent_decode;
 use spanfuzz_ir::codec::html::{self, Source, is_csrf_name};
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::name::{mentions, squashed};
-use spanfuzz_ir::{Descend, Text, Value};
+use spanfuzz_ir::{Codec, Descend, StatusClass, Text, TreePath, Value};
 
 use super::Credential;
 use crate::place::{self, Place};
@@ -13,7 +14,7 @@ use crate::secrets::Secrets;
 
 #[derive(Default)]
 pub struct Browser {
-    cookies: Vec<Cookie>,
+    cookies: Vec<StoredCookie>,
     /// The latest token that came in a body or a header.
     token: Option<Text>,
     /// What the service calls the token's header and its form field, where it says so.
@@ -23,7 +24,7 @@ pub struct Browser {
     login_form: Option<Vec<(Text, Text)>>,
 }
 
-struct Cookie {
+struct StoredCookie {
     name: Text,
     value: Text,
     /// The whole `Set-Cookie` value, which also gives the lifetime.
@@ -43,7 +44,7 @@ impl Browser {
         }
         if is_page(response) {
             self.read_page(&html::fields(&response.body));
-        } else if response.status < 300 {
+        } else if StatusClass::Success.contains(response.status) {
             self.read_document(&place::body_of(response));
         }
         let cookie_token = self.cookie_token();
@@ -54,18 +55,16 @@ impl Browser {
     }
 
     fn set_cookie(&mut self, line: &Text, secrets: &Secrets) {
-        let Some(cookie) = place::set_cookie(line) else { return };
-        self.cookies.retain(|known| known.name != cookie.name);
-        let is_removed = cookie
-            .attributes
-            .iter()
-            .any(|(name, age)| name.eq_ignore_ascii_case(b"max-age") && *age.bytes() == *b"0");
-        if !cookie.value.is_empty() && !is_removed {
-            if cookie.value.len() >= super::grant::SHORTEST_SECRET_COOKIE {
-                secrets.add(&cookie.value);
-            }
-            self.cookies.push(Cookie { name: cookie.name, value: cookie.value, line: line.clone() });
+        let Some(Ok(cookie)) = line.as_str().map(Cookie::parse) else { return };
+        let (name, value) = cookie.name_value();
+        self.cookies.retain(|known| known.name != *name);
+        if value.is_empty() || cookie.max_age().is_some_and(|age| age.is_zero()) {
+            return;
         }
+        if value.len() >= super::grant::SHORTEST_SECRET_COOKIE {
+            secrets.add(value.as_bytes());
+        }
+        self.cookies.push(StoredCookie { name: name.into(), value: value.into(), line: line.clone() });
     }
 
     fn read_page(&mut self, fields: &[html::Field]) {
@@ -164,7 +163,7 @@ impl Browser {
 
     /// The field that carries the token in a form.
     pub fn token_field(&self) -> Option<Credential> {
-        Some((Place::Body(vec![self.field_name.as_ref()?.to_string()]), Value::Text(self.token.clone()?)))
+        Some((form_field(self.field_name.as_ref()?), Value::Text(self.token.clone()?)))
     }
 
     pub fn add_cookies(&self, request: &mut Request) {
@@ -178,9 +177,9 @@ impl Browser {
         let mut fields = self.login_form.clone().unwrap_or_default();
         fields.extend(self.field_name.clone().zip(self.token.clone()));
         for (name, value) in fields {
-            let form = spanfuzz_ir::Codec::Form.decode(request.body.as_deref().unwrap_or_default());
+            let form = Codec::Form.decode(request.body.as_deref().unwrap_or_default());
             if form.is_some_and(|form| form.field(&*name).is_none()) {
-                Place::Body(vec![name.to_string()]).write(request, &Value::Text(value));
+                form_field(&name).write(request, &Value::Text(value));
             }
         }
     }
@@ -192,6 +191,10 @@ impl Browser {
         response.headers.extend(self.cookies.iter().map(|cookie| ("set-cookie".into(), cookie.line.clone())));
         response
     }
+}
+
+fn form_field(name: &Text) -> Place {
+    Place::Body(TreePath::from_keys([name.to_string()]))
 }
 
 /// A cookie's value as it goes in a header: without quotes or percent escapes, as browsers' HTTP libraries send it.
@@ -210,7 +213,7 @@ pub fn is_form(request: &Request) -> bool {
 /// password may count toward a lockout.
 pub fn may_want_token(response: &Response) -> bool {
     matches!(response.status, 400 | 403 | 412 | 419 | 422)
-        || (response.status >= 400 && mentions(&response.body, &["csrf", "xsrf"]))
+        || (StatusClass::of(response.status).is_error() && mentions(&response.body, &["csrf", "xsrf"]))
 }
 
 /// Whether a response is a page that asks for a password.

@@ -86,9 +86,8 @@ fn read(path: &Path) -> Result<Value, String> {
     if file.map_err(|error| format!("cannot read it: {error}"))? as u64 > MAX_SIZE {
         return Err(format!("it is over {MAX_SIZE} bytes"));
     }
-    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or("it is not UTF-8\nSave the file as UTF-8.")?;
-    spanfuzz_ir::yaml::parse(text.trim_start_matches('\u{feff}'))
+    let text = spanfuzz_files::decode_text(&bytes).map_err(|error| error.to_string())?;
+    spanfuzz_ir::yaml::parse(&text)
         .map_err(|error| error.line.map_or(error.to_string(), |line| format!("line {line}: {error}")))
 }
 

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use cookie::Cookie;
 use spanfuzz_ir::codec::html::is_csrf_name;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::squashed;
-use spanfuzz_ir::{Codec, Descend, Text, Value, time};
+use spanfuzz_ir::{Codec, Descend, Text, TreePath, Value, time};
 
 use super::{Credential, csrf};
-use crate::place::{self, Place, SetCookie};
+use crate::place::{self, Place};
 use crate::secrets::Secrets;
 use crate::{Error, Login};
 
@@ -49,8 +50,9 @@ impl Reader {
         let usual_prefix = if is_bearer { "Bearer " } else { "" };
         let lifetime = login.lifetime.as_deref().map(humantime::parse_duration).transpose();
         let place = |text: &str| {
-            let field = || Place::Body(text.trim_start_matches("$.").split('.').map(String::from).collect());
-            (pointer(text).or_else(|| Place::parse(text)).unwrap_or_else(field), text.into())
+            let field = || Place::Body(TreePath::dotted(text.trim_start_matches("$.")));
+            let place = TreePath::pointer(text).map(Place::Body).or_else(|| Place::parse(text));
+            (place.unwrap_or_else(field), text.into())
         };
         Ok(Self {
             token: login.token.as_deref().map(place),
@@ -75,7 +77,7 @@ impl Reader {
 
     pub fn oauth2() -> Self {
         Self {
-            token: Some((Place::Body(vec!["access_token".into()]), "access_token".into())),
+            token: Some((Place::Body(TreePath::dotted("access_token")), "access_token".into())),
             cookie: None,
             carrier: Place::Header("Authorization".into()),
             prefix: "Bearer ".into(),
@@ -87,8 +89,8 @@ impl Reader {
 
     pub fn read(&self, response: &Response, url: &str, secrets: &Secrets) -> Result<Grant, Error> {
         let body = place::body_of(response);
-        let cookies: Vec<SetCookie> =
-            place::set_cookies(response).filter(|cookie| !cookie.value.is_empty()).collect();
+        let cookies: Vec<Cookie> =
+            place::set_cookies(response).filter(|cookie| !cookie.value().is_empty()).collect();
         let token = match (&self.token, &self.cookie) {
             (Some((place @ Place::Cookie(_), _)), _) => {
                 place.read(response).map(|value| Value::Text(csrf::cookie_as_token(&value.bytes())))
@@ -105,7 +107,7 @@ impl Reader {
         // A line break in it would end the header that carries it.
         let token = token.filter(|token| !token.is_empty() && !token.iter().any(u8::is_ascii_control));
         let takes_any = self.cookie.as_deref() == Some("*");
-        let is_named = |cookie: &SetCookie| self.cookie.as_deref().is_some_and(|name| cookie.name == *name);
+        let is_named = |cookie: &Cookie| self.cookie.as_deref() == Some(cookie.name());
 
         let wanted = match (&self.token, &self.cookie) {
             (Some((_, text)), _) if token.is_none() => Some(format!("`{text}`")),
@@ -136,13 +138,16 @@ impl Reader {
             lifetimes.push(jwt_lifetime(bare, now_ms));
         }
         for cookie in &cookies {
-            if is_named(cookie) || cookie.value.len() >= SHORTEST_SECRET_COOKIE {
-                secrets.add(&cookie.value);
+            if is_named(cookie) || cookie.value().len() >= SHORTEST_SECRET_COOKIE {
+                secrets.add(cookie.value().as_bytes());
             }
             if is_named(cookie) || (takes_any || self.cookie.is_none()) && token.is_none() {
-                lifetimes.extend([cookie_lifetime(cookie, now_ms), jwt_lifetime(&cookie.value, now_ms)]);
+                lifetimes.extend([
+                    cookie_lifetime(cookie, now_ms),
+                    jwt_lifetime(cookie.value().as_bytes(), now_ms),
+                ]);
             }
-            credentials.push((Place::Cookie(cookie.name.clone()), Value::Text(cookie.value.clone())));
+            credentials.push((Place::Cookie(cookie.name().into()), Value::text(cookie.value())));
         }
         Ok(Grant {
             credentials,
@@ -150,12 +155,6 @@ impl Reader {
             lifetime: self.lifetime.or(lifetimes.into_iter().flatten().min()),
         })
     }
-}
-
-/// A JSON pointer, as in RFC 6901.
-fn pointer(text: &str) -> Option<Place> {
-    let keys = text.strip_prefix('/')?.split('/').map(|key| key.replace("~1", "/").replace("~0", "~"));
-    Some(Place::Body(keys.collect()))
 }
 
 /// The first plain value under such a key, at any depth.
@@ -173,7 +172,7 @@ fn find<'a>(body: &'a Value, wanted: &str) -> Option<&'a Value> {
 }
 
 /// The names in an answer, and none of its values.
-fn inventory(response: &Response, body: &Value, cookies: &[SetCookie]) -> String {
+fn inventory(response: &Response, body: &Value, cookies: &[Cookie]) -> String {
     let mut names = vec![format!("status {}", response.status)];
     let headers = response.headers.iter().map(|(name, _)| name.to_string().to_ascii_lowercase());
     let telling = headers.filter(|name| ["token", "auth", "session"].iter().any(|word| name.contains(word)));
@@ -186,7 +185,7 @@ fn inventory(response: &Response, body: &Value, cookies: &[SetCookie]) -> String
             Descend::Yes
         }
     });
-    names.extend(cookies.iter().map(|cookie| format!("cookie `{}`", cookie.name)));
+    names.extend(cookies.iter().map(|cookie| format!("cookie `{}`", cookie.name())));
     names.join(", ")
 }
 
@@ -204,11 +203,13 @@ fn jwt_lifetime(token: &[u8], now_ms: i64) -> Option<Duration> {
     until(Codec::Jwt.infer(token)?.field("claims")?.field("exp")?, now_ms)
 }
 
-fn cookie_lifetime(cookie: &SetCookie, now_ms: i64) -> Option<Duration> {
-    let attribute = |wanted: &[u8]| {
-        cookie.attributes.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
-    };
-    attribute(b"max-age").and_then(seconds).or_else(|| until(attribute(b"expires")?, now_ms))
+fn cookie_lifetime(cookie: &Cookie, now_ms: i64) -> Option<Duration> {
+    match cookie.max_age() {
+        Some(age) if age.is_positive() => Some(age.unsigned_abs()),
+        _ => u64::try_from(cookie.expires_datetime()?.unix_timestamp() * 1000 - now_ms)
+            .ok()
+            .map(Duration::from_millis),
+    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Method, redirect};
+use spanfuzz_ir::credentials::{is_identity_field, is_secret_login_field};
 use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::name::mentions;
 use spanfuzz_ir::{Codec, Descend, Text, Value, codec};
@@ -31,12 +32,6 @@ const MAX_ANSWER: usize = 1 << 20;
 
 /// The page that gives a CSRF token may redirect this often.
 const MAX_REDIRECTS: usize = 3;
-
-/// A field with one of these in its name is secret even if it is written in the file.
-const SECRET_WORDS: [&str; 6] = ["pass", "pw", "secret", "key", "token", "otp"];
-
-/// A field with one of these is not, even if it comes from the environment: services repeat it in plain data.
-const IDENTITY_WORDS: [&str; 6] = ["user", "name", "mail", "login", "client", "scope"];
 
 pub struct Endpoint {
     client: reqwest::Client,
@@ -293,7 +288,7 @@ fn resolve(text: &str, target: &Url, setting: &str, secrets: &Secrets) -> Result
             "it is not a URL\nGive a path such as /login, or a URL with http:// or https://.",
         )
     })?;
-    let parameters = url.query_pairs().filter(|(name, _)| mentions(name.as_bytes(), &SECRET_WORDS));
+    let parameters = url.query_pairs().filter(|(name, _)| is_secret_login_field(name.as_bytes()));
     parameters.for_each(|(_, value)| secrets.add(value.as_bytes()));
     Ok(url)
 }
@@ -339,7 +334,7 @@ impl Draft<'_> {
     fn mask_fields(&mut self, body: &[u8]) {
         let media_type = self.message.header("content-type").cloned();
         codec::infer_body(media_type.as_deref(), body).walk(|node, place| {
-            match place.key.filter(|key| mentions(key.to_string().as_bytes(), &SECRET_WORDS)) {
+            match place.key.filter(|key| is_secret_login_field(key)) {
                 Some(key) if !matches!(node, Value::Map(_) | Value::List(_)) => {
                     self.secrets.add(&node.bytes());
                     self.secret_fields.insert(key.clone(), Value::Text(node.to_text()));
@@ -397,8 +392,8 @@ impl Draft<'_> {
         let setting = format!("`{name}` in [{}]", self.table);
         let template = Template::new(text, &setting)?;
         let value = template.constant(&setting)?;
-        if mentions(name.as_bytes(), &SECRET_WORDS)
-            || template.environment().next().is_some() && !mentions(name.as_bytes(), &IDENTITY_WORDS)
+        if is_secret_login_field(name.as_bytes())
+            || template.environment().next().is_some() && !is_identity_field(name.as_bytes())
         {
             template.environment().chain([&*value]).for_each(|secret| self.secrets.add(secret.as_bytes()));
             self.secret_fields.insert(name.into(), Value::text(&*value));

@@ -9,9 +9,8 @@ use std::cell::LazyCell;
 use std::path::Path;
 use std::rc::Rc;
 
-use globset::{Glob, GlobBuilder, GlobMatcher};
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{Codec, Step, Value};
+use spanfuzz_ir::{Codec, Pattern, Step, Value};
 
 use self::script::{Interpreter, Script};
 use crate::place::Place;
@@ -24,7 +23,7 @@ pub struct Rules {
 }
 
 struct Rule {
-    operations: Option<GlobMatcher>,
+    operations: Option<Pattern>,
     skip: bool,
     set: Vec<(Place, Setting)>,
     save: Vec<(String, Place)>,
@@ -48,15 +47,16 @@ impl Rules {
                     .map(|(place, text)| Script::new(Rc::clone(&interpreter), place, &text, key == "after"))
                     .transpose()
             };
-            let glob = rule.operation.as_deref().map(operation_glob).transpose();
-            let glob = glob.map_err(|error| Error::config(format!("`operation` of {name}"), error))?;
+            let operations = rule.operation.as_deref().map(Pattern::parse).transpose();
+            let operations =
+                operations.map_err(|error| Error::config(format!("`operation` of {name}"), error))?;
             let mut set = Vec::new();
             for (key, value) in &rule.set {
                 settings(key, value, &name, secrets, &mut set)?;
             }
             let save = rule.save.iter().map(|(key, place)| Ok((key.clone(), response_place(place, &name)?)));
             Ok(Rule {
-                operations: glob.map(|glob| glob.compile_matcher()),
+                operations,
                 skip: rule.skip,
                 set,
                 save: save.collect::<Result<_, Error>>()?,
@@ -107,9 +107,9 @@ impl Rules {
     }
 
     fn matching(&self, step: &Step) -> impl Iterator<Item = &Rule> {
-        self.rules
-            .iter()
-            .filter(|rule| rule.operations.as_ref().is_none_or(|glob| glob.is_match(&*step.operation)))
+        self.rules.iter().filter(|rule| {
+            rule.operations.as_ref().is_none_or(|pattern| pattern.matches_name(&step.operation))
+        })
     }
 }
 
@@ -125,9 +125,9 @@ fn source(
         (Some(_), Some(_)) => Err(Error::config(place, "it is given both as text and as a file\nKeep one.")),
         (Some(text), None) => Ok(Some((place.into(), text.into()))),
         (None, Some(path)) => {
-            let text = std::fs::read_to_string(&path)
+            let text = spanfuzz_files::read_text(&path)
                 .map_err(|error| Error::config(place, format!("cannot read {}: {error}", path.display())))?;
-            Ok(Some((path.display().to_string(), text.trim_start_matches('\u{feff}').into())))
+            Ok(Some((path.display().to_string(), text)))
         }
     }
 }
@@ -172,11 +172,4 @@ fn response_place(text: &str, rule: &str) -> Result<Place, Error> {
         let why = format!("a response has no `{text}`\nUse status, header.NAME, cookie.NAME or body.KEY.");
         Error::config(format!("`save` of {rule}"), why)
     })
-}
-
-/// A glob over operations. Braces are plain text, and a pattern with no method is for every method.
-pub fn operation_glob(pattern: &str) -> Result<Glob, globset::Error> {
-    let method = if pattern.starts_with('/') { "* " } else { "" };
-    let glob = format!("{method}{pattern}").replace('{', "[{]").replace('}', "[}]");
-    GlobBuilder::new(&glob).case_insensitive(true).build()
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
+
 #[derive(Clone, Copy)]
 pub struct Stopwatch {
     started: Instant,
@@ -20,9 +22,7 @@ impl Stopwatch {
 }
 
 fn thread_time() -> Duration {
-    let mut time = libc::timespec::default();
-    // SAFETY: it writes only to the value that it is given.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    let time = clock_gettime(ClockId::ThreadCPUTime);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
