@@ -10,15 +10,15 @@ use crate::{Place, RequestPart};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub target: Target,
-    /// One for each slot of the key. A field has one.
+    /// There is one source for each slot of a key, and exactly one for a field.
     pub sources: Vec<Source>,
     pub evidence: Evidence,
     /// Whether the slashes in a value separate segments of the path, and so are not escaped.
     pub spans_segments: bool,
-    /// Set if the source operation creates the object, when it responds with this status.
+    /// If the source operation creates the object, this is the status with which it then responds.
     pub creating_status: Option<u16>,
-    /// How well the resource matches the source operation. Of the resources that address one created object, the
-    /// best match is the one through which the object is deleted.
+    /// How well the resource matches the source operation. If several resources address one created object, the object
+    /// is deleted through the best match.
     pub affinity: u32,
 }
 
@@ -43,7 +43,7 @@ pub enum Source {
     Constant(Text),
 }
 
-/// What is known about a binding, the weakest first.
+/// The evidence for a binding, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Evidence {
     /// Only names, schemas or a recording suggest it.
@@ -65,7 +65,7 @@ impl Evidence {
 }
 
 impl Binding {
-    /// A binding that no experiment has tested yet.
+    /// Returns a binding that no experiment has tested yet.
     pub fn new(target: Target, sources: Vec<Source>) -> Self {
         Self {
             target,
@@ -77,7 +77,7 @@ impl Binding {
         }
     }
 
-    /// The operation that gives the last slot its value.
+    /// Returns the operation that supplies the value of the last slot.
     pub fn operation(&self) -> Option<&Operation> {
         match self.sources.last()? {
             Source::Exchange { operation, .. } => Some(operation),

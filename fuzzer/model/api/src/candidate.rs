@@ -12,9 +12,10 @@ use crate::place::part_hops;
 use crate::shape::{MAX_ID, is_unique};
 use crate::{Place, RequestPart};
 
-/// A response is searched for this many values, the outermost first, and a longer one is not searched.
+/// At most this many values are taken from a response, the outermost first.
 const MAX_VALUES: usize = 128;
 const MAX_NODES: usize = 1024;
+/// A longer response is not searched.
 const MAX_RESPONSE: usize = 4 << 20;
 /// This many segments at the end of a `Location` may be parts of a key.
 const LOCATION_SEGMENTS: usize = 3;
@@ -24,10 +25,10 @@ pub struct Candidate {
     pub place: Place,
     /// The value that was seen there.
     pub value: Value,
-    /// The name of its field, as it is spelled and taken apart.
+    /// The name of its field, as it is spelled. `name` is the parsed form.
     pub field: Text,
     pub name: Name,
-    /// The nouns of the fields around it, the innermost first. Mere wrappers are left out.
+    /// The nouns of the enclosing fields, the innermost first. Wrappers such as `data` are left out.
     pub containers: Vec<String>,
     /// Whether it is in an item of a list, and so depends on what else the list holds.
     pub is_listed: bool,
@@ -49,12 +50,12 @@ impl Candidate {
         }
     }
 
-    /// A value that the request chose.
+    /// Returns the candidate for a value that the request chose.
     pub fn sent(part: RequestPart, field: &Text, value: Value) -> Self {
         Self::new(Place::Request(part, field.clone()), field, value)
     }
 
-    /// The value at a place that a link or the user has named.
+    /// Returns the candidate at a place that a link or the user has specified.
     pub fn at(hops: Vec<Hop>, response: &Response) -> Option<Self> {
         let value = response.follow(&hops)?;
         let field = hops
@@ -65,7 +66,7 @@ impl Candidate {
         Some(Self { is_listed, ..Self::new(Place::Response(hops), &field.unwrap_or_default(), value) })
     }
 
-    /// Whether it is itself an item of a list, and not a field of one.
+    /// Returns whether the value is itself an item of a list, and not a field of an item.
     pub fn is_list_item(&self) -> bool {
         matches!(&self.place, Place::Response(hops) if matches!(hops.last(), Some(Hop::Index(0..))))
     }
@@ -74,7 +75,7 @@ impl Candidate {
         Value::number(&self.value.bytes()).is_some()
     }
 
-    /// Whether it describes what its exchange is about, and not something that the exchange only mentions.
+    /// Returns whether the value belongs to the object that the exchange acts on, and not to one that it only mentions.
     /// `subject` has the nouns of the exchange, and of the resource that the value is a key of.
     pub fn is_of_subject(&self, subject: &[String]) -> bool {
         !self.is_listed
@@ -82,19 +83,20 @@ impl Candidate {
             && (self.name.key.is_none() || self.name.nouns.iter().all(|noun| subject.contains(noun)))
     }
 
-    /// Whether it holds one of the values that its request made anew.
+    /// Returns whether the value contains one of its request's fresh values.
     pub fn holds_any(&self, fresh: &[Text]) -> bool {
         let own = self.value.bytes().to_ascii_lowercase();
         fresh.iter().any(|value| memchr::memmem::find(&own, &value.to_ascii_lowercase()).is_some())
     }
 }
 
-/// Whether hops lead into an item of a list in a response's body. A part of a text is counted from its end.
+/// Returns whether the hops lead into an item of a list in a response's body. A negative index selects a part of a
+/// text, so it does not count.
 pub fn is_listed(hops: &[Hop]) -> bool {
     hops.first() == Some(&Hop::Field("body".into())) && hops.iter().any(|hop| matches!(hop, Hop::Index(0..)))
 }
 
-/// A response's body as a tree, with the hops that lead to it.
+/// Returns a response's body as a tree, with the hops that lead to it.
 fn body(response: &Response) -> Option<(Value, Vec<Hop>)> {
     if response.body.is_empty() || response.body.len() > MAX_RESPONSE {
         return None;
@@ -114,7 +116,7 @@ fn body(response: &Response) -> Option<(Value, Vec<Hop>)> {
     }
 }
 
-/// A node of a response that waits to be searched.
+/// A node of a response that is still to be searched.
 struct Pending<'a> {
     node: &'a Value,
     hops: Vec<Hop>,
@@ -122,8 +124,8 @@ struct Pending<'a> {
     containers: Vec<String>,
 }
 
-/// The scalars of a response at any depth, the parts of those that hold slashes, its `Location` and its `ETag`.
-/// Of a list, only the first item is searched.
+/// Returns the candidates in a response: its scalars at any depth, the last part of those that contain slashes, its
+/// `Location` and its `ETag`. Only the first item of a list is searched.
 pub fn in_response(response: &Response) -> Vec<Candidate> {
     let mut found = in_location(response);
     found.extend(Candidate::at(header_hops("etag"), response));
@@ -132,24 +134,24 @@ pub fn in_response(response: &Response) -> Vec<Candidate> {
     let mut queue = VecDeque::from([Pending { node: &tree, hops, field: None, containers: Vec::new() }]);
     for _ in 0..MAX_NODES {
         let Some(Pending { node, hops, field, mut containers }) = queue.pop_front() else { break };
-        let onward = |hop: Hop| [&hops[..], &[hop]].concat();
-        let telling = field.filter(|field| !names::is_wrapper(&squashed(field)));
+        let hops_with = |hop: Hop| [&hops[..], &[hop]].concat();
+        let own_name = field.filter(|field| !names::is_wrapper(&squashed(field)));
         match node {
             Value::List(items) => {
                 if let Some(node) = items.first() {
-                    queue.push_back(Pending { node, hops: onward(Hop::Index(0)), field, containers });
+                    queue.push_back(Pending { node, hops: hops_with(Hop::Index(0)), field, containers });
                 }
             }
             Value::Map(entries) => {
-                containers.splice(..0, telling.and_then(|field| names::noun(field)));
+                containers.splice(..0, own_name.and_then(|field| names::noun(field)));
                 for (key, node) in entries.iter().take(MAX_NODES) {
-                    let (hops, containers) = (onward(Hop::Field(key.clone())), containers.clone());
+                    let (hops, containers) = (hops_with(Hop::Field(key.clone())), containers.clone());
                     queue.push_back(Pending { node, hops, field: Some(key), containers });
                 }
             }
             _ if found.len() < MAX_VALUES && may_be_key(node) => {
-                // A value with no name of its own, such as the `data` of an envelope, is taken for an ID.
-                let field = telling.cloned().unwrap_or_else(|| "id".into());
+                // A value with no name of its own, such as the `data` of an envelope, is treated as an ID.
+                let field = own_name.cloned().unwrap_or_else(|| "id".into());
                 let whole = Candidate::new(Place::Response(hops.clone()), &field, node.clone());
                 found.extend(with_last_part(
                     Candidate { containers, is_listed: is_listed(&hops), ..whole },
@@ -174,7 +176,7 @@ fn is_date(node: &Value) -> bool {
     Value::number(&node.bytes()).is_none() && time::parse(node).is_some()
 }
 
-/// A value such as `shelves/4f2a` is also offered by its last part. A URL is offered only by that.
+/// A value such as `shelves/4f2a` gives two candidates: the whole and its last part. A URL gives only its last part.
 fn with_last_part(whole: Candidate, hops: &[Hop]) -> Vec<Candidate> {
     let text = whole.value.to_text();
     let mut parts = text.rsplit(|&byte| byte == b'/');
@@ -219,8 +221,8 @@ fn in_location(response: &Response) -> Vec<Candidate> {
     found
 }
 
-/// Compares the identifying fields of what two responses are about: `Some(true)` if they describe the same object,
-/// and `None` if they have no such field in common.
+/// Compares the identifying fields of two responses. Returns whether they describe the same object, or `None` if they
+/// have no such field in common.
 pub fn describe_same_object(one: &[Candidate], other: &[Candidate]) -> Option<bool> {
     let is_own_key = |it: &&Candidate| {
         it.name.identifies()
@@ -229,11 +231,13 @@ pub fn describe_same_object(one: &[Candidate], other: &[Candidate]) -> Option<bo
             && !it.is_listed
             && !it.is_part
     };
-    let mut verdict = None;
+    let mut is_same = None;
     for own in one.iter().filter(is_own_key) {
-        if let Some(twin) = other.iter().filter(is_own_key).find(|twin| twin.place == own.place) {
-            verdict = Some(verdict != Some(false) && twin.value.bytes() == own.value.bytes());
+        if let Some(counterpart) =
+            other.iter().filter(is_own_key).find(|counterpart| counterpart.place == own.place)
+        {
+            is_same = Some(is_same != Some(false) && counterpart.value.bytes() == own.value.bytes());
         }
     }
-    verdict
+    is_same
 }

@@ -1,9 +1,10 @@
-//! What the user states about the API in `spanfuzz.toml`. It wins over every guess.
+//! What the user states about the API in `spanfuzz.toml`. It overrides every guess.
 
 use serde::Deserialize;
 use spanfuzz_ir::name::squashed;
-use spanfuzz_ir::{Hint, Mark, Reference, Sequence, Step, Text, Value};
+use spanfuzz_ir::{Hint, Mark, Reference, Sequence, Step, Value};
 
+use crate::resource::shape;
 use crate::{Effect, Model, OperationId, OperationInfo, Place, PlaceError, RequestPart, request};
 
 /// The `[api]` table.
@@ -15,16 +16,16 @@ pub struct Corrections {
     pub effect: Vec<EffectEntry>,
 }
 
-/// Says where a slot's value comes from. For a path variable, it holds for every operation of that resource.
+/// Says where a slot's value comes from. For a path variable, it applies to every operation of that resource.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BindingEntry {
     pub operation: String,
     /// A path variable, a query parameter or a body field of `operation`.
     pub slot: String,
-    /// The operation that has the value.
+    /// The operation that supplies the value.
     pub from: String,
-    /// Where it has the value: see [`Place`].
+    /// The location of the value in that operation's exchange. See [`Place`].
     pub value: String,
 }
 
@@ -33,7 +34,7 @@ pub struct BindingEntry {
 #[serde(deny_unknown_fields)]
 pub struct FieldEntry {
     pub name: String,
-    /// Without it, the entry holds for every operation.
+    /// If this is absent, the entry applies to every operation.
     pub operation: Option<String>,
     pub values: Vec<Scalar>,
 }
@@ -65,7 +66,7 @@ pub struct CorrectionError {
 #[derive(Debug, thiserror::Error)]
 enum Cause {
     #[error("unknown operation `{name}`\n{advice}")]
-    OperationInfo { name: String, advice: String },
+    Operation { name: String, advice: String },
     #[error("unknown field `{name}`: {} has no path variable, parameter or body field of that name", .operation.as_deref().unwrap_or("the API"))]
     Field { name: String, operation: Option<String> },
     #[error(transparent)]
@@ -75,7 +76,7 @@ enum Cause {
 }
 
 impl BindingEntry {
-    /// The place, which [`Model::correct`] has checked.
+    /// Parses `value`, which [`Model::correct`] has already validated.
     pub fn place(&self) -> Option<Place> {
         self.value.parse().ok()
     }
@@ -92,24 +93,25 @@ impl FieldEntry {
         self.values.iter().map(value).collect()
     }
 
-    /// One of the values, with the others as choices for the mutators.
+    /// Marks a value with the entry's values, as choices for the mutators.
     pub fn hinted(&self, value: Value) -> Value {
         value.hinted(Hint { choices: self.values(), ..Hint::default() })
     }
 }
 
 impl Corrections {
-    /// The entry for a field of an operation. One that names the operation wins over a general one.
+    /// Returns the entry for a field of an operation. An entry that names the operation overrides a general one.
     pub fn field_entry(&self, operation: &str, name: &[u8]) -> Option<&FieldEntry> {
         let entries = self.field.iter().filter(|entry| entry.name.as_bytes() == name);
-        let applying = entries.filter(|entry| entry.operation.as_ref().is_none_or(|own| own == operation));
-        applying.min_by_key(|entry| entry.operation.is_none())
+        let applicable = entries.filter(|entry| entry.operation.as_ref().is_none_or(|own| own == operation));
+        applicable.min_by_key(|entry| entry.operation.is_none())
     }
 }
 
 impl Model {
-    /// Checks the user's entries and takes them in. `has_field` says whether an operation has a parameter or a body
-    /// field of some name.
+    /// Validates the user's entries and stores them. `has_field` returns whether an operation has a parameter or a body
+    /// field of a given name.
+    // RENAME: set_corrections
     pub fn correct(
         &mut self,
         corrections: Corrections,
@@ -120,7 +122,7 @@ impl Model {
                 Some(operation) => std::slice::from_ref(&self.operations()[self.find_operation(operation)?]),
                 None => self.operations(),
             };
-            if operations.iter().any(|it| is_variable(it, name) || has_field(it, name)) {
+            if operations.iter().any(|info| info.has_variable(name) || has_field(info, name)) {
                 return Ok(());
             }
             Err(Cause::Field { name: name.into(), operation: operation.cloned() })
@@ -137,9 +139,10 @@ impl Model {
             check_binding(entry).map_err(|cause| CorrectionError { table: "binding", number, cause })?;
         }
         for (number, entry) in (1..).zip(&corrections.field) {
-            let checked = match entry.values.is_empty() {
-                true => Err(Cause::NoValues),
-                false => check_field(entry.operation.as_ref(), &entry.name),
+            let checked = if entry.values.is_empty() {
+                Err(Cause::NoValues)
+            } else {
+                check_field(entry.operation.as_ref(), &entry.name)
             };
             checked.map_err(|cause| CorrectionError { table: "field", number, cause })?;
         }
@@ -155,29 +158,26 @@ impl Model {
     fn find_operation(&self, name: &str) -> Result<OperationId, Cause> {
         self.id_of(name).ok_or_else(|| {
             let wanted = squashed(name.as_bytes());
-            let likeness = |other: &str| {
+            let similarity = |other: &str| {
                 let other = squashed(other.as_bytes());
                 let start = other.bytes().zip(wanted.bytes()).take_while(|(a, b)| a == b).count();
                 let end = other.bytes().rev().zip(wanted.bytes().rev()).take_while(|(a, b)| a == b).count();
                 (start + end, std::cmp::Reverse(other.len()))
             };
-            let advice = match self.operations().iter().max_by_key(|operation| likeness(&operation.name)) {
+            let advice = match self.operations().iter().max_by_key(|operation| similarity(&operation.name)) {
                 Some(nearest) => format!("The nearest is `{}`. `spanfuzz api` lists them all.", nearest.name),
                 None => "No operation is known. Give --seeds.".into(),
             };
-            Cause::OperationInfo { name: name.into(), advice }
+            Cause::Operation { name: name.into(), advice }
         })
     }
 
-    /// The entry that binds a slot of an operation. For a path variable, it may name any operation that has the same
-    /// resource in its path.
+    /// Returns the entry that binds a slot of an operation. For a path variable, the entry may name any operation that
+    /// has the same resource in its path.
     pub fn binding_entry(&self, operation: OperationId, slot: &[u8]) -> Option<&BindingEntry> {
         let own = &self.operations()[operation];
         let position = |operation: &OperationInfo, name: &[u8]| {
-            operation
-                .segments
-                .iter()
-                .position(|it| it.variable().is_some_and(|it| it.name.as_bytes() == name))
+            operation.segments.iter().position(|segment| segment.is_variable_named(name))
         };
         self.corrections.binding.iter().find(|entry| {
             let Some(other) = self.id_of(&entry.operation).map(|id| &self.operations()[id]) else {
@@ -185,8 +185,7 @@ impl Model {
             };
             match (position(own, slot), position(other, entry.slot.as_bytes())) {
                 (Some(at), Some(other_at)) => {
-                    crate::resource::shape(&own.segments[..=at])
-                        == crate::resource::shape(&other.segments[..=other_at])
+                    shape(&own.segments[..=at]) == shape(&other.segments[..=other_at])
                 }
                 _ => other.name == own.name && entry.slot.as_bytes() == slot,
             }
@@ -219,7 +218,7 @@ impl Model {
         }
     }
 
-    /// The node that takes an entry's value from the last earlier step that has it.
+    /// Returns a node that takes an entry's value from the last earlier step that supplies it.
     fn bound_node(&self, entry: &BindingEntry, recorded: &Value, earlier: &[Step]) -> Option<Value> {
         let source = earlier.iter().rfind(|step| *step.operation == entry.from)?;
         match entry.place()? {
@@ -234,15 +233,11 @@ impl Model {
     }
 }
 
-fn is_variable(operation: &OperationInfo, name: &str) -> bool {
-    operation.path.contains(&format!("{{{name}}}"))
-}
-
 fn edit_field(step: &mut Step, operation: &OperationInfo, name: &str, new: impl Fn(&Value) -> Option<Value>) {
     for part in [RequestPart::Path, RequestPart::Query, RequestPart::Body] {
-        for way in request::ways_to(&step.request, operation, part, &Text::from(name)) {
-            if let Some(value) = step.request.at(&way).and_then(&new)
-                && let Some(node) = step.request.edit(&way)
+        for tree_path in request::tree_paths_of(&step.request, operation, part, name.as_bytes()) {
+            if let Some(value) = step.request.at(&tree_path).and_then(&new)
+                && let Some(node) = step.request.edit(&tree_path)
             {
                 *node = value;
             }

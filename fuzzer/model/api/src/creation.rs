@@ -1,14 +1,14 @@
-//! Which request of a run created the object that a later path names.
+//! Decides which request of a run created the object that a later path refers to.
 //!
 //! This needs only the two exchanges and no [`Model`](crate::Model), so it gives the same result for a replayed finding.
 
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::{stem, words};
-use spanfuzz_ir::{Descend, Hop, Step, Text, Value};
+use spanfuzz_ir::{Descend, Hop, Part, Step, Text, Value};
 
 use crate::{names, request};
 
-/// An HTTP request that the service carried out.
+/// An HTTP request that succeeded.
 pub struct Accepted<'a> {
     pub step: &'a Step,
     pub method: &'a str,
@@ -19,7 +19,8 @@ pub struct Accepted<'a> {
 }
 
 impl Accepted<'_> {
-    /// Whether it created the object at `path`, which is the start of the path that was sent for `later`.
+    /// Returns whether this request created the object at `path`, which is a prefix of the path that was sent for
+    /// `later`.
     pub fn created(&self, later: &Step, path: &[Text]) -> bool {
         let Some((key, collection)) = path.split_last() else { return false };
         if self.method != "POST" {
@@ -29,12 +30,12 @@ impl Accepted<'_> {
         let Some(reference) = segment.and_then(request::reference) else {
             // A small number may be in the body for any reason.
             let is_key = |name: &Text, node: &Value| matches!(node, Value::Text(_)) || names::is_id(name);
-            return self.path == collection && self.holds("body", key, is_key);
+            return self.path == collection && self.holds(Part::Body, key, is_key);
         };
         if reference.step != self.step.id {
             return false;
         }
-        // A response also names objects that were there before, such as the products in a new order.
+        // A response also mentions objects that already existed, such as the products in a new order.
         let nouns = |name: &[u8]| words(name).iter().map(|word| stem(word)).collect::<Vec<_>>();
         let kind = collection.last().and_then(|segment| nouns(segment).pop()).unwrap_or_default();
         let is_named = |hop: &Hop| matches!(hop, Hop::Field(name) if nouns(name).contains(&kind));
@@ -44,12 +45,13 @@ impl Accepted<'_> {
     }
 
     fn mentions(&self, value: &Text) -> bool {
-        self.path.contains(value) || ["body", "query"].iter().any(|part| self.holds(part, value, |_, _| true))
+        self.path.contains(value)
+            || [Part::Body, Part::Query].into_iter().any(|part| self.holds(part, value, |_, _| true))
     }
 
-    /// Whether a part of the request has the value in a field that `fits`.
-    fn holds(&self, part: &str, value: &Text, fits: impl Fn(&Text, &Value) -> bool) -> bool {
-        let Some(tree) = self.bound.field(part) else { return false };
+    /// Returns whether a part of the request has the value in a field for which `fits` is true.
+    fn holds(&self, part: Part, value: &Text, fits: impl Fn(&Text, &Value) -> bool) -> bool {
+        let Some(tree) = part.of(self.bound) else { return false };
         let mut found = false;
         tree.walk(|node, place| {
             if matches!(node, Value::Text(_) | Value::Integer(_) | Value::Number(_) | Value::Bool(_)) {

@@ -1,4 +1,4 @@
-//! What a field is for, going by its name.
+//! Guesses the purpose of a field from its name.
 
 use spanfuzz_ir::name::{is_among, words};
 use xxhash_rust::xxh3::xxh3_64;
@@ -7,32 +7,33 @@ use crate::Kind;
 use crate::names::{KeyClass, is_envelope, key_word};
 
 const HOSTS: &str = "callback domain endpoint host hostname uri url webhook";
-/// An ID of one of these names a message, not an object.
+/// An ID with one of these nouns identifies a message, not an object.
 const MESSAGES: &str = "correlation idempotency request span trace";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Plain,
     Id,
-    /// It names an object where nothing else does.
+    /// A name that identifies an object if the object has no ID.
     Handle,
     Host,
     Password,
-    /// Only a request to change a password has it.
+    /// The old or the new password in a request that changes a password.
     OtherPassword,
-    /// It asks the service to take the request for one of another method.
+    /// It overrides the request's HTTP method.
     Method,
-    /// It only wraps what a message is about.
+    /// It only wraps the object that a message describes.
     Wrapper,
     /// It looks like an ID, but identifies the message itself.
+    // RENAME: MessageId
     Label,
 }
 
-/// A field's name, reduced to what is cheap to compare.
+/// A field's name, in a form that is cheap to compare.
 #[derive(Clone, Copy)]
 pub struct Field {
     pub role: Role,
-    /// The noun in it: `order`, for `order_id` and `order`.
+    /// The noun in the name: `order`, for both `order_id` and `order`.
     pub kind: Option<Kind>,
     pub hash: u64,
 }
@@ -42,7 +43,7 @@ impl Field {
         let class = |word: &str| key_word(word).map(|key| key.class);
         let mut words = words(name);
         let whole = words.concat();
-        // Many parsers take `iD` for `id`.
+        // Many parsers accept `iD` as `id`.
         if class(&whole) == Some(KeyClass::Id) {
             words = vec![whole.clone()];
         }

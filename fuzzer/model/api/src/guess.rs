@@ -3,21 +3,23 @@
 //! Only the response's own ID counts, not one in a list or in a nested object.
 
 use spanfuzz_ir::codec::infer_body;
-use spanfuzz_ir::http::Response;
+use spanfuzz_ir::http::{Response, header_hops};
 use spanfuzz_ir::{Codec, Hop, Text, Value};
 
+use crate::place::part_hops;
 use crate::shape::{MAX_ID, is_unique};
 use crate::{Field, Kind, OperationInfo, Role};
 
-/// A longer answer is not searched.
-const MAX_ANSWER: usize = 256 << 10;
+/// A longer response is not searched.
+const MAX_RESPONSE: usize = 256 << 10;
 
-/// How many wrappers an object may be in.
+/// An object may be nested in at most this many wrappers.
 const MAX_WRAPPERS: usize = 2;
 
 const CREATED: u16 = 201;
 
-/// An ID, and the way to it in an answer.
+/// An ID, and the hops that lead to it in a response.
+// RENAME: FoundId
 pub struct Found {
     pub id: Text,
     pub kind: Kind,
@@ -26,14 +28,15 @@ pub struct Found {
 
 #[derive(Default)]
 pub struct Created {
+    /// The ID of the created object.
     pub own: Option<Found>,
-    /// The object's fields, of which a route may take another than its ID.
+    /// The object's fields. A route may address the object by one of them instead of its ID.
     pub fields: Value,
-    /// The path that the service gives for it.
+    /// The path in the response's `Location` header.
     pub location: Option<String>,
 }
 
-/// `field` is [`Field::new`], or a cache of it.
+/// Guesses what a write has created. `field` is [`Field::new`], or a function that caches it.
 pub fn created(
     operation: &OperationInfo,
     response: &Response,
@@ -48,10 +51,17 @@ pub fn created(
             }
         };
         if is_object {
-            (created.own, created.location) = (Some(found), Some(path));
+            created.own = Some(found);
+            created.location = Some(path);
         }
     }
     created
+}
+
+struct IdField<'a> {
+    name: &'a Text,
+    id: Text,
+    kind: Kind,
 }
 
 fn in_body(
@@ -59,12 +69,15 @@ fn in_body(
     response: &Response,
     field: &mut impl FnMut(&Text) -> Field,
 ) -> Option<Created> {
-    let body = Some(&response.body).filter(|body| (1..=MAX_ANSWER).contains(&body.len()))?;
+    let body = &response.body;
+    if body.is_empty() || body.len() > MAX_RESPONSE {
+        return None;
+    }
     let (codec, tree) = match Codec::Json.decode(body) {
         Some(tree) => (Some(Codec::Json), tree),
         None => match infer_body(response.header("content-type").map(|kind| &**kind), body) {
-            Value::Encoded(it) if it.tree.children().any(|(key, _)| key.is_some()) => {
-                (Some(it.codec.clone()), it.tree.clone())
+            Value::Encoded(encoded) if encoded.tree.children().any(|(key, _)| key.is_some()) => {
+                (Some(encoded.codec.clone()), encoded.tree.clone())
             }
             _ => (None, Value::Text(body.clone())),
         },
@@ -79,26 +92,28 @@ fn in_body(
 
     let mut fields = &tree;
     for _ in 0..=MAX_WRAPPERS {
-        let (mut others, mut wrapper) = (Vec::new(), None);
-        let mut best: Option<(bool, &Text, Text)> = None;
+        let mut best: Option<IdField> = None;
+        let mut others = Vec::new();
+        let mut wrapper = None;
         for (name, value) in fields.children().filter_map(|(name, value)| Some((name?, value))) {
             let key = field(name);
             let is_subject = key.kind.is_none_or(|kind| kind == operation.kind);
+            let has_plain_id = best.as_ref().is_some_and(|best| best.name.eq_ignore_ascii_case(b"id"));
             match (key.role, as_id(value)) {
-                // `id` is better than `uuid` or `order_id` beside it.
-                (Role::Id, Some(id)) if is_subject && !best.as_ref().is_some_and(|best| best.0) => {
-                    best = Some((name.eq_ignore_ascii_case(b"id"), name, id));
+                // `id` is preferred to a `uuid` or an `order_id` beside it.
+                (Role::Id, Some(id)) if is_subject && !has_plain_id => {
+                    best = Some(IdField { name, id, kind: operation.kind });
                 }
-                (Role::Id, Some(id)) => others.extend(key.kind.map(|kind| (kind, name, id))),
+                (Role::Id, Some(id)) => others.extend(key.kind.map(|kind| IdField { name, id, kind })),
                 (_, None) if is_subject && matches!(value, Value::Map(_)) => wrapper = Some((name, value)),
                 _ => {}
             }
         }
-        // `POST /signup` may answer with a `user_id`.
-        let only =
-            (response.status == CREATED && wrapper.is_none() && others.len() == 1 && !operation.creates)
-                .then(|| others.remove(0));
-        if let Some((kind, name, id)) = best.map(|(_, name, id)| (operation.kind, name, id)).or(only) {
+        // `POST /signup` may respond with a `user_id`.
+        if response.status == CREATED && wrapper.is_none() && others.len() == 1 && !operation.creates {
+            best = best.or(others.pop());
+        }
+        if let Some(IdField { name, id, kind }) = best {
             hops.push(Hop::Field(name.clone()));
             return Some(Created {
                 own: Some(Found { id, kind, hops }),
@@ -114,27 +129,27 @@ fn in_body(
 }
 
 fn in_location(response: &Response) -> Option<(String, Found)> {
-    let location = response.header("location").filter(|_| response.status == CREATED)?;
-    let path = Codec::Url.decode(location)?.field("path")?.to_text();
+    if response.status != CREATED {
+        return None;
+    }
+    let path = Codec::Url.decode(response.header("location")?)?.field("path")?.to_text();
     let Value::List(segments) = Codec::Path.decode(&path)? else { return None };
     let [.., collection, id] = &segments[..] else { return None };
     let noun = spanfuzz_ir::name::words(&collection.bytes()).pop()?;
-    let field = |name: &str| Hop::Field(name.into());
-    let (url, segments) = (Hop::Decode(Codec::Url), Hop::Decode(Codec::Path));
-    let hops = vec![field("headers"), field("location"), url, field("path"), segments, Hop::Index(-1)];
+    let hops = [header_hops("location"), part_hops(true, 1)].concat();
     Some((path.to_string(), Found { id: as_id(id)?, kind: Kind::of(&noun), hops }))
 }
 
-/// Nothing for a value that could lead a path elsewhere.
+/// Returns a value as an ID, or `None` if it could make a path address something else.
 pub fn as_id(value: &Value) -> Option<Text> {
-    let is_plain =
-        matches!(value.bare(), Value::Text(_) | Value::Integer(_) | Value::Number(_) | Value::Encoded(_));
-    let is_usable = |id: &Text| {
-        id.len() <= MAX_ID
-            && id.first().is_some_and(|first| first.is_ascii_alphanumeric() || b"_-".contains(first))
-            && id.iter().all(|byte| byte.is_ascii_graphic() && !b"*%?#;,\\".contains(byte))
-            && !id.windows(2).any(|pair| pair == b"..")
-            && !id.ends_with(b"/")
-    };
-    is_plain.then(|| value.to_text()).filter(is_usable)
+    if !matches!(value.bare(), Value::Text(_) | Value::Integer(_) | Value::Number(_) | Value::Encoded(_)) {
+        return None;
+    }
+    let id = value.to_text();
+    let is_usable = id.len() <= MAX_ID
+        && id.first().is_some_and(|first| first.is_ascii_alphanumeric() || b"_-".contains(first))
+        && id.iter().all(|byte| byte.is_ascii_graphic() && !b"*%?#;,\\".contains(byte))
+        && !id.windows(2).any(|pair| pair == b"..")
+        && !id.ends_with(b"/");
+    is_usable.then_some(id)
 }

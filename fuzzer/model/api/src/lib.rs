@@ -1,8 +1,8 @@
 //! One model of an API, for every protocol. Nothing here does I/O.
 //!
 //! A [`Resource`] is a kind of object with a key. A [`Binding`] says where the values of a key or of a field come from.
-//! Names and shapes only suggest bindings and put them in order (`names`, `shape`, `rank`). A binding counts as
-//! confirmed once the live service has accepted its value and rejected an unused one.
+//! Names and shapes only suggest and rank bindings (`names`, `shape`, `rank`). A binding is confirmed once the live
+//! service has accepted its value and rejected an unused one.
 //!
 //! The explorer, the importers, the mutators, the guard, the clean-up and the checkers all ask this crate. None of
 //! them has a word list of its own for keys or effects.

@@ -7,7 +7,7 @@ use ahash::AHashMap;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::stored::Stored;
-use spanfuzz_ir::{Operation, Step, Text, Value};
+use spanfuzz_ir::{Operation, Part, Step, Text, Value};
 
 use crate::resource::{addressed, shape};
 use crate::router::Router;
@@ -15,14 +15,14 @@ use crate::{Binding, Corrections, Effect, OperationInfo, Resource, ResourceId, T
 
 pub type OperationId = usize;
 
-/// The name of a step that reads a path which no known operation has. It is no route of the API.
+/// The operation of a step that reads a path which matches no known operation. It is not a route of the API.
 pub const UNLISTED: &str = "GET /{unlisted}";
 
 /// What a campaign has learned. It is stored in the out folder, and the rest of the model is derived from it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Knowledge {
     pub operations: BTreeMap<Operation, Facts>,
-    /// In the order in which they were found. The first of a resource is the one that its operations use.
+    /// The bindings are in the order of discovery. A resource's operations use the first binding of that resource.
     pub bindings: Vec<Binding>,
     pub user: User,
 }
@@ -50,12 +50,12 @@ pub enum Status {
     Succeeded,
     /// No object is known for the resource with this path.
     NeedsKey(String),
-    /// The response to its most promising request.
+    /// The service rejected the most promising request with this response.
     Rejected {
         status: u16,
         message: String,
     },
-    /// The guard or a setting keeps it from being sent.
+    /// The guard or a setting prevents it from being sent.
     Withheld,
     NoResponse,
 }
@@ -73,7 +73,7 @@ pub struct Model {
     creating: AHashMap<Operation, Vec<usize>>,
     knowledge: Knowledge,
     pub(crate) corrections: Corrections,
-    /// It rises with every change of `knowledge`.
+    /// This is incremented on every change to `knowledge`.
     revision: u64,
 }
 
@@ -99,19 +99,18 @@ impl Model {
 
     fn add_operation(&mut self, operation: OperationInfo) {
         let id = self.operations.len();
-        let is_route = operation.is_http && *operation.name != *UNLISTED;
-        let resource = addressed(&operation).filter(|_| is_route).map(|segments| {
-            let resource = Resource::new(segments);
-            *self.by_shape.entry(resource.shape.clone()).or_insert_with(|| {
-                self.resources.push(resource);
-                self.resources.len() - 1
-            })
-        });
-        if let Some(resource) = resource {
-            self.resources[resource].operations.push(id);
-        }
-        if is_route {
+        let mut resource = None;
+        if operation.is_http && *operation.name != *UNLISTED {
             self.router.add(&operation, id);
+            if let Some(segments) = addressed(&operation) {
+                let new = Resource::new(segments);
+                let resource_id = *self.by_shape.entry(new.shape.clone()).or_insert(self.resources.len());
+                if resource_id == self.resources.len() {
+                    self.resources.push(new);
+                }
+                self.resources[resource_id].operations.push(id);
+                resource = Some(resource_id);
+            }
         }
         self.addressed.push(resource);
         self.by_name.insert(operation.name.clone(), id);
@@ -119,7 +118,7 @@ impl Model {
         self.operations.push(Arc::new(operation));
     }
 
-    /// Gives each resource the nearest one above it as its parent.
+    /// Sets each resource's parent to the nearest resource above it in the path.
     fn link_resources(&mut self) {
         for id in 0..self.resources.len() {
             let operations = std::mem::take(&mut self.resources[id].operations);
@@ -143,7 +142,7 @@ impl Model {
         self.by_name.get(operation).copied()
     }
 
-    /// The ID of a step's operation, which is added if it is new.
+    /// Returns the ID of a step's operation, and adds the operation if it is new.
     pub fn register(&mut self, step: &Step) -> OperationId {
         self.id_of(&step.operation).unwrap_or_else(|| {
             self.add_operations([&*step.operation]);
@@ -151,9 +150,9 @@ impl Model {
         })
     }
 
-    /// The HTTP operation that a request's method and path lead to. `preferred` wins over others of the same route.
+    /// Returns the HTTP operation that serves a request. If several have the same route, `preferred` is chosen.
     pub fn route(&self, request: &Value, preferred: Option<OperationId>) -> Option<OperationId> {
-        self.router.find(&request.field("method")?.bytes(), &request::segments(request), preferred)
+        self.router.find(&Part::Method.of(request)?.bytes(), &request::segments(request), preferred)
     }
 
     pub fn resources(&self) -> &[Resource] {
@@ -164,12 +163,12 @@ impl Model {
         self.by_shape.get(shape).copied()
     }
 
-    /// The resource that the last variable of an operation's path names.
+    /// Returns the resource that the last variable in an operation's path identifies.
     pub fn addressed_by(&self, operation: OperationId) -> Option<ResourceId> {
         self.addressed[operation]
     }
 
-    /// All the resources in an operation's path, the outermost first.
+    /// Returns all the resources in an operation's path, the outermost first.
     pub fn resources_of(&self, operation: OperationId) -> Vec<ResourceId> {
         let inner_first = std::iter::successors(self.addressed[operation], |id| self.resources[*id].parent);
         let mut resources: Vec<ResourceId> = inner_first.collect();
@@ -189,7 +188,7 @@ impl Model {
         &self.knowledge
     }
 
-    /// A number that changes whenever [`Model::knowledge`] does.
+    /// Returns a number that changes whenever [`Model::knowledge`] does.
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -205,18 +204,17 @@ impl Model {
         self.revision += u64::from(*facts != before);
     }
 
-    /// The bindings of a resource's key.
     pub fn key_bindings(&self, resource: ResourceId) -> impl Iterator<Item = &Binding> {
         let target = Target::Key(self.resources[resource].shape.clone());
         self.knowledge.bindings.iter().filter(move |binding| binding.target == target)
     }
 
-    /// The bindings of the objects that an operation has been shown to create.
+    /// Returns the bindings of the objects that an operation has been shown to create.
     pub fn creating_bindings(&self, operation: &str) -> impl Iterator<Item = &Binding> {
         self.creating.get(operation).into_iter().flatten().map(|position| &self.knowledge.bindings[*position])
     }
 
-    /// Whether experiments have shown that an operation creates objects.
+    /// Returns whether experiments have shown that an operation creates objects.
     pub fn is_creator(&self, operation: &str) -> bool {
         self.creating.contains_key(operation)
     }
@@ -225,7 +223,7 @@ impl Model {
     pub fn bind(&mut self, mut binding: Binding) {
         let bindings = &mut self.knowledge.bindings;
         let known =
-            bindings.iter().position(|it| it.target == binding.target && it.sources == binding.sources);
+            bindings.iter().position(|old| old.target == binding.target && old.sources == binding.sources);
         if let Some(known) = known.map(|position| &bindings[position]) {
             binding.creating_status = binding.creating_status.or(known.creating_status);
             if known.evidence > binding.evidence || *known == binding {
@@ -233,7 +231,9 @@ impl Model {
             }
         }
         let position = known.unwrap_or(bindings.len());
-        if let Some(operation) = binding.operation().filter(|_| binding.creating_status.is_some()) {
+        if binding.creating_status.is_some()
+            && let Some(operation) = binding.operation()
+        {
             let positions = self.creating.entry(operation.clone()).or_default();
             if !positions.contains(&position) {
                 positions.push(position);
@@ -246,7 +246,7 @@ impl Model {
         self.revision += 1;
     }
 
-    /// Takes in what an earlier run or another client has learned.
+    /// Adds what an earlier run or another client has learned.
     pub fn merge(&mut self, other: &Knowledge) {
         self.add_operations(other.operations.keys().map(|name| &**name));
         for (name, learned) in &other.operations {

@@ -1,6 +1,6 @@
 //! What the names of fields and path segments suggest.
 //!
-//! These lists order guesses and make the guard stricter. They never prove anything.
+//! These lists only rank guesses and make the guard stricter. They never prove anything.
 
 use spanfuzz_ir::name::{is_among, stem, words};
 
@@ -27,17 +27,17 @@ const KEY_WORDS: [(KeyClass, &str); 4] = [
     (KeyClass::State, "etag revision rev version cursor"),
 ];
 
-/// Fields that hold the one object that a message is about.
+/// Fields that wrap the single object that a message describes.
 const ENVELOPES: &str = "attributes body content created data item node payload record response result value";
-/// Fields that hold the objects that a message is about.
+/// Fields that wrap a list of objects.
 const LISTS: &str = "edges embedded entries hits items list nodes records results rows values";
 /// Path segments that say what to do with the collection before them.
 const COLLECTION_VERBS: &str =
     "add all batch bulk create delete find get list new query remove save search update";
 
-/// The last words of message types that name an object as a whole.
+/// The last words of message types that stand for a whole object.
 const HANDLE_TYPES: &str = "handle id key ref reference token";
-/// The endings of ordinary words, which `userid` has to be told from.
+/// Ordinary words that end in `id`, and must not be confused with a name such as `userid`.
 const NOT_IDS: &str = "android fluid grid humid hybrid liquid paid rapid solid valid void";
 
 /// A word that makes a field identify an object.
@@ -51,7 +51,7 @@ pub struct KeyWord {
 }
 
 impl KeyWord {
-    /// Whether its values have a format of their own, so that an arbitrary word is not valid.
+    /// Returns whether the field's values have a format of their own, so that an arbitrary word is invalid.
     pub fn has_format(self) -> bool {
         matches!(self.word, "email" | "path")
     }
@@ -68,7 +68,7 @@ pub fn key_word(word: &str) -> Option<KeyWord> {
     None
 }
 
-/// Whether a field of this name holds IDs: `id`, `orderIds` and `userid` do, but `paid` does not.
+/// Returns whether a field of this name holds IDs: `id`, `orderIds` and `userid` do, but `paid` does not.
 pub fn is_id(name: &[u8]) -> bool {
     let Some(last) = words(name).pop() else { return false };
     let singular = last.strip_suffix('s').unwrap_or(&last);
@@ -77,33 +77,34 @@ pub fn is_id(name: &[u8]) -> bool {
         || (singular.ends_with("id") && !NOT_IDS.split(' ').any(|ending| singular.ends_with(ending)))
 }
 
-/// Whether a message type of this name stands for an object as a whole, as `SessionHandle` does.
+/// Returns whether a message type of this name stands for a whole object, as `SessionHandle` does.
 pub fn is_handle_type(name: &[u8]) -> bool {
     words(name).last().is_some_and(|word| is_among(word, HANDLE_TYPES))
 }
 
-/// The segment that says what a recorded path is about: `orders` in `/v1/orders/7` and in `/orders/search`.
+/// Returns the segment that names the collection of a recorded path: `orders` in `/v1/orders/7` and in
+/// `/orders/search`.
 pub fn subject(path: &[u8]) -> Option<&[u8]> {
     let mut segments = path.rsplit(|&byte| byte == b'/');
     segments.find(|it| !it.is_empty() && !looks_variable(it) && !is_among(it, COLLECTION_VERBS))
 }
 
-/// Whether a field of this name holds the one object that a message is about.
+/// Returns whether a field of this name wraps the single object that a message describes.
 pub fn is_envelope(name: &str) -> bool {
     is_among(name, ENVELOPES)
 }
 
-/// Whether a field of this name only wraps the object or the objects that a message is about.
+/// Returns whether a field of this name only wraps an object or a list of objects.
 pub fn is_wrapper(name: &str) -> bool {
     is_envelope(name) || is_among(name, LISTS)
 }
 
-/// Whether a path segment says what to do with the collection before it, as in `/orders/search`.
+/// Returns whether a path segment says what to do with the collection before it, as in `/orders/search`.
 pub fn is_collection_verb(word: &str) -> bool {
     is_among(word, COLLECTION_VERBS)
 }
 
-/// The stem of the thing that a path segment or a type names: `order` for `orders`, `OrderList` and `ordersById`.
+/// Returns the stem of the noun in a path segment or a type: `order` for `orders`, `OrderList` and `ordersById`.
 pub fn noun(name: &[u8]) -> Option<String> {
     let start = name.split(|byte| b".:".contains(byte)).next().unwrap_or_default();
     let words = words(start);
@@ -111,7 +112,7 @@ pub fn noun(name: &[u8]) -> Option<String> {
     object.filter(|word| !is_collection_verb(word)).last().map(|word| stem(word))
 }
 
-/// A field's name, taken apart.
+/// A field's name, split into its nouns and its identifying word.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Name {
     /// The stems of its other words: `target` and `account` for `target_account_id`.
@@ -143,8 +144,8 @@ impl Name {
         Self { nouns: words.iter().map(|word| stem(word)).collect(), key }
     }
 
-    /// Like [`Name::new`], but `token` is an identifying word too. A token is no key of an object, but a client
-    /// sends it back as it does a key.
+    /// Works like [`Name::new`], but also treats `token` as an identifying word. A token is not the key of an object,
+    /// but a client sends it back in the same way.
     pub fn with_tokens(name: &[u8]) -> Self {
         let mut name = Self::new(name);
         if name.key.is_none() && name.nouns.pop_if(|last| last == "token").is_some() {
@@ -153,7 +154,7 @@ impl Name {
         name
     }
 
-    /// Its identifying word, in the spelling of [`KeyWord::word`].
+    /// Returns the identifying word, in the spelling of [`KeyWord::word`].
     pub fn word(&self) -> Option<&'static str> {
         self.key.map(|key| key.word)
     }
@@ -166,14 +167,14 @@ impl Name {
         self.key.map(|key| key.class)
     }
 
-    /// Whether the name suggests that the field identifies an object.
+    /// Returns whether the name suggests that the field identifies an object.
     pub fn identifies(&self) -> bool {
         self.class().is_some_and(|class| class != KeyClass::State)
     }
 
-    /// Whether both are the same name, in any convention and number.
+    /// Returns whether both are the same name, apart from the naming convention and the plural.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.nouns == other.nouns && self.key.map(|key| key.word) == other.key.map(|key| key.word)
+        self.nouns == other.nouns && self.word() == other.word()
     }
 }
 
@@ -182,7 +183,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_ordinary_word_that_ends_in_id_is_no_id() {
+    fn an_ordinary_word_that_ends_in_id_is_not_an_id() {
         for name in ["id", "iD", "orderIds", "userid", "owner_uuid", "pk"] {
             assert!(is_id(name.as_bytes()), "{name}");
         }

@@ -1,7 +1,7 @@
-//! Reads from an exchange which objects it created, addressed or renamed, by the bindings that are known.
+//! Uses the known bindings to find the objects that an exchange created, addressed or renamed.
 
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Codec, Descend, Mark, Operation, Step, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Mark, Operation, Part, Step, Text, Value};
 
 use crate::candidate::{self, Candidate};
 use crate::names::KeyClass;
@@ -25,7 +25,7 @@ pub struct Deletion {
 }
 
 impl Object {
-    /// Whether both may be the same object.
+    /// Returns whether both may be the same object.
     pub fn matches(&self, other: &Self) -> bool {
         let has_same_parents =
             self.parents.is_none() || other.parents.is_none() || self.parents == other.parents;
@@ -34,7 +34,7 @@ impl Object {
 }
 
 impl Model {
-    /// The objects in the path of a request, the outermost first. `bound` is the request with its live values.
+    /// Returns the objects in the path of a request, the outermost first. `bound` is the request as it was sent.
     pub fn objects_in_path(&self, operation: OperationId, bound: &Value) -> Vec<Object> {
         let (template, path) = (&self.operations()[operation].segments, request::segments(bound));
         let (mut objects, mut parents) = (Vec::new(), Vec::new());
@@ -42,7 +42,7 @@ impl Model {
             let value =
                 |segment: usize| Some(template[segment].variable()?.value_in(path.get(segment)?)?.into());
             let key: Option<Vec<Text>> =
-                self.resources()[resource].key.iter().map(|it| value(it.segment)).collect();
+                self.resources()[resource].key.iter().map(|slot| value(slot.segment)).collect();
             let Some(key) = key else { break };
             objects.push(Object { resource, parents: Some(parents.clone()), key: key.clone() });
             parents.extend(key);
@@ -50,8 +50,8 @@ impl Model {
         objects
     }
 
-    /// The objects that an exchange has created, each with its binding. One object appears once for each resource that
-    /// addresses it.
+    /// Returns the objects that an exchange has created, each with its binding. An object appears once for each
+    /// resource that addresses it.
     pub fn created(
         &self,
         operation: OperationId,
@@ -86,8 +86,10 @@ impl Model {
         let parents = match self.resources()[resource].parent {
             None => Some(Vec::new()),
             Some(parent) => {
-                let in_path =
-                    self.objects_in_path(operation, bound).into_iter().find(|it| it.resource == parent);
+                let in_path = self
+                    .objects_in_path(operation, bound)
+                    .into_iter()
+                    .find(|object| object.resource == parent);
                 in_path.and_then(|parent| Some([parent.parents?, parent.key].concat()))
             }
         };
@@ -110,8 +112,8 @@ impl Model {
         Some(variables.find(|variable| *name == *variable.name)?.value_in(&value)?.into())
     }
 
-    /// A binding that gives an object's key from the request alone, if the request chose the key's last value.
-    /// The other values are taken to be constants unless the request has them too.
+    /// Returns a binding that derives an object's key from the request alone, if the request chose the key's last
+    /// value. The key's other values are treated as constants unless the request has them too.
     pub fn binding_from_request(
         &self,
         operation: OperationId,
@@ -121,18 +123,20 @@ impl Model {
         let name = &self.operations()[operation].name;
         let variables = self.operations()[operation].segments.iter().filter_map(Segment::variable);
         let mut places: Vec<(RequestPart, Text)> =
-            variables.map(|it| (RequestPart::Path, it.name.into())).collect();
-        bound.field("body").unwrap_or(&Value::Null).walk(|node, place| {
-            places.extend(
-                place.key.filter(|_| request::is_scalar(node)).map(|key| (RequestPart::Body, key.clone())),
-            );
+            variables.map(|variable| (RequestPart::Path, variable.name.into())).collect();
+        Part::Body.of(bound).unwrap_or(&Value::Null).walk(|node, place| {
+            if request::is_scalar(node)
+                && let Some(key) = place.key
+            {
+                places.push((RequestPart::Body, key.clone()));
+            }
             Descend::Yes
         });
         let source = |value: &Text| {
-            let holds_it = |(part, name): &&(RequestPart, Text)| {
+            let holds_value = |(part, name): &&(RequestPart, Text)| {
                 self.sent_value(operation, bound, *part, name).as_ref() == Some(value)
             };
-            match places.iter().rfind(holds_it) {
+            match places.iter().rfind(holds_value) {
                 Some((part, field)) => {
                     Source::Exchange { operation: name.clone(), place: Place::Request(*part, field.clone()) }
                 }
@@ -146,7 +150,8 @@ impl Model {
         binding.operation().is_some().then_some(binding)
     }
 
-    /// The object that a request will create, by such a binding. Only a key that is made anew is sure to be ours.
+    /// Returns the object that a request will create, according to a binding from [`Model::binding_from_request`]. The
+    /// key must be fresh, because any other key may belong to an existing object.
     pub fn predict(
         &self,
         binding: &Binding,
@@ -159,14 +164,16 @@ impl Model {
         };
         let node = request::node(&step.request, &self.operations()[operation], *part, name)?;
         let is_new = request::holds_fresh_value(node) && Value::number(&node.bytes()).is_none();
-        is_new.then(|| self.object_of(binding, operation, bound, &Response::default()))?
+        if is_new { self.object_of(binding, operation, bound, &Response::default()) } else { None }
     }
 
-    /// The request that deletes an object, if its resource has one and the object's parents are known.
+    /// Returns the request that deletes an object, if its resource has such an operation and the object's parents are
+    /// known.
     pub fn deletion(&self, object: &Object) -> Option<Deletion> {
         let resource = &self.resources()[object.resource];
         let mut operations = resource.operations.iter().map(|id| &self.operations()[*id]);
-        let operation = operations.find(|it| it.deletes && it.method == "DELETE" && it.ends_in_variable())?;
+        let operation =
+            operations.find(|it| it.deletes && it.method() == "DELETE" && it.ends_in_variable())?;
 
         let mut values = object.parents.as_ref()?.iter().chain(&object.key);
         let mut segments = Vec::new();
@@ -194,22 +201,24 @@ impl Model {
         self.key_bindings(resource).any(|binding| binding.spans_segments)
     }
 
-    /// The key that an object has after an accepted write to it, if the exchange shows another one than before.
-    /// `binding` and `creation` are those of the exchange that created the object.
-    pub fn key_after_write(
+    /// Returns the new key of an object, if a successful write to it has changed the key. `binding` and `creation` are
+    /// the binding and the response of the exchange that created the object.
+    pub fn renamed_key(
         &self,
         object: &Object,
-        (binding, creation): (&Binding, &Response),
+        binding: &Binding,
+        creation: &Response,
         operation: OperationId,
-        (bound, response): (&Value, &Response),
+        bound: &Value,
+        response: &Response,
     ) -> Option<Vec<Text>> {
-        let answered = |source: &Source| match source {
+        let in_response = |source: &Source| match source {
             Source::Exchange { place: Place::Response(hops), .. } => as_key(&response.follow(hops)?),
             Source::Exchange { .. } => None,
             Source::Constant(value) => Some(value.clone()),
         };
-        let answered: Option<Vec<Text>> = binding.sources.iter().map(answered).collect();
-        let key = match answered {
+        let in_response: Option<Vec<Text>> = binding.sources.iter().map(in_response).collect();
+        let key = match in_response {
             Some(key) if key == object.key => return None,
             Some(key) if has_same_id(creation, response) => key,
             _ => {
@@ -221,9 +230,20 @@ impl Model {
         };
         (key != object.key).then_some(key)
     }
+
+    // SHIM
+    pub fn key_after_write(
+        &self,
+        object: &Object,
+        made: (&Binding, &Response),
+        operation: OperationId,
+        write: (&Value, &Response),
+    ) -> Option<Vec<Text>> {
+        self.renamed_key(object, made.0, made.1, operation, write.0, write.1)
+    }
 }
 
-/// Whether two responses have the same ID at their top, which a rename leaves as it is.
+/// Returns whether two responses have the same top-level ID. A rename does not change that ID.
 fn has_same_id(one: &Response, other: &Response) -> bool {
     let ids = |response| -> Vec<Candidate> {
         let candidates = candidate::in_response(response).into_iter();
@@ -232,10 +252,9 @@ fn has_same_id(one: &Response, other: &Response) -> bool {
     candidate::describe_same_object(&ids(one), &ids(other)) == Some(true)
 }
 
-/// A scalar as the value of a key. A value that could lead a path to another object is refused.
+/// Returns a scalar as the value of a key, or `None` if it could make a path address another object.
 fn as_key(value: &Value) -> Option<Text> {
     let text = value.to_text();
-    let leads_elsewhere =
-        text.split(|&byte| byte == b'/').any(|part| matches!(part, b"" | b"." | b".." | b"*"));
-    (request::is_scalar(value) && !leads_elsewhere).then_some(text)
+    let is_ambiguous = text.split(|&byte| byte == b'/').any(|part| matches!(part, b"" | b"." | b".." | b"*"));
+    (request::is_scalar(value) && !is_ambiguous).then_some(text)
 }

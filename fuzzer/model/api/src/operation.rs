@@ -8,33 +8,33 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::names;
 
-const READS: &str = "check count describe fetch find get head list lookup query range read search watch";
-const ADDS: &str = "add create insert new save";
-const CHANGES: &str = "change edit modify patch put rename replace set update upsert";
-const DELETES: &str = "delete deleterange destroy remove";
+const READ_VERBS: &str = "check count describe fetch find get head list lookup query range read search watch";
+const CREATE_VERBS: &str = "add create insert new save";
+const CHANGE_VERBS: &str = "change edit modify patch put rename replace set update upsert";
+const DELETE_VERBS: &str = "delete deleterange destroy remove";
 
-/// These do away with something, but leave no way to tell that it is gone.
-const ENDS: &str = "cancel clear deactivate disable drop erase expire flush kill purge quit reset revoke shutdown \
+/// These verbs end or invalidate something, but a later read cannot show that it is gone.
+const END_VERBS: &str = "cancel clear deactivate disable drop erase expire flush kill purge quit reset revoke shutdown \
                     terminate truncate wipe";
 
-/// A write of this name ends something too. A read of this name is an ordinary one, as `GET /release` is.
-const STOPS: &str = "close release unlock unregister";
-/// Like [`STOPS`], but what ends may be the service itself.
-const HALTS: &str = "drain halt reboot restart stop";
-/// Further words of paths that may stop or stall a service, even in a read.
-const DISRUPTS: &str = "crash exit out profile quitquitquit reload shut";
+/// These verbs end something only in a write. A read such as `GET /release` is an ordinary read.
+const RELEASE_VERBS: &str = "close release unlock unregister";
+/// These are like [`RELEASE_VERBS`], but they may stop the service itself.
+const HALT_VERBS: &str = "drain halt reboot restart stop";
+/// A path with one of these words may also stop or stall a service, even in a read.
+const DISRUPTIVE_WORDS: &str = "crash exit out profile quitquitquit reload shut";
 
-/// Verbs that suggest an effect too weakly for the guard to rely on. They only put calls in order.
-const MAY_ADD: &str = "acquire allocate begin grant issue lock make open place post put register reserve start \
+/// These verbs suggest an effect too weakly for the guard to rely on. They are only used to order calls.
+const WEAK_CREATE_VERBS: &str = "acquire allocate begin grant issue lock make open place post put register reserve start \
                        store submit upload upsert write";
-const MAY_CHANGE: &str = "apply move";
-const MAY_READ: &str = "scan show stream";
+const WEAK_CHANGE_VERBS: &str = "apply move";
+const WEAK_READ_VERBS: &str = "scan show stream";
 
-/// A write of this name answers with something that was there before.
-const FINDS: &str = "acquire assign auth authenticate claim dequeue ensure filter login match next or poll pop \
+/// A write with one of these words returns an object that already existed.
+const LOOKUP_WORDS: &str = "acquire assign auth authenticate claim dequeue ensure filter login match next or poll pop \
                      resolve signin validate verify";
 
-/// Words of a method's or a class's name that say nothing of it.
+/// These words in the name of a method or a class say nothing about what it does.
 const FILLERS: &str = "all batch bulk by command id json request";
 
 const LOGOUTS: [&str; 4] = ["logout", "logoff", "signout", "signoff"];
@@ -45,7 +45,7 @@ const PASSWORDS: &str = "passphrase passwd password pwd";
 const LOGINS: &str = "account apikey auth credential credentials current key keys login me profile self session \
                       sessions token tokens user";
 
-/// A noun, the same for its plural.
+/// A kind of object, as the hash of its noun. The singular and the plural give the same kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Kind(pub u64);
 
@@ -60,15 +60,17 @@ pub enum Effect {
     #[serde(rename = "read")]
     Read,
     #[serde(rename = "create")]
+    // RENAME: Create
     Add,
     #[serde(rename = "change")]
     Change,
     #[serde(rename = "delete")]
+    // RENAME: Delete
     Remove,
 }
 
 impl Effect {
-    /// The word for it in `spanfuzz.toml` and in `spanfuzz api`.
+    /// Returns the word that `spanfuzz.toml` and `spanfuzz api` use for the effect.
     pub fn name(self) -> &'static str {
         match self {
             Self::Read => "read",
@@ -79,8 +81,8 @@ impl Effect {
     }
 }
 
-/// The first verb among the words of a call's name, and its likeliest effect. [`OperationInfo::effect`] is the cautious
-/// reading of the same name, and the one to use where a wrong guess can do harm.
+/// The first verb among the words of a call's name, and its most likely effect. Where a wrong guess can do harm, use
+/// [`OperationInfo::effect`], which interprets the same name more cautiously.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verb {
     pub position: usize,
@@ -90,10 +92,10 @@ pub struct Verb {
 impl Verb {
     pub fn among(words: &[String]) -> Option<Self> {
         const LISTS: [(Effect, &[&str]); 4] = [
-            (Effect::Add, &[ADDS, MAY_ADD]),
-            (Effect::Change, &[CHANGES, MAY_CHANGE]),
-            (Effect::Read, &[READS, MAY_READ]),
-            (Effect::Remove, &[DELETES, ENDS, STOPS, HALTS]),
+            (Effect::Add, &[CREATE_VERBS, WEAK_CREATE_VERBS]),
+            (Effect::Change, &[CHANGE_VERBS, WEAK_CHANGE_VERBS]),
+            (Effect::Read, &[READ_VERBS, WEAK_READ_VERBS]),
+            (Effect::Remove, &[DELETE_VERBS, END_VERBS, RELEASE_VERBS, HALT_VERBS]),
         ];
         for (position, word) in words.iter().enumerate() {
             for (effect, lists) in LISTS {
@@ -105,7 +107,7 @@ impl Verb {
         None
     }
 
-    /// The verb of a path's last segment, such as that of `/shop.Orders/GetOrder`.
+    /// Returns the verb in a path's last segment, such as `Get` in `/shop.Orders/GetOrder`.
     pub fn of_path(path: &[u8]) -> Option<Self> {
         Self::among(&words(path.rsplit(|&byte| byte == b'/').next()?))
     }
@@ -114,7 +116,7 @@ impl Verb {
 #[derive(Clone, Debug)]
 pub enum Segment {
     Fixed(Text),
-    /// Its text may have fixed parts too, as in `{name}.json`.
+    /// The text may also have fixed parts, as in `{name}.json`.
     Variable {
         text: String,
         kind: Kind,
@@ -122,13 +124,17 @@ pub enum Segment {
 }
 
 impl Segment {
-    /// The name of its first variable, with the fixed text before and after that variable.
+    /// Returns the segment's first variable, with the fixed text around it.
     pub fn variable(&self) -> Option<Variable<'_>> {
         let Self::Variable { text, .. } = self else { return None };
         let (prefix, rest) = text.split_once('{')?;
         let (name, rest) = rest.split_once('}')?;
         let (suffix, is_alone) = rest.split_once('{').map_or((rest, true), |(suffix, _)| (suffix, false));
         Some(Variable { prefix, name, suffix, is_alone })
+    }
+
+    pub(crate) fn is_variable_named(&self, name: &[u8]) -> bool {
+        self.variable().is_some_and(|variable| variable.name.as_bytes() == name)
     }
 }
 
@@ -138,47 +144,50 @@ pub struct Variable<'a> {
     pub name: &'a str,
     /// The fixed text up to the segment's end, or up to its next variable.
     pub suffix: &'a str,
+    /// Whether the segment has no other variable.
     pub is_alone: bool,
 }
 
 impl Variable<'_> {
-    /// The variable's value in a segment of a request, or `None` if the segment has another form.
+    /// Returns the variable's value in a segment of a request, or `None` if the segment has another form.
     pub fn value_in<'s>(&self, segment: &'s [u8]) -> Option<&'s [u8]> {
         let rest = segment.strip_prefix(self.prefix.as_bytes())?;
-        let value = match self.is_alone {
-            true => rest.strip_suffix(self.suffix.as_bytes())?,
-            false if self.suffix.is_empty() => rest,
-            false => &rest[..memchr::memmem::find(rest, self.suffix.as_bytes())?],
+        let value = if self.is_alone || self.suffix.is_empty() {
+            rest.strip_suffix(self.suffix.as_bytes())?
+        } else {
+            &rest[..memchr::memmem::find(rest, self.suffix.as_bytes())?]
         };
         // A router resolves `.` and `..` before it looks for a route.
         if matches!(value, b"" | b"." | b"..") { None } else { Some(value) }
     }
 }
 
+/// An operation, with its parsed route and what its name suggests.
 #[derive(Clone, Debug)]
 pub struct OperationInfo {
-    /// Its method and path template: `POST /orders/{id}/pay`.
     pub name: Operation,
     pub protocol: ProtocolId,
     pub hash: u64,
-    pub method: String,
-    pub path: String,
+    pub method: String, // SHIM
+    pub path: String,   // SHIM
     pub segments: Vec<Segment>,
     pub effect: Effect,
-    /// What it is about: orders, for `POST /orders`, `DELETE /orders/{id}` and `CreateOrder`.
+    /// The kind of object that it acts on: orders, for `POST /orders`, `DELETE /orders/{id}` and `CreateOrder`.
     pub kind: Kind,
-    /// The nouns of its path, which tell two collections of one name apart.
+    /// The nouns of the path. They distinguish two collections that have the same name.
     scope: Vec<Kind>,
     pub is_http: bool,
     /// Whether its name says that it adds to a collection.
     pub creates: bool,
     /// Whether its name says that the object is gone afterwards.
     pub deletes: bool,
-    /// Whether its name says that it responds with an object that was there before.
+    /// Whether its name says that it returns an object that already existed.
+    // RENAME: returns_existing
     pub finds: bool,
     /// Whether it may end the campaign's login, unless it is done to an object that the sequence created.
     pub ends_login: bool,
-    /// Whether the ID of what it makes may be a credential.
+    /// Whether the ID of the object that it creates may be a credential.
+    // RENAME: issues_credential
     pub grants: bool,
     /// Whether its path addresses the caller, as `/user` and `/accounts/me` do.
     pub is_profile: bool,
@@ -186,9 +195,11 @@ pub struct OperationInfo {
 
 impl OperationInfo {
     pub fn new(name: &Operation, protocol: ProtocolId) -> Self {
-        let (method, path) = name.split_once(' ').unwrap_or((name, "/"));
-        let path = path.split(['?', '#']).next().unwrap_or_default();
-        let (mut segments, mut scope, mut last) = (Vec::new(), Vec::new(), Vec::new());
+        let (method, path) = (name.method(), route_of(name));
+        let mut segments = Vec::new();
+        let mut scope = Vec::new();
+        // The words of the last fixed segment, which say what the operation does.
+        let mut last = Vec::new();
         let mut kind = Kind::of("");
         for (_, segment) in Codec::Path.decode(path.as_bytes()).unwrap_or_default().children() {
             let text = segment.to_text().to_string();
@@ -199,7 +210,10 @@ impl OperationInfo {
                 segments.push(Segment::Variable { text, kind });
                 continue;
             }
-            let own = text.rsplit('.').next().filter(|_| protocol == ProtocolId::Bolt).unwrap_or(&text);
+            let own = match text.rsplit_once('.') {
+                Some((_package, class)) if protocol == ProtocolId::Bolt => class,
+                _ => &text,
+            };
             if !own.is_empty() {
                 last = words(own.as_bytes());
             }
@@ -220,15 +234,15 @@ impl OperationInfo {
             name: name.clone(),
             protocol,
             hash: xxh3_64(name.as_bytes()),
-            method: method.into(),
-            path: path.into(),
+            method: method.into(), // SHIM
+            path: path.into(),     // SHIM
             effect,
             kind,
             scope: if is_http { scope } else { Vec::new() },
             is_http,
-            creates: effect == Effect::Add && (any_of(&last, ADDS) || (is_http && is_plural)),
-            deletes: effect == Effect::Remove && (method == "DELETE" || any_of(&last, DELETES)),
-            finds: any_of(&last, READS) || any_of(&last, FINDS),
+            creates: effect == Effect::Add && (any_of(&last, CREATE_VERBS) || (is_http && is_plural)),
+            deletes: effect == Effect::Remove && (method == "DELETE" || any_of(&last, DELETE_VERBS)),
+            finds: any_of(&last, READ_VERBS) || any_of(&last, LOOKUP_WORDS),
             ends_login,
             grants: any_of(&last, "grant grants login session sessions ticket token tokens"),
             is_profile: is_http && !path.contains('{') && is_among(last.concat(), PROFILES),
@@ -236,7 +250,7 @@ impl OperationInfo {
         }
     }
 
-    /// For a name whose protocol is not known otherwise.
+    /// Parses an operation's name, and infers the protocol from its method.
     pub fn parse(name: &str) -> Self {
         let protocol = match name.split(' ').next() {
             Some("GRPC") => ProtocolId::Grpc,
@@ -247,7 +261,21 @@ impl OperationInfo {
         Self::new(&name.into(), protocol)
     }
 
-    /// Replaces what the name suggests by what the user has stated.
+    pub fn method(&self) -> &str {
+        self.name.method()
+    }
+
+    /// Returns the path template, without a query or a fragment.
+    pub fn path(&self) -> &str {
+        route_of(&self.name)
+    }
+
+    /// Returns whether the path has a variable of this name.
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.path().contains(&format!("{{{name}}}"))
+    }
+
+    /// Replaces the effect that the name suggests with the one that the user has configured.
     pub(crate) fn set_effect(&mut self, effect: Effect) {
         self.effect = effect;
         self.creates = effect == Effect::Add;
@@ -255,21 +283,18 @@ impl OperationInfo {
         self.finds = false;
     }
 
-    /// Whether its path ends in a variable, so that it addresses one object as a whole.
+    /// Returns whether the path ends in a variable, so that it addresses one object as a whole.
     pub fn ends_in_variable(&self) -> bool {
         let is_empty = |segment: &&Segment| matches!(segment, Segment::Fixed(text) if text.is_empty());
         matches!(self.segments.iter().rfind(|segment| !is_empty(segment)), Some(Segment::Variable { .. }))
     }
 
-    /// The stem of the last noun in its path.
+    /// Returns the stem of the last noun in the path.
     pub fn noun(&self) -> Option<String> {
-        self.segments.iter().rev().find_map(|segment| match segment {
-            Segment::Fixed(text) => names::noun(text),
-            Segment::Variable { .. } => names::noun(segment.variable()?.prefix.as_bytes()),
-        })
+        last_noun(&self.segments)
     }
 
-    /// The kinds of its path's variables.
+    /// Returns the kind of each variable in the path.
     pub fn variables(&self) -> impl Iterator<Item = Kind> {
         self.segments.iter().filter_map(|segment| match segment {
             Segment::Variable { kind, .. } => Some(*kind),
@@ -277,26 +302,38 @@ impl OperationInfo {
         })
     }
 
-    /// Whether both may mean one collection of this kind: `/cards` and `/boards/{id}/cards` may, but not
-    /// `/shop/items` and `/depot/items`.
+    /// Returns whether both operations may refer to the same collection of this kind. `/cards` and `/boards/{id}/cards`
+    /// may, but `/shop/items` and `/depot/items` do not.
     pub fn shares_scope(&self, other: &Self, kind: Kind) -> bool {
         let [own, other] = [&self.scope, &other.scope]
-            .map(|scope| &scope[..scope.iter().rposition(|&it| it == kind).unwrap_or_default()]);
+            .map(|scope| &scope[..scope.iter().rposition(|&noun| noun == kind).unwrap_or_default()]);
         let is_within = |short: &[Kind], long: &[Kind]| short.iter().all(|noun| long.contains(noun));
         is_within(own, other) || is_within(other, own)
     }
 }
 
+fn route_of(operation: &Operation) -> &str {
+    let path = if operation.method() == operation.name() { "/" } else { operation.path() };
+    path.split(['?', '#']).next().unwrap_or_default()
+}
+
+pub(crate) fn last_noun(segments: &[Segment]) -> Option<String> {
+    segments.iter().rev().find_map(|segment| match segment {
+        Segment::Fixed(text) => names::noun(text),
+        Segment::Variable { .. } => names::noun(segment.variable()?.prefix.as_bytes()),
+    })
+}
+
 fn effect(method: &str, protocol: ProtocolId, last: &[String]) -> Effect {
-    let removes = |words| any_of(words, DELETES) || any_of(words, ENDS);
-    let stops = last.first().is_some_and(|word| is_among(word, STOPS) || is_among(word, HALTS));
+    let removes = |words| any_of(words, DELETE_VERBS) || any_of(words, END_VERBS);
+    let stops = last.first().is_some_and(|word| is_among(word, RELEASE_VERBS) || is_among(word, HALT_VERBS));
     match method {
         "GET" | "HEAD" | "OPTIONS" if removes(&last[..last.len().min(1)]) => Effect::Remove,
         "GET" | "HEAD" | "OPTIONS" => Effect::Read,
         "DELETE" => Effect::Remove,
         _ if removes(last) || stops => Effect::Remove,
         "PUT" | "PATCH" => Effect::Change,
-        _ if any_of(last, CHANGES) => Effect::Change,
+        _ if any_of(last, CHANGE_VERBS) => Effect::Change,
         _ if matches!(protocol, ProtocolId::Grpc | ProtocolId::Bolt) && is_read_call(last) => Effect::Read,
         _ => Effect::Add,
     }
@@ -306,29 +343,31 @@ fn effect(method: &str, protocol: ProtocolId, last: &[String]) -> Effect {
 fn is_read_call(words: &[String]) -> bool {
     let words: Vec<String> = words.iter().filter(|word| !is_among(word, FILLERS)).cloned().collect();
     let is_query =
-        words.first().is_some_and(|word| is_among(word, READS)) || words.ends_with(&["query".into()]);
-    is_query && !any_of(&words, ADDS) && !any_of(&words, "and in or out")
+        words.first().is_some_and(|word| is_among(word, READ_VERBS)) || words.ends_with(&["query".into()]);
+    is_query && !any_of(&words, CREATE_VERBS) && !any_of(&words, "and in or out")
 }
 
 fn is_noun(word: &str) -> bool {
-    ![ADDS, CHANGES, DELETES, ENDS, FILLERS].iter().any(|list| is_among(word, list))
+    ![CREATE_VERBS, CHANGE_VERBS, DELETE_VERBS, END_VERBS, FILLERS].iter().any(|list| is_among(word, list))
 }
 
 pub fn is_logout(segment: &[u8]) -> bool {
-    segment.len() >= 6 && {
-        let name = squashed(segment);
-        LOGOUTS.iter().any(|logout| name.starts_with(logout) || name.ends_with(logout))
+    if segment.len() < "logout".len() {
+        return false;
     }
+    let name = squashed(segment);
+    LOGOUTS.iter().any(|logout| name.starts_with(logout) || name.ends_with(logout))
 }
 
-/// Whether a segment may make a careless service delete on a GET.
+/// Returns whether a path segment may make a careless service delete something on a GET.
 pub fn is_removal(segment: &[u8]) -> bool {
-    matches!(segment.len(), 4..=12) && [DELETES, ENDS].iter().any(|list| is_among(squashed(segment), list))
+    matches!(segment.len(), 4..=12)
+        && [DELETE_VERBS, END_VERBS].iter().any(|list| is_among(squashed(segment), list))
 }
 
-/// Whether a GET of a path that nobody has described might cost the campaign its target, its data or its login.
+/// Returns whether a GET of an undocumented path might stop the service, delete data or end the campaign's login.
 pub fn is_unsafe_to_read(path: &[u8]) -> bool {
     let words = words(path);
-    [DELETES, ENDS, HALTS, DISRUPTS].iter().any(|list| any_of(&words, list))
+    [DELETE_VERBS, END_VERBS, HALT_VERBS, DISRUPTIVE_WORDS].iter().any(|list| any_of(&words, list))
         || words.iter().any(|word| LOGOUTS.contains(&word.as_str()))
 }

@@ -1,14 +1,15 @@
-//! Where a value stands in a request or in a response.
+//! The location of a value in a request or in a response.
 //!
 //! Users read and write a place as an OpenAPI runtime expression, such as `$response.body#/owner/login`. The ending
 //! `|-1` selects the last part between slashes, as in `$response.header.location|-1`.
 
 use std::fmt;
+use std::num::NonZeroU8;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::http::{header_hops, json_hops};
-use spanfuzz_ir::{Codec, Hop, Text};
+use spanfuzz_ir::{Codec, Hop, Part, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Place {
@@ -18,6 +19,8 @@ pub enum Place {
     Request(RequestPart, Text),
 }
 
+/// The parts of a request in which a binding can have a value. Unlike [`Part`], this type is stored in the model's
+/// file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum RequestPart {
     Path,
@@ -26,12 +29,17 @@ pub enum RequestPart {
 }
 
 impl RequestPart {
-    /// Its key in a request's tree.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Path => "path",
-            Self::Query => "query",
-            Self::Body => "body",
+        Part::from(self).name()
+    }
+}
+
+impl From<RequestPart> for Part {
+    fn from(part: RequestPart) -> Self {
+        match part {
+            RequestPart::Path => Self::Path,
+            RequestPart::Query => Self::Query,
+            RequestPart::Body => Self::Body,
         }
     }
 }
@@ -43,17 +51,18 @@ impl RequestPart {
 )]
 pub struct PlaceError(String);
 
-/// The hops from a text to one of its parts between slashes, counted from the end.
+/// Returns the hops from a text to one of its parts between slashes, counted from the end.
 pub(crate) fn part_hops(is_url: bool, from_end: i32) -> Vec<Hop> {
-    let mut hops = match is_url {
-        true => vec![Hop::Decode(Codec::Url), Hop::Field("path".into()), Hop::Decode(Codec::Path)],
-        false => vec![Hop::Decode(Codec::Delimited { separator: b'/' })],
+    let mut hops = if is_url {
+        vec![Hop::Decode(Codec::Url), Hop::Field("path".into()), Hop::Decode(Codec::Path)]
+    } else {
+        vec![Hop::Decode(Codec::Delimited { separator: b'/' })]
     };
     hops.push(Hop::Index(-from_end));
     hops
 }
 
-/// The keys of a JSON pointer.
+/// Splits a JSON pointer into its keys.
 fn keys(pointer: &str) -> Option<Vec<String>> {
     if !pointer.is_empty() && !pointer.starts_with('/') {
         return None;
@@ -75,7 +84,7 @@ fn parse(text: &str) -> Option<Place> {
     }
 
     let (whole, from_end) = match text.rsplit_once("|-") {
-        Some((whole, number)) => (whole, Some(i32::from(number.parse::<u8>().ok().filter(|it| *it > 0)?))),
+        Some((whole, number)) => (whole, Some(i32::from(number.parse::<NonZeroU8>().ok()?.get()))),
         None => (text, None),
     };
     let header = whole.strip_prefix("$response.header.").filter(|name| !name.is_empty());

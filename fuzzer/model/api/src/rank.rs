@@ -1,4 +1,4 @@
-//! Puts guesses in order: which candidate a slot may want, and which operation may create a resource's objects.
+//! Ranks guesses: which candidate may suit a slot, and which operation may create a resource's objects.
 //!
 //! A score only decides what is tried first. The live service decides what is true.
 
@@ -26,10 +26,10 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// `context` has the nouns of what the slot stands in.
+    /// `context` has the nouns of the path or the field that contains the slot.
     pub fn new(field: &[u8], context: &[String], documentation: &[u8], is_number: bool) -> Self {
         let mut name = Name::new(field);
-        // A field such as `content` or `value` says nothing of itself.
+        // A name such as `content` or `value` says nothing about the field.
         if is_wrapper(&squashed(field)) {
             name.nouns.clear();
         }
@@ -44,7 +44,7 @@ impl Wanted {
         self.documented.extend(words.take(MAX_DOCUMENTED).map(|word| stem(&word)));
     }
 
-    /// The words under which to look for candidates. See [`index_words`].
+    /// Returns the words under which to look up candidates. See [`index_words`].
     pub fn index_words(&self) -> Vec<String> {
         let mut words = [&self.nouns[..], &self.name.nouns, &self.documented].concat();
         words.extend(self.name.key.map(|key| stem(key.word)));
@@ -53,69 +53,65 @@ impl Wanted {
         words
     }
 
-    /// Whether the slot's own name or path says what a candidate is about.
+    /// Returns whether the slot's own name or path has the noun of a candidate.
+    // RENAME: has_noun_of
     pub fn names(&self, candidate: &Candidate, subject: &[String]) -> bool {
         self.name.is_same(&candidate.name)
-            || about(candidate, subject).iter().any(|noun| self.nouns.contains(noun))
+            || nouns_of(candidate, subject).iter().any(|noun| self.nouns.contains(noun))
     }
 
-    /// Whether the slot's name, path or documentation mentions what a candidate is about.
+    /// Returns whether the slot's name, path or documentation has the noun of a candidate.
     pub fn mentions(&self, candidate: &Candidate, subject: &[String]) -> bool {
-        about(candidate, subject)
+        nouns_of(candidate, subject)
             .iter()
             .any(|noun| self.nouns.contains(noun) || self.documented.contains(noun))
     }
 
-    /// How well a candidate suits, or `None` if it has the wrong type. `subject` has the nouns of its operation.
+    /// Returns how well a candidate suits the slot, or `None` if it has the wrong type. `subject` has the nouns of the
+    /// candidate's operation.
     pub fn score(&self, candidate: &Candidate, subject: &[String]) -> Option<i32> {
         let offered = &candidate.name;
         let is_state = |name: &Name| name.class() == Some(KeyClass::State);
         if (self.is_number && !candidate.is_number()) || (is_state(offered) && !is_state(&self.name)) {
             return None;
         }
-        let about = about(candidate, subject);
+        let candidate_nouns = nouns_of(candidate, subject);
+        let has_noun = candidate_nouns.iter().any(|noun| self.nouns.contains(noun));
         let mut score = 0;
         if self.name.is_same(offered) {
             score += if offered.nouns.is_empty() { 15 } else { 40 };
         }
-        if about.iter().any(|noun| self.nouns.contains(noun)) {
+        if has_noun {
             score += 35;
-        } else if let Some(position) = self.documented.iter().position(|word| about.contains(word)) {
-            // Documentation says first what a value is, and then what it has to do with.
+        } else if let Some(position) = self.documented.iter().position(|word| candidate_nouns.contains(word))
+        {
+            // Documentation first says what a value is, and later what it relates to, so early words count more.
             score += (34 - 2 * position as i32).max(10);
         }
-        // A list of plain values, such as `allowed_colours`, is there to be chosen from.
-        if about.iter().any(|noun| self.nouns.contains(noun)) && candidate.is_list_item() {
+        // A list of plain values, such as `allowed_colours`, usually lists the valid choices.
+        if has_noun && candidate.is_list_item() {
             score += 30;
         }
         // `billingAddressId` suits a billing address better than a shipping address.
-        let shared = self
-            .name
-            .nouns
-            .iter()
-            .rev()
-            .skip(1)
-            .filter(|noun| subject.contains(noun) || offered.nouns.contains(noun));
+        let qualifiers = self.name.nouns.iter().rev().skip(1);
+        let shared = qualifiers.filter(|noun| subject.contains(noun) || offered.nouns.contains(noun));
         score += 6 * shared.count() as i32;
-        score += self.score_kind_of_key(candidate);
+        score += self.score_key_word(candidate);
 
-        let strangers = candidate.containers.iter().filter(|noun| !self.nouns.contains(noun)).count();
-        Some(
-            score
-                - 6 * strangers as i32
-                - 8 * i32::from(candidate.is_listed)
-                - 12 * i32::from(candidate.is_part),
-        )
+        let unrelated = candidate.containers.iter().filter(|noun| !self.nouns.contains(noun)).count();
+        score -=
+            6 * unrelated as i32 + 8 * i32::from(candidate.is_listed) + 12 * i32::from(candidate.is_part);
+        Some(score)
     }
 
-    fn score_kind_of_key(&self, candidate: &Candidate) -> i32 {
+    fn score_key_word(&self, candidate: &Candidate) -> i32 {
         let Some(offered) = candidate.name.key else { return 0 };
         let is_documented = self.documented.contains(&stem(offered.word));
         let agreement = match self.name.key {
             Some(wanted) if wanted.word == offered.word => 20,
             Some(wanted) if wanted.class == offered.class => 14,
             Some(_) => 4,
-            // A text that is called by a noun alone is more often a name than a number.
+            // A text field whose name is only a noun more often takes a name than a number.
             None if !self.is_number && candidate.is_number() => 4,
             None => 14,
         };
@@ -123,8 +119,8 @@ impl Wanted {
     }
 }
 
-/// The nouns of the thing that a candidate may identify.
-fn about(candidate: &Candidate, subject: &[String]) -> Vec<String> {
+/// Returns the nouns of the object that a candidate may identify.
+fn nouns_of(candidate: &Candidate, subject: &[String]) -> Vec<String> {
     let name = &candidate.name;
     let mut nouns: Vec<String> = name.nouns.last().into_iter().cloned().collect();
     // `owner.login` and `owner.username` are about the owner, but `owner.repo_id` is about a repository.
@@ -135,16 +131,16 @@ fn about(candidate: &Candidate, subject: &[String]) -> Vec<String> {
     nouns
 }
 
-/// The words under which to file a candidate, so that [`Wanted::index_words`] finds it.
+/// Returns the words under which to index a candidate, so that [`Wanted::index_words`] finds it.
 pub fn index_words(candidate: &Candidate, subject: &[String]) -> Vec<String> {
-    let mut words = about(candidate, subject);
+    let mut words = nouns_of(candidate, subject);
     words.extend(candidate.name.key.map(|key| stem(key.word)));
     words.sort();
     words.dedup();
     words
 }
 
-/// How strongly the paths suggest that an operation creates or lists the objects of a resource.
+/// Returns how strongly the paths suggest that an operation creates or lists the objects of a resource.
 pub fn affinity(operation: &OperationInfo, resource: &Resource) -> u32 {
     if resource.is_collection_of(operation) {
         return 60;

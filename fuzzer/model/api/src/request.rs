@@ -1,50 +1,48 @@
-//! Finds the parts of a request's tree that the model talks about.
+//! Finds path segments, fields, references and fresh values in a request's tree.
 
-use spanfuzz_ir::{Codec, Descend, Mark, Reference, Step, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Mark, Part, Reference, Step, Text, Value};
 
 use crate::{OperationInfo, RequestPart};
 
-/// The list of a request's path segments with their marks, and the way to it. A mutated path may have none.
+/// Returns the tree path of a request's list of path segments, and the segments with their marks. A mutated path may no
+/// longer be a list.
 fn segment_list(request: &Value) -> Option<(Vec<u32>, &[Value])> {
-    let (index, (_, mut node)) = (0..).zip(request.children()).find(|(_, (key, _))| is(*key, "path"))?;
-    let mut way = vec![index];
+    let mut tree_path = vec![Part::Path.index(request)?];
+    let mut node = request.at(&tree_path)?;
     loop {
         node = match node {
-            Value::List(segments) if way.len() > 1 => return Some((way, segments)),
+            Value::List(segments) if tree_path.len() > 1 => return Some((tree_path, segments)),
             Value::Marked(marked) => &marked.value,
             Value::Encoded(encoded) if encoded.codec == Codec::Path => &encoded.tree,
             _ => return None,
         };
-        way.push(0);
+        tree_path.push(0);
     }
 }
 
-fn is(key: Option<&Text>, name: &str) -> bool {
-    key.is_some_and(|key| key == name)
-}
-
-/// The segments of a request's path, not escaped.
+/// Returns the segments of a request's path, not escaped.
 pub fn segments(request: &Value) -> Vec<Text> {
     if let Some((_, segments)) = segment_list(request) {
         return segments.iter().map(Value::to_text).collect();
     }
-    let decoded = request.field("path").and_then(|path| Codec::Path.decode(&path.bytes()));
+    let decoded = Part::Path.of(request).and_then(|path| Codec::Path.decode(&path.bytes()));
     decoded.iter().flat_map(Value::children).map(|(_, segment)| segment.to_text()).collect()
 }
 
-/// The way through a request's tree to one segment of its path.
+/// Returns the tree path of one segment of a request's path.
+// RENAME: tree_path_of_segment
 pub fn way_to_segment(request: &Value, index: usize) -> Option<Vec<u32>> {
-    let (mut way, segments) = segment_list(request)?;
-    way.push(index as u32);
-    (index < segments.len()).then_some(way)
+    let (mut tree_path, segments) = segment_list(request)?;
+    tree_path.push(index as u32);
+    (index < segments.len()).then_some(tree_path)
 }
 
-/// One segment of a request's path, with its marks.
+/// Returns one segment of a request's path, with its marks.
 pub fn segment(request: &Value, index: usize) -> Option<&Value> {
     segment_list(request)?.1.get(index)
 }
 
-/// Whether a node is one value, and not a container or an encoding of several.
+/// Returns whether a node is a single value, and not a container or an encoding of several.
 pub(crate) fn is_scalar(node: &Value) -> bool {
     match node.bare() {
         Value::Integer(_) | Value::Number(_) | Value::Text(_) | Value::Bytes(_) | Value::Bool(_) => true,
@@ -55,41 +53,44 @@ pub(crate) fn is_scalar(node: &Value) -> bool {
     }
 }
 
-/// The ways to the scalars of this name in one part of a request, the outermost first.
-pub fn ways_to(request: &Value, operation: &OperationInfo, part: RequestPart, name: &[u8]) -> Vec<Vec<u32>> {
+/// Returns the tree paths of the scalars with this name in one part of a request, the outermost first.
+pub fn tree_paths_of(
+    request: &Value,
+    operation: &OperationInfo,
+    part: RequestPart,
+    name: &[u8],
+) -> Vec<Vec<u32>> {
     if part == RequestPart::Path {
-        let is_named = |index: &usize| {
-            operation.segments[*index].variable().is_some_and(|it| it.name.as_bytes() == name)
-        };
-        let indexes = (0..operation.segments.len()).filter(is_named);
+        let indexes =
+            (0..operation.segments.len()).filter(|&index| operation.segments[index].is_variable_named(name));
         return indexes.filter_map(|index| way_to_segment(request, index)).collect();
     }
-    let mut ways = Vec::new();
+    let mut tree_paths = Vec::new();
     request.walk(|node, place| {
         if place.path.len() == 1 {
-            return if is(place.key, part.name()) { Descend::Yes } else { Descend::No };
+            return if place.key.is_some_and(|key| key == part.name()) { Descend::Yes } else { Descend::No };
         }
         if place.path.len() > 2 && place.key.is_some_and(|key| **key == *name) && is_scalar(node) {
-            ways.push(place.path.to_vec());
+            tree_paths.push(place.path.to_vec());
             return Descend::No;
         }
         Descend::Yes
     });
-    ways.sort_by_key(Vec::len);
-    ways
+    tree_paths.sort_by_key(Vec::len);
+    tree_paths
 }
 
-/// The node that holds a path variable, a query parameter or a body field.
+/// Returns the node that holds a path variable, a query parameter or a body field.
 pub fn node<'a>(
     request: &'a Value,
     operation: &OperationInfo,
     part: RequestPart,
     name: &[u8],
 ) -> Option<&'a Value> {
-    request.at(ways_to(request, operation, part, name).first()?)
+    request.at(tree_paths_of(request, operation, part, name).first()?)
 }
 
-/// The first reference at or below a node.
+/// Returns the first reference at or below a node.
 pub fn reference(node: &Value) -> Option<&Reference> {
     let mut found = None;
     node.walk(|node, _| {
@@ -103,15 +104,15 @@ pub fn reference(node: &Value) -> Option<&Reference> {
     found
 }
 
-/// A value that is made anew on each run.
+/// A value that is generated again on each run.
 #[derive(Clone, Debug)]
 pub struct FreshValue {
-    /// Its form in the step, which identifies it within a sequence.
+    /// The value as it is stored in the step, which identifies it within a sequence.
     pub recorded: Text,
     pub sent: Value,
 }
 
-/// The values that a step made anew. `bound` is its request as it was sent.
+/// Returns the fresh values of a step. `bound` is its request as it was sent.
 pub fn fresh_values(step: &Step, bound: &Value) -> Vec<FreshValue> {
     let mut values = Vec::new();
     step.request.walk(|node, place| match node {
@@ -127,8 +128,8 @@ pub fn fresh_values(step: &Step, bound: &Value) -> Vec<FreshValue> {
     values
 }
 
-/// The positions of the earlier steps that a node takes a value from: those that it refers to, and the first to
-/// hold each of its fresh values.
+/// Returns the positions of the earlier steps that a node takes a value from: the steps that it refers to, and the
+/// first step to hold each of its fresh values.
 pub fn suppliers(node: &Value, earlier: &[Step]) -> Vec<usize> {
     let mut positions = Vec::new();
     node.walk(|node, _| {
@@ -141,7 +142,9 @@ pub fn suppliers(node: &Value, earlier: &[Step]) -> Vec<usize> {
             }
             _ => return Descend::Yes,
         };
-        if let Some(position) = position.filter(|position| !positions.contains(position)) {
+        if let Some(position) = position
+            && !positions.contains(&position)
+        {
             positions.push(position);
         }
         Descend::No
@@ -149,7 +152,7 @@ pub fn suppliers(node: &Value, earlier: &[Step]) -> Vec<usize> {
     positions
 }
 
-/// Whether a node, or a part of it, is made anew on each run.
+/// Returns whether a node, or a part of it, is a fresh value.
 pub fn holds_fresh_value(node: &Value) -> bool {
     let mut found = false;
     node.walk(|node, _| {

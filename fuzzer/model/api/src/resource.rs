@@ -1,12 +1,13 @@
 //! Resources: the kinds of objects that the paths of an API address.
 //!
-//! Each path with a variable belongs to the resource that its last variable names. `/repos/{owner}/{repo}` has a key of
-//! two slots, and is the parent of `/repos/{owner}/{repo}/issues/{number}`.
+//! Each path with a variable belongs to the resource that its last variable identifies. `/repos/{owner}/{repo}` has a
+//! key of two slots, and is the parent of `/repos/{owner}/{repo}/issues/{number}`.
 
 use std::sync::Arc;
 
 use spanfuzz_ir::Text;
 
+use crate::operation::last_noun;
 use crate::{OperationId, OperationInfo, Segment, names};
 
 pub type ResourceId = usize;
@@ -50,14 +51,14 @@ pub(crate) fn shape(segments: &[Segment]) -> String {
     shape
 }
 
-/// The segments of an operation's path up to its last variable, or `None` if it has no variable.
+/// Returns the segments of an operation's path up to its last variable, or `None` if it has no variable.
 pub(crate) fn addressed(operation: &OperationInfo) -> Option<&[Segment]> {
     let last = operation.segments.iter().rposition(|segment| segment.variable().is_some())?;
-    operation.is_http.then(|| &operation.segments[..=last])
+    Some(&operation.segments[..=last])
 }
 
 impl Resource {
-    /// Its key holds every variable of the path, until [`Resource::set_parent`] takes out those of the parent.
+    /// The key holds every variable of the path, until [`Resource::set_parent`] removes those of the parent.
     pub(crate) fn new(segments: &[Segment]) -> Self {
         let mut template = String::new();
         let mut key = Vec::new();
@@ -71,25 +72,24 @@ impl Resource {
                 (Segment::Variable { text, .. }, None) => template += &format!("/{text}"),
             }
         }
-        let noun = segments.iter().rev().find_map(|segment| match segment {
-            Segment::Fixed(text) => names::noun(text),
-            Segment::Variable { .. } => names::noun(segment.variable()?.prefix.as_bytes()),
-        });
+        let noun = last_noun(segments);
         let shape = shape(segments);
         let collection = shape.trim_end_matches("/{}").trim_end_matches("({}").to_owned();
         Self { shape: shape.into(), template, parent: None, key, noun, operations: Vec::new(), collection }
     }
 
-    /// The number of segments in its path.
+    /// Returns the number of segments in the resource's path.
     pub fn depth(&self) -> usize {
         self.key.last().map_or(0, |slot| slot.segment + 1)
     }
 
-    /// Whether a resource whose path is a prefix of `segments` is the parent of what those address.
-    /// `/pulls/{number}` is not the parent of `/pulls/{base}/{head}`, but `/kv/{bucket}` is that of `/kv/{bucket}/{key}`.
+    /// Returns whether this resource, whose path is a prefix of `segments`, is the parent of the resource that they
+    /// address. `/pulls/{number}` is not the parent of `/pulls/{base}/{head}`, but `/kv/{bucket}` is the parent of
+    /// `/kv/{bucket}/{key}`.
     pub(crate) fn is_parent_in(&self, segments: &[Segment]) -> bool {
         let Some(last) = self.key.last() else { return false };
-        let has_same_name = segments[last.segment].variable().is_some_and(|it| last.name == *it.name);
+        let has_same_name =
+            segments[last.segment].variable().is_some_and(|variable| last.name == *variable.name);
         has_same_name || segments[last.segment + 1].variable().is_none_or(|next| !next.prefix.is_empty())
     }
 
@@ -98,14 +98,15 @@ impl Resource {
         self.key.retain(|slot| slot.segment >= parent_depth);
     }
 
-    /// Whether an operation's path is this resource's collection, as `/orders` and `/orders/new` are for `/orders/{id}`.
+    /// Returns whether an operation's path is this resource's collection, as `/orders` and `/orders/new` are for
+    /// `/orders/{id}`.
     pub fn is_collection_of(&self, operation: &OperationInfo) -> bool {
         operation.collection() == self.collection || shape(&operation.segments) == self.collection
     }
 }
 
 impl OperationInfo {
-    /// The shape of its path, without the segments at its end that name no thing.
+    /// Returns the shape of the path, without the trailing segments that contain no noun.
     pub fn collection(&self) -> String {
         let is_filler =
             |segment: &Segment| matches!(segment, Segment::Fixed(text) if names::noun(text).is_none());

@@ -1,4 +1,4 @@
-//! Finds the operation that a method and a path lead to. A fixed segment wins over a variable, as in most routers.
+//! Finds the operation for a method and a path. As in most routers, a fixed segment takes precedence over a variable.
 
 use ahash::AHashMap;
 use spanfuzz_ir::Text;
@@ -8,13 +8,14 @@ use crate::{OperationId, OperationInfo, Segment};
 #[derive(Clone, Debug, Default)]
 pub struct Router {
     fixed: AHashMap<Text, Router>,
-    /// Those with the most fixed text come first.
+    /// The segments with the most fixed text come first.
     variables: Vec<(Segment, Router)>,
-    /// The operations whose path ends here. Several may share a method, if only their variables' names differ.
+    /// The operations whose path ends here, with their methods. Several have the same method if they differ only in the
+    /// names of their variables.
     operations: Vec<(String, OperationId)>,
 }
 
-/// The fixed text around a segment's variable.
+/// Returns the fixed text before and after a segment's variable.
 fn affixes(segment: &Segment) -> Option<(&str, &str)> {
     segment.variable().map(|variable| (variable.prefix, variable.suffix))
 }
@@ -28,7 +29,7 @@ impl Router {
                 Segment::Variable { .. } => node.variable_child(segment),
             };
         }
-        node.operations.push((operation.method.clone(), id));
+        node.operations.push((operation.method().into(), id));
     }
 
     fn variable_child(&mut self, segment: &Segment) -> &mut Self {
@@ -44,7 +45,7 @@ impl Router {
         &mut self.variables[position].1
     }
 
-    /// Among operations of the same route, `preferred` wins.
+    /// If several operations have the same route, `preferred` is chosen.
     pub fn find(&self, method: &[u8], path: &[Text], preferred: Option<OperationId>) -> Option<OperationId> {
         let Some((first, rest)) = path.split_first() else {
             let serving = self.operations.iter().filter(|(own, _)| own.as_bytes() == method);

@@ -1,4 +1,4 @@
-//! What the shape of a value suggests about the object that it names.
+//! What the shape of a value suggests about the object that it identifies.
 
 use memchr::memchr_iter;
 use spanfuzz_ir::{Mark, Value};
@@ -6,13 +6,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub const MAX_ID: usize = 256;
 
-const UUID: usize = 36;
-const OBJECT_ID: usize = 24;
+const UUID_LENGTH: usize = 36;
+const OBJECT_ID_LENGTH: usize = 24;
 
-/// Few counters get this far, and it still fits in 32 bits.
-const UNUSED: std::ops::Range<i64> = 2_000_000_000..2_147_000_000;
+/// Few counters reach this range, and it still fits in 32 bits.
+const UNUSED_IDS: std::ops::Range<i64> = 2_000_000_000..2_147_000_000;
 
-/// Whether no other object has this ID, of any kind, now or after a wipe.
+/// Returns whether an ID is so random that no other object of any kind has it, even after the data is wiped.
 pub fn is_unique(id: &[u8]) -> bool {
     let changes = id.windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
     id.len() >= 16 && (is_uuid(id) || changes.count() >= 4)
@@ -23,10 +23,10 @@ pub fn is_uuid(text: &[u8]) -> bool {
         8 | 13 | 18 | 23 => *byte == b'-',
         _ => byte.is_ascii_hexdigit(),
     };
-    text.len() == UUID && text.iter().enumerate().all(fits)
+    text.len() == UUID_LENGTH && text.iter().enumerate().all(fits)
 }
 
-/// Whether a segment names an object by its looks: `17`, a UUID or `ord_8f3k`, but not `v2` or `oauth2`.
+/// Returns whether a path segment looks like an ID: `17`, a UUID or `ord_8f3k`, but not `v2` or `oauth2`.
 pub fn looks_variable(segment: &[u8]) -> bool {
     let digits = segment.iter().filter(|byte| byte.is_ascii_digit()).count();
     let is_version = matches!(segment, [b'v' | b'V', b'0'..=b'9', ..]) && digits <= 3;
@@ -41,7 +41,7 @@ pub fn looks_variable(segment: &[u8]) -> bool {
             && (digits > 1 || is_number || is_numbered || segment.len() >= 20))
 }
 
-/// Whether a value is unlikely to turn up twice by chance.
+/// Returns whether a value is unlikely to appear twice by chance.
 pub fn is_distinctive(value: &[u8]) -> bool {
     let count = |class: fn(&u8) -> bool| value.iter().filter(|byte| class(byte)).count();
     let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
@@ -55,15 +55,20 @@ pub fn is_distinctive(value: &[u8]) -> bool {
     }
 }
 
-/// The parts of a text that are IDs wherever they stand: UUIDs, and MongoDB's.
+/// Returns the parts of a text that are IDs in any context: UUIDs and MongoDB object IDs.
+// RENAME: obvious_ids
 pub fn evident_ids(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let is_object_id = text.len() == OBJECT_ID && text.iter().all(u8::is_ascii_hexdigit) && is_unique(text);
-    let hyphens = memchr_iter(b'-', if text.len() < UUID { &[] } else { text });
-    let uuids = hyphens.filter_map(|at| text.get(at.checked_sub(8)?..at - 8 + UUID)).filter(|it| is_uuid(it));
+    let is_object_id =
+        text.len() == OBJECT_ID_LENGTH && text.iter().all(u8::is_ascii_hexdigit) && is_unique(text);
+    let hyphens = memchr_iter(b'-', if text.len() < UUID_LENGTH { &[] } else { text });
+    let uuids =
+        hyphens.filter_map(|at| text.get(at.checked_sub(8)?..at - 8 + UUID_LENGTH)).filter(|it| is_uuid(it));
     uuids.chain(is_object_id.then_some(text))
 }
 
-/// Whether even a lenient service would find no object by it. Such values find faults, so they are sent.
+/// Returns whether even a lenient service would find no object for this value. Such values find faults, so the guard
+/// lets them through.
+// RENAME: identifies_no_object
 pub fn names_nothing(value: &[u8]) -> bool {
     let start = value.iter().position(u8::is_ascii_alphanumeric).unwrap_or(value.len());
     let end = value.iter().rposition(u8::is_ascii_alphanumeric).map_or(start, |last| last + 1);
@@ -78,12 +83,14 @@ pub fn names_nothing(value: &[u8]) -> bool {
     }
 }
 
-/// Whether a lenient service may read a number from its start, as 41 from ` 41abc`.
+/// Returns whether a lenient service may parse a number from the start of a value, such as 41 from ` 41abc`.
 pub fn starts_as_number(value: &[u8]) -> bool {
     value.iter().find(|byte| byte.is_ascii_alphanumeric()).is_some_and(u8::is_ascii_digit)
 }
 
-/// Whether it is the greatest number of an integer type. One more would wrap to 0 and two more to 1, which may exist.
+/// Returns whether the value is at the upper limit of an integer type. A greater number could wrap around to 1, which
+/// may be the ID of an existing object.
+// RENAME: is_integer_limit
 pub fn is_extreme(value: &[u8]) -> bool {
     let number = str::from_utf8(value).ok().and_then(|text| text.parse::<u64>().ok());
     number.is_some_and(|number| {
@@ -91,28 +98,30 @@ pub fn is_extreme(value: &[u8]) -> bool {
     })
 }
 
-/// A value of the same shape that names no object.
+/// Returns a value of the same shape that identifies no object.
 pub fn unused(like: &Value, nonce: u64) -> Value {
     let bytes = like.bytes();
     match &*bytes {
-        // Only the end is drawn anew, and `3f2504e0-…` may be read as 3.
+        // Only the end of a fresh value is regenerated, and a lenient service may parse `3f2504e0-…` as 3.
         [b'0'..=b'9', rest @ ..] if is_unique(&bytes) => {
             return Value::text([b"f", rest].concat()).marked(Mark::Fresh);
         }
         text if starts_as_number(text) => {}
         text => return Value::text(text).marked(Mark::Fresh),
     }
-    let offset = xxh3_64_with_seed(&bytes, nonce) % (UNUSED.end - UNUSED.start) as u64;
-    typed_like(like, &Value::Integer(UNUSED.start + offset as i64).bytes())
+    let offset = xxh3_64_with_seed(&bytes, nonce) % (UNUSED_IDS.end - UNUSED_IDS.start) as u64;
+    typed_like(like, &Value::Integer(UNUSED_IDS.start + offset as i64).bytes())
 }
 
-/// The text, as a number if the other is one.
+/// Returns `text` as a number if `other` is a number, and as text otherwise.
 pub fn typed_like(other: &Value, text: &[u8]) -> Value {
     let is_number = matches!(other.bare(), Value::Integer(_) | Value::Number(_));
-    Value::number(text).filter(|_| is_number).unwrap_or_else(|| Value::text(text))
+    if is_number && let Some(number) = Value::number(text) { number } else { Value::text(text) }
 }
 
-/// The keys and plain values in JSON that may be broken. Some parsers stop reading before the break.
+/// Returns the keys and plain values in JSON that may be invalid. Some parsers stop reading before they reach the
+/// error.
+// RENAME: fields_in_invalid_json
 pub fn loose_fields(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     memchr_iter(b':', text).filter_map(|colon| {
         let key = text[..colon].trim_ascii_end().strip_suffix(b"\"")?;

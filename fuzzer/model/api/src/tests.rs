@@ -53,7 +53,7 @@ fn a_place_is_written_as_it_was_read() {
 }
 
 #[test]
-fn a_damaged_place_is_refused_or_read_back_the_same() {
+fn a_damaged_place_is_rejected_or_read_back_the_same() {
     let mut rng = fastrand::Rng::with_seed(2);
     let pieces = ["$response.", "$request.", "body", "header.", "path.", "#", "/", "|-", "1", "~", "a"];
     for _ in 0..20_000 {
@@ -108,7 +108,7 @@ fn a_write_renames_an_object_only_if_its_id_stays() {
     let creation = project(81, "old");
     let (object, binding) = model.created(0, &request("POST", "/my/projects"), &creation).remove(0);
     let write = request("PATCH", "/projects/blue/old");
-    let key_after = |answer| model.key_after_write(&object, (binding, &creation), 3, (&write, &answer));
+    let key_after = |response| model.renamed_key(&object, binding, &creation, 3, &write, &response);
     assert_eq!(key_after(project(81, "new")), Some(vec![Text::from("blue"), Text::from("new")]));
     assert_eq!(key_after(project(81, "old")), None);
     assert_eq!(key_after(project(82, "other")), None);

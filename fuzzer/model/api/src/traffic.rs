@@ -2,21 +2,24 @@
 
 use spanfuzz_ir::{Descend, MASK, Mark, ProtocolId, Sequence, Step, Text, Value};
 
-use crate::{Binding, Model, Place, RequestPart, Source, Target, rank, request};
+use crate::{Binding, Model, Place, RequestPart, Segment, Source, Target, rank, request};
 
 /// A binding that a sequence uses, and that an experiment can confirm.
 #[derive(Clone, Debug)]
 pub struct Hypothesis {
     pub binding: Binding,
-    /// The position of the step that uses the value, and that of the step that supplies it.
+    /// The position of the step that uses the value.
+    // RENAME: consumer
     pub user: usize,
+    /// The position of the step that supplies the value.
     pub supplier: usize,
-    /// The way to the node that takes the value: of a key, its last slot.
+    /// The tree path of the node that receives the value. For a key, that is its last slot.
+    // RENAME: tree_path
     pub way: Vec<u32>,
 }
 
 impl Model {
-    /// Names each recorded HTTP step after the known operation that serves it, and lets its variables be mutated.
+    /// Gives each recorded HTTP step the known operation that serves it, and allows its path variables to be mutated.
     pub fn name_steps(&self, seed: &mut Sequence) {
         for step in seed.steps.iter_mut().filter(|step| step.protocol == ProtocolId::Http) {
             let Some(id) = self.route(&step.request, self.id_of(&step.operation)) else { continue };
@@ -26,8 +29,8 @@ impl Model {
                 if segment.variable().is_some()
                     && let Some(Value::Marked(marked)) = request::segment(&step.request, index).cloned()
                     && marked.mark == Mark::Rare
-                    && let Some(way) = request::way_to_segment(&step.request, index)
-                    && let Some(node) = step.request.edit(&way)
+                    && let Some(tree_path) = request::way_to_segment(&step.request, index)
+                    && let Some(node) = step.request.edit(&tree_path)
                 {
                     *node = marked.value.clone();
                 }
@@ -35,7 +38,7 @@ impl Model {
         }
     }
 
-    /// The bindings that a sequence's references and shared fresh values suggest.
+    /// Returns the bindings that a sequence's references and shared fresh values suggest.
     pub fn hypotheses(&self, seed: &Sequence) -> Vec<Hypothesis> {
         let mut found = Vec::new();
         for position in 0..seed.steps.len() {
@@ -45,8 +48,8 @@ impl Model {
         found
     }
 
-    fn key_hypothesis(&self, seed: &Sequence, user: usize) -> Option<Hypothesis> {
-        let (earlier, step) = (&seed.steps[..user], &seed.steps[user]);
+    fn key_hypothesis(&self, seed: &Sequence, position: usize) -> Option<Hypothesis> {
+        let (earlier, step) = (&seed.steps[..position], &seed.steps[position]);
         let resource = &self.resources()[self.addressed_by(self.id_of(&step.operation)?)?];
         let mut sources = Vec::new();
         let mut supplier = None;
@@ -60,29 +63,28 @@ impl Model {
         let affinity =
             rank::affinity(&self.operations()[self.id_of(&earlier[supplier].operation)?], resource);
         let binding = Binding { affinity, ..Binding::new(Target::Key(resource.shape.clone()), sources) };
-        let way = request::way_to_segment(&step.request, resource.key.last()?.segment)?;
-        Some(Hypothesis { binding, user, supplier, way })
+        let tree_path = request::way_to_segment(&step.request, resource.key.last()?.segment)?;
+        Some(Hypothesis { binding, user: position, supplier, way: tree_path })
     }
 
-    fn add_field_hypotheses(&self, seed: &Sequence, user: usize, found: &mut Vec<Hypothesis>) {
-        let (earlier, step) = (&seed.steps[..user], &seed.steps[user]);
+    fn add_field_hypotheses(&self, seed: &Sequence, position: usize, found: &mut Vec<Hypothesis>) {
+        let (earlier, step) = (&seed.steps[..position], &seed.steps[position]);
         let mut part = None;
         step.request.walk(|node, place| {
             if place.path.len() == 1 {
-                let is_it = |part: &RequestPart| place.key.is_some_and(|key| key == part.name());
-                part = [RequestPart::Query, RequestPart::Body].into_iter().find(is_it);
+                let has_key = |part: &RequestPart| place.key.is_some_and(|key| key == part.name());
+                part = [RequestPart::Query, RequestPart::Body].into_iter().find(has_key);
                 return if part.is_some() { Descend::Yes } else { Descend::No };
             }
-            if !matches!(node, Value::Marked(it) if matches!(it.mark, Mark::Reference(_) | Mark::Fresh)) {
+            if !matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_) | Mark::Fresh)) {
                 return Descend::Yes;
             }
-            if let (Some(part), Some(name), Some((supplier, source))) =
-                (part, place.key, self.source_of(node, earlier))
+            if let Some(part) = part && let Some(name) = place.key && let Some((supplier, source)) = self.source_of(node, earlier)
             {
                 let target = Target::Field { operation: step.operation.clone(), part, name: name.clone() };
                 found.push(Hypothesis {
                     binding: Binding::new(target, vec![source]),
-                    user,
+                    user: position,
                     supplier,
                     way: place.path.to_vec(),
                 });
@@ -91,7 +93,8 @@ impl Model {
         });
     }
 
-    /// Where a node's value comes from, and the position of that step. A credential names no object.
+    /// Returns the position of the step that supplies a node's value, and the source in that step. A credential
+    /// identifies no object, so it has no source.
     fn source_of(&self, node: &Value, earlier: &[Step]) -> Option<(usize, Source)> {
         if *node.bytes() == *MASK.as_bytes() {
             return None;
@@ -107,19 +110,20 @@ impl Model {
 
     fn place_of_fresh(&self, step: &Step, value: &Text) -> Option<Place> {
         let operation = &self.operations()[self.id_of(&step.operation)?];
-        let mut names: Vec<(RequestPart, Text)> = Vec::new();
-        for segment in &operation.segments {
-            names.extend(segment.variable().map(|variable| (RequestPart::Path, variable.name.into())));
-        }
+        let variables = operation.segments.iter().filter_map(Segment::variable);
+        let mut names: Vec<(RequestPart, Text)> =
+            variables.map(|variable| (RequestPart::Path, variable.name.into())).collect();
         step.request.walk(|node, place| {
-            if let Some(key) = place.key.filter(|_| node.has_mark(&Mark::Fresh)) {
+            if node.has_mark(&Mark::Fresh)
+                && let Some(key) = place.key
+            {
                 names.extend([(RequestPart::Body, key.clone()), (RequestPart::Query, key.clone())]);
             }
             Descend::Yes
         });
-        let holds_it = |(part, name): &(RequestPart, Text)| {
+        let holds_value = |(part, name): &(RequestPart, Text)| {
             request::node(&step.request, operation, *part, name).is_some_and(|node| node.to_text() == *value)
         };
-        names.into_iter().find(holds_it).map(|(part, name)| Place::Request(part, name))
+        names.into_iter().find(holds_value).map(|(part, name)| Place::Request(part, name))
     }
 }
