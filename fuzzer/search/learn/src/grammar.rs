@@ -1,4 +1,4 @@
-//! A sequence as the rules that derive it, depth first (section III-A).
+//! Represents a sequence as the rules that derive it, depth first (section III-A).
 //!
 //! ```text
 //! sequence → operation leaf* sequence | ε
@@ -14,10 +14,10 @@ use spanfuzz_mutate::{Site, sites};
 
 use crate::preset::PAPER;
 
-/// A longer value is no terminal, and a longer key is cut.
+/// A longer value is not a terminal, and a longer key is truncated.
 const MAX_TEXT: usize = 64;
 
-/// Stored in the model's file: add variants at the end.
+/// Rules are stored in the model's file, so new variants must be added at the end.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Rule {
     Request(Operation),
@@ -29,7 +29,7 @@ pub enum Terminal {
     Value(Value),
     /// A value that is too long or too rare for a rule of its own.
     Other,
-    /// The paper's consumer.
+    /// A value from an earlier response, which the paper calls a consumer.
     Reference,
     Fresh,
     Time,
@@ -37,7 +37,7 @@ pub enum Terminal {
 
 pub struct Derivation {
     pub sequence: Sequence,
-    /// Of a long sequence only the end, where the step is that earned it its place in the corpus.
+    /// A long sequence keeps only its last rules, because its last step found its new coverage.
     pub rules: Vec<Rule>,
     /// The site of each rule that is a leaf.
     pub sites: Vec<Option<Site>>,
@@ -48,7 +48,7 @@ impl Rule {
         if let Self::Leaf(_, Terminal::Value(value)) = self { Some(value) } else { None }
     }
 
-    /// The rule that stands for all rare values of the same key.
+    /// Returns the rule that stands for all rare values of the same key.
     pub fn general(&self) -> Self {
         match self {
             Self::Leaf(key, Terminal::Value(_)) => Self::Leaf(key.clone(), Terminal::Other),
@@ -56,7 +56,7 @@ impl Rule {
         }
     }
 
-    /// Whether the leaf gets its value when the step is sent.
+    /// Returns whether the leaf gets its value when the step is sent.
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Leaf(_, Terminal::Reference | Terminal::Fresh | Terminal::Time))
     }
@@ -64,7 +64,8 @@ impl Rule {
 
 impl Derivation {
     pub fn of(sequence: Sequence) -> Self {
-        let (mut derived, mut sites) = (Vec::new(), sites(&sequence).into_iter().peekable());
+        let mut derived = Vec::new();
+        let mut sites = sites(&sequence).into_iter().peekable();
         for (position, step) in sequence.steps.iter().enumerate() {
             derived.push((Rule::Request(step.operation.clone()), None));
             while let Some(site) = sites.next_if(|site| site.step == position) {
@@ -81,7 +82,7 @@ impl Derivation {
         Self { sequence, rules, sites }
     }
 
-    /// Where a model that reads `length` rules starts.
+    /// Returns the position of the first rule for a model that reads `length` rules.
     pub fn start(&self, length: usize) -> usize {
         self.rules.len().saturating_sub(length)
     }
@@ -95,7 +96,7 @@ fn is_scalar(value: &Value) -> bool {
     !matches!(value, Value::List(_) | Value::Map(_) | Value::Encoded(_) | Value::Marked(_))
 }
 
-/// Nothing for an inner node, nor for a reference to a credential.
+/// Returns `None` for an inner node, and for a reference to a credential.
 fn terminal(node: &Value) -> Option<Terminal> {
     if !is_scalar(node.bare()) || *node.bytes() == *MASK.as_bytes() {
         return None;
@@ -105,7 +106,7 @@ fn terminal(node: &Value) -> Option<Terminal> {
             Mark::Reference(_) => Some(Terminal::Reference),
             Mark::Time { .. } => Some(Terminal::Time),
             Mark::Fresh if is_scalar(&marked.value) => Some(Terminal::Fresh),
-            _ => None,
+            Mark::Fresh | Mark::Pinned | Mark::Secret | Mark::Rare | Mark::Segments | Mark::Hint(_) => None,
         },
         _ if is_terminal(node) => Some(Terminal::Value(node.clone())),
         _ => Some(Terminal::Other),

@@ -1,4 +1,5 @@
-//! What a client holds: the plans that are ready. No call here waits for the worker, or computes with the model.
+//! The client's handle on the learned mutator. It holds the finished plans, and never waits for the worker or runs the
+//! model.
 
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -9,18 +10,18 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::{FieldWeights, Mutant};
 
 use crate::plan::Plan;
-use crate::worker::{self, MAX_SEEDS, News, Request};
+use crate::worker::{self, MAX_ENTRIES, Reply, Request};
 use crate::{Error, Preset, thread};
 
 pub const DEFAULT_SHARE: f64 = 0.03;
 
-/// After this many mutants, a seed is planned again, with new noise and the latest model.
-const PLAN_LIFE: u32 = 256;
+/// After this many mutants, an entry gets a new plan, with new noise and the latest model.
+const MUTANTS_PER_PLAN: u32 = 256;
 
 pub struct Settings {
     /// The campaign's folder.
     pub out: PathBuf,
-    /// With none, a stored model of any size goes on, and a new one is small.
+    /// If this is `None`, a stored model of any size is used, and a new model is small.
     pub preset: Option<Preset>,
     /// The share of one core for training and planning, up to 1. At 0, a stored model is used as it is.
     pub share: f64,
@@ -29,11 +30,11 @@ pub struct Settings {
     pub seed: u64,
 }
 
-/// Seeds are known by a key of the caller's choice.
+/// The caller identifies each corpus entry by a key of its own choice.
 pub struct Learner {
     requests: SyncSender<Request>,
-    news: Receiver<News>,
-    /// Each with the number of mutants that it has made.
+    replies: Receiver<Reply>,
+    /// Each plan is stored with the number of mutants that it has made.
     plans: AHashMap<usize, (Plan, u32)>,
     notices: Vec<String>,
 }
@@ -41,14 +42,16 @@ pub struct Learner {
 impl Learner {
     /// Starts a thread, so the process must not fork afterwards. The thread ends soon after this is dropped.
     pub fn start(settings: Settings) -> Result<Self, Error> {
-        let ((requests, inbox), (outbox, news)) = (sync_channel(MAX_SEEDS), sync_channel(MAX_SEEDS));
+        let (requests, inbox) = sync_channel(MAX_ENTRIES);
+        let (outbox, replies) = sync_channel(MAX_ENTRIES);
         thread::start()?.spawn(move || worker::run(settings, inbox, outbox));
-        Ok(Self { requests, news, plans: AHashMap::new(), notices: Vec::new() })
+        Ok(Self { requests, replies, plans: AHashMap::new(), notices: Vec::new() })
     }
 
-    /// A new corpus entry, or one that has been replaced. It is passed over if the worker is far behind.
-    pub fn show(&mut self, key: usize, seed: &Sequence) {
-        let _ = self.requests.try_send(Request::Learn(key, seed.clone()));
+    /// Adds or replaces a corpus entry. The entry is dropped if the worker's queue is full.
+    // RENAME: add_entry
+    pub fn show(&mut self, key: usize, entry: &Sequence) {
+        let _ = self.requests.try_send(Request::Learn(key, entry.clone()));
     }
 
     pub fn forget(&mut self, key: usize) {
@@ -56,13 +59,14 @@ impl Learner {
         let _ = self.requests.try_send(Request::Forget(key));
     }
 
-    /// Takes in what the worker has finished.
+    /// Receives the plans and notices that the worker has sent.
+    // RENAME: poll
     pub fn catch_up(&mut self) {
-        for news in self.news.try_iter() {
-            match news {
-                News::Plan(key, Some(plan)) => drop(self.plans.insert(key, (plan, 0))),
-                News::Plan(key, None) => drop(self.plans.remove(&key)),
-                News::Notice(notice) => self.notices.push(notice),
+        for reply in self.replies.try_iter() {
+            match reply {
+                Reply::Plan(key, Some(plan)) => drop(self.plans.insert(key, (plan, 0))),
+                Reply::Plan(key, None) => drop(self.plans.remove(&key)),
+                Reply::Notice(notice) => self.notices.push(notice),
             }
         }
     }
@@ -75,17 +79,17 @@ impl Learner {
         !self.plans.is_empty()
     }
 
-    /// Nothing if no plan is ready for the seed.
-    pub fn mutant(&mut self, key: usize, heat: &FieldWeights, rng: &mut Rng) -> Option<Mutant> {
+    /// Returns a mutant of an entry, or `None` if its plan is not ready.
+    pub fn mutant(&mut self, key: usize, weights: &FieldWeights, rng: &mut Rng) -> Option<Mutant> {
         let (plan, made) = self.plans.get_mut(&key)?;
         *made = made.saturating_add(1);
-        if *made == PLAN_LIFE {
+        if *made == MUTANTS_PER_PLAN {
             let _ = self.requests.try_send(Request::Replan(key));
         }
-        plan.mutant(heat, rng)
+        plan.mutant(weights, rng)
     }
 
-    /// What the user should hear of, such as a damaged file.
+    /// Returns the messages for the user, such as that the model's file is damaged.
     pub fn take_notices(&mut self) -> Vec<String> {
         self.catch_up();
         std::mem::take(&mut self.notices)

@@ -1,31 +1,38 @@
-//! A network with the vocabulary that it reads, and its training.
+//! A network with its vocabulary and its optimiser.
 
 use ahash::AHashSet;
 use candle_core::{Result, bail};
+use candle_nn::{AdamW, Optimizer, ParamsAdamW};
 use fastrand::Rng;
 
-use crate::adam::Adam;
 use crate::grammar::Derivation;
 use crate::network::{Layers, Network};
 use crate::preset::Sizes;
 use crate::vocabulary::{Token, Vocabulary};
 
-/// A batch costs as much as its longest sequence. So this many are drawn, sorted by length, and one is used.
+/// The cost of a batch depends on its longest sequence. So enough examples for this many batches are drawn and sorted
+/// by length, and one of those batches is used.
 const BUCKETS: usize = 4;
 
 pub struct Model {
     pub sizes: Sizes,
     pub vocabulary: Vocabulary,
     pub network: Network,
-    /// The steps of training in its whole life.
+    /// The total number of training steps, over all runs.
     pub steps: u64,
-    pub adam: Adam,
+    optimiser: AdamW,
 }
 
 impl Model {
+    pub fn new(sizes: Sizes, vocabulary: Vocabulary, network: Network, steps: u64) -> Result<Self> {
+        // Without weight decay, AdamW is plain Adam.
+        let parameters = ParamsAdamW { lr: sizes.rate, weight_decay: 0.0, ..ParamsAdamW::default() };
+        let optimiser = AdamW::new(network.weights.clone(), parameters)?;
+        Ok(Self { sizes, vocabulary, network, steps, optimiser })
+    }
+
     pub fn untrained(sizes: Sizes, rng: &mut Rng) -> Result<Self> {
-        let (vocabulary, steps, adam) = Default::default();
-        Ok(Self { sizes, vocabulary, network: Network::random(&sizes, rng)?, steps, adam })
+        Self::new(sizes, Vocabulary::default(), Network::random(&sizes, rng)?, 0)
     }
 
     pub fn tokens(&self, derivation: &Derivation) -> Vec<Token> {
@@ -33,7 +40,7 @@ impl Model {
         rules.iter().map(|rule| self.vocabulary.token(rule)).collect()
     }
 
-    /// Takes in the corpus's rules, and returns the sequences that differ in the model's eyes.
+    /// Adds the corpus's rules to the vocabulary, and returns its distinct token sequences.
     pub fn examples<'a>(&mut self, corpus: impl Iterator<Item = &'a Derivation> + Clone) -> Vec<Vec<Token>> {
         self.vocabulary.extend(corpus.clone(), self.sizes.rules);
         let mut seen = AHashSet::new();
@@ -45,7 +52,7 @@ impl Model {
         self.network.frozen(self.vocabulary.size())
     }
 
-    /// One step on one batch. Returns its loss. There must be an example.
+    /// Trains on one batch, and returns its loss. `examples` must not be empty.
     pub fn train(&mut self, examples: &[Vec<Token>], rng: &mut Rng) -> Result<f32> {
         let size = self.sizes.batch;
         let mut drawn: Vec<_> =
@@ -53,12 +60,12 @@ impl Model {
         drawn.sort_by_key(|tokens| tokens.len());
         let batch = &drawn[rng.usize(..BUCKETS) * size..][..size];
 
-        let loss = self.network.learning(self.vocabulary.size())?.loss(batch)?;
+        let loss = self.network.trainable(self.vocabulary.size())?.loss(batch)?;
         let value: f32 = loss.to_scalar()?;
         if !value.is_finite() {
             bail!("its training diverged");
         }
-        self.adam.descend(&self.network.weights, &loss, self.sizes.rate)?;
+        self.optimiser.backward_step(&loss)?;
         self.steps += 1;
         Ok(value)
     }

@@ -1,5 +1,5 @@
-//! The sequence-to-sequence autoencoder (section III-B1): an embedding, one GRU layer that sums a sequence up
-//! in a latent vector, and one that starts from that vector and writes the sequence again.
+//! The sequence-to-sequence autoencoder (section III-B1): an embedding, one GRU layer that summarises a sequence in a
+//! latent vector, and one that reconstructs the sequence from that vector.
 
 use candle_core::{Device, Result, Tensor, Var};
 use fastrand::Rng;
@@ -7,21 +7,23 @@ use fastrand::Rng;
 use crate::preset::Sizes;
 use crate::vocabulary::{END, Token};
 
-/// The embedding, the output layer, and two matrices for each gate of each GRU. Every gate reads an embedding,
-/// which can hold what a bias would.
+/// The matrices are the embedding, the output layer, and two for each gate of each GRU. There are no biases, because
+/// every gate reads an embedding, which can hold the same information.
 const MATRICES: usize = 2 + 2 * 3 * 2;
 
 pub struct Network {
     pub weights: Vec<Var>,
 }
 
-/// The network as one computation sees it, for the tokens that are in use.
+/// The network's layers for one computation, restricted to the tokens that are in use.
 pub struct Layers {
     encoder: Gru,
     decoder: Gru,
     output: Tensor,
 }
 
+/// This is not `candle_nn::GRU`, which computes a different function and so cannot run the stored models. That one
+/// applies the reset gate after it multiplies the state by the weights, and this one applies it before.
 struct Gru {
     reset: Gate,
     update: Gate,
@@ -29,12 +31,12 @@ struct Gru {
 }
 
 struct Gate {
-    /// What each token adds: its embedding times the gate's input weights, worked out once.
+    /// Each token's embedding times the gate's input weights, computed once.
     by_token: Tensor,
     by_state: Tensor,
 }
 
-/// The rows and columns of each matrix, in the order in which they are stored.
+/// Returns the rows and columns of each matrix, in the order in which they are stored.
 pub fn shapes(sizes: &Sizes) -> impl Iterator<Item = (usize, usize)> {
     let gate = [(sizes.embedding, sizes.hidden), (sizes.hidden, sizes.hidden)];
     let by_rule = [(sizes.rules, sizes.embedding), (sizes.rules, sizes.hidden)];
@@ -44,8 +46,8 @@ pub fn shapes(sizes: &Sizes) -> impl Iterator<Item = (usize, usize)> {
 impl Network {
     pub fn random(sizes: &Sizes, rng: &mut Rng) -> Result<Self> {
         let matrix = |(rows, columns): (usize, usize)| {
-            let reach = (3.0 / rows.min(columns) as f32).sqrt();
-            (0..rows * columns).map(|_| (rng.f32() * 2.0 - 1.0) * reach).collect()
+            let bound = (3.0 / rows.min(columns) as f32).sqrt();
+            (0..rows * columns).map(|_| (rng.f32() * 2.0 - 1.0) * bound).collect()
         };
         Self::of(sizes, shapes(sizes).map(matrix).collect())
     }
@@ -59,8 +61,8 @@ impl Network {
         self.weights.iter().map(|weight| weight.flatten_all()?.to_vec1()).collect()
     }
 
-    /// Layers that remember what they compute, for its gradient.
-    pub fn learning(&self, tokens: usize) -> Result<Layers> {
+    /// Returns layers that record their computation, so that gradients can be taken.
+    pub fn trainable(&self, tokens: usize) -> Result<Layers> {
         Layers::new(self.weights.iter().map(|weight| weight.as_tensor().clone()).collect(), tokens)
     }
 
@@ -81,8 +83,8 @@ impl Layers {
         Ok(Self { encoder: gru(2)?, decoder: gru(8)?, output: weights[1].narrow(0, 0, tokens)?.t()? })
     }
 
-    /// A latent vector for each sequence. They are read backwards, so that the decoder's first rule is the
-    /// encoder's freshest memory.
+    /// Returns a latent vector for each sequence. The sequences are read backwards, so that the first rule to be
+    /// decoded is the last one that the encoder saw.
     pub fn encode(&self, batch: &[&[Token]]) -> Result<Tensor> {
         let inputs: Vec<Vec<_>> =
             batch.iter().map(|tokens| [END].iter().chain(tokens.iter().rev()).copied().collect()).collect();
@@ -91,16 +93,20 @@ impl Layers {
         self.encoder.run(&inputs, zero)?.index_select(&indices(last)?, 0)
     }
 
-    /// The likeliest rule each time, up to the end of the sequence or to `most` rules.
-    pub fn decode(&self, latent: &Tensor, most: usize) -> Result<Vec<Vec<Token>>> {
+    /// Decodes greedily, until a sequence ends or has `max_length` rules.
+    pub fn decode(&self, latent: &Tensor, max_length: usize) -> Result<Vec<Vec<Token>>> {
         let rows = latent.dim(0)?;
-        let (mut state, mut tokens) = (latent.clone(), Tensor::new(vec![END; rows], &Device::Cpu)?);
+        let mut state = latent.clone();
+        let mut tokens = Tensor::new(vec![END; rows], &Device::Cpu)?;
         let mut decoded = vec![Vec::new(); rows];
-        for time in 0..most {
+        for time in 0..max_length {
             state = self.decoder.step(&tokens, &state)?;
             tokens = self.logits(&state, latent)?.argmax(1)?;
-            let open = decoded.iter_mut().zip(tokens.to_vec1()?).filter(|(row, _)| row.len() == time);
-            open.filter(|(_, token)| *token != END).for_each(|(row, token)| row.push(token));
+            for (row, token) in decoded.iter_mut().zip(tokens.to_vec1()?) {
+                if row.len() == time && token != END {
+                    row.push(token);
+                }
+            }
             if decoded.iter().all(|row| row.len() <= time) {
                 break;
             }
@@ -108,7 +114,7 @@ impl Layers {
         Ok(decoded)
     }
 
-    /// The mean cross-entropy of each rule, given the latent vector and the true rules before it.
+    /// Returns the mean cross-entropy of each rule, given the latent vector and the true rules before it.
     pub fn loss(&self, batch: &[&[Token]]) -> Result<Tensor> {
         let inputs: Vec<_> = batch.iter().map(|tokens| [&[END], *tokens].concat()).collect();
         let (mut places, mut wanted) = (Vec::new(), Vec::new());
@@ -116,25 +122,26 @@ impl Layers {
             places.extend((0..=tokens.len()).map(|time| time * batch.len() + row));
             wanted.extend(tokens.iter().chain(&[END]).map(|&token| token as usize));
         }
-        let (latent, rows) = (self.encode(batch)?, indices(places.iter().map(|place| place % batch.len()))?);
+        let latent = self.encode(batch)?;
+        let rows = indices(places.iter().map(|place| place % batch.len()))?;
         let states = self.decoder.run(&inputs, latent.clone())?.index_select(&indices(places)?, 0)?;
         let logits = self.logits(&states, &latent.index_select(&rows, 0)?)?;
-        // Keeps the exponentials in range, and changes neither the loss nor its gradient.
+        // Subtracting the maximum keeps the exponentials in range, and changes neither the loss nor its gradient.
         let highest = logits.detach().max_keepdim(1)?.broadcast_as(logits.shape())?;
         let logits = (logits - highest)?;
         let right = logits.gather(&indices(wanted)?.unsqueeze(1)?, 1)?;
         (logits.exp()?.sum_keepdim(1)?.log()? - right)?.mean_all()
     }
 
-    /// Each rule depends on the latent vector too, as in the paper. A decoder that only starts from it long
-    /// ignores it, and writes the corpus's average.
+    /// Every rule also depends directly on the latent vector, as in the paper. A decoder that only starts from the
+    /// vector ignores it for much of the training, and outputs the corpus's average.
     fn logits(&self, states: &Tensor, latent: &Tensor) -> Result<Tensor> {
         (states + latent)?.matmul(&self.output)
     }
 }
 
 impl Gru {
-    /// The state of each row at each time, time by time.
+    /// Returns the states of all rows, one time step after another.
     fn run(&self, inputs: &[Vec<Token>], mut state: Tensor) -> Result<Tensor> {
         let mut states = Vec::new();
         for time in 0..inputs.iter().map(Vec::len).max().unwrap_or(0) {
@@ -146,10 +153,10 @@ impl Gru {
     }
 
     fn step(&self, tokens: &Tensor, state: &Tensor) -> Result<Tensor> {
-        // The logistic function of twice its input, and the weights take up the factor.
-        let squash = |input: Tensor| input.tanh()?.affine(0.5, 0.5);
-        let reset = squash(self.reset.input(tokens, state)?)?;
-        let update = squash(self.update.input(tokens, state)?)?;
+        // This is the logistic function of twice the input. The weights absorb the factor.
+        let sigmoid = |input: Tensor| input.tanh()?.affine(0.5, 0.5);
+        let reset = sigmoid(self.reset.input(tokens, state)?)?;
+        let update = sigmoid(self.update.input(tokens, state)?)?;
         let candidate = self.candidate.input(tokens, &(reset * state)?)?.tanh()?;
         (update * (state - &candidate)?)? + candidate
     }

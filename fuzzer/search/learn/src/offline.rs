@@ -9,13 +9,27 @@ use spanfuzz_ir::Sequence;
 use crate::grammar::Derivation;
 use crate::model::Model;
 use crate::vocabulary::{END, Token, UNKNOWN};
-use crate::worker::MAX_SEEDS;
+use crate::worker::MAX_ENTRIES;
 use crate::{Error, Preset, store, thread};
 
 /// One sequence in this many is held out.
 const HELD_OUT: usize = 5;
 
-/// Training ends at whichever is reached first. With neither, it takes the preset's steps.
+pub struct TrainOptions {
+    pub preset: Preset,
+    pub limit: Limit,
+    /// The seed of the random number generator.
+    pub seed: u64,
+}
+
+// SHIM
+impl From<(Preset, Limit, u64)> for TrainOptions {
+    fn from((preset, limit, seed): (Preset, Limit, u64)) -> Self {
+        Self { preset, limit, seed }
+    }
+}
+
+/// Training ends at the first limit that is reached. If neither is set, the preset's number of steps applies.
 #[derive(Clone, Copy, Default)]
 pub struct Limit {
     pub steps: Option<u64>,
@@ -23,13 +37,13 @@ pub struct Limit {
 }
 
 pub struct Progress {
-    /// From 0 to 1.
+    /// The completed share of the training, from 0 to 1.
     pub done: f64,
     pub steps: u64,
     pub loss: f32,
 }
 
-/// How much of the held-out sequences is written back from their latent vectors alone.
+/// How well the held-out sequences are reconstructed from their latent vectors alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Accuracy {
     /// The share of rules that are right and in their place.
@@ -47,24 +61,27 @@ pub struct Trained {
     pub held_out: usize,
     pub model: Accuracy,
     pub untrained: Accuracy,
-    /// Of writing the most frequent rule at every place.
+    /// The accuracy of predicting the most frequent rule at every position.
     pub baseline: Accuracy,
 }
 
-/// Replaces the model in `out`. It starts from nothing, since a stored model has seen what is to be held out.
+/// Trains a new model and replaces the one in `out`. The stored model cannot be reused, because it has seen the
+/// held-out sequences.
 pub fn train(
     corpus: Vec<Sequence>,
     out: &Path,
-    (preset, limit, seed): (Preset, Limit, u64),
-    mut show: impl FnMut(Progress) + Send,
+    options: impl Into<TrainOptions>, // SHIM: `options: TrainOptions`
+    mut report_progress: impl FnMut(Progress) + Send,
 ) -> Result<Trained, Error> {
+    let TrainOptions { preset, limit, seed } = options.into();
     if let Err(later @ Error::Later { .. }) = store::load(out) {
         return Err(later);
     }
     thread::start()?.install(|| {
         let rng = &mut Rng::with_seed(seed);
         let mut model = Model::untrained(preset.sizes(), rng)?;
-        let corpus: Vec<_> = rng.choose_multiple(corpus, MAX_SEEDS).into_iter().map(Derivation::of).collect();
+        let corpus: Vec<_> =
+            rng.choose_multiple(corpus, MAX_ENTRIES).into_iter().map(Derivation::of).collect();
         let mut examples = model.examples(corpus.iter());
         if examples.len() < HELD_OUT {
             return Err(Error::TooFew { found: examples.len(), needed: HELD_OUT });
@@ -73,14 +90,15 @@ pub fn train(
         let (held_out, examples) = examples.split_at(examples.len() / HELD_OUT);
         let untrained = measure(&model, held_out)?;
 
-        let steps = limit.steps.or(limit.time.is_none().then_some(model.sizes.steps));
-        let (start, mut done) = (Instant::now(), 0.0);
+        let steps = if limit.time.is_some() { limit.steps } else { limit.steps.or(Some(model.sizes.steps)) };
+        let start = Instant::now();
+        let mut done = 0.0;
         while done < 1.0 {
             let loss = model.train(examples, rng)?;
             let by_steps = steps.map_or(0.0, |steps| model.steps as f64 / steps as f64);
             let by_time = limit.time.map_or(0.0, |time| start.elapsed().div_duration_f64(time));
             done = by_steps.max(by_time).min(1.0);
-            show(Progress { done, steps: model.steps, loss });
+            report_progress(Progress { done, steps: model.steps, loss });
         }
         store::save(&model, out)?;
 
@@ -100,7 +118,8 @@ pub fn train(
 }
 
 fn measure(model: &Model, examples: &[Vec<Token>]) -> Result<Accuracy, Error> {
-    let (layers, mut decoded) = (model.frozen()?, Vec::new());
+    let layers = model.frozen()?;
+    let mut decoded = Vec::new();
     for batch in examples.chunks(model.sizes.batch) {
         let batch: Vec<_> = batch.iter().map(Vec::as_slice).collect();
         decoded.extend(layers.decode(&layers.encode(&batch)?, model.sizes.length)?);
@@ -110,12 +129,14 @@ fn measure(model: &Model, examples: &[Vec<Token>]) -> Result<Accuracy, Error> {
 
 fn most_frequent(examples: &[Vec<Token>], tokens: usize) -> Token {
     let mut counts = vec![0; tokens];
-    examples.iter().flatten().for_each(|&token| counts[token as usize] += usize::from(token != UNKNOWN));
+    for &token in examples.iter().flatten().filter(|&&token| token != UNKNOWN) {
+        counts[token as usize] += 1;
+    }
     (0..).zip(counts).max_by_key(|&(_, count)| count).map_or(END, |(token, _)| token)
 }
 
 impl Accuracy {
-    /// A rule that the vocabulary has no room for is never right.
+    /// A rule that did not fit in the vocabulary always counts as wrong.
     fn of(decoded: &[Vec<Token>], wanted: &[Vec<Token>]) -> Self {
         let (mut rules, mut sequences) = (0, 0);
         for (decoded, wanted) in decoded.iter().zip(wanted) {

@@ -1,5 +1,5 @@
-//! Algorithm 1. A plan is what the model says of one seed (lines 3 to 16), and is worked out once for many
-//! mutants (lines 17 to 34). The paper runs every pair of leaf and rule; a round here draws some of them.
+//! Algorithm 1. A plan holds the model's output for one corpus entry (lines 3 to 16), and is computed once for many
+//! mutants (lines 17 to 34). The paper runs every pair of leaf and rule, but we draw a sample of them.
 
 use std::f32::consts::TAU;
 use std::sync::Arc;
@@ -7,102 +7,115 @@ use std::sync::Arc;
 use candle_core::{Device, Result, Tensor};
 use fastrand::Rng;
 use spanfuzz_ir::Value;
-use spanfuzz_mutate::{FieldWeights, Mutant, Site, around};
+use spanfuzz_mutate::{FieldWeights, Mutant, Site, related_steps};
 
 use crate::grammar::{Derivation, Rule};
 use crate::model::Model;
 use crate::vocabulary::Token;
 
-/// A decoding may be this many rules longer than its seed.
-const OVERHANG: usize = 8;
+/// A decoding may be this many rules longer than its entry.
+const MAX_EXTRA_RULES: usize = 8;
 
-/// Few leaves differ, and they are what the model has to say. So each is drawn this much more often.
-const DIFFERING: f32 = 4.0;
+/// Few leaves differ, and they carry the model's information, so each is drawn this many times more often.
+const DIFFERING_FACTOR: f32 = 4.0;
 
-/// Without its live value, a step mostly ends at "not found". So such a leaf is drawn this much less often.
-const LIVE: f32 = 16.0;
+/// A step whose live value is replaced usually gets "not found", so such a leaf is drawn this many times less often.
+const LIVE_DIVISOR: f32 = 16.0;
 
 const MAX_RANDOM_BYTES: usize = 3;
 
-/// Draws of a terminal, before giving up on finding one that the seed lacks.
-const TRIES: usize = 8;
+/// The search for a terminal that the entry lacks ends after this many draws.
+const MAX_DRAWS: usize = 8;
 
 pub struct Plan {
-    pub seed: Arc<Derivation>,
-    /// The position of each leaf among the seed's rules, and whether the perturbed decoding differs there.
-    pub leaves: Vec<(usize, bool)>,
+    pub entry: Arc<Derivation>,
+    pub leaves: Vec<Leaf>,
     /// Line 27: the terminals of the perturbed decoding.
     pub decoded: Vec<Value>,
     /// The terminals of the whole grammar.
     pub alphabet: Arc<[Value]>,
 }
 
+pub struct Leaf {
+    /// The position of the leaf among the entry's rules.
+    pub position: usize,
+    /// Whether the perturbed decoding has another rule there.
+    pub differs: bool,
+}
+
 impl Plan {
-    /// Nothing if the seed has no leaf.
+    /// Returns `None` if the entry has no leaf.
     pub fn new(
         model: &Model,
-        seed: Arc<Derivation>,
+        entry: Arc<Derivation>,
         alphabet: Arc<[Value]>,
         rng: &mut Rng,
     ) -> Result<Option<Self>> {
-        let start = seed.start(model.sizes.length);
-        if seed.sites[start..].iter().all(Option::is_none) {
+        let start = entry.start(model.sizes.length);
+        if entry.sites[start..].iter().all(Option::is_none) {
             return Ok(None);
         }
-        let tokens = model.tokens(&seed);
+        let tokens = model.tokens(&entry);
         let perturbed = perturb(model, &tokens, rng)?;
         let differs = |at: usize| perturbed.get(at - start) != tokens.get(at - start);
-        let leaves = (start..seed.rules.len()).filter(|&at| seed.sites[at].is_some());
+        let leaves = (start..entry.rules.len()).filter(|&at| entry.sites[at].is_some());
         let decoded = perturbed.iter().filter_map(|&token| model.vocabulary.rule(token)?.value().cloned());
-        let (leaves, decoded) = (leaves.map(|at| (at, differs(at))).collect(), decoded.collect());
-        Ok(Some(Self { seed, leaves, decoded, alphabet }))
+        let leaves = leaves.map(|position| Leaf { position, differs: differs(position) }).collect();
+        Ok(Some(Self { entry, leaves, decoded: decoded.collect(), alphabet }))
     }
 
-    pub fn mutant(&self, heat: &FieldWeights, rng: &mut Rng) -> Option<Mutant> {
-        let (site, differs) = self.draw_leaf(heat, rng)?;
-        let terminal = if differs {
+    pub fn mutant(&self, weights: &FieldWeights, rng: &mut Rng) -> Option<Mutant> {
+        let leaf = self.draw_leaf(weights, rng)?;
+        let site = self.entry.sites[leaf.position].as_ref()?;
+        let terminal = if leaf.differs {
             // Lines 28 and 29, case 2: the model has seen this leaf vary, so it gets what the model decoded.
             rng.choice(&self.decoded)
         } else {
-            // Lines 18 to 20, case 1: the model has seen little else here, so it gets what the seed lacks.
-            let is_new = |value: &&Value| self.seed.rules.iter().all(|rule| rule.value() != Some(value));
-            (0..TRIES).filter_map(|_| rng.choice(self.alphabet.iter())).find(is_new)
+            // Lines 18 to 20, case 1: the model has seen little else here, so the leaf gets a value that the entry
+            // lacks.
+            let is_new = |value: &&Value| self.entry.rules.iter().all(|rule| rule.value() != Some(value));
+            (0..MAX_DRAWS).filter_map(|_| rng.choice(self.alphabet.iter())).find(is_new)
         };
-        let own = site.value(&self.seed.sequence).bare();
+        let own = site.value(&self.entry.sequence).bare();
         let terminal = terminal.unwrap_or(own);
-        // Lines 21 and 30. At times no byte is added, or no number or enum would ever get past its parser.
+        // Lines 21 and 30. Sometimes no byte is added, because otherwise no number or enum would get past its parser.
         let random_bytes = rng.usize(usize::from(terminal == own)..=MAX_RANDOM_BYTES);
-        let value = pollute(terminal, random_bytes, rng);
+        let value = add_random_bytes(terminal, random_bytes, rng);
 
-        // Lines 22 and 31. As in havoc, steps that have no bearing on this one are not sent.
-        let (sequence, step) = around(&self.seed.sequence, site.step);
-        let mutant = Mutant::with(&sequence, &Site { step, ..site.clone() }, value);
-        Some(Mutant { word: mutant.word.filter(|_| random_bytes == 0), ..mutant })
+        // Lines 22 and 31. As in havoc, steps that are unrelated to this one are not sent.
+        let related = related_steps(&self.entry.sequence, site.step);
+        let mut mutant =
+            Mutant::with(&related.sequence, &Site { step: related.position, ..site.clone() }, value);
+        if random_bytes > 0 {
+            mutant.word = None;
+        }
+        Some(mutant)
     }
 
-    fn draw_leaf(&self, heat: &FieldWeights, rng: &mut Rng) -> Option<(&Site, bool)> {
-        let (mut total, mut chosen) = (0.0, None);
-        for &(at, differs) in &self.leaves {
-            let site = self.seed.sites[at].as_ref()?;
-            let weight = heat.of(site.field) * favour(&self.seed.rules[at], differs);
+    fn draw_leaf(&self, weights: &FieldWeights, rng: &mut Rng) -> Option<&Leaf> {
+        let mut total = 0.0;
+        let mut chosen = None;
+        for leaf in &self.leaves {
+            let site = self.entry.sites[leaf.position].as_ref()?;
+            let weight = weights.of(site.field) * leaf_weight(&self.entry.rules[leaf.position], leaf.differs);
             total += weight;
             if rng.f32() * total < weight {
-                chosen = Some((site, differs));
+                chosen = Some(leaf);
             }
         }
         chosen
     }
 }
 
-fn favour(leaf: &Rule, differs: bool) -> f32 {
+fn leaf_weight(leaf: &Rule, differs: bool) -> f32 {
     match (leaf.is_live(), differs) {
-        (true, _) => 1.0 / LIVE,
-        (false, true) => DIFFERING,
+        (true, _) => 1.0 / LIVE_DIVISOR,
+        (false, true) => DIFFERING_FACTOR,
         (false, false) => 1.0,
     }
 }
 
-/// The decoding under the least noise that changes it.
+/// Returns the decoding under the least noise that changes it.
 pub fn perturb(model: &Model, tokens: &[Token], rng: &mut Rng) -> Result<Vec<Token>> {
     let layers = model.frozen()?;
     // Line 3.
@@ -115,36 +128,36 @@ pub fn perturb(model: &Model, tokens: &[Token], rng: &mut Rng) -> Result<Vec<Tok
             starts.extend(latent.iter().map(|part| part + scale * normal(rng) / norm));
         }
         let starts = Tensor::from_vec(starts, (scales.len(), latent.len()), &Device::Cpu)?;
-        layers.decode(&starts, tokens.len() + OVERHANG)
+        layers.decode(&starts, tokens.len() + MAX_EXTRA_RULES)
     };
-    // Line 6, after a row with no noise.
-    let tries = || (0..model.sizes.batch).map(|row| row as f32);
-    let scales: Vec<_> = [0.0].into_iter().chain(tries().map(f32::exp2)).collect();
+    // Line 6. The first row has no noise.
+    let rows = || (0..model.sizes.batch).map(|row| row as f32);
+    let scales: Vec<_> = [0.0].into_iter().chain(rows().map(f32::exp2)).collect();
     let decodings = decode(&scales)?;
-    // Line 16. The paper compares with the seed, which is the same for a model that makes no mistake. For one
-    // that does, that would take its mistakes for the effect of the least noise.
-    let plain = &decodings[0];
-    let Some(first) = decodings.iter().position(|decoding| decoding != plain) else {
-        return Ok(plain.clone());
+    // Line 16. The paper compares with the input, which is equivalent for a model that makes no mistakes. For any other
+    // model, that would mistake its errors for the effect of the noise.
+    let noiseless = &decodings[0];
+    let Some(first) = decodings.iter().position(|decoding| decoding != noiseless) else {
+        return Ok(noiseless.clone());
     };
 
-    // A doubling often goes from no change to nonsense, so the last one is searched for the slightest change.
-    let between = tries().map(|row| scales[first] / (row / model.sizes.batch as f32).exp2());
+    // One doubling often goes from no change to nonsense, so the last interval is searched for the smallest change.
+    let between = rows().map(|row| scales[first] / (row / model.sizes.batch as f32).exp2());
     let finer = decode(&between.collect::<Vec<_>>())?;
     let distance = |other: &&Vec<Token>| {
-        (0..plain.len().max(other.len())).filter(|&at| plain.get(at) != other.get(at)).count()
+        (0..noiseless.len().max(other.len())).filter(|&at| noiseless.get(at) != other.get(at)).count()
     };
-    let changed = finer.iter().filter(|decoding| *decoding != plain).chain([&decodings[first]]);
-    Ok(changed.min_by_key(distance).unwrap_or(plain).clone())
+    let changed = finer.iter().filter(|decoding| *decoding != noiseless).chain([&decodings[first]]);
+    Ok(changed.min_by_key(distance).unwrap_or(noiseless).clone())
 }
 
-/// Box and Muller's transform.
+/// Draws from the standard normal distribution, by the Box-Muller transform.
 fn normal(rng: &mut Rng) -> f32 {
     (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (TAU * rng.f32()).cos()
 }
 
-/// Each random byte is put in, or takes another's place, as in figures 5 and 6.
-fn pollute(terminal: &Value, count: usize, rng: &mut Rng) -> Value {
+/// Inserts random bytes, or replaces existing bytes with them, as in figures 5 and 6.
+fn add_random_bytes(terminal: &Value, count: usize, rng: &mut Rng) -> Value {
     if count == 0 {
         return terminal.clone();
     }

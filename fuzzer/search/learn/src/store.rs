@@ -1,21 +1,21 @@
-//! The file `model` of the out folder. It appears whole, by rename.
+//! Reads and writes the file `model` in the out folder.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use spanfuzz_files::write_atomically;
 use spanfuzz_ir::stored::{self, Stored};
 
 use crate::Error;
-use crate::adam::Adam;
 use crate::grammar::{Rule, is_terminal};
 use crate::model::Model;
 use crate::network::{Network, shapes};
 use crate::preset::Sizes;
 use crate::vocabulary::{RESERVED, Vocabulary};
 
-/// The paper's sizes take under 4 MiB.
+/// A model of the paper's size takes under 4 MiB.
 const MAX_BYTES: u64 = 32 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -32,16 +32,13 @@ impl Stored for Contents {
 }
 
 impl Contents {
-    fn is_sound(&self) -> bool {
-        self.sizes.are_sound()
+    fn is_valid(&self) -> bool {
+        let lengths = shapes(&self.sizes).map(|(rows, columns)| rows * columns);
+        self.sizes.are_valid()
             && self.steps < u64::MAX / 2
             && RESERVED + self.rules.len() <= self.sizes.rules
             && self.rules.iter().filter_map(Rule::value).all(is_terminal)
-            && self
-                .matrices
-                .iter()
-                .map(Vec::len)
-                .eq(shapes(&self.sizes).map(|(rows, columns)| rows * columns))
+            && self.matrices.iter().map(Vec::len).eq(lengths)
             && self.matrices.iter().flatten().all(|weight| weight.is_finite())
     }
 }
@@ -50,7 +47,7 @@ pub fn path(out: &Path) -> PathBuf {
     out.join("model")
 }
 
-/// Nothing if there is no file.
+/// Returns `None` if there is no file.
 pub fn load(out: &Path) -> Result<Option<Model>, Error> {
     let damaged = |why: &dyn ToString| Error::Damaged { path: path(out), why: why.to_string() };
     let mut bytes = Vec::new();
@@ -59,23 +56,19 @@ pub fn load(out: &Path) -> Result<Option<Model>, Error> {
         read => read.map_err(|error| damaged(&error))?,
     };
     let Contents { sizes, steps, rules, matrices } = match Contents::open(&bytes) {
-        Ok(contents) if contents.is_sound() => contents,
+        Ok(contents) if contents.is_valid() => contents,
         Ok(_) => return Err(damaged(&stored::Error::Damaged)),
         Err(stored::Error::Version { found, known }) if found > known => {
             return Err(Error::Later { path: path(out) });
         }
         Err(error) => return Err(damaged(&error)),
     };
-    let (vocabulary, network) = (Vocabulary::of(rules), Network::of(&sizes, matrices)?);
-    Ok(Some(Model { sizes, vocabulary, network, steps, adam: Adam::default() }))
+    Ok(Some(Model::new(sizes, Vocabulary::of(rules), Network::of(&sizes, matrices)?, steps)?))
 }
 
 pub fn save(model: &Model, out: &Path) -> Result<(), Error> {
-    let (rules, matrices) = (model.vocabulary.rules().to_vec(), model.network.matrices()?);
+    let rules = model.vocabulary.rules().to_vec();
+    let matrices = model.network.matrices()?;
     let bytes = Contents { sizes: model.sizes, steps: model.steps, rules, matrices }.seal();
-    let draft = out.join(".draft-model");
-    fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path(out))).map_err(|source| {
-        let _ = fs::remove_file(draft);
-        Error::Write { path: path(out), source }
-    })
+    write_atomically(&path(out), bytes).map_err(|source| Error::Write { path: path(out), source })
 }

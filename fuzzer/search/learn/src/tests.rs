@@ -10,13 +10,13 @@ use spanfuzz_mutate::FieldWeights;
 
 use crate::grammar::{Derivation, Rule, Terminal};
 use crate::model::Model;
-use crate::plan::{Plan, perturb};
+use crate::plan::{Leaf, Plan, perturb};
 use crate::preset::{PAPER, Sizes};
 use crate::store::{self, Contents};
 use crate::thread::{self, Throttle};
 use crate::vocabulary::UNKNOWN;
-use crate::worker::Course;
-use crate::{Error, Learner, Limit, Preset, Settings, train};
+use crate::worker::Training;
+use crate::{Error, Learner, Limit, Preset, Settings, TrainOptions, train};
 
 /// A model of [`TINY`] sizes that knows [`order`] for the first two of [`ITEMS`], in format 1.
 const FIXTURE: &[u8] = include_bytes!("../fixtures/format-1/model");
@@ -68,7 +68,7 @@ fn fixture() -> Model {
     store::load(folder_with(FIXTURE).path()).unwrap().unwrap()
 }
 
-/// A learner that has been shown one seed, with the key 0.
+/// Returns a learner that has one entry, with the key 0.
 fn learner(out: &Path, is_first: bool, share: f64) -> Learner {
     let mut learner =
         Learner::start(Settings { out: out.into(), preset: None, share, is_first, seed: 1 }).unwrap();
@@ -77,7 +77,7 @@ fn learner(out: &Path, is_first: bool, share: f64) -> Learner {
     learner
 }
 
-/// Returns the notices.
+/// Waits for the plan of that entry, and returns the notices.
 fn await_plan(learner: &mut Learner) -> String {
     let (start, mut notices) = (Instant::now(), Vec::new());
     while !learner.has_plan(0) {
@@ -118,7 +118,8 @@ fn a_huge_corpus_stays_within_the_sizes() {
 #[test]
 fn the_model_beats_an_untrained_one_and_the_most_frequent_rule() {
     let (out, limit) = (tempfile::tempdir().unwrap(), Limit { steps: Some(120), time: None });
-    let trained = train(orders(), out.path(), (Preset::Small, limit, 1), |_| ()).unwrap();
+    let trained =
+        train(orders(), out.path(), TrainOptions { preset: Preset::Small, limit, seed: 1 }, |_| ()).unwrap();
     assert_eq!((trained.trained_on, trained.held_out), (58, 14));
     // Four of the seven rules never vary, so only more than that comes from the latent vector.
     assert!(trained.model.rules > 0.85, "{trained:?}");
@@ -134,23 +135,25 @@ fn the_least_noise_changes_few_rules_and_those_that_vary(model: &Model) {
         let plain = layers.decode(&layers.encode(&[&tokens]).unwrap(), 7).unwrap().remove(0);
         let perturbed = perturb(model, &tokens, rng).unwrap();
         assert_ne!(perturbed, plain);
-        (0..7).filter(|&at| perturbed.get(at) != plain.get(at)).for_each(|at| changes[at] += 1);
+        for (at, count) in changes.iter_mut().enumerate() {
+            *count += usize::from(perturbed.get(at) != plain.get(at));
+        }
     }
     let [carts, name, item, count, payments, cart, way] = changes;
     assert!(changes.iter().sum::<usize>() < 2 * orders().len(), "{changes:?}");
-    // Blind noise would give these three of the seven 43% of the changes. They get about 77%, and must get 60%.
+    // Uniform noise would give these three of the seven rules 43% of the changes. They get about 77%, and must get 60%.
     assert!(2 * (item + count + way) > 3 * (carts + name + payments + cart), "{changes:?}");
 }
 
 #[test]
-fn common_leaves_get_what_the_seed_lacks_and_differing_ones_what_was_decoded() {
+fn common_leaves_get_values_that_the_entry_lacks_and_differing_ones_get_decoded_values() {
     let (seed, rng) = (order("lamp", 1, "card"), &mut Rng::with_seed(1));
     let alphabet = ["lamp", "card", "novel"].map(Value::text).into();
     let plan = Plan::new(&fixture(), Arc::new(Derivation::of(seed.clone())), alphabet, rng).unwrap().unwrap();
-    let leaves = plan.leaves.iter().map(|&(at, _)| (at, at == 2)).collect();
+    let leaves = plan.leaves.iter().map(|leaf| Leaf { differs: leaf.position == 2, ..*leaf }).collect();
     let plan = Plan { leaves, decoded: vec![Value::text("desk")], ..plan };
 
-    let (mut words, mut broken_references, mut polluted) = (Vec::new(), 0, 0);
+    let (mut words, mut broken_references, mut with_random_bytes) = (Vec::new(), 0, 0);
     for _ in 0..1000 {
         let mutant = plan.mutant(&FieldWeights::default(), rng).unwrap();
         let mut changed = Vec::new();
@@ -163,36 +166,39 @@ fn common_leaves_get_what_the_seed_lacks_and_differing_ones_what_was_decoded() {
         }
         let [key] = &changed[..] else { panic!("{mutant:?}") };
         broken_references += usize::from(key == "cart");
-        polluted += usize::from(mutant.word.is_none());
+        with_random_bytes += usize::from(mutant.word.is_none());
         words.extend(mutant.word.map(|word| (key == "item", word.to_text().to_string())));
     }
     words.sort();
     words.dedup();
     assert_eq!(words, [(false, "novel".into()), (true, "desk".into())]);
-    assert!((1..40).contains(&broken_references) && polluted > 600, "{broken_references} {polluted}");
+    assert!(
+        (1..40).contains(&broken_references) && with_random_bytes > 600,
+        "{broken_references} {polluted}"
+    );
 }
 
 #[test]
-fn training_ends_on_a_plateau_and_goes_on_when_the_corpus_grows() {
-    let mut course = Course::default();
-    assert!(course.is_over(1000));
-    course.renew(vec![vec![2]]);
-    let steps = (1..1000).find(|_| course.record(0.5) && course.is_over(1000));
+fn training_stops_on_a_plateau_and_resumes_when_the_corpus_grows() {
+    let mut training = Training::default();
+    assert!(training.is_over(1000));
+    training.set_examples(vec![vec![2]]);
+    let steps = (1..1000).find(|_| training.record(0.5) && training.is_over(1000));
     assert_eq!(steps, Some(200));
-    course.renew(vec![vec![2]]);
-    assert!(course.is_over(1000));
-    course.renew(vec![vec![2], vec![3]]);
-    assert!(!course.is_over(1000));
+    training.set_examples(vec![vec![2]]);
+    assert!(training.is_over(1000));
+    training.set_examples(vec![vec![2], vec![3]]);
+    assert!(!training.is_over(1000));
 }
 
 #[test]
-fn the_thread_is_alone_and_keeps_to_its_share() {
+fn the_model_has_one_thread_that_keeps_to_its_cpu_share() {
     thread::start().unwrap().install(|| {
         assert_eq!(rayon::current_num_threads(), 1);
         let (start, mut throttle) = (Instant::now(), Throttle::new(0.1));
         let until = thread::cpu_time() + Duration::from_millis(10);
         while thread::cpu_time() < until {}
-        throttle.rest();
+        throttle.pause();
         // A busy machine can only make it longer.
         assert!(start.elapsed() >= Duration::from_millis(100));
     });
@@ -204,8 +210,8 @@ fn the_first_client_replaces_a_damaged_model_and_the_others_load_it() {
     let (mut other, mut first) = (learner(out.path(), false, 1.0), learner(out.path(), true, 1.0));
     assert!(await_plan(&mut first).contains("model: it is cut short or damaged; going on without it"));
     assert_eq!(await_plan(&mut other), "");
-    let (heat, rng) = (&FieldWeights::default(), &mut Rng::with_seed(1));
-    assert!(other.mutant(0, heat, rng).is_some() && other.mutant(1, heat, rng).is_none());
+    let (weights, rng) = (&FieldWeights::default(), &mut Rng::with_seed(1));
+    assert!(other.mutant(0, weights, rng).is_some() && other.mutant(1, weights, rng).is_none());
     other.forget(0);
     assert!(!other.has_any_plan());
 }
@@ -215,7 +221,12 @@ fn a_later_model_is_never_replaced() {
     let later = b"SPFZ-GRU\x02 of times to come";
     let out = folder_with(later);
     assert!(await_plan(&mut learner(out.path(), true, 1.0)).contains("a later spanfuzz"));
-    let offline = train(orders(), out.path(), (Preset::Small, Limit::default(), 1), |_| ());
+    let offline = train(
+        orders(),
+        out.path(),
+        TrainOptions { preset: Preset::Small, limit: Limit::default(), seed: 1 },
+        |_| (),
+    );
     assert!(matches!(offline, Err(Error::Later { .. })));
     assert_eq!(fs::read(store::path(out.path())).unwrap(), later);
 }

@@ -1,4 +1,4 @@
-//! Numbers the rules. A rule keeps its number, so a model goes on training as the corpus grows.
+//! Assigns tokens to rules. A rule keeps its token, so that training can continue as the corpus grows.
 
 use std::cmp::Reverse;
 
@@ -11,16 +11,16 @@ pub type Token = u32;
 /// The rule `sequence → ε`. It also starts the decoder, and pads a batch.
 pub const END: Token = 0;
 
-/// Any rule for which there was no room.
+/// This token stands for every rule that did not fit in the vocabulary.
 pub const UNKNOWN: Token = 1;
 
 pub const RESERVED: usize = 2;
 
-/// A fuzzer's corpus is full of values that were tried once. A value gets a rule when it is seen this often.
-const USUAL: usize = 2;
+/// A fuzzer's corpus is full of values that were tried once, so a value only gets a rule when it is seen this often.
+const MIN_OCCURRENCES: usize = 2;
 
-/// Keeps a key with endless values from crowding out the others.
-const VALUES_OF_A_KEY: usize = 12;
+/// This limit keeps a key with many different values from crowding out the others.
+const MAX_VALUES_PER_KEY: usize = 12;
 
 #[derive(Default)]
 pub struct Vocabulary {
@@ -33,7 +33,9 @@ pub struct Vocabulary {
 impl Vocabulary {
     pub fn of(rules: Vec<Rule>) -> Self {
         let mut vocabulary = Self::default();
-        rules.into_iter().for_each(|rule| vocabulary.add(rule));
+        for rule in rules {
+            vocabulary.add(rule);
+        }
         vocabulary
     }
 
@@ -41,7 +43,7 @@ impl Vocabulary {
         &self.rules
     }
 
-    /// One more than the highest token.
+    /// Returns the number of tokens, including the reserved ones.
     pub fn size(&self) -> usize {
         RESERVED + self.rules.len()
     }
@@ -54,23 +56,33 @@ impl Vocabulary {
         *self.tokens.get(rule).or_else(|| self.tokens.get(&rule.general())).unwrap_or(&UNKNOWN)
     }
 
-    /// Takes in new rules, the most frequent first. Values leave a quarter of the room to operations and keys.
-    pub fn extend<'a>(&mut self, corpus: impl Iterator<Item = &'a Derivation>, room: usize) {
-        let mut seen = AHashMap::<Rule, (Reverse<usize>, usize)>::new();
+    /// Adds new rules, the most frequent first. Rules for values leave a quarter of the capacity to operations and
+    /// keys.
+    pub fn extend<'a>(&mut self, corpus: impl Iterator<Item = &'a Derivation>, capacity: usize) {
+        // The rules are listed in the order of their first use, which the stable sort keeps among equal counts.
+        let mut new_rules = Vec::new();
+        let mut counts = AHashMap::<Rule, usize>::new();
         for rule in corpus.flat_map(|derivation| &derivation.rules) {
-            let forms = rule.value().map(|_| rule.general()).into_iter().chain([rule.clone()]);
-            for form in forms.filter(|form| !self.tokens.contains_key(form)) {
-                let order = seen.len();
-                seen.entry(form).or_insert((Reverse(0), order)).0.0 += 1;
+            let general = rule.value().map(|_| rule.general());
+            for form in general.iter().chain([rule]).filter(|form| !self.tokens.contains_key(form)) {
+                let count = counts.entry(form.clone()).or_default();
+                if *count == 0 {
+                    new_rules.push(form.clone());
+                }
+                *count += 1;
             }
         }
-        let mut seen: Vec<_> = seen.into_iter().collect();
-        seen.sort_unstable_by_key(|&(_, rank)| rank);
-        for (rule, (Reverse(count), _)) in seen {
-            let siblings = self.values.get(&rule.general()).copied().unwrap_or(0);
+        new_rules.sort_by_cached_key(|rule| Reverse(counts[rule]));
+        for rule in new_rules {
+            let count = counts[&rule];
+            let values_of_key = self.values.get(&rule.general()).copied().unwrap_or(0);
             let fits = match rule.value() {
-                Some(_) => count >= USUAL && siblings < VALUES_OF_A_KEY && self.size() < room * 3 / 4,
-                None => self.size() < room,
+                Some(_) => {
+                    count >= MIN_OCCURRENCES
+                        && values_of_key < MAX_VALUES_PER_KEY
+                        && self.size() < capacity * 3 / 4
+                }
+                None => self.size() < capacity,
             };
             if fits {
                 self.add(rule);

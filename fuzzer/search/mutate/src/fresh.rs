@@ -1,19 +1,20 @@
-//! Keeps the uses of a fresh value equal when a mutator changes its recorded form.
+//! Keeps the uses of a fresh value equal when a mutator changes its stored form.
 
 use spanfuzz_ir::{Descend, Mark, Sequence, Text, Value};
 
 use crate::Site;
 
-/// A fresh value in the step that first holds it, before a change.
+/// The first occurrence of a fresh value in a sequence, as it was before a mutation.
 pub struct Origin {
     step: usize,
-    /// The way to its mark.
+    /// The tree path of its mark.
     path: Vec<u32>,
     recorded: Text,
 }
 
 impl Origin {
-    /// The one that a site is under. A change to a later use is meant to name another object, so it has none.
+    /// Returns the origin that contains a site. A later use has none, because a change to it is meant to address
+    /// another object.
     pub fn above(site: &Site, sequence: &Sequence) -> Option<Self> {
         let request = &sequence.steps[site.step].request;
         let mut paths = (0..site.path.len()).map(|depth| &site.path[..depth]);
@@ -26,7 +27,7 @@ impl Origin {
         Some(Self { step: site.step, path: path.to_vec(), recorded })
     }
 
-    /// Gives the value's new form to its uses in later steps.
+    /// Copies the value's new form to its uses in later steps.
     pub fn update_uses(&self, sequence: &mut Sequence) {
         let Some(changed) = sequence.steps[self.step].request.at(&self.path) else { return };
         let changed = changed.bare().clone();

@@ -49,7 +49,9 @@ fn mutate_values(mutant: &mut Mutant, context: &mut MutationContext) {
         // Unrelated steps only cost requests, so they are usually dropped. Later steps are kept half of the time,
         // because a bad value that one step stores may only cause a failure in another.
         if mutant.mutators.is_empty() && mutant.sequence.steps.len() > 1 && !context.one_in(8) {
-            (mutant.sequence, site.step) = steps::around(&mutant.sequence, site.step);
+            let related = steps::related_steps(&mutant.sequence, site.step);
+            mutant.sequence = related.sequence;
+            site.step = related.position;
             if context.rng.bool() {
                 mutant.sequence.steps.truncate(site.step + 1);
             }

@@ -27,7 +27,8 @@ pub use knowledge::{Dictionary, FieldWeights, Grammar, Knowledge, Pool, Records}
 pub use roam::Routes;
 pub use shim::{MutationContext, havoc, versify}; // SHIM
 pub use site::{Field, Site, flatten_nested, sites};
-pub use steps::{after_related, around};
+pub use steps::around; // SHIM
+pub use steps::{Excerpt, after_related, related_steps};
 pub use sweep::Sweep;
 pub use value::unseen;
 

@@ -1,37 +1,44 @@
-//! The deterministic changes to a new seed (RockFuzz, 3.2.4): one node at a time, with a few operands each.
+//! The deterministic changes to a new corpus entry (RockFuzz, 3.2.4): one node at a time, with a few values each.
 
 use std::sync::Arc;
 
 use fastrand::Rng;
-use spanfuzz_ir::{Mark, Sequence, Value};
+use spanfuzz_ir::{Mark, Part, Sequence, Value};
 
-use crate::value::known::{in_case_of, measuring, put, variant, variant_count};
+use crate::value::known::{put, variant, variant_count, with_case_of, with_size};
 use crate::{Knowledge, Mutant, Site, steps};
 
-/// Of each kind of known value, and of a container's children.
-const MOST: usize = 16;
+/// At most this many known values are tried from each source.
+const MAX_KNOWN_VALUES: usize = 16;
+const MAX_HINT_VARIANTS: usize = 64;
+const MAX_REMOVED_FIELDS: usize = 32;
 
-/// Of the operations that are tried after a write.
+/// At most this many operations are tried after a write.
 const MAX_FOLLOW_UPS: usize = 24;
 
-/// The values to try in one node.
+/// Returns the values to try in one node.
 pub fn values(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Value> {
     let mut values = by_type(node);
     if matches!(node, Value::Marked(_) | Value::Encoded(_)) {
         return values;
     }
     if let Some(hint) = &site.hint {
-        values
-            .extend((0..variant_count(hint)).take(4 * MOST).filter_map(|number| variant(node, hint, number)));
+        values.extend(
+            (0..variant_count(hint)).take(MAX_HINT_VARIANTS).filter_map(|number| variant(node, hint, number)),
+        );
     }
     if let Value::Text(text) = node {
         let members =
             knowledge.dictionary.sets_with(text).flat_map(|set| set.iter().map(move |member| (set, member)));
-        values.extend(members.take(MOST).map(|(set, member)| Value::Text(in_case_of(text, set, member))));
+        values.extend(
+            members.take(MAX_KNOWN_VALUES).map(|(set, member)| Value::Text(with_case_of(text, set, member))),
+        );
         let seen = site.key.iter().flat_map(|key| knowledge.pool.under(key));
-        values.extend(seen.filter(|value| put(&mut node.clone(), value)).take(MOST).cloned());
-        // The third part of a request is its query, where filters are written.
-        values.extend((site.path.first() == Some(&2)).then(|| Value::text("a=\"b\"")));
+        values.extend(seen.filter(|value| put(&mut node.clone(), value)).take(MAX_KNOWN_VALUES).cloned());
+        // A query parameter may be a filter expression.
+        if site.part == Some(Part::Query) {
+            values.push(Value::text("a=\"b\""));
+        }
     }
     values.push(Value::Null);
     let mut seen = ahash::AHashSet::from([node.clone()]);
@@ -40,7 +47,7 @@ pub fn values(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Value> {
 }
 
 fn by_type(node: &Value) -> Vec<Value> {
-    let sized = |sizes: &[i128]| sizes.iter().filter_map(|&size| measuring(node, size)).collect::<Vec<_>>();
+    let sized = |sizes: &[i128]| sizes.iter().filter_map(|&size| with_size(node, size)).collect::<Vec<_>>();
     match node {
         Value::Bool(truth) => vec![Value::Bool(!truth)],
         &Value::Integer(integer) => {
@@ -49,24 +56,20 @@ fn by_type(node: &Value) -> Vec<Value> {
         }
         Value::Number(_) => ["0", "-0.5", "1e-9", "1e308"].map(|number| Value::Number(number.into())).into(),
         Value::Text(text) | Value::Bytes(text) => {
-            // Whichever byte a cut falls on, one of the first two has it inside a character.
+            // Wherever a service truncates the text, it splits a two-byte character in one of the first two values.
             let wide = "\u{436}".repeat(text.len().clamp(4, 32));
-            let odd = [
+            let unusual = [
                 wide.clone().into(),
                 format!("a{wide}").into(),
                 [text, &b"'\""[..]].concat(),
                 b"\xff\0".into(),
             ];
-            odd.into_iter().map(Value::text).chain(sized(&[0, 1, 300, 5000])).collect()
+            unusual.into_iter().map(Value::text).chain(sized(&[0, 1, 300, 5000])).collect()
         }
         Value::List(items) => sized(&[0, items.len() as i128 + 1, 9, 130]),
         Value::Map(entries) => {
-            let without = |at| {
-                Value::map(
-                    entries.iter().enumerate().filter(|entry| entry.0 != at).map(|entry| entry.1.clone()),
-                )
-            };
-            (0..entries.len()).take(2 * MOST).map(without).collect()
+            let without = |at: usize| Value::map(entries[..at].iter().chain(&entries[at + 1..]).cloned());
+            (0..entries.len()).take(MAX_REMOVED_FIELDS).map(without).collect()
         }
         Value::Marked(marked) => {
             let Mark::Time { offset_ms } = marked.mark else { return Vec::new() };
@@ -79,54 +82,61 @@ fn by_type(node: &Value) -> Vec<Value> {
     }
 }
 
-/// The seed with each step left out, sent twice, and swapped with the next.
-pub fn orders(seed: &Sequence) -> Vec<Mutant> {
-    let changes = [steps::skip_at, steps::duplicate_at, |sequence: &mut Sequence, at| {
-        steps::swap_at(sequence, at, at + 1)
-    }];
-    let changed = |at, change: fn(&mut Sequence, usize) -> bool| {
-        let mut sequence = seed.clone();
-        change(&mut sequence, at).then(|| Mutant::of(sequence))
-    };
-    let writes = (0..seed.steps.len()).filter(|&at| !seed.steps[at].is_read());
-    writes.flat_map(|at| changes.into_iter().filter_map(move |change| changed(at, change))).collect()
+/// Returns three mutants for each write: one without it, one that sends it twice, and one that swaps it with the next
+/// step.
+// RENAME: reorderings
+pub fn orders(entry: &Sequence) -> Vec<Mutant> {
+    let swap_with_next = |sequence: &mut Sequence, at| steps::swap_at(sequence, at, at + 1);
+    let mut mutants = Vec::new();
+    for at in (0..entry.steps.len()).filter(|&at| !entry.steps[at].is_read()) {
+        for change in [steps::skip_at, steps::duplicate_at, swap_with_next] {
+            let mut sequence = entry.clone();
+            if change(&mut sequence, at) {
+                mutants.push(Mutant::of(sequence));
+            }
+        }
+    }
+    mutants
 }
 
-/// The seed up to a step, followed by each operation that may act on the state that the step left.
-pub fn follow_ups(seed: &Sequence, position: usize, knowledge: &Knowledge, rng: &mut Rng) -> Vec<Mutant> {
-    let mut start = seed.clone();
+/// Returns mutants that run `entry` up to a step, and then one operation that may act on the state that the step left.
+pub fn follow_ups(entry: &Sequence, position: usize, knowledge: &Knowledge, rng: &mut Rng) -> Vec<Mutant> {
+    let mut start = entry.clone();
     start.steps.truncate(position + 1);
     let examples = knowledge.grammar.first_examples();
     let mut related: Vec<&Sequence> = examples.filter(|example| steps::is_related(&start, example)).collect();
     rng.shuffle(&mut related);
     let followed = related.into_iter().take(MAX_FOLLOW_UPS).filter_map(|example| {
         let mut sequence = start.clone();
-        steps::take_in(&mut sequence, example, steps::Where::Last, rng).then(|| Mutant::of(sequence))
+        steps::graft(&mut sequence, example, steps::Position::Last, rng).then(|| Mutant::of(sequence))
     });
     followed.collect()
 }
 
-/// Smaller forms of a node, the smallest first. `bulk` leaves out those that save only a few bytes.
-pub fn smaller(node: &Value, bulk: bool) -> Vec<Value> {
-    let halves = |length: usize, least: usize| {
+/// Returns smaller forms of a node, the smallest first. `only_large_savings` leaves out those that save only a few
+/// bytes.
+pub fn smaller(node: &Value, only_large_savings: bool) -> Vec<Value> {
+    let shorter_lengths = |length: usize, least: usize| {
         let lengths = [0, 1, 2, 4, 8, 16, 64, 256, 1024, 4096, 16_384].into_iter();
-        lengths.filter(move |&shorter| shorter >= least && shorter * if bulk { 2 } else { 1 } < length)
+        lengths.filter(move |&shorter| {
+            shorter >= least && shorter * if only_large_savings { 2 } else { 1 } < length
+        })
     };
     match node {
         Value::Text(text) if text.len() > 16 => {
             let whole = |end: usize| text.as_str().map_or(end, |text| text.floor_char_boundary(end));
-            halves(text.len(), if bulk { 64 } else { 1 })
+            shorter_lengths(text.len(), if only_large_savings { 64 } else { 1 })
                 .map(|end| Value::text(&text[..whole(end)]))
                 .collect()
         }
         Value::List(items) => {
-            let ends = halves(items.len(), if bulk { 2 } else { 0 })
+            let ends = shorter_lengths(items.len(), if only_large_savings { 2 } else { 0 })
                 .flat_map(|count| [&items[..count], &items[items.len() - count..]]);
             let mut shorter: Vec<_> = ends.map(|items| Value::List(Arc::new(items.to_vec()))).collect();
             shorter.dedup();
             shorter
         }
-        Value::Map(_) if !bulk => by_type(node),
+        Value::Map(_) if !only_large_savings => by_type(node),
         _ => Vec::new(),
     }
 }

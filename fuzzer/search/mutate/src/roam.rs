@@ -1,13 +1,13 @@
-//! Reads of paths that no seed has: those that the services hold as constants, and those that a write names.
+//! Reads paths that no seed has: paths among the services' constants, and paths that appear in a write.
 //!
-//! Descriptions and recordings leave out metrics, health checks, old versions and what a write has put online. Nobody
-//! has said that such a path is harmless, so these are for disposable systems only.
+//! Descriptions and recordings leave out metrics, health checks, old versions and pages that a write has published.
+//! Nothing says that such a path is harmless, so these reads are sent only to disposable systems.
 
 use std::collections::VecDeque;
 
 use ahash::AHashSet;
 use spanfuzz_api::{UNLISTED, is_unsafe_to_read};
-use spanfuzz_ir::{Codec, Mark, ProtocolId, Sequence, Step, StepId, Text, Value};
+use spanfuzz_ir::{Codec, Mark, Part, ProtocolId, Sequence, Step, StepId, Text, Value};
 
 use crate::mutator::MutationContext;
 use crate::steps::MAX_STEPS;
@@ -22,7 +22,7 @@ pub struct Routes {
     known: AHashSet<Text>,
     waiting: VecDeque<Text>,
     prefixes: Vec<String>,
-    /// How many prefixes the first that waits has had.
+    /// The number of requests that have been made for the first waiting route.
     tried: usize,
 }
 
@@ -35,14 +35,16 @@ impl Routes {
         }
     }
 
-    /// A router is often mounted below the first one or two segments.
+    /// Learns prefixes from a seed's paths. A router is often mounted below their first one or two segments.
     pub fn learn_prefixes(&mut self, seed: &Sequence) {
         let steps = seed.steps.iter().filter(|step| step.protocol == ProtocolId::Http);
-        for path in steps.filter_map(|step| Some(step.operation.split_once(' ')?.1)) {
+        for path in steps.map(|step| step.operation.path()) {
             for (end, _) in path.match_indices('/').skip(1).take(2) {
                 let prefix = &path[..end];
                 let is_new = !prefix.contains('{') && self.prefixes.iter().all(|known| known != prefix);
-                self.prefixes.extend((is_new && self.prefixes.len() < MAX_PREFIXES).then(|| prefix.into()));
+                if is_new && self.prefixes.len() < MAX_PREFIXES {
+                    self.prefixes.push(prefix.into());
+                }
             }
         }
     }
@@ -51,34 +53,40 @@ impl Routes {
         self.waiting.is_empty()
     }
 
-    /// The next read, with the headers of the seed.
-    pub fn next(&mut self, seed: &Sequence) -> Option<Mutant> {
-        let model = seed.steps.iter().find(|step| step.protocol == ProtocolId::Http)?;
+    /// Returns the next read, with the headers of `entry`.
+    pub fn next(&mut self, entry: &Sequence) -> Option<Mutant> {
+        let template = entry.steps.iter().find(|step| step.protocol == ProtocolId::Http)?;
         let prefix = self.tried.checked_sub(1).map_or("", |at| &self.prefixes[at]);
         let path = [prefix.as_bytes(), self.waiting.front()?].concat();
         self.tried = (self.tried + 1) % (self.prefixes.len() + 1);
         if self.tried == 0 {
             self.waiting.pop_front();
         }
-        Some(Mutant::of(Sequence { steps: vec![read(&path, model, StepId(0))?] }))
+        Some(Mutant::of(Sequence { steps: vec![read_step(&path, template, StepId(0))?] }))
     }
 }
 
-/// Reads a path that one of the writes holds.
+/// Adds a step that reads a path which appears in one of the writes.
 pub fn follow_path(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     if !context.knowledge.may_roam || sequence.steps.len() >= MAX_STEPS {
         return false;
     }
-    let paths = sites(sequence).into_iter().filter_map(|site| {
+    let mut paths = Vec::new();
+    for site in sites(sequence) {
         let (step, value) = (&sequence.steps[site.step], site.value(sequence));
-        // The second part of a request is its own path.
-        let is_named = step.protocol == ProtocolId::Http && !step.is_read() && site.path.first() > Some(&1);
-        let path = (is_named && matches!(value, Value::Text(_) | Value::Encoded(_))).then(|| value.to_text());
-        Some((site.step, path.filter(|path| is_route(path))?))
-    });
-    let Some((at, path)) = context.rng.choice(paths.collect::<Vec<_>>()) else { return false };
-    let step = read(&path, &sequence.steps[at], sequence.unused_id());
-    step.map(|step| sequence.steps.insert(at + 1, step)).is_some()
+        if step.protocol == ProtocolId::Http
+            && !step.is_read()
+            && !matches!(site.part, Some(Part::Method | Part::Path))
+            && matches!(value, Value::Text(_) | Value::Encoded(_))
+            && is_route(&value.bytes())
+        {
+            paths.push((site.step, value.to_text()));
+        }
+    }
+    let Some((at, path)) = context.rng.choice(paths) else { return false };
+    let Some(step) = read_step(&path, &sequence.steps[at], sequence.unused_id()) else { return false };
+    sequence.steps.insert(at + 1, step);
+    true
 }
 
 fn is_route(text: &[u8]) -> bool {
@@ -88,25 +96,24 @@ fn is_route(text: &[u8]) -> bool {
         && !is_unsafe_to_read(text)
 }
 
-fn read(target: &[u8], model: &Step, id: StepId) -> Option<Step> {
+fn read_step(target: &[u8], template: &Step, id: StepId) -> Option<Step> {
     let mut halves = target.splitn(2, |&byte| byte == b'?');
     let (path, query) = (halves.next()?, halves.next().unwrap_or_default());
     // Routers write a parameter as `{id}`, `:id` or `*rest`.
     let is_parameter = |segment: &[u8]| matches!(segment, [b'{' | b':' | b'*', ..]);
     let segments = path.split(|&byte| byte == b'/').skip(1);
-    let segments = segments.map(|segment| match is_parameter(segment) {
-        true => Value::Integer(1),
-        false => Value::text(segment).marked(Mark::Rare),
+    let segments = segments.map(|segment| {
+        if is_parameter(segment) { Value::Integer(1) } else { Value::text(segment).marked(Mark::Rare) }
     });
-    let headers = model.request.field("headers")?.bare().children();
+    let headers = Part::Headers.of(&template.request)?.bare().children();
     let headers = headers.filter_map(|(name, value)| {
         Some((name.filter(|name| !name.eq_ignore_ascii_case(b"content-type"))?.clone(), value.clone()))
     });
     let request = Value::map([
-        ("method", Value::text("GET").marked(Mark::Pinned)),
-        ("path", Value::encoded(Codec::Path, Value::list(segments), None)),
-        ("query", Codec::Form.wrap(query)?),
-        ("headers", Value::map(headers)),
+        (Part::Method.name(), Value::text("GET").marked(Mark::Pinned)),
+        (Part::Path.name(), Value::encoded(Codec::Path, Value::list(segments), None)),
+        (Part::Query.name(), Codec::Form.wrap(query)?),
+        (Part::Headers.name(), Value::map(headers)),
     ]);
     Some(Step { id, protocol: ProtocolId::Http, operation: UNLISTED.into(), request, recorded_status: 0 })
 }

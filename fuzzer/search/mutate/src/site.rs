@@ -1,28 +1,28 @@
-//! The nodes of a sequence that may be mutated, and the choice of one.
+//! Finds the nodes of a sequence that may be mutated, and draws one of them.
 
 use std::sync::Arc;
 
 use fastrand::Rng;
-use spanfuzz_ir::{Codec, Descend, Hint, MAX_DEPTH, Mark, Operation, Sequence, Step, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Hint, MAX_DEPTH, Mark, Operation, Part, Sequence, Step, Text, Value};
 
 use crate::FieldWeights;
 use crate::fresh::Origin;
 use crate::knowledge::MAX_NODES;
 
-/// Mutators put in trees of at most [`MAX_NODES`] levels, so they stop this far down.
-const DEEPEST: usize = MAX_DEPTH - 2 * MAX_NODES;
+/// A mutator inserts a tree of at most [`MAX_NODES`] levels, so nothing below this depth is mutated.
+const MAX_SITE_DEPTH: usize = MAX_DEPTH - 2 * MAX_NODES;
 
-/// A higher node is not drawn (RockFuzz, 3.2.3): a change to it would throw away most of the request.
+/// A taller subtree is never drawn (RockFuzz, 3.2.3), because a change to it would discard most of the request.
 const MAX_HEIGHT: u32 = 6;
 
-/// How much less often a node under [`Mark::Rare`] is drawn.
-const RARITY: f32 = 60.0;
+/// A node under [`Mark::Rare`] is drawn this many times less often.
+const RARE_DIVISOR: f32 = 60.0;
 
-/// A kept sequence ends in the step that earned it its place, so that step is drawn this much more often.
-const LAST_STEP: f32 = 3.0;
+/// A corpus entry ends in the step that found its new coverage, so that step is drawn this many times more often.
+const LAST_STEP_FACTOR: f32 = 3.0;
 
-/// Names a place in an operation's requests, in every sequence. All items of a list are one field, and an encoding
-/// is another than its tree.
+/// Identifies a place in an operation's requests, across all sequences. All items of a list are the same field. An
+/// encoded value and its decoded tree are different fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Field(u64);
 
@@ -33,11 +33,14 @@ impl Field {
     }
 }
 
+/// One node of a sequence that may be mutated.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
     /// The position of the step.
     pub step: usize,
     pub operation: Operation,
+    /// The part of the request that contains the node.
+    pub part: Option<Part>,
     pub path: Vec<u32>,
     /// The nearest key above the node.
     pub key: Option<Text>,
@@ -61,51 +64,59 @@ impl Site {
     }
 }
 
-/// What a walk knows on its way down.
+/// What a node inherits from its ancestors during a walk.
 #[derive(Clone, Copy, Default)]
-struct Above<'a> {
+struct Inherited<'a> {
     key: Option<&'a Text>,
     field: Field,
     hint: Option<&'a Arc<Hint>>,
-    rare: bool,
+    is_rare: bool,
     /// The node is a path's list of segments.
-    route: bool,
+    is_route: bool,
 }
 
-impl Above<'_> {
+impl Inherited<'_> {
     fn site(&self, sequence: &Sequence, step: usize, path: &[u32]) -> Site {
-        let (operation, key, hint) =
-            (sequence.steps[step].operation.clone(), self.key.cloned(), self.hint.cloned());
-        Site { step, operation, path: path.to_vec(), key, field: self.field, hint }
+        let Step { operation, request, .. } = &sequence.steps[step];
+        Site {
+            step,
+            operation: operation.clone(),
+            part: Part::containing(request, path),
+            path: path.to_vec(),
+            key: self.key.cloned(),
+            field: self.field,
+            hint: self.hint.cloned(),
+        }
     }
 }
 
-/// Visits each node that may be mutated, children first, with its weight by type.
-fn visit<'a>(step: &'a Step, mut visitor: impl FnMut(&[u32], Above<'a>, f32)) {
-    let above = Above { field: Field::default().child(step.operation.as_bytes()), ..Above::default() };
+/// Visits each node that may be mutated, children first, and passes the weight of its type.
+fn visit<'a>(step: &'a Step, mut visitor: impl FnMut(&[u32], Inherited<'a>, f32)) {
+    let above =
+        Inherited { field: Field::default().child(step.operation.as_bytes()), ..Inherited::default() };
     descend(&step.request, above, &mut Vec::with_capacity(16), &mut visitor);
 }
 
-/// Returns the node's height. Marks and encodings add none.
+/// Returns the node's height. Marks and encodings do not count toward it.
 fn descend<'a>(
     node: &'a Value,
-    above: Above<'a>,
+    above: Inherited<'a>,
     path: &mut Vec<u32>,
-    visitor: &mut impl FnMut(&[u32], Above<'a>, f32),
+    visitor: &mut impl FnMut(&[u32], Inherited<'a>, f32),
 ) -> u32 {
-    let mut below = Above { hint: None, route: false, ..above };
-    let (weight, is_open) = match node {
+    let mut below = Inherited { hint: None, is_route: false, ..above };
+    let (weight, visits_children) = match node {
         _ if is_secret(node) => return 0,
         Value::Marked(marked) => match &marked.mark {
             Mark::Pinned | Mark::Secret => return 0,
             Mark::Time { .. } => (10.0, false),
-            // Without its live value, a step mostly ends at "not found".
+            // A step whose reference is replaced usually gets "not found".
             Mark::Reference(_) => (2.0, false),
-            // A number is drawn anew whatever it was.
+            // A fresh number is regenerated whatever its stored value, so only the marked node is worth mutating.
             Mark::Fresh => (2.0, Value::number(&marked.value.bytes()).is_none()),
             Mark::Segments => (0.0, true),
             Mark::Rare => {
-                below.rare = true;
+                below.is_rare = true;
                 (0.0, true)
             }
             Mark::Hint(hint) => {
@@ -118,32 +129,40 @@ fn descend<'a>(
             if matches!(&encoded.tree, Value::List(tokens) if tokens.iter().any(is_secret)) {
                 return 0;
             }
-            // A path of another length names no operation. Broken encodings all end in the same few lines.
-            (below.hint, below.route) = (above.hint, encoded.codec == Codec::Path);
-            (if below.route { 0.0 } else { 0.5 }, true)
+            // A path with a different number of segments matches no operation. Broken encodings all reach the same few
+            // lines of a parser, so they get a low weight.
+            below.hint = above.hint;
+            below.is_route = encoded.codec == Codec::Path;
+            (if below.is_route { 0.0 } else { 0.5 }, true)
         }
-        _ if above.route || path.is_empty() => (0.0, true),
+        _ if above.is_route || path.is_empty() => (0.0, true),
         Value::Map(entries) if above.hint.is_none() && (path.len() == 1 || entries.is_empty()) => (0.5, true),
         Value::List(_) | Value::Map(_) => (8.0, true),
-        _ => (10.0, false),
+        Value::Null
+        | Value::Bool(_)
+        | Value::Integer(_)
+        | Value::Number(_)
+        | Value::Text(_)
+        | Value::Bytes(_) => (10.0, false),
     };
-    let (mut height, is_list) = (0, matches!(node, Value::List(_)));
-    if is_open && path.len() < DEEPEST {
+    let is_list = matches!(node, Value::List(_));
+    let mut height = 0;
+    if visits_children && path.len() < MAX_SITE_DEPTH {
         for (index, (key, child)) in (0..).zip(node.children()) {
             let field = match key {
                 Some(key) => above.field.child(key),
-                None if above.route => above.field.child(&[index as u8]),
+                None if above.is_route => above.field.child(&[index as u8]),
                 None if matches!(node, Value::Marked(_)) => above.field,
                 None => above.field.child(if is_list { b"[" } else { b"(" }),
             };
             path.push(index);
-            let own = descend(child, Above { key: key.or(above.key), field, ..below }, path, visitor);
+            let own = descend(child, Inherited { key: key.or(above.key), field, ..below }, path, visitor);
             height = height.max(own + u32::from(is_list || key.is_some()));
             path.pop();
         }
     }
     if weight > 0.0 && height <= MAX_HEIGHT {
-        visitor(path, above, if above.rare { weight / RARITY } else { weight });
+        visitor(path, above, if above.is_rare { weight / RARE_DIVISOR } else { weight });
     }
     height
 }
@@ -152,12 +171,14 @@ fn is_secret(node: &Value) -> bool {
     matches!(node, Value::Marked(marked) if marked.mark == Mark::Secret || is_secret(&marked.value))
 }
 
-/// Every site that is not rare, step by step, and children before their parents.
+/// Returns every site that is not rare, in the order of the steps, with children before their parents.
 pub fn sites(sequence: &Sequence) -> Vec<Site> {
     let mut sites = Vec::new();
     for (position, step) in sequence.steps.iter().enumerate() {
         visit(step, |path, above, _| {
-            sites.extend((!above.rare).then(|| above.site(sequence, position, path)))
+            if !above.is_rare {
+                sites.push(above.site(sequence, position, path));
+            }
         });
     }
     sites
@@ -167,16 +188,19 @@ pub fn sites(sequence: &Sequence) -> Vec<Site> {
 pub(crate) fn draw(
     sequence: &Sequence,
     only: Option<usize>,
-    heat: &FieldWeights,
+    weights: &FieldWeights,
     rng: &mut Rng,
 ) -> Option<Site> {
-    let (mut total, mut chosen, mut chosen_path) = (0.0, None, Vec::new());
-    for (position, step) in
-        sequence.steps.iter().enumerate().filter(|(at, _)| only.is_none_or(|only| only == *at))
-    {
-        let favour = if position + 1 == sequence.steps.len() { LAST_STEP } else { 1.0 };
+    let mut total = 0.0;
+    let mut chosen = None;
+    let mut chosen_path = Vec::new();
+    for (position, step) in sequence.steps.iter().enumerate() {
+        if only.is_some_and(|only| only != position) {
+            continue;
+        }
+        let step_factor = if position + 1 == sequence.steps.len() { LAST_STEP_FACTOR } else { 1.0 };
         visit(step, |path, above, weight| {
-            let weight = weight * favour * heat.of(above.field);
+            let weight = weight * step_factor * weights.of(above.field);
             total += weight;
             if rng.f32() * total < weight {
                 path.clone_into(&mut chosen_path);
@@ -187,7 +211,7 @@ pub(crate) fn draw(
     chosen.map(|(position, above)| above.site(sequence, position, &chosen_path))
 }
 
-/// Whether the tree holds something that must stay as it is, or that is set when the step is sent.
+/// Returns whether the tree holds a value that must stay as it is, or that is set when the step is sent.
 pub(crate) fn has_live_marks(tree: &Value) -> bool {
     let mut found = false;
     tree.walk(|node, _| {
@@ -197,17 +221,16 @@ pub(crate) fn has_live_marks(tree: &Value) -> bool {
     found
 }
 
-/// Makes plain text of every encoding that stands inside another, as a fuzzer with no nested decoding sees it.
+/// Replaces every encoding that is nested in another with plain text, as a fuzzer without nested decoding would see it.
 pub fn flatten_nested(sequence: &mut Sequence) {
     for step in &mut sequence.steps {
         step.request.clone().walk(|node, place| {
             if place.path.len() < 2 || !matches!(node, Value::Encoded(_)) || has_live_marks(node) {
                 return Descend::Yes;
             }
-            step.request
-                .edit(place.path)
-                .into_iter()
-                .for_each(|nested| *nested = Value::Text(node.to_text()));
+            if let Some(nested) = step.request.edit(place.path) {
+                *nested = Value::Text(node.to_text());
+            }
             Descend::No
         });
     }

@@ -1,37 +1,37 @@
-//! Works out, from what the services compared, the values that would make a comparison come out otherwise.
+//! Uses the comparisons that the services report to compute values that would change their outcome.
 //!
-//! Text is found in an operand as it is. A number or a length is nudged by one, and the operand that moves with it
-//! gives a line to solve. That tells it from the many small numbers that only look like it, and sees through a
-//! constant, a factor or another field.
+//! Text is searched for in the operands directly. A number or a length is incremented by one, and the operand that
+//! changes with it gives a linear equation to solve. This distinguishes the input from unrelated small numbers, and
+//! works when the service adds a constant or another field to it, or multiplies it.
 
 use ahash::{AHashMap, AHashSet};
 use memchr::memmem;
 use spanfuzz_ir::{Text, Value};
 use spanfuzz_observation::{Comparison, Test};
 
-use crate::knowledge::names_a_host;
-use crate::value::known::{is_name, measuring};
+use crate::knowledge::names_host;
+use crate::value::known::{is_name, with_size};
 
-/// A number this large is no counter or index, so it needs no nudge to be recognised.
-const DISTINCT: i128 = 17;
+/// A number this large is unlikely to be a counter or an index, so it can be recognised without an increment.
+const MIN_DISTINCTIVE: i128 = 17;
 
-/// An operand that moves further for a nudge of one is a hash or a clock.
-const STEEPEST: i128 = 100_000_000;
+/// An operand that changes by more than this for an increment of one is a hash or a clock.
+const MAX_SLOPE: i128 = 100_000_000;
 
-/// A text is matched in length only up to this, for the sake of what is compared next.
-const LONGEST_WORD: usize = 64;
+/// A text of the right length is only followed up to this length, in order to see what its content is compared with.
+const MAX_PARTIAL_LENGTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Guess {
-    /// Of the comparison.
+    /// The place in the code where the comparison is made.
     pub site: u64,
     pub value: Value,
-    /// It has only the right length. A run of it will show what it is then compared with.
+    /// Only the length is right so far. A run with this value will show what its content is compared with.
     pub is_partial: bool,
 }
 
-/// The node's number, or its length.
-fn measure(node: &Value) -> Option<i128> {
+/// Returns the node's numeric value, or else its length.
+fn size_of_node(node: &Value) -> Option<i128> {
     match node {
         &Value::Integer(integer) => Some(integer.into()),
         Value::Text(text) | Value::Bytes(text) => integer(text).or(Some(text.len() as i128)),
@@ -40,62 +40,81 @@ fn measure(node: &Value) -> Option<i128> {
     }
 }
 
-fn remeasured(node: &Value, size: i128) -> Option<Value> {
+fn resized(node: &Value, size: i128) -> Option<Value> {
     match node {
         Value::Text(text) if integer(text).is_some() => Some(Value::text(size.to_string().as_bytes())),
-        _ => measuring(node, size),
+        _ => with_size(node, size),
     }
 }
 
-/// The node with its number or its length one greater.
+/// Returns the node with its value or its length increased by one.
+// RENAME: incremented
 pub fn nudged(node: &Value) -> Option<Value> {
-    remeasured(node, measure(node)? + 1)
+    resized(node, size_of_node(node)? + 1)
 }
 
-/// From the comparisons of a run with the node as it is, and of one with it nudged.
-pub fn solve(node: &Value, plain: &[Comparison], after_nudge: &[Comparison]) -> Vec<Guess> {
-    let Some(size) = measure(node) else { return Vec::new() };
-    let (before, after) = (only_in(plain, after_nudge), only_in(after_nudge, plain));
-    let mut by_site = AHashMap::<u64, Vec<(i128, i128)>>::new();
-    before.iter().rev().for_each(|&(site, left, right)| by_site.entry(site).or_default().push((left, right)));
+/// Solves for the node's value or length, from the comparisons of two runs: one with the node as it is, and one with it
+/// incremented.
+pub fn solve(node: &Value, original: &[Comparison], after_increment: &[Comparison]) -> Vec<Guess> {
+    let Some(size) = size_of_node(node) else { return Vec::new() };
+    let (before, after) = (only_in(original, after_increment), only_in(after_increment, original));
+    // For each site, these are the differences between the operands in the original run, the last first.
+    let mut distances = AHashMap::<u64, Vec<i128>>::new();
+    for old in before.iter().rev() {
+        distances.entry(old.site).or_default().push(old.left - old.right);
+    }
 
     let mut sizes = Vec::new();
-    for (site, left, right) in after {
-        match by_site.get_mut(&site).and_then(Vec::pop) {
-            Some((old_left, old_right)) => {
-                let (distance, slope) = (old_left - old_right, (left - right) - (old_left - old_right));
-                sizes.extend((1..=STEEPEST).contains(&slope.abs()).then(|| (site, size - distance / slope)));
+    for Operands { site, left, right } in after {
+        match distances.get_mut(&site).and_then(Vec::pop) {
+            Some(distance) => {
+                let slope = (left - right) - distance;
+                if (1..=MAX_SLOPE).contains(&slope.abs()) {
+                    sizes.push((site, size - distance / slope));
+                }
             }
-            // The nudged value came further than the plain one, as through the cases of a switch.
+            // The incremented value reached a comparison that the original did not, such as a later case of a switch.
             None if left == size + 1 => sizes.push((site, right)),
             None if right == size + 1 => sizes.push((site, left)),
             None => {}
         }
     }
-    // The nudge may have been refused before it came so far.
-    let unmoved = before.iter().filter(|(site, ..)| size.abs() >= DISTINCT && !by_site[site].is_empty());
-    sizes.extend(unmoved.filter(|(_, left, _)| *left == size).map(|&(site, _, right)| (site, right)));
+    // The incremented value may have been rejected before it reached these comparisons.
+    for old in before {
+        if old.left == size && size.abs() >= MIN_DISTINCTIVE && !distances[&old.site].is_empty() {
+            sizes.push((old.site, old.right));
+        }
+    }
 
     let around = |(site, size): (u64, i128)| {
         [size, size + 1, size - 1].into_iter().filter_map(move |near| {
-            let value = remeasured(node, near)?;
+            let value = resized(node, near)?;
             let is_partial =
-                near == size && matches!(&value, Value::Text(text) if text.len() <= LONGEST_WORD);
+                near == size && matches!(&value, Value::Text(text) if text.len() <= MAX_PARTIAL_LENGTH);
             Some(Guess { site, value, is_partial })
         })
     };
     distinct(node, sizes.into_iter().flat_map(around))
 }
 
-/// The site and the operands of each comparison of integers that the other run lacks.
-fn only_in(run: &[Comparison], other: &[Comparison]) -> Vec<(u64, i128, i128)> {
+struct Operands {
+    site: u64,
+    left: i128,
+    right: i128,
+}
+
+/// Returns the comparisons of integers that `run` has and `other` lacks.
+fn only_in(run: &[Comparison], other: &[Comparison]) -> Vec<Operands> {
     let of_integers = |comparison: &&Comparison| comparison.test == Test::Integers;
     let other: AHashSet<_> = other.iter().filter(of_integers).collect();
     let own = run.iter().filter(of_integers).filter(|comparison| !other.contains(comparison));
-    own.filter_map(|it| Some((it.site, integer(&it.left)?, integer(&it.right)?))).collect()
+    own.filter_map(|it| {
+        Some(Operands { site: it.site, left: integer(&it.left)?, right: integer(&it.right)? })
+    })
+    .collect()
 }
 
-/// From the comparisons in which the node itself can be seen.
+/// Makes guesses from the comparisons in whose operands the node's own value appears.
 pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     let text = if matches!(node, Value::Map(_) | Value::List(_)) { Text::default() } else { node.to_text() };
     let guesses = comparisons.iter().flat_map(|&Comparison { site, test, ref left, ref right }| {
@@ -105,13 +124,13 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
             (Value::Map(_) | Value::List(_) | Value::Null | Value::Marked(_), _) => Vec::new(),
             (Value::Integer(_) | Value::Number(_), Test::Reals) => reals(&text, left, right),
             (_, Test::Reals) => Vec::new(),
-            (Value::Text(_), Test::Integers) => in_digits(&text, left, right).into_iter().collect(),
+            (Value::Text(_), Test::Integers) => replaced_number(&text, left, right).into_iter().collect(),
             (_, Test::Integers) => Vec::new(),
             (_, Test::Strings | Test::CaseBlind) => {
                 [replaced(&text, left, right), replaced(&text, right, left)]
                     .into_iter()
                     .flatten()
-                    .map(|new| like(node, &new))
+                    .map(|new| typed_like(node, &new))
                     .collect()
             }
             (_, Test::Prefix | Test::Suffix | Test::Contains) => {
@@ -123,7 +142,7 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
                 [right, &joined]
                     .into_iter()
                     .filter_map(|new| replaced(&text, left, new))
-                    .map(|new| like(node, &new))
+                    .map(|new| typed_like(node, &new))
                     .collect()
             }
         };
@@ -132,7 +151,7 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     distinct(node, guesses)
 }
 
-/// The text as it would be if the operand that came from it were `wanted`.
+/// Returns what `text` must be for the operand that was derived from it to equal `wanted`.
 fn replaced(text: &[u8], operand: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
     // Programs trim their input and fold its case.
     let new = if text.trim_ascii().eq_ignore_ascii_case(operand) {
@@ -140,17 +159,22 @@ fn replaced(text: &[u8], operand: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
     } else if operand.len() >= 3 && operand.len() < text.len() {
         let at = memmem::find(text, operand)?;
         [&text[..at], wanted, &text[at + operand.len()..]].concat()
-    } else {
-        // Or they join it to something else.
-        let at = memmem::find(operand, text).filter(|_| text.len() >= 2)?;
+    } else if text.len() >= 2 {
+        // The program may also have concatenated the input with something else.
+        let at = memmem::find(operand, text)?;
         wanted.strip_prefix(&operand[..at])?.strip_suffix(&operand[at + text.len()..])?.to_vec()
+    } else {
+        return None;
     };
-    (!names_a_host(wanted)).then_some(new)
+    (!names_host(wanted)).then_some(new)
 }
 
-/// A number that stands in a text, as in `v12`.
-fn in_digits(text: &[u8], left: &[u8], right: &[u8]) -> Option<Value> {
-    let at = memmem::find(text, left).filter(|_| integer(left).is_some_and(|number| number >= DISTINCT))?;
+/// Replaces a number inside a text, such as the 12 in `v12`.
+fn replaced_number(text: &[u8], left: &[u8], right: &[u8]) -> Option<Value> {
+    if integer(left)? < MIN_DISTINCTIVE {
+        return None;
+    }
+    let at = memmem::find(text, left)?;
     let (before, after) = (&text[..at], &text[at + left.len()..]);
     let is_whole = !before.last().into_iter().chain(after.first()).any(u8::is_ascii_digit);
     is_whole.then(|| Value::text([before, right, after].concat()))
@@ -158,41 +182,44 @@ fn in_digits(text: &[u8], left: &[u8], right: &[u8]) -> Option<Value> {
 
 fn reals(text: &[u8], left: &[u8], right: &[u8]) -> Vec<Value> {
     let real = |bytes| str::from_utf8(bytes).ok()?.parse::<f64>().ok();
-    let wanted = real(right).filter(|_| real(text) == real(left));
-    let near = wanted.into_iter().flat_map(|wanted| [wanted, wanted + 0.5, wanted - 0.5]);
-    near.filter_map(|real| Value::number(real.to_string().as_bytes())).collect()
-}
-
-/// A key that is compared with a name shows that the name is a field too.
-fn with_field(entries: &[(Text, Value)], key: &[u8], name: &[u8]) -> Vec<Value> {
-    let has = |wanted: &[u8]| entries.iter().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
-    let values = (has(key) && !has(name) && is_name(name))
-        .then(|| [Value::Integer(1), Value::text("a"), Value::Bool(true)]);
-    values
-        .into_iter()
-        .flatten()
-        .map(|value| Value::map(entries.iter().cloned().chain([(name.into(), value)])))
+    if real(text) != real(left) {
+        return Vec::new();
+    }
+    let Some(wanted) = real(right) else { return Vec::new() };
+    [wanted, wanted + 0.5, wanted - 0.5]
+        .iter()
+        .filter_map(|real| Value::number(real.to_string().as_bytes()))
         .collect()
 }
 
-/// A query's `7` is read as a number here, and as text by the service.
-fn like(node: &Value, bytes: &[u8]) -> Value {
+/// If a key of a map is compared with a name, that name is a field too.
+fn with_field(entries: &[(Text, Value)], key: &[u8], name: &[u8]) -> Vec<Value> {
+    let has = |wanted: &[u8]| entries.iter().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
+    if !has(key) || has(name) || !is_name(name) {
+        return Vec::new();
+    }
+    let values = [Value::Integer(1), Value::text("a"), Value::Bool(true)];
+    values.map(|value| Value::map(entries.iter().cloned().chain([(name.into(), value)]))).into()
+}
+
+/// Keeps the node's type where possible. We parse the `7` in a query as a number, but the service compares it as text.
+fn typed_like(node: &Value, bytes: &[u8]) -> Value {
     match node {
         Value::Integer(_) | Value::Number(_) | Value::Bool(_) => Value::scalar(bytes),
         _ => Value::text(bytes),
     }
 }
 
-/// Only of 64 bits, signed or not, so that no sum of a few overflows.
+/// Parses a signed or unsigned integer of at most 64 bits, so that the sum of a few cannot overflow.
 fn integer(bytes: &[u8]) -> Option<i128> {
     str::from_utf8(bytes).ok()?.parse().ok().filter(|number: &i128| number.unsigned_abs() <= u64::MAX.into())
 }
 
 fn distinct(node: &Value, guesses: impl Iterator<Item = Guess>) -> Vec<Guess> {
-    /// Of one node. A loop over its characters would give a guess for each.
-    const MOST: usize = 96;
+    /// One node gets at most this many guesses. A loop over its characters would otherwise give one for each.
+    const MAX_GUESSES: usize = 96;
     let mut seen = AHashSet::from([node.clone()]);
-    guesses.filter(|guess| seen.insert(guess.value.clone())).take(MOST).collect()
+    guesses.filter(|guess| seen.insert(guess.value.clone())).take(MAX_GUESSES).collect()
 }
 
 #[cfg(test)]
@@ -263,7 +290,7 @@ mod tests {
     }
 
     #[test]
-    fn no_operand_upsets_it() {
+    fn arbitrary_operands_give_bounded_guesses() {
         let words = [
             "",
             "0",

@@ -1,4 +1,4 @@
-//! Mutators of the order of steps. References name step IDs, so they survive all of these.
+//! Mutators that add, remove and reorder steps. References hold step IDs, so they stay valid.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -10,52 +10,65 @@ use spanfuzz_ir::{Descend, Mark, ProtocolId, Sequence, Step, StepId, Value};
 
 use crate::mutator::MutationContext;
 
-/// A sequence does not grow past this.
+/// A sequence does not grow past this many steps.
 pub const MAX_STEPS: usize = 32;
 
-/// A finding may hold this many more, of other sequences.
+/// A finding may include this many additional steps from earlier sequences.
 const MAX_HISTORY: usize = 160;
 
 pub fn skip(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     context.rng.choice(0..sequence.steps.len()).is_some_and(|at| skip_at(sequence, at))
 }
 
-/// A step that made another's object stays: the recorded ID may be anybody's by now.
+/// Removes a step, unless a later step uses the object that it creates. The recorded ID may belong to someone else's
+/// object by now.
 pub fn skip_at(sequence: &mut Sequence, at: usize) -> bool {
     let id = sequence.steps[at].id;
-    let may_go = sequence.steps.len() > 1 && !sequence.steps.iter().any(|step| step.objects().contains(&id));
-    may_go.then(|| sequence.steps.remove(at)).is_some()
+    if sequence.steps.len() == 1 || sequence.steps.iter().any(|step| step.objects().contains(&id)) {
+        return false;
+    }
+    sequence.steps.remove(at);
+    true
 }
 
-/// A step again, some time after itself.
+/// Inserts a copy of a step at a random position after it.
 pub fn duplicate(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     let count = sequence.steps.len();
-    let Some(at) = context.rng.choice(0..count).filter(|&at| duplicate_at(sequence, at)) else {
+    let Some(at) = context.rng.choice(0..count) else { return false };
+    if !duplicate_at(sequence, at) {
         return false;
-    };
+    }
     sequence.steps[at + 1..context.rng.usize(at + 2..=count + 1)].rotate_left(1);
     true
 }
 
 pub fn duplicate_at(sequence: &mut Sequence, at: usize) -> bool {
+    if sequence.steps.len() >= MAX_STEPS {
+        return false;
+    }
     let copy = Step { id: sequence.unused_id(), ..sequence.steps[at].clone() };
-    (sequence.steps.len() < MAX_STEPS).then(|| sequence.steps.insert(at + 1, copy)).is_some()
+    sequence.steps.insert(at + 1, copy);
+    true
 }
 
 pub fn swap(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
-    let places = [(); 2].map(|()| context.rng.usize(..sequence.steps.len().max(1)));
-    swap_at(sequence, places[0].min(places[1]), places[0].max(places[1]))
+    let count = sequence.steps.len().max(1);
+    let (one, other) = (context.rng.usize(..count), context.rng.usize(..count));
+    swap_at(sequence, one.min(other), one.max(other))
 }
 
-/// Not if a step would then come before one that it needs.
+/// Swaps two steps, unless that would put a step before one that it depends on.
 pub fn swap_at(sequence: &mut Sequence, first: usize, second: usize) -> bool {
     let Some([early, between @ .., late]) = sequence.steps.get(first..=second) else { return false };
     let is_free = !between.iter().chain([late]).any(|step| step.sources().contains(&early.id))
         && !between.iter().any(|step| late.sources().contains(&step.id));
-    is_free.then(|| sequence.steps.swap(first, second)).is_some()
+    if is_free {
+        sequence.steps.swap(first, second);
+    }
+    is_free
 }
 
-/// Moves a step, but not past one that it needs or that needs it.
+/// Moves a step, but not past one that it depends on or that depends on it.
 pub fn shift(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     let Some(from) = context.rng.choice(0..sequence.steps.len()) else { return false };
     let step = sequence.steps.remove(from);
@@ -66,100 +79,123 @@ pub fn shift(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     to != from
 }
 
-/// Takes in a step of another seed.
+/// Inserts a step from another corpus entry.
 pub fn splice(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     let Some(donor) = context.donor else { return false };
     let Some(at) = context.rng.choice(0..donor.steps.len()) else { return false };
-    take_in(sequence, &donor.slice(at), Where::Anywhere, context.rng)
+    graft(sequence, &donor.slice(at), Position::Anywhere, context.rng)
 }
 
-/// Takes in a step that is known to succeed, of an operation that has to do with the sequence.
+/// Inserts a step that is known to succeed, of an operation that is related to the sequence.
 pub fn insert(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
-    add_related(sequence, Where::Anywhere, context)
+    add_related(sequence, Position::Anywhere, context)
 }
 
-pub fn follow(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
-    add_related(sequence, Where::Last, context)
+pub fn append(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
+    add_related(sequence, Position::Last, context)
 }
 
-fn add_related(sequence: &mut Sequence, place: Where, context: &mut MutationContext) -> bool {
+fn add_related(sequence: &mut Sequence, place: Position, context: &mut MutationContext) -> bool {
     const TRIES: usize = 8;
-    let (examples, rng) = (context.knowledge.grammar.examples(), &mut *context.rng);
-    let mut drawn =
-        std::iter::from_fn(|| rng.choice(examples).and_then(|examples| rng.choice(examples))).take(TRIES);
-    let related = drawn.find(|example| is_related(sequence, example)).filter(|_| context.donor.is_some());
-    related.is_some_and(|example| take_in(sequence, example, place, context.rng))
+    let by_operation = context.knowledge.grammar.examples();
+    for _ in 0..TRIES {
+        let examples = context.rng.choice(by_operation);
+        let Some(example) = examples.and_then(|examples| context.rng.choice(examples)) else { break };
+        if is_related(sequence, example) {
+            // Without a donor, splicing is turned off.
+            return context.donor.is_some() && graft(sequence, example, place, context.rng);
+        }
+    }
+    false
 }
 
-/// Whether the example's last step needs an operation that the sequence has, or has its path under one of them.
+/// Returns whether the example's last step depends on an operation of the sequence, or acts on the same resource as
+/// one.
 pub fn is_related(sequence: &Sequence, example: &Sequence) -> bool {
-    let Some((guest, needs)) = example.steps.split_last() else { return false };
-    let wanted = resource(guest);
+    let Some((incoming, needs)) = example.steps.split_last() else { return false };
+    let wanted = resource(incoming);
     sequence
         .steps
         .iter()
         .any(|step| resource(step) == wanted || needs.iter().any(|need| need.operation == step.operation))
 }
 
-/// The part of a step's path that names a kind of object.
+/// Returns the part of a step's path that identifies a kind of object.
 fn resource(step: &Step) -> &str {
-    let path = step.operation.split_once(' ').map_or("", |halves| halves.1);
-    // An RPC's methods are told apart by the last segment, and a resource's objects by a parameter.
-    let end = path.find("/{").or(path.rfind('/').filter(|_| step.protocol == ProtocolId::Grpc));
+    let path = step.operation.path();
+    // The methods of a gRPC service differ in the last segment, and the objects of a resource differ in a parameter.
+    let mut end = path.find("/{");
+    if end.is_none() && step.protocol == ProtocolId::Grpc {
+        end = path.rfind('/');
+    }
     &path[..end.unwrap_or(path.len())]
 }
 
-/// The steps that bear on one: the writes before it to the same objects, and if it is a write, the steps after it
-/// that may see its effect. Returns them with its position among them.
+/// Some steps of a sequence, and the position among them of the step for which they were selected.
+pub struct Excerpt {
+    pub sequence: Sequence,
+    pub position: usize,
+}
+
+// SHIM
 pub fn around(sequence: &Sequence, position: usize) -> (Sequence, usize) {
+    let Excerpt { sequence, position } = related_steps(sequence, position);
+    (sequence, position)
+}
+
+/// Returns one step with the steps that are related to it: the earlier writes to the same objects and, if it is a
+/// write, the later steps that may observe its effect.
+pub fn related_steps(sequence: &Sequence, position: usize) -> Excerpt {
     let (steps, own) = (&sequence.steps, &sequence.steps[position]);
-    // Each step's objects, and theirs in turn.
-    let mut lineages: Vec<Vec<StepId>> = Vec::with_capacity(steps.len());
+    // For each step, this has the step itself and the steps that created its objects, transitively.
+    let mut ancestries: Vec<Vec<StepId>> = Vec::with_capacity(steps.len());
     let mut first_holders = AHashMap::new();
     for step in steps {
-        let mut lineage = vec![step.id];
+        let mut ancestry = vec![step.id];
         let mut sources = step.objects();
         for value in step.fresh_values() {
             sources.push(*first_holders.entry(value.to_text()).or_insert(step.id));
         }
         for source in sources {
-            lineage.extend(
-                steps
-                    .iter()
-                    .zip(&lineages)
-                    .filter(|(step, _)| step.id == source)
-                    .flat_map(|(_, lineage)| lineage),
-            );
+            for (earlier, inherited) in steps.iter().zip(&ancestries) {
+                if earlier.id == source {
+                    ancestry.extend(inherited);
+                }
+            }
         }
-        lineage.sort_unstable();
-        lineage.dedup();
-        lineages.push(lineage);
+        ancestry.sort_unstable();
+        ancestry.dedup();
+        ancestries.push(ancestry);
     }
-    let bears = |at: usize| {
+    let is_relevant = |at: usize| {
         let step = &steps[at];
-        let is_kin = lineages[at].iter().any(|id| lineages[position].contains(id));
-        // With no references to go by, the path has to tell.
-        let is_neighbour = lineages[at].len() == 1 && resource(step) == resource(own);
+        let shares_object = ancestries[at].iter().any(|id| ancestries[position].contains(id));
+        // A step without references can only be related through its path.
+        let is_neighbour = ancestries[at].len() == 1 && resource(step) == resource(own);
         match at.cmp(&position) {
             Ordering::Less => {
                 !step.is_read()
-                    && (is_kin
-                        || (is_neighbour && lineages[position].len() == 1 && step.operation != own.operation))
+                    && (shares_object
+                        || (is_neighbour
+                            && ancestries[position].len() == 1
+                            && step.operation != own.operation))
             }
             Ordering::Equal => true,
-            Ordering::Greater => !own.is_read() && (is_kin || (is_neighbour && step.is_read())),
+            Ordering::Greater => !own.is_read() && (shares_object || (is_neighbour && step.is_read())),
         }
     };
     let short =
-        sequence.with_needs((0..steps.len()).filter(|&at| bears(at)).map(|at| steps[at].id).collect());
+        sequence.with_needs((0..steps.len()).filter(|&at| is_relevant(at)).map(|at| steps[at].id).collect());
     let position = short.steps.iter().position(|step| step.id == own.id).unwrap_or_default();
-    (short, position)
+    Excerpt { sequence: short, position }
 }
 
-/// The sequence, after as many of the `earlier` ones that have to do with it as fit. Those come likeliest first, each
-/// with its place in time.
+/// Returns `sequence`, preceded by as many of the related `earlier` sequences as fit. `earlier` yields the most likely
+/// causes first, each with the time at which it ran.
+// RENAME: with_related_history
 pub fn after_related(earlier: impl Iterator<Item = (u64, Sequence)>, sequence: &Sequence) -> Sequence {
-    let (mut room, mut chosen) = (MAX_HISTORY, Vec::<(u64, Sequence)>::new());
+    let mut room = MAX_HISTORY;
+    let mut chosen: Vec<(u64, Sequence)> = Vec::new();
     for (time, other) in earlier.filter(|(_, other)| is_related(other, sequence)) {
         if other.steps.len() <= room && chosen.iter().all(|(_, known)| *known != other) {
             room -= other.steps.len();
@@ -185,55 +221,63 @@ pub fn after_related(earlier: impl Iterator<Item = (u64, Sequence)>, sequence: &
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Where {
+pub enum Position {
     Last,
     Anywhere,
 }
 
-/// Takes in the last of the guests, rebound to act on the same objects as its new neighbours. What it needs comes
-/// from this sequence's own step of the same operation. Where there is none, the guest that gives it comes along.
-pub fn take_in(sequence: &mut Sequence, guests: &Sequence, place: Where, rng: &mut Rng) -> bool {
+/// Inserts the last of the `donated` steps, rebound to act on the same objects as its new neighbours. Its dependencies
+/// are replaced by this sequence's steps of the same operation. A dependency with no such replacement is inserted too.
+pub fn graft(sequence: &mut Sequence, donated: &Sequence, place: Position, rng: &mut Rng) -> bool {
     let own = sequence.steps.clone();
-    if guests.steps.is_empty() || own.len() + guests.steps.len() > MAX_STEPS {
+    if donated.steps.is_empty() || own.len() + donated.steps.len() > MAX_STEPS {
         return false;
     }
-    let (mut renamed, mut refreshed, mut after) = (Vec::new(), Vec::new(), 0);
-    for (number, mut guest) in guests.steps.iter().cloned().enumerate() {
-        let twins =
-            own.iter().filter(|step| number + 1 < guests.steps.len() && step.operation == guest.operation);
-        if let Some(twin) = rng.choice(twins.collect::<Vec<_>>()) {
-            renamed.push((guest.id, twin.id));
+    let mut renamed = Vec::new();
+    let mut refreshed = Vec::new();
+    // A step is inserted no earlier than this position, which follows those of its dependencies.
+    let mut after = 0;
+    for (number, mut incoming) in donated.steps.iter().cloned().enumerate() {
+        let equivalents = own
+            .iter()
+            .filter(|step| number + 1 < donated.steps.len() && step.operation == incoming.operation);
+        if let Some(equivalent) = rng.choice(equivalents.collect::<Vec<_>>()) {
+            renamed.push((incoming.id, equivalent.id));
             refreshed.extend(
-                guest.fresh_values().into_iter().cloned().zip(twin.fresh_values().into_iter().cloned()),
+                incoming
+                    .fresh_values()
+                    .into_iter()
+                    .cloned()
+                    .zip(equivalent.fresh_values().into_iter().cloned()),
             );
-            after =
-                after.max(sequence.steps.iter().position(|step| step.id == twin.id).map_or(0, |at| at + 1));
+            after = after
+                .max(sequence.steps.iter().position(|step| step.id == equivalent.id).map_or(0, |at| at + 1));
             continue;
         }
-        // References that were dangling in the donor must not come to name a step here.
+        // A reference that was dangling in the donor must not start to point to a step here.
         let id = sequence.unused_id();
-        rebind(&mut guest.request, &renamed, &refreshed, StepId(id.0.wrapping_add(1)));
-        share_path(&mut guest, &own);
-        renamed.push((std::mem::replace(&mut guest.id, id), id));
+        rebind(&mut incoming.request, &renamed, &refreshed, StepId(id.0.wrapping_add(1)));
+        adopt_path_ids(&mut incoming, &own);
+        renamed.push((std::mem::replace(&mut incoming.id, id), id));
         let end = sequence.steps.len();
-        let to = if place == Where::Last || rng.bool() {
+        let to = if place == Position::Last || rng.bool() {
             end
         } else {
-            rng.usize(earliest(sequence, &guest).max(after)..=end)
+            rng.usize(earliest(sequence, &incoming).max(after)..=end)
         };
-        sequence.steps.insert(to, guest);
+        sequence.steps.insert(to, incoming);
         after = to + 1;
     }
     true
 }
 
-/// The first position at which a step comes after all that it needs.
+/// Returns the first position that is after all of a step's dependencies.
 fn earliest(sequence: &Sequence, step: &Step) -> usize {
     let sources = step.sources();
     sequence.steps.iter().rposition(|other| sources.contains(&other.id)).map_or(0, |at| at + 1)
 }
 
-fn rebind(request: &mut Value, renamed: &[(StepId, StepId)], refreshed: &[(Value, Value)], nowhere: StepId) {
+fn rebind(request: &mut Value, renamed: &[(StepId, StepId)], refreshed: &[(Value, Value)], dangling: StepId) {
     request.clone().walk(|node, place| {
         if matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_) | Mark::Fresh))
             && let Some(Value::Marked(marked)) = request.edit(place.path)
@@ -241,7 +285,7 @@ fn rebind(request: &mut Value, renamed: &[(StepId, StepId)], refreshed: &[(Value
             let marked = Arc::make_mut(marked);
             if let Mark::Reference(reference) = &mut marked.mark {
                 reference.step =
-                    renamed.iter().find(|(old, _)| *old == reference.step).map_or(nowhere, |names| names.1);
+                    renamed.iter().find(|(old, _)| *old == reference.step).map_or(dangling, |&(_, new)| new);
             } else if let Some((_, own)) =
                 refreshed.iter().find(|(old, _)| old.bytes() == marked.value.bytes())
             {
@@ -252,15 +296,17 @@ fn rebind(request: &mut Value, renamed: &[(StepId, StepId)], refreshed: &[(Value
     });
 }
 
-/// An ID that stands plainly in the guest's path gives way to the one that a neighbour has in the same place.
-fn share_path(guest: &mut Step, neighbours: &[Step]) {
-    let template = |step: &Step| step.operation.split('/').skip(1).map(String::from).collect::<Vec<_>>();
-    let own = template(guest);
+/// Replaces each literal ID in a step's path with the ID that a neighbour has in the same place.
+fn adopt_path_ids(incoming: &mut Step, neighbours: &[Step]) {
+    let template =
+        |step: &Step| step.operation.path().split('/').skip(1).map(String::from).collect::<Vec<_>>();
+    let own = template(incoming);
     for at in (0..own.len()).filter(|&at| own[at].starts_with('{')) {
         let neighbour = neighbours.iter().rfind(|step| template(step).get(..=at) == Some(&own[..=at]));
         if let Some(id) = neighbour.and_then(|step| request::segment(&step.request, at))
-            && let Some(path) = request::way_to_segment(&guest.request, at)
-            && let Some(node) = guest.request.edit(&path).filter(|node| !matches!(node, Value::Marked(_)))
+            && let Some(path) = request::way_to_segment(&incoming.request, at)
+            && let Some(node) = incoming.request.edit(&path)
+            && !matches!(node, Value::Marked(_))
         {
             *node = id.clone();
         }

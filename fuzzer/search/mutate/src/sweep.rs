@@ -1,7 +1,8 @@
-//! Tries every small number in every number, and every character in every place of a short text.
+//! Tries every small number in every numeric field, and every character at every position of a short text.
 //!
-//! Codes, indices and table keys leave no comparison to learn from, and havoc needs many thousands of tries to
-//! hit one. A sweep takes a few hundred. It goes value by value, so all fields get the likeliest values first.
+//! Codes, indices and table keys involve no comparison to learn from, and havoc needs many thousands of tries to hit
+//! one. A sweep needs a few hundred. It tries one value in all slots before the next value, so every field gets the
+//! most likely values first.
 
 use spanfuzz_ir::{Sequence, Value};
 
@@ -11,26 +12,31 @@ const NUMBERS: usize = 256;
 const CHARACTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.:/ !#$%&*+=?@";
 
 /// Longer text is prose or an ID, not a code.
-const SHORT: usize = 12;
+const MAX_CODE_LENGTH: usize = 12;
 
-/// Of a sequence with more slots, the last are swept: they belong to the step that earned it its place.
+/// If a sequence has more slots, only the last ones are swept, because its last step found its new coverage.
 const MAX_SLOTS: usize = 64;
 
-/// How far the sweep of one sequence has come.
+/// The progress of the sweep over one sequence.
 pub struct Sweep {
-    /// Each is a number, or one character of a text.
-    slots: Vec<(Site, Option<usize>)>,
+    slots: Vec<Slot>,
     done: usize,
 }
 
+struct Slot {
+    site: Site,
+    /// The position of one character in a text, or `None` for a number.
+    character: Option<usize>,
+}
+
 impl Sweep {
-    pub fn new(seed: &Sequence) -> Self {
+    pub fn new(entry: &Sequence) -> Self {
         let mut slots = Vec::new();
-        for site in sites(seed) {
-            match site.value(seed) {
-                Value::Integer(_) => slots.push((site, None)),
-                Value::Text(text) if text.len() <= SHORT => {
-                    slots.extend((0..text.len()).map(|at| (site.clone(), Some(at))))
+        for site in sites(entry) {
+            match site.value(entry) {
+                Value::Integer(_) => slots.push(Slot { site, character: None }),
+                Value::Text(text) if text.len() <= MAX_CODE_LENGTH => {
+                    slots.extend((0..text.len()).map(|at| Slot { site: site.clone(), character: Some(at) }))
                 }
                 _ => {}
             }
@@ -44,16 +50,16 @@ impl Sweep {
         self.slots.is_empty()
     }
 
-    /// The seed with the next change. Texts that the pilot found cold are passed over.
-    pub fn next(&mut self, seed: &Sequence, heat: &FieldWeights) -> Option<Mutant> {
+    /// Returns the next mutant of `entry`. Texts in which the pilot found no new paths are skipped.
+    pub fn next(&mut self, entry: &Sequence, weights: &FieldWeights) -> Option<Mutant> {
         while self.done < self.slots.len() * NUMBERS {
-            let (value, (site, character)) =
-                (self.done / self.slots.len(), &self.slots[self.done % self.slots.len()]);
+            let value = self.done / self.slots.len();
+            let Slot { site, character } = &self.slots[self.done % self.slots.len()];
             self.done += 1;
-            let old = site.value(seed);
+            let old = site.value(entry);
             let new = match (*character, CHARACTERS.get(value)) {
-                _ if heat.is_shunned(site.field) => continue,
-                (Some(_), _) if heat.of(site.field) < 1.0 => continue,
+                _ if weights.is_shunned(site.field) => continue,
+                (Some(_), _) if weights.of(site.field) < 1.0 => continue,
                 (None, _) => Value::Integer(value as i64),
                 (Some(at), Some(&character)) => {
                     let mut bytes = old.bytes().into_owned();
@@ -63,7 +69,7 @@ impl Sweep {
                 (Some(_), None) => continue,
             };
             if new != *old {
-                let mut mutant = Mutant { word: None, ..Mutant::with(seed, site, new) };
+                let mut mutant = Mutant { word: None, ..Mutant::with(entry, site, new) };
                 mutant.sequence.steps.truncate(site.step + 1);
                 return Some(mutant);
             }

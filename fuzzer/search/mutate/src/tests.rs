@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
-use spanfuzz_ir::{Codec, Descend, Hint, Hop, Mark, ProtocolId, Reference, Step, StepId};
+use spanfuzz_ir::{Codec, Descend, Hint, Hop, Mark, Part, ProtocolId, Reference, Step, StepId};
 use spanfuzz_observation::{Constants, EnumSet, Record, ServiceId};
 
 use super::mutator::{
@@ -37,8 +37,8 @@ fn step(id: u32, operation: &str, source: Option<u32>) -> Step {
 
 fn with_context(test: impl FnOnce(Sequence, &mut MutationContext)) {
     let (mut rng, mut knowledge) = (Rng::with_seed(9), Knowledge::default());
-    let answer = br#"{"name":"grace","Count":40,"state":"open","order_id":"theirs"}"#;
-    knowledge.pool.learn_answer(&Codec::Json.decode(answer).unwrap(), &mut rng);
+    let response = br#"{"name":"grace","Count":40,"state":"open","order_id":"theirs"}"#;
+    knowledge.pool.learn_answer(&Codec::Json.decode(response).unwrap(), &mut rng);
     let seed = Sequence { steps: vec![step(0, "create", None), step(1, "pay", Some(0))] };
     knowledge.pool.learn_request(&seed.steps[1].request, &mut rng);
     let donor = Sequence { steps: vec![step(1, "create", None), step(0, "cancel", Some(1))] };
@@ -68,7 +68,7 @@ fn wires(mutants: impl Iterator<Item = Mutant>) -> Vec<String> {
 }
 
 #[test]
-fn every_value_mutator_fires_and_says_truly_whether_it_did() {
+fn every_value_mutator_applies_and_reports_whether_it_changed_the_node() {
     let shapes = ["2020-01-31T10:00:00Z", "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "ada@example.test"];
     let tree = Value::list(shapes.map(Value::text).into_iter().chain(Codec::Json.decode(BODY)));
     let hint = Some(Hint { greatest: Some(9), ..Hint::default() }.into());
@@ -80,17 +80,19 @@ fn every_value_mutator_fires_and_says_truly_whether_it_did() {
                 for _ in 0..50 {
                     let mut copy = node.clone();
                     assert_eq!(mutator.mutate_value(&mut copy, &site, context), copy != *node, "{name}");
-                    results.extend((copy != *node).then_some(copy));
+                    if copy != *node {
+                        results.insert(copy);
+                    }
                 }
                 Descend::Yes
             });
-            assert!(!results.is_empty(), "{name} never fires");
+            assert!(!results.is_empty(), "{name} never applies");
         }
     });
 }
 
 #[test]
-fn no_mutator_is_upset_by_an_extreme_value() {
+fn mutators_handle_extreme_values() {
     let long = [b"0", b"9", b"a", b"\xff"].map(|byte| Value::text(byte.repeat(70_000)));
     let numbers = [Value::Integer(i64::MIN), Value::Integer(i64::MAX), Value::Number("1e999".into())];
     with_context(|_, context| {
@@ -128,16 +130,16 @@ fn generations_of_havoc_stay_valid() {
 }
 
 #[test]
-fn havoc_reaches_the_usual_suspects_and_mostly_keeps_the_route() {
+fn havoc_produces_boundary_and_known_values_and_mostly_keeps_the_route() {
     with_context(|seed, context| {
         let wires = wires((0..30_000).filter_map(|_| havoc::mutate(&seed, context)));
         let count = |text: &str| wires.iter().filter(|wire| wire.contains(text)).count();
-        let suspects =
+        let expected =
             [r#""count":0,"#, r#""count":-1,"#, r#""count":2147483648,"#, r#""count":40,"#, r#""tags":[]"#];
-        for suspect in
-            suspects.into_iter().chain([r#""name":"""#, r#""name":null"#, r#""ada-08""#, r#""state":"open""#])
+        for fragment in
+            expected.into_iter().chain([r#""name":"""#, r#""name":null"#, r#""ada-08""#, r#""state":"open""#])
         {
-            assert!(count(suspect) > 0, "{suspect}");
+            assert!(count(fragment) > 0, "{fragment}");
         }
         assert!([r#""zed""#, r#""express""#, r#""count":86400,"#].iter().all(|known| count(known) > 0));
         assert_eq!(count("theirs"), 0);
@@ -168,7 +170,7 @@ fn a_sweep_tries_each_small_value_once_and_ends() {
     let mut sweep = Sweep::new(&seed);
     let bodies = wires(std::iter::from_fn(|| sweep.next(&seed, &FieldWeights::default())));
     assert_eq!(bodies.iter().collect::<HashSet<_>>().len(), bodies.len());
-    // One number, and the eight characters of three texts, each without the value that it has.
+    // There is one number, and three texts with eight characters in all. Each slot skips its current value.
     assert_eq!(bodies.len(), 255 + 8 * 77);
     for wanted in [r#""count":255,"#, r#""aZa-07""#, r#"["a","9"]"#] {
         assert!(bodies.iter().any(|body| body.contains(wanted)), "{wanted}");
@@ -179,8 +181,10 @@ fn a_sweep_tries_each_small_value_once_and_ends() {
 fn a_spliced_step_takes_over_plain_ids_and_fresh_names() {
     let on = |operation: &str, path: &str, fresh: bool| {
         let mut step = step(u32::from(operation.contains('{')), operation, None);
-        *step.request.edit(&[1]).unwrap() = Codec::Path.wrap(path.as_bytes()).unwrap();
-        step.request.mark(if fresh { &[1, 0, 1] } else { &[9] }, Mark::Fresh);
+        *Part::Path.edit(&mut step.request).unwrap() = Codec::Path.wrap(path.as_bytes()).unwrap();
+        if fresh {
+            step.request.mark(&[1, 0, 1], Mark::Fresh);
+        }
         step
     };
     let cases = [
@@ -195,12 +199,12 @@ fn a_spliced_step_takes_over_plain_ids_and_fresh_names() {
             "/by/ada",
         ),
     ];
-    for (own, guests, wanted) in cases {
-        let (mut sequence, guests) = (Sequence { steps: own }, Sequence { steps: guests });
-        assert!(steps::take_in(
+    for (own, donated, wanted) in cases {
+        let (mut sequence, donated) = (Sequence { steps: own }, Sequence { steps: donated });
+        assert!(steps::graft(
             &mut sequence,
-            &guests.slice(guests.steps.len() - 1),
-            steps::Where::Last,
+            &donated.slice(donated.steps.len() - 1),
+            steps::Position::Last,
             &mut Rng::with_seed(1)
         ));
         assert!(sequence.steps.len() == 2 && wire(&sequence.steps[1]).contains(wanted), "{wanted}");
@@ -224,10 +228,10 @@ fn no_order_of_steps_puts_one_before_its_object() {
             context.pick(&mutators)(&mut sequence, context);
             assert!(!context.knowledge.grammar.borrows(&sequence));
         }
-        let mut borrowing = Sequence { steps: vec![step(0, "create", None), step(1, "cancel", None)] };
-        assert!(context.knowledge.grammar.borrows(&borrowing));
-        borrowing.steps = vec![step(1, "cancel", Some(0))];
-        assert!(context.knowledge.grammar.borrows(&borrowing));
+        let mut foreign = Sequence { steps: vec![step(0, "create", None), step(1, "cancel", None)] };
+        assert!(context.knowledge.grammar.borrows(&foreign));
+        foreign.steps = vec![step(1, "cancel", Some(0))];
+        assert!(context.knowledge.grammar.borrows(&foreign));
     });
 }
 
@@ -262,12 +266,12 @@ fn the_tree_level_keeps_json_whole_and_the_byte_level_does_not() {
 }
 
 #[test]
-fn versify_combines_what_was_accepted_apart() {
+fn versify_combines_values_that_were_accepted_separately() {
     let seed = Sequence { steps: vec![step(0, "create", None)] };
     let (mut knowledge, mut rng) = (Knowledge::default(), Rng::with_seed(3));
     for body in [r#"{"name":"zoe"}"#, r#"{"count":900}"#, r#"{"rush":true}"#] {
         let mut other = seed.clone();
-        *other.steps[0].request.edit(&[3]).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
+        *Part::Body.edit(&mut other.steps[0].request).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
         knowledge.grammar.learn(&other, |_| true, false, &mut rng);
     }
     let context = &mut new_context(&mut rng, &knowledge);
@@ -282,7 +286,7 @@ fn the_pilot_goes_to_the_bounds_of_a_hint_and_adds_what_is_absent() {
     let tree = Value::map([("a", Value::Integer(9).marked(Mark::Hint(bounded.into())))]);
     let mut seed = Sequence { steps: vec![step(0, "create", None)] };
     let hinted = tree.marked(Mark::Hint(Hint { absent, ..Hint::default() }.into()));
-    *seed.steps[0].request.edit(&[3]).unwrap() = Value::encoded(Codec::Json, hinted, None);
+    *Part::Body.edit(&mut seed.steps[0].request).unwrap() = Value::encoded(Codec::Json, hinted, None);
     let tried = sites(&seed).into_iter().flat_map(|site| {
         let values = pilot::values(site.value(&seed), &site, &Knowledge::default());
         wires(values.into_iter().map(|value| Mutant::with(&seed, &site, value)))
@@ -323,7 +327,7 @@ fn targets(sequence: &Sequence) -> Vec<String> {
 }
 
 #[test]
-fn a_route_among_the_constants_is_read_once_under_each_prefix_unless_it_gives_an_order() {
+fn a_route_among_the_constants_is_read_once_under_each_prefix_unless_it_is_unsafe() {
     let (mut routes, seed) =
         (Routes::default(), Sequence { steps: vec![step(0, "POST /v1/{id}/pay", None)] });
     let constants =
@@ -339,7 +343,7 @@ fn a_route_among_the_constants_is_read_once_under_each_prefix_unless_it_gives_an
 #[test]
 fn a_path_that_a_write_names_is_read_only_where_roaming_is_allowed() {
     let mut write = step(0, "POST /pages", None);
-    *write.request.edit(&[3]).unwrap() = Codec::Json.wrap(br#"{"at":"/news?page=2"}"#).unwrap();
+    *Part::Body.edit(&mut write.request).unwrap() = Codec::Json.wrap(br#"{"at":"/news?page=2"}"#).unwrap();
     for (may_roam, expected) in [(false, &["/orders/17"][..]), (true, &["/orders/17", "/news?page=2"])] {
         let (knowledge, rng) = (&Knowledge { may_roam, ..Knowledge::default() }, &mut Rng::with_seed(1));
         let mut sequence = Sequence { steps: vec![write.clone()] };

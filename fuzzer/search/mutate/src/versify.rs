@@ -1,22 +1,22 @@
 //! Makes new inputs from the learned structure of the corpus.
 //!
-//! Havoc changes one value and is mostly refused. This changes many at once, each to something that the service
-//! has accepted there, and so reaches what needs a combination.
+//! Havoc changes one value, and the result is usually rejected. Versify changes many values at once, each to something
+//! that the service has accepted in that field, and so reaches code that needs a combination of values.
 
 use std::sync::Arc;
 
 use spanfuzz_ir::{Sequence, Value};
 
 use crate::mutator::MutationContext;
-use crate::value::container::MAX_CHILDREN;
+use crate::value::container::{MAX_CHILDREN, has_key};
 use crate::{Field, Mutant, Site, Target, sites, steps};
 
-/// Nothing if no field of the seed has another form.
-pub fn mutate(seed: &Sequence, context: &mut MutationContext) -> Option<Mutant> {
-    let mut sequence = seed.clone();
+/// Returns a mutant of `entry`, or `None` if nothing was changed.
+pub fn mutate(entry: &Sequence, context: &mut MutationContext) -> Option<Mutant> {
+    let mut sequence = entry.clone();
     if context.one_in(3) {
         for _ in 0..context.rng.u8(1..=3) {
-            steps::follow(&mut sequence, context);
+            steps::append(&mut sequence, context);
         }
     }
     let mut sites = sites(&sequence);
@@ -25,7 +25,7 @@ pub fn mutate(seed: &Sequence, context: &mut MutationContext) -> Option<Mutant> 
         sites.retain(|site| site.step == focus);
     }
     let share = context.pick(&[0.25, 0.5, 0.9]);
-    // Children come first, so no change moves a site that is still to come.
+    // Children come first, so a change never moves a site that is still to be visited.
     for site in &sites {
         if context.rng.f32() < share
             && !context.knowledge.heat.is_shunned(site.field)
@@ -34,7 +34,7 @@ pub fn mutate(seed: &Sequence, context: &mut MutationContext) -> Option<Mutant> 
             site.put(&mut sequence, value);
         }
     }
-    if sequence == *seed {
+    if sequence == *entry {
         return None;
     }
     let target = Target { step: sequence.steps[focus].id, field: Field::default() };
@@ -49,23 +49,26 @@ fn other_form(node: &Value, site: &Site, context: &mut MutationContext) -> Optio
     match &mut node {
         Value::Marked(_) | Value::Encoded(_) => return None,
         Value::Map(entries) => {
-            let is_absent = |key: &_| entries.iter().all(|entry| entry.0 != *key);
-            let absent = forms.children.iter().filter(|(key, _)| !key.is_empty() && is_absent(key));
-            let added: Vec<_> = absent.filter(|_| context.rng.bool()).cloned().collect();
-            Arc::make_mut(entries).extend(added);
+            for (key, child) in &forms.children {
+                if !key.is_empty() && !has_key(entries, key) && context.rng.bool() {
+                    Arc::make_mut(entries).push((key.clone(), child.clone()));
+                }
+            }
         }
         Value::List(items) if items.len() < MAX_CHILDREN => {
-            let (_, item) = context.rng.choice(&forms.children).filter(|_| context.rng.bool())?;
+            let (_, item) = context.rng.choice(&forms.children)?;
+            if !context.rng.bool() {
+                return None;
+            }
             let at = context.rng.usize(..=items.len());
             Arc::make_mut(items).insert(at, item.clone());
         }
         Value::List(_) => return None,
         Value::Text(text) if context.one_in(16) => {
-            // The start of one value and the end of another, joined where both have the same punctuation.
+            // Join the start of this value to the end of another, at a punctuation mark that both have.
             let other = context.rng.choice(&forms.leaves)?.to_text();
-            let cut = context
-                .rng
-                .choice((0..text.len()).filter(|&at| text[at].is_ascii_punctuation()).collect::<Vec<_>>())?;
+            let punctuation: Vec<_> = (0..text.len()).filter(|&at| text[at].is_ascii_punctuation()).collect();
+            let cut = context.rng.choice(punctuation)?;
             let rest = other.iter().position(|&byte| byte == text[cut])?;
             *text = [&text[..cut], &other[rest..]].concat().into();
         }

@@ -5,35 +5,38 @@ use fastrand::Rng;
 use spanfuzz_ir::{Mark, Operation, Sequence, Text, Value};
 
 use super::pool::{is_portable, remember};
+use crate::value::container::has_key;
 use crate::{Field, sites};
 
 const MAX_FIELDS: usize = 65_536;
 const MAX_CHILDREN: usize = 64;
 
-/// Of each operation. The first are from the user's seeds, and stay.
+/// At most this many examples are kept for each operation. Those from the seeds come first, and are never replaced.
 const MAX_EXAMPLES: usize = 4;
 
 #[derive(Default)]
 pub struct Grammar {
     forms: AHashMap<Field, Forms>,
-    /// Steps that succeeded, each after those that it needs.
+    /// For each operation, steps that succeeded, each preceded by its dependencies.
     examples: Vec<Vec<Sequence>>,
     operations: AHashMap<Operation, usize>,
     /// The first value that the user's seeds have in a field.
-    usual: AHashMap<Field, Value>,
-    /// Whether a field of the user's seeds always takes its value from an earlier answer.
-    names_an_object: AHashMap<Field, bool>,
+    seed_values: AHashMap<Field, Value>,
+    /// Whether the seeds always take a field's value from an earlier response.
+    is_always_reference: AHashMap<Field, bool>,
 }
 
+/// The values that the service has accepted in one field.
 #[derive(Default)]
 pub(crate) struct Forms {
     pub leaves: Vec<Value>,
-    /// With an empty key, the items of a list.
+    /// The fields of a map, or the items of a list under an empty key.
     pub children: Vec<(Text, Value)>,
 }
 
 impl Grammar {
-    /// Learns from the steps that succeeded, by position. `is_seed` says that no mutator has touched them.
+    /// Learns from the steps at the positions for which `succeeded` is true. `is_seed` says that the sequence has not
+    /// been mutated.
     pub fn learn(
         &mut self,
         sequence: &Sequence,
@@ -45,10 +48,10 @@ impl Grammar {
             let value = site.value(sequence);
             self.accept(site.field, value, rng);
             if is_seed && is_portable(value) && !matches!(value, Value::Marked(_)) {
-                self.usual.entry(site.field).or_insert_with(|| value.clone());
+                self.seed_values.entry(site.field).or_insert_with(|| value.clone());
             }
             if is_seed && value.bare().children().next().is_none() {
-                *self.names_an_object.entry(site.field).or_insert(true) &= is_reference(value);
+                *self.is_always_reference.entry(site.field).or_insert(true) &= is_reference(value);
             }
         }
         for (position, step) in sequence.steps.iter().enumerate().filter(|(position, _)| succeeded(*position))
@@ -61,7 +64,7 @@ impl Grammar {
         }
     }
 
-    /// The service has accepted this value in this field.
+    /// Records that the service has accepted this value in this field.
     pub fn accept(&mut self, field: Field, value: &Value, rng: &mut Rng) {
         if self.forms.len() >= MAX_FIELDS && !self.forms.contains_key(&field) {
             return;
@@ -74,10 +77,11 @@ impl Grammar {
                     value.children().take(MAX_CHILDREN).filter(|(_, child)| is_portable(child))
                 {
                     let child = (key.cloned().unwrap_or_default(), child.clone());
-                    let is_known = children
-                        .iter()
-                        .any(|old| if key.is_some() { old.0 == child.0 } else { *old == child });
-                    children.extend((!is_known && children.len() < MAX_CHILDREN).then_some(child));
+                    let is_known =
+                        key.map_or_else(|| children.contains(&child), |key| has_key(children, key));
+                    if !is_known && children.len() < MAX_CHILDREN {
+                        children.push(child);
+                    }
                 }
             }
             leaf if is_portable(leaf) => remember(leaves, leaf, rng),
@@ -85,34 +89,34 @@ impl Grammar {
         }
     }
 
-    /// Whether a step names an object that the sequence did not make, where the seeds always make their own.
-    /// What it does then depends on other sequences, and will not happen on a fresh instance.
+    /// Returns whether a step uses an object that the sequence did not create, in a field where the seeds always use
+    /// their own. The outcome then depends on other sequences, and will not reproduce on a fresh instance.
+    // RENAME: uses_foreign_object
     pub fn borrows(&self, sequence: &Sequence) -> bool {
         let is_dangling = |position: usize| {
             let earlier = &sequence.steps[..position];
-            sequence.steps[position]
-                .objects()
-                .iter()
-                .any(|source| earlier.iter().all(|step| step.id != *source))
+            let objects = sequence.steps[position].objects();
+            objects.iter().any(|source| earlier.iter().all(|step| step.id != *source))
         };
         (0..sequence.steps.len()).any(is_dangling)
             || sites(sequence).iter().any(|site| {
-                self.names_an_object.get(&site.field) == Some(&true)
+                self.is_always_reference.get(&site.field) == Some(&true)
                     && matches!(site.value(sequence), Value::Text(_) | Value::Integer(_) | Value::Number(_))
             })
     }
 
-    /// The value that the user's seeds have in a field.
+    /// Returns the value that the seeds have in a field.
+    // RENAME: seed_value
     pub fn usual(&self, field: Field) -> Option<&Value> {
-        self.usual.get(&field)
+        self.seed_values.get(&field)
     }
 
-    /// A sequence that ends in a success of this operation.
+    /// Returns a sequence that ends in a successful step of this operation.
     pub fn example(&self, operation: &str) -> Option<&Sequence> {
         self.examples[*self.operations.get(operation)?].first()
     }
 
-    /// One such sequence for each operation.
+    /// Returns one example for each operation.
     pub fn first_examples(&self) -> impl Iterator<Item = &Sequence> {
         self.examples.iter().filter_map(|examples| examples.first())
     }
@@ -121,7 +125,7 @@ impl Grammar {
         self.forms.get(&field)
     }
 
-    /// Some examples of each operation.
+    /// Returns all the examples, grouped by operation.
     pub(crate) fn examples(&self) -> &[Vec<Sequence>] {
         &self.examples
     }

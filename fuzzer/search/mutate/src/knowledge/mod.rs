@@ -1,20 +1,21 @@
-//! What a campaign has learned of its target, for the mutators to draw on.
+//! What a campaign has learned about its target, for use by the mutators.
 
 mod dictionary;
 mod grammar;
-mod heat;
 mod pool;
 mod records;
+mod weights;
 
 use spanfuzz_ir::Sequence;
 
 pub use dictionary::Dictionary;
-pub(crate) use dictionary::names_a_host;
+pub(crate) use dictionary::names_host;
 pub use grammar::Grammar;
-pub use heat::FieldWeights;
 pub use pool::Pool;
 pub(crate) use pool::{MAX_NODES, size};
+pub(crate) use records::Member;
 pub use records::Records;
+pub use weights::FieldWeights;
 
 use crate::sites;
 
@@ -24,19 +25,22 @@ pub struct Knowledge {
     pub dictionary: Dictionary,
     pub records: Records,
     pub grammar: Grammar,
+    // RENAME: field_weights
     pub heat: FieldWeights,
     /// Whether paths that no seed has may be read.
     pub may_roam: bool,
 }
 
 impl Knowledge {
-    /// A step has killed a service. Its fields that hold what was never accepted are left alone from now on.
+    /// Records that a step has crashed a service. Its fields whose values were never accepted are almost never mutated
+    /// from now on.
+    // RENAME: block_fields
     pub fn shun(&mut self, sequence: &Sequence, position: usize) {
         for site in sites(sequence).into_iter().filter(|site| site.step == position) {
             let value = site.value(sequence);
             let is_leaf = value.children().next().is_none();
             if is_leaf && !self.grammar.forms(site.field).is_some_and(|forms| forms.leaves.contains(value)) {
-                self.heat.shun(site.field);
+                self.heat.block(site.field);
             }
         }
     }

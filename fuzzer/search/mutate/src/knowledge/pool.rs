@@ -1,4 +1,4 @@
-//! The value corpus: values by the key that they stood under, from requests and from live answers.
+//! The value pool: values from requests and live responses, indexed by the key under which they were seen.
 
 use ahash::AHashMap;
 use fastrand::Rng;
@@ -10,45 +10,48 @@ const MAX_VALUES: usize = 32;
 pub const MAX_NODES: usize = 32;
 const MAX_BYTES: usize = 512;
 
-/// A box that works alone never takes what answers have added.
-const MAX_UNTAKEN: usize = 4096;
+/// A node that is not in a cluster never takes the values that responses have added, so their number is limited.
+const MAX_UNSHARED: usize = 4096;
 
 #[derive(Default)]
 pub struct Pool {
     fields: Vec<(Text, Vec<Value>)>,
-    /// By plain name, so that `userId` finds `user_id`.
-    places: AHashMap<Vec<u8>, usize>,
-    answered: Vec<(Text, Value)>,
+    /// The index is by normalised name, so that `userId` finds `user_id`.
+    indices: AHashMap<Vec<u8>, usize>,
+    unshared: Vec<(Text, Value)>,
 }
 
 impl Pool {
-    /// Takes in the fields of a request's tree.
+    /// Adds the fields of a request.
     pub fn learn_request(&mut self, request: &Value, rng: &mut Rng) {
-        request
-            .children()
-            .for_each(|(_, part)| self.learn(part, |pool, key, value| pool.add(key, value, rng)));
+        for (_, part) in request.children() {
+            self.learn(part, |pool, key, value| pool.add(key, value, rng));
+        }
     }
 
-    /// Takes in the fields of an answer, but no IDs: the objects that an answer names may be other people's.
+    /// Adds the fields of a response, except for IDs, because a response may mention other people's objects.
+    // RENAME: learn_response
     pub fn learn_answer(&mut self, body: &Value, rng: &mut Rng) {
         self.learn(body, |pool, key, value| {
-            if suits_anyone(key, value) && !pool.under(key).contains(value) {
+            if is_reusable(key, value) && !pool.under(key).contains(value) {
                 pool.add(key, value, rng);
-                if pool.answered.len() < MAX_UNTAKEN {
-                    pool.answered.push((key.clone(), value.clone()));
+                if pool.unshared.len() < MAX_UNSHARED {
+                    pool.unshared.push((key.clone(), value.clone()));
                 }
             }
         });
     }
 
-    /// What answers have added since the last call.
+    /// Returns the keys and values that responses have added since the last call.
+    // RENAME: take_unshared
     pub fn take_answered(&mut self) -> Vec<(Text, Value)> {
-        std::mem::take(&mut self.answered)
+        std::mem::take(&mut self.unshared)
     }
 
-    /// Takes in what an answer to another box held, if one of ours could have added it.
+    /// Adds a value that another node saw in a response. It must pass the same checks as one from our own responses.
+    // RENAME: learn_shared
     pub fn learn_hearsay(&mut self, key: &Text, value: &Value, rng: &mut Rng) {
-        if key.len() <= MAX_BYTES && is_portable(value) && suits_anyone(key, value) {
+        if key.len() <= MAX_BYTES && is_portable(value) && is_reusable(key, value) {
             self.add(key, value, rng);
         }
     }
@@ -58,7 +61,9 @@ impl Pool {
             Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_)) => Descend::Yes,
             Value::Marked(marked) if marked.mark != Mark::Fresh => Descend::No,
             _ => {
-                if let Some(key) = place.key.filter(|_| is_portable(node)) {
+                if let Some(key) = place.key
+                    && is_portable(node)
+                {
                     take(self, key, node);
                 }
                 if matches!(node, Value::Encoded(_)) && place.key.is_some() {
@@ -71,11 +76,12 @@ impl Pool {
     }
 
     fn add(&mut self, key: &Text, value: &Value, rng: &mut Rng) {
-        let (name, next) = (plain(key), self.fields.len());
-        if next >= MAX_KEYS && !self.places.contains_key(&name) {
+        let name = normalised(key);
+        let next = self.fields.len();
+        if next >= MAX_KEYS && !self.indices.contains_key(&name) {
             return;
         }
-        let place = *self.places.entry(name).or_insert(next);
+        let place = *self.indices.entry(name).or_insert(next);
         match self.fields.get_mut(place) {
             None => self.fields.push((key.clone(), vec![value.clone()])),
             Some((_, values)) => remember(values, value, rng),
@@ -88,19 +94,19 @@ impl Pool {
     }
 
     pub(crate) fn under(&self, key: &[u8]) -> &[Value] {
-        self.places.get(&plain(key)).map_or(&[], |&place| &self.fields[place].1)
+        self.indices.get(&normalised(key)).map_or(&[], |&place| &self.fields[place].1)
     }
 }
 
-fn suits_anyone(key: &Text, value: &Value) -> bool {
+fn is_reusable(key: &Text, value: &Value) -> bool {
     value.children().next().is_none() && !names::is_id(key)
 }
 
-pub(super) fn plain(key: &[u8]) -> Vec<u8> {
+pub(super) fn normalised(key: &[u8]) -> Vec<u8> {
     key.iter().filter(|byte| !b"-_".contains(byte)).map(u8::to_ascii_lowercase).collect()
 }
 
-/// The number of nodes, counted only to just past [`MAX_NODES`].
+/// Returns the number of nodes in a tree. Above [`MAX_NODES`], the count is only a lower bound.
 pub fn size(tree: &Value) -> usize {
     let mut nodes = 0;
     tree.walk(|_, _| {
@@ -110,7 +116,7 @@ pub fn size(tree: &Value) -> usize {
     nodes
 }
 
-/// Small, and means the same in any sequence.
+/// Returns whether a tree is small and has the same meaning in any sequence.
 pub(super) fn is_portable(tree: &Value) -> bool {
     let mut portable = size(tree) <= MAX_NODES;
     tree.walk(|node, _| {
@@ -120,7 +126,7 @@ pub(super) fn is_portable(tree: &Value) -> bool {
     portable && tree.bytes().len() <= MAX_BYTES
 }
 
-/// Adds a value that is new. Past a limit, it takes the place of a random old one.
+/// Adds a value if it is new. When the list is full, the value replaces a random old one.
 pub(super) fn remember(values: &mut Vec<Value>, value: &Value, rng: &mut Rng) {
     match values.len() {
         _ if values.contains(value) => {}
@@ -134,15 +140,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_an_answer_adds_is_told_once_and_what_is_heard_is_not_passed_on() {
+    fn a_value_from_a_response_is_shared_once_and_a_received_one_is_not_shared_again() {
         let (mut one, mut other, rng) = (Pool::default(), Pool::default(), &mut Rng::with_seed(1));
-        let answer = Value::map([("tier", Value::text("gold")), ("user_id", Value::Integer(7))]);
-        one.learn_answer(&answer, rng);
-        one.learn_answer(&answer, rng);
-        let told = one.take_answered();
-        assert_eq!(told, [("tier".into(), Value::text("gold"))]);
+        let response = Value::map([("tier", Value::text("gold")), ("user_id", Value::Integer(7))]);
+        one.learn_answer(&response, rng);
+        one.learn_answer(&response, rng);
+        let shared = one.take_answered();
+        assert_eq!(shared, [("tier".into(), Value::text("gold"))]);
 
-        other.learn_hearsay(&told[0].0, &told[0].1, rng);
+        other.learn_hearsay(&shared[0].0, &shared[0].1, rng);
         other.learn_hearsay(&"userId".into(), &Value::Integer(7), rng);
         other.learn_hearsay(&"tier".into(), &Value::text("x".repeat(MAX_BYTES + 1)), rng);
         assert_eq!(other.under(b"tier"), [Value::text("gold")]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spanfuzz_ir::{Mark, Value};
+use spanfuzz_ir::{Mark, Text, Value};
 
 use crate::Site;
 use crate::knowledge::{MAX_NODES, size};
@@ -11,7 +11,7 @@ use crate::mutator::MutationContext;
 /// A container does not grow past this many children.
 pub const MAX_CHILDREN: usize = 1100;
 
-/// Runs one body on the children of a list or of a map that has some.
+/// Evaluates the body with the children of a list or a map. The result is `false` if there are none.
 macro_rules! with_children {
     ($node:expr, |$children:ident| $body:expr) => {
         match $node {
@@ -28,33 +28,37 @@ macro_rules! with_children {
     };
 }
 
-/// One child, or at times all.
+pub fn has_key(entries: &[(Text, Value)], key: &Text) -> bool {
+    entries.iter().any(|(own, _)| own == key)
+}
+
+/// Removes one child, or sometimes all of them.
 pub fn remove(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     with_children!(node, |children| {
         let at = context.rng.usize(..children.len());
-        children.drain(if context.one_in(5) { 0..children.len() } else { at..at + 1 }).count() > 0
+        children.drain(if context.one_in(5) { 0..children.len() } else { at..at + 1 });
+        true
     })
 }
 
-/// A field or an item that was seen elsewhere.
+/// Inserts a field or an item that was seen elsewhere.
 pub fn insert(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
     let Some((name, value)) = context.knowledge.pool.draw(context.rng) else { return false };
     match node {
-        Value::Map(entries)
-            if entries.len() < MAX_CHILDREN && entries.iter().all(|entry| entry.0 != *name) =>
-        {
+        Value::Map(entries) if entries.len() < MAX_CHILDREN && !has_key(entries, name) => {
             Arc::make_mut(entries).push((name.clone(), value.clone()));
         }
         Value::List(items) if items.len() < MAX_CHILDREN => {
-            let item = site
-                .key
-                .as_ref()
-                .and_then(|key| context.rng.choice(context.knowledge.pool.under(key)))
-                .unwrap_or(value);
-            let item = context
-                .rng
-                .choice(item.children().filter(|(name, _)| name.is_none()).collect::<Vec<_>>())
-                .map_or(item, |child| child.1);
+            let seen = site.key.as_ref().map_or(&[][..], |key| context.knowledge.pool.under(key));
+            let source = context.rng.choice(seen).unwrap_or(value);
+            // If the value is itself a list, one of its items is inserted.
+            let item = match source {
+                Value::Map(_) => source,
+                _ => context
+                    .rng
+                    .choice(source.children().collect::<Vec<_>>())
+                    .map_or(source, |(_, child)| child),
+            };
             let at = context.rng.usize(..=items.len());
             Arc::make_mut(items).insert(at, item.clone());
         }
@@ -63,7 +67,7 @@ pub fn insert(node: &mut Value, site: &Site, context: &mut MutationContext) -> b
     true
 }
 
-/// One child again, or at times enough copies to pass a limit on length.
+/// Duplicates one child, sometimes with enough copies to exceed a length limit.
 pub fn repeat(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     let count = node.children().count();
     let Some(at) = context.rng.choice(0..count) else { return false };
@@ -88,16 +92,16 @@ pub fn reorder(node: &mut Value, _: &Site, context: &mut MutationContext) -> boo
     }
     let places = [context.rng.u32(..count), context.rng.u32(..count)];
     let [Some(first), Some(second)] = places.map(|at| node.at(&[at]).cloned()) else { return false };
-    // A marked value belongs to its place: a credential or a pinned field must not move.
-    if first == second
-        || [&first, &second]
-            .iter()
-            .any(|value| matches!(value, Value::Marked(marked) if !matches!(marked.mark, Mark::Hint(_))))
-    {
+    // A marked value, such as a credential or a pinned field, must stay in its place.
+    let is_fixed =
+        |value: &Value| matches!(value, Value::Marked(marked) if !matches!(marked.mark, Mark::Hint(_)));
+    if first == second || is_fixed(&first) || is_fixed(&second) {
         return false;
     }
     for (at, value) in places.into_iter().zip([second, first]) {
-        node.edit(&[at]).into_iter().for_each(|child| *child = value.clone());
+        if let Some(child) = node.edit(&[at]) {
+            *child = value;
+        }
     }
     true
 }

@@ -5,7 +5,7 @@ use spanfuzz_ir::Value;
 use crate::Site;
 use crate::mutator::MutationContext;
 
-/// Numbers that no 64-bit integer holds, or that a parser may treat apart.
+/// Numbers that no 64-bit integer holds, or that a parser may treat specially.
 const SPELLINGS: [&str; 12] = [
     "0.0",
     "-0",
@@ -27,7 +27,7 @@ pub fn flip(node: &mut Value, _: &Site, _: &mut MutationContext) -> bool {
     true
 }
 
-/// Counts, indices and enum codes are mostly small.
+/// Puts in a small number, as most counts, indices and enum codes are.
 pub fn small(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     let bound = context.pick(&[4, 16, 16, 64, 256]);
     replace(node, Value::Integer(context.rng.i64(0..bound)))
@@ -52,7 +52,7 @@ pub fn step(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     replace(node, stepped)
 }
 
-/// Next to where a width or a round limit ends.
+/// Puts in a number at or next to the limit of an integer type, or a power of ten.
 pub fn boundary(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     let edge = match context.rng.u8(..8) {
         0 => return replace(node, Value::Number(context.pick(&SPELLINGS).into())),

@@ -1,7 +1,7 @@
-//! Writes text in the little languages that APIs put into one field: filters, selectors and sort orders.
+//! Writes expressions in the small languages that APIs accept in one field: filters, selectors and sort orders.
 //!
-//! A description calls such a field a string, and no change to a sample word makes it an expression. The operands are
-//! keys and values that the campaign has sent, so that a filter also matches something.
+//! A description declares such a field as a string, and random changes to a sample word never turn it into an
+//! expression. The operands are keys and values that the campaign has sent, so that a filter can match something.
 
 use spanfuzz_ir::{Text, Value};
 
@@ -10,22 +10,22 @@ use super::text::change;
 use crate::Site;
 use crate::mutator::MutationContext;
 
-/// What most of those languages share. The rest comes from the program's own constants.
+/// Most such languages have these operators. Others come from the program's own constants.
 const OPERATORS: [&str; 10] = ["=", "=", "=", "!=", "==", ":", ">", "<=", "~", " eq "];
-const JOINTS: [&str; 5] = [",", ",", " ", " and ", ";"];
+const SEPARATORS: [&str; 5] = [",", ",", " ", " and ", ";"];
 const BRACKETS: [(&str, &str); 4] = [("(", ")"), ("{", "}"), ("[", "]"), ("\"", "\"")];
 
 pub fn phrase(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        let is_sign = |byte: &u8| b"=!<>~:".contains(byte);
-        let start = bytes.iter().position(is_sign);
+        let is_operator = |byte: &u8| b"=!<>~:".contains(byte);
+        let start = bytes.iter().position(is_operator);
         match (context.rng.u8(..8), start) {
             (0..3, Some(start)) => {
-                let end = start + bytes[start..].iter().take_while(|byte| is_sign(byte)).count();
+                let end = start + bytes[start..].iter().take_while(|byte| is_operator(byte)).count();
                 bytes.splice(start..end, operator(site, context).iter().copied());
             }
             (3 | 4, Some(_)) => {
-                bytes.extend([context.pick(&JOINTS).as_bytes(), &clause(site, context)].concat());
+                bytes.extend([context.pick(&SEPARATORS).as_bytes(), &clause(site, context)].concat());
             }
             (5, _) => {
                 let (open, close) = context.pick(&BRACKETS);
@@ -48,5 +48,8 @@ fn clause(site: &Site, context: &mut MutationContext) -> Vec<u8> {
 
 fn operator(site: &Site, context: &mut MutationContext) -> Text {
     let own = context.knowledge.dictionary.operator(&site.operation, context.rng);
-    own.filter(|_| context.rng.bool()).cloned().unwrap_or_else(|| context.pick(&OPERATORS).into())
+    match own {
+        Some(own) if context.rng.bool() => own.clone(),
+        _ => context.pick(&OPERATORS).into(),
+    }
 }

@@ -1,4 +1,4 @@
-//! Gives a value another type.
+//! The mutator that gives a value another type.
 
 use spanfuzz_ir::{Text, Value};
 

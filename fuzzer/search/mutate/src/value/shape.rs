@@ -1,4 +1,4 @@
-//! Mutators of dates, UUIDs and e-mail addresses, which stay close to their shape.
+//! Mutators of dates, UUIDs and e-mail addresses. Their results stay close to the valid format.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::text::change;
 use crate::Site;
 use crate::mutator::MutationContext;
 
-const DAYS: [&str; 10] = [
+const DATES: [&str; 10] = [
     "0000-01-01",
     "0001-01-01",
     "1677-09-21",
@@ -21,7 +21,7 @@ const DAYS: [&str; 10] = [
     "9999-12-31",
 ];
 
-/// What may follow the day.
+/// The times that may follow a date.
 const TIMES: [&str; 10] = [
     "",
     "T00:00:00",
@@ -35,7 +35,7 @@ const TIMES: [&str; 10] = [
     "T12:00Z",
 ];
 
-/// Mail to any of these goes nowhere.
+/// None of these addresses can receive mail.
 const ADDRESSES: [&str; 10] = [
     "a+b@example.test",
     "\"a b\"@example.test",
@@ -51,10 +51,10 @@ const ADDRESSES: [&str; 10] = [
 
 pub fn shape(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        if fits(bytes.get(..10), b"9999-99-99") {
-            let (range, part) = context.pick(&[(0..10, &DAYS), (10..bytes.len(), &TIMES)]);
+        if matches_pattern(bytes.get(..10), b"9999-99-99") {
+            let (range, part) = context.pick(&[(0..10, &DATES), (10..bytes.len(), &TIMES)]);
             bytes.splice(range, context.pick(part).bytes());
-        } else if fits(Some(bytes), b"ffffffff-ffff-ffff-ffff-ffffffffffff") {
+        } else if matches_pattern(Some(bytes), b"ffffffff-ffff-ffff-ffff-ffffffffffff") {
             *bytes = uuid(bytes, context);
         } else if is_address(bytes) {
             *bytes = context.pick(&ADDRESSES).into();
@@ -71,8 +71,8 @@ pub fn shift_time(node: &mut Value, _: &Site, context: &mut MutationContext) -> 
     true
 }
 
-/// In the pattern, 9 is any digit and f any hex digit.
-fn fits(bytes: Option<&[u8]>, pattern: &[u8]) -> bool {
+/// Returns whether the bytes match a pattern in which `9` is any digit and `f` is any hex digit.
+fn matches_pattern(bytes: Option<&[u8]>, pattern: &[u8]) -> bool {
     let agrees = |(byte, wanted): (&u8, &u8)| match wanted {
         b'9' => byte.is_ascii_digit(),
         b'f' => byte.is_ascii_hexdigit(),
@@ -90,7 +90,7 @@ fn uuid(bytes: &[u8], context: &mut MutationContext) -> Vec<u8> {
         3 => bytes.iter().copied().filter(|&byte| byte != b'-').collect(),
         4 => [b"{", bytes, b"}"].concat(),
         5 => [b"urn:uuid:", bytes].concat(),
-        // Another version.
+        // Change the version digit.
         _ => [&bytes[..14], &[context.pick(b"0178f")], &bytes[15..]].concat(),
     }
 }

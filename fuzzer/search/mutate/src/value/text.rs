@@ -8,10 +8,10 @@ use super::number;
 use crate::Site;
 use crate::mutator::MutationContext;
 
-/// Text is not stretched past this.
+/// Text does not grow past this many bytes.
 pub const MAX_LENGTH: usize = 70_000;
 
-/// Text that is special to some layer of most services. None of it names a host or does harm if it is obeyed.
+/// Text that is special to some layer of most services. None of it names a host or does harm if it is interpreted.
 const SPECIAL: &[&[u8]] = &[
     b"",
     b" ",
@@ -47,7 +47,7 @@ const SPECIAL: &[&[u8]] = &[
     b"99999999999999999999",
 ];
 
-/// Applies a change to the bytes of a text node.
+/// Applies an edit to the bytes of a text node, and returns whether they changed.
 pub fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
     let (Value::Text(text) | Value::Bytes(text)) = node else { return false };
     let mut bytes = text.to_vec();
@@ -56,7 +56,7 @@ pub fn change(node: &mut Value, edit: impl FnOnce(&mut Vec<u8>)) -> bool {
     std::mem::replace(text, bytes.into()) != *text
 }
 
-/// Special text in place of the whole, or at either end or inside.
+/// Replaces the text with special text, or inserts special text at either end or inside.
 pub fn boundary(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
         let (end, inside) = (bytes.len(), context.rng.usize(..=bytes.len()));
@@ -73,30 +73,25 @@ pub fn token(node: &mut Value, site: &Site, context: &mut MutationContext) -> bo
     change(node, |bytes| {
         let Some(range) = draw_token(bytes, context) else { return };
         let old = &bytes[range.clone()];
-        let new = match str::from_utf8(old).ok().filter(|_| old[0].is_ascii_digit()).map(str::parse) {
-            Some(Ok(integer)) if !context.one_in(8) => {
+        let new = match str::from_utf8(old).map(str::parse) {
+            Ok(Ok(integer)) if old[0].is_ascii_digit() && !context.one_in(8) => {
                 let mut value = Value::Integer(integer);
-                context.pick(&[number::small, number::step, number::step, number::boundary])(
-                    &mut value, site, context,
-                );
+                let mutate = context.pick(&[number::small, number::step, number::step, number::boundary]);
+                mutate(&mut value, site, context);
                 let width = if context.one_in(4) { 0 } else { old.len() };
                 let digits = value.bytes();
                 [&b"0".repeat(width.saturating_sub(digits.len()))[..], &digits].concat()
             }
             _ => match context.rng.u8(..7) {
-                6 => return swap(bytes, range, context),
                 0 => Vec::new(),
                 1 => old.repeat(2),
                 2 if old[0].is_ascii_lowercase() => old.to_ascii_uppercase(),
                 2 => old.to_ascii_lowercase(),
                 3 => context.pick(SPECIAL).to_vec(),
+                6 => return swap(bytes, range, context),
                 _ => {
-                    let other = context
-                        .knowledge
-                        .pool
-                        .draw(context.rng)
-                        .map(|(_, value)| value.to_text())
-                        .unwrap_or_default();
+                    let drawn = context.knowledge.pool.draw(context.rng);
+                    let other = drawn.map(|(_, value)| value.to_text()).unwrap_or_default();
                     other[draw_token(&other, context).unwrap_or_default()].to_vec()
                 }
             },
@@ -118,12 +113,11 @@ fn draw_token(bytes: &[u8], context: &mut MutationContext) -> Option<Range<usize
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic() || !byte.is_ascii());
     let at = context.rng.choice(0..bytes.len())?;
     let alike = |byte: &&u8| class(byte) == class(&bytes[at]);
-    Some(
-        at - bytes[..at].iter().rev().take_while(alike).count()
-            ..at + bytes[at..].iter().take_while(alike).count(),
-    )
+    let start = at - bytes[..at].iter().rev().take_while(alike).count();
+    Some(start..at + bytes[at..].iter().take_while(alike).count())
 }
 
+/// Inserts, removes or changes one byte, or truncates the text.
 pub fn bytes(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
         let at = context.rng.usize(..=bytes.len());
@@ -138,7 +132,7 @@ pub fn bytes(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool 
     })
 }
 
-/// To just around a common limit on length.
+/// Resizes the text to within one byte of a common length limit.
 pub fn stretch(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
         let limit =

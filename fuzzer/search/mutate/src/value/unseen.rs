@@ -1,4 +1,5 @@
-//! Puts in what the program has a name for, and no request has had: a record's other fields, and a word's siblings.
+//! Puts in names that the program knows but no request has used: the other fields of a record type, and the other
+//! members of a word's enum set.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,19 +7,20 @@ use std::sync::Arc;
 use spanfuzz_ir::{Text, Value};
 
 use super::container::MAX_CHILDREN;
-use crate::knowledge::{MAX_NODES, size};
+use crate::knowledge::{MAX_NODES, Member, size};
 use crate::mutator::MutationContext;
 use crate::{Knowledge, Site};
 
-/// Text that can be found again in an operand.
-const TEXT: &str = "abcd";
+/// This text can be recognised in the operand of a comparison.
+const SAMPLE_TEXT: &str = "abcd";
 
-/// How far down a sample's records are filled in.
-const DEPTH: usize = 3;
+/// Nested types in a sample are filled in to this depth.
+const SAMPLE_DEPTH: usize = 3;
 
-/// Of one text. A shorter word is in some set by chance.
+/// At most this many words of one text are looked up.
 const MAX_WORDS: usize = 32;
-const SHORTEST_WORD: usize = 3;
+/// A shorter word would be in some enum set by chance.
+const MIN_WORD_LENGTH: usize = 3;
 
 /// A field that a map lacks, and values that may suit it, the likeliest first.
 pub struct Absent {
@@ -28,18 +30,21 @@ pub struct Absent {
 
 pub fn absent(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Absent> {
     let Value::Map(entries) = node else { return Vec::new() };
-    let keys: Vec<&Text> = entries.iter().map(|entry| &entry.0).collect();
+    let keys: Vec<&Text> = entries.iter().map(|(key, _)| key).collect();
     let is_snake = keys.iter().any(|key| key.contains(&b'_'));
-    let lacking = knowledge.records.fitting(&keys, site.key.as_ref()).into_iter().map(|(key, kind)| {
-        let mut values: Vec<Value> = knowledge.pool.under(key).iter().take(1).cloned().collect();
-        values.extend(samples(kind, knowledge, DEPTH).into_iter().filter(|value| size(value) <= MAX_NODES));
-        values.dedup();
-        Absent { key: if is_snake { snake_case(key) } else { key.clone() }, values }
-    });
-    lacking.take(MAX_CHILDREN.saturating_sub(entries.len())).collect()
+    let missing =
+        knowledge.records.fitting(&keys, site.key.as_ref()).into_iter().map(|Member { key, kind }| {
+            let mut values: Vec<Value> = knowledge.pool.under(key).iter().take(1).cloned().collect();
+            values.extend(
+                samples(kind, knowledge, SAMPLE_DEPTH).into_iter().filter(|value| size(value) <= MAX_NODES),
+            );
+            values.dedup();
+            Absent { key: if is_snake { snake_case(key) } else { key.clone() }, values }
+        });
+    missing.take(MAX_CHILDREN.saturating_sub(entries.len())).collect()
 }
 
-/// The map with one more field, which comes last.
+/// Returns the map with one more field at its end.
 pub fn with_field(node: &Value, key: &Text, value: Value) -> Value {
     let mut node = node.clone();
     if let Value::Map(entries) = &mut node {
@@ -48,13 +53,13 @@ pub fn with_field(node: &Value, key: &Text, value: Value) -> Value {
     node
 }
 
-/// A decoder may be set to spell all fields so.
+/// Converts a key to snake case, which a decoder may be configured to expect for all fields.
 fn snake_case(key: &Text) -> Text {
     let mut snake = Vec::new();
     for (at, &byte) in key.iter().enumerate() {
-        snake.extend(
-            (at > 0 && byte.is_ascii_uppercase() && key[at - 1].is_ascii_lowercase()).then_some(b'_'),
-        );
+        if at > 0 && byte.is_ascii_uppercase() && key[at - 1].is_ascii_lowercase() {
+            snake.push(b'_');
+        }
         snake.push(byte.to_ascii_lowercase());
     }
     snake.into()
@@ -63,42 +68,46 @@ fn snake_case(key: &Text) -> Text {
 fn samples(kind: &str, knowledge: &Knowledge, depth: usize) -> Vec<Value> {
     let inner = |kind| samples(kind, knowledge, depth - 1);
     let made = match (kind, kind.split_at_checked(1)) {
-        ("text", _) => return vec![Value::text(TEXT)],
+        ("text", _) => return vec![Value::text(SAMPLE_TEXT)],
         ("integer" | "real", _) => return vec![Value::Integer(1)],
         ("boolean", _) => return vec![Value::Bool(true), Value::Bool(false)],
         ("time", _) => return vec![Value::text("2030-01-02T03:04:05Z")],
         _ if depth == 0 => return Vec::new(),
         (_, Some(("[", item))) => inner(item).into_iter().map(|item| Value::list([item])).collect(),
-        (_, Some(("{", item))) => inner(item).into_iter().map(|item| Value::map([(TEXT, item)])).collect(),
+        (_, Some(("{", item))) => {
+            inner(item).into_iter().map(|item| Value::map([(SAMPLE_TEXT, item)])).collect()
+        }
         _ => match (knowledge.dictionary.set_named(kind), knowledge.records.named(kind)) {
             (Some(set), _) => {
                 return vec![Value::Text(set[0].clone()), Value::text(set[0].to_ascii_lowercase())];
             }
             (_, Some(fields)) => {
-                // Only the plain ones. The others are added once this is in the corpus.
-                let filled = fields.iter().filter_map(|(key, kind)| {
+                // Only the scalar fields are filled in. The others are added once this input is in the corpus.
+                let filled = fields.iter().filter_map(|Member { key, kind }| {
                     Some((key.clone(), samples(kind, knowledge, 0).into_iter().next()?))
                 });
                 vec![Value::map(filled.take(MAX_NODES / 2)), Value::Map(Arc::default())]
             }
-            _ => vec![Value::text(TEXT), Value::Integer(1), Value::Map(Arc::default())],
+            _ => vec![Value::text(SAMPLE_TEXT), Value::Integer(1), Value::Map(Arc::default())],
         },
     };
-    // A type with a decoder of its own is known only by example.
-    let namesakes = knowledge.records.keys_of_type(kind).iter().filter(|_| !kind.is_empty());
-    let seen = namesakes.filter_map(|key| knowledge.pool.under(key).first()).take(1).cloned();
-    seen.chain(made).collect()
+    // The format of a type with a custom decoder is only known from examples.
+    let keys = if kind.is_empty() { &[] } else { knowledge.records.keys_of_type(kind) };
+    let seen = keys.iter().find_map(|key| knowledge.pool.under(key).first());
+    seen.cloned().into_iter().chain(made).collect()
 }
 
-/// Havoc's way to a field that a map lacks.
+/// Adds a random field that the map lacks.
 pub fn field(node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
     let Some(Absent { key, values }) = context.rng.choice(absent(node, site, context.knowledge)) else {
         return false;
     };
-    context.rng.choice(values).map(|value| *node = with_field(node, &key, value)).is_some()
+    let Some(value) = context.rng.choice(values) else { return false };
+    *node = with_field(node, &key, value);
+    true
 }
 
-/// A word inside a longer text, such as a function in a template or a query, and a set that it belongs to.
+/// A word inside a longer text, such as a function in a template or a query, and an enum set that contains it.
 pub struct Word<'a> {
     text: &'a Text,
     place: Range<usize>,
@@ -106,7 +115,7 @@ pub struct Word<'a> {
 }
 
 impl Word<'_> {
-    /// The text, with each other member in the word's place.
+    /// Returns the text with the word replaced by each other member of the set.
     pub fn siblings(&self) -> impl Iterator<Item = Value> {
         let Self { text, place, set } = self;
         let others = set.iter().filter(|member| member[..] != text[place.clone()]);
@@ -123,7 +132,7 @@ pub fn words<'a>(node: &'a Value, knowledge: &'a Knowledge) -> Vec<Word<'a>> {
         end - run.len()..end
     });
     let places = runs.filter(|run| {
-        (SHORTEST_WORD..text.len()).contains(&run.len()) && text[run.start].is_ascii_alphabetic()
+        (MIN_WORD_LENGTH..text.len()).contains(&run.len()) && text[run.start].is_ascii_alphabetic()
     });
     let words = places.take(MAX_WORDS).flat_map(|place| {
         let word = &text[place.clone()];
@@ -134,11 +143,12 @@ pub fn words<'a>(node: &'a Value, knowledge: &'a Knowledge) -> Vec<Word<'a>> {
     words.collect()
 }
 
-/// Havoc's way to a word's sibling.
+/// Replaces a random word in the text with another member of its enum set.
 pub fn sibling(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
-    let word = context.rng.choice(words(node, context.knowledge));
-    let other = word.and_then(|word| word.siblings().nth(context.rng.usize(..word.set.len() - 1)));
-    other.map(|other| *node = other).is_some()
+    let Some(word) = context.rng.choice(words(node, context.knowledge)) else { return false };
+    let Some(other) = word.siblings().nth(context.rng.usize(..word.set.len() - 1)) else { return false };
+    *node = other;
+    true
 }
 
 #[cfg(test)]
@@ -150,7 +160,7 @@ mod tests {
     use super::*;
 
     /// Each record is a name, and fields such as `key:type`.
-    fn knowing(records: &[&str]) -> Knowledge {
+    fn knowledge_of(records: &[&str]) -> Knowledge {
         let mut knowledge = Knowledge::default();
         for record in records {
             let mut words = record.split(' ');
@@ -168,7 +178,7 @@ mod tests {
         Codec::Json.decode(text.as_bytes()).unwrap()
     }
 
-    /// Each absent field, with its first value.
+    /// Returns each absent field with its first value.
     fn additions(knowledge: &Knowledge, above: &str, map: &str) -> Value {
         let site = Site { key: Some(above.into()), ..Site::default() };
         Value::map(absent(&json(map), &site, knowledge).into_iter().map(|it| (it.key, it.values[0].clone())))
@@ -176,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_map_gains_the_fields_of_its_record_with_values_of_their_types() {
-        let knowledge = knowing(&[
+        let knowledge = knowledge_of(&[
             "Order id:text note:text sizes:[integer by:a.Fold giftWrap:Wrap :Base",
             "Base rush:boolean",
             "Wrap cost:real inner:Wrap",
@@ -186,22 +196,22 @@ mod tests {
         assert_eq!(additions(&knowledge, "body", r#"{"id":"7","Note":""}"#), json(all));
         let snake = additions(&knowledge, "body", r#"{"id":"7","note":"","own_key":1}"#);
         assert!(snake.field("gift_wrap").is_some());
-        // One common key does not tell the record, but the key above the map does.
+        // One common key does not identify the record, but the key of the map itself does.
         assert_eq!(additions(&knowledge, "body", r#"{"id":"7"}"#), json("{}"));
         assert_eq!(additions(&knowledge, "gift_wrap", "{}"), json(r#"{"cost":1,"inner":{"cost":1}}"#));
     }
 
     #[test]
     fn a_type_that_is_not_described_is_copied_from_another_field_that_has_it() {
-        let mut knowledge = knowing(&["Query a:text tags:{Test kinds:{Test"]);
+        let mut knowledge = knowledge_of(&["Query a:text tags:{Test kinds:{Test"]);
         let seen = r#"{"a":"x","tags":{"t":{"is":1}}}"#;
         knowledge.pool.learn_request(&Value::map([("body", json(seen))]), &mut Rng::with_seed(1));
         assert_eq!(additions(&knowledge, "body", seen), json(r#"{"kinds":{"t":{"is":1}}}"#));
     }
 
     #[test]
-    fn a_word_inside_a_text_gives_way_to_its_siblings() {
-        let knowledge = knowing(&[]);
+    fn a_word_inside_a_text_is_replaced_by_the_other_members_of_its_set() {
+        let knowledge = knowledge_of(&[]);
         let others = |text: &str| -> Vec<Value> {
             words(&Value::text(text), &knowledge).iter().flat_map(Word::siblings).collect()
         };
@@ -210,7 +220,7 @@ mod tests {
     }
 
     #[test]
-    fn no_description_upsets_it() {
+    fn arbitrary_record_types_give_small_valid_fields() {
         let (mut rng, pieces) = (Rng::with_seed(5), ["a", "b", "c", "", "[", "{", "text", "é", "Fold"]);
         let mut added = 0;
         for _ in 0..500 {
@@ -218,7 +228,7 @@ mod tests {
             let mut record =
                 || format!("{} a:{} b:{} :{} {}:{}", word(), word(), word(), word(), word(), word());
             let records = [(); 6].map(|()| record());
-            let knowledge = knowing(&records.each_ref().map(String::as_str));
+            let knowledge = knowledge_of(&records.each_ref().map(String::as_str));
             for Absent { key, values } in absent(&json(r#"{"a":1,"b":2}"#), &Site::default(), &knowledge) {
                 assert!(key.is_ascii() && key != *"a" && values.iter().all(|value| size(value) <= MAX_NODES));
                 added += 1;
