@@ -252,13 +252,8 @@ impl OperationInfo {
 
     /// Parses an operation's name, and infers the protocol from its method.
     pub fn parse(name: &str) -> Self {
-        let protocol = match name.split(' ').next() {
-            Some("GRPC") => ProtocolId::Grpc,
-            Some("BOLT") => ProtocolId::Bolt,
-            Some("PUBLISH") => ProtocolId::Mqtt,
-            _ => ProtocolId::Http,
-        };
-        Self::new(&name.into(), protocol)
+        let operation = Operation::from(name);
+        Self::new(&operation, ProtocolId::from_method(operation.method()).unwrap_or(ProtocolId::Http))
     }
 
     pub fn method(&self) -> &str {
@@ -334,7 +329,7 @@ fn effect(method: &str, protocol: ProtocolId, last: &[String]) -> Effect {
         _ if removes(last) || stops => Effect::Remove,
         "PUT" | "PATCH" => Effect::Change,
         _ if any_of(last, CHANGE_VERBS) => Effect::Change,
-        _ if matches!(protocol, ProtocolId::Grpc | ProtocolId::Bolt) && is_read_call(last) => Effect::Read,
+        _ if protocol.is_rpc() && is_read_call(last) => Effect::Read,
         _ => Effect::Add,
     }
 }

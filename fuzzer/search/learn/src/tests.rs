@@ -174,7 +174,7 @@ fn common_leaves_get_values_that_the_entry_lacks_and_differing_ones_get_decoded_
     assert_eq!(words, [(false, "novel".into()), (true, "desk".into())]);
     assert!(
         (1..40).contains(&broken_references) && with_random_bytes > 600,
-        "{broken_references} {polluted}"
+        "{broken_references} {with_random_bytes}"
     );
 }
 
