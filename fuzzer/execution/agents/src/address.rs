@@ -1,17 +1,17 @@
-//! What `--agent` names: `HOST:PORT` or `tls://HOST:PORT`, where the host may stand for many replicas.
+//! The value of `--agent`: `HOST:PORT` or `tls://HOST:PORT`. The host may resolve to many replicas.
 
 use std::net::{IpAddr, SocketAddr};
 
 use crate::Cause;
 
-/// Further addresses of one name are not dialled.
+/// The limit on the addresses of one host name. Any others are ignored.
 const MAX_REPLICAS: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Address {
-    /// As the user wrote it.
+    /// The address as the user wrote it.
     pub text: String,
-    /// What a certificate must be valid for.
+    /// The name that a certificate must be valid for.
     pub host: String,
     pub port: u16,
     pub is_tls: bool,
@@ -19,32 +19,33 @@ pub struct Address {
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self, Cause> {
-        let secured = text.strip_prefix("tls://");
-        let (host, port) = secured.unwrap_or(text).rsplit_once(':').ok_or(Cause::Address)?;
+        let after_scheme = text.strip_prefix("tls://");
+        let (host, port) = after_scheme.unwrap_or(text).rsplit_once(':').ok_or(Cause::Address)?;
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         if host.is_empty() || host.contains(['/', ' ']) {
             return Err(Cause::Address);
         }
         let port = port.parse().map_err(|_| Cause::Address)?;
-        Ok(Self { text: text.into(), host: host.into(), port, is_tls: secured.is_some() })
+        Ok(Self { text: text.into(), host: host.into(), port, is_tls: after_scheme.is_some() })
     }
 
-    /// Whether what it stands for can change.
+    /// Returns true if the host is a name, whose IP addresses can change.
     pub fn is_name(&self) -> bool {
         self.host.parse::<IpAddr>().is_err()
     }
 
-    /// At least one address, and of one family only: a name that has both usually means one process, not two.
+    /// Returns at least one address. All are of one family, because a name with both IPv4 and IPv6 addresses
+    /// usually means one process.
     pub async fn resolve(&self) -> Result<Vec<SocketAddr>, Cause> {
         let found = tokio::net::lookup_host((self.host.as_str(), self.port)).await;
-        let mut replicas: Vec<_> = found.map_err(|error| Cause::Name(error.to_string()))?.collect();
+        let mut replicas: Vec<_> = found.map_err(|error| Cause::Resolve(error.to_string()))?.collect();
         if replicas.iter().any(SocketAddr::is_ipv4) {
             replicas.retain(SocketAddr::is_ipv4);
         }
         replicas.sort_unstable();
         replicas.dedup();
         replicas.truncate(MAX_REPLICAS);
-        if replicas.is_empty() { Err(Cause::Name("it has no address".into())) } else { Ok(replicas) }
+        if replicas.is_empty() { Err(Cause::Resolve("it has no address".into())) } else { Ok(replicas) }
     }
 }
 
@@ -66,7 +67,7 @@ mod tests {
     }
 
     #[test]
-    fn anything_else_is_refused() {
+    fn anything_else_is_rejected() {
         for text in
             ["", "7701", ":7701", "shop", "shop:70000", "tls://shop", "http://shop:7701", "shop:7701/"]
         {

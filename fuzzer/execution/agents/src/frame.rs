@@ -1,4 +1,5 @@
-//! Frames, to and from bytes. An agent may send anything: nothing is allocated on its word alone.
+//! Encodes and decodes frames. An agent may send anything, so no allocation is sized by a length that it merely
+//! claims.
 
 use crate::Tag;
 use spanfuzz_observation::{
@@ -26,7 +27,7 @@ pub fn describe(topics: Topics) -> Vec<u8> {
     framed(0x03, &[u8::from(words) | u8::from(keys) << 1 | u8::from(total) << 2])
 }
 
-/// Announces a message that has no room for its tag.
+/// Announces a message that cannot carry its tag, by the FNV-1a digest of its topic and payload.
 pub fn expect(topic: &[u8], payload: &[u8], tag: Tag) -> Vec<u8> {
     let fnv = |digest: u64, byte: &u8| (digest ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     let digest = topic.iter().chain(&[0]).chain(payload).fold(0xcbf2_9ce4_8422_2325, fnv);
@@ -37,13 +38,9 @@ fn framed(kind: u8, body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32 + 1).to_be_bytes()[..], &[kind], body].concat()
 }
 
-fn uint(mut number: u64) -> Vec<u8> {
+fn uint(number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
+    spanfuzz_ir::protobuf::encode_varint(number, &mut bytes);
     bytes
 }
 
@@ -67,10 +64,10 @@ pub struct Report {
     pub serial: u64,
     pub call: u64,
     pub span: u64,
-    /// A late report will follow.
+    /// Whether a late report for this span will follow.
     pub more: bool,
     pub status: u16,
-    /// The agent's own indices, with their hits.
+    /// The agent's own edge indices, each with its hit count.
     pub edges: Vec<(u32, u8)>,
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
@@ -89,11 +86,11 @@ pub enum Malformed {
     Truncated,
     #[error("a report uses edge {0} before its key")]
     NoKey(u32),
-    #[error("its first frame is no Hello")]
+    #[error("its first frame is not a Hello")]
     NoHello,
 }
 
-/// The frame at the start of the bytes and its length, or nothing if it has not all arrived.
+/// Returns the first frame and its length, or `None` if it has not fully arrived.
 pub fn decode(bytes: &[u8]) -> Result<Option<(Frame, usize)>, Malformed> {
     let Some((length, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     let length = u32::from_be_bytes(*length) as usize;
@@ -142,8 +139,9 @@ impl<'a> Fields<'a> {
             }
             0x88 => Frame::Total(self.list(Self::index)?),
             0x89 => Frame::Records(self.list(|fields| {
-                let (name, names, types) =
-                    (fields.text()?, fields.list(Self::text)?, fields.list(Self::text)?);
+                let name = fields.text()?;
+                let names = fields.list(Self::text)?;
+                let types = fields.list(Self::text)?;
                 Some(Record { name, fields: names.into_iter().zip(types).collect() })
             })?),
             _ => Frame::Unknown,
@@ -151,14 +149,24 @@ impl<'a> Fields<'a> {
     }
 
     fn key(&mut self) -> Option<EdgeKey> {
-        let (file, function) = (self.text()?, self.text()?);
-        Some(EdgeKey { file, function, line: self.uint()?, column: self.uint()?, ordinal: self.uint()? })
+        Some(EdgeKey {
+            file: self.text()?,
+            function: self.text()?,
+            line: self.uint()?,
+            column: self.uint()?,
+            ordinal: self.uint()?,
+        })
     }
 
     fn report(&mut self) -> Option<Report> {
-        let (serial, call, span) = (self.u64()?, self.u64()?, self.u64()?);
-        let (more, status) = (self.u8()? & MORE != 0, self.status()?);
-        let mut report = Report { serial, call, span, more, status, ..Report::default() };
+        let mut report = Report {
+            serial: self.u64()?,
+            call: self.u64()?,
+            span: self.u64()?,
+            more: self.u8()? & MORE != 0,
+            status: self.status()?,
+            ..Report::default()
+        };
         while let Some(kind) = self.u8() {
             let mut section = Fields(self.bytes()?);
             match kind {
@@ -175,8 +183,14 @@ impl<'a> Fields<'a> {
     }
 
     fn call(&mut self) -> Option<Call> {
-        let (id, ack, protocol, operation) = (self.u64()?, self.u64()?, self.text()?, self.text()?);
-        Some(Call { id, ack, protocol, operation, status: self.status()?, error: self.text()? })
+        Some(Call {
+            id: self.u64()?,
+            ack: self.u64()?,
+            protocol: self.text()?,
+            operation: self.text()?,
+            status: self.status()?,
+            error: self.text()?,
+        })
     }
 
     fn log(&mut self) -> Option<Log> {
@@ -192,7 +206,7 @@ impl<'a> Fields<'a> {
         Some(Panic { message: self.text()?, stack: self.text()? })
     }
 
-    /// One of an unknown kind is read, and left out.
+    /// Returns `Some(None)` for a comparison of an unknown kind, which is skipped.
     fn comparison(&mut self) -> Option<Option<Comparison>> {
         use Test::{CaseBlind, Contains, Integers, Prefix, Reals, Strings, Suffix};
         let (site, kind, left, right) = (self.uint()?, self.u8()?, self.blob()?, self.blob()?);
@@ -201,9 +215,18 @@ impl<'a> Fields<'a> {
     }
 
     fn payload(&mut self) -> Option<Payload> {
-        let (call, served, protocol, operation) = (self.u64()?, self.u8()? != 0, self.text()?, self.text()?);
-        let mut body = || Some(Body { media_type: self.text()?, bytes: self.blob()? });
-        Some(Payload { call, served, protocol, operation, request: body()?, response: body()? })
+        Some(Payload {
+            call: self.u64()?,
+            served: self.u8()? != 0,
+            protocol: self.text()?,
+            operation: self.text()?,
+            request: self.body()?,
+            response: self.body()?,
+        })
+    }
+
+    fn body(&mut self) -> Option<Body> {
+        Some(Body { media_type: self.text()?, bytes: self.blob()? })
     }
 
     fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
@@ -232,7 +255,7 @@ impl<'a> Fields<'a> {
         self.uint().filter(|&index| index < MAX_INDEX).map(|index| index as u32)
     }
 
-    /// A handler can set any status. That is its fault, not the agent's.
+    /// A handler can set any status, so one that is out of range is not a protocol error.
     fn status(&mut self) -> Option<u16> {
         Some(self.uint()?.try_into().unwrap_or(u16::MAX))
     }

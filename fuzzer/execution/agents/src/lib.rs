@@ -1,5 +1,5 @@
-//! The fuzzer's side of the agent protocol (`instrumentation/protocol`): it tags requests, listens to
-//! every agent, and joins their reports into one [`Trace`] per request.
+//! The fuzzer's side of the agent protocol (`instrumentation/protocol`). It tags requests, keeps a link to every
+//! agent, and joins their reports into one trace for each request.
 //!
 //! Everything here runs on one thread, inside a tokio `LocalSet`.
 

@@ -1,4 +1,5 @@
-//! One connection to one agent: the handshake, then frames in and Syncs out.
+//! A link is one connection to one agent. After the handshake, it carries the agent's reports and the fuzzer's
+//! commands.
 
 use std::io;
 use std::net::SocketAddr;
@@ -12,11 +13,11 @@ use crate::frame::{self, Frame, Malformed, PREAMBLE};
 use crate::tls::Trust;
 use crate::{Cause, Peer, Settings};
 
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 const WRONG_TOKEN: u8 = 1;
 
-/// How plain text is answered by an agent that wants TLS, and by a proxy that does: with an alert.
-const TLS_DEMANDS: [&[u8]; 2] = [b"SPANFUZZ TLS", b"\x15\x03"];
+/// How a peer that requires TLS responds to plain text: an agent says so, and a proxy sends a TLS alert.
+const TLS_REQUIRED: [&[u8]; 2] = [b"SPANFUZZ TLS", b"\x15\x03"];
 
 trait Socket: AsyncRead + AsyncWrite + Unpin {}
 
@@ -29,37 +30,38 @@ pub struct Link {
 }
 
 impl Link {
-    /// Dials and subscribes. `tls` has the host that the certificate must be for.
+    /// Connects and subscribes. `tls` includes the host name that the certificate must be valid for.
     pub async fn open(
         address: SocketAddr,
         tls: Option<(&Trust, &str)>,
         prefix: u64,
         settings: &Settings,
     ) -> Result<(Self, Peer), Cause> {
-        let socket = timeout(PATIENCE, TcpStream::connect(address)).await.map_err(io::Error::from)??;
+        let socket = timeout(TIMEOUT, TcpStream::connect(address)).await.map_err(io::Error::from)??;
         socket.set_nodelay(true)?;
         let socket: Box<dyn Socket> = match tls {
             Some((trust, host)) => {
-                Box::new(timeout(PATIENCE, trust.handshake(host, socket)).await.map_err(|_| Cause::Silent)??)
+                Box::new(timeout(TIMEOUT, trust.handshake(host, socket)).await.map_err(|_| Cause::Timeout)??)
             }
             None => Box::new(socket),
         };
         let mut link = Self { socket, buffer: Vec::new(), used: 0 };
-        let greeting = timeout(PATIENCE, link.greet(prefix, settings)).await.map_err(|_| Cause::Silent)??;
-        match greeting {
+        let first_frame =
+            timeout(TIMEOUT, link.subscribe(prefix, settings)).await.map_err(|_| Cause::Timeout)??;
+        match first_frame {
             Frame::Hello { service, language, edges, build } => {
-                // The empty name is kept for what the fuzzer observes itself.
+                // The empty name is reserved for what the fuzzer observes itself.
                 let service = if service.is_empty() { "service".into() } else { service };
                 Ok((link, Peer { address, service, language, build, edges, dropped: 0, skipped: 0 }))
             }
             Frame::Refusal { code: WRONG_TOKEN, .. } => Err(Cause::Token),
-            Frame::Refusal { message, .. } => Err(Cause::Refused(message)),
+            Frame::Refusal { message, .. } => Err(Cause::Rejected(message)),
             _ => Err(Malformed::NoHello.into()),
         }
     }
 
-    /// The token is sent only to a peer that has shown itself to be an agent of our version.
-    async fn greet(&mut self, prefix: u64, settings: &Settings) -> Result<Frame, Cause> {
+    /// The token is sent only after the peer has identified itself as an agent with the same protocol version.
+    async fn subscribe(&mut self, prefix: u64, settings: &Settings) -> Result<Frame, Cause> {
         self.send(PREAMBLE).await?;
         while self.buffer.len() < 64 && !self.buffer.contains(&b'\n') {
             match self.fill().await {
@@ -68,15 +70,15 @@ impl Link {
                 Ok(()) => {}
             }
         }
-        if TLS_DEMANDS.iter().any(|demand| self.buffer.starts_with(demand)) {
+        if TLS_REQUIRED.iter().any(|start| self.buffer.starts_with(start)) {
             return Err(Cause::OnlyTls);
         }
         if !self.buffer.starts_with(PREAMBLE) {
             let line = self.buffer.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii_end();
             let version =
                 line.strip_prefix(b"SPANFUZZ ").and_then(|rest| str::from_utf8(rest).ok()?.parse().ok());
-            let foreign = || Cause::Foreign(line[..line.len().min(64)].to_vec());
-            return Err(version.filter(|&version| version != 1).map_or_else(foreign, Cause::Version));
+            let not_an_agent = || Cause::NotAnAgent(line[..line.len().min(64)].to_vec());
+            return Err(version.filter(|&version| version != 1).map_or_else(not_an_agent, Cause::Version));
         }
         self.used = PREAMBLE.len();
         self.send(&frame::subscribe(prefix, &settings.token, settings.linger.as_millis() as u64)).await?;
@@ -88,10 +90,10 @@ impl Link {
             self.socket.write_all(frame).await?;
             self.socket.flush().await
         };
-        Ok(timeout(PATIENCE, sent).await.map_err(|_| Cause::Silent)??)
+        Ok(timeout(TIMEOUT, sent).await.map_err(|_| Cause::Timeout)??)
     }
 
-    /// The next frame of a known type. Nothing is lost if this is cancelled.
+    /// Returns the next frame of a known type. This is cancellation safe.
     pub async fn receive(&mut self) -> Result<Frame, Cause> {
         loop {
             match self.buffered()? {
@@ -101,7 +103,7 @@ impl Link {
         }
     }
 
-    /// The next frame of a known type, if it has already been read.
+    /// Returns the next frame of a known type, if it is already in the buffer.
     pub fn buffered(&mut self) -> Result<Option<Frame>, Malformed> {
         while let Some((frame, length)) = frame::decode(&self.buffer[self.used..])? {
             self.used += length;
@@ -119,7 +121,7 @@ impl Link {
             Ok(1..) => Ok(()),
             _ if !self.buffer.is_empty() => Err(Malformed::Truncated.into()),
             Ok(0) => Err(Cause::Closed),
-            // A process that ends does not take leave as TLS would have it.
+            // A process that exits does not send TLS's close notification.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(Cause::Closed),
             Err(error) => Err(error.into()),
         }

@@ -36,7 +36,7 @@ fn explain(error: io::Error) -> Cause {
         Some(rustls::Error::InvalidCertificate(problem)) => match problem {
             UnknownIssuer | BadSignature => Cause::Untrusted,
             _ if is_ca_used_as_server(problem) => Cause::Untrusted,
-            NotValidForName | NotValidForNameContext { .. } => Cause::OtherName(problem.to_string()),
+            NotValidForName | NotValidForNameContext { .. } => Cause::WrongName(problem.to_string()),
             _ => Cause::Tls(problem.to_string()),
         },
         Some(other) => Cause::Tls(other.to_string()),

@@ -137,7 +137,7 @@ fn the_fuzzer_reads_the_golden_frames() {
 }
 
 #[test]
-fn additions_of_a_later_agent_are_skipped() {
+fn additions_from_a_newer_agent_are_skipped() {
     assert_eq!(frame::decode(&[0, 0, 0, 2, 0xee, 9]), Ok(Some((Frame::Unknown, 6))));
     for name in ["hello-build", "report-late"] {
         let mut longer = [golden(name), vec![99, 2, 7, 7]].concat();
@@ -147,16 +147,18 @@ fn additions_of_a_later_agent_are_skipped() {
 }
 
 #[test]
-fn a_part_waits_and_damage_never_reads_past_its_frame() {
+fn a_partial_frame_waits_and_a_corrupt_one_stays_in_bounds() {
     assert_eq!(frame::decode(&[0, 0, 0, 0]), Err(Malformed::Length(0)));
     assert_eq!(frame::decode(&[0, 0x40, 0, 1]), Err(Malformed::Length(frame::MAX_LENGTH + 1)));
     assert_eq!(frame::decode(&[0, 0, 0, 3, 0x81, 9, b'a']), Err(Malformed::Body(0x81)));
     let mut rng = fastrand::Rng::with_seed(6);
-    for whole in FROM_AGENTS.map(golden) {
-        assert!((0..whole.len()).all(|length| frame::decode(&whole[..length]) == Ok(None)));
+    for intact in FROM_AGENTS.map(golden) {
+        assert!((0..intact.len()).all(|length| frame::decode(&intact[..length]) == Ok(None)));
         for _ in 0..3000 {
-            let mut bytes = whole.clone();
-            (0..3).for_each(|_| bytes[rng.usize(4..whole.len())] = rng.u8(..));
+            let mut bytes = intact.clone();
+            for _ in 0..3 {
+                bytes[rng.usize(4..intact.len())] = rng.u8(..);
+            }
             assert!(matches!(frame::decode(&bytes), Err(Malformed::Body(_)) | Ok(Some((_, 5..)))));
         }
     }

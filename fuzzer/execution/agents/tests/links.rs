@@ -1,4 +1,4 @@
-//! What lasts from one link to the next, against an agent that is only a few frames.
+//! Checks which state survives a reconnection, against a fake agent that sends a few frames.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use tokio::time::sleep;
 const LINKS: u8 = 4;
 const DROPPED: u8 = 3;
 
-/// Each link tells of one key and of the reports that it dropped, and is closed by a Describe.
+/// On each link, the agent sends one key and its count of dropped reports. A Describe closes the link.
 async fn agent(listener: TcpListener) -> std::io::Result<()> {
     for build in b'a'.. {
         let (mut socket, _) = listener.accept().await?;
@@ -50,9 +50,12 @@ async fn dropped_reports_add_up_and_nothing_else_does() {
         }
         assert_eq!(agents.losses(), u64::from(LINKS));
         assert_eq!((agents.peers().len(), agents.edges().borrow().ids().count()), (1, 1));
-        let news = agents.take_news();
-        let told: Vec<_> = news.iter().filter(|line| line.contains("shop drops reports")).collect();
-        assert!(told.len() == 2 && told[0].contains("(3 ") && told[1].contains("(12 "), "{news:?}");
+        let notices = agents.take_news();
+        let warnings: Vec<_> = notices.iter().filter(|line| line.contains("shop drops reports")).collect();
+        assert!(
+            warnings.len() == 2 && warnings[0].contains("(3 ") && warnings[1].contains("(12 "),
+            "{notices:?}"
+        );
     };
     tokio::time::timeout(Duration::from_secs(120), LocalSet::new().run_until(test)).await.unwrap();
 }

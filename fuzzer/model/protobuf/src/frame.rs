@@ -1,4 +1,4 @@
-//! The frames in which messages travel: a flag for compression, a length, and the message.
+//! gRPC frames. Each has a compression flag, a length, and a message.
 
 use spanfuzz_ir::{Codec, Text, Value};
 
@@ -16,7 +16,7 @@ pub fn write(message: &[u8], gzip: bool, out: &mut Vec<u8>) {
     out.extend_from_slice(content);
 }
 
-/// The messages of a stream, up to the first that is cut short or cannot be inflated.
+/// Returns the messages of a stream, and stops at the first that is truncated or cannot be decompressed.
 pub fn messages(mut stream: &[u8]) -> impl Iterator<Item = Text> {
     std::iter::from_fn(move || {
         let ([flag, length @ ..], mut rest) = stream.split_first_chunk::<5>()?;

@@ -1,7 +1,7 @@
 //! One gRPC method with its schema. It converts request and response bodies between frames and JSON.
 
 use crate::frame;
-use crate::message::{Encoder, Form, Known, decode};
+use crate::message::{Encoder, Validity, WellKnown, decode};
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorSet;
 use prost_reflect::{DescriptorPool, MessageDescriptor, MethodDescriptor};
@@ -67,13 +67,13 @@ impl Method {
     }
 
     /// Encodes a body as frames. After mutation, the body may be anything, even invalid JSON.
-    pub fn frames(&self, json: &[u8], gzip: bool) -> (Vec<u8>, Form) {
+    pub fn frames(&self, json: &[u8], gzip: bool) -> (Vec<u8>, Validity) {
         let mut encoder = Encoder::default();
         let mut out = Vec::new();
         let input = self.descriptor.input();
         let Some(body) = Codec::Json.decode(json) else {
             frame::write(&encoder.opaque(json), gzip, &mut out);
-            return (out, encoder.form);
+            return (out, encoder.validity);
         };
         let messages = match &body {
             Value::List(items) => &items[..],
@@ -81,15 +81,15 @@ impl Method {
             one => std::slice::from_ref(one),
         };
         if messages.len() != 1 && !self.descriptor.is_client_streaming() {
-            encoder.note(if messages.is_empty() { Form::Broken } else { Form::Doubtful });
+            encoder.degrade(if messages.is_empty() { Validity::Invalid } else { Validity::Doubtful });
         }
-        let is_plain = Known::of(&input).is_none();
+        let is_ordinary = WellKnown::of(&input).is_none();
         for message in messages {
             match *message {
                 // An integer becomes a frame whose message is missing. A boolean becomes a frame with a wrong or
                 // unknown flag.
-                Value::Integer(length) if is_plain => frame::write_head(0, length as u32, &mut out),
-                Value::Bool(known) if is_plain => {
+                Value::Integer(length) if is_ordinary => frame::write_head(0, length as u32, &mut out),
+                Value::Bool(known) if is_ordinary => {
                     frame::write_head(if known { 1 } else { 0x7f }, 0, &mut out)
                 }
                 _ => {
@@ -97,9 +97,9 @@ impl Method {
                     continue;
                 }
             }
-            encoder.note(Form::Broken);
+            encoder.degrade(Validity::Invalid);
         }
-        (out, encoder.form)
+        (out, encoder.validity)
     }
 }
 

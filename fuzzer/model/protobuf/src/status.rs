@@ -1,9 +1,9 @@
-//! The outcome of a call, as gRPC gives it and as HTTP would.
+//! The status of a gRPC call, and its HTTP equivalent.
 
 use percent_encoding::percent_decode;
 use spanfuzz_ir::{Text, Value};
 
-/// By number: each code's name, and its HTTP status in the agent protocol.
+/// The name of each status code, in numerical order, with the HTTP status that the agent protocol maps it to.
 const CODES: [(&str, u16); 17] = [
     ("OK", 200),
     ("CANCELLED", 499),
@@ -32,7 +32,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// The status in an answer's metadata, if the call has ended.
+    /// Reads the status from a response's metadata. Returns `None` if the call has not ended.
     pub fn read<'a>(metadata: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Self> {
         let code = str::from_utf8(metadata("grpc-status")?).ok().and_then(|code| code.parse::<usize>().ok());
         let (name, http) = *code.and_then(|code| CODES.get(code)).unwrap_or(&("UNKNOWN", 500));
@@ -44,7 +44,7 @@ impl Status {
         self.http == 200
     }
 
-    /// The body of an answer that failed.
+    /// Returns the JSON body that represents a failed call.
     pub fn json(&self) -> Text {
         Value::map([("code", Value::text(self.name)), ("message", Value::Text(self.message.clone()))])
             .to_text()

@@ -1,22 +1,22 @@
-//! Tells the mutators what the schema allows, by marks on a body's nodes.
+//! Adds hints to the nodes of a body, which tell the mutators what the schema allows.
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use spanfuzz_ir::{Codec, Hint, Text, Value};
 
-use crate::sample::{Fill, Sampler, Tie};
-use spanfuzz_protobuf::message::{BASE64, Known};
+use crate::sample::{FieldChoice, Fill, Sampler};
+use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
-/// Hints are stored with every step. So it offers this many absent fields in all, of this many values each, and
-/// an absent field offers others only this many levels down.
-const MAX_OFFERS: usize = 64;
-const OFFER_FIELDS: usize = 16;
-const OFFER_LEVELS: usize = 2;
+/// Hints are stored with every step, so they are limited: in the number of absent fields that are suggested, in the
+/// number of values in each suggestion, and in how deeply suggestions nest.
+const MAX_SUGGESTIONS: usize = 64;
+const SUGGESTION_FIELDS: usize = 16;
+const SUGGESTION_LEVELS: usize = 2;
 
-/// Of a long list, only the first items have hints.
+/// Only the first items of a long list get hints.
 const HINTED_ITEMS: usize = 8;
 
 pub fn hinted_body(body: Value, method: &MethodDescriptor) -> Value {
-    let (mut hinter, input) = (Hinter { room: MAX_OFFERS }, method.input());
+    let (mut hinter, input) = (Hinter { budget: MAX_SUGGESTIONS }, method.input());
     match &body {
         Value::List(items) if method.is_client_streaming() => {
             let items = hinter.items(items, |hinter, item| hinter.message(item, &input, 0));
@@ -28,31 +28,33 @@ pub fn hinted_body(body: Value, method: &MethodDescriptor) -> Value {
 }
 
 struct Hinter {
-    room: usize,
+    budget: usize,
 }
 
-/// `level` counts the offers that a value stands in.
+/// In these methods, `level` is the number of suggestions that enclose the value.
 impl Hinter {
     fn message(&mut self, value: &Value, message: &MessageDescriptor, level: usize) -> Value {
-        if let Some(known) = Known::of(message) {
-            return known_type(value, known, message);
+        if let Some(known) = WellKnown::of(message) {
+            return well_known_type(value, known, message);
         }
         let Value::Map(entries) = value else { return value.clone() };
-        let is_absent = |field: &FieldDescriptor| level < OFFER_LEVELS && value.field(field.name()).is_none();
-        // The root's own fields matter most, however many they are.
+        let is_absent =
+            |field: &FieldDescriptor| level < SUGGESTION_LEVELS && value.field(field.name()).is_none();
+        // The root's own fields matter most, so they get a larger budget.
         let absent: Vec<FieldDescriptor> = message.fields().filter(is_absent).collect();
-        let granted = if self.room == MAX_OFFERS { 4 * MAX_OFFERS } else { self.room }.min(absent.len());
-        self.room = self.room.saturating_sub(granted + 1);
+        let granted =
+            if self.budget == MAX_SUGGESTIONS { 4 * MAX_SUGGESTIONS } else { self.budget }.min(absent.len());
+        self.budget = self.budget.saturating_sub(granted + 1);
 
         let present = entries.iter().map(|(key, value)| {
             let field = key.as_str().and_then(|name| message.get_field_by_name(name));
             (key.clone(), field.map_or_else(|| value.clone(), |field| self.field(value, &field, level)))
         });
         let present = Value::map(present.collect::<Vec<_>>());
-        let offers = absent[..granted].iter().map(|field| {
+        let suggestions = absent[..granted].iter().map(|field| {
             (field.name().into(), self.field(&sample(|sampler| sampler.field(field)), field, level + 1))
         });
-        present.hinted(Hint { absent: offers.collect(), ..Hint::default() })
+        present.hinted(Hint { absent: suggestions.collect(), ..Hint::default() })
     }
 
     fn field(&mut self, value: &Value, field: &FieldDescriptor, level: usize) -> Value {
@@ -65,7 +67,7 @@ impl Hinter {
             }
             (Value::List(items), _) if field.is_list() => {
                 let list = self.items(items, |hinter, item| hinter.item(item, field, level));
-                // With it, a list that a mutation has emptied can grow again.
+                // This suggestion lets a list grow again after a mutation has emptied it.
                 let another = (level == 0).then(|| (Text::default(), sample(|sampler| sampler.item(field))));
                 list.hinted(Hint { absent: another.into_iter().collect(), ..Hint::default() })
             }
@@ -97,7 +99,7 @@ fn scalar(value: &Value, kind: &Kind) -> Value {
         (Kind::Uint64 | Kind::Fixed64, _) => within(0, i64::MAX),
         (Kind::Double | Kind::Float, _) => one_of(value, ["NaN", "Infinity", "-Infinity"].map(Value::text)),
         (Kind::Enum(members), _) => one_of(value, members.values().map(|member| Value::text(member.name()))),
-        // Mutators change the content, not its base64.
+        // Decode the value, so that mutators change the content and not its base64.
         (Kind::Bytes, Value::Encoded(encoded)) if matches!(encoded.codec, Codec::Base64 { .. }) => {
             value.clone()
         }
@@ -108,14 +110,16 @@ fn scalar(value: &Value, kind: &Kind) -> Value {
     }
 }
 
-fn known_type(value: &Value, known: Known, message: &MessageDescriptor) -> Value {
+fn well_known_type(value: &Value, known: WellKnown, message: &MessageDescriptor) -> Value {
     match known {
-        Known::Wrapper => message.fields().next().map_or(value.clone(), |inner| scalar(value, &inner.kind())),
-        // As plain fields, they can leave the range that their own forms can spell.
-        Known::Timestamp | Known::Duration => {
+        WellKnown::Wrapper => {
+            message.fields().next().map_or(value.clone(), |inner| scalar(value, &inner.kind()))
+        }
+        // Written as plain fields, these can take values that their JSON forms cannot express.
+        WellKnown::Timestamp | WellKnown::Duration => {
             one_of(value, [Value::map([("seconds", Value::Integer(1)), ("nanos", Value::Integer(1))])])
         }
-        Known::Any => {
+        WellKnown::Any => {
             let is_own = |other: &MessageDescriptor| {
                 other.parent_message().is_none() && other.package_name() != "google.protobuf"
             };
@@ -134,7 +138,13 @@ fn pack(message: &MessageDescriptor) -> Value {
 }
 
 fn sample(make: impl FnOnce(&mut Sampler) -> Value) -> Value {
-    make(&mut Sampler { fill: Fill::Full, arm: 0, levels: 1, room: OFFER_FIELDS, tie: &mut |_| Tie::Any })
+    make(&mut Sampler {
+        fill: Fill::Full,
+        arm: 0,
+        levels: 1,
+        budget: SUGGESTION_FIELDS,
+        choose: &mut |_| FieldChoice::Any,
+    })
 }
 
 fn one_of(value: &Value, choices: impl IntoIterator<Item = Value>) -> Value {

@@ -1,46 +1,47 @@
-//! Values that a service is likely to accept, going by a field's type and name.
+//! Generates values that a service is likely to accept, based on a field's type and name.
 
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor, OneofDescriptor};
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::time::{DAY_MS, HOUR_MS};
 use spanfuzz_ir::{Mark, Value, guess};
 
-use spanfuzz_protobuf::message::{BASE64, Known};
+use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
-/// Fields in a syntax of the service's own, where any guess is refused. Only mutations add them.
+/// Fields in a service-specific syntax, where any guess would be rejected. Only mutations add them.
 const OPAQUE: [&str; 7] =
     ["cursor", "filter", "order_by", "orderBy", "page_token", "pageToken", "resume_token"];
 
-/// The ends of the names of members that stand for no choice.
-const NO_CHOICE: [&str; 5] = ["UNSPECIFIED", "UNKNOWN", "UNDEFINED", "INVALID", "UNSET"];
+/// Suffixes of the enum members that mean "not set".
+const UNSET_SUFFIXES: [&str; 5] = ["UNSPECIFIED", "UNKNOWN", "UNDEFINED", "INVALID", "UNSET"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fill {
-    /// Only what names an object, and what is required.
-    Least,
+    /// Only the fields that identify an object, and required fields.
+    Minimal,
     Full,
 }
 
-/// What the place of a field in a sequence asks for.
-pub enum Tie {
+/// How a field must be filled, given the other calls in the sequence.
+pub enum FieldChoice {
     Any,
     Absent,
-    To(Value),
+    Value(Value),
 }
 
 pub struct Sampler<'a> {
     pub fill: Fill,
-    /// Which arm of each union is filled, counting round.
+    /// Which arm of each `oneof` is filled, modulo its number of arms.
     pub arm: usize,
-    /// How many more levels of messages, and how many more fields, may be filled.
+    /// How many more levels of messages may be filled.
     pub levels: usize,
-    pub room: usize,
-    pub tie: &'a mut dyn FnMut(&FieldDescriptor) -> Tie,
+    /// How many more fields may be filled.
+    pub budget: usize,
+    pub choose: &'a mut dyn FnMut(&FieldDescriptor) -> FieldChoice,
 }
 
 impl Sampler<'_> {
     pub fn message(&mut self, message: &MessageDescriptor) -> Value {
-        if let Some(known) = Known::of(message) {
+        if let Some(known) = WellKnown::of(message) {
             return self.known(known, message);
         }
         let arm = self.arm;
@@ -54,18 +55,27 @@ impl Sampler<'_> {
 
     fn entry(&mut self, field: &FieldDescriptor) -> Option<Value> {
         let (kind, is_required) = (field.kind(), field.cardinality() == Cardinality::Required);
-        let inner = kind.as_message().filter(|message| Known::of(message).is_none());
-        self.room = self.room.checked_sub(1).filter(|_| inner.is_none() || self.levels > 0)?;
-        match (self.tie)(field) {
-            Tie::To(value) => return Some(if field.is_list() { Value::list([value]) } else { value }),
-            Tie::Absent if !is_required => return None,
+        let inner = kind.as_message().filter(|message| WellKnown::of(message).is_none());
+        if inner.is_some() && self.levels == 0 {
+            return None;
+        }
+        self.budget = self.budget.checked_sub(1)?;
+        match (self.choose)(field) {
+            FieldChoice::Value(value) => {
+                return Some(if field.is_list() { Value::list([value]) } else { value });
+            }
+            FieldChoice::Absent if !is_required => return None,
             _ => {}
         }
         if is_required || (self.fill == Fill::Full && !OPAQUE.contains(&field.name())) {
             return Some(self.field(field));
         }
-        let holder = inner.filter(|_| !field.is_list() && !field.is_map()).map(|_| self.field(field));
-        holder.filter(|holder| holder.children().next().is_some())
+        if inner.is_none() || field.is_list() || field.is_map() {
+            return None;
+        }
+        // An optional message is kept only if something inside it had to be filled.
+        let nested = self.field(field);
+        if nested.children().next().is_some() { Some(nested) } else { None }
     }
 
     pub fn field(&mut self, field: &FieldDescriptor) -> Value {
@@ -79,14 +89,16 @@ impl Sampler<'_> {
         }
     }
 
-    /// One value of a field, even if it repeats.
+    /// Returns a single value for a field, even a repeated one.
     pub fn item(&mut self, field: &FieldDescriptor) -> Value {
         match field.kind() {
-            Kind::Message(message) if Known::of(&message) == Some(Known::FieldMask) => mask(field),
-            Kind::Message(message) if Known::of(&message) == Some(Known::Timestamp) && is_end(field) => {
+            Kind::Message(message) if WellKnown::of(&message) == Some(WellKnown::FieldMask) => mask(field),
+            Kind::Message(message)
+                if WellKnown::of(&message) == Some(WellKnown::Timestamp) && is_range_end(field) =>
+            {
                 Value::text("2030-01-18T10:00:00Z").marked(Mark::Time { offset_ms: 3 * DAY_MS })
             }
-            Kind::Message(message) if Known::of(&message) == Some(Known::Wrapper) => {
+            Kind::Message(message) if WellKnown::of(&message) == Some(WellKnown::Wrapper) => {
                 message.fields().next().map(|inner| scalar(&inner.kind(), field.name())).unwrap_or_default()
             }
             Kind::Message(message) => {
@@ -100,19 +112,21 @@ impl Sampler<'_> {
         }
     }
 
-    fn known(&mut self, known: Known, message: &MessageDescriptor) -> Value {
+    fn known(&mut self, known: WellKnown, message: &MessageDescriptor) -> Value {
         match known {
-            Known::Any => Value::map([
+            WellKnown::Any => Value::map([
                 ("@type", Value::text("type.googleapis.com/google.protobuf.StringValue")),
                 ("value", Value::text("text")),
             ]),
-            Known::Duration => Value::text("30s"),
-            Known::FieldMask => Value::text(""),
-            Known::ListValue => Value::list([Value::text("item"), Value::Integer(1)]),
-            Known::Struct => Value::map([("name", Value::text("text")), ("count", Value::Integer(1))]),
-            Known::Timestamp => Value::text("2030-01-15T10:00:00Z").marked(Mark::Time { offset_ms: HOUR_MS }),
-            Known::Value => Value::text("text"),
-            Known::Wrapper => message.fields().next().map(|inner| self.item(&inner)).unwrap_or_default(),
+            WellKnown::Duration => Value::text("30s"),
+            WellKnown::FieldMask => Value::text(""),
+            WellKnown::ListValue => Value::list([Value::text("item"), Value::Integer(1)]),
+            WellKnown::Struct => Value::map([("name", Value::text("text")), ("count", Value::Integer(1))]),
+            WellKnown::Timestamp => {
+                Value::text("2030-01-15T10:00:00Z").marked(Mark::Time { offset_ms: HOUR_MS })
+            }
+            WellKnown::Value => Value::text("text"),
+            WellKnown::Wrapper => message.fields().next().map(|inner| self.item(&inner)).unwrap_or_default(),
         }
     }
 }
@@ -126,7 +140,7 @@ pub fn scalar(kind: &Kind, name: &str) -> Value {
         Kind::Bool => Value::Bool(false),
         Kind::Double | Kind::Float => Value::Number("1.5".into()),
         Kind::Enum(members) => {
-            let is_choice = |name: &str| !NO_CHOICE.iter().any(|end| name.to_uppercase().ends_with(end));
+            let is_choice = |name: &str| !UNSET_SUFFIXES.iter().any(|end| name.to_uppercase().ends_with(end));
             let chosen = members.values().find(|member| is_choice(member.name()));
             chosen.map_or(Value::Integer(0), |member| Value::text(member.name()))
         }
@@ -135,16 +149,17 @@ pub fn scalar(kind: &Kind, name: &str) -> Value {
     }
 }
 
-/// Whether a field is the later end of a range, which a service wants after the earlier.
-fn is_end(field: &FieldDescriptor) -> bool {
+/// Returns true if a field is the end of a range, which a service expects to come after the start.
+fn is_range_end(field: &FieldDescriptor) -> bool {
     guess::any_of(&words(field.name().as_bytes()), guess::HIGH)
 }
 
-/// A mask names fields of the message beside it. The last plain one is seldom what identifies that.
+/// A field mask names fields of a sibling message. This picks its last string field, which is rarely its
+/// identifier.
 fn mask(field: &FieldDescriptor) -> Value {
     let holder = field.parent_message();
     let mut beside = holder.fields().filter_map(|other| other.kind().as_message().cloned());
-    let masked = beside.find(|message| Known::of(message).is_none());
+    let masked = beside.find(|message| WellKnown::of(message).is_none());
     let plain =
         masked.and_then(|message| message.fields().filter(|field| field.kind() == Kind::String).last());
     Value::text(plain.as_ref().map_or("", FieldDescriptor::name))

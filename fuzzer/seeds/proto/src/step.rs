@@ -1,6 +1,6 @@
 //! Builds the step for a gRPC call. It has HTTP's `method`, `path`, `headers` and `body`, plus the method's `schema`.
 
-use spanfuzz_ir::{Codec, Hint, Mark, Operation, ProtocolId, Step, StepId, Value};
+use spanfuzz_ir::{Codec, Hint, Mark, Operation, Part, ProtocolId, Step, StepId, Value};
 use spanfuzz_protobuf::{GRPC, Method, SCHEMA};
 
 use crate::hints::hinted_body;
@@ -17,10 +17,10 @@ pub fn step(method: &Method, id: StepId, headers: &Value, body: Value) -> Step {
         plain => plain,
     };
     let request = Value::map([
-        ("method", Value::text(GRPC).marked(Mark::Pinned)),
-        ("path", Value::text(path.as_str()).marked(Mark::Pinned)),
-        ("headers", hinted_headers(headers)),
-        ("body", Value::encoded(Codec::Json, hinted_body(body, method.descriptor()), None)),
+        (Part::Method.name(), Value::text(GRPC).marked(Mark::Pinned)),
+        (Part::Path.name(), Value::text(path.as_str()).marked(Mark::Pinned)),
+        (Part::Headers.name(), hinted_headers(headers)),
+        (Part::Body.name(), Value::encoded(Codec::Json, hinted_body(body, method.descriptor()), None)),
         (SCHEMA, Value::Bytes(method.schema().clone()).marked(Mark::Pinned)),
     ]);
     Step {

@@ -1,4 +1,4 @@
-//! Turns captured exchanges into the lines of a file, on a thread of its own. The file only ever holds whole lines.
+//! Writes captured exchanges as lines of a file, on its own thread. The file only ever holds complete lines.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -19,21 +19,21 @@ use crate::relay::grpc;
 use crate::users::Users;
 use crate::{Config, Error};
 
-/// When this many bytes wait to be written, further exchanges are lost rather than delayed.
+/// While this many bytes are waiting to be written, more exchanges are dropped, so that traffic is not delayed.
 const MAX_WAITING: usize = 64 << 20;
 
-/// What became of the exchanges.
+/// Counts what happened to the exchanges.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     pub recorded: u64,
-    /// Those of users outside the sample.
+    /// Exchanges of users outside the sample.
     pub unsampled: u64,
-    /// Those whose request body was too long, cut short, compressed with something other than gzip, or a gRPC
-    /// message that the schema does not describe.
+    /// Exchanges whose request body was too long, truncated, compressed with something other than gzip, or a gRPC
+    /// message that is not in the schema.
     pub unreadable: u64,
-    /// Those that came faster than they could be written.
+    /// Exchanges that arrived faster than they could be written.
     pub lost: u64,
-    /// Not exchanges, but users' visits that did not reach the broker.
+    /// The number of visits, not exchanges, that did not reach the sink.
     pub unpublished: u64,
 }
 
@@ -52,7 +52,8 @@ struct Backlog {
 
 impl Inbox {
     pub fn offer(&self, exchange: Exchange) {
-        let (size, Backlog { bytes, lost }) = (exchange.size(), &*self.backlog);
+        let size = exchange.size();
+        let Backlog { bytes, lost } = &*self.backlog;
         let has_room =
             bytes.fetch_update(Relaxed, Relaxed, |waiting| (waiting < MAX_WAITING).then_some(waiting + size));
         if has_room.is_err() || self.sender.send(Some(exchange)).is_err() {
@@ -86,27 +87,25 @@ impl Journal {
         self.inbox.clone()
     }
 
-    /// Waits until all that was offered is written.
+    /// Waits until everything that was offered has been written.
     pub fn close(self) -> Result<Summary, Error> {
-        // If the thread has ended, its result says why.
+        // If the thread has already ended, its result has the reason.
         let _ = self.inbox.sender.send(None);
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
-/// Opens a recording to add to it. A new one is for its owner's eyes only.
+/// Opens a recording for appending. A new file is readable only by its owner.
 fn open(path: &Path) -> Result<File, Error> {
     let failed = |source| Error::Write { path: path.into(), source };
     let mut file =
         OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path).map_err(failed)?;
     let length = file.metadata().map_err(failed)?.len();
     if length > 0 {
-        let (mut first, mut last) = (Vec::new(), [0]);
-        (&file)
-            .take(64)
-            .read_to_end(&mut first)
-            .and_then(|_| file.read_exact_at(&mut last, length - 1))
-            .map_err(failed)?;
+        let mut first = Vec::new();
+        let mut last = [0];
+        (&file).take(64).read_to_end(&mut first).map_err(failed)?;
+        file.read_exact_at(&mut last, length - 1).map_err(failed)?;
         if !first.starts_with(br#"{"spanfuzz":"#) {
             return Err(Error::Occupied(path.into()));
         }
@@ -135,16 +134,17 @@ impl Writer {
         let mut written = Ok(());
         while let Some(exchange) = self.next(receiver, warn) {
             backlog.bytes.fetch_sub(exchange.size(), Relaxed);
-            if let Err(error) = self.take(exchange) {
+            if let Err(error) = self.record(exchange) {
                 warn(&format!("{error}\nTraffic is still forwarded, but no longer written to the file."));
-                (self.file, written) = (None, Err(error));
+                self.file = None;
+                written = Err(error);
             }
         }
         let unpublished = self.publisher.map_or(0, |publisher| publisher.close(warn));
         written.map(|()| Summary { lost: backlog.lost.load(Relaxed), unpublished, ..self.summary })
     }
 
-    /// The publisher has this thread while there is nothing to write.
+    /// Returns the next exchange. While there is none, the publisher uses this thread.
     fn next(&mut self, receiver: &Receiver<Option<Exchange>>, warn: &impl Fn(&str)) -> Option<Exchange> {
         let Some(publisher) = &mut self.publisher else { return receiver.recv().ok()? };
         loop {
@@ -156,10 +156,13 @@ impl Writer {
         }
     }
 
-    fn take(&mut self, mut exchange: Exchange) -> Result<(), Error> {
-        let method = exchange.grpc.take().inspect(|method| grpc::translate(&mut exchange, method));
+    fn record(&mut self, mut exchange: Exchange) -> Result<(), Error> {
+        let method = exchange.grpc.take();
+        if let Some(method) = &method {
+            grpc::translate(&mut exchange, method);
+        }
         let masked = self.masker.mask(&exchange);
-        let user = self.users.identify(&exchange, &masked.sent, &masked.answered);
+        let user = self.users.identify(&exchange, &masked.sent, &masked.received);
         match masked.request {
             _ if !self.users.is_sampled(user) => self.summary.unsampled += 1,
             None => self.summary.unreadable += 1,
@@ -173,14 +176,14 @@ impl Writer {
                     response: masked.response,
                     schema: method.map(|method| recording::Schema::new(method.schema())),
                 };
-                self.put(user, &line)?;
+                self.write_line(user, &line)?;
                 self.summary.recorded += 1;
             }
         }
         Ok(())
     }
 
-    fn put(&mut self, user: u64, line: &Line) -> Result<(), Error> {
+    fn write_line(&mut self, user: u64, line: &Line) -> Result<(), Error> {
         let mut bytes = serde_json::to_vec(line).expect("a line is plain data");
         bytes.push(b'\n');
         if let Some(publisher) = &mut self.publisher {
@@ -192,7 +195,7 @@ impl Writer {
 }
 
 fn append(file: &mut File, line: &[u8]) -> io::Result<()> {
-    let whole = file.metadata()?.len();
-    // A full disk may take half a line.
-    file.write_all(line).inspect_err(|_| drop(file.set_len(whole)))
+    let length = file.metadata()?.len();
+    // A full disk may accept only part of the line.
+    file.write_all(line).inspect_err(|_| drop(file.set_len(length)))
 }

@@ -1,6 +1,7 @@
-//! Takes credentials and dropped fields out of an exchange, inside any encoding. Their names stay.
+//! Masks the credentials and dropped fields of an exchange, inside any encoding. Their names are kept.
 //!
-//! A first pass finds them by name. A second masks them, and their values wherever else the exchange repeats them.
+//! The first pass finds them by name. The second masks them, and also their values wherever the exchange repeats
+//! them.
 
 use spanfuzz_import::loose;
 use spanfuzz_import::recording::{Body, Request, Response};
@@ -10,17 +11,17 @@ use spanfuzz_ir::{Codec, MASK, Mark, Text, Value, codec};
 
 use crate::capture::{Exchange, Message};
 
-/// A shorter value would also be found in unrelated text.
-const SHORTEST_SOUGHT: usize = 6;
+/// A shorter value is not searched for in the rest of the exchange, since it would also match unrelated text.
+const MIN_REPEATED_LENGTH: usize = 6;
 
-/// So many values of one exchange are sought in its other text.
-const MAX_SOUGHT: usize = 64;
+/// At most this many values are searched for in the rest of an exchange.
+const MAX_REPEATED: usize = 64;
 
 const NAME_FIELDS: [&str; 8] =
     ["account", "clientid", "email", "identifier", "login", "name", "user", "username"];
 
-/// A value that was masked, or that says whose exchange this is.
-pub struct Clue {
+/// A value that was masked, or that identifies the user.
+pub struct Identifier {
     pub kind: Kind,
     pub value: Text,
 }
@@ -39,20 +40,20 @@ pub enum Kind {
 }
 
 pub struct Masked {
-    /// `None` if its body could not be searched.
+    /// `None` if the request's body could not be searched.
     pub request: Option<Request>,
     pub response: Option<Response>,
-    pub sent: Vec<Clue>,
-    pub answered: Vec<Clue>,
+    pub sent: Vec<Identifier>,
+    pub received: Vec<Identifier>,
 }
 
 pub struct Masker {
     dropped: Vec<Vec<u8>>,
 }
 
-/// What a key is the name of.
+/// What the keys of a map are the names of.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Among {
+enum Scope {
     Headers,
     Cookies,
     /// Only the first entry of `Set-Cookie` is a cookie.
@@ -62,7 +63,7 @@ enum Among {
     Fields,
 }
 
-/// A message's parts, decoded.
+/// The decoded parts of a message.
 struct Parts {
     target: Value,
     headers: Value,
@@ -75,7 +76,7 @@ impl Masker {
             dropped: dropped
                 .iter()
                 .flat_map(|names| names.split(','))
-                .map(|name| own_name(name.as_bytes()))
+                .map(|name| normalised_name(name.as_bytes()))
                 .collect(),
         }
     }
@@ -85,22 +86,31 @@ impl Masker {
         let mut response =
             exchange.response.as_ref().map(|(status, message)| (*status, Parts::new("", message)));
 
-        let mut search = Pass { masker: self, sought: &[], clues: Vec::new(), fields: Among::Fields };
+        let mut search =
+            Pass { masker: self, known_secrets: &[], identifiers: Vec::new(), fields: Scope::Fields };
         search.message(&request);
-        let sent = std::mem::take(&mut search.clues);
-        // In the answer to a login, even a `session` or a `key` is a credential if its value looks like one.
-        let fields = if sent.iter().any(|clue| clue.kind == Kind::Password) {
-            Among::Parameters
+        let sent = std::mem::take(&mut search.identifiers);
+        // In the response to a login, even a `session` or a `key` is a credential if its value looks like one.
+        let fields = if sent.iter().any(|identifier| identifier.kind == Kind::Password) {
+            Scope::Parameters
         } else {
-            Among::Fields
+            Scope::Fields
         };
         search.fields = fields;
-        response.iter().for_each(|(_, parts)| drop(search.message(parts)));
-        let answered = search.clues;
+        if let Some((_, parts)) = &response {
+            search.message(parts);
+        }
+        let received = search.identifiers;
 
-        let secrets = sent.iter().chain(&answered).filter(|clue| is_sought(clue));
-        let sought: Vec<Text> = secrets.map(|clue| clue.value.clone()).take(MAX_SOUGHT).collect();
-        let mut pass = Pass { masker: self, sought: &sought, clues: Vec::new(), fields: Among::Fields };
+        let secrets = sent.iter().chain(&received).filter(|identifier| is_masked_everywhere(identifier));
+        let known_secrets: Vec<Text> =
+            secrets.map(|identifier| identifier.value.clone()).take(MAX_REPEATED).collect();
+        let mut pass = Pass {
+            masker: self,
+            known_secrets: &known_secrets,
+            identifiers: Vec::new(),
+            fields: Scope::Fields,
+        };
         request = pass.message(&request);
         pass.fields = fields;
         response = response.map(|(status, parts)| (status, pass.message(&parts)));
@@ -115,22 +125,22 @@ impl Masker {
             let body = Body::new(&parts.body.as_ref().unwrap_or(&Value::Null).bytes());
             Response { status, headers: parts.header_lines(), body }
         });
-        Masked { request, response, sent, answered }
+        Masked { request, response, sent, received }
     }
 
     fn is_dropped(&self, key: &[u8]) -> bool {
-        !self.dropped.is_empty() && self.dropped.contains(&own_name(key))
+        !self.dropped.is_empty() && self.dropped.contains(&normalised_name(key))
     }
 }
 
-/// A plain word is not sought: with the password `password`, that would mask half the exchange.
-fn is_sought(Clue { kind, value }: &Clue) -> bool {
+/// A plain word is not searched for. With the password `password`, that would mask half of the exchange.
+fn is_masked_everywhere(Identifier { kind, value }: &Identifier) -> bool {
     let is_word = value.len() < 12 && value.iter().all(u8::is_ascii_lowercase);
-    *kind != Kind::Name && value.len() >= SHORTEST_SOUGHT && !is_word
+    *kind != Kind::Name && value.len() >= MIN_REPEATED_LENGTH && !is_word
 }
 
-/// `user[first_name]`, `ns:firstName` and `First-Name` are all `firstname`.
-fn own_name(key: &[u8]) -> Vec<u8> {
+/// Normalises `user[first_name]`, `ns:firstName` and `First-Name` to `firstname`.
+fn normalised_name(key: &[u8]) -> Vec<u8> {
     let mut parts = key.rsplit(|byte| b".:[]".contains(byte));
     let last = parts.find(|part| !part.iter().all(u8::is_ascii_digit)).unwrap_or(key);
     last.iter()
@@ -140,7 +150,7 @@ fn own_name(key: &[u8]) -> Vec<u8> {
 }
 
 impl Parts {
-    /// A gzip body is stored inflated.
+    /// A gzip body is stored decompressed.
     fn new(target: &str, message: &Message) -> Self {
         let header = |name| message.header(name);
         let body = message.body.as_deref().and_then(|body| {
@@ -154,8 +164,8 @@ impl Parts {
         let kept =
             message.headers.iter().filter(|(name, _)| !is_reserved(name) && name != "content-encoding");
         let headers = kept.map(|(name, value)| {
-            let cookies = name.ends_with(b"cookie").then(|| Codec::Cookies.infer(value));
-            (name.clone(), cookies.flatten().unwrap_or_else(|| codec::infer(value)))
+            let cookies = if name.ends_with(b"cookie") { Codec::Cookies.infer(value) } else { None };
+            (name.clone(), cookies.unwrap_or_else(|| codec::infer(value)))
         });
         Self {
             target: Codec::Url.infer(target.as_bytes()).unwrap_or_default(),
@@ -172,40 +182,41 @@ impl Parts {
     }
 }
 
-/// One walk over an exchange, which gives masked parts and gathers clues.
+/// One pass over an exchange. It returns the masked parts, and collects identifiers.
 struct Pass<'a> {
     masker: &'a Masker,
     /// The values that the first pass found.
-    sought: &'a [Text],
-    clues: Vec<Clue>,
-    /// How the keys of JSON and its like are judged.
-    fields: Among,
+    known_secrets: &'a [Text],
+    identifiers: Vec<Identifier>,
+    /// The scope for the keys of JSON and similar formats.
+    fields: Scope,
 }
 
 impl Pass<'_> {
     fn message(&mut self, parts: &Parts) -> Parts {
         let fields = self.fields;
-        let mut masked = |part: &Value, among| self.node(part, among, None).unwrap_or_else(|| part.clone());
+        let mut masked = |part: &Value, scope| self.node(part, scope, None).unwrap_or_else(|| part.clone());
         Parts {
-            target: masked(&parts.target, Among::Fields),
-            headers: masked(&parts.headers, Among::Headers),
+            target: masked(&parts.target, Scope::Fields),
+            headers: masked(&parts.headers, Scope::Headers),
             body: parts.body.as_ref().map(|body| masked(body, fields)),
         }
     }
 
-    /// What must stand in place of a node, if anything. `secret` is the verdict on a name above it.
-    fn node(&mut self, node: &Value, among: Among, secret: Option<Kind>) -> Option<Value> {
+    /// Returns the replacement for a node, or `None` if it stays as it is. `secret` is set if an enclosing key
+    /// names a secret.
+    fn node(&mut self, node: &Value, scope: Scope, secret: Option<Kind>) -> Option<Value> {
         match node {
-            Value::Marked(marked) if marked.mark != Mark::Pinned => self.node(&marked.value, among, secret),
+            Value::Marked(marked) if marked.mark != Mark::Pinned => self.node(&marked.value, scope, secret),
             Value::Null | Value::Bool(_) | Value::Marked(_) => None,
-            Value::List(_) | Value::Map(_) => self.container(node, among, secret),
-            _ => self.atom(node, among, secret),
+            Value::List(_) | Value::Map(_) => self.container(node, scope, secret),
+            _ => self.scalar(node, scope, secret),
         }
     }
 
-    fn container(&mut self, node: &Value, among: Among, secret: Option<Kind>) -> Option<Value> {
-        let values = self.children(node, among, secret);
-        // A key can be a token too, and an XML comment is kept as a key.
+    fn container(&mut self, node: &Value, scope: Scope, secret: Option<Kind>) -> Option<Value> {
+        let values = self.children(node, scope, secret);
+        // A key can be a token too, and an XML comment is stored as a key.
         let keys: Vec<Option<Text>> = node.children().map(|(key, _)| self.loose(key?)).collect();
         if values.iter().all(Option::is_none) && keys.iter().all(Option::is_none) {
             return None;
@@ -220,97 +231,111 @@ impl Pass<'_> {
         })
     }
 
-    /// A node that is one value to its parent, be it plain or encoded.
-    fn atom(&mut self, node: &Value, among: Among, secret: Option<Kind>) -> Option<Value> {
-        let bytes = Some(node.bytes()).filter(|bytes| !bytes.is_empty())?;
+    /// Masks a node that its parent sees as one value, whether it is plain or encoded.
+    fn scalar(&mut self, node: &Value, scope: Scope, secret: Option<Kind>) -> Option<Value> {
+        let bytes = node.bytes();
+        if bytes.is_empty() {
+            return None;
+        }
         if let Some(kind) = secret.or_else(|| credentials::is_secret_value(&bytes).then_some(Kind::Key)) {
             return Some(self.hide(&bytes, kind));
         }
         match node {
-            _ if self.sought.iter().any(|sought| **sought == *bytes) => Some(Value::text(MASK)),
+            _ if self.known_secrets.iter().any(|known_secrets| **known_secrets == *bytes) => {
+                Some(Value::text(MASK))
+            }
             Value::Encoded(encoded) => {
-                let among = match encoded.codec {
-                    Codec::Cookies if matches!(among, Among::Cookies | Among::SetCookie) => among,
-                    Codec::Path => Among::Segments,
-                    Codec::Form | Codec::Pairs { .. } | Codec::Cookies => Among::Parameters,
+                let scope = match encoded.codec {
+                    Codec::Cookies if matches!(scope, Scope::Cookies | Scope::SetCookie) => scope,
+                    Codec::Path => Scope::Segments,
+                    Codec::Form | Codec::Pairs { .. } | Codec::Cookies => Scope::Parameters,
                     _ => self.fields,
                 };
-                let masked = self.node(&encoded.tree, among, None);
+                let masked = self.node(&encoded.tree, scope, None);
                 let masked = masked.map(|tree| Value::encoded(encoded.codec.clone(), tree, None));
-                // A delimiter may be part of a secret, which is then whole only at this level.
+                // A delimiter may be part of a secret, which is then only visible in the unsplit text.
                 let is_split = matches!(encoded.codec, Codec::Delimited { separator } if separator != b'\n');
-                let whole = is_split.then(|| self.loose(&masked.as_ref().unwrap_or(node).bytes()));
-                whole.flatten().map(Value::Text).or(masked)
+                if is_split && let Some(text) = self.loose(&masked.as_ref().unwrap_or(node).bytes()) {
+                    return Some(Value::Text(text));
+                }
+                masked
             }
-            // Gzip that lies past the limits of inference. Nothing can be seen in it.
+            // This gzip data was past the limits of inference, so it cannot be searched.
             Value::Bytes(_) if bytes.starts_with(b"\x1f\x8b") => Some(Value::text(MASK)),
             Value::Text(_) | Value::Bytes(_) => self.loose(&bytes).map(Value::Text),
             _ => None,
         }
     }
 
-    /// What must stand in place of each child.
-    fn children(&mut self, parent: &Value, among: Among, secret: Option<Kind>) -> Vec<Option<Value>> {
-        // In `{"name": "password", "value": "abc"}`, the key that counts is a value.
-        let label = parent.field("name").or(parent.field("key")).filter(|_| parent.field("value").is_some());
-        let label = label.map(Value::to_text);
+    /// Returns the replacement for each child, if it has one.
+    fn children(&mut self, parent: &Value, scope: Scope, secret: Option<Kind>) -> Vec<Option<Value>> {
+        // In `{"name": "password", "value": "abc"}`, the real key is the value of `name`.
+        let label =
+            parent.field("value").and(parent.field("name").or(parent.field("key"))).map(Value::to_text);
         let mut previous = &Value::Null;
         let masked = parent.children().enumerate().map(|(index, (key, child))| {
-            let key = label.as_ref().filter(|_| key.is_some_and(|key| key == "value")).or(key);
-            let verdict = match (key, among) {
-                (Some(key), Among::SetCookie) => {
-                    self.judge(key, child, Among::Cookies).filter(|_| index == 0)
+            let key = if key.is_some_and(|key| key == "value") { label.as_ref().or(key) } else { key };
+            let kind = match (key, scope) {
+                (Some(key), Scope::SetCookie) => {
+                    let kind = self.classify(key, child, Scope::Cookies);
+                    if index == 0 { kind } else { None }
                 }
-                (Some(key), _) => self.judge(key, child, among),
-                (None, Among::Segments) => {
+                (Some(key), _) => self.classify(key, child, scope),
+                (None, Scope::Segments) => {
                     let name = std::mem::replace(&mut previous, child).bytes();
                     let is_secret = looks_random(&child.bytes()) && credentials::is_secret_field(&name);
                     is_secret.then_some(Kind::Key)
                 }
                 (None, _) => None,
             };
-            let inner = match (among, key.map(|key| &**key)) {
-                (Among::Headers, Some(b"cookie")) => Among::Cookies,
-                (Among::Headers, Some(b"set-cookie")) => Among::SetCookie,
+            let inner = match (scope, key.map(|key| &**key)) {
+                (Scope::Headers, Some(b"cookie")) => Scope::Cookies,
+                (Scope::Headers, Some(b"set-cookie")) => Scope::SetCookie,
                 _ => self.fields,
             };
-            self.node(child, inner, verdict.or(secret))
+            self.node(child, inner, kind.or(secret))
         });
         masked.collect()
     }
 
-    fn judge(&mut self, key: &[u8], value: &Value, among: Among) -> Option<Kind> {
-        let name = own_name(key);
+    fn classify(&mut self, key: &[u8], value: &Value, scope: Scope) -> Option<Kind> {
+        let name = normalised_name(key);
         let bytes =
             if matches!(value, Value::List(_) | Value::Map(_)) { Text::default() } else { value.to_text() };
-        if among != Among::Headers
+        if scope != Scope::Headers
             && !bytes.is_empty()
             && NAME_FIELDS.iter().any(|field| field.as_bytes() == name)
         {
-            self.clues.push(Clue { kind: Kind::Name, value: bytes.to_ascii_lowercase().into() });
+            self.identifiers.push(Identifier { kind: Kind::Name, value: bytes.to_ascii_lowercase().into() });
         }
         let is_password = ["pass", "pw", "secret"]
             .iter()
             .any(|word| memchr::memmem::find(&name, word.as_bytes()).is_some());
-        let (is_secret, kind) = match among {
-            Among::Headers if key.eq_ignore_ascii_case(b"authorization") => (true, Kind::Bearer),
-            Among::Headers => (credentials::is_secret_header(key), Kind::Key),
-            Among::Cookies => (credentials::is_secret_cookie(key) || looks_random(&bytes), Kind::Cookie),
+        let (is_secret, kind) = match scope {
+            Scope::Headers if key.eq_ignore_ascii_case(b"authorization") => (true, Kind::Bearer),
+            Scope::Headers => (credentials::is_secret_header(key), Kind::Key),
+            Scope::Cookies => (credentials::is_secret_cookie(key) || looks_random(&bytes), Kind::Cookie),
             _ if is_password => (credentials::is_secret_field(key), Kind::Password),
-            Among::Parameters => (credentials::is_secret_parameter(key, &bytes), Kind::Key),
-            _ => (credentials::is_secret_field(key), Kind::Key),
+            Scope::Parameters => (credentials::is_secret_parameter(key, &bytes), Kind::Key),
+            Scope::SetCookie | Scope::Segments | Scope::Fields => {
+                (credentials::is_secret_field(key), Kind::Key)
+            }
         };
-        is_secret.then_some(kind).or_else(|| self.masker.is_dropped(key).then_some(Kind::Dropped))
+        if is_secret {
+            return Some(kind);
+        }
+        self.masker.is_dropped(key).then_some(Kind::Dropped)
     }
 
     fn hide(&mut self, bytes: &[u8], kind: Kind) -> Value {
         let (scheme, value) = credentials::split_scheme(bytes);
-        self.clues.push(Clue { kind, value: value.into() });
+        self.identifiers.push(Identifier { kind, value: value.into() });
         Value::text([scheme, MASK.as_bytes()].concat())
     }
 
+    /// Masks secrets in text that is not in a known encoding.
     fn loose(&self, bytes: &[u8]) -> Option<Text> {
         let is_secret = |name: &[u8]| credentials::is_secret_field(name) || self.masker.is_dropped(name);
-        loose::mask(bytes, self.sought, is_secret).map(Text::from)
+        loose::mask(bytes, self.known_secrets, is_secret).map(Text::from)
     }
 }

@@ -1,6 +1,6 @@
-//! Tells whose exchange this is, and whether that user is in the sample.
+//! Decides which user an exchange belongs to, and whether that user is in the sample.
 //!
-//! A credential that an answer hands out belongs to the user who asked. That chain keeps a login, the requests
+//! A credential that a response issues belongs to the user who sent the request. This keeps a login, the requests
 //! after it and its renewals together. Only salted hashes are kept, and the salt is never written.
 
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use ring::rand::SystemRandom;
 use spanfuzz_ir::Codec;
 
 use crate::capture::Exchange;
-use crate::mask::{Clue, Kind};
+use crate::mask::{Identifier, Kind};
 
 /// At least this many of the latest credentials are remembered, and at most twice as many.
 const REMEMBERED: usize = 500_000;
@@ -34,30 +34,34 @@ impl Users {
         user as f64 <= self.sample * u64::MAX as f64
     }
 
-    pub fn identify(&mut self, exchange: &Exchange, sent: &[Clue], answered: &[Clue]) -> u64 {
-        let hashes = |clues: &[Clue], kinds: &[Kind]| -> Vec<u64> {
-            let of_kind = |&kind| clues.iter().filter(move |clue| clue.kind == kind);
-            kinds.iter().flat_map(of_kind).map(|clue| self.hash(&clue.value)).collect()
+    pub fn identify(&mut self, exchange: &Exchange, sent: &[Identifier], received: &[Identifier]) -> u64 {
+        let hashes = |identifiers: &[Identifier], kinds: &[Kind]| -> Vec<u64> {
+            let of_kind = |&kind| identifiers.iter().filter(move |identifier| identifier.kind == kind);
+            kinds.iter().flat_map(of_kind).map(|identifier| self.hash(&identifier.value)).collect()
         };
-        // A key may be a whole application's, so it counts last.
-        let proofs = [Kind::Bearer, Kind::Cookie, Kind::Key];
-        let (presented, mut issued) = (hashes(sent, &proofs), hashes(answered, &proofs));
+        // An API key may be shared by a whole application, so it is tried last.
+        let credentials = [Kind::Bearer, Kind::Cookie, Kind::Key];
+        let presented = hashes(sent, &credentials);
+        let mut issued = hashes(received, &credentials);
         issued.retain(|credential| !presented.contains(credential));
-        // When an administrator makes an account, its name and password are not those of who asks.
-        let has_password = sent.iter().any(|clue| clue.kind == Kind::Password);
+        // When an administrator creates an account, the name and password in the request are not the
+        // administrator's.
+        let has_password = sent.iter().any(|identifier| identifier.kind == Kind::Password);
         let is_login = has_password && (presented.is_empty() || !issued.is_empty());
         let names = if is_login { hashes(sent, &[Kind::Name]) } else { Vec::new() };
 
-        // A browser has a cookie before it logs in, and what it did with that one belongs to the login.
+        // A browser has a cookie before it logs in, and its requests with that cookie belong to the same user.
         let chain = if names.is_empty() {
             presented.clone()
         } else {
             [hashes(sent, &[Kind::Cookie]), names.clone()].concat()
         };
         let known = chain.iter().find_map(|key| Some((*key, *self.recent.get(key).or(self.older.get(key))?)));
-        let user = known.map(|(_, user)| user).or(names.first().copied()).or_else(|| self.subject(sent));
-        let user =
-            user.or(presented.first().or(issued.first()).copied()).unwrap_or_else(|| self.visitor(exchange));
+        let user = (known.map(|(_, user)| user))
+            .or(names.first().copied())
+            .or_else(|| self.jwt_subject(sent))
+            .or(presented.first().or(issued.first()).copied())
+            .unwrap_or_else(|| self.anonymous(exchange));
         for key in issued.into_iter().chain(names).chain(known.map(|(key, _)| key)) {
             if self.recent.len() >= REMEMBERED {
                 self.older = mem::take(&mut self.recent);
@@ -67,14 +71,15 @@ impl Users {
         user
     }
 
-    /// Whom a JWT names. It outlasts renewals that happen elsewhere.
-    fn subject(&self, sent: &[Clue]) -> Option<u64> {
-        let mut tokens = sent.iter().filter_map(|clue| Codec::Jwt.infer(&clue.value));
+    /// Identifies a user by the subject of a JWT, which stays the same across renewals that the recorder does not
+    /// see.
+    fn jwt_subject(&self, sent: &[Identifier]) -> Option<u64> {
+        let mut tokens = sent.iter().filter_map(|identifier| Codec::Jwt.infer(&identifier.value));
         tokens.find_map(|token| Some(self.hash(&token.field("claims")?.field("sub")?.bytes())))
     }
 
-    /// Someone with no credential: an address and a browser.
-    fn visitor(&self, exchange: &Exchange) -> u64 {
+    /// Identifies a user who has no credential by IP address and user agent.
+    fn anonymous(&self, exchange: &Exchange) -> u64 {
         let header = |name| exchange.request.header(name).unwrap_or_default();
         let address =
             header("x-forwarded-for").split(|&byte| byte == b',').next().filter(|first| !first.is_empty());

@@ -1,46 +1,47 @@
-//! Gathers lines into visits: what one user did without a long pause. A campaign takes a visit as a whole.
+//! Groups lines into visits. A visit is what one user did without a long pause, and a campaign imports it as a
+//! whole.
 //!
-//! A visit is given out early, so that its seeds are fresh, and again from its start when it has grown, since a later
-//! request may need what an earlier one made.
+//! A visit is published early, so that its seeds are fresh. When it has grown, it is published again from its
+//! start, since a later request may need what an earlier one created.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// A pause this long ends a visit, as it ends a scenario in the importer.
-const END: Duration = Duration::from_secs(5 * 60);
+const END_PAUSE: Duration = Duration::from_secs(5 * 60);
 
-/// A visit that has doubled is given out at the first pause of this length.
-const LULL: Duration = Duration::from_secs(3);
+/// A visit that has doubled in length is published at the first pause of this length.
+const SHORT_PAUSE: Duration = Duration::from_secs(3);
 
-/// No line waits longer than this.
+/// Every line is published within this time.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 const MAX_LINES: usize = 256;
 const MAX_BYTES: usize = 1 << 20;
 
-/// When the open visits hold more than this, the longer idle half of them end.
+/// When the open visits hold more than this, the half that has been idle longest is ended.
 const MAX_OPEN_BYTES: usize = 64 << 20;
 
-/// A visit so far.
+/// A visit as it was when it was published.
 pub struct Visit {
-    /// The same each time that it is given out.
+    /// This is the same each time that the visit is published.
     pub name: String,
     pub text: Vec<u8>,
 }
 
-struct Open {
+struct OpenVisit {
     number: u64,
     text: Vec<u8>,
     lines: usize,
-    given: usize,
-    /// When the first line came that has not been given out.
-    waiting: Option<Instant>,
+    published: usize,
+    /// When the oldest unpublished line arrived.
+    waiting_since: Option<Instant>,
     last: Instant,
 }
 
 #[derive(Default)]
 pub struct Visits {
-    open: HashMap<u64, Open>,
+    open: HashMap<u64, OpenVisit>,
     count: u64,
 }
 
@@ -48,21 +49,32 @@ impl Visits {
     /// Returns the visit if this line fills it.
     pub fn add(&mut self, user: u64, line: &[u8], now: Instant) -> Option<Visit> {
         self.count += 1;
-        let new = Open { number: self.count, text: Vec::new(), lines: 0, given: 0, waiting: None, last: now };
+        let new = OpenVisit {
+            number: self.count,
+            text: Vec::new(),
+            lines: 0,
+            published: 0,
+            waiting_since: None,
+            last: now,
+        };
         let open = self.open.entry(user).or_insert(new);
         open.text.extend_from_slice(line);
-        (open.lines, open.last, open.waiting) = (open.lines + 1, now, open.waiting.or(Some(now)));
+        open.lines += 1;
+        open.last = now;
+        open.waiting_since.get_or_insert(now);
         let is_full = open.lines >= MAX_LINES || open.text.len() >= MAX_BYTES;
-        is_full.then(|| self.open.remove(&user)?.give(user))?
+        if is_full { self.open.remove(&user)?.publish(user) } else { None }
     }
 
     pub fn take_due(&mut self, now: Instant) -> Vec<Visit> {
-        let (crowded_out, mut due) = (self.crowded_out(), Vec::new());
+        let eviction_time = self.eviction_time();
+        let mut due = Vec::new();
         self.open.retain(|&user, open| {
-            let has_ended = now - open.last >= END || Some(open.last) <= crowded_out;
-            let has_doubled = open.lines >= 2 * open.given && now - open.last >= LULL;
-            if has_ended || has_doubled || open.waiting.is_some_and(|since| now - since >= LONGEST_WAIT) {
-                due.extend(open.give(user));
+            let has_ended = now - open.last >= END_PAUSE || Some(open.last) <= eviction_time;
+            let has_doubled = open.lines >= 2 * open.published && now - open.last >= SHORT_PAUSE;
+            if has_ended || has_doubled || open.waiting_since.is_some_and(|since| now - since >= LONGEST_WAIT)
+            {
+                due.extend(open.publish(user));
             }
             !has_ended
         });
@@ -70,11 +82,11 @@ impl Visits {
     }
 
     pub fn take_all(&mut self) -> Vec<Visit> {
-        self.open.drain().filter_map(|(user, mut open)| open.give(user)).collect()
+        self.open.drain().filter_map(|(user, mut open)| open.publish(user)).collect()
     }
 
-    /// The time up to which visits must end, if there are too many.
-    fn crowded_out(&self) -> Option<Instant> {
+    /// If the open visits use too much memory, returns a time. Visits that have been idle since then must end.
+    fn eviction_time(&self) -> Option<Instant> {
         if self.open.values().map(|open| open.text.len()).sum::<usize>() <= MAX_OPEN_BYTES {
             return None;
         }
@@ -83,10 +95,10 @@ impl Visits {
     }
 }
 
-impl Open {
-    fn give(&mut self, user: u64) -> Option<Visit> {
-        self.waiting.take()?;
-        self.given = self.lines;
+impl OpenVisit {
+    fn publish(&mut self, user: u64) -> Option<Visit> {
+        self.waiting_since.take()?;
+        self.published = self.lines;
         Some(Visit { name: format!("{user:016x}.{}", self.number), text: self.text.clone() })
     }
 }
@@ -100,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn a_visit_is_given_out_whole_at_a_lull_and_again_when_it_has_grown() {
+    fn a_visit_is_published_at_a_pause_and_again_when_it_has_grown() {
         let (mut visits, start) = (Visits::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
         visits.add(1, b"a", at(0));

@@ -1,7 +1,7 @@
-//! All the agents of a system, as one subscriber sees them.
+//! The links from one client of the fuzzer to all the agents.
 //!
-//! A task per link files reports under the traces that are open, and redials when its agent restarts.
-//! Reports for any other trace are dropped, so memory is bounded by what is in flight.
+//! One task for each link adds reports to the open traces, and reconnects when its agent restarts. Reports for any
+//! other trace are dropped, so memory use is bounded by the requests in flight.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,44 +19,45 @@ use tokio::time::{sleep, timeout};
 use crate::{Cause, Error, Tag, TraceFlags, frame};
 use spanfuzz_observation::{Described, EdgeTable, Topics, Trace};
 
-mod filing;
 mod open;
+mod receive;
 mod replicas;
 
 pub use open::{OpenTrace, TraceWait};
-use replicas::Name;
+use replicas::Host;
 
-/// All who ask for a Sync within this time share one.
+/// All callers that need a Sync within this time share one.
 const SYNC_BATCH: Duration = Duration::from_millis(1);
 
-/// Further lines are left out until these have been taken.
-const MAX_NEWS: usize = 256;
+/// The limit on notices that wait to be taken. Any more are dropped.
+const MAX_NOTICES: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Settings {
-    /// Each is `host:port` or `tls://host:port`. A name stands for a replica at each address that it has or gains.
+    /// Each is `host:port` or `tls://host:port`. Every address that a host name resolves to, now or later, is a
+    /// replica.
     pub addresses: Vec<String>,
-    /// The authorities to trust at `tls://`, in PEM, in place of the system's.
+    /// A PEM file with the authorities to trust for `tls://`, instead of the system's.
     pub ca: Option<PathBuf>,
     pub token: String,
-    /// How long after its response a trace may take to be complete.
+    /// How long after the response a trace may take to complete.
     pub deadline: Duration,
-    /// How long work that outlives a response still counts for it.
+    /// How long work that continues after the response is still attributed to the request.
     pub linger: Duration,
 }
 
-/// What an agent has said of itself.
+/// What an agent has reported about itself.
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub address: SocketAddr,
     pub service: String,
     pub language: String,
-    /// The same in every process of one build, and meant only to be compared. Empty if it is not known.
+    /// An opaque ID that is the same in every process of one build. It is empty if unknown.
     pub build: String,
     pub edges: u64,
-    /// Reports that it had to drop.
+    /// The number of reports that it had to drop.
     pub dropped: u64,
-    /// Classes or files that it could not instrument.
+    /// The number of classes or files that it could not instrument.
     pub skipped: u64,
 }
 
@@ -65,16 +66,16 @@ pub struct Agents {
     prefix: u64,
     serials: RefCell<fastrand::Rng>,
     edges: Rc<RefCell<EdgeTable>>,
-    open: RefCell<AHashMap<u64, Waiting>>,
-    names: Vec<Name>,
-    /// The addresses that a task dials or listens to.
-    kept: RefCell<AHashSet<SocketAddr>>,
-    /// Of those, the ones that have answered.
+    open: RefCell<AHashMap<u64, PendingTrace>>,
+    hosts: Vec<Host>,
+    /// The addresses that a task is connecting to or receiving from.
+    claimed: RefCell<AHashSet<SocketAddr>>,
+    /// The links to those addresses that have responded at least once.
     links: RefCell<Vec<Rc<LinkState>>>,
     sync_wanted: Notify,
     sync_sent: watch::Sender<u64>,
-    sync_answered: Notify,
-    news: RefCell<Vec<String>>,
+    sync_acknowledged: Notify,
+    notices: RefCell<Vec<String>>,
     described: RefCell<Described>,
     dropped: Cell<u64>,
     losses: Cell<u64>,
@@ -82,18 +83,26 @@ pub struct Agents {
 }
 
 #[derive(Default)]
-struct Waiting {
+struct PendingTrace {
     trace: Trace,
     waker: Option<Waker>,
 }
 
+impl PendingTrace {
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
 struct LinkState {
     peer: RefCell<Peer>,
-    /// The last Sync that was answered. Nothing while the link is down.
+    /// The serial of the last Sync that was acknowledged, or `None` while the link is down.
     synced: Cell<Option<u64>>,
-    /// Frames that go out ahead of the next Sync.
+    /// Frames to send before the next Sync.
     outbox: RefCell<Vec<u8>>,
-    /// It has been down for so long that the campaign goes on without it.
+    /// Whether the link has been down for so long that the campaign continues without it.
     given_up: Cell<bool>,
 }
 
@@ -113,31 +122,33 @@ impl LinkState {
 }
 
 impl Agents {
-    /// Subscribes to every agent, or says which one cannot be used.
+    /// Subscribes to every agent. The error names the first one that cannot be used.
+    // RENAME: connect
     pub async fn dial(settings: Settings) -> Result<Rc<Self>, Error> {
-        // Not from the campaign's seed: two fuzzers with one seed must not share a prefix.
+        // This does not use the campaign's random seed, because two fuzzers with the same seed must not share a
+        // prefix.
         let mut serials = fastrand::Rng::with_seed(ahash::RandomState::new().hash_one(std::process::id()));
         let prefix = serials.u64(1..);
 
         let agents = Rc::new(Self {
-            names: Name::all(&settings).await?,
+            hosts: Host::all(&settings).await?,
             settings,
             prefix,
             serials: RefCell::new(serials),
             edges: Rc::default(),
             open: RefCell::default(),
-            kept: RefCell::default(),
+            claimed: RefCell::default(),
             links: RefCell::default(),
             sync_wanted: Notify::new(),
             sync_sent: watch::Sender::new(0),
-            sync_answered: Notify::new(),
-            news: RefCell::default(),
+            sync_acknowledged: Notify::new(),
+            notices: RefCell::default(),
             described: RefCell::default(),
             dropped: Cell::new(0),
             losses: Cell::new(0),
             last_lost: RefCell::default(),
         });
-        agents.link_all().await?;
+        agents.connect_all().await?;
         spawn_local(agents.clone().send_syncs());
         Ok(agents)
     }
@@ -150,7 +161,7 @@ impl Agents {
         self.links.borrow().iter().map(|link| link.peer.borrow().clone()).collect()
     }
 
-    /// By service, the known builds of the replicas whose links are up. A rolling update shows two for a while.
+    /// Returns the known builds of each service's connected replicas. During a rolling update there are two.
     pub fn builds(&self) -> BTreeMap<String, BTreeSet<String>> {
         let mut builds = BTreeMap::<_, BTreeSet<_>>::new();
         for link in self.links.borrow().iter().filter(|link| link.is_up()) {
@@ -162,74 +173,86 @@ impl Agents {
         builds
     }
 
-    /// The reports that agents had to drop, on all links so far.
+    /// Returns the total number of reports that agents had to drop.
     pub fn dropped(&self) -> u64 {
         self.dropped.get()
     }
 
-    /// If every link is down, the error that says so.
+    /// Returns an error if every link is down.
+    // RENAME: all_links_down
     pub fn silence(&self) -> Option<Error> {
         let links = self.links.borrow();
-        let address = links.first().filter(|_| links.iter().all(|link| !link.is_up()))?.peer.borrow().address;
+        if links.iter().any(|link| link.is_up()) {
+            return None;
+        }
+        let address = links.first()?.peer.borrow().address;
         Some(Error { address: address.to_string(), cause: Cause::Closed })
     }
 
-    /// Links lost, regained and joined, and reports dropped, since the last call, as lines for the user.
+    /// Takes the notices for the user about lost, restored and new links, and about dropped reports.
+    // RENAME: take_notices
     pub fn take_news(&self) -> Vec<String> {
-        self.news.take()
+        self.notices.take()
     }
 
     /// Starts to collect the reports for one request.
-    pub fn open_trace(&self, ask: TraceFlags) -> OpenTrace<'_> {
+    pub fn open_trace(&self, flags: TraceFlags) -> OpenTrace<'_> {
         let serial = self.serials.borrow_mut().u64(..);
-        self.open.borrow_mut().insert(serial, Waiting::default());
-        OpenTrace { agents: self, tag: Tag { prefix: self.prefix, serial, ask }, losses: self.losses() }
+        self.open.borrow_mut().insert(serial, PendingTrace::default());
+        OpenTrace {
+            agents: self,
+            tag: Tag { prefix: self.prefix, serial, ask: flags },
+            losses: self.losses(),
+        }
     }
 
-    /// What the agents have not yet told of these topics. A slow agent's part comes with a later call.
+    /// Returns what the agents have not yet described about these topics. A slow agent's part is returned by a
+    /// later call.
     pub async fn describe(&self, topics: Topics) -> Described {
-        self.tell(&frame::describe(topics)).await;
+        self.broadcast(&frame::describe(topics)).await;
         self.described.take()
     }
 
-    /// How often a link has been lost.
+    /// Returns how many times a link has been lost.
     pub fn losses(&self) -> u64 {
         self.losses.get()
     }
 
-    /// The service whose link was lost last.
+    /// Returns the service whose link was lost most recently.
     pub fn last_lost(&self) -> String {
         self.last_lost.borrow().clone()
     }
 
-    /// From now on, the links that are down are not [`Agents::lost`], until they are lost again.
+    /// Excludes the links that are down from [`Agents::lost`], until they are restored and lost again.
     pub fn give_up(&self) {
-        self.links.borrow().iter().for_each(|link| link.given_up.set(!link.is_up()));
+        for link in self.links.borrow().iter() {
+            link.given_up.set(!link.is_up());
+        }
     }
 
-    /// The services whose links are down.
+    /// Returns the services whose links are down.
     pub fn lost(&self) -> Vec<String> {
         let links = self.links.borrow();
         let down = links.iter().filter(|link| !link.is_up() && !link.given_up.get());
         down.map(|link| link.peer.borrow().service.clone()).collect()
     }
 
-    /// Sends a frame on every link, and returns when each has dealt with it, or at the deadline.
-    async fn tell(&self, frame: &[u8]) {
+    /// Sends a frame on every link, and waits until every agent has processed it or the deadline has passed.
+    async fn broadcast(&self, frame: &[u8]) {
         for link in self.links.borrow().iter().filter(|link| link.is_up()) {
             link.outbox.borrow_mut().extend(frame);
         }
         let _ = timeout(self.settings.deadline, self.sync()).await;
     }
 
-    /// Returns when every report that an agent had queued before the call has been filed.
+    /// Waits until every report that an agent had queued before this call has been received.
     async fn sync(&self) {
         let wanted = *self.sync_sent.borrow() + 1;
         while self.links.borrow().iter().any(|link| link.synced.get().is_some_and(|synced| synced < wanted)) {
             if *self.sync_sent.borrow() < wanted {
                 self.sync_wanted.notify_one();
             }
-            self.sync_answered.notified().await;
+            self.sync_acknowledged.notified().await;
         }
     }
 
@@ -241,10 +264,10 @@ impl Agents {
         }
     }
 
-    fn note(&self, line: String) {
-        let mut news = self.news.borrow_mut();
-        if news.len() < MAX_NEWS {
-            news.push(line);
+    fn notify(&self, line: String) {
+        let mut notices = self.notices.borrow_mut();
+        if notices.len() < MAX_NOTICES {
+            notices.push(line);
         }
     }
 }

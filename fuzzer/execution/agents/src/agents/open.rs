@@ -1,4 +1,4 @@
-//! One request's trace, from its tag until it is settled.
+//! One request's trace, from when it is tagged until all of its reports have arrived.
 
 use std::future::poll_fn;
 use std::task::Poll;
@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Agents, Settings, Waiting};
+use super::{Agents, PendingTrace, Settings};
 use crate::{Tag, frame};
 use spanfuzz_observation::Trace;
 
-/// How long a message may take through its broker and its subscriber. No protocol says whether it has one.
-const DELIVERY: Duration = Duration::from_millis(300);
+/// How long a message may take to pass through the broker and its subscriber. No protocol reveals whether there is
+/// a subscriber.
+const DELIVERY_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// How sure to be that a trace has no span that nobody promised.
+/// How thoroughly to wait for spans that no acknowledgement has announced.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TraceWait {
-    /// Look for such spans only behind a call that was not acknowledged.
+    /// Look for such spans only after a call that was not acknowledged.
     Quick,
+    /// Always look for them.
     Thorough,
 }
 
@@ -25,7 +27,7 @@ pub enum TraceWait {
 pub struct OpenTrace<'a> {
     pub(super) agents: &'a Agents,
     pub(super) tag: Tag,
-    /// When more links than this have been lost, there is no use in waiting.
+    /// The number of lost links when the trace was opened. If that grows, there is no point in waiting.
     pub(super) losses: u64,
 }
 
@@ -34,59 +36,63 @@ impl OpenTrace<'_> {
         self.tag
     }
 
-    /// Tells the agents that this message, which has no room for a tag, is about to be published.
+    /// Tells the agents that this message, which cannot carry a tag, is about to be published.
     pub async fn announce(&self, topic: &[u8], payload: &[u8]) {
-        self.agents.tell(&frame::expect(topic, payload, self.tag)).await;
+        self.agents.broadcast(&frame::expect(topic, payload, self.tag)).await;
     }
 
-    /// Waits until a subscriber has handled the message that was published at `sent`, or no longer may.
+    /// Waits until a subscriber has handled the message that was published at `sent`, or until that times out.
+    // RENAME: wait_for_delivery
     pub async fn delivery(&self, sent: Instant) {
-        if !self.agents.names.is_empty() {
-            let _ = timeout_at(sent + DELIVERY, self.until(|trace| !trace.spans.is_empty())).await;
+        if !self.agents.hosts.is_empty() {
+            let _ = timeout_at(sent + DELIVERY_TIMEOUT, self.until(|trace| !trace.spans.is_empty())).await;
         }
     }
 
-    /// Waits until the trace is settled, or until the deadline that began when its request was `answered`.
-    pub async fn close(self, acknowledged: Vec<u64>, answered: Instant, care: TraceWait) -> Trace {
-        if self.agents.names.is_empty() {
+    /// Waits until all reports have arrived, or until the deadline. The deadline is counted from the time of the
+    /// response.
+    pub async fn close(self, acknowledged: Vec<u64>, responded: Instant, wait: TraceWait) -> Trace {
+        if self.agents.hosts.is_empty() {
             return Trace::default();
         }
-        self.with(|waiting| waiting.trace.acknowledged = acknowledged);
+        self.with(|pending| pending.trace.acknowledged = acknowledged);
         let Settings { deadline, linger, .. } = self.agents.settings;
-        let mut limit = answered + deadline;
-        let mut settled = std::pin::pin!(self.settle(care));
-        if timeout_at(limit, &mut settled).await.is_err() && self.with(|waiting| waiting.trace.is_working()) {
+        let mut limit = responded + deadline;
+        let mut settled = std::pin::pin!(self.settle(wait));
+        if timeout_at(limit, &mut settled).await.is_err() && self.with(|pending| pending.trace.is_working()) {
             limit += linger;
             let _ = timeout_at(limit, settled).await;
         }
-        self.with(|waiting| std::mem::take(&mut waiting.trace))
+        self.with(|pending| std::mem::take(&mut pending.trace))
     }
 
-    async fn settle(&self, care: TraceWait) {
-        let (mut spans_before_sync, mut may_deliver) = (None, true);
+    async fn settle(&self, wait: TraceWait) {
+        let mut spans_before_sync = None;
+        let mut may_deliver = true;
         loop {
             self.until(|trace| trace.is_complete() && !trace.is_working()).await;
             if self.agents.losses() > self.losses {
                 return;
             }
-            if may_deliver && self.with(|waiting| waiting.trace.has_undelivered_message()) {
-                may_deliver =
-                    timeout(DELIVERY, self.until(|trace| !trace.has_undelivered_message())).await.is_ok();
+            if may_deliver && self.with(|pending| pending.trace.has_undelivered_message()) {
+                may_deliver = timeout(DELIVERY_TIMEOUT, self.until(|trace| !trace.has_undelivered_message()))
+                    .await
+                    .is_ok();
                 continue;
             }
             let (spans, blind) =
-                self.with(|Waiting { trace, .. }| (trace.spans.len(), trace.has_blind_call()));
-            if spans_before_sync.replace(spans) == Some(spans) || (care == TraceWait::Quick && !blind) {
+                self.with(|PendingTrace { trace, .. }| (trace.spans.len(), trace.has_blind_call()));
+            if spans_before_sync.replace(spans) == Some(spans) || (wait == TraceWait::Quick && !blind) {
                 return;
             }
             self.agents.sync().await;
         }
     }
 
-    async fn until(&self, holds: impl Fn(&Trace) -> bool) {
+    async fn until(&self, condition: impl Fn(&Trace) -> bool) {
         poll_fn(|context| {
-            self.with(|Waiting { trace, waker }| {
-                if holds(trace) || self.agents.losses() > self.losses {
+            self.with(|PendingTrace { trace, waker }| {
+                if condition(trace) || self.agents.losses() > self.losses {
                     return Poll::Ready(());
                 }
                 *waker = Some(context.waker().clone());
@@ -96,7 +102,7 @@ impl OpenTrace<'_> {
         .await;
     }
 
-    fn with<T>(&self, action: impl FnOnce(&mut Waiting) -> T) -> T {
+    fn with<T>(&self, action: impl FnOnce(&mut PendingTrace) -> T) -> T {
         action(self.agents.open.borrow_mut().entry(self.tag.serial).or_default())
     }
 }

@@ -55,8 +55,8 @@ impl Client {
         tag: &[(&str, String)],
     ) -> Result<Response, Failure> {
         let CachedMethod { method, read_time } = &*self.cached(tree)?;
-        let Metadata { map, deadline, gzip, form } = Metadata::new(&request.headers, tag);
-        let (frames, body_form) = method.frames(request.body.as_deref().unwrap_or_default(), gzip);
+        let Metadata { map, deadline, gzip, validity } = Metadata::new(&request.headers, tag);
+        let (frames, body_validity) = method.frames(request.body.as_deref().unwrap_or_default(), gzip);
         let timeout = self.channel.timeout;
         let is_stream = method.descriptor().is_server_streaming();
         let deadline = deadline.filter(|&deadline| deadline < timeout);
@@ -75,8 +75,12 @@ impl Client {
                 End::Complete | End::TooLong | End::Reset => read_time.get(),
             });
         }
-        let sent =
-            Sent { method, form: form.max(body_form), has_short_deadline: deadline.is_some(), is_overdue };
+        let sent = Sent {
+            method,
+            validity: validity.max(body_validity),
+            has_short_deadline: deadline.is_some(),
+            is_overdue,
+        };
         outcome::response(&reply, &sent)
     }
 

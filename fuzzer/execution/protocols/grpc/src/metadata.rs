@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::is_reserved;
 
-use spanfuzz_protobuf::message::{BASE64, Form};
+use spanfuzz_protobuf::message::{BASE64, Validity};
 
 /// Libraries accept 8 KiB. Beyond that, some close the connection, which all calls share.
 const MAX_BYTES: usize = 7 << 10;
@@ -21,7 +21,7 @@ pub struct Metadata {
     pub map: HeaderMap,
     pub deadline: Option<Duration>,
     pub gzip: bool,
-    pub form: Form,
+    pub validity: Validity,
 }
 
 impl Metadata {
@@ -50,18 +50,18 @@ impl Metadata {
         let deadline =
             map.get_all("grpc-timeout").iter().filter_map(|value| parse_timeout(value.as_bytes())).min();
         let gzip = map.get("grpc-encoding").is_some_and(|name| name == "gzip");
-        let form = map.iter().map(|(name, value)| form(name.as_str(), value.as_bytes())).max();
-        Self { deadline, gzip, form: form.unwrap_or_default(), map }
+        let validity = map.iter().map(|(name, value)| validity(name.as_str(), value.as_bytes())).max();
+        Self { deadline, gzip, validity: validity.unwrap_or_default(), map }
     }
 }
 
-fn form(name: &str, value: &[u8]) -> Form {
+fn validity(name: &str, value: &[u8]) -> Validity {
     let is_base64 = || !value.contains(&b'-') && !value.contains(&b'_') && BASE64.decode(value).is_some();
     match name {
-        "grpc-timeout" if parse_timeout(value).is_none() => Form::Broken,
-        _ if name.ends_with("-bin") && !is_base64() => Form::Broken,
-        _ if name.contains('%') => Form::Doubtful,
-        _ => Form::Sound,
+        "grpc-timeout" if parse_timeout(value).is_none() => Validity::Invalid,
+        _ if name.ends_with("-bin") && !is_base64() => Validity::Invalid,
+        _ if name.contains('%') => Validity::Doubtful,
+        _ => Validity::Valid,
     }
 }
 
@@ -107,8 +107,8 @@ mod tests {
     fn a_timeout_sets_a_deadline_unless_it_is_malformed() {
         assert_eq!(metadata(&[("grpc-timeout", "250m")]).deadline, Some(Duration::from_millis(250)));
         for timeout in ["", "S", "5", "-5S", "+5S", "123456789S", "5s"] {
-            let Metadata { deadline, form, .. } = metadata(&[("grpc-timeout", timeout)]);
-            assert_eq!((deadline, form), (None, Form::Broken), "{timeout}");
+            let Metadata { deadline, validity, .. } = metadata(&[("grpc-timeout", timeout)]);
+            assert_eq!((deadline, validity), (None, Validity::Invalid), "{timeout}");
         }
     }
 }

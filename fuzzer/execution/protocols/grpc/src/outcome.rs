@@ -10,7 +10,7 @@ use spanfuzz_observation::Failure;
 
 use crate::connection::{End, Reply};
 use spanfuzz_protobuf::Method;
-use spanfuzz_protobuf::message::Form;
+use spanfuzz_protobuf::message::Validity;
 
 /// Fragments of the errors that libraries give for a call that they cannot parse. Some give no message.
 const PARSE_ERRORS: [&str; 12] = [
@@ -36,7 +36,7 @@ const TOO_LARGE: [&str; 6] =
 /// What the client knows about a call, apart from the reply.
 pub struct Sent<'a> {
     pub method: &'a Method,
-    pub form: Form,
+    pub validity: Validity,
     /// Whether the call set a deadline that is shorter than the client's own timeout.
     pub has_short_deadline: bool,
     pub is_overdue: bool,
@@ -62,7 +62,7 @@ pub fn response(reply: &Reply, sent: &Sent) -> Result<Response, Failure> {
         (Some(status), _) if sent.is_overdue || (sent.has_short_deadline && status.http == 504) => {
             respond(408, status.json(), Some(Provocation::Deadline))
         }
-        (Some(status), _) if status.http == 500 && is_parse_error(sent.form, &status.message) => {
+        (Some(status), _) if status.http == 500 && is_parse_error(sent.validity, &status.message) => {
             respond(400, status.json(), Some(Provocation::Malformed))
         }
         (Some(status), _) => respond(status.http, status.json(), None),
@@ -80,11 +80,11 @@ pub fn response(reply: &Reply, sent: &Sent) -> Result<Response, Failure> {
 }
 
 /// Returns true if an internal error comes from the gRPC library's failure to parse the call.
-fn is_parse_error(form: Form, message: &Text) -> bool {
-    match form {
-        Form::Sound => false,
-        Form::Doubtful => message.is_empty() || mentions(message, &PARSE_ERRORS),
-        Form::Broken => true,
+fn is_parse_error(validity: Validity, message: &Text) -> bool {
+    match validity {
+        Validity::Valid => false,
+        Validity::Doubtful => message.is_empty() || mentions(message, &PARSE_ERRORS),
+        Validity::Invalid => true,
     }
 }
 

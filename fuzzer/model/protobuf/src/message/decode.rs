@@ -1,15 +1,16 @@
-//! Bytes to trees. Nothing is lost: what cannot be read stands as base64, which encodes to the same bytes.
+//! Decodes messages to trees. Nothing is lost: bytes that cannot be parsed become base64, which encodes back to the
+//! same bytes.
 
 use std::collections::BTreeMap;
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use spanfuzz_ir::{Codec, Text, Value};
 
-use super::known::{Known, packed_type};
+use super::well_known::{WellKnown, packed_type};
 use super::{from_base64, to_base64, wire_type};
 use spanfuzz_ir::protobuf::{self as wire, Field, WireType};
 
-/// A message takes up to two levels of JSON, of which 64 are read.
+/// Each message needs up to two levels of JSON, and the JSON parser reads 64.
 const MAX_NESTING: usize = 30;
 
 pub fn decode(bytes: &[u8], message: &MessageDescriptor) -> Value {
@@ -17,22 +18,26 @@ pub fn decode(bytes: &[u8], message: &MessageDescriptor) -> Value {
 }
 
 fn nested(bytes: &[u8], message: &MessageDescriptor, depth: usize) -> Value {
-    let Some(fields) = wire::fields(bytes).filter(|_| depth < MAX_NESTING) else { return to_base64(bytes) };
-    let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
+    if depth >= MAX_NESTING {
+        return to_base64(bytes);
+    }
+    let Some(fields) = wire::fields(bytes) else { return to_base64(bytes) };
+    let mut known = BTreeMap::new();
+    let mut unknown = Vec::new();
     for field in fields {
-        match message.get_field(field.number).and_then(|named| Some((values(&field, &named, depth)?, named)))
+        if let Some(named) = message.get_field(field.number)
+            && let Some(values) = values(&field, &named, depth)
         {
-            Some((values, named)) => {
-                known.entry(field.number).or_insert((named, Vec::new())).1.extend(values)
-            }
-            None => unknown.extend(by_number(&field)),
+            known.entry(field.number).or_insert((named, Vec::new())).1.extend(values);
+        } else {
+            unknown.extend(by_number(&field));
         }
     }
-    let known = known.into_values().map(|(field, values)| (field.name().into(), gather(&field, values)));
+    let known = known.into_values().map(|(field, values)| (field.name().into(), combine(&field, values)));
     let fields = Value::map(known.chain(unknown));
-    match Known::of(message) {
-        Some(Known::Any) => unpack(&fields, message, depth),
-        known => known.and_then(|known| known.own_form(&fields)),
+    match WellKnown::of(message) {
+        Some(WellKnown::Any) => unpack_any(&fields, message, depth),
+        known => known.and_then(|known| known.to_json_form(&fields)),
     }
     .unwrap_or(fields)
 }
@@ -43,15 +48,18 @@ fn by_number(field: &Field) -> Option<(Text, Value)> {
     Some((key?.clone(), value.clone()))
 }
 
-/// The values in one occurrence of a field, if it has the right wire type.
+/// Returns the values in one occurrence of a field, or `None` if it has the wrong wire type.
 fn values(field: &Field, named: &FieldDescriptor, depth: usize) -> Option<Vec<Value>> {
     let kind = named.kind();
     let expected = if named.is_group() { WireType::StartGroup } else { wire_type(&kind) };
     if field.wire_type == expected {
         return Some(vec![value(field.content, &kind, depth)]);
     }
-    let mut rest =
-        (named.is_list() && field.wire_type == WireType::LengthDelimited).then_some(field.content)?;
+    let is_packed = named.is_list() && field.wire_type == WireType::LengthDelimited;
+    if !is_packed {
+        return None;
+    }
+    let mut rest = field.content;
     let mut values = Vec::new();
     while !rest.is_empty() {
         values.push(value(wire::content(expected, &mut rest)?, &kind, depth));
@@ -87,8 +95,8 @@ fn float(float: impl std::fmt::Debug) -> Value {
     Value::number(text.as_bytes()).unwrap_or_else(|| Value::text(text.replace("inf", "Infinity")))
 }
 
-/// One value for all the occurrences of a field.
-fn gather(field: &FieldDescriptor, mut values: Vec<Value>) -> Value {
+/// Combines all the occurrences of a field into one value.
+fn combine(field: &FieldDescriptor, mut values: Vec<Value>) -> Value {
     match field.kind() {
         Kind::Message(entry) if field.is_map() => as_map(&entry, &values).unwrap_or(Value::list(values)),
         _ if field.is_list() => Value::list(values),
@@ -98,18 +106,19 @@ fn gather(field: &FieldDescriptor, mut values: Vec<Value>) -> Value {
 
 fn as_map(entry: &MessageDescriptor, pairs: &[Value]) -> Option<Value> {
     let part = |pair: &Value, number| {
-        let field = entry.get_field(number).filter(|_| matches!(pair, Value::Map(_)))?;
+        let Value::Map(_) = pair else { return None };
+        let field = entry.get_field(number)?;
         Some(pair.field(field.name()).cloned().unwrap_or_else(|| value(&[], &field.kind(), 0)))
     };
     let entries = pairs.iter().map(|pair| Some((part(pair, 1)?.to_text(), part(pair, 2)?)));
     Some(Value::map(entries.collect::<Option<Vec<_>>>()?))
 }
 
-fn unpack(fields: &Value, any: &MessageDescriptor, depth: usize) -> Option<Value> {
+fn unpack_any(fields: &Value, any: &MessageDescriptor, depth: usize) -> Option<Value> {
     let url = fields.field("type_url")?;
     let content = fields.field("value").map(Value::to_text).unwrap_or_default();
     let rest = match packed_type(any, url).map(|to| (nested(&from_base64(&content), &to, depth + 1), to)) {
-        Some((value, packed)) if Known::of(&packed).is_some() => vec![("value".into(), value)],
+        Some((value, packed)) if WellKnown::of(&packed).is_some() => vec![("value".into(), value)],
         Some((Value::Map(entries), _)) => entries.to_vec(),
         Some(_) => return None,
         None => vec![("value".into(), Value::Text(content))],

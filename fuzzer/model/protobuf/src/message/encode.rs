@@ -1,29 +1,30 @@
-//! Trees to bytes. The trees are plain: they come from JSON, and hold no mark and no encoding.
+//! Encodes trees as messages. The trees come from JSON, so they have no marks and no encoded nodes.
 
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor};
 use spanfuzz_ir::{Codec, Text, Value};
 
-use super::known::{Known, packed_type};
-use super::{Form, from_base64, wire_type};
+use super::well_known::{WellKnown, packed_type};
+use super::{Validity, from_base64, wire_type};
 use spanfuzz_ir::protobuf::{self as wire, WireType, encode_key, encode_varint, write_sized};
 
-/// A name that the schema lacks becomes a number from here on, as a newer schema's field or member would have.
+/// A field or enum member that is not in the schema gets a number from here upwards, as if it came from a newer
+/// schema.
 const FIRST_UNKNOWN: u32 = 1000;
 
 #[derive(Default)]
 pub struct Encoder {
-    /// The worst of what has been written.
-    pub form: Form,
+    /// The worst validity of anything that has been encoded so far.
+    pub validity: Validity,
 }
 
 impl Encoder {
-    pub fn note(&mut self, form: Form) {
-        self.form = self.form.max(form);
+    pub fn degrade(&mut self, validity: Validity) {
+        self.validity = self.validity.max(validity);
     }
 
     pub fn message(&mut self, tree: &Value, message: &MessageDescriptor) -> Vec<u8> {
-        let fields = match Known::of(message) {
-            Some(Known::Any) => self.any(tree, message),
+        let fields = match WellKnown::of(message) {
+            Some(WellKnown::Any) => self.any(tree, message),
             known => known.and_then(|known| known.to_fields(tree)),
         };
         let tree = fields.as_ref().unwrap_or(tree);
@@ -42,17 +43,17 @@ impl Encoder {
                 && tree.field(field.name()).is_none_or(|value| *value == Value::Null)
         };
         if message.fields().any(is_missing) {
-            self.note(Form::Doubtful);
+            self.degrade(Validity::Doubtful);
         }
         out
     }
 
-    /// Bytes that stand where a message should.
+    /// Uses raw bytes in place of a message.
     pub fn opaque(&mut self, bytes: &[u8]) -> Vec<u8> {
-        self.note(match wire::fields(bytes) {
-            None => Form::Broken,
-            Some(fields) if fields.is_empty() => Form::Sound,
-            Some(_) => Form::Doubtful,
+        self.degrade(match wire::fields(bytes) {
+            None => Validity::Invalid,
+            Some(fields) if fields.is_empty() => Validity::Valid,
+            Some(_) => Validity::Doubtful,
         });
         bytes.to_vec()
     }
@@ -60,9 +61,9 @@ impl Encoder {
     fn any(&mut self, tree: &Value, any: &MessageDescriptor) -> Option<Value> {
         let url = tree.field("@type")?;
         let value = tree.field("value").cloned();
-        // A library does not look inside, so whatever is wrong there is the service's to deal with.
+        // The library does not parse the content of an `Any`, so the service must handle any defect in it.
         let content = match packed_type(any, url) {
-            Some(packed) if Known::of(&packed).is_some() => {
+            Some(packed) if WellKnown::of(&packed).is_some() => {
                 Value::Bytes(Self::default().message(&value.unwrap_or_default(), &packed).into())
             }
             Some(packed) => {
@@ -77,8 +78,8 @@ impl Encoder {
 
     fn unknown(&mut self, key: &Text, value: &Value, out: &mut Vec<u8>) {
         let key = if key.first().is_some_and(u8::is_ascii_digit) {
-            // It may be the number of a field with another type.
-            self.note(Form::Doubtful);
+            // The number may belong to a field of another type.
+            self.degrade(Validity::Doubtful);
             key.clone()
         } else {
             unknown_number(key).to_string().into()
@@ -99,7 +100,11 @@ impl Encoder {
                 Some(content) if field.is_packed() && !items.is_empty() => {
                     write_sized(field.number(), &content, out);
                 }
-                _ => items.iter().for_each(|item| self.value(item, field, &kind, out)),
+                _ => {
+                    for item in items.iter() {
+                        self.value(item, field, &kind, out);
+                    }
+                }
             },
             _ => self.value(value, field, &kind, out),
         }
@@ -111,11 +116,12 @@ impl Encoder {
             encode_key(number, wire_type(kind), out);
             return write_bits(bits, wire_type(kind), out);
         }
-        let has_own_form = |message| Known::of(message).is_some_and(|known| known.to_fields(value).is_some());
+        let has_json_form =
+            |message| WellKnown::of(message).is_some_and(|known| known.to_fields(value).is_some());
         match (value, kind) {
-            (Value::Null, Kind::Message(message)) if Known::of(message) != Some(Known::Value) => {}
+            (Value::Null, Kind::Message(message)) if WellKnown::of(message) != Some(WellKnown::Value) => {}
             (_, Kind::Message(message))
-                if matches!(value, Value::Map(_) | Value::Text(_)) || has_own_form(message) =>
+                if matches!(value, Value::Map(_) | Value::Text(_)) || has_json_form(message) =>
             {
                 let content = self.message(value, message);
                 if field.is_group() {
@@ -125,36 +131,40 @@ impl Encoder {
                 }
             }
             (Value::Null, _) => {}
-            // A reader takes the last of them, or merges them.
-            (Value::List(items), _) => items.iter().for_each(|item| self.value(item, field, kind, out)),
+            // When a singular field is repeated, the parser takes the last value or merges them.
+            (Value::List(items), _) => {
+                for item in items.iter() {
+                    self.value(item, field, kind, out);
+                }
+            }
             (Value::Text(text), Kind::Bytes) => write_sized(number, &from_base64(text), out),
             (_, Kind::Bytes) => write_sized(number, &value.bytes(), out),
             (Value::Integer(_) | Value::Number(_) | Value::Text(_), Kind::String) => {
                 let text = value.bytes();
                 if str::from_utf8(&text).is_err() {
-                    self.note(Form::Doubtful);
+                    self.degrade(Validity::Doubtful);
                 }
                 write_sized(number, &text, out);
             }
-            _ => self.misfit(value, number, kind, out),
+            _ => self.mismatched(value, number, kind, out),
         }
     }
 
     /// Writes a value that its field cannot hold.
-    fn misfit(&mut self, value: &Value, number: u32, kind: &Kind, out: &mut Vec<u8>) {
-        self.note(Form::Doubtful);
+    fn mismatched(&mut self, value: &Value, number: u32, kind: &Kind, out: &mut Vec<u8>) {
+        self.degrade(Validity::Doubtful);
         match (value, kind) {
-            // A message of this length, which is cut short.
+            // An integer becomes the length of a message whose content is missing.
             (&Value::Integer(length), Kind::Message(_)) => {
                 encode_key(number, WireType::LengthDelimited, out);
                 encode_varint(length as u64, out);
-                self.note(if length == 0 { Form::Sound } else { Form::Broken });
+                self.degrade(if length == 0 { Validity::Valid } else { Validity::Invalid });
             }
-            // Too large for any varint.
+            // The number is too large for any varint.
             (Value::Number(_), _) if float(value).is_some_and(|float| float.abs() >= i64::MAX as f64) => {
                 encode_key(number, WireType::Varint, out);
                 out.extend([0xff; 10].into_iter().chain([1]));
-                self.note(Form::Broken);
+                self.degrade(Validity::Invalid);
             }
             (Value::Number(_), _) => {
                 encode_key(number, WireType::SixtyFourBit, out);
@@ -170,8 +180,8 @@ impl Encoder {
     }
 }
 
-/// The bits of a value in a field of numbers, if it fits. One that is too wide goes out whole, if the wire has
-/// room, for the reader to cut.
+/// Returns the bits of a value for a numeric field, or `None` if it does not fit. A value that is too wide for the
+/// field is written in full where the wire type allows, and the parser truncates it.
 fn bits(value: &Value, kind: &Kind) -> Option<u64> {
     match (kind, value) {
         (Kind::String | Kind::Bytes | Kind::Message(_), _) => None,

@@ -1,13 +1,14 @@
-//! Messages as trees, in the shape of Protocol Buffers' JSON mapping, with fields named as in the schema.
+//! Converts between protobuf messages and value trees. A tree follows the protobuf JSON mapping, with fields named
+//! as in the schema.
 //!
-//! A field that the schema lacks is keyed by its number. Any tree can be encoded: what does not fit its field
-//! becomes a malformation on the wire, and the encoder says how bad a one.
+//! A field that is not in the schema is keyed by its number. Any tree can be encoded: a value that does not fit its
+//! field becomes malformed wire data, and the encoder reports the resulting [`Validity`].
 
 mod decode;
 mod encode;
-mod known;
 #[cfg(test)]
 mod tests;
+mod well_known;
 
 use prost_reflect::Kind;
 use spanfuzz_ir::protobuf::WireType;
@@ -15,20 +16,20 @@ use spanfuzz_ir::{Codec, Text, Value};
 
 pub use self::decode::decode;
 pub use self::encode::Encoder;
-pub use self::known::Known;
+pub use self::well_known::WellKnown;
 
-/// How bytes stand in JSON.
+/// The encoding of `bytes` fields in JSON.
 pub const BASE64: Codec = Codec::Base64 { url_safe: false, padded: true };
 
-/// What a service's library will make of a call.
+/// Whether the service's gRPC library will be able to parse a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Form {
+pub enum Validity {
     #[default]
-    Sound,
-    /// Some libraries refuse it, and others let it through: a wrong wire type, or text that is not UTF-8.
+    Valid,
+    /// Some libraries reject it and others accept it. Examples are a wrong wire type, and text that is not UTF-8.
     Doubtful,
-    /// None can read it.
-    Broken,
+    /// No library can parse it.
+    Invalid,
 }
 
 /// Returns the wire type of a single value of this kind.
@@ -47,7 +48,7 @@ fn to_base64(bytes: &[u8]) -> Value {
     Value::text(text)
 }
 
-/// The bytes that a text stands for. Text that is not base64 stands for itself.
+/// Decodes base64. Text that is not base64 is returned unchanged.
 fn from_base64(text: &Text) -> Text {
     BASE64.decode(text).map_or_else(|| text.clone(), |content| content.to_text())
 }

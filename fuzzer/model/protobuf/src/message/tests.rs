@@ -19,13 +19,13 @@ fn everything() -> MessageDescriptor {
     method(LIBRARY, "Echo").descriptor.input()
 }
 
-fn encode(tree: &Value, message: &MessageDescriptor) -> (Vec<u8>, Form) {
+fn encode(tree: &Value, message: &MessageDescriptor) -> (Vec<u8>, Validity) {
     let mut encoder = Encoder::default();
-    (encoder.message(tree, message), encoder.form)
+    (encoder.message(tree, message), encoder.validity)
 }
 
 #[test]
-fn every_type_comes_back_as_it_went() {
+fn every_type_round_trips() {
     let (tree, message) = (json(EVERYTHING), everything());
     let (bytes, _) = encode(&tree, &message);
     assert_eq!(decode(&bytes, &message).to_text(), tree.to_text());
@@ -33,38 +33,38 @@ fn every_type_comes_back_as_it_went() {
 }
 
 #[test]
-fn groups_and_required_fields_are_known() {
+fn groups_and_required_fields_are_supported() {
     let source = "message A { required int32 n = 1; repeated group G = 2 { optional string s = 3; } }
                   service S { rpc M(A) returns (A); }";
     let (message, tree) = (method(source, "M").descriptor.input(), json(r#"{"n":1,"g":[{"s":"x"}]}"#));
-    let (bytes, form) = encode(&tree, &message);
-    assert_eq!((&bytes[..], form), (&b"\x08\x01\x13\x1a\x01x\x14"[..], Form::Sound));
+    let (bytes, validity) = encode(&tree, &message);
+    assert_eq!((&bytes[..], validity), (&b"\x08\x01\x13\x1a\x01x\x14"[..], Validity::Valid));
     assert_eq!(decode(&bytes, &message), tree);
-    assert_eq!(encode(&json("{}"), &message).1, Form::Doubtful);
+    assert_eq!(encode(&json("{}"), &message).1, Validity::Doubtful);
 }
 
 #[test]
-fn what_does_not_fit_is_a_malformation() {
-    for (tree, bytes, form) in [
-        (r#"{"small":null,"text":7,"byNumber":{}}"#, &b"\x42\x017"[..], Form::Sound),
-        (r#"{"small":[1,"2"]}"#, b"\x10\x01\x10\x02", Form::Sound),
-        (r#"{"a":1}"#, b"\xc8\x44\x01", Form::Sound),
-        (r#"{"small":"x"}"#, b"\x12\x01x", Form::Doubtful),
-        (r#"{"text":true}"#, b"\x40\x01", Form::Doubtful),
-        (r#"{"text":{}}"#, b"\x43\x44", Form::Doubtful),
-        (r#"{"small":1e30}"#, b"\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", Form::Broken),
-        (r#"{"inner":9}"#, b"\x7a\x09", Form::Broken),
-        (r#"{"inner":"?"}"#, b"\x7a\x01?", Form::Broken),
+fn a_value_that_does_not_fit_is_encoded_as_malformed_data() {
+    for (tree, bytes, validity) in [
+        (r#"{"small":null,"text":7,"byNumber":{}}"#, &b"\x42\x017"[..], Validity::Valid),
+        (r#"{"small":[1,"2"]}"#, b"\x10\x01\x10\x02", Validity::Valid),
+        (r#"{"a":1}"#, b"\xc8\x44\x01", Validity::Valid),
+        (r#"{"small":"x"}"#, b"\x12\x01x", Validity::Doubtful),
+        (r#"{"text":true}"#, b"\x40\x01", Validity::Doubtful),
+        (r#"{"text":{}}"#, b"\x43\x44", Validity::Doubtful),
+        (r#"{"small":1e30}"#, b"\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", Validity::Invalid),
+        (r#"{"inner":9}"#, b"\x7a\x09", Validity::Invalid),
+        (r#"{"inner":"?"}"#, b"\x7a\x01?", Validity::Invalid),
     ] {
-        assert_eq!(encode(&json(tree), &everything()), (bytes.to_vec(), form), "{tree}");
+        assert_eq!(encode(&json(tree), &everything()), (bytes.to_vec(), validity), "{tree}");
     }
     let invalid = Value::map([("text", Value::text(&b"\xff"[..]))]);
-    assert_eq!(encode(&invalid, &everything()), (b"\x42\x01\xff".to_vec(), Form::Doubtful));
+    assert_eq!(encode(&invalid, &everything()), (b"\x42\x01\xff".to_vec(), Validity::Doubtful));
 }
 
-/// A fault is excused only if its call is not sound, so a sound one must never be refused by a parser.
+/// A server error is excused only if the call was not valid, so a parser must never reject a valid one.
 #[test]
-fn any_tree_encodes_and_a_sound_one_parses() {
+fn any_tree_encodes_and_a_valid_one_parses() {
     let (seed, message, mut rng) = (json(EVERYTHING), everything(), Rng::with_seed(1));
     let mut nodes = Vec::new();
     seed.walk(|node, place| {
@@ -73,30 +73,32 @@ fn any_tree_encodes_and_a_sound_one_parses() {
     });
     let odd =
         json(r#"[null,[],[[]],{},"","é0000-00-00T","-0.000000000000000001s",-9223372036854775808,1e999]"#);
-    let mut forms = [0; 3];
+    let mut counts = [0; 3];
     for _ in 0..3000 {
         let mut tree = seed.clone();
         *tree.edit(&[14]).unwrap() = Value::Null;
         for _ in 0..rng.usize(1..3) {
             let other = odd.at(&[rng.u32(..18)]).unwrap_or(&nodes[rng.usize(..nodes.len())].1);
-            tree.edit(&nodes[rng.usize(..nodes.len())].0).into_iter().for_each(|node| *node = other.clone());
+            if let Some(node) = tree.edit(&nodes[rng.usize(..nodes.len())].0) {
+                *node = other.clone();
+            }
         }
-        let (bytes, form) = encode(&tree, &message);
-        forms[form as usize] += 1;
+        let (bytes, validity) = encode(&tree, &message);
+        counts[validity as usize] += 1;
         let parsed = DynamicMessage::decode(message.clone(), &*bytes);
-        assert!(form != Form::Sound || parsed.is_ok(), "{}", tree.to_text());
+        assert!(validity != Validity::Valid || parsed.is_ok(), "{}", tree.to_text());
     }
-    assert!(forms.iter().all(|&count| count > 100), "{forms:?}");
+    assert!(counts.iter().all(|&count| count > 100), "{counts:?}");
 }
 
 #[test]
 fn any_bytes_decode_to_json() {
     let (message, mut rng) = (everything(), Rng::with_seed(2));
-    let (whole, _) = encode(&json(EVERYTHING), &message);
+    let (intact, _) = encode(&json(EVERYTHING), &message);
     for _ in 0..3000 {
-        let mut bytes = whole.clone();
-        bytes[rng.usize(..whole.len())] = rng.u8(..);
-        bytes.truncate(rng.usize(..4 * whole.len()));
+        let mut bytes = intact.clone();
+        bytes[rng.usize(..intact.len())] = rng.u8(..);
+        bytes.truncate(rng.usize(..4 * intact.len()));
         let text = Value::list([decode(&bytes, &message)]).to_text();
         assert!(Codec::Json.decode(&text).is_some(), "{text}");
     }

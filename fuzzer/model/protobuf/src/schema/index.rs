@@ -1,4 +1,4 @@
-//! Finds a type by its name, in files that need not fit together.
+//! Finds types by name, in files that need not be consistent with each other.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -8,15 +8,15 @@ use prost_reflect::prost_types::{DescriptorProto, EnumDescriptorProto, FileDescr
 
 pub struct Index<'a> {
     pub files: Vec<&'a FileDescriptorProto>,
-    /// By full name. Several files may define one.
+    /// The types by full name. Several files may define the same name.
     types: HashMap<String, Vec<Type<'a>>>,
 }
 
 pub struct Type<'a> {
     pub name: String,
-    /// The position of its file.
+    /// The index of its file in [`Index::files`].
     pub file: usize,
-    /// The names of the messages around it, outermost first.
+    /// The names of the enclosing messages, outermost first.
     pub outer: Vec<&'a str>,
     pub shape: Shape<'a>,
 }
@@ -27,7 +27,7 @@ pub enum Shape<'a> {
     Enum(&'a EnumDescriptorProto),
 }
 
-/// The files under `google/protobuf`, which every compiler brings.
+/// Returns the files under `google/protobuf`, which come with every compiler.
 pub fn well_known_files<'a>() -> impl Iterator<Item = &'a FileDescriptorProto> {
     static FILES: LazyLock<Vec<FileDescriptorProto>> =
         LazyLock::new(|| DescriptorPool::global().file_descriptor_protos().cloned().collect());
@@ -70,7 +70,7 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// The type that a name means in a scope of a file.
+    /// Resolves a type name as it is used in a scope of a file.
     pub fn find(&self, name: &str, scope: &str, file: usize) -> Option<&Type<'a>> {
         let defined = match name.strip_prefix('.') {
             Some(full) => self.types.get(full)?,

@@ -1,10 +1,10 @@
-//! Gathers descriptors from any source.
+//! Collects descriptors from `.proto` files, descriptor sets and reflection.
 //!
-//! Real schemas come with imports missing, files under several names, and options from plug-ins. So types are
-//! found by their names alone, options are never read, and a field whose type is unknown is left out.
+//! Real schemas have missing imports, files under several names, and options from plug-ins. So types are found by
+//! name alone, options are never read, and a field whose type is unknown is left out.
 
-mod cut;
 mod index;
+mod subset;
 #[cfg(test)]
 pub mod tests;
 
@@ -19,13 +19,13 @@ use spanfuzz_ir::protobuf as wire;
 
 const MAX_METHODS: usize = 4096;
 
-/// Of a message or a service, with its package. All that is inside one repeats its name.
+/// The limit on the full name of a message or a service. The name is repeated in everything that it contains.
 const MAX_NAME: usize = 1024;
 
-/// The parser goes one call deeper for each level of braces.
+/// The parser recurses for each level of braces.
 const MAX_NESTING: usize = 64;
 
-/// Services that come with gRPC itself. They are called only where there is no other.
+/// Services that come with gRPC itself. They are called only if there are no others.
 const INFRASTRUCTURE: [&str; 3] = ["grpc.channelz.", "grpc.health.", "grpc.reflection."];
 
 #[derive(Debug, Default)]
@@ -42,14 +42,14 @@ pub struct SyntaxError {
 #[derive(Debug, Default)]
 pub struct Methods {
     pub usable: Vec<Method>,
-    /// The paths of the others, and why they are not.
+    /// The path of each unusable method, with the reason.
     pub skipped: Vec<(String, String)>,
-    /// Types that are used, and defined nowhere.
+    /// Types that are used but not defined.
     pub missing: BTreeSet<String>,
 }
 
 impl Schema {
-    /// Whether bytes start as a descriptor set does: with a file, which starts with its name.
+    /// Returns true if the bytes start like a descriptor set: with a file, whose first field is its name.
     pub fn is_descriptor_set(head: &[u8]) -> bool {
         let name = || {
             let after_key = head.strip_prefix(b"\n")?;
@@ -65,8 +65,8 @@ impl Schema {
         set.file.into_iter().try_for_each(|file| self.add(file))
     }
 
-    /// Adds a `.proto` file, and gives the names of those that it imports. The services of a file that is only
-    /// imported are not the target's.
+    /// Adds a `.proto` file, and returns the names of its imports. If the file is itself only an import, its
+    /// services do not belong to the target, and are dropped.
     pub fn add_source(&mut self, source: &str, is_import: bool) -> Result<Vec<String>, SyntaxError> {
         let source = as_proto3(source);
         let error = |at: usize, why: String| SyntaxError {
@@ -78,10 +78,14 @@ impl Schema {
         }
         let mut file = protox_parse::parse("", &source).map_err(|fault| {
             let span = fault.span().unwrap_or(source.len()..source.len());
-            // It may be invisible, as a non-breaking space is.
-            let token = source.get(span.clone()).filter(|_| fault.to_string() == "invalid token");
-            let token = token.map(|token| format!(" `{:.40}`", token.escape_default().to_string()));
-            error(span.start, format!("{fault}{}", token.unwrap_or_default()))
+            // Show the token escaped, since it may be invisible, such as a non-breaking space.
+            let mut why = fault.to_string();
+            if why == "invalid token"
+                && let Some(token) = source.get(span.clone())
+            {
+                why += &format!(" `{:.40}`", token.escape_default().to_string());
+            }
+            error(span.start, why)
         })?;
         if is_import {
             file.service.clear();
@@ -107,7 +111,7 @@ impl Schema {
         Ok(())
     }
 
-    /// Keeps the services for which `keep` holds of their full name.
+    /// Keeps only the services whose full names satisfy `keep`.
     pub fn retain_services(&mut self, keep: impl Fn(&str) -> bool) {
         for FileDescriptorProto { package, service, .. } in &mut self.files {
             service.retain(|service| keep(&join(package.as_deref().unwrap_or_default(), service.name())));
@@ -131,7 +135,9 @@ impl Schema {
                 let opened = if methods.usable.len() == MAX_METHODS {
                     Err(format!("the schema has more methods than the limit of {MAX_METHODS}"))
                 } else {
-                    Method::open(cut::cut(&index, file, service, method, &mut methods.missing).into())
+                    Method::open(
+                        subset::for_method(&index, file, service, method, &mut methods.missing).into(),
+                    )
                 };
                 match opened {
                     Ok(method) => methods.usable.push(method),
@@ -143,13 +149,14 @@ impl Schema {
     }
 }
 
-/// The most that these messages, and those inside them, add to the name of their scope.
+/// Returns the greatest length that these messages, with their nested messages, add to the name of their scope.
 fn longest_name(messages: &[DescriptorProto]) -> usize {
     let length = |message: &DescriptorProto| 1 + message.name().len() + longest_name(&message.nested_type);
     messages.iter().map(length).max().unwrap_or(0)
 }
 
-/// The parser knows no editions, whose grammar is proto3's in all that matters here.
+/// Rewrites an `edition` line to proto3. The parser does not support editions, and the grammars differ in nothing
+/// that matters here.
 fn as_proto3(source: &str) -> String {
     let lines = source.split_inclusive('\n').map(|line| {
         let value =
@@ -162,7 +169,7 @@ fn as_proto3(source: &str) -> String {
     lines.collect()
 }
 
-/// Where the braces go too deep. Those in comments and strings close nothing.
+/// Returns the offset at which braces exceed the nesting limit. Braces in comments and strings are ignored.
 fn too_deep_at(source: &str) -> Option<usize> {
     let (mut depth, mut rest) = (0_usize, source.as_bytes());
     let past =

@@ -25,7 +25,7 @@ fn a_method_carries_only_its_own_types() {
 }
 
 #[test]
-fn missing_imports_and_unknown_options_cost_only_their_fields() {
+fn only_fields_with_missing_types_are_left_out() {
     let source = r#"edition = "2023"; package a.b; import "google/api/annotations.proto";
         message Outer { message In { Kind kind = 1 [(validate.rules).enum = {in: [1]}]; money.Amount price = 2;
                                      map<string, money.Amount> prices = 3; oneof o { money.Amount only = 4; } }
@@ -39,7 +39,7 @@ fn missing_imports_and_unknown_options_cost_only_their_fields() {
 }
 
 #[test]
-fn a_vast_schema_is_cut_to_its_first_levels() {
+fn a_huge_schema_keeps_only_its_first_levels() {
     let chain: String =
         (0..2000).map(|at| format!("message M{at} {{ optional M{} next = 1; }}", at + 1)).collect();
     let method =
@@ -48,7 +48,7 @@ fn a_vast_schema_is_cut_to_its_first_levels() {
 }
 
 #[test]
-fn a_vast_message_is_cut_and_a_vast_name_refused() {
+fn a_huge_message_is_truncated_and_a_huge_name_is_rejected() {
     let fields: String = (1..1200).map(|at| format!("optional A a{at} = {at};")).collect();
     let method = method(&format!("message A {{ {fields} }} service S {{ rpc M(A) returns (A); }}"), "M");
     assert_eq!(method.descriptor.input().fields().len(), 1000);

@@ -1,13 +1,14 @@
-//! The string constants of a Java class. `protoc` spells a descriptor as some of them, one character a byte.
+//! Reads the string constants of a Java class. `protoc` stores a descriptor in them, with one character for each
+//! byte.
 
 const UTF8: u8 = 1;
 const STRING: u8 = 8;
 
-/// The bytes that the constants spell, joined in their order, if this is a class.
+/// Returns the bytes of all string constants, joined in order, or `None` if this is not a class file.
 pub fn strings(class: &[u8]) -> Option<Vec<u8>> {
     let mut rest = class.strip_prefix(b"\xca\xfe\xba\xbe")?.get(4..)?;
     let count = number(&mut rest)?;
-    let (mut texts, mut strings) = (vec![&[][..]], Vec::new());
+    let mut texts = vec![&[][..]]; let mut strings = Vec::new();
     while texts.len() < count {
         let tag = *rest.split_off_first()?;
         let length = match tag {
@@ -27,16 +28,16 @@ pub fn strings(class: &[u8]) -> Option<Vec<u8>> {
             _ => {}
         }
     }
-    // Many constants may name one long text, which counts once.
-    let spelled = strings.iter().filter_map(|&at| texts.get_mut(at).map(std::mem::take));
-    Some(spelled.flat_map(characters).collect())
+    // Many constants may refer to one long text, which is used only once.
+    let constants = strings.iter().filter_map(|&at| texts.get_mut(at).map(std::mem::take));
+    Some(constants.flat_map(characters).collect())
 }
 
 fn number(rest: &mut &[u8]) -> Option<usize> {
     Some(u16::from_be_bytes(rest.split_off(..2)?.try_into().ok()?).into())
 }
 
-/// The low bytes of the characters in Java's variant of UTF-8.
+/// Returns the low byte of each character in Java's modified UTF-8.
 fn characters(mut text: &[u8]) -> impl Iterator<Item = u8> {
     std::iter::from_fn(move || match *text.split_off_first()? {
         first @ 0xc0..0xe0 => Some(first << 6 | text.split_off_first()? & 0x3f),

@@ -1,6 +1,6 @@
-//! Finds the descriptors that generated code leaves in a program. It needs no symbols, and runs nothing.
+//! Finds the descriptors that generated code embeds in a program. This needs no symbols, and runs nothing.
 //!
-//! Go, Rust and C++ keep them as plain or gzipped bytes, and Java as string constants.
+//! Go, Rust and C++ embed them as plain or gzipped bytes, and Java as string constants.
 
 mod class;
 mod scan;
@@ -16,35 +16,35 @@ use zip::ZipArchive;
 
 pub use self::set::Extract;
 
-/// The largest program that is read.
+/// The size limit for a program.
 pub const MAX_BINARY: u64 = 1 << 30;
 
-/// The most that one entry or gzip stream may inflate to, and that all of them may.
+/// The limits on the decompressed size of one zip entry or gzip stream, and of all of them together.
 const MAX_INFLATED: u64 = 256 << 20;
 const MAX_INFLATED_IN_ALL: u64 = 4 << 30;
 
-/// A jar in a jar, as Spring Boot has them, in a zip file.
+/// This is enough for a zip file that holds a Spring Boot jar, which holds more jars.
 const MAX_LAYERS: usize = 3;
 
-/// The descriptor set of a program or a jar.
+/// Extracts the descriptor set of a program or a jar.
 pub fn extract(program: &[u8]) -> Extract {
-    let mut search = Search { files: Vec::new(), room: MAX_INFLATED_IN_ALL };
-    search.anything(program, 0);
+    let mut search = Search { files: Vec::new(), budget: MAX_INFLATED_IN_ALL };
+    search.search(program, 0);
     set::assemble(search.files)
 }
 
 struct Search {
     /// Encoded `FileDescriptorProto`s.
     files: Vec<Vec<u8>>,
-    room: u64,
+    budget: u64,
 }
 
 impl Search {
-    fn anything(&mut self, bytes: &[u8], layer: usize) {
+    fn search(&mut self, bytes: &[u8], layer: usize) {
         if let Some(strings) = class::strings(bytes) {
             return self.plain(&strings);
         }
-        // A jar may have a script in front, and a program a zip file behind.
+        // A jar may be preceded by a launch script, and a program may be followed by a zip file.
         if layer < MAX_LAYERS
             && (layer == 0 || bytes.starts_with(b"PK"))
             && let Ok(archive) = ZipArchive::new(Cursor::new(bytes))
@@ -63,7 +63,7 @@ impl Search {
 
     fn gzipped(&mut self, bytes: &[u8]) {
         for start in memmem::find_iter(bytes, b"\x1f\x8b\x08") {
-            // A descriptor starts with its name, and a set with its first file.
+            // Both a descriptor and a descriptor set start with field 1, whose key is a newline.
             let (mut stream, mut first) = (GzDecoder::new(&bytes[start..]), [0]);
             if stream.read_exact(&mut first).is_ok() && first == *b"\n" {
                 let inflated = self.inflate(first.chain(stream));
@@ -76,16 +76,16 @@ impl Search {
         for position in 0..archive.len() {
             if let Ok(entry) = archive.by_index(position) {
                 let inflated = self.inflate(entry);
-                self.anything(&inflated, layer + 1);
+                self.search(&inflated, layer + 1);
             }
         }
     }
 
-    /// What a stream gives before it fails or passes a limit.
+    /// Reads a stream until it ends, fails or reaches a limit.
     fn inflate(&mut self, stream: impl Read) -> Vec<u8> {
         let mut inflated = Vec::new();
-        let _ = stream.take(self.room.min(MAX_INFLATED)).read_to_end(&mut inflated);
-        self.room -= inflated.len() as u64;
+        let _ = stream.take(self.budget.min(MAX_INFLATED)).read_to_end(&mut inflated);
+        self.budget -= inflated.len() as u64;
         inflated
     }
 }

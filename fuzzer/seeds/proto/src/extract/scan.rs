@@ -1,5 +1,5 @@
-//! Finds file descriptors among other bytes. Nothing marks where one ends, so it goes on for as long as what
-//! follows is a field that it could have.
+//! Finds file descriptors among other bytes. Nothing marks the end of one, so it is taken to continue for as long
+//! as the next bytes are a plausible field.
 
 use memchr::memmem;
 use prost_reflect::prost::Message;
@@ -20,7 +20,7 @@ pub fn files(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// The start of the field that holds the name which ends here.
+/// Returns the start of the field that holds the file name which ends at `end`.
 fn name_start(bytes: &[u8], end: usize) -> Option<usize> {
     let is_name = |&start: &usize| {
         let mut rest = &bytes[start..end];
@@ -32,17 +32,18 @@ fn name_start(bytes: &[u8], end: usize) -> Option<usize> {
     (end.saturating_sub(MAX_NAME)..end - ENDING.len()).rev().find(is_name)
 }
 
-/// The length of the descriptor that starts here, if it defines anything.
+/// Returns the length of the descriptor at the start of `bytes`, or `None` if it defines nothing.
 fn length(bytes: &[u8]) -> Option<usize> {
-    let (mut rest, mut length) = (bytes, 0);
+    let mut rest = bytes; let mut length = 0;
     let mut seen = FileDescriptorProto::default();
     let mut defines = false;
     while let Some(field) = wire::next_field(&mut rest)
         && let Ok(part) = FileDescriptorProto::decode(field.raw)
     {
         let is_import = |indices: &[i32]| indices.iter().all(|&at| (at as usize) < seen.dependency.len());
-        let fits = match field.number {
-            // Every generator writes the syntax last, but for the edition.
+        // The numbers are those of `FileDescriptorProto`'s fields.
+let fits = match field.number {
+            // Every generator writes the syntax last, except that the edition (14) may follow it.
             _ if seen.syntax.is_some() => field.raw[0] == 14 << 3 && seen.syntax() == "editions",
             1 => length == 0,
             2 => seen.package.is_none() && !defines && part.package().split('.').all(is_identifier),

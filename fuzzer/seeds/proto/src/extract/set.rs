@@ -1,7 +1,8 @@
-//! Makes a descriptor set that other tools accept, of files as a program has them.
+//! Assembles the files that were found in a program into a descriptor set that other tools accept.
 //!
-//! A program may hold a file twice, know it by another name than its importers do, or lack one that only brings
-//! options. So each file's imports are worked out anew from the types that it uses. All else keeps its bytes.
+//! A program may contain a file twice, store it under a name that its importers do not use, or lack one that only
+//! defines options. So each file's imports are recomputed from the types that it uses. All other fields keep their
+//! bytes.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,7 +12,7 @@ use prost_reflect::prost_types::{DescriptorProto, FieldDescriptorProto, FileDesc
 use spanfuzz_ir::protobuf as wire;
 use spanfuzz_protobuf::schema::{Index, join, well_known_files};
 
-/// The fields of a file that are written anew: its name, and its three lists of imports.
+/// The fields of a file that are rewritten: its name, and its three lists of imports.
 const NAME: u32 = 1;
 const IMPORT: u32 = 3;
 const REWRITTEN: [u32; 4] = [NAME, IMPORT, 10, 11];
@@ -23,7 +24,7 @@ pub struct Extract {
     pub files: usize,
     /// The full name of each service, and how many methods it has.
     pub services: Vec<(String, usize)>,
-    /// The names of the files that were left out, and why.
+    /// The name of each file that was left out, with the reason.
     pub left_out: Vec<(String, String)>,
 }
 
@@ -39,8 +40,8 @@ pub fn assemble(found: Vec<Vec<u8>>) -> Extract {
     let mut imports: Vec<_> = (0..files.len()).map(|position| imports(&index, position)).collect();
     let mut extract = Extract::default();
 
-    // Each round takes the files whose imports are all taken.
-    let (mut order, mut taken) = (Vec::new(), HashSet::new());
+    // Sort topologically: each round takes the files whose imports have all been taken.
+    let mut order = Vec::new(); let mut taken = HashSet::new();
     loop {
         let is_ready = |at: &usize| {
             !taken.contains(at)
@@ -76,7 +77,7 @@ impl Extract {
     fn add<'a>(&mut self, File { bytes, descriptor, .. }: &File, imports: impl Iterator<Item = &'a str>) {
         let mut file = Vec::new();
         wire::write_sized(NAME, descriptor.name().as_bytes(), &mut file);
-        imports.for_each(|import| wire::write_sized(IMPORT, import.as_bytes(), &mut file));
+        for import in imports { wire::write_sized(IMPORT, import.as_bytes(), &mut file); }
         let fields = wire::fields(bytes).unwrap_or_default().into_iter();
         file.extend(fields.filter(|field| !REWRITTEN.contains(&field.number)).flat_map(|field| field.raw));
         wire::write_sized(1, &file, &mut self.set);
@@ -88,20 +89,21 @@ impl Extract {
     }
 }
 
-/// The files, and the well-known ones after them, so that no two define the same thing or have the same name.
+/// Returns the files that were found and the well-known files, so that no two define the same symbol or have the
+/// same name.
 fn distinct(found: Vec<Vec<u8>>) -> Vec<File> {
     let mut found: Vec<File> = (found.into_iter())
         .filter_map(|bytes| Some((FileDescriptorProto::decode(&*bytes).ok()?, bytes)))
         .map(|(descriptor, bytes)| File { bytes, descriptor, is_built_in: false })
         .collect();
-    // Of two versions of a file, the later has more in it.
+    // When there are two versions of a file, prefer the larger, which is probably the newer.
     found.sort_by_key(|file| std::cmp::Reverse(file.bytes.len()));
     let built_in = well_known_files().map(|file| File {
         bytes: file.encode_to_vec(),
         descriptor: file.clone(),
         is_built_in: true,
     });
-    let (mut files, mut symbols, mut names) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut files = Vec::new(); let mut symbols = HashSet::new(); let mut names = HashSet::new();
     for mut file in found.into_iter().chain(built_in) {
         let own = &file.descriptor;
         let defined: Vec<String> = (own.message_type.iter().map(|message| message.name()))
@@ -123,7 +125,7 @@ fn distinct(found: Vec<Vec<u8>>) -> Vec<File> {
     files
 }
 
-/// The positions of the files that one needs, and of those that it names and the program has.
+/// Returns the indices of the files that a file must import, or an error if a type that it uses is missing.
 fn imports(index: &Index, position: usize) -> Result<BTreeSet<usize>, String> {
     let file = index.files[position];
     let methods = file.service.iter().flat_map(|service| &service.method);
@@ -135,7 +137,7 @@ fn imports(index: &Index, position: usize) -> Result<BTreeSet<usize>, String> {
         let found = index.find(name, file.package(), position);
         imports.insert(found.ok_or_else(|| format!("the program lacks its type {name:?}"))?.file);
     }
-    // Options come from files that have extensions.
+    // Also keep the imports that define options, which are the files with extensions.
     let is_named = |other: &FileDescriptorProto| file.dependency.iter().any(|name| name == other.name());
     let others = index.files.iter().enumerate();
     imports

@@ -10,7 +10,8 @@ use zip::write::SimpleFileOptions;
 
 use super::*;
 
-/// A service, and its types in a file that it knows by another name. Neither has a syntax to mark its end.
+/// Returns a service, and its types in a file that it imports by another name. Neither has a syntax field to mark
+/// its end.
 fn files() -> [Vec<u8>; 2] {
     let service = "package shop; import 'vendor/types.proto'; import 'options.proto';
                    service Orders { rpc Place(.types.Order) returns (.google.protobuf.Empty); }";
@@ -22,14 +23,15 @@ fn files() -> [Vec<u8>; 2] {
 }
 
 #[track_caller]
-fn assert_whole(program: &[u8]) {
+fn assert_complete(program: &[u8]) {
     let Extract { set, files, services, left_out } = extract(program);
     assert_eq!((files, services, left_out), (3, vec![("shop.Orders".into(), 1)], vec![]));
     let order = DescriptorPool::decode(&*set).unwrap().get_message_by_name("types.Order").unwrap();
     assert_eq!(order.get_field(200).unwrap().name().len(), 200);
 }
 
-/// A class whose constants spell the bytes in two parts, with a long between them and a field's name after them.
+/// Builds a class whose constants hold the bytes in two parts, with a long between them and a field name after
+/// them.
 fn class(bytes: &[u8]) -> Vec<u8> {
     let mut class = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x09".to_vec();
     let (first, second) = bytes.split_at(bytes.len() / 2);
@@ -58,7 +60,7 @@ fn descriptors_are_found_among_any_other_bytes() {
     for round in 0..200 {
         let mut noise = || (0..rng.usize(..40)).map(|_| rng.u8(..128)).collect::<Vec<u8>>();
         let types = if round % 2 == 0 { &types[..] } else { &gzipped };
-        assert_whole(
+        assert_complete(
             &[&noise(), &service[..], &noise(), b"\n\x07a.proto", types, &noise(), &service].concat(),
         );
     }
@@ -67,7 +69,7 @@ fn descriptors_are_found_among_any_other_bytes() {
 #[test]
 fn descriptors_are_found_in_the_classes_of_jars_in_a_jar() {
     let [service, types] = files().map(|file| class(&file));
-    assert_whole(&[b"#!/bin/sh\n".to_vec(), jar([service, jar([types])])].concat());
+    assert_complete(&[b"#!/bin/sh\n".to_vec(), jar([service, jar([types])])].concat());
 }
 
 #[test]
@@ -77,13 +79,13 @@ fn a_file_whose_types_are_missing_is_left_out() {
 }
 
 #[test]
-fn a_damaged_program_gives_what_is_left() {
+fn a_damaged_program_still_gives_a_valid_set() {
     let ([service, types], mut rng) = (files(), Rng::with_seed(2));
-    for whole in [class(&types), jar([class(&service)]), [service, types].concat()] {
+    for intact in [class(&types), jar([class(&service)]), [service, types].concat()] {
         for _ in 0..100 {
-            let mut bytes = whole.clone();
-            bytes[rng.usize(..whole.len())] = rng.u8(..);
-            bytes.truncate(rng.usize(..3 * whole.len()));
+            let mut bytes = intact.clone();
+            bytes[rng.usize(..intact.len())] = rng.u8(..);
+            bytes.truncate(rng.usize(..3 * intact.len()));
             assert!(prost_reflect::prost_types::FileDescriptorSet::decode(&*extract(&bytes).set).is_ok());
         }
     }

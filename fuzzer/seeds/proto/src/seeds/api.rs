@@ -1,5 +1,5 @@
-//! What methods do and what fields mean, going by their names. `CreateOrder` and `OrderAdd` both make an order,
-//! whose `id` is what an `order_id` elsewhere wants.
+//! Infers what methods do and what fields mean from their names. `CreateOrder` and `OrderAdd` both create an order,
+//! and an `order_id` elsewhere refers to its `id`.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -11,49 +11,50 @@ use spanfuzz_ir::http::json_hops;
 use spanfuzz_ir::name::{is_among, stem, words};
 
 use spanfuzz_protobuf::Method;
-use spanfuzz_protobuf::message::Known;
+use spanfuzz_protobuf::message::WellKnown;
 
 const PREPOSITIONS: &str = "by for from in of on to with";
 const SERVICE_WORDS: &str = "admin api manager rpc server service svc";
 
-/// Responses are searched this deep, and for this many fields.
-const OFFER_LEVELS: usize = 3;
+/// Messages are searched for identifiers to this depth, and for at most this many fields.
+const SEARCH_LEVELS: usize = 3;
 const MAX_SEARCHED: usize = 256;
 
 pub struct Api<'a> {
     pub calls: Vec<Call<'a>>,
     /// The nouns that some method creates.
-    made: HashSet<String>,
-    /// The subject of each request type and response type.
+    created: HashSet<String>,
+    /// The subject of each request and response type.
     subjects: HashMap<String, String>,
-    /// For each noun, the one that is made before it: services declare a parent's methods before its children's.
+    /// The parent of each noun, taken to be the noun that is created before it. Services declare a parent's methods
+    /// before its children's.
     parents: HashMap<String, String>,
 }
 
 pub struct Call<'a> {
     pub method: &'a Method,
     pub effect: Effect,
-    /// The stems of the words of its name, but for the verb.
+    /// The stems of the words in the method's name, except for the verb.
     pub nouns: Vec<String>,
     pub subject: String,
-    /// What its request and its response hold, the likeliest first.
-    pub takes: Vec<Place>,
-    pub gives: Vec<Place>,
+    /// The identifiers in its request and in its response, most likely first.
+    pub inputs: Vec<Place>,
+    pub outputs: Vec<Place>,
 }
 
 pub struct Place {
     pub referent: Referent,
     pub kind: Kind,
     pub hops: Vec<Hop>,
-    /// Whether it lies in an inner message and has a name of several words, as `header.order_id` does.
+    /// Whether the field is in a nested message and has a name of several words, such as `header.order_id`.
     is_qualified: bool,
 }
 
-/// The kind of object that a field refers to, going by the schema around it as well as by its name.
+/// The kind of object that a field refers to, inferred from its name and from the schema around it.
 #[derive(Clone, Debug)]
 pub struct Referent {
     pub noun: String,
-    /// How it names the object. A field that is called by the noun alone takes any name.
+    /// Which identifier of the object it holds. A field that is named only by the noun may hold any.
     pub by: Option<KeyWord>,
 }
 
@@ -66,8 +67,8 @@ impl Referent {
         self.by.map(|key| key.word)
     }
 
-    /// The place that suits best, if any does.
-    pub fn among<'p>(&self, places: &'p [Place], kind: &Kind) -> Option<&'p Place> {
+    /// Returns the place that matches this referent best, if any matches.
+    pub fn best_match<'p>(&self, places: &'p [Place], kind: &Kind) -> Option<&'p Place> {
         let is_text = |kind: &Kind| matches!(kind, Kind::String | Kind::Bytes);
         let fits =
             |place: &&Place| place.referent.noun == self.noun && (is_text(kind) || !is_text(&place.kind));
@@ -92,40 +93,40 @@ fn is_handle(message: &MessageDescriptor) -> bool {
 }
 
 impl<'a> Call<'a> {
-    /// Its subject is a first guess: the noun after the verb, or else the one before it.
+    /// The subject is a first guess: the noun before the verb, or else the one after it.
     fn new(method: &'a Method) -> Self {
         let words = words(method.descriptor().name().as_bytes());
-        // A method that says nothing of itself makes something if it answers with a handle.
-        let gives_handle = method
+        // A method with no known verb is taken to create something if it returns a handle.
+        let returns_handle = method
             .descriptor()
             .output()
             .fields()
             .any(|field| field.kind().as_message().is_some_and(is_handle));
-        let unsaid = if gives_handle { (0, Effect::Add) } else { (words.len(), Effect::Change) };
-        let (at, effect) = Verb::among(&words).map_or(unsaid, |verb| (verb.position, verb.effect));
+        let default = if returns_handle { (0, Effect::Add) } else { (words.len(), Effect::Change) };
+        let (at, effect) = Verb::among(&words).map_or(default, |verb| (verb.position, verb.effect));
         let (before, after) = (&words[..at], words.get(at + 1..).unwrap_or_default());
         let object = after.iter().take_while(|word| !is_among(word, PREPOSITIONS)).last();
         let subject = before.first().filter(|word| *word != "batch").or(object);
         let subject = subject.map_or_else(|| service_noun(method), |word| stem(word));
         let nouns = before.iter().chain(after).filter(|word| !is_among(word, PREPOSITIONS));
         let nouns = nouns.map(|word| stem(word)).collect();
-        Self { method, effect, nouns, subject, takes: Vec::new(), gives: Vec::new() }
+        Self { method, effect, nouns, subject, inputs: Vec::new(), outputs: Vec::new() }
     }
 
-    /// Whether another call may tell this one what a field should hold.
-    pub fn may_learn(&self, referent: &Referent, other: &Self) -> bool {
-        // An order's `display_name` is its own, and names no display.
+    /// Returns true if this call may take the value of a field from the other call's response.
+    pub fn may_take_from(&self, referent: &Referent, other: &Self) -> bool {
+        // An order's `display_name` is its own name, and does not refer to a display.
         let is_own_name = referent.word() == Some("name")
             && other.subject == self.subject
             && referent.noun != self.subject
             && !other.nouns.contains(&referent.noun);
         let must_follow = self.effect == Effect::Add
             && other.nouns == self.nouns
-            && other.takes.iter().any(|place| place.referent.noun == self.subject);
+            && other.inputs.iter().any(|place| place.referent.noun == self.subject);
         !is_own_name && !must_follow
     }
 
-    /// Its place in an object's life, which starts with a create and ends with a delete.
+    /// Returns the call's position in an object's life cycle, which starts with a create and ends with a delete.
     pub fn stage(&self) -> u8 {
         match self.effect {
             Effect::Add => 0,
@@ -142,68 +143,71 @@ impl<'a> Call<'a> {
 
 fn service_noun(method: &Method) -> String {
     let words = words(method.descriptor().parent_service().name().as_bytes());
-    let is_telling = |word: &&String| !is_among(word, SERVICE_WORDS) && !word.ends_with(char::is_numeric);
-    words.iter().rfind(is_telling).or(words.first()).map(|word| stem(word)).unwrap_or_default()
+    let is_meaningful = |word: &&String| !is_among(word, SERVICE_WORDS) && !word.ends_with(char::is_numeric);
+    words.iter().rfind(is_meaningful).or(words.first()).map(|word| stem(word)).unwrap_or_default()
 }
 
 impl<'a> Api<'a> {
     pub fn new(methods: &'a [Method]) -> Self {
         let mut calls: Vec<Call> = methods.iter().map(Call::new).collect();
         let creators = calls.iter().filter(|call| call.effect == Effect::Add);
-        let mut made = HashSet::new();
+        let mut created = HashSet::new();
         let in_order: Vec<String> =
-            creators.map(|call| call.subject.clone()).filter(|noun| made.insert(noun.clone())).collect();
+            creators.map(|call| call.subject.clone()).filter(|noun| created.insert(noun.clone())).collect();
         let parents = in_order.iter().skip(1).cloned().zip(in_order.iter().cloned()).collect();
         let mut subjects = HashMap::new();
         for call in &mut calls {
-            if !made.contains(&call.subject) {
-                let known = call.nouns.iter().find(|noun| made.contains(*noun));
+            if !created.contains(&call.subject) {
+                let known = call.nouns.iter().find(|noun| created.contains(*noun));
                 call.subject = known.cloned().unwrap_or_else(|| service_noun(call.method));
             }
             for message in [call.method.descriptor().input(), call.method.descriptor().output()] {
                 subjects.entry(message.full_name().to_owned()).or_insert_with(|| call.subject.clone());
             }
         }
-        let mut api = Self { calls: Vec::new(), made, subjects, parents };
+        let mut api = Self { calls: Vec::new(), created, subjects, parents };
         for call in &mut calls {
             let descriptor = call.method.descriptor();
-            call.takes = api.places(call, descriptor.input(), Vec::new());
-            let body = json_hops().into_iter();
-            let first = descriptor.is_server_streaming().then_some(Hop::Index(0));
-            call.gives = api.places(call, descriptor.output(), body.chain(first).collect());
+            call.inputs = api.places(call, descriptor.input(), Vec::new());
+            let mut hops = json_hops();
+            if descriptor.is_server_streaming() {
+                hops.push(Hop::Index(0));
+            }
+            call.outputs = api.places(call, descriptor.output(), hops);
         }
         api.calls = calls;
         api
     }
 
     fn places(&self, call: &Call, root: MessageDescriptor, hops: Vec<Hop>) -> Vec<Place> {
-        let (mut places, mut searched) = (Vec::new(), 0);
+        let mut places = Vec::new(); let mut searched = 0;
         let mut queue = VecDeque::from([(root, hops, 1)]);
-        while let Some((message, hops, level)) = queue.pop_front().filter(|_| searched < MAX_SEARCHED) {
+        while searched < MAX_SEARCHED && let Some((message, hops, level)) = queue.pop_front() {
             for field in message.fields().filter(|field| !field.is_map()) {
                 searched += 1;
-                let own = [Hop::Field(field.name().into())]
-                    .into_iter()
-                    .chain(field.is_list().then_some(Hop::Index(0)));
-                let hops: Vec<Hop> = hops.iter().cloned().chain(own).collect();
+                let mut hops = hops.clone();
+                hops.push(Hop::Field(field.name().into()));
+                if field.is_list() {
+                    hops.push(Hop::Index(0));
+                }
                 match (self.referent(&field, call), field.kind()) {
                     (Some(referent), kind) => {
                         let is_qualified = level > 1 && words(field.name().as_bytes()).len() > 1;
                         places.push(Place { referent, kind, hops, is_qualified });
                     }
-                    (None, Kind::Message(inner)) if level < OFFER_LEVELS && Known::of(&inner).is_none() => {
+                    (None, Kind::Message(inner)) if level < SEARCH_LEVELS && WellKnown::of(&inner).is_none() => {
                         queue.push_back((inner, hops, level + 1));
                     }
                     _ => {}
                 }
             }
         }
-        // An object's own `id` is surer than an `order_id` elsewhere, which may be any order's.
+        // An object's own `id` is more reliable than an `order_id` elsewhere, which may refer to any order.
         places.sort_by_key(|place| place.is_qualified);
         places
     }
 
-    /// What a field of a call's request or response names, if anything.
+    /// Returns the object that a field of a call's request or response refers to, if any.
     pub fn referent(&self, field: &FieldDescriptor, call: &Call) -> Option<Referent> {
         match field.kind() {
             Kind::Bool | Kind::Double | Kind::Float | Kind::Enum(_) => return None,
@@ -218,7 +222,7 @@ impl<'a> Api<'a> {
         if last == "parent" && words.is_empty() {
             return Some(Referent { noun: self.parents.get(&call.subject)?.clone(), by: None });
         }
-        // A made-up word would not be valid where a value has a format.
+        // A generated word would be invalid where the value has a fixed format.
         let by = key_word(&last).filter(|key| !key.has_format());
         match by.map(|key| key.class) {
             Some(KeyClass::Id | KeyClass::Name) if last.starts_with("username") => {
@@ -231,19 +235,19 @@ impl<'a> Api<'a> {
             _ if !words.is_empty() => None,
             Some(KeyClass::State) => Some(Referent { noun: call.subject.clone(), by }),
             Some(KeyClass::Code) | None => {
-                self.made.get(&stem(&last)).map(|noun| Referent { noun: noun.clone(), by: None })
+                self.created.get(&stem(&last)).map(|noun| Referent { noun: noun.clone(), by: None })
             }
         }
     }
 
-    /// What a message is about.
+    /// Returns the noun for the object that a message describes.
     fn owner(&self, message: &MessageDescriptor, call: &Call) -> String {
         let nouns: Vec<String> = words(message.name().as_bytes()).iter().map(|word| stem(word)).collect();
         let descriptor = call.method.descriptor();
         let is_root = [descriptor.input(), descriptor.output()].contains(message);
-        let named = nouns.iter().rfind(|noun| self.made.contains(*noun));
+        let named = nouns.iter().rfind(|noun| self.created.contains(*noun));
         let owner = match named {
-            // A `Book`, whichever method gives it.
+            // A message named `Book` is a book, whichever method returns it.
             Some(_) if nouns.len() == 1 => named,
             _ if is_root => Some(&call.subject),
             _ => self.subjects.get(message.full_name()).or(named).or(nouns.last()),

@@ -3,7 +3,7 @@ use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Descend, Hint};
 
 use super::*;
-use spanfuzz_protobuf::message::Form;
+use spanfuzz_protobuf::message::Validity;
 use spanfuzz_protobuf::{Methods, Schema};
 
 const LIBRARY: &str = include_str!("../../../../../targets/specimen/grpc/library.proto");
@@ -36,10 +36,10 @@ fn a_damaged_schema_gives_seeds_or_an_error() {
     assert!(usable > 10, "{usable}");
 }
 
-/// Each step's answer is the same JSON.
-struct Answering(&'static str);
+/// A run in which every step gets this JSON as its response.
+struct FixedResponse(&'static str);
 
-impl Run for Answering {
+impl Run for FixedResponse {
     fn look_up(&self, reference: &Reference) -> Option<Value> {
         Response { body: self.0.into(), ..Response::default() }.follow(&reference.hops)
     }
@@ -53,15 +53,15 @@ impl Run for Answering {
     }
 }
 
-/// The first seed that ends in a call of this method.
+/// Returns the first seed that ends with a call of this method.
 fn seed(source: &str, method: &str) -> Sequence {
     let ends_in_it = |seed: &Sequence| seed.steps.last().unwrap().operation.ends_with(&format!("/{method}"));
     seeds(&methods(source).usable).into_iter().find(ends_in_it).unwrap()
 }
 
-/// The method and the body of each step, as they would be sent.
-fn sent(seed: &Sequence, answer: &'static str) -> Vec<(String, Value)> {
-    let requests = seed.steps.iter().map(|step| Request::from_tree(&bind(&step.request, &Answering(answer))));
+/// Returns the method and the body of each step, as they would be sent.
+fn sent(seed: &Sequence, response: &'static str) -> Vec<(String, Value)> {
+    let requests = seed.steps.iter().map(|step| Request::from_tree(&bind(&step.request, &FixedResponse(response))));
     let name = |request: &Request| String::from_utf8_lossy(request.path()).rsplit('/').next().unwrap().into();
     requests
         .map(|request| (name(&request), spanfuzz_ir::Codec::Json.decode(&request.body.unwrap()).unwrap()))
@@ -77,13 +77,13 @@ fn text(body: &Value, path: &str) -> String {
 }
 
 #[test]
-fn an_id_comes_from_the_call_that_makes_it() {
+fn an_id_comes_from_the_call_that_creates_it() {
     let sent = sent(&seed(LIBRARY, "AddBook"), r#"{"id":"s-17"}"#);
     assert_eq!((names(&sent), text(&sent[1].1, "shelf_id")), (vec!["CreateShelf", "AddBook"], "s-17".into()));
 }
 
 #[test]
-fn a_create_does_not_wait_for_what_it_makes_and_its_end_follows_its_start() {
+fn a_create_has_no_prerequisite_and_its_end_time_follows_its_start_time() {
     let source = "syntax = 'proto3';
         service Agenda { rpc CreateEvent(Event) returns (Event); rpc GetEvent(Which) returns (Event);
             rpc ListEvents(None) returns (List); }
@@ -128,7 +128,7 @@ fn a_name_that_the_client_chooses_is_new_in_each_run_and_the_same_in_each_call()
 }
 
 #[test]
-fn each_arm_of_a_union_has_a_seed_and_so_has_an_object_that_is_there_already() {
+fn there_are_seeds_for_each_oneof_arm_and_for_existing_objects() {
     let source = "syntax = 'proto3';
         service Nodes { rpc AddNode(None) returns (Node); rpc ListNodes(None) returns (List);
                         rpc Drain(Drain) returns (None); }
@@ -145,7 +145,7 @@ fn each_arm_of_a_union_has_a_seed_and_so_has_an_object_that_is_there_already() {
 }
 
 #[test]
-fn hints_offer_the_other_arm_of_a_union_with_its_members() {
+fn hints_suggest_the_other_oneof_arm_and_its_enum_members() {
     let mut hints: Vec<Hint> = Vec::new();
     let mut trees = vec![seed(LIBRARY, "AddBook").steps[1].request.clone()];
     while let Some(tree) = trees.pop() {
@@ -164,14 +164,14 @@ fn hints_offer_the_other_arm_of_a_union_with_its_members() {
 }
 
 #[test]
-fn every_seed_is_sound_and_small_even_of_a_type_that_holds_itself() {
+fn every_seed_is_valid_and_small_even_for_a_recursive_type() {
     let fields: String = (1..40).map(|number| format!("Node f{number} = {number};")).collect();
     let recursive =
         format!("syntax = 'proto3'; message Node {{ {fields} }} service S {{ rpc M(Node) returns (Node); }}");
     for source in [LIBRARY, &recursive] {
         for step in seeds(&methods(source).usable).iter().flat_map(|seed| &seed.steps) {
             let method = Method::open(step.request.field(crate::SCHEMA).unwrap().to_text()).unwrap();
-            assert_eq!(method.frames(&step.request.field("body").unwrap().bytes(), false).1, Form::Sound);
+            assert_eq!(method.frames(&step.request.field("body").unwrap().bytes(), false).1, Validity::Valid);
             let stored = spanfuzz_ir::stored::Stored::seal(&Sequence { steps: vec![step.clone()] });
             assert!(stored.len() < 12 << 10, "{}: {}", step.operation, stored.len());
         }

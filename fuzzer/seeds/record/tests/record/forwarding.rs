@@ -31,12 +31,12 @@ async fn a_request_reaches_the_one_service_and_a_redirect_stays_on_the_proxy() {
     let head = format!(
         "GET http://other.invalid/a/../%7e?q\nAuthorization: abc\nAccept-Encoding: br, gzip\nOrigin: {own}"
     );
-    let answer = proxy.send(&head, "").await;
+    let response = proxy.send(&head, "").await;
     assert!(
-        answer.starts_with("HTTP/1.1 302") && answer.ends_with("\r\n/api/a/../%7e?q abc gzip"),
-        "{answer}"
+        response.starts_with("HTTP/1.1 302") && response.ends_with("\r\n/api/a/../%7e?q abc gzip"),
+        "{response}"
     );
-    assert!(answer.contains(&format!("location: {own}/next\r\n")), "{answer}");
+    assert!(response.contains(&format!("location: {own}/next\r\n")), "{response}");
     assert!(proxy.send("CONNECT other.invalid:443", "").await.starts_with("HTTP/1.1 400"));
     let (_, _, lines) = proxy.finish().await;
     assert!(matches!(&lines[..], [line] if line.request.url == "/api/a/../%7e?q"));
@@ -54,13 +54,13 @@ async fn a_large_body_passes_whole_and_is_not_recorded() {
     assert!(proxy.send("GET /down", "").await.ends_with(&"y".repeat(MAX_BODY + 1)));
     let (summary, _, lines) = proxy.finish().await;
     assert_eq!(
-        (summary.unreadable, &*lines[0].request.url, answer(&lines[0])),
+        (summary.unreadable, &*lines[0].request.url, response_body(&lines[0])),
         (1, "/down", Text::default())
     );
 }
 
 #[tokio::test]
-async fn an_answer_streams_and_may_finish_after_the_stop() {
+async fn a_response_streams_and_may_finish_after_the_stop() {
     let (listener, url) = listen().await;
     let proxy = Running::start(&url, |_| {}).await;
     let mut client = TcpStream::connect(proxy.address).await.unwrap();
@@ -74,7 +74,7 @@ async fn an_answer_streams_and_may_finish_after_the_stop() {
         read_through(&mut client, "two\r\n0\r\n\r\n").await;
     };
     let ((_, _, lines), ()) = tokio::join!(biased; proxy.finish(), rest);
-    assert_eq!(answer(&lines[0]), Text::from("onetwo"));
+    assert_eq!(response_body(&lines[0]), Text::from("onetwo"));
 }
 
 #[tokio::test]
@@ -97,8 +97,8 @@ async fn a_websocket_passes_unrecorded() {
 async fn a_service_that_hangs_up_gives_a_502_and_a_line_with_no_response() {
     let (listener, url) = listen().await;
     let proxy = Running::start(&url, |_| {}).await;
-    let (answer, ()) = tokio::join!(proxy.send("GET /", ""), async { drop(listener.accept().await) });
-    assert!(answer.starts_with("HTTP/1.1 502") && answer.contains("no response from"), "{answer}");
+    let (response, ()) = tokio::join!(proxy.send("GET /", ""), async { drop(listener.accept().await) });
+    assert!(response.starts_with("HTTP/1.1 502") && response.contains("no response from"), "{response}");
     assert_eq!(proxy.finish().await.2[0].response, None);
 }
 
@@ -134,7 +134,7 @@ async fn an_https_service_is_reached_only_if_it_is_trusted() {
 }
 
 #[tokio::test]
-async fn bad_options_are_refused_and_only_a_recording_is_added_to() {
+async fn invalid_settings_are_rejected_and_only_a_recording_is_appended_to() {
     let (url, folder) = (serve(echo).await, tempfile::tempdir().unwrap());
     let bind = async |config| Recorder::new(config, |_| {}).await.err();
     let usual = || config(&url, &folder);

@@ -1,4 +1,4 @@
-//! The recorder between a client and a service, both the test's own.
+//! Tests the recorder between a client and a service that the tests provide.
 
 mod forwarding;
 mod masking;
@@ -49,7 +49,7 @@ async fn serve(handler: Handler) -> String {
     url
 }
 
-/// Answers with the request's body, its type and its compression.
+/// Responds with the request's body, content type and content encoding.
 fn echo(request: Request<Bytes>) -> Response<Bytes> {
     let mut response = Response::new(request.body().clone());
     let repeated = request
@@ -95,7 +95,7 @@ impl Running {
         }
     }
 
-    /// Sends a request line with its headers, and returns the whole answer.
+    /// Sends a request line with its headers, and returns the whole response.
     async fn send(&self, head: &str, body: impl AsRef<[u8]>) -> String {
         let (line, headers) =
             head.split_once('\n').map_or((head, String::new()), |(line, rest)| (line, format!("{rest}\n")));
@@ -105,12 +105,12 @@ impl Running {
         );
         let mut stream = TcpStream::connect(self.address).await.unwrap();
         stream.write_all(&[head.replace('\n', "\r\n").as_bytes(), body.as_ref()].concat()).await.unwrap();
-        let mut answer = Vec::new();
-        stream.read_to_end(&mut answer).await.unwrap();
-        String::from_utf8_lossy(&answer).into()
+        let mut response = Vec::new();
+        stream.read_to_end(&mut response).await.unwrap();
+        String::from_utf8_lossy(&response).into()
     }
 
-    /// Stops the recorder, and gives its file as text and as lines.
+    /// Stops the recorder, and returns its file as text and as lines.
     async fn finish(self) -> (Summary, String, Vec<Line>) {
         self.stop.send(()).unwrap();
         let summary = self.task.await.unwrap().unwrap();
@@ -125,7 +125,7 @@ fn body(line: &Line) -> Text {
     line.request.body.clone().into_bytes().unwrap().into()
 }
 
-fn answer(line: &Line) -> Text {
+fn response_body(line: &Line) -> Text {
     line.response.clone().unwrap().body.into_bytes().unwrap().into()
 }
 

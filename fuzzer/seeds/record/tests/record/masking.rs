@@ -25,24 +25,24 @@ async fn credentials_and_dropped_fields_are_masked_in_every_body() {
         &|value| packed(&format!(r#"{{"inner":{{"accessToken":"{value}"}}}}"#)),
         &part,
     ];
-    let proxy = Running::start(&serve(echo).await, |options| options.drop = vec!["Email".into()]).await;
+    let proxy = Running::start(&serve(echo).await, |config| config.drop = vec!["Email".into()]).await;
     for case in cases {
         assert!(proxy.send("POST /", case("hunter22")).await.ends_with(&case("hunter22")));
     }
     let (_, text, lines) = proxy.finish().await;
     assert!(lines.len() == cases.len() && !text.contains("hunter22"), "{text}");
     for (line, case) in lines.iter().zip(cases) {
-        assert_eq!([body(line), answer(line)], [case("***"), case("***")].map(Text::from));
+        assert_eq!([body(line), response_body(line)], [case("***"), case("***")].map(Text::from));
     }
 }
 
 #[tokio::test]
 async fn headers_cookies_and_urls_keep_their_names() {
     let url = serve(|_| {
-        let answer = Response::builder().header("set-cookie", "sid=hunter25; Path=/; HttpOnly");
-        answer.header("location", "/cb#access_token=hunter26").body("no such key: hunter24".into()).unwrap()
+        let response = Response::builder().header("set-cookie", "sid=hunter25; Path=/; HttpOnly");
+        response.header("location", "/cb#access_token=hunter26").body("no such key: hunter24".into()).unwrap()
     });
-    let proxy = Running::start(&url.await, |options| options.drop = vec!["x-customer".into()]).await;
+    let proxy = Running::start(&url.await, |config| config.drop = vec!["x-customer".into()]).await;
     let head = "GET /token/hunter27hunter27?api_key=hunter21&page=2\nAuthorization: Bearer hunter22\n\
                 Cookie: theme=dark; sid=hunter23\nX-API-Key: hunter24\nX-Customer: hunter28";
     proxy.send(head, "").await;
@@ -64,7 +64,7 @@ async fn a_compressed_body_is_searched_or_left_out() {
         proxy.send(head, &*gzip).await;
     }
     let (summary, text, lines) = proxy.finish().await;
-    assert_eq!(answer(&lines[0]), Text::from(r#"{"password":"***"}"#));
+    assert_eq!(response_body(&lines[0]), Text::from(r#"{"password":"***"}"#));
     assert_eq!(infer(&body(&lines[1])).field("password"), Some(&Value::text("***")));
     assert!(summary.unreadable == 1 && !text.contains("content-encoding"));
 }

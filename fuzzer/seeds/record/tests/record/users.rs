@@ -1,11 +1,11 @@
-//! Whose requests are whose, and the way from a recording to seeds.
+//! Attributing requests to users, and importing a recording as seeds.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::*;
 
-/// Hands out a new token or cookie whenever it is asked.
+/// Issues a new token or cookie on every request for one.
 fn issue(request: Request<Bytes>) -> Response<Bytes> {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let count = COUNT.fetch_add(1, Ordering::Relaxed);
@@ -18,23 +18,23 @@ fn issue(request: Request<Bytes>) -> Response<Bytes> {
     }
 }
 
-fn token(answer: &str) -> &str {
-    &answer[answer.find("tok-").unwrap()..][..10]
+fn token(response: &str) -> &str {
+    &response[response.find("tok-").unwrap()..][..10]
 }
 
 #[tokio::test]
 async fn a_user_is_sampled_whole_across_renewals() {
-    let proxy = Running::start(&serve(issue).await, |options| options.sample = 0.5).await;
+    let proxy = Running::start(&serve(issue).await, |config| config.sample = 0.5).await;
     for user in 0..40 {
         let account = format!(r#"{{"username":"user{user}","password":"hunter22"}}"#);
         let first = proxy.send(&format!("POST /login?of={user}"), &account).await;
         let refresh = format!(r#"{{"refresh_token":"{}"}}"#, token(&first));
         let second = proxy.send(&format!("POST /refresh?of={user}"), refresh).await;
         let third = proxy.send(&format!("POST /login?of={user}"), &account).await;
-        for answer in [first, second, third] {
+        for response in [first, second, third] {
             let head = format!(
                 "POST /users?of={user}\nX-API-Key: everyones\nAuthorization: Bearer {}",
-                token(&answer)
+                token(&response)
             );
             proxy.send(&head, r#"{"username":"new","password":"hunter23"}"#).await;
         }

@@ -1,7 +1,7 @@
-//! Files what a link brings: reports under their traces, keys in the edge table, and descriptions for who asked.
+//! Handles the frames that arrive on a link. Reports go to their traces, keys to the edge table, and descriptions
+//! to the caller that asked for them.
 
 use std::convert::Infallible;
-use std::task::Waker;
 
 use ahash::AHashMap;
 
@@ -11,7 +11,7 @@ use crate::frame::{self, Frame, Malformed, Report};
 use crate::link::Link;
 use spanfuzz_observation::{Described, EdgeId, ServiceId, Span};
 
-/// From one link's edge indices to ours. In a list, one high index would cost half a gigabyte.
+/// Maps one link's edge indices to the fuzzer's. With a vector, a single high index would cost half a gigabyte.
 type Ids = AHashMap<u32, EdgeId>;
 
 impl Agents {
@@ -25,9 +25,9 @@ impl Agents {
         loop {
             tokio::select! {
                 frame = link.receive() => {
-                    self.file(frame?, state, service, &mut ids)?;
+                    self.handle(frame?, state, service, &mut ids)?;
                     while let Some(frame) = link.buffered()? {
-                        self.file(frame, state, service, &mut ids)?;
+                        self.handle(frame, state, service, &mut ids)?;
                     }
                 }
                 _ = syncs.changed() => {
@@ -38,7 +38,7 @@ impl Agents {
         }
     }
 
-    fn file(
+    fn handle(
         &self,
         frame: Frame,
         state: &LinkState,
@@ -51,10 +51,9 @@ impl Agents {
                 for (index, key) in keys {
                     ids.entry(index).or_insert_with(|| table.define(service, key));
                 }
-                implicit
-                    .into_iter()
-                    .flat_map(|index| ours(index, ids))
-                    .for_each(|edge| table.set_implicit(edge));
+                for edge in implicit.into_iter().flat_map(|index| edge_id(index, ids)) {
+                    table.set_implicit(edge);
+                }
             }
             Frame::Constants(files) => {
                 extend(
@@ -66,78 +65,67 @@ impl Agents {
             Frame::Records(records) => extend(&mut self.described.borrow_mut().records, records),
             Frame::Total(indices) => {
                 let total = &mut self.described.borrow_mut().total;
-                total.extend(indices.into_iter().flat_map(|index| ours(index, ids)));
+                total.extend(indices.into_iter().flat_map(|index| edge_id(index, ids)));
                 total.sort_unstable();
                 total.dedup();
             }
             Frame::Report(report) => {
-                if let Some(waiting) = self.open.borrow_mut().get_mut(&report.serial) {
-                    waiting.trace.join(span(report, service, ids)?);
-                    waiting.waker.take().into_iter().for_each(Waker::wake);
+                if let Some(pending) = self.open.borrow_mut().get_mut(&report.serial) {
+                    pending.trace.join(span(report, service, ids)?);
+                    pending.wake();
                 }
             }
             Frame::Synced { serial, dropped, edges, skipped } => {
                 let mut peer = state.peer.borrow_mut();
                 self.count_dropped(&peer.service, dropped.saturating_sub(peer.dropped));
-                (peer.dropped, peer.edges, peer.skipped) = (dropped, edges, skipped);
+                peer.dropped = dropped;
+                peer.edges = edges;
+                peer.skipped = skipped;
                 state.synced.set(Some(serial));
-                self.sync_answered.notify_waiters();
+                self.sync_acknowledged.notify_waiters();
             }
             Frame::Hello { .. } | Frame::Refusal { .. } | Frame::Unknown => {}
         }
         Ok(())
     }
 
-    /// The user hears of the first, and then of each tenfold.
+    /// Notifies the user of the first dropped report, and again whenever the total reaches a power of ten.
     fn count_dropped(&self, service: &str, more: u64) {
-        let (before, all) = (self.dropped.get(), self.dropped.get().saturating_add(more));
+        let before = self.dropped.get();
+        let all = before.saturating_add(more);
         self.dropped.set(all);
         if all.checked_ilog10() > before.checked_ilog10() {
-            self.note(format!(
+            self.notify(format!(
                 "the agent of {} drops reports, which costs coverage ({all} dropped so far)\n\
-                 They come faster than the link takes them. Lower --in-flight or --rate.",
+                 They are produced faster than they can be sent. Lower --in-flight or --rate.",
                 service.escape_debug()
             ));
         }
     }
 }
 
-fn extend<T>(waiting: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
-    waiting.extend(items.into_iter().take(Described::MAX_ITEMS.saturating_sub(waiting.len())));
+fn extend<T>(pending: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    pending.extend(items.into_iter().take(Described::MAX_ITEMS.saturating_sub(pending.len())));
 }
 
-fn ours(index: u32, ids: &Ids) -> Result<EdgeId, Malformed> {
+fn edge_id(index: u32, ids: &Ids) -> Result<EdgeId, Malformed> {
     ids.get(&index).copied().ok_or(Malformed::NoKey(index))
 }
 
 fn span(report: Report, service: ServiceId, ids: &Ids) -> Result<Span, Malformed> {
-    let Report {
-        span: id,
-        call,
-        status,
-        more: working,
-        edges,
-        calls,
-        logs,
-        panics,
-        comparisons,
-        payloads,
-        ..
-    } = report;
-    let edges =
-        edges.into_iter().map(|(index, hits)| Ok((ours(index, ids)?, hits))).collect::<Result<_, _>>()?;
+    let edges = report.edges.into_iter().map(|(index, hits)| Ok((edge_id(index, ids)?, hits)));
     Ok(Span {
         service,
-        id,
-        call,
-        status,
-        edges,
+        id: report.span,
+        call: report.call,
+        status: report.status,
+        edges: edges.collect::<Result<_, _>>()?,
         late_edges: 0,
-        calls,
-        logs,
-        panics,
-        comparisons,
-        payloads,
-        working,
+        calls: report.calls,
+        logs: report.logs,
+        panics: report.panics,
+        comparisons: report.comparisons,
+        payloads: report.payloads,
+        working: report.more,
     })
 }

@@ -1,11 +1,11 @@
-//! The well-known types, which have forms of their own in JSON.
+//! The well-known types, which have special forms in JSON.
 
 use prost_reflect::MessageDescriptor;
 use prost_reflect::prost_types::{Duration, Timestamp};
 use spanfuzz_ir::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Known {
+pub enum WellKnown {
     Any,
     Duration,
     FieldMask,
@@ -13,11 +13,11 @@ pub enum Known {
     Struct,
     Timestamp,
     Value,
-    /// `StringValue` and its like.
+    /// `StringValue` and the other wrappers of a scalar.
     Wrapper,
 }
 
-impl Known {
+impl WellKnown {
     pub fn of(message: &MessageDescriptor) -> Option<Self> {
         Some(match message.full_name().strip_prefix("google.protobuf.")? {
             "Any" => Self::Any,
@@ -32,7 +32,7 @@ impl Known {
         })
     }
 
-    /// The fields that a value in the type's own form stands for.
+    /// Converts a value from the type's JSON form to its fields.
     pub(super) fn to_fields(self, value: &Value) -> Option<Value> {
         let only = |name: &str| Value::map([(name, value.clone())]);
         let span = |seconds: i64, nanos: i32| {
@@ -51,7 +51,7 @@ impl Known {
             (Self::Wrapper, _) => only("value"),
             (Self::Timestamp | Self::Duration, Value::Integer(_)) => only("seconds"),
             (Self::Timestamp, Value::Text(text)) => {
-                // The parser slices by bytes.
+                // The parser slices by byte offset, and would panic on other text.
                 let time: Timestamp = text.as_str().filter(|text| text.is_ascii())?.parse().ok()?;
                 span(time.seconds, time.nanos)
             }
@@ -68,8 +68,8 @@ impl Known {
         })
     }
 
-    /// The type's own form of these fields, if it has one for them.
-    pub(super) fn own_form(self, fields: &Value) -> Option<Value> {
+    /// Converts fields to the type's JSON form. Returns `None` if that form cannot represent them.
+    pub(super) fn to_json_form(self, fields: &Value) -> Option<Value> {
         let integer = |name| match fields.field(name) {
             Some(&Value::Integer(integer)) => integer,
             _ => 0,
@@ -101,7 +101,7 @@ impl Known {
 const BILLION: i32 = 1_000_000_000;
 const YEARS_1_TO_9999: std::ops::Range<i64> = -62_135_596_800..253_402_300_800;
 
-/// The type that an `Any` names, if the schema has it.
+/// Returns the type that an `Any` names, if it is in the schema.
 pub(super) fn packed_type(any: &MessageDescriptor, url: &Value) -> Option<MessageDescriptor> {
     any.parent_pool().get_message_by_name(url.to_text().as_str()?.rsplit('/').next()?)
 }
