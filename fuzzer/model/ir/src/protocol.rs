@@ -19,9 +19,10 @@ pub enum ProtocolId {
     Mqtt,
     Bolt,
     /// Any protocol that is added through the registry.
-    Custom(),
+    Custom(ProtocolInfo),
 }
 
+/// What a protocol declares about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProtocolInfo {
     name: Word,
@@ -67,9 +68,8 @@ impl ProtocolId {
     fn info(&self) -> &ProtocolInfo {
         use ProtocolKind::{Brokered, Resource, Rpc};
         match self {
-            Self::Http | Self::Custom() => {
-                const { &ProtocolInfo::new("http", "", Resource, RequestView::Http) }
-            }
+            Self::Custom(info) => info,
+            Self::Http => const { &ProtocolInfo::new("http", "", Resource, RequestView::Http) },
             Self::Grpc => const { &ProtocolInfo::new("grpc", "GRPC", Rpc, RequestView::Parts) },
             Self::Mqtt => const { &ProtocolInfo::new("mqtt", "PUBLISH", Brokered, RequestView::Parts) },
             Self::Bolt => const { &ProtocolInfo::new("bolt", "BOLT", Rpc, RequestView::Hessian) },
@@ -177,5 +177,34 @@ impl Response {
         if let Some(provocation) = provocation {
             self.headers.push((Text::from(Provocation::HEADER), provocation.name().into()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_built_in_protocol_is_stored_as_its_number() {
+        let built_in = [ProtocolId::Http, ProtocolId::Grpc, ProtocolId::Mqtt, ProtocolId::Bolt];
+        assert_eq!(postcard::to_allocvec(&built_in).unwrap(), [0, 1, 2, 3]);
+    }
+
+    #[test]
+    fn a_custom_protocol_is_stored_with_its_declaration() {
+        let info = ProtocolInfo::new("elevenbytes", "PUT", ProtocolKind::Brokered, RequestView::Parts);
+        let stored = postcard::to_allocvec(&ProtocolId::Custom(info)).unwrap();
+        let read: ProtocolId = postcard::from_bytes(&stored).unwrap();
+        assert_eq!((read.name(), read.method(), read.is_brokered()), ("elevenbytes", Some("PUT"), true));
+    }
+
+    #[test]
+    fn a_server_cannot_claim_a_provocation() {
+        let mut response = Response::default();
+        response.headers.push((Provocation::HEADER.into(), "malformed".into()));
+        response.set_provocation(None);
+        assert_eq!(response.provocation(), None);
+        response.set_provocation(Some(Provocation::Deadline));
+        assert_eq!(response.provocation(), Some(Provocation::Deadline));
     }
 }

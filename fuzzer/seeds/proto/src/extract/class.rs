@@ -8,7 +8,8 @@ const STRING: u8 = 8;
 pub fn strings(class: &[u8]) -> Option<Vec<u8>> {
     let mut rest = class.strip_prefix(b"\xca\xfe\xba\xbe")?.get(4..)?;
     let count = number(&mut rest)?;
-    let mut texts = vec![&[][..]]; let mut strings = Vec::new();
+    let mut texts = vec![&[][..]];
+    let mut strings = Vec::new();
     while texts.len() < count {
         let tag = *rest.split_off_first()?;
         let length = match tag {

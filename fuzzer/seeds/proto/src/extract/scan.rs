@@ -34,7 +34,8 @@ fn name_start(bytes: &[u8], end: usize) -> Option<usize> {
 
 /// Returns the length of the descriptor at the start of `bytes`, or `None` if it defines nothing.
 fn length(bytes: &[u8]) -> Option<usize> {
-    let mut rest = bytes; let mut length = 0;
+    let mut rest = bytes;
+    let mut length = 0;
     let mut seen = FileDescriptorProto::default();
     let mut defines = false;
     while let Some(field) = wire::next_field(&mut rest)
@@ -42,7 +43,7 @@ fn length(bytes: &[u8]) -> Option<usize> {
     {
         let is_import = |indices: &[i32]| indices.iter().all(|&at| (at as usize) < seen.dependency.len());
         // The numbers are those of `FileDescriptorProto`'s fields.
-let fits = match field.number {
+        let fits = match field.number {
             // Every generator writes the syntax last, except that the edition (14) may follow it.
             _ if seen.syntax.is_some() => field.raw[0] == 14 << 3 && seen.syntax() == "editions",
             1 => length == 0,

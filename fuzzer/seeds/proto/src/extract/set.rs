@@ -41,7 +41,8 @@ pub fn assemble(found: Vec<Vec<u8>>) -> Extract {
     let mut extract = Extract::default();
 
     // Sort topologically: each round takes the files whose imports have all been taken.
-    let mut order = Vec::new(); let mut taken = HashSet::new();
+    let mut order = Vec::new();
+    let mut taken = HashSet::new();
     loop {
         let is_ready = |at: &usize| {
             !taken.contains(at)
@@ -77,7 +78,9 @@ impl Extract {
     fn add<'a>(&mut self, File { bytes, descriptor, .. }: &File, imports: impl Iterator<Item = &'a str>) {
         let mut file = Vec::new();
         wire::write_sized(NAME, descriptor.name().as_bytes(), &mut file);
-        for import in imports { wire::write_sized(IMPORT, import.as_bytes(), &mut file); }
+        for import in imports {
+            wire::write_sized(IMPORT, import.as_bytes(), &mut file);
+        }
         let fields = wire::fields(bytes).unwrap_or_default().into_iter();
         file.extend(fields.filter(|field| !REWRITTEN.contains(&field.number)).flat_map(|field| field.raw));
         wire::write_sized(1, &file, &mut self.set);
@@ -103,7 +106,9 @@ fn distinct(found: Vec<Vec<u8>>) -> Vec<File> {
         descriptor: file.clone(),
         is_built_in: true,
     });
-    let mut files = Vec::new(); let mut symbols = HashSet::new(); let mut names = HashSet::new();
+    let mut files = Vec::new();
+    let mut symbols = HashSet::new();
+    let mut names = HashSet::new();
     for mut file in found.into_iter().chain(built_in) {
         let own = &file.descriptor;
         let defined: Vec<String> = (own.message_type.iter().map(|message| message.name()))

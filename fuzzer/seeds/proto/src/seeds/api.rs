@@ -180,9 +180,12 @@ impl<'a> Api<'a> {
     }
 
     fn places(&self, call: &Call, root: MessageDescriptor, hops: Vec<Hop>) -> Vec<Place> {
-        let mut places = Vec::new(); let mut searched = 0;
+        let mut places = Vec::new();
+        let mut searched = 0;
         let mut queue = VecDeque::from([(root, hops, 1)]);
-        while searched < MAX_SEARCHED && let Some((message, hops, level)) = queue.pop_front() {
+        while searched < MAX_SEARCHED
+            && let Some((message, hops, level)) = queue.pop_front()
+        {
             for field in message.fields().filter(|field| !field.is_map()) {
                 searched += 1;
                 let mut hops = hops.clone();
@@ -195,7 +198,9 @@ impl<'a> Api<'a> {
                         let is_qualified = level > 1 && words(field.name().as_bytes()).len() > 1;
                         places.push(Place { referent, kind, hops, is_qualified });
                     }
-                    (None, Kind::Message(inner)) if level < SEARCH_LEVELS && WellKnown::of(&inner).is_none() => {
+                    (None, Kind::Message(inner))
+                        if level < SEARCH_LEVELS && WellKnown::of(&inner).is_none() =>
+                    {
                         queue.push_back((inner, hops, level + 1));
                     }
                     _ => {}

@@ -14,7 +14,7 @@ use spanfuzz_api::Effect;
 use spanfuzz_ir::{Hop, Mark, Reference, Sequence, Step, StepId, Value};
 
 use self::api::{Api, Referent};
-use crate::sample::{Fill, Sampler, FieldChoice, scalar};
+use crate::sample::{FieldChoice, Fill, Sampler, scalar};
 use spanfuzz_protobuf::Method;
 use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
@@ -123,12 +123,16 @@ impl Plan<'_> {
         let call = &self.api.calls[position];
         if call.effect != Effect::Add && !looks_up {
             let is_creator = |other: &api::Call| other.effect == Effect::Add && other.subject == call.subject;
-            let creator = self.api.calls.iter().position(|other| is_creator(other) && other.nouns == call.nouns);
-            if let Some(creator) = creator.or(self.creator(&call.subject)) { self.step_of(creator); }
+            let creator =
+                self.api.calls.iter().position(|other| is_creator(other) && other.nouns == call.nouns);
+            if let Some(creator) = creator.or(self.creator(&call.subject)) {
+                self.step_of(creator);
+            }
         }
         let descriptor = call.method.descriptor();
         let choose = &mut |field: &FieldDescriptor| self.choose(field, position, fill);
-        let mut body = Sampler { fill, arm, levels: LEVELS, budget: FIELDS, choose }.message(&descriptor.input());
+        let mut body =
+            Sampler { fill, arm, levels: LEVELS, budget: FIELDS, choose }.message(&descriptor.input());
         if descriptor.is_client_streaming() {
             body = Value::list(vec![body; if fill == Fill::Full { 2 } else { 1 }]);
         }
@@ -165,13 +169,14 @@ impl Plan<'_> {
         let in_field = |value| if kind == Kind::Bytes { Value::encoded(BASE64, value, None) } else { value };
 
         if creator == Some(position) {
-            let is_assigned =
-                referent.word() == Some("id") && referent.best_match(&api.calls[position].outputs, &kind).is_some();
+            let is_assigned = referent.word() == Some("id")
+                && referent.best_match(&api.calls[position].outputs, &kind).is_some();
             let is_left_out = referent.is_state() || (is_assigned && fill == Fill::Minimal);
             return if is_left_out { FieldChoice::Absent } else { FieldChoice::Value(in_field(guess)) };
         }
         // An identifier that no create call takes or returns may come from another call, such as a list.
-        let (creator, client_chosen) = if self.style.looks_up { (None, None) } else { (creator, client_chosen) };
+        let (creator, client_chosen) =
+            if self.style.looks_up { (None, None) } else { (creator, client_chosen) };
         let outputs = |call: usize| Some((call, referent.best_match(&api.calls[call].outputs, &kind)?));
         let can_supply = |&call: &usize| {
             let other = &api.calls[call];
@@ -188,8 +193,12 @@ impl Plan<'_> {
                 .filter_map(outputs)
                 .min_by_key(|&(call, _)| (api.calls[call].subject != referent.noun, api.calls[call].stage()))
         };
-        let mut source = creator.and_then(outputs); if source.is_none() && client_chosen.is_none() { source = supplier(); }
-        let step = source.map(|(call, _)| call).or(client_chosen.and(creator)).and_then(|call| self.step_of(call));
+        let mut source = creator.and_then(outputs);
+        if source.is_none() && client_chosen.is_none() {
+            source = supplier();
+        }
+        let step =
+            source.map(|(call, _)| call).or(client_chosen.and(creator)).and_then(|call| self.step_of(call));
         match (step, source) {
             (Some(step), Some((_, place))) => {
                 let mut hops = place.hops.clone();

@@ -61,7 +61,8 @@ fn seed(source: &str, method: &str) -> Sequence {
 
 /// Returns the method and the body of each step, as they would be sent.
 fn sent(seed: &Sequence, response: &'static str) -> Vec<(String, Value)> {
-    let requests = seed.steps.iter().map(|step| Request::from_tree(&bind(&step.request, &FixedResponse(response))));
+    let requests =
+        seed.steps.iter().map(|step| Request::from_tree(&bind(&step.request, &FixedResponse(response))));
     let name = |request: &Request| String::from_utf8_lossy(request.path()).rsplit('/').next().unwrap().into();
     requests
         .map(|request| (name(&request), spanfuzz_ir::Codec::Json.decode(&request.body.unwrap()).unwrap()))
