@@ -56,74 +56,70 @@ impl Cause {
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { address, cause } = self;
-        const REBUILD: &str = "Build the service with this spanfuzz, so that both have the same version.";
-        let plain = address.trim_start_matches("tls://");
-        match cause {
-            Cause::Address => {
-                write!(
-                    f,
-                    "invalid agent address `{address}`: {cause}\nUse an address such as 127.0.0.1:7701, or tls://agents:7701."
-                )
+        write!(f, "{}: {}", self.summary(), self.cause)?;
+        match self.advice() {
+            Some(advice) => write!(f, "\n{advice}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Error {
+    fn summary(&self) -> String {
+        let address = &self.address;
+        match self.cause {
+            Cause::Address => format!("invalid agent address `{address}`"),
+            Cause::Resolve(_) => format!("cannot resolve the agent address {address}"),
+            Cause::Io(_) | Cause::Closed => format!("cannot connect to the agent at {address}"),
+            Cause::Timeout | Cause::NotAnAgent(_) => format!("the server at {address} is not an agent"),
+            Cause::Version(_) => format!("the agent at {address} has a different version"),
+            Cause::Malformed(_) => format!("the agent at {address} violated the protocol"),
+            Cause::Authority(_) => format!("cannot load the certificate authorities for {address}"),
+            Cause::Token | Cause::Rejected(_) | Cause::OnlyTls => {
+                format!("the agent at {address} rejected the connection")
             }
-            Cause::Resolve(_) => write!(
-                f,
-                "cannot resolve the agent address {address}: {cause}\n\
-                 Check the name. A headless Kubernetes service has addresses only while some of its pods are ready."
-            ),
-            Cause::Io(_) | Cause::Closed => write!(
-                f,
-                "cannot connect to the agent at {address}: {cause}\n\
-                 The service may have been built or started without its agent.\n\
+            Cause::NoTls | Cause::Untrusted | Cause::WrongName(_) | Cause::Tls(_) => {
+                format!("the TLS handshake with {address} failed")
+            }
+        }
+    }
+
+    fn advice(&self) -> Option<String> {
+        let plain = self.address.trim_start_matches("tls://");
+        let advice = match self.cause {
+            Cause::Address => "Use an address such as 127.0.0.1:7701, or tls://agents:7701.",
+            Cause::Resolve(_) => {
+                "Check the name. A headless Kubernetes service has addresses only while some of its pods are ready."
+            }
+            Cause::Io(_) | Cause::Closed => &format!(
+                "The service may have been built or started without its agent.\n\
                  Start it with SPANFUZZ_LISTEN={plain}, or leave out --agent to fuzz without coverage."
             ),
-            Cause::Timeout | Cause::NotAnAgent(_) => write!(
-                f,
-                "the server at {address} is not an agent: {cause}\n\
-                 --agent takes the address in the service's SPANFUZZ_LISTEN, not the service's own port."
-            ),
-            Cause::Version(_) => {
-                write!(f, "the agent at {address} has a different version: {cause}\n{REBUILD}")
+            Cause::Timeout | Cause::NotAnAgent(_) => {
+                "--agent takes the address in the service's SPANFUZZ_LISTEN, not the service's own port."
             }
-            Cause::Token => write!(
-                f,
-                "the agent at {address} rejected the connection: {cause}\n\
-                 Set SPANFUZZ_TOKEN here to the value that the service was started with."
-            ),
-            Cause::Rejected(_) => write!(f, "the agent at {address} rejected the connection: {cause}"),
-            Cause::Malformed(_) => {
-                write!(f, "the agent at {address} violated the protocol: {cause}\n{REBUILD}")
+            Cause::Version(_) | Cause::Malformed(_) => {
+                "Build the service with this spanfuzz, so that both have the same version."
             }
-            Cause::OnlyTls => write!(
-                f,
-                "the agent at {address} rejected the connection: {cause}\n\
-                 Pass --agent tls://{plain}, and --agent-ca with the authority that signed its certificate."
+            Cause::Token => "Set SPANFUZZ_TOKEN here to the value that the service was started with.",
+            Cause::Rejected(_) => return None,
+            Cause::OnlyTls => &format!(
+                "Pass --agent tls://{plain}, and --agent-ca with the authority that signed its certificate."
             ),
-            Cause::NoTls => write!(
-                f,
-                "the TLS handshake with {address} failed: {cause}\n\
-                 Start the service with SPANFUZZ_TLS_CERT and SPANFUZZ_TLS_KEY, or pass --agent {plain} for plain text."
+            Cause::NoTls => &format!(
+                "Start the service with SPANFUZZ_TLS_CERT and SPANFUZZ_TLS_KEY, or pass --agent {plain} for plain text."
             ),
-            Cause::Authority(_) => write!(
-                f,
-                "cannot load the certificate authorities for {address}: {cause}\n\
-                 Set --agent-ca to a PEM file with the authority that signed the agents' certificates."
-            ),
-            Cause::Untrusted => write!(
-                f,
-                "the TLS handshake with {address} failed: {cause}\n\
-                 Set --agent-ca to the authority that signed it, or to the certificate itself if it is self-signed."
-            ),
-            Cause::WrongName(_) => write!(
-                f,
-                "the TLS handshake with {address} failed: {cause}\n\
-                 Set --agent to a name that the certificate lists, or add this one to its subject alternative names."
-            ),
-            Cause::Tls(_) => write!(
-                f,
-                "the TLS handshake with {address} failed: {cause}\n\
-                 Check the certificate in the service's SPANFUZZ_TLS_CERT."
-            ),
-        }
+            Cause::Authority(_) => {
+                "Set --agent-ca to a PEM file with the authority that signed the agents' certificates."
+            }
+            Cause::Untrusted => {
+                "Set --agent-ca to the authority that signed it, or to the certificate itself if it is self-signed."
+            }
+            Cause::WrongName(_) => {
+                "Set --agent to a name that the certificate lists, or add this one to its subject alternative names."
+            }
+            Cause::Tls(_) => "Check the certificate in the service's SPANFUZZ_TLS_CERT.",
+        };
+        Some(advice.into())
     }
 }

@@ -1,10 +1,11 @@
 //! Encodes and decodes frames. An agent may send anything, so no allocation is sized by a length that it merely
 //! claims.
 
-use crate::Tag;
 use spanfuzz_observation::{
     Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Record, Test, Topics,
 };
+
+use crate::Tag;
 
 pub const PREAMBLE: &[u8] = b"SPANFUZZ 1\n";
 pub const MAX_LENGTH: usize = 4 << 20;

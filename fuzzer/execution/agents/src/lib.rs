@@ -11,7 +11,8 @@ pub mod frame;
 mod link;
 mod tls;
 
+pub use spanfuzz_transport::{Tag, TraceFlags};
+
 pub use ack::acknowledged;
 pub use agents::{Agents, OpenTrace, Peer, Settings, TraceWait};
 pub use error::{Cause, Error};
-pub use spanfuzz_transport::{Tag, TraceFlags};

@@ -1,11 +1,12 @@
 //! One gRPC method with its schema. It converts request and response bodies between frames and JSON.
 
-use crate::frame;
-use crate::message::{Encoder, Validity, WellKnown, decode};
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorSet;
 use prost_reflect::{DescriptorPool, MessageDescriptor, MethodDescriptor};
 use spanfuzz_ir::{Codec, Text, Value};
+
+use crate::frame;
+use crate::message::{Encoder, Validity, WellKnown, decode};
 
 /// The `method` of every gRPC step.
 pub const GRPC: &str = "GRPC";

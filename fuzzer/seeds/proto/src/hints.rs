@@ -2,9 +2,9 @@
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use spanfuzz_ir::{Codec, Hint, Text, Value};
+use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
 use crate::sample::{FieldChoice, Fill, Sampler};
-use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
 /// Hints are stored with every step, so they are limited: in the number of absent fields that are suggested, in the
 /// number of values in each suggestion, and in how deeply suggestions nest.

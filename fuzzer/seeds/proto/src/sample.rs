@@ -4,7 +4,6 @@ use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor, Oneof
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::time::{DAY_MS, HOUR_MS};
 use spanfuzz_ir::{Mark, Value, guess};
-
 use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
 /// Fields in a service-specific syntax, where any guess would be rejected. Only mutations add them.

@@ -33,6 +33,7 @@ pub use crate::journal::Summary;
 pub use crate::publisher::Sink;
 use crate::relay::Relay;
 pub use crate::relay::mqtt::forward as forward_mqtt;
+
 pub use crate::shim::{Options, grpc_relay}; // SHIM
 pub use crate::visits::Visit;
 

@@ -12,12 +12,12 @@ use std::task::Waker;
 use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
+use spanfuzz_observation::{Described, EdgeTable, Topics, Trace};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use crate::{Cause, Error, Tag, TraceFlags, frame};
-use spanfuzz_observation::{Described, EdgeTable, Topics, Trace};
 
 mod open;
 mod receive;

@@ -4,11 +4,11 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
+use spanfuzz_observation::Trace;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Agents, PendingTrace, Settings};
 use crate::{Tag, frame};
-use spanfuzz_observation::Trace;
 
 /// How long a message may take to pass through the broker and its subscriber. No protocol reveals whether there is
 /// a subscriber.

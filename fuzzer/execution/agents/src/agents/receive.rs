@@ -4,12 +4,12 @@
 use std::convert::Infallible;
 
 use ahash::AHashMap;
+use spanfuzz_observation::{Described, EdgeId, ServiceId, Span};
 
 use super::{Agents, LinkState};
 use crate::Cause;
 use crate::frame::{self, Frame, Malformed, Report};
 use crate::link::Link;
-use spanfuzz_observation::{Described, EdgeId, ServiceId, Span};
 
 /// Maps one link's edge indices to the fuzzer's. With a vector, a single high index would cost half a gigabyte.
 type Ids = AHashMap<u32, EdgeId>;

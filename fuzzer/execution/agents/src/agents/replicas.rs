@@ -7,7 +7,6 @@
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::rc::Rc;
-
 use std::time::Duration;
 
 use futures_util::future::join_all;

@@ -14,7 +14,7 @@ const MAX_FRAMES: usize = 12;
 
 pub fn to_response(code: u16, Frame { mut header, content, .. }: Frame, grammar: Grammar) -> Response {
     let codec = Codec::Hessian(Dialect { grammar, classes: Default::default() }.into());
-    let tree = (content.len() <= MAX_BYTES).then(|| codec.decode(&content)).flatten();
+    let tree = if content.len() <= MAX_BYTES { codec.decode(&content) } else { None };
     let (status, mut body) = match (code, &tree) {
         (0, Some(tree)) => match sofarpc_exception(tree) {
             Some(exception) => (500, format_exception(exception).into_bytes()),
@@ -42,9 +42,12 @@ fn http_status(code: u16, text: &str) -> u16 {
         0x02 if text.starts_with("No user processor found") => 404,
         // Hessian throws unchecked exceptions for some values of the wrong type, and those get the same code.
         0x02 if text.contains("AdditionalErrorMsg: Deserialize RpcRequestCommand failed") => 400,
+        // The thread pool is busy.
         0x04 => 503,
+        // No processor is registered.
         0x06 => 404,
         0x07 => 504,
+        // The request could not be decoded or deserialised.
         0x09 | 0x12 => 400,
         _ => 500,
     }
@@ -59,17 +62,17 @@ fn sofarpc_exception(tree: &Value) -> Option<&Value> {
 fn format_exception(exception: &Value) -> String {
     let text =
         |object: &Value, field| object.field(field).map(Value::to_text).unwrap_or_default().to_string();
-    let (class, message) = (text(exception, "@class"), text(exception, "detailMessage"));
+    let [class, message] = ["@class", "detailMessage"].map(|field| text(exception, field));
     let mut lines = vec![match class.as_str() {
         "" => exception.to_text().to_string(),
         _ if class.ends_with(".RpcServerException") => message.replacen("[Server]OriginErrorMsg: ", "", 1),
         _ => format!("{class}: {message}"),
     }];
     let stack = exception.field("stackTrace").and_then(|stack| stack.field("@items"));
-    lines.extend(stack.into_iter().flat_map(Value::children).take(MAX_FRAMES).map(|(_, frame)| {
+    for (_, frame) in stack.into_iter().flat_map(Value::children).take(MAX_FRAMES) {
         let [class, method, file, line] =
             ["declaringClass", "methodName", "fileName", "lineNumber"].map(|field| text(frame, field));
-        format!("\tat {class}.{method}({file}:{line})")
-    }));
+        lines.push(format!("\tat {class}.{method}({file}:{line})"));
+    }
     lines.join("\n")
 }

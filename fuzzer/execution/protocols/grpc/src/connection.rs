@@ -9,12 +9,11 @@ use h2::client::{Builder, SendRequest};
 use h2::{Ping, PingPong, Reason};
 use http::{HeaderMap, Request, Uri};
 use spanfuzz_observation::Failure;
+use spanfuzz_protobuf::Status;
 use spanfuzz_transport::{Error, Target};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{self, Instant, timeout_at};
-
-use spanfuzz_protobuf::Status;
 
 const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;

@@ -6,7 +6,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::is_reserved;
-
 use spanfuzz_protobuf::message::{BASE64, Validity};
 
 /// Libraries accept 8 KiB. Beyond that, some close the connection, which all calls share.

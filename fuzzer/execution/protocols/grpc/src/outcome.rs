@@ -7,10 +7,10 @@ use spanfuzz_ir::http::Response;
 use spanfuzz_ir::name::mentions;
 use spanfuzz_ir::{Provocation, Text};
 use spanfuzz_observation::Failure;
-
-use crate::connection::{End, Reply};
 use spanfuzz_protobuf::Method;
 use spanfuzz_protobuf::message::Validity;
+
+use crate::connection::{End, Reply};
 
 /// Fragments of the errors that libraries give for a call that they cannot parse. Some give no message.
 const PARSE_ERRORS: [&str; 12] = [

@@ -6,12 +6,12 @@ use std::time::Duration;
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
 use spanfuzz_ir::Text;
+use spanfuzz_ir::protobuf as wire;
+use spanfuzz_protobuf::{Method, Methods, Schema, Status, frame};
 use spanfuzz_transport::Target;
 
 use crate::connection::{Call, Channel, End};
 use crate::metadata::Metadata;
-use spanfuzz_ir::protobuf as wire;
-use spanfuzz_protobuf::{Method, Methods, Schema, Status, frame};
 
 /// The two versions differ only in their names.
 const PATHS: [&str; 2] = [

@@ -8,6 +8,7 @@ use spanfuzz_observation::Failure;
 use spanfuzz_transport::{Error, LocalFuture, Protocol, ProtocolClient, Scheme, Tag, Target};
 
 pub use Inner as Client;
+
 pub use spanfuzz_transport::{Client as Inner, Reader}; // SHIM
 
 pub struct Http;

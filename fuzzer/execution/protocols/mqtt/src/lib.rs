@@ -17,6 +17,7 @@ use spanfuzz_transport::{Protocol, ProtocolClient, Scheme, Target};
 
 use crate::client::Client;
 pub use crate::packet::{Reason, Version, read_fixed_header};
+
 pub use crate::shim::{forward, relay}; // SHIM
 
 pub struct Mqtt;

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use spanfuzz_ir::http::{Request, Response, USER_AGENT};
+use spanfuzz_observation::Failure;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{self, Instant};
 
 use crate::http1::{Reader, Reuse};
 use crate::{Error, MAX_BODY, Stream, Target};
-use spanfuzz_observation::Failure;
 
 /// A connection that has been idle for longer is not reused. The server may be about to close it, which would look
 /// like a dropped request.

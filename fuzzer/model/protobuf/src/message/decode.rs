@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use spanfuzz_ir::protobuf::{self as wire, Field, WireType};
 use spanfuzz_ir::{Codec, Text, Value};
 
 use super::well_known::{WellKnown, packed_type};
 use super::{from_base64, to_base64, wire_type};
-use spanfuzz_ir::protobuf::{self as wire, Field, WireType};
 
 /// Each message needs up to two levels of JSON, and the JSON parser reads 64.
 const MAX_NESTING: usize = 30;

@@ -1,11 +1,11 @@
 //! Encodes trees as messages. The trees come from JSON, so they have no marks and no encoded nodes.
 
 use prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescriptor};
+use spanfuzz_ir::protobuf::{self as wire, WireType, encode_key, encode_varint, write_sized};
 use spanfuzz_ir::{Codec, Text, Value};
 
 use super::well_known::{WellKnown, packed_type};
 use super::{Validity, from_base64, wire_type};
-use spanfuzz_ir::protobuf::{self as wire, WireType, encode_key, encode_varint, write_sized};
 
 /// A field or enum member that is not in the schema gets a number from here upwards, as if it came from a newer
 /// schema.

@@ -12,10 +12,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::{DescriptorProto, FileDescriptorProto, FileDescriptorSet};
+use spanfuzz_ir::protobuf as wire;
 
 pub use self::index::{Index, join, well_known_files};
 use crate::Method;
-use spanfuzz_ir::protobuf as wire;
 
 const MAX_METHODS: usize = 4096;
 

@@ -4,7 +4,6 @@
 use memchr::memmem;
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
-
 use spanfuzz_ir::protobuf as wire;
 
 const ENDING: &[u8] = b".proto";

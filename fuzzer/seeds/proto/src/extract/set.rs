@@ -8,7 +8,6 @@ use std::collections::{BTreeSet, HashSet};
 
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto};
-
 use spanfuzz_ir::protobuf as wire;
 use spanfuzz_protobuf::schema::{Index, join, well_known_files};
 

@@ -9,7 +9,6 @@ use spanfuzz_api::{Effect, Verb};
 use spanfuzz_ir::Hop;
 use spanfuzz_ir::http::json_hops;
 use spanfuzz_ir::name::{is_among, stem, words};
-
 use spanfuzz_protobuf::Method;
 use spanfuzz_protobuf::message::WellKnown;
 

@@ -12,11 +12,11 @@ use std::collections::{BTreeMap, HashSet};
 use prost_reflect::{FieldDescriptor, Kind};
 use spanfuzz_api::Effect;
 use spanfuzz_ir::{Hop, Mark, Reference, Sequence, Step, StepId, Value};
+use spanfuzz_protobuf::Method;
+use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
 use self::api::{Api, Referent};
 use crate::sample::{FieldChoice, Fill, Sampler, scalar};
-use spanfuzz_protobuf::Method;
-use spanfuzz_protobuf::message::{BASE64, WellKnown};
 
 /// Every method gets one seed. More are added until there are this many.
 const MAX_SEEDS: usize = 1000;
@@ -151,7 +151,8 @@ impl Plan<'_> {
 
     /// Links a field to the call that creates or returns the object that it refers to.
     fn choose(&mut self, field: &FieldDescriptor, position: usize, fill: Fill) -> FieldChoice {
-        let (api, kind) = (self.api, field.kind());
+        let api = self.api;
+        let kind = field.kind();
         let Some(referent) = api.referent(field, &api.calls[position]) else { return FieldChoice::Any };
         let creator = self.creator(&referent.noun);
         // If the create call takes this identifier, the client chooses it.

@@ -1,10 +1,10 @@
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Descend, Hint};
-
-use super::*;
 use spanfuzz_protobuf::message::Validity;
 use spanfuzz_protobuf::{Methods, Schema};
+
+use super::*;
 
 const LIBRARY: &str = include_str!("../../../../../targets/specimen/grpc/library.proto");
 
