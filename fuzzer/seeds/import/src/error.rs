@@ -1,15 +1,16 @@
-//! Why a file cannot be imported.
+//! Import errors.
 
 use std::{fmt, io};
 
-/// A file that gave no seed. The first line says which, where and why; further lines say what to do.
+/// A file could not be imported. The first line of the message names the file, the place and the cause. Any further
+/// lines say how to fix it.
 #[derive(Debug, thiserror::Error)]
 pub struct Error {
     pub(crate) file: String,
     pub(crate) problem: Problem,
 }
 
-/// An [`Error`] before it is known which file it is about.
+/// An [`Error`] without its file name, which the caller adds.
 #[derive(Debug)]
 pub(crate) struct Problem {
     pub place: Option<String>,
@@ -38,8 +39,8 @@ impl Problem {
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::NotFound => Self::new("there is no such file or folder"),
-            io::ErrorKind::UnexpectedEof => Self::new("the compressed data is cut short"),
+            io::ErrorKind::NotFound => Self::new("no such file or folder"),
+            io::ErrorKind::UnexpectedEof => Self::new("the compressed data is truncated"),
             _ => Self::new(error.to_string()),
         }
     }
@@ -53,6 +54,9 @@ impl fmt::Display for Error {
             write!(f, ", {place}")?;
         }
         write!(f, ": {cause}")?;
-        fix.iter().flat_map(|fix| fix.lines()).try_for_each(|line| write!(f, "\n{line}"))
+        if let Some(fix) = fix {
+            write!(f, "\n{fix}")?;
+        }
+        Ok(())
     }
 }

@@ -1,56 +1,53 @@
-//! What every reader produces: a request, and whatever else its file knows about it.
+//! The output of every format reader: a request, with its response and metadata if the file has them.
 
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_encode_byte;
 use spanfuzz_api::{Effect, Verb};
-use spanfuzz_grpc::Method;
 use spanfuzz_ir::http::{self, Request, Response};
-use spanfuzz_ir::{Hop, MASK, ProtocolId, Text, Value};
+use spanfuzz_ir::{Hop, MASK, ProtocolId, StatusClass, Text, Value};
+use spanfuzz_proto::Method;
 
-/// A request with more than this in its body or its head is skipped, and a longer response body is ignored.
+/// The size limit of a message. A larger request is skipped, and a larger response body is ignored.
 pub const MAX_MESSAGE: usize = 4 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Exchange {
-    /// `None` is HTTP.
+    /// `None` means HTTP.
     pub protocol: Option<ProtocolId>,
     /// The method of a gRPC call, whose bodies are JSON.
     pub grpc: Option<Method>,
     pub request: Request,
-    /// Its status is 0 if the file holds no answer.
+    /// The status is 0 if the file has no response.
     pub response: Response,
     /// Unix milliseconds.
     pub time: Option<i64>,
     pub user: Option<Text>,
-    /// The host that was asked, in captures that may hold third parties. Nothing is ever sent to it.
+    /// The request's host, in captures that may include third parties. It is only used to filter requests, and is
+    /// never contacted.
     pub host: Option<String>,
-    /// Values that the file says are to be made anew.
+    /// Values that the file asks to be regenerated on each run, such as `{{$guid}}`.
     pub fresh: Vec<Text>,
-    /// What stands for variables that have no value. They are no secrets, wherever they stand.
-    pub stand_ins: BTreeSet<Text>,
-    /// Stand-ins in later requests, and where the file says that this exchange's response holds their values.
-    pub promises: Vec<(Text, Vec<Hop>)>,
+    /// The placeholders used for variables that have no value. They are never treated as secrets.
+    pub placeholders: BTreeSet<Text>,
+    /// Placeholders in later requests, each with the path to its real value in this exchange's response.
+    pub captures: Vec<(Text, Vec<Hop>)>,
 }
 
 impl Exchange {
-    /// An exchange with a request line, or the reason why there can be none.
+    /// Creates an exchange from a method and a URL. The error says why they are unusable.
     pub fn new(method: &str, url: &str) -> Result<Self, String> {
         let method = method.trim();
         if method.is_empty()
             || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte))
         {
-            return Err("its method is missing, or is not a word in plain letters".into());
+            return Err("missing or invalid method: expected a word in ASCII letters".into());
         }
         if method.eq_ignore_ascii_case("CONNECT") {
             return Err("CONNECT opens a tunnel, and is not a request to a service".into());
         }
         let url = Url::split(url)?;
-        let method = match url.protocol {
-            Some(ProtocolId::Mqtt) => "PUBLISH",
-            Some(ProtocolId::Bolt) => "BOLT",
-            _ => method,
-        };
+        let method = url.protocol.as_ref().and_then(ProtocolId::method).unwrap_or(method);
         let request = Request {
             method: method.to_ascii_uppercase().into(),
             target: url.target(),
@@ -72,14 +69,14 @@ impl Exchange {
         }
     }
 
-    /// Adds a header that a client would add by itself, unless the file gives it.
+    /// Adds a header that a client would add automatically, unless it is already set or the value is empty.
     pub fn default_header(&mut self, name: &str, value: impl AsRef<[u8]>) {
         if self.request.header(name).is_none() && !value.as_ref().is_empty() {
             self.add_header(name, value);
         }
     }
 
-    /// Notes that the client proves itself by this scheme. The proof is never worked out.
+    /// Adds a masked `Authorization` header for this scheme. The real credential is never computed.
     pub fn authorize(&mut self, scheme: &str) {
         self.default_header("Authorization", format!("{scheme} {MASK}"));
     }
@@ -93,23 +90,29 @@ impl Exchange {
     }
 
     pub fn set_body(&mut self, body: impl Into<Vec<u8>>) {
-        self.request.body = Some(body.into()).filter(|body| !body.is_empty());
+        let body = body.into();
+        self.request.body = if body.is_empty() { None } else { Some(body) };
     }
 
-    /// Takes a status that is given as a number or as text. Anything else means that there was no answer.
+    /// Sets the status from a number or a string. Any other value means that there was no response.
     pub fn set_status(&mut self, status: &Value) {
-        let status = status.to_text().as_str().and_then(|text| text.get(..3)?.parse().ok());
-        self.response.status = status.filter(|status| (100..600).contains(status)).unwrap_or(0);
+        self.response.status =
+            status.to_text().as_str().and_then(|text| parse_status(text.get(..3)?)).unwrap_or(0);
     }
 
-    /// Whether it is likely to change nothing. A wrong guess costs only a seed, so a call's name is believed.
+    /// Returns whether the request probably changes nothing. A wrong guess costs at most a seed, so the name of a
+    /// gRPC method is trusted here.
     pub fn is_read(&self) -> bool {
         http::is_read(&self.request.method)
             || (self.grpc.is_some()
                 && Verb::of_path(self.request.path()).is_some_and(|verb| verb.effect == Effect::Read))
     }
 
-    /// About how much memory the request takes.
+    pub fn has_failed(&self) -> bool {
+        StatusClass::of(self.response.status).is_error()
+    }
+
+    /// Estimates the memory that the request uses, in bytes.
     pub fn request_size(&self) -> usize {
         let Request { target, headers, body, .. } = &self.request;
         target.len() + headers_size(headers) + body.as_ref().map_or(0, Vec::len)
@@ -123,11 +126,17 @@ impl Exchange {
     }
 }
 
+/// Parses a status code that HTTP defines.
+pub fn parse_status(text: &str) -> Option<u16> {
+    let status = text.parse().ok()?;
+    (!matches!(StatusClass::of(status), StatusClass::NoResponse | StatusClass::Unknown)).then_some(status)
+}
+
 fn headers_size(headers: &[(Text, Text)]) -> usize {
     headers.iter().map(|(name, value)| name.len() + value.len() + 80).sum()
 }
 
-/// A URL as people write them: the scheme and the host may be missing, and nothing is normalised.
+/// A leniently parsed URL. The scheme and the host may be missing, and nothing is normalised.
 pub struct Url<'a> {
     pub host: &'a str,
     protocol: Option<ProtocolId>,
@@ -143,19 +152,20 @@ impl<'a> Url<'a> {
         }
         let is_scheme =
             |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-".contains(&byte));
-        let (protocol, located) = match url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
+        let (protocol, after_scheme) = match url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
             Some((scheme, rest)) => match (scheme.to_ascii_lowercase().as_str(), rest.strip_prefix("//")) {
-                ("http" | "https" | "", Some(located)) => (None, located),
-                ("mqtt" | "mqtts", Some(located)) => (Some(ProtocolId::Mqtt), located),
-                ("bolt", Some(located)) => (Some(ProtocolId::Bolt), located),
+                ("http" | "https" | "", Some(after_scheme)) => (None, after_scheme),
+                ("mqtt" | "mqtts", Some(after_scheme)) => (Some(ProtocolId::Mqtt), after_scheme),
+                ("bolt", Some(after_scheme)) => (Some(ProtocolId::Bolt), after_scheme),
                 (scheme, Some(_)) | (scheme @ ("data" | "blob" | "about" | "javascript" | "mailto"), _) => {
-                    return Err(format!("its URL is {scheme:.20}:, not HTTP"));
+                    return Err(format!("unsupported URL scheme `{scheme:.20}`"));
                 }
                 _ => (None, url),
             },
             None => (None, url),
         };
-        let (authority, rest) = located.split_at(located.find(['/', '?']).unwrap_or(located.len()));
+        let (authority, rest) =
+            after_scheme.split_at(after_scheme.find(['/', '?']).unwrap_or(after_scheme.len()));
         let host = authority.rsplit('@').next().unwrap_or_default();
         Ok(Self { host, protocol, has_user: host != authority, rest })
     }
@@ -167,7 +177,7 @@ impl<'a> Url<'a> {
     }
 }
 
-/// Escapes what cannot stand in a request line.
+/// Percent-encodes the bytes that are not allowed in a request line.
 fn escape(bytes: &[u8], out: &mut Vec<u8>) {
     for &byte in bytes {
         if byte.is_ascii_graphic() && byte != b'#' {

@@ -1,14 +1,14 @@
-//! One import, from paths to seeds: finds the files, and hands each to its reader.
+//! Runs one import: lists the input files and passes each to the reader for its format.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use spanfuzz_grpc::Method;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_openapi::Description;
+use spanfuzz_proto::Method;
 
 use crate::error::{Error, Problem};
 use crate::format::proto::{self, Schemas};
@@ -17,7 +17,7 @@ use crate::select::Selection;
 use crate::source::Source;
 use crate::{Import, Options};
 
-/// Folders are searched this deep. Links to folders within them are not followed.
+/// The maximum depth of the folder search. Symbolic links to folders are not followed.
 const MAX_FOLDER_DEPTH: usize = 16;
 
 pub struct Importer {
@@ -42,7 +42,7 @@ impl Importer {
     }
 
     pub fn read_paths(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
-        // Environments come first, wherever they stand, since the other files use their values.
+        // Environment files are read first, whatever their order, because the other files use their values.
         let mut inputs = Vec::new();
         for path in paths {
             let in_path = |problem: Problem| problem.in_file(&name_of(path));
@@ -68,14 +68,18 @@ impl Importer {
         Ok(())
     }
 
-    /// False if the file is something else. A pipe is not looked at, since it can be read only once.
+    /// Reads the file if it is an environment, and returns whether it was. Pipes are not inspected, because they can
+    /// be read only once.
     fn read_environment(&mut self, path: &Path) -> Result<bool, Problem> {
-        let Some(file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return Ok(false) };
+        if !path.is_file() {
+            return Ok(false);
+        }
+        let Ok(file) = File::open(path) else { return Ok(false) };
         let Ok((mut source, head)) = Source::open(file) else { return Ok(false) };
         self.environment.read(path, &String::from_utf8_lossy(&head), &mut source, &mut self.notes)
     }
 
-    /// A folder may hold other things than seeds, so one usable file is enough.
+    /// Reads the files of a folder. A folder may contain unrelated files, so it is an error only if none is usable.
     fn read_folder(&mut self, files: &[PathBuf]) -> Result<(), Problem> {
         let (mut any_read, mut first_failure) = (false, None);
         for file in files {
@@ -83,7 +87,7 @@ impl Importer {
                 Ok(()) => any_read = true,
                 Err(Problem { place, cause, fix }) => {
                     let place = name_of(file) + &place.map(|place| format!(", {place}")).unwrap_or_default();
-                    let summary = format!("the folder holds no usable file ({place}: {cause})");
+                    let summary = format!("the folder contains no usable file ({place}: {cause})");
                     first_failure.get_or_insert(Problem { place: None, cause: summary, fix });
                     self.notes.skip(place, cause);
                 }
@@ -92,7 +96,7 @@ impl Importer {
         if any_read {
             Ok(())
         } else {
-            Err(first_failure.unwrap_or(Problem::new("the folder holds no seed file")))
+            Err(first_failure.unwrap_or(Problem::new("the folder contains no seed file")))
         }
     }
 
@@ -129,7 +133,7 @@ impl Importer {
         sequences.append(&mut self.stored);
         let other_seeds = !sequences.is_empty() || !self.descriptions.is_empty();
         let methods = self.schemas.finish(other_seeds, &mut self.notes)?;
-        sequences.extend(spanfuzz_grpc::seeds(&methods));
+        sequences.extend(spanfuzz_proto::seeds(&methods));
         Ok(Import { descriptions: self.descriptions, ..self.notes.into_import(sequences) })
     }
 
@@ -142,11 +146,13 @@ fn name_of(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
 }
 
-/// The files at or under a path, by name. Hidden ones count only if they are named themselves.
+/// Collects the files at or under a path, sorted by name. Hidden files are included only if named explicitly.
 fn list(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> io::Result<()> {
     if !path.is_dir() {
-        // Opening a pipe that happens to lie in a folder would wait for ever.
-        files.extend((depth == 0 || path.is_file()).then(|| path.to_owned()));
+        // Opening a pipe that happens to be in a folder would block forever.
+        if depth == 0 || path.is_file() {
+            files.push(path.to_owned());
+        }
     } else if depth == 0 || (depth < MAX_FOLDER_DEPTH && !path.is_symlink()) {
         let mut names =
             fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;

@@ -1,9 +1,10 @@
-//! Turns the traffic and files that a team has into seeds.
+//! Turns recorded traffic, collections and API descriptions into seeds.
 //!
-//! A reader in `format` makes exchanges of a file. `select` groups them into scenarios and keeps a varied few.
-//! `link` makes a scenario into sequences: trees with references and marks, and no credential.
-//! Nothing here opens a connection, or a file that an input names, but for the imports of a `.proto` file and
-//! the parts of an API description.
+//! A reader in `format` parses a file into exchanges. `select` groups the exchanges into scenarios and keeps a varied
+//! subset. `link` turns each scenario into sequences, adding references and marks and masking credentials.
+//!
+//! This crate never opens a connection. It also never opens a file that an input mentions, except for the imports of
+//! a `.proto` file and the `$ref` targets of an API description.
 
 mod clock;
 mod error;
@@ -13,7 +14,7 @@ mod importer;
 mod json;
 mod link;
 mod listing;
-pub mod loose;
+pub mod plain_text;
 pub mod recording;
 mod select;
 mod source;
@@ -23,18 +24,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
-use spanfuzz_grpc::Method;
 use spanfuzz_ir::Sequence;
 use spanfuzz_openapi::Description;
+use spanfuzz_proto::Method;
 
 pub use error::Error;
 use importer::Importer;
 pub use link::MAX_STEPS;
+// SHIM
+pub use plain_text as loose;
 pub use select::MAX_SEEDS;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Keep every request, in the order of its file: no grouping by user, and nothing dropped.
+    /// Keeps every request in file order, without grouping by user or filtering.
     pub keep_all: bool,
 }
 
@@ -47,13 +50,15 @@ pub struct Import {
 }
 
 impl Import {
-    /// Adds the seeds that the API descriptions give with no service to try them on.
+    /// Adds the seeds that can be generated from the API descriptions without a running service.
+    // RENAME: with_description_seeds
     pub fn with_described(mut self, options: &Options) -> Self {
         let traffic = self.sequences.len();
         for description in &self.descriptions {
-            let seeds = match options.keep_all {
-                true => description.each_request(),
-                false => description.seeds(&self.sequences[..traffic]),
+            let seeds = if options.keep_all {
+                description.each_request()
+            } else {
+                description.seeds(&self.sequences[..traffic])
             };
             self.sequences.extend(seeds);
         }
@@ -74,7 +79,8 @@ pub fn import(paths: &[PathBuf], options: &Options) -> Result<Import, Error> {
     Ok(read(paths, &[], options)?.with_described(options))
 }
 
-/// The same, also of named files that are in memory, but with no seeds made of API descriptions.
+/// Like [`import`], but also reads the named in-memory files in `fetched`, and generates no seeds from API
+/// descriptions.
 pub fn read(paths: &[PathBuf], fetched: &[(String, Vec<u8>)], options: &Options) -> Result<Import, Error> {
     let mut importer = Importer::new(options);
     importer.read_paths(paths)?;
@@ -84,12 +90,12 @@ pub fn read(paths: &[PathBuf], fetched: &[(String, Vec<u8>)], options: &Options)
     importer.finish()
 }
 
-/// Imports one file that is already in memory. The name is only for messages.
+/// Imports one in-memory file. The name is only used in messages.
 pub fn import_bytes(name: &str, bytes: &[u8], options: &Options) -> Result<Import, Error> {
     Ok(read(&[], &[(name.into(), bytes.into())], options)?.with_described(options))
 }
 
-/// The gRPC methods that the `.proto` files and descriptor sets among these files describe.
+/// Returns the gRPC methods described by the `.proto` files and descriptor sets among these files.
 pub fn methods(paths: &[PathBuf]) -> Result<Vec<Method>, Error> {
     let mut importer = Importer::new(&Options::default());
     importer.read_paths(paths)?;

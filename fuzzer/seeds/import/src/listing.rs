@@ -1,4 +1,4 @@
-//! What `import --json` prints.
+//! The output of `import --json`.
 
 use std::io::{self, Write};
 
@@ -27,6 +27,7 @@ struct ListedStep<'a> {
     wire: String,
 }
 
+/// Serializes the sequences one at a time, so that their wire forms are never all in memory.
 fn one_at_a_time<S: Serializer>(sequences: &[Sequence], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(sequences.iter().map(|sequence| {
         let steps = sequence.steps.iter().map(|step| ListedStep {

@@ -1,4 +1,4 @@
-//! The lines that `spanfuzz record` writes: one JSON object for each exchange.
+//! The format that `spanfuzz record` writes: one JSON object per line, for each exchange.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -11,22 +11,22 @@ pub const VERSION: u32 = 1;
 pub struct Line {
     /// The format's version.
     pub spanfuzz: u32,
-    /// When the request came in, as RFC 3339.
+    /// The time at which the request arrived, in RFC 3339 format.
     #[serde(default)]
     pub time: String,
     /// An opaque ID that is the same for the requests of one user.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     pub request: Request,
-    /// Absent if the service gave no answer.
+    /// This is absent if the service did not respond.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
-    /// Only a gRPC call has one. Its bodies are its messages as JSON.
+    /// This is present only for a gRPC call, whose bodies are then its messages as JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Schema>,
 }
 
-/// A descriptor set with the method that was called, in base64.
+/// A base64-encoded descriptor set that contains the called method.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Schema(String);
 
@@ -60,7 +60,7 @@ pub struct Response {
     pub body: Body,
 }
 
-/// A body is `body` if it is UTF-8, `body_base64` if it is not, and neither if it is empty.
+/// A body is stored in `body` if it is UTF-8 and in `body_base64` otherwise. An empty body uses neither.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Body {
     #[serde(default, skip_serializing_if = "Option::is_none")]

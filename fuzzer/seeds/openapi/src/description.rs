@@ -1,4 +1,4 @@
-//! What a description says, in the same terms for every version of the format.
+//! A parsed API description, in a form that is the same for every version of the format.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use percent_encoding::percent_decode_str;
 use spanfuzz_api::Model;
 use spanfuzz_ir::files::SampleFile;
-use spanfuzz_ir::{Operation, Text, Value};
+use spanfuzz_ir::{Operation, Part, Text, Value};
 
 use crate::schema::{SchemaId, Schemas};
 
@@ -15,12 +15,18 @@ pub struct Description {
     pub(crate) operations: Vec<DescribedOperation>,
     pub(crate) schemas: Schemas,
     pub(crate) is_credential: fn(Place, &[u8]) -> bool,
-    /// What could not be used: where it stands, and why.
-    pub skipped: Vec<(String, String)>,
+    pub skipped: Vec<SkippedItem>,
     pub(crate) routes: OnceLock<Routes>,
 }
 
-/// Finds operations by their routes.
+/// A part of the description that could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SkippedItem {
+    pub place: String,
+    pub why: String,
+}
+
+/// An index of the operations by route.
 #[derive(Debug)]
 pub(crate) struct Routes {
     model: Model,
@@ -29,21 +35,20 @@ pub(crate) struct Routes {
 
 #[derive(Debug)]
 pub(crate) struct DescribedOperation {
-    /// `POST /v1/orders/{orderId}/pay`, with the base path.
+    /// The method and the path including the base path, such as `POST /v1/orders/{orderId}/pay`.
     pub name: Operation,
-    pub method: String,
     pub segments: Vec<Vec<Piece>>,
     /// The part of the path that comes from `servers` or `basePath`, such as `/v1`. It may be empty.
     pub base_path: String,
-    /// Some descriptions tell operations apart by a query in the path.
+    /// A query that is written in the path. Some descriptions use it to distinguish operations.
     pub fixed_query: String,
     pub parameters: Vec<Parameter>,
-    /// The forms that the body may take, the most tractable first.
+    /// The possible bodies, with the best supported media type first.
     pub bodies: Vec<Body>,
-    pub answers: Vec<Answer>,
+    pub responses: Vec<DescribedResponse>,
     pub credentials: Vec<Credential>,
     pub links: Vec<Link>,
-    /// The kind of file that its path or its description speaks of.
+    /// The type of file that its path or its description mentions.
     pub file: Option<&'static SampleFile>,
 }
 
@@ -74,7 +79,14 @@ pub(crate) struct Parameter {
     pub style: Style,
 }
 
-/// How a list or an object is written where there is only text.
+impl Parameter {
+    /// Creates a required parameter that the description does not declare.
+    pub fn undescribed(name: Text, place: Place, style: Style) -> Self {
+        Self { name, place, required: true, schema: SchemaId::default(), example: None, style }
+    }
+}
+
+/// How a list or an object is serialised in a path, query, header or form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Style {
     Joined(u8),
@@ -90,7 +102,7 @@ pub(crate) struct Body {
     pub media: String,
     pub schema: SchemaId,
     pub example: Option<Value>,
-    /// How the fields of a form are written, where that is said.
+    /// The serialisation styles of form fields, where the description gives them.
     pub styles: Vec<(Text, Style)>,
     pub part_types: Vec<(Text, String)>,
 }
@@ -106,32 +118,32 @@ impl Body {
 }
 
 #[derive(Debug)]
-pub(crate) struct Answer {
+pub(crate) struct DescribedResponse {
     /// `200`, `2XX` or `DEFAULT`.
     pub status: String,
     pub content: Vec<(String, SchemaId)>,
 }
 
-/// Says that a parameter of another operation takes a value from this one.
+/// An OpenAPI link: a parameter of another operation takes its value from this one.
 #[derive(Debug)]
 pub(crate) struct Link {
     pub operation: usize,
     pub parameter: Text,
-    /// Such as `$response.body#/id`.
+    /// A runtime expression, such as `$response.body#/id`.
     pub expression: String,
 }
 
-/// What a security scheme puts in a request.
+/// A credential that a security scheme adds to a request.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Credential {
     pub place: Place,
     pub name: String,
-    /// What stands before the secret, such as `Bearer `.
+    /// The text before the secret, such as `Bearer `.
     pub prefix: String,
 }
 
 impl Credential {
-    /// How a user gives it.
+    /// Returns the flag or setting with which a user supplies this credential.
     pub fn advice(&self) -> String {
         let name = self.name.replace(char::is_control, " ");
         match (self.place, &*self.prefix) {
@@ -144,7 +156,7 @@ impl Credential {
 }
 
 impl Piece {
-    /// From a part of a path as it is written in a URL.
+    /// Creates a fixed piece from percent-encoded text.
     pub fn fixed(text: &str) -> Self {
         Self::Fixed(percent_decode_str(text).decode_utf8_lossy().into_owned())
     }
@@ -156,13 +168,13 @@ impl Description {
         self.operations.iter().map(|operation| &*operation.name)
     }
 
-    /// Puts this path in place of the base path of every operation. `/` removes the base path.
+    /// Replaces the base path of every operation. `/` removes the base path.
     pub fn set_base_path(&mut self, path: &str) {
         let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
         self.routes.take();
         let base_path: String = segments.iter().flat_map(|segment| ["/", segment]).collect();
         for operation in &mut self.operations {
-            operation.name = format!("{} {base_path}{}", operation.method, operation.path()).into();
+            operation.name = Operation::new(operation.method(), &format!("{base_path}{}", operation.path()));
             let old_length = operation.base_path.matches('/').count().min(operation.segments.len());
             operation
                 .segments
@@ -180,13 +192,14 @@ impl Description {
         if self.operations.iter().all(|operation| operation.base_path == *first) { Some(first) } else { None }
     }
 
-    /// The paths of the GET operations that have no variable in them, without the base path.
+    /// Returns the paths of the GET operations that have no path variables, without the base path.
+    // RENAME: static_get_paths
     pub fn fixed_reads(&self) -> impl Iterator<Item = &str> {
-        let reads = self.operations.iter().filter(|operation| operation.method == "GET");
+        let reads = self.operations.iter().filter(|operation| operation.method() == "GET");
         reads.map(DescribedOperation::path).filter(|path| !path.contains(['{', '#']) && !path.contains("/:"))
     }
 
-    /// The credentials that any operation asks for.
+    /// Returns the credentials that at least one operation requires.
     pub fn credentials(&self) -> Vec<&Credential> {
         let mut all: Vec<_> = self.operations.iter().flat_map(|operation| &operation.credentials).collect();
         all.sort();
@@ -194,7 +207,8 @@ impl Description {
         all
     }
 
-    /// The operation that serves `GET /orders/7` or `GET /orders/{id}`. A fixed segment wins over a variable.
+    /// Finds the index of the operation that matches `GET /orders/7` or `GET /orders/{id}`. A fixed segment takes
+    /// precedence over a variable.
     pub(crate) fn find(&self, request: &str) -> Option<usize> {
         let Routes { model, positions } = self.routes.get_or_init(|| Routes {
             model: Model::new(self.operations()),
@@ -207,12 +221,14 @@ impl Description {
                 .collect(),
         });
         let (method, path) = request.split_once(' ')?;
-        let tree = || Value::map([("method", Value::text(method)), ("path", Value::text(path))]);
+        let tree = || {
+            Value::map([(Part::Method.name(), Value::text(method)), (Part::Path.name(), Value::text(path))])
+        };
         let id = model.id_of(request).or_else(|| model.route(&tree(), None))?;
         positions.get(&model.operations()[id].name).copied()
     }
 
-    /// Whether an operation has a parameter of this name, or such a field at any depth of a body.
+    /// Returns whether an operation has a parameter with this name, or a body field with it at any depth.
     pub fn has_field(&self, operation: &str, name: &str) -> bool {
         let Some(operation) = self.find(operation).map(|at| &self.operations[at]) else { return false };
         let mut waiting: Vec<SchemaId> = operation.bodies.iter().map(|body| body.schema).collect();
@@ -237,19 +253,28 @@ pub(crate) fn variables(pieces: &[Piece]) -> impl Iterator<Item = &Text> {
 }
 
 impl DescribedOperation {
-    /// The path as it stands under `paths`, without the base path.
-    pub fn path(&self) -> &str {
-        &self.name[self.method.len() + 1 + self.base_path.len()..]
+    pub fn method(&self) -> &str {
+        self.name.method()
     }
 
-    /// What is described for a status: by itself, by its class, or by default.
-    pub fn answer(&self, status: u16) -> Option<&Answer> {
+    /// Returns the path as written under `paths`, without the base path.
+    pub fn path(&self) -> &str {
+        &self.name.path()[self.base_path.len()..]
+    }
+
+    /// Returns the described 2xx responses.
+    pub fn successes(&self) -> impl Iterator<Item = &DescribedResponse> {
+        self.responses.iter().filter(|response| response.status.starts_with('2'))
+    }
+
+    /// Finds the response described for a status: by its exact code, then its class, then the default.
+    pub fn response(&self, status: u16) -> Option<&DescribedResponse> {
         let keys = [status.to_string(), format!("{}XX", status / 100), "DEFAULT".into()];
-        keys.iter().find_map(|key| self.answers.iter().find(|answer| answer.status == *key))
+        keys.iter().find_map(|key| self.responses.iter().find(|response| response.status == *key))
     }
 }
 
-/// A media type without its parameters, in lower case.
+/// Returns a media type in lower case and without its parameters.
 pub(crate) fn essence(media: &str) -> String {
     media.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }

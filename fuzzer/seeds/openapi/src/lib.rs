@@ -1,8 +1,8 @@
-//! API descriptions: Swagger 2.0, and OpenAPI 3.0 and 3.1.
+//! Reads API descriptions (Swagger 2.0, OpenAPI 3.0 and 3.1) and generates requests from them.
 //!
-//! `read` makes a [`Description`] of any version. `sample` makes valid values of its schemas, `request` puts them in
-//! an operation's request, and `explore` finds the sequences that a service accepts. `conform` holds an answer against
-//! the description. Nothing here opens a file or a connection.
+//! `read` parses any version into a [`Description`]. `sample` generates valid values for its schemas, `request`
+//! assembles them into requests, and `explore` finds sequences that a service accepts. `conform` validates a response
+//! against the description. This crate never opens a file or a connection.
 
 mod conform;
 mod description;
@@ -15,6 +15,6 @@ mod schema;
 mod seeds;
 
 pub use conform::{Breach, Broken};
-pub use description::{Credential, Description, Place};
+pub use description::{Credential, Description, Place, SkippedItem};
 pub use explore::{Reply, Run, RunOptions, Service, explore};
-pub use read::{Error, Surroundings, parse, read};
+pub use read::{ReadContext, read};

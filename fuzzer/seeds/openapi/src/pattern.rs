@@ -1,4 +1,4 @@
-//! A schema's `pattern`: whether a text matches it, and texts that do.
+//! Matches strings against a schema's `pattern`, and generates strings that match it.
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
@@ -10,11 +10,11 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 const MAX_SOURCE: usize = 2048;
 const MAX_COMPILED: usize = 256 << 10;
 
-/// A text is drawn this often, each time in this many steps at most.
-const DRAWS: u32 = 24;
+/// The maximum number of generation attempts, and the maximum number of steps in each.
+const MAX_ATTEMPTS: u32 = 24;
 const MAX_STEPS: usize = 8192;
 
-/// What is drawn from a class that has any of them.
+/// The characters that are preferred when a class allows them, in order of preference.
 const PLAIN: [RangeInclusive<char>; 4] = ['a'..='z', '1'..='9', 'A'..='Z', '!'..='~'];
 
 #[derive(Debug)]
@@ -30,29 +30,29 @@ impl Pattern {
 
     fn compiled(&self) -> Option<&(Regex, Hir)> {
         let compile = || {
-            let plain = Some(&self.source).filter(|it| it.len() <= MAX_SOURCE).map(|it| simplified(it))?;
-            RegexBuilder::new(&plain)
-                .size_limit(MAX_COMPILED)
-                .build()
-                .ok()
-                .zip(regex_syntax::parse(&plain).ok())
+            if self.source.len() > MAX_SOURCE {
+                return None;
+            }
+            let plain = simplified(&self.source);
+            let regex = RegexBuilder::new(&plain).size_limit(MAX_COMPILED).build().ok()?;
+            Some((regex, regex_syntax::parse(&plain).ok()?))
         };
         self.compiled.get_or_init(compile).as_ref()
     }
 
-    /// A pattern that cannot be read allows anything.
+    /// Returns whether the text matches. An unsupported pattern allows any text.
     pub fn allows(&self, text: &str) -> bool {
         self.compiled().is_none_or(|(regex, _)| regex.is_match(text))
     }
 
-    /// A matching text, of one of these lengths if one is found.
+    /// Generates a matching string, with a length in `lengths` if possible.
     pub fn sample(&self, lengths: RangeInclusive<usize>, seed: u64) -> Option<String> {
         let (_, hir) = self.compiled()?;
         let (mut rng, mut repeats, mut last) = (Rng::with_seed(seed), 6, None);
-        for _ in 0..DRAWS {
-            let mut drawing = Drawing { text: String::new(), rng: &mut rng, repeats, steps: 0 };
-            drawing.draw(hir);
-            let (length, text) = (drawing.text.chars().count(), drawing.text);
+        for _ in 0..MAX_ATTEMPTS {
+            let mut generator = Generator { text: String::new(), rng: &mut rng, repeats, steps: 0 };
+            generator.generate(hir);
+            let (length, text) = (generator.text.chars().count(), generator.text);
             if length < *lengths.start() {
                 repeats += (lengths.start() - length).div_ceil(2).min(MAX_STEPS);
             } else if length > *lengths.end() {
@@ -66,17 +66,20 @@ impl Pattern {
     }
 }
 
-struct Drawing<'a> {
+struct Generator<'a> {
     text: String,
     rng: &'a mut Rng,
-    /// How often a repetition goes round, if it may.
+    /// The preferred number of repetitions.
     repeats: usize,
     steps: usize,
 }
 
-impl Drawing<'_> {
-    fn draw(&mut self, hir: &Hir) -> Option<()> {
-        self.steps = Some(self.steps + 1).filter(|steps| steps + self.text.len() < MAX_STEPS)?;
+impl Generator<'_> {
+    fn generate(&mut self, hir: &Hir) -> Option<()> {
+        if self.steps + 1 + self.text.len() >= MAX_STEPS {
+            return None;
+        }
+        self.steps += 1;
         match hir.kind() {
             HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => {}
             HirKind::Literal(literal) => self.text += &String::from_utf8_lossy(&literal.0),
@@ -91,26 +94,30 @@ impl Drawing<'_> {
                 let most = repetition.max.map_or(usize::MAX, |most| most as usize);
                 let is_group = !matches!(repetition.sub.kind(), HirKind::Class(_) | HirKind::Literal(_));
                 let wanted = if is_group { self.repeats / 4 } else { self.repeats };
-                (0..wanted.min(most).max(repetition.min as usize))
-                    .try_for_each(|_| self.draw(&repetition.sub))?;
+                for _ in 0..wanted.min(most).max(repetition.min as usize) {
+                    self.generate(&repetition.sub)?;
+                }
             }
-            HirKind::Capture(capture) => self.draw(&capture.sub)?,
-            HirKind::Concat(parts) => parts.iter().try_for_each(|part| self.draw(part))?,
+            HirKind::Capture(capture) => self.generate(&capture.sub)?,
+            HirKind::Concat(parts) => {
+                for part in parts {
+                    self.generate(part)?;
+                }
+            }
             HirKind::Alternation(arms) => {
                 let arm = self.rng.choice(arms)?;
-                self.draw(arm)?;
+                self.generate(arm)?;
             }
         }
         Some(())
     }
 }
 
-/// An ECMAScript pattern in the syntax that both libraries read: with ASCII classes, and no looking around.
+/// Rewrites an ECMAScript pattern into syntax that both regex libraries accept. Classes become ASCII, and lookaround
+/// is removed.
 fn simplified(source: &str) -> String {
-    let source = source
-        .strip_prefix("/^")
-        .and_then(|it| it.strip_suffix('/'))
-        .map_or(source, |_| &source[1..source.len() - 1]);
+    let source =
+        if source.starts_with("/^") && source.ends_with('/') { &source[1..source.len() - 1] } else { source };
     let (mut plain, mut rest) = (String::new(), source.trim_start_matches("(?i)"));
     let (mut in_class, mut depth, mut look) = (false, 0_usize, None);
     let mut follows_class = false;
@@ -138,7 +145,7 @@ fn simplified(source: &str) -> String {
                     _ => rest[..length].into(),
                 }
             }
-            // Beside a class such as `\w`, a dash makes no range.
+            // A dash next to a class such as `\w` is literal, not a range.
             ('-', _) if in_class && (follows_class || starts_with_class(&rest[1..])) => "\\-".into(),
             ('[' | '&' | '~', _) if in_class => format!("\\{first}"),
             ('[' | ']', _) => {
@@ -148,7 +155,9 @@ fn simplified(source: &str) -> String {
             ('(', _) if !in_class => {
                 depth += 1;
                 let looks = ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| rest.starts_with(start));
-                look = look.or(looks.then_some(depth));
+                if looks && look.is_none() {
+                    look = Some(depth);
+                }
                 first.into()
             }
             (')', _) if !in_class => {
@@ -158,7 +167,9 @@ fn simplified(source: &str) -> String {
             }
             _ => first.into(),
         };
-        plain += if look.is_none() { &piece } else { "" };
+        if look.is_none() {
+            plain += &piece;
+        }
         follows_class = starts_with_class(rest);
         rest = &rest[length..];
     }
@@ -169,7 +180,7 @@ fn starts_with_class(pattern: &str) -> bool {
     pattern.strip_prefix('\\').is_some_and(|rest| rest.starts_with(['d', 'D', 'p', 'P', 's', 'S', 'w', 'W']))
 }
 
-/// ASCII members of a class such as `\p{Lu}`. Letters stand for any that is not known.
+/// Returns the ASCII members of a Unicode class such as `\p{Lu}`. An unknown class is treated as letters.
 fn property(escape: &str) -> &'static str {
     match escape.get(3..).unwrap_or_default().trim_end_matches('}') {
         "Lu" | "Upper" => "A-Z",
@@ -185,7 +196,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sample_matches_by_another_reading_and_has_its_length() {
+    fn a_sample_matches_the_original_pattern_and_has_the_requested_length() {
         for source in [
             r"^[A-Z]{3}-\d{4,}$",
             r"^[a-z0-9]+(?:-[a-z0-9]+)*$",
@@ -204,12 +215,12 @@ mod tests {
     }
 
     #[test]
-    fn a_dash_beside_a_class_is_a_dash_and_a_case_is_kept() {
-        for (source, allowed, refused) in
+    fn a_dash_next_to_a_class_is_literal_and_case_is_kept() {
+        for (source, allowed, rejected) in
             [(r"^[\w-.]+$", "a-b.c", "a b"), (r"^[+-\d]+$", "-1", "."), (r"^\p{Lu}+$", "AB", "ab")]
         {
             let pattern = Pattern::new(source.into());
-            assert!(pattern.allows(allowed) && !pattern.allows(refused), "{source}");
+            assert!(pattern.allows(allowed) && !pattern.allows(rejected), "{source}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! Schemas. They name each other by number, so they may form cycles.
+//! JSON schemas. They are stored in an arena and refer to each other by ID, so they may form cycles.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use crate::pattern::Pattern;
 /// At most this many schemas are merged into one.
 const MAX_PARTS: usize = 64;
 
-/// The default allows anything.
+/// An index into [`Schemas`]. The default ID is a schema that allows any value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SchemaId(usize);
 
@@ -29,13 +29,13 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
-    /// What it was referred to by: `Pet`.
+    /// The name in the `$ref` that led to it, such as `Pet`.
     pub name: Option<Text>,
-    /// Empty if any will do.
+    /// The allowed types. An empty list allows any type.
     pub kinds: Vec<Kind>,
     pub nullable: bool,
     pub format: Option<Text>,
-    /// Of `enum` or `const`.
+    /// The values of `enum` or `const`.
     pub members: Arc<Vec<Value>>,
     /// The examples, then the default.
     pub examples: Vec<Value>,
@@ -43,10 +43,10 @@ pub struct Schema {
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<f64>,
-    /// Of a text's length, a list's items or an object's fields.
+    /// The bounds on a string's length, or on the number of items or fields.
     pub shortest: Option<usize>,
     pub longest: Option<usize>,
-    /// A value must suit every schema of a list.
+    /// Each item must satisfy all of these schemas.
     pub items: Vec<SchemaId>,
     pub first_items: Vec<SchemaId>,
     pub properties: Vec<(Text, Vec<SchemaId>)>,
@@ -56,31 +56,31 @@ pub struct Schema {
     pub read_only: bool,
     pub write_only: bool,
     pub all_of: Vec<SchemaId>,
-    /// Each `oneOf` and `anyOf`.
+    /// The arms of each `oneOf` and `anyOf`.
     pub unions: Vec<Arc<[SchemaId]>>,
     pub discriminator: Option<Arc<Discriminator>>,
-    /// The schemas that the discriminator chooses between, if no union lists them. A request is one of them, but
-    /// a response is not checked against them.
+    /// The schemas that the discriminator chooses between, if no union lists them. They are used to generate
+    /// requests, but not to validate responses.
     pub subtypes: Option<Arc<[SchemaId]>>,
     pub xml: Option<Arc<Xml>>,
-    /// Of `contentMediaType`.
+    /// The value of `contentMediaType`.
     pub media_type: Option<Text>,
     pub prose: Option<Arc<Prose>>,
-    /// The name to guess a value from, where the field's own says nothing, as with `value` in a JSON Patch.
+    /// The name to guess a value from, if the field's own name is uninformative, as with `value` in a JSON Patch.
     pub field_name: Option<Text>,
     /// Values that only the mutators try.
     pub alternatives: Vec<Value>,
 }
 
-/// What a `description` says about a value in plain English.
+/// Hints extracted from the English text of a `description`.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Prose {
-    /// The start of the text, which often says what kind of object a value names.
+    /// The start of the text, which often says what type of object a value identifies.
     pub summary: String,
-    /// Values that seem to be all the valid ones.
+    /// Values that appear to be the complete list of valid ones.
     pub listed: Vec<String>,
     pub examples: Vec<String>,
-    /// Other quoted words, which may as well be the names of fields.
+    /// Other quoted words, which could be values or field names.
     pub mentioned: Vec<String>,
     pub encoding: Option<Encoding>,
     pub file: Option<&'static SampleFile>,
@@ -138,8 +138,8 @@ impl Schemas {
         &mut self.0[id.0]
     }
 
-    /// One schema that says what all these do, with their `allOf`s. Its own `all_of` lists its parts.
-    /// With an `arm`, that arm of each union, and that subtype, is merged in too, counting round.
+    /// Merges these schemas and their `allOf` parts into one, whose `all_of` lists everything that was merged. If
+    /// `arm` is given, the arm at that index (modulo the count) of each union and subtype list is merged too.
     pub fn merged(&self, ids: &[SchemaId], arm: Option<usize>) -> Cow<'_, Schema> {
         if let [id] = *ids
             && self.get(id).all_of.is_empty()
@@ -153,7 +153,7 @@ impl Schemas {
         while let Some(&id) = parts.get(next) {
             let part = self.get(id);
             whole.absorb(part);
-            // A subtype that names its parent has chosen the parent's arm already.
+            // Skip a union if one of its arms is already merged, as happens when a subtype refers to its parent.
             let subtypes = if arm.is_some() { part.subtypes.as_ref() } else { None };
             let unions = part.unions.iter().chain(subtypes);
             let open = unions.filter(|arms| !arms.iter().any(|arm| parts.contains(arm)));
@@ -172,7 +172,7 @@ impl Schemas {
 }
 
 impl Schema {
-    /// Adds another's constraints. Where only one can hold, the earlier does.
+    /// Adds the constraints of `other`. If two constraints cannot be combined, the existing one is kept.
     fn absorb(&mut self, other: &Self) {
         fn fill<T: Clone>(own: &mut Option<T>, other: &Option<T>) {
             *own = own.take().or_else(|| other.clone());
@@ -231,7 +231,7 @@ impl Schema {
         self.properties.iter().find(|(own, _)| own == name).map(|(_, ids)| &ids[..])
     }
 
-    /// The kind of value to make: the one that is stated, or else the one that its keywords are for.
+    /// Returns the type of value to generate: the declared type, or else the one that its keywords imply.
     pub fn kind(&self) -> Kind {
         let stated = self.kinds.iter().find(|kind| **kind != Kind::Null).or(self.kinds.first());
         stated.copied().unwrap_or_else(|| match self.members.first().or(self.examples.first()) {
@@ -263,11 +263,19 @@ impl Kind {
     }
 
     pub fn name(self) -> &'static str {
-        ["null", "boolean", "integer", "number", "string", "array", "object"][self as usize]
+        match self {
+            Self::Null => "null",
+            Self::Boolean => "boolean",
+            Self::Integer => "integer",
+            Self::Number => "number",
+            Self::String => "string",
+            Self::Array => "array",
+            Self::Object => "object",
+        }
     }
 }
 
-/// The value as a finite number, even if it is quoted.
+/// Returns the value as a finite number, even if it is a string.
 pub fn number(value: &Value) -> Option<f64> {
     match value.bare() {
         Value::Integer(integer) => Some(*integer as f64),

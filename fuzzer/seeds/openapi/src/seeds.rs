@@ -1,4 +1,4 @@
-//! Seeds from a description alone, for when no service is at hand.
+//! Generates seeds from a description alone, without a running service.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,30 +15,29 @@ use crate::request::make;
 use crate::sample::{Fill, Recipe, Sampler, Slot, Wanted};
 
 impl Description {
-    /// Each operation that the traffic lacks, after the steps that make what it needs.
+    /// Returns seeds for the operations that `traffic` lacks. Each seed first creates the objects that it needs.
     pub fn seeds(&self, traffic: &[Sequence]) -> Vec<Sequence> {
         self.seeds_by(traffic, &mut Model::default())
     }
 
-    /// The same with the user's corrections in the model, which is given the bindings that were guessed.
+    /// Like [`Self::seeds`], but uses the user's corrections in `model`, and adds the guessed bindings to it.
+    // RENAME: seeds_with_model
     pub fn seeds_by(&self, traffic: &[Sequence], model: &mut Model) -> Vec<Sequence> {
-        let (service, shared) = (
-            AsDescribed { description: self, seeds: RefCell::default() },
-            RefCell::new(std::mem::take(model)),
-        );
+        let service = AsDescribed { description: self, seeds: RefCell::default() };
+        let shared = RefCell::new(std::mem::take(model));
         explore(self, traffic, &shared, &service).now_or_never();
         *model = shared.into_inner();
         service.seeds.into_inner()
     }
 
-    /// Each operation once and alone, with all its parameters, in the order of the file.
+    /// Returns a single-step sequence for each operation, with all its parameters, in file order.
     pub fn each_request(&self) -> Vec<Sequence> {
         let step = |operation| make(self, operation, &Recipe::filled(Fill::All), &BTreeMap::new()).step;
         self.operations.iter().map(|operation| Sequence { steps: vec![step(operation)] }).collect()
     }
 }
 
-/// A service that accepts everything, and answers at once.
+/// A simulated service that accepts every request and responds immediately.
 struct AsDescribed<'a> {
     description: &'a Description,
     seeds: RefCell<Vec<Sequence>>,
@@ -54,7 +53,7 @@ impl Service for AsDescribed<'_> {
             let mut response = Response { status: 200, ..Response::default() };
             if position + 1 == sequence.steps.len() {
                 let operation = &self.description.operations[self.description.find(&step.operation)?];
-                response = described_answer(self.description, operation);
+                response = sample_response(self.description, operation);
             }
             replies.push(Reply {
                 step: step.id,
@@ -75,16 +74,20 @@ impl Service for AsDescribed<'_> {
     }
 }
 
-/// What a success may look like. A create that does not say is taken to answer with an `id`.
-fn described_answer(description: &Description, operation: &DescribedOperation) -> Response {
-    let successes = operation.answers.iter().filter(|answer| answer.status.starts_with('2'));
-    let described = successes.flat_map(|answer| &answer.content).find(|it| is_json(&it.0) || it.0 == "*/*");
-    let (recipe, ties) = (Recipe { without_examples: true, ..Recipe::filled(Fill::All) }, BTreeMap::new());
-    let slot = Slot { place: Place::Body, owner: None, name: Text::default() };
+/// Generates a successful response. A POST without a described response body is assumed to return an `id`.
+fn sample_response(description: &Description, operation: &DescribedOperation) -> Response {
+    let described = operation
+        .successes()
+        .flat_map(|response| &response.content)
+        .find(|(media, _)| is_json(media) || media == "*/*");
+    let (recipe, bindings) =
+        (Recipe { without_examples: true, ..Recipe::filled(Fill::All) }, BTreeMap::new());
+    let slot = Slot::top_level(Place::Body, Text::default());
     let body = match described {
-        Some((_, schema)) => Sampler::new(description, &recipe, &ties, false)
+        Some((_, schema)) => Sampler::new(description, &recipe, &bindings, false)
             .value(Wanted { slot: &slot, schema: &[*schema], example: None }, None),
-        None => Value::map((operation.method == "POST").then_some(("id", Value::Integer(1)))),
+        None if operation.method() == "POST" => Value::map([("id", Value::Integer(1))]),
+        None => Value::map::<Text>([]),
     };
     Response { status: 200, headers: Vec::new(), body: Value::encoded(Codec::Json, body, None).to_text() }
 }

@@ -1,4 +1,4 @@
-//! Builds the bodies that files give as lists of fields.
+//! Builds request bodies from lists of fields.
 
 use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Codec, Value};
@@ -7,12 +7,12 @@ use crate::exchange::Exchange;
 
 pub const FORM: &str = "application/x-www-form-urlencoded";
 
-/// Stands for a file that a request uploads. Files that an import names are never opened.
+/// The placeholder content of an uploaded file. Files that an input mentions are never opened.
 pub const FILE_CONTENT: &str = "sample";
 
-pub const FROM_FILE: &str = "a body that comes from another file is replaced by a stand-in";
+pub const FROM_FILE: &str = "a body that comes from another file is replaced by a placeholder";
 
-/// What is sent in place of the file at this path: a small real file of the same kind, if there is one.
+/// Returns the content to send instead of the file at this path: a small valid file of the same type, if we have one.
 pub fn file_content(path: &str) -> Vec<u8> {
     SampleFile::for_file_name(path.trim()).map_or(FILE_CONTENT.as_bytes(), |file| file.bytes).into()
 }
@@ -26,14 +26,19 @@ pub struct Field {
 }
 
 impl Field {
-    /// The kind of an upload, by its stated media type or else by its name.
+    pub fn text(name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        Self { name: name.into(), value: value.into(), ..Self::default() }
+    }
+
+    /// Chooses a sample file for an upload, by its media type or else by its file name.
     fn sample(&self) -> Option<&'static SampleFile> {
         let file_name = self.file_name.as_ref()?;
         let stated = self.content_type.as_deref().and_then(SampleFile::for_media_type);
         stated.or_else(|| SampleFile::for_file_name(file_name))
     }
 
-    /// Browsers leave the content of an upload out of a HAR file, and other formats only name the file.
+    /// Returns the value, or a sample file for an upload without content. Browsers omit uploads from HAR files, and
+    /// other formats only name the file.
     fn content(&self) -> &[u8] {
         if self.file_name.is_some() && matches!(&self.value[..], b"" | b"(binary)") {
             self.sample().map_or(FILE_CONTENT.as_bytes(), |file| file.bytes)
@@ -42,7 +47,7 @@ impl Field {
         }
     }
 
-    /// An upload of the file at this path.
+    /// Creates an upload of the file at this path.
     pub fn file(name: String, path: &str) -> Self {
         let file_name = path.rsplit(['/', '\\']).next().filter(|name| !name.is_empty()).unwrap_or("file");
         Self { name, value: Vec::new(), file_name: Some(file_name.into()), content_type: None }
@@ -56,7 +61,7 @@ pub fn form(fields: &[Field]) -> Vec<u8> {
     bytes
 }
 
-/// Sets a multipart body. It uses the boundary that the request declares, or declares one.
+/// Sets a multipart body, using the boundary in the request's `Content-Type` or adding one.
 pub fn set_multipart(exchange: &mut Exchange, fields: &[Field]) {
     let declared = exchange.request.header("content-type").map(ToString::to_string).unwrap_or_default();
     let boundary = match declared.split_once("boundary=") {
@@ -72,13 +77,11 @@ pub fn set_multipart(exchange: &mut Exchange, fields: &[Field]) {
     for field in fields {
         let mut head =
             format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{}\"", quoted(&field.name));
+        let mut implied = None;
         if let Some(file_name) = &field.file_name {
             head += &format!("; filename=\"{}\"", quoted(file_name));
+            implied = Some(field.sample().map_or("application/octet-stream", SampleFile::media_type));
         }
-        let implied = field
-            .file_name
-            .as_ref()
-            .map(|_| field.sample().map_or("application/octet-stream", SampleFile::media_type));
         if let Some(content_type) = field.content_type.as_deref().or(implied) {
             head += &format!("\r\nContent-Type: {content_type}");
         }
@@ -88,7 +91,7 @@ pub fn set_multipart(exchange: &mut Exchange, fields: &[Field]) {
     exchange.set_body(body);
 }
 
-/// A GraphQL request. Variables that are not JSON are left out.
+/// Builds the body of a GraphQL request. Variables that are not valid JSON are left out.
 pub fn graphql(query: &str, variables: &str) -> Vec<u8> {
     let variables = Codec::Json.decode(variables.as_bytes()).map(|variables| ("variables", variables));
     Value::map([("query", Value::text(query))].into_iter().chain(variables)).bytes().into_owned()

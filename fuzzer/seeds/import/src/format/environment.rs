@@ -1,5 +1,5 @@
-//! Files that give variables their values: Postman's environments and globals, and the
-//! `http-client.env.json` and `.env` files that go with `.http` files.
+//! Reads files that define variables: Postman environments and globals, and the `http-client.env.json` and `.env`
+//! files that accompany `.http` files.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,15 +11,18 @@ use crate::error::Problem;
 use crate::json::{self, Json};
 use crate::source::Source;
 
+const INVALID_DOTENV: &str =
+    "invalid entry: expected NAME=value, with quotes around a value that has spaces, quotes or backslashes";
+
 #[derive(Default)]
 pub struct Environment {
-    /// These win over a collection's own variables.
+    /// These override a collection's own variables.
     pub values: HashMap<String, String>,
-    /// These lose to them.
+    /// A collection's own variables override these.
     pub globals: HashMap<String, String>,
-    /// The variables that are declared to be secret.
+    /// The names of the variables that are declared secret.
     pub secrets: Vec<String>,
-    /// Which of the environments in an `http-client.env.json` is used.
+    /// The name of the environment chosen from an `http-client.env.json`.
     chosen: Option<String>,
 }
 
@@ -31,7 +34,7 @@ pub fn is_postman(head: &str) -> bool {
 }
 
 impl Environment {
-    /// Takes in a file if it is an environment, and says whether it was.
+    /// Reads the file if it is an environment, and returns whether it was.
     pub fn read(
         &mut self,
         path: &Path,
@@ -46,18 +49,45 @@ impl Environment {
             let document = json::parse(source.text()?.as_bytes(), 1)?;
             if self.read_named(&document, name.contains("private")) > 1 {
                 let chosen = self.chosen.as_deref().unwrap_or_default();
-                notes.warn(format!("{}: of its environments, `{chosen}` is used", path.display()));
+                notes.warn(format!("{}: it has several environments; using `{chosen}`", path.display()));
             }
         } else if name.ends_with(".env") || name.starts_with(".env.") {
-            let text = source.text()?;
-            for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
-                let name = name.trim().trim_start_matches("export ");
-                self.values.insert(name.into(), value.trim().trim_matches(['"', '\'']).into());
-            }
+            self.read_dotenv(path, &source.text()?, notes);
         } else {
             return Ok(false);
         }
         Ok(true)
+    }
+
+    /// Reads a `.env` file, without expanding `$NAME`.
+    fn read_dotenv(&mut self, path: &Path, text: &str, notes: &mut Notes) {
+        // dotenvy always expands `$NAME` from the process environment, which could leak secrets into seeds. Unescaped dollar signs are therefore hidden from it, and restored in the values.
+        const HIDDEN_DOLLAR: char = '\0';
+        let mut input = String::new();
+        let mut is_escaped = false;
+        for character in text.chars().chain(['\n']) {
+            input.push(if character == '$' && !is_escaped { HIDDEN_DOLLAR } else { character });
+            is_escaped = character == '\\' && !is_escaped;
+        }
+        let mut searched = 0;
+        let mut line = 1;
+        for entry in dotenvy::from_read_iter(input.as_bytes()) {
+            match entry {
+                Ok((name, value)) => _ = self.values.insert(name, value.replace(HIDDEN_DOLLAR, "$")),
+                Err(error) => {
+                    // dotenvy's message quotes the entry, which may be a secret, so report only its line.
+                    if let dotenvy::Error::LineParse(invalid, _) = error
+                        && let Some(offset) = input[searched..].find(&invalid)
+                    {
+                        let end = searched + offset + invalid.len();
+                        line += input[searched..searched + offset].matches('\n').count();
+                        notes.skip(format!("{}, line {line}", path.display()), INVALID_DOTENV.into());
+                        line += invalid.matches('\n').count();
+                        searched = end;
+                    }
+                }
+            }
+        }
     }
 
     fn read_postman(&mut self, document: &Value) {
@@ -68,12 +98,15 @@ impl Environment {
             document.get("values").items().iter().filter(|entry| entry.get("enabled").string() != "false")
         {
             let name = entry.get("key").string().into_owned();
-            self.secrets.extend((entry.get("type").string() == "secret").then(|| name.clone()));
+            if entry.get("type").string() == "secret" {
+                self.secrets.push(name.clone());
+            }
             scope.insert(name, entry.get("value").string().into());
         }
     }
 
-    /// Takes the shared values and those of the first environment. Gives the number of environments.
+    /// Reads the shared values and the first environment of an `http-client.env.json`. Returns the number of
+    /// environments.
     fn read_named(&mut self, document: &Value, private: bool) -> usize {
         let names = document.children().filter_map(|(name, _)| name?.as_str());
         let names: Vec<&str> = names.filter(|name| !name.starts_with('$')).collect();
@@ -81,7 +114,9 @@ impl Environment {
         for section in ["$shared", self.chosen.as_deref().unwrap_or_default()] {
             for (name, value) in document.get(section).children() {
                 let name = name.map(ToString::to_string).unwrap_or_default();
-                self.secrets.extend(private.then(|| name.clone()));
+                if private {
+                    self.secrets.push(name.clone());
+                }
                 self.values.insert(name, value.string().into());
             }
         }

@@ -1,4 +1,4 @@
-//! HTTP archives, as browsers and proxies export them. Entries are read one at a time.
+//! Reads HAR files (HTTP archives) from browsers and proxies, one entry at a time.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -18,9 +18,8 @@ pub const FORMAT: Format = Format { recognises, read };
 fn recognises(head: &str) -> bool {
     let opens = |key| super::opens(head, key);
     head.starts_with('{')
-        && ((opens("log") && (has_key(head, "creator") || has_key(head, "pages"))) || {
-            opens("entries") && (opens("log") || opens("request"))
-        })
+        && ((opens("log") && (has_key(head, "creator") || has_key(head, "pages")))
+            || (opens("entries") && (opens("log") || opens("request"))))
 }
 
 fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
@@ -33,7 +32,7 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
             sink.take(format_args!("entry {count} (line {line})"), exchange);
         })?;
         if !closed {
-            sink.warn("the file is cut short");
+            sink.warn("the file is truncated");
         }
     }
     Ok(())
@@ -45,7 +44,7 @@ fn exchange(entry: &Value) -> Result<Exchange, String> {
     let mut exchange = Exchange::new(&request.get("method").string(), &url)?;
     exchange.host = Some(Url::split(&url)?.host.into());
     exchange.time = clock::parse(&entry.get("startedDateTime").string());
-    // The list repeats the URL's query, except in archives that were written by hand.
+    // `queryString` repeats the URL's query, except in hand-written archives.
     if !url.contains('?') {
         exchange.add_query(&body::form(&fields(request.get("queryString"))));
     }
@@ -91,7 +90,8 @@ fn post_data(data: &Value, exchange: &mut Exchange) {
     } else if declared.is_some_and(|declared| declared.starts_with(b"multipart/")) {
         body::set_multipart(exchange, &fields);
     } else {
-        // Chrome lists the fields still escaped, and others do not. Escaping twice is the worse mistake.
+        // Chrome lists the fields percent-encoded, and other tools do not. Decode them, because encoding twice is the
+        // worse mistake.
         for field in &mut fields {
             field.name = percent_decode_str(&field.name).decode_utf8_lossy().into();
             field.value = percent_encoding::percent_decode(&field.value).collect();
@@ -117,11 +117,16 @@ fn pairs(list: &Value) -> impl Iterator<Item = (Text, Text)> {
 
 fn fields(list: &Value) -> Vec<Field> {
     let field = |field: &Value| {
-        let optional = |key| Some(field.get(key).string().into_owned()).filter(|text| !text.is_empty());
+        let optional = |key| field.non_empty(key);
         let (value, file_name) = (field.get("value").string(), optional("fileName"));
         // k6 stores an upload as a data URL.
-        let upload = value.strip_prefix("data:").filter(|_| file_name.is_some());
-        let upload = upload.and_then(|url| STANDARD.decode(url.split_once(";base64,")?.1).ok());
+        let mut upload = None;
+        if file_name.is_some()
+            && let Some(url) = value.strip_prefix("data:")
+            && let Some((_, encoded)) = url.split_once(";base64,")
+        {
+            upload = STANDARD.decode(encoded).ok();
+        }
         Some(Field {
             name: optional("name")?,
             value: upload.unwrap_or_else(|| field.get("value").bytes().into_owned()),

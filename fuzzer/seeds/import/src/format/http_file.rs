@@ -1,4 +1,4 @@
-//! `.http` and `.rest` files, in the dialects of JetBrains, VS Code's REST Client, Visual Studio and httpyac.
+//! Reads `.http` and `.rest` files in the dialects of JetBrains, VS Code's REST Client, Visual Studio and httpyac.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ pub const FORMAT: Format = Format { recognises, read };
 const METHODS: &str = "GET POST PUT PATCH DELETE HEAD OPTIONS TRACE CONNECT QUERY GRAPHQL PROPFIND PROPPATCH MKCOL \
                        COPY MOVE LOCK UNLOCK REPORT SEARCH PURGE LINK UNLINK MERGE PUBLISH BOLT";
 
-/// Words that open a request of another protocol.
+/// Keywords that start a request in an unsupported protocol.
 const OTHER_PROTOCOLS: [&str; 8] = ["WEBSOCKET", "WS", "WSS", "GRPC", "MQTT", "AMQP", "SSE", "EVENTSOURCE"];
 
 fn recognises(head: &str) -> bool {
@@ -31,7 +31,7 @@ fn is_separator(line: &str) -> bool {
     line.trim_start().starts_with("###")
 }
 
-/// The method and the rest of a line that starts with one.
+/// Splits a line into its leading method and the rest.
 fn split_method(line: &str) -> Option<(&str, &str)> {
     let (method, rest) = line.split_once(char::is_whitespace)?;
     let is_custom = method.bytes().all(|byte| byte.is_ascii_uppercase()) && rest.contains(" HTTP/");
@@ -39,15 +39,17 @@ fn split_method(line: &str) -> Option<(&str, &str)> {
     (is_custom || known.any(|known| known.eq_ignore_ascii_case(method))).then(|| (method, rest.trim_start()))
 }
 
-/// Whether a line could be nothing else, such as prose that starts with "Get".
+/// Returns whether the line is clearly a request line, and not prose that starts with a word such as "Get".
 fn is_request_line(line: &str) -> bool {
     split_method(line).is_some_and(|(method, rest)| {
         let url = rest.split(' ').next().unwrap_or_default();
-        let is_shouted = method.bytes().all(|byte| byte.is_ascii_uppercase());
-        let ends_well = !rest.contains(' ') || rest.contains("{{") || url.contains("://");
+        let is_upper_case = method.bytes().all(|byte| byte.is_ascii_uppercase());
+        let is_only_url = !rest.contains(' ') || rest.contains("{{") || url.contains("://");
         let has_version = rest.rsplit(' ').next().is_some_and(|last| last.starts_with("HTTP/"));
-        (url.starts_with(['/', '{']) || url.contains("://") || (is_shouted && url.contains(['/', ':', '.'])))
-            && (ends_well || has_version)
+        (url.starts_with(['/', '{'])
+            || url.contains("://")
+            || (is_upper_case && url.contains(['/', ':', '.'])))
+            && (is_only_url || has_version)
     })
 }
 
@@ -59,14 +61,14 @@ fn is_bare_url(line: &str) -> bool {
             && line.split_once("}}").is_some_and(|(name, _)| !name.contains(['(', '='])))
 }
 
-/// `@name = value`
+/// Parses `@name = value`.
 fn variable(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.strip_prefix('@')?.split_once('=')?;
     let (name, value) = (name.trim_end_matches(':').trim(), value.trim());
     (!name.is_empty() && !name.contains(char::is_whitespace)).then_some((name, value))
 }
 
-/// What is left of a block, as numbered lines.
+/// The unread lines of a block, with their line numbers.
 type Lines<'a> = &'a [(usize, &'a str)];
 
 fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
@@ -94,7 +96,8 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
     template.finish(sink)
 }
 
-/// Takes in what stands before a request, or after the last one, and gives the request's first line.
+/// Consumes the scripts, variables and comments before the next request. Returns the first line of that request, or
+/// `None` at the end of the block.
 fn preamble<'a>(block: &mut Lines<'a>, template: &mut Template) -> Option<&'a (usize, &'a str)> {
     loop {
         let first = block.first()?;
@@ -107,13 +110,14 @@ fn preamble<'a>(block: &mut Lines<'a>, template: &mut Template) -> Option<&'a (u
             continue;
         }
         if line.starts_with("HTTP/") {
-            // An example of the response.
+            // The rest of the block is an example response.
             *block = &[];
         } else if let Some((name, value)) = variable(line) {
             template.assign(name, value);
         } else if is_comment(line) {
-            let name = line.trim_start_matches(['#', '/', ' ']).strip_prefix("@name");
-            name.inspect(|name| template.name_next(name.trim_matches([' ', '=', '\t'])));
+            if let Some(name) = line.trim_start_matches(['#', '/', ' ']).strip_prefix("@name") {
+                template.name_next(name.trim_matches([' ', '=', '\t']));
+            }
         } else if is_request_line(line)
             || is_bare_url(line)
             || curl::starts_command(line)
@@ -125,24 +129,28 @@ fn preamble<'a>(block: &mut Lines<'a>, template: &mut Template) -> Option<&'a (u
     }
 }
 
-/// What closes the script or the long comment that a line opens.
+/// If the line opens a script or a block comment, returns the closing delimiter.
 fn script_end(line: &str) -> Option<&'static str> {
     let is_inline = line.strip_prefix(['<', '>']).is_some_and(|rest| rest.trim_start().starts_with("{%"));
     let is_braced =
         line.strip_prefix("{{").is_some_and(|rest| !rest.contains("}}") && !rest.contains(['{', '"']));
-    [(is_inline, "%}"), (is_braced, "}}"), (line.starts_with("/*"), "*/")]
-        .into_iter()
-        .find_map(|(opens, end)| opens.then_some(end))
+    if is_inline {
+        Some("%}")
+    } else if is_braced {
+        Some("}}")
+    } else {
+        line.starts_with("/*").then_some("*/")
+    }
 }
 
-/// Whether a line is about the response: a handler, a file to save it to, an assertion or an example.
+/// Returns whether the line concerns the response: a handler, an output file, an assertion or an example.
 fn ends_request(line: &str) -> bool {
     ["> ", ">>", "<> ", "?? ", "HTTP/1", "HTTP/2", "HTTP/3"].iter().any(|start| line.starts_with(start))
         || (script_end(line.trim_end()).is_some() && !line.starts_with("/*"))
 }
 
-fn take_while<'a>(block: &mut Lines<'a>, goes_on: impl Fn(&str) -> bool) -> Vec<&'a str> {
-    let length = block.iter().take_while(|(_, line)| goes_on(line)).count();
+fn take_while<'a>(block: &mut Lines<'a>, keep_going: impl Fn(&str) -> bool) -> Vec<&'a str> {
+    let length = block.iter().take_while(|(_, line)| keep_going(line)).count();
     block.split_off(..length).unwrap_or_default().iter().map(|(_, line)| *line).collect()
 }
 
@@ -167,7 +175,7 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
         .find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
     let content_type =
         content_type.map(|(_, value)| template.expand(value).to_ascii_lowercase()).unwrap_or_default();
-    // Without a separator, the next request line ends this request, unless a batch holds it.
+    // If there is no `###` separator, the next request line ends the body, unless the body is a batch of requests.
     let is_batch = content_type.starts_with("multipart/") || content_type.contains("/http");
     let in_body = |line: &str| !ends_request(line) && (is_batch || !is_request_line(line));
     let length = block.iter().take_while(|(_, line)| in_body(line)).count();
@@ -178,7 +186,7 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
         return Err(format!("it is a {method} request, not HTTP"));
     }
     let mut is_graphql = method.eq_ignore_ascii_case("GRAPHQL");
-    // httpyac puts `@host`, which may have a path, before a URL that has no host.
+    // httpyac prepends `@host`, which may include a path, to a URL without a host.
     let base = if url.starts_with('/') && template.has("host") { "{{host}}" } else { "" };
     let base = template.expand_url(base);
     let url = template.expand_url(&[base.trim_end_matches('/'), &url].concat());
@@ -222,12 +230,12 @@ fn header(line: &str) -> Option<(&str, &str)> {
         .then(|| (name, value.trim()))
 }
 
-/// A line that may follow a body without being part of it.
+/// Returns whether the line can follow a body without being part of it.
 fn is_filler(line: &str) -> bool {
     line.trim().is_empty() || is_comment(line.trim()) || variable(line).is_some()
 }
 
-/// Holds the place of a file's content, which may be binary, while the body is still text.
+/// Marks where a file's content goes while the body is still a string, because the content may be binary.
 const FILE_MARK: &str = "\0file\0";
 
 fn join_body(lines: Lines, content_type: &str, files: &mut Vec<Vec<u8>>, sink: &mut Sink) -> String {

@@ -1,20 +1,21 @@
-//! API descriptions, with the files that they refer to.
+//! Reads OpenAPI and Swagger descriptions, and the files that they refer to.
 
 use std::fs::File;
 use std::path::{Component, Path};
 
-use spanfuzz_ir::{Value, credentials};
-use spanfuzz_openapi::{Description, Place, Surroundings};
+use spanfuzz_ir::{Value, credentials, yaml};
+use spanfuzz_openapi::{Description, Place, ReadContext, SkippedItem};
 
 use super::{Notes, has_key, recognise, values, without_preface};
 use crate::error::Problem;
 use crate::json;
 use crate::source::Source;
 
-/// The files that one description refers to may hold this much in all.
+/// The limit on the total size of the files that one description refers to.
 const MAX_REFERRED: usize = 64 << 20;
 
-/// Keys at the top of a description. Where they are sorted, the version may come long after them.
+/// Top-level keys that identify a description. If the keys are sorted, the version may come after the inspected
+/// prefix.
 const SECTIONS: [&str; 4] = ["components", "definitions", "paths", "swaggerVersion"];
 
 pub fn recognises(head: &[u8]) -> bool {
@@ -27,9 +28,12 @@ pub fn recognises(head: &[u8]) -> bool {
             line.strip_prefix(key)?.trim_start_matches(['"', '\'', ' ']).strip_prefix(':')
         })
     };
-    let declares = |key| match is_json {
-        true => (has_key(&text, "info") || has_key(&text, "paths")) && values(&text, key).any(is_version),
-        false => in_yaml(key).any(is_version),
+    let declares = |key| {
+        if is_json {
+            (has_key(&text, "info") || has_key(&text, "paths")) && values(&text, key).any(is_version)
+        } else {
+            in_yaml(key).any(is_version)
+        }
     };
     let has_section = |key| if is_json { has_key(&text, key) } else { in_yaml(key).next().is_some() };
     if declares("openapi") || declares("swagger") {
@@ -40,7 +44,7 @@ pub fn recognises(head: &[u8]) -> bool {
     }
 }
 
-/// Other files are opened only if this one has a path.
+/// Reads a description. References to other files are followed only if it has a `path`.
 pub fn read(
     name: &str,
     path: Option<&Path>,
@@ -55,46 +59,50 @@ pub fn read(
             place.map(|place| format!("{place}: ")).unwrap_or_default() + &cause
         })
     };
-    let surroundings = Surroundings { open, is_credential };
-    let mut description = spanfuzz_openapi::read(parse(&source.text()?)?, surroundings).map_err(problem)?;
-    description.skipped.drain(..).for_each(|(place, why)| notes.skip(format!("{name}, {place}"), why));
+    let context = ReadContext { open, is_credential };
+    let mut description = spanfuzz_openapi::read(parse(&source.text()?)?, context).map_err(problem)?;
+    for SkippedItem { place, why } in description.skipped.drain(..) {
+        notes.skip(format!("{name}, {place}"), why);
+    }
     Ok(description)
 }
 
-/// A description may refer to what is in its own folder, or in a folder beside that.
+/// Reads a referenced file, which must be in the description's folder or in a sibling folder. `room` is the number of
+/// bytes that may still be read.
 fn referred(folder: &Path, relative: &Path, room: &mut usize) -> Result<Value, Problem> {
     let above = folder.parent().filter(|above| above.parent().is_some()).unwrap_or(folder);
     let is_near = |path: &Path| {
         let is_shown = |part: Component| !part.as_os_str().as_encoded_bytes().starts_with(b".");
         let within = path.strip_prefix(folder).or(path.strip_prefix(above));
-        path.parent() != Some(above).filter(|above| *above != folder)
-            && within.is_ok_and(|it| it.components().all(is_shown))
+        let is_directly_above = above != folder && path.parent() == Some(above);
+        !is_directly_above && within.is_ok_and(|it| it.components().all(is_shown))
     };
     let is_document =
         |path: &Path| path.extension().is_some_and(|it| it == "json" || it == "yaml" || it == "yml");
     let path = folder.join(relative).canonicalize()?;
     if !is_near(&path) || !is_document(&path) || !path.is_file() {
         return Err(Problem::new(
-            "it is not a JSON or YAML file in the description's folder, or in one beside it",
+            "it is not a JSON or YAML file in the description's folder or a sibling folder",
         ));
     }
     let text = Source::open(File::open(path)?)?.0.text()?;
-    let too_much =
-        || Problem::new(format!("the files are over the limit of {} MiB in all", MAX_REFERRED >> 20));
+    let too_much = || {
+        Problem::new(format!("the referenced files exceed the limit of {} MiB in total", MAX_REFERRED >> 20))
+    };
     *room = room.checked_sub(text.len()).ok_or_else(too_much)?;
     parse(&text)
 }
 
-/// YAML may start with a brace too, but the complaint about JSON is likelier to help.
+/// Parses JSON or YAML. Text that starts with a brace may be either, but the JSON error is more likely to help.
 fn parse(text: &str) -> Result<Value, Problem> {
     if without_preface(&text.as_bytes()[..text.len().min(4096)]).starts_with('{') {
-        json::parse(text.as_bytes(), 1).or_else(|problem| spanfuzz_openapi::parse(text).or(Err(problem)))
+        json::parse(text.as_bytes(), 1).or_else(|problem| yaml::parse(text).or(Err(problem)))
     } else {
-        spanfuzz_openapi::parse(text).map_err(problem)
+        yaml::parse(text).map_err(problem)
     }
 }
 
-fn problem(error: spanfuzz_openapi::Error) -> Problem {
+fn problem(error: yaml::Error) -> Problem {
     let cause = error.why.replace(char::is_control, " ");
     Problem { place: error.line.map(|line| format!("line {line}")), ..Problem::new(cause) }
 }

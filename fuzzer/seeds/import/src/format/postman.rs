@@ -1,4 +1,4 @@
-//! Postman collections, versions 2.0 and 2.1.
+//! Reads Postman collections, versions 2.0 and 2.1.
 
 use spanfuzz_ir::{MASK, Value};
 
@@ -29,31 +29,35 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
     template.finish(sink)
 }
 
-/// Reads the last item of `line`, which runs from the collection through its folders.
-fn visit(line: &mut Vec<&Value>, template: &mut Template) {
-    let Some(&item) = line.last() else { return };
+/// Reads the last item of `ancestry`, which lists the collection, the enclosing folders and the item itself.
+fn visit(ancestry: &mut Vec<&Value>, template: &mut Template) {
+    let Some(&item) = ancestry.last() else { return };
     let mut shadowed = Vec::new();
     for variable in enabled(item.get("variable")).chain(enabled(item.get("variables"))) {
         let name = variable.field("key").unwrap_or(variable.get("id")).string().into_owned();
         shadowed.push((name.clone(), template.defaults.insert(name, variable.get("value").string().into())));
     }
-    if let Some(children) = item.field("item").filter(|_| item.get("request").is_null()) {
+    if item.get("request").is_null()
+        && let Some(children) = item.field("item")
+    {
         for child in one_or_many(children) {
-            line.push(child);
-            visit(line, template);
-            line.pop();
+            ancestry.push(child);
+            visit(ancestry, template);
+            ancestry.pop();
         }
-    } else if line.len() > 1 {
+    } else if ancestry.len() > 1 {
         let names: Vec<String> =
-            line[1..].iter().map(|item| format!("{:.60}", item.get("name").string())).collect();
-        read_scripts(line, "prerequest", template);
-        let exchange = exchange(item.get("request"), line, template);
+            ancestry[1..].iter().map(|item| format!("{:.60}", item.get("name").string())).collect();
+        read_scripts(ancestry, "prerequest", template);
+        let exchange = exchange(item.get("request"), ancestry, template);
         template.add(format!("request \"{}\"", names.join(" / ")), exchange);
-        read_scripts(line, "test", template);
+        read_scripts(ancestry, "test", template);
     }
     for (name, before) in shadowed.into_iter().rev() {
-        template.defaults.remove(&name);
-        template.defaults.extend(before.map(|value| (name, value)));
+        match before {
+            Some(value) => template.defaults.insert(name, value),
+            None => template.defaults.remove(&name),
+        };
     }
 }
 
@@ -65,25 +69,25 @@ fn enabled(list: &Value) -> impl Iterator<Item = &Value> {
     list.items().iter().filter(|entry| !entry.is_null() && !entry.get("disabled").is_true())
 }
 
-/// The lines of a script, the labels of a host or the segments of a path, which may also be one string.
+/// Joins the lines of a script, the labels of a host or the segments of a path. `parts` may also be a single string.
 fn joined(parts: &Value, separator: &str) -> String {
     let parts = one_or_many(parts).iter().map(|part| part.field("value").unwrap_or(part).string());
     parts.collect::<Vec<_>>().join(separator)
 }
 
-fn read_scripts(line: &[&Value], moment: &str, template: &mut Template) {
-    for event in line.iter().flat_map(|item| enabled(item.get("event"))) {
-        if event.get("listen").string() == moment {
+fn read_scripts(ancestry: &[&Value], phase: &str, template: &mut Template) {
+    for event in ancestry.iter().flat_map(|item| enabled(item.get("event"))) {
+        if event.get("listen").string() == phase {
             let script = event.get("script");
             template.read_script(&joined(script.field("exec").unwrap_or(script), "\n"));
         }
     }
 }
 
-fn exchange(request: &Value, line: &[&Value], template: &mut Template) -> Result<Exchange, String> {
+fn exchange(request: &Value, ancestry: &[&Value], template: &mut Template) -> Result<Exchange, String> {
     let url = if matches!(request, Value::Text(_)) { request } else { request.get("url") };
     let method = template.expand(&request.get("method").string());
-    let mut exchange = located(if method.is_empty() { "GET" } else { &method }, url, template)?;
+    let mut exchange = exchange_for_url(if method.is_empty() { "GET" } else { &method }, url, template)?;
 
     let headers = request.get("header");
     if let Value::Text(_) = headers {
@@ -96,7 +100,7 @@ fn exchange(request: &Value, line: &[&Value], template: &mut Template) -> Result
     for Field { name, value, .. } in fields(headers, template) {
         exchange.add_header(&name, value);
     }
-    let holders = [request].into_iter().chain(line.iter().rev().copied());
+    let holders = [request].into_iter().chain(ancestry.iter().rev().copied());
     let mut auths = holders.map(|holder| holder.get("auth"));
     if let Some(auth) = auths.find(|auth| !matches!(&*auth.get("type").string(), "" | "inherit")) {
         authorize(auth, &mut exchange, template);
@@ -107,8 +111,9 @@ fn exchange(request: &Value, line: &[&Value], template: &mut Template) -> Result
     Ok(exchange)
 }
 
-/// Postman sends the parts of a URL. `raw` is only what its editor shows, so it serves where they are missing.
-fn located(method: &str, url: &Value, template: &mut Template) -> Result<Exchange, String> {
+/// Creates an exchange from the parts of a URL, which are what Postman sends. `raw` is only shown in its editor, so
+/// it is used only for missing parts.
+fn exchange_for_url(method: &str, url: &Value, template: &mut Template) -> Result<Exchange, String> {
     let raw = if matches!(url, Value::Text(_)) { url.string() } else { url.get("raw").string() };
     let (raw_address, raw_query) =
         raw.split('#').next().and_then(|raw| raw.split_once('?')).unwrap_or((&raw, ""));
@@ -137,7 +142,8 @@ fn located(method: &str, url: &Value, template: &mut Template) -> Result<Exchang
     Ok(exchange)
 }
 
-/// Fills in `:id` or `:id.json`. One with no value, or with a type such as `<long>` for it, becomes 1.
+/// Substitutes a path variable such as `:id` or `:id.json`. A variable without a value, or with a type such as
+/// `<long>` as its value, becomes 1.
 fn with_path_variable(segment: &str, url: &Value) -> String {
     let Some(variable) = segment.strip_prefix(':').filter(|name| !name.is_empty()) else {
         return segment.into();
@@ -156,18 +162,16 @@ fn fields(list: &Value, template: &mut Template) -> Vec<Field> {
         let field = if entry.get("type").string() == "file" {
             Field::file(name, &joined(entry.get("src"), "/"))
         } else {
-            Field { name, value: template.expand(&entry.get("value").string()).into(), ..Field::default() }
+            Field::text(name, template.expand(&entry.get("value").string()))
         };
-        let content_type =
-            Some(entry.get("contentType").string().into_owned()).filter(|text| !text.is_empty());
-        Field { content_type, ..field }
+        Field { content_type: entry.non_empty("contentType"), ..field }
     };
     enabled(list).map(field).filter(|field| !field.name.is_empty()).collect()
 }
 
 fn authorize(auth: &Value, exchange: &mut Exchange, template: &mut Template) {
     let kind = auth.get("type").string();
-    // Version 2.0 has the settings as an object, and 2.1 as a list.
+    // Version 2.0 stores the settings as an object, and 2.1 as a list.
     let mut setting = |key: &str| {
         let settings = auth.get(&kind);
         let listed = settings.items().iter().find(|entry| entry.get("key").string() == key);
@@ -216,14 +220,14 @@ fn set_body(given: &Value, exchange: &mut Exchange, template: &mut Template) {
         }
         "file" | "binary" => {
             let content = given.get("file").field("content").map(&mut text);
-            let stand_in = || body::file_content(&given.get("file").get("src").string());
-            (content.map_or_else(stand_in, String::into_bytes), "application/octet-stream")
+            let placeholder = || body::file_content(&given.get("file").get("src").string());
+            (content.map_or_else(placeholder, String::into_bytes), "application/octet-stream")
         }
         _ => {
             let raw = text(given.get("raw")).into_bytes();
             match &*given.get("options").get("raw").get("language").string() {
-                // Postman lets JSON have comments, and sends it without them.
-                "json" if json::decode(&raw).is_some() => (json::mend(&raw), "application/json"),
+                // Postman allows comments in JSON and strips them before sending.
+                "json" if json::decode(&raw).is_some() => (json::repair(&raw), "application/json"),
                 "json" => (raw, "application/json"),
                 "xml" => (raw, "application/xml"),
                 "html" => (raw, "text/html"),

@@ -1,24 +1,25 @@
-//! gRPC schemas: `.proto` files with their imports, and descriptor sets.
+//! Reads gRPC schemas: `.proto` files with their imports, and descriptor sets.
 //!
-//! All those of one import make one schema, since a service's types may be in any of them.
+//! All schema files of one import are merged, because a service's types may be defined in any of them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use spanfuzz_grpc::{Method, Methods, Schema, SyntaxError};
+use spanfuzz_proto::{Method, Methods, Schema, SyntaxError};
 
 use super::Notes;
 use crate::error::{Error, Problem};
 use crate::source::Source;
 
-/// The most files that are opened because others import them.
+/// The maximum number of files opened through `import` statements.
 const MAX_IMPORTS: usize = 4096;
 
-/// Each tail of an import's path is sought in every folder above the importer.
+/// The maximum number of components in an import's path. Each suffix of the path is searched for in every ancestor
+/// folder, so the cost grows with its length.
 const MAX_IMPORT_PARTS: usize = 32;
 
-/// The names of this many missing things are shown.
+/// The maximum number of missing types or imports named in a warning.
 const SHOWN: usize = 5;
 
 #[derive(Default)]
@@ -33,7 +34,7 @@ pub fn recognises(head: &[u8]) -> bool {
     Schema::is_descriptor_set(head) || is_source(&String::from_utf8_lossy(head))
 }
 
-/// Goes by the first statement.
+/// Returns whether the first statement looks like protobuf source.
 fn is_source(mut text: &str) -> bool {
     loop {
         text = text.trim_start();
@@ -56,7 +57,7 @@ fn is_source(mut text: &str) -> bool {
 }
 
 impl Schemas {
-    /// Reads a file that [`recognises`] knows. Its imports are sought only if it has a path.
+    /// Reads a file that [`recognises`] accepted. Its imports are followed only if it has a `path`.
     pub fn read(
         &mut self,
         name: &str,
@@ -65,7 +66,7 @@ impl Schemas {
         source: &mut Source,
     ) -> Result<(), Problem> {
         if Schema::is_descriptor_set(head) {
-            let damaged = |why| Problem::new(format!("the descriptor set is damaged or cut short: {why}"));
+            let damaged = |why| Problem::new(format!("the descriptor set is damaged or truncated: {why}"));
             self.schema.add_set(&source.whole()?).map_err(damaged)?;
         } else {
             let added = self.schema.add_source(&source.text()?, false);
@@ -82,7 +83,8 @@ impl Schemas {
     fn import(&mut self, imports: Vec<String>, importer: &Path) -> Result<(), Problem> {
         let mut wanted: Vec<_> = imports.into_iter().map(|name| (name, importer.to_owned())).collect();
         while let Some((name, importer)) = wanted.pop() {
-            let Some(path) = locate(&name, &importer).filter(|_| self.imported.len() < MAX_IMPORTS) else {
+            let path = if self.imported.len() < MAX_IMPORTS { locate(&name, &importer) } else { None };
+            let Some(path) = path else {
                 self.not_found.insert(name);
                 continue;
             };
@@ -102,30 +104,31 @@ impl Schemas {
         added.map_err(|SyntaxError { line, why }| Problem::new(why).at_line(line))
     }
 
-    /// The methods that can be called. A schema with none is an error, unless there are `other_seeds`.
+    /// Returns the callable methods. It is an error if there are none, unless the import has `other_seeds`.
     pub fn finish(self, other_seeds: bool, notes: &mut Notes) -> Result<Vec<Method>, Error> {
         let Some(file) = self.first_file else { return Ok(Vec::new()) };
         let Methods { usable, skipped, missing } = self.schema.methods();
         if usable.is_empty() && !other_seeds {
             let problem = match skipped.into_iter().next() {
                 Some((path, why)) => Problem { place: Some(path), ..Problem::new(why) },
-                None => {
-                    Problem::new("it describes no service").fix("Name the file that has the `service` too.")
-                }
+                None => Problem::new("it describes no service")
+                    .fix("Also pass the file that declares the `service`."),
             };
             return Err(problem.in_file(&file));
         }
-        skipped.into_iter().for_each(|(path, why)| notes.skip(format!("{file}, {path}"), why));
+        for (path, why) in skipped {
+            notes.skip(format!("{file}, {path}"), why);
+        }
         if !missing.is_empty() {
             notes.warn(format!(
                 "{file}: left out the fields whose types are not defined: {}",
-                some(missing.iter())
+                list_names(missing.iter())
             ));
             let not_found = self.not_found.iter().filter(|name| !name.starts_with("google/protobuf/"));
             if not_found.clone().next().is_some() {
                 notes.warn(format!(
-                    "{file}: name these imports too, which were not found: {}",
-                    some(not_found)
+                    "{file}: these imports were not found, so pass them too: {}",
+                    list_names(not_found)
                 ));
             }
         }
@@ -133,13 +136,13 @@ impl Schemas {
     }
 }
 
-fn some<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+fn list_names<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
     let shown: Vec<&str> = names.by_ref().take(SHOWN).map(String::as_str).collect();
     shown.join(", ") + if names.next().is_some() { " and more" } else { "" }
 }
 
-/// An import is a `.proto` file in the importer's folder or in one above it. Failing that, it may have been copied
-/// without its first folders, or without any.
+/// Finds an imported `.proto` file in the importer's folder or an ancestor folder. Leading folders of `name` are
+/// dropped if necessary, because schemas are often copied without them.
 fn locate(name: &str, importer: &Path) -> Option<PathBuf> {
     let path = Path::new(name);
     let is_plain = name.split('/').all(|part| !matches!(part, "" | "." | ".."));

@@ -1,10 +1,10 @@
-//! Our own recordings.
+//! Reads the output of `spanfuzz record`.
 
 use std::collections::HashMap;
 
-use spanfuzz_grpc::{GRPC, Method};
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Descend, ProtocolId, Value};
+use spanfuzz_proto::{GRPC, Method};
 
 use super::{Format, Sink, has_key, opens};
 use crate::clock;
@@ -31,7 +31,7 @@ fn parse(record: &[u8]) -> Result<Line, String> {
     if let Ok(line @ Line { spanfuzz: VERSION, .. }) = serde_json::from_slice(record) {
         return Ok(line);
     }
-    // It was edited, or is of another version.
+    // The line was edited by hand or has another format version, so parse it leniently.
     let mut tree = json::parse(record, 1).map_err(|problem| problem.cause)?;
     let mut numbers = Vec::new();
     tree.walk(|node, place| {
@@ -41,7 +41,9 @@ fn parse(record: &[u8]) -> Result<Line, String> {
         Descend::Yes
     });
     for (path, number) in numbers {
-        tree.edit(&path).into_iter().for_each(|node| *node = Value::Integer(number));
+        if let Some(node) = tree.edit(&path) {
+            *node = Value::Integer(number);
+        }
     }
     match *tree.get("spanfuzz") {
         Value::Integer(version) if version == i64::from(VERSION) => {
@@ -54,7 +56,7 @@ fn parse(record: &[u8]) -> Result<Line, String> {
     }
 }
 
-/// Every call of a method repeats its schema, which is parsed once.
+/// A cache of parsed schemas. Every recorded call repeats the schema of its method.
 #[derive(Default)]
 struct Methods(HashMap<Schema, Method>);
 
@@ -67,7 +69,9 @@ impl Methods {
         }
         let bytes = schema.clone().into_bytes().map_err(|_| "its schema is not base64")?;
         let method = Method::open(bytes.into()).map_err(|why| format!("its schema is damaged: {why}"))?;
-        self.0.extend((self.0.len() < Self::MAX).then(|| (schema, method.clone())));
+        if self.0.len() < Self::MAX {
+            self.0.insert(schema, method.clone());
+        }
         Ok(method)
     }
 }
@@ -77,10 +81,10 @@ fn exchange(record: &[u8], methods: &mut Methods) -> Result<Exchange, String> {
     let not_base64 = |_| "its body_base64 is not base64";
     let mut exchange = Exchange::new(&request.method, &request.url)?;
     exchange.grpc = schema.map(|schema| methods.open(schema)).transpose()?;
-    match &exchange.grpc {
-        Some(_) => exchange.protocol = Some(ProtocolId::Grpc),
-        None if request.method == GRPC => return Err("it is a gRPC call with no schema".into()),
-        None => {}
+    if exchange.grpc.is_some() {
+        exchange.protocol = Some(ProtocolId::Grpc);
+    } else if request.method == GRPC {
+        return Err("it is a gRPC call with no schema".into());
     }
     exchange.time = clock::parse(&time);
     exchange.user = user.map(Into::into);

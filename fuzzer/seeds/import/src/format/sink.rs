@@ -1,4 +1,4 @@
-//! Where a reader puts what it finds: exchanges, skipped entries and warnings.
+//! Collects the output of a reader: exchanges, skipped entries and warnings.
 
 use std::fmt::Display;
 
@@ -10,7 +10,7 @@ use crate::exchange::{Exchange, MAX_MESSAGE};
 use crate::select::Selection;
 use crate::{Import, Skipped};
 
-/// This many skipped entries are listed, and as many warnings. A huge log may have millions.
+/// The maximum number of skipped entries, and of warnings, that are listed. A large log could produce millions.
 const MAX_NOTES: usize = 1000;
 
 #[derive(Default)]
@@ -38,13 +38,14 @@ impl Notes {
 
     pub fn into_import(self, sequences: Vec<Sequence>) -> Import {
         let Self { skipped, unlisted, mut warnings } = self;
-        warnings
-            .extend((unlisted > 0).then(|| format!("{unlisted} more entries were skipped than are listed")));
+        if unlisted > 0 {
+            warnings.push(format!("{unlisted} more entries were skipped and are not listed"));
+        }
         Import { sequences, skipped, warnings, descriptions: Vec::new() }
     }
 }
 
-/// Notes quote names from the file, which must not drive a terminal.
+/// Removes control characters, so that text quoted from a file cannot inject terminal escape sequences.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
@@ -68,7 +69,7 @@ impl<'a> Sink<'a> {
         Self { file, environment, selection, notes, taken: 0, first_skipped: None }
     }
 
-    /// Takes the entry at a place, or the reason why it cannot be used.
+    /// Adds an exchange, or records why the entry at `place` was skipped.
     pub fn take(&mut self, place: impl Display, entry: Result<Exchange, String>) {
         match entry {
             Ok(exchange) if exchange.request_size() > MAX_MESSAGE => {
@@ -95,7 +96,7 @@ impl<'a> Sink<'a> {
         self.notes.warn(format!("{}: {warning}", self.file));
     }
 
-    /// Ends the file. One that gave no request at all is an error.
+    /// Finishes the file. It is an error if the file contained no usable request.
     pub fn close(self, read: Result<(), Problem>) -> Result<(), Problem> {
         self.selection.end_file(self.file, self.notes);
         read?;
@@ -106,7 +107,7 @@ impl<'a> Sink<'a> {
                 cause: format!("{why}, and no other entry is usable"),
                 fix: None,
             }),
-            None => Err(Problem::new("it holds no request")),
+            None => Err(Problem::new("it contains no request")),
         }
     }
 }

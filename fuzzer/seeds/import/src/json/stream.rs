@@ -1,10 +1,10 @@
-//! Takes the items of a JSON file in turn, so that a huge one needs little memory.
+//! Streams the items of a JSON file one at a time, so that memory use does not depend on the file's size.
 
-use super::{MAX_NESTING, is_remark, too_deep};
+use super::{MAX_NESTING, is_comment, too_deep};
 use crate::error::Problem;
-use crate::source::{MAX_PIECE, Source, too_large};
+use crate::source::{MAX_PIECE, Source, check_utf8, too_large};
 
-/// Whether records are in one list or spread over several lines each, rather than one to a line.
+/// Returns whether the records are in a JSON list or pretty-printed, instead of one per line.
 fn is_document(head: &[u8]) -> bool {
     match head.trim_ascii_start() {
         [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
@@ -13,15 +13,15 @@ fn is_document(head: &[u8]) -> bool {
     }
 }
 
-/// Gives the records of a file of JSON lines, also after a tool has indented them or made them a list.
+/// Visits the records of a JSON Lines file, even if a tool has indented them or wrapped them in a list.
 pub fn each_record(
     source: &mut Source,
     mut visit: impl FnMut(usize, Result<&[u8], String>),
 ) -> Result<(), Problem> {
     if !is_document(source.buffered()?) {
         return source.each_line(|number, line| {
-            if !is_remark(line) {
-                visit(number, Ok(line));
+            if !is_comment(line) {
+                visit(number, check_utf8(line, number));
             }
         });
     }
@@ -31,14 +31,14 @@ pub fn each_record(
     each_item(source, visit).map(drop)
 }
 
-/// Whether the start of a file is JSON that opens more levels than are allowed.
+/// Returns whether the start of a file is JSON that exceeds the nesting limit.
 pub fn starts_too_deep(head: &[u8]) -> bool {
     let mut scanner = Scanner::default();
     scanner.end_in(head.trim_ascii_start());
     scanner.deepest > MAX_NESTING
 }
 
-/// Moves past the `[` of the first list under this key, at any depth. False if there is none.
+/// Advances past the `[` of the next list under this key, at any depth. Returns whether there was one.
 pub fn enter_list(source: &mut Source, key: &str) -> Result<bool, Problem> {
     let quoted = format!("\"{key}\"");
     let (mut piece, mut after_key) = (Vec::new(), false);
@@ -56,8 +56,9 @@ pub fn enter_list(source: &mut Source, key: &str) -> Result<bool, Problem> {
     Ok(false)
 }
 
-/// Gives each value up to the end of the list or of the file, with its first line. One that is too large
-/// or too deep costs only itself. False if the file ended first.
+/// Visits each value up to the end of the list, with the number of its first line. A value that is too large, too
+/// deep or invalid UTF-8 is passed as an error, and reading continues. Returns whether the list was closed before the
+/// end of the file.
 pub fn each_item(
     source: &mut Source,
     mut visit: impl FnMut(usize, Result<&[u8], String>),
@@ -69,13 +70,15 @@ pub fn each_item(
             return Ok(true);
         }
         let line = source.line;
-        let refusal = take_piece(source, &mut piece)?;
-        visit(line, refusal.map_or(Ok(&piece), |problem| Err(problem.cause)));
+        match take_piece(source, &mut piece)? {
+            Some(problem) => visit(line, Err(problem.cause)),
+            None => visit(line, check_utf8(&piece, line)),
+        }
     }
     Ok(false)
 }
 
-/// The next byte that is neither white space nor one of these.
+/// Skips white space and the bytes in `also`, and returns the next byte.
 fn skip(source: &mut Source, also: &[u8]) -> Result<Option<u8>, Problem> {
     loop {
         let buffered = source.buffered()?;
@@ -89,28 +92,29 @@ fn skip(source: &mut Source, also: &[u8]) -> Result<Option<u8>, Problem> {
     }
 }
 
-/// Copies one value by matching its quotes and brackets. Gives the reason if it is passed over instead.
+/// Copies one JSON value into `piece`. If the value exceeds a limit, skips it and returns the problem.
 fn take_piece(source: &mut Source, piece: &mut Vec<u8>) -> Result<Option<Problem>, Problem> {
     piece.clear();
-    let (mut scanner, mut refusal) = (Scanner::default(), None);
+    let (mut scanner, mut problem) = (Scanner::default(), None);
     loop {
         let buffered = source.buffered()?;
         let end = scanner.end_in(buffered);
         let count = end.unwrap_or(buffered.len());
         if scanner.deepest > MAX_NESTING {
-            refusal = Some(too_deep());
+            problem = Some(too_deep());
         } else if piece.len() + count > MAX_PIECE {
-            refusal = Some(too_large("the entry"));
-        } else if refusal.is_none() {
+            problem = Some(too_large("the entry"));
+        } else if problem.is_none() {
             piece.extend_from_slice(&buffered[..count]);
         }
         source.advance(count);
         if end.is_some() || count == 0 {
-            return Ok(refusal);
+            return Ok(problem);
         }
     }
 }
 
+/// Finds the end of a JSON value by matching quotes and brackets, across buffer boundaries.
 #[derive(Default)]
 struct Scanner {
     depth: usize,

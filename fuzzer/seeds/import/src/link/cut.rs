@@ -1,11 +1,12 @@
-//! Cuts a long scenario into sequences. `needs` lists, for each step, the earlier ones that it depends on.
+//! Splits a long scenario into sequences. `needs` lists, for each step, the earlier steps that it depends on.
 
 use std::collections::BTreeSet;
 
-/// The most steps in a sequence.
+/// The maximum number of steps in a sequence.
 pub const MAX_STEPS: usize = 32;
 
-/// Consecutive pieces. Each is cut where the fewest steps lose one that they need, and else as late as it can be.
+/// Splits the steps into consecutive pieces. Each cut breaks as few dependencies as possible, and on a tie comes as
+/// late as possible.
 pub fn in_order(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let (mut pieces, mut start) = (Vec::new(), 0);
     while start < needs.len() {
@@ -23,7 +24,8 @@ pub fn in_order(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
     pieces
 }
 
-/// Pieces that repeat the earlier steps that they need. Of a chain too long for that, the nearest links stay.
+/// Splits the steps into pieces that repeat the earlier steps they depend on. If a chain of dependencies is too long,
+/// only its nearest steps are kept.
 pub fn self_contained(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let (mut pieces, mut piece) = (Vec::new(), BTreeSet::new());
     for position in 0..needs.len() {
@@ -34,11 +36,14 @@ pub fn self_contained(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
         }
         piece.extend(group);
     }
-    pieces.extend((!piece.is_empty()).then(|| piece.into_iter().collect()));
+    if !piece.is_empty() {
+        pieces.push(piece.into_iter().collect());
+    }
     pieces
 }
 
-/// A step and those that it needs and the piece lacks: at most half a piece, so that there is room to go on.
+/// Returns a step and its dependencies that are not yet in `piece`. The result is limited to half a piece, which
+/// leaves room for later steps.
 fn with_needed(position: usize, needs: &[Vec<usize>], piece: &BTreeSet<usize>) -> Vec<usize> {
     let (mut group, mut next) = (vec![position], 0);
     while let Some(&step) = group.get(next) {

@@ -1,47 +1,45 @@
-//! Takes the credentials out of requests. No node keeps one, and neither do the original bytes of the encodings
-//! above it.
+//! Masks the credentials in requests, both in tree nodes and in the original bytes of the encodings around them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use memchr::memmem;
-use spanfuzz_ir::{Codec, Descend, MASK, Mark, Text, Value};
-
-use super::trail::{Trail, atom, walk};
-use super::tree::HEADERS;
-use crate::exchange::Exchange;
-use crate::loose;
 use spanfuzz_ir::credentials::{self, looks_random};
+use spanfuzz_ir::{Codec, Descend, MASK, Mark, Part, Text, Value};
 
-/// This many credentials are sought inside other text. Any number are sought as whole values.
-const MAX_SOUGHT: usize = 64;
+use super::context::{NodeContext, atom, walk};
+use crate::exchange::Exchange;
+use crate::plain_text;
+
+/// The maximum number of credentials that are searched for as substrings. Whole-value matches are not limited.
+const MAX_SUBSTRINGS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Secrecy {
     None,
-    /// It may be an ordinary ID, so it is masked here and not sought elsewhere.
+    /// The value may be an ordinary ID, so it is masked here but not searched for elsewhere.
     Suspected,
     Named,
 }
 
 impl Secrecy {
-    /// Whether the value at this place is a credential.
-    pub fn of(value: &[u8], trail: &Trail) -> Self {
-        let key = &trail.label().or(trail.keys().next().cloned()).unwrap_or_default();
-        let is_named = if let Some(before) = trail.after_segment() {
+    /// Classifies a value by its contents and its position in the message.
+    pub fn of(value: &[u8], context: &NodeContext) -> Self {
+        let key = &context.label().or(context.keys().next().cloned()).unwrap_or_default();
+        let is_named = if let Some(before) = context.previous_segment() {
             looks_random(value) && credentials::is_secret_field(&before.bytes())
-        } else if trail.cookie().is_some() {
+        } else if context.cookie().is_some() {
             credentials::is_secret_cookie(key)
-        } else if trail.header().is_some() && trail.keys().nth(1).is_none() {
+        } else if context.header().is_some() && context.keys().nth(1).is_none() {
             credentials::is_secret_header(key)
-        } else if matches!(trail.codec(), Some(Codec::Form | Codec::Pairs { .. })) {
+        } else if matches!(context.codec(), Some(Codec::Form | Codec::Pairs { .. })) {
             credentials::is_secret_parameter(key, value)
         } else {
             credentials::is_secret_field(key)
         };
         if is_named || credentials::is_secret_value(value) {
             Self::Named
-        } else if trail.cookie().is_some() && looks_random(value) {
+        } else if context.cookie().is_some() && looks_random(value) {
             Self::Suspected
         } else {
             Self::None
@@ -53,62 +51,66 @@ impl Secrecy {
 #[derive(Default)]
 pub struct Secrets {
     whole: HashSet<Text>,
-    sought: Vec<Text>,
+    substrings: Vec<Text>,
 }
 
 impl Secrets {
-    /// Notes a credential, to be masked wherever else it stands. A short or plain one would match ordinary data.
+    /// Records a credential, so that it is masked wherever else it appears. Short or simple values are ignored,
+    /// because they would match ordinary data.
     pub fn add(&mut self, value: &[u8]) {
         let value = credentials::split_scheme(value).1;
         let is_plain = value.len() < 8 || (value.len() < 16 && value.iter().all(u8::is_ascii_alphabetic));
-        if !is_plain && self.whole.insert(value.into()) && self.sought.len() < MAX_SOUGHT {
-            self.sought.push(value.into());
+        if !is_plain && self.whole.insert(value.into()) && self.substrings.len() < MAX_SUBSTRINGS {
+            self.substrings.push(value.into());
         }
     }
 
     pub fn mask(&mut self, exchanges: &[Exchange], trees: &mut [Value]) {
         for (exchange, tree) in exchanges.iter().zip(&*trees) {
-            walk(tree, |node, trail| {
-                let value = atom(node).filter(|value| Secrecy::of(value, trail) == Secrecy::Named);
-                let is_stand_in = |value: &Text| exchange.stand_ins.contains(value);
-                value.filter(|value| !is_stand_in(value)).inspect(|value| self.add(value));
+            walk(tree, |node, context| {
+                if let Some(value) = atom(node)
+                    && Secrecy::of(&value, context) == Secrecy::Named
+                    && !exchange.placeholders.contains(&value)
+                {
+                    self.add(&value);
+                }
                 Descend::Yes
             });
         }
-        trees.iter_mut().for_each(|tree| self.mask_request(tree));
+        for tree in trees {
+            self.mask_request(tree);
+        }
     }
 
     fn mask_request(&self, tree: &mut Value) {
         let recorded = tree.clone();
-        walk(&recorded, |node, trail| {
-            let masked = self.masked(node, trail);
-            let descend = if masked.is_some() { Descend::No } else { Descend::Yes };
-            if let Some(masked) = masked
-                && let Some(node) = tree.edit(&trail.path())
-            {
+        walk(&recorded, |node, context| {
+            let Some(masked) = self.masked(node, context) else { return Descend::Yes };
+            if let Some(node) = tree.edit(&context.path()) {
                 *node = masked;
             }
-            descend
+            Descend::No
         });
-        respell(&recorded, tree, &mut Vec::new());
+        restore_formatting(&recorded, tree, &mut Vec::new());
         withhold_cookies(tree);
     }
 
-    /// What must stand in place of a node, if anything.
-    fn masked(&self, node: &Value, trail: &Trail) -> Option<Value> {
+    /// Returns the masked replacement for a node, if it needs one.
+    fn masked(&self, node: &Value, context: &NodeContext) -> Option<Value> {
         let secret = |text: &[u8]| Value::text(text).marked(Mark::Secret);
         if let Value::Marked(marked) = node {
-            return Some(self.masked(&marked.value, trail)?.marked(marked.mark.clone()));
+            return Some(self.masked(&marked.value, context)?.marked(marked.mark.clone()));
         }
         let value = atom(node)?;
-        if Secrecy::of(&value, trail) == Secrecy::None && !self.whole.contains(&value) && value != *MASK {
-            let scrubbed = matches!(node, Value::Text(_) | Value::Bytes(_))
-                .then(|| loose::mask(&value, &self.sought, credentials::is_secret_field));
-            return scrubbed.flatten().map(Value::text);
+        if Secrecy::of(&value, context) == Secrecy::None && !self.whole.contains(&value) && value != *MASK {
+            if !matches!(node, Value::Text(_) | Value::Bytes(_)) {
+                return None;
+            }
+            return plain_text::mask(&value, &self.substrings, credentials::is_secret_field).map(Value::text);
         }
         let (scheme, _) = credentials::split_scheme(&value);
         match node {
-            // `Bearer <reference>` is sent, so it must not be withheld as a whole.
+            // `Bearer <reference>` must still be sent, so only the token is marked secret.
             Value::Encoded(encoded)
                 if encoded.codec == Codec::Tokens
                     && let Some(Value::Marked(marked)) = encoded.tree.at(&[1]) =>
@@ -124,27 +126,30 @@ impl Secrets {
     }
 }
 
-/// Gives encodings back their recorded spelling, with only the credentials changed, where that decodes to the
-/// masked tree. Adds what changed at this level to `changes`.
-fn respell(recorded: &Value, masked: &mut Value, changes: &mut Vec<(Text, Text)>) {
+/// Restores the recorded formatting of each encoding, with only the credentials replaced, provided that the result
+/// decodes to the masked tree. Appends the replacements made at this level to `changes`.
+fn restore_formatting(recorded: &Value, masked: &mut Value, changes: &mut Vec<(Text, Text)>) {
     match (recorded, &mut *masked) {
         (Value::List(_), Value::List(_)) | (Value::Map(_), Value::Map(_)) => {
             for (index, (_, child)) in recorded.children().enumerate() {
                 if masked.at(&[index as u32]) != Some(child)
                     && let Some(masked) = masked.edit(&[index as u32])
                 {
-                    respell(child, masked, changes);
+                    restore_formatting(child, masked, changes);
                 }
             }
             return;
         }
         (Value::Encoded(before), Value::Encoded(after)) => {
             let (after, mut inner) = (Arc::make_mut(after), Vec::new());
-            respell(&before.tree, &mut after.tree, &mut inner);
+            restore_formatting(&before.tree, &mut after.tree, &mut inner);
             let spelled = |tree: &Value| Value::encoded(after.codec.clone(), tree.clone(), None).to_text();
-            let original = before.original.as_deref().filter(|_| inner.len() <= 16).map(|original| {
-                inner.iter().fold(original.to_vec(), |text, (old, new)| replace(&text, old, new))
-            });
+            let original = match &before.original {
+                Some(original) if inner.len() <= 16 => {
+                    Some(inner.iter().fold(original.to_vec(), |text, (old, new)| replace(&text, old, new)))
+                }
+                _ => None,
+            };
             let is_clean =
                 |text: &[u8]| inner.iter().all(|(old, new)| old == new || memmem::find(text, old).is_none());
             let agrees = |text: &[u8]| {
@@ -157,15 +162,16 @@ fn respell(recorded: &Value, masked: &mut Value, changes: &mut Vec<(Text, Text)>
     changes.push((recorded.to_text(), masked.to_text()));
 }
 
-/// A `Cookie` header of nothing but masks is not worth sending.
+/// Marks a `Cookie` header as secret if all its cookies are masked, so that it is not sent.
 fn withhold_cookies(tree: &mut Value) {
-    let headers = tree.field("headers").cloned().unwrap_or_default();
+    let Some(headers_index) = Part::Headers.index(tree) else { return };
+    let headers = Part::Headers.of(tree).cloned().unwrap_or_default();
     for (index, (name, value)) in headers.children().enumerate() {
         if name.is_some_and(|name| name.eq_ignore_ascii_case(b"cookie"))
             && let Value::Encoded(cookies) = value
             && cookies.tree.children().all(|(_, cookie)| cookie.has_mark(&Mark::Secret))
         {
-            tree.mark(&[HEADERS, index as u32], Mark::Secret);
+            tree.mark(&[headers_index, index as u32], Mark::Secret);
         }
     }
 }

@@ -1,28 +1,28 @@
-//! Makes a scenario into sequences: decodes each request, ties it to the answers before it, marks what must
-//! change from run to run, and masks the credentials.
+//! Turns a scenario into sequences. It decodes each request, links it to earlier responses, marks the values that
+//! must change between runs, and masks credentials.
 
+mod context;
 mod cut;
 mod mask;
 mod references;
-mod trail;
 mod tree;
 mod usage;
 mod variables;
 mod volatile;
 
-use spanfuzz_ir::{ProtocolId, Sequence, Step, StepId, Value};
+use spanfuzz_ir::{Operation, Part, ProtocolId, Sequence, Step, StepId, Value};
 
 pub use self::cut::MAX_STEPS;
 pub use self::variables::VARIABLE_SEGMENT;
 use crate::exchange::Exchange;
 
-/// Every exchange once, in order. A step's ID is the position of its exchange.
+/// Returns sequences that contain each exchange once, in order. A step's ID is the index of its exchange.
 pub fn in_order(exchanges: &[Exchange]) -> Vec<Sequence> {
     let (steps, needs) = steps(exchanges);
     sequences(&steps, cut::in_order(&needs))
 }
 
-/// Sequences that each hold the steps that they need, so a login may be in several.
+/// Returns sequences that each contain the steps they depend on, so a login may appear in several.
 pub fn self_contained(exchanges: &[Exchange]) -> Vec<Sequence> {
     let (steps, needs) = steps(exchanges);
     sequences(&steps, cut::self_contained(&needs))
@@ -34,7 +34,7 @@ fn sequences(steps: &[Step], pieces: Vec<Vec<usize>>) -> Vec<Sequence> {
     pieces.into_iter().map(sequence).collect()
 }
 
-/// The steps, and for each the positions of the earlier ones that it needs.
+/// Returns the steps, and for each step the indices of the earlier steps that it depends on.
 fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
     let mut trees: Vec<Value> = exchanges.iter().map(tree::request).collect();
     let mut secrets = mask::Secrets::default();
@@ -42,17 +42,19 @@ fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
     secrets.mask(exchanges, &mut trees);
     let mut needs = volatile::mark(exchanges, &mut trees);
     variables::mark(exchanges, &mut trees, &mut needs);
-    let steps = trees.into_iter().zip(exchanges).enumerate().map(|(position, (mut request, exchange))| {
+    let mut steps = Vec::new();
+    for (position, (mut request, exchange)) in trees.into_iter().zip(exchanges).enumerate() {
         tree::mark_fixed_parts(&mut request);
-        let (id, protocol) = (StepId(position as u32), exchange.protocol.unwrap_or(ProtocolId::Http));
-        let part = |name| request.field(name).cloned().unwrap_or_default();
+        let id = StepId(position as u32);
+        let protocol = exchange.protocol.unwrap_or(ProtocolId::Http);
+        let part = |part: Part| part.of(&request).cloned().unwrap_or_default();
         let mut step = match &exchange.grpc {
-            Some(method) => method.step(id, &part("headers"), part("body")),
-            None => Step { id, protocol, operation: "".into(), request, recorded_status: 0 },
+            Some(method) => spanfuzz_proto::step(method, id, &part(Part::Headers), part(Part::Body)),
+            None => Step { id, protocol, operation: Operation::default(), request, recorded_status: 0 },
         };
         step.recorded_status = exchange.response.status;
         needs[position].extend(step.sources().iter().map(|source| source.0 as usize));
-        step
-    });
-    (steps.collect(), needs)
+        steps.push(step);
+    }
+    (steps, needs)
 }

@@ -1,31 +1,31 @@
-//! What a value is used for, going by the names around it. A `1` matches many things by chance, but the `id` in the
-//! response to `POST /orders`, an `order_id` and the segment after `/orders/` all mean the same.
+//! Infers the meaning of a value from the names around it. The value `1` matches many things by chance, but the `id`
+//! in the response to `POST /orders`, an `order_id` field and the segment after `/orders/` all mean the same thing.
 
 use spanfuzz_api::names::{self, Name};
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::name::words;
 
-use super::trail::Trail;
+use super::context::NodeContext;
 
 pub struct Usage {
-    /// The name of its field. If that has no noun, it gets those of the fields around it and of the request's path.
+    /// The field's name. If it has no noun, it takes the nouns of the enclosing field and the request's path.
     pub name: Name,
-    /// Whether the nouns come from the request's path, so that it belongs to the object that was asked about.
+    /// Whether the nouns come from the request's path, which means that the value belongs to the requested object.
     pub of_subject: bool,
 }
 
 impl Usage {
-    /// The usage of a node in this request, or in the response to it.
-    pub fn of(trail: &Trail, request: &Request) -> Self {
-        if let Some(before) = trail.after_segment() {
+    /// Infers the usage of a node in this request or in its response.
+    pub fn of(context: &NodeContext, request: &Request) -> Self {
+        if let Some(before) = context.previous_segment() {
             let nouns = names::noun(&before.bytes()).into_iter().collect();
             return Self { name: Name { nouns, key: names::key_word("id") }, of_subject: false };
         }
-        let mut keys = trail.keys();
+        let mut keys = context.keys();
         let field = keys.next().cloned().unwrap_or_default();
         let mut name = Name::with_tokens(&field);
-        // Only the last noun says what the thing is: `account` in `target_account_id`.
+        // Only the last noun gives the type of object, such as `account` in `target_account_id`.
         name.nouns.drain(..name.nouns.len().saturating_sub(1));
         // A `username` may belong to an account as well as to a user.
         let is_one_word = words(&field).len() == 1;

@@ -1,15 +1,15 @@
-//! Finds the path segments that are ordinary words, but name an object that an earlier request created.
+//! Finds path segments that look like ordinary words but name an object created by an earlier request.
 //!
 //! After `POST /user/repos {"name":"demo"}`, whose response has an `owner.login` of `alice`, both words in
-//! `/repos/alice/demo/issues` are variables. A word must also stand where a key would, because a client may well give
-//! an object the name of a route.
+//! `/repos/alice/demo/issues` are variables. A word must also be in a position where a key is expected, because a
+//! client may give an object the same name as a route.
 
 use std::collections::HashMap;
 
 use spanfuzz_api::{Effect, OperationInfo, Place, candidate, names, request};
-use spanfuzz_ir::{Descend, Hop, Mark, ProtocolId, Reference, StepId, Text, Value};
+use spanfuzz_ir::{Descend, Hop, Mark, Operation, Part, ProtocolId, Reference, StepId, Text, Value};
 
-use super::trail::walk;
+use super::context::walk;
 use super::usage::Usage;
 use crate::exchange::Exchange;
 
@@ -22,8 +22,9 @@ const MAX_CREATES: usize = 64;
 /// An accepted request that created an object.
 struct Create {
     position: usize,
-    /// The noun of its collection, and whether its path has that in the plural.
+    /// The noun of its collection.
     noun: Option<String>,
+    /// Whether that noun is plural in the path.
     is_plural: bool,
     /// The identifying values that the client chose.
     chosen: Vec<Text>,
@@ -34,7 +35,7 @@ struct Create {
 /// Marks the variables in each tree's path, and adds the creates that they come from to `needs`.
 pub fn mark(exchanges: &[Exchange], trees: &mut [Value], needs: &mut [Vec<usize>]) {
     let mut creates: Vec<Create> = Vec::new();
-    // For each start of a path, the first request that had it and was not answered with 404.
+    // For each path prefix, this holds the first request that used it and did not get a 404.
     let mut first_use: HashMap<Vec<Text>, usize> = HashMap::new();
     for (position, (exchange, tree)) in exchanges.iter().zip(trees).enumerate() {
         if exchange.grpc.is_some() || exchange.protocol.is_some_and(|it| it != ProtocolId::Http) {
@@ -63,11 +64,12 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value], needs: &mut [Vec<usize>
 impl Create {
     fn new(position: usize, exchange: &Exchange, tree: &Value) -> Option<Self> {
         let (request, response) = (&exchange.request, &exchange.response);
-        // A file of requests has no responses, and so no status.
-        if request.method != *"POST" || response.status >= 400 {
+        // Request-only files have no status, so a missing response counts as success.
+        if request.method != *"POST" || exchange.has_failed() {
             return None;
         }
-        let operation = OperationInfo::parse(&format!("POST {}", String::from_utf8_lossy(request.path())));
+        let operation =
+            OperationInfo::parse(&Operation::new("POST", &String::from_utf8_lossy(request.path())));
         if operation.effect != Effect::Add || operation.finds {
             return None;
         }
@@ -75,15 +77,15 @@ impl Create {
         let noun = subject.and_then(names::noun);
 
         let mut chosen = Vec::new();
-        walk(tree, |node, trail| {
-            if !(trail.is_in("body") || trail.is_in("query"))
+        walk(tree, |node, context| {
+            if !(context.is_in(Part::Body) || context.is_in(Part::Query))
                 || matches!(node, Value::Marked(_))
-                || trail.is_listed()
+                || context.is_listed()
             {
                 return Descend::No;
             }
             if let Value::Text(value) = node {
-                let usage = Usage::of(trail, request);
+                let usage = Usage::of(context, request);
                 let is_own =
                     usage.of_subject || noun.as_ref().is_some_and(|it| usage.name.nouns.contains(it));
                 if usage.name.identifies() && is_own && is_word(value) {
@@ -111,7 +113,7 @@ impl Create {
         Some(Self { position, noun, is_plural, chosen, returned })
     }
 
-    /// Marks the segments that hold its values. Returns whether the path names the object that it created.
+    /// Marks the segments that contain this create's values. Returns whether the path names the created object.
     fn mark_uses(&self, tree: &mut Value, path: &[Text], is_new: impl Fn(usize) -> bool) -> bool {
         let hops_to = |value: &Text| self.returned.iter().find(|it| it.0 == *value).map(|it| &it.1);
         let mut is_used = false;
@@ -123,9 +125,10 @@ impl Create {
                 // `POST /register` does not say what it creates, so any collection may hold it.
                 let follows_collection = (self.noun.is_some() && names::noun(before) == self.noun)
                     || (follows_plural && !self.is_plural);
-                let owner = hops_to(before).filter(|_| !follows_collection);
-                // Only here does the owner become a reference. On its own, as in `/users/alice`, it names an object
-                // that the sequence did not create, and the guard must not take it for one that it did.
+                let owner = if follows_collection { None } else { hops_to(before) };
+                // The owner becomes a reference only when the created object follows it. On its own, as in
+                // `/users/alice`, it names an object that the sequence did not create, and the guard must not treat
+                // that object as ours.
                 if let Some(hops) = owner {
                     let reference = Reference { step: StepId(self.position as u32), hops: hops.clone() };
                     mark_segment(tree, index - 1, Mark::Reference(reference));
@@ -142,12 +145,12 @@ impl Create {
     }
 }
 
-/// Whether a value could be a whole segment, and is not one that says what to do with a collection.
+/// Returns whether the value could be a path segment other than a collection verb such as `search`.
 fn is_word(value: &Text) -> bool {
     value.as_str().is_some_and(|word| !word.is_empty() && !names::is_collection_verb(word))
 }
 
-/// Marks a segment, unless it already has a mark that says more.
+/// Marks a segment, unless it already has a more specific mark.
 fn mark_segment(tree: &mut Value, index: usize, mark: Mark) {
     let (Some(way), Some(segment)) = (request::way_to_segment(tree, index), request::segment(tree, index))
     else {

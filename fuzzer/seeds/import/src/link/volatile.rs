@@ -1,5 +1,4 @@
-//! Marks the values that must not be sent again as they were: idempotency keys, IDs that the client made up,
-//! and timestamps.
+//! Marks the values that must change on every run: idempotency keys, client-generated IDs and timestamps.
 
 use std::collections::HashMap;
 
@@ -7,33 +6,33 @@ use spanfuzz_api::fresh;
 use spanfuzz_api::names::{KeyClass, noun, subject};
 use spanfuzz_api::shape::{is_distinctive, is_uuid};
 use spanfuzz_ir::name::{is_among, squashed, words};
-use spanfuzz_ir::{Descend, Mark, Text, Value, time};
+use spanfuzz_ir::{Descend, Mark, Part, StatusClass, Text, Value, time};
 
-use super::trail::{Trail, atom, walk};
+use super::context::{NodeContext, atom, walk};
 use super::tree::is_boilerplate;
 use super::usage::Usage;
 use crate::exchange::Exchange;
 
 const DAY_MS: u64 = time::DAY_MS as u64;
 
-/// A time further from its request than this is a fact, such as a birthday, and stays.
+/// A timestamp further than this from its request, such as a birthday, is left unchanged.
 const NEAR_MS: u64 = 400 * DAY_MS;
 
-/// The last words of keys whose numbers are times.
+/// A number is treated as a timestamp if its key ends with one of these words.
 const TIME_WORDS: &str = "after at before date deadline end exp expires expiry from iat ms since start t \
                           time timestamp to ts until";
 const ONE_TIME_ENDINGS: &str = "clientmutationid clientorderid clientrequesttoken correlationid \
                                 deduplicationid dedupkey nonce postmantoken";
 
-/// Marks each tree. Gives, for each, the earlier steps that made up the values that it uses.
+/// Marks each tree. Returns, for each step, the earlier steps that generated the values that it uses.
 pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
-    // Each distinctive value that has been sent, and the step that made it up, if one did.
+    // This maps each distinctive value sent so far to the step that generated it, if any.
     let mut sent: HashMap<Text, Option<usize>> = HashMap::new();
     let mut all_needs = Vec::new();
     for (position, (exchange, tree)) in exchanges.iter().zip(trees).enumerate() {
         let (mut marks, mut splits, mut needs) = (Vec::new(), Vec::new(), Vec::new());
-        walk(tree, |node, trail| {
-            if matches!(node, Value::Marked(_)) || trail.header().is_some_and(|name| is_boilerplate(name)) {
+        walk(tree, |node, context| {
+            if matches!(node, Value::Marked(_)) || context.header().is_some_and(|name| is_boilerplate(name)) {
                 return Descend::No;
             }
             let Some(value) = atom(node) else { return Descend::Yes };
@@ -41,37 +40,46 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
                 *fresh == value
                     || (!matches!(node, Value::Encoded(_)) && memchr::memmem::find(&value, fresh).is_some())
             });
-            let mut is_fresh = is_declared || is_one_time(trail);
+            let mut is_fresh = is_declared || is_one_time(context);
             if is_declared || is_distinctive(&value) {
-                let made_up = || (is_fresh || is_made_up(&value, trail, exchange)).then_some(position);
-                let maker = *sent.entry(value.clone()).or_insert_with(made_up);
-                needs.extend(maker.filter(|&maker| maker != position));
-                is_fresh |= maker.is_some();
+                let generated =
+                    || (is_fresh || is_client_generated(&value, context, exchange)).then_some(position);
+                let generator = *sent.entry(value.clone()).or_insert_with(generated);
+                if let Some(generator) = generator
+                    && generator != position
+                {
+                    needs.push(generator);
+                }
+                is_fresh |= generator.is_some();
             }
-            let moved = exchange.time.and_then(|now| offset(node, trail, now));
-            let mark = moved.map(|offset_ms| Mark::Time { offset_ms });
-            let Some(mark) = is_fresh.then_some(Mark::Fresh).or(mark) else {
-                // A longer text may hold a value that was made up earlier, as `ID.json` does.
-                if matches!(node, Value::Text(_)) {
-                    let mut made_up = Vec::new();
-                    for piece in fresh::pieces(&value).filter(|piece| is_distinctive(piece)) {
-                        if let Some(&Some(maker)) =
-                            sent.get(&Text::from(piece)).filter(|it| **it != Some(position))
-                        {
-                            made_up.push(Value::scalar(piece));
-                            needs.push(maker);
-                        }
-                    }
-                    if let Some(split) = fresh::split(&value, &made_up, None) {
-                        splits.push((trail.path(), split));
+            if is_fresh {
+                marks.push((context.path(), Mark::Fresh));
+                return Descend::No;
+            }
+            if let Some(offset_ms) = exchange.time.and_then(|now| offset(node, context, now)) {
+                marks.push((context.path(), Mark::Time { offset_ms }));
+                return Descend::No;
+            }
+            // A longer string, such as `ID.json`, may contain a value that an earlier step generated.
+            if matches!(node, Value::Text(_)) {
+                let mut generated = Vec::new();
+                for piece in fresh::pieces(&value).filter(|piece| is_distinctive(piece)) {
+                    if let Some(&Some(generator)) = sent.get(&Text::from(piece))
+                        && generator != position
+                    {
+                        generated.push(Value::scalar(piece));
+                        needs.push(generator);
                     }
                 }
-                return Descend::Yes;
-            };
-            marks.push((trail.path(), mark));
-            Descend::No
+                if let Some(split) = fresh::split(&value, &generated, None) {
+                    splits.push((context.path(), split));
+                }
+            }
+            Descend::Yes
         });
-        marks.into_iter().for_each(|(path, mark)| tree.mark(&path, mark));
+        for (path, mark) in marks {
+            tree.mark(&path, mark);
+        }
         for (path, split) in splits {
             if let Some(node) = tree.edit(&path) {
                 *node = split;
@@ -82,37 +90,41 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
     all_needs
 }
 
-fn is_one_time(trail: &Trail) -> bool {
-    let key = trail.keys().next().map(|key| squashed(key)).unwrap_or_default();
+fn is_one_time(context: &NodeContext) -> bool {
+    let key = context.keys().next().map(|key| squashed(key)).unwrap_or_default();
     key.contains("idempoten")
         || ONE_TIME_ENDINGS.split(' ').any(|ending| key.ends_with(ending))
-        || (key.ends_with("requestid") && trail.is_whole_header())
+        || (key.ends_with("requestid") && context.is_whole_header())
 }
 
-/// Whether a value, sent for the first time, is the ID of the very thing that the request makes.
-/// The ID of anything else, such as a `product_id` in an order, names what must exist already.
-fn is_made_up(value: &[u8], trail: &Trail, exchange: &Exchange) -> bool {
+/// Returns whether a value that is sent for the first time is the ID of the object that the request creates. Any
+/// other ID, such as the `product_id` in an order, must refer to an existing object.
+fn is_client_generated(value: &[u8], context: &NodeContext, exchange: &Exchange) -> bool {
     let (request, status) = (&exchange.request, exchange.response.status);
     if request.method == *"PUT" {
-        return status == 201 && trail.is_in("path") && trail.is_last_segment();
+        return status == 201 && context.is_in(Part::Path) && context.is_last_segment();
     }
-    if request.method != *"POST" || !trail.is_in("body") || trail.is_listed() {
+    if request.method != *"POST" || !context.is_in(Part::Body) || context.is_listed() {
         return false;
     }
-    let name = Usage::of(trail, request).name;
+    let name = Usage::of(context, request).name;
     let subject = subject(request.path()).filter(|subject| request.path().ends_with(subject));
-    let creates =
-        status == 201 || (is_uuid(value) && status < 300 && subject.is_some_and(|name| name.ends_with(b"s")));
+    let may_have_succeeded = matches!(
+        StatusClass::of(status),
+        StatusClass::NoResponse | StatusClass::Informational | StatusClass::Success
+    );
+    let creates = status == 201
+        || (is_uuid(value) && may_have_succeeded && subject.is_some_and(|name| name.ends_with(b"s")));
     let names_subject = subject.and_then(noun).is_some_and(|subject| name.nouns.contains(&subject));
     creates && name.class() == Some(KeyClass::Id) && (names_subject || name.nouns == ["request"])
 }
 
-/// How far a timestamp is from the time of its request.
-fn offset(node: &Value, trail: &Trail, now: i64) -> Option<i64> {
+/// If the node is a timestamp close to `now`, returns its offset in milliseconds.
+fn offset(node: &Value, context: &NodeContext, now: i64) -> Option<i64> {
     let offset = time::parse(node)?.checked_sub(now)?;
-    // A bare number might as well be an ID, so it needs a telling name or must be very near.
+    // A plain number could also be an ID, so it needs a time-related name or must be very close.
     let is_number = Value::number(&node.bytes()).is_some();
-    let last_word = || words(trail.keys().next()?).pop();
+    let last_word = || words(context.keys().next()?).pop();
     let near = if !is_number || last_word().is_some_and(|word| is_among(word, TIME_WORDS)) {
         NEAR_MS
     } else {

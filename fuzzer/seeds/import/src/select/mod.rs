@@ -1,17 +1,17 @@
 //! Chooses seeds from a stream of exchanges, in bounded memory.
 
 mod noise;
+mod pool;
 mod routes;
 mod scenario;
-mod variety;
 
 use spanfuzz_ir::{Sequence, Text};
 
 use self::noise::{Noise, Sites};
+pub use self::pool::MAX_SEEDS;
+use self::pool::{SeedPool, Signature};
 use self::routes::Routes;
 use self::scenario::{Scenario, Scenarios};
-pub use self::variety::MAX_SEEDS;
-use self::variety::{Traits, Variety};
 use crate::exchange::{Exchange, MAX_MESSAGE};
 use crate::format::Notes;
 use crate::{Options, link};
@@ -21,9 +21,9 @@ pub struct Selection {
     scenarios: Scenarios,
     routes: Routes,
     sites: Sites,
-    /// How much of each kind of noise the present file had.
+    /// The number of requests dropped from the current file, for each kind of noise.
     dropped: [usize; Noise::ALL.len()],
-    variety: Variety,
+    pool: SeedPool,
     all: Vec<Sequence>,
 }
 
@@ -35,7 +35,7 @@ impl Selection {
             routes: Routes::default(),
             sites: Sites::default(),
             dropped: Default::default(),
-            variety: Variety::default(),
+            pool: SeedPool::default(),
             all: Vec::new(),
         }
     }
@@ -66,14 +66,14 @@ impl Selection {
                 self.all.extend(link::in_order(&exchanges));
                 continue;
             }
-            // Building trees is the costly part, and most of a large recording is more of the same.
-            let traits: Vec<Traits> =
-                exchanges.iter().map(|exchange| Traits::of(exchange, &self.routes)).collect();
-            if self.variety.wants(&traits) {
+            // Building trees is expensive and most of a large recording is repetitive, so check for novelty first.
+            let signatures: Vec<Signature> =
+                exchanges.iter().map(|exchange| Signature::of(exchange, &self.routes)).collect();
+            if self.pool.wants(&signatures) {
                 for sequence in link::self_contained(&exchanges) {
-                    let positions = || sequence.steps.iter().map(|step| step.id.0 as usize);
-                    let traits: Vec<Traits> = positions().map(|at| traits[at]).collect();
-                    self.variety.offer(sequence, &traits, site.clone());
+                    let signatures: Vec<Signature> =
+                        sequence.steps.iter().map(|step| signatures[step.id.0 as usize]).collect();
+                    self.pool.add(sequence, &signatures, site.clone());
                 }
             }
         }
@@ -83,10 +83,10 @@ impl Selection {
         self.scenarios.close_all();
         self.take_closed();
         let third_parties = std::mem::take(&mut self.sites).third_parties();
-        self.variety.drop_sites(&third_parties);
+        self.pool.drop_sites(&third_parties);
         if !third_parties.is_empty() {
             let names = third_parties[..third_parties.len().min(10)].join(", ");
-            notes.warn(format!("{file}: dropped the requests to other sites than the main one: {names}"));
+            notes.warn(format!("{file}: dropped the requests to third-party sites: {names}"));
         }
         let counts = Noise::ALL.iter().zip(std::mem::take(&mut self.dropped)).filter(|(_, count)| *count > 0);
         let counts: Vec<String> =
@@ -97,7 +97,7 @@ impl Selection {
     }
 
     pub fn finish(self, notes: &mut Notes) -> Vec<Sequence> {
-        let mut sequences = if self.keep_all { self.all } else { self.variety.finish(notes) };
+        let mut sequences = if self.keep_all { self.all } else { self.pool.finish(notes) };
         self.routes.name_operations(&mut sequences);
         sequences
     }

@@ -1,4 +1,5 @@
-//! What a capture holds besides calls to the service: assets, preflights, trackers and other sites.
+//! Detects the requests in a capture that are not API calls: static assets, preflights, trackers and third-party
+//! sites.
 
 use std::collections::BTreeMap;
 
@@ -22,10 +23,10 @@ const TRACKERS: &str = "amplitude.com clarity.ms doubleclick.net facebook.net go
 impl Noise {
     pub const ALL: [Self; 4] = [Self::Asset, Self::Preflight, Self::Tracker, Self::Repeat];
 
-    /// What kind of noise an exchange is, as far as it alone can tell.
+    /// Classifies an exchange without looking at any other. Returns `None` if it is not noise.
     pub fn of(exchange: &Exchange) -> Option<Self> {
         let request = &exchange.request;
-        // A log keeps no request headers, but there a preflight is an OPTIONS with a referrer.
+        // Logs record few request headers, so an OPTIONS request with a referrer also counts as a preflight.
         let from_page = ["access-control-request-method", "origin", "referer"];
         let under = |host: &str, tracker| {
             host.strip_suffix(tracker).is_some_and(|rest: &str| rest.is_empty() || rest.ends_with('.'))
@@ -56,7 +57,7 @@ fn is_asset(exchange: &Exchange) -> bool {
         exchange.response.header("content-type").and_then(|text| text.as_str()).unwrap_or_default();
     let ending = path.rsplit_once('.').map_or("", |(_, ending)| ending);
     if ASSET_ENDINGS.split(' ').any(|asset| asset.eq_ignore_ascii_case(ending)) {
-        // `/packages/chart.js` may be a resource like any other.
+        // A path such as `/packages/chart.js` is an API resource if it returns JSON.
         return !content_type.starts_with("application/json") || ending == "map";
     }
     let is_media = ["image/", "font/", "audio/", "video/"].iter().any(|kind| content_type.starts_with(kind));
@@ -66,14 +67,14 @@ fn is_asset(exchange: &Exchange) -> bool {
         || path == "/robots.txt"
 }
 
-/// Counts the calls to each site in one file, to tell the service from the third parties.
+/// Counts the requests to each site in one file, to distinguish the service from third parties.
 #[derive(Default)]
 pub struct Sites(BTreeMap<String, Calls>);
 
 #[derive(Default)]
 struct Calls {
     score: usize,
-    /// Whether a page of the site called the site itself.
+    /// Whether the site serves pages, or was called from one of its own pages.
     has_page: bool,
 }
 
@@ -81,19 +82,23 @@ struct Calls {
 const MAX_SITES: usize = 10_000;
 
 impl Sites {
-    /// The site that the exchange went to. None if there is no telling it from the service.
+    /// Counts the exchange and returns its site, or `None` if the site is unknown.
     pub fn count(&mut self, exchange: &Exchange) -> Option<String> {
-        let site = site_of(exchange.host.as_deref()?).filter(|_| self.0.len() < MAX_SITES)?;
+        if self.0.len() >= MAX_SITES {
+            return None;
+        }
+        let site = site_of(exchange.host.as_deref()?)?;
         let calls = self.0.entry(site.clone()).or_default();
-        let answer = exchange.response.header("content-type").map(ToString::to_string).unwrap_or_default();
-        calls.score += if answer.contains("json") { 3 } else { 1 };
+        let content_type =
+            exchange.response.header("content-type").map(ToString::to_string).unwrap_or_default();
+        calls.score += if content_type.contains("json") { 3 } else { 1 };
         let page = ["origin", "referer"].iter().find_map(|name| exchange.request.header(name)?.as_str());
         let page = page.and_then(|page| site_of(Url::split(page).ok()?.host));
-        calls.has_page |= page.map_or(answer.contains("html"), |page| page == site);
+        calls.has_page |= page.map_or(content_type.contains("html"), |page| page == site);
         Some(site)
     }
 
-    /// All but the busiest site, the busiest that serves pages, and local addresses.
+    /// Returns all sites except local addresses, the busiest site, and the busiest site that serves pages.
     pub fn third_parties(self) -> Vec<String> {
         let busiest = |among: fn(&Calls) -> bool| {
             self.0
@@ -109,7 +114,8 @@ impl Sites {
 
 const LOCAL: &str = "localhost";
 
-/// `api.shop.co.uk:8443` is on the site `shop.co.uk`. Addresses and bare names are all one site.
+/// Returns the site of a host, such as `shop.co.uk` for `api.shop.co.uk:8443`. IP addresses and single-label names
+/// all count as one local site.
 fn site_of(host: &str) -> Option<String> {
     let name = host.split(':').next().filter(|name| !name.is_empty())?.to_ascii_lowercase();
     let labels: Vec<&str> = name.split('.').collect();

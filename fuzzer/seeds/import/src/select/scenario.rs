@@ -1,4 +1,4 @@
-//! Groups exchanges into scenarios: what one user did on one site without a long pause.
+//! Groups exchanges into scenarios. A scenario is one user's requests to one site, without a long pause.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -9,27 +9,31 @@ use crate::exchange::Exchange;
 /// A pause longer than this ends a scenario.
 const WINDOW_MS: u64 = 5 * 60 * 1000;
 
-/// References are sought within this many exchanges and bytes.
+/// The size limits of a scenario, and therefore of the search for references.
 const MAX_EXCHANGES: usize = 512;
 const MAX_BYTES: usize = 16 << 20;
 
-/// All of a scenario's requests are trees at once, and a value in a tree takes far more room than in text.
+/// The limit on request values in a scenario. All its requests are decoded at once, and a value takes far more memory
+/// in a tree than as text.
 const MAX_VALUES: usize = 100_000;
 
-/// When the open scenarios hold more than this, the longest idle ones are closed early.
+/// When the open scenarios use more memory than this, the least recently used ones are closed early.
 const MAX_OPEN_BYTES: usize = 48 << 20;
 
-/// A site and a user.
-type Key = (Option<String>, Option<Text>);
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Key {
+    site: Option<String>,
+    user: Option<Text>,
+}
 
 #[derive(Default)]
 pub struct Scenario {
     pub site: Option<String>,
     pub exchanges: Vec<Exchange>,
     bytes: usize,
-    /// About how many values its request bodies hold.
+    /// An estimate of the number of values in its request bodies.
     values: usize,
-    /// Its places in the stream.
+    /// The positions of its first and last exchanges in the input.
     first: u64,
     last: u64,
 }
@@ -43,9 +47,9 @@ pub struct Scenarios {
 }
 
 impl Scenarios {
-    /// Adds an exchange to its user's scenario. False if it only repeats one that is there.
+    /// Adds an exchange to its user's scenario. Returns `false`, and drops the exchange, if it is a duplicate.
     pub fn add(&mut self, site: Option<String>, exchange: Exchange) -> bool {
-        let key = (site, exchange.user.clone());
+        let key = Key { site, user: exchange.user.clone() };
         if let Some(scenario) = self.open.get(&key) {
             let times = scenario.exchanges.last().and_then(|last| last.time.zip(exchange.time));
             if times.is_some_and(|(before, now)| before.abs_diff(now) > WINDOW_MS) {
@@ -58,16 +62,16 @@ impl Scenarios {
         true
     }
 
-    /// Adds an exchange to the one scenario that holds everything.
+    /// Adds an exchange without grouping by site or user.
     pub fn add_in_order(&mut self, exchange: Exchange) {
         self.push(Key::default(), exchange);
     }
 
     fn push(&mut self, key: Key, exchange: Exchange) {
         self.count += 1;
-        let opened = || Scenario { site: key.0.clone(), first: self.count, ..Scenario::default() };
+        let opened = || Scenario { site: key.site.clone(), first: self.count, ..Scenario::default() };
         let scenario = self.open.entry(key.clone()).or_insert_with(opened);
-        // Room in the list is taken four exchanges at a time, which counts when users are many and brief.
+        // A `Vec` starts with room for four exchanges, which matters when there are many short scenarios.
         let size =
             exchange.size() + if scenario.exchanges.is_empty() { 4 * size_of::<Exchange>() } else { 0 };
         self.open_bytes += size;
@@ -95,7 +99,7 @@ impl Scenarios {
         }
     }
 
-    /// Closes scenarios in the given order while the open ones hold more than this.
+    /// Closes scenarios in the given order until the open ones use at most `bytes`.
     fn close_while(&mut self, order: fn(&Scenario) -> u64, bytes: usize) {
         let mut keys: Vec<(u64, Key)> =
             self.open.iter().map(|(key, open)| (order(open), key.clone())).collect();
@@ -117,7 +121,7 @@ impl Scenarios {
 }
 
 impl Scenario {
-    /// Polling and retries: the same request and the same answer, with nothing written in between.
+    /// Detects polling and retries: the same request and response as before, with no write in between.
     fn is_repeated_by(&self, new: &Exchange) -> bool {
         let since_write = self.exchanges.iter().rposition(|old| !old.is_read()).unwrap_or(0);
         self.exchanges[since_write..].iter().any(|old| {
@@ -125,7 +129,7 @@ impl Scenario {
             let own_headers = ours.headers == theirs.headers || new.time.is_some();
             (&ours.target, &ours.method, &ours.body) == (&theirs.target, &theirs.method, &theirs.body)
                 && own_headers
-                && new.promises.is_empty()
+                && new.captures.is_empty()
                 && (old.response.status, &old.response.body) == (new.response.status, &new.response.body)
                 && old.response.header("location") == new.response.header("location")
         })

@@ -1,4 +1,4 @@
-//! Bad input gets a clear refusal, and nothing panics.
+//! Bad input gives a clear error and never panics.
 
 use spanfuzz_import::{Options, import, import_bytes};
 use spanfuzz_ir::Sequence;
@@ -7,7 +7,7 @@ use spanfuzz_ir::stored::Stored;
 use crate::inputs::{cases, gzip};
 use crate::traffic::{ALL, har, read, shown};
 
-fn refusal(file: impl AsRef<[u8]>) -> String {
+fn error_message(file: impl AsRef<[u8]>) -> String {
     let error = import_bytes("f", file.as_ref(), &ALL).unwrap_err().to_string();
     error.lines().next().unwrap().strip_prefix("cannot import f").unwrap().into()
 }
@@ -19,16 +19,16 @@ fn an_error_names_the_file_the_place_and_the_cause() {
         ("<html>", ": its format is not recognised"),
         ("openapi: 3.0.0", ": it describes no operation under `paths`"),
         ("syntax = \"proto3\";", ": it describes no service"),
-        ("// A remark.\nservice A {\n rpc B(C);\n}", ", line 3: expected 'returns', but found ';'"),
+        ("// A comment.\nservice A {\n rpc B(C);\n}", ", line 3: expected 'returns', but found ';'"),
         (
             "\n\x40\n\x07a.proto",
-            ": the descriptor set is damaged or cut short: failed to decode Protobuf message: FileDescriptorSet.file: buffer underflow",
+            ": the descriptor set is damaged or truncated: failed to decode Protobuf message: FileDescriptorSet.file: buffer underflow",
         ),
         ("\x7fELF\x02\x01", ": it is an executable"),
-        (r#"{"log":{"entries":[]}}"#, ": it holds no request"),
+        (r#"{"log":{"entries":[]}}"#, ": it contains no request"),
         (
             r#"{"log":{"entries":[{"req"#,
-            ", entry 1 (line 1): the JSON is cut short, and no other entry is usable",
+            ", entry 1 (line 1): the JSON is truncated, and no other entry is usable",
         ),
         ("{\"info\":{\"_postman_id\":1},\n\"item\":[}", ", line 2: the JSON is malformed: expected value"),
         ("SPFZ-SEQ\x01", ": it is cut short or damaged"),
@@ -37,32 +37,55 @@ fn an_error_names_the_file_the_place_and_the_cause() {
             ", line 1: it has format 2, and this spanfuzz reads format 1, and no other entry is usable",
         ),
     ] {
-        assert_eq!(refusal(file), expected);
+        assert_eq!(error_message(file), expected);
     }
     let missing = import(&["no/such.har".into()], &ALL).unwrap_err();
-    assert_eq!(missing.to_string(), "cannot import no/such.har: there is no such file or folder");
+    assert_eq!(missing.to_string(), "cannot import no/such.har: no such file or folder");
 }
 
 #[test]
-fn nesting_bombs_are_refused() {
+fn invalid_utf_8_in_a_whole_file_is_an_error_with_its_line() {
+    assert_eq!(error_message(b"POST /a\n\ncaf\xe9"), ": invalid UTF-8 on line 3; save the file as UTF-8");
+    let without_bom: Vec<u8> = "GET /a\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(error_message(without_bom), ": its format is not recognised");
+}
+
+#[test]
+fn invalid_utf_8_in_a_streamed_file_skips_only_its_entry() {
+    let log = "::1 - - \"GET /a HTTP/1.1\" 200\n::1 - - \"GET /caf~ HTTP/1.1\" 200";
+    let archive = r#"{"log":{"entries":[{"request":{"method":"GET","url":"/a"}},{"request":
+        {"method":"GET","url":"/caf~"}}]}}"#;
+    for (text, place) in [(log, "test, line 2"), (archive, "test, entry 2 (line 1)")] {
+        let import =
+            read(text.bytes().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect::<Vec<_>>());
+        assert_eq!(shown(&import), ["GET /a"]);
+        assert_eq!((&*import.skipped[0].place, &*import.skipped[0].why), (place, "invalid UTF-8 on line 2"));
+    }
+}
+
+#[test]
+fn nesting_bombs_are_rejected() {
     let (open, close) = ("[".repeat(100_000), "]".repeat(100_000));
     for start in ["", r#"{"log":{"entries":["#, r#"{"info":{"_postman_id":1},"item":"#] {
-        assert!(refusal(format!("{start}{open}{close}}}")).contains("nested more than 64 levels"), "{start}");
+        assert!(
+            error_message(format!("{start}{open}{close}}}")).contains("nested more than 64 levels"),
+            "{start}"
+        );
     }
-    // In a body it is only text.
+    // The same nesting inside a request body is treated as plain text.
     let request = format!("POST / < {open}{close}");
     assert_eq!(shown(&read(har(&[(&request, "200")]))), [request]);
 }
 
 #[test]
-fn compression_and_variable_bombs_are_refused() {
+fn compression_and_variable_bombs_are_rejected() {
     let megabyte = gzip(&[b' '; 1 << 20]);
-    assert!(refusal([gzip(b"GET /a\n"), megabyte.repeat(1000)].concat()).contains("compression bomb"));
-    assert!(refusal(gzip(&gzip(&gzip(b"GET /a")))).contains("compressed more than 2 times"));
+    assert!(error_message([gzip(b"GET /a\n"), megabyte.repeat(1000)].concat()).contains("compression bomb"));
+    assert!(error_message(gzip(&gzip(&gzip(b"GET /a")))).contains("compressed more than 2 times"));
     let doubling: String =
         (0..12).map(|n| format!("@v{n} = {}\n", format!("{{{{v{}}}}}", n + 1).repeat(9))).collect();
     assert!(
-        refusal(format!("{doubling}@v12 = {}\nGET /{{{{v0}}}}", "x".repeat(999)))
+        error_message(format!("{doubling}@v12 = {}\nGET /{{{{v0}}}}", "x".repeat(999)))
             .contains("variables expand past")
     );
 }

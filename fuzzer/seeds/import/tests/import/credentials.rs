@@ -1,11 +1,11 @@
-//! Credentials reach no stored file, and a login still leads to a working request.
+//! Credentials are never stored, and a recorded login still leads to a working request.
 
 use spanfuzz_ir::stored::Stored;
 
 use crate::traffic::{har, read, sent, sequence, shown};
 
 #[test]
-fn no_stored_byte_holds_a_credential() {
+fn no_stored_byte_contains_a_credential() {
     let multipart = "--b\r\nContent-Disposition: form-data; name=\"password\"\r\n\r\nHUSH\r\n--b--\r\n";
     for request in [
         "GET https://ada:HUSH@a.test/",
@@ -34,14 +34,14 @@ fn no_stored_byte_holds_a_credential() {
 }
 
 #[test]
-fn an_encoding_around_a_credential_is_made_anew() {
+fn an_encoding_around_a_credential_is_re_encoded() {
     // {"password":"HUSH"} and {"password":"***"}
     let import = read(har(&[("GET /?state=eyJwYXNzd29yZCI6IkhVU0gifQ", "200")]));
     assert_eq!(shown(&import), ["GET /?state=eyJwYXNzd29yZCI6IioqKiJ9"]);
 }
 
 #[test]
-fn ordinary_data_and_its_spelling_stay() {
+fn ordinary_data_and_its_formatting_are_kept() {
     let request = r#"POST /authors?key=colour&page_token=abc|Cookie: theme=dark; sid=SECRET < { "token_type": "a", "pass": true, "password": "SECRET" }"#;
     assert_eq!(shown(&read(har(&[(request, "200")]))), [request.replace("SECRET", "***")]);
 }
@@ -54,12 +54,12 @@ fn a_masked_header_is_shown_and_not_sent() {
 }
 
 #[test]
-fn what_a_login_hands_out_is_taken_from_the_live_answer() {
-    // A recording has only masks, and is tied together by names. A short token may be a word.
+fn login_tokens_are_taken_from_the_live_response() {
+    // A recording contains only masks, so it is linked by names. A short token may look like a word.
     for [token, refresh, cookie] in
         [["HUSH-tok-1", "HUSH-ref-2", "HUSH-sid-3"], ["***"; 3], ["HUSHa", "HUSHb", "HUSHc"]]
     {
-        let answer = |token, refresh, cookie| {
+        let response = |token, refresh, cookie| {
             format!(
                 r#"200|Set-Cookie: sid={cookie}; HttpOnly < {{"access_token":"{token}","refresh_token":"{refresh}"}}"#
             )
@@ -70,10 +70,10 @@ fn what_a_login_hands_out_is_taken_from_the_live_answer() {
             )
         };
         let sequence = sequence(&[
-            ("POST /login", &answer(token, refresh, cookie)),
+            ("POST /login", &response(token, refresh, cookie)),
             (&using(token, refresh, cookie), "200"),
         ]);
-        assert_eq!(sent(&sequence, &[&answer("t", "r", "c")])[1], using("t", "r", "c"));
+        assert_eq!(sent(&sequence, &[&response("t", "r", "c")])[1], using("t", "r", "c"));
         assert!(!String::from_utf8_lossy(&sequence.seal()).contains("HUSH"));
     }
 }

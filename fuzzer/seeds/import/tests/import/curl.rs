@@ -5,7 +5,7 @@ use crate::traffic::{read, shown};
 const FORM: &str = "Content-Type: application/x-www-form-urlencoded";
 
 #[test]
-fn every_browser_spelling_of_a_request_agrees() {
+fn every_browser_dialect_gives_the_same_request() {
     for command in [
         r#"curl 'https://a.test/x?q=a%2Cb&f\[0\]=1' -H 'Content-Type: a/b' --data-raw $'{"n":"it\'s\u0021 \\"q\\""}' --compressed"#,
         "$ curl --location --request POST 'https://a.test/x?q=a%2Cb&f[0]=1' \\ \r\n--header 'Content-Type: a/b' \\\r\n--data '{\"n\":\"it'\\''s! \\\"q\\\"\"}' | jq .",

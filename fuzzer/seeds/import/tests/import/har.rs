@@ -1,4 +1,4 @@
-//! What exporters do differently in HAR files.
+//! Differences between the tools that export HAR files.
 
 use serde_json::json;
 
@@ -17,11 +17,11 @@ fn a_file_that_was_edited_or_pasted_is_still_read() {
 
 #[test]
 fn an_entry_is_put_together_from_whatever_fields_it_has() {
-    let answer = json!({"status": 200, "content": {"text": "eyJpZCI6N30=", "encoding": "base64"}});
+    let response = json!({"status": 200, "content": {"text": "eyJpZCI6N30=", "encoding": "base64"}});
     let entries = json!([
         {"request": {"method": "post", "url": "https://a.test/carts", "headers": [
             {"name": ":authority", "value": "a.test"}, {"name": "Content-Length", "value": 9}, null,
-        ], "postData": {"params": [{"name": "q", "value": "a%20b"}, {"name": "n"}]}}, "response": answer},
+        ], "postData": {"params": [{"name": "q", "value": "a%20b"}, {"name": "n"}]}}, "response": response},
         {"request": {"method": "GET", "url": "wss://a.test/live"}},
         {"request": {"method": "GET", "url": "https://a.test/carts/7",
             "queryString": [{"name": "v", "value": "2"}], "cookies": [{"name": "theme", "value": "dark"}]}},
@@ -30,11 +30,11 @@ fn an_entry_is_put_together_from_whatever_fields_it_has() {
     assert_eq!(shown(&import)[0], "POST /carts|Content-Type: application/x-www-form-urlencoded < q=a%20b&n=");
     assert_eq!(sent(&import.sequences[0], &[r#"200 < {"id":8}"#])[1], "GET /carts/8?v=2|Cookie: theme=dark");
     assert_eq!(import.skipped[0].place, "test, entry 2 (line 1)");
-    assert_eq!(import.skipped[0].why, "its URL is wss:, not HTTP");
+    assert_eq!(import.skipped[0].why, "unsupported URL scheme `wss`");
 }
 
 #[test]
-fn a_broken_entry_costs_only_itself() {
+fn a_broken_entry_is_skipped_and_the_rest_are_read() {
     let good = r#"{"request":{"method":"GET","url":"/a","x":"\ud800 ]}"}}"#;
     let import = read(format!("{{\"log\":{{\"entries\":[\n{good},\n{{\"request\":oops}},\n{good},\n{{\"req"));
     assert_eq!(shown(&import), ["GET /a", "GET /a"]);

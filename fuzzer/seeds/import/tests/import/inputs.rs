@@ -17,7 +17,7 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// The text of each of our cases that can be imported.
+/// Returns the text of each importable file in `tests/cases`.
 pub fn cases() -> Vec<String> {
     let mut paths: Vec<_> =
         fs::read_dir(in_checkout("tests/cases")).unwrap().map(|file| file.unwrap().path()).collect();
@@ -67,7 +67,9 @@ fn a_folder_gives_what_it_can_and_lists_the_rest() {
 fn stored_seeds_are_read_back_in_order_and_written_once() {
     let folder = tempfile::tempdir().unwrap();
     let first = read((0..100).map(|n| format!("GET /a?n={n}\n")).collect::<String>());
-    (0..2).for_each(|_| first.store(&folder.path().join("new")).unwrap());
+    for _ in 0..2 {
+        first.store(&folder.path().join("new")).unwrap();
+    }
     assert_eq!(import(&[folder.path().into()], &ALL).unwrap().sequences, first.sequences);
 }
 
@@ -97,7 +99,22 @@ fn environments_apply_wherever_they_are_named() {
 }
 
 #[test]
-fn an_upload_that_names_a_file_holds_a_real_one_of_that_kind() {
+fn a_dotenv_file_has_comments_and_quotes_and_never_reads_the_process_environment() {
+    let folder = tempfile::tempdir().unwrap();
+    let variables = "a=Oldtown  # a comment\nb=\"two\nlines\"\nbad=two words\nc=$PATH\nd=\"${PATH}\\$PATH\\\\$PATH\"\ne='$PATH' ";
+    let files = [("a.http", "POST /\n\n{{a}}|{{b}}|{{c}}|{{d}}|{{e}}"), ("a.env", variables)];
+    let paths = files.map(|(name, text)| {
+        fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name)
+    });
+    let import = import(&paths, &ALL).unwrap();
+    assert_eq!(shown(&import), ["POST / < Oldtown|two\nlines|$PATH|${PATH}$PATH\\$PATH|$PATH"]);
+    let [skipped] = &import.skipped[..] else { panic!("{:?}", import.skipped) };
+    assert!(skipped.place.ends_with("a.env, line 4") && !skipped.why.contains("words"), "{skipped:?}");
+}
+
+#[test]
+fn an_upload_that_names_a_file_contains_a_valid_file_of_that_type() {
     for text in [
         "curl http://a.test/a -F f=@me.png",
         "curl http://a.test/a -F 'f=@me;type=image/png'",

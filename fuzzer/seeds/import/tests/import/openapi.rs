@@ -1,4 +1,4 @@
-//! API descriptions as files: how they are recognised, and which others they may open.
+//! How API description files are recognised, and which other files they may open.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use spanfuzz_ir::stored::Stored;
 use crate::traffic::{ALL, read, shown};
 
 #[test]
-fn a_description_is_recognised_wherever_its_version_stands() {
+fn a_description_is_recognised_wherever_its_version_is() {
     let filler = "x".repeat(300_000);
     for text in [
         format!("definitions: {{a: {filler}}}\npaths: {{/a: {{get: {{}}}}}}\nswagger: '2.0'"),

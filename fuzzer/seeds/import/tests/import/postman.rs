@@ -11,7 +11,7 @@ fn collection(mut fields: Value) -> Import {
 }
 
 #[test]
-fn scripts_tie_requests_together() {
+fn scripts_link_requests() {
     let script = [
         "var data = pm.response.json();",
         "pm.test('ok', () => { pm.collectionVariables.set('orderId', data.order['id']); });",
@@ -70,7 +70,7 @@ fn each_kind_of_auth_is_named_and_masked() {
     );
 }
 
-/// A collection whose first request has this script, and whose second uses the variable `v`.
+/// Imports a collection whose first request has this script, and whose second uses the variable `v`.
 fn scripted(script: &str) -> Import {
     collection(json!({"item": [
         {"request": {"method": "POST", "url": "a.test/a"}, "event": [{"listen": "test", "script": {"exec": script}}]},
@@ -82,7 +82,7 @@ fn scripted(script: &str) -> Import {
 fn the_usual_ways_to_take_a_value_from_a_response_are_references() {
     let json =
         r#"201|Location: /a/k7|Set-Cookie: c=k7 < {"id":"k7","data":{"items":[{"n":1},{"key":"k7"}]}}"#;
-    for (setup, value, answer) in [
+    for (setup, value, response) in [
         ("const { id } = pm.response.json();", "id", json),
         ("let {\n  data: { items: [, { key: k }] },\n} = JSON.parse(responseBody)", "`${k}`", json),
         ("pm.test('a', () => { const r = pm.response.json();", "String(r.data.items.at(-1).key)", json),
@@ -96,7 +96,7 @@ fn the_usual_ways_to_take_a_value_from_a_response_are_references() {
         ("", "responseBody", "201 < k7"),
     ] {
         let import = scripted(&format!("{setup}\npm.environment.set(\n'v', {value});"));
-        assert_eq!(sent(&import.sequences[0], &[answer])[1], "GET /a/k7", "{setup} {value}");
+        assert_eq!(sent(&import.sequences[0], &[response])[1], "GET /a/k7", "{setup} {value}");
     }
     let warnings = scripted("pm.environment.set('v', compute(pm.response.json()))").warnings;
     assert!(warnings[0].contains("a script computes: v."), "{warnings:?}");

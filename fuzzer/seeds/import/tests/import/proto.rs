@@ -68,7 +68,7 @@ fn a_missing_import_is_a_warning_and_a_broken_one_an_error() {
 }
 
 #[test]
-fn an_import_with_too_many_folders_is_not_sought() {
+fn an_import_with_too_many_folders_is_not_searched_for() {
     for (folders, body) in [(31, r#"{"note":"note1"}"#), (32, "{}")] {
         let service = SERVICE.replace("shop/types/", &"a/".repeat(folders));
         let (_folder, paths) = tree(&[("api.proto", &service), ("order.proto", TYPES)]);

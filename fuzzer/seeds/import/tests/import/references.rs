@@ -1,4 +1,4 @@
-//! What a later request takes from a live answer, and what it must not.
+//! Which values a later request takes from a live response, and which it must not.
 
 use crate::traffic::{har, read, sent, sequence, shown};
 
@@ -10,9 +10,9 @@ fn small_ids_follow_their_own_kind_of_object() {
         ("GET /orders/1/items/2?userId=1&page=1", "200"),
         ("GET /products/1", "200"),
     ]);
-    let answers = [r#"201 < {"id":70}"#, r#"201 < {"id":80,"user_id":5,"items":[{"id":90}]}"#];
+    let responses = [r#"201 < {"id":70}"#, r#"201 < {"id":80,"user_id":5,"items":[{"id":90}]}"#];
     assert_eq!(
-        sent(&sequence, &answers)[1..],
+        sent(&sequence, &responses)[1..],
         [
             r#"POST /orders < {"user_id":70,"quantity":1}"#,
             "GET /orders/80/items/90?userId=70&page=1",
@@ -31,19 +31,19 @@ fn locations_tags_and_cookies_are_sources() {
         ),
         (r#"PUT /v1/notes/shopping|If-Match: "1"|Cookie: b=1; c=1"#, "204"),
     ]);
-    let answer = r#"201|Location: /notes/todo|ETag: "9"|Set-Cookie: b=2; Secure"#;
-    assert_eq!(sent(&sequence, &[answer])[1], r#"PUT /v1/notes/todo|If-Match: "9"|Cookie: b=2; c=1"#);
+    let response = r#"201|Location: /notes/todo|ETag: "9"|Set-Cookie: b=2; Secure"#;
+    assert_eq!(sent(&sequence, &[response])[1], r#"PUT /v1/notes/todo|If-Match: "9"|Cookie: b=2; c=1"#);
     assert_eq!(&*sequence.steps[1].operation, "PUT /v1/notes/{id}");
 }
 
 #[test]
-fn a_header_may_repeat_what_a_cookie_holds_escaped() {
+fn a_header_may_repeat_the_decoded_value_of_a_cookie() {
     let sequence = sequence(&[
         ("GET /form", "200|Set-Cookie: XSRF-TOKEN=aB3dE5fG7hI9%3D%3D; Path=/"),
         ("POST /notes|X-XSRF-Token: aB3dE5fG7hI9==", "201"),
     ]);
-    let answer = "200|Set-Cookie: XSRF-TOKEN=live%3D; Path=/";
-    assert_eq!(sent(&sequence, &[answer])[1], "POST /notes|X-XSRF-Token: live=");
+    let response = "200|Set-Cookie: XSRF-TOKEN=live%3D; Path=/";
+    assert_eq!(sent(&sequence, &[response])[1], "POST /notes|X-XSRF-Token: live=");
 }
 
 #[test]
@@ -53,8 +53,8 @@ fn references_reach_into_encodings_on_both_sides() {
         ("POST /carts", r#"200 < {"next":"/pay?state=eyJjYXJ0IjoiYy04ZjNrMmE5In0="}"#),
         (r#"POST /pay < {"ext":"channel^main#basket^c-8f3k2a9"}"#, "200"),
     ]);
-    let answer = r#"200 < {"next":"/pay?state=eyJjYXJ0IjoibmV3In0="}"#;
-    assert_eq!(sent(&sequence, &[answer])[1], r#"POST /pay < {"ext":"channel^main#basket^new"}"#);
+    let response = r#"200 < {"next":"/pay?state=eyJjYXJ0IjoibmV3In0="}"#;
+    assert_eq!(sent(&sequence, &[response])[1], r#"POST /pay < {"ext":"channel^main#basket^new"}"#);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_unmutated_step_is_the_recorded_request() {
 }
 
 #[test]
-fn one_time_keys_and_made_up_ids_are_new_on_each_run() {
+fn one_time_keys_and_generated_ids_are_new_on_each_run() {
     let (own, product) = ("3f2504e0-4f89-41d3-9a0c-0305e82c3301", "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d");
     let create = format!(r#"POST /orders|Idempotency-Key: k1 < {{"product_id":"{product}","id":"{own}"}}"#);
     let sent = sent(&sequence(&[(&create, "201"), (&format!("GET /orders/{own}"), "200")]), &[]);
@@ -141,7 +141,7 @@ fn a_chosen_name_and_its_owner_are_variables_but_route_words_are_not() {
 }
 
 #[test]
-fn an_id_that_the_client_made_up_is_also_new_within_a_longer_text() {
+fn a_client_generated_id_is_also_new_inside_a_longer_string() {
     let id = "3f2504e0-4f89-41d3-9a0c-0305e82c3301";
     let (create, read) = (format!("PUT /notes/{id}"), format!("GET /export/{id}.pdf"));
     let sent = sent(&sequence(&[(&create, "201"), (&read, "200")]), &[]);

@@ -1,4 +1,4 @@
-//! Sample files give the results that are listed beside them.
+//! Sample files give their expected results.
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,7 +13,7 @@ pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..").join(path)
 }
 
-/// The `wire` of each step that `import --json --keep-all` prints.
+/// Returns the `wire` field of each step that `import --json --keep-all` prints.
 fn wires(path: PathBuf) -> Result<Vec<String>, Error> {
     let mut printed = Vec::new();
     import(&[path], &ALL)?.write_json(&mut printed).unwrap();
@@ -47,7 +47,7 @@ fn our_cases_give_their_expected_requests() {
     }
 }
 
-/// These files have their own licences, so they lie beside the checkout.
+/// These files have their own licences, so they are kept outside the repository.
 #[test]
 fn public_files_give_their_number_of_requests() {
     let folder = in_checkout("../shared/inputs/public");

@@ -52,7 +52,7 @@ fn noise_is_dropped_unless_all_is_kept() {
 }
 
 #[test]
-fn paths_are_templated_by_looks_and_by_number() {
+fn paths_are_templated_by_shape_and_by_number_of_values() {
     let names = ('a'..='z').map(|name| line("a", 0, &format!("/users/{name}")));
     let paths =
         ["/v2/oauth2/ord_8f3k/3f2504e0-4f89-41d3-9a0c-0305e82c3301/", "/orders/7/pay", "/orders/open"];
@@ -69,7 +69,7 @@ fn scenarios_that_differ_only_in_values_are_kept_a_few_times() {
 }
 
 #[test]
-fn at_the_limit_a_new_operation_pushes_out_a_duller_seed() {
+fn at_the_limit_a_new_operation_evicts_a_less_varied_seed() {
     let dull = (0..MAX_SEEDS + 50).map(|user| line(user, 0, &format!("/search?filter{user}=1")));
     let import = selected(dull.chain([line("last", 0, "/rare")]).collect::<String>());
     assert_eq!(import.sequences.len(), MAX_SEEDS);

@@ -1,4 +1,4 @@
-//! Turns a plan into a sequence: the operation's request, after the steps that supply what it needs.
+//! Turns a plan into a sequence: the steps that supply the operation's inputs, followed by its own request.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,23 +7,23 @@ use spanfuzz_api::{Corrections, Place as ValuePlace, RequestPart, ResourceId};
 use spanfuzz_ir::{Descend, Mark, Reference, Sequence, Step, StepId, Value};
 
 use super::graph::{Endpoint, EndpointId, Graph};
-use super::plan::{Key, Offer, Plan, Source};
+use super::plan::{Key, OutputId, Plan, Source};
 use super::supply::{CallId, Supply};
 use super::traffic;
 use crate::description::Place;
-use crate::request::{Made, make};
-use crate::sample::{Field, Recipe, Slot, Steer, Tie, renewed};
+use crate::request::{BuiltRequest, make};
+use crate::sample::{BoundValue, Field, Override, Recipe, Slot, renewed};
 
 /// A plan that needs more steps than this is not tried.
 const MAX_STEPS: usize = 20;
 
 #[derive(Clone)]
 pub struct Draft {
-    /// It ends with the operation.
+    /// The last step is the operation itself.
     pub sequence: Sequence,
     pub fields: Vec<Field>,
     pub arms: usize,
-    /// The keys that the sequence has in place of the usual ones.
+    /// The keys that the sequence uses instead of the default ones.
     pub keys: BTreeMap<ResourceId, Key>,
 }
 
@@ -33,9 +33,9 @@ pub struct Builder<'a> {
     corrections: &'a Corrections,
     keys: BTreeMap<ResourceId, Key>,
     steps: Vec<Step>,
-    /// The calls that have a step, each with whether it is the second one.
+    /// The calls that already have a step. The flag is set for a second run of the same call.
     built: HashMap<(CallId, bool), Built>,
-    /// The calls whose steps are being made.
+    /// The calls whose steps are being built, used to detect cycles.
     open: Vec<CallId>,
 }
 
@@ -57,8 +57,15 @@ pub fn part_of(place: Place) -> Option<RequestPart> {
 
 impl<'a> Builder<'a> {
     pub fn new(graph: &'a Graph<'a>, supply: &'a Supply, corrections: &'a Corrections) -> Self {
-        let (keys, steps, built, open) = Default::default();
-        Self { graph, supply, corrections, keys, steps, built, open }
+        Self {
+            graph,
+            supply,
+            corrections,
+            keys: BTreeMap::new(),
+            steps: Vec::new(),
+            built: HashMap::new(),
+            open: Vec::new(),
+        }
     }
 
     pub fn once(mut self, endpoint: EndpointId, plan: &Plan) -> Option<Draft> {
@@ -67,8 +74,8 @@ impl<'a> Builder<'a> {
         Some(self.finish(plan, built))
     }
 
-    /// The operation twice, on the same objects and each time with fresh values of its own. With `renamed_by`, the
-    /// second request addresses the object by the value that the first one had in that field.
+    /// Builds a sequence that calls the operation twice on the same objects, each time with its own fresh values.
+    /// With `renamed_by`, the second request addresses the object by the value that the first sent in that field.
     pub fn twice(mut self, endpoint: EndpointId, plan: &Plan, renamed_by: Option<&Slot>) -> Option<Draft> {
         self.choose_keys(endpoint, plan);
         let first = self.add_step(endpoint, plan, 0)?;
@@ -84,8 +91,9 @@ impl<'a> Builder<'a> {
     }
 
     fn finish(mut self, plan: &Plan, built: Built) -> Draft {
-        self.keys
-            .retain(|resource, key| self.supply.usual_key(*resource).is_none_or(|usual| usual.key != *key));
+        self.keys.retain(|resource, key| {
+            self.supply.default_key(*resource).is_none_or(|default| default.key != *key)
+        });
         self.keys.extend(plan.keys.clone().into_iter().filter(|(_, key)| key.is_new()));
         Draft {
             sequence: Sequence { steps: self.steps },
@@ -95,7 +103,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Fixes one key for each resource: the plan's own, or else the one that a call which it uses depends on.
+    /// Chooses one key for each resource: the plan's own, or else the key required by a call that the plan uses.
     fn choose_keys(&mut self, endpoint: EndpointId, plan: &Plan) {
         let supply = self.supply;
         self.inherit(&plan.keys);
@@ -104,12 +112,12 @@ impl<'a> Builder<'a> {
             if let Some(known) = supply.known_key(resource, &key) {
                 self.inherit(&known.context);
             }
-            for offer in key.sources.iter().filter_map(Source::offer) {
-                self.inherit(&supply.calls[offer.call].plan.keys);
+            for output_id in key.sources.iter().filter_map(Source::output_id) {
+                self.inherit(&supply.calls[output_id.call].plan.keys);
             }
         }
-        let tied = plan.ties.values().filter_map(Source::offer).map(|offer| offer.call);
-        for call in plan.after.iter().copied().chain(tied) {
+        let bound = plan.bindings.values().filter_map(Source::output_id).map(|output_id| output_id.call);
+        for call in plan.after.iter().copied().chain(bound) {
             self.inherit(&supply.calls[call].plan.keys);
         }
     }
@@ -122,12 +130,12 @@ impl<'a> Builder<'a> {
 
     fn key<'k>(&'k self, resource: ResourceId, plan: &'k Plan) -> Option<&'k Key> {
         let own = plan.keys.get(&resource);
-        let usual = self.supply.usual_key(resource).map(|usual| &usual.key);
-        let shared = self.keys.get(&resource).or(usual);
-        // A call cannot take its key from itself, as a transfer of a repository would for the transferred one.
-        let mut offers = shared.iter().flat_map(|key| &key.sources).filter_map(Source::offer);
-        let is_circular = offers.any(|offer| self.open.contains(&offer.call));
-        if is_circular || own.is_some_and(Key::is_new) { own.or(usual) } else { shared }
+        let default = self.supply.default_key(resource).map(|default| &default.key);
+        let shared = self.keys.get(&resource).or(default);
+        // A call cannot take its key from its own response, as a repository transfer otherwise would.
+        let mut outputs = shared.iter().flat_map(|key| &key.sources).filter_map(Source::output_id);
+        let is_circular = outputs.any(|output_id| self.open.contains(&output_id.call));
+        if is_circular || own.is_some_and(Key::is_new) { own.or(default) } else { shared }
     }
 
     fn add_call(&mut self, id: CallId, is_second: bool) -> Option<Built> {
@@ -154,21 +162,21 @@ impl<'a> Builder<'a> {
         Some(Built { id: step.id, fields: traffic::fields(step, &self.graph.endpoints[endpoint]), arms: 1 })
     }
 
-    /// `variant` tells apart the fresh values of two steps of one operation.
+    /// `variant` distinguishes the fresh values of two steps of the same operation.
     fn add_step(&mut self, id: EndpointId, plan: &Plan, variant: u64) -> Option<Built> {
         let (description, endpoint) = (self.graph.description, &self.graph.endpoints[id]);
         let nonce = variant << 32 | id as u64;
-        let mut ties: BTreeMap<Slot, Tie> = BTreeMap::new();
-        for (slot, source) in &plan.ties {
+        let mut bindings: BTreeMap<Slot, BoundValue> = BTreeMap::new();
+        for (slot, source) in &plan.bindings {
             match source {
-                Source::New => drop(ties.insert(slot.clone(), Tie::New)),
-                Source::Nothing => drop(ties.insert(slot.clone(), Tie::Nothing)),
+                Source::New => _ = bindings.insert(slot.clone(), BoundValue::New),
+                Source::Nothing => _ = bindings.insert(slot.clone(), BoundValue::Nothing),
                 Source::Call(_) | Source::SecondCall(_) | Source::Constant(_) | Source::Sample => {}
             }
         }
-        // This shows which slots the request has, and so which suppliers it needs.
-        let untied = make(description, endpoint.described, &plan.recipe, &ties).fields;
-        let sample = |slot: &Slot| untied.iter().find(|field| field.slot == *slot)?.value.as_ref();
+        // A first pass without references shows which slots the request has, and so which suppliers it needs.
+        let unbound = make(description, endpoint.described, &plan.recipe, &bindings).fields;
+        let sample = |slot: &Slot| unbound.iter().find(|field| field.slot == *slot)?.value.as_ref();
 
         let mut spanning = Vec::new();
         for &resource in &endpoint.resources {
@@ -178,29 +186,31 @@ impl<'a> Builder<'a> {
             for (key_slot, source) in slots.iter().zip(&key.sources) {
                 let slot = endpoint.key_slot(key_slot);
                 let Some(sample) = sample(&slot) else { continue };
-                let tie = self.key_tie(endpoint, source, sample, nonce)?;
-                ties.extend(tie.map(|tie| (slot, tie)));
-                spanning.extend(key.spans_segments.then_some(key_slot.segment));
+                if let Some(bound_value) = self.key_value(endpoint, source, sample, nonce)? {
+                    bindings.insert(slot, bound_value);
+                }
+                if key.spans_segments {
+                    spanning.push(key_slot.segment);
+                }
             }
         }
         for call in &plan.after {
             self.add_call(*call, false)?;
         }
-        for (slot, source) in plan.ties.iter().filter(|(slot, _)| sample(slot).is_some()) {
-            if let Some(tie) = self.tie(source)? {
-                ties.insert(slot.clone(), tie);
+        for (slot, source) in plan.bindings.iter().filter(|(slot, _)| sample(slot).is_some()) {
+            if let Some(bound_value) = self.bound_value(source)? {
+                bindings.insert(slot.clone(), bound_value);
             }
         }
 
-        let recipe = self.with_stated_values(endpoint, &plan.recipe, &untied);
-        let Made { mut step, mut fields, arms } = make(description, endpoint.described, &recipe, &ties);
-        renew_own_values(&mut step, &mut fields, &ties, nonce);
-        for way in spanning
-            .into_iter()
-            .filter_map(|at| spanfuzz_api::request::way_to_segment(&step.request, at))
-            .collect::<Vec<_>>()
-        {
-            step.request.mark(&way, Mark::Segments);
+        let recipe = self.with_stated_values(endpoint, &plan.recipe, &unbound);
+        let BuiltRequest { mut step, mut fields, arms } =
+            make(description, endpoint.described, &recipe, &bindings);
+        renew_own_values(&mut step, &mut fields, &bindings, nonce);
+        for segment in spanning {
+            if let Some(way) = spanfuzz_api::request::way_to_segment(&step.request, segment) {
+                step.request.mark(&way, Mark::Segments);
+            }
         }
         step.id = StepId(self.steps.len() as u32);
         let built = Built { id: step.id, fields, arms };
@@ -208,92 +218,109 @@ impl<'a> Builder<'a> {
         (self.steps.len() <= MAX_STEPS).then_some(built)
     }
 
-    /// The outer `None` means that the plan cannot be built, and the inner one that the slot keeps its sample.
-    fn key_tie(
+    /// Resolves one slot of a key. Returns `None` if the plan cannot be built, and `Some(None)` if the slot keeps its
+    /// sampled value.
+    fn key_value(
         &mut self,
         endpoint: &Endpoint,
         source: &Source,
         sample: &Value,
         nonce: u64,
-    ) -> Option<Option<Tie>> {
+    ) -> Option<Option<BoundValue>> {
         match source {
-            Source::New if !endpoint.may_choose_key() => Some(Some(Tie::Same(unused(sample.bare(), nonce)))),
-            Source::Call(offer) if self.would_write_to_list_item(endpoint, *offer) => {
-                Some(Some(Tie::Same(self.supply.offered(*offer).candidate.value.clone())))
+            Source::New if !endpoint.may_choose_key() => {
+                Some(Some(BoundValue::Same(unused(sample.bare(), nonce))))
             }
-            _ => self.tie(source),
+            Source::Call(output_id) if self.would_write_to_list_item(endpoint, *output_id) => {
+                Some(Some(BoundValue::Same(self.supply.output(*output_id).candidate.value.clone())))
+            }
+            _ => self.bound_value(source),
         }
     }
 
-    /// The first item of a list may be another sequence's object. A write takes the value that was seen there instead,
-    /// unless it only adds to an item that lives under an object of its own.
-    fn would_write_to_list_item(&self, endpoint: &Endpoint, offer: Offer) -> bool {
-        let lister = &self.graph.endpoints[self.supply.calls[offer.call].endpoint];
+    /// The first item of a live list may belong to another sequence. A write therefore uses the value that was seen
+    /// during exploration, unless it only adds to an item under a parent that the sequence created.
+    fn would_write_to_list_item(&self, endpoint: &Endpoint, output_id: OutputId) -> bool {
+        let lister = &self.graph.endpoints[self.supply.calls[output_id.call].endpoint];
         let is_under_own = lister.resource().is_some_and(|parent| self.supply.has_own_key(parent));
         let only_adds = is_under_own && endpoint.operation.effect == spanfuzz_api::Effect::Add;
-        self.supply.offered(offer).candidate.is_listed
+        self.supply.output(output_id).candidate.is_listed
             && lister.is_read()
             && !endpoint.is_read()
             && !only_adds
     }
 
-    fn tie(&mut self, source: &Source) -> Option<Option<Tie>> {
-        let offer = match source {
-            Source::Call(offer) | Source::SecondCall(offer) => *offer,
-            Source::Constant(value) => return Some(Some(Tie::Same(value.clone()))),
-            Source::New => return Some(Some(Tie::New)),
+    fn bound_value(&mut self, source: &Source) -> Option<Option<BoundValue>> {
+        let output_id = match source {
+            Source::Call(output_id) | Source::SecondCall(output_id) => *output_id,
+            Source::Constant(value) => return Some(Some(BoundValue::Same(value.clone()))),
+            Source::New => return Some(Some(BoundValue::New)),
             Source::Sample | Source::Nothing => return Some(None),
         };
-        let built = self.add_call(offer.call, matches!(source, Source::SecondCall(_)))?;
-        Some(Some(match &self.supply.offered(offer).candidate.place {
-            ValuePlace::Response(hops) => Tie::Answer(Reference { step: built.id, hops: hops.clone() }),
+        let built = self.add_call(output_id.call, matches!(source, Source::SecondCall(_)))?;
+        Some(Some(match &self.supply.output(output_id).candidate.place {
+            ValuePlace::Response(hops) => {
+                BoundValue::Response(Reference { step: built.id, hops: hops.clone() })
+            }
             ValuePlace::Request(part, name) => {
                 let is_it =
                     |field: &&Field| part_of(field.slot.place) == Some(*part) && field.slot.name == *name;
-                Tie::Same(built.fields.iter().filter(is_it).find_map(Field::scalar)?.clone())
+                BoundValue::Same(built.fields.iter().filter(is_it).find_map(Field::scalar)?.clone())
             }
         }))
     }
 
-    /// Gives each field for which the user has listed values one of those.
+    /// Overrides each field for which the user has configured values with one of those values.
     fn with_stated_values(&self, endpoint: &Endpoint, recipe: &Recipe, fields: &[Field]) -> Recipe {
         let mut recipe = recipe.clone();
         for field in fields {
             let Some(entry) = self.corrections.field_entry(&endpoint.operation.name, &field.slot.name) else {
                 continue;
             };
-            let nth = match recipe.steers.get(&field.slot) {
-                Some(Steer::Omit) => continue,
-                Some(Steer::Nth(nth)) => *nth,
-                Some(Steer::Set(_)) | None => 0,
+            let nth = match recipe.overrides.get(&field.slot) {
+                Some(Override::Omit) => continue,
+                Some(Override::Nth(nth)) => *nth,
+                Some(Override::Set(_)) | None => 0,
             };
             let values = entry.values();
             recipe
-                .steers
-                .insert(field.slot.clone(), Steer::Set(entry.hinted(values[nth % values.len()].clone())));
+                .overrides
+                .insert(field.slot.clone(), Override::Set(entry.hinted(values[nth % values.len()].clone())));
         }
         recipe
     }
 }
 
-/// Equal fresh values stay equal within a run, and most creates would have the same `name1`. So each step gets its own.
-fn renew_own_values(step: &mut Step, fields: &mut [Field], ties: &BTreeMap<Slot, Tie>, nonce: u64) {
-    let is_tied = |node: &Value| ties.values().any(|tie| matches!(tie, Tie::Same(value) if value == node));
+/// Makes the step's fresh values distinct from those of other steps. Equal fresh values stay equal within a run, so
+/// most creates would otherwise share a name such as `name1`.
+fn renew_own_values(
+    step: &mut Step,
+    fields: &mut [Field],
+    bindings: &BTreeMap<Slot, BoundValue>,
+    nonce: u64,
+) {
+    let is_bound = |node: &Value| {
+        bindings.values().any(|bound_value| matches!(bound_value, BoundValue::Same(value) if value == node))
+    };
     let renew = |tree: &mut Value| {
         tree.clone().walk(|node, place| {
             let Value::Marked(marked) = node else { return Descend::Yes };
             if marked.mark != Mark::Fresh {
                 return Descend::Yes;
             }
-            // The hint stays between the mark and the value.
+            // Keep any hint between the fresh mark and the value.
             let depth = usize::from(matches!(marked.value, Value::Marked(_))) + 1;
             let way = [place.path, &vec![0; depth]].concat();
-            if let Some(value) = tree.edit(&way).filter(|_| !is_tied(node)) {
+            if !is_bound(node)
+                && let Some(value) = tree.edit(&way)
+            {
                 *value = renewed(value, nonce);
             }
             Descend::No
         });
     };
     renew(&mut step.request);
-    fields.iter_mut().filter_map(|field| field.value.as_mut()).for_each(renew);
+    for value in fields.iter_mut().filter_map(|field| field.value.as_mut()) {
+        renew(value);
+    }
 }

@@ -1,4 +1,4 @@
-//! The plans that differ from a rejected one in one respect, the most promising first.
+//! Generates the plans to try after a rejection. Each differs from the rejected plan in one respect.
 
 use spanfuzz_api::{Effect, Evidence, Place as ValuePlace, ResourceId};
 
@@ -8,19 +8,19 @@ use super::rejection::Rejection;
 use super::sources::{Ranked, Sources};
 use super::supply::{CallId, Novelty};
 use crate::description::Place;
-use crate::sample::{Field, Fill, Freshness, Recipe, Steer};
+use crate::sample::{Field, Fill, Freshness, Override, Recipe};
 
-/// How many fields of a request get a search for sources.
+/// The maximum number of fields in a request for which sources are searched.
 const MAX_FIELDS: usize = 24;
-/// The same for the fields that a rejection names.
+/// The same limit for the fields that a rejection names.
 const MAX_NAMED: usize = 4;
-/// How many changes of one kind are made.
+/// The maximum number of changes of one kind.
 const MAX_OF_A_KIND: usize = 64;
-/// This many earlier writes are tried before an operation, and a plan has at most this many of them.
+/// The maximum number of writes tried as a preceding step, and the maximum number of them in one plan.
 const MAX_EARLIER_WRITES: usize = 12;
 const MAX_AFTER: usize = 3;
 
-/// Lists of plans, merged into one order. A list starts at some turn, and then gets every n-th turn.
+/// Interleaves lists of plans. Each list starts at the turn `start` and then gets one turn in `every`.
 #[derive(Default)]
 struct Turns(Vec<(usize, Plan)>);
 
@@ -36,36 +36,30 @@ impl Turns {
     }
 }
 
-/// `rejection` is `None` if the request was withheld or got no response.
+/// Returns the plans to try next, most promising first. `rejection` is `None` if the request was withheld or got no
+/// response.
 pub fn after(sources: &Sources, plan: &Plan, draft: &Draft, rejection: Option<&Rejection>) -> Vec<Plan> {
     let endpoint = &sources.graph.endpoints[sources.endpoint];
     let fields: Vec<Field> =
         draft.fields.iter().filter(|field| !sources.is_in_key(&field.slot)).cloned().collect();
     let mut turns = Turns::default();
     let Some(rejection) = rejection else {
-        // One optional field, or the object that it addresses, may be the cause.
-        turns.add(0, 1, [plan.with_fill(Fill::Least)]);
-        turns.add(
-            1,
-            1,
-            endpoint
-                .resource()
-                .map(|resource| other_keys(sources, plan, draft, resource))
-                .unwrap_or_default(),
-        );
+        // The cause may be one optional field, or the addressed object.
+        turns.add(0, 1, [plan.with_fill(Fill::Minimal)]);
+        if let Some(resource) = endpoint.resource() {
+            turns.add(1, 1, other_keys(sources, plan, draft, resource));
+        }
         turns.add(4, 4, without_one_field(plan, &fields).take(8));
         return turns.in_order();
     };
 
     let is_about_objects = rejection.is_about_objects();
-    let pace = |if_about_objects: (usize, usize), otherwise| {
-        if is_about_objects { if_about_objects } else { otherwise }
-    };
-    let steered = rejection.steer(&plan.recipe, &fields, !endpoint.described.bodies.is_empty());
-    // A field that an earlier rejection has asked for is as good as required.
+    let recipes = rejection.next_recipes(&plan.recipe, &fields, !endpoint.described.bodies.is_empty());
+    // Treat a field that an earlier rejection asked for as required.
     let mut needed = fields.clone();
     for field in &mut needed {
-        field.required |= plan.recipe.steers.get(&field.slot).is_some_and(|steer| *steer != Steer::Omit);
+        field.required |=
+            plan.recipe.overrides.get(&field.slot).is_some_and(|choice| *choice != Override::Omit);
     }
     let ranked = ranked_sources(sources, plan, &needed);
     let named = rejection.named(&fields).into_iter().filter(|field| field.may_name_object).take(MAX_NAMED);
@@ -73,27 +67,33 @@ pub fn after(sources: &Sources, plan: &Plan, draft: &Draft, rejection: Option<&R
         named.map(|field| (field, sources.for_rejected_field(plan, field, &rejection.message()))).collect();
 
     if let Some(resource) = endpoint.resource() {
-        let is_unbound = sources.supply.usual_key(resource).is_none();
-        let (start, every) = if is_unbound { pace((0, 1), (3, 3)) } else { pace((4, 4), (12, 8)) };
+        let is_unbound = sources.supply.default_key(resource).is_none();
+        let (start, every) = match (is_unbound, is_about_objects) {
+            (true, true) => (0, 1),
+            (true, false) => (3, 3),
+            (false, true) => (4, 4),
+            (false, false) => (12, 8),
+        };
         turns.add(start, every, other_keys(sources, plan, draft, resource));
     }
-    let (start, every) = pace((1, 3), (5, 4));
+    let (start, every) = if is_about_objects { (1, 3) } else { (5, 4) };
     turns.add(start, every, after_one_write(sources, plan, &fields));
     turns.add(start + 2, every, other_known_objects(sources, plan));
-    turns.add(0, 1, steered.into_iter().map(|recipe| plan.with_recipe(recipe)));
-    turns.add(0, 1, [sources.with_likely_ties(plan, &draft.fields)]);
-    turns.add(1, 2, with_one_tie(sources, plan, &named));
-    turns.add(2, 2, with_several_ties(sources, plan, &ranked));
+    turns.add(0, 1, recipes.into_iter().map(|recipe| plan.with_recipe(recipe)));
+    turns.add(0, 1, [sources.with_likely_bindings(plan, &draft.fields)]);
+    turns.add(1, 2, with_one_binding(sources, plan, &named));
+    turns.add(2, 2, with_several_bindings(sources, plan, &ranked));
     turns.add(1, 4, other_fills(plan));
     turns.add(3, 2, other_forms(plan, draft, endpoint.described.bodies.len()));
     turns.add(4, 1, without_one_field(plan, &fields));
-    turns.add(6, 1, with_one_tie(sources, plan, &ranked));
+    turns.add(6, 1, with_one_binding(sources, plan, &ranked));
     turns.add(8, 2, with_one_more_field(plan, &fields));
     turns.add(16, 2, with_one_other_value(sources, plan, &fields));
     turns.in_order()
 }
 
-/// The fields that may name an object, each with its sources. Those that the request has come first.
+/// Returns the fields that may identify an object, each with its ranked sources. Required fields come first, and
+/// absent ones last.
 fn ranked_sources<'f>(sources: &Sources, plan: &Plan, fields: &'f [Field]) -> Vec<(&'f Field, Vec<Ranked>)> {
     let mut open: Vec<&Field> = fields.iter().filter(|field| field.may_name_object).collect();
     open.sort_by_key(|field| (!field.required, field.value.is_none()));
@@ -101,9 +101,9 @@ fn ranked_sources<'f>(sources: &Sources, plan: &Plan, fields: &'f [Field]) -> Ve
 }
 
 fn other_keys(sources: &Sources, plan: &Plan, draft: &Draft, resource: ResourceId) -> Vec<Plan> {
-    // Where a confirmed key names the object, an operation inside that object fails for some other reason.
+    // If the object has a confirmed key, an operation below that object must be failing for another reason.
     let is_confirmed =
-        sources.supply.usual_key(resource).is_some_and(|usual| usual.evidence == Evidence::Confirmed);
+        sources.supply.default_key(resource).is_some_and(|default| default.evidence == Evidence::Confirmed);
     if is_confirmed
         && !sources.graph.endpoints[sources.endpoint].operation.ends_in_variable()
         && sources.supply.has_own_key(resource)
@@ -115,8 +115,8 @@ fn other_keys(sources: &Sources, plan: &Plan, draft: &Draft, resource: ResourceI
     keys.map(|key| plan.with_key(resource, key)).collect()
 }
 
-/// Each resource of the path in turn, the innermost first, with another object that is known: a repository of an
-/// organisation, say, in place of one of the user's.
+/// Returns plans that use another known object for one resource in the path, innermost resource first. An example is
+/// an organisation's repository instead of the user's.
 pub fn other_known_objects(sources: &Sources, plan: &Plan) -> Vec<Plan> {
     let mut ranked = Vec::new();
     for &resource in sources.graph.endpoints[sources.endpoint].resources.iter().rev() {
@@ -130,7 +130,7 @@ pub fn other_known_objects(sources: &Sources, plan: &Plan) -> Vec<Plan> {
     ranked.into_iter().map(|(_, plan)| plan).collect()
 }
 
-/// The writes that may put an operation's objects into the state that it needs, those with the nearest path first.
+/// Returns the writes that may put the operation's objects into the state that it needs, most similar path first.
 pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
     let (graph, supply) = (sources.graph, sources.supply);
     let own = &graph.endpoints[sources.endpoint];
@@ -146,31 +146,39 @@ pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
         endpoint != sources.endpoint
             && graph.endpoints[endpoint].operation.effect != Effect::Remove
             && !plan.after.contains(call)
-            && in_path.iter().all(|offer| offer.call != *call)
+            && in_path.iter().all(|output_id| output_id.call != *call)
             && (own.resource().is_some() || shared(call) + 1 >= path(sources.endpoint).count())
     };
-    let scopes =
-        own.resources.iter().rev().take(2).copied().map(Some).chain(own.resources.is_empty().then_some(None));
+    let scopes: Vec<_> = if own.resources.is_empty() {
+        vec![None]
+    } else {
+        own.resources.iter().rev().take(2).copied().map(Some).collect()
+    };
     let mut writes: Vec<CallId> =
-        scopes.flat_map(|scope| supply.writes_to(scope)).copied().filter(is_useful).collect();
+        scopes.into_iter().flat_map(|scope| supply.writes_to(scope)).copied().filter(is_useful).collect();
     writes.sort_by_key(|call| (std::cmp::Reverse(shared(call)), path(supply.calls[*call].endpoint).count()));
     writes.truncate(MAX_EARLIER_WRITES);
     writes
 }
 
-/// After one more write. A request that undoes a write mostly repeats its fields, so that is tried first.
+/// Returns plans with one more preceding write. A request that undoes a write usually repeats its fields, so that
+/// variant comes first.
 fn after_one_write(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
+    if plan.after.len() >= MAX_AFTER {
+        return Vec::new();
+    }
     let mut plans = Vec::new();
-    for call in earlier_writes(sources, plan).into_iter().filter(|_| plan.after.len() < MAX_AFTER) {
+    for call in earlier_writes(sources, plan) {
         let mut after = plan.clone();
         after.after.push(call);
         let mut repeating = after.clone();
         for field in fields {
             let place =
                 part_of(field.slot.place).map(|part| ValuePlace::Request(part, field.slot.name.clone()));
-            let is_same = |offer: &_| Some(&sources.supply.offered(*offer).candidate.place) == place.as_ref();
-            if let Some(offer) = sources.supply.offers_of(call).find(is_same) {
-                repeating = repeating.with_tie(&field.slot, Source::Call(offer));
+            let is_same =
+                |output_id: &_| Some(&sources.supply.output(*output_id).candidate.place) == place.as_ref();
+            if let Some(output_id) = sources.supply.outputs_of(call).find(is_same) {
+                repeating = repeating.with_binding(&field.slot, Source::Call(output_id));
             }
         }
         if repeating != after {
@@ -181,11 +189,12 @@ fn after_one_write(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan
     plans
 }
 
-/// One field takes one value, the best scores first. An object of the path is also tried as a second one of its kind.
-fn with_one_tie(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
+/// Returns plans that bind one field to one source, best score first. If the source is an object in the path, a
+/// second object of the same type is tried too.
+fn with_one_binding(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
     let in_path = sources.in_path(plan);
     let mut scored = Vec::new();
-    for (field, offers) in ranked {
+    for (field, outputs) in ranked {
         let bonus = if field.required {
             30
         } else if field.value.is_some() {
@@ -193,62 +202,68 @@ fn with_one_tie(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]
         } else {
             0
         };
-        for (rank, ranked) in offers.iter().enumerate() {
+        for (rank, ranked) in outputs.iter().enumerate() {
             let score = ranked.score + bonus - 4 * rank as i32;
-            scored.push((score, &field.slot, sources.unshared(plan, &field.slot, ranked.offer)));
-            if in_path.contains(&ranked.offer) && sources.supply.offered(ranked.offer).novelty != Novelty::Old
+            scored.push((score, &field.slot, sources.unshared(plan, &field.slot, ranked.output_id)));
+            if in_path.contains(&ranked.output_id)
+                && sources.supply.output(ranked.output_id).novelty != Novelty::Old
             {
-                scored.push((score - 1, &field.slot, Source::SecondCall(ranked.offer)));
+                scored.push((score - 1, &field.slot, Source::SecondCall(ranked.output_id)));
             }
         }
-        scored.extend(field.value.as_ref().map(|_| (bonus + 40, &field.slot, Source::New)));
+        if field.value.is_some() {
+            scored.push((bonus + 40, &field.slot, Source::New));
+        }
     }
     scored.sort_by_key(|(score, ..)| -score);
-    scored.into_iter().take(MAX_OF_A_KIND).map(|(_, slot, source)| plan.with_tie(slot, source)).collect()
+    scored.into_iter().take(MAX_OF_A_KIND).map(|(_, slot, source)| plan.with_binding(slot, source)).collect()
 }
 
-/// A service may reject two unknown references with one and the same response, so no single change shows progress.
-/// These plans tie several fields at once: all that have a good source, and then each pair of them.
-fn with_several_ties(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
+/// Returns plans that bind several fields at once: all fields with a good source, and then each pair of them. A
+/// service may reject two unknown references with the same response, so that no single change shows progress.
+fn with_several_bindings(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
     const GOOD: i32 = 60;
     const MAX_PAIRED: usize = 5;
     let mut good: Vec<(&Field, Ranked)> = Vec::new();
-    for (field, offers) in ranked {
+    for (field, outputs) in ranked {
         let is_own_name =
             field.value.as_ref().is_some_and(spanfuzz_api::request::holds_fresh_value) && field.required;
-        good.extend(
-            offers.first().filter(|best| best.score >= GOOD && !is_own_name).map(|best| (*field, *best)),
-        );
+        if !is_own_name
+            && let Some(best) = outputs.first()
+            && best.score >= GOOD
+        {
+            good.push((*field, *best));
+        }
     }
     good.sort_by_key(|(field, best)| (!field.required, -best.score));
 
-    let tied = |start: Plan, fields: &[(&Field, Ranked)]| {
+    let bound = |start: Plan, fields: &[(&Field, Ranked)]| {
         fields.iter().fold(start, |plan, (field, best)| {
-            let source = sources.unshared(&plan, &field.slot, best.offer);
-            plan.with_tie(&field.slot, source)
+            let source = sources.unshared(&plan, &field.slot, best.output_id);
+            plan.with_binding(&field.slot, source)
         })
     };
     let required = good.iter().take_while(|(field, _)| field.required).count();
-    let least = tied(plan.with_fill(Fill::Least), &good[..required]);
-    let mut plans = vec![least.clone(), tied(plan.clone(), &good)];
+    let minimal = bound(plan.with_fill(Fill::Minimal), &good[..required]);
+    let mut plans = vec![minimal.clone(), bound(plan.clone(), &good)];
     let optional = &good[required..good.len().min(required + MAX_PAIRED)];
     for second in 1..optional.len() {
         for first in 0..second {
-            plans.push(tied(tied(plan.clone(), &good[..required]), &[optional[first], optional[second]]));
-            plans.push(tied(least.clone(), &[optional[first], optional[second]]));
+            plans.push(bound(bound(plan.clone(), &good[..required]), &[optional[first], optional[second]]));
+            plans.push(bound(minimal.clone(), &[optional[first], optional[second]]));
         }
     }
     plans
 }
 
 fn other_fills(plan: &Plan) -> Vec<Plan> {
-    let (least, full) = (plan.with_fill(Fill::Least), plan.with_fill(Fill::Full));
+    let (minimal, full) = (plan.with_fill(Fill::Minimal), plan.with_fill(Fill::Full));
     let as_given = Recipe { freshness: Freshness::Nothing, ..full.recipe.clone() };
-    let made_up = Recipe { without_examples: true, ..least.recipe.clone() };
-    vec![least, full, plan.with_recipe(as_given), plan.with_recipe(made_up), plan.with_fill(Fill::All)]
+    let made_up = Recipe { without_examples: true, ..minimal.recipe.clone() };
+    vec![minimal, full, plan.with_recipe(as_given), plan.with_recipe(made_up), plan.with_fill(Fill::All)]
 }
 
-/// The other arms of unions and enums, and the other media types.
+/// Returns plans with the other arms of unions and enums, and with the other media types.
 pub fn other_forms(plan: &Plan, draft: &Draft, bodies: usize) -> Vec<Plan> {
     let arms = (0..draft.arms).map(|arm| Recipe { arm, ..plan.recipe.clone() });
     let bodies = (0..bodies).map(|body| Recipe { body, ..plan.recipe.clone() });
@@ -260,12 +275,12 @@ pub fn other_forms(plan: &Plan, draft: &Draft, bodies: usize) -> Vec<Plan> {
 
 fn without_one_field<'a>(plan: &'a Plan, fields: &'a [Field]) -> impl Iterator<Item = Plan> {
     let optional = fields.iter().filter(|field| !field.required && field.value.is_some());
-    optional.map(|field| plan.with_steer(&field.slot, Steer::Omit))
+    optional.map(|field| plan.with_override(&field.slot, Override::Omit))
 }
 
 fn with_one_more_field<'a>(plan: &'a Plan, fields: &'a [Field]) -> impl Iterator<Item = Plan> {
     let absent = fields.iter().filter(|field| field.value.is_none() && field.slot.place != Place::Header);
-    absent.map(|field| plan.with_steer(&field.slot, Steer::Nth(0)))
+    absent.map(|field| plan.with_override(&field.slot, Override::Nth(0)))
 }
 
 fn with_one_other_value(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
@@ -276,7 +291,7 @@ fn with_one_other_value(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec
         for field in fields.iter().filter(|field| field.value.is_some()) {
             let stated = sources.model.corrections().field_entry(operation, &field.slot.name);
             if nth < stated.map_or(field.values, |entry| entry.values.len()) && plans.len() < MAX_OF_A_KIND {
-                plans.push(plan.with_steer(&field.slot, Steer::Nth(nth)));
+                plans.push(plan.with_override(&field.slot, Override::Nth(nth)));
             }
         }
     }

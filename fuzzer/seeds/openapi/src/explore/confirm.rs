@@ -1,6 +1,7 @@
-//! Experiments that show whether a binding is true, and what the model is told of them.
+//! Tests bindings by experiment, and records the results in the API model.
 //!
-//! A binding is confirmed if the request succeeds with its value, and fails with an unused value of the same shape.
+//! A binding is confirmed if the request succeeds with the bound value and fails with an unused value of the same
+//! shape.
 
 use spanfuzz_api::candidate::{self, Candidate, describe_same_object};
 use spanfuzz_api::shape::{is_unique, unused};
@@ -9,11 +10,11 @@ use spanfuzz_ir::Text;
 
 use super::build::part_of;
 use super::graph::EndpointId;
-use super::plan::{Key, Offer, Plan, Source};
+use super::plan::{Key, OutputId, Plan, Source};
 use super::supply::{CallId, KnownKey, Novelty, SlotId};
 use super::{Attempt, Explorer, Outcome, RunOptions, Service};
 
-/// The bindings of this many fields of one request are tested.
+/// The maximum number of field bindings tested for one request.
 const MAX_FIELDS: usize = 6;
 
 pub const URGENT: RunOptions = RunOptions { is_urgent: true, needs_new_objects: false, awaits_change: false };
@@ -26,8 +27,8 @@ enum Likeness {
 }
 
 impl<S: Service> Explorer<'_, S> {
-    /// Tests the key with which a request has succeeded, unless it is known. Returns whether the success stands: a
-    /// number may have named some other object by chance.
+    /// Tests the key of a successful request, unless the key is already known. Returns whether the success is
+    /// genuine, since a number may have matched another object by chance.
     pub(super) async fn confirm_key(
         &self,
         endpoint: EndpointId,
@@ -42,23 +43,25 @@ impl<S: Service> Explorer<'_, S> {
         let mut evidence = Evidence::Guessed;
         if S::IS_LIVE {
             if !self.names_the_right_object(endpoint, plan, key, attempt).await {
+                self.log_key_test(endpoint, resource, key, None);
                 return false;
             }
             evidence = self.try_unused_key(endpoint, plan, resource, key, attempt).await;
+            self.log_key_test(endpoint, resource, key, Some(evidence));
         }
 
         let creating_status = self.creating_status(resource, key, evidence);
         let mut context = attempt.draft.keys.clone();
         context.remove(&resource);
         let known = KnownKey { key: key.clone(), context, is_own: creating_status.is_some(), evidence };
-        let offer = key.offer();
+        let output_id = key.output_id();
         let affinity =
-            offer.map_or(0, |it| self.graph.endpoints[self.endpoint_of(it.call)].affinity(resource));
+            output_id.map_or(0, |it| self.graph.endpoints[self.endpoint_of(it.call)].affinity(resource));
         let sent = attempt.reply().and_then(|reply| {
             self.model.borrow().objects_in_path(self.graph.endpoints[endpoint].id, &reply.sent).pop()
         });
-        let source = |(position, source): (usize, &Source)| match source.offer() {
-            Some(own) if offer.is_some_and(|last| last.call == own.call) => self.model_source(own),
+        let source = |(position, source): (usize, &Source)| match source.output_id() {
+            Some(own) if output_id.is_some_and(|last| last.call == own.call) => self.model_source(own),
             _ => ModelSource::Constant(
                 sent.as_ref().and_then(|it| it.key.get(position).cloned()).unwrap_or_default(),
             ),
@@ -69,44 +72,47 @@ impl<S: Service> Explorer<'_, S> {
             sources: key.sources.iter().enumerate().map(source).collect(),
             evidence,
             spans_segments: key.spans_segments,
-            creating_status: creating_status.filter(|_| S::IS_LIVE),
+            creating_status: if S::IS_LIVE { creating_status } else { None },
             affinity,
         });
-        if let (Some(offer), Some(last)) =
-            (offer, node.key.last().filter(|_| evidence == Evidence::Confirmed))
+        if evidence == Evidence::Confirmed
+            && let Some(output_id) = output_id
+            && let Some(last) = node.key.last()
         {
-            self.share_by_name(&last.name, offer);
+            self.share_by_name(&last.name, output_id);
         }
         self.supply.borrow_mut().add_key(&self.graph, resource, known);
         true
     }
 
-    fn endpoint_of(&self, call: CallId) -> EndpointId {
+    pub(super) fn endpoint_of(&self, call: CallId) -> EndpointId {
         self.supply.borrow().calls[call].endpoint
     }
 
-    fn model_source(&self, offer: Offer) -> ModelSource {
-        let operation = self.graph.endpoints[self.endpoint_of(offer.call)].operation.name.clone();
+    fn model_source(&self, output_id: OutputId) -> ModelSource {
+        let operation = self.graph.endpoints[self.endpoint_of(output_id.call)].operation.name.clone();
         ModelSource::Exchange {
             operation,
-            place: self.supply.borrow().offered(offer).candidate.place.clone(),
+            place: self.supply.borrow().output(output_id).candidate.place.clone(),
         }
     }
 
-    /// Offers a confirmed source to other slots of the same name, unless that is a bare `id` or `name`.
-    fn share_by_name(&self, name: &Text, offer: Offer) {
+    /// Makes a confirmed source available to other slots with the same name, unless that name is a bare `id` or
+    /// `name`.
+    fn share_by_name(&self, name: &Text, output_id: OutputId) {
         const MAX_SHARED: usize = 4;
         if !names::Name::new(name).nouns.is_empty() {
             let supply = &mut *self.supply.borrow_mut();
             let shared = supply.named.entry(SlotId::Name(name.clone())).or_default();
-            if shared.len() < MAX_SHARED && !shared.contains(&offer) {
-                shared.push(offer);
+            if shared.len() < MAX_SHARED && !shared.contains(&output_id) {
+                shared.push(output_id);
             }
         }
     }
 
-    /// A number may name some other object. The first issue of the first project also has 1 for both its `id` and its
-    /// `number`. Unless the response leaves no doubt, the request must succeed again with new objects throughout.
+    /// Checks that a numeric key addressed the intended object. In the first issue of the first project, for example,
+    /// both `id` and `number` are 1. Unless the response is conclusive, the request must succeed again with all
+    /// objects newly created.
     async fn names_the_right_object(
         &self,
         endpoint: EndpointId,
@@ -114,48 +120,51 @@ impl<S: Service> Explorer<'_, S> {
         key: &Key,
         attempt: &Attempt<S::Record>,
     ) -> bool {
-        let Some(offer) = key.offer().filter(|it| self.supply.borrow().offered(*it).candidate.is_number())
+        let Some(output_id) =
+            key.output_id().filter(|it| self.supply.borrow().output(*it).candidate.is_number())
         else {
             return true;
         };
-        match self.compare_with_supplier(endpoint, offer, attempt) {
+        match self.compare_with_supplier(endpoint, output_id, attempt) {
             Likeness::Same => return true,
             Likeness::Different => return false,
             Likeness::Unclear => {}
         }
         let again = self.attempt(endpoint, plan, RunOptions { needs_new_objects: true, ..URGENT }).await;
         again.is_some_and(|it| {
-            it.is_accepted() && self.compare_with_supplier(endpoint, offer, &it) != Likeness::Different
+            it.is_accepted() && self.compare_with_supplier(endpoint, output_id, &it) != Likeness::Different
         })
     }
 
-    /// Compares the object that a read shows with the one that its key was taken from.
+    /// Compares the object that a read returned with the object that its key came from.
     fn compare_with_supplier(
         &self,
         endpoint: EndpointId,
-        offer: Offer,
+        output_id: OutputId,
         attempt: &Attempt<S::Record>,
     ) -> Likeness {
         let (own, supplier) =
-            (&self.graph.endpoints[endpoint], &self.graph.endpoints[self.endpoint_of(offer.call)]);
-        let source = self.supply.borrow().offered(offer).candidate.clone();
+            (&self.graph.endpoints[endpoint], &self.graph.endpoints[self.endpoint_of(output_id.call)]);
+        let source = self.supply.borrow().output(output_id).candidate.clone();
         let step = attempt.draft.sequence.steps.iter().find(|step| step.operation == supplier.operation.name);
         let reply = attempt.replies.iter().find(|reply| step.is_some_and(|step| step.id == reply.step));
         let shows_object =
             own.is_read() && own.operation.ends_in_variable() && source.is_of_subject(&supplier.subject);
-        let (true, Some(created), Some(read)) =
-            (shows_object, reply.and_then(|it| it.response.as_ref()), attempt.response())
+        if !shows_object {
+            return Likeness::Unclear;
+        }
+        let (Some(created), Some(read)) = (reply.and_then(|it| it.response.as_ref()), attempt.response())
         else {
             return Likeness::Unclear;
         };
 
         let created = candidate::in_response(created);
         let value = created.iter().find(|it| it.place == source.place).map(|it| it.value.bytes());
-        let is_rival =
+        let has_same_value =
             |it: &&Candidate| it.name.identifies() && !it.is_part && Some(it.value.bytes()) == value;
         match describe_same_object(&created, &candidate::in_response(read)) {
             Some(false) => Likeness::Different,
-            Some(true) if created.iter().filter(is_rival).count() == 1 => Likeness::Same,
+            Some(true) if created.iter().filter(has_same_value).count() == 1 => Likeness::Same,
             Some(true) | None => Likeness::Unclear,
         }
     }
@@ -173,12 +182,12 @@ impl<S: Service> Explorer<'_, S> {
             let sent =
                 attempt.reply().and_then(|reply| spanfuzz_api::request::segment(&reply.sent, slot.segment));
             let seen = key.sources[position]
-                .offer()
-                .map(|it| self.supply.borrow().offered(it).candidate.value.clone());
+                .output_id()
+                .map(|it| self.supply.borrow().output(it).candidate.value.clone());
             let Some(like) = seen.or(sent.cloned()) else { return Evidence::Accepted };
             let mut control = key.clone();
             control.sources[position] = Source::Constant(unused(like.bare(), endpoint as u64));
-            // The other steps keep the true key, so the control needs none of them.
+            // Preceding writes would use the real key, so the control leaves them out.
             let control = Plan { after: Vec::new(), ..plan.with_key(resource, control) };
             let mut outcome = self.attempt(endpoint, &control, URGENT).await.map(|attempt| attempt.outcome);
             if matches!(outcome, Some(Outcome::NoResponse | Outcome::SetupFailed)) {
@@ -191,28 +200,28 @@ impl<S: Service> Explorer<'_, S> {
         Evidence::Confirmed
     }
 
-    /// The status of the call that supplies a key, if the evidence says that this call has created the object.
+    /// Returns the status of the call that supplies a key, if the evidence shows that this call created the object.
     fn creating_status(&self, resource: ResourceId, key: &Key, evidence: Evidence) -> Option<u16> {
-        let (offer, supply) = (key.offer()?, self.supply.borrow());
-        let (call, offered) = (&supply.calls[offer.call], supply.offered(offer));
+        let (output_id, supply) = (key.output_id()?, self.supply.borrow());
+        let (call, output) = (&supply.calls[output_id.call], supply.output(output_id));
         let supplier = &self.graph.endpoints[call.endpoint];
         let subject: Vec<String> =
             supplier.subject.iter().chain(&self.graph.resources[resource].resource.noun).cloned().collect();
         let is_related =
-            supplier.affinity(resource) > 0 || call.polls || is_unique(&offered.candidate.value.bytes());
-        let creates = match offered.novelty {
+            supplier.affinity(resource) > 0 || call.polls || is_unique(&output.candidate.value.bytes());
+        let creates = match output.novelty {
             Novelty::Old => false,
-            // A response also names objects that were there before, such as the courier of a new order.
+            // A response can also mention existing objects, such as the courier of a new order.
             Novelty::Varies => {
-                is_related && offered.candidate.is_of_subject(&subject) && evidence != Evidence::Accepted
+                is_related && output.candidate.is_of_subject(&subject) && evidence != Evidence::Accepted
             }
             Novelty::Fresh => true,
         };
         (creates && !supplier.operation.finds).then_some(call.status)
     }
 
-    /// Tests the ties that an accepted plan has and `tested` lacks, and tells the model of them.
-    pub(super) async fn confirm_ties(
+    /// Tests the field bindings that are in an accepted `plan` but not in `tested`, and records them in the model.
+    pub(super) async fn confirm_bindings(
         &self,
         endpoint: EndpointId,
         plan: &Plan,
@@ -221,45 +230,47 @@ impl<S: Service> Explorer<'_, S> {
     ) {
         let Some(draft) = self.draft(endpoint, plan) else { return };
         let present = draft.fields.iter().filter(|field| {
-            field.value.is_some() && tested.ties.get(&field.slot) != plan.ties.get(&field.slot)
+            field.value.is_some() && tested.bindings.get(&field.slot) != plan.bindings.get(&field.slot)
         });
-        let tied = present.filter_map(|field| Some((&field.slot, plan.ties.get(&field.slot)?.offer()?)));
-        for (slot, offer) in tied.take(MAX_FIELDS) {
+        let bound =
+            present.filter_map(|field| Some((&field.slot, plan.bindings.get(&field.slot)?.output_id()?)));
+        for (slot, output_id) in bound.take(MAX_FIELDS) {
             let Some(part) = part_of(slot.place) else { continue };
             let mut evidence = Evidence::Guessed;
             if S::IS_LIVE {
-                let like = self.supply.borrow().offered(offer).candidate.value.clone();
-                let control = plan.with_tie(slot, Source::Constant(unused(like.bare(), endpoint as u64)));
+                let like = self.supply.borrow().output(output_id).candidate.value.clone();
+                let control = plan.with_binding(slot, Source::Constant(unused(like.bare(), endpoint as u64)));
                 let control = self.attempt(endpoint, &control, options).await;
                 let is_rejected = control.is_some_and(|control| control.outcome == Outcome::Rejected);
                 evidence = if is_rejected { Evidence::Confirmed } else { Evidence::Accepted };
+                self.log_field_test(endpoint, slot, output_id, evidence);
             }
             if evidence == Evidence::Confirmed {
-                self.share_by_name(&slot.name, offer);
+                self.share_by_name(&slot.name, output_id);
             }
             let operation = self.graph.endpoints[endpoint].operation.name.clone();
             let binding = Binding::new(
                 Target::Field { operation, part, name: slot.name.clone() },
-                vec![self.model_source(offer)],
+                vec![self.model_source(output_id)],
             );
             self.model.borrow_mut().bind(Binding { evidence, ..binding });
         }
     }
 
-    /// The next call that may create objects of a resource and has not been tried as the source of its key, with the
-    /// operation that can test it.
-    pub(super) fn next_to_adopt(&self, resource: ResourceId) -> Option<(CallId, EndpointId)> {
+    /// Finds a call that may create objects of a resource and has not yet been tried as the source of its key.
+    /// Returns it with an operation that can test the key.
+    pub(super) fn next_untried_creator(&self, resource: ResourceId) -> Option<(CallId, EndpointId)> {
         let (node, supply) = (&self.graph.resources[resource], self.supply.borrow());
         let creators = node.suppliers.iter().filter(|supplier| self.graph.endpoints[**supplier].may_create());
         let creates =
             |call: &&CallId| supply.calls[**call].values.iter().any(|it| it.novelty != Novelty::Old);
-        // The variants of a parent are each worth a key. Of any other object, one is enough.
+        // Each variant of a parent object gets a key. For other objects, one call per operation is enough.
         let is_worth_it = |call: &&CallId| {
             supply.calls[**call].is_enriched || supply.calls_of[supply.calls[**call].endpoint][0] == **call
         };
         let mut calls =
             creators.flat_map(|creator| &supply.calls_of[*creator]).filter(creates).filter(is_worth_it);
-        let call = calls.find(|call| !supply.adopted[resource].contains(call))?;
+        let call = calls.find(|call| !supply.tried_creators[resource].contains(call))?;
         let can_test = |endpoint: &&EndpointId| {
             let search = self.searches[**endpoint].borrow();
             search
@@ -270,10 +281,10 @@ impl<S: Service> Explorer<'_, S> {
         Some((*call, *node.endpoints.iter().find(can_test)?))
     }
 
-    /// Tries another create as the source of a resource's key, so that its objects can be used and cleaned up too.
-    pub(super) async fn adopt(&self, resource: ResourceId) {
-        let Some((call, tester)) = self.next_to_adopt(resource) else { return };
-        self.supply.borrow_mut().adopted[resource].insert(call);
+    /// Tries another create as the source of a resource's key, so that its objects can also be used and cleaned up.
+    pub(super) async fn bind_creator(&self, resource: ResourceId) {
+        let Some((call, tester)) = self.next_untried_creator(resource) else { return };
+        self.supply.borrow_mut().tried_creators[resource].insert(call);
         let Some((mut plan, draft)) = self.searches[tester].borrow().success.clone() else { return };
         plan.keys.clear();
         for key in self.with_sources(tester, |sources| sources.key_from_call(resource, call, &draft.fields)) {

@@ -1,4 +1,4 @@
-//! Takes an accepted request further: with its optional fields, in its other forms, and on other objects.
+//! Varies an accepted request: it adds optional fields, and tries other forms and other objects.
 
 use std::collections::VecDeque;
 
@@ -8,16 +8,16 @@ use super::plan::{Plan, Source};
 use super::sources::Sources;
 use super::{Attempt, Explorer, RunOptions, Service};
 use crate::description::Place;
-use crate::sample::{Field, Fill, Slot, Steer};
+use crate::sample::{Field, Fill, Override, Slot};
 use crate::schema::Kind;
 
-/// How many requests look for the optional fields that an operation accepts, and how many try its other forms.
+/// The request budgets of one operation for finding accepted optional fields, and for trying other forms.
 const MAX_ENRICHING_TRIES: usize = 28;
 const MAX_FORMS: usize = 12;
-/// Every operation has a seed. This many more are kept.
-const MAX_FURTHER_SEEDS: usize = 2000;
+/// The maximum number of seeds kept in addition to the one for each operation.
+const MAX_EXTRA_SEEDS: usize = 2000;
 
-/// One optional field, with the ways to send it, the best first.
+/// An optional field, with the ways to fill it in order of preference.
 #[derive(Clone)]
 struct Addition {
     slot: Slot,
@@ -27,21 +27,21 @@ struct Addition {
 #[derive(Clone)]
 enum Way {
     Value(usize),
-    Tie(Source),
+    Bound(Source),
 }
 
 impl Addition {
     fn apply(&self, plan: Plan) -> Plan {
         match self.ways.front() {
-            Some(Way::Value(nth)) => plan.with_steer(&self.slot, Steer::Nth(*nth)),
-            Some(Way::Tie(source)) => plan.with_tie(&self.slot, source.clone()),
+            Some(Way::Value(nth)) => plan.with_override(&self.slot, Override::Nth(*nth)),
+            Some(Way::Bound(source)) => plan.with_binding(&self.slot, source.clone()),
             None => plan,
         }
     }
 }
 
-/// The fields that a request lacks, in groups that are tried as a whole: the switches, since they decide what the other
-/// fields mean, then those with stated values, then the rest.
+/// Groups the fields that a request lacks, so that each group can be tried at once. Booleans come first, because they
+/// can change the meaning of other fields. Plain values come next, and fields that may identify an object last.
 fn additions(sources: &Sources, plan: &Plan, fields: &[Field]) -> VecDeque<Vec<Addition>> {
     const GOOD: i32 = 60;
     let mut groups = [Vec::new(), Vec::new(), Vec::new()];
@@ -50,19 +50,19 @@ fn additions(sources: &Sources, plan: &Plan, fields: &[Field]) -> VecDeque<Vec<A
         if field.kind == Kind::Boolean && field.value.as_ref().is_none_or(|it| *it.bytes() != *b"true") {
             groups[0].push(Addition {
                 slot,
-                ways: [Way::Tie(Source::Constant(spanfuzz_ir::Value::Bool(true)))].into(),
+                ways: [Way::Bound(Source::Constant(spanfuzz_ir::Value::Bool(true)))].into(),
             });
         } else if field.value.is_none() && !field.is_read_only {
             let mut ways = VecDeque::from([Way::Value(0)]);
             if field.may_name_object {
                 let best =
                     sources.for_field(plan, field).into_iter().filter(|ranked| ranked.score >= GOOD).take(2);
-                ways.extend(best.map(|ranked| Way::Tie(Source::Call(ranked.offer))));
+                ways.extend(best.map(|ranked| Way::Bound(Source::Call(ranked.output_id))));
             }
-            if plan.ties.get(&slot) == Some(&Source::Nothing) {
+            if plan.bindings.get(&slot) == Some(&Source::Nothing) {
                 ways.pop_front();
             }
-            if !ways.is_empty() && plan.ties.get(&slot) != Some(&Source::New) {
+            if !ways.is_empty() && plan.bindings.get(&slot) != Some(&Source::New) {
                 groups[if field.may_name_object { 2 } else { 1 }].push(Addition { slot, ways });
             }
         }
@@ -71,7 +71,7 @@ fn additions(sources: &Sources, plan: &Plan, fields: &[Field]) -> VecDeque<Vec<A
 }
 
 impl<S: Service> Explorer<'_, S> {
-    /// Adds as many optional fields to an accepted plan as the service takes. A group that is rejected is halved.
+    /// Adds as many optional fields to an accepted plan as the service accepts. A rejected group is bisected.
     pub(super) async fn enrich(
         &self,
         endpoint: EndpointId,
@@ -91,7 +91,8 @@ impl<S: Service> Explorer<'_, S> {
                 Some(attempt)
                     if attempt.is_accepted() && attempt.reply().is_some_and(|reply| !reply.is_amended) =>
                 {
-                    (plan, accepted) = (richer, Some(attempt))
+                    plan = richer;
+                    accepted = Some(attempt);
                 }
                 _ if group.len() > 1 => {
                     groups.push_front(group.split_off(group.len() / 2));
@@ -105,29 +106,29 @@ impl<S: Service> Explorer<'_, S> {
                 }
             }
         }
-        Some((self.frozen(endpoint, &plan), accepted?))
+        Some((self.with_explicit_keys(endpoint, &plan), accepted?))
     }
 
     /// Tries the variations of an operation that has succeeded. Each that is accepted may become a seed.
-    pub(super) async fn deepen(&self, endpoint: EndpointId, options: RunOptions) {
-        self.searches[endpoint].borrow_mut().is_deepened = true;
+    pub(super) async fn try_variations(&self, endpoint: EndpointId, options: RunOptions) {
+        self.searches[endpoint].borrow_mut().has_tried_variations = true;
         let Some((mut plan, draft)) = self.searches[endpoint].borrow().success.clone() else { return };
-        self.confirm_ties(endpoint, &plan, &Plan::default(), options).await;
+        self.confirm_bindings(endpoint, &plan, &Plan::default(), options).await;
 
         let own = &self.graph.endpoints[endpoint];
         let mut forms = other_forms(&plan, &draft, own.described.bodies.len());
         forms.push(plan.with_fill(Fill::Full));
         let enriched = self.searches[endpoint].borrow().enriched.clone();
         if let Some(enriched) = enriched {
-            // Its references to other objects may have had no source at that time.
+            // Enrich it again, because its references to other objects may have had no source the first time.
             plan = enriched;
-        } else if let Some((least, mut attempt)) = self.least_accepted(endpoint, &plan, options).await {
-            self.keep_further(&mut attempt);
-            plan = least;
+        } else if let Some((minimal, mut attempt)) = self.minimal_accepted(endpoint, &plan, options).await {
+            self.keep_extra_seed(&mut attempt);
+            plan = minimal;
         }
         if S::IS_LIVE {
             if let Some((richer, attempt)) = self.enrich(endpoint, &plan, options).await {
-                self.confirm_ties(endpoint, &richer, &plan, options).await;
+                self.confirm_bindings(endpoint, &richer, &plan, options).await;
                 self.test_repeat(endpoint, richer, attempt).await;
             }
             forms.splice(
@@ -149,22 +150,22 @@ impl<S: Service> Explorer<'_, S> {
             let Some(mut attempt) = self.send(draft, options).await else { break };
             spent += attempt.cost;
             if attempt.is_accepted() {
-                self.keep_further(&mut attempt);
+                self.keep_extra_seed(&mut attempt);
             }
         }
     }
 
-    pub(super) fn keep_further(&self, attempt: &mut Attempt<S::Record>) {
-        // An attempt without its record has been kept already.
-        if attempt.record.is_some() && self.further_seeds.get() < MAX_FURTHER_SEEDS {
-            self.further_seeds.update(|count| count + 1);
+    pub(super) fn keep_extra_seed(&self, attempt: &mut Attempt<S::Record>) {
+        // An attempt whose record was taken has already been kept.
+        if attempt.record.is_some() && self.extra_seeds.get() < MAX_EXTRA_SEEDS {
+            self.extra_seeds.update(|count| count + 1);
             self.keep(attempt);
         }
     }
 }
 
-/// A read after the writes that fill what it shows, and any operation on one other object. A create is also given
-/// the ID of what it has created, which may make it an update.
+/// Returns plans that run the operation in another state. A read runs after writes that affect its result, and on
+/// another object. A create is given the ID of an object that it created, which may turn it into an update.
 fn other_states(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
     let (own, supply) = (&sources.graph.endpoints[sources.endpoint], sources.supply);
     let mut plans = Vec::new();
@@ -175,13 +176,15 @@ fn other_states(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
         plans.extend(other_known_objects(sources, plan).into_iter().take(1));
     }
     for field in
-        fields.iter().filter(|field| plan.ties.get(&field.slot) == Some(&Source::New) && !field.required)
+        fields.iter().filter(|field| plan.bindings.get(&field.slot) == Some(&Source::New) && !field.required)
     {
-        let own_offer = sources
+        let own_output = sources
             .for_field(plan, field)
             .into_iter()
-            .find(|it| supply.calls[it.offer.call].endpoint == sources.endpoint);
-        plans.extend(own_offer.map(|ranked| plan.with_tie(&field.slot, Source::Call(ranked.offer))));
+            .find(|it| supply.calls[it.output_id.call].endpoint == sources.endpoint);
+        if let Some(ranked) = own_output {
+            plans.push(plan.with_binding(&field.slot, Source::Call(ranked.output_id)));
+        }
     }
     plans
 }

@@ -1,4 +1,7 @@
-//! The described operations with their resources, and which operation may supply the objects of which resource.
+//! The static dependency graph of a description: its operations, its resources, and the suppliers of each resource.
+//!
+//! A supplier is an operation that may create or list a resource's objects. Its affinity to the resource is a score
+//! for how likely that is.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,22 +14,22 @@ use crate::description::{DescribedOperation, Description, Place};
 use crate::sample::Slot;
 use crate::schema::{Kind, SchemaId, Schemas};
 
-/// The affinity of an operation that may create an object at the path that names it, as `PUT /buckets/{name}` does.
+/// The affinity of an operation that may create an object at that object's own path, such as `PUT /buckets/{name}`.
 const OWN_PATH: u32 = 70;
-/// What it adds to an affinity if an operation responds with the type that a read of the resource does.
+/// The affinity bonus for an operation that returns the same type as a read of the resource.
 const SAME_TYPE: u32 = 40;
 /// A resource has at most this many suppliers.
 const MAX_SUPPLIERS: usize = 24;
-/// Of the operations that share a noun or a type, this many are considered.
+/// The maximum number of operations considered for one noun or type.
 const MAX_ALIKE: usize = 64;
 
-/// A position in the description's operations.
+/// An index into the description's operations.
 pub type EndpointId = usize;
 
 pub struct Graph<'a> {
     pub description: &'a Description,
     pub endpoints: Vec<Endpoint<'a>>,
-    /// By [`ResourceId`].
+    /// Indexed by [`ResourceId`].
     pub resources: Vec<ResourceNode>,
 }
 
@@ -36,7 +39,7 @@ pub struct Endpoint<'a> {
     pub operation: Arc<spanfuzz_api::OperationInfo>,
     /// The resources in its path, the outermost first.
     pub resources: Vec<ResourceId>,
-    /// The nouns of what it is about.
+    /// The nouns that describe the object it works on.
     pub subject: Vec<String>,
     /// The resources whose objects it may create or list, with its affinity to each.
     pub supplies: Vec<(ResourceId, u32)>,
@@ -45,7 +48,7 @@ pub struct Endpoint<'a> {
 
 pub struct ResourceNode {
     pub resource: Resource,
-    /// The operations that address it. Those that test a key best come first.
+    /// The operations that address it, ordered by how well they can test a key.
     pub endpoints: Vec<EndpointId>,
     /// The operations that may create or list its objects.
     pub suppliers: Vec<EndpointId>,
@@ -61,14 +64,14 @@ impl Endpoint<'_> {
         self.operation.effect == Effect::Read
     }
 
-    /// Whether it may create an object under a key that its path gives.
+    /// Returns whether it may create an object under a key that the client chooses in the path.
     pub fn may_choose_key(&self) -> bool {
         matches!(&*self.operation.method, "PUT" | "POST")
             && matches!(self.operation.effect, Effect::Add | Effect::Change)
             && self.operation.ends_in_variable()
     }
 
-    /// Whether its path or its response type suggests that it creates objects which other operations address.
+    /// Returns whether its path or response type suggests that it creates objects that other operations address.
     pub fn may_create(&self) -> bool {
         let may_add = self.operation.effect == Effect::Add || self.may_choose_key();
         may_add && !self.operation.finds && !self.supplies.is_empty()
@@ -78,14 +81,14 @@ impl Endpoint<'_> {
         self.supplies.iter().find(|(supplied, _)| *supplied == resource).map_or(0, |(_, affinity)| *affinity)
     }
 
-    /// The slot that one variable of a resource's key has in this operation.
+    /// Returns this operation's path slot for one variable of a resource's key.
     pub fn key_slot(&self, key: &KeySlot) -> Slot {
         let name =
             self.operation.segments[key.segment].variable().map_or(key.name.clone(), |it| it.name.into());
-        Slot { place: Place::Path, owner: None, name }
+        Slot::top_level(Place::Path, name)
     }
 
-    /// Lower is better. A read that addresses the object itself shows best whether a key names one.
+    /// Ranks the operation as a test of a key, lowest first. A read of the object itself is the best test.
     fn rank_as_test(&self) -> (u8, usize) {
         let class = match (self.is_read(), self.operation.ends_in_variable()) {
             (true, true) => 0,
@@ -98,7 +101,7 @@ impl Endpoint<'_> {
     }
 }
 
-/// What a resource and its suppliers have in common, under the resource's parent.
+/// A property that a resource may share with its suppliers.
 #[derive(PartialEq, Eq, Hash)]
 enum Likeness {
     Noun(Option<String>),
@@ -152,9 +155,9 @@ impl<'a> Graph<'a> {
             for scope in endpoint.resources.iter().copied().map(Some).chain([None]) {
                 let types = endpoint.response_type.clone().map(Likeness::Type);
                 for likeness in types.into_iter().chain([Likeness::Noun(endpoint.operation.noun())]) {
-                    let filed = alike.entry((scope, likeness)).or_default();
-                    if filed.len() < MAX_ALIKE {
-                        filed.push(id);
+                    let indexed = alike.entry((scope, likeness)).or_default();
+                    if indexed.len() < MAX_ALIKE {
+                        indexed.push(id);
                     }
                 }
             }
@@ -173,12 +176,12 @@ impl<'a> Graph<'a> {
             candidates.sort_unstable();
             candidates.dedup();
 
-            let affinity = |endpoint: &Endpoint| match endpoint.operation.ends_in_variable() {
-                true => OWN_PATH,
-                false if own_type.is_some() && endpoint.response_type == own_type => {
-                    rank::affinity(&endpoint.operation, resource) + SAME_TYPE
+            let affinity = |endpoint: &Endpoint| {
+                if endpoint.operation.ends_in_variable() {
+                    return OWN_PATH;
                 }
-                false => rank::affinity(&endpoint.operation, resource),
+                let has_same_type = own_type.is_some() && endpoint.response_type == own_type;
+                rank::affinity(&endpoint.operation, resource) + if has_same_type { SAME_TYPE } else { 0 }
             };
             let mut ranked: Vec<(EndpointId, u32)> =
                 candidates.iter().map(|it| (*it, affinity(&self.endpoints[*it]))).collect();
@@ -193,7 +196,7 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// The type that an operation on a whole object of the resource responds with.
+    /// Returns the response type of an operation that addresses one object of the resource.
     fn type_of(&self, resource: ResourceId) -> Option<Text> {
         let endpoints = self.resources[resource].endpoints.iter().map(|id| &self.endpoints[*id]);
         endpoints
@@ -202,11 +205,11 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// The name of the type of an operation's successful response, without the list or the envelope around it.
+/// Returns the type name of an operation's successful response, unwrapping any list or envelope.
 fn response_type(operation: &DescribedOperation, schemas: &Schemas) -> Option<Text> {
     const MAX_WRAPPERS: usize = 3;
-    let answer = [200, 201, 202].iter().find_map(|status| operation.answer(*status)?.content.first())?;
-    let mut ids: Vec<SchemaId> = vec![answer.1];
+    let response = [200, 201, 202].iter().find_map(|status| operation.response(*status)?.content.first())?;
+    let mut ids: Vec<SchemaId> = vec![response.1];
     for _ in 0..MAX_WRAPPERS {
         let schema = schemas.merged(&ids, None);
         let has_own_key = schema

@@ -1,17 +1,18 @@
-//! Finds requests that a service accepts, and records in the API model what makes them work.
+//! Finds requests that a service accepts, and records the bindings that make them work in the API model.
 //!
-//! - `graph` is what the description says, and `supply` what has succeeded so far.
-//! - A `plan` says how to call one operation, and `build` turns it into a sequence with all that it needs.
+//! - `graph` holds what the description says, and `supply` holds the calls that have succeeded so far.
+//! - A `plan` says how to call one operation, and `build` turns it into a sequence with its dependencies.
 //! - `search` tries the `changes` that a `rejection` suggests, with values from `sources`, until one is accepted.
-//! - `success` follows an accepted request up: `repeat` sends it again, `publish` offers its values to others,
-//!   `confirm` tests its bindings, and `enrich` adds its optional fields.
-//! - `schedule` decides which operation goes next.
+//! - `success` handles an accepted request: `repeat` sends it again, `publish` makes its values available to other
+//!   operations, `confirm` tests its bindings, and `enrich` adds its optional fields.
+//! - `schedule` decides which operation goes next, and `log` writes the debug events.
 
 mod build;
 mod changes;
 mod confirm;
 mod enrich;
 mod graph;
+mod log;
 mod plan;
 mod publish;
 mod rejection;
@@ -29,7 +30,7 @@ use std::time::Duration;
 
 use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Sequence, StepId, Value};
+use spanfuzz_ir::{Sequence, StatusClass, StepId, Value};
 
 use self::build::{Builder, Draft};
 use self::graph::{EndpointId, Graph};
@@ -39,42 +40,42 @@ use self::search::Search;
 use self::supply::Supply;
 use crate::description::Description;
 
-/// What is explored.
+/// The service under exploration.
 pub trait Service {
-    /// What the service records of a run besides its responses, such as its coverage.
+    /// The data recorded for a run in addition to its responses, such as coverage.
     type Record;
 
-    /// Whether its responses are real. If they are not, no experiment is made.
+    /// Whether the responses are real. Bindings are only tested against a live service.
     const IS_LIVE: bool = true;
 
-    /// Runs a sequence. `None` ends the exploration.
+    /// Runs a sequence. Returning `None` ends the exploration.
     fn run(
         &self,
         sequence: &Sequence,
         options: RunOptions,
     ) -> impl Future<Output = Option<Run<Self::Record>>>;
 
-    /// Takes a sequence that is worth mutating, with the record of a run of it if there is one.
+    /// Receives a sequence that is worth mutating, with the record of its run if there is one.
     fn keep(&self, seed: Sequence, record: Option<Self::Record>);
 
-    /// Called when every idea has been tried. Returns whether to try the failing operations again after the pause.
+    /// Called when there is nothing left to try. Returns whether to retry the failing operations after the pause.
     fn pause(&self, length: Duration) -> impl Future<Output = bool>;
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct RunOptions {
-    /// Whether it is likely to teach something. A run that is not can wait for mutation.
+    /// Whether the run is likely to reveal something new. Other runs have a lower priority than mutation.
     pub is_urgent: bool,
-    /// Whether every object must be created anew, and none reused.
+    /// Whether every object must be newly created instead of reused.
     pub needs_new_objects: bool,
-    /// Whether the last step polls a task, and is to be sent until its response has grown.
+    /// Whether the last step polls a task, and should be resent until its response grows.
     pub awaits_change: bool,
 }
 
 pub struct Run<R> {
-    /// One for each step that was sent as it is written.
+    /// There is one reply for each step that was sent as written.
     pub replies: Vec<Reply>,
-    /// How long the service took for its requests.
+    /// The total response time of the requests.
     pub took: Duration,
     pub record: R,
 }
@@ -84,16 +85,16 @@ pub struct Reply {
     pub step: StepId,
     /// The request's tree with its live values.
     pub sent: Value,
-    /// `None` if no response came.
+    /// This is `None` if there was no response.
     pub response: Option<Response>,
-    /// Whether the guard has replaced a value of its query or body.
+    /// Whether the safety guard replaced a value in the query or the body.
     pub is_amended: bool,
 }
 
-/// Explores until every operation has succeeded, or the service ends it.
+/// Explores until every operation has succeeded or the service ends the exploration.
 ///
-/// Each operation gets a seed: one that succeeds, or else its most promising try. An operation that succeeds as the
-/// `traffic` has it is left to the traffic, which then also supplies objects.
+/// Each operation gets a seed: a successful sequence, or else its most promising attempt. An operation that succeeds
+/// as recorded in `traffic` gets no new seed, and its recording supplies objects to other operations.
 pub async fn explore(
     description: &Description,
     traffic: &[Sequence],
@@ -111,12 +112,13 @@ pub async fn explore(
         service,
         costs: RefCell::default(),
         rng: RefCell::new(fastrand::Rng::with_seed(1)),
-        further_seeds: Cell::new(0),
+        extra_seeds: Cell::new(0),
         has_ended: Cell::new(false),
     };
     explorer.run_jobs().await;
     for endpoint in 0..explorer.graph.endpoints.len() {
         explorer.keep_best_try(endpoint);
+        explorer.log_blocked(endpoint, "gave up because exploration ended");
     }
 }
 
@@ -129,8 +131,8 @@ struct Explorer<'a, S> {
     searches: Vec<RefCell<Search>>,
     costs: RefCell<Costs>,
     rng: RefCell<fastrand::Rng>,
-    /// How many seeds have been kept besides the first of each operation.
-    further_seeds: Cell<usize>,
+    /// The number of seeds kept in addition to the first of each operation.
+    extra_seeds: Cell<usize>,
     has_ended: Cell<bool>,
 }
 
@@ -139,18 +141,18 @@ struct Attempt<R> {
     draft: Draft,
     replies: Vec<Reply>,
     outcome: Outcome,
-    /// How many ordinary runs take as long.
+    /// Its duration, as a multiple of an ordinary run.
     cost: usize,
     record: Option<R>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Outcome {
     Accepted,
     Rejected,
     NoResponse,
     Withheld,
-    /// A step before the operation failed, so its own response says nothing.
+    /// An earlier step failed, so the operation's own response is meaningless.
     SetupFailed,
 }
 
@@ -175,20 +177,22 @@ impl<R> Attempt<R> {
 }
 
 impl<S: Service> Explorer<'_, S> {
-    /// `None` if the plan needs too many steps, or needs itself.
+    /// Builds a plan. Returns `None` if it needs too many steps or depends on itself.
     fn draft(&self, endpoint: EndpointId, plan: &Plan) -> Option<Draft> {
         Builder::new(&self.graph, &self.supply.borrow(), self.model.borrow().corrections())
             .once(endpoint, plan)
     }
 
-    /// `None` if the plan cannot be built, or the exploration has ended.
+    /// Builds and runs a plan. Returns `None` if it cannot be built or the exploration has ended.
     async fn attempt(
         &self,
         endpoint: EndpointId,
         plan: &Plan,
         options: RunOptions,
     ) -> Option<Attempt<S::Record>> {
-        self.send(self.draft(endpoint, plan)?, options).await
+        let attempt = self.send(self.draft(endpoint, plan)?, options).await?;
+        self.log_attempt(endpoint, plan, &attempt);
+        Some(attempt)
     }
 
     async fn send(&self, draft: Draft, options: RunOptions) -> Option<Attempt<S::Record>> {
@@ -216,12 +220,13 @@ fn outcome(sequence: &Sequence, replies: &[Reply]) -> Outcome {
             return Outcome::SetupFailed;
         }
         outcome = match replies.iter().find(|reply| reply.step == step.id).map(|reply| &reply.response) {
-            // A recording may hold a request that failed even then.
-            _ if step.recorded_status >= 400 => Outcome::Accepted,
+            // A recording may contain a request that already failed when it was recorded.
+            _ if StatusClass::of(step.recorded_status).is_error() => Outcome::Accepted,
             None => Outcome::Withheld,
             Some(None) => Outcome::NoResponse,
-            // A permanent or temporary redirect says that the object is elsewhere, as after a rename.
-            Some(Some(response)) if matches!(response.status, 200..=299 | 302..=304) => Outcome::Accepted,
+            Some(Some(response)) if StatusClass::Success.contains(response.status) => Outcome::Accepted,
+            // Other redirects mean that the object has moved, as after a rename.
+            Some(Some(response)) if matches!(response.status, 302..=304) => Outcome::Accepted,
             Some(Some(_)) => Outcome::Rejected,
         };
     }

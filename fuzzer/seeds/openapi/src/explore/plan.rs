@@ -1,4 +1,4 @@
-//! A plan: the choices that make one call of an operation differ from another.
+//! A plan holds all the choices for one call of an operation: its values, its keys and its preceding calls.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,16 @@ use spanfuzz_api::ResourceId;
 use spanfuzz_ir::Value;
 
 use super::supply::CallId;
-use crate::sample::{Fill, Recipe, Slot, Steer};
+use crate::sample::{Fill, Override, Recipe, Slot};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Plan {
     pub recipe: Recipe,
-    /// The resources that do not take their usual key. A sequence has one object of each resource.
+    /// The resources that do not use their default key. A sequence has one object of each resource.
     pub keys: BTreeMap<ResourceId, Key>,
     /// The parameters and fields whose values do not come from their schemas.
-    pub ties: BTreeMap<Slot, Source>,
-    /// Calls that go first for their effect, such as the lock before an unlock.
+    pub bindings: BTreeMap<Slot, Source>,
+    /// Calls that run first for their side effects, such as a lock before an unlock.
     pub after: Vec<CallId>,
 }
 
@@ -23,35 +23,36 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub sources: Vec<Source>,
-    /// Whether slashes in a value are sent as they are.
+    /// Whether slashes in a value are sent unescaped.
     pub spans_segments: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A value from the request or response of an earlier call.
 pub enum Source {
-    Call(Offer),
-    /// The same from a second run of that call, for a request that needs two objects.
-    SecondCall(Offer),
+    Call(OutputId),
+    /// The value from a second run of that call, for a request that needs two objects.
+    SecondCall(OutputId),
     Constant(Value),
-    /// A value that names no object yet.
+    /// A value that identifies no existing object.
     New,
     /// The value that the schema gives.
     Sample,
-    /// It names an object and none is known, so it is left out if it may be.
+    /// The slot should identify an object but none is known, so it is omitted if it is optional.
     Nothing,
 }
 
-/// One candidate of a call that has succeeded.
+/// Identifies one output of a successful call in the [`Supply`](super::supply::Supply).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Offer {
+pub struct OutputId {
     pub call: CallId,
     pub candidate: usize,
 }
 
 impl Source {
-    pub fn offer(&self) -> Option<Offer> {
+    pub fn output_id(&self) -> Option<OutputId> {
         match self {
-            Self::Call(offer) | Self::SecondCall(offer) => Some(*offer),
+            Self::Call(output_id) | Self::SecondCall(output_id) => Some(*output_id),
             Self::Constant(_) | Self::New | Self::Sample | Self::Nothing => None,
         }
     }
@@ -62,14 +63,14 @@ impl Key {
         Self { sources, spans_segments: false }
     }
 
-    /// Whether it names an object that its own request creates. Other steps of the sequence do not share such a key.
+    /// Returns whether it identifies an object that its own request creates. Other steps do not share such a key.
     pub fn is_new(&self) -> bool {
         self.sources.contains(&Source::New)
     }
 
-    /// The offer that its last slot takes.
-    pub fn offer(&self) -> Option<Offer> {
-        self.sources.last()?.offer()
+    /// Returns the output that its last slot is bound to.
+    pub fn output_id(&self) -> Option<OutputId> {
+        self.sources.last()?.output_id()
     }
 }
 
@@ -88,14 +89,14 @@ impl Plan {
         plan
     }
 
-    pub fn with_steer(&self, slot: &Slot, steer: Steer) -> Self {
-        self.with_recipe(self.recipe.steered(slot, steer))
+    pub fn with_override(&self, slot: &Slot, choice: Override) -> Self {
+        self.with_recipe(self.recipe.with_override(slot, choice))
     }
 
-    /// The slot is sent even if it is optional.
-    pub fn with_tie(&self, slot: &Slot, source: Source) -> Self {
-        let mut plan = self.with_steer(slot, Steer::Nth(0));
-        plan.ties.insert(slot.clone(), source);
+    /// Binds a slot to a source. The slot is then sent even if it is optional.
+    pub fn with_binding(&self, slot: &Slot, source: Source) -> Self {
+        let mut plan = self.with_override(slot, Override::Nth(0));
+        plan.bindings.insert(slot.clone(), source);
         plan
     }
 }

@@ -1,4 +1,4 @@
-//! Offers the values of an accepted exchange to other operations, and tells which of them name something new.
+//! Makes the values of an accepted exchange available to other operations, and decides which identify new objects.
 
 use spanfuzz_api::candidate::{self, Candidate, describe_same_object};
 use spanfuzz_api::{Place as ValuePlace, Source as ModelSource, Target, request};
@@ -6,13 +6,12 @@ use spanfuzz_ir::{Text, Value};
 
 use super::build::part_of;
 use super::graph::EndpointId;
-use super::plan::Offer;
 use super::success::Success;
-use super::supply::{Call, CallId, Novelty, Offered, SlotId};
+use super::supply::{Call, CallId, Novelty, Output, SlotId};
 use super::{Attempt, Explorer, Reply, Service};
 use crate::description::Place;
 
-/// This many values of a request are offered.
+/// The maximum number of request values that become outputs.
 const MAX_SENT_VALUES: usize = 32;
 
 impl<S: Service> Explorer<'_, S> {
@@ -32,8 +31,8 @@ impl<S: Service> Explorer<'_, S> {
 
         let novelty = NoveltyTest::new(self.graph.endpoints[endpoint].is_read(), success, polls, S::IS_LIVE);
         let values =
-            candidates.into_iter().map(|candidate| Offered { novelty: novelty.of(&candidate), candidate });
-        let plan = self.frozen(endpoint, plan);
+            candidates.into_iter().map(|candidate| Output { novelty: novelty.of(&candidate), candidate });
+        let plan = self.with_explicit_keys(endpoint, plan);
         let call = Call {
             endpoint,
             plan,
@@ -47,15 +46,18 @@ impl<S: Service> Explorer<'_, S> {
         let supply = &mut *self.supply.borrow_mut();
         let is_first = supply.calls_of[endpoint].is_empty();
         let id = supply.add_call(&self.graph, call);
-        for (slot, place) in named.into_iter().filter(|_| is_first) {
-            let offer: Option<Offer> =
-                supply.offers_of(id).find(|offer| supply.offered(*offer).candidate.place == place);
-            supply.named.entry(slot).or_default().extend(offer);
+        if is_first {
+            for (slot, place) in named {
+                let output_id = supply
+                    .outputs_of(id)
+                    .find(|output_id| supply.output(*output_id).candidate.place == place);
+                supply.named.entry(slot).or_default().extend(output_id);
+            }
         }
         id
     }
 
-    /// The places of an operation's exchange that the user, a link, or an earlier run has named for some slot.
+    /// Returns the places in an operation's exchange that the user, a link or an earlier run has bound to a slot.
     fn named_places(&self, endpoint: EndpointId) -> Vec<(SlotId, ValuePlace)> {
         let (model, own) = (self.model.borrow(), &self.graph.endpoints[endpoint]);
         let slot_id = |user: EndpointId, name: &Text| {
@@ -68,7 +70,7 @@ impl<S: Service> Explorer<'_, S> {
             }
             SlotId::Field(user, name.clone())
         };
-        let is_stated = |user: EndpointId, name: &Text| {
+        let is_user_bound = |user: EndpointId, name: &Text| {
             model.binding_entry(self.graph.endpoints[user].id, name).is_some()
         };
 
@@ -79,9 +81,11 @@ impl<S: Service> Explorer<'_, S> {
                 named.push((slot_id(user, &entry.slot.as_str().into()), place));
             }
         }
-        for link in own.described.links.iter().filter(|link| !is_stated(link.operation, &link.parameter)) {
-            let place = link.expression.trim_matches(['{', '}']).parse().ok();
-            named.extend(place.map(|place| (slot_id(link.operation, &link.parameter), place)));
+        for link in own.described.links.iter().filter(|link| !is_user_bound(link.operation, &link.parameter))
+        {
+            if let Ok(place) = link.expression.trim_matches(['{', '}']).parse() {
+                named.push((slot_id(link.operation, &link.parameter), place));
+            }
         }
         if !S::IS_LIVE {
             return named;
@@ -107,7 +111,7 @@ impl<S: Service> Explorer<'_, S> {
                 }
             };
             for ((user, name), source) in
-                slots.iter().zip(&binding.sources).filter(|((user, name), _)| !is_stated(*user, name))
+                slots.iter().zip(&binding.sources).filter(|((user, name), _)| !is_user_bound(*user, name))
             {
                 if let ModelSource::Exchange { place, .. } = source {
                     named.push((slot_id(*user, name), place.clone()));
@@ -118,7 +122,7 @@ impl<S: Service> Explorer<'_, S> {
     }
 }
 
-/// The values that a write chose, and those in the path of any request.
+/// Returns the values that a write sent, or the path values of a read.
 fn sent_candidates<R>(attempt: &Attempt<R>) -> Vec<Candidate> {
     let (Some(step), Some(reply)) = (attempt.draft.sequence.steps.last(), attempt.reply()) else {
         return Vec::new();
@@ -143,13 +147,13 @@ fn sent_candidates<R>(attempt: &Attempt<R>) -> Vec<Candidate> {
     candidates
 }
 
-/// Tells which values of an exchange name something that it has created.
+/// Decides which values of an exchange identify something that the exchange created.
 struct NoveltyTest {
-    /// The values that the request made anew, and that no earlier step has.
+    /// The fresh values of the request that no earlier step has.
     fresh: Vec<Text>,
     /// The candidates of two responses to the same request.
     repeated: Option<[Vec<Candidate>; 2]>,
-    /// Whether the response is about a new object, where that could not be tested by repeating.
+    /// Whether the response appears to describe a new object. It is used if the request could not be repeated.
     announces_object: bool,
 }
 
@@ -159,8 +163,9 @@ impl NoveltyTest {
         let of_reply =
             |reply: &Reply| reply.response.as_ref().map(candidate::in_response).unwrap_or_default();
         let mut fresh = Vec::new();
-        if let (Some((step, earlier)), Some(reply), false) =
-            (attempt.draft.sequence.steps.split_last(), attempt.reply(), is_read)
+        if !is_read
+            && let Some((step, earlier)) = attempt.draft.sequence.steps.split_last()
+            && let Some(reply) = attempt.reply()
         {
             let is_earlier = |recorded: &Text| {
                 earlier.iter().flat_map(|it| it.fresh_values()).any(|it| it.to_text() == *recorded)

@@ -1,4 +1,4 @@
-//! Reads a rejection for the fields that it names, and says what to try next.
+//! Parses a rejection for the fields that it mentions, and suggests what to try next.
 
 use spanfuzz_api::request::{FreshValue, fresh_values};
 use spanfuzz_ir::guess::any_of;
@@ -7,25 +7,26 @@ use spanfuzz_ir::{Codec, Descend, Mark, Value};
 
 use super::Attempt;
 use crate::description::Place;
-use crate::sample::{Field, Freshness, Recipe, Slot, Steer, defused};
+use crate::sample::{Field, Freshness, Override, Recipe, Slot, with_reserved_hosts};
 use crate::schema::Kind;
 
-/// This much of a rejection is read, and this many of the fields that it names are changed.
+/// The limits on the bytes of a rejection that are read, the named fields that are changed, and the values tried for
+/// each.
 const MAX_MESSAGE: usize = 2048;
 const MAX_NAMED: usize = 3;
 const MAX_OTHER_VALUES: usize = 3;
 
-/// A text is made at most this long because a rejection names a length.
+/// The maximum length of a string generated because a rejection mentions a length.
 const MAX_LENGTH: i64 = 256;
 
-/// Keys that any error has. They do not name the request's own `title` or `code`.
+/// Keys of generic error bodies. They do not refer to the request's own `title` or `code` field.
 const ENVELOPE: &str = "code detail details error errors field instance loc message msg name path reason status \
                         timestamp title type";
 
-/// Keys under which an error repeats the whole request.
+/// Keys under which an error body echoes the request.
 const ECHOES: &str = "input instance request stack trace url";
 
-/// Words that stand between a complaint and the field's name.
+/// Words that may appear between "missing" or "required" and the field's name.
 const FILLER: &str = "a an argument attribute body cookie field for header in is key missing of option param parameter \
                       property query request required the value was";
 
@@ -33,14 +34,14 @@ pub struct Rejection {
     status: u16,
     text: String,
     words: Vec<String>,
-    /// Its words, without those that repeat a value of the request or that differ from one response to the next.
+    /// The words that neither echo a request value nor vary between responses.
     stable_words: Vec<String>,
-    /// The values that the request made anew, which it may quote.
+    /// The fresh values of the request, which the rejection may quote.
     fresh: Vec<FreshValue>,
 }
 
 impl Rejection {
-    /// Reads the last response of an attempt. `None` if that did not come.
+    /// Parses the last response of an attempt. Returns `None` if there was none.
     pub fn new<R>(attempt: &Attempt<R>) -> Option<Self> {
         let reply = attempt.replies.last()?;
         let step = attempt.draft.sequence.steps.iter().find(|step| step.id == reply.step)?;
@@ -85,28 +86,28 @@ impl Rejection {
         self.status
     }
 
-    /// The same for two rejections that have the same cause.
+    /// Returns a value that is equal for rejections with the same cause.
     pub fn signature(&self) -> (u16, &[String]) {
         (self.status, &self.stable_words)
     }
 
-    /// Its start, on one line.
+    /// Returns the start of the text, on one line.
     pub fn message(&self) -> String {
         const LENGTH: usize = 200;
         self.text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(LENGTH).collect()
     }
 
-    /// Whether no other value can help.
+    /// Returns whether changing the request's values cannot help.
     pub fn is_final(&self) -> bool {
         matches!(self.status, 401 | 407 | 501)
     }
 
-    /// Whether it is likelier about an object or its state than about a value.
+    /// Returns whether the cause is more likely an object or its state than a value.
     pub fn is_about_objects(&self) -> bool {
         matches!(self.status, 403 | 404 | 405 | 409 | 410 | 412 | 423)
     }
 
-    /// The fields that it names or quotes, the most particular first.
+    /// Returns the fields whose names or values it mentions, most specific first.
     pub fn named<'f>(&self, fields: &'f [Field]) -> Vec<&'f Field> {
         let certainty = |field: &Field| {
             let name = words(&field.slot.name);
@@ -126,43 +127,51 @@ impl Rejection {
         named.into_iter().map(|(_, field)| field).collect()
     }
 
-    /// The recipes to try next, the likeliest first.
-    pub fn steer(&self, recipe: &Recipe, fields: &[Field], has_body: bool) -> Vec<Recipe> {
+    /// Returns the recipes to try next, most promising first.
+    pub fn next_recipes(&self, recipe: &Recipe, fields: &[Field], has_body: bool) -> Vec<Recipe> {
         let (named, mut next) = (self.named(fields), Vec::new());
         if self.status == 409 || any_of(&self.words, "already duplicate taken unique") {
             next.push(Recipe { freshness: Freshness::Texts, ..recipe.clone() });
         }
         if self.status == 406 {
             let accept = fields.iter().filter(|field| field.slot.name.eq_ignore_ascii_case(b"accept"));
-            next.extend(accept.map(|field| recipe.steered(&field.slot, Steer::Omit)));
+            next.extend(accept.map(|field| recipe.with_override(&field.slot, Override::Omit)));
         }
         let (absent, present): (Vec<&Field>, Vec<&Field>) =
             named.iter().partition(|field| field.value.is_none());
-        let unsteered = absent.iter().filter(|field| !recipe.steers.contains_key(&field.slot));
-        next.push(unsteered.fold(recipe.clone(), |recipe, field| recipe.steered(&field.slot, Steer::Nth(0))));
+        let not_overridden = absent.iter().filter(|field| !recipe.overrides.contains_key(&field.slot));
+        next.push(
+            not_overridden
+                .fold(recipe.clone(), |recipe, field| recipe.with_override(&field.slot, Override::Nth(0))),
+        );
         if let Some(slot) =
             self.undescribed(fields, has_body).filter(|it| absent.is_empty() || it.owner.is_some())
         {
             next.push(Recipe { extras: [&recipe.extras[..], &[slot]].concat(), ..recipe.clone() });
         }
         for field in present.into_iter().take(MAX_NAMED) {
-            let nth = if let Some(Steer::Nth(nth)) = recipe.steers.get(&field.slot) { nth + 1 } else { 1 };
+            let nth =
+                if let Some(Override::Nth(nth)) = recipe.overrides.get(&field.slot) { nth + 1 } else { 1 };
             let suggested = self
                 .suggested(field)
                 .into_iter()
                 .filter(|value| !fields.iter().any(|it| *it.slot.name == *value.bytes()));
-            let steers = (suggested.map(Steer::Set))
-                .chain((!field.required).then_some(Steer::Omit))
-                .chain((nth..field.values).take(MAX_OTHER_VALUES).map(Steer::Nth));
-            next.extend(steers.map(|steer| recipe.steered(&field.slot, steer)));
+            let mut overrides: Vec<Override> = suggested.map(Override::Set).collect();
+            if !field.required {
+                overrides.push(Override::Omit);
+            }
+            overrides.extend((nth..field.values).take(MAX_OTHER_VALUES).map(Override::Nth));
+            next.extend(overrides.into_iter().map(|choice| recipe.with_override(&field.slot, choice)));
         }
         next.retain(|other| other != recipe);
         next
     }
 
-    /// Values that it asks for: `one of: red, green`, `at least 18`, `8 characters`. Or else an example as it was given.
+    /// Returns values suggested by phrases such as `one of: red, green`, `at minimal 18` or `8 characters`. Otherwise,
+    /// if the field's value was made unique, suggests the unmodified value.
     fn suggested(&self, field: &Field) -> Vec<Value> {
-        let (Some(sent), lower) = (&field.value, self.text.to_ascii_lowercase()) else { return Vec::new() };
+        let Some(sent) = &field.value else { return Vec::new() };
+        let lower = self.text.to_ascii_lowercase();
         let numbers = self.words.iter().filter_map(|word| word.parse::<i64>().ok());
         let mut numbers =
             numbers.filter(|it| *it != i64::from(self.status) && Value::Integer(*it) != *sent.bare());
@@ -177,8 +186,8 @@ impl Rejection {
                 .flat_map(|it| [it, it.saturating_add(1), it - 1])
                 .map(Value::Integer)
                 .collect(),
-            Kind::String if member.is_some() => {
-                member.map(|it| Value::text(defused(it, false))).into_iter().collect()
+            Kind::String if let Some(member) = member => {
+                vec![Value::text(with_reserved_hosts(member, false))]
             }
             Kind::String if !self.quoted(sent).is_empty() => self.quoted(sent),
             Kind::String if any_of(&self.words, "character characters chars digits length long") => {
@@ -191,11 +200,11 @@ impl Rejection {
             _ if self.status != 409 && sent.has_mark(&Mark::Fresh) => {
                 vec![sent.bare().clone()]
             }
-            _ => Vec::new(),
+            Kind::Null | Kind::Boolean | Kind::String | Kind::Array | Kind::Object => Vec::new(),
         }
     }
 
-    /// The words that it quotes, as in `only 'move' or 'copy' is supported`, other than the value that was sent.
+    /// Returns the quoted words, as in `only 'move' or 'copy' is supported`, except the value that was sent.
     fn quoted(&self, sent: &Value) -> Vec<Value> {
         let in_quotes = self.text.split(['\'', '"', '`']).skip(1).step_by(2);
         let is_word = |text: &&str| {
@@ -204,7 +213,7 @@ impl Rejection {
         in_quotes.filter(is_word).take(MAX_OTHER_VALUES).map(Value::text).collect()
     }
 
-    /// A field that it says is missing, and that the description does not have.
+    /// Finds a field that the rejection reports as missing and that the description lacks.
     fn undescribed(&self, fields: &[Field], has_body: bool) -> Option<Slot> {
         let tokens: Vec<&str> = tokens(&self.text).collect();
         let says = |word: &str| tokens.iter().position(|token| token.eq_ignore_ascii_case(word));
@@ -227,19 +236,19 @@ impl Rejection {
             (Some(at), _) => after(at),
             (None, at) => before(at?).or(after(at?)),
         }?;
-        let place = match () {
-            () if says("header").is_some() || name.starts_with(['X', 'x']) && name.contains('-') => {
-                Place::Header
-            }
-            () if says("query").is_some() || !has_body => Place::Query,
-            () => Place::Body,
+        let place = if says("header").is_some() || (name.starts_with(['X', 'x']) && name.contains('-')) {
+            Place::Header
+        } else if says("query").is_some() || !has_body {
+            Place::Query
+        } else {
+            Place::Body
         };
-        let owner = owner.filter(|_| place == Place::Body);
+        let owner = if place == Place::Body { owner } else { None };
         known(name).is_none().then(|| Slot { place, owner, name: (*name).into() })
     }
 }
 
-/// The short words of a text, as they are spelled. A long one may be a token of the service's.
+/// Splits a text into words, preserving case. Long words are dropped because they may be secrets.
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')
         .filter(|it| (1..=32).contains(&it.len()))

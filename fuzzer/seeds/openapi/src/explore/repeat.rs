@@ -1,6 +1,7 @@
-//! Finds out whether an accepted write can be sent again, and what must be new for that.
+//! Finds out whether an accepted write can be repeated, and which of its values must be unique.
 
 use spanfuzz_api::{Effect, request};
+use spanfuzz_ir::StatusClass;
 
 use super::build::{Builder, Draft};
 use super::confirm::URGENT;
@@ -12,7 +13,7 @@ use super::{Attempt, Explorer, Outcome, Reply, Service};
 use crate::description::Place;
 use crate::sample::{Field, Slot};
 
-/// This many fields are tried as the one that must be unique, or that renames the object.
+/// The maximum number of fields tried as the one that must be unique, or that renames the object.
 const MAX_UNIQUE_FIELDS: usize = 5;
 
 impl<S: Service> Explorer<'_, S> {
@@ -24,11 +25,13 @@ impl<S: Service> Explorer<'_, S> {
     ) -> Option<Attempt<S::Record>> {
         let draft = Builder::new(&self.graph, &self.supply.borrow(), self.model.borrow().corrections())
             .twice(endpoint, plan, renamed_by);
-        self.send(draft?, URGENT).await
+        let attempt = self.send(draft?, URGENT).await?;
+        self.log_attempt(endpoint, plan, &attempt);
+        Some(attempt)
     }
 
-    /// Sends a write twice. If the second one is rejected, looks for the field that must be new each time, or for the
-    /// one that has renamed the object. The model is told whether the operation can be repeated.
+    /// Sends a write twice. If the second is rejected, looks for the field that must be unique or that renamed the
+    /// object. Records in the model whether the operation is repeatable.
     pub(super) async fn make_repeatable(
         &self,
         endpoint: EndpointId,
@@ -43,10 +46,8 @@ impl<S: Service> Explorer<'_, S> {
         let Some(twice) = self.attempt_twice(endpoint, &success.plan, None).await else { return success };
         success.repeated = both_replies(&twice);
 
-        if success.repeated.is_none()
-            && matches!(twice.status(), 300..=399 | 404 | 410)
-            && own.resource().is_some()
-        {
+        let has_moved = StatusClass::Redirect.contains(twice.status()) || matches!(twice.status(), 404 | 410);
+        if success.repeated.is_none() && has_moved && own.resource().is_some() {
             success.moves_object = own.operation.effect != Effect::Remove && !own.operation.creates;
             self.find_renaming_field(endpoint, &success.plan, &twice.draft).await;
         } else if success.repeated.is_none()
@@ -75,13 +76,15 @@ impl<S: Service> Explorer<'_, S> {
         success
     }
 
-    /// The same test for a request that has more fields than the first accepted one, since one of them may rename.
+    /// Repeats the test for a request with more fields than the first accepted one, since a new field may rename the
+    /// object.
     pub(super) async fn test_repeat(&self, endpoint: EndpointId, plan: Plan, attempt: Attempt<S::Record>) {
-        let mut success = match self.graph.endpoints[endpoint].may_create() {
-            true => Success::untested(plan, attempt),
-            false => self.make_repeatable(endpoint, plan, attempt).await,
+        let mut success = if self.graph.endpoints[endpoint].may_create() {
+            Success::untested(plan, attempt)
+        } else {
+            self.make_repeatable(endpoint, plan, attempt).await
         };
-        self.keep_further(&mut success.attempt);
+        self.keep_extra_seed(&mut success.attempt);
     }
 
     async fn find_renaming_field(&self, endpoint: EndpointId, plan: &Plan, draft: &Draft) {
@@ -90,32 +93,31 @@ impl<S: Service> Explorer<'_, S> {
                 && field.value.as_ref().is_some_and(|it| it.has_mark(&spanfuzz_ir::Mark::Fresh))
         };
         for field in draft.fields.iter().filter(is_new_text).take(MAX_UNIQUE_FIELDS) {
-            if self
-                .attempt_twice(endpoint, plan, Some(&field.slot))
-                .await
-                .as_ref()
-                .and_then(both_replies)
-                .is_some()
-            {
+            let twice = self.attempt_twice(endpoint, plan, Some(&field.slot)).await;
+            if twice.as_ref().and_then(both_replies).is_some() {
                 let id = self.graph.endpoints[endpoint].id;
-                return self
-                    .model
+                self.model
                     .borrow_mut()
                     .update_facts(id, |facts| facts.renaming_field = Some(field.slot.name.clone()));
+                return;
             }
         }
     }
 }
 
-/// The replies to the two last steps, if both have the same kind of success. A renamed object may redirect.
+/// Returns the replies to the last two steps if both succeeded in the same way. If only one is a redirect, the object
+/// was probably renamed.
 fn both_replies<R>(twice: &Attempt<R>) -> Option<(Reply, Reply)> {
     let [.., first, second] = &twice.replies[..] else { return None };
-    let is_redirect = |reply: &Reply| reply.response.as_ref().map(|response| response.status >= 300);
+    let is_redirect = |reply: &Reply| {
+        reply.response.as_ref().map(|response| StatusClass::Redirect.contains(response.status))
+    };
     (twice.is_accepted() && is_redirect(first) == is_redirect(second))
         .then(|| (first.clone(), second.clone()))
 }
 
-/// The plan with each text made anew in turn, those that the rejection names first, and then with all of them.
+/// Returns plans that each make one field unique, starting with those that the rejection names, and a last plan that
+/// makes all strings unique.
 fn with_one_unique_field<R>(plan: &Plan, twice: &Attempt<R>) -> Vec<Plan> {
     let is_constant = |field: &&Field| {
         let is_plain = field
@@ -131,10 +133,10 @@ fn with_one_unique_field<R>(plan: &Plan, twice: &Attempt<R>) -> Vec<Plan> {
     });
 
     let mut plans: Vec<Plan> =
-        fields.iter().take(MAX_UNIQUE_FIELDS).map(|it| plan.with_tie(&it.slot, Source::New)).collect();
+        fields.iter().take(MAX_UNIQUE_FIELDS).map(|it| plan.with_binding(&it.slot, Source::New)).collect();
     if fields.len() > 1 {
         let texts = fields.iter().filter(|field| !field.is_number());
-        plans.push(texts.fold(plan.clone(), |plan, field| plan.with_tie(&field.slot, Source::New)));
+        plans.push(texts.fold(plan.clone(), |plan, field| plan.with_binding(&field.slot, Source::New)));
     }
     plans
 }

@@ -1,4 +1,4 @@
-//! Decides what exploration does next. Creates go first, since every other operation may need what they make.
+//! Decides what exploration does next. Creates go first, because other operations may need their objects.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,37 +9,38 @@ use spanfuzz_api::ResourceId;
 use super::graph::{EndpointId, Graph};
 use super::{Explorer, RunOptions, Service};
 
-/// How many operations are explored at once.
-const AT_ONCE: usize = 6;
+/// The number of operations that are explored concurrently.
+const CONCURRENCY: usize = 6;
 /// The search for a resource's key waits until each create that may supply it has had this many tries.
-const PATIENCE: usize = 20;
-/// This many operations of a resource look for its key. The others follow once those have had this many tries.
-const SCOUTS: usize = 2;
-const SCOUT_TRIES: usize = 16;
+const CREATE_TRIES: usize = 20;
+/// The number of a resource's operations that probe for its key. The others wait until those have had `KEY_PROBE_TRIES`
+/// tries.
+const KEY_PROBES: usize = 2;
+const KEY_PROBE_TRIES: usize = 16;
 
-/// A job with a lower cost goes first. That of a search rises with its tries.
+/// Jobs with a lower cost run first. The cost of a search rises with its number of tries.
 const COST_OF_FIRST_SEND: usize = 1;
-/// Until a create has been adopted, what it creates cannot be cleaned up.
-const COST_OF_ADOPTING: usize = 0;
+/// This is urgent because the objects of a create cannot be cleaned up until its key is bound.
+const COST_OF_BINDING_CREATOR: usize = 0;
 const COST_OF_RELISTING: usize = 10;
-const COST_OF_DEEPENING: usize = 26;
-/// A job that costs more than this is unlikely to teach anything, and leaves most of the time to mutation.
+const COST_OF_VARIATIONS: usize = 26;
+/// A job that costs more than this is unlikely to reveal anything, so it gets a lower priority than mutation.
 const URGENT_COST: usize = 48;
 
 /// The pause before the failing operations are tried again doubles between these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
-/// Compares how long runs take, so that an operation whose tries are slow gets fewer of them.
+/// Tracks how long runs take, so that slow operations get fewer tries.
 #[derive(Default)]
 pub struct Costs {
-    /// A running mean of the logarithms of their seconds.
+    /// A running mean of the logarithm of the duration in seconds.
     typical: f64,
     count: f64,
 }
 
 impl Costs {
-    /// A run counts as one until it takes several times as long as a typical one.
+    /// Records a run and returns its cost, which is 1 unless the run took several times as long as a typical one.
     pub fn relative(&mut self, took: Duration) -> usize {
         const MEMORY: f64 = 256.0;
         const TOLERATED: f64 = 3.0;
@@ -55,9 +56,9 @@ impl Costs {
 enum Job {
     SendOnce(EndpointId),
     Search(EndpointId),
-    Deepen(EndpointId),
+    TryVariations(EndpointId),
     Relist(EndpointId),
-    Adopt(ResourceId),
+    BindCreator(ResourceId),
     Retry(EndpointId),
 }
 
@@ -65,7 +66,7 @@ impl Job {
     /// Orders jobs of equal cost: the quick ones first, and outer resources before inner ones.
     fn rank(self, graph: &Graph) -> (bool, usize) {
         let depth = self.endpoint().map_or(0, |endpoint| graph.endpoints[endpoint].resources.len());
-        let is_quick = matches!(self, Self::SendOnce(_) | Self::Adopt(_))
+        let is_quick = matches!(self, Self::SendOnce(_) | Self::BindCreator(_))
             || self.endpoint().is_some_and(|it| graph.endpoints[it].is_read());
         (!is_quick, depth)
     }
@@ -74,10 +75,10 @@ impl Job {
         match self {
             Self::SendOnce(endpoint)
             | Self::Search(endpoint)
-            | Self::Deepen(endpoint)
+            | Self::TryVariations(endpoint)
             | Self::Relist(endpoint)
             | Self::Retry(endpoint) => Some(endpoint),
-            Self::Adopt(_) => None,
+            Self::BindCreator(_) => None,
         }
     }
 }
@@ -87,14 +88,15 @@ impl<S: Service> Explorer<'_, S> {
         let mut running = FuturesUnordered::new();
         let mut queue: VecDeque<(usize, Job)> = VecDeque::new();
         let mut pause = SHORTEST_PAUSE;
-        // Making the queue takes time in proportion to the API, so it is made anew only every so many jobs.
+        // Building the queue takes time proportional to the size of the API, so a large API rebuilds it less often.
         let (mut finished, renewal) = (0, 1 + self.graph.endpoints.len() / 64);
         while !self.has_ended.get() {
             let is_retrying = matches!(queue.front(), Some((_, Job::Retry(_))));
             if queue.is_empty() || (finished >= renewal && !is_retrying) {
-                (queue, finished) = (self.ready_jobs(), 0);
+                queue = self.ready_jobs();
+                finished = 0;
             }
-            while running.len() < AT_ONCE
+            while running.len() < CONCURRENCY
                 && let Some((cost, job)) = queue.pop_front()
             {
                 if let Some(endpoint) = job.endpoint() {
@@ -121,9 +123,9 @@ impl<S: Service> Explorer<'_, S> {
         match job {
             Job::SendOnce(endpoint) => self.send_once(endpoint).await,
             Job::Search(endpoint) => self.search(endpoint, options).await,
-            Job::Deepen(endpoint) => self.deepen(endpoint, options).await,
+            Job::TryVariations(endpoint) => self.try_variations(endpoint, options).await,
             Job::Relist(endpoint) => self.relist(endpoint, options).await,
-            Job::Adopt(resource) => self.adopt(resource).await,
+            Job::BindCreator(resource) => self.bind_creator(resource).await,
             Job::Retry(endpoint) => self.retry(endpoint).await,
         }
         if let Some(endpoint) = job.endpoint() {
@@ -145,9 +147,11 @@ impl<S: Service> Explorer<'_, S> {
 
         let mut jobs: Vec<(usize, Job)> = idle().filter_map(|endpoint| self.job_for(endpoint)).collect();
         if S::IS_LIVE {
-            let adoptable =
-                (0..self.graph.resources.len()).filter(|resource| self.next_to_adopt(*resource).is_some());
-            jobs.extend(adoptable.map(|resource| (COST_OF_ADOPTING, Job::Adopt(resource))));
+            let with_new_creator = (0..self.graph.resources.len())
+                .filter(|resource| self.next_untried_creator(*resource).is_some());
+            jobs.extend(
+                with_new_creator.map(|resource| (COST_OF_BINDING_CREATOR, Job::BindCreator(resource))),
+            );
         }
         jobs.sort_by_key(|(cost, job)| (*cost, job.rank(&self.graph)));
         jobs.into()
@@ -159,7 +163,7 @@ impl<S: Service> Explorer<'_, S> {
             return Some((COST_OF_RELISTING, Job::Relist(id)));
         }
         if search.success.is_some() {
-            return (!search.is_deepened).then_some((COST_OF_DEEPENING, Job::Deepen(id)));
+            return (!search.has_tried_variations).then_some((COST_OF_VARIATIONS, Job::TryVariations(id)));
         }
         if self.recorded.contains_key(&id) && search.tries == 0 {
             return Some((0, Job::Search(id)));
@@ -169,7 +173,7 @@ impl<S: Service> Explorer<'_, S> {
         };
         let spent = search.tries + search.extra_cost;
         let cost = if endpoint.may_create() { spent * weight / 3 } else { (1 + spent) * weight };
-        // A first try mostly succeeds, and that of a read is the cheapest of all.
+        // A first try usually succeeds, and a read is the cheapest request.
         let is_first_read = search.tries == 0 && endpoint.is_read() && weight == 1;
         let cost = if is_first_read {
             0
@@ -181,38 +185,32 @@ impl<S: Service> Explorer<'_, S> {
         (!search.is_exhausted(self.supply.borrow().version)).then_some((cost, Job::Search(id)))
     }
 
-    /// How much each try of an operation counts against it, or `None` if it must wait for an object.
+    /// Returns the cost of each try of an operation, or `None` if the operation must wait for an object.
     fn search_weight(&self, id: EndpointId) -> Option<usize> {
         let (endpoint, supply) = (&self.graph.endpoints[id], self.supply.borrow());
         let Some((&resource, parents)) = endpoint.resources.split_last() else { return Some(1) };
-        if parents.iter().any(|parent| supply.usual_key(*parent).is_none()) {
+        if parents.iter().any(|parent| supply.default_key(*parent).is_none()) {
             return None;
         }
-        if supply.usual_key(resource).is_some() {
+        if supply.default_key(resource).is_some() {
             return Some(1);
         }
 
         let node = &self.graph.resources[resource];
-        let has_object = node
-            .suppliers
-            .iter()
-            .any(|it| self.graph.endpoints[*it].may_create() && !supply.calls_of[*it].is_empty());
+        let is_working_create =
+            |id: &&EndpointId| self.graph.endpoints[**id].may_create() && !supply.calls_of[**id].is_empty();
         let is_awaited = |supplier: &EndpointId| {
             let other = &self.graph.endpoints[*supplier];
             // Two operations that may both choose the key must not wait for each other.
             let goes_first = !other.may_choose_key() || !endpoint.may_choose_key();
-            goes_first && *supplier != id && self.is_under_way(*supplier, resource, PATIENCE)
+            goes_first && *supplier != id && self.is_in_progress(*supplier, resource, CREATE_TRIES)
         };
         // A create that needs no other object gives the cheapest key.
         let depth = |id: &EndpointId| self.graph.endpoints[*id].resources.len();
-        let least_depth = node
-            .suppliers
-            .iter()
-            .filter(|it| self.graph.endpoints[**it].may_create() && !supply.calls_of[**it].is_empty())
-            .map(depth)
-            .min();
+        let least_depth = node.suppliers.iter().filter(is_working_create).map(depth).min();
+        let has_object = least_depth.is_some();
         let is_cheaper = |it: &EndpointId| {
-            least_depth.is_none_or(|least| self.graph.endpoints[*it].may_create() && depth(it) < least)
+            least_depth.is_none_or(|minimal| self.graph.endpoints[*it].may_create() && depth(it) < minimal)
         };
         let is_being_enriched = |it: &EndpointId| {
             self.searches[*it].borrow().enriched.is_some() && supply.calls_of[*it].is_empty()
@@ -222,15 +220,16 @@ impl<S: Service> Explorer<'_, S> {
         {
             return None;
         }
-        let scouts = &node.endpoints[..node.endpoints.len().min(SCOUTS)];
-        if scouts.contains(&id) || endpoint.may_choose_key() {
+        let probes = &node.endpoints[..node.endpoints.len().min(KEY_PROBES)];
+        if probes.contains(&id) || endpoint.may_choose_key() {
             return Some(if has_object || endpoint.may_choose_key() { 1 } else { 2 });
         }
-        (!scouts.iter().any(|scout| self.is_under_way(*scout, resource, SCOUT_TRIES))).then_some(4)
+        (!probes.iter().any(|probe| self.is_in_progress(*probe, resource, KEY_PROBE_TRIES))).then_some(4)
     }
 
-    /// Whether an operation can be tried now, and may yet supply a key for the resource within so many tries.
-    fn is_under_way(&self, id: EndpointId, resource: ResourceId, tries: usize) -> bool {
+    /// Returns whether an operation can be tried now, and may still supply a key for the resource within `tries`
+    /// tries.
+    fn is_in_progress(&self, id: EndpointId, resource: ResourceId, tries: usize) -> bool {
         let (endpoint, search, supply) =
             (&self.graph.endpoints[id], self.searches[id].borrow(), self.supply.borrow());
         let is_own = |other: &ResourceId| {
@@ -238,12 +237,12 @@ impl<S: Service> Explorer<'_, S> {
                 && endpoint.resource() == Some(resource)
                 && endpoint.operation.ends_in_variable()
         };
-        let is_scout =
+        let is_probe =
             endpoint.resource() == Some(resource) && !self.graph.resources[resource].suppliers.contains(&id);
         let can_start = endpoint
             .resources
             .iter()
-            .all(|it| supply.usual_key(*it).is_some() || is_own(it) || (is_scout && *it == resource));
+            .all(|it| supply.default_key(*it).is_some() || is_own(it) || (is_probe && *it == resource));
         match search.success {
             Some(_) => supply.calls_of[id].is_empty(),
             None => can_start && search.tries < tries && !search.has_run_out(),

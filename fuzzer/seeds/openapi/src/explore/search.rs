@@ -1,13 +1,13 @@
-//! The search for a request that one operation accepts.
+//! Searches for a request that one operation accepts.
 //!
-//! A rejection that differs from all earlier ones is progress, or at least another way forward. Each such plan becomes
-//! a branch, and the branches take turns to try their changes.
+//! A rejection that differs from all earlier ones suggests progress. The plan that caused it becomes a branch of the
+//! search, and the branches take turns to try their changes.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use spanfuzz_api::Status;
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::StatusClass;
 
 use super::build::Draft;
 use super::graph::EndpointId;
@@ -19,35 +19,36 @@ use crate::sample::{Field, Fill, Recipe};
 
 /// An operation gets this many tries before the others have their turn.
 const TRIES_IN_A_TURN: usize = 4;
-/// After this many tries, its best one is given to the mutators, and the search goes on.
+/// After this many tries, the best attempt is given to the mutators while the search continues.
 const TRIES_BEFORE_SEED: usize = 16;
 const MAX_BRANCHES: usize = 12;
-/// A request that gets no response holds up others, so an operation is given up after this many.
+/// A request without a response delays others, so an operation is abandoned after this many.
 const MAX_TIMEOUTS: usize = 4;
 /// A branch looks for new sources after this many tries.
 const TRIES_BEFORE_REFRESH: usize = 12;
 
 #[derive(Default)]
 pub struct Search {
-    /// How much it has been tried. A turn that finds nothing to try counts too.
+    /// The number of tries so far. A turn that finds nothing to try also counts.
     pub tries: usize,
-    /// How many more tries its slow ones count as.
+    /// The additional cost of its slow tries.
     pub extra_cost: usize,
     pub is_busy: bool,
     pub was_sent: bool,
     /// The plan that succeeded first, with its draft.
     pub success: Option<(Plan, Draft)>,
-    pub is_deepened: bool,
-    /// For a list that was empty: how many creates were known when it was last read, and how often it was read again.
+    pub has_tried_variations: bool,
+    /// For a list that was empty, these are the number of known creates when it was last read, and the number of
+    /// rereads.
     pub listed_at: usize,
     pub relistings: usize,
-    /// The plan with the optional fields that it accepts, once those have been looked for.
+    /// The plan with all accepted optional fields, once the search for them has started.
     pub enriched: Option<Plan>,
     branches: Vec<Branch>,
     /// The hashes of the plans and of the sequences that have been tried.
     tried: HashSet<u64>,
     hasher: RandomState,
-    /// The sum of the epochs of its resources when its branches were made.
+    /// The sum of its resources' epochs when the branches were created.
     epoch: u32,
     /// The version of the supply for which nothing was left to try.
     exhausted_at: Option<u64>,
@@ -65,45 +66,49 @@ struct Branch {
     rejection: Option<Rejection>,
     signature: u64,
     tries: usize,
-    /// Whether a change has put right what its rejection complains of, so that the search has moved on.
-    is_mended: bool,
+    /// Whether a change has fixed the problem that its rejection reported.
+    is_resolved: bool,
     pending: VecDeque<Plan>,
-    /// The version of the supply, and its own tries, when `pending` was made.
-    refreshed: Option<(u64, usize)>,
+    /// The version of the supply when `pending` was generated.
+    pending_version: Option<u64>,
+    /// The value of `tries` at that time.
+    pending_since: usize,
 }
 
 impl Branch {
-    /// A request that got past "not found" is nearer to success, and so is tried more.
+    /// Returns the cost of a try. A request that got past "not found" is closer to success, so it is tried more
+    /// often.
     fn weight(&self) -> usize {
         match self.rejection.as_ref().map(Rejection::status) {
-            _ if self.is_mended => 16,
+            _ if self.is_resolved => 16,
             Some(400 | 409 | 422) => 2,
             Some(_) => 3,
             None => 4,
         }
     }
 
-    /// Whether a plan only adds a field that the branch's rejection has asked for.
-    fn is_mended_by(&self, plan: &Plan) -> bool {
+    /// Returns whether the plan only adds a field that this branch's rejection asked for.
+    fn is_resolved_by(&self, plan: &Plan) -> bool {
         let named = self.rejection.as_ref().map(|it| it.named(&self.draft.fields)).unwrap_or_default();
-        let is_added = |field: &&Field| field.value.is_none() && plan.recipe.steers.contains_key(&field.slot);
+        let is_added =
+            |field: &&Field| field.value.is_none() && plan.recipe.overrides.contains_key(&field.slot);
         let adds = named.iter().any(is_added) || plan.recipe.extras.len() > self.plan.recipe.extras.len();
-        adds && plan.ties == self.plan.ties && plan.keys == self.plan.keys
+        adds && plan.bindings == self.plan.bindings && plan.keys == self.plan.keys
     }
 }
 
 impl Search {
-    /// Whether every change has been tried for the supply as it is.
+    /// Returns whether every change has been tried for this version of the supply.
     pub fn is_exhausted(&self, version: u64) -> bool {
         self.exhausted_at == Some(version) || self.timeouts >= MAX_TIMEOUTS
     }
 
-    /// Whether it has ever run out of changes.
+    /// Returns whether it has ever run out of changes.
     pub fn has_run_out(&self) -> bool {
         self.exhausted_at.is_some() || self.timeouts >= MAX_TIMEOUTS
     }
 
-    /// Whether the service has rejected it in a way that another day or another state may change.
+    /// Returns whether a rejection might go away with time or in another state of the service.
     pub fn is_worth_retrying(&self) -> bool {
         let is_open = |branch: &Branch| branch.rejection.as_ref().is_some_and(|it| !it.is_final());
         self.success.is_none() && self.timeouts < MAX_TIMEOUTS && self.branches.iter().any(is_open)
@@ -117,11 +122,16 @@ impl Search {
         self.branches.iter().rev().min_by_key(|branch| branch.weight())
     }
 
-    /// What the plans meant changes when a resource gets another usual key. Returns whether that has happened.
+    /// Restarts the search if the default key of one of its resources has changed, since that changes the meaning of
+    /// its plans. Returns whether it restarted.
     pub fn restart_at(&mut self, epoch: u32) -> bool {
         let restarts = std::mem::replace(&mut self.epoch, epoch) != epoch && self.success.is_none();
         if restarts {
-            (self.branches, self.tried, self.tries, self.extra_cost, self.exhausted_at) = Default::default();
+            self.branches.clear();
+            self.tried.clear();
+            self.tries = 0;
+            self.extra_cost = 0;
+            self.exhausted_at = None;
         }
         restarts
     }
@@ -129,17 +139,15 @@ impl Search {
     fn next(&mut self, sources: &Sources) -> Option<Plan> {
         let version = sources.supply.version;
         loop {
-            let has_work =
-                |it: &&mut Branch| !it.pending.is_empty() || it.refreshed.is_none_or(|at| at.0 != version);
+            let has_work = |it: &&mut Branch| !it.pending.is_empty() || it.pending_version != Some(version);
             let branch =
                 self.branches.iter_mut().rev().filter(has_work).min_by_key(|it| it.tries * it.weight())?;
             self.current = Some(branch.signature);
-            let is_stale = branch.refreshed.is_none_or(|(at_version, at_tries)| {
-                at_version != version
-                    && (branch.pending.is_empty() || branch.tries >= at_tries + TRIES_BEFORE_REFRESH)
-            });
-            if is_stale {
-                branch.refreshed = Some((version, branch.tries));
+            let is_due =
+                branch.pending.is_empty() || branch.tries >= branch.pending_since + TRIES_BEFORE_REFRESH;
+            if branch.pending_version != Some(version) && is_due {
+                branch.pending_version = Some(version);
+                branch.pending_since = branch.tries;
                 if !branch.rejection.as_ref().is_some_and(Rejection::is_final) {
                     branch.pending =
                         changes::after(sources, &branch.plan, &branch.draft, branch.rejection.as_ref())
@@ -155,7 +163,8 @@ impl Search {
         }
     }
 
-    /// `is_guess` is set if the plan has another key for a resource whose usual key is known.
+    /// Records a failed attempt. `is_guess` is set if the plan tries an unknown key for a resource that already has a
+    /// default key.
     fn note_failure<R>(&mut self, plan: Plan, attempt: &Attempt<R>, is_guess: bool) {
         self.extra_cost += attempt.cost - 1;
         self.timeouts += usize::from(attempt.outcome == Outcome::NoResponse);
@@ -166,13 +175,14 @@ impl Search {
         let mut signature = self.hasher.hash_one(rejection.as_ref().map(Rejection::signature));
         if let Some(parent) = self.branches.iter_mut().find(|branch| Some(branch.signature) == self.current) {
             let status = rejection.as_ref().map(Rejection::status);
-            // A guessed key that names nothing is no progress, however the service words that.
+            // A 404 for a guessed key is not progress, even if its wording is new.
             if status == Some(404) && plan.keys != parent.plan.keys && is_guess {
                 return;
             }
-            if parent.signature != signature && status.is_some() && parent.is_mended_by(&plan) {
-                parent.is_mended = true;
-                // With only what the service has asked for, even a known rejection is a better place to go on from.
+            if parent.signature != signature && status.is_some() && parent.is_resolved_by(&plan) {
+                parent.is_resolved = true;
+                // A request with only the fields that the service asked for is a better starting point, even if its
+                // rejection is already known.
                 signature = self.hasher.hash_one((signature, plan.recipe.fill));
             }
         }
@@ -184,17 +194,17 @@ impl Search {
             let Some(spent) = self.branches.iter().position(|branch| branch.tries > 0) else { return };
             self.branches.remove(spent);
         }
-        let (draft, outcome) = (attempt.draft.clone(), attempt.outcome);
         self.branches.push(Branch {
             plan,
-            draft,
-            outcome,
+            draft: attempt.draft.clone(),
+            outcome: attempt.outcome,
             rejection,
             signature,
             tries: 0,
-            is_mended: false,
+            is_resolved: false,
             pending: VecDeque::new(),
-            refreshed: None,
+            pending_version: None,
+            pending_since: 0,
         });
     }
 }
@@ -209,15 +219,15 @@ impl<S: Service> Explorer<'_, S> {
         })
     }
 
-    /// Sends an operation whose objects are not known yet, with keys that name nothing.
+    /// Sends an operation once with made-up keys, before any of its objects are known.
     pub(super) async fn send_once(&self, endpoint: EndpointId) {
         self.searches[endpoint].borrow_mut().was_sent = true;
-        let plan = Plan::default().with_fill(Fill::Least);
+        let plan = Plan::default().with_fill(Fill::Minimal);
         self.attempt(endpoint, &plan, RunOptions { is_urgent: true, ..RunOptions::default() }).await;
         self.record_status(endpoint);
     }
 
-    /// One turn of the search.
+    /// Runs one turn of the search.
     pub(super) async fn search(&self, endpoint: EndpointId, options: RunOptions) {
         let search = &self.searches[endpoint];
         if search.borrow().tries == 0 && self.replay_traffic(endpoint, options).await {
@@ -227,11 +237,14 @@ impl<S: Service> Explorer<'_, S> {
             search.borrow_mut().tries += 1;
             let Some((plan, draft)) = self.next_draft(endpoint) else {
                 search.borrow_mut().exhausted_at = Some(self.supply.borrow().version);
+                self.log_blocked(endpoint, "ran out of changes to try");
                 break;
             };
-            if self.try_draft(endpoint, plan, draft, options).await
-                || search.borrow().timeouts >= MAX_TIMEOUTS
-            {
+            if self.try_draft(endpoint, plan, draft, options).await {
+                break;
+            }
+            if search.borrow().timeouts >= MAX_TIMEOUTS {
+                self.log_blocked(endpoint, "gave up after too many requests without a response");
                 break;
             }
         }
@@ -241,7 +254,7 @@ impl<S: Service> Explorer<'_, S> {
         self.record_status(endpoint);
     }
 
-    /// Tries a random change of a random change. The state of the service may have changed too.
+    /// Retries a failing operation with two random changes. The state of the service may also have changed.
     pub(super) async fn retry(&self, endpoint: EndpointId) {
         let random_change = |plan: &Plan, draft: &Draft, rejection: Option<&Rejection>| {
             let mut plans =
@@ -268,20 +281,21 @@ impl<S: Service> Explorer<'_, S> {
     async fn try_draft(&self, endpoint: EndpointId, plan: Plan, draft: Draft, options: RunOptions) -> bool {
         let search = &self.searches[endpoint];
         let Some(mut attempt) = self.send(draft, options).await else { return false };
+        self.log_attempt(endpoint, &plan, &attempt);
         search.borrow_mut().was_sent = true;
         if attempt.is_accepted() && self.confirm_key(endpoint, &plan, &attempt).await {
             self.follow_success(endpoint, &plan, attempt).await;
             return true;
         }
-        // A request that makes the service fail is worth a seed, whatever else succeeds.
+        // A request that makes the service fail is kept as a seed, even if another request succeeds later.
         let has_failed = attempt.outcome == Outcome::NoResponse
-            || (attempt.outcome == Outcome::Rejected && attempt.status() >= 500);
+            || (attempt.outcome == Outcome::Rejected && StatusClass::ServerError.contains(attempt.status()));
         if has_failed && !std::mem::replace(&mut search.borrow_mut().has_failing_seed, true) {
             self.keep(&mut attempt);
         }
         let is_guess = self.graph.endpoints[endpoint].resource().is_some_and(|resource| {
             let supply = self.supply.borrow();
-            supply.usual_key(resource).is_some()
+            supply.default_key(resource).is_some()
                 && plan.keys.get(&resource).is_some_and(|key| supply.known_key(resource, key).is_none())
         });
         search.borrow_mut().note_failure(plan, &attempt, is_guess);
@@ -295,58 +309,70 @@ impl<S: Service> Explorer<'_, S> {
         loop {
             let plan =
                 first.next().or_else(|| self.with_sources(endpoint, |sources| search.next(sources)))?;
-            // Two plans may differ only in what this operation does not have.
+            // Different plans can build the same sequence, if they differ only in slots that this operation lacks.
             if let Some(draft) = self.draft(endpoint, &plan).filter(|draft| search.is_new(&draft.sequence)) {
                 return Some((plan, draft));
             }
         }
     }
 
-    /// The plans to start with: with the usual key or else with each candidate.
+    /// Returns the initial plans: one with the default key, or else one for each candidate key.
     fn first_plans(&self, endpoint: EndpointId) -> Vec<Plan> {
         let Some(all) = self.draft(endpoint, &Plan::default().with_recipe(Recipe::filled(Fill::All))) else {
             return Vec::new();
         };
         self.with_sources(endpoint, |sources| {
             let own = &self.graph.endpoints[endpoint];
-            // A guessed filter would leave a list empty, and other operations may need what it shows.
-            let start = Plan::default().with_fill(if own.is_read() { Fill::Least } else { Fill::Full });
+            // A guessed filter would make a list empty, and other operations may need its items.
+            let start = Plan::default().with_fill(if own.is_read() { Fill::Minimal } else { Fill::Full });
             let mut plans = vec![start.clone()];
             if let Some(resource) = own.resource() {
                 let creates_here = own.may_choose_key() && own.operation.method == "POST";
-                if creates_here || sources.supply.usual_key(resource).is_none() {
+                if creates_here || sources.supply.default_key(resource).is_none() {
                     let keys = sources.for_key(resource, &all.fields).into_iter().take(TRIES_IN_A_TURN);
                     plans = keys.map(|key| start.with_key(resource, key)).collect();
                 }
             }
-            plans.iter().map(|plan| sources.with_likely_ties(plan, &all.fields)).collect()
+            plans.iter().map(|plan| sources.with_likely_bindings(plan, &all.fields)).collect()
         })
     }
 
-    /// Gives an operation that has not succeeded one seed, which mutation may mend.
+    /// Keeps the best attempt of a failing operation as a seed, because mutation may make it succeed.
     pub(super) fn keep_best_try(&self, endpoint: EndpointId) {
         let search = &mut *self.searches[endpoint].borrow_mut();
         if search.success.is_some() || search.has_seed {
             return;
         }
         let untried = || self.draft(endpoint, &Plan::default()).map(|draft| draft.sequence);
-        let best: Option<Sequence> =
-            search.best().map(|branch| branch.draft.sequence.clone()).or_else(untried);
+        let best = search.best().map(|branch| branch.draft.sequence.clone()).or_else(untried);
         search.has_seed = true;
         let is_kept =
             search.has_failing_seed && search.best().is_some_and(|it| it.outcome == Outcome::NoResponse);
-        if let Some(best) = best.filter(|_| !is_kept) {
+        if !is_kept && let Some(best) = best {
             self.service.keep(best, None);
         }
     }
 
-    /// Tells the model what blocks an operation.
+    /// Records the operation's status in the model.
     pub(super) fn record_status(&self, endpoint: EndpointId) {
-        let (search, supply, own) =
-            (self.searches[endpoint].borrow(), self.supply.borrow(), &self.graph.endpoints[endpoint]);
-        let unbound = own.resources.iter().find(|resource| supply.usual_key(**resource).is_none());
+        if S::IS_LIVE {
+            let status = self.status(endpoint);
+            self.model
+                .borrow_mut()
+                .update_facts(self.graph.endpoints[endpoint].id, |facts| facts.status = status);
+        }
+    }
+
+    /// Returns whether the operation has succeeded, or else what blocks it.
+    pub(super) fn status(&self, endpoint: EndpointId) -> Status {
+        let search = self.searches[endpoint].borrow();
+        let supply = self.supply.borrow();
+        let unbound = self.graph.endpoints[endpoint]
+            .resources
+            .iter()
+            .find(|resource| supply.default_key(**resource).is_none());
         let best = search.best();
-        let status = match (best.and_then(|branch| branch.rejection.as_ref()), unbound) {
+        match (best.and_then(|branch| branch.rejection.as_ref()), unbound) {
             _ if search.success.is_some() => Status::Succeeded,
             (Some(rejection), None) => {
                 Status::Rejected { status: rejection.status(), message: rejection.message() }
@@ -362,9 +388,6 @@ impl<S: Service> Explorer<'_, S> {
             }
             (None, None) if best.is_some() => Status::Withheld,
             (None, None) => Status::NotSent,
-        };
-        if S::IS_LIVE {
-            self.model.borrow_mut().update_facts(own.id, |facts| facts.status = status);
         }
     }
 }

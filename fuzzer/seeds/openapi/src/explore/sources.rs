@@ -1,4 +1,4 @@
-//! Where the value of a slot, or the key of a resource, may come from, the likeliest first.
+//! Ranks the possible sources for the value of a slot or the key of a resource.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,19 +9,19 @@ use spanfuzz_ir::Text;
 use spanfuzz_ir::name::squashed;
 
 use super::graph::{Endpoint, EndpointId, Graph};
-use super::plan::{Key, Offer, Plan, Source};
+use super::plan::{Key, OutputId, Plan, Source};
 use super::supply::{CallId, Novelty, SlotId, Supply};
 use crate::description::Place;
 use crate::sample::{Field, Slot};
 
-/// This many sources are tried for a field, and this many keys for a resource.
+/// The maximum number of sources tried for a field, and of keys tried for a resource.
 const MAX_SOURCES: usize = 16;
 const MAX_KEYS: usize = 40;
-const MAX_BLIND_GUESSES: usize = 3;
-/// For a key of several slots, this many calls are considered, with this many values of each for a slot.
+const MAX_UNRELATED_NUMBERS: usize = 3;
+/// For a composite key, the maximum number of calls considered, and of values from each call for one slot.
 const MAX_CALLS: usize = 8;
 const MAX_PER_SLOT: usize = 3;
-/// What it adds to a score if a link, the user or an earlier experiment has named the offer for this slot.
+/// The score bonus for an output that a link, the user or an earlier experiment has bound to this slot.
 const NAMED: i32 = 200;
 
 /// Ranks sources for the slots of one operation.
@@ -34,23 +34,24 @@ pub struct Sources<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Ranked {
-    pub offer: Offer,
+    pub output_id: OutputId,
     pub score: i32,
     /// Whether the names alone make it likely.
     pub is_likely: bool,
-    /// Whether it is a number that nothing links to the slot. Any create has one, and each costs a request to try.
-    is_blind_guess: bool,
+    /// Whether it is a number unrelated to the slot. Every create returns such numbers, and each costs a request to
+    /// try.
+    is_unrelated_number: bool,
 }
 
-/// A slot that is being filled.
+/// A slot that needs a value.
 struct Need {
     wanted: Wanted,
-    named: Vec<Offer>,
-    /// Set if the user has bound the slot, so that no other offer may be used.
-    is_stated: bool,
-    /// The resource whose key it is in.
+    named: Vec<OutputId>,
+    /// Whether the user has bound the slot, in which case no other output may be used.
+    is_user_bound: bool,
+    /// The resource whose key contains the slot.
     resource: Option<ResourceId>,
-    /// The calls that the sequence has anyway.
+    /// The calls that are already in the sequence.
     present: Vec<CallId>,
 }
 
@@ -59,38 +60,38 @@ impl<'a> Sources<'a> {
         &self.graph.endpoints[self.endpoint]
     }
 
-    /// Whether a slot is a variable of a resource's key.
+    /// Returns whether a slot is a variable of a resource's key.
     pub fn is_in_key(&self, slot: &Slot) -> bool {
         let mut keys = self.own().resources.iter().flat_map(|it| &self.graph.resources[*it].resource.key);
         slot.place == Place::Path && keys.any(|key| self.own().key_slot(key) == *slot)
     }
 
-    /// The key that a plan gives a resource.
+    /// Returns the key that a plan uses for a resource.
     pub fn key_of<'p>(&'p self, plan: &'p Plan, resource: ResourceId) -> Option<&'p Key> {
-        plan.keys.get(&resource).or(self.supply.usual_key(resource).map(|usual| &usual.key))
+        plan.keys.get(&resource).or(self.supply.default_key(resource).map(|default| &default.key))
     }
 
-    /// The offers that fill the path of a plan.
-    pub fn in_path(&self, plan: &Plan) -> Vec<Offer> {
+    /// Returns the outputs that a plan uses in the path.
+    pub fn in_path(&self, plan: &Plan) -> Vec<OutputId> {
         let keys = self.own().resources.iter().filter_map(|resource| self.key_of(plan, *resource));
-        keys.flat_map(|key| key.sources.iter().filter_map(Source::offer)).collect()
+        keys.flat_map(|key| key.sources.iter().filter_map(Source::output_id)).collect()
     }
 
     fn need(&self, field: &Field, context: &[String], ids: &[SlotId]) -> Need {
         let documentation = field.prose.as_ref().map_or("", |prose| &prose.summary);
         let wanted = Wanted::new(&field.slot.name, context, documentation.as_bytes(), field.is_number());
-        let is_stated = self.model.binding_entry(self.own().id, &field.slot.name).is_some();
-        let ids = if is_stated { &ids[..1] } else { ids };
+        let is_user_bound = self.model.binding_entry(self.own().id, &field.slot.name).is_some();
+        let ids = if is_user_bound { &ids[..1] } else { ids };
         let named = ids.iter().filter_map(|id| self.supply.named.get(id)).flatten().copied().collect();
-        Need { wanted, named, is_stated, resource: None, present: Vec::new() }
+        Need { wanted, named, is_user_bound, resource: None, present: Vec::new() }
     }
 
-    /// The sources for a parameter or a field that is no part of a key.
+    /// Returns the sources for a parameter or field that is not part of a key.
     pub fn for_field(&self, plan: &Plan, field: &Field) -> Vec<Ranked> {
         self.for_rejected_field(plan, field, "")
     }
 
-    /// The same for a field that a rejection speaks of. Its words may say what kind of value is wanted.
+    /// Like [`Self::for_field`], but also uses a rejection's message, which may say what type of value is expected.
     pub fn for_rejected_field(&self, plan: &Plan, field: &Field, message: &str) -> Vec<Ranked> {
         let Slot { owner, name, .. } = &field.slot;
         let owner = owner
@@ -106,54 +107,64 @@ impl<'a> Sources<'a> {
         };
         let mut need = self.need(field, &context, &[SlotId::Field(self.endpoint, name.clone())]);
         need.wanted.add_documentation(message.as_bytes());
-        need.present =
-            self.in_path(plan).iter().map(|offer| offer.call).chain(plan.after.iter().copied()).collect();
+        need.present = self
+            .in_path(plan)
+            .iter()
+            .map(|output_id| output_id.call)
+            .chain(plan.after.iter().copied())
+            .collect();
 
         let mut ranked = self.rank(&need, self.gather(&need));
-        // What a slot of the same name was confirmed to take elsewhere is a good guess, unless the name is a bare `id`.
-        let shared = self.supply.named.get(&SlotId::Name(name.clone())).filter(|_| !need.is_stated);
-        for &offer in shared.into_iter().flatten() {
-            ranked.retain(|other| other.offer != offer);
+        // A source that was confirmed for another slot with the same name is a good guess.
+        let shared =
+            if need.is_user_bound { None } else { self.supply.named.get(&SlotId::Name(name.clone())) };
+        for &output_id in shared.into_iter().flatten() {
+            ranked.retain(|other| other.output_id != output_id);
             ranked.push(Ranked {
-                offer,
-                score: self.score(&need, offer).map_or(0, |it| it.score) + 40,
+                output_id,
+                score: self.score(&need, output_id).map_or(0, |it| it.score) + 40,
                 is_likely: true,
-                is_blind_guess: false,
+                is_unrelated_number: false,
             });
         }
         self.best(ranked, MAX_SOURCES)
     }
 
-    /// The offers that are worth scoring.
-    fn gather(&self, need: &Need) -> BTreeSet<Offer> {
-        let mut offers: BTreeSet<Offer> = need.named.iter().copied().collect();
-        if need.is_stated {
-            return offers;
+    /// Collects the outputs that are worth scoring.
+    fn gather(&self, need: &Need) -> BTreeSet<OutputId> {
+        let mut outputs: BTreeSet<OutputId> = need.named.iter().copied().collect();
+        if need.is_user_bound {
+            return outputs;
         }
         let words = need.wanted.index_words();
         for scope in self.own().resources.iter().copied().map(Some).chain([None]) {
-            offers.extend(self.supply.in_keys(scope));
+            outputs.extend(self.supply.in_keys(scope));
             for word in &words {
-                offers.extend(self.supply.filed_under(scope, word));
+                outputs.extend(self.supply.indexed_under(scope, word));
             }
         }
         for &call in &need.present {
-            offers.extend(self.supply.offers_of(call));
+            outputs.extend(self.supply.outputs_of(call));
         }
-        offers
+        outputs
     }
 
-    fn rank(&self, need: &Need, offers: impl IntoIterator<Item = Offer>) -> Vec<Ranked> {
-        offers.into_iter().filter_map(|offer| self.score(need, offer)).collect()
+    fn rank(&self, need: &Need, outputs: impl IntoIterator<Item = OutputId>) -> Vec<Ranked> {
+        outputs.into_iter().filter_map(|output_id| self.score(need, output_id)).collect()
     }
 
-    fn score(&self, need: &Need, offer: Offer) -> Option<Ranked> {
-        if need.named.contains(&offer) {
-            return Some(Ranked { offer, score: NAMED + LIKELY, is_likely: true, is_blind_guess: false });
+    fn score(&self, need: &Need, output_id: OutputId) -> Option<Ranked> {
+        if need.named.contains(&output_id) {
+            return Some(Ranked {
+                output_id,
+                score: NAMED + LIKELY,
+                is_likely: true,
+                is_unrelated_number: false,
+            });
         }
-        let (call, offered) = (&self.supply.calls[offer.call], self.supply.offered(offer));
-        let (source, candidate) = (&self.graph.endpoints[call.endpoint], &offered.candidate);
-        if need.is_stated || call.is_last || source.operation.effect == Effect::Remove {
+        let (call, output) = (&self.supply.calls[output_id.call], self.supply.output(output_id));
+        let (source, candidate) = (&self.graph.endpoints[call.endpoint], &output.candidate);
+        if need.is_user_bound || call.is_last || source.operation.effect == Effect::Remove {
             return None;
         }
         let by_name = need.wanted.score(candidate, &source.subject)?;
@@ -163,19 +174,19 @@ impl<'a> Sources<'a> {
             score += if self.own().resources.contains(resource) { 6 } else { -10 };
         }
         let parents = || self.own().resources.iter().copied().map(Some).chain([None]);
-        if parents().any(|parent| self.supply.in_keys(parent).contains(&offer)) {
+        if parents().any(|parent| self.supply.in_keys(parent).contains(&output_id)) {
             score += 20;
         }
-        score += match offered.novelty {
+        score += match output.novelty {
             Novelty::Old if matches!(candidate.place, ValuePlace::Request(..)) => -15,
             Novelty::Old => 0,
             Novelty::Varies | Novelty::Fresh if matches!(candidate.place, ValuePlace::Request(..)) => 9,
             Novelty::Varies | Novelty::Fresh => 12,
         };
-        if self.supply.calls_of[call.endpoint][0] != offer.call {
+        if self.supply.calls_of[call.endpoint][0] != output_id.call {
             score -= 20;
         }
-        if need.present.contains(&offer.call) {
+        if need.present.contains(&output_id.call) {
             score += if need.wanted.names(candidate, &source.subject) { 15 } else { -5 };
         }
 
@@ -194,15 +205,16 @@ impl<'a> Sources<'a> {
                 score -= 10;
             }
             let affinity = source.affinity(resource) as i32;
-            if affinity > 0 && offered.novelty == Novelty::Fresh && !candidate.is_part {
+            if affinity > 0 && output.novelty == Novelty::Fresh && !candidate.is_part {
                 score += 15;
             }
             let mut parents = self
                 .own()
                 .resources
                 .iter()
-                .filter_map(|it| self.supply.usual_key(*it).filter(|_| *it != resource));
-            if parents.any(|parent| parent.key.offer() == Some(offer)) {
+                .filter(|it| **it != resource)
+                .filter_map(|it| self.supply.default_key(*it));
+            if parents.any(|parent| parent.key.output_id() == Some(output_id)) {
                 score -= 40;
             }
             let is_about_it = candidate.containers.len() <= 1;
@@ -216,28 +228,28 @@ impl<'a> Sources<'a> {
         }
         let is_related = need.wanted.mentions(candidate, &source.subject)
             || need.resource.is_some_and(|resource| source.affinity(resource) > 0)
-            || need.present.contains(&offer.call);
+            || need.present.contains(&output_id.call);
         Some(Ranked {
-            offer,
+            output_id,
             score,
             is_likely: by_name >= LIKELY,
-            is_blind_guess: candidate.is_number() && !is_related,
+            is_unrelated_number: candidate.is_number() && !is_related,
         })
     }
 
-    /// The best ones. A text that several responses repeat counts once.
+    /// Returns the `count` best outputs. A string that appears in several responses counts once.
     fn best(&self, mut ranked: Vec<Ranked>, count: usize) -> Vec<Ranked> {
-        ranked.sort_by_key(|ranked| (-ranked.score, ranked.offer));
+        ranked.sort_by_key(|ranked| (-ranked.score, ranked.output_id));
         let mut seen: HashSet<(Option<ValuePlace>, Text)> = HashSet::new();
         ranked.retain(|ranked| {
-            let candidate = &self.supply.offered(ranked.offer).candidate;
+            let candidate = &self.supply.output(ranked.output_id).candidate;
             // Two numbers may be equal by chance, as the first issue's `id` and `number` are.
             seen.insert((candidate.is_number().then(|| candidate.place.clone()), candidate.value.to_text()))
         });
-        let mut blind_guesses = 0;
+        let mut unrelated_numbers = 0;
         ranked.retain(|ranked| {
-            blind_guesses += usize::from(ranked.is_blind_guess);
-            !ranked.is_blind_guess || blind_guesses <= MAX_BLIND_GUESSES
+            unrelated_numbers += usize::from(ranked.is_unrelated_number);
+            !ranked.is_unrelated_number || unrelated_numbers <= MAX_UNRELATED_NUMBERS
         });
         ranked.truncate(count);
         ranked
@@ -249,15 +261,14 @@ impl<'a> Sources<'a> {
         for (position, key) in node.key.iter().enumerate() {
             let slot = self.own().key_slot(key);
             let field = fields.iter().find(|field| field.slot == slot)?;
-            let context: Vec<String> =
-                node.noun.iter().filter(|_| position + 1 == node.key.len()).cloned().collect();
-            let need = self.need(field, &context, &[SlotId::Key(resource, key.segment)]);
+            let context = if position + 1 == node.key.len() { node.noun.as_slice() } else { &[] };
+            let need = self.need(field, context, &[SlotId::Key(resource, key.segment)]);
             needs.push(Need { resource: Some(resource), ..need });
         }
         Some(needs)
     }
 
-    /// The keys that may name an object of a resource. `fields` are those of a draft of the operation.
+    /// Returns the candidate keys for a resource. `fields` come from a draft of the operation.
     pub fn for_key(&self, resource: ResourceId, fields: &[Field]) -> Vec<Key> {
         let node = &self.graph.resources[resource];
         let slots = node.resource.key.len();
@@ -265,7 +276,7 @@ impl<'a> Sources<'a> {
             return vec![Key::new(vec![Source::Sample; slots])];
         };
         let suppliers = node.suppliers.iter().flat_map(|supplier| &self.supply.calls_of[*supplier]);
-        let supplied: Vec<Offer> = suppliers.flat_map(|call| self.supply.offers_of(*call)).collect();
+        let supplied: Vec<OutputId> = suppliers.flat_map(|call| self.supply.outputs_of(*call)).collect();
         let per_slot: Vec<Vec<Ranked>> = (needs.iter())
             .map(|need| {
                 self.rank(
@@ -279,15 +290,18 @@ impl<'a> Sources<'a> {
             [only] => {
                 let mut only = only.clone();
                 self.favour_keys_of_same_name(&node.resource.key[0].name, &mut only);
-                self.best(only, MAX_KEYS).iter().map(|it| (it.score, vec![Source::Call(it.offer)])).collect()
+                self.best(only, MAX_KEYS)
+                    .iter()
+                    .map(|it| (it.score, vec![Source::Call(it.output_id)]))
+                    .collect()
             }
             _ => self.composite_keys(resource, &per_slot),
         };
-        if !needs.iter().any(|need| need.is_stated) {
+        if !needs.iter().any(|need| need.is_user_bound) {
             let is_key = |field: &&Field| self.is_in_key(&field.slot);
             let last = fields.iter().rfind(is_key);
-            // An enum's member or an example is more than a guess.
-            let is_given = last.is_some_and(|field| !field.is_open || field.is_stated);
+            // An enum member or an example is more likely to exist than a generated value.
+            let is_given = last.is_some_and(|field| !field.is_open || field.has_example);
             scored.push((if is_given { 80 } else { 30 }, vec![Source::Sample; slots]));
         }
         scored.sort_by_key(|(score, _)| -score);
@@ -308,29 +322,34 @@ impl<'a> Sources<'a> {
         keys
     }
 
-    /// `/raw/{filepath}` probably takes what `/contents/{filepath}` does.
+    /// Raises the score of sources confirmed for the same name, since `/raw/{filepath}` probably takes the same value
+    /// as `/contents/{filepath}`.
     fn favour_keys_of_same_name(&self, name: &Text, ranked: &mut [Ranked]) {
         let shared = self.supply.named.get(&SlotId::Name(name.clone())).map_or(&[][..], Vec::as_slice);
-        for ranked in ranked.iter_mut().filter(|ranked| shared.contains(&ranked.offer)) {
+        for ranked in ranked.iter_mut().filter(|ranked| shared.contains(&ranked.output_id)) {
             ranked.score += 30;
         }
     }
 
     fn holds_slash(&self, key: &Key) -> bool {
-        let mut offers = key.sources.iter().filter_map(Source::offer);
-        offers.any(|offer| self.supply.offered(offer).candidate.value.bytes().contains(&b'/'))
+        let mut outputs = key.sources.iter().filter_map(Source::output_id);
+        outputs.any(|output_id| self.supply.output(output_id).candidate.value.bytes().contains(&b'/'))
     }
 
-    /// The slots of one key mostly come from one exchange. The others may be the user, or another resource's key.
+    /// Returns scored candidates for a key with several slots. The slots usually come from one exchange, but some may
+    /// come from the current user or from another resource's key.
     fn composite_keys(&self, resource: ResourceId, per_slot: &[Vec<Ranked>]) -> Vec<(i32, Vec<Source>)> {
         let mut calls: Vec<CallId> = Vec::new();
         for ranked in self.best(per_slot[per_slot.len() - 1].clone(), MAX_KEYS) {
-            if calls.len() < MAX_CALLS && !calls.contains(&ranked.offer.call) {
-                calls.push(ranked.offer.call);
+            if calls.len() < MAX_CALLS && !calls.contains(&ranked.output_id.call) {
+                calls.push(ranked.output_id.call);
             }
         }
         let of_call = |slot: &[Ranked], call: CallId| {
-            self.best(slot.iter().copied().filter(|ranked| ranked.offer.call == call).collect(), MAX_PER_SLOT)
+            self.best(
+                slot.iter().copied().filter(|ranked| ranked.output_id.call == call).collect(),
+                MAX_PER_SLOT,
+            )
         };
         let mut keys = Vec::new();
         for call in calls {
@@ -347,25 +366,29 @@ impl<'a> Sources<'a> {
             .flat_map(|(_, keys)| keys)
             .filter(|it| it.is_own && it.key.sources.len() == per_slot.len());
         for known in known.take(MAX_CALLS) {
-            let last =
-                per_slot[per_slot.len() - 1].iter().find(|ranked| Some(ranked.offer) == known.key.offer());
+            let last = per_slot[per_slot.len() - 1]
+                .iter()
+                .find(|ranked| Some(ranked.output_id) == known.key.output_id());
             keys.push((last.map_or(LIKELY, |last| last.score) + 10, known.key.sources.clone()));
         }
         keys
     }
 
-    /// Each choice of one offer for every slot, with its mean score. Two slots take two different values, or the same
-    /// value of two objects.
+    /// Returns the combinations of one output per slot, with their mean scores. If two slots use the same output, the
+    /// second takes it from a second object.
     fn combinations(&self, per_slot: Vec<Vec<Ranked>>, bonus: i32) -> Vec<(i32, Vec<Source>)> {
         let mut partial: Vec<(i32, Vec<Source>)> = vec![(0, Vec::new())];
         for slot in &per_slot {
             let mut longer = Vec::new();
             for (score, sources) in &partial {
                 for ranked in slot {
-                    let (source, penalty) = match sources.contains(&Source::Call(ranked.offer)) {
-                        true => (Source::SecondCall(ranked.offer), 40),
-                        false => (Source::Call(ranked.offer), 0),
+                    let is_taken = sources.contains(&Source::Call(ranked.output_id));
+                    let source = if is_taken {
+                        Source::SecondCall(ranked.output_id)
+                    } else {
+                        Source::Call(ranked.output_id)
                     };
+                    let penalty = if is_taken { 40 } else { 0 };
                     longer.push((score + ranked.score - penalty, [&sources[..], &[source]].concat()));
                 }
             }
@@ -376,21 +399,23 @@ impl<'a> Sources<'a> {
         partial.into_iter().map(|(score, sources)| (score / per_slot.len() as i32 + bonus, sources)).collect()
     }
 
-    /// The keys that one call may give a resource: first at the places of the keys that are known.
+    /// Returns the candidate keys that one call provides for a resource, starting with the places that known keys
+    /// use.
     pub fn key_from_call(&self, resource: ResourceId, call: CallId, fields: &[Field]) -> Vec<Key> {
         let same_place = |source: &Source| {
-            let place = &self.supply.offered(source.offer()?).candidate.place;
+            let place = &self.supply.output(source.output_id()?).candidate.place;
             self.supply
-                .offers_of(call)
-                .find(|offer| self.supply.offered(*offer).candidate.place == *place)
+                .outputs_of(call)
+                .find(|output_id| self.supply.output(*output_id).candidate.place == *place)
                 .map(Source::Call)
         };
         let mut keys: Vec<Key> = Vec::new();
         for known in &self.supply.keys[resource] {
-            let sources = known.key.sources.iter().map(same_place).collect::<Option<_>>();
-            keys.extend(sources.map(|sources| Key { sources, ..known.key.clone() }));
+            if let Some(sources) = known.key.sources.iter().map(same_place).collect() {
+                keys.push(Key { sources, ..known.key.clone() });
+            }
         }
-        let of_call = |need: &Need| self.best(self.rank(need, self.supply.offers_of(call)), MAX_PER_SLOT);
+        let of_call = |need: &Need| self.best(self.rank(need, self.supply.outputs_of(call)), MAX_PER_SLOT);
         let per_slot =
             self.key_needs(resource, fields).unwrap_or_default().iter().map(of_call).collect::<Vec<_>>();
         if !per_slot.is_empty() {
@@ -402,8 +427,8 @@ impl<'a> Sources<'a> {
         keys
     }
 
-    /// Ties the slots whose names say that they identify an object, before any request has been rejected.
-    pub fn with_likely_ties(&self, plan: &Plan, fields: &[Field]) -> Plan {
+    /// Binds the slots whose names suggest that they identify an object, without waiting for a rejection.
+    pub fn with_likely_bindings(&self, plan: &Plan, fields: &[Field]) -> Plan {
         let mut plan = plan.clone();
         for field in fields.iter().filter(|field| field.may_name_object && !self.is_in_key(&field.slot)) {
             let name = names::Name::new(&field.slot.name);
@@ -414,7 +439,7 @@ impl<'a> Sources<'a> {
             let is_noun =
                 name.key.is_none() && field.required && !names::is_wrapper(&squashed(&field.slot.name));
             if !(is_named || is_id || is_state || is_noun)
-                || plan.ties.get(&field.slot).is_some_and(|it| it.offer().is_some())
+                || plan.bindings.get(&field.slot).is_some_and(|it| it.output_id().is_some())
             {
                 continue;
             }
@@ -423,66 +448,71 @@ impl<'a> Sources<'a> {
                 field.slot.owner.is_none() && name.nouns.iter().all(|noun| self.own().subject.contains(noun));
             let adds = self.own().operation.effect == Effect::Add && !self.own().operation.ends_in_variable();
             let source = if adds && is_own_id && is_id && !is_named {
-                // A service mostly chooses the ID of what it creates, or takes a given one to mean an update.
+                // A service usually assigns the ID of a new object itself, or treats a given ID as an update.
                 Source::New
             } else {
                 let is_likely = |ranked: &Ranked| {
-                    {
-                        let is_new = self.supply.offered(ranked.offer).novelty != Novelty::Old;
-                        // An optional field is not worth a read before every request.
-                        let is_worth_it = field.required || is_named || is_new || is_state;
-                        (ranked.is_likely && is_worth_it)
-                            || (is_noun && self.is_key_of_noun(ranked.offer, &name))
-                    }
+                    let is_new = self.supply.output(ranked.output_id).novelty != Novelty::Old;
+                    // An optional field does not justify a read before every request.
+                    let is_worth_it = field.required || is_named || is_new || is_state;
+                    (ranked.is_likely && is_worth_it)
+                        || (is_noun && self.is_key_of_noun(ranked.output_id, &name))
                 };
                 match self.for_field(&plan, field).into_iter().find(is_likely) {
                     Some(ranked) if !(adds && is_own_id && is_state) => {
-                        self.unshared(&plan, &field.slot, ranked.offer)
+                        self.unshared(&plan, &field.slot, ranked.output_id)
                     }
                     _ if is_noun => continue,
                     _ => Source::Nothing,
                 }
             };
-            match is_named && source.offer().is_some() {
-                true => plan = plan.with_tie(&field.slot, source),
-                false => drop(plan.ties.insert(field.slot.clone(), source)),
+            if is_named && source.output_id().is_some() {
+                plan = plan.with_binding(&field.slot, source);
+            } else {
+                plan.bindings.insert(field.slot.clone(), source);
             }
         }
         plan
     }
 
-    /// The plan with each of its optional parameters in turn naming an object that the sequence creates.
+    /// Returns plans that each bind one optional parameter to an object that the sequence creates.
     pub fn with_own_filter(&self, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
         let mut scored = Vec::new();
         for field in fields.iter().filter(|field| field.may_name_object && field.value.is_none()) {
             let is_own = |ranked: &Ranked| {
-                ranked.is_likely && self.supply.offered(ranked.offer).novelty != Novelty::Old
+                ranked.is_likely && self.supply.output(ranked.output_id).novelty != Novelty::Old
             };
             if let Some(best) = self.for_field(plan, field).into_iter().find(is_own) {
-                scored.push((best.score, plan.with_tie(&field.slot, Source::Call(best.offer))));
+                scored.push((best.score, plan.with_binding(&field.slot, Source::Call(best.output_id))));
             }
         }
         scored.sort_by_key(|(score, _)| -score);
         scored.into_iter().map(|(_, plan)| plan).collect()
     }
 
-    /// Whether an offer identifies what a create of this noun has made, as the `id` of `POST /products` does for `product`.
-    fn is_key_of_noun(&self, offer: Offer, name: &names::Name) -> bool {
-        let (offered, source) =
-            (self.supply.offered(offer), &self.graph.endpoints[self.supply.calls[offer.call].endpoint]);
-        offered.novelty != Novelty::Old
-            && offered.candidate.name.identifies()
+    /// Returns whether an output identifies a new object of this name's type, as the `id` from `POST /products` does
+    /// for `product`.
+    fn is_key_of_noun(&self, output_id: OutputId, name: &names::Name) -> bool {
+        let (output, source) = (
+            self.supply.output(output_id),
+            &self.graph.endpoints[self.supply.calls[output_id.call].endpoint],
+        );
+        output.novelty != Novelty::Old
+            && output.candidate.name.identifies()
             && name.nouns.last().is_some_and(|noun| source.subject.contains(noun))
     }
 
-    /// `from_account` and `to_account` must not be the same account.
-    pub fn unshared(&self, plan: &Plan, slot: &Slot, offer: Offer) -> Source {
-        let is_taken =
-            plan.ties.iter().any(|(other, source)| other.name != slot.name && *source == Source::Call(offer));
-        if is_taken && self.supply.offered(offer).novelty != Novelty::Old {
-            Source::SecondCall(offer)
+    /// Returns a source for the output, using a second object if another field already uses it. For example,
+    /// `from_account` and `to_account` must differ.
+    pub fn unshared(&self, plan: &Plan, slot: &Slot, output_id: OutputId) -> Source {
+        let is_taken = plan
+            .bindings
+            .iter()
+            .any(|(other, source)| other.name != slot.name && *source == Source::Call(output_id));
+        if is_taken && self.supply.output(output_id).novelty != Novelty::Old {
+            Source::SecondCall(output_id)
         } else {
-            Source::Call(offer)
+            Source::Call(output_id)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What follows an operation's first success: which of its requests are kept, and which supply other operations.
+//! Handles an operation's first success, deciding which requests become seeds and which supply other operations.
 
 use spanfuzz_api::{Place as ValuePlace, candidate};
 use spanfuzz_ir::Sequence;
@@ -11,12 +11,12 @@ use super::supply::CallId;
 use super::{Attempt, Explorer, Reply, RunOptions, Service, traffic};
 use crate::sample::Fill;
 
-/// An accepted request, with the reply to the same request sent once more if that was accepted too.
+/// An accepted request. `repeated` holds both replies if sending it twice also succeeded.
 pub(super) struct Success<R> {
     pub plan: Plan,
     pub attempt: Attempt<R>,
     pub repeated: Option<(Reply, Reply)>,
-    /// Whether its object is no longer found under the same key, so that no step can follow it.
+    /// Whether the object's key changes, so that no later step can address it.
     pub moves_object: bool,
 }
 
@@ -34,7 +34,7 @@ impl<S: Service> Explorer<'_, S> {
         mut attempt: Attempt<S::Record>,
     ) {
         let own = &self.graph.endpoints[endpoint];
-        let plan = self.frozen(endpoint, plan);
+        let plan = self.with_explicit_keys(endpoint, plan);
         self.searches[endpoint].borrow_mut().success = Some((plan.clone(), attempt.draft.clone()));
         let polls = S::IS_LIVE && self.polls_task(endpoint, &plan);
         if polls {
@@ -53,17 +53,20 @@ impl<S: Service> Explorer<'_, S> {
         self.publish(endpoint, &success, polls);
     }
 
-    /// Other operations get the plainest object, since a guessed option may put it where they do not look. A parent
-    /// gets every option that the service accepts, since what lives inside it may need one, such as a first commit.
+    /// Publishes a successful create. Other operations normally get the plainest object, because a guessed option may
+    /// hide it from them. A parent object gets every accepted option, because its children may need one, such as an
+    /// initial commit.
     async fn follow_create(&self, endpoint: EndpointId, plan: Plan, attempt: Attempt<S::Record>) {
         let is_parent = self.supplies_new_parent(endpoint);
         if is_parent {
             self.searches[endpoint].borrow_mut().enriched = Some(plan.clone());
         }
         let mut plain = None;
-        if let Some((least, attempt)) = self.least_accepted(endpoint, &plan, URGENT).await {
-            plain =
-                Some(self.make_repeatable(endpoint, least, attempt).await).filter(|it| it.repeated.is_some());
+        if let Some((minimal, attempt)) = self.minimal_accepted(endpoint, &plan, URGENT).await {
+            let success = self.make_repeatable(endpoint, minimal, attempt).await;
+            if success.repeated.is_some() {
+                plain = Some(success);
+            }
         }
         let mut successes = match plain {
             Some(plain) => vec![plain, Success::untested(plan, attempt)],
@@ -83,11 +86,11 @@ impl<S: Service> Explorer<'_, S> {
             if position < 2 {
                 self.publish(endpoint, &success, false);
             }
-            self.keep_further(&mut success.attempt);
+            self.keep_extra_seed(&mut success.attempt);
         }
     }
 
-    /// Whether an operation may be the first to create an object that several operations work inside of.
+    /// Returns whether an operation may be the first to create a parent object, one with several operations below it.
     fn supplies_new_parent(&self, endpoint: EndpointId) -> bool {
         const SEVERAL: usize = 3;
         self.graph.endpoints[endpoint].supplies.iter().any(|(resource, _)| {
@@ -104,38 +107,42 @@ impl<S: Service> Explorer<'_, S> {
         })
     }
 
-    /// The plan with every key that its sequence has in place of the usual one.
-    pub(super) fn frozen(&self, endpoint: EndpointId, plan: &Plan) -> Plan {
+    /// Returns the plan with every non-default key that its sequence uses made explicit.
+    pub(super) fn with_explicit_keys(&self, endpoint: EndpointId, plan: &Plan) -> Plan {
         Plan {
             keys: self.draft(endpoint, plan).map_or(plan.keys.clone(), |draft| draft.keys),
             ..plan.clone()
         }
     }
 
-    /// Whether an operation reads the very object that a 202 has named.
+    /// Returns whether an operation reads an object that a 202 response identified.
     fn polls_task(&self, endpoint: EndpointId, plan: &Plan) -> bool {
         let own = &self.graph.endpoints[endpoint];
         let last = self.with_sources(endpoint, |sources| sources.in_path(plan).pop());
         own.is_read()
             && own.operation.ends_in_variable()
-            && last.is_some_and(|offer| self.supply.borrow().calls[offer.call].status == 202)
+            && last.is_some_and(|output_id| self.supply.borrow().calls[output_id.call].status == 202)
     }
 
-    /// The request with only its required fields, if that differs and is accepted.
-    pub(super) async fn least_accepted(
+    /// Sends the request with only its required fields. Returns it if it differs from `plan` and is accepted.
+    pub(super) async fn minimal_accepted(
         &self,
         endpoint: EndpointId,
         plan: &Plan,
         options: RunOptions,
     ) -> Option<(Plan, Attempt<S::Record>)> {
-        let least = plan.with_fill(Fill::Least);
-        let draft = self
-            .draft(endpoint, &least)
-            .filter(|it| Some(&it.sequence) != self.draft(endpoint, plan).map(|it| it.sequence).as_ref())?;
-        Some((least, self.send(draft, options).await.filter(Attempt::is_accepted)?))
+        let minimal = plan.with_fill(Fill::Minimal);
+        let draft = self.draft(endpoint, &minimal)?;
+        if self.draft(endpoint, plan).is_some_and(|full| full.sequence == draft.sequence) {
+            return None;
+        }
+        let attempt = self.send(draft, options).await?;
+        self.log_attempt(endpoint, &minimal, &attempt);
+        attempt.is_accepted().then_some((minimal, attempt))
     }
 
-    /// Whether an operation lists the objects of a resource that has no key, was empty, and may not be any more.
+    /// Returns whether an operation lists a resource without a known key, returned nothing, and may return something
+    /// now.
     pub(super) fn is_due_for_relisting(&self, endpoint: EndpointId) -> bool {
         const MAX_RELISTINGS: usize = 6;
         let (own, search, supply) =
@@ -143,12 +150,12 @@ impl<S: Service> Explorer<'_, S> {
         own.is_read()
             && search.relistings < MAX_RELISTINGS
             && supply.creates > search.listed_at + (1 << search.relistings) / 2
-            && own.supplies.iter().any(|(resource, _)| supply.usual_key(*resource).is_none())
+            && own.supplies.iter().any(|(resource, _)| supply.default_key(*resource).is_none())
             && supply.calls_of[endpoint].first().is_some_and(|call| !supply.calls[*call].lists_anything())
     }
 
-    /// Reads a list again, since a create may have filled it as a side effect. A filter that names an object of the
-    /// sequence's own is tried first, since that also works on an empty instance.
+    /// Reads a list again, since a create may have filled it as a side effect. It prefers a filter on an object that
+    /// the sequence creates, because that also works on an empty instance.
     pub(super) async fn relist(&self, endpoint: EndpointId, options: RunOptions) {
         const MAX_FILTERS: usize = 4;
         let Some((plan, draft)) = self.searches[endpoint].borrow().success.clone() else { return };
@@ -173,10 +180,10 @@ impl<S: Service> Explorer<'_, S> {
             }
         }
         self.publish(endpoint, &success, false);
-        self.keep_further(&mut success.attempt);
+        self.keep_extra_seed(&mut success.attempt);
     }
 
-    /// Sends the operation as the traffic has it. Returns whether that succeeds, so that it can supply others.
+    /// Sends the operation as recorded in the traffic. Returns whether it succeeded and can supply other operations.
     pub(super) async fn replay_traffic(&self, endpoint: EndpointId, options: RunOptions) -> bool {
         let Some(recording) = self.recorded.get(&endpoint) else { return false };
         let sequence = traffic::renumbered(recording, 0);
@@ -192,8 +199,8 @@ impl<S: Service> Explorer<'_, S> {
             repeated = attempt.reply().cloned().zip(again.and_then(|again| again.reply().cloned()));
         }
         let search = &self.searches[endpoint];
-        (search.borrow_mut().success, search.borrow_mut().is_deepened) =
-            (Some((Plan::default(), draft)), true);
+        search.borrow_mut().success = Some((Plan::default(), draft));
+        search.borrow_mut().has_tried_variations = true;
         let call = self.publish(
             endpoint,
             &Success { plan: Plan::default(), attempt, repeated, moves_object: false },
@@ -204,7 +211,7 @@ impl<S: Service> Explorer<'_, S> {
         true
     }
 
-    /// Whatever builds on a recorded call must use the parents that the recording has.
+    /// Makes every sequence that builds on a recorded call use the same parent objects as the recording.
     fn use_recorded_path(&self, id: CallId, recording: &Sequence) {
         let supply = &mut *self.supply.borrow_mut();
         supply.calls[id].recording = Some(recording.clone());
@@ -214,8 +221,8 @@ impl<S: Service> Explorer<'_, S> {
                 let place =
                     ValuePlace::Request(spanfuzz_api::RequestPart::Path, endpoint.key_slot(slot).name);
                 supply
-                    .offers_of(id)
-                    .find(|offer| supply.offered(*offer).candidate.place == place)
+                    .outputs_of(id)
+                    .find(|output_id| supply.output(*output_id).candidate.place == place)
                     .map(Source::Call)
             };
             if let Some(sources) = self.graph.resources[resource].resource.key.iter().map(source).collect() {

@@ -1,4 +1,6 @@
-//! The calls that have succeeded, the values that they offer, and the keys that are known to name objects.
+//! What exploration has learned so far: the successful calls, their outputs, and the keys known to identify objects.
+//!
+//! An output is a value in a call's request or response that a later request can be bound to.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,22 +9,22 @@ use spanfuzz_api::{Evidence, ResourceId, rank};
 use spanfuzz_ir::{Sequence, Text};
 
 use super::graph::{EndpointId, Graph};
-use super::plan::{Key, Offer, Plan};
+use super::plan::{Key, OutputId, Plan};
 
-/// This many offers are filed under one word in one scope.
-const MAX_FILED: usize = 96;
+/// The maximum number of outputs indexed under one word in one scope.
+const MAX_INDEXED: usize = 96;
 
 pub type CallId = usize;
 
-/// A way to call an operation that has succeeded.
+/// A way of calling an operation that has succeeded.
 pub struct Call {
     pub endpoint: EndpointId,
-    /// Its `keys` hold all that its steps need besides the usual ones.
+    /// Its `keys` include every non-default key that its steps need.
     pub plan: Plan,
-    /// Set if it is sent as the traffic has it, with the steps that it needs.
+    /// The recorded steps, if the call is replayed from traffic.
     pub recording: Option<Sequence>,
     pub status: u16,
-    pub values: Vec<Offered>,
+    pub values: Vec<Output>,
     /// Whether it reads the task that an earlier call has started with a 202.
     pub polls: bool,
     /// Whether it renames or moves its object, so that no other step may follow it.
@@ -33,98 +35,97 @@ pub struct Call {
 
 impl Call {
     pub fn lists_anything(&self) -> bool {
-        self.values.iter().any(|offered| offered.candidate.is_listed)
+        self.values.iter().any(|output| output.candidate.is_listed)
     }
 }
 
-pub struct Offered {
+pub struct Output {
     pub candidate: Candidate,
     pub novelty: Novelty,
 }
 
-/// Whether a value names something that its call has created, the weakest evidence first.
+/// The evidence that a value identifies something that its call created, from weakest to strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Novelty {
     Old,
-    /// It was another when the call was repeated.
+    /// It changed when the call was repeated.
     Varies,
-    /// It holds a value that the request made anew.
+    /// It contains a fresh value from the request.
     Fresh,
 }
 
 /// A key that a request has succeeded with.
 pub struct KnownKey {
     pub key: Key,
-    /// The other keys that it was found under, where those are not the usual ones.
+    /// The non-default keys of other resources that were in use when it was found.
     pub context: BTreeMap<ResourceId, Key>,
     pub is_own: bool,
     pub evidence: Evidence,
 }
 
-/// A slot, in a form that holds for every operation which has it.
+/// Identifies a slot across all the operations that have it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum SlotId {
-    /// The position of the segment, in the path of a resource.
+    /// A resource, and the index of a segment in its path.
     Key(ResourceId, usize),
     Field(EndpointId, Text),
     /// Any parameter or field of this name.
     Name(Text),
 }
 
-/// Offers are filed by the resources in their call's path. `None` is the scope of those that any operation can use.
+/// Outputs are indexed by the resources in their call's path. Any operation can use those in the scope `None`.
 type Scope = Option<ResourceId>;
 
 pub struct Supply {
     pub calls: Vec<Call>,
-    /// By endpoint, the best call first.
+    /// The calls of each endpoint, best first.
     pub calls_of: Vec<Vec<CallId>>,
-    /// By resource, the usual key first.
+    /// The known keys of each resource. The first is the default key.
     pub keys: Vec<Vec<KnownKey>>,
-    /// By resource, how often its usual key has changed.
+    /// The number of times that each resource's default key has changed.
     pub epochs: Vec<u32>,
-    /// By resource, the calls that have been tried as the source of its key.
-    pub adopted: Vec<HashSet<CallId>>,
-    /// The offers that a link, the user, or an earlier experiment has named for a slot.
-    pub named: HashMap<SlotId, Vec<Offer>>,
+    /// For each resource, the calls that have been tried as the source of its key.
+    pub tried_creators: Vec<HashSet<CallId>>,
+    /// The outputs that a link, the user or an earlier experiment has bound to a slot.
+    pub named: HashMap<SlotId, Vec<OutputId>>,
     /// The writes that have succeeded, by the resource that their path addresses.
     writes: HashMap<Scope, Vec<CallId>>,
-    by_word: HashMap<(Scope, String), Vec<Offer>>,
-    /// The offers that are part of a known key, by the parent of that key's resource.
-    in_keys: HashMap<Scope, Vec<Offer>>,
-    /// How many of the calls may create objects.
+    by_word: HashMap<(Scope, String), Vec<OutputId>>,
+    /// The outputs that are part of a known key, by the parent of that key's resource.
+    in_keys: HashMap<Scope, Vec<OutputId>>,
+    /// The number of calls that may create objects.
     pub creates: usize,
-    /// It rises with every new call and key.
+    /// This increases with every new call and key.
     pub version: u64,
 }
 
 impl Supply {
     pub fn new(graph: &Graph) -> Self {
         let resources = graph.resources.len();
-        let (calls, named, writes, by_word, in_keys) = Default::default();
         Self {
-            calls,
+            calls: Vec::new(),
             calls_of: vec![Vec::new(); graph.endpoints.len()],
             keys: (0..resources).map(|_| Vec::new()).collect(),
             epochs: vec![0; resources],
-            adopted: vec![HashSet::new(); resources],
-            named,
-            writes,
-            by_word,
-            in_keys,
+            tried_creators: vec![HashSet::new(); resources],
+            named: HashMap::new(),
+            writes: HashMap::new(),
+            by_word: HashMap::new(),
+            in_keys: HashMap::new(),
             creates: 0,
             version: 0,
         }
     }
 
-    pub fn offered(&self, offer: Offer) -> &Offered {
-        &self.calls[offer.call].values[offer.candidate]
+    pub fn output(&self, output_id: OutputId) -> &Output {
+        &self.calls[output_id.call].values[output_id.candidate]
     }
 
-    pub fn offers_of(&self, call: CallId) -> impl Iterator<Item = Offer> + use<> {
-        (0..self.calls[call].values.len()).map(move |candidate| Offer { call, candidate })
+    pub fn outputs_of(&self, call: CallId) -> impl Iterator<Item = OutputId> + use<> {
+        (0..self.calls[call].values.len()).map(move |candidate| OutputId { call, candidate })
     }
 
-    pub fn usual_key(&self, resource: ResourceId) -> Option<&KnownKey> {
+    pub fn default_key(&self, resource: ResourceId) -> Option<&KnownKey> {
         self.keys[resource].first()
     }
 
@@ -133,18 +134,18 @@ impl Supply {
     }
 
     pub fn has_own_key(&self, resource: ResourceId) -> bool {
-        self.usual_key(resource).is_some_and(|usual| usual.is_own)
+        self.default_key(resource).is_some_and(|default| default.is_own)
     }
 
     pub fn writes_to(&self, scope: Scope) -> &[CallId] {
         self.writes.get(&scope).map_or(&[], Vec::as_slice)
     }
 
-    pub fn filed_under(&self, scope: Scope, word: &str) -> &[Offer] {
+    pub fn indexed_under(&self, scope: Scope, word: &str) -> &[OutputId] {
         self.by_word.get(&(scope, word.into())).map_or(&[], Vec::as_slice)
     }
 
-    pub fn in_keys(&self, scope: Scope) -> &[Offer] {
+    pub fn in_keys(&self, scope: Scope) -> &[OutputId] {
         self.in_keys.get(&scope).map_or(&[], Vec::as_slice)
     }
 
@@ -153,24 +154,23 @@ impl Supply {
         if !endpoint.is_read() && !call.is_last {
             self.writes.entry(endpoint.resource()).or_default().push(id);
         }
-        // A second call of the same operation offers the same kinds of values.
+        // Index only an operation's first call, because later calls have the same kinds of outputs.
         let fills_list = endpoint.is_read()
             && self.calls_of[call.endpoint].iter().all(|it| !self.calls[*it].lists_anything());
         let is_first = (self.calls_of[call.endpoint].is_empty() || fills_list) && !call.is_last;
-        // A write is sent again for each request that takes a value from it, which only a value of its own is worth.
-        let is_worth_it = |offered: &Offered| {
-            endpoint.is_read() || endpoint.may_create() || offered.novelty != Novelty::Old
-        };
-        for (candidate, offered) in
-            call.values.iter().enumerate().filter(|(_, offered)| is_first && is_worth_it(offered))
+        // Using a write's output means resending the write, which is only worthwhile for a new value.
+        let is_worth_it =
+            |output: &Output| endpoint.is_read() || endpoint.may_create() || output.novelty != Novelty::Old;
+        for (candidate, output) in
+            call.values.iter().enumerate().filter(|(_, output)| is_first && is_worth_it(output))
         {
-            let is_general = endpoint.resources.is_empty() || offered.novelty != Novelty::Old;
+            let is_general = endpoint.resources.is_empty() || output.novelty != Novelty::Old;
             let scopes = endpoint.resources.iter().copied().map(Some).chain(is_general.then_some(None));
             for scope in scopes {
-                for word in rank::index_words(&offered.candidate, &endpoint.subject) {
-                    let filed = self.by_word.entry((scope, word)).or_default();
-                    if filed.len() < MAX_FILED {
-                        filed.push(Offer { call: id, candidate });
+                for word in rank::index_words(&output.candidate, &endpoint.subject) {
+                    let indexed = self.by_word.entry((scope, word)).or_default();
+                    if indexed.len() < MAX_INDEXED {
+                        indexed.push(OutputId { call: id, candidate });
                     }
                 }
             }
@@ -183,38 +183,40 @@ impl Supply {
         id
     }
 
-    /// The key becomes the usual one if it is the first, or better than that one.
+    /// Adds a key. It becomes the default if it is the first, or is better than the current default.
     pub fn add_key(&mut self, graph: &Graph, resource: ResourceId, known: KnownKey) {
-        // Two operations may have tested the same key at once.
+        // Two operations may have tested the same key concurrently.
         if let Some(same) = self.keys[resource].iter_mut().find(|other| other.key == known.key) {
-            (same.evidence, same.is_own) = (same.evidence.max(known.evidence), same.is_own || known.is_own);
+            same.evidence = same.evidence.max(known.evidence);
+            same.is_own |= known.is_own;
             return;
         }
         let in_keys = self.in_keys.entry(graph.resources[resource].resource.parent).or_default();
-        for offer in known.key.sources.iter().filter_map(|source| source.offer()) {
-            if in_keys.len() < MAX_FILED && !in_keys.contains(&offer) {
-                in_keys.push(offer);
+        for output_id in known.key.sources.iter().filter_map(|source| source.output_id()) {
+            if in_keys.len() < MAX_INDEXED && !in_keys.contains(&output_id) {
+                in_keys.push(output_id);
             }
         }
-        self.adopted[resource].extend(known.key.offer().map(|offer| offer.call));
+        self.tried_creators[resource].extend(known.key.output_id().map(|output_id| output_id.call));
         self.version += 1;
 
-        let merit = |known: &KnownKey| (known.evidence, known.is_own);
-        if self.usual_key(resource).is_some_and(|usual| merit(usual) >= merit(&known)) {
-            return self.keys[resource].push(known);
+        let quality = |known: &KnownKey| (known.evidence, known.is_own);
+        if self.default_key(resource).is_some_and(|default| quality(default) >= quality(&known)) {
+            self.keys[resource].push(known);
+            return;
         }
-        self.keep_usual_key_in_calls(graph, resource);
+        self.pin_default_key_in_calls(graph, resource);
         self.keys[resource].insert(0, known);
         self.epochs[resource] += 1;
     }
 
-    /// What has succeeded with the usual key must go on using that key once another takes its place.
-    fn keep_usual_key_in_calls(&mut self, graph: &Graph, resource: ResourceId) {
-        let Some(usual) = self.usual_key(resource).map(|usual| usual.key.clone()) else { return };
+    /// Pins the current default key in the calls that succeeded with it, before another key replaces it.
+    fn pin_default_key_in_calls(&mut self, graph: &Graph, resource: ResourceId) {
+        let Some(default) = self.default_key(resource).map(|default| default.key.clone()) else { return };
         for call in
             self.calls.iter_mut().filter(|call| graph.endpoints[call.endpoint].resources.contains(&resource))
         {
-            call.plan.keys.entry(resource).or_insert_with(|| usual.clone());
+            call.plan.keys.entry(resource).or_insert_with(|| default.clone());
         }
     }
 }

@@ -1,16 +1,16 @@
-//! Finds the described operations in recorded traffic, where they have values that no description gives.
+//! Finds the described operations in recorded traffic, which has real values that the description lacks.
 
 use std::collections::HashMap;
 
 use spanfuzz_api::{RequestPart, request};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Descend, Mark, ProtocolId, Sequence, Step, StepId, Text, Value};
+use spanfuzz_ir::{Descend, Mark, Part, ProtocolId, Sequence, Step, StepId, Text, Value};
 
 use super::graph::{Endpoint, EndpointId, Graph};
 use crate::description::{DescribedOperation, Place};
 use crate::sample::{Field, Slot};
 
-/// For each operation that the traffic has, its first step with the steps that it needs.
+/// Returns the first usable recording of each operation, with the steps that it depends on.
 pub fn recorded(graph: &Graph, traffic: &[Sequence]) -> HashMap<EndpointId, Sequence> {
     let (mut numbers, mut recorded) = (HashMap::new(), HashMap::new());
     for sequence in traffic {
@@ -27,7 +27,7 @@ pub fn recorded(graph: &Graph, traffic: &[Sequence]) -> HashMap<EndpointId, Sequ
     recorded
 }
 
-/// The sequence with IDs that count up from `first`.
+/// Returns the sequence with consecutive step IDs, starting at `first`.
 pub fn renumbered(sequence: &Sequence, first: u32) -> Sequence {
     let new_id = |old: StepId| {
         let position = sequence.steps.iter().position(|step| step.id == old);
@@ -41,14 +41,11 @@ pub fn renumbered(sequence: &Sequence, first: u32) -> Sequence {
     Sequence { steps: sequence.steps.iter().map(renumber).collect() }
 }
 
-/// The path variables of a recorded step, and the fields of its body that it makes anew.
+/// Returns the path variables of a recorded step, and the fresh fields of its body.
 pub fn fields(step: &Step, endpoint: &Endpoint) -> Vec<Field> {
     let mut fields = Vec::new();
     let mut add = |place, name: Text, value: &Value| {
-        fields.push(Field {
-            value: Some(value.clone()),
-            ..Field::new(Slot { place, owner: None, name }, true)
-        });
+        fields.push(Field { value: Some(value.clone()), ..Field::new(Slot::top_level(place, name), true) });
     };
     for variable in endpoint.operation.segments.iter().filter_map(|segment| segment.variable()) {
         if let Some(value) =
@@ -57,8 +54,10 @@ pub fn fields(step: &Step, endpoint: &Endpoint) -> Vec<Field> {
             add(Place::Path, variable.name.into(), value);
         }
     }
-    step.request.field("body").unwrap_or(&Value::Null).walk(|node, place| {
-        if let Some(name) = place.key.filter(|_| node.has_mark(&Mark::Fresh)) {
+    Part::Body.of(&step.request).unwrap_or(&Value::Null).walk(|node, place| {
+        if node.has_mark(&Mark::Fresh)
+            && let Some(name) = place.key
+        {
             add(Place::Body, name.clone(), node);
         }
         Descend::Yes
@@ -66,12 +65,12 @@ pub fn fields(step: &Step, endpoint: &Endpoint) -> Vec<Field> {
     fields
 }
 
-/// A step after recorded traffic carries the token that the traffic's own login gave.
+/// Copies the credential headers of earlier recorded steps into a generated step, so that it uses the recorded login.
 pub fn with_login(mut step: Step, operation: &DescribedOperation, earlier: &[Step]) -> Step {
     let is_credential =
         |name: &[u8]| operation.credentials.iter().any(|it| name.eq_ignore_ascii_case(it.name.as_bytes()));
     let recorded =
-        earlier.iter().filter_map(|step| step.request.field("headers")).flat_map(|it| it.bare().children());
+        earlier.iter().filter_map(|step| Part::Headers.of(&step.request)).flat_map(|it| it.bare().children());
     for (name, value) in
         recorded.filter_map(|(name, value)| Some((name.filter(|it| is_credential(it))?, value)))
     {

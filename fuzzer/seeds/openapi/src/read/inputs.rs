@@ -1,4 +1,4 @@
-//! Reads what an operation takes: its parameters, its bodies and its credentials.
+//! Reads an operation's inputs: its parameters, bodies and credentials.
 
 use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Text, Value};
@@ -15,22 +15,25 @@ const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 
 impl Reader<'_> {
-    /// The parameters of an operation, then those of its path that it does not replace.
+    /// Returns the parameters of an operation, followed by those of its path item that it does not override.
     pub(super) fn declared(&mut self, name: &str, operation: &Node, path: &Node) -> Vec<Node> {
         let (own, shared) = (operation.get("parameters"), path.get("parameters"));
         let (mut declared, mut seen) = (Vec::new(), std::collections::HashSet::new());
         for (index, node) in own.items().chain(shared.items()).enumerate() {
             if index == MAX_PARAMETERS {
-                self.skip(name, format!("its parameters past the limit of {MAX_PARAMETERS}"));
+                self.skip(name, format!("its parameters beyond the limit of {MAX_PARAMETERS}"));
                 break;
             }
-            let node = self.follow(&format!("a parameter of {name}"), node);
-            declared.extend(node.filter(|node| seen.insert((node.string("name"), node.string("in")))));
+            if let Some(node) = self.follow(&format!("a parameter of {name}"), node)
+                && seen.insert((node.string("name"), node.string("in")))
+            {
+                declared.push(node);
+            }
         }
         declared
     }
 
-    /// Nothing for a part of the body, or for what cannot be used.
+    /// Reads a parameter. Returns `None` if it is part of the body or is invalid.
     pub(super) fn parameter(&mut self, operation: &str, node: &Node) -> Option<Parameter> {
         let place = match &*node.string("in").to_ascii_lowercase() {
             "body" | "formdata" => return None,
@@ -125,7 +128,9 @@ impl Reader<'_> {
         } else {
             let has_file = fields.iter().any(|(_, field)| field.string("type") == "file");
             media.retain(|media| essence(media) == MULTIPART || (essence(media) == FORM && !has_file));
-            media.extend(media.is_empty().then(|| if has_file { MULTIPART } else { FORM }.into()));
+            if media.is_empty() {
+                media.push(if has_file { MULTIPART } else { FORM }.into());
+            }
             let required = fields.iter().filter(|(_, field)| field.is("required"));
             let form = Schema {
                 kinds: vec![Kind::Object],
@@ -141,17 +146,18 @@ impl Reader<'_> {
         media.into_iter().map(|media| Body { media, ..body.clone() }).collect()
     }
 
-    /// What Swagger 2.0 says that an operation `consumes` or `produces`.
+    /// Returns the media types that a Swagger 2.0 operation `consumes` or `produces`.
     pub(super) fn media(&self, operation: &Node, key: &str) -> Vec<String> {
         let listed = operation.find(key).unwrap_or_else(|| self.root.get(key));
-        let media = listed.items().take(MAX_BODIES).filter_map(|media| Some(media.as_text()?.to_string()));
-        Some(media.collect::<Vec<_>>()).filter(|media| !media.is_empty()).unwrap_or(vec!["*/*".into()])
+        let media: Vec<_> =
+            listed.items().take(MAX_BODIES).filter_map(|media| Some(media.as_text()?.to_string())).collect();
+        if media.is_empty() { vec!["*/*".into()] } else { media }
     }
 
-    /// Those of the first way in that asks for any.
+    /// Returns the credentials of the first non-empty security requirement.
     pub(super) fn credentials(&mut self, operation: &Node) -> Vec<Credential> {
-        let ways = operation.find("security").unwrap_or_else(|| self.root.get("security"));
-        let way = ways.items().find(|way| way.entries().next().is_some()).unwrap_or_default();
+        let requirements = operation.find("security").unwrap_or_else(|| self.root.get("security"));
+        let requirement = requirements.items().find(|it| it.entries().next().is_some()).unwrap_or_default();
         let components = self.follow("components", self.root.get("components")).unwrap_or_default();
         let schemes =
             components.find("securitySchemes").unwrap_or_else(|| self.root.get("securityDefinitions"));
@@ -161,7 +167,7 @@ impl Reader<'_> {
             let scheme = self.follow(&place, schemes.get(&name.to_string()))?;
             credential(&scheme).map_err(|why| self.skip(&place, why.into())).ok()
         };
-        way.entries().take(MAX_BODIES).filter_map(credential).collect()
+        requirement.entries().take(MAX_BODIES).filter_map(credential).collect()
     }
 }
 
@@ -184,7 +190,7 @@ fn credential(scheme: &Node) -> Result<Credential, &'static str> {
     }
 }
 
-/// One of the media types that a part may have, if possible one for which there is a sample file.
+/// Chooses one of a part's media types, preferring one that we have a sample file for.
 fn part_type(listed: &str) -> String {
     match listed.split(',').map(str::trim).find(|media| SampleFile::for_media_type(media).is_some()) {
         Some(media) => concrete(media),
@@ -193,7 +199,7 @@ fn part_type(listed: &str) -> String {
     }
 }
 
-/// One media type of a list or a range.
+/// Chooses one concrete media type from a list or a wildcard range.
 fn concrete(media: &str) -> String {
     match media.split(',').next().unwrap_or_default().trim() {
         "" | "*/*" | "application/*" | "application/*+json" => "application/json".into(),

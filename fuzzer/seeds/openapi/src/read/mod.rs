@@ -1,24 +1,25 @@
-//! Makes a description of a document. What can be used is used, and the rest is listed with its reason.
+//! Parses a JSON or YAML document into a [`Description`]. Unusable parts are skipped, and listed with the reason.
 
-mod answers;
 mod inputs;
 mod node;
 mod patches;
 pub mod prose;
 mod references;
+mod responses;
 mod schemas;
 mod subtypes;
 
 use std::collections::{HashMap, HashSet};
 
 use spanfuzz_ir::files::SampleFile;
-pub use spanfuzz_ir::yaml::{Error, parse};
-use spanfuzz_ir::{Text, Value};
+use spanfuzz_ir::yaml::Error;
+use spanfuzz_ir::{Operation, Text, Value};
 
 use self::node::Node;
-use self::references::keys_of;
-use self::references::{Files, Open};
-use crate::description::{DescribedOperation, Description, Parameter, Piece, Place, Style, variables};
+use self::references::{Files, Open, keys_of};
+use crate::description::{
+    DescribedOperation, Description, Parameter, Piece, Place, SkippedItem, Style, variables,
+};
 use crate::schema::{SchemaId, Schemas};
 
 const METHODS: [&str; 9] = ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
@@ -26,47 +27,56 @@ const METHODS: [&str; 9] = ["get", "put", "post", "delete", "options", "head", "
 const MAX_OPERATIONS: usize = 10_000;
 const MAX_PATH: usize = 2048;
 
-/// What a reader needs of the importer.
-pub struct Surroundings<'a> {
-    /// Gives a file that a `$ref` names, by its path from the description's folder, or says why not.
+/// The callbacks that the importer provides to the reader.
+pub struct ReadContext<'a> {
+    /// Loads the file that a `$ref` names, given its path relative to the description's folder.
     pub open: Open<'a>,
-    /// Whether a parameter or a field of this name holds a credential.
+    /// Returns whether a parameter or field with this name is a credential.
     pub is_credential: fn(Place, &[u8]) -> bool,
 }
 
-pub fn read(document: Value, surroundings: Surroundings) -> Result<Description, Error> {
+pub fn read(document: Value, context: ReadContext) -> Result<Description, Error> {
     let root = Node { value: document.clone(), file: 0 };
-    let refuse = |why: String| Err(Error { line: None, why });
+    let reject = |why: String| Err(Error { line: None, why });
     if root.find("swaggerVersion").is_some() || root.string("swagger").starts_with('1') {
-        return refuse("it is Swagger 1, and spanfuzz reads versions 2 and 3".into());
+        return reject("it is Swagger 1, and spanfuzz reads versions 2 and 3".into());
     }
-    let (schemas, numbered, unread, discriminated, skipped, listed) = Default::default();
-    let (is_swagger, files) = (root.find("swagger").is_some(), Files::new(document, surroundings.open));
-    let mut reader =
-        Reader { root, is_swagger, files, schemas, numbered, unread, discriminated, skipped, listed };
+    let mut reader = Reader {
+        is_swagger: root.find("swagger").is_some(),
+        root,
+        files: Files::new(document, context.open),
+        schemas: Schemas::default(),
+        ids_by_address: HashMap::new(),
+        unread: Vec::new(),
+        discriminated: Vec::new(),
+        skipped: Vec::new(),
+        listed: HashSet::new(),
+    };
     let mut operations = reader.operations();
     reader.read_schemas();
     reader.link_subtypes();
     let Reader { mut schemas, skipped, .. } = reader;
     patches::complete(&mut operations, &mut schemas);
-    match (operations.is_empty(), skipped.first()) {
-        (true, Some((place, why))) => refuse(format!("it describes no usable operation ({place}: {why})")),
-        (true, None) => refuse("it describes no operation under `paths`".into()),
-        _ => Ok(Description {
-            operations,
-            schemas,
-            is_credential: surroundings.is_credential,
-            skipped,
-            routes: Default::default(),
-        }),
+    if operations.is_empty() {
+        return reject(match skipped.first() {
+            Some(SkippedItem { place, why }) => format!("it describes no usable operation ({place}: {why})"),
+            None => "it describes no operation under `paths`".into(),
+        });
     }
+    Ok(Description {
+        operations,
+        schemas,
+        is_credential: context.is_credential,
+        skipped,
+        routes: Default::default(),
+    })
 }
 
 impl Description {
-    /// Reads a description that is all in one text. Only its security schemes count as credentials.
+    // SHIM
     pub fn from_text(text: &str) -> Result<Self, Error> {
         let open: Open = &mut |_| Err("the description is not a file".into());
-        read(parse(text)?, Surroundings { open, is_credential: |_, _| false })
+        read(spanfuzz_ir::yaml::parse(text)?, ReadContext { open, is_credential: |_, _| false })
     }
 }
 
@@ -75,19 +85,20 @@ struct Reader<'a> {
     is_swagger: bool,
     files: Files<'a>,
     schemas: Schemas,
-    /// The schemas that have a number, by their address.
-    numbered: HashMap<usize, SchemaId>,
+    /// The schemas that already have an ID, by the memory address of their node.
+    ids_by_address: HashMap<usize, SchemaId>,
     unread: Vec<(SchemaId, Node)>,
     /// The schemas that have a discriminator, each with its file.
     discriminated: Vec<(SchemaId, usize)>,
-    skipped: Vec<(String, String)>,
-    listed: HashSet<(String, String)>,
+    skipped: Vec<SkippedItem>,
+    listed: HashSet<SkippedItem>,
 }
 
 impl Reader<'_> {
     fn skip(&mut self, place: &str, why: String) {
-        if self.listed.insert((place.into(), why.clone())) {
-            self.skipped.push((place.into(), why));
+        let item = SkippedItem { place: place.into(), why };
+        if self.listed.insert(item.clone()) {
+            self.skipped.push(item);
         }
     }
 
@@ -104,8 +115,9 @@ impl Reader<'_> {
             if !referred.is_map() {
                 self.skip(&path, "it is not a map of operations".into());
             }
-            let beside = item.entries().filter(|_| item.find("$ref").is_some());
-            for (method, node) in referred.entries().chain(beside) {
+            // Operations may also be declared next to a `$ref`.
+            let beside = if item.find("$ref").is_some() { item.clone() } else { Node::default() };
+            for (method, node) in referred.entries().chain(beside.entries()) {
                 let method = method.to_string().to_ascii_lowercase();
                 if !METHODS.contains(&&*method) {
                     continue;
@@ -113,7 +125,7 @@ impl Reader<'_> {
                 if operations.len() == MAX_OPERATIONS {
                     self.skip(
                         &path,
-                        format!("it and the rest are past the limit of {MAX_OPERATIONS} operations"),
+                        format!("this and all later paths exceed the limit of {MAX_OPERATIONS} operations"),
                     );
                     break 'paths;
                 }
@@ -125,7 +137,9 @@ impl Reader<'_> {
                     }
                     Ok(operation) => {
                         by_name.insert(place, operations.len());
-                        by_name.extend(node.text("operationId").map(|id| (id.to_string(), operations.len())));
+                        if let Some(id) = node.text("operationId") {
+                            by_name.insert(id.to_string(), operations.len());
+                        }
                         operations.push(operation);
                         nodes.push(node);
                     }
@@ -134,7 +148,7 @@ impl Reader<'_> {
             }
         }
         for (operation, node) in operations.iter_mut().zip(nodes) {
-            self.read_answers(operation, &node, &by_name);
+            self.read_responses(operation, &node, &by_name);
         }
         operations
     }
@@ -154,7 +168,7 @@ impl Reader<'_> {
         if whole.len() > MAX_PATH || whole.contains(char::is_control) {
             return Err(format!("its path has a control character, or is longer than {MAX_PATH} bytes"));
         }
-        let name = format!("{method} {whole}");
+        let name = Operation::new(&method, &whole);
         let target = whole[1..].split('#').next().unwrap_or_default();
         let (route, query) = target
             .split_once("{?")
@@ -168,33 +182,24 @@ impl Reader<'_> {
         parameters.retain(|it| it.place != Place::Path || named.contains(&&it.name));
         for name in named {
             if !parameters.iter().any(|it| it.place == Place::Path && it.name == *name) {
-                let (name, schema, style) = (name.clone(), SchemaId::default(), Style::Joined(b','));
-                parameters.push(Parameter {
-                    name,
-                    place: Place::Path,
-                    required: true,
-                    schema,
-                    example: None,
-                    style,
-                });
+                parameters.push(Parameter::undescribed(name.clone(), Place::Path, Style::Joined(b',')));
             }
         }
         Ok(DescribedOperation {
             bodies: self.bodies(&name, node, &declared),
             credentials: self.credentials(node),
             fixed_query: query.split('&').filter(|pair| !pair.contains('{')).collect::<Vec<_>>().join("&"),
-            name: name.into(),
-            method,
+            name,
             segments,
             parameters,
-            answers: Vec::new(),
+            responses: Vec::new(),
             links: Vec::new(),
             base_path: base,
             file: file_kind(path, node),
         })
     }
 
-    /// The path of the nearest server. Its host is dropped here, so that nothing can use it.
+    /// Returns the path of the most specific server URL. The host is dropped here, so that nothing can contact it.
     fn base_path(&self, operation: &Node, item: &Node) -> String {
         let server = [operation, item, &self.root].iter().find_map(|node| node.get("servers").items().next());
         let mut url =
@@ -214,7 +219,7 @@ impl Reader<'_> {
     }
 }
 
-/// The kind of file that an operation speaks of, looking first where a mention is likeliest to be about its body.
+/// Guesses the type of file that an operation uploads, searching the most relevant texts first.
 fn file_kind(path: &str, operation: &Node) -> Option<&'static SampleFile> {
     let last_fixed = path.rsplit('/').find(|segment| !segment.is_empty() && !segment.contains('{'));
     // A suffix such as `.json` is the format of the response.
@@ -230,7 +235,7 @@ fn file_kind(path: &str, operation: &Node) -> Option<&'static SampleFile> {
 }
 
 fn pieces(mut segment: &str, parameters: &[Parameter]) -> Vec<Piece> {
-    // Routers write `:id`, and some descriptions are made from routers.
+    // Descriptions generated from routers may write a variable as `:id`.
     if let Some(name) = segment.strip_prefix(':')
         && parameters.iter().any(|it| it.place == Place::Path && it.name == *name)
     {
@@ -240,11 +245,15 @@ fn pieces(mut segment: &str, parameters: &[Parameter]) -> Vec<Piece> {
     while let Some((before, (name, after))) =
         segment.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
-        pieces.extend((!before.is_empty()).then(|| Piece::fixed(before)));
+        if !before.is_empty() {
+            pieces.push(Piece::fixed(before));
+        }
         let name = name.split([':', '=']).next().unwrap_or_default().trim_matches(['+', '*']);
         pieces.push(Piece::Variable(name.into()));
         segment = after;
     }
-    pieces.extend((!segment.is_empty()).then(|| Piece::fixed(segment)));
+    if !segment.is_empty() {
+        pieces.push(Piece::fixed(segment));
+    }
     pieces
 }

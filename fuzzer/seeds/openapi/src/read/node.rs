@@ -1,4 +1,4 @@
-//! A place in one of a description's files. What is missing, or of another type, reads as empty.
+//! A node in one of a description's files. A value that is missing or of another type reads as empty.
 
 use spanfuzz_ir::{Text, Value};
 
@@ -7,10 +7,6 @@ pub struct Node {
     pub value: Value,
     /// The file that its references are relative to.
     pub file: usize,
-}
-
-pub fn entries(value: &Value) -> &[(Text, Value)] {
-    if let Value::Map(entries) = value { entries } else { &[] }
 }
 
 impl Node {
@@ -22,16 +18,18 @@ impl Node {
         self.child(self.value.field(key).unwrap_or(&Value::Null))
     }
 
-    /// The child, unless it is missing or null.
+    /// Returns the child, unless it is missing or null.
     pub fn find(&self, key: &str) -> Option<Self> {
-        Some(self.get(key)).filter(|child| child.value != Value::Null)
+        let child = self.get(key);
+        (child.value != Value::Null).then_some(child)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Text, Self)> {
-        entries(&self.value).iter().map(|(key, value)| (key, self.child(value)))
+        let entries = if let Value::Map(entries) = &self.value { &entries[..] } else { &[] };
+        entries.iter().map(|(key, value)| (key, self.child(value)))
     }
 
-    /// A value that stands where a list belongs is its only item.
+    /// Returns the items of a list. Any other non-null value is treated as a list of one item.
     pub fn items(&self) -> impl Iterator<Item = Self> {
         let items = match &self.value {
             Value::List(items) => &items[..],

@@ -21,7 +21,7 @@ const PATCHED_FIELDS: usize = 5;
 const MAX_FIELDS: usize = 32;
 const MAX_DEPTH: usize = 3;
 
-/// The last words of fields that the service usually sets, even if they are not marked `readOnly`.
+/// A field whose name ends with one of these words is usually set by the service, even if it is not `readOnly`.
 const SERVER_SET: &str = "at created etag href id kind links modified self updated uid uuid version";
 
 /// A field of a resource, at any depth.
@@ -29,14 +29,14 @@ struct Target {
     pointer: String,
     name: Text,
     schema: Vec<SchemaId>,
-    /// Fields that are likelier to be accepted have a lower rank.
+    /// Fields that are more likely to be accepted have a lower rank.
     rank: [bool; 4],
 }
 
 pub fn complete(operations: &mut [DescribedOperation], schemas: &mut Schemas) {
     let by_name: HashMap<Operation, usize> = operations.iter().map(|it| it.name.clone()).zip(0..).collect();
     for at in 0..operations.len() {
-        if operations[at].method != "PATCH" {
+        if operations[at].method() != "PATCH" {
             continue;
         }
         let resource = resource(&operations[at], |name| Some(&operations[*by_name.get(name)?]), schemas);
@@ -46,13 +46,14 @@ pub fn complete(operations: &mut [DescribedOperation], schemas: &mut Schemas) {
     }
 }
 
-/// The schema of what a PATCH changes. Request bodies come first, since their fields are known to be writable.
+/// Finds the schema of the resource that a PATCH changes. Request bodies are preferred, because their fields are
+/// known to be writable.
 fn resource<'a>(
     patch: &'a DescribedOperation,
     find: impl Fn(&str) -> Option<&'a DescribedOperation>,
     schemas: &Schemas,
 ) -> Option<SchemaId> {
-    let path = patch.name.split_once(' ')?.1;
+    let path = patch.name.path();
     let collection =
         path.trim_end_matches('/').rsplit_once('/').filter(|(_, last)| last.starts_with(['{', ':']));
     let create = collection
@@ -63,8 +64,7 @@ fn resource<'a>(
         candidates.extend(bodies.map(|body| body.schema));
     }
     for reader in [find(&format!("GET {path}")), Some(patch), create].into_iter().flatten() {
-        let successes = reader.answers.iter().filter(|answer| answer.status.starts_with('2'));
-        for &(_, id) in successes.flat_map(|answer| &answer.content) {
+        for &(_, id) in reader.successes().flat_map(|response| &response.content) {
             // The resource may be inside an envelope.
             let envelope = schemas.merged(&[id], Some(0));
             if envelope.property(&"id".into()).is_none() {
@@ -79,19 +79,19 @@ fn resource<'a>(
     })
 }
 
-/// Whether a schema describes one operation of a JSON Patch, or a framework's class that holds a list of them.
+/// Returns whether a schema is one JSON Patch operation, or a framework's wrapper for a list of them.
 fn is_patch_object(schema: &Schema) -> bool {
     let has = |name: &str| schema.property(&name.into()).is_some();
     (has("op") && has("path")) || (has("operations") && schema.properties.len() <= 2)
 }
 
-/// The bodies to send in place of a described one.
+/// Returns the bodies to send instead of the described one.
 fn completed(body: Body, resource: Option<SchemaId>, schemas: &mut Schemas) -> Vec<Body> {
     let schema = schemas.merged(&[body.schema], Some(0)).into_owned();
     let item = schemas.merged(&schema.items, Some(0)).into_owned();
     let is_free = schema.properties.is_empty() && schema.other_properties.is_none();
     let has_example = body.example.is_some() || !schema.examples.is_empty() || !item.examples.is_empty();
-    // Some frameworks list the JSON Patch media type for every body, so it does not decide alone.
+    // Some frameworks list the JSON Patch media type for every body, so the media type alone is not enough.
     let is_json_patch = (essence(&body.media) == JSON_PATCH && (is_free || is_patch_object(&schema)))
         || (is_json(&body.media) && is_patch_object(&item));
     if is_json_patch {
@@ -115,7 +115,7 @@ fn completed(body: Body, resource: Option<SchemaId>, schemas: &mut Schemas) -> V
     }
 }
 
-/// The writable fields of the resource. Only the likeliest is required, so that the least patch is not empty.
+/// Builds a schema from the resource's writable fields. The best field is required, so a minimal patch is not empty.
 fn merge_patch(resource: SchemaId, schemas: &mut Schemas) -> SchemaId {
     let mut patch = Schema { kinds: vec![Kind::Object], ..Schema::default() };
     for Target { pointer, name, schema, rank: [is_server_set, ..] } in targets(resource, schemas) {
@@ -127,7 +127,7 @@ fn merge_patch(resource: SchemaId, schemas: &mut Schemas) -> SchemaId {
     schemas.add(patch)
 }
 
-/// A list of one operation, which is a union with an arm for each field.
+/// Builds the schema of a one-operation JSON Patch. The operation is a union with an arm for each field.
 fn json_patch(resource: Option<SchemaId>, described_ops: &[Value], schemas: &mut Schemas) -> SchemaId {
     let mut targets = resource.map(|resource| targets(resource, schemas)).unwrap_or_default();
     if targets.is_empty() {
@@ -146,7 +146,9 @@ fn json_patch(resource: Option<SchemaId>, described_ops: &[Value], schemas: &mut
     let pointers: Vec<Value> = targets.iter().map(|target| Value::text(&*target.pointer)).collect();
     let mut changes: Vec<(&Value, &Target)> =
         targets.iter().take(PATCHED_FIELDS).map(|it| (&ops[0], it)).collect();
-    changes.extend(ops.get(1).map(|op| (op, &targets[0])));
+    if let Some(op) = ops.get(1) {
+        changes.push((op, &targets[0]));
+    }
 
     let mut arms = Vec::new();
     for (op, target) in changes {
@@ -171,7 +173,7 @@ fn json_patch(resource: Option<SchemaId>, described_ops: &[Value], schemas: &mut
     schemas.add(Schema { kinds: vec![Kind::Array], items: vec![item], ..Schema::default() })
 }
 
-/// The writable fields of a resource, the likeliest to be accepted first.
+/// Returns the writable fields of a resource, most likely to be accepted first.
 fn targets(resource: SchemaId, schemas: &Schemas) -> Vec<Target> {
     let mut targets = Vec::new();
     add_fields(&[resource], "", schemas, &mut targets);

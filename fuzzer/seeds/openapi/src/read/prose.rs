@@ -1,6 +1,6 @@
-//! Reads what a `description` says in plain English: the values that it lists, and the kind of file that it wants.
+//! Extracts hints from the English text of a `description`: the values that it lists, and the file type it expects.
 //!
-//! Everything here is a guess. The sampler checks each value against the schema, and always has others to try.
+//! All results are guesses. The sampler validates each value against the schema, and always has others to try.
 
 use spanfuzz_ir::files::{self, SampleFile};
 use spanfuzz_ir::name::{is_among, words};
@@ -12,7 +12,7 @@ const MAX_TEXT: usize = 4096;
 const MAX_VALUE: usize = 80;
 const MAX_VALUES: usize = 16;
 const MAX_SUMMARY: usize = 160;
-/// A well-formed public key that has no known private half. It stays well-formed when its end is drawn anew.
+/// A well-formed public key with no known private key. It stays well-formed when its suffix is randomised.
 const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAspanfuzzsamplekeyspanfuzzsamplekeysampleke";
 
 /// Phrases that introduce all the valid values.
@@ -56,7 +56,7 @@ const EXAMPLE_CUES: [&str; 11] = [
     "set to",
 ];
 
-/// Words that may stand between a cue and its values.
+/// Words that may appear between an introducing phrase and its values.
 const FILLERS: &str = "are is include includes the following these currently values of =";
 
 /// After one of these, the quoted words of a clause are forbidden values, or the names of other fields.
@@ -80,7 +80,7 @@ enum Token<'a> {
     Stop,
 }
 
-/// `None` if the text says nothing of use.
+/// Parses a description. Returns `None` if it contains nothing useful.
 pub fn read(text: &str) -> Option<Prose> {
     let text = without_markup(&text[..text.floor_char_boundary(MAX_TEXT)]);
     let tokens = tokens(&text);
@@ -124,7 +124,8 @@ pub fn read(text: &str) -> Option<Prose> {
     if prose == Prose::default() { None } else { Some(prose) }
 }
 
-/// The kind of file that a description, a name or a path speaks of. A named format wins over a word like "image".
+/// Returns the file type that a description, name or path mentions. A specific format takes precedence over a word
+/// such as "image".
 pub fn file_kind(text: &str) -> Option<&'static SampleFile> {
     let words = words(&text.as_bytes()[..text.len().min(MAX_TEXT)]);
     if let Some(file) = words.iter().find_map(|word| SampleFile::for_extension(word)) {
@@ -140,7 +141,7 @@ pub fn file_kind(text: &str) -> Option<&'static SampleFile> {
     })
 }
 
-/// The text encoding of binary data that a description or a name speaks of.
+/// Returns the text encoding of binary data that a description or name mentions.
 pub fn encoding(text: &str) -> Option<Encoding> {
     let text = text.to_ascii_lowercase().replace([' ', '-', '_'], "");
     let has = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
@@ -227,7 +228,7 @@ fn push_word<'a>(whole: &'a str, tokens: &mut Vec<Token<'a>>) {
     }
 }
 
-/// If `opening` starts a short quotation: what it holds, and the text after it.
+/// If `opening` starts a single-line quotation, returns its contents and the text after it.
 fn quoted(opening: char, rest: &str) -> Option<(&str, &str)> {
     let closing = match opening {
         '`' | '"' | '\'' => opening,
@@ -242,7 +243,7 @@ fn quoted(opening: char, rest: &str) -> Option<(&str, &str)> {
     Some((value.trim_matches(['"', '\'', '`']), after))
 }
 
-/// The first word of each item of a Markdown list or table, where the rest of the item only explains that word.
+/// Returns the first word of each item in a Markdown list or table, if the rest of the item only explains that word.
 fn bullets(text: &str) -> Vec<String> {
     let mut found = Vec::new();
     for line in text.lines().map(str::trim_start) {
@@ -252,7 +253,7 @@ fn bullets(text: &str) -> Vec<String> {
         };
         match tokens(item)[..] {
             [Token::Quoted(value), ..] => found.push(value),
-            // The heading of a table is a plain word too.
+            // Ignore unquoted words in a table, because they may be column headings.
             _ if line.starts_with('|') => {}
             [Token::Word(value)]
             | [Token::Word(value), Token::Stop | Token::Separator]
@@ -270,7 +271,7 @@ fn bullets(text: &str) -> Vec<String> {
     values
 }
 
-/// Whether a quoted value opens a clause that explains it, as in "`all` to allow both".
+/// Returns whether a quoted value opens a clause that explains it, as in "`all` to allow both".
 fn is_explained(before: &[Token], rest: &[Token]) -> bool {
     let opens_clause = match before.last() {
         Some(Token::Word(word)) => is_among(word.to_ascii_lowercase(), "use either pass"),
@@ -285,12 +286,12 @@ enum Tier {
     Example,
 }
 
-/// Values with separators between them. Each may be followed by a remark in brackets.
+/// A list of values with separators between them. Each may be followed by a note in brackets.
 #[derive(Default)]
 struct List<'a> {
     values: Vec<&'a str>,
     is_quoted: bool,
-    /// How many tokens it takes up.
+    /// The number of tokens that it spans.
     length: usize,
     /// Whether its clause ends with it. If not, its last word may be the start of a phrase.
     ends_clause: bool,
@@ -327,11 +328,11 @@ impl<'a> List<'a> {
         list
     }
 
-    /// What the values are, going by the words before them. `None` if they are ordinary words.
+    /// Classifies the values by the words before them. Returns `None` if they are ordinary prose.
     fn tier(&self, before: &[Token]) -> Option<Tier> {
         let first = self.values.first()?;
         let is_several = self.values.len() > 1;
-        // In "the default branch" the cue is an adjective, and a list with braces in it is a template.
+        // In "the default branch", "default" is an adjective. A list that contains braces is a template.
         let is_noun = matches!(before.last(), Some(Token::Word("default" | "Default" | "example")))
             && first.chars().all(char::is_lowercase);
         if !self.is_quoted && (is_noun || self.values.iter().any(|value| value.contains(['{', '}']))) {
@@ -355,7 +356,7 @@ impl<'a> List<'a> {
     }
 }
 
-/// Whether the tokens end with one of the phrases, apart from punctuation and filler words.
+/// Returns whether the tokens end with one of the phrases, apart from punctuation and filler words.
 fn follows(before: &[Token], phrases: &[&str]) -> bool {
     for (at, token) in before.iter().enumerate().rev().take(8) {
         match *token {

@@ -11,7 +11,7 @@ use super::node::Node;
 
 const MAX_FILES: usize = 4096;
 
-/// How many references may lead only to another.
+/// The maximum length of a chain of references.
 const MAX_CHAIN: usize = 32;
 
 pub type Open<'a> = &'a mut dyn FnMut(&Path) -> Result<Value, String>;
@@ -21,25 +21,30 @@ pub struct Files<'a> {
     /// Each path is relative to the description's folder.
     files: Vec<(PathBuf, Value)>,
     opened: HashMap<PathBuf, Result<usize, String>>,
-    /// The keys of each map that a reference has passed through, by the map's address.
+    /// A key index for each map that a reference has passed through, by the map's memory address.
     keys: HashMap<usize, HashMap<Text, Value>>,
-    /// For each file that was searched, its schemas by `$id` and `#anchor`.
+    /// The schemas of each searched file, by `$id` and `#anchor`.
     named: HashMap<usize, HashMap<String, Value>>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(root: Value, open: Open<'a>) -> Self {
-        let (opened, keys, named) = Default::default();
-        Self { open, files: vec![(PathBuf::new(), root)], opened, keys, named }
+        Self {
+            open,
+            files: vec![(PathBuf::new(), root)],
+            opened: HashMap::new(),
+            keys: HashMap::new(),
+            named: HashMap::new(),
+        }
     }
 
-    /// What a node stands for, which is itself unless it is a reference.
+    /// Follows `$ref`s until it reaches a node that is not a reference.
     pub fn follow(&mut self, mut node: Node) -> Result<Node, String> {
         for _ in 0..MAX_CHAIN {
             let Some(reference) = node.text("$ref") else { return Ok(node) };
             node = self.resolve(node.file, &reference.to_string())?;
         }
-        Err("its references go round in a circle".into())
+        Err("its references form a cycle".into())
     }
 
     pub fn resolve(&mut self, from: usize, reference: &str) -> Result<Node, String> {
@@ -55,10 +60,10 @@ impl<'a> Files<'a> {
                 }
             },
         };
-        let anchored = (!pointer.contains('/')).then(|| self.named(file, &format!("#{pointer}"))).flatten();
+        let anchored = if pointer.contains('/') { None } else { self.named(file, &format!("#{pointer}")) };
         let value =
             anchored.or_else(|| keys_of(&pointer).try_fold(root, |value, key| self.child(&value, key)));
-        value.map(|value| Node { value, file }).ok_or_else(|| format!("`{reference}` leads nowhere"))
+        value.map(|value| Node { value, file }).ok_or_else(|| format!("unresolved reference `{reference}`"))
     }
 
     fn child(&mut self, value: &Value, key: String) -> Option<Value> {
@@ -98,7 +103,7 @@ impl<'a> Files<'a> {
             return known.clone();
         }
         if self.opened.len() >= MAX_FILES {
-            return Err(format!("is past the limit of {MAX_FILES} files"));
+            return Err(format!("exceeds the limit of {MAX_FILES} files"));
         }
         let opened = (self.open)(&path).map_err(|why| format!("cannot be read: {why}")).map(|root| {
             self.files.push((path.clone(), root));
@@ -109,12 +114,12 @@ impl<'a> Files<'a> {
     }
 }
 
-/// The keys of a JSON pointer.
+/// Splits a JSON pointer into unescaped keys.
 pub fn keys_of(pointer: &str) -> impl Iterator<Item = String> {
     pointer.split('/').filter(|key| !key.is_empty()).map(|key| key.replace("~1", "/").replace("~0", "~"))
 }
 
-/// A relative path as seen from a file, with `..` only at its start.
+/// Resolves a path relative to a file. The result has `..` only at its start.
 fn beside(file: &Path, relative: &str) -> Option<PathBuf> {
     let mut path = file.parent().map(Path::to_owned).unwrap_or_default();
     for component in Path::new(relative).components() {

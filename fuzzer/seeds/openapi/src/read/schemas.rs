@@ -1,4 +1,4 @@
-//! Reads schemas, each once however often it is referred to.
+//! Reads schemas. Each is read once, however many references it has.
 
 use std::sync::Arc;
 
@@ -9,15 +9,15 @@ use super::{Reader, prose};
 use crate::pattern::Pattern;
 use crate::schema::{Bound, Discriminator, Kind, Schema, SchemaId, Xml, number};
 
-/// Of one schema, this many properties, members and arms are read.
+/// The maximum number of properties, enum members and union arms that are read from one schema.
 pub const MAX_LISTED: usize = 1000;
 const MAX_EXAMPLES: usize = 8;
 
 impl Reader<'_> {
-    /// The schema's number. It is read later, so that neither a cycle nor a long chain recurses.
+    /// Returns the schema's ID. The schema is read later, so that cycles and long chains cause no recursion.
     pub(super) fn schema(&mut self, node: Node) -> SchemaId {
         let Value::Map(entries) = &node.value else { return SchemaId::default() };
-        *self.numbered.entry(Arc::as_ptr(entries).addr()).or_insert_with(|| {
+        *self.ids_by_address.entry(Arc::as_ptr(entries).addr()).or_insert_with(|| {
             let id = self.schemas.add(Schema::default());
             self.unread.push((id, node.clone()));
             id
@@ -35,7 +35,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The schema of a parameter, with what the parameter's own description says about its values.
+    /// Returns a parameter's schema, extended with the hints in the parameter's own `description`.
     pub(super) fn described_schema(&mut self, parameter: &Node, schema: Node) -> SchemaId {
         let id = self.schema(schema);
         match prose::read(&parameter.string("description")) {
@@ -73,18 +73,19 @@ impl Reader<'_> {
         all_of.extend(reference.and_then(|reference| self.referred(node.file, &reference.to_string())));
         let unions = ["oneOf", "anyOf"].map(|key| self.list(node.get(key)));
 
-        // Draft 3, and many people, put `required: true` in the property itself.
+        // JSON Schema draft 3, and many hand-written files, put `required: true` in the property itself.
         let flagged = properties.entries().filter(|(_, it)| it.is("required")).map(|(name, _)| name.clone());
-        let listed = Some(node.get("required")).filter(|it| matches!(it.value, Value::List(_)));
-        let listed = listed.unwrap_or_default();
+        let listed = node.get("required");
+        let listed = if matches!(listed.value, Value::List(_)) { listed } else { Node::default() };
         let properties = properties.entries().take(MAX_LISTED);
         let is_tuple = matches!(items.value, Value::List(_));
         let patterned = node.get("patternProperties").entries().next().is_some();
         let others = node.find("additionalProperties").filter(|others| others.is_map() && !patterned);
         let members: Vec<Value> = node.get("enum").items().map(|member| member.value).collect();
         let examples = node.get("examples");
-        let examples = examples.items().filter(|_| !examples.is_map());
-        let examples = ["example", "x-example"].into_iter().filter_map(|key| node.find(key)).chain(examples);
+        let examples = if examples.is_map() { Node::default() } else { examples };
+        let examples =
+            ["example", "x-example"].into_iter().filter_map(|key| node.find(key)).chain(examples.items());
         Schema {
             nullable: node.is("nullable") || node.is("x-nullable") || kinds.contains(&Kind::Null),
             kinds,
@@ -136,7 +137,7 @@ impl Reader<'_> {
     }
 }
 
-/// The `format`, or the one that version 3.0 has for what other versions say with other keywords.
+/// Returns the `format`, translating the keywords of other versions into their OpenAPI 3.0 equivalents.
 fn format(node: &Node) -> Option<Text> {
     match &*node.string("contentEncoding").to_ascii_lowercase() {
         "base64" => return Some("base64".into()),
@@ -147,7 +148,7 @@ fn format(node: &Node) -> Option<Text> {
     node.text("format").or(if is_file { Some("binary".into()) } else { None })
 }
 
-/// People also write the names that their own language has.
+/// Parses a type name, also accepting common names from programming languages.
 fn kind(name: &Node) -> Option<Kind> {
     let name = name.as_text().unwrap_or("null".into()).to_string().to_ascii_lowercase();
     let name = match &*name {

@@ -14,7 +14,7 @@ use crate::schema::{Discriminator, Schema, SchemaId};
 const TAG_KEYS: [&str; 2] = ["x-discriminator-value", "x-ms-discriminator-value"];
 
 impl Reader<'_> {
-    /// Call this after all the schemas that operations refer to are read.
+    /// Must be called after all the schemas that operations refer to have been read.
     pub(super) fn link_subtypes(&mut self) {
         if self.discriminated.is_empty() {
             return;
@@ -32,7 +32,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads the named schemas that have an `allOf`, which no operation need refer to. Each comes with its tag.
+    /// Reads the named schemas that have an `allOf`, even if no operation refers to them. Returns each with its tag.
     fn extending_schemas(&mut self) -> Vec<(Text, SchemaId)> {
         let files: BTreeSet<usize> = self.discriminated.iter().map(|(_, file)| *file).chain([0]).collect();
         let mut found = Vec::new();
@@ -56,7 +56,7 @@ impl Reader<'_> {
         let Some(stated) = self.schemas.get(parent).discriminator.clone() else { return };
         let mut mapping = stated.mapping.clone();
         for (_, target) in &mut mapping {
-            // A parent is a part of all its subtypes, so its own tag needs a schema that stands for it alone.
+            // A parent is merged into all its subtypes, so its own tag needs a separate schema.
             if *target == parent {
                 *target = self.schemas.add(Schema { all_of: vec![parent], ..Schema::default() });
             }

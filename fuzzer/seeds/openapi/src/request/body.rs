@@ -1,4 +1,4 @@
-//! Writes a body in its media type.
+//! Encodes a request body in its media type.
 
 use spanfuzz_ir::files::{self, SampleFile};
 use spanfuzz_ir::{Codec, Hint, Mark, Text, Value};
@@ -10,7 +10,7 @@ use crate::schema::Schemas;
 
 const BOUNDARY: &str = "spanfuzz-boundary";
 
-/// The `Content-Type`, and the body.
+/// Returns the `Content-Type` and the encoded body.
 pub fn encoded(value: Value, body: &Body, schemas: &Schemas) -> (String, Value) {
     let (media, is_map) = (essence(&body.media), matches!(value.bare(), Value::Map(_)));
     let is_text = !is_map && !matches!(value.bare(), Value::List(_));
@@ -34,7 +34,7 @@ pub fn encoded(value: Value, body: &Body, schemas: &Schemas) -> (String, Value) 
     (body.media.clone(), Value::encoded(codec, tree, None))
 }
 
-/// A map with each entry rewritten, and each that its hint offers.
+/// Rewrites each entry of a map, including the absent entries in its hint.
 fn rewritten(map: &Value, rewrite: impl Fn(&Text, &Value) -> Vec<(Text, Value)>) -> Value {
     let entries = map.bare().children().filter_map(|(name, value)| Some(rewrite(name?, value))).flatten();
     let absent = match map {
@@ -78,7 +78,7 @@ fn parts(name: &Text, value: &Value, body: &Body, schemas: &Schemas) -> Vec<(Tex
     }
 }
 
-/// A media type that has no sample file, such as `video/mp4`, still gives the extension.
+/// Names an upload. A media type without a sample file, such as `video/mp4`, still determines the extension.
 fn file_name(file: &SampleFile, stated: Option<&str>) -> String {
     let unknown = stated.filter(|media| SampleFile::for_media_type(media).is_none());
     match unknown.and_then(|media| media.split_once('/')) {

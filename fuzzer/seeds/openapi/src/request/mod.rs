@@ -1,4 +1,4 @@
-//! Makes an operation's request, in the tree that recorded HTTP traffic has.
+//! Builds an operation's request, as the same kind of tree that recorded HTTP traffic has.
 
 mod accept;
 mod body;
@@ -8,17 +8,16 @@ mod xml;
 use std::collections::BTreeMap;
 
 use spanfuzz_ir::http::is_reserved;
-use spanfuzz_ir::{Codec, Hint, MASK, Mark, ProtocolId, Step, StepId, Text, Value};
+use spanfuzz_ir::{Codec, Hint, MASK, Mark, Part, ProtocolId, Step, StepId, Text, Value};
 
-use self::style::Part;
+use self::style::SegmentPart;
 use crate::description::{Credential, DescribedOperation, Description, Parameter, Piece, Place, Style};
-use crate::sample::{Field, Recipe, Sampler, Slot, Tie, Upload, Wanted, order_ranges};
-use crate::schema::SchemaId;
+use crate::sample::{BoundValue, Field, Recipe, Sampler, Slot, Upload, Wanted, order_ranges};
 
-pub struct Made {
+pub struct BuiltRequest {
     pub step: Step,
     pub fields: Vec<Field>,
-    /// How many values of [`Recipe::arm`] make a difference.
+    /// The number of values of [`Recipe::arm`] that give different requests.
     pub arms: usize,
 }
 
@@ -40,15 +39,16 @@ pub fn make(
     description: &Description,
     operation: &DescribedOperation,
     recipe: &Recipe,
-    ties: &BTreeMap<Slot, Tie>,
-) -> Made {
-    let writes = matches!(&*operation.method, "POST" | "PUT" | "PATCH");
-    let mut sampler = Sampler::new(description, recipe, ties, writes);
+    bindings: &BTreeMap<Slot, BoundValue>,
+) -> BuiltRequest {
+    let writes = matches!(operation.method(), "POST" | "PUT" | "PATCH");
+    let mut sampler = Sampler::new(description, recipe, bindings, writes);
     sampler.upload = Upload { body: operation.bodies.get(recipe.body), file: operation.file };
     let mut places: BTreeMap<Place, Entries> = BTreeMap::new();
     let mut credentials = operation.credentials.clone();
-    let extras: Vec<Parameter> =
-        recipe.extras.iter().filter(|it| it.place != Place::Body).map(undescribed).collect();
+    let extras = recipe.extras.iter().filter(|slot| slot.place != Place::Body);
+    let extras: Vec<_> =
+        extras.map(|slot| Parameter::undescribed(slot.name.clone(), slot.place, Style::Exploded)).collect();
     for parameter in operation.parameters.iter().chain(&extras) {
         let Parameter { name, place, style, .. } = parameter;
         let is_named = |other: &str| name.eq_ignore_ascii_case(other.as_bytes());
@@ -61,17 +61,17 @@ pub fn make(
             credentials.push(Credential { place: *place, name: name.to_string(), prefix: String::new() });
             continue;
         }
-        let slot = Slot { place: *place, owner: None, name: name.clone() };
+        let slot = Slot::top_level(*place, name.clone());
         let wanted = Wanted { slot: &slot, schema: &[parameter.schema], example: parameter.example.as_ref() };
         let written = |value: Value| match place {
             Place::Path => vec![(name.clone(), value)],
             Place::Header => vec![(name.clone(), style::single(&value, *style))],
-            _ => style::pairs(name, &value, *style),
+            Place::Query | Place::Cookie | Place::Body => style::pairs(name, &value, *style),
         };
         let entries = places.entry(*place).or_default();
         match sampler.field(wanted, parameter.required, true) {
             Some(value) => entries.present.extend(written(value)),
-            None => entries.absent.extend(sampler.offer(wanted).into_iter().flat_map(written)),
+            None => entries.absent.extend(sampler.hint_value(wanted).into_iter().flat_map(written)),
         }
     }
     for Credential { place, name, prefix } in credentials {
@@ -95,28 +95,23 @@ pub fn make(
         sampler.fields.push(field);
     }
     let body = operation.bodies.get(recipe.body).map(|body| {
-        let slot = Slot { place: Place::Body, owner: None, name: Text::default() };
+        let slot = Slot::top_level(Place::Body, Text::default());
         let value = sampler
             .value(Wanted { slot: &slot, schema: &[body.schema], example: body.example.as_ref() }, None);
         let (media, body) = body::encoded(value, body, &description.schemas);
         headers.present.push(("Content-Type".into(), Value::text(media).marked(Mark::Rare)));
-        ("body", body)
+        (Part::Body.name(), body)
     });
     let segments = operation.segments.iter().map(|pieces| segment(pieces, operation, &path.present));
     let parts = [
-        ("method", Value::text(&*operation.method).marked(Mark::Pinned)),
-        ("path", Value::encoded(Codec::Path, Value::list(segments), None)),
-        ("query", Value::encoded(Codec::Form, query.into_map(), None)),
-        ("headers", headers.into_map()),
+        (Part::Method.name(), Value::text(operation.method()).marked(Mark::Pinned)),
+        (Part::Path.name(), Value::encoded(Codec::Path, Value::list(segments), None)),
+        (Part::Query.name(), Value::encoded(Codec::Form, query.into_map(), None)),
+        (Part::Headers.name(), headers.into_map()),
     ];
     let (operation, request) = (operation.name.clone(), Value::map(parts.into_iter().chain(body)));
     let step = Step { id: StepId(0), protocol: ProtocolId::Http, operation, request, recorded_status: 0 };
-    Made { step, fields: sampler.fields, arms: sampler.arms }
-}
-
-fn undescribed(slot: &Slot) -> Parameter {
-    let (name, schema, style) = (slot.name.clone(), SchemaId::default(), Style::Exploded);
-    Parameter { name, place: slot.place, required: true, schema, example: None, style }
+    BuiltRequest { step, fields: sampler.fields, arms: sampler.arms }
 }
 
 fn segment(pieces: &[Piece], operation: &DescribedOperation, values: &[(Text, Value)]) -> Value {
@@ -125,13 +120,15 @@ fn segment(pieces: &[Piece], operation: &DescribedOperation, values: &[(Text, Va
         Some(style::parts(name, &values.iter().find(|(own, _)| own == name)?.1, parameter.style))
     };
     let parts = pieces.iter().flat_map(|piece| match piece {
-        Piece::Fixed(fixed) => vec![Part::Fixed(fixed.clone().into())],
-        Piece::Variable(name) => variable(name).map_or(vec![Part::Variable(Value::Integer(1))], Vec::from),
+        Piece::Fixed(fixed) => vec![SegmentPart::Fixed(fixed.clone().into())],
+        Piece::Variable(name) => {
+            variable(name).map_or(vec![SegmentPart::Variable(Value::Integer(1))], Vec::from)
+        }
     });
     style::segment(parts.collect())
 }
 
-/// A header that holds only masked cookies is not sent.
+/// Builds the `Cookie` header. If all its cookies are masked, it is marked secret so that it is not sent.
 fn cookie_header(cookies: Entries) -> Option<(Text, Value)> {
     if cookies.present.is_empty() {
         return None;

@@ -1,13 +1,13 @@
-//! Writes values where there is only text: in a path, a query, a header or a form.
+//! Serialises parameters in OpenAPI's styles, for a path, query, header or form.
 
 use spanfuzz_ir::{Codec, Mark, Text, Value};
 
 use crate::description::Style;
 
-/// A segment with more parts than this is one text.
+/// A segment with more parts than this is flattened into one string.
 const MAX_PARTS: usize = 16;
 
-/// The entries that a parameter adds to a query, a form or the cookies.
+/// Returns the entries that a parameter adds to a query, a form or the cookies.
 pub fn pairs(name: &Text, value: &Value, style: Style) -> Vec<(Text, Value)> {
     let children = value.bare().children();
     match (style, value.bare()) {
@@ -22,7 +22,7 @@ pub fn pairs(name: &Text, value: &Value, style: Style) -> Vec<(Text, Value)> {
     }
 }
 
-/// A parameter as one value.
+/// Serialises a parameter as a single value.
 pub fn single(value: &Value, style: Style) -> Value {
     match style {
         Style::Json => Value::encoded(Codec::Json, value.clone(), None),
@@ -42,13 +42,13 @@ fn joined(value: &Value, separator: u8, explode: bool) -> Value {
     Value::encoded(codec, value.clone(), None)
 }
 
-pub enum Part {
+pub enum SegmentPart {
     Fixed(Vec<u8>),
     Variable(Value),
 }
 
-/// What a path parameter adds to its segment.
-pub fn parts(name: &Text, value: &Value, style: Style) -> [Part; 2] {
+/// Returns the prefix and the value that a path parameter adds to its segment.
+pub fn parts(name: &Text, value: &Value, style: Style) -> [SegmentPart; 2] {
     let (prefix, value) = match (style, value.bare()) {
         (Style::Matrix { explode: true }, Value::List(_) | Value::Map(_)) => {
             (";".into(), joined(&Value::map(pairs(name, value, Style::Exploded)), b';', true))
@@ -57,13 +57,13 @@ pub fn parts(name: &Text, value: &Value, style: Style) -> [Part; 2] {
         (Style::Label { .. }, _) => (".".into(), single(value, style)),
         _ => (String::new(), single(value, style)),
     };
-    [Part::Fixed(prefix.into()), Part::Variable(value)]
+    [SegmentPart::Fixed(prefix.into()), SegmentPart::Variable(value)]
 }
 
-/// A segment such as `Shelves(58)`. It is split at the bytes beside each variable, which so stays a node of its
-/// own and can be a reference.
-pub fn segment(mut parts: Vec<Part>) -> Value {
-    parts.retain(|part| !matches!(part, Part::Fixed(fixed) if fixed.is_empty()));
+/// Builds a segment such as `Shelves(58)`. It is split at the bytes next to each variable, so that the variable stays
+/// a separate node and can become a reference.
+pub fn segment(mut parts: Vec<SegmentPart>) -> Value {
+    parts.retain(|part| !matches!(part, SegmentPart::Fixed(fixed) if fixed.is_empty()));
     let rare = |bytes: &[u8]| Value::text(bytes).marked(Mark::Rare);
     let split = |separator, first, rest| {
         Value::encoded(Codec::Delimited { separator }, Value::list([first, segment(rest)]), None)
@@ -71,20 +71,20 @@ pub fn segment(mut parts: Vec<Part>) -> Value {
     let is_short = parts.len() <= MAX_PARTS;
     match &mut parts[..] {
         [] => rare(b""),
-        [Part::Fixed(fixed)] => rare(fixed),
-        [Part::Variable(value)] => value.clone(),
-        [Part::Fixed(fixed), ..] if is_short => {
+        [SegmentPart::Fixed(fixed)] => rare(fixed),
+        [SegmentPart::Variable(value)] => value.clone(),
+        [SegmentPart::Fixed(fixed), ..] if is_short => {
             let (separator, first) = (fixed.pop().unwrap_or_default(), std::mem::take(fixed));
             split(separator, rare(&first), parts)
         }
-        [Part::Variable(value), Part::Fixed(fixed), ..] if is_short => {
+        [SegmentPart::Variable(value), SegmentPart::Fixed(fixed), ..] if is_short => {
             let (separator, first) = (fixed.remove(0), value.clone());
             split(separator, first, parts.split_off(1))
         }
         _ => {
             let bytes = parts.into_iter().flat_map(|part| match part {
-                Part::Fixed(fixed) => fixed,
-                Part::Variable(value) => value.bytes().into_owned(),
+                SegmentPart::Fixed(fixed) => fixed,
+                SegmentPart::Variable(value) => value.bytes().into_owned(),
             });
             Value::text(bytes.collect::<Vec<u8>>())
         }

@@ -6,7 +6,7 @@ use spanfuzz_ir::{Mark, Text, Value};
 
 use crate::schema::{Schema, SchemaId, Schemas, Xml};
 
-/// How many arms of a union are compared with a value.
+/// The maximum number of union arms that are compared with a value.
 const MAX_ARMS: usize = 8;
 
 pub fn document(value: &Value, id: SchemaId, schemas: &Schemas) -> Value {
@@ -15,7 +15,7 @@ pub fn document(value: &Value, id: SchemaId, schemas: &Schemas) -> Value {
     Value::map(nodes(value, &[id], &root, schemas))
 }
 
-/// The elements, or the attribute, that a value becomes. `defaults` holds what its own schema does not say.
+/// Converts a value into elements or an attribute. `defaults` supplies the settings that its schema lacks.
 fn nodes(value: &Value, ids: &[SchemaId], defaults: &Xml, schemas: &Schemas) -> Vec<(Text, Value)> {
     let schema = arm_of(value, ids, schemas);
     let own = schema.xml.as_deref().cloned().unwrap_or_default();
@@ -68,7 +68,7 @@ fn nodes(value: &Value, ids: &[SchemaId], defaults: &Xml, schemas: &Schemas) -> 
     vec![(name.into(), Value::map(content))]
 }
 
-/// The arm of a union, or the subtype, that describes most of the value's fields.
+/// Returns the union arm or subtype that describes the most fields of the value.
 fn arm_of<'a>(value: &Value, ids: &[SchemaId], schemas: &'a Schemas) -> Cow<'a, Schema> {
     let unknown_fields = |schema: &Schema| {
         value

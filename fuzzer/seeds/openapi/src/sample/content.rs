@@ -1,4 +1,4 @@
-//! Values for fields that hold a file, either as it is or in base64.
+//! Generates values for fields that contain a file, either raw or in base64.
 
 use spanfuzz_ir::files::{self, SampleFile};
 use spanfuzz_ir::guess::any_of;
@@ -13,39 +13,42 @@ use crate::schema::{Encoding, Kind, Prose};
 
 const BASE64: Codec = Codec::Base64 { url_safe: false, padded: true };
 
-/// The last words of multipart fields that are uploads even if they are described as plain strings.
+/// A multipart field whose name ends with one of these words is an upload, even if it is described as a plain string.
 const UPLOAD_NAMES: &str = "attachment attachments file files upload";
 
-/// The last words of fields that describe some content, and do not hold it.
+/// A field whose name ends with one of these words describes content instead of containing it.
 const METADATA_NAMES: &str = "encoding format name type";
 
-/// The last words of base64 fields that hold what the operation uploads, and not a key or a checksum.
+/// A base64 field whose name ends with one of these words contains the upload, and not a key or a checksum.
 const CONTENT_NAMES: &str = "attachment base64 blob body bytes content contents data document file payload";
 
-/// What the request around a value says about files.
+/// What the enclosing request says about the file to upload.
 #[derive(Clone, Copy, Default)]
 pub struct Upload<'a> {
     pub body: Option<&'a Body>,
-    /// The kind of file that the operation's path or description speaks of.
+    /// The type of file that the operation's path or description mentions.
     pub file: Option<&'static SampleFile>,
 }
 
 pub struct Content {
-    /// The likeliest first. There is at least one.
+    /// There is at least one value. The most likely to be accepted comes first.
     pub values: Vec<Value>,
     /// Whether the values are files. If not, they are short texts in base64, which may name an object.
     pub is_file: bool,
 }
 
 impl Upload<'_> {
-    /// Whether the body is one file, as opposed to a document with fields.
+    /// Returns whether the body is one file, as opposed to a document with fields.
     pub fn is_raw(&self) -> bool {
         self.body.is_some_and(|body| !is_json(&body.media) && !body.is_form() && !body.is_multipart())
     }
 
     /// The media type that the description gives to the whole body, or to this part of it.
     fn media_type(&self, slot: &Slot) -> Option<&str> {
-        let body = self.body.filter(|_| slot.place == Place::Body && slot.owner.is_none())?;
+        if slot.place != Place::Body || slot.owner.is_some() {
+            return None;
+        }
+        let body = self.body?;
         if slot.name.is_empty() {
             return Some(&body.media);
         }
@@ -54,7 +57,7 @@ impl Upload<'_> {
 }
 
 impl Sampler<'_> {
-    /// The values of a string that holds a file or base64. `None` for any other field.
+    /// Returns the values for a string that contains a file or base64, or `None` for any other field.
     pub(super) fn content(
         &self,
         scalar: &Scalar,
@@ -73,18 +76,23 @@ impl Sampler<'_> {
         let is_part = at_top && self.upload.body.is_some_and(Body::is_multipart);
         let takes_bytes = is_part || (is_whole_body && self.upload.is_raw());
 
-        let outer_type = self.upload.media_type(slot).filter(|_| takes_bytes).map(essence);
+        let outer_type = if takes_bytes { self.upload.media_type(slot).map(essence) } else { None };
         let stated_file = schema.media_type.as_ref().map(ToString::to_string).or(outer_type.clone());
         let stated_file = stated_file.and_then(|media| SampleFile::for_media_type(&media));
-        let said = prose.encoding.or_else(|| prose::encoding(&name));
+        let mentioned = prose.encoding.or_else(|| prose::encoding(&name));
         let encoding = match &*format {
-            // Generators describe a byte array in this way even if it is the whole body.
-            "byte" if takes_bytes && is_whole_body && said.is_none() && stated_file != Some(&files::TEXT) => {
+            // Generators use `byte` for a byte array even when it is the whole, unencoded body.
+            "byte"
+                if takes_bytes
+                    && is_whole_body
+                    && mentioned.is_none()
+                    && stated_file != Some(&files::TEXT) =>
+            {
                 None
             }
-            "byte" | "base64" => said.or(Some(Encoding::Base64)),
+            "byte" | "base64" => mentioned.or(Some(Encoding::Base64)),
             "base64url" => Some(Encoding::Base64Url),
-            "" | "binary" | "string" if !any_of(last_word, METADATA_NAMES) => said,
+            "" | "binary" | "string" if !any_of(last_word, METADATA_NAMES) => mentioned,
             _ => None,
         };
         let is_upload = match outer_type.as_deref() {
@@ -109,7 +117,7 @@ impl Sampler<'_> {
         }
 
         let mut values: Vec<Value> = kinds.iter().map(|file| written(file, encoding, takes_bytes)).collect();
-        // An example of a binary file is a placeholder or is cut short, so it comes after a real file.
+        // An example of a binary file is usually a placeholder or truncated, so it comes after a real file.
         let at = if kinds[0].is_text() { 0 } else { 1 };
         let usable = examples.iter().filter_map(|example| match encoding {
             Some(Encoding::Base64) => BASE64.wrap(&example.bytes()),

@@ -1,4 +1,4 @@
-//! Keeps real hosts out of values. A service may call an address that it is given, and examples name real ones.
+//! Replaces real hosts in generated values. Examples often name real hosts, and a service may connect to them.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -11,21 +11,24 @@ const HOST: &str = "example.test";
 const IPV4: &str = "192.0.2.1";
 const IPV6: &str = "2001:db8::1";
 
-/// Where nothing else says that a word with dots is a host, its ending must.
+/// Without other evidence, a dotted word counts as a host only if it has one of these endings.
 const ENDINGS: &str = "ai app au biz br ca cloud cn co com corp de dev edu eu fr gov info internal io jp lan \
                        local me net nl org ru svc tv uk us xyz";
 
-/// The text with a reserved host in place of every other. `is_host` says that its field is meant for one.
-pub fn defused(text: &str, is_host: bool) -> String {
+/// Replaces every host in the text with a reserved one. `is_host` is set if the field is meant to contain a host.
+pub fn with_reserved_hosts(text: &str, is_host: bool) -> String {
     if text.contains(|c: char| c.is_ascii_hexdigit()) && text.parse::<Ipv6Addr>().is_ok() {
         return IPV6.into();
     }
     let (mut safe, mut rest) = (String::with_capacity(text.len()), text);
     while let Some(first) = rest.chars().next() {
         let is_authority = safe == "//" || safe.ends_with("://") || safe.ends_with("%2F%2F");
-        let ends = |c: char| match is_authority {
-            true => c.is_whitespace() || "/?#\"'<>\\%".contains(c),
-            false => !c.is_alphanumeric() && c != '.' && c != '-',
+        let ends = |c: char| {
+            if is_authority {
+                c.is_whitespace() || "/?#\"'<>\\%".contains(c)
+            } else {
+                !c.is_alphanumeric() && c != '.' && c != '-'
+            }
         };
         let (word, after) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
         if word.is_empty() {
@@ -72,11 +75,11 @@ mod tests {
             ("see api.acme.com or 10.0.0.8:80", "see example.test or 192.0.2.1:80"),
             ("fe80::1", IPV6),
         ] {
-            assert_eq!(defused(given, false), safe);
+            assert_eq!(with_reserved_hosts(given, false), safe);
         }
-        assert_eq!(defused("db-1:5432", true), "example.test:5432");
+        assert_eq!(with_reserved_hosts("db-1:5432", true), "example.test:5432");
         for plain in ["ada@example.com", "http://example.test:8080", "photo.png", "1.2.3", "10:30", "5% é"] {
-            assert_eq!(defused(plain, false), plain);
+            assert_eq!(with_reserved_hosts(plain, false), plain);
         }
     }
 }

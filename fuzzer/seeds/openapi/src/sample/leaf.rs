@@ -1,4 +1,4 @@
-//! Chooses one of a number's or a text's valid values, and marks it for what it is.
+//! Chooses a valid value for a number or a string, and adds its marks and hints.
 
 use spanfuzz_api::names::{self, KeyClass};
 use spanfuzz_ir::codec::infer;
@@ -7,11 +7,11 @@ use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Hint, Mark, Value};
 
 use super::scalar::{SHAPES, Scalar};
-use super::{Freshness, MAX_ARMS, Sampler, Slot, Steer, Tie, Wanted, size};
+use super::{BoundValue, Freshness, MAX_ARMS, Override, Sampler, Slot, Wanted, size};
 use crate::description::Place;
 use crate::schema::{Bound, Kind, Prose, Schema};
 
-/// A long text counts as one value for each this many bytes.
+/// A long string counts against the request's value budget once per this many bytes.
 const BYTES_OF_A_VALUE: usize = 256;
 
 impl Sampler<'_> {
@@ -26,17 +26,17 @@ impl Sampler<'_> {
         let name = schema.field_name.as_ref().unwrap_or(name);
         let scalar = Scalar { schema, words: words(name), in_body: *place == Place::Body };
         let is_enum = !schema.members.is_empty();
-        // An example of a password may be a real one.
+        // An example password may be a real one, so it is not used.
         let is_credential = *place == Place::Body && (self.description.is_credential)(*place, name);
-        let heeds_examples = is_enum || !(self.recipe.without_examples || is_credential);
-        let stated = if heeds_examples { scalar.stated(wanted.example) } else { Vec::new() };
-        let said = schema.prose.clone().or(self.list_prose.clone()).unwrap_or_default();
-        let content = self.content(&scalar, wanted, &said, &stated);
+        let uses_examples = is_enum || !(self.recipe.without_examples || is_credential);
+        let stated = if uses_examples { scalar.stated(wanted.example) } else { Vec::new() };
+        let prose_hints = schema.prose.clone().or(self.list_prose.clone()).unwrap_or_default();
+        let content = self.content(&scalar, wanted, &prose_hints, &stated);
         let is_file = content.as_ref().is_some_and(|content| content.is_file);
         let Candidates { mut values, mut choices, listed } = match content {
             Some(content) => Candidates { values: content.values, ..Candidates::default() },
-            None if is_enum || !heeds_examples => Candidates::new(&scalar, &stated, &Prose::default()),
-            None => Candidates::new(&scalar, &stated, &said),
+            None if is_enum || !uses_examples => Candidates::new(&scalar, &stated, &Prose::default()),
+            None => Candidates::new(&scalar, &stated, &prose_hints),
         };
         choices.extend_from_slice(&schema.alternatives);
         if !is_file {
@@ -49,7 +49,7 @@ impl Sampler<'_> {
         let arms = if is_closed {
             values.len()
         } else if is_open && !listed.is_empty() {
-            // The list may have been misread, so the value after it gets a turn too.
+            // The list may have been misparsed, so the next value after it is tried too.
             values
                 .iter()
                 .rposition(|value| listed.contains(value))
@@ -63,10 +63,10 @@ impl Sampler<'_> {
             field.values = values.len() + if is_open { SHAPES.len() } else { 0 };
             self.arms = self.arms.max(arms.min(MAX_ARMS));
         }
-        let steer = self.recipe.steers.get(wanted.slot);
-        let value = match steer {
-            Some(Steer::Set(value)) => return value.clone(),
-            Some(&Steer::Nth(nth)) => {
+        let choice = self.recipe.overrides.get(wanted.slot);
+        let value = match choice {
+            Some(Override::Set(value)) => return value.clone(),
+            Some(&Override::Nth(nth)) => {
                 values.into_iter().chain(scalar.shapes()).take(nth + 1).last().unwrap_or_default()
             }
             _ => values.swap_remove(self.recipe.arm % arms.max(1)),
@@ -75,56 +75,59 @@ impl Sampler<'_> {
         if choices.iter().any(|choice| *choice != value) {
             hint.choices.extend(choices);
         }
-        match self.ties.get(wanted.slot).filter(|_| steer.is_none_or(|steer| *steer == Steer::Nth(0))) {
-            Some(Tie::Answer(reference)) => value.marked(Mark::Reference(reference.clone())),
-            Some(Tie::Same(value)) => value.clone(),
+        let is_overridden = choice.is_some_and(|choice| *choice != Override::Nth(0));
+        let bound = if is_overridden { None } else { self.bindings.get(wanted.slot) };
+        match bound {
+            Some(BoundValue::Response(reference)) => value.marked(Mark::Reference(reference.clone())),
+            Some(BoundValue::Same(value)) => value.clone(),
             _ if matches!(value, Value::Marked(_)) => value,
-            tie if !is_credential
-                && !is_file
-                && !listed.contains(&value)
-                && self.is_unique(wanted.slot, &scalar, tie)
-                && scalar.can_be_fresh(&value) =>
+            bound_value
+                if !is_credential
+                    && !is_file
+                    && !listed.contains(&value)
+                    && self.is_unique(wanted.slot, &scalar, bound_value)
+                    && scalar.can_be_fresh(&value) =>
             {
                 value.hinted(hint).marked(Mark::Fresh)
             }
             _ if is_enum => value.hinted(hint),
-            _ => opened(value).hinted(hint),
+            _ => decoded(value).hinted(hint),
         }
     }
 
-    fn is_unique(&self, slot: &Slot, scalar: &Scalar, tie: Option<&Tie>) -> bool {
+    fn is_unique(&self, slot: &Slot, scalar: &Scalar, bound_value: Option<&BoundValue>) -> bool {
         let last = &scalar.words[scalar.words.len().saturating_sub(1)..];
         match (slot.place, self.recipe.freshness) {
             _ if !self.creates => false,
             (Place::Header, _) => any_of(&scalar.words, "idempotency nonce"),
             (_, Freshness::Nothing) => false,
-            _ if matches!(tie, Some(Tie::New)) => true,
+            _ if matches!(bound_value, Some(BoundValue::New)) => true,
             (Place::Path, _) => false,
             (_, Freshness::Texts) => scalar.schema.kind() == Kind::String || any_of(last, "code id number"),
-            // What names another object must not be made up.
+            // A field that refers to another object must not get a made-up value.
             (_, Freshness::Names) => {
-                tie.is_none()
-                    && self.above.len() <= 3
+                bound_value.is_none()
+                    && self.ancestors.len() <= 3
                     && last.first().is_some_and(|word| is_unique_word(word))
             }
         }
     }
 }
 
-/// Whether a service is likely to keep a field unique, going by the last word of its name.
+/// Guesses from the last word of a field's name whether the service requires it to be unique.
 fn is_unique_word(word: &str) -> bool {
     let class = names::key_word(word).map(|key| key.class);
     word == "nonce" || (word != "path" && matches!(class, Some(KeyClass::Id | KeyClass::Name)))
 }
 
-/// The values that a number or a text may take.
+/// The values that a number or a string may take.
 #[derive(Default)]
 struct Candidates {
-    /// All of them, the likeliest first. There is at least one.
+    /// All values, most likely first. There is at least one.
     values: Vec<Value>,
-    /// Those that the mutators are told about.
+    /// The values that are passed to the mutators as hints.
     choices: Vec<Value>,
-    /// Those that the prose gives as the only valid ones.
+    /// The values that the prose lists as the only valid ones.
     listed: Vec<Value>,
 }
 
@@ -136,12 +139,12 @@ impl Candidates {
             mentioned.splice(..0, listed.drain(..).chain(examples.drain(..)));
         }
         let is_enum = !scalar.schema.members.is_empty();
-        let made = if is_enum && !stated.is_empty() { Vec::new() } else { scalar.made() };
+        let generated = if is_enum && !stated.is_empty() { Vec::new() } else { scalar.generated() };
         let mut candidates = Self { listed: listed.clone(), ..Self::default() };
-        for value in [stated, &listed, &examples, &made, &mentioned].into_iter().flatten() {
+        for value in [stated, &listed, &examples, &generated, &mentioned].into_iter().flatten() {
             if !candidates.values.contains(value) {
                 candidates.values.push(value.clone());
-                if stated.contains(value) || !made.contains(value) || listed.contains(value) {
+                if stated.contains(value) || !generated.contains(value) || listed.contains(value) {
                     candidates.choices.push(value.clone());
                 }
             }
@@ -153,7 +156,7 @@ impl Candidates {
     }
 }
 
-/// The least and the greatest valid whole number, or length.
+/// Returns the smallest and largest valid integer, or length.
 fn bounds(schema: &Schema) -> (Option<i64>, Option<i64>) {
     let inside = |bound: Option<Bound>, inward: f64| {
         let Bound { value, exclusive } = bound.filter(|bound| bound.value.abs() < 1e18)?;
@@ -162,12 +165,15 @@ fn bounds(schema: &Schema) -> (Option<i64>, Option<i64>) {
     };
     match schema.kind() {
         Kind::Integer | Kind::Number => (inside(schema.minimum, 1.0), inside(schema.maximum, -1.0)),
-        _ => (size(schema.shortest), size(schema.longest)),
+        Kind::Null | Kind::Boolean | Kind::String | Kind::Array | Kind::Object => {
+            (size(schema.shortest), size(schema.longest))
+        }
     }
 }
 
-/// A text that holds JSON, a URL or the like is mutated inside.
-fn opened(value: Value) -> Value {
+/// Decodes a string that contains JSON, a URL or another encoding, so that mutators can change its parts.
+fn decoded(value: Value) -> Value {
     let Value::Text(text) = &value else { return value };
-    Some(infer(text)).filter(|inferred| matches!(inferred, Value::Encoded(_))).unwrap_or(value)
+    let inferred = infer(text);
+    if matches!(inferred, Value::Encoded(_)) { inferred } else { value }
 }

@@ -1,4 +1,4 @@
-//! Makes valid values of schemas, with hints that take the mutators to the edges of what is valid.
+//! Generates valid values for schemas, with hints that tell the mutators where the boundaries of validity are.
 
 mod content;
 mod hosts;
@@ -15,9 +15,9 @@ use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Codec, Hint, Reference, Text, Value};
 
 pub use self::content::Upload;
-pub use self::hosts::defused;
+pub use self::hosts::with_reserved_hosts;
 pub use self::ranges::order_ranges;
-pub use self::recipe::{Field, Fill, Freshness, Recipe, Slot, Steer};
+pub use self::recipe::{Field, Fill, Freshness, Override, Recipe, Slot};
 use self::scalar::Scalar;
 pub use self::scalar::renewed;
 use crate::description::{Body, Description, Place};
@@ -27,53 +27,54 @@ use crate::schema::{Kind, Prose, Schema, SchemaId};
 const OPTIONAL_LEVELS: usize = 5;
 const OPTIONAL_VALUES: usize = 200;
 
-/// Past these, not even what is required is filled.
+/// Beyond these limits, even required fields are left out.
 const MAX_LEVELS: usize = 16;
 const MAX_VALUES: usize = 2000;
 
-/// Hints are stored with every step, so all of a request's offer at most this many values.
-const OFFERED_VALUES: usize = 96;
+/// Hints are stored with every step, so the hints of one request contain at most this many values in total.
+const MAX_HINT_VALUES: usize = 96;
 const MAX_ARMS: usize = 6;
 
-/// Words of optional fields in a syntax of the service's own, where any guess is refused or narrows the answer.
+/// Words in the names of optional fields with a service-specific syntax. A guessed value for such a field is rejected
+/// or narrows the response.
 const OPAQUE: &str = "continuation cursor expand fields filter if marker orderby range select sort token";
 
-/// Words of formats whose values name no object.
+/// Words in the names of formats whose values never identify an object.
 const NOT_KEYS: &str = "binary byte date duration password time";
 
 /// Where a slot's value comes from, if not from its schema.
 #[derive(Clone, Debug)]
-pub enum Tie {
-    Answer(Reference),
+pub enum BoundValue {
+    Response(Reference),
     Same(Value),
-    /// It names an object, and none is to be had.
+    /// The slot should identify an object, but none is available.
     Nothing,
-    /// It names the object that the request makes. It is sent only if it must be.
+    /// The slot identifies the object that the request creates. It is sent only if it is required.
     New,
 }
 
 pub struct Sampler<'a> {
     description: &'a Description,
     recipe: &'a Recipe,
-    ties: &'a BTreeMap<Slot, Tie>,
-    /// Whether the request may make an object, whose names must then be new.
+    bindings: &'a BTreeMap<Slot, BoundValue>,
+    /// Whether the request may create an object, whose names must then be unique.
     creates: bool,
-    /// The schemas that are being filled, to see a cycle by.
-    above: Vec<SchemaId>,
-    /// How many values have been made for the request, and how many for its hints.
+    /// The schemas that are currently being sampled, used to detect cycles.
+    ancestors: Vec<SchemaId>,
+    /// The number of values generated for the request, and for its hints.
     values: usize,
-    offered: usize,
-    /// Whether the value in hand is for a hint.
-    is_offering: bool,
-    /// The prose of the list whose items are being made, since a list's description is about its items.
+    hint_values: usize,
+    /// Whether the value being generated is for a hint.
+    is_for_hint: bool,
+    /// The prose of the list whose items are being generated, since a list's description is about its items.
     list_prose: Option<Arc<Prose>>,
     pub upload: Upload<'a>,
     pub fields: Vec<Field>,
-    /// The most arms that a union or an enum had.
+    /// The largest number of arms in any union or enum of the request.
     pub arms: usize,
 }
 
-/// What is known of a slot before its schema is looked at.
+/// A slot to generate a value for.
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
     pub slot: &'a Slot,
@@ -85,35 +86,34 @@ impl<'a> Sampler<'a> {
     pub fn new(
         description: &'a Description,
         recipe: &'a Recipe,
-        ties: &'a BTreeMap<Slot, Tie>,
+        bindings: &'a BTreeMap<Slot, BoundValue>,
         creates: bool,
     ) -> Self {
-        let (above, fields) = Default::default();
         Self {
             description,
             recipe,
-            ties,
+            bindings,
             creates,
-            above,
+            ancestors: Vec::new(),
             values: 0,
-            offered: 0,
-            is_offering: false,
+            hint_values: 0,
+            is_for_hint: false,
             list_prose: None,
             upload: Upload::default(),
-            fields,
+            fields: Vec::new(),
             arms: 1,
         }
     }
 
-    /// The value of a parameter or a field, unless it is left out. An optional one is sent only if it
-    /// `is_welcome`.
-    pub fn field(&mut self, wanted: Wanted, required: bool, is_welcome: bool) -> Option<Value> {
+    /// Generates a parameter or a field. Returns `None` if it is omitted. An optional one is only included if
+    /// `allows_optional` is set.
+    pub fn field(&mut self, wanted: Wanted, required: bool, allows_optional: bool) -> Option<Value> {
         let schema = self.description.schemas.merged(wanted.schema, Some(0));
-        let is_present = match self.recipe.steers.get(wanted.slot) {
+        let is_present = match self.recipe.overrides.get(wanted.slot) {
             _ if self.values > MAX_VALUES => false,
-            Some(steer) if !self.is_offering => *steer != Steer::Omit,
+            Some(choice) if !self.is_for_hint => *choice != Override::Omit,
             _ if schema.read_only && self.creates => false,
-            _ => required || (is_welcome && self.has_room_for(wanted, &schema)),
+            _ => required || (allows_optional && self.has_room_for(wanted, &schema)),
         };
         let at = self.fields.len();
         self.fields.push(self.describe(wanted, &schema, required));
@@ -134,7 +134,7 @@ impl<'a> Sampler<'a> {
                 && leaf.members.is_empty()
                 && is_key_format,
             kind: leaf.kind(),
-            is_stated: wanted.example.is_some() || !schema.examples.is_empty(),
+            has_example: wanted.example.is_some() || !schema.examples.is_empty(),
             is_read_only: schema.read_only,
             prose: schema.prose.clone(),
             ..Field::new(wanted.slot.clone(), required)
@@ -142,48 +142,51 @@ impl<'a> Sampler<'a> {
     }
 
     fn has_room_for(&self, wanted: Wanted, schema: &Schema) -> bool {
-        let is_stated = wanted.example.is_some() || !schema.examples.is_empty() || !schema.members.is_empty();
+        let has_example =
+            wanted.example.is_some() || !schema.examples.is_empty() || !schema.members.is_empty();
         let is_listed =
             !self.recipe.without_examples && schema.prose.as_ref().is_some_and(|it| !it.listed.is_empty());
-        let is_opaque = !is_stated
+        let is_opaque = !has_example
             && !is_listed
             && wanted.slot.place != Place::Body
             && any_of(&words(&wanted.slot.name), OPAQUE);
-        let is_guessable = !is_opaque && !matches!(self.ties.get(wanted.slot), Some(Tie::Nothing | Tie::New));
+        let is_guessable = !is_opaque
+            && !matches!(self.bindings.get(wanted.slot), Some(BoundValue::Nothing | BoundValue::New));
         (self.recipe.fill == Fill::All || (self.recipe.fill == Fill::Full && is_guessable))
-            && !self.is_offering
+            && !self.is_for_hint
             && self.values < OPTIONAL_VALUES
-            && self.above.len() < OPTIONAL_LEVELS
-            && self.rounds(wanted.schema) == 0
+            && self.ancestors.len() < OPTIONAL_LEVELS
+            && self.cycle_count(wanted.schema) == 0
     }
 
-    /// How often a cycle has come back to this schema.
-    fn rounds(&self, ids: &[SchemaId]) -> usize {
+    /// Returns how many times a cycle has returned to this schema.
+    fn cycle_count(&self, ids: &[SchemaId]) -> usize {
         let id = ids.first().filter(|id| **id != SchemaId::default());
-        self.above.iter().filter(|above| Some(*above) == id).count()
+        self.ancestors.iter().filter(|ancestor| Some(*ancestor) == id).count()
     }
 
-    /// A value for the mutators to add.
-    pub fn offer(&mut self, wanted: Wanted) -> Option<Value> {
-        if self.is_offering || self.offered >= OFFERED_VALUES {
+    /// Generates a value for a hint, which the mutators may add to the request.
+    pub fn hint_value(&mut self, wanted: Wanted) -> Option<Value> {
+        if self.is_for_hint || self.hint_values >= MAX_HINT_VALUES {
             return None;
         }
         let (values, fields) = (self.values, self.fields.len());
-        self.is_offering = true;
+        self.is_for_hint = true;
         let value = self.value(wanted, None);
-        self.offered += self.values - values;
-        (self.is_offering, self.values) = (false, values);
+        self.hint_values += self.values - values;
+        self.is_for_hint = false;
+        self.values = values;
         self.fields.truncate(fields);
         Some(value)
     }
 
-    /// `field` is the entry of `fields` that the value is for.
+    /// Generates a value. `field` is the index of its entry in `fields`.
     pub fn value(&mut self, wanted: Wanted, field: Option<usize>) -> Value {
         let schemas = &self.description.schemas;
         let merged = |arm| schemas.merged(wanted.schema, Some(arm));
         let first = merged(0);
         let arms = first.unions.iter().map(|arms| arms.len()).max().unwrap_or(1).min(MAX_ARMS);
-        let example = wanted.example.filter(|_| !self.recipe.without_examples);
+        let example = if self.recipe.without_examples { None } else { wanted.example };
         let suits = |schema: &Schema| {
             let has_all = |it: &Value| schema.required.iter().all(|name| it.field(&**name).is_some());
             let has_same_tag = |it: &Value| {
@@ -194,27 +197,32 @@ impl<'a> Sampler<'a> {
             schema.kind() != Kind::Null && example.is_none_or(|it| has_all(it) && has_same_tag(it))
         };
         let usual = if arms > 1 { (0..arms).find(|arm| suits(&merged(*arm))).unwrap_or(0) } else { 0 };
-        // Another arm may be the way out of a cycle.
-        let arm = usual + self.recipe.arm + self.rounds(wanted.schema);
-        let example = example.filter(|_| arm % arms == usual);
+        // Another arm may end the cycle.
+        let arm = usual + self.recipe.arm + self.cycle_count(wanted.schema);
+        let example = if arm % arms == usual { example } else { None };
         let mut hint = Hint::default();
-        if arms > 1 && !self.is_offering {
+        if arms > 1 && !self.is_for_hint {
             self.arms = self.arms.max(arms);
             for other in (1..arms).map(|step| merged(arm + step)) {
-                hint.choices.extend(self.offer(Wanted { schema: &other.all_of, example: None, ..wanted }));
+                hint.choices.extend(self.hint_value(Wanted {
+                    schema: &other.all_of,
+                    example: None,
+                    ..wanted
+                }));
             }
         }
         let schema = if arms > 1 { merged(arm) } else { first };
         self.values += 1;
-        self.above.push(wanted.schema.first().copied().unwrap_or_default());
+        self.ancestors.push(wanted.schema.first().copied().unwrap_or_default());
         let value = self.value_of(&schema, Wanted { example, ..wanted }, field, hint);
-        self.above.pop();
+        self.ancestors.pop();
         value
     }
 
     fn value_of(&mut self, schema: &Schema, wanted: Wanted, field: Option<usize>, hint: Hint) -> Value {
         let is_untyped = schema.kinds.is_empty() && schema.kind() == Kind::String;
-        let is_whole_body = wanted.slot.name.is_empty() && self.above.len() == 1 && schema.format.is_none();
+        let is_whole_body =
+            wanted.slot.name.is_empty() && self.ancestors.len() == 1 && schema.format.is_none();
         let kind = match wanted.example {
             Some(example) if is_untyped => Kind::of(example),
             None if is_untyped && is_whole_body && !self.upload.is_raw() => Kind::Object,
@@ -223,9 +231,9 @@ impl<'a> Sampler<'a> {
         if !matches!(kind, Kind::Array | Kind::Object) {
             return self.leaf(schema, wanted, field, hint);
         }
-        let own = schema.examples.first().filter(|_| !self.recipe.without_examples);
+        let own = if self.recipe.without_examples { None } else { schema.examples.first() };
         let given = wanted.example.or(own).or(schema.members.first());
-        // An example of JSON is often given as its text.
+        // A JSON example is often given as a string.
         let decoded =
             given.filter(|it| matches!(it, Value::Text(_))).and_then(|it| Codec::Json.decode(&it.bytes()));
         let wanted = Wanted { example: decoded.as_ref().or(given), ..wanted };
@@ -233,7 +241,9 @@ impl<'a> Sampler<'a> {
         let outer_prose = std::mem::replace(&mut self.list_prose, item_prose);
         let value = match kind {
             Kind::Array => self.list(schema, wanted, field, hint),
-            _ if self.above.len() > MAX_LEVELS || self.rounds(wanted.schema) > 3 => Value::map::<Text>([]),
+            _ if self.ancestors.len() > MAX_LEVELS || self.cycle_count(wanted.schema) > 3 => {
+                Value::map::<Text>([])
+            }
             _ => self.object(schema, wanted, hint),
         };
         self.list_prose = outer_prose;
@@ -245,23 +255,25 @@ impl<'a> Sampler<'a> {
             Some(Value::List(items)) => &items[..],
             other => other.map(std::slice::from_ref).unwrap_or_default(),
         };
-        let usual = if self.rounds(&schema.items) > 0 { 0 } else { examples.len().max(1) };
+        let usual = if self.cycle_count(&schema.items) > 0 { 0 } else { examples.len().max(1) };
         let count = usual.max(schema.first_items.len()).max(schema.shortest.unwrap_or(0));
         let mut items: Vec<Value> = Vec::new();
         for index in 0..count.min(schema.longest.unwrap_or(usize::MAX)) {
-            if self.values > MAX_VALUES || self.above.len() > MAX_LEVELS {
+            if self.values > MAX_VALUES || self.ancestors.len() > MAX_LEVELS {
                 break;
             }
             let ids = schema.first_items.get(index..=index).unwrap_or(&schema.items);
-            let item = self.value(Wanted { schema: ids, example: examples.get(index), ..wanted }, field);
-            // The items of many lists must differ.
-            let other = items.contains(&item).then(|| {
+            let mut item = self.value(Wanted { schema: ids, example: examples.get(index), ..wanted }, field);
+            // Many lists require unique items.
+            if items.contains(&item) {
                 let schema = &self.description.schemas.merged(ids, Some(0));
-                Scalar { schema, words: Vec::new(), in_body: false }.another(&item, index)
-            });
-            items.push(other.flatten().unwrap_or(item));
+                item = Scalar { schema, words: Vec::new(), in_body: false }
+                    .another(&item, index)
+                    .unwrap_or(item);
+            }
+            items.push(item);
         }
-        let item = self.offer(Wanted { schema: &schema.items, example: None, ..wanted });
+        let item = self.hint_value(Wanted { schema: &schema.items, example: None, ..wanted });
         hint.absent.extend(item.map(|item| (Text::default(), item)));
         Value::list(items).hinted(Hint {
             least: size(schema.shortest),
@@ -272,7 +284,8 @@ impl<'a> Sampler<'a> {
 
     fn object(&mut self, schema: &Schema, wanted: Wanted, mut hint: Hint) -> Value {
         let example = wanted.example.filter(|it| matches!(it, Value::Map(entries) if !entries.is_empty()));
-        let (place, owner) = (wanted.slot.place, Some(wanted.slot.name.clone()).filter(|it| !it.is_empty()));
+        let place = wanted.slot.place;
+        let owner = if wanted.slot.name.is_empty() { None } else { Some(wanted.slot.name.clone()) };
         let extras = self.recipe.extras.iter().filter(|it| it.place == place && it.owner == owner);
         let mut required: Vec<&Text> = schema.required.iter().chain(extras.map(|it| &it.name)).collect();
         required.extend(schema.discriminator.as_ref().map(|it| &it.property));
@@ -291,11 +304,11 @@ impl<'a> Sampler<'a> {
                 names.push((name, schema.other_properties.as_slice()));
             }
         }
-        // An empty map mostly takes the shortest way through a handler, or is refused.
+        // An empty map is usually rejected or takes a trivial path through the handler, so add entries.
         let is_free = schema.properties.is_empty() && !schema.closed;
-        let least = schema.shortest.unwrap_or(1).min(MAX_ARMS).saturating_sub(names.len());
-        let keys: Vec<Text> =
-            (1..=least).filter(|_| is_free).map(|n| format!("key{}", "s".repeat(n - 1)).into()).collect();
+        let missing =
+            if is_free { schema.shortest.unwrap_or(1).min(MAX_ARMS).saturating_sub(names.len()) } else { 0 };
+        let keys: Vec<Text> = (0..missing).map(|n| format!("key{}", "s".repeat(n)).into()).collect();
         names.extend(keys.iter().map(|key| (key, schema.other_properties.as_slice())));
 
         let mut entries = Vec::new();
@@ -305,7 +318,7 @@ impl<'a> Sampler<'a> {
             }
             let slot = Slot { place, owner: owner.clone(), name: name.clone() };
             if let Some(tag) = self.tag(schema, name)
-                && self.recipe.steers.get(&slot).is_none_or(|steer| *steer == Steer::Nth(0))
+                && self.recipe.overrides.get(&slot).is_none_or(|choice| *choice == Override::Nth(0))
             {
                 // The tag must agree with the other fields, so it does not vary with the recipe as they do.
                 entries.push((name.clone(), tag.clone()));
@@ -322,14 +335,14 @@ impl<'a> Sampler<'a> {
                 example.is_none() || shown.is_some_and(|it| *it != Value::Null),
             ) {
                 Some(value) => entries.push((name.clone(), value)),
-                None => hint.absent.extend(self.offer(wanted).map(|value| (name.clone(), value))),
+                None => hint.absent.extend(self.hint_value(wanted).map(|value| (name.clone(), value))),
             }
         }
         order_ranges(&mut entries);
         Value::map(entries).hinted(hint)
     }
 
-    /// What a discriminator must say of the arm that was chosen.
+    /// Returns the discriminator value for the chosen arm, if `property` is the discriminator.
     fn tag(&self, schema: &Schema, property: &Text) -> Option<Value> {
         let discriminator = schema.discriminator.as_ref().filter(|it| it.property == *property)?;
         // A subtype comes before the subtypes that it extends.

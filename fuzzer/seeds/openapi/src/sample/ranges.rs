@@ -1,4 +1,4 @@
-//! Fields that are the two ends of one range, such as `min_price` and `max_price`.
+//! Orders fields that are the two ends of a range, such as `min_price` and `max_price`.
 
 use spanfuzz_ir::guess::{HIGH, LOW};
 use spanfuzz_ir::name::{is_among, words};
@@ -6,11 +6,14 @@ use spanfuzz_ir::{Mark, Text, Value};
 
 use crate::schema::{Kind, number};
 
-/// Puts each maximum above its minimum, where only one of them had an example.
+/// Raises each maximum that is below its minimum, which happens when only one of them has an example.
 pub fn order_ranges(entries: &mut [(Text, Value)]) {
     let ends = |list: &str| -> Vec<(usize, Vec<String>, f64)> {
         let end = |(at, (name, value)): (usize, &(Text, Value))| {
-            let amount = number(value).filter(|_| Kind::of(value) != Kind::String)?;
+            if Kind::of(value) == Kind::String {
+                return None;
+            }
+            let amount = number(value)?;
             let (own, rest): (Vec<_>, _) = words(name).into_iter().partition(|it| is_among(it, list));
             (!own.is_empty()).then_some((at, rest, amount))
         };

@@ -1,4 +1,4 @@
-//! The choices that make one request of an operation differ from another.
+//! A recipe holds the choices that determine which values are generated for a request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,32 +11,32 @@ use crate::schema::{Kind, Prose};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Recipe {
     pub fill: Fill,
-    /// Which arm of each union, member of each enum, and so on, counting round.
+    /// The index of the union arm or enum member to use, modulo their number.
     pub arm: usize,
-    /// Which of the operation's bodies.
+    /// The index of the operation's body to use.
     pub body: usize,
-    /// Examples are often out of date.
+    /// Whether to ignore the examples, which are often out of date.
     pub without_examples: bool,
     pub freshness: Freshness,
-    pub steers: BTreeMap<Slot, Steer>,
-    /// Fields that the service asks for, though the description lacks them.
+    pub overrides: BTreeMap<Slot, Override>,
+    /// Fields that the service requires but the description lacks.
     pub extras: Vec<Slot>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Fill {
-    /// What is required.
-    Least,
-    /// Also what is optional and can be guessed.
+    /// Only the required fields.
+    Minimal,
+    /// Also the optional fields whose values can be guessed.
     #[default]
     Full,
     All,
 }
 
-/// What a write makes anew on each run.
+/// Which values of a write are regenerated on each run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Freshness {
-    /// An example may name something that exists.
+    /// No values, because an example may identify an existing object.
     Nothing,
     #[default]
     Names,
@@ -47,55 +47,62 @@ pub enum Freshness {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot {
     pub place: Place,
-    /// The field that it is in.
+    /// The name of the enclosing field.
     pub owner: Option<Text>,
     pub name: Text,
 }
 
+impl Slot {
+    /// Creates a slot that is not inside another field.
+    pub fn top_level(place: Place, name: Text) -> Self {
+        Self { place, owner: None, name }
+    }
+}
+
+/// Overrides the sampler's choice for one slot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Steer {
+pub enum Override {
     Omit,
-    /// Is present, with this one of its values.
+    /// Includes the slot, with the candidate value at this index.
     Nth(usize),
     Set(Value),
 }
 
-/// A slot that was met while a request was made.
+/// A slot that the sampler visited while building a request.
 #[derive(Clone, Debug)]
 pub struct Field {
     pub slot: Slot,
     pub required: bool,
-    /// What was put in it, if it is present.
+    /// The generated value, or `None` if the slot was omitted.
     pub value: Option<Value>,
-    /// How many values it can be steered through.
+    /// The number of candidate values.
     pub values: usize,
-    /// Whether the value that it got is any number or text, and not one of a few.
+    /// Whether the value can be any number or string, as opposed to one of a fixed set.
     pub is_open: bool,
-    /// Whether its schema, or that of its items, takes any number or text, so that it may name an object.
+    /// Whether its schema, or that of its items, accepts any number or string, so that it may identify an object.
     pub may_name_object: bool,
     /// The kind of its value, or of its items.
     pub kind: Kind,
     /// Whether the description gives a value for it.
-    pub is_stated: bool,
+    pub has_example: bool,
     pub is_read_only: bool,
     pub prose: Option<Arc<Prose>>,
 }
 
 impl Field {
-    /// A text of which nothing else is known.
+    /// Creates a string field with no other information.
     pub fn new(slot: Slot, required: bool) -> Self {
-        let (value, is_open, may_name_object, is_stated, is_read_only, prose) = Default::default();
         Self {
             slot,
             required,
-            value,
+            value: None,
             values: 1,
-            is_open,
-            may_name_object,
+            is_open: false,
+            may_name_object: false,
             kind: Kind::String,
-            is_stated,
-            is_read_only,
-            prose,
+            has_example: false,
+            is_read_only: false,
+            prose: None,
         }
     }
 
@@ -103,7 +110,7 @@ impl Field {
         matches!(self.kind, Kind::Integer | Kind::Number)
     }
 
-    /// Its value if that is a single one, or else the first item of its list.
+    /// Returns its value, or the first item of its list, if that is a scalar.
     pub fn scalar(&self) -> Option<&Value> {
         let value = self.value.as_ref()?;
         let value = if let Value::List(items) = value.bare() { items.first()? } else { value };
@@ -116,9 +123,9 @@ impl Recipe {
         Self { fill, ..Self::default() }
     }
 
-    pub fn steered(&self, slot: &Slot, steer: Steer) -> Self {
-        let mut steered = self.clone();
-        steered.steers.insert(slot.clone(), steer);
-        steered
+    pub fn with_override(&self, slot: &Slot, choice: Override) -> Self {
+        let mut recipe = self.clone();
+        recipe.overrides.insert(slot.clone(), choice);
+        recipe
     }
 }

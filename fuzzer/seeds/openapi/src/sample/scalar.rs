@@ -1,4 +1,4 @@
-//! Valid numbers, texts and times, the likeliest to be accepted first.
+//! Generates valid numbers, strings and times, with the most likely to be accepted first.
 
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::guess::{self, HIGH, LOW, any_of};
@@ -6,22 +6,22 @@ use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::time::{DAY_MS, HOUR_MS};
 use spanfuzz_ir::{Mark, Reference, Value, time};
 
-use super::hosts::defused;
+use super::hosts::with_reserved_hosts;
 use crate::conform::check_alone;
 use crate::schema::{Kind, Schema, number};
 
-/// A text is made at most this long, whatever its `minLength`.
+/// The maximum length of a generated string, whatever its `minLength`.
 const MAX_TEXT: usize = 4096;
 /// A longer example is not used.
 const MAX_EXAMPLE: usize = 16 << 10;
 const MAX_MEMBERS: usize = 32;
 
-/// Times are written as of this day of 2040, and moved to the present when they are sent.
+/// Times are generated relative to this instant in 2040, and shifted to the present when they are sent.
 const WRITTEN_MS: i64 = 2_210_234_400_000;
 
 const PAST: &str = "created issued modified occurred updated";
 
-/// By format, or else by the whole name.
+/// Sample values, looked up by format or else by the field's whole name.
 const FORMATS: [(&str, &str); 20] = [
     ("datetime timestamp", "2030-01-15T10:00:00Z"),
     ("date", "2030-01-15"),
@@ -45,14 +45,14 @@ const FORMATS: [(&str, &str); 20] = [
     ("byte base64", "c2FtcGxl"),
 ];
 
-/// For a `maxLength` that a format's sample is over, since it would not be of the format if it were cut.
+/// Shorter samples for a small `maxLength`, since a truncated sample would no longer match its format.
 const SHORTER: [(&str, &str); 3] = [
     ("ada@example.test", "a@a.test"),
     ("http://example.test/a", "http://a.test"),
     ("example.test", "a.test"),
 ];
 
-/// What a text is tried as once the service has refused it by name.
+/// Strings to try for a field after a rejection has named it.
 pub const SHAPES: [&str; 9] = [
     "sample",
     "1",
@@ -68,28 +68,30 @@ pub const SHAPES: [&str; 9] = [
 pub struct Scalar<'a> {
     pub schema: &'a Schema,
     pub words: Vec<String>,
-    /// A range in a body mostly plans what is to come. One in a query asks about what has been.
+    /// A time range in a body is usually in the future, and one in a query is usually in the past.
     pub in_body: bool,
 }
 
 impl Scalar<'_> {
-    /// The values that the description states: examples, the default, then members.
+    /// Returns the values that the description gives: examples, the default, then enum members.
     pub fn stated(&self, example: Option<&Value>) -> Vec<Value> {
         let is_usable = |it: &&Value| {
             !matches!(it, Value::Null | Value::List(_) | Value::Map(_)) && it.bytes().len() <= MAX_EXAMPLE
         };
         let given = example.into_iter().chain(&self.schema.examples);
-        // Generators of descriptions write the type's name where there is no example.
+        // Description generators write the type's name when there is no example.
         let given = given.filter(is_usable).filter(|it| !matches!(&*it.bytes(), b"string" | b""));
         let members = self.schema.members.iter().take(MAX_MEMBERS).filter(is_usable);
         let mut values: Vec<Value> = given.map(|it| self.typed(it)).filter(|it| self.allows(it)).collect();
         for member in members.map(|member| self.typed(member)) {
-            values.extend((!values.contains(&member)).then_some(member));
+            if !values.contains(&member) {
+                values.push(member);
+            }
         }
         values.into_iter().map(|value| self.safe(value)).collect()
     }
 
-    /// Those of the values from a description's prose that the schema allows.
+    /// Returns the values found in prose that the schema allows.
     pub fn suggested(&self, texts: &[String]) -> Vec<Value> {
         let values = texts.iter().map(|text| self.typed(&Value::text(&**text)));
         let is_time = matches!(&*self.format(), "date" | "datetime");
@@ -97,13 +99,13 @@ impl Scalar<'_> {
         values.map(|value| self.safe(value)).collect()
     }
 
-    /// Whether the format says more about a text than its description's prose is likely to.
+    /// Returns whether the string has a format that we have a sample for, which is more reliable than prose.
     pub fn has_known_format(&self) -> bool {
         self.schema.kind() == Kind::String && FORMATS.iter().any(|(names, _)| is_among(self.format(), names))
     }
 
-    /// Values made from the type, the format and the name. There is at least one.
-    pub fn made(&self) -> Vec<Value> {
+    /// Generates at least one value from the type, the format and the name.
+    pub fn generated(&self) -> Vec<Value> {
         let (kind, wanted) = (self.schema.kind(), guess::integer(&self.words) as f64);
         let wanted = if any_of(&self.words, HIGH) { wanted.max(10.0) } else { wanted };
         match kind {
@@ -117,11 +119,11 @@ impl Scalar<'_> {
                     .chain(others.into_iter().filter(|other| self.allows(other)))
                     .collect()
             }
-            _ => vec![self.text()],
+            Kind::String | Kind::Array | Kind::Object => vec![self.text()],
         }
     }
 
-    /// Texts of other shapes that the description allows too.
+    /// Returns the strings in [`SHAPES`] that the schema allows.
     pub fn shapes(&self) -> impl Iterator<Item = Value> {
         SHAPES.into_iter().map(Value::text).filter(|shape| self.allows(shape))
     }
@@ -132,7 +134,7 @@ impl Scalar<'_> {
             && (Kind::of(value) != Kind::String || matches(&String::from_utf8_lossy(&value.bytes())))
     }
 
-    /// The item at this position of a list whose items must differ, or `None` if no valid one is found.
+    /// Derives a distinct valid item for this index of a list, if possible.
     pub fn another(&self, item: &Value, index: usize) -> Option<Value> {
         let other = match item {
             Value::Marked(marked) => {
@@ -150,16 +152,17 @@ impl Scalar<'_> {
                 let step = self.schema.multiple_of.map_or(1, |step| step.ceil() as i64);
                 Value::Integer(integer.checked_add(step.checked_mul(index as i64)?)?)
             }
-            // A text with a dot may be an address, which must stay a reserved one.
+            // A string with a dot may be a host name, which must stay a reserved one.
             Value::Text(text) if !text.contains(&b'.') => {
                 Value::text(format!("{}{}", text.as_str()?.strip_suffix('1')?, index + 1))
             }
             _ => return None,
         };
-        Some(other).filter(|other| self.allows(other))
+        self.allows(&other).then_some(other)
     }
 
-    /// People write `example: 12345` for a text, and `default: "10"` for a number.
+    /// Converts a value to the schema's type. Authors write `example: 12345` for a string and `default: "10"` for a
+    /// number.
     fn typed(&self, value: &Value) -> Value {
         match (self.schema.kind(), value) {
             _ if self.schema.kinds.is_empty() || self.schema.kinds.contains(&Kind::of(value)) => {
@@ -177,14 +180,14 @@ impl Scalar<'_> {
         let names_host = |word: &str| ["host", "hostname", "domain", "fqdn"].contains(&word);
         let is_host = names_host(&self.format()) || self.words.last().is_some_and(|word| names_host(word));
         let Value::Text(text) = &value else { return value };
-        Value::text(defused(&text.to_string(), is_host && self.schema.members.is_empty()))
+        Value::text(with_reserved_hosts(&text.to_string(), is_host && self.schema.members.is_empty()))
     }
 
     pub fn format(&self) -> String {
         self.schema.format.as_ref().map(|format| words(format).concat()).unwrap_or_default()
     }
 
-    /// The valid number nearest to the wanted one. The two ends of a range stay apart.
+    /// Returns the valid number nearest to `wanted`, keeping the two ends of a range apart.
     fn number(&self, wanted: f64) -> Value {
         let Schema { minimum, maximum, multiple_of, .. } = *self.schema;
         let is_narrow = minimum.zip(maximum).is_some_and(|(low, high)| high.value - low.value <= 1.0);
@@ -222,32 +225,36 @@ impl Scalar<'_> {
         self.safe(Value::text(drawn.unwrap_or(fitted)))
     }
 
-    /// If the field holds a time: times in the value's format that agree with the other fields', and move with the
-    /// present. An example of a time that is no end of a range is left as it is.
-    pub fn times(&self, value: &Value, is_stated: bool) -> Vec<Value> {
+    /// If the field is a time, returns times in the value's format that are consistent with related fields and are
+    /// shifted on each run. An example is left unchanged unless it is one end of a range.
+    pub fn times(&self, value: &Value, has_example: bool) -> Vec<Value> {
         let is_unix =
             self.words.last().is_some_and(|word| word == "at") || any_of(&self.words, "epoch timestamp");
         let unix = Value::Integer(WRITTEN_MS / 1000);
-        let value = if !is_stated && is_unix && number(value).is_some() { &unix } else { value };
-        let offsets: &[i64] = match () {
-            () if any_of(&self.words, "birth birthday birthdate born dob") && !is_stated => {
-                &[-11_000 * DAY_MS]
-            }
-            () if any_of(&self.words, HIGH) => &[3 * DAY_MS, 40 * DAY_MS, 2 * HOUR_MS],
-            () if any_of(&self.words, LOW) && self.in_body => &[HOUR_MS, -HOUR_MS, 2 * DAY_MS],
-            () if any_of(&self.words, LOW) => &[-DAY_MS, HOUR_MS],
-            () if is_stated => &[],
-            () if any_of(&self.words, PAST) => &[-DAY_MS, 0],
-            () => &[HOUR_MS, -DAY_MS, 0],
+        let value = if !has_example && is_unix && number(value).is_some() { &unix } else { value };
+        let offsets: &[i64] = if !self.schema.members.is_empty() {
+            &[]
+        } else if any_of(&self.words, "birth birthday birthdate born dob") && !has_example {
+            &[-11_000 * DAY_MS]
+        } else if any_of(&self.words, HIGH) {
+            &[3 * DAY_MS, 40 * DAY_MS, 2 * HOUR_MS]
+        } else if any_of(&self.words, LOW) {
+            if self.in_body { &[HOUR_MS, -HOUR_MS, 2 * DAY_MS] } else { &[-DAY_MS, HOUR_MS] }
+        } else if has_example {
+            &[]
+        } else if any_of(&self.words, PAST) {
+            &[-DAY_MS, 0]
+        } else {
+            &[HOUR_MS, -DAY_MS, 0]
         };
-        let timed = offsets.iter().filter(|_| self.schema.members.is_empty()).filter_map(|&offset_ms| {
+        let timed = offsets.iter().filter_map(|&offset_ms| {
             let written = time::moved(value, WRITTEN_MS, offset_ms).filter(|written| self.allows(written))?;
             Some(written.marked(Mark::Time { offset_ms }))
         });
         timed.collect()
     }
 
-    /// Whether the value stays valid, and names no host, when it is made anew on each run.
+    /// Returns whether the value stays valid, and cannot become a host name, when it is regenerated on each run.
     pub fn can_be_fresh(&self, value: &Value) -> bool {
         let bytes = value.bytes();
         matches!(value, Value::Text(_) | Value::Integer(_))
@@ -259,14 +266,14 @@ impl Scalar<'_> {
     }
 }
 
-/// What a fresh value becomes in the run with this nonce.
+/// Returns what a fresh value becomes in the run with this nonce.
 pub fn renewed(value: &Value, nonce: u64) -> Value {
-    bind(&value.clone().marked(Mark::Fresh), &Rehearsal(nonce))
+    bind(&value.clone().marked(Mark::Fresh), &DryRun(nonce))
 }
 
-struct Rehearsal(u64);
+struct DryRun(u64);
 
-impl Run for Rehearsal {
+impl Run for DryRun {
     fn look_up(&self, _: &Reference) -> Option<Value> {
         None
     }

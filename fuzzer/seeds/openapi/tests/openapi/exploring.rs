@@ -1,4 +1,4 @@
-//! Exploration, against made-up services that know more than their descriptions say.
+//! Exploration against fake services with rules that their descriptions omit.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -14,7 +14,7 @@ use spanfuzz_openapi::{Description, Reply, RunOptions, Service, explore};
 
 use crate::{described, posting};
 
-/// Children come before their parents, and no answer is described.
+/// Children are listed before their parents, and no response is described.
 pub const LIBRARY: &str = "
   /shelves/{shelf}/books/{id}/return: {post: {}}
   /shelves/{shelf}/books/{id}/lend: {post: {}}
@@ -24,19 +24,19 @@ pub const LIBRARY: &str = "
 ";
 
 /// The status of a request that is withheld, or that hangs.
-const NO_ANSWER: u16 = 0;
+const NO_RESPONSE: u16 = 0;
 
-/// Takes the method and the segments, and the whole request.
-struct MadeUp<F> {
-    answer: RefCell<F>,
+/// A fake service. Its handler receives the method and path segments, the JSON body and the whole request.
+struct FakeService<F> {
+    handler: RefCell<F>,
     requests: Cell<u64>,
     limit: u64,
     seeds: RefCell<Vec<Sequence>>,
 }
 
-struct Answers(Vec<(StepId, Response)>, u64);
+struct Responses(Vec<(StepId, Response)>, u64);
 
-impl Run for Answers {
+impl Run for Responses {
     fn look_up(&self, reference: &Reference) -> Option<Value> {
         self.0.iter().find(|(step, _)| *step == reference.step)?.1.follow(&reference.hops)
     }
@@ -50,9 +50,9 @@ impl Run for Answers {
     }
 }
 
-impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> MadeUp<F> {
+impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> FakeService<F> {
     fn send(&self, sequence: &Sequence) -> Vec<Reply> {
-        let mut run = Answers(Vec::new(), self.requests.get());
+        let mut run = Responses(Vec::new(), self.requests.get());
         let mut replies = Vec::new();
         for step in &sequence.steps {
             let sent = bind(&step.request, &run);
@@ -61,10 +61,10 @@ impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> MadeUp<F> {
             let body =
                 serde_json::from_slice(request.body.as_deref().unwrap_or_default()).unwrap_or(Json::Null);
             let (status, body) =
-                self.answer.borrow_mut()(&line.split('/').collect::<Vec<_>>(), &body, &request);
+                self.handler.borrow_mut()(&line.split('/').collect::<Vec<_>>(), &body, &request);
             let headers = Vec::from_iter(body["@location"].as_str().map(|it| ("Location".into(), it.into())));
             let response =
-                (status != NO_ANSWER).then(|| Response { status, headers, body: body.to_string().into() });
+                (status != NO_RESPONSE).then(|| Response { status, headers, body: body.to_string().into() });
             run.0.extend(response.clone().map(|response| (step.id, response)));
             replies.push(Reply { step: step.id, sent, response, is_amended: false });
             self.requests.update(|requests| requests + 1);
@@ -73,7 +73,7 @@ impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> MadeUp<F> {
     }
 }
 
-impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for MadeUp<F> {
+impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for FakeService<F> {
     type Record = ();
 
     async fn run(&self, sequence: &Sequence, _: RunOptions) -> Option<spanfuzz_openapi::Run<()>> {
@@ -96,7 +96,7 @@ impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for MadeUp<F> {
 struct Explored {
     seeds: Vec<Sequence>,
     model: Model,
-    /// The operations that no seed ends in with success, when it is run again.
+    /// The operations for which no seed succeeds when it is run again.
     failing: BTreeSet<String>,
     requests: u64,
 }
@@ -105,10 +105,14 @@ fn explored(
     description: &Description,
     traffic: &[Sequence],
     limit: u64,
-    answer: impl FnMut(&[&str], &Json, &Request) -> (u16, Json),
+    handler: impl FnMut(&[&str], &Json, &Request) -> (u16, Json),
 ) -> Explored {
-    let service =
-        MadeUp { answer: RefCell::new(answer), requests: Cell::new(0), limit, seeds: RefCell::default() };
+    let service = FakeService {
+        handler: RefCell::new(handler),
+        requests: Cell::new(0),
+        limit,
+        seeds: RefCell::default(),
+    };
     let model = RefCell::default();
     explore(description, traffic, &model, &service).now_or_never().unwrap();
     let (seeds, requests) = (service.seeds.take(), service.requests.get());
@@ -123,13 +127,13 @@ fn explored(
 }
 
 #[track_caller]
-fn all_succeed(paths: &str, answer: impl FnMut(&[&str], &Json, &Request) -> (u16, Json)) -> Explored {
-    let explored = explored(&described(paths), &[], 5000, answer);
+fn all_succeed(paths: &str, handler: impl FnMut(&[&str], &Json, &Request) -> (u16, Json)) -> Explored {
+    let explored = explored(&described(paths), &[], 5000, handler);
     assert_eq!(explored.failing, BTreeSet::new());
     explored
 }
 
-/// A shelf is named in `Location`, a book by its `slug` though it has an `id`, and only a lent book is returned.
+/// A shelf is identified in `Location`, and a book by its `slug` and not its `id`. Only a lent book can be returned.
 fn library() -> impl FnMut(&[&str], &Json, &Request) -> (u16, Json) {
     let (mut shelves, mut lent, mut count) = (Vec::new(), HashMap::<String, bool>::new(), 7000);
     move |line, _, _| {
@@ -161,7 +165,7 @@ fn library() -> impl FnMut(&[&str], &Json, &Request) -> (u16, Json) {
 }
 
 #[test]
-fn live_answers_correct_dependencies_and_sequences_grow_from_prefixes() {
+fn live_responses_correct_dependencies_and_sequences_grow_from_prefixes() {
     let Explored { seeds, requests, .. } = all_succeed(LIBRARY, library());
     let returning =
         seeds.iter().rfind(|seed| seed.steps.last().unwrap().operation.ends_with("return")).unwrap();
@@ -179,21 +183,23 @@ fn a_limit_holds_and_every_operation_still_has_a_seed() {
 }
 
 #[test]
-fn refusals_steer_the_next_try() {
+fn rejections_guide_the_next_attempt() {
     let schema = "{required: [title, age, pin, contact, tier], properties: {age: {type: integer}, promo: {}, title: {}}}";
     all_succeed(&posting("/members", schema), |_, body, request| {
         let text = |name: &str| body[name].as_str().unwrap_or_default();
-        let complaint = match () {
-            () if request.header("x-branch").is_none() => "missing header X-Branch",
-            () if body["age"].as_i64() < Some(18) => "age must be at least 18",
-            () if text("tier") != "gold" => "tier must be one of: gold, silver",
-            () if text("pin").len() != 6 => "pin must have 6 digits",
-            () if !text("contact").contains('@') => "bad contact",
-            () if !text("promo").is_empty() => "promo is unknown",
-            () if body["referrer"].is_null() => "\"referrer\" is required",
-            () => return (201, json!({})),
-        };
-        (400, json!({ "title": "Bad Request", "detail": complaint }))
+        let checks = [
+            (request.header("x-branch").is_none(), "missing header X-Branch"),
+            (body["age"].as_i64() < Some(18), "age must be at least 18"),
+            (text("tier") != "gold", "tier must be one of: gold, silver"),
+            (text("pin").len() != 6, "pin must have 6 digits"),
+            (!text("contact").contains('@'), "bad contact"),
+            (!text("promo").is_empty(), "promo is unknown"),
+            (body["referrer"].is_null(), "\"referrer\" is required"),
+        ];
+        match checks.iter().find(|(fails, _)| *fails) {
+            Some((_, message)) => (400, json!({ "title": "Bad Request", "detail": message })),
+            None => (201, json!({})),
+        }
     });
     let mut titles = vec![json!("title1")];
     all_succeed(&posting("/members", "{required: [title]}"), |_, body, _| {
@@ -204,7 +210,7 @@ fn refusals_steer_the_next_try() {
 }
 
 #[test]
-fn the_least_body_and_an_example_as_it_is_given_are_tried() {
+fn the_minimal_body_and_an_unmodified_example_are_tried() {
     let schema = "{required: [name], properties: {name: {example: ada}, note: {}}}";
     let status = |accepts: bool| (if accepts { 200 } else { 400 }, json!({}));
     all_succeed(&posting("/a", schema), |_, body, _| status(body["note"].is_null()));
@@ -212,12 +218,12 @@ fn the_least_body_and_an_example_as_it_is_given_are_tried() {
 }
 
 #[test]
-fn a_request_with_no_answer_is_a_seed_and_the_least_one_is_tried_too() {
+fn a_request_without_a_response_is_a_seed_and_the_minimal_one_is_tried_too() {
     let paths = posting("/a", "{required: [name], properties: {name: {}, note: {}}}");
     let Explored { seeds, .. } =
-        all_succeed(&paths, |_, body, _| (if body["note"].is_null() { 200 } else { NO_ANSWER }, json!({})));
+        all_succeed(&paths, |_, body, _| (if body["note"].is_null() { 200 } else { NO_RESPONSE }, json!({})));
     assert!(seeds.iter().any(|seed| seed.steps[0].request.field("body").unwrap().field("note").is_some()));
-    let silent = explored(&described(&paths), &[], 500, |_, _, _| (NO_ANSWER, json!({})));
+    let silent = explored(&described(&paths), &[], 500, |_, _, _| (NO_RESPONSE, json!({})));
     assert_eq!((silent.requests, silent.seeds.len()), (2, 1));
 }
 
@@ -301,6 +307,31 @@ fn a_composite_key_is_found_in_nested_fields_and_confirmed() {
         .collect();
     assert!(confirmed.iter().any(|source| source.contains("handle")), "{confirmed:?}");
     assert!(confirmed.iter().any(|source| source.contains("name")), "{confirmed:?}");
+}
+
+#[test]
+fn debug_events_name_bindings_and_blockers_but_no_values() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber =
+        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(file.reopen().unwrap());
+    // The subscriber is global because tracing caches, for all threads, whether an event is enabled.
+    subscriber.init();
+    let paths =
+        posting("/safes", "{example: {word: HUSH-1}}") + "  /safes/{id}: {get: {}}\n  /locked: {get: {}}";
+    explored(&described(&paths), &[], 500, |line, _, _| match *line {
+        ["POST", "safes"] => (201, json!({ "id": "HUSH-2" })),
+        ["GET", "safes", "HUSH-2"] => (200, json!({})),
+        _ => (403, json!({ "message": "HUSH-3" })),
+    });
+    let log = std::fs::read_to_string(file.path()).unwrap();
+    for words in [
+        ["tried a request", "GET /safes/{id}", "of POST /safes", "status=200"],
+        ["tested a key", "GET /safes/{id}", "of POST /safes", "Confirmed"],
+        ["gave up", "GET /locked", "rejected", "403"],
+    ] {
+        assert!(log.lines().any(|line| words.iter().all(|word| line.contains(word))), "{words:?}");
+    }
+    assert!(!log.contains("HUSH"));
 }
 
 #[test]

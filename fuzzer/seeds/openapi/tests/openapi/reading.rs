@@ -1,10 +1,11 @@
-//! What each version's way of saying a thing makes of a request, and what bad descriptions give.
+//! How each version of the format is turned into requests, and how invalid descriptions are handled.
 
 use spanfuzz_ir::http::Request;
+use spanfuzz_ir::yaml::parse;
 use spanfuzz_ir::{Descend, Value};
-use spanfuzz_openapi::{Description, Surroundings, parse, read};
+use spanfuzz_openapi::{ReadContext, read};
 
-use crate::{described, posting, requests};
+use crate::{described, from_text, posting, requests};
 
 const SWAGGER: &str = "
 swagger: '2.0'
@@ -30,7 +31,7 @@ fn target(request: &Request) -> String {
 
 #[test]
 fn swagger_gives_base_paths_forms_uploads_and_masked_credentials() {
-    let description = Description::from_text(SWAGGER).unwrap();
+    let description = from_text(SWAGGER);
     let [post, put] = &requests(&description)[..] else { panic!() };
     assert_eq!(target(post), "/v2/a/id1.csv?p=1%7C2&m=1&m=2&k=***");
     assert_eq!(post.header("authorization"), Some(&"Basic ***".into()));
@@ -91,7 +92,9 @@ loop: {$ref: '#/loop'}",
     );
     assert_eq!(description.operations().collect::<Vec<_>>(), ["GET /a"]);
     let skipped = format!("{:?}", description.skipped);
-    for why in ["needs a `name`", "`#/none` leads nowhere", "never fetched", "not a map", "in a circle"] {
+    for why in
+        ["needs a `name`", "unresolved reference `#/none`", "never fetched", "not a map", "form a cycle"]
+    {
         assert!(skipped.contains(why), "{skipped}");
     }
 }
@@ -139,13 +142,12 @@ fn no_damage_to_a_description_panics() {
             for _ in 0..8 {
                 let other =
                     [junk.at(&[rng.u32(..14)]), sound.at(rng.choice(&paths).unwrap())][rng.usize(..2)];
-                document
-                    .edit(rng.choice(&paths).unwrap())
-                    .into_iter()
-                    .for_each(|node| node.clone_from(other.unwrap()));
+                if let Some(node) = document.edit(rng.choice(&paths).unwrap()) {
+                    node.clone_from(other.unwrap());
+                }
             }
-            let surroundings = Surroundings { open: &mut |_| Ok(sound.clone()), is_credential: |_, _| false };
-            if let Ok(description) = read(document, surroundings) {
+            let context = ReadContext { open: &mut |_| Ok(sound.clone()), is_credential: |_, _| false };
+            if let Ok(description) = read(document, context) {
                 assert!(description.seeds(&[]).len() >= description.operations().count());
                 read_any += 1;
             }

@@ -6,13 +6,13 @@ use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Codec, Mark, Value};
 use spanfuzz_openapi::Description;
 
-use crate::{described, posting, requests};
+use crate::{described, from_text, posting, requests};
 
 fn json_body(request: &Request) -> serde_json::Value {
     serde_json::from_slice(request.body.as_ref().unwrap()).unwrap()
 }
 
-/// The last request of each seed, which covers the arms and the bodies of every operation.
+/// Returns the last request of each seed. Together they cover the union arms and bodies of every operation.
 fn variants(description: &Description, method: &str) -> Vec<Request> {
     let seeds = description.seeds(&[]);
     let last = seeds.iter().map(|seed| Request::shown(&seed.steps.last().unwrap().request));
@@ -23,7 +23,7 @@ fn first(paths: &str) -> Request {
     requests(&described(paths)).remove(0)
 }
 
-/// A path that takes a body of this media type.
+/// Describes a path that accepts a POST with a body of this media type.
 fn sending(path: &str, media: &str, holder: &str) -> String {
     format!("  {path}: {{post: {{requestBody: {{content: {{'{media}': {holder}}}}}}}}}\n")
 }
@@ -63,7 +63,7 @@ paths: {/a: {post: {parameters: [{name: b, in: body, schema: {$ref: '#/definitio
 definitions:
   Job: {discriminator: name, properties: {name: {type: string}}}
   Backup: {x-discriminator-value: backup, allOf: [{$ref: '#/definitions/Job'}, {properties: {n: {const: 1}}}]}";
-    let description = Description::from_text(text).unwrap();
+    let description = from_text(text);
     assert_eq!(json_body(&requests(&description)[0]), json!({"name": "backup", "n": 1}));
     let body = description.each_request()[0].steps[0].request.field("body").unwrap().clone();
     assert!(!body.field("name").unwrap().has_mark(&Mark::Fresh));
@@ -159,7 +159,7 @@ fn an_upload_is_a_real_file_of_the_described_kind() {
 }
 
 #[test]
-fn a_base64_field_holds_base64() {
+fn a_base64_field_contains_base64() {
     for (path, name, schema, file) in [
         ("/a", "f", "{format: byte}", &files::TEXT),
         ("/a", "f", "{description: must be Base64-encoded, example: 'not so!'}", &files::TEXT),
@@ -178,7 +178,7 @@ fn a_base64_field_holds_base64() {
     assert!(uri["f"].as_str().unwrap().starts_with("data:image/png;base64,iVBOR"));
 }
 
-/// The value that a query parameter with this description gets, and then the others that the mutators are given.
+/// Returns the value generated for a query parameter with this description, followed by the values in its hint.
 fn offered(description: &str, schema: &str) -> String {
     let parameter = format!("{{name: p, in: query, description: {}, schema: {schema}}}", json!(description));
     let seeds = described(&format!("  /a: {{get: {{parameters: [{parameter}]}}}}")).each_request();

@@ -1,4 +1,4 @@
-//! The values of a request are valid, agree with each other, and tell the mutators where validity ends.
+//! Generated values are valid and consistent with each other, and their constraints reach the mutators.
 
 use serde_json::json;
 use spanfuzz_ir::http::Request;

@@ -1,6 +1,7 @@
-//! What curl would send, given its arguments.
+//! Builds the request that curl would send for a list of arguments.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use spanfuzz_ir::MASK;
 use spanfuzz_ir::name::is_among;
 
 use super::shell::Words;
@@ -8,9 +9,8 @@ use crate::exchange::{Exchange, Url};
 use crate::format::Sink;
 use crate::format::body::{self, FILE_CONTENT, Field};
 use crate::format::template::Template;
-use spanfuzz_ir::MASK;
 
-/// The short options that shape a request.
+/// The short options that affect the request, with their long names.
 const SHORT: [(u8, &str); 13] = [
     (b'A', "user-agent"),
     (b'b', "cookie"),
@@ -29,7 +29,7 @@ const SHORT: [(u8, &str); 13] = [
 
 const SHORT_WITH_VALUE: &[u8] = b"AbCcDdEeFHKmoPQrTtUuwXxYyz";
 
-/// Every option that takes a value, whether or not it matters here: the value must not be taken for a URL.
+/// All long options that take a value. Irrelevant ones are listed too, so that their value is not mistaken for a URL.
 const LONG_WITH_VALUE: &str = "abstract-unix-socket alt-svc aws-sigv4 cacert capath cert cert-type ciphers config \
     connect-timeout connect-to continue-at cookie cookie-jar crlfile curves data data-ascii data-binary data-raw \
     data-urlencode dns-servers doh-url dump-header etag-compare etag-save expect100-timeout form form-string \
@@ -50,7 +50,7 @@ struct Command {
     /// The method that the other options imply.
     implied: Option<&'static str>,
     headers: Vec<(String, String)>,
-    /// Headers that give way to those given with `-H`.
+    /// Headers that `-H` overrides.
     defaults: Vec<(&'static str, String)>,
     cookies: Vec<String>,
     data: Vec<Vec<u8>>,
@@ -61,7 +61,7 @@ struct Command {
     globbing_off: bool,
 }
 
-/// One exchange for each URL.
+/// Returns one exchange for each URL in the command.
 pub fn exchanges(
     words: Result<Words, String>,
     template: &mut Template,
@@ -75,9 +75,9 @@ pub fn exchanges(
     for words in words.split(|word| word == b"--next" || word == b"-:") {
         let mut command = Command::default();
         for (option, value) in options(words) {
-            command.take(&option, value, sink);
+            command.apply(&option, value, sink);
         }
-        // A stray word, or the value of an option that is not known here.
+        // If some arguments look like URLs, the others are stray words or values of unknown options.
         if command.urls.iter().any(|url| url.contains('/')) {
             command.urls.retain(|url| url.contains('/'));
         }
@@ -90,26 +90,31 @@ pub fn exchanges(
     exchanges
 }
 
-/// Each option by its long name, with its value. A word that is no option is a `url`.
+/// Returns the long name and the value of each option. Positional arguments get the name `url`.
 fn options(words: &[Vec<u8>]) -> Vec<(String, &[u8])> {
     let (mut options, mut words) = (Vec::new(), words.iter().map(Vec::as_slice));
     while let Some(word) = words.next() {
         if let Some(long) = word.strip_prefix(b"--") {
             let mut halves = long.splitn(2, |&byte| byte == b'=');
             let name = String::from_utf8_lossy(halves.next().unwrap_or_default()).into_owned();
-            let has_value = is_among(&name, LONG_WITH_VALUE);
-            let value = halves.next().or_else(|| has_value.then(|| words.next())?);
+            let mut value = halves.next();
+            if value.is_none() && is_among(&name, LONG_WITH_VALUE) {
+                value = words.next();
+            }
             options.push((name, value.unwrap_or_default()));
         } else if let Some(mut letters) = word.strip_prefix(b"-") {
             while let Some(letter) = letters.split_off_first() {
-                let value = match SHORT_WITH_VALUE.contains(letter) {
-                    true if letters.is_empty() => words.next().unwrap_or_default(),
-                    true => std::mem::take(&mut letters),
-                    false => &[],
-                };
-                options.extend(
-                    SHORT.iter().find(|(short, _)| short == letter).map(|(_, long)| ((*long).into(), value)),
-                );
+                let mut value: &[u8] = &[];
+                if SHORT_WITH_VALUE.contains(letter) {
+                    value = if letters.is_empty() {
+                        words.next().unwrap_or_default()
+                    } else {
+                        std::mem::take(&mut letters)
+                    };
+                }
+                if let Some((_, long)) = SHORT.iter().find(|(short, _)| short == letter) {
+                    options.push(((*long).into(), value));
+                }
             }
         } else {
             options.push(("url".into(), word));
@@ -119,7 +124,7 @@ fn options(words: &[Vec<u8>]) -> Vec<(String, &[u8])> {
 }
 
 impl Command {
-    fn take(&mut self, option: &str, value: &[u8], sink: &mut Sink) {
+    fn apply(&mut self, option: &str, value: &[u8], sink: &mut Sink) {
         let text = String::from_utf8_lossy(value).into_owned();
         match option {
             "url" if !text.is_empty() => self.urls.push(text),
@@ -127,7 +132,7 @@ impl Command {
             "head" => self.implied = Some("HEAD"),
             "get" => self.data_in_query = true,
             "globoff" => self.globbing_off = true,
-            // `Name:` takes a header away, and `Name;` sends it empty.
+            // `Name:` removes a header, and `Name;` sends it with an empty value.
             "header" => match (text.split_once(':'), text.strip_suffix(';')) {
                 (Some((name, value)), _) if !value.trim().is_empty() => {
                     self.headers.push((name.into(), value.into()))
@@ -135,7 +140,7 @@ impl Command {
                 (None, Some(name)) => self.headers.push((name.into(), String::new())),
                 _ => {}
             },
-            // With no `=`, it names a cookie file.
+            // A value without `=` is the name of a cookie file.
             "cookie" if text.contains('=') => self.cookies.push(text),
             "user-agent" => self.defaults.push(("User-Agent", text)),
             "referer" => self.defaults.push(("Referer", text)),
@@ -171,8 +176,11 @@ impl Command {
             }
             "form" | "form-string" => {
                 let (name, content) = text.split_once('=').unwrap_or((&text, ""));
-                let literal = || Field { name: name.into(), value: content.into(), ..Field::default() };
-                self.form.push(if option == "form" { form_field(name, content) } else { literal() });
+                self.form.push(if option == "form" {
+                    form_field(name, content)
+                } else {
+                    Field::text(name, content)
+                });
             }
             _ => {}
         }
@@ -187,8 +195,12 @@ impl Command {
         let posts = !self.form.is_empty() || (!self.data.is_empty() && !self.data_in_query);
         let method = self.method.as_deref().or(self.implied).unwrap_or(if posts { "POST" } else { "GET" });
         let mut exchange = Exchange::new(method, &url)?;
-        self.headers.iter().for_each(|(name, value)| exchange.add_header(name, value));
-        self.defaults.iter().rev().for_each(|(name, value)| exchange.default_header(name, value));
+        for (name, value) in &self.headers {
+            exchange.add_header(name, value);
+        }
+        for (name, value) in self.defaults.iter().rev() {
+            exchange.default_header(name, value);
+        }
         exchange.default_header("Cookie", self.cookies.join("; "));
         exchange.add_query(&self.query.join(&b'&'));
         if !self.form.is_empty() {
@@ -200,7 +212,7 @@ impl Command {
                 .default_header("Content-Type", if self.implied == Some("PUT") { "" } else { body::FORM });
             exchange.set_body(data);
         }
-        // Only a browser's "Copy all" brings third parties along.
+        // Third-party requests only appear in commands copied from a browser, which has these headers.
         if ["referer", "origin", "sec-fetch-site"].iter().any(|name| exchange.request.header(name).is_some())
         {
             exchange.host = Some(Url::split(&url)?.host.into());
@@ -209,7 +221,7 @@ impl Command {
     }
 }
 
-/// `name=content`, `name@path` or `content`, with the content escaped.
+/// Encodes a `--data-urlencode` argument: `name=content`, `name@path` or `content`.
 fn url_encoded(value: &[u8]) -> Vec<u8> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let (name, content) = match (memchr::memchr(b'=', value), memchr::memchr(b'@', value)) {
@@ -221,7 +233,7 @@ fn url_encoded(value: &[u8]) -> Vec<u8> {
     [name, sign, percent_encode(content, ESCAPED).to_string().as_bytes()].concat()
 }
 
-/// `text`, `"text"`, `@path` or `<path`, each with an optional `;type=` and `;filename=`.
+/// Parses a `--form` value: `text`, `"text"`, `@path` or `<path`, with optional `;type=` and `;filename=`.
 fn form_field(name: &str, content: &str) -> Field {
     let end = [";type=", ";filename="].iter().filter_map(|key| content.find(key)).min();
     let (content, parameters) = content.split_at(end.unwrap_or(content.len()));
@@ -233,10 +245,8 @@ fn form_field(name: &str, content: &str) -> Field {
         |key| parameters.split(';').find_map(|parameter| parameter.strip_prefix(key)).map(unquoted);
     let field = match content.strip_prefix('@') {
         Some(path) => Field::file(name.into(), &unquoted(path)),
-        None if content.starts_with('<') => {
-            Field { name: name.into(), value: FILE_CONTENT.into(), ..Field::default() }
-        }
-        None => Field { name: name.into(), value: unquoted(content).into(), ..Field::default() },
+        None if content.starts_with('<') => Field::text(name, FILE_CONTENT),
+        None => Field::text(name, unquoted(content)),
     };
     Field { content_type: parameter("type="), file_name: parameter("filename=").or(field.file_name), ..field }
 }

@@ -1,4 +1,4 @@
-//! curl commands, as browsers and Postman copy them and as people write them in scripts and notes.
+//! Reads curl commands, whether copied from a browser or Postman, or written in scripts and notes.
 
 mod command;
 mod shell;
@@ -10,7 +10,7 @@ use crate::source::Source;
 
 pub const FORMAT: Format = Format { recognises, read };
 
-/// Each costs a search to the end of the file.
+/// The limit on unclosed quotes, each of which costs a scan to the end of the file.
 const MAX_UNCLOSED: usize = 100;
 
 fn recognises(head: &str) -> bool {
@@ -21,22 +21,22 @@ pub fn starts_command(line: &str) -> bool {
     arguments_at(line).is_some()
 }
 
-/// Where curl's arguments start, if the line runs it: alone, after a prompt, a pipe, variables or the `--` of
-/// `kubectl exec`, or in `$(…)`.
+/// Returns the offset of curl's arguments if the line runs curl. The command may be alone, inside `$(…)`, or follow a
+/// prompt, a pipe, variable assignments or the `--` of `kubectl exec`.
 fn arguments_at(line: &str) -> Option<usize> {
     let start = line.as_bytes().windows(4).take(200).position(|word| word.eq_ignore_ascii_case(b"curl"))?;
     let (before, after) = (line[..start].trim(), &line[start + 4..]);
     let after = after.strip_prefix(".exe").unwrap_or(after);
-    let is_lead = before.is_empty()
+    let is_command_position = before.is_empty()
         || before.ends_with(['$', '>', '%', '|', '(', '`', '&', ';', '❯'])
         || ["bin/", " --"].iter().any(|end| before.ends_with(end))
         || (line[..start].ends_with(' ') && before.split(' ').all(is_plain_assignment))
         || matches!(before, "sudo" | "time" | "exec" | "if" | "do" | "then" | "call");
-    let is_remark = before.starts_with('#') || before.starts_with("//");
+    let is_comment = before.starts_with('#') || before.starts_with("//");
     let first = after.split_whitespace().next()?;
     let is_argument =
         first.contains(['-', '/', '"', '\'', '$', '.', ':', '\\', '^', '`']) || after.contains(" -");
-    (is_lead && !is_remark && after.starts_with(char::is_whitespace) && is_argument)
+    (is_command_position && !is_comment && after.starts_with(char::is_whitespace) && is_argument)
         .then(|| line.len() - after.len())
 }
 
@@ -46,14 +46,13 @@ fn read(source: &mut Source, sink: &mut Sink) -> Result<(), Problem> {
     template.finish(sink)
 }
 
-/// Reads the commands and the assignments in a text, and passes over everything else.
+/// Reads the curl commands and variable assignments in a text that starts on line `number`. Other lines are ignored.
 pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template, sink: &mut Sink) {
     let mut unclosed = 0;
     while !text.is_empty() {
-        // Many commands may share one long line, so only its start is looked at.
+        // Many commands may share one long line, so only look at its start to avoid quadratic time.
         let start = &text[..text.floor_char_boundary(4096)];
         let line = start.split('\n').next().unwrap_or_default();
-        let next_line = || text.split_once('\n').map_or("", |(_, rest)| rest);
         let rest = if let Some(at) = arguments_at(line) {
             let (words, rest) = shell::split(&text[at..], template);
             unclosed += usize::from(words.is_err());
@@ -71,7 +70,7 @@ pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template,
             {
                 template.assign(name, &String::from_utf8_lossy(words.first().map_or(&[], |word| word)));
             }
-            next_line()
+            text.split_once('\n').map_or("", |(_, rest)| rest)
         };
         number += text[..text.len() - rest.len()].matches('\n').count();
         text = rest;

@@ -1,19 +1,17 @@
-//! Splits a command line into words, as a POSIX shell or Windows' cmd would. Nothing is run.
+//! Splits a command line into words, as a POSIX shell or Windows cmd would. Nothing is executed.
 
 use crate::format::template::Template;
 
 pub type Words = Vec<Vec<u8>>;
 
-const UNCLOSED: &str = "a quote is never closed";
-
-/// The words of the first command, and the text after it. A here-document takes the place of `@-`.
+/// Returns the words of the first command and the text after it. A here-document replaces `@-`.
 pub fn split<'a>(text: &'a str, template: &mut Template) -> (Result<Words, String>, &'a str) {
     let mut lexer = Lexer { rest: text, words: Vec::new(), word: None };
     let closed = if is_cmd(text) { lexer.cmd() } else { lexer.posix(template) };
     lexer.end_word();
     match closed {
         Some(()) => (Ok(lexer.words), lexer.rest),
-        None => (Err(UNCLOSED.into()), text.split_once('\n').map_or("", |(_, rest)| rest)),
+        None => (Err("a quote is never closed".into()), text.split_once('\n').map_or("", |(_, rest)| rest)),
     }
 }
 
@@ -21,7 +19,7 @@ pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-/// Whether the first line has what only cmd would: carets, or quotes doubled within quotes.
+/// Returns whether the first line uses syntax specific to cmd: carets, or doubled quotes inside quotes.
 fn is_cmd(text: &str) -> bool {
     let line = text[..text.floor_char_boundary(1 << 14)].lines().next().unwrap_or_default().trim_end();
     let has_single_quotes = line.contains(" '") || line.contains(" $'");
@@ -45,26 +43,32 @@ impl<'a> Lexer<'a> {
     }
 
     fn eat(&mut self, expected: &str) -> bool {
-        self.rest.strip_prefix(expected).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(expected) else { return false };
+        self.rest = rest;
+        true
     }
 
-    fn take_while(&mut self, limit: usize, goes_on: impl Fn(u8) -> bool) -> &'a str {
-        let taken;
-        (taken, self.rest) =
-            self.rest.split_at(self.rest.bytes().take(limit).take_while(|&byte| goes_on(byte)).count());
+    fn take_while(&mut self, limit: usize, keep_going: impl Fn(u8) -> bool) -> &'a str {
+        let length = self.rest.bytes().take(limit).take_while(|&byte| keep_going(byte)).count();
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
         taken
     }
 
     fn until(&mut self, end: &str) -> Option<&'a str> {
-        let taken;
-        (taken, self.rest) = self.rest.split_once(end)?;
+        let (taken, rest) = self.rest.split_once(end)?;
+        self.rest = rest;
         Some(taken)
     }
 
-    /// Moves past the end of the line if only white space is left of it.
+    /// Skips to the next line if only white space remains on this one. Returns whether it skipped.
     fn eat_line_end(&mut self) -> bool {
         let rest = self.rest.trim_start_matches([' ', '\t']);
-        rest.strip_prefix('\n').or(rest.is_empty().then_some(rest)).map(|rest| self.rest = rest).is_some()
+        if !rest.is_empty() && !rest.starts_with('\n') {
+            return false;
+        }
+        self.rest = rest.get(1..).unwrap_or(rest);
+        true
     }
 
     fn push(&mut self, bytes: impl AsRef<[u8]>) {
@@ -75,11 +79,26 @@ impl<'a> Lexer<'a> {
         self.push(character.encode_utf8(&mut [0; 4]));
     }
 
+    /// Adds the next character to the word, whatever its usual meaning.
+    fn push_escaped(&mut self) -> Option<()> {
+        let escaped = self.next()?;
+        self.push_char(escaped);
+        Some(())
+    }
+
+    /// Adds the text up to the closing quote to the word.
+    fn push_until(&mut self, quote: &str) -> Option<()> {
+        let text = self.until(quote)?;
+        self.push(text);
+        Some(())
+    }
+
     fn end_word(&mut self) {
         self.words.extend(self.word.take());
     }
 
-    /// Browsers escape more than cmd needs, and differently in each version, so this reads what they meant.
+    /// Reads cmd syntax. Browsers escape more than cmd requires, and differently in each version, so this follows
+    /// their intent and not cmd's exact rules. Returns `None` if a quote is never closed.
     fn cmd(&mut self) -> Option<()> {
         let (mut quoted, mut plainly_quoted) = (false, false);
         while let Some(character) = self.next() {
@@ -91,16 +110,18 @@ impl<'a> Lexer<'a> {
                     self.push("^")
                 }
                 '^' if self.eat("\"") => {
-                    (quoted, plainly_quoted) = (!quoted, false);
+                    quoted = !quoted;
+                    plainly_quoted = false;
                     self.push("");
                 }
                 '^' if self.rest.starts_with('\\') => {}
-                '^' => self.next().map(|escaped| self.push_char(escaped))?,
+                '^' => self.push_escaped()?,
                 '\\' if self.eat("\"") || self.eat("^\"") => self.push("\""),
                 '\\' if self.eat("\\") || self.eat("^\\") => self.push("\\"),
                 '"' if quoted && self.eat("\"") => self.push("\""),
                 '"' => {
-                    (quoted, plainly_quoted) = (!quoted, !quoted);
+                    quoted = !quoted;
+                    plainly_quoted = quoted;
                     self.push("");
                 }
                 '\n' | '&' | '|' | '>' if !quoted => return Some(()),
@@ -116,14 +137,14 @@ impl<'a> Lexer<'a> {
         while let Some(character) = self.next() {
             let in_url = self.word.is_some() && self.rest.starts_with(char::is_alphanumeric);
             match character {
-                // The backtick is PowerShell's.
+                // PowerShell continues a line with a backtick.
                 '\\' | '`' if self.eat_line_end() => {}
-                // What is left of a line break when a command is pasted onto one line.
+                // This is a line continuation in a command that was pasted as one line.
                 '\\' if self.word.is_none() && self.eat(" ") => {}
-                '\\' => self.next().map(|escaped| self.push_char(escaped))?,
-                '\'' => self.until("'").map(|text| self.push(text))?,
-                '‘' => self.until("’").map(|text| self.push(text))?,
-                '“' => self.until("”").map(|text| self.push(text))?,
+                '\\' => self.push_escaped()?,
+                '\'' => self.push_until("'")?,
+                '‘' => self.push_until("’")?,
+                '“' => self.push_until("”")?,
                 '"' => self.double_quoted(template)?,
                 '$' if self.eat("'") => self.ansi_quoted()?,
                 '$' => self.substitution(template)?,
@@ -132,11 +153,11 @@ impl<'a> Lexer<'a> {
                     document_end = Some(self.take_while(usize::MAX, is_name_byte));
                     self.take_while(1, |byte| b"'\"".contains(&byte));
                 }
-                // Input from a file, which is never opened.
+                // Skip an input redirection. The file is never opened.
                 '<' if self.word.is_none() && self.rest.starts_with(' ') => {
                     self.take_while(usize::MAX, |byte| byte != b'\n');
                 }
-                // A shell would end the command here, but the writer only forgot to quote a query.
+                // A shell would end the command here, but the author most likely forgot to quote a query.
                 '&' if in_url => self.push("&"),
                 '>' if !self.word.as_ref().is_some_and(|word| word.contains(&b'<')) => {
                     self.word.take_if(|word| word == b"2");
@@ -154,8 +175,8 @@ impl<'a> Lexer<'a> {
         if let Some(end) = document_end {
             self.end_word();
             let document = self.until(&format!("\n{end}"))?;
-            let from_input = self.words.iter_mut().find(|word| word.ends_with(b"@-"));
-            from_input.map(|word| *word = [&word[..word.len() - 2], document.as_bytes()].concat())?;
+            let word = self.words.iter_mut().find(|word| word.ends_with(b"@-"))?;
+            *word = [&word[..word.len() - 2], document.as_bytes()].concat();
         }
         Some(())
     }
@@ -166,16 +187,14 @@ impl<'a> Lexer<'a> {
             match self.next()? {
                 '"' => return Some(()),
                 '\\' if self.eat("\n") => {}
-                '\\' if self.rest.starts_with(['"', '\\', '$', '`']) => {
-                    self.next().map(|next| self.push_char(next))?
-                }
+                '\\' if self.rest.starts_with(['"', '\\', '$', '`']) => self.push_escaped()?,
                 '$' => self.substitution(template)?,
                 other => self.push_char(other),
             }
         }
     }
 
-    /// What follows a `$`.
+    /// Reads the variable or command substitution after a `$`.
     fn substitution(&mut self, template: &mut Template) -> Option<()> {
         let is_parameter =
             self.word.as_ref().is_some_and(|word| word.ends_with(b"?") || word.ends_with(b"&"));
@@ -190,12 +209,15 @@ impl<'a> Lexer<'a> {
             }
         } else if self.eat("{") {
             let inside = self.until("}")?;
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |(name, text)| (name, Some(text)));
-            template.defaults.extend(default.map(|default| (name.into(), default.into())));
-            name
+            match inside.split_once(":-") {
+                Some((name, default)) => {
+                    template.defaults.insert(name.into(), default.into());
+                    name
+                }
+                None => inside,
+            }
         } else if is_parameter {
-            // OData's `?$filter=`.
+            // The `$` in OData's `?$filter=` is literal.
             ""
         } else {
             self.take_while(usize::MAX, is_name_byte)
@@ -208,7 +230,7 @@ impl<'a> Lexer<'a> {
         Some(())
     }
 
-    /// The inside of `$'…'`.
+    /// Reads the contents of `$'…'`.
     fn ansi_quoted(&mut self) -> Option<()> {
         self.push("");
         loop {
@@ -237,10 +259,14 @@ impl<'a> Lexer<'a> {
         u32::from_str_radix(self.take_while(digits, |byte| char::from(byte).is_digit(radix)), radix).ok()
     }
 
-    /// Firefox writes a character beyond 16 bits as its two surrogates.
-    fn push_code(&mut self, code: u32) {
-        let low = ((0xd800..0xdc00).contains(&code) && self.eat("\\u")).then(|| self.number(4, 16)).flatten();
-        let code = low.map_or(code, |low| 0x10000 + ((code & 0x3ff) << 10 | low & 0x3ff));
+    /// Adds a code point. Firefox writes characters above U+FFFF as two surrogates, which are combined here.
+    fn push_code(&mut self, mut code: u32) {
+        if (0xd800..0xdc00).contains(&code)
+            && self.eat("\\u")
+            && let Some(low) = self.number(4, 16)
+        {
+            code = 0x10000 + ((code & 0x3ff) << 10 | low & 0x3ff);
+        }
         self.push_char(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER));
     }
 }

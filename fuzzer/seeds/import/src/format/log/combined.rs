@@ -1,11 +1,11 @@
-//! The common and combined log formats, and their relatives from Envoy, HAProxy and load balancers: a quoted
-//! request line, with the client and the time somewhere before it.
+//! Parses the common and combined log formats, and the similar formats of Envoy, HAProxy and load balancers. Each has
+//! a quoted request line, with the client address and the time somewhere before it.
 
 use std::net::{IpAddr, SocketAddr};
 
 use super::{NO_REQUEST, from_request_line, present};
 use crate::clock;
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, parse_status};
 
 pub fn exchange(line: &[u8]) -> Result<Exchange, String> {
     // Unquoted and quoted pieces alternate.
@@ -16,16 +16,17 @@ pub fn exchange(line: &[u8]) -> Result<Exchange, String> {
     let before = pieces[..at].join(" ");
     let words = || before.split_whitespace();
 
-    let status = |word: &str| word.parse().ok().filter(|status| (100..600).contains(status));
     let after = pieces.get(at + 1).and_then(|piece| piece.split_whitespace().next());
-    exchange.response.status = after.map_or_else(|| words().find_map(status), status).unwrap_or(0);
+    exchange.response.status =
+        after.map_or_else(|| words().find_map(parse_status), parse_status).unwrap_or(0);
     let bracketed = before.split('[').skip(1).filter_map(|rest| rest.split(']').next());
     exchange.time = bracketed.chain(words().filter(|word| word.contains(':'))).find_map(clock::parse);
 
     let later = |count: usize| pieces.get(at + 2 * count).and_then(|piece| present(piece));
     let referer = later(1).filter(|referer| referer.contains("://") && !referer.contains(' '));
-    // Load balancers have the user agent where the combined format has the referrer.
-    let agent = later(1).filter(|_| referer.is_none()).or(later(2)).filter(|agent| agent.contains('/'));
+    // Load balancers log the user agent where the combined format has the referrer.
+    let agent = if referer.is_some() { later(2) } else { later(1).or(later(2)) };
+    let agent = agent.filter(|agent| agent.contains('/'));
     exchange.default_header("Referer", referer.unwrap_or_default());
     exchange.default_header("User-Agent", agent.unwrap_or_default());
 
@@ -37,7 +38,7 @@ pub fn exchange(line: &[u8]) -> Result<Exchange, String> {
     Ok(exchange)
 }
 
-/// Splits at quotes, and undoes the escapes of Apache and nginx. A byte that is not ASCII is percent-escaped.
+/// Splits the line at quotes and decodes the escapes of Apache and nginx. Non-ASCII bytes are percent-encoded.
 fn pieces(mut line: &[u8]) -> Vec<String> {
     let (mut pieces, mut piece) = (Vec::new(), String::new());
     while let Some(&first) = line.first() {
@@ -54,7 +55,7 @@ fn pieces(mut line: &[u8]) -> Vec<String> {
             _ => piece += percent_encoding::percent_encode_byte(byte),
         }
     }
-    // A request line whose quote never closes was cut short.
+    // Drop a last piece whose quote is never closed, because the line was truncated.
     if pieces.len().is_multiple_of(2) {
         pieces.push(piece);
     }

@@ -1,5 +1,5 @@
-//! Access logs. Each line is read by itself, as JSON or in the combined format, after whatever prefix a
-//! container runtime or syslog gave it.
+//! Reads access logs. Each line is parsed independently, as JSON or in the combined format, ignoring any prefix added
+//! by a container runtime or syslog.
 
 mod combined;
 mod structured;
@@ -12,7 +12,7 @@ use crate::source::Source;
 
 pub const FORMAT: Format = Format { recognises, read };
 
-const NO_REQUEST: &str = "it holds no HTTP request";
+const NO_REQUEST: &str = "it contains no HTTP request";
 
 fn recognises(head: &str) -> bool {
     let mut found = false;
@@ -41,7 +41,7 @@ fn entry(line: &[u8]) -> Result<Exchange, String> {
     }
 }
 
-/// An exchange from `GET /path HTTP/1.1`. Scanners and TLS handshakes leave all sorts of other things there.
+/// Parses `GET /path HTTP/1.1`. The check is strict because scanners and TLS handshakes leave garbage in this field.
 fn from_request_line(line: &str) -> Result<Exchange, String> {
     let (method, rest) = line.split_once(' ').ok_or(NO_REQUEST)?;
     let target = rest.rsplit_once(" HTTP/").map_or(rest, |(target, _)| target).trim();
@@ -56,7 +56,7 @@ fn is_target(text: &str) -> bool {
     text.starts_with('/') || text.starts_with("http://") || text.starts_with("https://")
 }
 
-/// Logs write `-` for what a request did not have.
+/// Returns the text unless it is empty or `-`, which logs write for a missing value.
 fn present(text: &str) -> Option<&str> {
     (!text.is_empty() && text != "-").then_some(text)
 }

@@ -1,4 +1,5 @@
-//! JSON access logs. No two servers agree on the names or the nesting, so fields are found by their last name.
+//! Parses JSON access logs. Field names and nesting differ between servers, so fields are matched by the last
+//! component of their path.
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
@@ -12,7 +13,7 @@ use crate::exchange::Exchange;
 use crate::format::body::{self, Field};
 use crate::json::Json;
 
-// The names for each thing, squashed, best first.
+// The known names of each field, in lower case without separators, in order of preference.
 const REQUEST_LINE: &str = "request requestline httprequest firstrequestline";
 const METHOD: &str = "method requestmethod httpmethod reqmethod clientrequestmethod csmethod verb";
 const TARGET: &str = "requesturi originalurl clientrequesturi uri url requesturl requrl httpurl target original full \
@@ -34,14 +35,14 @@ const CLIENT: &str = "clientip httpxforwardedfor xforwardedfor remoteip clientho
 const OPAQUE: &str = "body data file headers params query referer referrer reqheaders requestbody requestheaders \
                       respheaders responsebody responseheaders upstream useragent";
 
-/// An entry's fields at any depth, with squashed names.
+/// The fields of an entry at any depth, with normalised names.
 struct Fields<'a>(Vec<(String, &'a Value)>);
 
 impl<'a> Fields<'a> {
     fn collect(&mut self, object: &'a Value, in_response: bool) {
         let fields = object.children().filter_map(|(key, value)| Some((key?, value)));
         for (key, value) in fields {
-            // `http.request.method` is nesting too.
+            // A dotted key such as `http.request.method` also counts as nesting.
             let mut names = key.rsplit(|&byte| byte == b'.').map(squashed);
             let (name, holder) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
             let is_response = |name: &str| matches!(name, "response" | "res" | "resp");
@@ -71,14 +72,16 @@ pub fn exchange(entry: &Value) -> Result<Exchange, String> {
     let mut fields = Fields(Vec::new());
     fields.collect(entry, false);
     let Some(mut exchange) = request(&fields) else {
-        // Docker and log shippers wrap the server's own line.
+        // Docker and log shippers wrap the server's original line in a JSON object.
         let mut wrapped = fields.texts("log message msg textpayload line");
         return wrapped.find_map(|line| super::entry(line.trim().as_bytes()).ok()).ok_or(NO_REQUEST.into());
     };
     add_headers(entry, &fields, &mut exchange);
-    let body = fields
-        .all(BODY)
-        .map(|body| body.field("content").filter(|_| body.field("bytes").is_some()).unwrap_or(body));
+    // Elastic Common Schema logs a body as an object with `bytes` and `content`.
+    let body = fields.all(BODY).map(|body| match (body.field("bytes"), body.field("content")) {
+        (Some(_), Some(content)) => content,
+        _ => body,
+    });
     if let Some(body) = body.map(Value::to_text).find(|body| !matches!(&**body, b"" | b"-" | b"{}")) {
         exchange.default_header("Content-Type", body_type(&body));
         exchange.set_body(&*body);
@@ -106,20 +109,18 @@ fn request(fields: &Fields) -> Option<Exchange> {
     let target = targets.iter().find(|target| target.contains('?')).or(targets.first())?;
     let mut exchange = fields.texts(METHOD).find_map(|method| Exchange::new(&method, target).ok())?;
     if !target.contains('?') {
-        let query = fields.all(QUERY).map(|query| match query {
-            Value::Map(_) => body::form(
-                &repeated(query)
-                    .map(|(name, value)| Field { name, value: value.into(), ..Field::default() })
-                    .collect::<Vec<_>>(),
-            ),
+        let mut queries = fields.all(QUERY).map(|query| match query {
+            Value::Map(_) => {
+                body::form(&repeated(query).map(|(name, value)| Field::text(name, value)).collect::<Vec<_>>())
+            }
             _ => present(&query.string()).unwrap_or_default().trim_start_matches('?').into(),
         });
-        exchange.add_query(&query.into_iter().find(|query| !query.is_empty()).unwrap_or_default());
+        exchange.add_query(&queries.find(|query| !query.is_empty()).unwrap_or_default());
     }
     Some(exchange)
 }
 
-/// The entries of an object, with one for each item where the value is a list.
+/// Returns the entries of an object. A list value yields one entry per item.
 fn repeated(object: &Value) -> impl Iterator<Item = (String, String)> {
     object.children().filter_map(|(name, value)| Some((name?, value))).flat_map(|(name, value)| {
         let values =
@@ -154,7 +155,7 @@ fn add_headers(entry: &Value, fields: &Fields, exchange: &mut Exchange) {
     }
 }
 
-/// A log seldom keeps the type of a body, and without one most services refuse it.
+/// Guesses the content type of a body. Logs rarely record it, and most services reject a body without one.
 fn body_type(body: &[u8]) -> &'static str {
     match body.trim_ascii_start() {
         [b'{' | b'[', ..] => "application/json",

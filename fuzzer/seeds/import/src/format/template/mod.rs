@@ -1,58 +1,66 @@
-//! `{{variables}}`, as Postman, `.http` files and shell scripts use them.
+//! Expands the `{{variables}}` of Postman collections, `.http` files and shell scripts.
 //!
-//! A request is never lost for lack of a value: it gets a stand-in. Where the file says that the value comes
-//! from an earlier response, the stand-in becomes a reference.
+//! A variable without a value gets a placeholder, so that its request is not lost. If the file says that the value
+//! comes from an earlier response, the placeholder later becomes a reference.
 
 mod dynamic;
 mod script;
 
 use std::collections::{BTreeSet, HashMap};
 
+use spanfuzz_ir::credentials::{is_secret_field, split_scheme};
 use spanfuzz_ir::http::header_hops;
 use spanfuzz_ir::name::words;
-use spanfuzz_ir::{Hop, MASK, Text};
+use spanfuzz_ir::{Hop, MASK, Part, Text};
 
 use self::dynamic::Dynamic;
 use self::script::Assigned;
 use super::{Environment, Sink};
 use crate::error::Problem;
 use crate::exchange::Exchange;
-use spanfuzz_ir::credentials::{is_secret_field, split_scheme};
 
-/// Variables may hold variables this deep.
+/// The maximum depth of variables that contain other variables.
 const MAX_NESTING: usize = 16;
 
-/// Each use of a variable costs its length and a little more. A file may spend this much.
+/// The expansion budget of one file, in bytes. Each use of a variable costs its length plus a small constant.
 const MAX_EXPANSION: usize = 32 << 20;
 
-/// This many dynamic values of one request are made anew. Each is sought in all of its text.
+/// The maximum number of dynamic values that are regenerated in one request. Each costs a search of the request.
 const MAX_FRESH: usize = 256;
 
-/// The requests of one file, and the variables as they stand after the last of them.
+/// The requests read so far from one file, and the current values of its variables.
 pub struct Template<'a> {
     environment: &'a Environment,
-    /// Values that lose to the environment, and those that win over it.
+    /// Values that the environment overrides.
     pub defaults: HashMap<String, String>,
+    /// Values that override the environment.
     assigned: HashMap<String, String>,
-    /// Variables that are filled from a response: the position of its request, and the place in it.
-    captured: HashMap<String, (usize, Vec<Hop>)>,
+    /// Variables that a script sets from a response.
+    captured: HashMap<String, Capture>,
     named_requests: HashMap<String, usize>,
-    /// Each stand-in for a value in a response, by where it is.
-    promised: HashMap<(usize, Vec<Hop>), Text>,
+    /// The placeholder for each captured value that a request uses.
+    capture_placeholders: HashMap<Capture, Text>,
     requests: Vec<(String, Result<Exchange, String>)>,
-    /// What the variables of the request being built have said about it.
+    /// The time, fresh values and placeholders that expansion has produced for the current request.
     pending: Exchange,
     missing: BTreeSet<String>,
-    /// Variables that a script sets in a way that cannot be read.
+    /// Variables that a script sets with an expression that we cannot evaluate.
     computed: BTreeSet<String>,
     spent: usize,
 }
 
-/// Where a variable stands in its text.
+/// A value in the response to the request at index `request`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Capture {
+    request: usize,
+    hops: Vec<Hop>,
+}
+
+/// The syntactic position of a variable in its text.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Slot {
     Scheme,
-    /// The start of a URL, with a path that follows and has no slash of its own.
+    /// The start of a URL, followed by a path without a leading slash.
     Base,
     /// A JSON value with no quotes around it.
     Bare,
@@ -67,7 +75,7 @@ impl<'a> Template<'a> {
             assigned: HashMap::new(),
             captured: HashMap::new(),
             named_requests: HashMap::new(),
-            promised: HashMap::new(),
+            capture_placeholders: HashMap::new(),
             requests: Vec::new(),
             pending: Exchange::default(),
             missing: BTreeSet::new(),
@@ -90,21 +98,23 @@ impl<'a> Template<'a> {
         self.named_requests.insert(name.into(), self.requests.len());
     }
 
-    /// Takes in the assignments of a script that stands after the last request. The script is never run.
+    /// Applies the assignments of a script that follows the latest request. The script is parsed, never run.
     pub fn read_script(&mut self, script: &str) {
         self.spent += script.len();
         for (name, assigned) in script::assignments(if self.spent < MAX_EXPANSION { script } else { "" }) {
             match (assigned, self.requests.len().checked_sub(1)) {
                 (Assigned::Text(value), _) => self.assign(&name, &value),
-                (Assigned::Response(hops), Some(last)) => _ = self.captured.insert(name, (last, hops)),
+                (Assigned::Response(hops), Some(request)) => {
+                    _ = self.captured.insert(name, Capture { request, hops })
+                }
                 (Assigned::Response(_), None) | (Assigned::Unknown, _) => _ = self.computed.insert(name),
             }
         }
     }
 
     pub fn add(&mut self, place: String, request: Result<Exchange, String>) {
-        let Exchange { time, fresh, stand_ins, .. } = std::mem::take(&mut self.pending);
-        self.requests.push((place, request.map(|request| Exchange { time, fresh, stand_ins, ..request })));
+        let Exchange { time, fresh, placeholders, .. } = std::mem::take(&mut self.pending);
+        self.requests.push((place, request.map(|request| Exchange { time, fresh, placeholders, ..request })));
     }
 
     pub fn finish(mut self, sink: &mut Sink) -> Result<(), Problem> {
@@ -114,25 +124,27 @@ impl<'a> Template<'a> {
                 MAX_EXPANSION >> 20
             )));
         }
-        for ((position, hops), stand_in) in self.promised {
-            if let Some((_, Ok(source))) = self.requests.get_mut(position) {
-                source.promises.push((stand_in, hops));
+        for (Capture { request, hops }, placeholder) in self.capture_placeholders {
+            if let Some((_, Ok(source))) = self.requests.get_mut(request) {
+                source.captures.push((placeholder, hops));
             }
         }
-        self.requests.into_iter().for_each(|(place, request)| sink.take(place, request));
+        for (place, request) in self.requests {
+            sink.take(place, request);
+        }
         let listed = |names: Vec<&String>| {
             names.iter().take(20).map(|name| format!("{name:.40}")).collect::<Vec<_>>().join(", ")
         };
         let unset = listed(self.missing.difference(&self.computed).collect());
         if !unset.is_empty() {
             sink.warn(format_args!(
-                "stand-ins are used for variables that have no value: {unset}. Name an environment file too"
+                "placeholders are used for variables that have no value: {unset}. Pass an environment file too"
             ));
         }
         let computed = listed(self.missing.intersection(&self.computed).collect());
         if !computed.is_empty() {
             sink.warn(format_args!(
-                "stand-ins are used for variables that a script computes: {computed}. Scripts are not run, so set \
+                "placeholders are used for variables that a script computes: {computed}. Scripts are not run, so set \
                  each from a plain path into the response, or record the traffic"
             ));
         }
@@ -147,7 +159,7 @@ impl<'a> Template<'a> {
         self.expand_within(url.trim(), true, &mut Vec::new())
     }
 
-    /// `outer` names the variables whose values are being expanded.
+    /// `outer` lists the variables that are currently being expanded, to detect cycles.
     fn expand_within(&mut self, text: &str, is_url: bool, outer: &mut Vec<String>) -> String {
         let is_json = text.trim_start().starts_with(['{', '[']) && !text.starts_with("{{");
         let (mut expanded, mut rest) = (String::new(), text);
@@ -160,11 +172,15 @@ impl<'a> Template<'a> {
             expanded += before;
             let is_bare = expanded.trim_end().ends_with([':', '[', ','])
                 && after.trim_start().starts_with([',', '}', ']']);
-            let slot = match is_url && expanded.is_empty() {
-                true if after.starts_with("://") => Slot::Scheme,
-                true if after.starts_with(char::is_alphanumeric) => Slot::Base,
-                _ if is_json && is_bare => Slot::Bare,
-                _ => Slot::Text,
+            let starts_url = is_url && expanded.is_empty();
+            let slot = if starts_url && after.starts_with("://") {
+                Slot::Scheme
+            } else if starts_url && after.starts_with(char::is_alphanumeric) {
+                Slot::Base
+            } else if is_json && is_bare {
+                Slot::Bare
+            } else {
+                Slot::Text
             };
             expanded += &self.value(name.trim(), slot, outer);
         }
@@ -179,15 +195,19 @@ impl<'a> Template<'a> {
         let from_process = ["$processEnv ", "$dotenv ", "$env.", "process.env."];
         let name = from_process.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
         let Environment { values, globals, secrets, .. } = self.environment;
-        let given =
-            [&self.assigned, values, &self.defaults, globals].into_iter().find_map(|scope| scope.get(name));
-        let given =
-            given.filter(|_| outer.len() < MAX_NESTING && !outer.iter().any(|other| other == name)).cloned();
+        let mut given = None;
+        if outer.len() < MAX_NESTING && !outer.iter().any(|other| other == name) {
+            given = [&self.assigned, values, &self.defaults, globals]
+                .into_iter()
+                .find_map(|scope| scope.get(name))
+                .cloned();
+        }
         self.spent += given.as_ref().map_or(0, String::len);
         let is_secret = is_secret_field(name.as_bytes()) || secrets.iter().any(|secret| secret == name);
 
         if let Some(source) = self.captured.get(name).cloned().or_else(|| self.request_variable(name)) {
-            return self.promise(source, given.filter(|given| !is_secret && !given.contains("{{")));
+            return self
+                .capture_placeholder(source, given.filter(|given| !is_secret && !given.contains("{{")));
         }
         match given {
             Some(given) if given.contains("{{") => {
@@ -201,38 +221,43 @@ impl<'a> Template<'a> {
             }
             Some(_) if is_secret && slot == Slot::Bare => format!("\"{MASK}\""),
             Some(given) if !given.is_empty() || slot == Slot::Text => given,
-            _ => self.dynamic(name, outer).unwrap_or_else(|| self.stand_in(name, slot)),
+            _ => self.dynamic(name, outer).unwrap_or_else(|| self.placeholder(name, slot)),
         }
     }
 
-    /// `login.response.body.$.token`, `login.response.headers.Location`, or httpyac's `login.token`.
-    fn request_variable(&self, name: &str) -> Option<(usize, Vec<Hop>)> {
+    /// Resolves `login.response.body.$.token`, `login.response.headers.Location`, or httpyac's `login.token`.
+    fn request_variable(&self, name: &str) -> Option<Capture> {
         let (request, rest) = name.split_once('.')?;
         let position = *self.named_requests.get(request)?;
         let hops = match (rest.strip_prefix("response.headers."), rest.strip_prefix("response.body")) {
             (Some(header), _) => header_hops(header),
-            (_, Some(".*" | "")) => vec![Hop::Field("body".into())],
+            (_, Some(".*" | "")) => vec![Hop::Field(Part::Body.name().into())],
             (_, Some(path)) => script::body(path.strip_prefix(".$").unwrap_or(path))?,
             _ if rest.starts_with("request.") => return None,
             _ => script::body(&format!(".{rest}"))?,
         };
-        Some((position, hops))
+        Some(Capture { request: position, hops })
     }
 
-    /// A stand-in that no other place in a response has: the variable's last known value, or else a number,
-    /// which fits in a path, in a string and bare in JSON.
-    fn promise(&mut self, source: (usize, Vec<Hop>), known: Option<String>) -> String {
-        let is_free =
-            |known: &String| !known.is_empty() && self.promised.values().all(|taken| taken != known.as_str());
-        let known = known.filter(|_| self.promised.len() < 1000).filter(is_free);
-        let new = known.unwrap_or_else(|| (7_000_001 + self.promised.len()).to_string());
-        let stand_in = self.promised.entry(source).or_insert(new.into());
-        self.pending.stand_ins.insert(stand_in.clone());
-        stand_in.to_string()
+    /// Returns a placeholder that is unique to this capture. It is the variable's last `known` value if possible, and
+    /// otherwise a number, which is valid in a path, in a string and unquoted in JSON.
+    fn capture_placeholder(&mut self, source: Capture, known: Option<String>) -> String {
+        let is_unused = |known: &str| self.capture_placeholders.values().all(|taken| taken != known);
+        let new = match known {
+            Some(known)
+                if !known.is_empty() && self.capture_placeholders.len() < 1000 && is_unused(&known) =>
+            {
+                known
+            }
+            _ => (7_000_001 + self.capture_placeholders.len()).to_string(),
+        };
+        let placeholder = self.capture_placeholders.entry(source).or_insert(new.into());
+        self.pending.placeholders.insert(placeholder.clone());
+        placeholder.to_string()
     }
 
     fn dynamic(&mut self, name: &str, outer: &[String]) -> Option<String> {
-        // Held in a variable, it has one value for all its uses.
+        // A dynamic value that is stored in a variable is the same wherever that variable is used.
         let seed =
             outer.last().map_or(self.spent as u64, |holder| xxhash_rust::xxh3::xxh3_64(holder.as_bytes()));
         Some(match dynamic::value(name.strip_prefix('$')?, seed) {
@@ -250,12 +275,12 @@ impl<'a> Template<'a> {
         })
     }
 
-    fn stand_in(&mut self, name: &str, slot: Slot) -> String {
+    fn placeholder(&mut self, name: &str, slot: Slot) -> String {
         self.missing.insert(name.into());
         let words = words(name.as_bytes());
         let numeric =
             ["id", "count", "number", "page", "limit", "offset", "size", "port", "amount", "quantity"];
-        let stand_in = match slot {
+        let placeholder = match slot {
             Slot::Scheme => "http".into(),
             Slot::Base => "/".into(),
             Slot::Text if !words.last().is_some_and(|word| numeric.contains(&word.as_str())) => {
@@ -263,17 +288,17 @@ impl<'a> Template<'a> {
             }
             Slot::Text | Slot::Bare => "1".into(),
         };
-        self.pending.stand_ins.insert(stand_in.as_str().into());
-        stand_in
+        self.pending.placeholders.insert(placeholder.as_str().into());
+        placeholder
     }
 }
 
-/// Tells `{{ name }}` from the braces of JSON and GraphQL.
+/// Returns whether the text between `{{` and `}}` is a variable name, and not nested JSON or GraphQL.
 fn is_name(text: &str) -> bool {
     let is_odd = text.contains(['{', '}', '\n']) || text.trim_start().starts_with('"');
-    // A call with quoted arguments, or a block, belongs to a template that the service itself expands.
+    // Calls with quoted arguments, and blocks, belong to templates that the service itself expands.
     let is_call =
         text.trim().split_once(' ').is_some_and(|(name, rest)| !name.contains('$') && rest.contains('\''));
-    let is_theirs = is_call || text.starts_with(['#', '/']);
-    !text.trim().is_empty() && text.len() <= 200 && !is_odd && !is_theirs
+    let is_service_template = is_call || text.starts_with(['#', '/']);
+    !text.trim().is_empty() && text.len() <= 200 && !is_odd && !is_service_template
 }

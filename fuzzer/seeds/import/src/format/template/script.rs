@@ -1,16 +1,16 @@
-//! Reads which variables a script sets, without running it. It understands the few forms that nearly all
-//! scripts use: a literal, or a part of the response, directly or through local names and destructuring.
+//! Finds the variables that a script sets, without running it. It handles the few forms that nearly all scripts use:
+//! a literal or a part of the response, either directly or through local variables and destructuring.
 
 use std::collections::HashMap;
 
 use spanfuzz_ir::http::{header_hops, json_hops};
-use spanfuzz_ir::{Codec, Hop};
+use spanfuzz_ir::{Codec, Hop, Part};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Assigned {
     Text(String),
     Response(Vec<Hop>),
-    /// An expression that is not understood.
+    /// An unsupported expression.
     Unknown,
 }
 
@@ -24,7 +24,7 @@ const SETTERS: [&str; 7] = [
     "setGlobalVariable(",
 ];
 
-/// Expressions for the response's body as parsed JSON, and as text. Where one starts with another, it comes first.
+/// Expressions for the response body, as parsed JSON and as text. Longer expressions come before their prefixes.
 const JSON_BODIES: [&str; 4] =
     ["pm.response.json()", "response.parsedBody", "response.body.json", "response.body"];
 const TEXT_BODIES: [&str; 3] = ["pm.response.text()", "pm.response.stream.toString()", "responseBody"];
@@ -32,7 +32,7 @@ const TEXT_BODIES: [&str; 3] = ["pm.response.text()", "pm.response.stream.toStri
 const HEADERS: [&str; 3] =
     ["pm.response.headers.get(", "postman.getResponseHeader(", "response.headers.valueOf("];
 
-/// Calls that give back their argument, as far as a request is concerned.
+/// Calls that do not change how their argument appears in a request.
 const CONVERSIONS: [&str; 4] = ["String(", "Number(", "parseInt(", "JSON.stringify("];
 
 const MAX_HOPS: usize = 32;
@@ -63,8 +63,10 @@ pub fn assignments(script: &str) -> Vec<(String, Assigned)> {
             Some(pattern) if pattern.starts_with(['{', '[']) => destructure(pattern, value, &mut locals),
             _ => {
                 let name = left.split_whitespace().last().unwrap_or_default();
-                found.extend(name.strip_prefix("exports.").map(|name| (name.into(), value.clone())));
-                // A name keeps what is known of it, since the other assignment may be in a branch.
+                if let Some(name) = name.strip_prefix("exports.") {
+                    found.push((name.into(), value.clone()));
+                }
+                // An unknown value does not overwrite a known one, because the assignment may be conditional.
                 if value != Assigned::Unknown {
                     locals.insert(name.into(), value);
                 }
@@ -74,7 +76,7 @@ pub fn assignments(script: &str) -> Vec<(String, Assigned)> {
     found
 }
 
-/// The statements of a script. One that a formatter has wrapped over several lines is joined.
+/// Splits a script into statements, joining any that are wrapped over several lines.
 fn statements(script: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for line in script.lines().map(str::trim).filter(|line| !line.starts_with("//")) {
@@ -123,7 +125,7 @@ fn destructure(pattern: &str, value: Assigned, locals: &mut Locals) {
     }
 }
 
-/// The text up to the bracket that closes the call.
+/// Returns the text up to the parenthesis that closes the call.
 fn argument(text: &str) -> &str {
     let mut depth = 0;
     let closes = |character| {
@@ -133,7 +135,7 @@ fn argument(text: &str) -> &str {
     text.split(closes).next().unwrap_or(text)
 }
 
-/// A leading string, and what follows it.
+/// Splits off a leading string literal. Returns its contents and the remaining text.
 fn literal(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start();
     text.strip_prefix(['"', '\'', '`'])?.split_once(&text[..1])
@@ -154,7 +156,7 @@ fn evaluate(expression: &str, locals: &Locals) -> Option<Assigned> {
     if let Some(call) = expression.strip_prefix("pm.variables.replaceIn(") {
         return Some(Assigned::Text(literal(call)?.0.into()));
     }
-    // What follows is a fallback for when the value is missing.
+    // Ignore a fallback for a missing value.
     if let Some((first, _)) = expression.split_once(" || ").or(expression.split_once(" ?? ")) {
         return evaluate(first, locals);
     }
@@ -176,7 +178,7 @@ fn evaluate(expression: &str, locals: &Locals) -> Option<Assigned> {
     Some(Assigned::Text(format!("{{{{${variable}}}}}")))
 }
 
-/// The part of the response that an expression starts with, and the rest of the expression.
+/// If the expression starts with a part of the response, returns the hops to it and the rest of the expression.
 fn response_part<'a>(expression: &'a str, locals: &Locals) -> Option<(Vec<Hop>, &'a str)> {
     if let Some(call) = expression.strip_prefix("JSON.parse(") {
         let text = argument(call);
@@ -203,7 +205,7 @@ fn response_part<'a>(expression: &'a str, locals: &Locals) -> Option<(Vec<Hop>, 
         return Some((json_hops(), rest));
     }
     if let Some(rest) = TEXT_BODIES.iter().find_map(|root| expression.strip_prefix(root)) {
-        return Some((vec![Hop::Field("body".into())], rest));
+        return Some((vec![Hop::Field(Part::Body.name().into())], rest));
     }
     let (root, rest) = expression.split_at(expression.find(['.', '[', '?']).unwrap_or(expression.len()));
     match locals.get(root)? {
@@ -212,7 +214,7 @@ fn response_part<'a>(expression: &'a str, locals: &Locals) -> Option<(Vec<Hop>, 
     }
 }
 
-/// Follows a chain of fields, indices, and the calls that pick a piece of a text or a list.
+/// Appends the hops for a chain of fields, indices, and calls that select part of a string or list.
 fn follow_calls(mut hops: Vec<Hop>, chain: &str) -> Option<Vec<Hop>> {
     let Some((before, call)) = chain.split_once('(') else { return follow(hops, chain) };
     let (path, method) = before.rsplit_once('.')?;
@@ -243,7 +245,7 @@ fn follow_calls(mut hops: Vec<Hop>, chain: &str) -> Option<Vec<Hop>> {
     follow_calls(hops, rest)
 }
 
-/// The hops to `.items[0]["id"]` in a response's body.
+/// Returns the hops for a path such as `.items[0]["id"]` in a response body.
 pub fn body(path: &str) -> Option<Vec<Hop>> {
     follow(json_hops(), path)
 }

@@ -1,13 +1,12 @@
-//! Masks secrets in text that no codec took apart: broken JSON, HTML, a GraphQL query, an error message.
+//! Masks secrets in unstructured text, such as invalid JSON, HTML, a GraphQL query or an error message.
 
 use std::ops::Range;
 
 use memchr::memmem;
+use spanfuzz_ir::credentials::is_secret_value;
 use spanfuzz_ir::{MASK, Text};
 
-use spanfuzz_ir::credentials::is_secret_value;
-
-/// The text with the known secrets, any JWT, and whatever follows a secret name masked. `None` if it has none.
+/// Masks the `known` secrets, JWTs, and values that follow a secret name. Returns `None` if nothing needs masking.
 pub fn mask(text: &[u8], known: &[Text], is_secret: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
     let mut spans: Vec<Range<usize>> = Vec::new();
     let mut at = 0;
@@ -15,16 +14,22 @@ pub fn mask(text: &[u8], known: &[Text], is_secret: impl Fn(&[u8]) -> bool) -> O
         let (word, rest) =
             text[at..].split_at(text[at..].iter().take_while(|&&byte| is_in_word(byte)).count());
         let end = at + word.len();
-        let is_name = |before: &[u8]| !word.is_empty() && is_secret(word) && !before.ends_with(b"$");
+        let is_secret_name = || !word.is_empty() && is_secret(word) && !text[..at].ends_with(b"$");
         let span = if is_secret_value(word.strip_suffix(b".").unwrap_or(word)) {
-            Some(at..end)
+            at..end
+        } else if let Some(user) = user_in_url(rest) {
+            end + user.start..end + user.end
+        } else if is_secret_name()
+            && let Some(value) = value_after_name(&text[..at], rest)
+        {
+            end + value.start..end + value.end
         } else {
-            let value =
-                user_in_url(rest).or_else(|| is_name(&text[..at]).then(|| value(&text[..at], rest))?);
-            value.map(|value| end + value.start..end + value.end)
+            end..end
         };
-        at = span.as_ref().map_or(end, |span| span.end).max(at + 1);
-        spans.extend(span.filter(|span| !span.is_empty()));
+        at = span.end.max(at + 1);
+        if !span.is_empty() {
+            spans.push(span);
+        }
     }
     spans.extend(
         known.iter().flat_map(|secret| memmem::find_iter(text, &**secret).map(|at| at..at + secret.len())),
@@ -37,9 +42,8 @@ pub fn mask(text: &[u8], known: &[Text], is_secret: impl Fn(&[u8]) -> bool) -> O
         hidden_to = span.end.max(hidden_to);
         let next = spans.get(index + 1).map(|next| next.start);
         if next.is_none_or(|next| next > hidden_to) {
-            masked.extend(
-                [MASK.as_bytes(), &text[hidden_to..next.unwrap_or(text.len())]].into_iter().flatten(),
-            );
+            masked.extend_from_slice(MASK.as_bytes());
+            masked.extend_from_slice(&text[hidden_to..next.unwrap_or(text.len())]);
         }
     }
     Some(masked)
@@ -54,8 +58,8 @@ fn user_in_url(after_scheme: &[u8]) -> Option<Range<usize>> {
     Some(3..3 + memchr::memrchr(b'@', authority)?)
 }
 
-/// Where the value lies in what follows a name: `=abc`, `": "abc"`, `>abc<`, or HTML's `" value="abc"`.
-fn value(before: &[u8], after: &[u8]) -> Option<Range<usize>> {
+/// Finds the value in the text `after` a name: `=abc`, `": "abc"`, `>abc<`, or HTML's `" value="abc"`.
+fn value_after_name(before: &[u8], after: &[u8]) -> Option<Range<usize>> {
     let skip =
         |from: usize, over: &[u8]| from + after[from..].iter().take_while(|byte| over.contains(byte)).count();
     let until = |from: usize, ends: &[u8]| {
@@ -85,7 +89,7 @@ fn value(before: &[u8], after: &[u8]) -> Option<Range<usize>> {
         (b':', [b'[', ..]) if is_quoted_name => Some(until(start + 1, b"]")),
         (b':', [b'{', ..]) if is_quoted_name => Some(until(start + 1, b"}")),
         (b':', _) if is_quoted_name => Some(until(start, b",}]\r\n")),
-        // YAML, or a header. In the middle of a line, a colon is more likely prose.
+        // This is YAML or a header. A colon in the middle of a line is more likely to be prose.
         (b':', _) if matches!(before.iter().rfind(|&&byte| byte != b' '), None | Some(b'\n')) => {
             Some(until(start, b"\r\n"))
         }
@@ -127,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_known_secret_goes_from_any_text() {
+    fn a_known_secret_is_removed_from_any_text() {
         let pieces = [
             "pw", "k9-known", "\"", "\\", "=", ":", " ", "<", ">", "[", "://", "@", "name=\"", " value=",
             "\n",

@@ -1,4 +1,4 @@
-//! Answers that depart from the description, and answers that only seem to.
+//! Validation of responses against the description.
 
 use spanfuzz_ir::http::Response;
 use spanfuzz_openapi::Broken;
@@ -24,12 +24,12 @@ const PATHS: &str = "
 ";
 
 #[test]
-fn a_breach_has_a_kind_and_a_place() {
+fn a_violation_has_a_kind_and_a_place() {
     let description = described(PATHS);
     let check = |request, status, media: &str, body: &str| {
         let response =
             Response { status, headers: vec![("Content-Type".into(), media.into())], body: body.into() };
-        description.check(request, &response).map(|breach| (breach.broken, breach.place))
+        description.check(request, &response).map(|violation| (violation.broken, violation.place))
     };
     let json = |body| check("GET /pets/7", 200, "application/json; charset=utf-8", body);
     for (body, broken, place) in [

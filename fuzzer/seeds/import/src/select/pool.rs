@@ -1,4 +1,4 @@
-//! Keeps a bounded number of seeds, preferring those that show something new.
+//! Keeps a bounded number of seeds, preferring those that add something new.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
@@ -10,28 +10,28 @@ use super::routes::Routes;
 use crate::exchange::Exchange;
 use crate::format::Notes;
 
-/// The most sequences that one import keeps, unless it is asked to keep all.
+/// The maximum number of sequences that an import keeps, unless `keep_all` is set.
 pub const MAX_SEEDS: usize = 1000;
 const MAX_BYTES: usize = 64 << 20;
 
-/// Sequences that differ only in their values are kept up to this many.
-const MAX_ALIKE: u8 = 3;
+/// The maximum number of kept sequences that differ only in their values.
+const MAX_SIMILAR: u8 = 3;
 
-/// When this many traits have been seen, no further one counts as new.
+/// The maximum number of remembered hashes. After that, nothing counts as new.
 const MAX_SEEN: usize = 400_000;
 
-/// What tells an exchange from others, as hashes, from coarse to fine.
+/// Hashes that identify an exchange, from coarse to fine.
 #[derive(Clone, Copy)]
-pub struct Traits {
+pub struct Signature {
     /// The operation and its status.
     outcome: u64,
-    /// Those, and the names in its query and its body.
+    /// The outcome, and the field names in the query and the body.
     shape: u64,
     /// The whole target and body.
     content: u64,
 }
 
-impl Traits {
+impl Signature {
     pub fn of(exchange: &Exchange, routes: &Routes) -> Self {
         let request = &exchange.request;
         let (path, body) = (request.path(), request.body.as_deref().unwrap_or_default());
@@ -51,7 +51,7 @@ impl Traits {
         names.dedup();
         let content = xxh3_64_with_seed(body, xxh3_64_with_seed(&request.target, outcome));
         let shape = hash((outcome, names));
-        // A log's many unknown paths are one outcome, so that they do not crowd out the real operations.
+        // All 404s count as one outcome, so that a log's many unknown paths do not displace real operations.
         Self { outcome: if exchange.response.status == 404 { 0 } else { outcome }, shape, content }
     }
 }
@@ -66,7 +66,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// What a sequence adds to those before it. The best comes first.
+/// What a sequence adds to the earlier ones, from most to least valuable.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Novelty {
     Outcome,
@@ -79,53 +79,53 @@ enum Novelty {
 struct Seed {
     sequence: Sequence,
     bytes: usize,
-    /// Until its file ends, and it is known whether that site is a third party.
+    /// This is kept until the end of the file, when it is known whether the site is a third party.
     site: Option<String>,
 }
 
 #[derive(Default)]
-pub struct Variety {
+pub struct SeedPool {
     seen: HashSet<u64>,
-    /// How many sequences were seen with each order of shapes.
-    alike: HashMap<u64, u8>,
+    /// The number of sequences seen for each order of shapes.
+    similar: HashMap<u64, u8>,
     kept: BTreeMap<(Novelty, usize), Seed>,
     bytes: usize,
     offered: usize,
-    /// The novelty at which seeds began to be turned away for lack of room.
-    crowded_at: Option<Novelty>,
+    /// The novelty of the last seed that was evicted for lack of space.
+    evicted_at: Option<Novelty>,
     duplicates: usize,
 }
 
-impl Variety {
-    fn novelty(&self, steps: &[Traits]) -> Option<Novelty> {
+impl SeedPool {
+    fn novelty(&self, steps: &[Signature]) -> Option<Novelty> {
         let is_new = |hash: u64| self.seen.len() < MAX_SEEN && !self.seen.contains(&hash);
-        let alike = self.alike.get(&order(steps)).copied().unwrap_or(0);
+        let similar = self.similar.get(&order(steps)).copied().unwrap_or(0);
         if steps.iter().any(|step| is_new(step.outcome)) {
             Some(Novelty::Outcome)
         } else if steps.iter().any(|step| is_new(step.shape)) {
             Some(Novelty::Shape)
         } else if neighbours(steps).any(is_new) {
             Some(Novelty::Neighbours)
-        } else if alike < MAX_ALIKE && is_new(content(steps)) {
-            Some(if alike == 0 { Novelty::Order } else { Novelty::Values })
+        } else if similar < MAX_SIMILAR && is_new(content(steps)) {
+            Some(if similar == 0 { Novelty::Order } else { Novelty::Values })
         } else {
             None
         }
     }
 
-    /// Whether a scenario is worth making into sequences.
-    pub fn wants(&mut self, steps: &[Traits]) -> bool {
+    /// Returns whether a scenario is new enough to be turned into sequences.
+    pub fn wants(&mut self, steps: &[Signature]) -> bool {
         let novelty = self.novelty(steps);
         self.duplicates += usize::from(novelty.is_none());
-        novelty.is_some_and(|novelty| self.crowded_at.is_none_or(|crowded| novelty < crowded))
+        novelty.is_some_and(|novelty| self.evicted_at.is_none_or(|crowded| novelty < crowded))
     }
 
-    pub fn offer(&mut self, sequence: Sequence, steps: &[Traits], site: Option<String>) {
+    pub fn add(&mut self, sequence: Sequence, steps: &[Signature], site: Option<String>) {
         let Some(novelty) = self.novelty(steps) else { return };
         let own = steps.iter().flat_map(|step| [step.outcome, step.shape]);
         self.seen.extend(own.chain(neighbours(steps)).chain([content(steps)]));
-        let alike = self.alike.entry(order(steps)).or_default();
-        *alike = alike.saturating_add(1);
+        let similar = self.similar.entry(order(steps)).or_default();
+        *similar = similar.saturating_add(1);
 
         let bytes = sequence.steps.iter().map(|step| weight(&step.request)).sum();
         self.offered += 1;
@@ -136,7 +136,7 @@ impl Variety {
             && let Some(((novelty, _), seed)) = self.kept.pop_last()
         {
             self.bytes -= seed.bytes;
-            self.crowded_at = Some(novelty);
+            self.evicted_at = Some(novelty);
         }
     }
 
@@ -145,12 +145,12 @@ impl Variety {
         self.bytes = self.kept.values().map(|seed| seed.bytes).sum();
     }
 
-    /// The seeds, in the order in which they came.
+    /// Returns the kept seeds in input order.
     pub fn finish(self, notes: &mut Notes) -> Vec<Sequence> {
         if self.duplicates > 0 {
-            notes.warn(format!("dropped scenarios that are like ones already kept ({})", self.duplicates));
+            notes.warn(format!("dropped scenarios that duplicate ones already kept ({})", self.duplicates));
         }
-        if self.crowded_at.is_some() {
+        if self.evicted_at.is_some() {
             let (count, mebibytes) = (self.kept.len(), MAX_BYTES >> 20);
             notes.warn(format!(
                 "kept the {count} most varied sequences; an import keeps at most {MAX_SEEDS}, in {mebibytes} MiB"
@@ -162,19 +162,19 @@ impl Variety {
     }
 }
 
-fn neighbours(steps: &[Traits]) -> impl Iterator<Item = u64> {
+fn neighbours(steps: &[Signature]) -> impl Iterator<Item = u64> {
     steps.windows(2).map(|pair| xxh3_64_with_seed(&pair[0].outcome.to_le_bytes(), pair[1].outcome))
 }
 
-fn order(steps: &[Traits]) -> u64 {
+fn order(steps: &[Signature]) -> u64 {
     hash(steps.iter().map(|step| step.shape).collect::<Vec<_>>())
 }
 
-fn content(steps: &[Traits]) -> u64 {
+fn content(steps: &[Signature]) -> u64 {
     hash(steps.iter().map(|step| step.content).collect::<Vec<_>>())
 }
 
-/// About how much memory a tree takes.
+/// Estimates the memory that a tree uses, in bytes.
 fn weight(tree: &Value) -> usize {
     let mut bytes = 0;
     tree.walk(|node, _| {
