@@ -1,28 +1,30 @@
-//! Where the broker is, and who we are to it. Credentials leave this file only on their way to the broker.
+//! The broker's address and our credentials for it. The credentials leave this module only to go to the broker.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fmt, fs};
+use std::{env, fmt};
 
 use async_nats::jetstream::context::GetStreamErrorKind;
 use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use percent_encoding::percent_decode_str;
+use tokio::runtime::Builder;
 use url::Url;
 
-use crate::Error;
+use crate::error::Error;
 use crate::stream::Topic;
 
 const MAX_NAME: usize = 64;
-const CONNECTING: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-const CREDENTIALS: &str = "Give --cluster-credentials, or set SPANFUZZ_CLUSTER_TOKEN, or SPANFUZZ_CLUSTER_USER and \
+const CREDENTIALS_FIX: &str = "Give --cluster-credentials, or set SPANFUZZ_CLUSTER_TOKEN, or SPANFUZZ_CLUSTER_USER and \
                            SPANFUZZ_CLUSTER_PASSWORD.";
-const JETSTREAM: &str = "Start nats-server with -js, and enable JetStream for the account.";
-const TRUST: &str =
-    "Give --cluster-ca the authority that signed its certificate, and use a name that it holds.";
+const JETSTREAM_FIX: &str = "Start nats-server with -js, and enable JetStream for the account.";
+const CERTIFICATE_FIX: &str =
+    "Give --cluster-ca the CA that signed its certificate, and use a host name from that certificate.";
 
-/// The settings, as the user gave them.
+/// The cluster settings as the user gave them, before they are checked.
 #[derive(Clone, Default)]
+// RENAME: ClusterSettings
 pub struct Given {
     pub cluster: Option<String>,
     pub campaign: Option<String>,
@@ -30,10 +32,11 @@ pub struct Given {
     pub credentials: Option<PathBuf>,
 }
 
-/// A campaign on a broker. It is shown as the broker's addresses.
+/// Everything needed to join a campaign on a broker. It displays as the broker's addresses.
 #[derive(Clone)]
+// RENAME: BrokerAccess
 pub struct Access {
-    /// Without user and password.
+    /// The URLs, with any user and password removed.
     servers: Vec<String>,
     campaign: String,
     ca: Option<PathBuf>,
@@ -48,40 +51,45 @@ enum Login {
 }
 
 impl Given {
-    /// Nothing, for a box that works alone.
+    /// Returns `None` if no cluster is configured.
     pub fn check(self) -> Result<Option<Access>, Error> {
-        let wrong = |text: &str| Err(Error::Setting(text.into()));
+        let invalid = |text: &str| Err(Error::Setting(text.into()));
         let (urls, campaign) = match (self.cluster, self.campaign) {
             (None, None) => return Ok(None),
-            (None, Some(_)) => return wrong("--campaign needs a broker\nGive --cluster nats://HOST:4222."),
-            (Some(_), None) => return wrong("--cluster needs --campaign\nGive every box the same name."),
+            (None, Some(_)) => return invalid("--campaign needs a broker\nGive --cluster nats://HOST:4222."),
+            (Some(_), None) => return invalid("--cluster needs --campaign\nGive every node the same name."),
             (Some(urls), Some(campaign)) => (urls, campaign),
         };
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         if !(1..=MAX_NAME).contains(&campaign.len()) || !campaign.chars().all(is_plain) {
-            return wrong(&format!("--campaign must be 1 to {MAX_NAME} letters, digits, `-` and `_`"));
+            return invalid(&format!(
+                "invalid --campaign: expected 1 to {MAX_NAME} letters, digits, `-` and `_`"
+            ));
         }
-        // The text is not repeated, since a password may be what is wrong with it.
-        let Some(servers) = urls.split(',').map(server).collect::<Option<Vec<_>>>() else {
-            return wrong(
-                "--cluster is no address of a NATS server\n\
-                 Give nats://HOST:PORT or tls://HOST:PORT. In a password, write `/?#,%` percent-encoded.",
+        // The message leaves out the value, because it may contain a password.
+        let Some(servers) = urls.split(',').map(parse_server).collect::<Option<Vec<_>>>() else {
+            return invalid(
+                "invalid --cluster: expected nats://HOST:PORT or tls://HOST:PORT\n\
+                 In a password, percent-encode the characters `/?#,%`.",
             );
         };
         for path in self.ca.iter().chain(&self.credentials) {
             read(path)?;
         }
         let (servers, logins): (_, Vec<_>) = servers.into_iter().unzip();
-        let login = logins.into_iter().flatten().next().or_else(login_of_environment);
+        let login = logins.into_iter().flatten().next().or_else(login_from_environment);
         Ok(Some(Access { servers, campaign, ca: self.ca, credentials: self.credentials, login }))
     }
 }
 
-fn server(text: &str) -> Option<(String, Option<Login>)> {
+fn parse_server(text: &str) -> Option<(String, Option<Login>)> {
     let scheme = if text.contains("://") { "" } else { "nats://" };
     let url = Url::parse(&format!("{scheme}{}", text.trim())).ok()?;
     let is_bare = ["", "/"].contains(&url.path()) && url.query().or(url.fragment()).is_none();
-    let host = url.host_str().filter(|_| is_bare && ["nats", "tls"].contains(&url.scheme()))?;
+    if !is_bare || !["nats", "tls"].contains(&url.scheme()) {
+        return None;
+    }
+    let host = url.host_str()?;
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let login = match (url.username(), url.password()) {
         ("", None) => None,
@@ -91,7 +99,7 @@ fn server(text: &str) -> Option<(String, Option<Login>)> {
     Some((format!("{}://{host}:{}", url.scheme(), url.port().unwrap_or(4222)), login))
 }
 
-fn login_of_environment() -> Option<Login> {
+fn login_from_environment() -> Option<Login> {
     let get = |name| env::var(format!("SPANFUZZ_CLUSTER_{name}")).ok().filter(|value| !value.is_empty());
     let password =
         get("USER").map(|user| Login::Password { user, password: get("PASSWORD").unwrap_or_default() });
@@ -99,7 +107,7 @@ fn login_of_environment() -> Option<Login> {
 }
 
 fn read(path: &Path) -> Result<String, Error> {
-    fs::read_to_string(path)
+    spanfuzz_files::read_text(path)
         .map_err(|error| Error::Setting(format!("cannot read {}: {error}", path.display())))
 }
 
@@ -108,21 +116,22 @@ impl Access {
         &self.campaign
     }
 
-    /// Sees that the broker can be used, and returns whether it has the campaign. No thread outlives the call.
+    /// Checks that the broker is usable, and returns whether it has the campaign. No thread outlives the call.
     pub fn probe(&self) -> Result<bool, Error> {
-        crate::runtime().map_err(|error| self.unreachable(error))?.block_on(async {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        runtime.map_err(|error| self.unreachable(error))?.block_on(async {
             let client = self.connect().await?;
             if !client.server_info().jetstream {
-                return Err(self.refused("it has no JetStream", JETSTREAM));
+                return Err(self.unusable("it has no JetStream", JETSTREAM_FIX));
             }
-            Topic::ClusterMessage.exists(&client, self).await.map_err(|error| match error.kind() {
-                GetStreamErrorKind::JetStream(refusal) => self.refused(refusal, JETSTREAM),
+            Topic::Messages.exists(&client, &self.campaign).await.map_err(|error| match error.kind() {
+                GetStreamErrorKind::JetStream(cause) => self.unusable(cause, JETSTREAM_FIX),
                 _ => self.unreachable(error),
             })
         })
     }
 
-    /// Files are read anew each time, so that they can be renewed during a run.
+    /// The certificate and credential files are read on each call, so they can be renewed during a run.
     pub async fn connect(&self) -> Result<Client, Error> {
         let mut options = match self.login.clone() {
             None => ConnectOptions::new(),
@@ -137,16 +146,18 @@ impl Access {
         if let Some(path) = &self.credentials {
             options = with_credentials(options, path)?;
         }
-        // Credentials go only to the servers that the user named, and not to those that a server names.
+        // Credentials go only to the servers that the user named, never to those that a server advertises.
         let options = options.name("spanfuzz").ignore_discovered_servers().max_reconnects(1);
-        options.connection_timeout(CONNECTING).connect(&self.servers).await.map_err(|error| {
+        options.connection_timeout(CONNECT_TIMEOUT).connect(&self.servers).await.map_err(|error| {
             let why = error.to_string();
             match error.kind() {
                 ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
-                    self.refused("it refuses the credentials", CREDENTIALS)
+                    self.unusable("it rejected the credentials", CREDENTIALS_FIX)
                 }
-                ConnectErrorKind::Tls | ConnectErrorKind::Configuration => self.refused(why, TRUST),
-                _ if why.contains("certificate") => self.refused(why, TRUST),
+                ConnectErrorKind::Tls | ConnectErrorKind::Configuration => {
+                    self.unusable(why, CERTIFICATE_FIX)
+                }
+                _ if why.contains("certificate") => self.unusable(why, CERTIFICATE_FIX),
                 _ => self.unreachable(why),
             }
         })
@@ -156,8 +167,8 @@ impl Access {
         Error::Unreachable { broker: self.to_string(), why: why.to_string() }
     }
 
-    pub(crate) fn refused(&self, why: impl ToString, fix: &'static str) -> Error {
-        Error::Refused { broker: self.to_string(), why: why.to_string(), fix }
+    fn unusable(&self, why: impl ToString, fix: &'static str) -> Error {
+        Error::Unusable { broker: self.to_string(), why: why.to_string(), fix }
     }
 }
 
@@ -188,9 +199,9 @@ mod tests {
     use super::*;
 
     fn check(cluster: &str, campaign: &str) -> Result<Access, Error> {
-        let given =
+        let settings =
             Given { cluster: Some(cluster.into()), campaign: Some(campaign.into()), ..Given::default() };
-        given.check().map(Option::unwrap)
+        settings.check().map(Option::unwrap)
     }
 
     #[test]
@@ -202,7 +213,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_wrong_is_refused_without_being_repeated() {
+    fn an_invalid_setting_is_rejected_without_echoing_its_password() {
         for url in ["http://ada:hunter2@a.test", "nats://ada:1/hunter2@a.test", "nats://ada:hunter2@", ""] {
             assert!(!check(url, "a").err().unwrap().to_string().contains("hunter2"));
         }

@@ -1,56 +1,45 @@
-//! What the boxes of a campaign send each other, over NATS JetStream.
+//! What the nodes of a campaign send each other over NATS JetStream.
 //!
-//! `news` is what they say. `tally` adds up what they have done, and `union` joins what they have reached.
+//! `message` defines what they send, `tally` adds up their counts, and `merge` joins their coverage.
 //!
-//! A `courier` makes its `rounds`: it reads the news, empties the `outbox`, and takes a share of the `traffic`.
-//! Each of the two is a `stream` of `parcel`s by key.
+//! The `client` queues messages in an `outbox`. Its `connection` task reads the campaign's `stream`, sends what is
+//! queued, and takes this node's share of the recorded `traffic`. On the broker, each message is wrapped in a `frame`.
 
 mod access;
-mod courier;
-mod news;
+mod client;
+mod connection;
+mod error;
+mod event;
+mod frame;
+mod merge;
+mod message;
 mod outbox;
-mod parcel;
-mod rounds;
 mod stream;
 mod tally;
 mod traffic;
-mod union;
-
-use std::io;
-
-use tokio::runtime::{Builder, Runtime};
 
 pub use access::{Access, Given};
-pub use courier::{Arrival, Envelope, NatsClient, Turn};
-pub use news::{ClusterMessage, FindingStatus, FindingUpdate, MAX_SERVICES, digest};
+pub use client::NatsClient;
+pub use error::Error;
+pub use event::{Arrival, Envelope};
+pub use frame::{FrameError, Head, MAX_BODY};
+pub use merge::{merge_reach, merge_sources};
+pub use message::{ClusterMessage, FindingUpdate, MAX_SERVICES, Stamped, digest};
 pub use outbox::Post;
-pub use parcel::{Flaw, Head, MAX_BODY};
 pub use tally::{Tallies, Tally};
-pub use union::{join_reach, join_sources};
+pub use traffic::TrafficState;
 
-/// The first line of a message is the cause, and the rest is the fix. None holds a credential.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Setting(String),
-    #[error(
-        "the broker at {broker} does not answer: {why}\nCheck --cluster, and that `nats-server -js` runs there."
-    )]
-    Unreachable { broker: String, why: String },
-    #[error("the broker at {broker} cannot be used: {why}\n{fix}")]
-    Refused { broker: String, why: String, fix: &'static str },
+// SHIM
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum FindingStatus {
+    Sighted,
+    Unrepeated,
+    Borrowing,
+    Reproduced,
 }
 
-impl Error {
-    pub fn is_unreachable(&self) -> bool {
-        matches!(self, Self::Unreachable { .. })
+impl From<FindingStatus> for spanfuzz_observation::FindingStatus {
+    fn from(status: FindingStatus) -> Self {
+        [Self::Seen, Self::NotReproduced, Self::ReproducedOnForeignObject, Self::Reproduced][status as usize]
     }
-
-    pub fn cause(&self) -> String {
-        self.to_string().lines().next().unwrap_or_default().into()
-    }
-}
-
-fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().build()
 }

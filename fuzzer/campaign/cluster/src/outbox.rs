@@ -1,21 +1,22 @@
-//! What waits for the broker, and what the broker is known to hold.
+//! The messages that wait to be sent, and a record of what the broker already stores.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::parcel::MAX_BODY;
+use crate::frame::MAX_BODY;
 
-const MAX_WAITING: usize = 128 << 20;
+const MAX_QUEUED_BYTES: usize = 128 << 20;
 
-/// Something to keep in a stream.
+/// An encoded message to store in a stream.
 #[derive(Clone)]
+// RENAME: OutgoingMessage
 pub struct Post {
-    /// Words with dots between them. Boxes that have the same to say use the same key, and it is sent once.
+    /// Part of a NATS subject. Nodes give the same content the same key, so it is sent only once.
     pub key: String,
     pub body: Arc<[u8]>,
-    /// Whether it takes the place of what the key holds. Otherwise the first to come stands.
+    /// Whether the message overwrites what is stored under its key. Otherwise the first message is kept.
     pub replaces: bool,
 }
 
@@ -23,27 +24,29 @@ pub struct Post {
 pub struct Outbox {
     waiting: BTreeMap<String, Post>,
     bytes: usize,
-    /// By the hash of a key, the digest of its body.
-    held: HashMap<u64, u64>,
+    /// The digest of each body that the stream stores, by the hash of its key.
+    stored: HashMap<u64, u64>,
     /// Whether the stream may lack something that is not waiting here.
-    is_lacking: bool,
+    is_resend_needed: bool,
 }
 
 impl Outbox {
-    /// Returns whether there was room.
-    pub fn add(&mut self, post: Post) -> bool {
-        if post.body.len() > MAX_BODY {
+    /// Returns false if the message is too large or the outbox is full.
+    pub fn add(&mut self, message: Post) -> bool {
+        if message.body.len() > MAX_BODY {
             return false;
         }
-        if !post.replaces && (self.waiting.contains_key(&post.key) || self.digest(&post.key).is_some()) {
+        if !message.replaces
+            && (self.waiting.contains_key(&message.key) || self.stored_digest(&message.key).is_some())
+        {
             return true;
         }
-        if self.bytes + post.body.len() > MAX_WAITING {
-            self.is_lacking = true;
+        if self.bytes + message.body.len() > MAX_QUEUED_BYTES {
+            self.is_resend_needed = true;
             return false;
         }
-        self.bytes += post.body.len();
-        self.bytes -= self.waiting.insert(post.key.clone(), post).map_or(0, |old| old.body.len());
+        self.bytes += message.body.len();
+        self.bytes -= self.waiting.insert(message.key.clone(), message).map_or(0, |old| old.body.len());
         true
     }
 
@@ -51,42 +54,42 @@ impl Outbox {
         self.waiting.len()
     }
 
-    /// Some posts to send. They wait on until [`Outbox::sent`].
-    pub fn next(&self, most: usize) -> Vec<Post> {
-        self.waiting.values().take(most).cloned().collect()
+    /// Returns some messages to send. They stay queued until [`Outbox::mark_sent`].
+    pub fn peek(&self, limit: usize) -> Vec<Post> {
+        self.waiting.values().take(limit).cloned().collect()
     }
 
-    pub fn sent(&mut self, post: &Post) {
-        if self.waiting.get(&post.key).is_some_and(|waiting| Arc::ptr_eq(&waiting.body, &post.body)) {
-            self.remove(&post.key);
+    pub fn mark_sent(&mut self, message: &Post) {
+        if self.waiting.get(&message.key).is_some_and(|waiting| Arc::ptr_eq(&waiting.body, &message.body)) {
+            self.remove(&message.key);
         }
     }
 
-    pub fn digest(&self, key: &str) -> Option<u64> {
-        self.held.get(&xxh3_64(key.as_bytes())).copied()
+    pub fn stored_digest(&self, key: &str) -> Option<u64> {
+        self.stored.get(&xxh3_64(key.as_bytes())).copied()
     }
 
-    /// Notes what the stream holds under a key.
-    pub fn hold(&mut self, key: &str, body: &[u8]) {
-        self.held.insert(xxh3_64(key.as_bytes()), xxh3_64(body));
+    /// Records what the stream stores under a key.
+    pub fn mark_stored(&mut self, key: &str, body: &[u8]) {
+        self.stored.insert(xxh3_64(key.as_bytes()), xxh3_64(body));
         if self.waiting.get(key).is_some_and(|waiting| !waiting.replaces) {
             self.remove(key);
         }
     }
 
-    /// For a stream of which nothing is known.
-    pub fn forget(&mut self) {
-        self.held.clear();
-        self.is_lacking = true;
+    /// Starts again with a stream whose contents are unknown.
+    pub fn forget_stored(&mut self) {
+        self.stored.clear();
+        self.is_resend_needed = true;
     }
 
-    /// Whether it is time to be offered everything again.
-    pub fn take_lack(&mut self) -> bool {
-        self.waiting.is_empty() && std::mem::take(&mut self.is_lacking)
+    /// Returns whether the owner should now post everything again. That waits until the outbox is empty.
+    pub fn take_resend_needed(&mut self) -> bool {
+        self.waiting.is_empty() && std::mem::take(&mut self.is_resend_needed)
     }
 
     fn remove(&mut self, key: &str) {
-        self.bytes -= self.waiting.remove(key).map_or(0, |post| post.body.len());
+        self.bytes -= self.waiting.remove(key).map_or(0, |message| message.body.len());
     }
 }
 
@@ -94,32 +97,35 @@ impl Outbox {
 mod tests {
     use super::*;
 
-    fn post(key: &str, body: &[u8], replaces: bool) -> Post {
+    fn message(key: &str, body: &[u8], replaces: bool) -> Post {
         Post { key: key.into(), body: body.into(), replaces }
     }
 
     #[test]
-    fn what_the_stream_holds_is_not_sent_unless_it_is_replaced() {
+    fn a_stored_key_is_only_sent_again_to_replace_it() {
         let mut outbox = Outbox::default();
-        outbox.add(post("a", b"ours", false));
-        outbox.hold("a", b"theirs");
-        outbox.add(post("a", b"ours", false));
+        outbox.add(message("a", b"ours", false));
+        outbox.mark_stored("a", b"theirs");
+        outbox.add(message("a", b"ours", false));
         assert_eq!(outbox.len(), 0);
 
-        outbox.add(post("a", b"first", true));
-        let under_way = outbox.next(1);
-        outbox.add(post("a", b"second", true));
-        outbox.sent(&under_way[0]);
-        assert_eq!(&*outbox.next(1)[0].body, b"second");
+        outbox.add(message("a", b"first", true));
+        let in_flight = outbox.peek(1);
+        outbox.add(message("a", b"second", true));
+        outbox.mark_sent(&in_flight[0]);
+        assert_eq!(&*outbox.peek(1)[0].body, b"second");
     }
 
     #[test]
-    fn what_found_no_room_is_asked_for_when_there_is() {
-        let (mut outbox, large) = (Outbox::default(), post("", &vec![0; MAX_BODY], false));
+    fn a_full_outbox_asks_for_a_resend_once_it_is_empty() {
+        let mut outbox = Outbox::default();
+        let large = message("", &vec![0; MAX_BODY], false);
         let taken = (0..9).filter(|key| outbox.add(Post { key: key.to_string(), ..large.clone() })).count();
-        assert_eq!(taken, MAX_WAITING / MAX_BODY);
-        assert!(!outbox.take_lack());
-        outbox.next(taken).iter().for_each(|post| outbox.sent(post));
-        assert!(outbox.take_lack() && !outbox.take_lack());
+        assert_eq!(taken, MAX_QUEUED_BYTES / MAX_BODY);
+        assert!(!outbox.take_resend_needed());
+        for message in outbox.peek(taken) {
+            outbox.mark_sent(&message);
+        }
+        assert!(outbox.take_resend_needed() && !outbox.take_resend_needed());
     }
 }

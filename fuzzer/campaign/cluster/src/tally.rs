@@ -1,9 +1,10 @@
-//! What each run of each box has done, as `fleet/<run>.json` in the out folder, and the sum of it all.
+//! A tally holds the counts of one run of one node. Each is stored as `fleet/<run>.json` in the out folder.
 //!
-//! A run counts only itself. So a folder may be copied to many boxes, and nothing is counted twice.
+//! A tally leaves out what earlier runs did, so an out folder can be copied to many nodes without counting twice.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -17,14 +18,14 @@ const MAX_RUNS: usize = 100_000;
 pub struct Tally {
     pub format: u32,
     pub run: u64,
-    /// In seconds since 1970.
+    /// When the run started, in seconds since 1970.
     pub started: f64,
     /// Only the counts are set.
     pub done: Summary,
 }
 
 impl Tally {
-    /// What `now` has over `before`. Its seconds are rounded, so that they are the same after a way through JSON.
+    /// Subtracts `before` from `now`. The seconds are rounded, so that a round trip through JSON preserves them.
     pub fn between(run: u64, started: f64, before: &Summary, now: &Summary) -> Self {
         let mut done =
             Summary { seconds: (now.last_run.seconds * 1000.0).round() / 1000.0, ..Summary::default() };
@@ -42,7 +43,7 @@ pub struct Tallies {
 
 struct Stored {
     seconds: f64,
-    is_ahead: bool,
+    is_newer_than_stream: bool,
 }
 
 impl Tallies {
@@ -50,60 +51,61 @@ impl Tallies {
         let mut tallies = Self { folder: out.join("fleet"), stored: BTreeMap::new() };
         tallies.stored = tallies
             .all()
-            .map(|tally| (tally.run, Stored { seconds: tally.done.seconds, is_ahead: true }))
+            .map(|tally| (tally.run, Stored { seconds: tally.done.seconds, is_newer_than_stream: true }))
             .collect();
         tallies
     }
 
-    /// A damaged one is left out. The broker has it.
+    /// Reads all stored tallies. A damaged file is skipped, since the broker has a copy.
     pub fn all(&self) -> impl Iterator<Item = Tally> + use<> {
         let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|file| file.path());
         let files = paths.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
         files.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok())
     }
 
-    /// Whether the stream has not given a tally of the run as late as the one that is stored.
-    pub fn is_ahead(&self, run: u64) -> bool {
-        self.stored.get(&run).is_some_and(|stored| stored.is_ahead)
+    /// Returns whether the stored tally of a run is newer than any that the stream has delivered.
+    pub fn is_newer_than_stream(&self, run: u64) -> bool {
+        self.stored.get(&run).is_some_and(|stored| stored.is_newer_than_stream)
     }
 
-    /// Keeps a tally that the stream has or is about to get, unless a later one is stored. Returns its size.
+    /// Stores a tally that is in the stream or on its way there, unless a newer one is stored. Returns its size.
     pub fn put(&mut self, tally: &Tally) -> Result<usize, Error> {
-        let (seconds, json) = (tally.done.seconds, serde_json::to_vec(tally).expect("a tally is plain data"));
-        if self
-            .stored
-            .get(&tally.run)
-            .map_or(self.stored.len() < MAX_RUNS, |stored| stored.seconds <= seconds)
-        {
-            let (draft, path) =
-                (self.folder.join(".draft"), self.folder.join(format!("{:016x}.json", tally.run)));
+        let seconds = tally.done.seconds;
+        let json = serde_json::to_vec(tally).expect("a tally is plain data");
+        let is_wanted = match self.stored.get(&tally.run) {
+            Some(stored) => stored.seconds <= seconds,
+            None => self.stored.len() < MAX_RUNS,
+        };
+        if is_wanted {
+            let path = self.folder.join(format!("{:016x}.json", tally.run));
             fs::create_dir_all(&self.folder)
-                .and_then(|()| fs::write(&draft, &json))
-                .and_then(|()| fs::rename(&draft, &path))
+                .and_then(|()| spanfuzz_files::write_atomically(&path, &json))
                 .map_err(|source| Error::Write { path, source })?;
-            self.stored.insert(tally.run, Stored { seconds, is_ahead: false });
+            self.stored.insert(tally.run, Stored { seconds, is_newer_than_stream: false });
         }
         Ok(json.len())
     }
 
-    /// A folder's summary with the counts of all boxes, unless it has done more alone.
-    pub fn whole(&self, own: &Summary) -> Summary {
-        let (mut whole, mut spans) = (own.clone(), Vec::new());
-        add(&mut whole, own, Sign::Minus);
+    /// Returns `own` with the counts of all nodes. If this folder alone has sent more requests, `own` is unchanged.
+    pub fn total(&self, own: &Summary) -> Summary {
+        let mut total = own.clone();
+        let mut spans = Vec::new();
+        add(&mut total, own, Sign::Minus);
         for tally in self.all() {
-            add(&mut whole, &tally.done, Sign::Plus);
-            spans.push((tally.started, tally.started + tally.done.seconds.clamp(0.0, 1e9)));
+            add(&mut total, &tally.done, Sign::Plus);
+            spans.push(tally.started..tally.started + tally.done.seconds.clamp(0.0, 1e9));
         }
-        whole.seconds = own.seconds.max(length(spans));
-        if whole.requests > own.requests { whole } else { own.clone() }
+        total.seconds = own.seconds.max(union_length(spans));
+        if total.requests > own.requests { total } else { own.clone() }
     }
 }
 
-/// The time in which at least one box ran.
-fn length(mut spans: Vec<(f64, f64)>) -> f64 {
-    spans.sort_by(|one, other| one.0.total_cmp(&other.0));
-    let (mut length, mut reached) = (0.0, f64::MIN);
-    for (start, end) in spans {
+/// Returns the time during which at least one node was running.
+fn union_length(mut spans: Vec<Range<f64>>) -> f64 {
+    spans.sort_by(|one, other| one.start.total_cmp(&other.start));
+    let mut length = 0.0;
+    let mut reached = f64::MIN;
+    for Range { start, end } in spans {
         length += (end - start.max(reached)).max(0.0);
         reached = reached.max(end);
     }
@@ -117,23 +119,25 @@ enum Sign {
 }
 
 impl Sign {
-    /// Counts come from other boxes, and reports add them up. So they stay far from overflowing.
-    const MOST: u64 = 1 << 48;
+    /// Counts come from other nodes, and reports add them up, so they are capped far below overflow.
+    const MAX: u64 = 1 << 48;
 
     fn count(self, sum: &mut u64, count: u64) {
         *sum = match self {
-            Self::Plus => sum.saturating_add(count).min(Self::MOST),
+            Self::Plus => sum.saturating_add(count).min(Self::MAX),
             Self::Minus => sum.saturating_sub(count),
         };
     }
 
     fn seconds(self, sum: &mut f64, seconds: f64) {
         let seconds = if matches!(self, Self::Plus) { seconds } else { -seconds };
-        *sum = (*sum + seconds).clamp(0.0, Self::MOST as f64);
+        *sum = (*sum + seconds).clamp(0.0, Self::MAX as f64);
     }
 
     fn counts<K: Ord + Clone>(self, sums: &mut BTreeMap<K, u64>, counts: &BTreeMap<K, u64>) {
-        counts.iter().for_each(|(key, &count)| self.count(sums.entry(key.clone()).or_default(), count));
+        for (key, &count) in counts {
+            self.count(sums.entry(key.clone()).or_default(), count);
+        }
         sums.retain(|_, sum| *sum > 0);
     }
 
@@ -164,8 +168,11 @@ fn add(sum: &mut Summary, more: &Summary, sign: Sign) {
     for (name, operation) in &more.operations {
         let sum = sum.operations.entry(name.clone()).or_default();
         sign.counts(&mut sum.statuses, &operation.statuses);
-        let has_succeeded = sum.statuses.keys().copied().any(spanfuzz_ir::http::succeeded);
-        sum.refusal = sum.refusal.take().or(operation.refusal.clone()).filter(|_| !has_succeeded);
+        if sum.statuses.keys().copied().any(spanfuzz_ir::http::succeeded) {
+            sum.refusal = None;
+        } else if sum.refusal.is_none() {
+            sum.refusal = operation.refusal.clone();
+        }
     }
 }
 
@@ -184,18 +191,19 @@ mod tests {
     }
 
     #[test]
-    fn each_run_counts_once_and_time_counts_once_for_all() {
+    fn each_run_counts_once_and_overlapping_time_counts_once() {
         let out = tempfile::tempdir().unwrap();
-        let (mut tallies, own) = (Tallies::open(out.path()), summary(10.0, 403, 150));
+        let mut tallies = Tallies::open(out.path());
+        let own = summary(10.0, 403, 150);
         let other =
             |seconds, requests| Tally::between(2, 5.0, &Summary::default(), &summary(seconds, 200, requests));
         for tally in [Tally::between(1, 0.0, &summary(0.0, 403, 100), &own), other(20.0, 700), other(2.0, 70)]
         {
             tallies.put(&tally).unwrap();
         }
-        let whole = Tallies::open(out.path()).whole(&own);
-        assert_eq!((whole.requests, whole.seconds), (750, 25.0));
-        assert_eq!(whole.operations["GET /"].statuses, [(200, 700), (403, 50)].into());
-        assert_eq!(whole.never_succeeded().count(), 0);
+        let total = Tallies::open(out.path()).total(&own);
+        assert_eq!((total.requests, total.seconds), (750, 25.0));
+        assert_eq!(total.operations["GET /"].statuses, [(200, 700), (403, 50)].into());
+        assert_eq!(total.never_succeeded().count(), 0);
     }
 }

@@ -1,125 +1,119 @@
-//! Divides the recorded traffic among the boxes.
+//! Divides the recorded traffic among the nodes.
 //!
-//! A parcel is one user's visit, and all boxes pull from one consumer. So a visit goes whole to whichever box is
-//! ready, and nobody has to know which boxes there are. It goes to another if its box is not heard from.
+//! Each message is one user's visit, and all nodes pull from the same consumer. So a whole visit goes to whichever
+//! node is ready, and nobody needs a list of the nodes. If that node falls silent, the visit goes to another.
 
 use std::time::{Duration, Instant};
 
 use async_nats::jetstream::AckKind;
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
-use async_nats::{Client, Subject};
+use async_nats::{Client, RequestErrorKind, Subject};
 
-use crate::Access;
-use crate::courier::{Arrival, Envelope, SharedDesk, Turn};
-use crate::parcel::Head;
-use crate::stream::{Stream, Topic, Trouble, fetch};
+use crate::event::{Arrival, Envelope};
+use crate::frame::Head;
+use crate::stream::{NatsError, Stream, Topic, fetch};
 
-/// How many visits a box takes at once. The importer tells IDs from routes better with several.
-const VISITS: usize = 8;
+/// How many visits a node takes at once. With several, the importer is better at telling IDs from route segments.
+const VISITS_PER_BATCH: usize = 8;
 
-const SILENCE: Duration = Duration::from_secs(10);
-const SIGN_OF_LIFE: Duration = Duration::from_secs(2);
+const ACK_TIMEOUT: Duration = Duration::from_secs(10);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A visit is given up when this many boxes have not finished it.
-const TRIES: i64 = 10;
+/// A visit is dropped when this many nodes have failed to finish it.
+const MAX_DELIVERIES: i64 = 10;
 
-/// Where to answer for the visits that this box has. That outlasts a connection.
-#[derive(Default)]
-pub struct Held(Vec<Subject>);
-
-pub struct Queue {
-    client: Client,
-    access: Access,
-    /// Opened when it is first needed.
-    source: Option<(Stream, PullConsumer)>,
-    answered: Instant,
+/// What a node is doing with the recorded traffic.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum TrafficState {
+    /// The node wants no visits, and returns those that it has.
+    #[default]
+    Idle,
+    Ready,
+    /// The node has visits, which no other node receives while this one is alive.
+    Working,
+    /// The node has finished its visits, so they can be acknowledged.
+    Done,
 }
 
-impl Queue {
-    pub fn new(client: &Client, access: &Access) -> Self {
-        Self { client: client.clone(), access: access.clone(), source: None, answered: Instant::now() }
+/// The reply subjects of the visits that this node has taken. They stay valid across connections.
+pub type Unacknowledged = Vec<Subject>;
+
+#[derive(Default)]
+pub struct Batch {
+    pub visits: Vec<Envelope>,
+    /// A notice for each message that could not be read.
+    pub skipped: Vec<Arrival>,
+}
+
+pub struct TrafficQueue {
+    client: Client,
+    campaign: String,
+    /// This is opened when it is first needed.
+    source: Option<(Stream, PullConsumer)>,
+    last_ack: Instant,
+}
+
+impl TrafficQueue {
+    pub fn new(client: &Client, campaign: &str) -> Self {
+        Self { client: client.clone(), campaign: campaign.into(), source: None, last_ack: Instant::now() }
     }
 
-    /// `turn` is from before the last posts were sent, so a visit is let go only when what came of it is stored.
-    pub async fn serve(
-        &mut self,
-        turn: Turn,
-        held: &mut Held,
-        desk: &SharedDesk,
-    ) -> Result<Vec<Arrival>, Trouble> {
-        let pass = |next| {
-            let now = &mut desk.lock().turn;
-            (*now == turn).then(|| *now = next).is_some()
-        };
-        match turn {
-            Turn::Trying if self.answered.elapsed() >= SIGN_OF_LIFE => {
-                self.answer(held, AckKind::Progress).await?
-            }
-            Turn::Trying => {}
-            Turn::Resting | Turn::Tried => {
-                self.answer(held, if turn == Turn::Tried { AckKind::Ack } else { AckKind::Nak(None) })
-                    .await?;
-                held.0.clear();
-                pass(Turn::Resting);
-            }
-            Turn::Ready => {
-                let (visits, mut arrivals) = self.take(held).await?;
-                if !held.0.is_empty() && pass(Turn::Trying) {
-                    arrivals.push(Arrival::Traffic(visits));
-                }
-                return Ok(arrivals);
-            }
+    pub async fn take_batch(&mut self, taken: &mut Unacknowledged) -> Result<Batch, NatsError> {
+        let mut batch = Batch::default();
+        // The stream reserves space on the broker, so only a recorder creates it.
+        if self.source.is_none() && Topic::Traffic.exists(&self.client, &self.campaign).await? {
+            let stream = Stream::open(&self.client, &self.campaign, Topic::Traffic).await?;
+            let config = pull::Config {
+                durable_name: Some("boxes".into()),
+                ack_policy: AckPolicy::Explicit,
+                ack_wait: ACK_TIMEOUT,
+                max_deliver: MAX_DELIVERIES,
+                max_ack_pending: -1,
+                ..pull::Config::default()
+            };
+            let consumer = stream.consume_heads(config).await?;
+            self.source = Some((stream, consumer));
         }
-        Ok(Vec::new())
-    }
-
-    /// The next visits, and notices of those that are skipped.
-    async fn take(&mut self, held: &mut Held) -> Result<(Vec<Envelope>, Vec<Arrival>), Trouble> {
-        let source = match self.source.take() {
-            Some(source) => source,
-            // The stream reserves room on the broker, so only a recorder makes it.
-            None if !Topic::Traffic.exists(&self.client, &self.access).await? => {
-                return Ok(Default::default());
-            }
-            None => self.open().await?,
-        };
-        let (stream, consumer) = self.source.insert(source);
-        let (heads, mut visits, mut notices) = (fetch(consumer, VISITS).await?, Vec::new(), Vec::new());
+        let Some((stream, consumer)) = &self.source else { return Ok(batch) };
+        let heads = fetch(consumer, VISITS_PER_BATCH).await?;
         for message in &heads {
             let body = match Head::parse(&message.payload) {
-                Ok(head) => stream.complete(stream.key(message), head).await?,
-                Err(flaw) => Err(flaw),
+                Ok(head) => stream.read_body(stream.key(message), head).await?,
+                Err(error) => Err(error),
             };
             match body {
-                Ok(body) => visits.push(Envelope { name: stream.name(message), body }),
-                Err(flaw) => notices.push(Arrival::skipped(&stream.name(message), flaw)),
+                Ok(body) => batch.visits.push(Envelope { name: stream.name(message), body }),
+                Err(error) => batch.skipped.push(Arrival::skipped(&stream.name(message), error)),
             }
         }
-        held.0 = heads.iter().filter_map(|message| message.reply.clone()).collect();
-        Ok((visits, notices))
+        *taken = heads.iter().filter_map(|message| message.reply.clone()).collect();
+        Ok(batch)
     }
 
-    async fn open(&self) -> Result<(Stream, PullConsumer), Trouble> {
-        let stream = Stream::open(&self.client, &self.access, Topic::Traffic).await?;
-        let config = pull::Config {
-            durable_name: Some("boxes".into()),
-            ack_policy: AckPolicy::Explicit,
-            ack_wait: SILENCE,
-            max_deliver: TRIES,
-            max_ack_pending: -1,
-            ..pull::Config::default()
-        };
-        let consumer = stream.follow(config).await?;
-        Ok((stream, consumer))
+    /// Tells the broker from time to time that this node is still working on its visits.
+    pub async fn keep_alive(&mut self, taken: &Unacknowledged) -> Result<(), NatsError> {
+        if self.last_ack.elapsed() >= KEEP_ALIVE_INTERVAL {
+            self.acknowledge(taken, AckKind::Progress).await?;
+        }
+        Ok(())
     }
 
-    async fn answer(&mut self, held: &Held, kind: AckKind) -> Result<(), Trouble> {
-        self.answered = Instant::now();
-        for subject in &held.0 {
-            self.client.request(subject.clone(), kind.into()).await.map(drop).or_else(|error| {
-                // The broker has lost the consumer, and with it what there was to answer.
-                (error.kind() == async_nats::RequestErrorKind::NoResponders).then_some(()).ok_or(error)
-            })?;
+    /// Acknowledges the visits if they are done, and otherwise returns them to the queue.
+    pub async fn release(&mut self, taken: &mut Unacknowledged, is_done: bool) -> Result<(), NatsError> {
+        self.acknowledge(taken, if is_done { AckKind::Ack } else { AckKind::Nak(None) }).await?;
+        taken.clear();
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self, taken: &Unacknowledged, kind: AckKind) -> Result<(), NatsError> {
+        self.last_ack = Instant::now();
+        for subject in taken {
+            // With no responder, the broker has lost the consumer, and there is nothing left to acknowledge.
+            if let Err(error) = self.client.request(subject.clone(), kind.into()).await
+                && error.kind() != RequestErrorKind::NoResponders
+            {
+                return Err(error.into());
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! How the launcher tells the clients of a new build. An era lasts as long as the system's builds stay the same.
+//! How the launcher tells the clients about a new build. An epoch lasts as long as the services' builds stay the same.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -6,26 +6,27 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 #[derive(Default)]
 pub struct BuildEpoch {
     number: AtomicU32,
-    in_retrial: AtomicBool,
+    is_rechecking: AtomicBool,
 }
 
 impl BuildEpoch {
-    /// While it is 0, what the launcher read at its start holds.
+    /// While this is 0, what the launcher read from the out folder at its start is still valid.
     pub fn number(&self) -> u32 {
         self.number.load(SeqCst)
     }
 
-    /// Makes every client start again from the out folder, after the first has sent the findings again.
+    /// Begins a new epoch. The first client rechecks the findings, and then all clients restart from the out folder.
     pub fn begin(&self) {
-        self.in_retrial.store(true, SeqCst);
+        self.is_rechecking.store(true, SeqCst);
         self.number.fetch_add(1, SeqCst);
     }
 
+    // RENAME: is_rechecking
     pub fn is_in_retrial(&self) -> bool {
-        self.in_retrial.load(SeqCst)
+        self.is_rechecking.load(SeqCst)
     }
 
-    pub fn end_retrial(&self) {
-        self.in_retrial.store(false, SeqCst);
+    pub fn finish_recheck(&self) {
+        self.is_rechecking.store(false, SeqCst);
     }
 }

@@ -4,7 +4,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use spanfuzz_cluster::{ClusterMessage, Head, Tallies, join_reach};
+use spanfuzz_cluster::{ClusterMessage, Head, Stamped, Tallies, merge_reach};
 use spanfuzz_experiment::{Cell, Plan, Record, Results};
 use spanfuzz_gate::{Baseline, Day, Excuse};
 use spanfuzz_ir::Sequence;
@@ -69,9 +69,9 @@ fn envelope(message: &[u8]) -> bool {
 
 /// What a box takes, it can pass on, keep in its out folder, and put in every report.
 fn news(body: &[u8]) -> bool {
-    let Ok((builds, news)) = ClusterMessage::open(body) else { return false };
-    assert!(ClusterMessage::open(&news.seal(&builds, false).body).is_ok(), "news can be passed on");
-    match news {
+    let Ok(Stamped { builds, message }) = ClusterMessage::decode(body) else { return false };
+    assert!(ClusterMessage::decode(&message.encode(&builds, false).body).is_ok(), "news can be passed on");
+    match message {
         ClusterMessage::Entry(entry) | ClusterMessage::Replaced { by: entry, .. } => {
             send(&entry.sequence);
             assert_eq!(Stored::open(&entry.seal()), Ok(entry), "an entry can be stored");
@@ -81,7 +81,7 @@ fn news(body: &[u8]) -> bool {
             assert!(in_folder(|folder| folder.put_finding(&word.finding, &word.sequence)));
             assert!(report(&Summary::default(), Some(&word.finding), &SourceMap::default()));
         }
-        ClusterMessage::Reach(reach) => join_reach(&mut Reach::default(), &reach),
+        ClusterMessage::Reach(reach) => merge_reach(&mut Reach::default(), &reach),
         ClusterMessage::Sources(sources) => assert!(report(&Summary::default(), None, &sources)),
         ClusterMessage::Tally(mut tally) => {
             let out = scratch();
@@ -90,7 +90,7 @@ fn news(body: &[u8]) -> bool {
                 tally.run = run;
                 tallies.put(&tally).expect("a tally can be stored");
             }
-            assert!(report(&tallies.whole(&Summary::default()), None, &SourceMap::default()));
+            assert!(report(&tallies.total(&Summary::default()), None, &SourceMap::default()));
         }
     }
     true

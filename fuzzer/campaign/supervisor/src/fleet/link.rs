@@ -1,181 +1,197 @@
-//! A launcher's way to the other boxes, for as long as its builds stay the same. It knows what the stream has been
-//! told, and keeps the coverage of other builds from the ledger.
+//! A launcher's connection to the other nodes, for as long as its builds stay the same. It tracks what the stream
+//! already holds, and separates messages about this node's builds from messages about other builds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_cluster::{
-    Access, Arrival, ClusterMessage, Envelope, MAX_BODY, MAX_SERVICES, NatsClient, digest, join_reach,
+    Access, Arrival, ClusterMessage, Envelope, MAX_BODY, MAX_SERVICES, NatsClient, Stamped, digest,
+    merge_reach,
 };
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Builds, Entry, Fingerprint, Reach, SourceMap};
 
-/// Edges in one message.
-const BATCH: usize = 100_000;
+const EDGES_PER_MESSAGE: usize = 100_000;
 
-/// How many entries of other builds may wait to be run again.
-const MAX_FOREIGN: usize = 100_000;
+/// How many entries from other builds may wait to be run again.
+const MAX_UNMEASURED: usize = 100_000;
 
-pub enum Heard {
-    /// It holds for this box's builds.
-    ClusterMessage(ClusterMessage),
-    /// Of this, only a finding is of use as it is.
-    OfOtherBuilds(ClusterMessage),
-    /// Anything but news.
-    Other(Arrival),
+type EdgesByService = BTreeMap<String, BTreeSet<Fingerprint>>;
+
+pub enum Received {
+    SameBuilds(ClusterMessage),
+    /// The coverage in this message is not valid for this node's builds.
+    OtherBuilds(ClusterMessage),
+    /// Anything from the NATS client that is not a message.
+    Event(Arrival),
 }
 
 pub struct Link {
-    pub courier: NatsClient,
-    /// This box's, and those that were first heard of, for services whose agents this box does not reach.
+    pub nats: NatsClient,
+    /// This node's builds. For a service whose agent it does not reach, this is the first build that was received.
     builds: Builds,
-    /// Whether the stream has been read to its end. Until then, it is not known what it lacks.
-    pub has_caught_up: bool,
-    /// The edges that the stream has.
-    told: Reach,
-    /// The sequences that have coverage in these builds, here or in the stream.
+    /// Whether the stream has been read to its end. Until then, the node does not know what the stream lacks.
+    has_caught_up: bool,
+    /// The edges that the stream holds.
+    published: Reach,
+    /// The digests of the sequences whose coverage is known for these builds, here or in the stream.
     measured: AHashSet<u64>,
-    foreign: AHashMap<u64, Entry>,
-    /// Whether anything has been too large to send.
-    has_dropped: bool,
+    /// The entries that were received with coverage of other builds, by digest.
+    unmeasured: AHashMap<u64, Entry>,
+    has_oversized: bool,
 }
 
 impl Link {
     pub fn new(access: &Access, builds: &Builds) -> io::Result<Self> {
         Ok(Self {
-            courier: NatsClient::for_box(access)?,
+            nats: NatsClient::for_node(access)?,
             builds: builds.clone(),
             has_caught_up: false,
-            told: Reach::default(),
+            published: Reach::default(),
             measured: AHashSet::new(),
-            foreign: AHashMap::new(),
-            has_dropped: false,
+            unmeasured: AHashMap::new(),
+            has_oversized: false,
         })
     }
 
-    /// Sends news unless the stream has it. Returns whether there was room.
-    pub fn tell(&mut self, news: &ClusterMessage) -> bool {
-        self.post(news, false)
+    /// Sends a message, unless the stream already holds one under its key.
+    pub fn publish(&mut self, message: &ClusterMessage) {
+        self.send(message, false);
     }
 
-    /// Sends news in the place of what the stream has of the same thing.
-    pub fn correct(&mut self, news: &ClusterMessage) -> bool {
-        self.post(news, true)
+    /// Sends a message that replaces whatever the stream holds under its key.
+    pub fn overwrite(&mut self, message: &ClusterMessage) {
+        self.send(message, true);
     }
 
-    fn post(&mut self, news: &ClusterMessage, is_change: bool) -> bool {
-        self.note_sequences(news);
-        let post = news.seal(&self.builds, is_change);
-        self.has_dropped |= post.body.len() > MAX_BODY;
-        self.courier.post(post)
+    /// Returns whether the outbox had room for the message.
+    pub fn send(&mut self, message: &ClusterMessage, overwrites: bool) -> bool {
+        self.mark_sequences_measured(message);
+        let encoded = message.encode(&self.builds, overwrites);
+        self.has_oversized |= encoded.body.len() > MAX_BODY;
+        self.nats.post(encoded)
     }
 
-    pub fn take_dropped(&mut self) -> bool {
-        std::mem::take(&mut self.has_dropped)
+    /// Returns whether any message since the last call was too large to send.
+    pub fn take_oversized(&mut self) -> bool {
+        std::mem::take(&mut self.has_oversized)
     }
 
-    /// A message for each file, so that boxes with one build send the same ones.
-    pub fn tell_sources(&mut self, sources: &SourceMap) {
+    /// Sends one message for each file, so that nodes with the same build send identical messages.
+    pub fn publish_sources(&mut self, sources: &SourceMap) {
         for (service, files) in &sources.0 {
             for (file, functions) in files {
                 let file = [(file.clone(), functions.clone())].into();
-                self.tell(&ClusterMessage::Sources(SourceMap([(service.clone(), file)].into())));
+                self.publish(&ClusterMessage::Sources(SourceMap([(service.clone(), file)].into())));
             }
         }
     }
 
-    /// Sends those of these edges that the stream lacks, a message for each service.
-    pub fn tell_reach(&mut self, reach: &Reach) {
-        type Edges = BTreeMap<String, BTreeSet<Fingerprint>>;
-        let none = BTreeSet::new();
-        for service in reach.all.keys().filter(|_| self.has_caught_up).collect::<Vec<_>>() {
-            let untold = |edges: &Edges, told: &Edges| -> Vec<Fingerprint> {
-                let [edges, told] = [edges, told].map(|edges| edges.get(service).unwrap_or(&none));
-                // What was told is part of what was reached.
-                if edges.len() == told.len() { Vec::new() } else { edges.difference(told).copied().collect() }
-            };
-            let (all, by_seeds) =
-                (untold(&reach.all, &self.told.all), untold(&reach.by_seeds, &self.told.by_seeds));
-            let (mut all, mut by_seeds) = (all.chunks(BATCH), by_seeds.chunks(BATCH));
-            while let batches @ ([Some(_), _] | [_, Some(_)]) = [all.next(), by_seeds.next()] {
-                let of_service = |batch: &[Fingerprint]| (service.clone(), batch.iter().copied().collect());
-                let [all, by_seeds] = batches.map(|batch| batch.into_iter().map(of_service).collect());
-                let more = Reach { all, by_seeds };
-                if self.tell(&ClusterMessage::Reach(more.clone())) {
-                    join_reach(&mut self.told, &more);
+    /// Sends the edges that the stream lacks, in separate messages for each service.
+    pub fn publish_reach(&mut self, reach: &Reach) {
+        if !self.has_caught_up {
+            return;
+        }
+        for service in reach.all.keys() {
+            let mut all = unpublished(service, &reach.all, &self.published.all).into_iter();
+            let mut by_seeds = unpublished(service, &reach.by_seeds, &self.published.by_seeds).into_iter();
+            while all.len() + by_seeds.len() > 0 {
+                let batch = Reach {
+                    all: all.next().unwrap_or_default(),
+                    by_seeds: by_seeds.next().unwrap_or_default(),
+                };
+                if self.send(&ClusterMessage::Reach(batch.clone()), false) {
+                    merge_reach(&mut self.published, &batch);
                 }
             }
         }
     }
 
-    pub fn hear(&mut self) -> Option<Heard> {
-        Some(match self.courier.take()? {
-            Arrival::ClusterMessage(parcel) => {
-                self.open(&parcel).unwrap_or_else(|why| Heard::Other(Arrival::skipped(&parcel.name, why)))
+    pub fn receive(&mut self) -> Option<Received> {
+        let event = self.nats.take()?;
+        if let Arrival::Message(envelope) = &event {
+            let skip = |why| Received::Event(Arrival::skipped(&envelope.name, why));
+            return Some(self.decode(envelope).unwrap_or_else(skip));
+        }
+        if let Arrival::ResendNeeded { is_new_stream } = event {
+            self.has_caught_up = true;
+            if is_new_stream {
+                self.published = Reach::default();
             }
-            wanted @ Arrival::Wanted { is_new_stream } => {
-                self.has_caught_up = true;
-                if is_new_stream {
-                    self.told = Reach::default();
-                }
-                Heard::Other(wanted)
-            }
-            other => Heard::Other(other),
-        })
+        }
+        Some(Received::Event(event))
     }
 
-    fn open(&mut self, parcel: &Envelope) -> Result<Heard, &'static str> {
-        let (stamp, news) = ClusterMessage::open(&parcel.body)?;
-        let unknown: BTreeSet<_> = (news.services().into_iter().chain(stamp.keys()))
-            .filter(|service| !self.told.all.contains_key(*service) && !self.builds.contains_key(*service))
+    fn decode(&mut self, envelope: &Envelope) -> Result<Received, &'static str> {
+        let Stamped { builds, message } = ClusterMessage::decode(&envelope.body)?;
+        let unknown: BTreeSet<_> = (message.services().into_iter().chain(builds.keys()))
+            .filter(|service| {
+                !self.published.all.contains_key(*service) && !self.builds.contains_key(*service)
+            })
             .collect();
-        if !unknown.is_empty() && self.told.all.len().max(self.builds.len()) + unknown.len() > MAX_SERVICES {
+        if !unknown.is_empty()
+            && self.published.all.len().max(self.builds.len()) + unknown.len() > MAX_SERVICES
+        {
             return Err("the campaign has too many services");
         }
-        if !agree(&mut self.builds, stamp) {
-            if let ClusterMessage::Entry(entry) | ClusterMessage::Replaced { by: entry, .. } = &news
-                && self.foreign.len() < MAX_FOREIGN
+        if !match_builds(&mut self.builds, builds) {
+            if let Some(entry) = message.entry()
+                && self.unmeasured.len() < MAX_UNMEASURED
             {
-                self.foreign.insert(digest(&entry.sequence), entry.clone());
+                self.unmeasured.insert(digest(&entry.sequence), entry.clone());
             }
-            return Ok(Heard::OfOtherBuilds(news));
+            return Ok(Received::OtherBuilds(message));
         }
-        self.note_sequences(&news);
-        match &news {
-            ClusterMessage::Entry(entry) | ClusterMessage::Replaced { by: entry, .. } => {
-                self.told.add(&entry.coverage, entry.origin.is_seed);
-            }
-            ClusterMessage::Reach(reach) => join_reach(&mut self.told, reach),
-            _ => {}
+        self.mark_sequences_measured(&message);
+        if let Some(entry) = message.entry() {
+            self.published.add(&entry.coverage, entry.origin.is_seed);
+        } else if let ClusterMessage::Reach(reach) = &message {
+            merge_reach(&mut self.published, reach);
         }
-        Ok(Heard::ClusterMessage(news))
+        Ok(Received::SameBuilds(message))
     }
 
-    fn note_sequences(&mut self, news: &ClusterMessage) {
-        match news {
-            ClusterMessage::Entry(entry) => self.count_as_measured(&entry.sequence),
-            ClusterMessage::Replaced { original, by } => {
-                [original, &by.sequence].into_iter().for_each(|it| self.count_as_measured(it))
-            }
-            _ => {}
+    fn mark_sequences_measured(&mut self, message: &ClusterMessage) {
+        if let Some(entry) = message.entry() {
+            self.mark_measured(&entry.sequence);
+        }
+        if let ClusterMessage::Replaced { original, .. } = message {
+            self.mark_measured(original);
         }
     }
 
-    pub fn count_as_measured(&mut self, sequence: &Sequence) {
+    pub fn mark_measured(&mut self, sequence: &Sequence) {
         self.measured.insert(digest(sequence));
     }
 
-    /// The entries of other builds that nobody has run on these.
-    pub fn take_foreign(&mut self) -> Vec<Entry> {
+    /// Returns the entries from other builds that no node has run on this node's builds.
+    pub fn take_unmeasured(&mut self) -> Vec<Entry> {
         if !self.has_caught_up {
             return Vec::new();
         }
-        self.foreign.drain().filter(|(name, _)| self.measured.insert(*name)).map(|(_, entry)| entry).collect()
+        let entries = self.unmeasured.drain().filter(|(digest, _)| self.measured.insert(*digest));
+        entries.map(|(_, entry)| entry).collect()
     }
 }
 
-/// Whether news with this stamp holds for our builds. Those of services that we know nothing of become ours.
-pub fn agree(ours: &mut Builds, stamp: Builds) -> bool {
-    stamp.into_iter().all(|(service, theirs)| theirs.is_subset(ours.entry(service).or_insert(theirs.clone())))
+/// Returns the edges of one service that have not been published, split into batches that each fit in a message.
+fn unpublished(service: &str, reached: &EdgesByService, published: &EdgesByService) -> Vec<EdgesByService> {
+    let empty = BTreeSet::new();
+    let reached = reached.get(service).unwrap_or(&empty);
+    let published = published.get(service).unwrap_or(&empty);
+    // The published edges are a subset of the reached ones, so equal sizes mean equal sets.
+    if reached.len() == published.len() {
+        return Vec::new();
+    }
+    let missing: Vec<_> = reached.difference(published).copied().collect();
+    let batches = missing.chunks(EDGES_PER_MESSAGE);
+    batches.map(|batch| [(service.into(), batch.iter().copied().collect())].into()).collect()
+}
+
+/// Returns whether a message about `theirs` is valid for `ours`. The builds of unknown services are added to `ours`.
+pub fn match_builds(ours: &mut Builds, theirs: Builds) -> bool {
+    theirs
+        .into_iter()
+        .all(|(service, builds)| builds.is_subset(ours.entry(service).or_insert(builds.clone())))
 }

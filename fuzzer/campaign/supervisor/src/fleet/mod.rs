@@ -1,7 +1,5 @@
-//! A campaign of many boxes. `launch` decides what to tell the others and what to take of them, and this has the means.
-//!
-//! - `link` is a launcher's way to tell and hear the news.
-//! - `mail` passes them on to the clients.
+//! The channels of a node in a cluster. `link` connects its launcher to the other nodes, and `mail` passes what
+//! arrives on to its clients. The launcher decides what to send through them.
 
 mod link;
 mod mail;
@@ -10,10 +8,11 @@ use std::io;
 
 use spanfuzz_cluster::Access;
 
-pub use link::{Heard, Link, agree};
+pub use link::{Link, Received, match_builds};
 pub use mail::{LauncherMessage, Mailbox, Reply};
 
-/// This box's place among the others.
+/// This node's membership of a cluster.
+// RENAME: ClusterNode
 pub struct Fleet {
     pub(crate) access: Access,
     pub(crate) mail: mail::Mail,

@@ -1,101 +1,152 @@
-//! The campaign's findings and notes, and which word of a fault stands.
-
-mod accord;
+//! The findings and notes in the out folder. Each fault has one, which a better report of that fault replaces.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use spanfuzz_cluster::FindingStatus;
+use spanfuzz_gate::Gate;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::Finding;
+use spanfuzz_observation::{FAMILY_SIZE, Finding, FindingStatus, Summary};
 use spanfuzz_store::{Error, OutFolder, Saved};
 
-pub use self::accord::FindingMerger;
-use crate::wiring::FAMILY_SIZE;
+/// Notes are limited, because a service may log an error at each of its input checks.
+pub const MAX_NOTES: usize = 200;
 
-/// A service may log an error at every one of its checks.
-const MAX_NOTES: usize = 200;
-
-pub struct Findings(BTreeMap<String, Filed>);
-
-struct Filed {
-    finding: Finding,
-    standing: FindingStatus,
-    is_announced: bool,
+pub struct Findings {
+    pub by_id: BTreeMap<String, StoredFinding>,
 }
 
-/// Of two words of one fault, the lighter is the better.
-fn weight(finding: &Finding) -> usize {
+pub struct StoredFinding {
+    pub finding: Finding,
+    pub status: FindingStatus,
+    /// Whether the user has been told about the finding.
+    pub is_announced: bool,
+}
+
+/// A finding that the user has not been told about yet.
+pub struct NewFinding {
+    pub finding: Finding,
+    pub folder: PathBuf,
+}
+
+/// Of two reports of the same fault, the one with the shorter reproduction is kept.
+pub fn reproduction_size(finding: &Finding) -> usize {
     finding.steps.iter().map(|step| step.wire.len()).sum()
 }
 
 impl Findings {
     pub fn new(saved: &Saved) -> Self {
-        let filed = saved.findings.iter().chain(&saved.notes).map(|finding| {
-            let standing =
-                if finding.reproduced { FindingStatus::Reproduced } else { FindingStatus::Unrepeated };
-            (
-                finding.id.clone(),
-                Filed { finding: finding.clone(), standing, is_announced: !finding.is_note() },
-            )
-        });
-        Self(filed.collect())
+        let mut by_id = BTreeMap::new();
+        for finding in saved.findings.iter().chain(&saved.notes).cloned() {
+            let status =
+                if finding.reproduced { FindingStatus::Reproduced } else { FindingStatus::NotReproduced };
+            let is_announced = !finding.is_note();
+            by_id.insert(finding.id.clone(), StoredFinding { finding, status, is_announced });
+        }
+        Self { by_id }
     }
 
-    /// With the notes.
+    /// Includes the notes and the fixed findings.
     pub fn all(&self) -> impl Iterator<Item = &Finding> {
-        self.0.values().map(|filed| &filed.finding)
+        self.by_id.values().map(|stored| &stored.finding)
     }
 
-    /// Without the notes, and those that are fixed.
     pub fn open(&self) -> impl Iterator<Item = &Finding> {
-        self.all().filter(|finding| !finding.is_note() && !finding.fixed)
+        self.all().filter(|finding| finding.is_open())
     }
 
     pub fn get_mut(&mut self, id: &str) -> Option<&mut Finding> {
-        self.0.get_mut(id).map(|filed| &mut filed.finding)
+        self.by_id.get_mut(id).map(|stored| &mut stored.finding)
     }
 
-    /// Writes the finding, unless a better word of its fault is there. Returns it with its folder if the user has
-    /// yet to hear of it.
-    pub fn file(
+    pub fn summarize(&self, summary: &mut Summary) {
+        summary.findings = self.open().count();
+        summary.notes = self.count_notes();
+    }
+
+    fn count_notes(&self) -> usize {
+        self.all().filter(|finding| finding.is_note()).count()
+    }
+
+    /// Stores a finding from one of this node's clients, unless it is a duplicate or a better report is stored.
+    pub fn add(
         &mut self,
-        mut finding: Finding,
+        finding: Finding,
         sequence: &Sequence,
-        standing: FindingStatus,
+        status: FindingStatus,
         folder: &OutFolder,
-    ) -> Result<Option<(&Finding, PathBuf)>, Error> {
-        let known = self.0.get(&finding.id);
-        let is_wanted = match known {
+    ) -> Result<Option<NewFinding>, Error> {
+        let is_wanted = match self.by_id.get(&finding.id) {
             Some(_) if finding.is_note() => false,
             Some(known) if known.finding.fixed => finding.reproduced,
-            Some(known) if known.standing == standing && !known.finding.is_note() => {
-                weight(&finding) < weight(&known.finding)
+            Some(known) if known.finding.is_note() => true,
+            Some(known) if known.status == status => {
+                reproduction_size(&finding) < reproduction_size(&known.finding)
             }
-            Some(known) => known.finding.is_note() || known.standing < standing,
-            None if finding.is_note() => self.all().filter(|known| known.is_note()).count() < MAX_NOTES,
+            Some(known) => known.status < status,
+            None if finding.is_note() => self.count_notes() < MAX_NOTES,
             None => {
                 let family: Vec<_> = self.open().filter(|known| known.family == finding.family).collect();
+                let headline = finding.message.lines().next();
                 family.len() < FAMILY_SIZE
-                    && family
-                        .iter()
-                        .all(|known| known.message.lines().next() != finding.message.lines().next())
+                    && family.iter().all(|known| known.message.lines().next() != headline)
             }
         };
         if !is_wanted {
             return Ok(None);
         }
-        if let Some(Filed { finding: known, .. }) = known.filter(|known| !known.finding.is_note()) {
-            (finding.found_after, finding.in_seeds) = (known.found_after, known.in_seeds || finding.in_seeds);
+        // A fixed finding that comes back is announced again.
+        if let Some(known) = self.by_id.get_mut(&finding.id)
+            && known.finding.fixed
+        {
+            known.is_announced = false;
         }
-        let was_announced = known.is_some_and(|known| known.is_announced && !known.finding.fixed);
-        let is_announced = was_announced || (standing > FindingStatus::Sighted && !finding.is_note());
-        let path = folder.put_finding(&finding, sequence)?;
-        let filed = self
-            .0
-            .entry(finding.id.clone())
-            .insert_entry(Filed { finding, standing, is_announced })
-            .into_mut();
-        Ok((is_announced && !was_announced).then_some((&filed.finding, path)))
+        self.store(finding, sequence, status, folder)
+    }
+
+    /// Writes a finding over any earlier report of its fault, and keeps the time at which that was first found.
+    pub fn store(
+        &mut self,
+        mut finding: Finding,
+        sequence: &Sequence,
+        status: FindingStatus,
+        folder: &OutFolder,
+    ) -> Result<Option<NewFinding>, Error> {
+        let mut was_announced = false;
+        if let Some(known) = self.by_id.get(&finding.id)
+            && !known.finding.is_note()
+        {
+            finding.found_after = known.finding.found_after;
+            finding.in_seeds |= known.finding.in_seeds;
+            was_announced = known.is_announced;
+        }
+        let folder = folder.put_finding(&finding, sequence)?;
+        let is_new = !was_announced && status > FindingStatus::Seen && finding.is_open();
+        let new = is_new.then(|| NewFinding { finding: finding.clone(), folder });
+        let stored = StoredFinding { finding, status, is_announced: was_announced || is_new };
+        self.by_id.insert(stored.finding.id.clone(), stored);
+        Ok(new)
+    }
+
+    /// Returns the reason that the baseline gives for a finding that is about to be added, if it lists the finding.
+    pub fn baseline_reason(&self, finding: &Finding, gate: &Gate) -> Option<String> {
+        if !finding.is_open() {
+            return None;
+        }
+        let open: Vec<_> = self.open().filter(|other| other.id != finding.id).chain([finding]).collect();
+        gate.reasons(&open).pop().flatten()
+    }
+
+    /// Matches all open findings against the baseline again. A later finding may fit a baseline entry better, and
+    /// an earlier run or another node may have used a different baseline.
+    pub fn apply_baseline(&mut self, gate: &Gate, folder: &OutFolder) -> Result<(), Error> {
+        let reasons = gate.reasons(&self.open().collect::<Vec<_>>());
+        let findings = self.by_id.values_mut().map(|stored| &mut stored.finding);
+        for (finding, reason) in findings.filter(|finding| finding.is_open()).zip(reasons) {
+            if finding.known != reason {
+                finding.known = reason;
+                folder.amend_finding(finding)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,10 @@
-//! Shared memory that cannot be left behind.
+//! Shared memory for LLMP that does not leak, even after `kill -9`.
 
 use libafl_bolts::Error;
 use libafl_bolts::shmem::{ShMem, ShMemId, ShMemProvider, UnixShMem};
 
-/// System V segments that are marked for removal as soon as they are made. Linux lets others attach to such a
-/// segment, and frees it when the last process lets go, however that process ends.
+/// Provides System V segments that are marked for removal as soon as they are created. Linux still lets other
+/// processes attach to such a segment, and frees it when the last one detaches or dies.
 #[derive(Clone, Debug, Default)]
 pub struct ShmProvider;
 

@@ -1,0 +1,119 @@
+//! Adds up the clients' progress reports into the campaign's summary and its timeline.
+
+use std::time::Instant;
+
+use spanfuzz_api::UNLISTED;
+use spanfuzz_gate::{Gate, Success};
+use spanfuzz_ir::http::succeeded;
+use spanfuzz_observation::{ClientSummary, FORMAT, GateSummary, Moment, RunSummary, Summary};
+
+use crate::Plan;
+use crate::note::{Progress, cpu_seconds};
+
+/// The timeline of a long campaign has between this many points and twice as many.
+const TIMELINE_POINTS: usize = 200;
+
+pub struct Stats {
+    /// The totals of this run and all earlier ones.
+    pub summary: Summary,
+    /// The summary as the earlier runs left it.
+    pub resumed: Summary,
+    /// The CPU seconds that each client's current process has used.
+    client_cpu: Vec<f64>,
+    /// The CPU seconds of earlier runs, and of clients that were replaced.
+    past_cpu: f64,
+    started: Instant,
+}
+
+impl Stats {
+    pub fn new(plan: &Plan, gate: &Gate, resumed: &Summary) -> Self {
+        let last_run = RunSummary {
+            seed: plan.seed,
+            scheduler: plan.strategy.policy.name(),
+            clients: vec![ClientSummary::default(); plan.clients],
+            ..RunSummary::default()
+        };
+        let gate = GateSummary { fail_on: gate.fail_on, shortfall: None };
+        Self {
+            summary: Summary { format: FORMAT, last_run, gate, ..resumed.clone() },
+            resumed: resumed.clone(),
+            client_cpu: vec![0.0; plan.clients],
+            past_cpu: resumed.cpu_seconds,
+            started: Instant::now(),
+        }
+    }
+
+    /// Returns how long the campaign has run, over all its runs.
+    pub fn seconds(&self) -> f64 {
+        self.resumed.seconds + self.started.elapsed().as_secs_f64()
+    }
+
+    pub fn add(&mut self, progress: Progress) {
+        let Progress { client, counts, corpus, imported, .. } = progress;
+        self.client_cpu[client] = progress.cpu_seconds;
+
+        let summary = &mut self.summary;
+        progress.books.add_to(summary);
+        summary.sequences += counts.sequences;
+        summary.requests += counts.requests;
+        summary.incomplete_traces += counts.incomplete_traces;
+        summary.dropped_reports += counts.dropped_reports;
+        for (reason, steps) in &counts.withheld {
+            *summary.withheld.entry(reason.name().into()).or_default() += steps;
+        }
+        for (status, count) in &counts.unmatched {
+            *summary.unmatched.entry(*status).or_default() += count;
+        }
+        summary.last_run.requests += counts.requests;
+        let own = &mut summary.last_run.clients[client];
+        *own = ClientSummary { requests: own.requests + counts.requests, corpus, imported };
+
+        for (name, counts) in counts.operations {
+            let operation = summary.operations.entry(name.to_string()).or_default();
+            // The first rejection is kept. A reason for withholding the operation gives way once it has been sent.
+            if operation.statuses.is_empty() || operation.refusal.is_none() {
+                operation.refusal = counts.refusal;
+            }
+            for (status, count) in &counts.statuses {
+                *operation.statuses.entry(*status).or_default() += count;
+            }
+            if operation.statuses.keys().copied().any(succeeded) {
+                operation.refusal = None;
+            }
+        }
+    }
+
+    /// Keeps the CPU time of a client that died, since its replacement counts from zero.
+    pub fn on_client_replaced(&mut self, client: usize) {
+        self.past_cpu += std::mem::take(&mut self.client_cpu[client]);
+    }
+
+    pub fn update_times(&mut self) {
+        self.summary.last_run.seconds = self.started.elapsed().as_secs_f64();
+        self.summary.seconds = self.resumed.seconds + self.summary.last_run.seconds;
+        self.summary.cpu_seconds = self.past_cpu + cpu_seconds() + self.client_cpu.iter().sum::<f64>();
+    }
+
+    /// Adds a point to the timeline if one is due. The interval grows with the campaign, and older points that are
+    /// closer together than the interval are thinned out.
+    pub fn extend_timeline(&mut self, is_last_point: bool) {
+        let Summary { timeline, seconds, requests, edges, .. } = &mut self.summary;
+        let interval = (*seconds / TIMELINE_POINTS as f64).max(0.5);
+        if is_last_point || timeline.last().is_none_or(|last| *seconds - last.seconds >= interval) {
+            timeline.push(Moment { seconds: *seconds, requests: *requests, edges: edges.clone() });
+        }
+        if timeline.len() > 2 * TIMELINE_POINTS {
+            timeline.dedup_by(|point, kept| point.seconds < kept.seconds + interval);
+        }
+    }
+
+    /// Records whether too few operations succeeded for the gate, so that the reports agree with the exit code.
+    pub fn check_success_rate(&mut self, plan: &Plan, gate: &Gate) {
+        let Some(share) = gate.require_success else { return };
+        let described = plan.descriptions.iter().flat_map(|description| description.operations());
+        let seeded = plan.seeds.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation);
+        let is_counted = |name: &str| name != UNLISTED && !plan.setup.never_sends(name);
+        let success = Success::of(&self.resumed, &self.summary, described.chain(seeded), is_counted);
+        self.summary.gate.shortfall = success.shortfall(share);
+    }
+}
