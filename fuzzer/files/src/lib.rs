@@ -1,11 +1,12 @@
-//! The one way in which spanfuzz reads a user's text file, and the one way in which it replaces a file.
+//! Reads users' text files, and replaces files atomically. Every crate uses these functions.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// Decodes UTF-8, or the encoding that a byte order mark names. The error names the line, and the caller the file.
+/// Decodes UTF-8, or the encoding that a byte order mark names. The error names the line, and the caller should add
+/// the name of the file.
 pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
     let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(bytes);
     if has_errors {
@@ -21,16 +22,16 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     decode_text(&fs::read(path)?)
 }
 
-/// Writes a hidden file beside `path` and renames it, so that a reader never sees a part of the contents.
+/// Writes a hidden file beside `path` and renames it, so that a reader never sees partial contents.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     // The umask applies to these permissions, as it does to any new file.
-    let mut draft = tempfile::Builder::new()
+    let mut temporary = tempfile::Builder::new()
         .prefix(".draft")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
-    draft.write_all(contents.as_ref())?;
-    draft.persist(path)?;
+    temporary.write_all(contents.as_ref())?;
+    temporary.persist(path)?;
     Ok(())
 }
 
@@ -46,13 +47,13 @@ mod tests {
     }
 
     #[test]
-    fn invalid_utf_8_is_refused_with_its_line() {
+    fn invalid_utf_8_is_rejected_with_its_line_number() {
         let error = decode_text(b"one\r\ncaf\xe9\r\n").unwrap_err();
         assert_eq!(error.to_string(), "invalid UTF-8 on line 2; save the file as UTF-8");
     }
 
     #[test]
-    fn a_write_replaces_the_file_and_leaves_no_draft() {
+    fn a_write_replaces_the_file_and_leaves_no_temporary_file() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("file");
         for contents in ["first", "second"] {

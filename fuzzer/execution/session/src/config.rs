@@ -1,6 +1,6 @@
 //! The `[auth]` and `[[rules]]` tables of `spanfuzz.toml`, as they are written.
 //!
-//! Any text in them may be a secret, so `Debug` shows none.
+//! Any text in them may be a secret, so `Debug` shows none of it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,7 +14,7 @@ pub struct Config {
     pub rules: Vec<Rule>,
     /// Lines such as `X-API-Key: abc`, from `--header`.
     pub headers: Vec<String>,
-    /// What the paths of scripts and auth files are relative to, and where a token command runs.
+    /// The folder that the paths of scripts and auth files are relative to. A token command also runs there.
     pub folder: PathBuf,
 }
 
@@ -33,21 +33,24 @@ pub struct Auth {
     /// A Web Fuzzing Commons auth file, and the name of a user in it.
     pub file: Option<PathBuf>,
     pub user: Option<String>,
-    /// Where a login of that file may go, besides the target.
+    /// The hosts, other than the target, that a login from that file may be sent to.
     pub hosts: Vec<String>,
-    /// Another user, who should have no access to what this one makes.
+    /// Another user, who should have no access to the objects that this user creates.
     pub second: Option<Box<Auth>>,
 }
 
 impl Auth {
-    /// Whether it gives the first user no credentials.
+    /// Whether the first user has no credentials.
     pub fn is_empty(&self) -> bool {
-        let has_login = self.login.is_some() || self.oauth2.is_some() || self.command.is_some();
         [&self.headers, &self.cookies, &self.query, &self.fields].iter().all(|fixed| fixed.is_empty())
-            && !(has_login || self.basic.is_some() || self.file.is_some())
+            && !(self.has_login() || self.basic.is_some() || self.file.is_some())
     }
 
-    /// The second user, for whom a name alone means a user of the first one's file.
+    pub(crate) fn has_login(&self) -> bool {
+        self.login.is_some() || self.oauth2.is_some() || self.command.is_some()
+    }
+
+    /// Returns the settings of the second user. A `user` without a `file` is looked up in the first user's file.
     pub(crate) fn second_user(&self) -> Option<Self> {
         let mut second = *self.second.clone()?;
         if second.user.is_some() && second.file.is_none() {
@@ -76,16 +79,16 @@ pub struct Login {
     pub json: Option<serde_json::Value>,
     pub form: Option<BTreeMap<String, String>>,
     pub body: Option<String>,
-    /// Where the answer holds the token.
+    /// The place of the token in the response.
     pub token: Option<String>,
-    /// The cookie that the answer must set, or `*` for any.
+    /// The cookie that the response must set, or `*` for any.
     pub cookie: Option<String>,
-    /// The header or the query parameter that carries the token, and what stands around the token in it.
+    /// The header or query parameter that carries the token, and the text before and after the token.
     pub header: Option<String>,
     pub query: Option<String>,
     pub prefix: Option<String>,
     pub suffix: Option<String>,
-    /// How long a login holds, where the answer does not say.
+    /// How long a login is valid. This overrides any lifetime in the response.
     pub lifetime: Option<String>,
     /// The page or endpoint that hands out a CSRF token, if that is not `url` itself.
     pub csrf_url: Option<String>,
@@ -132,12 +135,12 @@ pub enum ClientAuth {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
-    /// A glob over operations. With none, the rule is for every step.
+    /// An operation pattern. Without one, the rule applies to every step.
     pub operation: Option<String>,
     pub skip: bool,
-    /// Values by their place in the request.
+    /// The values to set, keyed by their place in the request.
     pub set: serde_json::Map<String, serde_json::Value>,
-    /// Places in the response, by the name under which the context keeps their values.
+    /// The places in the response to save, keyed by their name in the context.
     pub save: BTreeMap<String, String>,
     pub before: Option<String>,
     pub before_file: Option<PathBuf>,

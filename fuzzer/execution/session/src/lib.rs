@@ -1,4 +1,4 @@
-//! What happens around each step: credentials go in, rules run, and secrets are kept out of what is stored.
+//! Does the work around each step: adds credentials, runs the user's rules, and masks secrets in whatever is stored.
 //!
 //! A session belongs to one thread, and is shared by all the sequences in flight there.
 
@@ -30,15 +30,15 @@ pub struct Session {
     secrets: Rc<Secrets>,
 }
 
-/// What one run of a sequence remembers from step to step.
+/// The state that one run of a sequence keeps from step to step.
 #[derive(Default)]
 pub struct Context {
-    /// What rules have saved.
+    /// The values that rules have saved.
     saved: rhai::Map,
     /// The number of the login whose credentials the latest step carried.
     login: Option<u64>,
-    /// What a rule had to say after a step. It keeps the next one from being sent.
-    objection: Option<Error>,
+    /// An error or a skip from the latest step's `after` script. It keeps the next step from being sent.
+    pending_error: Option<Error>,
 }
 
 impl Session {
@@ -51,19 +51,19 @@ impl Session {
             Some(Auth { second: Some(_), .. }) => {
                 return Err(Error::config(
                     "[auth.second]",
-                    "it has a `second` of its own\nGive two users at most.",
+                    "`second` cannot be nested\nConfigure two users at most.",
                 ));
             }
             Some(auth) => {
-                // Any `--header` may be a credential of the first user's, so the second gets none.
+                // Any `--header` may be one of the first user's credentials, so the second user gets none of them.
                 let config = Config { auth, folder: config.folder.clone(), ..Config::default() };
-                Some(Credentials::new(&config, target, &tls, &secrets).map_err(Error::of_second_user)?)
+                Some(Credentials::new(&config, target, &tls, &secrets).map_err(Error::for_second_user)?)
             }
         };
         if second.is_some() && credentials.is_empty() {
             return Err(Error::config(
                 "[auth.second]",
-                "there is no first user\nGive a login or fixed credentials in [auth].",
+                "there is no first user\nAdd a login or fixed credentials to [auth].",
             ));
         }
         Ok(Self { credentials, second, rules: Rules::new(config, &secrets)?, secrets })
@@ -73,42 +73,51 @@ impl Session {
     pub async fn log_in(&self) -> Result<(), Error> {
         self.credentials.log_in().await?;
         let Some(second) = &self.second else { return Ok(()) };
-        second.log_in().await.map_err(Error::of_second_user)
+        second.log_in().await.map_err(Error::for_second_user)
     }
 
-    /// Readies a request to be sent. `step` is the step as it is stored, with its references unresolved.
-    /// After an error the request must not be sent; see [`Error::is_skip`].
+    /// Prepares a request for sending. `step` is the stored step, with its references unresolved. After an error the
+    /// request must not be sent; see [`Error::is_skip`].
     pub async fn before(
         &self,
         context: &mut Context,
         step: &Step,
         request: &mut Request,
     ) -> Result<(), Error> {
-        if let Some(objection) = context.objection.take() {
-            return Err(objection);
+        if let Some(error) = context.pending_error.take() {
+            return Err(error);
         }
-        let added = self.sender(step).ok_or(Error::NoSecondUser)?.add(step, request).await;
-        context.login = if is_second_users(step) { added.map_err(Error::of_second_user)? } else { added? };
+        let added = self.credentials_for(step).ok_or(Error::NoSecondUser)?.add(step, request).await;
+        context.login = if is_second_users(step) { added.map_err(Error::for_second_user)? } else { added? };
         self.rules.before(&mut context.saved, step, request)
     }
 
     pub fn after(&self, context: &mut Context, step: &Step, request: &Request, response: &Response) {
-        if let Some((login, sender)) = context.login.take().zip(self.sender(step)) {
-            sender.observe(login, step, response.status);
+        if let Some(login) = context.login.take()
+            && let Some(credentials) = self.credentials_for(step)
+        {
+            credentials.observe(login, step, response.status);
         }
-        context.objection = self.rules.after(&mut context.saved, step, request, response).err();
+        context.pending_error = self.rules.after(&mut context.saved, step, request, response).err();
     }
 
-    /// The text with every secret masked, past ones too. `None` if it holds none.
+    /// Returns the text with every secret masked, including expired ones, or `None` if it contains no secret.
     pub fn redact(&self, text: &[u8]) -> Option<Vec<u8>> {
         self.secrets.redact(text)
     }
 
-    fn sender(&self, step: &Step) -> Option<&Credentials> {
+    /// Returns every secret that the session has held so far, in each encoding that [`Session::redact`] masks.
+    pub fn secrets(&self) -> Vec<Vec<u8>> {
+        self.secrets.all()
+    }
+
+    fn credentials_for(&self, step: &Step) -> Option<&Credentials> {
         if is_second_users(step) { self.second.as_ref() } else { Some(&self.credentials) }
     }
 }
 
+/// Whether a step is sent with the second user's credentials.
+// RENAME: is_second_user
 pub fn is_second_users(step: &Step) -> bool {
     StepFlag::SecondUser.is_set(&step.request)
 }

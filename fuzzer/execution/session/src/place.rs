@@ -1,4 +1,4 @@
-//! Places in a message, such as `header.ETag` or `body.items.0.id`: reading one, and writing to one.
+//! Reads and writes places in a message, such as `header.ETag` or `body.items.0.id`.
 
 use cookie::Cookie;
 use spanfuzz_ir::http::{self, Request, Response};
@@ -42,7 +42,8 @@ impl Place {
         }
     }
 
-    /// Changes nothing else. A body that mutation has left with no such place stays as it is.
+    /// Writes a value, and changes nothing else. If mutation has removed the place from the body, the body is left
+    /// unchanged.
     pub fn write(&self, request: &mut Request, value: &Value) {
         match self {
             Self::Status => {}
@@ -66,13 +67,13 @@ impl Place {
         }
     }
 
-    /// Why a request cannot be given a value here, if it cannot.
-    pub fn refusal(&self) -> Option<&'static str> {
+    /// Returns the reason why this place cannot be set in a request, if there is one.
+    pub fn why_unwritable(&self) -> Option<&'static str> {
         match self {
             Self::Status => Some("a request has no status"),
             Self::Header(name) if http::is_reserved(name) => Some("spanfuzz writes this header itself"),
             Self::Header(name) if name.is_empty() || !name.iter().copied().all(http::is_token) => {
-                Some("this is not a header's name")
+                Some("the header name is invalid")
             }
             _ => None,
         }
@@ -99,7 +100,7 @@ pub fn body_of(response: &Response) -> Value {
     codec::infer_body(response.header("content-type").map(|kind| &**kind), &response.body)
 }
 
-/// Lets `edit` work on the body's tree, and writes the tree back if `edit` says that it changed.
+/// Calls `edit` on the decoded body, and encodes the body again if `edit` returns true.
 pub fn edit_body(request: &mut Request, edit: impl FnOnce(&mut Value) -> bool) {
     let Some(bytes) = &request.body else { return };
     let mut body = codec::infer_body(request.header("content-type").map(|kind| &**kind), bytes);
@@ -108,7 +109,7 @@ pub fn edit_body(request: &mut Request, edit: impl FnOnce(&mut Value) -> bool) {
     }
 }
 
-/// The pairs, with this one in place of any that has its name.
+/// Joins the pairs, with `pair` replacing any that have the same name.
 fn with_pair<'a>(pairs: impl Iterator<Item = &'a [u8]>, pair: &'a [u8], separator: &[u8]) -> Vec<u8> {
     let name = |pair: &'a [u8]| pair.split(|&byte| byte == b'=').next();
     let others = pairs.filter(|other| !other.is_empty() && name(other) != name(pair));

@@ -1,7 +1,7 @@
-//! Every secret that the session has held, and the masking of them in text.
+//! Remembers every secret that the session has held, and masks them in text.
 //!
-//! Renewals add secrets for as long as a campaign runs, so the cost of a search must not grow with their count.
-//! Each is filed under its last bytes, where tokens differ most, and a bit set rules out nearly every position.
+//! Renewals add secrets for as long as a campaign runs, so the cost of a search must not grow with their number. Each
+//! secret is indexed by its last bytes, where tokens differ most, and a bit set rules out nearly every position.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,55 +9,62 @@ use std::ops::Range;
 
 use spanfuzz_ir::{Codec, MASK, Value};
 
-/// A shorter secret is not searched for: it would be found in all sorts of text.
-const SHORTEST: usize = 6;
+/// A shorter secret is not masked, because it would match unrelated text.
+const MIN_LENGTH: usize = 6;
 
 const FILTER_BITS: u32 = 18;
 
-type Ending = [u8; SHORTEST];
+type Suffix = [u8; MIN_LENGTH];
 
 #[derive(Default)]
 pub struct Secrets(RefCell<Index>);
 
 #[derive(Default)]
 struct Index {
-    by_ending: HashMap<Ending, Vec<Vec<u8>>>,
+    by_suffix: HashMap<Suffix, Vec<Vec<u8>>>,
     filter: Vec<u64>,
 }
 
 impl Secrets {
-    /// Adds a secret in the spellings in which a service may repeat it.
+    /// Adds a secret, in each encoding in which a service may echo it.
     pub fn add(&self, secret: &[u8]) {
-        if secret.len() < SHORTEST {
+        if secret.len() < MIN_LENGTH {
             return;
         }
-        let spell = |codec: Codec| Value::encoded(codec, Value::text(secret), None).bytes().into_owned();
-        let quoted = spell(Codec::Json);
-        let (json, percent) = (&quoted[1..quoted.len() - 1], spell(Codec::Percent));
-        let spellings = [
+        let encode = |codec: Codec| Value::encoded(codec, Value::text(secret), None).bytes().into_owned();
+        let quoted = encode(Codec::Json);
+        let (json, percent) = (&quoted[1..quoted.len() - 1], encode(Codec::Percent));
+        let forms = [
             secret.to_vec(),
             json.to_vec(),
             String::from_utf8_lossy(json).replace('/', "\\/").into(),
             String::from_utf8_lossy(&percent).replace("%20", "+").into(),
             percent,
-            spell(Codec::Xml),
-            spell(Codec::Base64 { url_safe: false, padded: false }),
-            spell(Codec::Base64 { url_safe: true, padded: false }),
+            encode(Codec::Xml),
+            encode(Codec::Base64 { url_safe: false, padded: false }),
+            encode(Codec::Base64 { url_safe: true, padded: false }),
         ];
         let mut index = self.0.borrow_mut();
-        spellings.into_iter().for_each(|spelling| index.insert(spelling));
+        for form in forms {
+            index.insert(form);
+        }
     }
 
     /// Adds a header's value. After a scheme such as `Bearer`, only the rest is secret.
     pub fn add_header(&self, value: &[u8]) {
         let scheme = value.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-        let credential = value[scheme..].strip_prefix(b" ").filter(|rest| rest.len() >= SHORTEST);
+        let credential = value[scheme..].strip_prefix(b" ").filter(|rest| rest.len() >= MIN_LENGTH);
         self.add(credential.unwrap_or(value));
+    }
+
+    pub fn all(&self) -> Vec<Vec<u8>> {
+        self.0.borrow().by_suffix.values().flatten().cloned().collect()
     }
 
     pub fn redact(&self, text: &[u8]) -> Option<Vec<u8>> {
         let found = self.0.borrow().find(text);
-        let (mut masked, mut done) = (Vec::new(), 0);
+        let mut masked = Vec::new();
+        let mut done = 0;
         for range in &found {
             masked.extend_from_slice(&text[done..range.start]);
             masked.extend_from_slice(MASK.as_bytes());
@@ -66,7 +73,7 @@ impl Secrets {
         (done > 0).then(|| [&masked, &text[done..]].concat())
     }
 
-    /// Text that is safe to print: one short line, with no secret and no control character.
+    /// Returns text that is safe to print: one short line, with no secrets and no control characters.
     pub fn excerpt(&self, text: &[u8]) -> String {
         let masked = self.redact(text);
         let text = String::from_utf8_lossy(masked.as_deref().unwrap_or(text));
@@ -76,28 +83,28 @@ impl Secrets {
 
 impl Index {
     fn insert(&mut self, secret: Vec<u8>) {
-        let Some(&ending) = secret.last_chunk() else { return };
-        let (word, bit) = filter_position(&ending);
+        let Some(&suffix) = secret.last_chunk() else { return };
+        let (word, bit) = filter_position(&suffix);
         self.filter.resize(1 << (FILTER_BITS - 6), 0);
         self.filter[word] |= bit;
-        let known = self.by_ending.entry(ending).or_default();
+        let known = self.by_suffix.entry(suffix).or_default();
         if !known.contains(&secret) {
             known.push(secret);
         }
     }
 
-    /// Where secrets lie, in order. Those that overlap are joined.
+    /// Returns the ranges that contain secrets, in order. Overlapping ranges are merged.
     fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found: Vec<Range<usize>> = Vec::new();
         if self.filter.is_empty() {
             return found;
         }
-        for (end, ending) in (SHORTEST..).zip(text.array_windows()) {
-            let (word, bit) = filter_position(ending);
+        for (end, suffix) in (MIN_LENGTH..).zip(text.array_windows()) {
+            let (word, bit) = filter_position(suffix);
             if self.filter[word] & bit == 0 {
                 continue;
             }
-            let secrets = self.by_ending.get(ending).into_iter().flatten();
+            let secrets = self.by_suffix.get(suffix).into_iter().flatten();
             if let Some(length) = secrets.filter(|secret| text[..end].ends_with(secret)).map(Vec::len).max() {
                 let mut start = end - length;
                 while let Some(earlier) = found.pop_if(|earlier| earlier.end > start) {
@@ -110,9 +117,9 @@ impl Index {
     }
 }
 
-fn filter_position(ending: &Ending) -> (usize, u64) {
+fn filter_position(suffix: &Suffix) -> (usize, u64) {
     let mut word = [0; 8];
-    word[..SHORTEST].copy_from_slice(ending);
+    word[..MIN_LENGTH].copy_from_slice(suffix);
     let hash = u64::from_le_bytes(word).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - FILTER_BITS);
     (hash as usize / 64, 1 << (hash % 64))
 }
@@ -141,7 +148,9 @@ mod tests {
         for _ in 0..500 {
             let (secrets, known, sample) =
                 (Secrets::default(), [text(6..7), text(6..9), text(8..12)], text(0..90));
-            known.iter().for_each(|secret| secrets.add(secret));
+            for secret in &known {
+                secrets.add(secret);
+            }
             let leaks = |text: &[u8]| known.iter().any(|secret| memchr::memmem::find(text, secret).is_some());
             let masked = secrets.redact(&sample);
             assert_eq!(masked.is_some(), leaks(&sample));

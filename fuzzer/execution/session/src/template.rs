@@ -1,4 +1,5 @@
-//! Text with `${NAME}` for an environment variable and `${ctx.name}` for a saved value. `$${` is a plain `${`.
+//! Templates, in which `${NAME}` is an environment variable, `${ctx.name}` is a saved value, and `$${` is a literal
+//! `${`.
 
 use spanfuzz_ir::Value;
 
@@ -13,7 +14,7 @@ enum Piece {
 }
 
 impl Template {
-    /// Reads the environment now. `place` names the setting in errors.
+    /// Parses a template and reads its environment variables. `place` names the setting in errors.
     pub fn new(mut text: &str, place: &str) -> Result<Self, Error> {
         let mut pieces = Vec::new();
         while let Some((plain, rest)) = text.split_once("${") {
@@ -26,33 +27,41 @@ impl Template {
                 !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
             };
             let (name, rest) = rest.split_once('}').filter(|(name, _)| is_name(name)).ok_or_else(|| {
-                Error::config(place, "`${` must be followed by a name and `}`\nWrite `$${` for a plain `${`.")
+                Error::config(
+                    place,
+                    "`${` must be followed by a name and `}`\nWrite `$${` for a literal `${`.",
+                )
             })?;
-            pieces.extend((!plain.is_empty()).then(|| Piece::Plain(plain.into())));
+            if !plain.is_empty() {
+                pieces.push(Piece::Plain(plain.into()));
+            }
             pieces.push(match name.strip_prefix("ctx.") {
                 Some(saved) => Piece::Saved(saved.into()),
                 None => Piece::Environment(environment(name, place)?),
             });
             text = rest;
         }
-        pieces.extend((!text.is_empty()).then(|| Piece::Plain(text.into())));
+        if !text.is_empty() {
+            pieces.push(Piece::Plain(text.into()));
+        }
         Ok(Self(pieces))
     }
 
-    /// The values that came from the environment.
+    /// Returns the values that came from the environment.
     pub fn environment(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
             .filter_map(|piece| if let Piece::Environment(value) = piece { Some(&**value) } else { None })
     }
 
-    /// The text of a template that is used outside any sequence.
+    /// Returns the text of a template that is used outside any sequence, where there are no saved values.
     pub fn constant(&self, place: &str) -> Result<String, Error> {
         let text = self.fill(|_| None).map(|value| value.to_text().to_string());
-        text.ok_or_else(|| Error::config(place, "`${ctx.…}` has a value only in a rule"))
+        text.ok_or_else(|| Error::config(place, "`${ctx.…}` can be used only in a rule"))
     }
 
-    /// `None` if a value has not been saved. A saved value that stands alone keeps its type.
+    /// Fills in the saved values, or returns `None` if one is missing. If the template is a single saved value, that
+    /// value keeps its type.
     pub fn fill(&self, saved: impl Fn(&str) -> Option<Value>) -> Option<Value> {
         if let [Piece::Saved(name)] = &self.0[..] {
             return saved(name);
@@ -68,7 +77,7 @@ impl Template {
     }
 }
 
-/// A variable's value, without the line end that `NAME=$(cat file)` leaves on Windows files.
+/// Reads an environment variable, without the line end that `NAME=$(cat file)` leaves when the file is from Windows.
 pub fn environment(name: &str, place: &str) -> Result<String, Error> {
     let value =
         std::env::var(name).map_err(|_| Error::Environment { place: place.into(), name: name.into() })?;

@@ -1,4 +1,4 @@
-//! What counts as a credential, and what stands in its place.
+//! Decides which names and values are credentials.
 //!
 //! A name is judged by its last word, so `access_token` is a credential while `token_type` and
 //! `password_hint` are not.
@@ -34,7 +34,7 @@ const SECRET_ENDINGS: [&str; 26] = [
     "xsrf",
 ];
 
-/// Words that turn `token` into a position or a label rather than a proof of identity.
+/// After one of these words, `token` means a position or a label, not a proof of identity.
 const PLAIN_TOKENS: [&str; 11] = [
     "continuation",
     "cursor",
@@ -93,11 +93,11 @@ pub fn is_secret_header(name: &[u8]) -> bool {
     }
 }
 
-/// Whether a query parameter holds a credential. `key` and its like do only if the value looks like one.
+/// Whether a query parameter holds a credential. A vague name such as `key` counts only if the value looks random.
 pub fn is_secret_parameter(name: &[u8], value: &[u8]) -> bool {
-    let by_value =
+    let vague_names =
         ["key", "code", "sig", "signature", "xamzsignature", "sid", "session", "sessionid", "ticket"];
-    is_secret_field(name) || (looks_random(value) && by_value.contains(&squashed(name).as_str()))
+    is_secret_field(name) || (looks_random(value) && vague_names.contains(&squashed(name).as_str()))
 }
 
 /// Whether a cookie's name says that it holds a credential.
@@ -127,21 +127,21 @@ pub fn is_secret_value(value: &[u8]) -> bool {
         && matches!(value.iter().filter(|&&byte| byte == b'.').count(), 2 | 4)
 }
 
-/// Splits `Bearer abc` into `Bearer ` and `abc`. A value with no known scheme is all credential.
+/// Splits `Bearer abc` into `Bearer ` and `abc`. If there is no known scheme, the first part is empty.
 pub fn split_scheme(value: &[u8]) -> (&[u8], &[u8]) {
     let schemes =
         ["Bearer ", "Basic ", "Token ", "JWT ", "Digest ", "ApiKey ", "OAuth ", "DPoP ", "Negotiate "];
-    let leads = |scheme: &&&str| {
+    let is_prefix = |scheme: &&&str| {
         value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme.as_bytes()))
     };
-    value.split_at(schemes.iter().find(leads).map_or(0, |scheme| scheme.len()))
+    value.split_at(schemes.iter().find(is_prefix).map_or(0, |scheme| scheme.len()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn sorts(is_secret: fn(&[u8]) -> bool, secret: &str, plain: &str) {
+    fn assert_classified(is_secret: fn(&[u8]) -> bool, secret: &str, plain: &str) {
         for name in secret.split(' ') {
             assert!(is_secret(name.as_bytes()), "{name}");
         }
@@ -151,18 +151,18 @@ mod tests {
     }
 
     #[test]
-    fn credentials_are_told_from_names_that_resemble_them() {
-        sorts(
+    fn credentials_are_distinguished_from_similar_names() {
+        assert_classified(
             is_secret_field,
             "password user[password] password_confirmation password2 accessToken client_secret api_key pwd",
             "author token_type nextPageToken max_tokens passenger bypass secretary key session_id password_hint",
         );
-        sorts(
+        assert_classified(
             is_secret_header,
             "Authorization Proxy-Authorization X-API-Key apikey X-Auth-Token X-CSRFToken X-Session-Id",
             "Idempotency-Key X-Request-Id X-Author Access-Control-Allow-Credentials X-Continuation-Token",
         );
-        sorts(
+        assert_classified(
             is_secret_cookie,
             "JSESSIONID connect.sid _app_session XSRF-TOKEN auth",
             "theme author sidebar",

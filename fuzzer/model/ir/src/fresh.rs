@@ -1,17 +1,17 @@
-//! Makes a unique value anew, in the shape of the recorded one, so that it passes the same validation.
+//! Generates a unique value with the same shape as the recorded one, so that it passes the same validation.
 
 use fastrand::Rng;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Value;
 
-/// Characters are redrawn from the end until there are this many possible values.
-const ENOUGH: u64 = 1 << 40;
+/// Characters are randomised, starting from the end, until there are this many possible values.
+const ENOUGH_VARIANTS: u64 = 1 << 40;
 
 /// A value with fewer possible values than this would soon repeat, so it is made longer.
-const TOO_FEW: u64 = 10_000_000;
+const MIN_VARIANTS: u64 = 10_000_000;
 
-pub(crate) fn anew(recorded: &Value, nonce: u64) -> Value {
+pub(crate) fn generate(recorded: &Value, nonce: u64) -> Value {
     let bytes = recorded.bytes();
     let mut rng = Rng::with_seed(xxh3_64_with_seed(&bytes, nonce));
     match *recorded.bare() {
@@ -26,9 +26,10 @@ pub(crate) fn anew(recorded: &Value, nonce: u64) -> Value {
 
 fn redraw(recorded: &[u8], rng: &mut Rng) -> Vec<u8> {
     // An e-mail address keeps its domain.
-    let (own, domain) =
+    let (local_part, domain) =
         recorded.split_at(recorded.iter().position(|&byte| byte == b'@').unwrap_or(recorded.len()));
-    let hex = own.len() >= 16 && own.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let hex =
+        local_part.len() >= 16 && local_part.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
     let class = |byte: u8| match byte {
         b'0'..=b'9' => Some(b'0'..=b'9'),
         b'a'..=b'z' => Some(b'a'..=if hex { b'f' } else { b'z' }),
@@ -36,17 +37,19 @@ fn redraw(recorded: &[u8], rng: &mut Rng) -> Vec<u8> {
         _ => None,
     };
 
-    let mut text = own.to_vec();
-    let mut possible = 1_u64;
+    let mut text = local_part.to_vec();
+    let mut variants = 1_u64;
     for byte in text.iter_mut().rev() {
-        if let Some(class) = class(*byte).filter(|_| possible < ENOUGH) {
-            possible *= class.len() as u64;
+        if variants < ENOUGH_VARIANTS
+            && let Some(class) = class(*byte)
+        {
+            variants *= class.len() as u64;
             *byte = rng.u8(class);
         }
     }
     let last = text.iter().rev().find_map(|&byte| class(byte)).unwrap_or(b'a'..=b'z');
-    while possible < TOO_FEW {
-        possible *= last.len() as u64;
+    while variants < MIN_VARIANTS {
+        variants *= last.len() as u64;
         text.push(rng.u8(last.clone()));
     }
     text.extend_from_slice(domain);
@@ -71,7 +74,7 @@ mod tests {
 
     #[test]
     fn a_new_value_has_the_shape_of_the_old() {
-        let new = |text: &str| anew(&Value::text(text), 1).to_text().to_string();
+        let new = |text: &str| generate(&Value::text(text), 1).to_text().to_string();
         assert_eq!(shape(&new("978-0-14-044913-6")), "999-9-99-999999-9");
         assert_eq!(shape(&new("SKU-12345")), "AAA-99999");
         assert!(new("grace.hopper@example.test").ends_with("@example.test"));
@@ -85,7 +88,7 @@ mod tests {
         for recorded in
             [Value::text(""), Value::text("a"), Value::text("7"), Value::Integer(1), Value::Integer(i64::MAX)]
         {
-            let made: HashSet<Value> = (0..300).map(|nonce| anew(&recorded, nonce)).collect();
+            let made: HashSet<Value> = (0..300).map(|nonce| generate(&recorded, nonce)).collect();
             assert_eq!(made.len(), 300, "{recorded:?}");
         }
     }

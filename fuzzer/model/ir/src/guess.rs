@@ -1,10 +1,11 @@
-//! Values that a service is likely to accept, going by the words of a field's name.
+//! Guesses a value that a service is likely to accept, from the words in a field's name.
 
 use crate::name::is_among;
 
-/// The words that tell the two ends of a range apart.
+/// Words that name the lower end of a range.
 pub const LOW: &str =
     "after begin begins earliest first from gt gte in low lower min minimum since start starts";
+/// Words that name the upper end of a range.
 pub const HIGH: &str = "before deadline due end ends expiration expire expires expiry finish high last latest lt \
                         lte max maximum out stop till to until upper";
 
@@ -33,7 +34,7 @@ const INTEGERS: [(&str, i64); 5] = [
     ("port", 8080),
 ];
 
-/// Whether any of the words is in a list that spaces divide.
+/// Whether any of the words is in a space-separated list.
 pub fn any_of(words: &[String], list: &str) -> bool {
     words.iter().any(|word| is_among(word, list))
 }

@@ -1,4 +1,4 @@
-//! What a schema says of a value, in terms that hold for every protocol.
+//! Describes what a schema says about a value, independently of the protocol.
 
 use std::sync::Arc;
 
@@ -10,15 +10,15 @@ use crate::{Mark, Text, Value};
 pub struct Hint {
     /// Values that are valid here: an enum's members, examples, or the other forms of a union.
     pub choices: Vec<Value>,
-    /// The least and the greatest that is valid: of a number, or of the length of a text or a list.
+    /// The inclusive bounds on a number, or on the length of a text or a list.
     pub least: Option<i64>,
     pub greatest: Option<i64>,
-    /// Valid children that the value may lack: a map's fields, or, with an empty key, a list's items.
+    /// Valid children that could be added: the optional fields of a map, or list items under an empty key.
     pub absent: Vec<(Text, Value)>,
 }
 
 impl Value {
-    /// The value with a hint, unless that says nothing.
+    /// Attaches a hint to this value, unless the hint is empty.
     pub fn hinted(self, hint: Hint) -> Self {
         if hint == Hint::default() { self } else { self.marked(Mark::Hint(Arc::new(hint))) }
     }

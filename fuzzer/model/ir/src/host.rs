@@ -1,6 +1,7 @@
-//! Host names that lead nowhere, so that a service may safely be given one.
+//! Recognises reserved host names. They belong to no real service, so it is safe to send them to a target.
 
-/// Reserved by RFC 2606. Without a name before it, a bare word may be a host on the local network.
+/// These are reserved by RFC 2606. They count only as a suffix, because a single word may name a host on the local
+/// network.
 const TOP_LEVELS: [&str; 3] = ["test", "example", "invalid"];
 const DOMAINS: [&str; 3] = ["example.com", "example.net", "example.org"];
 
@@ -9,7 +10,8 @@ pub fn is_reserved(host: &str) -> bool {
     DOMAINS.contains(&host) || TOP_LEVELS.iter().chain(&DOMAINS).any(|domain| is_under(host, domain))
 }
 
-/// Whether a name lies below a domain, however it is parsed: `victim\0.test` may be cut short, so it does not.
+/// Whether a name is a subdomain of `domain` for every parser. `victim\0.test` is not, because a parser may stop at
+/// the NUL.
 pub fn is_under(host: &str, domain: &str) -> bool {
     host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'))
         && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
@@ -20,7 +22,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_that_only_resembles_a_reserved_one_is_not() {
+    fn similar_names_are_not_reserved() {
         for host in ["shop.test", "a.b.invalid", "example.com", "api.example.org"] {
             assert!(is_reserved(host), "{host}");
         }

@@ -3,17 +3,17 @@
 //! A request's tree is a map of `method`, `path`, `query`, `headers` and, if there is one, `body`.
 //! A response's is a map of `headers`, with names in lower case, and `body`.
 //!
-//! The other protocols take the same shape, and give their outcomes as HTTP statuses, so that all that handles
-//! a step is written once. A tree may have further parts that only its protocol reads.
+//! The other protocols use the same shape and report their outcomes as HTTP statuses, so the code that handles steps
+//! is shared. A tree may have extra parts that only its protocol reads.
 
 use std::io::Write;
 
 use percent_encoding::percent_encode_byte;
 
-use crate::{Codec, Hop, Mark, ProtocolId, StepFlag, Text, Value};
+use crate::{Codec, Hop, Mark, Part, ProtocolId, StatusClass, StepFlag, Text, Value};
 
-/// Headers that the sender writes itself, or that would change how the answer is framed. A tree cannot set
-/// them, so no mutation can touch the tag or make one request look like two.
+/// Headers that the sender writes itself, or that would change how the response is framed. A tree cannot set them, so
+/// no mutation can change the trace tag or make one request look like two.
 const RESERVED: [&str; 12] = [
     "accept-encoding",
     "baggage",
@@ -29,31 +29,32 @@ const RESERVED: [&str; 12] = [
     "upgrade",
 ];
 
-/// Sent unless the request has its own. Some services and firewalls reject a request that has none.
+/// This is sent unless the request has its own user agent. Some services and firewalls reject a request that has none.
 pub const USER_AGENT: &str = concat!("spanfuzz/", env!("CARGO_PKG_VERSION"));
 
-/// Judged as a lenient server would read the name: up to a colon, and without what cannot be part of one.
+/// Whether a tree may not set this header. The name is read as a lenient server would read it: up to the first colon,
+/// ignoring bytes that are invalid in a name.
 pub fn is_reserved(header: &[u8]) -> bool {
     let name = || header.iter().take_while(|&&byte| byte != b':').filter(|&&byte| is_token(byte));
     RESERVED.iter().any(|reserved| name().map(u8::to_ascii_lowercase).eq(reserved.bytes()))
 }
 
-/// Whether a byte may stand in a method or in the name of a header.
+/// Whether a byte is valid in a method or a header name.
 pub fn is_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-!#$%&'*+.^_`|~".contains(&byte)
 }
 
-/// Whether HTTP says that a method changes nothing.
+/// Whether HTTP defines a method as read-only.
 pub fn is_read(method: &[u8]) -> bool {
     matches!(method, b"GET" | b"HEAD" | b"OPTIONS")
 }
 
-/// Whether a status says that the service did what was asked.
+/// Whether a status is a success or a redirect.
 pub fn succeeded(status: u16) -> bool {
-    (200..400).contains(&status)
+    matches!(StatusClass::of(status), StatusClass::Success | StatusClass::Redirect)
 }
 
-/// Whether an answer came, and is no server error. It may be a refusal.
+/// Whether a response arrived and is not a server error. It may be a rejection.
 pub fn was_handled(status: u16) -> bool {
     (1..500).contains(&status)
 }
@@ -65,51 +66,53 @@ pub struct Request {
     pub target: Vec<u8>,
     pub headers: Vec<(Text, Text)>,
     pub body: Option<Vec<u8>>,
-    /// Its head goes out as it is, though it is no HTTP. Its connection is of no use afterwards.
+    /// Whether the head is sent as it is, even though it is not valid HTTP. The connection cannot be reused
+    /// afterwards.
     pub malformed: bool,
 }
 
 impl Request {
-    /// The request that a tree stands for. Headers that are masked credentials are left out.
+    /// Builds the request to send. Headers that hold masked credentials are left out.
     pub fn from_tree(tree: &Value) -> Self {
         Self::read(tree, |value| !value.has_mark(&Mark::Secret))
     }
 
-    /// The same for a person to read, with masked credentials left in.
+    /// Builds the request for display, including the headers that hold masked credentials.
+    // RENAME: from_tree_for_display
     pub fn shown(tree: &Value) -> Self {
         Self::read(tree, |_| true)
     }
 
     fn read(tree: &Value, keep: impl Fn(&Value) -> bool) -> Self {
-        let part = |name| tree.field(name).unwrap_or(&Value::Null);
+        let part = |part: Part| part.of(tree).unwrap_or(&Value::Null);
         let mut target = Vec::with_capacity(128);
-        part("path").write(&mut target);
+        part(Part::Path).write(&mut target);
         let malformed = StepFlag::Malformed.is_set(tree);
         if !target.starts_with(b"/") {
             target.insert(0, b'/');
         }
-        let query = part("query").bytes();
+        let query = part(Part::Query).bytes();
         if !query.is_empty() {
             target.push(b'?');
             target.extend_from_slice(&query);
         }
-        let headers = part("headers").bare().children().filter_map(|(name, value)| {
+        let headers = part(Part::Headers).bare().children().filter_map(|(name, value)| {
             name.filter(|name| !is_reserved(name) && keep(value)).map(|name| (name.clone(), value.to_text()))
         });
-        let body = tree.field("body").map(|body| {
+        let body = Part::Body.of(tree).map(|body| {
             let mut bytes = Vec::with_capacity(256);
             body.write(&mut bytes);
             bytes
         });
-        Self { method: part("method").to_text(), target, headers: headers.collect(), body, malformed }
+        Self { method: part(Part::Method).to_text(), target, headers: headers.collect(), body, malformed }
     }
 
-    /// The target without its query.
+    /// Returns the target without its query.
     pub fn path(&self) -> &[u8] {
         self.target.split(|&byte| byte == b'?').next().unwrap_or_default()
     }
 
-    /// What follows the `?` in the target.
+    /// Returns the part of the target after the `?`.
     pub fn query(&self) -> &[u8] {
         self.target.get(self.path().len() + 1..).unwrap_or_default()
     }
@@ -118,21 +121,22 @@ impl Request {
         find(&self.headers, name)
     }
 
-    /// Gives a header this one value.
+    /// Sets a header, replacing any existing values.
     pub fn set_header(&mut self, name: Text, value: Text) {
         self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
         self.headers.push((name, value));
     }
 
-    /// Appends the request as HTTP/1.1. `extra` is whole header lines. Bytes that would break the framing are
-    /// percent-escaped, so the result is always exactly one request. In a malformed one, only line ends are.
+    /// Appends the request as HTTP/1.1. `extra` holds complete header lines. Bytes that would break the framing are
+    /// percent-escaped, so the result is always exactly one request. In a malformed request, only line ends are
+    /// escaped.
     pub fn write(&self, host: &str, extra: &[u8], out: &mut Vec<u8>) {
         let raw = |byte: u8| self.malformed && !b"\r\n".contains(&byte);
         let token = |byte: u8| is_token(byte) || raw(byte);
         escape(&self.method, token, out);
         out.push(b' ');
         escape(&self.target, |byte| byte.is_ascii_graphic() || raw(byte), out);
-        // A malformed line can fold into the one above it, which must not be the tag.
+        // A malformed header line can fold into the line above it, so the trace tag must not be that line.
         for piece in [b" HTTP/1.1\r\n", extra, b"Host: ", host.as_bytes(), b"\r\n"] {
             out.extend_from_slice(piece);
         }
@@ -144,29 +148,22 @@ impl Request {
         }
         let body = self.body.as_deref().unwrap_or_default();
         if self.body.is_some() || matches!(&*self.method, b"POST" | b"PUT" | b"PATCH") {
-            write!(out, "Content-Length: {}\r\n", body.len()).unwrap_or_default();
+            _ = write!(out, "Content-Length: {}\r\n", body.len());
         }
         out.extend_from_slice(b"\r\n");
         out.extend_from_slice(body);
     }
 
-    /// The request as text, for a person. It names no host, since that is given at run time.
+    /// Formats the request for display. The host is a placeholder, because the real one is given at run time.
     pub fn wire(&self) -> String {
         let mut out = Vec::new();
         self.write("target", b"", &mut out);
         String::from_utf8_lossy(&out).into_owned()
     }
 
-    /// The same for any protocol. Only HTTP is text on the wire, so the others are shown by their parts.
+    /// Formats a request of any protocol for display.
     pub fn wire_for(&self, protocol: ProtocolId) -> String {
-        if protocol == ProtocolId::Http {
-            return self.wire();
-        }
-        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
-        let body = self.body.as_deref().unwrap_or_default();
-        let legible = (protocol == ProtocolId::Bolt).then(|| crate::codec::hessian::to_json(body)).flatten();
-        let [target, body] = [&self.target, legible.as_deref().unwrap_or(body)].map(String::from_utf8_lossy);
-        format!("{} {target}\n{headers}\n{body}", self.method)
+        protocol.show(self)
     }
 }
 
@@ -195,14 +192,14 @@ impl Response {
         find(&self.headers, name)
     }
 
-    /// The tree that references point into. Nothing in it is decoded yet.
+    /// Returns the tree that references point into. Nothing in it is decoded yet.
     pub fn tree(&self) -> Value {
         let headers =
             self.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), Value::Text(value.clone())));
         Value::map([("headers", Value::map(headers)), ("body", Value::Text(self.body.clone()))])
     }
 
-    /// The value that the hops lead to in [`Response::tree`].
+    /// Returns the value that the hops lead to in [`Response::tree`].
     pub fn follow(&self, hops: &[Hop]) -> Option<Value> {
         match hops {
             [Hop::Field(part), rest @ ..] if part == "body" => Value::Text(self.body.clone()).follow(rest),
@@ -211,12 +208,12 @@ impl Response {
     }
 }
 
-/// The hops from the root of a response into its JSON body.
+/// Returns the hops from the root of a response into its JSON body.
 pub fn json_hops() -> Vec<Hop> {
     vec![Hop::Field("body".into()), Hop::Decode(Codec::Json)]
 }
 
-/// The hops from the root of a response to one of its headers.
+/// Returns the hops from the root of a response to one of its headers.
 pub fn header_hops(name: &str) -> Vec<Hop> {
     vec![Hop::Field("headers".into()), Hop::Field(name.to_ascii_lowercase().into())]
 }
@@ -257,7 +254,7 @@ mod tests {
     }
 
     #[test]
-    fn a_malformed_head_goes_out_raw_but_is_still_one_request() {
+    fn a_malformed_head_is_sent_raw_but_is_still_one_request() {
         let headers = [("a b", "\0\r\nc"), ("Content-Length\t", "9"), (" host: x", "y")];
         let tree = Value::map([
             ("method", Value::text("G T")),

@@ -1,4 +1,4 @@
-//! Marks: what is known about a value beyond its bytes.
+//! Marks record what is known about a value beyond its bytes.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Codec, Hint, StepId, Text, Value};
 
-/// What is stored and shown in place of a credential.
+/// The text that is stored and shown in place of a credential.
 pub const MASK: &str = "***";
 
-/// A value with a mark. Wherever the mark does not apply, the value stands as it was recorded.
+/// A value with a mark. Wherever the mark cannot be applied, the recorded value is used.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Marked {
     pub mark: Mark,
@@ -18,21 +18,22 @@ pub struct Marked {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mark {
-    /// Taken from an earlier response when the step is sent.
+    /// The value is taken from an earlier response when the step is sent.
     Reference(Reference),
-    /// Made anew on each run. Values that were equal in the recording are equal within a run.
+    /// A new value is generated for each run. Values that were equal in the recording are equal within a run.
     Fresh,
-    /// Never mutated.
+    /// The value is never mutated.
     Pinned,
-    /// Seldom worth a mutation: a fixed part of a route, or a header that every browser sends.
+    /// The value is rarely mutated. Examples are a fixed part of a route, and a header that every browser sends.
     Rare,
-    /// A credential, whose recorded value is masked. Never mutated.
+    /// The value is a masked credential. It is never mutated.
     Secret,
-    /// A timestamp, moved on each run to stand as far from the present as it stood from its recording.
+    /// The value is a timestamp. Each run sets it to the current time plus the offset that it had when it was
+    /// recorded.
     Time { offset_ms: i64 },
-    /// What a schema says of the value. It is mutated as any other, and keeps the mark.
+    /// A schema describes the value. It is mutated like any other, and keeps the mark.
     Hint(Arc<Hint>),
-    /// A value in a path whose slashes separate segments, and so are not escaped.
+    /// The value spans several path segments, so its slashes are not escaped.
     Segments,
 }
 
@@ -40,17 +41,18 @@ pub enum Mark {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reference {
     pub step: StepId,
-    /// The way from the root of the response.
+    /// The path from the root of the response.
     pub hops: Vec<Hop>,
 }
 
+/// One step of a reference's path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Hop {
-    /// Into a map. Where the key repeats, the first entry from which the remaining hops lead somewhere.
+    /// Selects a map entry. If the key repeats, this is the first entry in which the remaining hops succeed.
     Field(Text),
-    /// Into a list; from its end if negative.
+    /// Selects a list item. A negative index counts from the end.
     Index(i32),
-    /// Into text. The codec is named, so that a response is decoded only as far as it is needed.
+    /// Decodes text. The codec is named, so that a response is decoded only as far as needed.
     Decode(Codec),
 }
 
@@ -60,7 +62,7 @@ impl Value {
         matches!(self, Self::Marked(marked) if marked.mark == *mark)
     }
 
-    /// The value at the end of the hops.
+    /// Returns the value that the hops lead to.
     pub fn follow(&self, hops: &[Hop]) -> Option<Value> {
         let Some((hop, rest)) = hops.split_first() else { return Some(self.clone()) };
         match (hop, self.bare()) {

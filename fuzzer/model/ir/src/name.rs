@@ -1,6 +1,6 @@
-//! The words of a name, whatever its convention: `orderId`, `order_id` and `X-Order-ID` all hold `order`, `id`.
+//! Splits names into words in any convention: `orderId`, `order_id` and `X-Order-ID` all contain `order` and `id`.
 
-/// The words, in lower case.
+/// Returns the words of a name in lower case.
 pub fn words(name: &[u8]) -> Vec<String> {
     let mut words = Vec::new();
     for run in name.split(|byte| !byte.is_ascii_alphanumeric()).filter(|run| !run.is_empty()) {
@@ -17,23 +17,23 @@ pub fn words(name: &[u8]) -> Vec<String> {
     words
 }
 
-/// The words with nothing between them: `xorderid`.
+/// Returns the words of a name joined without separators, such as `xorderid`.
 pub fn squashed(name: &[u8]) -> String {
     let letters = name.iter().filter(|byte| byte.is_ascii_alphanumeric());
     letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 
-/// Whether a text holds any of the parts, in either case. No part is empty.
+/// Whether a text contains any of the parts, ignoring case. The parts must not be empty.
 pub fn mentions(text: &[u8], parts: &[&str]) -> bool {
     parts.iter().any(|part| text.windows(part.len()).any(|at| at.eq_ignore_ascii_case(part.as_bytes())))
 }
 
-/// Whether a word is in a list that spaces divide.
+/// Whether a word is in a space-separated list.
 pub fn is_among(word: impl AsRef<[u8]>, list: &str) -> bool {
     list.split(' ').any(|listed| listed.as_bytes() == word.as_ref())
 }
 
-/// A stem that a noun shares with its plural. It need not be a word.
+/// Returns a stem that a noun shares with its plural. The stem need not be a real word.
 pub fn stem(word: &str) -> String {
     let word = match word {
         "people" => "person",

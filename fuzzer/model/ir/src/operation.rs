@@ -1,4 +1,4 @@
-//! What a step asks for, such as `POST /orders/{id}`.
+//! Names the operation that a step calls, such as `POST /orders/{id}`.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -29,12 +29,12 @@ impl Operation {
         self.parts().0
     }
 
-    /// The path template, with its variable parts named.
+    /// Returns the path template, such as `/orders/{id}`.
     pub fn path(&self) -> &str {
         self.parts().1
     }
 
-    /// Whether the protocol promises that it changes nothing. Only HTTP makes such a promise.
+    /// Whether the protocol defines this operation as read-only. Only HTTP does so.
     pub fn is_read(&self) -> bool {
         http::is_read(self.method().as_bytes())
     }

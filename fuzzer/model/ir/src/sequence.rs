@@ -14,26 +14,26 @@ pub struct Sequence {
 pub struct Step {
     pub id: StepId,
     pub protocol: ProtocolId,
-    /// What the step asks for, with its variable parts named: `POST /orders/{id}`.
+    /// The operation that the step calls, such as `POST /orders/{id}`.
     pub operation: Operation,
-    /// A map of the protocol's parts. Mutators change what is in a part, never the map itself.
+    /// A map of the request's [parts](crate::Part). Mutators change the contents of a part, never the map itself.
     pub request: Value,
-    /// The status that the step got when it was recorded, or 0.
+    /// The status of the recorded response, or 0 if there was none.
     pub recorded_status: u16,
 }
 
-/// Names a step wherever it moves in its sequence.
+/// Identifies a step, even when it moves within its sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StepId(pub u32);
 
 impl Step {
-    /// The steps whose responses this one refers to.
+    /// Returns the steps whose responses this step refers to.
     pub fn sources(&self) -> Vec<StepId> {
         self.marked().into_iter().filter_map(source).collect()
     }
 
-    /// Those of them that it takes an object from. A credential is none: a configured login can stand in for the
-    /// recorded one.
+    /// Returns the steps that this step takes an object from. References to credentials do not count, because a
+    /// configured login can replace the recorded one.
     pub fn objects(&self) -> Vec<StepId> {
         self.marked()
             .into_iter()
@@ -42,7 +42,7 @@ impl Step {
             .collect()
     }
 
-    /// The recorded form of each value that is made anew on each run.
+    /// Returns the recorded form of each value that is generated again for each run.
     pub fn fresh_values(&self) -> Vec<&Value> {
         self.marked()
             .into_iter()
@@ -51,12 +51,12 @@ impl Step {
             .collect()
     }
 
-    /// Whether its protocol says that it changes nothing. Only HTTP does: a call's name is no promise.
+    /// Whether the protocol defines this step as read-only. Only HTTP does so: the name of an RPC guarantees nothing.
     pub fn is_read(&self) -> bool {
         self.operation.is_read()
     }
 
-    /// Points each of its references at the step that `new` gives for the old one.
+    /// Redirects each reference to the step that `new` returns for its current source.
     pub fn rename_sources(&mut self, new: impl Fn(StepId) -> StepId) {
         self.request.clone().walk(|node, place| {
             if let Value::Marked(marked) = node
@@ -89,19 +89,20 @@ fn source(marked: &Marked) -> Option<StepId> {
 }
 
 impl Sequence {
-    /// An ID that no step has and no reference names, so that a dangling reference stays dangling.
+    /// Returns an ID that no step has and no reference names, so that a dangling reference stays dangling.
     pub fn unused_id(&self) -> StepId {
         let named = self.steps.iter().flat_map(|step| step.sources().into_iter().chain([step.id]));
         StepId(named.max().map_or(0, |id| id.0.wrapping_add(1)))
     }
 
-    /// The step at this position, after the steps that it needs.
+    /// Returns the step at this position, preceded by the steps that it depends on.
     pub fn slice(&self, position: usize) -> Sequence {
         self.with_needs(self.steps.get(position).map(|step| step.id).into_iter().collect())
     }
 
-    /// These steps and those that they need, directly or not: those that they refer to, and the first to hold each
-    /// of their fresh values.
+    /// Returns these steps together with their direct and indirect dependencies. A step depends on the steps that it
+    /// refers to, and on the first step that contains each of its fresh values.
+    // RENAME: with_dependencies
     pub fn with_needs(&self, mut needed: Vec<StepId>) -> Sequence {
         let mut steps = Vec::new();
         for step in self.steps.iter().rev() {
@@ -110,7 +111,7 @@ impl Sequence {
                 for value in step.fresh_values() {
                     let holds =
                         |other: &&Step| other.fresh_values().iter().any(|own| own.bytes() == value.bytes());
-                    needed.extend(self.steps.iter().find(holds).map(|maker| maker.id));
+                    needed.extend(self.steps.iter().find(holds).map(|creator| creator.id));
                 }
                 steps.push(step.clone());
             }

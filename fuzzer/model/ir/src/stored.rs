@@ -1,4 +1,4 @@
-//! The envelope of stored files: a magic, a format version, a checksum, then postcard.
+//! The format of stored files: magic bytes, a format version, a checksum, and then the value in postcard.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// A type that is kept in a file of its own.
 pub trait Stored: Serialize + DeserializeOwned {
-    /// The first bytes of the file, which say what it holds.
+    /// The first bytes of the file, which identify its type.
     const MAGIC: [u8; 8];
     const VERSION: u8;
 
@@ -50,7 +50,7 @@ mod tests {
     use super::*;
     use crate::{MAX_DEPTH, ProtocolId, Sequence, Step, StepId, Value};
 
-    fn holding(request: Value) -> Sequence {
+    fn sequence_with(request: Value) -> Sequence {
         let step = Step {
             id: StepId(3),
             protocol: ProtocolId::Http,
@@ -62,8 +62,9 @@ mod tests {
     }
 
     #[test]
-    fn a_file_opens_whole_or_not_at_all() {
-        let sequence = holding(Value::map([("a", Value::list([Value::Integer(-1), Value::text("x")]))]));
+    fn a_truncated_or_corrupt_file_does_not_open() {
+        let sequence =
+            sequence_with(Value::map([("a", Value::list([Value::Integer(-1), Value::text("x")]))]));
         let file = sequence.seal();
         assert_eq!(Sequence::open(&file), Ok(sequence));
         for at in 0..file.len() {
@@ -75,9 +76,10 @@ mod tests {
     }
 
     #[test]
-    fn a_later_format_and_a_bottomless_tree_are_refused() {
+    fn a_newer_format_and_an_overly_deep_tree_are_rejected() {
         assert_eq!(Sequence::open(b"SPFZ-SEQ\x09"), Err(Error::Version { found: 9, known: 1 }));
-        let nested = |depth| holding((0..depth).fold(Value::Null, |inner, _| Value::list([inner]))).seal();
+        let nested =
+            |depth| sequence_with((0..depth).fold(Value::Null, |inner, _| Value::list([inner]))).seal();
         assert!(Sequence::open(&nested(MAX_DEPTH)).is_ok());
         assert_eq!(Sequence::open(&nested(MAX_DEPTH + 1)), Err(Error::Damaged));
     }

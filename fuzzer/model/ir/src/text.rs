@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Text(Arc<[u8]>);
 
 impl Text {
-    /// The text, if it is UTF-8.
+    /// Returns the text if it is valid UTF-8.
     pub fn as_str(&self) -> Option<&str> {
         str::from_utf8(self).ok()
     }

@@ -17,14 +17,14 @@ pub enum Value {
     #[default]
     Null,
     Bool(bool),
-    /// A whole number that is spelled as Rust would spell it.
+    /// A whole number in canonical decimal form.
     Integer(i64),
-    /// Any other number, kept as it is spelled: `1.50`, `1e400`, `-0`.
+    /// Any other number, kept exactly as it was written: `1.50`, `1e400`, `-0`.
     Number(Text),
     Text(Text),
     Bytes(Text),
     List(#[serde(deserialize_with = "nested")] Arc<Vec<Value>>),
-    /// Ordered, and a key may repeat.
+    /// The entries are ordered, and a key may repeat.
     Map(#[serde(deserialize_with = "nested")] Arc<Vec<(Text, Value)>>),
     Encoded(#[serde(deserialize_with = "nested")] Arc<Encoded>),
     Marked(#[serde(deserialize_with = "nested")] Arc<Marked>),
@@ -60,7 +60,7 @@ impl Value {
         Self::Marked(Arc::new(Marked { mark, value: self }))
     }
 
-    /// Reads text from a place that has no types, such as a query. The result is written as the same bytes.
+    /// Parses text from an untyped place, such as a query. The result is written back as the same bytes.
     pub fn scalar(bytes: &[u8]) -> Self {
         match bytes {
             b"true" => Self::Bool(true),
@@ -89,7 +89,7 @@ impl Value {
         })
     }
 
-    /// The value under its marks.
+    /// Returns the value without its marks.
     pub fn bare(&self) -> &Value {
         match self {
             Self::Marked(marked) => marked.value.bare(),
@@ -97,7 +97,7 @@ impl Value {
         }
     }
 
-    /// The first entry of a map under this key, looking through marks and encodings.
+    /// Returns the first map entry with this key, looking through marks and encodings.
     pub fn field(&self, key: impl AsRef<[u8]>) -> Option<&Value> {
         match self.bare() {
             Self::Map(entries) => {
@@ -108,12 +108,12 @@ impl Value {
         }
     }
 
-    /// The keys and values of a map. Any other value has none.
+    /// Returns the entries of a map, or an empty slice for any other value.
     pub fn entries(&self) -> &[(Text, Value)] {
         if let Self::Map(entries) = self { entries } else { &[] }
     }
 
-    /// Appends the value as a place without types would carry it. Lists and maps go as JSON.
+    /// Appends the value as it would appear in an untyped place. Lists and maps are written as JSON.
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Null => {}
@@ -129,21 +129,21 @@ impl Value {
         }
     }
 
-    /// What [`Value::write`] appends, borrowed where the tree holds it.
+    /// Returns the bytes that [`Value::write`] appends, borrowing them if possible.
     pub fn bytes(&self) -> Cow<'_, [u8]> {
-        let held = match self.bare() {
+        let stored = match self.bare() {
             Self::Number(bytes) | Self::Text(bytes) | Self::Bytes(bytes) => Some(bytes),
             Self::Encoded(encoded) => encoded.original.as_ref(),
             _ => None,
         };
-        held.map(|bytes| Cow::Borrowed(&**bytes)).unwrap_or_else(|| {
+        stored.map(|bytes| Cow::Borrowed(&**bytes)).unwrap_or_else(|| {
             let mut out = Vec::new();
             self.write(&mut out);
             Cow::Owned(out)
         })
     }
 
-    /// What [`Value::write`] appends, shared where the tree holds it.
+    /// Returns the bytes that [`Value::write`] appends, sharing them if possible.
     pub fn to_text(&self) -> Text {
         match self.bare() {
             Self::Number(bytes) | Self::Text(bytes) | Self::Bytes(bytes) => bytes.clone(),
@@ -152,7 +152,7 @@ impl Value {
     }
 }
 
-/// Refuses a stored tree that is too deep, before it overflows the stack.
+/// Rejects a stored tree that is too deep, before it overflows the stack.
 fn nested<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
     let depth = DEPTH.get();

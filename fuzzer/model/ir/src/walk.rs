@@ -1,17 +1,17 @@
-//! Visiting a tree, and reaching a node by its path: the child numbers that lead to it from the root.
+//! Visits the nodes of a tree, and finds a node by its path: the child numbers that lead to it from the root.
 
 use std::sync::Arc;
 
 use crate::{Mark, Text, Value};
 
-/// Where a visited node stands.
+/// The location of a visited node.
 pub struct Place<'a, 'p> {
     pub path: &'p [u32],
     /// The nearest map key above the node.
     pub key: Option<&'a Text>,
 }
 
-/// Whether a walk goes on into a node's children.
+/// Whether a walk continues into a node's children.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Descend {
     Yes,
@@ -40,7 +40,7 @@ impl Value {
         }
     }
 
-    /// The children in order, with their keys if this is a map.
+    /// Returns the children in order, with their keys if this is a map.
     pub fn children(&self) -> impl Iterator<Item = (Option<&Text>, &Value)> {
         (0..).map_while(|index| self.child(index))
     }
@@ -69,7 +69,7 @@ impl Value {
         path.iter().try_fold(self, |node, &index| Some(node.child(index as usize)?.1))
     }
 
-    /// The node, to be changed. The encodings above it forget their original bytes.
+    /// Returns a node for editing. The encodings above it discard their original bytes.
     pub fn edit(&mut self, path: &[u32]) -> Option<&mut Value> {
         path.iter().try_fold(self, |node, &index| {
             if let Self::Encoded(encoded) = node {
@@ -79,7 +79,7 @@ impl Value {
         })
     }
 
-    /// Marks a node. That changes no bytes, so the encodings above it keep theirs.
+    /// Marks a node. A mark changes no bytes, so the encodings above the node keep their original bytes.
     pub fn mark(&mut self, path: &[u32], mark: Mark) {
         if let Some(node) = path.iter().try_fold(self, |node, &index| node.child_mut(index as usize)) {
             *node = std::mem::take(node).marked(mark);
@@ -94,7 +94,7 @@ mod tests {
     const BODY: &[u8] = b"{ \"a\": [1, 2.50], \"b\": \"x\" }";
 
     #[test]
-    fn a_mark_keeps_the_original_bytes_and_an_edit_spares_the_clone() {
+    fn a_mark_keeps_the_original_bytes_and_an_edit_does_not_affect_a_clone() {
         let original = Codec::Json.wrap(BODY).unwrap();
         let mut copy = original.clone();
         copy.mark(&[0, 1], Mark::Fresh);

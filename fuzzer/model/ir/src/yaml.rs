@@ -1,4 +1,4 @@
-//! YAML 1.2 as a value tree. Keys are always text, and so are dates and words such as `on`.
+//! Parses YAML 1.2 into a value tree. Keys, dates and words such as `on` are always text.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,24 +8,24 @@ use crate::{Codec, Text, Value};
 
 const MAX_LEVELS: usize = 128;
 
-/// Aliases may make a document this many times as large, or this large.
+/// Aliases may expand a document by this factor, or up to `ALWAYS_ALLOWED` bytes if that is more.
 const MAX_GROWTH: usize = 32;
 const ALWAYS_ALLOWED: usize = 4 << 20;
 
-/// A value, with the bytes and the levels that it would have if its aliases were written out.
+/// A value, with the size and height that it would have if its aliases were expanded.
 #[derive(Clone)]
-struct Built {
+struct Node {
     value: Value,
     size: usize,
     height: usize,
 }
 
-struct Open {
+struct OpenCollection {
     anchor: usize,
-    children: Vec<Built>,
+    children: Vec<Node>,
 }
 
-/// Why a document cannot be used.
+/// The reason why a document cannot be parsed.
 #[derive(Debug, thiserror::Error)]
 #[error("{why}")]
 pub struct Error {
@@ -39,53 +39,56 @@ pub fn parse(text: &str) -> Result<Value, Error> {
 }
 
 fn parse_yaml(text: &str) -> Result<Value, Error> {
-    let (mut open, mut anchors) = (Vec::<Open>::new(), HashMap::<usize, Built>::new());
-    let mut room = text.len().saturating_mul(MAX_GROWTH).max(ALWAYS_ALLOWED);
-    // Text that was copied from a web page has non-breaking spaces, after which a colon ends no key.
+    let mut open = Vec::<OpenCollection>::new();
+    let mut anchors = HashMap::<usize, Node>::new();
+    let mut bytes_left = text.len().saturating_mul(MAX_GROWTH).max(ALWAYS_ALLOWED);
+    // Text that was copied from a web page may have a non-breaking space after a colon, which YAML does not accept as
+    // the end of a key.
     let text = text.replace(":\u{a0}", ": ");
     for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| Error {
             line: Some(error.marker().line()),
             why: format!("the YAML is malformed: {}", error.info()),
         })?;
-        let refuse = |why: String| Error { line: Some(span.start.line()), why };
-        let too_deep = || refuse(format!("the YAML is nested more than {MAX_LEVELS} levels deep"));
-        let (built, anchor) = match event {
+        let invalid = |why: String| Error { line: Some(span.start.line()), why };
+        let too_deep = || invalid(format!("the YAML is nested more than {MAX_LEVELS} levels deep"));
+        let (node, anchor) = match event {
             Event::SequenceStart(..) | Event::MappingStart(..) if open.len() >= MAX_LEVELS => {
                 return Err(too_deep());
             }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                open.push(Open { anchor, children: Vec::new() });
+                open.push(OpenCollection { anchor, children: Vec::new() });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { anchor, children }) = open.pop() else { continue };
-                (close(children, event == Event::MappingEnd), anchor)
+                let Some(OpenCollection { anchor, children }) = open.pop() else { continue };
+                (finish_collection(children, event == Event::MappingEnd), anchor)
             }
             Event::Scalar(text, style, anchor, tag) => {
                 let is_plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
                 let value = if is_plain { plain(&text) } else { Value::text(&*text) };
-                (Built { value, size: text.len() + 1, height: 0 }, anchor)
+                (Node { value, size: text.len() + 1, height: 0 }, anchor)
             }
             Event::Alias(anchor) => {
-                let built = anchors.get(&anchor).ok_or_else(|| refuse("a YAML alias holds itself".into()))?;
-                room = room.checked_sub(built.size).ok_or_else(|| {
-                    refuse(format!("its YAML aliases make it over {MAX_GROWTH} times as large"))
+                let node =
+                    anchors.get(&anchor).ok_or_else(|| invalid("a YAML alias refers to itself".into()))?;
+                bytes_left = bytes_left.checked_sub(node.size).ok_or_else(|| {
+                    invalid(format!("its YAML aliases make it over {MAX_GROWTH} times as large"))
                 })?;
-                (built.clone(), 0)
+                (node.clone(), 0)
             }
             _ => continue,
         };
-        if built.height > MAX_LEVELS {
+        if node.height > MAX_LEVELS {
             return Err(too_deep());
         }
         if anchor != 0 {
-            anchors.insert(anchor, built.clone());
+            anchors.insert(anchor, node.clone());
         }
         match open.last_mut() {
-            Some(parent) => parent.children.push(built),
-            None if built.value == Value::Null => {}
-            None => return Ok(built.value),
+            Some(parent) => parent.children.push(node),
+            None if node.value == Value::Null => {}
+            None => return Ok(node.value),
         }
     }
     Ok(Value::Null)
@@ -100,14 +103,15 @@ fn plain(text: &str) -> Value {
     }
 }
 
-fn close(children: Vec<Built>, is_map: bool) -> Built {
+fn finish_collection(children: Vec<Node>, is_map: bool) -> Node {
     let size = 1 + children.iter().map(|child| child.size).sum::<usize>();
     let height = 1 + children.iter().map(|child| child.height).max().unwrap_or(0);
     let mut values = children.into_iter().map(|child| child.value);
     if !is_map {
-        return Built { value: Value::list(values), size, height };
+        return Node { value: Value::list(values), size, height };
     }
-    let (mut entries, mut merged) = (Vec::<(Text, Value)>::new(), Vec::new());
+    let mut entries = Vec::<(Text, Value)>::new();
+    let mut merged = Vec::new();
     while let Some((key, value)) = values.next().zip(values.next()) {
         match value {
             Value::List(maps) if *key.bytes() == *b"<<" => merged.extend(maps.iter().cloned()),
@@ -120,5 +124,5 @@ fn close(children: Vec<Built>, is_map: bool) -> Built {
         let inherited = merged.iter().flat_map(Value::entries);
         entries.extend(inherited.filter(|(key, _)| known.insert(key.clone())).cloned());
     }
-    Built { value: Value::map(entries), size, height }
+    Node { value: Value::map(entries), size, height }
 }

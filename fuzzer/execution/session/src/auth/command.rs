@@ -1,6 +1,6 @@
-//! A token from a command, such as a cloud's own tool.
+//! Gets a token from a command, such as a cloud provider's CLI.
 //!
-//! All that the command prints may be secret, so no error quotes any of it.
+//! Anything that the command prints may be secret, so no error quotes its output.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -20,22 +20,23 @@ const TABLE: &str = "auth.command";
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: usize = 64 << 10;
 
-/// A command may leave a process behind that holds its output open. What it printed itself is there by then.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long to keep reading after the command exits. It may leave behind a process that holds the pipe open.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Program {
     line: String,
     folder: PathBuf,
     timeout: Duration,
-    /// For output that is JSON, and for output that is the token itself.
-    readers: [Reader; 2],
+    json_reader: Reader,
+    /// Reads output that is the token itself.
+    plain_reader: Reader,
     secrets: Rc<Secrets>,
 }
 
-/// Ends what a command has started, unless the command has ended by itself.
-struct Group(Child);
+/// Kills the command's process group when dropped, unless the command has already exited.
+struct ProcessGroup(Child);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // A child has an ID only until it is reaped, so the group is still ours.
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
@@ -48,26 +49,27 @@ impl Program {
     pub fn new(command: &TokenCommand, folder: &Path, secrets: &Rc<Secrets>) -> Result<Self, Error> {
         let TokenCommand { run, timeout, token, header, prefix, lifetime } = command.clone();
         let timeout = timeout.as_deref().map_or(Ok(TIMEOUT), humantime::parse_duration);
-        let carried = Login { header, prefix, lifetime, ..Login::default() };
-        let reader = |token| Reader::new(&Login { token, ..carried.clone() }, TABLE);
+        let login = Login { header, prefix, lifetime, ..Login::default() };
+        let reader = |token| Reader::new(&Login { token, ..login.clone() }, TABLE);
         Ok(Self {
             line: run,
             folder: Path::new(".").join(folder),
             timeout: timeout.map_err(|error| Error::config("auth.command.timeout", error))?,
-            readers: [reader(token.clone())?, reader(token.or(Some("body".into())))?],
+            json_reader: reader(token.clone())?,
+            plain_reader: reader(token.or(Some("body".into())))?,
             secrets: secrets.clone(),
         })
     }
 
     pub async fn call(&self) -> Result<Grant, Error> {
-        let late = format!("did not end within {}", humantime::format_duration(self.timeout));
+        let timed_out = format!("did not end within {}", humantime::format_duration(self.timeout));
         let output =
-            tokio::time::timeout(self.timeout, self.run()).await.unwrap_or(Err(late)).map_err(failed)?;
+            tokio::time::timeout(self.timeout, self.run()).await.unwrap_or(Err(timed_out)).map_err(failed)?;
         let output = output.trim_ascii();
-        let reader = &self.readers[usize::from(!output.starts_with(b"{"))];
-        let answer = Response { status: 200, headers: Vec::new(), body: output.into() };
-        reader.read(&answer, "", &self.secrets).map_err(|_| {
-            failed("printed no token: neither one line, nor JSON with `access_token`, `token` or what `token` names")
+        let reader = if output.starts_with(b"{") { &self.json_reader } else { &self.plain_reader };
+        let response = Response { status: 200, headers: Vec::new(), body: output.into() };
+        reader.read(&response, "", &self.secrets).map_err(|_| {
+            failed("printed no token: expected one line, or JSON with `access_token`, `token` or the configured field")
         })
     }
 
@@ -75,8 +77,10 @@ impl Program {
         let mut command = Command::new("sh");
         command.args(["-c", &self.line]).current_dir(&self.folder).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut group = Group(command.spawn().map_err(|error| format!("could not be started: {error}"))?);
-        let (mut pipe, mut output) = (group.0.stdout.take().expect("it is piped"), Vec::new());
+        let mut group =
+            ProcessGroup(command.spawn().map_err(|error| format!("could not be started: {error}"))?);
+        let mut pipe = group.0.stdout.take().expect("stdout is piped");
+        let mut output = Vec::new();
         let status = tokio::select! {
             read = read_all(&mut pipe, &mut output) => {
                 read?;
@@ -84,8 +88,8 @@ impl Program {
             }
             status = group.0.wait() => status,
         };
-        tokio::time::timeout(LAST_WORDS, read_all(&mut pipe, &mut output)).await.unwrap_or(Ok(()))?;
-        match status.map_err(|error| format!("was lost: {error}"))? {
+        tokio::time::timeout(DRAIN_TIMEOUT, read_all(&mut pipe, &mut output)).await.unwrap_or(Ok(()))?;
+        match status.map_err(|error| format!("could not be waited for: {error}"))? {
             status if status.success() => Ok(output),
             status => Err(format!("failed ({status})")),
         }

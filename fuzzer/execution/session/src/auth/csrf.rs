@@ -1,5 +1,5 @@
-//! What a browser would remember during a login that is protected against cross-site request forgery: the cookies,
-//! the CSRF token and the hidden fields of the login form. Nothing here sends a request.
+//! Tracks what a browser would remember during a login that is protected against cross-site request forgery: the
+//! cookies, the CSRF token and the hidden fields of the login form. This module sends no requests.
 
 use cookie::Cookie;
 use percent_encoding::percent_decode;
@@ -17,7 +17,7 @@ pub struct Browser {
     cookies: Vec<StoredCookie>,
     /// The latest token that came in a body or a header.
     token: Option<Text>,
-    /// What the service calls the token's header and its form field, where it says so.
+    /// The names of the token's header and form field, if the service has given them.
     header_name: Option<Text>,
     field_name: Option<Text>,
     /// The hidden inputs of the form that asks for a password, if a page had one.
@@ -32,14 +32,16 @@ struct StoredCookie {
 }
 
 impl Browser {
-    /// Takes in a response. Returns whether it gave a new token.
+    /// Updates the state from a response. Returns whether the response contained a new token.
     pub fn read(&mut self, response: &Response, secrets: &Secrets) -> bool {
-        let before = (self.token.clone(), self.cookie_token());
+        let old_token = self.token.clone();
+        let old_cookie_token = self.cookie_token();
         for (name, value) in &response.headers {
             if name.eq_ignore_ascii_case(b"set-cookie") {
                 self.set_cookie(value, secrets);
             } else if is_csrf_name(name) && !value.is_empty() {
-                (self.token, self.header_name) = (Some(value.clone()), Some(name.clone()));
+                self.token = Some(value.clone());
+                self.header_name = Some(name.clone());
             }
         }
         if is_page(response) {
@@ -51,7 +53,7 @@ impl Browser {
         for token in self.token.iter().chain(cookie_token.as_ref().map(|(_, token)| token)) {
             secrets.add(token);
         }
-        self.token != before.0 || (cookie_token.is_some() && cookie_token != before.1)
+        self.token != old_token || (cookie_token.is_some() && cookie_token != old_cookie_token)
     }
 
     fn set_cookie(&mut self, line: &Text, secrets: &Secrets) {
@@ -91,12 +93,14 @@ impl Browser {
     /// Reads JSON such as `{"csrfToken": "…"}` or `{"token": "…", "headerName": "X-CSRF-TOKEN"}`.
     fn read_document(&mut self, body: &Value) {
         if let (Some(token), Some(header)) = (body.field("token"), body.field("headerName")) {
-            (self.token, self.header_name) = (Some(token.to_text()), Some(header.to_text()));
+            self.token = Some(token.to_text());
+            self.header_name = Some(header.to_text());
             self.field_name = body.field("parameterName").map(Value::to_text);
         }
         body.walk(|node, place| match place.key {
             Some(key) if is_csrf_name(key) && matches!(node, Value::Text(_) | Value::Encoded(_)) => {
-                (self.token, self.field_name) = (Some(node.to_text()), Some(key.clone()));
+                self.token = Some(node.to_text());
+                self.field_name = Some(key.clone());
                 Descend::No
             }
             _ => Descend::Yes,
@@ -112,8 +116,8 @@ impl Browser {
         }
     }
 
-    /// Takes the whole of a response, or its `token` field, as the token. This is for a URL that the user named as
-    /// the token's source, which need not say again what the value is.
+    /// Uses the whole response, or its `token` field, as the token. This is for a configured `csrf_url`, whose
+    /// response need not label the value as a CSRF token.
     pub fn read_bare_token(&mut self, response: &Response, secrets: &Secrets) {
         let body = place::body_of(response);
         let token = Text::from(body.field("token").unwrap_or(&body).bytes().trim_ascii());
@@ -125,7 +129,7 @@ impl Browser {
         }
     }
 
-    /// The header that scripts repeat a CSRF cookie in, and the cookie's value.
+    /// Returns the header in which browser scripts usually repeat the CSRF cookie, and the cookie's value.
     fn cookie_token(&self) -> Option<(Text, Text)> {
         let cookie = self.cookies.iter().rev().find(|cookie| is_csrf_name(&cookie.name))?;
         let header = match &*squashed(&cookie.name) {
@@ -144,12 +148,12 @@ impl Browser {
         self.login_form.is_some()
     }
 
-    /// The headers that carry the token. `configured` replaces their usual names.
+    /// Returns the headers that carry the token. `configured` replaces their usual names.
     pub fn token_headers(&self, configured: Option<&Text>) -> Vec<Credential> {
         let named = configured.or(self.header_name.as_ref());
         let mut headers: Vec<(Text, Text)> = self.cookie_token().into_iter().collect();
         if let Some(token) = &self.token {
-            // A cookie beside a page's token may be only the secret that the token is made from.
+            // If a page has a token, the cookie may hold only the secret that the token is derived from.
             let name = named.cloned().unwrap_or("X-CSRF-Token".into());
             headers.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
             headers.push((name, token.clone()));
@@ -158,10 +162,10 @@ impl Browser {
         }
         let headers = headers.into_iter().filter(|(_, token)| !token.iter().any(u8::is_ascii_control));
         let headers = headers.map(|(name, token)| (Place::Header(name), Value::Text(token)));
-        headers.filter(|(place, _)| place.refusal().is_none()).collect()
+        headers.filter(|(place, _)| place.why_unwritable().is_none()).collect()
     }
 
-    /// The field that carries the token in a form.
+    /// Returns the field that carries the token in a form.
     pub fn token_field(&self) -> Option<Credential> {
         Some((form_field(self.field_name.as_ref()?), Value::Text(self.token.clone()?)))
     }
@@ -184,7 +188,8 @@ impl Browser {
         }
     }
 
-    /// The response as if it had set every cookie that is now held. A login often keeps the session of its page.
+    /// Returns the response as if it had set every cookie that is now held. A login often keeps the session cookie
+    /// that its page set.
     pub fn with_all_cookies(&self, response: &Response) -> Response {
         let mut response = response.clone();
         response.headers.retain(|(name, _)| !name.eq_ignore_ascii_case(b"set-cookie"));
@@ -197,7 +202,8 @@ fn form_field(name: &Text) -> Place {
     Place::Body(TreePath::from_keys([name.to_string()]))
 }
 
-/// A cookie's value as it goes in a header: without quotes or percent escapes, as browsers' HTTP libraries send it.
+/// Converts a cookie's value for use in a header by removing quotes and percent escapes, as JavaScript HTTP libraries
+/// do.
 pub fn cookie_as_token(value: &[u8]) -> Text {
     let value = value.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(value);
     percent_decode(value).collect::<Vec<u8>>().into()
@@ -209,9 +215,9 @@ pub fn is_form(request: &Request) -> bool {
         .is_some_and(|it| mentions(it, &["x-www-form-urlencoded", "multipart/form-data"]))
 }
 
-/// Whether a login may have been rejected for lack of a token. A plain 401 is not tried again, since each wrong
+/// Whether a login may have been rejected because it lacked a token. A plain 401 is not retried, since each wrong
 /// password may count toward a lockout.
-pub fn may_want_token(response: &Response) -> bool {
+pub fn may_need_token(response: &Response) -> bool {
     matches!(response.status, 400 | 403 | 412 | 419 | 422)
         || (StatusClass::of(response.status).is_error() && mentions(&response.body, &["csrf", "xsrf"]))
 }

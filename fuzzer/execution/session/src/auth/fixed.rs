@@ -1,5 +1,6 @@
-//! Reads the credentials that never change, and notes what is secret in them.
+//! Reads the credentials that never change, and registers their secrets.
 
+use cookie::Cookie;
 use spanfuzz_ir::{Codec, Value};
 
 use super::Credential;
@@ -8,12 +9,13 @@ use crate::secrets::Secrets;
 use crate::template::Template;
 use crate::{Config, Error};
 
-/// Headers whose values are in half of all messages. To mask them would hide nothing.
+/// These headers are not masked, because their values are not secret and appear in many messages.
 const PUBLIC_HEADERS: [&str; 5] =
     ["accept", "accept-language", "cache-control", "content-type", "user-agent"];
 
 pub fn credentials(config: &Config, secrets: &Secrets) -> Result<Vec<Credential>, Error> {
-    let (auth, mut fixed) = (&config.auth, Vec::new());
+    let auth = &config.auth;
+    let mut fixed = Vec::new();
     for (name, text) in &auth.headers {
         let setting = format!("auth.headers.{name}");
         fixed.extend(header(name, &expand(text, &setting, secrets)?, &setting, secrets)?);
@@ -33,25 +35,29 @@ pub fn credentials(config: &Config, secrets: &Secrets) -> Result<Vec<Credential>
     }
     for line in &config.headers {
         let (name, value) = line.split_once(':').ok_or_else(|| {
-            Error::config("--header", "it has no colon\nWrite it as --header 'Name: value'.")
+            Error::config("--header", "invalid header: expected a colon\nWrite it as --header 'Name: value'.")
         })?;
         fixed.extend(header(name.trim(), value.trim(), "--header", secrets)?);
     }
     Ok(fixed)
 }
 
-/// A header as credentials. `Cookie` gives one for each cookie, so that a step keeps its others.
+/// Converts a header to credentials. `Cookie` yields one for each cookie, so that a step keeps its other cookies.
 fn header(name: &str, value: &str, setting: &str, secrets: &Secrets) -> Result<Vec<Credential>, Error> {
     let place = Place::Header(name.into());
-    if let Some(why) =
-        place.refusal().or(value.contains(['\r', '\n']).then_some("its value has a line break"))
-    {
+    if let Some(why) = place.why_unwritable() {
         return Err(Error::config(setting, why));
     }
+    if value.contains(['\r', '\n']) {
+        return Err(Error::config(setting, "the value contains a line break"));
+    }
     if name.eq_ignore_ascii_case("cookie") {
-        let cookies = value.split(';').filter_map(|pair| pair.trim().split_once('='));
-        let cookies = cookies.inspect(|(_, value)| secrets.add(value.as_bytes()));
-        return Ok(cookies.map(|(name, value)| (Place::Cookie(name.into()), Value::text(value))).collect());
+        let mut cookies = Vec::new();
+        for cookie in Cookie::split_parse(value).flatten() {
+            secrets.add(cookie.value().as_bytes());
+            cookies.push((Place::Cookie(cookie.name().into()), Value::text(cookie.value())));
+        }
+        return Ok(cookies);
     }
     if !PUBLIC_HEADERS.iter().any(|public| name.eq_ignore_ascii_case(public)) {
         secrets.add_header(value.as_bytes());
@@ -64,14 +70,18 @@ pub fn basic_header(user: &str, password: &str) -> String {
     format!("Basic {}", Value::encoded(Codec::Base64 { url_safe: false, padded: true }, pair, None).to_text())
 }
 
-/// A setting's text. What it takes from the environment is secret.
+/// Expands a setting, and registers the values that it takes from the environment as secrets.
 pub fn expand(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error> {
     let template = Template::new(text, setting)?;
-    template.environment().for_each(|value| secrets.add_header(value.as_bytes()));
+    for value in template.environment() {
+        secrets.add_header(value.as_bytes());
+    }
     template.constant(setting)
 }
 
-/// A setting's text, all of which is secret.
+/// Expands a setting, and registers its whole value as a secret.
 pub fn secret(text: &str, setting: &str, secrets: &Secrets) -> Result<String, Error> {
-    expand(text, setting, secrets).inspect(|value| secrets.add(value.as_bytes()))
+    let value = expand(text, setting, secrets)?;
+    secrets.add(value.as_bytes());
+    Ok(value)
 }

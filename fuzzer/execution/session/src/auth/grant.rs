@@ -1,4 +1,4 @@
-//! Reads the answer to a login: the credentials in it, and how long they last.
+//! Extracts the credentials and their lifetime from the response to a login.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,10 +13,10 @@ use crate::place::{self, Place};
 use crate::secrets::Secrets;
 use crate::{Error, Login};
 
-/// Where a token is looked for if the user names no place, best first. Case and underscores do not count.
+/// The fields that are searched for a token if the user names no place, best first. Case and underscores are ignored.
 const TOKEN_FIELDS: [&str; 6] = ["accesstoken", "token", "authtoken", "jwt", "idtoken", "sessiontoken"];
 
-/// A shorter cookie is a preference, unless the user names it.
+/// A shorter cookie is assumed to be a preference and not a secret, unless the user names it.
 pub const SHORTEST_SECRET_COOKIE: usize = 12;
 
 pub struct Grant {
@@ -27,13 +27,15 @@ pub struct Grant {
 }
 
 pub struct Reader {
-    /// The token's place, and how the user wrote it.
+    /// The token's place, and the text that the user wrote for it.
     token: Option<(Place, String)>,
     cookie: Option<String>,
+    /// The place in which steps send the token.
     carrier: Place,
     prefix: String,
     suffix: String,
     lifetime: Option<Duration>,
+    /// The advice to give when a response has no token.
     fix: &'static str,
 }
 
@@ -42,8 +44,10 @@ impl Reader {
         let name = login.header.as_deref().unwrap_or("Authorization");
         let carrier =
             login.query.as_deref().map_or(Place::Header(name.into()), |name| Place::Query(name.into()));
-        let has_both = login.header.is_some() && login.query.is_some();
-        if let Some(why) = carrier.refusal().or(has_both.then_some("`query` is given too\nKeep one.")) {
+        if login.header.is_some() && login.query.is_some() {
+            return Err(Error::config(format!("{table}.header"), "`query` is also set\nRemove one of them."));
+        }
+        if let Some(why) = carrier.why_unwritable() {
             return Err(Error::config(format!("{table}.header"), why));
         }
         let is_bearer = login.query.is_none() && name.eq_ignore_ascii_case("authorization");
@@ -61,11 +65,12 @@ impl Reader {
             prefix: login.prefix.as_deref().unwrap_or(usual_prefix).into(),
             suffix: login.suffix.clone().unwrap_or_default(),
             lifetime: lifetime.map_err(|error| Error::config(format!("{table}.lifetime"), error))?,
-            fix: "Name the right one with `token` or `cookie` in [auth.login].",
+            fix: "Say where the credential is with `token` or `cookie` in [auth.login].",
         })
     }
 
-    /// The header in which steps repeat a CSRF cookie, if the user has set that up with `token` and `header`.
+    /// Returns the header in which steps repeat a CSRF cookie, if the user has configured one with `token` and
+    /// `header`.
     pub fn csrf_header(&self) -> Option<Text> {
         match (&self.token, &self.carrier) {
             (Some((Place::Cookie(cookie), _)), Place::Header(name)) if is_csrf_name(cookie) => {
@@ -104,24 +109,24 @@ impl Reader {
         };
         let token = token.filter(|token| !matches!(token, Value::Null | Value::Map(_) | Value::List(_)));
         let token = token.map(|token| Text::from(token.bytes().trim_ascii()));
-        // A line break in it would end the header that carries it.
+        // A line break in the token would end the header that carries it.
         let token = token.filter(|token| !token.is_empty() && !token.iter().any(u8::is_ascii_control));
-        let takes_any = self.cookie.as_deref() == Some("*");
+        let accepts_any_cookie = self.cookie.as_deref() == Some("*");
         let is_named = |cookie: &Cookie| self.cookie.as_deref() == Some(cookie.name());
 
         let wanted = match (&self.token, &self.cookie) {
             (Some((_, text)), _) if token.is_none() => Some(format!("`{text}`")),
-            (_, Some(name)) if !takes_any && !cookies.iter().any(is_named) => {
+            (_, Some(name)) if !accepts_any_cookie && !cookies.iter().any(is_named) => {
                 Some(format!("cookie `{name}`"))
             }
             _ => (token.is_none() && cookies.is_empty()).then(|| "token or cookie".into()),
         };
         if let Some(wanted) = wanted {
-            let found = secrets.excerpt(inventory(response, &body, &cookies).as_bytes());
+            let found = secrets.excerpt(describe_names(response, &body, &cookies).as_bytes());
             return Err(Error::NoToken { url: url.into(), wanted, found, fix: self.fix.into() });
         }
 
-        // The service's clock is the one that counts, but its `Date` is cut to the second.
+        // Expiry times use the service's clock, but its `Date` header is truncated to the second.
         let now_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
         let date = response.header("date").and_then(|date| time::parse(&Value::Text(date.clone())));
         let now_ms = date.map_or(now_ms, |date| now_ms.clamp(date, date + 999));
@@ -141,7 +146,7 @@ impl Reader {
             if is_named(cookie) || cookie.value().len() >= SHORTEST_SECRET_COOKIE {
                 secrets.add(cookie.value().as_bytes());
             }
-            if is_named(cookie) || (takes_any || self.cookie.is_none()) && token.is_none() {
+            if is_named(cookie) || (accepts_any_cookie || self.cookie.is_none()) && token.is_none() {
                 lifetimes.extend([
                     cookie_lifetime(cookie, now_ms),
                     jwt_lifetime(cookie.value().as_bytes(), now_ms),
@@ -157,7 +162,7 @@ impl Reader {
     }
 }
 
-/// The first plain value under such a key, at any depth.
+/// Returns the first scalar under this key, at any depth.
 fn find<'a>(body: &'a Value, wanted: &str) -> Option<&'a Value> {
     let mut found = None;
     body.walk(|node, place| {
@@ -171,12 +176,12 @@ fn find<'a>(body: &'a Value, wanted: &str) -> Option<&'a Value> {
     found
 }
 
-/// The names in an answer, and none of its values.
-fn inventory(response: &Response, body: &Value, cookies: &[Cookie]) -> String {
+/// Lists the field, header and cookie names in a response, without any of their values.
+fn describe_names(response: &Response, body: &Value, cookies: &[Cookie]) -> String {
     let mut names = vec![format!("status {}", response.status)];
     let headers = response.headers.iter().map(|(name, _)| name.to_string().to_ascii_lowercase());
-    let telling = headers.filter(|name| ["token", "auth", "session"].iter().any(|word| name.contains(word)));
-    names.extend(telling.map(|name| format!("`header.{name}`")));
+    let relevant = headers.filter(|name| ["token", "auth", "session"].iter().any(|word| name.contains(word)));
+    names.extend(relevant.map(|name| format!("`header.{name}`")));
     body.walk(|node, _| {
         names.extend(node.children().filter_map(|(key, _)| key).map(|key| format!("`{key}`")));
         if matches!(node, Value::Encoded(_)) && !std::ptr::eq(node, body) {

@@ -1,7 +1,7 @@
-//! The request that logs in: the user's own, or an OAuth2 token request.
+//! Sends the login request, which is either the user's own request or an OAuth2 token request.
 //!
-//! The credentials go to the configured URL alone. No proxy is used, and a redirect is an answer like any other.
-//! A login that needs a CSRF token also fetches the page that gives it, which is on the same origin.
+//! The credentials are sent only to the configured URL: no proxy is used, and redirects are not followed. A login that
+//! needs a CSRF token also fetches the page that provides it, which must be on the same origin.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use reqwest::{Method, redirect};
 use spanfuzz_ir::credentials::{is_identity_field, is_secret_login_field};
 use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::name::mentions;
-use spanfuzz_ir::{Codec, Descend, Text, Value, codec};
+use spanfuzz_ir::{Codec, Descend, StatusClass, Text, Value, codec};
 use url::{Position, Url};
 
 use super::csrf::{self, Browser};
@@ -27,17 +27,17 @@ use crate::{Auth, ClientAuth, Error, Login, OAuth2};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The rest of a longer answer is not read.
-const MAX_ANSWER: usize = 1 << 20;
+/// The rest of a longer response is not read.
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
-/// The page that gives a CSRF token may redirect this often.
+/// The maximum number of redirects that are followed when fetching a CSRF token.
 const MAX_REDIRECTS: usize = 3;
 
 pub struct Endpoint {
     client: reqwest::Client,
     url: Url,
     message: Request,
-    /// `None` for OAuth2, which has no CSRF tokens.
+    /// This is `None` for OAuth2, which has no CSRF tokens.
     csrf: Option<Csrf>,
     reader: Reader,
     table: &'static str,
@@ -62,23 +62,30 @@ impl Endpoint {
         user_agent: &str,
         secrets: &Rc<Secrets>,
     ) -> Result<Option<Self>, Error> {
-        let draft =
-            |table| Draft { table, secrets, secret_fields: BTreeMap::new(), message: Request::default() };
-        let (url, message, reader, draft) = match (&auth.login, &auth.oauth2) {
+        let builder = |table| RequestBuilder {
+            table,
+            secrets,
+            secret_fields: BTreeMap::new(),
+            message: Request::default(),
+        };
+        let (url, message, reader, builder) = match (&auth.login, &auth.oauth2) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
-                return Err(Error::config("[auth]", "it has both `login` and `oauth2`\nKeep one."));
+                return Err(Error::config(
+                    "[auth]",
+                    "both `login` and `oauth2` are set\nRemove one of them.",
+                ));
             }
             (Some(login), None) => {
-                let mut draft = draft("auth.login");
-                (&login.url, draft.login(login)?, Reader::new(login, "auth.login")?, draft)
+                let mut builder = builder("auth.login");
+                (&login.url, builder.login(login)?, Reader::new(login, "auth.login")?, builder)
             }
             (None, Some(oauth2)) => {
-                let mut draft = draft("auth.oauth2");
-                (&oauth2.url, draft.oauth2(oauth2)?, Reader::oauth2(), draft)
+                let mut builder = builder("auth.oauth2");
+                (&oauth2.url, builder.oauth2(oauth2)?, Reader::oauth2(), builder)
             }
         };
-        let Draft { table, secret_fields, .. } = draft;
+        let RequestBuilder { table, secret_fields, .. } = builder;
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(tls.clone())
             .no_proxy()
@@ -101,7 +108,7 @@ impl Endpoint {
         let Some(csrf) = &self.csrf else {
             let response = self.send(&self.url, &self.message).await?;
             self.check(&response)?;
-            return self.reader.read(&response, &shown(&self.url), &self.secrets);
+            return self.reader.read(&response, &display_url(&self.url), &self.secrets);
         };
         let mut browser = Browser::default();
         let was_fetched = csrf.is_fetched_first.get();
@@ -113,7 +120,7 @@ impl Endpoint {
         }
         let mut is_protected = browser.has_token();
         let mut response = self.submit(csrf, &browser).await?;
-        if !is_protected && csrf::may_want_token(&response) {
+        if !is_protected && csrf::may_need_token(&response) {
             browser.read(&response, &self.secrets);
             if !was_fetched && !browser.has_token() {
                 self.fetch_token(csrf, &mut browser).await;
@@ -126,16 +133,20 @@ impl Endpoint {
         }
         self.check(&response)?;
         if browser.has_login_form() && self.returns_to_form(csrf, &response) {
-            let (url, answer) = (shown(&self.url), "the login page again".into());
-            return Err(Error::Refused { url, table: self.table.into(), status: response.status, answer });
+            return Err(Error::Rejected {
+                url: display_url(&self.url),
+                table: self.table.into(),
+                status: response.status,
+                response: "it returned the login page again".into(),
+            });
         }
         // Many services replace the token when the user logs in.
         if !browser.read(&response, &self.secrets) && (is_protected || csrf.page.is_some()) {
             self.fetch_token(csrf, &mut browser).await;
         }
         let mut grant =
-            self.reader.read(&browser.with_all_cookies(&response), &shown(&self.url), &self.secrets)?;
-        // What the user has configured is written last, so that it wins.
+            self.reader.read(&browser.with_all_cookies(&response), &display_url(&self.url), &self.secrets)?;
+        // The configured credentials are written last, so that they take precedence.
         grant.credentials.splice(..0, browser.token_headers(csrf.header.as_ref()));
         grant.form_field = browser.token_field();
         Ok(grant)
@@ -145,14 +156,16 @@ impl Endpoint {
         if http::succeeded(response.status) {
             return Ok(());
         }
-        let (url, table, status) = (shown(&self.url), self.table.into(), response.status);
-        let answer = self.secrets.excerpt(&response.body);
+        let url = display_url(&self.url);
+        let table = self.table.into();
+        let status = response.status;
+        let excerpt = self.secrets.excerpt(&response.body);
         let is_about_csrf =
-            status == 419 || (status != 401 && mentions(answer.as_bytes(), &["csrf", "xsrf"]));
+            status == 419 || (status != 401 && mentions(excerpt.as_bytes(), &["csrf", "xsrf"]));
         if self.csrf.is_some() && is_about_csrf && !csrf::is_login_page(response) {
-            Err(Error::Csrf { url, table, status, answer })
+            Err(Error::Csrf { url, table, status, response: excerpt })
         } else {
-            Err(Error::Refused { url, table, status, answer })
+            Err(Error::Rejected { url, table, status, response: excerpt })
         }
     }
 
@@ -176,7 +189,7 @@ impl Endpoint {
         }
         // Over TLS, some services also check where a form was sent from.
         if browser.has_token() && request.header("referer").is_none() {
-            request.set_header("referer".into(), shown(csrf.page.as_ref().unwrap_or(&self.url)).into());
+            request.set_header("referer".into(), display_url(csrf.page.as_ref().unwrap_or(&self.url)).into());
         }
         self.send(&self.url, &request).await
     }
@@ -205,7 +218,7 @@ impl Endpoint {
             let error = error.without_url();
             let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
             let why = cause.unwrap_or(&error).to_string();
-            Error::Unreachable { url: shown(url), table: self.table.into(), why }
+            Error::Unreachable { url: display_url(url), table: self.table.into(), why }
         })
     }
 
@@ -218,18 +231,18 @@ impl Endpoint {
         if let Some(body) = &request.body {
             builder = builder.body(body.clone());
         }
-        let mut answer = builder.send().await?;
+        let mut incoming = builder.send().await?;
         let mut body = Vec::new();
-        while body.len() < MAX_ANSWER
-            && let Some(chunk) = answer.chunk().await?
+        while body.len() < MAX_RESPONSE_BYTES
+            && let Some(chunk) = incoming.chunk().await?
         {
             body.extend_from_slice(&chunk);
         }
         let headers =
-            answer.headers().iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
+            incoming.headers().iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
         let mut response =
-            Response { status: answer.status().as_u16(), headers: headers.collect(), body: body.into() };
-        response.decompress(MAX_ANSWER);
+            Response { status: incoming.status().as_u16(), headers: headers.collect(), body: body.into() };
+        response.decompress(MAX_RESPONSE_BYTES);
         Ok(response)
     }
 }
@@ -248,31 +261,33 @@ impl Csrf {
         if page.as_ref().is_some_and(|page| page.origin() != url.origin()) {
             return Err(Error::config(
                 setting,
-                "it is not on the origin of `url`\nGive a page of the same service.",
+                "the page is not on the origin of `url`\nUse a page of the same service.",
             ));
         }
         let header = login.csrf_header.as_deref().map(Text::from);
-        if let Some(why) = header.clone().and_then(|name| Place::Header(name).refusal()) {
+        if let Some(why) = header.clone().and_then(|name| Place::Header(name).why_unwritable()) {
             return Err(Error::config("auth.login.csrf_header", why));
         }
-        // A form that lacks its token is often rejected with a redirect, which cannot be told from a success.
+        // A form without its token is often rejected with a redirect, which looks the same as a success.
         let is_fetched_first = Cell::new(page.is_some() || csrf::is_form(message));
         Ok(Self { page, header: header.or_else(|| reader.csrf_header()), is_fetched_first })
     }
 }
 
-/// Where a response redirects to, if that is on the same origin.
+/// Returns the target of a redirect, if it is on the same origin.
 fn redirect_target(url: &Url, response: &Response) -> Option<Url> {
-    let location = response.header("location").filter(|_| (300..400).contains(&response.status))?;
-    url.join(location.as_str()?).ok().filter(|next| next.origin() == url.origin())
+    if !StatusClass::Redirect.contains(response.status) {
+        return None;
+    }
+    url.join(response.header("location")?.as_str()?).ok().filter(|next| next.origin() == url.origin())
 }
 
-/// A URL without its user and its query, which may hold secrets.
-fn shown(url: &Url) -> String {
+/// Formats a URL without its user information and query, which may contain secrets.
+fn display_url(url: &Url) -> String {
     format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
 }
 
-/// A path lies under the target's own path, as the paths of steps do.
+/// Resolves a configured URL. A path is placed under the target's base path, like the path of a step.
 fn resolve(text: &str, target: &Url, setting: &str, secrets: &Secrets) -> Result<Url, Error> {
     let text = Template::new(text, setting)?.constant(setting)?;
     let base = target.path().trim_end_matches('/');
@@ -285,23 +300,26 @@ fn resolve(text: &str, target: &Url, setting: &str, secrets: &Secrets) -> Result
     let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
         Error::config(
             setting,
-            "it is not a URL\nGive a path such as /login, or a URL with http:// or https://.",
+            "invalid URL: expected a path such as /login, or a URL that starts with http:// or https://",
         )
     })?;
-    let parameters = url.query_pairs().filter(|(name, _)| is_secret_login_field(name.as_bytes()));
-    parameters.for_each(|(_, value)| secrets.add(value.as_bytes()));
+    for (name, value) in url.query_pairs() {
+        if is_secret_login_field(name.as_bytes()) {
+            secrets.add(value.as_bytes());
+        }
+    }
     Ok(url)
 }
 
-/// A message that is being made from its settings.
-struct Draft<'a> {
+/// Builds the login request from its settings, and registers the secrets in it.
+struct RequestBuilder<'a> {
     table: &'static str,
     secrets: &'a Secrets,
     secret_fields: BTreeMap<Text, Value>,
     message: Request,
 }
 
-impl Draft<'_> {
+impl RequestBuilder<'_> {
     fn login(&mut self, login: &Login) -> Result<Request, Error> {
         let body = match (&login.json, &login.form, &login.body) {
             (None, None, None) => Vec::new(),
@@ -314,7 +332,7 @@ impl Draft<'_> {
             _ => {
                 return Err(Error::config(
                     "[auth.login]",
-                    "it has more than one of `json`, `form` and `body`\nKeep one.",
+                    "more than one of `json`, `form` and `body` is set\nKeep only one of them.",
                 ));
             }
         };
@@ -323,15 +341,15 @@ impl Draft<'_> {
             self.header(name, &value)?;
         }
         if login.body.is_some() {
-            self.mask_fields(&body);
+            self.register_secret_fields(&body);
         }
         let method = login.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
         method.parse::<Method>().map_err(|error| Error::config("auth.login.method", error))?;
         Ok(Request { method: method.into(), body: Some(body), ..self.message.clone() })
     }
 
-    /// A body that is given as text may be JSON or a form all the same.
-    fn mask_fields(&mut self, body: &[u8]) {
+    /// Registers the secret fields of a body that is given as text, since it may still be JSON or a form.
+    fn register_secret_fields(&mut self, body: &[u8]) {
         let media_type = self.message.header("content-type").cloned();
         codec::infer_body(media_type.as_deref(), body).walk(|node, place| {
             match place.key.filter(|key| is_secret_login_field(key)) {
@@ -347,13 +365,15 @@ impl Draft<'_> {
 
     fn oauth2(&mut self, oauth2: &OAuth2) -> Result<Request, Error> {
         let mut form = BTreeMap::from([("grant_type".into(), "client_credentials".into())]);
-        form.extend(oauth2.scope.clone().map(|scope| ("scope".into(), scope)));
+        if let Some(scope) = &oauth2.scope {
+            form.insert("scope".into(), scope.clone());
+        }
         form.extend(oauth2.form.clone());
         let client = [("client_id", &oauth2.client_id), ("client_secret", &oauth2.client_secret)];
         match oauth2.client_auth {
             ClientAuth::Body => form.extend(client.map(|(name, text)| (name.into(), text.clone()))),
             ClientAuth::Basic => {
-                // RFC 6749 has both parts form-encoded first.
+                // RFC 6749 requires both parts to be form-encoded first.
                 let [id, secret] = client.map(|(name, text)| {
                     let value = Value::text(self.field(name, text)?);
                     Ok(Value::encoded(Codec::Percent, value, None).to_text().to_string())
@@ -395,7 +415,9 @@ impl Draft<'_> {
         if is_secret_login_field(name.as_bytes())
             || template.environment().next().is_some() && !is_identity_field(name.as_bytes())
         {
-            template.environment().chain([&*value]).for_each(|secret| self.secrets.add(secret.as_bytes()));
+            for secret in template.environment().chain([&*value]) {
+                self.secrets.add(secret.as_bytes());
+            }
             self.secret_fields.insert(name.into(), Value::text(&*value));
         }
         Ok(value)
@@ -405,7 +427,7 @@ impl Draft<'_> {
         let (Ok(header), Ok(_)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
             return Err(Error::config(
                 format!("{}.headers.{name}", self.table),
-                "this cannot be sent as a header",
+                "invalid header name or value",
             ));
         };
         if header == "authorization" {

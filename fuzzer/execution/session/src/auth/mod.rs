@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use memchr::memmem;
 use spanfuzz_ir::http::{Request, USER_AGENT};
-use spanfuzz_ir::{Codec, Descend, MASK, Mark, Step, Text, Value};
+use spanfuzz_ir::{Codec, Descend, MASK, Mark, Part, Step, Text, Value};
 use url::Url;
 
 use self::command::Program;
@@ -29,7 +29,7 @@ type Credential = (Place, Value);
 
 pub struct Credentials {
     fixed: Vec<Credential>,
-    /// What masked fields are filled with, by their name.
+    /// The values for masked fields, keyed by field name.
     fields: BTreeMap<Text, Value>,
     login: Option<SharedLogin>,
 }
@@ -40,8 +40,8 @@ struct SharedLogin {
     granted: RefCell<Vec<Credential>>,
     form_field: RefCell<Option<Credential>>,
     renewal: RefCell<Renewal>,
-    /// Held while a login is under way.
-    turn: tokio::sync::Mutex<()>,
+    /// This lock is held while a login is in progress.
+    lock: tokio::sync::Mutex<()>,
 }
 
 enum Source {
@@ -72,7 +72,10 @@ impl Credentials {
         }
         let source = match (endpoint, &config.auth.command) {
             (Some(_), Some(_)) => {
-                return Err(Error::config("[auth]", "it has both `command` and another login\nKeep one."));
+                return Err(Error::config(
+                    "[auth]",
+                    "both `command` and another login are set\nRemove one of them.",
+                ));
             }
             (None, Some(command)) => {
                 Some(Source::Program(Program::new(command, &config.folder, secrets)?.into()))
@@ -84,34 +87,34 @@ impl Credentials {
             granted: RefCell::default(),
             form_field: RefCell::default(),
             renewal: RefCell::default(),
-            turn: tokio::sync::Mutex::default(),
+            lock: tokio::sync::Mutex::default(),
         });
         Ok(Self { fixed, fields, login })
     }
 
-    /// Whether a step that brings no credentials is sent with none.
+    /// Whether there are no credentials to add to every step.
     pub fn is_empty(&self) -> bool {
         self.fixed.is_empty() && self.login.is_none()
     }
 
     pub async fn log_in(&self) -> Result<(), Error> {
         let Some(login) = &self.login else { return Ok(()) };
-        let _turn = login.turn.lock().await;
+        let _guard = login.lock.lock().await;
         login.renew().await
     }
 
-    /// Returns the number of the login whose credentials the request now carries.
+    /// Adds the credentials to a request. Returns the number of the login that they came from, if any.
     pub async fn add(&self, step: &Step, request: &mut Request) -> Result<Option<u64>, Error> {
         if !self.fields.is_empty() {
             self.fill_masks(request);
         }
-        put(&self.fixed, step, request);
+        write_credentials(&self.fixed, step, request);
         let Some(login) = &self.login else { return Ok(None) };
         if login.renewal.borrow().is_due(Instant::now()) {
-            // Boxed, so that the future of every step need not have room for a login.
-            Box::pin(login.keep_fresh()).await?;
+            // The future is boxed, so that the future of every step does not need room for a login.
+            Box::pin(login.renew_if_due()).await?;
         }
-        if !put(&login.granted.borrow(), step, request) {
+        if !write_credentials(&login.granted.borrow(), step, request) {
             return Ok(None);
         }
         if let Some((place, token)) = &*login.form_field.borrow()
@@ -132,13 +135,10 @@ impl Credentials {
         let fill = |tree: &mut Value| {
             let mut masks = Vec::new();
             tree.walk(|node, place| {
-                if matches!(node, Value::Text(text) if text == MASK) {
-                    masks.extend(
-                        place
-                            .key
-                            .and_then(|key| self.fields.get(key))
-                            .map(|value| (place.path.to_vec(), value)),
-                    );
+                if matches!(node, Value::Text(text) if text == MASK)
+                    && let Some(value) = place.key.and_then(|key| self.fields.get(key))
+                {
+                    masks.push((place.path.to_vec(), value));
                 }
                 Descend::Yes
             });
@@ -162,41 +162,40 @@ impl Credentials {
 }
 
 impl SharedLogin {
-    /// One step renews. The others wait for it only if the old credentials are of no more use.
-    async fn keep_fresh(&self) -> Result<(), Error> {
-        let _turn = match self.turn.try_lock() {
-            Ok(turn) => turn,
+    /// One step renews the login. The other steps wait for it only if the old credentials have expired.
+    async fn renew_if_due(&self) -> Result<(), Error> {
+        let _guard = match self.lock.try_lock() {
+            Ok(guard) => guard,
             Err(_) if self.renewal.borrow().is_usable(Instant::now()) => return Ok(()),
-            Err(_) => self.turn.lock().await,
+            Err(_) => self.lock.lock().await,
         };
         if !self.renewal.borrow().is_due(Instant::now()) {
             return Ok(());
         }
-        self.renew()
-            .await
-            .or_else(|error| if self.renewal.borrow().is_hopeless() { Err(error) } else { Ok(()) })
+        let result = self.renew().await;
+        if self.renewal.borrow().should_give_up() { result } else { Ok(()) }
     }
 
     async fn renew(&self) -> Result<(), Error> {
-        let asked = Instant::now();
+        let started = Instant::now();
         let grant = match &self.source {
             Source::Endpoint(endpoint) => endpoint.call().await,
             Source::Program(program) => program.call().await,
         };
         let grant = grant.inspect_err(|_| self.renewal.borrow_mut().failed(Instant::now()))?;
-        self.renewal.borrow_mut().granted(asked, grant.lifetime);
+        self.renewal.borrow_mut().granted(started, grant.lifetime);
         self.granted.replace(grant.credentials);
         self.form_field.replace(grant.form_field);
         Ok(())
     }
 }
 
-/// Writes each credential that the step has not got from its own sequence. Says whether it wrote them all.
-fn put(credentials: &[Credential], step: &Step, request: &mut Request) -> bool {
+/// Writes each credential that the step did not get from its own sequence. Returns whether all of them were written.
+fn write_credentials(credentials: &[Credential], step: &Step, request: &mut Request) -> bool {
     let mut all = true;
     for (place, value) in credentials {
-        // A login in the sequence is the first user's.
-        if !is_second_users(step) && has_own(place, step, request) {
+        // A login within the sequence belongs to the first user.
+        if !is_second_users(step) && comes_from_sequence(place, step, request) {
             all = false;
         } else {
             place.write(request, value);
@@ -206,9 +205,9 @@ fn put(credentials: &[Credential], step: &Step, request: &mut Request) -> bool {
 }
 
 /// Whether the value at this place comes from a reference that was resolved.
-fn has_own(place: &Place, step: &Step, request: &Request) -> bool {
+fn comes_from_sequence(place: &Place, step: &Step, request: &Request) -> bool {
     let stored_header = |name: &[u8]| {
-        let mut headers = step.request.field("headers")?.bare().children();
+        let mut headers = Part::Headers.of(&step.request)?.bare().children();
         headers.find(|(key, _)| key.is_some_and(|key| key.eq_ignore_ascii_case(name))).map(|(_, value)| value)
     };
     let sent = || match place {
@@ -222,7 +221,7 @@ fn has_own(place: &Place, step: &Step, request: &Request) -> bool {
     let stored = match place {
         Place::Header(name) => stored_header(name),
         Place::Cookie(name) => stored_header(b"cookie").and_then(|cookies| cookies.field(&**name)),
-        Place::Query(name) => step.request.field("query").and_then(|query| query.field(&**name)),
+        Place::Query(name) => Part::Query.of(&step.request).and_then(|query| query.field(&**name)),
         Place::Status | Place::Body(_) => None,
     };
     stored.is_some_and(has_reference) && sent().is_some_and(|value| !has_mask(&value))

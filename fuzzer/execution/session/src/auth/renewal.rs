@@ -1,50 +1,51 @@
-//! Decides when to log in again. It reads no clock, and sends nothing.
+//! Decides when to log in again. This module reads no clock and sends nothing.
 //!
-//! A login whose lifetime is known is renewed ahead of time, so that no step meets its expiry. A 401 is weaker
-//! evidence, because mutation causes them too: it never brings more than one login a second.
+//! A login whose lifetime is known is renewed early, so that no step is sent with expired credentials. A 401 is weaker
+//! evidence of expiry, because mutation also causes them, so 401s trigger at most one login per second.
 
-use spanfuzz_ir::Operation;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-/// The least time between logins that 401s or failures bring about.
+use spanfuzz_ir::Operation;
+
+/// The minimum time between logins that are triggered by 401s or by failed logins.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// The same for the 401s of an operation that refused the credentials while they were new.
+/// The minimum time between logins for 401s from an operation that also rejected the credentials when they were new.
 const LONG_PAUSE: Duration = Duration::from_secs(30);
 
-/// However short a lifetime the service claims.
+/// A shorter lifetime that a service reports is raised to this.
 const SHORTEST_LIFETIME: Duration = Duration::from_millis(300);
 
-/// So many 401s in a row are not the work of mutation.
-const STREAK: u32 = 16;
+/// This many 401s in a row are unlikely to be caused by mutation.
+const REJECTION_STREAK: u32 = 16;
 
-/// Failed renewals in a row that are borne, since a service under fuzzing is often down for a moment.
-const PATIENCE: u32 = 30;
+/// This many renewals may fail in a row, since a service that is being fuzzed is often down for a moment.
+const MAX_FAILURES: u32 = 30;
 
 #[derive(Default)]
 pub struct Renewal {
     logins: u64,
-    current: Option<Current>,
+    current: Option<CurrentLogin>,
     failures: u32,
     not_before: Option<Instant>,
-    /// The ages at which the latest logins were first refused.
-    deaths: Vec<Duration>,
+    /// The ages at which the latest logins were first rejected.
+    expiry_ages: Vec<Duration>,
 }
 
-struct Current {
+struct CurrentLogin {
     since: Instant,
     due: Option<Instant>,
-    /// When it expires, or when it seemed to.
+    /// When the login expires, or when it appeared to expire.
     end: Option<Instant>,
-    has_died: bool,
-    refused_in_a_row: u32,
-    /// Operations that answered 401 when expiry could not be the reason.
-    always_refusing: HashSet<Operation>,
+    has_expired: bool,
+    rejections_in_a_row: u32,
+    /// The operations that responded with 401 too early for expiry to be the cause.
+    always_rejecting: HashSet<Operation>,
 }
 
 impl Renewal {
-    /// How many logins have succeeded, which is also the number of the current one.
+    /// Returns the number of successful logins, which also identifies the current one.
     pub fn logins(&self) -> u64 {
         self.logins
     }
@@ -61,20 +62,20 @@ impl Renewal {
     }
 
     /// Whether the latest failure should end the campaign.
-    pub fn is_hopeless(&self) -> bool {
-        self.current.is_none() || self.failures >= PATIENCE
+    pub fn should_give_up(&self) -> bool {
+        self.current.is_none() || self.failures >= MAX_FAILURES
     }
 
     pub fn granted(&mut self, since: Instant, lifetime: Option<Duration>) {
         let lifetime =
             lifetime.or_else(|| self.learned_lifetime()).map(|lifetime| lifetime.max(SHORTEST_LIFETIME));
-        self.current = Some(Current {
+        self.current = Some(CurrentLogin {
             since,
             due: lifetime.and_then(|lifetime| since.checked_add(lifetime - (lifetime / 3).min(LONG_PAUSE))),
             end: lifetime.and_then(|lifetime| since.checked_add(lifetime)),
-            has_died: false,
-            refused_in_a_row: 0,
-            always_refusing: HashSet::new(),
+            has_expired: false,
+            rejections_in_a_row: 0,
+            always_rejecting: HashSet::new(),
         });
         self.logins += 1;
         self.failures = 0;
@@ -86,33 +87,39 @@ impl Renewal {
         self.not_before = Some(now + PAUSE);
     }
 
-    /// Takes note of the answer to a step that carried the credentials of this login.
+    /// Records the status of a step that carried the credentials of login number `login`.
     pub fn observe(&mut self, login: u64, operation: &Operation, status: u16, now: Instant) {
-        let Some(current) = self.current.as_mut().filter(|_| login == self.logins) else { return };
-        // Some frameworks respond with 419 when the session behind a CSRF token has expired.
-        if !matches!(status, 401 | 419) {
-            current.refused_in_a_row = 0;
+        let Some(current) = &mut self.current else { return };
+        if login != self.logins {
             return;
         }
-        current.refused_in_a_row += 1;
+        // Some frameworks respond with 419 when the session behind a CSRF token has expired.
+        if !matches!(status, 401 | 419) {
+            current.rejections_in_a_row = 0;
+            return;
+        }
+        current.rejections_in_a_row += 1;
         let age = now - current.since;
         if age < PAUSE {
-            current.always_refusing.insert(operation.clone());
+            current.always_rejecting.insert(operation.clone());
         }
-        let is_telling = current.refused_in_a_row >= STREAK || !current.always_refusing.contains(operation);
-        let due = current.since + if is_telling { PAUSE } else { LONG_PAUSE };
+        let suggests_expiry =
+            current.rejections_in_a_row >= REJECTION_STREAK || !current.always_rejecting.contains(operation);
+        let due = current.since + if suggests_expiry { PAUSE } else { LONG_PAUSE };
         current.due = Some(current.due.map_or(due, |planned| planned.min(due)));
-        if is_telling && age >= PAUSE && !current.has_died {
-            (current.has_died, current.end) = (true, Some(now));
-            self.deaths.insert(0, age);
-            self.deaths.truncate(3);
+        if suggests_expiry && age >= PAUSE && !current.has_expired {
+            current.has_expired = true;
+            current.end = Some(now);
+            self.expiry_ages.insert(0, age);
+            self.expiry_ages.truncate(3);
         }
     }
 
-    /// Three logins that died at about one age give away a lifetime that the service does not tell.
+    /// Infers the lifetime, if the last three logins expired at about the same age.
     fn learned_lifetime(&self) -> Option<Duration> {
-        let (&shortest, &longest) = (self.deaths.iter().min()?, self.deaths.iter().max()?);
-        (self.deaths.len() == 3 && longest - shortest < shortest / 10).then(|| shortest.max(PAUSE * 3 / 2))
+        let (&shortest, &longest) = (self.expiry_ages.iter().min()?, self.expiry_ages.iter().max()?);
+        (self.expiry_ages.len() == 3 && longest - shortest < shortest / 10)
+            .then(|| shortest.max(PAUSE * 3 / 2))
     }
 }
 
@@ -120,8 +127,13 @@ impl Renewal {
 mod tests {
     use super::*;
 
-    /// Sends a step each 10 ms for 100 s. Returns the count of logins, and of steps with an expired token.
-    fn campaign(lifetime_s: u64, is_told: bool, mut is_spoiled: impl FnMut(usize) -> bool) -> (u64, usize) {
+    /// Simulates a step every 10 ms for 100 s. Returns the number of logins, and the number of steps with an expired
+    /// token.
+    fn campaign(
+        lifetime_s: u64,
+        is_announced: bool,
+        mut is_broken_by_mutation: impl FnMut(usize) -> bool,
+    ) -> (u64, usize) {
         let lifetime = Duration::from_secs(lifetime_s);
         let operations: [Operation; 3] = ["GET /a".into(), "GET /b".into(), "POST /login".into()];
         let (mut renewal, start) = (Renewal::default(), Instant::now());
@@ -129,19 +141,19 @@ mod tests {
         for tick in 0..10_000 {
             let now = start + Duration::from_millis(10 * tick as u64);
             if renewal.is_due(now) {
-                renewal.granted(now, is_told.then_some(lifetime));
+                renewal.granted(now, is_announced.then_some(lifetime));
                 since = now;
             }
             let is_expired = now - since >= lifetime;
             expired += usize::from(is_expired);
-            let status = if is_expired || is_spoiled(tick % 3) { 401 } else { 200 };
+            let status = if is_expired || is_broken_by_mutation(tick % 3) { 401 } else { 200 };
             renewal.observe(renewal.logins(), &operations[tick % 3], status, now);
         }
         (renewal.logins(), expired)
     }
 
     #[test]
-    fn no_step_meets_an_expiry_that_was_announced() {
+    fn no_step_uses_a_token_after_its_announced_expiry() {
         assert_eq!(campaign(3, true, |_| false), (50, 0));
     }
 
@@ -151,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn refusals_that_mutation_causes_bring_no_storm_and_hide_no_expiry() {
+    fn rejections_from_mutation_cause_few_logins_and_hide_no_expiry() {
         let mut rng = fastrand::Rng::with_seed(8);
         assert_eq!(campaign(1000, false, |operation| operation == 2 && rng.bool()), (4, 0));
         assert_eq!(campaign(1000, true, |_| true), (100, 0));
@@ -159,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn a_late_refusal_of_an_old_login_is_ignored() {
+    fn a_late_rejection_of_an_old_login_is_ignored() {
         let (mut renewal, start) = (Renewal::default(), Instant::now());
         renewal.granted(start, None);
         renewal.granted(start, None);
@@ -168,15 +180,15 @@ mod tests {
     }
 
     #[test]
-    fn failed_renewals_are_spaced_and_borne_for_a_while() {
+    fn failed_renewals_are_spaced_out_and_tolerated_for_a_while() {
         let (mut renewal, start) = (Renewal::default(), Instant::now());
         renewal.granted(start, Some(Duration::ZERO));
-        for second in 1..=PATIENCE {
+        for second in 1..=MAX_FAILURES {
             let now = start + PAUSE * second;
-            assert!(renewal.is_due(now) && !renewal.is_hopeless());
+            assert!(renewal.is_due(now) && !renewal.should_give_up());
             renewal.failed(now);
             assert!(!renewal.is_due(now + PAUSE / 2));
         }
-        assert!(renewal.is_hopeless());
+        assert!(renewal.should_give_up());
     }
 }

@@ -1,9 +1,9 @@
-//! Values on their way into and out of scripts.
+//! Converts between value trees and Rhai's values.
 
 use rhai::{Array, Blob, Dynamic, Map};
 use spanfuzz_ir::{MAX_DEPTH, Value};
 
-/// A string if the bytes are UTF-8, else a blob, so that a script always sees exactly what is sent.
+/// Returns a string if the bytes are UTF-8 and a blob otherwise, so that a script always sees exactly what is sent.
 pub fn from_bytes(bytes: &[u8]) -> Dynamic {
     str::from_utf8(bytes).map_or_else(|_| Dynamic::from_blob(bytes.into()), Into::into)
 }
@@ -31,7 +31,7 @@ pub fn from_value(value: &Value) -> Dynamic {
     }
 }
 
-/// `None` if it is nested too deeply.
+/// Returns `None` if the value is nested too deeply.
 pub fn to_value(value: &Dynamic) -> Option<Value> {
     convert(value, MAX_DEPTH / 2)
 }

@@ -1,4 +1,5 @@
-//! What scripts can call beyond Rhai's own library. Each function that takes bytes takes a string or a blob.
+//! The functions that scripts can call in addition to Rhai's own library. Any function that takes bytes accepts a
+//! string or a blob.
 
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -11,9 +12,9 @@ use super::dynamic::{self, from_bytes, to_bytes};
 use crate::secrets::Secrets;
 use crate::template;
 
-type Outcome<T> = Result<T, Box<EvalAltResult>>;
+type ScriptResult<T> = Result<T, Box<EvalAltResult>>;
 
-/// The reason with which `skip()` ends a script.
+/// The value with which `skip()` terminates a script.
 #[derive(Clone)]
 pub struct Skip;
 
@@ -44,16 +45,16 @@ pub fn register(engine: &mut Engine, secrets: &Rc<Secrets>) {
         engine.register_fn(name, move |data: Dynamic| encode(&codec, &Value::text(to_bytes(&data))));
     }
 
-    // Interpolation would spell a blob in hex, and a mutated body is often not UTF-8.
+    // String interpolation would write a blob as hex, and a mutated body is often not UTF-8.
     engine.register_fn("bytes", |parts: Array| parts.iter().flat_map(to_bytes).collect::<Vec<u8>>());
 
-    // Rhai's own parser fails on what is not JSON, and a mutated body often is not.
+    // Rhai's own parser throws on invalid JSON, which a mutated body often is.
     engine.register_fn("parse_json", |text: &str| parse(&Codec::Json, text.as_bytes()));
     engine.register_fn("parse_json", |text: Dynamic| parse(&Codec::Json, &to_bytes(&text)));
     engine.register_fn("parse_form", |text: Dynamic| parse(&Codec::Form, &to_bytes(&text)));
-    engine.register_fn("to_json", |map: Map| print(&Codec::Json, &map.into()));
-    engine.register_fn("to_json", |value: Dynamic| print(&Codec::Json, &value));
-    engine.register_fn("to_form", |map: Map| print(&Codec::Form, &map.into()));
+    engine.register_fn("to_json", |map: Map| serialise(&Codec::Json, &map.into()));
+    engine.register_fn("to_json", |value: Dynamic| serialise(&Codec::Json, &value));
+    engine.register_fn("to_form", |map: Map| serialise(&Codec::Form, &map.into()));
 
     let now_ms = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
     let in_ms = |seconds: i64| seconds.clamp(0, 253_402_300_799) * 1000;
@@ -64,18 +65,18 @@ pub fn register(engine: &mut Engine, secrets: &Rc<Secrets>) {
     engine.register_fn("uuid", uuid);
 
     let known = secrets.clone();
-    engine.register_fn("env", move |name: &str| -> Outcome<String> {
+    engine.register_fn("env", move |name: &str| -> ScriptResult<String> {
         let value = template::environment(name, "it")
             .map_err(|_| format!("the environment variable {name} is not set"))?;
         known.add_header(value.as_bytes());
         Ok(value)
     });
-    engine.register_fn("skip", || -> Outcome<()> {
+    engine.register_fn("skip", || -> ScriptResult<()> {
         Err(EvalAltResult::ErrorTerminated(Dynamic::from(Skip), Position::NONE).into())
     });
-    // It would hold up every sequence, where no limit can interrupt it.
-    engine.register_fn("sleep", |_: i64| -> Outcome<()> { Err("a script cannot sleep".into()) });
-    engine.register_fn("sleep", |_: f64| -> Outcome<()> { Err("a script cannot sleep".into()) });
+    // Sleeping would block every sequence on the thread, and no limit could interrupt it.
+    engine.register_fn("sleep", |_: i64| -> ScriptResult<()> { Err("a script cannot sleep".into()) });
+    engine.register_fn("sleep", |_: f64| -> ScriptResult<()> { Err("a script cannot sleep".into()) });
 }
 
 fn encode(codec: &Codec, value: &Value) -> Dynamic {
@@ -88,7 +89,7 @@ fn parse(codec: &Codec, bytes: &[u8]) -> Dynamic {
     codec.decode(bytes).map_or(Dynamic::UNIT, |value| dynamic::from_value(&value))
 }
 
-fn print(codec: &Codec, value: &Dynamic) -> Outcome<Dynamic> {
+fn serialise(codec: &Codec, value: &Dynamic) -> ScriptResult<Dynamic> {
     Ok(encode(codec, &dynamic::to_value(value).ok_or("the value is nested too deeply")?))
 }
 

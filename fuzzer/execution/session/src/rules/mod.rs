@@ -42,7 +42,8 @@ impl Rules {
         let rules = (1..).zip(&config.rules).map(|(number, rule)| {
             let name = format!("rule {number}");
             let script = |key: &str, inline: &Option<String>, file: Option<&Path>| {
-                let source = source(&format!("`{key}` of {name}"), inline.as_deref(), file, &config.folder)?;
+                let source =
+                    load_script(&format!("`{key}` of {name}"), inline.as_deref(), file, &config.folder)?;
                 source
                     .map(|(place, text)| Script::new(Rc::clone(&interpreter), place, &text, key == "after"))
                     .transpose()
@@ -52,7 +53,7 @@ impl Rules {
                 operations.map_err(|error| Error::config(format!("`operation` of {name}"), error))?;
             let mut set = Vec::new();
             for (key, value) in &rule.set {
-                settings(key, value, &name, secrets, &mut set)?;
+                parse_setting(key, value, &name, secrets, &mut set)?;
             }
             let save = rule.save.iter().map(|(key, place)| Ok((key.clone(), response_place(place, &name)?)));
             Ok(Rule {
@@ -97,7 +98,9 @@ impl Rules {
     ) -> Result<(), Error> {
         for rule in self.matching(step) {
             for (name, place) in &rule.save {
-                saved.extend(place.read(response).map(|value| (name.into(), dynamic::from_value(&value))));
+                if let Some(value) = place.read(response) {
+                    saved.insert(name.into(), dynamic::from_value(&value));
+                }
             }
             if let Some(script) = &rule.after {
                 script.after(saved, step, request, response)?;
@@ -113,8 +116,8 @@ impl Rules {
     }
 }
 
-/// A script's name in errors, and its text.
-fn source(
+/// Returns the name of a script for use in errors, and its text.
+fn load_script(
     place: &str,
     inline: Option<&str>,
     file: Option<&Path>,
@@ -122,7 +125,9 @@ fn source(
 ) -> Result<Option<(String, String)>, Error> {
     match (inline, file.map(|file| folder.join(file))) {
         (None, None) => Ok(None),
-        (Some(_), Some(_)) => Err(Error::config(place, "it is given both as text and as a file\nKeep one.")),
+        (Some(_), Some(_)) => {
+            Err(Error::config(place, "the script is given both inline and as a file\nRemove one of them."))
+        }
         (Some(text), None) => Ok(Some((place.into(), text.into()))),
         (None, Some(path)) => {
             let text = spanfuzz_files::read_text(&path)
@@ -132,8 +137,9 @@ fn source(
     }
 }
 
-/// Reads one entry of `set`. TOML turns a dotted key into tables, so tables are turned back into keys.
-fn settings(
+/// Parses one entry of `set`. TOML turns a dotted key into nested tables, so this turns the tables back into a dotted
+/// key.
+fn parse_setting(
     key: &str,
     value: &serde_json::Value,
     rule: &str,
@@ -141,24 +147,24 @@ fn settings(
     out: &mut Vec<(Place, Setting)>,
 ) -> Result<(), Error> {
     if let Some(table) = value.as_object().filter(|table| !table.is_empty()) {
-        return table
-            .iter()
-            .try_for_each(|(inner, value)| settings(&format!("{key}.{inner}"), value, rule, secrets, out));
+        for (inner, value) in table {
+            parse_setting(&format!("{key}.{inner}"), value, rule, secrets, out)?;
+        }
+        return Ok(());
     }
     let name = format!("`set.{key}` of {rule}");
     let place = Place::parse(key).ok_or_else(|| {
-        Error::config(
-            &name,
-            "a request has no such place\nUse header.NAME, cookie.NAME, query.NAME or body.KEY.",
-        )
+        Error::config(&name, "invalid place: expected header.NAME, cookie.NAME, query.NAME or body.KEY")
     })?;
-    if let Some(why) = place.refusal() {
+    if let Some(why) = place.why_unwritable() {
         return Err(Error::config(name, why));
     }
     let setting = match value.as_str() {
         Some(text) => {
             let template = Template::new(text, &name)?;
-            template.environment().for_each(|value| secrets.add_header(value.as_bytes()));
+            for value in template.environment() {
+                secrets.add_header(value.as_bytes());
+            }
             template.fill(|_| None).map_or(Setting::Template(template), Setting::Constant)
         }
         None => Setting::Constant(Codec::Json.decode(value.to_string().as_bytes()).unwrap_or_default()),
@@ -169,7 +175,7 @@ fn settings(
 
 fn response_place(text: &str, rule: &str) -> Result<Place, Error> {
     Place::parse(text).filter(|place| !matches!(place, Place::Query(_))).ok_or_else(|| {
-        let why = format!("a response has no `{text}`\nUse status, header.NAME, cookie.NAME or body.KEY.");
+        let why = format!("invalid place `{text}`: expected status, header.NAME, cookie.NAME or body.KEY");
         Error::config(format!("`save` of {rule}"), why)
     })
 }

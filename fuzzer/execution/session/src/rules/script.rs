@@ -1,4 +1,4 @@
-//! Runs Rhai scripts, within limits on time and memory. They can reach no file and no network.
+//! Runs Rhai scripts with limits on time and memory. Scripts cannot access files or the network.
 
 use std::cell::Cell;
 use std::io::{self, Write};
@@ -19,10 +19,10 @@ use crate::secrets::Secrets;
 
 const MAX_OPERATIONS: u64 = 100_000;
 
-/// One operation on a long string can be slow, so processor time is limited too.
+/// One operation on a long string can be slow, so CPU time is limited too.
 const MAX_TIME: Duration = Duration::from_secs(1);
 
-/// For all the text in one value, and for a blob.
+/// The maximum size of a blob, and of all the text in one value.
 const MAX_BYTES: usize = 4 << 20;
 
 const MAX_MAP_ENTRIES: usize = 100_000;
@@ -40,7 +40,8 @@ impl Interpreter {
         let mut engine = Engine::new();
         functions::register(&mut engine, secrets);
         let stopwatch = Rc::new(Cell::new(Stopwatch::start()));
-        let (clock, known) = (stopwatch.clone(), secrets.clone());
+        let clock = stopwatch.clone();
+        let known = secrets.clone();
         engine
             .set_strict_variables(true)
             .set_max_operations(MAX_OPERATIONS)
@@ -72,8 +73,9 @@ impl Script {
         has_response: bool,
     ) -> Result<Self, Error> {
         let mut scope = Scope::new();
-        for name in ["ctx", "operation", "request"].into_iter().chain(has_response.then_some("response")) {
-            scope.push(name, ());
+        scope.push("ctx", ()).push("operation", ()).push("request", ());
+        if has_response {
+            scope.push("response", ());
         }
         let tree = interpreter
             .engine
@@ -119,7 +121,7 @@ impl Script {
             EvalAltResult::ErrorTerminated(reason, _) if reason.is::<Skip>() => Error::Skipped,
             EvalAltResult::ErrorTerminated(..) | EvalAltResult::ErrorTooManyOperations(_) => self.failure(
                 step,
-                &format!("it ran past the limit of {MAX_OPERATIONS} operations or {MAX_TIME:?}"),
+                &format!("the script exceeded the limit of {MAX_OPERATIONS} operations or {MAX_TIME:?}"),
             ),
             _ => self.failure(step, &error.to_string()),
         })
@@ -152,7 +154,7 @@ fn response_map(response: &Response) -> Map {
     parts.into_iter().map(|(name, part)| (name.into(), part)).collect()
 }
 
-/// Names are in lower case. Of a repeated header, a script sees the first.
+/// Converts headers to a map with lower-case names. If a header repeats, the script sees its first value.
 fn header_map(headers: &[(Text, Text)]) -> Map {
     headers.iter().rev().map(|(name, value)| (header_key(name).into(), from_bytes(value))).collect()
 }
@@ -161,7 +163,7 @@ fn header_key(name: &Text) -> String {
     name.to_string().to_ascii_lowercase()
 }
 
-/// Applies what the script changed. The rest keeps its bytes, its order and its repeats.
+/// Applies the script's changes. Everything else keeps its bytes, its order and its duplicates.
 fn write_back(edited: &Map, request: &mut Request) -> Result<(), String> {
     let part = |name: &str| edited.get(name).map(to_bytes).unwrap_or_default();
     request.method = part("method").into();
@@ -182,8 +184,8 @@ fn write_back(edited: &Map, request: &mut Request) -> Result<(), String> {
     for (name, value) in headers.iter().filter(|(_, value)| !value.is_unit()) {
         let value = to_bytes(value);
         if given.get(name).is_none_or(|old| to_bytes(old) != value) {
-            if let Some(why) = Place::Header(name.as_str().into()).refusal() {
-                return Err(format!("it set `{name}`, but {why}"));
+            if let Some(why) = Place::Header(name.as_str().into()).why_unwritable() {
+                return Err(format!("the script cannot set `{name}`: {why}"));
             }
             request.set_header(name.as_str().into(), value.into());
         }

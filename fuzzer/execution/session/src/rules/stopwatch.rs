@@ -1,4 +1,4 @@
-//! Measures the processor time of one thread, so that a script is not blamed for a machine that stalls.
+//! Measures the CPU time of one thread, so that a stalled machine does not make a script exceed its time limit.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ impl Stopwatch {
         Self { started: Instant::now(), used_before: thread_time() }
     }
 
-    /// The wall clock is asked first, because that takes no system call.
+    /// Checks the wall clock first, because that needs no system call.
     pub fn has_used(&self, limit: Duration) -> bool {
         self.started.elapsed() > limit && thread_time().saturating_sub(self.used_before) > limit
     }

@@ -51,8 +51,10 @@ async fn a_credential_from_the_sequence_wins_unless_it_is_still_the_mask() {
     {
         let (bearer, cookie) = (format!("Bearer {value}"), format!("sid={value}"));
         let mut step = step("GET /", &[("Authorization", &bearer), ("Cookie", &cookie)], "");
-        for path in [[3, 0, 0, 1], [3, 1, 0, 0]].iter().filter(|_| is_reference) {
-            step.request.mark(path, Mark::Reference(Reference { step: StepId(0), hops: Vec::new() }));
+        if is_reference {
+            for path in [[3, 0, 0, 1], [3, 1, 0, 0]] {
+                step.request.mark(&path, Mark::Reference(Reference { step: StepId(0), hops: Vec::new() }));
+            }
         }
         let wire = sent(&session, &mut Context::default(), &step).await.unwrap();
         assert_eq!(wire, format!("GET /|Authorization: Bearer {expected}|Cookie: sid={expected}"));
@@ -70,31 +72,32 @@ fn a_bad_setting_is_named_and_its_value_is_not_shown() {
         ("auth.headers.A = '${ctx.a}'", "only in a rule"),
         ("auth.headers.A = \"hunter22\\nB: c\"", "line break"),
         ("auth.headers.Host = 'hunter22'", "writes this header itself"),
-        ("headers = ['Bearer hunter22']", "--header: it has no colon"),
-        ("auth.login.url = 'login'", "auth.login.url: it is not a URL"),
+        ("headers = ['Bearer hunter22']", "--header: invalid header: expected a colon"),
+        ("auth.login.url = 'login'", "auth.login.url: invalid URL"),
         ("auth.login = { url = '/', lifetime = 'soon' }", "auth.login.lifetime"),
         ("auth.login = { url = '/', body = 'hunter22', form = {} }", "more than one of"),
         ("auth.login.url = '/'\nauth.oauth2 = { url = '/', client_id = '', client_secret = '' }", "both"),
     ] {
-        let error = refusal(text);
+        let error = config_error(text);
         assert!(error.contains(expected) && !error.contains("hunter22"), "{error}");
     }
     assert!(toml::from_str::<File>("auth.login = { url = '/', tokn = 'a' }").is_err());
 }
 
 #[tokio::test]
-async fn a_step_of_the_second_users_has_only_that_users_credentials() {
+async fn a_second_user_step_has_only_that_users_credentials() {
     let first = "headers = ['X-Key: line-of-ada']\n[auth]\ncookies = { sid = 'cookie-of-ada' }\n";
     let session = offline(&format!("{first}[auth.second]\nheaders = {{ Authorization = 'key-of-bob' }}"));
     let mut step = step("GET /notes", &[], "");
-    let parts = step.request.children().map(|(name, part)| (name.unwrap().clone(), part.clone()));
-    step.request = Value::map(parts.chain([(StepFlag::SecondUser.key().into(), Value::Null)]));
+    StepFlag::SecondUser.set(&mut step.request);
 
     let wire = sent(&session, &mut Context::default(), &step).await.unwrap();
     assert_eq!(wire, "GET /notes|Authorization: key-of-bob");
     assert_eq!(redacted(&session, &wire), "GET /notes|Authorization: ***");
     assert!(matches!(sent(&offline(first), &mut Context::default(), &step).await, Err(Error::NoSecondUser)));
-    assert!(refusal("[auth.second]\nquery = { key = '${UNSET_KEY}' }").starts_with("auth.second.query.key"));
-    assert!(refusal("[auth.second]").contains("no first user"));
-    assert!(refusal("[auth.second.second]").contains("two users at most"));
+    assert!(
+        config_error("[auth.second]\nquery = { key = '${UNSET_KEY}' }").starts_with("auth.second.query.key")
+    );
+    assert!(config_error("[auth.second]").contains("no first user"));
+    assert!(config_error("[auth.second.second]").contains("two users at most"));
 }

@@ -26,13 +26,13 @@ async fn the_token_is_a_line_or_a_field_and_is_masked() {
 }
 
 #[tokio::test]
-async fn it_runs_again_when_the_token_expires_or_is_refused() {
+async fn the_command_runs_again_when_the_token_expires_or_is_rejected() {
     for (more, status) in [("lifetime = '300ms'", 200), ("", 401)] {
         let (session, _folder) = with_command("echo >> runs; echo token-$(grep -c '' runs)", more);
         let (step, mut context) = (step("GET /", &[], ""), Context::default());
         let renewal = async {
             while sent(&session, &mut context, &step).await.unwrap().ends_with("token-1") {
-                answer(&session, &mut context, &step, status, "");
+                respond(&session, &mut context, &step, status, "");
                 tokio::time::sleep(std::time::Duration::from_millis(10)).await;
             }
         };
@@ -41,7 +41,7 @@ async fn it_runs_again_when_the_token_expires_or_is_refused() {
 }
 
 #[tokio::test]
-async fn a_failure_quotes_nothing_that_it_printed() {
+async fn a_failure_does_not_quote_the_output() {
     for (run, more, why) in [
         ("echo hunter2; echo hunter2 >&2; exit 7", "", "failed (exit status: 7)"),
         ("echo hunter2; echo hunter2", "", "printed no token"),

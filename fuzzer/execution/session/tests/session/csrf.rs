@@ -82,7 +82,7 @@ async fn the_source_and_the_header_of_a_token_can_be_named() {
     let text = format!("headers = ['User-Agent: mine']\n{JSON}csrf_url = '/guard'\ncsrf_header = 'X-Guard'");
     let session = open(&text, &server.url).unwrap();
     assert_eq!(get(&session).await, "GET /|User-Agent: mine|X-Guard: made-up-token|Cookie: sid=1");
-    assert!(refusal(&format!("{JSON}csrf_url = 'http://other.invalid/'")).contains("not on the origin"));
+    assert!(config_error(&format!("{JSON}csrf_url = 'http://other.invalid/'")).contains("not on the origin"));
 }
 
 #[tokio::test]

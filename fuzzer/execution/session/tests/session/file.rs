@@ -1,8 +1,9 @@
 //! Web Fuzzing Commons auth files.
 
+use spanfuzz_ir::StepFlag;
+
 use super::login::{get, serve};
 use super::*;
-use spanfuzz_ir::StepFlag;
 
 const USERS: &str = r#"
 auth:
@@ -46,8 +47,7 @@ async fn two_users_share_a_template() {
     let session = with_file(USERS, "second.user = 'grace'", &server.url).unwrap();
     assert_eq!(get(&session).await, "GET /|X-Tenant: ${HOME}|Authorization: JWT token-1");
     let mut other = step("GET /", &[], "");
-    let Value::Map(parts) = &mut other.request else { panic!() };
-    Arc::make_mut(parts).push((StepFlag::SecondUser.key().into(), Value::Bool(true)));
+    StepFlag::SecondUser.set(&mut other.request);
     assert_eq!(sent(&session, &mut Context::default(), &other).await.unwrap(), "GET /?key=token-3.v2");
 
     // The second user logs in with a form, so its page is fetched first.
@@ -94,17 +94,17 @@ async fn a_login_goes_to_another_host_only_if_the_user_names_it() {
 }
 
 #[test]
-fn a_bad_file_is_refused_with_why_and_no_secret() {
+fn an_invalid_file_is_explained_without_showing_a_secret() {
     let open =
         |text: &[u8], more| with_file(text, more, "http://service.invalid").err().map(|it| it.to_string());
     for (from, to, more, why) in [
-        ("", "", "user = 'eve'", "it has no user `eve`\nIt has: ada, grace."),
-        ("auth:", "users:", "", "no list of users"),
-        ("fixedHeaders", "fixedHeader", "", "`fixedHeader` is no key of `auth`"),
-        ("fixedHeaders", "createUsers", "", "does not follow `createUsers`"),
+        ("", "", "user = 'eve'", "unknown user `eve`\nThe file has these users: ada, grace."),
+        ("auth:", "users:", "", "expected a list of users"),
+        ("fixedHeaders", "fixedHeader", "", "unknown key `fixedHeader` in `auth`"),
+        ("fixedHeaders", "createUsers", "", "`createUsers` is not supported"),
         ("endpoint: /in", "", "", "has no `endpoint`"),
-        ("JWT {token}", "JWT", "", "has no {token}"),
-        ("usernameField: who,", "", "user = 'grace'", "`payloadUserPwd` lacks `usernameField`"),
+        ("JWT {token}", "JWT", "", "must contain {token}"),
+        ("usernameField: who,", "", "user = 'grace'", "`payloadUserPwd` is missing `usernameField`"),
         ("    verb", "  \tverb", "", "auth.yaml: line 1"),
     ] {
         let error = open(USERS.replace(from, to).as_bytes(), more).expect(why);

@@ -1,4 +1,4 @@
-//! Logins, against a server of the test's own.
+//! Logins against a local test server.
 
 use std::sync::Mutex;
 
@@ -12,12 +12,12 @@ pub struct Server {
     requests: Arc<Mutex<Vec<String>>>,
 }
 
-/// Gives one answer to every request, with the request's number in place of `#`.
+/// Sends the same response to every request, with the request's number in place of `#`.
 pub async fn serve(head: &'static str, body: &'static str) -> Server {
     serve_with(move |_, number| format!("{head}\r\n\r\n{body}").replace('#', &number.to_string())).await
 }
 
-/// `respond` gets each request and its number, and gives a response that starts with its status.
+/// `respond` receives each request and its number, and returns a response that starts with its status.
 pub async fn serve_with(respond: impl Fn(&str, usize) -> String + Send + 'static) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let server =
@@ -26,18 +26,18 @@ pub async fn serve_with(respond: impl Fn(&str, usize) -> String + Send + 'static
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
             let mut request = Vec::new();
-            while !is_whole(&request) && stream.read_buf(&mut request).await.unwrap() > 0 {}
+            while !is_complete(&request) && stream.read_buf(&mut request).await.unwrap() > 0 {}
             let request = String::from_utf8(request).unwrap();
             requests.lock().unwrap().push(request.clone());
-            let answer = respond(&request, requests.lock().unwrap().len());
-            let answer = format!("HTTP/1.1 {}", answer.replacen("\r\n", "\r\nConnection: close\r\n", 1));
-            stream.write_all(answer.as_bytes()).await.unwrap();
+            let response = respond(&request, requests.lock().unwrap().len());
+            let response = format!("HTTP/1.1 {}", response.replacen("\r\n", "\r\nConnection: close\r\n", 1));
+            stream.write_all(response.as_bytes()).await.unwrap();
         }
     });
     server
 }
 
-fn is_whole(request: &[u8]) -> bool {
+fn is_complete(request: &[u8]) -> bool {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let Ok(httparse::Status::Complete(head)) = httparse::Request::new(&mut headers).parse(request) else {
         return false;
@@ -90,13 +90,13 @@ async fn an_expiring_token_is_renewed_and_the_old_one_stays_secret() {
 }
 
 #[tokio::test]
-async fn refused_steps_bring_a_new_login() {
+async fn rejected_steps_trigger_a_new_login() {
     let server = serve("200 OK\r\nX-Auth: token-#", "").await;
     let session = open(&format!("{LOGIN}token = 'header.X-Auth'\nheader = 'X-Auth'"), &server.url).unwrap();
     session.log_in().await.unwrap();
     let (mut context, step) = (Context::default(), step("GET /", &[], ""));
     while sent(&session, &mut context, &step).await.unwrap() == "GET /|X-Auth: token-1" {
-        answer(&session, &mut context, &step, 401, "");
+        respond(&session, &mut context, &step, 401, "");
         tokio::time::sleep(std::time::Duration::from_millis(1)).await;
     }
     assert_eq!((get(&session).await.as_str(), server.requests().len()), ("GET /|X-Auth: token-2", 2));
@@ -118,13 +118,17 @@ async fn a_cookie_is_taken_from_a_redirect_that_is_not_followed() {
 #[tokio::test]
 async fn a_failed_login_says_why_and_shows_no_secret() {
     for (head, body, expected) in [
-        ("401 No", "bad password\n\x1bspanfuzz-session", "/login answered 401: bad password  ***\nCheck the"),
+        (
+            "401 No",
+            "bad password\n\x1bspanfuzz-session",
+            "/login was rejected with 401: bad password  ***\nCheck the",
+        ),
         (
             "200 OK",
             r#"{"ticket":"spanfuzz-session"}"#,
-            "has no token or cookie\nIt has: status 200, `ticket`.",
+            "has no token or cookie\nThe response has: status 200, `ticket`.",
         ),
-        ("nonsense", "", "/login gave no answer"),
+        ("nonsense", "", "/login did not respond"),
     ] {
         let error = open(LOGIN, &serve(head, body).await.url).unwrap().log_in().await.unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");

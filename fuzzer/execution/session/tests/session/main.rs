@@ -1,4 +1,4 @@
-//! A session as the executor uses it. Cargo sets `CARGO_PKG_NAME`, so that variable stands in for a secret.
+//! Tests a session as the executor uses it. Cargo sets `CARGO_PKG_NAME`, so the tests use that variable as a secret.
 
 mod auth;
 mod command;
@@ -33,16 +33,16 @@ fn open(text: &str, target: &str) -> Result<Session, Error> {
     Session::new(&config(text), &target.parse().unwrap(), Arc::new(tls.with_no_client_auth()))
 }
 
-/// A session that is never asked to log in.
+/// Opens a session whose target is never contacted.
 fn offline(text: &str) -> Session {
     open(text, "http://service.invalid").unwrap()
 }
 
-fn refusal(text: &str) -> String {
-    open(text, "http://service.invalid").err().expect("it is refused").to_string()
+fn config_error(text: &str) -> String {
+    open(text, "http://service.invalid").err().expect("the configuration is invalid").to_string()
 }
 
-/// A step whose operation is its method and path.
+/// Builds a step whose operation is its method and path.
 fn step(line: &str, headers: &[(&str, &str)], body: &str) -> Step {
     let (operation, query) = line.split_once('?').unwrap_or((line, ""));
     let (method, path) = operation.split_once(' ').unwrap();
@@ -63,7 +63,7 @@ fn step(line: &str, headers: &[(&str, &str)], body: &str) -> Step {
     }
 }
 
-/// The request as it would be sent, with `|` for each line end and none of the sender's own headers.
+/// Formats the request as it would be sent, with `|` for each line end and without the sender's own headers.
 async fn sent(session: &Session, context: &mut Context, step: &Step) -> Result<String, Error> {
     let mut request = Request::from_tree(&step.request);
     session.before(context, step, &mut request).await?;
@@ -73,7 +73,7 @@ async fn sent(session: &Session, context: &mut Context, step: &Step) -> Result<S
     Ok(lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("|"))
 }
 
-fn answer(session: &Session, context: &mut Context, step: &Step, status: u16, body: &str) {
+fn respond(session: &Session, context: &mut Context, step: &Step, status: u16, body: &str) {
     let headers = vec![("ETag".into(), "\"v1\"".into()), ("Set-Cookie".into(), "cart=c9; Path=/".into())];
     session.after(
         context,

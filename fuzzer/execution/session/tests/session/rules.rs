@@ -23,7 +23,7 @@ async fn saved_values_reach_later_steps_of_the_same_run() {
     let update = step("PUT /orders/{id}?cart=1&x", &[], r#"{"id":1,"packed":"eyJuIjoxfQ=="}"#);
     let constants = r#""packed":"eyJuIjoyfQ==","extra":{"flag":true},"key":"***"}"#;
     let mut context = Context::default();
-    answer(&session, &mut context, &step("POST /orders", &[], ""), 201, r#"{"orders":[{"id":17}]}"#);
+    respond(&session, &mut context, &step("POST /orders", &[], ""), 201, r#"{"orders":[{"id":17}]}"#);
     let wire = redacted(&session, &sent(&session, &mut context, &update).await.unwrap());
     assert_eq!(wire, format!(r#"PUT /orders/{{id}}?x&cart=c-c9|If-Match: "v1"|{{"id":17,{constants}"#));
 
@@ -76,20 +76,20 @@ async fn scripts_share_the_context_and_edit_any_part() {
     );
     let (mut context, pay) =
         (Context::default(), step("POST /pay?n=1", &[("X-Old", "1")], r#"{"a":["\n"]}"#));
-    answer(&session, &mut context, &pay, 201, r#"{"total":1.25}"#);
+    respond(&session, &mut context, &pay, 201, r#"{"total":1.25}"#);
     assert_eq!(
         sent(&session, &mut context, &pay).await.unwrap(),
         r#"PUT /pay?n=2&of=POST%20%2Fpay|{"a":["\n"],"total":2.5}"#
     );
     assert!(sent(&session, &mut context, &step("POST /pay?n=1", &[], "{{")).await.unwrap().ends_with("|{{"));
 
-    answer(&session, &mut context, &pay, 201, "not JSON");
+    respond(&session, &mut context, &pay, 201, "not JSON");
     let error = sent(&session, &mut context, &pay).await.unwrap_err().to_string();
     assert!(error.starts_with("`after` of rule 1 failed on POST /pay"), "{error}");
 }
 
 #[tokio::test]
-async fn the_functions_give_known_answers() {
+async fn the_functions_return_known_values() {
     for (expression, expected) in [
         (r#"hex(sha256("abc")).sub_string(0, 8)"#, "ba7816bf"),
         (r#"hex(bytes([1, ".", from_hex("ff")]))"#, "312eff"),
@@ -109,7 +109,7 @@ async fn the_functions_give_known_answers() {
 #[tokio::test]
 async fn a_runaway_script_is_stopped() {
     for (script, expected) in [
-        ("loop { try { loop {} } catch {} }", "ran past the limit"),
+        ("loop { try { loop {} } catch {} }", "exceeded the limit"),
         ("let s = \"x\"; loop { s += s }", "too large"),
         ("let b = blob(1000000000);", "too large"),
         ("fn f() { f() } f()", "Stack overflow"),
@@ -121,26 +121,26 @@ async fn a_runaway_script_is_stopped() {
         let error = scripted(script, &step("GET /", &[], "")).await.unwrap_err().to_string();
         // On a slow machine, time may run out before memory does.
         assert!(
-            error.contains(expected) || script.contains("loop") && error.contains("ran past"),
+            error.contains(expected) || script.contains("loop") && error.contains("exceeded"),
             "{script}: {error}"
         );
     }
 }
 
 #[test]
-fn a_bad_rule_is_refused_at_the_start() {
+fn an_invalid_rule_is_rejected_at_startup() {
     for (rule, expected) in [
         ("operation = 'GET /['", "`operation` of rule 2"),
-        ("set.heder.A = 1", "`set.heder.A` of rule 2: a request has no such place"),
+        ("set.heder.A = 1", "`set.heder.A` of rule 2: invalid place"),
         ("set.header.traceparent = 1", "writes this header itself"),
-        ("save.a = 'id'", "a response has no `id`"),
+        ("save.a = 'id'", "invalid place `id`"),
         ("before = \"\\nlet = 1\"", "(line 2, position 5)"),
         ("before = 'response.status'", "Undefined variable: response"),
         ("before = 'import \"file\" as f;'", "`before` of rule 2"),
         ("before = 'eval(\"1\")'", "`before` of rule 2"),
         ("after_file = 'missing.rhai'", "cannot read missing.rhai"),
     ] {
-        let error = refusal(&format!("[[rules]]\n[[rules]]\n{rule}"));
+        let error = config_error(&format!("[[rules]]\n[[rules]]\n{rule}"));
         assert!(error.contains(expected), "{error}");
     }
 }

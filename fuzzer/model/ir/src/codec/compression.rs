@@ -1,4 +1,4 @@
-//! Undoes the `Content-Encoding` of a response.
+//! Decodes the `Content-Encoding` of a response.
 
 use std::io::Read;
 
@@ -6,12 +6,12 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 
 use crate::http::Response;
 
-/// A response may be compressed this many times over.
+/// The maximum number of encodings that are applied on top of each other.
 const MAX_LAYERS: usize = 2;
 
 impl Response {
-    /// Decompresses a gzip or deflate body, and cuts the result at `limit` bytes. The headers then describe the new
-    /// body. A response in any other encoding, or one that is not what it claims to be, stays as it is.
+    /// Decompresses a gzip or deflate body, truncates the result to `limit` bytes, and updates the headers to match. A
+    /// response that has any other encoding, or that does not decompress, is left unchanged.
     pub fn decompress(&mut self, limit: usize) {
         let Some(header) = self.header("content-encoding") else { return };
         let header = header.to_string().to_ascii_lowercase();
@@ -41,7 +41,7 @@ impl Response {
     }
 }
 
-/// A stream that was cut short still gives its start, as a plain body would.
+/// A truncated stream still yields its beginning, as a truncated plain body would.
 fn inflate(decoder: impl Read, limit: usize) -> Option<Vec<u8>> {
     let mut inflated = Vec::new();
     match decoder.take(limit as u64).read_to_end(&mut inflated) {
@@ -88,7 +88,7 @@ mod tests {
     }
 
     #[test]
-    fn what_cannot_be_decompressed_is_kept() {
+    fn a_body_that_cannot_be_decompressed_is_kept() {
         for coding in ["gzip", "br", "gzip, gzip, gzip"] {
             let response = decompressed(coding, b"this is plain text");
             assert_eq!((&*response.body, response.headers.len()), (&b"this is plain text"[..], 1));

@@ -1,6 +1,7 @@
-//! Lists and maps that are held together by delimiters, cookies among them.
+//! Lists and maps whose items are separated by a delimiter, including cookies.
 //!
-//! These formats have no escapes. A value that holds a delimiter is written as it is, and so reads back as two.
+//! These formats have no escapes. A value that contains a delimiter is written as it is, so it reads back as two
+//! values.
 
 use super::cut;
 use crate::Value;
@@ -18,7 +19,7 @@ pub fn decode_cookies(bytes: &[u8]) -> Value {
     Value::map(pieces.filter(|piece| !piece.is_empty()).map(|piece| pair(piece, b'=')))
 }
 
-/// A key that stands alone has the value null.
+/// A key without `assign` has the value null.
 fn pair(piece: &[u8], assign: u8) -> (&[u8], Value) {
     let (key, value) = cut(piece, assign);
     (key, value.map_or(Value::Null, Value::scalar))
@@ -32,7 +33,9 @@ pub fn encode(tree: &Value, separator: &[u8], assign: u8, out: &mut Vec<u8>) {
         }
         if let Some(key) = key {
             out.extend_from_slice(key);
-            out.extend((*value.bare() != Value::Null).then_some(assign));
+            if *value.bare() != Value::Null {
+                out.push(assign);
+            }
         }
         value.write(out);
     }

@@ -37,7 +37,9 @@ pub fn encode(tree: &Value, out: &mut Vec<u8>) {
 }
 
 pub fn escape(bytes: &[u8], out: &mut Vec<u8>) {
-    percent_encode(bytes, ESCAPED).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+    for piece in percent_encode(bytes, ESCAPED) {
+        out.extend_from_slice(piece.as_bytes());
+    }
 }
 
 #[cfg(test)]

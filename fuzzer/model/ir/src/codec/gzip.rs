@@ -1,4 +1,4 @@
-//! Gzip, with a limit on what it inflates to.
+//! Gzip, with a limit on the decompressed size.
 
 use std::io::{Read, Write};
 
@@ -18,5 +18,5 @@ pub fn inflate(bytes: &[u8]) -> Option<Vec<u8>> {
 
 pub fn deflate(bytes: &[u8], out: &mut Vec<u8>) {
     let mut encoder = GzEncoder::new(out, Compression::fast());
-    encoder.write_all(bytes).and_then(|()| encoder.try_finish()).expect("a vector takes any bytes");
+    encoder.write_all(bytes).and_then(|()| encoder.try_finish()).expect("writing to a vector cannot fail");
 }

@@ -1,6 +1,8 @@
-//! The values that an HTML page gives its client to send back: hidden inputs, `<meta>` tags and CSRF tokens.
+//! Extracts the values that an HTML page expects its client to send back: hidden inputs, `<meta>` tags and CSRF
+//! tokens.
 //!
-//! Decoding keeps only those, so this codec is for references into responses and is never inferred in a request.
+//! Decoding keeps only those values, so this codec is used for references into responses and is never inferred in a
+//! request.
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 
@@ -17,7 +19,7 @@ pub struct Field {
     pub source: Source,
 }
 
-/// Where a field stands. Forms are numbered in the order of the page.
+/// Where in the page a field was found. Forms are numbered in document order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     HiddenInput {
@@ -27,11 +29,11 @@ pub enum Source {
         form: usize,
     },
     Meta,
-    /// An attribute, or a variable in a script, that is named as a CSRF token.
+    /// An attribute or a script variable whose name indicates a CSRF token.
     Embedded,
 }
 
-/// Whether a response is a page, by its `Content-Type` or else by its start.
+/// Whether a response is an HTML page, judging by its `Content-Type` or its first bytes.
 pub fn is_page(content_type: Option<&[u8]>, body: &[u8]) -> bool {
     let start = body.trim_ascii_start();
     content_type.is_some_and(|it| mentions(it, &["html"]))
@@ -48,7 +50,9 @@ pub fn is_csrf_name(name: &[u8]) -> bool {
 pub fn fields(page: &[u8]) -> Vec<Field> {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let (mut fields, mut form, mut in_script) = (Vec::new(), 0, false);
+    let mut fields = Vec::new();
+    let mut form = 0;
+    let mut in_script = false;
     for Ok(token) in Tokenizer::new_with_emitter(&page[..page.len().min(MAX_BYTES)], emitter) {
         if fields.len() >= MAX_FIELDS {
             break;
@@ -64,8 +68,12 @@ pub fn fields(page: &[u8]) -> Vec<Field> {
                     (b"meta", _) => Some((Source::Meta, "content")),
                     _ => None,
                 };
-                if let (Some((source, holder)), Some(name)) = (named, attribute("name")) {
-                    fields.push(Field { name, value: attribute(holder).unwrap_or_default(), source });
+                if let (Some((source, value_attribute)), Some(name)) = (named, attribute("name")) {
+                    fields.push(Field {
+                        name,
+                        value: attribute(value_attribute).unwrap_or_default(),
+                        source,
+                    });
                 }
                 for (name, value) in tag.attributes.iter().filter(|(name, _)| is_csrf_name(name)) {
                     fields.push(Field {

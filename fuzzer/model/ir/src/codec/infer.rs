@@ -1,6 +1,6 @@
-//! Finds the encodings in a value, and those in its parts, until only plain values are left.
+//! Decodes a value recursively, detecting each encoding, until only plain values are left.
 //!
-//! The result is always written as the bytes that it was read from. What lies past a limit stays undecoded.
+//! The result is always written back as the bytes that it was read from. Anything beyond a limit stays undecoded.
 
 use std::sync::Arc;
 
@@ -9,34 +9,35 @@ use super::recognise::RECOGNISERS;
 use super::{Codec, MAX_BYTES, cut, gzip, leaf, multipart};
 use crate::{Text, Value};
 
-/// Encodings inside each other.
+/// The maximum number of nested encodings.
 const MAX_LAYERS: usize = 16;
 
-/// Levels of the tree. This leaves half of [`crate::MAX_DEPTH`] to marks and mutations.
+/// The maximum depth of the tree. This leaves half of [`crate::MAX_DEPTH`] for marks and mutations.
 const MAX_LEVELS: usize = 100;
 
 const MAX_NODES: usize = 100_000;
 
-/// Bytes examined in all layers together, so that many small bombs cost no more than a few large ones.
+/// The maximum number of bytes examined in all layers together, so that many small decompression bombs cost no more
+/// than a few large ones.
 const MAX_WORK: usize = 4 * MAX_BYTES;
 
-/// Reads a value from a place that has no types, such as a header: `5` is an integer.
-/// Inside a typed encoding, text stays text.
+/// Decodes a value from an untyped place, such as a header, where `5` is an integer. Inside a typed encoding such as
+/// JSON, text stays text.
 pub fn infer(bytes: &[u8]) -> Value {
     Budget::full().guess(&bytes.into(), Depth::default()).unwrap_or_else(|| leaf(bytes))
 }
 
-/// Reads a body. Its content type is tried first, but clients often name the wrong one.
+/// Decodes a body. The content type is tried first but is not trusted, because clients often send the wrong one.
 pub fn infer_body(content_type: Option<&[u8]>, bytes: &[u8]) -> Value {
-    let declared = content_type.and_then(|content_type| declared(content_type, bytes));
+    let declared = content_type.and_then(|content_type| declared_codec(content_type, bytes));
     declared.and_then(|codec| codec.infer(bytes)).unwrap_or_else(|| infer(bytes))
 }
 
-fn declared(content_type: &[u8], bytes: &[u8]) -> Option<Codec> {
+fn declared_codec(content_type: &[u8], bytes: &[u8]) -> Option<Codec> {
     let media_type = cut(content_type, b';').0.trim_ascii().to_ascii_lowercase();
     match str::from_utf8(&media_type).ok()? {
         _ if bytes.is_empty() || bytes.starts_with(gzip::MAGIC) => None,
-        // Anything parses as a form, and curl calls every body one.
+        // Anything parses as a form, and curl sends this content type by default.
         "application/x-www-form-urlencoded" => {
             let is_document = matches!(bytes.trim_ascii_start(), [b'{' | b'[' | b'<', ..]);
             (bytes.contains(&b'=') && !is_document).then_some(Codec::Form)
@@ -58,9 +59,9 @@ fn declared(content_type: &[u8], bytes: &[u8]) -> Option<Codec> {
 }
 
 impl Codec {
-    /// Like [`Codec::wrap`], and infers the encodings inside too. For a place whose codec is known.
+    /// Decodes like [`Codec::wrap`], and also infers the nested encodings. Use this where the outer codec is known.
     pub fn infer(&self, bytes: &[u8]) -> Option<Value> {
-        Budget::full().open(self, &bytes.into(), Depth::default())
+        Budget::full().decode(self, &bytes.into(), Depth::default())
     }
 }
 
@@ -70,7 +71,7 @@ struct Depth {
     levels: usize,
 }
 
-/// What is left to spend on one value.
+/// The remaining allowance for decoding one value.
 struct Budget {
     nodes: usize,
     work: usize,
@@ -82,21 +83,21 @@ impl Budget {
     }
 
     fn guess(&mut self, bytes: &Text, depth: Depth) -> Option<Value> {
-        // Nothing shorter has a structure, and most values are short.
+        // A shorter value cannot have any structure, and most values are short.
         if bytes.len() < 2 || !self.allows(bytes, depth) {
             return None;
         }
         RECOGNISERS
             .iter()
             .filter_map(|recognise| recognise(bytes))
-            .find_map(|codec| self.open(&codec, bytes, depth))
+            .find_map(|codec| self.decode(&codec, bytes, depth))
     }
 
     fn allows(&self, bytes: &[u8], depth: Depth) -> bool {
         depth.layers < MAX_LAYERS && bytes.len() <= MAX_BYTES.min(self.work)
     }
 
-    fn open(&mut self, codec: &Codec, bytes: &Text, depth: Depth) -> Option<Value> {
+    fn decode(&mut self, codec: &Codec, bytes: &Text, depth: Depth) -> Option<Value> {
         if !self.allows(bytes, depth) {
             return None;
         }
@@ -119,17 +120,19 @@ impl Budget {
         Some(Value::encoded(codec.clone(), tree, Some(bytes.clone())))
     }
 
-    /// Replaces each leaf that is encoded.
+    /// Replaces each encoded leaf with its decoded tree.
     fn expand(&mut self, node: &mut Value, parent: &Codec, key: &[u8], depth: Depth) {
         let below = Depth { levels: depth.levels + 1, ..depth };
         match node {
             Value::List(items) => {
-                Arc::make_mut(items).iter_mut().for_each(|item| self.expand(item, parent, key, below));
+                for item in Arc::make_mut(items) {
+                    self.expand(item, parent, key, below);
+                }
             }
             Value::Map(entries) => {
-                Arc::make_mut(entries)
-                    .iter_mut()
-                    .for_each(|(key, value)| self.expand(value, parent, key, below));
+                for (key, value) in Arc::make_mut(entries) {
+                    self.expand(value, parent, key, below);
+                }
             }
             // Hex can be all digits, but a number in JSON must stay a number.
             Value::Number(_) if matches!(parent, Codec::Json | Codec::Hessian(_)) => {}
@@ -137,11 +140,13 @@ impl Budget {
                 let bytes = bytes.clone();
                 let inner = match (parent, key) {
                     (Codec::Url, b"origin") | (Codec::Jwt, b"signature") => None,
-                    (Codec::Url, b"path") => self.open(&Codec::Path, &bytes, depth),
-                    (Codec::Url, b"query") if bytes.contains(&b'=') => self.open(&Codec::Form, &bytes, depth),
-                    // Inside a message, another message needs less proof.
+                    (Codec::Url, b"path") => self.decode(&Codec::Path, &bytes, depth),
+                    (Codec::Url, b"query") if bytes.contains(&b'=') => {
+                        self.decode(&Codec::Form, &bytes, depth)
+                    }
+                    // Inside a protobuf message, any bytes that parse are assumed to be a nested message.
                     (Codec::Protobuf, _) if matches!(node, Value::Bytes(_)) => {
-                        self.guess(&bytes, depth).or_else(|| self.open(&Codec::Protobuf, &bytes, depth))
+                        self.guess(&bytes, depth).or_else(|| self.decode(&Codec::Protobuf, &bytes, depth))
                     }
                     _ => self.guess(&bytes, depth),
                 };
@@ -149,12 +154,12 @@ impl Budget {
                     *node = inner;
                 }
             }
-            _ => {}
+            Value::Null | Value::Bool(_) | Value::Integer(_) | Value::Encoded(_) | Value::Marked(_) => {}
         }
     }
 }
 
-/// A tree's count of nodes and of levels.
+/// Returns the number of nodes in a tree, and its number of levels.
 fn measure(tree: &Value) -> (usize, usize) {
     let children = tree.children().map(|(_, child)| measure(child));
     children.fold((1, 1), |(nodes, levels), child| (nodes + child.0, levels.max(child.1 + 1)))

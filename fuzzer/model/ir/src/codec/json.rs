@@ -51,8 +51,11 @@ impl Parser<'_> {
     }
 
     fn entry(&mut self, depth: usize) -> Option<(Text, Value)> {
-        let key = self.eat(b'"').then(|| self.string())??;
-        self.eat(b':').then(|| Some((key, self.value(depth)?)))?
+        if !self.eat(b'"') {
+            return None;
+        }
+        let key = self.string()?;
+        if self.eat(b':') { Some((key, self.value(depth)?)) } else { None }
     }
 
     fn string(&mut self) -> Option<Text> {
@@ -149,7 +152,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_other_parsers_lose_is_kept() {
+    fn number_spellings_duplicate_keys_and_invalid_utf_8_are_kept() {
         let document = b"{\"a\":1.50,\"a\":123456789012345678901234567890,\"\xff\":[-0,\"\\u0001\"]}";
         assert_eq!(*decode(document).unwrap().bytes(), *document);
         assert_eq!(decode(br#""\ud83d\ude00\ud83d\u0041""#), Some(Value::text("\u{1f600}\u{fffd}A")));

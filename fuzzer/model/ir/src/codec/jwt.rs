@@ -21,7 +21,9 @@ pub fn decode(bytes: &[u8]) -> Option<Value> {
 pub fn encode(tree: &Value, out: &mut Vec<u8>) {
     let parts @ Value::Map(_) = tree.bare() else { return tree.write(out) };
     for (index, (name, part)) in parts.children().enumerate() {
-        out.extend((index > 0).then_some(b'.'));
+        if index > 0 {
+            out.push(b'.');
+        }
         match name {
             Some(name) if name == "signature" => part.write(out),
             _ => to_base64(&part.bytes(), true, false, out),

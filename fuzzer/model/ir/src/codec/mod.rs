@@ -1,8 +1,8 @@
-//! Codecs: the ways in which a tree becomes bytes.
+//! Codecs convert between trees and bytes.
 //!
-//! `encode` takes any tree, because mutators change types freely. `decode` reads one level: what it
-//! returns holds no encoded nodes. It accepts every dialect of its codec, since a live response may use
-//! another boundary or padding than the recorded one. [`infer`] finds the codecs, to any depth.
+//! `encode` accepts any tree, because mutators change types freely. `decode` reads one layer, so its result contains
+//! no encoded nodes. It accepts every dialect of its codec, since a live response may use a different boundary or
+//! padding from the recorded one. [`infer`] detects the codecs of all layers.
 
 mod compression;
 mod delimited;
@@ -31,7 +31,7 @@ pub use self::hessian::infer_object;
 pub use self::infer::{infer, infer_body};
 use crate::{Text, Value};
 
-/// No value larger than this is taken apart by inference, and none is inflated past it.
+/// Inference does not decode a value that is larger than this, and decompression stops at this size.
 pub const MAX_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ pub enum Codec {
     },
     /// A list of words, such as `Bearer xyz`.
     Tokens,
-    /// Java's objects: see [`hessian`].
+    /// Java objects: see [`hessian`].
     Hessian(Arc<hessian::Dialect>),
     /// A map of the values in a page that a client may send back: see [`html`].
     Html,
@@ -135,17 +135,17 @@ impl Codec {
     }
 }
 
-/// A value from a place that has no types and may hold binary data.
+/// Parses a value from an untyped place that may hold binary data.
 fn leaf(bytes: &[u8]) -> Value {
     if is_readable(bytes) { Value::scalar(bytes) } else { Value::Bytes(bytes.into()) }
 }
 
-/// Whether the bytes are UTF-8 with no control characters but white space.
+/// Whether the bytes are UTF-8 with no control characters other than white space.
 fn is_readable(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|text| text.chars().all(|c| !c.is_control() || "\t\r\n".contains(c)))
 }
 
-/// The bytes before the first `byte`, and those after it if there is one.
+/// Splits at the first `byte`. The second part is `None` if that byte does not occur.
 fn cut(bytes: &[u8], byte: u8) -> (&[u8], Option<&[u8]>) {
     memchr::memchr(byte, bytes).map_or((bytes, None), |at| (&bytes[..at], Some(&bytes[at + 1..])))
 }

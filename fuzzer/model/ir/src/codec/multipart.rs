@@ -1,6 +1,7 @@
 //! Multipart bodies, as a map by part name.
 //!
-//! A plain form field is its content. Any other part is a map of its `filename`, its headers and its `content`.
+//! A plain form field becomes its content. Any other part becomes a map of its `filename`, its headers and its
+//! `content`.
 
 use memchr::memmem;
 
@@ -12,7 +13,8 @@ const DISPOSITION: &[u8] = b"Content-Disposition";
 /// The boundary is read from the body, so that a body can be decoded without its header.
 pub fn boundary(bytes: &[u8]) -> Option<&[u8]> {
     let line = bytes.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"--"))?;
-    Some(line.trim_ascii_end()).filter(|boundary| (1..=200).contains(&boundary.len()))
+    let boundary = line.trim_ascii_end();
+    (1..=200).contains(&boundary.len()).then_some(boundary)
 }
 
 pub fn decode(bytes: &[u8]) -> Option<Value> {
@@ -20,23 +22,22 @@ pub fn decode(bytes: &[u8]) -> Option<Value> {
     let mut rest = &bytes[memmem::find(bytes, &delimiter[1..])? + delimiter.len() - 1..];
     let mut parts = Vec::new();
     while !rest.starts_with(b"--") {
-        // Bodies typed by hand often have bare line feeds. There, a carriage return is content.
+        // Hand-written bodies often have bare line feeds. In such a body, a carriage return is part of the content.
         let (line_end, part) = cut(rest, b'\n');
         let part = part?;
         let end = memmem::find_iter(part, &delimiter).find(|at| {
             matches!(part[at + delimiter.len()..], [b'\r' | b'\n' | b' ', ..] | [b'-', b'-', ..])
         })?;
-        let whole = &part[..end];
-        parts.push(decode_part(
-            whole.strip_suffix(b"\r").filter(|_| line_end.ends_with(b"\r")).unwrap_or(whole),
-        )?);
+        let has_crlf = line_end.ends_with(b"\r") && part[..end].ends_with(b"\r");
+        parts.push(decode_part(&part[..end - usize::from(has_crlf)])?);
         rest = &part[end + delimiter.len()..];
     }
     Some(Value::map(parts))
 }
 
 fn decode_part(mut rest: &[u8]) -> Option<(Text, Value)> {
-    let (mut name, mut entries) = (Text::default(), Vec::<(&[u8], Value)>::new());
+    let mut name = Text::default();
+    let mut entries = Vec::<(&[u8], Value)>::new();
     loop {
         let (line, after) = cut(rest, b'\n');
         rest = after.unwrap_or_default();
@@ -46,10 +47,12 @@ fn decode_part(mut rest: &[u8]) -> Option<(Text, Value)> {
         let (header, value) = cut(line, b':');
         let value = value?.trim_ascii();
         if header.eq_ignore_ascii_case(DISPOSITION) {
-            let (field, filename) = (parameter(value, b"name"), parameter(value, b"filename"));
-            name = field.unwrap_or_default().into();
+            let filename = parameter(value, b"filename");
+            name = parameter(value, b"name").unwrap_or_default().into();
             if !name.is_empty() && disposition(&name, filename) == value {
-                entries.extend(filename.map(|filename| (&b"filename"[..], Value::text(filename))));
+                if let Some(filename) = filename {
+                    entries.push((b"filename", Value::text(filename)));
+                }
                 continue;
             }
         }
@@ -94,6 +97,8 @@ pub fn encode(tree: &Value, boundary: &[u8], out: &mut Vec<u8>) {
 }
 
 fn write_line(pieces: &[&[u8]], out: &mut Vec<u8>) {
-    pieces.iter().for_each(|piece| out.extend_from_slice(piece));
+    for piece in pieces {
+        out.extend_from_slice(piece);
+    }
     out.extend_from_slice(b"\r\n");
 }

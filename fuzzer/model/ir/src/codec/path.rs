@@ -6,11 +6,13 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
 use crate::{Mark, Value};
 
-/// All but the `pchar` of RFC 3986.
+/// Every byte is escaped except the `pchar` set of RFC 3986.
 const ESCAPED: &AsciiSet = &{
-    let (mut set, mut rest) = (CONTROLS.add(b' '), b"\"#%/<>?[\\]^`{|}".as_slice());
+    let mut set = CONTROLS.add(b' ');
+    let mut rest = b"\"#%/<>?[\\]^`{|}".as_slice();
     while let [byte, tail @ ..] = rest {
-        (set, rest) = (set.add(*byte), tail);
+        set = set.add(*byte);
+        rest = tail;
     }
     set
 };
@@ -30,7 +32,9 @@ pub fn encode(tree: &Value, out: &mut Vec<u8>) {
     for segment in segments {
         out.push(b'/');
         let escaped = if segment.has_mark(&Mark::Segments) { ESCAPED_BUT_SLASH } else { ESCAPED };
-        percent_encode(&segment.bytes(), escaped).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+        for piece in percent_encode(&segment.bytes(), escaped) {
+            out.extend_from_slice(piece.as_bytes());
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What holds for all codecs together, and what inference must and must not see.
+//! Tests properties of all codecs, and which encodings inference must and must not detect.
 
 use fastrand::Rng;
 
@@ -39,7 +39,7 @@ fn encoded(codec: &Codec, tree: Value) -> Text {
     Value::encoded(codec.clone(), tree, None).to_text()
 }
 
-/// A tree on one line, with the name of each codec.
+/// Formats a tree on one line, with the name of each codec.
 fn outline(tree: &Value) -> String {
     let children = tree
         .children()
@@ -55,7 +55,7 @@ fn outline(tree: &Value) -> String {
     }
 }
 
-/// Each leaf's path, and the hops that lead to it.
+/// Returns each leaf's path, and the hops that lead to it.
 fn leaves(tree: &Value) -> Vec<(Vec<u32>, Vec<Hop>)> {
     let mut leaves = Vec::new();
     tree.walk(|node, place| {
@@ -72,7 +72,7 @@ fn leaves(tree: &Value) -> Vec<(Vec<u32>, Vec<Hop>)> {
     leaves
 }
 
-/// The bytes of the leaves, when `bytes` is decoded with the codecs of `guide`.
+/// Decodes `bytes` with the codecs of `guide`, and returns the bytes of the leaves.
 fn reread(bytes: &Value, guide: &Value) -> Vec<Text> {
     match guide {
         Value::Encoded(node) => reread(&node.codec.decode(&bytes.bytes()).expect("it decodes"), &node.tree),
@@ -117,7 +117,7 @@ fn damaged(rng: &mut Rng) -> Vec<u8> {
 }
 
 #[test]
-fn each_encoding_is_seen() {
+fn each_encoding_is_detected() {
     let expected = [
         "Json(n:123456789012345678901234567890 n:1.50 '5' \u{fffd}:Form(a:1 b:Json()))",
         "Pairs(channel:'main' seller:'shopA' categories:Delimited(2221 2223))",
@@ -141,7 +141,7 @@ fn each_encoding_is_seen() {
 }
 
 #[test]
-fn a_content_type_is_believed_only_if_the_body_fits_it() {
+fn a_content_type_is_used_only_if_the_body_fits_it() {
     let body = |kind: &str, bytes: &[u8]| outline(&infer_body(Some(kind.as_bytes()), bytes));
     assert_eq!(body("application/x-www-form-urlencoded", b"a=b c"), "Form(a:'b c')");
     assert_eq!(body("application/x-www-form-urlencoded", br#"{"a":"b=c d"}"#), "Json(a:Pairs(b:'c d'))");
@@ -177,7 +177,7 @@ fn ordinary_values_hold_no_encoding() {
                 .map(|codec| encoded(&codec, Value::text(&*hash))),
         );
     }
-    // One hash in 64 starts with a slash in base64, and then nothing tells it from a path.
+    // One hash in 64 starts with a slash in base64, and then it cannot be distinguished from a path.
     values.retain(|value| !value.starts_with(b"/") && matches!(infer(value), Value::Encoded(_)));
     assert!(values.is_empty(), "{values:?}");
 }
@@ -188,7 +188,8 @@ fn encodings_nest_in_any_order_and_hops_lead_through_them() {
     for _ in 0..300 {
         let (mut bytes, mut layers) = (Text::from(r#"{"coupon":"SPRING"}"#), 1);
         for _ in 0..rng.usize(1..5) {
-            (bytes, layers) = (enclose(bytes, &mut rng), layers + 1);
+            bytes = enclose(bytes, &mut rng);
+            layers += 1;
         }
         let (_, hops) = leaves(&infer(&bytes)).pop().unwrap();
         assert_eq!(Value::Text(bytes.clone()).follow(&hops), Some(Value::text("SPRING")), "{bytes:?}");
@@ -291,7 +292,8 @@ fn bombs_stay_undecoded() {
     let size = |bytes: &[u8]| {
         let (tree, mut nodes, mut levels) = (infer(bytes), 0, 0);
         tree.walk(|_, place| {
-            (nodes, levels) = (nodes + 1, place.path.len().max(levels));
+            nodes += 1;
+            levels = place.path.len().max(levels);
             Descend::Yes
         });
         assert!(tree.bytes() == bytes && levels <= MAX_DEPTH / 2);

@@ -1,4 +1,4 @@
-//! A URL as a value, such as a `Location` header. One that starts at its path has an empty origin.
+//! A URL in a value, such as a `Location` header. A URL that starts with its path has an empty origin.
 
 use super::cut;
 use crate::Value;

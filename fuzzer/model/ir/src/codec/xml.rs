@@ -1,8 +1,8 @@
 //! XML, as a map by element name.
 //!
-//! An element that holds only text is that text, and `<a/>` is null. Any other is a map of `@attribute`,
-//! `#text` and its elements. A declaration or a comment is a key that holds its whole markup. Declared
-//! entities are never expanded: a document that uses one is not decoded.
+//! An element that contains only text becomes that text, and `<a/>` becomes null. Any other element becomes a map of
+//! `@attribute`, `#text` and its child elements. A declaration or a comment becomes a key that holds its whole markup.
+//! Declared entities are never expanded, so a document that uses one is not decoded.
 
 use memchr::memmem;
 
@@ -64,18 +64,26 @@ impl<'a> Parser<'a> {
     }
 
     fn element(&mut self, depth: usize) -> Option<(Text, Value)> {
-        let name = (depth <= MAX_NESTING && self.eat(b"<")).then(|| self.name())??;
+        if depth > MAX_NESTING {
+            return None;
+        }
+        self.expect(b"<")?;
+        let name = self.name()?;
         let mut entries = Entries::new();
         while let Some(attribute) = self.skip_space().name() {
-            let quote = self.skip_space().eat(b"=").then(|| self.skip_space().rest.split_off(..1))??;
+            self.skip_space().expect(b"=")?;
+            let quote @ (b"\"" | b"'") = self.skip_space().rest.split_off(..1)? else { return None };
             let mut value = Vec::new();
-            unescape(matches!(quote, b"\"" | b"'").then(|| self.until(quote))??, &mut value)?;
+            unescape(self.until(quote)?, &mut value)?;
             entries.push(([b"@", attribute].concat().into(), Value::scalar(&value)));
         }
         let is_empty = self.eat(b"/>");
         if !is_empty {
-            self.eat(b">").then(|| self.content(&mut entries, depth))??;
-            (self.eat(b"</") && self.eat(name) && self.skip_space().eat(b">")).then_some(())?;
+            self.expect(b">")?;
+            self.content(&mut entries, depth)?;
+            self.expect(b"</")?;
+            self.expect(name)?;
+            self.skip_space().expect(b">")?;
         }
         let value = match &entries[..] {
             [] if is_empty => Value::Null,
@@ -102,13 +110,18 @@ impl<'a> Parser<'a> {
         self.rest.split_off(..length).unwrap_or_default()
     }
 
-    /// The bytes before `end`, which is consumed too.
+    /// Returns the bytes before `end`, and consumes `end` as well.
     fn until(&mut self, end: &[u8]) -> Option<&'a [u8]> {
         self.rest.split_off(..memmem::find(self.rest, end)? + end.len())?.strip_suffix(end)
     }
 
     fn eat(&mut self, expected: &[u8]) -> bool {
-        self.rest.strip_prefix(expected).map(|rest| self.rest = rest).is_some()
+        self.expect(expected).is_some()
+    }
+
+    fn expect(&mut self, expected: &[u8]) -> Option<()> {
+        self.rest = self.rest.strip_prefix(expected)?;
+        Some(())
     }
 }
 
@@ -149,7 +162,10 @@ pub fn encode(tree: &Value, out: &mut Vec<u8>) {
 
 fn encode_element(name: &[u8], value: &Value, out: &mut Vec<u8>) {
     if let Value::List(repeats) = value {
-        return repeats.iter().for_each(|repeat| encode_element(name, repeat.bare(), out));
+        for repeat in repeats.iter() {
+            encode_element(name, repeat.bare(), out);
+        }
+        return;
     }
     out.push(b'<');
     out.extend_from_slice(name);

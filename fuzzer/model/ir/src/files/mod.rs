@@ -1,7 +1,7 @@
 //! Small, well-formed files for uploads, since many services check a file's first bytes or parse all of it.
 //!
-//! The binary ones were generated for this project: a 16 by 16 picture in one colour, a one-page PDF, and
-//! archives that hold `sample.txt`.
+//! The binary files were generated for this project: a 16 by 16 picture in one colour, a one-page PDF, and archives
+//! that contain `sample.txt`.
 
 use crate::name::is_among;
 
@@ -43,12 +43,12 @@ pub static SVG: SampleFile = file(
     br#"<svg xmlns="http://www.w3.org/2000/svg" width="16" height="16"><rect width="16" height="16"/></svg>"#,
 );
 
-/// The files in the order in which they are tried when nothing says what a service wants.
+/// All the files, in the order in which they are tried when the expected type is unknown.
 pub static ALL: [&SampleFile; 13] =
     [&TEXT, &PNG, &PDF, &ZIP, &JSON, &CSV, &XML, &JPEG, &GIF, &GZIP, &YAML, &WEBP, &SVG];
 
 impl SampleFile {
-    /// The file for a media type or a range, such as `image/png`, `image/*` or `application/atom+xml`.
+    /// Returns the file for a media type or range, such as `image/png`, `image/*` or `application/atom+xml`.
     pub fn for_media_type(media_type: &str) -> Option<&'static Self> {
         let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
         if media_type == "image/*" {
@@ -58,7 +58,7 @@ impl SampleFile {
         listed.or_else(|| Self::for_extension(media_type.rsplit_once('+')?.1))
     }
 
-    /// The file for a name or a path, by its extension.
+    /// Returns the file that has the same extension as a name or path.
     pub fn for_file_name(name: &str) -> Option<&'static Self> {
         Self::for_extension(name.rsplit_once('.')?.1)
     }
@@ -68,7 +68,7 @@ impl SampleFile {
         ALL.into_iter().find(|file| is_among(&extension, file.extensions))
     }
 
-    /// The file that has exactly this content.
+    /// Returns the file that has exactly this content.
     pub fn with_content(bytes: &[u8]) -> Option<&'static Self> {
         ALL.into_iter().find(|file| file.bytes == bytes)
     }

@@ -1,12 +1,13 @@
 //! Hessian 2, the serialisation of Java objects in SOFA Bolt and Dubbo.
 //!
-//! What JSON has no word for is a map with a key that starts with `@`. An object is its fields after `@class`,
-//! and a typed map its entries after `@type`. A typed list is `@type` and `@items`. `@date`, `@binary`, `@long`
-//! and `@double` each hold one value, and `@ref` the number of an earlier object, list or map. `@pairs` lists the
-//! entries of a map whose keys are not plain text, and `@values` those of a stream that has several.
+//! Anything that JSON cannot express becomes a map with a key that starts with `@`. An object has `@class` followed by
+//! its fields, and a typed map has `@type` followed by its entries. A typed list has `@type` and `@items`. `@date`,
+//! `@binary`, `@long` and `@double` each hold one value, and `@ref` holds the number of an earlier object, list or
+//! map. `@pairs` lists the entries of a map whose keys are not plain text, and `@values` lists the values of a stream
+//! that has several.
 //!
-//! A deserialiser makes an object of whatever class it is told, and some classes do harm when they are made. So
-//! the codec holds the names that its seed had, out of any mutator's reach, and writes no other.
+//! A deserialiser instantiates whatever class the message names, and instantiating some classes is harmful. The codec
+//! therefore stores the class names of its seed, where no mutator can change them, and writes no others.
 
 mod read;
 mod string;
@@ -27,19 +28,20 @@ pub const MEDIA_TYPE: &str = "x-application/hessian";
 const CLASS: &str = "@class";
 const TYPE: &str = "@type";
 
-/// Objects, lists and maps inside each other.
+/// The maximum nesting of objects, lists and maps.
 const MAX_NESTING: usize = 40;
 
-/// A long is an integer with this hint, so that it keeps the name of its field.
+/// A long is decoded as an integer with this hint instead of as `@long`, so that its nearest key is still its field
+/// name.
 static LONG: LazyLock<Arc<Hint>> =
     LazyLock::new(|| Arc::new(Hint { least: Some(i64::MIN), greatest: Some(i64::MAX), ..Hint::default() }));
 
-/// Two grammars go by the name of Hessian 2, and neither reads the other's objects.
+/// Two incompatible grammars are both called Hessian 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Grammar {
-    /// Of the libraries numbered 3, which Bolt comes with.
+    /// The grammar of version 3 of the Java library, which Bolt ships with.
     Draft,
-    /// Of those numbered 4.
+    /// The grammar of version 4 of the Java library.
     Final,
 }
 
@@ -51,7 +53,7 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// The dialect that these bytes are in. Those that fit both grammars are taken to be in `likely`.
+    /// Detects the dialect of these bytes. If they fit both grammars, `likely` is chosen.
     pub fn of(bytes: &[u8], likely: Grammar) -> Option<Self> {
         let (grammar, tree) = read_either(bytes, likely)?;
         Some(Self { grammar, classes: classes(&tree) })
@@ -65,7 +67,8 @@ impl Dialect {
         write::stream(tree, self, out);
     }
 
-    /// The tree in these bytes, if they are whole, in this grammar, and name none but this dialect's classes.
+    /// Decodes the bytes, but only if they are complete, use this grammar, and name only this dialect's classes.
+    // RENAME: decode_strictly
     pub fn admit(&self, bytes: &[u8]) -> Option<Value> {
         read::stream(bytes, self.grammar).filter(|tree| classes(tree).is_subset(&self.classes))
     }
@@ -76,16 +79,18 @@ fn read_either(bytes: &[u8], likely: Grammar) -> Option<(Grammar, Value)> {
     [likely, other].into_iter().find_map(|grammar| Some((grammar, read::stream(bytes, grammar)?)))
 }
 
-/// The grammar that a content type names, as in `x-application/hessian; version=4`.
+/// Returns the grammar that a content type names, as in `x-application/hessian; version=4`.
 pub(super) fn declared_grammar(content_type: &[u8]) -> Grammar {
     if content_type.trim_ascii_end().ends_with(b"version=4") { Grammar::Final } else { Grammar::Draft }
 }
 
-/// Reads a body that stands for an object of this class: Hessian, or JSON that is to be sent as Hessian.
+/// Decodes a body that represents an object of this class. The body is Hessian, or JSON that is to be sent as Hessian.
 pub fn infer_object(class: &[u8], content_type: Option<&[u8]>, bytes: &[u8]) -> Value {
     let grammar = declared_grammar(content_type.unwrap_or_default());
-    let written = json::decode(bytes).filter(|_| matches!(bytes.trim_ascii(), [b'{' | b'[' | b'"', _, ..]));
-    let converted = written.map(|tree| from_json(class, tree, grammar));
+    let converted = match bytes.trim_ascii() {
+        [b'{' | b'[' | b'"', _, ..] => json::decode(bytes).map(|tree| from_json(class, tree, grammar)),
+        _ => None,
+    };
     let bytes = converted.as_deref().unwrap_or(bytes);
     let inferred = Dialect::of(bytes, grammar).and_then(|mut dialect| {
         dialect.classes.insert(class.into());
@@ -106,14 +111,14 @@ fn from_json(class: &[u8], mut tree: Value, grammar: Grammar) -> Vec<u8> {
     bytes
 }
 
-/// The same values as JSON, for a person.
+/// Converts Hessian to JSON for display.
 pub fn to_json(bytes: &[u8]) -> Option<Vec<u8>> {
     let mut text = Vec::new();
     json::encode(&read_either(bytes, Grammar::Draft)?.1, &mut text);
     Some(text)
 }
 
-/// The class of a decoded object, or of the first in a stream.
+/// Returns the class of a decoded object, or of the first object in a stream.
 pub fn class_of(tree: &Value) -> Option<Text> {
     let first = tree.field("@values").and_then(|values| values.at(&[0])).unwrap_or(tree);
     first.field(CLASS).or(first.field(TYPE)).map(Value::to_text)
@@ -124,15 +129,15 @@ fn classes(tree: &Value) -> BTreeSet<Text> {
     tree.walk(|node, _| {
         if let Value::Map(entries) = node {
             let named = entries.iter().filter(|(key, _)| key == CLASS || key == TYPE);
-            names.extend(named.map(|(_, name)| name.to_text()).chain(reflected(node)));
+            names.extend(named.map(|(_, name)| name.to_text()).chain(reflected_class(node)));
         }
         Descend::Yes
     });
     names
 }
 
-/// The class that an object of `java.lang.Class` stands for. It is loaded as well.
-fn reflected(object: &Value) -> Option<Text> {
+/// Returns the class that a `java.lang.Class` object represents, since a deserialiser loads that class too.
+fn reflected_class(object: &Value) -> Option<Text> {
     let is_class = |(key, name): (Option<&Text>, &Value)| {
         key.is_some_and(|key| key == CLASS || key == TYPE) && *name.bytes() == *b"java.lang.Class"
     };

@@ -1,19 +1,27 @@
-//! Hessian to trees. A length is never trusted: each value takes at least a byte, so the input bounds the work.
+//! Decodes Hessian. Declared lengths are never trusted: each value takes at least one byte, so the size of the input
+//! bounds the work.
 
 use super::Grammar::{self, Draft, Final};
 use super::{CLASS, MAX_NESTING, TYPE, long, string};
 use crate::{Mark, Text, Value};
 
-/// Of the name of a class or a field. A byte can repeat a name, so a long one would make a huge tree.
+/// The maximum length of a class or field name. A single byte can repeat a name, so a long name could produce a huge
+/// tree.
 const MAX_NAME: usize = 512;
 
 const MAX_VALUES: usize = 100_000;
 
 pub fn stream(bytes: &[u8], grammar: Grammar) -> Option<Value> {
-    let mut reader =
-        Reader { bytes, grammar, definitions: Vec::new(), types: Vec::new(), nesting: 0, left: MAX_VALUES };
+    let mut reader = Reader {
+        bytes,
+        grammar,
+        definitions: Vec::new(),
+        types: Vec::new(),
+        nesting: 0,
+        values_left: MAX_VALUES,
+    };
     let mut values = vec![reader.value()?];
-    // Almost any bytes are a row of small numbers, so only an object can open a longer stream.
+    // Almost any bytes parse as a series of small numbers, so a stream of several values must start with an object.
     while !reader.bytes.is_empty() {
         values[0].field(CLASS)?;
         values.push(reader.value()?);
@@ -29,12 +37,12 @@ struct Reader<'a> {
     types: Vec<Text>,
     nesting: usize,
     /// How many more values may be read.
-    left: usize,
+    values_left: usize,
 }
 
 impl Reader<'_> {
     fn value(&mut self) -> Option<Value> {
-        self.left = self.left.checked_sub(1)?;
+        self.values_left = self.values_left.checked_sub(1)?;
         while self.skip(if self.grammar == Draft { b'O' } else { b'C' }) {
             self.define()?;
         }
@@ -70,25 +78,31 @@ impl Reader<'_> {
             _ if self.nesting == MAX_NESTING => return None,
             _ => {
                 self.nesting += 1;
-                let container = if self.grammar == Draft { self.draft(code) } else { self.finalised(code) };
+                let container = if self.grammar == Draft {
+                    self.draft_container(code)
+                } else {
+                    self.final_container(code)
+                };
                 self.nesting -= 1;
                 container?
             }
         })
     }
 
-    /// An object, a list or a map in the draft grammar.
-    fn draft(&mut self, code: u8) -> Option<Value> {
+    /// Reads an object, a list or a map in the draft grammar.
+    fn draft_container(&mut self, code: u8) -> Option<Value> {
         match code {
             b'o' => self.count().and_then(|definition| self.object(definition)),
             b'M' => self.draft_type().and_then(|name| self.map(name)),
             b'V' => {
                 let name = self.draft_type()?;
-                // A deserialiser allocates by this length, so it must be the true one.
-                let length = match () {
-                    () if self.skip(b'n') => Some(self.unsigned(1)?),
-                    () if self.skip(b'l') => Some(self.unsigned(4)?),
-                    () => None,
+                // A deserialiser allocates memory for this length, so it must be correct.
+                let length = if self.skip(b'n') {
+                    Some(self.unsigned(1)?)
+                } else if self.skip(b'l') {
+                    Some(self.unsigned(4)?)
+                } else {
+                    None
                 };
                 let items =
                     self.until_end().filter(|items| length.is_none_or(|length| length == items.len()));
@@ -102,8 +116,8 @@ impl Reader<'_> {
         }
     }
 
-    /// The same in the final grammar.
-    fn finalised(&mut self, code: u8) -> Option<Value> {
+    /// Reads an object, a list or a map in the final grammar.
+    fn final_container(&mut self, code: u8) -> Option<Value> {
         let is_typed = matches!(code, b'M' | b'U' | b'V' | 0x70..0x78);
         let name = if is_typed { Some(self.final_type()?) } else { None };
         match code {
@@ -159,12 +173,12 @@ impl Reader<'_> {
         Some(values)
     }
 
-    /// The inner `None` is a list or a map that has no type.
+    /// Returns `Some(None)` for a list or a map that has no type.
     fn draft_type(&mut self) -> Option<Option<Text>> {
         if self.skip(b't') {
             let name = self.unsigned(2).and_then(|length| self.bare_name(length))?;
             self.types.push(name.clone());
-            Some(Some(name).filter(|name| !name.is_empty()))
+            Some((!name.is_empty()).then_some(name))
         } else if self.skip(b'u') || self.skip(b'T') {
             self.earlier_type().map(Some)
         } else {
@@ -176,7 +190,9 @@ impl Reader<'_> {
         if let 0x80.. | b'I' = self.bytes.first()? {
             return self.earlier_type();
         }
-        self.name().inspect(|name| self.types.push(name.clone()))
+        let name = self.name()?;
+        self.types.push(name.clone());
+        Some(name)
     }
 
     fn earlier_type(&mut self) -> Option<Text> {
@@ -190,8 +206,8 @@ impl Reader<'_> {
 
     fn bare_name(&mut self, length: usize) -> Option<Text> {
         let mut units = Vec::new();
-        string::read_units(&mut self.bytes, length, &mut units).filter(|()| length <= MAX_NAME)?;
-        Some(string::from_units(units).into())
+        string::read_units(&mut self.bytes, length, &mut units)?;
+        (length <= MAX_NAME).then(|| string::from_units(units).into())
     }
 
     fn string_after(&mut self, mut code: u8) -> Option<Text> {
@@ -242,7 +258,7 @@ impl Reader<'_> {
         self.byte().and_then(|code| self.int_after(code))?.try_into().ok()
     }
 
-    /// A number whose high bits are the distance of its code from `zero`.
+    /// Reads a number whose high bits are the difference between its code and `zero`.
     fn compact(&mut self, code: u8, zero: i64, width: usize) -> Option<i64> {
         Some(((i64::from(code) - zero) << (8 * width)) + self.unsigned(width)? as i64)
     }
@@ -280,7 +296,8 @@ fn list(name: Option<Text>, items: Vec<Value>) -> Value {
     }
 }
 
-/// Spelled with a point or an exponent, so that it stays a double. JSON cannot spell one that is not finite.
+/// Formats the number with a point or an exponent, so that it stays a double. JSON cannot express a number that is not
+/// finite.
 fn double(number: f64) -> Value {
     let spelling = format!("{number:?}").into();
     if number.is_finite() {

@@ -1,21 +1,21 @@
-//! Hessian's strings: Java's UTF-16 units, each written as UTF-8 by itself, and counted by the unit.
+//! Hessian strings consist of UTF-16 code units. Each unit is encoded as UTF-8 separately, and lengths count units.
 
-/// Takes this many units off the front.
+/// Takes `count` units from the front of `bytes`.
 pub fn read_units(bytes: &mut &[u8], count: usize, units: &mut Vec<u16>) -> Option<()> {
     for _ in 0..count {
-        let (first, further) = match *bytes.split_off_first()? {
+        let (first, continuation_bytes) = match *bytes.split_off_first()? {
             byte @ ..0x80 => (byte, 0),
             byte @ 0xc0..0xe0 => (byte & 0x1f, 1),
             byte @ 0xe0..0xf0 => (byte & 0x0f, 2),
             _ => return None,
         };
-        let rest = bytes.split_off(..further)?;
+        let rest = bytes.split_off(..continuation_bytes)?;
         units.push(rest.iter().fold(first.into(), |unit, byte| unit << 6 | u16::from(byte & 0x3f)));
     }
     Some(())
 }
 
-/// UTF-8, in which half a surrogate pair keeps its three bytes.
+/// Converts units to UTF-8. An unpaired surrogate keeps its three bytes.
 pub fn from_units(units: Vec<u16>) -> Vec<u8> {
     let mut text = Vec::with_capacity(units.len());
     for decoded in char::decode_utf16(units) {
@@ -27,7 +27,7 @@ pub fn from_units(units: Vec<u16>) -> Vec<u8> {
     text
 }
 
-/// The reverse. A Java string cannot hold other bytes that are not UTF-8, so they are read as Latin-1.
+/// Reverses [`from_units`]. A Java string cannot hold any other invalid UTF-8, so such bytes are read as Latin-1.
 pub fn to_units(mut text: &[u8]) -> Vec<u16> {
     let mut units = Vec::with_capacity(text.len());
     while let Some(chunk) = text.utf8_chunks().next() {

@@ -1,4 +1,5 @@
-//! Against bytes that SOFA's Hessian 3.5.5 and 4.0.4 wrote, and what must hold for any bytes and any tree.
+//! Tests against bytes that SOFA's Hessian 3.5.5 and 4.0.4 wrote, and properties that must hold for any bytes and any
+//! tree.
 
 use fastrand::Rng;
 
@@ -51,19 +52,19 @@ fn samples() -> [Vec<u8>; 4] {
     WRITTEN_BY_JAVA.map(|(_, _, hex)| from_hex(hex.as_bytes()).unwrap())
 }
 
-fn written(dialect: &Dialect, tree: &Value) -> Vec<u8> {
+fn encode(dialect: &Dialect, tree: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
     dialect.encode(tree, &mut bytes);
     bytes
 }
 
 #[test]
-fn both_grammars_are_told_apart_and_read_to_the_same_tree() {
+fn both_grammars_are_detected_and_decode_to_the_same_tree() {
     for ((grammar, json, _), bytes) in WRITTEN_BY_JAVA.into_iter().zip(samples()) {
         let dialect = Dialect::of(&bytes, Draft).unwrap();
         let tree = dialect.decode(&bytes).unwrap();
         assert_eq!((dialect.grammar, to_json(&bytes)), (grammar, Some(json.into())));
-        assert_eq!(dialect.admit(&written(&dialect, &tree)), Some(tree));
+        assert_eq!(dialect.admit(&encode(&dialect, &tree)), Some(tree));
         assert_eq!(infer_object(b"java.util.ArrayList", None, &bytes).bytes(), bytes);
     }
 }
@@ -86,7 +87,7 @@ fn json_becomes_an_object_in_the_grammar_that_its_content_type_names() {
 }
 
 #[test]
-fn text_and_binary_of_any_length_come_back_whole() {
+fn text_and_binary_of_any_length_round_trip() {
     for grammar in [Draft, Final] {
         let dialect = Dialect { grammar, classes: BTreeSet::new() };
         for length in [0, 15, 16, 31, 32, 0x7fff, 0x8000, 0x8001, 0x10000] {
@@ -94,7 +95,7 @@ fn text_and_binary_of_any_length_come_back_whole() {
             let text = ["x".repeat(length).as_bytes(), "🍵".as_bytes(), b"\xed\xa0\x80"].concat();
             let binary = Value::map([("@binary", Value::Bytes(vec![0xff; length].into()))]);
             let tree = Value::list([Value::text("x".repeat(length)), Value::text(text), binary]);
-            assert!(dialect.admit(&written(&dialect, &tree)) == Some(tree), "{grammar:?} {length}");
+            assert!(dialect.admit(&encode(&dialect, &tree)) == Some(tree), "{grammar:?} {length}");
         }
     }
 }
@@ -129,12 +130,12 @@ fn any_mutant_is_well_formed_and_names_only_the_classes_of_its_seed() {
             });
             *tree.edit(&rng.choice(paths).unwrap()).unwrap() = any_tree(&mut rng, 3);
         }
-        assert!(dialect.admit(&written(&dialect, &tree)).is_some(), "{tree:?}");
+        assert!(dialect.admit(&encode(&dialect, &tree)).is_some(), "{tree:?}");
     }
 }
 
 #[test]
-fn bytes_that_name_another_class_are_not_admitted() {
+fn bytes_that_name_another_class_are_rejected() {
     let mut bytes = samples()[2].clone();
     let dialect = Dialect::of(&bytes, Draft).unwrap();
     for name in [&b"freight"[..], b"TreeMap", b"String"] {
@@ -146,7 +147,7 @@ fn bytes_that_name_another_class_are_not_admitted() {
 }
 
 #[test]
-fn damaged_bytes_are_refused_or_kept_and_bombs_are_refused() {
+fn damaged_bytes_round_trip_and_bombs_are_rejected() {
     let mut rng = Rng::with_seed(21);
     for sample in samples().iter().cycle().take(6000) {
         let mut bytes = sample.clone();

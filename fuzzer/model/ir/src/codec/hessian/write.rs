@@ -1,33 +1,35 @@
-//! Trees to Hessian. Whatever a mutator made of a tree, the result is well formed.
+//! Encodes Hessian. The result is well formed for any tree that a mutator can produce.
 
 use super::Grammar::{Draft, Final};
-use super::{CLASS, Dialect, LONG, TYPE, reflected, string};
+use super::{CLASS, Dialect, LONG, TYPE, reflected_class, string};
 use crate::{Mark, Text, Value};
 
-/// Longer strings and binaries go in pieces of this length.
+/// Longer strings and binaries are written in chunks of this length.
 const CHUNK: usize = 0x8000;
 
 pub fn stream(tree: &Value, dialect: &Dialect, out: &mut Vec<u8>) {
     let mut writer = Writer { dialect, out, definitions: Vec::new(), containers: 0 };
-    match part(tree, "@values").map(Value::bare) {
+    match direct_field(tree, "@values").map(Value::bare) {
         Some(Value::List(values)) if !values.is_empty() => {
-            values.iter().for_each(|value| writer.value(value))
+            for value in values.iter() {
+                writer.value(value);
+            }
         }
         _ => writer.value(tree),
     }
 }
 
-/// Unlike [`Value::field`], this does not look into encodings: they are strings here.
-fn part<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
-    matches!(node.bare(), Value::Map(_)).then(|| node.field(key))?
+/// Looks up a key. Unlike [`Value::field`], this does not look into encodings, which are strings in Hessian.
+fn direct_field<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
+    if let Value::Map(_) = node.bare() { node.field(key) } else { None }
 }
 
 struct Writer<'a> {
     dialect: &'a Dialect,
     out: &'a mut Vec<u8>,
-    /// A class is defined anew for each set of fields, since a mutation may have changed one object's.
+    /// A class is defined again for each set of fields, since a mutation may have changed the fields of one object.
     definitions: Vec<(Text, Vec<Text>)>,
-    /// How many objects, lists and maps have begun: those that a reference can name.
+    /// The number of objects, lists and maps that have been started. A reference can name any of these.
     containers: usize,
 }
 
@@ -51,7 +53,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes a map that stands for one value, if this is one.
+    /// Writes a map that represents a single value, such as `@date`. Returns `None` for any other map.
     fn labelled(&mut self, map: &Value) -> Option<()> {
         map.children().find_map(|(key, inner)| {
             let number = || parse::<i64>(inner).unwrap_or_default().to_be_bytes();
@@ -67,12 +69,12 @@ impl Writer<'_> {
         })
     }
 
-    /// A map whose class or type is not one of the seed's loses it.
+    /// Writes an object, a typed list or a map. A class or type that the seed did not have is left out.
     fn container(&mut self, map: &Value, entries: &[(Text, Value)]) {
         let is_known = |name: &Text| self.dialect.classes.contains(name);
         let name = |key| map.field(key).map(Value::to_text).filter(is_known);
         let (class, name) = (name(CLASS), name(TYPE));
-        if reflected(map).is_some_and(|name| !is_known(&name)) {
+        if reflected_class(map).is_some_and(|name| !is_known(&name)) {
             return self.out.push(b'N');
         }
         let plain = entries.iter().filter(|(key, _)| !key.starts_with(b"@"));
@@ -85,12 +87,13 @@ impl Writer<'_> {
         self.containers += 1;
         self.out.push(if name.is_some() { b'M' } else { self.either(b'M', b'H') });
         let pairs = map.field("@pairs").map(as_list).unwrap_or_default().iter().map(as_list);
-        // The draft would read a first key of `true` as a type, unless an empty one stands before it.
+        // The draft grammar would read a first key of `true` as a type, unless an empty type comes before it.
         if name.is_some() || (self.dialect.grammar == Draft && pairs.len() > 0) {
             self.type_name(&name.unwrap_or_default());
         }
         for pair in pairs {
-            (0..2).for_each(|side| self.value(pair.get(side).unwrap_or(&Value::Null)));
+            self.value(pair.first().unwrap_or(&Value::Null));
+            self.value(pair.get(1).unwrap_or(&Value::Null));
         }
         for (key, value) in plain {
             self.string(key);
@@ -109,7 +112,9 @@ impl Writer<'_> {
         });
         self.out.push(self.either(b'o', b'O'));
         self.integer(index as i64);
-        fields.iter().for_each(|(_, value)| self.value(value));
+        for (_, value) in fields {
+            self.value(value);
+        }
     }
 
     fn define(&mut self, class: &[u8], fields: &[Text]) {
@@ -122,19 +127,27 @@ impl Writer<'_> {
             self.string(class);
         }
         self.integer(fields.len() as i64);
-        fields.iter().for_each(|field| self.string(field));
+        for field in fields {
+            self.string(field);
+        }
     }
 
     fn list(&mut self, name: Option<&Text>, items: &[Value]) {
         self.containers += 1;
         self.out.push(if name.is_some() { b'V' } else { self.either(b'V', b'X') });
-        name.inspect(|name| self.type_name(name));
+        if let Some(name) = name {
+            self.type_name(name);
+        }
         match self.dialect.grammar {
             Draft => self.fixed(b'l', (items.len() as u32).to_be_bytes()),
             Final => self.integer(items.len() as i64),
         }
-        items.iter().for_each(|item| self.value(item));
-        self.out.extend((self.dialect.grammar == Draft).then_some(b'z'));
+        for item in items {
+            self.value(item);
+        }
+        if self.dialect.grammar == Draft {
+            self.out.push(b'z');
+        }
     }
 
     fn type_name(&mut self, name: &[u8]) {
@@ -144,7 +157,7 @@ impl Writer<'_> {
         }
     }
 
-    /// A reference to what has not begun is null.
+    /// A reference to a container that has not been started is written as null.
     fn reference(&mut self, number: Option<usize>) {
         match (number.filter(|&number| number < self.containers), self.dialect.grammar) {
             (None, _) => self.out.push(b'N'),
@@ -183,8 +196,8 @@ impl Writer<'_> {
 
     fn binary(&mut self, bytes: &[u8]) {
         let (whole, rest) = bytes.as_chunks::<CHUNK>();
-        let further = self.either(b'b', b'A');
-        for (code, chunk) in whole.iter().map(|chunk| (further, &chunk[..])).chain([(b'B', rest)]) {
+        let continuation = self.either(b'b', b'A');
+        for (code, chunk) in whole.iter().map(|chunk| (continuation, &chunk[..])).chain([(b'B', rest)]) {
             self.fixed(code, (chunk.len() as u16).to_be_bytes());
             self.out.extend(chunk);
         }
