@@ -58,10 +58,8 @@ impl Candidate {
     /// Returns the candidate at a place that a link or the user has specified.
     pub fn at(hops: Vec<Hop>, response: &Response) -> Option<Self> {
         let value = response.follow(&hops)?;
-        let field = hops
-            .iter()
-            .rev()
-            .find_map(|hop| if let Hop::Field(key) = hop { Some(key.clone()) } else { None });
+        let key = |hop: &Hop| if let Hop::Field(key) = hop { Some(key.clone()) } else { None };
+        let field = hops.iter().rev().find_map(key);
         let is_listed = is_listed(&hops);
         Some(Self { is_listed, ..Self::new(Place::Response(hops), &field.unwrap_or_default(), value) })
     }
@@ -153,10 +151,8 @@ pub fn in_response(response: &Response) -> Vec<Candidate> {
                 // A value with no name of its own, such as the `data` of an envelope, is treated as an ID.
                 let field = own_name.cloned().unwrap_or_else(|| "id".into());
                 let whole = Candidate::new(Place::Response(hops.clone()), &field, node.clone());
-                found.extend(with_last_part(
-                    Candidate { containers, is_listed: is_listed(&hops), ..whole },
-                    &hops,
-                ));
+                let whole = Candidate { containers, is_listed: is_listed(&hops), ..whole };
+                found.extend(with_last_part(whole, &hops));
             }
             _ => {}
         }

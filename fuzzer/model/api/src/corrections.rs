@@ -200,7 +200,7 @@ impl Model {
             let Some(id) = self.id_of(&step.operation) else { continue };
             let operation = &self.operations()[id];
 
-            let variables = operation.segments.iter().filter_map(|segment| Some(segment.variable()?.name));
+            let variables = operation.path_variables().map(|variable| variable.name);
             for slot in variables.chain(self.corrections.binding.iter().map(|entry| &*entry.slot)) {
                 if let Some(entry) = self.binding_entry(id, slot.as_bytes()) {
                     edit_field(step, operation, slot, |node| self.bound_node(entry, node, earlier));

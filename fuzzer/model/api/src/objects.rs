@@ -60,9 +60,8 @@ impl Model {
     ) -> Vec<(Object, &Binding)> {
         let bindings = self.creating_bindings(&self.operations()[operation].name);
         let matching = bindings.filter(|binding| binding.creating_status == Some(response.status));
-        matching
-            .filter_map(|binding| Some((self.object_of(binding, operation, bound, response)?, binding)))
-            .collect()
+        let created = |binding| Some((self.object_of(binding, operation, bound, response)?, binding));
+        matching.filter_map(created).collect()
     }
 
     fn object_of(
@@ -86,11 +85,9 @@ impl Model {
         let parents = match self.resources()[resource].parent {
             None => Some(Vec::new()),
             Some(parent) => {
-                let in_path = self
-                    .objects_in_path(operation, bound)
-                    .into_iter()
-                    .find(|object| object.resource == parent);
-                in_path.and_then(|parent| Some([parent.parents?, parent.key].concat()))
+                let mut in_path = self.objects_in_path(operation, bound).into_iter();
+                let parent = in_path.find(|object| object.resource == parent);
+                parent.and_then(|parent| Some([parent.parents?, parent.key].concat()))
             }
         };
         Some(Object { resource, parents, key })
@@ -108,8 +105,7 @@ impl Model {
         if part != RequestPart::Path {
             return Some(value);
         }
-        let mut variables = operation.segments.iter().filter_map(Segment::variable);
-        Some(variables.find(|variable| *name == *variable.name)?.value_in(&value)?.into())
+        Some(operation.path_variables().find(|variable| *name == *variable.name)?.value_in(&value)?.into())
     }
 
     /// Returns a binding that derives an object's key from the request alone, if the request chose the key's last
@@ -121,9 +117,7 @@ impl Model {
         object: &Object,
     ) -> Option<Binding> {
         let name = &self.operations()[operation].name;
-        let variables = self.operations()[operation].segments.iter().filter_map(Segment::variable);
-        let mut places: Vec<(RequestPart, Text)> =
-            variables.map(|variable| (RequestPart::Path, variable.name.into())).collect();
+        let mut places = request::path_fields(&self.operations()[operation]);
         Part::Body.of(bound).unwrap_or(&Value::Null).walk(|node, place| {
             if request::is_scalar(node)
                 && let Some(key) = place.key
@@ -176,29 +170,21 @@ impl Model {
             operations.find(|it| it.deletes && it.method() == "DELETE" && it.ends_in_variable())?;
 
         let mut values = object.parents.as_ref()?.iter().chain(&object.key);
+        let spans_segments = self.key_bindings(object.resource).any(|binding| binding.spans_segments);
         let mut segments = Vec::new();
         for segment in &operation.segments {
             segments.push(match segment {
                 Segment::Fixed(text) => Value::Text(text.clone()),
                 Segment::Variable { .. } => {
                     let variable = segment.variable().filter(|variable| variable.is_alone)?;
-                    let text =
-                        [variable.prefix.as_bytes(), values.next()?, variable.suffix.as_bytes()].concat();
-                    let value = Value::text(text);
-                    if self.key_spans_segments(object.resource) {
-                        value.marked(Mark::Segments)
-                    } else {
-                        value
-                    }
+                    let text = [variable.prefix.as_bytes(), values.next()?, variable.suffix.as_bytes()];
+                    let value = Value::text(text.concat());
+                    if spans_segments { value.marked(Mark::Segments) } else { value }
                 }
             });
         }
         let path = Value::encoded(Codec::Path, Value::list(segments), None).to_text().to_string();
         Some(Deletion { operation: operation.name.clone(), path })
-    }
-
-    fn key_spans_segments(&self, resource: ResourceId) -> bool {
-        self.key_bindings(resource).any(|binding| binding.spans_segments)
     }
 
     /// Returns the new key of an object, if a successful write to it has changed the key. `binding` and `creation` are
@@ -255,6 +241,6 @@ fn has_same_id(one: &Response, other: &Response) -> bool {
 /// Returns a scalar as the value of a key, or `None` if it could make a path address another object.
 fn as_key(value: &Value) -> Option<Text> {
     let text = value.to_text();
-    let is_ambiguous = text.split(|&byte| byte == b'/').any(|part| matches!(part, b"" | b"." | b".." | b"*"));
-    (request::is_scalar(value) && !is_ambiguous).then_some(text)
+    let escapes = text.split(|&byte| byte == b'/').any(|part| matches!(part, b"" | b"." | b".." | b"*"));
+    (request::is_scalar(value) && !escapes).then_some(text)
 }

@@ -196,8 +196,7 @@ pub struct OperationInfo {
 impl OperationInfo {
     pub fn new(name: &Operation, protocol: ProtocolId) -> Self {
         let (method, path) = (name.method(), route_of(name));
-        let mut segments = Vec::new();
-        let mut scope = Vec::new();
+        let (mut segments, mut scope) = (Vec::new(), Vec::new());
         // The words of the last fixed segment, which say what the operation does.
         let mut last = Vec::new();
         let mut kind = Kind::of("");
@@ -263,6 +262,10 @@ impl OperationInfo {
     /// Returns the path template, without a query or a fragment.
     pub fn path(&self) -> &str {
         route_of(&self.name)
+    }
+
+    pub(crate) fn path_variables(&self) -> impl Iterator<Item = Variable<'_>> {
+        self.segments.iter().filter_map(Segment::variable)
     }
 
     /// Returns whether the path has a variable of this name.

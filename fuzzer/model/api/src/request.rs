@@ -80,6 +80,11 @@ pub fn tree_paths_of(
     tree_paths
 }
 
+/// Returns the part and the name of each path variable of an operation.
+pub(crate) fn path_fields(operation: &OperationInfo) -> Vec<(RequestPart, Text)> {
+    operation.path_variables().map(|variable| (RequestPart::Path, variable.name.into())).collect()
+}
+
 /// Returns the node that holds a path variable, a query parameter or a body field.
 pub fn node<'a>(
     request: &'a Value,
@@ -90,18 +95,27 @@ pub fn node<'a>(
     request.at(tree_paths_of(request, operation, part, name).first()?)
 }
 
-/// Returns the first reference at or below a node.
-pub fn reference(node: &Value) -> Option<&Reference> {
+/// Returns the first node of a tree, parents first, for which `predicate` is true.
+pub fn find_node(tree: &Value, predicate: impl Fn(&Value) -> bool) -> Option<&Value> {
     let mut found = None;
-    node.walk(|node, _| {
-        if let Value::Marked(marked) = node
-            && let Mark::Reference(reference) = &marked.mark
-        {
-            found.get_or_insert(reference);
+    tree.walk(|node, _| {
+        if found.is_none() && predicate(node) {
+            found = Some(node);
         }
-        Descend::Yes
+        if found.is_some() { Descend::No } else { Descend::Yes }
     });
     found
+}
+
+/// Returns the first reference at or below a node.
+pub fn reference(node: &Value) -> Option<&Reference> {
+    own_reference(find_node(node, |node| own_reference(node).is_some())?)
+}
+
+/// Returns the reference that is the node's outermost mark.
+pub fn own_reference(node: &Value) -> Option<&Reference> {
+    let Value::Marked(marked) = node else { return None };
+    if let Mark::Reference(reference) = &marked.mark { Some(reference) } else { None }
 }
 
 /// A value that is generated again on each run.
@@ -154,10 +168,5 @@ pub fn suppliers(node: &Value, earlier: &[Step]) -> Vec<usize> {
 
 /// Returns whether a node, or a part of it, is a fresh value.
 pub fn holds_fresh_value(node: &Value) -> bool {
-    let mut found = false;
-    node.walk(|node, _| {
-        found |= node.has_mark(&Mark::Fresh);
-        Descend::Yes
-    });
-    found
+    find_node(node, |node| node.has_mark(&Mark::Fresh)).is_some()
 }

@@ -2,7 +2,7 @@
 
 use spanfuzz_ir::{Descend, MASK, Mark, ProtocolId, Sequence, Step, Text, Value};
 
-use crate::{Binding, Model, Place, RequestPart, Segment, Source, Target, rank, request};
+use crate::{Binding, Model, Place, RequestPart, Source, Target, rank, request};
 
 /// A binding that a sequence uses, and that an experiment can confirm.
 #[derive(Clone, Debug)]
@@ -110,9 +110,7 @@ impl Model {
 
     fn place_of_fresh(&self, step: &Step, value: &Text) -> Option<Place> {
         let operation = &self.operations()[self.id_of(&step.operation)?];
-        let variables = operation.segments.iter().filter_map(Segment::variable);
-        let mut names: Vec<(RequestPart, Text)> =
-            variables.map(|variable| (RequestPart::Path, variable.name.into())).collect();
+        let mut names = request::path_fields(operation);
         step.request.walk(|node, place| {
             if node.has_mark(&Mark::Fresh)
                 && let Some(key) = place.key

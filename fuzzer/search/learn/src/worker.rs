@@ -104,7 +104,7 @@ pub fn run(settings: Settings, inbox: Receiver<Request>, outbox: SyncSender<Repl
         match worker.turn() {
             Ok(has_worked) => is_busy = has_worked,
             Err(error) => {
-                return worker.notify(format!("{error}; the learned mutator stops learning for this run"));
+                return worker.notify(format!("{error}; learning has stopped for this run"));
             }
         }
         throttle.pause();
@@ -204,9 +204,7 @@ impl Worker {
         let path = path.display();
         match store::load(&self.settings.out) {
             Ok(Some(model)) if self.settings.preset.is_some_and(|preset| preset.sizes() != model.sizes) => {
-                self.notify(format!(
-                    "{path} has a different size from the one that --model asks for; going on without it"
-                ));
+                self.notify(format!("{path} is not the size that --model asks for; going on without it"));
             }
             Ok(model) => self.model = model.or(self.model.take()),
             Err(Error::Later { .. }) => {

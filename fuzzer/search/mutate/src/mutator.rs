@@ -69,39 +69,35 @@ pub enum Kind {
 
 /// Makes a mutator from a function that changes one node.
 pub fn value_mutator(name: &'static str, weight: u32, kind: Kind, function: ValueFn) -> impl Mutator {
-    FnMutator { properties: Properties { name, weight, kind }, function }
+    FnMutator { properties: Properties { name, weight, kind }, on_value: function, on_sequence: |_, _| false }
 }
 
 /// Makes a mutator from a function that changes the steps of a sequence.
 pub fn sequence_mutator(name: &'static str, weight: u32, function: SequenceFn) -> impl Mutator {
-    FnMutator { properties: Properties { name, weight, kind: Kind::Sequence }, function }
+    let properties = Properties { name, weight, kind: Kind::Sequence };
+    FnMutator { properties, on_value: |_, _, _| false, on_sequence: function }
 }
 
 pub type ValueFn = fn(&mut Value, &Site, &mut MutationContext) -> bool;
 pub type SequenceFn = fn(&mut Sequence, &mut MutationContext) -> bool;
 
-struct FnMutator<F> {
+struct FnMutator {
     properties: Properties,
-    function: F,
+    on_value: ValueFn,
+    on_sequence: SequenceFn,
 }
 
-impl Mutator for FnMutator<ValueFn> {
+impl Mutator for FnMutator {
     fn properties(&self) -> Properties {
         self.properties
     }
 
     fn mutate_value(&self, node: &mut Value, site: &Site, context: &mut MutationContext) -> bool {
-        (self.function)(node, site, context)
-    }
-}
-
-impl Mutator for FnMutator<SequenceFn> {
-    fn properties(&self) -> Properties {
-        self.properties
+        (self.on_value)(node, site, context)
     }
 
     fn mutate_sequence(&self, sequence: &mut Sequence, context: &mut MutationContext) -> bool {
-        (self.function)(sequence, context)
+        (self.on_sequence)(sequence, context)
     }
 }
 

@@ -23,16 +23,13 @@ pub fn values(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Value> {
         return values;
     }
     if let Some(hint) = &site.hint {
-        values.extend(
-            (0..variant_count(hint)).take(MAX_HINT_VARIANTS).filter_map(|number| variant(node, hint, number)),
-        );
+        let numbers = 0..variant_count(hint).min(MAX_HINT_VARIANTS);
+        values.extend(numbers.filter_map(|number| variant(node, hint, number)));
     }
     if let Value::Text(text) = node {
-        let members =
-            knowledge.dictionary.sets_with(text).flat_map(|set| set.iter().map(move |member| (set, member)));
-        values.extend(
-            members.take(MAX_KNOWN_VALUES).map(|(set, member)| Value::Text(with_case_of(text, set, member))),
-        );
+        let sets = knowledge.dictionary.sets_with(text);
+        let members = sets.flat_map(|set| set.iter().map(|member| with_case_of(text, set, member)));
+        values.extend(members.take(MAX_KNOWN_VALUES).map(Value::Text));
         let seen = site.key.iter().flat_map(|key| knowledge.pool.under(key));
         values.extend(seen.filter(|value| put(&mut node.clone(), value)).take(MAX_KNOWN_VALUES).cloned());
         // A query parameter may be a filter expression.
@@ -113,30 +110,27 @@ pub fn follow_ups(entry: &Sequence, position: usize, knowledge: &Knowledge, rng:
     followed.collect()
 }
 
-/// Returns smaller forms of a node, the smallest first. `only_large_savings` leaves out those that save only a few
-/// bytes.
-pub fn smaller(node: &Value, only_large_savings: bool) -> Vec<Value> {
+/// Returns smaller forms of a node, the smallest first. `coarse` leaves out those that save only a few bytes.
+pub fn smaller(node: &Value, coarse: bool) -> Vec<Value> {
     let shorter_lengths = |length: usize, least: usize| {
         let lengths = [0, 1, 2, 4, 8, 16, 64, 256, 1024, 4096, 16_384].into_iter();
-        lengths.filter(move |&shorter| {
-            shorter >= least && shorter * if only_large_savings { 2 } else { 1 } < length
-        })
+        lengths.filter(move |&shorter| shorter >= least && shorter * if coarse { 2 } else { 1 } < length)
     };
     match node {
         Value::Text(text) if text.len() > 16 => {
             let whole = |end: usize| text.as_str().map_or(end, |text| text.floor_char_boundary(end));
-            shorter_lengths(text.len(), if only_large_savings { 64 } else { 1 })
+            shorter_lengths(text.len(), if coarse { 64 } else { 1 })
                 .map(|end| Value::text(&text[..whole(end)]))
                 .collect()
         }
         Value::List(items) => {
-            let ends = shorter_lengths(items.len(), if only_large_savings { 2 } else { 0 })
+            let ends = shorter_lengths(items.len(), if coarse { 2 } else { 0 })
                 .flat_map(|count| [&items[..count], &items[items.len() - count..]]);
             let mut shorter: Vec<_> = ends.map(|items| Value::List(Arc::new(items.to_vec()))).collect();
             shorter.dedup();
             shorter
         }
-        Value::Map(_) if !only_large_savings => by_type(node),
+        Value::Map(_) if !coarse => by_type(node),
         _ => Vec::new(),
     }
 }

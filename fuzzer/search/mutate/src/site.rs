@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
+use spanfuzz_api::request::find_node;
 use spanfuzz_ir::{Codec, Descend, Hint, MAX_DEPTH, Mark, Operation, Part, Sequence, Step, Text, Value};
 
 use crate::FieldWeights;
@@ -213,12 +214,8 @@ pub(crate) fn draw(
 
 /// Returns whether the tree holds a value that must stay as it is, or that is set when the step is sent.
 pub(crate) fn has_live_marks(tree: &Value) -> bool {
-    let mut found = false;
-    tree.walk(|node, _| {
-        found |= matches!(node, Value::Marked(marked) if !matches!(marked.mark, Mark::Rare | Mark::Hint(_)));
-        if found { Descend::No } else { Descend::Yes }
-    });
-    found
+    let is_live = |mark: &Mark| !matches!(mark, Mark::Rare | Mark::Hint(_));
+    find_node(tree, |node| matches!(node, Value::Marked(marked) if is_live(&marked.mark))).is_some()
 }
 
 /// Replaces every encoding that is nested in another with plain text, as a fuzzer without nested decoding would see it.

@@ -108,15 +108,18 @@ fn only_in(run: &[Comparison], other: &[Comparison]) -> Vec<Operands> {
     let of_integers = |comparison: &&Comparison| comparison.test == Test::Integers;
     let other: AHashSet<_> = other.iter().filter(of_integers).collect();
     let own = run.iter().filter(of_integers).filter(|comparison| !other.contains(comparison));
-    own.filter_map(|it| {
-        Some(Operands { site: it.site, left: integer(&it.left)?, right: integer(&it.right)? })
-    })
-    .collect()
+    let parse = |Comparison { site, left, right, .. }: &Comparison| {
+        Some(Operands { site: *site, left: integer(left)?, right: integer(right)? })
+    };
+    own.filter_map(parse).collect()
 }
 
 /// Makes guesses from the comparisons in whose operands the node's own value appears.
 pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     let text = if matches!(node, Value::Map(_) | Value::List(_)) { Text::default() } else { node.to_text() };
+    let replace = |operand: &[u8], wanted: &[u8]| {
+        replaced(&text, operand, wanted).map(|new| typed_like(node, &new)).into_iter()
+    };
     let guesses = comparisons.iter().flat_map(|&Comparison { site, test, ref left, ref right }| {
         let values = match (node, test) {
             _ if left == right => Vec::new(),
@@ -127,23 +130,13 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
             (Value::Text(_), Test::Integers) => replaced_number(&text, left, right).into_iter().collect(),
             (_, Test::Integers) => Vec::new(),
             (_, Test::Strings | Test::CaseBlind) => {
-                [replaced(&text, left, right), replaced(&text, right, left)]
-                    .into_iter()
-                    .flatten()
-                    .map(|new| typed_like(node, &new))
-                    .collect()
+                replace(left, right).chain(replace(right, left)).collect()
             }
-            (_, Test::Prefix | Test::Suffix | Test::Contains) => {
-                let joined = if test == Test::Prefix {
-                    [&right[..], left].concat()
-                } else {
-                    [&left[..], right].concat()
-                };
-                [right, &joined]
-                    .into_iter()
-                    .filter_map(|new| replaced(&text, left, new))
-                    .map(|new| typed_like(node, &new))
-                    .collect()
+            (_, Test::Prefix) => {
+                replace(left, right).chain(replace(left, &[&right[..], left].concat())).collect()
+            }
+            (_, Test::Suffix | Test::Contains) => {
+                replace(left, right).chain(replace(left, &[&left[..], right].concat())).collect()
             }
         };
         values.into_iter().map(move |value| Guess { site, value, is_partial: false })
@@ -186,10 +179,8 @@ fn reals(text: &[u8], left: &[u8], right: &[u8]) -> Vec<Value> {
         return Vec::new();
     }
     let Some(wanted) = real(right) else { return Vec::new() };
-    [wanted, wanted + 0.5, wanted - 0.5]
-        .iter()
-        .filter_map(|real| Value::number(real.to_string().as_bytes()))
-        .collect()
+    let near = [wanted, wanted + 0.5, wanted - 0.5];
+    near.iter().filter_map(|real| Value::number(real.to_string().as_bytes())).collect()
 }
 
 /// If a key of a map is compared with a name, that name is a field too.

@@ -91,11 +91,7 @@ pub fn insert(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
     add_related(sequence, Position::Anywhere, context)
 }
 
-pub fn append(sequence: &mut Sequence, context: &mut MutationContext) -> bool {
-    add_related(sequence, Position::Last, context)
-}
-
-fn add_related(sequence: &mut Sequence, place: Position, context: &mut MutationContext) -> bool {
+pub fn add_related(sequence: &mut Sequence, place: Position, context: &mut MutationContext) -> bool {
     const TRIES: usize = 8;
     let by_operation = context.knowledge.grammar.examples();
     for _ in 0..TRIES {
@@ -114,10 +110,8 @@ fn add_related(sequence: &mut Sequence, place: Position, context: &mut MutationC
 pub fn is_related(sequence: &Sequence, example: &Sequence) -> bool {
     let Some((incoming, needs)) = example.steps.split_last() else { return false };
     let wanted = resource(incoming);
-    sequence
-        .steps
-        .iter()
-        .any(|step| resource(step) == wanted || needs.iter().any(|need| need.operation == step.operation))
+    let is_needed = |step: &Step| needs.iter().any(|need| need.operation == step.operation);
+    sequence.steps.iter().any(|step| resource(step) == wanted || is_needed(step))
 }
 
 /// Returns the part of a step's path that identifies a kind of object.
@@ -172,14 +166,9 @@ pub fn related_steps(sequence: &Sequence, position: usize) -> Excerpt {
         let shares_object = ancestries[at].iter().any(|id| ancestries[position].contains(id));
         // A step without references can only be related through its path.
         let is_neighbour = ancestries[at].len() == 1 && resource(step) == resource(own);
+        let may_prepare = is_neighbour && ancestries[position].len() == 1 && step.operation != own.operation;
         match at.cmp(&position) {
-            Ordering::Less => {
-                !step.is_read()
-                    && (shares_object
-                        || (is_neighbour
-                            && ancestries[position].len() == 1
-                            && step.operation != own.operation))
-            }
+            Ordering::Less => !step.is_read() && (shares_object || may_prepare),
             Ordering::Equal => true,
             Ordering::Greater => !own.is_read() && (shares_object || (is_neighbour && step.is_read())),
         }
@@ -205,12 +194,8 @@ pub fn after_related(earlier: impl Iterator<Item = (u64, Sequence)>, sequence: &
     chosen.sort_by_key(|(time, _)| *time);
     let mut joined = Sequence::default();
     for part in chosen.iter().map(|(_, other)| other).chain([sequence]) {
-        let renamed: Vec<_> = part
-            .steps
-            .iter()
-            .zip(joined.steps.len() as u32..)
-            .map(|(step, id)| (step.id, StepId(id)))
-            .collect();
+        let new_ids = (joined.steps.len() as u32..).map(StepId);
+        let renamed: Vec<_> = part.steps.iter().map(|step| step.id).zip(new_ids).collect();
         for (step, &(_, id)) in part.steps.iter().zip(&renamed) {
             let mut step = Step { id, ..step.clone() };
             rebind(&mut step.request, &renamed, &[], StepId(u32::MAX - 1));
@@ -238,20 +223,14 @@ pub fn graft(sequence: &mut Sequence, donated: &Sequence, place: Position, rng: 
     // A step is inserted no earlier than this position, which follows those of its dependencies.
     let mut after = 0;
     for (number, mut incoming) in donated.steps.iter().cloned().enumerate() {
-        let equivalents = own
-            .iter()
-            .filter(|step| number + 1 < donated.steps.len() && step.operation == incoming.operation);
+        let is_dependency = number + 1 < donated.steps.len();
+        let equivalents = own.iter().filter(|step| is_dependency && step.operation == incoming.operation);
         if let Some(equivalent) = rng.choice(equivalents.collect::<Vec<_>>()) {
             renamed.push((incoming.id, equivalent.id));
-            refreshed.extend(
-                incoming
-                    .fresh_values()
-                    .into_iter()
-                    .cloned()
-                    .zip(equivalent.fresh_values().into_iter().cloned()),
-            );
-            after = after
-                .max(sequence.steps.iter().position(|step| step.id == equivalent.id).map_or(0, |at| at + 1));
+            let values = incoming.fresh_values().into_iter().zip(equivalent.fresh_values());
+            refreshed.extend(values.map(|(old, new)| (old.clone(), new.clone())));
+            let position = sequence.steps.iter().position(|step| step.id == equivalent.id);
+            after = after.max(position.map_or(0, |at| at + 1));
             continue;
         }
         // A reference that was dangling in the donor must not start to point to a step here.

@@ -16,7 +16,7 @@ pub fn mutate(entry: &Sequence, context: &mut MutationContext) -> Option<Mutant>
     let mut sequence = entry.clone();
     if context.one_in(3) {
         for _ in 0..context.rng.u8(1..=3) {
-            steps::append(&mut sequence, context);
+            steps::add_related(&mut sequence, steps::Position::Last, context);
         }
     }
     let mut sites = sites(&sequence);

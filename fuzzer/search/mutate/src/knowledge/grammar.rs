@@ -2,7 +2,8 @@
 
 use ahash::AHashMap;
 use fastrand::Rng;
-use spanfuzz_ir::{Mark, Operation, Sequence, Text, Value};
+use spanfuzz_api::request::own_reference;
+use spanfuzz_ir::{Operation, Sequence, Text, Value};
 
 use super::pool::{is_portable, remember};
 use crate::value::container::has_key;
@@ -51,7 +52,7 @@ impl Grammar {
                 self.seed_values.entry(site.field).or_insert_with(|| value.clone());
             }
             if is_seed && value.bare().children().next().is_none() {
-                *self.is_always_reference.entry(site.field).or_insert(true) &= is_reference(value);
+                *self.is_always_reference.entry(site.field).or_insert(true) &= own_reference(value).is_some();
             }
         }
         for (position, step) in sequence.steps.iter().enumerate().filter(|(position, _)| succeeded(*position))
@@ -129,8 +130,4 @@ impl Grammar {
     pub(crate) fn examples(&self) -> &[Vec<Sequence>] {
         &self.examples
     }
-}
-
-fn is_reference(value: &Value) -> bool {
-    matches!(value, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_)))
 }

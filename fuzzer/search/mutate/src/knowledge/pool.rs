@@ -3,6 +3,7 @@
 use ahash::AHashMap;
 use fastrand::Rng;
 use spanfuzz_api::names;
+use spanfuzz_api::request::find_node;
 use spanfuzz_ir::{Descend, Mark, Text, Value};
 
 const MAX_KEYS: usize = 4096;
@@ -66,11 +67,8 @@ impl Pool {
                 {
                     take(self, key, node);
                 }
-                if matches!(node, Value::Encoded(_)) && place.key.is_some() {
-                    Descend::No
-                } else {
-                    Descend::Yes
-                }
+                let is_encoded_field = matches!(node, Value::Encoded(_)) && place.key.is_some();
+                if is_encoded_field { Descend::No } else { Descend::Yes }
             }
         });
     }
@@ -118,12 +116,10 @@ pub fn size(tree: &Value) -> usize {
 
 /// Returns whether a tree is small and has the same meaning in any sequence.
 pub(super) fn is_portable(tree: &Value) -> bool {
-    let mut portable = size(tree) <= MAX_NODES;
-    tree.walk(|node, _| {
-        portable &= !matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Secret | Mark::Pinned | Mark::Reference(_)));
-        if portable { Descend::Yes } else { Descend::No }
-    });
-    portable && tree.bytes().len() <= MAX_BYTES
+    let is_local = |mark: &Mark| matches!(mark, Mark::Secret | Mark::Pinned | Mark::Reference(_));
+    size(tree) <= MAX_NODES
+        && find_node(tree, |node| matches!(node, Value::Marked(marked) if is_local(&marked.mark))).is_none()
+        && tree.bytes().len() <= MAX_BYTES
 }
 
 /// Adds a value if it is new. When the list is full, the value replaces a random old one.

@@ -86,11 +86,9 @@ impl Records {
         let best = fits.iter().map(|&(fit, _)| fit).max();
         // A service often has similar types for a request and its response, so a few equally good matches are used.
         let chosen = fits.iter().filter(|(fit, _)| Some(*fit) == best).take(3);
+        let members = chosen.flat_map(|&(_, index)| self.fields(index));
         let mut seen = keys;
-        chosen
-            .flat_map(|&(_, index)| self.fields(index))
-            .filter(|member| seen.insert(normalised(&member.key)))
-            .collect()
+        members.filter(|member| seen.insert(normalised(&member.key))).collect()
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<Vec<&Member>> {

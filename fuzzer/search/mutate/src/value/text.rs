@@ -61,10 +61,8 @@ pub fn boundary(node: &mut Value, _: &Site, context: &mut MutationContext) -> bo
     change(node, |bytes| {
         let (end, inside) = (bytes.len(), context.rng.usize(..=bytes.len()));
         let special = if context.one_in(6) { b"" } else { context.pick(SPECIAL) };
-        bytes.splice(
-            context.pick(&[0..end, 0..end, 0..end, 0..0, end..end, inside..inside]),
-            special.iter().copied(),
-        );
+        let range = context.pick(&[0..end, 0..end, 0..end, 0..0, end..end, inside..inside]);
+        bytes.splice(range, special.iter().copied());
     })
 }
 

@@ -32,25 +32,20 @@ pub fn absent(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Absent> {
     let Value::Map(entries) = node else { return Vec::new() };
     let keys: Vec<&Text> = entries.iter().map(|(key, _)| key).collect();
     let is_snake = keys.iter().any(|key| key.contains(&b'_'));
-    let missing =
-        knowledge.records.fitting(&keys, site.key.as_ref()).into_iter().map(|Member { key, kind }| {
-            let mut values: Vec<Value> = knowledge.pool.under(key).iter().take(1).cloned().collect();
-            values.extend(
-                samples(kind, knowledge, SAMPLE_DEPTH).into_iter().filter(|value| size(value) <= MAX_NODES),
-            );
-            values.dedup();
-            Absent { key: if is_snake { snake_case(key) } else { key.clone() }, values }
-        });
-    missing.take(MAX_CHILDREN.saturating_sub(entries.len())).collect()
+    let members = knowledge.records.fitting(&keys, site.key.as_ref()).into_iter();
+    let missing = members.take(MAX_CHILDREN.saturating_sub(entries.len())).map(|Member { key, kind }| {
+        let mut values: Vec<Value> = knowledge.pool.under(key).iter().take(1).cloned().collect();
+        let generated = samples(kind, knowledge, SAMPLE_DEPTH);
+        values.extend(generated.into_iter().filter(|value| size(value) <= MAX_NODES));
+        values.dedup();
+        Absent { key: if is_snake { snake_case(key) } else { key.clone() }, values }
+    });
+    missing.collect()
 }
 
-/// Returns the map with one more field at its end.
+/// Returns a copy of a map with one more field at its end.
 pub fn with_field(node: &Value, key: &Text, value: Value) -> Value {
-    let mut node = node.clone();
-    if let Value::Map(entries) = &mut node {
-        Arc::make_mut(entries).push((key.clone(), value));
-    }
-    node
+    Value::map(node.entries().iter().cloned().chain([(key.clone(), value)]))
 }
 
 /// Converts a key to snake case, which a decoder may be configured to expect for all fields.
