@@ -158,17 +158,6 @@ fn to_civil(instant_ms: i64) -> DateTime {
     EPOCH.saturating_add(SignedDuration::from_millis(instant_ms))
 }
 
-// SHIM
-pub fn month_number(name: &str) -> Option<i64> {
-    jiff::fmt::strtime::parse("%b", name).ok()?.month().map(i64::from)
-}
-
-// SHIM
-pub fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
-    let date = jiff::civil::Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?);
-    Some(from_civil(date.ok()?.into()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -108,7 +108,7 @@ fn select_user<'a>(document: &'a Value, name: Option<&str>) -> Result<Section<'a
         Some(Value::List(users)) if !users.is_empty() => users,
         _ => {
             return Err(
-                "invalid auth file: expected a list of users under `auth`, as in Web Fuzzing Commons".into()
+                "invalid auth file: expected a list of users under `auth`, as in Web Fuzzing Commons".into(),
             );
         }
     };

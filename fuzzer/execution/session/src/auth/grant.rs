@@ -92,25 +92,31 @@ impl Reader {
         }
     }
 
+    fn find_token(&self, response: &Response, body: &Value) -> Option<Text> {
+        let token = match (&self.token, &self.cookie) {
+            (Some((place @ Place::Cookie(_), _)), _) => {
+                Value::Text(csrf::cookie_as_token(&place.read(response)?.bytes()))
+            }
+            (Some((place, _)), _) => place.read(response)?,
+            (None, Some(_)) => return None,
+            (None, None) => match TOKEN_FIELDS.iter().find_map(|name| find(body, name)) {
+                Some(field) => field.clone(),
+                None => Value::Text(response.header("authorization")?.clone()),
+            },
+        };
+        if matches!(token, Value::Map(_) | Value::List(_)) {
+            return None;
+        }
+        let token = Text::from(token.bytes().trim_ascii());
+        // A line break in the token would end the header that carries it.
+        (!token.is_empty() && !token.iter().any(u8::is_ascii_control)).then_some(token)
+    }
+
     pub fn read(&self, response: &Response, url: &str, secrets: &Secrets) -> Result<Grant, Error> {
         let body = place::body_of(response);
         let cookies: Vec<Cookie> =
             place::set_cookies(response).filter(|cookie| !cookie.value().is_empty()).collect();
-        let token = match (&self.token, &self.cookie) {
-            (Some((place @ Place::Cookie(_), _)), _) => {
-                place.read(response).map(|value| Value::Text(csrf::cookie_as_token(&value.bytes())))
-            }
-            (Some((place, _)), _) => place.read(response),
-            (None, Some(_)) => None,
-            (None, None) => {
-                let in_body = TOKEN_FIELDS.iter().find_map(|name| find(&body, name)).cloned();
-                in_body.or_else(|| Place::Header("authorization".into()).read(response))
-            }
-        };
-        let token = token.filter(|token| !matches!(token, Value::Null | Value::Map(_) | Value::List(_)));
-        let token = token.map(|token| Text::from(token.bytes().trim_ascii()));
-        // A line break in the token would end the header that carries it.
-        let token = token.filter(|token| !token.is_empty() && !token.iter().any(u8::is_ascii_control));
+        let token = self.find_token(response, &body);
         let accepts_any_cookie = self.cookie.as_deref() == Some("*");
         let is_named = |cookie: &Cookie| self.cookie.as_deref() == Some(cookie.name());
 

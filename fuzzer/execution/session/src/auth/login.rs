@@ -62,7 +62,7 @@ impl Endpoint {
         user_agent: &str,
         secrets: &Rc<Secrets>,
     ) -> Result<Option<Self>, Error> {
-        let builder = |table| RequestBuilder {
+        let builder = |table| LoginBuilder {
             table,
             secrets,
             secret_fields: BTreeMap::new(),
@@ -85,7 +85,7 @@ impl Endpoint {
                 (&oauth2.url, builder.oauth2(oauth2)?, Reader::oauth2(), builder)
             }
         };
-        let RequestBuilder { table, secret_fields, .. } = builder;
+        let LoginBuilder { table, secret_fields, .. } = builder;
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(tls.clone())
             .no_proxy()
@@ -312,14 +312,14 @@ fn resolve(text: &str, target: &Url, setting: &str, secrets: &Secrets) -> Result
 }
 
 /// Builds the login request from its settings, and registers the secrets in it.
-struct RequestBuilder<'a> {
+struct LoginBuilder<'a> {
     table: &'static str,
     secrets: &'a Secrets,
     secret_fields: BTreeMap<Text, Value>,
     message: Request,
 }
 
-impl RequestBuilder<'_> {
+impl LoginBuilder<'_> {
     fn login(&mut self, login: &Login) -> Result<Request, Error> {
         let body = match (&login.json, &login.form, &login.body) {
             (None, None, None) => Vec::new(),

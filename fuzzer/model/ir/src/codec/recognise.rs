@@ -135,9 +135,9 @@ fn url(bytes: &[u8]) -> Option<Codec> {
 fn pair_value(piece: &[u8], assign: u8) -> Option<&[u8]> {
     let (key, value) = cut(piece, assign);
     let has_valid_start = key.first().is_some_and(|byte| byte.is_ascii_alphabetic() || b"_$.".contains(byte));
-    value.filter(|_| {
-        has_valid_start && key.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.$[]%".contains(byte))
-    })
+    let is_key =
+        has_valid_start && key.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.$[]%".contains(byte));
+    if is_key { value } else { None }
 }
 
 fn is_line(bytes: &[u8]) -> bool {
