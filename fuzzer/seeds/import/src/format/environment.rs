@@ -12,7 +12,10 @@ use crate::json::{self, Json};
 use crate::source::Source;
 
 const INVALID_DOTENV: &str =
-    "invalid entry: expected NAME=value, with quotes around a value that has spaces, quotes or backslashes";
+    "invalid entry: expected NAME=value, with quotes around a value that has quotes or backslashes";
+
+const HIDDEN_DOLLAR: char = '\0';
+const HIDDEN_SPACE: char = '\x01';
 
 #[derive(Default)]
 pub struct Environment {
@@ -61,19 +64,14 @@ impl Environment {
 
     /// Reads a `.env` file, without expanding `$NAME`.
     fn read_dotenv(&mut self, path: &Path, text: &str, notes: &mut Notes) {
-        // dotenvy always expands `$NAME` from the process environment, which could leak secrets into seeds. Unescaped dollar signs are therefore hidden from it, and restored in the values.
-        const HIDDEN_DOLLAR: char = '\0';
-        let mut input = String::new();
-        let mut is_escaped = false;
-        for character in text.chars().chain(['\n']) {
-            input.push(if character == '$' && !is_escaped { HIDDEN_DOLLAR } else { character });
-            is_escaped = character == '\\' && !is_escaped;
-        }
+        let input = for_dotenvy(text);
         let mut searched = 0;
         let mut line = 1;
         for entry in dotenvy::from_read_iter(input.as_bytes()) {
             match entry {
-                Ok((name, value)) => _ = self.values.insert(name, value.replace(HIDDEN_DOLLAR, "$")),
+                Ok((name, value)) => {
+                    self.values.insert(name, value.replace(HIDDEN_DOLLAR, "$").replace(HIDDEN_SPACE, " "));
+                }
                 Err(error) => {
                     // dotenvy's message quotes the entry, which may be a secret, so report only its line.
                     if let dotenvy::Error::LineParse(invalid, _) = error
@@ -122,4 +120,29 @@ impl Environment {
         }
         names.len()
     }
+}
+
+/// Hides two characters from dotenvy, which has no options for them. The caller restores them in the values.
+///
+/// It would expand `$NAME` from the process environment, which could leak secrets into seeds. It would also reject
+/// spaces in an unquoted value, which Docker Compose and REST Client accept.
+fn for_dotenvy(text: &str) -> String {
+    let mut input = String::new();
+    for line in text.lines() {
+        let (name, rest) = line.split_at(line.find('=').map_or(line.len(), |at| at + 1));
+        let value = rest.split(" #").next().unwrap_or_default().trim();
+        input.extend([name, &rest.replacen(value, &hide(value, ' ', HIDDEN_SPACE), 1), "\n"]);
+    }
+    hide(&input, '$', HIDDEN_DOLLAR)
+}
+
+/// Replaces each occurrence of `special` that is not escaped with a backslash.
+fn hide(text: &str, special: char, replacement: char) -> String {
+    let mut hidden = String::new();
+    let mut is_escaped = false;
+    for character in text.chars() {
+        hidden.push(if character == special && !is_escaped { replacement } else { character });
+        is_escaped = character == '\\' && !is_escaped;
+    }
+    hidden
 }

@@ -101,14 +101,14 @@ fn environments_apply_wherever_they_are_named() {
 #[test]
 fn a_dotenv_file_has_comments_and_quotes_and_never_reads_the_process_environment() {
     let folder = tempfile::tempdir().unwrap();
-    let variables = "a=Oldtown  # a comment\nb=\"two\nlines\"\nbad=two words\nc=$PATH\nd=\"${PATH}\\$PATH\\\\$PATH\"\ne='$PATH' ";
+    let variables = "a=Old town  # a comment\nb=\"two\nlines\"\nbad=two\\words\nc=$PATH\nd=\"${PATH}\\$PATH\\\\$PATH\"\ne='$PATH' ";
     let files = [("a.http", "POST /\n\n{{a}}|{{b}}|{{c}}|{{d}}|{{e}}"), ("a.env", variables)];
     let paths = files.map(|(name, text)| {
         fs::write(folder.path().join(name), text).unwrap();
         folder.path().join(name)
     });
     let import = import(&paths, &ALL).unwrap();
-    assert_eq!(shown(&import), ["POST / < Oldtown|two\nlines|$PATH|${PATH}$PATH\\$PATH|$PATH"]);
+    assert_eq!(shown(&import), ["POST / < Old town|two\nlines|$PATH|${PATH}$PATH\\$PATH|$PATH"]);
     let [skipped] = &import.skipped[..] else { panic!("{:?}", import.skipped) };
     assert!(skipped.place.ends_with("a.env, line 4") && !skipped.why.contains("words"), "{skipped:?}");
 }

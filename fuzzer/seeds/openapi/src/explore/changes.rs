@@ -135,7 +135,11 @@ pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
     let (graph, supply) = (sources.graph, sources.supply);
     let own = &graph.endpoints[sources.endpoint];
     let path = |endpoint: usize| {
-        graph.endpoints[endpoint].operation.path.split('/').map(|it| if it.contains('{') { "{}" } else { it })
+        graph.endpoints[endpoint]
+            .operation
+            .path()
+            .split('/')
+            .map(|it| if it.contains('{') { "{}" } else { it })
     };
     let shared = |call: &CallId| {
         let (other, own) = (path(supply.calls[*call].endpoint), path(sources.endpoint));

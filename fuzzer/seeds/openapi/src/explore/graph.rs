@@ -66,7 +66,7 @@ impl Endpoint<'_> {
 
     /// Returns whether it may create an object under a key that the client chooses in the path.
     pub fn may_choose_key(&self) -> bool {
-        matches!(&*self.operation.method, "PUT" | "POST")
+        matches!(self.operation.method(), "PUT" | "POST")
             && matches!(self.operation.effect, Effect::Add | Effect::Change)
             && self.operation.ends_in_variable()
     }

@@ -327,7 +327,7 @@ impl<S: Service> Explorer<'_, S> {
             let start = Plan::default().with_fill(if own.is_read() { Fill::Minimal } else { Fill::Full });
             let mut plans = vec![start.clone()];
             if let Some(resource) = own.resource() {
-                let creates_here = own.may_choose_key() && own.operation.method == "POST";
+                let creates_here = own.may_choose_key() && own.operation.method() == "POST";
                 if creates_here || sources.supply.default_key(resource).is_none() {
                     let keys = sources.for_key(resource, &all.fields).into_iter().take(TRIES_IN_A_TURN);
                     plans = keys.map(|key| start.with_key(resource, key)).collect();
