@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
                 self.inherit(&supply.calls[output_id.call].plan.keys);
             }
         }
-        let bound = plan.bindings.values().filter_map(Source::output_id).map(|output_id| output_id.call);
+        let bound = plan.bindings.values().filter_map(Source::output_id).map(|id| id.call);
         for call in plan.after.iter().copied().chain(bound) {
             self.inherit(&supply.calls[call].plan.keys);
         }
@@ -186,8 +186,8 @@ impl<'a> Builder<'a> {
             for (key_slot, source) in slots.iter().zip(&key.sources) {
                 let slot = endpoint.key_slot(key_slot);
                 let Some(sample) = sample(&slot) else { continue };
-                if let Some(bound_value) = self.key_value(endpoint, source, sample, nonce)? {
-                    bindings.insert(slot, bound_value);
+                if let Some(bound) = self.key_value(endpoint, source, sample, nonce)? {
+                    bindings.insert(slot, bound);
                 }
                 if key.spans_segments {
                     spanning.push(key_slot.segment);
@@ -198,8 +198,8 @@ impl<'a> Builder<'a> {
             self.add_call(*call, false)?;
         }
         for (slot, source) in plan.bindings.iter().filter(|(slot, _)| sample(slot).is_some()) {
-            if let Some(bound_value) = self.bound_value(source)? {
-                bindings.insert(slot.clone(), bound_value);
+            if let Some(bound) = self.bound_value(source)? {
+                bindings.insert(slot.clone(), bound);
             }
         }
 
@@ -232,7 +232,7 @@ impl<'a> Builder<'a> {
                 Some(Some(BoundValue::Same(unused(sample.bare(), nonce))))
             }
             Source::Call(output_id) if self.would_write_to_list_item(endpoint, *output_id) => {
-                Some(Some(BoundValue::Same(self.supply.output(*output_id).candidate.value.clone())))
+                Some(Some(BoundValue::Same(self.supply.candidate(*output_id).value.clone())))
             }
             _ => self.bound_value(source),
         }
@@ -244,10 +244,7 @@ impl<'a> Builder<'a> {
         let lister = &self.graph.endpoints[self.supply.calls[output_id.call].endpoint];
         let is_under_own = lister.resource().is_some_and(|parent| self.supply.has_own_key(parent));
         let only_adds = is_under_own && endpoint.operation.effect == spanfuzz_api::Effect::Add;
-        self.supply.output(output_id).candidate.is_listed
-            && lister.is_read()
-            && !endpoint.is_read()
-            && !only_adds
+        self.supply.candidate(output_id).is_listed && lister.is_read() && !endpoint.is_read() && !only_adds
     }
 
     fn bound_value(&mut self, source: &Source) -> Option<Option<BoundValue>> {
@@ -258,7 +255,7 @@ impl<'a> Builder<'a> {
             Source::Sample | Source::Nothing => return Some(None),
         };
         let built = self.add_call(output_id.call, matches!(source, Source::SecondCall(_)))?;
-        Some(Some(match &self.supply.output(output_id).candidate.place {
+        Some(Some(match &self.supply.candidate(output_id).place {
             ValuePlace::Response(hops) => {
                 BoundValue::Response(Reference { step: built.id, hops: hops.clone() })
             }
@@ -300,7 +297,7 @@ fn renew_own_values(
     nonce: u64,
 ) {
     let is_bound = |node: &Value| {
-        bindings.values().any(|bound_value| matches!(bound_value, BoundValue::Same(value) if value == node))
+        bindings.values().any(|bound| matches!(bound, BoundValue::Same(value) if value == node))
     };
     let renew = |tree: &mut Value| {
         tree.clone().walk(|node, place| {

@@ -6,7 +6,7 @@ use super::build::{Draft, part_of};
 use super::plan::{Plan, Source};
 use super::rejection::Rejection;
 use super::sources::{Ranked, Sources};
-use super::supply::{CallId, Novelty};
+use super::supply::CallId;
 use crate::description::Place;
 use crate::sample::{Field, Fill, Freshness, Override, Recipe};
 
@@ -135,11 +135,8 @@ pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
     let (graph, supply) = (sources.graph, sources.supply);
     let own = &graph.endpoints[sources.endpoint];
     let path = |endpoint: usize| {
-        graph.endpoints[endpoint]
-            .operation
-            .path()
-            .split('/')
-            .map(|it| if it.contains('{') { "{}" } else { it })
+        let segments = graph.endpoints[endpoint].operation.path().split('/');
+        segments.map(|it| if it.contains('{') { "{}" } else { it })
     };
     let shared = |call: &CallId| {
         let (other, own) = (path(supply.calls[*call].endpoint), path(sources.endpoint));
@@ -150,7 +147,7 @@ pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
         endpoint != sources.endpoint
             && graph.endpoints[endpoint].operation.effect != Effect::Remove
             && !plan.after.contains(call)
-            && in_path.iter().all(|output_id| output_id.call != *call)
+            && in_path.iter().all(|id| id.call != *call)
             && (own.resource().is_some() || shared(call) + 1 >= path(sources.endpoint).count())
     };
     let scopes: Vec<_> = if own.resources.is_empty() {
@@ -177,11 +174,9 @@ fn after_one_write(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan
         after.after.push(call);
         let mut repeating = after.clone();
         for field in fields {
-            let place =
-                part_of(field.slot.place).map(|part| ValuePlace::Request(part, field.slot.name.clone()));
-            let is_same =
-                |output_id: &_| Some(&sources.supply.output(*output_id).candidate.place) == place.as_ref();
-            if let Some(output_id) = sources.supply.outputs_of(call).find(is_same) {
+            let Some(part) = part_of(field.slot.place) else { continue };
+            let place = ValuePlace::Request(part, field.slot.name.clone());
+            if let Some(output_id) = sources.supply.output_at(call, &place) {
                 repeating = repeating.with_binding(&field.slot, Source::Call(output_id));
             }
         }
@@ -209,9 +204,7 @@ fn with_one_binding(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranke
         for (rank, ranked) in outputs.iter().enumerate() {
             let score = ranked.score + bonus - 4 * rank as i32;
             scored.push((score, &field.slot, sources.unshared(plan, &field.slot, ranked.output_id)));
-            if in_path.contains(&ranked.output_id)
-                && sources.supply.output(ranked.output_id).novelty != Novelty::Old
-            {
+            if in_path.contains(&ranked.output_id) && sources.supply.is_new(ranked.output_id) {
                 scored.push((score - 1, &field.slot, Source::SecondCall(ranked.output_id)));
             }
         }

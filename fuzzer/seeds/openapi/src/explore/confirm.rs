@@ -9,7 +9,7 @@ use spanfuzz_api::{Binding, Evidence, ResourceId, Source as ModelSource, Target,
 use spanfuzz_ir::Text;
 
 use super::build::part_of;
-use super::graph::EndpointId;
+use super::graph::{Endpoint, EndpointId};
 use super::plan::{Key, OutputId, Plan, Source};
 use super::supply::{CallId, KnownKey, Novelty, SlotId};
 use super::{Attempt, Explorer, Outcome, RunOptions, Service};
@@ -42,12 +42,13 @@ impl<S: Service> Explorer<'_, S> {
         }
         let mut evidence = Evidence::Guessed;
         if S::IS_LIVE {
+            let tested = Plan::default().with_key(resource, key.clone());
             if !self.names_the_right_object(endpoint, plan, key, attempt).await {
-                self.log_key_test(endpoint, resource, key, None);
+                self.log_test(endpoint, &tested, None);
                 return false;
             }
             evidence = self.try_unused_key(endpoint, plan, resource, key, attempt).await;
-            self.log_key_test(endpoint, resource, key, Some(evidence));
+            self.log_test(endpoint, &tested, Some(evidence));
         }
 
         let creating_status = self.creating_status(resource, key, evidence);
@@ -55,8 +56,7 @@ impl<S: Service> Explorer<'_, S> {
         context.remove(&resource);
         let known = KnownKey { key: key.clone(), context, is_own: creating_status.is_some(), evidence };
         let output_id = key.output_id();
-        let affinity =
-            output_id.map_or(0, |it| self.graph.endpoints[self.endpoint_of(it.call)].affinity(resource));
+        let affinity = output_id.map_or(0, |it| self.endpoint_of(it.call).affinity(resource));
         let sent = attempt.reply().and_then(|reply| {
             self.model.borrow().objects_in_path(self.graph.endpoints[endpoint].id, &reply.sent).pop()
         });
@@ -85,16 +85,13 @@ impl<S: Service> Explorer<'_, S> {
         true
     }
 
-    pub(super) fn endpoint_of(&self, call: CallId) -> EndpointId {
-        self.supply.borrow().calls[call].endpoint
+    pub(super) fn endpoint_of(&self, call: CallId) -> &Endpoint<'_> {
+        &self.graph.endpoints[self.supply.borrow().calls[call].endpoint]
     }
 
     fn model_source(&self, output_id: OutputId) -> ModelSource {
-        let operation = self.graph.endpoints[self.endpoint_of(output_id.call)].operation.name.clone();
-        ModelSource::Exchange {
-            operation,
-            place: self.supply.borrow().output(output_id).candidate.place.clone(),
-        }
+        let operation = self.endpoint_of(output_id.call).operation.name.clone();
+        ModelSource::Exchange { operation, place: self.supply.borrow().candidate(output_id).place.clone() }
     }
 
     /// Makes a confirmed source available to other slots with the same name, unless that name is a bare `id` or
@@ -120,8 +117,7 @@ impl<S: Service> Explorer<'_, S> {
         key: &Key,
         attempt: &Attempt<S::Record>,
     ) -> bool {
-        let Some(output_id) =
-            key.output_id().filter(|it| self.supply.borrow().output(*it).candidate.is_number())
+        let Some(output_id) = key.output_id().filter(|it| self.supply.borrow().candidate(*it).is_number())
         else {
             return true;
         };
@@ -143,9 +139,8 @@ impl<S: Service> Explorer<'_, S> {
         output_id: OutputId,
         attempt: &Attempt<S::Record>,
     ) -> Likeness {
-        let (own, supplier) =
-            (&self.graph.endpoints[endpoint], &self.graph.endpoints[self.endpoint_of(output_id.call)]);
-        let source = self.supply.borrow().output(output_id).candidate.clone();
+        let (own, supplier) = (&self.graph.endpoints[endpoint], self.endpoint_of(output_id.call));
+        let source = self.supply.borrow().candidate(output_id).clone();
         let step = attempt.draft.sequence.steps.iter().find(|step| step.operation == supplier.operation.name);
         let reply = attempt.replies.iter().find(|reply| step.is_some_and(|step| step.id == reply.step));
         let shows_object =
@@ -181,9 +176,8 @@ impl<S: Service> Explorer<'_, S> {
         for (position, slot) in slots.iter().enumerate() {
             let sent =
                 attempt.reply().and_then(|reply| spanfuzz_api::request::segment(&reply.sent, slot.segment));
-            let seen = key.sources[position]
-                .output_id()
-                .map(|it| self.supply.borrow().output(it).candidate.value.clone());
+            let seen =
+                key.sources[position].output_id().map(|it| self.supply.borrow().candidate(it).value.clone());
             let Some(like) = seen.or(sent.cloned()) else { return Evidence::Accepted };
             let mut control = key.clone();
             control.sources[position] = Source::Constant(unused(like.bare(), endpoint as u64));
@@ -238,12 +232,13 @@ impl<S: Service> Explorer<'_, S> {
             let Some(part) = part_of(slot.place) else { continue };
             let mut evidence = Evidence::Guessed;
             if S::IS_LIVE {
-                let like = self.supply.borrow().output(output_id).candidate.value.clone();
+                let like = self.supply.borrow().candidate(output_id).value.clone();
                 let control = plan.with_binding(slot, Source::Constant(unused(like.bare(), endpoint as u64)));
                 let control = self.attempt(endpoint, &control, options).await;
                 let is_rejected = control.is_some_and(|control| control.outcome == Outcome::Rejected);
                 evidence = if is_rejected { Evidence::Confirmed } else { Evidence::Accepted };
-                self.log_field_test(endpoint, slot, output_id, evidence);
+                let binding = Plan::default().with_binding(slot, Source::Call(output_id));
+                self.log_test(endpoint, &binding, Some(evidence));
             }
             if evidence == Evidence::Confirmed {
                 self.share_by_name(&slot.name, output_id);

@@ -60,6 +60,11 @@ impl Endpoint<'_> {
         self.resources.last().copied()
     }
 
+    /// Returns the resources in its path, followed by `None` for the global scope.
+    pub fn scopes(&self) -> impl Iterator<Item = Option<ResourceId>> {
+        self.resources.iter().copied().map(Some).chain([None])
+    }
+
     pub fn is_read(&self) -> bool {
         self.operation.effect == Effect::Read
     }
@@ -152,7 +157,7 @@ impl<'a> Graph<'a> {
                 continue;
             }
             by_collection.entry(endpoint.operation.collection()).or_default().push(id);
-            for scope in endpoint.resources.iter().copied().map(Some).chain([None]) {
+            for scope in endpoint.scopes() {
                 let types = endpoint.response_type.clone().map(Likeness::Type);
                 for likeness in types.into_iter().chain([Likeness::Noun(endpoint.operation.noun())]) {
                     let indexed = alike.entry((scope, likeness)).or_default();

@@ -3,13 +3,12 @@
 //! They contain operation names, slot names, places and statuses. They never contain a value from a request or a
 //! response, because any value may be a secret. Nothing is logged for a simulated service.
 
-use spanfuzz_api::{Evidence, ResourceId, Status};
+use spanfuzz_api::{Evidence, Status};
 use tracing::debug;
 
 use super::graph::EndpointId;
-use super::plan::{Key, OutputId, Plan, Source};
+use super::plan::{OutputId, Plan, Source};
 use super::{Attempt, Explorer, Service};
-use crate::sample::Slot;
 
 impl<S: Service> Explorer<'_, S> {
     pub(super) fn log_attempt(&self, endpoint: EndpointId, plan: &Plan, attempt: &Attempt<S::Record>) {
@@ -24,39 +23,15 @@ impl<S: Service> Explorer<'_, S> {
         }
     }
 
-    /// `evidence` is `None` if the key turned out to address a different object.
-    pub(super) fn log_key_test(
-        &self,
-        endpoint: EndpointId,
-        resource: ResourceId,
-        key: &Key,
-        evidence: Option<Evidence>,
-    ) {
-        if S::IS_LIVE {
-            debug!(
-                operation = self.name(endpoint),
-                binding = self.describe_key(resource, key),
-                result = evidence.map_or("WrongObject".into(), |evidence| format!("{evidence:?}")),
-                "tested a key"
-            );
-        }
-    }
-
-    pub(super) fn log_field_test(
-        &self,
-        endpoint: EndpointId,
-        slot: &Slot,
-        output_id: OutputId,
-        evidence: Evidence,
-    ) {
-        if S::IS_LIVE {
-            debug!(
-                operation = self.name(endpoint),
-                binding = self.describe_binding(slot, &Source::Call(output_id)),
-                result = ?evidence,
-                "tested a field"
-            );
-        }
+    /// Logs the result of testing a binding. `evidence` is `None` if the binding addressed a different object.
+    pub(super) fn log_test(&self, endpoint: EndpointId, binding: &Plan, evidence: Option<Evidence>) {
+        let result = || evidence.map_or("WrongObject".into(), |evidence| format!("{evidence:?}"));
+        debug!(
+            operation = self.name(endpoint),
+            binding = self.describe_plan(binding),
+            result = result(),
+            "tested a binding"
+        );
     }
 
     /// Logs that the search for an operation has stopped, and what blocks it, unless the operation has succeeded.
@@ -86,25 +61,25 @@ impl<S: Service> Explorer<'_, S> {
     }
 
     fn describe_plan(&self, plan: &Plan) -> String {
-        let keys = plan.keys.iter().map(|(resource, key)| self.describe_key(*resource, key));
-        let fields = plan.bindings.iter().map(|(slot, source)| self.describe_binding(slot, source));
-        let earlier = plan.after.iter().map(|call| format!("after {}", self.name(self.endpoint_of(*call))));
-        keys.chain(fields).chain(earlier).collect::<Vec<_>>().join("; ")
-    }
-
-    fn describe_key(&self, resource: ResourceId, key: &Key) -> String {
-        let sources: Vec<String> = key.sources.iter().map(|source| self.describe_source(source)).collect();
-        format!("{} <- {}", self.graph.resources[resource].resource.template, sources.join(", "))
-    }
-
-    fn describe_binding(&self, slot: &Slot, source: &Source) -> String {
-        format!("{:?} {} <- {}", slot.place, slot.name, self.describe_source(source))
+        let mut parts = Vec::new();
+        for (resource, key) in &plan.keys {
+            let path = &self.graph.resources[*resource].resource.template;
+            let sources: Vec<_> = key.sources.iter().map(|source| self.describe_source(source)).collect();
+            parts.push(format!("{path} <- {}", sources.join(", ")));
+        }
+        for (slot, source) in &plan.bindings {
+            parts.push(format!("{:?} {} <- {}", slot.place, slot.name, self.describe_source(source)));
+        }
+        for call in &plan.after {
+            parts.push(format!("after {}", self.endpoint_of(*call).described.name));
+        }
+        parts.join("; ")
     }
 
     fn describe_source(&self, source: &Source) -> String {
         let of_call = |output_id: &OutputId, which: &str| {
-            let place = self.supply.borrow().output(*output_id).candidate.place.to_string();
-            format!("{place} of {which}{}", self.name(self.endpoint_of(output_id.call)))
+            let place = self.supply.borrow().candidate(*output_id).place.to_string();
+            format!("{place} of {which}{}", self.endpoint_of(output_id.call).described.name)
         };
         match source {
             Source::Call(output_id) => of_call(output_id, ""),

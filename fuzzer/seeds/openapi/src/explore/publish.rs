@@ -48,9 +48,7 @@ impl<S: Service> Explorer<'_, S> {
         let id = supply.add_call(&self.graph, call);
         if is_first {
             for (slot, place) in named {
-                let output_id = supply
-                    .outputs_of(id)
-                    .find(|output_id| supply.output(*output_id).candidate.place == place);
+                let output_id = supply.output_at(id, &place);
                 supply.named.entry(slot).or_default().extend(output_id);
             }
         }

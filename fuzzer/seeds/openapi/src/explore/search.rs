@@ -374,20 +374,17 @@ impl<S: Service> Explorer<'_, S> {
         let best = search.best();
         match (best.and_then(|branch| branch.rejection.as_ref()), unbound) {
             _ if search.success.is_some() => Status::Succeeded,
-            (Some(rejection), None) => {
-                Status::Rejected { status: rejection.status(), message: rejection.message() }
-            }
-            (Some(rejection), _) if rejection.status() != 404 => {
+            (Some(rejection), _) if unbound.is_none() || rejection.status() != 404 => {
                 Status::Rejected { status: rejection.status(), message: rejection.message() }
             }
             (_, Some(resource)) => {
                 Status::NeedsKey(self.graph.resources[*resource].resource.template.clone())
             }
-            (None, None) if best.is_some_and(|branch| branch.outcome == Outcome::NoResponse) => {
+            (_, None) if best.is_some_and(|branch| branch.outcome == Outcome::NoResponse) => {
                 Status::NoResponse
             }
-            (None, None) if best.is_some() => Status::Withheld,
-            (None, None) => Status::NotSent,
+            (_, None) if best.is_some() => Status::Withheld,
+            (_, None) => Status::NotSent,
         }
     }
 }

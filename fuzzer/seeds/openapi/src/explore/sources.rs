@@ -107,12 +107,8 @@ impl<'a> Sources<'a> {
         };
         let mut need = self.need(field, &context, &[SlotId::Field(self.endpoint, name.clone())]);
         need.wanted.add_documentation(message.as_bytes());
-        need.present = self
-            .in_path(plan)
-            .iter()
-            .map(|output_id| output_id.call)
-            .chain(plan.after.iter().copied())
-            .collect();
+        need.present =
+            self.in_path(plan).iter().map(|id| id.call).chain(plan.after.iter().copied()).collect();
 
         let mut ranked = self.rank(&need, self.gather(&need));
         // A source that was confirmed for another slot with the same name is a good guess.
@@ -137,7 +133,7 @@ impl<'a> Sources<'a> {
             return outputs;
         }
         let words = need.wanted.index_words();
-        for scope in self.own().resources.iter().copied().map(Some).chain([None]) {
+        for scope in self.own().scopes() {
             outputs.extend(self.supply.in_keys(scope));
             for word in &words {
                 outputs.extend(self.supply.indexed_under(scope, word));
@@ -173,8 +169,7 @@ impl<'a> Sources<'a> {
         for resource in &source.resources {
             score += if self.own().resources.contains(resource) { 6 } else { -10 };
         }
-        let parents = || self.own().resources.iter().copied().map(Some).chain([None]);
-        if parents().any(|parent| self.supply.in_keys(parent).contains(&output_id)) {
+        if self.own().scopes().any(|parent| self.supply.in_keys(parent).contains(&output_id)) {
             score += 20;
         }
         score += match output.novelty {
@@ -242,7 +237,7 @@ impl<'a> Sources<'a> {
         ranked.sort_by_key(|ranked| (-ranked.score, ranked.output_id));
         let mut seen: HashSet<(Option<ValuePlace>, Text)> = HashSet::new();
         ranked.retain(|ranked| {
-            let candidate = &self.supply.output(ranked.output_id).candidate;
+            let candidate = self.supply.candidate(ranked.output_id);
             // Two numbers may be equal by chance, as the first issue's `id` and `number` are.
             seen.insert((candidate.is_number().then(|| candidate.place.clone()), candidate.value.to_text()))
         });
@@ -333,7 +328,7 @@ impl<'a> Sources<'a> {
 
     fn holds_slash(&self, key: &Key) -> bool {
         let mut outputs = key.sources.iter().filter_map(Source::output_id);
-        outputs.any(|output_id| self.supply.output(output_id).candidate.value.bytes().contains(&b'/'))
+        outputs.any(|output_id| self.supply.candidate(output_id).value.bytes().contains(&b'/'))
     }
 
     /// Returns scored candidates for a key with several slots. The slots usually come from one exchange, but some may
@@ -403,11 +398,8 @@ impl<'a> Sources<'a> {
     /// use.
     pub fn key_from_call(&self, resource: ResourceId, call: CallId, fields: &[Field]) -> Vec<Key> {
         let same_place = |source: &Source| {
-            let place = &self.supply.output(source.output_id()?).candidate.place;
-            self.supply
-                .outputs_of(call)
-                .find(|output_id| self.supply.output(*output_id).candidate.place == *place)
-                .map(Source::Call)
+            let place = &self.supply.candidate(source.output_id()?).place;
+            self.supply.output_at(call, place).map(Source::Call)
         };
         let mut keys: Vec<Key> = Vec::new();
         for known in &self.supply.keys[resource] {
@@ -452,7 +444,7 @@ impl<'a> Sources<'a> {
                 Source::New
             } else {
                 let is_likely = |ranked: &Ranked| {
-                    let is_new = self.supply.output(ranked.output_id).novelty != Novelty::Old;
+                    let is_new = self.supply.is_new(ranked.output_id);
                     // An optional field does not justify a read before every request.
                     let is_worth_it = field.required || is_named || is_new || is_state;
                     (ranked.is_likely && is_worth_it)
@@ -479,9 +471,7 @@ impl<'a> Sources<'a> {
     pub fn with_own_filter(&self, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
         let mut scored = Vec::new();
         for field in fields.iter().filter(|field| field.may_name_object && field.value.is_none()) {
-            let is_own = |ranked: &Ranked| {
-                ranked.is_likely && self.supply.output(ranked.output_id).novelty != Novelty::Old
-            };
+            let is_own = |ranked: &Ranked| ranked.is_likely && self.supply.is_new(ranked.output_id);
             if let Some(best) = self.for_field(plan, field).into_iter().find(is_own) {
                 scored.push((best.score, plan.with_binding(&field.slot, Source::Call(best.output_id))));
             }
@@ -509,7 +499,7 @@ impl<'a> Sources<'a> {
             .bindings
             .iter()
             .any(|(other, source)| other.name != slot.name && *source == Source::Call(output_id));
-        if is_taken && self.supply.output(output_id).novelty != Novelty::Old {
+        if is_taken && self.supply.is_new(output_id) {
             Source::SecondCall(output_id)
         } else {
             Source::Call(output_id)

@@ -220,10 +220,7 @@ impl<S: Service> Explorer<'_, S> {
             let source = |slot| {
                 let place =
                     ValuePlace::Request(spanfuzz_api::RequestPart::Path, endpoint.key_slot(slot).name);
-                supply
-                    .outputs_of(id)
-                    .find(|output_id| supply.output(*output_id).candidate.place == place)
-                    .map(Source::Call)
+                supply.output_at(id, &place).map(Source::Call)
             };
             if let Some(sources) = self.graph.resources[resource].resource.key.iter().map(source).collect() {
                 supply.calls[id].plan.keys.insert(resource, Key::new(sources));

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use spanfuzz_api::candidate::Candidate;
-use spanfuzz_api::{Evidence, ResourceId, rank};
+use spanfuzz_api::{Evidence, Place, ResourceId, rank};
 use spanfuzz_ir::{Sequence, Text};
 
 use super::graph::{EndpointId, Graph};
@@ -121,6 +121,19 @@ impl Supply {
         &self.calls[output_id.call].values[output_id.candidate]
     }
 
+    pub fn candidate(&self, id: OutputId) -> &Candidate {
+        &self.output(id).candidate
+    }
+
+    /// Returns whether an output appears to identify something that its call created.
+    pub fn is_new(&self, id: OutputId) -> bool {
+        self.output(id).novelty != Novelty::Old
+    }
+
+    pub fn output_at(&self, call: CallId, place: &Place) -> Option<OutputId> {
+        self.outputs_of(call).find(|id| self.candidate(*id).place == *place)
+    }
+
     pub fn outputs_of(&self, call: CallId) -> impl Iterator<Item = OutputId> + use<> {
         (0..self.calls[call].values.len()).map(move |candidate| OutputId { call, candidate })
     }
@@ -197,7 +210,7 @@ impl Supply {
                 in_keys.push(output_id);
             }
         }
-        self.tried_creators[resource].extend(known.key.output_id().map(|output_id| output_id.call));
+        self.tried_creators[resource].extend(known.key.output_id().map(|id| id.call));
         self.version += 1;
 
         let quality = |known: &KnownKey| (known.evidence, known.is_own);

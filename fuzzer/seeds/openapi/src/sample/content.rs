@@ -12,6 +12,7 @@ use crate::sample::{Slot, Wanted};
 use crate::schema::{Encoding, Kind, Prose};
 
 const BASE64: Codec = Codec::Base64 { url_safe: false, padded: true };
+const BASE64_URL: Codec = Codec::Base64 { url_safe: true, padded: false };
 
 /// A multipart field whose name ends with one of these words is an upload, even if it is described as a plain string.
 const UPLOAD_NAMES: &str = "attachment attachments file files upload";
@@ -121,9 +122,7 @@ impl Sampler<'_> {
         let at = if kinds[0].is_text() { 0 } else { 1 };
         let usable = examples.iter().filter_map(|example| match encoding {
             Some(Encoding::Base64) => BASE64.wrap(&example.bytes()),
-            Some(Encoding::Base64Url) => {
-                Codec::Base64 { url_safe: true, padded: false }.wrap(&example.bytes())
-            }
+            Some(Encoding::Base64Url) => BASE64_URL.wrap(&example.bytes()),
             None if named_file.is_some() => None,
             Some(Encoding::DataUri) | None => Some(example.clone()),
         });
@@ -142,9 +141,7 @@ fn written(file: &SampleFile, encoding: Option<Encoding>, takes_bytes: bool) -> 
         None if file.is_text() => content,
         // JSON, XML and queries cannot carry raw bytes.
         None | Some(Encoding::Base64) => Value::encoded(BASE64, content, None),
-        Some(Encoding::Base64Url) => {
-            Value::encoded(Codec::Base64 { url_safe: true, padded: false }, content, None)
-        }
+        Some(Encoding::Base64Url) => Value::encoded(BASE64_URL, content, None),
         Some(Encoding::DataUri) => {
             let parts = [
                 Value::text(format!("data:{};base64", file.media_type())),

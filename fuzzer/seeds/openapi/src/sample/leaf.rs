@@ -81,11 +81,11 @@ impl Sampler<'_> {
             Some(BoundValue::Response(reference)) => value.marked(Mark::Reference(reference.clone())),
             Some(BoundValue::Same(value)) => value.clone(),
             _ if matches!(value, Value::Marked(_)) => value,
-            bound_value
+            bound
                 if !is_credential
                     && !is_file
                     && !listed.contains(&value)
-                    && self.is_unique(wanted.slot, &scalar, bound_value)
+                    && self.is_unique(wanted.slot, &scalar, bound)
                     && scalar.can_be_fresh(&value) =>
             {
                 value.hinted(hint).marked(Mark::Fresh)
@@ -95,18 +95,18 @@ impl Sampler<'_> {
         }
     }
 
-    fn is_unique(&self, slot: &Slot, scalar: &Scalar, bound_value: Option<&BoundValue>) -> bool {
+    fn is_unique(&self, slot: &Slot, scalar: &Scalar, bound: Option<&BoundValue>) -> bool {
         let last = &scalar.words[scalar.words.len().saturating_sub(1)..];
         match (slot.place, self.recipe.freshness) {
             _ if !self.creates => false,
             (Place::Header, _) => any_of(&scalar.words, "idempotency nonce"),
             (_, Freshness::Nothing) => false,
-            _ if matches!(bound_value, Some(BoundValue::New)) => true,
+            _ if matches!(bound, Some(BoundValue::New)) => true,
             (Place::Path, _) => false,
             (_, Freshness::Texts) => scalar.schema.kind() == Kind::String || any_of(last, "code id number"),
             // A field that refers to another object must not get a made-up value.
             (_, Freshness::Names) => {
-                bound_value.is_none()
+                bound.is_none()
                     && self.ancestors.len() <= 3
                     && last.first().is_some_and(|word| is_unique_word(word))
             }

@@ -326,7 +326,7 @@ fn debug_events_name_bindings_and_blockers_but_no_values() {
     let log = std::fs::read_to_string(file.path()).unwrap();
     for words in [
         ["tried a request", "GET /safes/{id}", "of POST /safes", "status=200"],
-        ["tested a key", "GET /safes/{id}", "of POST /safes", "Confirmed"],
+        ["tested a binding", "GET /safes/{id}", "of POST /safes", "Confirmed"],
         ["gave up", "GET /locked", "rejected", "403"],
     ] {
         assert!(log.lines().any(|line| words.iter().all(|word| line.contains(word))), "{words:?}");
