@@ -1,7 +1,6 @@
-//! Writes the out folder. Whatever appears in it appears whole, by rename.
+//! Writes the out folder. Every file and every new finding appears atomically, by a rename.
 
 use std::cell::Cell;
-use std::fmt;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -9,51 +8,51 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use spanfuzz_api::Knowledge;
+use spanfuzz_files::write_atomically;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
+use spanfuzz_observation::text::json;
 use spanfuzz_observation::{BuildRecord, Entry, Finding, Reach, Severity, SourceMap, Summary};
+use spanfuzz_report::{Checkout, har, html, junit, lcov, sarif, script};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Saved;
-use crate::read;
-use spanfuzz_observation::text::json;
-use spanfuzz_report::{Checkout, har, html, junit, lcov, sarif, script};
+use crate::{Saved, read};
 
-/// The page grows with the findings. After writing it, a run rests from that for this many times as long as it took.
-const REST: u32 = 30;
+/// `report.html` grows with the findings. After writing it, a run waits this many times as long before the next
+/// write.
+const PAGE_PAUSE_FACTOR: u32 = 30;
 
-const DRAFT: &str = ".draft";
-
-/// The clients of a run that was killed hold its lock until they have died too.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// When a run is killed, its clients hold the lock until they have died too.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The file that holds what the campaign has learned about the API.
 pub const API_MODEL: &str = "api";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot write {path}: {source}{}", remedy(source))]
+    #[error("cannot write {path}: {source}{}", hint(source))]
     Write { path: PathBuf, source: io::Error },
     #[error("cannot read {path}: {source}")]
     Read { path: PathBuf, source: io::Error },
     #[error("cannot use {path}: {why}")]
     Damaged { path: PathBuf, why: String },
     #[error("{path} was written by a later spanfuzz\nUpgrade, or give another --out.")]
+    // RENAME: NewerFormat
     Later { path: PathBuf },
     #[error("another run is using {path}\nWait for it, or give another --out.")]
     Busy { path: PathBuf },
 }
 
-fn remedy(error: &io::Error) -> &'static str {
+fn hint(error: &io::Error) -> &'static str {
     match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            "\nWhat was saved is whole. Make room, and the same command goes on from there."
+            "\nWhat was saved is intact. Free some disk space, then run the same command to resume."
         }
         _ => "",
     }
 }
 
-/// The folder, held against other runs for as long as this lives.
+/// An out folder that is locked against other runs until this is dropped.
 pub struct OutFolder {
     root: PathBuf,
     checkout: Checkout,
@@ -64,34 +63,31 @@ pub struct OutFolder {
 impl OutFolder {
     pub fn open(root: &Path) -> Result<Self, Error> {
         let failed = |source| Error::Write { path: root.into(), source };
-        ["corpus", "findings"]
-            .iter()
-            .try_for_each(|name| fs::create_dir_all(root.join(name)))
-            .map_err(failed)?;
-        let lock = File::open(root).map_err(failed)?;
-        match take(&lock) {
-            Err(TryLockError::WouldBlock) => Err(Error::Busy { path: root.into() }),
-            // Some network file systems have no locks.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self {
-                root: root.into(),
-                checkout: Checkout::new(Path::new(".")),
-                page_due: Instant::now().into(),
-                _lock: lock,
-            }),
+        for name in ["corpus", "findings"] {
+            fs::create_dir_all(root.join(name)).map_err(failed)?;
         }
+        let lock = File::open(root).map_err(failed)?;
+        match acquire(&lock) {
+            Ok(()) => remove_drafts(root),
+            Err(TryLockError::WouldBlock) => return Err(Error::Busy { path: root.into() }),
+            // Some network file systems have no locks.
+            Err(TryLockError::Error(_)) => {}
+        }
+        let checkout = Checkout::new(Path::new("."));
+        Ok(Self { root: root.into(), checkout, page_due: Instant::now().into(), _lock: lock })
     }
 
-    /// Looks for source files here, and not in the working folder.
+    /// Sets where reports look for source files. The default is the working folder.
     pub fn with_source(self, source: &Path) -> Self {
         Self { checkout: Checkout::new(source), ..self }
     }
 
-    /// Sets damaged files aside, so that they are neither met again nor written over.
+    /// Reads the folder, and moves damaged files to `damaged/` so that they are neither read again nor overwritten.
     pub fn load(&self) -> Result<Saved, Error> {
         let mut saved = Saved::read(&self.root)?;
         for error in &mut saved.unusable {
             if let Error::Damaged { path, why } = error
-                && let Some(place) = self.set_aside(path)
+                && let Some(place) = self.quarantine(path)
             {
                 *why += &format!(" (moved to {})", place.display());
             }
@@ -99,8 +95,8 @@ impl OutFolder {
         Ok(saved)
     }
 
-    /// A finding goes with its whole folder.
-    fn set_aside(&self, file: &Path) -> Option<PathBuf> {
+    /// Returns the file's new path. A damaged file of a finding takes the finding's whole folder along.
+    fn quarantine(&self, file: &Path) -> Option<PathBuf> {
         let whole: PathBuf = file.strip_prefix(&self.root).ok()?.iter().take(2).collect();
         let first = self.root.join("damaged").join(&whole);
         let further = (2..).map(|number| PathBuf::from(format!("{}-{number}", first.display())));
@@ -114,13 +110,14 @@ impl OutFolder {
         let name = name(&entry.sequence);
         let path = self.root.join("corpus").join(&name);
         let new = !path.exists();
-        self.write(&path, entry.seal())?;
-        // A mark that stays costs only a second run.
+        write(&path, entry.seal())?;
+        // If the marker cannot be removed, the entry is only run once more.
         let _ = fs::remove_file(self.root.join("outdated").join(name));
         Ok(new)
     }
 
-    /// Marks the coverage of every entry as that of an earlier build, until the entry is added again.
+    /// Marks the coverage of every entry as coming from an earlier build, until the entry is added again.
+    // RENAME: mark_corpus_outdated
     pub fn outdate_corpus(&self) -> Result<(), Error> {
         let (marks, entries) = (self.root.join("outdated"), read::list(self.root.join("corpus"))?);
         let mut names = entries.iter().filter_map(|path| path.file_name());
@@ -130,7 +127,7 @@ impl OutFolder {
     }
 
     pub fn put_builds(&self, builds: &BuildRecord) -> Result<(), Error> {
-        self.write(&self.root.join("builds.json"), json(builds))
+        write(&self.root.join("builds.json"), json(builds))
     }
 
     /// Moves an entry to `retired/`. Returns whether the sequence was in the corpus.
@@ -151,24 +148,26 @@ impl OutFolder {
         let path = self.root.join(finding.folder());
         let folder = if path.exists() { path.clone() } else { self.root.join(".draft-finding") };
         fs::create_dir_all(&folder).map_err(|source| Error::Write { path: folder.clone(), source })?;
-        self.write(&folder.join("sequence"), sequence.seal())?;
-        self.write(&folder.join("finding.json"), json(finding))?;
+        write(&folder.join("sequence"), sequence.seal())?;
+        write(&folder.join("finding.json"), json(finding))?;
         self.put_replays(&folder, finding, sequence)?;
         let placed =
             fs::create_dir_all(self.root.join(finding.shelf())).and_then(|()| fs::rename(folder, &path));
         placed.map_err(|source| Error::Write { path: path.clone(), source })?;
-        // A note that has become a finding, or the other way round, must not be there twice.
+        // If a note has become a finding, or the reverse, remove the old copy.
         let severity = if finding.is_note() { Severity::Low } else { Severity::Note };
         self.remove_finding(&Finding { id: finding.id.clone(), severity, ..Finding::default() })?;
         Ok(path)
     }
 
-    /// Writes a stored finding again, with the sequence that it has.
+    /// Rewrites `finding.json` of a stored finding, and keeps its sequence.
+    // RENAME: update_finding
     pub fn amend_finding(&self, finding: &Finding) -> Result<(), Error> {
-        self.write(&self.root.join(finding.folder()).join("finding.json"), json(finding))
+        write(&self.root.join(finding.folder()).join("finding.json"), json(finding))
     }
 
-    /// Writes the script and the archive of a stored finding again.
+    /// Rewrites `replay.sh` and `requests.har` of a stored finding.
+    // RENAME: rewrite_replay_files
     pub fn renew_replays(&self, finding: &Finding) -> Result<(), Error> {
         let folder = self.root.join(finding.folder());
         self.put_replays(&folder, finding, &read::read_stored(&folder.join("sequence"))?)
@@ -176,10 +175,10 @@ impl OutFolder {
 
     fn put_replays(&self, folder: &Path, finding: &Finding, sequence: &Sequence) -> Result<(), Error> {
         let sent = fs::metadata(folder.join("finding.json")).map_or(0, |file| file.mtime());
-        self.write(&folder.join("requests.har"), json(&har::archive(finding, sequence, sent * 1000)))?;
+        write(&folder.join("requests.har"), json(&har::archive(finding, sequence, sent * 1000)))?;
         let path = folder.join("replay.sh");
-        self.write(&path, written(|out| script::write(out, finding, sequence)))?;
-        // Some file systems have no modes. There, `sh replay.sh` still works.
+        write(&path, script::replay_script(finding, sequence))?;
+        // Some file systems have no permissions. `sh replay.sh` still works on them.
         let _ = fs::metadata(&path)
             .and_then(|file| fs::set_permissions(&path, Permissions::from_mode(file.mode() | 0o100)));
         Ok(())
@@ -201,11 +200,11 @@ impl OutFolder {
         summary: &Summary,
         findings: impl Iterator<Item = &'a Finding>,
     ) -> Result<(), Error> {
-        self.write(&self.root.join("summary.json"), json(summary))?;
+        write(&self.root.join("summary.json"), json(summary))?;
         let start = Instant::now();
         if start >= self.page_due.get() {
             self.put_page(summary, &Finding::ranked(findings))?;
-            self.page_due.set(start + start.elapsed() * REST);
+            self.page_due.set(start + start.elapsed() * PAGE_PAUSE_FACTOR);
         }
         Ok(())
     }
@@ -218,11 +217,12 @@ impl OutFolder {
         reach: &Reach,
         source_map: &SourceMap,
     ) -> Result<(), Error> {
-        self.write(&self.root.join("summary.json"), json(summary))?;
+        write(&self.root.join("summary.json"), json(summary))?;
         self.renew_reports(summary, findings, reach, source_map)
     }
 
-    /// Writes every report, and leaves what they are made from as it is.
+    /// Writes every report, but not `summary.json`. `findings` includes the notes.
+    // RENAME: rewrite_reports
     pub fn renew_reports<'a>(
         &self,
         summary: &Summary,
@@ -231,55 +231,54 @@ impl OutFolder {
         source_map: &SourceMap,
     ) -> Result<(), Error> {
         let findings = Finding::ranked(findings);
-        let put = |name, content| self.write(&self.root.join(name), content);
+        let put = |name, content| write(&self.root.join(name), content);
         self.put_page(summary, &findings)?;
-        put("junit.xml", written(|out| junit::write(out, summary, &findings)))?;
+        put("junit.xml", junit::report(summary, &findings))?;
         put("findings.sarif", json(&sarif::log(&findings, &self.checkout)))?;
-        put("coverage.lcov", written(|out| lcov::write(out, source_map, reach, &self.checkout)))
+        put("coverage.lcov", lcov::report(source_map, reach, &self.checkout))
     }
 
     fn put_page(&self, summary: &Summary, findings: &[&Finding]) -> Result<(), Error> {
-        let page = written(|out| html::write(out, summary, findings, &self.checkout));
-        self.write(&self.root.join("report.html"), page)
+        write(&self.root.join("report.html"), html::report(summary, findings, &self.checkout))
     }
 
     pub fn put_source_map(&self, source_map: &SourceMap) -> Result<(), Error> {
-        self.write(&self.root.join("sources"), source_map.seal())
+        write(&self.root.join("sources"), source_map.seal())
     }
 
     pub fn put_api_model(&self, knowledge: &Knowledge) -> Result<(), Error> {
-        self.write(&self.root.join(API_MODEL), knowledge.seal())
+        write(&self.root.join(API_MODEL), knowledge.seal())
     }
 
     pub fn put_reach(&self, reach: &Reach) -> Result<(), Error> {
-        self.write(&self.root.join("campaign"), reach.seal())
-    }
-
-    fn write(&self, path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
-        let draft = self.root.join(DRAFT);
-        fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).map_err(|source| {
-            let _ = fs::remove_file(draft);
-            Error::Write { path: path.into(), source }
-        })
+        write(&self.root.join("campaign"), reach.seal())
     }
 }
 
-fn take(lock: &File) -> Result<(), TryLockError> {
-    let deadline = Instant::now() + LOCK_PATIENCE;
-    loop {
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
-                std::thread::sleep(LOCK_PATIENCE / 50)
-            }
-            taken => return taken,
+fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
+    write_atomically(path, content).map_err(|source| Error::Write { path: path.into(), source })
+}
+
+/// Deletes the drafts that a killed run left behind.
+fn remove_drafts(root: &Path) {
+    for folder in [root, &root.join("corpus")] {
+        let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        for draft in paths.filter(|path| read::is_draft(path)) {
+            let _ = fs::remove_file(&draft).or_else(|_| fs::remove_dir_all(&draft));
         }
     }
 }
 
-fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
-    let mut text = String::new();
-    write(&mut text).expect("writing to a string cannot fail");
-    text
+fn acquire(lock: &File) -> Result<(), TryLockError> {
+    let deadline = Instant::now() + LOCK_TIMEOUT;
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(LOCK_TIMEOUT / 50)
+            }
+            taken => return taken,
+        }
+    }
 }
 
 fn name(sequence: &Sequence) -> String {
@@ -292,7 +291,7 @@ mod tests {
     use spanfuzz_observation::Origin;
 
     #[test]
-    fn a_damaged_file_costs_only_itself_and_a_later_one_stops_the_run() {
+    fn a_damaged_file_is_skipped_and_a_newer_format_stops_the_run() {
         let root = tempfile::tempdir().unwrap();
         let folder = OutFolder::open(root.path()).unwrap();
         assert!(matches!(OutFolder::open(root.path()), Err(Error::Busy { .. })));
@@ -316,5 +315,16 @@ mod tests {
 
         fs::write(root.path().join("summary.json"), r#"{"format": 2}"#).unwrap();
         assert!(matches!(folder.load(), Err(Error::Later { .. })));
+    }
+
+    #[test]
+    fn a_draft_is_ignored_by_readers_and_removed_by_the_next_run() {
+        let root = tempfile::tempdir().unwrap();
+        let draft = root.path().join("corpus/.draftA1b2C3");
+        fs::create_dir(root.path().join("corpus")).unwrap();
+        fs::write(&draft, "SPFZ").unwrap();
+        assert!(Saved::read(root.path()).unwrap().unusable.is_empty() && draft.exists());
+        OutFolder::open(root.path()).unwrap();
+        assert!(!draft.exists());
     }
 }

@@ -4,12 +4,13 @@
 //! corpus/<name>                  an Entry
 //! retired/<name>                 an entry that was replaced, or a seed that no longer succeeds
 //! findings/<id>/finding.json     a Finding
-//! findings/<id>/sequence         its Sequence, to replay; replay.sh and requests.har say the same to other tools
+//! findings/<id>/sequence         its Sequence, to replay; replay.sh and requests.har are for other tools
 //! notes/<id>/                    the same for a note
 //! campaign                       the edges that were reached, to resume from
+//! api                            the model of the API
 //! sources                        the SourceMap
 //! builds.json                    the BuildRecord
-//! outdated/<name>                marks an entry whose coverage is of an earlier build
+//! outdated/<name>                marks an entry whose coverage is from an earlier build
 //! damaged/                       files that could not be read
 //! summary.json, report.html, junit.xml, findings.sarif, coverage.lcov
 //! ```

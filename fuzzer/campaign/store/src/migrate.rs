@@ -7,6 +7,9 @@ pub(crate) fn finding(finding: &mut Finding) {
     if finding.time_limit_ms.is_none() {
         finding.time_limit_ms = time_limit_in_message(finding);
     }
+    if finding.fingerprint.is_empty() {
+        finding.fingerprint = finding.id.clone();
+    }
 }
 
 /// Release 0.1.0 recorded the time limit only at the start of the message.
@@ -21,13 +24,17 @@ mod tests {
     use serde_json::{Value, json};
 
     /// Opens the stored sample finding after changing some of its fields.
-    fn time_limit(changes: Value) -> Option<u64> {
+    fn open(changes: Value) -> super::Finding {
         let sample = include_str!("../../../../tests/stored/1/out/findings/1d4e895249097c89/finding.json");
         let mut document: Value = serde_json::from_str(sample).unwrap();
         document.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("finding.json"), document.to_string()).unwrap();
-        crate::read_finding(folder.path()).unwrap().time_limit_ms
+        crate::read_finding(folder.path()).unwrap()
+    }
+
+    fn time_limit(changes: Value) -> Option<u64> {
+        open(changes).time_limit_ms
     }
 
     #[test]
@@ -41,7 +48,13 @@ mod tests {
     }
 
     #[test]
-    fn other_findings_are_left_as_they_are() {
+    fn a_finding_without_a_fingerprint_gets_its_id() {
+        assert_eq!(open(json!({})).fingerprint, "1d4e895249097c89");
+        assert_eq!(open(json!({"fingerprint": "1"})).fingerprint, "1");
+    }
+
+    #[test]
+    fn other_findings_keep_their_time_limit() {
         let message = "no answer came in 5000 ms";
         assert_eq!(time_limit(json!({"kind": "error-log", "message": message})), None);
         assert_eq!(time_limit(json!({"kind": "hang", "message": "GET back/a -> timeout"})), None);

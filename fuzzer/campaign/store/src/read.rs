@@ -12,15 +12,15 @@ use spanfuzz_observation::{BuildRecord, Entry, FORMAT, Finding, Reach, SourceMap
 
 use crate::{Error, migrate};
 
-/// What earlier runs left.
+/// Everything that earlier runs stored.
 #[derive(Default)]
 pub struct Saved {
     pub entries: Vec<Entry>,
-    /// The further entries whose coverage is of an earlier build.
+    /// Further entries, whose coverage is from an earlier build.
     pub outdated: Vec<Entry>,
     pub builds: BuildRecord,
     pub findings: Vec<Finding>,
-    /// The findings whose severity is [`Severity::Note`].
+    /// The findings with the severity `note`.
     pub notes: Vec<Finding>,
     pub reach: Reach,
     pub source_map: SourceMap,
@@ -30,27 +30,29 @@ pub struct Saved {
 }
 
 impl Saved {
-    /// Changes nothing, and so needs no lock.
+    /// Reads the folder without changing it, so no lock is needed.
     pub fn read(root: &Path) -> Result<Self, Error> {
         let mut unusable = Vec::new();
         let (mut entries, mut outdated) = (Vec::new(), Vec::new());
         for path in list(root.join("corpus"))? {
-            // The mark goes after its entry is written anew, so it is looked at first.
+            // A run removes the marker after it has rewritten the entry, so the marker must be checked first.
             let is_outdated = path.file_name().is_some_and(|name| root.join("outdated").join(name).exists());
             let loaded = if is_outdated { &mut outdated } else { &mut entries };
             loaded.extend(tolerate(read_stored(&path), &mut unusable)?);
         }
         let (mut findings, mut notes) = (Vec::new(), Vec::new());
-        for (shelf, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
-            for path in list(root.join(shelf))? {
+        for (parent, loaded) in [("findings", &mut findings), ("notes", &mut notes)] {
+            for path in list(root.join(parent))? {
                 if let Some(finding) = tolerate(read_finding(&path), &mut unusable)? {
                     let count = unusable.len();
                     tolerate(read_stored::<Sequence>(&path.join("sequence")), &mut unusable)?;
-                    loaded.extend((unusable.len() == count).then_some(finding));
+                    if unusable.len() == count {
+                        loaded.push(finding);
+                    }
                 }
             }
         }
-        // A run may have been killed just as it made a finding of a note.
+        // A run may have been killed while it was promoting a note to a finding.
         notes.retain(|note| findings.iter().all(|finding| finding.id != note.id));
         Ok(Self {
             reach: tolerate(read_stored(&root.join("campaign")), &mut unusable)?.unwrap_or_default(),
@@ -66,17 +68,23 @@ impl Saved {
     }
 }
 
+/// Returns the sorted paths in a folder, without the drafts of unfinished writes.
 pub(crate) fn list(path: PathBuf) -> Result<Vec<PathBuf>, Error> {
     let listed = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = match listed {
         Err(source) if source.kind() == ErrorKind::NotFound => Vec::new(),
         listed => listed.map_err(|source| Error::Read { path, source })?,
     };
+    paths.retain(|path| !is_draft(path));
     paths.sort();
     Ok(paths)
 }
 
-/// One bad file must not cost the rest. A file of a later format must not be written over, so that is fatal.
+pub(crate) fn is_draft(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".draft"))
+}
+
+/// Records a bad file and carries on. A file in a newer format is fatal, because a run would overwrite it.
 fn tolerate<T>(read: Result<T, Error>, unusable: &mut Vec<Error>) -> Result<Option<T>, Error> {
     match read {
         Ok(value) => return Ok(Some(value)),

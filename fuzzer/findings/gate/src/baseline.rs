@@ -1,4 +1,4 @@
-//! The file of known findings. It is the user's: an edit keeps its comments, its order and its line ends.
+//! The file of known findings. It belongs to the user, so edits keep its comments, order and line endings.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,15 +6,15 @@ use std::str::FromStr;
 use spanfuzz_observation::Finding;
 use toml_edit::{ArrayOfTables, Document, DocumentMut, Item, Key, Table};
 
-use crate::entry::Flaw;
+use crate::entry::SyntaxError;
 use crate::pairing::pair;
 use crate::{Day, Entry};
 
 const FORMAT: i64 = 1;
 const MAX_ENTRIES: usize = 10_000;
 
-const HEAD: &str = "\
-# Findings that are known, and fail no run of spanfuzz. `spanfuzz baseline update` adds to them.
+const HEADER: &str = "\
+# Known findings, which do not fail a spanfuzz run. `spanfuzz baseline update` adds to them.
 # Your comments are kept, as are each entry's `reason` and its `expires = 2027-01-31`.
 format = 1
 ";
@@ -33,26 +33,27 @@ pub struct Baseline {
     line_end: &'static str,
 }
 
-/// What the user says of the entries that are added.
+/// The reason and expiry date for new entries.
 #[derive(Default)]
+// RENAME: Justification
 pub struct Excuse {
     pub reason: String,
     pub expires: Option<Day>,
 }
 
-/// Why an entry may be of no more use.
+/// Why an entry may no longer be needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Staleness {
     Fixed,
-    /// It excuses nothing any more, and the campaign did not find it.
+    /// It has expired, and the campaign did not find its fault.
     Expired,
-    /// The campaign did not find it, which proves little.
+    /// The campaign did not find its fault, which does not prove that the fault is gone.
     Unseen,
 }
 
 impl Default for Baseline {
     fn default() -> Self {
-        HEAD.parse().expect("the head is a baseline")
+        HEADER.parse().expect("the header is a valid baseline")
     }
 }
 
@@ -60,39 +61,41 @@ impl FromStr for Baseline {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let placed = |(span, why): Flaw| {
+        let with_line = |SyntaxError { span, why }| {
             let before = text.bytes().take(span.map_or(0, |span| span.start));
             Error { line: before.filter(|byte| *byte == b'\n').count() + 1, why }
         };
-        // `toml_edit` reads on past a value that is missing, and may then panic. So it gets only what is sound.
-        toml::de::DeTable::parse(text).map_err(|error| placed((error.span(), error.message().into())))?;
-        let document =
-            Document::parse(text).map_err(|error| placed((error.span(), error.message().into())))?;
-        let entries = entries(&document).map_err(placed)?;
+        // `toml_edit` continues after a missing value and may then panic, so the text is validated first.
+        toml::de::DeTable::parse(text)
+            .map_err(|error| with_line(SyntaxError { span: error.span(), why: error.message().into() }))?;
+        let document = Document::parse(text)
+            .map_err(|error| with_line(SyntaxError { span: error.span(), why: error.message().into() }))?;
+        let entries = entries(&document).map_err(with_line)?;
         let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
         Ok(Self { document: document.into_mut(), entries, line_end })
     }
 }
 
-fn entries(root: &Table) -> Result<Vec<Entry>, Flaw> {
-    let flaw = |key: &str, why: &str| Err((root.key(key).and_then(Key::span), why.into()));
+fn entries(root: &Table) -> Result<Vec<Entry>, SyntaxError> {
+    let error =
+        |key: &str, why: &str| Err(SyntaxError { span: root.key(key).and_then(Key::span), why: why.into() });
     match root.get("format").and_then(Item::as_integer) {
         Some(FORMAT) => {}
-        Some(2..) => return flaw("format", "it was written by a later spanfuzz\nUpgrade."),
+        Some(2..) => return error("format", "it was written by a later spanfuzz\nUpgrade."),
         _ => {
             let why = "a baseline starts with `format = 1`\nMake one with `spanfuzz baseline create`.";
-            return flaw("format", why);
+            return error("format", why);
         }
     }
     if let Some((key, _)) = root.iter().find(|(key, _)| !["format", "known"].contains(key)) {
-        return flaw(key, &format!("`{key}` is no key of a baseline\nEach entry starts with [[known]]."));
+        return error(key, &format!("unknown key `{key}`\nEach entry starts with [[known]]."));
     }
     match root.get("known").map(Item::as_array_of_tables) {
         None => Ok(Vec::new()),
-        Some(None) => flaw("known", "`known` is not a list of tables\nEach entry starts with [[known]]."),
-        Some(Some(tables)) if tables.len() > MAX_ENTRIES => flaw(
+        Some(None) => error("known", "`known` is not a list of tables\nEach entry starts with [[known]]."),
+        Some(Some(tables)) if tables.len() > MAX_ENTRIES => error(
             "known",
-            &format!("it has over {MAX_ENTRIES} entries\nUse a [[silence]] rule for many alike."),
+            &format!("it has over {MAX_ENTRIES} entries\nUse a [[silence]] rule for many similar findings."),
         ),
         Some(Some(tables)) => tables.iter().map(Entry::read).collect(),
     }
@@ -109,13 +112,13 @@ impl Baseline {
         &self.entries
     }
 
-    /// For each finding, its entry, whether or not that has expired.
+    /// Returns the entry of each finding, whether or not it has expired.
     pub fn entries_of(&self, findings: &[&Finding]) -> Vec<Option<&Entry>> {
         pair(&self.entries, findings).into_iter().map(|at| Some(&self.entries[at?])).collect()
     }
 
-    /// Adds the open findings that it lacks, and follows those that have moved. It drops nothing, and renews no
-    /// expiry. Returns the findings that were added, and how many had moved.
+    /// Adds the open findings that have no entry, and updates the entries of those that have moved. It removes
+    /// nothing and extends no expiry date. Returns the findings that were added, and how many had moved.
     pub fn update<'a>(&mut self, findings: &'a [Finding], excuse: &Excuse) -> (Vec<&'a Finding>, usize) {
         let mut open: Vec<&Finding> = findings.iter().filter(|finding| finding.is_open()).collect();
         open.sort_by_key(|it| (&it.service, &it.operation, it.kind.name(), &it.fingerprint, &it.id));
@@ -134,23 +137,27 @@ impl Baseline {
         (added, moved)
     }
 
-    /// Drops those of the entries with no open finding that `drops` chooses, with the comments above them.
-    /// An expired entry whose fault is still found stays, or the next update would excuse it anew.
+    /// Offers each entry without an open finding to `should_drop`, and removes the chosen ones with their comments.
+    ///
+    /// An expired entry whose fault is still found stays. Otherwise the next update would add it again without a
+    /// date.
     pub fn prune(
         &mut self,
         findings: &[Finding],
         today: &Day,
-        mut drops: impl FnMut(&Entry, Staleness) -> bool,
+        mut should_drop: impl FnMut(&Entry, Staleness) -> bool,
     ) {
         let unseen =
             |entry: &Entry| if entry.has_expired(today) { Staleness::Expired } else { Staleness::Unseen };
         let mut stale: Vec<_> = self.entries.iter().map(|entry| Some(unseen(entry))).collect();
         let (fixed, open): (Vec<&Finding>, Vec<_>) = findings.iter().partition(|finding| finding.fixed);
         for (findings, staleness) in [(fixed, Some(Staleness::Fixed)), (open, None)] {
-            pair(&self.entries, &findings).into_iter().flatten().for_each(|at| stale[at] = staleness);
+            for at in pair(&self.entries, &findings).into_iter().flatten() {
+                stale[at] = staleness;
+            }
         }
         let dropped: Vec<usize> = (0..stale.len())
-            .filter(|&at| stale[at].is_some_and(|why| drops(&self.entries[at], why)))
+            .filter(|&at| stale[at].is_some_and(|why| should_drop(&self.entries[at], why)))
             .collect();
         for at in dropped.into_iter().rev() {
             self.entries.remove(at);

@@ -2,43 +2,51 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 
-/// Held as `2027-01-31`, which sorts as dates do.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Day(String);
+pub struct Day(Date);
 
 impl Day {
     pub fn today() -> Self {
-        Self::after(Duration::ZERO)
+        Self::from_now(Duration::ZERO)
     }
 
-    fn after(time: Duration) -> Self {
-        Self(humantime::format_rfc3339_seconds(SystemTime::now() + time).to_string()[..10].into())
+    fn from_now(duration: Duration) -> Self {
+        Self(Offset::UTC.to_datetime(Timestamp::now() + duration).date())
     }
 
-    pub(crate) fn written(text: &str) -> Option<Self> {
-        let is_date = text.len() == 10 && humantime::parse_rfc3339(&format!("{text}T00:00:00Z")).is_ok();
-        is_date.then(|| Self(text.into()))
+    /// Accepts only the form `2027-01-31`.
+    pub(crate) fn parse_date(text: &str) -> Option<Self> {
+        let date: Date = text.parse().ok()?;
+        (date.year() >= 0 && date.to_string() == text).then_some(Self(date))
     }
 }
 
-/// A date, or a time from now.
+/// Parses a date, or a duration from now.
 impl FromStr for Day {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let time = humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST);
-        Self::written(text)
-            .or(time.map(Self::after))
-            .ok_or_else(|| format!("`{text}` is no date such as 2027-01-31, and no time such as 30d"))
+        match humantime::parse_duration(text) {
+            Ok(duration) if duration <= MAX_DURATION => Ok(Self::from_now(duration)),
+            _ => Self::parse_date(text).ok_or_else(|| {
+                format!(
+                    "invalid date `{text}`: expected a date such as 2027-01-31, or a duration such as 30d"
+                )
+            }),
+        }
     }
 }
 
 impl fmt::Display for Day {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        self.0.fmt(f)
     }
 }

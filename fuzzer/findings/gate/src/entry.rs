@@ -12,19 +12,21 @@ const KEYS: [&str; 10] =
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
-    /// The finding's fingerprint, or its ID if it has none.
+    /// The finding's fingerprint.
     pub id: String,
     pub kind: String,
     pub operation: String,
     pub reason: String,
-    /// The last day on which it is excused.
+    /// The last day on which the entry applies.
     pub expires: Option<Day>,
     pub(crate) spot: Option<Spot>,
     pub(crate) gist: String,
 }
 
-/// Where in the file something is wrong, and what.
-pub(crate) type Flaw = (Option<std::ops::Range<usize>>, String);
+pub(crate) struct SyntaxError {
+    pub span: Option<std::ops::Range<usize>>,
+    pub why: String,
+}
 
 impl Entry {
     pub fn title(&self) -> String {
@@ -35,33 +37,36 @@ impl Entry {
         self.expires.as_ref().is_some_and(|last| last < today)
     }
 
-    pub(crate) fn read(table: &Table) -> Result<Self, Flaw> {
-        let flaw = |key: &str, why: String| (table.key(key).and_then(Key::span).or(table.span()), why);
+    pub(crate) fn read(table: &Table) -> Result<Self, SyntaxError> {
+        let error = |key: &str, why: String| SyntaxError {
+            span: table.key(key).and_then(Key::span).or(table.span()),
+            why,
+        };
         if let Some((key, _)) = table.iter().find(|(key, _)| !KEYS.contains(key)) {
-            return Err(flaw(
-                key,
-                format!("`{key}` is no key of an entry\nThe keys are {}.", KEYS.join(", ")),
-            ));
+            return Err(error(key, format!("unknown key `{key}`\nThe keys are {}.", KEYS.join(", "))));
         }
         let text = |key| match table.get(key).map(Item::as_str) {
-            Some(None) => Err(flaw(key, format!("`{key}` must be text in quotes"))),
-            // A text of several lines must not depend on the line ends of its file.
+            Some(None) => Err(error(key, format!("`{key}` must be text in quotes"))),
+            // A multi-line string must not depend on the line endings of the file.
             given => Ok(given.flatten().unwrap_or_default().replace('\r', "")),
         };
         let id = text("id")?.trim().to_ascii_lowercase();
         if id.len() != 16 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             let why = "`id` must be 16 hexadecimal digits\nLet `spanfuzz baseline update` write the entry.";
-            return Err(flaw("id", why.into()));
+            return Err(error("id", why.into()));
         }
-        let spot = Some(text("spot")?).filter(|spot| !spot.is_empty()).map(|spot| {
-            let why = "`spot` is damaged\nDelete the entry, and run `spanfuzz baseline update`.";
-            read_spot(spot.trim()).ok_or_else(|| flaw("spot", why.into()))
-        });
+        let spot = match text("spot")?.as_str() {
+            "" => None,
+            spot => {
+                let why = "`spot` is damaged\nDelete the entry, and run `spanfuzz baseline update`.";
+                Some(read_spot(spot.trim()).ok_or_else(|| error("spot", why.into()))?)
+            }
+        };
         let expires = table.get("expires").map(|date| {
             let written = date.as_datetime().map(ToString::to_string).or(date.as_str().map(String::from));
             written
-                .and_then(|date| Day::written(date.trim()))
-                .ok_or_else(|| flaw("expires", "`expires` must be a date such as 2027-01-31".into()))
+                .and_then(|date| Day::parse_date(date.trim()))
+                .ok_or_else(|| error("expires", "`expires` must be a date such as 2027-01-31".into()))
         });
         Ok(Self {
             id,
@@ -69,14 +74,14 @@ impl Entry {
             operation: text("operation")?,
             reason: text("reason")?,
             expires: expires.transpose()?,
-            spot: spot.transpose()?,
+            spot,
             gist: text("gist")?,
         })
     }
 
     pub(crate) fn of(finding: &Finding, reason: &str, expires: Option<&Day>) -> Self {
         Self {
-            id: if finding.fingerprint.is_empty() { &finding.id } else { &finding.fingerprint }.clone(),
+            id: finding.fingerprint.clone(),
             kind: finding.kind.to_string(),
             operation: one_line(&finding.operation),
             reason: reason.replace('\r', ""),
@@ -86,12 +91,12 @@ impl Entry {
         }
     }
 
-    /// It names no line, so that it need not change with every edit of the service.
+    /// The table has no line number, so that it need not change whenever the service is edited.
     pub(crate) fn table(&self, finding: &Finding) -> Table {
         let texts = [
             ("id", self.id.clone()),
             ("kind", self.kind.clone()),
-            // With no agent, the service is only the address that it had in that run.
+            // Without an agent, the service's name is only the address that it had in that run.
             ("service", if finding.calls.is_empty() { String::new() } else { one_line(&finding.service) }),
             ("operation", self.operation.clone()),
             ("file", finding.location.as_ref().map(|at| one_line(&at.file)).unwrap_or_default()),
@@ -107,7 +112,8 @@ impl Entry {
         table
     }
 
-    /// Points the entry at where its fault is now. Other words for the same fault are not worth a diff.
+    /// Updates the entry if its fault has moved, and returns whether it had. A change of wording alone is not worth a
+    /// diff.
     pub(crate) fn follow(&mut self, finding: &Finding, table: &mut Table) -> bool {
         let now = Self::of(finding, "", None);
         let Some(spot) = now.spot else { return false };
@@ -121,7 +127,8 @@ impl Entry {
             }
             table[key] = Item::Value(new);
         }
-        (self.id, self.spot) = (now.id, now.spot);
+        self.id = now.id;
+        self.spot = now.spot;
         true
     }
 }
@@ -135,7 +142,9 @@ fn read_spot(text: &str) -> Option<Spot> {
     Some(Spot { offset: offset.parse().ok()?, wording: u32::from_str_radix(wording, 16).ok()? })
 }
 
-/// A hash of what a finding says, less its numbers. A stack depends on the route, so it is left out.
+/// Hashes the words of a finding's message, without its numbers. A stack depends on the route, so it is left out.
+///
+/// Baselines store this hash. Rewording an oracle's message changes it.
 pub(crate) fn gist(finding: &Finding) -> String {
     let (place, evidence) = match &finding.location {
         Some(at) => (&at.file, finding.message.lines().next().unwrap_or_default()),

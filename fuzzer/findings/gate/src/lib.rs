@@ -1,10 +1,8 @@
-//! Decides whether a run passes.
+//! Decides whether a run passes. Nothing here opens a file.
 //!
-//! - `baseline` reads and edits the file of known findings, `entry` is one of them, and `pairing` says which
-//!   finding is which entry.
-//! - `success` counts the operations that a run got past their checks.
-//!
-//! Nothing here opens a file.
+//! - `baseline` reads and edits the file of known findings, and `entry` is one of its tables.
+//! - `pairing` matches findings to entries.
+//! - `success` counts the operations that succeeded at least once.
 
 mod baseline;
 mod day;
@@ -21,7 +19,7 @@ pub use day::Day;
 pub use entry::Entry;
 pub use success::{Share, Success};
 
-/// What a run is held to. With nothing set, any open finding fails it.
+/// The conditions for a run to pass. By default, any open finding fails it.
 #[derive(Default)]
 pub struct Gate {
     pub baseline: Baseline,
@@ -30,14 +28,14 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// For each of the open findings, the baseline's reason for it, if it has an entry that holds today.
+    /// Returns, for each open finding, the reason in its baseline entry, if it has one that has not expired.
     pub fn reasons(&self, findings: &[&Finding]) -> Vec<Option<String>> {
         let today = Day::today();
         let entries = self.baseline.entries_of(findings).into_iter();
         entries.map(|entry| Some(entry.filter(|entry| !entry.has_expired(&today))?.reason.clone())).collect()
     }
 
-    /// Of a finding that has been marked with its reason.
+    /// Returns whether the finding fails the run. Its `known` field must already be set from [`Self::reasons`].
     pub fn is_failed_by(&self, finding: &Finding) -> bool {
         finding.is_open()
             && finding.known.is_none()

@@ -1,7 +1,7 @@
-//! Says which finding is which entry.
+//! Matches findings to baseline entries.
 //!
-//! An entry stands for one finding at most, and the closest pairs are made first. So of two like faults in one
-//! function, the second is new even if it now stands on the line of the first.
+//! An entry matches at most one finding, and the closest pairs are matched first. So if a function gets a second,
+//! similar fault, that fault is new even if it is now on the line of the first.
 
 use std::collections::HashMap;
 
@@ -9,20 +9,20 @@ use spanfuzz_observation::Finding;
 
 use crate::entry::{Entry, gist};
 
-/// The closest first.
+/// Ordered from the closest match to the loosest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Likeness {
+enum Similarity {
     Same,
     /// Its function was edited.
     Moved,
-    /// Another input gave it other words.
+    /// Another input changed the wording of the error.
     Reworded,
-    /// One of the two has no spot, and they say the same. A request that holds a word of the error changes an ID
-    /// that is made of wording, and an earlier spanfuzz stored no fingerprints.
-    SaysTheSame,
+    /// One of the two has no spot, but their messages have the same words. This is needed because an ID that is based
+    /// on wording changes when the request happens to contain a word of the error.
+    SameGist,
 }
 
-/// For each finding, the position of its entry.
+/// Returns the position of each finding's entry.
 pub(crate) fn pair(entries: &[Entry], findings: &[&Finding]) -> Vec<Option<usize>> {
     let mut by_hash: HashMap<&str, Vec<usize>> = HashMap::new();
     for (at, entry) in entries.iter().enumerate() {
@@ -36,9 +36,9 @@ pub(crate) fn pair(entries: &[Entry], findings: &[&Finding]) -> Vec<Option<usize
         let hashes = [&*finding.id, &finding.fingerprint, &gist];
         for &at in hashes.iter().filter_map(|hash| by_hash.get(hash)).flatten() {
             let entry = &entries[at];
-            let Some(likeness) = likeness(entry, finding, &gist) else { continue };
+            let Some(similarity) = similarity(entry, finding, &gist) else { continue };
             let distance = entry.spot.zip(finding.spot).map(|(one, other)| one.offset.abs_diff(other.offset));
-            pairs.push((likeness, entry.operation != finding.operation, distance, number, at));
+            pairs.push((similarity, entry.operation != finding.operation, distance, number, at));
         }
     }
     pairs.sort_unstable();
@@ -46,26 +46,27 @@ pub(crate) fn pair(entries: &[Entry], findings: &[&Finding]) -> Vec<Option<usize
     let (mut paired, mut is_taken) = (vec![None; findings.len()], vec![false; entries.len()]);
     for (.., number, at) in pairs {
         if paired[number].is_none() && !is_taken[at] {
-            (paired[number], is_taken[at]) = (Some(at), true);
+            paired[number] = Some(at);
+            is_taken[at] = true;
         }
     }
     paired
 }
 
-fn likeness(entry: &Entry, finding: &Finding, gist: &str) -> Option<Likeness> {
+fn similarity(entry: &Entry, finding: &Finding, gist: &str) -> Option<Similarity> {
     let Some((known, found)) = entry.spot.zip(finding.spot) else {
         let is_named = entry.id == finding.id || entry.id == finding.fingerprint;
         return if is_named {
-            Some(Likeness::Same)
+            Some(Similarity::Same)
         } else {
-            (entry.gist == gist).then_some(Likeness::SaysTheSame)
+            (entry.gist == gist).then_some(Similarity::SameGist)
         };
     };
     match (known.offset == found.offset, known.wording == found.wording) {
         _ if entry.id != finding.fingerprint => None,
-        (true, true) => Some(Likeness::Same),
-        (false, true) => Some(Likeness::Moved),
-        (true, false) => Some(Likeness::Reworded),
+        (true, true) => Some(Similarity::Same),
+        (false, true) => Some(Similarity::Moved),
+        (true, false) => Some(Similarity::Reworded),
         (false, false) => None,
     }
 }

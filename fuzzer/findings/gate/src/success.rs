@@ -1,4 +1,4 @@
-//! How many operations a run got past their checks. What lies behind a refusal has not been tested.
+//! Counts the operations that succeeded. The code behind an operation that is always rejected has not been tested.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -8,7 +8,7 @@ use spanfuzz_ir::http::succeeded;
 use spanfuzz_observation::text::{count, cut, grouped, one_line, outcome};
 use spanfuzz_observation::{OperationSummary, Summary};
 
-/// From 0 to 1.
+/// A fraction from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Share(f64);
 
@@ -21,7 +21,7 @@ impl FromStr for Share {
         share
             .filter(|share| (0.0..=1.0).contains(share))
             .map(Self)
-            .ok_or_else(|| format!("`{text}` is no share\nGive one such as 80% or 0.8."))
+            .ok_or_else(|| format!("invalid share `{text}`: expected a value such as 80% or 0.8"))
     }
 }
 
@@ -31,15 +31,16 @@ impl fmt::Display for Share {
     }
 }
 
+// RENAME: SuccessRate
 pub struct Success {
     succeeded: usize,
-    /// The operations that never succeeded, each with why.
+    /// The operations that never succeeded, each with the reason.
     failing: BTreeMap<String, String>,
 }
 
 impl Success {
-    /// Of the run that led from one summary to the other: an earlier run's success says nothing of today's login.
-    /// An operation counts if it was sent or is `expected`, and `counts` agrees.
+    /// Counts only the run between two summaries, because an earlier success does not show that the login still
+    /// works. An operation is included if it was sent or is `expected`, and `counts` returns true for it.
     pub fn of<'a>(
         before: &Summary,
         after: &'a Summary,
@@ -59,7 +60,7 @@ impl Success {
         Self { succeeded: names.len() - failing.len(), failing }
     }
 
-    /// Says how it falls short of the share, if it does, with a line for each operation that never succeeded.
+    /// If too few operations succeeded, returns a message with a line for each one that did not.
     pub fn shortfall(&self, share: Share) -> Option<String> {
         let lines =
             self.failing.iter().map(|(name, why)| format!("\n{}", one_line(&format!("{name}: {why}"))));
@@ -69,7 +70,7 @@ impl Success {
 
     fn reaches(&self, share: Share) -> bool {
         let all = (self.succeeded + self.failing.len()).max(1);
-        // 7 of 100 is 7%, however the two are rounded.
+        // The tolerance makes 7 of 100 reach 7% despite floating-point rounding.
         self.succeeded as f64 / all as f64 + 1e-9 >= share.0
     }
 }
@@ -82,6 +83,7 @@ impl fmt::Display for Success {
     }
 }
 
+/// Returns why an operation did not succeed between two summaries, unless it did.
 fn failure(before: &OperationSummary, after: &OperationSummary) -> Option<String> {
     let earlier = |status| before.statuses.get(status).copied().unwrap_or_default();
     let statuses = after.statuses.iter().map(|(status, all)| (*status, all.saturating_sub(earlier(status))));
@@ -94,9 +96,9 @@ fn failure(before: &OperationSummary, after: &OperationSummary) -> Option<String
     };
     let sent: u64 = statuses.iter().map(|(_, times)| times).sum();
     let mut why = format!("{} of {} got {}", grouped(*times), count(sent, "request"), outcome(*usual));
-    if let Some(answer) = &after.refusal {
+    if let Some(response) = &after.refusal {
         why +=
-            &format!("; the first: {}", cut(&answer.split_whitespace().collect::<Vec<_>>().join(" "), 200));
+            &format!("; the first: {}", cut(&response.split_whitespace().collect::<Vec<_>>().join(" "), 200));
     }
     Some(why)
 }

@@ -1,26 +1,26 @@
-//! Made-up findings against baselines, and made-up summaries against shares.
+//! Tests of baselines and `--require-success` with synthetic findings and summaries.
 
 use spanfuzz_observation::{Finding, Location, OperationSummary, Spot, Summary};
 
 use crate::{Baseline, Day, Excuse, Share, Staleness, Success};
 
-/// A 500 in the function that has this number.
+/// Returns a finding for a 500 in the function with this number.
 fn fault(function: u64, offset: u64, wording: u32) -> Finding {
     Finding {
         id: format!("{function:08x}{offset:08x}"),
         fingerprint: format!("{function:016x}"),
         spot: Some(Spot { offset, wording }),
         location: Some(Location { file: format!("f{function}.go"), line: offset }),
-        ..unwatched("", "500 it broke")
+        ..without_agent("", "500 it broke")
     }
 }
 
-fn unwatched(id: &str, message: &str) -> Finding {
+fn without_agent(id: &str, message: &str) -> Finding {
     let (id, kind, operation) = (id.repeat(16), "server-error".into(), "GET /a".into());
     Finding { fingerprint: id.clone(), id, kind, operation, message: message.into(), ..Finding::default() }
 }
 
-/// As it is read back from its file.
+/// Returns a baseline of these findings, after writing it out and parsing it again.
 fn baseline(findings: &[Finding]) -> Baseline {
     let mut baseline = Baseline::default();
     baseline.update(findings, &Excuse::default());
@@ -38,18 +38,22 @@ fn a_fault_is_known_when_it_moves_or_is_reworded_and_hides_no_other() {
     assert_eq!(known(&one, [fault(1, 5, 8)]), [true]);
     assert_eq!(known(&one, [fault(1, 9, 8), fault(2, 5, 7)]), [false, false]);
     assert_eq!(known(&one, [fault(1, 5, 8), fault(1, 9, 7)]), [false, true], "the new one took its line");
-    assert_eq!(known(&one, [fault(1, 2, 7), fault(1, 5, 7)]), [false, true], "both say the same");
+    assert_eq!(known(&one, [fault(1, 2, 7), fault(1, 5, 7)]), [false, true], "both have the same wording");
 }
 
 #[test]
 fn with_no_agent_the_same_words_are_the_same_fault() {
-    let one = baseline(&[unwatched("a", "500 no shelf 17")]);
-    assert_eq!(known(&one, [unwatched("b", "500 no shelf 4"), unwatched("c", "500 no disk")]), [true, false]);
+    let one = baseline(&[without_agent("a", "500 no shelf 17")]);
+    assert_eq!(
+        known(&one, [without_agent("b", "500 no shelf 4"), without_agent("c", "500 no disk")]),
+        [true, false]
+    );
 }
 
 #[test]
 fn a_finding_with_no_fingerprint_matches_both_ways_and_its_entry_is_brought_up_to_date() {
-    let old = Finding { fingerprint: String::new(), spot: None, ..fault(1, 5, 7) };
+    // The store gives such a finding its ID as a fingerprint.
+    let old = Finding { fingerprint: fault(1, 5, 7).id, spot: None, ..fault(1, 5, 7) };
     assert_eq!(known(&baseline(&[fault(1, 5, 7)]), [old.clone()]), [true]);
     let mut of_old = baseline(&[old]);
     assert_eq!(of_old.update(&[fault(1, 8, 7)], &Excuse::default()), (Vec::new(), 1));
@@ -104,7 +108,7 @@ fn only_an_entry_with_no_open_finding_is_offered_for_pruning() {
 }
 
 #[test]
-fn an_entry_holds_through_its_last_day() {
+fn an_entry_applies_through_its_last_day() {
     let day = |text: &str| text.parse::<Day>().unwrap();
     let file: Baseline =
         "format = 1\n[[known]]\nid = '0000000000000001'\nexpires = '2027-01-31'".parse().unwrap();
@@ -117,14 +121,14 @@ fn an_entry_holds_through_its_last_day() {
 }
 
 #[test]
-fn a_bad_file_is_refused_with_its_line() {
+fn a_bad_file_is_rejected_with_its_line() {
     for (text, start) in [
         ("", "1: a baseline starts with"),
         ("\nformat = 2\nnovelty = 1", "2: it was written by a later"),
         ("format = 1\na = = 1\na.b = 2", "2: "),
         ("format = 1\n[known]", "2: `known` is not a list"),
         ("format = 1\n[[known]]\nid = 'x'", "3: `id` must be"),
-        ("format = 1\n[[known]]\n\nexpiry = 2027-01-31", "4: `expiry` is no key"),
+        ("format = 1\n[[known]]\n\nexpiry = 2027-01-31", "4: unknown key `expiry`"),
         ("format = 1\n[[known]]\nid = '0000000000000001'\nexpires = '01/02/2027'", "4: `expires` must be"),
     ] {
         let error = text.parse::<Baseline>().err().unwrap().to_string();
@@ -133,7 +137,7 @@ fn a_bad_file_is_refused_with_its_line() {
 }
 
 #[test]
-fn whatever_a_service_says_is_read_back_and_no_damage_panics() {
+fn any_message_round_trips_and_a_damaged_file_causes_no_panic() {
     let mut rng = fastrand::Rng::with_seed(10);
     let pieces = ["\"", "'", "\\", "\n", "\r", "\0", "#", "[[known]]", "é", "\u{202e}", "=", " "];
     for _ in 0..300 {
@@ -153,7 +157,7 @@ fn whatever_a_service_says_is_read_back_and_no_damage_panics() {
 }
 
 #[test]
-fn success_is_of_this_run_and_counts_what_was_never_sent() {
+fn success_counts_only_this_run_and_includes_unsent_operations() {
     let summary = |operations: &[(&str, &[(u16, u64)])]| {
         let operations = operations.iter().map(|&(name, statuses)| {
             (name.into(), OperationSummary { statuses: statuses.iter().copied().collect(), refusal: None })

@@ -1,32 +1,39 @@
 //! Finds the services' source files in a folder.
 //!
-//! A service names a file as its build saw it: by a path on another machine, by module or by package. That name
-//! is never opened. It only picks among the source files that a walk of the folder has met, and the walk follows
-//! no link, so a service cannot make a report quote anything else.
+//! A service names a file as its build saw it: by a path on another machine, by module or by package. That name is
+//! never opened. It only selects among the source files found by walking the folder, and the walk follows no symbolic
+//! link, so a service cannot make a report quote any other file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use spanfuzz_observation::Location;
+use spanfuzz_observation::text::cut;
 
 const EXTENSIONS: [&str; 7] = ["rs", "go", "java", "kt", "scala", "groovy", "clj"];
 
-/// Folders of build products and of other people's code. Hidden ones are skipped too.
+/// Folders of build output and third-party code. Hidden folders are skipped too.
 const SKIPPED: [&str; 2] = ["target", "node_modules"];
 
-/// The working folder may be a home or the root. The walk goes level by level, and ends after so many names.
+/// The working folder may be a home directory or `/`, so the breadth-first walk stops after this many names.
 const MAX_NAMES: usize = 100_000;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// The lines that are shown on each side of the one that failed.
+/// How many lines are shown on each side of the failing line.
 const CONTEXT: u64 = 3;
 
 pub struct Checkout {
     root: PathBuf,
-    /// Paths from the root, by file name. The folder is walked when the first file is asked for.
+    /// Paths relative to the root, by file name. The folder is walked on first use.
     files: OnceLock<HashMap<String, Vec<String>>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct SourceLine {
+    pub number: u64,
+    pub text: String,
 }
 
 impl Checkout {
@@ -38,28 +45,34 @@ impl Checkout {
         &self.root
     }
 
-    /// The path from the root of the one file whose path ends most like this name.
+    /// Returns the relative path of the file whose path ends most like this name, unless there is a tie.
     pub(crate) fn find(&self, name: &str) -> Option<&str> {
         let wanted: Vec<&str> = name.rsplit(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
-        let namesakes = self.files.get_or_init(|| walk(&self.root)).get(*wanted.first()?)?;
-        // A name that is good on this machine needs no guess, and may well be a library's.
+        let candidates = self.files.get_or_init(|| walk(&self.root)).get(*wanted.first()?)?;
+        // A path that exists on this machine needs no guessing. It may well be in a library outside the folder.
         if Path::new(name).is_absolute()
             && let Ok(real) = fs::canonicalize(name)
         {
-            return namesakes.iter().find(|path| self.root.join(path) == real).map(String::as_str);
+            return candidates.iter().find(|path| self.root.join(path) == real).map(String::as_str);
         }
-        let likeness = |path: &str| {
+        let similarity = |path: &str| {
             let shared = path.rsplit('/').zip(&wanted).take_while(|(ours, theirs)| ours == *theirs).count();
             let whole = usize::from(shared == wanted.len()) + usize::from(shared == path.split('/').count());
             (shared > 1 || whole > 0).then_some((shared, whole))
         };
-        let best = namesakes.iter().filter_map(|path| likeness(path)).max()?;
-        let mut likeliest = namesakes.iter().filter(|path| likeness(path) == Some(best));
-        likeliest.next().filter(|_| likeliest.next().is_none()).map(String::as_str)
+        let best = candidates.iter().filter_map(|path| similarity(path)).max()?;
+        let mut matches = candidates.iter().filter(|path| similarity(path) == Some(best));
+        let first = matches.next()?;
+        if matches.next().is_none() { Some(first) } else { None }
     }
 
-    /// The line and those around it, with their numbers. Empty if the file or the line is not there.
-    pub fn excerpt(&self, Location { file, line }: &Location) -> Vec<(u64, String)> {
+    // SHIM
+    pub fn excerpt(&self, location: &Location) -> Vec<(u64, String)> {
+        self.lines_around(location).into_iter().map(|line| (line.number, line.text)).collect()
+    }
+
+    /// Returns the failing line and the lines around it, or nothing if the file or the line does not exist.
+    pub fn lines_around(&self, Location { file, line }: &Location) -> Vec<SourceLine> {
         let is_plain = |path: &PathBuf| {
             path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)
         };
@@ -67,15 +80,14 @@ impl Checkout {
         let bytes = path.and_then(|path| fs::read(path).ok()).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let near = (1_u64..).zip(text.lines()).filter(|(number, _)| number.abs_diff(*line) <= CONTEXT);
-        let near: Vec<_> =
-            near.map(|(number, text)| (number, spanfuzz_observation::text::cut(text, 240))).collect();
-        if near.iter().any(|(number, _)| number == line) { near } else { Vec::new() }
+        let near: Vec<_> = near.map(|(number, text)| SourceLine { number, text: cut(text, 240) }).collect();
+        if near.iter().any(|near| near.number == *line) { near } else { Vec::new() }
     }
 }
 
 fn walk(root: &Path) -> HashMap<String, Vec<String>> {
     let mut files: HashMap<String, Vec<String>> = HashMap::new();
-    let mut folders = std::collections::VecDeque::from([String::new()]);
+    let mut folders = VecDeque::from([String::new()]);
     let mut names = 0;
     while let Some(folder) = folders.pop_front() {
         for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().take(MAX_NAMES - names)
@@ -108,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn a_file_is_found_by_the_end_of_its_path_unless_that_is_a_guess() {
+    fn a_file_is_found_by_the_end_of_its_path_unless_that_is_ambiguous() {
         let root = folder(&["a/main.go", "b/main.go", "b/src/main/java/pay/Card.java", "x/server.go"]);
         let checkout = Checkout::new(root.path());
         assert_eq!(checkout.find("example.test/repo/b/main.go"), Some("b/main.go"));
@@ -116,8 +128,8 @@ mod tests {
         assert_eq!(checkout.find(root.path().join("a/main.go").to_str().unwrap()), Some("a/main.go"));
         assert_eq!(["main.go", "net/http/server.go", ""].map(|name| checkout.find(name)), [None; 3]);
 
-        let excerpt = |line| checkout.excerpt(&Location { file: "a/main.go".into(), line });
-        assert_eq!(excerpt(1).last(), Some(&(4, "four".into())));
+        let excerpt = |line| checkout.lines_around(&Location { file: "a/main.go".into(), line });
+        assert_eq!(excerpt(1).last(), Some(&SourceLine { number: 4, text: "four".into() }));
         assert!(excerpt(0).is_empty() && excerpt(6).is_empty() && excerpt(u64::MAX).is_empty());
     }
 
@@ -128,9 +140,9 @@ mod tests {
         std::os::unix::fs::symlink(at("out"), at("in/link")).unwrap();
         std::os::unix::fs::symlink(at("out/b.go"), at("in/c.go")).unwrap();
         let checkout = Checkout::new(&at("in"));
-        let [outside, namesake] = ["out/b.go", "out/own.go"].map(|path| at(path).display().to_string());
-        for file in ["notes.txt", ".hidden/a.go", "../out/b.go", "link/b.go", "c.go", &outside, &namesake] {
-            assert_eq!(checkout.excerpt(&Location { file: file.into(), line: 1 }), [], "{file}");
+        let [outside, same_name] = ["out/b.go", "out/own.go"].map(|path| at(path).display().to_string());
+        for file in ["notes.txt", ".hidden/a.go", "../out/b.go", "link/b.go", "c.go", &outside, &same_name] {
+            assert_eq!(checkout.lines_around(&Location { file: file.into(), line: 1 }), [], "{file}");
         }
     }
 }

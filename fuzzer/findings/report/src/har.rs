@@ -1,23 +1,21 @@
 //! `requests.har`: a finding's HTTP steps as an HTTP Archive 1.2.
 //!
-//! It holds the requests as they were sent beside the answers that they got, so that an importer can see which
-//! IDs came from where.
+//! It has each request as it was sent together with its response, so that an importer can see where IDs came from.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use spanfuzz_ir::http::Request;
-use spanfuzz_ir::{Codec, Sequence, Step, time};
-
+use spanfuzz_ir::{Codec, ProtocolId, Sequence, Step, time};
 use spanfuzz_observation::{Finding, FindingStep};
 
-/// A name that never resolves: a tool that sends the archive as it is reaches nobody.
+/// This name never resolves, so a tool that sends the archive unchanged reaches no server.
 const HOST: &str = "target.invalid";
 
-/// `sent_ms` is about when the steps were sent. An importer measures their timestamps from it.
+/// `sent_ms` is roughly when the steps were sent. An importer treats timestamps in the requests as relative to it.
 pub fn archive(finding: &Finding, sequence: &Sequence, sent_ms: i64) -> Value {
     let (http, others): (Vec<_>, Vec<_>) =
-        finding.with_steps_of(sequence).partition(|(sent, _)| sent.protocol == "http");
+        finding.with_steps_of(sequence).partition(|(sent, _)| sent.protocol == ProtocolId::Http.name());
     let entries = http.into_iter().map(|(sent, step)| {
         json!({
             "startedDateTime": time::rfc3339(sent_ms),
@@ -43,9 +41,10 @@ fn request(sent: &FindingStep, step: Option<&Step>) -> Value {
     let mut lines = head.split("\r\n");
     let mut words = lines.next().unwrap_or_default().split(' ');
     let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-    let is_own = |name: &str| ["host", "content-length"].iter().any(|own| name.eq_ignore_ascii_case(own));
+    let is_derived =
+        |name: &str| ["host", "content-length"].iter().any(|derived| name.eq_ignore_ascii_case(derived));
     let headers: Vec<_> =
-        lines.filter_map(|line| line.split_once(": ")).filter(|(name, _)| !is_own(name)).collect();
+        lines.filter_map(|line| line.split_once(": ")).filter(|(name, _)| !is_derived(name)).collect();
     let query = target.split_once('?').and_then(|(_, query)| Codec::Form.decode(query.as_bytes()));
     let query = query.iter().flat_map(|query| query.children());
 
@@ -63,9 +62,11 @@ fn request(sent: &FindingStep, step: Option<&Step>) -> Value {
         let kind = headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         request["postData"] = json!({ "mimeType": kind.map_or("", |header| header.1), "text": body });
     }
-    // A finding holds text only. The bytes of any other body are in the sequence, with its recorded IDs.
-    let stored = step.and_then(|step| Request::shown(&step.request).body);
-    if let Some(bytes) = stored.filter(|bytes| !body.is_empty() && str::from_utf8(bytes).is_err()) {
+    // A finding stores only text. A binary body is taken from the sequence, so it has the recorded IDs.
+    if !body.is_empty()
+        && let Some(bytes) = step.and_then(|step| Request::shown(&step.request).body)
+        && str::from_utf8(&bytes).is_err()
+    {
         request["bodySize"] = bytes.len().into();
         request["postData"]["text"] = STANDARD.encode(bytes).into();
         request["postData"]["_encoding"] = "base64".into();
@@ -75,7 +76,7 @@ fn request(sent: &FindingStep, step: Option<&Step>) -> Value {
 
 fn response(sent: &FindingStep) -> Value {
     let (body, error) = if sent.status == 0 { ("", &*sent.answer) } else { (&*sent.answer, "") };
-    // Never HTML, which a viewer would render.
+    // The type is never HTML, because a viewer would render it.
     let kind = if body.trim_start().starts_with(['{', '[']) { "application/json" } else { "text/plain" };
     json!({
         "status": sent.status,

@@ -1,79 +1,95 @@
-//! `junit.xml`: a case for each finding, and for each operation that has none. A case fails if it fails the run.
+//! `junit.xml`: a test case for each finding, and for each operation without one. A case fails if it fails the run.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Write};
 
+use maud::{Markup, PreEscaped, html};
 use spanfuzz_ir::http::succeeded;
-
-use spanfuzz_observation::text::{Markup, one_line};
+use spanfuzz_observation::text::{harmless, one_line};
 use spanfuzz_observation::{Finding, Summary};
 
-pub fn write(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Result {
-    let findings: Vec<_> = all.iter().filter(|finding| !finding.is_note()).collect();
-    let blamed: BTreeSet<_> = findings.iter().map(|finding| &finding.operation).collect();
-    let others = summary.operations.iter().filter(|(name, _)| !blamed.contains(name));
-    let others: Vec<_> = others
-        .map(|(name, counts)| {
-            let has_succeeded = counts.statuses.keys().copied().any(succeeded);
-            (name, (!has_succeeded).then(|| counts.refusal.as_deref().unwrap_or_default()))
-        })
-        .collect();
-    let excuse = |finding: &Finding| match (&finding.known, summary.gate.fail_on) {
-        (Some(reason), _) if reason.is_empty() => Some("known".to_owned()),
-        (Some(reason), _) => Some(format!("known: {reason}")),
-        (None, Some(least)) if finding.severity < least => Some(format!("below --fail-on {}", least.name())),
-        (None, _) => None,
-    };
-    let open = || findings.iter().filter(|finding| !finding.fixed);
-    let excused = open().filter(|finding| excuse(finding).is_some()).count();
-    let shortfall = &summary.gate.shortfall;
-    let totals = format!(
-        r#"name="spanfuzz" tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3}""#,
-        findings.len() + others.len() + shortfall.iter().len(),
-        open().count() - excused + shortfall.iter().len(),
-        excused + others.iter().filter(|(_, refusal)| refusal.is_some()).count(),
-        summary.seconds
-    );
-    writeln!(
-        out,
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals}>"
-    )?;
-    for finding in findings {
-        let Finding { id, kind, service, operation, .. } = finding;
-        case(out, service, &format!("{operation}: {kind} {id}"))?;
-        if finding.fixed {
-            writeln!(out, "><system-out>fixed</system-out></testcase>")?;
-        } else if let Some(why) = excuse(finding) {
-            writeln!(out, "><skipped message=\"{}\"/></testcase>", Markup(&one_line(&why)))?;
-        } else {
-            let account = format!("{}\n\nIts files are in {}", finding.account(&[]), finding.folder());
-            failure(out, kind, &finding.headline(), &account)?;
-        }
-    }
-    if let Some(shortfall) = shortfall {
-        case(out, "spanfuzz", "enough operations succeed")?;
-        failure(out, "require-success", shortfall.lines().next().unwrap_or_default(), shortfall)?;
-    }
-    for (operation, refusal) in others {
-        case(out, "operations", operation)?;
-        match refusal.map(one_line) {
-            // What lies behind a refusal has not been tested, so it has not passed.
-            Some(why) => {
-                writeln!(out, "><skipped message=\"never succeeded: {}\"/></testcase>", Markup(&why))?
+use crate::text::describe;
+
+struct Case<'a> {
+    class: &'a str,
+    name: String,
+    result: CaseResult,
+}
+
+enum CaseResult {
+    Passed,
+    Fixed,
+    Skipped(String),
+    Failed { kind: String, headline: String, details: String },
+}
+
+/// `all` holds the findings and notes.
+pub fn report(summary: &Summary, all: &[&Finding]) -> String {
+    let cases = cases(summary, all);
+    let failures = cases.iter().filter(|case| matches!(case.result, CaseResult::Failed { .. })).count();
+    let skipped = cases.iter().filter(|case| matches!(case.result, CaseResult::Skipped(_))).count();
+    let (tests, time) = (cases.len(), format!("{:.3}", summary.seconds));
+    let document = html! {
+        (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
+        testsuites name="spanfuzz" tests=(tests) failures=(failures) errors="0" skipped=(skipped) time=(time) {
+            testsuite name="spanfuzz" tests=(tests) failures=(failures) errors="0" skipped=(skipped) time=(time) {
+                "\n" @for case in &cases { (element(case)) "\n" }
             }
-            None => writeln!(out, "/>")?,
+        }
+        "\n"
+    };
+    harmless(&document.into_string())
+}
+
+fn cases<'a>(summary: &Summary, all: &[&'a Finding]) -> Vec<Case<'a>> {
+    let mut cases = Vec::new();
+    let mut with_finding = BTreeSet::new();
+    for finding in all.iter().filter(|finding| !finding.is_note()) {
+        let name = format!("{}: {} {}", finding.operation, finding.kind, finding.id);
+        cases.push(Case { class: &finding.service, name, result: result_of(finding, summary) });
+        with_finding.insert(&finding.operation);
+    }
+    if let Some(shortfall) = &summary.gate.shortfall {
+        let headline = shortfall.lines().next().unwrap_or_default().into();
+        let result =
+            CaseResult::Failed { kind: "require-success".into(), headline, details: shortfall.clone() };
+        cases.push(Case { class: "spanfuzz", name: "enough operations succeed".into(), result });
+    }
+    for (operation, counts) in summary.operations.iter().filter(|(name, _)| !with_finding.contains(name)) {
+        // The code behind an operation that was always rejected has not been tested, so it has not passed.
+        let result = if counts.statuses.keys().copied().any(succeeded) {
+            CaseResult::Passed
+        } else {
+            CaseResult::Skipped(format!("never succeeded: {}", counts.refusal.as_deref().unwrap_or_default()))
+        };
+        cases.push(Case { class: "operations", name: operation.clone(), result });
+    }
+    cases
+}
+
+fn result_of(finding: &Finding, summary: &Summary) -> CaseResult {
+    if finding.fixed {
+        CaseResult::Fixed
+    } else if let Some(reason) = &finding.known {
+        CaseResult::Skipped(if reason.is_empty() { "known".into() } else { format!("known: {reason}") })
+    } else if let Some(least) = summary.gate.fail_on.filter(|&least| finding.severity < least) {
+        CaseResult::Skipped(format!("below --fail-on {}", least.name()))
+    } else {
+        let details = format!("{}\n\nIts files are in {}", describe(finding, &[]), finding.folder());
+        CaseResult::Failed { kind: finding.kind.to_string(), headline: finding.headline(), details }
+    }
+}
+
+fn element(case: &Case) -> Markup {
+    html! {
+        testcase classname=(one_line(case.class)) name=(one_line(&case.name)) time="0" {
+            @match &case.result {
+                CaseResult::Passed => {}
+                CaseResult::Fixed => { system-out { "fixed" } }
+                CaseResult::Skipped(reason) => { skipped message=(one_line(reason)) {} }
+                CaseResult::Failed { kind, headline, details } => {
+                    failure type=(kind) message=(headline) { (details) }
+                }
+            }
         }
     }
-    writeln!(out, "  </testsuite>\n</testsuites>")
-}
-
-fn failure(out: &mut String, kind: &str, headline: &str, account: &str) -> fmt::Result {
-    let [kind, headline, account] = [kind, headline, account].map(Markup);
-    writeln!(out, "><failure type=\"{kind}\" message=\"{headline}\">{account}</failure></testcase>")
-}
-
-/// Leaves the tag open.
-fn case(out: &mut String, class: &str, name: &str) -> fmt::Result {
-    let [class, name] = [class, name].map(one_line);
-    write!(out, r#"    <testcase classname="{}" name="{}" time="0""#, Markup(&class), Markup(&name))
 }

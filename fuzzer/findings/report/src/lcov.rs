@@ -1,17 +1,17 @@
 //! `coverage.lcov`: a record for each file of each service.
 //!
-//! Its lines are those where an edge starts, and the edges of a line that has several are its branches. A campaign
-//! keeps whether an edge was reached, not how often, so every count is 0 or 1.
+//! A line is listed if an edge starts on it. If several do, they are the line's branches. A campaign stores whether
+//! an edge was reached, not how often, so every count is 0 or 1.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Write};
 
+use spanfuzz_observation::text::one_line;
 use spanfuzz_observation::{Fingerprint, Functions, Reach, SourceMap};
 
 use crate::Checkout;
-use spanfuzz_observation::text::one_line;
 
-pub fn write(out: &mut String, map: &SourceMap, reach: &Reach, checkout: &Checkout) -> fmt::Result {
+pub fn report(map: &SourceMap, reach: &Reach, checkout: &Checkout) -> String {
+    let mut out = String::new();
     let nothing = BTreeSet::new();
     for (service, files) in &map.0 {
         let test = service.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
@@ -21,24 +21,24 @@ pub fn write(out: &mut String, map: &SourceMap, reach: &Reach, checkout: &Checko
             }
             let path = match checkout.find(file) {
                 Some(path) => one_line(&checkout.root().join(path).to_string_lossy()),
-                None => unfound(file),
+                None => sanitise_path(file),
             };
-            writeln!(out, "TN:{test}\nSF:{path}")?;
-            record(out, functions, reach.all.get(service).unwrap_or(&nothing))?;
+            out += &format!("TN:{test}\nSF:{path}\n");
+            out += &record(functions, reach.all.get(service).unwrap_or(&nothing));
         }
     }
-    Ok(())
+    out
 }
 
-/// genhtml opens the path that it is given, writes to one made from it, and escapes neither in its pages. So a
-/// name that only a service vouches for is made relative and plain.
-fn unfound(file: &str) -> String {
+/// genhtml reads the path that it is given, writes to a path derived from it, and escapes neither in its pages. So a
+/// name that was not found in the source folder is made relative and stripped of special characters.
+fn sanitise_path(file: &str) -> String {
     let parts: Vec<_> = file.split('/').filter(|part| !matches!(*part, "" | "." | "..")).collect();
     let plain = parts.join("/").replace(|c: char| !c.is_alphanumeric() && !"/.-_@+".contains(c), "_");
     if plain.is_empty() { "_".into() } else { plain }
 }
 
-fn record(out: &mut String, functions: &Functions, reached: &BTreeSet<Fingerprint>) -> fmt::Result {
+fn record(functions: &Functions, reached: &BTreeSet<Fingerprint>) -> String {
     let mut lines: BTreeMap<u64, Vec<bool>> = BTreeMap::new();
     let mut starts: BTreeMap<String, (u64, bool)> = BTreeMap::new();
     for (function, edges) in functions {
@@ -47,31 +47,30 @@ fn record(out: &mut String, functions: &Functions, reached: &BTreeSet<Fingerprin
         for (edge, &line) in edges.iter().filter(|(_, line)| **line > 0) {
             let hit = reached.contains(edge);
             lines.entry(line).or_default().push(hit);
-            let start = starts.entry(name.clone()).or_insert((line, hit));
-            *start = (start.0.min(line), start.1 || hit);
+            let (first_line, any_hit) = starts.entry(name.clone()).or_insert((line, hit));
+            *first_line = line.min(*first_line);
+            *any_hit |= hit;
         }
     }
 
-    starts.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
-    starts.iter().try_for_each(|(name, (_, hit))| writeln!(out, "FNDA:{},{name}", u8::from(*hit)))?;
-    totals(out, "FN", starts.values().map(|start| start.1))?;
+    let mut out: String = starts.iter().map(|(name, (line, _))| format!("FN:{line},{name}\n")).collect();
+    out.extend(starts.iter().map(|(name, (_, hit))| format!("FNDA:{},{name}\n", u8::from(*hit))));
+    out += &totals("FN", starts.values().map(|(_, hit)| *hit));
 
-    let forks = || lines.iter().filter(|(_, edges)| edges.len() > 1);
-    for (line, edges) in forks() {
+    let branching = || lines.iter().filter(|(_, edges)| edges.len() > 1);
+    for (line, edges) in branching() {
         for (branch, hit) in edges.iter().enumerate() {
-            writeln!(out, "BRDA:{line},0,{branch},{}", u8::from(*hit))?;
+            out += &format!("BRDA:{line},0,{branch},{}\n", u8::from(*hit));
         }
     }
-    totals(out, "BR", forks().flat_map(|(_, edges)| edges).copied())?;
+    out += &totals("BR", branching().flat_map(|(_, edges)| edges).copied());
 
-    lines
-        .iter()
-        .try_for_each(|(line, edges)| writeln!(out, "DA:{line},{}", u8::from(edges.contains(&true))))?;
-    totals(out, "L", lines.values().map(|edges| edges.contains(&true)))?;
-    writeln!(out, "end_of_record")
+    out.extend(lines.iter().map(|(line, edges)| format!("DA:{line},{}\n", u8::from(edges.contains(&true)))));
+    out + &totals("L", lines.values().map(|edges| edges.contains(&true))) + "end_of_record\n"
 }
 
-fn totals(out: &mut String, of: &str, hits: impl Iterator<Item = bool>) -> fmt::Result {
+/// Returns the two lines that count the items found and the items hit.
+fn totals(prefix: &str, hits: impl Iterator<Item = bool>) -> String {
     let (found, hit) = hits.fold((0, 0), |(found, hit), is_hit| (found + 1, hit + u64::from(is_hit)));
-    writeln!(out, "{of}F:{found}\n{of}H:{hit}")
+    format!("{prefix}F:{found}\n{prefix}H:{hit}\n")
 }

@@ -7,5 +7,6 @@ pub mod junit;
 pub mod lcov;
 pub mod sarif;
 pub mod script;
+pub mod text;
 
-pub use checkout::Checkout;
+pub use checkout::{Checkout, SourceLine};

@@ -1,14 +1,14 @@
-//! `findings.sarif`, in SARIF 2.1.0: a rule for each kind, and a result for each finding and note.
-//! A fixed finding has none, which is how a code host learns of the fix.
+//! `findings.sarif`, in SARIF 2.1.0: a rule for each kind, and a result for each finding and note. A fixed finding
+//! has no result, which is how a code host learns of the fix.
 
 use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use spanfuzz_observation::text::{harmless, one_line};
 use spanfuzz_observation::{Finding, Severity};
 
 use crate::Checkout;
-use spanfuzz_observation::text::{harmless, one_line};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -31,13 +31,15 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
         Severity::Low => "warning",
         Severity::Medium | Severity::High | Severity::Critical => "error",
     };
-    // Code hosts refuse a result that has no file, so one with no source line points at its own record.
+    // Code hosts reject a result without a file, so a finding with no source line points at its `finding.json`.
     let (file, line) = match &finding.location {
         Some(place) => (checkout.find(&place.file).unwrap_or(&place.file).into(), place.line),
         None => (format!("{}/finding.json", finding.folder()), 1),
     };
     let uri = utf8_percent_encode(file.trim_start_matches('/'), ESCAPED).to_string();
-    let mut result = json!({
+    let suppression =
+        |reason| json!({ "kind": "external", "status": "accepted", "justification": harmless(reason) });
+    json!({
         "ruleId": one_line(finding.kind.name()),
         "level": level,
         "message": message(&format!("{}\n{}", finding.title(), finding.message)),
@@ -51,25 +53,19 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
                 "fullyQualifiedName": one_line(&format!("{}: {}", finding.service, finding.operation)),
             }],
         }],
-        "partialFingerprints": { "spanfuzz/v1": one_line(&finding.id) },
+        "partialFingerprints": { "spanfuzz/v2": one_line(&finding.fingerprint) },
         "properties": {
             "severity": finding.severity,
             "reproduced": finding.reproduced,
             "inSeeds": finding.in_seeds,
             "folder": finding.folder(),
         },
-    });
-    if !finding.fingerprint.is_empty() {
-        result["partialFingerprints"]["spanfuzz/v2"] = one_line(&finding.fingerprint).into();
-    }
-    let suppression =
-        |reason| json!({ "kind": "external", "status": "accepted", "justification": harmless(reason) });
-    // The standard asks that all results have this list, or none.
-    result["suppressions"] = finding.known.as_deref().map(suppression).into_iter().collect();
-    result
+        // The standard requires this list on all results or on none.
+        "suppressions": finding.known.as_deref().map(suppression).into_iter().collect::<Value>(),
+    })
 }
 
-/// Even a plain message has syntax: brackets make links, and braces are placeholders.
+/// Escapes SARIF's message syntax, in which brackets make links and braces are placeholders.
 fn message(text: &str) -> Value {
     let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
     json!({ "text": escapes.iter().fold(harmless(text), |text, (from, to)| text.replace(from, to)) })

@@ -1,4 +1,4 @@
-//! Made-up campaigns.
+//! Synthetic campaigns.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use spanfuzz_observation::{
 use spanfuzz_store::OutFolder;
 use tempfile::TempDir;
 
-/// Something for each reader to trip over: a browser, a parser of XML, a shell and a terminal.
+/// Text that would break a browser, an XML parser, a shell or a terminal if it were not escaped.
 pub const HOSTILE: &str = "</pre></title></svg><script>document.title='run'</script><img src=x onerror=alert(1)> \
     \"' ]]> &x; $(touch ran) `touch ran` {0} [a](b) %s\\ \x1b[2J\x07\0\r\nend_of_record\n\u{9b}\u{202e}\u{ffff}é";
 
@@ -30,7 +30,8 @@ pub struct Campaign {
 /// An out folder, beside a folder of source.
 pub struct Written {
     root: TempDir,
-    /// It stays open: a child that another test is starting would hold its lock against a second opening.
+    /// It stays open, because a child process that another test is starting could inherit the lock and block a
+    /// reopening.
     pub folder: OutFolder,
 }
 
@@ -120,6 +121,7 @@ impl Campaign {
             Finding {
                 format: FORMAT,
                 id: format!("{number:016x}"),
+                fingerprint: format!("{number:016x}"),
                 kind: format!("{}{taint}", ["panic", "server-error"][number % 2]).into(),
                 service: stock.into(),
                 operation: operation(number),

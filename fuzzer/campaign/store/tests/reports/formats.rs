@@ -8,7 +8,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_observation::Severity;
 
 use crate::campaign::{Campaign, HOSTILE};
-use crate::{is_harmless, output_of};
+use crate::{is_safe_to_print, output_of};
 
 #[test]
 fn notes_are_kept_apart_and_a_finding_is_in_one_place() {
@@ -38,7 +38,7 @@ fn every_file_is_safe_to_print() {
         ["finding.json", "replay.sh", "requests.har"].map(|name| format!("findings/{:016x}/{name}", 0));
     let reports = ["summary.json", "report.html", "junit.xml", "findings.sarif", "coverage.lcov"];
     for name in beside.iter().map(String::as_str).chain(reports) {
-        assert!(is_harmless(&written.read(name)), "{name}");
+        assert!(is_safe_to_print(&written.read(name)), "{name}");
     }
 }
 
@@ -107,6 +107,7 @@ assert not validator.is_valid({**logs[0], 'runs': [{}]})";
     let results = plain["runs"][0]["results"].as_array().unwrap();
     let levels: Vec<_> = results.iter().map(|result| &result["level"]).collect();
     assert_eq!(levels, ["error", "error", "error", "warning", "note"]);
+    assert_eq!(results[0]["partialFingerprints"], json!({ "spanfuzz/v2": "0000000000000003" }));
     let place = json!({ "artifactLocation": { "uri": "stock/reserve.go" }, "region": { "startLine": 7 } });
     assert_eq!(results[0]["locations"][0]["physicalLocation"], place);
     assert!(
@@ -116,13 +117,13 @@ assert not validator.is_valid({**logs[0], 'runs': [{}]})";
 
 #[test]
 fn genhtml_accepts_the_coverage() {
-    for (taint, flags) in [("", &[][..]), (HOSTILE, &["--no-source"])] {
-        let written = Campaign::new(0, 1, taint).write();
+    for (suffix, flags) in [("", &[][..]), (HOSTILE, &["--no-source"])] {
+        let written = Campaign::new(0, 1, suffix).write();
         let mut genhtml = Command::new("genhtml");
         genhtml.args(["--branch-coverage", "coverage.lcov", "-o", "pages"]).args(flags);
-        let said = output_of(genhtml.current_dir(written.path("")));
+        let output = output_of(genhtml.current_dir(written.path("")));
         for figure in ["(2 of 3 lines)", "(1 of 1 function)", "(1 of 2 branches)"] {
-            assert!(said.contains(figure), "{said}");
+            assert!(output.contains(figure), "{said}");
         }
         let mut search = Command::new("grep");
         assert_eq!(

@@ -1,4 +1,4 @@
-//! Each file of the out folder, read by the real tool that it is meant for.
+//! Checks each file of the out folder with the real tool that it is meant for.
 
 mod campaign;
 mod formats;
@@ -20,7 +20,7 @@ fn output_of(command: &mut Command) -> String {
     stdout.into()
 }
 
-/// Whether the text can be printed without steering a terminal.
-fn is_harmless(text: &str) -> bool {
+/// Returns whether the text is free of terminal control characters.
+fn is_safe_to_print(text: &str) -> bool {
     spanfuzz_observation::text::harmless(text) == text
 }

@@ -15,7 +15,7 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
     --disable-component-update --disable-sync --disable-dev-shm-usage --ipc-connection-timeout=300 \
     --allow-file-access-from-files --dump-dom";
 
-/// What `probe.html` sees in each report.
+/// Returns what `probe.html` sees in each report.
 fn browse(reports: &[Written]) -> Vec<Value> {
     let profile = tempfile::tempdir().unwrap();
     let pages: String =
@@ -23,7 +23,9 @@ fn browse(reports: &[Written]) -> Vec<Value> {
     let mut chromium = Command::new("chromium");
     chromium.args(FLAGS.split(' ')).arg(format!("--user-data-dir={}", profile.path().display()));
     // Its sandbox refuses to run as root.
-    chromium.args((profile.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
+    if profile.path().metadata().unwrap().uid() == 0 {
+        chromium.arg("--no-sandbox");
+    }
     let dom = output_of(
         chromium.arg(format!("file://{}/tests/reports/probe.html?{pages}", env!("CARGO_MANIFEST_DIR"))),
     );
@@ -67,7 +69,7 @@ fn a_browser_shows_any_campaign_and_runs_nothing() {
     assert_eq!(large["counts"][".operations td:first-child"], 1000);
     assert_eq!(empty["headings"], json!(["No findings"]));
 
-    // For a look with one's own eyes.
+    // Keep the pages for manual inspection.
     if let Some(kept) = std::env::var_os("SPANFUZZ_KEEP_REPORTS") {
         for (report, name) in reports.iter().zip(["plain.html", "hostile.html", "large.html", "empty.html"]) {
             std::fs::copy(report.path("report.html"), std::path::Path::new(&kept).join(name)).unwrap();

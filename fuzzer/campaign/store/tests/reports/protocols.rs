@@ -8,7 +8,7 @@ use http::{HeaderMap, Response};
 use spanfuzz_ir::{Codec, ProtocolId, Value};
 
 use crate::campaign::HOSTILE;
-use crate::script::{Script, encoded, request, taken};
+use crate::script::{Script, encoded, reference, request};
 
 /// `service Echo { rpc Say(Note) returns (Note); }` and `message Note { string note_text = 1; }`, in package `t`.
 fn descriptor_set() -> Value {
@@ -62,7 +62,7 @@ fn calls_go_through_grpcurl_with_the_schema_that_the_step_holds() {
     };
     // A shell variable cannot hold a zero byte.
     let text = Value::text(HOSTILE.replace('\0', ""));
-    let calls = [call(text.clone()), call(taken("body +json note_text", Value::text("old")))];
+    let calls = [call(text.clone()), call(reference("body +json note_text", Value::text("old")))];
     let script = Script::of(ProtocolId::Grpc, &calls, 500);
     let sent = encoded(Codec::Protobuf, Value::map([("1", text)])).bytes().to_vec();
     for (grpc_code, outcome, code) in [(13, "-> 500", 1), (3, "-> 400", 0)] {

@@ -1,4 +1,4 @@
-//! `replay.sh`, really run. What it sends is compared with what the fuzzer would send.
+//! Runs `replay.sh`, and compares what it sends with what the fuzzer would send.
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
@@ -14,7 +14,7 @@ use spanfuzz_observation::{Finding, FindingStep};
 
 use crate::campaign::{Campaign, HOSTILE, Written};
 use crate::server::{Server, parse};
-use crate::{is_harmless, output_of};
+use crate::{is_safe_to_print, output_of};
 
 pub struct Script(pub Written);
 
@@ -53,17 +53,20 @@ impl Script {
         command
     }
 
-    /// Returns what it printed.
+    /// Runs the script, checks its exit code, and returns its output.
     #[track_caller]
     pub fn exits(&self, command: &mut Command, code: i32) -> String {
         let ran = command.output().unwrap();
-        let (said, text) = (
+        let (output, text) = (
             String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap(),
             self.0.read("findings/a/replay.sh"),
         );
         assert_eq!(ran.status.code(), Some(code), "{said}\n{}", text.split("# ----").next().unwrap());
-        assert!(is_harmless(&said) && is_harmless(&text) && !self.0.path("ran").exists(), "{said}");
-        said
+        assert!(
+            is_safe_to_print(&output) && is_safe_to_print(&text) && !self.0.path("ran").exists(),
+            "{said}"
+        );
+        output
     }
 }
 
@@ -84,12 +87,12 @@ pub fn encoded(codec: Codec, tree: Value) -> Value {
     Value::encoded(codec, tree, None)
 }
 
-fn answer(status: u16, body: &str) -> Response {
+fn response(status: u16, body: &str) -> Response {
     Response { status, headers: Vec::new(), body: body.into() }
 }
 
-/// A reference into the first answer. `way` is keys, indices, and codecs after a `+`.
-pub fn taken(way: &str, recorded: Value) -> Value {
+/// Returns a reference into the first response. `path` lists keys, indices, and codecs with a `+` in front.
+pub fn reference(path: &str, recorded: Value) -> Value {
     let hop = |word: &str| match word {
         "+json" => Hop::Decode(Codec::Json),
         "+xml" => Hop::Decode(Codec::Xml),
@@ -107,7 +110,7 @@ pub fn taken(way: &str, recorded: Value) -> Value {
         "HOSTILE" => Hop::Field(HOSTILE.into()),
         _ => word.parse().map_or_else(|_| Hop::Field(word.into()), Hop::Index),
     };
-    recorded.marked(Mark::Reference(Reference { step: StepId(0), hops: way.split(' ').map(hop).collect() }))
+    recorded.marked(Mark::Reference(Reference { step: StepId(0), hops: path.split(' ').map(hop).collect() }))
 }
 
 struct After<'a>(&'a Response);
@@ -126,10 +129,11 @@ impl Run for After<'_> {
     }
 }
 
-/// Runs the requests after a step that gets this answer. Returns what came, and what the fuzzer would have sent.
-fn both_ways(first: &Response, requests: &[Value]) -> (Vec<Request>, Vec<Request>) {
+/// Runs the requests after a step that gets the response `first`. Returns what the script sent, and what the fuzzer
+/// would have sent.
+fn script_and_fuzzer_requests(first: &Response, requests: &[Value]) -> (Vec<Request>, Vec<Request>) {
     let server = Server::start(
-        [first.clone()].into_iter().chain(requests.iter().map(|_| answer(500, HOSTILE))).collect(),
+        [first.clone()].into_iter().chain(requests.iter().map(|_| response(500, HOSTILE))).collect(),
     );
     let script = Script::of(ProtocolId::Http, &[&[get()], requests].concat(), 500);
     script.exits(&mut script.command(&server.url), 1);
@@ -163,13 +167,16 @@ fn any_bytes_are_sent_as_the_fuzzer_sends_them() {
         request(&format!("M{}", text.to_text()), vec![text.clone(), text.clone()], parts)
     });
     let bare = ["HEAD", "PUT", "DELETE"].map(|method| request(method, vec![Value::text("")], Vec::new()));
-    let (seen, expected) = both_ways(&answer(200, ""), &requests.chain(bare).collect::<Vec<_>>());
+    let (seen, expected) =
+        script_and_fuzzer_requests(&response(200, ""), &requests.chain(bare).collect::<Vec<_>>());
     assert_eq!(seen.len(), expected.len());
-    seen.iter().zip(&expected).for_each(|(seen, expected)| assert_eq!(seen, expected));
+    for (seen, expected) in seen.iter().zip(&expected) {
+        assert_eq!(seen, expected);
+    }
 }
 
 #[test]
-fn values_are_taken_from_an_answer_through_any_encoding() {
+fn values_are_taken_from_a_response_through_any_encoding() {
     let body = serde_json::json!({
         "id": 9_007_199_254_740_993_u64,
         "items": [{ "sku": "a" }, { "sku": "last, 1234567890123456789" }],
@@ -188,8 +195,8 @@ fn values_are_taken_from_an_answer_through_any_encoding() {
         ("Set-Cookie", "sid=s=1; HttpOnly"),
     ];
     let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
-    let first = Response { headers, ..answer(201, &body.to_string()) };
-    let ways = [
+    let first = Response { headers, ..response(201, &body.to_string()) };
+    let paths = [
         "body +json id",
         "body +json items -1 sku",
         "body +json inner +json n",
@@ -207,14 +214,15 @@ fn values_are_taken_from_an_answer_through_any_encoding() {
         "headers location +url query +form next",
         "headers set-cookie +cookies sid",
     ];
-    let mut values: Vec<_> = ways.iter().map(|way| taken(way, Value::text("old"))).collect();
-    values.extend(["body +json id", "body +json items 0 sku"].map(|way| taken(way, Value::Integer(1))));
+    let mut values: Vec<_> = paths.iter().map(|path| reference(path, Value::text("old"))).collect();
+    values.extend(["body +json id", "body +json items 0 sku"].map(|path| reference(path, Value::Integer(1))));
     values.extend(
         ["body +json absent", "body +json id 3", "body +protobuf x"]
-            .map(|way| taken(way, Value::text("kept"))),
+            .map(|path| reference(path, Value::text("kept"))),
     );
 
-    let (seen, expected) = both_ways(&first, &[post(encoded(Codec::Json, Value::list(values)))]);
+    let (seen, expected) =
+        script_and_fuzzer_requests(&first, &[post(encoded(Codec::Json, Value::list(values)))]);
     let [seen, expected] =
         [seen, expected].map(|sent| String::from_utf8(sent[0].body.clone().unwrap()).unwrap());
     assert_eq!(seen, expected);
@@ -225,8 +233,8 @@ fn values_are_taken_from_an_answer_through_any_encoding() {
 }
 
 #[test]
-fn a_taken_value_is_put_in_its_place_through_any_encoding() {
-    let live = || taken("body +json id", Value::text("old"));
+fn a_taken_value_is_inserted_through_any_encoding() {
+    let live = || reference("body +json id", Value::text("old"));
     let map = |value: Value| Value::map([("before", Value::text("é \"")), ("id", value)]);
     let base64 = |url_safe, value| encoded(Codec::Base64 { url_safe, padded: !url_safe }, value);
     let json = || encoded(Codec::Json, map(Value::list([live()])));
@@ -248,7 +256,7 @@ fn a_taken_value_is_put_in_its_place_through_any_encoding() {
 
     let id = "a/b?é&<c>=$(touch ran)`touch ran`'%s+~";
     let (mut seen, mut expected) =
-        both_ways(&answer(200, &serde_json::json!({ "id": id }).to_string()), &requests);
+        script_and_fuzzer_requests(&response(200, &serde_json::json!({ "id": id }).to_string()), &requests);
     // These two may spell the same content differently.
     let [unzipped, zipped] = [&mut seen, &mut expected]
         .map(|sent| Codec::Gzip.decode(&sent.pop().unwrap().body.unwrap()).unwrap());
@@ -256,7 +264,9 @@ fn a_taken_value_is_put_in_its_place_through_any_encoding() {
     let [ours, theirs] =
         [&mut seen, &mut expected].map(|sent| Codec::Xml.decode(&sent.remove(4).body.unwrap()).unwrap());
     assert_eq!(ours, theirs);
-    seen.iter().zip(&expected).for_each(|(seen, expected)| assert_eq!(seen.wire(), expected.wire()));
+    for (seen, expected) in seen.iter().zip(&expected) {
+        assert_eq!(seen.wire(), expected.wire());
+    }
 }
 
 #[test]
@@ -277,8 +287,10 @@ fn fresh_values_are_new_and_times_move() {
         Script::of(ProtocolId::Http, &[post(encoded(Codec::Json, Value::list(fresh.chain(times))))], 500);
 
     let now = || UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
-    let (server, before) = (Server::start(vec![answer(200, ""); 2]), now());
-    (0..2).for_each(|_| _ = script.exits(&mut script.command(&server.url), 0));
+    let (server, before) = (Server::start(vec![response(200, ""); 2]), now());
+    for _ in 0..2 {
+        script.exits(&mut script.command(&server.url), 0);
+    }
     let (seen, after) = (server.seen(), now());
     let [first, second] = [0, 1].map(|run| {
         let sent = Codec::Json.decode(seen[run].body.as_ref().unwrap()).unwrap();
@@ -298,20 +310,23 @@ fn fresh_values_are_new_and_times_move() {
 }
 
 #[test]
-fn credentials_come_from_the_caller_or_from_an_earlier_answer() {
+fn credentials_come_from_the_caller_or_from_an_earlier_response() {
     let masked = || Value::text(MASK).marked(Mark::Secret);
     let headers =
         |value| ("headers", Value::map([("Authorization", value), ("X-Tenant", Value::text("recorded"))]));
     let body = ("body", encoded(Codec::Json, Value::map([("pass-word", masked())])));
-    let bearer =
-        |way| encoded(Codec::Tokens, Value::list([Value::text("Bearer"), taken(way, Value::text(MASK))]));
+    let bearer = |path| {
+        encoded(Codec::Tokens, Value::list([Value::text("Bearer"), reference(path, Value::text(MASK))]))
+    };
     let steps = [
         request("POST", vec![Value::text("login")], vec![headers(masked()), body]),
         request("GET", vec![Value::text("v1"), Value::text("me")], vec![headers(bearer("body +json token"))]),
         request("GET", vec![Value::text("me")], vec![headers(bearer("body +json absent"))]),
     ];
-    let (script, server) =
-        (Script::of(ProtocolId::Http, &steps, 500), Server::start(vec![answer(200, r#"{"token":"t1"}"#); 3]));
+    let (script, server) = (
+        Script::of(ProtocolId::Http, &steps, 500),
+        Server::start(vec![response(200, r#"{"token":"t1"}"#); 3]),
+    );
     let mut command = script.command("");
     command.args(["-H", "authorization: Basic given"]).env("SPANFUZZ_URL", format!("{}/v1/", server.url));
     script.exits(command.env("SPANFUZZ_HEADERS", "X-Tenant: 4").env("SECRET_PASS_WORD", "a b"), 0);
@@ -334,37 +349,37 @@ fn the_exit_code_says_whether_it_still_fails() {
         (500, 503, 1, "it still fails: oops"),
         (0, 0, 1, "it still fails: curl: (52)"),
         (500, 400, 0, "it no longer fails"),
-        (200, 200, 0, "does not show in an answer"),
+        (200, 200, 0, "does not show in a response"),
     ] {
         let (script, server) =
-            (Script::of(ProtocolId::Http, &[get()], then), Server::start(vec![answer(now, "oops")]));
-        let said = script.exits(&mut script.command(&server.url), code);
-        assert!(said.contains(verdict), "{said}");
+            (Script::of(ProtocolId::Http, &[get()], then), Server::start(vec![response(now, "oops")]));
+        let output = script.exits(&mut script.command(&server.url), code);
+        assert!(output.contains(verdict), "{said}");
     }
     let script = Script::of(ProtocolId::Http, &[get()], 0);
     assert!(script.exits(&mut script.command(""), 2).contains("give the target's URL"));
-    assert!(script.exits(&mut script.command("http://127.0.0.1:1"), 3).contains("nothing answers"));
+    assert!(script.exits(&mut script.command("http://127.0.0.1:1"), 3).contains("the target is unreachable"));
     let script = Script::of(ProtocolId::Bolt, &[get()], 500);
     assert!(script.exits(&mut script.command(""), 2).contains("spanfuzz replay"));
 }
 
 #[test]
-fn an_error_code_and_a_slow_answer_are_told_at_the_front() {
-    const REFUSAL: &str = r#"{"errors":[{"code":17}]}"#;
-    for (kind, message, now, code) in [
-        ("error-code", "$.errors[*].code is 17", REFUSAL, 1),
-        ("error-code", "$.errors[*].code is 17", r#"{"code":0,"count":17}"#, 0),
-        ("slow", "the answer took over 0 ms: 9 ms", "", 1),
-        ("slow", "the answer took over 900000 ms: 900001 ms", "", 0),
+fn an_error_code_and_a_slow_response_are_detected() {
+    const ERROR_BODY: &str = r#"{"errors":[{"code":17}]}"#;
+    for (kind, message, time_limit_ms, now, code) in [
+        ("error-code", "$.errors[*].code is 17", None, ERROR_BODY, 1),
+        ("error-code", "$.errors[*].code is 17", None, r#"{"code":0,"count":17}"#, 0),
+        ("slow", "", Some(0), "", 1),
+        ("slow", "", Some(900_000), "", 0),
     ] {
         let script = Script::edited(ProtocolId::Http, &[get()], 200, |finding| {
             finding.kind = kind.into();
             finding.message = message.into();
-            finding.time_limit_ms = message.split(' ').find_map(|word| word.parse().ok());
-            finding.steps[0].answer = REFUSAL.into();
+            finding.time_limit_ms = time_limit_ms;
+            finding.steps[0].answer = ERROR_BODY.into();
         });
-        let said = script.exits(&mut script.command(&Server::start(vec![answer(200, now)]).url), code);
-        assert!(said.contains(["it no longer fails", "it still fails"][code as usize]), "{said}");
+        let output = script.exits(&mut script.command(&Server::start(vec![response(200, now)]).url), code);
+        assert!(output.contains(["it no longer fails", "it still fails"][code as usize]), "{said}");
     }
 }
 
@@ -404,7 +419,7 @@ fn the_archive_holds_any_body_and_only_http() {
 #[test]
 fn a_script_passes_shellcheck() {
     let script =
-        Script::of(ProtocolId::Http, &[get(), post(taken("body +json id", Value::text(HOSTILE)))], 500);
+        Script::of(ProtocolId::Http, &[get(), post(reference("body +json id", Value::text(HOSTILE)))], 500);
     output_of(
         Command::new("shellcheck").args(["--severity", "warning"]).arg(script.0.path("findings/a/replay.sh")),
     );

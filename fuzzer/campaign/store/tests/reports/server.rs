@@ -1,4 +1,4 @@
-//! A server that gives set answers in turn, and keeps the bytes that it was sent.
+//! A server that returns a fixed list of responses, and records the requests.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -12,13 +12,13 @@ pub struct Server {
 }
 
 impl Server {
-    /// An answer of status 0 drops the connection. After the last answer, the port is closed.
-    pub fn start(answers: Vec<Response>) -> Self {
+    /// A response with status 0 drops the connection. The port closes after the last response.
+    pub fn start(responses: Vec<Response>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (keep, seen) = channel();
         std::thread::spawn(move || {
-            for Response { status, headers, body } in answers {
+            for Response { status, headers, body } in responses {
                 let mut socket = listener.accept().unwrap().0;
                 let _ = keep.send(read(&socket));
                 let headers: String =
@@ -43,11 +43,13 @@ fn read(socket: &TcpStream) -> Request {
         assert_ne!(socket.read_until(b'\n', &mut head).unwrap(), 0);
     }
     let mut request = parse(&head);
-    request.body.iter_mut().for_each(|body| socket.read_exact(body).unwrap());
+    if let Some(body) = &mut request.body {
+        socket.read_exact(body).unwrap();
+    }
     request
 }
 
-/// Leaves out the headers that every sender adds. The body is as many zeroes as the head announces.
+/// Parses a head, without the headers that every client adds. The body is filled with zeroes.
 pub fn parse(head: &[u8]) -> Request {
     let mut slots = [httparse::EMPTY_HEADER; 64];
     let mut parsed = httparse::Request::new(&mut slots);

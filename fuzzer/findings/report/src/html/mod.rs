@@ -1,42 +1,75 @@
-//! `report.html`: one file, with no script and nothing to fetch.
+//! `report.html`, and the page frame and line chart that other pages can use too.
 //!
-//! Whatever came from a service or a file goes in through [`Markup`]. The page's policy forbids scripts and
-//! requests as well.
+//! A page is one file with no script and nothing to fetch. `maud` escapes all text, and [`page`] spells out the
+//! characters that control a terminal or reorder text. The content security policy is a second defence.
 
-mod coverage;
+mod chart;
 mod findings;
 mod map;
 mod tables;
 
-use std::fmt::{self, Write};
-
-use crate::Checkout;
-use spanfuzz_observation::text::{Markup, count, duration, grouped};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use spanfuzz_ir::StatusClass;
+use spanfuzz_observation::text::{count, duration, grouped, harmless, outcome};
 use spanfuzz_observation::{Finding, Summary};
 
-const HEAD: &str = include_str!("head.html");
+pub use self::chart::{Line, LineChart, Point};
+use crate::Checkout;
 
-pub fn write(out: &mut String, summary: &Summary, all: &[&Finding], checkout: &Checkout) -> fmt::Result {
-    out.write_str(HEAD)?;
-    header(out, summary, all)?;
-    writeln!(out, "<main>")?;
-    findings::write(out, all, checkout)?;
-    writeln!(out, "<h2 id=coverage>Coverage</h2>")?;
-    coverage::write(out, summary)?;
-    writeln!(out, "<h2 id=services>Services</h2>")?;
-    map::write(out, summary, all)?;
-    writeln!(out, "<h2 id=operations>Operations</h2>")?;
-    if let Some(shortfall) = &summary.gate.shortfall {
-        writeln!(out, "<pre>{}</pre>", Markup(shortfall))?;
-    }
-    tables::operations(out, summary)?;
-    writeln!(out, "<h2 id=time>Where the time went</h2>")?;
-    tables::efforts(out, summary)?;
-    writeln!(out, "</main>")?;
-    footer(out, summary)
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
+
+/// Wraps a body in a complete page. `extra_style` is CSS that follows the shared style sheet.
+pub fn page(title: &str, extra_style: &'static str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) (PreEscaped(extra_style)) }
+            }
+            body { (body) }
+        }
+        "\n"
+    };
+    harmless(&page.into_string())
 }
 
-fn header(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Result {
+/// Renders a campaign. `all` holds the findings and notes, worst first.
+pub fn report(summary: &Summary, all: &[&Finding], checkout: &Checkout) -> String {
+    let run = &summary.last_run;
+    let body = html! {
+        (header(summary, all))
+        nav {
+            @for section in ["Findings", "Coverage", "Services", "Operations", "Time"] {
+                a href={ "#" (section.to_lowercase()) } { (section) }
+            }
+        }
+        main {
+            (findings::section(all, checkout))
+            h2 #coverage { "Coverage" }
+            (coverage(summary))
+            h2 #services { "Services" }
+            (map::section(summary, all))
+            h2 #operations { "Operations" }
+            @if let Some(shortfall) = &summary.gate.shortfall { pre { (shortfall) } }
+            (tables::operations(summary))
+            h2 #time { "Where the time went" }
+            (tables::time(summary))
+        }
+        footer {
+            "Last run: " (duration(run.seconds)) ", " (count(run.clients.len(), "client")) ", seed " (run.seed)
+            @if !run.scheduler.is_empty() { ", scheduler " (run.scheduler) }
+            ". " (count(summary.incomplete_traces, "incomplete trace"))
+            ". A running campaign keeps rewriting this file. Reload it to see the latest results."
+        }
+    };
+    page("spanfuzz report", "", body)
+}
+
+fn header(summary: &Summary, all: &[&Finding]) -> Markup {
     let open = || all.iter().filter(|finding| finding.is_open());
     let known = open().filter(|finding| finding.known.is_some()).count();
     let verdict = match (open().count() - known, known) {
@@ -44,55 +77,62 @@ fn header(out: &mut String, summary: &Summary, all: &[&Finding]) -> fmt::Result 
         (found, 0) => count(found, "finding"),
         (new, known) => format!("{}, {} known", count(new, "new finding"), grouped(known)),
     };
-    writeln!(out, "<header><p class=brand>spanfuzz report</p><h1>{verdict}</h1>\n<dl class=figures>")?;
     let rate = if summary.seconds > 0.0 { summary.requests as f64 / summary.seconds } else { 0.0 };
-    let reached = summary.operations.len() - summary.never_succeeded().count();
-    let figures = [
-        ("fuzzed for", duration(summary.seconds), count(summary.sequences, "sequence")),
-        ("requests", grouped(summary.requests), format!("{} a second", grouped(rate.round() as u64))),
-        (
-            "edges",
-            grouped(summary.edges.values().sum::<usize>()),
-            format!("{} by the seeds", grouped(summary.seed_edges.values().sum::<usize>())),
-        ),
-        ("operations", grouped(summary.operations.len()), format!("{} succeeded", grouped(reached))),
-        ("corpus", grouped(summary.corpus), format!("{:.0}% stable", summary.stability * 100.0)),
-    ];
-    for (name, figure, aside) in figures {
-        writeln!(out, "<div><dt>{name}<dd><b>{figure}</b><small>{aside}</small></div>")?;
+    let succeeded = summary.operations.len() - summary.never_succeeded().count();
+    let [edges, seed_edges] =
+        [&summary.edges, &summary.seed_edges].map(|edges| edges.values().sum::<usize>());
+    let figure = |name: &str, value: String, detail: String| {
+        html! { div { dt { (name) } dd { b { (value) } small { (detail) } } } }
+    };
+    html! {
+        header {
+            p.brand { "spanfuzz report" }
+            h1 { (verdict) }
+            dl.figures {
+                (figure("fuzzed for", duration(summary.seconds), count(summary.sequences, "sequence")))
+                (figure("requests", grouped(summary.requests), grouped(rate.round() as u64) + " a second"))
+                (figure("edges", grouped(edges), grouped(seed_edges) + " by the seeds"))
+                (figure("operations", grouped(summary.operations.len()), grouped(succeeded) + " succeeded"))
+                (figure("corpus", grouped(summary.corpus), format!("{:.0}% stable", summary.stability * 100.0)))
+            }
+        }
     }
-    write!(out, "</dl></header>\n<nav>")?;
-    for section in ["Findings", "Coverage", "Services", "Operations", "Time"] {
-        write!(out, "<a href=#{}>{section}</a>", section.to_lowercase())?;
-    }
-    writeln!(out, "</nav>")
 }
 
-fn footer(out: &mut String, Summary { last_run: run, incomplete_traces, .. }: &Summary) -> fmt::Result {
-    write!(
-        out,
-        "<footer>Last run: {}, {}, seed {}",
-        duration(run.seconds),
-        count(run.clients.len(), "client"),
-        run.seed
-    )?;
-    if !run.scheduler.is_empty() {
-        write!(out, ", scheduler {}", Markup(&run.scheduler))?;
+/// Each service has its own chart, because their sizes differ too much for one scale.
+fn coverage(summary: &Summary) -> Markup {
+    if summary.edges.is_empty() {
+        return html! { p.empty { "No agent has reported an edge. Give " code { "--agent" } " to see coverage." } };
     }
-    let incomplete = count(*incomplete_traces, "incomplete trace");
-    writeln!(out, ". {incomplete}. A run rewrites this file as it goes: reload to see more.</footer>")
+    let chart = |service: &str, edges: usize| {
+        let seed_edges = summary.seed_edges.get(service).copied().unwrap_or_default();
+        let curve = summary.edges_over_time(service).into_iter();
+        let points = curve.map(|(seconds, value)| Point { seconds, value, low: 0.0, high: value }).collect();
+        let gained = grouped(edges.saturating_sub(seed_edges));
+        LineChart {
+            caption: html! { b { (service) } span { (grouped(edges)) " " small { "+" (gained) " by fuzzing" } } },
+            seconds: summary.seconds,
+            floor: 0.0,
+            reference: Some(seed_edges as f64),
+            lines: vec![Line { name: String::new(), style: 0, points }],
+        }
+    };
+    html! {
+        p.aside { "Edges reached over time. The dashed line is what the seeds reach." }
+        div.charts { @for (service, &edges) in &summary.edges { (chart(service, edges)) } }
+    }
 }
 
-/// A status, coloured by its class.
-fn status(status: u16) -> String {
-    format!("<span class='status {}'>{}</span>", tone(status), spanfuzz_observation::text::outcome(status))
+fn status(status: u16) -> Markup {
+    html! { span.status.(status_class(status)) { (outcome(status)) } }
 }
 
-fn tone(status: u16) -> &'static str {
-    match status {
-        0 | 500.. => "bad",
-        400..500 => "refused",
-        _ => "good",
+/// Returns the CSS class that colours a status.
+fn status_class(status: u16) -> &'static str {
+    match StatusClass::of(status) {
+        StatusClass::NoResponse | StatusClass::ServerError | StatusClass::Unknown => "bad",
+        StatusClass::Rejection => "rejected",
+        StatusClass::Informational | StatusClass::Success | StatusClass::Redirect => "good",
     }
 }
 

@@ -1,65 +1,75 @@
-//! The values that differ from run to run, each as a shell variable: references, fresh values, times, secrets.
+//! Shell variables for the values that differ between runs: references, fresh values, times and secrets.
 
 use std::ops::RangeInclusive;
 
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::{Codec, Hop, MASK, Mark, Marked, Reference, StepId, Text, Value, time};
-
-use super::piece::{Piece, literal, word};
 use spanfuzz_observation::text::json;
 
-/// 2033-11-22T13:44:00Z, a Tuesday. No two of its fields are alike, so each can be told in any format.
-const LANDMARK_MS: i64 = 2_016_279_840_000;
+use super::piece::{Piece, literal, word};
+
+/// 2033-11-22T13:44:00Z, a Tuesday. All of its fields differ, so each can be recognised in any format.
+const SAMPLE_TIME_MS: i64 = 2_016_279_840_000;
 const DAY_MS: i64 = 86_400_000;
 
 #[derive(Default)]
 pub struct Variables {
     /// The steps that the script has sent so far.
     pub sent: Vec<StepId>,
-    /// The assignments and remarks that the step at hand needs first.
+    /// The assignments and warnings that must precede the current step.
     pub lines: Vec<String>,
-    /// The environment variables that it reads.
+    /// The environment variables that the script reads secrets from.
     pub secrets: Vec<String>,
-    /// Each variable with what is assigned to it. Equal values share one, so they stay equal.
-    known: Vec<((Text, String), String)>,
+    /// The variables so far. Equal values share a variable, so that they stay equal.
+    assigned: Vec<Assignment>,
+}
+
+struct Assignment {
+    name: String,
+    recorded: Text,
+    expression: String,
 }
 
 impl Variables {
-    /// The variable for a marked value that stands under this key, if the script can make the value.
+    /// Returns the variable for a marked value under this key, if the script can compute the value.
     pub fn of(&mut self, marked: &Marked, key: Option<&Text>) -> Option<Piece> {
         let recorded = &marked.value;
-        let (stem, source) = match &marked.mark {
-            Mark::Reference(reference) => ("taken", self.taken(reference, recorded)?),
+        let (prefix, source) = match &marked.mark {
+            Mark::Reference(reference) => ("taken", self.reference(reference, recorded)?),
             Mark::Fresh => ("fresh", fresh(recorded)),
-            &Mark::Time { offset_ms } => ("time", moment(recorded, offset_ms)?),
+            &Mark::Time { offset_ms } => ("time", timestamp(recorded, offset_ms)?),
             Mark::Secret => ("secret", self.secret(key?, recorded)?),
-            _ => return None,
+            Mark::Hint(_) | Mark::Rare | Mark::Pinned | Mark::Segments => return None,
         };
-        let meaning = (recorded.to_text(), word(&source));
-        if let Some((_, name)) = self.known.iter().find(|known| known.0 == meaning) {
-            return Some(Piece::Variable(name.clone()));
+        let (recorded, expression) = (recorded.to_text(), word(&source));
+        if let Some(same) =
+            self.assigned.iter().find(|old| old.recorded == recorded && old.expression == expression)
+        {
+            return Some(Piece::Variable(same.name.clone()));
         }
-        let name = format!("{stem}{}", self.known.len() + 1);
-        self.lines.push(format!("{name}={}", meaning.1));
-        self.known.push((meaning, name.clone()));
+        let name = format!("{prefix}{}", self.assigned.len() + 1);
+        self.lines.push(format!("{name}={expression}"));
+        self.assigned.push(Assignment { name: name.clone(), recorded, expression });
         Some(Piece::Variable(name))
     }
 
-    pub fn give_up(&mut self) {
+    pub fn send_as_recorded(&mut self) {
         self.lines.push("as_recorded".into());
     }
 
-    fn taken(&mut self, reference: &Reference, recorded: &Value) -> Option<Vec<Piece>> {
+    fn reference(&mut self, reference: &Reference, recorded: &Value) -> Option<Vec<Piece>> {
         let step = self.sent.iter().position(|&id| id == reference.step)? + 1;
-        let Some(way) = way(&reference.hops) else {
-            self.give_up();
+        let Some(filter) = jq_filter(&reference.hops) else {
+            self.send_as_recorded();
             return None;
         };
-        Some(vec![Piece::Printed(format!("take {step} {} {}", literal(way), literal(recorded.bytes())))])
+        Some(vec![Piece::Printed(format!("take {step} {} {}", literal(filter), literal(recorded.bytes())))])
     }
 
     fn secret(&mut self, key: &Text, recorded: &Value) -> Option<Vec<Piece>> {
-        (*recorded.bytes() == *MASK.as_bytes()).then_some(())?;
+        if *recorded.bytes() != *MASK.as_bytes() {
+            return None;
+        }
         let name = key.to_string().to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let name = format!("SECRET_{name}");
         let source = Piece::Printed(format!("put \"${{{name}-{MASK}}}\""));
@@ -70,8 +80,8 @@ impl Variables {
     }
 }
 
-/// The hops as a jq filter, in the words that the script defines.
-fn way(hops: &[Hop]) -> Option<String> {
+/// Translates the hops into a jq filter that uses the functions in `runtime.sh`.
+fn jq_filter(hops: &[Hop]) -> Option<String> {
     let string = |bytes: &[u8]| Some(json(&str::from_utf8(bytes).ok()?).trim_end().to_owned());
     let filter = |hop: &Hop| {
         Some(match hop {
@@ -117,7 +127,7 @@ impl Run for Nonce {
     }
 }
 
-/// The shape of a fresh value is learned from samples, so the script varies just what the fuzzer varies.
+/// Learns the shape of a fresh value from samples, so that the script varies exactly what the fuzzer varies.
 fn fresh(recorded: &Value) -> Vec<Piece> {
     let marked = recorded.clone().marked(Mark::Fresh);
     let samples: Vec<Value> = (0..32).map(|nonce| bind(&marked, &Nonce(nonce))).collect();
@@ -149,22 +159,22 @@ fn fresh(recorded: &Value) -> Vec<Piece> {
     .collect()
 }
 
-/// The format of a timestamp is learned by writing a known instant in it.
-fn moment(recorded: &Value, offset_ms: i64) -> Option<Vec<Piece>> {
-    let landmark = time::moved(recorded, LANDMARK_MS, 0)?.to_text().to_string();
-    let (format, offset_ms) = if let Some(fraction) = landmark.strip_prefix(&(LANDMARK_MS / 1000).to_string())
-    {
-        (format!("%s{fraction}"), offset_ms)
-    } else if landmark.ends_with("GMT") {
-        (format!("%a, %d{gap}%b{gap}%Y %H:%M:%S GMT", gap = landmark.get(7..8)?), offset_ms)
-    } else if let Some((to_the_minute, rest)) = landmark.split_at_checked(16) {
-        let zone_ms = time::parse(&Value::text(to_the_minute))? - LANDMARK_MS;
-        let rest = rest.strip_prefix(":00").map_or(rest.into(), |rest| format!(":%S{rest}"));
-        (format!("%Y-%m-%d{}%H:%M{rest}", landmark.get(10..11)?), offset_ms.checked_add(zone_ms)?)
-    } else {
-        // A date moves by whole days.
-        let moved = time::parse(&time::moved(recorded, LANDMARK_MS, offset_ms)?)?;
-        ("%Y-%m-%d".into(), moved - LANDMARK_MS / DAY_MS * DAY_MS)
-    };
+/// Learns the format of a timestamp by writing a known instant in that format.
+fn timestamp(recorded: &Value, offset_ms: i64) -> Option<Vec<Piece>> {
+    let sample = time::moved(recorded, SAMPLE_TIME_MS, 0)?.to_text().to_string();
+    let (format, offset_ms) =
+        if let Some(fraction) = sample.strip_prefix(&(SAMPLE_TIME_MS / 1000).to_string()) {
+            (format!("%s{fraction}"), offset_ms)
+        } else if sample.ends_with("GMT") {
+            (format!("%a, %d{gap}%b{gap}%Y %H:%M:%S GMT", gap = sample.get(7..8)?), offset_ms)
+        } else if let Some((to_the_minute, rest)) = sample.split_at_checked(16) {
+            let zone_ms = time::parse(&Value::text(to_the_minute))? - SAMPLE_TIME_MS;
+            let rest = rest.strip_prefix(":00").map_or(rest.into(), |rest| format!(":%S{rest}"));
+            (format!("%Y-%m-%d{}%H:%M{rest}", sample.get(10..11)?), offset_ms.checked_add(zone_ms)?)
+        } else {
+            // A date moves by whole days.
+            let moved = time::parse(&time::moved(recorded, SAMPLE_TIME_MS, offset_ms)?)?;
+            ("%Y-%m-%d".into(), moved - SAMPLE_TIME_MS / DAY_MS * DAY_MS)
+        };
     Some(vec![Piece::Printed(format!("moment {} {}", offset_ms / 1000, literal(format)))])
 }

@@ -1,22 +1,22 @@
-//! Bytes of which some are known only when the script runs, and how the shell spells them.
+//! Byte strings with parts that are known only when the script runs, and their shell syntax.
 //!
-//! Known bytes are written only inside single quotes, and those that are not plain text as octal escapes. So
-//! nothing in them is run, and the script is safe to print.
+//! Known bytes are written only inside single quotes, with octal escapes for anything but plain text. So the shell
+//! executes nothing in them, and the script is safe to print.
 
 use spanfuzz_observation::text::steers;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece {
     Bytes(Vec<u8>),
-    /// What a shell variable holds.
+    /// The value of a shell variable.
     Variable(String),
-    /// What a command of the script prints.
+    /// The output of a command.
     Printed(String),
-    /// Pieces that go through a filter of the script.
+    /// Pieces that are piped through a filter.
     Filtered(Vec<Piece>, String),
 }
 
-/// A command that prints the pieces, and can stand in a pipeline. It carries any bytes.
+/// Returns a command that prints the pieces and can be part of a pipeline. It can print any bytes.
 pub fn command(pieces: &[Piece]) -> String {
     let print = |piece: &Piece| match piece {
         Piece::Bytes(bytes) => match plain(bytes) {
@@ -34,7 +34,7 @@ pub fn command(pieces: &[Piece]) -> String {
     }
 }
 
-/// The pieces as one argument. That cannot hold a zero byte.
+/// Returns the pieces as one argument. An argument cannot contain a zero byte.
 pub fn word(pieces: &[Piece]) -> String {
     let spell = |piece: &Piece| match piece {
         Piece::Bytes(bytes) if let Some(text) = plain(bytes) => quote(text),
@@ -56,7 +56,7 @@ fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// A format from which `printf` makes these bytes.
+/// Returns a format string from which `printf` produces these bytes.
 fn octal(bytes: &[u8]) -> String {
     let escape = |&byte: &u8| match byte {
         b'\n' => r"\n".into(),

@@ -11,8 +11,8 @@ put() { printf %s "$1"; }
 printable() { tr -c '[:print:]\n' '?'; }
 quit() { printf 'error: %s\n' "$2" | printable >&2; exit "$1"; }
 
-# Filters that put a value in its place. They carry any bytes.
-escape() { # The characters that stay, as a pattern; how others are written; the lowest byte that always stays.
+# Filters that escape a value for its place in a request. They accept any bytes.
+escape() { # Arguments: a pattern for the characters to keep, a format for the others, the lowest byte always kept.
   od -An -v -tu1 | awk -v kept="$1" -v other="$2" -v high="${3:-256}" '{
     for (i = 1; i <= NF; i++) {
       c = sprintf("%c", $i + 0)
@@ -28,13 +28,13 @@ to_hex() { od -An -v -tx1 | tr -d ' \n'; }
 to_base64() { base64 | tr -d '\r\n'; }
 as_json() { jq -Rsj 'if test("^(-?(0|[1-9][0-9]*)([.][0-9]+)?([eE][-+]?[0-9]+)?|true|false)$") then . else tojson end'; }
 
-# Values that are made anew on each run.
+# Values that are different on each run.
 random() { tr -dc "$1" < /dev/urandom 2> /dev/null | dd bs=1 count="$2" 2> /dev/null; }
 moment() { jq -nj --arg offset "$1" --arg format "$2" 'now + ($offset | tonumber) | floor | strftime($format)'; }
-as_recorded() { echo "note: a value is sent as it was recorded; only \`spanfuzz replay\` can renew it" >&2; }
+as_recorded() { echo "note: a value is sent as it was recorded; only \`spanfuzz replay\` can refresh it" >&2; }
 
-# The ways into an answer. A map in which a key may repeat is a list of pairs.
-ways='
+# jq functions that extract a value from a response. A map in which a key may repeat is a list of pairs.
+jq_functions='
 def pair($assign): split($assign) | [.[0], (.[1:] | join($assign))];
 def pairs($separator; $assign): split($separator) | map(pair($assign));
 def trimmed: sub("^\\s+"; "") | sub("\\s+$"; "");
@@ -67,20 +67,20 @@ def field($key):
   elif $key[:1] == "@" then .["<"] | capture("\\s\\Q\($key[1:])\\E\\s*=\\s*.(?<it>[^\"\u0027]*)").it | entities
   else .[">"] | match("<\\Q\($key)\\E(\\s[^>]*?|)(?:/>|>([\\s\\S]*?)</\\Q\($key)\\E\\s*>)"; "g").captures
     | {"<": .[0].string, ">": .[1].string} end;
-def answer: {body: $body, headers: ($head | split("\n") | map(select(test(":")) | pair(":") | map(trimmed)
+def response: {body: $body, headers: ($head | split("\n") | map(select(test(":")) | pair(":") | map(trimmed)
   | .[0] |= ascii_downcase))};
 def value: if type == "object" and has("<") then .[">"] | entities else . end | values;
 '
 
-take() { # A step, the way into its answer, and the recorded value, which is used if the way leads nowhere.
-  jq -nje --rawfile head "$work/$1.head" --rawfile body "$work/$1.answer" \
-    "$ways first(answer | try ($2 | value)) | tostring" 2> /dev/null ||
-    { echo "note: the answer to step $1 lacks a value that is needed, so the recorded one is sent" >&2; put "$3"; }
+take() { # Arguments: a step, a jq filter on its response, and the recorded value as a fallback.
+  jq -nje --rawfile head "$work/$1.head" --rawfile body "$work/$1.response" \
+    "$jq_functions first(response | try ($2 | value)) | tostring" 2> /dev/null ||
+    { echo "note: the response to step $1 lacks a value that is needed, so the recorded one is sent" >&2; put "$3"; }
 }
 
-step() { # Its number, its operation, and its outcome when the fault was found.
+step() { # Arguments: its number, its operation, and its status when the fault was found.
   number=$1 operation=$2 then=$3
-  for file in headers credentials "$number.head" "$number.answer"; do : > "$work/$file"; done
+  for file in headers credentials "$number.head" "$number.response"; do : > "$work/$file"; done
   rm -f "$work/body"
   took=0 given=$work/given
 }
@@ -97,41 +97,41 @@ masked() {
   cut -d: -f1 "$given" | grep -qixF -e "$1" || echo "note: step $number had a credential; give it with -H '$1: ...'" >&2
 }
 
-# Of headers with one name, a credential from an earlier answer wins, then the user's, then the step's own.
+# If headers share a name, a credential from an earlier response wins, then the user's, then the step's own.
 headers() {
   awk -F: '{ name = tolower($1) } NF && !(name in from) { from[name] = FILENAME } from[name] == FILENAME' \
     "$work/credentials" "$given" "$work/headers" > "$work/chosen"
 }
 
-answered() { # The status, or 0.
+responded() { # Argument: the status, or 0.
   status=$1
-  [ "$status" -ne 0 ] || [ "$number" -ne 1 ] || ! is_down || quit 3 "nothing answers: $(head -n 1 "$work/error")"
-  printf '%s. %s -> %s (then: %s)\n' "$number" "$operation" "$(put "$status" | sed 's/^0$/no answer/')" "$then" | printable
+  [ "$status" -ne 0 ] || [ "$number" -ne 1 ] || ! is_down || quit 3 "the target is unreachable: $(head -n 1 "$work/error")"
+  printf '%s. %s -> %s (when found: %s)\n' "$number" "$operation" "$(put "$status" | sed 's/^0$/no response/')" "$then" | printable
 }
 is_down() { grep -Eqi 'curl: \((6|7|35|60)\)|refused|failed to dial|lookup error' "$work/error"; }
 
-http() { # The method and the target.
+http() { # Arguments: the method and the target.
   origin=$(put "$http_url" | cut -d/ -f1-3) method=$1 target=/${2#/}
   base=${http_url#"$origin"}
   case $target in "$base" | "$base"[/?]*) ;; *) target=$base$target ;; esac
   headers
   grep -qi '^user-agent:' "$work/chosen" || echo 'User-Agent: spanfuzz' >> "$work/chosen"
-  # For curl, "Name;" is an empty header, and "Name:" takes away one of its own.
+  # For curl, "Name;" is an empty header, and "Name:" removes a default header.
   { sed 's/^\([^:]*\):[[:blank:]]*$/\1;/' "$work/chosen"; printf '%s:\n' Accept Accept-Encoding Content-Type Expect; } > "$work/sent"
   case $method in POST | PUT | PATCH) : >> "$work/body" ;; esac
   set -- --request "$method"
   if [ -e "$work/body" ]; then set -- "$@" --data-binary "@$work/body"; elif [ "$method" = HEAD ]; then set -- --head; fi
   code=$(call "$@" --compressed --request-target "$target" --header "@$work/sent" --write-out '%{http_code} %{time_total}' \
-    --dump-header "$work/$number.head" --output "$work/$number.answer") || code='0 0'
+    --dump-header "$work/$number.head" --output "$work/$number.response") || code='0 0'
   took=${code#* }
-  answered "${code% *}"
+  responded "${code% *}"
 }
 call() {
   curl --disable --silent --show-error --globoff --http1.1 --noproxy '*' --max-time "$timeout" ${CURL_OPTIONS-} \
     "$@" --url "$origin/" 2> "$work/error"
 }
 
-grpc() { # The method's path.
+grpc() { # Argument: the method's path.
   method=${1#/}
   headers
   set -- -max-time "$timeout" -emit-defaults -d @
@@ -139,21 +139,21 @@ grpc() { # The method's path.
   case $grpc_url in grpc:*) set -- "$@" -plaintext ;; esac
   while IFS= read -r line; do set -- "$@" -H "$line"; done < "$work/chosen"
   [ -e "$work/body" ] || put '{}' | body
-  grpcurl "$@" ${GRPCURL_OPTIONS-} -- "${grpc_url#*://}" "$method" < "$work/body" > "$work/$number.answer" 2> "$work/error"
+  grpcurl "$@" ${GRPCURL_OPTIONS-} -- "${grpc_url#*://}" "$method" < "$work/body" > "$work/$number.response" 2> "$work/error"
   code=$?
-  [ $code -eq 0 ] || cp "$work/error" "$work/$number.answer"
-  # It exits with 64 more than the gRPC code, which is told as the HTTP status that stands for it.
+  [ $code -eq 0 ] || cp "$work/error" "$work/$number.response"
+  # grpcurl exits with 64 plus the gRPC code. Translate that to the equivalent HTTP status.
   case $code in
     0) code=200 ;; 65) code=499 ;; 66 | 77 | 79) code=500 ;; 67 | 73 | 75) code=400 ;; 68) code=504 ;; 69) code=404 ;;
     70 | 74) code=409 ;; 71) code=403 ;; 72) code=429 ;; 76) code=405 ;; 78) code=503 ;; 80) code=401 ;;
     *) is_down || quit 2 "grpcurl could not send step $number: $(head -n 1 "$work/error")"; code=0 ;;
   esac
-  answered $code
+  responded $code
 }
 
-mqtt() { # The topic as a path, and the quality of service.
+mqtt() { # Arguments: the topic as a path, and the quality of service.
   address=${mqtt_url%%\?*} && address=${address%/}
-  topic=$(jq -nj --arg head '' --arg body "${1#/}" "$ways \$body | unpercent")
+  topic=$(jq -nj --arg head '' --arg body "${1#/}" "$jq_functions \$body | unpercent")
   set -- -L "$address/$topic" -q "$2"
   if [ -s "$work/body" ]; then set -- "$@" -f "$work/body"; else set -- "$@" -n; fi
   [ ! -s "$work/headers" ] || set -- "$@" -V 5
@@ -163,17 +163,22 @@ mqtt() { # The topic as a path, and the quality of service.
       *) set -- "$@" -D publish user-property "${line%%:*}" "${line#*: }" ;;
     esac
   done < "$work/headers"
-  if mosquitto_pub "$@" ${MOSQUITTO_OPTIONS-} 2> "$work/error"; then answered 200; else answered 0; fi
+  if mosquitto_pub "$@" ${MOSQUITTO_OPTIONS-} 2> "$work/error"; then responded 200; else responded 0; fi
 }
 
 installed() { command -v "$1" > /dev/null || quit 2 "this script needs $1"; }
-needs() { # The protocols of the steps.
+needs() { # Arguments: the protocols of the steps.
   [ $# -gt 0 ] || quit 2 "this finding has no steps to send"
-  case $* in *bolt*) quit 2 "no common tool speaks Bolt; use \`spanfuzz replay\` on this folder" ;; esac
+  for protocol; do
+    case $protocol in
+      http | grpc | mqtt) ;;
+      *) quit 2 "this script cannot send $protocol requests; use \`spanfuzz replay\` on this folder" ;;
+    esac
+  done
   installed jq
   for protocol; do
     case $protocol in
-      http) url=$http_url tool=curl ;; grpc) url=$grpc_url tool=grpcurl ;; *) url=$mqtt_url tool=mosquitto_pub ;;
+      http) url=$http_url tool=curl ;; grpc) url=$grpc_url tool=grpcurl ;; mqtt) url=$mqtt_url tool=mosquitto_pub ;;
     esac
     [ -n "$url" ] || quit 2 "give the target's URL, as in: sh $0 $protocol://127.0.0.1:PORT"
     installed "$tool"
@@ -183,18 +188,18 @@ needs() { # The protocols of the steps.
 fails() { printf 'it still fails: %.2000s\n' "$1" | printable; exit 1; }
 is_dead() { [ -n "${origin-}" ] && sleep 1 && ! call --head --output /dev/null && is_down; }
 is_slow() { awk -v took="$took" -v most="$1" 'BEGIN { exit took * 1000 <= most + 0 }'; }
-has_code() { put "$answer" | jq --arg key "$1" --arg code "$2" 'any(.. | objects | .[$key] | tostring; . == $code)' 2>&1 | grep -qx true; }
+has_code() { put "$response" | jq --arg key "$1" --arg code "$2" 'any(.. | objects | .[$key] | tostring; . == $code)' 2>&1 | grep -qx true; }
 
-verdict() { # How the fault shows at the front: error, death, slow MILLISECONDS, code KEY VALUE, or hidden.
-  answer=$(tr -d '\000' < "$work/$number.answer")
-  case $status in 0) fails "$(cat "$work/error")" ;; 5??) fails "$answer" ;; esac
+verdict() { # Arguments: the visible symptom, which is error, death, slow MILLISECONDS, code KEY VALUE, or hidden.
+  response=$(tr -d '\000' < "$work/$number.response")
+  case $status in 0) fails "$(cat "$work/error")" ;; 5??) fails "$response" ;; esac
   case $1 in
     death) ! is_dead || fails 'the target is down' ;;
-    slow) ! is_slow "$2" || fails "the answer took ${took}s" ;;
-    code) ! has_code "$2" "$3" || fails "$answer" ;;
+    slow) ! is_slow "$2" || fails "the response took ${took}s" ;;
+    code) ! has_code "$2" "$3" || fails "$response" ;;
   esac
   if [ "$1" = hidden ]; then
-    echo "the steps were sent, but this fault does not show in an answer: see the service's log, or use \`spanfuzz replay\`"
+    echo "the steps were sent, but this fault does not show in a response: see the service's log, or use \`spanfuzz replay\`"
   else
     echo 'it no longer fails'
   fi
@@ -212,7 +217,7 @@ while [ $# -gt 0 ]; do
     http://* | https://*) http_url=${1%/} ;;
     grpc://* | grpcs://*) grpc_url=${1%/} ;;
     mqtt://* | mqtts://*) mqtt_url=$1 ;;
-    --url | bolt://*) ;;
+    --url | *://*) ;;
     *) quit 2 "usage: sh $0 URL... [-H 'Name: value']..." ;;
   esac
   shift

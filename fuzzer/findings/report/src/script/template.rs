@@ -1,7 +1,8 @@
-//! Turns a tree into pieces.
+//! Turns a value tree into pieces.
 //!
-//! The real codecs write all that is known. Each live value is swapped for a word that no codec escapes, and the
-//! bytes are cut where it turns up. The script then only has to escape the value as its place would.
+//! The real codecs encode everything that is known in advance. Each live value is replaced by a placeholder that no
+//! codec escapes, and the output is split at the placeholders. The script then only has to escape each live value as
+//! its codec would.
 
 use spanfuzz_ir::{Codec, Descend, Mark, Text, Value};
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,9 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::live::Variables;
 use super::piece::Piece;
 
-/// What [`Value::write`] would append in a run. `key` is the nearest map key above the value.
+/// Returns the pieces for what [`Value::write`] would append in a run. `key` is the nearest map key above the value.
 pub fn pieces(value: &Value, key: Option<&Text>, variables: &mut Variables) -> Vec<Piece> {
-    let made = match value {
+    let result = match value {
         _ if !is_live(value) => None,
         Value::Marked(marked) => Some(match variables.of(marked, key) {
             Some(variable) => vec![variable],
@@ -20,7 +21,7 @@ pub fn pieces(value: &Value, key: Option<&Text>, variables: &mut Variables) -> V
         Value::Encoded(encoded) => encode(&encoded.codec, &encoded.tree, key, variables),
         _ => encode(&Codec::Json, value, key, variables),
     };
-    made.unwrap_or_else(|| vec![Piece::Bytes(value.bytes().into())])
+    result.unwrap_or_else(|| vec![Piece::Bytes(value.bytes().into())])
 }
 
 pub fn has_mark(value: &Value, wanted: impl Fn(&Mark, &Value) -> bool) -> bool {
@@ -44,16 +45,19 @@ fn encode(codec: &Codec, tree: &Value, key: Option<&Text>, variables: &mut Varia
         Codec::Base64 { url_safe, padded } => base64(url_safe, padded),
         Codec::Hex { upper } => if upper { "to_hex | tr a-f A-F" } else { "to_hex" }.into(),
         Codec::Gzip => "gzip -c".into(),
-        Codec::Jwt if matches!(tree.bare(), Value::Map(_)) => return Some(token(tree.bare(), variables)),
+        Codec::Jwt if matches!(tree.bare(), Value::Map(_)) => return Some(jwt(tree.bare(), variables)),
         Codec::Json | Codec::Xml | Codec::Multipart { .. } => {
             return Some(fill(codec, tree, key, usize::MAX, variables));
         }
-        Codec::Form | Codec::Path | Codec::Url | Codec::Cookies | Codec::Tokens => {
-            return Some(fill(codec, tree, key, 1, variables));
-        }
-        Codec::Delimited { .. } | Codec::Pairs { .. } => return Some(fill(codec, tree, key, 1, variables)),
+        Codec::Form
+        | Codec::Path
+        | Codec::Url
+        | Codec::Cookies
+        | Codec::Tokens
+        | Codec::Delimited { .. }
+        | Codec::Pairs { .. } => return Some(fill(codec, tree, key, 1, variables)),
         _ => {
-            variables.give_up();
+            variables.send_as_recorded();
             return None;
         }
     };
@@ -68,7 +72,7 @@ fn base64(url_safe: bool, padded: bool) -> String {
     )
 }
 
-fn token(parts: &Value, variables: &mut Variables) -> Vec<Piece> {
+fn jwt(parts: &Value, variables: &mut Variables) -> Vec<Piece> {
     let parts = parts.children().flat_map(|(name, part)| {
         let filter =
             if name.is_some_and(|name| name == "signature") { "cat".into() } else { base64(true, false) };
@@ -77,7 +81,7 @@ fn token(parts: &Value, variables: &mut Variables) -> Vec<Piece> {
     parts.skip(1).collect()
 }
 
-/// `levels` is how many levels of lists and maps the codec itself writes. Those below go as JSON.
+/// `levels` is how many levels of lists and maps the codec encodes itself. Deeper ones are encoded as JSON.
 fn fill(
     codec: &Codec,
     tree: &Value,
@@ -85,45 +89,47 @@ fn fill(
     levels: usize,
     variables: &mut Variables,
 ) -> Vec<Piece> {
-    // A hash of the bytes around it does not occur in them.
-    let word = format!("slot{:x}x", xxh3_64(&tree.bytes()));
-    let mut stencil = Stencil { codec, word, slots: Vec::new(), variables };
+    // The surrounding bytes cannot contain their own hash.
+    let placeholder = format!("slot{:x}x", xxh3_64(&tree.bytes()));
+    let mut template = Template { codec, placeholder, slots: Vec::new(), variables };
     let mut bytes = Vec::new();
-    codec.encode(&stencil.blank(tree, key, levels), &mut bytes);
+    codec.encode(&template.with_placeholders(tree, key, levels), &mut bytes);
 
-    let (mut made, mut rest) = (Vec::new(), &bytes[..]);
-    let word = stencil.word.as_bytes();
-    while let Some(at) = memchr::memmem::find(rest, word) {
-        made.push(Piece::Bytes(rest[..at].into()));
-        let number = &rest[at + word.len()..];
+    let (mut result, mut rest) = (Vec::new(), &bytes[..]);
+    let placeholder = template.placeholder.as_bytes();
+    while let Some(at) = memchr::memmem::find(rest, placeholder) {
+        result.push(Piece::Bytes(rest[..at].into()));
+        let number = &rest[at + placeholder.len()..];
         let digits = number.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let slot = number[..digits].iter().fold(0, |slot, digit| slot * 10 + usize::from(digit - b'0'));
-        made.extend(stencil.slots.get(slot).into_iter().flatten().cloned());
+        result.extend(template.slots.get(slot).into_iter().flatten().cloned());
         rest = number.get(digits + 1..).unwrap_or_default();
     }
-    made.push(Piece::Bytes(rest.into()));
-    made.retain(|piece| *piece != Piece::Bytes(Vec::new()));
-    made
+    result.push(Piece::Bytes(rest.into()));
+    result.retain(|piece| *piece != Piece::Bytes(Vec::new()));
+    result
 }
 
-struct Stencil<'a> {
+struct Template<'a> {
     codec: &'a Codec,
-    word: String,
+    placeholder: String,
     slots: Vec<Vec<Piece>>,
     variables: &'a mut Variables,
 }
 
-impl Stencil<'_> {
-    /// The tree with a numbered word in place of each live value.
-    fn blank(&mut self, value: &Value, key: Option<&Text>, levels: usize) -> Value {
+impl Template<'_> {
+    /// Returns the tree with a numbered placeholder for each live value.
+    fn with_placeholders(&mut self, value: &Value, key: Option<&Text>, levels: usize) -> Value {
         match value.bare() {
             _ if !is_live(value) => value.clone(),
             Value::List(items) if levels > 0 => {
-                Value::list(items.iter().map(|item| self.blank(item, key, levels - 1)))
+                Value::list(items.iter().map(|item| self.with_placeholders(item, key, levels - 1)))
             }
-            Value::Map(entries) if levels > 0 => Value::map(
-                entries.iter().map(|(name, entry)| (name.clone(), self.blank(entry, Some(name), levels - 1))),
-            ),
+            Value::Map(entries) if levels > 0 => {
+                Value::map(entries.iter().map(|(name, entry)| {
+                    (name.clone(), self.with_placeholders(entry, Some(name), levels - 1))
+                }))
+            }
             recorded => {
                 let is_string = matches!(recorded, Value::Text(_) | Value::Bytes(_) | Value::Encoded(_));
                 let filter = match self.codec {
@@ -138,12 +144,12 @@ impl Stencil<'_> {
                 if matches!(live[..], [Piece::Bytes(_)]) {
                     return value.clone();
                 }
-                let word = Text::from(format!("{}{}x", self.word, self.slots.len()));
+                let placeholder = Text::from(format!("{}{}x", self.placeholder, self.slots.len()));
                 self.slots.push(match filter {
                     Some(filter) => vec![Piece::Filtered(live, filter.into())],
                     None => live,
                 });
-                if is_string { Value::Text(word) } else { Value::Number(word) }
+                if is_string { Value::Text(placeholder) } else { Value::Number(placeholder) }
             }
         }
     }

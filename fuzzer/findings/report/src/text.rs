@@ -1,0 +1,53 @@
+//! A finding as plain text.
+
+use spanfuzz_observation::Finding;
+use spanfuzz_observation::text::{duration, one_line, outcome};
+
+use crate::checkout::SourceLine;
+
+/// Describes a finding in full, with these lines of its source.
+///
+/// The result contains the service's text unchanged, so the caller must sanitise it before printing.
+pub fn describe(finding: &Finding, excerpt: &[SourceLine]) -> String {
+    let mut facts = format!("severity {}", finding.severity.name());
+    if finding.reproduced {
+        facts += ", reproduced";
+    }
+    if finding.in_seeds {
+        facts += ", already caused by the seeds";
+    }
+    if let Some(reason) = finding.known.as_ref().filter(|reason| !reason.is_empty()) {
+        facts += &format!(", known: {reason}");
+    }
+    if finding.found_after > 0.0 {
+        facts += &format!(", found after {}", duration(finding.found_after));
+    }
+    let mut lines = vec![finding.title(), facts, indent(&finding.message)];
+
+    if let Some(location) = &finding.location {
+        lines.push(format!("\nat {location}"));
+        for SourceLine { number, text } in excerpt {
+            let pointer = if *number == location.line { '>' } else { ' ' };
+            lines.push(format!("  {pointer} {number:4} {text}"));
+        }
+    }
+    if !finding.calls.is_empty() {
+        lines.push("\ncalls of the failing step".into());
+    }
+    for call in &finding.calls {
+        let line = format!("{}: {} -> {}", call.callee(), call.operation, outcome(call.status));
+        lines.push(format!("  {}{}", "  ".repeat(call.depth.min(20)), one_line(&line)));
+    }
+    for (number, step) in (1..).zip(&finding.steps) {
+        let label = if step.status == 0 { "" } else { "status " };
+        lines.push(format!("\nstep {number}, {label}{}\n{}", outcome(step.status), indent(&step.wire)));
+        if !step.answer.is_empty() {
+            lines.push(format!("  response:\n{}", indent(&indent(&step.answer))));
+        }
+    }
+    lines.join("\n")
+}
+
+fn indent(text: &str) -> String {
+    format!("  {}", text.trim_end().replace('\n', "\n  "))
+}
