@@ -1,14 +1,15 @@
-//! The oracles' part of `spanfuzz.toml`, as it is written.
+//! The oracles' settings in `spanfuzz.toml`, before they are compiled.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
+use spanfuzz_ir::Pattern;
 use spanfuzz_observation::Severity;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// An answer that takes longer is a fault.
+    /// A response that takes longer is a fault.
     pub max_response_time: Option<Duration>,
     pub error_codes: Vec<ErrorCode>,
     pub silence: Vec<Silence>,
@@ -117,7 +118,7 @@ impl Conditions {
     }
 }
 
-/// A rule that cannot be used.
+/// An invalid rule.
 #[derive(Debug, thiserror::Error)]
 #[error("in {rule}: {why}")]
 pub struct Error {
@@ -134,4 +135,8 @@ pub(crate) fn compile<T, R>(
 ) -> Result<Vec<R>, Error> {
     let error = |number, why| Error { rule: format!("[[{name}]] number {number}"), why };
     (1..).zip(tables).map(|(number, table)| compile(table).map_err(|why| error(number, why))).collect()
+}
+
+pub(crate) fn operation_pattern(text: &str) -> Result<Pattern, String> {
+    Pattern::parse(text).map_err(|error| format!("invalid pattern `{text}`: {error}"))
 }

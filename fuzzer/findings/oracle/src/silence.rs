@@ -3,6 +3,7 @@
 use spanfuzz_ir::Pattern;
 use spanfuzz_observation::FindingKind;
 
+use crate::config::operation_pattern;
 use crate::{Fault, Silence};
 
 /// Matches a fault that agrees with every field that is set.
@@ -43,7 +44,7 @@ impl Rule {
             id: id.as_deref().map(parse_id).transpose()?,
             kind,
             service: service.as_deref().map(Pattern::new),
-            operation: operation.as_deref().map(Pattern::operation),
+            operation: operation.as_deref().map(operation_pattern).transpose()?,
             message: message.as_ref().map(|text| Pattern::text(&format!("*{text}*"))),
             file: file.map(|file| Pattern::new(&format!("*/{}", file.trim_start_matches('/')))),
             line,

@@ -1,4 +1,4 @@
-//! Compares made-up responses with a description, through the registry.
+//! Compares synthetic responses with a description, through the registry.
 
 use std::time::Duration;
 
@@ -51,7 +51,10 @@ fn exchange(id: u32, response: &str) -> Exchange {
 
 #[test]
 fn a_response_that_does_not_match_its_description_is_one_fault_for_each_field() {
-    let description = spanfuzz_openapi::Description::from_text(DESCRIPTION).unwrap();
+    let context =
+        spanfuzz_openapi::ReadContext { open: &mut |_| Err(String::new()), is_credential: |_, _| false };
+    let description =
+        spanfuzz_openapi::read(spanfuzz_ir::yaml::parse(DESCRIPTION).unwrap(), context).unwrap();
     let mut oracles = Oracles::default();
     oracles.register(SchemaCheck::new(vec![description.into()]));
     oracles.enable(&FindingKind::Schema);

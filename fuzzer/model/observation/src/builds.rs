@@ -1,10 +1,10 @@
-//! `builds.json`: which builds of the services a campaign's coverage and findings speak of.
+//! `builds.json`: the builds of the services that a campaign's coverage and findings refer to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-/// By service, the builds that run. There are two while a deploy rolls. Of an absent service nothing is known.
+/// The running builds of each service. There are two during a rolling deploy. A service that is absent is unknown.
 pub type Builds = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,8 +12,8 @@ pub type Builds = BTreeMap<String, BTreeSet<String>>;
 pub struct BuildRecord {
     pub format: u32,
     pub current: Builds,
-    /// The findings on which these builds have yet to give a verdict.
+    /// The findings that have not yet been replayed against these builds.
     pub untried: BTreeSet<String>,
-    /// By finding, the ID that its fault has in these builds, if its lines have moved.
+    /// Maps a finding's ID to the ID that its fault has in these builds, if its lines have moved.
     pub moved: BTreeMap<String, String>,
 }

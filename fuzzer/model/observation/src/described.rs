@@ -1,37 +1,40 @@
-//! What agents tell of their programs, when they are asked.
+//! Static information that agents report about their programs on request.
 
 use crate::{EdgeId, ServiceId};
 
-/// What to ask for. An agent tells each thing once.
+/// Selects what to ask the agents for. An agent sends each item only once.
 #[derive(Clone, Copy, Debug, Default)]
+// RENAME: DescribeRequest
 pub struct Topics {
     /// Constants and enum sets.
     pub words: bool,
-    /// The keys of all edges, also of those that nothing has run. They go into the edge table.
+    /// The keys of all edges, including those that have never run. They go into the edge table.
     pub keys: bool,
+    /// The edges that any request has run.
     pub total: bool,
 }
 
 #[derive(Debug, Default)]
+// RENAME: ProgramInfo
 pub struct Described {
     pub constants: Vec<(ServiceId, Constants)>,
     pub enums: Vec<EnumSet>,
     pub records: Vec<Record>,
-    /// The edges that any request has run, from agents that count a total.
+    /// The edges that any request has run, from the agents that keep a total.
     pub total: Vec<EdgeId>,
 }
 
 /// The literals of one source file.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Constants {
-    /// As in edge keys, or empty.
+    /// The file as edge keys name it, or empty.
     pub file: String,
     pub strings: Vec<Vec<u8>>,
-    /// In decimal.
+    /// Integer literals, in decimal.
     pub integers: Vec<Vec<u8>>,
 }
 
-/// Values that the code holds together.
+/// A group of related constants, such as the members of an enum.
 #[derive(Debug, PartialEq, Eq)]
 pub struct EnumSet {
     pub name: String,
@@ -40,13 +43,14 @@ pub struct EnumSet {
 
 /// A type that a request may be decoded into.
 #[derive(Debug, PartialEq, Eq)]
+// RENAME: RecordType
 pub struct Record {
     pub name: String,
-    /// Each name on the wire, and its type as the protocol writes it.
+    /// The wire name of each field, and its type in the agent protocol's notation.
     pub fields: Vec<(String, String)>,
 }
 
 impl Described {
-    /// How many files, sets or records may wait to be taken. An agent that tells of more is not believed.
+    /// The most files, sets or records that are buffered. This bounds the memory that a faulty agent can use.
     pub const MAX_ITEMS: usize = 1 << 18;
 }

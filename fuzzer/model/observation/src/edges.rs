@@ -1,4 +1,4 @@
-//! The growing table of edges. An edge has a dense ID in this process, and a fingerprint everywhere.
+//! The table of known edges. An edge has a dense ID within this process, and a fingerprint that is valid everywhere.
 
 use std::fmt;
 use std::rc::Rc;
@@ -13,8 +13,8 @@ pub struct EdgeId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct ServiceId(pub u32);
 
-/// Stands for a service and a key between processes and in files. It is no index into a map of fixed size:
-/// among a million edges, the odds that any two share one are 1 in 36 million.
+/// A hash of a service and an edge key, for use between processes and in files. It is not an index into a fixed-size
+/// map: among a million edges, the chance of any collision is 1 in 36 million.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(u64);
 
@@ -24,7 +24,7 @@ impl Fingerprint {
     }
 }
 
-/// Names an edge in every process of one build.
+/// Identifies an edge in every process of one build.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EdgeKey {
     pub file: String,
@@ -50,13 +50,13 @@ pub struct EdgeTable {
 struct Edge {
     service: ServiceId,
     fingerprint: Fingerprint,
-    /// Unknown while the edge has only been heard of from another client or a file.
+    /// This is `None` while the edge is known only by its fingerprint, from another client or a file.
     key: Option<Box<EdgeKey>>,
     implicit: bool,
 }
 
 impl EdgeTable {
-    /// Replicas have one name, and so are one service.
+    /// Returns the ID for a service name, adding it if it is new. Replicas share a name, and so count as one service.
     pub fn service(&mut self, name: &str) -> ServiceId {
         let known = self.services.iter().position(|other| **other == *name);
         ServiceId(known.unwrap_or_else(|| {
@@ -82,7 +82,7 @@ impl EdgeTable {
         id
     }
 
-    /// Notes that an edge has no block of its own.
+    /// Records that an edge has no block of its own, such as a missing `else`.
     pub fn set_implicit(&mut self, edge: EdgeId) {
         self.edges[edge.0 as usize].implicit = true;
     }
@@ -91,7 +91,7 @@ impl EdgeTable {
         self.edges[edge.0 as usize].implicit
     }
 
-    /// Every edge that has been heard of, in the order of their IDs.
+    /// Returns the ID of every known edge, in order.
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = EdgeId> + use<> {
         (0..self.edges.len() as u32).map(EdgeId)
     }

@@ -1,16 +1,17 @@
-//! Corpus entries and coverage, in a form that holds in any process.
+//! Corpus entries and coverage, in a form that is valid in any process.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Fingerprint;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
 
-/// By service, each edge with the bits of its hit-count buckets.
+use crate::Fingerprint;
+
+/// The edges of each service, each with a bit set of its hit-count buckets.
 pub type Coverage = BTreeMap<String, Vec<(Fingerprint, u8)>>;
 
-/// A sequence with its stable coverage, so that whoever takes it in need not run it.
+/// A sequence with its stable coverage, so that a client can import it without running it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub sequence: Sequence,
@@ -20,9 +21,9 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
-    /// From the user's files, not from a mutation.
+    /// Whether it comes from the user's files and not from a mutation.
     pub is_seed: bool,
-    /// Whether the service accepted it when it was kept: any step of a seed, the last step of a mutant.
+    /// Whether it succeeded when it was kept: in any step for a seed, or in the last step for a mutant.
     pub succeeded: bool,
 }
 
@@ -33,6 +34,7 @@ impl Stored for Entry {
 
 /// The edges that a campaign has reached, stable or not, by service.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+// RENAME: ReachedEdges
 pub struct Reach {
     pub all: BTreeMap<String, BTreeSet<Fingerprint>>,
     pub by_seeds: BTreeMap<String, BTreeSet<Fingerprint>>,
@@ -40,10 +42,12 @@ pub struct Reach {
 
 impl Reach {
     pub fn add(&mut self, coverage: &Coverage, by_seeds: bool) {
-        for map in [&mut self.all].into_iter().chain(by_seeds.then_some(&mut self.by_seeds)) {
-            for (service, edges) in coverage {
-                map.entry(service.clone()).or_default().extend(edges.iter().map(|edge| edge.0));
+        for (service, edges) in coverage {
+            let fingerprints = edges.iter().map(|(fingerprint, _)| *fingerprint);
+            if by_seeds {
+                self.by_seeds.entry(service.clone()).or_default().extend(fingerprints.clone());
             }
+            self.all.entry(service.clone()).or_default().extend(fingerprints);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `finding.json`.
+//! A finding, as `finding.json` stores it.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -10,7 +10,8 @@ use spanfuzz_ir::{Sequence, Step};
 use crate::text::{cut, duration, one_line, outcome};
 use crate::{FindingKind, Severity};
 
-/// What a callee is called that no agent saw.
+/// The name that is shown for a callee without an agent.
+// RENAME: NO_AGENT
 pub const UNSEEN: &str = "(no agent)";
 
 /// The most findings that a campaign keeps of one family. Without a limit, an error text that contains a random word
@@ -20,26 +21,26 @@ pub const FAMILY_SIZE: usize = 8;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub format: u32,
-    /// The name of its folder. One fault has one ID in every campaign.
+    /// The name of its folder. A fault has the same ID in every campaign.
     pub id: String,
     /// Shared by findings that differ only in their wording.
     pub family: String,
     pub kind: FindingKind,
     pub service: String,
     pub operation: String,
-    /// What the failing service answered, or 0.
+    /// The status that the failing service returned, or 0.
     pub status: u16,
     /// The evidence: the response body, log line or panic.
     pub message: String,
     pub steps: Vec<FindingStep>,
-    /// Whether it came again when its steps were sent again.
+    /// Whether it occurred again when its steps were resent.
     pub reproduced: bool,
     #[serde(default)]
     pub severity: Severity,
     /// Whether an unmutated seed already causes it.
     #[serde(default)]
     pub in_seeds: bool,
-    /// The campaign's seconds when it was first seen.
+    /// When it was first seen, in seconds of the campaign.
     #[serde(default)]
     pub found_after: f64,
     /// Where in the service it failed, if an agent could tell.
@@ -48,17 +49,16 @@ pub struct Finding {
     /// The call tree of the failing step, each span before its callees.
     #[serde(default)]
     pub calls: Vec<FindingCall>,
-    /// Whether a later build of the system no longer fails its steps.
+    /// Whether its steps no longer fail on a later build of the system.
     #[serde(default)]
     pub fixed: bool,
-    /// The ID without its lines, so it stays when they move. Like faults in one function share it. Empty if an
-    /// earlier spanfuzz found it.
+    /// The ID without line numbers, which survives edits. Similar faults in one function share it.
     #[serde(default)]
     pub fingerprint: String,
-    /// Tells apart the faults that share a fingerprint.
+    /// Distinguishes the faults that share a fingerprint.
     #[serde(default)]
     pub spot: Option<Spot>,
-    /// If the last run's baseline has it, the reason given there, which may be empty.
+    /// The reason in its baseline entry, which may be empty, if the last run's baseline lists it.
     #[serde(default)]
     pub known: Option<String>,
     /// The limit that a hang or a slow response exceeded. A replay applies it again.
@@ -79,10 +79,12 @@ pub enum FindingStatus {
     Reproduced,
 }
 
-/// An edit of the function changes the first of these, and another input may change the second.
+/// Identifies a fault within its function. An edit changes the offset, and another input may change the wording, but
+/// both rarely change at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+// RENAME: FaultPosition
 pub struct Spot {
-    /// Lines below the start of its function.
+    /// The number of lines from the start of the function.
     pub offset: u64,
     /// A hash of the first words of its error.
     pub wording: u32,
@@ -96,12 +98,12 @@ pub struct Location {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FindingCall {
-    /// 0 for the span that the fuzzer's own request opened.
+    /// The depth is 0 for the span that the fuzzer's own request opened.
     pub depth: usize,
-    /// Empty if no agent saw the callee.
+    /// This is empty if the callee has no agent.
     pub service: String,
     pub operation: String,
-    /// 0 if no answer came.
+    /// The status, or 0 if there was no response.
     pub status: u16,
 }
 
@@ -111,10 +113,11 @@ pub struct FindingStep {
     pub operation: String,
     /// The request, with credentials masked.
     pub wire: String,
-    /// 0 if no answer came.
+    /// The status, or 0 if there was no response.
     pub status: u16,
-    /// The start of the answer's body, or why none came.
-    #[serde(default)]
+    /// The start of the response's body, or why there was no response.
+    #[serde(default, rename = "answer")]
+    // RENAME: response
     pub answer: String,
 }
 
@@ -127,39 +130,43 @@ impl Finding {
         self.severity == Severity::Note
     }
 
-    /// Whether it is a fault that the system still has, known or not.
+    /// Returns whether the system still has this fault, whether or not the baseline lists it.
     pub fn is_open(&self) -> bool {
         !self.is_note() && !self.fixed
     }
 
-    /// Why it fails no run although it is a finding, in a word.
+    /// Returns `fixed` or `known`, if that is why the finding does not fail a run.
+    // RENAME: status_label
     pub fn mark(&self) -> Option<&'static str> {
         if self.fixed { Some("fixed") } else { self.known.as_ref().map(|_| "known") }
     }
 
-    /// Its folder, from the out folder. The ID may come from a file, so it is made one plain name.
+    /// Returns its folder, relative to the out folder. The ID may come from a file, so it is reduced to one safe
+    /// name.
     pub fn folder(&self) -> String {
         let name = self.id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         format!("{}/{name:_<1}", self.shelf())
     }
 
+    // RENAME: parent_folder
     pub fn shelf(&self) -> &'static str {
         if self.is_note() { "notes" } else { "findings" }
     }
 
-    /// The first line of the evidence, cut to fit beside other things.
+    /// Returns the first line of the message, shortened and safe to print.
     pub fn headline(&self) -> String {
         one_line(&cut(self.message.lines().next().unwrap_or_default(), 100))
     }
 
-    /// What failed where, on one line.
+    /// Returns one line that says what failed and where, and is safe to print.
     pub fn title(&self) -> String {
-        let doubt = if self.reproduced { "" } else { " (not reproduced)" };
+        let unconfirmed = if self.reproduced { "" } else { " (not reproduced)" };
         let mark = self.mark().map(|mark| format!(" ({mark})")).unwrap_or_default();
-        one_line(&format!("{} in {}, {}{doubt}{mark}", self.kind, self.service, self.operation))
+        one_line(&format!("{} in {}, {}{unconfirmed}{mark}", self.kind, self.service, self.operation))
     }
 
-    /// The order in which a person should read them: the worst first, then those of the seeds, the known and the fixed.
+    /// Sorts findings for reading: new ones first, worst first, then those that the seeds cause, known ones, fixed
+    /// ones and notes.
     pub fn ranked<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
         let mut ranked: Vec<_> = findings.into_iter().collect();
         ranked.sort_by_key(|it| {
@@ -178,7 +185,7 @@ impl Finding {
         ranked
     }
 
-    /// All of it as plain text, with these lines of its source. It holds the service's words as they came.
+    // SHIM: use `spanfuzz_report::text::describe`.
     pub fn account(&self, excerpt: &[(u64, String)]) -> String {
         let inset = |text: &str| format!("  {}", text.trim_end().replace('\n', "\n  "));
         let mut facts = vec![format!("severity {}", self.severity.name())];
@@ -210,8 +217,8 @@ impl Finding {
         lines.join("\n")
     }
 
-    /// Each step that was sent, with the step of the sequence that it was made from. A sequence may have more:
-    /// steps after the failing one, and steps that a rule left out.
+    /// Pairs each step that was sent with the step of the sequence that it came from. The sequence may have more
+    /// steps: those after the failing one, and those that a rule skipped.
     pub fn with_steps_of<'a>(
         &'a self,
         sequence: &'a Sequence,

@@ -1,4 +1,4 @@
-//! What a run shows, as plain data: traces, exchanges, coverage, findings and the summary of a campaign.
+//! The results of runs as plain data: traces, exchanges, coverage, findings and the summary of a campaign.
 //!
 //! Nothing here does I/O, so every stage of the fuzzer can depend on it.
 

@@ -1,14 +1,15 @@
-//! What one run of a sequence did.
+//! The result of one run of a sequence.
 
 use std::time::Duration;
 
-use crate::Failure;
-use crate::{EdgeId, Trace};
 use spanfuzz_ir::http::{Request, Response, succeeded};
-use spanfuzz_ir::{ProtocolId, Sequence, Step, StepId, Value};
+use spanfuzz_ir::{Sequence, Step, StepId, Value};
 
-/// The service of the edges that need no agent: one for each status of each operation. They are all the
-/// feedback that a black-box run has.
+use crate::{EdgeId, Failure, Trace};
+
+/// The pseudo-service of the edges that need no agent: one for each status of each operation. They are the only
+/// feedback in a black-box run.
+// RENAME: BLACK_BOX_SERVICE
 pub const OUTSIDE: &str = "";
 
 /// The headers by which HTTP and gRPC services say how long to wait.
@@ -16,37 +17,42 @@ const WAIT_HEADERS: [&str; 2] = ["retry-after", "grpc-retry-pushback-ms"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    /// One for each step that was sent or borrowed.
+    /// There is one exchange for each step that was sent or borrowed.
     pub exchanges: Vec<Exchange>,
-    /// The run ended early for want of budget or of a target, or a service died during it. So it says nothing of the sequence.
+    /// Whether the run ended early because the budget ran out, the target was unreachable or a service died. Such a
+    /// run says nothing about the sequence.
     pub cut_short: bool,
     /// The run's share of the campaign's time, in seconds.
     pub cost: f64,
-    /// How many requests were sent again, and so have no exchange of their own.
+    /// The number of repeated requests, which have no exchange of their own.
     pub polls: usize,
 }
 
 #[derive(Clone, Debug)]
 pub struct Exchange {
     pub step: Step,
-    /// The step's tree with its live values put in.
+    /// The step's tree with its live values filled in.
     pub bound: Value,
-    /// As it was sent, credentials included.
+    /// The request as it was sent, including credentials.
     pub request: Request,
+    // RENAME: response
     pub answer: Result<Response, Failure>,
-    /// Until the answer came, or was given up.
+    /// The time until the response arrived or the fuzzer stopped waiting.
     pub took: Duration,
-    /// The answer was too long, and its connection was closed while the service still wrote it.
+    /// Whether the response was too long, so that the connection was closed while the service was still writing.
+    // RENAME: was_truncated
     pub was_hung_up_on: bool,
-    /// It was not sent in this run. The pool lent the object that an earlier run created with the same step.
+    /// Whether the step was not sent in this run, because the pool lent an object that an earlier run created with
+    /// it.
     pub is_borrowed: bool,
     /// The [`OUTSIDE`] edge of this operation and status.
+    // RENAME: status_edge
     pub outcome: EdgeId,
     pub trace: Trace,
 }
 
 impl Exchange {
-    /// 0 if no answer came.
+    /// Returns the status, or 0 if there was no response.
     pub fn status(&self) -> u16 {
         self.answer.as_ref().map_or(0, |response| response.status)
     }
@@ -60,9 +66,9 @@ impl Exchange {
         edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.outcome, 1)])
     }
 
-    /// Whether it is a message that its broker took.
+    /// Returns whether this is a message that its broker accepted.
     pub fn is_delivered(&self) -> bool {
-        self.step.protocol == ProtocolId::Mqtt && self.succeeded()
+        self.step.protocol.is_brokered() && self.succeeded()
     }
 
     pub fn was_dropped(&self) -> bool {
@@ -73,14 +79,14 @@ impl Exchange {
         matches!(self.answer, Err(Failure::TimedOut))
     }
 
-    /// Whether the service turned the request away for now, with a 503 that says when to try again.
+    /// Returns whether the service rejected the request temporarily, with a 503 that says when to retry.
     pub fn is_throttled(&self) -> bool {
         let asks_to_wait =
             |response: &Response| WAIT_HEADERS.iter().any(|name| response.header(name).is_some());
         self.status() == 503 && self.answer.as_ref().is_ok_and(asks_to_wait)
     }
 
-    /// The status and the start of the body, or why there is neither.
+    /// Returns the status and the start of the body, or why there was no response.
     pub fn outcome_text(&self, limit: usize) -> String {
         match &self.answer {
             Ok(Response { status, body, .. }) => {
@@ -94,12 +100,13 @@ impl Exchange {
 }
 
 impl Observation {
-    /// The features of every span of every step. One may come more than once.
+    /// Returns the features of every span of every step. A feature may appear more than once.
     pub fn features(&self) -> impl Iterator<Item = Feature> {
         self.exchanges.iter().flat_map(Exchange::features)
     }
 
-    /// The same for two runs that ran the same edges in the same steps, however often.
+    /// Returns a hash of the edges that the run hit, which ignores their hit counts.
+    // RENAME: path_hash
     pub fn path(&self) -> u64 {
         let mixed = |feature: Feature| {
             (u64::from(feature.edge.0) + 1)
@@ -110,7 +117,7 @@ impl Observation {
         self.features().map(mixed).fold(0, u64::wrapping_add)
     }
 
-    /// How many requests the run has sent.
+    /// Returns how many requests the run sent.
     pub fn requests(&self) -> usize {
         self.polls + self.exchanges.iter().filter(|exchange| !exchange.is_borrowed).count()
     }
@@ -119,14 +126,16 @@ impl Observation {
         self.exchanges.iter().find(|exchange| exchange.step.id == step)
     }
 
-    /// The sequence without the steps that were withheld, and with the others as they were amended. Only that is
-    /// safe to send without the guard.
+    /// Returns the sequence as it was sent: without withheld steps, and with the guard's changes. Only that version
+    /// is safe to send without the guard.
     pub fn as_sent(&self, sequence: &Sequence) -> Sequence {
         let steps: Vec<Step> = self.exchanges.iter().map(|exchange| exchange.step.clone()).collect();
         if steps.is_empty() { sequence.clone() } else { Sequence { steps } }
     }
 
-    /// Whether the run is fit to learn from. A sequence that hangs would stall the window each time it is drawn.
+    /// Returns whether the fuzzer may learn from the run. A sequence that hangs would occupy a slot each time it is
+    /// scheduled.
+    // RENAME: is_usable
     pub fn is_sound(&self) -> bool {
         !self.cut_short && !self.exchanges.iter().any(Exchange::timed_out)
     }
@@ -136,7 +145,7 @@ impl Observation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feature {
     pub edge: EdgeId,
-    /// One bit is set.
+    /// Exactly one bit is set.
     pub bucket: u8,
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// Worth knowing, but no finding: it fails no run.
+    /// For information only. A note does not fail a run.
     Note,
     Low,
     #[default]
@@ -35,6 +35,6 @@ impl FromStr for Severity {
         let all = [Self::Note, Self::Low, Self::Medium, Self::High, Self::Critical];
         all.into_iter()
             .find(|severity| severity.name().eq_ignore_ascii_case(text))
-            .ok_or_else(|| format!("`{text}` is no severity; give low, medium, high or critical"))
+            .ok_or_else(|| format!("invalid severity `{text}`: expected low, medium, high or critical"))
     }
 }

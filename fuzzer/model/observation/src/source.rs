@@ -1,15 +1,16 @@
-//! Where in the source each edge is, reached or not.
+//! The source location of every edge, whether or not it was reached.
 
 use std::collections::BTreeMap;
 
-use crate::Fingerprint;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::stored::Stored;
 
-/// By function, each edge with its line.
+use crate::Fingerprint;
+
+/// The edges of each function, with their lines.
 pub type Functions = BTreeMap<String, BTreeMap<Fingerprint, u64>>;
 
-/// By service, then by file.
+/// The functions by service and then by file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceMap(pub BTreeMap<String, BTreeMap<String, Functions>>);
 

@@ -1,9 +1,10 @@
-//! `summary.json`. Figures are for the whole campaign, over all its runs, except in `last_run`.
+//! `summary.json`. Except in `last_run`, the figures cover all runs of the campaign.
 
 use std::collections::BTreeMap;
 
-use crate::Severity;
 use serde::{Deserialize, Serialize};
+
+use crate::Severity;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,58 +15,60 @@ pub struct Summary {
     pub requests: u64,
     /// The edges that any request reached, by service.
     pub edges: BTreeMap<String, usize>,
-    /// Those that the unmutated seeds reached.
+    /// The edges that the unmutated seeds reached, by service.
     pub seed_edges: BTreeMap<String, usize>,
     /// The share of the reached edges that some corpus entry reaches reliably.
     pub stability: f64,
     pub corpus: usize,
     pub findings: usize,
     pub incomplete_traces: u64,
-    /// Reports that agents had no room for.
+    /// The reports that agents dropped because their buffers were full.
     pub dropped_reports: u64,
-    /// The steps that were not sent, by the reason.
+    /// The number of steps that were not sent, by reason.
     pub withheld: BTreeMap<String, u64>,
-    /// Of the fuzzer's own processes.
+    /// The CPU time of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,
-    /// The requests whose method and path led to no known operation, by status.
+    /// The number of requests that matched no known operation, by status.
     pub unmatched: BTreeMap<u16, u64>,
-    /// What `findings` does not count, and `notes/` holds.
+    /// The number of notes, which `findings` does not include.
     pub notes: usize,
-    /// Coverage over time. It is thinned as it grows.
+    /// Coverage over time. Points are dropped as it grows.
     pub timeline: Vec<Moment>,
-    /// By task, and by mutator. A mutant counts for each mutator that made it.
+    /// Statistics by task and by mutator. A mutant counts for each mutator that made it.
     pub tasks: BTreeMap<String, Effort>,
     pub mutators: BTreeMap<String, Effort>,
-    /// The same by the seeds that were drawn, each named by its last operation.
+    /// Statistics by the corpus entry that was scheduled, grouped by its last operation.
     pub drawn: BTreeMap<String, Effort>,
-    /// How often each service called each other: by caller, then by callee. The fuzzer is the empty name.
+    /// The number of calls by caller and then by callee. The fuzzer has the empty name.
     pub calls: BTreeMap<String, BTreeMap<String, u64>>,
     pub last_run: RunSummary,
     pub gate: GateSummary,
 }
 
-/// What the last run was held to, besides its baseline.
+/// The conditions that the last run had to meet, other than its baseline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GateSummary {
-    /// Lesser findings did not fail it.
+    /// Findings below this severity did not fail the run.
     pub fail_on: Option<Severity>,
-    /// How it fell short of `--require-success`, if it did.
+    /// The message for missing `--require-success`, if the run missed it.
     pub shortfall: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+// RENAME: TimelinePoint
 pub struct Moment {
     pub seconds: f64,
     pub requests: u64,
     pub edges: BTreeMap<String, usize>,
 }
 
-/// What some part of the campaign has cost and brought.
+/// The cost and the yield of one task, mutator or group of entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+// RENAME: WorkStats
 pub struct Effort {
     /// Its share of the clients' time.
     pub seconds: f64,
@@ -79,9 +82,11 @@ pub struct Effort {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OperationSummary {
-    /// Requests by status. 0 stands for no answer.
+    /// The number of requests by status. 0 means no response.
     pub statuses: BTreeMap<u16, u64>,
-    /// Its first answer, if it has never succeeded.
+    /// Its first response, if it has never succeeded.
+    #[serde(rename = "refusal")]
+    // RENAME: first_response
     pub refusal: Option<String>,
 }
 
@@ -95,7 +100,7 @@ pub struct RunSummary {
     pub clients: Vec<ClientSummary>,
     /// How many sequences each client may send at once.
     pub window: u32,
-    /// What holds the run back now, if anything does.
+    /// Why the run is currently slowed or paused, if it is.
     pub brake: Option<String>,
     /// How long it has been slowed or paused.
     pub braked_seconds: f64,
@@ -106,19 +111,19 @@ pub struct RunSummary {
 pub struct ClientSummary {
     pub requests: u64,
     pub corpus: usize,
-    /// Entries that it took in from other clients.
+    /// The number of entries that it imported from other clients.
     pub imported: usize,
 }
 
 impl Effort {
-    /// Those that took the most time first.
+    /// Sorts by time spent, most first.
     pub fn ranked(efforts: &BTreeMap<String, Self>) -> Vec<(&str, &Self)> {
         let mut ranked: Vec<_> = efforts.iter().map(|(name, effort)| (name.as_str(), effort)).collect();
         ranked.sort_by(|one, other| other.1.seconds.total_cmp(&one.1.seconds));
         ranked
     }
 
-    /// The share of its requests that succeeded, as in `62%`.
+    /// Returns the share of its requests that succeeded, such as `62%`.
     pub fn acceptance(&self) -> String {
         match self.requests {
             0 => "-".into(),
@@ -128,18 +133,19 @@ impl Effort {
 }
 
 impl Summary {
-    /// A service's curve, as seconds and edges, from the campaign's start up to now.
+    /// Returns a service's coverage as pairs of seconds and edges, from the start of the campaign until now.
     pub fn edges_over_time(&self, service: &str) -> Vec<(f64, f64)> {
-        let moments = self.timeline.iter().map(|moment| (moment.seconds, &moment.edges));
-        let moments =
-            [(0.0, &self.seed_edges)].into_iter().filter(|_| self.timeline.is_empty()).chain(moments);
-        let edges = |edges: &BTreeMap<String, usize>| edges.get(service).copied().unwrap_or_default() as f64;
-        let moments =
-            moments.chain([(self.seconds, &self.edges)]).map(|(seconds, all)| (seconds, edges(all)));
-        [(0.0, 0.0)].into_iter().chain(moments).collect()
+        let edges = |all: &BTreeMap<String, usize>| all.get(service).copied().unwrap_or_default() as f64;
+        let mut curve = vec![(0.0, 0.0)];
+        if self.timeline.is_empty() {
+            curve.push((0.0, edges(&self.seed_edges)));
+        }
+        curve.extend(self.timeline.iter().map(|point| (point.seconds, edges(&point.edges))));
+        curve.push((self.seconds, edges(&self.edges)));
+        curve
     }
 
-    /// The operations that never succeeded, each with the answer that it got.
+    /// Returns the operations that never succeeded, each with its first response.
     pub fn never_succeeded(&self) -> impl Iterator<Item = (&str, &str)> {
         self.operations.iter().filter_map(|(name, counts)| Some((name.as_str(), counts.refusal.as_deref()?)))
     }

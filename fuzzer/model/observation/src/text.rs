@@ -1,10 +1,11 @@
-//! Text from a service or a file stays text: it must not steer a terminal, a browser or a parser.
+//! Formats text for people. Text from a service or a file must not be able to control a terminal or confuse a parser.
 
 use std::fmt::{self, Write};
 
 use serde::Serialize;
 
-/// Whether a character moves the cursor, reorders or hides its neighbours, or is not allowed in XML.
+/// Returns whether a character moves the cursor, reorders or hides its neighbours, or is not allowed in XML.
+// RENAME: is_control_character
 pub fn steers(character: char) -> bool {
     character.is_control()
         || matches!(
@@ -14,17 +15,18 @@ pub fn steers(character: char) -> bool {
         )
 }
 
-/// Spells out each character that steers, as in `\u{1b}`. Line ends and tabs stay.
+/// Replaces each such character with an escape like `\u{1b}`. Newlines and tabs are kept.
+// RENAME: sanitize
 pub fn harmless(text: &str) -> String {
-    spell_out(&text.replace("\r\n", "\n"), &['\n', '\t'])
+    escape_controls(&text.replace("\r\n", "\n"), &['\n', '\t'])
 }
 
-/// The same for a place that holds one line.
+/// Like [`harmless`], but also escapes newlines and tabs.
 pub fn one_line(text: &str) -> String {
-    spell_out(text, &[])
+    escape_controls(text, &[])
 }
 
-fn spell_out(text: &str, kept: &[char]) -> String {
+fn escape_controls(text: &str, kept: &[char]) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         if steers(character) && !kept.contains(&character) {
@@ -36,25 +38,26 @@ fn spell_out(text: &str, kept: &[char]) -> String {
     safe
 }
 
-/// At most so many characters, and an ellipsis if there were more.
+/// Truncates to this many characters, and adds an ellipsis if there were more.
+// RENAME: truncate
 pub fn cut(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// `12,345`.
+/// Formats a number like `12,345`.
 pub fn grouped(number: impl TryInto<u64>) -> String {
     let digits = number.try_into().unwrap_or(u64::MAX).to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
-/// `1 edge`, `12,345 edges`.
+/// Formats a number with its noun, like `1 edge` or `12,345 edges`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = grouped(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-/// `0.4s`, `12s`, `3m 05s`, `2h 10m`.
+/// Formats a duration like `0.4s`, `12s`, `3m 05s` or `2h 10m`.
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         ..10 if seconds.fract() != 0.0 => format!("{seconds:.1}s"),
@@ -64,12 +67,13 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// A status, or what 0 stands for.
+/// Formats a status, where 0 means that there was no response.
+// RENAME: status_text
 pub fn outcome(status: u16) -> String {
-    if status == 0 { "no answer".into() } else { status.to_string() }
+    if status == 0 { "no response".into() } else { status.to_string() }
 }
 
-/// Text for HTML or XML, in an element or in a quoted attribute.
+// SHIM: use `maud` and `spanfuzz_report::html::page`.
 pub struct Markup<'a>(pub &'a str);
 
 impl fmt::Display for Markup<'_> {
@@ -85,7 +89,7 @@ impl fmt::Display for Markup<'_> {
     }
 }
 
-/// JSON that is safe to print: the characters that steer are escaped, even where JSON allows them bare.
+/// Returns JSON that is safe to print, with control characters escaped even where JSON does not require it.
 pub fn json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string_pretty(value).expect("reports are plain data");
     let mut safe = String::with_capacity(plain.len() + 1);
@@ -104,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_steers_is_spelled_out() {
+    fn control_characters_are_escaped() {
         assert_eq!(harmless("a\x1b[2J\r\nb\rc\u{9b}é\u{202e}"), "a\\u{1b}[2J\nb\\rc\\u{9b}é\\u{202e}");
         assert_eq!(one_line("a\n\tb"), "a\\n\\tb");
         assert_eq!(Markup("<a b='\"'>&\0").to_string(), "&lt;a b=&#39;&quot;&#39;&gt;&amp;\\u{0}");
@@ -119,7 +123,7 @@ mod tests {
     }
 
     #[test]
-    fn figures_read_easily() {
+    fn numbers_and_durations_are_formatted() {
         assert_eq!([count(1, "edge"), count(1_234_567, "edge")], ["1 edge", "1,234,567 edges"]);
         assert_eq!(
             [0.44, 5.0, 59.7, 185.0, 7800.0].map(duration),

@@ -3,20 +3,21 @@
 use std::fmt;
 
 use ahash::AHashMap;
+use spanfuzz_ir::ProtocolId;
 
 use crate::{EdgeId, ServiceId};
 
 /// The call ID of a request that the fuzzer itself sends.
 pub const ROOT_CALL: u64 = 1;
 
-/// Further spans of a trace are dropped.
+/// Any further spans of a trace are dropped.
 const MAX_SPANS: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// In the order of their first reports.
+    /// The spans, in the order of their first reports.
     pub spans: Vec<Span>,
-    /// The spans that the response itself promised.
+    /// The IDs of the spans that the response itself acknowledged, and whose reports are therefore expected.
     pub acknowledged: Vec<u64>,
 }
 
@@ -27,26 +28,26 @@ pub struct Span {
     pub id: u64,
     /// The call that opened it.
     pub call: u64,
-    /// 0 if it gave no answer.
+    /// The status, or 0 if it sent no response.
     pub status: u16,
-    /// Each edge once, with its hits, in the order of first hit.
+    /// Each edge with its hit count, in the order of first hits.
     pub edges: Vec<(EdgeId, u8)>,
-    /// How many of the last edges were first hit after it had answered.
+    /// How many of the last edges were first hit after the response was sent.
     pub late_edges: usize,
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
     pub panics: Vec<Panic>,
-    /// These two come only to a tag that asks for them.
+    /// Comparisons and payloads are reported only if the request's tag asks for them.
     pub comparisons: Vec<Comparison>,
     pub payloads: Vec<Payload>,
-    /// A late report is still to come.
+    /// Whether the span is still working after its response, so that a late report will follow.
     pub working: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub id: u64,
-    /// The span that the callee promised, or 0.
+    /// The ID of the span that the callee acknowledged, or 0.
     pub ack: u64,
     pub protocol: String,
     pub operation: String,
@@ -64,7 +65,7 @@ pub struct Log {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
-    /// From a logger that has no levels.
+    /// The log comes from a logger that has no levels.
     Plain,
     Error,
     Fatal,
@@ -78,7 +79,7 @@ pub struct Panic {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Comparison {
-    /// Tells places in the code apart, within one process.
+    /// Identifies the comparison in the code, within one process.
     pub site: u64,
     pub test: Test,
     /// Numbers are in decimal.
@@ -88,12 +89,14 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// RENAME: ComparisonKind
 pub enum Test {
     Integers,
     Strings,
     Prefix,
     Suffix,
     Contains,
+    // RENAME: CaseInsensitive
     CaseBlind,
     Reals,
 }
@@ -101,9 +104,9 @@ pub enum Test {
 /// The bodies of a call between services, or of an SQL statement.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Payload {
-    /// 0 for a statement.
+    /// The call's ID, or 0 for an SQL statement.
     pub call: u64,
-    /// Whether the span answered the call, and did not make it.
+    /// Whether the span handled the call. Otherwise it made the call.
     pub served: bool,
     pub protocol: String,
     pub operation: String,
@@ -134,13 +137,14 @@ impl fmt::Display for Panic {
 }
 
 impl Trace {
-    /// Every promised span has reported. A request that reached no agent is complete, and empty.
+    /// Returns whether every acknowledged span has reported. The trace of a request that reached no agent is complete
+    /// and empty.
     pub fn is_complete(&self) -> bool {
-        let promised = self.acknowledged.iter().copied().chain(self.calls().map(|call| call.ack));
-        promised.filter(|&ack| ack != 0).all(|ack| self.spans.iter().any(|span| span.id == ack))
+        let expected = self.acknowledged.iter().copied().chain(self.calls().map(|call| call.ack));
+        expected.filter(|&ack| ack != 0).all(|ack| self.spans.iter().any(|span| span.id == ack))
     }
 
-    /// The spans that a call opened. There are several if a hop with no agent fanned out or retried.
+    /// Returns the spans that a call opened. There are several if a proxy without an agent fanned out or retried.
     pub fn callees(&self, call: u64) -> impl Iterator<Item = &Span> {
         self.spans.iter().filter(move |span| span.call == call)
     }
@@ -149,21 +153,25 @@ impl Trace {
         self.spans.iter().any(|span| span.working)
     }
 
-    /// Some request went where no agent acknowledged it, so spans may exist that nobody promised.
+    /// Returns whether some request was not acknowledged by an agent, in which case unexpected spans may still
+    /// arrive.
+    // RENAME: has_unacknowledged_call
     pub fn has_blind_call(&self) -> bool {
         self.acknowledged.is_empty() || self.calls().any(|call| call.ack == 0)
     }
 
-    /// A service published a message, and no subscriber has reported it. Nobody promises that one will.
+    /// Returns whether a service published a message that no subscriber has reported yet. There may be no subscriber.
     pub fn has_undelivered_message(&self) -> bool {
-        self.calls().any(|call| call.protocol == "mqtt" && self.callees(call.id).next().is_none())
+        self.calls()
+            .any(|call| call.protocol == ProtocolId::Mqtt.name() && self.callees(call.id).next().is_none())
     }
 
     fn calls(&self) -> impl Iterator<Item = &Call> {
         self.spans.iter().flat_map(|span| &span.calls)
     }
 
-    /// Takes in a first or a late report.
+    /// Adds a span's first report, or merges its late report.
+    // RENAME: add_report
     pub fn join(&mut self, report: Span) {
         let room = self.spans.len() < MAX_SPANS;
         match self.spans.iter_mut().find(|span| span.id == report.id) {

@@ -123,7 +123,7 @@ fn genhtml_accepts_the_coverage() {
         genhtml.args(["--branch-coverage", "coverage.lcov", "-o", "pages"]).args(flags);
         let output = output_of(genhtml.current_dir(written.path("")));
         for figure in ["(2 of 3 lines)", "(1 of 1 function)", "(1 of 2 branches)"] {
-            assert!(output.contains(figure), "{said}");
+            assert!(output.contains(figure), "{output}");
         }
         let mut search = Command::new("grep");
         assert_eq!(

@@ -61,10 +61,10 @@ impl Script {
             String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap(),
             self.0.read("findings/a/replay.sh"),
         );
-        assert_eq!(ran.status.code(), Some(code), "{said}\n{}", text.split("# ----").next().unwrap());
+        assert_eq!(ran.status.code(), Some(code), "{output}\n{}", text.split("# ----").next().unwrap());
         assert!(
             is_safe_to_print(&output) && is_safe_to_print(&text) && !self.0.path("ran").exists(),
-            "{said}"
+            "{output}"
         );
         output
     }
@@ -354,7 +354,7 @@ fn the_exit_code_says_whether_it_still_fails() {
         let (script, server) =
             (Script::of(ProtocolId::Http, &[get()], then), Server::start(vec![response(now, "oops")]));
         let output = script.exits(&mut script.command(&server.url), code);
-        assert!(output.contains(verdict), "{said}");
+        assert!(output.contains(verdict), "{output}");
     }
     let script = Script::of(ProtocolId::Http, &[get()], 0);
     assert!(script.exits(&mut script.command(""), 2).contains("give the target's URL"));
@@ -379,7 +379,7 @@ fn an_error_code_and_a_slow_response_are_detected() {
             finding.steps[0].answer = ERROR_BODY.into();
         });
         let output = script.exits(&mut script.command(&Server::start(vec![response(200, now)]).url), code);
-        assert!(output.contains(["it no longer fails", "it still fails"][code as usize]), "{said}");
+        assert!(output.contains(["it no longer fails", "it still fails"][code as usize]), "{output}");
     }
 }
 

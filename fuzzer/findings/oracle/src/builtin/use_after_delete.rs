@@ -5,19 +5,19 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_ir::name::mentions;
 use spanfuzz_observation::Severity;
 
-use crate::rest::evidence::{Leaf, disclosed, writers};
+use crate::rest::evidence::{Leaf, leaked_value, writers};
 use crate::rest::{self, RestCall, SeedStep, Violation, creator};
 use crate::{Activation, Oracle, Run, Symptom};
 
-/// PUT may make the object anew, and DELETE may succeed any number of times.
-const USES: [&str; 3] = ["GET", "PATCH", "POST"];
+/// PUT is left out because it may create the object again, and DELETE because it may succeed any number of times.
+const USE_METHODS: [&str; 3] = ["GET", "PATCH", "POST"];
 
-/// How an object that is kept says that it is deleted.
+/// Words by which a soft-deleted object shows that it is deleted.
 const TOMBSTONE_WORDS: [&str; 10] =
     ["archiv", "cancel", "closed", "delet", "disabled", "expired", "inactive", "remov", "revoked", "trash"];
 
-/// How an operation says that it is meant for deleted objects.
-const REVIVAL_WORDS: [&str; 5] = ["recover", "restore", "undelete", "undo", "untrash"];
+/// Words in the routes of operations that are meant for deleted objects.
+const RESTORE_WORDS: [&str; 5] = ["recover", "restore", "undelete", "undo", "untrash"];
 
 pub struct UseAfterDelete;
 
@@ -41,28 +41,35 @@ impl Oracle for UseAfterDelete {
 
 fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
     let delete = &calls[at];
-    // A 202 promises the deletion only for later.
-    let segment = delete.route.object().filter(|_| delete.did(&["DELETE"]) && delete.status() != 202)?;
-    let made = creator(calls, at, segment).filter(|&made| calls[made].has_scope_of(delete))?;
-    let is_rehearsal = memmem::find(&delete.exchange.request.target.to_ascii_lowercase(), b"dry").is_some();
-    // It may have found nothing to delete under another parent than the object's.
-    let is_astray = delete.route.parameters().any(|parent| {
+    // A 202 only promises to delete the object later.
+    if !delete.succeeded_with(&["DELETE"]) || delete.status() == 202 {
+        return None;
+    }
+    let segment = delete.route.object()?;
+    let created_at =
+        creator(calls, at, segment).filter(|&created_at| calls[created_at].has_same_scope(delete))?;
+    let is_dry_run = memmem::find(&delete.exchange.request.target.to_ascii_lowercase(), b"dry").is_some();
+    // Under another parent than the object's own, the delete may have found nothing.
+    let has_other_parent = delete.route.parameters().any(|parent| {
         parent < segment
-            && calls[made].route.is_parameter(parent)
-            && calls[made].path[parent] != delete.path[parent]
+            && calls[created_at].route.is_parameter(parent)
+            && calls[created_at].path[parent] != delete.path[parent]
     });
-    if is_rehearsal || is_astray {
+    if is_dry_run || has_other_parent {
         return None;
     }
     for (witness, later) in calls.iter().enumerate().skip(at + 1) {
-        if later.did(&USES) && later.path.starts_with(&delete.path) && later.has_scope_of(delete) {
-            let is_revival = later.route.parts.iter().any(|part| mentions(part.as_bytes(), &REVIVAL_WORDS));
-            if is_revival || later.answered().iter().any(is_tombstone) {
+        if later.succeeded_with(&USE_METHODS)
+            && later.path.starts_with(&delete.path)
+            && later.has_same_scope(delete)
+        {
+            let is_restore = later.route.parts.iter().any(|part| mentions(part.as_bytes(), &RESTORE_WORDS));
+            if is_restore || later.received().iter().any(is_tombstone) {
                 return None;
             }
             let proof = match later.route.method {
-                "GET" => disclosed(later, segment, &writers(calls, made, &delete.path, at))
-                    .map(|leaf| format!("still answers with it: {}", leaf.shown())),
+                "GET" => leaked_value(later, segment, &writers(calls, created_at, &delete.path, at))
+                    .map(|leaf| format!("still returns it: {}", leaf.describe())),
                 _ => Some("still acts on it".into()),
             };
             if let Some(proof) = proof {
@@ -79,8 +86,8 @@ fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
                 });
             }
         }
-        // That may have made it again.
-        if later.may_have_written() && !later.did(&["DELETE"]) {
+        // This call may have created the object again.
+        if later.may_have_written() && !later.succeeded_with(&["DELETE"]) {
             return None;
         }
     }
@@ -89,25 +96,28 @@ fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
 
 fn is_tombstone(leaf: &Leaf) -> bool {
     let is_state = ["state", "status", "phase"].iter().any(|name| leaf.key.ends_with(name));
-    match leaf.is_blank() {
-        true => ["active", "isactive", "enabled"].contains(&leaf.key.as_str()),
-        false if is_state => mentions(leaf.value.to_string().as_bytes(), &TOMBSTONE_WORDS),
-        false => mentions(leaf.key.as_bytes(), &TOMBSTONE_WORDS),
+    if leaf.is_blank() {
+        ["active", "isactive", "enabled"].contains(&leaf.key.as_str())
+    } else if is_state {
+        mentions(leaf.value.to_string().as_bytes(), &TOMBSTONE_WORDS)
+    } else {
+        mentions(leaf.key.as_bytes(), &TOMBSTONE_WORDS)
     }
 }
 
-/// A delete, followed by each operation on its object or beneath it.
+/// Each probe is the delete followed by one operation on the object or below it.
 fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
     let delete = seed_step.call();
-    if !delete.did(&["DELETE"]) || delete.route.object().is_none() {
+    if !delete.succeeded_with(&["DELETE"]) || delete.route.object().is_none() {
         return Vec::new();
     }
-    let uses = seed_step
-        .examples(|route| USES.contains(&route.method) && route.parts.starts_with(&delete.route.parts));
+    let uses = seed_step.examples(|route| {
+        USE_METHODS.contains(&route.method) && route.parts.starts_with(&delete.route.parts)
+    });
     let probe = |example| {
         let mut builder = seed_step.builder();
-        let used = builder.adopt(example)?;
-        Some(builder.then([seed_step.step().clone(), used]))
+        let used = builder.retarget_example(example)?;
+        Some(builder.finish([seed_step.step().clone(), used]))
     };
     uses.filter_map(probe).collect()
 }

@@ -28,48 +28,56 @@ impl Oracle for WrongParent {
 }
 
 fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
-    let call = Some(&calls[at]).filter(|it| it.did(&METHODS) && it.route.parameters().count() > 1)?;
-    let CreatedObject { segment: child, creator: made } = own_object(calls, at)?;
-    let parent = parent_of(call, child, &calls[made])?;
-    let home = &calls[made].path[..child];
-    if home[parent] == call.path[parent] || !calls[made].has_scope_of(call) {
+    let call = &calls[at];
+    if !call.succeeded_with(&METHODS) || call.route.parameters().count() < 2 {
         return None;
     }
-    // Two names may stand for one parent, unless the run made both.
-    let (own, other) = (creator(calls, made, parent)?, creator(calls, at, parent)?);
-    // The other parent may have been given a child of that name, or this very child.
+    let CreatedObject { segment: child, creator: created_at } = own_object(calls, at)?;
+    let parent = parent_of(call, child, &calls[created_at])?;
+    let own_path = &calls[created_at].path[..child];
+    if own_path[parent] == call.path[parent] || !calls[created_at].has_same_scope(call) {
+        return None;
+    }
+    // Two names may refer to the same parent, unless the run created both.
+    let (own, other) = (creator(calls, created_at, parent)?, creator(calls, at, parent)?);
+    // The other parent may have been given a child with that name, or this very child.
     let may_explain = |earlier: usize| {
         let it = &calls[earlier];
         let is_under_other = it.path.starts_with(&call.path[..=parent]);
-        let may_move = earlier > made && (!it.is_intact || it.mentions(&call.path[parent]));
+        let may_move = earlier > created_at && (!it.is_intact || it.mentions(&call.path[parent]));
         earlier != other && it.may_have_written() && (is_under_other || may_move)
     };
     if own == other || (0..at).any(may_explain) {
         return None;
     }
-    let object = [home, &call.path[child..=child]].concat();
-    let harm = UnauthorizedAccess { at, creator: made, object: &object }.harm(calls)?;
+    let object = [own_path, &call.path[child..=child]].concat();
+    let evidence = UnauthorizedAccess { at, creator: created_at, object: &object }.evidence(calls)?;
     let place = call.route.resource(child);
     let message = format!(
-        "an object of {place} is reached through the wrong parent\n{} made it under {}, but under {}, {call} {}",
-        calls[made], home[parent], call.path[parent], harm.proof
+        "an object of {place} is reached through the wrong parent\n{} created it under {}, but under {}, {call} {}",
+        calls[created_at], own_path[parent], call.path[parent], evidence.proof
     );
-    Some(Violation { culprit: at, witness: harm.witness, severity: Severity::High, place, message })
+    Some(Violation { culprit: at, witness: evidence.witness, severity: Severity::High, place, message })
 }
 
-/// The segment that names the parent, if the child was made under one.
+/// Returns the path segment that names the parent, if the child was created under one.
 fn parent_of(call: &RestCall, child: usize, creator: &RestCall) -> Option<usize> {
-    let is_made_under = creator.route.parts.starts_with(&call.route.parts[..child]);
-    call.route.parameters().rfind(|&parent| parent < child).filter(|_| is_made_under)
+    if !creator.route.parts.starts_with(&call.route.parts[..child]) {
+        return None;
+    }
+    call.route.parameters().rfind(|&parent| parent < child)
 }
 
-/// The step, under a second parent that is made as the first was.
+/// Each probe sends the step under a second parent, which is created in the same way as the first.
 fn probes(seed_step: &SeedStep) -> Option<Vec<Sequence>> {
-    let (calls, at) = (seed_step.calls, seed_step.at);
-    let CreatedObject { segment: child, creator: made } =
-        own_object(calls, at).filter(|_| calls[at].did(&METHODS))?;
-    let parent = parent_of(&calls[at], child, &calls[made])?;
+    let SeedStep { calls, at, .. } = *seed_step;
+    if !calls[at].succeeded_with(&METHODS) {
+        return None;
+    }
+    let CreatedObject { segment: child, creator: created_at } = own_object(calls, at)?;
+    let parent = parent_of(&calls[at], child, &calls[created_at])?;
     let mut builder = seed_step.builder();
-    let intruder = builder.under_a_twin(&calls[creator(calls, at, parent)?].exchange.step, parent)?;
-    Some(access::probes(builder, intruder))
+    let unauthorized =
+        builder.under_duplicate_parent(&calls[creator(calls, at, parent)?].exchange.step, parent)?;
+    Some(access::probes(builder, unauthorized))
 }

@@ -1,62 +1,64 @@
 //! The records of a run: the fuzzer's own requests, the calls between services, and SQL statements.
 //!
-//! They come in the order in which they ended, so a callee's come before the call that led to them. A body is
-//! decoded when a rule first reads it.
+//! Records are in the order in which they ended, so those of a callee come before the call that led to them. A body
+//! is decoded when a rule first reads it.
 
-mod path;
 mod sql;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use spanfuzz_ir::codec::infer_body;
-use spanfuzz_ir::{Codec, Pattern, Value};
+use spanfuzz_ir::{Codec, Pattern, ProtocolId, Value};
 use spanfuzz_observation::{EdgeTable, Exchange, Payload, ROOT_CALL, ServiceId, Span};
 
-pub use self::path::{Hop, Path, is_name_character};
 pub use self::sql::without_literals;
+use crate::config::operation_pattern;
 
-/// Further records of a run are not read.
+/// Any further records of a run are ignored.
 const MAX_RECORDS: usize = 4096;
 
-/// An agent reports no more rows of a statement than this.
+/// The most rows that an agent reports for one statement.
 const MAX_ROWS: usize = 16;
 
-/// Calls within calls.
+/// The deepest nesting of calls that is followed.
 const MAX_DEPTH: usize = 32;
 
 pub struct Record<'a> {
     pub exchange: &'a Exchange,
     /// The position of the exchange in its run.
     pub step: usize,
-    /// 0 for a statement.
+    /// The call's ID, or 0 for an SQL statement.
     pub call: u64,
-    /// The service that answered the call or ran the statement, if it has an agent.
+    /// The service that handled the call or ran the statement, if it has an agent.
     pub service: Option<ServiceId>,
-    /// Like `PUT /items/7`, or the statement.
+    /// An operation such as `PUT /items/7`, or the SQL statement.
     pub operation: Cow<'a, str>,
     pub status: u16,
     query: &'a [u8],
-    request: Part<'a>,
-    response: Part<'a>,
+    request: LazyBody<'a>,
+    response: LazyBody<'a>,
 }
 
-struct Part<'a> {
+struct LazyBody<'a> {
     media_type: &'a [u8],
     bytes: &'a [u8],
     tree: OnceCell<Value>,
 }
 
-impl<'a> Part<'a> {
+impl<'a> LazyBody<'a> {
     fn new(media_type: &'a [u8], bytes: &'a [u8]) -> Self {
         Self { media_type, bytes, tree: OnceCell::new() }
     }
 
-    /// JSON is read without a search for encodings inside it, which would cost far more.
+    /// JSON is decoded without looking for nested encodings, which would be much slower.
     fn decode(&self) -> Value {
-        let json = matches!(self.bytes.trim_ascii_start(), [b'{' | b'[', ..])
-            .then(|| Codec::Json.decode(self.bytes));
-        json.flatten().unwrap_or_else(|| infer_body(Some(self.media_type), self.bytes))
+        if matches!(self.bytes.trim_ascii_start(), [b'{' | b'[', ..])
+            && let Some(tree) = Codec::Json.decode(self.bytes)
+        {
+            return tree;
+        }
+        infer_body(Some(self.media_type), self.bytes)
     }
 }
 
@@ -86,18 +88,19 @@ impl Record<'_> {
         self.response.bytes
     }
 
-    /// The record as rules see it: once for each row that a statement read, and else once.
+    /// Returns the record as rules see it: once for each row that a statement read, or else just once.
     pub fn rows(&self) -> Vec<Row<'_>> {
-        match self.is_statement().then(|| self.response()) {
-            Some(Value::List(rows)) if !rows.is_empty() => {
-                rows.iter().map(|row| Row { record: self, row: Some(row) }).collect()
-            }
-            _ => vec![Row { record: self, row: None }],
+        if self.is_statement()
+            && let Value::List(rows) = self.response()
+            && !rows.is_empty()
+        {
+            return rows.iter().map(|row| Row { record: self, row: Some(row) }).collect();
         }
+        vec![Row { record: self, row: None }]
     }
 
-    /// Whether a statement may have read more rows than are known.
-    pub fn is_cut_short(&self) -> bool {
+    /// Returns whether a statement may have read more rows than were reported.
+    pub fn may_be_truncated(&self) -> bool {
         self.is_statement()
             && !self.response.bytes.is_empty()
             && !matches!(self.response(), Value::List(rows) if rows.len() < MAX_ROWS)
@@ -116,7 +119,7 @@ impl<'a> Row<'a> {
     }
 }
 
-/// The records that a rule is about.
+/// Selects the records that a rule applies to.
 #[derive(Clone)]
 pub struct Selector {
     service: Option<Pattern>,
@@ -124,8 +127,8 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn new(service: Option<&str>, operation: &str) -> Self {
-        Self { service: service.map(Pattern::new), operation: Pattern::operation(operation) }
+    pub fn new(service: Option<&str>, operation: &str) -> Result<Self, String> {
+        Ok(Self { service: service.map(Pattern::new), operation: operation_pattern(operation)? })
     }
 
     pub fn selects(&self, record: &Record, edges: &EdgeTable) -> bool {
@@ -139,20 +142,25 @@ pub(crate) fn collect(exchanges: &[Exchange]) -> Vec<Record<'_>> {
     let mut records = Vec::new();
     for (step, exchange) in exchanges.iter().enumerate() {
         let mut reader = Reader { exchange, step, records: &mut records, visited: Vec::new() };
-        reader.behind(ROOT_CALL, 0);
-        // Then those whose caller did not report.
-        exchange.trace.spans.iter().for_each(|span| reader.behind(span.call, 0));
-        records.extend(own(exchange, step));
+        reader.read_call(ROOT_CALL, 0);
+        // Also read the spans whose caller sent no report.
+        for span in &exchange.trace.spans {
+            reader.read_call(span.call, 0);
+        }
+        records.extend(of_exchange(exchange, step));
     }
     records
 }
 
-fn own(exchange: &Exchange, step: usize) -> Option<Record<'_>> {
+fn of_exchange(exchange: &Exchange, step: usize) -> Option<Record<'_>> {
     let (request, response) = (&exchange.request, exchange.answer.as_ref().ok()?);
+    if request.malformed {
+        return None;
+    }
     let path = request.path();
     let operation = format!("{} {}", request.method, String::from_utf8_lossy(path));
     let (sent, received) = (request.header("content-type"), response.header("content-type"));
-    (!request.malformed).then(|| Record {
+    Some(Record {
         exchange,
         step,
         call: ROOT_CALL,
@@ -160,8 +168,8 @@ fn own(exchange: &Exchange, step: usize) -> Option<Record<'_>> {
         operation: operation.into(),
         status: response.status,
         query: request.target.get(path.len() + 1..).unwrap_or_default(),
-        request: Part::new(sent.map_or(&[], |text| text), request.body.as_deref().unwrap_or_default()),
-        response: Part::new(received.map_or(&[], |text| text), &response.body),
+        request: LazyBody::new(sent.map_or(&[], |text| text), request.body.as_deref().unwrap_or_default()),
+        response: LazyBody::new(received.map_or(&[], |text| text), &response.body),
     })
 }
 
@@ -173,8 +181,8 @@ struct Reader<'a, 'r> {
 }
 
 impl<'a> Reader<'a, '_> {
-    /// Takes the records of the spans that a call opened, and then the call's own if they reported it.
-    fn behind(&mut self, call: u64, depth: usize) {
+    /// Adds the records of the spans that a call opened, and then the call's own record if they reported it.
+    fn read_call(&mut self, call: u64, depth: usize) {
         if depth > MAX_DEPTH || self.visited.contains(&call) {
             return;
         }
@@ -182,44 +190,50 @@ impl<'a> Reader<'a, '_> {
         for span in self.exchange.trace.callees(call) {
             for payload in span.payloads.iter().filter(|payload| !payload.served) {
                 if payload.call != 0 {
-                    self.behind(payload.call, depth + 1);
+                    self.read_call(payload.call, depth + 1);
                 }
-                self.take(span, payload);
+                self.add(span, payload);
             }
-            span.calls.iter().for_each(|call| self.behind(call.id, depth + 1));
-            let served = span.payloads.iter().filter(|payload| payload.served && call != ROOT_CALL);
-            served.for_each(|payload| self.take(span, payload));
+            for call in &span.calls {
+                self.read_call(call.id, depth + 1);
+            }
+            for payload in span.payloads.iter().filter(|payload| payload.served && call != ROOT_CALL) {
+                self.add(span, payload);
+            }
         }
     }
 
-    fn take(&mut self, span: &Span, payload: &'a Payload) {
+    fn add(&mut self, span: &Span, payload: &'a Payload) {
         let mut earlier = self.records.iter().rev().take_while(|record| record.step == self.step);
         if self.records.len() >= MAX_RECORDS || payload.call != 0 && earlier.any(|it| it.call == payload.call)
         {
             return;
         }
-        let callee = self.exchange.trace.callees(payload.call).next();
-        let (service, status, (operation, query)) = match payload.call {
-            0 => (Some(span.service), 200, (on_one_line(&payload.operation), "")),
-            _ if payload.served => (Some(span.service), span.status, without_host(&payload.operation)),
-            id => {
-                let status = span.calls.iter().find(|call| call.id == id).map_or(0, |call| call.status);
-                (callee.map(|span| span.service), status, without_host(&payload.operation))
-            }
+        let (service, status) = if payload.call == 0 {
+            (Some(span.service), 200)
+        } else if payload.served {
+            (Some(span.service), span.status)
+        } else {
+            let callee = self.exchange.trace.callees(payload.call).next();
+            let call = span.calls.iter().find(|call| call.id == payload.call);
+            (callee.map(|span| span.service), call.map_or(0, |call| call.status))
         };
-        let [request, response] = [&payload.request, &payload.response]
-            .map(|body| Part::new(body.media_type.as_bytes(), &body.bytes));
-        let (exchange, step, call, query) = (self.exchange, self.step, payload.call, query.as_bytes());
+        let (operation, query) = if payload.call == 0 {
+            (on_one_line(&payload.operation), "")
+        } else {
+            let (operation, query) = payload.operation.split_once('?').unwrap_or((&payload.operation, ""));
+            (without_host(operation), query)
+        };
         self.records.push(Record {
-            exchange,
-            step,
-            call,
+            exchange: self.exchange,
+            step: self.step,
+            call: payload.call,
             service,
             operation,
             status,
-            query,
-            request,
-            response,
+            query: query.as_bytes(),
+            request: LazyBody::new(payload.request.media_type.as_bytes(), &payload.request.bytes),
+            response: LazyBody::new(payload.response.media_type.as_bytes(), &payload.response.bytes),
         });
     }
 }
@@ -232,11 +246,12 @@ fn on_one_line(statement: &str) -> Cow<'_, str> {
     }
 }
 
-/// The operation as its server sees it, and its query.
-fn without_host(operation: &str) -> (Cow<'_, str>, &str) {
-    let (operation, query) = operation.split_once('?').unwrap_or((operation, ""));
-    let hosted =
-        operation.split_once(' ').filter(|(method, rest)| *method != "PUBLISH" && !rest.starts_with('/'));
-    let path = |rest: &'_ str| rest.find('/').map_or("/".into(), |at| rest[at..].to_owned());
-    (hosted.map_or(operation.into(), |(method, rest)| format!("{method} {}", path(rest)).into()), query)
+/// Returns the operation as its server sees it, without the host.
+fn without_host(operation: &str) -> Cow<'_, str> {
+    match operation.split_once(' ') {
+        Some((method, address)) if Some(method) != ProtocolId::Mqtt.method() && !address.starts_with('/') => {
+            format!("{method} {}", address.find('/').map_or("/", |at| &address[at..])).into()
+        }
+        _ => operation.into(),
+    }
 }

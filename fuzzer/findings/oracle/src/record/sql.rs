@@ -1,10 +1,10 @@
-//! Names the parameters of an SQL statement after their columns, where the statement tells them.
+//! Names the parameters of an SQL statement after their columns, where the statement shows them.
 
 use std::collections::BTreeMap;
 
 use spanfuzz_ir::Value;
 
-/// A map in the order of the parameters. One whose column is unknown is named by its number, from 1.
+/// Returns the parameters as a map, in their order. A parameter with no known column is named by its number, from 1.
 pub(super) fn name_parameters(statement: &str, parameters: &Value) -> Value {
     let names = columns(&tokens(statement));
     Value::map(parameters.children().enumerate().map(|(at, (_, value))| {
@@ -12,7 +12,7 @@ pub(super) fn name_parameters(statement: &str, parameters: &Value) -> Value {
     }))
 }
 
-/// The statement with `*` for each literal, which may differ from run to run or be a secret.
+/// Replaces each literal with `*`, because a literal may differ between runs or be a secret.
 pub fn without_literals(statement: &str) -> String {
     let (mut shown, mut copied) = (String::new(), 0);
     for token in tokens(statement)
@@ -40,10 +40,9 @@ fn columns<'a>(tokens: &[&'a str]) -> BTreeMap<usize, &'a str> {
         next += 1;
         let signs =
             tokens[..at].iter().rev().take_while(|token| ["=", "<", ">", "!"].contains(token)).count();
-        let compared =
-            at.checked_sub(signs + 1).filter(|_| signs > 0).and_then(|before| column(tokens[before]));
-        if let Some(name) =
-            inserted.get(&at).copied().or(compared).filter(|_| !is_operator(tokens.get(at + 1)))
+        let compared = if signs > 0 && at > signs { column(tokens[at - signs - 1]) } else { None };
+        if !is_operator(tokens.get(at + 1))
+            && let Some(name) = inserted.get(&at).copied().or(compared)
         {
             names.entry(number).or_insert(name);
         }
@@ -51,17 +50,23 @@ fn columns<'a>(tokens: &[&'a str]) -> BTreeMap<usize, &'a str> {
     names
 }
 
-/// For `INSERT INTO t (a, b) VALUES (…, …)`: the column of the first token of each value, by its position.
+/// For `INSERT INTO t (a, b) VALUES (…, …)`, maps the position of each value's first token to its column.
 fn inserted_columns<'a>(tokens: &[&'a str]) -> BTreeMap<usize, &'a str> {
     let values = tokens.iter().position(|token| token.eq_ignore_ascii_case("values")).unwrap_or_default();
     let list = tokens[..values].iter().skip_while(|token| **token != "(");
     let columns = list.filter_map(|token| column(token));
     let mut depth = 0;
-    let starts = tokens.iter().enumerate().skip(values + 1).map_while(|(at, &token)| {
+    let mut starts = Vec::new();
+    for (at, &token) in tokens.iter().enumerate().skip(values + 1) {
         depth += i32::from(token == "(") - i32::from(token == ")");
-        (depth > 0).then_some((depth == 1 && matches!(token, "(" | ",")).then_some(at + 1))
-    });
-    starts.flatten().zip(columns).collect()
+        if depth <= 0 {
+            break;
+        }
+        if depth == 1 && matches!(token, "(" | ",") {
+            starts.push(at + 1);
+        }
+    }
+    starts.into_iter().zip(columns).collect()
 }
 
 fn column(token: &str) -> Option<&str> {
@@ -69,14 +74,14 @@ fn column(token: &str) -> Option<&str> {
     name.starts_with(|c: char| c.is_alphabetic() || c == '_').then_some(name)
 }
 
-/// Words, placeholders, quoted text, and single signs. Comments are left out.
+/// Splits a statement into words, placeholders, quoted text and single symbols. Comments are dropped.
 fn tokens(mut text: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut tokens = Vec::new();
     while let Some(first) = text.chars().next() {
         let rest = &text[first.len_utf8()..];
         let through = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
-        let (length, counts) = match first {
+        let (length, is_kept) = match first {
             '\'' | '"' | '`' => (through(&text[..1]), true),
             '-' if rest.starts_with('-') => (through("\n"), false),
             '/' if rest.starts_with('*') => (through("*/"), false),
@@ -84,9 +89,11 @@ fn tokens(mut text: &str) -> Vec<&str> {
             _ if is_word(first) => (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), true),
             _ => (0, !first.is_whitespace()),
         };
-        let token;
-        (token, text) = text.split_at(first.len_utf8() + length);
-        tokens.extend(counts.then_some(token));
+        let (token, after) = text.split_at(first.len_utf8() + length);
+        if is_kept {
+            tokens.push(token);
+        }
+        text = after;
     }
     tokens
 }
@@ -101,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn parameters_are_named_where_the_statement_tells() {
+    fn parameters_are_named_after_their_columns() {
         assert_eq!(names("INSERT INTO t (a, \"B\", c, d) VALUES (?, ?, f(?, ?), ?)", 5), "a b 3 4 d");
         assert_eq!(
             names("UPDATE t SET a = ?, b = b - ?, c = ? + 1, d = '?' WHERE t.id >= ? -- x = ?", 4),

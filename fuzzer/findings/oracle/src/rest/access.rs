@@ -1,42 +1,47 @@
-//! A request that has no right to its object, and whether it got at it.
+//! Decides whether a call that should have no access to an object did read or change it.
 
-use spanfuzz_ir::{Sequence, Step, Text};
+use spanfuzz_ir::{Sequence, StatusClass, Step, Text};
 
 use super::call::RestCall;
-use super::evidence::{disclosed, landed, writers};
-use super::probe::{ProbeBuilder, changed, fields};
+use super::evidence::{applied_value, leaked_value, writers};
+use super::probe::{ProbeBuilder, fields, with_changed_fields};
 
 pub const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 
 pub struct UnauthorizedAccess<'a> {
-    /// The positions of the request, and of the one that made the object.
+    /// The position of the unauthorised call.
     pub at: usize,
+    /// The position of the call that created the object.
     pub creator: usize,
-    /// The path at which its owner finds the object.
+    /// The path at which the owner addresses the object.
     pub object: &'a [Text],
 }
 
-pub struct Harm {
-    /// The position of the request that shows it.
+pub struct AccessEvidence {
+    /// The position of the call that shows the access.
     pub witness: usize,
     pub is_write: bool,
-    /// What the request did, to follow its name in a sentence.
+    /// What the call did, worded to follow the call's name in a sentence.
     pub proof: String,
 }
 
 impl UnauthorizedAccess<'_> {
-    pub fn harm(&self, calls: &[RestCall]) -> Option<Harm> {
+    pub fn evidence(&self, calls: &[RestCall]) -> Option<AccessEvidence> {
         if calls[self.at].route.method == "GET" { self.leak(calls) } else { self.change(calls) }
     }
 
-    fn leak(&self, calls: &[RestCall]) -> Option<Harm> {
+    fn leak(&self, calls: &[RestCall]) -> Option<AccessEvidence> {
         let writers = writers(calls, self.creator, self.object, self.at);
-        let leaf = disclosed(&calls[self.at], self.object.len() - 1, &writers)?;
-        Some(Harm { witness: self.at, is_write: false, proof: format!("read it: {}", leaf.shown()) })
+        let leaf = leaked_value(&calls[self.at], self.object.len() - 1, &writers)?;
+        Some(AccessEvidence {
+            witness: self.at,
+            is_write: false,
+            proof: format!("read it: {}", leaf.describe()),
+        })
     }
 
-    /// Only its owner's reads can tell that a write was done to this object.
-    fn change(&self, calls: &[RestCall]) -> Option<Harm> {
+    /// Only the owner's reads before and after a write can show that it affected this object.
+    fn change(&self, calls: &[RestCall]) -> Option<AccessEvidence> {
         let (write, owner) = (&calls[self.at], &calls[self.creator]);
         let start = calls[..self.at].iter().rposition(RestCall::may_have_written).map_or(0, |at| at + 1);
         let later = calls.iter().enumerate().skip(self.at + 1).take_while(|(_, it)| !it.may_have_written());
@@ -44,38 +49,41 @@ impl UnauthorizedAccess<'_> {
             read.is_intact
                 && read.route.method == "GET"
                 && read.path.starts_with(self.object)
-                && read.has_scope_of(owner)
+                && read.has_same_scope(owner)
         });
         reads.find_map(|(witness, after)| {
             let mut earlier = calls[start..self.at].iter().rev().filter(|read| read.repeats(after));
-            let before = earlier.next().filter(|before| before.did(&["GET"]))?;
-            let is_steady = earlier.next().is_some_and(|first| first.body() == before.body());
+            let before = earlier.next().filter(|before| before.succeeded_with(&["GET"]))?;
+            let is_stable = earlier.next().is_some_and(|first| first.body() == before.body());
             let proof = match after.status() {
                 404 | 410 => format!("deleted it, as {after} shows"),
-                200..300 => match landed(write, before, after) {
-                    Some(leaf) => format!("changed it, as {after} shows: {}", leaf.shown()),
-                    None if is_steady && before.body() != after.body() => {
-                        format!("changed it, as {after} shows")
+                status if StatusClass::Success.contains(status) => {
+                    match applied_value(write, before, after) {
+                        Some(leaf) => format!("changed it, as {after} shows: {}", leaf.describe()),
+                        None if is_stable && before.body() != after.body() => {
+                            format!("changed it, as {after} shows")
+                        }
+                        None => return None,
                     }
-                    None => return None,
-                },
+                }
                 _ => return None,
             };
-            Some(Harm { witness, is_write: true, proof })
+            Some(AccessEvidence { witness, is_write: true, proof })
         })
     }
 }
 
-/// A read by itself. A write comes as it is and with other values, each time between reads by the object's owner.
-pub fn probes(mut builder: ProbeBuilder, intruder: Step) -> Vec<Sequence> {
-    if intruder.is_read() {
-        return vec![builder.then([intruder])];
+/// Returns probes that end in the unauthorised step. A read is sent on its own. A write is sent both unchanged and
+/// with other values, each time between reads by the object's owner.
+pub fn probes(mut builder: ProbeBuilder, unauthorized: Step) -> Vec<Sequence> {
+    if unauthorized.is_read() {
+        return vec![builder.finish([unauthorized])];
     }
     let Some(read) = builder.read_back() else { return Vec::new() };
-    let mut writes = vec![changed(&intruder, &fields(&intruder)), intruder];
+    let mut writes = vec![with_changed_fields(&unauthorized, &fields(&unauthorized)), unauthorized];
     writes.dedup();
     writes
         .into_iter()
-        .map(|write| builder.clone().then([read.clone(), read.clone(), write, read.clone()]))
+        .map(|write| builder.clone().finish([read.clone(), read.clone(), write, read.clone()]))
         .collect()
 }

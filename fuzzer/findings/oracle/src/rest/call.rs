@@ -1,4 +1,4 @@
-//! A run as requests to objects: which object each one names, and which request made that object.
+//! A run as operations on objects: which object each call addresses, and which call created that object.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -7,13 +7,13 @@ use spanfuzz_api::creation::Accepted;
 use spanfuzz_api::request;
 use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::name::words;
-use spanfuzz_ir::{StepFlag, Text};
+use spanfuzz_ir::{Part, StatusClass, StepFlag, Text};
 use spanfuzz_observation::Exchange;
 
 use super::evidence::{Leaf, leaves};
 use super::route::Route;
 
-/// A header with one of these in its name may choose among sets of objects that have the same paths.
+/// A header with one of these words in its name may select among sets of objects that have the same paths.
 const SCOPE_WORDS: [&str; 9] = [
     "account",
     "authorization",
@@ -28,15 +28,15 @@ const SCOPE_WORDS: [&str; 9] = [
 
 pub struct RestCall<'a> {
     pub exchange: &'a Exchange,
-    /// Among the steps that were sent, from 1.
+    /// The position among the steps that were sent, starting at 1.
     number: usize,
     pub route: Route<'a>,
     /// The segments of the path as it was sent.
     pub path: Vec<Text>,
-    /// Whether it is still a request of its operation. Mutation may have made it any other.
+    /// Whether the request still matches its operation. Mutation may have changed its method or its route.
     pub is_intact: bool,
     sent: OnceCell<Vec<Leaf>>,
-    answered: OnceCell<Vec<Leaf>>,
+    received: OnceCell<Vec<Leaf>>,
 }
 
 impl<'a> RestCall<'a> {
@@ -48,40 +48,43 @@ impl<'a> RestCall<'a> {
         let route = Route::of(&exchange.step).unwrap_or(Route { method: "", parts: Vec::new() });
         let mut path = request::segments(&exchange.bound);
         path.pop_if(|last| last.is_empty());
-        let fits = |(at, segment): (usize, &Text)| match route.is_parameter(at) {
-            true => {
+        let fits = |(at, segment): (usize, &Text)| {
+            if route.is_parameter(at) {
                 segment.iter().any(|&byte| byte != b'.') && !segment.iter().any(|byte| b"/;".contains(byte))
+            } else {
+                *segment == *route.parts[at]
             }
-            false => *segment == *route.parts[at],
         };
         let is_intact = !route.method.is_empty()
             && !exchange.request.malformed
             && exchange.request.method == *route.method
             && path.len() == route.parts.len()
             && path.iter().enumerate().all(fits);
-        Self { exchange, number, route, path, is_intact, sent: OnceCell::new(), answered: OnceCell::new() }
+        Self { exchange, number, route, path, is_intact, sent: OnceCell::new(), received: OnceCell::new() }
     }
 
     pub fn status(&self) -> u16 {
         self.exchange.status()
     }
 
-    /// Whether it is a request with one of these methods that was carried out. A redirect may well lead to a login.
-    pub fn did(&self, methods: &[&str]) -> bool {
-        self.is_intact && (200..300).contains(&self.status()) && methods.contains(&self.route.method)
+    /// Returns whether the call has one of these methods and got a 2xx. A redirect does not count, since it may lead
+    /// to a login page.
+    pub fn succeeded_with(&self, methods: &[&str]) -> bool {
+        self.is_intact && StatusClass::Success.contains(self.status()) && methods.contains(&self.route.method)
     }
 
-    /// Whether it had a right to change something. After a 5xx or no answer, nobody knows that it did not.
+    /// Returns whether the call may have legitimately changed something. After a 5xx or no response, that cannot be
+    /// ruled out.
     pub fn may_have_written(&self) -> bool {
-        !(self.is_intact && self.exchange.step.is_read() || (400..500).contains(&self.status()))
+        !(self.is_intact && self.exchange.step.is_read() || StatusClass::Rejection.contains(self.status()))
     }
 
-    pub fn is_second_users(&self) -> bool {
+    pub fn is_by_second_user(&self) -> bool {
         StepFlag::SecondUser.is_set(&self.exchange.step.request)
     }
 
-    /// Whether one path names one object in both.
-    pub fn has_scope_of(&self, other: &Self) -> bool {
+    /// Returns whether the same path would name the same object in both calls.
+    pub fn has_same_scope(&self, other: &Self) -> bool {
         let scope = |call: &Self| {
             let is_scope = |name: &Text| {
                 !name.eq_ignore_ascii_case(b"user-agent")
@@ -93,46 +96,47 @@ impl<'a> RestCall<'a> {
             scope.sort();
             scope
         };
-        self.is_second_users() == other.is_second_users() && scope(self) == scope(other)
+        self.is_by_second_user() == other.is_by_second_user() && scope(self) == scope(other)
     }
 
-    /// Whether both put the same question.
+    /// Returns whether both calls have the same method, target and scope.
     pub fn repeats(&self, other: &Self) -> bool {
         self.is_intact
             && self.route.method == other.route.method
             && self.exchange.request.target == other.exchange.request.target
-            && self.has_scope_of(other)
+            && self.has_same_scope(other)
     }
 
     pub fn body(&self) -> &[u8] {
-        self.exchange.answer.as_ref().map_or(&[], |answer| &answer.body)
+        self.exchange.answer.as_ref().map_or(&[], |response| &response.body)
     }
 
     /// The values in the request's body.
     pub fn sent(&self) -> &[Leaf] {
-        self.sent.get_or_init(|| self.exchange.bound.field("body").map(leaves).unwrap_or_default())
+        self.sent.get_or_init(|| Part::Body.of(&self.exchange.bound).map(leaves).unwrap_or_default())
     }
 
-    /// The values in the answer's body.
-    pub fn answered(&self) -> &[Leaf] {
-        self.answered.get_or_init(|| {
-            let kind = self.exchange.answer.as_ref().ok().and_then(|answer| answer.header("content-type"));
+    /// The values in the response's body.
+    pub fn received(&self) -> &[Leaf] {
+        self.received.get_or_init(|| {
+            let kind =
+                self.exchange.answer.as_ref().ok().and_then(|response| response.header("content-type"));
             leaves(&infer_body(kind.map(|kind| &**kind), self.body()))
         })
     }
 
-    /// Whether the request holds this value, so that an answer may merely repeat it.
+    /// Returns whether the request contains this value, in which case a response may only be echoing it.
     pub fn mentions(&self, value: &Text) -> bool {
-        let query = self.exchange.bound.field("query").map(leaves).unwrap_or_default();
+        let query = Part::Query.of(&self.exchange.bound).map(leaves).unwrap_or_default();
         self.path.contains(value) || self.sent().iter().chain(&query).any(|leaf| leaf.value == *value)
     }
 
-    /// Whether this request made the object that a segment of a later one names.
-    fn made(&self, later: &Self, at: usize) -> bool {
+    /// Returns whether this call created the object that a path segment of a later call names.
+    fn created(&self, later: &Self, at: usize) -> bool {
         let Ok(response) = &self.exchange.answer else { return false };
         let (step, bound) = (&self.exchange.step, &self.exchange.bound);
         let accepted = Accepted { step, method: self.route.method, bound, path: &self.path, response };
-        self.did(&["POST", "PUT"]) && accepted.created(&later.exchange.step, &later.path[..=at])
+        self.succeeded_with(&["POST", "PUT"]) && accepted.created(&later.exchange.step, &later.path[..=at])
     }
 }
 
@@ -142,11 +146,14 @@ impl fmt::Display for RestCall<'_> {
     }
 }
 
-/// The position of the request that made the object which a segment of `calls[of]` names. The checks keep to
-/// such objects: any other may be shared, and changed by other sequences.
+/// Returns the position of the call that created the object named by a path segment of `calls[of]`.
+///
+/// Checkers consider only such objects, because any other object may be shared and changed by other sequences.
 pub fn creator(calls: &[RestCall], of: usize, segment: usize) -> Option<usize> {
-    let call = Some(&calls[of]).filter(|call| call.is_intact)?;
-    calls[..of].iter().position(|earlier| earlier.made(call, segment))
+    if !calls[of].is_intact {
+        return None;
+    }
+    calls[..of].iter().position(|earlier| earlier.created(&calls[of], segment))
 }
 
 /// An object that a call addresses and that the same run created.

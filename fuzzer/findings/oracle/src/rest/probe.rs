@@ -1,33 +1,34 @@
-//! Puts probes together: a step of a seed, the steps that lead up to it, and steps of other operations that are
-//! made to act on the same objects.
+//! Builds probes from a step of a seed, the steps that lead up to it, and steps of other operations that are
+//! retargeted at the same objects.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use spanfuzz_api::request::{reference, segment, way_to_segment};
-use spanfuzz_ir::{Descend, Mark, Sequence, Step, StepId, Value};
+use spanfuzz_ir::{Descend, Mark, Part, Sequence, Step, StepId, Value};
 
 use super::call::{RestCall, creator};
 use super::route::Route;
 
-/// Of one request's body, to change and to spoil.
+/// The most fields of one body that probes change.
 const MAX_FIELDS: usize = 12;
 
-/// Of the writes to a step's objects that come before it.
+/// The most earlier writes to a step's objects that a probe includes.
 const MAX_HISTORY: usize = 8;
 
-/// Names no step, in any probe.
-const NOWHERE: StepId = StepId(u32::MAX - 1);
+/// An ID that no step of a probe has.
+const NO_STEP: StepId = StepId(u32::MAX - 1);
 
-/// One step of a seed, in a run of that seed.
+/// One step of a seed, together with a run of that seed.
 pub struct SeedStep<'a> {
     pub seed: &'a Sequence,
     pub calls: &'a [RestCall<'a>],
-    /// The step's position among the visits.
+    /// The step's position in `calls`.
     pub at: usize,
     examples: &'a [&'a Sequence],
 }
 
-/// The steps of a probe that come before those under test.
+/// Holds the set-up steps of a probe, which come before the steps under test.
 #[derive(Clone)]
 pub struct ProbeBuilder<'a> {
     seed_step: &'a SeedStep<'a>,
@@ -43,7 +44,7 @@ impl<'a> SeedStep<'a> {
         examples: &'a [&'a Sequence],
     ) -> Option<Self> {
         let id = seed.steps.get(position)?.id;
-        let at = calls.iter().position(|call| call.exchange.step.id == id && !call.is_second_users())?;
+        let at = calls.iter().position(|call| call.exchange.step.id == id && !call.is_by_second_user())?;
         Some(Self { seed, calls, at, examples })
     }
 
@@ -55,19 +56,20 @@ impl<'a> SeedStep<'a> {
         &self.call().exchange.step
     }
 
-    /// The examples whose last step has such a route.
+    /// Returns the example sequences whose last step has a matching route.
     pub fn examples(&self, is_wanted: impl Fn(&Route) -> bool) -> impl Iterator<Item = &'a Sequence> {
         let route = |example: &'a Sequence| Route::of(example.steps.last()?);
         self.examples.iter().copied().filter(move |example| route(example).is_some_and(|it| is_wanted(&it)))
     }
 
-    /// What the step needs, and the writes that gave its objects their state.
+    /// Starts a probe with the steps that this step depends on, and the writes that gave its objects their state.
     pub fn builder(&'a self) -> ProbeBuilder<'a> {
         let (call, id) = (self.call(), |at: usize| self.calls[at].exchange.step.id);
         let root = call.route.parameters().next().and_then(|first| call.path.get(..=first));
         let is_history = |&at: &usize| {
             let earlier = &self.calls[at];
-            earlier.did(&["POST", "PUT", "PATCH"]) && root.is_some_and(|root| earlier.path.starts_with(root))
+            earlier.succeeded_with(&["POST", "PUT", "PATCH"])
+                && root.is_some_and(|root| earlier.path.starts_with(root))
         };
         let history = (0..self.at).filter(is_history).take(MAX_HISTORY);
         let creators = call.route.parameters().filter_map(|segment| creator(self.calls, self.at, segment));
@@ -85,8 +87,8 @@ impl ProbeBuilder<'_> {
         id
     }
 
-    /// The probe that ends in these steps.
-    pub fn then(mut self, last: impl IntoIterator<Item = Step>) -> Sequence {
+    /// Returns the probe that ends in these steps.
+    pub fn finish(mut self, last: impl IntoIterator<Item = Step>) -> Sequence {
         for step in last {
             let id = self.new_id();
             self.steps.push(Step { id, ..step });
@@ -94,41 +96,44 @@ impl ProbeBuilder<'_> {
         Sequence { steps: self.steps }
     }
 
-    /// The last step of an example, acting on the scene's objects. What it needs and the draft lacks is added.
-    pub fn adopt(&mut self, example: &Sequence) -> Option<Step> {
+    /// Returns the last step of an example, retargeted at the seed step's objects. Any steps that it depends on are
+    /// added to the set-up.
+    pub fn retarget_example(&mut self, example: &Sequence) -> Option<Step> {
         let (last, needs) = example.steps.split_last()?;
-        let mut renamed = Vec::new();
+        let mut renamed = HashMap::new();
         for need in needs {
-            let twin = self.steps.iter().rfind(|step| step.operation == need.operation).map(|twin| twin.id);
-            let id = twin.unwrap_or_else(|| {
-                let (id, step) = (self.new_id(), self.rebound(need, &renamed));
+            let duplicate = self
+                .steps
+                .iter()
+                .rfind(|step| step.operation == need.operation)
+                .map(|duplicate| duplicate.id);
+            let id = duplicate.unwrap_or_else(|| {
+                let (id, step) = (self.new_id(), self.retarget(need, &renamed));
                 self.steps.push(Step { id, ..step });
                 id
             });
-            renamed.push((need.id, id));
+            renamed.entry(need.id).or_insert(id);
         }
-        Some(self.rebound(last, &renamed))
+        Some(self.retarget(last, &renamed))
     }
 
-    fn rebound(&self, guest: &Step, renamed: &[(StepId, StepId)]) -> Step {
-        let mut step = guest.clone();
-        rename(&mut step.request, |old| {
-            renamed.iter().find(|pair| pair.0 == old).map_or(NOWHERE, |pair| pair.1)
-        });
-        let (own, route) = (&self.seed_step.call().route, Route::of(guest));
+    fn retarget(&self, foreign: &Step, renamed: &HashMap<StepId, StepId>) -> Step {
+        let mut step = foreign.clone();
+        rename(&mut step.request, |old| renamed.get(&old).copied().unwrap_or(NO_STEP));
+        let (own, route) = (&self.seed_step.call().route, Route::of(foreign));
         let is_shared =
             |&at: &usize| route.as_ref().is_some_and(|it| it.parts.starts_with(&own.parts[..=at]));
         for at in own.parameters().filter(is_shared) {
-            if let Some((way, name)) =
+            if let Some((field, name)) =
                 way_to_segment(&step.request, at).zip(segment(&self.seed_step.step().request, at))
             {
-                step = with(step, &way, name.clone());
+                step = with_value(step, &field, name.clone());
             }
         }
         step
     }
 
-    /// A read of what the scene's step writes to: of its own path, or else of the nearest one above.
+    /// Returns a read of what the seed step writes to: its own path, or else the parent path.
     pub fn read_back(&mut self) -> Option<Step> {
         let seed_step = self.seed_step;
         let own = &seed_step.call().route.parts;
@@ -136,18 +141,18 @@ impl ProbeBuilder<'_> {
             route.method == "GET" && own.starts_with(&route.parts) && route.parts.len() + 1 >= own.len()
         });
         let depth = |read: &&Sequence| read.steps.last().and_then(Route::of).map(|route| route.parts.len());
-        self.adopt(reads.max_by_key(depth)?)
+        self.retarget_example(reads.max_by_key(depth)?)
     }
 
-    /// Makes a second object as `creator` made the one that a segment of the scene's step names. Returns that step
-    /// with the second in its place.
-    pub fn under_a_twin(&mut self, creator: &Step, at: usize) -> Option<Step> {
+    /// Adds a copy of `creator` that creates a second object. Returns the seed step with that object in its path
+    /// segment `at`.
+    pub fn under_duplicate_parent(&mut self, creator: &Step, at: usize) -> Option<Step> {
         let step = self.seed_step.step();
         let (id, mut name) = (self.new_id(), segment(&step.request, at)?.clone());
         let earlier = self.steps.iter().take_while(|earlier| earlier.id != creator.id);
         let taken: Vec<_> = earlier.flat_map(Step::fresh_values).map(Value::to_text).collect();
         let chosen = reference(&name).is_none().then(|| name.to_text());
-        // What must be unique, and the name if the client chose it, cannot be the first object's.
+        // Unique values, and the name if the client chose it, must differ from those of the first object.
         let vary = |tree: &mut Value| {
             tree.clone().walk(|node, place| {
                 let is_fresh = matches!(node, Value::Marked(marked) if marked.mark == Mark::Fresh);
@@ -155,16 +160,18 @@ impl ProbeBuilder<'_> {
                 if !(is_fresh && !taken.contains(&node.to_text()) || is_name) {
                     return if is_fresh { Descend::No } else { Descend::Yes };
                 }
-                tree.edit(place.path).into_iter().for_each(|it| *it = other(node).marked(Mark::Fresh));
+                if let Some(target) = tree.edit(place.path) {
+                    *target = nearby_value(node).marked(Mark::Fresh);
+                }
                 Descend::No
             });
         };
-        let mut twin = Step { id, ..creator.clone() };
-        vary(&mut twin.request);
+        let mut duplicate = Step { id, ..creator.clone() };
+        vary(&mut duplicate.request);
         vary(&mut name);
         rename(&mut name, |_| id);
-        self.steps.push(twin);
-        Some(with(step.clone(), &way_to_segment(&step.request, at)?, name))
+        self.steps.push(duplicate);
+        Some(with_value(step.clone(), &way_to_segment(&step.request, at)?, name))
     }
 }
 
@@ -180,17 +187,21 @@ fn rename(tree: &mut Value, new: impl Fn(StepId) -> StepId) {
     });
 }
 
-pub fn with(mut step: Step, way: &[u32], value: Value) -> Step {
-    step.request.edit(way).into_iter().for_each(|node| node.clone_from(&value));
+pub fn with_value(mut step: Step, field: &[u32], value: Value) -> Step {
+    if let Some(node) = step.request.edit(field) {
+        *node = value;
+    }
     step
 }
 
-/// The ways to the values in a step's body that are the client's to choose.
+/// Returns the paths of the values in a step's body that the client is free to choose.
 pub fn fields(step: &Step) -> Vec<Vec<u32>> {
-    let mut ways = Vec::new();
+    let mut paths = Vec::new();
     step.request.walk(|node, place| {
         let is_field = match node {
-            _ if place.path.len() == 1 && place.key.is_none_or(|key| key != "body") => return Descend::No,
+            _ if place.path.len() == 1 && place.key.is_none_or(|key| key != Part::Body.name()) => {
+                return Descend::No;
+            }
             Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_) | Mark::Rare) => {
                 return Descend::Yes;
             }
@@ -198,24 +209,30 @@ pub fn fields(step: &Step) -> Vec<Vec<u32>> {
             Value::List(_) | Value::Map(_) | Value::Encoded(_) => return Descend::Yes,
             plain => *plain != Value::Null,
         };
-        ways.extend((is_field && ways.len() < MAX_FIELDS).then(|| place.path.to_vec()));
+        if is_field && paths.len() < MAX_FIELDS {
+            paths.push(place.path.to_vec());
+        }
         Descend::No
     });
-    ways
+    paths
 }
 
-/// The step with other values of the same shape in these fields. A text is new in each run, so that it can be
-/// told from all that the service holds already.
-pub fn changed(step: &Step, ways: &[Vec<u32>]) -> Step {
-    ways.iter().fold(step.clone(), |changed, way| {
-        let node = step.request.at(way).unwrap_or(&Value::Null);
+/// Returns the step with different values of the same shape in these fields. Text is marked as fresh, so that it
+/// differs from everything that the service has stored.
+pub fn with_changed_fields(step: &Step, paths: &[Vec<u32>]) -> Step {
+    paths.iter().fold(step.clone(), |changed, field| {
+        let node = step.request.at(field).unwrap_or(&Value::Null);
         let is_fresh = matches!(node, Value::Text(_) | Value::Marked(_));
-        with(changed, way, if is_fresh { other(node).marked(Mark::Fresh) } else { other(node) })
+        with_value(
+            changed,
+            field,
+            if is_fresh { nearby_value(node).marked(Mark::Fresh) } else { nearby_value(node) },
+        )
     })
 }
 
-/// A value that differs a little.
-fn other(value: &Value) -> Value {
+/// Returns a slightly different value.
+fn nearby_value(value: &Value) -> Value {
     match value.bare() {
         Value::Bool(truth) => Value::Bool(!truth),
         Value::Integer(integer) => Value::Integer(integer.wrapping_add(1)),

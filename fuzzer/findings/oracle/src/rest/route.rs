@@ -2,7 +2,7 @@
 
 use spanfuzz_ir::{ProtocolId, Step};
 
-/// Stands for every parameter, since seeds of different origins name one parameter differently.
+/// Replaces the name of every parameter, because seeds from different sources name one parameter differently.
 const PARAMETER: &str = "{}";
 
 pub struct Route<'a> {
@@ -11,9 +11,12 @@ pub struct Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    /// Only HTTP says by its methods and paths what is done to which object.
+    /// Returns `None` for other protocols than HTTP, whose methods and paths do not say what is done to which object.
     pub fn of(step: &'a Step) -> Option<Self> {
-        let (method, path) = step.operation.split_once(" /").filter(|_| step.protocol == ProtocolId::Http)?;
+        if step.protocol != ProtocolId::Http {
+            return None;
+        }
+        let (method, path) = (step.operation.method(), step.operation.path().strip_prefix('/')?);
         let parts = path.split_terminator('/').map(|part| if part.contains('{') { PARAMETER } else { part });
         Some(Self { method, parts: parts.collect() })
     }
@@ -22,17 +25,17 @@ impl<'a> Route<'a> {
         self.parts.get(at) == Some(&PARAMETER)
     }
 
-    /// The positions of the segments that name objects, the outermost first.
+    /// Returns the positions of the segments that name objects, outermost first.
     pub fn parameters(&self) -> impl DoubleEndedIterator<Item = usize> {
         (0..self.parts.len()).filter(|&at| self.is_parameter(at))
     }
 
-    /// The position of the last segment, if that names an object.
+    /// Returns the position of the last segment, if it names an object.
     pub fn object(&self) -> Option<usize> {
         self.parts.len().checked_sub(1).filter(|&last| self.is_parameter(last))
     }
 
-    /// The kind of object that the segment at this position names, such as `/orders/{}`.
+    /// Returns the route up to the segment at this position, such as `/orders/{}`.
     pub fn resource(&self, at: usize) -> String {
         self.parts.iter().take(at + 1).flat_map(|part| ["/", part]).collect()
     }

@@ -1,28 +1,28 @@
-//! Names a site without its line, so that it is still known after the code has been edited.
+//! Identifies a site without its line number, so that it is still recognised after the code is edited.
 
 /// The function that a site is in.
 #[derive(Clone, Debug, Default)]
 pub struct Anchor {
     pub name: String,
-    /// Lines below the function's start.
+    /// The number of lines from the start of the function.
     pub offset: u64,
 }
 
 impl Anchor {
-    /// Only the end of a path is the same on every disk.
+    /// Keeps the last two parts of the path, because the rest depends on where the code was built.
     pub fn new(file: &str, function: &str, offset: u64) -> Self {
         let start = file.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1);
-        Self { name: format!("{} {}", &file[start..], outer(function)), offset }
+        Self { name: format!("{} {}", &file[start..], enclosing_function(function)), offset }
     }
 
-    /// With one more thing that tells faults apart.
-    pub fn and(self, detail: &str) -> Self {
+    /// Adds something else that distinguishes faults.
+    pub fn with_detail(self, detail: &str) -> Self {
         Self { name: format!("{}\n{detail}", self.name), ..self }
     }
 }
 
-/// The named function that a closure is written in. Compilers number closures, so a new one renames the others.
-pub(super) fn outer(function: &str) -> String {
+/// Returns the named function that contains a closure. Compilers number closures, so adding one renames the others.
+pub(super) fn enclosing_function(function: &str) -> String {
     let is_digit = |letter: char| letter.is_ascii_digit();
     let mut name = function.split("::{").next().unwrap_or_default();
     while name.ends_with(is_digit) {
@@ -49,7 +49,7 @@ mod tests {
             ("shop::add::{{closure}}", "shop::add"),
             ("shop::add::{closure#0}::{closure#1}", "shop::add"),
         ] {
-            assert_eq!(outer(function), named);
+            assert_eq!(enclosing_function(function), named);
         }
     }
 }

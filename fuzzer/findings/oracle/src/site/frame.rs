@@ -1,20 +1,21 @@
-//! Reads the stacks that Go, Java and Rust print.
+//! Parses the stack traces that Go, Java and Rust print.
 
-/// Further frames are not read.
+/// Any further frames are ignored.
 const MAX_FRAMES: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Frame<'a> {
-    /// Empty for the place that a Rust panic names.
+    /// This is empty for the location in the header of a Rust panic.
     pub function: &'a str,
-    /// The file as an edge key ends: under its package in Go and Java. Empty if the stack has no lines.
+    /// The file as it appears at the end of an edge key, which in Go and Java is under its package. It is empty if
+    /// the stack has no line numbers.
     pub file: String,
     pub line: u64,
     /// Whether it is in the language's runtime or standard library.
     pub standard: bool,
 }
 
-/// The frames from the innermost outward. Where one exception caused another, those of the first come first.
+/// Returns the frames, innermost first. If one exception caused another, the frames of the cause come first.
 pub(super) fn frames(stack: &str) -> Vec<Frame<'_>> {
     let (mut frames, mut enclosing) = (Vec::new(), Vec::new());
     let mut previous = "";
@@ -43,7 +44,7 @@ pub(super) fn frames(stack: &str) -> Vec<Frame<'_>> {
     frames
 }
 
-/// `file:line`, and perhaps more.
+/// Parses `file:line`, and ignores what follows.
 fn place(text: &str) -> Option<(&str, u64)> {
     let (file, rest) = text.split_once(':')?;
     Some((file, rest.split([':', ' ']).next()?.parse().ok()?))
@@ -55,7 +56,7 @@ fn go<'a>(call: &'a str, at: &str) -> Option<Frame<'a>> {
     let name = path.rsplit('/').next()?;
     let last = function.split('[').next()?.rfind('/').map_or(0, |at| at + 1);
     let package = function[last..].find('.').map_or("runtime", |dot| &function[..last + dot]);
-    // A module's path need not have a dot, so the file's place counts too.
+    // A module's path need not contain a dot, so the location of the file is checked too.
     let standard = !package.split('/').next()?.contains('.')
         && [format!("/src/{package}/{name}"), format!("/src/runtime/{name}")]
             .iter()
@@ -68,11 +69,13 @@ fn go<'a>(call: &'a str, at: &str) -> Option<Frame<'a>> {
 fn java(call: &str) -> Option<Frame<'_>> {
     let (method, at) = call.split_once('(')?;
     let standard = ["java.", "jdk.", "sun."].iter().any(|start| method.starts_with(start));
-    // A module or a class loader may stand in front.
+    // The method may be prefixed with a module or a class loader.
     let function = method.rsplit('/').next()?;
     let (name, line) = place(at.split(')').next()?).unwrap_or_default();
-    let package = function.rsplitn(3, '.').nth(2).filter(|_| !name.is_empty());
-    let file = package.map_or(name.into(), |package| format!("{}/{name}", package.replace('.', "/")));
+    let file = match function.rsplitn(3, '.').nth(2) {
+        Some(package) if !name.is_empty() => format!("{}/{name}", package.replace('.', "/")),
+        _ => name.into(),
+    };
     Some(Frame { function, file, line, standard })
 }
 

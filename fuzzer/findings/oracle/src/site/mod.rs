@@ -1,5 +1,5 @@
-//! Where a fault is. The best evidence is a stack, then a log statement, then the branch that led to the error.
-//! Wording is the last resort.
+//! Locates a fault. The best evidence is a stack trace, then a log statement, then the branch that led to the error.
+//! The wording of the error is the last resort.
 
 mod anchor;
 mod branch;
@@ -17,19 +17,19 @@ pub use stack::is_runtime_error;
 use wording::FIRST_WORDS;
 pub use wording::{WORDING_BYTES, first_words, wording};
 
-/// Two symptoms of one kind are one fault if they agree in `place` and `detail`.
+/// Where a fault is. Two symptoms of one kind are the same fault if their `place` and `detail` are equal.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
     pub place: String,
     pub detail: String,
-    /// What the fault's family shares, if that is not the place.
+    /// What the faults of one family have in common, if that is not the place.
     pub family: Option<String>,
-    /// Whether the same place in another service is another site.
+    /// Whether the same place in another service is a different site.
     pub in_service: bool,
     pub location: Option<Location>,
-    /// Stands for the place and the detail where they name lines.
+    /// Replaces the place and the detail in the fingerprint, if they contain line numbers.
     pub anchor: Option<Anchor>,
-    /// The error's own text.
+    /// The start of the error's own text.
     pub error_text: String,
 }
 
@@ -47,7 +47,7 @@ impl Site {
         }
     }
 
-    fn saying(self, text: &[u8]) -> Self {
+    fn with_error_text(self, text: &[u8]) -> Self {
         Self { error_text: String::from_utf8_lossy(&text[..text.len().min(WORDING_BYTES)]).into(), ..self }
     }
 
@@ -59,13 +59,13 @@ impl Site {
         Self::named(exchange.step.operation.to_string())
     }
 
-    /// How a failure looked means something only within one operation.
+    /// Identifies a fault by its wording, which is only meaningful within one operation.
     pub fn of_wording(exchange: &Exchange, status: u16, text: &[u8]) -> Self {
         let place = format!("{status} {}", exchange.step.operation);
         Self { detail: wording(text, &exchange.step.request), ..Self::named(place) }
     }
 
-    /// The callee's address and route, less the values in them.
+    /// Identifies a fault by the callee's address and route, without the values in them.
     pub fn of_call(exchange: &Exchange, call: &Call) -> Self {
         let detail = wording(call.operation.as_bytes(), &exchange.step.request);
         Self { detail, ..Self::named(format!("{} {}", call.protocol, call.status)) }
@@ -75,42 +75,44 @@ impl Site {
         if log.file.is_empty() { Self::named(String::new()) } else { Self::at(&log.file, log.line) }
     }
 
-    /// The statement, unless it logs on behalf of others: then what led to it.
+    /// Returns the log statement, or the branch that led to it if the statement logs errors for other code.
     pub fn of_log(log: &Log, path: &SpanPath) -> Option<Self> {
         if log.file.is_empty() {
             return None;
         }
-        let statement = Self::of_statement(log).saying(log.message.as_bytes());
+        let statement = Self::of_statement(log).with_error_text(log.message.as_bytes());
         let Some(at) = path.before(&log.file, log.line) else { return Some(statement) };
         let statement =
             Self { anchor: Some(path.anchor(at, log.line)), ..Self::at(&path.key(at).file, log.line) };
-        let cause = path.logs_for_others(at).then(|| path.decision_before(at)).flatten();
-        Some(cause.unwrap_or(statement).saying(log.message.as_bytes()))
+        let cause = if path.logs_for_others(at) { path.decision_before(at) } else { None };
+        Some(cause.unwrap_or(statement).with_error_text(log.message.as_bytes()))
     }
 
-    /// Why a span answered 5xx, by the log of that error if there is one. `body` is what the span answered.
+    /// Returns the site of a span's 5xx. `log` is the log of that error, if any, and `body` is what the span
+    /// returned.
     pub fn of_failure(exchange: &Exchange, path: &SpanPath, log: Option<&Log>, body: &[u8]) -> Option<Self> {
         let logged_at = log.and_then(|log| path.before(&log.file, log.line));
         let is_shared = logged_at.map_or_else(|| path.ends_in_middleware(), |at| path.is_middleware(at));
-        if let Some(site) =
-            log.filter(|_| logged_at.is_none() || !is_shared).and_then(|log| Self::of_log(log, path))
+        if (logged_at.is_none() || !is_shared)
+            && let Some(site) = log.and_then(|log| Self::of_log(log, path))
         {
             return Some(site);
         }
-        let site = path.decision_before(path.answered_at())?.saying(body);
+        let site = path.decision_before(path.edges_before_response())?.with_error_text(body);
         if !is_shared {
-            // A library made the error, after it had called the service's code over and over. Which branch of that came
-            // last is chance, so an answer that says enough is better evidence.
+            // A library produced the error after calling the service's code repeatedly. It is chance which branch ran
+            // last, so a response with enough words is better evidence.
             let words = first_words(body, &exchange.step.request);
             if words.len() == FIRST_WORDS && path.ends_in_repeated_branch() {
                 return Some(Self::named(format!("{} {}", exchange.status(), words.join(" "))));
             }
             return Some(site);
         }
-        // Middleware makes an answer of every handler's errors, and what ran last before it may be just as shared.
+        // Middleware turns the errors of every handler into responses, and the code before it may be shared too. So
+        // the wording also counts.
         let texts = [log.map_or(&[][..], |log| log.message.as_bytes()), body];
         let detail = texts.map(|text| wording(text, &exchange.step.request)).join("\n");
         let family = Some(format!("{} {}", site.place, exchange.step.operation));
-        Some(Self { anchor: site.anchor.map(|anchor| anchor.and(&detail)), detail, family, ..site })
+        Some(Self { anchor: site.anchor.map(|anchor| anchor.with_detail(&detail)), detail, family, ..site })
     }
 }

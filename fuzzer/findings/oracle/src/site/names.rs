@@ -1,9 +1,9 @@
-//! Tells shared helpers by their names. `must`, `writeJSON` and `log_error` say how a failure is handled and
-//! nothing of what failed, so a fault is never theirs.
+//! Recognises shared helpers by their names. `must`, `writeJSON` and `log_error` say how a failure is handled but not
+//! what failed, so they are never the site of a fault.
 
 use spanfuzz_ir::name::words;
 
-/// Sorted, for the search.
+/// Words that say nothing about a service's domain. The list is sorted for binary search.
 #[rustfmt::skip]
 const GENERIC: &[&str] = &[
     "abort", "access", "and", "answer", "api", "arg", "argument", "assert", "bad", "bail", "check", "code",
@@ -16,30 +16,33 @@ const GENERIC: &[&str] = &[
     "that", "throw", "true", "unchecked", "unknown", "unless", "unwrap", "with", "write",
 ];
 
-/// A name of only these is as likely a handler's.
+/// A name that has only these words is just as likely to be a handler.
 #[rustfmt::skip]
-const VAGUE: &[&str] = &[
+const AMBIGUOUS: &[&str] = &[
     "access", "api", "arg", "argument", "code", "condition", "do", "handle", "header", "http", "message",
     "new", "on", "param", "parameter", "report", "request", "server", "state", "status", "text",
 ];
 
-/// Whether a function, as a stack or an edge key names it, only reports or raises errors for its callers.
+/// Returns whether a function, named as in a stack or an edge key, only reports or raises errors for its callers.
 pub fn is_helper(function: &str) -> bool {
     let name = own_name(function);
     let words = words(name.as_bytes());
     let is_about_errors = words.last().is_some_and(|word| word == "err" || word == "error");
     let is_logging = words.len() > 2 && words[0] == "log";
-    is_about_errors || is_logging || (is_generic(name) && !words.iter().all(|word| VAGUE.contains(&&**word)))
+    is_about_errors
+        || is_logging
+        || (is_generic(name) && !words.iter().all(|word| AMBIGUOUS.contains(&&**word)))
 }
 
-/// The same, for a name that leaves no doubt: `write` may be a helper's or a worker's, but not `logError`.
+/// A stricter [`is_helper`], for unambiguous names. `write` may be a helper or do real work, but `logError` is a
+/// helper.
 pub fn is_error_helper(function: &str) -> bool {
-    let is_telling =
+    let is_error_word =
         |word: &String| ["check", "err", "fail", "log", "must"].iter().any(|it| word.starts_with(it));
-    is_helper(function) && words(own_name(function).as_bytes()).iter().any(is_telling)
+    is_helper(function) && words(own_name(function).as_bytes()).iter().any(is_error_word)
 }
 
-/// Whether a function or a file is named as one that every request passes through.
+/// Returns whether the name of a function or a file suggests that every request passes through it.
 pub fn is_middleware(name: &str) -> bool {
     const LAYERS: [&str; 6] = ["advice", "interceptor", "interceptors", "layer", "middleware", "middlewares"];
     name.ends_with("doFilter") || words(name.as_bytes()).iter().any(|word| LAYERS.contains(&&**word))
@@ -49,7 +52,7 @@ pub fn is_generic(name: &str) -> bool {
     words(name.as_bytes()).iter().all(|word| GENERIC.binary_search(&&**word).is_ok())
 }
 
-/// The function without its package or type. A closure has the name of the function that it stands in.
+/// Returns the function's name without its package or type. A closure gets the name of its enclosing function.
 fn own_name(function: &str) -> &str {
     let parts =
         function.rsplit(['.', ':', '$']).map(|part| part.split(['(', '<', '[']).next().unwrap_or_default());
@@ -66,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_helper_is_known_in_each_language() {
+    fn a_helper_is_recognised_in_each_language() {
         assert!(GENERIC.is_sorted());
         for name in [
             "main.must",

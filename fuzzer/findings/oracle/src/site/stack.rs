@@ -1,7 +1,7 @@
-//! The site of a panic: the innermost frame of the service's own code.
+//! Finds the site of a panic: the innermost frame in the service's own code.
 //!
-//! Its callers only tell the route by which the fault was reached, and library frames which bad value it was.
-//! But where that frame is a helper that fails on behalf of its caller, the caller is part of the site.
+//! Outer frames only show the route by which the fault was reached, and library frames only which bad value caused
+//! it. But if the innermost frame is a helper that fails on behalf of its caller, the caller is part of the site.
 
 use std::collections::BTreeSet;
 
@@ -11,14 +11,14 @@ use super::frame::{Frame, frames};
 use super::names::is_helper;
 use super::{Anchor, Site, SpanPath};
 
-/// A function that fails within this many lines of its start does little but what its caller asked.
-const THIN: u64 = 3;
+/// A function that fails within this many lines of its start is only a wrapper for its caller.
+const THIN_WRAPPER_LINES: u64 = 3;
 
-/// How many helpers may stand on each other.
+/// The most nested helpers that are skipped.
 const MAX_HELPERS: usize = 3;
 
-/// How the languages word the faults that no program raises on purpose, by what went wrong. Two of these on one
-/// line are two faults, while one bad index is worded in many ways.
+/// The messages of errors that no program raises on purpose, by class. Two classes on one line are two faults, while
+/// one bad index can be worded in many ways. The class names are hashed into finding IDs.
 const RUNTIME_ERRORS: [(&str, &[&str]); 5] = [
     (
         "nothing",
@@ -63,15 +63,15 @@ pub fn is_runtime_error(message: &str) -> bool {
 }
 
 /// A frame in instrumented code.
-struct Own<'a> {
-    /// As in edge keys.
+struct ServiceFrame<'a> {
+    /// The file, as edge keys name it.
     file: &'a str,
-    /// 0 if the stack has no lines.
+    /// This is 0 if the stack has no line numbers.
     line: u64,
     function: &'a str,
 }
 
-impl Own<'_> {
+impl ServiceFrame<'_> {
     fn name(&self) -> String {
         if self.line == 0 { self.function.into() } else { format!("{}:{}", self.file, self.line) }
     }
@@ -81,9 +81,9 @@ impl Own<'_> {
         Anchor::new(self.file, self.function, offset)
     }
 
-    fn is_thin(&self, path: &SpanPath) -> bool {
+    fn is_thin_wrapper(&self, path: &SpanPath) -> bool {
         path.before(self.file, self.line)
-            .is_some_and(|at| self.line <= path.function_start(at).saturating_add(THIN))
+            .is_some_and(|at| self.line <= path.function_start(at).saturating_add(THIN_WRAPPER_LINES))
     }
 }
 
@@ -91,16 +91,18 @@ impl Site {
     pub fn of_panic(panic: &Panic, path: &SpanPath) -> Self {
         let frames = frames(&panic.stack);
         let files: BTreeSet<&str> = path.keys().map(|key| &*key.file).collect();
-        let mut own =
-            frames.iter().enumerate().filter_map(|(at, frame)| Some((at, own(frame, &files, path)?)));
+        let mut own = frames
+            .iter()
+            .enumerate()
+            .filter_map(|(at, frame)| Some((at, service_frame(frame, &files, path)?)));
         let class = runtime_error(&panic.message);
-        // The words of a runtime error tell only of the value.
+        // The message of a runtime error describes only the bad value.
         let error_text = if class.is_some() { "" } else { &panic.message }.as_bytes();
         let Some((depth, mut frame)) = own.next() else {
-            return Self::of_library(&frames, &panic.message).saying(error_text);
+            return Self::of_library(&frames, &panic.message).with_error_text(error_text);
         };
         if class == Some("depth") {
-            // Any frame of the recursion may be the one that does not fit.
+            // Any frame of the recursion may be the one that overflowed, so choose among them by name.
             let callers: Vec<_> = own.take(32).map(|(_, frame)| (frame.name(), frame)).collect();
             let recurs = |name: &String| callers.iter().filter(|(other, _)| other == name).count() > 1;
             let first = callers.iter().filter(|(name, _)| recurs(name)).min_by_key(|(name, _)| name);
@@ -109,14 +111,14 @@ impl Site {
         }
 
         let mut site = Self { detail: class.unwrap_or_default().into(), ..Self::of_frame(&frame) };
-        let mut anchor = frame.anchor(path).and(&site.detail);
+        let mut anchor = frame.anchor(path).with_detail(&site.detail);
         let mut in_library = frames[..depth].iter().any(|frame| !frame.standard);
         for _ in 0..MAX_HELPERS {
             let is_shared = is_helper(frame.function) && class.is_none();
-            if !(is_shared || in_library && frame.is_thin(path)) {
+            if !(is_shared || in_library && frame.is_thin_wrapper(path)) {
                 break;
             }
-            // Rust names the innermost place twice.
+            // Rust prints the innermost location twice.
             let Some((_, caller)) = own.find(|(_, next)| next.function != frame.function) else { break };
             let outer = Self::of_frame(&caller);
             site = Self {
@@ -124,18 +126,19 @@ impl Site {
                 location: outer.location.or(site.location),
                 ..site
             };
-            anchor = caller.anchor(path).and(&anchor.name);
-            (frame, in_library) = (caller, false);
+            anchor = caller.anchor(path).with_detail(&anchor.name);
+            frame = caller;
+            in_library = false;
         }
-        Self { anchor: Some(anchor), ..site }.saying(error_text)
+        Self { anchor: Some(anchor), ..site }.with_error_text(error_text)
     }
 
-    fn of_frame(frame: &Own) -> Self {
+    fn of_frame(frame: &ServiceFrame) -> Self {
         let location = (frame.line > 0).then(|| Location { file: frame.file.into(), line: frame.line });
         Self { location, ..Self::named(frame.name()) }
     }
 
-    /// For a stack with none of the service's own code in it.
+    /// Returns the site for a stack that contains none of the service's own code.
     fn of_library(frames: &[Frame], message: &str) -> Self {
         match frames.iter().find(|frame| !frame.standard).or(frames.first()) {
             Some(frame) if frame.line > 0 => Self::at(&frame.file, frame.line),
@@ -146,17 +149,22 @@ impl Site {
     }
 }
 
-/// The span ran an edge in every function of its own that is on the stack, so its keys are enough to know them.
-fn own<'a, 'p: 'a>(frame: &'a Frame, files: &BTreeSet<&'p str>, path: &SpanPath<'p>) -> Option<Own<'a>> {
+/// Returns the frame if it is in instrumented code. The span ran an edge in each such function on the stack, so its
+/// edge keys are enough to tell.
+fn service_frame<'a, 'p: 'a>(
+    frame: &'a Frame,
+    files: &BTreeSet<&'p str>,
+    path: &SpanPath<'p>,
+) -> Option<ServiceFrame<'a>> {
     if frame.standard {
         return None;
     }
     if frame.line == 0 {
         let key = path.keys().find(|key| key.function == frame.function)?;
-        return Some(Own { file: &key.file, line: 0, function: frame.function });
+        return Some(ServiceFrame { file: &key.file, line: 0, function: frame.function });
     }
     let ends = |long: &str, short: &str| long.strip_suffix(short).is_some_and(|rest| rest.ends_with('/'));
-    // Every crate has a `src/lib.rs`.
+    // Every crate has a `src/lib.rs`, so the file of a dependency must not match by its ending.
     let is_dependency = frame.file.contains("/registry/src/") || frame.file.contains("/git/checkouts/");
     let is_same = |file: &&&str| {
         **file == frame.file || ends(file, &frame.file) || !is_dependency && ends(&frame.file, file)
@@ -166,5 +174,5 @@ fn own<'a, 'p: 'a>(frame: &'a Frame, files: &BTreeSet<&'p str>, path: &SpanPath<
         "" => path.before(file, frame.line).map_or("", |at| &path.key(at).function),
         named => named,
     };
-    Some(Own { file, line: frame.line, function })
+    Some(ServiceFrame { file, line: frame.line, function })
 }

@@ -1,28 +1,32 @@
-//! How an error looks from outside, which is all that tells faults apart where no agent saw them.
+//! Extracts the wording of an error, which is all that distinguishes faults in a service without an agent.
 
 use memchr::memmem;
-use spanfuzz_ir::{Descend, Mark, Value};
+use spanfuzz_ir::{Descend, Mark, Part, Value};
 
-/// How much of a text, and how many of its words, tell faults apart.
+/// How many bytes of a text, and how many of its words, are used to distinguish faults.
 pub const WORDING_BYTES: usize = 400;
 const WORDING_WORDS: usize = 16;
 
-/// An error starts with the service's own words. What follows is more often of the input.
+/// An error message starts with the service's own words. Later words are more often taken from the input.
 pub(super) const FIRST_WORDS: usize = 6;
 
 pub fn first_words(error: &[u8], request: &Value) -> Vec<String> {
     wording(error, request).split_whitespace().take(FIRST_WORDS).map(String::from).collect()
 }
 
-/// The words of an error that are the service's own: no numbers or IDs, and no echo of the request.
+/// Returns the words of an error that come from the service, without numbers, IDs or echoes of the request.
 pub fn wording(error: &[u8], request: &Value) -> String {
     let mut sent = Vec::new();
     request.walk(|node, place| {
         match node {
-            // The words of a route are the service's own.
+            // The fixed words of a route come from the service.
             Value::Marked(marked) if marked.mark == Mark::Rare => return Descend::No,
-            // So are the pieces into which a malformed path breaks them.
-            Value::Marked(_) if place.path == [1] => return Descend::No,
+            // So do the fragments of those words in a malformed path.
+            Value::Marked(_)
+                if place.path.len() == 1 && Part::containing(request, place.path) == Some(Part::Path) =>
+            {
+                return Descend::No;
+            }
             Value::Text(text) => sent.push(text),
             _ => {}
         }
@@ -41,8 +45,9 @@ pub fn wording(error: &[u8], request: &Value) -> String {
     own.take(WORDING_WORDS).map(String::from_utf8_lossy).collect::<Vec<_>>().join(" ")
 }
 
-/// Whether the word stands in the text as a value. An error may name a field whatever the request holds, and text
-/// that was once a body has field names in it. A long word may be the start of one that the service cut short.
+/// Returns whether the word appears in the text as a value. Field names do not count, because an error may name a
+/// field whatever the request contains. A long word also matches as a prefix, because the service may have truncated
+/// it.
 fn is_echo(word: &[u8], text: &[u8]) -> bool {
     memmem::find_iter(text, word).any(|at| {
         let (before, after) = (&text[..at], &text[at + word.len()..]);
@@ -65,14 +70,14 @@ mod tests {
     }
 
     #[test]
-    fn a_piece_of_a_malformed_path_is_no_echo() {
+    fn a_piece_of_a_malformed_path_is_not_an_echo() {
         let request =
             Value::map([("method", Value::Null), ("path", Value::text("/row s").marked(Mark::Pinned))]);
         assert_eq!(wording(b"no such row", &request), "such row");
     }
 
     #[test]
-    fn a_word_is_no_echo_where_it_is_a_field_name_or_part_of_another_word() {
+    fn a_word_is_not_an_echo_where_it_is_a_field_name_or_part_of_another_word() {
         for sent in [r#"{"age":-1 }"#, "age=-1", "a page of agents"] {
             assert_eq!(wording(b"a negative age", &Value::text(sent)), "negative age", "{sent}");
         }

@@ -1,16 +1,16 @@
-//! The checks on the habits of correct services, each beside the fault that it resembles.
+//! Tests each checker on a real fault, and on the correct behaviour that resembles it.
 
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Codec, Hop, Mark, Reference, StepFlag, StepId, Value};
 use spanfuzz_observation::Exchange;
 
-use super::{System, exchange};
+use super::{Fixture, exchange};
 use crate::{Activation, Oracles};
 
-/// `[second] METHOD PATH [BODY] -> ANSWER`. A segment such as `7@0` is the `id` in the answer to step 0, and the
-/// value of `nonce` is new in each run.
+/// Parses `[second] METHOD PATH [BODY] -> RESPONSE`. A segment such as `7@0` refers to the `id` in the response to
+/// step 0, and the value of `nonce` is marked as fresh.
 fn step(line: &str) -> Exchange {
-    let (request, answer) = line.split_once(" -> ").unwrap();
+    let (request, response) = line.split_once(" -> ").unwrap();
     let words: Vec<&str> = request.trim_start_matches("second ").splitn(3, ' ').collect();
     let segments = || words[1].split('/').skip(1);
     let tree = |is_stored: bool| {
@@ -31,26 +31,27 @@ fn step(line: &str) -> Exchange {
             }
             ("body", body)
         }));
-        parts.extend(
-            request.starts_with("second ").then_some((StepFlag::SecondUser.key(), Value::Bool(true))),
-        );
+        if request.starts_with("second ") {
+            parts.push((StepFlag::SecondUser.key(), Value::Bool(true)));
+        }
         Value::map(parts)
     };
     let route: String = segments().flat_map(|it| ["/", if it.contains('@') { "{id}" } else { it }]).collect();
-    let mut made = exchange(&format!("{} {route}", words[0]), answer, []);
-    (made.step.request, made.bound, made.request) =
-        (tree(true), tree(false), Request::from_tree(&tree(false)));
+    let mut made = exchange(&format!("{} {route}", words[0]), response, []);
+    made.step.request = tree(true);
+    made.bound = tree(false);
+    made.request = Request::from_tree(&made.bound);
     made
 }
 
-fn system() -> System {
+fn fixture() -> Fixture {
     let mut oracles = Oracles::default();
     oracles.enable_checks(&[oracles.names(Activation::OnRequest).join(",")], true).unwrap();
-    System { oracles, ..System::default() }
+    Fixture { oracles, ..Fixture::default() }
 }
 
 fn kinds(start: &[&str], end: &[&str]) -> Vec<String> {
-    system()
+    fixture()
         .faults([start, end].concat().into_iter().map(step))
         .iter()
         .map(|fault| fault.finding_kind.to_string())
@@ -58,7 +59,7 @@ fn kinds(start: &[&str], end: &[&str]) -> Vec<String> {
 }
 
 #[track_caller]
-fn are_no_faults(start: &[&str], ends: &[&[&str]]) {
+fn assert_no_faults(start: &[&str], ends: &[&[&str]]) {
     for end in ends {
         assert_eq!(kinds(start, end), [""; 0], "{end:#?}");
     }
@@ -72,7 +73,7 @@ const DELETE: &str = "DELETE /notes/7@0 -> 204";
 fn only_the_deleted_object_itself_counts_as_its_use() {
     assert_eq!(kinds(&[CREATE, DELETE], &[READ]), ["use-after-delete"]);
     assert_eq!(kinds(&[CREATE, DELETE], &["POST /notes/7@0/print -> 200"]), ["use-after-delete"]);
-    are_no_faults(
+    assert_no_faults(
         &[CREATE],
         &[
             &["DELETE /notes/7@0 -> 202", READ],
@@ -91,19 +92,19 @@ fn only_the_deleted_object_itself_counts_as_its_use() {
 }
 
 #[test]
-fn a_refused_write_counts_if_nothing_else_explains_what_is_read() {
-    let refused = r#"PATCH /notes/7@0 {"text":"eggs","colour":""} -> 422"#;
+fn a_rejected_write_counts_if_nothing_else_explains_what_is_read() {
+    let rejected = r#"PATCH /notes/7@0 {"text":"eggs","colour":""} -> 422"#;
     let changed = r#"GET /notes/7@0 -> 200 {"id":7,"text":"eggs","colour":"red"}"#;
     let (create, listed) = (r#"POST /notes {"nonce":"k3j9x2"} -> 400"#, r#" -> 200 [{"nonce":"k3j9x2"}]"#);
     let list = format!("GET /notes{listed}");
-    assert_eq!(kinds(&[CREATE], &[READ, refused, changed]), ["refused-write"]);
+    assert_eq!(kinds(&[CREATE], &[READ, rejected, changed]), ["refused-write"]);
     assert_eq!(kinds(&[], &[create, &list]), ["refused-write"]);
-    are_no_faults(
+    assert_no_faults(
         &[CREATE],
         &[
-            &[READ, refused, r#"GET /notes/7@0 -> 200 {"id":7,"text":"milk","colour":"red","views":2}"#],
-            &[r#"PATCH /notes/7@0 {"text":"eggs"} -> 202"#, READ, refused, changed],
-            &[refused, changed],
+            &[READ, rejected, r#"GET /notes/7@0 -> 200 {"id":7,"text":"milk","colour":"red","views":2}"#],
+            &[r#"PATCH /notes/7@0 {"text":"eggs"} -> 202"#, READ, rejected, changed],
+            &[rejected, changed],
             &[create, &format!("GET /audit{listed}")],
             &[&create.replace("400", "201"), &create.replace("400", "409"), &list],
             &[&create.replace("400", "402"), &list],
@@ -112,32 +113,32 @@ fn a_refused_write_counts_if_nothing_else_explains_what_is_read() {
 }
 
 #[test]
-fn a_child_that_the_other_parent_has_too_is_not_astray() {
+fn a_child_that_the_other_parent_also_has_is_not_a_fault() {
     let start =
         [CREATE, r#"POST /notes/7@0/tags {"name":"home"} -> 201 {"id":1}"#, &CREATE.replace('7', "8")];
-    let astray = r#"GET /notes/8@2/tags/1@1 -> 200 {"id":1,"name":"home"}"#;
-    assert_eq!(kinds(&start, &[astray]), ["wrong-parent"]);
+    let misplaced = r#"GET /notes/8@2/tags/1@1 -> 200 {"id":1,"name":"home"}"#;
+    assert_eq!(kinds(&start, &[misplaced]), ["wrong-parent"]);
     let (there, gone) = (r#"GET /notes/7@0/tags/1@1 -> 200 {"id":1}"#, "GET /notes/7@0/tags/1@1 -> 404");
     assert_eq!(kinds(&start, &[there, "DELETE /notes/8@2/tags/1@1 -> 204", gone]), ["wrong-parent"]);
-    are_no_faults(
+    assert_no_faults(
         &start,
         &[
-            &[r#"POST /notes/8@2/tags {"name":"home"} -> 201 {"id":1}"#, astray],
-            &["PUT /notes/8@2/tags/1@1 -> 204", astray],
-            &[&astray.replace("home", "default")],
+            &[r#"POST /notes/8@2/tags {"name":"home"} -> 201 {"id":1}"#, misplaced],
+            &["PUT /notes/8@2/tags/1@1 -> 204", misplaced],
+            &[&misplaced.replace("home", "default")],
             &[there, "DELETE /notes/8@2/tags/1@1 -> 204", there],
         ],
     );
 }
 
 #[test]
-fn a_second_user_must_get_at_the_first_ones_own_object() {
+fn only_access_to_the_first_users_private_object_is_a_fault() {
     let (read, act) = (format!("second {READ}"), "second POST /notes/7@0/pin -> 200");
     let pinned = READ.replace('}', r#","pinned":true}"#);
     assert_eq!(kinds(&[CREATE], &[&read]), ["second-user"]);
     assert_eq!(kinds(&[CREATE], &[READ, READ, act, &pinned]), ["second-user"]);
     let viewed = |count| READ.replace('}', &format!(r#","views":{count}}}"#));
-    are_no_faults(
+    assert_no_faults(
         &[CREATE],
         &[
             &[&read.replace("milk", "my own")],
@@ -152,7 +153,7 @@ fn a_second_user_must_get_at_the_first_ones_own_object() {
 }
 
 #[test]
-fn no_order_of_steps_and_no_answer_upsets_a_check_or_its_probes() {
+fn checkers_and_probes_handle_any_steps_and_responses() {
     let lines = [
         CREATE,
         READ,
@@ -165,13 +166,13 @@ fn no_order_of_steps_and_no_answer_upsets_a_check_or_its_probes() {
         "POST /notes/..@1/tags/@9 7 -> 400",
         "PATCH /notes/7@1 -> hangs",
     ];
-    let (mut rng, system) = (fastrand::Rng::with_seed(8), system());
+    let (mut rng, fixture) = (fastrand::Rng::with_seed(8), fixture());
     for _ in 0..1000 {
         let run = super::run((0..6).map(|_| step(lines[rng.usize(..lines.len())])));
-        system.oracles.faults(&run, &system.edges);
+        fixture.oracles.faults(&run, &fixture.edges);
         let seed = spanfuzz_ir::Sequence { steps: run.exchanges.iter().map(|it| it.step.clone()).collect() };
         let examples: Vec<_> = (0..6).map(|position| seed.slice(position)).collect();
-        let probes = system.oracles.probes(&seed, &run, rng.usize(..7), &Vec::from_iter(&examples));
+        let probes = fixture.oracles.probes(&seed, &run, rng.usize(..7), &Vec::from_iter(&examples));
         for probe in probes.into_iter().flat_map(|probes| probes.sequences) {
             let ids: std::collections::BTreeSet<_> = probe.steps.iter().map(|step| step.id).collect();
             assert_eq!(ids.len(), probe.steps.len(), "{probe:?}");

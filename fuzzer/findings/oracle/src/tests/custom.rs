@@ -22,10 +22,10 @@ impl Oracle for LeakedKey {
     }
 }
 
-fn system(activation: Activation) -> System {
-    let mut system = System::default();
-    system.oracles.register(LeakedKey(activation));
-    system
+fn fixture(activation: Activation) -> Fixture {
+    let mut fixture = Fixture::default();
+    fixture.oracles.register(LeakedKey(activation));
+    fixture
 }
 
 fn leak() -> Exchange {
@@ -34,14 +34,14 @@ fn leak() -> Exchange {
 
 #[test]
 fn a_custom_fault_becomes_a_redacted_finding_that_only_its_oracle_can_replay() {
-    let system = system(Activation::Always);
+    let fixture = fixture(Activation::Always);
     let run = run([exchange("GET /a", "200", []), leak(), leak()]);
-    let [fault] = &system.oracles.faults(&run, &system.edges)[..] else { panic!() };
-    let finding = fault.to_finding(&run, &system.edges, "target", |text| text.replace("hunter2", "***"));
+    let [fault] = &fixture.oracles.faults(&run, &fixture.edges)[..] else { panic!() };
+    let finding = fault.to_finding(&run, &fixture.edges, "target", |text| text.replace("hunter2", "***"));
     let Finding { kind, severity, service, message, steps, .. } = &finding;
     assert_eq!((kind.name(), *severity, steps.len()), ("leaked-key", Severity::High, 2));
     assert_eq!([service, message], ["target", "it has ***"]);
-    assert!(fault.is(&finding) && system.oracles.check_replayable(&finding).is_ok());
+    assert!(fault.is(&finding) && fixture.oracles.check_replayable(&finding).is_ok());
     assert!(Oracles::default().check_replayable(&finding).unwrap_err().contains("`leaked-key`"));
 }
 
@@ -50,30 +50,30 @@ fn a_custom_kind_can_be_silenced_once_it_is_registered() {
     let config =
         Config { silence: vec![toml::from_str("kind = 'leaked-key'").unwrap()], ..Config::default() };
     assert!(Oracles::new(&config).is_err());
-    let mut system = system(Activation::Always);
-    system.oracles.configure(&config).unwrap();
-    assert_eq!(system.faults([leak()]), []);
-    assert_eq!(system.oracles.all_faults(&run([leak()]), &system.edges).len(), 1);
+    let mut fixture = fixture(Activation::Always);
+    fixture.oracles.configure(&config).unwrap();
+    assert_eq!(fixture.faults([leak()]), []);
+    assert_eq!(fixture.oracles.all_faults(&run([leak()]), &fixture.edges).len(), 1);
 }
 
 #[test]
 fn a_custom_checker_runs_only_when_it_is_named() {
-    let mut system = system(Activation::OnRequest);
-    assert_eq!(system.faults([leak()]), []);
-    assert!(system.oracles.enable_checks(&["leak".into()], false).unwrap_err().contains("leaked-key"));
+    let mut fixture = fixture(Activation::OnRequest);
+    assert_eq!(fixture.faults([leak()]), []);
+    assert!(fixture.oracles.enable_checks(&["leak".into()], false).unwrap_err().contains("leaked-key"));
     assert!(
-        system.oracles.enable_checks(&["second-user".into()], false).unwrap_err().contains("[auth.second]")
+        fixture.oracles.enable_checks(&["second-user".into()], false).unwrap_err().contains("[auth.second]")
     );
-    system.oracles.enable_checks(&["wrong-parent, leaked-key".into()], false).unwrap();
-    assert_eq!(system.kinds(leak()), ["leaked-key -"]);
-    assert!(!system.oracles.is_enabled(&"second-user".into()));
+    fixture.oracles.enable_checks(&["wrong-parent, leaked-key".into()], false).unwrap();
+    assert_eq!(fixture.kinds(leak()), ["leaked-key -"]);
+    assert!(!fixture.oracles.is_enabled(&"second-user".into()));
 }
 
 #[test]
 fn a_finding_keeps_its_time_limit() {
-    let system = System::with("");
+    let fixture = Fixture::with("");
     let run = run([Exchange { took: Duration::from_millis(1200), ..exchange("GET /a", "200", []) }]);
     let finding =
-        system.oracles.faults(&run, &system.edges)[0].to_finding(&run, &system.edges, "", str::to_owned);
+        fixture.oracles.faults(&run, &fixture.edges)[0].to_finding(&run, &fixture.edges, "", str::to_owned);
     assert_eq!(finding.time_limit(), Some(Duration::from_secs(1)));
 }

@@ -1,4 +1,4 @@
-//! Made-up runs, and the faults in them.
+//! Builders for synthetic runs, which the tests in the submodules examine.
 
 mod blame;
 mod checks;
@@ -19,17 +19,18 @@ use spanfuzz_observation::{
 use crate::{Config, Consistency, Error, ErrorCode, Fault, Oracles, Silence};
 
 #[derive(Default)]
-struct System {
+struct Fixture {
     edges: EdgeTable,
     oracles: Oracles,
 }
 
-impl System {
+impl Fixture {
     fn with(rules: &str) -> Self {
         Self { oracles: oracles(rules).unwrap(), ..Self::default() }
     }
 
-    /// The span that call number `call` opened. An edge is `function:line`, and ends in `?` if it is implicit.
+    /// Returns the span that call number `call` opened. An edge is `function:line`, followed by `?` if it is
+    /// implicit.
     fn span(&mut self, service: &str, call: u64, status: u16, edges: &str) -> Span {
         let service = self.edges.service(service);
         let edges = edges.split_whitespace().map(|edge| {
@@ -50,7 +51,7 @@ impl System {
         self.oracles.faults(&run(exchanges), &self.edges)
     }
 
-    /// Each fault as `kind service`, and `note` after it if it is one.
+    /// Returns each fault as `kind service`, followed by `note` if it is one.
     fn kinds(&self, exchange: Exchange) -> Vec<String> {
         let show = |fault: Fault| {
             let note = if fault.severity.name() == "note" { " note" } else { "" };
@@ -79,16 +80,18 @@ fn oracles(rules: &str) -> Result<Oracles, Error> {
 
 fn run(exchanges: impl IntoIterator<Item = Exchange>) -> Observation {
     let mut exchanges: Vec<Exchange> = exchanges.into_iter().collect();
-    (0..).zip(&mut exchanges).for_each(|(id, exchange)| exchange.step.id = StepId(id));
+    for (id, exchange) in (0..).zip(&mut exchanges) {
+        exchange.step.id = StepId(id);
+    }
     Observation { exchanges, ..Observation::default() }
 }
 
-/// `request` is `METHOD PATH [BODY]`, and `answer` is `STATUS [BODY]`, `hangs` or `drops`.
-fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) -> Exchange {
+/// `request` is `METHOD PATH [BODY]`, and `response` is `STATUS [BODY]`, `hangs` or `drops`.
+fn exchange(request: &str, response: &str, spans: impl IntoIterator<Item = Span>) -> Exchange {
     let parts: Vec<&str> = request.splitn(3, ' ').collect();
     let tree =
         Value::map(["method", "path", "body"].into_iter().zip(parts.iter().map(|&part| Value::text(part))));
-    let answer = match answer.split_once(' ').unwrap_or((answer, "")) {
+    let response = match response.split_once(' ').unwrap_or((response, "")) {
         ("hangs", _) => Err(Failure::TimedOut),
         ("drops", _) => Err(Failure::Dropped),
         (status, body) => {
@@ -106,7 +109,7 @@ fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) 
             request: tree,
             recorded_status: 0,
         },
-        answer,
+        answer: response,
         took: Duration::ZERO,
         was_hung_up_on: false,
         is_borrowed: false,
@@ -115,10 +118,10 @@ fn exchange(request: &str, answer: &str, spans: impl IntoIterator<Item = Span>) 
     }
 }
 
-trait Doing: Sized {
+trait SpanBuilder: Sized {
     fn change(self, change: impl FnOnce(&mut Span)) -> Span;
 
-    /// `outcome` is a status, or why there is none.
+    /// `outcome` is a status, or the error if there was no response.
     fn calls(self, id: u64, operation: &str, outcome: &str) -> Span {
         let (status, error) = outcome.parse().map_or((0, outcome.into()), |status| (status, String::new()));
         let call = Call { id, ack: 0, protocol: "http".into(), operation: operation.into(), status, error };
@@ -131,7 +134,7 @@ trait Doing: Sized {
         self.change(|span| span.logs.push(log))
     }
 
-    /// A frame is `function:line`. One with a `/` is a library's.
+    /// A frame is `function:line`. A function with a `/` is in a library.
     fn panics(self, message: &str, frames: &str) -> Span {
         let stack = frames.split_whitespace().map(|frame| match frame.split_once(':').unwrap() {
             (function, line) if function.contains('/') => {
@@ -143,7 +146,7 @@ trait Doing: Sized {
         self.change(|span| span.panics.push(panic))
     }
 
-    /// Call 0 is a statement.
+    /// Call 0 is an SQL statement.
     fn sends(self, call: u64, operation: &str, request: &str, response: &str) -> Span {
         let [request, response] =
             [request, response].map(|json| Body { media_type: String::new(), bytes: json.into() });
@@ -153,7 +156,7 @@ trait Doing: Sized {
     }
 }
 
-impl Doing for Span {
+impl SpanBuilder for Span {
     fn change(mut self, change: impl FnOnce(&mut Span)) -> Span {
         change(&mut self);
         self

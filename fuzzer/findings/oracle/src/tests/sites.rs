@@ -2,11 +2,11 @@ use spanfuzz_observation::Spot;
 
 use super::*;
 
-/// The ID and the line of the one fault in a span that answers 500.
-fn site(request: &str, edges: &str, doing: impl FnOnce(Span) -> Span) -> (u64, u64) {
-    let mut system = System::default();
-    let span = doing(system.span("app", 1, 500, edges));
-    let [fault] = &system.faults([exchange(request, &format!("500 {request}"), [span])])[..] else {
+/// Returns the ID and the line of the only fault in a span that returns 500.
+fn site(request: &str, edges: &str, build: impl FnOnce(Span) -> Span) -> (u64, u64) {
+    let mut fixture = Fixture::default();
+    let span = build(fixture.span("app", 1, 500, edges));
+    let [fault] = &fixture.faults([exchange(request, &format!("500 {request}"), [span])])[..] else {
         panic!()
     };
     (fault.signature.id, fault.source_location.as_ref().unwrap().line)
@@ -63,9 +63,9 @@ fn middleware_that_logs_every_error_does_not_make_them_one() {
     assert_ne!(lease, logged("a:10 a:11", "not the leader"));
     assert_ne!(lease, logged("a:10 a:11? a:14", "no lease 7"));
 
-    let mut system = System::default();
-    let silent = system.span("app", 1, 500, "middleware:90 a:10 a:11 middleware:95");
-    let id = |answer| system.faults([exchange("GET /a", answer, [silent.clone()])])[0].signature.id;
+    let mut fixture = Fixture::default();
+    let silent = fixture.span("app", 1, 500, "middleware:90 a:10 a:11 middleware:95");
+    let id = |response| fixture.faults([exchange("GET /a", response, [silent.clone()])])[0].signature.id;
     assert!(id("500 no lease 7") == id("500 no lease 8") && id("500 no lease") != id("500 no leader"));
 }
 
@@ -94,23 +94,30 @@ fn without_a_stack_or_a_log_the_site_is_the_branch_that_decided() {
 }
 
 #[test]
-fn a_branch_that_ran_more_than_once_decided_nothing() {
-    let id = |edges, times, answer: &str| {
-        let mut system = System::default();
-        let span = system.span("app", 1, 500, edges).change(|span| span.edges[1].1 = times);
-        system.faults([exchange(&format!("GET /{times}"), &format!("500 {answer}"), [span])])[0].signature.id
+fn a_branch_that_ran_more_than_once_is_not_the_site() {
+    let id = |edges, times, response: &str| {
+        let mut fixture = Fixture::default();
+        let span = fixture.span("app", 1, 500, edges).change(|span| span.edges[1].1 = times);
+        fixture.faults([exchange(&format!("GET /{times}"), &format!("500 {response}"), [span])])[0]
+            .signature
+            .id
     };
     let (one, other) = ("count:10 count:12", "weigh:20 weigh:23");
-    let said = "could not gather the daily figures: one row is broken";
-    assert_eq!(id(one, 3, said), id(other, 9, "could not gather the daily figures: many rows are"));
-    assert_ne!(id(one, 3, said), id(one, 3, "could not open the file with prices"));
-    assert_ne!(id(one, 1, said), id(other, 1, said), "each ran once");
-    assert_ne!(id(one, 3, "internal error"), id(other, 3, "internal error"), "the answer says too little");
+    let text = "could not gather the daily figures: one row is broken";
+    assert_eq!(id(one, 3, text), id(other, 9, "could not gather the daily figures: many rows are"));
+    assert_ne!(id(one, 3, text), id(one, 3, "could not open the file with prices"));
+    assert_ne!(id(one, 1, text), id(other, 1, text), "each ran once");
+    assert_ne!(
+        id(one, 3, "internal error"),
+        id(other, 3, "internal error"),
+        "the response has too few words"
+    );
 }
 
 #[test]
 fn wording_tells_faults_apart_only_where_no_agent_can() {
-    let id = |answer| System::default().faults([exchange("POST /a lovelace", answer, [])])[0].signature.id;
+    let id =
+        |response| Fixture::default().faults([exchange("POST /a lovelace", response, [])])[0].signature.id;
     assert_eq!(id("500 no shelf 3 for lovelace"), id("500 no shelf 4 for"));
     assert_ne!(id("500 no shelf"), id("500 no book"));
 }
@@ -119,15 +126,15 @@ fn wording_tells_faults_apart_only_where_no_agent_can() {
 fn a_fingerprint_stays_when_lines_move_and_the_id_does_not() {
     // The handler starts at `start`, and the fault is `offset` lines into it.
     let faults = |start: u64, offset: u64| {
-        let (mut system, line) = (System::default(), start + offset);
-        let mut span = |edges: String| system.span("app", 1, 500, &format!("a:{start} {edges}"));
+        let (mut fixture, line) = (Fixture::default(), start + offset);
+        let mut span = |edges: String| fixture.span("app", 1, 500, &format!("a:{start} {edges}"));
         let spans = [
             span(String::new()).panics("runtime error: index [3]", &format!("a:{line}")),
             span("must:5".into()).panics("no shelf", &format!("must:6 a:{line}")),
             span(format!("a:{}", line - 1)).logs(line, "no shelf"),
             span(format!("a:{line}")),
         ];
-        spans.map(|span| system.faults([exchange("GET /a", "500 no shelf", [span])]).remove(0))
+        spans.map(|span| fixture.faults([exchange("GET /a", "500 no shelf", [span])]).remove(0))
     };
     for ((before, moved), edited) in faults(20, 6).into_iter().zip(faults(50, 6)).zip(faults(50, 9)) {
         assert_ne!(before.signature.id, moved.signature.id);

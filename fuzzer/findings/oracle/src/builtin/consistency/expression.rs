@@ -1,30 +1,28 @@
-//! The comparisons of a rule, and their values.
+//! The comparisons of a rule, and their evaluation.
 //!
-//! An expression has any number of values. None means that a record lacks the field, and then the comparison
-//! says nothing. Several come from `[*]` or from `all`: they go in pairs with as many, or each with a single one.
+//! An expression has any number of values. If a record lacks a field, the comparison has no result. `[*]` and `all`
+//! give several values, which are combined pairwise with as many values, or each with a single value.
 
 use std::cmp::Ordering;
 use std::fmt;
 
-use spanfuzz_ir::{Text, Value};
+use spanfuzz_ir::{Text, TreePath, Value};
 
-use crate::record::Path;
-
-/// Numbers with fractions are equal if they differ by no more than this share.
+/// Floating-point numbers are equal if their relative difference is at most this.
 const TOLERANCE: f64 = 1e-9;
 
 #[derive(Clone, Debug)]
 pub(super) struct Condition {
-    pub written: String,
+    pub source: String,
     pub left: Expression,
-    /// The orders of left and right in which it holds.
-    pub holds_if: &'static [Ordering],
+    /// The orderings of `left` and `right` for which the condition is true.
+    pub accepted_orderings: &'static [Ordering],
     pub right: Expression,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Expression {
-    Literal(Datum),
+    Literal(Operand),
     Field(Field),
     Arithmetic(Box<Expression>, char, Box<Expression>),
     Sum(Box<Expression>),
@@ -33,15 +31,15 @@ pub(super) enum Expression {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Field {
-    pub written: String,
+    pub source: String,
     /// A position among the rule's roles.
     pub role: usize,
-    pub part: Part,
-    pub path: Path,
+    pub part: FieldSource,
+    pub path: TreePath,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Part {
+pub(super) enum FieldSource {
     Request,
     Response,
     Query,
@@ -50,28 +48,31 @@ pub(super) enum Part {
     Segment(String),
 }
 
-/// Text that spells a number is that number, since a path has no types and JSON often quotes amounts.
+/// Text that looks like a number is treated as that number, because paths have no types and JSON often quotes
+/// amounts.
 #[derive(Clone, Debug)]
-pub(super) enum Datum {
-    Whole(i128),
+pub(super) enum Operand {
+    Integer(i128),
     Real(f64),
     Text(Text),
 }
 
-/// Looks up the values of a field. Nothing if it is not known which there are.
-pub(super) type Lookup<'a> = &'a dyn Fn(&Field) -> Option<Vec<Datum>>;
+/// Looks up the values of a field. Returns `None` if they are unknown.
+pub(super) type Lookup<'a> = &'a dyn Fn(&Field) -> Option<Vec<Operand>>;
 
 impl Condition {
-    /// Whether it holds, for each pair of values. Empty if it says nothing.
-    pub fn verdicts(&self, lookup: Lookup) -> Vec<bool> {
-        let is_about_order =
-            self.holds_if.contains(&Ordering::Less) != self.holds_if.contains(&Ordering::Greater);
-        let verdict = |left: &Datum, right: &Datum| {
-            let unlike = (!is_about_order).then_some(Ordering::Less);
-            Some(self.holds_if.contains(&left.compare(right).or(unlike)?))
+    /// Returns whether the condition holds for each pair of values. The result is empty if it cannot be evaluated.
+    pub fn evaluate(&self, lookup: Lookup) -> Vec<bool> {
+        let needs_order = self.accepted_orderings.contains(&Ordering::Less)
+            != self.accepted_orderings.contains(&Ordering::Greater);
+        let holds = |left: &Operand, right: &Operand| match left.compare(right) {
+            Some(ordering) => Some(self.accepted_orderings.contains(&ordering)),
+            None if needs_order => None,
+            // A number and a text are unequal.
+            None => Some(!self.accepted_orderings.contains(&Ordering::Equal)),
         };
-        let verdicts = || pairwise(&self.left.values(lookup)?, &self.right.values(lookup)?, verdict);
-        verdicts().unwrap_or_default()
+        let results = || pairwise(&self.left.values(lookup)?, &self.right.values(lookup)?, holds);
+        results().unwrap_or_default()
     }
 
     pub fn fields(&self) -> Vec<&Field> {
@@ -83,9 +84,9 @@ impl Condition {
 }
 
 impl Expression {
-    fn values(&self, lookup: Lookup) -> Option<Vec<Datum>> {
+    fn values(&self, lookup: Lookup) -> Option<Vec<Operand>> {
         match self {
-            Self::Literal(datum) => Some(vec![datum.clone()]),
+            Self::Literal(operand) => Some(vec![operand.clone()]),
             Self::Field(field) => lookup(field),
             Self::Arithmetic(left, sign, right) => {
                 pairwise(&left.values(lookup)?, &right.values(lookup)?, |left, right| {
@@ -93,9 +94,12 @@ impl Expression {
                 })
             }
             Self::Sum(terms) => Some(vec![
-                terms.values(lookup)?.iter().try_fold(Datum::Whole(0), |sum, term| sum.apply('+', term))?,
+                terms
+                    .values(lookup)?
+                    .iter()
+                    .try_fold(Operand::Integer(0), |sum, term| sum.apply('+', term))?,
             ]),
-            Self::Count(items) => Some(vec![Datum::Whole(items.values(lookup)?.len() as i128)]),
+            Self::Count(items) => Some(vec![Operand::Integer(items.values(lookup)?.len() as i128)]),
         }
     }
 
@@ -104,7 +108,8 @@ impl Expression {
             Self::Field(field) if !fields.contains(&field) => fields.push(field),
             Self::Literal(_) | Self::Field(_) => {}
             Self::Arithmetic(left, _, right) => {
-                [left, right].into_iter().for_each(|side| side.fields(fields))
+                left.fields(fields);
+                right.fields(fields);
             }
             Self::Sum(inner) | Self::Count(inner) => inner.fields(fields),
         }
@@ -112,9 +117,9 @@ impl Expression {
 }
 
 fn pairwise<T>(
-    left: &[Datum],
-    right: &[Datum],
-    join: impl Fn(&Datum, &Datum) -> Option<T>,
+    left: &[Operand],
+    right: &[Operand],
+    join: impl Fn(&Operand, &Operand) -> Option<T>,
 ) -> Option<Vec<T>> {
     match (left, right) {
         ([one], many) => many.iter().map(|other| join(one, other)).collect(),
@@ -126,31 +131,39 @@ fn pairwise<T>(
     }
 }
 
-impl Datum {
+impl Operand {
     pub fn of(value: &Value) -> Self {
-        if let Value::Integer(whole) = value {
-            return Self::Whole((*whole).into());
+        if let Value::Integer(integer) = value {
+            return Self::Integer((*integer).into());
         }
         let text = value.to_text();
-        let number = text.as_str().filter(|_| Value::number(&text).is_some()).and_then(|spelled| {
-            let real = spelled.parse().ok().filter(|real: &f64| real.is_finite());
-            spelled.parse().ok().map(Self::Whole).or(real.map(Self::Real))
-        });
-        number.unwrap_or(Self::Text(text))
+        if Value::number(&text).is_some()
+            && let Some(digits) = text.as_str()
+        {
+            if let Ok(integer) = digits.parse() {
+                return Self::Integer(integer);
+            }
+            if let Ok(real) = digits.parse::<f64>()
+                && real.is_finite()
+            {
+                return Self::Real(real);
+            }
+        }
+        Self::Text(text)
     }
 
     pub fn real(&self) -> Option<f64> {
         match *self {
-            Self::Whole(whole) => Some(whole as f64),
+            Self::Integer(integer) => Some(integer as f64),
             Self::Real(real) => Some(real),
             Self::Text(_) => None,
         }
     }
 
-    /// Nothing for a number and a text.
+    /// Returns `None` for a number and a text.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
-            (Self::Whole(one), Self::Whole(other)) => Some(one.cmp(other)),
+            (Self::Integer(one), Self::Integer(other)) => Some(one.cmp(other)),
             (Self::Text(one), Self::Text(other)) => Some(one[..].cmp(other)),
             _ => {
                 let (one, other) = (self.real()?, other.real()?);
@@ -162,9 +175,9 @@ impl Datum {
 
     fn apply(&self, sign: char, other: &Self) -> Option<Self> {
         let exact = match (self, sign, other) {
-            (Self::Whole(one), '+', Self::Whole(other)) => one.checked_add(*other),
-            (Self::Whole(one), '-', Self::Whole(other)) => one.checked_sub(*other),
-            (Self::Whole(one), '*', Self::Whole(other)) => one.checked_mul(*other),
+            (Self::Integer(one), '+', Self::Integer(other)) => one.checked_add(*other),
+            (Self::Integer(one), '-', Self::Integer(other)) => one.checked_sub(*other),
+            (Self::Integer(one), '*', Self::Integer(other)) => one.checked_mul(*other),
             _ => None,
         };
         let (one, other) = (self.real()?, other.real()?);
@@ -174,14 +187,14 @@ impl Datum {
             '*' => one * other,
             _ => one / other,
         };
-        exact.map(Self::Whole).or(real.is_finite().then_some(Self::Real(real)))
+        exact.map(Self::Integer).or(real.is_finite().then_some(Self::Real(real)))
     }
 }
 
-impl fmt::Display for Datum {
+impl fmt::Display for Operand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Whole(whole) => write!(f, "{whole}"),
+            Self::Integer(integer) => write!(f, "{integer}"),
             Self::Real(real) => write!(f, "{real}"),
             Self::Text(text) => write!(f, "'{text}'"),
         }

@@ -1,14 +1,13 @@
-//! Reads a comparison such as `order.response.total == sum(order.response.items[*].price)`.
+//! Parses a comparison such as `order.response.total == sum(order.response.items[*].price)`.
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use spanfuzz_ir::Value;
+use spanfuzz_ir::{PathStep, TreePath, Value};
 
 use super::Role;
-use super::expression::{Condition, Datum, Expression, Field, Part};
-use crate::record::{Hop, Path, is_name_character};
+use super::expression::{Condition, Expression, Field, FieldSource, Operand};
 
-/// This bounds the depth of an expression too.
+/// This also limits the nesting depth of an expression.
 const MAX_LENGTH: usize = 500;
 
 const COMPARISONS: [(&str, &[Ordering]); 6] = [
@@ -20,7 +19,7 @@ const COMPARISONS: [(&str, &[Ordering]); 6] = [
     (">", &[Greater]),
 ];
 
-/// An error says what was expected, and points at where.
+/// An error says what was expected, and points at the position with a caret.
 pub(super) fn condition(text: &str, roles: &[Role]) -> Result<Condition, String> {
     if text.len() > MAX_LENGTH {
         return Err(format!("a comparison is longer than {MAX_LENGTH} bytes\nSplit it into a list of them."));
@@ -40,15 +39,15 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn condition(&mut self) -> Result<Condition, String> {
-        let written = self.rest.trim().into();
+        let source = self.rest.trim().into();
         let left = self.sum()?;
         let comparison = COMPARISONS.into_iter().find(|(sign, _)| self.take(sign));
-        let (_, holds_if) = comparison.ok_or("expected ==, !=, <, <=, > or >=")?;
+        let (_, accepted_orderings) = comparison.ok_or("expected ==, !=, <, <=, > or >=")?;
         let right = self.sum()?;
         if !self.rest.is_empty() {
-            return Err("expected the end; to ask for several things, give a list of comparisons".into());
+            return Err("expected the end; to check several things, give a list of comparisons".into());
         }
-        Ok(Condition { written, left, holds_if, right })
+        Ok(Condition { source, left, accepted_orderings, right })
     }
 
     fn sum(&mut self) -> Result<Expression, String> {
@@ -72,27 +71,27 @@ impl<'a> Parser<'a> {
             return self.enclosed();
         }
         if self.take("-") {
-            let zero = Box::new(Expression::Literal(Datum::Whole(0)));
+            let zero = Box::new(Expression::Literal(Operand::Integer(0)));
             return Ok(Expression::Arithmetic(zero, '-', Box::new(self.operand()?)));
         }
         if let Some(quote) = ["'", "\""].into_iter().find(|quote| self.take(quote)) {
-            let text;
-            (text, self.rest) = self.rest.split_once(quote).ok_or("this text has no closing quote")?;
-            return Ok(Expression::Literal(Datum::of(&Value::text(text))));
+            let (text, rest) = self.rest.split_once(quote).ok_or("this text has no closing quote")?;
+            self.rest = rest;
+            return Ok(Expression::Literal(Operand::of(&Value::text(text))));
         }
         let start = self.rest;
         if start.starts_with(|c: char| c.is_ascii_digit()) {
             let number = Value::number(self.word(|c| c.is_ascii_alphanumeric() || c == '.').as_bytes());
             return number
-                .map(|it| Expression::Literal(Datum::of(&it)))
-                .ok_or_else(|| self.back(start, "expected a number".into()));
+                .map(|it| Expression::Literal(Operand::of(&it)))
+                .ok_or_else(|| self.rewind(start, "expected a number".into()));
         }
-        match self.word(is_name_character) {
+        match self.word(TreePath::is_name_character) {
             "" => Err("expected a field, a number or a text in quotes".into()),
-            truth @ ("true" | "false") => Ok(Expression::Literal(Datum::Text(truth.into()))),
+            truth @ ("true" | "false") => Ok(Expression::Literal(Operand::Text(truth.into()))),
             "sum" if self.take("(") => Ok(Expression::Sum(Box::new(self.enclosed()?))),
             "count" if self.take("(") => Ok(Expression::Count(Box::new(self.enclosed()?))),
-            name => self.field(name, start).map(Expression::Field).map_err(|why| self.back(start, why)),
+            name => self.field(name, start).map(Expression::Field).map_err(|why| self.rewind(start, why)),
         }
     }
 
@@ -101,18 +100,18 @@ impl<'a> Parser<'a> {
             let names: Vec<&str> = self.roles.iter().map(|role| &*role.name).collect();
             format!("`{name}` is not one of the rule's records, which are: {}", names.join(", "))
         })?;
-        let path;
-        (path, self.rest) = Path::read(self.rest);
+        let (path, rest) = TreePath::read(self.rest);
+        self.rest = rest;
         let (part, used) = match &path.0[..] {
-            [Hop::Field(part), ..] if part == "request" => (Part::Request, 1),
-            [Hop::Field(part), ..] if part == "response" => (Part::Response, 1),
-            [Hop::Field(part), ..] if part == "query" => (Part::Query, 1),
-            [Hop::Field(part)] if part == "status" => (Part::Status, 1),
-            [Hop::Field(part), Hop::Field(hole), ..] if part == "path" => {
+            [PathStep::Field(part), ..] if part == "request" => (FieldSource::Request, 1),
+            [PathStep::Field(part), ..] if part == "response" => (FieldSource::Response, 1),
+            [PathStep::Field(part), ..] if part == "query" => (FieldSource::Query, 1),
+            [PathStep::Field(part)] if part == "status" => (FieldSource::Status, 1),
+            [PathStep::Field(part), PathStep::Field(hole), ..] if part == "path" => {
                 if !self.roles[role].records.operation.has_hole(hole) {
                     return Err(format!("the operation of `{name}` has no {{{hole}}} in it"));
                 }
-                (Part::Segment(hole.clone()), 2)
+                (FieldSource::Segment(hole.clone()), 2)
             }
             _ => {
                 return Err(format!(
@@ -120,29 +119,31 @@ impl<'a> Parser<'a> {
                 ));
             }
         };
-        let written = start[..start.len() - self.rest.len()].into();
-        Ok(Field { written, role, part, path: Path(path.0[used..].to_vec()) })
+        let source = start[..start.len() - self.rest.len()].into();
+        Ok(Field { source, role, part, path: TreePath(path.0[used..].to_vec()) })
     }
 
     fn enclosed(&mut self) -> Result<Expression, String> {
         let inner = self.sum()?;
-        self.take(")").then_some(inner).ok_or("expected )".into())
+        if self.take(")") { Ok(inner) } else { Err("expected )".into()) }
     }
 
-    /// Skips blanks, and then the sign if it is there.
+    /// Skips white space, and then the symbol if it comes next. Returns whether the symbol was there.
     fn take(&mut self, sign: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(sign).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(sign) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn word(&mut self, belongs: impl Fn(char) -> bool) -> &'a str {
-        let word;
-        (word, self.rest) = self.rest.split_at(self.rest.find(|c| !belongs(c)).unwrap_or(self.rest.len()));
+        let (word, rest) = self.rest.split_at(self.rest.find(|c| !belongs(c)).unwrap_or(self.rest.len()));
+        self.rest = rest;
         word
     }
 
-    /// Makes an error point at the start of what was being read.
-    fn back(&mut self, start: &'a str, why: String) -> String {
+    /// Moves back to `start`, so that the error points there.
+    fn rewind(&mut self, start: &'a str, why: String) -> String {
         self.rest = start;
         why
     }
@@ -156,16 +157,16 @@ mod tests {
     fn parse(text: &str) -> Result<Condition, String> {
         let role = Role {
             name: "a".into(),
-            records: Selector::new(None, "/a/{id}"),
-            gathers: false,
-            takes_refusals: false,
+            records: Selector::new(None, "/a/{id}").unwrap(),
+            is_collection: false,
+            includes_rejections: false,
         };
         condition(text, &[role])
     }
 
     #[test]
-    fn arithmetic_has_its_usual_order() {
-        let list = |_: &Field| Some([1, 2, 3].map(Datum::Whole).to_vec());
+    fn arithmetic_has_its_usual_precedence() {
+        let list = |_: &Field| Some([1, 2, 3].map(Operand::Integer).to_vec());
         for text in [
             "1 + 2 * 3 == 7",
             "(1 + 2) * -3 < -8",
@@ -175,11 +176,11 @@ mod tests {
             "9007199254740993 != 9007199254740992",
             "'abc' != 3",
         ] {
-            assert_eq!(parse(text).unwrap().verdicts(&list), [true], "{text}");
+            assert_eq!(parse(text).unwrap().evaluate(&list), [true], "{text}");
         }
-        assert_eq!(parse("a.request[*] >= 2").unwrap().verdicts(&list), [false, true, true]);
+        assert_eq!(parse("a.request[*] >= 2").unwrap().evaluate(&list), [false, true, true]);
         for text in ["1 / 0 == 1", "'abc' < 3"] {
-            assert_eq!(parse(text).unwrap().verdicts(&list), [false; 0], "{text}");
+            assert_eq!(parse(text).unwrap().evaluate(&list), [false; 0], "{text}");
         }
     }
 
@@ -197,7 +198,7 @@ mod tests {
     }
 
     #[test]
-    fn any_text_is_read_or_refused_with_a_place() {
+    fn any_text_is_parsed_or_rejected_with_a_position() {
         let pieces = [
             "a", ".request", ".path.id", "[*]", "[", "sum(", "(", ")", "==", "<", "-", "*", "/", "1", "'",
             "é", " ",
@@ -207,7 +208,7 @@ mod tests {
             let text: String = (0..rng.usize(..8)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             match parse(&text) {
                 Ok(condition) => {
-                    assert!(condition.verdicts(&|_| Some(vec![Datum::Whole(i128::MAX)])).len() <= 1)
+                    assert!(condition.evaluate(&|_| Some(vec![Operand::Integer(i128::MAX)])).len() <= 1)
                 }
                 Err(why) => assert!(why.ends_with('^'), "{why}"),
             }

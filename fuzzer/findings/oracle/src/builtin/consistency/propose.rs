@@ -1,23 +1,23 @@
 //! Proposes consistency rules from runs of the seeds.
 //!
-//! Two fields are proposed as equal if their records meet within a step, share an ID, and always agree on an
-//! amount that is not always the same. A field that is named as a quantity is proposed as never negative.
+//! Two fields are proposed as equal if their records occur in the same step, share an ID, and always agree on an
+//! amount that varies. A field that is named like a quantity is proposed as never negative.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 
 use spanfuzz_api::names::{KeyClass, Name};
 use spanfuzz_api::shape::looks_variable;
-use spanfuzz_ir::Value;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_ir::name::words;
+use spanfuzz_ir::{PathStep, TreePath, Value};
 use spanfuzz_observation::{EdgeTable, Observation, ROOT_CALL};
 
-use super::expression::Datum;
-use crate::record::{self, Hop, Path, Record, Row, without_literals};
+use super::expression::Operand;
+use crate::record::{self, Record, Row, without_literals};
 
-/// Values that never differ may agree by chance.
-const FEWEST_VALUES: usize = 2;
+/// Two fields that always have the same single value may agree by chance.
+const MIN_DISTINCT_VALUES: usize = 2;
 
 /// How many fields of a record, and how many rows of a step, are compared.
 const MAX_FIELDS: usize = 64;
@@ -29,13 +29,13 @@ const QUANTITIES: [&str; 10] =
 
 /// A rule for the user to accept.
 pub struct Proposal {
-    /// The records for which it held.
+    /// The number of records for which it held.
     pub support: usize,
     /// A `[[consistency]]` table.
     pub toml: String,
 }
 
-/// Records of one route or statement.
+/// Identifies the records of one route or statement.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Class {
     is_statement: bool,
@@ -46,7 +46,7 @@ struct Class {
 /// A record's scalars, by their paths such as `.request.amount`.
 struct Sample {
     class: Class,
-    fields: BTreeMap<String, Datum>,
+    fields: BTreeMap<String, Operand>,
 }
 
 pub fn propose(runs: &[Observation], edges: &EdgeTable) -> Vec<Proposal> {
@@ -61,16 +61,16 @@ pub fn propose(runs: &[Observation], edges: &EdgeTable) -> Vec<Proposal> {
         }
     }
     let mut names = BTreeSet::new();
-    let drafts = equalities(&steps).into_iter().chain(signs(&steps));
-    let write = |Draft { name, support, body }| {
+    let candidates = equalities(&steps).into_iter().chain(non_negative_rules(&steps));
+    let write = |Candidate { name, support, body }| {
         let unused = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}-{number}") });
         let name = unused.into_iter().find(|name| names.insert(name.clone())).unwrap_or_default();
         Proposal { support, toml: format!("[[consistency]]\nname = {}\n{body}", quoted(&name)) }
     };
-    drafts.map(write).collect()
+    candidates.map(write).collect()
 }
 
-/// Whether its answer only carries that of a call behind it.
+/// Returns whether the record only forwards the response of a call behind it.
 fn is_relayed(record: &Record, earlier: &[Record]) -> bool {
     let calls = earlier.iter().filter(|other| !other.is_statement());
     let mut inner = calls.map(|other| other.response_bytes().trim_ascii()).filter(|body| body.len() > 2);
@@ -79,14 +79,14 @@ fn is_relayed(record: &Record, earlier: &[Record]) -> bool {
             && earlier.iter().any(|other| !other.is_statement() && other.operation == record.operation)
 }
 
-struct Draft {
+struct Candidate {
     name: String,
     support: usize,
     body: String,
 }
 
-/// A call, and the records of one other class in its step, the nearest first.
-type Meeting<'a> = (&'a Sample, Vec<&'a Sample>);
+/// A call, and the records of one other class in the same step, nearest first.
+type Cooccurrence<'a> = (&'a Sample, Vec<&'a Sample>);
 
 /// Two fields that always agreed.
 struct Equality<'a> {
@@ -97,27 +97,31 @@ struct Equality<'a> {
     support: usize,
 }
 
-fn equalities(steps: &[Vec<Sample>]) -> Vec<Draft> {
-    let meetings = meetings(steps);
-    let mut found: Vec<_> = meetings.values().filter_map(|meetings| Equality::among(meetings)).collect();
-    // One fault should break one rule, so a service's field gets one: best against a database, and in a request.
+fn equalities(steps: &[Vec<Sample>]) -> Vec<Candidate> {
+    let cooccurrences = cooccurrences(steps);
+    let mut found: Vec<_> =
+        cooccurrences.values().filter_map(|cooccurrences| Equality::among(cooccurrences)).collect();
+    // One fault should violate only one rule, so each field of a service gets one. Prefer a comparison with a
+    // database, and then a field of a request.
     found
         .sort_by_key(|it| (!it.other.is_statement, !it.check.0.starts_with(".request"), Reverse(it.support)));
     let mut covered = BTreeSet::new();
     found.retain(|Equality { call, other, check, .. }| {
         let fields = [(&call.service, last_name(check.0)), (&other.service, last_name(check.1))];
         let is_new = fields.iter().all(|field| !covered.contains(field));
-        covered.extend(fields.into_iter().filter(|_| is_new));
+        if is_new {
+            covered.extend(fields);
+        }
         is_new
     });
-    found.iter().map(Equality::draft).collect()
+    found.iter().map(Equality::candidate).collect()
 }
 
-fn meetings(steps: &[Vec<Sample>]) -> BTreeMap<(&Class, &Class), Vec<Meeting<'_>>> {
-    let mut meetings = BTreeMap::<_, Vec<Meeting>>::new();
+fn cooccurrences(steps: &[Vec<Sample>]) -> BTreeMap<(&Class, &Class), Vec<Cooccurrence<'_>>> {
+    let mut cooccurrences = BTreeMap::<_, Vec<Cooccurrence>>::new();
     for step in steps {
         for (at, call) in step.iter().enumerate().filter(|(_, sample)| !sample.class.is_statement) {
-            // A service's own rows are of interest only where it calls no other.
+            // A service's own database rows are compared only if it calls no other service.
             let is_alone = step.iter().all(|other| other.class.is_statement || other.class == call.class);
             let is_apart = |other: &&Sample| {
                 other.class != call.class && (other.class.service != call.class.service || is_alone)
@@ -127,34 +131,37 @@ fn meetings(steps: &[Vec<Sample>]) -> BTreeMap<(&Class, &Class), Vec<Meeting<'_>
                 by_class.entry(&other.class).or_default().push(other);
             }
             for (class, others) in by_class {
-                meetings.entry((&call.class, class)).or_default().push((call, others));
+                cooccurrences.entry((&call.class, class)).or_default().push((call, others));
             }
         }
     }
-    meetings
+    cooccurrences
 }
 
 impl<'a> Equality<'a> {
-    fn among(meetings: &[Meeting<'a>]) -> Option<Self> {
-        let (first, other) = meetings.first().map(|(call, others)| (*call, others[0]))?;
+    fn among(cooccurrences: &[Cooccurrence<'a>]) -> Option<Self> {
+        let (first, other) = cooccurrences.first().map(|(call, others)| (*call, others[0]))?;
         let candidates: Vec<(&str, &str)> = first
             .fields
             .keys()
             .flat_map(|left| other.fields.keys().map(move |right| (&**left, &**right)))
             .collect();
         let is_amount = |&&(left, right): &&(&str, &str)| {
-            // That a service answers what it has stored says little, but it should store what it is given.
-            let is_telling = first.class.service != other.class.service || left.starts_with(".request");
-            is_telling && !is_identifier(left) && !is_identifier(right) && first.fields[left].real().is_some()
+            // It says little that a service returns what it has stored, but it should store what it is given.
+            let is_informative = first.class.service != other.class.service || left.starts_with(".request");
+            is_informative
+                && !is_identifier(left)
+                && !is_identifier(right)
+                && first.fields[left].real().is_some()
         };
         let mut ids = candidates.iter().filter(|(left, right)| is_identifier(left) && is_identifier(right));
         ids.find_map(|&join| {
-            let pairs = meetings
+            let pairs = cooccurrences
                 .iter()
                 .map(|(call, others)| Some((*call, *others.iter().find(|it| call.equals(it, join))?)));
             let pairs = pairs.collect::<Option<Vec<_>>>().filter(|pairs| always_agree(pairs, join))?;
             let amounts = candidates.iter().filter(is_amount).filter(|fields| always_agree(&pairs, **fields));
-            // Of fields that agree, one of the same name is the likeliest partner, and then the plainest.
+            // Among the fields that agree, prefer one with the same name, and then the shortest name.
             let check = *amounts.min_by_key(|(left, right)| {
                 (!left.starts_with(".request"), last_name(left) != last_name(right), last_name(right).len())
             })?;
@@ -162,7 +169,7 @@ impl<'a> Equality<'a> {
         })
     }
 
-    fn draft(&self) -> Draft {
+    fn candidate(&self) -> Candidate {
         let (one, mut two) = (self.call.name(), self.other.name());
         if one == two {
             two += if self.other.is_statement { "_row" } else { "_too" };
@@ -176,11 +183,11 @@ impl<'a> Equality<'a> {
             compare(self.check)
         );
         let name = format!("{one}-{}-is-{two}-{}", last_name(self.check.0), last_name(self.check.1));
-        Draft { name, support: self.support, body }
+        Candidate { name, support: self.support, body }
     }
 }
 
-/// Whether two fields are equal wherever both are there, with several values.
+/// Returns whether two fields are equal wherever both are present, and take several values.
 fn always_agree(pairs: &[(&Sample, &Sample)], fields: (&str, &str)) -> bool {
     let mut values = BTreeSet::new();
     let mut both = pairs
@@ -190,36 +197,40 @@ fn always_agree(pairs: &[(&Sample, &Sample)], fields: (&str, &str)) -> bool {
         values.insert(one.fields[fields.0].to_string());
         one.equals(other, fields)
     });
-    always && values.len() >= FEWEST_VALUES
+    always && values.len() >= MIN_DISTINCT_VALUES
 }
 
-/// One rule for each name of a quantity, on the route that first answers with it.
-fn signs(steps: &[Vec<Sample>]) -> Vec<Draft> {
-    let mut seen = BTreeMap::<String, Vec<(&Class, &str, f64)>>::new();
+struct Quantity<'a> {
+    class: &'a Class,
+    field: &'a str,
+    number: f64,
+}
+
+/// Proposes one rule for each name of a quantity, on the first route that returns it.
+fn non_negative_rules(steps: &[Vec<Sample>]) -> Vec<Candidate> {
+    let mut seen = BTreeMap::<String, Vec<Quantity>>::new();
     for sample in steps.iter().flatten().filter(|sample| !sample.class.is_statement) {
-        for (field, datum) in sample.fields.iter().filter(|(field, _)| field.starts_with(".response")) {
+        for (field, operand) in sample.fields.iter().filter(|(field, _)| field.starts_with(".response")) {
             let is_quantity = words(field.as_bytes()).pop().is_some_and(|word| QUANTITIES.contains(&&*word));
-            if let Some(number) = datum.real().filter(|_| is_quantity) {
-                seen.entry(last_name(field)).or_default().push((&sample.class, field, number));
+            if is_quantity && let Some(number) = operand.real() {
+                seen.entry(last_name(field)).or_default().push(Quantity {
+                    class: &sample.class,
+                    field,
+                    number,
+                });
             }
         }
     }
-    let draft = |(name, values): (String, Vec<(&Class, &str, f64)>)| {
-        let (class, field, _) = values[0];
-        let support = values.iter().filter(|value| (value.0, value.1) == (class, field)).count();
+    seen.retain(|_, values| values.iter().all(|value| value.number >= 0.0));
+    let candidate = |(name, values): (String, Vec<Quantity>)| {
+        let Quantity { class, field, .. } = values[0];
+        let support = values.iter().filter(|value| value.class == class && value.field == field).count();
         let role = class.name();
-        let body = format!(
-            "each.{role} = {}\ncheck = {}\n",
-            class.selector(),
-            quoted(&format!("{role}{field} >= 0"))
-        );
-        values.iter().all(|value| value.2 >= 0.0).then(|| Draft {
-            name: format!("{name}-is-not-negative"),
-            support,
-            body,
-        })
+        let check = quoted(&format!("{role}{field} >= 0"));
+        let body = format!("each.{role} = {}\ncheck = {check}\n", class.selector());
+        Candidate { name: format!("{name}-is-not-negative"), support, body }
     };
-    seen.into_iter().filter_map(draft).collect()
+    seen.into_iter().map(candidate).collect()
 }
 
 impl Sample {
@@ -235,7 +246,7 @@ impl Sample {
                     return segment.into();
                 }
                 let name = if fields.is_empty() { "id".into() } else { format!("id{}", fields.len() + 1) };
-                fields.insert(format!(".path.{name}"), Datum::of(&Value::text(segment)));
+                fields.insert(format!(".path.{name}"), Operand::of(&Value::text(segment)));
                 format!("{{{name}}}")
             });
             operation = segments.collect::<Vec<String>>().join("/");
@@ -243,7 +254,7 @@ impl Sample {
         for (part, tree) in
             [("query", &record.query()), ("request", record.request()), ("response", row.response())]
         {
-            scalars(tree, &mut Path(vec![Hop::Field(part.into())]), &mut fields);
+            scalars(tree, &mut TreePath(vec![PathStep::Field(part.into())]), &mut fields);
         }
         let service = record.service.map(|service| edges.name(service).to_string());
         Self { class: Class { is_statement: record.is_statement(), service, operation }, fields }
@@ -255,7 +266,7 @@ impl Sample {
     }
 }
 
-fn scalars(value: &Value, path: &mut Path, fields: &mut BTreeMap<String, Datum>) {
+fn scalars(value: &Value, path: &mut TreePath, fields: &mut BTreeMap<String, Operand>) {
     match value {
         _ if fields.len() >= MAX_FIELDS || path.0.len() > MAX_DEPTH => {}
         Value::Encoded(encoded) => scalars(&encoded.tree, path, fields),
@@ -264,20 +275,20 @@ fn scalars(value: &Value, path: &mut Path, fields: &mut BTreeMap<String, Datum>)
                 .iter()
                 .filter(|(key, _)| key.as_str().is_some_and(|key| !key.contains([']', '\n', '\t'])))
             {
-                path.0.push(Hop::Field(key.to_string()));
+                path.0.push(PathStep::Field(key.to_string()));
                 scalars(value, path, fields);
                 path.0.pop();
             }
         }
         Value::Integer(_) | Value::Number(_) | Value::Text(_) if path.0.len() > 1 => {
-            fields.entry(path.to_string()).or_insert_with(|| Datum::of(value));
+            fields.entry(path.to_string()).or_insert_with(|| Operand::of(value));
         }
         _ => {}
     }
 }
 
 impl Class {
-    /// The table of a statement, or the last word of a route, in the singular.
+    /// Returns the table of a statement or the last word of a route, in the singular.
     fn name(&self) -> String {
         let tokens: Vec<String> = self.operation.split([' ', '/']).map(str::to_ascii_lowercase).collect();
         let after_keyword = tokens
@@ -297,17 +308,19 @@ impl Class {
     }
 
     fn selector(&self) -> String {
+        // These two characters could make the pattern invalid.
+        let operation = quoted(&self.operation.replace('\\', "\\\\").replace('[', "\\["));
         match &self.service {
             Some(service) => {
-                format!("{{ service = {}, operation = {} }}", quoted(service), quoted(&self.operation))
+                format!("{{ service = {}, operation = {operation} }}", quoted(service))
             }
-            None => quoted(&self.operation),
+            None => operation,
         }
     }
 }
 
 fn is_identifier(field: &str) -> bool {
-    // Many records may share a name, so it does not join them.
+    // Many records may share a name, so a name is not used to join them.
     let name = Name::new(field.as_bytes());
     field.starts_with(".path.")
         || matches!(name.class(), Some(KeyClass::Id | KeyClass::Code))
@@ -318,7 +331,7 @@ fn last_name(field: &str) -> String {
     words(field.rsplit(['.', '[']).next().unwrap_or_default().as_bytes()).join("-")
 }
 
-/// A string of TOML.
+/// Formats text as a TOML string.
 fn quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),

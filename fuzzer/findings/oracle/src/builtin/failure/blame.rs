@@ -1,9 +1,10 @@
-//! Finds what in a trace went wrong by itself.
+//! Finds the root causes in a trace.
 //!
-//! A failure travels up through the callers, which log it, throw and answer 5xx in turn. Giving up travels down,
-//! and the callees complain of it. Neither is a further fault.
+//! A failure propagates up through the callers, which log it, throw and return a 5xx in turn. A timeout or a
+//! cancellation propagates down, and the callees log that. Neither is a separate fault.
 
 use spanfuzz_ir::name::mentions;
+use spanfuzz_ir::{ProtocolId, StatusClass};
 use spanfuzz_observation::{
     Call, EdgeTable, Exchange, FindingKind, Level, Log, Panic, ROOT_CALL, Severity, Span,
 };
@@ -12,19 +13,19 @@ use super::error_code::Code;
 use crate::Symptom;
 use crate::site::{Site, SpanPath, WORDING_BYTES, is_runtime_error};
 
-/// How much of a body is evidence. It leaves room in a finding for the logs.
-pub(super) const EVIDENCE: usize = 6000;
+/// How much of a body is kept as evidence. It leaves room for the logs in a finding's message.
+pub(super) const EVIDENCE_BYTES: usize = 6000;
 
-/// Two logs that end alike for this long tell of one error, which was passed on between them.
-const SAME_ERROR: usize = 12;
+/// Two logs that share an ending of this length report one error, which was passed from one place to the other.
+const SAME_ERROR_BYTES: usize = 12;
 
-/// 501 and 505 say that the request asks for what the server does not have.
+/// 501 and 505 count as rejections, because they say that the server does not support what the request asks for.
 pub(super) fn is_server_error(status: u16) -> bool {
-    (500..600).contains(&status) && !is_rejection(status)
+    StatusClass::ServerError.contains(status) && !is_rejection(status)
 }
 
 pub(super) fn is_rejection(status: u16) -> bool {
-    matches!(status, 400..=499 | 501 | 505)
+    StatusClass::Rejection.contains(status) || matches!(status, 501 | 505)
 }
 
 pub(super) fn root_causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable) -> Vec<Symptom> {
@@ -36,8 +37,8 @@ pub(super) fn root_causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable
             blame.span(span, &mut symptoms);
         }
     }
-    let unwatched = codes.iter().filter(|code| exchange.trace.callees(code.call).next().is_none());
-    symptoms.extend(unwatched.map(|code| code.symptom.clone()));
+    let without_agent = codes.iter().filter(|code| exchange.trace.callees(code.call).next().is_none());
+    symptoms.extend(without_agent.map(|code| code.symptom.clone()));
     if !symptoms.is_empty() && was_provoked(exchange) {
         symptoms.retain(|symptom| matches!(symptom.kind, FindingKind::Panic | FindingKind::FatalLog));
     }
@@ -47,10 +48,10 @@ pub(super) fn root_causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable
     symptoms
 }
 
-/// The gRPC client marks an answer to a message that cannot be parsed, or to a call that it cut short itself.
-/// Libraries count those as internal errors.
+/// The gRPC client marks the response to an unparsable message, or to a call that the fuzzer itself aborted.
+/// Libraries report those as internal errors.
 fn was_provoked(exchange: &Exchange) -> bool {
-    exchange.answer.as_ref().is_ok_and(|response| response.header("spanfuzz-provoked").is_some())
+    exchange.answer.as_ref().is_ok_and(|response| response.provocation().is_some())
 }
 
 struct Blame<'a> {
@@ -63,15 +64,16 @@ impl Blame<'_> {
     fn span(&self, span: &Span, symptoms: &mut Vec<Symptom>) {
         let path = SpanPath::new(span, self.edges);
         let abandoned = self.is_abandoned(span);
-        let excused = abandoned || span.calls.iter().any(|call| self.went_wrong(call));
+        let is_secondary = abandoned || span.calls.iter().any(|call| self.returned_error(call));
         let symptom = |kind: FindingKind, severity, site, message: String| Symptom {
             service: Some(span.service),
             status: span.status,
             ..Symptom::at(site, kind, severity, self.exchange, message)
         };
 
-        // To throw is a way to pass a failure on, but to trip over it is a fault of its own.
-        let own = |panic: &&Panic| !excused || is_runtime_error(&panic.message);
+        // Throwing is a way to propagate a callee's failure, but a runtime error while handling it is a separate
+        // fault.
+        let own = |panic: &&Panic| !is_secondary || is_runtime_error(&panic.message);
         let panic = span.panics.iter().find(own);
         if let Some(panic) = panic {
             let severity = match (is_rejection(span.status), is_runtime_error(&panic.message)) {
@@ -87,10 +89,11 @@ impl Blame<'_> {
             ));
         }
         if !abandoned {
-            let unexplained = span.calls.iter().filter(|call| has_failed(call) && !self.has_culprit(call));
+            let unexplained =
+                span.calls.iter().filter(|call| has_failed(call) && !self.is_explained_by_callee(call));
             symptoms.extend(unexplained.map(|call| self.failed_call(span, call)));
         }
-        if excused || panic.is_some() {
+        if is_secondary || panic.is_some() {
             return;
         }
 
@@ -101,17 +104,21 @@ impl Blame<'_> {
         if let Some(log) = span.logs.iter().find(|log| log.level == Level::Fatal) {
             symptoms.push(symptom(FindingKind::FatalLog, Severity::High, log_site(log), log.to_string()));
         } else if is_server_error(span.status) {
-            let (site, message) = self.server_error(span, &path);
-            symptoms.push(symptom(FindingKind::ServerError, Severity::Medium, site, message));
+            symptoms.push(symptom(
+                FindingKind::ServerError,
+                Severity::Medium,
+                self.server_error_site(span, &path),
+                self.server_error_message(span),
+            ));
         } else if let Some(code) = self.codes.iter().find(|code| code.call == span.call) {
-            let mut coded = code.symptom.clone();
-            if let Some(log) = stories(span).last() {
-                coded.site = Site { family: coded.site.family, in_service: false, ..log_site(log) };
-                coded.message += &format!("\n{log}");
+            let mut symptom = code.symptom.clone();
+            if let Some(log) = distinct_errors(span).last() {
+                symptom.site = Site { family: symptom.site.family, in_service: false, ..log_site(log) };
+                symptom.message += &format!("\n{log}");
             }
-            symptoms.push(coded);
+            symptoms.push(symptom);
         } else if is_rejection(span.status) {
-            // This may come with every refusal, so the edges are not searched.
+            // This can happen on every rejection, so it must be cheap and does not search the edges.
             let note = |log: &Log| {
                 symptom(FindingKind::ErrorLog, Severity::Note, Site::of_statement(log), log.to_string())
             };
@@ -119,20 +126,25 @@ impl Blame<'_> {
         } else {
             let finding =
                 |log: &Log| symptom(FindingKind::ErrorLog, Severity::Low, log_site(log), log.to_string());
-            symptoms.extend(stories(span).map(finding));
+            symptoms.extend(distinct_errors(span).map(finding));
         }
     }
 
-    fn server_error(&self, span: &Span, path: &SpanPath) -> (Site, String) {
+    fn server_error_site(&self, span: &Span, path: &SpanPath) -> Site {
         let exchange = self.exchange;
-        let log = stories(span).last();
-        let answer = exchange.answer.as_ref().ok().filter(|answer| is_server_error(answer.status));
-        let body = answer.map_or(&[][..], |answer| &answer.body);
-        // Only the front's own answer is its wording: behind it, the body depends on the route.
+        let log = distinct_errors(span).last();
+        let response = exchange.answer.as_ref().ok().filter(|response| is_server_error(response.status));
+        let body = response.map_or(&[][..], |response| &response.body);
+        // The response body is evidence only for the first service. For a service behind it, the body depends on the
+        // route.
         let own_body = if span.call == ROOT_CALL { body } else { &[] };
-        let site = Site::of_failure(exchange, path, log, own_body).unwrap_or_else(|| {
+        Site::of_failure(exchange, path, log, own_body).unwrap_or_else(|| {
             Site::of_wording(exchange, span.status, log.map_or(body, |log| log.message.as_bytes()))
-        });
+        })
+    }
+
+    fn server_error_message(&self, span: &Span) -> String {
+        let exchange = self.exchange;
         let mut lines: Vec<String> = span.logs.iter().map(Log::to_string).collect();
         if exchange.status() == span.status {
             lines.insert(0, response_evidence(exchange));
@@ -143,7 +155,7 @@ impl Blame<'_> {
                 exchange.outcome_text(200)
             ));
         }
-        (site, lines.join("\n"))
+        lines.join("\n")
     }
 
     fn failed_call(&self, caller: &Span, call: &Call) -> Symptom {
@@ -165,27 +177,30 @@ impl Blame<'_> {
         }
     }
 
-    /// Whether the caller has reason to complain. A publisher does not hear how its subscribers fare.
-    fn went_wrong(&self, call: &Call) -> bool {
-        has_failed(call) || (call.protocol != "mqtt" && self.codes.iter().any(|code| code.call == call.id))
+    /// Returns whether the call gave its caller an error to report. A publisher never learns of its subscribers'
+    /// errors.
+    fn returned_error(&self, call: &Call) -> bool {
+        has_failed(call)
+            || (call.protocol != ProtocolId::Mqtt.name()
+                && self.codes.iter().any(|code| code.call == call.id))
     }
 
-    /// Whether a span behind a failed call takes the blame, or will once its report comes.
-    fn has_culprit(&self, call: &Call) -> bool {
+    /// Returns whether a span behind a failed call takes the blame, or will when its report arrives.
+    fn is_explained_by_callee(&self, call: &Call) -> bool {
         let mut callees = self.exchange.trace.callees(call.id).peekable();
-        let is_guilty = |span: &Span| {
-            let gave_up_first = span.calls.iter().any(has_failed);
+        let is_at_fault = |span: &Span| {
+            let has_failed_call = span.calls.iter().any(has_failed);
             let crashed = !span.panics.is_empty() || span.logs.iter().any(|log| log.level == Level::Fatal);
             if self.is_abandoned(span) {
                 span.panics.iter().any(|panic| is_runtime_error(&panic.message))
             } else {
-                is_server_error(span.status) || crashed || gave_up_first
+                is_server_error(span.status) || crashed || has_failed_call
             }
         };
-        (call.ack != 0 && callees.peek().is_none()) || callees.any(is_guilty)
+        (call.ack != 0 && callees.peek().is_none()) || callees.any(is_at_fault)
     }
 
-    /// Whether its caller stopped waiting for it.
+    /// Returns whether the span's caller stopped waiting for it.
     fn is_abandoned(&self, span: &Span) -> bool {
         if span.call == ROOT_CALL {
             return self.exchange.timed_out() || self.exchange.was_hung_up_on;
@@ -200,8 +215,8 @@ fn has_failed(call: &Call) -> bool {
 }
 
 fn has_timed_out(call: &Call) -> bool {
-    // gRPC's client makes up the status of a deadline that has passed.
-    (call.status == 504 && call.protocol == "grpc" && call.ack == 0)
+    // A gRPC client generates this status itself when its deadline passes.
+    (call.status == 504 && call.protocol == ProtocolId::Grpc.name() && call.ack == 0)
         || (call.status == 0 && mentions(call.error.as_bytes(), &["timeout", "timed out", "deadline"]))
 }
 
@@ -210,7 +225,8 @@ fn is_cancelled(call: &Call) -> bool {
         || (call.status == 0 && mentions(call.error.as_bytes(), &["cancel"]) && !has_timed_out(call))
 }
 
-/// With a logger that has no levels, a program writes the level itself.
+/// Returns the logs at level error or above. With a logger that has no levels, the program writes the level into the
+/// message.
 pub(super) fn error_logs(span: &Span) -> impl Iterator<Item = &Log> {
     const LABELS: [&str; 6] = ["ERROR", "[ERROR]", "[ERR]", "level=error", "FATAL", "[FATAL]"];
     span.logs
@@ -218,21 +234,21 @@ pub(super) fn error_logs(span: &Span) -> impl Iterator<Item = &Log> {
         .filter(|log| log.level >= Level::Error || LABELS.iter().any(|it| log.message.starts_with(it)))
 }
 
-/// The first log of each error.
-fn stories(span: &Span) -> impl Iterator<Item = &Log> {
+/// Returns the first log of each distinct error.
+fn distinct_errors(span: &Span) -> impl Iterator<Item = &Log> {
     let repeats = |log: &Log, earlier: &Log| {
         let ends = log.message.bytes().rev().zip(earlier.message.bytes().rev());
-        ends.take_while(|(one, other)| one == other).count() >= SAME_ERROR
+        ends.take_while(|(one, other)| one == other).count() >= SAME_ERROR_BYTES
     };
     let logs = error_logs(span).enumerate();
     logs.filter(move |(at, log)| !error_logs(span).take(*at).any(|earlier| repeats(log, earlier)))
         .map(|(_, log)| log)
 }
 
-/// The answer, with its start on one line. Findings of a family whose first lines agree are taken for one, and
-/// the first line of a body may be no more than `{`.
+/// Returns the response with its start joined into one line. Findings of one family are merged if their first lines
+/// are equal, and the first line of a body may be just `{`.
 pub(super) fn response_evidence(exchange: &Exchange) -> String {
-    let text = exchange.outcome_text(EVIDENCE);
+    let text = exchange.outcome_text(EVIDENCE_BYTES);
     let mut lines = text.lines();
     let mut evidence = lines.next().unwrap_or_default().to_owned();
     while evidence.len() < WORDING_BYTES

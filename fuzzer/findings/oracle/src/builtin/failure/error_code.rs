@@ -1,13 +1,13 @@
-//! `[[error-codes]]`: errors that an answer tells in its body.
+//! `[[error-codes]]`: errors that a response reports in its body.
 
 use memchr::memmem;
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Pattern, Value};
+use spanfuzz_ir::{PathStep, Pattern, TreePath, Value};
 use spanfuzz_observation::{EdgeTable, FindingKind, Severity};
 
 use super::blame::is_server_error;
 use crate::config::{ErrorCode, Scalar};
-use crate::record::{Hop, Path, Record, Selector};
+use crate::record::{Record, Selector};
 use crate::site::{Site, is_generic, wording};
 use crate::{Run, Symptom};
 
@@ -17,14 +17,14 @@ const SHOWN: usize = 2000;
 pub(super) struct Rule {
     /// The path as the user wrote it, starting with `$`.
     pub name: String,
-    path: Path,
+    path: TreePath,
     values: Vec<Pattern>,
     except: Vec<Pattern>,
     records: Selector,
     severity: Severity,
 }
 
-/// An error code in the answer to a call.
+/// An error code in the response to a call.
 pub(super) struct Code {
     pub call: u64,
     pub symptom: Symptom,
@@ -49,10 +49,10 @@ impl Rule {
             None if rule.path.starts_with('[') => rule.path.clone(),
             None => format!(".{}", rule.path),
         };
-        let (path, rest) = Path::read(&rooted);
+        let (path, rest) = TreePath::read(&rooted);
         if !rest.is_empty() {
             return Err(format!(
-                "`{}` is no path\nGive one such as $.error.code or $.errors[*].code.",
+                "invalid path `{}`: expected one such as $.error.code or $.errors[*].code",
                 rule.path
             ));
         }
@@ -62,22 +62,23 @@ impl Rule {
             path,
             values: patterns(&rule.values),
             except: patterns(&rule.except),
-            records: Selector::new(rule.service.as_deref(), rule.operation.as_deref().unwrap_or("*")),
+            records: Selector::new(rule.service.as_deref(), rule.operation.as_deref().unwrap_or("*"))?,
             severity: rule.severity.unwrap_or(Severity::Medium),
         })
     }
 
     fn code(&self, record: &Record, edges: &EdgeTable) -> Option<Code> {
-        // A refusal is expected to say what is wrong, so there only the values that the user lists are faults.
-        let applies = succeeded(record.status) || !self.values.is_empty();
-        if !applies || !self.may_be_in(record.response_bytes()) || !self.records.selects(record, edges) {
+        // A rejection is expected to carry an error code, so there only the values that the user lists are faults.
+        let may_be_error = succeeded(record.status) || !self.values.is_empty();
+        if !may_be_error || !self.may_be_in(record.response_bytes()) || !self.records.selects(record, edges) {
             return None;
         }
         let value = self.path.values(record.response()).into_iter().find(|value| self.is_error(value))?;
         let shown = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]).into_owned();
         let (code, body) = (shown(&value.bytes()), shown(record.response_bytes()));
 
-        // A code that names its cause is one fault wherever it turns up. `500` or `INTERNAL_ERROR` names none.
+        // A code that names its cause is one fault wherever it appears. A generic one, such as `500` or
+        // `INTERNAL_ERROR`, is one fault for each operation.
         let step = &record.exchange.step;
         let is_prose = code.contains([' ', '{', '[']);
         let mut detail = if is_prose { wording(code.as_bytes(), &step.request) } else { code.clone() };
@@ -92,10 +93,10 @@ impl Rule {
         Some(Code { call: record.call, symptom })
     }
 
-    /// Spares the decoding of a JSON object that lacks the first field.
+    /// Avoids decoding a JSON object that does not contain the first field of the path.
     fn may_be_in(&self, body: &[u8]) -> bool {
         match (self.path.0.first(), body.first()) {
-            (Some(Hop::Field(name)), Some(b'{')) => memmem::find(body, name.as_bytes()).is_some(),
+            (Some(PathStep::Field(name)), Some(b'{')) => memmem::find(body, name.as_bytes()).is_some(),
             _ => !body.is_empty(),
         }
     }

@@ -2,6 +2,8 @@
 //!
 //! These are one oracle because they explain each other. A panic in one service is also a 5xx in its caller and an
 //! error log in the gateway, and only the panic should be reported.
+//!
+//! Baselines hash the words of a finding's message, so rewording one can make a known finding count as new.
 
 mod blame;
 mod error_code;
