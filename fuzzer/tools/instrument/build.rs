@@ -1,11 +1,11 @@
-//! Lists the files of each agent, so that the binary carries them. Tests and build output stay out.
+//! Embeds the source files of each agent in the binary, apart from tests and build output.
 
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const LEFT_OUT: [&str; 5] = ["target", "test", "tests", "testdata", "Cargo.lock"];
+const EXCLUDED: [&str; 5] = ["target", "test", "tests", "testdata", "Cargo.lock"];
 
 fn main() -> io::Result<()> {
     let agents =
@@ -25,7 +25,8 @@ fn main() -> io::Result<()> {
             (name, fs::read(file)?).hash(&mut digest);
             let _ = write!(entries, "({name:?}, include_bytes!({file:?})),");
         }
-        let (constant, digest) = (language.to_uppercase(), digest.finish());
+        let constant = language.to_uppercase();
+        let digest = digest.finish();
         let _ = writeln!(
             code,
             "pub(crate) const {constant}: Bundle = \
@@ -39,7 +40,7 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        if LEFT_OUT.contains(&name.as_str()) || name.ends_with("_test.go") {
+        if EXCLUDED.contains(&name.as_str()) || name.ends_with("_test.go") {
             continue;
         }
         if entry.file_type()?.is_dir() {

@@ -1,4 +1,4 @@
-//! The out folder of an experiment. A trial is done once it has its record, which is written by rename.
+//! The out folder of an experiment. A trial is complete once its record exists, which is written atomically.
 //!
 //! ```text
 //! trials/<target>/<arm>/<number>/trial.json     a Record, beside the logs
@@ -9,11 +9,20 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Record};
+use crate::error::Error;
+use crate::record::Record;
 
 const RECORD: &str = "trial.json";
 
 pub struct Folder(pub PathBuf);
+
+/// Keeps other experiments out of the folder until it is dropped.
+pub struct Locks {
+    _experiment: File,
+    /// A trial's process inherits this lock. So an experiment that follows a killed one waits until that one's
+    /// last trial has stopped its services.
+    pub trial: File,
+}
 
 impl Folder {
     pub fn trial(&self, target: &str, arm: &str, number: u32) -> PathBuf {
@@ -24,9 +33,7 @@ impl Folder {
         self.0.join("trials").join(target).join(arm)
     }
 
-    /// Takes the folder for as long as the two files are open. A trial's process holds the second too, so that an
-    /// experiment which follows a killed one waits for the last services of that.
-    pub fn lock(&self) -> Result<[File; 2], Error> {
+    pub fn lock(&self) -> Result<Locks, Error> {
         let open = |name| fs::create_dir_all(&self.0).and_then(|()| File::create(self.0.join(name)));
         let experiment = open(".lock").map_err(Error::at(&self.0))?;
         experiment.try_lock().map_err(|error| match error {
@@ -34,7 +41,7 @@ impl Folder {
             TryLockError::Error(error) => Error::File(self.0.clone(), error),
         })?;
         let trial = open(".trial-lock").and_then(|file| file.lock().map(|()| file));
-        Ok([experiment, trial.map_err(Error::at(&self.0))?])
+        Ok(Locks { _experiment: experiment, trial: trial.map_err(Error::at(&self.0))? })
     }
 
     pub fn records(&self) -> Result<Vec<Record>, Error> {
@@ -46,14 +53,14 @@ impl Folder {
     }
 
     pub fn set_aside(&self, target: &str, arm: &str) -> Result<(), Error> {
-        let (old, shelf) = (self.arm(target, arm), self.0.join("replaced"));
-        let free = (1..).map(|count| shelf.join(format!("{count}-{target}-{arm}"))).find(|new| !new.exists());
-        match free.filter(|_| old.exists()) {
-            Some(new) => {
-                fs::create_dir_all(&shelf).and_then(|()| fs::rename(&old, new)).map_err(Error::at(&old))
-            }
-            None => Ok(()),
+        let old = self.arm(target, arm);
+        if !old.exists() {
+            return Ok(());
         }
+        let replaced = self.0.join("replaced");
+        let mut names = (1..).map(|count| replaced.join(format!("{count}-{target}-{arm}")));
+        let new = names.find(|name| !name.exists()).unwrap_or_default();
+        fs::create_dir_all(&replaced).and_then(|()| fs::rename(&old, new)).map_err(Error::at(&old))
     }
 
     pub fn replaced_trials(&self) -> usize {
@@ -81,6 +88,5 @@ pub fn write_record(trial: &Path, record: &Record) -> Result<(), Error> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let draft = path.with_extension(format!("{}.draft", std::process::id()));
-    fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)).map_err(Error::at(path))
+    spanfuzz_files::write_atomically(path, bytes).map_err(Error::at(path))
 }

@@ -1,4 +1,4 @@
-//! `trial.json`: all that is known of one trial.
+//! `trial.json`: everything that is known about one trial.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ pub struct Record {
     pub format: u32,
     pub target: String,
     pub arm: String,
-    /// From 1.
+    /// Trials are numbered from 1.
     pub number: u32,
     pub seed: u64,
     pub digests: Digests,
@@ -18,7 +18,7 @@ pub struct Record {
     pub budget_requests: Option<u64>,
     pub started: String,
     pub failure: Option<String>,
-    /// The seconds since the tool was started, and the edges by then, at each change. Empty if it never was.
+    /// A pair of seconds and edge count for each change in coverage. This is empty if the tool never started.
     pub coverage: Vec<(f64, usize)>,
     /// How long the tool ran, overtime included.
     pub seconds: f64,
@@ -27,9 +27,9 @@ pub struct Record {
     pub tool_cpu_seconds: f64,
     pub service_cpu_seconds: f64,
     pub restarts: u32,
-    /// By service, as its agent names it.
+    /// The build of each service, as its agent reports it.
     pub service_builds: BTreeMap<String, String>,
-    /// By what makes a fault the same in every trial.
+    /// The keys identify the same fault across trials.
     pub faults: BTreeMap<String, Fault>,
 }
 
@@ -37,10 +37,10 @@ pub struct Record {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Digests {
-    /// With the budget, and all else that the arms have in common.
+    /// This also covers the budget, and everything else that the arms have in common.
     pub target: String,
     pub arm: String,
-    /// Empty for another tool.
+    /// This is empty if the arm runs another tool.
     pub binary: String,
 }
 
@@ -48,9 +48,9 @@ pub struct Digests {
 pub struct Fault {
     pub title: String,
     pub seconds: f64,
-    /// What a client sees of it, if spanfuzz reported it. The others were seen from outside, as for any tool.
+    /// The failing response, for a finding of spanfuzz. The experiment detects other faults itself, for any tool.
     pub symptom: Option<String>,
-    /// Whether an agent told where in the code it is.
+    /// Whether an agent reported the fault's location in the code.
     pub is_located: bool,
 }
 
@@ -63,17 +63,17 @@ impl Fault {
 impl Record {
     pub(crate) const FORMAT: u32 = 1;
 
-    /// At the end, if the tool was started.
+    /// Returns the final edge count, if the tool was started.
     pub fn edges(&self) -> Option<usize> {
         self.coverage.last().map(|&(_, edges)| edges)
     }
 
     pub(crate) fn edges_at(&self, seconds: f64) -> usize {
-        self.coverage.iter().take_while(|moment| moment.0 <= seconds).last().map_or(0, |moment| moment.1)
+        self.coverage.iter().take_while(|point| point.0 <= seconds).last().map_or(0, |point| point.1)
     }
 
-    /// Infinite if it never had so many edges.
+    /// Returns how long the trial took to reach this many edges, or infinity if it never did.
     pub(crate) fn seconds_to(&self, edges: f64) -> f64 {
-        self.coverage.iter().find(|moment| moment.1 as f64 >= edges).map_or(f64::INFINITY, |moment| moment.0)
+        self.coverage.iter().find(|point| point.1 as f64 >= edges).map_or(f64::INFINITY, |point| point.0)
     }
 }

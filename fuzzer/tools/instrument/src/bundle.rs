@@ -1,7 +1,7 @@
-//! The agents' sources, carried in the binary and unpacked on first use.
+//! The agents' sources, embedded in the binary and unpacked on first use.
 //!
-//! A bundle's folder is named by its content and appears by rename, so two versions of spanfuzz, or
-//! two builds at once, never see each other's files half-written.
+//! A bundle's folder is named after its content and is renamed into place. So two versions of spanfuzz, or two
+//! concurrent builds, never see each other's half-written files.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -18,7 +18,7 @@ pub(crate) struct Bundle {
 include!(concat!(env!("OUT_DIR"), "/bundles.rs"));
 
 impl Bundle {
-    /// The folder that holds the files.
+    /// Writes the files to the cache unless they are already there, and returns their folder.
     pub fn unpack(&self) -> Result<PathBuf, Error> {
         let cache = cache()?;
         let folder = cache.join(self.name);
@@ -36,6 +36,7 @@ impl Bundle {
             fs::create_dir_all(path.parent().unwrap_or(draft.path()))?;
             fs::write(path, content)?;
         }
+        // The rename fails if another process has unpacked the same bundle in the meantime.
         fs::rename(draft.path(), folder).or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })
     }
 }

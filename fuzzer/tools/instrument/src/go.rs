@@ -1,4 +1,4 @@
-//! `spanfuzz build -- go …`: builds the Go agent's own front end once, and hands it the command.
+//! `spanfuzz build -- go …`: builds the Go agent's front end once, and passes the command to it.
 
 use std::env::consts::EXE_SUFFIX;
 use std::ffi::OsString;
@@ -14,22 +14,22 @@ pub fn build(go: &Path, arguments: &[OsString]) -> Result<ExitStatus, Error> {
     command.arg("go").arg(go).args(arguments).status().map_err(|source| cannot_start(&command, source))
 }
 
-/// Each version of Go gets its own, so that its parser knows that version's syntax.
+/// Each version of Go gets its own front end, so that the parser knows that version's syntax.
 fn front_end(go: &Path) -> Result<PathBuf, Error> {
     let sources = bundle::GO.unpack()?;
-    let facts = run(Command::new(go).args(["env", "GOROOT", "GOHOSTOS", "GOHOSTARCH", "GOVERSION"]))?;
-    let mut facts = facts.lines();
-    let [root, os, architecture, version] = [(); 4].map(|()| facts.next().unwrap_or_default());
+    let environment = run(Command::new(go).args(["env", "GOROOT", "GOHOSTOS", "GOHOSTARCH", "GOVERSION"]))?;
+    let mut environment = environment.lines();
+    let [root, os, architecture, version] = [(); 4].map(|()| environment.next().unwrap_or_default());
     let version = version.split([' ', ':']).next().unwrap_or_default();
     let path = sources.join(format!("spanfuzz-{version}-{os}-{architecture}{EXE_SUFFIX}"));
     if path.is_file() {
         return Ok(path);
     }
 
-    // The user's go.mod may have switched to another toolchain than the one on PATH.
+    // The user's go.mod may have switched to a different toolchain from the one on PATH.
     let switched = Path::new(root).join(format!("bin/go{EXE_SUFFIX}"));
     let mut command = Command::new(if switched.is_file() { &switched } else { go });
-    // None of the settings that are meant for the user's build may reach this one.
+    // The settings for the user's build must not affect the build of the front end.
     command.env_remove("GOAMD64").env_remove("GOARM64").env_remove("GOEXPERIMENT").envs([
         ("GOOS", os),
         ("GOARCH", architecture),
@@ -38,7 +38,7 @@ fn front_end(go: &Path) -> Result<PathBuf, Error> {
         ("GO111MODULE", "on"),
         ("CGO_ENABLED", "0"),
     ]);
-    // It appears by rename, so a build that races this one never runs half a file.
+    // The program is renamed into place, so a concurrent build never runs a half-written file.
     let unwritable = |source| Error::Cache { path: sources.clone(), source };
     let folder = tempfile::tempdir_in(&sources).map_err(unwritable)?;
     let draft = folder.path().join("draft");

@@ -1,6 +1,6 @@
-//! `spanfuzz agent java`: has Maven build the agent's jar, once, into the cache.
+//! `spanfuzz agent java`: builds the agent's jar with Maven once, and caches it.
 //!
-//! The jar appears by rename, so a path that was printed always names a whole jar.
+//! The jar is renamed into place, so a path that was printed always names a complete jar.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -13,11 +13,11 @@ use crate::bundle::JAVA;
 /// The manifest puts the jar on the boot class path by this name.
 const JAR: &str = "spanfuzz-agent.jar";
 const OLDEST_JDK: u32 = 17;
-/// Only these goals, so that Maven fetches no plugin that it does not need.
+/// Only these goals are run, so that Maven fetches no plugin that it does not need.
 const GOALS: [&str; 3] = ["compiler:compile", "jar:jar", "shade:shade"];
 const LOG_LINES: usize = 15;
 
-/// The path of the jar for `-javaagent:`.
+/// Returns the path of the jar for `-javaagent:`, and builds the jar first if necessary.
 pub fn jar() -> Result<PathBuf, Error> {
     let sources = JAVA.unpack()?;
     let jar = sources.join(JAR);
@@ -25,7 +25,7 @@ pub fn jar() -> Result<PathBuf, Error> {
         return Ok(jar);
     }
     let in_cache = |source| Error::Cache { path: sources.clone(), source };
-    // Whoever comes second waits here, and then finds the jar.
+    // A concurrent process waits here, and then finds that the jar exists.
     let lock = File::create(sources.join("build.lock")).map_err(in_cache)?;
     lock.lock().map_err(in_cache)?;
     if !jar.is_file() {
@@ -75,7 +75,7 @@ fn build(sources: &Path) -> Result<(), Error> {
     Err(Error::Unsupported {
         problem: format!("Maven could not build the Java agent:\n{log}"),
         fix: format!(
-            "It must reach a repository once. For its whole log, run `mvn package` in {}.",
+            "Maven must reach a repository once. For its full log, run `mvn package` in {}.",
             sources.display()
         ),
     })
@@ -89,13 +89,13 @@ fn text(output: &Output) -> String {
     String::from_utf8_lossy(&[output.stdout.as_slice(), &output.stderr].concat()).into_owned()
 }
 
-/// The start of Maven's log, without its closing advice and the colour resets that it always prints.
+/// Returns the start of Maven's log, without its closing advice and the colour resets that it always prints.
 fn reason(log: &str) -> String {
     let log = log.replace("\x1b[0m", "");
     log.lines().take_while(|line| line.trim_end() != "[ERROR]").take(LOG_LINES).collect::<Vec<_>>().join("\n")
 }
 
-/// Reads `javac 17.0.15`, and the `javac 1.8.0_402` of old.
+/// Parses both `javac 17.0.15` and the older form `javac 1.8.0_402`.
 fn major_version(banner: &str) -> Option<u32> {
     let version = banner.lines().find_map(|line| line.strip_prefix("javac "))?;
     let version = version.strip_prefix("1.").unwrap_or(version);

@@ -1,4 +1,4 @@
-//! Puts an agent into a service: `spanfuzz build` and `spanfuzz agent`.
+//! Adds an agent to a service. This implements `spanfuzz build` and `spanfuzz agent`.
 
 mod bundle;
 pub mod go;
@@ -13,7 +13,7 @@ use std::process::ExitStatus;
 /// Why a service could not be given its agent.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot write the agent to {path}: {source}\nSet SPANFUZZ_CACHE to a folder that you can write.")]
+    #[error("cannot write the agent to {path}: {source}\nSet SPANFUZZ_CACHE to a writable folder.")]
     Cache { path: PathBuf, source: io::Error },
     #[error("there is no folder to unpack the agent in\nSet HOME or SPANFUZZ_CACHE.")]
     NoCache,
@@ -30,7 +30,7 @@ pub fn build(program: &Path, arguments: &[OsString]) -> Result<ExitStatus, Error
         Some(name) if name == "go" || name.starts_with("go1.") => go::build(program, arguments),
         Some("cargo") => rust::build(program, arguments),
         _ => Err(Error::Unsupported {
-            problem: format!("cannot instrument a build by `{}`", program.display()),
+            problem: format!("cannot instrument a build that uses `{}`", program.display()),
             fix: "Give a `go` or a `cargo` command. Java needs no build: see `spanfuzz agent java`.".into(),
         }),
     }

@@ -1,8 +1,8 @@
 //! Runs cargo with the rustc wrapper from `instrumentation/rust/wrapper`.
 //!
-//! Cargo does not notice what a wrapper does. So an instrumented build keeps its intermediate files
-//! in a folder named after everything that shapes them, and only the final artifacts go to the
-//! usual place. Plain and instrumented builds then never reuse each other's work, nor spoil it.
+//! Cargo's cache does not account for what a wrapper does. So an instrumented build keeps its intermediate files in a
+//! folder named after everything that affects them, and only the final artifacts go to the usual place. Plain and
+//! instrumented builds then neither reuse nor invalidate each other's work.
 
 use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,10 +12,10 @@ use std::{env, fs, io};
 
 use crate::Error;
 
-/// The first Rust with `build.build-dir`.
+/// Rust 1.91 is the first release with `build.build-dir`.
 const OLDEST_MINOR: u32 = 91;
 
-/// The folder of the `spanfuzz-agent` crate.
+/// Unpacks and returns the folder of the `spanfuzz-agent` crate.
 pub fn unpack() -> Result<PathBuf, Error> {
     crate::bundle::RUST.unpack()
 }
@@ -25,7 +25,7 @@ pub fn build(program: &Path, arguments: &[OsString]) -> Result<ExitStatus, Error
     command(program, arguments, |name| env::var_os(name))?.status().map_err(cannot_start(program))
 }
 
-/// The command that [`build`] runs, given a way to read the environment that it will run in.
+/// Returns the command that [`build`] runs. `variable` reads the environment in which it will run.
 pub fn command(
     program: &Path,
     arguments: &[OsString],
@@ -96,7 +96,7 @@ fn hash_folder(folder: &Path, digest: &mut DefaultHasher) -> io::Result<()> {
     Ok(())
 }
 
-/// Plain rustc is enough for it, and is not swayed by the user's cargo configuration.
+/// This calls rustc directly, so that the user's cargo configuration cannot affect the wrapper.
 fn compile_wrapper(sources: &Path, wrapper: &Path, toolchain: Option<&OsString>) -> Result<(), Error> {
     let folder = wrapper.parent().unwrap_or(sources);
     let cannot_write = |source| Error::Cache { path: folder.to_owned(), source };

@@ -1,4 +1,4 @@
-//! Real cargo builds of `instrumentation/rust/testdata/workspace`, judged by the keys in the binary.
+//! Real cargo builds of `instrumentation/rust/testdata/workspace`, checked by the edge keys in the binary.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -21,7 +21,7 @@ impl Workspace {
         Self(copy)
     }
 
-    /// Whether it succeeded, and everything that it printed.
+    /// Returns whether the command succeeded, and everything that it printed.
     fn attempt(&self, mut cargo: Command) -> (bool, String) {
         let output =
             cargo.current_dir(&self.0).env_remove("CARGO_TARGET_DIR").env_remove("RUSTFLAGS").output();
@@ -35,8 +35,8 @@ impl Workspace {
         printed
     }
 
-    /// The files that have keys in the program, which must still work.
-    fn probed(&self, program: &str) -> Vec<String> {
+    /// Checks that the program still works, and returns the source files that have edge keys in it.
+    fn instrumented_files(&self, program: &str) -> Vec<String> {
         let program = self.0.path().join(program);
         assert_eq!(self.run(Command::new(&program)), OUTPUT);
         let bytes = fs::read(program).unwrap();
@@ -59,7 +59,7 @@ fn each_change_of_mode_or_selection_gives_the_right_binary_in_the_usual_place() 
     let workspace = Workspace::new();
     let build = |cargo| {
         let printed = workspace.run(cargo);
-        (workspace.probed("target/debug/shop-app"), printed.contains("Compiling"))
+        (workspace.instrumented_files("target/debug/shop-app"), printed.contains("Compiling"))
     };
     let plain = || {
         let mut cargo = Command::new("cargo");
@@ -84,19 +84,20 @@ fn each_change_of_mode_or_selection_gives_the_right_binary_in_the_usual_place() 
 fn run_test_and_install_work_with_lto_and_strip() {
     let workspace = Workspace::new();
     assert!(workspace.run(instrumented("run --release", &[])).ends_with(OUTPUT));
-    assert_eq!(workspace.probed("target/release/shop-app"), [APP, PRICING]);
+    assert_eq!(workspace.instrumented_files("target/release/shop-app"), [APP, PRICING]);
     let printed = workspace.run(instrumented("test -p shop-pricing", &[]));
     assert_eq!(printed.matches("1 passed").count(), 2, "{printed}");
     workspace.run(instrumented("install --locked --path app --root installed", &[]));
-    assert_eq!(workspace.probed("installed/bin/shop-app"), [APP, PRICING]);
+    assert_eq!(workspace.instrumented_files("installed/bin/shop-app"), [APP, PRICING]);
 }
 
 #[test]
-fn a_library_that_its_hook_does_not_fit_is_built_without_it() {
+fn a_library_is_built_without_its_hook_if_the_hook_does_not_apply() {
     let unknown = "// Nothing that the hook looks for.";
     let misleading = "pub fn say(builder: crate::Builder) { builder.log(&builder.build()); }";
     for (version, text) in [("0.4.98", unknown), ("0.4.99", misleading)] {
-        let (workspace, library) = (Workspace::new(), tempfile::tempdir().unwrap());
+        let workspace = Workspace::new();
+        let library = tempfile::tempdir().unwrap();
         let manifest = format!("[package]\nname = 'log'\nversion = '{version}'\nedition = '2021'");
         let root = "pub mod __private_api; pub struct Builder; \
                     impl Builder { pub fn build(&self) {} pub fn log(&self, _: &()) {} }";
@@ -114,7 +115,7 @@ fn a_library_that_its_hook_does_not_fit_is_built_without_it() {
 }
 
 #[test]
-fn an_error_in_the_code_is_told_once_and_by_rustc() {
+fn a_compile_error_is_reported_once_and_by_rustc() {
     let workspace = Workspace::new();
     fs::write(workspace.0.path().join(PRICING), "pub fn shipping() -> u32 { missing }").unwrap();
     let (succeeded, printed) = workspace.attempt(instrumented("build -p shop-pricing", &[]));

@@ -1,5 +1,5 @@
-//! What a campaign takes from others: messages from the broker, a baseline, the plan and the trials of an experiment,
-//! and the ledger of objects that an earlier run left.
+//! A campaign's other inputs: messages from the broker, a baseline, the plan and trials of an experiment, and the
+//! object log that an earlier run left.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -13,12 +13,12 @@ use spanfuzz_observation::{Finding, Reach, SourceMap, Spot, Summary};
 use spanfuzz_safety::{Object, ObjectLog, Seeded};
 
 use crate::stored::{self, in_folder, report, scratch, send};
-use crate::{addressed, dispatch, samples};
+use crate::{dispatch, samples, with_selectors};
 
-/// Where the objects of the sample ledger are. Nothing is sent there.
+/// The target that the sample object log names. Nothing is sent to it.
 const TARGET: &str = "127.0.0.1:8080";
 
-/// The two that the sample baseline has, of which the second has moved, and a new one.
+/// The two findings in the sample baseline, the second of which has moved, and one new finding.
 static FINDINGS: LazyLock<[Finding; 3]> = LazyLock::new(|| {
     let finding =
         |id: &str, spot| Finding { id: id.into(), fingerprint: id.into(), spot, ..Finding::default() };
@@ -42,17 +42,17 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let bodies = messages.iter().flat_map(|message| Head::parse(message)?.into_body()).collect();
     let edited = "format = 1 # ours\r\n\r\n# Ada is on it.\r\n[[known]]\r\nid = 'C7D3A90B5E1F2468'  # here\r\n\
         spot = \"3:38d394c2\"\r\nreason = '''\r\ntwo\r\nlines'''\r\nexpires = '2020-01-31'\r\n# the end";
-    // A plan that takes its targets from another is whole only with that one behind it.
+    // A plan with `targets-from` is only complete once those targets are appended.
     let targets = samples::files("experiments/targets.toml").concat();
-    let whole = |plan: Vec<u8>| {
+    let complete = |plan: Vec<u8>| {
         let is_part = String::from_utf8_lossy(&plan).contains("targets-from");
         if is_part { [plan, targets.clone()].concat() } else { plan }
     };
-    addressed([
+    with_selectors([
         messages,
         bodies,
         [fixtures("baseline.toml"), vec![edited.into(), Baseline::default().to_string().into()]].concat(),
-        samples::files("experiments").into_iter().map(whole).collect(),
+        samples::files("experiments").into_iter().map(complete).collect(),
         fixtures("experiment"),
         fixtures("objects/0.jsonl"),
         stored::bodies(fixtures("objects/seeded")),
@@ -60,26 +60,33 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn feed(input: &[u8]) -> bool {
-    dispatch(&[envelope, news, baseline, plan, trial, ledger, seeded], input)
+    dispatch(&[frame, cluster_message, baseline, plan, trial, object_log, seeded], input)
 }
 
-fn envelope(message: &[u8]) -> bool {
+fn frame(message: &[u8]) -> bool {
     Head::parse(message).and_then(Head::into_body).inspect(|body| assert!(message.ends_with(body))).is_ok()
 }
 
-/// What a box takes, it can pass on, keep in its out folder, and put in every report.
-fn news(body: &[u8]) -> bool {
+/// Any message that a node accepts can be published again, stored, and put in every report.
+fn cluster_message(body: &[u8]) -> bool {
     let Ok(Stamped { builds, message }) = ClusterMessage::decode(body) else { return false };
-    assert!(ClusterMessage::decode(&message.encode(&builds, false).body).is_ok(), "news can be passed on");
+    assert!(
+        ClusterMessage::decode(&message.encode(&builds, false).body).is_ok(),
+        "a message can be published again"
+    );
     match message {
         ClusterMessage::Entry(entry) | ClusterMessage::Replaced { by: entry, .. } => {
             send(&entry.sequence);
             assert_eq!(Stored::open(&entry.seal()), Ok(entry), "an entry can be stored");
         }
-        ClusterMessage::Values(values) => values.iter().for_each(|(_, value)| _ = value.to_text()),
-        ClusterMessage::Finding(word) => {
-            assert!(in_folder(|folder| folder.put_finding(&word.finding, &word.sequence)));
-            assert!(report(&Summary::default(), Some(&word.finding), &SourceMap::default()));
+        ClusterMessage::Values(values) => {
+            for (_, value) in values {
+                value.to_text();
+            }
+        }
+        ClusterMessage::Finding(update) => {
+            assert!(in_folder(|folder| folder.put_finding(&update.finding, &update.sequence)));
+            assert!(report(&Summary::default(), Some(&update.finding), &SourceMap::default()));
         }
         ClusterMessage::Reach(reach) => merge_reach(&mut Reach::default(), &reach),
         ClusterMessage::Sources(sources) => assert!(report(&Summary::default(), None, &sources)),
@@ -96,7 +103,7 @@ fn news(body: &[u8]) -> bool {
     true
 }
 
-/// Whatever is done to a baseline, its file then says the same.
+/// After any edit, a baseline reads back from its file unchanged.
 fn baseline(bytes: &[u8]) -> bool {
     let Ok(Ok(mut baseline)) = str::from_utf8(bytes).map(str::parse::<Baseline>) else { return false };
     let reads_back = |baseline: &Baseline| {
@@ -112,7 +119,7 @@ fn baseline(bytes: &[u8]) -> bool {
     true
 }
 
-/// A trial's own process gets its cell as JSON, and must lose no flag by that. No command is run.
+/// A trial's process receives its cell as JSON, which must lose no flag. No command is run.
 fn plan(bytes: &[u8]) -> bool {
     let Some(plan) = toml::from_slice::<Plan>(bytes).ok().filter(|plan| plan.check().is_ok()) else {
         return false;
@@ -137,18 +144,20 @@ fn trial(json: &[u8]) -> bool {
     results.write(scratch().path()).is_ok()
 }
 
-/// A run that takes a ledger over writes it anew, and loses nothing by that.
-fn ledger(lines: &[u8]) -> bool {
+/// A run that takes over an object log rewrites it without loss.
+fn object_log(lines: &[u8]) -> bool {
     let out = scratch();
     fs::create_dir(out.path().join("objects")).expect("a scratch folder");
     fs::write(out.path().join("objects/0.jsonl"), lines).expect("a scratch file");
     let read = || {
-        let ledger = ObjectLog::take(out.path(), TARGET, &SEEDED).ok()?;
-        Some((ledger.objects().clone(), ledger.lasting().clone()))
+        let object_log = ObjectLog::take(out.path(), TARGET, &SEEDED).ok()?;
+        Some((object_log.objects().clone(), object_log.lasting().clone()))
     };
     let Some(first) = read() else { return false };
     assert_eq!(read().as_ref(), Some(&first));
-    first.0.values().for_each(|object| delete(object, &SEEDED));
+    for object in first.0.values() {
+        delete(object, &SEEDED);
+    }
     !first.0.is_empty()
 }
 
@@ -162,7 +171,7 @@ fn seeded(body: &[u8]) -> bool {
     true
 }
 
-/// Makes the request that `cleanup` would send.
+/// Builds the request that `cleanup` would send.
 fn delete(object: &Object, seeded: &Seeded) {
     if seeded.can_delete(object) {
         send(&Sequence { steps: vec![seeded.deletion(object)] });

@@ -1,10 +1,10 @@
-//! What a value may hold: every codec of the input language, and the readers of the protocols beside them.
+//! Every codec of the input language, and the wire readers of the protocols.
 
 use spanfuzz_ir::codec::hessian::{self, Dialect, Grammar};
 use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::{Codec, Descend, MAX_DEPTH, Value, time};
 
-use crate::{addressed, dispatch, samples, wire};
+use crate::{dispatch, samples, wire, with_selectors};
 
 const SAMPLES: [&[u8]; 9] = [
     b"channel^main#seller^shopA#categories^2221|2223",
@@ -31,7 +31,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     values.dedup();
     let objects = values.iter().filter(|value| value.starts_with(b"{")).take(8).cloned().collect();
     let [http, grpc, mqtt, bolt] = wire::seeds();
-    addressed([values.clone(), values, objects, http, grpc, mqtt, bolt])
+    with_selectors([values.clone(), values, objects, http, grpc, mqtt, bolt])
 }
 
 pub fn feed(input: &[u8]) -> bool {
@@ -54,7 +54,7 @@ fn codecs() -> Vec<Codec> {
     all
 }
 
-/// Whatever is seen in a value, it is sent as it came, and can be written anew.
+/// Whatever structure is inferred, the value is sent unchanged, and each part of it can be encoded again.
 fn inferred(bytes: &[u8]) -> bool {
     let tree = infer(bytes);
     assert_eq!(tree.bytes(), bytes);
@@ -71,7 +71,7 @@ fn inferred(bytes: &[u8]) -> bool {
     true
 }
 
-/// What a codec reads and writes again, it reads as the same tree.
+/// Decoding, encoding and decoding again gives the same tree.
 fn decoded(bytes: &[u8]) -> bool {
     for codec in codecs() {
         let codec = match codec {
@@ -79,7 +79,7 @@ fn decoded(bytes: &[u8]) -> bool {
                 Some(dialect) => Codec::Hessian(dialect.into()),
                 None => continue,
             },
-            // It has no escapes, so the boundary must be one that no input holds.
+            // Multipart has no escapes, so the boundary must not occur in the input.
             Codec::Multipart { .. } => {
                 Codec::Multipart { boundary: format!("{:x}", xxhash_rust::xxh3::xxh3_64(bytes)).into() }
             }
@@ -88,22 +88,26 @@ fn decoded(bytes: &[u8]) -> bool {
         let Some(tree) = codec.decode(bytes) else { continue };
         let written = Value::encoded(codec.clone(), tree.clone(), None).to_text();
         let again = codec.decode(&written).unwrap_or_else(|| panic!("{codec:?} cannot read {written:?}"));
-        assert!(again == tree || is_tidied(&codec, &tree), "{codec:?} read {tree:?}, and wrote {written:?}");
+        assert!(
+            again == tree || is_normalised(&codec, &tree),
+            "{codec:?} read {tree:?}, and wrote {written:?}"
+        );
     }
     true
 }
 
-/// What a codec changes on purpose: the order of a part's headers, white space, and a reference to nothing.
-fn is_tidied(codec: &Codec, tree: &Value) -> bool {
-    let mut refers = false;
+/// Returns whether the codec may change this tree on purpose: in header order, white space or dangling references.
+fn is_normalised(codec: &Codec, tree: &Value) -> bool {
+    let mut has_reference = false;
     tree.walk(|node, _| {
-        refers |= node.field("@ref").is_some();
+        has_reference |= node.field("@ref").is_some();
         Descend::Yes
     });
-    matches!(codec, Codec::Multipart { .. } | Codec::Xml) || (matches!(codec, Codec::Hessian(_)) && refers)
+    matches!(codec, Codec::Multipart { .. } | Codec::Xml)
+        || (matches!(codec, Codec::Hessian(_)) && has_reference)
 }
 
-/// JSON that a user writes for an object of Java's.
+/// Reads the JSON that a user writes for a Java object.
 fn object(bytes: &[u8]) -> bool {
     for media_type in [None, Some(&b"version=4"[..])] {
         hessian::to_json(&hessian::infer_object(b"a.B", media_type, bytes).bytes());

@@ -1,4 +1,4 @@
-//! A mutation that changes of single bytes seldom amount to: a number in a text becomes an extreme one.
+//! A mutation that replaces a number in a text with an extreme one, which byte-level mutations seldom achieve.
 
 use fastrand::Rng;
 

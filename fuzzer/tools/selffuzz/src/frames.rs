@@ -1,4 +1,4 @@
-//! What an agent sends: the frames alone, then over a real link, to be joined into a trace.
+//! The frames that an agent sends. They are first decoded alone, and then sent over a connection to form a trace.
 
 use spanfuzz_agents::frame::{self, Frame, PREAMBLE};
 use spanfuzz_agents::{Agents, Settings, TraceFlags, TraceWait};
@@ -11,20 +11,23 @@ use tokio::time::Instant;
 
 use crate::samples;
 
-/// Of a service with no name, no language and no edges.
+/// The greeting of a service with no name, no language and no edges.
 const HELLO: &[u8] = b"\0\0\0\x04\x81\0\0\0";
 
-/// Where a report has its trace's serial: behind the length and the type.
+/// The position of the trace's serial in a report, after the length and the type.
 const SERIAL: std::ops::Range<usize> = 5..13;
 
 thread_local! {
     static RUNTIME: Runtime = Builder::new_current_thread().enable_all().build().expect("a runtime");
 }
 
-/// Each golden frame, behind the keys that the reports need.
+/// Returns each golden frame, preceded by the edge keys that the reports need.
 pub fn seeds() -> Vec<Vec<u8>> {
     let golden = |name: &str| -> Vec<Vec<u8>> {
-        samples::files(format!("instrumentation/protocol/golden/{name}")).iter().map(|it| unhex(it)).collect()
+        samples::files(format!("instrumentation/protocol/golden/{name}"))
+            .iter()
+            .map(|file| unhex(file))
+            .collect()
     };
     let keys = golden("keys.hex").concat();
     let mut seeds: Vec<_> = golden("").into_iter().map(|frame| [&keys[..], &frame].concat()).collect();
@@ -39,10 +42,13 @@ fn unhex(file: &[u8]) -> Vec<u8> {
 }
 
 pub fn feed(input: &[u8]) -> bool {
-    let (mut reports, mut start) = (Vec::new(), 0);
+    let mut reports = Vec::new();
+    let mut start = 0;
     while let Ok(Some((frame, length))) = frame::decode(&input[start..]) {
-        assert_eq!(frame::decode(&input[start..start + length - 1]), Ok(None), "a frame is read when whole");
-        reports.extend(matches!(frame, Frame::Report(_)).then_some(start));
+        assert_eq!(frame::decode(&input[start..start + length - 1]), Ok(None), "a partial frame is not read");
+        if matches!(frame, Frame::Report(_)) {
+            reports.push(start);
+        }
         start += length;
     }
     if start > 0 {
@@ -53,7 +59,7 @@ pub fn feed(input: &[u8]) -> bool {
     start > 0 && start == input.len()
 }
 
-/// Plays an agent that sends the input and hangs up. The reports that start at `reports` are for one open trace.
+/// Acts as an agent that sends the input and disconnects. The reports at these offsets are rewritten for one trace.
 async fn join(input: &[u8], reports: &[usize]) -> Trace {
     let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
     let addresses = vec![listener.local_addr().expect("an address").to_string()];
@@ -75,7 +81,7 @@ async fn join(input: &[u8], reports: &[usize]) -> Trace {
     while agents.losses() == 0 {
         yield_now().await;
     }
-    // Otherwise the closed links would use up the ports.
+    // Otherwise the closed connections would use up the ports.
     let _ = socket.set_zero_linger();
     open.close(Vec::new(), Instant::now(), TraceWait::Thorough).await
 }

@@ -1,4 +1,4 @@
-//! What a user hands over: traffic in any format, API descriptions, protobuf schemas, and programs that hold one.
+//! The user's input files: traffic in any format, API descriptions, protobuf schemas, and binaries that embed one.
 
 use spanfuzz_import::{Import, Options, import_bytes};
 use spanfuzz_ir::http::Response;
@@ -7,8 +7,8 @@ use spanfuzz_ir::{Codec, Sequence, Value};
 
 use crate::{samples, stored, wire};
 
-/// What follows this line is an answer, to hold against a description.
-const ANSWER: &str = "\n#answer ";
+/// The text after this marker is a response body, which is checked against the API description.
+const RESPONSE_MARKER: &str = "\n#answer ";
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = samples::traffic();
@@ -19,8 +19,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn feed(input: &[u8]) -> bool {
-    spanfuzz_grpc::extract(input);
-    // Both ways to select get their turn, and a seed is still a plain file.
+    spanfuzz_proto::extract(input);
+    // The length picks the selection mode, so both are tested and a seed needs no selector byte.
     let options = Options { keep_all: input.len().is_multiple_of(2) };
     let import = match import_bytes("input", input, &options) {
         Ok(import) => import,
@@ -34,13 +34,13 @@ pub fn feed(input: &[u8]) -> bool {
         assert_eq!(Sequence::open(&sequence.seal()).as_ref(), Ok(sequence), "a seed can be stored");
         stored::send(sequence);
     }
-    if let Some((_, body)) = String::from_utf8_lossy(input).rsplit_once(ANSWER) {
-        answer(&import, body);
+    if let Some((_, body)) = String::from_utf8_lossy(input).rsplit_once(RESPONSE_MARKER) {
+        check_response(&import, body);
     }
     true
 }
 
-fn answer(import: &Import, body: &str) {
+fn check_response(import: &Import, body: &str) {
     let headers = vec![("content-type".into(), "application/json".into())];
     let response = Response { status: 200, headers, body: body.into() };
     for description in &import.descriptions {

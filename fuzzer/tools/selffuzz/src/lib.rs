@@ -1,6 +1,6 @@
-//! Feeds any bytes to spanfuzz's own parsers, and panics if one breaks a promise.
+//! Feeds arbitrary bytes to spanfuzz's own parsers, and panics if one violates an invariant.
 //!
-//! `scripts/fuzz-parsers` drives each group with libFuzzer. The tests drive the same groups with seeded damage.
+//! `scripts/fuzz-parsers` drives each group with libFuzzer. The tests drive the same groups with seeded random mutations.
 
 mod campaign;
 mod codecs;
@@ -15,9 +15,9 @@ pub use extreme::put_extreme;
 
 pub struct Group {
     pub name: &'static str,
-    /// Well-formed inputs, made of the files in the checkout.
+    /// Returns well-formed inputs, built from the files in the checkout.
     pub seeds: fn() -> Vec<Vec<u8>>,
-    /// Returns whether a parser took the input, so that a test can tell that the seeds get past the first check.
+    /// Returns whether a parser accepted the input, so that a test can tell that the seeds get past the first check.
     pub feed: fn(&[u8]) -> bool,
 }
 
@@ -31,15 +31,17 @@ pub const GROUPS: [Group; 5] = [
 
 type Reader = fn(&[u8]) -> bool;
 
-/// Hands the rest of the input to the reader that its first byte picks.
+/// Passes the rest of the input to the reader that its first byte selects.
 fn dispatch(readers: &[Reader], input: &[u8]) -> bool {
-    input.split_first().is_some_and(|(&pick, rest)| readers[usize::from(pick) % readers.len()](rest))
+    input.split_first().is_some_and(|(&selector, rest)| readers[usize::from(selector) % readers.len()](rest))
 }
 
-/// The inputs by which `dispatch` hands each list of seeds to the reader at the same position.
-fn addressed<const N: usize>(seeds: [Vec<Vec<u8>>; N]) -> Vec<Vec<u8>> {
+/// Prefixes each seed with the byte that makes `dispatch` select the reader at the same position as its list.
+fn with_selectors<const N: usize>(seeds: [Vec<Vec<u8>>; N]) -> Vec<Vec<u8>> {
     let lists = (0..).zip(seeds);
-    lists.flat_map(|(pick, list)| list.into_iter().map(move |seed| [vec![pick], seed].concat())).collect()
+    lists
+        .flat_map(|(selector, list)| list.into_iter().map(move |seed| [vec![selector], seed].concat()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -50,17 +52,20 @@ mod tests {
 
     use super::*;
 
-    /// A seed with extreme numbers, or with a few bytes changed or taken from another.
+    /// Returns a seed with extreme numbers, or with a few bytes changed or taken from another.
     fn damaged(seeds: &[Vec<u8>], rng: &mut Rng) -> Vec<u8> {
         let mut input = seeds[rng.usize(..seeds.len())].clone();
         if rng.bool() {
-            (0..rng.usize(1..4)).for_each(|_| put_extreme(&mut input, rng));
+            for _ in 0..rng.usize(1..4) {
+                put_extreme(&mut input, rng);
+            }
             return input;
         }
         for _ in 0..rng.usize(1..4) {
             let other = &seeds[rng.usize(..seeds.len())];
             let piece = if rng.bool() { &other[rng.usize(..=other.len())..] } else { &[rng.u8(..)] };
-            let (at, length) = (rng.usize(..=input.len()), rng.usize(1..9));
+            let at = rng.usize(..=input.len());
+            let length = rng.usize(1..9);
             let end = input.len().min(at + if rng.bool() { length.min(piece.len()) } else { rng.usize(..9) });
             input.splice(at..end, piece.iter().copied().take(length));
         }
@@ -70,8 +75,8 @@ mod tests {
     fn survives(name: &str, rounds: usize) {
         let group = GROUPS.iter().find(|group| group.name == name).unwrap();
         let seeds = (group.seeds)();
-        let taken = seeds.iter().filter(|seed| (group.feed)(seed)).count();
-        assert!(taken * 4 > seeds.len() * 3, "only {taken} of {} seeds are taken", seeds.len());
+        let accepted = seeds.iter().filter(|seed| (group.feed)(seed)).count();
+        assert!(accepted * 4 > seeds.len() * 3, "only {accepted} of {} seeds are accepted", seeds.len());
         let mut rng = Rng::with_seed(1);
         for _ in 0..rounds {
             let input = damaged(&seeds, &mut rng);
@@ -80,27 +85,27 @@ mod tests {
     }
 
     #[test]
-    fn damaged_frames_break_no_promise() {
+    fn damaged_frames_violate_no_invariant() {
         survives("frames", 1000);
     }
 
     #[test]
-    fn damaged_imports_break_no_promise() {
+    fn damaged_imports_violate_no_invariant() {
         survives("importers", 150);
     }
 
     #[test]
-    fn damaged_values_break_no_promise() {
+    fn damaged_values_violate_no_invariant() {
         survives("codecs", 5000);
     }
 
     #[test]
-    fn damaged_stored_files_break_no_promise() {
+    fn damaged_stored_files_violate_no_invariant() {
         survives("stored", 500);
     }
 
     #[test]
-    fn damaged_messages_baselines_plans_and_ledgers_break_no_promise() {
+    fn damaged_messages_baselines_plans_and_object_logs_violate_no_invariant() {
         survives("campaign", 400);
     }
 }

@@ -24,14 +24,14 @@ libfuzzer_sys::fuzz_target!(init: write_seeds(), |input: &[u8]| {
     (GROUP.feed)(input);
 });
 
-libfuzzer_sys::fuzz_mutator!(|buffer: &mut [u8], size: usize, most: usize, seed: u32| {
+libfuzzer_sys::fuzz_mutator!(|buffer: &mut [u8], size: usize, max_size: usize, seed: u32| {
     let mut rng = fastrand::Rng::with_seed(seed.into());
     if rng.u8(..4) > 0 {
-        return libfuzzer_sys::fuzzer_mutate(buffer, size, most);
+        return libfuzzer_sys::fuzzer_mutate(buffer, size, max_size);
     }
     let mut input = buffer[..size].to_vec();
     put_extreme(&mut input, &mut rng);
-    input.truncate(most);
+    input.truncate(max_size);
     buffer[..input.len()].copy_from_slice(&input);
     input.len()
 });

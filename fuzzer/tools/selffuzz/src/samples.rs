@@ -1,4 +1,4 @@
-//! The checkout's own files, which the seeds are made of.
+//! Reads the files in the checkout from which the seeds are built.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use spanfuzz_import::{Options, import_bytes};
 use spanfuzz_ir::Sequence;
 
-/// The contents of a file, or of the files at any depth in a folder, by name.
+/// Returns the contents of a file, or of all files under a folder in the order of their names.
 pub fn files(path: impl AsRef<Path>) -> Vec<Vec<u8>> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..").join(path);
     let Ok(folder) = fs::read_dir(&path) else {
@@ -17,7 +17,7 @@ pub fn files(path: impl AsRef<Path>) -> Vec<Vec<u8>> {
     paths.into_iter().flat_map(files).collect()
 }
 
-/// Files of every format that can be imported.
+/// Returns files of every format that can be imported.
 pub fn traffic() -> Vec<Vec<u8>> {
     let places = [
         "corpora/demo",
@@ -32,7 +32,7 @@ pub fn traffic() -> Vec<Vec<u8>> {
     places.into_iter().flat_map(files).collect()
 }
 
-/// What the importers make of those.
+/// Returns some of the sequences that are imported from [`traffic`].
 pub fn sequences() -> Vec<Sequence> {
     let imports = traffic().into_iter().flat_map(|file| import_bytes("sample", &file, &Options::default()));
     imports.flat_map(|import| import.sequences.into_iter().take(3)).collect()

@@ -1,22 +1,22 @@
-//! What an out folder holds. A file that opens is also used: sent, or written into every report.
+//! The files of an out folder. A file that opens is also used: its requests are built, or it goes into every report.
 //!
-//! The input gets a good checksum, which would otherwise stop every mutant.
+//! Each input is given a valid checksum, since every mutant would otherwise be rejected at once.
 
 use serde_json::from_slice;
-use spanfuzz_grpc::{Method, SCHEMA};
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Reference, Sequence, Value};
 use spanfuzz_observation::{Entry, Finding, Fingerprint, Reach, SourceMap, Summary};
+use spanfuzz_proto::{Method, SCHEMA};
 use spanfuzz_store::OutFolder;
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{addressed, dispatch, samples};
+use crate::{dispatch, samples, with_selectors};
 
-/// The magic, the version and the checksum.
-const ENVELOPE: usize = 17;
+/// The size of the magic number, the version and the checksum.
+const HEADER_SIZE: usize = 17;
 
 const FIXTURES: &str = "tests/stored/1/out";
 
@@ -24,7 +24,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let fixtures = |name| samples::files(format!("{FIXTURES}/{name}"));
     let function = [("total".into(), [(Fingerprint::of("shop", "edge"), 7)].into())];
     let sources = SourceMap([("shop".into(), [("cart.go".into(), function.into())].into())].into());
-    addressed([
+    with_selectors([
         bodies(samples::sequences().iter().map(Stored::seal).collect()),
         bodies(fixtures("corpus")),
         bodies(fixtures("campaign")),
@@ -35,14 +35,14 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn bodies(files: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-    files.iter().map(|file| file[ENVELOPE..].to_vec()).collect()
+    files.iter().map(|file| file[HEADER_SIZE..].to_vec()).collect()
 }
 
 pub fn feed(input: &[u8]) -> bool {
     dispatch(&[sequence, entry, reach, sources, finding, summary], input)
 }
 
-/// What opens is stored again without loss.
+/// Opens a file with this body, and checks that it can be stored again without loss.
 pub fn open<T: Stored>(body: &[u8]) -> Option<T> {
     let file = [&T::MAGIC[..], &[T::VERSION], &xxh3_64(body).to_be_bytes(), body].concat();
     let opened = T::open(&file).ok()?;
@@ -89,10 +89,10 @@ pub fn scratch() -> TempDir {
 
 pub fn in_folder<T, E>(write: impl FnOnce(&OutFolder) -> Result<T, E>) -> bool {
     let root = scratch();
-    write(&OutFolder::open(root.path()).expect("it is ours").with_source(root.path())).is_ok()
+    write(&OutFolder::open(root.path()).expect("the scratch folder opens").with_source(root.path())).is_ok()
 }
 
-/// Does to each step what a run does before it writes to a socket.
+/// Prepares each step as a run does, up to the point of writing to a socket.
 pub fn send(sequence: &Sequence) {
     sequence.unused_id();
     sequence.slice(sequence.steps.len().saturating_sub(1));
@@ -105,7 +105,7 @@ pub fn send(sequence: &Sequence) {
     }
 }
 
-/// A run in which every answer is the request.
+/// A run in which every response equals the request.
 struct Echo<'a>(&'a Value);
 
 impl Run for Echo<'_> {

@@ -3,18 +3,24 @@
 use std::sync::LazyLock;
 
 use futures_util::FutureExt;
-use spanfuzz_grpc::{Method, Schema, Status};
+use spanfuzz_http::Reader;
 use spanfuzz_ir::codec::hessian::{self, Grammar};
 use spanfuzz_mqtt::Reason;
-use spanfuzz_transport::{MAX_BODY, Reader};
+use spanfuzz_proto::{Method, Schema, Status};
+use spanfuzz_transport::MAX_BODY;
 
 const LIBRARY: &str = include_str!("../../../../targets/specimen/grpc/library.proto");
 
-/// Its message has a field of every type.
+/// This method's message has a field of every type.
 pub static METHOD: LazyLock<Method> = LazyLock::new(|| {
     let mut schema = Schema::default();
     assert!(schema.add_source(LIBRARY, false).is_ok());
-    schema.methods().usable.into_iter().find(|method| method.path().ends_with("/Echo")).expect("it is there")
+    schema
+        .methods()
+        .usable
+        .into_iter()
+        .find(|method| method.path().ends_with("/Echo"))
+        .expect("the library has an Echo method")
 });
 
 const MESSAGE: &[u8] = br#"{"truth":true,"zigzag":-3,"large":18446744073709551615,"fixed":-2,"ratio":1e300,
@@ -35,7 +41,7 @@ const MQTT: [&[u8]; 3] = [
     b"\x20\x03\0\x86\0",
 ];
 
-/// For HTTP, gRPC, MQTT and Bolt.
+/// Returns the seeds for HTTP, gRPC, MQTT and Bolt, in that order.
 pub fn seeds() -> [Vec<Vec<u8>>; 4] {
     let grpc = vec![MESSAGE.into(), METHOD.frames(MESSAGE, false).0, METHOD.frames(MESSAGE, true).0];
     let thrown = br#"{"appResponse": {"@class": "a.E", "detailMessage": "no", "stackTrace": {"@type": "[a.F",
@@ -70,7 +76,7 @@ pub fn http(bytes: &[u8]) -> bool {
     true
 }
 
-/// The bytes are taken for frames, for a body in JSON, and for the trailers.
+/// The bytes are read as frames, as a JSON body, and as trailers.
 pub fn grpc(bytes: &[u8]) -> bool {
     Status::read(|name| Some(if name == "grpc-status" { &bytes[..bytes.len().min(1)] } else { bytes }))
         .map(|status| status.json());
@@ -79,15 +85,16 @@ pub fn grpc(bytes: &[u8]) -> bool {
     METHOD.response_json(&frames).is_some()
 }
 
-/// The recorder passes on every packet as it came.
+/// The recorder forwards every packet unchanged.
 pub fn mqtt(bytes: &[u8]) -> bool {
-    let (mut passed, mut published) = (Vec::new(), false);
-    let _ = at_once(spanfuzz_mqtt::forward(bytes, &mut passed, |_, _| published = true));
-    assert!(bytes.starts_with(&passed));
+    let mut forwarded = Vec::new();
+    let mut published = false;
+    let _ = at_once(spanfuzz_record::forward_mqtt(bytes, &mut forwarded, |_, _| published = true));
+    assert!(bytes.starts_with(&forwarded));
     Reason::of_connack(bytes).map(Reason::response).is_some() || published
 }
 
-/// No byte is lost, since the recorder passes on what the reader took.
+/// No byte is lost, since the recorder forwards what the reader consumed.
 pub fn bolt(bytes: &[u8]) -> bool {
     let mut rest = bytes;
     let mut reader = spanfuzz_bolt::frame::Reader::new(&mut rest);
@@ -95,7 +102,7 @@ pub fn bolt(bytes: &[u8]) -> bool {
     assert_eq!([&reader.taken[..], rest].concat(), bytes);
     let Ok(frame) = frame else { return false };
     for (code, grammar) in [(0, Grammar::Draft), (2, Grammar::Final)] {
-        assert!(spanfuzz_bolt::answer::response(code, frame.clone(), grammar).body.len() <= MAX_BODY);
+        assert!(spanfuzz_bolt::to_response(code, frame.clone(), grammar).body.len() <= MAX_BODY);
     }
     true
 }

@@ -31,10 +31,10 @@ pub fn coverage(target: &TargetResults) -> Option<String> {
     svg += &axes.grid();
     for (line, (arm, curve)) in (1..).zip(target.arms.iter().zip(&curves)) {
         let points = |of: fn(&Sample) -> f64| curve.iter().map(move |(at, edges)| (*at, of(edges)));
-        let band = axes.path(points(|it| it.interval().0).chain(points(|it| it.interval().1).rev()));
+        let band = axes.path(points(|it| it.interval().low).chain(points(|it| it.interval().high).rev()));
         let median = axes.path(points(Sample::median));
         let (colour, dashes) =
-            (COLOURS[arm.place % COLOURS.len()], DASHES[arm.place / COLOURS.len() % DASHES.len()]);
+            (COLOURS[arm.index % COLOURS.len()], DASHES[arm.index / COLOURS.len() % DASHES.len()]);
         let (x, y) = (RIGHT + 20.0, TOP + LEGEND_LINE * f64::from(line));
         svg += &format!(
             "<g><polygon points=\"{band}\" fill=\"{colour}\" fill-opacity=\".14\" pointer-events=\"none\"/>\n\
@@ -52,8 +52,9 @@ impl Axes {
     /// Arms differ by little, so the axis leaves out what all of them have within a twentieth of the time.
     fn around(curves: &[Vec<(f64, Sample)>], seconds: f64) -> Option<Self> {
         let early = curves.iter().filter_map(|curve| curve.get(curve.len() / 20));
-        let low = early.map(|(_, edges)| edges.interval().0).reduce(f64::min)?;
-        let high = curves.iter().filter_map(|curve| Some(curve.last()?.1.interval().1)).reduce(f64::max)?;
+        let low = early.map(|(_, edges)| edges.interval().low).reduce(f64::min)?;
+        let high =
+            curves.iter().filter_map(|curve| Some(curve.last()?.1.interval().high)).reduce(f64::max)?;
         let step = round_step((high - low) / 6.0).max(1.0);
         Some(Self {
             seconds,

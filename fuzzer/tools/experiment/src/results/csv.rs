@@ -1,4 +1,4 @@
-//! The CSV files, for other tools. An empty field is a figure that is unknown, or a time that never came.
+//! The CSV files, for other tools. An empty field is an unknown figure, or the time of something that never happened.
 
 use spanfuzz_observation::text::one_line;
 
@@ -9,19 +9,19 @@ type Row = Vec<String>;
 pub fn files(results: &Results) -> [(&'static str, String); 5] {
     let file = |head: &str, rows: fn(&TargetResults, &ArmResults) -> Vec<Row>| {
         let mut text = format!("target,arm,{head}\n");
-        for (target, arm) in results.targets.iter().flat_map(|it| it.arms.iter().map(move |arm| (it, arm))) {
-            text.extend(
-                rows(target, arm)
-                    .iter()
-                    .map(|row| format!("{},{},{}\n", target.name, arm.name, row.join(","))),
-            );
+        for target in &results.targets {
+            for arm in &target.arms {
+                for row in rows(target, arm) {
+                    text += &format!("{},{},{}\n", target.name, arm.name, row.join(","));
+                }
+            }
         }
         text
     };
-    let of_trials = "trial,seed,started,build,edges,seconds,requests,corpus,faults,tool_cpu_seconds,\
+    let trial_columns = "trial,seed,started,build,edges,seconds,requests,corpus,faults,tool_cpu_seconds,\
                      service_cpu_seconds,restarts,failure";
     [
-        ("trials.csv", file(of_trials, trials)),
+        ("trials.csv", file(trial_columns, trials)),
         ("coverage.csv", file("seconds,median,low,high", coverage)),
         ("comparisons.csv", file("against,lead,u,a12,p,holm_p,verdict", comparisons)),
         ("reach.csv", file("against,edges,median_seconds,reached,trials", reach)),
@@ -53,24 +53,34 @@ fn trials(_: &TargetResults, arm: &ArmResults) -> Vec<Row> {
 fn coverage(target: &TargetResults, arm: &ArmResults) -> Vec<Row> {
     let curve = arm.curve(target.seconds()).into_iter();
     curve
-        .map(|(at, edges)| [at, edges.median(), edges.interval().0, edges.interval().1].map(number).into())
+        .map(|(at, edges)| {
+            [at, edges.median(), edges.interval().low, edges.interval().high].map(number).into()
+        })
         .collect()
 }
 
 fn comparisons(target: &TargetResults, arm: &ArmResults) -> Vec<Row> {
-    let own = target.comparisons.iter().filter(|it| target.arms[it.first].name == arm.name);
-    let rows = own.map(|it| {
-        let figures =
-            [it.lead, it.test.u, it.test.a12, it.test.p, it.corrected].map(|figure| figure.to_string());
-        [&[target.arms[it.second].name.clone()], &figures[..], &[it.verdict().into()]].concat()
+    let own = target.comparisons.iter().filter(|comparison| target.arms[comparison.first].name == arm.name);
+    let rows = own.map(|comparison| {
+        let figures = [
+            comparison.lead,
+            comparison.test.u,
+            comparison.test.a12,
+            comparison.test.p,
+            comparison.corrected,
+        ]
+        .map(|figure| figure.to_string());
+        [&[target.arms[comparison.second].name.clone()], &figures[..], &[comparison.verdict().into()]]
+            .concat()
     });
     rows.collect()
 }
 
-/// Against every arm, and against itself.
+/// Gives the time that the arm took to reach each arm's final coverage, including its own.
 fn reach(target: &TargetResults, arm: &ArmResults) -> Vec<Row> {
     let rows = target.arms.iter().filter_map(|other| {
-        let (goal, seconds) = (other.edges()?.median(), arm.seconds_to_reach(other)?);
+        let goal = other.edges()?.median();
+        let seconds = arm.seconds_to_reach(other)?;
         let figures = [goal, seconds.median(), seconds.finite() as f64, seconds.count() as f64].map(number);
         Some([other.name.clone()].into_iter().chain(figures).collect())
     });
@@ -83,14 +93,14 @@ fn faults(_: &TargetResults, arm: &ArmResults) -> Vec<Row> {
 }
 
 fn number(value: f64) -> String {
-    optional(value.is_finite().then(|| (value * 1000.0).round() / 1000.0))
+    if value.is_finite() { ((value * 1000.0).round() / 1000.0).to_string() } else { String::new() }
 }
 
 fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// Each of these texts starts with words of ours, so no spreadsheet takes one for a formula.
+/// Every quoted text starts with a prefix that spanfuzz wrote, so a spreadsheet never reads it as a formula.
 fn quoted(text: &str) -> String {
     format!("\"{}\"", one_line(text).replace('"', "\"\""))
 }

@@ -9,14 +9,16 @@ pub fn page(results: &Results) -> String {
     let mut parts = vec![format!("# {}", escaped(&results.title))];
     for target in &results.targets {
         parts.push(format!("## {}", target.heading()));
-        parts.extend(target.tables().map(|it| format!("### {}\n\n{}\n\n{}", it.title, it.legend, grid(&it))));
+        for table in target.tables() {
+            parts.push(format!("### {}\n\n{}\n\n{}", table.title, table.legend, grid(&table)));
+        }
     }
     parts.push("## Method".into());
     parts.extend(results.method());
     parts.join("\n\n") + "\n"
 }
 
-pub fn digest(results: &Results) -> String {
+pub fn main_tables(results: &Results) -> String {
     let parts = results.targets.iter().flat_map(|target| {
         [target.heading()].into_iter().chain(target.main_tables().map(|table| grid(&table)))
     });
@@ -25,7 +27,7 @@ pub fn digest(results: &Results) -> String {
 
 fn grid(table: &Table) -> String {
     let mut rows: Vec<Vec<_>> =
-        table.rows.iter().map(|row| row.iter().map(|it| escaped(it)).collect()).collect();
+        table.rows.iter().map(|row| row.iter().map(|cell| escaped(cell)).collect()).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
@@ -35,7 +37,7 @@ fn grid(table: &Table) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A service's words must not become a column, a tag or a link.
+/// Escapes text that may come from a service, so that it cannot add a column, a tag or a link.
 fn escaped(text: &str) -> String {
     ["\\", "|", "<", "["].iter().fold(one_line(text), |text, mark| text.replace(mark, &format!("\\{mark}")))
 }

@@ -1,25 +1,28 @@
-//! The tables and the method, in words and figures but in no format.
+//! The contents of the tables and of the method section, independent of the output format.
 
 use std::collections::BTreeSet;
 
 use spanfuzz_observation::text::{count, duration, grouped};
 
 use super::{ArmResults, Results, TargetResults};
-use crate::Record;
-use crate::stats::Sample;
+use crate::record::Record;
+use crate::stats::{Interval, Sample};
 
 const NONE: &str = "-";
 
 pub struct Table {
     pub title: &'static str,
     pub legend: &'static str,
-    /// The first is the head.
+    /// The first row is the header.
     pub rows: Vec<Vec<String>>,
 }
 
 fn table(title: &'static str, legend: &'static str, head: &[&str], rows: Vec<Vec<String>>) -> Option<Table> {
+    if rows.is_empty() {
+        return None;
+    }
     let head = head.iter().map(|name| name.to_string()).collect();
-    (!rows.is_empty()).then(|| Table { title, legend, rows: [vec![head], rows].concat() })
+    Some(Table { title, legend, rows: [vec![head], rows].concat() })
 }
 
 impl Results {
@@ -29,42 +32,41 @@ impl Results {
             "Each trial had fresh services, and the arms took turns in shuffled rounds. Edges are counted by the \
              services' agents over all traffic, not by the tools, and only within the budget."
                 .into(),
-            "Intervals and bands are distribution-free 95% confidence intervals of the median. For under 6 trials \
-             they are the range, which is less certain."
+            "Intervals and bands are distribution-free 95% confidence intervals of the median. With fewer than 6 \
+             trials they are the range, which is less certain."
                 .into(),
             format!(
-                "p is of the two-sided Mann-Whitney U test: exact up to 60 trials in the two arms, ties included, and \
-                 asymptotic above. Holm's correction is over the {} of this page, and the level is 0.05.",
+                "p comes from the two-sided Mann-Whitney U test. It is exact, ties included, for up to 60 trials in \
+                 the two arms, and asymptotic above that. Holm's correction covers the {} on this page, and the \
+                 significance level is 0.05.",
                 count(comparisons, "comparison")
             ),
         ];
         [method, self.caveats()].concat()
     }
 
-    /// What a reader must know before trusting the tables.
+    /// Returns what a reader must know before trusting the tables.
     pub(super) fn caveats(&self) -> Vec<String> {
         let trials = || self.targets.iter().flat_map(TargetResults::trials);
         let builds: BTreeSet<_> =
-            trials().map(|trial| &trial.digests.binary).filter(|it| !it.is_empty()).collect();
+            trials().map(|trial| &trial.digests.binary).filter(|build| !build.is_empty()).collect();
         let mut caveats = Vec::new();
         if self.failures() > 0 {
             let failed = count(self.failures(), "trial");
             caveats.push(format!(
-                "{failed} failed. One whose tool had started counts with what it had reached."
+                "{failed} failed. If its tool had started, a failed trial counts with the coverage it reached."
             ));
         }
         if builds.len() > 1 {
-            caveats.push(format!(
-                "The arms are of {} builds of spanfuzz, which trials.csv names.",
-                builds.len()
-            ));
+            caveats
+                .push(format!("The arms used {} builds of spanfuzz, which trials.csv names.", builds.len()));
         }
         for target in &self.targets {
-            let builds = target.trials().map(|trial| &trial.service_builds).filter(|it| !it.is_empty());
+            let builds = target.trials().map(|trial| &trial.service_builds).filter(|build| !build.is_empty());
             if let builds @ 2.. = builds.collect::<BTreeSet<_>>().len() {
                 let name = &target.name;
                 caveats.push(format!(
-                    "The trials on {name} are of {builds} builds of it, whose edges may differ."
+                    "The trials on {name} used {builds} builds of it, whose edges may differ."
                 ));
             }
         }
@@ -79,16 +81,14 @@ impl Results {
 }
 
 impl TargetResults {
-    /// Its name and its budget.
+    /// Returns the target's name and budget.
     pub(super) fn heading(&self) -> String {
-        let budget = self.trials().next().map(|trial| {
-            [trial.budget_seconds.map(duration), trial.budget_requests.map(|most| count(most, "request"))]
-        });
-        format!(
-            "{}, {} a trial",
-            self.name,
-            budget.into_iter().flatten().flatten().collect::<Vec<_>>().join(" or ")
-        )
+        let mut budgets = Vec::new();
+        if let Some(trial) = self.trials().next() {
+            budgets.extend(trial.budget_seconds.map(duration));
+            budgets.extend(trial.budget_requests.map(|requests| count(requests, "request")));
+        }
+        format!("{}, {} per trial", self.name, budgets.join(" or "))
     }
 
     pub(super) fn main_tables(&self) -> impl Iterator<Item = Table> {
@@ -103,7 +103,7 @@ impl TargetResults {
         let row = |arm: &ArmResults| {
             let failed = arm.trials.iter().filter(|trial| trial.failure.is_some()).count();
             let failed = if failed == 0 { String::new() } else { format!(" ({failed} failed)") };
-            let between = |(low, high)| format!("{} to {}", figure(low), figure(high));
+            let between = |Interval { low, high }| format!("{} to {}", figure(low), figure(high));
             let edges = arm.edges();
             let findings =
                 |trial: &Record| trial.faults.values().filter(|fault| fault.is_finding()).count() as f64;
@@ -114,7 +114,7 @@ impl TargetResults {
                 edges.as_ref().map_or(NONE.into(), |edges| between(edges.interval())),
                 edges.as_ref().map_or(NONE.into(), |edges| between(edges.range())),
                 median(arm, |trial| Some(trial.corpus? as f64)),
-                median(arm, |trial| arm.is_spanfuzz().then(|| findings(trial))),
+                if arm.is_spanfuzz() { median(arm, |trial| Some(findings(trial))) } else { NONE.into() },
             ]
         };
         let head = ["arm", "trials", "edges", "interval", "range", "corpus", "findings"];
@@ -123,7 +123,8 @@ impl TargetResults {
 
     fn comparison(&self) -> Option<Table> {
         let rows = self.comparisons.iter().map(|comparison| {
-            let (first, second) = (&self.arms[comparison.first], &self.arms[comparison.second]);
+            let first = &self.arms[comparison.first];
+            let second = &self.arms[comparison.second];
             vec![
                 first.name.clone(),
                 second.name.clone(),
@@ -136,21 +137,24 @@ impl TargetResults {
             ]
         });
         let legend = "A12 is the chance that a trial of A ends with more edges than one of B. The last column is the \
-                      median time that A took to have B's median final edges, and the trials that got there.";
+                      median time that A took to reach B's median final edges, and how many trials got there.";
         let head = ["A", "B", "edges", "A12", "p", "Holm's p", "verdict on A", "A reaches B"];
         table("Comparisons", legend, &head, rows.collect())
     }
 
     fn time_to_faults(&self) -> Option<Table> {
-        let rows = self.faults().into_iter().map(|(key, title, is_finding)| {
-            let cells = self
-                .arms
-                .iter()
-                .map(|arm| time_to(arm.seconds_to_fault(key).filter(|_| !is_finding || arm.is_spanfuzz())));
-            [title.into()].into_iter().chain(cells).collect()
+        let rows = self.faults().into_iter().map(|(key, fault)| {
+            let cells = self.arms.iter().map(|arm| {
+                if fault.is_finding() && !arm.is_spanfuzz() {
+                    NONE.into()
+                } else {
+                    time_to(arm.seconds_to_fault(key))
+                }
+            });
+            [fault.title.clone()].into_iter().chain(cells).collect()
         });
-        let legend = "The median time, and the trials that found it. A death, or a match in the service's log, is seen \
-                      alike for all arms. The other rows are findings of spanfuzz, which other tools cannot have.";
+        let legend = "The median time, and how many trials found the fault. Crashes and matches in the service's log are \
+                      detected for all arms. The other rows are findings of spanfuzz, which other tools do not report.";
         let head: Vec<_> =
             ["fault"].into_iter().chain(self.arms.iter().map(|arm| arm.name.as_str())).collect();
         table("Time to each fault", legend, &head, rows.collect())
@@ -174,13 +178,13 @@ impl TargetResults {
             "arm",
             "seconds",
             "requests",
-            "a second",
+            "per second",
             "tool CPU s",
             "service CPU s",
-            "tool µs a request",
+            "tool µs per request",
             "restarts",
         ];
-        let legend = "Medians, over the tool's whole run. Requests are as the tool counts them.";
+        let legend = "Medians over the tool's whole run. The request counts are the tool's own.";
         table("Overhead", legend, &head, self.arms.iter().map(row).collect())
     }
 
@@ -192,7 +196,7 @@ impl TargetResults {
         table(
             "Failed trials",
             "Their logs are in trials/.",
-            &["arm", "trial", "edges", "why"],
+            &["arm", "trial", "edges", "cause"],
             rows.collect(),
         )
     }
@@ -210,7 +214,7 @@ fn probability(p: f64) -> String {
     if p < 0.001 { format!("{p:.1e}") } else { format!("{p:.3}") }
 }
 
-/// The median is known only if over half of the trials got there.
+/// Formats the median time to an event. It is only known if the event happened in more than half of the trials.
 fn time_to(seconds: Option<Sample>) -> String {
     let Some(seconds) = seconds else { return NONE.into() };
     let median = if seconds.median().is_finite() { duration(seconds.median()) } else { "not in time".into() };

@@ -1,7 +1,6 @@
 use super::*;
-use crate::record::Fault;
 
-/// It has half of its edges after a second, and all at `seconds`.
+/// Returns a trial that has half of its edges after one second, and all of them at `seconds`.
 fn trial(target: &str, arm: &str, number: u32, edges: usize, seconds: f64) -> Record {
     let coverage = vec![(0.0, 0), (1.0, edges / 2), (seconds, edges)];
     let (target, arm) = (target.into(), arm.into());
@@ -30,14 +29,14 @@ fn a_lead_counts_only_if_it_survives_the_correction_over_all_targets() {
     let verdicts = |targets: &[&str]| {
         let results = results(&clear_lead(targets, 4));
         let all = results.targets.iter().flat_map(|target| &target.comparisons);
-        all.map(|it| (it.corrected, it.verdict())).collect::<Vec<_>>()
+        all.map(|comparison| (comparison.corrected, comparison.verdict())).collect::<Vec<_>>()
     };
     assert_eq!(verdicts(&["a"]), [(2.0 / 70.0, "ahead")]);
     assert_eq!(verdicts(&["a", "b"]), [(4.0 / 70.0, "not significant"); 2]);
 }
 
 #[test]
-fn the_time_to_another_arms_coverage_is_never_made_up() {
+fn the_time_to_another_arms_coverage_is_empty_if_it_was_not_reached() {
     let results = results(&clear_lead(&["a"], 5));
     let reach = file(&results, "reach.csv");
     assert!(reach.contains("a,fast,slow,103,8,5,5\n") && reach.contains("a,slow,fast,150,,0,5\n"), "{reach}");
@@ -48,10 +47,15 @@ fn the_time_to_another_arms_coverage_is_never_made_up() {
 #[test]
 fn failed_trials_are_shown_and_count_if_their_tool_ran() {
     let crashed = |number| Record { failure: Some("crashed".into()), ..trial("a", "fast", number, 10, 2.0) };
-    let unborn =
+    let never_started =
         |arm| Record { failure: Some("no start".into()), coverage: vec![], ..trial("a", arm, 9, 0, 0.0) };
-    let results =
-        results(&[trial("a", "fast", 1, 99, 2.0), crashed(2), crashed(3), unborn("fast"), unborn("gone")]);
+    let results = results(&[
+        trial("a", "fast", 1, 99, 2.0),
+        crashed(2),
+        crashed(3),
+        never_started("fast"),
+        never_started("gone"),
+    ]);
     assert_eq!(results.targets[0].arms[0].edges().unwrap().median(), 10.0);
     for page in [markdown::page(&results), html::page(&results)] {
         assert!(
@@ -64,7 +68,7 @@ fn failed_trials_are_shown_and_count_if_their_tool_ran() {
 }
 
 #[test]
-fn a_services_words_stay_text() {
+fn text_from_a_service_is_escaped() {
     let mut record = trial("a", "fast", 1, 10, 2.0);
     let title = "log: <script>|\"x\",\n[a](b)".to_string();
     record.faults.insert("key".into(), Fault { title, seconds: 1.5, symptom: None, is_located: false });
@@ -81,7 +85,7 @@ fn a_black_box_finding_shares_the_row_of_the_one_that_looks_the_same() {
         Record { faults: [(title.into(), fault)].into(), ..trial("a", arm, 1, 10, 2.0) }
     };
     let mut records = vec![finder("fast", "panic at a:1", true), finder("slow", "500", false)];
-    assert_eq!(results(&records).targets[0].faults(), [("panic at a:1", "panic at a:1", true)]);
+    assert_eq!(results(&records).targets[0].faults(), [("panic at a:1", &records[0].faults["panic at a:1"])]);
     records.push(finder("other", "panic at b:2", true));
     assert_eq!(results(&records).targets[0].faults().len(), 3);
 }
@@ -90,10 +94,11 @@ fn a_black_box_finding_shares_the_row_of_the_one_that_looks_the_same() {
 fn trials_of_several_builds_are_pointed_out() {
     let of = |arm, build: &str| {
         let mut record = trial("a", arm, 1, 10, 2.0);
-        (record.digests.binary, record.service_builds) = (build.into(), [("s".into(), build.into())].into());
+        record.digests.binary = build.into();
+        record.service_builds = [("s".into(), build.into())].into();
         record
     };
     assert!(results(&[of("fast", "1"), of("slow", "1")]).caveats().is_empty());
-    let said = results(&[of("fast", "1"), of("slow", "2")]).digest();
-    assert!(said.contains("2 builds of spanfuzz") && said.contains("on a are of 2 builds"), "{said}");
+    let text = results(&[of("fast", "1"), of("slow", "2")]).digest();
+    assert!(text.contains("2 builds of spanfuzz") && text.contains("on a used 2 builds"), "{text}");
 }

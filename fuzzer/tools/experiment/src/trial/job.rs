@@ -1,16 +1,22 @@
-//! A command with all that it starts. It ends when it is dropped, and also when this process is killed.
+//! A command and everything that it starts. They are killed when the job is dropped, or when this process is killed.
 
-use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use procfs::process::Stat;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::time::sleep;
+
+use super::linux::{self, Exit};
 use super::log::Log;
-use super::{machine, poll};
 use crate::cell::Variables;
 
-/// Leads the job's process group, and kills that once its input closes, which even our own death brings about.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// This script leads the job's process group, and kills the group when its input closes, as it does if we are killed.
 const GUARD: &str = "trap '' HUP INT TERM; echo; read -r _; kill -s KILL 0";
 
 /// The environment and the cores of a trial's commands.
@@ -23,7 +29,7 @@ impl Shell {
     pub fn program(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.envs(&self.variables);
-        machine::pin(&mut command, &self.cores);
+        linux::pin(&mut command, &self.cores);
         command
     }
 
@@ -35,10 +41,10 @@ impl Shell {
 }
 
 pub struct Job {
+    /// The guard is only reaped when the job is dropped, so no other process group can get its ID before then.
     guard: Child,
-    pid: i32,
-    /// With the CPU seconds of the command, and of all that it waited for.
-    ended: Option<(ExitStatus, f64)>,
+    pid: Pid,
+    exit: Option<Exit>,
 }
 
 impl Job {
@@ -46,48 +52,59 @@ impl Job {
         let mut guard = Command::new("sh");
         guard.args(["-c", GUARD]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut guard = guard.spawn()?;
-        // Its empty line says that signals to the group no longer end it.
-        guard.stdout.as_mut().map_or(Ok(()), |said| io::Read::read_exact(said, &mut [0]))?;
+        // The guard prints an empty line once it ignores the signals that are sent to its group.
+        if let Some(output) = &mut guard.stdout {
+            output.read_exact(&mut [0])?;
+        }
         command.process_group(guard.id() as i32).stdin(Stdio::null()).stdout(log.pipe()?).stderr(log.pipe()?);
-        Ok(Self { pid: command.spawn()?.id() as i32, guard, ended: None })
+        Ok(Self { pid: Pid::from_child(&command.spawn()?), guard, exit: None })
     }
 
-    /// How the command has ended, if it has.
+    /// Returns the command's exit status, if it has exited.
     pub fn status(&mut self) -> Option<ExitStatus> {
-        self.ended = self.ended.or_else(|| {
-            machine::reap(self.pid).map(|(status, cpu_seconds)| (ExitStatus::from_raw(status), cpu_seconds))
-        });
-        self.ended.map(|(status, _)| status)
+        if self.exit.is_none() {
+            self.exit = linux::try_wait(self.pid);
+        }
+        self.exit.map(|exit| exit.status)
     }
 
-    pub async fn wait(&mut self, patience: Duration) -> Option<ExitStatus> {
-        poll(patience, || self.status()).await
+    pub async fn wait(&mut self, timeout: Duration) -> Option<ExitStatus> {
+        wait_until(timeout, || self.status().is_some()).await;
+        self.status()
     }
 
-    /// Whether anything is still running, be it only what the command left behind.
-    pub fn is_busy(&self) -> bool {
-        let group = self.group();
-        machine::descendants().iter().any(|it| it.group == group && it.pid != group && !it.is_zombie)
+    /// Waits until the command and everything that it left in the background have exited.
+    pub async fn wait_for_group(&self, timeout: Duration) {
+        let has_exited = |process: Stat| process.pid == process.pgrp || process.state == 'Z';
+        wait_until(timeout, || self.members().all(has_exited)).await;
     }
 
     pub fn cpu_seconds(&self) -> f64 {
-        let members = machine::descendants().into_iter().filter(|it| it.group == self.group());
-        self.ended.map_or(0.0, |(_, seconds)| seconds) + members.map(|it| it.cpu_seconds).sum::<f64>()
+        let running: f64 = self.members().map(|process| linux::cpu_seconds(&process)).sum();
+        running + self.exit.map_or(0.0, |exit| exit.cpu_seconds)
     }
 
-    pub fn signal(&self, signal: i32) {
-        machine::signal(-self.group(), signal);
+    pub fn signal(&self, signal: Signal) {
+        let _ = kill_process_group(Pid::from_child(&self.guard), signal);
     }
 
-    /// It stays ours, since the guard is not reaped before the job is dropped.
-    fn group(&self) -> i32 {
-        self.guard.id() as i32
+    fn members(&self) -> impl Iterator<Item = Stat> {
+        linux::descendants().into_iter().filter(|process| process.pgrp == self.guard.id() as i32)
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.signal(libc::SIGKILL);
+        self.signal(Signal::KILL);
         let _ = self.guard.wait();
+    }
+}
+
+async fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_done()
+        && let Some(left) = timeout.checked_sub(started.elapsed())
+    {
+        sleep(POLL_INTERVAL.min(left)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Counts coverage from outside the tool: the edges in the agents' totals, whoever sent the requests.
+//! Measures coverage independently of the tool, from the agents' totals of the edges that any request has run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -7,16 +7,16 @@ use std::time::Duration;
 use spanfuzz_agents::Agents;
 use spanfuzz_observation::{EdgeId, Topics};
 
-use super::Failed;
+use crate::error::TrialError;
 
-/// Times are then right to 100 ms, or to 1%.
+/// Returns the time until the next sample, so that times are accurate to 100 ms or 1%.
 pub fn interval(elapsed: Duration) -> Duration {
     (elapsed / 100).max(Duration::from_millis(100))
 }
 
 pub struct Meter {
     agents: Rc<Agents>,
-    /// An edge is known by its key, so it counts once over restarts and replicas.
+    /// An edge is identified by its key, so it counts once across restarts and replicas.
     reached: BTreeSet<EdgeId>,
 }
 
@@ -25,7 +25,7 @@ impl Meter {
         Self { agents, reached: BTreeSet::new() }
     }
 
-    /// Whether there are new edges.
+    /// Reads the agents' totals, and returns whether they had new edges.
     pub async fn sample(&mut self) -> bool {
         let before = self.edges();
         self.reached.extend(self.agents.describe(Topics { total: true, ..Topics::default() }).await.total);
@@ -40,19 +40,20 @@ impl Meter {
         self.agents.peers().into_iter().map(|peer| (peer.service, peer.build)).collect()
     }
 
-    /// A link that is down leaves the count short, unless its service has died and so runs nothing.
-    pub fn check(&self, services_died: bool) -> Result<(), Failed> {
+    /// Fails if an agent is disconnected, since the count is then too low. That is not so if its service has died.
+    pub fn check(&self, services_died: bool) -> Result<(), TrialError> {
         match self.agents.lost().first() {
             Some(service) if !services_died => Err(format!("the agent of {service} was lost").into()),
             _ => Ok(()),
         }
     }
 
-    /// A sorted line for each edge, for `comm` and `diff`.
+    /// Lists the edges as sorted lines, which `comm` and `diff` can compare.
     pub fn listing(&self) -> String {
         let table = self.agents.edges().borrow();
         let lines = self.reached.iter().filter_map(|&edge| {
-            let (service, key) = (table.name(table.identity(edge).0), table.key(edge)?);
+            let service = table.name(table.identity(edge).0);
+            let key = table.key(edge)?;
             Some(format!(
                 "{service}\t{}:{}:{}\t{}\t{}\n",
                 key.file, key.line, key.column, key.function, key.ordinal

@@ -1,12 +1,12 @@
 //! One trial, in a process of its own: start the services, run the tool, sample the coverage, and clean up.
 //!
-//! It reads its order from standard input, and gives up without a record once that is closed.
+//! The process reads its [`Trial`] from standard input. If that is then closed, it stops without writing a record.
 
-mod harvest;
 mod job;
+mod linux;
 mod log;
-mod machine;
 mod meter;
+mod outcome;
 mod services;
 
 use std::io::{self, BufRead};
@@ -14,29 +14,28 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::sleep;
 
 use self::job::{Job, Shell};
 use self::log::Log;
 use self::meter::Meter;
 use self::services::Services;
-use crate::cell::{Cell, PORTS, Variables};
-use crate::record::Fault;
-use crate::{Error, Record, Resolve, folder};
+use crate::cell::{Cell, PORTS, Resolve, System, Variables};
+use crate::error::{Error, TrialError};
+use crate::folder;
+use crate::record::{Fault, Record};
 
 /// The subcommand that calls [`run`].
 pub const COMMAND: &str = "experiment-trial";
 
-const POLL: Duration = Duration::from_millis(20);
-
-/// How long past its time a tool may take to end by itself, and then after a SIGINT. No coverage counts meanwhile.
+/// How long a tool may run past its budget, and then how long it gets after SIGINT. Coverage is not counted meanwhile.
 const OVERTIME: Duration = Duration::from_secs(10);
-const LAST_WORDS: Duration = Duration::from_secs(10);
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct Trial {
     pub cell: Cell,
     pub number: u32,
     pub folder: PathBuf,
@@ -44,29 +43,28 @@ pub(crate) struct Order {
     pub keep: bool,
 }
 
-/// Why a trial failed.
-type Failed = Box<dyn std::error::Error>;
-
-pub fn run(resolve: Resolve) -> Result<(), Error> {
+/// Runs the trial that arrives on standard input. `resolve` parses flags as `spanfuzz run` would.
+pub fn run(resolve: impl Fn(&[String]) -> Result<System, String>) -> Result<(), Error> {
     let mut line = String::new();
-    let order = io::stdin().lock().read_line(&mut line).and_then(|_| Ok(serde_json::from_str(&line)?));
-    let order: Order = order.map_err(Error::at("standard input".as_ref()))?;
+    let trial = io::stdin().lock().read_line(&mut line).and_then(|_| Ok(serde_json::from_str(&line)?));
+    let trial: Trial = trial.map_err(Error::at("standard input".as_ref()))?;
 
-    let mut record = order.blank_record();
-    let ending = order.attempt(resolve, &mut record);
-    machine::end_descendants();
-    let _ = std::fs::remove_dir_all(order.scratch());
-    match ending {
+    let mut record = trial.blank_record();
+    let result = trial.attempt(&resolve, &mut record);
+    linux::kill_descendants();
+    let _ = std::fs::remove_dir_all(trial.scratch());
+    match result {
         Ok(false) => return Ok(()),
         Ok(true) => {}
         Err(why) => record.failure = Some(why.to_string()),
     }
-    folder::write_record(&order.folder, &record)
+    folder::write_record(&trial.folder, &record)
 }
 
-/// Ends at Ctrl-C or a request to terminate, both of which are caught from this call on.
+/// Catches SIGINT and SIGTERM from now on, and returns a future that completes when either arrives.
 pub(crate) fn interruption() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -75,13 +73,13 @@ pub(crate) fn interruption() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-async fn abandonment() {
+async fn stdin_closed() {
     let (closed, seen) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || closed.send(io::copy(&mut io::stdin(), &mut io::sink())));
     let _ = seen.await;
 }
 
-impl Order {
+impl Trial {
     pub fn blank_record(&self) -> Record {
         let Cell { target, arm, conditions, digests } = &self.cell;
         Record {
@@ -106,17 +104,20 @@ impl Order {
         self.folder.join("campaign")
     }
 
-    /// Whether it came to its end.
-    fn attempt(&self, resolve: Resolve, record: &mut Record) -> Result<bool, Failed> {
-        machine::adopt_orphans()?;
+    /// Returns false if the trial was interrupted.
+    fn attempt(&self, resolve: &Resolve, record: &mut Record) -> Result<bool, TrialError> {
+        linux::adopt_orphans()?;
         // This needs a process that has no threads yet.
         if self.cell.target.isolate {
-            machine::isolate().map_err(|error| format!("cannot make a network namespace: {error}"))?;
+            linux::isolate_network()
+                .map_err(|error| format!("cannot create a network namespace: {error}"))?;
         }
         std::fs::create_dir_all(self.scratch())?;
         let mut variables = self.variables()?;
-        let system = resolve(&self.cell.target_flags(&variables))?;
-        variables.extend(system.urls.first().map(|url| ("TRIAL_URL".into(), url.clone())));
+        let resolved = resolve(&self.cell.target_flags(&variables))?;
+        if let Some(url) = resolved.urls.first() {
+            variables.insert("TRIAL_URL".into(), url.clone());
+        }
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         tokio::task::LocalSet::new().block_on(&runtime, async {
@@ -124,34 +125,36 @@ impl Order {
             let shell = |cores: &Vec<usize>| Shell { variables: variables.clone(), cores: cores.clone() };
             let mut services = Services::new(&self.cell.target, shell(&self.cell.conditions.service_cores))?;
             let measured = async {
-                let meter = Meter::new(services.start(&system).await?);
+                let meter = Meter::new(services.start(&resolved).await?);
                 self.measure(&shell(&self.cell.conditions.tool_cores), &mut services, meter, record).await
             };
-            let ending = tokio::select! {
-                ending = measured => ending.map(|()| true),
+            let result = tokio::select! {
+                result = measured => result.map(|()| true),
                 () = interrupted => Ok(false),
-                () = abandonment() => Ok(false),
+                () = stdin_closed() => Ok(false),
             };
             let stopped = services.stop().await;
             services.log.save(&self.folder.join("service.log"))?;
-            ending.and_then(|ended| if ended { stopped.map(|()| true) } else { Ok(false) })
+            if result? { stopped.map(|()| true) } else { Ok(false) }
         })
     }
 
     fn variables(&self) -> io::Result<Variables> {
         let conditions = &self.cell.conditions;
-        let given = [
-            ("SPANFUZZ", Some(self.spanfuzz.display().to_string())),
-            ("SPANFUZZ_TOTAL", Some("1".into())),
-            ("TRIAL_DIR", Some(self.scratch().display().to_string())),
-            ("TRIAL_SEED", Some(self.cell.seed(self.number).to_string())),
-            ("TRIAL_SECONDS", conditions.time.map(|time| time.as_secs_f64().ceil().to_string())),
-            ("TRIAL_REQUESTS", conditions.requests.map(|requests| requests.to_string())),
-        ];
-        let mut variables: Variables =
-            given.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+        let mut variables = Variables::from([
+            ("SPANFUZZ".into(), self.spanfuzz.display().to_string()),
+            ("SPANFUZZ_TOTAL".into(), "1".into()),
+            ("TRIAL_DIR".into(), self.scratch().display().to_string()),
+            ("TRIAL_SEED".into(), self.cell.seed(self.number).to_string()),
+        ]);
+        if let Some(time) = conditions.time {
+            variables.insert("TRIAL_SECONDS".into(), time.as_secs_f64().ceil().to_string());
+        }
+        if let Some(requests) = conditions.requests {
+            variables.insert("TRIAL_REQUESTS".into(), requests.to_string());
+        }
         for name in PORTS {
-            variables.insert(name.into(), machine::free_port()?.to_string());
+            variables.insert(name.into(), linux::free_port()?.to_string());
         }
         Ok(self.cell.variables(variables))
     }
@@ -161,8 +164,9 @@ impl Order {
         if let Some(script) = &arm.command {
             return shell.script(script);
         }
-        let mut command = shell
-            .program(&arm.binary.as_ref().map_or(self.spanfuzz.clone(), |it| PathBuf::from(".").join(it)));
+        // The leading `./` keeps a bare file name from being looked up on PATH.
+        let binary = arm.binary.as_ref().map(|binary| PathBuf::from(".").join(binary));
+        let mut command = shell.program(binary.as_ref().unwrap_or(&self.spanfuzz));
         command.arg("run").args(self.cell.arm_flags(&shell.variables)).arg("--out").arg(self.campaign());
         command.arg(format!("--seed={}", self.cell.seed(self.number)));
         command.args(conditions.time.map(|time| format!("--time={}", time.as_secs_f64())));
@@ -176,37 +180,41 @@ impl Order {
         services: &mut Services<'_>,
         mut meter: Meter,
         record: &mut Record,
-    ) -> Result<(), Failed> {
+    ) -> Result<(), TrialError> {
         let arm = &self.cell.arm;
         meter.sample().await;
-        let (log, cpu_before, began) = (Log::new(&[])?, machine::cpu_seconds(), Instant::now());
+        let log = Log::new(&[])?;
+        let cpu_before = linux::descendant_cpu_seconds();
+        let started = Instant::now();
         let mut tool =
             Job::start(self.tool(shell), &log).map_err(|error| format!("cannot start the tool: {error}"))?;
         record.coverage.push((0.0, meter.edges()));
 
-        let watched = self.watch(&mut tool, services, &mut meter, record, began).await;
-        let ended = tool.wait(arm.overtime.unwrap_or(OVERTIME)).await;
-        if ended.is_none() {
-            tool.signal(libc::SIGINT);
-            tool.wait(LAST_WORDS).await;
+        let watched = self.watch(&mut tool, services, &mut meter, record, started).await;
+        let exit = tool.wait(arm.overtime.unwrap_or(OVERTIME)).await;
+        if exit.is_none() {
+            tool.signal(Signal::INT);
+            tool.wait(INTERRUPT_TIMEOUT).await;
         }
-        record.seconds = began.elapsed().as_secs_f64();
+        record.seconds = started.elapsed().as_secs_f64();
         record.tool_cpu_seconds = tool.cpu_seconds();
-        record.service_cpu_seconds = (machine::cpu_seconds() - cpu_before - record.tool_cpu_seconds).max(0.0);
-        (record.restarts, record.service_builds) = (services.restarts, meter.builds());
+        record.service_cpu_seconds =
+            (linux::descendant_cpu_seconds() - cpu_before - record.tool_cpu_seconds).max(0.0);
+        record.restarts = services.restarts;
+        record.service_builds = meter.builds();
         drop(tool);
 
         log.save(&self.folder.join("tool.log"))?;
         for (title, seen) in services.log.faults() {
-            let seconds = seen.saturating_duration_since(began).as_secs_f64();
+            let seconds = seen.saturating_duration_since(started).as_secs_f64();
             record.faults.insert(title.clone(), Fault { title, seconds, symptom: None, is_located: false });
         }
-        let harvested = match &arm.command {
+        let collected = match &arm.command {
             Some(_) => Ok(()),
-            None => harvest::campaign(&self.campaign(), record, self.keep),
+            None => outcome::read_campaign(&self.campaign(), record, self.keep),
         };
         if let Some(pattern) = &arm.count_requests {
-            record.requests = harvest::count(pattern, &log.tail());
+            record.requests = outcome::count_requests(pattern, &log.tail());
         }
         let budget = record.budget_seconds.unwrap_or(f64::INFINITY);
         record.faults.retain(|_, fault| fault.seconds <= budget);
@@ -214,50 +222,41 @@ impl Order {
             folder::write(&self.folder.join("edges.tsv"), meter.listing().as_bytes())?;
         }
 
-        // Fuzzers say by 1 that they have found something.
-        let fine = arm.exit_codes.as_deref().unwrap_or(&[0, 1]);
-        if let Some(status) = ended.filter(|status| status.code().is_none_or(|code| !fine.contains(&code))) {
-            return Err(format!("the tool ended with {status}{}", log.last_words()).into());
+        // Fuzzers exit with 1 when they have found something.
+        let accepted_codes = arm.exit_codes.as_deref().unwrap_or(&[0, 1]);
+        if let Some(status) = exit
+            && status.code().is_none_or(|code| !accepted_codes.contains(&code))
+        {
+            return Err(format!("the tool ended with {status}{}", log.excerpt()).into());
         }
-        watched.and(harvested)?;
+        watched.and(collected)?;
         if record.coverage.len() == 1 {
-            return Err(format!("the tool reached no code that an agent counts{}", log.last_words()).into());
+            return Err(format!("the tool reached no code that an agent counts{}", log.excerpt()).into());
         }
         Ok(())
     }
 
-    /// Samples until the tool ends or its time is up.
+    /// Samples the coverage until the tool exits or its time is up.
     async fn watch(
         &self,
         tool: &mut Job,
         services: &mut Services<'_>,
         meter: &mut Meter,
         record: &mut Record,
-        began: Instant,
-    ) -> Result<(), Failed> {
+        started: Instant,
+    ) -> Result<(), TrialError> {
         let budget = self.cell.conditions.time.unwrap_or(Duration::MAX);
         loop {
-            let pause = meter::interval(began.elapsed()).min(budget.saturating_sub(began.elapsed()));
+            let pause = meter::interval(started.elapsed()).min(budget.saturating_sub(started.elapsed()));
             let has_ended = tool.wait(pause).await.is_some();
-            let now = began.elapsed().min(budget);
+            let now = started.elapsed().min(budget);
             if meter.sample().await {
                 record.coverage.push((now.as_secs_f64(), meter.edges()));
             }
             if has_ended || now == budget {
                 return meter.check(services.restarts > 0 || services.has_died());
             }
-            services.revive().await?;
-        }
-    }
-}
-
-/// Asks until there is an answer, or the time is up.
-async fn poll<T>(patience: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
-    let began = Instant::now();
-    loop {
-        match (ask(), patience.checked_sub(began.elapsed())) {
-            (None, Some(left)) => sleep(POLL.min(left)).await,
-            (answer, _) => return answer,
+            services.restart_if_dead().await?;
         }
     }
 }

@@ -1,25 +1,25 @@
-//! A target's services for the length of one trial. If they die they are started again, for every tool alike.
+//! A target's services for the length of one trial. If they die they are restarted, whichever tool is running.
 
 use std::rc::Rc;
 use std::time::Duration;
 
+use rustix::process::Signal;
 use spanfuzz_agents::Agents;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use url::{Position, Url};
 
-use super::job::{Job, Shell};
+use super::job::{Job, POLL_INTERVAL, Shell};
 use super::log::Log;
-use super::{Failed, POLL, poll};
-use crate::System;
-use crate::cell::expand;
+use crate::cell::{System, expand};
+use crate::error::TrialError;
 use crate::plan::Target;
 
-/// For the start, and for each of the target's other commands.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// The default timeout for the start, and for each of the target's other commands.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Between SIGTERM and SIGKILL.
+/// How long the services get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 const MAX_RESTARTS: u32 = 100;
 
@@ -27,58 +27,63 @@ pub struct Services<'a> {
     target: &'a Target,
     shell: Shell,
     running: Option<Job>,
-    /// Whether `start` has succeeded and left them running in the background.
-    detached: bool,
+    /// Whether `start` has succeeded and left the services running in the background.
+    is_detached: bool,
     pub log: Log,
     pub restarts: u32,
 }
 
 impl<'a> Services<'a> {
-    pub fn new(target: &'a Target, shell: Shell) -> Result<Self, Failed> {
+    pub fn new(target: &'a Target, shell: Shell) -> Result<Self, TrialError> {
         Ok(Self {
             target,
             shell,
             running: None,
-            detached: false,
+            is_detached: false,
             log: Log::new(&target.faults)?,
             restarts: 0,
         })
     }
 
-    /// Returns once the services are healthy, with links to their agents.
-    pub async fn start(&mut self, system: &System) -> Result<Rc<Agents>, Failed> {
+    /// Returns once the services are healthy, with connections to their agents.
+    pub async fn start(&mut self, resolved: &System) -> Result<Rc<Agents>, TrialError> {
         self.run("reset", &self.target.reset).await?;
-        if let Ok(Ok(_)) = timeout(GRACE, Agents::dial(system.links.clone())).await {
-            return Err("the agents answer before `start` has run, so the services would not be fresh".into());
+        if let Ok(Ok(_)) = timeout(GRACE, Agents::dial(resolved.links.clone())).await {
+            return Err(
+                "the agents are reachable before `start` has run, so the services would not be fresh".into(),
+            );
         }
         self.launch()?;
-        let (patience, mut lacking) = (self.patience(), String::new());
-        let healthy = timeout(patience, async {
+        let limit = self.command_timeout();
+        let mut problem = String::new();
+        let healthy = timeout(limit, async {
             loop {
-                match self.examine(system).await {
+                match self.check_health(resolved).await {
                     Ok(agents) => return Ok(agents),
-                    Err(why) => lacking = why.to_string().lines().next().unwrap_or_default().into(),
+                    Err(why) => problem = why.to_string().lines().next().unwrap_or_default().into(),
                 }
                 match self.running.as_mut().and_then(Job::status) {
                     Some(status) if !status.success() => return Err(format!("`start` ended with {status}")),
-                    _ => sleep(POLL * 2).await,
+                    _ => sleep(POLL_INTERVAL * 2).await,
                 }
             }
         });
         let agents = healthy.await.unwrap_or_else(|_| {
-            Err(format!("the services were not up in {}: {lacking}", humantime::format_duration(patience)))
+            Err(format!("the services were not up within {}: {problem}", humantime::format_duration(limit)))
         });
-        agents.map_err(|why| (why + &self.log.last_words()).into())
+        agents.map_err(|why| (why + &self.log.excerpt()).into())
     }
 
     pub fn has_died(&mut self) -> bool {
-        let Some(running) = self.running.as_mut().filter(|_| !self.detached) else { return false };
-        let status = running.status();
-        self.detached = status.is_some_and(|status| status.success());
-        status.is_some() && !self.detached
+        if self.is_detached {
+            return false;
+        }
+        let status = self.running.as_mut().and_then(Job::status);
+        self.is_detached = status.is_some_and(|status| status.success());
+        status.is_some() && !self.is_detached
     }
 
-    pub async fn revive(&mut self) -> Result<(), Failed> {
+    pub async fn restart_if_dead(&mut self) -> Result<(), TrialError> {
         if self.has_died() {
             self.log.add_fault("the service died");
             if self.restarts == MAX_RESTARTS {
@@ -91,38 +96,40 @@ impl<'a> Services<'a> {
         Ok(())
     }
 
-    pub async fn stop(&mut self) -> Result<(), Failed> {
+    pub async fn stop(&mut self) -> Result<(), TrialError> {
         let Some(running) = self.running.take() else { return Ok(()) };
         let stopped = self.run("stop", &self.target.stop).await;
-        running.signal(libc::SIGTERM);
-        poll(GRACE, || (!running.is_busy()).then_some(())).await;
+        running.signal(Signal::TERM);
+        running.wait_for_group(GRACE).await;
         stopped
     }
 
-    fn patience(&self) -> Duration {
-        self.target.start_timeout.unwrap_or(PATIENCE)
+    fn command_timeout(&self) -> Duration {
+        self.target.start_timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
-    fn launch(&mut self) -> Result<(), Failed> {
+    fn launch(&mut self) -> Result<(), TrialError> {
         let job = Job::start(self.shell.script(&self.target.start), &self.log);
         self.running = Some(job.map_err(|error| format!("cannot run `start`: {error}"))?);
         Ok(())
     }
 
-    async fn run(&self, key: &str, script: &Option<String>) -> Result<(), Failed> {
+    async fn run(&self, key: &str, script: &Option<String>) -> Result<(), TrialError> {
         let Some(script) = script else { return Ok(()) };
-        match Job::start(self.shell.script(script), &self.log)?.wait(self.patience()).await {
+        match Job::start(self.shell.script(script), &self.log)?.wait(self.command_timeout()).await {
             Some(status) if status.success() => Ok(()),
-            Some(status) => Err(format!("`{key}` ended with {status}{}", self.log.last_words()).into()),
-            None => {
-                Err(format!("`{key}` did not end in {}", humantime::format_duration(self.patience())).into())
-            }
+            Some(status) => Err(format!("`{key}` ended with {status}{}", self.log.excerpt()).into()),
+            None => Err(format!(
+                "`{key}` did not end within {}",
+                humantime::format_duration(self.command_timeout())
+            )
+            .into()),
         }
     }
 
-    async fn examine(&self, system: &System) -> Result<Rc<Agents>, Failed> {
-        // A URL that leaves its port to a protocol that we do not know is left to `health`.
-        for url in system.urls.iter().filter_map(|url| Url::parse(url).ok()) {
+    async fn check_health(&self, resolved: &System) -> Result<Rc<Agents>, TrialError> {
+        // If a URL has no port and its scheme has no known default, only `health` can check it.
+        for url in resolved.urls.iter().filter_map(|url| Url::parse(url).ok()) {
             if url.port_or_known_default().is_some() {
                 connect(&url).await?;
             }
@@ -133,17 +140,17 @@ impl<'a> Services<'a> {
             }
             script => self.run("health", script).await?,
         }
-        Ok(Agents::dial(system.links.clone()).await?)
+        Ok(Agents::dial(resolved.links.clone()).await?)
     }
 }
 
-async fn connect(url: &Url) -> Result<TcpStream, Failed> {
+async fn connect(url: &Url) -> Result<TcpStream, TrialError> {
     let address =
         format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0));
     Ok(TcpStream::connect(&address).await.map_err(|error| format!("{address}: {error}"))?)
 }
 
-async fn get(url: &Url) -> Result<(), Failed> {
+async fn get(url: &Url) -> Result<(), TrialError> {
     let (host, path) = (&url[Position::BeforeHost..Position::AfterPort], &url[Position::BeforePath..]);
     let mut stream = connect(url).await?;
     stream
@@ -153,6 +160,6 @@ async fn get(url: &Url) -> Result<(), Failed> {
     stream.read_exact(&mut start).await?;
     match &start[9..] {
         [b'2', ..] => Ok(()),
-        status => Err(format!("{path} answers {}", status.escape_ascii()).into()),
+        status => Err(format!("{path} responded with status {}", status.escape_ascii()).into()),
     }
 }

@@ -1,6 +1,6 @@
-//! The Rust agent in an optimised build of `instrumentation/rust/testdata/service`, heard over its link.
+//! The Rust agent in an optimised build of `instrumentation/rust/testdata/service`, observed over its connection.
 
-mod asked;
+mod on_request;
 mod protocols;
 mod service;
 
@@ -32,30 +32,33 @@ fn futures_that_never_wait_and_look_alike_functions_have_edges_of_their_own() {
 }
 
 #[test]
-fn beside_opentelemetry_each_span_hangs_under_its_own_call() {
+fn with_opentelemetry_each_span_is_a_child_of_its_own_call() {
     let reports = Service::of("traced").send("/front");
     let front = reports.iter().find(|report| report.call == 1).unwrap();
     assert_eq!((front.status, front.calls.len()), (200, 2), "{reports:?}");
     assert_ne!(front.calls[0].id, front.calls[1].id);
     for call in &front.calls {
-        let behind: Vec<_> = reports.iter().filter(|report| report.call == call.id).collect();
-        assert!(matches!(behind[..], [report] if report.span == call.ack && !report.edges.is_empty()));
+        let downstream: Vec<_> = reports.iter().filter(|report| report.call == call.id).collect();
+        assert!(matches!(downstream[..], [report] if report.span == call.ack && !report.edges.is_empty()));
     }
 }
 
 #[test]
 fn edges_and_hits_are_the_same_in_another_process_under_load() {
-    let (mut alone, mut loaded) = (Service::start(), Service::start());
+    let (mut idle, mut loaded) = (Service::start(), Service::start());
     let address = loaded.address.clone();
     std::thread::scope(|scope| {
         for way in WAYS {
             let address = &address;
-            let unheard = move || !get(address, &format!("/{way}/2"), PREFIX + 1).contains("spanfuzz-ack");
-            scope.spawn(move || assert!((0..100).all(|_| unheard())));
+            let is_untraced =
+                move || !get(address, &format!("/{way}/2"), PREFIX + 1).contains("spanfuzz-ack");
+            scope.spawn(move || assert!((0..100).all(|_| is_untraced())));
         }
         for path in WAYS.map(|way| format!("/{way}/1")) {
-            let expected = alone.edges(&path);
-            (0..8).for_each(|_| assert_eq!(loaded.edges(&path), expected, "{path}"));
+            let expected = idle.edges(&path);
+            for _ in 0..8 {
+                assert_eq!(loaded.edges(&path), expected, "{path}");
+            }
         }
     });
 }
@@ -96,15 +99,20 @@ fn a_panic_that_aborts_is_reported_before_the_process_ends() {
     let reports = service.reports(1);
     assert_eq!((reports[0].status, &*reports[0].panics[0].message), (0, "cannot take this"));
     assert!(!reports[0].edges.is_empty());
-    assert_eq!(service.process.wait().unwrap().code(), None, "it was to end by a signal");
+    assert_eq!(
+        service.process.wait().unwrap().code(),
+        None,
+        "the process should have been killed by a signal"
+    );
 }
 
 #[test]
 fn a_late_task_passes_on_a_tag_that_has_no_subscriber() {
-    let (service, behind) = (Service::start(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let path = format!("/later/{}", behind.local_addr().unwrap().port());
+    let service = Service::start();
+    let downstream = TcpListener::bind("127.0.0.1:0").unwrap();
+    let path = format!("/later/{}", downstream.local_addr().unwrap().port());
     assert!(!get(&service.address, &path, PREFIX + 1).contains("spanfuzz-ack"));
-    let lines = BufReader::new(behind.accept().unwrap().0).lines().map(Result::unwrap);
+    let lines = BufReader::new(downstream.accept().unwrap().0).lines().map(Result::unwrap);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     assert!(
         head.contains(&format!("baggage: spanfuzz={:016x}{1:016x}-{1:016x}-00", PREFIX + 1, 1)),

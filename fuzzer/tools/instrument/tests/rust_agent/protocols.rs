@@ -9,7 +9,7 @@ use spanfuzz_agents::TraceFlags;
 use spanfuzz_agents::frame::Report;
 use spanfuzz_observation::Call;
 
-use crate::asked::PAYLOADS;
+use crate::on_request::PAYLOADS;
 use crate::service::{Service, get, program};
 
 fn only_call(reports: &[Report]) -> &Call {
@@ -33,8 +33,8 @@ fn both_ends_of_a_grpc_call_report_its_status_whether_from_headers_or_trailers()
         let served = first_report(&reports, call.id);
         assert_eq!((call.status, served.status, served.span), (status, status, call.ack), "{words}");
 
-        let is_answer = |index| service.keys[index].function.contains("grpc::answer");
-        let hits = served.edges.iter().filter(|edge| is_answer(&edge.0)).map(|edge| edge.1).max();
+        let is_handler = |index| service.keys[index].function.contains("grpc::answer");
+        let hits = served.edges.iter().filter(|edge| is_handler(&edge.0)).map(|edge| edge.1).max();
         assert_eq!(hits, Some(words.split(',').count() as u8), "{words}");
     }
 
@@ -45,7 +45,7 @@ fn both_ends_of_a_grpc_call_report_its_status_whether_from_headers_or_trailers()
 
 #[test]
 fn a_grpc_payload_is_the_first_message_without_its_frame() {
-    let reports = Service::of("grpc").ask("/Many/one,two", PAYLOADS);
+    let reports = Service::of("grpc").send_with_flags("/Many/one,two", PAYLOADS);
     let payload = &first_report(&reports, only_call(&reports).id).payloads[0];
     assert_eq!((&*payload.protocol, &*payload.operation), ("grpc", "/test.Words/Many"));
     for body in [&payload.request, &payload.response] {
@@ -58,7 +58,7 @@ struct Broker(Child);
 impl Broker {
     fn start(socket: &Path) -> Self {
         let settings = socket.with_extension("conf");
-        // Started by root, it would otherwise become a user who cannot write to the folder.
+        // If root starts Mosquitto, it otherwise switches to a user who cannot write to the folder.
         fs::write(&settings, format!("user root\nallow_anonymous true\nlistener 0 {}\n", socket.display()))
             .unwrap();
         let start = |name| Command::new(name).arg("-c").arg(&settings).stderr(Stdio::piped()).spawn();

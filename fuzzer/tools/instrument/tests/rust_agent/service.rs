@@ -1,4 +1,4 @@
-//! Builds the fixture, starts its programs, and plays the fuzzer on their links.
+//! Builds the fixture, starts its programs, and connects to their agents as the fuzzer would.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -16,7 +16,7 @@ pub const PREFIX: u64 = 7;
 
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| build("service", "release"));
 
-/// The folder of the package's programs.
+/// Builds a package with instrumentation, and returns the folder of its programs.
 pub fn build(package: &str, profile: &str) -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-service");
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../instrumentation/rust/testdata/service");
@@ -30,7 +30,7 @@ pub fn build(package: &str, profile: &str) -> PathBuf {
     assert!(first.status.success() && !printed.contains("warning: spanfuzz"), "{printed}");
     assert!(
         !String::from_utf8_lossy(&second.stderr).contains("Compiling"),
-        "grafted crates never stay fresh"
+        "the second build compiled something again"
     );
     target.join(profile)
 }
@@ -76,12 +76,12 @@ impl Service {
         frame::decode(&bytes).unwrap().unwrap().0
     }
 
-    /// The reports of one request, late ones too, in order of arrival.
+    /// Sends a request and returns its reports, including late ones, in order of arrival.
     pub fn send(&mut self, path: &str) -> Vec<Report> {
-        self.ask(path, 0)
+        self.send_with_flags(path, 0)
     }
 
-    pub fn ask(&mut self, path: &str, flags: u8) -> Vec<Report> {
+    pub fn send_with_flags(&mut self, path: &str, flags: u8) -> Vec<Report> {
         self.post(path, "", flags)
     }
 
@@ -98,10 +98,10 @@ impl Service {
         assert!(matches!(self.next_frame(), Frame::Synced { .. }));
     }
 
-    /// Reads until the root's span has reported, and so many in all, and no report is owed.
+    /// Reads until the root span has reported, at least this many reports have arrived, and none is outstanding.
     pub fn reports(&mut self, at_least: usize) -> Vec<Report> {
         let mut reports = Vec::<Report>::new();
-        let is_owed = |reports: &[Report]| {
+        let is_incomplete = |reports: &[Report]| {
             let last_of = |span| reports.iter().rfind(|report| report.span == span).unwrap();
             let mut acks = reports.iter().flat_map(|report| &report.calls).map(|call| call.ack);
             reports.len() < at_least
@@ -109,7 +109,7 @@ impl Service {
                 || acks.any(|ack| ack != 0 && !reports.iter().any(|report| report.span == ack))
                 || reports.iter().any(|each| last_of(each.span).more)
         };
-        while is_owed(&reports) {
+        while is_incomplete(&reports) {
             match self.next_frame() {
                 Frame::Keys { keys, implicit } => {
                     self.keys.extend(keys);
@@ -122,7 +122,7 @@ impl Service {
         reports
     }
 
-    /// Hits by key.
+    /// Sends a request, and returns the hit count of each edge.
     pub fn edges(&mut self, path: &str) -> BTreeMap<String, u8> {
         let mut edges = BTreeMap::new();
         for (index, hits) in self.send(path).into_iter().flat_map(|report| report.edges) {
@@ -158,7 +158,8 @@ pub fn get(address: &str, path: &str, prefix: u64) -> String {
 fn request(address: &str, path: &str, body: &str, prefix: u64, flags: u8) -> String {
     let mut stream = TcpStream::connect(address).unwrap();
     let baggage = format!("spanfuzz={prefix:016x}{0:016x}-{0:016x}-{flags:02x}", 1);
-    let (method, length) = (if body.is_empty() { "GET" } else { "POST" }, body.len());
+    let method = if body.is_empty() { "GET" } else { "POST" };
+    let length = body.len();
     let request = format!(
         "{method} {path} HTTP/1.1\r\nhost: {address}\r\nbaggage: {baggage}\r\nconnection: close\r\n\
          content-type: text/plain\r\ncontent-length: {length}\r\n\r\n{body}"

@@ -1,4 +1,4 @@
-//! What the agent tells only when it is asked.
+//! What the agent reports only when the tag's flags request it.
 
 use std::collections::BTreeSet;
 
@@ -11,11 +11,14 @@ pub const PAYLOADS: u8 = 2;
 fn each_way_to_compare_gives_its_operands_with_the_constant_on_the_right() {
     let mut service = Service::start();
     assert_eq!(service.send("/compare/42")[0].comparisons, []);
-    let reports = service.ask("/compare/42", COMPARISONS);
+    let reports = service.send_with_flags("/compare/42", COMPARISONS);
     let comparisons = || reports.iter().flat_map(|report| &report.comparisons);
     let text = String::from_utf8_lossy;
-    let seen: Vec<_> =
-        comparisons().map(|one| format!("{:?} {} {}", one.test, text(&one.left), text(&one.right))).collect();
+    let seen: Vec<_> = comparisons()
+        .map(|comparison| {
+            format!("{:?} {} {}", comparison.test, text(&comparison.left), text(&comparison.right))
+        })
+        .collect();
 
     let integers = [500, 501, 502, 504, 505, 506, 507, 508].map(|n| format!("Integers 42 {n}"));
     let words = ["plain", "turned", "owned", "cow", "optional", "first", "second", "arm", "bytes", "vec"];
@@ -29,13 +32,14 @@ fn each_way_to_compare_gives_its_operands_with_the_constant_on_the_right() {
     ];
     let strings = words.map(|word| format!("Strings w42 {word}"));
     for expected in integers.iter().chain(&strings).map(String::as_str).chain(others) {
-        assert!(seen.iter().any(|one| one == expected), "no {expected} in {seen:#?}");
+        assert!(seen.iter().any(|comparison| comparison == expected), "no {expected} in {seen:#?}");
     }
-    assert!(!seen.iter().any(|one| one.contains("key")), "{seen:#?}");
+    assert!(!seen.iter().any(|comparison| comparison.contains("key")), "{seen:#?}");
 
     // Calls into one function of a library keep their own sites.
-    let through_libraries = comparisons().filter(|one| [&b"optional"[..], b"first"].contains(&&*one.right));
-    assert_eq!(through_libraries.map(|one| one.site).collect::<BTreeSet<_>>().len(), 2);
+    let through_libraries =
+        comparisons().filter(|comparison| [&b"optional"[..], b"first"].contains(&&*comparison.right));
+    assert_eq!(through_libraries.map(|comparison| comparison.site).collect::<BTreeSet<_>>().len(), 2);
 }
 
 #[test]

@@ -1,26 +1,29 @@
-//! Runs the trials that the out folder lacks, in rounds: each arm has had its nth trial before any has the next.
+//! Runs the trials that the out folder lacks. They run in rounds, so every arm finishes trial n before any starts n + 1.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::{Pin, pin};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::cell::Cell;
-use crate::folder::{self, Folder};
-use crate::plan::known;
-use crate::trial::{self, Order};
-use crate::{Error, Plan, Record, Resolve, Results, require};
+use crate::cell::{Cell, Resolve, System};
+use crate::error::{Error, ensure};
+use crate::folder::{self, Folder, Locks};
+use crate::plan::{Arm, Plan, Target, check_known};
+use crate::record::Record;
+use crate::results::Results;
+use crate::trial::{self, Trial};
 
 const TICK: Duration = Duration::from_secs(1);
+const BINARY_FOLDER: &str = ".bin";
 
-/// Which part of a plan to run, and how. No names stand for all.
+/// Which part of a plan to run, and how. An empty list of names selects all.
 #[derive(Default)]
+// RENAME: RunOptions
 pub struct Choice {
     pub targets: Vec<String>,
     pub arms: Vec<String>,
@@ -28,10 +31,11 @@ pub struct Choice {
     pub keep: bool,
 }
 
+/// In these events, `place` is the trial's position and the number of all trials, and `left` is the estimated time left.
 pub enum Event<'a> {
     Building(&'a str),
     Note(String),
-    /// Once a second. The time left is unknown until a trial with a budget of requests has ended.
+    /// This is sent once a second. With a budget of requests, the time left is unknown until one trial has ended.
     Running {
         target: &'a str,
         arm: &'a str,
@@ -45,60 +49,74 @@ pub enum Event<'a> {
     },
 }
 
-pub struct Experiment {
+pub struct Experiment<'a> {
     plan: Plan,
-    choice: Choice,
+    options: Choice,
     cells: Vec<Cell>,
     folder: Folder,
-    resolve: Resolve,
-    locks: [File; 2],
-    /// A link to this binary, which a rebuild in the middle of the experiment does not change.
+    resolve: Box<Resolve<'a>>,
+    locks: Locks,
+    /// A hard link to this binary, so that rebuilding it during the experiment does not affect the trials.
     spanfuzz: PathBuf,
 }
 
-impl Experiment {
-    /// Checks all that can be checked without running anything. The plan's folder becomes the current one.
-    pub fn open(plan: Plan, choice: Choice, out: &Path, resolve: Resolve) -> Result<Self, Error> {
+impl<'a> Experiment<'a> {
+    /// Checks the plan without running anything, and changes the working directory to the plan's folder. `resolve`
+    /// parses flags as `spanfuzz run` would.
+    pub fn open(
+        plan: Plan,
+        options: Choice,
+        out: &Path,
+        resolve: impl Fn(&[String]) -> Result<System, String> + 'a,
+    ) -> Result<Self, Error> {
         plan.check()?;
-        choice.targets.iter().try_for_each(|name| known("target", name, &plan.target_names()))?;
-        choice.arms.iter().try_for_each(|name| known("arm", name, &plan.arm_names()))?;
-        let is_among = |name, names: &[String]| names.is_empty() || names.contains(name);
+        check_known("target", &options.targets, &plan.target_names())?;
+        check_known("arm", &options.arms, &plan.arm_names())?;
+        let is_selected = |name, names: &[String]| names.is_empty() || names.contains(name);
         let mut cells = Vec::new();
-        for target in plan.targets.iter().filter(|target| is_among(&target.name, &choice.targets)) {
-            let arms =
-                plan.arms.iter().filter(|arm| arm.applies_to(target) && is_among(&arm.name, &choice.arms));
+        for target in plan.targets.iter().filter(|target| is_selected(&target.name, &options.targets)) {
+            let arms = plan
+                .arms
+                .iter()
+                .filter(|arm| arm.applies_to(target) && is_selected(&arm.name, &options.arms));
             cells.extend(arms.map(|arm| Cell::new(&plan, target, arm)));
         }
-        require(!cells.is_empty(), || "none of these arms applies to any of these targets".into())?;
+        ensure!(!cells.is_empty(), "none of these arms applies to any of these targets");
 
         let folder = Folder(std::path::absolute(out).map_err(Error::at(out))?);
         std::env::set_current_dir(Path::new(".").join(&plan.folder)).map_err(Error::at(&plan.folder))?;
-        cells.iter().try_for_each(|cell| cell.inputs(resolve).map(drop))?;
+        for cell in &cells {
+            cell.check(&resolve)?;
+        }
         let locks = folder.lock()?;
-        let spanfuzz = folder.0.join(".bin/spanfuzz");
+        let spanfuzz = folder.0.join(BINARY_FOLDER).join("spanfuzz");
         link_binary(&spanfuzz).map_err(Error::at(&spanfuzz))?;
-        Ok(Self { plan, choice, cells, folder, resolve, locks, spanfuzz })
+        Ok(Self { plan, options, cells, folder, resolve: Box::new(resolve), locks, spanfuzz })
     }
 
-    /// Whether it came to its end. The results are written after every trial.
-    pub fn run(&mut self, show: &mut dyn FnMut(Event)) -> Result<bool, Error> {
-        self.build(show)?;
-        self.cells.iter_mut().try_for_each(|cell| cell.seal(self.resolve, &self.spanfuzz))?;
-        let mut records = self.folder.records()?;
-        if self.choice.redo {
-            records.retain(|record| !self.cells.iter().any(|cell| is_of(record, cell)));
+    /// Returns false if the experiment was interrupted. The results are written after every trial.
+    pub fn run(&mut self, on_event: &mut dyn FnMut(Event)) -> Result<bool, Error> {
+        self.build(on_event)?;
+        for cell in &mut self.cells {
+            cell.compute_digests(&self.resolve, &self.spanfuzz)?;
         }
-        self.cells.iter().try_for_each(|cell| self.check_unchanged(cell, &records, show))?;
-        if self.choice.redo {
-            self.cells
-                .iter()
-                .try_for_each(|cell| self.folder.set_aside(&cell.target.name, &cell.arm.name))?;
+        let mut records = self.folder.records()?;
+        if self.options.redo {
+            records.retain(|record| !self.cells.iter().any(|cell| belongs_to(record, cell)));
+        }
+        for cell in &self.cells {
+            self.check_unchanged(cell, &records, on_event)?;
+        }
+        if self.options.redo {
+            for cell in &self.cells {
+                self.folder.set_aside(&cell.target.name, &cell.arm.name)?;
+            }
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map_err(Error::at(&self.folder.0))?.block_on(self.run_missing(records, show))
+        runtime.map_err(Error::at(&self.folder.0))?.block_on(self.run_missing(records, on_event))
     }
 
-    fn build(&self, show: &mut dyn FnMut(Event)) -> Result<(), Error> {
+    fn build(&self, on_event: &mut dyn FnMut(Event)) -> Result<(), Error> {
         let mut built = BTreeSet::new();
         let builds = self
             .cells
@@ -106,7 +124,7 @@ impl Experiment {
             .flat_map(|Cell { target, arm, .. }| [(&target.name, &target.build), (&arm.name, &arm.build)]);
         for (name, script) in builds.filter_map(|(name, script)| Some((name, script.as_ref()?))) {
             if built.insert(script) {
-                show(Event::Building(name));
+                on_event(Event::Building(name));
                 let mut command = std::process::Command::new("sh");
                 command.args(["-c", script]).env("SPANFUZZ", &self.spanfuzz);
                 match command.stdin(Stdio::null()).stdout(io::stderr()).status() {
@@ -123,9 +141,9 @@ impl Experiment {
         &self,
         cell: &Cell,
         records: &[Record],
-        show: &mut dyn FnMut(Event),
+        on_event: &mut dyn FnMut(Event),
     ) -> Result<(), Error> {
-        let (target, arm, now) = (&cell.target.name, &cell.arm.name, &cell.digests);
+        let Cell { target: Target { name: target, .. }, arm: Arm { name: arm, .. }, digests: now, .. } = cell;
         let changed = |what, flags: String| {
             let fix = format!("Give another --out, or set those trials aside with {flags} --redo.");
             Err(Error::Changed { what, folder: self.folder.0.clone(), fix })
@@ -134,7 +152,7 @@ impl Experiment {
             let what = format!("the budget, the plan's seed or cores, or target {target}");
             return changed(what, format!("--target {target}"));
         }
-        let own = || records.iter().filter(|old| is_of(old, cell));
+        let own = || records.iter().filter(|old| belongs_to(old, cell));
         if own().any(|old| old.digests.arm != now.arm) {
             return changed(format!("arm {arm}"), format!("--arm {arm}"));
         }
@@ -142,8 +160,8 @@ impl Experiment {
             if (1..=self.plan.trials()).any(|number| own().all(|old| old.number != number)) {
                 return changed(format!("the binary of arm {arm}"), format!("--arm {arm}"));
             }
-            show(Event::Note(format!(
-                "the trials of {arm} on {target} are of another build; --redo runs them again"
+            on_event(Event::Note(format!(
+                "the trials of {arm} on {target} used another build; --redo runs them again"
             )));
         }
         Ok(())
@@ -152,35 +170,38 @@ impl Experiment {
     async fn run_missing(
         &self,
         mut records: Vec<Record>,
-        show: &mut dyn FnMut(Event<'_>),
+        on_event: &mut dyn FnMut(Event<'_>),
     ) -> Result<bool, Error> {
         let mut interrupted = pin!(trial::interruption().map_err(Error::at(&self.folder.0))?);
         let mut missing = rounds(&self.cells, self.plan.trials(), self.plan.seed);
-        let all = missing.len();
-        missing.retain(|&(cell, number)| !records.iter().any(|old| is_of(old, cell) && old.number == number));
+        let total = missing.len();
+        missing.retain(|&(cell, number)| {
+            !records.iter().any(|old| belongs_to(old, cell) && old.number == number)
+        });
 
-        let began = Instant::now();
+        let started = Instant::now();
         for (done, &(cell, number)) in missing.iter().enumerate() {
-            let (target, arm) = (cell.target.name.as_str(), cell.arm.name.as_str());
-            let (to_go, since) = (missing.len() - done, Instant::now());
-            let place = (all - to_go + 1, all);
-            let each = began.elapsed().checked_div(done as u32).or(self.plan.time);
+            let remaining = missing.len() - done;
+            let trial_started = Instant::now();
+            let place = (total - remaining + 1, total);
+            let per_trial = started.elapsed().checked_div(done as u32).or(self.plan.time);
             let mut tick = || {
-                let left = each.map(|each| each * to_go as u32 - since.elapsed().min(each));
-                show(Event::Running { target, arm, place, left });
+                let left = per_trial
+                    .map(|per_trial| per_trial * remaining as u32 - trial_started.elapsed().min(per_trial));
+                on_event(Event::Running { target: &cell.target.name, arm: &cell.arm.name, place, left });
             };
             let Some(record) = self.run_trial(cell, number, &mut tick, interrupted.as_mut()).await? else {
                 return Ok(false);
             };
-            let left = began.elapsed() / (done as u32 + 1) * (to_go as u32 - 1);
-            show(Event::Ended { record: &record, place, left: Some(left) });
+            let left = started.elapsed() / (done as u32 + 1) * (remaining as u32 - 1);
+            on_event(Event::Ended { record: &record, place, left: Some(left) });
             records.push(record);
             Results::new(&self.plan, &records, self.folder.replaced_trials()).write(&self.folder.0)?;
         }
         Ok(true)
     }
 
-    /// Nothing if it was interrupted.
+    /// Returns `None` if the trial was interrupted.
     async fn run_trial(
         &self,
         cell: &Cell,
@@ -189,17 +210,22 @@ impl Experiment {
         mut interrupted: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Option<Record>, Error> {
         let folder = self.folder.trial(&cell.target.name, &cell.arm.name, number);
-        let (spanfuzz, keep) = (self.spanfuzz.clone(), self.choice.keep);
-        let order = Order { cell: cell.clone(), number, folder: folder.clone(), spanfuzz, keep };
-        let mut process = self.launch(&order).await.map_err(Error::at(&folder))?;
-        // The trial stops its services and ends when this pipe closes, as it also does if we are killed.
-        let lifeline = process.stdin.take();
+        let trial = Trial {
+            cell: cell.clone(),
+            number,
+            folder: folder.clone(),
+            spanfuzz: self.spanfuzz.clone(),
+            keep: self.options.keep,
+        };
+        let mut process = self.launch(&trial).await.map_err(Error::at(&folder))?;
+        // The trial stops its services and exits when this pipe closes, which also happens if we are killed.
+        let stdin = process.stdin.take();
         let mut ticks = tokio::time::interval(TICK);
         let status = loop {
             tokio::select! {
                 biased;
                 () = &mut interrupted => {
-                    drop(lifeline);
+                    drop(stdin);
                     let _ = process.wait().await;
                     return Ok(None);
                 }
@@ -209,36 +235,40 @@ impl Experiment {
         };
         if !status.success() {
             let failure = Some(format!("the trial's own process ended with {status}"));
-            folder::write_record(&folder, &Record { failure, ..order.blank_record() })?;
+            folder::write_record(&folder, &Record { failure, ..trial.blank_record() })?;
         }
-        // A trial that was itself told to stop leaves none.
+        // A trial whose own process was interrupted leaves no record.
         Ok(folder::read_record(&folder).ok())
     }
 
-    async fn launch(&self, order: &Order) -> io::Result<tokio::process::Child> {
-        let _ = fs::remove_dir_all(&order.folder);
-        fs::create_dir_all(&order.folder)?;
+    async fn launch(&self, trial: &Trial) -> io::Result<tokio::process::Child> {
+        let _ = fs::remove_dir_all(&trial.folder);
+        fs::create_dir_all(&trial.folder)?;
         let mut command = Command::new(&self.spanfuzz);
-        command.arg(trial::COMMAND).process_group(0).stdin(Stdio::piped()).stdout(self.locks[1].try_clone()?);
+        command
+            .arg(trial::COMMAND)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(self.locks.trial.try_clone()?);
         let mut process = command.spawn()?;
         if let Some(input) = &mut process.stdin {
-            input.write_all((serde_json::to_string(order)? + "\n").as_bytes()).await?;
+            input.write_all((serde_json::to_string(trial)? + "\n").as_bytes()).await?;
         }
         Ok(process)
     }
 }
 
-impl Drop for Experiment {
+impl Drop for Experiment<'_> {
     fn drop(&mut self) {
-        let _ = self.spanfuzz.parent().map(fs::remove_dir_all);
+        let _ = fs::remove_dir_all(self.folder.0.join(BINARY_FOLDER));
     }
 }
 
-fn is_of(record: &Record, cell: &Cell) -> bool {
+fn belongs_to(record: &Record, cell: &Cell) -> bool {
     record.target == cell.target.name && record.arm == cell.arm.name
 }
 
-/// Every round has another order, so that no arm always follows the same one.
+/// Each round is shuffled, so that no arm always runs after the same other arm.
 fn rounds<T>(cells: &[T], trials: u32, seed: u64) -> Vec<(&T, u32)> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let round = |number| {
