@@ -1,17 +1,19 @@
 //! Finds out whether the path of the target's URL goes in front of a description's base path, or replaces it.
 
+use spanfuzz_http::Client;
 use spanfuzz_ir::http::Request;
-use spanfuzz_ir::{ProtocolId, Step, StepId, Value};
+use spanfuzz_ir::{Operation, ProtocolId, Step};
 use spanfuzz_session::{Context, Session};
-use spanfuzz_transport::Client;
 
-use crate::{Error, Setup};
+use crate::error::Error;
+use crate::setup::Setup;
+use crate::standalone;
 
 /// How many operations are tried, each at both of its possible paths.
 const MAX_PROBES: usize = 3;
 
-/// Whether the API is directly under the URL's path, without `base_path`. `paths` are those of GET operations with
-/// no variables. Nothing is sent unless the URL and the description have different paths.
+/// Whether the API is directly under the URL's path, without `base_path`. `paths` are the paths of GET operations
+/// that have no variables. No request is sent unless the URL and the description have different paths.
 pub async fn url_replaces_base_path(setup: &Setup, base_path: &str, paths: &[&str]) -> Result<bool, Error> {
     let url_path = setup.target.url().path().trim_end_matches('/');
     let is_prefix = format!("{base_path}/").starts_with(&format!("{url_path}/"));
@@ -22,43 +24,30 @@ pub async fn url_replaces_base_path(setup: &Setup, base_path: &str, paths: &[&st
         return Ok(true);
     }
     let session = Session::new(&setup.session, setup.target.url(), setup.target.tls().clone())?;
-    let prober = Prober { setup, session, client: Client::new(setup.target.clone(), setup.timeout) };
-    let is_allowed = |path: &str| {
-        let (step, request) = get(path);
-        !setup.never_sends(&step.operation) && setup.exclusions.allow(&step.operation, &request)
+    let client = Client::new(setup.target.clone(), setup.timeout);
+    // The status is `None` if a rule skips the request or it fails. The campaign reports such failures later.
+    let status = async |step: &Step| {
+        let mut request = Request::from_tree(&step.request);
+        setup.target.rebase(&mut request.target);
+        session.before(&mut Context::default(), step, &mut request).await.ok()?;
+        Some(client.send(&request, b"").await.ok()?.status)
     };
-    let allowed = paths.iter().filter(|path| is_allowed(path) && is_allowed(&format!("{base_path}{path}")));
+    let is_allowed = |step: &Step| {
+        !setup.never_sends(&step.operation)
+            && setup.exclusions.allow(&step.operation, &Request::from_tree(&step.request))
+    };
+
+    let probes = paths.iter().map(|path| [get(&format!("{base_path}{path}")), get(path)]);
     let mut is_found = false;
-    for path in allowed.take(MAX_PROBES) {
-        if prober.status(&format!("{base_path}{path}")).await != Some(404) {
+    for [with_base, without_base] in probes.filter(|steps| steps.iter().all(is_allowed)).take(MAX_PROBES) {
+        if status(&with_base).await != Some(404) {
             return Ok(false);
         }
-        is_found = is_found || matches!(prober.status(path).await, Some(200..=299 | 400..=403 | 406 | 422));
+        is_found = is_found || matches!(status(&without_base).await, Some(200..=299 | 400..=403 | 406 | 422));
     }
     Ok(is_found)
 }
 
-struct Prober<'a> {
-    setup: &'a Setup,
-    session: Session,
-    client: Client,
-}
-
-impl Prober<'_> {
-    /// `None` if a rule skips the request or it fails. The run that follows reports such failures.
-    async fn status(&self, path: &str) -> Option<u16> {
-        let (step, mut request) = get(path);
-        self.setup.target.rebase(&mut request.target);
-        self.session.before(&mut Context::default(), &step, &mut request).await.ok()?;
-        Some(self.client.send(&request, b"").await.ok()?.status)
-    }
-}
-
-fn get(path: &str) -> (Step, Request) {
-    let tree = Value::map([("method", Value::text("GET")), ("path", Value::text(path))]);
-    let (request, operation) = (Request::from_tree(&tree), format!("GET {path}").into());
-    (
-        Step { id: StepId(0), protocol: ProtocolId::Http, operation, request: tree, recorded_status: 0 },
-        request,
-    )
+fn get(path: &str) -> Step {
+    standalone::step(ProtocolId::Http, Operation::new("GET", path), path)
 }

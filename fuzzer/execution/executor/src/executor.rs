@@ -1,290 +1,335 @@
-//! Sends sequences through a window, and waits for their traces outside it.
+//! Runs one sequence from start to end. The steps are sent within a slot of the window, and the traces are awaited
+//! after the slot is free again.
 
-mod care;
-mod poll;
-mod reset;
-mod send;
-
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use ahash::{AHashMap, AHashSet};
-use spanfuzz_agents::{Agents, TraceFlags, TraceWait, acknowledged};
+use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::Model;
-use spanfuzz_ir::{Operation, ProtocolId, Sequence, StepId};
-use spanfuzz_observation::{EdgeId, Exchange, Observation, Trace};
-use spanfuzz_safety::{Guard, Reason, Safety};
+use spanfuzz_ir::http::Response;
+use spanfuzz_ir::{Sequence, Step, Value};
+use spanfuzz_observation::{Exchange, Observation};
+use spanfuzz_safety::{Guard, Object, Seeded};
 use spanfuzz_session::Session;
+use tokio::time::sleep;
 
-pub use self::care::Deletion;
-use self::poll::Polls;
-pub(crate) use self::reset::Resets;
-use crate::keeper::ObjectTracker;
-use crate::pace::Pacer;
-use crate::pool::{Objects, Pool};
+use crate::cleanup::Cleanup;
+use crate::counts::{Counters, Counts};
+use crate::deletion::Deletion;
+use crate::error::Error;
+use crate::guard::SharedGuard;
+use crate::idle::IdleDetector;
+use crate::notices::Notices;
+use crate::options::ExecOptions;
+use crate::pace::{Budget, Pacer, Slot, Window};
+use crate::poll::{PendingWork, Poller};
+use crate::pool::{self, Pool};
+use crate::redact::Redactor;
+use crate::reset::Resetter;
+use crate::sender::{BoundStep, RunInProgress, Sender};
+use crate::setup::Setup;
 use crate::suspects::Suspects;
-use crate::{Budget, Client, Counts, Error, Exclusions, Setup, Slot, Window};
+use crate::targets::Targets;
+use crate::traces::TraceCollector;
+use crate::tracker::ObjectTracker;
+use crate::values::Nonces;
 
-/// Once references are resolved, only this much of a body is kept.
-pub(crate) const KEPT_BODY: usize = 16 << 10;
+/// A dying process closes its sockets one by one, so its port may stay open this long after it drops a connection.
+const PORT_CLOSE_DELAY: Duration = Duration::from_millis(20);
 
-/// A process closes its sockets one by one as it ends, so its port may go this long after a connection.
-const DYING: Duration = Duration::from_millis(20);
-
-/// What a task needs of an executor, so that a table of made-up runs can stand in for one.
+/// What a task needs from an executor. Tests implement it with scripted runs.
 pub trait Execute {
     fn execute(&self, sequence: &Sequence) -> impl Future<Output = Observation>;
 
-    /// The same, with more in the agents' reports.
+    /// Like `execute`, and asks the agents for more detail in their reports.
     fn execute_asking(&self, sequence: &Sequence, _: TraceFlags) -> impl Future<Output = Observation> {
         self.execute(sequence)
     }
 
-    /// The same, started with nothing else of this client's in flight.
+    /// Like `execute`, but starts when no other sequence of this client is in flight.
     fn execute_alone(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
         self.execute(sequence)
     }
 }
 
-/// How to run a sequence.
-#[derive(Clone, Copy)]
-pub struct ExecOptions {
-    pub care: TraceWait,
-    pub ask: TraceFlags,
-    /// A step after whose refusal the rest are not worth sending.
-    pub ends_if_refused: Option<StepId>,
-    pub objects: Objects,
-    /// Whether nothing else may be sent for it, not even the deletes that keep the objects under their cap.
-    pub is_isolated: bool,
-    /// Whether its last step polls a task, and is sent until the response has more values than at first.
-    pub awaits_change: bool,
-}
-
-impl ExecOptions {
-    pub const THOROUGH: Self = Self {
-        care: TraceWait::Thorough,
-        ask: TraceFlags { comparisons: false, payloads: false },
-        ends_if_refused: None,
-        objects: Objects::New,
-        is_isolated: false,
-        awaits_change: false,
-    };
-    pub const ISOLATED: Self = Self { is_isolated: true, ..Self::THOROUGH };
-}
-
-/// The operation of a request, if it has one, and the status of its response.
-type Outcome = (Option<Operation>, u16);
-
 pub struct Executor {
-    clients: Vec<(ProtocolId, Client)>,
-    agents: Rc<Agents>,
-    session: Session,
-    exclusions: Exclusions,
-    safety: Safety,
-    guard: Guard,
-    pool: Pool,
-    keeper: OnceCell<Option<Rc<ObjectTracker>>>,
-    /// The revision of the model by which the ledger was last corrected.
-    applied_revision: Cell<u64>,
-    polls: Polls,
-    has_seen_authorization: Cell<bool>,
-    /// The first target's host and port.
-    authority: String,
-    /// The reasons to withhold a step that the user has heard of.
-    told: RefCell<AHashSet<Reason>>,
-    /// How many runs in a row have sent nothing.
-    idle_runs: Cell<u32>,
-    /// That of the last reset that this client has got over.
-    reset_epoch: Cell<u64>,
     budget: &'static Budget,
-    window: Window,
-    pacer: Pacer,
-    payloads: bool,
-    blocks: bool,
-    nonces: RefCell<fastrand::Rng>,
-    outcomes: RefCell<AHashMap<Outcome, EdgeId>>,
-    counts: RefCell<Counts>,
-    /// The agents' dropped reports that have been counted.
-    dropped: Cell<u64>,
-    /// Operations for which a refusal has been noted.
-    refused: RefCell<AHashSet<Operation>>,
-    unreachable: Cell<bool>,
+    guards: SharedGuard,
+    sender: Rc<Sender>,
+    poller: Poller,
+    traces: TraceCollector,
+    cleanup: Cleanup,
+    resetter: Resetter,
+    idle: IdleDetector,
     suspects: RefCell<Suspects>,
-    trouble: RefCell<Vec<String>>,
+    counters: Rc<Counters>,
+    notices: Rc<Notices>,
+    redactor: Redactor,
 }
 
 impl Executor {
     /// Checks the targets, subscribes to the agents and logs in.
     pub async fn connect(setup: &Setup, budget: &'static Budget) -> Result<Self, Error> {
-        let session = Session::new(&setup.session, setup.target.url(), setup.target.tls().clone())?;
-        let mut clients = Vec::new();
-        for target in setup.targets() {
-            let client = Client::new(target.clone(), setup.timeout);
-            client.reach().await?;
-            clients.push((target.protocol(), client));
-        }
+        let session = Rc::new(Session::new(&setup.session, setup.target.url(), setup.target.tls().clone())?);
+        let targets = Targets::connect(setup).await?;
         let agents = Agents::dial(setup.agents.clone()).await?;
         session.log_in().await?;
-        Ok(Self {
-            clients,
-            agents,
+
+        let guard = Rc::new(Guard::new(&setup.safety));
+        let redactor = Redactor(session.clone());
+        let counters = Rc::new(Counters::default());
+        let notices = Rc::new(Notices::default());
+        let sender = Rc::new(Sender {
+            targets,
+            pacer: Pacer::new(setup.window, budget),
             session,
+            agents: agents.clone(),
             exclusions: setup.exclusions.clone(),
-            safety: setup.safety.clone(),
-            guard: Guard::new(&setup.safety),
-            pool: Pool::new(
-                setup.safety.keeping.as_ref().filter(|_| setup.pools).map_or(0, |keeping| keeping.cap),
-            ),
-            keeper: OnceCell::new(),
-            applied_revision: Cell::new(0),
-            polls: Polls::new(setup.timeout),
-            has_seen_authorization: Cell::new(false),
-            authority: setup.target.authority().into(),
-            told: RefCell::default(),
-            idle_runs: Cell::new(0),
-            reset_epoch: Cell::new(budget.resets.last_finished()),
-            budget,
-            window: Window::new(setup.window, budget),
-            pacer: Pacer::new(budget),
+            model: guard.model().clone(),
+            counters: counters.clone(),
+            notices: notices.clone(),
             payloads: setup.payloads,
-            blocks: setup.blocks,
-            // Not from the campaign's seed: a second run with that seed must not repeat unique values.
-            nonces: RefCell::new(fastrand::Rng::with_seed(
-                ahash::RandomState::new().hash_one(std::process::id()),
-            )),
-            outcomes: RefCell::default(),
-            counts: RefCell::default(),
-            dropped: Cell::new(0),
-            refused: RefCell::default(),
-            unreachable: Cell::new(false),
-            suspects: RefCell::new(Suspects::new(setup.window)),
-            trouble: RefCell::default(),
+            has_seen_authorization: false.into(),
+            outcome_edges: RefCell::default(),
+        });
+        let guards = SharedGuard {
+            guard: guard.clone(),
+            pool: Pool::new(setup),
+            nonces: Nonces::new(),
+            redactor: redactor.clone(),
+            counters: counters.clone(),
+            notices: notices.clone(),
+            reported_reasons: RefCell::default(),
+        };
+        Ok(Self {
+            budget,
+            guards,
+            poller: Poller::new(setup.timeout),
+            traces: TraceCollector { agents, redactor: redactor.clone(), blocks_only: setup.blocks },
+            cleanup: Cleanup::new(setup, guard, sender.clone(), redactor.clone()),
+            resetter: Resetter::new(setup.safety.reset.clone(), budget),
+            idle: IdleDetector::default(),
+            suspects: Suspects::new(setup.window).into(),
+            sender,
+            counters,
+            notices,
+            redactor,
         })
     }
 
-    /// The same, for a command that sends a few requests and needs no budget.
+    /// Connects with no budget, for a command that sends a few requests.
     pub async fn unbounded(setup: &Setup) -> Result<Self, Error> {
-        static UNLIMITED: LazyLock<Budget> = LazyLock::new(|| Budget::new(None, None));
-        Self::connect(setup, &UNLIMITED).await
+        Self::limited(setup, None).await
     }
 
-    /// The same, at no more than so many requests a second.
+    /// Connects with no budget but a limit on the requests per second.
     pub async fn limited(setup: &Setup, rate: Option<f64>) -> Result<Self, Error> {
         Self::connect(setup, Box::leak(Box::new(Budget::new(None, rate)))).await
     }
 
+    /// Sends the steps in order, each as soon as the one before it has a response, and collects their traces.
+    pub async fn run(&self, slot: Slot, sequence: &Sequence, options: ExecOptions) -> Observation {
+        let Some(permit) = self.resetter.permit().await else {
+            return Observation { cut_short: true, ..Observation::default() };
+        };
+        let epoch = self.resetter.epoch();
+        if !options.is_isolated {
+            self.cleanup.make_room(sequence.steps.len()).await;
+        }
+        let began = self.budget.now();
+        let losses = self.agents().losses();
+        let had_lost_agent = !self.agents().lost().is_empty();
+
+        let RunInProgress { mut run, traces, .. } = self.send_steps(sequence, options).await;
+        drop(permit);
+        self.idle.record(&run, self.budget, &self.notices).await;
+        drop(slot);
+
+        for (exchange, pending) in run.exchanges.iter_mut().zip(traces) {
+            let Some(pending) = pending else { continue };
+            self.traces.collect(exchange, pending, options.care).await;
+            if !exchange.trace.is_complete() {
+                self.counters.count_incomplete_trace();
+            }
+        }
+
+        // A failure while a service is dead or being reset says nothing about the sequence.
+        run.cut_short |=
+            had_lost_agent || self.agents().losses() != losses || self.resetter.has_begun_since(epoch);
+        if options.care == TraceWait::Thorough && run.exchanges.iter().any(Exchange::was_dropped) {
+            // Without an agent, only the port shows whether the service died or just dropped this request.
+            sleep(PORT_CLOSE_DELAY).await;
+            run.cut_short |= self.sender.targets.probe().await.is_err();
+        }
+        if run.cut_short {
+            self.guards.pool.clear();
+        }
+        self.suspects.borrow_mut().record(sequence, &run);
+        run.cut_short |= self.sender.pacer.failed_while_unhealthy(&run, began).await;
+        run
+    }
+
+    async fn send_steps(&self, sequence: &Sequence, options: ExecOptions) -> RunInProgress<'_> {
+        let lease = self.cleanup.tracker().map(ObjectTracker::lease);
+        let mut guard = self.guards.start_run(sequence, options.objects, lease);
+        let mut progress = RunInProgress::new(sequence.steps.len(), options);
+        let mut work = None;
+        for (position, step) in sequence.steps.iter().enumerate() {
+            if let Some(exchange) = guard.borrow_from_pool(position, step) {
+                progress.run.exchanges.push(exchange);
+                progress.traces.push(None);
+                continue;
+            }
+            if let (Some(previous), Some(Some(trace))) =
+                (progress.run.exchanges.last(), progress.traces.last())
+            {
+                trace.await_delivery(previous).await;
+            }
+            if self.sender.exclusions.covers_operation(&step.operation) {
+                continue;
+            }
+            let Some(outgoing) = guard.admit(step, &progress.run) else { continue };
+            let later = &sequence.steps[position + 1..];
+            if !self.send_and_poll(&outgoing, later, &mut work, &mut progress).await {
+                guard.clear_expected();
+                if progress.run.cut_short {
+                    break;
+                }
+            } else if let Some(exchange) = progress.run.exchanges.last() {
+                guard.learn(position, exchange);
+                if options.ends_if_refused == Some(step.id)
+                    && !exchange.succeeded()
+                    && exchange.status() < 500
+                {
+                    break;
+                }
+            }
+        }
+        guard.finish(sequence, &progress.run);
+        progress
+    }
+
+    /// Sends a step, and repeats it while the `work` that it depends on is not done. Returns `false` if the run has
+    /// no exchange for the step.
+    async fn send_and_poll<'a>(
+        &'a self,
+        outgoing: &BoundStep<'_>,
+        later: &[Step],
+        work: &mut Option<PendingWork>,
+        progress: &mut RunInProgress<'a>,
+    ) -> bool {
+        while self.sender.send(outgoing, progress).await {
+            self.counters.count_response(&progress.run, outgoing.is_matched, &self.redactor);
+            let Some(exchange) = progress.run.exchanges.last() else { break };
+            if let Some(work) = work
+                && let Some(delay) =
+                    self.poller.next_delay(work, exchange, later, progress.options.awaits_change)
+                && !self.budget.is_stopped()
+            {
+                progress.run.exchanges.pop();
+                progress.traces.pop();
+                progress.run.polls += 1;
+                sleep(delay).await;
+            } else {
+                *work = PendingWork::started_by(exchange).or(work.take());
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Runs the reset command if it is due, or waits for another client that runs it. Returns `true` if there has
+    /// been a reset since the last call, in which case a service that went down was not killed by a request.
+    // RENAME: handle_reset
+    pub async fn mind_the_reset(&self) -> bool {
+        let was_reset = self.resetter.handle(&self.sender.targets, self.agents(), &self.notices).await;
+        if was_reset {
+            self.guards.pool.clear();
+            if let Some(tracker) = self.cleanup.tracker() {
+                tracker.forget_numbered();
+            }
+            self.take_suspects();
+        }
+        was_reset
+    }
+
+    /// Checks that the targets and agents can be reached. It connects only if a connection has failed before.
+    // RENAME: check_reachable
+    pub async fn reach(&self) -> Result<(), Error> {
+        if self.sender.targets.needs_probe.get() {
+            self.sender.targets.probe().await?;
+        }
+        self.agents().silence().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// Checks that every target accepts a connection.
+    // RENAME: probe_targets
+    pub async fn knock(&self) -> Result<(), Error> {
+        self.sender.targets.probe().await
+    }
+
+    /// Deletes one of our objects. The request is counted, but no oracle sees its response.
+    pub async fn delete(&self, object: &Object, permissions: &Seeded) -> Deletion {
+        self.cleanup.delete(object, permissions).await
+    }
+
+    /// Allows writes to the objects that these seeds write to.
+    // RENAME: add_seeds
+    pub fn trust(&self, seeds: &[Sequence]) {
+        self.guards.guard.add_seeds(seeds);
+    }
+
+    /// Lets runs borrow the objects that a seed creates from the pool.
+    pub fn allow_pooling(&self, seed: &Sequence) {
+        pool::allow_seed(&self.guards.pool, seed, &self.model().borrow());
+    }
+
     pub fn agents(&self) -> &Agents {
-        &self.agents
+        &self.traces.agents
     }
 
-    /// The API model, which grows during the run.
+    /// The API model, which grows during the campaign.
     pub fn model(&self) -> &Rc<RefCell<Model>> {
-        self.guard.model()
+        self.guards.guard.model()
     }
 
-    pub(crate) fn session(&self) -> &Session {
-        &self.session
+    pub fn window(&self) -> &Window {
+        &self.sender.pacer.window
     }
 
     /// The counts since the last call.
     pub fn take_counts(&self) -> Counts {
-        let dropped = self.agents.dropped();
-        Counts { dropped_reports: dropped - self.dropped.replace(dropped), ..self.counts.take() }
+        self.counters.take(self.agents().dropped())
     }
 
-    /// What the user should hear of since the last call.
+    /// Saves the object log, and returns the messages for the user since the last call.
+    // RENAME: take_notices
     pub fn take_news(&self) -> Vec<String> {
-        self.apply_bindings();
-        let unsaved = self.keeper.get().and_then(|keeper| keeper.as_ref()?.save());
-        [self.agents.take_news(), self.trouble.take(), Vec::from_iter(unsaved)].concat()
+        self.cleanup.save();
+        [self.agents().take_news(), self.notices.take()].concat()
     }
 
-    pub fn window(&self) -> &Window {
-        &self.window
-    }
-
-    /// The sequences that a service which has just died may have died of.
+    /// The sequences that may have killed a service, the likeliest first. Those that were disturbed have their run.
     pub fn take_suspects(&self) -> Vec<(Sequence, Option<Observation>)> {
         self.suspects.borrow_mut().take()
     }
 
-    /// Checks that fuzzing can go on. This costs nothing unless a connection has been refused.
-    pub async fn reach(&self) -> Result<(), Error> {
-        if self.unreachable.get() {
-            self.knock().await?;
-        }
-        self.agents.silence().map_or(Ok(()), |error| Err(error.into()))
+    /// Masks the credentials that the user gave, and those that the target issued in this run.
+    pub fn redact(&self, text: &str, run: &Observation) -> String {
+        self.redactor.redact(text, run)
     }
 
-    /// Checks that every target accepts a connection.
-    pub async fn knock(&self) -> Result<(), Error> {
-        self.unreachable.set(true);
-        for (_, client) in &self.clients {
-            client.reach().await?;
-        }
-        self.unreachable.set(false);
-        Ok(())
+    /// Whether the bytes contain a credential that the user gave.
+    // RENAME: contains_credential
+    pub fn holds_credential(&self, bytes: &[u8]) -> bool {
+        self.redactor.contains_credential(bytes)
     }
 
-    /// Sends the steps in order, each as soon as the one before is answered. The slot is free again before the
-    /// reports are awaited.
-    pub async fn run(&self, slot: Slot, sequence: &Sequence, order: ExecOptions) -> Observation {
-        let Some(sending) = self.between_resets().await else {
-            return Observation { cut_short: true, ..Observation::default() };
-        };
-        let epoch = self.reset_epoch.get();
-        self.make_room(sequence, order).await;
-        let began = self.budget.now();
-        let (losses, was_whole) = (self.agents.losses(), self.agents.lost().is_empty());
-        let mut escort = self.escort(sequence, order);
-        let send::Sending { mut run, traces, .. } = self.send(sequence, order, Some(&mut escort)).await;
-        self.end_escort(escort, sequence, &run);
-        drop(sending);
-        self.mind_idleness(&run).await;
-        drop(slot);
-        for (exchange, trace) in run.exchanges.iter_mut().zip(traces) {
-            let Some((trace, answered)) = trace else { continue };
-            if exchange.is_delivered() {
-                trace.delivery(answered).await;
-            }
-            let mut promised = Vec::new();
-            if let Ok(response) = &mut exchange.answer {
-                promised = acknowledged(response.headers.iter().map(|(name, value)| (&**name, &**value)));
-                if response.body.len() > KEPT_BODY {
-                    response.body = response.body[..KEPT_BODY].into();
-                }
-            }
-            exchange.trace = trace.close(promised, answered, order.care).await;
-            self.sift(&mut exchange.trace);
-            self.counts.borrow_mut().incomplete_traces += u64::from(!exchange.trace.is_complete());
-        }
-        // What fails beside a dead service is not the sequence's doing.
-        run.cut_short |= !was_whole || self.agents.losses() != losses || self.is_past_a_reset(epoch);
-        if order.care == TraceWait::Thorough && run.exchanges.iter().any(Exchange::was_dropped) {
-            // With no agent to lose, only its port tells a dying service from one that drops this request.
-            tokio::time::sleep(DYING).await;
-            run.cut_short |= self.knock().await.is_err();
-        }
-        if run.cut_short {
-            self.pool.clear();
-        }
-        self.suspects.borrow_mut().note(sequence, &run);
-        run.cut_short |= self.pacer.was_swamped(&run, began).await;
-        run
-    }
-
-    /// Takes out of a trace what is not to be learned from.
-    fn sift(&self, trace: &mut Trace) {
-        for span in &mut trace.spans {
-            if self.blocks {
-                let edges = self.agents.edges().borrow();
-                span.edges.retain(|&(edge, _)| !edges.is_implicit(edge));
-            }
-            span.comparisons
-                .retain(|it| !self.holds_credential(&it.left) && !self.holds_credential(&it.right));
-        }
+    /// The decoded body of a response with its secrets marked, or `None` if it contains a credential that the user gave.
+    // RENAME: response_tree
+    pub fn answer_tree(&self, response: &Response) -> Option<Value> {
+        self.redactor.response_tree(response)
     }
 }
 
@@ -293,11 +338,12 @@ impl Execute for Executor {
         self.execute_asking(sequence, TraceFlags::default()).await
     }
 
-    async fn execute_asking(&self, sequence: &Sequence, ask: TraceFlags) -> Observation {
-        self.run(self.window.slot().await, sequence, ExecOptions { ask, ..ExecOptions::THOROUGH }).await
+    async fn execute_asking(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
+        self.run(self.window().slot().await, sequence, ExecOptions { ask: flags, ..ExecOptions::THOROUGH })
+            .await
     }
 
     async fn execute_alone(&self, sequence: &Sequence) -> Observation {
-        self.window.alone(async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await).await
+        self.window().alone(async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await).await
     }
 }

@@ -1,24 +1,30 @@
 //! Keeps credentials out of text that is about to be stored or shown.
 
+use std::rc::Rc;
+
 use memchr::memmem;
 use spanfuzz_ir::codec::infer_body;
 use spanfuzz_ir::credentials::{is_secret_field, is_secret_value};
+use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Descend, MASK, Mark, Text, Value};
-
-use crate::Executor;
-use crate::executor::KEPT_BODY;
 use spanfuzz_observation::{Exchange, Observation};
+use spanfuzz_safety::Object;
+use spanfuzz_session::Session;
 
-/// A shorter value would also mask ordinary text.
-const SHORTEST: usize = 6;
+/// Once the references to a response are resolved, only this much of its body is kept.
+pub const MAX_KEPT_BODY: usize = 16 << 10;
+/// Masking a shorter value would also mask ordinary text.
+const MIN_SECRET_LENGTH: usize = 6;
+const EXCERPT_CHARS: usize = 200;
 
-const BRIEF: usize = 200;
+/// The session knows the credentials that the user gave. The others are found in a run's responses.
+#[derive(Clone)]
+pub struct Redactor(pub Rc<Session>);
 
-impl Executor {
-    /// Masks the credentials that the user gave, and those that the target handed out in this run.
+impl Redactor {
     pub fn redact(&self, text: &str, run: &Observation) -> String {
-        let mut text = self.session().redact(text.as_bytes()).unwrap_or_else(|| text.into());
-        for secret in handed_out(run).iter().filter(|secret| secret.len() >= SHORTEST) {
+        let mut text = self.0.redact(text.as_bytes()).unwrap_or_else(|| text.into());
+        for secret in issued_credentials(run).iter().filter(|secret| secret.len() >= MIN_SECRET_LENGTH) {
             let starts: Vec<usize> = memmem::find_iter(&text, &**secret).collect();
             for start in starts.into_iter().rev() {
                 text.splice(start..start + secret.len(), MASK.bytes());
@@ -27,55 +33,65 @@ impl Executor {
         String::from_utf8_lossy(&text).into_owned()
     }
 
-    /// How an exchange ended, for one line. It is cut after it is redacted, so that no part of a credential is left.
-    pub(crate) fn brief_answer(&self, exchange: &Exchange, run: &Observation) -> String {
-        self.redact(&exchange.outcome_text(KEPT_BODY), run).chars().take(BRIEF).collect()
+    /// The status and the start of the body. It is cut after redaction, so that no part of a credential is left.
+    pub fn excerpt(&self, exchange: &Exchange, run: &Observation) -> String {
+        self.redact(&exchange.outcome_text(MAX_KEPT_BODY), run).chars().take(EXCERPT_CHARS).collect()
     }
 
-    /// Whether the bytes hold a credential that the user gave.
-    pub fn holds_credential(&self, bytes: &[u8]) -> bool {
-        self.session().redact(bytes).is_some()
+    pub fn contains_credential(&self, bytes: &[u8]) -> bool {
+        self.0.redact(bytes).is_some()
     }
 
-    /// The decoded body of an answer, unless it holds a credential that the user gave.
-    pub fn answer_tree(&self, response: &spanfuzz_ir::http::Response) -> Option<Value> {
-        let mut tree = (!self.holds_credential(&response.body)).then(|| body(response))?;
+    /// Whether writing an object to the object log would store a credential.
+    pub fn is_secret(&self, object: &Object) -> bool {
+        self.contains_credential(object.path.as_bytes())
+            || self.contains_credential(object.id.as_bytes())
+            || is_secret_value(object.id.as_bytes())
+    }
+
+    pub fn response_tree(&self, response: &Response) -> Option<Value> {
+        if self.contains_credential(&response.body) {
+            return None;
+        }
+        let mut tree = body_tree(response);
         tree.clone().walk(|node, place| {
-            let secret = is_credential(node, place.key);
-            if secret {
-                tree.mark(place.path, Mark::Secret);
+            if !is_credential(node, place.key) {
+                return Descend::Yes;
             }
-            if secret { Descend::No } else { Descend::Yes }
+            tree.mark(place.path, Mark::Secret);
+            Descend::No
         });
         Some(tree)
     }
 }
 
-fn handed_out(run: &Observation) -> Vec<Text> {
+/// The credentials that the target has issued in this run.
+fn issued_credentials(run: &Observation) -> Vec<Text> {
     let mut secrets = Vec::new();
-    let answer = |id| run.exchange(id)?.answer.as_ref().ok();
     for exchange in &run.exchanges {
         exchange.step.request.walk(|node, _| {
             if let Value::Marked(marked) = node
                 && let Mark::Reference(reference) = &marked.mark
                 && *marked.value.bytes() == *MASK.as_bytes()
+                && let Some(Exchange { answer: Ok(source), .. }) = run.exchange(reference.step)
+                && let Some(live) = source.follow(&reference.hops)
             {
-                let live = answer(reference.step).and_then(|response| response.follow(&reference.hops));
-                secrets.extend(live.map(|value| value.to_text()));
+                secrets.push(live.to_text());
             }
             Descend::Yes
         });
-        exchange.answer.iter().map(body).for_each(|tree| {
-            tree.walk(|node, place| {
-                secrets.extend(is_credential(node, place.key).then(|| node.to_text()));
-                Descend::Yes
-            });
+        let Ok(response) = &exchange.answer else { continue };
+        body_tree(response).walk(|node, place| {
+            if is_credential(node, place.key) {
+                secrets.push(node.to_text());
+            }
+            Descend::Yes
         });
     }
     secrets
 }
 
-fn body(response: &spanfuzz_ir::http::Response) -> Value {
+fn body_tree(response: &Response) -> Value {
     infer_body(response.header("content-type").map(|kind| &**kind), &response.body)
 }
 

@@ -1,208 +1,174 @@
-//! How an object of ours is deleted: as a seed did it, as a description says, at its `Location`, or by convention.
+//! The ways to delete an object that the seeds and the API descriptions show.
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_api::guess::{Created, as_id};
-use spanfuzz_api::shape::{is_unique, typed_like};
-use spanfuzz_api::{Kind, Model, OperationInfo, Segment};
-use spanfuzz_ir::{Codec, Operation, ProtocolId, Step, StepId, Text, Value};
+use spanfuzz_api::shape::typed_like;
+use spanfuzz_api::{Kind, OperationInfo, Segment};
+use spanfuzz_ir::{Codec, Operation, Part, ProtocolId, Step, StepId, Text, Value};
 
-use crate::Seeded;
-use crate::lexicon::source_field;
-use crate::seeded::Fact;
-use crate::survey::Mention;
+use crate::name_cache::source_field;
+use crate::object::Object;
+use crate::scan::{IdFields, Mention};
 
-/// Common servers refuse a longer request line.
-const MAX_PATH: usize = 8 << 10;
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Deleters(Vec<Deleter>);
 
-/// Something that the campaign has made, as the request that deletes it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Object {
-    pub operation: Operation,
-    pub path: String,
-    pub id: String,
-    /// Nothing but convention says that the operation exists.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_guess: bool,
-}
-
+/// An operation that deletes an object.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Deleter {
+struct Deleter {
     operation: Operation,
-    /// The seed's step, which has the headers that the service wants.
+    /// The seed's step, which has the headers that the service expects. An operation from a description has none.
     step: Option<Step>,
-    /// Where that holds the ID, if not in its path.
-    slot: Option<Vec<u32>>,
-    /// The operation that made the seed's object.
-    maker: Option<Operation>,
-    /// The field of its answer that the route takes.
-    field: Option<Text>,
+    /// Where that step has the ID, if it is not in the path.
+    id_position: Option<Vec<u32>>,
+    /// The operation that created the seed's object.
+    creator: Option<Operation>,
+    /// The field of the creator's response that holds the ID.
+    id_field: Option<Text>,
 }
 
-/// A deleter that fits an operation's objects.
-pub struct Way {
+/// Builds the delete for each object that one operation creates.
+pub struct DeleteRoute {
     operation: OperationInfo,
-    field: Option<Text>,
-    is_in_path: bool,
+    id_field: Option<Text>,
+    is_id_in_path: bool,
 }
 
-impl Deleter {
-    pub fn described(operation: &OperationInfo) -> Option<Self> {
-        let Segment::Variable { text, .. } = operation.segments.last()? else { return None };
-        let field = Some(text.trim_matches(['{', '}']).into());
-        let (step, slot, maker) = Default::default();
-        operation.deletes.then(|| Self { operation: operation.name.clone(), step, slot, maker, field })
+impl Deleters {
+    pub fn add_described(&mut self, operation: &OperationInfo) {
+        if operation.deletes
+            && let Some(Segment::Variable { text, .. }) = operation.segments.last()
+        {
+            let id_field = Some(text.trim_matches(['{', '}']).into());
+            self.add(Deleter {
+                operation: operation.name.clone(),
+                step: None,
+                id_position: None,
+                creator: None,
+                id_field,
+            });
+        }
     }
 
-    pub fn recorded(
+    /// Adds a seed's step if it deletes one object. `source` is the step that it takes its last ID from.
+    pub fn add_recorded(
+        &mut self,
         step: &Step,
         operation: &OperationInfo,
         ids: &[Mention],
-        maker: Option<&Step>,
-    ) -> Option<Self> {
-        let in_fields = ids.iter().filter(|id| id.key.is_some()).count();
-        let last = ids.iter().rfind(|id| id.kind == operation.kind)?;
-        // Any other ID in it would be deleted again and again.
-        let is_one = last.key.is_none() || in_fields == 1;
-        (operation.deletes && is_one && (last.key.is_none() || last.at.is_some())).then(|| Self {
-            operation: operation.name.clone(),
-            step: Some(step.clone()),
-            slot: last.key.and(last.at.clone()),
-            maker: maker.filter(|maker| !maker.is_read()).map(|maker| maker.operation.clone()),
-            field: last.origin.reference().and_then(source_field).cloned(),
-        })
+        source: Option<&Step>,
+    ) {
+        let Some(id) = ids.iter().rfind(|id| id.kind == operation.kind) else { return };
+        // If another field held an ID too, every use of the step would delete that object again.
+        let is_only_field = id.position.is_some() && ids.iter().filter(|id| !id.is_in_path()).count() == 1;
+        if operation.deletes && (id.is_in_path() || is_only_field) {
+            self.add(Deleter {
+                operation: operation.name.clone(),
+                step: Some(step.clone()),
+                id_position: if id.is_in_path() { None } else { id.position.clone() },
+                creator: source.filter(|source| !source.is_read()).map(|source| source.operation.clone()),
+                id_field: id.origin.reference().and_then(source_field).cloned(),
+            });
+        }
     }
 
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.operation == other.operation && (other.maker.is_none() || self.maker == other.maker)
-    }
-
-    fn way(&self) -> Way {
-        let protocol = self.step.as_ref().map_or(ProtocolId::Http, |step| step.protocol);
-        let operation = OperationInfo::new(&self.operation, protocol);
-        Way { operation, field: self.field.clone(), is_in_path: self.slot.is_none() }
-    }
-}
-
-impl Seeded {
-    pub(crate) fn way_to_delete(&self, maker: &OperationInfo, kind: Kind) -> Option<Way> {
-        let shown = self.deleters.iter().find(|deleter| deleter.maker.as_ref() == Some(&maker.name));
-        let fits = |way: &Way| {
-            let deleter = &way.operation;
-            deleter.kind == kind && deleter.is_http == maker.is_http && deleter.shares_scope(maker, kind)
+    fn add(&mut self, new: Deleter) {
+        let is_duplicate = |known: &Deleter| {
+            known.operation == new.operation && (new.creator.is_none() || known.creator == new.creator)
         };
-        let shared = |way: &Way| {
-            way.operation.path.bytes().zip(maker.path.bytes()).take_while(|(a, b)| a == b).count()
+        if !self.0.iter().any(is_duplicate) {
+            self.0.push(new);
+        }
+    }
+
+    pub fn has_described(&self) -> bool {
+        self.0.iter().any(|deleter| deleter.step.is_none())
+    }
+
+    /// Prefers the delete that a seed uses for this creator's objects, and then the one with the most similar path.
+    pub fn route(&self, creator: &OperationInfo, kind: Kind, id_fields: &IdFields) -> Option<DeleteRoute> {
+        let recorded = self.0.iter().find(|deleter| deleter.creator.as_ref() == Some(&creator.name));
+        if let Some(route) = recorded.map(DeleteRoute::new)
+            && (route.operation.kind == kind || !id_fields.collections.contains(&kind))
+        {
+            return Some(route);
+        }
+        let fits = |DeleteRoute { operation, .. }: &DeleteRoute| {
+            operation.kind == kind
+                && operation.is_http == creator.is_http
+                && operation.shares_scope(creator, kind)
         };
-        let shown =
-            shown.map(Deleter::way).filter(|way| way.operation.kind == kind || !self.is_collection(kind));
-        shown.or_else(|| self.deleters.iter().rev().map(Deleter::way).filter(fits).max_by_key(shared))
+        let common_prefix = |route: &DeleteRoute| {
+            route.operation.path().bytes().zip(creator.path().bytes()).take_while(|(a, b)| a == b).count()
+        };
+        self.0.iter().rev().map(DeleteRoute::new).filter(fits).max_by_key(common_prefix)
     }
 
-    /// Whether a description has the operation and lists deletes. It would then list one for the operation's objects.
-    pub(crate) fn describes_deletes_for(&self, operation: &OperationInfo) -> bool {
-        self.holds(Fact::Described(operation)) && self.deleters.iter().any(|deleter| deleter.step.is_none())
-    }
-
-    /// The step that deletes an object.
-    pub fn deletion(&self, object: &Object) -> Step {
-        let known = self.deleters.iter().find(|it| it.operation == object.operation && it.step.is_some());
-        let mut step = known.and_then(|known| known.step.clone()).unwrap_or_else(|| {
-            let method = object.operation.split(' ').next().unwrap_or_default();
-            let request = Value::map([("method", Value::text(method)), ("path", Value::Null)]);
+    pub fn step_for(&self, object: &Object) -> Step {
+        let recorded = self.0.iter().find(|it| it.operation == object.operation && it.step.is_some());
+        let path = Value::text(&*object.path);
+        let Some(Deleter { step: Some(step), id_position, .. }) = recorded else {
+            let method = Value::text(object.operation.method());
+            let request = Value::map([(Part::Method.name(), method), (Part::Path.name(), path)]);
             let operation = object.operation.clone();
-            Step { id: StepId(0), protocol: ProtocolId::Http, operation, request, recorded_status: 0 }
-        });
-        if let Some(node) = known.and_then(|known| step.request.edit(known.slot.as_ref()?)) {
+            return Step {
+                id: StepId(0),
+                protocol: ProtocolId::Http,
+                operation,
+                request,
+                recorded_status: 0,
+            };
+        };
+        let mut step = step.clone();
+        if let Some(node) = id_position.as_ref().and_then(|position| step.request.edit(position)) {
             *node = typed_like(node, object.id.as_bytes());
         }
-        let path = step.request.children().position(|(name, _)| name.is_some_and(|name| name == "path"));
-        if let Some(node) = path.and_then(|index| step.request.edit(&[index as u32])) {
-            *node = Value::text(&*object.path);
+        if let Some(node) = Part::Path.edit(&mut step.request) {
+            *node = path;
         }
         step
     }
 
-    /// Whether [`Seeded::deletion`] would name the object. Without its seed, a request with a body cannot be made.
+    /// Whether [`Deleters::step_for`] would name the object. An ID in a body needs the seed's step for that.
     pub fn can_delete(&self, object: &Object) -> bool {
-        let has_slot = |it: &Deleter| it.operation == object.operation && it.slot.is_some();
         let segments = Codec::Path.decode(object.path.as_bytes()).unwrap_or_default();
         segments.children().any(|(_, segment)| segment.to_text().to_string().contains(&object.id))
             || (object.id.contains('/') && object.path.contains(&object.id))
-            || self.deleters.iter().any(has_slot)
+            || self.0.iter().any(|it| it.operation == object.operation && it.id_position.is_some())
     }
 }
 
-impl Way {
-    /// `parents` are the IDs in the path of the request that made it.
-    pub fn object(&self, id: &Text, answer: &Created, parents: &[(Kind, Text)]) -> Option<Object> {
+impl DeleteRoute {
+    fn new(deleter: &Deleter) -> Self {
+        let protocol = deleter.step.as_ref().map_or(ProtocolId::Http, |step| step.protocol);
+        let operation = OperationInfo::new(&deleter.operation, protocol);
+        Self { operation, id_field: deleter.id_field.clone(), is_id_in_path: deleter.id_position.is_none() }
+    }
+
+    /// `parents` are the IDs in the path of the request that created the object.
+    pub fn object(&self, id: &Text, created: &Created, parents: &[(Kind, Text)]) -> Option<Object> {
+        let operation = &self.operation;
         // One ID cannot fill a key of several slots.
-        if self.is_in_path
-            && self.operation.variables().filter(|kind| *kind == self.operation.kind).count() > 1
-        {
+        if self.is_id_in_path && operation.variables().filter(|kind| *kind == operation.kind).count() > 1 {
             return None;
         }
-        let taken = self.field.as_ref().and_then(|field| as_id(answer.fields.field(&**field)?));
-        let id = taken.as_ref().unwrap_or(id);
-        let segments = self.operation.segments.iter().map(|segment| match segment {
-            Segment::Fixed(text) => Some(Value::Text(text.clone())),
-            Segment::Variable { text, .. } if !text.starts_with('{') || !text.ends_with('}') => None,
-            Segment::Variable { kind, .. } if self.is_in_path && *kind == self.operation.kind => {
-                Some(Value::Text(id.clone()))
-            }
-            Segment::Variable { kind, .. } => {
-                parents.iter().find(|parent| parent.0 == *kind).map(|parent| Value::Text(parent.1.clone()))
-            }
-        });
-        let path = Value::encoded(Codec::Path, Value::list(segments.collect::<Option<Vec<_>>>()?), None);
-        Object::new(self.operation.name.clone(), path.to_text().to_string(), id, false)
-    }
-}
-
-impl Object {
-    fn new(operation: Operation, path: String, id: &Text, is_guess: bool) -> Option<Self> {
-        (path.len() <= MAX_PATH).then(|| Self { operation, path, id: id.to_string(), is_guess })
-    }
-
-    /// An object that the model knows how to delete.
-    pub(crate) fn bound(model: &Model, object: &spanfuzz_api::Object) -> Option<Self> {
-        let deletion = model.deletion(object)?;
-        Self::new(deletion.operation, deletion.path, object.key.last()?, false)
-    }
-
-    /// An object that REST would have at its `Location`, or else under the path that made it.
-    pub(crate) fn guessed(
-        maker: &OperationInfo,
-        path: &[u8],
-        id: &Text,
-        location: Option<&str>,
-    ) -> Option<Self> {
-        let last = Value::encoded(Codec::Path, Value::Text(id.clone()), None).to_text().to_string();
-        let own = String::from_utf8_lossy(path);
-        let (template, path) = match location {
-            _ if maker.method == "PUT" => (maker.path.clone(), own.into()),
-            Some(location) if !location.starts_with(&*own) => {
-                let collection = location.rsplit_once('/')?.0.split('/');
-                let fixed = collection
-                    .map(|it| if it.contains(char::is_numeric) && it.len() != 2 { "{id}" } else { it });
-                (fixed.collect::<Vec<_>>().join("/") + "/{id}", location.into())
-            }
-            _ => (
-                maker.path.trim_end_matches('/').to_owned() + "/{id}",
-                own.trim_end_matches('/').to_owned() + &last,
-            ),
-        };
-        Self::new(format!("DELETE {template}").into(), path, id, true)
-    }
-
-    /// Whether its ID may be given to another's object once the service is wiped.
-    pub fn is_numbered(&self) -> bool {
-        !is_unique(self.id.as_bytes())
-    }
-}
-
-impl std::fmt::Display for Object {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.operation.split(' ').next().unwrap_or_default(), self.path)?;
-        if self.path.contains(&self.id) { Ok(()) } else { write!(f, " for {}", self.id) }
+        let from_field = self.id_field.as_ref().and_then(|field| as_id(created.fields.field(&**field)?));
+        let id = from_field.as_ref().unwrap_or(id);
+        let mut segments = Vec::with_capacity(operation.segments.len());
+        for segment in &operation.segments {
+            let text = match segment {
+                Segment::Fixed(text) => text,
+                Segment::Variable { text, .. } if !text.starts_with('{') || !text.ends_with('}') => {
+                    return None;
+                }
+                Segment::Variable { kind, .. } if self.is_id_in_path && *kind == operation.kind => id,
+                Segment::Variable { kind, .. } => {
+                    parents.iter().find(|(parent, _)| parent == kind).map(|(_, id)| id)?
+                }
+            };
+            segments.push(Value::Text(text.clone()));
+        }
+        let path = Value::encoded(Codec::Path, Value::list(segments), None);
+        Object::new(operation.name.clone(), path.to_text().to_string(), id, false)
     }
 }

@@ -1,4 +1,4 @@
-//! Finds the hosts that a value may make a service call, as the most lenient URL parser would.
+//! Finds the hosts that a value could make a service connect to, reading it as the most lenient URL parser would.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -8,13 +8,13 @@ use spanfuzz_ir::host::{is_reserved, is_under};
 /// Browsers read `http:host` and `http:\host` as URLs too.
 const LENIENT_SCHEMES: [&[u8]; 5] = [b"http", b"https", b"ftp", b"ws", b"wss"];
 
-/// How often a text is unescaped in search of more.
+/// How many layers of encoding are removed from a text.
 const MAX_LAYERS: usize = 3;
 
 /// A longer text in Base64 is not decoded.
 const MAX_DECODED: usize = 8 << 10;
 
-/// Adds those that are neither loopback nor reserved, in lower case and without their ports.
+/// Adds the hosts that are neither loopback nor reserved to `found`, in lower case and without their ports.
 pub fn find(text: &[u8], found: &mut Vec<String>) {
     // The namespace that every SVG image declares is only a name.
     let text = text.strip_prefix(br#"<svg xmlns="http://www.w3.org/2000/svg""#).unwrap_or(text);
@@ -23,11 +23,11 @@ pub fn find(text: &[u8], found: &mut Vec<String>) {
     }
 }
 
-/// The same for a field that is meant for a host, which then needs no scheme.
+/// Like [`find`], for a field such as `host` whose value needs no scheme.
 pub fn find_bare(text: &[u8], found: &mut Vec<String>) {
     let name = text.split(|byte| b":/".contains(byte)).next().unwrap_or_default();
     if name.contains(&b'.') && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(byte)) {
-        note(name, found);
+        add_host(name, found);
     }
 }
 
@@ -35,55 +35,56 @@ fn search(text: &[u8], layers: usize, found: &mut Vec<String>) {
     if let [b'/' | b'\\', b'/' | b'\\', rest @ ..] = text
         && rest.split(|&byte| byte == b'/').next().is_some_and(|name| name.contains(&b'.'))
     {
-        authority(rest, found);
+        search_authority(rest, found);
     }
     let mut is_escaped = false;
-    for at in memchr::memchr2_iter(b':', b'%', text) {
-        let (before, after) = (&text[..at], &text[at + 1..]);
-        if text[at] == b'%' {
+    for index in memchr::memchr2_iter(b':', b'%', text) {
+        let (before, after) = (&text[..index], &text[index + 1..]);
+        if text[index] == b'%' {
             is_escaped |= matches!(after, [b'3', b'a' | b'A', ..] | [b'2', b'5' | b'f' | b'F', ..]);
             continue;
         }
-        let ends_in = |scheme: &&[u8]| before[at.saturating_sub(scheme.len())..].eq_ignore_ascii_case(scheme);
+        let ends_in =
+            |scheme: &&[u8]| before[index.saturating_sub(scheme.len())..].eq_ignore_ascii_case(scheme);
         if LENIENT_SCHEMES.iter().any(ends_in) {
             let slashes = after.iter().take_while(|byte| b"/\\\t\r\n".contains(byte)).count();
-            authority(&after[slashes..], found);
+            search_authority(&after[slashes..], found);
         } else if let Some(rest) = after.strip_prefix(b"//").or_else(|| after.strip_prefix(br"\/\/")) {
-            authority(rest, found);
+            search_authority(rest, found);
         }
     }
-    let codec = match () {
-        () if is_escaped => Codec::Percent,
-        () if may_be_url_in_base64(text) => Codec::Base64 { url_safe: false, padded: false },
-        () => return,
-    };
-    if let Some(inner) = layers.checked_sub(1).and_then(|_| codec.decode(text)) {
+    if layers == 0 || !(is_escaped || may_be_url_in_base64(text)) {
+        return;
+    }
+    let codec = if is_escaped { Codec::Percent } else { Codec::Base64 { url_safe: false, padded: false } };
+    if let Some(inner) = codec.decode(text) {
         search(&inner.bytes(), layers - 1, found);
     }
 }
 
-/// Whether it holds one of the three spellings of `://`.
+/// Whether the text contains one of the three ways in which Base64 encodes `://`.
 fn may_be_url_in_base64(text: &[u8]) -> bool {
     (12..=MAX_DECODED).contains(&text.len())
-        && memchr::memchr2_iter(b'v', b'L', text).any(|at| {
-            matches!(text[..=at], [.., b'i', b'8', b'v'] | [.., b'o', b'v', b'L'] | [.., b'6', b'L'])
+        && memchr::memchr2_iter(b'v', b'L', text).any(|index| {
+            matches!(text[..=index], [.., b'i', b'8', b'v'] | [.., b'o', b'v', b'L'] | [.., b'6', b'L'])
         })
 }
 
-fn authority(rest: &[u8], found: &mut Vec<String>) {
-    let whole =
+fn search_authority(rest: &[u8], found: &mut Vec<String>) {
+    let authority =
         rest[..rest.len().min(MAX_DECODED)].split(|byte| b"/?#".contains(byte)).next().unwrap_or_default();
     // Parsers differ in whether `a\@b` and `a @b` lead to a or to b.
-    let first = whole.split(|byte| b"\\\"'<> ".contains(byte)).next().unwrap_or_default();
-    for part in [first].into_iter().chain(whole.contains(&b'@').then_some(whole)) {
+    let first = authority.split(|byte| b"\\\"'<> ".contains(byte)).next().unwrap_or_default();
+    let readings: &[&[u8]] = if authority.contains(&b'@') { &[first, authority] } else { &[first] };
+    for part in readings {
         let host = part.rsplit(|&byte| byte == b'@').next().unwrap_or_default();
         let end = if host.starts_with(b"[") { b']' } else { b':' };
         let host = host.strip_prefix(b"[").unwrap_or(host);
-        note(host.split(|&byte| byte == end).next().unwrap_or_default(), found);
+        add_host(host.split(|&byte| byte == end).next().unwrap_or_default(), found);
     }
 }
 
-fn note(host: &[u8], found: &mut Vec<String>) {
+fn add_host(host: &[u8], found: &mut Vec<String>) {
     let host = String::from_utf8_lossy(host.trim_ascii()).to_ascii_lowercase();
     let host = host.trim_end_matches('.');
     if !is_harmless(host) && found.last().is_none_or(|last| last != host) {
@@ -139,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn no_text_is_too_odd() {
+    fn random_text_never_gives_an_empty_host() {
         let pieces = ["http", ":", "/", "\\", "@", "[", "]", "%", "%3A", "%25", ".", "6L", "é", "a"];
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {

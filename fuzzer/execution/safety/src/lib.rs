@@ -1,77 +1,32 @@
-//! Keeps a campaign away from other people's data, and keeps track of its own.
+//! Keeps a campaign away from other people's data, and keeps track of the objects that it creates.
 //!
-//! A write may name only what its own run of the sequence made, or what the seeds write to. So clients share nothing,
-//! a stored sequence is as safe on another day, and an ID that a wiped service hands out again is not taken for ours.
+//! A write may name only an object that the same run of the sequence has created, or one that the seeds write to. As
+//! a result, clients need no shared state, a stored sequence is just as safe on another day, and an ID that a wiped
+//! service issues again is not mistaken for one of ours.
 //!
-//! - `survey` finds the objects and hosts that a request names, by what the API model says of its fields.
-//! - `seeded` is what the user's seeds allow.
-//! - `guard` judges each step by those.
-//! - `deleter` knows how an object is deleted, and `ledger` which ones are still there.
+//! - `scan` finds the objects and hosts that a request names.
+//! - `permissions` holds what the user's seeds allow.
+//! - `guard` judges each step by those two.
+//! - `deleter` knows how to delete an object, and `object_log` records which objects still exist.
 
 mod deleter;
 mod guard;
 mod hosts;
-mod ledger;
-mod lexicon;
+mod name_cache;
+mod object;
+mod object_log;
+mod permissions;
 mod pin;
 mod reason;
-mod seeded;
-mod survey;
+mod scan;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
-
-use spanfuzz_api::{Effect, Model, OperationInfo};
-
-pub use deleter::Object;
-pub use guard::{Change, Guard, Verdict, Visit, created_object};
-pub use ledger::{Error, ObjectLog};
+pub use guard::{Guard, Verdict, Visit, created_object};
+pub use object::{Change, Object};
+pub use object_log::{Error, ObjectLog};
+pub use permissions::Seeded;
 pub use pin::Pin;
 pub use reason::Reason;
-pub use seeded::Seeded;
-
-/// What may be done to a system. By default, steps go as they are written, but no write takes an ID from a read.
-#[derive(Clone, Default)]
-pub struct Safety {
-    /// All data may be changed.
-    pub disposable: bool,
-    pub read_only: bool,
-    pub pins: Vec<Pin>,
-    /// Whether requests carry credentials, which a logout or a new password would spoil.
-    pub has_login: bool,
-    /// Operations that are sent even though they may.
-    pub login_exceptions: Vec<String>,
-    /// Set when steps are mutants. Then a value that a step holds is no longer the user's word.
-    pub seeded: Option<Arc<Seeded>>,
-    /// The API model that the run starts with.
-    pub model: Arc<Model>,
-    pub keeping: Option<CleanupConfig>,
-    pub reset: Option<Reset>,
-}
-
-impl Safety {
-    /// Whether `--read-only` withholds every request of an operation.
-    pub fn forbids(&self, operation: &str) -> bool {
-        let known = self.model.id_of(operation).map(|id| self.model.operations()[id].effect);
-        self.read_only && known.unwrap_or_else(|| OperationInfo::parse(operation).effect) != Effect::Read
-    }
-}
-
-/// How a campaign keeps track of what it makes.
-#[derive(Clone)]
-pub struct CleanupConfig {
-    pub out: PathBuf,
-    /// How many objects one client leaves standing.
-    pub cap: usize,
-}
-
-#[derive(Clone)]
-pub struct Reset {
-    pub command: String,
-    pub every: Duration,
-    /// Where the command's output goes.
-    pub log: PathBuf,
-}
+pub use settings::{CleanupConfig, Reset, Safety};

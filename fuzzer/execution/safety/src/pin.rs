@@ -1,4 +1,4 @@
-//! Fields that keep their value.
+//! `--pin`: fields whose value is never changed.
 
 use std::str::FromStr;
 
@@ -10,8 +10,8 @@ use spanfuzz_ir::{Descend, Mark, Sequence, Text, Value};
 #[derive(Clone)]
 pub struct Pin {
     pub name: String,
-    /// The name in any convention.
-    plain: String,
+    /// The name without case or punctuation, so that `tenant_id` also matches `tenantId`.
+    normalized: String,
     pub(crate) value: Option<Text>,
 }
 
@@ -20,36 +20,37 @@ impl FromStr for Pin {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-        let plain = squashed(name.as_bytes());
-        if plain.is_empty() {
+        let normalized = squashed(name.as_bytes());
+        if normalized.is_empty() {
             return Err("a --pin has no name\nGive one such as --pin tenant_id or --pin tenant_id=7.".into());
         }
-        Ok(Self { name: name.into(), plain, value: value.map(Text::from) })
+        Ok(Self { name: name.into(), normalized, value: value.map(Text::from) })
     }
 }
 
 impl Pin {
-    pub(crate) fn is_for(&self, squashed: &str) -> bool {
-        self.plain == squashed
+    pub(crate) fn matches(&self, normalized_name: &str) -> bool {
+        self.normalized == normalized_name
     }
 
-    /// Whether it is for the segment after a noun, as `tenant` and `tenant_id` are in `/tenants/7`.
-    pub(crate) fn is_for_segment(&self, variable: &str, kind: Kind) -> bool {
-        Kind::of(self.plain.strip_suffix("id").unwrap_or(&self.plain)) == kind
-            || (self.plain != "id" && self.is_for(&squashed(variable.as_bytes())))
+    /// Whether it matches a variable of a path. Both `tenant` and `tenant_id` match the 7 in `/tenants/7`.
+    pub(crate) fn matches_segment(&self, variable: &str, kind: Kind) -> bool {
+        Kind::of(self.normalized.strip_suffix("id").unwrap_or(&self.normalized)) == kind
+            || (self.normalized != "id" && self.matches(&squashed(variable.as_bytes())))
     }
 
-    /// Saves mutators the work. The guard holds the pin where they would not see this mark.
+    /// Marks a seed's pinned fields, so that mutators do not waste work on them. The guard enforces the pin anyway.
     pub fn mark(&self, seed: &mut Sequence) {
         for step in &mut seed.steps {
             step.request.clone().walk(|node, place| {
                 let is_pinned = place.path.len() > 1
-                    && place.key.is_some_and(|key| self.is_for(&squashed(key)))
+                    && place.key.is_some_and(|key| self.matches(&squashed(key)))
                     && !matches!(node, Value::Marked(marked) if marked.mark == Mark::Secret);
-                if is_pinned {
-                    step.request.mark(place.path, Mark::Pinned);
+                if !is_pinned {
+                    return Descend::Yes;
                 }
-                if is_pinned { Descend::No } else { Descend::Yes }
+                step.request.mark(place.path, Mark::Pinned);
+                Descend::No
             });
         }
     }

@@ -1,12 +1,12 @@
-//! Why a step is not sent.
-
 use serde::{Deserialize, Serialize};
+
+/// Why a step is withheld.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Reason {
-    Write,
-    Foreign,
-    Host,
+    ReadOnly,
+    ForeignData,
+    ForeignHost,
     Login,
     Pin,
 }
@@ -15,37 +15,38 @@ impl Reason {
     /// Its key in the summary.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Write => "read_only",
-            Self::Foreign => "foreign_data",
-            Self::Host => "foreign_host",
+            Self::ReadOnly => "read_only",
+            Self::ForeignData => "foreign_data",
+            Self::ForeignHost => "foreign_host",
             Self::Login => "login",
             Self::Pin => "pin",
         }
     }
 
+    /// Completes the sentence "the step was withheld, since ...".
     pub fn why(self) -> &'static str {
         match self {
-            Self::Write => "it is no read",
-            Self::Foreign => "it may change data that the campaign did not create",
-            Self::Host => "it names a host that the seeds do not",
+            Self::ReadOnly => "it is not a read",
+            Self::ForeignData => "it may change data that the campaign did not create",
+            Self::ForeignHost => "it names a host that is not in the seeds",
             Self::Login => "it may end the campaign's login",
             Self::Pin => "it lacks a pinned field",
         }
     }
 
-    /// What the user is told the first time. What they asked for themselves is no news.
-    pub fn news(self) -> Option<&'static str> {
+    /// The message for the first step that is withheld. There is none where the user has asked for the restriction.
+    pub fn notice(self) -> Option<&'static str> {
         match self {
-            Self::Foreign => Some(
+            Self::ForeignData => Some(
                 "writes to data that the campaign did not create are withheld; --disposable lets them through",
             ),
-            Self::Host => Some(
+            Self::ForeignHost => Some(
                 "URLs of hosts that no seed names are withheld; a seed or a --pin with one lets it through",
             ),
             Self::Login => Some(
                 "logouts and password changes are withheld; --include '*' --include 'OPERATION' lets one through",
             ),
-            Self::Write | Self::Pin => None,
+            Self::ReadOnly | Self::Pin => None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Sequences against made-up answers: what the guard lets through, and what it takes to be ours.
+//! Runs sequences against scripted responses, to test what the guard allows and which objects it counts as ours.
 
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::codec::infer;
@@ -9,12 +9,12 @@ use super::*;
 
 const THEIRS: &str = "3f2504e0-4f89-41d3-9a0c-0305e82c3301";
 
-/// A line is `METHOD TARGET [BODY] [-> STATUS [LOCATION] [ANSWER]]`. A segment is variable if it holds a digit or starts
-/// with `=`. A value `$0.id.17` refers to `id` in the answer to step 0, and was recorded as 17.
+/// A line is `METHOD TARGET [BODY] [-> STATUS [LOCATION] [RESPONSE]]`. A segment is variable if it holds a digit or starts
+/// with `=`. A value `$0.id.17` refers to `id` in the response to step 0, and was recorded as 17.
 fn sequence(lines: &[&str]) -> (Sequence, Vec<Response>) {
-    let (mut steps, mut answers) = (Vec::new(), Vec::new());
+    let (mut steps, mut responses) = (Vec::new(), Vec::new());
     for (id, line) in (0..).zip(lines) {
-        let (request, answer) = line.split_once(" -> ").unwrap_or((line, "200"));
+        let (request, response) = line.split_once(" -> ").unwrap_or((line, "200"));
         let words: Vec<&str> = request.splitn(3, ' ').collect();
         let (path, query) = words[1].split_once('?').unwrap_or((words[1], ""));
         let name = |segment| match segment {
@@ -27,9 +27,9 @@ fn sequence(lines: &[&str]) -> (Sequence, Vec<Response>) {
             ("path", Codec::Path.wrap(path.replace('=', "").as_bytes()).unwrap()),
             ("query", Codec::Form.wrap(query.as_bytes()).unwrap()),
         ];
-        let body = words.get(2).map(|body| match body.contains('$') {
-            true => ("body", Codec::Json.wrap(body.as_bytes()).unwrap()),
-            false => ("body", infer(body.as_bytes())),
+        let body = words.get(2).map(|body| {
+            let bytes = body.as_bytes();
+            ("body", if body.contains('$') { Codec::Json.wrap(bytes).unwrap() } else { infer(bytes) })
         });
         let request = with_references(Value::map(parts.into_iter().chain(body)));
         let protocol = if words[0] == "GRPC" { ProtocolId::Grpc } else { ProtocolId::Http };
@@ -40,12 +40,12 @@ fn sequence(lines: &[&str]) -> (Sequence, Vec<Response>) {
             request,
             recorded_status: 200,
         });
-        let (status, rest) = answer.split_once(' ').unwrap_or((answer, ""));
+        let (status, rest) = response.split_once(' ').unwrap_or((response, ""));
         let (headers, body) =
             if rest.starts_with('/') { (vec![("location".into(), rest.into())], "") } else { (vec![], rest) };
-        answers.push(Response { status: status.parse().unwrap(), headers, body: body.into() });
+        responses.push(Response { status: status.parse().unwrap(), headers, body: body.into() });
     }
-    (Sequence { steps }, answers)
+    (Sequence { steps }, responses)
 }
 
 fn with_references(mut tree: Value) -> Value {
@@ -66,9 +66,9 @@ fn with_references(mut tree: Value) -> Value {
     tree
 }
 
-struct Answered<'a>(&'a [Response]);
+struct Responses<'a>(&'a [Response]);
 
-impl Run for Answered<'_> {
+impl Run for Responses<'_> {
     fn look_up(&self, reference: &Reference) -> Option<Value> {
         self.0.get(reference.step.0 as usize)?.follow(&reference.hops)
     }
@@ -87,29 +87,30 @@ struct Campaign(Guard);
 impl Campaign {
     fn new(seed: &[&str], safety: Safety) -> Self {
         let described = ["DELETE /notes/{id}", "DELETE /users/{id}", "DELETE /topics/{slug}"];
-        let seeded = Seeded::new(&[sequence(seed).0], described, &safety.pins, &safety.model);
-        Self(Guard::new(&Safety { seeded: Some(seeded.into()), ..safety }))
+        let permissions = Seeded::new(&[sequence(seed).0], described, &safety.pins, &safety.model);
+        Self(Guard::new(&Safety { seeded: Some(permissions.into()), ..safety }))
     }
 
     fn seeded(seed: &[&str]) -> Self {
         Self::new(seed, Safety::default())
     }
 
-    /// What becomes of the last step, and the deletes for what the run has made.
+    /// Returns the last request or why it was withheld, and the deletes for the objects that the run has created.
     fn run(&self, lines: &[&str]) -> (String, Vec<String>) {
-        let (sequence, answers) = sequence(lines);
-        self.run_steps(sequence, &answers)
+        let (sequence, responses) = sequence(lines);
+        self.run_steps(sequence, &responses)
     }
 
-    fn run_steps(&self, sequence: Sequence, answers: &[Response]) -> (String, Vec<String>) {
-        let (mut visit, mut last, mut made) = (Visit::new(7), String::new(), Vec::new());
-        for (mut step, answer) in sequence.steps.into_iter().zip(answers) {
-            let mut bound = bind(&step.request, &Answered(answers));
-            match self.0.admit(&mut visit, &step, &bound) {
+    fn run_steps(&self, sequence: Sequence, responses: &[Response]) -> (String, Vec<String>) {
+        let (mut run, mut last, mut deletes) = (Visit::new(7), String::new(), Vec::new());
+        for (mut step, response) in sequence.steps.into_iter().zip(responses) {
+            let mut bound = bind(&step.request, &Responses(responses));
+            match self.0.admit(&mut run, &step, &bound) {
                 Verdict::Send => {}
                 Verdict::Amend(amended) => {
-                    (bound, step) = (bind(&amended.request, &Answered(answers)), amended);
-                    self.0.accept(&mut visit, &step, &bound);
+                    step = amended;
+                    bound = bind(&step.request, &Responses(responses));
+                    self.0.accept(&mut run, &step, &bound);
                 }
                 Verdict::Withhold(reason) => {
                     last = reason.name().into();
@@ -118,11 +119,15 @@ impl Campaign {
             }
             let request = Request::from_tree(&bound);
             last = shown(&request);
-            if let Some(Change::Made(object)) = self.0.learn(&mut visit, &step, &bound, &request, answer) {
-                made.push(shown(&Request::from_tree(&self.0.seeded().unwrap().deletion(&object).request)));
+            if let Some(Change::ProbablyCreated(object)) =
+                self.0.learn(&mut run, &step, &bound, &request, response)
+            {
+                deletes.push(shown(&Request::from_tree(
+                    &self.0.permissions().unwrap().deletion(&object).request,
+                )));
             }
         }
-        (last, made)
+        (last, deletes)
     }
 
     fn last(&self, lines: &[&str]) -> String {
@@ -141,7 +146,7 @@ const LIST: &str = r#"GET /notes -> 200 [{"id":41}]"#;
 const FOREIGN: &str = "foreign_data";
 
 #[test]
-fn a_write_to_anothers_object_goes_to_the_runs_own_or_not_at_all() {
+fn a_write_to_a_foreign_object_is_redirected_or_withheld() {
     let campaign = Campaign::seeded(&[LIST, "DELETE /notes/$0.0.id.41"]);
     for foreign in
         ["41", "$0.0.id.41", "$1.related.0.id.41", "$1.owner.id.7", "$9.id.41", "=", "=..", "41x", "=*"]
@@ -156,7 +161,7 @@ fn a_write_to_anothers_object_goes_to_the_runs_own_or_not_at_all() {
     assert_eq!(campaign.last(&[LIST, "GET /notes/$0.0.id.1"]), "GET /notes/41");
     let disposable = Campaign::new(&[], Safety { disposable: true, ..Safety::default() });
     assert_eq!(disposable.last(&["DELETE /notes/41"]), "DELETE /notes/41");
-    // Even there, no write follows a place in a list.
+    // Even on a disposable system, no write takes its ID from a list.
     assert_eq!(disposable.last(&[LIST, "DELETE /notes/$0.0.id.1"]), "DELETE /notes/1");
     assert_eq!(disposable.last(&[LIST, CREATE, "DELETE /notes/$0.0.id.1"]), "DELETE /notes/42");
 }
@@ -185,11 +190,18 @@ fn an_id_is_found_in_any_part() {
 }
 
 #[test]
-fn no_id_that_is_sent_starts_with_anothers_number() {
+fn no_id_that_is_sent_starts_with_a_foreign_number() {
     let sent_id = |campaign: &Campaign, id: Value| {
-        let (mut mutant, answers) = sequence(&[r#"POST /notes {"id":1}"#]);
+        let (mut mutant, responses) = sequence(&[r#"POST /notes {"id":1}"#]);
         *mutant.steps[0].request.edit(&[3, 0, 0]).unwrap() = id;
-        campaign.run_steps(mutant, &answers).0.split_once(':').unwrap().1.trim_matches(['"', '}']).to_owned()
+        campaign
+            .run_steps(mutant, &responses)
+            .0
+            .split_once(':')
+            .unwrap()
+            .1
+            .trim_matches(['"', '}'])
+            .to_owned()
     };
     let numbered = Campaign::seeded(&[CREATE]);
     numbered.run(&[CREATE]);
@@ -231,14 +243,14 @@ fn a_mutant_cannot_become_another_operation() {
         ("GET /notes/41", 1, "/notes/41/delete"),
         ("GET /notes/41", 2, "_method=DELETE"),
     ] {
-        let (mut mutant, answers) = sequence(&[CREATE, line]);
+        let (mut mutant, responses) = sequence(&[CREATE, line]);
         *mutant.steps[1].request.edit(&[part]).unwrap() = Value::text(text);
-        assert_eq!(campaign.run_steps(mutant, &answers).0, FOREIGN, "{text}");
+        assert_eq!(campaign.run_steps(mutant, &responses).0, FOREIGN, "{text}");
     }
 }
 
 #[test]
-fn only_what_a_write_made_is_deleted() {
+fn only_what_a_write_created_is_deleted() {
     let campaign = Campaign::new(
         &[r#"GRPC /a.Shelf/CreateBook {} -> 200 {"id":1}"#, r#"GRPC /a.Shelf/DeleteBook {"id":"$0.id.1"}"#],
         Safety { disposable: true, ..Safety::default() },
@@ -323,7 +335,7 @@ fn read_only_goes_by_the_method_or_its_name() {
 }
 
 #[test]
-fn no_body_or_answer_is_too_odd() {
+fn random_bodies_and_responses_let_no_foreign_id_through() {
     let pieces = ["{", "}", "[", "]", "\"id\"", "\"", ":", ",", "41", "-", THEIRS, "=", "&", "é", "\"data\""];
     let (campaign, mut rng) = (Campaign::seeded(&[CREATE]), fastrand::Rng::with_seed(1));
     let mut text = || (0..rng.usize(..10)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>();

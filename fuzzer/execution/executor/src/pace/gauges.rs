@@ -1,96 +1,88 @@
-//! What all clients count of their answers, for the governor to read.
+//! Counters that all clients add their responses to, and that the governor reads.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::lateness::Votes;
-use crate::budget::Time;
+use super::time::AtomicDuration;
 
-/// Answers are counted by kind, which is an operation and a status, so that like is compared with like. Kinds that
-/// hash alike share a count.
-pub const KINDS: usize = 128;
+/// Responses are counted in buckets by a hash of their operation and status, so that like is compared with like.
+pub const BUCKETS: usize = 128;
 
 pub struct Gauges {
-    kinds: [(AtomicU64, Time); KINDS],
-    shed: AtomicU64,
-    queued: Time,
-    clogs: AtomicU64,
-    pub(super) votes: Votes,
+    /// The number of responses in each bucket, and the total time that they took.
+    buckets: [(AtomicU64, AtomicDuration); BUCKETS],
+    /// The requests that the service rejected because of load.
+    pub shed: AtomicU64,
+    /// The total time that requests waited for their turn.
+    pub queued: AtomicDuration,
+    /// The responses that came while a window had more stragglers than extra slots.
+    pub clogged: AtomicU64,
 }
 
-/// The gauges at one moment, or their change between two. Times are in seconds.
+/// The gauges at one moment, or their change between two moments. Times are in seconds.
 #[derive(Clone)]
-pub struct Tally {
-    /// How many answers there were, and the time that they took.
-    pub kinds: [(f64, f64); KINDS],
-    /// Requests that the service turned away as too many.
+pub struct Snapshot {
+    pub buckets: [Bucket; BUCKETS],
     pub shed: f64,
-    /// The time that requests waited for their turn.
     pub queued: f64,
-    /// Answers that came while hanging requests took up places in a window.
-    pub clogs: f64,
+    pub clogged: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Bucket {
+    pub responses: f64,
+    pub time: f64,
 }
 
 impl Default for Gauges {
     fn default() -> Self {
-        let (shed, queued, clogs, votes) = Default::default();
-        Self { kinds: std::array::from_fn(|_| Default::default()), shed, queued, clogs, votes }
+        let buckets = std::array::from_fn(|_| Default::default());
+        Self { buckets, shed: 0.into(), queued: AtomicDuration::default(), clogged: 0.into() }
     }
 }
 
 impl Gauges {
-    pub fn note_answer(&self, operation: u64, status: u16, took: Duration) {
-        let (count, time) = &self.kinds[operation.wrapping_add(status.into()) as usize % KINDS];
-        count.fetch_add(1, Relaxed);
+    pub fn record_response(&self, operation: u64, status: u16, took: Duration) {
+        let (responses, time) = &self.buckets[operation.wrapping_add(status.into()) as usize % BUCKETS];
+        responses.fetch_add(1, Relaxed);
         time.add(took);
     }
 
-    pub fn note_shedding(&self) {
-        self.shed.fetch_add(1, Relaxed);
-    }
-
-    pub fn note_queueing(&self, time: Duration) {
-        self.queued.add(time);
-    }
-
-    pub fn note_clog(&self) {
-        self.clogs.fetch_add(1, Relaxed);
-    }
-
-    pub(super) fn tally(&self) -> Tally {
-        let count = |count: &AtomicU64| count.load(Relaxed) as f64;
-        Tally {
-            kinds: self.kinds.each_ref().map(|(answers, time)| (count(answers), time.get().as_secs_f64())),
-            shed: count(&self.shed),
+    pub fn snapshot(&self) -> Snapshot {
+        let load = |count: &AtomicU64| count.load(Relaxed) as f64;
+        let buckets = self.buckets.each_ref();
+        Snapshot {
+            buckets: buckets
+                .map(|(count, time)| Bucket { responses: load(count), time: time.get().as_secs_f64() }),
+            shed: load(&self.shed),
             queued: self.queued.get().as_secs_f64(),
-            clogs: count(&self.clogs),
+            clogged: load(&self.clogged),
         }
     }
 }
 
-impl Tally {
+impl Snapshot {
     pub fn since(&self, earlier: &Self) -> Self {
-        let kind = |kind: usize| {
-            let (now, then) = (self.kinds[kind], earlier.kinds[kind]);
-            (now.0 - then.0, now.1 - then.1)
-        };
         Self {
-            kinds: std::array::from_fn(kind),
+            buckets: std::array::from_fn(|index| Bucket {
+                responses: self.buckets[index].responses - earlier.buckets[index].responses,
+                time: self.buckets[index].time - earlier.buckets[index].time,
+            }),
             shed: self.shed - earlier.shed,
             queued: self.queued - earlier.queued,
-            clogs: self.clogs - earlier.clogs,
+            clogged: self.clogged - earlier.clogged,
         }
     }
 
-    pub fn answers(&self) -> f64 {
-        self.kinds.iter().map(|kind| kind.0).sum()
+    pub fn responses(&self) -> f64 {
+        self.buckets.iter().map(|bucket| bucket.responses).sum()
     }
 
     pub fn time(&self) -> f64 {
-        self.kinds.iter().map(|kind| kind.1).sum()
+        self.buckets.iter().map(|bucket| bucket.time).sum()
     }
 
     pub fn shed_share(&self) -> f64 {
-        self.shed / (self.shed + self.answers()).max(1.0)
+        self.shed / (self.shed + self.responses()).max(1.0)
     }
 }

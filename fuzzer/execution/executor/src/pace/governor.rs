@@ -1,4 +1,4 @@
-//! Steers the window and the brake of all clients, on a thread of the launcher's, and says what it does.
+//! Sets the window width and the brake of all clients, on a thread of the launcher, and reports what it does.
 
 use std::cell::RefCell;
 use std::io;
@@ -10,182 +10,194 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::brake::{Brake, Gear};
-use super::health::Probe;
-use super::width::Width;
-use super::{Lateness, Pace};
-use crate::{Budget, Runtime};
+use super::brake::{Brake, BrakeState};
+use super::budget::Budget;
+use super::health::HealthProbe;
+use super::latency::LatencyRule;
+use super::settings::Pace;
+use super::width::WidthController;
+use crate::runtime::Runtime;
 
-const STEERING: Duration = Duration::from_millis(5);
-
-/// The brake is set this often, and the health URL asked.
-const LOOK: Duration = Duration::from_millis(500);
-
-/// When a client wants to know, the health URL is asked sooner, but not sooner than this.
-const CHECK: Duration = Duration::from_millis(100);
-
-/// Only requests can tell that latency has recovered, so this many a second go on during a pause for it.
-const TRICKLE: f64 = 1.0;
+const WIDTH_INTERVAL: Duration = Duration::from_millis(5);
+/// The brake is updated this often, and the health URL is checked as often.
+const BRAKE_INTERVAL: Duration = Duration::from_millis(500);
+/// A client can ask for an earlier health check, but checks are at least this far apart.
+const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// Only requests can show that latency has recovered, so this many per second are sent during a pause for latency.
+const TRICKLE_RATE: f64 = 1.0;
 
 #[derive(Clone, Default)]
+// RENAME: PaceStatus
 pub struct Reading {
-    /// Each client's.
+    /// The width of each client's window.
     pub window: u32,
-    /// What holds the run back now.
+    /// A description of what is slowing the campaign down.
     pub brake: Option<String>,
     pub braked_seconds: f64,
-    /// What the user should hear of since the last reading.
+    /// The messages for the user since the status was last read.
+    // RENAME: notices
     pub news: Vec<String>,
-    /// Why the health URL fails, if it has never passed.
+    /// Why the health check fails, if it has never passed.
+    // RENAME: never_healthy
     pub never_well: Option<String>,
 }
 
 pub struct Governor {
-    reading: Arc<Mutex<Reading>>,
+    status: Arc<Mutex<Reading>>,
+    /// Dropping the sender stops the thread.
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Governor {
-    /// `window` is the width at first. The budget must be [governed](Budget::governed) by the same pace.
+    /// `window` is the initial width. The budget must be [governed](Budget::governed) by the same pace.
     pub fn start(pace: &Pace, window: u32, clients: usize, budget: &'static Budget) -> io::Result<Self> {
-        let reading = Arc::new(Mutex::new(Reading { window, ..Reading::default() }));
-        let (pace, shared, (end, ended)) = (pace.clone(), reading.clone(), oneshot::channel());
-        let work = move || {
-            let post = Post { budget, reading: shared, state: RefCell::default() };
-            let width = pace.adapts.then(|| Width::new(window, clients));
-            let duties = async {
-                tokio::join!(post.steer(width), post.check(pace.health.map(Probe::new)), post.brake())
-            };
-            match Runtime::new() {
-                Ok(runtime) => runtime.block_on(async {
-                    tokio::select! { _ = duties => {} _ = ended => {} }
-                }),
-                Err(error) => lock(&post.reading).news.push(format!("the pace cannot be steered: {error}")),
-            }
+        let status = Arc::new(Mutex::new(Reading { window, ..Reading::default() }));
+        let loops = ControlLoops { budget, status: status.clone(), condition: RefCell::default() };
+        let controller = pace.adapts.then(|| WidthController::new(window, clients));
+        let health = pace.health.clone();
+        let (stop, stopped) = oneshot::channel();
+        let work = move || match Runtime::new() {
+            Ok(runtime) => runtime.block_on(async {
+                let probe = health.map(HealthProbe::new);
+                let all = async { tokio::join!(loops.width(controller), loops.health(probe), loops.brake()) };
+                tokio::select! { _ = all => {} _ = stopped => {} }
+            }),
+            Err(error) => lock(&loops.status).news.push(format!("cannot control the pace: {error}")),
         };
-        Ok(Self { reading, thread: Some((end, std::thread::Builder::new().spawn(work)?)) })
+        Ok(Self { status, thread: Some((stop, std::thread::Builder::new().spawn(work)?)) })
     }
 
     pub fn read(&self) -> Reading {
-        let mut reading = lock(&self.reading);
-        let news = std::mem::take(&mut reading.news);
-        Reading { news, ..reading.clone() }
+        let mut status = lock(&self.status);
+        let notices = std::mem::take(&mut status.news);
+        Reading { news: notices, ..status.clone() }
     }
 }
 
 impl Drop for Governor {
     fn drop(&mut self) {
-        if let Some((end, thread)) = self.thread.take() {
-            drop(end);
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
             let _ = thread.join();
         }
     }
 }
 
-fn lock(reading: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
-    reading.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(status: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
+    status.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What the governor's duties share.
-struct Post {
+/// The three loops that run on the governor's thread.
+struct ControlLoops {
     budget: &'static Budget,
-    reading: Arc<Mutex<Reading>>,
-    state: RefCell<State>,
+    status: Arc<Mutex<Reading>>,
+    condition: RefCell<Condition>,
 }
 
+/// What is known about the service's health, and the brake that follows from it.
 #[derive(Default)]
-struct State {
+struct Condition {
     brake: Brake,
-    /// Why the last check failed.
+    /// Why the last health check failed.
     failure: Option<String>,
-    /// Verdicts in a row that answers are late.
-    late: u32,
-    /// What the user was last told of the brake.
-    told: Option<String>,
+    /// How many latency verdicts in a row were "late".
+    late_verdicts: u32,
+    /// What the user was last told about the brake.
+    last_notice: Option<String>,
 }
 
-impl Post {
-    async fn steer(&self, width: Option<Width>) {
-        let Some(mut width) = width else { return };
+impl ControlLoops {
+    async fn width(&self, controller: Option<WidthController>) {
+        let Some(mut controller) = controller else { return };
         loop {
-            let now = width.steer(self.budget.now().as_secs_f64(), &self.budget.gauges.tally());
-            self.budget.width.store(now, Relaxed);
-            lock(&self.reading).window = width.mean();
-            sleep(STEERING).await;
+            let width = controller.update(self.budget.now().as_secs_f64(), &self.budget.gauges.snapshot());
+            self.budget.width.store(width, Relaxed);
+            lock(&self.status).window = controller.mean();
+            sleep(WIDTH_INTERVAL).await;
         }
     }
 
-    async fn check(&self, probe: Option<Probe>) {
+    async fn health(&self, probe: Option<HealthProbe>) {
         let Some(probe) = probe else { return };
-        let (budget, mut has_passed) = (self.budget, false);
-        let mut note = |failure: Option<String>| {
-            let mut state = self.state.borrow_mut();
+        let mut has_passed = false;
+        let mut record = |failure: Option<String>| {
+            let mut condition = self.condition.borrow_mut();
             if !has_passed {
                 has_passed = failure.is_none();
-                lock(&self.reading).never_well.clone_from(&failure);
-                state.brake.gear = if has_passed { Gear::Free } else { Gear::Paused };
+                lock(&self.status).never_well.clone_from(&failure);
+                condition.brake.state = if has_passed { BrakeState::Released } else { BrakeState::Paused };
             }
-            state.failure = failure;
+            condition.failure = failure;
         };
-        note(Some("the health URL has not answered yet".into()));
+        record(Some("the health URL has not responded yet".into()));
         loop {
-            let began = budget.now();
-            note(probe.check().await);
-            self.apply();
-            budget.vigil.note_check(began);
-            sleep(CHECK).await;
-            while budget.now() < began + LOOK && !budget.vigil.take_wish() {
-                sleep(CHECK / 4).await;
+            let began = self.budget.now();
+            record(probe.check().await.err());
+            self.publish();
+            self.budget.health.record_check(began);
+            sleep(MIN_CHECK_INTERVAL).await;
+            while self.budget.now() < began + BRAKE_INTERVAL && !self.budget.health.take_check_request() {
+                sleep(MIN_CHECK_INTERVAL / 4).await;
             }
         }
     }
 
     async fn brake(&self) {
-        let (budget, mut has_told_of_holds) = (self.budget, false);
-        let (mut then, mut left) = (budget.now(), budget.left());
+        let budget = self.budget;
+        let mut has_reported_holds = false;
+        let mut now = budget.now();
+        let mut left = budget.left();
         loop {
-            sleep(LOOK).await;
-            let seconds = (budget.now() - std::mem::replace(&mut then, budget.now())).as_secs_f64();
+            sleep(BRAKE_INTERVAL).await;
+            let earlier = std::mem::replace(&mut now, budget.now());
+            let seconds = (now - earlier).as_secs_f64();
             let sent = std::mem::replace(&mut left, budget.left()).saturating_sub(left);
-            self.state.borrow_mut().look(budget.gauges.votes.verdict(budget.lateness), sent as f64 / seconds);
-            self.apply();
+            self.condition
+                .borrow_mut()
+                .update(budget.votes.verdict(budget.latency_rule), sent as f64 / seconds);
+            self.publish();
 
-            let mut reading = lock(&self.reading);
-            if self.state.borrow().brake.gear != Gear::Free || budget.holds.all_until() > then {
-                reading.braked_seconds += seconds;
+            let mut status = lock(&self.status);
+            if self.condition.borrow().brake.state != BrakeState::Released
+                || budget.holds.all_held_until() > now
+            {
+                status.braked_seconds += seconds;
             }
-            if budget.holds.count(then) > 0 && !std::mem::replace(&mut has_told_of_holds, true) {
-                reading
+            if !has_reported_holds && budget.holds.count(now) > 0 {
+                has_reported_holds = true;
+                status
                     .news
-                    .push("the service asks for fewer requests, so what it refuses is held back".into());
+                    .push("the service asks for fewer requests, so the throttled operations wait".into());
             }
         }
     }
 
-    /// Lets the clients and the user know the state.
-    fn apply(&self) {
-        let (budget, mut state, now) = (self.budget, self.state.borrow_mut(), self.budget.now());
-        let trouble = state.trouble(budget.lateness);
-        budget.vigil.note_state(trouble.is_none(), now);
-        budget.set_brake(match state.brake.gear {
-            Gear::Free => None,
-            Gear::Slowed(rate) => Some(rate),
-            Gear::Paused => Some(if state.failure.is_some() { 0.0 } else { TRICKLE }),
+    /// Passes the condition on to the clients and to the user.
+    fn publish(&self) {
+        let budget = self.budget;
+        let now = budget.now();
+        let mut condition = self.condition.borrow_mut();
+        let problem = condition.problem(budget.latency_rule);
+        budget.health.set_healthy(problem.is_none(), now);
+        budget.set_brake(match condition.brake.state {
+            BrakeState::Released => None,
+            BrakeState::Slowed(rate) => Some(rate),
+            BrakeState::Paused => Some(if condition.failure.is_some() { 0.0 } else { TRICKLE_RATE }),
         });
 
-        let brake = match (state.brake.gear, trouble) {
-            (Gear::Free, _) => None,
-            (Gear::Slowed(_), Some(trouble)) => Some(format!("slowed: {trouble}")),
-            (Gear::Paused, Some(trouble)) => Some(format!("paused: {trouble}")),
+        let notice = match (condition.brake.state, problem) {
+            (BrakeState::Released, _) => None,
+            (BrakeState::Slowed(_), Some(problem)) => Some(format!("slowed: {problem}")),
+            (BrakeState::Paused, Some(problem)) => Some(format!("paused: {problem}")),
             (_, None) => Some("speeding up: the service has recovered".into()),
         };
-        let mut reading = lock(&self.reading);
-        if state.told != brake {
-            reading.news.extend(brake.clone());
-            state.told.clone_from(&brake);
+        let mut status = lock(&self.status);
+        if condition.last_notice != notice {
+            status.news.extend(notice.clone());
+            condition.last_notice.clone_from(&notice);
         }
-        reading.brake = brake.or_else(|| match budget.holds.count(now) {
-            _ if budget.holds.all_until() > now => Some("waiting, as the service asks".into()),
+        status.brake = notice.or_else(|| match budget.holds.count(now) {
+            _ if budget.holds.all_held_until() > now => Some("waiting, as the service asks".into()),
             0 => None,
             1 => Some("1 operation waits, as the service asks".into()),
             held => Some(format!("{held} operations wait, as the service asks")),
@@ -193,25 +205,30 @@ impl Post {
     }
 }
 
-impl State {
-    /// `is_late` is the verdict on the answers, if there have been enough for one.
-    fn look(&mut self, is_late: Option<bool>, rate: f64) {
+impl Condition {
+    /// `is_late` is the latency verdict, if there have been enough responses for one.
+    fn update(&mut self, is_late: Option<bool>, rate: f64) {
         match is_late {
-            Some(is_late) => self.late = if is_late { self.late.saturating_add(1) } else { 0 },
-            None if self.late > 0 && self.failure.is_none() => return,
+            Some(true) => self.late_verdicts = self.late_verdicts.saturating_add(1),
+            Some(false) => self.late_verdicts = 0,
+            None if self.late_verdicts > 0 && self.failure.is_none() => return,
             None => {}
         }
-        // One late verdict may be the machine's hiccup, or a round of hanging mutants.
-        if self.late != 1 || self.failure.is_some() {
-            self.brake.look(self.late == 0 && self.failure.is_none(), rate);
+        // A single late verdict may come from a brief stall of the machine, or from a round of hanging mutants.
+        if self.late_verdicts != 1 || self.failure.is_some() {
+            self.brake.update(self.late_verdicts == 0 && self.failure.is_none(), rate);
         }
     }
 
-    fn trouble(&self, lateness: Lateness) -> Option<String> {
-        let latency = || match lateness {
-            Lateness::Over(limit) => format!("most answers take over {limit:?}"),
-            _ => "most answers take over ten times as long as they did".into(),
-        };
-        self.failure.clone().or_else(|| (self.late > 1).then(latency))
+    fn problem(&self, rule: LatencyRule) -> Option<String> {
+        if self.failure.is_some() || self.late_verdicts <= 1 {
+            return self.failure.clone();
+        }
+        Some(match rule {
+            LatencyRule::Limit(limit) => format!("most responses take over {limit:?}"),
+            LatencyRule::Baseline | LatencyRule::Off => {
+                "most responses take over ten times as long as they did".into()
+            }
+        })
     }
 }

@@ -1,159 +1,176 @@
-//! One client's part in the pace: it waits for each request's turn, and reports each answer.
+//! One client's part in pacing: it waits for each request's turn, and reports each response to the shared budget.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
 use ahash::AHashMap;
 use spanfuzz_agents::TraceWait;
-use spanfuzz_ir::ProtocolId;
-use tokio::time::sleep;
-
-use super::holds::Held;
-use super::lateness::Norms;
-use super::{Lateness, health, key, retry};
-use crate::Budget;
-use crate::budget::NAP;
-use crate::window::Flight;
+use spanfuzz_ir::StatusClass;
+use spanfuzz_ir::http::was_handled;
 use spanfuzz_observation::{Exchange, Observation};
+use tokio::time::sleep;
+use tracing::debug;
 
-/// A run that matters, such as a seed's first, waits this long for a held operation.
+use super::budget::{Budget, POLL_INTERVAL};
+use super::health::CHECK_TIMEOUT;
+use super::holds::Hold;
+use super::latency::{Baselines, LatencyRule};
+use super::retry;
+use super::window::{InFlight, Window};
+
+/// An important run, such as a seed's first, waits this long for a held operation.
 const THOROUGH_WAIT: Duration = Duration::from_secs(3);
+/// This keeps a client from spinning on steps that it skips.
+const MIN_WAIT: Duration = Duration::from_millis(1);
+/// A 503 counts as overload if its operation has succeeded within this time. Otherwise the operation may just be
+/// down, and a narrower window would not help.
+const RECENT_SUCCESS: Duration = Duration::from_secs(10);
 
-/// Keeps a client from spinning on steps that it leaves out.
-const LEAST_WAIT: Duration = Duration::from_millis(1);
-
-/// A 503 is taken for load if its operation has succeeded within this time. Otherwise the operation may just be down,
-/// and a narrower window would not help.
-const LATELY: Duration = Duration::from_secs(10);
-
-#[derive(Debug, PartialEq)]
 pub enum Turn {
     Go,
-    /// The service wants no more of this operation for now.
-    LeaveOut,
-    /// The run is over, or out of requests.
+    /// The service has throttled this operation.
+    Skip,
+    /// The campaign has been stopped, or has used up its requests.
     GiveUp,
 }
 
 pub struct Pacer {
+    pub window: Window,
     budget: &'static Budget,
-    norms: RefCell<Norms>,
-    /// When each operation last succeeded.
-    successes: RefCell<AHashMap<u64, Duration>>,
+    baselines: RefCell<Baselines>,
+    last_success: RefCell<AHashMap<u64, Duration>>,
 }
 
 impl Pacer {
-    pub fn new(budget: &'static Budget) -> Self {
-        Self { budget, norms: RefCell::default(), successes: RefCell::default() }
+    pub fn new(width: u32, budget: &'static Budget) -> Self {
+        let window = Window::new(width, budget);
+        Self { window, budget, baselines: RefCell::default(), last_success: RefCell::default() }
     }
 
-    /// A request that may go is taken from the budget.
-    pub async fn turn(&self, operation: &str, care: TraceWait) -> Turn {
-        self.wait(operation, care).await.unwrap_or(Turn::GiveUp)
+    /// Waits until a request may be sent, and then takes it from the budget.
+    pub async fn turn(&self, operation: &str, wait: TraceWait) -> Turn {
+        self.await_turn(operation, wait).await.unwrap_or(Turn::GiveUp)
     }
 
-    async fn wait(&self, operation: &str, care: TraceWait) -> Option<Turn> {
-        let (budget, holds) = (self.budget, &self.budget.holds);
-        let held = || holds.of(key(operation), budget.now());
-        let is_free = || !holds.has_refusals() || (holds.all_until() <= budget.now() && held().is_none());
+    /// Gives back a request that had its turn but could not be sent.
+    pub fn refund(&self) {
+        self.budget.refund();
+    }
+
+    async fn await_turn(&self, operation: &str, wait: TraceWait) -> Option<Turn> {
+        let budget = self.budget;
+        let holds = &budget.holds;
+        let current_hold = || holds.get(key(operation), budget.now());
+        let is_free = || {
+            !holds.was_ever_throttled()
+                || (holds.all_held_until() <= budget.now() && current_hold().is_none())
+        };
         loop {
             while !is_free() {
-                budget.wait(holds.all_until(), || false).await?;
-                let Some(hold) = held() else { continue };
+                budget.wait(holds.all_held_until(), || false).await?;
+                let Some(hold) = current_hold() else { continue };
                 // Outside a campaign, as in a replay, every step matters and nothing else waits to be sent.
-                let until = if budget.is_governed { patience(&hold, care, budget.now()) } else { hold.until };
+                let until = if budget.is_governed { deadline(&hold, wait, budget.now()) } else { hold.until };
                 budget.wait(until, || false).await?;
-                if budget.is_governed && held().is_some() {
-                    return Some(Turn::LeaveOut);
+                if budget.is_governed && current_hold().is_some() {
+                    debug!(operation, "skipped a step, since its operation is held");
+                    return Some(Turn::Skip);
                 }
             }
             // A hold may begin while the request waits for its turn.
-            if !budget.await_turn().await? || is_free() {
+            let has_waited = budget.await_turn().await?;
+            if !has_waited || is_free() {
                 return budget.take().then_some(Turn::Go);
             }
         }
     }
 
-    /// Takes note of a run's last exchange.
-    pub fn note(&self, run: &Observation, flight: Flight) {
-        let Some(exchange) = run.exchanges.last() else { return };
-        let Budget { gauges, holds, lateness, .. } = self.budget;
-        let (operation, status, now) = (key(&exchange.step.operation), exchange.status(), self.budget.now());
-        let took = exchange.took;
+    /// Records the last exchange of a run.
+    pub fn record(&self, run: &Observation, in_flight: InFlight) {
+        let Some(exchange @ Exchange { step, took, .. }) = run.exchanges.last() else { return };
+        let Budget { gauges, holds, latency_rule, votes, .. } = self.budget;
+        let operation = key(&step.operation);
+        let status = exchange.status();
+        let now = self.budget.now();
 
         let is_shed = matches!(status, 429 | 503);
-        let asked = exchange.answer.as_ref().ok().filter(|_| is_shed).and_then(retry::asked_wait);
-        let is_dictated = || run.exchanges.iter().any(|it| retry::may_dictate(&it.request, status));
-        let Exchange { step, request, .. } = exchange;
-        let has_strayed =
-            || step.protocol == ProtocolId::Http && retry::has_strayed(request, &step.operation);
-        let asked = asked.filter(|_| !is_dictated() && !has_strayed());
-        if status == 429 || asked.is_some() {
-            holds.note_refused(operation, asked, now);
-        } else {
-            holds.note_served(operation, now.saturating_sub(took));
+        let requested_wait = if is_shed { retry::trusted_wait(exchange, run) } else { None };
+        if status != 429 && requested_wait.is_none() {
+            holds.record_served(operation, now.saturating_sub(*took));
+        } else if let Some(wait) = holds.record_throttled(operation, requested_wait, now) {
+            let reason =
+                if requested_wait.is_some() { "the service asked us to wait" } else { "repeated 429s" };
+            debug!(operation = %step.operation, status, ?wait, reason, "held an operation");
         }
 
-        if self.is_overload(operation, status, now) || asked.is_some() {
-            flight.shed();
+        if self.is_overload(operation, status, now) || requested_wait.is_some() {
+            in_flight.shed();
         } else {
-            let counted = flight.end(took);
+            let occupied = in_flight.end(*took);
             if !exchange.timed_out() {
-                gauges.note_answer(operation, status, counted);
+                gauges.record_response(operation, status, occupied);
             }
         }
 
-        let is_refusal = is_shed || (400..500).contains(&status);
-        let is_late = match *lateness {
-            Lateness::Never => return,
-            Lateness::Over(limit) => took > limit,
-            Lateness::Unusual => self.norms.borrow_mut().is_unusual(operation, is_refusal, took, now),
+        let is_rejection = is_shed || StatusClass::Rejection.contains(status);
+        let is_late = match latency_rule {
+            LatencyRule::Off => return,
+            LatencyRule::Limit(limit) => took > limit,
+            LatencyRule::Baseline => self.baselines.borrow_mut().record(operation, is_rejection, *took, now),
         };
-        gauges.votes.cast(operation, is_refusal, is_late);
+        votes.cast(operation, is_rejection, is_late);
     }
 
-    /// Takes note of an answer, and says whether it shows that the service is full.
+    /// Records a status. Returns `true` if it shows that the service is overloaded.
     fn is_overload(&self, operation: u64, status: u16, now: Duration) -> bool {
-        let mut successes = self.successes.borrow_mut();
-        if (200..300).contains(&status) {
-            successes.insert(operation, now);
+        let mut last_success = self.last_success.borrow_mut();
+        if StatusClass::Success.contains(status) {
+            last_success.insert(operation, now);
         }
-        status == 429 || (status == 503 && successes.get(&operation).is_some_and(|&then| now < then + LATELY))
+        status == 429
+            || (status == 503
+                && last_success.get(&operation).is_some_and(|&then| now < then + RECENT_SUCCESS))
     }
 
-    /// Whether a run that began at a time went wrong while the service was unwell. A service fails requests before
-    /// the next check sees it, so this waits for one.
-    pub async fn was_swamped(&self, run: &Observation, began: Duration) -> bool {
+    /// Whether something in a run went wrong while the service was unhealthy. A service fails requests before the next
+    /// health check shows it, so this waits for one.
+    pub async fn failed_while_unhealthy(&self, run: &Observation, began: Duration) -> bool {
         if !run.exchanges.iter().any(went_wrong) {
             return false;
         }
-        let (vigil, ended) = (&self.budget.vigil, self.budget.now());
-        while !vigil.was_unwell_since(began)
-            && !vigil.knows(ended)
-            && self.budget.now() < ended + 2 * health::PATIENCE
+        let health = &self.budget.health;
+        let ended = self.budget.now();
+        while !health.was_unhealthy_since(began)
+            && !health.is_known_until(ended)
+            && self.budget.now() < ended + 2 * CHECK_TIMEOUT
         {
-            sleep(NAP).await;
+            sleep(POLL_INTERVAL).await;
         }
-        vigil.was_unwell_since(began)
+        health.was_unhealthy_since(began)
     }
 }
 
-/// Until when a step waits for its operation, before it is left out. It keeps its place in the window meanwhile, so a
-/// mutant waits only while nothing else is served, and the longer the more that goes on.
-fn patience(hold: &Held, care: TraceWait, now: Duration) -> Duration {
-    if matches!(care, TraceWait::Thorough) && !hold.is_repeat && hold.until <= now + THOROUGH_WAIT {
+/// A hash of an operation that is the same in all clients, and is never 0.
+fn key(operation: &str) -> u64 {
+    ahash::RandomState::with_seeds(1, 2, 3, 4).hash_one(operation).max(1)
+}
+
+/// How long a step waits for its held operation before it is skipped. It keeps its slot in the window meanwhile. So a
+/// mutant waits only while no other operation is served, and then for as long as the hold has lasted so far.
+fn deadline(hold: &Hold, wait: TraceWait, now: Duration) -> Duration {
+    if wait == TraceWait::Thorough && !hold.is_repeat && hold.until <= now + THOROUGH_WAIT {
         return hold.until;
     }
-    let idle = if hold.is_alone { Duration::ZERO } else { now.saturating_sub(hold.since) };
-    hold.until.min(now + idle.max(LEAST_WAIT))
+    let idle = if hold.others_are_served { Duration::ZERO } else { now.saturating_sub(hold.since) };
+    hold.until.min(now + idle.max(MIN_WAIT))
 }
 
 fn went_wrong(exchange: &Exchange) -> bool {
-    !(1..500).contains(&exchange.status())
+    !was_handled(exchange.status())
         || exchange.trace.spans.iter().any(|span| {
             !span.panics.is_empty()
                 || !span.logs.is_empty()
-                || span.calls.iter().any(|call| !(1..500).contains(&call.status))
+                || span.calls.iter().any(|call| !was_handled(call.status))
         })
 }
 
@@ -162,11 +179,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_operation_that_is_down_is_no_sign_of_load() {
-        let pacer = Pacer::new(Box::leak(Box::new(Budget::new(None, None))));
-        let answers =
+    fn an_operation_that_is_down_is_not_a_sign_of_overload() {
+        let pacer = Pacer::new(1, Box::leak(Box::new(Budget::new(None, None))));
+        let responses =
             [(1, 503, 0), (1, 400, 1), (1, 503, 2), (2, 200, 3), (2, 503, 4), (1, 503, 5), (2, 503, 60)];
-        let verdicts = answers
+        let verdicts = responses
             .map(|(operation, status, at)| pacer.is_overload(operation, status, Duration::from_secs(at)));
         assert_eq!(verdicts, [false, false, false, false, true, false, false]);
         assert!(pacer.is_overload(1, 429, Duration::ZERO));

@@ -1,31 +1,72 @@
-//! Reads how long an answer asks us to wait: HTTP's Retry-After, and gRPC's pushback and `RetryInfo`.
+//! Reads how long a response asks us to wait: HTTP's Retry-After, and gRPC's pushback and `RetryInfo`.
 
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use memchr::memmem;
+use prost::Message;
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{Value, time};
+use spanfuzz_ir::{Operation, Value, time};
+use spanfuzz_observation::{Exchange, Observation};
 
 const RETRY_INFO: &[u8] = b"/google.rpc.RetryInfo";
 
-pub fn asked_wait(response: &Response) -> Option<Duration> {
+/// `google.rpc.Status`. These four messages have only the fields that lead to the delay.
+#[derive(Message)]
+struct RpcStatus {
+    #[prost(message, repeated, tag = 3)]
+    details: Vec<Any>,
+}
+
+#[derive(Message)]
+struct Any {
+    #[prost(bytes, tag = 1)]
+    type_url: Vec<u8>,
+    #[prost(bytes, tag = 2)]
+    value: Vec<u8>,
+}
+
+#[derive(Message)]
+struct RetryInfo {
+    #[prost(message, tag = 1)]
+    retry_delay: Option<Delay>,
+}
+
+#[derive(Message)]
+struct Delay {
+    #[prost(int64, tag = 1)]
+    seconds: i64,
+    #[prost(int32, tag = 2)]
+    nanos: i32,
+}
+
+/// The wait that an exchange's response asks for, unless the run itself may have caused that or the wait is for
+/// another operation.
+pub fn trusted_wait(exchange: &Exchange, run: &Observation) -> Option<Duration> {
+    let Exchange { step, request, answer: Ok(response), .. } = exchange else { return None };
+    let wait = requested_wait(response)?;
+    let is_untrusted = run.exchanges.iter().any(|it| may_dictate(&it.request, response.status))
+        || (step.protocol.method().is_none() && has_left_operation(request, &step.operation));
+    if is_untrusted { None } else { Some(wait) }
+}
+
+fn requested_wait(response: &Response) -> Option<Duration> {
     let header = |name| response.header(name)?.as_str().map(str::trim);
-    let date = |text: &str| text.ends_with(" GMT").then(|| time::parse(&Value::text(text)))?;
-    let until = |text| {
-        // The service's own clock, since ours may differ.
-        let ours = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-        let wait = date(text)? - header("date").and_then(date).unwrap_or_else(ours);
+    let date = |text: &str| if text.ends_with(" GMT") { time::parse(&Value::text(text)) } else { None };
+    let time_until = |text| {
+        // The response's own date is preferred, since our clock may differ from the service's.
+        let our_time = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        let wait = date(text)? - header("date").and_then(date).unwrap_or_else(our_time);
         Some(Duration::from_millis(wait.max(0) as u64))
     };
-    (header("retry-after").and_then(|text| amount(text, 1.0).or_else(|| until(text))))
-        .or_else(|| amount(header("grpc-retry-pushback-ms")?, 1e-3))
+    header("retry-after")
+        .and_then(|text| parse_duration(text, 1.0).or_else(|| time_until(text)))
+        .or_else(|| parse_duration(header("grpc-retry-pushback-ms")?, 1e-3))
         .or_else(|| retry_info(header("grpc-status-details-bin")?))
 }
 
-/// Whether a request names the status or the header, as one does that sets up a mock or is echoed.
-pub fn may_dictate(request: &Request, status: u16) -> bool {
+/// Whether a request contains the status or the header's name, as one that sets up a mock or gets echoed does.
+fn may_dictate(request: &Request, status: u16) -> bool {
     let status = status.to_string();
     let dictates = |text: &[u8]| {
         text.windows(11).any(|word| word.eq_ignore_ascii_case(b"retry-after"))
@@ -34,35 +75,27 @@ pub fn may_dictate(request: &Request, status: u16) -> bool {
     dictates(&request.target) || request.body.as_deref().is_some_and(dictates)
 }
 
-/// Whether a mutation has led an HTTP request away from its operation, whose limit its answer then is not.
-pub fn has_strayed(request: &Request, operation: &str) -> bool {
-    let mut words = operation.split(' ');
-    let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+/// Whether a mutation has changed the method or a fixed segment of an HTTP request's path.
+fn has_left_operation(request: &Request, operation: &Operation) -> bool {
     let is_fixed =
         |word: &&str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let is_sent = |word: &str| request.path().split(|&byte| byte == b'/').any(|sent| sent == word.as_bytes());
-    request.method != *method || !path.split('/').filter(is_fixed).all(is_sent)
+    request.method != *operation.method() || !operation.path().split('/').filter(is_fixed).all(is_sent)
 }
 
-fn amount(text: &str, seconds_each: f64) -> Option<Duration> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let seconds = text.parse::<f64>().ok().filter(|_| is_plain)? * seconds_each;
-    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+/// Parses a plain decimal number of units.
+fn parse_duration(text: &str, seconds_per_unit: f64) -> Option<Duration> {
+    if !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return None;
+    }
+    Some(Duration::try_from_secs_f64(text.parse::<f64>().ok()? * seconds_per_unit).unwrap_or(Duration::MAX))
 }
 
-/// In a `google.rpc.Status`, the name of a detail's type is followed by its value. This one holds a duration.
 fn retry_info(details: &str) -> Option<Duration> {
-    let status = STANDARD_NO_PAD.decode(details.trim_end_matches('=')).ok()?;
-    let detail = &status[memmem::rfind(&status, RETRY_INFO)? + RETRY_INFO.len()..];
-    let [0x12, _, 0x0a, length, rest @ ..] = detail else { return None };
-    let mut fields = rest.get(..usize::from(*length))?;
-    let mut field = |tag| {
-        let Some(varint) = fields.strip_prefix(&[tag]) else { return Some(0) };
-        let (digits, rest) = varint.split_at(varint.iter().take(9).position(|byte| *byte < 0x80)? + 1);
-        fields = rest;
-        Some(digits.iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
-    };
-    Duration::from_secs(field(0x08)?).checked_add(Duration::from_nanos(field(0x10)?))
+    let status = RpcStatus::decode(&*STANDARD_NO_PAD.decode(details.trim_end_matches('=')).ok()?).ok()?;
+    let detail = status.details.iter().rfind(|detail| detail.type_url.ends_with(RETRY_INFO))?;
+    let Delay { seconds, nanos } = RetryInfo::decode(&*detail.value).ok()?.retry_delay?;
+    Duration::from_secs(seconds.try_into().ok()?).checked_add(Duration::from_nanos(nanos.try_into().ok()?))
 }
 
 #[cfg(test)]
@@ -71,7 +104,7 @@ mod tests {
 
     fn wait(headers: &[(&str, &str)]) -> Option<f64> {
         let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        asked_wait(&Response { status: 429, headers, body: "".into() }).map(|wait| wait.as_secs_f64())
+        requested_wait(&Response { status: 429, headers, body: "".into() }).map(|wait| wait.as_secs_f64())
     }
 
     /// RESOURCE_EXHAUSTED, with a delay of 2.5 seconds.
@@ -112,17 +145,17 @@ mod tests {
     }
 
     #[test]
-    fn a_request_strays_by_its_method_or_by_a_fixed_part_of_its_path() {
-        let strays = |method, path| {
+    fn a_request_leaves_its_operation_by_its_method_or_a_fixed_segment() {
+        let has_left = |method, path| {
             let tree = Value::map([("method", Value::text(method)), ("path", Value::text(path))]);
-            has_strayed(&Request::from_tree(&tree), "GET /orders/{id}/lines")
+            has_left_operation(&Request::from_tree(&tree), &"GET /orders/{id}/lines".into())
         };
-        assert!(!strays("GET", "/base/orders/7/lines?page=2"));
-        assert!(strays("PUT", "/orders/7/lines") && strays("GET", "/orders/7/export"));
+        assert!(!has_left("GET", "/base/orders/7/lines?page=2"));
+        assert!(has_left("PUT", "/orders/7/lines") && has_left("GET", "/orders/7/export"));
     }
 
     #[test]
-    fn a_request_that_names_the_refusal_may_have_dictated_it() {
+    fn a_request_that_contains_the_status_or_the_header_may_have_dictated_it() {
         let request = |body: &str| Request::from_tree(&Value::map([("body", Value::text(body))]));
         assert!(may_dictate(&request(r#"{"status":429}"#), 429) && may_dictate(&request("RETRY-AFTER"), 503));
         assert!(!may_dictate(&request(r#"{"id":"a429","n":14290}"#), 429));

@@ -1,229 +1,246 @@
-//! Finds the narrowest window that gives a service's full throughput. It has no clock and does no I/O.
+//! Finds the narrowest window that gives a service's full throughput. It reads no clock and does no I/O.
 //!
-//! Latency alone cannot tell that width: a fuzzer's requests differ a thousandfold in cost, and the limit may be our
-//! own CPU. So it is measured. A trial runs a narrow and a wide window back to back, and gives the *elasticity* of
-//! throughput: 1 if that grew as the window did, 0 if only the queues grew. The width then takes a step toward
-//! where the elasticity is just worth having, and the noisier the trials are, the smaller that step.
+//! Latency alone cannot give that width: a fuzzer's requests differ a thousandfold in cost, and the bottleneck may be
+//! our own CPU. So the width is found by experiment. A trial measures a narrow and a wide window back to back, and
+//! gives the *elasticity* of throughput: 1 if it grew as much as the window did, and 0 if only the queues grew. The
+//! width then moves toward the point where the elasticity equals a threshold. Noisier trials give smaller steps.
+//!
+//! All times are in seconds, and steps are in doublings of the width.
 
-use super::gauges::{KINDS, Tally};
+use std::ops::Range;
 
-const NARROWEST: f64 = 4.0;
+use super::gauges::{BUCKETS, Snapshot};
 
-/// Each place is a connection, and a process may often have no more than 1,024 files.
-pub const WIDEST: u32 = 512;
-
-/// Over all clients, unless that is less than the first width for each.
-const WIDEST_IN_ALL: usize = 2048;
-
-/// A trial's wide window, over its narrow one.
+const MIN_WIDTH: f64 = 4.0;
+/// Each slot is a connection, and a process is often limited to 1,024 open files.
+pub const MAX_WIDTH: u32 = 512;
+/// The limit over all clients. Each client may still try the wide version of its initial width.
+const MAX_TOTAL_WIDTH: usize = 2048;
+/// The ratio of a trial's wide window to its narrow one.
 const SPREAD: f64 = 1.5;
 
-/// The elasticity that a window must show. More is asked above the first width, so that noise leads back there.
-const WORTH: f64 = 0.15;
-const WORTH_IF_WIDE: f64 = 0.25;
+/// The elasticity that a wider window must show. It is higher above the initial width, so that noise leads back there.
+const THRESHOLD: f64 = 0.15;
+const THRESHOLD_ABOVE_INITIAL: f64 = 0.25;
+/// The gain, in doublings per unit of elasticity, is this divided by the variance of the trials. That way the width
+/// wanders equally little on a quiet service and on a noisy one.
+const GAIN_SCALE: f64 = 0.08;
+const MIN_GAIN: f64 = 0.12;
+const MAX_GAIN: f64 = 2.0;
+const MAX_STEP: f64 = 1.0;
+const RETREAT_STEP: f64 = 0.25;
 
-/// A step is this over the variance of the trials, in doublings for each unit of elasticity, so that the width
-/// wanders equally little on a quiet service and on a noisy one. It keeps within these bounds.
-const TRUST: f64 = 0.08;
-const STEPS: (f64, f64) = (0.12, 2.0);
+/// The service has spare capacity if the elasticity is over this in this many trials in a row. The width then grows
+/// by the largest step.
+const SPARE_ELASTICITY: f64 = 0.6;
+const SPARE_TRIALS: u32 = 5;
+/// If the concurrency at the service changed by a factor outside this range, something else changed it, such as a run
+/// in isolation, and the trial is discarded.
+const PLAUSIBLE_CONCURRENCY_RATIO: Range<f64> = 0.7..2.1;
+/// While the wide window is the better one, it is measured this many times as long, so that trials cost little.
+const WIDE_PHASE_FACTOR: f64 = 3.0;
+/// A wider window can win throughput from other users of a service. That looks like spare capacity, but latency
+/// shows it. So above the initial width, responses may take at most this many times as long as they did.
+const MAX_SLOWDOWN: f64 = 2.5;
+/// If even the narrow window has this share of its requests shed, the service is full. The two widths may then hardly
+/// differ, since rejections are so fast that they make up most of the responses.
+const FULL_SHED_SHARE: f64 = 0.05;
 
-/// The most doublings of one trial, which it brings while there is room to spare, and those of a retreat.
-const LEAP: f64 = 1.0;
-const RETREAT: f64 = 0.25;
+/// Each half of a trial first lets the window settle, and then measures.
+const SETTLING: Phase = Phase { latencies: 2.0, min_seconds: 0.005 };
+const MEASURING: Phase = Phase { latencies: 4.0, min_seconds: 0.03 };
+/// A measurement needs this many responses, or the smaller number once it has lasted a second.
+const ENOUGH_RESPONSES: f64 = 48.0;
+const ENOUGH_AFTER_A_SECOND: f64 = 4.0;
+/// Timers are no more precise than this, so a shorter wait for a turn does not show that the rate is the limit.
+const TIMER_RESOLUTION: f64 = 0.002;
 
-/// If the requests at the service changed by a factor outside this, something else changed them, such as a lull.
-const UNDISTURBED: std::ops::Range<f64> = 0.7..2.1;
+/// A phase lasts this many mean response times, and at least `min_seconds`.
+struct Phase {
+    latencies: f64,
+    min_seconds: f64,
+}
 
-/// There is room to spare when the elasticity is over this, in so many trials in a row.
-const ROOM: (f64, u32) = (0.6, 5);
+impl Phase {
+    fn length(&self, mean_latency: f64) -> f64 {
+        self.min_seconds.max(self.latencies * mean_latency)
+    }
+}
 
-/// While the wide window is the better one, it is kept this many times as long, so that trials cost little.
-const LINGER: f64 = 3.0;
-
-/// Other users of a service lose the throughput that a wider window wins from them. That looks like room, but
-/// latency shows it: above the first width, answers may take at most this many times as long as they did.
-const MAX_QUEUEING: f64 = 2.5;
-
-/// If even the narrow window has this share of its requests turned away, the service is full. The two widths may then
-/// hardly differ, since refusals are so quick that they are most of the answers.
-const FULL: f64 = 0.05;
-
-/// Half a trial lets the window settle and then measures, each for so many usual answers and at least so many seconds.
-const SETTLING: (f64, f64) = (2.0, 0.005);
-const MEASURING: (f64, f64) = (4.0, 0.03);
-
-/// It wants this many answers, but after so many seconds makes do with fewer.
-const ENOUGH: f64 = 48.0;
-const FEW: (f64, f64) = (4.0, 1.0);
-
-/// A timer is no finer than this, so a shorter wait for a turn does not show places to spare.
-const TIMER: f64 = 0.002;
-
-pub struct Width {
-    first: f64,
-    widest: f64,
+pub struct WidthController {
+    initial: f64,
+    max: f64,
     clients: f64,
+    /// The narrow width of the current trial.
     narrow: f64,
     is_wide: bool,
     /// When this half of the trial began.
-    switched: f64,
-    /// When it had settled, and the totals then.
-    mark: Option<(f64, Tally)>,
-    other_half: Option<Half>,
-    /// The mean time of an answer.
-    usual: f64,
-    /// A running mean of the elasticity.
-    trend: f64,
-    /// The last elasticity, and a running estimate of their variance.
-    last: Option<f64>,
+    switched_at: f64,
+    /// When this half had settled, and the gauges at that time.
+    settled: Option<(f64, Snapshot)>,
+    first_half: Option<Measurement>,
+    mean_latency: f64,
+    mean_elasticity: f64,
+    last_elasticity: Option<f64>,
+    /// A running estimate of the variance of the elasticity.
     variance: f64,
-    /// The trials in a row that showed room.
-    roomy: u32,
-    /// Whether the last wide window had more requests turned away than the narrow one.
+    /// How many trials in a row have shown spare capacity.
+    spare_trials: u32,
+    /// Whether the last wide window had a larger share of its requests shed than the narrow one.
     is_shedding: bool,
-    /// The time of each kind of answer when we do not crowd the service, or 0.
-    unhurried: [f64; KINDS],
+    /// The latency of each bucket when we do not overload the service, or 0 if it is unknown.
+    unloaded_latency: [f64; BUCKETS],
 }
 
-struct Half {
+/// One half of a trial.
+struct Measurement {
     seconds: f64,
-    tally: Tally,
+    change: Snapshot,
 }
 
-impl Half {
+impl Measurement {
     /// How many requests were at the service, on average.
-    fn busy(&self) -> f64 {
-        self.tally.time() / self.seconds
+    fn concurrency(&self) -> f64 {
+        self.change.time() / self.seconds
+    }
+
+    /// Whether requests spent longer waiting for their turn than at the service.
+    fn is_rate_limited(&self) -> bool {
+        let change = &self.change;
+        change.queued > change.time() + TIMER_RESOLUTION * (change.responses() + change.shed)
     }
 }
 
-impl Width {
-    pub fn new(first: u32, clients: usize) -> Self {
-        let first = f64::from(first);
+impl WidthController {
+    pub fn new(initial: u32, clients: usize) -> Self {
+        let initial = f64::from(initial);
         Self {
-            first,
-            widest: ((WIDEST_IN_ALL / clients) as f64).min(WIDEST.into()).max(first * SPREAD),
+            initial,
+            max: ((MAX_TOTAL_WIDTH / clients) as f64).min(MAX_WIDTH.into()).max(initial * SPREAD),
             clients: clients as f64,
-            narrow: first,
+            narrow: initial,
             is_wide: false,
-            switched: 0.0,
-            mark: None,
-            other_half: None,
-            usual: 0.0,
-            trend: 0.0,
-            last: None,
-            variance: 2.0 * TRUST,
-            roomy: ROOM.1 - 2,
+            switched_at: 0.0,
+            settled: None,
+            first_half: None,
+            mean_latency: 0.0,
+            mean_elasticity: 0.0,
+            last_elasticity: None,
+            variance: 2.0 * GAIN_SCALE,
+            spare_trials: SPARE_TRIALS - 2,
             is_shedding: false,
-            unhurried: [0.0; KINDS],
+            unloaded_latency: [0.0; BUCKETS],
         }
     }
 
-    /// Midway between the two widths that are being tried.
+    /// The mean of the two widths that are being tried.
     pub fn mean(&self) -> u32 {
         (self.narrow * (1.0 + SPREAD) / 2.0).round() as u32
     }
 
-    /// Takes the time in seconds and the totals so far, and returns the width that each client is to have now.
-    pub fn steer(&mut self, now: f64, totals: &Tally) -> u32 {
-        let length = |(answers, least): (f64, f64), usual: f64| least.max(answers * usual);
-        let lingers = self.is_wide && self.trend > WORTH / 2.0 && self.roomy == 0 && !self.is_shedding;
-        match &self.mark {
-            None if now - self.switched >= length(SETTLING, self.usual) => {
-                self.mark = Some((now, totals.clone()))
+    /// Returns the width that each client should have now.
+    pub fn update(&mut self, now: f64, gauges: &Snapshot) -> u32 {
+        if let Some((settled_at, earlier)) = &self.settled {
+            let half = Measurement { seconds: now - settled_at, change: gauges.since(earlier) };
+            let responses = half.change.responses();
+            let mean_latency = half.change.time() / responses.max(1.0);
+            let has_enough =
+                responses >= ENOUGH_RESPONSES || (responses >= ENOUGH_AFTER_A_SECOND && half.seconds >= 1.0);
+            let is_wide_better =
+                self.mean_elasticity > THRESHOLD / 2.0 && self.spare_trials == 0 && !self.is_shedding;
+            let factor = if self.is_wide && is_wide_better { WIDE_PHASE_FACTOR } else { 1.0 };
+            if has_enough && half.seconds >= MEASURING.length(mean_latency) * factor {
+                self.mean_latency = mean_latency;
+                self.switched_at = now;
+                self.settled = None;
+                self.end_half(half);
             }
-            None => {}
-            Some((since, earlier)) => {
-                let half = Half { seconds: now - since, tally: totals.since(earlier) };
-                let answers = half.tally.answers();
-                let usual = half.tally.time() / answers.max(1.0);
-                let has_enough = answers >= ENOUGH || (answers >= FEW.0 && half.seconds >= FEW.1);
-                if has_enough && half.seconds >= length(MEASURING, usual) * if lingers { LINGER } else { 1.0 }
-                {
-                    (self.usual, self.switched, self.mark) = (usual, now, None);
-                    self.end(half);
-                }
-            }
+        } else if now - self.switched_at >= SETTLING.length(self.mean_latency) {
+            self.settled = Some((now, gauges.clone()));
         }
         (self.narrow * if self.is_wide { SPREAD } else { 1.0 }).round() as u32
     }
 
-    /// A trial begins with the half that the last one ended with, so that a service's own drift cancels out.
-    fn end(&mut self, half: Half) {
-        match self.other_half.take() {
-            None => (self.other_half, self.is_wide) = (Some(half), !self.is_wide),
-            Some(other) if self.is_wide => self.conclude(&other, &half),
-            Some(other) => self.conclude(&half, &other),
+    /// A trial begins with the width that the last one ended with, so that the service's own drift cancels out.
+    fn end_half(&mut self, half: Measurement) {
+        match self.first_half.take() {
+            None => {
+                self.first_half = Some(half);
+                self.is_wide = !self.is_wide;
+            }
+            Some(first) if self.is_wide => self.end_trial(&first, &half),
+            Some(first) => self.end_trial(&half, &first),
         }
     }
 
-    fn conclude(&mut self, narrow: &Half, wide: &Half) {
-        self.is_shedding = wide.tally.shed_share() > narrow.tally.shed_share();
-        let is_above = self.narrow > self.first;
-        let is_crowding = self.queueing(&narrow.tally) > MAX_QUEUEING && is_above;
-        let is_rate_bound =
-            |Half { tally, .. }: &Half| tally.queued > tally.time() + TIMER * (tally.answers() + tally.shed);
-        let is_full = narrow.tally.shed_share() > FULL;
-        let doublings = if is_full || (is_rate_bound(narrow) && is_rate_bound(wide)) {
-            -LEAP / 2.0
-        } else if is_crowding {
-            -RETREAT
-        } else if wide.tally.queued == 0.0 && wide.busy() < self.narrow * self.clients / 16.0 {
-            // Nothing is to be learned of a window that is not used, as while a few seeds are primed.
-            if is_above { -RETREAT } else { 0.0 }
+    fn end_trial(&mut self, narrow: &Measurement, wide: &Measurement) {
+        self.is_shedding = wide.change.shed_share() > narrow.change.shed_share();
+        let is_above_initial = self.narrow > self.initial;
+        let slowdown = self.slowdown(&narrow.change);
+        let is_full = narrow.change.shed_share() > FULL_SHED_SHARE;
+        let step = if is_full || (narrow.is_rate_limited() && wide.is_rate_limited()) {
+            -MAX_STEP / 2.0
+        } else if is_above_initial && slowdown > MAX_SLOWDOWN {
+            -RETREAT_STEP
+        } else if wide.change.queued == 0.0 && wide.concurrency() < self.narrow * self.clients / 16.0 {
+            // A trial shows nothing while the window is mostly unused, such as while a few seeds are primed.
+            if is_above_initial { -RETREAT_STEP } else { 0.0 }
         } else {
             elasticity(narrow, wide).map_or(0.0, |elasticity| self.step(elasticity))
         };
-        // More places would only let more requests hang.
-        let is_clogged = narrow.tally.clogs + wide.tally.clogs > 0.0;
-        let widest = if is_clogged { self.narrow.max(self.first) } else { self.widest / SPREAD };
-        self.narrow = (self.narrow * doublings.exp2()).min(widest).max(NARROWEST);
+        // If the window is clogged, more slots would only let more requests hang.
+        let is_clogged = narrow.change.clogged + wide.change.clogged > 0.0;
+        let max = if is_clogged { self.narrow.max(self.initial) } else { self.max / SPREAD };
+        self.narrow = (self.narrow * step.exp2()).min(max).max(MIN_WIDTH);
     }
 
     fn step(&mut self, elasticity: f64) -> f64 {
-        self.trend += (elasticity - self.trend) / 16.0;
-        self.roomy = if elasticity > ROOM.0 { self.roomy.saturating_add(1) } else { 0 };
-        let change = self.last.replace(elasticity).map_or(0.0, |last| elasticity - last);
+        self.mean_elasticity += (elasticity - self.mean_elasticity) / 16.0;
+        self.spare_trials =
+            if elasticity > SPARE_ELASTICITY { self.spare_trials.saturating_add(1) } else { 0 };
+        let change = self.last_elasticity.replace(elasticity).map_or(0.0, |last| elasticity - last);
         self.variance += (change * change / 2.0 - self.variance) / 6.0;
-        let step = (TRUST / self.variance).clamp(STEPS.0, STEPS.1);
-        let worth = if self.narrow > self.first { WORTH_IF_WIDE } else { WORTH };
-        if self.roomy >= ROOM.1 {
-            LEAP * elasticity.min(1.0)
-        } else {
-            (step * (elasticity - worth)).clamp(-LEAP, LEAP)
+        if self.spare_trials >= SPARE_TRIALS {
+            return MAX_STEP * elasticity.min(1.0);
         }
+        let gain = (GAIN_SCALE / self.variance).clamp(MIN_GAIN, MAX_GAIN);
+        let threshold = if self.narrow > self.initial { THRESHOLD_ABOVE_INITIAL } else { THRESHOLD };
+        (gain * (elasticity - threshold)).clamp(-MAX_STEP, MAX_STEP)
     }
 
-    /// How many times as long as without crowding the answers took. A service that has itself become slower drives
-    /// the window back to its first width, where its new times are learned.
-    fn queueing(&mut self, tally: &Tally) -> f64 {
+    /// How many times their unloaded latency the responses took. A service that has become slower by itself drives
+    /// the window back to its initial width, where its new latencies are learned.
+    fn slowdown(&mut self, change: &Snapshot) -> f64 {
         let mut expected = 0.0;
-        for (&(answers, time), unhurried) in tally.kinds.iter().zip(&mut self.unhurried) {
-            if answers > 0.0 && *unhurried == 0.0 {
-                *unhurried = time / answers;
-            } else if answers > 0.0 && self.narrow <= self.first {
-                *unhurried += (time / answers - *unhurried) / 4.0;
+        for (bucket, unloaded) in change.buckets.iter().zip(&mut self.unloaded_latency) {
+            if bucket.responses > 0.0 && *unloaded == 0.0 {
+                *unloaded = bucket.time / bucket.responses;
+            } else if bucket.responses > 0.0 && self.narrow <= self.initial {
+                *unloaded += (bucket.time / bucket.responses - *unloaded) / 4.0;
             }
-            expected += answers * *unhurried;
+            expected += bucket.responses * *unloaded;
         }
-        tally.time() / expected
+        change.time() / expected
     }
 }
 
-/// By Little's law, throughput is the requests at the service over their latency. Latencies are compared kind by
-/// kind, so it does not matter that the two halves drew other seeds. Nothing if they have no kind in common.
-fn elasticity(narrow: &Half, wide: &Half) -> Option<f64> {
-    let (mut before, mut after) = (0.0, 0.0);
-    for (narrow, wide) in narrow.tally.kinds.iter().zip(&wide.tally.kinds) {
-        let pairs = narrow.0.min(wide.0);
+/// By Little's law, throughput is concurrency divided by latency. Latencies are compared bucket by bucket, so it does
+/// not matter that the two halves sent different requests. Returns `None` if the halves cannot be compared.
+fn elasticity(narrow: &Measurement, wide: &Measurement) -> Option<f64> {
+    let concurrency_ratio = wide.concurrency() / narrow.concurrency();
+    if !PLAUSIBLE_CONCURRENCY_RATIO.contains(&concurrency_ratio) {
+        return None;
+    }
+    let (mut narrow_time, mut wide_time) = (0.0, 0.0);
+    for (narrow, wide) in narrow.change.buckets.iter().zip(&wide.change.buckets) {
+        let pairs = narrow.responses.min(wide.responses);
         if pairs > 0.0 {
-            before += pairs * narrow.1 / narrow.0;
-            after += pairs * wide.1 / wide.0;
+            narrow_time += pairs * narrow.time / narrow.responses;
+            wide_time += pairs * wide.time / wide.responses;
         }
     }
-    let crowd = Some(wide.busy() / narrow.busy()).filter(|crowd| UNDISTURBED.contains(crowd))?;
-    let gain = crowd * before / after;
-    let shedding = wide.tally.shed_share() - narrow.tally.shed_share();
-    let elasticity = gain.log(SPREAD) - 4.0 * shedding;
+    let throughput_ratio = concurrency_ratio * narrow_time / wide_time;
+    let extra_shedding = wide.change.shed_share() - narrow.change.shed_share();
+    let elasticity = throughput_ratio.log(SPREAD) - 4.0 * extra_shedding;
     elasticity.is_finite().then(|| elasticity.clamp(-1.5, 1.5))
 }

@@ -1,140 +1,146 @@
-//! Learns from an accepted request, by the confirmed bindings, which objects it created, renamed or deleted.
+//! Uses the model's confirmed bindings to learn which objects a successful request has created, renamed or deleted.
 
-use spanfuzz_api::{
-    Binding, Model, Object as ApiObject, OperationId, Place, Segment, Source as ApiSource, request,
-};
-use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Reference, Step, Value};
+use spanfuzz_api::{Binding, Model, Object as ApiObject, OperationId, Place, Segment, Source, request};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Reference, StatusClass, Step, Value};
 
-use super::visit::{Basis, Creation, Home, Owned, Pending, Source};
-use super::{Change, Visit};
-use crate::Object;
+use super::ownership::{CreatedObject, IdBasis, IdSource, OwnedId, PendingWrite, PrimaryBinding, Visit};
+use crate::object::{Change, Object};
 
-/// A request that the service has accepted.
-pub struct Accepted<'a> {
+/// A request that got a 2xx or 3xx response.
+pub struct SuccessfulRequest<'a> {
     pub model: &'a Model,
     pub id: OperationId,
     pub step: &'a Step,
     pub bound: &'a Value,
+    pub request: &'a Request,
     pub response: &'a Response,
 }
 
-/// The object that an exchange has created, as the request that deletes it, if the model knows both.
+/// The object that an exchange has created, if the model knows its key and how to delete it.
 pub fn created_object(model: &Model, id: OperationId, bound: &Value, response: &Response) -> Option<Object> {
     let created = model.created(id, bound, response);
-    home_of(model, id, &created).map(|(_, object)| object)
+    primary_object(model, id, &created).map(|(_, object)| object)
 }
 
-/// Several resources may address one object: `/users/{name}` and `/teams/{id}/members/{name}`. Only a delete of the one
-/// that best matches the create removes the object. Returns its position, and the object.
-fn home_of(model: &Model, id: OperationId, created: &[(ApiObject, &Binding)]) -> Option<(usize, Object)> {
-    // The key of a session or a token may be a credential, which must not be written down.
+/// Several resources may address one object: `/users/{name}` and `/teams/{id}/members/{name}`. Only a delete through
+/// the one that best matches the create removes the object. Returns its position in `created`, and the object.
+fn primary_object(
+    model: &Model,
+    id: OperationId,
+    created: &[(ApiObject, &Binding)],
+) -> Option<(usize, Object)> {
+    // The key of a session or a token may be a credential, which must not be stored.
     if model.operations()[id].grants {
         return None;
     }
     let related = created.iter().enumerate().filter(|(_, (_, binding))| binding.affinity > 0);
     let deletable =
-        related.filter_map(|(position, (object, _))| Some((position, Object::bound(model, object)?)));
+        related.filter_map(|(position, (object, _))| Some((position, Object::from_model(model, object)?)));
     deletable.max_by_key(|(position, _)| created[*position].1.affinity)
 }
 
-impl Accepted<'_> {
-    /// `pending` is set for a write that kept to its route.
-    pub fn learn(&self, visit: &mut Visit, pending: Option<&Pending>) -> Option<Change> {
+impl SuccessfulRequest<'_> {
+    /// `pending` is set for a write whose method and path still belong to its operation.
+    pub fn learn(&self, run: &mut Visit, pending: Option<&PendingWrite>) -> Option<Change> {
         let is_creator = self.model.is_creator(&self.step.operation);
-        if visit.created.is_empty() && !is_creator {
+        if run.created.is_empty() && !is_creator {
             return None;
         }
         let in_path = self.model.objects_in_path(self.id, self.bound);
-        let is_on_own = in_path.iter().any(|object| visit.has_created(object));
+        let is_on_own = in_path.iter().any(|object| run.has_created(object));
         if is_on_own {
-            visit.steps_on_own.push(self.step.id);
+            run.steps_on_own.push(self.step.id);
         }
         match pending {
-            Some(pending) if is_creator => self.note_created(visit, Some(pending)),
-            Some(_) => self.note_write(visit, in_path.last()?),
+            Some(pending) if is_creator => self.learn_created(run, Some(pending)),
+            Some(_) => self.learn_write(run, in_path.last()?),
             // A read shows a new object only if it polls a task that the run has started.
-            None if is_on_own && self.step.is_read() => self.note_created(visit, None),
+            None if is_on_own && self.step.is_read() => self.learn_created(run, None),
             None => None,
         }
     }
 
-    fn note_created(&self, visit: &mut Visit, pending: Option<&Pending>) -> Option<Change> {
+    fn learn_created(&self, run: &mut Visit, pending: Option<&PendingWrite>) -> Option<Change> {
         let mut created = self.model.created(self.id, self.bound, self.response);
-        // Another run may have deleted an object that this one shares, so the service's word decides.
-        let is_new = |object: &ApiObject| self.response.status == 201 || !visit.has_standing(object);
+        // Another run may have deleted an object that this one shares, so a 201 always counts as a new object.
+        let is_new = |object: &ApiObject| self.response.status == 201 || !run.still_has(object);
         created.retain(|(object, binding)| is_new(object) && self.chose_new_key(binding));
-        let home = home_of(self.model, self.id, &created);
+        let primary = primary_object(self.model, self.id, &created);
         for (position, (object, binding)) in created.into_iter().enumerate() {
-            visit.owned.extend(self.stand_in(&object, binding, pending));
-            let is_home = home.as_ref().is_some_and(|(home, _)| *home == position);
-            let home = is_home.then(|| Home { binding: binding.clone(), response: self.response.clone() });
-            visit.created.push(Creation { object, step: self.step.id, home });
-            visit.steps_on_own.push(self.step.id);
+            run.ids.extend(self.owned_id(&object, binding, pending));
+            let is_primary = primary.as_ref().is_some_and(|(primary, _)| *primary == position);
+            let primary = is_primary
+                .then(|| PrimaryBinding { binding: binding.clone(), response: self.response.clone() });
+            run.created.push(CreatedObject { object, step: self.step.id, primary });
+            run.steps_on_own.push(self.step.id);
         }
-        home.map(|(_, object)| Change::Created(object))
+        primary.map(|(_, object)| Change::Created(object))
     }
 
-    /// A request that chooses the key may also overwrite an object that was there. It did not if the key was made
-    /// anew, or if the service says that it has created something.
+    /// A request that chooses the key may overwrite an existing object. It has not done so if the key is a fresh
+    /// value, or if the service returned 201.
     fn chose_new_key(&self, binding: &Binding) -> bool {
-        let Some(ApiSource::Exchange { place: Place::Request(part, name), .. }) = binding.sources.last()
-        else {
+        let Some(Source::Exchange { place: Place::Request(part, name), .. }) = binding.sources.last() else {
             return true;
         };
         let node = request::node(&self.step.request, &self.model.operations()[self.id], *part, name);
         self.response.status == 201 || node.is_some_and(request::holds_fresh_value)
     }
 
-    /// The object as a value that can take the place of another object's key.
-    fn stand_in(&self, object: &ApiObject, binding: &Binding, pending: Option<&Pending>) -> Option<Owned> {
-        let (resource, maker) = (&self.model.resources()[object.resource], &self.model.operations()[self.id]);
-        let ([id], [ApiSource::Exchange { place, .. }]) = (&object.key[..], &binding.sources[..]) else {
+    /// The object's ID, for use in place of a foreign one. An object whose key has several slots has none.
+    fn owned_id(
+        &self,
+        object: &ApiObject,
+        binding: &Binding,
+        pending: Option<&PendingWrite>,
+    ) -> Option<OwnedId> {
+        let resource = &self.model.resources()[object.resource];
+        let creator = &self.model.operations()[self.id];
+        let ([id], [Source::Exchange { place, .. }]) = (&object.key[..], &binding.sources[..]) else {
             return None;
         };
         let segment =
             &self.model.operations()[*resource.operations.first()?].segments[resource.key[0].segment];
         let Segment::Variable { kind, .. } = segment else { return None };
         let source = match place {
-            Place::Response(hops) => Source::Answer(Reference { step: self.step.id, hops: hops.clone() }),
+            Place::Response(hops) => IdSource::Response(Reference { step: self.step.id, hops: hops.clone() }),
             Place::Request(part, name) => {
-                Source::Request(request::node(&self.step.request, maker, *part, name)?.clone())
+                IdSource::Request(request::node(&self.step.request, creator, *part, name)?.clone())
             }
         };
-        Some(Owned {
+        Some(OwnedId {
             id: id.clone(),
             kind: *kind,
-            maker: maker.clone(),
-            parents: pending.map(|pending| pending.ids[..pending.in_path].to_vec()).unwrap_or_default(),
+            creator: creator.clone(),
+            parents: pending.map(|pending| pending.path_ids().to_vec()).unwrap_or_default(),
             source,
             is_surely_new: true,
-            basis: Basis::Binding,
+            basis: IdBasis::Binding,
             step: self.step.id,
         })
     }
 
-    /// A write to an object of the run's own may have deleted or renamed it.
-    fn note_write(&self, visit: &mut Visit, target: &ApiObject) -> Option<Change> {
-        let is_target = |own: &&Creation| own.object.matches(target);
-        let step = visit.created.iter().rfind(is_target)?.step;
-        // The write may address the object through another resource than its home, by the same key.
-        let is_home =
-            |own: &&mut Creation| own.step == step && own.home.is_some() && own.object.key == target.key;
-        let own = visit.created.iter_mut().find(is_home)?;
-        let from = Object::bound(self.model, &own.object)?;
+    /// A write to one of the run's own objects may have deleted or renamed it.
+    fn learn_write(&self, run: &mut Visit, target: &ApiObject) -> Option<Change> {
+        let step = run.created.iter().rfind(|own| own.object.matches(target))?.step;
+        // The write may address the object through a resource other than its primary one, by the same key.
+        let is_primary = |own: &&mut CreatedObject| {
+            own.step == step && own.primary.is_some() && own.object.key == target.key
+        };
+        let own = run.created.iter_mut().find(is_primary)?;
+        let from = Object::from_model(self.model, &own.object)?;
         if from.operation == self.step.operation {
-            let is_deleted = self.response.status < 300;
-            visit.deleted.extend(is_deleted.then_some(step));
-            return is_deleted.then_some(Change::DeletedAt(from));
+            if !StatusClass::Success.contains(self.response.status) {
+                return None;
+            }
+            run.deleted.push(step);
+            return Some(Change::Deleted(from));
         }
 
-        let Home { binding, response } = own.home.as_ref()?;
-        own.object.key = self.model.key_after_write(
-            &own.object,
-            (binding, response),
-            self.id,
-            (self.bound, self.response),
-        )?;
-        Some(Change::Moved { from, to: Object::bound(self.model, &own.object)? })
+        let PrimaryBinding { binding, response } = own.primary.as_ref()?;
+        own.object.key =
+            self.model.renamed_key(&own.object, binding, response, self.id, self.bound, self.response)?;
+        Some(Change::Renamed { from, to: Object::from_model(self.model, &own.object)? })
     }
 }

@@ -1,4 +1,4 @@
-//! Remembers what names mean, since the same few come with every request.
+//! Caches what the names of fields and operations mean, since the same few come with every request.
 
 use std::sync::Arc;
 
@@ -7,51 +7,52 @@ use spanfuzz_api::{Field, Kind, Model, OperationInfo, Role};
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Hop, Operation, Reference, Step, Text};
 
-use crate::Pin;
+use crate::pin::Pin;
 
-/// Mutants bring ever new keys. At this many, all are forgotten.
+/// Mutants keep bringing new field names, so the cache is emptied when it holds this many.
 const MAX_KEYS: usize = 8192;
-const LONGEST_KEY: usize = 64;
+const MAX_KEY_LENGTH: usize = 64;
 
-/// What the model says of a field's name, and which pin is for it.
+/// What the model says about a field's name, and the index of the pin that matches it.
 #[derive(Clone, Copy)]
-pub struct Key {
+pub struct KeyInfo {
     pub role: Role,
     pub kind: Option<Kind>,
     pub hash: u64,
     pub pin: Option<usize>,
 }
 
-pub struct Lexicon {
+pub struct NameCache {
     pub pins: Vec<Pin>,
-    keys: AHashMap<Text, Key>,
+    keys: AHashMap<Text, KeyInfo>,
     operations: AHashMap<Operation, Arc<OperationInfo>>,
 }
 
-impl Lexicon {
+impl NameCache {
     pub fn new(pins: &[Pin], model: &Model) -> Self {
         let operations = model.operations().iter().map(|it| (it.name.clone(), it.clone())).collect();
         Self { pins: pins.into(), keys: AHashMap::new(), operations }
     }
 
-    pub fn key(&mut self, name: &Text) -> Key {
+    pub fn key(&mut self, name: &Text) -> KeyInfo {
         if let Some(key) = self.keys.get(name) {
             return *key;
         }
-        let end = &name[name.len().saturating_sub(LONGEST_KEY)..];
+        let end = &name[name.len().saturating_sub(MAX_KEY_LENGTH)..];
         let Field { role, kind, hash } = Field::new(end);
-        let key = Key { role, kind, hash, pin: self.pins.iter().position(|pin| pin.is_for(&squashed(end))) };
+        let key =
+            KeyInfo { role, kind, hash, pin: self.pins.iter().position(|pin| pin.matches(&squashed(end))) };
         if self.keys.len() >= MAX_KEYS {
             self.keys.clear();
         }
-        if name.len() <= LONGEST_KEY {
+        if name.len() <= MAX_KEY_LENGTH {
             self.keys.insert(name.clone(), key);
         }
         key
     }
 
     pub fn field(&mut self, name: &Text) -> Field {
-        let Key { role, kind, hash, .. } = self.key(name);
+        let KeyInfo { role, kind, hash, .. } = self.key(name);
         Field { role, kind, hash }
     }
 
@@ -63,18 +64,19 @@ impl Lexicon {
         self.operations.insert(step.operation.clone(), operation.clone());
         operation
     }
+
+    /// The role of the response field that a reference points to.
+    pub fn source_role(&mut self, reference: &Reference) -> Role {
+        match source_field(reference) {
+            // This is a segment of a URL, such as the end of a `Location`.
+            Some(name) if name == "path" && matches!(reference.hops.last(), Some(Hop::Index(_))) => Role::Id,
+            Some(name) => self.key(name).role,
+            None => Role::Plain,
+        }
+    }
 }
 
-/// The key under which an answer holds the value.
+/// The name of the response field that a reference points to.
 pub fn source_field(reference: &Reference) -> Option<&Text> {
     reference.hops.iter().rev().find_map(|hop| if let Hop::Field(name) = hop { Some(name) } else { None })
-}
-
-pub fn source_role(reference: &Reference, lexicon: &mut Lexicon) -> Role {
-    match source_field(reference) {
-        // The end of a URL, as in a `Location`.
-        Some(name) if name == "path" && matches!(reference.hops.last(), Some(Hop::Index(_))) => Role::Id,
-        Some(name) => lexicon.key(name).role,
-        None => Role::Plain,
-    }
 }

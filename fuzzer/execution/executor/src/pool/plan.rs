@@ -3,87 +3,92 @@
 use std::hash::{Hash, Hasher};
 
 use spanfuzz_api::{Effect, Model, OperationId, request};
-use spanfuzz_ir::{Descend, Mark, Sequence, Step, Value};
+use spanfuzz_ir::{Descend, Mark, Part, Sequence, Step, Value};
 
-use super::Pool;
+use super::store::Pool;
 
 /// One step, as the pool sees it.
 #[derive(Default)]
-pub struct Need {
-    /// Identifies the step together with the steps that it takes values from. Only a read or a reusable create has one.
+pub struct StepPlan {
+    /// A hash of the step and of the steps that it takes values from. Only a read or a reusable create has one.
     pub hash: Option<u64>,
     /// Whether its object may come from the pool.
     pub is_poolable: bool,
-    /// The writes that it takes values from, directly or through reads.
+    /// The positions of the writes that it takes values from, directly or through reads.
     pub parents: Vec<usize>,
-    /// The same, and their parents in turn.
+    /// Its parents, their parents, and so on.
     pub ancestors: Vec<usize>,
     /// What it does to its ancestors when it is sent, if it is a write.
-    pub write: Option<Write>,
+    pub write: Option<WritePlan>,
 }
 
-pub struct Write {
+pub struct WritePlan {
     /// The steps whose objects it changes or uses up.
     pub targets: Vec<usize>,
     /// Whether it creates something under or beside its ancestors.
     pub adds_child: bool,
-    /// Whether the same operation can be done to those objects again.
+    /// Whether the same operation can be applied to its targets again.
     pub is_repeatable: bool,
     pub operation_hash: u64,
 }
 
-/// `None` if no step of the sequence can be taken from the pool.
-pub fn of(sequence: &Sequence, model: &Model, pool: &Pool, is_seed: bool) -> Option<Vec<Need>> {
+/// Lets the creates of a seed be pooled.
+pub fn allow_seed(pool: &Pool, seed: &Sequence, model: &Model) {
+    plan_steps(seed, model, pool, true);
+}
+
+/// Returns `None` if no step of the sequence can be replaced by a pooled object.
+pub fn plan_steps(sequence: &Sequence, model: &Model, pool: &Pool, is_seed: bool) -> Option<Vec<StepPlan>> {
     let (_, earlier) = sequence.steps.split_last()?;
     if !earlier.iter().any(|step| model.is_creator(&step.operation)) {
         return None;
     }
 
-    let mut needs: Vec<Need> = Vec::with_capacity(sequence.steps.len());
+    let mut plans: Vec<StepPlan> = Vec::with_capacity(sequence.steps.len());
     for (position, step) in sequence.steps.iter().enumerate() {
         let earlier = &sequence.steps[..position];
         let suppliers = request::suppliers(&step.request, earlier);
         let id = model.id_of(&step.operation);
         let is_read = id.map_or(step.is_read(), |id| model.operations()[id].effect == Effect::Read);
 
-        let mut need = Need { parents: writes_behind(&suppliers, &needs), ..Need::default() };
-        for &parent in &need.parents {
-            need.ancestors.extend(needs[parent].ancestors.iter().chain([&parent]));
+        let mut plan = StepPlan { parents: writes_behind(&suppliers, &plans), ..StepPlan::default() };
+        for &parent in &plan.parents {
+            plan.ancestors.extend(plans[parent].ancestors.iter().chain([&parent]));
         }
-        need.ancestors.sort_unstable();
-        need.ancestors.dedup();
+        plan.ancestors.sort_unstable();
+        plan.ancestors.dedup();
         if is_read || model.is_creator(&step.operation) {
-            need.hash =
-                hash(step, &suppliers, &needs).filter(|hash| is_read || pool.is_reusable(*hash, is_seed));
+            plan.hash =
+                hash(step, &suppliers, &plans).filter(|hash| is_read || pool.is_reusable(*hash, is_seed));
         }
         if !is_read {
-            need.write = Some(write(step, id, model, &need.parents, |node| {
-                writes_behind(&request::suppliers(node, earlier), &needs)
+            plan.write = Some(plan_write(step, id, model, &plan.parents, |node| {
+                writes_behind(&request::suppliers(node, earlier), &plans)
             }));
         }
-        for &parent in &need.parents {
-            needs[parent].is_poolable = needs[parent].hash.is_some();
+        for &parent in &plan.parents {
+            plans[parent].is_poolable = plans[parent].hash.is_some();
         }
         // A costly child that only fills a list for a later step need not be created again either.
         let is_last = position + 1 == sequence.steps.len();
-        need.is_poolable = !is_read
+        plan.is_poolable = !is_read
             && !is_last
-            && need.hash.is_some()
-            && !need.parents.is_empty()
+            && plan.hash.is_some()
+            && !plan.parents.is_empty()
             && pool.is_costly(&step.operation);
-        needs.push(need);
+        plans.push(plan);
     }
-    needs.iter().any(|need| need.is_poolable).then_some(needs)
+    plans.iter().any(|plan| plan.is_poolable).then_some(plans)
 }
 
 /// Replaces each read among the suppliers by the writes that it takes values from.
-fn writes_behind(suppliers: &[usize], needs: &[Need]) -> Vec<usize> {
+fn writes_behind(suppliers: &[usize], plans: &[StepPlan]) -> Vec<usize> {
     let mut writes = Vec::new();
     for supplier in suppliers {
-        let own = if needs[*supplier].write.is_some() {
+        let own = if plans[*supplier].write.is_some() {
             std::slice::from_ref(supplier)
         } else {
-            &needs[*supplier].parents
+            &plans[*supplier].parents
         };
         for write in own {
             if !writes.contains(write) {
@@ -95,17 +100,23 @@ fn writes_behind(suppliers: &[usize], needs: &[Need]) -> Vec<usize> {
 }
 
 /// `writes_of` gives the writes that a node of the step takes values from.
-fn write(
+fn plan_write(
     step: &Step,
     id: Option<OperationId>,
     model: &Model,
     parents: &[usize],
     writes_of: impl Fn(&Value) -> Vec<usize>,
-) -> Write {
+) -> WritePlan {
     let Some(id) = id else {
-        return Write { targets: parents.into(), adds_child: false, is_repeatable: false, operation_hash: 1 };
+        return WritePlan {
+            targets: parents.into(),
+            adds_child: false,
+            is_repeatable: false,
+            operation_hash: 1,
+        };
     };
-    let (operation, is_repeatable) = (&model.operations()[id], model.facts(id).is_repeatable);
+    let operation = &model.operations()[id];
+    let is_repeatable = model.facts(id).is_repeatable;
     let last_variable = operation.segments.iter().rposition(|segment| segment.variable().is_some());
     let addressed = match last_variable.and_then(|index| request::segment(&step.request, index)) {
         Some(node) => writes_of(node),
@@ -119,14 +130,14 @@ fn write(
     } else if is_repeatable == Some(true) {
         Vec::new()
     } else {
-        // A create that cannot be repeated uses up what its fields name, or else its parent.
-        let in_path = step.request.field("path").map(&writes_of).unwrap_or_default();
+        // A create that cannot be repeated uses up the objects that its fields name, or else its parent.
+        let in_path = Part::Path.of(&step.request).map(&writes_of).unwrap_or_default();
         let in_fields: Vec<usize> =
             parents.iter().copied().filter(|parent| !in_path.contains(parent)).collect();
         if in_fields.is_empty() && is_repeatable == Some(false) { addressed } else { in_fields }
     };
     let deletes_target = operation.deletes && operation.ends_in_variable();
-    Write {
+    WritePlan {
         targets,
         adds_child,
         is_repeatable: is_repeatable == Some(true) && !deletes_target,
@@ -134,8 +145,8 @@ fn write(
     }
 }
 
-/// The same for the same request to the same objects, whatever the IDs of the steps.
-fn hash(step: &Step, suppliers: &[usize], earlier: &[Need]) -> Option<u64> {
+/// Equal requests to the same objects get the same hash, whatever the IDs of their steps.
+fn hash(step: &Step, suppliers: &[usize], earlier: &[StepPlan]) -> Option<u64> {
     let mut hasher = ahash::AHasher::default();
     step.operation.hash(&mut hasher);
     for &supplier in suppliers {
@@ -160,7 +171,7 @@ fn hash(step: &Step, suppliers: &[usize], earlier: &[Need]) -> Option<u64> {
     });
     // Two equal creates in one sequence make two objects.
     let mut hash = hasher.finish();
-    while earlier.iter().any(|need| need.hash == Some(hash)) {
+    while earlier.iter().any(|plan| plan.hash == Some(hash)) {
         hash = hash.wrapping_add(1);
     }
     Some(hash)

@@ -1,0 +1,47 @@
+//! The result of a request that deletes one of our objects, and what it proves.
+
+use spanfuzz_safety::Object;
+
+/// An operation that has failed this often, and has never deleted anything, is not tried again.
+const MAX_FAILURES: u32 = 16;
+
+pub enum Deletion {
+    Done,
+    NotFound,
+    // RENAME: Rejected
+    Refused(String),
+    /// The request may succeed later.
+    Postponed(String),
+}
+
+/// How the deletes of one operation have ended so far.
+#[derive(Clone, Copy, Default)]
+// RENAME: DeletionHistory
+pub struct Record {
+    has_deleted: bool,
+    failures: u32,
+}
+
+impl Record {
+    /// Returns `true` if the object is gone. "Not found" from a route that may not exist proves nothing.
+    // RENAME: record
+    pub fn note(&mut self, object: &Object, deletion: &Deletion) -> bool {
+        let is_gone = match deletion {
+            Deletion::Done => true,
+            Deletion::NotFound => self.has_deleted || !object.is_guess,
+            Deletion::Refused(_) | Deletion::Postponed(_) => false,
+        };
+        self.has_deleted |= matches!(deletion, Deletion::Done);
+        self.failures = self.failures.saturating_add((!is_gone).into());
+        is_gone
+    }
+
+    pub(crate) fn is_given_up(self) -> bool {
+        !self.has_deleted && self.failures >= MAX_FAILURES
+    }
+}
+
+/// The name of an object's deleting operation for the log. A guessed name may contain parts of a response.
+pub(crate) fn logged_operation(object: &Object) -> &str {
+    if object.is_guess { "DELETE on a guessed path" } else { &object.operation }
+}

@@ -1,0 +1,159 @@
+//! Sends one step: it applies the exclusions, credentials and rules, waits for the step's turn, and records the exchange.
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use ahash::AHashMap;
+use spanfuzz_agents::Agents;
+use spanfuzz_api::{Model, UNLISTED};
+use spanfuzz_ir::http::Request;
+use spanfuzz_ir::{Operation, Step, StepFlag, Value};
+use spanfuzz_observation::{EdgeId, Exchange, Failure, Fingerprint, OUTSIDE, Observation, Trace};
+use spanfuzz_session::{Context, Session};
+use spanfuzz_transport::MAX_BODY;
+use tokio::time::Instant;
+
+use crate::clients::Client;
+use crate::counts::Counters;
+use crate::exclude::Exclusions;
+use crate::notices::Notices;
+use crate::options::ExecOptions;
+use crate::pace::{Pacer, Turn};
+use crate::targets::Targets;
+use crate::traces::PendingTrace;
+
+/// A run whose steps are being sent.
+pub struct RunInProgress<'a> {
+    pub run: Observation,
+    /// One entry for each exchange. It is `None` for an exchange that was borrowed from the pool.
+    pub traces: Vec<Option<PendingTrace<'a>>>,
+    pub options: ExecOptions,
+    context: Context,
+}
+
+impl RunInProgress<'_> {
+    pub fn new(steps: usize, options: ExecOptions) -> Self {
+        let run = Observation { exchanges: Vec::with_capacity(steps), ..Observation::default() };
+        Self { run, traces: Vec::with_capacity(steps), options, context: Context::default() }
+    }
+}
+
+/// A step that is ready to be sent.
+pub struct BoundStep<'s> {
+    pub step: Cow<'s, Step>,
+    /// The step's tree with its live values.
+    pub bound: Value,
+    /// Whether its method and path match a known operation.
+    pub is_matched: bool,
+}
+
+pub struct Sender {
+    pub targets: Targets,
+    pub pacer: Pacer,
+    pub session: Rc<Session>,
+    pub agents: Rc<Agents>,
+    pub exclusions: Exclusions,
+    pub model: Rc<RefCell<Model>>,
+    pub counters: Rc<Counters>,
+    pub notices: Rc<Notices>,
+    /// Whether every request asks the agents to report payloads.
+    pub payloads: bool,
+    pub has_seen_authorization: Cell<bool>,
+    /// The edge that stands for each operation and status. Requests that match no operation share theirs.
+    pub outcome_edges: RefCell<AHashMap<(Option<Operation>, u16), EdgeId>>,
+}
+
+impl Sender {
+    /// Sends one request. Returns `true` if its exchange was added to the run, and `false` if it was not sent.
+    pub async fn send<'a>(&'a self, outgoing: &BoundStep<'_>, progress: &mut RunInProgress<'a>) -> bool {
+        let BoundStep { step, bound, is_matched } = outgoing;
+        let RunInProgress { run, traces, options, context } = progress;
+        let Some((client, request)) = self.prepare(step, bound, context).await else { return false };
+        match self.pacer.turn(&step.operation, options.care).await {
+            Turn::Go => {}
+            Turn::Skip => return false,
+            Turn::GiveUp => {
+                run.cut_short = true;
+                return false;
+            }
+        }
+
+        let in_flight = self.pacer.window.start_request();
+        let mut flags = options.ask;
+        flags.payloads |= self.payloads;
+        let trace = self.agents.open_trace(flags);
+        let sent_at = Instant::now();
+        let result = client.send(&request, bound, &trace).await;
+        if matches!(result, Err(Failure::Unreachable(_))) {
+            self.pacer.refund();
+            self.targets.needs_probe.set(true);
+            run.cut_short = true;
+            return false;
+        }
+        let responded_at = Instant::now();
+        let took = responded_at - sent_at;
+        run.cost += self.pacer.window.share_of(took);
+        if let Ok(response) = &result {
+            self.session.after(context, step, &request, response);
+        }
+
+        let status = result.as_ref().map_or(0, |response| response.status);
+        run.exchanges.push(Exchange {
+            step: Step::clone(step),
+            bound: bound.clone(),
+            request,
+            was_hung_up_on: result.as_ref().is_ok_and(|response| response.body.len() >= MAX_BODY),
+            answer: result,
+            took,
+            is_borrowed: false,
+            outcome: self.outcome_edge(&step.operation, *is_matched, status),
+            trace: Trace::default(),
+        });
+        traces.push(Some(PendingTrace { trace, responded_at }));
+        self.counters.count_request();
+        self.pacer.record(run, in_flight);
+        true
+    }
+
+    /// Builds the request and picks its client. Returns `None` if the step is to be skipped.
+    async fn prepare(&self, step: &Step, bound: &Value, context: &mut Context) -> Option<(&Client, Request)> {
+        let operation = &step.operation;
+        let mut request = Request::from_tree(bound);
+        if !self.exclusions.allow(operation, &request) {
+            return None;
+        }
+        let Some(client) = self.targets.client(step.protocol) else {
+            let scheme = step.protocol.name();
+            self.notices
+                .push_if_empty(format_args!("{operation} was not sent: no --url starts with {scheme}://"));
+            return None;
+        };
+        client.rebase(&mut request);
+        if let Err(error) = self.session.before(context, step, &mut request).await {
+            if !error.is_skip() {
+                self.notices.push_if_empty(format_args!("{operation} was not sent: {error}"));
+            }
+            return None;
+        }
+        if !self.has_seen_authorization.get()
+            && let Some(header) = request.header("authorization")
+            && !StepFlag::SecondUser.is_set(bound)
+        {
+            self.has_seen_authorization.set(true);
+            self.model.borrow_mut().learn_user_from_authorization(header);
+        }
+        // The base path or a rule may have changed the path.
+        (!self.exclusions.covers_request(&request)).then_some((client, request))
+    }
+
+    fn outcome_edge(&self, operation: &Operation, is_matched: bool, status: u16) -> EdgeId {
+        let key = (is_matched.then(|| operation.clone()), status);
+        *self.outcome_edges.borrow_mut().entry(key).or_insert_with(|| {
+            let mut edges = self.agents.edges().borrow_mut();
+            let outside = edges.service(OUTSIDE);
+            let name = if is_matched { operation } else { UNLISTED };
+            edges.intern(outside, Fingerprint::of(OUTSIDE, &format!("{status} {name}")))
+        })
+    }
+}

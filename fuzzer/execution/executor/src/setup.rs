@@ -1,0 +1,63 @@
+//! The settings that an executor is built from.
+
+use std::time::Duration;
+
+use spanfuzz_transport::Target;
+
+use crate::clients::Protocols;
+use crate::exclude::Exclusions;
+
+/// How to reach the system under test, and what may be done to it.
+#[derive(Clone)]
+pub struct Setup {
+    /// The HTTP target, or the first target if none is HTTP.
+    pub target: Target,
+    /// At most one target for each other protocol.
+    pub other_targets: Vec<Target>,
+    pub agents: spanfuzz_agents::Settings,
+    pub session: spanfuzz_session::Config,
+    pub exclusions: Exclusions,
+    pub safety: spanfuzz_safety::Safety,
+    /// How many sequences may be in flight at once, unless a governor adapts that number.
+    pub window: u32,
+    /// How long a request may take.
+    pub timeout: Duration,
+    /// Whether every request asks the agents to report payloads.
+    pub payloads: bool,
+    /// Whether runs may reuse objects that earlier runs have created.
+    pub pools: bool,
+    /// Whether coverage counts blocks only, without the edges that have no block of their own.
+    pub blocks: bool,
+}
+
+impl Setup {
+    /// A black-box set-up for one target, with no credentials and no restrictions.
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            other_targets: Vec::new(),
+            agents: spanfuzz_agents::Settings::default(),
+            session: spanfuzz_session::Config::default(),
+            exclusions: Exclusions::default(),
+            safety: spanfuzz_safety::Safety::default(),
+            window: 32,
+            timeout: Duration::from_secs(5),
+            payloads: false,
+            pools: true,
+            blocks: false,
+        }
+    }
+
+    // SHIM: becomes the field `pub protocols: Protocols`.
+    pub(crate) fn protocols(&self) -> Protocols {
+        Protocols::default()
+    }
+    /// Whether the user has ruled out every request of an operation.
+    pub fn never_sends(&self, operation: &str) -> bool {
+        self.exclusions.rule_out(operation) || self.safety.forbids(operation)
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        [&self.target].into_iter().chain(&self.other_targets)
+    }
+}

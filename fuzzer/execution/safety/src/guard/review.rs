@@ -1,0 +1,245 @@
+//! The rules by which one step is sent, amended or withheld.
+
+use spanfuzz_api::candidate::is_listed;
+use spanfuzz_api::shape::{is_extreme, names_nothing, typed_like, unused};
+use spanfuzz_api::{Effect, Model, OperationId, OperationInfo};
+use spanfuzz_ir::{Step, Value};
+
+use super::ownership::{Ownership, Visit};
+use super::user::may_harm_user;
+use crate::permissions::{Fact, PinnedFields, Seeded};
+use crate::reason::Reason;
+use crate::scan::{Mention, ModelEvidence, Origin, Scan};
+use crate::settings::Safety;
+
+pub struct Review<'a> {
+    pub safety: &'a Safety,
+    /// This is `None` if the steps are the user's own, and not mutants.
+    pub permissions: Option<&'a Seeded>,
+    pub run: &'a Visit,
+    pub operation: &'a OperationInfo,
+    pub scan: &'a Scan<'a>,
+    /// The changes that the step needs before it may be sent.
+    pub edits: Vec<Edit>,
+}
+
+/// A new value for a node of the step. Here and in [`Violation`], `detail` is for the debug log.
+pub struct Edit {
+    pub position: Vec<u32>,
+    pub value: Value,
+    pub detail: &'static str,
+}
+
+pub struct Violation {
+    pub reason: Reason,
+    pub detail: &'static str,
+}
+
+/// Whose object a value of a write names, after any edit.
+#[derive(PartialEq)]
+enum Owner {
+    Run,
+    /// The object is not the run's, but the write may name it.
+    Other,
+}
+
+impl Review<'_> {
+    pub fn check(&mut self, step: &Step, pinned: &mut PinnedFields) -> Result<(), Violation> {
+        let Self { safety, operation, scan, .. } = *self;
+        let is_read =
+            operation.effect == Effect::Read && !scan.leaves_operation && scan.method_overrides.is_empty();
+        require(is_read || !safety.read_only, Reason::ReadOnly, "it may write")?;
+        let has_known_hosts = scan.hosts.iter().all(|host| self.allows(Fact::Host(host)));
+        require(has_known_hosts, Reason::ForeignHost, "it names a host that is not in the seeds")?;
+        if !safety.pins.is_empty() {
+            self.enforce_pins(pinned)?;
+        }
+
+        let mut targets_own = false;
+        if !is_read && !safety.disposable {
+            targets_own = self.check_write(step)?;
+        } else if !is_read && self.permissions.is_some() {
+            for mention in &scan.mentions {
+                self.avoid_list_item(mention);
+            }
+        }
+
+        let sets_password = !is_read
+            && (scan.has_other_password || (scan.has_password && operation.effect == Effect::Change));
+        if (operation.ends_login || scan.logs_out || sets_password) && self.protects_login(operation) {
+            let is_own = targets_own || scan.mentions.iter().any(|mention| self.is_own(operation, mention));
+            require(is_own && !scan.logs_out, Reason::Login, "it logs out or changes a password")?;
+        }
+        Ok(())
+    }
+
+    /// Checks that a write cannot delete, rename or lock out the logged-in user, even on a disposable system.
+    pub fn check_user(&self, model: &Model, id: OperationId, bound: &Value) -> Result<(), Violation> {
+        let operation = &model.operations()[id];
+        let is_safe = operation.effect == Effect::Read
+            || !self.protects_login(operation)
+            || self
+                .scan
+                .mentions
+                .iter()
+                .any(|mention| mention.is_in_path() && self.is_own(operation, mention))
+            || !may_harm_user(model, id, bound, self.scan);
+        require(is_safe, Reason::Login, "it may change the logged-in user")
+    }
+
+    /// Checks a write to a system that is not disposable. Returns `true` if it targets one of the run's own objects.
+    fn check_write(&mut self, step: &Step) -> Result<bool, Violation> {
+        let Self { operation, scan, .. } = *self;
+        let reason = Reason::ForeignData;
+        require(
+            !scan.leaves_operation || self.permissions.is_none(),
+            reason,
+            "its method or path has been mutated",
+        )?;
+        let has_known_methods =
+            scan.method_overrides.iter().all(|it| self.allows(Fact::MethodOverride(operation, it)));
+        require(has_known_methods, reason, "it overrides its method as no seed does")?;
+        let mut targets_own = false;
+        for mention in &scan.mentions {
+            let detail = "it names an object that the run did not create, and the ID cannot be replaced";
+            let owner = self.make_safe(mention).ok_or(Violation { reason, detail })?;
+            targets_own |= owner == Owner::Run && (mention.is_in_path() || mention.kind == operation.kind);
+        }
+        // What `DELETE /orders?status=old` removes depends on every byte of the request.
+        let is_limited = operation.effect != Effect::Remove
+            || targets_own
+            || self.allows(Fact::ExactRemoval(operation, step));
+        require(
+            is_limited,
+            reason,
+            "it is a removal that names no object of the run and differs from the seeds",
+        )?;
+        Ok(targets_own)
+    }
+
+    /// Replaces an ID if the write may not name that object. Returns `None` if the write must be withheld.
+    fn make_safe(&mut self, mention: &Mention) -> Option<Owner> {
+        let Self { permissions, run, operation, scan, .. } = *self;
+        let seeds_allow = |id: &[u8]| {
+            permissions.is_some_and(|it| it.contains(Fact::allowing(operation, mention.kind, id)))
+        };
+        let removes = operation.effect == Effect::Remove;
+        if mention.evidence == ModelEvidence::Harmless {
+            return Some(Owner::Other);
+        }
+        let ownership = run.ownership(operation, mention, scan, permissions);
+        if matches!(ownership, Ownership::Own) {
+            return Some(Owner::Run);
+        }
+        let is_from_user = mention.origin == Origin::Literal && permissions.is_none();
+        if is_from_user || seeds_allow(&mention.id) || is_harmless(mention, removes) {
+            return Some(Owner::Other);
+        }
+        if let Ownership::OwnByChance(own) = ownership {
+            // In a later run, the same place in a list may hold somebody else's ID.
+            let edit = self.replace(
+                mention,
+                own.node(&mention.value),
+                "tied an ID to the step that created its object",
+            );
+            return Some(if edit.is_some() || !removes { Owner::Run } else { Owner::Other });
+        }
+        if let Some(own) = run.newest_substitute(operation, mention, scan) {
+            self.replace(mention, own.node(&mention.value), "replaced a foreign ID by one of the run's own")?;
+            return Some(Owner::Run);
+        }
+        if let Origin::Resolved(_, recorded) = mention.origin
+            && seeds_allow(&recorded.to_text())
+        {
+            self.replace(mention, recorded.clone(), "replaced a foreign ID by the one that the seed has")?;
+            return Some(Owner::Other);
+        }
+        // A write to a path that does not exist reaches no more code than a read would, unless it creates the object.
+        let may_invent = if mention.is_in_path() {
+            operation.method() == "PUT" && mention.kind == operation.kind
+        } else {
+            !removes
+        };
+        if !may_invent {
+            return None;
+        }
+        self.replace(mention, unused(&mention.value, run.nonce), "replaced a foreign ID by an unused one")?;
+        Some(Owner::Other)
+    }
+
+    /// A write to "the first item of a list" would hit another sequence's object, and its finding would not replay.
+    /// This redirects it to the run's own object, or else to the one that was recorded.
+    fn avoid_list_item(&mut self, mention: &Mention) {
+        let Self { run, operation, scan, .. } = *self;
+        let Origin::Resolved(reference, recorded) = mention.origin else { return };
+        let is_target =
+            mention.is_in_path() || (operation.effect != Effect::Add && mention.kind == operation.kind);
+        let is_from_shared_list = is_listed(&reference.hops)
+            && !run.steps_on_own.contains(&reference.step)
+            && run.creator(reference.step).is_none();
+        if is_target && is_from_shared_list {
+            let own = run.newest_substitute(operation, mention, scan);
+            let value = own.map_or_else(|| recorded.clone(), |own| own.node(&mention.value));
+            self.replace(mention, value, "replaced an ID that comes from a list");
+        }
+    }
+
+    /// Where no seed has a pinned field, the first request that has it sets its value. That request is not a mutant,
+    /// since no mutant is sent before its parent.
+    fn enforce_pins(&mut self, pinned: &mut PinnedFields) -> Result<(), Violation> {
+        let Self { safety, operation, scan, .. } = *self;
+        let required = pinned.required.entry(operation.hash).or_insert_with(|| scan.pins().collect());
+        let has_all = required.iter().all(|pin| scan.pins().any(|present| present == *pin));
+        require(has_all, Reason::Pin, "it lacks a pinned field")?;
+        for (pin, field) in &scan.pinned {
+            let known = pinned.values.entry(*pin).or_insert_with(|| vec![field.id.clone()]);
+            let allowed = match &safety.pins[*pin].value {
+                Some(value) => std::slice::from_ref(value),
+                None => known,
+            };
+            if !allowed.contains(&field.id) {
+                let edit =
+                    self.replace(field, typed_like(&field.value, &allowed[0]), "restored a pinned field");
+                require(edit.is_some(), Reason::Pin, "a pinned field has changed and cannot be restored")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns `None` if the value is not a node of the step's tree, and so cannot be replaced.
+    fn replace(&mut self, mention: &Mention, value: Value, detail: &'static str) -> Option<()> {
+        self.edits.push(Edit { position: mention.position.clone()?, value, detail });
+        Some(())
+    }
+
+    fn allows(&self, fact: Fact) -> bool {
+        self.permissions.is_none_or(|permissions| permissions.contains(fact))
+    }
+
+    fn is_own(&self, operation: &OperationInfo, mention: &Mention) -> bool {
+        matches!(self.run.ownership(operation, mention, self.scan, self.permissions), Ownership::Own)
+    }
+
+    fn protects_login(&self, operation: &OperationInfo) -> bool {
+        self.safety.has_login
+            && self.permissions.is_some()
+            && !self.safety.login_exceptions.iter().any(|name| name == operation.name.name())
+    }
+}
+
+/// Whether a value cannot be the ID of any object.
+fn is_harmless(mention: &Mention, removes: bool) -> bool {
+    let id = &*mention.id;
+    if removes {
+        is_extreme(id)
+    } else if mention.is_in_path() {
+        let changes_route = id.starts_with(b".") || id.iter().any(|byte| b"/\\;?#%\0".contains(byte));
+        names_nothing(id) && !changes_route && !id.trim_ascii().is_empty() && id != b"0"
+    } else {
+        names_nothing(id)
+    }
+}
+
+fn require(condition: bool, reason: Reason, detail: &'static str) -> Result<(), Violation> {
+    if condition { Ok(()) } else { Err(Violation { reason, detail }) }
+}
