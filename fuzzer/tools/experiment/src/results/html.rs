@@ -1,52 +1,53 @@
-//! `results.html`: one file, with no script and nothing to fetch.
+//! `results.html`, a single file with no scripts and no external resources.
 
-use spanfuzz_observation::text::Markup;
+use maud::{Markup, html};
+use spanfuzz_report::html::{Line, LineChart, Point};
 
 use super::tables::Table;
-use super::{Results, chart};
+use super::{Results, TargetResults};
+use crate::stats::Interval;
 
-const STYLE: &str = "\
-:root { color-scheme: light dark }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 2.5rem; border-bottom: 1px solid #8886 }
-h3 { margin-bottom: 0 }
-h3 + p { margin-top: 0; opacity: .75 }
-div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #8884 }
-svg { width: 100%; font-size: 13px }
-svg text { fill: currentColor }
-svg:has(g:hover) g:not(:hover) { opacity: .15 }";
+const STYLE: &str = "table { table-layout: auto; overflow-wrap: normal } .wide { overflow-x: auto }";
 
 pub fn page(results: &Results) -> String {
-    let title = Markup(&results.title);
-    let mut page = format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title>\n<style>\n{STYLE}\n</style>\n<h1>{title}</h1>\n"
-    );
-    for target in &results.targets {
-        page += &format!("<h2>{}</h2>\n", Markup(&target.heading()));
-        page.extend(chart::coverage(target));
-        page.extend(target.tables().map(|it| table(&it)));
-    }
-    page += "<h2>Method</h2>\n";
-    page.extend(results.method().iter().map(|text| format!("<p>{}</p>\n", Markup(text))));
-    page + "</html>\n"
+    let body = html! {
+        h1 { (results.title) }
+        @for target in &results.targets {
+            h2 { (target.heading()) }
+            @if let Some(chart) = coverage_chart(target) { (chart) }
+            @for contents in target.tables() { (table(&contents)) }
+        }
+        h2 { "Method" }
+        @for paragraph in results.method() { p { (paragraph) } }
+    };
+    spanfuzz_report::html::page(&results.title, STYLE, body)
 }
 
-fn table(Table { title, legend, rows }: &Table) -> String {
-    let rows = rows.iter().enumerate().map(|(number, row)| {
-        let tag = if number == 0 { "th" } else { "td" };
-        format!(
-            "<tr>{}</tr>\n",
-            row.iter().map(|cell| format!("<{tag}>{}</{tag}>", Markup(cell))).collect::<String>()
-        )
-    });
-    format!(
-        "<h3>{title}</h3>\n<p>{}</p>\n<div><table>\n{}</table></div>\n",
-        Markup(legend),
-        rows.collect::<String>()
-    )
+/// Returns `None` if no trial on the target got as far as starting its tool.
+fn coverage_chart(target: &TargetResults) -> Option<LineChart> {
+    let seconds = target.seconds();
+    let mut lines = Vec::new();
+    for arm in &target.arms {
+        let points = arm.curve(seconds).into_iter().map(|(seconds, edges)| {
+            let Interval { low, high } = edges.interval();
+            Point { seconds, value: edges.median(), low, high }
+        });
+        lines.push(Line { name: arm.name.clone(), style: arm.index, points: points.collect() });
+    }
+    // The arms differ by little, so the axis leaves out what all of them reach in a twentieth of the time.
+    let early = lines.iter().filter_map(|line| line.points.get(line.points.len() / 20));
+    let floor = early.map(|point| point.low).reduce(f64::min)?;
+    let caption = html! { "Edges over time: the median, and its 95% confidence band" };
+    Some(LineChart { caption, seconds, floor, reference: None, lines })
+}
+
+fn table(Table { title, legend, rows }: &Table) -> Markup {
+    html! {
+        h3 { (title) }
+        p.aside { (legend) }
+        div.wide { table {
+            tr { @for cell in &rows[0] { th { (cell) } } }
+            @for row in &rows[1..] { tr { @for cell in row { td { (cell) } } } }
+        } }
+    }
 }

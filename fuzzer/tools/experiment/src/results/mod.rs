@@ -1,6 +1,5 @@
 //! Computes the results from the records. The Markdown and HTML show the same tables, and the CSV has the raw figures.
 
-mod chart;
 mod csv;
 mod html;
 mod markdown;
