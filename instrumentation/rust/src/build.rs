@@ -1,4 +1,4 @@
-//! The name of the build, by which a fuzzer notices that the service has changed.
+//! The build's identifier, by which a fuzzer notices that the service has changed.
 
 use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
@@ -6,7 +6,7 @@ use std::io;
 
 use crate::elf::Elf;
 
-/// A digest of the linker's build ID or, where it wrote none, of the program's code and constants.
+/// Returns a digest of the linker's build ID, or of the program's code and constants if there is no build ID.
 pub fn name() -> io::Result<String> {
     let (mut elf, mut digest) = (Elf::open(File::open("/proc/self/exe")?)?, DefaultHasher::new());
     let id = elf.content(".note.gnu.build-id")?;

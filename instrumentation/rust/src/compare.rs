@@ -1,6 +1,6 @@
 //! Records the operands of the comparisons that a span makes, when its tag asks for them.
 //!
-//! The entry points here are called by what `wrapper/preload/reports.ll` puts before each comparison.
+//! The entry points here are called by the code from `wrapper/preload/reports.ll` that precedes each comparison.
 //! They never allocate, because the allocator may be making the comparison.
 
 use std::borrow::Cow;
@@ -32,11 +32,11 @@ static COMPARING: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static RECORDING: Cell<*const Mutex<Recorder>> = const { Cell::new(ptr::null()) };
-    /// The site of the user's call, while a library compares on its behalf, and otherwise 0.
+    /// While a library compares on behalf of the user's code, this is the site of the user's call. Otherwise it is 0.
     static CALLER: Cell<u32> = const { Cell::new(0) };
 }
 
-/// The comparisons of a span's next report.
+/// Collects the comparisons for a span's next report.
 pub struct Recorder {
     comparisons: Comparisons,
     digests: HashSet<u64>,
@@ -44,7 +44,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// A call to this is also what makes the linker take the entry points below, and not their stand-ins.
+    /// Calling this also makes the linker use the entry points below instead of their weak stubs.
     #[inline(never)]
     pub fn new() -> Self {
         Self {
@@ -77,7 +77,7 @@ impl Recorder {
     }
 }
 
-/// Records this thread's comparisons from now on, or stops.
+/// Starts recording this thread's comparisons, or stops if `recorder` is `None`.
 ///
 /// # Safety
 /// The recorder must live until the thread calls this again.
@@ -93,12 +93,12 @@ pub unsafe fn record(recorder: Option<&Mutex<Recorder>>) {
     }
 }
 
-/// Runs `add` with the site that counts, if this thread is recording. Site 0 is a library's.
+/// Calls `add` with the site to report, if this thread is recording. Site 0 means a comparison inside a library.
 fn with_recorder(site: u32, add: impl FnOnce(&mut Recorder, u32)) {
     let site = if site == 0 { CALLER.get() } else { site };
-    // SAFETY: as `record` demands.
+    // SAFETY: the caller of `record` keeps the recorder alive.
     if let (Some(recorder), 1..) = (unsafe { RECORDING.get().as_ref() }, site) {
-        // The agent may share an instance of a generic function with the service, reports and all.
+        // The agent may share an instance of a generic function with the service, including its reporting calls.
         RECORDING.set(ptr::null());
         add(&mut lock(recorder), site);
         RECORDING.set(recorder);
@@ -138,7 +138,7 @@ extern "C" fn spanfuzz_compare_integers(site: u32, signed: u32, left: i64, right
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn spanfuzz_compare_cases(site: u32, value: i64, cases: *const i64, count: usize) {
-    // SAFETY: they are a constant array.
+    // SAFETY: the cases are a constant array.
     let cases = unsafe { slice::from_raw_parts(cases, count) };
     cases.iter().for_each(|case| add_numbers(site, INTEGERS, value, *case));
 }
@@ -175,9 +175,9 @@ unsafe extern "C" fn spanfuzz_compare_texts(
 /// Reads an operand by its shape, as `wrapper/src/compare.rs` numbers them.
 ///
 /// # Safety
-/// The pointer and the number must be the arguments that such an operand is passed as.
+/// The pointer and the number must be the arguments in which an operand of this shape is passed.
 unsafe fn text(shape: u8, pointer: *const u8, number: usize, buffer: &mut [u8; 4]) -> &[u8] {
-    // SAFETY: the caller's promise. One compiler has built the agent and the service.
+    // SAFETY: the caller guarantees the shape, and the same compiler built the agent and the service.
     unsafe {
         match shape {
             0 if number > 0 => slice::from_raw_parts(pointer, number),
@@ -190,7 +190,7 @@ unsafe fn text(shape: u8, pointer: *const u8, number: usize, buffer: &mut [u8; 4
     }
 }
 
-/// Whether the text lies in the program's own image.
+/// Returns whether the text lies in the program's own image.
 #[cfg(target_os = "linux")]
 fn is_literal(text: &[u8]) -> bool {
     unsafe extern "C" {
@@ -200,7 +200,7 @@ fn is_literal(text: &[u8]) -> bool {
     (&raw const __ehdr_start..&raw const _edata).contains(&text.as_ptr())
 }
 
-/// A plain build must link on any system.
+/// This fallback lets an uninstrumented build link on any system.
 #[cfg(not(target_os = "linux"))]
 fn is_literal(_: &[u8]) -> bool {
     false

@@ -1,13 +1,13 @@
 //! The literals, enum sets and records that `spanfuzz build` left in the section `.spanfuzz.constants`.
 //!
-//! A line has fields between tabs: `constants`, a file, its integers between spaces, and its strings;
-//! `enum`, a name, and its members; or `record`, a name, its fields, and as many types.
+//! A line has tab-separated fields: `constants`, a file, its space-separated integers, and its strings;
+//! `enum`, a name, and its members; or `record`, a name, its fields, and one type for each field.
 
 use std::collections::HashSet;
 
 use crate::frames::Frames;
 
-/// Writes a frame for each line, which the wrapper has kept within the protocol's limits.
+/// Writes a frame for each line. The wrapper has already kept the lines within the protocol's limits.
 pub fn describe(section: &[u8], frames: &mut Frames) {
     let mut seen = HashSet::new();
     for line in section.split(|byte| *byte == b'\n').filter(|line| seen.insert(*line)) {

@@ -1,7 +1,7 @@
 //! Counts the edges that a thread runs while it works for a span.
 //!
 //! A probe touches only its own thread's counters, and takes no lock. The counters remember which of
-//! them are in use, so that to empty them costs no more than the edges that ran.
+//! them are in use, so the cost of clearing them depends only on the edges that ran.
 
 use std::cell::{Cell, UnsafeCell};
 use std::fs::File;
@@ -28,7 +28,7 @@ thread_local! {
 
 struct Counters {
     hits: Vec<u8>,
-    /// Has room for every edge: a probe must not allocate, because the allocator may have probes.
+    /// This has capacity for every edge. A probe must not allocate, because the allocator may itself have probes.
     touched: Vec<u32>,
 }
 
@@ -39,7 +39,8 @@ impl Counters {
 
     fn add(&mut self, index: u32, count: u8) {
         if let Some(hits) = self.hits.get_mut(index as usize) {
-            // There is always room. Saying so keeps the code that would grow the list out of the probe.
+            // There is always capacity. The check lets the compiler leave the code that grows the list out of the
+            // probe.
             if *hits == 0 && self.touched.len() < self.touched.capacity() {
                 self.touched.push(index);
             }
@@ -59,14 +60,14 @@ impl Counters {
     }
 }
 
-/// Called before `main`, with the bounds of the program's guards.
+/// This is called before `main`, with the bounds of the program's guards.
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_cov_trace_pc_guard_init(start: *mut u32, end: *mut u32) {
     GUARDS.store(start, Relaxed);
     GUARD_COUNT.store((end.addr() - start.addr()) / 4, Relaxed);
 }
 
-/// Called right after that, with the bounds of the table of their blocks.
+/// This is called right afterwards, with the bounds of the table of blocks.
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_cov_pcs_init(start: *mut Block, end: *mut Block) {
     let fits = (end.addr() - start.addr()) / size_of::<Block>() == GUARD_COUNT.load(Relaxed);
@@ -76,15 +77,15 @@ extern "C" fn __sanitizer_cov_pcs_init(start: *mut Block, end: *mut Block) {
 /// The probe. A block that starts no edge has a guard of 0.
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_cov_trace_pc_guard(guard: &u32) {
-    // SAFETY: the counters are this thread's, and nothing else uses them while it records.
+    // SAFETY: the counters belong to this thread, and nothing else uses them while it records.
     if let (Some(counters), 1..) = (unsafe { RECORDING.get().as_mut() }, *guard) {
         counters.add(*guard - 1, 1);
     }
 }
 
-/// Gives each guard the index of its edge. To be called once, before any span opens.
+/// Gives each guard the index of its edge. This must be called once, before any span opens.
 ///
-/// A call to this is also what makes the linker take the probe above, and not its weak stand-in.
+/// Calling this also makes the linker use the probe above instead of its weak stub.
 #[inline(never)]
 pub fn activate() -> Result<Table, String> {
     let (blocks, count) = (BLOCKS.load(Relaxed), GUARD_COUNT.load(Relaxed));
@@ -110,12 +111,12 @@ pub fn activate() -> Result<Table, String> {
     Ok(table)
 }
 
-/// Starts to count on this thread.
+/// Starts counting on this thread.
 pub fn record() {
     RECORDING.set(COUNTERS.try_with(UnsafeCell::get).unwrap_or_default());
 }
 
-/// Stops counting, and tells whether there is anything to collect.
+/// Stops counting, and returns whether there is anything to collect.
 pub fn pause() -> bool {
     // SAFETY: as in the probe.
     unsafe { RECORDING.replace(ptr::null_mut()).as_ref() }
@@ -127,14 +128,14 @@ pub fn collect(edges: &mut Vec<Hit>) {
     with_counters(|counters| counters.empty_into(edges));
 }
 
-/// Adds up the entries of each edge, in order of first hit. This thread must have nothing to collect.
+/// Merges the entries of each edge, in order of first hit. This thread must have nothing to collect.
 pub fn merge(edges: &mut Vec<Hit>) {
     with_counters(|counters| counters.merge(edges));
 }
 
 fn with_counters(action: impl FnOnce(&mut Counters)) {
     pause();
-    // SAFETY: the probes were just shut out, and neither action comes back here.
+    // SAFETY: the probes have just been disabled, and neither action re-enters this function.
     let _ = COUNTERS.try_with(|counters| action(unsafe { &mut *counters.get() }));
 }
 

@@ -1,4 +1,4 @@
-//! Reads the sections and symbols of a 64-bit little-endian ELF file, and no more of it than that.
+//! Reads the sections and symbols of a 64-bit little-endian ELF file, without loading the rest of it.
 
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
@@ -26,18 +26,18 @@ impl<F: Read + Seek> Elf<F> {
         Ok(elf)
     }
 
-    /// Where the section lies in memory, before the program is moved to its load address.
+    /// Returns a section's address, relative to the program's load address.
     pub fn address(&self, section: &str) -> Option<u64> {
         self.header(section).map(|header| number(&header[16..24]))
     }
 
-    /// Empty if there is no such section.
+    /// Returns a section's bytes, which are empty if there is no such section.
     pub fn content(&mut self, section: &str) -> io::Result<Vec<u8>> {
         let Some(header) = self.header(section) else { return Ok(Vec::new()) };
         self.read(number(&header[24..32]), number(&header[32..40]))
     }
 
-    /// The names and addresses of the symbols at the wanted addresses.
+    /// Returns the names and addresses of the symbols at the wanted addresses.
     pub fn symbols(&mut self, is_wanted: impl Fn(u64) -> bool) -> io::Result<Vec<(String, u64)>> {
         let (symbols, names) = (self.content(".symtab")?, self.content(".strtab")?);
         let wanted = symbols.chunks_exact(SYMBOL).filter_map(|symbol| {
@@ -85,7 +85,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_file_is_refused_or_read_within_its_bounds() {
+    fn a_damaged_file_is_rejected_or_read_within_its_bounds() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..2000 {
             let mut file = b"\x7fELF\x02\x01".to_vec();

@@ -1,4 +1,4 @@
-//! The frames of the link, as `instrumentation/protocol/README.md` lays them out.
+//! The frames of the agent protocol, as `instrumentation/protocol/README.md` specifies them.
 
 use std::io::{self, ErrorKind, Read};
 
@@ -70,7 +70,7 @@ pub struct Call {
     pub error: String,
 }
 
-/// An error: Rust's loggers have no higher level.
+/// An error log. Rust's loggers have no higher level.
 pub struct Log {
     pub message: String,
     pub file: String,
@@ -99,7 +99,7 @@ pub struct Content {
     pub bytes: Vec<u8>,
 }
 
-/// Kept as they go on the link, so that to add one needs no allocation.
+/// The comparisons are kept in their wire format, so that adding one needs no allocation.
 #[derive(Default)]
 pub struct Comparisons {
     pub count: usize,
@@ -121,7 +121,7 @@ impl Comparisons {
         self.count += 1;
     }
 
-    /// Leaves the room behind.
+    /// Takes the comparisons out, and keeps the buffer's capacity for the next ones.
     pub fn take(&mut self) -> Self {
         let items = Frames(self.items.0.clone());
         self.items.0.clear();
@@ -184,7 +184,7 @@ fn read_uint(from: &mut impl Read) -> io::Result<u64> {
     Err(ErrorKind::InvalidData.into())
 }
 
-/// Frames for the fuzzer, one after another.
+/// A buffer of encoded frames for the fuzzer.
 #[derive(Default)]
 pub struct Frames(pub Vec<u8>);
 
@@ -282,7 +282,7 @@ impl Frames {
     fn sized(&mut self, kind: u8, content: impl FnOnce(&mut Self)) {
         let start = self.byte(kind).0.len();
         content(self);
-        // The length is known only now, and is turned round to the front.
+        // The length is only known now, so it is appended and then rotated to the front.
         let length = self.0.len() - start;
         self.uint(length as u64).0[start..].rotate_left(length);
     }
@@ -297,7 +297,7 @@ impl Frames {
         self
     }
 
-    /// Most of the link's bytes come through here, so the room for them is made once.
+    /// Most of the bytes that an agent sends are written here, so the space is reserved once.
     fn hits(&mut self, edges: &[Hit]) {
         const LONGEST: usize = 6;
         let mut end = self.uint(edges.len() as u64).0.len();

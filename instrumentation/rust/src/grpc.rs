@@ -1,18 +1,18 @@
-//! What tells a gRPC call from other HTTP, and its status as HTTP would put it.
+//! Recognises gRPC calls, and maps their status codes to HTTP statuses.
 
 use http::HeaderMap;
 
 /// The status of a call that ends before its trailers.
 pub const CANCELLED: u16 = 499;
 
-/// gRPC-Web is not meant: its trailers are in its body.
+/// This excludes gRPC-Web, whose trailers are in its body.
 pub fn is_call(headers: &HeaderMap) -> bool {
     let subtype =
         headers.get("content-type").and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
     matches!(subtype, Some([] | [b'+' | b';', ..]))
 }
 
-/// From the trailers, or from the headers if they are all that is sent.
+/// Reads the status from the trailers, or from the headers of a trailers-only response.
 pub fn status(metadata: &HeaderMap) -> Option<u16> {
     Some(match metadata.get("grpc-status")?.as_bytes() {
         b"0" => 200,
@@ -30,12 +30,12 @@ pub fn status(metadata: &HeaderMap) -> Option<u16> {
     })
 }
 
-/// The status of a response whose trailers may be still to come.
+/// Returns the status of a response whose trailers may not have arrived yet.
 pub fn status_so_far(status: u16, headers: &HeaderMap) -> u16 {
     self::status(headers).unwrap_or(if status == 200 { CANCELLED } else { status })
 }
 
-/// As much of a body's first message as there is, unless it is compressed.
+/// Returns as much of the first message as the body contains, unless it is compressed.
 pub fn first_message(body: &[u8]) -> &[u8] {
     let Some((&[0, length @ ..], rest)) = body.split_first_chunk::<5>() else { return &[] };
     rest.get(..u32::from_be_bytes(length) as usize).unwrap_or(rest)

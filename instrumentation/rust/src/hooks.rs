@@ -1,6 +1,6 @@
-//! Where the service and its libraries meet the agent.
+//! The entry points through which the service and its libraries call the agent.
 //!
-//! The functions named `spanfuzz_*` are called by what `spanfuzz build` grafts into libraries.
+//! The functions named `spanfuzz_*` are called by the code that `spanfuzz build` grafts into libraries.
 //! Their signatures are repeated in `wrapper/grafts/`, and must stay the same there.
 
 pub mod client;

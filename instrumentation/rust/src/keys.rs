@@ -1,7 +1,7 @@
 //! Matches the keys that `spanfuzz build` left in the program with the guards that they belong to.
 //!
-//! Each line of the section `.spanfuzz.keys` is an edge, in fields between tabs: the symbol of its
-//! function, how many guards that function has, the edge's place among them, its key, and 1 if it is implicit.
+//! Each line of the section `.spanfuzz.keys` is an edge, in tab-separated fields: the symbol of its
+//! function, how many guards that function has, the edge's index among them, its key, and 1 if it is implicit.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Seek};
@@ -10,24 +10,25 @@ use std::ops::Range;
 use crate::elf::Elf;
 use crate::frames::{Key, MAX_MESSAGE};
 
-/// An entry of SanitizerCoverage's table, which runs parallel to the guards.
+/// An entry of SanitizerCoverage's PC table, which is parallel to the array of guards.
 #[repr(C)]
 pub struct Block {
     address: u64,
-    /// 1 for the first block of a function.
+    /// This is 1 for the first block of a function.
     flags: u64,
 }
 
 /// The edges of a process.
 #[derive(Default)]
 pub struct Table {
-    /// By index. The copies that several crates hold of one function share their keys and indices.
+    /// The keys by edge index. If several crates contain a copy of one function, the copies share their keys and
+    /// indices.
     pub keys: Vec<Key>,
-    /// For each guard of the program, 1 more than the index of its edge, or 0.
+    /// For each guard of the program, the index of its edge plus 1, or 0 if it has no edge.
     pub guards: Vec<u32>,
-    /// How many files have functions whose guards are not as their keys describe them.
+    /// How many files have functions whose guards do not match their keys.
     pub skipped: usize,
-    /// As [`crate::constants`] reads them.
+    /// The section that [`crate::constants`] reads.
     pub constants: Vec<u8>,
 }
 
@@ -43,7 +44,7 @@ impl Table {
         }
         let mut by_symbol = HashMap::<_, Vec<_>>::new();
         for (symbol, address) in elf.symbols(|address| by_address.contains_key(&address))? {
-            // ThinLTO adds to the names of the private functions that it shares.
+            // ThinLTO adds a suffix to the names of private functions that it shares between modules.
             let symbol = symbol.split(".llvm.").next().unwrap_or_default().to_owned();
             by_symbol.entry(symbol).or_default().push(by_address[&address].clone());
         }

@@ -36,7 +36,7 @@ pub fn layer() -> ServerLayer {
     ServerLayer::new(links())
 }
 
-/// Starts the agent, once, and returns what opens a span for each tagged MQTT message.
+/// Starts the agent, once, and returns a handle that opens a span for each tagged MQTT message.
 ///
 /// ```
 /// let agent = spanfuzz_agent::mqtt();
@@ -81,12 +81,12 @@ fn setting(name: &str) -> Option<String> {
     Some(env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
 }
 
-/// One write, so that the line stays whole; and no `eprintln!`, which panics on a closed pipe.
+/// This uses a single write, so that the line is not split. `eprintln!` would also panic on a closed pipe.
 fn announce(text: &str) {
     let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("spanfuzz: {text}\n").as_bytes());
 }
 
-/// The agent must not panic in its host, whatever happened to the lock's last holder.
+/// Ignores poisoning, because the agent must never panic inside the service.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Closes the spans whose tasks outlive their time.
+//! Closes the spans whose tasks outlive the linger time.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -10,7 +10,7 @@ use crate::span::{MAX_LINGER, Span};
 
 const MAX_WAITING: usize = 16_384;
 
-/// By deadline and ID. A span's lock may be held when this one is taken, and never the reverse.
+/// The lingering spans, by deadline and ID. A span's lock may be held when this one is taken, never the reverse.
 static WAITING: Mutex<BTreeMap<(Instant, u64), Arc<Span>>> = Mutex::new(BTreeMap::new());
 
 static CLOSER: LazyLock<Option<Thread>> = LazyLock::new(|| {
@@ -18,7 +18,7 @@ static CLOSER: LazyLock<Option<Thread>> = LazyLock::new(|| {
     started.ok().map(|handle| handle.thread().clone())
 });
 
-/// Has `span` closed at `deadline`, if there is room for it to wait.
+/// Schedules `span` to be closed at `deadline`. Returns false if too many spans are already waiting.
 pub fn admit(deadline: Instant, span: &Arc<Span>) -> bool {
     let Some(closer) = &*CLOSER else { return false };
     let mut waiting = lock(&WAITING);

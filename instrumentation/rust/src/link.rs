@@ -35,7 +35,7 @@ pub struct Settings {
     pub service: String,
     pub build: String,
     pub token: Option<String>,
-    /// Without one, links are in plain text.
+    /// The TLS certificate and key. Without them, connections are in plain text.
     pub identity: Option<Identity>,
 }
 
@@ -47,7 +47,7 @@ pub struct Links {
 }
 
 impl Links {
-    /// Serves fuzzers for the rest of the process, or says why it cannot.
+    /// Serves fuzzers for the rest of the process's life, or returns the reason why it cannot.
     pub fn listen(
         address: &str,
         settings: Settings,
@@ -73,7 +73,7 @@ impl Links {
         lock(&self.subscribers).iter().find(|entry| entry.0 == prefix).map(|entry| entry.1.clone())
     }
 
-    /// The tag that a fuzzer has announced for this message.
+    /// Returns the tag that a fuzzer has announced for this message.
     pub fn take_expected(&self, topic: &[u8], payload: &[u8]) -> Option<Tag> {
         let (digest, now) = (LazyCell::new(|| expected::digest(topic, payload)), Instant::now());
         lock(&self.subscribers)
@@ -84,12 +84,12 @@ impl Links {
     fn accept(&'static self, listener: &TcpListener) {
         for stream in listener.incoming() {
             let Ok(mut stream) = stream else {
-                // Most likely out of file descriptors, which trying harder will not cure.
+                // The process is most likely out of file descriptors, so retrying at once would not help.
                 thread::sleep(Duration::from_millis(100));
                 continue;
             };
             if self.open.load(Relaxed) >= MAX_LINKS {
-                // These few bytes fit in a new socket's buffer. A handshake could hold this thread up.
+                // These few bytes fit in a new socket's buffer, but a TLS handshake could block this thread.
                 if self.settings.identity.is_none() {
                     let _ =
                         stream.write_all(&[&PREAMBLE[..], &refusal(Refusal::TooManySubscribers)].concat());
@@ -176,7 +176,7 @@ fn refusal(reason: Refusal) -> Vec<u8> {
     frames.0
 }
 
-/// Takes a time that depends only on the secret's length.
+/// Compares in a time that depends only on the secret's length.
 fn is_same_secret(secret: &[u8], offered: &[u8]) -> bool {
     let differences = secret.iter().enumerate().map(|(at, byte)| byte ^ offered.get(at).unwrap_or(&0));
     let lengths = u8::from(secret.len() != offered.len());

@@ -1,6 +1,6 @@
 //! Keeps the bodies of the call that opened a span, when its tag asks for them.
 //!
-//! A layer cannot wrap a request's body without changing its type. So hyper is grafted to show the
+//! A layer cannot wrap a request's body without changing its type. So hyper is grafted to pass the
 //! agent each piece of a served body that the service reads.
 
 use http::{HeaderMap, Request};
@@ -10,7 +10,7 @@ use crate::{grpc, span};
 
 const MAX_BODY: usize = 16 << 10;
 
-/// Shows the agent a piece of the current request's body, for a fuzzer that asks for payloads.
+/// Passes a piece of the current request's body to the agent, which keeps it if the fuzzer asked for payloads.
 ///
 /// Only a server that is not built on hyper 1, or not by `spanfuzz build`, needs to call this.
 pub fn request_body(piece: &[u8]) {

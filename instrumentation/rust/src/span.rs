@@ -1,8 +1,8 @@
 //! The work that one tagged request causes in this process, and which span a thread is working for.
 //!
-//! A span reports when its handler ends. If anything still holds it then, it lingers, and reports
-//! once more. A span whose tag has no subscriber reports nothing: it carries the tag on, and
-//! counts toward the total if that is kept. For the total, an untagged request has such a span too.
+//! A span reports when its handler ends. If other work still holds it then, it lingers, and sends a late report.
+//! A span whose tag has no subscriber reports nothing. It only passes the tag on, and counts toward the total
+//! coverage if that is enabled. In that case an untagged request gets such a span too.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,7 +23,7 @@ const MAX_PANICS: usize = 4;
 pub const MAX_LINGER: Duration = Duration::from_secs(60);
 
 thread_local! {
-    /// Borrowed from the innermost call of `within`.
+    /// The current span, borrowed from the innermost call of `within`.
     static CURRENT: Cell<*const Arc<Span>> = const { Cell::new(ptr::null()) };
     static COLLECTIONS: Cell<u64> = const { Cell::new(0) };
 }
@@ -43,9 +43,9 @@ struct State {
     /// How many entries at the start of `work.edges` are known to be distinct.
     merged: usize,
     holds: usize,
-    /// The bodies of the call that opened the span, until that ends.
+    /// The bodies of the call that opened the span, until that call ends.
     served: Option<Box<Payload>>,
-    /// Set once the handler has ended and the span lingers.
+    /// This is set once the handler has ended and the span lingers.
     deadline: Option<Instant>,
 }
 
@@ -96,7 +96,9 @@ impl Span {
     }
 
     pub fn finish_served(&self) {
-        if let Some(tag) = self.tag.filter(|_| self.is_asked_for(Tag::PAYLOADS)) {
+        if self.is_asked_for(Tag::PAYLOADS)
+            && let Some(tag) = self.tag
+        {
             let state = &mut *lock(&self.state);
             state.work.payloads.extend(state.served.take().map(|payload| payload.finish(tag.call)));
         }
@@ -118,7 +120,7 @@ impl Span {
         let before = state.work.edges.len();
         edges::collect(&mut state.work.edges);
         total::add(&state.work.edges[before..]);
-        // To merge only when the list has doubled keeps a span of many polls small and cheap.
+        // Merging only when the list has doubled keeps a span with many polls small and cheap.
         if before == 0 {
             state.merged = state.work.edges.len();
         } else if state.work.edges.len() > 2 * state.merged + 1024 {
@@ -134,8 +136,8 @@ impl Span {
             if !self.is_open() {
                 return;
             }
-            let patience = self.subscriber.as_ref().map_or(MAX_LINGER, |subscriber| subscriber.linger);
-            let deadline = (state.holds > 0).then(|| Instant::now() + patience);
+            let linger_time = self.subscriber.as_ref().map_or(MAX_LINGER, |subscriber| subscriber.linger);
+            let deadline = (state.holds > 0).then(|| Instant::now() + linger_time);
             state.deadline = deadline.filter(|deadline| linger::admit(*deadline, self));
             let more = state.deadline.is_some();
             self.closed.store(!more, Relaxed);
@@ -143,7 +145,7 @@ impl Span {
         });
     }
 
-    /// Sends the late report, if one is owed.
+    /// Sends the late report, if one is pending.
     pub fn end_linger(&self) {
         detached(|| {
             let mut state = lock(&self.state);
@@ -155,7 +157,7 @@ impl Span {
         });
     }
 
-    /// Sends the last report, whichever that is, and gives it a moment to leave.
+    /// Sends the span's final report, and waits briefly for it to be written.
     pub fn end_with_process(&self) {
         self.end_linger();
         detached(|| {
@@ -164,7 +166,9 @@ impl Span {
                 self.report(state, 0, 0);
             }
         });
-        self.subscriber.iter().for_each(|subscriber| subscriber.flush());
+        if let Some(subscriber) = &self.subscriber {
+            subscriber.flush();
+        }
     }
 
     /// Holds the lock until the report is queued, so that the late one cannot overtake the first.
@@ -216,7 +220,7 @@ impl Drop for Hold {
     }
 }
 
-/// The open span that this thread is working for.
+/// Returns the open span that this thread is working for.
 pub fn current() -> Option<Arc<Span>> {
     // SAFETY: `within` is still borrowing it, further up this stack.
     unsafe { CURRENT.get().as_ref() }.filter(|span| span.is_open()).cloned()
@@ -226,7 +230,7 @@ pub fn is_within_any() -> bool {
     !CURRENT.get().is_null()
 }
 
-/// Runs `work` for `span`, or for nobody.
+/// Runs `work` in `span`, or outside any span if that is `None`.
 pub fn within<T>(span: Option<&Arc<Span>>, work: impl FnOnce() -> T) -> T {
     struct Restore(*const Arc<Span>);
     impl Drop for Restore {
@@ -242,7 +246,7 @@ pub fn detached<T>(work: impl FnOnce() -> T) -> T {
     within(None, work)
 }
 
-/// How often this thread has handed edges to a span. It tells whether some work ran any.
+/// Returns how often this thread has passed edges to a span. A change shows that some work ran an edge.
 pub fn collections() -> u64 {
     COLLECTIONS.get()
 }
@@ -256,7 +260,7 @@ fn switch(next: *const Arc<Span>) -> *const Arc<Span> {
     }
     // SAFETY: `within` borrows `next` for as long as it is current.
     let counted = unsafe { next.as_ref() }.filter(|span| span.counts_edges() && span.is_open());
-    // SAFETY: and this comes round again before that ends.
+    // SAFETY: `switch` is called again before that borrow ends, which replaces the recorder.
     unsafe { compare::record(counted.and_then(|span| span.comparisons.as_deref())) };
     if counted.is_some() {
         edges::record();

@@ -1,4 +1,4 @@
-//! The tag that marks a fuzzer's request, and the acknowledgement that answers it.
+//! The tag that marks a fuzzer's request, and the acknowledgement in its response.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
@@ -28,7 +28,7 @@ impl Tag {
         Self::find(baggage(headers))
     }
 
-    /// Looks through the values of all `baggage` headers or properties.
+    /// Searches the values of all `baggage` headers or properties for a tag.
     pub fn find<'a>(baggage: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let value = members(baggage).find_map(own_value)?;
         let (value, properties) = value.trim_ascii_start().split_at_checked(52)?;
@@ -44,7 +44,7 @@ impl Tag {
         })
     }
 
-    /// Leaves what a tracing library wrote as it is.
+    /// Adds the tag to the headers, and keeps whatever a tracing library wrote there.
     pub fn write(self, headers: &mut HeaderMap) {
         let value = self.join(baggage(headers));
         set(headers, &BAGGAGE, &value);
@@ -53,7 +53,7 @@ impl Tag {
         }
     }
 
-    /// One value with this tag and the other members of `baggage`.
+    /// Returns one header value that has this tag and the other members of `baggage`.
     pub fn join<'a>(self, baggage: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
         let others = members(baggage).filter(|member| !member.is_empty() && own_value(member).is_none());
         let mut value: Vec<u8> = others.flat_map(|member| member.iter().chain(b",")).copied().collect();
@@ -71,13 +71,13 @@ pub fn write_ack(headers: &mut HeaderMap, span: u64) {
     set(headers, &ACK, &digits);
 }
 
-/// The acknowledged span, or 0.
+/// Removes the acknowledgement from the headers, and returns its span ID, or 0 if there is none.
 pub fn take_ack(headers: &mut HeaderMap) -> u64 {
     let value = headers.remove(&ACK).filter(|value| value.len() == 16);
     value.and_then(|value| from_hex(value.as_bytes())).unwrap_or(0)
 }
 
-/// An ID for a span or a call: never 0, and from a random start.
+/// Returns an ID for a span or a call. IDs start from a random value, and are never 0.
 pub fn new_id() -> u64 {
     static NEXT: LazyLock<AtomicU64> =
         LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(0) / 2 + 1));
@@ -98,14 +98,14 @@ fn own_value(member: &[u8]) -> Option<&[u8]> {
 
 fn set(headers: &mut HeaderMap, name: &HeaderName, value: &[u8]) {
     if let Ok(value) = HeaderValue::from_bytes(value) {
-        // A full map makes `insert` panic.
+        // `insert` would panic if the map were full.
         let _ = headers.try_insert(name, value);
     }
 }
 
 fn from_hex(digits: &[u8]) -> Option<u64> {
     const NO_DIGIT: u8 = 0xff;
-    /// A table, because branches on the random digits of an ID would be mispredicted.
+    /// This is a lookup table, because branches on the random digits of an ID would be mispredicted.
     static VALUES: [u8; 256] = {
         let (mut values, mut value) = ([NO_DIGIT; 256], 0);
         while value < 16 {
@@ -168,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_member_is_no_tag() {
+    fn a_damaged_member_is_not_a_tag() {
         for at in 0..MEMBER.len() {
             for filler in ["", "+", "é", "g", "00"] {
                 let text = format!("{}{filler}{}", &MEMBER[..at], &MEMBER[at + 1..]);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::frames::Hit;
 
-/// By index.
+/// Whether each edge has run, by edge index.
 static RUN: OnceLock<Vec<AtomicBool>> = OnceLock::new();
 
 pub fn start(edges: usize) {

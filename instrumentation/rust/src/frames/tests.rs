@@ -104,7 +104,7 @@ fn a_body_that_ends_early_is_an_error() {
 }
 
 #[test]
-fn a_damaged_command_is_read_to_its_stated_end_or_refused() {
+fn a_damaged_command_is_read_to_its_stated_end_or_rejected() {
     let mut random = fastrand::Rng::with_seed(4);
     let whole = golden("subscribe-extended");
     for _ in 0..10_000 {

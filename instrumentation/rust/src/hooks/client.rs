@@ -12,7 +12,7 @@ use crate::grpc;
 use crate::span::{self, Hold};
 use crate::tag::{self, Tag};
 
-/// A call in flight. It is reported when it is dropped, as given up unless it has learnt better.
+/// A call in flight. It is reported when it is dropped, and counts as cancelled unless it has an outcome by then.
 struct Call {
     hold: Hold,
     id: u64,
@@ -44,10 +44,10 @@ impl Call {
         Some(Box::new(Self { hold: Hold::new(span), id, protocol, operation, ack: 0, outcome }))
     }
 
-    fn answered(&mut self, response: &mut response::Parts) {
+    fn on_response(&mut self, response: &mut response::Parts) {
         self.ack = tag::take_ack(&mut response.headers);
-        let refusal = grpc::status(&response.headers).filter(|_| self.protocol == "grpc");
-        self.outcome = Ok(refusal.unwrap_or(response.status.as_u16()));
+        let grpc_status = if self.protocol == "grpc" { grpc::status(&response.headers) } else { None };
+        self.outcome = Ok(grpc_status.unwrap_or(response.status.as_u16()));
     }
 }
 
@@ -69,7 +69,7 @@ fn spanfuzz_call_start(request: &mut request::Parts, call: &mut Option<Box<Call>
     *call = Call::start(request);
 }
 
-/// The response to a gRPC call has begun, and its trailers will be watched for.
+/// This is called when the headers of a gRPC response arrive. Its trailers follow later.
 #[unsafe(no_mangle)]
 fn spanfuzz_call_head(call: Option<&mut Call>, response: &mut response::Parts) {
     if let Some(call) = call {
@@ -91,7 +91,7 @@ fn spanfuzz_call_end(
     outcome: Option<Result<&mut response::Parts, &(dyn Error + 'static)>>,
 ) {
     match call.zip(outcome) {
-        Some((mut call, Ok(response))) => call.answered(response),
+        Some((mut call, Ok(response))) => call.on_response(response),
         Some((mut call, Err(error))) => {
             let causes = std::iter::successors(Some(error), |error| (*error).source());
             call.outcome = Err(causes.take(8).map(ToString::to_string).collect::<Vec<_>>().join(": "));
@@ -112,7 +112,7 @@ impl<S> tower_layer::Layer<S> for ClientLayer {
     }
 }
 
-/// A client under [`ClientLayer`]. It runs for no span, so that a hook inside does not count the call again.
+/// A client under [`ClientLayer`]. It runs outside any span, so that a hook inside it does not count the call again.
 #[derive(Clone, Debug)]
 pub struct Client<S>(S);
 
@@ -153,7 +153,7 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E: Display> Future for Clien
         let Some(mut call) = this.call.take() else { return Poll::Ready(outcome) };
         let (mut head, body) =
             outcome.inspect_err(|error| call.outcome = Err(error.to_string()))?.into_parts();
-        call.answered(&mut head);
+        call.on_response(&mut head);
         Poll::Ready(Ok(Response::from_parts(head, body)))
     }
 }

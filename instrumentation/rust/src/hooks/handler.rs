@@ -1,4 +1,4 @@
-//! The handling of a request or a message in its span. However that ends, the span reports.
+//! Handles a request or a message in its span. The span reports however the handling ends.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -13,12 +13,12 @@ use crate::total;
 pub struct Handler {
     pub span: Arc<Span>,
     pub status: u16,
-    /// Set once the first report has gone ahead of the body.
+    /// This is set if the first report was sent before the body ended.
     streaming: Option<Hold>,
 }
 
 impl Handler {
-    /// Opens a span, if there is any use for one. `served` is called only if the tag asks for payloads.
+    /// Opens a span if the request needs one. `served` is called only if the tag asks for payloads.
     pub fn open(links: &Links, tag: Option<Tag>, served: impl FnOnce() -> Payload) -> Option<Self> {
         if tag.is_none() && !total::is_counted() {
             return None;
@@ -32,7 +32,7 @@ impl Handler {
         Some(Self { span, status: 0, streaming: None })
     }
 
-    /// A body that waits may wait for ever, so the rest of it is late work.
+    /// Sends the first report now. A pending body may never finish, so the rest of it is late work.
     pub fn stream(&mut self) {
         if self.streaming.is_none() {
             self.streaming = Some(Hold::new(self.span.clone()));

@@ -16,7 +16,7 @@ fn spanfuzz_log(message: &dyn Display, file: &str, line: u32) {
     }
 }
 
-/// Keeps the start of what is written. It never fails, because some `Display` code would unwrap that.
+/// Keeps the start of what is written. It never fails, because some `Display` implementations would panic on an error.
 struct Bounded(String);
 
 impl Write for Bounded {

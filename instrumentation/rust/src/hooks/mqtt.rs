@@ -1,4 +1,4 @@
-//! Opens a span for a tagged MQTT message, and tags what a span publishes by version 5.
+//! Opens a span for a tagged MQTT message, and tags what a span publishes over MQTT 5.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -11,12 +11,12 @@ use crate::tag::{self, Tag};
 
 const PROTOCOL: &str = "mqtt";
 
-/// What [`mqtt`](crate::mqtt) returns.
+/// Opens spans for MQTT messages. [`mqtt`](crate::mqtt) returns one.
 #[derive(Clone, Copy)]
 pub struct Mqtt(pub(crate) Option<&'static Links>);
 
 impl Mqtt {
-    /// Looks for the tag of a message that has arrived. Version 3.1.1 has no user properties: give `[]`.
+    /// Looks for the tag of a received message. For MQTT 3.1.1, which has no user properties, pass `[]`.
     pub fn delivery<'a>(
         self,
         topic: impl AsRef<[u8]>,
@@ -35,19 +35,19 @@ impl Mqtt {
     }
 }
 
-/// A message, whose span ends when it has been handled.
+/// A received message. Its span ends when it has been handled.
 #[must_use = "call `handle` or `run` with the work that the message causes"]
 pub struct Delivery(Option<Handler>);
 
 impl Delivery {
-    /// Runs a future for the message. The result can be awaited at once, or spawned.
+    /// Runs a future in the message's span. The result can be awaited at once, or spawned.
     pub async fn handle<F: Future>(mut self, work: F) -> F::Output {
         let mut work = pin!(work);
         let outcome = poll_fn(|context| handler::run(&mut self.0, || work.as_mut().poll(context))).await;
         self.end(outcome)
     }
 
-    /// Runs a function for the message.
+    /// Runs a function in the message's span.
     pub fn run<T>(mut self, work: impl FnOnce() -> T) -> T {
         let outcome = handler::run(&mut self.0, work);
         self.end(outcome)
@@ -59,7 +59,7 @@ impl Delivery {
     }
 }
 
-/// The call is listed as the client takes the message, since no answer comes back to the publisher.
+/// The call is recorded when the client accepts the message, since a publisher gets no response.
 #[unsafe(no_mangle)]
 fn spanfuzz_publish(topic: &[u8], user_properties: &mut Vec<(String, String)>) {
     let Some(span) = span::current() else { return };

@@ -8,7 +8,7 @@ use crate::frames::{MAX_MESSAGE, MAX_STACK, Panic, cut};
 use crate::span;
 
 pub fn install() {
-    // To set a hook now would abort the process.
+    // Setting a hook during a panic would abort the process.
     if std::thread::panicking() {
         return;
     }

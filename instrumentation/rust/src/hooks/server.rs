@@ -14,7 +14,7 @@ use crate::hooks::handler::{Handler, run};
 use crate::link::Links;
 use crate::tag::{self, Tag};
 
-/// What [`layer`](crate::layer) returns.
+/// The tower layer that [`layer`](crate::layer) returns.
 #[derive(Clone, Copy)]
 pub struct ServerLayer(Option<&'static Links>);
 
@@ -139,10 +139,14 @@ impl<B: Body> Body for ServerBody<B> {
                 if let Some(data) = frame.data_ref() {
                     handler.span.edit_served(|payload| keep(data, payload));
                 }
-                if let Some(status) = frame.trailers_ref().and_then(grpc::status).filter(|_| *this.is_grpc) {
+                if *this.is_grpc
+                    && let Some(status) = frame.trailers_ref().and_then(grpc::status)
+                {
                     handler.status = status;
                 }
-                this.handler.take_if(|_| frame.is_trailers() || this.inner.is_end_stream());
+                if frame.is_trailers() || this.inner.is_end_stream() {
+                    *this.handler = None;
+                }
             }
             Poll::Ready(_) => *this.handler = None,
         }
@@ -161,5 +165,7 @@ impl<B: Body> Body for ServerBody<B> {
 fn keep(data: &impl Buf, payload: &mut Payload) {
     let mut pieces = [IoSlice::new(&[]); 16];
     let count = data.chunks_vectored(&mut pieces);
-    pieces[..count].iter().for_each(|piece| payload.response.extend(piece));
+    for piece in &pieces[..count] {
+        payload.response.extend(piece);
+    }
 }

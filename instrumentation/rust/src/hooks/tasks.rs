@@ -6,7 +6,7 @@ use crate::span::{self, Hold, Span};
 
 /// Makes `work` count for the current request, on whichever thread it runs.
 ///
-/// Tokio's tasks need no such help. Use it for threads and for other pools:
+/// Tokio's tasks do not need this. Use it for threads and for other pools:
 ///
 /// ```
 /// let sum = std::thread::spawn(spanfuzz_agent::follow(|| 1 + 1));
@@ -17,7 +17,7 @@ pub fn follow<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     move || span::within(hold.as_ref().map(Hold::span), work)
 }
 
-/// Runs `work` for no request. A shared worker that it spawns is then not charged to this one.
+/// Runs `work` outside any request, so that a shared worker that it spawns does not count for the current one.
 pub fn detach<T>(work: impl FnOnce() -> T) -> T {
     span::detached(work)
 }
@@ -34,7 +34,7 @@ fn spanfuzz_task_new(task: &mut Option<Box<Task>>) {
         .map(|span| Box::new(Task { hold: Some(Hold::new(span.clone())), span, started: false }));
 }
 
-/// Calls `poll` in the task's span, or leaves it to the caller if that makes no difference.
+/// Calls `poll` in the task's span, or leaves the polling to the caller if no span is involved.
 #[unsafe(no_mangle)]
 fn spanfuzz_task_poll(task: Option<&mut Task>, poll: &mut dyn FnMut()) {
     let Some(task) = task else {
@@ -46,9 +46,9 @@ fn spanfuzz_task_poll(task: Option<&mut Task>, poll: &mut dyn FnMut()) {
     };
     let before = span::collections();
     span::within(Some(&task.span), poll);
-    // A task that starts without running any of the user's code is a library's own, such as the one
+    // A task that starts without running any of the user's code belongs to a library, such as the one
     // that drives a client's connection. It may live for ever, so the span does not wait for it.
-    // A span that counts no edges cannot tell, and stays to pass its tag on.
+    // A span that counts no edges cannot detect this, so it keeps the hold in order to pass its tag on.
     if !task.started && span::collections() == before && task.span.counts_edges() {
         task.hold = None;
     }

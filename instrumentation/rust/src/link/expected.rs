@@ -1,4 +1,4 @@
-//! The messages that a fuzzer has announced, because they have no room for a tag.
+//! The messages that a fuzzer has announced, because they cannot carry a tag.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use crate::tag::Tag;
 const MAX_EXPECTED: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Each digest with its tag and its deadline, oldest first.
+/// The digest, tag and deadline of each message, oldest first.
 #[derive(Default)]
 pub struct Expected(VecDeque<(u64, Tag, Instant)>);
 
@@ -20,7 +20,7 @@ impl Expected {
         self.0.push_back((digest, tag, now + PATIENCE));
     }
 
-    /// `digest` is asked only if something is expected.
+    /// `digest` is only called if some message is expected.
     pub fn take(&mut self, digest: impl FnOnce() -> u64, now: Instant) -> Option<Tag> {
         self.0.drain(..self.0.partition_point(|(_, _, deadline)| *deadline < now));
         let digest = (!self.0.is_empty()).then(digest)?;
@@ -29,7 +29,7 @@ impl Expected {
     }
 }
 
-/// FNV-1a.
+/// Computes the FNV-1a hash that the protocol specifies.
 pub fn digest(topic: &[u8], payload: &[u8]) -> u64 {
     let bytes = topic.iter().chain(&[0]).chain(payload);
     bytes.fold(0xcbf29ce484222325, |sum, byte| (sum ^ u64::from(*byte)).wrapping_mul(0x100000001b3))

@@ -1,4 +1,4 @@
-//! Stands in for `tls.rs` without its features: no identity can be had, and so no session.
+//! Replaces `tls.rs` when no TLS feature is enabled. Loading an identity always fails, so no session can exist.
 
 use std::io::{self, BufRead};
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! The frames on their way to one fuzzer.
+//! The queue of frames for one fuzzer.
 //!
 //! The service's threads only append to a bounded queue. The link's own thread does the writing.
 
@@ -14,9 +14,9 @@ use crate::keys::Table;
 use crate::{constants, lock};
 
 const MAX_QUEUED: usize = 4 << 20;
-/// Leaves room for the timer's slack within the protocol's 2 ms.
+/// This is a little under the protocol's 2 ms, to allow for timer slack.
 const BATCH: Duration = Duration::from_micros(1800);
-/// So many keys of the greatest length still fit in a frame.
+/// This many keys of the maximum length still fit in a frame.
 const KEYS_PER_FRAME: usize = 512;
 
 pub struct Subscriber {
@@ -33,17 +33,17 @@ struct Queue {
     frames: Frames,
     /// The size of the batch that is being written.
     in_flight: usize,
-    /// By index, whether the key has been queued.
+    /// Whether the key of each edge has been queued, by edge index.
     keyed: Vec<bool>,
     dropped: u64,
-    /// The writer sleeps until it is woken. Under traffic it comes round by itself, which is cheaper.
+    /// Whether the writer sleeps until it is woken. Under traffic it wakes on a timer instead, which is cheaper.
     idle: bool,
     urgent: bool,
     closed: bool,
 }
 
 impl Subscriber {
-    /// Its queue starts with Hello.
+    /// The new subscriber's queue starts with a Hello frame.
     pub fn new(wire: Arc<Wire>, settings: &Settings, table: &'static Table, linger: Duration) -> Self {
         let mut queue = Queue { keyed: vec![false; table.keys.len()], urgent: true, ..Queue::default() };
         queue.frames.hello(&settings.service, "rust", table.keys.len(), &settings.build);
@@ -57,7 +57,7 @@ impl Subscriber {
         }
     }
 
-    /// Queues the report behind the keys that it is the first to use, or drops it.
+    /// Queues a report after any keys that it is the first to use. If the queue is full, the report is dropped.
     pub fn report(&self, report: &Report) {
         let queue = &mut *lock(&self.queue);
         if queue.closed {
@@ -110,7 +110,7 @@ impl Subscriber {
         }
     }
 
-    /// Waits for room, which holds up only a fuzzer that asks without reading.
+    /// Waits for room in the queue. That only delays a fuzzer that sends commands without reading the responses.
     fn answer(&self, write: impl FnOnce(&mut Queue)) {
         let queue = &mut *self.wait_while(|queue| queue.frames.0.len() >= MAX_QUEUED);
         if !queue.closed {
@@ -147,7 +147,7 @@ impl Subscriber {
         self.close();
     }
 
-    /// Swaps the written batch for what has been queued by the end of the batching time.
+    /// Replaces the batch that was written with whatever has been queued by the end of the batching interval.
     fn next_batch(&self, batch: &mut Vec<u8>) -> bool {
         let mut queue = lock(&self.queue);
         queue.in_flight = 0;

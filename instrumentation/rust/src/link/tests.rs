@@ -31,13 +31,13 @@ fn subscribe(address: SocketAddr) -> TcpStream {
     stream
 }
 
-/// The type and the body, or `None` once the link is closed.
+/// Returns the next frame's type and body, or `None` once the connection is closed.
 fn next_frame(stream: &mut TcpStream) -> Option<Vec<u8>> {
     let mut frame = vec![0; u32::from_be_bytes(read_array(stream).ok()?) as usize];
     stream.read_exact(&mut frame).ok().map(|()| frame)
 }
 
-/// The frames up to and with Synced.
+/// Returns the frames up to and including Synced.
 fn sync(stream: &mut TcpStream) -> Vec<Vec<u8>> {
     stream.write_all(&golden("sync")).unwrap();
     let mut frames = vec![next_frame(stream).unwrap()];
@@ -63,7 +63,7 @@ fn a_key_comes_once_and_before_its_first_report() {
 }
 
 #[test]
-fn describe_tells_only_what_the_link_has_not_heard() {
+fn describe_sends_only_the_keys_that_were_not_sent_before() {
     let mut stream = subscribe(listen("sesame").1);
     for expected in [&[0x87, 0x83, 0x85][..], &[0x85]] {
         stream.write_all(&golden("describe")).unwrap();
@@ -72,7 +72,7 @@ fn describe_tells_only_what_the_link_has_not_heard() {
 }
 
 #[test]
-fn a_wrong_token_is_refused() {
+fn a_wrong_token_is_rejected() {
     for secret in ["sesam", "sesame!", "Sesame"] {
         let (links, address) = listen(secret);
         let mut stream = dial(address, &[golden("preamble"), golden("subscribe")].concat());
@@ -127,7 +127,7 @@ fn reports_for_a_subscriber_that_does_not_read_are_dropped_and_counted() {
 }
 
 #[test]
-fn a_held_span_reports_again_when_let_go_or_overdue() {
+fn a_held_span_reports_again_when_released_or_overdue() {
     const FLAGS: usize = 25;
     let (links, address) = listen("sesame");
     let mut stream = subscribe(address);

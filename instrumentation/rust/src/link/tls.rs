@@ -1,4 +1,4 @@
-//! TLS on the link, under either feature for it. A session's lock is never held while the socket waits.
+//! TLS for the connection, with either TLS feature. A session's lock is never held while the socket blocks.
 
 use std::error::Error;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
@@ -16,7 +16,7 @@ use crate::lock;
 const HANDSHAKE_RECORD: u8 = 0x16;
 const RECORD: usize = 16 << 10;
 
-/// The answer to plain text. It is no preamble, so the dialer keeps its token to itself.
+/// The reply to a plain-text connection. It is not a valid preamble, so the fuzzer does not send its token.
 const DEMAND: &[u8] = b"SPANFUZZ TLS only: dial tls://HOST:PORT\n";
 
 pub struct Identity(Arc<ServerConfig>);
@@ -43,7 +43,7 @@ impl Identity {
         let session = Session(ServerConnection::new(self.0.clone()).map_err(io::Error::other)?.into());
         while lock(&session.0).is_handshaking() {
             let received = session.receive(bytes);
-            // After a failure, this is the alert that says why.
+            // After a failure, this sends the alert that gives the reason.
             session.flush(socket)?;
             received?;
         }
@@ -51,7 +51,7 @@ impl Identity {
     }
 }
 
-/// It is not installed, so the service's own choice stands.
+/// The provider is not installed as the default, so the service's own choice is unaffected.
 #[cfg(feature = "tls")]
 #[allow(deprecated, reason = "ring lacks post-quantum exchanges, but builds without cmake")]
 fn provider() -> Option<Arc<CryptoProvider>> {
@@ -95,7 +95,7 @@ impl Session {
         }
     }
 
-    /// Only one thread at a time may send, or records could overtake each other.
+    /// Only one thread at a time may send, or TLS records could be reordered.
     pub fn send(&self, bytes: &[u8], socket: &TcpStream) -> io::Result<()> {
         bytes.chunks(RECORD).try_for_each(|record| {
             lock(&self.0).writer().write_all(record)?;

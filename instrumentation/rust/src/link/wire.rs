@@ -1,4 +1,4 @@
-//! What a link's bytes travel on, in plain text or in TLS. One thread reads it while another writes.
+//! The connection to a fuzzer, in plain text or TLS. One thread reads it while another writes.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -15,11 +15,12 @@ pub struct Wire {
 /// The reading side of a wire.
 pub struct Incoming {
     wire: Arc<Wire>,
-    bytes: BufReader<Hurried>,
+    bytes: BufReader<DeadlineReader>,
 }
 
 impl Wire {
-    /// Shakes hands, if there is an identity. Reads fail past the deadline, until [`Incoming::relax`].
+    /// Performs the TLS handshake if there is an identity. Reads fail after the deadline, until [`Incoming::relax`] is
+    /// called.
     pub fn open(
         socket: TcpStream,
         identity: Option<&Identity>,
@@ -27,7 +28,7 @@ impl Wire {
     ) -> io::Result<(Arc<Self>, Incoming)> {
         socket.set_nodelay(true)?;
         let socket = Arc::new(socket);
-        let mut bytes = BufReader::new(Hurried { socket: socket.clone(), deadline: Some(deadline) });
+        let mut bytes = BufReader::new(DeadlineReader { socket: socket.clone(), deadline: Some(deadline) });
         let session = identity.map(|identity| identity.accept(&mut bytes, &socket)).transpose()?;
         let wire = Arc::new(Self { socket, session });
         Ok((wire.clone(), Incoming { wire, bytes }))
@@ -40,7 +41,7 @@ impl Wire {
         }
     }
 
-    /// Ends a read or a write that waits, too.
+    /// This also interrupts a blocked read or write.
     pub fn close(&self) {
         let _ = self.socket.shutdown(Shutdown::Both);
     }
@@ -62,13 +63,13 @@ impl Read for Incoming {
     }
 }
 
-/// Reads against one deadline, which a trickle of bytes does not extend.
-struct Hurried {
+/// A reader with one overall deadline, which a slow trickle of bytes does not extend.
+struct DeadlineReader {
     socket: Arc<TcpStream>,
     deadline: Option<Instant>,
 }
 
-impl Read for Hurried {
+impl Read for DeadlineReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if let Some(deadline) = self.deadline {
             let left = deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;

@@ -1,4 +1,4 @@
-//! Grafted into hyper-util: its client, which is reqwest's too, passes the tag on and reports its calls.
+//! Grafted into hyper-util: its client, which reqwest also uses, passes the tag on and reports its calls.
 
 use std::error::Error;
 use std::future::Future;
@@ -10,7 +10,7 @@ use http::{Request, Response, request, response};
 /// The agent's record of the call, or null outside a span.
 type Handle = *mut ();
 
-/// `None` is a call that was given up.
+/// `None` means that the call was cancelled.
 type Outcome<'a> = Option<Result<&'a mut response::Parts, &'a (dyn Error + 'static)>>;
 
 unsafe extern "Rust" {

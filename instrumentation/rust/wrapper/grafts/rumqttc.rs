@@ -1,4 +1,4 @@
-//! Grafted into rumqttc: what a span publishes by version 5 carries its tag.
+//! Grafted into rumqttc: a message that a span publishes over MQTT 5 carries the span's tag.
 
 use crate::v5::mqttbytes::v5::PublishProperties;
 

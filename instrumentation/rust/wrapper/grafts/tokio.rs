@@ -38,7 +38,7 @@ impl<F: Future> Future for Followed<F> {
         let mut outcome = None;
         // SAFETY: the handle is live until the drop.
         unsafe { spanfuzz_task_poll(handle, &mut || outcome = Some(future.as_mut().poll(context))) };
-        // The agent declines a task that needs nothing from it, and so does its stand-in.
+        // The agent does not poll a task that needs no span, and neither does its weak stub.
         outcome.unwrap_or_else(|| future.poll(context))
     }
 }

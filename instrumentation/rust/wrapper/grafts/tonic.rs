@@ -11,7 +11,7 @@ use http_body::{Body, Frame, SizeHint};
 /// The agent's record of the call, or null outside a span.
 type Handle = *mut ();
 
-/// `None` adds nothing to what the agent has been told.
+/// `None` keeps the outcome that the agent already has.
 type Outcome<'a> = Option<Result<&'a mut response::Parts, &'a (dyn Error + 'static)>>;
 
 unsafe extern "Rust" {
@@ -35,7 +35,7 @@ impl Call {
         (Request::from_parts(head, body), call)
     }
 
-    /// Hands the call over to the response's body. `erase` gives that body its type back.
+    /// Moves the call into the response's body. `erase` converts the wrapped body back to the original type.
     pub(crate) fn answer<B, E: Error + 'static>(
         &mut self,
         outcome: Result<Response<B>, E>,

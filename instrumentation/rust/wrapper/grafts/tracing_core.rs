@@ -16,7 +16,7 @@ pub(crate) fn see(event: &Event<'_>) {
     }
 }
 
-/// Reads like `no stock sku=7`.
+/// Formats an event's fields like `no stock sku=7`.
 struct Fields<'a>(&'a Event<'a>);
 
 impl fmt::Display for Fields<'_> {

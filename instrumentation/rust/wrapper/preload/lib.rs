@@ -1,9 +1,9 @@
-//! A library that is preloaded into rustc, and puts a report before each comparison of the user's code.
+//! A library that is preloaded into rustc, and inserts a reporting call before each comparison in the user's code.
 //!
-//! rustc has no place for a pass of ours, and SanitizerCoverage sees no strings. But the last thing
-//! that rustc does to a module before LLVM's passes is to finish its debug information, by a call
-//! into the shared LLVM library. That call is taken here. Only calls are added, never blocks, so the
-//! guards stay as the survey saw them. The same chance is used to thin out the [`probes`].
+//! rustc cannot load a custom pass, and SanitizerCoverage does not see string comparisons. But the last thing that
+//! rustc does to a module before LLVM's passes is to finalise its debug information, by a call into the shared LLVM
+//! library. This library intercepts that call. It only adds calls, never blocks, so the guards stay as the survey saw
+//! them. It also removes the unneeded [`probes`].
 
 mod llvm;
 mod probes;
@@ -16,7 +16,7 @@ use std::{env, fs, ptr};
 use llvm::Ref;
 use reporter::Reporter;
 
-/// What the plan says of a function. `src/compare.rs` writes it, and explains it.
+/// A function's role in the plan. `src/compare.rs` writes the plan, and explains the roles.
 enum Role {
     Own { are_edges: Vec<bool> },
     Through,

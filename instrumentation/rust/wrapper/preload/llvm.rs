@@ -7,7 +7,7 @@
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
-/// Any object of LLVM's.
+/// A pointer to any LLVM object.
 pub type Ref = *mut c_void;
 
 pub const SWITCH: u32 = 3;
@@ -32,7 +32,7 @@ pub const POINTER_TYPE: u32 = 12;
 
 pub const PRIVATE: u32 = 9;
 
-/// The definition of `name` in a library that was loaded after this one, or 0.
+/// Returns the address of `name` in a library that was loaded after this one, or 0.
 pub fn find(name: &str) -> usize {
     unsafe extern "C" {
         fn dlsym(handle: isize, name: *const u8) -> usize;
@@ -125,7 +125,7 @@ look_up! {
     LLVMBuildCall2(builder: Ref, kind: Ref, callee: Ref, list: *const Ref, count: u32, name: *const c_char) -> Ref;
 }
 
-/// The members of one of LLVM's lists.
+/// Iterates over one of LLVM's linked lists.
 pub fn chain(first: Ref, next: fn(Ref) -> Ref) -> impl Iterator<Item = Ref> {
     let present = |item: Ref| (!item.is_null()).then_some(item);
     std::iter::successors(present(first), move |item| present(next(*item)))
@@ -146,7 +146,7 @@ pub fn name(value: Ref) -> String {
     if length == 0 {
         return String::new();
     }
-    // SAFETY: LLVM has just given both.
+    // SAFETY: LLVM has just returned this pointer and length.
     String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start, length) }).into_owned()
 }
 
@@ -154,7 +154,7 @@ pub fn type_kind(value: Ref) -> u32 {
     LLVMGetTypeKind(LLVMTypeOf(value))
 }
 
-/// The width of an integer of 1 to 8 bytes.
+/// Returns the width in bits of an integer of 1 to 8 bytes.
 pub fn bits(value: Ref) -> Option<u32> {
     let bits = (type_kind(value) == INTEGER_TYPE).then(|| LLVMGetIntTypeWidth(LLVMTypeOf(value)));
     bits.filter(|bits| (8..=64).contains(bits))
@@ -164,7 +164,7 @@ pub fn constant(value: Ref) -> Option<i64> {
     (!LLVMIsAConstantInt(value).is_null()).then(|| LLVMConstIntGetSExtValue(value))
 }
 
-/// The values that a switch has cases for. Before LLVM 22 they were among its operands.
+/// Returns the case values of a switch. Before LLVM 22 they were among its operands.
 pub fn cases(switch: Ref) -> Vec<Ref> {
     let are_operands = find("LLVMGetSwitchCaseValue") == 0;
     let case =

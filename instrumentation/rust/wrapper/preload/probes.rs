@@ -1,7 +1,7 @@
-//! Takes out the probes that count no edge.
+//! Removes the probes that count no edge.
 //!
-//! SanitizerCoverage probes every block, and most blocks only carry on after a call. So it is run here,
-//! ahead of its turn, while its probes can still be told apart. Their guards stay.
+//! SanitizerCoverage probes every block, and most blocks only continue after a call. So the pass is run early here,
+//! while its probes can still be told apart. The guards of the removed probes are kept.
 
 use std::collections::HashMap;
 use std::ptr;
@@ -24,7 +24,7 @@ pub fn place(module: Ref, roles: &HashMap<&str, Role>) {
     let kind = LLVMGetEnumAttributeKindForName(EXEMPT.as_ptr(), EXEMPT.len());
     let exempt = LLVMCreateEnumAttribute(LLVMGetModuleContext(module), kind, 0);
     for function in functions(module).filter(|function| !LLVMGetFirstBasicBlock(*function).is_null()) {
-        // When its turn comes, the pass must find nothing to do.
+        // The pass must skip this function when it runs again at its normal time.
         LLVMAddAttributeAtIndex(function, WHOLE_FUNCTION, exempt);
         let Some(Role::Own { are_edges }) = roles.get(&*name(function)) else { continue };
         let probes: Vec<_> = instructions(function).filter(is_probe).collect();

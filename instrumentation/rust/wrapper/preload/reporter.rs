@@ -14,7 +14,7 @@ const UNNAMED: *const c_char = c"".as_ptr();
 /// The site of a comparison in a library, which stands for the site of the user's call.
 const CALLER: u32 = 0;
 const KIND_EQUAL: u32 = 2;
-/// The two shapes of a text that are not one pointer.
+/// The two shapes of text that are not passed as a single pointer.
 const SLICE: u32 = 0;
 const CHARACTER: u32 = 1;
 
@@ -151,7 +151,7 @@ impl<'a> Reporter<'a> {
         )
     }
 
-    /// Reports nothing unless the arguments are just what the shapes call for.
+    /// Reports nothing unless the arguments match the shapes exactly.
     fn report_texts(&self, site: u32, kind: u32, shapes: [u32; 2], arguments: &[Ref]) -> Option<()> {
         let mut arguments = arguments.iter().copied();
         let mut report =
@@ -194,14 +194,14 @@ impl Drop for Reporter<'_> {
     }
 }
 
-/// Never [`CALLER`], and four bytes on the link.
+/// Returns a site ID that is never [`CALLER`], and that encodes to four bytes.
 fn site(symbol: &str, place: usize) -> u32 {
     let mut digest = DefaultHasher::new();
     (symbol, place).hash(&mut digest);
     (digest.finish() >> 36).max(1) as u32
 }
 
-/// With a constant on the right.
+/// Returns the operands, with any constant on the right.
 fn operands(comparison: Ref) -> [Ref; 2] {
     let [left, right] = [0, 1].map(|at| LLVMGetOperand(comparison, at));
     if LLVMIsConstant(left) != 0 { [right, left] } else { [left, right] }
@@ -211,13 +211,13 @@ fn is_pointer(value: &Ref) -> bool {
     type_kind(*value) == POINTER_TYPE
 }
 
-/// A value that any mutation tries. Most tests for one are the compiler's: of a flag, a divisor or an `Option`.
+/// Any mutator tries these values. Most tests for them come from the compiler, for a flag, a divisor or an `Option`.
 fn is_trivial(constant: i64) -> bool {
     (-1..=1).contains(&constant) || constant == i64::MIN
 }
 
-/// Whether the comparison helps to find an enum's variant. A user's own never feeds a `select` or an
-/// assumption before it is optimised.
+/// Returns whether the comparison is part of decoding an enum's variant. Before optimisation, a comparison that the
+/// user wrote never feeds a `select` or an assumption.
 fn decodes_enum(comparison: Ref) -> bool {
     chain(LLVMGetFirstUse(comparison), LLVMGetNextUse).map(LLVMGetUser).any(|user| {
         match LLVMGetInstructionOpcode(user) {

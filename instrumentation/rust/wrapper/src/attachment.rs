@@ -1,4 +1,4 @@
-//! Adds an object file to a crate, which goes wherever the crate is linked.
+//! Adds an object file to a crate, so that the object is linked wherever the crate is.
 //!
 //! It holds the crate's keys and constants, and an empty weak definition of each of the agent's entry points, so
 //! that a program without the agent still links.
@@ -29,7 +29,7 @@ pub fn attach(rustc: &mut Invocation, scratch: &Path, keys: &str, constants: &[u
     Ok(())
 }
 
-/// An `ar` archive of one member. It is linked whole, so it needs no index.
+/// Builds an `ar` archive with one member. The whole archive is linked, so it needs no index.
 fn archive(object: &[u8]) -> Vec<u8> {
     let head =
         format!("!<arch>\n{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n", "spanfuzz.o/", 0, 0, 0, 644, object.len());

@@ -2,8 +2,8 @@
 //!
 //! Most comparisons in Rust are calls, so each line of the plan gives a function its role:
 //!
-//! - `own`: the user's. Its comparisons are reported. For each of its guards, 1 follows if that is an edge's.
-//! - `texts` and `integers`: a library's test whose operands the agent can read where it is called.
+//! - `own`: the user's function, whose comparisons are reported. A flag per guard follows: 1 if it counts an edge.
+//! - `texts` and `integers`: a library's comparison function, whose operands the agent can read at the call.
 //! - `through`: a library's comparison of something larger, such as an `Option` or a range. What it
 //!   compares is reported as if at the user's call, and not at all when a library calls it.
 
@@ -15,10 +15,10 @@ use crate::ir::{Function, Module};
 /// How many calls below the user's a comparison is followed. `[T]::contains` needs four.
 const MAX_DEPTH: usize = 5;
 const OPERATORS: [&str; 8] = ["eq", "ne", "lt", "le", "gt", "ge", "cmp", "partial_cmp"];
-/// Checks of the standard library's own, and tests of a log's level.
+/// The standard library's internal checks and tests of the log level, which never compare input.
 const NOT_INPUT: [&str; 5] = ["precondition_check", "panic", "core::fmt", "tracing_core::", "log::Level"];
 
-/// How a text is passed, as the agent's `compare::text` numbers the ways.
+/// The ways in which a text can be passed, numbered as in the agent's `compare::text`.
 const SHAPES: [(&str, u32); 7] = [
     ("&str", 0),
     ("&[u8]", 0),
@@ -62,7 +62,7 @@ pub fn plan(module: &Module, own: &[(&Function, Vec<bool>)]) -> String {
     plan
 }
 
-/// A function's name in parts, from either of rustc's ways to mangle it.
+/// The parts of a function's name, from either of rustc's mangling schemes.
 struct Method<'a> {
     /// The type that has the method, or else its module or trait.
     owner: &'a str,
@@ -86,7 +86,7 @@ impl<'a> Method<'a> {
         Some(Self { owner, of_trait, name, generics })
     }
 
-    /// Its role, if it is a test of two texts or two integers.
+    /// Returns the function's role, if it compares two texts or two integers.
     fn test(&self) -> Option<String> {
         let is_operator = self.of_trait.starts_with("core::cmp::") && OPERATORS.contains(&self.name);
         let other = split_brackets(self.of_trait).map_or(self.owner, |(_, other)| other);
@@ -113,7 +113,7 @@ impl<'a> Method<'a> {
         shape(&format!("&{}", if is_generic_slice && of_bytes { "[u8]" } else { kind }))
     }
 
-    /// Sets and maps are left out: what they compare is hashes.
+    /// Sets and maps are left out, because they compare hashes.
     fn compares(&self) -> bool {
         match self.name {
             "contains" | "starts_with" | "ends_with" => !self.owner.contains("Set<") && self.owner != "str",

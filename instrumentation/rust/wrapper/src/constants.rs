@@ -1,8 +1,8 @@
-//! Reads the literals, enum sets and records of a source file, leaving out what is plainly no input.
+//! Reads the literals, enum sets and records of a source file, and leaves out those that clearly are not input.
 //!
-//! They travel in the section `.spanfuzz.constants`, as lines of fields between tabs. A line is
-//! `constants`, a file, its integers between spaces, and its strings; `enum`, a name, and its members; or
-//! `record`, a name, its fields, and as many types.
+//! They are stored in the section `.spanfuzz.constants`, as lines of tab-separated fields. A line is
+//! `constants`, a file, its space-separated integers, and its strings; `enum`, a name, and its members; or
+//! `record`, a name, its fields, and one type for each field.
 
 mod enums;
 mod records;
@@ -17,11 +17,11 @@ const MAX_LENGTH: usize = 64;
 const MAX_CONSTANTS: usize = 1024;
 const MAX_MEMBERS: usize = 256;
 
-/// Macros and methods whose arguments are for a person or for the compiler.
+/// Macros and methods whose arguments are meant for a human reader or for the compiler.
 const SILENT: &str = "trace debug info warn error log event span trace_span debug_span info_span warn_span \
     error_span print println eprint eprintln panic unreachable unimplemented todo anyhow bail expect \
     expect_err context with_context cfg env option_env include_str include_bytes";
-/// Macros for which an argument that is just a string is a format.
+/// Macros in which a plain string argument is a format string.
 const FORMATTING: &str = "format format_args write writeln assert debug_assert ensure";
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ struct Found {
     records: Vec<(String, Vec<records::Field>)>,
 }
 
-/// The lines for one file.
+/// Returns the section's lines for one file.
 pub fn describe(file: &str, source: &str) -> Vec<u8> {
     let mut found = Found::default();
     found.scan(&tokens::read(source), "");
@@ -58,7 +58,7 @@ pub fn describe(file: &str, source: &str) -> Vec<u8> {
     lines.iter().flat_map(|fields| fields.join(&b'\t').into_iter().chain(*b"\n")).collect()
 }
 
-/// Each once, and none that is long or reads like a sentence.
+/// Removes duplicates, long texts, and texts that read like a sentence.
 fn usable(mut texts: Members, limit: usize) -> Members {
     let mut seen = HashSet::new();
     texts.retain(|text| {
@@ -156,7 +156,7 @@ fn ends_item(token: &Token) -> bool {
     matches!(token, Mark(';') | Group('{', _))
 }
 
-/// The body of the item that `tokens` start with, and what follows the item.
+/// Returns the body of the item at the start of `tokens`, and the tokens that follow the item.
 fn split_item<'a>(tokens: &'a [Token<'a>]) -> (&'a [Token<'a>], &'a [Token<'a>]) {
     match tokens.iter().position(ends_item).map(|end| &tokens[end..]) {
         Some([Group(_, body), after @ ..]) => (body, after),

@@ -32,13 +32,13 @@ const UNSTABLE_MACROS: &[&str] = &[
 ];
 
 pub struct Edge {
-    /// Its place among the guards of its function.
+    /// The guard's index among the guards of its function.
     pub slot: u32,
     pub file: String,
     pub line: u32,
     pub column: u32,
     pub ordinal: u32,
-    /// It leads to no code of its own, like a missing `else`.
+    /// Whether the edge leads to no code of its own, like a missing `else`.
     pub implicit: bool,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Picker<'a> {
         Self { module, sources, files: HashMap::new() }
     }
 
-    /// The edges of a function: none, if a library wrote it.
+    /// Returns the edges of a function. A function from a library has none.
     pub fn edges(&mut self, function: &Function) -> Vec<Edge> {
         let file = function.subprogram.and_then(|scope| self.module.file_of(scope));
         if file.and_then(|file| self.source(file)).is_none() {
@@ -75,7 +75,7 @@ impl<'a> Picker<'a> {
         edges
     }
 
-    /// Each block that a stable edge leads to, with the position of the branch, if there is one.
+    /// Returns each block that a stable edge leads to, with the position of the branch, if there is one.
     fn ways_in<'f>(&mut self, function: &'f Function) -> Vec<(&'f Block<'f>, Option<Position>)> {
         let mut branches = function.blocks.iter().filter(|block| !block.targets.is_empty());
         let mut causes = HashMap::new();
@@ -89,7 +89,7 @@ impl<'a> Picker<'a> {
             causes.insert(first.label, None);
         }
         for block in branches {
-            // To pass an overflow or bounds check is no news.
+            // Passing an overflow or bounds check is not interesting coverage.
             let is_check = block.targets.iter().any(|label| label.starts_with("panic"));
             let position = block.branch_position.and_then(|node| self.own_position(node));
             let Some(position) = position.filter(|position| !self.is_unstable(*position)) else { continue };
@@ -99,7 +99,7 @@ impl<'a> Picker<'a> {
         function.blocks.iter().filter_map(|block| Some((block, *causes.get(block.label)?))).collect()
     }
 
-    /// Judged by its end, because a function of the user's may well start with such a macro.
+    /// This looks at the function's end, because a user's function may well start with such a macro.
     fn is_made_by_unstable_macro(&mut self, function: &Function) -> bool {
         function.end.and_then(|node| self.own_position(node)).is_some_and(|end| self.is_unstable(end))
     }
@@ -117,7 +117,7 @@ impl<'a> Picker<'a> {
     }
 }
 
-/// Whether `text` starts with `await`, or with a use of an unstable macro.
+/// Returns whether `text` starts with `await`, or with a use of an unstable macro.
 fn starts_unstable(text: &str) -> bool {
     let attribute = text.strip_prefix("#[");
     let text = attribute.unwrap_or(text);

@@ -1,7 +1,7 @@
-//! Hooks the libraries that have no hook of their own, by compiling an edited copy of their source.
+//! Adds hooks to libraries that offer none, by compiling an edited copy of their source.
 //!
-//! A graft is one more module, from `grafts/`, and a few small changes that call it. The
-//! library's own files are never written to.
+//! A graft is one extra module from `grafts/`, plus a few small edits that call it. The library's own files are never
+//! modified.
 
 mod recipes;
 
@@ -20,7 +20,7 @@ impl Recipe {
             && ["CARGO_PKG_VERSION_MAJOR", "CARGO_PKG_VERSION_MINOR"].map(part) >= self.oldest
     }
 
-    /// The new text of each file that changes, if every edit fits.
+    /// Returns the new text of each changed file, or `None` if any edit does not apply.
     fn edit(&self, package: &Path) -> Option<HashMap<&'static str, String>> {
         let mut edited = HashMap::new();
         for (file, choices) in self.edits {
@@ -38,7 +38,7 @@ impl Recipe {
     }
 }
 
-/// An edited copy of a library, which lasts for its compilation.
+/// An edited copy of a library, which exists only while it is compiled.
 pub struct Graft {
     recipe: &'static Recipe,
     original: PathBuf,
@@ -71,14 +71,14 @@ impl Graft {
         Ok(Some(Self { recipe, original: package.to_owned(), copy }))
     }
 
-    /// Removes a copy that does not compile, where the library itself does.
+    /// Removes a copy that fails to compile although the original library compiles.
     pub fn give_up(self) -> io::Result<()> {
         self.recipe.warn_of_misfit();
         eprintln!("  The errors above came from the hook. The library is built without it.");
         fs::remove_dir_all(self.copy)
     }
 
-    /// Removes the copy, and has cargo watch the original files in its place.
+    /// Removes the copy, and makes cargo watch the original files instead.
     pub fn finish(self, rustc: &Invocation) -> io::Result<()> {
         let [copy, original] =
             [&self.copy, &self.original].map(|path| path.display().to_string().replace(' ', "\\ "));
@@ -95,7 +95,7 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         let name = entry?.file_name();
         let (from, to) = (from.join(&name), to.join(&name));
         if from.is_file() {
-            // Not `fs::copy`, which would keep a vendored file read-only.
+            // `fs::copy` would keep a vendored file read-only.
             fs::write(to, fs::read(from)?)?;
         } else if from.is_dir() && name != "target" && name != ".git" {
             copy_folder(&from, &to)?;

@@ -41,14 +41,14 @@ impl Invocation {
         }
     }
 
-    /// Whether this makes machine code for a service, and is not a query, a check or a build tool.
+    /// Returns whether this produces machine code for a service, as opposed to a query, a check or a build tool.
     pub fn builds_service_code(&self) -> bool {
         self.values("--emit").any(|kinds| kinds.split(',').any(|kind| kind == "link"))
             && self.values("--crate-type").all(|kind| kind != "proc-macro")
             && self.values("--print").next().is_none()
             && self.values("--target").all(|target| target.contains("linux"))
             && !self.crate_name().starts_with("build_script_")
-            // A build script that tries out the compiler gives it no metadata.
+            // A build script that probes the compiler passes no metadata.
             && self.codegen("metadata").is_some()
     }
 
@@ -56,7 +56,7 @@ impl Invocation {
         self.values("--crate-name").last().unwrap_or_default()
     }
 
-    /// A name for this compilation that no other in the same binary has.
+    /// Returns a name for this compilation that is unique within the binary.
     pub(crate) fn unit(&self) -> String {
         let mut digest = DefaultHasher::new();
         self.values("-C").filter(|value| value.starts_with("metadata=")).for_each(|m| m.hash(&mut digest));
@@ -67,15 +67,15 @@ impl Invocation {
         self.values("--out-dir").last().unwrap_or(".").into()
     }
 
-    /// Edits the list of what the output depends on, which rustc has written and cargo will read.
+    /// Edits the dependency list that rustc has written and cargo will read.
     pub fn edit_dep_info(&self, edit: impl FnOnce(String) -> String) -> io::Result<()> {
         let name = format!("{}{}.d", self.crate_name(), self.codegen("extra-filename").unwrap_or_default());
         let file = self.out_dir().join(name);
-        // There is none if the compilation failed.
+        // The file does not exist if the compilation failed.
         fs::read_to_string(&file).map_or(Ok(()), |text| fs::write(&file, edit(text)))
     }
 
-    /// An empty folder beside the output.
+    /// Creates an empty folder beside the output.
     pub(crate) fn scratch(&self, purpose: &str) -> io::Result<PathBuf> {
         let folder = std::path::absolute(self.out_dir())?.join(format!("{}.{purpose}", self.unit()));
         if folder.exists() {
@@ -85,7 +85,7 @@ impl Invocation {
         Ok(folder)
     }
 
-    /// The argument that names the crate's root file.
+    /// Returns the argument that names the crate's root file.
     pub(crate) fn root_file(&mut self) -> Option<&mut String> {
         self.arguments.iter_mut().find(|word| word.ends_with(".rs") && Path::new(word).is_file())
     }
@@ -94,7 +94,7 @@ impl Invocation {
         self.arguments.windows(2).filter(move |pair| pair[0] == option).map(|pair| pair[1].as_str())
     }
 
-    /// The value of `-C name=…` that rustc would use.
+    /// Returns the value of `-C name=…` that rustc would use.
     pub fn codegen(&self, name: &str) -> Option<&str> {
         self.values("-C").filter_map(|value| value.strip_prefix(name)?.strip_prefix('=')).last()
     }
@@ -139,7 +139,7 @@ impl Invocation {
         command
     }
 
-    /// The same compiler and target, with nothing to do yet.
+    /// Returns a command with the same compiler and target, and no other arguments.
     pub(crate) fn bare_command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(self.values("--target").flat_map(|target| ["--target", target]));

@@ -1,6 +1,6 @@
-//! Reads what matters of LLVM's textual IR: functions, their blocks and guards, and source positions.
+//! Reads the relevant parts of LLVM's textual IR: functions, their blocks and guards, and source positions.
 //!
-//! A line that is not understood is passed over, so a new LLVM can cost edges but not the build.
+//! Lines that are not understood are skipped, so a new LLVM version can lose edges but cannot break the build.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ pub struct Module<'a> {
 
 pub struct Function<'a> {
     pub symbol: &'a str,
-    /// Demangled.
+    /// The demangled name.
     pub name: &'a str,
     pub subprogram: Option<Node>,
     pub blocks: Vec<Block<'a>>,
@@ -28,21 +28,21 @@ pub struct Function<'a> {
 #[derive(Default)]
 pub struct Block<'a> {
     pub label: &'a str,
-    /// Its place in the function's array of guards.
+    /// The block's index in the function's array of guards.
     pub slot: Option<u32>,
     /// The position of each instruction that has one.
     pub positions: Vec<Node>,
-    /// Where a conditional branch or a switch at its end leads. A switch has its default first.
+    /// The targets of a conditional branch or switch at the end of the block. A switch's default comes first.
     pub targets: Vec<&'a str>,
     pub branch_position: Option<Node>,
-    /// Whether it does more than lead to another block.
+    /// Whether the block does more than jump to another block.
     pub has_work: bool,
-    /// Whether it compares something for equality with 0.
+    /// Whether the block compares something for equality with 0.
     tests_for_zero: bool,
 }
 
 impl<'a> Block<'a> {
-    /// Where a branch on a small number leads when that is 0, however rustc has spelled the branch.
+    /// Returns where a branch on a small number leads if the number is 0, in whichever form rustc emitted it.
     pub fn target_for_zero(&self) -> Option<&'a str> {
         self.targets.get(usize::from(!self.tests_for_zero)).copied()
     }
@@ -76,7 +76,7 @@ impl<'a> Module<'a> {
         module
     }
 
-    /// Where a `DILocation` points. Code that the compiler made up has no position.
+    /// Returns the position of a `DILocation`. Compiler-generated code has no position.
     pub fn position(&self, location: Node) -> Option<Position> {
         let body = self.nodes.get(&location)?;
         let line = number_after(body, "line: ").filter(|line| *line > 0)?;
@@ -93,8 +93,8 @@ impl<'a> Module<'a> {
         Some(PathBuf::from(string_after(body, "directory: \"")?).join(string_after(body, "filename: \"")?))
     }
 
-    /// The function's path, with what tells it from its siblings: its generic arguments, or the number
-    /// of a closure. Of these, a legacy symbol has only a hash.
+    /// Returns the function's path with its generic arguments or closure number, which distinguish it from other
+    /// instances. A legacy symbol has only a hash of these.
     pub fn full_name(&self, function: &Function) -> String {
         let subprogram = function.subprogram.and_then(|node| self.nodes.get(&node));
         let own = subprogram.and_then(|body| string_after(body, "(name: \"")).unwrap_or_default();
@@ -102,7 +102,7 @@ impl<'a> Module<'a> {
         function.name.strip_suffix(stem).map_or(function.name.into(), |path| format!("{path}{own}"))
     }
 
-    /// Whether the function is the state machine of an `async` function, block or closure.
+    /// Returns whether the function is the state machine of an `async` function, block or closure.
     pub fn is_async(&self, function: &Function) -> bool {
         let subprogram = function.subprogram.and_then(|node| self.nodes.get(&node));
         subprogram.is_some_and(|body| {
@@ -141,7 +141,7 @@ impl<'a> Function<'a> {
             return;
         }
         let position = number_after(text, "!dbg !");
-        // A switch goes on over several lines, and its position follows the last.
+        // A switch spans several lines, and its position follows the last one.
         if text.starts_with("br i1 ") || text.starts_with("switch ") || !block.targets.is_empty() {
             block.targets.extend(text.split("label %").skip(1).map(identifier));
             block.branch_position = position;
@@ -160,7 +160,7 @@ impl<'a> Function<'a> {
     }
 }
 
-/// The name at the start of `text`, without its quotes.
+/// Returns the name at the start of `text`, without its quotes.
 fn identifier(text: &str) -> &str {
     match text.strip_prefix('"') {
         Some(quoted) => quoted.split('"').next(),
@@ -173,7 +173,7 @@ fn number_after(text: &str, mark: &str) -> Option<u32> {
     text.split_once(mark)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// A string in which `\XX` stands for a byte.
+/// Reads the string after `mark`, in which `\XX` stands for a byte.
 fn string_after(text: &str, mark: &str) -> Option<String> {
     let mut pieces = text.split_once(mark)?.1.split('"').next()?.split('\\');
     let mut bytes = pieces.next()?.as_bytes().to_vec();

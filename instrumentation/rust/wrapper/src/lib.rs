@@ -1,13 +1,13 @@
 //! Compiles a Rust crate with probes on the edges of the user's code, on stable Rust.
 //!
-//! LLVM's SanitizerCoverage places the probes. Left alone it runs after optimisation and on every
+//! LLVM's SanitizerCoverage places the probes. By default it runs after optimisation and on every
 //! function, and most functions of a service are library generics. So a crate is compiled twice:
 //!
 //! 1. The survey stops at unoptimised IR. [`ir`] reads it, and [`edges`] picks the user's edges.
 //! 2. The real compilation probes only the functions that hold such edges, reports the comparisons
-//!    that [`compare`] picks, and then optimises. [`preload`] is its way into rustc for that.
+//!    that [`compare`] picks, and then optimises. [`preload`] hooks into rustc to do that.
 //!
-//! The keys travel in a section of the binary, each with the symbol of its function, and the
+//! The keys are stored in a section of the binary, each with the symbol of its function, and the
 //! [`constants`] in another.
 
 mod attachment;

@@ -1,4 +1,4 @@
-//! Stands between cargo and rustc, and decides what happens to each crate.
+//! The rustc wrapper that cargo calls. It decides what happens to each crate.
 //!
 //! Cargo runs `WRAPPER rustc …` for a dependency and `WRAPPER WRAPPER rustc …` for a member of the
 //! workspace, because `spanfuzz build` names this program as both of its wrappers.
@@ -40,8 +40,8 @@ fn run() -> io::Result<ExitStatus> {
         rustc.set_codegen("strip", "debuginfo");
     }
 
-    // A linker that has seen a weak stand-in will not fetch an object just to replace it. So the
-    // agent is one object, which comes whole.
+    // A linker that has seen a weak stub will not load an object just to replace it. So the agent is compiled to a
+    // single object, which is linked as a whole.
     if rustc.crate_name() == "spanfuzz_agent" {
         rustc.set_codegen("codegen-units", 1);
     }

@@ -1,4 +1,4 @@
-//! Builds the library in `preload/`, and has rustc load it.
+//! Builds the library in `preload/`, and makes rustc load it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ const FILES: [(&str, &str); 5] = [
     ("reports.ll", include_str!("../preload/reports.ll")),
 ];
 
-/// The library, which is built once for each output folder.
+/// Returns the path of the library, which is built once for each output folder.
 pub fn library(rustc: &Invocation, scratch: &Path) -> io::Result<PathBuf> {
     let mut digest = DefaultHasher::new();
     FILES.hash(&mut digest);

@@ -19,9 +19,9 @@ const COVERAGE: [&str; 4] = [
 /// What the survey decided.
 #[derive(Default)]
 struct Plan {
-    /// The functions to leave alone, as LLVM's `forceattrs` pass reads them.
+    /// The functions that get no probes, in the format of LLVM's `forceattrs` pass.
     exempt: String,
-    /// A line for each edge, as the agent reads them.
+    /// One line for each edge, in the format that the agent reads.
     keys: String,
     comparisons: String,
 }
@@ -39,7 +39,7 @@ pub fn compile(mut rustc: Invocation, sources: &mut Sources) -> io::Result<ExitS
             attachment::attach(&mut rustc, &scratch, &plan.keys, &read_constants(&scratch, sources))?;
             run_with_comparisons(&rustc, &plan.comparisons, &scratch)?
         }
-        // Most likely the code does not compile, which rustc should say in its own way.
+        // Most likely the code does not compile, and the user should see rustc's own message.
         Err(complaint) => {
             let status = unprobed.command().status()?;
             if status.success() {
@@ -62,7 +62,7 @@ fn prepare(rustc: &mut Invocation, scratch: &Path) {
     if !matches!(rustc.codegen("opt-level"), None | Some("0")) {
         rustc.add_unstable("mir-opt-level=1");
     }
-    // A test of strings is recognised by its definition, so this crate makes its own instance of each.
+    // A string comparison is recognised by its definition, so this crate needs its own instance of each.
     rustc.add_unstable("share-generics=no");
     // An incremental compilation does not inline MIR, which would blend library branches with the
     // user's. Its cache starts empty, because rustc does not know that the plan is an input.
@@ -74,7 +74,7 @@ fn prepare(rustc: &mut Invocation, scratch: &Path) {
     }
 }
 
-/// The crate's unoptimised IR with a guard in every block, or what rustc said instead.
+/// Returns the crate's unoptimised IR with a guard in every block, or rustc's error output.
 fn survey(mut rustc: Invocation, scratch: &Path) -> io::Result<Result<String, String>> {
     for option in ["--emit", "--out-dir", "--json", "--error-format", "--remap-path-prefix"] {
         rustc.remove(option);
@@ -95,7 +95,7 @@ fn read_output(scratch: &Path, extension: &str) -> io::Result<String> {
     fs::read_to_string(file.ok_or(io::ErrorKind::NotFound)?)
 }
 
-/// Of every file that the survey read, because one may hold constants and no function.
+/// Reads every file that the survey read, because a file may have constants but no function.
 fn read_constants(scratch: &Path, sources: &mut Sources) -> Vec<u8> {
     let listing = read_output(scratch, "d").unwrap_or_default();
     let files =
@@ -133,14 +133,14 @@ fn follow(plan: &Plan, rustc: &mut Invocation, scratch: &Path) -> io::Result<()>
     let exempt = scratch.join("exempt.csv");
     fs::write(&exempt, &plan.exempt)?;
     rustc.add("-C", format!("llvm-args=-forceattrs-csv-path={}", without_spaces(&exempt)?));
-    // A probe is then a branch not taken, for as long as the process has no open span.
+    // While the process has no open span, a probe is then only a branch that is not taken.
     rustc.add("-C", "llvm-args=-sanitizer-coverage-gated-trace-callbacks");
     let level = rustc.codegen("opt-level").unwrap_or("0").to_owned();
     rustc.add("-C", format!("passes=forceattrs sancov-module default<O{level}>"));
     Ok(())
 }
 
-/// A rustc that takes no preloaded library still gives edges.
+/// If rustc does not load the preloaded library, the crate still gets edges, but no comparisons.
 fn run_with_comparisons(rustc: &Invocation, plan: &str, scratch: &Path) -> io::Result<ExitStatus> {
     let (mut command, file) = (rustc.command(), scratch.join("comparisons"));
     if plan.is_empty() {
@@ -161,7 +161,7 @@ fn run_with_comparisons(rustc: &Invocation, plan: &str, scratch: &Path) -> io::R
     Ok(status)
 }
 
-/// A path to `file` that survives being split at spaces, as LLVM's arguments and `LD_PRELOAD` are.
+/// Returns a path to `file` without spaces, since LLVM's arguments and `LD_PRELOAD` are split at spaces.
 fn without_spaces(file: &Path) -> io::Result<String> {
     use std::os::fd::IntoRawFd;
     match file.to_str() {

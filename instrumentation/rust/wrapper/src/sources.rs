@@ -22,7 +22,7 @@ impl Selection {
         Self { include: patterns(include), exclude: patterns(exclude) }
     }
 
-    /// Whether the crate that goes by `names` (its package's and its own) gets probes.
+    /// Returns whether a crate gets probes. `names` holds the name of its package and its own name.
     fn chooses(&self, names: &[&str], in_workspace: bool) -> bool {
         self.includes(names, in_workspace) && !self.excludes(names)
     }
@@ -31,7 +31,7 @@ impl Selection {
         if self.include.is_empty() { in_workspace } else { any_matches(&self.include, names) }
     }
 
-    /// The agent is always left out: its probes would call themselves.
+    /// The agent is always excluded, because its probes would call themselves.
     pub fn excludes(&self, names: &[&str]) -> bool {
         names.contains(&"spanfuzz-agent") || any_matches(&self.exclude, names)
     }
@@ -49,7 +49,7 @@ fn matches(pattern: &str, name: &str) -> bool {
 
 /// A file whose edges count.
 pub(crate) struct Source {
-    /// As keys have it: relative to the workspace, or to the folder above a dependency.
+    /// The name used in edge keys, which is relative to the workspace, or to the folder above a dependency.
     pub name: String,
     lines: Vec<String>,
 }
@@ -59,7 +59,7 @@ impl Source {
         self.lines.join("\n")
     }
 
-    /// The rest of a line from a column on. Both count from 1.
+    /// Returns the rest of a line, starting at a column. Both are numbered from 1.
     pub fn text_at(&self, line: u32, column: u32) -> &str {
         let text = self.lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str);
         text.char_indices().nth(column.saturating_sub(1) as usize).map_or("", |(at, _)| &text[at..])
@@ -70,7 +70,7 @@ impl Source {
 pub struct Sources {
     workspace: PathBuf,
     selection: Selection,
-    /// For a package's folder, what its files are named relative to; `None` if it is not chosen.
+    /// For each package's folder, the base of its file names, or `None` if the package is not chosen.
     packages: HashMap<PathBuf, Option<PathBuf>>,
 }
 
@@ -79,7 +79,7 @@ impl Sources {
         Self { workspace, selection, packages: HashMap::new() }
     }
 
-    /// Tells what cargo knows of the package that is being compiled. Others are judged by their folder.
+    /// Records what cargo says about the package being compiled. Other packages are identified by their folder.
     pub fn add_package(&mut self, folder: &Path, package: &str, crate_name: &str, is_member: bool) {
         let base = self.base(folder, &[package, crate_name], is_member);
         self.packages.insert(folder.to_owned(), base);
@@ -91,7 +91,7 @@ impl Sources {
         self.selection.chooses(names, is_member).then(|| base.to_owned())
     }
 
-    /// The file at `path`, if a chosen package holds it.
+    /// Opens the file at `path`, if it belongs to a chosen package.
     pub(crate) fn open(&mut self, path: &Path) -> Option<Source> {
         let path = self.workspace.join(path);
         // Generated code lies in a build folder, which cargo tags, and belongs to no package.

@@ -86,7 +86,7 @@ async fn handle(request: Request<Incoming>) -> Result<Response<BoxBody<Bytes, In
     Ok(Response::new(Empty::new().boxed()))
 }
 
-/// Is put off a different number of times on each call, as it would be under load.
+/// Yields a different number of times on each call, as it would under load.
 async fn patient_work(n: u32) {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     let delays = std::iter::repeat_with(yield_now).take(CALLS.fetch_add(1, Ordering::Relaxed) % 4);

@@ -6,7 +6,7 @@ use super::tokens::Token::{self, Group, Mark, Text, Word};
 
 pub type Members = Vec<Vec<u8>>;
 
-/// The variants, as serde or strum would read them. An error, or an enum with no tag, has none.
+/// Returns the variants as serde or strum would read them. Error enums and untagged enums give none.
 pub fn variants(attributes: &[&[Token]], body: &[Token]) -> Members {
     if has_word(attributes, "Error") || has_word(attributes, "untagged") {
         return Members::new();
@@ -23,7 +23,7 @@ pub fn variants(attributes: &[&[Token]], body: &[Token]) -> Members {
     items(body).filter_map(variant).collect()
 }
 
-/// The strings that the arms of a match test for, in a set for each place in a tuple or slice.
+/// Returns the strings that the arms of a match test for, with one set for each position in a tuple or slice.
 pub fn arms(body: &[Token]) -> Vec<Members> {
     let mut sets = BTreeMap::new();
     for arrow in (0..body.len()).filter(|at| body[*at..].starts_with(&[Mark('='), Mark('>')])) {
@@ -33,7 +33,7 @@ pub fn arms(body: &[Token]) -> Vec<Members> {
     sets.into_values().collect()
 }
 
-/// The same, for the arguments of `matches!`.
+/// Does the same as [`arms`] for the arguments of `matches!`.
 pub fn alternatives(arguments: &[Token]) -> Vec<Members> {
     let mut sets = BTreeMap::new();
     gather(items(arguments).nth(1).unwrap_or_default(), &[], &mut sets);
@@ -51,7 +51,7 @@ fn gather(pattern: &[Token], place: &[usize], sets: &mut BTreeMap<Vec<usize>, Me
     }
 }
 
-/// The words of a list, or the keys of a list of pairs, if it holds nothing else.
+/// Returns the words of a list, or the keys of a list of pairs, if it holds nothing else.
 pub fn list(body: &[Token]) -> Members {
     let word = |item: &[Token]| match item {
         [Text(text), ..] => Some(text.clone()),
@@ -67,7 +67,7 @@ pub fn list(body: &[Token]) -> Members {
     items(body).map(word).collect::<Option<_>>().unwrap_or_default()
 }
 
-/// The value of `name = "…"` or of `name(deserialize = "…")`, at any depth of the attributes.
+/// Returns the value of `name = "…"` or of `name(deserialize = "…")`, at any depth of the attributes.
 pub fn setting<'a>(attributes: &[&'a [Token]], names: &[&str]) -> Option<&'a [u8]> {
     let mut starts = attributes.iter().flat_map(|tokens| (0..tokens.len()).map(|at| &tokens[at..]));
     starts.find_map(|tokens| match tokens {

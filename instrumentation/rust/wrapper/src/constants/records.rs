@@ -3,10 +3,10 @@
 use super::enums::{has_word, inside, restyle, setting};
 use super::tokens::Token::{self, Group, Mark, Word};
 
-/// Of lists and maps in one type.
+/// How deeply lists and maps may nest in one type.
 const MAX_NESTING: usize = 6;
 
-/// Its name on the wire, and its type as the protocol writes it. A flattened field has no name.
+/// A field's serialised name, and its type in the protocol's notation. A flattened field has no name.
 pub type Field = (Vec<u8>, String);
 
 pub fn fields(attributes: &[&[Token]], body: &[Token]) -> Vec<Field> {
@@ -65,7 +65,7 @@ fn shape(tokens: &[Token], depth: usize) -> String {
     }
 }
 
-/// A comma inside angle brackets parts nothing.
+/// Splits at commas, except those inside angle brackets.
 fn between_commas<'a, 'b>(tokens: &'a [Token<'b>]) -> impl Iterator<Item = &'a [Token<'b>]> {
     let mut depth = 0_usize;
     let parts = move |token: &Token| {

@@ -1,6 +1,6 @@
 //! Splits Rust source into tokens, as far as is needed to find its literals. Any text is accepted.
 
-/// Brackets that lie deeper are read as marks.
+/// Brackets that are nested deeper than this are read as plain punctuation.
 const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub enum Token<'a> {
     Text(Vec<u8>),
     Integer(u128),
     Mark(char),
-    /// What stands between a bracket and its partner.
+    /// The tokens between a pair of brackets.
     Group(char, Vec<Token<'a>>),
     /// A character or a floating-point number.
     Other,
@@ -43,7 +43,7 @@ fn group<'a>(rest: &mut &'a str, depth: usize) -> Vec<Token<'a>> {
     tokens
 }
 
-/// Passes over white space and comments.
+/// Skips white space and comments.
 fn next_after_gap(rest: &mut &str) -> Option<char> {
     let mut comments = 0;
     loop {
@@ -65,7 +65,7 @@ fn next_after_gap(rest: &mut &str) -> Option<char> {
     }
 }
 
-/// A name or a number, or a literal that starts like a name.
+/// Reads a name, a number, or a literal that starts like a name.
 fn word<'a>(rest: &mut &'a str) -> Token<'a> {
     let word = take_while(rest, |c| c.is_alphanumeric() || c == '_');
     if word.starts_with(|c: char| c.is_ascii_digit()) {
@@ -96,7 +96,7 @@ fn integer(word: &str) -> Option<u128> {
     u128::from_str_radix(digits, radix).ok()
 }
 
-/// Reads up to and past the closing quote.
+/// Reads up to and including the closing quote.
 fn quoted(rest: &mut &str, quote: char) -> Vec<u8> {
     let mut bytes = Vec::new();
     loop {

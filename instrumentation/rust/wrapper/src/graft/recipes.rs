@@ -2,12 +2,12 @@
 
 pub struct Recipe {
     pub library: &'static str,
-    /// The first major and minor version that is hooked. Earlier ones are other libraries in all but name.
+    /// The first major and minor version that is hooked. Earlier versions have an entirely different design.
     pub oldest: [u32; 2],
     pub module: &'static str,
-    /// All must fit.
+    /// The library is only hooked if all of these apply.
     pub edits: &'static [Edit],
-    /// What is lost if they do not.
+    /// What the agent cannot report if the edits do not apply.
     pub purpose: &'static str,
 }
 
