@@ -119,11 +119,13 @@ impl OutFolder {
     /// Marks the coverage of every entry as coming from an earlier build, until the entry is added again.
     // RENAME: mark_corpus_outdated
     pub fn outdate_corpus(&self) -> Result<(), Error> {
-        let (marks, entries) = (self.root.join("outdated"), read::list(self.root.join("corpus"))?);
-        let mut names = entries.iter().filter_map(|path| path.file_name());
-        fs::create_dir_all(&marks)
-            .and_then(|()| names.try_for_each(|name| File::create(marks.join(name)).map(drop)))
-            .map_err(|source| Error::Write { path: marks, source })
+        let markers = self.root.join("outdated");
+        let failed = |source| Error::Write { path: markers.clone(), source };
+        fs::create_dir_all(&markers).map_err(failed)?;
+        for name in read::list(self.root.join("corpus"))?.iter().filter_map(|path| path.file_name()) {
+            File::create(markers.join(name)).map_err(failed)?;
+        }
+        Ok(())
     }
 
     pub fn put_builds(&self, builds: &BuildRecord) -> Result<(), Error> {

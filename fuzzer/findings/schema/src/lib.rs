@@ -42,7 +42,7 @@ impl SchemaCheck {
         }
         let site = Site::named(format!("{} {}", flaw.operation, flaw.place)).in_any_service();
         let message =
-            format!("the answer's {} {}\n{}", flaw.place, flaw.what, exchange.outcome_text(SHOWN_BYTES));
+            format!("the response's {} {}\n{}", flaw.place, flaw.what, exchange.outcome_text(SHOWN_BYTES));
         Some(Symptom::at(site, self.name(), Severity::Low, exchange, message))
     }
 }

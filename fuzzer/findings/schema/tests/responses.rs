@@ -68,7 +68,7 @@ fn a_response_that_does_not_match_its_description_is_one_fault_for_each_field() 
     let cut = format!(r#"200 {{"id":7,"text":"{}"#, "a".repeat(16 << 10));
     assert_eq!(found(&[r#"200 {"id":7,"text":"milk"}"#, "500 {}", &cut]), [""; 0]);
     let typed = found(&[r#"200 {"id":"a"}"#, r#"200 {"id":"b"}"#, r#"200 {"id":7,"text":5}"#]);
-    assert!(typed.len() == 2 && typed[0].starts_with("the answer's body.id is string"), "{typed:?}");
+    assert!(typed.len() == 2 && typed[0].starts_with("the response's body.id is string"), "{typed:?}");
     assert_eq!(found(&[r#"200 {"id":7,"a":1}"#, r#"200 {"id":7,"b":1}"#]).len(), 1);
     assert_eq!(found(&["404 {}"]).len(), 1);
 }

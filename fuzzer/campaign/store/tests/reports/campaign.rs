@@ -105,12 +105,12 @@ impl Campaign {
         }
 
         let finding = |number: usize| {
-            let step = |status, answer: &str| FindingStep {
+            let step = |status, body: &str| FindingStep {
                 protocol: "http".into(),
                 operation: operation(number),
                 wire: format!("POST /shelves/7/items HTTP/1.1\r\nHost: target\r\n\r\n{{\"at\":9}}{taint}"),
                 status,
-                answer: format!("{answer}{taint}"),
+                answer: format!("{body}{taint}"),
             };
             let call = |(depth, service): (usize, &str)| FindingCall {
                 depth,

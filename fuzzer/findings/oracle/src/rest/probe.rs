@@ -102,12 +102,9 @@ impl ProbeBuilder<'_> {
         let (last, needs) = example.steps.split_last()?;
         let mut renamed = HashMap::new();
         for need in needs {
-            let duplicate = self
-                .steps
-                .iter()
-                .rfind(|step| step.operation == need.operation)
-                .map(|duplicate| duplicate.id);
-            let id = duplicate.unwrap_or_else(|| {
+            let existing =
+                self.steps.iter().rfind(|step| step.operation == need.operation).map(|step| step.id);
+            let id = existing.unwrap_or_else(|| {
                 let (id, step) = (self.new_id(), self.retarget(need, &renamed));
                 self.steps.push(Step { id, ..step });
                 id

@@ -52,7 +52,7 @@ fn place(text: &str) -> Option<(&str, u64)> {
 
 fn go<'a>(call: &'a str, at: &str) -> Option<Frame<'a>> {
     let (path, line) = place(at)?;
-    let function = call.rsplit_once('(').filter(|_| call.ends_with(')'))?.0;
+    let function = call.strip_suffix(')')?.rsplit_once('(')?.0;
     let name = path.rsplit('/').next()?;
     let last = function.split('[').next()?.rfind('/').map_or(0, |at| at + 1);
     let package = function[last..].find('.').map_or("runtime", |dot| &function[..last + dot]);

@@ -1,6 +1,7 @@
 use spanfuzz_observation::Spot;
 
 use super::*;
+use crate::FaultSignature;
 
 /// Returns the ID and the line of the only fault in a span that returns 500.
 fn site(request: &str, edges: &str, build: impl FnOnce(Span) -> Span) -> (u64, u64) {
@@ -150,4 +151,33 @@ fn a_fingerprint_stays_when_lines_move_and_the_id_does_not() {
             "{before:?}"
         );
     }
+}
+
+/// Stored findings, baselines and `[[silence]]` rules contain these hashes.
+#[test]
+fn signatures_keep_their_released_values() {
+    let mut fixture = Fixture::default();
+    let spans = [
+        fixture.span("app", 1, 500, "a:20").panics("runtime error: index [3]", "a:26"),
+        fixture.span("app", 1, 500, "a:20 a:25").logs(26, "no shelf"),
+        fixture.span("app", 1, 500, "a:20 a:26"),
+    ];
+    let exchanges = spans.map(|span| exchange("GET /a", "500 no shelf", [span]));
+    let faults = fixture.faults(exchanges.into_iter().chain([exchange("GET /a", "hangs", [])]));
+    let show = |fault: &Fault| {
+        let FaultSignature { id, fingerprint, family, spot } = fault.signature;
+        format!(
+            "{id:016x} {fingerprint:016x} {family:016x} {:?}",
+            spot.map(|spot| (spot.offset, spot.wording))
+        )
+    };
+    assert_eq!(
+        faults.iter().map(show).collect::<Vec<_>>(),
+        [
+            "8222dff56cf6b08c 3b359f899bd7874c b3e5542ca49a376a Some((6, 953390274))",
+            "a7ba77c751a27379 05cd995763dc83fd 0601fcb1b3b9b32b Some((6, 1443853627))",
+            "4c4d61832abd5e1c bf92b5ad40c658a4 622a93772d99385a Some((6, 1443853627))",
+            "00a52142a450dd86 00a52142a450dd86 64550de1d67ed0ac None",
+        ]
+    );
 }
