@@ -52,18 +52,13 @@ impl Cleanup {
 
     /// The first run opens the tracker, so that a check of the set-up does not write to the out folder.
     pub fn tracker(&self) -> Option<&Rc<ObjectTracker>> {
-        let open = || match ObjectTracker::new(
-            self.config.as_ref()?,
-            &self.authority,
-            &*self.guard.permissions()?,
-        ) {
-            Ok(tracker) => Some(Rc::new(tracker)),
-            Err(error) => {
-                self.sender
-                    .notices
-                    .push(format!("{error}; the objects that this run creates are not tracked"));
-                None
+        let open = || {
+            let opened =
+                ObjectTracker::new(self.config.as_ref()?, &self.authority, &*self.guard.permissions()?);
+            if let Err(error) = &opened {
+                self.sender.notices.push(format!("{error}; the objects of this run are not tracked"));
             }
+            opened.ok().map(Rc::new)
         };
         self.tracker.get_or_init(open).as_ref()
     }
@@ -84,7 +79,7 @@ impl Cleanup {
         for _ in 0..MAX_DELETES_PER_RUN + steps {
             let Some((queued, object)) = tracker.take_surplus() else { return };
             let Some(permissions) = self.guard.permissions() else { return };
-            // The box keeps the future of every run small.
+            // Boxing this future keeps the future of every run small.
             let deletion = Box::pin(self.delete(&object, &permissions)).await;
             tracker.record_deletion(queued, &object, &deletion);
         }
@@ -105,12 +100,11 @@ impl Cleanup {
         let mut object = object.clone();
         for _ in 0..=MAX_REDIRECTS {
             let run = self.send(permissions.deletion(&object)).await;
-            let exchange = match run.exchanges.first() {
-                Some(exchange) => exchange,
-                None if run.cut_short => return Deletion::Postponed(not_deleted("the target is down")),
-                None => {
-                    return Deletion::Postponed(not_deleted("--include, --exclude or a rule left it out"));
-                }
+            if run.cut_short {
+                return Deletion::Postponed(not_deleted("the target is down"));
+            }
+            let Some(exchange) = run.exchanges.first() else {
+                return Deletion::Postponed(not_deleted("--include, --exclude or a rule left it out"));
             };
             let status = exchange.status();
             let (deletion, outcome) = match status {

@@ -181,8 +181,8 @@ impl Executor {
                 progress.traces.push(None);
                 continue;
             }
-            if let (Some(previous), Some(Some(trace))) =
-                (progress.run.exchanges.last(), progress.traces.last())
+            if let Some(previous) = progress.run.exchanges.last()
+                && let Some(Some(trace)) = progress.traces.last()
             {
                 trace.await_delivery(previous).await;
             }
@@ -198,10 +198,8 @@ impl Executor {
                 }
             } else if let Some(exchange) = progress.run.exchanges.last() {
                 guard.learn(position, exchange);
-                if options.ends_if_refused == Some(step.id)
-                    && !exchange.succeeded()
-                    && exchange.status() < 500
-                {
+                let is_rejected = !exchange.succeeded() && exchange.status() < 500;
+                if is_rejected && options.ends_if_refused == Some(step.id) {
                     break;
                 }
             }
@@ -339,8 +337,8 @@ impl Execute for Executor {
     }
 
     async fn execute_asking(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
-        self.run(self.window().slot().await, sequence, ExecOptions { ask: flags, ..ExecOptions::THOROUGH })
-            .await
+        let options = ExecOptions { ask: flags, ..ExecOptions::THOROUGH };
+        self.run(self.window().slot().await, sequence, options).await
     }
 
     async fn execute_alone(&self, sequence: &Sequence) -> Observation {
