@@ -1,4 +1,4 @@
-//! `--dry-run`: the requests that a run starts from, and what the guard makes of each.
+//! `--dry-run`: prints the requests that a run starts from, and whether the guard would send each one.
 
 use std::process::ExitCode;
 
@@ -15,12 +15,17 @@ use crate::terminal::{count, indented, say};
 
 pub fn show(plan: &Plan) -> Outcome {
     let mut model = Model::clone(&plan.setup.safety.model);
-    let described = plan.descriptions.iter().flat_map(|it| it.seeds_by(&plan.seeds, &mut model));
+    let described =
+        plan.descriptions.iter().flat_map(|description| description.seeds_by(&plan.seeds, &mut model));
     let mut sequences: Vec<Sequence> = plan.seeds.iter().cloned().chain(described).collect();
     for file in plan.out.join("corpus").read_dir().into_iter().flatten().flatten() {
-        sequences.extend(read_stored::<Entry>(&file.path()).map(|entry| entry.sequence));
+        if let Ok(entry) = read_stored::<Entry>(&file.path()) {
+            sequences.push(entry.sequence);
+        }
     }
-    let (guard, mut sent, mut withheld) = (Guard::new(&plan.setup.safety), 0, 0);
+    let guard = Guard::new(&plan.setup.safety);
+    let mut sent = 0;
+    let mut withheld = 0;
     for (number, sequence) in (1..).zip(&sequences) {
         say!("sequence {number}");
         let mut visit = Visit::rehearsal();
@@ -38,13 +43,13 @@ pub fn show(plan: &Plan) -> Outcome {
         }
     }
     say!(
-        "\nA run would send {} and withhold {withheld}, then go on with their mutants. Nothing was sent.",
+        "\nA run would send {} and withhold {withheld}, and then continue with their mutants. Nothing was sent.",
         count(sent, "request")
     );
     Ok(ExitCode::SUCCESS)
 }
 
-/// The request as text, or why it is not sent.
+/// Returns the request as text, or the reason why it would be withheld.
 fn rehearse(plan: &Plan, guard: &Guard, visit: &mut Visit, step: &Step) -> Result<String, &'static str> {
     if !plan.setup.exclusions.allow(&step.operation, &Request::from_tree(&step.request)) {
         return Err("--exclude or --include leaves it out");

@@ -1,10 +1,10 @@
-//! The examples at the end of a command's `--help`, for the commands that have none of their own.
+//! The examples at the end of `--help`, for the commands that do not define their own.
 
 use clap::Command;
 
-/// Each is a comment, then a command line. The line's second word says whose help it stands in.
+/// Each example is a comment and a command line. It is shown in the help of the command that the line runs.
 const EXAMPLES: &str = "\
-# Keep the campaign, and write a small one beside it
+# Write the reduced corpus to a new campaign, and leave the original unchanged
 spanfuzz cmin spanfuzz-out --to small
 # For bash
 spanfuzz completions bash > ~/.local/share/bash-completion/completions/spanfuzz
@@ -14,41 +14,41 @@ spanfuzz completions zsh > ~/.zfunc/_spanfuzz
 spanfuzz completions fish > ~/.config/fish/completions/spanfuzz.fish
 # Fuzz for half a minute, and keep the report
 spanfuzz demo --time 30s --out demo-out
-# Check the flags of a run
+# Check the set-up, with the same flags as a run
 spanfuzz doctor --url http://127.0.0.1:8080 --agent 127.0.0.1:7701 --seeds traffic.har
-# See what a recording gives
+# List the operations in a recording
 spanfuzz import traffic.har
 # Store the seeds of a collection
 spanfuzz import collection.json environment.json --out seeds
-# Take the schema out of a program
+# Extract the schema from an executable
 spanfuzz proto extract ./orders --out orders.binpb
 # Record one user in ten
 spanfuzz record --listen 127.0.0.1:9090 --url http://127.0.0.1:8080 --out traffic.jsonl --sample 0.1
-# Feed a campaign that runs on many boxes
+# Feed a campaign that runs on several nodes
 spanfuzz record --listen 127.0.0.1:9090 --url http://127.0.0.1:8080 --cluster nats://127.0.0.1:4222 --campaign nightly
-# One finding
+# Replay one finding
 spanfuzz replay spanfuzz-out/findings/ID --url http://127.0.0.1:8080
-# All the findings of a campaign
+# Replay all the findings of a campaign
 spanfuzz replay spanfuzz-out --url http://127.0.0.1:8080 --agent 127.0.0.1:7701
-# Show the source lines of a checkout that is elsewhere
+# Take the source excerpts from a checkout in another folder
 spanfuzz report --out spanfuzz-out --source ../orders
-# Of all the boxes of a campaign
+# Report on all the nodes of a shared campaign
 spanfuzz report --cluster nats://127.0.0.1:4222 --campaign nightly
 # Propose rules for two services
 spanfuzz rules --url http://127.0.0.1:8080 --agent 127.0.0.1:7701 --agent 127.0.0.1:7702 --seeds traffic.har
-# With coverage
+# Fuzz with coverage
 spanfuzz run --url http://127.0.0.1:8080 --agent 127.0.0.1:7701 --seeds traffic.har --time 10m
-# Black-box, from a description
+# Fuzz without agents, from an API description
 spanfuzz run --url http://127.0.0.1:8080 --seeds openapi.yaml --time 60s
-# gRPC, with the schema from reflection
+# Fuzz a gRPC service, with the schema from reflection
 spanfuzz run --url grpc://127.0.0.1:50051 --agent 127.0.0.1:7701
-# Gently, with the other settings in a file
+# Send only reads at a low rate, with the other settings in a file
 spanfuzz run --config staging.toml --rate 50 --read-only
-# As one of many boxes
+# Join a campaign that several nodes share
 spanfuzz run --config staging.toml --cluster nats://127.0.0.1:4222 --campaign nightly
-# A finding, with its steps
+# Print a finding with its steps
 spanfuzz show spanfuzz-out/findings/ID
-# Of a service that was started with SPANFUZZ_TOTAL=1
+# Count the edges of a service that was started with SPANFUZZ_TOTAL=1
 spanfuzz total --agent 127.0.0.1:7701
 # See the lines that each request runs
 spanfuzz trace traffic.har --url http://127.0.0.1:8080 --agent 127.0.0.1:7701
@@ -58,10 +58,8 @@ spanfuzz train --out spanfuzz-out --time 60s";
 pub fn add(command: Command) -> Command {
     let lines: Vec<&str> = EXAMPLES.lines().collect();
     let own = lines.chunks(2).filter(|example| example[1].split(' ').nth(1) == Some(command.get_name()));
-    match own.flatten().copied().collect::<Vec<_>>().join("\n  ") {
-        text if text.is_empty() || command.get_after_help().is_some() => command,
-        text => command.after_help(format!("Examples:\n  {text}")),
-    }
+    let text = own.flatten().copied().collect::<Vec<_>>().join("\n  ");
+    if text.is_empty() { command } else { command.after_help(format!("Examples:\n  {text}")) }
 }
 
 #[cfg(test)]
@@ -70,7 +68,7 @@ mod tests {
 
     use crate::Cli;
 
-    /// The words that a shell would hand over, of the first `spanfuzz` in a line.
+    /// Splits the first `spanfuzz` command of a line into words, as a shell would.
     fn arguments(line: &str) -> Option<Vec<&str>> {
         let call = line[line.find("spanfuzz ")?..].split([')', '>', '|', '#']).next()?;
         let pieces = call.split(['\'', '"']).enumerate();

@@ -1,24 +1,27 @@
-//! Reads the files and URLs that seeds come from, and tells the user what was left out.
+//! Reads the files and URLs that seeds come from, and tells the user what was skipped.
 
 use std::path::{Path, PathBuf};
 
 use spanfuzz_executor::Runtime;
 use spanfuzz_import::{Import, Options};
+use spanfuzz_ir::Sequence;
+use spanfuzz_protocols::Protocols;
 use spanfuzz_session::Config;
 use spanfuzz_transport::{Target, Tls};
 
 use crate::failure::Failure;
+use crate::logging;
 use crate::terminal::tell;
 
-/// A log may have hundreds of lines that hold no request. `--json` lists them.
-const SKIPPED_SHOWN: usize = 10;
+/// A log may have hundreds of lines that hold no request, so only this many skipped entries are printed.
+const MAX_SKIPPED_SHOWN: usize = 10;
 
-/// What a URL is fetched with.
+/// The TLS settings and credentials with which a URL is fetched.
 #[derive(Default)]
 pub struct Access<'a> {
     pub tls: Tls,
     pub credentials: Config,
-    /// If there is one, the credentials are for its origin only.
+    /// If there is a target, the credentials are sent only to its origin.
     pub target: Option<&'a Target>,
 }
 
@@ -26,32 +29,51 @@ pub fn as_url(source: &Path) -> Option<&str> {
     source.to_str().filter(|text| text.starts_with("http://") || text.starts_with("https://"))
 }
 
-/// API descriptions are read, and give no seeds yet.
+/// Imports files and URLs. API descriptions are parsed, but no sequences are generated from them yet.
 pub fn read(sources: &[PathBuf], access: &Access, options: &Options) -> Result<Import, Failure> {
-    let paths: Vec<PathBuf> = sources.iter().filter(|source| as_url(source).is_none()).cloned().collect();
-    let urls = sources.iter().filter_map(|source| as_url(source));
-    let fetched = urls.map(|url| access.fetch(url)).collect::<Result<Vec<_>, _>>()?;
+    let mut paths = Vec::new();
+    let mut fetched = Vec::new();
+    for source in sources {
+        match as_url(source) {
+            Some(url) => {
+                // The query may hold a secret, so it is not part of the name that messages show.
+                let name = url.split(['?', '#']).next().unwrap_or_default();
+                fetched.push((name.to_owned(), access.fetch(url, name)?));
+            }
+            None => paths.push(source.clone()),
+        }
+    }
     let import = spanfuzz_import::read(&paths, &fetched, options)?;
-    for skipped in import.skipped.iter().take(SKIPPED_SHOWN) {
+    for skipped in import.skipped.iter().take(MAX_SKIPPED_SHOWN) {
         tell!("skipped {}: {}", skipped.place, skipped.why);
     }
-    if let Some(more @ 1..) = import.skipped.len().checked_sub(SKIPPED_SHOWN) {
-        tell!("skipped {more} more, which `spanfuzz import --json` lists");
+    if import.skipped.len() > MAX_SKIPPED_SHOWN {
+        tell!(
+            "skipped {} more, which `spanfuzz import --json` lists",
+            import.skipped.len() - MAX_SKIPPED_SHOWN
+        );
     }
-    import.warnings.iter().for_each(|warning| tell!("warning: {warning}"));
+    for warning in &import.warnings {
+        tell!("warning: {warning}");
+    }
     Ok(import)
 }
 
+/// Imports every request in its recorded order, including duplicates and those generated from API descriptions.
+pub fn read_all(sources: &[PathBuf]) -> Result<Vec<Sequence>, Failure> {
+    let options = Options { keep_all: true };
+    Ok(read(sources, &Access::default(), &options)?.with_described(&options).sequences)
+}
+
 impl Access<'_> {
-    /// The URL without its query, and what it holds.
-    fn fetch(&self, url: &str) -> Result<(String, Vec<u8>), Failure> {
-        let name = url.split(['?', '#']).next().unwrap_or_default();
-        let (origin, nobody) = (Target::new(name, &self.tls)?, Config::default());
+    fn fetch(&self, url: &str, url_without_query: &str) -> Result<Vec<u8>, Failure> {
+        let source = Protocols::default().target(url_without_query, &self.tls)?;
         let (origin, credentials) = match self.target {
-            Some(target) if target.url().origin() == origin.url().origin() => (target, &self.credentials),
-            Some(_) => (&origin, &nobody),
-            None => (&origin, &self.credentials),
+            Some(target) if target.url().origin() == source.url().origin() => (target, &self.credentials),
+            Some(_) => (&source, &Config::default()),
+            None => (&source, &self.credentials),
         };
-        Ok((name.into(), Runtime::new()?.block_on(spanfuzz_executor::fetch(url, origin, credentials))?))
+        logging::hide_credentials(credentials, origin);
+        Ok(Runtime::new()?.block_on(spanfuzz_executor::fetch(url, origin, credentials))?)
     }
 }

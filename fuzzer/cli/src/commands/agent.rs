@@ -1,4 +1,4 @@
-//! `spanfuzz agent`.
+//! `spanfuzz agent`: unpacks an agent, and prints its path.
 
 use std::process::ExitCode;
 
@@ -11,8 +11,9 @@ Examples:
   java -javaagent:$(spanfuzz agent java) -jar app.jar
   cargo add --path \"$(spanfuzz agent rust)\"
 
-Go needs neither: see `spanfuzz build`.")]
+A Go service needs no separate agent: see `spanfuzz build`.")]
 pub struct Arguments {
+    /// The language of the service
     language: Language,
 }
 

@@ -1,6 +1,5 @@
-//! `spanfuzz baseline`.
+//! `spanfuzz baseline`: creates, updates and prunes the file of known findings.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,9 +7,9 @@ use spanfuzz_gate::{Baseline, Day, Excuse, Staleness};
 use spanfuzz_observation::text::grouped;
 use spanfuzz_store::Saved;
 
+use crate::Extensions;
 use crate::failure::{Failure, Outcome};
-use crate::gate::read_baseline;
-use crate::saved::{pass_over, require_campaign};
+use crate::saved::{read_baseline, report_unusable, require_campaign};
 use crate::settings::Settings;
 use crate::terminal::{count, say, tell};
 
@@ -27,13 +26,13 @@ Then give the file to `spanfuzz run --baseline`.")]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// The file [default: spanfuzz-baseline.toml]
+    /// The baseline file [default: spanfuzz-baseline.toml]
     #[arg(long, value_name = "FILE", global = true)]
     baseline: Option<PathBuf>,
     /// The campaign's folder [default: spanfuzz-out]
     #[arg(long, value_name = "DIR", global = true)]
     out: Option<PathBuf>,
-    /// Where to read `baseline` and `out` from [default: spanfuzz.toml]
+    /// The configuration file to read `baseline` and `out` from [default: spanfuzz.toml]
     #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
 }
@@ -42,11 +41,11 @@ pub struct Arguments {
 enum Command {
     /// Write a new file with the campaign's findings
     Create(Addition),
-    /// Add the findings that the file lacks; drop nothing, and keep comments, reasons and dates
+    /// Add the new findings to the file, and keep all of its entries, comments, reasons and dates
     Update(Addition),
     /// Drop the entries that are fixed, or that have expired and were not found
     Prune {
-        /// Also drop those that the campaign did not find, though it sent their operation
+        /// Also drop the entries that the campaign did not find, although it sent their operation
         #[arg(long)]
         unseen: bool,
     },
@@ -54,28 +53,31 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Addition {
-    /// Why the findings that are added may stay
+    /// Why the added findings are accepted
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// The last day on which they are excused, such as 2027-01-31, or a time from now, such as 30d
+    /// The last day on which they are accepted, such as 2027-01-31, or a time from now, such as 30d
     #[arg(long, value_name = "DATE")]
     expires: Option<Day>,
 }
 
-pub fn run(Arguments { command, baseline, out, config }: Arguments) -> Outcome {
-    let settings = Settings { baseline, out, config, ..Settings::default() }.with_config()?;
-    let path = settings.baseline.clone().unwrap_or(DEFAULT.into());
+pub fn run(Arguments { command, baseline, out, config }: Arguments, extensions: &Extensions) -> Outcome {
+    let settings = Settings::from_file(config.as_deref(), extensions)?;
+    let out = out.unwrap_or(settings.campaign.out);
+    let path = baseline.or(settings.gate.baseline).unwrap_or(DEFAULT.into());
     let mut baseline = match command {
         Command::Create(_) if path.exists() => {
             let fix = "Add to it with `spanfuzz baseline update`, or delete it first.";
-            return Err(Failure::input(format!("{} is already there\n{fix}", path.display())));
+            return Err(Failure::input(format!("{} already exists\n{fix}", path.display())));
         }
         Command::Create(_) => Baseline::default(),
-        _ => read_baseline(&path)?,
+        Command::Update(_) | Command::Prune { .. } => read_baseline(&path)?,
     };
-    require_campaign(&settings.out())?;
-    let saved = Saved::read(&settings.out())?;
-    saved.unusable.iter().for_each(pass_over);
+    require_campaign(&out)?;
+    let saved = Saved::read(&out)?;
+    for error in &saved.unusable {
+        report_unusable(error);
+    }
     let changes = match command {
         Command::Create(addition) | Command::Update(addition) => add(&mut baseline, &saved, addition),
         Command::Prune { unseen } => prune(&mut baseline, &saved, unseen),
@@ -88,16 +90,19 @@ pub fn run(Arguments { command, baseline, out, config }: Arguments) -> Outcome {
 fn add(baseline: &mut Baseline, saved: &Saved, Addition { reason, expires }: Addition) -> String {
     let (added, moved) =
         baseline.update(&saved.findings, &Excuse { reason: reason.unwrap_or_default(), expires });
-    added.iter().for_each(|finding| say!("added  {}: {}", finding.title(), finding.headline()));
+    for finding in &added {
+        say!("added  {}: {}", finding.title(), finding.headline());
+    }
     let today = Day::today();
     for entry in baseline.entries().iter().filter(|entry| entry.has_expired(&today)) {
-        tell!("note: {} has expired; change its date to excuse it again", entry.title());
+        tell!("note: {} has expired; change its date to accept it again", entry.title());
     }
     format!("{} added, {} moved", grouped(added.len()), grouped(moved))
 }
 
 fn prune(baseline: &mut Baseline, saved: &Saved, drops_unseen: bool) -> String {
-    let (mut dropped, mut kept) = (0, 0);
+    let mut dropped = 0;
+    let mut kept = 0;
     baseline.prune(&saved.findings, &Day::today(), |entry, staleness| {
         let was_sent = saved.summary.operations.contains_key(&entry.operation);
         let (drops, why) = match staleness {
@@ -107,20 +112,20 @@ fn prune(baseline: &mut Baseline, saved: &Saved, drops_unseen: bool) -> String {
             Staleness::Unseen if drops_unseen => (true, "not found"),
             Staleness::Unseen => (false, "not found, but a run can miss a fault; --unseen drops it"),
         };
-        let (word, tally) = if drops { ("dropped", &mut dropped) } else { ("kept", &mut kept) };
-        *tally += 1;
-        say!("{word:7}  {} ({why})", entry.title());
+        if drops {
+            dropped += 1;
+            say!("dropped  {} ({why})", entry.title());
+        } else {
+            kept += 1;
+            say!("kept     {} ({why})", entry.title());
+        }
         drops
     });
     format!("{} dropped, {} kept though not found", grouped(dropped), grouped(kept))
 }
 
-/// By rename, since the comments in it are nowhere else.
+/// Replaces the file atomically, because its comments exist nowhere else. A symbolic link is followed, not replaced.
 fn write(path: &Path, baseline: &Baseline) -> Result<(), Failure> {
-    let real = path.canonicalize().unwrap_or(path.into());
-    let draft = real.with_added_extension("draft");
-    fs::write(&draft, baseline.to_string()).and_then(|()| fs::rename(&draft, real)).map_err(|error| {
-        let _ = fs::remove_file(draft);
-        Failure::input(format!("cannot write {}: {error}", path.display()))
-    })
+    spanfuzz_files::write_atomically(&path.canonicalize().unwrap_or(path.into()), baseline.to_string())
+        .map_err(|error| Failure::input(format!("cannot write {}: {error}", path.display())))
 }

@@ -1,4 +1,4 @@
-//! `spanfuzz build`.
+//! `spanfuzz build`: runs the user's build command with instrumentation.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -14,14 +14,14 @@ Examples:
 
 SPANFUZZ_INCLUDE and SPANFUZZ_EXCLUDE choose the packages or crates that are instrumented.")]
 pub struct Arguments {
-    /// go or cargo
+    /// The build tool: go or cargo
     program: PathBuf,
-    /// Its arguments
+    /// The build tool's arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
 
-/// Ends as the build did.
+/// Returns the build's own exit code.
 pub fn run(Arguments { program, arguments }: &Arguments) -> Outcome {
     let status = spanfuzz_instrument::build(program, arguments)?;
     Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))

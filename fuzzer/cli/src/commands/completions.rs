@@ -1,4 +1,4 @@
-//! `spanfuzz completions`.
+//! `spanfuzz completions`: prints a completion script for a shell.
 
 use std::process::ExitCode;
 
@@ -10,6 +10,7 @@ use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The shell to generate the script for
     shell: Shell,
 }
 
@@ -25,7 +26,7 @@ pub fn run(arguments: &Arguments, root: &Command) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The generators would offer what `--help` hides.
+/// Copies a command without its hidden flags and subcommands, which the generators would otherwise offer.
 fn visible(command: &Command) -> Command {
     let flags = command.get_arguments().filter(|flag| !flag.is_hide_set());
     let commands = command.get_subcommands().filter(|command| !command.is_hide_set());

@@ -1,17 +1,20 @@
-//! `spanfuzz demo`: starts the built-in service as a child, and fuzzes it as `run` would.
+//! `spanfuzz demo`: starts the built-in service as a child process, and fuzzes it as `run` would.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, Stdio};
 
+use rustix::process::{Signal, set_parent_process_death_signal};
+use spanfuzz_gate::Gate;
 use spanfuzz_import::Options;
 
-use super::run::campaign;
-use crate::config::Time;
+use super::run::fuzz;
 use crate::failure::{Failure, Outcome};
-use crate::settings::Settings;
+use crate::seeds::Seeds;
+use crate::settings::{Settings, Time};
 use crate::terminal::tell;
+use crate::{Extensions, plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,33 +24,40 @@ pub struct Arguments {
     /// Stop after this many requests
     #[arg(long, value_name = "N")]
     requests: Option<u64>,
-    /// Fix the random choices
+    /// The seed of the random number generator
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Where the corpus and the findings go [default: a new temporary folder]
+    /// The folder for the corpus, the findings and the reports [default: a new temporary folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
-pub fn run(Arguments { time, requests, seed, out }: Arguments) -> Outcome {
+pub fn run(Arguments { time, requests, seed, out }: Arguments, extensions: &Extensions) -> Outcome {
     let mut service = Service::start()?;
     let agent = address(service.0.stderr.as_mut())?;
     let url = format!("http://{}", address(service.0.stdout.as_mut())?);
     tell!("fuzzing a lending library at {url}, with its agent at {agent}");
 
-    let out = match out {
+    let mut settings = Settings::defaults(extensions)?;
+    settings.target.url = vec![url];
+    settings.agents.agent = vec![agent];
+    settings.agents.token = None;
+    settings.safety.disposable = true;
+    settings.campaign.time = Some(time);
+    settings.campaign.requests = requests;
+    settings.campaign.seed = seed;
+    settings.campaign.out = match out {
         Some(out) => out,
         None => tempfile::Builder::new().prefix("spanfuzz-demo-").tempdir()?.keep(),
     };
-    let (url, agent, time, out) = (vec![url], vec![agent], Some(time), Some(out));
-    let settings =
-        Settings { url, agent, time, requests, seed, out, disposable: true, ..Settings::default() };
     let import = spanfuzz_import::import_bytes(
         "the demo's traffic",
         spanfuzz_demo::SEEDS.as_bytes(),
         &Options::default(),
     )?;
-    campaign(&settings.plan(settings.setup()?, import.sequences)?, "spanfuzz show FOLDER")
+    let seeds = Seeds { sequences: import.sequences, ..Seeds::default() };
+    let plan = plan::campaign(&settings, plan::setup(&settings, extensions)?, seeds, extensions)?;
+    fuzz(&plan, &Gate::default(), |folder| format!("spanfuzz show {folder}"))
 }
 
 pub fn serve() -> Outcome {
@@ -66,15 +76,10 @@ impl Service {
             ("SPANFUZZ_LISTEN", "127.0.0.1:0"),
             ("SPANFUZZ_SERVICE", "library"),
         ]);
-        // In a group of its own, it outlives Ctrl-C for as long as the run needs it, but never this process.
-        command.env_remove("SPANFUZZ_TOKEN").process_group(0);
+        // Its own process group protects the service from Ctrl-C while the run finishes. It dies with this process.
+        command.env_remove("SPANFUZZ_TOKEN").env_remove("SPANFUZZ_LOG").process_group(0);
         // SAFETY: between fork and exec this makes one system call, which touches no memory.
-        unsafe {
-            command.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                Ok(())
-            })
-        };
+        unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
         command.spawn().map(Self)
     }
 }
@@ -85,7 +90,7 @@ impl Drop for Service {
     }
 }
 
-/// The address at the end of the first line, where the service or its agent says that it listens.
+/// Reads the address from the first line of output, in which the service or its agent says where it listens.
 fn address(output: Option<impl Read>) -> Result<String, Failure> {
     let line =
         output.and_then(|output| BufReader::new(output).lines().next()).transpose()?.unwrap_or_default();

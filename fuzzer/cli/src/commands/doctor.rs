@@ -11,25 +11,28 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::succeeded;
 
 use crate::failure::{Failure, Outcome};
-use crate::settings::Settings;
+use crate::seeds::Seeds;
+use crate::settings::Flags;
 use crate::terminal::{count, indented, say};
+use crate::{Extensions, plan};
 
-/// How many seeds are sent.
+/// At most this many seeds are sent.
 const MAX_SEEDS: usize = 50;
 
-/// What is sent when there are no seeds. Its host is not used.
+/// The request that is sent when there are no seeds. Its host is ignored.
 const FRONT_PAGE: &[u8] = br#"{"log":{"entries":[{"request":{"method":"GET","url":"http://target/"}}]}}"#;
 
-pub fn run(settings: Settings) -> Outcome {
-    let mut settings = settings.with_config()?;
-    let setup = settings.setup()?;
-    let mut seeds = settings.load_seeds(&setup)?;
-    settings.detect_base_path(&setup)?;
-    for description in &settings.descriptions {
+pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
+    let settings = flags.load(extensions)?;
+    let setup = plan::setup(&settings, extensions)?;
+    let mut seeds = Seeds::load(&settings, &setup)?;
+    seeds.detect_base_path(&settings, &setup)?;
+    let Seeds { sequences: mut seeds, descriptions } = seeds;
+    for description in descriptions {
         seeds.extend(description.seeds(&seeds));
     }
     let mut checks = Checks::default();
-    Runtime::new()?.block_on(checks.all(setup, &seeds))?;
+    Runtime::new()?.block_on(checks.check_all(setup, &seeds))?;
     match checks.failed {
         0 => Ok(ExitCode::SUCCESS),
         failed => Err(Failure::unreachable(format!("{} failed", count(failed, "check")))),
@@ -41,9 +44,9 @@ struct Checks {
     failed: usize,
 }
 
-/// What the requests of the check brought back.
+/// The results of sending the seeds.
 #[derive(Default)]
-struct Answers {
+struct Results {
     statuses: Vec<u16>,
     incomplete: usize,
     /// Edge hits by service, for each service that reported a span.
@@ -51,20 +54,29 @@ struct Answers {
 }
 
 impl Checks {
-    async fn all(&mut self, mut setup: Setup, seeds: &[Sequence]) -> Result<(), Failure> {
+    async fn check_all(&mut self, mut setup: Setup, seeds: &[Sequence]) -> Result<(), Failure> {
         let mut is_up = true;
         for target in setup.targets() {
-            let reached = Client::new(target.clone(), setup.timeout).reach().await;
-            is_up &= self.check(reached.map(|()| format!("the target at {target} is up")));
+            match Client::new(target.clone(), setup.timeout).reach().await {
+                Ok(()) => pass(format!("the target at {target} is up")),
+                Err(error) => {
+                    self.fail(error);
+                    is_up = false;
+                }
+            }
         }
-        let mut linked = Vec::new();
+        let mut connected = Vec::new();
         for address in &setup.agents.addresses {
             let one = spanfuzz_agents::Settings { addresses: vec![address.clone()], ..setup.agents.clone() };
             match Agents::dial(one).await {
                 Ok(agents) => {
-                    agents.peers().iter().map(greeting).for_each(pass);
-                    agents.take_news().iter().for_each(warn);
-                    linked.push(address.clone());
+                    for peer in agents.peers() {
+                        pass(describe_agent(&peer));
+                    }
+                    for notice in agents.take_news() {
+                        warn(notice);
+                    }
+                    connected.push(address.clone());
                 }
                 Err(error) => self.fail(error),
             }
@@ -75,36 +87,45 @@ impl Checks {
         if !is_up {
             return Ok(());
         }
-        setup.agents.addresses = linked;
-        let system = match Executor::unbounded(&setup).await {
-            Ok(system) => system,
+        setup.agents.addresses = connected;
+        let executor = match Executor::unbounded(&setup).await {
+            Ok(executor) => executor,
             Err(error) => {
                 self.fail(error);
                 return Ok(());
             }
         };
 
-        // What there is to say of the links has been said above.
-        system.agents().take_news();
+        // The notices about the connections to the agents were printed above.
+        executor.agents().take_news();
         let front_page =
             spanfuzz_import::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
-        let answers = send(&system, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
-        system.take_news().iter().for_each(|trouble| self.fail(trouble));
+        let results = send(&executor, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
+        for problem in executor.take_news() {
+            self.fail(problem);
+        }
         let services: BTreeMap<_, _> =
-            system.agents().peers().into_iter().map(|peer| (peer.service.clone(), peer)).collect();
-        services.values().for_each(|peer| self.tag(peer, &answers, !seeds.is_empty()));
-        if answers.incomplete > 0 {
+            executor.agents().peers().into_iter().map(|peer| (peer.service.clone(), peer)).collect();
+        for peer in services.values() {
+            self.check_tag(peer, &results, !seeds.is_empty());
+        }
+        if results.incomplete > 0 {
             self.fail(format!(
-                "{} did not complete\nA service acknowledged a tag and did not report in time. Raise --trace-timeout.",
-                count(answers.incomplete, "trace")
+                "{} did not complete\nA service acknowledged a tag, but its report did not arrive in time. Increase --trace-timeout.",
+                count(results.incomplete, "trace")
             ));
         }
-        self.credentials(&answers.statuses, !seeds.is_empty());
+        self.check_credentials(&results.statuses, !seeds.is_empty());
         Ok(())
     }
 
-    fn tag(&mut self, Peer { service, language, skipped, .. }: &Peer, answers: &Answers, has_seeds: bool) {
-        match answers.edges.get(service) {
+    fn check_tag(
+        &mut self,
+        Peer { service, language, skipped, .. }: &Peer,
+        results: &Results,
+        has_seeds: bool,
+    ) {
+        match results.edges.get(service) {
             Some(0) if has_seeds => self.fail(format!(
                 "the tag arrives at {service}, but no instrumented code ran\n{}",
                 if language == "java" {
@@ -114,8 +135,8 @@ impl Checks {
                 }
             )),
             Some(_) => pass(format!("the tag arrives at {service}")),
-            None if !has_seeds && !answers.edges.is_empty() => {
-                warn(format!("GET / does not lead to {service}\nGive --seeds with a request that does."));
+            None if !has_seeds && !results.edges.is_empty() => {
+                warn(format!("GET / does not reach {service}\nGive --seeds with a request that does."));
             }
             None => self.fail(format!(
                 "no tag arrives at {service}\n\
@@ -124,33 +145,31 @@ impl Checks {
             )),
         }
         if *skipped > 0 {
-            warn(format!("{service} runs {skipped} classes or files as they are, with no edges"));
+            warn(format!(
+                "{service} has {skipped} classes or files that could not be instrumented, and report no coverage"
+            ));
         }
     }
 
-    fn credentials(&mut self, statuses: &[u16], has_seeds: bool) {
+    fn check_credentials(&mut self, statuses: &[u16], has_seeds: bool) {
         let denied = statuses.iter().filter(|status| matches!(status, 401 | 403)).count();
         let good = statuses.iter().filter(|&&status| succeeded(status)).count();
-        let tally =
+        let counts =
             format!("of {}, {good} succeeded and {denied} got 401 or 403", count(statuses.len(), "request"));
         if denied > 0 && denied >= good {
             self.fail(format!(
-                "the credentials are not accepted: {tally}\n\
+                "the credentials are not accepted: {counts}\n\
                  Recorded credentials are never replayed. Give live ones with --header, or in [auth] of spanfuzz.toml."
             ));
         } else if good == 0 && has_seeds {
             self.fail(format!(
-                "no seed succeeds: {tally}\nCheck the path of --url; `spanfuzz trace` shows each answer."
+                "no seed succeeds: {counts}\nCheck the path of --url; `spanfuzz trace` shows each response."
             ));
         } else if good == 0 {
             warn("GET / does not succeed, so credentials are not checked\nGive --seeds.");
         } else {
-            pass(format!("requests are accepted: {tally}"));
+            pass(format!("requests are accepted: {counts}"));
         }
-    }
-
-    fn check(&mut self, result: Result<String, impl Display>) -> bool {
-        result.map(pass).map_err(|error| self.fail(error)).is_ok()
     }
 
     fn fail(&mut self, text: impl Display) {
@@ -159,25 +178,25 @@ impl Checks {
     }
 }
 
-async fn send(system: &Executor, seeds: &[Sequence]) -> Answers {
-    let mut answers = Answers::default();
+async fn send(executor: &Executor, seeds: &[Sequence]) -> Results {
+    let mut results = Results::default();
     for seed in seeds.iter().take(MAX_SEEDS) {
-        for exchange in system.execute(seed).await.exchanges {
-            answers.statuses.push(exchange.status());
-            answers.incomplete += usize::from(!exchange.trace.is_complete());
+        for exchange in executor.execute(seed).await.exchanges {
+            results.statuses.push(exchange.status());
+            results.incomplete += usize::from(!exchange.trace.is_complete());
             for span in &exchange.trace.spans {
-                let service = system.agents().edges().borrow().name(span.service).to_string();
-                *answers.edges.entry(service).or_default() += span.edges.len();
+                let service = executor.agents().edges().borrow().name(span.service).to_string();
+                *results.edges.entry(service).or_default() += span.edges.len();
             }
         }
     }
-    answers
+    results
 }
 
-fn greeting(Peer { service, language, address, edges, build, .. }: &Peer) -> String {
+fn describe_agent(Peer { service, language, address, edges, build, .. }: &Peer) -> String {
     let build = if build.is_empty() { String::new() } else { format!(" of build {}", build.escape_debug()) };
     format!(
-        "the {language} agent of {service} answers at {address}, and knows {}{build}",
+        "the {language} agent of {service} is connected at {address}, and knows {}{build}",
         count(*edges, "edge")
     )
 }

@@ -1,4 +1,4 @@
-//! `spanfuzz import`.
+//! `spanfuzz import`: converts traffic and API descriptions to seeds, and prints or stores them.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
@@ -11,6 +11,7 @@ use spanfuzz_session::Config;
 use spanfuzz_transport::Tls;
 
 use crate::failure::{Failure, Outcome};
+use crate::seeds::set_base_path;
 use crate::sources::{self, Access};
 use crate::terminal::{count, say, tell};
 
@@ -23,39 +24,39 @@ pub struct Arguments {
     /// Print the sequences and the skipped entries as JSON
     #[arg(long)]
     json: bool,
-    /// Keep every request, in the order of its file: no deduplication, no dropping of static assets
+    /// Keep every request in its recorded order, including duplicates and static assets
     #[arg(long)]
     keep_all: bool,
     /// Write the sequences to this folder, for `run --seeds`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Use this path in place of an API description's base path; / removes it
+    /// Replace the base path of an API description with this one; / removes it
     #[arg(long, value_name = "PATH")]
     base_path: Option<String>,
-    /// A header to fetch a URL with
+    /// Send this header when fetching a URL
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// Trust this certificate authority too (PEM)
+    /// Also trust this certificate authority (PEM)
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
 }
 
-pub fn run(Arguments { files, json, keep_all, out, base_path, header, ca }: &Arguments) -> Outcome {
+pub fn run(Arguments { files, json, keep_all, out, base_path, header, ca }: Arguments) -> Outcome {
     let access = Access {
-        tls: Tls { ca: ca.clone(), ..Tls::default() },
-        credentials: Config { headers: header.clone(), ..Config::default() },
+        tls: Tls { ca, ..Tls::default() },
+        credentials: Config { headers: header, ..Config::default() },
         target: None,
     };
-    let options = Options { keep_all: *keep_all };
-    let mut import = sources::read(files, &access, &options)?;
-    crate::base_path::set(&mut import.descriptions, base_path.as_deref())?;
+    let options = Options { keep_all };
+    let mut import = sources::read(&files, &access, &options)?;
+    set_base_path(&mut import.descriptions, base_path.as_deref())?;
     let import = import.with_described(&options);
     if let Some(folder) = out {
         let unwritable = |error| Failure::input(format!("cannot write to {}: {error}", folder.display()));
-        import.store(folder).map_err(unwritable)?;
+        import.store(&folder).map_err(unwritable)?;
         tell!("wrote {} to {}", count(import.sequences.len(), "seed"), folder.display());
     }
-    if *json {
+    if json {
         let mut out = BufWriter::new(io::stdout().lock());
         match import.write_json(&mut out).and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
@@ -67,16 +68,15 @@ pub fn run(Arguments { files, json, keep_all, out, base_path, header, ca }: &Arg
     Ok(ExitCode::SUCCESS)
 }
 
-/// Imports for another command.
-pub fn seeds(paths: &[PathBuf], options: &Options) -> Result<Vec<Sequence>, Failure> {
-    Ok(sources::read(paths, &Access::default(), options)?.with_described(options).sequences)
-}
-
 fn summarise(sequences: &[Sequence]) {
     let steps = || sequences.iter().flat_map(|sequence| &sequence.steps);
     let mut operations: BTreeMap<&str, usize> = BTreeMap::new();
-    steps().for_each(|step| *operations.entry(&step.operation).or_default() += 1);
-    operations.iter().for_each(|(operation, steps)| say!("{steps:>7}  {operation}"));
+    for step in steps() {
+        *operations.entry(&step.operation).or_default() += 1;
+    }
+    for (operation, steps) in &operations {
+        say!("{steps:>7}  {operation}");
+    }
     say!(
         "{} with {}, {} and {}",
         count(sequences.len(), "sequence"),

@@ -1,4 +1,4 @@
-//! One file a command.
+//! Each module defines the arguments of one command, calls the libraries, and prints the result.
 
 pub mod agent;
 pub mod api;

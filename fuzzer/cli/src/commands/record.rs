@@ -1,82 +1,81 @@
-//! `spanfuzz record`.
+//! `spanfuzz record`: runs a recording proxy until it is interrupted.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use spanfuzz_cluster::{Access, Given};
-use spanfuzz_grpc::Method;
 use spanfuzz_ir::ProtocolId;
-use spanfuzz_record::{MAX_BODY, Options, Recorder, Summary, grpc_relay};
+use spanfuzz_proto::Method;
+use spanfuzz_record::{Config, MAX_BODY, Recorder, Summary};
 use spanfuzz_transport::{Target, Tls};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::broker::Broker;
 use crate::failure::{Failure, Outcome};
+use crate::settings::ClusterSettings;
 use crate::terminal::{count, indented, tell};
+use crate::{Extensions, nats_sink};
 
-const REFLECTION_PATIENCE: Duration = Duration::from_secs(10);
+const REFLECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Where clients reach the recorder, as HOST:PORT
-    #[arg(long, value_name = "ADDR")]
+    /// The address at which clients connect to the recorder
+    #[arg(long, value_name = "HOST:PORT")]
     listen: String,
-    /// The service to forward to
+    /// The URL of the service to forward requests to
     #[arg(long)]
     url: String,
-    /// The recording; one that exists is added to
+    /// The file to record to; an existing recording is appended to
     #[arg(long, value_name = "FILE", required_unless_present = "cluster")]
     out: Option<PathBuf>,
     /// The share of users to record
     #[arg(long, value_name = "SHARE", default_value_t = 1.0)]
     sample: f64,
-    /// A field, parameter, cookie or header to mask besides the credentials
+    /// A field, parameter, cookie or header to mask in addition to the credentials
     #[arg(long, value_name = "FIELD")]
     drop: Vec<String>,
     /// For gRPC: the service's .proto files or descriptor set, if it has no reflection
     #[arg(long, value_name = "PATH", num_args = 1..)]
     schema: Vec<PathBuf>,
-    /// A private authority to trust, as PEM
+    /// Also trust this certificate authority (PEM)
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
-    /// A client certificate for the service, and its key, as PEM
+    /// A client certificate to present to the service, with its key (PEM)
     #[arg(long, value_name = "FILE")]
     cert: Option<PathBuf>,
-    /// The key of --cert, if it has a file of its own
+    /// The key of --cert, if it is in a separate file
     #[arg(long, value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
     /// Accept any TLS certificate
     #[arg(long)]
     insecure: bool,
     #[command(flatten)]
-    broker: Broker,
+    cluster: ClusterSettings,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { listen, url, out, sample, drop, schema, ca, cert, key, insecure, broker } = arguments;
-    let campaign = Given::from(broker).check()?;
-    campaign.as_ref().map(Access::probe).transpose()?;
-    let places: Vec<_> = (out.iter().map(|file| file.display().to_string()))
-        .chain(campaign.iter().map(|access| format!("the campaign {}", access.campaign())))
-        .collect();
+pub fn run(arguments: Arguments, extensions: &Extensions) -> Outcome {
+    let Arguments { listen, url, out, sample, drop, schema, ca, cert, key, insecure, cluster } = arguments;
+    let mut destinations: Vec<String> = out.iter().map(|file| file.display().to_string()).collect();
+    let mut sink = None;
+    if let Some(access) = cluster.access()? {
+        sink = Some(nats_sink::connect(&access)?);
+        destinations.push(format!("the campaign {}", access.campaign()));
+    }
     let runtime = tokio::runtime::Runtime::new()?;
-    let target = Target::new(&url, &Tls { ca, cert, key, insecure })?;
-    let (scheme, relay) = match target.protocol() {
-        ProtocolId::Grpc => {
-            ("grpc", Some(grpc_relay(target.clone(), runtime.block_on(methods(&target, &schema))?)))
-        }
-        ProtocolId::Mqtt => ("mqtt", Some(spanfuzz_mqtt::relay(target.clone()))),
-        ProtocolId::Bolt => ("bolt", Some(spanfuzz_bolt::relay(target.clone()))),
-        _ => ("http", None),
-    };
-    let options = Options { listen, target: target.clone(), out, campaign, sample, drop, relay };
+    let target = extensions.protocols.target(&url, &Tls { ca, cert, key, insecure })?;
+    let is_grpc = target.protocol() == ProtocolId::Grpc;
+    let methods = if is_grpc { runtime.block_on(grpc_methods(&target, &schema))? } else { Vec::new() };
+    let config = Config { listen, target: target.clone(), out, sink, sample, drop, methods };
     let summary = runtime.block_on(async {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         let warn = |text: &str| tell!("warning: {}", indented(text, 2));
-        let recorder = Recorder::bind(options, warn).await.map_err(Failure::input)?;
-        tell!("recording at {scheme}://{} for {target}; stop with Ctrl-C", recorder.address());
+        let recorder = Recorder::new(config, warn).await.map_err(Failure::input)?;
+        tell!(
+            "recording at {}://{} for {target}; stop with Ctrl-C",
+            target.protocol().name(),
+            recorder.address()
+        );
         let stop = async {
             tokio::select! {
                 _ = interrupt.recv() => {}
@@ -87,15 +86,15 @@ pub fn run(arguments: Arguments) -> Outcome {
     })?;
 
     let Summary { recorded, unsampled, unreadable, lost, unpublished } = summary;
-    tell!("wrote {} to {}", count(recorded, "request"), places.join(" and "));
+    tell!("wrote {} to {}", count(recorded, "request"), destinations.join(" and "));
     let unreadable_body = format!(
-        "with a body over {} MiB, cut short, or in an unknown compression, serialisation or schema",
+        "with a body over {} MiB, truncated, or in an unknown compression, serialisation or schema",
         MAX_BODY >> 20
     );
     let left_out = [
-        (unsampled, "of users outside the sample"),
+        (unsampled, "from users outside the sample"),
         (unreadable, &unreadable_body),
-        (lost, "that came faster than they could be written"),
+        (lost, "that arrived faster than they could be written"),
     ];
     for (number, why) in left_out.into_iter().filter(|(number, _)| *number > 0) {
         tell!("left out {} {why}", count(number, "request"));
@@ -109,12 +108,12 @@ pub fn run(arguments: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// With no schema there are no names, and no credential could be told from other data.
-async fn methods(target: &Target, schema: &[PathBuf]) -> Result<Vec<Method>, Failure> {
+/// Returns the methods of a gRPC target. Without field names, the recorder could not recognise credentials.
+async fn grpc_methods(target: &Target, schema: &[PathBuf]) -> Result<Vec<Method>, Failure> {
     if !schema.is_empty() {
         return Ok(spanfuzz_import::methods(schema)?);
     }
-    match spanfuzz_grpc::reflect(target, &[], REFLECTION_PATIENCE).await {
+    match spanfuzz_grpc::reflect(target, &[], REFLECTION_TIMEOUT).await {
         Ok(schema) => Ok(schema.methods().usable),
         Err(spanfuzz_grpc::Error::Target(error)) => Err(error.into()),
         Err(error) => Err(Failure::input(format!("{error}\nName them with --schema."))),

@@ -1,82 +1,91 @@
-//! `spanfuzz replay`: one finding, or a folder of them as a regression suite.
+//! `spanfuzz replay`: replays one finding, or a folder of them as a regression suite.
 
 use std::path::{Path, PathBuf};
 
 use spanfuzz_executor::{Executor, Runtime};
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Finding, Severity};
-use spanfuzz_oracle::{Checks, kind};
+use spanfuzz_observation::{Finding, FindingKind, Severity};
 use spanfuzz_session::is_second_users;
 use spanfuzz_store::{read_finding, read_stored};
 use spanfuzz_supervisor::{Replayer, Verdict};
 
 use super::show::finding_folder;
 use crate::failure::{Failure, Outcome, found};
-use crate::settings::Settings;
+use crate::seeds::Seeds;
+use crate::settings::Flags;
 use crate::terminal::{count, indented, say};
+use crate::{Extensions, plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A finding's folder, a folder of those, or a campaign's out folder
+    /// A finding's folder, a folder of findings, or a campaign's out folder
     finding: PathBuf,
     #[command(flatten)]
-    settings: Settings,
+    flags: Flags,
 }
 
-pub fn run(Arguments { finding: path, settings }: Arguments) -> Outcome {
+struct Case {
+    finding: Finding,
+    sequence: Sequence,
+}
+
+pub fn run(Arguments { finding: path, flags }: Arguments, extensions: &Extensions) -> Outcome {
     let folder = finding_folder(&path);
     let listed = finding_folders(folder);
     let mut cases = Vec::new();
     for folder in listed.as_deref().unwrap_or(&[folder.into()]) {
-        cases.push((read_finding(folder)?, read_stored::<Sequence>(&folder.join("sequence"))?));
+        cases.push(Case { finding: read_finding(folder)?, sequence: read_stored(&folder.join("sequence"))? });
     }
-    // A finding holds its steps as they were let through.
-    let mut settings = Settings { disposable: true, ..settings }.with_config()?;
-    let setup = settings.setup()?;
-    if cases.iter().any(|(finding, _)| finding.kind == kind::SCHEMA) {
-        settings.load_seeds(&setup)?;
-        settings.detect_base_path(&setup)?;
+    let mut settings = flags.load(extensions)?;
+    // The guard already allowed these steps in the run that found them.
+    settings.safety.disposable = true;
+    let setup = plan::setup(&settings, extensions)?;
+    let mut seeds = Seeds::default();
+    if cases.iter().any(|case| case.finding.kind == FindingKind::Schema) {
+        seeds = Seeds::load(&settings, &setup)?;
+        seeds.detect_base_path(&settings, &setup)?;
     }
-    // A finding says which check found it.
-    let checks = Checks::new(cases.iter().filter_map(|(finding, _)| finding.kind.parse().ok()));
-    let oracles = settings.oracles()?.with_checks(checks.against(settings.descriptions));
+    let mut oracles = settings.oracles.build(&settings.tables, &seeds.descriptions, extensions)?;
+    for case in &cases {
+        oracles.enable(&case.finding.kind);
+    }
 
     Runtime::new()?.block_on(async {
-        let system = Executor::unbounded(&setup).await?;
-        let court = Replayer { system: &system, setup: &setup, oracles: &oracles };
+        let executor = Executor::unbounded(&setup).await?;
+        let replayer = Replayer { system: &executor, setup: &setup, oracles: &oracles };
         match &cases[..] {
-            [(finding, sequence)] if listed.is_none() => one(&court, finding, sequence).await,
-            _ => suite(&court, cases).await,
+            [case] if listed.is_none() => replay_one(&replayer, case).await,
+            _ => replay_suite(&replayer, cases).await,
         }
     })
 }
 
-/// The findings in a folder. Nothing if it is itself one, or is no such folder.
+/// Lists the findings in a folder. Returns `None` if it is not a folder of findings, as when it is a finding itself.
 fn finding_folders(folder: &Path) -> Option<Vec<PathBuf>> {
     let is_out_folder = folder.join("summary.json").is_file() || folder.join("findings").is_dir();
     let inner = if is_out_folder { folder.join("findings") } else { folder.into() };
     let entries = std::fs::read_dir(inner).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut folders: Vec<PathBuf> = entries.filter(|entry| entry.join("finding.json").is_file()).collect();
     folders.sort();
-    (is_out_folder || !folders.is_empty() || folder.is_dir() && folder.ends_with("findings"))
-        .then_some(folders)
+    let is_findings_folder = folder.is_dir() && folder.ends_with("findings");
+    if is_out_folder || is_findings_folder || !folders.is_empty() { Some(folders) } else { None }
 }
 
-async fn one(court: &Replayer<'_>, finding: &Finding, sequence: &Sequence) -> Outcome {
-    let run = court.send(finding, sequence).await;
+async fn replay_one(replayer: &Replayer<'_>, Case { finding, sequence }: &Case) -> Outcome {
+    let run = replayer.send(finding, sequence).await;
     for (number, exchange) in (1..).zip(&run.exchanges) {
         let sender = if is_second_users(&exchange.step) { ", as the second user" } else { "" };
         say!("{number}. {}{sender} -> {}", exchange.step.operation, exchange.outcome_text(0));
     }
-    match court.judge(finding, sequence, &run).await? {
+    match replayer.judge(finding, sequence, &run).await? {
         Verdict::Fails(evidence) => {
-            say!("it still fails: {}", indented(&court.system.redact(&evidence, &run), 2));
+            say!("it still fails: {}", indented(&replayer.system.redact(&evidence, &run), 2));
             return found(true);
         }
         Verdict::Passes => say!("it no longer fails"),
         Verdict::Silenced => say!("it still fails, but is silenced"),
         Verdict::Unseen => say!(
-            "it no longer fails, as far as its answers show\n\
+            "it no longer fails, as far as its responses show\n\
                  The fault was inside {}. Only its agent can see it: give --agent.",
             finding.service
         ),
@@ -85,12 +94,12 @@ async fn one(court: &Replayer<'_>, finding: &Finding, sequence: &Sequence) -> Ou
     found(false)
 }
 
-async fn suite(court: &Replayer<'_>, mut cases: Vec<(Finding, Sequence)>) -> Outcome {
-    cases.retain(|(finding, _)| finding.severity > Severity::Note);
-    cases.sort_by_key(|(finding, _)| Replayer::order(finding));
-    let (mut failing, mut passing, mut unseen, mut untried) = (0, 0, 0, 0);
-    for (finding, sequence) in &cases {
-        let verdict = match court.judge(finding, sequence, &court.send(finding, sequence).await).await {
+async fn replay_suite(replayer: &Replayer<'_>, mut cases: Vec<Case>) -> Outcome {
+    cases.retain(|case| case.finding.severity > Severity::Note);
+    cases.sort_by_key(|case| Replayer::order(&case.finding));
+    let [mut failing, mut passing, mut unseen, mut untried] = [0; 4];
+    for Case { finding, sequence } in &cases {
+        let verdict = match replayer.judge(finding, sequence, &replayer.send(finding, sequence).await).await {
             Err(_) if failing > 0 => Verdict::Untried("the target is down".into()),
             verdict => verdict?,
         };
@@ -110,7 +119,7 @@ async fn suite(court: &Replayer<'_>, mut cases: Vec<(Finding, Sequence)>) -> Out
     say!("{}: {failing} still failing, {passing} ok{unknown}", count(cases.len(), "finding"));
     if failing == 0 && untried > 0 {
         return Err(Failure::input(format!(
-            "{} could not be tried\nReplay one by itself to see the fix.",
+            "{} could not be tried\nReplay a single finding to see how to fix this.",
             count(untried, "finding")
         )));
     }

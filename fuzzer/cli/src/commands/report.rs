@@ -1,15 +1,14 @@
-//! `spanfuzz report`.
+//! `spanfuzz report`: regenerates the reports of a stored campaign.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use spanfuzz_cluster::Given;
 use spanfuzz_store::OutFolder;
 
-use crate::broker::Broker;
+use crate::Extensions;
 use crate::failure::{Failure, Outcome};
-use crate::saved::{pass_over, require_campaign};
-use crate::settings::Settings;
+use crate::saved::{report_unusable, require_campaign};
+use crate::settings::{ClusterSettings, Settings};
 use crate::terminal::{count, say, tell};
 
 #[derive(clap::Args)]
@@ -17,23 +16,22 @@ pub struct Arguments {
     /// The campaign's folder [default: spanfuzz-out]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Where the services' source files are
+    /// The folder that holds the services' source files
     #[arg(long, value_name = "DIR", default_value = ".")]
     source: PathBuf,
-    /// Where to read `out` from [default: spanfuzz.toml]
+    /// The configuration file to read `out` from [default: spanfuzz.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    broker: Broker,
+    cluster: ClusterSettings,
 }
 
-pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
-    // The rest of the file may need credentials from the environment, so it is read only if it must be.
+pub fn run(Arguments { out, source, config, cluster }: Arguments, extensions: &Extensions) -> Outcome {
     let out = match out {
         Some(out) => out,
-        None => Settings { config, ..Settings::default() }.with_config()?.out(),
+        None => Settings::from_file(config.as_deref(), extensions)?.campaign.out,
     };
-    if let Some(access) = Given::from(broker).check()? {
+    if let Some(access) = cluster.access()? {
         spanfuzz_supervisor::gather(&access, &out, &mut |text| tell!("note: {text}"))?;
     }
     require_campaign(&out)?;
@@ -48,10 +46,12 @@ pub fn run(Arguments { out, source, config, broker }: Arguments) -> Outcome {
     let summary = spanfuzz_supervisor::whole_summary(&out, &saved.summary);
     folder.renew_reports(&summary, all(), &saved.reach, &saved.source_map)?;
     let failed: Vec<_> = all().filter_map(|finding| folder.renew_replays(finding).err()).collect();
-    saved.unusable.iter().chain(&failed).for_each(pass_over);
+    for error in saved.unusable.iter().chain(&failed) {
+        report_unusable(error);
+    }
 
     if out.join("fleet").exists() {
-        say!("all boxes together sent {}", count(summary.requests, "request"));
+        say!("all nodes together sent {}", count(summary.requests, "request"));
     }
     say!("{} and {}, written to:", count(saved.findings.len(), "finding"), count(saved.notes.len(), "note"));
     for name in ["report.html", "junit.xml", "findings.sarif", "coverage.lcov"] {

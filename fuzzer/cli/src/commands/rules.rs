@@ -1,50 +1,51 @@
-//! `spanfuzz rules`.
+//! `spanfuzz rules`: sends the seeds once, and proposes consistency rules that their payloads satisfy.
 
 use std::process::ExitCode;
 
 use spanfuzz_executor::{Execute, Executor, Runtime, TraceFlags};
-use spanfuzz_import::Options;
 use spanfuzz_oracle::Proposal;
 
-use super::import;
 use crate::failure::{Failure, Outcome};
-use crate::settings::Settings;
+use crate::settings::Flags;
 use crate::terminal::{count, say, tell};
+use crate::{Extensions, plan, sources};
 
-/// Further seeds are not sent.
+/// At most this many seeds are sent.
 const MAX_SEEDS: usize = 500;
 
-pub fn run(settings: Settings) -> Outcome {
-    let settings = settings.with_config()?;
-    let setup = settings.setup()?;
-    // Seeds that only repeat others with new values are what shows that two fields go together.
-    let mut seeds = import::seeds(&settings.seeds, &Options { keep_all: true })?;
+pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
+    let settings = flags.load(extensions)?;
+    let setup = plan::setup(&settings, extensions)?;
+    // Duplicates are kept, because the same request with other values shows which fields vary together.
+    let mut seeds = sources::read_all(&settings.campaign.seeds)?;
     if seeds.is_empty() {
         return Err(Failure::input("there are no seeds to learn from\nGive recorded traffic with --seeds."));
     }
     seeds.truncate(MAX_SEEDS);
 
     Runtime::new()?.block_on(async {
-        let system = Executor::unbounded(&setup).await?;
+        let executor = Executor::unbounded(&setup).await?;
         let mut runs = Vec::new();
         for seed in &seeds {
             runs.push(
-                system.execute_asking(seed, TraceFlags { payloads: true, ..TraceFlags::default() }).await,
+                executor.execute_asking(seed, TraceFlags { payloads: true, ..TraceFlags::default() }).await,
             );
-            system.take_news().iter().for_each(|news| tell!("note: {news}"));
-            system.reach().await?;
+            for notice in executor.take_news() {
+                tell!("note: {notice}");
+            }
+            executor.reach().await?;
         }
-        let proposals = spanfuzz_oracle::propose(&runs, &system.agents().edges().borrow());
+        let proposals = spanfuzz_oracle::propose(&runs, &executor.agents().edges().borrow());
         for Proposal { support, toml } in &proposals {
-            let toml = runs.iter().fold(toml.clone(), |text, run| system.redact(&text, run));
+            let toml = runs.iter().fold(toml.clone(), |text, run| executor.redact(&text, run));
             say!("# It held for {}.\n{toml}", count(*support, "record"));
         }
         let exchanges = || runs.iter().flat_map(|run| &run.exchanges);
         if exchanges().flat_map(|exchange| &exchange.trace.spans).all(|span| span.payloads.is_empty()) {
-            tell!("note: no agent reported a payload, so only the target's own answers were compared");
+            tell!("note: no agent reported a payload, so only the target's own responses were compared");
         }
         let next =
-            if proposals.is_empty() { "" } else { "; copy those that must always hold to spanfuzz.toml" };
+            if proposals.is_empty() { "" } else { "; copy the ones that must always hold to spanfuzz.toml" };
         tell!("{} from {}{next}", count(proposals.len(), "rule"), count(exchanges().count(), "request"));
         Ok(ExitCode::SUCCESS)
     })

@@ -1,49 +1,52 @@
-//! `spanfuzz run`.
+//! `spanfuzz run`: fuzzes a system, and prints the status and the results.
 
 use spanfuzz_gate::Gate;
 use spanfuzz_supervisor::Plan;
 
 use crate::failure::{Outcome, found};
-use crate::gate;
-use crate::settings::Settings;
+use crate::seeds::Seeds;
+use crate::settings::{Flags, Settings};
 use crate::status::{self, Status};
 use crate::terminal::quoted;
+use crate::{Extensions, dry_run, plan};
 
-pub fn run(settings: Settings) -> Outcome {
-    let mut settings = settings.with_config()?;
-    let gate = settings.gate()?;
-    let is_dry = std::mem::take(&mut settings.dry_run);
-    let setup = settings.setup()?;
-    let seeds = settings.load_seeds(&setup)?;
-    if !is_dry {
-        settings.detect_base_path(&setup)?;
+pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
+    let mut settings = flags.load(extensions)?;
+    let gate = settings.gate.build()?;
+    let is_dry_run = std::mem::take(&mut settings.safety.dry_run);
+    let setup = plan::setup(&settings, extensions)?;
+    let mut seeds = Seeds::load(&settings, &setup)?;
+    if is_dry_run {
+        return dry_run::show(&plan::campaign(&settings, setup, seeds, extensions)?);
     }
-    let plan = settings.plan(setup, seeds)?;
-    if is_dry {
-        return crate::dry_run::show(&plan);
-    }
-    gated(&plan, &gate, &replay_command(&settings, &plan))
+    seeds.detect_base_path(&settings, &setup)?;
+    let plan = plan::campaign(&settings, setup, seeds, extensions)?;
+    fuzz(&plan, &gate, |folder| replay_command(folder, &settings, &plan))
 }
 
-fn replay_command(settings: &Settings, plan: &Plan) -> String {
-    let config = settings.config.iter().map(|file| ("config", file.display().to_string()));
-    let urls = plan.setup.targets().map(|target| ("url", target.to_string()));
-    let agents = settings.agent.iter().map(|agent| ("agent", agent.clone()));
-    let flags = config.chain(urls).chain(agents).map(|(flag, value)| format!(" --{flag} {}", quoted(&value)));
-    format!("spanfuzz replay FOLDER{}", flags.collect::<String>())
-}
-
-/// Runs a plan with its status and closing summary. `next` is the command that shows more of a finding.
-pub fn campaign(plan: &Plan, next: &str) -> Outcome {
-    gated(plan, &Gate::default(), next)
-}
-
-fn gated(plan: &Plan, gate: &Gate, next: &str) -> Outcome {
-    let mut status = Status::new(plan.metrics.as_deref())?;
-    status.is_exploring = !plan.descriptions.is_empty();
+/// Runs a campaign. `next_command` returns the command line that shows more of the finding in a given folder.
+pub fn fuzz(plan: &Plan, gate: &Gate, next_command: impl Fn(&str) -> String) -> Outcome {
+    let mut status = Status::new(plan.metrics.as_deref(), !plan.descriptions.is_empty())?;
     let ending = spanfuzz_supervisor::run(plan, gate, &mut |event| status.show(event))?;
-    status::closing(plan, &ending);
-    let fails = ending.error.is_none() && gate::verdict(gate, &ending);
-    status::next(plan, &ending, next);
-    ending.error.map_or(found(fails), |error| Err(error.into()))
+    status::print_summary(&plan.out, &ending);
+    let fails = ending.error.is_none() && status::print_verdict(gate, &ending);
+    status::print_next_step(&plan.out, &ending, next_command);
+    match ending.error {
+        Some(error) => Err(error.into()),
+        None => found(fails),
+    }
+}
+
+fn replay_command(folder: &str, settings: &Settings, plan: &Plan) -> String {
+    let mut command = format!("spanfuzz replay {folder}");
+    if let Some(config) = &settings.config {
+        command += &format!(" --config {}", quoted(&config.display().to_string()));
+    }
+    for target in plan.setup.targets() {
+        command += &format!(" --url {}", quoted(&target.to_string()));
+    }
+    for agent in &settings.agents.agent {
+        command += &format!(" --agent {}", quoted(agent));
+    }
+    command
 }

@@ -1,4 +1,4 @@
-//! `spanfuzz show`.
+//! `spanfuzz show`: prints a finding, a corpus entry or a seed.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -20,63 +20,65 @@ pub struct Arguments {
 
 pub fn run(Arguments { path }: &Arguments) -> Outcome {
     if path.is_dir() && !path.join("finding.json").exists() {
-        let fix = "Give the folder of one, such as spanfuzz-out/findings/ID.";
+        let fix = "Give the folder of one finding, such as spanfuzz-out/findings/ID.";
         return Err(Failure::input(format!("{} is not a finding\n{fix}", path.display())));
     }
     if path.is_dir() || path.ends_with("finding.json") {
-        finding(&read_finding(finding_folder(path))?);
+        print_finding(&read_finding(finding_folder(path))?);
     } else {
         let entry = read_stored(path).map(|entry: Entry| entry.sequence);
-        sequence(&entry.or_else(|error| read_stored(path).map_err(|_| error))?);
+        print_sequence(&entry.or_else(|error| read_stored(path).map_err(|_| error))?);
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// A finding can be named by its folder or by the JSON file in it.
 pub fn finding_folder(path: &Path) -> &Path {
-    path.parent().filter(|_| path.ends_with("finding.json")).unwrap_or(path)
+    if path.ends_with("finding.json") { path.parent().unwrap_or(path) } else { path }
 }
 
-fn finding(finding: &Finding) {
-    let excerpt = finding.location.as_ref().map(|location| Checkout::new(Path::new(".")).excerpt(location));
-    say!("{}", finding.account(&excerpt.unwrap_or_default()));
+fn print_finding(finding: &Finding) {
+    let lines =
+        finding.location.as_ref().map(|location| Checkout::new(Path::new(".")).lines_around(location));
+    say!("{}", spanfuzz_report::text::describe(finding, &lines.unwrap_or_default()));
 }
 
-fn sequence(sequence: &Sequence) {
+fn print_sequence(sequence: &Sequence) {
     for (number, step) in (1..).zip(&sequence.steps) {
         say!(
             "step {number}: {}\n  {}",
             step.operation,
             indented(&Request::shown(&step.request).wire_for(step.protocol), 2)
         );
-        live_values(sequence, step);
+        print_dynamic_values(sequence, step);
     }
 }
 
-fn live_values(sequence: &Sequence, step: &Step) {
+/// Explains the values that are replaced each time the step is sent.
+fn print_dynamic_values(sequence: &Sequence, step: &Step) {
     step.request.walk(|node, _| {
         let Value::Marked(marked) = node else { return Descend::Yes };
         let recorded = marked.value.to_text();
         match &marked.mark {
             Mark::Reference(reference) => {
                 if let Some(source) = sequence.steps.iter().position(|step| step.id == reference.step) {
-                    let way: String = reference.hops.iter().map(hop).collect();
+                    let path: String = reference.hops.iter().map(hop_text).collect();
                     say!(
-                        "  # {recorded} is taken from the answer to step {}: {}",
+                        "  # {recorded} is taken from the response to step {}: {}",
                         source + 1,
-                        way.trim_start_matches('.')
+                        path.trim_start_matches('.')
                     );
                 }
             }
-            Mark::Fresh => say!("  # {recorded} is made anew on each run"),
-            Mark::Time { .. } => say!("  # {recorded} moves with the clock"),
+            Mark::Fresh => say!("  # {recorded} is replaced by a unique value in each run"),
+            Mark::Time { .. } => say!("  # {recorded} is kept relative to the current time"),
             Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) | Mark::Segments => {}
         }
         Descend::Yes
     });
 }
 
-fn hop(hop: &Hop) -> String {
+fn hop_text(hop: &Hop) -> String {
     match hop {
         Hop::Field(name) => format!(".{name}"),
         Hop::Index(index) => format!("[{index}]"),
@@ -89,9 +91,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_folder_that_is_no_finding_is_refused_with_the_fix() {
+    fn a_folder_that_is_not_a_finding_is_rejected_with_the_fix() {
         let out = tempfile::tempdir().unwrap();
-        let refusal = run(&Arguments { path: out.path().into() }).unwrap_err();
-        assert!(refusal.to_string().contains("is not a finding\nGive the folder of one"), "{refusal}");
+        let error = run(&Arguments { path: out.path().into() }).unwrap_err();
+        assert!(error.to_string().contains("is not a finding\nGive the folder of one"), "{error}");
     }
 }

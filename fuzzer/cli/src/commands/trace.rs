@@ -1,4 +1,4 @@
-//! `spanfuzz trace`.
+//! `spanfuzz trace`: sends a file's requests once, and prints the call tree and the coverage of each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,14 +6,13 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use spanfuzz_executor::{Execute, Executor, Runtime};
-use spanfuzz_import::Options;
 use spanfuzz_observation::text::outcome;
 use spanfuzz_observation::{EdgeTable, Exchange, Observation, ROOT_CALL, Span, Trace};
 
-use super::import;
 use crate::failure::Outcome;
-use crate::settings::Settings;
+use crate::settings::Flags;
 use crate::terminal::{count, say, tell};
+use crate::{Extensions, plan, sources};
 
 /// A call tree is printed to this depth.
 const MAX_DEPTH: usize = 32;
@@ -26,29 +25,35 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    flags: Flags,
 }
 
-pub fn run(Arguments { file, json, settings }: Arguments) -> Outcome {
-    // The user has asked for just these requests.
-    let setup = Settings { disposable: true, ..settings }.with_config()?.setup()?;
-    let sequences = import::seeds(&[file], &Options { keep_all: true })?;
+pub fn run(Arguments { file, json, flags }: Arguments, extensions: &Extensions) -> Outcome {
+    let mut settings = flags.load(extensions)?;
+    // The user has asked for exactly these requests, so the guard need not check their writes.
+    settings.safety.disposable = true;
+    let setup = plan::setup(&settings, extensions)?;
+    let sequences = sources::read_all(&[file])?;
 
     Runtime::new()?.block_on(async {
-        let system = Executor::unbounded(&setup).await?;
+        let executor = Executor::unbounded(&setup).await?;
         let mut listed = Vec::new();
         for sequence in &sequences {
-            let run = system.execute(sequence).await;
-            system.take_news().iter().for_each(|news| tell!("note: {news}"));
-            if run.cut_short && run.exchanges.len() < sequence.steps.len() {
-                system.reach().await?;
+            let run = executor.execute(sequence).await;
+            for notice in executor.take_news() {
+                tell!("note: {notice}");
             }
-            let edges = system.agents().edges().borrow();
+            if run.cut_short && run.exchanges.len() < sequence.steps.len() {
+                executor.reach().await?;
+            }
+            let edges = executor.agents().edges().borrow();
             if json {
-                let steps: Value = run.exchanges.iter().map(|exchange| step(exchange, &edges)).collect();
+                let steps: Value = run.exchanges.iter().map(|exchange| step_json(exchange, &edges)).collect();
                 listed.push(json!({ "steps": steps }));
             } else {
-                run.exchanges.iter().for_each(|exchange| Tree::print(&system, &run, exchange, &edges));
+                for exchange in &run.exchanges {
+                    Tree::print(&executor, &run, exchange, &edges);
+                }
             }
         }
         if json {
@@ -58,7 +63,7 @@ pub fn run(Arguments { file, json, settings }: Arguments) -> Outcome {
     })
 }
 
-fn step(exchange: &Exchange, edges: &EdgeTable) -> Value {
+fn step_json(exchange: &Exchange, edges: &EdgeTable) -> Value {
     let mut keys = BTreeMap::<&str, BTreeSet<String>>::new();
     for span in &exchange.trace.spans {
         let own = span.edges.iter().filter_map(|&(edge, _)| edges.key(edge));
@@ -74,7 +79,7 @@ fn step(exchange: &Exchange, edges: &EdgeTable) -> Value {
 
 /// Prints the spans of a trace under the calls that opened them.
 struct Tree<'a> {
-    system: &'a Executor,
+    executor: &'a Executor,
     run: &'a Observation,
     trace: &'a Trace,
     edges: &'a EdgeTable,
@@ -82,17 +87,19 @@ struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    fn print(system: &'a Executor, run: &'a Observation, exchange: &'a Exchange, edges: &'a EdgeTable) {
+    fn print(executor: &'a Executor, run: &'a Observation, exchange: &'a Exchange, edges: &'a EdgeTable) {
         let trace = &exchange.trace;
-        let verdict = match (trace.is_complete(), trace.spans.is_empty()) {
-            (false, _) => " (incomplete: a promised report did not come)",
+        let remark = match (trace.is_complete(), trace.spans.is_empty()) {
+            (false, _) => " (incomplete: an expected report did not arrive)",
             (true, true) => " (no agent reached)",
             (true, false) => "",
         };
-        say!("{} -> {}{verdict}", exchange.step.operation, exchange.outcome_text(0));
-        let mut tree = Self { system, run, trace, edges, printed: BTreeSet::new() };
-        // Then those whose caller did not report.
-        trace.callees(ROOT_CALL).chain(trace.spans.iter().rev()).for_each(|span| tree.span(span, 1));
+        say!("{} -> {}{remark}", exchange.step.operation, exchange.outcome_text(0));
+        let mut tree = Self { executor, run, trace, edges, printed: BTreeSet::new() };
+        // The root spans come first, and then any span whose caller did not report.
+        for span in trace.callees(ROOT_CALL).chain(trace.spans.iter().rev()) {
+            tree.span(span, 1);
+        }
     }
 
     fn span(&mut self, span: &Span, depth: usize) {
@@ -125,9 +132,11 @@ impl<'a> Tree<'a> {
             self.line(depth + 1, format!("panicked: {}", panic.message));
         }
         for call in &span.calls {
-            let answer = if call.error.is_empty() { outcome(call.status) } else { call.error.clone() };
-            self.line(depth + 1, format!("{} -> {answer}", call.operation));
-            self.trace.callees(call.id).for_each(|callee| self.span(callee, depth + 2));
+            let result = if call.error.is_empty() { outcome(call.status) } else { call.error.clone() };
+            self.line(depth + 1, format!("{} -> {result}", call.operation));
+            for callee in self.trace.callees(call.id) {
+                self.span(callee, depth + 2);
+            }
         }
     }
 
@@ -135,7 +144,7 @@ impl<'a> Tree<'a> {
         say!(
             "{}{}",
             "  ".repeat(depth),
-            self.system.redact(&text, self.run).lines().next().unwrap_or_default()
+            self.executor.redact(&text, self.run).lines().next().unwrap_or_default()
         );
     }
 }

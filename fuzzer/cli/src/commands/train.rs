@@ -1,17 +1,17 @@
-//! `spanfuzz train`.
+//! `spanfuzz train`: trains the learned mutator's model on a stored corpus.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use spanfuzz_learn::{Accuracy, Limit, Preset, Progress};
+use spanfuzz_learn::{Accuracy, Limit, Preset, Progress, TrainOptions};
 
-use crate::config::Time;
+use crate::Extensions;
 use crate::failure::{Failure, Outcome};
 use crate::saved::open_corpus;
-use crate::settings::Settings;
-use crate::terminal::{self, count, say, tell};
+use crate::settings::{Settings, Time};
+use crate::terminal::{self, Size, count, say, tell};
 
-const BAR: usize = 30;
+const BAR_WIDTH: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,28 +27,37 @@ pub struct Arguments {
     /// Stop after this many batches [default: 1000, or 2000 for the paper's model]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     steps: Option<u64>,
-    /// Fix the random choices
+    /// The seed of the random number generator
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Where to read `out` and `model` from, if --out is not given [default: spanfuzz.toml]
+    /// The configuration file to read `out` and `model` from, if --out is not given [default: spanfuzz.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-pub fn run(Arguments { out, model, time, steps, seed, config }: Arguments) -> Outcome {
-    let settings = Settings { out, model, config, ..Settings::default() };
-    // The rest of the file may need credentials from the environment, so it is read only if it must be.
-    let settings = if settings.out.is_some() { settings } else { settings.with_config()? };
-    let out = settings.out();
-    // Held to the end, so that no run stores a model of its own meanwhile.
+pub fn run(
+    Arguments { out, mut model, time, steps, seed, config }: Arguments,
+    extensions: &Extensions,
+) -> Outcome {
+    let out = match out {
+        Some(out) => out,
+        None => {
+            let campaign = Settings::from_file(config.as_deref(), extensions)?.campaign;
+            model = model.or(campaign.model);
+            campaign.out
+        }
+    };
+    // The folder stays locked to the end, so that no run stores a model of its own meanwhile.
     let (_folder, saved) = open_corpus(&out)?;
 
     let corpus = saved.entries.into_iter().chain(saved.outdated).map(|entry| entry.sequence).collect();
     let limit = Limit { steps, time: time.map(|time| time.0) };
-    let how = (settings.model.unwrap_or_default(), limit, seed.unwrap_or_else(|| fastrand::u64(..)));
-    let mut shown = 0;
-    let trained = spanfuzz_learn::train(corpus, &out, how, |progress| show(&progress, &mut shown))
-        .map_err(Failure::input)?;
+    let seed = seed.unwrap_or_else(|| fastrand::u64(..));
+    let options = TrainOptions { preset: model.unwrap_or_default(), limit, seed };
+    let mut shown_percent = 0;
+    let trained =
+        spanfuzz_learn::train(corpus, &out, options, |progress| show(&progress, &mut shown_percent))
+            .map_err(Failure::input)?;
 
     say!(
         "trained for {} on {} with {}, and stored as {}",
@@ -74,14 +83,14 @@ pub fn run(Arguments { out, model, time, steps, seed, config }: Arguments) -> Ou
     Ok(ExitCode::SUCCESS)
 }
 
-/// A terminal gets a bar that moves at each percent, and a log gets a line at each tenth.
-fn show(&Progress { done, steps, loss }: &Progress, shown: &mut usize) {
+/// Redraws a progress bar at each percent on a terminal. Elsewhere it prints a line at every ten percent.
+fn show(&Progress { done, steps, loss }: &Progress, shown_percent: &mut usize) {
     let percent = (done * 100.0) as usize;
-    let before = std::mem::replace(shown, percent);
-    let bar = "#".repeat(percent * BAR / 100);
-    let mut line = format!("[{bar:<BAR$}] {percent:>3}%  step {steps}, loss {loss:.3}");
+    let before = std::mem::replace(shown_percent, percent);
+    let bar = "#".repeat(percent * BAR_WIDTH / 100);
+    let mut line = format!("[{bar:<BAR_WIDTH$}] {percent:>3}%  step {steps}, loss {loss:.3}");
     match terminal::size() {
-        Some((columns, _)) if percent > before || steps == 1 => {
+        Some(Size { columns, .. }) if percent > before || steps == 1 => {
             line.truncate(usize::from(columns).saturating_sub(1));
             terminal::show_block(&[line]);
         }

@@ -1,21 +1,26 @@
 //! The summary that ends a run: what it cost, what it found, and what to run next.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use spanfuzz_observation::text::{duration, grouped, one_line};
-use spanfuzz_observation::{Effort, Finding};
-use spanfuzz_supervisor::{Ending, Plan};
+use spanfuzz_observation::{Effort, Finding, RunSummary};
+use spanfuzz_supervisor::Ending;
 
-use super::{LISTED, by_service, never_succeeded};
+use super::{MAX_LISTED, edges_by_service, print_never_succeeded};
 use crate::terminal::{count, quoted, say};
 
-pub fn closing(plan: &Plan, Ending { summary, findings, .. }: &Ending) {
-    let (seconds, requests) = (summary.last_run.seconds, summary.last_run.requests);
+pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
+    let RunSummary { seconds, requests, .. } = summary.last_run;
     let rate = grouped((requests as f64 / seconds).round() as u64);
-    say!("\n{} in {seconds:.1}s, {rate} a second", count(requests, "request"));
+    say!("\n{} in {seconds:.1}s, {rate} per second", count(requests, "request"));
     if summary.last_run.braked_seconds > 0.0 {
         let last = summary.last_run.brake.as_ref().map(|brake| format!("; at the end, {}", one_line(brake)));
-        say!("held back for {}{}", duration(summary.last_run.braked_seconds), last.unwrap_or_default());
+        say!(
+            "slowed or paused for {}{}",
+            duration(summary.last_run.braked_seconds),
+            last.unwrap_or_default()
+        );
     }
     if !summary.withheld.is_empty() {
         let reasons = summary.withheld.iter().map(|(reason, &steps)| format!("{reason} {}", grouped(steps)));
@@ -23,48 +28,44 @@ pub fn closing(plan: &Plan, Ending { summary, findings, .. }: &Ending) {
     }
     if !summary.edges.is_empty() {
         let seeded = grouped(summary.seed_edges.values().sum::<usize>());
-        say!("{}, from {seeded} in the seeds", by_service(&summary.edges));
+        say!("{}, from {seeded} in the seeds", edges_by_service(&summary.edges));
     }
     let names = summary.tasks.keys().chain(summary.mutators.keys());
     let width = names.map(|name| name.chars().count()).fold("mutator".len(), usize::max);
-    efforts("task", &summary.tasks, width);
-    efforts("mutator", &summary.mutators, width);
+    print_efforts("task", &summary.tasks, width);
+    print_efforts("mutator", &summary.mutators, width);
     say!("");
-    never_succeeded(summary, "never succeeded");
+    print_never_succeeded(summary, "never succeeded");
 
     let notes =
         if summary.notes > 0 { format!(" and {}", count(summary.notes, "note")) } else { String::new() };
-    say!(
-        "{}{notes}; the report is {}",
-        count(findings.len(), "finding"),
-        plan.out.join("report.html").display()
-    );
-    for finding in Finding::ranked(findings).into_iter().take(LISTED) {
+    say!("{}{notes}; the report is {}", count(findings.len(), "finding"), out.join("report.html").display());
+    for finding in Finding::ranked(findings).into_iter().take(MAX_LISTED) {
         let cause = if finding.in_seeds { " (already in the seeds)" } else { "" };
-        let place = finding.location.as_ref().map(|location| format!("at {location}"));
-        let folder = plan.out.join(finding.folder()).display().to_string();
         say!("  {:8}  {}{cause}", finding.severity.name(), finding.title());
-        for line in [finding.headline()].into_iter().chain(place).chain([folder]) {
-            say!("{:12}{line}", "");
+        say!("{:12}{}", "", finding.headline());
+        if let Some(location) = &finding.location {
+            say!("{:12}at {location}", "");
         }
+        say!("{:12}{}", "", out.join(finding.folder()).display());
     }
-    if findings.len() > LISTED {
-        say!("  and {} more", grouped(findings.len() - LISTED));
+    if findings.len() > MAX_LISTED {
+        say!("  and {} more", grouped(findings.len() - MAX_LISTED));
     }
 }
 
-/// `command` shows more of a finding, whose folder stands in it as `FOLDER`.
-pub fn next(plan: &Plan, ending: &Ending, command: &str) {
+/// Suggests what to run next. `command` returns the command line that shows more of the finding in a given folder.
+pub fn print_next_step(out: &Path, ending: &Ending, command: impl Fn(&str) -> String) {
     if let Some(worst) = Finding::ranked(&ending.findings).first() {
-        let folder = plan.out.join(worst.folder()).display().to_string();
-        say!("Next: {}", command.replacen("FOLDER", &quoted(&folder), 1));
+        let folder = out.join(worst.folder()).display().to_string();
+        say!("Next: {}", command(&quoted(&folder)));
     } else if ending.error.is_none() {
-        let out = quoted(&plan.out.display().to_string());
-        say!("Next: the same command with --out {out} and a longer --time goes on from here");
+        let out = quoted(&out.display().to_string());
+        say!("Next: to continue this campaign, run the same command with --out {out} and a longer --time");
     }
 }
 
-fn efforts(noun: &str, efforts: &BTreeMap<String, Effort>, width: usize) {
+fn print_efforts(noun: &str, efforts: &BTreeMap<String, Effort>, width: usize) {
     let row = |name: &str, [time, runs, edges, accepted]: [&str; 4]| {
         say!("  {name:width$}  {time:>7}  {runs:>11}  {edges:>9}  {accepted:>8}");
     };

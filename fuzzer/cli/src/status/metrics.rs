@@ -1,4 +1,4 @@
-//! A campaign's figures in Prometheus's text format.
+//! Formats a campaign's figures in Prometheus's text format.
 
 use std::collections::BTreeMap;
 
@@ -10,23 +10,31 @@ const MAX_SERIES: usize = 5000;
 const MAX_LABEL: usize = 200;
 
 pub fn page(summary: &Summary) -> String {
-    let Summary { last_run: run, .. } = summary;
+    let run = &summary.last_run;
     let mut page = Page::default();
     for (name, help, value) in [
         ("run_seconds_total", "The time that the campaign has run.", summary.seconds),
         ("cpu_seconds_total", "The CPU time of the fuzzer's own processes.", summary.cpu_seconds),
         ("requests_total", "Requests sent.", summary.requests as f64),
         ("sequences_total", "Sequences sent.", summary.sequences as f64),
-        ("incomplete_traces_total", "Traces that lacked a report.", summary.incomplete_traces as f64),
-        ("dropped_reports_total", "Reports that agents had no room for.", summary.dropped_reports as f64),
+        (
+            "incomplete_traces_total",
+            "Traces for which an agent's report did not arrive in time.",
+            summary.incomplete_traces as f64,
+        ),
+        (
+            "dropped_reports_total",
+            "Reports that agents dropped because their buffers were full.",
+            summary.dropped_reports as f64,
+        ),
         ("braked_seconds_total", "The time that this run was slowed or paused.", run.braked_seconds),
         ("corpus_entries", "Sequences in the corpus.", summary.corpus as f64),
         ("findings", "Distinct faults found.", summary.findings as f64),
-        ("notes", "Distinct oddities that are no findings.", summary.notes as f64),
+        ("notes", "Distinct anomalies that do not count as findings.", summary.notes as f64),
         ("stability_ratio", "The share of the edges that the corpus reaches reliably.", summary.stability),
-        ("clients", "Fuzzing processes on this box.", run.clients.len() as f64),
+        ("clients", "Fuzzing processes on this node.", run.clients.len() as f64),
         ("window_sequences", "How many sequences each client may send at once.", run.window.into()),
-        ("brake_engaged", "1 while something holds the run back.", run.brake.is_some().into()),
+        ("brake_engaged", "1 while the run is slowed or paused.", run.brake.is_some().into()),
     ] {
         page.add(name, help, [(String::new(), value)]);
     }
@@ -37,13 +45,13 @@ pub fn page(summary: &Summary) -> String {
         page.add(name, help, edges.iter().map(|(service, &edges)| (label("service", service), edges as f64)));
     }
     let matched = summary.operations.iter().map(|(operation, counts)| (&**operation, &counts.statuses));
-    let answers = matched.chain([("", &summary.unmatched)]).flat_map(|(operation, statuses)| {
+    let responses = matched.chain([("", &summary.unmatched)]).flat_map(|(operation, statuses)| {
         let operation = label("operation", operation);
         statuses
             .iter()
             .map(move |(status, &count)| (format!("{operation},status=\"{status}\""), count as f64))
     });
-    page.add("answers_total", "Requests by their answer. Status 0 stands for none.", answers);
+    page.add("answers_total", "Requests by response status. Status 0 means no response.", responses);
     let tasks = |figure: fn(&Effort) -> f64| {
         summary.tasks.iter().map(move |(task, effort)| (label("task", task), figure(effort)))
     };
@@ -56,7 +64,7 @@ pub fn page(summary: &Summary) -> String {
 struct Page(String);
 
 impl Page {
-    /// Series whose labels have become equal, by being cut, are added up.
+    /// Adds one metric. Series whose labels are equal after truncation are summed.
     fn add(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (String, f64)>) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         self.0 += &format!("# HELP spanfuzz_{name} {help}\n# TYPE spanfuzz_{name} {kind}\n");
@@ -81,7 +89,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_stays_within_its_label_and_no_series_comes_twice() {
+    fn labels_are_escaped_and_no_series_is_repeated() {
         let long = "x".repeat(MAX_LABEL);
         let edges = [("a\"} 1\nb\\\x1b".into(), 7), (format!("{long}1"), 1), (format!("{long}2"), 2)];
         let page = page(&Summary { edges: edges.into(), ..Summary::default() });

@@ -1,68 +1,79 @@
-//! What a run prints while it goes, and when it ends: a live view on a terminal, and plain lines elsewhere.
+//! What a run prints while it is running and when it ends: a live view on a terminal, and plain lines elsewhere.
 
 mod closing;
-mod endpoint;
 mod metrics;
 mod paint;
+mod server;
+mod verdict;
 mod view;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IsTerminal};
 
 use spanfuzz_observation::text::{cut, one_line};
-use spanfuzz_observation::{Effort, Finding, Summary};
+use spanfuzz_observation::{Effort, Finding, RunSummary, Summary};
 use spanfuzz_supervisor::Event;
 
-pub use self::closing::{closing, next};
-use self::endpoint::Endpoint;
+pub use self::closing::{print_next_step, print_summary};
+use self::server::MetricsServer;
+pub use self::verdict::print_verdict;
 use self::view::View;
 use crate::failure::Failure;
-use crate::terminal::{self, count, indented, say, tell};
+use crate::terminal::{self, Size, count, indented, say, tell};
 
-/// Seconds between status lines, where they cannot replace each other.
+/// The seconds between plain status lines.
 const PLAIN_INTERVAL: f64 = 5.0;
 
-/// How many operations that never succeeded are listed. `summary.json` has them all.
-const LISTED: usize = 20;
+/// How many findings, or operations that never succeeded, are listed. The reports have them all.
+const MAX_LISTED: usize = 20;
 
 /// How many rates, findings and notices are remembered for the view.
-const REMEMBERED: usize = 200;
+const MAX_REMEMBERED: usize = 200;
 
 #[derive(Default)]
 pub struct Status {
-    /// The seconds and requests from which the rate is measured.
-    mark: (f64, u64),
-    /// Each holds the latest first. A notice has the run's seconds with it.
+    /// The run's time and request count when the rate was last measured.
+    measured_at: f64,
+    measured_requests: u64,
+    /// These three lists have the latest item first.
     rates: VecDeque<u64>,
     findings: VecDeque<Finding>,
-    notices: VecDeque<(f64, String)>,
-    metrics: Option<Endpoint>,
-    /// Whether exploration goes on after the first seeds, so that it is too early to list what has not succeeded.
-    pub is_exploring: bool,
+    notices: VecDeque<Notice>,
+    metrics: Option<MetricsServer>,
+    /// Whether exploration continues after the seeds, in which case it is too early to list what has not succeeded.
+    is_exploring: bool,
+}
+
+struct Notice {
+    seconds: f64,
+    text: String,
 }
 
 impl Status {
-    /// `metrics` is an address to serve them at. This starts no thread, since the clients are forked after it.
-    pub fn new(metrics: Option<&str>) -> Result<Self, Failure> {
-        terminal::spare_panics(view::MAX_HEIGHT);
-        let Some(address) = metrics else { return Ok(Self::default()) };
-        let endpoint = Endpoint::bind(address).map_err(|error| {
-            Failure::input(format!(
-                "cannot serve metrics at {address}: {error}\nGive --metrics a free HOST:PORT, such as 127.0.0.1:9464."
-            ))
-        })?;
-        tell!("metrics are at http://{}/metrics", endpoint.address);
-        Ok(Self { metrics: Some(endpoint), ..Self::default() })
+    /// This starts no thread, because the clients are forked later.
+    pub fn new(metrics_address: Option<&str>, is_exploring: bool) -> Result<Self, Failure> {
+        terminal::protect_panic_messages(view::MAX_HEIGHT);
+        let mut status = Self { is_exploring, ..Self::default() };
+        if let Some(address) = metrics_address {
+            let server = MetricsServer::bind(address).map_err(|error| {
+                Failure::input(format!(
+                    "cannot serve metrics at {address}: {error}\nGive --metrics a free HOST:PORT, such as 127.0.0.1:9464."
+                ))
+            })?;
+            tell!("metrics are at http://{}/metrics", server.address);
+            status.metrics = Some(server);
+        }
+        Ok(status)
     }
 
     pub fn show(&mut self, event: Event) {
         match event {
             Event::Seeded(summary) => {
                 if !summary.seed_edges.is_empty() {
-                    tell!("the seeds reach {}", by_service(&summary.seed_edges));
+                    tell!("the seeds reach {}", edges_by_service(&summary.seed_edges));
                 }
                 if !self.is_exploring {
-                    never_succeeded(summary, "did not succeed in the seeds");
+                    print_never_succeeded(summary, "did not succeed in the seeds");
                 }
             }
             Event::Status(summary) => self.update(summary),
@@ -75,28 +86,36 @@ impl Status {
             }
             Event::Notice(text) => {
                 tell!("note: {}", indented(text, 2));
-                remember(&mut self.notices, (self.mark.0, text.into()));
+                remember(&mut self.notices, Notice { seconds: self.measured_at, text: text.into() });
             }
         }
     }
 
     fn update(&mut self, summary: &Summary) {
-        self.metrics.iter_mut().for_each(|endpoint| endpoint.publish(metrics::page(summary)));
-        let (seconds, requests) = (summary.last_run.seconds, summary.last_run.requests);
-        let (screen, since) = (screen(), seconds - self.mark.0);
-        let due = since >= if screen.is_some() || self.mark.1 == 0 { 1.0 } else { PLAIN_INTERVAL };
-        if due {
-            remember(&mut self.rates, (requests.saturating_sub(self.mark.1) as f64 / since) as u64);
-            self.mark = (seconds, requests);
+        if let Some(server) = &mut self.metrics {
+            server.publish(metrics::page(summary));
+        }
+        let run = &summary.last_run;
+        let screen = screen();
+        let elapsed = run.seconds - self.measured_at;
+        let interval = if screen.is_some() || self.measured_requests == 0 { 1.0 } else { PLAIN_INTERVAL };
+        let is_due = elapsed >= interval;
+        if is_due {
+            remember(
+                &mut self.rates,
+                (run.requests.saturating_sub(self.measured_requests) as f64 / elapsed) as u64,
+            );
+            self.measured_at = run.seconds;
+            self.measured_requests = run.requests;
         }
         match screen {
-            Some((columns, rows)) => {
+            Some(Size { columns, rows }) => {
                 let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
                 // The last column and the last row stay free, so that nothing wraps or scrolls.
                 let picture = View { status: self, summary }.draw(columns - 1, rows - 1);
                 terminal::show_block(&paint::lines(&picture, colour));
             }
-            None if due => tell!("{}", self.line(summary)),
+            None if is_due => tell!("{}", self.line(summary)),
             None => {}
         }
     }
@@ -106,7 +125,7 @@ impl Status {
     }
 
     fn line(&self, summary: &Summary) -> String {
-        let (seconds, requests) = (summary.last_run.seconds, summary.last_run.requests);
+        let RunSummary { seconds, requests, .. } = summary.last_run;
         let mut parts =
             vec![format!("{seconds:4.0}s"), format!("{} ({}/s)", count(requests, "request"), self.rate())];
         if !summary.edges.is_empty() {
@@ -114,22 +133,24 @@ impl Status {
             parts.push(format!("{edges} ({:.0}% stable)", summary.stability * 100.0));
         }
         parts.extend([format!("corpus {}", summary.corpus), count(summary.findings, "finding")]);
-        parts.extend(
-            (summary.incomplete_traces > 0).then(|| count(summary.incomplete_traces, "incomplete trace")),
-        );
+        if summary.incomplete_traces > 0 {
+            parts.push(count(summary.incomplete_traces, "incomplete trace"));
+        }
         parts.extend(window(summary));
-        parts.extend(summary.last_run.brake.as_deref().map(one_line).or_else(|| busiest(&summary.tasks)));
+        parts.extend(
+            summary.last_run.brake.as_deref().map(one_line).or_else(|| busiest_tasks(&summary.tasks)),
+        );
         parts.join("  ")
     }
 }
 
-/// The size of the terminal, if the view can be shown on it.
-fn screen() -> Option<(u16, u16)> {
-    terminal::size().filter(|&(columns, rows)| columns > view::MIN_WIDTH && rows > view::MIN_HEIGHT)
+/// Returns the size of the terminal, if the view can be shown on it.
+fn screen() -> Option<Size> {
+    terminal::size().filter(|size| size.columns > view::MIN_WIDTH && size.rows > view::MIN_HEIGHT)
 }
 
 fn remember<T>(latest: &mut VecDeque<T>, item: T) {
-    latest.truncate(REMEMBERED - 1);
+    latest.truncate(MAX_REMEMBERED - 1);
     latest.push_front(item);
 }
 
@@ -137,8 +158,8 @@ fn window(summary: &Summary) -> Option<String> {
     (summary.last_run.window > 0).then(|| format!("window {}", summary.last_run.window))
 }
 
-/// The tasks that took the most time, each with its share and its new edges: `havoc 61% +40, sonar 22% +7`.
-fn busiest(tasks: &BTreeMap<String, Effort>) -> Option<String> {
+/// Lists the tasks that took the most time, each with its share and its new edges: `havoc 61% +40, sonar 22% +7`.
+fn busiest_tasks(tasks: &BTreeMap<String, Effort>) -> Option<String> {
     let total: f64 = tasks.values().map(|task| task.seconds).sum();
     let shares = Effort::ranked(tasks).into_iter().take(3).map(|(name, task)| {
         format!("{} {:.0}% +{}", one_line(name), task.seconds / total * 100.0, task.new_edges)
@@ -146,22 +167,22 @@ fn busiest(tasks: &BTreeMap<String, Effort>) -> Option<String> {
     (total > 0.0).then(|| shares.collect::<Vec<_>>().join(", "))
 }
 
-fn by_service(edges: &BTreeMap<String, usize>) -> String {
+fn edges_by_service(edges: &BTreeMap<String, usize>) -> String {
     let services =
         edges.iter().map(|(service, &edges)| format!("{} in {}", count(edges, "edge"), one_line(service)));
     services.collect::<Vec<_>>().join(", ")
 }
 
-fn never_succeeded(summary: &Summary, verdict: &str) {
+fn print_never_succeeded(summary: &Summary, predicate: &str) {
     let failing: Vec<_> = summary.never_succeeded().collect();
     if !failing.is_empty() {
-        tell!("{} {verdict}:", count(failing.len(), "operation"));
+        tell!("{} {predicate}:", count(failing.len(), "operation"));
     }
-    for (operation, answer) in failing.iter().take(LISTED) {
-        let answer = answer.split_whitespace().collect::<Vec<_>>().join(" ");
-        tell!("  {}: {}", one_line(operation), cut(&answer, 300));
+    for (operation, response) in failing.iter().take(MAX_LISTED) {
+        let response = response.split_whitespace().collect::<Vec<_>>().join(" ");
+        tell!("  {}: {}", one_line(operation), cut(&response, 300));
     }
-    if failing.len() > LISTED {
+    if failing.len() > MAX_LISTED {
         tell!("  and more, listed in summary.json");
     }
 }

@@ -1,4 +1,4 @@
-//! The live view. It only draws into a buffer: it reads no key and sets no mode of the terminal.
+//! The live view. It only draws into a buffer: it reads no keys and changes no terminal modes.
 
 use std::collections::BTreeMap;
 
@@ -14,14 +14,14 @@ use ratatui::widgets::{
 use spanfuzz_observation::text::{count, duration, grouped, one_line};
 use spanfuzz_observation::{Effort, Severity, Summary};
 
-use super::Status;
+use super::{Notice, Status};
 
 pub const MIN_WIDTH: u16 = 44;
 pub const MIN_HEIGHT: u16 = 13;
 pub const MAX_HEIGHT: u16 = 34;
 const MAX_WIDTH: u16 = 140;
 
-/// From this width on, the mutators stand beside the tasks.
+/// At this width or more, the mutators are shown beside the tasks.
 const WIDE: u16 = 78;
 
 const SERVICE_COLOURS: [Color; 5] = [Color::Cyan, Color::Green, Color::Yellow, Color::Magenta, Color::Blue];
@@ -32,38 +32,38 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    /// A picture of at most this size.
+    /// Draws the view, at no more than this size.
     pub fn draw(&self, width: u16, height: u16) -> Buffer {
         let Summary { tasks, mutators, .. } = self.summary;
         let (width, height) = (width.min(MAX_WIDTH), height.min(MAX_HEIGHT));
         // A panel has a row for its title, and an empty one is left out.
         let panel = |rows: usize, most: u16| if rows == 0 { 0 } else { rows.min(most.into()) as u16 + 1 };
-        let (notices, findings) =
-            (panel(self.status.notices.len(), height / 14), panel(self.status.findings.len(), height / 6));
+        let notices = panel(self.status.notices.len(), height / 14);
+        let findings = panel(self.status.findings.len(), height / 6);
         let growth = (height / 3).clamp(5, 10);
-        let room = height.saturating_sub(2 + growth + findings + notices);
+        let free_rows = height.saturating_sub(2 + growth + findings + notices);
         let listed = if width >= WIDE { tasks.len().max(mutators.len()) } else { tasks.len() };
-        let efforts = panel(listed, room.saturating_sub(1)).min(room);
+        let efforts = panel(listed, free_rows.saturating_sub(1)).min(free_rows);
 
         let rows = [2, growth, efforts, findings, notices];
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, rows.iter().sum::<u16>().min(height)));
-        let [head, growth, efforts, findings, notices] =
+        let [header, growth, efforts, findings, notices] =
             Layout::vertical(rows.map(Length)).areas(buffer.area);
-        self.head().render(head, &mut buffer);
+        self.header().render(header, &mut buffer);
         self.growth(growth, &mut buffer);
         if width >= WIDE {
             let [left, right] = Layout::horizontal([Fill(9), Fill(11)]).spacing(2).areas(efforts);
-            effort("task", tasks).render(left, &mut buffer);
-            effort("mutator", mutators).render(right, &mut buffer);
+            effort_table("task", tasks).render(left, &mut buffer);
+            effort_table("mutator", mutators).render(right, &mut buffer);
         } else {
-            effort("task", tasks).render(efforts, &mut buffer);
+            effort_table("task", tasks).render(efforts, &mut buffer);
         }
         self.findings().render(findings, &mut buffer);
         self.notices().render(notices, &mut buffer);
         buffer
     }
 
-    fn head(&self) -> impl Widget {
+    fn header(&self) -> impl Widget {
         let Summary { last_run: run, findings, notes, corpus, stability, incomplete_traces, .. } =
             self.summary;
         let found =
@@ -71,9 +71,15 @@ impl View<'_> {
         let progress = format!("  {}  {}  ", duration(run.seconds.floor()), count(run.requests, "request"));
         let mut details = vec![format!("corpus {}", grouped(*corpus))];
         details.extend(super::window(self.summary));
-        details.extend((!self.summary.edges.is_empty()).then(|| format!("{:.0}% stable", stability * 100.0)));
-        details.extend((*notes > 0).then(|| count(*notes, "note")));
-        details.extend((*incomplete_traces > 0).then(|| count(*incomplete_traces, "incomplete trace")));
+        if !self.summary.edges.is_empty() {
+            details.push(format!("{:.0}% stable", stability * 100.0));
+        }
+        if *notes > 0 {
+            details.push(count(*notes, "note"));
+        }
+        if *incomplete_traces > 0 {
+            details.push(count(*incomplete_traces, "incomplete trace"));
+        }
         details.push("Ctrl-C stops the run".into());
         let brake = run.brake.iter().map(|brake| format!("{}  ", one_line(brake)).yellow().bold());
         Paragraph::new(vec![
@@ -101,25 +107,27 @@ impl View<'_> {
         });
         let most = edges.values().copied().fold(1, usize::max);
         Chart::new(lines.collect())
-            .block(titled("edges over time"))
+            .block(panel_with_title("edges over time"))
             .x_axis(Axis::default().bounds([0.0, seconds.max(0.1)]))
             .y_axis(Axis::default().bounds([0.0, most as f64]).labels(["0".into(), grouped(most)]).dim())
             .render(left, buffer);
 
         let rows = services.iter().map(|&((name, &edges), colour)| {
             let gained = edges.saturating_sub(seed_edges.get(name).copied().unwrap_or_default());
-            let gained = figure(format!("+{}", short(gained as u64))).dim();
-            Row::new([Cell::from(one_line(name)).fg(colour), figure(grouped(edges)), gained])
+            let gained = number_cell(format!("+{}", abbreviated(gained as u64))).dim();
+            Row::new([Cell::from(one_line(name)).fg(colour), number_cell(grouped(edges)), gained])
         });
         let title = count(edges.values().sum::<usize>(), "edge");
-        Table::new(rows, [Fill(1), Length(7), Length(5)]).block(titled(&title)).render(legend, buffer);
+        Table::new(rows, [Fill(1), Length(7), Length(5)])
+            .block(panel_with_title(&title))
+            .render(legend, buffer);
         self.rate(rate, buffer);
     }
 
     fn rate(&self, area: Rect, buffer: &mut Buffer) {
         let latest = self.status.rates.iter().take(area.width.into()).rev();
-        let title = format!("{} a second", count(self.status.rate(), "request"));
-        Sparkline::default().data(latest).block(titled(&title)).render(area, buffer);
+        let title = format!("{} per second", count(self.status.rate(), "request"));
+        Sparkline::default().data(latest).block(panel_with_title(&title)).render(area, buffer);
     }
 
     fn findings(&self) -> impl Widget {
@@ -133,41 +141,44 @@ impl View<'_> {
             let severity = format!("{:9}", finding.severity.name()).fg(colour);
             Line::from(vec![severity, finding.title().into(), format!("  {}", finding.headline()).dim()])
         });
-        Paragraph::new(lines.collect::<Vec<_>>()).block(titled("latest findings"))
+        Paragraph::new(lines.collect::<Vec<_>>()).block(panel_with_title("latest findings"))
     }
 
     fn notices(&self) -> impl Widget {
-        let lines = self.status.notices.iter().take(MAX_HEIGHT.into()).map(|(seconds, text)| {
+        let lines = self.status.notices.iter().take(MAX_HEIGHT.into()).map(|Notice { seconds, text }| {
             let text = one_line(text.lines().next().unwrap_or_default());
             Line::from(vec![format!("{:9}", duration(seconds.floor())).dim(), text.into()])
         });
-        Paragraph::new(lines.collect::<Vec<_>>()).block(titled("latest notices"))
+        Paragraph::new(lines.collect::<Vec<_>>()).block(panel_with_title("latest notices"))
     }
 }
 
-fn effort(noun: &'static str, efforts: &BTreeMap<String, Effort>) -> impl Widget {
+fn effort_table(noun: &'static str, efforts: &BTreeMap<String, Effort>) -> impl Widget {
     let row = |name: String, figures: [String; 4]| {
-        Row::new([Cell::from(name)].into_iter().chain(figures.map(figure)))
+        Row::new([Cell::from(name)].into_iter().chain(figures.map(number_cell)))
     };
     let rows = Effort::ranked(efforts).into_iter().map(|(name, effort)| {
         let time = duration(effort.seconds).replace(' ', "");
-        row(one_line(name), [time, short(effort.runs), short(effort.new_edges), effort.acceptance()])
+        row(
+            one_line(name),
+            [time, abbreviated(effort.runs), abbreviated(effort.new_edges), effort.acceptance()],
+        )
     });
-    let head = row(noun.into(), ["time", "runs", "+edges", "ok"].map(String::from)).bold();
-    Table::new(rows, [Fill(1), Length(6), Length(4), Length(6), Length(4)]).header(head)
+    let header = row(noun.into(), ["time", "runs", "+edges", "ok"].map(String::from)).bold();
+    Table::new(rows, [Fill(1), Length(6), Length(4), Length(6), Length(4)]).header(header)
 }
 
-fn titled(title: &str) -> Block<'static> {
+fn panel_with_title(title: &str) -> Block<'static> {
     let title = Span::raw(format!("{title} ")).bold().not_dim();
     Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title)
 }
 
-fn figure(text: String) -> Cell<'static> {
+fn number_cell(text: String) -> Cell<'static> {
     Line::from(text).right_aligned().into()
 }
 
-/// A number in four characters: `9999`, `120k`, `3.4M`.
-fn short(number: u64) -> String {
+/// Formats a number in at most four characters: `9999`, `120k`, `3.4M`.
+fn abbreviated(number: u64) -> String {
     match number {
         ..10_000 => number.to_string(),
         10_000..1_000_000 => format!("{}k", number / 1000),
@@ -206,7 +217,7 @@ mod tests {
         let status = Status {
             rates: [2500, 10].into(),
             findings: [finding].into(),
-            notices: [(3.0, format!("restarted {HOSTILE}"))].into(),
+            notices: [Notice { seconds: 3.0, text: format!("restarted {HOSTILE}") }].into(),
             ..Status::default()
         };
         (status, summary)
@@ -220,16 +231,18 @@ mod tests {
         let panels = [
             "paused: 503 corpus 0 window 48",
             "orders 1,500 +500",
-            "2,500 requests a second",
+            "2,500 requests per second",
             "havoc 1m15s 120k 31 25% splice 1m15s 120k 31 25%",
             "medium panic in 日本\\u{1b}]0;title",
             "3s restarted",
         ];
-        panels.iter().for_each(|panel| assert!(words.contains(panel), "{panel}\n{}", lines.join("\n")));
+        for panel in panels {
+            assert!(words.contains(panel), "{panel}\n{}", lines.join("\n"));
+        }
     }
 
     #[test]
-    fn it_fits_any_terminal_and_hostile_text_stays_text() {
+    fn it_fits_any_terminal_and_control_characters_are_escaped() {
         for (status, summary) in [busy(), (Status::default(), Summary::default())] {
             for (width, height) in [MIN_WIDTH, WIDE, 999]
                 .into_iter()

@@ -1,4 +1,4 @@
-//! The API model as `spanfuzz api` shows it. These fields are those of its JSON.
+//! The API model as `spanfuzz api` shows it. The fields of these types are the fields of its JSON output.
 
 use serde::Serialize;
 use spanfuzz_api::{Binding, BindingEntry, Model, OperationId, Source, Status, Target, UNLISTED};
@@ -28,7 +28,7 @@ pub struct OperationView {
     pub resource: Option<String>,
     pub succeeded: bool,
     pub blocked_by: Option<String>,
-    /// Those of its query parameters and body fields.
+    /// The bindings of its query parameters and body fields.
     pub bindings: Vec<BindingView>,
 }
 
@@ -49,7 +49,7 @@ pub struct SlotView {
 }
 
 impl ModelView {
-    /// `summary` has what all tasks have sent, while the model knows only of exploration.
+    /// The model knows only what exploration sent, so `summary` supplies the results of the other tasks.
     pub fn new(model: &Model, summary: &Summary) -> Self {
         let mut resources = Vec::new();
         for (id, resource) in model.resources().iter().enumerate() {
@@ -68,7 +68,7 @@ impl ModelView {
 
         let mut ids: Vec<OperationId> = (0..model.operations().len()).collect();
         ids.retain(|id| *model.operations()[*id].name != *UNLISTED);
-        ids.sort_by_key(|id| (&model.operations()[*id].path, &model.operations()[*id].method));
+        ids.sort_by_key(|id| (model.operations()[*id].path(), model.operations()[*id].method()));
         Self {
             resources,
             operations: ids.into_iter().map(|id| OperationView::new(model, id, summary)).collect(),
@@ -78,7 +78,8 @@ impl ModelView {
 
 impl OperationView {
     fn new(model: &Model, id: OperationId, summary: &Summary) -> Self {
-        let (operation, status) = (&model.operations()[id], &model.facts(id).status);
+        let operation = &model.operations()[id];
+        let status = &model.facts(id).status;
         let sent = summary.operations.get(&*operation.name);
         let succeeded = *status == Status::Succeeded
             || sent.is_some_and(|sent| sent.statuses.keys().copied().any(succeeded));
@@ -91,15 +92,15 @@ impl OperationView {
             Status::Withheld => {
                 Some("withheld by the guard, or left out by --exclude, --include or a rule".into())
             }
-            Status::NoResponse => Some("no response came in time".into()),
+            Status::NoResponse => Some("no response arrived in time".into()),
             Status::NotSent | Status::Succeeded => sent.and_then(|sent| sent.refusal.clone()),
         };
 
-        let is_of_field = |entry: &&BindingEntry| {
-            *entry.operation == *operation.name && !operation.path.contains(&format!("{{{}}}", entry.slot))
+        let binds_own_field = |entry: &&BindingEntry| {
+            *entry.operation == *operation.name && !operation.has_variable(&entry.slot)
         };
         let mut bindings: Vec<BindingView> =
-            model.corrections().binding.iter().filter(is_of_field).map(BindingView::stated).collect();
+            model.corrections().binding.iter().filter(binds_own_field).map(BindingView::stated).collect();
         for binding in &model.knowledge().bindings {
             if let Target::Field { operation: own, name, .. } = &binding.target
                 && *own == operation.name

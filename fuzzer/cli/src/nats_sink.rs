@@ -1,0 +1,43 @@
+//! Connects the recorder to a cluster, so that a running campaign receives recorded traffic as seeds.
+
+use std::time::Duration;
+
+use spanfuzz_cluster::{Access, Arrival, NatsClient, Post};
+use spanfuzz_record::{Sink, Visit};
+
+use crate::failure::Failure;
+
+struct NatsSink(NatsClient);
+
+pub fn connect(access: &Access) -> Result<Box<dyn Sink>, Failure> {
+    access.probe()?;
+    let client = NatsClient::for_recorder(access)
+        .map_err(|error| Failure::input(format!("cannot publish: {error}")))?;
+    Ok(Box::new(NatsSink(client)))
+}
+
+impl Sink for NatsSink {
+    fn enqueue(&mut self, visit: Visit) -> bool {
+        self.0.post(Post { key: visit.name, body: visit.text.into(), replaces: true })
+    }
+
+    fn poll(&mut self, time: Duration, warn: &dyn Fn(&str)) -> bool {
+        self.0.work(time);
+        while let Some(arrival) = self.0.take() {
+            if let Arrival::Notice(text) = &arrival {
+                warn(text);
+            } else if matches!(arrival, Arrival::Failed) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn flush(&mut self) {
+        self.0.sync();
+    }
+
+    fn pending(&self) -> usize {
+        self.0.waiting()
+    }
+}
