@@ -44,7 +44,7 @@ struct State {
 }
 
 impl State {
-    fn answer(&mut self, seen: &Seen) -> (u16, Value) {
+    fn respond(&mut self, seen: &Seen) -> (u16, Value) {
         let (method, target) = seen.line.split_once(' ').unwrap_or_default();
         let path: Vec<&str> = target.split('?').next().unwrap_or_default().split('/').skip(1).collect();
         let body: Value = serde_json::from_str(&seen.body).unwrap_or_default();
@@ -124,7 +124,7 @@ impl Projects {
         let state = Arc::new(Mutex::new(State::default()));
         let served = state.clone();
         let mock = Mock::start(move |seen| {
-            let (status, body) = served.lock().unwrap().answer(seen);
+            let (status, body) = served.lock().unwrap().respond(seen);
             (status, body.to_string())
         });
         let projects = Self { work: Workspace::new(), mock, state };
@@ -162,7 +162,7 @@ fn the_api_command_shows_confirmed_keys_and_what_blocks_an_operation() {
 }
 
 #[test]
-fn the_config_gives_values_and_a_wrong_entry_is_refused() {
+fn the_config_gives_values_and_a_wrong_entry_is_rejected() {
     let projects = Projects::start();
     for (table, cause) in [
         ("[[api.field]]\nname = 'shad'\nvalues = ['x']", "[[api.field]] number 1: unknown field `shad`"),

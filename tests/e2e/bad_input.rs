@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use crate::harness::{CLOSED, Mock, Service, Workspace};
 
-/// Something at an agent's address that says these bytes to each caller, and hangs up.
+/// Starts a fake agent that sends these bytes on each connection and closes it. Returns its address.
 fn impostor(bytes: &'static [u8]) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
@@ -19,7 +19,7 @@ fn impostor(bytes: &'static [u8]) -> String {
 }
 
 #[test]
-fn each_mistake_is_named_and_costs_nothing() {
+fn each_mistake_is_named_and_leaves_the_out_folder_unchanged() {
     let service = Service::demo();
     let url = service.url();
     let work = Workspace::new();
@@ -41,13 +41,13 @@ fn each_mistake_is_named_and_costs_nothing() {
         ("--seeds good.har".into(), 2, "Give --url"),
         ("--url localhost:80 --seeds good.har".into(), 2, "must start with http://"),
         (format!("{good} --config typo.toml"), 2, "typo.toml:2:1: unknown field `urll`"),
-        (format!("{good} --time soon"), 2, "no time such as"),
+        (format!("{good} --time soon"), 2, "expected a time such as"),
         (format!("{good} --cores 0"), 2, "--cores must be"),
         (format!("{good} --agent 7701"), 2, "not HOST:PORT"),
         (format!("{good} --out good.har"), 2, "cannot write good.har"),
-        (format!("--url http://{CLOSED} --seeds good.har"), 3, "nothing answers at http://127.0.0.1:1"),
-        (format!("{good} --agent {CLOSED}"), 3, "no agent answers at 127.0.0.1:1"),
-        (format!("{good} --agent {}", service.address), 3, "is no agent"),
+        (format!("--url http://{CLOSED} --seeds good.har"), 3, "cannot connect to http://127.0.0.1:1"),
+        (format!("{good} --agent {CLOSED}"), 3, "cannot connect to the agent at 127.0.0.1:1"),
+        (format!("{good} --agent {}", service.address), 3, "is not an agent"),
         (format!("{good} --agent {}", impostor(b"SPANFUZZ 2\n")), 3, "speaks version 2"),
         (
             format!("{good} --agent {}", impostor(b"SPANFUZZ 1\n\0\0\0\x09\x81\x02")),
@@ -69,7 +69,7 @@ fn each_mistake_is_named_and_costs_nothing() {
 }
 
 #[test]
-fn a_target_that_gives_no_coverage_is_refused() {
+fn a_target_that_gives_no_coverage_is_an_error() {
     let (elsewhere, target) = (Service::demo(), Mock::start(|_| (200, String::new())));
     let work = Workspace::new();
     work.seeds("good.har", &["GET /books?page=1"]);
@@ -78,6 +78,6 @@ fn a_target_that_gives_no_coverage_is_refused() {
 }
 
 #[test]
-fn a_build_by_another_tool_is_refused() {
+fn a_build_by_another_tool_is_rejected() {
     Workspace::new().spanfuzz("build -- make all").exits(2).says("`go` or a `cargo` command");
 }

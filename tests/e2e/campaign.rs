@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use spanfuzz_observation::Entry;
 use spanfuzz_store::read_stored;
 
-use crate::harness::{Mock, Running, Service, Workspace, eventually, is_alive};
+use crate::harness::{Mock, Running, Service, Signal, Workspace, eventually, is_alive};
 
-/// How many System V segments these processes made that still exist.
+/// Counts the System V segments that these processes created and that still exist.
 fn segments_of(pids: &[u32]) -> usize {
     let table = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
     let creators = table.lines().filter_map(|line| line.split_whitespace().nth(4)?.parse().ok());
@@ -17,7 +17,7 @@ fn segments_of(pids: &[u32]) -> usize {
 }
 
 #[test]
-fn a_second_client_takes_in_an_entry_without_sending_a_request() {
+fn a_second_client_imports_an_entry_without_sending_a_request() {
     let service = Service::demo();
     let work = Workspace::new();
     work.seeds("one.har", &["GET /books"]);
@@ -32,7 +32,7 @@ fn a_second_client_takes_in_an_entry_without_sending_a_request() {
 #[test]
 fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes() {
     let service = Service::demo();
-    for by in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+    for by in [Signal::INT, Signal::TERM, Signal::KILL] {
         let work = Workspace::new();
         let running = Running::start(&work, &format!("{} --cores 3", service.demo_run()));
         let pids = [vec![running.pid()], running.clients()].concat();
@@ -40,7 +40,7 @@ fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes()
         work.spanfuzz(&service.demo_run()).exits(2).says("another run is using");
 
         let ran = running.end(by);
-        if by == libc::SIGKILL {
+        if by == Signal::KILL {
             eventually("the clients died too", || {
                 !pids.iter().copied().any(is_alive) && segments_of(&pids) == 0
             });
@@ -52,7 +52,7 @@ fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes()
 
         let (before, corpus, findings) = (work.summary(), work.stored("corpus"), work.stored("findings"));
         let resumed = work.spanfuzz(&format!("run {} --requests 50", service.flags()));
-        resumed.exits(i32::from(!work.findings().is_empty())).notes_no_trouble();
+        resumed.exits(i32::from(!work.findings().is_empty())).has_no_notes();
         let after = work.summary();
         assert_eq!(after["requests"], before["requests"].as_u64().unwrap() + 50);
         assert!(after["edges"]["library"].as_u64() >= before["edges"]["library"].as_u64());
@@ -62,7 +62,7 @@ fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes()
 }
 
 #[test]
-fn a_run_ends_at_its_time_even_if_the_service_never_answers_and_keeps_its_rate() {
+fn a_run_ends_at_its_time_even_if_the_service_never_responds_and_keeps_its_rate() {
     let work = Workspace::new();
     work.seeds("one.har", &["GET /a?n=1"]);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -79,19 +79,19 @@ fn a_run_ends_at_its_time_even_if_the_service_never_answers_and_keeps_its_rate()
 }
 
 #[test]
-fn a_target_that_goes_away_ends_the_run_with_code_3_and_a_whole_folder() {
+fn an_unreachable_target_ends_the_run_with_code_3_and_an_intact_folder() {
     let service = Service::demo();
     let work = Workspace::new();
     let running = Running::start(&work, &service.demo_run());
     drop(service);
     let seconds = work.summary()["seconds"].as_f64().unwrap();
     eventually("the run saved twice more", || work.summary()["seconds"].as_f64() > Some(seconds + 4.0));
-    running.end(libc::SIGINT).exits(3).says("the target is away");
+    running.end(Signal::INT).exits(3).says("the target is unreachable");
     assert_eq!(work.summary()["corpus"], work.stored("corpus").len());
 }
 
 #[test]
-fn new_seeds_are_taken_in_and_stale_ones_retired() {
+fn new_seeds_are_imported_and_stale_ones_retired() {
     let withdrawn = Arc::new(AtomicBool::new(false));
     let is_withdrawn = withdrawn.clone();
     let service = Mock::start(move |seen| match seen.line.split('?').next().unwrap() {
@@ -117,7 +117,7 @@ fn new_seeds_are_taken_in_and_stale_ones_retired() {
     let retired = || Vec::from_iter(work.stored("retired").into_iter().filter(is_seed));
     eventually("the old seed was retired", || !retired().is_empty());
     running
-        .end(libc::SIGTERM)
+        .end(Signal::TERM)
         .exits(0)
         .says("broken.har")
         .says("retired a seed")

@@ -29,7 +29,7 @@ const TRAFFIC: [&str; 9] = [
 enum Flaw {
     #[default]
     None,
-    /// No fault: a deleted object is still answered, and says that it is deleted.
+    /// This is not a fault: a deleted object is still returned, with a field that marks it as deleted.
     SoftDelete,
     StaleRead,
     HalfUpdate,
@@ -56,7 +56,7 @@ struct Boards {
 }
 
 impl Boards {
-    fn answer(&mut self, seen: &Seen) -> (u16, Value) {
+    fn respond(&mut self, seen: &Seen) -> (u16, Value) {
         let (method, target) = seen.line.split_once(' ').unwrap_or_default();
         let path: Vec<&str> = target.split('?').next().unwrap_or_default().split('/').skip(1).collect();
         let body = serde_json::from_str(&seen.body).unwrap_or_default();
@@ -75,8 +75,8 @@ impl Boards {
         };
         let find = |id: &str, parent: Option<&str>| {
             let object = self.objects.get(id).filter(|object| may(object) && is_kept(object))?;
-            let is_astray = self.flaw == Flaw::AnyParent && parent.is_some() && object.parent.is_some();
-            (object.parent.as_deref() == parent || is_astray).then(|| id.to_string())
+            let ignores_parent = self.flaw == Flaw::AnyParent && parent.is_some() && object.parent.is_some();
+            (object.parent.as_deref() == parent || ignores_parent).then(|| id.to_string())
         };
         let board = path.get(1).and_then(|id| find(id, None));
         let id = match (method, &path[..]) {
@@ -89,7 +89,10 @@ impl Boards {
                     .values()
                     .filter(|it| board.is_some() && it.parent == board && !it.is_deleted);
                 let is_open = board.as_ref().is_some_and(|id| !self.objects[id].is_deleted);
-                return (200, cards.filter(|_| is_open).map(|card| card.fields.clone()).collect());
+                if !is_open {
+                    return (200, json!([]));
+                }
+                return (200, cards.map(|card| card.fields.clone()).collect());
             }
             (_, ["boards", _]) => board,
             (_, ["boards", _, "cards", card]) => board
@@ -131,7 +134,7 @@ impl Boards {
     }
 }
 
-/// Field by field, up to the first that is not valid.
+/// Copies the fields up to the first invalid one, and returns whether all were valid.
 fn fill(fields: &mut Value, body: &Value) -> bool {
     let Some(title) = body["title"].as_str().filter(|title| (1..50).contains(&title.len())) else {
         return false;
@@ -153,7 +156,7 @@ impl Trial {
         let boards = Arc::new(Mutex::new(Boards { flaw, ..Boards::default() }));
         let shared = boards.clone();
         let service = Mock::start(move |seen| {
-            let (status, body) = shared.lock().unwrap().answer(seen);
+            let (status, body) = shared.lock().unwrap().respond(seen);
             (status, body.to_string())
         });
         let work = Workspace::new();
@@ -163,10 +166,10 @@ impl Trial {
     }
 
     fn spanfuzz(&self, line: &str) -> Ran {
-        self.work.spanfuzz(&self.aimed(line))
+        self.work.spanfuzz(&self.with_target(line))
     }
 
-    fn aimed(&self, line: &str) -> String {
+    fn with_target(&self, line: &str) -> String {
         format!("{line} --url {} --timeout 60s", self.service.url())
     }
 
@@ -174,10 +177,11 @@ impl Trial {
         self.spanfuzz(&format!("run --seeds seeds.har --seed 1 --requests 8000 {flags}"))
     }
 
-    /// The flaw gives just these findings, by their first lines. They replay on a new instance, until it is mended.
+    /// Asserts that the flaw gives exactly the findings with these first lines, and that they replay on a new instance
+    /// until it is fixed.
     fn finds(flaw: Flaw, kind: &str, headlines: &[&str]) -> Self {
         let trial = Self::of(flaw);
-        let run = trial.aimed(&format!("run --seeds seeds.har --requests 4000 {CHECKS}"));
+        let run = trial.with_target(&format!("run --seeds seeds.har --requests 8000 {CHECKS}"));
         trial.work.fuzz_for(headlines.len(), &run);
         let findings = trial.work.findings();
         let found = findings.iter().map(|it| it["message"].as_str().unwrap().lines().next().unwrap());
@@ -214,7 +218,7 @@ fn a_correct_service_passes_every_check() {
 }
 
 #[test]
-fn what_the_second_user_made_in_the_recording_is_not_the_first_ones() {
+fn what_the_second_user_created_in_the_recording_does_not_belong_to_the_first() {
     let trial = Trial::of(Flaw::None);
     let authorised = "Authorization: Bearer {{login.response.body.$.token}}\nContent-Type: application/json";
     let seed = format!(
@@ -242,12 +246,12 @@ fn an_object_that_outlives_its_deletion_is_found_if_that_is_asked_for() {
 }
 
 #[test]
-fn a_refused_update_that_changed_a_field_is_found() {
+fn a_rejected_update_that_changed_a_field_is_found() {
     Trial::finds(Flaw::HalfUpdate, "refused-write", &["a refused write to /boards/{} took effect"]);
 }
 
 #[test]
-fn a_refused_create_that_left_an_object_is_found() {
+fn a_rejected_create_that_left_an_object_is_found() {
     Trial::finds(Flaw::HalfCreate, "refused-write", &["a refused write to /boards/{}/cards took effect"]);
 }
 
@@ -306,7 +310,7 @@ paths:
 ";
 
 #[test]
-fn an_answer_that_departs_from_the_description_is_found() {
+fn a_response_that_differs_from_the_description_is_found() {
     let trial = Trial::of(Flaw::None);
     trial.work.write("api.yaml", DESCRIPTION);
     let fuzz = || trial.spanfuzz("run --seeds seeds.har api.yaml --check schema --seed 1 --requests 2000");
@@ -322,9 +326,9 @@ fn an_answer_that_departs_from_the_description_is_found() {
 }
 
 #[test]
-fn a_check_that_cannot_run_is_refused() {
+fn a_check_that_cannot_run_is_rejected() {
     let trial = Trial::of(Flaw::None);
-    trial.fuzz("--check leaks").exits(2).says("`leaks` is no check").says("wrong-parent");
+    trial.fuzz("--check leaks").exits(2).says("unknown check `leaks`").says("wrong-parent");
     trial.fuzz("--check schema").exits(2).says("needs an API description");
     trial.work.write("spanfuzz.toml", format!("check = 'second-user'\n{FIRST}"));
     trial.fuzz("").exits(2).says("[auth.second]");

@@ -1,4 +1,4 @@
-//! Many boxes in one campaign, with a real broker.
+//! Several nodes in one campaign, with a real broker.
 
 mod access;
 mod broker;
@@ -16,10 +16,10 @@ use process::Process;
 use spanfuzz_observation::Reach;
 use spanfuzz_store::read_stored;
 
-use crate::harness::{BINARY, CLOSED, Mock, Ran, Service, Workspace, eventually, repository};
+use crate::harness::{BINARY, CLOSED, Mock, Ran, Service, Signal, Workspace, eventually, repository};
 
-/// A box that runs until it is stopped, and leaves the machine to others.
-const GENTLY: &str = "--rate 100 --without learned";
+/// The flags of a node that runs until it is stopped, and leaves CPU time for other tests.
+const LOW_LOAD: &str = "--rate 100 --without learned";
 
 fn ids(work: &Workspace) -> BTreeSet<String> {
     work.stored("findings").iter().map(|folder| folder.file_name().unwrap().display().to_string()).collect()
@@ -29,7 +29,7 @@ fn reach(work: &Workspace) -> Reach {
     read_stored(&work.path("spanfuzz-out/campaign")).unwrap()
 }
 
-/// Whether a file under one of the out folder's holds this text. A run may be writing meanwhile.
+/// Returns whether a file in this subfolder of the out folder holds the text. A run may be writing meanwhile.
 fn holds(work: &Workspace, folder: &str, text: &str) -> bool {
     let files = work.stored(folder).into_iter().flat_map(|path| [path.join("finding.json"), path]);
     files.flat_map(fs::read).any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
@@ -40,47 +40,47 @@ fn joined(command: &mut Command) -> Process {
 }
 
 #[test]
-fn three_boxes_end_alike_after_a_partition_and_a_kill() {
+fn three_nodes_converge_after_a_partition_and_a_kill() {
     const DIVISION: &str = "divide by zero";
     let hub = Hub::start();
     let [one, two, three] = [1, 2, 3].map(|number| hub.site(number));
     let locate = r#"POST /stacks/locate {"place":[1,2,3,4,0]}"#;
     [&one, &two].iter().for_each(|site| site.work.seeds("seeds.har", &[locate]));
-    // The first box can come by the faults of the others only through the broker.
-    let first = joined(&mut one.run(&format!("{GENTLY} --seeds seeds.har --exclude /books*")));
-    let second = joined(&mut two.run(&format!("{GENTLY} --seeds seeds.har")));
+    // The first node can learn the faults of the others only through the broker.
+    let first = joined(&mut one.run(&format!("{LOW_LOAD} --seeds seeds.har --exclude /books*")));
+    let second = joined(&mut two.run(&format!("{LOW_LOAD} --seeds seeds.har")));
 
-    // The second is cut off, finds a fault, and is killed before it can tell.
-    two.set_wire("down");
+    // The second is cut off, finds a fault, and is killed before it can report it.
+    two.set_link("down");
     two.work.seeds("inbox/fault.har", &["GET /books?per_page=0", "GET /known-to-two"]);
     eventually("the second found it", || {
         holds(&two.work, "findings", DIVISION) && holds(&two.work, "corpus", "known-to-two")
     });
-    second.end(libc::SIGKILL);
+    second.end(Signal::KILL);
     fs::remove_file(two.work.path("inbox/fault.har")).unwrap();
 
-    // The third joins with no seeds, is cut off, goes on, and merges when the wire is back.
-    let third = joined(&mut three.run(GENTLY));
+    // The third joins with no seeds, is cut off, continues, and merges when the link is back.
+    let third = joined(&mut three.run(LOW_LOAD));
     eventually("the third caught up", || holds(&three.work, "corpus", "/stacks/locate"));
-    three.set_wire("down");
+    three.set_link("down");
     three.work.seeds(
         "inbox/fault.har",
         &[r#"POST /books {"title":"Emma","barcode":"L-1","copies":2,"tags":[7]}"#, "GET /known-to-three"],
     );
     one.work.seeds("inbox/more.har", &["GET /known-to-one"]);
-    third.await_words("going on without it");
+    third.await_output("going on without it");
     three.work.await_requests(50);
-    eventually("both went on", || {
+    eventually("both continued", || {
         holds(&three.work, "findings", "POST /books")
             && holds(&three.work, "corpus", "known-to-three")
             && holds(&one.work, "corpus", "known-to-one")
     });
     assert!(!holds(&one.work, "corpus", "known-to-t") && !holds(&three.work, "corpus", "known-to-one"));
-    three.set_wire("up");
-    two.set_wire("up");
+    three.set_link("up");
+    two.set_link("up");
     hub.crash_broker();
-    let second = joined(&mut two.run(GENTLY));
-    eventually("all had all", || {
+    let second = joined(&mut two.run(LOW_LOAD));
+    eventually("every node had every entry and finding", || {
         [&one, &two, &three].iter().all(|site| {
             ["one", "two", "three"]
                 .iter()
@@ -89,9 +89,9 @@ fn three_boxes_end_alike_after_a_partition_and_a_kill() {
         })
     });
 
-    // Each ends by syncing. Those that stop early then hear what the last found after them, and send no request.
+    // Each node syncs as it ends. A run with no requests then fetches what the others found after it had stopped.
     for running in [first, second, third] {
-        assert!(!running.end(libc::SIGTERM).exits(1).stderr.contains("not synced"));
+        assert!(!running.end(Signal::TERM).exits(1).stderr.contains("not synced"));
     }
     for site in [&one, &two, &three] {
         Ran::from(site.run("--requests 0").output().unwrap()).exits(1);
@@ -109,9 +109,9 @@ fn three_boxes_end_alike_after_a_partition_and_a_kill() {
 }
 
 #[test]
-fn a_late_box_gets_entries_values_and_findings_of_any_size_and_the_report_counts_all() {
+fn a_late_node_gets_entries_values_and_findings_of_any_size_and_the_report_counts_all() {
     let broker = Broker::with(Workspace::new(), "max_payload: 2048");
-    let answer = |line: &str, plans: &str| match line {
+    let respond = |line: &str, plans: &str| match line {
         "GET /plans" => (200, plans.to_owned()),
         "GET /broken" => (500, format!("the ledger is closed\n{}", "at ledger\n".repeat(500))),
         _ => (200, String::new()),
@@ -119,25 +119,26 @@ fn a_late_box_gets_entries_values_and_findings_of_any_size_and_the_report_counts
     let [one, two, three] = [(); 3].map(|()| Workspace::new());
     let order = format!(r#"POST /orders {{"plan":"basic","note":"{}"}}"#, "long ".repeat(1000));
     three.seeds("seeds.har", &[&order, "GET /broken"]);
-    let telling = Mock::start(move |seen| answer(&seen.line, r#"{"plan":"founders-club"}"#));
+    let with_value = Mock::start(move |seen| respond(&seen.line, r#"{"plan":"founders-club"}"#));
     let run = |service: &Mock| format!("run --url {} {}", service.url(), broker.flags());
-    // Only the first box is ever answered with the value, and it has no order to put it into.
+    // Only the first node ever receives the value, and it has no order to put it into.
     one.seeds("plans.har", &["GET /plans"]);
-    one.spanfuzz(&format!("{} --seeds plans.har --requests 100", run(&telling))).exits(0);
-    let silent = Mock::start(move |seen| answer(&seen.line, "{}"));
-    three.spanfuzz(&format!("{} --seeds seeds.har --requests 200", run(&silent))).exits(1);
+    one.spanfuzz(&format!("{} --seeds plans.har --requests 100", run(&with_value))).exits(0);
+    let without_value = Mock::start(move |seen| respond(&seen.line, "{}"));
+    three.spanfuzz(&format!("{} --seeds seeds.har --requests 200", run(&without_value))).exits(1);
 
-    let sound = Mock::start(|_| (200, String::new()));
-    let late = joined(&mut two.command(&format!("{} --without learned", run(&sound))));
-    eventually("it sent the value that only another box was told", || {
-        sound
+    let healthy = Mock::start(|_| (200, String::new()));
+    let late = joined(&mut two.command(&format!("{} --without learned", run(&healthy))));
+    eventually("it sent the value that only another node received", || {
+        healthy
             .seen()
             .iter()
             .any(|seen| seen.line.starts_with("POST /orders") && seen.body.contains("founders-club"))
     });
-    late.end(libc::SIGTERM).exits(1).says("the ledger is closed");
-    let told = |work: &Workspace| ["id", "message", "steps"].map(|field| work.findings()[0][field].clone());
-    assert_eq!(told(&two), told(&three));
+    late.end(Signal::TERM).exits(1).says("the ledger is closed");
+    let essentials =
+        |work: &Workspace| ["id", "message", "steps"].map(|field| work.findings()[0][field].clone());
+    assert_eq!(essentials(&two), essentials(&three));
 
     let requests: u64 =
         [&one, &two, &three].iter().map(|work| work.summary()["requests"].as_u64().unwrap()).sum();
@@ -151,18 +152,18 @@ fn a_late_box_gets_entries_values_and_findings_of_any_size_and_the_report_counts
 }
 
 #[test]
-fn a_box_fills_a_broker_that_has_lost_everything_and_runs_without_one() {
+fn a_node_refills_a_broker_that_has_lost_everything_and_runs_without_one() {
     let (broker, work) = (Broker::start(), Workspace::new());
     let service = Mock::start(|seen| (if seen.line == "GET /broken" { 500 } else { 200 }, String::new()));
     work.seeds("seeds.har", &["GET /broken", "GET /fine"]);
     let flags = broker.flags();
     let run = format!("run --url {} --seeds seeds.har {flags}", service.url());
-    let running = joined(&mut work.command(&format!("{run} {GENTLY}")));
+    let running = joined(&mut work.command(&format!("{run} {LOW_LOAD}")));
     eventually("it found the fault", || !ids(&work).is_empty());
 
     broker.ask(async |context| context.delete_stream("spanfuzz-news-test").await.unwrap());
-    running.await_words("answers again");
-    running.end(libc::SIGTERM).exits(1);
+    running.await_output("is reachable again");
+    running.end(Signal::TERM).exits(1);
     let reader = Workspace::new();
     reader.spanfuzz(&format!("report {flags}")).exits(0);
     assert_eq!((reach(&reader), ids(&reader)), (reach(&work), ids(&work)));
@@ -175,7 +176,7 @@ fn a_box_fills_a_broker_that_has_lost_everything_and_runs_without_one() {
     );
     work.spanfuzz(&gone).exits(1).says("going on without it").says("not synced");
     assert_eq!(work.summary()["last_run"]["requests"], 50);
-    work.spanfuzz(&format!("{gone} --out new")).exits(3).says("does not answer");
+    work.spanfuzz(&format!("{gone} --out new")).exits(3).says("is unreachable");
 }
 
 #[test]
@@ -193,9 +194,9 @@ fn the_coverage_of_another_build_is_measured_again() {
     let run = format!("run {} {}", new.flags(), broker.flags());
     two.spanfuzz(&format!("{run} --requests 0")).says("other builds");
     assert!(!reach(&two).all.contains_key("library") && two.stored("corpus").is_empty());
-    let running = joined(&mut two.command(&format!("{run} {GENTLY}")));
+    let running = joined(&mut two.command(&format!("{run} {LOW_LOAD}")));
     eventually("it ran the entry", || holds(&two, "corpus", "/books"));
-    running.end(libc::SIGTERM);
+    running.end(Signal::TERM);
     assert!(reach(&two).all.contains_key("library"));
 }
 
@@ -203,7 +204,7 @@ fn the_coverage_of_another_build_is_measured_again() {
 fn bad_messages_are_named_and_those_of_format_1_are_read() {
     let (broker, work, service) = (Broker::start(), Workspace::new(), Mock::start(|_| (200, String::new())));
     let run = format!("run --url {} {}", service.url(), broker.flags());
-    let running = joined(&mut work.command(&format!("{run} {GENTLY}"))).says("waiting for its first seeds");
+    let running = joined(&mut work.command(&format!("{run} {LOW_LOAD}"))).says("waiting for its first seeds");
 
     let stored = |name: &str| fs::read(repository("tests/stored/1/messages").join(name)).unwrap();
     let entry = stored("entry");
@@ -215,13 +216,13 @@ fn bad_messages_are_named_and_those_of_format_1_are_read() {
     ];
     for (number, (message, why)) in bad.iter().enumerate() {
         broker.publish("news", &format!("bad.{number}"), message);
-        running.await_words(&format!("of spanfuzz-news-test: {why}"));
+        running.await_output(&format!("of spanfuzz-news-test: {why}"));
     }
     for name in ["entry", "replaced", "values", "finding", "reach", "sources", "tally"] {
         broker.publish("news", name, &stored(name));
     }
     eventually("it fuzzed the entry", || !service.seen().is_empty());
-    let ran = running.end(libc::SIGTERM).exits(1);
+    let ran = running.end(Signal::TERM).exits(1);
     assert_eq!(ran.stderr.matches("skipped message").count(), bad.len(), "{}", ran.stderr);
     assert!(reach(&work).all.contains_key("library") && work.stored("fleet").len() == 2);
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use spanfuzz_agents::frame::{self, Frame, PREAMBLE};
 use spanfuzz_agents::{Tag, TraceFlags};
+use spanfuzz_http::Client;
 use spanfuzz_ir::http::Request;
 use spanfuzz_observation::{Constants, Described, EdgeId, Exchange, Level, ROOT_CALL, Test, Topics};
-use spanfuzz_transport::Client;
 
 use crate::harness::{
     CLOSED, Language, Mock, PATIENCE, Probe, Ran, Service, Workspace, assert_isolated, eventually, get,
@@ -49,7 +49,7 @@ for_every_agent!(
     bad_subscribers_do_no_harm,
 );
 
-/// The keys in one function, however its language spells the name.
+/// Returns the keys that are in one function, however its language spells the name.
 fn only(function: &str, keys: BTreeSet<String>) -> BTreeSet<String> {
     let is_inside = |key: &String| key.to_lowercase().replace('_', "").contains(&function.replace('_', ""));
     keys.into_iter().filter(is_inside).collect()
@@ -62,11 +62,13 @@ fn within(probe: &Probe, exchange: &Exchange, function: &str) -> BTreeSet<String
 fn edges_follow_the_request(language: Language) {
     let service = language.start();
     let probe = Probe::new(&[&service]);
-    assert_eq!(probe.system.agents().peers()[0].language, language.name());
+    assert_eq!(probe.executor.agents().peers()[0].language, language.name());
 
     let branch = |route: &str, n| within(&probe, &probe.get(&format!("/{route}?n={n}")), "branch_work");
     assert_eq!((0..4).map(|n| branch("branch", n)).collect::<BTreeSet<_>>().len(), 4);
-    (0..4).for_each(|n| assert_eq!(branch("spawn", n), branch("branch", n), "in a task, for {n}"));
+    for n in 0..4 {
+        assert_eq!(branch("spawn", n), branch("branch", n), "in a task, for {n}");
+    }
 
     let most_hits =
         |n| probe.get(&format!("/loop?n={n}")).trace.spans[0].edges.iter().map(|edge| edge.1).max();
@@ -77,11 +79,13 @@ fn edges_follow_the_request(language: Language) {
     assert_eq!(status.trace.acknowledged, [status.trace.spans[0].id]);
     assert!(!within(&probe, &probe.get("/late"), "late_work").is_empty());
 
-    // A task that never ends holds its trace only for the linger time, and is charged to no other.
+    // A task that never ends holds its trace only for the linger time, and is attributed to no other request.
     let mut setup = Probe::setup(&[&service]);
     setup.agents.linger = Duration::from_millis(100);
     assert!(Probe::with(&setup).get("/forever").trace.spans.iter().all(|span| !span.working));
-    (0..50).for_each(|_| assert!(within(&probe, &probe.get("/spawn?n=1"), "forever_work").is_empty()));
+    for _ in 0..50 {
+        assert!(within(&probe, &probe.get("/spawn?n=1"), "forever_work").is_empty());
+    }
 }
 
 fn a_request_is_isolated(language: Language) {
@@ -109,7 +113,7 @@ fn calls_are_tagged_and_announced(language: Language) {
         refused.spans[0].calls.iter().any(|call| (call.status, call.ack) == (0, 0) && !call.error.is_empty())
     );
 
-    // A tag with no subscriber is passed on as it came, and not acknowledged.
+    // A tag with no subscriber is passed on unchanged, and not acknowledged.
     let foreign =
         String::from_utf8(Tag { prefix: 7, serial: 9, ask: Default::default() }.header_lines()).unwrap();
     let echo = plain_get(&service.address, &format!("/call?url={url}/headers"), &foreign).to_lowercase();
@@ -203,13 +207,13 @@ fn payloads_come_when_asked(language: Language) {
 }
 
 fn describe(probe: &Probe, topics: Topics) -> Described {
-    probe.runtime.block_on(probe.system.agents().describe(topics))
+    probe.runtime.block_on(probe.executor.agents().describe(topics))
 }
 
 fn constants_and_enums_are_described(language: Language) {
     let service = language.start();
     let probe = Probe::new(&[&service]);
-    // A process that loads code as it goes has now loaded this.
+    // A process that loads code lazily has loaded this route after one request.
     probe.get("/compare?n=1111&s=north");
     let words = Topics { words: true, ..Topics::default() };
     let Described { constants, enums, .. } = describe(&probe, words);
@@ -230,8 +234,8 @@ fn constants_and_enums_are_described(language: Language) {
     }
 
     let again = describe(&probe, words);
-    let told_again = |file: &Constants| file.strings.iter().any(|word| word == b"lighthouse");
-    assert!(!again.constants.iter().any(|entry| told_again(&entry.1)));
+    let is_repeated = |file: &Constants| file.strings.iter().any(|word| word == b"lighthouse");
+    assert!(!again.constants.iter().any(|entry| is_repeated(&entry.1)));
 }
 
 fn records_are_described(language: Language) {
@@ -248,7 +252,7 @@ fn all_keys_are_described(language: Language) {
     let probe = Probe::new(&[&service]);
     let first = within(&probe, &probe.get("/branch?n=0"), "branch_work");
     describe(&probe, Topics { keys: true, ..Topics::default() });
-    let table = probe.system.agents().edges();
+    let table = probe.executor.agents().edges();
     let edges: Vec<_> = table.borrow().ids().filter(|&edge| table.borrow().key(edge).is_some()).collect();
     let all = only("branch_work", probe.keys_of(&edges));
     assert!(all.len() > first.len());
@@ -269,7 +273,7 @@ fn the_total_counts_untagged_requests(language: Language) {
     assert!(echo.contains(" 200") && !echo.to_lowercase().contains("spanfuzz"), "{echo}");
     plain_get(&service.address, "/spawn?n=2", "");
 
-    // The work came before any subscriber, and may be counted just after its answer.
+    // The work came before any subscriber, and may be counted just after its response.
     let probe = Probe::new(&[&service]);
     let mut counted = BTreeSet::new();
     let mut wait_for = |function: &str| {
@@ -352,7 +356,7 @@ impl Raw {
         raw
     }
 
-    /// Nothing once the agent has closed the link.
+    /// Returns the next frame, or `None` once the agent has closed the connection.
     fn next(&mut self) -> Option<Frame> {
         loop {
             if let Some((frame, length)) = frame::decode(&self.unread).unwrap() {
@@ -385,7 +389,7 @@ fn bad_subscribers_do_no_harm(language: Language) {
     later.socket.write_all(&[&[0, 0, 0, 2, 0x7f, 0][..], &frame::sync(5)].concat()).unwrap();
     assert!(matches!(later.next(), Some(Frame::Synced { serial: 5, .. })));
 
-    // One subscriber dies, and one never reads. Each request makes a report of 8 KB, by the paths that it calls.
+    // One subscriber dies, and one never reads. Each request makes a report of 8 KB, because of the long paths that it calls.
     drop(Raw::subscribe(&service, 3));
     let mut slow = Raw::subscribe(&service, 4);
     let sink = Mock::start(|_| (200, String::new()));
@@ -398,9 +402,9 @@ fn bad_subscribers_do_no_harm(language: Language) {
             let tags: Vec<_> = (0..8)
                 .map(|lane| Tag { prefix, serial: round * 8 + lane, ask: Default::default() }.header_lines())
                 .collect();
-            let answers = good.runtime.block_on(join_all(tags.iter().map(|tag| client.send(&heavy, tag))));
+            let results = good.runtime.block_on(join_all(tags.iter().map(|tag| client.send(&heavy, tag))));
             assert!(
-                answers.iter().all(|answer| answer.as_ref().is_ok_and(|response| response.status == 200))
+                results.iter().all(|result| result.as_ref().is_ok_and(|response| response.status == 200))
             );
         }
     };

@@ -12,8 +12,8 @@ use crate::harness::{
     BINARY, Language, Probe, Ran, Service, Workspace, eventually, get, plain_get, repository,
 };
 
-/// A workspace whose folder `tls` is what the recipes' script makes.
-fn certified(names: &[&str]) -> Workspace {
+/// Returns a workspace whose folder `tls` has the certificates that the deployment script creates.
+fn with_certificates(names: &[&str]) -> Workspace {
     let work = Workspace::new();
     succeed(Command::new(repository("deploy/certificates")).arg(work.path("tls")).args(names));
     work
@@ -34,7 +34,7 @@ fn program(language: Language) -> Command {
     if matches!(language, Language::Rust) { demo } else { language.command() }
 }
 
-fn secured(mut program: Command, work: &Workspace, cert: &str, key: &str) -> Service {
+fn start_with_tls(mut program: Command, work: &Workspace, cert: &str, key: &str) -> Service {
     program.env("SPANFUZZ_TLS_CERT", cert).env("SPANFUZZ_TLS_KEY", key).current_dir(work.path(""));
     Service::start("secured", &mut program)
 }
@@ -55,27 +55,27 @@ fn wait(probe: &Probe, what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 fn the_link_works_in_tls(language: Language) {
-    let work = certified(&["127.0.0.1"]);
+    let work = with_certificates(&["127.0.0.1"]);
     let mut guarded = program(language);
     guarded.env("SPANFUZZ_TOKEN", "sesame");
-    let service = secured(guarded, &work, "tls/tls.crt", "tls/tls.key");
+    let service = start_with_tls(guarded, &work, "tls/tls.crt", "tls/tls.key");
     assert!(service.agent.starts_with("tls://127.0.0.1:"), "{}", service.agent);
 
     let doctor = |flags: &str| work.spanfuzz(&format!("doctor --url {} {flags}", service.url())).exits(3);
     let (agent, bare) = (&service.agent, &service.agent["tls://".len()..]);
-    doctor(&format!("--agent {bare}")).says("it takes only TLS").says(&format!("--agent {agent}"));
+    doctor(&format!("--agent {bare}")).says("it requires TLS").says(&format!("--agent {agent}"));
     doctor(&format!("--agent {agent} --agent-ca tls/ca.crt")).says("wrong token");
 
     let mut setup = trusting(&service, &work, "tls/ca.crt");
     setup.agents.token = "sesame".into();
     let probe = Probe::with(&setup);
-    let (agents, request) = (probe.system.agents(), get("/books"));
-    // Far more than one record holds.
-    let runs = probe.runtime.block_on(join_all((0..1000).map(|_| probe.system.execute(&request))));
+    let (agents, request) = (probe.executor.agents(), get("/books"));
+    // The reports need far more than one TLS record.
+    let runs = probe.runtime.block_on(join_all((0..1000).map(|_| probe.executor.execute(&request))));
     let traces = runs.iter().map(|run| &run.exchanges[0].trace);
     assert_eq!(traces.filter(|trace| trace.is_complete() && trace.spans.len() == 1).count(), 1000);
-    let told = probe.runtime.block_on(agents.describe(Topics { words: true, keys: true, total: false }));
-    assert!(!told.constants.is_empty());
+    let described = probe.runtime.block_on(agents.describe(Topics { words: true, keys: true, total: false }));
+    assert!(!described.constants.is_empty());
     assert!(agents.edges().borrow().ids().count() as u64 >= agents.peers()[0].edges);
     assert_eq!((agents.losses(), agents.dropped()), (0, 0));
 }
@@ -90,23 +90,23 @@ fn keys_come_in_their_older_forms_too(language: Language) {
             &work,
             "req -x509 -key key.pem -subj /CN=a -addext subjectAltName=IP:127.0.0.1 -out cert.pem",
         );
-        let service = secured(program(language), &work, "cert.pem", "key.pem");
+        let service = start_with_tls(program(language), &work, "cert.pem", "key.pem");
         assert_eq!(Probe::with(&trusting(&service, &work, "cert.pem")).get("/books").trace.spans.len(), 1);
     }
 }
 
 fn a_bad_file_turns_the_agent_off_and_not_the_service(language: Language) {
-    let work = certified(&["127.0.0.1"]);
+    let work = with_certificates(&["127.0.0.1"]);
     openssl(&work, "ecparam -genkey -name prime256v1 -out other.key");
     work.write("torn.crt", "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n");
-    for (cert, key, said) in [
+    for (cert, key, message) in [
         ("tls/tls.crt", "", "needs both"),
         ("tls/tls.crt", "missing.key", "missing.key"),
         ("tls/tls.crt", "other.key", "other.key"),
         ("torn.crt", "tls/tls.key", "torn.crt"),
     ] {
-        let service = secured(program(language), &work, cert, key);
-        assert!(service.agent.starts_with("is off") && service.agent.contains(said), "{}", service.agent);
+        let service = start_with_tls(program(language), &work, cert, key);
+        assert!(service.agent.starts_with("is off") && service.agent.contains(message), "{}", service.agent);
         assert!(plain_get(&service.address, "/books", "").starts_with("HTTP/1.1 "));
     }
 }
@@ -136,36 +136,37 @@ for_agents!(go Go, java Java, rust Rust);
 
 #[test]
 fn a_rust_agent_without_the_feature_does_not_fall_back_to_plain_text() {
-    let service = secured(Language::Rust.command(), &certified(&["a"]), "tls/tls.crt", "tls/tls.key");
+    let service =
+        start_with_tls(Language::Rust.command(), &with_certificates(&["a"]), "tls/tls.crt", "tls/tls.key");
     assert!(service.agent.starts_with("is off") && service.agent.contains("features"), "{}", service.agent);
 }
 
 #[test]
 fn the_fuzzer_says_why_it_does_not_trust_a_link() {
-    let (work, other) = (certified(&["agents.test"]), certified(&["127.0.0.1"]));
+    let (work, other) = (with_certificates(&["agents.test"]), with_certificates(&["127.0.0.1"]));
     let rust = || program(Language::Rust);
     openssl(&work, "req -x509 -key tls/tls.key -subj /CN=a -addext subjectAltName=DNS:a.test -out self.crt");
-    let (signed, selfish) = (
-        secured(rust(), &work, "tls/tls.crt", "tls/tls.key"),
-        secured(rust(), &work, "self.crt", "tls/tls.key"),
+    let (signed, self_signed) = (
+        start_with_tls(rust(), &work, "tls/tls.crt", "tls/tls.key"),
+        start_with_tls(rust(), &work, "self.crt", "tls/tls.key"),
     );
     let (open, foreign) = (Service::demo(), other.path("tls/ca.crt"));
-    for (agent, ca, said) in [
+    for (agent, ca, message) in [
         (&signed.agent, "tls/ca.crt", "agents.test"),
         (&signed.agent, foreign.to_str().unwrap(), "not from a trusted authority"),
         (&signed.agent, "missing.crt", "missing.crt"),
         (&signed.agent, "tls/tls.key", "holds no PEM certificate"),
-        (&selfish.agent, "self.crt", "a.test"),
-        (&selfish.agent, "tls/ca.crt", "not from a trusted authority"),
+        (&self_signed.agent, "self.crt", "a.test"),
+        (&self_signed.agent, "tls/ca.crt", "not from a trusted authority"),
         (&format!("tls://{}", open.agent), "tls/ca.crt", "SPANFUZZ_TLS_CERT"),
     ] {
         work.spanfuzz(&format!("doctor --url {} --agent {agent} --agent-ca {ca}", open.url()))
             .exits(3)
-            .says(said);
+            .says(message);
     }
 }
 
-/// Machines, as network namespaces, and a name for their agents, as `/etc/hosts`.
+/// Simulates pods with network namespaces, and their DNS name with `/etc/hosts`.
 struct Pods {
     work: Workspace,
 }
@@ -173,7 +174,7 @@ struct Pods {
 impl Pods {
     const MARK: &str = "SPANFUZZ_TEST_HAS_PODS";
 
-    /// The calling test runs again, in namespaces of its own that lead nowhere, and gets its pods there.
+    /// Runs the calling test again in isolated namespaces, and returns `None`. In that second run, it returns the pods.
     fn for_this_test() -> Option<Self> {
         if std::env::var_os(Self::MARK).is_none() {
             let mut again = Command::new("unshare");
@@ -184,7 +185,7 @@ impl Pods {
             succeed(&mut again).says("1 passed");
             return None;
         }
-        let pods = Self { work: certified(&["agents"]) };
+        let pods = Self { work: with_certificates(&["agents"]) };
         pods.work.write("hosts", "");
         pods.shell("ip link set lo up; mount --bind hosts /etc/hosts; mount -t tmpfs none /run; cp -r tls /run/spanfuzz");
         Some(pods)
@@ -198,7 +199,7 @@ impl Pods {
         format!("10.77.{pod}.2")
     }
 
-    /// A pod with the demo service, set up as in the recipes.
+    /// Starts a pod with the demo service, set up as in the recipes.
     fn start(&self, pod: u8, build: &str) -> Service {
         self.shell(&format!(
             "ip netns add pod{pod}; ip link add pod{pod} up type veth peer name eth0 netns pod{pod}
@@ -212,10 +213,10 @@ impl Pods {
             ("SPANFUZZ_TOKEN", "sesame"),
             ("SPANFUZZ_BUILD", build),
         ]);
-        secured(command, &self.work, "/run/spanfuzz/tls.crt", "/run/spanfuzz/tls.key")
+        start_with_tls(command, &self.work, "/run/spanfuzz/tls.crt", "/run/spanfuzz/tls.key")
     }
 
-    /// One write of one length, so that no look-up sees a part of the list.
+    /// Sets the addresses of the name, in one write of a fixed length, so that no look-up sees a partial list.
     fn list(&self, pods: &[u8]) {
         let lines: String =
             pods.iter().map(|&pod| format!("{} agents orders\n", Self::address(pod))).collect();
@@ -223,10 +224,11 @@ impl Pods {
         std::io::Write::write_all(&mut hosts, format!("{lines:\n<256}").as_bytes()).unwrap();
     }
 
-    /// Sends to this service, and listens to the name.
+    /// Returns a probe that sends requests to this service, and subscribes to every agent behind the name.
     fn probe(&self, service: &Service) -> Probe {
         let mut setup = trusting(service, &self.work, "tls/ca.crt");
-        (setup.agents.addresses, setup.agents.token) = (vec!["tls://agents:7701".into()], "sesame".into());
+        setup.agents.addresses = vec!["tls://agents:7701".into()];
+        setup.agents.token = "sesame".into();
         Probe::with(&setup)
     }
 }
@@ -239,7 +241,7 @@ fn replicas_join_and_leave_a_name_and_only_a_crash_is_a_loss() {
     // Pod 4 is listed before it is there.
     pods.list(&[1, 2, 4]);
     let probe = pods.probe(&third);
-    let agents = probe.system.agents();
+    let agents = probe.executor.agents();
     let linked = || BTreeSet::from_iter(agents.peers().iter().map(|peer| peer.address.ip().to_string()));
     let is_linked = |pods: &[u8]| linked() == pods.iter().copied().map(Pods::address).collect();
     assert!(is_linked(&[1, 2]) && probe.get("/books").trace.spans.is_empty());
@@ -260,7 +262,7 @@ fn replicas_join_and_leave_a_name_and_only_a_crash_is_a_loss() {
     wait(&probe, "pod 2 was no longer waited for", || agents.lost().is_empty());
     assert_eq!(Vec::from_iter(&agents.builds()["secured"]), ["new"]);
 
-    // A machine that is gone says nothing. Describe waits for every link.
+    // A machine that is gone closes no connection, and `describe` waits for every agent.
     pods.list(&[3]);
     pods.shell("ip -n pod4 link set eth0 down");
     probe.runtime.block_on(agents.describe(Topics::default()));
@@ -275,7 +277,7 @@ fn the_last_replica_is_lost_until_another_takes_its_place() {
     let [first, second] = [1, 2].map(|pod| pods.start(pod, ""));
     pods.list(&[1]);
     let probe = pods.probe(&second);
-    let agents = probe.system.agents();
+    let agents = probe.executor.agents();
     pods.list(&[]);
     drop(first);
     wait(&probe, "the service was lost", || agents.silence().is_some());

@@ -1,4 +1,4 @@
-//! The techniques that get past what blind mutation cannot, and the switches that compare them.
+//! The techniques that get past what blind mutation cannot, and the switches for comparing them.
 
 use serde_json::Value;
 use spanfuzz_ir::http::Request;
@@ -11,57 +11,60 @@ fn entries(work: &Workspace, folder: &str) -> Vec<Entry> {
     work.stored(folder).iter().map(|path| read_stored(path).unwrap()).collect()
 }
 
-fn wires(work: &Workspace, folder: &str) -> String {
+/// Returns all the requests of the entries in a folder, as text.
+fn requests_as_text(work: &Workspace, folder: &str) -> String {
     let steps = entries(work, folder).into_iter().flat_map(|entry| entry.sequence.steps);
     steps.map(|step| Request::shown(&step.request).wire()).collect()
 }
 
-/// The dictionary is off, so that only comparisons can tell.
-fn sonar_passes_every_test(language: Language) {
+/// The dictionary is off, so the values can come only from the comparisons that the agent reports.
+fn sonar_solves_every_comparison(language: Language) {
     let (service, [with, without]) = (language.start(), [(); 2].map(|()| Workspace::new()));
     let numbers = ["n=48879&", "n=76777&", "n=1111&", "n=2222&", "n=3333&"];
     let texts = ["lighthouse", "north", "south", "westward", "pre-", ".suffix", "needle", "caseblind"];
     let all = [&numbers[..], &texts].concat();
     let found = |work: &Workspace| {
-        let corpus = wires(work, "corpus").to_lowercase();
+        let corpus = requests_as_text(work, "corpus").to_lowercase();
         all.iter().copied().filter(|magic| corpus.contains(magic)).collect::<Vec<_>>()
     };
-    [&with, &without].iter().for_each(|work| work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]));
-    let run = format!("run {} --seeds seeds.har --requests 2500 --include /compare", service.flags());
-    with.fuzz_until(&format!("{run} --without dictionary"), || found(&with) == all);
+    for work in [&with, &without] {
+        work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
+    }
+    let run = format!("run {} --seeds seeds.har --requests 5000 --include /compare", service.flags());
+    with.spanfuzz(&format!("{run} --without dictionary"));
     without.spanfuzz(&format!("{run} --without sonar"));
     assert_eq!((found(&with), found(&without)), (all.clone(), Vec::new()));
 }
 
 #[test]
-fn sonar_passes_every_test_in_go() {
-    sonar_passes_every_test(Language::Go);
+fn sonar_solves_every_comparison_in_go() {
+    sonar_solves_every_comparison(Language::Go);
 }
 
 #[test]
-fn sonar_passes_every_test_in_java() {
-    sonar_passes_every_test(Language::Java);
+fn sonar_solves_every_comparison_in_java() {
+    sonar_solves_every_comparison(Language::Java);
 }
 
 #[test]
-fn sonar_passes_every_test_in_rust() {
-    sonar_passes_every_test(Language::Rust);
+fn sonar_solves_every_comparison_in_rust() {
+    sonar_solves_every_comparison(Language::Rust);
 }
 
 #[test]
-fn a_field_that_no_seed_has_is_sent_with_what_it_is_compared_with() {
+fn a_field_that_no_seed_has_is_sent_with_the_value_that_it_is_compared_with() {
     for language in [Language::Go, Language::Java, Language::Rust] {
         let (service, work) = (language.start(), Workspace::new());
         work.seeds("seeds.har", &["GET /decode?from=here&to=there"]);
-        let run = format!("run {} --seeds seeds.har --requests 1000 --include /decode", service.flags());
-        let is_found = || wires(&work, "corpus").contains("handling=fragile");
-        work.fuzz_until(&run, is_found);
-        assert!(is_found(), "{}", wires(&work, "corpus"));
+        let run = format!("run {} --seeds seeds.har --requests 4000 --include /decode", service.flags());
+        work.spanfuzz(&run);
+        let corpus = requests_as_text(&work, "corpus");
+        assert!(corpus.contains("handling=fragile"), "{corpus}");
     }
 }
 
 #[test]
-fn every_scheduler_gains_coverage_and_keeps_its_books() {
+fn every_scheduler_gains_coverage_and_accounts_for_every_request() {
     let service = Service::demo();
     for name in ["exp3", "cloudfuzz", "exp3-seed", "gofuzz", "queue", "random", "ucb", "weighted"] {
         let work = Workspace::new();
@@ -113,8 +116,8 @@ fn the_switches_narrow_coverage_and_mutation() {
 fn a_minimised_seed_replaces_its_original() {
     let (service, work) = (Mock::start(|_| (200, String::new())), Workspace::new());
     work.seeds("seeds.har", &[&format!(r#"POST /notes {{"text":"{}"}}"#, "a note. ".repeat(200))]);
-    let run = format!("run --url {} --seeds seeds.har --requests 2000", service.url());
-    work.fuzz_until(&run, || !work.stored("retired").is_empty()).exits(0);
+    let run = format!("run --url {} --seeds seeds.har --requests 4000", service.url());
+    work.spanfuzz(&run).exits(0);
     let [small, large] = ["corpus", "retired"].map(|folder| {
         let seed = entries(&work, folder).into_iter().find(|entry| entry.origin.is_seed).unwrap();
         Request::shown(&seed.sequence.steps[0].request).body.unwrap().len()
@@ -140,25 +143,25 @@ fn cmin_keeps_all_coverage_in_fewer_entries_and_loses_none() {
 }
 
 #[test]
-fn malformed_requests_go_out_raw_and_are_no_findings() {
+fn malformed_requests_are_sent_raw_and_are_not_findings() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /ok?a=b"]);
     // The service's constants would lead to its other routes, which have faults.
-    let run = format!("run {} --seeds seeds.har --requests 4000 --without sonar", service.flags());
-    let is_refused = || work.summary()["operations"]["GET /ok"]["statuses"]["400"].is_u64();
-    work.fuzz_until(&run, is_refused).exits(0);
+    let run = format!("run {} --seeds seeds.har --requests 60000 --without sonar", service.flags());
+    let is_rejected = || work.summary()["operations"]["GET /ok"]["statuses"]["400"].is_u64();
+    work.fuzz_until(&run, is_rejected).exits(0);
     let summary = work.summary();
     let malformed = &summary["mutators"]["malform"];
-    assert!(is_refused() && malformed["accepted"].as_u64() < malformed["requests"].as_u64());
+    assert!(malformed["accepted"].as_u64() < malformed["requests"].as_u64());
 }
 
 #[test]
 fn a_credential_that_the_service_holds_as_a_constant_reaches_no_file() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /compare?n=5&s=hello"]);
-    let run = format!("run {} --seeds seeds.har --requests 3000 -H X-Api-Key:lighthouse", service.flags());
-    work.fuzz_until(&run, || wires(&work, "corpus").contains("westward"));
-    let corpus = wires(&work, "corpus");
+    let run = format!("run {} --seeds seeds.har --requests 6000 -H X-Api-Key:lighthouse", service.flags());
+    work.spanfuzz(&run);
+    let corpus = requests_as_text(&work, "corpus");
     assert!(corpus.contains("westward") && !corpus.contains("lighthouse"), "{corpus}");
 }
 

@@ -1,13 +1,13 @@
-//! `spanfuzz experiment`, on the demo's service. Budgets are of requests, or so long that only a signal ends them.
+//! `spanfuzz experiment`, on the demo's service. Budgets are in requests, or so long that only a signal ends them.
 
 use std::fs;
 use std::process::{Child, Command};
 
 use serde_json::Value;
 
-use crate::harness::{Ran, Workspace, eventually, is_alive, repository, signal};
+use crate::harness::{Ran, Signal, Workspace, eventually, is_alive, repository, signal};
 
-/// Each start adds its process and its network to a file.
+/// Each start of the service appends its process ID and its network namespace to files.
 const TARGET: &str = r#"
 [[target]]
 name = "demo"
@@ -24,7 +24,8 @@ settings.seeds = "seeds.har"
 settings.trace-timeout = "2m"
 "#;
 
-/// Runs code that the health check does not. It is sent twice, so that the first is surely counted by its end.
+/// A request that runs code which the health check does not. It is sent twice, so that the first is certain to have
+/// been counted when the command ends.
 const VISIT: &str = r#"curl -s --noproxy '*' -d title=a "$TRIAL_URL/books" "$TRIAL_URL/books""#;
 
 fn workspace(head: &str, arms: &str) -> Workspace {
@@ -37,7 +38,8 @@ fn workspace(head: &str, arms: &str) -> Workspace {
     work
 }
 
-fn outside(name: &str, script: &str) -> String {
+/// Returns an arm that runs an external tool.
+fn external_arm(name: &str, script: &str) -> String {
     format!("[[arm]]\nname = '{name}'\ncommand = '''\n{script}\n'''\n")
 }
 
@@ -70,7 +72,7 @@ fn edges(record: &Value) -> Vec<u64> {
 fn every_kind_of_arm_is_counted_by_the_agents_on_fresh_services() {
     let ours = "[[arm]]\nname = 'guided'\nsettings = { without = 'learned' }\n\
                 [[arm]]\nname = 'blind'\nsettings = { without = 'learned', black-box = true }\n";
-    let peer = outside("peer", &format!("{VISIT}; echo \"seed $TRIAL_SEED, sent 1,234\""));
+    let peer = external_arm("peer", &format!("{VISIT}; echo \"seed $TRIAL_SEED, sent 1,234\""));
     let work = workspace("trials = 2", &format!("{ours}{peer}count-requests = 'sent ([\\d,]+)'"));
     experiment(&work, "").exits(0).says("[6/6]").says("| guided | peer ");
 
@@ -101,8 +103,10 @@ fn every_kind_of_arm_is_counted_by_the_agents_on_fresh_services() {
 
 #[test]
 fn trials_and_arms_can_be_added_but_nothing_changed_is_mixed_in() {
-    let work =
-        workspace("trials = 1", &[outside("a", VISIT), outside("b", &format!("{VISIT} # old"))].concat());
+    let work = workspace(
+        "trials = 1",
+        &[external_arm("a", VISIT), external_arm("b", &format!("{VISIT} # old"))].concat(),
+    );
     experiment(&work, "--arm a").exits(0);
     experiment(&work, "--trials 2").exits(0).says("[2/4] b on demo, trial 1");
     experiment(&work, "--trials 2").exits(0);
@@ -121,13 +125,15 @@ fn trials_and_arms_can_be_added_but_nothing_changed_is_mixed_in() {
 fn failed_trials_are_shown_with_their_cause() {
     let broken = "[[target]]\nname = 'broken'\nstart = 'echo no database; exit 7'\n\
                   settings = { url = 'http://127.0.0.1:$TRIAL_PORT1', agent = '127.0.0.1:$TRIAL_PORT2' }\n";
-    let crashing = outside("crashing", &format!("{VISIT}; echo; echo out of memory; exit 9"));
-    let work =
-        workspace("trials = 1", &format!("{broken}{crashing}{}targets = ['demo']", outside("idle", "true")));
+    let crashing = external_arm("crashing", &format!("{VISIT}; echo; echo out of memory; exit 9"));
+    let work = workspace(
+        "trials = 1",
+        &format!("{broken}{crashing}{}targets = ['demo']", external_arm("idle", "true")),
+    );
     experiment(&work, "").exits(1).says("FAILED").says("3 trials failed");
     for file in ["results.md", "results.html", "trials.csv"] {
         let shown = text(&work, &format!("out/{file}"));
-        for cause in ["7; it said: no database", "9; it said: out of memory", "reached no code"] {
+        for cause in ["7; last output: no database", "9; last output: out of memory", "reached no code"] {
             assert!(shown.contains(cause), "{cause} in {shown}");
         }
     }
@@ -138,7 +144,7 @@ fn failed_trials_are_shown_with_their_cause() {
 fn a_dead_service_is_started_again_and_its_log_names_faults() {
     let script =
         format!("kill -9 $(cat services); until [ $(wc -l < services) = 2 ] && {VISIT}; do sleep 0.1; done");
-    let arm = outside("killer", &script);
+    let arm = external_arm("killer", &script);
     let work = workspace("trials = 1", &format!("faults = ['agent of (\\w+) listens']\n{arm}"));
     experiment(&work, "");
     let record = record(&work, "killer", 1);
@@ -151,8 +157,10 @@ fn a_dead_service_is_started_again_and_its_log_names_faults() {
 
 #[test]
 fn a_tool_is_stopped_when_its_time_is_up() {
-    let work =
-        workspace("trials = 1", &(outside("endless", "echo $$ > tools; exec sleep 1000") + "overtime = 1"));
+    let work = workspace(
+        "trials = 1",
+        &(external_arm("endless", "echo $$ > tools; exec sleep 1000") + "overtime = 1"),
+    );
     experiment(&work, "--time 0.2").exits(1).says("reached no code");
     assert_eq!(record(&work, "endless", 1)["budget_seconds"], 0.2);
     assert!(!pids(&work, "tools").into_iter().any(is_alive));
@@ -162,7 +170,7 @@ fn a_tool_is_stopped_when_its_time_is_up() {
 fn hanging() -> (Workspace, Child) {
     let hang = "setsid sleep 1000 & echo $! > daemons; echo $PPID > trial; echo $$ > tools; exec sleep 1000";
     let script = format!("if [ $(wc -l < services) = 2 ]; then {hang}; fi; {VISIT}");
-    let work = workspace("trials = 2", &outside("a", &script));
+    let work = workspace("trials = 2", &external_arm("a", &script));
     let child = work.command("experiment plan.toml --out out").spawn().unwrap();
     eventually("the second trial began", || text(&work, "tools").ends_with('\n'));
     (work, child)
@@ -170,7 +178,7 @@ fn hanging() -> (Workspace, Child) {
 
 #[test]
 fn an_ended_experiment_leaves_nothing_running_and_resumes() {
-    for (ending, code) in [(libc::SIGINT, Some(130)), (libc::SIGKILL, None)] {
+    for (ending, code) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
         let (work, mut child) = hanging();
         experiment(&work, "").exits(2).says("another experiment is running");
         let first = record(&work, "a", 1);
@@ -186,8 +194,8 @@ fn an_ended_experiment_leaves_nothing_running_and_resumes() {
 #[test]
 fn services_do_not_outlive_a_trial_that_is_itself_killed() {
     let (work, child) = hanging();
-    signal(pids(&work, "daemons")[0], libc::SIGKILL);
-    signal(pids(&work, "trial")[0], libc::SIGKILL);
+    signal(pids(&work, "daemons")[0], Signal::KILL);
+    signal(pids(&work, "trial")[0], Signal::KILL);
     Ran::from(child.wait_with_output().unwrap()).exits(1).says("the trial's own process ended");
     let started = [pids(&work, "services"), pids(&work, "tools")].concat();
     eventually("all had ended", || !started.iter().copied().any(is_alive));
@@ -205,7 +213,7 @@ fn an_isolated_trial_has_only_loopback_and_its_own_core() {
         format!("grep : /proc/net/dev > devices; nproc > cores; cat /proc/net/route > routes; {VISIT}");
     let work = workspace(
         &format!("trials = 1\ntool-cores = [{core}]"),
-        &format!("isolate = true\n{}", outside("a", &script)),
+        &format!("isolate = true\n{}", external_arm("a", &script)),
     );
     experiment(&work, "").exits(0);
     assert_ne!(text(&work, "networks").trim(), fs::read_link("/proc/self/ns/net").unwrap().as_os_str());
@@ -215,24 +223,24 @@ fn an_isolated_trial_has_only_loopback_and_its_own_core() {
 
 #[test]
 fn a_mistake_in_the_plan_is_named_before_anything_runs() {
-    for (arm, flags, complaint) in [
+    for (arm, flags, message) in [
         ("settings = { scheduler = 'best' }", "", "in the settings of arm a: invalid value 'best'"),
         ("settings = { shceduler = 'ucb' }", "", "--shceduler"),
         ("settings = { config = 'gone.toml' }", "", "cannot read gone.toml"),
         ("setings = {}", "", "plan.toml:20:1: unknown field `setings`"),
         ("build = 'exit 3'", "", "the build of a failed"),
-        ("", "--arm b", "there is no arm `b`"),
+        ("", "--arm b", "unknown arm `b`"),
         ("", "--results", "no trial has ended"),
     ] {
         let work = workspace("", &format!("[[arm]]\nname = 'a'\n{arm}"));
-        experiment(&work, flags).exits(2).says(complaint);
+        experiment(&work, flags).exits(2).says(message);
         assert!(!work.path("services").exists());
     }
 }
 
-/// The arms are checked before the out folder is made, and that cannot be made below a file.
+/// The arms are checked before the out folder is created, which fails here because its parent is a file.
 #[test]
-fn the_plans_of_the_repository_are_sound() {
+fn the_plans_of_the_repository_are_valid() {
     let work = Workspace::new();
     work.write("file", "");
     for plan in ["quick", "schedulers", "mutators", "peers"] {
@@ -243,8 +251,8 @@ fn the_plans_of_the_repository_are_sound() {
 }
 
 #[test]
-fn stored_trials_are_read_and_those_of_a_later_release_refused() {
-    let work = workspace("", &outside("a", "true"));
+fn stored_trials_are_read_and_those_of_a_later_release_rejected() {
+    let work = workspace("", &external_arm("a", "true"));
     let stored = fs::read_to_string(repository("tests/stored/1/experiment/trial.json")).unwrap();
     work.write("out/trials/demo/default/1/trial.json", &stored);
     let edges = edges(&serde_json::from_str(&stored).unwrap()).pop().unwrap();

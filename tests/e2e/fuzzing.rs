@@ -1,4 +1,4 @@
-//! What a run finds, and what it sends on the way.
+//! What a run finds, and which requests it sends.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -26,23 +26,22 @@ fn the_demo_needs_only_the_binary_and_its_findings_replay_on_a_fresh_service() {
     let folder = format!("spanfuzz-out/findings/{}", finding["id"].as_str().unwrap());
     work.spanfuzz(&format!("replay {folder} --url {}", fresh.url())).exits(1).says("divide by zero");
     work.spanfuzz(&format!("show {folder}")).exits(0).says("GET /books?");
-    let mended = Mock::start(|_| (200, String::new()));
-    work.spanfuzz(&format!("replay {folder} --url {}", mended.url())).exits(0).says("no longer fails");
+    let fixed = Mock::start(|_| (200, String::new()));
+    work.spanfuzz(&format!("replay {folder} --url {}", fixed.url())).exits(0).says("no longer fails");
 }
 
 #[test]
 fn coverage_leads_through_five_tables_where_a_black_box_run_gets_nowhere() {
-    const STRIDE: u64 = 10_000;
     let service = Service::demo();
     let run = format!("run --seeds {}", repository("corpora/demo/tables.har").display());
 
-    // The budget is what the guided run needs. That is mostly one stride, and the limit only keeps out bad luck.
     let guided = Workspace::new();
-    let is_found =
-        |_: &u64| guided.spanfuzz(&format!("{run} {} --requests {STRIDE}", service.flags())).code == Some(1);
-    let budget = STRIDE * (1..=30).find(is_found).expect("the guided run found nothing");
+    let is_found = || guided.summary()["findings"].as_u64() > Some(0);
+    guided.fuzz_until(&format!("{run} {} --requests 50000", service.flags()), is_found).exits(1);
     assert!(messages(&guided).contains("rare"), "{}", messages(&guided));
 
+    // The black-box run gets at least as many requests as the guided one used.
+    let budget = guided.summary()["requests"].as_u64().unwrap().max(10_000);
     let blind = Workspace::new();
     blind.spanfuzz(&format!("{run} --url {} --requests {budget}", service.url())).exits(0);
     assert_eq!(blind.summary()["requests"], budget);
@@ -71,7 +70,7 @@ fn references_and_unique_values_carry_mutants_past_the_first_step() {
         "users.har",
         &[r#"POST /users {"name":"ada"} -> {"id":"usr-1234"}"#, r#"PUT /users/usr-1234 {"age":36}"#],
     );
-    work.fuzz_for(1, &format!("run --url {} --seeds users.har --requests 3000", service.url()));
+    work.fuzz_for(1, &format!("run --url {} --seeds users.har --requests 4000", service.url()));
 
     let [finding] = &work.findings()[..] else { panic!("{:?}", work.findings()) };
     assert_eq!(
@@ -84,7 +83,7 @@ fn references_and_unique_values_carry_mutants_past_the_first_step() {
 }
 
 #[test]
-fn two_faults_of_one_operation_are_two_findings_and_one_that_stays_away_is_marked() {
+fn two_faults_of_one_operation_are_two_findings_and_one_that_does_not_reproduce_is_marked() {
     let failed = AtomicBool::new(false);
     let service = Mock::start(move |seen| {
         match serde_json::from_str::<Value>(&seen.body).unwrap_or_default()["n"].as_i64() {
@@ -106,7 +105,7 @@ fn two_faults_of_one_operation_are_two_findings_and_one_that_stays_away_is_marke
 }
 
 #[test]
-fn a_503_is_a_finding_only_if_it_comes_to_a_request_sent_alone() {
+fn a_503_is_a_finding_only_if_it_reproduces_in_isolation() {
     let requests = AtomicUsize::new(0);
     let service = Mock::start(move |seen| match requests.fetch_add(1, Relaxed) {
         _ if seen.body == r#"{"n":0}"# => (503, "no shard".into()),

@@ -21,14 +21,14 @@ fn copy(from: &str, work: &Workspace, to: &str) {
     );
 }
 
-/// A run into an empty out folder, as CI makes it.
+/// Runs a campaign with an empty out folder, as CI does.
 fn run_afresh(work: &Workspace, flags: &str) -> Ran {
     let _ = std::fs::remove_dir_all(work.path("spanfuzz-out"));
     work.spanfuzz(&format!("run --timeout 60s --trace-timeout 60s {flags}"))
 }
 
-/// The lines under the verdict.
-fn named(ran: &Ran) -> Vec<&str> {
+/// Returns the lines under the verdict.
+fn verdict_details(ran: &Ran) -> Vec<&str> {
     let lines = ran.stdout.lines().skip_while(|line| !line.starts_with("FAILED")).skip(1);
     lines.take_while(|line| line.starts_with(' ')).collect()
 }
@@ -60,12 +60,12 @@ fn a_known_500_passes_is_marked_everywhere_and_hides_no_other() {
     run_afresh(&work, &gated).exits(2).says("spanfuzz baseline create");
     run_afresh(&work, "").exits(1);
     work.spanfuzz("baseline create --reason SHOP-12").exits(0).says("1 added");
-    work.spanfuzz("baseline create").exits(2).says("already there");
+    work.spanfuzz("baseline create").exits(2).says("already exists");
     run_afresh(&work, &gated).exits(0).says("(known)").says("PASSED: 0 new findings, 1 known");
 
     has_second.store(true, Relaxed);
     let ran = run_afresh(&work, &gated).exits(1).says("FAILED: 1 new finding, 1 known");
-    assert!(matches!(named(&ran)[..], [line] if line.contains("no ladder")), "{}", ran.stdout);
+    assert!(matches!(verdict_details(&ran)[..], [line] if line.contains("no ladder")), "{}", ran.stdout);
     assert!(read(&work, "spanfuzz-out/report.html").contains("1 new finding, 1 known"));
     let junit = read(&work, "spanfuzz-out/junit.xml");
     assert!(
@@ -108,7 +108,7 @@ fn prune_keeps_what_a_run_only_missed_and_drops_what_is_fixed() {
     std::fs::write(file, fixed).unwrap();
     work.spanfuzz("baseline prune").exits(0).says("(fixed)").says("has 0 known findings");
     work.spanfuzz("report").exits(0);
-    assert!(read(&work, "spanfuzz-out/report.html").contains("<span class=badge>fixed</span>"));
+    assert!(read(&work, "spanfuzz-out/report.html").contains("<span class=\"badge\">fixed</span>"));
     assert!(read(&work, "spanfuzz-out/junit.xml").contains(r#"failures="0""#));
     assert!(!read(&work, "spanfuzz-out/findings.sarif").contains("shelf fell"));
 }
@@ -132,7 +132,7 @@ fn after_a_rebuild_of_the_shop_only_its_new_fault_fails() {
     for part in ["go.mod", "go.sum", "gateway", "schema"] {
         copy(&format!("targets/shop/{part}"), &work, part);
     }
-    // Each seed has a fault of the catalog, and the last will have the new one.
+    // Each seed triggers a fault of the catalog, and the last one will trigger the new fault.
     let views = ["eyJvZmZzZXQiOi0xfQ", "eyJzb3J0IjoibmV3ZXN0In0"].map(|view| format!("view={view}"));
     let filters = ["categories^1|2|3|4|5", "channel^outlet%23seller^shopB", "channel^attic"];
     let queries = views.into_iter().chain(filters.map(|filter| format!("filter={filter}")));
@@ -158,7 +158,7 @@ fn after_a_rebuild_of_the_shop_only_its_new_fault_fails() {
     gated(&gateway).exits(0).says("PASSED: 0 new findings, 4 known");
     drop(gateway);
 
-    // The new log statement takes the very place of the known one in their function, and all below it moves.
+    // The new log statement takes the exact place of the known one in their function, and everything below it moves.
     let known = "\tif faulty && wanted.channel";
     let new = format!(
         "\tif wanted.channel == \"attic\" {{\n\t\tslog.Error(\"the attic is locked\")\n\t}}\n{known}"
@@ -166,7 +166,11 @@ fn after_a_rebuild_of_the_shop_only_its_new_fault_fails() {
     let catalog = read(&work, "gateway/catalog.go").replace(known, &new);
     work.write("gateway/catalog.go", format!("{}{catalog}", "// More lines.\n".repeat(17)));
     let ran = gated(&build()).exits(1).says("FAILED: 1 new finding, 4 known");
-    assert!(matches!(named(&ran)[..], [line] if line.contains("the attic is locked")), "{}", ran.stdout);
+    assert!(
+        matches!(verdict_details(&ran)[..], [line] if line.contains("the attic is locked")),
+        "{}",
+        ran.stdout
+    );
     work.spanfuzz("baseline update").exits(0).says("1 added, 3 moved");
 }
 
@@ -186,7 +190,7 @@ fn a_shallow_run_fails_and_says_which_operations_never_succeeded() {
 
     let ran = run_afresh(&work, &flags).exits(1).says("1 of 2 operations succeeded (50%), and 80% must");
     assert!(
-        matches!(named(&ran)[..], [_, line] if line.contains("POST /shut") && line.contains("members only"))
+        matches!(verdict_details(&ran)[..], [_, line] if line.contains("POST /shut") && line.contains("members only"))
     );
     assert!(read(&work, "spanfuzz-out/junit.xml").contains(r#"<failure type="require-success""#));
     run_afresh(&work, &format!("{flags} 0.5")).exits(0).says("PASSED");
@@ -224,12 +228,12 @@ fn tokens_from_a_command_and_an_auth_file_reach_the_service_and_no_file() {
     }
 }
 
-/// A finding of a mock that holds back every answer to the seed, and what heals the mock.
-fn found_late(kind: &str, delay: Duration, limit: &str) -> (Mock, Workspace, Arc<AtomicBool>) {
-    let is_healed = Arc::new(AtomicBool::new(false));
-    let healed = is_healed.clone();
+/// Makes a finding on a mock that delays every response to one seed. Also returns the switch that removes the delay.
+fn find_delay(kind: &str, delay: Duration, limit: &str) -> (Mock, Workspace, Arc<AtomicBool>) {
+    let is_fixed = Arc::new(AtomicBool::new(false));
+    let fixed = is_fixed.clone();
     let mock = Mock::start(move |seen| {
-        if seen.line == "GET /late" && !healed.load(Relaxed) {
+        if seen.line == "GET /late" && !fixed.load(Relaxed) {
             std::thread::sleep(delay);
         }
         (200, String::new())
@@ -244,15 +248,15 @@ fn found_late(kind: &str, delay: Duration, limit: &str) -> (Mock, Workspace, Arc
         findings.iter().find(|it| it["kind"] == kind && it["operation"] == "GET /late").expect(kind);
     let folder = work.path("spanfuzz-out/findings").join(finding["id"].as_str().unwrap());
     std::fs::rename(folder, work.path("finding")).unwrap();
-    (mock, work, is_healed)
+    (mock, work, is_fixed)
 }
 
-/// The limit is raised first, so that no load on the machine can make the healed mock look late.
-fn passes_when_healed(mock: &Mock, work: &Workspace, is_healed: &AtomicBool, message: &str) {
+/// The limit is raised first, so that no load on the machine can make the fixed mock look slow.
+fn passes_when_fixed(mock: &Mock, work: &Workspace, is_fixed: &AtomicBool) {
     let mut finding: Value = serde_json::from_str(&read(work, "finding/finding.json")).unwrap();
-    finding["message"] = message.into();
+    finding["time_limit_ms"] = 60_000.into();
     work.write("finding/finding.json", finding.to_string());
-    is_healed.store(true, Relaxed);
+    is_fixed.store(true, Relaxed);
     work.spanfuzz(&format!("replay finding --url {} --timeout 60s", mock.url()))
         .exits(0)
         .says("no longer fails");
@@ -260,21 +264,21 @@ fn passes_when_healed(mock: &Mock, work: &Workspace, is_healed: &AtomicBool, mes
 
 #[test]
 fn a_hang_replays_under_the_limit_that_found_it() {
-    let (mock, work, is_healed) = found_late("hang", Duration::from_secs(3), "--timeout 1s");
+    let (mock, work, is_fixed) = find_delay("hang", Duration::from_secs(3), "--timeout 1s");
     for timeout in ["1s", "60s"] {
         work.spanfuzz(&format!("replay finding --url {} --timeout {timeout}", mock.url()))
             .exits(1)
             .says("still fails");
     }
-    passes_when_healed(&mock, &work, &is_healed, "no answer came in 60000 ms");
+    passes_when_fixed(&mock, &work, &is_fixed);
 }
 
 #[test]
-fn a_slow_answer_replays_without_its_flag() {
+fn a_slow_response_replays_without_its_flag() {
     let limits = "--timeout 60s --max-response-time 100ms";
-    let (mock, work, is_healed) = found_late("slow", Duration::from_millis(200), limits);
+    let (mock, work, is_fixed) = find_delay("slow", Duration::from_millis(200), limits);
     work.spanfuzz(&format!("replay finding --url {} --timeout 60s", mock.url()))
         .exits(1)
-        .says("the answer took");
-    passes_when_healed(&mock, &work, &is_healed, "the answer took over 60000 ms: 60001 ms");
+        .says("the response took");
+    passes_when_fixed(&mock, &work, &is_fixed);
 }

@@ -5,18 +5,20 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use serde_json::{Value, json};
-use spanfuzz_grpc::{Client, Method, PROVOKED};
+use spanfuzz_grpc::Client;
 use spanfuzz_ir::StepId;
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_transport::{Target, Tls};
+use spanfuzz_proto::Method;
+use spanfuzz_protocols::Protocols;
+use spanfuzz_transport::Tls;
 
-use crate::harness::{BINARY, Mock, PATIENCE, Ran, Running, Service, Workspace, repository};
+use crate::harness::{BINARY, Mock, PATIENCE, Ran, Running, Service, Signal, Workspace, repository};
 
 fn schema() -> PathBuf {
     repository("targets/specimen/grpc/library.proto")
 }
 
-/// The stripped executable.
+/// Returns the stripped executable, which is built once.
 fn program() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| {
@@ -41,7 +43,7 @@ struct Caller {
 
 impl Caller {
     fn new(address: &str) -> Self {
-        let target = Target::new(&format!("grpc://{address}"), &Tls::default()).unwrap();
+        let target = Protocols::default().target(&format!("grpc://{address}"), &Tls::default()).unwrap();
         let methods = spanfuzz_import::methods(&[schema()]).unwrap();
         Self {
             runtime: tokio::runtime::Runtime::new().unwrap(),
@@ -52,10 +54,10 @@ impl Caller {
 
     fn send(&self, name: &str, headers: &[(&str, &str)], body: &[u8]) -> Response {
         let method = self.methods.iter().find(|method| method.path().ends_with(&format!("/{name}"))).unwrap();
-        let tree = method.step(StepId(0), &Default::default(), Default::default()).request;
+        let tree = spanfuzz_proto::step(method, StepId(0), &Default::default(), Default::default()).request;
         let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let request = Request { headers, body: Some(body.into()), ..Request::from_tree(&tree) };
-        self.runtime.block_on(self.client.send(&request, &tree, &[])).unwrap()
+        self.runtime.block_on(self.client.call(&request, &tree, &[])).unwrap()
     }
 
     fn call(&self, name: &str, body: Value) -> Value {
@@ -64,7 +66,7 @@ impl Caller {
 }
 
 fn outcome(response: &Response) -> (u16, Option<&str>) {
-    (response.status, response.header(PROVOKED).and_then(|why| why.as_str()))
+    (response.status, response.provocation().map(|why| why.name()))
 }
 
 #[test]
@@ -83,12 +85,13 @@ fn the_service_reads_every_type_as_it_was_meant() {
     assert_eq!((&echo["message"], &echo["metadata"]["tenant"]), (&message, &json!("a")));
 
     let mut as_go_spells_it = message;
-    (as_go_spells_it["zigzag"], as_go_spells_it["large"]) = (json!("-3"), json!(u64::MAX.to_string()));
+    as_go_spells_it["zigzag"] = json!("-3");
+    as_go_spells_it["large"] = json!(u64::MAX.to_string());
     assert_eq!(serde_json::from_str::<Value>(echo["json"].as_str().unwrap()).unwrap(), as_go_spells_it);
 }
 
 #[test]
-fn streams_are_lists_and_one_that_stays_open_is_no_fault() {
+fn streams_are_lists_and_one_that_stays_open_is_not_a_fault() {
     let service = start("");
     let caller = Caller::new(&service.address);
     let numbers = |values: &[i32]| values.iter().map(|value| json!({ "value": value })).collect::<Value>();
@@ -107,7 +110,7 @@ fn streams_are_lists_and_one_that_stays_open_is_no_fault() {
 }
 
 #[test]
-fn what_a_call_brings_on_itself_is_a_refusal() {
+fn an_error_that_the_call_itself_causes_is_a_rejection() {
     let service = start("");
     let caller = Caller::new(&service.address);
     let bodies: [&[u8]; 8] = [
@@ -143,12 +146,12 @@ fn what_a_call_brings_on_itself_is_a_refusal() {
     assert_eq!(outcome(&caller.send("AddBook", &[], scroll.to_string().as_bytes())), (500, None));
 }
 
-/// Fuzzes one of the two services, by reflection, and gives how many of its methods succeeded.
+/// Fuzzes one of the two services, by reflection, and returns how many of its methods succeeded.
 fn fuzz_without(other: &str, code: i32, work: &Workspace) -> usize {
     let service = start("v1");
     let flags = format!("--url grpc://{} --agent {} --exclude *{other}/*", service.address, service.agent);
-    let run = format!("run {flags} --requests 4000 --timeout 60s");
-    work.fuzz_until(&run, || code == 0 || !work.findings().is_empty()).exits(code);
+    let run = format!("run {flags} --requests 5000 --timeout 60s");
+    work.spanfuzz(&run).exits(code);
     let summary = work.summary();
     assert!(summary["edges"]["library"].as_u64() > Some(10), "{summary}");
     summary["operations"]
@@ -160,7 +163,7 @@ fn fuzz_without(other: &str, code: i32, work: &Workspace) -> usize {
 }
 
 #[test]
-fn no_mutant_of_a_sound_service_is_a_finding() {
+fn no_mutant_of_a_correct_service_is_a_finding() {
     assert_eq!(fuzz_without("Library", 0, &Workspace::new()), 5);
 }
 
@@ -185,17 +188,17 @@ fn cleanup_deletes_by_the_schemas_own_method() {
         .exits(0);
     let listed = work.spanfuzz(&format!("cleanup {url} --dry-run")).exits(0).stdout;
     let caller = Caller::new(&service.address);
-    let standing = || {
+    let remaining = || {
         let ids = listed.lines().filter_map(|line| Some(line.split_once("/DeleteShelf for ")?.1));
         ids.filter(|id| caller.call("GetShelf", json!({ "shelf_id": id }))["id"] == *id).count()
     };
-    assert!(standing() > 0, "{listed}");
+    assert!(remaining() > 0, "{listed}");
     work.spanfuzz(&format!("cleanup {url}")).exits(0);
-    assert_eq!(standing(), 0);
+    assert_eq!(remaining(), 0);
 }
 
 #[test]
-fn a_server_that_gives_no_schema_is_refused_with_the_fix() {
+fn a_server_that_gives_no_schema_is_an_error_that_names_the_fix() {
     let (service, http, work) = (start(""), Mock::start(|_| (200, String::new())), Workspace::new());
     let url = format!("--url grpc://{}", service.address);
     work.spanfuzz(&format!("run {url}")).exits(2).says("no reflection service").says("proto extract");
@@ -245,7 +248,7 @@ fn calls_are_recorded_through_tls_without_their_credentials_and_with_their_refer
     let statuses = ["DeleteShelf", "GetShelf"].map(|name| call(name, shelf.clone()).status);
     assert_eq!(statuses, [200, 404]);
     drop(caller);
-    recorder.end(libc::SIGTERM).exits(0).says("wrote 6 requests");
+    recorder.end(Signal::TERM).exits(0).says("wrote 6 requests");
     let recording = std::fs::read_to_string(work.path("calls.jsonl")).unwrap();
     assert!(!recording.contains("hunter2") && !recording.contains(token), "{recording}");
 

@@ -1,4 +1,4 @@
-//! The release archive, and the completions in a real shell. `scripts/check-install` does the slow rest.
+//! The release archive, and the completions in a real shell. `scripts/check-install` does the slower checks.
 
 use std::process::Command;
 
@@ -10,7 +10,7 @@ fn bash(workspace: &Workspace, script: &str) -> Ran {
     Ran::from(command.env("REPOSITORY", repository("")).output().unwrap()).exits(0)
 }
 
-/// What bash offers for the last word of the line.
+/// Returns the completions that bash offers for the last word of the line.
 fn offers(line: &str) -> Vec<String> {
     let script = format!(
         r#"source <("$BINARY" completions bash); COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))

@@ -2,21 +2,21 @@
 
 use std::fs;
 
-use crate::harness::{Mock, Running, Service, Workspace, eventually, repository};
+use crate::harness::{Mock, Running, Service, Signal, Workspace, eventually, repository};
 
 fn learned_requests(work: &Workspace) -> u64 {
     work.summary()["tasks"]["learned"]["requests"].as_u64().unwrap_or(0)
 }
 
-/// Fuzzes until the task has sent requests, and returns what was said.
+/// Fuzzes until the task has sent requests, and returns the run's standard error.
 fn run_until_learned(work: &Workspace, line: &str) -> String {
     let running = Running::start(work, line);
     eventually("the learned task runs", || learned_requests(work) > 100);
-    running.end(libc::SIGINT).stderr
+    running.end(Signal::INT).stderr
 }
 
 #[test]
-fn a_model_trained_offline_beats_both_baselines_and_serves_the_next_run() {
+fn a_model_trained_offline_beats_both_baselines_and_is_used_by_the_next_run() {
     let (service, work) = (Service::demo(), Workspace::new());
     work.spanfuzz("train").exits(2).says("holds no corpus");
     let (run, seeds) = (format!("run {}", service.flags()), repository("corpora/demo/traffic.har"));
@@ -37,7 +37,7 @@ fn a_model_trained_offline_beats_both_baselines_and_serves_the_next_run() {
 }
 
 #[test]
-fn a_run_trains_its_own_model_and_the_task_can_have_it_alone() {
+fn a_run_trains_its_own_model_and_can_use_only_the_learned_task() {
     let (service, work) = (Mock::start(|_| (200, String::new())), Workspace::new());
     work.seeds("seeds.har", &[r#"POST /notes {"text":"milk"}"#, r#"POST /tags {"name":"urgent"}"#]);
     let run = format!("run --url {} --seeds seeds.har --rate 300 --mutation learned", service.url());
@@ -46,8 +46,8 @@ fn a_run_trains_its_own_model_and_the_task_can_have_it_alone() {
 
     fs::create_dir_all(work.path("spanfuzz-out")).unwrap();
     work.write("spanfuzz-out/model", "no model");
-    let said = run_until_learned(&work, &format!("{run} --train-share 1"));
-    assert!(said.contains("model: it is not a spanfuzz file"), "{said}");
+    let output = run_until_learned(&work, &format!("{run} --train-share 1"));
+    assert!(output.contains("model: it is not a spanfuzz file"), "{output}");
     assert!(fs::read(work.path("spanfuzz-out/model")).unwrap().starts_with(b"SPFZ-GRU"));
     let tasks = &work.summary()["tasks"];
     assert!(["versify", "sweep", "pilot", "smash"].iter().all(|task| tasks[task].is_null()), "{tasks}");

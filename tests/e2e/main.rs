@@ -1,6 +1,8 @@
 //! End-to-end tests: the built command and its libraries, against real services with real agents.
 //!
-//! Services take free ports, and runs have budgets of requests. Nothing sleeps to wait for something.
+//! Services listen on free ports, and tests wait for conditions instead of sleeping. A test of search power states one
+//! budget of requests for a single run, and never retries. Each budget is a few times the most that the test needed in
+//! repeated runs, so a failure means that the search has become weaker.
 
 mod api;
 mod bad_input;
@@ -19,6 +21,7 @@ mod grpc;
 mod harness;
 mod install;
 mod learned;
+mod logging;
 mod metrics;
 mod mishaps;
 mod mqtt;

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{Mock, Ran, Running, Workspace, eventually, plain_get};
+use crate::harness::{Mock, Ran, Running, Signal, Workspace, eventually, plain_get};
 
-/// Debian's Python, which has Debian's packages.
+/// The system's Python, which can import the `prometheus_client` that apt installs.
 const PYTHON: &str = "/usr/bin/python3";
 const PARSER: &str = "
 import json, sys
@@ -17,8 +17,8 @@ print(json.dumps([[s.name, family.type, s.labels, s.value] for family in parse(s
 ";
 
 fn scrape(address: &str) -> Vec<Value> {
-    let answer = plain_get(address, "/metrics", "");
-    let (head, page) = answer.split_once("\r\n\r\n").unwrap();
+    let response = plain_get(address, "/metrics", "");
+    let (head, page) = response.split_once("\r\n\r\n").unwrap();
     assert!(head.starts_with("HTTP/1.1 200") && head.contains("text/plain; version=0.0.4"), "{head}");
     let parsed = Ran::from(Command::new(PYTHON).args(["-c", PARSER, page]).output().unwrap());
     serde_json::from_value(parsed.exits(0).json()).unwrap()
@@ -31,7 +31,7 @@ fn a_running_campaign_serves_its_figures() {
     let flags = "--seeds seeds.http --metrics 127.0.0.1:0 --cores 2 --in-flight 7 --rate 200";
     let (running, address) = Running::listening(&work, &format!("run --url {} {flags}", mock.url()));
 
-    // Neither a silent peer nor a garbled one is in the way.
+    // Neither a silent peer nor an invalid request blocks the server.
     let _silent = TcpStream::connect(&address).unwrap();
     TcpStream::connect(&address).unwrap().write_all(b"\xff\0\r\n\r\n").unwrap();
     assert!(plain_get(&address, "/", "").starts_with("HTTP/1.1 404"));
@@ -45,14 +45,14 @@ fn a_running_campaign_serves_its_figures() {
     assert_eq!((sum("spanfuzz_clients"), sum("spanfuzz_window_sequences")), (2.0, 7.0));
     assert!(samples.iter().all(|sample| sample[1] == "counter" || sample[1] == "gauge"));
 
-    running.end(libc::SIGINT).exits(0);
+    running.end(Signal::INT).exits(0);
     let operations = named("spanfuzz_answers_total").filter_map(|sample| sample[2]["operation"].as_str());
     let operation = operations.max().unwrap();
     assert!(operation.contains('"') && work.summary()["operations"].get(operation).is_some(), "{operation}");
 }
 
 #[test]
-fn an_address_that_cannot_be_had_is_refused() {
+fn an_address_that_cannot_be_bound_is_an_error() {
     let (mock, work) = (Mock::start(|_| (200, "{}".into())), Workspace::new());
     work.seeds("seeds.har", &["GET /items"]);
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -1,4 +1,4 @@
-//! What goes wrong in a long campaign: processes are killed, disks fill, files rot, services and links misbehave.
+//! What goes wrong in a long campaign: processes are killed, disks fill, files are damaged, services and links misbehave.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -13,16 +13,16 @@ use std::time::Duration;
 use spanfuzz_ir::Sequence;
 use spanfuzz_store::{Saved, read_stored};
 
-use crate::harness::{BINARY, Mock, Ran, Running, Service, Workspace, eventually, signal};
+use crate::harness::{BINARY, Mock, Ran, Running, Service, Signal, Workspace, eventually, signal};
 
-/// The names of the entries, retired or not, and of the findings.
-fn holdings(work: &Workspace) -> BTreeSet<OsString> {
+/// Returns the names of the entries, retired or not, and of the findings.
+fn stored_names(work: &Workspace) -> BTreeSet<OsString> {
     let paths = ["corpus", "retired", "findings"].into_iter().flat_map(|folder| work.stored(folder));
     paths.map(|path| path.file_name().unwrap().into()).collect()
 }
 
 #[track_caller]
-fn assert_whole(work: &Workspace) {
+fn assert_intact(work: &Workspace) {
     let saved = Saved::read(&work.path("spanfuzz-out")).unwrap();
     assert!(saved.unusable.is_empty(), "{:?}", saved.unusable);
     assert_eq!(saved.findings.len(), work.stored("findings").len());
@@ -34,28 +34,28 @@ fn assert_whole(work: &Workspace) {
 
 #[track_caller]
 fn assert_resumes(work: &Workspace, service: &Service) {
-    let (held, entries) = (holdings(work), work.stored("corpus").len());
+    let (stored, entries) = (stored_names(work), work.stored("corpus").len());
     let ran = work.spanfuzz(&format!("run {} --requests 50", service.flags()));
     assert!(!ran.exits(i32::from(!work.findings().is_empty())).stderr.contains("without it"));
     assert!(work.summary()["last_run"]["clients"][0]["corpus"].as_u64() >= Some(entries as u64));
-    assert!(holdings(work).is_superset(&held));
+    assert!(stored_names(work).is_superset(&stored));
 }
 
 #[test]
 fn kills_of_clients_and_the_launcher_at_random_moments_lose_nothing_that_was_stored() {
     let (service, work, mut rng) = (Service::demo(), Workspace::new(), fastrand::Rng::with_seed(9));
-    let mut held = BTreeSet::new();
+    let mut stored = BTreeSet::new();
     for _ in 0..6 {
         let running = Running::spawn(&work, &format!("{} --cores 2", service.demo_run()));
         eventually("it was under way", || running.clients().len() == 2 && !work.stored("corpus").is_empty());
-        // Any moment will do, so these wait for nothing.
+        // These sleeps only choose a random moment.
         sleep(Duration::from_millis(rng.u64(..400)));
-        signal(running.clients()[rng.usize(..2)], libc::SIGKILL);
+        signal(running.clients()[rng.usize(..2)], Signal::KILL);
         sleep(Duration::from_millis(rng.u64(..400)));
-        assert_eq!(running.end(libc::SIGKILL).code, None);
-        assert_whole(&work);
-        assert!(holdings(&work).is_superset(&held));
-        held = holdings(&work);
+        assert_eq!(running.end(Signal::KILL).code, None);
+        assert_intact(&work);
+        assert!(stored_names(&work).is_superset(&stored));
+        stored = stored_names(&work);
     }
     assert_resumes(&work, &service);
 }
@@ -72,12 +72,12 @@ fn a_killed_client_is_replaced_by_one_that_knows_the_corpus() {
         let sent = service.seen().len();
         eventually("requests came", || service.seen().len() > sent + 200);
         let [client] = running.clients()[..] else { panic!("{:?}", running.clients()) };
-        signal(client, libc::SIGKILL);
-        eventually("another came", || running.clients().iter().any(|&other| other != client));
+        signal(client, Signal::KILL);
+        eventually("another client started", || running.clients().iter().any(|&other| other != client));
     }
     let sent = service.seen().len();
     eventually("requests came", || service.seen().len() > sent + 200);
-    running.end(libc::SIGINT).exits(0).says("client 1 died, and another takes its place");
+    running.end(Signal::INT).exits(0).says("client 1 died, and another takes its place");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_full_disk_ends_the_run_with_its_cause_and_a_folder_that_resumes() {
     let mut shell = Command::new("unshare");
     shell.args(["--map-root-user", "--mount", "sh", "-c", &script]).current_dir(work.path(""));
     Ran::from(shell.output().unwrap()).exits(2).says("No space left on device");
-    assert_whole(&work);
+    assert_intact(&work);
     if work.stored("corpus").is_empty() {
         work.spanfuzz(&format!("{} --requests 200", service.demo_run()));
     }
@@ -142,8 +142,12 @@ fn a_cut_link_and_a_restart_are_neither_findings_nor_a_new_build() {
     let (relay, cut) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
     let line = service.demo_run().replace(&service.agent, &relay.local_addr().unwrap().to_string());
     let (agent, wanted) = (service.agent.clone(), cut.clone());
-    spawn(move || relay.incoming().flatten().for_each(|near| _ = pass_on(near, &agent, wanted.clone())));
-    // A small window has few suspects to send.
+    spawn(move || {
+        for near in relay.incoming().flatten() {
+            let _ = relay_connection(near, &agent, wanted.clone());
+        }
+    });
+    // With a small window, few sequences are suspected of the crash and sent again.
     let running = Running::start(&work, &format!("{line} --in-flight 2 --rate 200"));
 
     cut.store(true, Relaxed);
@@ -151,15 +155,16 @@ fn a_cut_link_and_a_restart_are_neither_findings_nor_a_new_build() {
     work.await_fresh_requests();
     let _service = service.replace("library", Command::new(BINARY).arg("demo-service"));
     work.await_fresh_requests();
-    let said = running.end(libc::SIGINT).says("lost the agent").says("is back");
-    assert!(said.code < Some(2) && !said.stderr.contains("new build"), "{}", said.stderr);
+    let output = running.end(Signal::INT).says("lost the agent").says("is back");
+    assert!(output.code < Some(2) && !output.stderr.contains("new build"), "{}", output.stderr);
     assert!(work.findings().iter().all(|finding| finding["kind"] != "death"), "{:?}", work.findings());
 }
 
-/// Relays a link. When a cut is wanted, it ends the link in the middle of a frame.
-fn pass_on(mut near: TcpStream, agent: &str, cut: Arc<AtomicBool>) -> io::Result<()> {
+/// Relays a connection to an agent. When `cut` is set, it closes the connection in the middle of a frame.
+fn relay_connection(mut near: TcpStream, agent: &str, cut: Arc<AtomicBool>) -> io::Result<()> {
     let mut far = TcpStream::connect(agent)?;
-    [&near, &far].iter().try_for_each(|socket| socket.set_nodelay(true))?;
+    near.set_nodelay(true)?;
+    far.set_nodelay(true)?;
     let (mut from, mut to) = (near.try_clone()?, far.try_clone()?);
     spawn(move || io::copy(&mut from, &mut to).and(to.shutdown(Shutdown::Both)));
     spawn(move || {
@@ -176,10 +181,14 @@ fn pass_on(mut near: TcpStream, agent: &str, cut: Arc<AtomicBool>) -> io::Result
 }
 
 #[test]
-fn answers_that_stall_drip_or_never_end_are_given_up_and_the_run_goes_on() {
+fn responses_that_stall_trickle_or_never_end_time_out_and_the_run_continues() {
     let (listener, work) = (TcpListener::bind("127.0.0.1:0").unwrap(), Workspace::new());
     let url = format!("http://{}", listener.local_addr().unwrap());
-    spawn(move || listener.incoming().flatten().for_each(|socket| _ = spawn(|| misbehave(socket))));
+    spawn(move || {
+        for socket in listener.incoming().flatten() {
+            spawn(|| misbehave(socket));
+        }
+    });
     let hangs = ["stall", "drip-head", "drip-body", "hints"];
     for name in hangs.iter().chain(&["flood", "well"]) {
         work.seeds(&format!("seeds/{name}.har"), &[&format!("GET /{name}")]);
@@ -195,7 +204,7 @@ fn answers_that_stall_drip_or_never_end_are_given_up_and_the_run_goes_on() {
     assert!(work.findings().iter().all(|finding| finding["kind"] == "hang"), "{:?}", work.findings());
 }
 
-/// Writes a start, and then one piece again and again until the fuzzer hangs up.
+/// Writes the start of a response, and then repeats one piece until the fuzzer closes the connection.
 fn misbehave(mut socket: TcpStream) -> io::Result<()> {
     let mut request = BufReader::new(socket.try_clone()?);
     let mut line = String::new();

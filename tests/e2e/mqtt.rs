@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::harness::{BINARY, Mock, Ran, Running, Service, Workspace, repository};
+use crate::harness::{BINARY, Mock, Ran, Running, Service, Signal, Workspace, repository};
 
 /// Mosquitto on a free port of loopback, which ends with the test.
 pub struct Broker {
@@ -33,8 +33,8 @@ impl Broker {
         // Started as root, it would become a user who cannot read the test's files.
         let listener = format!("user root\nset_tcp_nodelay true\nlistener {} 127.0.0.1", address.port());
         work.write("conf", format!("{listener}\n{settings}\n"));
-        let program =
-            Some("/usr/sbin/mosquitto").filter(|path| Path::new(path).exists()).unwrap_or("mosquitto");
+        let installed = "/usr/sbin/mosquitto";
+        let program = if Path::new(installed).exists() { installed } else { "mosquitto" };
         let child = Command::new(program).arg("-c").arg(work.path("conf")).stderr(Stdio::piped()).spawn();
         let mut broker =
             Self { child: child.expect("the tests need Mosquitto"), address: address.to_string() };
@@ -69,13 +69,13 @@ fn greenhouse(broker: &Broker, version: &str) -> Service {
     )
 }
 
-/// The status of each step of the one sequence in `steps.http`.
+/// Returns the status of each step of the one sequence in `steps.http`.
 fn statuses(work: &Workspace, flags: &str) -> Value {
     let traced = work.spanfuzz(&format!("trace steps.http --json {flags}")).exits(0).json();
     traced["sequences"][0]["steps"].as_array().unwrap().iter().map(|step| step["status"].clone()).collect()
 }
 
-/// The fault needs a bed that was made over HTTP, and then a mutated message about that bed.
+/// The fault needs a bed that was created over HTTP, and then a mutated message about that bed.
 fn finds_and_replays_the_fault(version: &str, query: &str) {
     let (broker, work) = (Broker::start(), Workspace::new());
     let flags = |service: &Service| format!("{} --url {}{query}", service.flags(), broker.url());
@@ -86,7 +86,7 @@ fn finds_and_replays_the_fault(version: &str, query: &str) {
     let message = &traced["sequences"][0]["steps"][1];
     assert!(message["complete"] == true && message["edges"]["greenhouse"][3].is_string(), "{traced}");
 
-    work.fuzz_for(1, &format!("run --seeds {seeds} --requests 6000 {}", flags(&service)));
+    work.fuzz_for(1, &format!("run --seeds {seeds} --requests 8000 {}", flags(&service)));
     let findings = work.findings();
     assert_eq!(findings.len(), 1, "{findings:#?}");
     assert_eq!(findings[0]["operation"], "PUBLISH /beds/{id}/moisture");
@@ -120,10 +120,10 @@ fn subscribers_of_both_versions_report_without_being_named() {
 }
 
 #[test]
-fn what_the_broker_makes_of_a_message_is_its_status() {
+fn the_brokers_reply_to_a_message_is_its_status() {
     let (broker, work) = (Broker::start(), Workspace::new());
     let _subscriber = greenhouse(&broker, "5");
-    // Mosquitto hangs up on a control character.
+    // Mosquitto closes the connection on a control character.
     let topics =
         ["beds/%01/moisture", "beds/1/moisture?qos=0", "beds/2/moisture?qos=2", "beds/+/moisture", "shed"];
     work.write(
@@ -157,7 +157,7 @@ fn messages_are_recorded_and_sent_again_with_a_login_that_is_never_stored() {
     let publish = format!("-L mqtt://ada:hunter2-broker@{address}/beds/7/moisture");
     run("mosquitto_pub", &format!(r#"{publish} -V 311 -q 1 -m {{"percent":41,"token":"0f3a9c1e77b2"}}"#));
     run("mosquitto_pub", &format!("{publish}/raw -V 5 -q 2 -m 41 -D publish user-property probeId 3"));
-    recorder.end(libc::SIGTERM).exits(0).says("wrote 2 ");
+    recorder.end(Signal::TERM).exits(0).says("wrote 2 ");
 
     let listing = work.spanfuzz("import steps.http --json").exits(0).json();
     let steps = &listing["sequences"][0]["steps"];

@@ -28,7 +28,8 @@ paths:
               properties: {wood: {type: string}, slats: {type: integer, maximum: 7341}}
 ";
 
-/// Hands out IDs that cannot be guessed, says what it wants only in refusals, and fails on the greatest valid number.
+/// A service whose IDs cannot be guessed. It reveals its valid values only in rejections, and fails on the greatest
+/// valid number.
 fn depot() -> Mock {
     let crates = Mutex::new(Vec::<String>::new());
     Mock::start(move |seen: &Seen| {
@@ -93,7 +94,7 @@ fn credentials_go_only_to_the_origin_of_the_target() {
     assert_eq!((&*seen.line, seen.header("authorization")), ("GET /api?v=1", ""));
 
     let line = format!("import {}/openapi.yaml", service.url());
-    work.spanfuzz(&line).exits(2).says("the answer is 401");
+    work.spanfuzz(&line).exits(2).says("the server returned 401");
     let mut import = work.command(&line);
     assert!(
         import.args(["-H", &format!("Authorization: Bearer {TOKEN}")]).output().unwrap().status.success()

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use spanfuzz_observation::Location;
 use spanfuzz_oracle::{Fault, Oracles};
 
 use crate::harness::{Language, Mock, Probe, Workspace, get};
 
 fn faults(probe: &Probe, target: &str) -> Vec<Fault> {
     let run = probe.run(&get(target));
-    Oracles::default().faults(&run, &probe.system.agents().edges().borrow())
+    Oracles::default().faults(&run, &probe.executor.agents().edges().borrow())
 }
 
 #[track_caller]
@@ -32,17 +33,21 @@ fn faults_are_placed_in_the_code(language: Language) {
     assert_eq!(faults(&probe, "/status?n=501"), []);
     for (target, kind) in [("/panic", "panic"), ("/log", "error-log"), ("/status?n=500", "server-error")] {
         let direct = fault(&probe, target);
-        assert_eq!((direct.kind, direct.service.as_deref()), (kind, Some(language.name())));
-        let (file, line) = direct.location.expect(target);
+        assert_eq!((direct.finding_kind.name(), direct.service.as_deref()), (kind, Some(language.name())));
+        let Location { file, line, .. } = direct.source_location.expect(target);
         let keys = probe.keys(&probe.get(target).trace);
         assert!(
             line > 0 && keys.iter().any(|key| key.contains(&format!(" {file}:"))),
             "{file}:{line} {keys:?}"
         );
-        // Behind a caller that answers 200, it is the same fault.
-        assert_eq!(fault(&probe, &calling(&(service.url() + target))).id, direct.id, "{target}");
+        // Behind a caller that responds with 200, it is the same fault.
+        assert_eq!(
+            fault(&probe, &calling(&(service.url() + target))).signature.id,
+            direct.signature.id,
+            "{target}"
+        );
     }
-    assert_eq!(fault(&probe, &calling(&(broken.url() + "/stock"))).kind, "failed-call");
+    assert_eq!(fault(&probe, &calling(&(broken.url() + "/stock"))).finding_kind.name(), "failed-call");
 }
 
 #[test]
@@ -65,7 +70,7 @@ fn without_its_agent_a_go_panic_is_a_dropped_connection() {
     let service = Language::Go.start();
     let mut setup = Probe::setup(&[&service]);
     setup.agents.addresses.clear();
-    assert_eq!(fault(&Probe::with(&setup), "/panic").kind, "dropped");
+    assert_eq!(fault(&Probe::with(&setup), "/panic").finding_kind.name(), "dropped");
 }
 
 const RULES: &str = r#"
@@ -83,11 +88,11 @@ message = "not deployed"
 "#;
 
 #[test]
-fn rules_find_faults_behind_good_answers_and_a_folder_replays_as_a_suite() {
-    let mended = Arc::new(AtomicBool::new(false));
-    let is_mended = mended.clone();
+fn rules_find_faults_behind_successful_responses_and_a_folder_replays_as_a_suite() {
+    let fixed = Arc::new(AtomicBool::new(false));
+    let is_fixed = fixed.clone();
     let service = Mock::start(move |seen| match &*seen.line {
-        "GET /shelf" if !is_mended.load(Relaxed) => (200, r#"{"stock":-1}"#.into()),
+        "GET /shelf" if !is_fixed.load(Relaxed) => (200, r#"{"stock":-1}"#.into()),
         "GET /rate" => (200, r#"{"error":"NO_RATE"}"#.into()),
         "GET /known" => (500, "the cache is not deployed".into()),
         _ => (200, "{}".into()),
@@ -102,7 +107,7 @@ fn rules_find_faults_behind_good_answers_and_a_folder_replays_as_a_suite() {
 
     let replay = format!("replay spanfuzz-out {flags}");
     work.spanfuzz(&replay).exits(1).says("2 findings: 2 still failing, 0 ok");
-    mended.store(true, Relaxed);
+    fixed.store(true, Relaxed);
     work.spanfuzz(&format!("replay spanfuzz-out/findings {flags}")).exits(1).says("1 still failing, 1 ok");
     work.spanfuzz(&format!("replay spanfuzz-out --url {}", service.url()))
         .exits(2)
@@ -115,7 +120,7 @@ fn rules_find_faults_behind_good_answers_and_a_folder_replays_as_a_suite() {
 }
 
 #[test]
-fn a_fault_that_only_an_agent_sees_is_not_called_mended_without_one() {
+fn a_fault_that_only_an_agent_sees_is_not_called_fixed_without_one() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("log.har", &["GET /log"]);
     // Priming alone uses up this budget, so no mutant makes the specimen call another address.

@@ -1,4 +1,4 @@
-//! Faults that cost a campaign its service, or its time.
+//! Faults that kill a service, make it hang, or damage its data.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 
 use serde_json::Value;
 
-use crate::harness::{BINARY, Mock, PATIENCE, Ran, Service, Workspace, repository, signal};
+use crate::harness::{BINARY, Mock, PATIENCE, Ran, Service, Signal, Workspace, repository, signal};
 
 fn fragile() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
@@ -28,9 +28,9 @@ struct Restarted(PathBuf);
 impl Drop for Restarted {
     fn drop(&mut self) {
         let pid = std::fs::read_to_string(&self.0).ok().and_then(|pid| pid.trim().parse::<u32>().ok());
-        pid.into_iter()
-            .filter(|pid| Path::new(&format!("/proc/{pid}")).exists())
-            .for_each(|pid| signal(pid, libc::SIGKILL));
+        if let Some(pid) = pid.filter(|pid| Path::new(&format!("/proc/{pid}")).exists()) {
+            signal(pid, Signal::KILL);
+        }
     }
 }
 
@@ -88,7 +88,7 @@ fn a_hang_is_confirmed_while_other_requests_flow() {
 }
 
 #[test]
-fn a_finding_is_small_and_a_read_that_fails_of_stored_data_brings_its_write() {
+fn a_finding_is_small_and_a_read_that_fails_on_stored_data_includes_the_write() {
     let start = || {
         let is_poisoned = Mutex::new(false);
         Mock::start(move |seen| {
@@ -107,7 +107,7 @@ fn a_finding_is_small_and_a_read_that_fails_of_stored_data_brings_its_write() {
     let (service, work) = (start(), Workspace::new());
     work.seeds("rows.har", &[r#"POST /rows {"width":4}"#, "GET /rows"]);
     work.seeds("jobs.har", &["GET /about", r#"POST /jobs {"name":"wash","tags":["a","b"],"depth":3}"#]);
-    work.fuzz_for(2, &format!("run --url {} --seeds rows.har jobs.har --requests 4000", service.url()));
+    work.fuzz_for(2, &format!("run --url {} --seeds rows.har jobs.har --requests 12000", service.url()));
 
     let job = work.findings().into_iter().find(|finding| finding["operation"] == "POST /jobs").unwrap();
     let [step] = &job["steps"].as_array().unwrap()[..] else { panic!("{job}") };

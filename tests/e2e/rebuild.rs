@@ -8,19 +8,19 @@ use std::sync::OnceLock;
 use serde_json::Value;
 use spanfuzz_store::Saved;
 
-use crate::harness::{BINARY, Ran, Running, Service, Workspace, eventually, repository};
+use crate::harness::{BINARY, Ran, Running, Service, Signal, Workspace, eventually, repository};
 
-/// The second mends `/share` but not `/shelf`, and has every line one further down.
+/// Returns the command of release 1 or 2. The second fixes `/share` but not `/shelf`, and moves every line down by one.
 fn release(number: usize) -> Command {
     static BUILT: OnceLock<[PathBuf; 2]> = OnceLock::new();
     let built = BUILT.get_or_init(|| {
         let read =
             |name| std::fs::read_to_string(repository("targets/specimen/releases").join(name)).unwrap();
-        let mended = format!("\n{}", read("main.go").replace("12/guests", "12/(guests+1)"));
+        let fixed_source = format!("\n{}", read("main.go").replace("12/guests", "12/(guests+1)"));
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("releases");
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(folder.join("go.mod"), read("go.mod")).unwrap();
-        [("first", read("main.go")), ("second", mended)].map(|(name, source)| {
+        [("first", read("main.go")), ("second", fixed_source)].map(|(name, source)| {
             std::fs::write(folder.join("main.go"), source).unwrap();
             let mut build = Command::new(BINARY);
             build.args(["build", "--", "go", "build", "-buildvcs=false", "-o", name]).current_dir(&folder);
@@ -61,7 +61,7 @@ fn findings(work: &Workspace) -> [Value; 2] {
     findings.try_into().unwrap()
 }
 
-/// Of `/share` and of `/shelf`. There must be no further finding.
+/// Returns whether the findings of `/share` and `/shelf` are marked as fixed. There must be no other finding.
 fn fixed(work: &Workspace) -> [bool; 2] {
     findings(work).map(|finding| finding["fixed"] == true)
 }
@@ -70,8 +70,8 @@ fn saved(work: &Workspace) -> Saved {
     Saved::read(&work.path("spanfuzz-out")).unwrap()
 }
 
-/// Every entry is still there, and every edge that the campaign counts or knows the place of is one of the new build.
-fn assert_keyed_anew(before: &Saved, work: &Workspace) {
+/// Asserts that every entry is still there, and that every edge which the campaign knows belongs to the new build.
+fn assert_measured_again(before: &Saved, work: &Workspace) {
     let edges = |saved: &Saved| -> BTreeSet<_> {
         let functions = saved.source_map.0["cellar"].values().flat_map(|file| file.values());
         functions.flat_map(|edges| edges.keys().copied()).collect()
@@ -89,7 +89,7 @@ fn assert_keyed_anew(before: &Saved, work: &Workspace) {
 }
 
 #[test]
-fn a_new_build_between_runs_keys_coverage_anew_and_a_fixed_finding_opens_when_it_returns() {
+fn a_new_build_between_runs_measures_coverage_again_and_a_fixed_finding_opens_when_it_returns() {
     let work = campaign(&start(1));
     let (before, [_, shelf]) = (saved(&work), findings(&work));
     assert!(!run(&work, &start(1), "--requests 0").exits(1).stderr.contains("new build"));
@@ -102,7 +102,7 @@ fn a_new_build_between_runs_keys_coverage_anew_and_a_fixed_finding_opens_when_it
     work.spanfuzz("cmin").exits(2).says("an earlier build");
 
     run(&work, &second, "--requests 1500").exits(1);
-    assert_keyed_anew(&before, &work);
+    assert_measured_again(&before, &work);
     assert_eq!((fixed(&work), &work.summary()["findings"]), ([true, false], &1.into()));
     let [_, moved] = findings(&work);
     assert_eq!(moved["id"], shelf["id"]);
@@ -113,7 +113,7 @@ fn a_new_build_between_runs_keys_coverage_anew_and_a_fixed_finding_opens_when_it
 }
 
 #[test]
-fn a_fixed_finding_that_fuzzing_meets_again_is_open() {
+fn a_fixed_finding_that_fuzzing_finds_again_is_reopened() {
     let work = campaign(&start(1));
     let named = |number| Service::start("cellar", release(number).env("SPANFUZZ_BUILD", "latest"));
     run(&work, &named(2), "--requests 500").exits(1);
@@ -123,7 +123,7 @@ fn a_fixed_finding_that_fuzzing_meets_again_is_open() {
 }
 
 #[test]
-fn a_finding_that_is_withheld_refused_or_was_never_reproduced_is_not_called_fixed() {
+fn a_finding_that_is_withheld_rejected_or_was_never_reproduced_is_not_called_fixed() {
     let work = campaign(&start(1));
     run(&work, &start(2), "--requests 20 --exclude /share").exits(1).says("new build");
     assert_eq!(fixed(&work), [false, false]);
@@ -133,7 +133,8 @@ fn a_finding_that_is_withheld_refused_or_was_never_reproduced_is_not_called_fixe
     assert_eq!(fixed(&work), [true, false]);
 
     let [mut share, _] = findings(&work);
-    (share["fixed"], share["reproduced"]) = (false.into(), false.into());
+    share["fixed"] = false.into();
+    share["reproduced"] = false.into();
     let path = format!("spanfuzz-out/findings/{}/finding.json", share["id"].as_str().unwrap());
     work.write(&path, share.to_string());
     let third = Service::start("cellar", release(2).env("SPANFUZZ_BUILD", "third"));
@@ -142,7 +143,7 @@ fn a_finding_that_is_withheld_refused_or_was_never_reproduced_is_not_called_fixe
 }
 
 #[test]
-fn a_rolling_deploy_in_mid_run_is_no_death_and_counts_when_it_is_over() {
+fn a_rolling_deploy_in_mid_run_is_not_a_crash_and_counts_when_it_is_over() {
     let (front, spare) = (start(1), start(1));
     let work = campaign(&front);
     let before = saved(&work);
@@ -158,7 +159,7 @@ fn a_rolling_deploy_in_mid_run_is_no_death_and_counts_when_it_is_over() {
 
     let _front = front.replace("cellar", &mut release(2));
     eventually("the corpus was run again", || fixed(&work)[0] && saved(&work).outdated.is_empty());
-    running.end(libc::SIGINT).exits(1).says("side by side").says("cellar has a new build");
-    assert_keyed_anew(&before, &work);
+    running.end(Signal::INT).exits(1).says("side by side").says("cellar has a new build");
+    assert_measured_again(&before, &work);
     assert_eq!(fixed(&work), [true, false]);
 }

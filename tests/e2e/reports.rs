@@ -8,7 +8,7 @@ use crate::harness::{BINARY, Mock, Ran, Service, Workspace, eventually, reposito
 
 const HOSTILE: &str = "<script>x</script> $(touch ran) \x1b]0;title\x07 \u{202e}";
 
-/// Hands out a new ID each time, and fails to close any that it has handed out.
+/// A service that creates tills with new IDs, and fails whenever one of them is closed.
 fn tills() -> Mock {
     let opened = std::sync::Mutex::new(Vec::<String>::new());
     Mock::start(move |seen| {
@@ -49,8 +49,8 @@ fn a_finding_replays_by_its_script_and_by_its_archive() {
     let script =
         Command::new("sh").arg(folder.join("replay.sh")).arg(mock.url()).current_dir(work.path("")).output();
     let replayed = Ran::from(script.unwrap()).exits(1);
-    for said in [ran, shown, replayed].map(|ran| [ran.stdout, ran.stderr].concat()) {
-        assert!(said.contains("$(touch ran)") && harmless(&said) == said, "{said}");
+    for output in [ran, shown, replayed].map(|ran| [ran.stdout, ran.stderr].concat()) {
+        assert!(output.contains("$(touch ran)") && harmless(&output) == output, "{output}");
     }
     assert!(!work.path("ran").exists());
 
@@ -96,7 +96,7 @@ impl Terminal<'_> {
         String::from_utf8_lossy(&tmux.args(arguments).output().expect("the tests need tmux").stdout).into()
     }
 
-    /// All that it shows or has scrolled away, once this is part of it.
+    /// Waits until the terminal shows this text, and returns the screen with its scrollback.
     fn shows(&self, text: &str) -> String {
         let screen = || self.tmux(&["capture-pane", "-p", "-J", "-S", "-"]);
         eventually(&format!("the terminal showed {text}"), || screen().contains(text));
@@ -119,7 +119,7 @@ fn a_terminal_shows_the_view_until_ctrl_c_and_is_left_as_it_was() {
         format!("trap : INT; stty -g > before; {run}; code=$?; stty -g > after; echo ended $code; read -r _"),
     );
     let terminal = Terminal(&work);
-    // So low that the view fills it.
+    // The terminal has so few rows that the view fills it.
     terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "20", "exec sh session"]);
     let modes =
         || terminal.tmux(&["display", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag} #{pane_title}"]);
@@ -132,4 +132,16 @@ fn a_terminal_shows_the_view_until_ctrl_c_and_is_left_as_it_was() {
     assert!(screen.contains("Next: ") && !screen.contains("Ctrl-C stops"), "{screen}");
     assert_eq!(modes(), untouched);
     assert_eq!(std::fs::read(work.path("before")).unwrap(), std::fs::read(work.path("after")).unwrap());
+}
+
+#[test]
+fn a_terminal_gets_plain_status_lines_while_the_log_is_on() {
+    let (mock, work) = (tills(), with_seeds());
+    let run = format!("'{BINARY}' --verbose run --url {} --seeds seeds.har --rate 20 --time 5m", mock.url());
+    work.write("session", format!("trap : INT; {run}; echo ended; read -r _"));
+    let terminal = Terminal(&work);
+    terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "40", "exec sh session"]);
+    assert!(!terminal.shows("/s)  corpus").contains("Ctrl-C stops"));
+    terminal.tmux(&["send-keys", "C-c"]);
+    terminal.shows("ended");
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Mock, Ran, Seen, Workspace};
 
-/// The notes up to this one were there before, so a step down from our first leads to one of them.
+/// The notes up to this ID belong to other people, so decrementing our first ID leads to one of them.
 pub const THEIRS: u64 = 40;
 
 pub const KEY: &str = "key-of-ada";
@@ -49,21 +49,21 @@ paths:
 pub struct Notes {
     pub ids: BTreeSet<u64>,
     last: u64,
-    /// The requests that changed one of theirs.
+    /// The requests that changed another person's note.
     pub damage: Vec<String>,
-    /// How often each method has succeeded on one of ours.
+    /// How often each method has succeeded on one of our notes.
     pub writes: BTreeMap<String, usize>,
     pub most: usize,
-    /// The status that a delete of one of ours gets, if not 200.
-    pub refusal: Option<u16>,
+    /// The status that a delete of one of our notes gets, if not 200.
+    pub delete_status: Option<u16>,
 }
 
 impl Notes {
-    fn answer(&mut self, seen: &Seen) -> (u16, Value) {
+    fn respond(&mut self, seen: &Seen) -> (u16, Value) {
         let (method, target) = seen.line.split_once(' ').unwrap_or_default();
         let path = target.split('?').next().unwrap_or_default();
         let path: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-        // As lenient as can be: what follows the JSON is ignored, and so is what follows a number.
+        // Parsing is as lenient as possible: what follows the JSON is ignored, and so is what follows a number.
         let mut documents = serde_json::Deserializer::from_str(&seen.body).into_iter::<Value>();
         let body = documents.next().and_then(Result::ok).unwrap_or_default();
         let number =
@@ -87,7 +87,9 @@ impl Notes {
         let Some(id) = id.filter(|id| self.ids.contains(id)) else { return (404, json!({})) };
         if id <= THEIRS {
             self.damage.push(format!("{} {}", seen.line, seen.body));
-        } else if let Some(status) = self.refusal.filter(|_| method == "DELETE") {
+        } else if method == "DELETE"
+            && let Some(status) = self.delete_status
+        {
             return (status, json!({ "error": "it is locked" }));
         } else {
             *self.writes.entry(method.into()).or_default() += 1;
@@ -109,7 +111,7 @@ impl Staging {
             Arc::new(Mutex::new(Notes { ids: (1..=THEIRS).collect(), last: THEIRS, ..Notes::default() }));
         let (served, work) = (notes.clone(), Workspace::new());
         let mock = Mock::start(move |seen| {
-            let (status, body) = served.lock().unwrap().answer(seen);
+            let (status, body) = served.lock().unwrap().respond(seen);
             (status, body.to_string())
         });
         work.seeds("traffic.har", traffic);
@@ -159,7 +161,7 @@ fn several_clients_and_a_resumed_run_leave_the_data_of_others_alone() {
 }
 
 #[test]
-fn a_description_is_no_leave_to_write_to_its_examples_or_to_empty_a_collection() {
+fn a_description_does_not_permit_writes_to_its_examples_or_emptying_a_collection() {
     let staging = Staging::new(&[]);
     staging.work.write("notes.yaml", DESCRIPTION);
     staging.work.spanfuzz("run --seeds notes.yaml --requests 2000").exits(0);
@@ -168,7 +170,7 @@ fn a_description_is_no_leave_to_write_to_its_examples_or_to_empty_a_collection()
 }
 
 #[test]
-fn on_a_disposable_system_anything_but_the_login_may_go() {
+fn on_a_disposable_system_anything_but_the_login_may_be_changed() {
     let staging = Staging::new(&TRAFFIC);
     staging.run("--requests 3000 --disposable").exits(0);
     assert_ne!(staging.notes().damage, [""; 0]);
@@ -178,7 +180,7 @@ fn on_a_disposable_system_anything_but_the_login_may_go() {
 #[test]
 fn a_finding_replays_on_its_own_objects() {
     let staging = Staging::new(&[TRAFFIC[0], TRAFFIC[1], TRAFFIC[4]]);
-    staging.notes().refusal = Some(500);
+    staging.notes().delete_status = Some(500);
     staging.run("--requests 400").exits(1);
     staging.work.spanfuzz("replay spanfuzz-out").exits(1).says("FAILS");
     assert_eq!(staging.notes().damage, [""; 0]);
@@ -230,10 +232,10 @@ fn a_run_that_can_send_nothing_ends() {
 }
 
 #[test]
-fn settings_that_cannot_work_are_refused() {
+fn settings_that_cannot_work_are_rejected() {
     let staging = Staging::new(&TRAFFIC);
     staging.run("--pin =3").exits(2).says("--pin has no name");
-    staging.run("--include /[").exits(2).says("no pattern for --include");
+    staging.run("--include /[").exits(2).says("invalid pattern for --include");
     staging.work.spanfuzz("trace traffic.har --dry-run").exits(2).says("has no dry run");
     staging.run("--reset-every 1m").exits(2).says("needs a command");
     staging.run("--dry-run --pin tennant").exits(0).says("no seed has a field for --pin tennant");

@@ -12,16 +12,18 @@ use spanfuzz_import::Options;
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Exchange, Observation, Span};
 use spanfuzz_oracle::{Config, Oracles};
-use spanfuzz_transport::{Target, Tls};
+use spanfuzz_protocols::Protocols;
+use spanfuzz_transport::Tls;
 
-use crate::harness::{BINARY, Probe, Ran, Running, Service, Workspace, assert_isolated, repository};
+use crate::harness::{BINARY, Probe, Ran, Running, Service, Signal, Workspace, assert_isolated, repository};
 use crate::mqtt::Broker;
 
 const PASSWORD: &str = "a-password-for-tests";
 /// The services that a payment passes through.
 const SERVICES: [&str; 3] = ["gateway", "orders", "payments"];
 
-/// Reaches all four services. A transfer is asked for twice, and the receipt is late work.
+/// A purchase that reaches all four services. The transfer is requested twice, and the receipt is written after the
+/// response.
 const PURCHASE: &str = r#"
 POST /parcels/quote
 Content-Type: application/json
@@ -81,17 +83,17 @@ impl Shop {
 
     fn setup(&self) -> Setup {
         let mut setup = Probe::setup(&self.services.each_ref());
-        setup.other_targets = vec![Target::new(&self.broker.url(), &Tls::default()).unwrap()];
+        setup.other_targets = vec![Protocols::default().target(&self.broker.url(), &Tls::default()).unwrap()];
         setup.session.auth = toml::from_str(&login()).unwrap();
         setup
     }
 
-    /// A probe that gets the payloads which the shop's rules need.
+    /// Returns a probe that gets the payloads which the shop's rules need.
     fn probe(&self) -> Probe {
         Probe::with(&Setup { payloads: true, ..self.setup() })
     }
 
-    /// A folder whose `spanfuzz.toml` has the addresses, long deadlines and the login, and no rule.
+    /// Returns a folder whose `spanfuzz.toml` has the addresses, long deadlines and the login, and no rule.
     fn workspace(&self) -> Workspace {
         let (url, agents) = (self.url(), self.services.each_ref().map(|service| &service.agent));
         let deadlines = "timeout = '60s'\ntrace-timeout = '60s'\nlinger = '30s'";
@@ -124,11 +126,11 @@ enum Evidence {
 }
 
 impl Fault {
-    /// The steps that lead up to the last must succeed.
+    /// Sends the fault's requests. All but the last must succeed.
     fn trigger(&self, probe: &Probe) -> Observation {
         let run = probe.run(&import(&self.requests)[0]);
         for exchange in run.exchanges.iter().rev().skip(1) {
-            assert!(succeeds_calmly(exchange), "{}: {exchange:?}", self.name);
+            assert!(succeeds_without_errors(exchange), "{}: {exchange:?}", self.name);
         }
         run
     }
@@ -157,22 +159,24 @@ fn faults() -> Vec<Fault> {
     tables("targets/shop/faults.toml", "fault")
 }
 
-/// The messages of what the oracles find in a run, under the shop's own rules.
+/// Returns the messages of the faults that the oracles find in a run, under the shop's own rules.
 fn verdicts(run: &Observation, probe: &Probe) -> Vec<String> {
     let path = "targets/shop/spanfuzz.toml";
     let (error_codes, consistency) = (tables(path, "error-codes"), tables(path, "consistency"));
     let oracles = Oracles::new(&Config { error_codes, consistency, ..Config::default() }).unwrap();
-    let found = oracles.faults(run, &probe.system.agents().edges().borrow());
+    let found = oracles.faults(run, &probe.executor.agents().edges().borrow());
     found.into_iter().map(|fault| fault.message).collect()
 }
 
-fn succeeds_calmly(exchange: &Exchange) -> bool {
-    (200..300).contains(&exchange.status()) && is_calm(exchange)
+fn succeeds_without_errors(exchange: &Exchange) -> bool {
+    exchange.succeeded() && has_no_errors(exchange)
 }
 
-fn is_calm(exchange: &Exchange) -> bool {
-    let calm = |span: &Span| span.status < 500 && span.logs.is_empty() && span.panics.is_empty();
-    exchange.trace.is_complete() && !exchange.trace.spans.is_empty() && exchange.trace.spans.iter().all(calm)
+fn has_no_errors(exchange: &Exchange) -> bool {
+    let is_clean = |span: &Span| span.status < 500 && span.logs.is_empty() && span.panics.is_empty();
+    exchange.trace.is_complete()
+        && !exchange.trace.spans.is_empty()
+        && exchange.trace.spans.iter().all(is_clean)
 }
 
 fn login() -> String {
@@ -200,7 +204,7 @@ fn each_fault_shows_as_listed_and_no_seed_triggers_one() {
         ["visits.jsonl", "depots.http"].iter().flat_map(|name| import(&read(&format!("corpora/shop/{name}"))))
     {
         let run = probe.run(&seed);
-        assert!(run.exchanges.iter().all(succeeds_calmly), "{:?}", run.exchanges);
+        assert!(run.exchanges.iter().all(succeeds_without_errors), "{:?}", run.exchanges);
         assert_eq!(verdicts(&run, &probe), [""; 0]);
     }
 
@@ -224,7 +228,7 @@ fn the_switch_turns_every_fault_off() {
     for fault in faults() {
         let run = fault.trigger(&probe);
         let last = run.exchanges.last().unwrap();
-        assert!(is_calm(last) && !fault.shows_in(last, &probe), "{}: {last:?}", fault.name);
+        assert!(has_no_errors(last) && !fault.shows_in(last, &probe), "{}: {last:?}", fault.name);
         assert_eq!(verdicts(&run, &probe), [""; 0], "{}", fault.name);
     }
 }
@@ -265,7 +269,7 @@ fn record_visits() -> (String, String) {
     let (shop, work) = (Shop::start("on"), Workspace::new());
     let (recorder, address) = Running::recorder(&work, &format!("--url {} --out visits.jsonl", shop.url()));
     let tokens = visit(&format!("http://{address}"));
-    recorder.end(libc::SIGTERM).exits(0);
+    recorder.end(Signal::TERM).exits(0);
     (std::fs::read_to_string(work.path("visits.jsonl")).unwrap(), tokens)
 }
 

@@ -1,4 +1,4 @@
-//! What an earlier release stored still opens whole. `tests/stored/<format>/` is never rewritten: a new format
+//! What an earlier release stored still opens completely. `tests/stored/<format>/` is never rewritten: a new format
 //! gets a new folder.
 
 use std::process::Command;
@@ -9,12 +9,14 @@ use spanfuzz_store::Saved;
 
 use crate::harness::{Mock, Service, Workspace, repository};
 
-/// The campaign of format 1, with these further files in its folder.
+/// Copies the campaign of format 1, with these further files in its folder.
 fn campaign_with(files: &[&str]) -> Workspace {
     let (work, mut copy) = (Workspace::new(), Command::new("cp"));
     copy.arg("-R").arg(repository("tests/stored/1/out")).arg(work.path("spanfuzz-out"));
     assert!(copy.status().unwrap().success());
-    files.iter().for_each(|file| work.write(&format!("spanfuzz-out/{file}"), fixture(file)));
+    for file in files {
+        work.write(&format!("spanfuzz-out/{file}"), fixture(file));
+    }
     work
 }
 
@@ -22,7 +24,7 @@ fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(repository("tests/stored/1").join(name)).unwrap()
 }
 
-/// The same file, with 2 for its version.
+/// Returns the same file, with its format version changed to 2.
 fn of_a_later_format(mut file: Vec<u8>) -> Vec<u8> {
     if file.starts_with(b"SPFZ-") {
         file[8] = 2;
@@ -66,7 +68,7 @@ fn a_campaign_of_format_1_resumes_and_its_finding_replays() {
     work.spanfuzz(&format!("replay {} {}", finding.display(), service.flags())).exits(1).says("book is gone");
 
     let ran = work.spanfuzz(&format!("run {} --requests 0", service.flags())).exits(1);
-    ran.notes_no_trouble();
+    ran.has_no_notes();
     let summary = work.summary();
     let figures =
         [&summary["requests"], &summary["edges"]["library"], &summary["last_run"]["clients"][0]["corpus"]];
@@ -101,7 +103,7 @@ fn a_recording_of_format_1_imports() {
 }
 
 #[test]
-fn a_file_of_a_later_format_is_refused_and_left_as_it_is() {
+fn a_file_of_a_later_format_is_rejected_and_left_as_it_is() {
     let (service, work) =
         (Mock::start(|_| (200, String::new())), campaign_with(&["sources", "builds.json", "api"]));
     let finding = work.stored("findings").remove(0);

@@ -7,12 +7,12 @@ use url::form_urlencoded::byte_serialize;
 
 use crate::harness::{CLOSED, Language, Mock, Probe, Seen, Service, Workspace, plain_get};
 
-/// The target that makes a specimen call this URL.
+/// Returns the request target that makes a specimen call this URL.
 fn calling(url: &str) -> String {
     format!("/call?url={}", byte_serialize(url.as_bytes()).collect::<String>())
 }
 
-/// Passes a request's tag on as a service with no agent would, and no header of the answer back.
+/// Forwards a request's tag as a service with no agent would. No response header is passed back.
 fn forward(seen: &Seen, service: &str, target: &str) {
     plain_get(service, target, &format!("baggage: tenant=7,{}\r\n", seen.header("baggage")));
 }
@@ -45,7 +45,7 @@ fn a_request_brings_back_its_edges_from_all_three_languages() {
         .exits(0)
         .says("ok    the tag arrives at rust");
 
-    // An agent that is not subscribed to is no hole in the trace.
+    // An agent that is not subscribed to does not make the trace incomplete.
     let probe = Probe::new(&[&go, &rust]);
     let services: BTreeSet<_> =
         probe.get(&chain).trace.spans.iter().map(|span| probe.service(span)).collect();
@@ -53,11 +53,13 @@ fn a_request_brings_back_its_edges_from_all_three_languages() {
 }
 
 #[test]
-fn spans_behind_a_hop_with_no_agent_are_found_retries_and_all() {
+fn spans_behind_a_hop_with_no_agent_are_found_with_their_retries() {
     let (front, back) = (Language::Go.start(), Language::Rust.start());
     let address = back.address.clone();
     let hop = Mock::start(move |seen| {
-        ["/status?n=503", "/branch?n=1"].iter().for_each(|target| forward(seen, &address, target));
+        for target in ["/status?n=503", "/branch?n=1"] {
+            forward(seen, &address, target);
+        }
         (200, String::new())
     });
     let probe = Probe::new(&[&front, &back]);
@@ -88,7 +90,7 @@ fn replicas_behind_one_name_are_one_service() {
 }
 
 #[test]
-fn a_fault_behind_a_front_that_answers_200_is_found_in_its_own_service() {
+fn a_fault_behind_a_front_that_responds_with_200_is_found_in_its_own_service() {
     let (front, back) = (Language::Rust.start(), Language::Go.start());
     let work = Workspace::new();
     work.seeds("panic.har", &[&format!("GET {}", calling(&(back.url() + "/panic")))]);
@@ -108,9 +110,9 @@ fn doctor_names_the_fix_for_each_failure() {
     work.seeds("books.har", &["GET /books"]);
     work.spanfuzz(&format!("doctor --url http://{CLOSED} --agent {CLOSED} --agent {}", service.agent))
         .exits(3)
-        .says("FAIL  nothing answers at")
+        .says("FAIL  cannot connect to")
         .says("Start it with SPANFUZZ_LISTEN")
-        .says("ok    the rust agent of library answers");
+        .says("ok    the rust agent of library is connected");
 
     let locked =
         Mock::start(|seen| (if seen.header("x-key") == "sesame" { 200 } else { 401 }, String::new()));

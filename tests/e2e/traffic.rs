@@ -1,11 +1,11 @@
-//! From traffic to a campaign: `record`, `import`, and rules on the way out.
+//! From traffic to a campaign: `record`, `import`, and the rules that change outgoing requests.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, Ran, Running, Workspace, plain_get, repository};
+use crate::harness::{Mock, Ran, Running, Signal, Workspace, plain_get, repository};
 
 #[test]
 fn recorded_traffic_is_imported_and_fuzzed_without_its_credentials() {
@@ -13,9 +13,9 @@ fn recorded_traffic_is_imported_and_fuzzed_without_its_credentials() {
     let work = Workspace::new();
     let flags = format!("--url {} --out traffic.jsonl --drop email", service.url());
     let (recorder, address) = Running::recorder(&work, &flags);
-    let answer = plain_get(&address, "/users/7?page=2", "Authorization: Bearer 0f3a9c1e77b2\r\n");
-    recorder.end(libc::SIGTERM).exits(0).says("wrote 1 request");
-    assert!(answer.contains("ada@example.test"));
+    let response = plain_get(&address, "/users/7?page=2", "Authorization: Bearer 0f3a9c1e77b2\r\n");
+    recorder.end(Signal::TERM).exits(0).says("wrote 1 request");
+    assert!(response.contains("ada@example.test"));
     let recording = std::fs::read_to_string(work.path("traffic.jsonl")).unwrap();
     assert!(!recording.contains("0f3a9c") && !recording.contains("ada@"), "{recording}");
 
@@ -61,7 +61,7 @@ fn a_rule_signs_every_mutant_and_doctor_finds_a_broken_one() {
 }
 
 #[test]
-fn a_name_that_is_made_anew_is_used_by_the_later_reads_and_writes() {
+fn a_name_that_is_made_unique_is_used_by_the_later_reads_and_writes() {
     // The repository of the recording is still there, and is not ours.
     let repositories = Mutex::new(HashSet::from(["demo".to_owned()]));
     let service = Mock::start(move |seen| {

@@ -1,4 +1,4 @@
-//! The ways into a broker.
+//! The ways to log in to a broker.
 
 use std::process::Command;
 
@@ -12,7 +12,7 @@ use crate::harness::{Mock, Ran, Workspace};
 
 const SECRET: &str = "hunter2-7c1e";
 
-/// Runs a short campaign, and sees that the secret is nowhere in what it leaves.
+/// Runs a short campaign, and checks that the secret is in neither its output nor its files.
 fn run(work: &Workspace, flags: &str, environment: &[(&str, &str)]) -> Ran {
     let service = Mock::start(|_| (200, String::new()));
     work.seeds("seeds.har", &["GET /a"]);
@@ -39,7 +39,7 @@ fn a_password_or_a_token_comes_from_the_address_or_the_environment() {
         &at("", &broker),
         &[("SPANFUZZ_CLUSTER_USER", "ada"), ("SPANFUZZ_CLUSTER_PASSWORD", SECRET)],
     ));
-    run(&work, &at(&format!("eve:{SECRET}@"), &broker), &[]).exits(2).says("refuses the credentials");
+    run(&work, &at(&format!("eve:{SECRET}@"), &broker), &[]).exits(2).says("rejected the credentials");
 
     let broker = Broker::with(Workspace::new(), &format!("authorization {{ token: {SECRET} }}"));
     joins(run(&work, &at("", &broker), &[("SPANFUZZ_CLUSTER_TOKEN", SECRET)]));
@@ -80,7 +80,7 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, nats: Value) -> String {
 }
 
 #[test]
-fn a_credentials_file_or_a_seed_signs_the_box_in() {
+fn a_credentials_file_or_a_seed_logs_the_node_in() {
     let (work, user) = (Workspace::new(), KeyPair::new_user());
     let (operator, system, account) =
         (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account());

@@ -27,13 +27,13 @@ impl Broker {
         work.write("nats.conf", format!("listen: \"127.0.0.1:-1\"\n{config}\n"));
         let mut command = Command::new("nats-server");
         let process = Process::spawn(command.args(["-c", "nats.conf"]).current_dir(work.path("")));
-        process.await_words("Server is ready");
-        let said = process.said();
-        let address = said.split("client connections on ").nth(1).unwrap().lines().next().unwrap().into();
+        process.await_output("Server is ready");
+        let output = process.output();
+        let address = output.split("client connections on ").nth(1).unwrap().lines().next().unwrap().into();
         Self { address, _work: work, _process: process }
     }
 
-    /// The flags that join its campaign.
+    /// Returns the flags that join the test campaign on this broker.
     pub fn flags(&self) -> String {
         format!("--cluster nats://{} --campaign test", self.address)
     }
@@ -44,7 +44,7 @@ impl Broker {
         })
     }
 
-    /// Stores a message as the head of a parcel.
+    /// Stores a message as the first part of a multi-part message.
     pub fn publish(&self, topic: &str, key: &str, message: &[u8]) {
         let subject = format!("spanfuzz.test.{topic}.head.{key}");
         self.ask(async |context| {
@@ -52,7 +52,7 @@ impl Broker {
         });
     }
 
-    /// How many visits have been given to a box, and how many of those are not finished.
+    /// Returns how many visits have been delivered to nodes, and how many of those are not yet acknowledged.
     pub fn visits(&self) -> (u64, usize) {
         self.ask(async |context| {
             let info =

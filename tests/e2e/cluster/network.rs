@@ -1,4 +1,4 @@
-//! Boxes in network namespaces of their own, each with a wire to the broker's.
+//! Nodes in network namespaces of their own, each with a virtual link to the broker's namespace.
 //!
 //! They are all inside one user namespace, so the test needs no privilege and cannot touch the machine's network.
 
@@ -43,7 +43,7 @@ pub struct Hub {
     store: Workspace,
 }
 
-/// A box with a deployment of its own: the demo's library.
+/// A node with a deployment of its own: the demo's library.
 pub struct Site<'a> {
     hub: &'a Hub,
     number: u8,
@@ -67,7 +67,7 @@ impl Hub {
         self.broker.replace(Some(broker.says("Server is ready")));
     }
 
-    /// Kills it, and starts it again on what it has stored.
+    /// Kills the broker, and starts it again with its stored data.
     pub fn crash_broker(&self) {
         drop(self.broker.take());
         self.start_broker();
@@ -76,9 +76,9 @@ impl Hub {
     pub fn site(&self, number: u8) -> Site<'_> {
         let namespace = Namespace::new(self.namespace.command("unshare"));
         for line in [
-            format!("link add name box{number} type veth peer name hub netns {}", namespace.0.pid()),
-            format!("address add 10.0.{number}.1/24 dev box{number}"),
-            format!("link set box{number} up"),
+            format!("link add name node{number} type veth peer name hub netns {}", namespace.0.pid()),
+            format!("address add 10.0.{number}.1/24 dev node{number}"),
+            format!("link set node{number} up"),
         ] {
             self.namespace.ip(&line);
         }
@@ -92,7 +92,7 @@ impl Hub {
 }
 
 impl Site<'_> {
-    /// `line` is a command of ours, to which the campaign's flags are added.
+    /// Prepares a `spanfuzz` command, to which the campaign's flags are added.
     pub fn command(&self, line: &str) -> Command {
         let line = format!("{line} --cluster nats://10.0.{}.1 --campaign test", self.number);
         let mut command = self.namespace.command(BINARY);
@@ -104,8 +104,8 @@ impl Site<'_> {
         self.command(&format!("run {} --watch inbox {flags}", self.service.flags()))
     }
 
-    /// Without the wire, packets vanish and no connection is told.
-    pub fn set_wire(&self, state: &str) {
-        self.hub.namespace.ip(&format!("link set box{} {state}", self.number));
+    /// Sets the link `up` or `down`. While it is down, packets are lost and no connection is reset.
+    pub fn set_link(&self, state: &str) {
+        self.hub.namespace.ip(&format!("link set node{} {state}", self.number));
     }
 }

@@ -1,11 +1,11 @@
-//! A process in the background whose words a test can wait for. It ends with the test.
+//! A process in the background whose output a test can wait for. It ends with the test.
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
 use tempfile::NamedTempFile;
 
-use crate::harness::{Ran, eventually, signal};
+use crate::harness::{Ran, Signal, eventually, signal};
 
 pub struct Process {
     child: Child,
@@ -24,24 +24,24 @@ impl Process {
         self.child.id()
     }
 
-    pub fn said(&self) -> String {
+    pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into()
     }
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        self.await_words(text);
+        self.await_output(text);
         self
     }
 
     #[track_caller]
-    pub fn await_words(&self, text: &str) {
-        eventually(&format!("it said `{text}`"), || self.said().contains(text));
+    pub fn await_output(&self, text: &str) {
+        eventually(&format!("it printed `{text}`"), || self.output().contains(text));
     }
 
-    pub fn end(mut self, by: i32) -> Ran {
+    pub fn end(mut self, by: Signal) -> Ran {
         signal(self.pid(), by);
-        Ran { code: self.child.wait().unwrap().code(), stdout: String::new(), stderr: self.said() }
+        Ran { code: self.child.wait().unwrap().code(), stdout: String::new(), stderr: self.output() }
     }
 }
 
@@ -49,7 +49,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
         if std::thread::panicking() {
-            eprintln!("process {} said:\n{}", self.pid(), self.said());
+            eprintln!("process {} printed:\n{}", self.pid(), self.output());
         }
     }
 }

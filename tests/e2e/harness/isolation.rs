@@ -1,4 +1,4 @@
-//! The property that all else rests on: a request's edges do not depend on what else the service is doing.
+//! Checks the property that the whole fuzzer relies on: a request's edges do not depend on what else the service is doing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -11,8 +11,9 @@ use super::{Probe, eventually};
 
 const CROWD: usize = 64;
 
-/// Sends `subject` alone, and then among 64 of the `others` while `untagged` is called in a loop and, if asked,
-/// a second subscriber sends as much. Returns the stable edges of its last step, which must be the same.
+/// Sends `subject` in isolation, and then among 64 of the `others` while `untagged` is called in a loop. With
+/// `second_fuzzer`, another subscriber does the same concurrently. Returns the stable edges of the subject's last step,
+/// which must be the same each time.
 pub fn assert_isolated(
     setup: &Setup,
     subject: &Sequence,
@@ -25,7 +26,8 @@ pub fn assert_isolated(
     assert!(!alone.is_empty());
 
     let crowd: Vec<_> = others.iter().cycle().take(CROWD).cloned().collect();
-    let (done, busy) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let done = AtomicBool::new(false);
+    let busy = AtomicUsize::new(0);
     let load = |work: &dyn Fn()| {
         work();
         busy.fetch_add(1, Relaxed);
@@ -64,16 +66,19 @@ impl Drop for Stop<'_> {
     }
 }
 
-/// The edges that show in 3 of 5 runs, each made in the middle of the crowd.
+/// Returns the edges that appear in at least 3 of 5 runs, each sent in the middle of the crowd.
 fn stable_edges(probe: &Probe, subject: &Sequence, crowd: &[Sequence]) -> BTreeSet<String> {
     let (before, after) = crowd.split_at(crowd.len() / 2);
     let mut counts = BTreeMap::<String, usize>::new();
     for _ in 0..5 {
-        let all = before.iter().chain([subject]).chain(after).map(|sequence| probe.system.execute(sequence));
+        let all =
+            before.iter().chain([subject]).chain(after).map(|sequence| probe.executor.execute(sequence));
         let runs = probe.runtime.block_on(join_all(all));
         assert!(runs.iter().flat_map(|run| &run.exchanges).all(|exchange| exchange.trace.is_complete()));
         let last = runs[before.len()].exchanges.last().unwrap();
-        probe.keys(&last.trace).into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+        for key in probe.keys(&last.trace) {
+            *counts.entry(key).or_default() += 1;
+        }
     }
     counts.into_iter().filter(|&(_, count)| count >= 3).map(|(key, _)| key).collect()
 }

@@ -1,4 +1,4 @@
-//! A service with no agent, whose answers a test writes, and which remembers what it was sent.
+//! A service with no agent, whose responses a test writes, and which remembers the requests that it received.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
+/// A request that a mock has received.
 #[derive(Clone, Debug)]
 pub struct Seen {
-    /// Like `GET /a?b`.
+    /// The method and the target, such as `GET /a?b`.
     pub line: String,
-    /// With names in lower case.
+    /// The names are in lower case.
     pub headers: Vec<(String, String)>,
     pub body: String,
 }
@@ -51,7 +52,7 @@ impl Mock {
         Self::listen(tls, Box::new(plain))
     }
 
-    /// The handler gives whole header lines too.
+    /// Starts a mock whose handler also returns whole header lines.
     pub fn with_headers(
         handler: impl Fn(&Seen) -> (u16, &'static str, String) + Send + Sync + 'static,
     ) -> Self {
@@ -95,7 +96,10 @@ impl Shared {
     fn serve(&self, stream: impl Read + Write) -> Option<()> {
         let mut stream = BufReader::new(stream);
         loop {
-            let seen = read(&mut stream).filter(|_| !self.closed.load(Relaxed))?;
+            let seen = read(&mut stream)?;
+            if self.closed.load(Relaxed) {
+                return None;
+            }
             let (status, headers, body) = (self.handler)(&seen);
             self.seen.lock().unwrap().push(seen);
             let head = format!(
@@ -112,7 +116,7 @@ fn read(stream: &mut impl BufRead) -> Option<Seen> {
     while !head.ends_with(b"\r\n\r\n") {
         stream.read_until(b'\n', &mut head).ok().filter(|&length| length > 0)?;
     }
-    // As lenient as a server can be, so that malformed requests are seen too.
+    // Parsing is as lenient as possible, so that malformed requests are seen too.
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let head = text(&head);
     let mut lines = head.split("\r\n");

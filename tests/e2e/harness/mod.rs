@@ -1,4 +1,4 @@
-//! What the tests share.
+//! The workspaces, services, mocks and probes that the tests share.
 
 mod command;
 mod isolation;
@@ -16,24 +16,27 @@ pub use isolation::assert_isolated;
 pub use mock::{Mock, Seen};
 pub use probe::{Probe, get, plain_get};
 pub use running::{Running, is_alive, signal};
+pub use rustix::process::Signal;
 pub use service::Service;
 pub use specimen::Language;
 
-/// Only a test that fails ever waits this long.
+/// The limit of every wait. Only a failing test ever reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
-/// A path in the repository.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Returns the full path of a file in the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// Polls for something that another process will bring about.
+/// Waits for a condition that another process will make true. `what` describes it in the failure message.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        assert!(start.elapsed() < PATIENCE, "timed out waiting until {what}");
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 

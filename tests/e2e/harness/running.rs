@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::Child;
 
-use super::{Ran, Workspace, eventually};
+use rustix::process::{Pid, kill_process};
+
+use super::{Ran, Signal, Workspace, eventually};
 
 pub struct Running(Option<Child>);
 
@@ -15,7 +17,7 @@ impl Running {
     /// Starts a run, and returns once it has saved a summary with requests in it.
     pub fn start(work: &Workspace, line: &str) -> Self {
         let running = Self::spawn(work, line);
-        eventually("the run got going", || work.summary()["requests"].as_u64() > Some(0));
+        eventually("the run sent requests", || work.summary()["requests"].as_u64() > Some(0));
         running
     }
 
@@ -27,8 +29,8 @@ impl Running {
     /// Starts a command whose first line says where it listens, and returns it with that `HOST:PORT`.
     pub fn listening(work: &Workspace, line: &str) -> (Self, String) {
         let mut running = Self::spawn(work, line);
-        let said = running.0.as_mut().unwrap().stderr.as_mut().unwrap();
-        let greeting = BufReader::new(said).lines().next().unwrap().unwrap();
+        let stderr = running.0.as_mut().unwrap().stderr.as_mut().unwrap();
+        let greeting = BufReader::new(stderr).lines().next().unwrap().unwrap();
         (running, greeting.split([' ', '/']).find(|word| word.starts_with("127.")).unwrap().into())
     }
 
@@ -36,13 +38,14 @@ impl Running {
         self.0.as_ref().unwrap().id()
     }
 
-    /// Those that are alive.
+    /// Returns the process IDs of the run's living clients.
     pub fn clients(&self) -> Vec<u32> {
         let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
         children.split_whitespace().map(|pid| pid.parse().unwrap()).filter(|&pid| is_alive(pid)).collect()
     }
 
-    pub fn end(mut self, by: i32) -> Ran {
+    /// Sends a signal, and waits for the command to end.
+    pub fn end(mut self, by: Signal) -> Ran {
         signal(self.pid(), by);
         self.0.take().unwrap().wait_with_output().unwrap().into()
     }
@@ -58,7 +61,6 @@ pub fn is_alive(pid: u32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
-pub fn signal(pid: u32, signal: i32) {
-    // SAFETY: the call touches no memory, and the process is one that the test started.
-    assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
+pub fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }

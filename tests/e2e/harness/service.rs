@@ -31,18 +31,18 @@ impl Service {
         let agent = first_line_with("spanfuzz: agent ", child.stderr.take().unwrap());
         let mut service = Self { child, address: String::new(), agent: String::new() };
         service.address = address.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("{name} did not start"));
-        let said =
-            agent.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("the agent of {name} said nothing"));
-        service.agent = said.rsplit(" listens on ").next().unwrap().into();
+        let agent_line =
+            agent.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("the agent of {name} printed nothing"));
+        service.agent = agent_line.rsplit(" listens on ").next().unwrap().into();
         service
     }
 
-    /// The demo's lending library.
+    /// Starts the demo's lending library.
     pub fn demo() -> Self {
         Self::start("library", Command::new(BINARY).arg("demo-service"))
     }
 
-    /// A run on the demo's library, with its traffic as the seeds.
+    /// Returns the command line of a run on the demo's library, with its traffic as the seeds.
     pub fn demo_run(&self) -> String {
         format!("run {} --seeds {}", self.flags(), repository("corpora/demo/traffic.har").display())
     }
@@ -58,7 +58,7 @@ impl Service {
         format!("http://{}", self.address)
     }
 
-    /// The flags that point a command at this service and its agent.
+    /// Returns the flags that point a command at this service and its agent.
     pub fn flags(&self) -> String {
         format!("--url {} --agent {}", self.url(), self.agent)
     }
@@ -76,7 +76,7 @@ impl Drop for Service {
     }
 }
 
-/// What follows the marker. The output is read to its end, so that the service never blocks on it.
+/// Sends the text that follows the marker in a line. The output is read to its end, so that the service never blocks on it.
 fn first_line_with(marker: &'static str, output: impl Read + Send + 'static) -> Receiver<String> {
     let (sender, receiver) = channel();
     std::thread::spawn(move || {

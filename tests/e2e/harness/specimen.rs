@@ -18,7 +18,7 @@ impl Language {
         ["go", "java", "rust"][self as usize]
     }
 
-    /// The specimen, as a service named after its language.
+    /// Starts the specimen, as a service named after its language.
     pub fn start(self) -> Service {
         Service::start(self.name(), &mut self.command())
     }
@@ -31,30 +31,30 @@ impl Language {
         command
     }
 
-    /// Returns the command line that starts it.
+    /// Builds the specimen, and returns the command line that starts it.
     fn build(self) -> Vec<String> {
         let source = repository("targets/specimen").join(self.name());
         let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("specimen-{}", self.name()));
-        let run = |program: &str, line: &str, last: &Path| {
+        let run = |program: &str, line: &str, last: Option<&Path>| {
             let mut command = Command::new(program);
-            command.args(line.split(' ')).args(last.is_absolute().then_some(last)).current_dir(&source);
+            command.args(line.split(' ')).args(last).current_dir(&source);
             Ran::from(command.output().unwrap()).exits(0).stdout
         };
         let text = |path: PathBuf| path.to_str().unwrap().to_owned();
         match self {
             Self::Go => {
-                run(BINARY, "build -- go build -o", &out);
+                run(BINARY, "build -- go build -o", Some(&out));
                 vec![text(out)]
             }
             Self::Rust => {
                 let target = repository("targets/target");
-                run(BINARY, "build -- cargo build --target-dir", &target);
+                run(BINARY, "build -- cargo build --target-dir", Some(&target));
                 vec![text(target.join("debug/specimen"))]
             }
             Self::Java => {
-                run("javac", "specimen/Specimen.java -d", &out);
-                let agent = format!("-javaagent:{}", run(BINARY, "agent java", Path::new("")).trim());
-                // A heap that is fixed and touched at the start, so that growth in memory is the agent's.
+                run("javac", "specimen/Specimen.java -d", Some(&out));
+                let agent = format!("-javaagent:{}", run(BINARY, "agent java", None).trim());
+                // The heap has a fixed size and is touched at the start, so that any growth in memory is the agent's.
                 let flags =
                     "java -Xms96m -Xmx96m -XX:+AlwaysPreTouch -XX:+UseSerialGC -XX:TieredStopAtLevel=1";
                 flags
