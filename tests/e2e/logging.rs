@@ -60,19 +60,23 @@ fn the_variable_selects_crates_and_a_bad_value_is_an_error() {
     assert!(!events.is_empty() && events.iter().all(|event| event.target.starts_with("spanfuzz_safety")));
 }
 
-/// Events hold no request values, so the test puts the secrets and the control characters in operation names.
+/// Events hold no request values, so the test puts the secrets and a direction override in operation names.
 #[test]
 fn no_secret_or_control_character_reaches_the_log() {
     let (service, work) = (Mock::start(|_| (200, "{}".into())), Workspace::new());
-    let paths = ["/a/configured-secret", "/b/issued-8b3e6d20aa41", "/c/\u{1b}c\u{9b}2J"];
+    let paths = ["/a/configured-secret", "/b/issued-8b3e6d20aa41", "/c/\u{202e}"];
     let paths: serde_json::Map<_, _> =
         paths.map(|path| (path.into(), json!({ "get": {} }))).into_iter().collect();
     work.write("api.json", json!({ "openapi": "3.0.0", "paths": paths }).to_string());
     work.write("spanfuzz.toml", "[auth.headers]\nX-Api-Key = 'configured-secret'");
 
     let run = format!("run --url {} --seeds api.json --requests 300 --time 20s", service.url());
-    let ran = with_log(&work, "trace", &run).exits(0).says("GET /a/***").says("GET /b/***").says(r"\u{1b}c");
-    for hidden in ["configured-secret", "8b3e6d20aa41", "\u{1b}", "\u{9b}"] {
+    let ran = with_log(&work, "trace", &run)
+        .exits(0)
+        .says("GET /a/***")
+        .says("GET /b/***")
+        .says(r"GET /c/\u{202e}");
+    for hidden in ["configured-secret", "8b3e6d20aa41", "\u{202e}"] {
         assert!(!ran.stderr.contains(hidden), "{hidden:?} is in {}", ran.stderr);
     }
 }

@@ -38,7 +38,13 @@ fn of_a_later_format(mut file: Vec<u8>) -> Vec<u8> {
 fn a_seed_of_format_1_keeps_its_marks_and_codecs() {
     let seed = repository("tests/stored/1/seed");
     let shown = Workspace::new().spanfuzz(&format!("show {}", seed.display())).exits(0).stdout;
-    assert_eq!(shown, std::fs::read_to_string(seed.with_extension("txt")).unwrap());
+    // The wording of the comments is not part of the format, and the fixture is never edited.
+    let expected = std::fs::read_to_string(seed.with_extension("txt"))
+        .unwrap()
+        .replace("from the answer to", "from the response to")
+        .replace("is made anew on each run", "is replaced by a unique value in each run")
+        .replace("moves with the clock", "is kept relative to the current time");
+    assert_eq!(shown, expected);
 
     // A codec is stored by its position, so a wrong one would open without complaint.
     let mut encoded = 0;

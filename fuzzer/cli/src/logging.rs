@@ -118,10 +118,11 @@ fn write_field(line: &mut Writer, field: &Field, value: &dyn Debug) -> fmt::Resu
         "message" => format!("{value:?}"),
         name => format!("{name}={value:?}"),
     };
-    line.write_str(&one_line(&redact(text)))
+    line.write_str(&redact(text))
 }
 
 /// Masks the configured secrets, and anything that looks like a credential, such as a token that a login returned.
+/// It also escapes control characters and line breaks.
 fn redact(mut text: String) -> String {
     static AFTER_SCHEME: LazyLock<Regex> = LazyLock::new(|| regex(r#"\b((?:[Bb]earer|Basic) )[^\s",;]+"#));
     static IN_URL: LazyLock<Regex> = LazyLock::new(|| regex(r"(://)[^\s/@]+@"));
@@ -138,7 +139,7 @@ fn redact(mut text: String) -> String {
     let text = mask_named_values(&text, &NAMED);
     let mask_token =
         |word: &Captures| if looks_random(word[0].as_bytes()) { MASK.into() } else { word[0].to_owned() };
-    WORD.replace_all(&text, mask_token).into_owned()
+    one_line(&WORD.replace_all(&text, mask_token))
 }
 
 /// Masks the value in `name=value` and `name: value` if the name is that of a credential.
@@ -204,6 +205,11 @@ mod tests {
         ] {
             assert_eq!(redact(text.into()), redacted);
         }
+    }
+
+    #[test]
+    fn an_event_stays_on_one_line_and_cannot_control_the_terminal() {
+        assert_eq!(redact("a\x1b[2J\r\nb\u{9b}".into()), r"a\u{1b}[2J\r\nb\u{9b}");
     }
 
     #[test]
