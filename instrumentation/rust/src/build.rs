@@ -8,7 +8,8 @@ use crate::elf::Elf;
 
 /// Returns a digest of the linker's build ID, or of the program's code and constants if there is no build ID.
 pub fn name() -> io::Result<String> {
-    let (mut elf, mut digest) = (Elf::open(File::open("/proc/self/exe")?)?, DefaultHasher::new());
+    let mut elf = Elf::open(File::open("/proc/self/exe")?)?;
+    let mut digest = DefaultHasher::new();
     let id = elf.content(".note.gnu.build-id")?;
     digest.write(&id);
     if id.is_empty() {

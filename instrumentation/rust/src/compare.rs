@@ -140,7 +140,9 @@ extern "C" fn spanfuzz_compare_integers(site: u32, signed: u32, left: i64, right
 unsafe extern "C" fn spanfuzz_compare_cases(site: u32, value: i64, cases: *const i64, count: usize) {
     // SAFETY: the cases are a constant array.
     let cases = unsafe { slice::from_raw_parts(cases, count) };
-    cases.iter().for_each(|case| add_numbers(site, INTEGERS, value, *case));
+    for case in cases.iter() {
+        add_numbers(site, INTEGERS, value, *case);
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -55,7 +55,9 @@ impl Counters {
     }
 
     fn merge(&mut self, edges: &mut Vec<Hit>) {
-        edges.drain(..).for_each(|(index, count)| self.add(index, count));
+        for (index, count) in edges.drain(..) {
+            self.add(index, count);
+        }
         self.empty_into(edges);
     }
 }
@@ -88,7 +90,8 @@ extern "C" fn __sanitizer_cov_trace_pc_guard(guard: &u32) {
 /// Calling this also makes the linker use the probe above instead of its weak stub.
 #[inline(never)]
 pub fn activate() -> Result<Table, String> {
-    let (blocks, count) = (BLOCKS.load(Relaxed), GUARD_COUNT.load(Relaxed));
+    let blocks = BLOCKS.load(Relaxed);
+    let count = GUARD_COUNT.load(Relaxed);
     if blocks.is_null() || count == 0 {
         return Err(
             "there are no edges, because this program was not built by `spanfuzz build -- cargo build`, \

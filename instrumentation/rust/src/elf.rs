@@ -39,7 +39,8 @@ impl<F: Read + Seek> Elf<F> {
 
     /// Returns the names and addresses of the symbols at the wanted addresses.
     pub fn symbols(&mut self, is_wanted: impl Fn(u64) -> bool) -> io::Result<Vec<(String, u64)>> {
-        let (symbols, names) = (self.content(".symtab")?, self.content(".strtab")?);
+        let symbols = self.content(".symtab")?;
+        let names = self.content(".strtab")?;
         let wanted = symbols.chunks_exact(SYMBOL).filter_map(|symbol| {
             let address = Some(number(&symbol[8..16])).filter(|address| is_wanted(*address))?;
             Some((name_at(&names, &symbol[..4])?.to_owned(), address))

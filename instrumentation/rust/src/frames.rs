@@ -158,7 +158,8 @@ impl Command {
                 Self::Describe { constants: what & 1 != 0, keys: what & 2 != 0, total: what & 4 != 0 }
             }
             0x04 => {
-                let (digest, serial) = (read_array(body)?, read_array(body)?);
+                let digest = read_array(body)?;
+                let serial = read_array(body)?;
                 let [flags] = read_array(body)?;
                 Self::Expect { digest: u64::from_be_bytes(digest), serial: u64::from_be_bytes(serial), flags }
             }
@@ -289,7 +290,9 @@ impl Frames {
 
     fn list<T>(&mut self, items: &[T], item: impl Fn(&mut Self, &T)) {
         self.uint(items.len() as u64);
-        items.iter().for_each(|each| item(self, each));
+        for each in items.iter() {
+            item(self, each);
+        }
     }
 
     fn texts(&mut self, texts: &[&[u8]]) -> &mut Self {

@@ -37,7 +37,8 @@ impl Table {
         let mut elf = Elf::open(program)?;
         let Some(linked_at) = elf.address("__sancov_pcs") else { return Ok(Self::default()) };
         let moved_by = (blocks.as_ptr() as u64).wrapping_sub(linked_at);
-        let (mut by_address, mut start) = (HashMap::new(), 0);
+        let mut by_address = HashMap::new();
+        let mut start = 0;
         for function in blocks.chunk_by(|_, next| next.flags & 1 == 0) {
             by_address.insert(function[0].address.wrapping_sub(moved_by), start..start + function.len());
             start += function.len();
@@ -56,7 +57,8 @@ impl Table {
     /// A symbol has guards for each crate that holds a copy of it, and none if the linker dropped it.
     fn join(text: &'static str, guards: usize, by_symbol: &HashMap<String, Vec<Range<usize>>>) -> Self {
         let mut table = Self { guards: vec![0; guards], ..Self::default() };
-        let (mut indices, mut skipped) = (HashMap::new(), HashSet::new());
+        let mut indices = HashMap::new();
+        let mut skipped = HashSet::new();
         for (symbol, length, slot, key) in text.lines().filter_map(parse) {
             for guards in by_symbol.get(symbol).into_iter().flatten() {
                 if guards.len() != length as usize || slot >= length {

@@ -75,7 +75,8 @@ impl Links {
 
     /// Returns the tag that a fuzzer has announced for this message.
     pub fn take_expected(&self, topic: &[u8], payload: &[u8]) -> Option<Tag> {
-        let (digest, now) = (LazyCell::new(|| expected::digest(topic, payload)), Instant::now());
+        let digest = LazyCell::new(|| expected::digest(topic, payload));
+        let now = Instant::now();
         lock(&self.subscribers)
             .iter()
             .find_map(|(_, subscriber)| lock(&subscriber.expected).take(|| *digest, now))
@@ -126,8 +127,8 @@ impl Links {
         let subscriber = Arc::new(Subscriber::new(wire, &self.settings, &self.table, linger));
         self.subscribe(prefix, &subscriber);
         let writer = subscriber.clone();
-        let ended =
-            spawn(move || writer.write_until_closed()).and_then(|()| answer(incoming, prefix, &subscriber));
+        let ended = spawn(move || writer.write_until_closed())
+            .and_then(|()| serve_commands(incoming, prefix, &subscriber));
         lock(&self.subscribers).retain(|entry| !Arc::ptr_eq(&entry.1, &subscriber));
         subscriber.close();
         ended
@@ -135,18 +136,21 @@ impl Links {
 
     fn subscribe(&self, prefix: u64, subscriber: &Arc<Subscriber>) {
         let mut subscribers = lock(&self.subscribers);
-        subscribers.extract_if(.., |entry| entry.0 == prefix).for_each(|(_, replaced)| replaced.close());
+        for (_, replaced) in subscribers.extract_if(.., |entry| entry.0 == prefix) {
+            replaced.close();
+        }
         subscribers.push((prefix, subscriber.clone()));
     }
 }
 
-fn answer(mut commands: Incoming, prefix: u64, subscriber: &Subscriber) -> io::Result<()> {
-    let (mut told_constants, mut told_total) = (false, HashSet::new());
+fn serve_commands(mut commands: Incoming, prefix: u64, subscriber: &Subscriber) -> io::Result<()> {
+    let mut has_sent_constants = false;
+    let mut sent_total = HashSet::new();
     loop {
         match Command::read(&mut commands)? {
             Command::Sync { serial } => subscriber.sync(serial),
             Command::Describe { constants, keys, total } => {
-                if constants && !std::mem::replace(&mut told_constants, true) {
+                if constants && !std::mem::replace(&mut has_sent_constants, true) {
                     subscriber.describe_constants();
                 }
                 if keys {
@@ -154,7 +158,7 @@ fn answer(mut commands: Incoming, prefix: u64, subscriber: &Subscriber) -> io::R
                 }
                 if total {
                     subscriber.describe_total(&Vec::from_iter(
-                        total::indices().filter(|index| told_total.insert(*index)),
+                        total::indices().filter(|index| sent_total.insert(*index)),
                     ));
                 }
             }

@@ -51,7 +51,9 @@ struct State {
 
 impl Span {
     pub fn open(tag: Option<Tag>, subscriber: Option<Arc<Subscriber>>) -> Arc<Self> {
-        let (id, closed, state) = (tag::new_id(), false.into(), Mutex::default());
+        let id = tag::new_id();
+        let closed = false.into();
+        let state = Mutex::default();
         let mut span = Self { tag, id, subscriber, comparisons: None, closed, state };
         span.comparisons = span.is_asked_for(Tag::COMPARISONS).then(|| Box::new(Recorder::new().into()));
         if span.counts_edges() {

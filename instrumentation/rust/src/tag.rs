@@ -107,7 +107,8 @@ fn from_hex(digits: &[u8]) -> Option<u64> {
     const NO_DIGIT: u8 = 0xff;
     /// This is a lookup table, because branches on the random digits of an ID would be mispredicted.
     static VALUES: [u8; 256] = {
-        let (mut values, mut value) = ([NO_DIGIT; 256], 0);
+        let mut values = [NO_DIGIT; 256];
+        let mut value = 0;
         while value < 16 {
             values[DIGITS[value] as usize] = value as u8;
             values[DIGITS[value].to_ascii_uppercase() as usize] = value as u8;
@@ -158,7 +159,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         let mut headers = HeaderMap::new();
         for _ in 0..1000 {
-            let (prefix, serial, call) = (random.u64(..), random.u64(..), random.u64(1..));
+            let prefix = random.u64(..);
+            let serial = random.u64(..);
+            let call = random.u64(1..);
             let tag = Tag { prefix, serial, call, flags: random.u8(..) };
             tag.write(&mut headers);
             assert_eq!(Tag::read(&headers), Some(tag));

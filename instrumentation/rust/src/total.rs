@@ -19,7 +19,9 @@ pub fn is_counted() -> bool {
 pub fn add(edges: &[Hit]) {
     let Some(run) = RUN.get() else { return };
     let flags = edges.iter().filter_map(|(index, _)| run.get(*index as usize));
-    flags.filter(|flag| !flag.load(Relaxed)).for_each(|flag| flag.store(true, Relaxed));
+    for flag in flags.filter(|flag| !flag.load(Relaxed)) {
+        flag.store(true, Relaxed);
+    }
 }
 
 pub fn indices() -> impl Iterator<Item = u32> {

@@ -109,7 +109,9 @@ fn a_damaged_command_is_read_to_its_stated_end_or_rejected() {
     let whole = golden("subscribe-extended");
     for _ in 0..10_000 {
         let mut frame = whole.clone();
-        (0..3).for_each(|_| frame[random.usize(..whole.len())] = random.u8(..));
+        for _ in 0..3 {
+            frame[random.usize(..whole.len())] = random.u8(..);
+        }
         let mut rest = frame.as_slice();
         if Command::read(&mut rest).is_ok() {
             assert_eq!(frame.len() - rest.len(), 4 + usize::from(frame[3]));

@@ -54,7 +54,9 @@ impl Delivery {
     }
 
     fn end<T>(mut self, outcome: T) -> T {
-        self.0.iter_mut().for_each(|handler| handler.status = 200);
+        if let Some(handler) = &mut self.0 {
+            handler.status = 200;
+        }
         outcome
     }
 }
@@ -66,7 +68,8 @@ fn spanfuzz_publish(topic: &[u8], user_properties: &mut Vec<(String, String)>) {
     let Some(mut tag) = span.tag else { return };
     if span.has_subscriber() {
         tag.call = tag::new_id();
-        let (operation, error) = (operation(topic), String::new());
+        let operation = operation(topic);
+        let error = String::new();
         span.add_call(Call { id: tag.call, ack: 0, protocol: PROTOCOL, operation, status: 200, error });
     }
     let value = String::from_utf8_lossy(&tag.join(baggage(&*user_properties))).into_owned();

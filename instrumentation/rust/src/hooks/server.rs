@@ -98,7 +98,8 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ServerFuture<F
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let outcome = ready!(run(this.handler, || this.inner.poll(context)));
-        let (mut handler, is_grpc) = (this.handler.take(), *this.is_grpc);
+        let mut handler = this.handler.take();
+        let is_grpc = *this.is_grpc;
         let mut response = outcome?;
         if let Some(handler) = handler.as_mut().filter(|handler| handler.span.has_subscriber()) {
             let status = response.status().as_u16();

@@ -41,7 +41,8 @@ mod tests {
 
     #[test]
     fn equal_digests_are_used_in_order_each_once_and_not_for_ever() {
-        let (mut expected, now) = (Expected::default(), Instant::now());
+        let mut expected = Expected::default();
+        let now = Instant::now();
         for serial in 0..=MAX_EXPECTED as u64 {
             expected.add(serial.min(3), Tag { prefix: 1, serial, call: 1, flags: 0 }, now);
         }

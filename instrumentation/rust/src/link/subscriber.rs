@@ -80,11 +80,13 @@ impl Subscriber {
     fn queue_keys(&self, queue: &mut Queue, indices: impl Iterator<Item = u32>) {
         let unkeyed = indices.filter(|index| !mem::replace(&mut queue.keyed[*index as usize], true));
         let keys: Vec<_> = unkeyed.map(|index| (index, &self.table.keys[index as usize])).collect();
-        keys.chunks(KEYS_PER_FRAME).for_each(|keys| queue.frames.keys(keys));
+        for keys in keys.chunks(KEYS_PER_FRAME) {
+            queue.frames.keys(keys);
+        }
     }
 
     pub fn sync(&self, serial: u64) {
-        self.answer(|queue| {
+        self.respond(|queue| {
             queue.frames.synced(serial, queue.dropped, self.table.keys.len(), self.table.skipped)
         });
     }
@@ -92,18 +94,18 @@ impl Subscriber {
     pub fn describe_constants(&self) {
         let mut frames = Frames::default();
         constants::describe(&self.table.constants, &mut frames);
-        self.answer(|queue| queue.frames.0.extend(frames.0));
+        self.respond(|queue| queue.frames.0.extend(frames.0));
     }
 
     pub fn describe_keys(&self) {
         for indices in Vec::from_iter(0..self.table.keys.len() as u32).chunks(KEYS_PER_FRAME) {
-            self.answer(|queue| self.queue_keys(queue, indices.iter().copied()));
+            self.respond(|queue| self.queue_keys(queue, indices.iter().copied()));
         }
     }
 
     pub fn describe_total(&self, indices: &[u32]) {
         for indices in indices.chunks(KEYS_PER_FRAME) {
-            self.answer(|queue| {
+            self.respond(|queue| {
                 self.queue_keys(queue, indices.iter().copied());
                 queue.frames.total(indices);
             });
@@ -111,7 +113,7 @@ impl Subscriber {
     }
 
     /// Waits for room in the queue. That only delays a fuzzer that sends commands without reading the responses.
-    fn answer(&self, write: impl FnOnce(&mut Queue)) {
+    fn respond(&self, write: impl FnOnce(&mut Queue)) {
         let queue = &mut *self.wait_while(|queue| queue.frames.0.len() >= MAX_QUEUED);
         if !queue.closed {
             write(queue);

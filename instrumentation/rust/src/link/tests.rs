@@ -105,7 +105,8 @@ fn garbage_closes_only_its_own_link() {
 #[test]
 fn a_new_subscription_replaces_the_old() {
     let (links, address) = listen("sesame");
-    let (mut old, mut new) = (subscribe(address), subscribe(address));
+    let mut old = subscribe(address);
+    let mut new = subscribe(address);
     assert_eq!(next_frame(&mut old), None);
     links.subscriber(PREFIX).unwrap().report(&report(0, 404, Work::default()));
     assert_eq!(sync(&mut new)[0], golden("report-empty")[4..]);
@@ -119,7 +120,9 @@ fn reports_for_a_subscriber_that_does_not_read_are_dropped_and_counted() {
     // Far more than the queue and the sockets' buffers hold.
     let panics = (0..64).map(|_| Panic { message: String::new(), stack: "x".repeat(MAX_STACK) }).collect();
     let big = report(0, 500, Work { panics, ..Work::default() });
-    (0..SENT).for_each(|_| links.subscriber(PREFIX).unwrap().report(&big));
+    for _ in 0..SENT {
+        links.subscriber(PREFIX).unwrap().report(&big);
+    }
     let frames = sync(&mut stream);
     let (synced, reports) = frames.split_last().unwrap();
     assert!(reports.len() < SENT);

@@ -115,7 +115,8 @@ impl Session {
     }
 
     fn flush(&self, mut socket: &TcpStream) -> io::Result<()> {
-        let (mut connection, mut records) = (lock(&self.0), Vec::new());
+        let mut connection = lock(&self.0);
+        let mut records = Vec::new();
         while connection.wants_write() {
             connection.write_tls(&mut records)?;
         }

@@ -38,7 +38,10 @@ extern "C" fn begin_module(module: Ref) -> Ref {
 extern "C" fn end_module(builder: Ref) {
     llvm::LLVMDIBuilderFinalize(builder);
     let module = MODULE.replace(ptr::null_mut());
-    let Some(path) = env::var_os("SPANFUZZ_COMPARISONS").filter(|_| !module.is_null()) else { return };
+    let Some(path) = env::var_os("SPANFUZZ_COMPARISONS") else { return };
+    if module.is_null() {
+        return;
+    }
     let plan = fs::read_to_string(&path).unwrap_or_default();
     let roles: HashMap<_, _> = plan.lines().filter_map(parse).collect();
     let planned: Vec<_> =
@@ -46,7 +49,9 @@ extern "C" fn end_module(builder: Ref) {
     if !planned.is_empty()
         && let Some(reporter) = Reporter::new(module, &roles)
     {
-        planned.into_iter().for_each(|function| reporter.instrument(function));
+        for function in planned {
+            reporter.instrument(function);
+        }
         probes::place(module, &roles);
         // This tells the wrapper that the plan was carried out.
         let _ = fs::remove_file(path);
@@ -55,7 +60,8 @@ extern "C" fn end_module(builder: Ref) {
 
 fn parse(line: &str) -> Option<(&str, Role)> {
     let mut fields = line.split('\t');
-    let (symbol, role) = (fields.next()?, fields.next()?);
+    let symbol = fields.next()?;
+    let role = fields.next()?;
     let role = match (role, &fields.map_while(|field| field.parse().ok()).collect::<Vec<u32>>()[..]) {
         ("own", guards) => Role::Own { are_edges: guards.iter().map(|flag| *flag == 1).collect() },
         ("through", []) => Role::Through,

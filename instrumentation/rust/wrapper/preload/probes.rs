@@ -30,7 +30,9 @@ pub fn place(module: Ref, roles: &HashMap<&str, Role>) {
         let probes: Vec<_> = instructions(function).filter(is_probe).collect();
         if probes.len() == are_edges.len() {
             let idle = probes.into_iter().zip(are_edges).filter(|(_, is_edge)| !**is_edge);
-            idle.for_each(|(probe, _)| LLVMInstructionEraseFromParent(probe));
+            for (probe, _) in idle {
+                LLVMInstructionEraseFromParent(probe);
+            }
         }
     }
 }

@@ -30,7 +30,8 @@ impl<'a> Reporter<'a> {
     pub fn new(module: Ref, roles: &'a HashMap<&'a str, Role>) -> Option<Self> {
         let context = LLVMGetModuleContext(module);
         let text = LLVMCreateMemoryBufferWithMemoryRangeCopy(REPORTS.as_ptr(), REPORTS.len(), UNNAMED);
-        let (mut reports, discards_names) = (ptr::null_mut(), LLVMContextShouldDiscardValueNames(context));
+        let mut reports = ptr::null_mut();
+        let discards_names = LLVMContextShouldDiscardValueNames(context);
         LLVMContextSetDiscardValueNames(context, 0);
         let failed = LLVMParseIRInContext(context, text, &mut reports, &mut ptr::null_mut());
         LLVMContextSetDiscardValueNames(context, discards_names);
@@ -80,14 +81,17 @@ impl<'a> Reporter<'a> {
 
     fn floats(&self, site: u32, comparison: Ref) -> Option<()> {
         let operands = operands(comparison);
-        matches!(type_kind(operands[0]), FLOAT_TYPE | DOUBLE_TYPE).then_some(())?;
+        if !matches!(type_kind(operands[0]), FLOAT_TYPE | DOUBLE_TYPE) {
+            return None;
+        }
         let double = LLVMDoubleTypeInContext(self.context);
         let [left, right] = operands.map(|value| LLVMBuildFPCast(self.builder, value, double, UNNAMED));
         self.report(c"spanfuzz.floats", &[self.number(32, site), left, right])
     }
 
     fn switch(&self, site: u32, switch: Ref) -> Option<()> {
-        let (value, cases) = (LLVMGetOperand(switch, 0), cases(switch));
+        let value = LLVMGetOperand(switch, 0);
+        let cases = cases(switch);
         let signed = bits(value)? > 8;
         // Variants and the states of a future are numbered from 0.
         let is_variant =

@@ -90,7 +90,10 @@ impl<'a> Method<'a> {
     fn test(&self) -> Option<String> {
         let is_operator = self.of_trait.starts_with("core::cmp::") && OPERATORS.contains(&self.name);
         let other = split_brackets(self.of_trait).map_or(self.owner, |(_, other)| other);
-        if let Some((bits, signed)) = integer(self.owner).filter(|_| is_operator && other == self.owner) {
+        if is_operator
+            && other == self.owner
+            && let Some((bits, signed)) = integer(self.owner)
+        {
             return Some(format!("integers\t{bits}\t{}", u8::from(signed)));
         }
         let kind = match self.name {
@@ -133,7 +136,8 @@ fn integer(kind: &str) -> Option<(u32, bool)> {
 
 /// Splits `path<inside>`.
 fn split_brackets(text: &str) -> Option<(&str, &str)> {
-    let (text, mut depth) = (text.strip_suffix('>')?, 1);
+    let text = text.strip_suffix('>')?;
+    let mut depth = 1;
     let (open, _) = text.rmatch_indices(['<', '>']).find(|(_, bracket)| {
         depth += if *bracket == "<" { -1 } else { 1 };
         depth == 0
@@ -166,13 +170,17 @@ mod tests {
 
     #[test]
     fn only_tests_with_known_operands_are_read() {
-        NAMES.iter().for_each(|(name, expected)| assert_eq!(role(name).as_deref(), *expected, "{name}"));
+        for (name, expected) in NAMES.iter() {
+            assert_eq!(role(name).as_deref(), *expected, "{name}");
+        }
     }
 
     #[test]
     fn a_name_that_is_cut_short_is_no_test() {
         for (name, _) in NAMES {
-            (0..name.len()).for_each(|end| assert_eq!(role(&name[..end]), None, "{}", &name[..end]));
+            for end in 0..name.len() {
+                assert_eq!(role(&name[..end]), None, "{}", &name[..end]);
+            }
         }
     }
 }

@@ -101,7 +101,9 @@ impl Found {
                 }
                 [Word(name), Mark('!'), Group(_, arguments), after @ ..] if is_among(FORMATTING, name) => {
                     let arguments = arguments.split(|token| *token == Mark(','));
-                    arguments.filter(|each| !matches!(each, [Text(_)])).for_each(|each| self.scan(each, ""));
+                    for each in arguments.filter(|each| !matches!(each, [Text(_)])) {
+                        self.scan(each, "");
+                    }
                     rest = after;
                 }
                 [Word("matches"), Mark('!'), Group(_, arguments), ..] => {

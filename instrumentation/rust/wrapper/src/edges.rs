@@ -80,7 +80,9 @@ impl<'a> Picker<'a> {
         let mut branches = function.blocks.iter().filter(|block| !block.targets.is_empty());
         let mut causes = HashMap::new();
         let Some(first) = function.blocks.first() else { return Vec::new() };
-        if let Some(start) = first.target_for_zero().filter(|_| self.module.is_async(function)) {
+        if let Some(start) = first.target_for_zero()
+            && self.module.is_async(function)
+        {
             // Every poll enters the function and branches on its state. Only state 0, the start, is
             // taken once whatever the load.
             branches.next();

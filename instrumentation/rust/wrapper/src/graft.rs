@@ -33,7 +33,8 @@ impl Recipe {
 
     fn warn_of_misfit(&self) {
         let [package, version] = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(env::var);
-        let (package, version) = (package.unwrap_or_default(), version.unwrap_or_default());
+        let package = package.unwrap_or_default();
+        let version = version.unwrap_or_default();
         eprintln!("warning: spanfuzz cannot hook {package} {version}, and will miss its {}", self.purpose);
     }
 }
@@ -58,7 +59,9 @@ impl Graft {
 
         let copy = rustc.scratch("graft")?;
         copy_folder(package, &copy)?;
-        edited.iter().try_for_each(|(file, text)| fs::write(copy.join(file), text))?;
+        for (file, text) in edited.iter() {
+            fs::write(copy.join(file), text)?;
+        }
         fs::write(copy.join("src/spanfuzz.rs"), recipe.module)?;
         let root = copy.join("src/lib.rs");
         fs::write(&root, fs::read_to_string(&root)? + "\nmod spanfuzz;\n")?;
@@ -93,7 +96,8 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let name = entry?.file_name();
-        let (from, to) = (from.join(&name), to.join(&name));
+        let from = from.join(&name);
+        let to = to.join(&name);
         if from.is_file() {
             // `fs::copy` would keep a vendored file read-only.
             fs::write(to, fs::read(from)?)?;

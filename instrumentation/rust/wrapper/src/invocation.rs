@@ -59,7 +59,9 @@ impl Invocation {
     /// Returns a name for this compilation that is unique within the binary.
     pub(crate) fn unit(&self) -> String {
         let mut digest = DefaultHasher::new();
-        self.values("-C").filter(|value| value.starts_with("metadata=")).for_each(|m| m.hash(&mut digest));
+        for m in self.values("-C").filter(|value| value.starts_with("metadata=")) {
+            m.hash(&mut digest);
+        }
         format!("{}_{:016x}", self.crate_name(), digest.finish())
     }
 

@@ -47,7 +47,8 @@ fn run() -> io::Result<ExitStatus> {
     }
 
     let setting = |name| env::var(name).unwrap_or_default();
-    let (package, folder) = (setting("CARGO_PKG_NAME"), PathBuf::from(setting("CARGO_MANIFEST_DIR")));
+    let package = setting("CARGO_PKG_NAME");
+    let folder = PathBuf::from(setting("CARGO_MANIFEST_DIR"));
     let selection = Selection::new(&setting("SPANFUZZ_INCLUDE"), &setting("SPANFUZZ_EXCLUDE"));
     let name = rustc.crate_name().to_owned();
     // A member that is not included may still instantiate the generics of a crate that is.

@@ -21,7 +21,9 @@ pub fn library(rustc: &Invocation, scratch: &Path) -> io::Result<PathBuf> {
     FILES.hash(&mut digest);
     let library = scratch.with_file_name(format!("spanfuzz-preload-{:016x}.so", digest.finish()));
     if !library.exists() {
-        FILES.iter().try_for_each(|(name, text)| fs::write(scratch.join(name), text))?;
+        for (name, text) in FILES.iter() {
+            fs::write(scratch.join(name), text)?;
+        }
         let draft = scratch.join("preload.so");
         let mut build = Command::new(rustc.command().get_program());
         build.args(["--edition=2024", "--crate-type=cdylib", "-Cpanic=abort", "-Cstrip=symbols", "-o"]);

@@ -43,7 +43,7 @@ pub fn compile(mut rustc: Invocation, sources: &mut Sources) -> io::Result<ExitS
         Err(complaint) => {
             let status = unprobed.command().status()?;
             if status.success() {
-                return Err(io::Error::other(format!("rustc refused the coverage passes: {complaint}")));
+                return Err(io::Error::other(format!("rustc rejected the coverage passes: {complaint}")));
             }
             status
         }
@@ -142,7 +142,8 @@ fn follow(plan: &Plan, rustc: &mut Invocation, scratch: &Path) -> io::Result<()>
 
 /// If rustc does not load the preloaded library, the crate still gets edges, but no comparisons.
 fn run_with_comparisons(rustc: &Invocation, plan: &str, scratch: &Path) -> io::Result<ExitStatus> {
-    let (mut command, file) = (rustc.command(), scratch.join("comparisons"));
+    let mut command = rustc.command();
+    let file = scratch.join("comparisons");
     if plan.is_empty() {
         return command.status();
     }

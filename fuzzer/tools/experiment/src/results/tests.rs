@@ -3,7 +3,8 @@ use super::*;
 /// Returns a trial that has half of its edges after one second, and all of them at `seconds`.
 fn trial(target: &str, arm: &str, number: u32, edges: usize, seconds: f64) -> Record {
     let coverage = vec![(0.0, 0), (1.0, edges / 2), (seconds, edges)];
-    let (target, arm) = (target.into(), arm.into());
+    let target = target.into();
+    let arm = arm.into();
     Record { target, arm, number, coverage, budget_seconds: Some(30.0), seconds: 30.0, ..Record::default() }
 }
 

@@ -151,7 +151,8 @@ async fn connect(url: &Url) -> Result<TcpStream, TrialError> {
 }
 
 async fn get(url: &Url) -> Result<(), TrialError> {
-    let (host, path) = (&url[Position::BeforeHost..Position::AfterPort], &url[Position::BeforePath..]);
+    let host = &url[Position::BeforeHost..Position::AfterPort];
+    let path = &url[Position::BeforePath..];
     let mut stream = connect(url).await?;
     stream
         .write_all(format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").as_bytes())

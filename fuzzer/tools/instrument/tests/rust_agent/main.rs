@@ -45,7 +45,8 @@ fn with_opentelemetry_each_span_is_a_child_of_its_own_call() {
 
 #[test]
 fn edges_and_hits_are_the_same_in_another_process_under_load() {
-    let (mut idle, mut loaded) = (Service::start(), Service::start());
+    let mut idle = Service::start();
+    let mut loaded = Service::start();
     let address = loaded.address.clone();
     std::thread::scope(|scope| {
         for way in WAYS {

@@ -82,7 +82,9 @@ fn word<'a>(rest: &mut &'a str) -> Token<'a> {
         *rest = after;
         return Token::Text(text.into());
     }
-    if let Some(after) = rest.strip_prefix('"').filter(|_| ["b", "c"].contains(&word)) {
+    if ["b", "c"].contains(&word)
+        && let Some(after) = rest.strip_prefix('"')
+    {
         *rest = after;
         return Token::Text(quoted(rest, '"'));
     }
