@@ -14,6 +14,8 @@ pub struct Setup {
     pub target: Target,
     /// At most one target for each other protocol.
     pub other_targets: Vec<Target>,
+    /// The registry that the targets' URLs were parsed with.
+    pub protocols: Protocols,
     pub agents: spanfuzz_agents::Settings,
     pub session: spanfuzz_session::Config,
     pub exclusions: Exclusions,
@@ -31,11 +33,12 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// A black-box set-up for one target, with no credentials and no restrictions.
+    /// A black-box set-up for one target, with the built-in protocols and no credentials.
     pub fn new(target: Target) -> Self {
         Self {
             target,
             other_targets: Vec::new(),
+            protocols: Protocols::default(),
             agents: spanfuzz_agents::Settings::default(),
             session: spanfuzz_session::Config::default(),
             exclusions: Exclusions::default(),
@@ -48,10 +51,6 @@ impl Setup {
         }
     }
 
-    // SHIM: becomes the field `pub protocols: Protocols`.
-    pub(crate) fn protocols(&self) -> Protocols {
-        Protocols::default()
-    }
     /// Whether the user has ruled out every request of an operation.
     pub fn never_sends(&self, operation: &str) -> bool {
         self.exclusions.rule_out(operation) || self.safety.forbids(operation)

@@ -18,7 +18,7 @@ impl Targets {
     pub async fn connect(setup: &Setup) -> Result<Self, Error> {
         let mut clients = Vec::new();
         for target in setup.targets() {
-            let client = Client::open(&setup.protocols(), target, setup.timeout)?;
+            let client = Client::open(&setup.protocols, target, setup.timeout)?;
             client.reach().await?;
             clients.push((target.protocol(), client));
         }

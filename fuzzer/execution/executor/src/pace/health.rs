@@ -56,7 +56,7 @@ impl Health {
             return Ok(Self { url, origin: setup.target.clone(), credentials: setup.session.clone() });
         }
         let origin =
-            setup.protocols().target(&url[..Position::BeforePath], tls).map_err(|error| error.to_string())?;
+            setup.protocols.target(&url[..Position::BeforePath], tls).map_err(|error| error.to_string())?;
         Ok(Self { url, origin, credentials: Config::default() })
     }
 }
