@@ -216,17 +216,6 @@ impl Model {
         };
         (key != object.key).then_some(key)
     }
-
-    // SHIM
-    pub fn key_after_write(
-        &self,
-        object: &Object,
-        made: (&Binding, &Response),
-        operation: OperationId,
-        write: (&Value, &Response),
-    ) -> Option<Vec<Text>> {
-        self.renamed_key(object, made.0, made.1, operation, write.0, write.1)
-    }
 }
 
 /// Returns whether two responses have the same top-level ID. A rename does not change that ID.

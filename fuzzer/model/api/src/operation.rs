@@ -168,8 +168,6 @@ pub struct OperationInfo {
     pub name: Operation,
     pub protocol: ProtocolId,
     pub hash: u64,
-    pub method: String, // SHIM
-    pub path: String,   // SHIM
     pub segments: Vec<Segment>,
     pub effect: Effect,
     /// The kind of object that it acts on: orders, for `POST /orders`, `DELETE /orders/{id}` and `CreateOrder`.
@@ -233,8 +231,6 @@ impl OperationInfo {
             name: name.clone(),
             protocol,
             hash: xxh3_64(name.as_bytes()),
-            method: method.into(), // SHIM
-            path: path.into(),     // SHIM
             effect,
             kind,
             scope: if is_http { scope } else { Vec::new() },

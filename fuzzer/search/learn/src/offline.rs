@@ -22,13 +22,6 @@ pub struct TrainOptions {
     pub seed: u64,
 }
 
-// SHIM
-impl From<(Preset, Limit, u64)> for TrainOptions {
-    fn from((preset, limit, seed): (Preset, Limit, u64)) -> Self {
-        Self { preset, limit, seed }
-    }
-}
-
 /// Training ends at the first limit that is reached. If neither is set, the preset's number of steps applies.
 #[derive(Clone, Copy, Default)]
 pub struct Limit {
@@ -70,10 +63,9 @@ pub struct Trained {
 pub fn train(
     corpus: Vec<Sequence>,
     out: &Path,
-    options: impl Into<TrainOptions>, // SHIM: `options: TrainOptions`
+    TrainOptions { preset, limit, seed }: TrainOptions,
     mut report_progress: impl FnMut(Progress) + Send,
 ) -> Result<Trained, Error> {
-    let TrainOptions { preset, limit, seed } = options.into();
     if let Err(later @ Error::Later { .. }) = store::load(out) {
         return Err(later);
     }
