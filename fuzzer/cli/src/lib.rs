@@ -53,7 +53,7 @@ Exit codes: 0 nothing found, 1 findings, 2 bad usage or input, 3 target or agent
 )]
 struct Cli {
     /// Log the fuzzer's decisions to standard error; SPANFUZZ_LOG sets the level by module
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     verbose: bool,
 
     #[command(subcommand)]
