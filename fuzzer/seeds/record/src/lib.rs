@@ -10,7 +10,6 @@ mod journal;
 mod mask;
 mod publisher;
 mod relay;
-mod shim; // SHIM
 mod users;
 mod visits;
 
@@ -33,8 +32,6 @@ pub use crate::journal::Summary;
 pub use crate::publisher::Sink;
 use crate::relay::Relay;
 pub use crate::relay::mqtt::forward as forward_mqtt;
-
-pub use crate::shim::{Options, grpc_relay}; // SHIM
 pub use crate::visits::Visit;
 
 /// How long the exchanges in progress may take to finish after the recorder is told to stop.
@@ -74,9 +71,6 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("cannot record the protocol `{}`\nThe recorder supports HTTP, gRPC, MQTT and Bolt.", .0.name())]
     Unsupported(ProtocolId),
-    // SHIM
-    #[error("cannot publish: {0}")]
-    Publish(io::Error),
 }
 
 pub struct Recorder {

@@ -15,16 +15,6 @@ use spanfuzz_transport::{Protocol, ProtocolClient, Scheme, Target};
 use crate::client::Client;
 pub use crate::response::to_response;
 
-// SHIM
-pub mod answer {
-    pub use crate::to_response as response;
-}
-
-// SHIM
-pub fn relay<T: Default>(_: Target) -> T {
-    T::default()
-}
-
 pub struct Bolt;
 
 impl Protocol for Bolt {

@@ -16,27 +16,6 @@ use spanfuzz_transport::{Protocol, ProtocolClient, Scheme, Target};
 pub use crate::client::Client;
 pub use crate::reflection::{Error, reflect, reflect_methods};
 
-// SHIM: from here to `Grpc`, with the dependency on spanfuzz-proto.
-pub use spanfuzz_proto::*;
-pub const PROVOKED: &str = "spanfuzz-provoked";
-pub async fn seeds_by_reflection(
-    target: &Target,
-    headers: &[(spanfuzz_ir::Text, spanfuzz_ir::Text)],
-    timeout: Duration,
-) -> Result<Vec<spanfuzz_ir::Sequence>, Error> {
-    Ok(seeds(&reflect_methods(target, headers, timeout).await?))
-}
-impl Client {
-    pub async fn send(
-        &self,
-        request: &spanfuzz_ir::http::Request,
-        tree: &spanfuzz_ir::Value,
-        tag: &[(&str, String)],
-    ) -> Result<spanfuzz_ir::http::Response, spanfuzz_observation::Failure> {
-        self.call(request, tree, tag).await
-    }
-}
-
 pub struct Grpc;
 
 impl Protocol for Grpc {

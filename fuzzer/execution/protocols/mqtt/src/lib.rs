@@ -6,7 +6,6 @@ mod client;
 mod connection;
 mod message;
 mod packet;
-mod shim; // SHIM
 #[cfg(test)]
 mod tests;
 
@@ -17,8 +16,6 @@ use spanfuzz_transport::{Protocol, ProtocolClient, Scheme, Target};
 
 use crate::client::Client;
 pub use crate::packet::{Reason, Version, read_fixed_header};
-
-pub use crate::shim::{forward, relay}; // SHIM
 
 pub struct Mqtt;
 

@@ -2,8 +2,6 @@
 //!
 //! Connections go only to the address that the user gave. No redirect is followed and no proxy is used.
 
-mod client; // SHIM
-mod http1; // SHIM
 mod protocol;
 mod stream;
 mod tag;
@@ -13,8 +11,6 @@ pub mod tls;
 use std::io;
 use std::path::PathBuf;
 
-pub use client::Client; // SHIM
-pub use http1::Reader; // SHIM
 pub use protocol::{LocalFuture, Protocol, ProtocolClient, Scheme, UntaggedMessage};
 pub use stream::Stream;
 pub use tag::{Tag, TraceFlags};

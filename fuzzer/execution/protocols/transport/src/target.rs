@@ -17,32 +17,6 @@ pub struct Target {
 }
 
 impl Target {
-    // SHIM
-    pub fn new(url: &str, tls: &Tls) -> Result<Self, Error> {
-        struct Known(ProtocolId, Scheme);
-        impl Protocol for Known {
-            fn id(&self) -> ProtocolId {
-                self.0
-            }
-            fn schemes(&self) -> &[Scheme] {
-                std::slice::from_ref(&self.1)
-            }
-            fn client(&self, _: Target, _: std::time::Duration) -> Box<dyn crate::ProtocolClient> {
-                unreachable!()
-            }
-        }
-        let known = [
-            Known(ProtocolId::Http, Scheme::plain("http", 80)),
-            Known(ProtocolId::Http, Scheme::secure("https", 443)),
-            Known(ProtocolId::Grpc, Scheme::plain("grpc", 80)),
-            Known(ProtocolId::Grpc, Scheme::secure("grpcs", 443)),
-            Known(ProtocolId::Mqtt, Scheme::plain("mqtt", 1883).with_query()),
-            Known(ProtocolId::Mqtt, Scheme::secure("mqtts", 8883).with_query()),
-            Known(ProtocolId::Bolt, Scheme::plain("bolt", 12200)),
-        ];
-        Self::parse(url, tls, &known.map(|known| Arc::new(known) as Arc<dyn Protocol>))
-    }
-
     /// Parses a URL whose scheme belongs to one of `protocols`. Errors leave out its password and its query.
     pub fn parse(url: &str, tls: &Tls, protocols: &[Arc<dyn Protocol>]) -> Result<Self, Error> {
         let invalid = |url: &str, why: &str| Error::Url { url: url.into(), why: why.into() };

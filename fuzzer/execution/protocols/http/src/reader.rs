@@ -6,9 +6,8 @@ use httparse::Status;
 use spanfuzz_ir::Text;
 use spanfuzz_ir::http::Response;
 use spanfuzz_observation::Failure;
+use spanfuzz_transport::MAX_BODY;
 use tokio::io::{AsyncRead, AsyncReadExt};
-
-use crate::MAX_BODY;
 
 const MAX_HEAD: usize = 256 << 10;
 const MAX_HEADERS: usize = 256;

@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use spanfuzz_ir::Value;
 use spanfuzz_ir::http::{Request, Response, USER_AGENT};
 use spanfuzz_observation::Failure;
+use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, Stream, Tag, Target};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{self, Instant};
 
-use crate::http1::{Reader, Reuse};
-use crate::{Error, MAX_BODY, Stream, Target};
+use crate::reader::{Reader, Reuse};
 
 /// A connection that has been idle for longer is not reused. The server may be about to close it, which would look
 /// like a dropped request.
@@ -34,15 +35,6 @@ impl Client {
     /// `timeout` limits each connection attempt, and each request.
     pub fn new(target: Target, timeout: Duration) -> Self {
         Self { target, timeout, idle: RefCell::default() }
-    }
-
-    pub fn target(&self) -> &Target {
-        &self.target
-    }
-
-    /// Checks that the target accepts connections, without sending a request.
-    pub async fn reach(&self) -> Result<(), Error> {
-        self.connect().await.map(drop)
     }
 
     /// Sends a request with `tag` as extra header lines. A compressed response is returned decompressed.
@@ -84,6 +76,25 @@ impl Client {
     }
 }
 
+impl ProtocolClient for Client {
+    fn reach(&self) -> LocalFuture<'_, Result<(), Error>> {
+        Box::pin(async { self.connect().await.map(drop) })
+    }
+
+    fn send<'a>(
+        &'a self,
+        request: &'a Request,
+        _: &'a Value,
+        tag: Tag,
+    ) -> LocalFuture<'a, Result<Response, Failure>> {
+        Box::pin(async move { Client::send(self, request, &tag.header_lines()).await })
+    }
+
+    fn rebase(&self, request: &mut Request) {
+        self.target.rebase(&mut request.target);
+    }
+}
+
 async fn exchange(
     stream: &mut Stream,
     buffer: &mut Vec<u8>,
@@ -98,17 +109,21 @@ async fn exchange(
 
 #[cfg(test)]
 mod tests {
-    use spanfuzz_ir::{Codec, Value};
+    use std::sync::Arc;
+
+    use spanfuzz_ir::Codec;
+    use spanfuzz_transport::Tls;
     use tokio::io::AsyncReadExt;
     use tokio::net::TcpListener;
 
     use super::*;
-    use crate::Tls;
+    use crate::Http;
 
     /// Sends a request to a server that responds with the request's own head, gzipped.
     async fn echoed(headers: &[(&str, &str)]) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let target = Target::new(&format!("http://{}", listener.local_addr().unwrap()), &Tls::default());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let target = Target::parse(&url, &Tls::default(), &[Arc::new(Http)]);
         tokio::spawn(async move {
             let (mut stream, mut head) = (listener.accept().await.unwrap().0, Vec::new());
             while !head.ends_with(b"\r\n\r\n") && stream.read_buf(&mut head).await.unwrap() > 0 {}
