@@ -31,8 +31,6 @@ use spanfuzz_proto::Method;
 pub use error::Error;
 use importer::Importer;
 pub use link::MAX_STEPS;
-// SHIM
-pub use plain_text as loose;
 pub use select::MAX_SEEDS;
 
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,7 @@
 //! The first pass finds them by name. The second masks them, and also their values wherever the exchange repeats
 //! them.
 
-use spanfuzz_import::loose;
+use spanfuzz_import::plain_text;
 use spanfuzz_import::recording::{Body, Request, Response};
 use spanfuzz_ir::credentials::{self, looks_random};
 use spanfuzz_ir::http::is_reserved;
@@ -217,7 +217,7 @@ impl Pass<'_> {
     fn container(&mut self, node: &Value, scope: Scope, secret: Option<Kind>) -> Option<Value> {
         let values = self.children(node, scope, secret);
         // A key can be a token too, and an XML comment is stored as a key.
-        let keys: Vec<Option<Text>> = node.children().map(|(key, _)| self.loose(key?)).collect();
+        let keys: Vec<Option<Text>> = node.children().map(|(key, _)| self.mask_text(key?)).collect();
         if values.iter().all(Option::is_none) && keys.iter().all(Option::is_none) {
             return None;
         }
@@ -255,14 +255,14 @@ impl Pass<'_> {
                 let masked = masked.map(|tree| Value::encoded(encoded.codec.clone(), tree, None));
                 // A delimiter may be part of a secret, which is then only visible in the unsplit text.
                 let is_split = matches!(encoded.codec, Codec::Delimited { separator } if separator != b'\n');
-                if is_split && let Some(text) = self.loose(&masked.as_ref().unwrap_or(node).bytes()) {
+                if is_split && let Some(text) = self.mask_text(&masked.as_ref().unwrap_or(node).bytes()) {
                     return Some(Value::Text(text));
                 }
                 masked
             }
             // This gzip data was past the limits of inference, so it cannot be searched.
             Value::Bytes(_) if bytes.starts_with(b"\x1f\x8b") => Some(Value::text(MASK)),
-            Value::Text(_) | Value::Bytes(_) => self.loose(&bytes).map(Value::Text),
+            Value::Text(_) | Value::Bytes(_) => self.mask_text(&bytes).map(Value::Text),
             _ => None,
         }
     }
@@ -334,8 +334,8 @@ impl Pass<'_> {
     }
 
     /// Masks secrets in text that is not in a known encoding.
-    fn loose(&self, bytes: &[u8]) -> Option<Text> {
+    fn mask_text(&self, bytes: &[u8]) -> Option<Text> {
         let is_secret = |name: &[u8]| credentials::is_secret_field(name) || self.masker.is_dropped(name);
-        loose::mask(bytes, self.known_secrets, is_secret).map(Text::from)
+        plain_text::mask(bytes, self.known_secrets, is_secret).map(Text::from)
     }
 }
