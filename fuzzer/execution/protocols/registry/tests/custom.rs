@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use spanfuzz_executor::{Execute, Executor, Runtime, Setup};
+use spanfuzz_ir::{Operation, Sequence, Step, StepId};
 use spanfuzz_protocols::{
     Error, Failure, LocalFuture, Protocol, ProtocolClient, ProtocolId, ProtocolInfo, ProtocolKind, Protocols,
     Request, RequestView, Response, Scheme, Tag, Target, Tls, Value,
@@ -83,19 +85,25 @@ fn with_line() -> Protocols {
     protocols
 }
 
-#[tokio::test]
-async fn a_step_is_sent_through_a_registered_protocol() {
-    let protocols = with_line();
-    let target = protocols.target(&echo_service().await, &Tls::default()).unwrap();
-    let client = protocols.client(&target, Duration::from_secs(60)).unwrap();
-    client.reach().await.unwrap();
-
-    let tree = Value::map([("method", Value::text("SAY")), ("path", Value::text("/hello"))]);
-    let request = Request::from_tree(&tree);
-    let tag = Tag { prefix: 1, serial: 2, ask: Default::default() };
-    let response = client.send(&request, &tree, tag).await.unwrap();
-    assert!(response.body.starts_with(b"/hello spanfuzz="), "{}", response.body);
-    assert_eq!(target.protocol().show(&request), "SAY /hello\n\n");
+#[test]
+fn the_executor_sends_a_step_through_a_registered_protocol() {
+    let step = Step {
+        id: StepId(0),
+        protocol: LINE,
+        operation: Operation::new("SAY", "/hello"),
+        request: Value::map([("method", Value::text("SAY")), ("path", Value::text("/hello"))]),
+        recorded_status: 0,
+    };
+    let run = Runtime::new().unwrap().block_on(async {
+        let protocols = with_line();
+        let target = protocols.target(&echo_service().await, &Tls::default()).unwrap();
+        let mut setup = Setup { protocols, timeout: Duration::from_secs(60), ..Setup::new(target) };
+        setup.safety.disposable = true;
+        Executor::unbounded(&setup).await.unwrap().execute(&Sequence { steps: vec![step] }).await
+    });
+    let exchange = &run.exchanges[0];
+    assert!(exchange.outcome_text(100).starts_with("200 /hello spanfuzz="), "{exchange:?}");
+    assert_eq!(LINE.show(&exchange.request), "SAY /hello\n\n");
 }
 
 #[test]

@@ -26,7 +26,7 @@ const HTTP_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Relay {
-    Http(http::Proxy),
+    Http(Box<http::Proxy>),
     Grpc(Arc<grpc::Proxy>),
     Mqtt(Target),
     Bolt(Target),
@@ -35,7 +35,7 @@ pub enum Relay {
 impl Relay {
     pub fn new(target: &Target, methods: &[Method]) -> Result<Self, Error> {
         match target.protocol() {
-            ProtocolId::Http => Ok(Self::Http(http::Proxy::new(target.clone()))),
+            ProtocolId::Http => Ok(Self::Http(Box::new(http::Proxy::new(target.clone())))),
             ProtocolId::Grpc => Ok(Self::Grpc(Arc::new(grpc::Proxy::new(target.clone(), methods)))),
             ProtocolId::Mqtt => Ok(Self::Mqtt(target.clone())),
             ProtocolId::Bolt => Ok(Self::Bolt(target.clone())),
