@@ -316,7 +316,7 @@ fn a_response_that_differs_from_the_description_is_found() {
     let fuzz = || trial.spanfuzz("run --seeds seeds.har api.yaml --check schema --seed 1 --requests 2000");
     fuzz().exits(0);
     trial.boards.lock().unwrap().flaw = Flaw::SizeAsText;
-    fuzz().exits(1).says("the answer's body.size is string");
+    fuzz().exits(1).says("the response's body.size is string");
     assert_eq!(trial.work.findings().len(), 1);
 
     trial.spanfuzz("replay spanfuzz-out --seeds api.yaml").exits(1);

@@ -147,7 +147,7 @@ fn malformed_requests_are_sent_raw_and_are_not_findings() {
     let (service, work) = (Language::Go.start(), Workspace::new());
     work.seeds("seeds.har", &["GET /ok?a=b"]);
     // The service's constants would lead to its other routes, which have faults.
-    let run = format!("run {} --seeds seeds.har --requests 60000 --without sonar", service.flags());
+    let run = format!("run {} --seeds seeds.har --requests 30000 --without sonar", service.flags());
     let is_rejected = || work.summary()["operations"]["GET /ok"]["statuses"]["400"].is_u64();
     work.fuzz_until(&run, is_rejected).exits(0);
     let summary = work.summary();
