@@ -4,6 +4,7 @@
 //! passes the default ones.
 
 mod commands;
+mod diagnosis;
 mod dry_run;
 mod examples;
 mod failure;

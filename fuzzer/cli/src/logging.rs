@@ -52,6 +52,7 @@ pub fn start(verbose: bool) -> Result<(), Failure> {
     let stderr = Arc::new(File::from(std::io::stderr().as_fd().try_clone_to_owned()?));
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(stderr)
+        .with_ansi(false)
         .with_timer(Prefix(Instant::now()))
         .fmt_fields(debug_fn(write_field).delimited(" "));
     let subscriber = tracing_subscriber::registry().with(filter(verbose, &directives)?).with(layer);

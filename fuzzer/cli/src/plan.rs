@@ -19,9 +19,10 @@ pub fn setup(settings: &Settings, extensions: &Extensions) -> Result<Setup, Fail
     let mut targets = target.targets(&tables.tls, &extensions.protocols)?;
     require(!target.timeout.0.is_zero(), "--timeout must be greater than 0")?;
     let oracles = settings.oracles.build(tables, &[], extensions)?;
-    let first_target = targets.remove(0);
     let setup = Setup {
+        target: targets.remove(0),
         other_targets: targets,
+        protocols: extensions.protocols.clone(),
         agents: settings.agents.check()?,
         session: spanfuzz_session::Config {
             auth: tables.auth.clone(),
@@ -37,7 +38,6 @@ pub fn setup(settings: &Settings, extensions: &Extensions) -> Result<Setup, Fail
         // A checker assumes that no other run has touched the objects of the run that it judges.
         pools: !oracles.makes_probes(),
         blocks: settings.research.coverage == Coverage::Block,
-        ..Setup::new(first_target)
     };
     logging::hide_credentials(&setup.session, &setup.target);
     Ok(setup)

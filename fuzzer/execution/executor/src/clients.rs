@@ -9,11 +9,6 @@ use spanfuzz_protocols::{Error, Failure, ProtocolClient, Request, Response, Targ
 pub struct Client(Box<dyn ProtocolClient>);
 
 impl Client {
-    // SHIM
-    pub fn new(target: Target, timeout: Duration) -> Self {
-        Self::open(&Protocols::default(), &target, timeout).expect("the protocol is built in")
-    }
-
     pub fn open(protocols: &Protocols, target: &Target, timeout: Duration) -> Result<Self, Error> {
         protocols.client(target, timeout).map(Self)
     }
