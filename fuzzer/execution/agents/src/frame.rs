@@ -1,5 +1,4 @@
-//! Encodes and decodes frames. An agent may send anything, so no allocation is sized by a length that it merely
-//! claims.
+//! Encodes and decodes frames. An agent may send anything, so no allocation is sized by a length that it merely claims.
 
 use spanfuzz_observation::{
     Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Record, Test, Topics,

@@ -56,8 +56,7 @@ impl Method {
         self.descriptor.is_client_streaming() || self.descriptor.is_server_streaming()
     }
 
-    /// Converts a client's frames to JSON: a list of messages for a stream, or else the single message if there is
-    /// one.
+    /// Converts a client's frames to JSON: a list of messages for a stream, or else the single message if there is one.
     pub fn request_json(&self, frames: &[u8]) -> Option<Text> {
         json(frames, &self.descriptor.input(), self.descriptor.is_client_streaming())
     }

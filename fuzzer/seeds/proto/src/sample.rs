@@ -153,8 +153,7 @@ fn is_range_end(field: &FieldDescriptor) -> bool {
     guess::any_of(&words(field.name().as_bytes()), guess::HIGH)
 }
 
-/// A field mask names fields of a sibling message. This picks its last string field, which is rarely its
-/// identifier.
+/// A field mask names fields of a sibling message. This picks its last string field, which is rarely its identifier.
 fn mask(field: &FieldDescriptor) -> Value {
     let holder = field.parent_message();
     let mut beside = holder.fields().filter_map(|other| other.kind().as_message().cloned());

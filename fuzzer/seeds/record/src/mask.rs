@@ -1,7 +1,6 @@
 //! Masks the credentials and dropped fields of an exchange, inside any encoding. Their names are kept.
 //!
-//! The first pass finds them by name. The second masks them, and also their values wherever the exchange repeats
-//! them.
+//! The first pass finds them by name. The second masks them, and also their values wherever the exchange repeats them.
 
 use spanfuzz_import::plain_text;
 use spanfuzz_import::recording::{Body, Request, Response};

@@ -44,8 +44,7 @@ impl Users {
         let presented = hashes(sent, &credentials);
         let mut issued = hashes(received, &credentials);
         issued.retain(|credential| !presented.contains(credential));
-        // When an administrator creates an account, the name and password in the request are not the
-        // administrator's.
+        // When an administrator creates an account, the name and password in the request are not the administrator's.
         let has_password = sent.iter().any(|identifier| identifier.kind == Kind::Password);
         let is_login = has_password && (presented.is_empty() || !issued.is_empty());
         let names = if is_login { hashes(sent, &[Kind::Name]) } else { Vec::new() };
@@ -71,8 +70,7 @@ impl Users {
         user
     }
 
-    /// Identifies a user by the subject of a JWT, which stays the same across renewals that the recorder does not
-    /// see.
+    /// Identifies a user by the subject of a JWT, which stays the same across renewals that the recorder does not see.
     fn jwt_subject(&self, sent: &[Identifier]) -> Option<u64> {
         let mut tokens = sent.iter().filter_map(|identifier| Codec::Jwt.infer(&identifier.value));
         tokens.find_map(|token| Some(self.hash(&token.field("claims")?.field("sub")?.bytes())))

@@ -1,5 +1,4 @@
-//! Groups lines into visits. A visit is what one user did without a long pause, and a campaign imports it as a
-//! whole.
+//! Groups lines into visits. A visit is what one user did without a long pause, and a campaign imports it as a whole.
 //!
 //! A visit is published early, so that its seeds are fresh. When it has grown, it is published again from its
 //! start, since a later request may need what an earlier one created.

@@ -125,8 +125,7 @@ impl Agents {
     /// Subscribes to every agent. The error names the first one that cannot be used.
     // RENAME: connect
     pub async fn dial(settings: Settings) -> Result<Rc<Self>, Error> {
-        // This does not use the campaign's random seed, because two fuzzers with the same seed must not share a
-        // prefix.
+        // This does not use the campaign's random seed, because two fuzzers with the same seed must not share a prefix.
         let mut serials = fastrand::Rng::with_seed(ahash::RandomState::new().hash_one(std::process::id()));
         let prefix = serials.u64(1..);
 

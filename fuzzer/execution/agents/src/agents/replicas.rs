@@ -82,8 +82,7 @@ impl Agents {
         Ok(())
     }
 
-    /// Resolves a host repeatedly. If that fails, the host keeps its addresses, since the name server may be at
-    /// fault.
+    /// Resolves a host repeatedly. If that fails, the host keeps its addresses, since the name server may be at fault.
     async fn watch_dns(self: Rc<Self>, number: usize) {
         let host = &self.hosts[number];
         loop {

@@ -117,8 +117,7 @@ impl<'a, S: AsyncRead + Unpin> Reader<'a, S> {
     }
 }
 
-/// Parses a header in SOFARPC's format. Bolt leaves the format to the service, so this returns `None` for any
-/// other.
+/// Parses a header in SOFARPC's format. Bolt leaves the format to the service, so this returns `None` for any other.
 fn entries(mut header: &[u8]) -> Option<Vec<(Text, Text)>> {
     fn text(header: &mut &[u8]) -> Option<Text> {
         // A length of -1 means null.

@@ -1,5 +1,4 @@
-//! Sends steps as calls. All of a call's messages are sent at once, and then the client closes its side of the
-//! stream.
+//! Sends steps as calls. All of a call's messages are sent at once, and then the client closes its side of the stream.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,9 +16,8 @@ use crate::connection::{Call, Channel, End};
 use crate::metadata::Metadata;
 use crate::outcome::{self, Sent};
 
-/// The range of times for which a server's stream is read. The schema does not tell an endless stream from a slow
-/// one. So each method starts at the longest time, which shrinks while its streams stay open and grows while they
-/// end.
+/// The range of times for which a server's stream is read. The schema does not tell an endless stream from a slow one.
+/// So each method starts at the longest time, which shrinks while its streams stay open and grows while they end.
 const LONGEST_READ: Duration = Duration::from_secs(2);
 const SHORTEST_READ: Duration = Duration::from_millis(30);
 

@@ -8,8 +8,7 @@ use spanfuzz_ir::{Codec, Text, Value};
 
 use crate::packet::Version;
 
-/// Topics that configure the broker itself. They can occur among a service's constants, so a mutation could use
-/// them.
+/// Topics that configure the broker itself. They can occur among a service's constants, so a mutation could use them.
 const BROKER_TOPICS: [&str; 2] = ["$SYS/", "$CONTROL/"];
 
 /// The user's credentials, which are added to every step. No subscriber may see them.

@@ -7,8 +7,7 @@ use spanfuzz_ir::{Codec, Text, Value};
 use super::well_known::{WellKnown, packed_type};
 use super::{Validity, from_base64, wire_type};
 
-/// A field or enum member that is not in the schema gets a number from here upwards, as if it came from a newer
-/// schema.
+/// A field or enum member that is not in the schema gets a number from here upwards, as if it came from a newer schema.
 const FIRST_UNKNOWN: u32 = 1000;
 
 #[derive(Default)]

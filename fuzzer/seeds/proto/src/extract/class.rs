@@ -1,5 +1,4 @@
-//! Reads the string constants of a Java class. `protoc` stores a descriptor in them, with one character for each
-//! byte.
+//! Reads the string constants of a Java class. `protoc` stores a descriptor in them, with one character for each byte.
 
 const UTF8: u8 = 1;
 const STRING: u8 = 8;

@@ -30,8 +30,7 @@ fn assert_complete(program: &[u8]) {
     assert_eq!(order.get_field(200).unwrap().name().len(), 200);
 }
 
-/// Builds a class whose constants hold the bytes in two parts, with a long between them and a field name after
-/// them.
+/// Builds a class whose constants hold the bytes in two parts, with a long between them and a field name after them.
 fn class(bytes: &[u8]) -> Vec<u8> {
     let mut class = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x09".to_vec();
     let (first, second) = bytes.split_at(bytes.len() / 2);
