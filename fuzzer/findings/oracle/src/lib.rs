@@ -55,6 +55,5 @@ pub use registry::{Oracles, Probes};
 pub use symptom::Symptom;
 
 // SHIM
-extern crate self as spanfuzz_oracle;
 mod shim;
 pub use shim::*;

@@ -66,11 +66,6 @@ impl Checkout {
         if matches.next().is_none() { Some(first) } else { None }
     }
 
-    // SHIM
-    pub fn excerpt(&self, location: &Location) -> Vec<(u64, String)> {
-        self.lines_around(location).into_iter().map(|line| (line.number, line.text)).collect()
-    }
-
     /// Returns the failing line and the lines around it, or nothing if the file or the line does not exist.
     pub fn lines_around(&self, Location { file, line }: &Location) -> Vec<SourceLine> {
         let is_plain = |path: &PathBuf| {

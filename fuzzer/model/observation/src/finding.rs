@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::{Sequence, Step};
 
-use crate::text::{cut, duration, one_line, outcome};
+use crate::text::{cut, one_line};
 use crate::{FindingKind, Severity};
 
 /// The name that is shown for a callee without an agent.
@@ -183,38 +183,6 @@ impl Finding {
             )
         });
         ranked
-    }
-
-    // SHIM: use `spanfuzz_report::text::describe`.
-    pub fn account(&self, excerpt: &[(u64, String)]) -> String {
-        let inset = |text: &str| format!("  {}", text.trim_end().replace('\n', "\n  "));
-        let mut facts = vec![format!("severity {}", self.severity.name())];
-        facts.extend(self.reproduced.then(|| "reproduced".into()));
-        facts.extend(self.in_seeds.then(|| "already caused by the seeds".into()));
-        facts.extend(self.known.iter().filter(|why| !why.is_empty()).map(|why| format!("known: {why}")));
-        facts.extend((self.found_after > 0.0).then(|| format!("found after {}", duration(self.found_after))));
-        let mut lines = vec![self.title(), facts.join(", "), inset(&self.message)];
-
-        if let Some(location) = &self.location {
-            lines.push(format!("\nat {location}"));
-            let pointer = |number| if number == location.line { '>' } else { ' ' };
-            lines.extend(
-                excerpt.iter().map(|(number, text)| format!("  {} {number:4} {text}", pointer(*number))),
-            );
-        }
-        lines.extend((!self.calls.is_empty()).then(|| "\ncalls of the failing step".into()));
-        lines.extend(self.calls.iter().map(|call| {
-            let line = format!("{}: {} -> {}", call.callee(), call.operation, outcome(call.status));
-            format!("  {}{}", "  ".repeat(call.depth.min(20)), one_line(&line))
-        }));
-        for (number, step) in (1..).zip(&self.steps) {
-            let answered = if step.status == 0 { "" } else { "answered " };
-            lines.push(format!("\nstep {number}, {answered}{}\n{}", outcome(step.status), inset(&step.wire)));
-            lines.extend(
-                (!step.answer.is_empty()).then(|| format!("  answer:\n{}", inset(&inset(&step.answer)))),
-            );
-        }
-        lines.join("\n")
     }
 
     /// Pairs each step that was sent with the step of the sequence that it came from. The sequence may have more

@@ -104,29 +104,6 @@ impl fmt::Display for FindingKind {
     }
 }
 
-// SHIM
-impl std::ops::Deref for FindingKind {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        self.name()
-    }
-}
-
-// SHIM
-impl PartialEq<&str> for FindingKind {
-    fn eq(&self, name: &&str) -> bool {
-        self.name() == *name
-    }
-}
-
-// SHIM
-impl PartialEq<FindingKind> for &str {
-    fn eq(&self, kind: &FindingKind) -> bool {
-        kind == self
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,7 +1,5 @@
 //! Formats text for people. Text from a service or a file must not be able to control a terminal or confuse a parser.
 
-use std::fmt::{self, Write};
-
 use serde::Serialize;
 
 /// Returns whether a character moves the cursor, reorders or hides its neighbours, or is not allowed in XML.
@@ -73,22 +71,6 @@ pub fn outcome(status: u16) -> String {
     if status == 0 { "no response".into() } else { status.to_string() }
 }
 
-// SHIM: use `maud` and `spanfuzz_report::html::page`.
-pub struct Markup<'a>(pub &'a str);
-
-impl fmt::Display for Markup<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        harmless(self.0).chars().try_for_each(|character| match character {
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '&' => f.write_str("&amp;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            _ => f.write_char(character),
-        })
-    }
-}
-
 /// Returns JSON that is safe to print, with control characters escaped even where JSON does not require it.
 pub fn json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string_pretty(value).expect("reports are plain data");
@@ -111,7 +93,6 @@ mod tests {
     fn control_characters_are_escaped() {
         assert_eq!(harmless("a\x1b[2J\r\nb\rc\u{9b}é\u{202e}"), "a\\u{1b}[2J\nb\\rc\\u{9b}é\\u{202e}");
         assert_eq!(one_line("a\n\tb"), "a\\n\\tb");
-        assert_eq!(Markup("<a b='\"'>&\0").to_string(), "&lt;a b=&#39;&quot;&#39;&gt;&amp;\\u{0}");
     }
 
     #[test]
