@@ -42,7 +42,7 @@ impl Bandit for Queue {
     fn draw(&mut self, _: &mut Rng) -> Option<Draw> {
         let arm = (self.next..self.awake.len()).chain(0..self.next).find(|&arm| self.awake[arm])?;
         self.next = arm + 1;
-        Some(Draw::plain(arm))
+        Some(Draw::of(arm))
     }
 
     fn set_awake(&mut self, arm: usize, awake: bool) {
@@ -81,7 +81,7 @@ impl Bandit for Ucb {
             .map(|(number, arm)| (number, arm.mean + (spread / arm.pulls).sqrt()));
         let (arm, _) = bounds.max_by(|a, b| a.1.total_cmp(&b.1))?;
         self.arms[arm].pulls += 1.0;
-        Some(Draw::plain(arm))
+        Some(Draw::of(arm))
     }
 
     fn reward(&mut self, draw: Draw, reward: f64) {

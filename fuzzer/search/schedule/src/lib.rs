@@ -40,8 +40,8 @@ pub struct Draw {
 }
 
 impl Draw {
-    /// Of a policy that weighs no reward by its odds.
-    fn plain(arm: usize) -> Self {
+    /// A draw by a policy that does not weigh rewards by their probability.
+    pub fn of(arm: usize) -> Self {
         Self { arm, favour: 1.0 }
     }
 }

@@ -1,0 +1,108 @@
+//! What the engine needs of the system under test.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use spanfuzz_api::Model;
+use spanfuzz_executor::{Budget, ExecOptions, Execute, Executor, Slot};
+use spanfuzz_ir::http::Response;
+use spanfuzz_ir::{Sequence, Value};
+use spanfuzz_observation::{EdgeTable, Observation};
+
+/// Runs sequences. [`LiveBackend`] sends them to real services, and tests use a fake.
+pub trait Backend: 'static {
+    /// The right to send one sequence.
+    type Slot;
+
+    /// Waits until the window of sequences in flight has room.
+    fn slot(&self) -> impl Future<Output = Self::Slot>;
+
+    fn run(
+        &self,
+        slot: Self::Slot,
+        sequence: &Sequence,
+        options: ExecOptions,
+    ) -> impl Future<Output = Observation>;
+
+    /// Runs a sequence while this client has nothing else in flight.
+    fn run_in_isolation(&self, sequence: &Sequence) -> impl Future<Output = Observation>;
+
+    fn requests_left(&self) -> u64;
+
+    fn is_stopped(&self) -> bool;
+
+    /// Whether every target and agent is up.
+    fn is_reachable(&self) -> impl Future<Output = bool>;
+
+    fn edges(&self) -> &RefCell<EdgeTable>;
+
+    fn model(&self) -> &RefCell<Model>;
+
+    /// Lets later runs reuse the objects that this seed creates.
+    fn allow_pooling(&self, seed: &Sequence);
+
+    /// Masks the configured credentials, and any that the run has obtained.
+    fn redact(&self, text: &str, run: &Observation) -> String;
+
+    fn holds_credential(&self, bytes: &[u8]) -> bool;
+
+    /// The decoded body of a response, without its credentials.
+    fn response_tree(&self, response: &Response) -> Option<Value>;
+}
+
+pub struct LiveBackend {
+    pub executor: Rc<Executor>,
+    pub budget: &'static Budget,
+}
+
+impl Backend for LiveBackend {
+    type Slot = Slot;
+
+    fn slot(&self) -> impl Future<Output = Slot> {
+        self.executor.window().slot()
+    }
+
+    fn run(&self, slot: Slot, sequence: &Sequence, options: ExecOptions) -> impl Future<Output = Observation> {
+        self.executor.run(slot, sequence, options)
+    }
+
+    fn run_in_isolation(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
+        self.executor.execute_alone(sequence)
+    }
+
+    fn requests_left(&self) -> u64 {
+        self.budget.left()
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.budget.is_stopped()
+    }
+
+    async fn is_reachable(&self) -> bool {
+        self.executor.reach().await.is_ok() && self.executor.agents().lost().is_empty()
+    }
+
+    fn edges(&self) -> &RefCell<EdgeTable> {
+        self.executor.agents().edges()
+    }
+
+    fn model(&self) -> &RefCell<Model> {
+        self.executor.model()
+    }
+
+    fn allow_pooling(&self, seed: &Sequence) {
+        self.executor.allow_pooling(seed);
+    }
+
+    fn redact(&self, text: &str, run: &Observation) -> String {
+        self.executor.redact(text, run)
+    }
+
+    fn holds_credential(&self, bytes: &[u8]) -> bool {
+        self.executor.holds_credential(bytes)
+    }
+
+    fn response_tree(&self, response: &Response) -> Option<Value> {
+        self.executor.answer_tree(response)
+    }
+}

@@ -1,0 +1,117 @@
+//! Decides which faults are new, and so are worth confirming.
+
+use ahash::AHashMap;
+use libafl::Error;
+use libafl::corpus::Testcase;
+use libafl::executors::ExitKind;
+use libafl::feedbacks::{Feedback, StateInitializer};
+use spanfuzz_observation::{FAMILY_SIZE, Severity};
+use spanfuzz_oracle::Fault;
+
+use super::input::SequenceInput;
+use super::observer::Observers;
+
+/// A fault that does not reproduce is tried with this many sequences before it is ignored.
+const MAX_ATTEMPTS: u8 = 4;
+
+#[derive(Default)]
+pub struct FaultObjective {
+    known: AHashMap<u64, History>,
+    /// By family, the first line of each member's message.
+    families: AHashMap<u64, Vec<String>>,
+}
+
+#[derive(Default)]
+struct History {
+    attempts: u8,
+    /// It has been reproduced, or is being confirmed now.
+    is_claimed: bool,
+    /// It has been reproduced, but by a sequence that uses an object which it did not create.
+    has_weak_reproduction: bool,
+}
+
+impl FaultObjective {
+    /// Takes a fault for confirmation, if it is new. Until it is released, no other run can take it.
+    pub fn claim(&mut self, fault: &Fault) -> bool {
+        if !self.is_new(fault) {
+            return false;
+        }
+        if !self.known.contains_key(&fault.signature.id) {
+            self.families.entry(fault.signature.family).or_default().push(headline(fault).into());
+        }
+        let history = self.known.entry(fault.signature.id).or_default();
+        history.attempts += 1;
+        history.is_claimed = true;
+        true
+    }
+
+    /// Ends the claim on a fault that did not reproduce.
+    pub fn release(&mut self, id: u64) {
+        self.known.entry(id).or_default().is_claimed = false;
+    }
+
+    /// Ends the claim on a fault whose reproduction depends on this instance's data. The attempt does not count.
+    pub fn await_better_reproduction(&mut self, id: u64) {
+        let history = self.known.entry(id).or_default();
+        history.attempts = history.attempts.saturating_sub(1);
+        history.is_claimed = false;
+        history.has_weak_reproduction = true;
+    }
+
+    pub fn has_weak_reproduction(&self, id: u64) -> bool {
+        self.known.get(&id).is_some_and(|history| history.has_weak_reproduction)
+    }
+
+    /// Ignores a fault that an earlier run or another node has reproduced.
+    pub fn ignore(&mut self, id: u64) {
+        self.known.entry(id).or_default().is_claimed = true;
+    }
+
+    fn is_new(&self, fault: &Fault) -> bool {
+        if fault.severity == Severity::Note {
+            return false;
+        }
+        if let Some(history) = self.known.get(&fault.signature.id) {
+            return !history.is_claimed && history.attempts < MAX_ATTEMPTS;
+        }
+        // If a request happens to hold a word of the error, that word looks like an echo, and the fault gets
+        // another ID. Its first line shows that it is the same.
+        self.families.get(&fault.signature.family).is_none_or(|family| {
+            family.len() < FAMILY_SIZE && !family.iter().any(|known| known == headline(fault))
+        })
+    }
+}
+
+fn headline(fault: &Fault) -> &str {
+    fault.message.lines().next().unwrap_or_default()
+}
+
+named!(FaultObjective);
+
+impl<S> StateInitializer<S> for FaultObjective {}
+
+impl<EM, S> Feedback<EM, SequenceInput, Observers, S> for FaultObjective {
+    fn is_interesting(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &SequenceInput,
+        (observer, ()): &Observers,
+        _: &ExitKind,
+    ) -> Result<bool, Error> {
+        Ok(observer.faults.iter().any(|fault| self.is_new(fault)))
+    }
+
+    fn append_metadata(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        (observer, ()): &Observers,
+        _: &mut Testcase<SequenceInput>,
+    ) -> Result<(), Error> {
+        for fault in &observer.faults {
+            self.claim(fault);
+        }
+        Ok(())
+    }
+}

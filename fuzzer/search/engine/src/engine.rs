@@ -1,0 +1,264 @@
+//! The engine as its supervisor sees it: inputs go in, and each step returns what has happened.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use libafl::corpus::CorpusId;
+use spanfuzz_ir::{Sequence, Text, Value};
+use spanfuzz_mutate::mutator::MutatorRegistry;
+use spanfuzz_observation::{Described, Entry};
+use spanfuzz_openapi::Description;
+use spanfuzz_oracle::Oracles;
+use tokio::time::timeout;
+
+use crate::backend::Backend;
+use crate::components::observer::RunObserver;
+use crate::context::TaskContext;
+use crate::corpus::{Corpus, to_features};
+use crate::dispatcher::{Dispatcher, MAX_STEP};
+use crate::event::Event;
+use crate::job::confirm::{Death, death_event};
+use crate::job::explore::Exploration;
+use crate::job::prime::SeedQueue;
+use crate::job::rerun::RerunQueue;
+use crate::job::runner::Runner;
+use crate::job::stale::StaleSeedChecker;
+use crate::learning;
+use crate::policy::interface::Policy;
+use crate::priority::ROUNDS_PER_SEED_CHECK;
+use crate::stats::StatsDelta;
+use crate::strategy::{ClientId, Strategy};
+use crate::task::builtin::Tasks;
+use crate::task::interface::{TaskError, TaskSetup};
+
+pub struct EngineConfig {
+    pub strategy: Strategy,
+    pub policy: Box<dyn Policy>,
+    pub tasks: Tasks,
+    pub mutators: MutatorRegistry,
+    pub oracles: Oracles,
+    pub client: ClientId,
+    /// Seeds the random numbers. Each client should have its own.
+    pub seed: u64,
+    /// What a finding names as its service when no agent saw it.
+    pub default_service: String,
+    pub has_agents: bool,
+    pub is_disposable: bool,
+    /// Where a task may keep a file of its own.
+    pub out: PathBuf,
+}
+
+/// It must be used inside a tokio `LocalSet`. Dropping it aborts what is in flight.
+pub struct Engine<B: Backend> {
+    runner: Rc<Runner<B>>,
+    dispatcher: Dispatcher,
+    seeds: Rc<SeedQueue>,
+    reruns: Rc<RerunQueue>,
+    explorations: Vec<Rc<Exploration<B>>>,
+    stale_seeds: StaleSeedChecker,
+    /// The last entry that the mutators and tasks have seen.
+    last_learned: Option<CorpusId>,
+}
+
+impl<B: Backend> Engine<B> {
+    pub fn new(backend: B, config: EngineConfig) -> Result<Self, TaskError> {
+        let EngineConfig { strategy, policy, tasks, mutators, oracles, client, seed, .. } = config;
+        let context = Rc::new(TaskContext::new(strategy, oracles, mutators, Corpus::new(policy, seed), seed));
+        let setup = TaskSetup {
+            context: context.clone(),
+            client,
+            seed,
+            has_agents: config.has_agents,
+            is_disposable: config.is_disposable,
+            out: config.out,
+        };
+        Ok(Self {
+            dispatcher: Dispatcher::new(tasks.create(&setup)?),
+            runner: Rc::new(Runner::new(backend, context, config.default_service)),
+            seeds: Rc::default(),
+            reruns: Rc::default(),
+            explorations: Vec::new(),
+            stale_seeds: StaleSeedChecker::default(),
+            last_learned: None,
+        })
+    }
+
+    /// Primes seeds and explores, without mutating.
+    pub async fn prime_step(&mut self) -> Vec<Event> {
+        if self.runner.backend.requests_left() > 0 {
+            self.seeds.start_jobs(&self.runner);
+        }
+        self.idle_step().await
+    }
+
+    /// Plays one round, unless the entries of an earlier build are still being run again.
+    pub async fn fuzz_step(&mut self) -> Vec<Event> {
+        if self.runner.backend.requests_left() == 0 {
+            return self.idle_step().await;
+        }
+        self.seeds.start_jobs(&self.runner);
+        self.reruns.start_jobs(&self.runner);
+        if self.reruns.is_busy() || self.corpus_size() == 0 {
+            return self.idle_step().await;
+        }
+        self.learn_new_entries();
+        if !self.dispatcher.play_round(&self.runner).await {
+            return self.idle_step().await;
+        }
+        if self.dispatcher.rounds.is_multiple_of(ROUNDS_PER_SEED_CHECK) {
+            self.stale_seeds.check_next(&self.runner);
+        }
+        self.end_step()
+    }
+
+    /// Starts nothing, and waits a moment for a job to end.
+    pub async fn idle_step(&mut self) -> Vec<Event> {
+        let _ = timeout(MAX_STEP, self.runner.next_job_end()).await;
+        self.end_step()
+    }
+
+    pub fn add_seeds(&self, seeds: impl IntoIterator<Item = Sequence>) {
+        for seed in seeds {
+            self.seeds.add(seed);
+        }
+    }
+
+    /// `traffic` holds the user's seeds, from which the explorer takes values.
+    pub fn explore(&mut self, description: Arc<Description>, traffic: Rc<[Sequence]>) {
+        self.explorations.push(Exploration::start(&self.runner, description, traffic));
+    }
+
+    /// Adds an entry that this campaign kept in an earlier run.
+    pub fn restore(&self, entry: Entry) {
+        let observer = self.observe(&entry);
+        self.runner.context.corpus.borrow_mut().insert(entry.sequence, observer);
+    }
+
+    /// Offers another client's entry by its coverage, without running it. Returns whether it was kept.
+    pub fn import(&self, entry: Entry) -> bool {
+        let observer = self.observe(&entry);
+        self.runner.context.corpus.borrow_mut().offer(entry.sequence, observer).is_some()
+    }
+
+    /// Adds an entry whose coverage is of another build, to be run again.
+    pub fn add_outdated(&self, entry: Entry) {
+        self.reruns.add(entry);
+    }
+
+    /// Ignores a fault that an earlier run or another node has reproduced.
+    pub fn ignore_fault(&self, id: u64) {
+        self.runner.context.corpus.borrow_mut().objective().ignore(id);
+    }
+
+    pub fn learn_from_agents(&mut self, mut described: Described) {
+        // A service may have the user's own password as a default value.
+        let is_harmless = |word: &Vec<u8>| !self.runner.backend.holds_credential(word);
+        for (_, constants) in &mut described.constants {
+            constants.strings.retain(is_harmless);
+        }
+        for set in &mut described.enums {
+            set.members.retain(is_harmless);
+        }
+        self.dispatcher.learn_from_agents(&described);
+        learning::from_agents(&self.runner.context, described);
+    }
+
+    /// Takes the values that another node has seen in responses, by key. That node masks only its own credentials.
+    pub fn import_values(&self, values: &[(Text, Value)]) {
+        let Runner { backend, context, .. } = &*self.runner;
+        for (key, value) in values.iter().filter(|(_, value)| !backend.holds_credential(&value.bytes())) {
+            context.knowledge.borrow_mut().pool.learn_hearsay(key, value, &mut context.rng.borrow_mut());
+        }
+    }
+
+    /// The values that responses have added since the last call.
+    pub fn export_values(&self) -> Vec<(Text, Value)> {
+        self.runner.context.knowledge.borrow_mut().pool.take_answered()
+    }
+
+    /// Keeps the cause of a death from being sent again. Returns its finding, unless the user has silenced it.
+    pub fn record_death(&self, death: Death) -> Option<Event> {
+        let position = death.sequence.steps.iter().position(|step| step.id == death.fault.step)?;
+        if death.is_reproduced {
+            self.runner.context.knowledge.borrow_mut().shun(&death.sequence, position);
+            self.seeds.remove_request(&death.sequence.steps[position]);
+        }
+        if self.runner.context.oracles.silences(&death.fault) {
+            return None;
+        }
+        Some(death_event(&self.runner, death, self.is_priming()))
+    }
+
+    /// The statistics since the last call.
+    pub fn take_stats(&self) -> StatsDelta {
+        self.runner.stats.take().into_delta(&self.runner.backend.edges().borrow())
+    }
+
+    pub fn is_priming(&self) -> bool {
+        self.seeds.is_busy()
+    }
+
+    /// Whether the seeds are primed, and exploration has had its head start.
+    pub fn is_ready_to_fuzz(&self) -> bool {
+        !self.is_priming() && !self.explorations.iter().any(|exploration| exploration.has_head_start())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.runner.job_count() == 0
+    }
+
+    pub fn corpus_size(&self) -> usize {
+        self.runner.context.corpus.borrow().count()
+    }
+
+    /// The first few of the user's seeds that succeeded.
+    pub fn working_seeds(&self, count: usize) -> Vec<Sequence> {
+        let corpus = self.runner.context.corpus.borrow();
+        let ids = corpus.ids_after(None).into_iter().filter(|&id| corpus.is_working_seed(id));
+        ids.filter_map(|id| corpus.sequence(id)).take(count).collect()
+    }
+
+    fn observe(&self, entry: &Entry) -> RunObserver {
+        let features = to_features(&entry.coverage, &mut self.runner.backend.edges().borrow_mut());
+        RunObserver::of_stable(features, entry.origin, None)
+    }
+
+    /// Entries come from jobs, from other clients and from disk. All of them pass through the corpus.
+    fn learn_new_entries(&mut self) {
+        let corpus = self.runner.context.corpus.borrow();
+        let ids = corpus.ids_after(self.last_learned);
+        let mut entries: Vec<_> = ids.iter().filter_map(|&id| corpus.entry(id)).collect();
+        drop(corpus);
+        self.last_learned = self.last_learned.max(ids.last().copied());
+        // An operation's first example should come from a seed.
+        entries.sort_by_key(|entry| !entry.origin.is_seed);
+        for entry in entries {
+            learning::from_entry(&self.runner.context, &entry);
+            self.dispatcher.add_entry(&entry);
+            if entry.origin.is_seed {
+                self.runner.backend.allow_pooling(&entry.sequence);
+                if entry.origin.succeeded {
+                    self.stale_seeds.add(entry.id);
+                }
+            }
+        }
+    }
+
+    fn end_step(&mut self) -> Vec<Event> {
+        self.dispatcher.poll();
+        let events = self.runner.context.take_events();
+        for event in &events {
+            if let Event::Retired(id, _) = event {
+                self.dispatcher.change_entry(*id, None);
+            }
+        }
+        events
+    }
+}
+
+impl<B: Backend> Drop for Engine<B> {
+    fn drop(&mut self) {
+        self.runner.abort_jobs();
+    }
+}

@@ -1,0 +1,9 @@
+//! The work that is in flight. Each job is an `async fn` on the client's one thread, and all share its window.
+
+pub mod confirm;
+pub mod evaluate;
+pub mod explore;
+pub mod prime;
+pub mod rerun;
+pub mod runner;
+pub mod stale;

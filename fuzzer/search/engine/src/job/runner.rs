@@ -1,0 +1,118 @@
+//! Runs jobs, and holds what they share besides the [`TaskContext`].
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::panic::resume_unwind;
+use std::rc::Rc;
+
+use ahash::AHashSet;
+use spanfuzz_executor::{ExecOptions, Execute, Objects};
+use spanfuzz_ir::Sequence;
+use spanfuzz_observation::Observation;
+use tokio::task::{JoinError, JoinSet};
+
+use crate::backend::Backend;
+use crate::context::TaskContext;
+use crate::priority::Priorities;
+use crate::recent_writes::RecentWrites;
+use crate::stats::Stats;
+
+pub struct Runner<B> {
+    pub backend: B,
+    pub context: Rc<TaskContext>,
+    /// What a finding names as its service when no agent saw it.
+    pub default_service: String,
+    pub stats: RefCell<Stats>,
+    pub priorities: Priorities,
+    pub recent_writes: RefCell<RecentWrites>,
+    /// The IDs of the notes that have been reported.
+    pub notes: RefCell<AHashSet<u64>>,
+    jobs: RefCell<JoinSet<()>>,
+}
+
+impl<B: Backend> Runner<B> {
+    pub fn new(backend: B, context: Rc<TaskContext>, default_service: String) -> Self {
+        Self {
+            backend,
+            context,
+            default_service,
+            stats: RefCell::default(),
+            priorities: Priorities::default(),
+            recent_writes: RefCell::default(),
+            notes: RefCell::default(),
+            jobs: RefCell::default(),
+        }
+    }
+
+    pub fn spawn(&self, job: impl Future<Output = ()> + 'static) {
+        self.jobs.borrow_mut().spawn_local(job);
+    }
+
+    /// How many jobs have not ended.
+    pub fn job_count(&self) -> usize {
+        let mut jobs = self.jobs.borrow_mut();
+        while let Some(ended) = jobs.try_join_next() {
+            propagate_panic(ended);
+        }
+        jobs.len()
+    }
+
+    /// Waits for a job to end. If there is none, it waits for ever.
+    pub async fn next_job_end(&self) {
+        match poll_fn(|waker| self.jobs.borrow_mut().poll_join_next(waker)).await {
+            Some(ended) => propagate_panic(ended),
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn abort_jobs(&self) {
+        self.jobs.borrow_mut().abort_all();
+    }
+
+    /// Whether requests may still be sent.
+    pub fn is_running(&self) -> bool {
+        self.backend.requests_left() > 0 && !self.backend.is_stopped()
+    }
+
+    /// Sends a sequence that belongs to no round, and records it in the statistics under `name`.
+    pub async fn run(&self, name: &'static str, sequence: &Sequence, options: ExecOptions) -> Observation {
+        let run = self.backend.run(self.backend.slot().await, sequence, options).await;
+        self.stats.borrow_mut().record_job(name, &run);
+        run
+    }
+
+    pub fn executor(&self, name: &'static str, objects: Objects) -> JobExecutor<'_, B> {
+        JobExecutor { runner: self, name, objects }
+    }
+}
+
+/// A panic in a job is a bug, and must end the client as any other panic would.
+fn propagate_panic(ended: Result<(), JoinError>) {
+    if let Err(error) = ended
+        && let Ok(panic) = error.try_into_panic()
+    {
+        resume_unwind(panic);
+    }
+}
+
+/// The executor that a job gives to a procedure.
+pub struct JobExecutor<'a, B> {
+    runner: &'a Runner<B>,
+    name: &'static str,
+    objects: Objects,
+}
+
+impl<B: Backend> Execute for JobExecutor<'_, B> {
+    async fn execute(&self, sequence: &Sequence) -> Observation {
+        let options = ExecOptions { objects: self.objects, ..ExecOptions::THOROUGH };
+        let run = self.runner.run(self.name, sequence, options).await;
+        self.runner.priorities.charge_job(run.cost);
+        run
+    }
+
+    async fn execute_alone(&self, sequence: &Sequence) -> Observation {
+        let run = self.runner.backend.run_in_isolation(sequence).await;
+        self.runner.stats.borrow_mut().record_job(self.name, &run);
+        run
+    }
+}

@@ -1,0 +1,68 @@
+//! Teaches the mutators' knowledge, from entries, responses and agents.
+
+use spanfuzz_ir::StatusClass;
+use spanfuzz_ir::http::was_handled;
+use spanfuzz_mutate::Mutant;
+use spanfuzz_observation::{Described, Exchange, Observation};
+
+use crate::backend::Backend;
+use crate::context::TaskContext;
+use crate::entry::CorpusEntry;
+
+pub fn from_entry(context: &TaskContext, CorpusEntry { sequence, origin, .. }: &CorpusEntry) {
+    let (knowledge, rng) = (&mut *context.knowledge.borrow_mut(), &mut *context.rng.borrow_mut());
+    // The values of rejected mutants would crowd out those that the service accepts.
+    if origin.is_seed || origin.succeeded {
+        for step in &sequence.steps {
+            knowledge.pool.learn_request(&step.request, rng);
+        }
+    }
+    let succeeded = |position: usize| {
+        if origin.is_seed {
+            origin.succeeded && !StatusClass::of(sequence.steps[position].recorded_status).is_error()
+        } else {
+            origin.succeeded && position + 1 == sequence.steps.len()
+        }
+    };
+    knowledge.grammar.learn(sequence, succeeded, origin.is_seed, rng);
+}
+
+pub fn from_agents(context: &TaskContext, described: Described) {
+    let knowledge = &mut *context.knowledge.borrow_mut();
+    for (service, constants) in described.constants {
+        knowledge.dictionary.add_constants(service, constants);
+    }
+    for set in described.enums {
+        knowledge.dictionary.add_set(set);
+    }
+    for record in described.records {
+        knowledge.records.add(record);
+    }
+}
+
+/// Takes the last run of an entry that was just kept.
+pub fn from_responses(context: &TaskContext, backend: &impl Backend, run: &Observation) {
+    let (knowledge, edges) = (&mut *context.knowledge.borrow_mut(), backend.edges().borrow());
+    for exchange in &run.exchanges {
+        if let Ok(response) = &exchange.answer
+            && StatusClass::Success.contains(response.status)
+            && let Some(body) = backend.response_tree(response)
+        {
+            knowledge.pool.learn_answer(&body, &mut context.rng.borrow_mut());
+        }
+        let ran = exchange.trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
+        let files = ran.filter_map(|(service, edge)| Some((service, &*edges.key(edge)?.file)));
+        knowledge.dictionary.learn_reach(&exchange.step.operation, files);
+    }
+}
+
+/// Remembers a mutant's new value if the service accepted it. A value that makes a later step hang or fail is left
+/// out, because it would slow every mutant that takes it over.
+pub fn from_mutant(context: &TaskContext, mutant: &Mutant, run: &Observation) {
+    if let (Some(target), Some(word)) = (mutant.target, &mutant.word)
+        && run.exchange(target.step).is_some_and(Exchange::succeeded)
+        && run.exchanges.iter().all(|exchange| was_handled(exchange.status()))
+    {
+        context.knowledge.borrow_mut().grammar.accept(target.field, word, &mut context.rng.borrow_mut());
+    }
+}

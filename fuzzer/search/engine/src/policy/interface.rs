@@ -1,0 +1,90 @@
+//! The trait that a scheduling policy implements.
+
+use fastrand::Rng;
+use spanfuzz_ir::Sequence;
+use spanfuzz_observation::Observation;
+use spanfuzz_schedule::{Draw, Work};
+
+use crate::entry::EntryInfo;
+
+/// The usual number of runs in a round.
+pub const ROUND_SIZE: usize = 16;
+
+/// Chooses the entry and the task of each round. Every client has its own.
+///
+/// Entries are numbered from 0, in the order in which they are added. Many rounds are in flight at once, so a
+/// round's result arrives some draws later.
+pub trait Policy {
+    fn add_entry(&mut self, sequence: &Sequence, info: &EntryInfo);
+
+    /// The entry must not be drawn again.
+    fn remove_entry(&mut self, entry: usize);
+
+    /// Draws the number of an entry. It is called only when there is one.
+    fn next_entry(&mut self, rng: &mut Rng) -> Option<Draw>;
+
+    /// Draws the index of a task that is not idle. The tasks are always listed in the same order.
+    fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
+        let ready: Vec<usize> = (0..tasks.len()).filter(|&index| tasks[index].readiness != Readiness::Idle).collect();
+        rng.choice(ready).map(Draw::of)
+    }
+
+    /// Called when the last run of a round has ended, and what it found has been triaged.
+    fn reward(&mut self, _round: &RoundResult) {}
+
+    /// How many mutants the entry that was just drawn gets.
+    fn round_size(&mut self) -> usize {
+        ROUND_SIZE
+    }
+
+    /// Called for every run of a round.
+    fn observe(&mut self, _run: &Observation) {}
+
+    /// Whether a random mutant is worth sending.
+    fn admits(&mut self, _mutant: &Sequence, _rng: &mut Rng) -> bool {
+        true
+    }
+
+    /// Whether the task of this name should exist at all.
+    fn uses_task(&self, _name: &str) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TaskState {
+    pub name: &'static str,
+    pub kind: TaskKind,
+    pub readiness: Readiness,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskKind {
+    /// It makes mutants of the drawn entry.
+    Mutation,
+    /// It works through each entry once, over as many rounds as that takes.
+    Analysis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Readiness {
+    Idle,
+    Ready,
+    /// It is still working on the user's seeds, from which all other entries descend.
+    Urgent,
+    /// No other task may be drawn. The policy sees all others as idle.
+    Exclusive,
+}
+
+/// What a round has cost and found.
+#[derive(Clone, Copy, Debug)]
+pub struct RoundResult {
+    pub task: Draw,
+    pub task_kind: TaskKind,
+    /// Absent if the task had work only on other entries than the drawn one.
+    pub entry: Option<Draw>,
+    pub work: Work,
+    pub runs: u32,
+    /// How many runs have had the rarest of the edges for which the entry was kept.
+    pub rarest_edge_runs: Option<u32>,
+}

@@ -1,0 +1,13 @@
+//! Experiments that take several runs. Each is an `async fn` over any executor, so many can share the window.
+//!
+//! A procedure that returns `None` was interrupted, and has learned nothing about its sequence.
+
+pub mod bind;
+pub mod minimise;
+pub mod prime;
+pub mod reproduce;
+pub mod stable;
+#[cfg(test)]
+mod tests;
+pub mod triage;
+mod unique;

@@ -1,0 +1,5 @@
+//! The whole engine, over a fake backend.
+
+pub mod fake;
+mod fuzzing;
+mod stock_libafl;
