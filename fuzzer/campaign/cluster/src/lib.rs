@@ -28,18 +28,3 @@ pub use message::{ClusterMessage, FindingUpdate, MAX_SERVICES, Stamped, digest};
 pub use outbox::Post;
 pub use tally::{Tallies, Tally};
 pub use traffic::TrafficState;
-
-// SHIM
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub enum FindingStatus {
-    Sighted,
-    Unrepeated,
-    Borrowing,
-    Reproduced,
-}
-
-impl From<FindingStatus> for spanfuzz_observation::FindingStatus {
-    fn from(status: FindingStatus) -> Self {
-        [Self::Seen, Self::NotReproduced, Self::ReproducedOnForeignObject, Self::Reproduced][status as usize]
-    }
-}

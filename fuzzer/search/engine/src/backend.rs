@@ -62,7 +62,12 @@ impl Backend for LiveBackend {
         self.executor.window().slot()
     }
 
-    fn run(&self, slot: Slot, sequence: &Sequence, options: ExecOptions) -> impl Future<Output = Observation> {
+    fn run(
+        &self,
+        slot: Slot,
+        sequence: &Sequence,
+        options: ExecOptions,
+    ) -> impl Future<Output = Observation> {
         self.executor.run(slot, sequence, options)
     }
 

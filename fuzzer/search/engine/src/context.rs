@@ -29,7 +29,13 @@ pub struct TaskContext {
 }
 
 impl TaskContext {
-    pub(crate) fn new(strategy: Strategy, oracles: Oracles, mutators: MutatorRegistry, corpus: Corpus, seed: u64) -> Self {
+    pub(crate) fn new(
+        strategy: Strategy,
+        oracles: Oracles,
+        mutators: MutatorRegistry,
+        corpus: Corpus,
+        seed: u64,
+    ) -> Self {
         Self {
             strategy,
             oracles,

@@ -11,8 +11,8 @@ use libafl::inputs::BytesInputConverter;
 use libafl::schedulers::{RemovableScheduler, Scheduler};
 use libafl::state::{HasCorpus, StdState};
 use libafl::{
-    ExecuteInputResult, ExecutionProcessor, HasFeedback, HasMetadata, HasObjective, HasScheduler, NopInputFilter,
-    StdFuzzer,
+    ExecuteInputResult, ExecutionProcessor, HasFeedback, HasMetadata, HasObjective, HasScheduler,
+    NopInputFilter, StdFuzzer,
 };
 use libafl_bolts::rands::StdRand;
 use spanfuzz_ir::{Operation, Sequence};
@@ -50,8 +50,9 @@ impl Corpus {
         let mut feedback = EdgeFeedback::default();
         let mut objective = FaultObjective::default();
         let rand = StdRand::with_seed(seed);
-        let state = State::new(rand, InMemoryCorpus::new(), InMemoryCorpus::new(), &mut feedback, &mut objective)
-            .expect(INFALLIBLE);
+        let state =
+            State::new(rand, InMemoryCorpus::new(), InMemoryCorpus::new(), &mut feedback, &mut objective)
+                .expect(INFALLIBLE);
         Self { fuzzer: StdFuzzer::new(PolicyScheduler::new(policy), feedback, objective), state }
     }
 
@@ -72,16 +73,24 @@ impl Corpus {
     /// LibAFL's own evaluation would not show the feedback a run that has a fault, so its edges would be lost.
     pub fn check(&mut self, input: &SequenceInput, observers: &Observers) -> Novelty {
         let (state, events) = (&mut self.state, &mut NopEventManager::new());
-        let has_fault = self.fuzzer.objective_mut().is_interesting(state, events, input, observers, &ExitKind::Ok);
-        let has_coverage = self.fuzzer.feedback_mut().is_interesting(state, events, input, observers, &ExitKind::Ok);
+        let has_fault =
+            self.fuzzer.objective_mut().is_interesting(state, events, input, observers, &ExitKind::Ok);
+        let has_coverage =
+            self.fuzzer.feedback_mut().is_interesting(state, events, input, observers, &ExitKind::Ok);
         Novelty { has_fault: has_fault.expect(INFALLIBLE), has_coverage: has_coverage.expect(INFALLIBLE) }
     }
 
     /// Adds a sequence if the feedback finds its coverage new. Returns its ID if so.
     pub fn offer(&mut self, sequence: Sequence, observer: RunObserver) -> Option<CorpusId> {
         let (input, events) = (SequenceInput(sequence), &mut NopEventManager::new());
-        let outcome =
-            self.fuzzer.evaluate_execution(&mut self.state, events, &input, &(observer, ()), &ExitKind::Ok, false);
+        let outcome = self.fuzzer.evaluate_execution(
+            &mut self.state,
+            events,
+            &input,
+            &(observer, ()),
+            &ExitKind::Ok,
+            false,
+        );
         outcome.expect(INFALLIBLE).1
     }
 
@@ -155,7 +164,11 @@ impl Corpus {
         self.fuzzer.feedback().rarest_edge_runs(&*self.info(id)?)
     }
 
-    pub fn with_random_entry<T>(&self, rng: &mut Rng, work: impl FnOnce(Option<&Sequence>, &mut Rng) -> T) -> T {
+    pub fn with_random_entry<T>(
+        &self,
+        rng: &mut Rng,
+        work: impl FnOnce(Option<&Sequence>, &mut Rng) -> T,
+    ) -> T {
         with_random_entry(self.state.corpus(), rng, work)
     }
 

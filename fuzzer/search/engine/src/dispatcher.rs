@@ -41,8 +41,16 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(named_tasks: Vec<(&'static str, Box<dyn Task>)>) -> Self {
-        let states = named_tasks.iter().map(|(name, task)| TaskState { name, kind: task.kind(), readiness: Readiness::Idle });
-        Self { states: states.collect(), tasks: named_tasks.into_iter().map(|(_, task)| task).collect(), rounds: 0 }
+        let states = named_tasks.iter().map(|(name, task)| TaskState {
+            name,
+            kind: task.kind(),
+            readiness: Readiness::Idle,
+        });
+        Self {
+            states: states.collect(),
+            tasks: named_tasks.into_iter().map(|(_, task)| task).collect(),
+            rounds: 0,
+        }
     }
 
     pub fn add_entry(&mut self, entry: &CorpusEntry) {
@@ -143,11 +151,16 @@ impl Dispatcher {
     /// Other clients keep the original until the campaign is resumed.
     fn replace<B: Backend>(&mut self, runner: &Runner<B>, minimised: Minimised, round: &Round) {
         let Minimised { entry, sequence, features, seconds_before, seconds_after } = minimised;
-        let Some(original) = runner.context.corpus.borrow_mut().replace(entry, sequence.clone()) else { return };
+        let Some(original) = runner.context.corpus.borrow_mut().replace(entry, sequence.clone()) else {
+            return;
+        };
         debug!(entry = entry.0, "entry replaced by a smaller form");
         self.change_entry(entry, Some(&sequence));
-        let runs_per_entry = self.rounds as f64 * ROUND_SIZE as f64 / runner.context.corpus.borrow().count() as f64;
-        round.record(|work| work.saved += Work::saving(seconds_before, seconds_after, runs_per_entry).max(0.0));
+        let runs_per_entry =
+            self.rounds as f64 * ROUND_SIZE as f64 / runner.context.corpus.borrow().count() as f64;
+        round.record(|work| {
+            work.saved += Work::saving(seconds_before, seconds_after, runs_per_entry).max(0.0)
+        });
         let coverage = to_coverage(&features, &runner.backend.edges().borrow());
         let by = Entry { sequence, coverage, origin: original.origin };
         runner.context.emit(Event::Replaced { original: original.sequence, by });
@@ -160,10 +173,16 @@ fn launch<B: Backend>(runner: &Rc<Runner<B>>, slot: B::Slot, request: ExecReques
         round.entry_draw.set(None);
     }
     let is_blocked = |field| context.knowledge.borrow().heat.is_shunned(field);
-    if round.task.kind == TaskKind::Analysis && request.mutant.target.is_some_and(|target| is_blocked(target.field)) {
+    if round.task.kind == TaskKind::Analysis
+        && request.mutant.target.is_some_and(|target| is_blocked(target.field))
+    {
         trace!("input not sent: it changes a field that has killed the service");
     } else if request.is_optional
-        && !context.corpus.borrow_mut().policy().admits(&request.mutant.sequence, &mut context.rng.borrow_mut())
+        && !context
+            .corpus
+            .borrow_mut()
+            .policy()
+            .admits(&request.mutant.sequence, &mut context.rng.borrow_mut())
     {
         trace!("input not sent: the policy passed it over");
     } else {

@@ -18,7 +18,7 @@ use crate::context::TaskContext;
 use crate::corpus::{Corpus, to_features};
 use crate::dispatcher::{Dispatcher, MAX_STEP};
 use crate::event::Event;
-use crate::job::confirm::{Death, death_event};
+use crate::job::confirm::{Crash, crash_event};
 use crate::job::explore::Exploration;
 use crate::job::prime::SeedQueue;
 use crate::job::rerun::RerunQueue;
@@ -109,13 +109,13 @@ impl<B: Backend> Engine<B> {
         if self.dispatcher.rounds.is_multiple_of(ROUNDS_PER_SEED_CHECK) {
             self.stale_seeds.check_next(&self.runner);
         }
-        self.end_step()
+        self.take_events()
     }
 
     /// Starts nothing, and waits a moment for a job to end.
     pub async fn idle_step(&mut self) -> Vec<Event> {
         let _ = timeout(MAX_STEP, self.runner.next_job_end()).await;
-        self.end_step()
+        self.take_events()
     }
 
     pub fn add_seeds(&self, seeds: impl IntoIterator<Item = Sequence>) {
@@ -177,17 +177,17 @@ impl<B: Backend> Engine<B> {
         self.runner.context.knowledge.borrow_mut().pool.take_answered()
     }
 
-    /// Keeps the cause of a death from being sent again. Returns its finding, unless the user has silenced it.
-    pub fn record_death(&self, death: Death) -> Option<Event> {
-        let position = death.sequence.steps.iter().position(|step| step.id == death.fault.step)?;
-        if death.is_reproduced {
-            self.runner.context.knowledge.borrow_mut().shun(&death.sequence, position);
-            self.seeds.remove_request(&death.sequence.steps[position]);
+    /// Keeps the cause of a crash from being sent again. Returns its finding, unless the user has silenced it.
+    pub fn record_crash(&self, crash: Crash, in_seeds: bool) -> Option<Event> {
+        let position = crash.sequence.steps.iter().position(|step| step.id == crash.fault.step)?;
+        if crash.is_reproduced {
+            self.runner.context.knowledge.borrow_mut().shun(&crash.sequence, position);
+            self.seeds.remove_request(&crash.sequence.steps[position]);
         }
-        if self.runner.context.oracles.silences(&death.fault) {
+        if self.runner.context.oracles.silences(&crash.fault) {
             return None;
         }
-        Some(death_event(&self.runner, death, self.is_priming()))
+        Some(crash_event(&self.runner, crash, in_seeds))
     }
 
     /// The statistics since the last call.
@@ -245,7 +245,8 @@ impl<B: Backend> Engine<B> {
         }
     }
 
-    fn end_step(&mut self) -> Vec<Event> {
+    /// What has happened since the last step. Jobs also go on while the caller awaits something else.
+    pub fn take_events(&mut self) -> Vec<Event> {
         self.dispatcher.poll();
         let events = self.runner.context.take_events();
         for event in &events {

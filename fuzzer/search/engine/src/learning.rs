@@ -50,7 +50,8 @@ pub fn from_responses(context: &TaskContext, backend: &impl Backend, run: &Obser
         {
             knowledge.pool.learn_answer(&body, &mut context.rng.borrow_mut());
         }
-        let ran = exchange.trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
+        let ran =
+            exchange.trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
         let files = ran.filter_map(|(service, edge)| Some((service, &*edges.key(edge)?.file)));
         knowledge.dictionary.learn_reach(&exchange.step.operation, files);
     }

@@ -95,7 +95,8 @@ pub struct Priorities {
 impl Priorities {
     /// Whether a round may launch another run.
     pub fn may_mutate(&self, jobs: usize, requests_left: u64) -> bool {
-        let reserved = (jobs - self.paused_explorations.get()) * JOB_RESERVE + self.pending_faults.get() * FAULT_RESERVE;
+        let reserved =
+            (jobs - self.paused_explorations.get()) * JOB_RESERVE + self.pending_faults.get() * FAULT_RESERVE;
         let is_explorations_turn = self.urgent_explorations.get() > 0 && self.lead.get() > 0.0;
         jobs < MAX_JOBS && requests_left > reserved as u64 && !is_explorations_turn
     }

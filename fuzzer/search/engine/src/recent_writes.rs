@@ -34,7 +34,8 @@ impl RecentWrites {
 
     pub fn record(&mut self, sequence: Sequence, run: &Observation) {
         let wrote = |exchange: &&Exchange| exchange.succeeded() && !exchange.step.is_read();
-        let steps: Vec<StepId> = run.exchanges.iter().filter(wrote).map(|exchange| exchange.step.id).collect();
+        let steps: Vec<StepId> =
+            run.exchanges.iter().filter(wrote).map(|exchange| exchange.step.id).collect();
         if steps.is_empty() {
             return;
         }

@@ -7,7 +7,9 @@ use ahash::AHashMap;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Operation;
 use spanfuzz_mutate::Mutators;
-use spanfuzz_observation::{Coverage, EdgeTable, Effort, Feature, Observation, ROOT_CALL, ServiceId, Summary};
+use spanfuzz_observation::{
+    Coverage, EdgeTable, Effort, Feature, Observation, ROOT_CALL, ServiceId, Summary,
+};
 
 use crate::corpus::to_coverage;
 use crate::policy::interface::TaskKind;
@@ -54,7 +56,10 @@ impl Stats {
 
     pub fn record_calls(&mut self, run: &Observation) {
         for trace in run.exchanges.iter().map(|exchange| &exchange.trace) {
-            let made = trace.spans.iter().flat_map(|span| span.calls.iter().map(|call| (Some(span.service), call.id)));
+            let made = trace
+                .spans
+                .iter()
+                .flat_map(|span| span.calls.iter().map(|call| (Some(span.service), call.id)));
             for (caller, call) in made.chain([(None, ROOT_CALL)]) {
                 for callee in trace.callees(call) {
                     *self.calls.entry((caller, callee.service)).or_default() += 1;
@@ -95,8 +100,11 @@ impl Stats {
 impl StatsDelta {
     /// Adds the efforts and the calls.
     pub fn add_to(self, summary: &mut Summary) {
-        let tables =
-            [(&mut summary.tasks, self.tasks), (&mut summary.mutators, self.mutators), (&mut summary.drawn, self.entries)];
+        let tables = [
+            (&mut summary.tasks, self.tasks),
+            (&mut summary.mutators, self.mutators),
+            (&mut summary.drawn, self.entries),
+        ];
         for (totals, efforts) in tables {
             for (name, effort) in efforts {
                 add(totals.entry(name).or_default(), effort);
@@ -109,8 +117,15 @@ impl StatsDelta {
 }
 
 fn effort(run: &Observation) -> Effort {
-    let accepted = run.exchanges.iter().filter(|exchange| exchange.succeeded() && !exchange.is_borrowed).count();
-    Effort { seconds: run.cost, runs: 1, requests: run.requests() as u64, accepted: accepted as u64, new_edges: 0 }
+    let accepted =
+        run.exchanges.iter().filter(|exchange| exchange.succeeded() && !exchange.is_borrowed).count();
+    Effort {
+        seconds: run.cost,
+        runs: 1,
+        requests: run.requests() as u64,
+        accepted: accepted as u64,
+        new_edges: 0,
+    }
 }
 
 fn add(total: &mut Effort, more: Effort) {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use spanfuzz_observation::{BuildRecord, Builds, FORMAT};
 
-use crate::era::BuildEpoch;
+use crate::epoch::BuildEpoch;
 
 /// Behind a load balancer, two builds may alternate for ever. A build's disappearance counts as a redeploy at most
 /// this many times in a run. After that, the builds are taken to run side by side.

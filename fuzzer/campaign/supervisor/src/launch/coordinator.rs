@@ -11,15 +11,17 @@ use spanfuzz_observation::{Builds, Entry};
 use super::phases::ClientPhases;
 use super::sharing::{POLL_INTERVAL, Sharing};
 use super::state::CampaignState;
-use crate::note::{BuildMessage, ClientMessage, Phase, Progress};
-use crate::{Ending, Error, Event, Plan};
+use crate::campaign::Campaign;
+use crate::error::Error;
+use crate::event::{Ending, Event};
+use crate::message::{BuildMessage, ClientMessage, Phase, Progress};
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Coordinator<'a> {
-    plan: &'a Plan,
+    campaign: &'a Campaign,
     gate: &'a Gate,
     state: CampaignState<'a>,
     /// What all clients together have learned about the API.
@@ -36,12 +38,12 @@ pub struct Coordinator<'a> {
 impl<'a> Coordinator<'a> {
     /// `builds` is what the agents report before any client starts.
     pub fn new(
-        plan: &'a Plan,
+        campaign: &'a Campaign,
         gate: &'a Gate,
         mut state: CampaignState<'a>,
         builds: &Builds,
     ) -> Result<Self, Error> {
-        for client in 0..plan.clients {
+        for client in 0..campaign.clients {
             state.builds.observe(client, builds.clone());
         }
         state.update_builds()?;
@@ -50,11 +52,15 @@ impl<'a> Coordinator<'a> {
         }
         let now = Instant::now();
         Ok(Self {
-            plan,
+            campaign,
             gate,
-            model: Model::clone(&plan.setup.safety.model),
-            phases: ClientPhases::new(plan.clients),
-            sharing: plan.fleet.as_ref().map(|cluster| Sharing::join(plan, cluster, &state)).transpose()?,
+            model: Model::clone(&campaign.setup.safety.model),
+            phases: ClientPhases::new(campaign.clients),
+            sharing: campaign
+                .fleet
+                .as_ref()
+                .map(|cluster| Sharing::join(campaign, cluster, &state))
+                .transpose()?,
             state,
             error: None,
             last_status: now,
@@ -107,8 +113,8 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    /// Handles a client's new corpus entry. Returns whether it was kept, and so should reach the other clients.
-    pub fn on_entry(&mut self, entry: &Entry) -> Result<bool, Error> {
+    /// Returns whether the entry is new to the campaign.
+    fn on_entry(&mut self, entry: &Entry) -> Result<bool, Error> {
         let is_new = self.state.corpus.add_if_new(entry, &self.state.folder)?;
         if is_new && let Some(sharing) = &mut self.sharing {
             sharing.link.publish(&ClusterMessage::Entry(entry.clone()));
@@ -116,12 +122,14 @@ impl<'a> Coordinator<'a> {
         Ok(is_new)
     }
 
-    pub fn on_message(&mut self, message: ClientMessage) -> Result<(), Error> {
+    /// Returns whether the message should also reach the other clients.
+    pub fn on_message(&mut self, message: ClientMessage) -> Result<bool, Error> {
         let state = &mut self.state;
         match message {
+            ClientMessage::Entry(entry) => return self.on_entry(&entry),
             ClientMessage::Progress(progress) => self.on_progress(progress)?,
-            ClientMessage::Finding { finding, sequence, standing } => {
-                state.add_finding(*finding, &sequence, standing.into(), self.gate)?;
+            ClientMessage::Finding { finding, sequence, status } => {
+                state.add_finding(*finding, &sequence, status, self.gate)?;
             }
             ClientMessage::Replaced { original, by } => {
                 state.corpus.replace(&original, &by, &state.folder)?;
@@ -146,7 +154,7 @@ impl<'a> Coordinator<'a> {
                 }
             }
             ClientMessage::Build(message) => self.on_build_message(message)?,
-            ClientMessage::Fleet(reply) => {
+            ClientMessage::Cluster(reply) => {
                 if let Some(sharing) = &mut self.sharing {
                     sharing.on_reply(reply);
                 }
@@ -156,23 +164,23 @@ impl<'a> Coordinator<'a> {
                 return Err(Error::Client { message, unreachable });
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     fn on_progress(&mut self, progress: Progress) -> Result<(), Error> {
         let Progress { client, phase, .. } = progress;
         let state = &mut self.state;
         let was_priming = self.phases.set(client, phase) == Phase::Priming;
-        state.corpus.reach.add(&progress.reached, was_priming);
+        state.corpus.reach.add(&progress.stats.reached, was_priming);
         state.stats.add(progress);
 
-        if phase == Phase::Primed && self.phases.mark_primed(client) && self.plan.has_seeds() {
+        if phase == Phase::Primed && self.phases.mark_primed(client) && self.campaign.has_seeds() {
             state.update_summary();
             state.notifier.emit(Event::Seeded(&state.stats.summary));
             if state.corpus.is_empty() {
                 return Err(Error::NothingSent);
             }
-            if state.stats.summary.edges.is_empty() && !self.plan.setup.agents.addresses.is_empty() {
+            if state.stats.summary.edges.is_empty() && !self.campaign.setup.agents.addresses.is_empty() {
                 return Err(Error::NoCoverage);
             }
         }
@@ -194,18 +202,20 @@ impl<'a> Coordinator<'a> {
                     sharing.reconnect(&state.builds.record.current)?;
                 }
             }
-            BuildMessage::Reran(entry) => {
+            BuildMessage::Remeasured(entry) => {
                 state.corpus.add(&entry, &state.folder)?;
                 if let Some(sharing) = &mut self.sharing {
                     sharing.link.publish(&ClusterMessage::Entry(entry));
                 }
             }
-            BuildMessage::Ruled { era, id, ruling } if era == current => {
-                state.apply_replay_result(&id, ruling)?;
+            BuildMessage::Rechecked { epoch, id, result } if epoch == current => {
+                state.apply_replay_result(&id, result)?;
             }
-            BuildMessage::RetrialOver { era } if era == current => state.builds.epoch.finish_recheck(),
+            BuildMessage::RecheckFinished { epoch } if epoch == current => {
+                state.builds.epoch.finish_recheck()
+            }
             // These are about a build that has already been replaced.
-            BuildMessage::Ruled { .. } | BuildMessage::RetrialOver { .. } => {}
+            BuildMessage::Rechecked { .. } | BuildMessage::RecheckFinished { .. } => {}
         }
         Ok(())
     }
@@ -242,7 +252,7 @@ impl<'a> Coordinator<'a> {
         }
         self.state.update_summary();
         self.state.stats.extend_timeline(true);
-        self.state.stats.check_success_rate(self.plan, self.gate);
+        self.state.stats.check_success_rate(self.campaign, self.gate);
         self.save(true);
 
         let CampaignState { folder, corpus, stats, findings, .. } = self.state;

@@ -12,8 +12,8 @@ use super::corpus::Corpus;
 use super::findings::Findings;
 use super::merger::FindingMerger;
 use super::sharing::POLL_INTERVAL;
-use crate::Error;
-use crate::fleet::match_builds;
+use crate::error::Error;
+use crate::node::link::match_builds;
 
 /// Coverage is taken for the builds that the folder records. For any other service, it is taken for the build that
 /// the stream mentions last.

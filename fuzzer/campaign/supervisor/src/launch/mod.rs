@@ -17,8 +17,6 @@ mod merger;
 mod notifier;
 mod phases;
 mod processes;
-mod shared_memory;
-mod shared_state;
 mod sharing;
 mod state;
 mod stats;
@@ -29,7 +27,6 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use libafl::events::{EventConfig, LlmpEventManagerBuilder};
 use libafl_bolts::llmp::{Listener, LlmpBroker};
 use spanfuzz_executor::pace::Governor;
 use spanfuzz_executor::{Budget, Executor, Runtime};
@@ -40,44 +37,48 @@ use broker_hook::BrokerHook;
 use coordinator::Coordinator;
 pub use gather::{gather, whole_summary};
 use processes::ClientProcesses;
-pub use shared_memory::ShmProvider;
-pub use shared_state::{MAX_CLIENTS, SharedState};
 use state::CampaignState;
 
-use crate::note::{ClientMessage, await_broker};
-use crate::{Ending, Error, Event, Plan, client};
+use crate::campaign::Campaign;
+use crate::client::link::LauncherLink;
+use crate::client::{self, ClientProcess};
+use crate::error::Error;
+use crate::event::{Ending, Event};
+use crate::message::ClientMessage;
+use crate::shared_memory::ShmProvider;
+use crate::shared_state::SharedState;
 
 /// A client that has not exited this long after its grace period is killed.
 const KILL_DELAY: Duration = Duration::from_secs(3);
 
 /// Runs a campaign, or resumes the one in the out folder. This forks, so the caller must have no other thread.
-pub fn run(plan: &Plan, gate: &Gate, on_event: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
-    let has_seeds = plan.has_seeds() || plan.watch.is_some() || plan.fleet.is_some();
-    if !has_seeds && !has_corpus(&plan.out) {
+pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
+    let has_seeds = campaign.has_seeds() || campaign.watch.is_some() || campaign.fleet.is_some();
+    if !has_seeds && !has_corpus(&campaign.out) {
         return Err(Error::NoSeeds);
     }
     // Connecting here reports a wrong setting once, not once per client, and before the out folder is touched.
     let builds = Runtime::new()?.block_on(async {
-        Executor::unbounded(&plan.setup).await.map(|executor| executor.agents().builds())
+        Executor::unbounded(&campaign.setup).await.map(|executor| executor.agents().builds())
     })?;
 
     // A node that resumes may start during a broker outage. For a new node, a wrong address is more likely.
-    if let Some(cluster) = &plan.fleet
+    if let Some(cluster) = &campaign.fleet
         && let Err(error) = cluster.access.probe()
-        && !(error.is_unreachable() && has_corpus(&plan.out))
+        && !(error.is_unreachable() && has_corpus(&campaign.out))
     {
         return Err(error.into());
     }
 
-    let folder = OutFolder::open(&plan.out)?;
+    let folder = OutFolder::open(&campaign.out)?;
     let saved = folder.load()?;
     for error in &saved.unusable {
         on_event(Event::Notice(&format!("{error}; going on without it")));
     }
-    let shared = SharedState::create(Budget::new(plan.requests, plan.rate).governed(&plan.pace))?;
-    let state = CampaignState::new(plan, gate, folder, &saved, &shared.era, on_event);
-    let coordinator = RefCell::new(Coordinator::new(plan, gate, state, &builds)?);
-    if let Err(error) = supervise(plan, saved, shared, &coordinator) {
+    let shared = SharedState::create(Budget::new(campaign.requests, campaign.rate).governed(&campaign.pace))?;
+    let state = CampaignState::new(campaign, gate, folder, &saved, &shared.era, on_event);
+    let coordinator = RefCell::new(Coordinator::new(campaign, gate, state, &builds)?);
+    if let Err(error) = supervise(campaign, saved, shared, &coordinator) {
         coordinator.borrow_mut().fail(error);
     }
     Ok(coordinator.into_inner().finish())
@@ -90,24 +91,24 @@ pub fn has_corpus(out: &Path) -> bool {
 
 /// Starts the clients, and brokers their messages until the run is over. No client outlives the call.
 fn supervise(
-    plan: &Plan,
+    campaign: &Campaign,
     saved: Saved,
     shared: &'static SharedState,
     coordinator: &RefCell<Coordinator>,
 ) -> Result<(), Error> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let port = listener.local_addr()?.port();
-    let mut processes = ClientProcesses::new(plan.clients);
+    let mut processes = ClientProcesses::new(campaign.clients);
     // Each child takes its own copy of this. A replacement for a dead client reads the out folder instead.
     let mut saved = Some(saved);
-    for client in 0..plan.clients {
-        processes.spawn(client, || run_client(plan, saved.take(), client, shared, port))?;
+    for client in 0..campaign.clients {
+        processes.spawn(client, || run_client(campaign, saved.take(), client, shared, port))?;
     }
     drop(saved);
 
     let mut broker = LlmpBroker::new(ShmProvider, (BrokerHook(coordinator), ()))?;
     broker.inner_mut().launch_listener(Listener::Tcp(listener))?;
-    let governor = Governor::start(&plan.pace, plan.setup.window, plan.clients, &shared.budget)?;
+    let governor = Governor::start(&campaign.pace, campaign.setup.window, campaign.clients, &shared.budget)?;
     let started = Instant::now();
     let mut stopped = None;
     loop {
@@ -122,11 +123,11 @@ fn supervise(
             shared.end_triage(client);
             coordinator.on_client_exit(client, || {
                 !shared.is_stopped()
-                    && processes.respawn(client, || run_client(plan, None, client, shared, port))
+                    && processes.respawn(client, || run_client(campaign, None, client, shared, port))
             });
         }
         coordinator.on_pace(governor.read(), shared.is_stopped());
-        if coordinator.is_finished() || plan.time.is_some_and(|time| started.elapsed() >= time) {
+        if coordinator.is_finished() || campaign.time.is_some_and(|time| started.elapsed() >= time) {
             shared.stop();
         }
         let is_overdue = shared.is_stopped()
@@ -141,19 +142,19 @@ fn supervise(
 
 /// The body of a client process. It reports its own errors to the launcher, unless it cannot reach the broker.
 fn run_client(
-    plan: &Plan,
+    campaign: &Campaign,
     saved: Option<Saved>,
     number: usize,
     shared: &'static SharedState,
     port: u16,
 ) -> Result<(), Error> {
-    let configuration = EventConfig::from_name("spanfuzz");
-    let mut manager = LlmpEventManagerBuilder::new().build_on_port(ShmProvider, port, configuration)?;
-    if let Err(error) = client::run(plan, saved, number, shared, &mut manager) {
-        ClientMessage::Failed { message: error.to_string(), unreachable: error.is_unreachable() }
-            .send(&mut manager)?;
+    let process = ClientProcess::new(campaign, number, shared, LauncherLink::connect(port)?);
+    if let Err(error) = client::run(&process, saved) {
+        process.send(ClientMessage::Failed {
+            message: error.to_string(),
+            unreachable: error.is_unreachable(),
+        })?;
     }
-    await_broker(&manager);
-
+    process.link.await_broker();
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
 
-use crate::Event;
+use crate::event::Event;
 
 /// All clients run into the same problem, often many times. The same notice is shown only once in this time.
 const QUIET_PERIOD: Duration = Duration::from_secs(10);

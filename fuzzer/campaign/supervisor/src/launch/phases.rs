@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::note::Phase;
+use crate::message::Phase;
 
 pub struct ClientPhases {
     phases: Vec<Phase>,

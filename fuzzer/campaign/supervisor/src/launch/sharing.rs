@@ -17,8 +17,11 @@ use spanfuzz_observation::{Builds, FindingStatus};
 use super::merger::FindingMerger;
 use super::state::CampaignState;
 use super::traffic::TrafficIntake;
-use crate::fleet::{Fleet, LauncherMessage, Link, Received, Reply};
-use crate::{Error, Event, Plan};
+use crate::campaign::Campaign;
+use crate::error::Error;
+use crate::event::Event;
+use crate::node::link::{Link, Received};
+use crate::node::mail::{Fleet, LauncherMessage, Reply};
 
 /// How long the launcher waits between two passes of its loop.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -37,7 +40,7 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_VALUES: usize = 1 << 17;
 
 pub struct Sharing<'a> {
-    plan: &'a Plan,
+    campaign: &'a Campaign,
     cluster: &'a Fleet,
     pub link: Link,
     merger: FindingMerger,
@@ -74,14 +77,14 @@ impl TallySchedule {
 
 impl<'a> Sharing<'a> {
     /// The state must already know which builds are running.
-    pub fn join(plan: &'a Plan, cluster: &'a Fleet, state: &CampaignState) -> Result<Self, Error> {
+    pub fn join(campaign: &'a Campaign, cluster: &'a Fleet, state: &CampaignState) -> Result<Self, Error> {
         Ok(Self {
-            plan,
+            campaign,
             cluster,
             link: Link::new(&cluster.access, &state.builds.record.current)?,
-            merger: FindingMerger::new(&plan.out, &state.findings),
+            merger: FindingMerger::new(&campaign.out, &state.findings),
             traffic: TrafficIntake::new(),
-            tallies: Tallies::open(&plan.out),
+            tallies: Tallies::open(&campaign.out),
             tally_schedule: TallySchedule {
                 run: fastrand::u64(..),
                 started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
@@ -108,7 +111,7 @@ impl<'a> Sharing<'a> {
                     self.link.publish(&ClusterMessage::Values(values));
                 }
             }
-            Reply::Tried(batch) => self.traffic.on_batch_primed(&self.link.nats, batch),
+            Reply::Primed(batch) => self.traffic.on_batch_primed(&self.link.nats, batch),
         }
     }
 
@@ -200,7 +203,7 @@ impl<'a> Sharing<'a> {
                     && !update.finding.fixed
                     && let Ok(id) = u64::from_str_radix(&update.finding.id, 16)
                 {
-                    self.send_to_clients(&LauncherMessage::Known(id), state)?;
+                    self.send_to_clients(&LauncherMessage::KnownFault(id), state)?;
                 }
                 self.merger.receive(*update, true, &state.findings);
             }
@@ -217,8 +220,11 @@ impl<'a> Sharing<'a> {
     fn on_traffic(&mut self, visits: Vec<Envelope>, state: &CampaignState) -> Result<(), Error> {
         let batch = self.traffic.start_batch();
         let visits = visits.into_iter().map(|visit| (visit.name, visit.body)).collect();
-        self.cluster.mail.fill_tray(batch, &visits)?;
-        self.send_to_clients(&LauncherMessage::Visits(batch as usize % self.plan.clients, batch), state)
+        self.cluster.mail.put_traffic(batch, &visits)?;
+        self.send_to_clients(
+            &LauncherMessage::Traffic { client: batch as usize % self.campaign.clients, batch },
+            state,
+        )
     }
 
     fn send_to_clients(&self, message: &LauncherMessage, state: &CampaignState) -> Result<(), Error> {
@@ -253,7 +259,7 @@ impl<'a> Sharing<'a> {
         if !self.has_announced_join {
             self.has_announced_join = true;
             let access = &self.cluster.access;
-            let is_idle = state.corpus.is_empty() && !self.plan.has_seeds();
+            let is_idle = state.corpus.is_empty() && !self.campaign.has_seeds();
             let remark = if is_idle { "; waiting for its first seeds" } else { "" };
             state.notifier.notice(format!("joined the campaign {} at {access}{remark}", access.campaign()));
         }
@@ -271,7 +277,10 @@ impl<'a> Sharing<'a> {
         }
         self.link.publish_reach(&state.corpus.reach);
         for (number, entry) in self.link.take_unmeasured().into_iter().enumerate() {
-            self.send_to_clients(&LauncherMessage::Rerun(number % self.plan.clients, entry), state)?;
+            self.send_to_clients(
+                &LauncherMessage::Outdated { client: number % self.campaign.clients, entry },
+                state,
+            )?;
             state
                 .notifier
                 .notice("the campaign has entries from other builds; running them again here".into());

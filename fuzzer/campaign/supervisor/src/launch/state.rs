@@ -10,9 +10,10 @@ use super::corpus::Corpus;
 use super::findings::Findings;
 use super::notifier::Notifier;
 use super::stats::Stats;
-use crate::era::BuildEpoch;
-use crate::retrial::ReplayResult;
-use crate::{Event, Plan};
+use crate::campaign::Campaign;
+use crate::epoch::BuildEpoch;
+use crate::event::Event;
+use crate::recheck::ReplayResult;
 
 pub struct CampaignState<'a> {
     pub folder: OutFolder,
@@ -25,7 +26,7 @@ pub struct CampaignState<'a> {
 
 impl<'a> CampaignState<'a> {
     pub fn new(
-        plan: &Plan,
+        campaign: &Campaign,
         gate: &Gate,
         folder: OutFolder,
         saved: &Saved,
@@ -35,9 +36,9 @@ impl<'a> CampaignState<'a> {
         Self {
             folder,
             corpus: Corpus::new(saved),
-            stats: Stats::new(plan, gate, &saved.summary),
+            stats: Stats::new(campaign, gate, &saved.summary),
             findings: Findings::new(saved),
-            builds: BuildTracker::new(&saved.builds, plan.clients, epoch),
+            builds: BuildTracker::new(&saved.builds, campaign.clients, epoch),
             notifier: Notifier::new(on_event),
         }
     }

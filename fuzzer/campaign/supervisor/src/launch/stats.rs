@@ -7,8 +7,8 @@ use spanfuzz_gate::{Gate, Success};
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_observation::{ClientSummary, FORMAT, GateSummary, Moment, RunSummary, Summary};
 
-use crate::Plan;
-use crate::note::{Progress, cpu_seconds};
+use crate::campaign::Campaign;
+use crate::message::{Progress, cpu_seconds};
 
 /// The timeline of a long campaign has between this many points and twice as many.
 const TIMELINE_POINTS: usize = 200;
@@ -26,18 +26,18 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn new(plan: &Plan, gate: &Gate, resumed: &Summary) -> Self {
+    pub fn new(campaign: &Campaign, gate: &Gate, resumed: &Summary) -> Self {
         let last_run = RunSummary {
-            seed: plan.seed,
-            scheduler: plan.strategy.policy.name(),
-            clients: vec![ClientSummary::default(); plan.clients],
+            seed: campaign.seed,
+            scheduler: campaign.strategy.policy.clone(),
+            clients: vec![ClientSummary::default(); campaign.clients],
             ..RunSummary::default()
         };
         let gate = GateSummary { fail_on: gate.fail_on, shortfall: None };
         Self {
             summary: Summary { format: FORMAT, last_run, gate, ..resumed.clone() },
             resumed: resumed.clone(),
-            client_cpu: vec![0.0; plan.clients],
+            client_cpu: vec![0.0; campaign.clients],
             past_cpu: resumed.cpu_seconds,
             started: Instant::now(),
         }
@@ -53,7 +53,7 @@ impl Stats {
         self.client_cpu[client] = progress.cpu_seconds;
 
         let summary = &mut self.summary;
-        progress.books.add_to(summary);
+        progress.stats.add_to(summary);
         summary.sequences += counts.sequences;
         summary.requests += counts.requests;
         summary.incomplete_traces += counts.incomplete_traces;
@@ -108,11 +108,11 @@ impl Stats {
     }
 
     /// Records whether too few operations succeeded for the gate, so that the reports agree with the exit code.
-    pub fn check_success_rate(&mut self, plan: &Plan, gate: &Gate) {
+    pub fn check_success_rate(&mut self, campaign: &Campaign, gate: &Gate) {
         let Some(share) = gate.require_success else { return };
-        let described = plan.descriptions.iter().flat_map(|description| description.operations());
-        let seeded = plan.seeds.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation);
-        let is_counted = |name: &str| name != UNLISTED && !plan.setup.never_sends(name);
+        let described = campaign.descriptions.iter().flat_map(|description| description.operations());
+        let seeded = campaign.seeds.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation);
+        let is_counted = |name: &str| name != UNLISTED && !campaign.setup.never_sends(name);
         let success = Success::of(&self.resumed, &self.summary, described.chain(seeded), is_counted);
         self.summary.gate.shortfall = success.shortfall(share);
     }

@@ -37,7 +37,9 @@ impl<B: Backend, EM, S: HasExecutions, Z> Executor<EM, SequenceInput, S, Z> for 
     ) -> Result<ExitKind, Error> {
         *state.executions_mut() += 1;
         let backend = &self.backend;
-        let run = self.runtime.block_on(async { backend.run(backend.slot().await, sequence, ExecOptions::THOROUGH).await });
+        let run = self
+            .runtime
+            .block_on(async { backend.run(backend.slot().await, sequence, ExecOptions::THOROUGH).await });
         self.observers.0 = RunObserver::of_run(&run, &self.oracles, &backend.edges().borrow());
         Ok(if run.is_sound() { ExitKind::Ok } else { ExitKind::Timeout })
     }

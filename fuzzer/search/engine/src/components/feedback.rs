@@ -115,7 +115,10 @@ impl EdgeFeedback {
 
     fn has_new_feature(&mut self, observer: &RunObserver) -> bool {
         if observer.is_stable {
-            return observer.features.iter().any(|&feature| self.is_worth_keeping(feature, observer.origin.is_seed));
+            return observer
+                .features
+                .iter()
+                .any(|&feature| self.is_worth_keeping(feature, observer.origin.is_seed));
         }
         let mut is_new = false;
         for feature in &observer.features {
@@ -133,7 +136,11 @@ impl EdgeFeedback {
         features.dedup();
         let info = EntryInfo {
             origin: observer.origin,
-            own_features: features.iter().copied().filter(|&feature| self.is_worth_keeping(feature, is_seed)).collect(),
+            own_features: features
+                .iter()
+                .copied()
+                .filter(|&feature| self.is_worth_keeping(feature, is_seed))
+                .collect(),
             edges: features.chunk_by(|a, b| a.edge == b.edge).count(),
             new_edges: self.count_new_edges(&features),
             hits: features.iter().map(|feature| u32::from(feature.bucket)).sum(),

@@ -21,11 +21,18 @@ pub struct HavocMutator {
 named!(HavocMutator);
 
 impl<S: HasCorpus<SequenceInput> + HasRand> Mutator<SequenceInput, S> for HavocMutator {
-    fn mutate(&mut self, state: &mut S, SequenceInput(sequence): &mut SequenceInput) -> Result<MutationResult, Error> {
+    fn mutate(
+        &mut self,
+        state: &mut S,
+        SequenceInput(sequence): &mut SequenceInput,
+    ) -> Result<MutationResult, Error> {
         let rng = &mut Rng::with_seed(state.rand_mut().next());
         let mutant = with_random_entry(state.corpus(), rng, |donor, rng| {
             let (knowledge, mutators) = (&self.knowledge, &self.mutators);
-            havoc::mutate(sequence, &mut MutationContext { rng, knowledge, mutators, donor, level: Level::Both })
+            havoc::mutate(
+                sequence,
+                &mut MutationContext { rng, knowledge, mutators, donor, level: Level::Both },
+            )
         });
         let Some(mutant) = mutant else { return Ok(MutationResult::Skipped) };
         *sequence = mutant.sequence;

@@ -31,7 +31,8 @@ impl RunObserver {
             // `for_each` runs the nested iterators as plain loops, which is much faster than `extend`.
             run.features().for_each(|feature| features.push(feature));
         }
-        let origin = Origin { is_seed: false, succeeded: run.exchanges.last().is_some_and(Exchange::succeeded) };
+        let origin =
+            Origin { is_seed: false, succeeded: run.exchanges.last().is_some_and(Exchange::succeeded) };
         Self { features, faults: faults(run, oracles, edges), origin, is_stable: false, measurement: None }
     }
 

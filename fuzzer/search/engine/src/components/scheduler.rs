@@ -56,7 +56,12 @@ impl<S: HasCorpus<SequenceInput> + HasRand> Scheduler<SequenceInput, S> for Poli
 }
 
 impl<S> RemovableScheduler<SequenceInput, S> for PolicyScheduler {
-    fn on_remove(&mut self, _: &mut S, id: CorpusId, _: &Option<Testcase<SequenceInput>>) -> Result<(), Error> {
+    fn on_remove(
+        &mut self,
+        _: &mut S,
+        id: CorpusId,
+        _: &Option<Testcase<SequenceInput>>,
+    ) -> Result<(), Error> {
         self.policy.remove_entry(id.0);
         Ok(())
     }

@@ -17,11 +17,10 @@ use crate::procedure::reproduce::{reduce, reproduce};
 
 const MAX_NOTES: usize = 1000;
 
-const NEEDS_EARLIER_WRITES: &str =
-    "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.";
+const NEEDS_EARLIER_WRITES: &str = "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.";
 
 /// The death of a service, and the sequence that is to blame.
-pub struct Death {
+pub struct Crash {
     pub fault: Fault,
     pub sequence: Sequence,
     pub run: Observation,
@@ -39,7 +38,13 @@ struct PendingFault {
 }
 
 /// Starts a job for each of a run's faults that is new.
-pub fn start<B: Backend>(runner: &Rc<Runner<B>>, faults: Vec<Fault>, sequence: &Sequence, run: &Observation, in_seeds: bool) {
+pub fn start<B: Backend>(
+    runner: &Rc<Runner<B>>,
+    faults: Vec<Fault>,
+    sequence: &Sequence,
+    run: &Observation,
+    in_seeds: bool,
+) {
     let mut corpus = runner.context.corpus.borrow_mut();
     let objective = corpus.objective();
     for fault in faults {
@@ -53,7 +58,13 @@ pub fn start<B: Backend>(runner: &Rc<Runner<B>>, faults: Vec<Fault>, sequence: &
             continue;
         }
         let pending = PendingFault { uses_foreign_object, ..PendingFault::new(fault, in_seeds) };
-        runner.spawn(confirm(runner.clone(), pending, sequence, run.clone(), runner.priorities.pending_faults.start()));
+        runner.spawn(confirm(
+            runner.clone(),
+            pending,
+            sequence,
+            run.clone(),
+            runner.priorities.pending_faults.start(),
+        ));
     }
 }
 
@@ -66,7 +77,8 @@ async fn confirm<B: Backend>(
     _counted: Active,
 ) {
     let (context, executor) = (&runner.context, runner.executor("confirm", Objects::New));
-    let (id, kind, operation) = (pending.fault.signature.id, pending.fault.finding_kind.clone(), pending.fault.operation.clone());
+    let (id, kind, operation) =
+        (pending.fault.signature.id, pending.fault.finding_kind.clone(), pending.fault.operation.clone());
     let same_fault = |run: &Observation| {
         let all = faults(run, &context.oracles, &runner.backend.edges().borrow());
         all.into_iter().find(|other| other.signature.id == id && other.severity != Severity::Note)
@@ -76,7 +88,9 @@ async fn confirm<B: Backend>(
 
     // It is reported at once, so that nothing is lost if the campaign ends here.
     let not_reproduced = if pending.fault.may_be_overload() {
-        Event::Notice(format!("`{kind}` in {operation} did not reproduce in isolation; a lower --in-flight may help"))
+        Event::Notice(format!(
+            "`{kind}` in {operation} did not reproduce in isolation; a lower --in-flight may help"
+        ))
     } else {
         context.emit(pending.event(&runner, &first_sequence, &first_run, FindingStatus::Seen));
         pending.event(&runner, &first_sequence, &first_run, FindingStatus::NotReproduced)
@@ -100,7 +114,11 @@ async fn confirm<B: Backend>(
         return context.emit(not_reproduced);
     };
     debug!(%kind, %operation, "the fault reproduced");
-    let status = if pending.uses_foreign_object { FindingStatus::ReproducedOnForeignObject } else { FindingStatus::Reproduced };
+    let status = if pending.uses_foreign_object {
+        FindingStatus::ReproducedOnForeignObject
+    } else {
+        FindingStatus::Reproduced
+    };
     let report = |sequence: &Sequence, run: &Observation| {
         let fault = same_fault(run).unwrap_or_else(|| pending.fault.clone());
         context.emit(PendingFault { fault, ..pending }.event(&runner, sequence, run, status));
@@ -120,20 +138,31 @@ async fn confirm<B: Backend>(
 }
 
 /// A note is reported the first time that it is seen, and is not confirmed.
-pub fn report_notes<B: Backend>(runner: &Runner<B>, faults: &[Fault], sequence: &Sequence, run: &Observation, in_seeds: bool) {
+pub fn report_notes<B: Backend>(
+    runner: &Runner<B>,
+    faults: &[Fault],
+    sequence: &Sequence,
+    run: &Observation,
+    in_seeds: bool,
+) {
     for fault in faults.iter().filter(|fault| fault.severity == Severity::Note) {
         let mut notes = runner.notes.borrow_mut();
         if notes.len() < MAX_NOTES && notes.insert(fault.signature.id) {
             let note = PendingFault::new(fault.clone(), in_seeds);
-            runner.context.emit(note.event(runner, &up_to_fault(sequence, fault), run, FindingStatus::NotReproduced));
+            runner.context.emit(note.event(
+                runner,
+                &up_to_fault(sequence, fault),
+                run,
+                FindingStatus::NotReproduced,
+            ));
         }
     }
 }
 
-/// The supervisor has already tried to reproduce a death, since that takes a restart.
-pub fn death_event<B: Backend>(runner: &Runner<B>, death: Death, in_seeds: bool) -> Event {
-    let status = if death.is_reproduced { FindingStatus::Reproduced } else { FindingStatus::NotReproduced };
-    PendingFault::new(death.fault, in_seeds).event(runner, &death.sequence, &death.run, status)
+/// The supervisor has already tried to reproduce a crash, since that takes a restart.
+pub fn crash_event<B: Backend>(runner: &Runner<B>, crash: Crash, in_seeds: bool) -> Event {
+    let status = if crash.is_reproduced { FindingStatus::Reproduced } else { FindingStatus::NotReproduced };
+    PendingFault::new(crash.fault, in_seeds).event(runner, &crash.sequence, &crash.run, status)
 }
 
 impl PendingFault {
@@ -143,14 +172,21 @@ impl PendingFault {
 
     /// A request of the failing operation that once succeeded, if the fault may lie in shared data.
     fn control<B: Backend>(&self, runner: &Runner<B>, sequence: &Sequence) -> Option<Sequence> {
-        let reads_shared_data = sequence.steps.last().is_some_and(|step| step.is_read() && step.objects().is_empty());
+        let reads_shared_data =
+            sequence.steps.last().is_some_and(|step| step.is_read() && step.objects().is_empty());
         if !reads_shared_data || self.in_seeds || self.fault.may_be_overload() {
             return None;
         }
         runner.context.knowledge.borrow().grammar.example(&self.fault.operation).cloned()
     }
 
-    fn event<B: Backend>(&self, runner: &Runner<B>, sequence: &Sequence, run: &Observation, status: FindingStatus) -> Event {
+    fn event<B: Backend>(
+        &self,
+        runner: &Runner<B>,
+        sequence: &Sequence,
+        run: &Observation,
+        status: FindingStatus,
+    ) -> Event {
         let redact = |text: &str| runner.backend.redact(text, run);
         let edges = runner.backend.edges().borrow();
         let mut finding = self.fault.to_finding(run, &edges, &runner.default_service, redact);
@@ -164,6 +200,7 @@ impl PendingFault {
 }
 
 fn up_to_fault(sequence: &Sequence, fault: &Fault) -> Sequence {
-    let length = sequence.steps.iter().position(|step| step.id == fault.step).map_or(0, |position| position + 1);
+    let length =
+        sequence.steps.iter().position(|step| step.id == fault.step).map_or(0, |position| position + 1);
     Sequence { steps: sequence.steps[..length].to_vec() }
 }

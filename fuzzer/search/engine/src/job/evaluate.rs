@@ -22,7 +22,12 @@ use crate::round::Round;
 use crate::task::interface::ExecRequest;
 
 /// The job of one run of a round.
-pub async fn run_mutant<B: Backend>(runner: Rc<Runner<B>>, slot: B::Slot, request: ExecRequest, round: Rc<Round>) {
+pub async fn run_mutant<B: Backend>(
+    runner: Rc<Runner<B>>,
+    slot: B::Slot,
+    request: ExecRequest,
+    round: Rc<Round>,
+) {
     let ExecRequest { mut mutant, options, reply, .. } = request;
     let run = runner.backend.run(slot, &mutant.sequence, options).await;
     runner.stats.borrow_mut().record_mutant(&round, mutant.mutators, &run);
@@ -35,7 +40,14 @@ pub async fn run_mutant<B: Backend>(runner: Rc<Runner<B>>, slot: B::Slot, reques
     input.0.steps.truncate(last_sent.map_or(0, |last| last + 1));
     let new = check(&runner, &input, &run, false);
     if let Some(claim) = claim_coverage(&runner, &input.0, &run, &new) {
-        runner.spawn(keep_if_stable(runner.clone(), input.0.clone(), run.clone(), claim, round.clone(), mutant.mutators));
+        runner.spawn(keep_if_stable(
+            runner.clone(),
+            input.0.clone(),
+            run.clone(),
+            claim,
+            round.clone(),
+            mutant.mutators,
+        ));
     }
 
     learning::from_mutant(&runner.context, &mutant, &run);
@@ -48,7 +60,12 @@ pub async fn run_mutant<B: Backend>(runner: Rc<Runner<B>>, slot: B::Slot, reques
 }
 
 /// Counts the edges and confirms the faults of a run that no mutator had a part in. It starts no triage.
-pub fn check_unmutated<B: Backend>(runner: &Rc<Runner<B>>, sequence: Sequence, run: &Observation, is_seed: bool) {
+pub fn check_unmutated<B: Backend>(
+    runner: &Rc<Runner<B>>,
+    sequence: Sequence,
+    run: &Observation,
+    is_seed: bool,
+) {
     check(runner, &SequenceInput(sequence), run, is_seed);
     count_reached(runner, run.features());
 }
@@ -70,7 +87,12 @@ pub fn offer<B: Backend>(runner: &Runner<B>, stable: &Stable, origin: Origin) ->
 }
 
 /// Starts to confirm the run's new faults. Returns all its features if some are new, and otherwise none.
-fn check<B: Backend>(runner: &Rc<Runner<B>>, input: &SequenceInput, run: &Observation, is_seed: bool) -> Vec<Feature> {
+fn check<B: Backend>(
+    runner: &Rc<Runner<B>>,
+    input: &SequenceInput,
+    run: &Observation,
+    is_seed: bool,
+) -> Vec<Feature> {
     runner.stats.borrow_mut().record_calls(run);
     let observers = (RunObserver::of_run(run, &runner.context.oracles, &runner.backend.edges().borrow()), ());
     let novelty = runner.context.corpus.borrow_mut().check(input, &observers);
@@ -94,7 +116,12 @@ struct Claim {
 }
 
 /// Claims the run's new features, unless the run is not worth a triage.
-fn claim_coverage<B: Backend>(runner: &Runner<B>, sequence: &Sequence, run: &Observation, features: &[Feature]) -> Option<Claim> {
+fn claim_coverage<B: Backend>(
+    runner: &Runner<B>,
+    sequence: &Sequence,
+    run: &Observation,
+    features: &[Feature],
+) -> Option<Claim> {
     if features.is_empty() {
         return None;
     }
@@ -102,12 +129,15 @@ fn claim_coverage<B: Backend>(runner: &Runner<B>, sequence: &Sequence, run: &Obs
     let mut corpus = runner.context.corpus.borrow_mut();
     let feedback = corpus.feedback();
     let all = feedback.claim(features);
-    let on_new_edges: Vec<Feature> = all.iter().copied().filter(|feature| feedback.is_new_edge(feature.edge)).collect();
+    let on_new_edges: Vec<Feature> =
+        all.iter().copied().filter(|feature| feedback.is_new_edge(feature.edge)).collect();
 
     // A mutated ID that hits another sequence's object would make an entry that works only on this instance.
-    let is_rejected = |exchange: &Exchange| !exchange.succeeded() && !StatusClass::ServerError.contains(exchange.status());
-    let hits_foreign_object =
-        || !run.exchanges.iter().any(is_rejected) && runner.context.knowledge.borrow().grammar.borrows(sequence);
+    let is_rejected =
+        |exchange: &Exchange| !exchange.succeeded() && !StatusClass::ServerError.contains(exchange.status());
+    let hits_foreign_object = || {
+        !run.exchanges.iter().any(is_rejected) && runner.context.knowledge.borrow().grammar.borrows(sequence)
+    };
     let reason = if run.exchanges.iter().any(|exchange| exchange.request.malformed) {
         "it is malformed, so all its mutants would be rejected"
     } else if on_new_edges.is_empty() && !runner.priorities.may_triage_hit_counts(run.cost) {
@@ -147,12 +177,17 @@ async fn keep_if_stable<B: Backend>(
 
 fn count_reached<B: Backend>(runner: &Runner<B>, features: impl Iterator<Item = Feature>) {
     let mut corpus = runner.context.corpus.borrow_mut();
-    runner.stats.borrow_mut().reached.extend(features.filter(|feature| corpus.feedback().reach(feature.edge)));
+    runner
+        .stats
+        .borrow_mut()
+        .reached
+        .extend(features.filter(|feature| corpus.feedback().reach(feature.edge)));
 }
 
 /// A redirect that the recording did not have comes from a router that tidies a broken path.
 fn was_accepted(exchange: &Exchange) -> bool {
-    exchange.succeeded() && (StatusClass::Success.contains(exchange.status()) || exchange.step.recorded_status >= 300)
+    exchange.succeeded()
+        && (StatusClass::Success.contains(exchange.status()) || exchange.step.recorded_status >= 300)
 }
 
 fn last_operation(sequence: &Sequence) -> Operation {

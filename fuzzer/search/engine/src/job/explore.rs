@@ -67,7 +67,8 @@ impl<B: Backend> Exploration<B> {
     /// Whether mutation should still wait for seeds.
     pub fn has_head_start(&self) -> bool {
         let has_work = !self.has_paused.get() || self.measuring_jobs.get() > 0;
-        let is_early = self.began.elapsed() < HEAD_START && self.runner.backend.requests_left() > self.half_of_budget;
+        let is_early =
+            self.began.elapsed() < HEAD_START && self.runner.backend.requests_left() > self.half_of_budget;
         has_work && self.runner.is_running() && (is_early || self.runner.context.corpus.borrow().count() == 0)
     }
 
@@ -78,7 +79,8 @@ impl<B: Backend> Exploration<B> {
             sleep(TURN_POLL).await;
         }
         let objects = if options.needs_new_objects { Objects::New } else { Objects::Seed };
-        let exec_options = ExecOptions { objects, awaits_change: options.awaits_change, ..ExecOptions::THOROUGH };
+        let exec_options =
+            ExecOptions { objects, awaits_change: options.awaits_change, ..ExecOptions::THOROUGH };
         let run = self.runner.run("explore", sequence, exec_options).await;
         priorities.charge_exploration(run.cost, options.is_urgent);
         run
@@ -90,7 +92,11 @@ impl<B: Backend> Exploration<B> {
             let Some((seed, first_run)) = self.unmeasured.borrow_mut().pop_front() else { break };
             if let Some(stable) = self.measure(seed, first_run).await {
                 let last = stable.sequence.steps.last().and_then(|step| stable.last_run.exchange(step.id));
-                offer(&self.runner, &stable, Origin { is_seed: true, succeeded: last.is_some_and(Exchange::succeeded) });
+                offer(
+                    &self.runner,
+                    &stable,
+                    Origin { is_seed: true, succeeded: last.is_some_and(Exchange::succeeded) },
+                );
             }
         }
         self.measuring_jobs.update(|count| count - 1);
@@ -111,7 +117,8 @@ impl<B: Backend> Exploration<B> {
         }
         let last_run = self.send(&seed, options).await;
         let seen: AHashSet<Feature> = first_run.features().collect();
-        let mut features: Vec<Feature> = last_run.features().filter(|feature| seen.contains(feature)).collect();
+        let mut features: Vec<Feature> =
+            last_run.features().filter(|feature| seen.contains(feature)).collect();
         features.sort_unstable();
         features.dedup();
         last_run.is_sound().then_some(Stable { sequence: seed, features, last_run })
@@ -121,7 +128,9 @@ impl<B: Backend> Exploration<B> {
     fn replies(&self, sequence: &Sequence, run: &Observation) -> Vec<Reply> {
         let mut replies = Vec::new();
         for exchange in &run.exchanges {
-            let Some(planned) = sequence.steps.iter().find(|step| step.id == exchange.step.id) else { continue };
+            let Some(planned) = sequence.steps.iter().find(|step| step.id == exchange.step.id) else {
+                continue;
+            };
             // A request whose path the guard has amended, or that led to another operation, tested nothing.
             if planned.operation != exchange.step.operation
                 || request::segments(&planned.request) != request::segments(&exchange.step.request)

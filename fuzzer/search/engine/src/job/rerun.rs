@@ -62,8 +62,11 @@ impl RerunQueue {
 
 fn keep<B: Backend>(runner: &Rc<Runner<B>>, stable: Stable, first_run: &Observation, is_seed: bool) {
     let exchanges = &stable.last_run.exchanges;
-    let succeeded =
-        if is_seed { exchanges.iter().any(Exchange::succeeded) } else { exchanges.last().is_some_and(Exchange::succeeded) };
+    let succeeded = if is_seed {
+        exchanges.iter().any(Exchange::succeeded)
+    } else {
+        exchanges.last().is_some_and(Exchange::succeeded)
+    };
     let origin = Origin { is_seed, succeeded };
     check_unmutated(runner, stable.sequence.clone(), first_run, false);
     if !offer(runner, &stable, origin) {

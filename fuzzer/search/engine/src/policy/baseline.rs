@@ -104,7 +104,8 @@ impl Policy for Baseline {
         let Some(entry) = round.entry else { return };
         self.entries.reward(entry, reward);
         if let Some(scores) = &mut self.scores {
-            self.entries.set_prior(entry.arm, scores.update(entry.arm, round.work.execution / f64::from(round.runs)));
+            self.entries
+                .set_prior(entry.arm, scores.update(entry.arm, round.work.execution / f64::from(round.runs)));
         }
     }
 

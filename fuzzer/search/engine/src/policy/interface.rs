@@ -25,7 +25,8 @@ pub trait Policy {
 
     /// Draws the index of a task that is not idle. The tasks are always listed in the same order.
     fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
-        let ready: Vec<usize> = (0..tasks.len()).filter(|&index| tasks[index].readiness != Readiness::Idle).collect();
+        let ready: Vec<usize> =
+            (0..tasks.len()).filter(|&index| tasks[index].readiness != Readiness::Idle).collect();
         rng.choice(ready).map(Draw::of)
     }
 

@@ -76,7 +76,9 @@ mod tests {
         let mut filter = SlowOperationFilter::default();
         let mut run = |list_ms| {
             for _ in 0..200 {
-                for _ in 0..50 { filter.record(&"add".into(), Duration::from_millis(10)); }
+                for _ in 0..50 {
+                    filter.record(&"add".into(), Duration::from_millis(10));
+                }
                 filter.record(&"list".into(), Duration::from_millis(list_ms));
             }
             [&["add"][..], &["unseen"], &["add", "list"]].map(|it| (chance(&filter, it) * 100.0).round())

@@ -17,7 +17,12 @@ impl TaskBandit {
         Self { bandit: Box::new(bandit), prior, arms: 0 }
     }
 
-    pub fn draw(&mut self, tasks: &[TaskState], may_run: impl Fn(&TaskState) -> bool, rng: &mut Rng) -> Option<Draw> {
+    pub fn draw(
+        &mut self,
+        tasks: &[TaskState],
+        may_run: impl Fn(&TaskState) -> bool,
+        rng: &mut Rng,
+    ) -> Option<Draw> {
         for (arm, task) in tasks.iter().enumerate() {
             if arm == self.arms {
                 self.bandit.add_arm((self.prior)(task.name));

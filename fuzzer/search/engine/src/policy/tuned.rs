@@ -94,7 +94,8 @@ impl Policy for TunedExp3 {
         }
         let log_hits = f64::from(info.hits.max(1)).ln();
         self.mean_log_hits += (log_hits - self.mean_log_hits) / (self.priors.len() + 1) as f64;
-        let prior = EntryPrior { base, cost_factor: cost_factor((self.mean_log_hits - log_hits) / 2.0), rounds: 0 };
+        let prior =
+            EntryPrior { base, cost_factor: cost_factor((self.mean_log_hits - log_hits) / 2.0), rounds: 0 };
         self.entries.add_arm(prior.value(0));
         self.priors.push(prior);
     }
@@ -125,7 +126,8 @@ impl Policy for TunedExp3 {
     fn reward(&mut self, round: &RoundResult) {
         let reward = self.gain.reward(round.work);
         self.tasks.reward(round.task, reward);
-        self.seconds_owed += round.work.execution * (URGENT_SHARE - f64::from(round.task_kind == TaskKind::Analysis));
+        self.seconds_owed +=
+            round.work.execution * (URGENT_SHARE - f64::from(round.task_kind == TaskKind::Analysis));
 
         let Some(entry) = round.entry else { return };
         self.entries.reward(entry, reward);
@@ -204,7 +206,11 @@ mod tests {
                 task,
                 task_kind: tasks[task.arm].kind,
                 entry: Some(entry),
-                work: Work { edges: f64::from(task.arm == 0), execution: seconds(entry.arm), ..Work::default() },
+                work: Work {
+                    edges: f64::from(task.arm == 0),
+                    execution: seconds(entry.arm),
+                    ..Work::default()
+                },
                 runs: ROUND_SIZE as u32,
                 rarest_edge_runs: Some(0),
             });

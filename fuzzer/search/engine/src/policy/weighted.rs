@@ -13,11 +13,11 @@ use libafl::schedulers::minimizer::TopRatedsMetadata;
 use libafl::schedulers::powersched::{PowerSchedule, SchedulerMetadata};
 use libafl::schedulers::testcase_score::CorpusPowerTestcaseScore;
 use libafl::schedulers::{RemovableScheduler, Scheduler, StdWeightedScheduler, TestcaseScore};
+use libafl::state::HasRand;
 use libafl::state::{HasCorpus, HasCurrentTestcase, StdState};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::HasRefCnt;
 use libafl_bolts::rands::{Rand, StdRand};
-use libafl::state::HasRand;
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::Observation;
 use spanfuzz_schedule::{Draw, Queue};
@@ -57,8 +57,9 @@ impl AsRef<Self> for Paths {
 
 impl Weighted {
     pub fn new() -> Self {
-        let mut state = State::new(StdRand::new(), InMemoryCorpus::new(), InMemoryCorpus::new(), &mut (), &mut ())
-            .expect("an empty state can be made");
+        let mut state =
+            State::new(StdRand::new(), InMemoryCorpus::new(), InMemoryCorpus::new(), &mut (), &mut ())
+                .expect("an empty state can be made");
         state.add_metadata(TopRatedsMetadata::new());
         let scheduler = StdWeightedScheduler::with_schedule(&mut state, &Paths, Some(PowerSchedule::fast()));
         Self { scheduler, state, tasks: TaskBandit::new(Queue::default(), |_| 1.0) }

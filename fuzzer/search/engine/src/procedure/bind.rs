@@ -74,8 +74,9 @@ async fn rejects_unused(
     let step = step.clone();
     let run = run_complete(executor, &control).await?;
     Some(
-        run.exchange(id)
-            .is_some_and(|exchange| exchange.step == step && StatusClass::Rejection.contains(exchange.status())),
+        run.exchange(id).is_some_and(|exchange| {
+            exchange.step == step && StatusClass::Rejection.contains(exchange.status())
+        }),
     )
 }
 

@@ -29,7 +29,10 @@ pub async fn steps(
         let gone = shorter.steps.remove(position);
         let needed =
             shorter.steps.is_empty() || shorter.steps.iter().any(|step| step.objects().contains(&gone.id));
-        if !needed && may_remove(&gone) && run_complete(executor, &shorter).await.is_some_and(|run| holds(&run)) {
+        if !needed
+            && may_remove(&gone)
+            && run_complete(executor, &shorter).await.is_some_and(|run| holds(&run))
+        {
             sequence = shorter;
         }
     }
@@ -54,7 +57,8 @@ pub async fn values(
         let node = site.value(&sequence).clone();
         let mut is_site_done = true;
         if let Some(form) = smaller(&node, &site).into_iter().nth(forms_failed) {
-            let loses_a_field = matches!(form, Value::Map(_)) && form.children().count() < node.children().count();
+            let loses_a_field =
+                matches!(form, Value::Map(_)) && form.children().count() < node.children().count();
             let mut trial = sequence.clone();
             site.put(&mut trial, form);
             runs -= 1;

@@ -29,7 +29,11 @@ pub async fn reproduce(
     let may_be_overload = fault.may_be_overload();
     let mut attempts = 0;
     for _ in 0..ATTEMPTS + MAX_INTERRUPTIONS {
-        let run = if may_be_overload { executor.execute_alone(&sequence).await } else { executor.execute(&sequence).await };
+        let run = if may_be_overload {
+            executor.execute_alone(&sequence).await
+        } else {
+            executor.execute(&sequence).await
+        };
         if run.cut_short && run.exchanges.iter().any(Exchange::timed_out) {
             continue;
         }
@@ -62,20 +66,27 @@ pub async fn reduce(
     let failing = sequence.steps.last()?;
     let is_on_own_object = !failing.objects().is_empty();
     // A write that fails only the second time would, on this instance, fail without the first.
-    let is_duplicate = |step: &Step| step.id != failing.id && step.request == failing.request && !step.is_read();
-    let needs_repeat = !is_on_own_object && failing.fresh_values().is_empty() && sequence.steps.iter().any(is_duplicate);
+    let is_duplicate =
+        |step: &Step| step.id != failing.id && step.request == failing.request && !step.is_read();
+    let needs_repeat =
+        !is_on_own_object && failing.fresh_values().is_empty() && sequence.steps.iter().any(is_duplicate);
     let may_remove = |step: &Step| {
         if step.id == failing.id || (needs_repeat && is_duplicate(step)) {
             return false;
         }
-        let had_no_effect = run
-            .exchange(step.id)
-            .is_none_or(|exchange| !exchange.succeeded() && !StatusClass::ServerError.contains(exchange.status()));
-        let acts_on_new_object =
-            !step.objects().is_empty() || !step.fresh_values().is_empty() || step.operation.method() == "POST";
-        let is_testable = acts_on_new_object && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
+        let had_no_effect = run.exchange(step.id).is_none_or(|exchange| {
+            !exchange.succeeded() && !StatusClass::ServerError.contains(exchange.status())
+        });
+        let acts_on_new_object = !step.objects().is_empty()
+            || !step.fresh_values().is_empty()
+            || step.operation.method() == "POST";
+        let is_testable =
+            acts_on_new_object && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
         // The configured login can stand in for a step whose token is all that is used.
-        let logs_in = sequence.steps.iter().any(|later| later.sources().contains(&step.id) && !later.objects().contains(&step.id));
+        let logs_in = sequence
+            .steps
+            .iter()
+            .any(|later| later.sources().contains(&step.id) && !later.objects().contains(&step.id));
         step.is_read() || had_no_effect || is_testable || logs_in
     };
     let short = minimise::steps(executor, sequence.clone(), may_remove, &shows).await;
@@ -88,7 +99,8 @@ pub async fn reduce(
         simpler_forms(node, context.knowledge.borrow().grammar.usual(site.field))
     };
     let was_foreign = uses_foreign_object(&short);
-    let holds = |trial: &Sequence, run: &Observation| shows(run) && (was_foreign || !uses_foreign_object(trial));
+    let holds =
+        |trial: &Sequence, run: &Observation| shows(run) && (was_foreign || !uses_foreign_object(trial));
     let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };
     let small = minimise::values(executor, short.clone(), smaller, holds, runs).await;
     // A step may have been needed only for a step or a field that has been removed since.

@@ -37,7 +37,12 @@ pub async fn measure(executor: &impl Execute, sequence: &Sequence) -> Option<(Ob
 }
 
 /// Runs a sequence again, after `first`, until each of the `wanted` features is stable or no longer can be.
-pub async fn stabilise(executor: &impl Execute, sequence: Sequence, first: Observation, wanted: &[Feature]) -> Option<Stable> {
+pub async fn stabilise(
+    executor: &impl Execute,
+    sequence: Sequence,
+    first: Observation,
+    wanted: &[Feature],
+) -> Option<Stable> {
     let mut counts = AHashMap::<Feature, u8>::new();
     let mut last_run = first;
     for runs in 1..=MAX_RUNS {

@@ -82,7 +82,8 @@ fn an_edge_is_stable_if_three_of_five_runs_show_it() {
     for (shown, is_stable, runs) in
         [("xxx", true, 3), ("x-x-x", true, 5), ("x---", false, 4), ("xx---", false, 5)]
     {
-        let executor = service(|_, run| (200, if shown.as_bytes()[run as usize - 1] == b'x' { 7 } else { 0 }));
+        let executor =
+            service(|_, run| (200, if shown.as_bytes()[run as usize - 1] == b'x' { 7 } else { 0 }));
         let input = sequence(&["GET /a"]);
         let first = finish(executor.execute(&input));
         let stable = finish(triage(&executor, input, first, &new)).unwrap();
@@ -146,7 +147,8 @@ fn priming_finds_the_values_that_must_not_repeat_even_if_the_seed_cleans_up() {
     });
     let create =
         r#"POST /users {"role":"admin","name":"ada","town":"Bath","mail":"ada@example.test","age":36}"#;
-    let primed = finish(prime(&executor, &sequence(&[create, "GET /users/ada", "DELETE /users/ada"]))).unwrap();
+    let primed =
+        finish(prime(&executor, &sequence(&[create, "GET /users/ada", "DELETE /users/ada"]))).unwrap();
     assert_eq!(fresh_values(&primed.stable.sequence), ["ada", "ada@example.test", "ada", "ada"]);
     assert!(primed.stable.last_run.exchanges.iter().all(|exchange| exchange.status() == 200));
 }
@@ -297,9 +299,8 @@ fn a_fault_that_needs_a_repeat_keeps_both_writes() {
     let executor = service(|_, _| (if taken.replace(true) { 500 } else { 200 }, 0));
     let input = sequence(&[r#"POST /users {"name":"ada"}"#; 2]);
     let run = finish(executor.execute(&input));
-    let reduced = finish(reduce(&executor, &context(), &input, &run, &faults(&run)[0], |run| {
-        !faults(run).is_empty()
-    }));
+    let reduced =
+        finish(reduce(&executor, &context(), &input, &run, &faults(&run)[0], |run| !faults(run).is_empty()));
     assert!(reduced.is_none());
 }
 
@@ -318,9 +319,10 @@ fn a_finding_gets_the_seeds_values_back_and_never_grows() {
         let mut input = seed.slice(position);
         *input.steps[0].request.edit(&[2]).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
         let run = finish(executor.execute(&input));
-        let (_, run) =
-            finish(reduce(&executor, &context, &input, &run, &faults(&run)[0], |run| !faults(run).is_empty()))
-                .unwrap();
+        let (_, run) = finish(reduce(&executor, &context, &input, &run, &faults(&run)[0], |run| {
+            !faults(run).is_empty()
+        }))
+        .unwrap();
         assert_eq!(run.exchanges[0].request.body.as_deref(), Some(smallest.as_bytes()));
     }
 }

@@ -36,7 +36,8 @@ pub async fn triage(
         return Some(long);
     }
     let may_remove = |step: &Step| !showing.contains(&step.id);
-    let sequence = minimise::steps(executor, long.sequence.clone(), may_remove, |run| has_all(run, &earned)).await;
+    let sequence =
+        minimise::steps(executor, long.sequence.clone(), may_remove, |run| has_all(run, &earned)).await;
     if sequence.steps.len() < long.sequence.steps.len()
         && let Some(run) = run_complete(executor, &sequence).await
         && let Some(short) = stabilise(executor, sequence, run, &earned).await

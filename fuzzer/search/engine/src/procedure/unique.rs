@@ -106,7 +106,8 @@ fn candidates(rejected: &Exchange) -> Vec<Candidate> {
     let mut found = Vec::new();
     for leaf in leaves(&rejected.step.request) {
         let candidate = (leaf.key, leaf.node.bare().clone());
-        let is_route = leaf.is_rare && !leaf.segment.is_some_and(|index| is_key_of_put(&rejected.step, index));
+        let is_route =
+            leaf.is_rare && !leaf.segment.is_some_and(|index| is_key_of_put(&rejected.step, index));
         if !is_route && !found.contains(&candidate) {
             found.push(candidate);
         }

@@ -79,7 +79,9 @@ impl Task for Analysis {
     fn readiness(&self, _: CorpusId) -> Readiness {
         if self.queue.borrow().is_empty() && !self.may_start() {
             Readiness::Idle
-        } else if !self.running_seeds.is_empty() || self.backlog.first().is_some_and(|(rank, _)| *rank == Rank::Seed) {
+        } else if !self.running_seeds.is_empty()
+            || self.backlog.first().is_some_and(|(rank, _)| *rank == Rank::Seed)
+        {
             Readiness::Urgent
         } else {
             Readiness::Ready
@@ -140,7 +142,9 @@ impl QueuedExecutor {
 
     /// Runs mutants whose results the analysis does not need.
     pub async fn run_all(&self, mutants: impl IntoIterator<Item = Mutant>) {
-        let runs = mutants.into_iter().map(async |mutant| drop(self.run_mutant(mutant, TraceFlags::default()).await));
+        let runs = mutants
+            .into_iter()
+            .map(async |mutant| drop(self.run_mutant(mutant, TraceFlags::default()).await));
         join_all(runs).await;
     }
 

@@ -14,11 +14,19 @@ impl Default for Tasks {
     fn default() -> Self {
         let mut all = Self::empty();
         all.register("havoc", "Random changes, several at a time", random::create_havoc);
-        all.register("versify", "New requests, built from the parts of accepted ones", random::create_versify);
+        all.register(
+            "versify",
+            "New requests, built from the parts of accepted ones",
+            random::create_versify,
+        );
         all.register("sweep", "Small values in each field, one after the other", sweep::create);
         all.register("probe", "The requests that the checkers need", probe::create);
         all.register("pilot", "The deterministic pass over each new entry", pilot::create);
-        all.register("sonar", "All that agents report besides coverage: comparisons and constants", sonar::create);
+        all.register(
+            "sonar",
+            "All that agents report besides coverage: comparisons and constants",
+            sonar::create,
+        );
         all.register("smash", "Minimising each new entry, and following up on its writes", smash::create);
         all.register("learned", "Pythia's learned mutator, and its training", learned::create);
         all.register("roam", "Reading paths that no seed has, on a disposable system", roam::create);
@@ -46,8 +54,8 @@ impl Tasks {
         let mut tasks = Vec::new();
         for (name, create) in self.factories() {
             // The user's choice of a single mutator overrides the policy's mix.
-            let is_in_mix =
-                strategy.mutation == Mutation::Learned || setup.context.corpus.borrow_mut().policy().uses_task(name);
+            let is_in_mix = strategy.mutation == Mutation::Learned
+                || setup.context.corpus.borrow_mut().policy().uses_task(name);
             if (ALWAYS_ON.contains(&name) || (strategy.allows(name) && is_in_mix))
                 && let Some(task) = create(setup)?
             {

@@ -42,7 +42,10 @@ pub async fn solve_site(
     guesses.retain(|guess| values.insert(guess.value.clone()) && is_new(guess));
     let attempts = guesses.into_iter().map(async |guess| {
         let complete = if guess.is_partial {
-            substitute(&guess.value, &comparisons_with(&guess.value).await).into_iter().filter(is_new).collect()
+            substitute(&guess.value, &comparisons_with(&guess.value).await)
+                .into_iter()
+                .filter(is_new)
+                .collect()
         } else {
             vec![guess]
         };
@@ -60,6 +63,8 @@ pub fn from_step(run: &Observation, step: StepId) -> Vec<Comparison> {
 pub fn of_exchange(exchange: &Exchange) -> impl Iterator<Item = Comparison> {
     exchange.trace.spans.iter().flat_map(|span| {
         let service = u64::from(span.service.0) << 56;
-        span.comparisons.iter().map(move |comparison| Comparison { site: comparison.site ^ service, ..comparison.clone() })
+        span.comparisons
+            .iter()
+            .map(move |comparison| Comparison { site: comparison.site ^ service, ..comparison.clone() })
     })
 }

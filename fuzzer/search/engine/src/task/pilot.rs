@@ -25,7 +25,8 @@ pub fn create(setup: &TaskSetup) -> Created {
 async fn pilot_entry(executor: &QueuedExecutor, context: &TaskContext, entry: &CorpusEntry) -> Option<()> {
     let sequence = &entry.sequence;
     let run = run_complete(executor, sequence).await?;
-    let steps = (0..sequence.steps.len()).map(|position| pilot_step(executor, context, sequence, position, &run));
+    let steps =
+        (0..sequence.steps.len()).map(|position| pilot_step(executor, context, sequence, position, &run));
     let reordered = if entry.origin.is_seed { pilot::orders(sequence) } else { Vec::new() };
     tokio::join!(join_all(steps), executor.run_all(reordered));
     Some(())
@@ -39,11 +40,15 @@ async fn pilot_step(
     run: &Observation,
 ) -> Option<()> {
     let exchange = run.exchange(sequence.steps[position].id)?;
-    let writes: Vec<_> =
-        sequence.steps[..position].iter().filter(|step| !step.is_read()).map(|step| &step.operation).collect();
+    let writes: Vec<_> = sequence.steps[..position]
+        .iter()
+        .filter(|step| !step.is_read())
+        .map(|step| &step.operation)
+        .collect();
     let is_due = |field: &Field| {
         if exchange.succeeded() {
-            context.try_attempt(("pilot", field, &writes), 1) && context.try_attempt(("pilot", field), MAX_HISTORIES)
+            context.try_attempt(("pilot", field, &writes), 1)
+                && context.try_attempt(("pilot", field), MAX_HISTORIES)
         } else {
             // A rejected step is mostly rejected whatever else it holds, so it is worth one pass at most.
             exchange.step.recorded_status == 0 && context.try_attempt(("pilot", field, "rejected"), 1)
@@ -57,7 +62,8 @@ async fn pilot_step(
     }
 
     let Excerpt { sequence: short, position } = executor.shorten(sequence, position, run).await?;
-    let usual_paths = [run_complete(executor, &short).await?.path(), run_complete(executor, &short).await?.path()];
+    let usual_paths =
+        [run_complete(executor, &short).await?.path(), run_complete(executor, &short).await?.path()];
     // The first item of a list stands for all its items.
     let sites: Vec<Site> =
         sites(&short).into_iter().filter(|site| site.step == position && due.remove(&site.field)).collect();
@@ -65,7 +71,13 @@ async fn pilot_step(
     Some(())
 }
 
-async fn pilot_field(executor: &QueuedExecutor, context: &TaskContext, sequence: &Sequence, site: &Site, usual_paths: [u64; 2]) {
+async fn pilot_field(
+    executor: &QueuedExecutor,
+    context: &TaskContext,
+    sequence: &Sequence,
+    site: &Site,
+    usual_paths: [u64; 2],
+) {
     let values = pilot::values(site.value(sequence), site, &context.knowledge.borrow());
     let runs = values.into_iter().map(async |value| {
         let run = executor.run_mutant(Mutant::with(sequence, site, value), TraceFlags::default()).await;

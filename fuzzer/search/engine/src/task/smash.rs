@@ -44,7 +44,8 @@ async fn shrink_values(executor: &QueuedExecutor, entry: &CorpusEntry) -> Option
         own_features.iter().all(|feature| seen.contains(feature))
             && before.features.iter().all(|feature| edges.contains(&feature.edge))
     };
-    let short = minimise::values(executor, sequence.clone(), smaller, keeps_coverage, MAX_MINIMISING_RUNS).await;
+    let short =
+        minimise::values(executor, sequence.clone(), smaller, keeps_coverage, MAX_MINIMISING_RUNS).await;
     if short == *sequence {
         return None;
     }
@@ -62,16 +63,24 @@ async fn shrink_values(executor: &QueuedExecutor, entry: &CorpusEntry) -> Option
 }
 
 /// Tries each related operation on the state that a write has left: every write of a seed, or a mutant's last step.
-async fn follow_up(executor: &QueuedExecutor, context: &TaskContext, sequence: &Sequence, is_seed: bool) -> Option<()> {
+async fn follow_up(
+    executor: &QueuedExecutor,
+    context: &TaskContext,
+    sequence: &Sequence,
+    is_seed: bool,
+) -> Option<()> {
     let first = if is_seed { 0 } else { sequence.steps.len().saturating_sub(1) };
-    let writes: Vec<usize> = (first..sequence.steps.len()).filter(|&at| !sequence.steps[at].is_read()).collect();
+    let writes: Vec<usize> =
+        (first..sequence.steps.len()).filter(|&at| !sequence.steps[at].is_read()).collect();
     if writes.is_empty() {
         return None;
     }
     let run = run_complete(executor, sequence).await?;
     let mut mutants = Vec::new();
     for position in writes {
-        let Some(exchange) = run.exchange(sequence.steps[position].id).filter(|exchange| exchange.succeeded()) else {
+        let Some(exchange) =
+            run.exchange(sequence.steps[position].id).filter(|exchange| exchange.succeeded())
+        else {
             continue;
         };
         let Excerpt { sequence: short, position } = related_steps(sequence, position);

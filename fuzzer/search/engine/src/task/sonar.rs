@@ -48,10 +48,12 @@ async fn sonar(executor: &QueuedExecutor, context: &TaskContext, entry: &CorpusE
             positions.insert(site.step);
         }
     }
-    let solving = positions.into_iter().map(|position| solve_step(executor, context, sequence, position, &run));
+    let solving =
+        positions.into_iter().map(|position| solve_step(executor, context, sequence, position, &run));
     // A rejected step is mostly rejected whatever is added to it.
     let was_accepted = |at: &usize| run.exchange(sequence.steps[*at].id).is_some_and(Exchange::succeeded);
-    let adding = (0..sequence.steps.len()).filter(was_accepted).map(|at| try_unseen(executor, context, sequence, at));
+    let adding =
+        (0..sequence.steps.len()).filter(was_accepted).map(|at| try_unseen(executor, context, sequence, at));
     tokio::join!(join_all(solving), join_all(adding));
     Some(())
 }
@@ -74,8 +76,11 @@ async fn solve_step(
         // A value inside a fresh one has no place in what was sent.
         node => bound.at(&site.path).and(Some(node)),
     };
-    let sites: Vec<Site> = sites(&short).into_iter().filter(|site| site.step == position).take(MAX_SITES_PER_STEP).collect();
-    let solving = sites.iter().filter_map(|site| Some(solve_site(executor, context, &short, site, sent_value(site)?, &seen)));
+    let sites: Vec<Site> =
+        sites(&short).into_iter().filter(|site| site.step == position).take(MAX_SITES_PER_STEP).collect();
+    let solving = sites
+        .iter()
+        .filter_map(|site| Some(solve_site(executor, context, &short, site, sent_value(site)?, &seen)));
     join_all(solving).await;
     Some(())
 }

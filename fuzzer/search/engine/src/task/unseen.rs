@@ -13,7 +13,12 @@ use crate::context::TaskContext;
 
 const MAX_WORDS_PER_TEXT: usize = 96;
 
-pub async fn try_unseen(executor: &QueuedExecutor, context: &TaskContext, sequence: &Sequence, position: usize) {
+pub async fn try_unseen(
+    executor: &QueuedExecutor,
+    context: &TaskContext,
+    sequence: &Sequence,
+    position: usize,
+) {
     let Excerpt { sequence: short, position } = with_next_step(sequence, position);
     let sites = sites(&short).into_iter().filter(|site| site.step == position);
     join_all(sites.map(async |site| {
@@ -32,7 +37,8 @@ pub async fn try_unseen(executor: &QueuedExecutor, context: &TaskContext, sequen
 /// another path.
 fn with_next_step(sequence: &Sequence, position: usize) -> Excerpt {
     let own = &sequence.steps[position];
-    let mut needed: Vec<_> = related_steps(sequence, position).sequence.steps.iter().map(|step| step.id).collect();
+    let mut needed: Vec<_> =
+        related_steps(sequence, position).sequence.steps.iter().map(|step| step.id).collect();
     if let Some(next) = sequence.steps.get(position + 1)
         && !own.is_read()
     {
@@ -46,7 +52,8 @@ fn with_next_step(sequence: &Sequence, position: usize) -> Excerpt {
 fn untried_fields(context: &TaskContext, node: &Value, site: &Site) -> Vec<Absent> {
     let mut fields = unseen::absent(node, site, &context.knowledge.borrow());
     // The pilot tries the fields that a schema lists.
-    let is_listed = |field: &Absent| site.hint.iter().flat_map(|hint| &hint.absent).any(|(key, _)| *key == field.key);
+    let is_listed =
+        |field: &Absent| site.hint.iter().flat_map(|hint| &hint.absent).any(|(key, _)| *key == field.key);
     fields.retain(|field| !is_listed(field) && context.try_attempt(("field", site.field, &field.key), 1));
     fields
 }
@@ -61,7 +68,13 @@ fn untried_words(context: &TaskContext, node: &Value, site: &Site) -> Vec<Value>
 
 /// Tries a field's values until one is accepted. A plain value seldom opens an edge by itself, so its comparisons are
 /// solved too.
-async fn try_field(executor: &QueuedExecutor, context: &TaskContext, sequence: &Sequence, site: &Site, field: Absent) {
+async fn try_field(
+    executor: &QueuedExecutor,
+    context: &TaskContext,
+    sequence: &Sequence,
+    site: &Site,
+    field: Absent,
+) {
     let map = site.value(sequence);
     let step = sequence.steps[site.step].id;
     let field_path = [&site.path[..], &[map.children().count() as u32]].concat();
@@ -69,12 +82,15 @@ async fn try_field(executor: &QueuedExecutor, context: &TaskContext, sequence: &
         let is_plain = matches!(value, Value::Text(_) | Value::Integer(_));
         let mutant = Mutant::with(sequence, site, unseen::with_field(map, &field.key, value.clone()));
         let extended = mutant.sequence.clone();
-        let run = executor.run_mutant(mutant, if is_plain { WITH_COMPARISONS } else { TraceFlags::default() }).await;
+        let run = executor
+            .run_mutant(mutant, if is_plain { WITH_COMPARISONS } else { TraceFlags::default() })
+            .await;
         if run.cut_short {
             return;
         }
         if is_plain
-            && let Some(own) = sites(&extended).into_iter().find(|own| own.step == site.step && own.path == field_path)
+            && let Some(own) =
+                sites(&extended).into_iter().find(|own| own.step == site.step && own.path == field_path)
         {
             solve_site(executor, context, &extended, &own, &value, &from_step(&run, step)).await;
         }

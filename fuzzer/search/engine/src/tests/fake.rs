@@ -63,7 +63,12 @@ impl Backend for FakeBackend {
             let (status, edge) = (self.service)(&request);
             let mut edges = self.edges.borrow_mut();
             let service = edges.service("fake");
-            run.exchanges.push(exchange(step, request, status, edges.intern(service, Fingerprint::of("fake", &edge))));
+            run.exchanges.push(exchange(
+                step,
+                request,
+                status,
+                edges.intern(service, Fingerprint::of("fake", &edge)),
+            ));
         }
         run
     }
@@ -109,7 +114,11 @@ pub fn exchange(step: &Step, request: Request, status: u16, edge: EdgeId) -> Exc
         step: step.clone(),
         bound: step.request.clone(),
         request,
-        answer: if status == 0 { Err(Failure::TimedOut) } else { Ok(Response { status, ..Response::default() }) },
+        answer: if status == 0 {
+            Err(Failure::TimedOut)
+        } else {
+            Ok(Response { status, ..Response::default() })
+        },
         took: Duration::from_millis(1),
         was_hung_up_on: false,
         is_borrowed: false,

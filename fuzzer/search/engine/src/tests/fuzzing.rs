@@ -59,7 +59,9 @@ fn fuzz(backend: FakeBackend, config: EngineConfig, prepare: impl FnOnce(&Engine
         while !engine.is_ready_to_fuzz() {
             outcome.events.extend(engine.prime_step().await);
         }
-        while !engine.is_idle() || outcome.summary.tasks.values().map(|task| task.requests).sum::<u64>() < budget {
+        while !engine.is_idle()
+            || outcome.summary.tasks.values().map(|task| task.requests).sum::<u64>() < budget
+        {
             outcome.events.extend(engine.fuzz_step().await);
             engine.take_stats().add_to(&mut outcome.summary);
         }
@@ -74,7 +76,10 @@ fn seeds(lines: &[&[&str]]) -> impl FnOnce(&Engine<FakeBackend>) + use<> {
 
 impl Outcome {
     fn kept(&self) -> Vec<&Entry> {
-        self.events.iter().filter_map(|event| if let Event::Kept(entry) = event { Some(entry) } else { None }).collect()
+        self.events
+            .iter()
+            .filter_map(|event| if let Event::Kept(entry) = event { Some(entry) } else { None })
+            .collect()
     }
 
     /// The status and the number of steps of each report of a finding.
@@ -94,7 +99,8 @@ fn every_policy_keeps_one_entry_for_each_edge_and_reproduces_the_fault() {
     let policies = Policies::default();
     for (name, _) in policies.choices() {
         let policy = policies.create(&Strategy { policy: name.into(), ..Strategy::default() }).unwrap();
-        let outcome = fuzz(FakeBackend::new(3000, orders), EngineConfig { policy, ..config() }, seeds(&[&[ORDER]]));
+        let outcome =
+            fuzz(FakeBackend::new(3000, orders), EngineConfig { policy, ..config() }, seeds(&[&[ORDER]]));
         let edges: BTreeSet<_> = outcome.kept().iter().flat_map(|entry| &entry.coverage["fake"]).collect();
         assert_eq!((outcome.kept().len(), edges.len()), (4, 4), "{name}");
         assert!(outcome.findings().iter().any(|(status, _)| *status == FindingStatus::Reproduced), "{name}");
@@ -104,7 +110,8 @@ fn every_policy_keeps_one_entry_for_each_edge_and_reproduces_the_fault() {
 #[test]
 fn a_fault_is_reported_when_seen_then_when_reproduced_then_when_minimised() {
     let service = |request: &Request| (if request.path() == b"/fail" { 500 } else { 200 }, String::new());
-    let outcome = fuzz(FakeBackend::new(300, service), config(), seeds(&[&["GET /a", "GET /fail", "GET /b"]]));
+    let outcome =
+        fuzz(FakeBackend::new(300, service), config(), seeds(&[&["GET /a", "GET /fail", "GET /b"]]));
     assert_eq!(
         outcome.findings()[..3],
         [(FindingStatus::Seen, 2), (FindingStatus::Reproduced, 2), (FindingStatus::Reproduced, 1)]
@@ -151,12 +158,11 @@ fn an_imported_entry_is_kept_only_if_new_and_is_not_passed_on() {
 
 #[test]
 fn an_outdated_entry_gets_the_coverage_of_the_new_build() {
-    let old = fuzz(FakeBackend::new(50, |_| (200, "old".into())), config(), seeds(&[&[ORDER]])).kept()[0].clone();
+    let old =
+        fuzz(FakeBackend::new(50, |_| (200, "old".into())), config(), seeds(&[&[ORDER]])).kept()[0].clone();
     let backend = FakeBackend::new(50, |_| (200, "new".into()));
     let outcome = fuzz(backend, config(), |engine| engine.add_outdated(old.clone()));
-    let is_remeasured = |event: &Event| {
-        matches!(event, Event::Remeasured(new) if new.sequence == old.sequence && new.coverage != old.coverage)
-    };
+    let is_remeasured = |event: &Event| matches!(event, Event::Remeasured(new) if new.sequence == old.sequence && new.coverage != old.coverage);
     assert!(outcome.events.iter().any(is_remeasured));
 }
 
@@ -169,7 +175,10 @@ fn a_seed_that_comes_to_be_rejected_is_retired() {
         (if is_old && requests.get() > 100 { 404 } else { 200 }, is_old.to_string())
     };
     let outcome = fuzz(FakeBackend::new(6000, service), config(), seeds(&[&["GET /old"], &[ORDER]]));
-    let retired = outcome.events.iter().filter_map(|event| if let Event::Retired(_, seed) = event { Some(seed) } else { None });
+    let retired = outcome
+        .events
+        .iter()
+        .filter_map(|event| if let Event::Retired(_, seed) = event { Some(seed) } else { None });
     assert_eq!(retired.collect::<Vec<_>>(), [&sequence(&["GET /old"])]);
 }
 
@@ -178,8 +187,7 @@ fn smash_replaces_an_entry_by_a_smaller_one() {
     let line = format!(r#"POST /notes {{"text":"{}"}}"#, "long ".repeat(400));
     let outcome = fuzz(FakeBackend::new(1500, |_| (200, String::new())), config(), seeds(&[&[&line]]));
     let size = |sequence: &Sequence| sequence.steps[0].request.bytes().len();
-    let is_smaller =
-        |event: &Event| matches!(event, Event::Replaced { original, by } if size(&by.sequence) * 2 < size(original));
+    let is_smaller = |event: &Event| matches!(event, Event::Replaced { original, by } if size(&by.sequence) * 2 < size(original));
     assert!(outcome.events.iter().any(is_smaller));
 }
 
@@ -191,7 +199,9 @@ fn the_pilot_learns_which_fields_change_coverage() {
         CONTEXT.set(Some(setup.context.clone()));
         Ok(None)
     });
-    let service = |request: &Request| (200, integer(request, "count").unwrap_or_default().to_string().len().to_string());
+    let service = |request: &Request| {
+        (200, integer(request, "count").unwrap_or_default().to_string().len().to_string())
+    };
     fuzz(FakeBackend::new(2000, service), config, seeds(&[&[ORDER]]));
     let [count, note] = ["count", "note"].map(|key| {
         let site = sites(&sequence(&[ORDER])).into_iter().find(|site| site.key == Some(key.into())).unwrap();
@@ -214,7 +224,8 @@ fn an_outside_task_is_scheduled_and_can_be_turned_off() {
         let mut config = config();
         config.tasks.register("knock", "Asks for one path", |_| Ok(Some(Box::new(Knock))));
         config.strategy.without = without;
-        config.policy = Policies::default().create(&Strategy { policy: "queue".into(), ..Strategy::default() }).unwrap();
+        config.policy =
+            Policies::default().create(&Strategy { policy: "queue".into(), ..Strategy::default() }).unwrap();
         let service = |request: &Request| (200, (request.path() == b"/open/sesame").to_string());
         let outcome = fuzz(FakeBackend::new(1000, service), config, seeds(&[&[ORDER]]));
         assert_eq!(outcome.summary.tasks.get("knock").map(|task| task.new_edges), new_edges);

@@ -30,7 +30,8 @@ fn a_stock_libafl_fuzzer_runs_on_our_types() {
     let mut feedback = EdgeFeedback::default();
     let mut objective = feedback_or!(FaultObjective::default(), TimeoutFeedback::new());
     let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
-    let mut state = StdState::new(StdRand::with_seed(1), corpus, solutions, &mut feedback, &mut objective).unwrap();
+    let mut state =
+        StdState::new(StdRand::with_seed(1), corpus, solutions, &mut feedback, &mut objective).unwrap();
     let mut fuzzer = StdFuzzer::new(QueueScheduler::new(), feedback, objective);
     let mut stages = (StdMutationalStage::new(HavocMutator::default()), ());
     let mut events = NopEventManager::new();

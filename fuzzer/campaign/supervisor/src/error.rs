@@ -1,0 +1,58 @@
+//! Why a campaign cannot start or go on.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Connect(#[from] spanfuzz_executor::Error),
+    #[error(transparent)]
+    Out(#[from] spanfuzz_store::Error),
+    #[error(transparent)]
+    Task(spanfuzz_engine::TaskError),
+    #[error("unknown scheduler `{0}`")]
+    UnknownPolicy(String),
+    #[error(
+        "there is nothing to fuzz\nGive --seeds with recorded traffic or an API description, or the --out of a campaign to resume."
+    )]
+    NoSeeds,
+    #[error(
+        "no seed could be sent\n\
+         Each was excluded, withheld or skipped by a rule, or it timed out. --dry-run shows which."
+    )]
+    NothingSent,
+    #[error(
+        "the seeds reached no instrumented code\n\
+         The agents are connected, but report no edge. `spanfuzz doctor`, with the same flags, says why."
+    )]
+    NoCoverage,
+    #[error(transparent)]
+    Broker(#[from] spanfuzz_cluster::Error),
+    #[error("the broker at {broker} has no campaign {campaign}\nGive the --campaign of a run.")]
+    NoCampaign { broker: String, campaign: String },
+    /// A client's error, which reaches the launcher as text.
+    #[error("{message}")]
+    Client { message: String, unreachable: bool },
+    #[error("the engine failed: {0}")]
+    LibAfl(#[from] libafl_bolts::Error),
+    #[error("the engine failed: {0}")]
+    System(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the cause lies with the target or its agents, and not with the user's input.
+    pub fn is_unreachable(&self) -> bool {
+        match self {
+            Self::Connect(error) => error.is_unreachable(),
+            Self::Broker(error) => error.is_unreachable(),
+            Self::Client { unreachable, .. } => *unreachable,
+            Self::NoCoverage => true,
+            Self::Out(_)
+            | Self::Task(_)
+            | Self::UnknownPolicy(_)
+            | Self::NoSeeds
+            | Self::NothingSent
+            | Self::NoCampaign { .. }
+            | Self::LibAfl(_)
+            | Self::System(_) => false,
+        }
+    }
+}
