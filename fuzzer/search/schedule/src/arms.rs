@@ -44,12 +44,12 @@ impl Arms {
             + gamma * self.uniform.weight(arm) / self.count()
     }
 
-    /// Line 10.
+    /// CloudFuzz, algorithm 2, line 10.
     pub fn draw(&self, gamma: f64, rng: &mut Rng) -> Option<Draw> {
         while self.count() > 0.0 {
             let tree = if rng.f64() < gamma { &self.uniform } else { &self.weighted };
             let arm = tree.find(rng.f64() * tree.total());
-            // Rounding can land on the sleeper next door.
+            // Rounding can land on a neighbouring arm that sleeps.
             if self.uniform.weight(arm) > 0.0 {
                 return Some(Draw { arm, favour: self.probability(arm, gamma) * self.count() });
             }

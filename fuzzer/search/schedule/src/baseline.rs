@@ -53,12 +53,12 @@ impl Bandit for Queue {
 /// UCB1, in O(K). A pull counts when it is drawn, or one arm would get all the draws until its reward came.
 #[derive(Debug, Default)]
 pub struct Ucb {
-    arms: Vec<Record>,
+    arms: Vec<ArmStats>,
     pulls: f64,
 }
 
 #[derive(Debug, Default)]
-struct Record {
+struct ArmStats {
     pulls: f64,
     rewarded: f64,
     mean: f64,
@@ -67,7 +67,7 @@ struct Record {
 
 impl Bandit for Ucb {
     fn add_arm(&mut self, _: f64) {
-        self.arms.push(Record { mean: 0.5, ..Record::default() });
+        self.arms.push(ArmStats { mean: 0.5, ..ArmStats::default() });
     }
 
     fn draw(&mut self, _: &mut Rng) -> Option<Draw> {

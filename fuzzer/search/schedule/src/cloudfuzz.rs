@@ -32,7 +32,7 @@ impl PaperExp3 {
         }
     }
 
-    /// Line 2. The formula passes 1 for a large corpus, and is then no share.
+    /// Line 2. The formula exceeds 1 for a large corpus, so it is capped.
     pub fn gamma(&self) -> f64 {
         let arms = self.arms.count().max(1.0);
         (3.0 * arms * arms.ln() / (2.0 * self.horizon * (E - 1.0))).sqrt().min(1.0)
@@ -69,7 +69,9 @@ impl Bandit for PaperExp3 {
         self.weigh(draw.arm);
         if self.log_weights[draw.arm] - self.scale > RESCALE {
             self.scale = self.log_weights[draw.arm];
-            (0..self.log_weights.len()).for_each(|arm| self.weigh(arm));
+            for arm in 0..self.log_weights.len() {
+                self.weigh(arm);
+            }
         }
     }
 
@@ -85,7 +87,9 @@ mod tests {
     #[test]
     fn one_round_agrees_with_the_paper_worked_by_hand() {
         let mut bandit = PaperExp3::new(100);
-        (0..4).for_each(|_| bandit.add_arm(1.0));
+        for _ in 0..4 {
+            bandit.add_arm(1.0);
+        }
         // γ = √(3·4·ln 4 / (2·100·(e − 1))) = 0.22002.
         assert!((bandit.gamma() - 0.22002).abs() < 1e-5);
         // G = 0.8 at p = 1/4 gives w = exp(0.22002·3.2/4) = 1.19246, so p = 0.77998·1.19246/4.19246 + 0.05500.

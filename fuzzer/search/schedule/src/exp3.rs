@@ -14,7 +14,7 @@ const GAMMA: f64 = 0.1;
 /// The step in log weight for a full reward on an arm of average probability.
 const RATE: f64 = 5.0;
 
-/// A new seed stands at the frontier, so it starts 20 times as likely as a spent one.
+/// A new entry is the likeliest to lead to new code, so it starts 20 times as likely as an exhausted one.
 const START: f64 = 3.0;
 
 /// Each pull draws a log weight this much toward zero, so that an arm's past counts for some 30 pulls.
@@ -54,7 +54,7 @@ impl Bandit for Exp3 {
     /// Lines 14 and 20 of algorithm 2.
     fn reward(&mut self, draw: Draw, reward: f64) {
         let estimate = (2.0 * reward - 1.0) / draw.favour;
-        // An unlikely arm's losses count many times over. It forgets as much faster, or it would never recover.
+        // An unlikely arm's losses count many times over. It forgets faster by the same factor, or it would never recover.
         let memory = 1.0 - FORGETTING / draw.favour.min(1.0);
         let log_weight = &mut self.learned[draw.arm].1;
         *log_weight = (*log_weight * memory + RATE * estimate).clamp(-BOUND, BOUND);

@@ -12,7 +12,7 @@ const HANDLING: f64 = 0.1;
 const MEMORY: f64 = 200.0;
 
 /// On a plateau ê is 0, and time would cost nothing. So in ours a round of average length is always expected to
-/// find this many edges, which keeps slow seeds from taking the campaign's time.
+/// find this many edges, which keeps slow entries from taking the campaign's time.
 const LEAST_EXPECTED: f64 = 0.05;
 
 /// What a round of one task brought and cost. Times are in seconds.
@@ -20,15 +20,15 @@ const LEAST_EXPECTED: f64 = 0.05;
 pub struct Work {
     /// The sum of c over its runs, as equations 11 and 14 have it.
     pub edges: f64,
-    /// Making the mutants, and running them.
+    /// The time to make the mutants, and the time to run them.
     pub handling: f64,
     pub execution: f64,
-    /// What a minimised seed will save.
+    /// The time that a minimised entry will save.
     pub saved: f64,
 }
 
 impl Work {
-    /// Equation 9: a seed that ran in `before` now runs in `after`, and is to be handled and run `uses` times.
+    /// Equation 9: an entry that ran in `before` now runs in `after`, and is to be handled and run `uses` times.
     pub fn saving(before: f64, after: f64, uses: f64) -> f64 {
         (uses * HANDLING + uses) * (before - after)
     }
@@ -55,7 +55,7 @@ pub struct Gain {
 enum Rate {
     /// Held until the rate since it was set departs from it. `edges` and `seconds` count from then.
     Stepped { held: Option<f64>, edges: f64, seconds: f64, due: f64 },
-    /// Sums that fade.
+    /// Exponentially decaying sums.
     Smooth { edges: f64, seconds: f64, rounds: f64 },
 }
 
@@ -70,7 +70,7 @@ impl Gain {
 
     /// The reward in [0, 1] for a round, which also counts toward ê.
     pub fn reward(&mut self, work: Work) -> f64 {
-        let rate = self.rate.take_in(work.edges, work.handling + work.execution);
+        let rate = self.rate.update(work.edges, work.handling + work.execution);
         let charged = work.handling + if self.cost == Cost::All { work.execution } else { 0.0 };
         // Equation 8. It is 10 for minimising, 11 for smashing, 14 for mutation, and the same for versify and sonar.
         let gain = work.edges + rate * work.saved - rate * charged;
@@ -79,24 +79,28 @@ impl Gain {
 }
 
 impl Rate {
-    fn take_in(&mut self, new_edges: f64, spent: f64) -> f64 {
+    fn update(&mut self, new_edges: f64, spent: f64) -> f64 {
         match self {
             Self::Stepped { held, edges, seconds, due } => {
-                (*edges, *seconds) = (*edges + new_edges, *seconds + spent);
-                let lately = *edges / seconds.max(f64::EPSILON);
+                *edges += new_edges;
+                *seconds += spent;
+                let recent = *edges / seconds.max(f64::EPSILON);
                 if *seconds >= *due {
                     // Equation 6 the first time, then 7, multiplied out since ê is 0 on a plateau.
-                    if held.is_none_or(|held| (held - lately).abs() >= TOLERANCE * held) {
-                        (*held, *edges, *seconds) = (Some(lately), 0.0, 0.0);
+                    if held.is_none_or(|held| (held - recent).abs() >= TOLERANCE * held) {
+                        *held = Some(recent);
+                        *edges = 0.0;
+                        *seconds = 0.0;
                     }
                     *due = (*seconds / PERIOD).floor() * PERIOD + PERIOD;
                 }
-                held.unwrap_or(lately)
+                held.unwrap_or(recent)
             }
             Self::Smooth { edges, seconds, rounds } => {
                 let keep = 1.0 - 1.0 / MEMORY;
-                (*edges, *seconds, *rounds) =
-                    (*edges * keep + new_edges, *seconds * keep + spent, *rounds * keep + 1.0);
+                *edges = *edges * keep + new_edges;
+                *seconds = *seconds * keep + spent;
+                *rounds = *rounds * keep + 1.0;
                 edges.max(LEAST_EXPECTED * *rounds) / seconds.max(f64::EPSILON)
             }
         }

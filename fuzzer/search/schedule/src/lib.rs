@@ -1,4 +1,4 @@
-//! Where to spend time. Pure maths: nothing here knows of seeds, requests or clocks.
+//! Bandits, and the gain that rewards them. This is pure maths, which knows nothing of entries, requests or clocks.
 
 mod arms;
 mod baseline;
@@ -16,10 +16,10 @@ pub use gain::{Cost, Gain, Work};
 
 /// Chooses among arms that join over time, may sleep, and are rewarded late.
 pub trait Bandit {
-    /// Arms are numbered from 0, in the order in which they join. A prior is what is known of one beforehand.
+    /// Arms are numbered from 0, in the order in which they join. The prior is the arm's relative weight at the start.
     fn add_arm(&mut self, prior: f64);
 
-    /// Nothing if all arms sleep.
+    /// Returns `None` if all arms sleep.
     fn draw(&mut self, rng: &mut Rng) -> Option<Draw>;
 
     /// `reward` is in [0, 1], and 0.5 is what any arm would have earned.
@@ -27,11 +27,11 @@ pub trait Bandit {
 
     fn set_prior(&mut self, _arm: usize, _prior: f64) {}
 
-    /// An arm that sleeps is not drawn, and keeps what was learned of it.
+    /// An arm that sleeps is not drawn, and keeps what was learned about it.
     fn set_awake(&mut self, arm: usize, awake: bool);
 }
 
-/// A pull, to be rewarded when its outcome is known.
+/// The choice of an arm, to be rewarded when its outcome is known.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Draw {
     pub arm: usize,

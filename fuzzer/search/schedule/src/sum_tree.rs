@@ -24,7 +24,9 @@ impl SumTree {
         if self.count == self.first_leaf() {
             let nodes = vec![0.0; (self.count * 4).max(2)];
             let old = std::mem::replace(self, Self { nodes, count: 0 });
-            (0..old.count).for_each(|leaf| self.push(old.weight(leaf)));
+            for leaf in 0..old.count {
+                self.push(old.weight(leaf));
+            }
         }
         self.count += 1;
         self.set(self.count - 1, weight);

@@ -13,8 +13,7 @@ use libafl::schedulers::minimizer::TopRatedsMetadata;
 use libafl::schedulers::powersched::{PowerSchedule, SchedulerMetadata};
 use libafl::schedulers::testcase_score::CorpusPowerTestcaseScore;
 use libafl::schedulers::{RemovableScheduler, Scheduler, StdWeightedScheduler, TestcaseScore};
-use libafl::state::HasRand;
-use libafl::state::{HasCorpus, HasCurrentTestcase, StdState};
+use libafl::state::{HasCorpus, HasRand, StdState};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::HasRefCnt;
 use libafl_bolts::rands::{Rand, StdRand};
@@ -117,8 +116,10 @@ impl Policy for Weighted {
 
     /// A score of 100 is an ordinary round.
     fn round_size(&mut self) -> usize {
-        let mut entry = self.state.current_testcase_mut().expect(CALIBRATED);
-        let score = CorpusPowerTestcaseScore::compute(&self.state, &mut *entry).expect(CALIBRATED);
+        let corpus = self.state.corpus();
+        let Some(Ok(entry)) = corpus.current().map(|id| corpus.get(id)) else { return ROUND_SIZE };
+        let score =
+            CorpusPowerTestcaseScore::compute(&self.state, &mut *entry.borrow_mut()).expect(CALIBRATED);
         ((score / 100.0 * ROUND_SIZE as f64) as usize).max(1)
     }
 

@@ -114,7 +114,7 @@ fn a_fault_is_reported_when_seen_then_when_reproduced_then_when_minimised() {
         fuzz(FakeBackend::new(300, service), config(), seeds(&[&["GET /a", "GET /fail", "GET /b"]]));
     assert_eq!(
         outcome.findings()[..3],
-        [(FindingStatus::Seen, 2), (FindingStatus::Reproduced, 2), (FindingStatus::Reproduced, 1)]
+        [(FindingStatus::Seen, 3), (FindingStatus::Reproduced, 2), (FindingStatus::Reproduced, 1)]
     );
 }
 

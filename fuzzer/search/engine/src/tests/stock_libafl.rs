@@ -40,6 +40,6 @@ fn a_stock_libafl_fuzzer_runs_on_our_types() {
     fuzzer.evaluate_input(&mut state, &mut executor, &mut events, &seed).unwrap();
     fuzzer.fuzz_loop_for(&mut stages, &mut executor, &mut state, &mut events, 100).unwrap();
 
-    // The feedback kept one input for each edge that is no fault, and the objective one for the fault.
-    assert_eq!((state.corpus().count(), state.solutions().count()), (3, 1));
+    // The feedback kept one input for each of the four edges, and the objective one for the fault.
+    assert_eq!((state.corpus().count(), state.solutions().count()), (4, 1));
 }
