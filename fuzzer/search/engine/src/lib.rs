@@ -39,6 +39,8 @@ pub use distil::distil;
 pub use engine::{Engine, EngineConfig};
 pub use entry::{CorpusEntry, EntryInfo, Measurement};
 pub use event::Event;
+pub use fastrand::Rng;
+pub use libafl::corpus::CorpusId;
 pub use job::confirm::Crash;
 pub use policy::builtin::Policies;
 pub use policy::interface::{Policy, ROUND_SIZE, Readiness, RoundResult, TaskKind, TaskState};

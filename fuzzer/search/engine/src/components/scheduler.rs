@@ -33,7 +33,7 @@ impl<S: HasCorpus<SequenceInput> + HasRand> Scheduler<SequenceInput, S> for Poli
         let SequenceInput(sequence) = state.corpus().cloned_input_for_id(id)?;
         let mut entry = state.corpus().get(id)?.borrow_mut();
         let info = entry.metadata_mut::<EntryInfo>()?;
-        self.policy.add_entry(&sequence, info);
+        self.policy.add_entry(id.0, &sequence, info);
         // The coverage of every entry would take much memory, and only that of seeds is needed again.
         if !info.origin.is_seed {
             info.features = Vec::new();

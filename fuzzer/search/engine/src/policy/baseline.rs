@@ -79,7 +79,7 @@ impl Baseline {
 }
 
 impl Policy for Baseline {
-    fn add_entry(&mut self, _: &Sequence, info: &EntryInfo) {
+    fn add_entry(&mut self, _: usize, _: &Sequence, info: &EntryInfo) {
         self.entries.add_arm(1.0);
         if let Some(scores) = &mut self.scores {
             scores.edges.push(info.edges.max(1) as f64);

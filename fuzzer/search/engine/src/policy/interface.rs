@@ -15,7 +15,7 @@ pub const ROUND_SIZE: usize = 16;
 /// Entries are numbered from 0, in the order in which they are added. Many rounds are in flight at once, so a
 /// round's result arrives some draws later.
 pub trait Policy {
-    fn add_entry(&mut self, sequence: &Sequence, info: &EntryInfo);
+    fn add_entry(&mut self, entry: usize, sequence: &Sequence, info: &EntryInfo);
 
     /// The entry must not be drawn again.
     fn remove_entry(&mut self, entry: usize);

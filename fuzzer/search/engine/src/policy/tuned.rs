@@ -83,7 +83,7 @@ impl TunedExp3 {
 }
 
 impl Policy for TunedExp3 {
-    fn add_entry(&mut self, sequence: &Sequence, info: &EntryInfo) {
+    fn add_entry(&mut self, _: usize, sequence: &Sequence, info: &EntryInfo) {
         let largest_request = sequence.steps.iter().map(request_size).max().unwrap_or_default();
         let mut base = 1.0 / (1.0 + largest_request as f64 / LARGE_REQUEST);
         if !info.origin.succeeded {
@@ -191,8 +191,8 @@ mod tests {
             hits: 9,
             measurement: None,
         };
-        for _ in 0..entries {
-            policy.add_entry(&Sequence::default(), &info);
+        for entry in 0..entries {
+            policy.add_entry(entry, &Sequence::default(), &info);
         }
         let tasks = [
             TaskState { name: "havoc", kind: TaskKind::Mutation, readiness: Readiness::Ready },

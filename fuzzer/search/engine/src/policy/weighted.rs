@@ -95,7 +95,7 @@ impl Weighted {
 }
 
 impl Policy for Weighted {
-    fn add_entry(&mut self, sequence: &Sequence, info: &EntryInfo) {
+    fn add_entry(&mut self, _: usize, sequence: &Sequence, info: &EntryInfo) {
         let time = info.measurement.map_or(STEP_TIME * sequence.steps.len() as u32, |run| run.took);
         self.add_calibrated(info, time).expect(CALIBRATED);
     }

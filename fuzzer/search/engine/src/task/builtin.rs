@@ -16,10 +16,10 @@ impl Default for Tasks {
         all.register("havoc", "Random changes, several at a time", random::create_havoc);
         all.register(
             "versify",
-            "New requests, built from the parts of accepted ones",
+            "Changes to many fields at once, each to a value that was accepted",
             random::create_versify,
         );
-        all.register("sweep", "Small values in each field, one after the other", sweep::create);
+        all.register("sweep", "Every small number and every character, in each field in turn", sweep::create);
         all.register("probe", "The requests that the checkers need", probe::create);
         all.register("pilot", "The deterministic pass over each new entry", pilot::create);
         all.register(

@@ -1,4 +1,4 @@
-//! The sweep, which tries small values in each field of an entry, a round at a time.
+//! The sweep, which tries every small number and every character in each field of an entry, a round at a time.
 
 use std::rc::Rc;
 

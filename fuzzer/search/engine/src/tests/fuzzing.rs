@@ -4,8 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use fastrand::Rng;
-use libafl::corpus::CorpusId;
 use spanfuzz_executor::Runtime;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::Request;
@@ -243,7 +241,7 @@ fn an_outside_policy_sees_coverage_and_cost_and_is_rewarded_for_each_new_edge() 
     struct FirstEntry(Rc<RefCell<Seen>>);
 
     impl Policy for FirstEntry {
-        fn add_entry(&mut self, _: &Sequence, info: &EntryInfo) {
+        fn add_entry(&mut self, _: usize, _: &Sequence, info: &EntryInfo) {
             self.0.borrow_mut().entries.push((info.features.len(), info.measurement.is_some()));
         }
 
