@@ -41,7 +41,7 @@ fn verbose_explains_the_decisions_of_every_client() {
     assert!(events(&staging.run("--requests 100").exits(0)).is_empty());
 
     let ran = staging.run("--requests 3000 --cores 2 --out other --verbose").exits(0);
-    let ran = ran.says("withheld a step operation=POST /logout");
+    let ran = ran.says("withheld a step operation=POST /logout").says("input kept");
     let events = events(&ran);
     assert!(events.iter().map(|event| event.process).collect::<BTreeSet<_>>().len() >= 2, "{}", ran.stderr);
     assert!(events.iter().all(|event| event.target.starts_with("spanfuzz")), "{}", ran.stderr);

@@ -15,6 +15,7 @@ mod conformance;
 mod containers;
 mod depth;
 mod experiment;
+mod extending;
 mod fuzzing;
 mod gate;
 mod grpc;

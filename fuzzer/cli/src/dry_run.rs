@@ -8,29 +8,31 @@ use spanfuzz_ir::{Sequence, Step};
 use spanfuzz_observation::Entry;
 use spanfuzz_safety::{Guard, Verdict, Visit};
 use spanfuzz_store::read_stored;
-use spanfuzz_supervisor::Plan;
+use spanfuzz_supervisor::Campaign;
 
 use crate::failure::Outcome;
 use crate::terminal::{count, indented, say};
 
-pub fn show(plan: &Plan) -> Outcome {
-    let mut model = Model::clone(&plan.setup.safety.model);
-    let described =
-        plan.descriptions.iter().flat_map(|description| description.seeds_by(&plan.seeds, &mut model));
-    let mut sequences: Vec<Sequence> = plan.seeds.iter().cloned().chain(described).collect();
-    for file in plan.out.join("corpus").read_dir().into_iter().flatten().flatten() {
+pub fn show(campaign: &Campaign) -> Outcome {
+    let mut model = Model::clone(&campaign.setup.safety.model);
+    let described = campaign
+        .descriptions
+        .iter()
+        .flat_map(|description| description.seeds_by(&campaign.seeds, &mut model));
+    let mut sequences: Vec<Sequence> = campaign.seeds.iter().cloned().chain(described).collect();
+    for file in campaign.out.join("corpus").read_dir().into_iter().flatten().flatten() {
         if let Ok(entry) = read_stored::<Entry>(&file.path()) {
             sequences.push(entry.sequence);
         }
     }
-    let guard = Guard::new(&plan.setup.safety);
+    let guard = Guard::new(&campaign.setup.safety);
     let mut sent = 0;
     let mut withheld = 0;
     for (number, sequence) in (1..).zip(&sequences) {
         say!("sequence {number}");
         let mut visit = Visit::rehearsal();
         for step in &sequence.steps {
-            match rehearse(plan, &guard, &mut visit, step) {
+            match rehearse(campaign, &guard, &mut visit, step) {
                 Ok(request) => {
                     sent += 1;
                     say!("  {}", indented(request.replace('\r', "").trim_end(), 4));
@@ -50,8 +52,13 @@ pub fn show(plan: &Plan) -> Outcome {
 }
 
 /// Returns the request as text, or the reason why it would be withheld.
-fn rehearse(plan: &Plan, guard: &Guard, visit: &mut Visit, step: &Step) -> Result<String, &'static str> {
-    if !plan.setup.exclusions.allow(&step.operation, &Request::from_tree(&step.request)) {
+fn rehearse(
+    campaign: &Campaign,
+    guard: &Guard,
+    visit: &mut Visit,
+    step: &Step,
+) -> Result<String, &'static str> {
+    if !campaign.setup.exclusions.allow(&step.operation, &Request::from_tree(&step.request)) {
         return Err("--exclude or --include leaves it out");
     }
     let step = match guard.admit(visit, step, &step.request) {

@@ -1,7 +1,8 @@
 //! The `spanfuzz` command line, as a library.
 //!
 //! A program that calls [`main`] gets every command and flag, together with its own [`Extensions`]. The stock binary
-//! passes the default ones.
+//! passes the default ones. The crates that extensions are written against are re-exported, so such a program needs
+//! only this dependency.
 
 mod commands;
 mod diagnosis;
@@ -24,6 +25,13 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+pub use spanfuzz_engine as engine;
+pub use spanfuzz_ir as ir;
+pub use spanfuzz_mutate as mutate;
+pub use spanfuzz_observation as observation;
+pub use spanfuzz_oracle as oracle;
+pub use spanfuzz_protocols as protocols;
+pub use spanfuzz_supervisor::Extensions;
 
 use crate::commands::{
     agent, api, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record,
@@ -31,12 +39,6 @@ use crate::commands::{
 };
 use crate::failure::Outcome;
 use crate::settings::{Flags, hide_run_flags, list_registered_names};
-
-#[derive(Clone, Default)]
-pub struct Extensions {
-    pub oracles: spanfuzz_oracle::Oracles,
-    pub protocols: spanfuzz_protocols::Protocols,
-}
 
 /// Mutation makes many small, short-lived allocations. The allocator is set here and not in the binary, so that a
 /// program with extensions runs as fast as the stock one and can be compared with it.

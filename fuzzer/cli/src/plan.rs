@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use spanfuzz_engine::{Mutation, Strategy};
 use spanfuzz_executor::pace::{Health, Pace};
 use spanfuzz_executor::{Exclusions, Setup};
 use spanfuzz_observation::FindingKind;
 use spanfuzz_safety::{CleanupConfig, ObjectLog, Safety, Seeded};
-use spanfuzz_supervisor::{Coverage, Fleet, MAX_CLIENTS, Mutation, Part, Plan, Strategy};
+use spanfuzz_supervisor::{Campaign, Fleet, MAX_CLIENTS};
 
 use crate::failure::{Failure, require};
 use crate::seeds::Seeds;
-use crate::settings::Settings;
+use crate::settings::{Coverage, Settings};
 use crate::terminal::tell;
 use crate::{Extensions, logging, model};
 
@@ -48,7 +49,7 @@ pub fn campaign(
     mut setup: Setup,
     mut seeds: Seeds,
     extensions: &Extensions,
-) -> Result<Plan, Failure> {
+) -> Result<Campaign, Failure> {
     let Settings { campaign, research, .. } = settings;
     require((1..=MAX_CLIENTS).contains(&campaign.cores), format!("--cores must be from 1 to {MAX_CLIENTS}"))?;
     require(
@@ -56,7 +57,7 @@ pub fn campaign(
         "--train-share must be from 0.01 to 1, or 0 for no training",
     )?;
     require(
-        research.mutation != Mutation::Learned || !research.without.contains(&Part::Learned),
+        research.mutation != Mutation::Learned || !research.without.iter().any(|part| part == "learned"),
         "--mutation learned conflicts with --without learned\nGive only one of them.",
     )?;
     if let Some(folder) = &campaign.watch {
@@ -68,31 +69,34 @@ pub fn campaign(
         "the check `schema` needs an API description\nGive one in --seeds.",
     )?;
     setup.safety = campaign_safety(settings, &setup, &mut seeds)?;
-    Ok(Plan {
-        pace: pace(settings, &setup)?,
-        metrics: campaign.metrics.clone(),
-        setup,
-        seeds: seeds.sequences,
-        descriptions: seeds.descriptions,
-        watch: campaign.watch.clone(),
-        out: campaign.out.clone(),
-        fleet: settings.cluster.access()?.map(Fleet::new).transpose()?,
-        clients: campaign.cores,
-        time: campaign.time.map(|time| time.0),
-        requests: campaign.requests,
-        rate: campaign.rate()?,
-        seed: campaign.seed.unwrap_or_else(|| fastrand::u32(..).into()),
-        oracles,
-        restart: campaign.restart.clone(),
-        strategy: Strategy {
-            policy: research.scheduler,
-            mutation: research.mutation,
-            cost: research.cost,
-            without: research.without.clone(),
-            model: campaign.model,
-            train_share: campaign.train_share,
-        },
-    })
+    let strategy = Strategy {
+        policy: research.scheduler.clone(),
+        mutation: research.mutation,
+        cost: research.cost,
+        without: research.without.clone(),
+        model: campaign.model,
+        train_share: campaign.train_share,
+    };
+    Ok(Campaign::builder()
+        .pace(pace(settings, &setup)?)
+        .setup(setup)
+        .out(campaign.out.clone())
+        .seeds(seeds.sequences)
+        .descriptions(seeds.descriptions)
+        .watch(campaign.watch.clone())
+        .fleet(settings.cluster.access()?.map(Fleet::new).transpose()?)
+        .clients(campaign.cores)
+        .time(campaign.time.map(|time| time.0))
+        .requests(campaign.requests)
+        .rate(campaign.rate()?)
+        .seed(campaign.seed.unwrap_or_else(|| fastrand::u32(..).into()))
+        .restart(campaign.restart.clone())
+        .strategy(strategy)
+        .policies(extensions.policies.clone())
+        .tasks(extensions.tasks.clone())
+        .mutators(extensions.mutators.clone())
+        .oracles(oracles)
+        .build())
 }
 
 fn pace(settings: &Settings, setup: &Setup) -> Result<Pace, Failure> {

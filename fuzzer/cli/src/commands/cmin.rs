@@ -33,7 +33,7 @@ pub fn run(Arguments { campaign, out, to }: Arguments, extensions: &Extensions) 
             count(saved.outdated.len(), "sequence")
         )));
     }
-    let needed = spanfuzz_supervisor::distil(&saved.entries);
+    let needed = spanfuzz_engine::distil(&saved.entries);
     let copy = to.as_deref().map(OutFolder::open).transpose()?;
     for (entry, &is_needed) in saved.entries.iter().zip(&needed) {
         if is_needed && let Some(copy) = &copy {

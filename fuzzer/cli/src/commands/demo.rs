@@ -56,8 +56,8 @@ pub fn run(Arguments { time, requests, seed, out }: Arguments, extensions: &Exte
         &Options::default(),
     )?;
     let seeds = Seeds { sequences: import.sequences, ..Seeds::default() };
-    let plan = plan::campaign(&settings, plan::setup(&settings, extensions)?, seeds, extensions)?;
-    fuzz(&plan, &Gate::default(), |folder| format!("spanfuzz show {folder}"))
+    let campaign = plan::campaign(&settings, plan::setup(&settings, extensions)?, seeds, extensions)?;
+    fuzz(&campaign, &Gate::default(), None, |folder| format!("spanfuzz show {folder}"))
 }
 
 pub fn serve() -> Outcome {

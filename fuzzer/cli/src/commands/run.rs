@@ -1,7 +1,7 @@
 //! `spanfuzz run`: fuzzes a system, and prints the status and the results.
 
 use spanfuzz_gate::Gate;
-use spanfuzz_supervisor::Plan;
+use spanfuzz_supervisor::Campaign;
 
 use crate::failure::{Outcome, found};
 use crate::seeds::Seeds;
@@ -20,29 +20,36 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
         return dry_run::show(&plan::campaign(&settings, setup, seeds, extensions)?);
     }
     seeds.detect_base_path(&settings, &setup)?;
-    let plan = plan::campaign(&settings, setup, seeds, extensions)?;
-    fuzz(&plan, &gate, |folder| replay_command(folder, &settings, &plan))
+    let campaign = plan::campaign(&settings, setup, seeds, extensions)?;
+    fuzz(&campaign, &gate, settings.campaign.metrics.as_deref(), |folder| {
+        replay_command(folder, &settings, &campaign)
+    })
 }
 
 /// Runs a campaign. `next_command` returns the command line that shows more of the finding in a given folder.
-pub fn fuzz(plan: &Plan, gate: &Gate, next_command: impl Fn(&str) -> String) -> Outcome {
-    let mut status = Status::new(plan.metrics.as_deref(), !plan.descriptions.is_empty())?;
-    let ending = spanfuzz_supervisor::run(plan, gate, &mut |event| status.show(event))?;
-    status::print_summary(&plan.out, &ending);
+pub fn fuzz(
+    campaign: &Campaign,
+    gate: &Gate,
+    metrics_address: Option<&str>,
+    next_command: impl Fn(&str) -> String,
+) -> Outcome {
+    let mut status = Status::new(metrics_address, !campaign.descriptions.is_empty())?;
+    let ending = spanfuzz_supervisor::run(campaign, gate, &mut |event| status.show(event))?;
+    status::print_summary(&campaign.out, &ending);
     let fails = ending.error.is_none() && status::print_verdict(gate, &ending);
-    status::print_next_step(&plan.out, &ending, next_command);
+    status::print_next_step(&campaign.out, &ending, next_command);
     match ending.error {
         Some(error) => Err(error.into()),
         None => found(fails),
     }
 }
 
-fn replay_command(folder: &str, settings: &Settings, plan: &Plan) -> String {
+fn replay_command(folder: &str, settings: &Settings, campaign: &Campaign) -> String {
     let mut command = format!("spanfuzz replay {folder}");
     if let Some(config) = &settings.config {
         command += &format!(" --config {}", quoted(&config.display().to_string()));
     }
-    for target in plan.setup.targets() {
+    for target in campaign.setup.targets() {
         command += &format!(" --url {}", quoted(&target.to_string()));
     }
     for agent in &settings.agents.agent {

@@ -21,11 +21,14 @@ mod time;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgGroup, ArgMatches, Args, Command, FromArgMatches};
+use spanfuzz_engine::Strategy;
 
 pub use self::cluster::ClusterSettings;
 use self::file::ConfigFile;
+pub use self::research::Coverage;
 pub use self::time::Time;
 use crate::Extensions;
 use crate::failure::Failure;
@@ -174,8 +177,16 @@ fn word(flag: &Arg, value: &OsStr) -> OsString {
 pub fn list_registered_names(command: Command, extensions: &Extensions) -> Command {
     command.mut_args(|flag| match flag.get_id().as_str() {
         "check" => oracles::list_checks(flag, extensions),
+        "scheduler" => with_choices(flag, extensions.policies.choices()),
+        "without" => with_choices(flag, extensions.tasks.optional().chain(Strategy::TECHNIQUES)),
         _ => flag,
     })
+}
+
+fn with_choices(flag: Arg, choices: impl Iterator<Item = (&'static str, &'static str)>) -> Arg {
+    flag.value_parser(PossibleValuesParser::new(
+        choices.map(|(name, help)| PossibleValue::new(name).help(help)),
+    ))
 }
 
 /// Hides the flags that matter only to a run, except those in `shown`. Commands that send just a few requests still

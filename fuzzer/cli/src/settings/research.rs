@@ -1,6 +1,7 @@
 //! The switches with which researchers compare techniques.
 
-use spanfuzz_supervisor::{Cost, Coverage, Mutation, Part, Policy};
+use clap::ValueEnum;
+use spanfuzz_engine::{Cost, Mutation, Strategy};
 
 pub const HEADING: &str = "Research";
 
@@ -8,8 +9,8 @@ pub const HEADING: &str = "Research";
 #[command(next_help_heading = HEADING)]
 pub struct ResearchSettings {
     /// The policy that chooses corpus entries and tasks
-    #[arg(long, value_name = "NAME", default_value = "exp3")]
-    pub scheduler: Policy,
+    #[arg(long, value_name = "NAME", default_value_t = Strategy::default().policy)]
+    pub scheduler: String,
 
     /// Use no agents, even if the configuration file names some
     #[arg(long)]
@@ -29,5 +30,11 @@ pub struct ResearchSettings {
 
     /// Turn off these parts of the fuzzer
     #[arg(long, value_name = "PART", value_delimiter = ',')]
-    pub without: Vec<Part>,
+    pub without: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Coverage {
+    Edge,
+    Block,
 }

@@ -1,0 +1,1 @@
+//! The example programs, which add their own parts to the command line.
