@@ -87,10 +87,6 @@ impl Pattern {
         Ok(pattern)
     }
 
-    // SHIM
-    pub fn operation(source: &str) -> Self {
-        Self::parse(source).unwrap_or_else(|_| Self::new(source))
-    }
 
     /// Builds a pattern for a service or a file, in which only `*` and `{name}` are special.
     pub fn new(mut source: &str) -> Self {

@@ -67,7 +67,7 @@ fn mutate_values(mutant: &mut Mutant, context: &mut MutationContext) {
             mutant.mutators.insert(applied.name);
             if mutant.target.is_none() {
                 mutant.word = (applied.kind == Kind::KnownValue).then(|| node.clone());
-                mutant.set_target(target);
+                mutant.target = Some(target);
             }
         }
         if let Some(origin) = origin {

@@ -13,7 +13,6 @@ mod malform;
 pub mod mutator;
 pub mod pilot;
 mod roam;
-mod shim; // SHIM
 mod site;
 pub mod sonar;
 mod steps;
@@ -25,9 +24,7 @@ use spanfuzz_ir::{Sequence, StepId, Value};
 
 pub use knowledge::{Dictionary, FieldWeights, Grammar, Knowledge, Pool, Records};
 pub use roam::Routes;
-pub use shim::{MutationContext, havoc, versify}; // SHIM
 pub use site::{Field, Site, flatten_nested, sites};
-pub use steps::around; // SHIM
 pub use steps::{Excerpt, after_related, related_steps};
 pub use sweep::Sweep;
 pub use value::unseen;
@@ -49,7 +46,6 @@ pub struct Mutant {
     pub sequence: Sequence,
     pub mutators: Mutators,
     pub target: Option<Target>,
-    pub aim: Option<(StepId, Field)>, // SHIM
     /// The value that was put in the target field, if it is worth remembering once the service accepts it.
     // RENAME: value_to_learn
     pub word: Option<Value>,
@@ -71,14 +67,9 @@ impl Mutant {
     pub fn with(entry: &Sequence, site: &Site, value: Value) -> Self {
         let mut mutant = Self::of(entry.clone());
         site.put(&mut mutant.sequence, value.clone());
-        mutant.set_target(Target { step: entry.steps[site.step].id, field: site.field });
+        mutant.target = Some(Target { step: entry.steps[site.step].id, field: site.field });
         mutant.word = Some(value);
         mutant
-    }
-
-    pub fn set_target(&mut self, target: Target) {
-        self.target = Some(target);
-        self.aim = Some((target.step, target.field)); // SHIM
     }
 }
 

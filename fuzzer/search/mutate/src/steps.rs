@@ -131,11 +131,6 @@ pub struct Excerpt {
     pub position: usize,
 }
 
-// SHIM
-pub fn around(sequence: &Sequence, position: usize) -> (Sequence, usize) {
-    let Excerpt { sequence, position } = related_steps(sequence, position);
-    (sequence, position)
-}
 
 /// Returns one step with the steps that are related to it: the earlier writes to the same objects and, if it is a
 /// write, the later steps that may observe its effect.

@@ -39,7 +39,7 @@ pub fn mutate(entry: &Sequence, context: &mut MutationContext) -> Option<Mutant>
     }
     let target = Target { step: sequence.steps[focus].id, field: Field::default() };
     let mut mutant = Mutant::of(sequence);
-    mutant.set_target(target);
+    mutant.target = Some(target);
     Some(mutant)
 }
 

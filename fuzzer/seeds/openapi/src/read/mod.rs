@@ -72,13 +72,6 @@ pub fn read(document: Value, context: ReadContext) -> Result<Description, Error>
     })
 }
 
-impl Description {
-    // SHIM
-    pub fn from_text(text: &str) -> Result<Self, Error> {
-        let open: Open = &mut |_| Err("the description is not a file".into());
-        read(spanfuzz_ir::yaml::parse(text)?, ReadContext { open, is_credential: |_, _| false })
-    }
-}
 
 struct Reader<'a> {
     root: Node,
