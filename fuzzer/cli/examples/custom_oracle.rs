@@ -23,7 +23,12 @@ impl Oracle for LeakedKey {
             if let Ok(response) = &exchange.answer
                 && response.body.to_string().contains("PRIVATE KEY-----")
             {
-                symptoms.push(Symptom::new(self.name(), Severity::High, exchange, "the response holds a private key"));
+                symptoms.push(Symptom::new(
+                    self.name(),
+                    Severity::High,
+                    exchange,
+                    "the response holds a private key",
+                ));
             }
         }
         symptoms

@@ -58,8 +58,10 @@ impl Policy for EdgesPerSecond {
 
 fn main() -> ExitCode {
     let mut extensions = Extensions::default();
-    extensions.policies.register("edges-per-second", "The entry with the most new edges for its time", |_| {
-        EdgesPerSecond::default()
-    });
+    extensions.policies.register(
+        "edges-per-second",
+        "The entry with the most new edges for its time",
+        |_| EdgesPerSecond::default(),
+    );
     spanfuzz::main(extensions)
 }

@@ -87,7 +87,6 @@ impl Pattern {
         Ok(pattern)
     }
 
-
     /// Builds a pattern for a service or a file, in which only `*` and `{name}` are special.
     pub fn new(mut source: &str) -> Self {
         let mut pattern = Self::text("");

@@ -131,7 +131,6 @@ pub struct Excerpt {
     pub position: usize,
 }
 
-
 /// Returns one step with the steps that are related to it: the earlier writes to the same objects and, if it is a
 /// write, the later steps that may observe its effect.
 pub fn related_steps(sequence: &Sequence, position: usize) -> Excerpt {

@@ -72,7 +72,6 @@ pub fn read(document: Value, context: ReadContext) -> Result<Description, Error>
     })
 }
 
-
 struct Reader<'a> {
     root: Node,
     is_swagger: bool,
