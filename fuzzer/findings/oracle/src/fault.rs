@@ -35,12 +35,6 @@ pub struct Fault {
     pub time_limit: Option<Duration>,
     needs_isolation: bool,
     took_long: bool,
-    pub id: u64,                         // SHIM
-    pub fingerprint: u64,                // SHIM
-    pub family: u64,                     // SHIM
-    pub kind: &'static str,              // SHIM
-    pub location: Option<(String, u64)>, // SHIM
-    pub spot: Option<(u64, u32)>,        // SHIM
 }
 
 /// The identities of a fault. Findings and baselines store them, so the way they are computed must never change.
@@ -103,12 +97,6 @@ impl Fault {
     pub(crate) fn new(symptom: Symptom, service: Option<String>, exchange: &Exchange) -> Self {
         let signature = FaultSignature::new(&symptom, service.as_deref(), exchange);
         Self {
-            id: signature.id,                                                     // SHIM
-            fingerprint: signature.fingerprint,                                   // SHIM
-            family: signature.family,                                             // SHIM
-            kind: crate::shim::static_name(&symptom.kind),                        // SHIM
-            location: symptom.site.location.clone().map(|it| (it.file, it.line)), // SHIM
-            spot: signature.spot.map(|it| (it.offset, it.wording)),               // SHIM
             signature,
             finding_kind: symptom.kind,
             severity: symptom.severity,

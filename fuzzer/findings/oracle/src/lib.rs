@@ -53,7 +53,3 @@ pub use fault::{Fault, FaultSignature};
 pub use oracle::{Activation, Oracle, Run};
 pub use registry::{Oracles, Probes};
 pub use symptom::Symptom;
-
-// SHIM
-mod shim;
-pub use shim::*;

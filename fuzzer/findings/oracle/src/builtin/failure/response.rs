@@ -51,7 +51,8 @@ fn slow(exchange: &Exchange, limit: Duration) -> Option<Symptom> {
     if exchange.took <= limit {
         return None;
     }
-    let message = format!("the answer took over {} ms: {} ms", limit.as_millis(), exchange.took.as_millis());
+    let message =
+        format!("the response took over {} ms: {} ms", limit.as_millis(), exchange.took.as_millis());
     Some(Symptom {
         time_limit: Some(limit),
         ..Symptom::new(FindingKind::Slow, Severity::Low, exchange, message)
@@ -67,7 +68,7 @@ fn no_response(exchange: &Exchange, failure: &Failure) -> Option<Symptom> {
         // Which spans report before the timeout is a race, so their logs are evidence but not part of the ID.
         Failure::TimedOut => {
             let waited = exchange.took.as_millis() as u64 / 10 * 10;
-            let mut message = format!("no answer came in {waited} ms");
+            let mut message = format!("no response within {waited} ms");
             message.extend(trace.spans.iter().flat_map(error_logs).map(|log| format!("\n{log}")));
             let symptom = Symptom::new(FindingKind::Hang, Severity::High, exchange, message);
             Some(Symptom { time_limit: Some(Duration::from_millis(waited)), ..symptom })
