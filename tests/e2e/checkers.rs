@@ -109,7 +109,7 @@ impl Boards {
                 if is_valid || self.flaw == Flaw::HalfUpdate {
                     object.fields = fields.clone();
                 }
-                if is_valid { (200, fields) } else { (422, json!({ "refused": body })) }
+                if is_valid { (200, fields) } else { (422, json!({ "rejected": body })) }
             }
             ("DELETE", Some(object)) => {
                 object.is_deleted = true;
@@ -306,7 +306,7 @@ paths:
       responses:
         '200':
           content: { application/json: { schema: { type: object, properties: { size: { type: integer } } } } }
-        4XX: { description: refused }
+        4XX: { description: rejected }
 ";
 
 #[test]

@@ -48,9 +48,22 @@ fn a_password_or_a_token_comes_from_the_address_or_the_environment() {
 }
 
 #[test]
+fn the_log_of_the_nats_library_holds_no_login() {
+    let work = Workspace::new();
+    let log = ("SPANFUZZ_LOG", "trace");
+    let broker = Broker::with(Workspace::new(), &format!("authorization {{ token: {SECRET} }}"));
+    joins(run(&work, &format!("--cluster nats://{SECRET}@{}", broker.address), &[log]).says("async_nats"));
+    joins(run(
+        &work,
+        &format!("--cluster nats://{}", broker.address),
+        &[log, ("SPANFUZZ_CLUSTER_TOKEN", SECRET)],
+    ));
+}
+
+#[test]
 fn tls_is_verified_both_ways() {
     let (work, files) = (Workspace::new(), Workspace::new());
-    for (name, host) in [("server", "127.0.0.1"), ("box", "box.test")] {
+    for (name, host) in [("server", "127.0.0.1"), ("node", "node.test")] {
         let identity = rcgen::generate_simple_self_signed([host.into()]).unwrap();
         for folder in [&work, &files] {
             folder.write(&format!("{name}.crt"), identity.cert.pem());
@@ -62,11 +75,11 @@ fn tls_is_verified_both_ways() {
     }
     let broker = Broker::with(
         files,
-        "tls { cert_file: server.crt, key_file: server.pem, ca_file: box.crt, verify: true, timeout: 60 }",
+        "tls { cert_file: server.crt, key_file: server.pem, ca_file: node.crt, verify: true, timeout: 60 }",
     );
-    let flags = format!("--cluster tls://{} --cluster-credentials box.pem", broker.address);
+    let flags = format!("--cluster tls://{} --cluster-credentials node.pem", broker.address);
     joins(run(&work, &format!("{flags} --cluster-ca server.crt"), &[]));
-    run(&work, &format!("{flags} --cluster-ca box.crt"), &[]).exits(2).says("--cluster-ca");
+    run(&work, &format!("{flags} --cluster-ca node.crt"), &[]).exits(2).says("--cluster-ca");
 
     let plain = Broker::start();
     run(&work, &format!("--cluster {} --cluster-ca server.crt", plain.address), &[]).exits(2);
@@ -99,18 +112,18 @@ fn a_credentials_file_or_a_seed_logs_the_node_in() {
         jwt(&account, &user, json!({ "type": "user", "version": 2, "subs": -1, "data": -1, "payload": -1 }));
     let block = |name, text| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n\n");
     work.write(
-        "box.creds",
+        "node.creds",
         [block("NATS USER JWT", token), block("USER NKEY SEED", user.seed().unwrap())].concat(),
     );
     let flags = |broker: &Broker, file| format!("--cluster {} --cluster-credentials {file}", broker.address);
     let broker = Broker::with(Workspace::new(), &config);
-    joins(run(&work, &flags(&broker, "box.creds"), &[]));
+    joins(run(&work, &flags(&broker, "node.creds"), &[]));
     run(&work, &flags(&broker, "seeds.har"), &[]).exits(2).says("seeds.har holds no NATS credentials");
 
-    work.write("box.nk", user.seed().unwrap() + "\n");
+    work.write("node.nk", user.seed().unwrap() + "\n");
     let broker = Broker::with(
         Workspace::new(),
         &format!("authorization {{ users: [{{ nkey: {} }}] }}", user.public_key()),
     );
-    joins(run(&work, &flags(&broker, "box.nk"), &[]));
+    joins(run(&work, &flags(&broker, "node.nk"), &[]));
 }
