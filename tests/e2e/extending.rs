@@ -72,7 +72,7 @@ settings = { scheduler = "edges-per-second" }
     work.spanfuzz("experiment plan.toml --out stock").exits(2).says("edges-per-second");
     run(&program, &work, "experiment plan.toml --out out").exits(0);
     for arm in ["exp3", "edges-per-second"] {
-        let path = work.path(&format!("out/trials/demo/{arm}/1/out/summary.json"));
+        let path = work.path(&format!("out/trials/demo/{arm}/1/campaign/summary.json"));
         let summary: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         assert_eq!(summary["last_run"]["scheduler"], arm);
         assert!(summary["edges"]["demo"].as_u64() > summary["seed_edges"]["demo"].as_u64(), "{summary}");

@@ -47,7 +47,8 @@ pub async fn confirm_bindings(
             evidence = Evidence::Confirmed;
         }
 
-        debug!(operation = %step.operation, ?target, ?sources, ?evidence, "binding of a seed tried");
+        let supplier = &seed.steps[hypothesis.supplier].operation;
+        debug!(operation = %step.operation, %supplier, evidence = evidence.name(), "binding of a seed tried");
         let mut binding = Binding { evidence, ..hypothesis.binding.clone() };
         if evidence == Evidence::Confirmed {
             binding.creating_status = creating_status(&model.borrow(), primed, &hypothesis);
