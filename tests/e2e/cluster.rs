@@ -13,7 +13,7 @@ use std::process::Command;
 use broker::Broker;
 use network::Hub;
 use process::Process;
-use spanfuzz_observation::Reach;
+use spanfuzz_observation::ReachedEdges;
 use spanfuzz_store::read_stored;
 
 use crate::harness::{BINARY, CLOSED, Mock, Ran, Service, Signal, Workspace, eventually, repository};
@@ -25,7 +25,7 @@ fn ids(work: &Workspace) -> BTreeSet<String> {
     work.stored("findings").iter().map(|folder| folder.file_name().unwrap().display().to_string()).collect()
 }
 
-fn reach(work: &Workspace) -> Reach {
+fn reach(work: &Workspace) -> ReachedEdges {
     read_stored(&work.path("spanfuzz-out/campaign")).unwrap()
 }
 

@@ -10,7 +10,9 @@ use spanfuzz_agents::frame::{self, Frame, PREAMBLE};
 use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_http::Client;
 use spanfuzz_ir::http::Request;
-use spanfuzz_observation::{Constants, Described, EdgeId, Exchange, Level, ROOT_CALL, Test, Topics};
+use spanfuzz_observation::{
+    ComparisonKind, Constants, DescribeRequest, EdgeId, Exchange, Level, ProgramInfo, ROOT_CALL,
+};
 
 use crate::harness::{
     CLOSED, Language, Mock, PATIENCE, Probe, Ran, Service, Workspace, assert_isolated, eventually, get,
@@ -115,7 +117,7 @@ fn calls_are_tagged_and_announced(language: Language) {
 
     // A tag with no subscriber is passed on unchanged, and not acknowledged.
     let foreign =
-        String::from_utf8(Tag { prefix: 7, serial: 9, ask: Default::default() }.header_lines()).unwrap();
+        String::from_utf8(Tag { prefix: 7, serial: 9, flags: Default::default() }.header_lines()).unwrap();
     let echo = plain_get(&service.address, &format!("/call?url={url}/headers"), &foreign).to_lowercase();
     assert!(foreign.lines().all(|line| echo.contains(line)) && !echo.contains("spanfuzz-ack"), "{echo}");
     for headers in ["", "baggage: spanfuzz=nonsense\r\n"] {
@@ -154,7 +156,7 @@ fn comparisons_come_when_asked(language: Language) {
     // A compiler may move a constant to the other side, so only the difference is certain.
     let seen = compare("n=54321&s=z");
     for wanted in [48879, 76777, 1111, 2222, 3333] {
-        let solves = seen.iter().filter(|one| one.test == Test::Integers).any(|one| {
+        let solves = seen.iter().filter(|one| one.test == ComparisonKind::Integers).any(|one| {
             let [left, right] = [&one.left, &one.right].map(|number| text(number).parse::<i128>().unwrap());
             right - left == wanted - 54321
         });
@@ -164,13 +166,19 @@ fn comparisons_come_when_asked(language: Language) {
     assert_eq!(seen.iter().collect::<HashSet<_>>().len(), seen.len(), "{seen:?}");
 
     // The input is as long as the word, since a program may compare the lengths first.
-    let equal = ["lighthouse", "north", "south", "westward"].map(|word| (Test::Strings, word));
-    let patterns = [(Test::Prefix, "pre-"), (Test::Suffix, ".suffix"), (Test::Contains, "needle")];
-    for (test, word) in equal.into_iter().chain(patterns).chain([(Test::CaseBlind, "CaseBlind")]) {
+    let equal = ["lighthouse", "north", "south", "westward"].map(|word| (ComparisonKind::Strings, word));
+    let patterns = [
+        (ComparisonKind::Prefix, "pre-"),
+        (ComparisonKind::Suffix, ".suffix"),
+        (ComparisonKind::Contains, "needle"),
+    ];
+    for (test, word) in
+        equal.into_iter().chain(patterns).chain([(ComparisonKind::CaseInsensitive, "CaseBlind")])
+    {
         let input = &"qzjxkvqzjx"[..word.len()];
         let seen = compare(&format!("n=5&s={input}"));
         let solves = seen.iter().any(|one| {
-            [test, Test::Strings].contains(&one.test)
+            [test, ComparisonKind::Strings].contains(&one.test)
                 && text(&one.left) == input
                 && text(&one.right).eq_ignore_ascii_case(word)
         });
@@ -206,7 +214,7 @@ fn payloads_come_when_asked(language: Language) {
     }
 }
 
-fn describe(probe: &Probe, topics: Topics) -> Described {
+fn describe(probe: &Probe, topics: DescribeRequest) -> ProgramInfo {
     probe.runtime.block_on(probe.executor.agents().describe(topics))
 }
 
@@ -215,8 +223,8 @@ fn constants_and_enums_are_described(language: Language) {
     let probe = Probe::new(&[&service]);
     // A process that loads code lazily has loaded this route after one request.
     probe.get("/compare?n=1111&s=north");
-    let words = Topics { words: true, ..Topics::default() };
-    let Described { constants, enums, .. } = describe(&probe, words);
+    let words = DescribeRequest { words: true, ..DescribeRequest::default() };
+    let ProgramInfo { constants, enums, .. } = describe(&probe, words);
 
     let files = || constants.iter().map(|entry| &entry.1);
     let strings: Vec<_> = files().flat_map(|file| &file.strings).map(|word| text(word)).collect();
@@ -242,7 +250,8 @@ fn records_are_described(language: Language) {
     let service = language.start();
     let probe = Probe::new(&[&service]);
     probe.get("/decode");
-    let Described { records, .. } = describe(&probe, Topics { words: true, ..Topics::default() });
+    let ProgramInfo { records, .. } =
+        describe(&probe, DescribeRequest { words: true, ..DescribeRequest::default() });
     let parcel = records.iter().find(|record| record.name.to_lowercase().ends_with("parcel")).unwrap();
     assert_eq!(parcel.fields, ["from", "to", "handling"].map(|name| (name.to_owned(), "text".to_owned())));
 }
@@ -251,7 +260,7 @@ fn all_keys_are_described(language: Language) {
     let service = language.start();
     let probe = Probe::new(&[&service]);
     let first = within(&probe, &probe.get("/branch?n=0"), "branch_work");
-    describe(&probe, Topics { keys: true, ..Topics::default() });
+    describe(&probe, DescribeRequest { keys: true, ..DescribeRequest::default() });
     let table = probe.executor.agents().edges();
     let edges: Vec<_> = table.borrow().ids().filter(|&edge| table.borrow().key(edge).is_some()).collect();
     let all = only("branch_work", probe.keys_of(&edges));
@@ -266,8 +275,9 @@ fn all_keys_are_described(language: Language) {
 }
 
 fn the_total_counts_untagged_requests(language: Language) {
-    let total =
-        |probe: &Probe| probe.keys_of(&describe(probe, Topics { total: true, ..Topics::default() }).total);
+    let total = |probe: &Probe| {
+        probe.keys_of(&describe(probe, DescribeRequest { total: true, ..DescribeRequest::default() }).total)
+    };
     let service = Service::start("counted", language.command().env("SPANFUZZ_TOTAL", "1"));
     let echo = plain_get(&service.address, &format!("/call?url={}/headers", service.url()), "");
     assert!(echo.contains(" 200") && !echo.to_lowercase().contains("spanfuzz"), "{echo}");
@@ -400,7 +410,9 @@ fn bad_subscribers_do_no_harm(language: Language) {
     let flood = |prefix: u64, rounds: u64| {
         for round in 0..rounds {
             let tags: Vec<_> = (0..8)
-                .map(|lane| Tag { prefix, serial: round * 8 + lane, ask: Default::default() }.header_lines())
+                .map(|lane| {
+                    Tag { prefix, serial: round * 8 + lane, flags: Default::default() }.header_lines()
+                })
                 .collect();
             let results = good.runtime.block_on(join_all(tags.iter().map(|tag| client.send(&heavy, tag))));
             assert!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use spanfuzz_executor::{Execute, Setup};
-use spanfuzz_observation::Topics;
+use spanfuzz_observation::DescribeRequest;
 
 use crate::harness::{
     BINARY, Language, Probe, Ran, Service, Workspace, eventually, get, plain_get, repository,
@@ -74,7 +74,8 @@ fn the_link_works_in_tls(language: Language) {
     let runs = probe.runtime.block_on(join_all((0..1000).map(|_| probe.executor.execute(&request))));
     let traces = runs.iter().map(|run| &run.exchanges[0].trace);
     assert_eq!(traces.filter(|trace| trace.is_complete() && trace.spans.len() == 1).count(), 1000);
-    let described = probe.runtime.block_on(agents.describe(Topics { words: true, keys: true, total: false }));
+    let described =
+        probe.runtime.block_on(agents.describe(DescribeRequest { words: true, keys: true, total: false }));
     assert!(!described.constants.is_empty());
     assert!(agents.edges().borrow().ids().count() as u64 >= agents.peers()[0].edges);
     assert_eq!((agents.losses(), agents.dropped()), (0, 0));
@@ -265,9 +266,9 @@ fn replicas_join_and_leave_a_name_and_only_a_crash_is_a_loss() {
     // A machine that is gone closes no connection, and `describe` waits for every agent.
     pods.list(&[3]);
     pods.shell("ip -n pod4 link set eth0 down");
-    probe.runtime.block_on(agents.describe(Topics::default()));
+    probe.runtime.block_on(agents.describe(DescribeRequest::default()));
     assert!(is_linked(&[3]) && agents.losses() == 1);
-    let news = agents.take_news().join("\n");
+    let news = agents.take_notices().join("\n");
     assert!(news.contains("joined at 10.77.3.2:7701") && news.contains("10.77.1.2:7701 has left"), "{news}");
 }
 
@@ -280,7 +281,7 @@ fn the_last_replica_is_lost_until_another_takes_its_place() {
     let agents = probe.executor.agents();
     pods.list(&[]);
     drop(first);
-    wait(&probe, "the service was lost", || agents.silence().is_some());
+    wait(&probe, "the service was lost", || agents.all_links_down().is_some());
     pods.list(&[2]);
     wait(&probe, "the new pod took over", || agents.lost().is_empty());
     assert_eq!((agents.peers().len(), probe.get("/books").trace.spans.len()), (1, 1));

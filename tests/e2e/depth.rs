@@ -14,7 +14,7 @@ fn entries(work: &Workspace, folder: &str) -> Vec<Entry> {
 /// Returns all the requests of the entries in a folder, as text.
 fn requests_as_text(work: &Workspace, folder: &str) -> String {
     let steps = entries(work, folder).into_iter().flat_map(|entry| entry.sequence.steps);
-    steps.map(|step| Request::shown(&step.request).wire()).collect()
+    steps.map(|step| Request::from_tree_for_display(&step.request).wire()).collect()
 }
 
 /// The dictionary is off, so the values can come only from the comparisons that the agent reports.
@@ -120,7 +120,7 @@ fn a_minimised_seed_replaces_its_original() {
     work.spanfuzz(&run).exits(0);
     let [small, large] = ["corpus", "retired"].map(|folder| {
         let seed = entries(&work, folder).into_iter().find(|entry| entry.origin.is_seed).unwrap();
-        Request::shown(&seed.sequence.steps[0].request).body.unwrap().len()
+        Request::from_tree_for_display(&seed.sequence.steps[0].request).body.unwrap().len()
     });
     assert_eq!((small, large), (75, 1611));
 }

@@ -33,8 +33,8 @@ fn faults_are_placed_in_the_code(language: Language) {
     assert_eq!(faults(&probe, "/status?n=501"), []);
     for (target, kind) in [("/panic", "panic"), ("/log", "error-log"), ("/status?n=500", "server-error")] {
         let direct = fault(&probe, target);
-        assert_eq!((direct.finding_kind.name(), direct.service.as_deref()), (kind, Some(language.name())));
-        let Location { file, line, .. } = direct.source_location.expect(target);
+        assert_eq!((direct.kind.name(), direct.service.as_deref()), (kind, Some(language.name())));
+        let Location { file, line, .. } = direct.location.expect(target);
         let keys = probe.keys(&probe.get(target).trace);
         assert!(
             line > 0 && keys.iter().any(|key| key.contains(&format!(" {file}:"))),
@@ -47,7 +47,7 @@ fn faults_are_placed_in_the_code(language: Language) {
             "{target}"
         );
     }
-    assert_eq!(fault(&probe, &calling(&(broken.url() + "/stock"))).finding_kind.name(), "failed-call");
+    assert_eq!(fault(&probe, &calling(&(broken.url() + "/stock"))).kind.name(), "failed-call");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn without_its_agent_a_go_panic_is_a_dropped_connection() {
     let service = Language::Go.start();
     let mut setup = Probe::setup(&[&service]);
     setup.agents.addresses.clear();
-    assert_eq!(fault(&Probe::with(&setup), "/panic").finding_kind.name(), "dropped");
+    assert_eq!(fault(&Probe::with(&setup), "/panic").kind.name(), "dropped");
 }
 
 const RULES: &str = r#"

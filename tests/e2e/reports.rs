@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use spanfuzz_observation::text::harmless;
+use spanfuzz_observation::text::sanitize;
 
 use crate::harness::{BINARY, Mock, Ran, Service, Workspace, eventually, repository};
 
@@ -50,7 +50,7 @@ fn a_finding_replays_by_its_script_and_by_its_archive() {
         Command::new("sh").arg(folder.join("replay.sh")).arg(mock.url()).current_dir(work.path("")).output();
     let replayed = Ran::from(script.unwrap()).exits(1);
     for output in [ran, shown, replayed].map(|ran| [ran.stdout, ran.stderr].concat()) {
-        assert!(output.contains("$(touch ran)") && harmless(&output) == output, "{output}");
+        assert!(output.contains("$(touch ran)") && sanitize(&output) == output, "{output}");
     }
     assert!(!work.path("ran").exists());
 

@@ -142,7 +142,9 @@ impl Fault {
         {
             Evidence::Panic => span.panics.iter().any(|panic| marked(&panic.message)),
             Evidence::Log => span.logs.iter().any(|log| marked(&log.message)),
-            Evidence::Answer => exchange.answer.as_ref().is_ok_and(|answer| marked(&answer.body.to_string())),
+            Evidence::Answer => {
+                exchange.response.as_ref().is_ok_and(|answer| marked(&answer.body.to_string()))
+            }
         })
     }
 }

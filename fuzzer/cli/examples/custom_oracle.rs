@@ -20,7 +20,7 @@ impl Oracle for LeakedKey {
     fn examine(&self, run: &Run) -> Vec<Symptom> {
         let mut symptoms = Vec::new();
         for exchange in run.exchanges {
-            if let Ok(response) = &exchange.answer
+            if let Ok(response) = &exchange.response
                 && response.body.to_string().contains("PRIVATE KEY-----")
             {
                 symptoms.push(Symptom::new(

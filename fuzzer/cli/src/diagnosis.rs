@@ -54,12 +54,12 @@ impl Checks {
         let mut connected = Vec::new();
         for address in &setup.agents.addresses {
             let one = spanfuzz_agents::Settings { addresses: vec![address.clone()], ..setup.agents.clone() };
-            match Agents::dial(one).await {
+            match Agents::connect(one).await {
                 Ok(agents) => {
                     for peer in agents.peers() {
                         pass(describe_agent(&peer));
                     }
-                    for notice in agents.take_news() {
+                    for notice in agents.take_notices() {
                         warn(notice);
                     }
                     connected.push(address.clone());
@@ -83,11 +83,11 @@ impl Checks {
         };
 
         // The notices about the connections to the agents were printed above.
-        executor.agents().take_news();
+        executor.agents().take_notices();
         let front_page =
             spanfuzz_import::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
         let results = send(&executor, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
-        for problem in executor.take_news() {
+        for problem in executor.take_notices() {
             self.fail(problem);
         }
         let services: BTreeMap<_, _> =

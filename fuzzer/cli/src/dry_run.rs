@@ -6,7 +6,7 @@ use spanfuzz_api::Model;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Sequence, Step};
 use spanfuzz_observation::Entry;
-use spanfuzz_safety::{Guard, Verdict, Visit};
+use spanfuzz_safety::{Guard, RunOwnership, Verdict};
 use spanfuzz_store::read_stored;
 use spanfuzz_supervisor::Campaign;
 
@@ -18,7 +18,7 @@ pub fn show(campaign: &Campaign) -> Outcome {
     let described = campaign
         .descriptions
         .iter()
-        .flat_map(|description| description.seeds_by(&campaign.seeds, &mut model));
+        .flat_map(|description| description.seeds_with_model(&campaign.seeds, &mut model));
     let mut sequences: Vec<Sequence> = campaign.seeds.iter().cloned().chain(described).collect();
     for file in campaign.out.join("corpus").read_dir().into_iter().flatten().flatten() {
         if let Ok(entry) = read_stored::<Entry>(&file.path()) {
@@ -30,7 +30,7 @@ pub fn show(campaign: &Campaign) -> Outcome {
     let mut withheld = 0;
     for (number, sequence) in (1..).zip(&sequences) {
         say!("sequence {number}");
-        let mut visit = Visit::rehearsal();
+        let mut visit = RunOwnership::dry_run();
         for step in &sequence.steps {
             match rehearse(campaign, &guard, &mut visit, step) {
                 Ok(request) => {
@@ -55,10 +55,10 @@ pub fn show(campaign: &Campaign) -> Outcome {
 fn rehearse(
     campaign: &Campaign,
     guard: &Guard,
-    visit: &mut Visit,
+    visit: &mut RunOwnership,
     step: &Step,
 ) -> Result<String, &'static str> {
-    if !campaign.setup.exclusions.allow(&step.operation, &Request::from_tree(&step.request)) {
+    if !campaign.setup.exclusions.allows(&step.operation, &Request::from_tree(&step.request)) {
         return Err("--exclude or --include leaves it out");
     }
     let step = match guard.admit(visit, step, &step.request) {
@@ -70,5 +70,5 @@ fn rehearse(
         Verdict::Withhold(reason) => return Err(reason.why()),
     };
     guard.assume_success(visit, &step);
-    Ok(Request::shown(&step.request).wire_for(step.protocol))
+    Ok(Request::from_tree_for_display(&step.request).wire_for(step.protocol))
 }

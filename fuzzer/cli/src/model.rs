@@ -20,7 +20,7 @@ pub fn stored(out: &Path) -> Result<Option<Knowledge>, Failure> {
     }
     match read_stored(&path) {
         Ok(knowledge) => Ok(Some(knowledge)),
-        Err(error @ Error::Later { .. }) => Err(error.into()),
+        Err(error @ Error::NewerFormat { .. }) => Err(error.into()),
         Err(error) => {
             report_unusable(&error);
             Ok(None)
@@ -46,7 +46,7 @@ pub fn build(settings: &Settings, seeds: &mut Seeds, stored: Option<&Knowledge>)
             || has_recorded_field(&seeds.sequences, operation, name)
     };
     model
-        .correct(settings.tables.api.clone(), has_field)
+        .set_corrections(settings.tables.api.clone(), has_field)
         .map_err(|error| Failure::input(format!("{}: {error}", settings.config_path().display())))?;
     for seed in &mut seeds.sequences {
         model.apply_corrections(seed);
@@ -63,7 +63,7 @@ pub fn guess(settings: &Settings, mut seeds: Seeds) -> Result<Model, Failure> {
         }
     }
     for description in &seeds.descriptions {
-        description.seeds_by(&seeds.sequences, &mut model);
+        description.seeds_with_model(&seeds.sequences, &mut model);
     }
     Ok(model)
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use spanfuzz_cluster::{Access, Arrival, NatsClient, Post};
+use spanfuzz_cluster::{BrokerAccess, BrokerEvent, NatsClient, OutgoingMessage};
 use spanfuzz_record::{Sink, Visit};
 
 use crate::failure::Failure;
 
 struct NatsSink(NatsClient);
 
-pub fn connect(access: &Access) -> Result<Box<dyn Sink>, Failure> {
+pub fn connect(access: &BrokerAccess) -> Result<Box<dyn Sink>, Failure> {
     access.probe()?;
     let client = NatsClient::for_recorder(access)
         .map_err(|error| Failure::input(format!("cannot publish: {error}")))?;
@@ -18,15 +18,15 @@ pub fn connect(access: &Access) -> Result<Box<dyn Sink>, Failure> {
 
 impl Sink for NatsSink {
     fn enqueue(&mut self, visit: Visit) -> bool {
-        self.0.post(Post { key: visit.name, body: visit.text.into(), replaces: true })
+        self.0.post(OutgoingMessage { key: visit.name, body: visit.text.into(), replaces: true })
     }
 
     fn poll(&mut self, time: Duration, warn: &dyn Fn(&str)) -> bool {
         self.0.work(time);
         while let Some(arrival) = self.0.take() {
-            if let Arrival::Notice(text) = &arrival {
+            if let BrokerEvent::Notice(text) = &arrival {
                 warn(text);
-            } else if matches!(arrival, Arrival::Failed) {
+            } else if matches!(arrival, BrokerEvent::SyncFailed) {
                 return false;
             }
         }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use spanfuzz_engine::{Mutation, Strategy};
-use spanfuzz_executor::pace::{Health, Pace};
+use spanfuzz_executor::pace::{HealthUrl, Pace};
 use spanfuzz_executor::{Exclusions, Setup};
 use spanfuzz_observation::FindingKind;
-use spanfuzz_safety::{CleanupConfig, ObjectLog, Safety, Seeded};
-use spanfuzz_supervisor::{Campaign, Fleet, MAX_CLIENTS};
+use spanfuzz_safety::{CleanupConfig, ObjectLog, Safety, SeedPermissions};
+use spanfuzz_supervisor::{Campaign, ClusterNode, MAX_CLIENTS};
 
 use crate::failure::{Failure, require};
 use crate::seeds::Seeds;
@@ -84,7 +84,7 @@ pub fn campaign(
         .seeds(seeds.sequences)
         .descriptions(seeds.descriptions)
         .watch(campaign.watch.clone())
-        .fleet(settings.cluster.access()?.map(Fleet::new).transpose()?)
+        .cluster(settings.cluster.access()?.map(ClusterNode::new).transpose()?)
         .clients(campaign.cores)
         .time(campaign.time.map(|time| time.0))
         .requests(campaign.requests)
@@ -104,12 +104,12 @@ fn pace(settings: &Settings, setup: &Setup) -> Result<Pace, Failure> {
     let max_latency = safety.max_latency.map(|time| time.0);
     require(max_latency.is_none_or(|latency| !latency.is_zero()), "--max-latency must be greater than 0")?;
     let trust = settings.target.trust(&settings.tables.tls);
-    let health = safety.health.as_ref().map(|address| Health::new(address, setup, &trust));
+    let health = safety.health.as_ref().map(|address| HealthUrl::new(address, setup, &trust));
     Ok(Pace {
         adapts: settings.campaign.in_flight.is_none(),
         health: health.transpose().map_err(Failure::input)?,
         max_latency,
-        is_careful: !safety.disposable,
+        brakes_on_latency_rise: !safety.disposable,
     })
 }
 
@@ -134,19 +134,19 @@ fn campaign_safety(settings: &Settings, setup: &Setup, seeds: &mut Seeds) -> Res
     Ok(Safety {
         has_login: settings.has_credentials(),
         login_exceptions: settings.target.include.clone(),
-        seeded: Some(Arc::new(seeded)),
-        keeping: Some(CleanupConfig { out: out.clone(), cap: objects_per_client }),
+        permissions: Some(Arc::new(seeded)),
+        cleanup: Some(CleanupConfig { out: out.clone(), cap: objects_per_client }),
         reset: settings.safety.reset(out)?,
         ..safety
     })
 }
 
 /// Collects what the guard learns from the seeds. A campaign that resumes without seeds uses what it stored.
-fn seeded(settings: &Settings, seeds: &Seeds, Safety { pins, model, .. }: &Safety) -> Seeded {
+fn seeded(settings: &Settings, seeds: &Seeds, Safety { pins, model, .. }: &Safety) -> SeedPermissions {
     let described = seeds.descriptions.iter().flat_map(|description| description.operations());
-    let seeded = Seeded::new(&seeds.sequences, described, pins, model);
+    let seeded = SeedPermissions::new(&seeds.sequences, described, pins, model);
     if seeds.is_empty() {
-        match ObjectLog::seeded(&settings.campaign.out) {
+        match ObjectLog::stored_permissions(&settings.campaign.out) {
             Ok(Some(stored)) => return stored,
             Ok(None) => {}
             Err(error) => tell!("warning: {error}; give --seeds again"),

@@ -75,7 +75,7 @@ impl Seeds {
             || settings.tables.rules.iter().any(|rule| rule.operation.is_some());
         for description in &mut self.descriptions {
             let Some(base_path) = description.base_path().map(String::from) else { continue };
-            let reads: Vec<&str> = description.fixed_reads().collect();
+            let reads: Vec<&str> = description.static_get_paths().collect();
             if !Runtime::new()?.block_on(url_replaces_base_path(setup, &base_path, &reads))? {
                 continue;
             }

@@ -62,7 +62,7 @@ pub fn read(sources: &[PathBuf], access: &Access, options: &Options) -> Result<I
 /// Imports every request in its recorded order, including duplicates and those generated from API descriptions.
 pub fn read_all(sources: &[PathBuf]) -> Result<Vec<Sequence>, Failure> {
     let options = Options { keep_all: true };
-    Ok(read(sources, &Access::default(), &options)?.with_described(&options).sequences)
+    Ok(read(sources, &Access::default(), &options)?.with_description_seeds(&options).sequences)
 }
 
 impl Access<'_> {

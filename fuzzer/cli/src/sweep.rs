@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use spanfuzz_executor::{Deletion, Executor, Record, Setup};
+use spanfuzz_executor::{Deletion, DeletionHistory, Executor, Setup};
 use spanfuzz_ir::Operation;
-use spanfuzz_safety::{ObjectLog, Seeded};
+use spanfuzz_safety::{ObjectLog, SeedPermissions};
 
 use crate::failure::Failure;
 
@@ -22,8 +22,8 @@ pub struct Tally {
 
 struct Sweep {
     executor: Executor,
-    seeded: Seeded,
-    records: HashMap<Operation, Record>,
+    seeded: SeedPermissions,
+    records: HashMap<Operation, DeletionHistory>,
     tally: Tally,
 }
 
@@ -31,7 +31,7 @@ pub async fn delete_all(
     setup: &Setup,
     rate: Option<f64>,
     logs: &mut [ObjectLog],
-    seeded: Seeded,
+    seeded: SeedPermissions,
 ) -> Result<Tally, Failure> {
     let executor = Executor::limited(setup, rate).await?;
     let mut sweep = Sweep { executor, seeded, records: HashMap::new(), tally: Tally::default() };
@@ -58,18 +58,18 @@ impl Sweep {
             let objects = log.objects().clone();
             for (&number, object) in objects.iter().rev() {
                 let deletion = self.executor.delete(object, &self.seeded).await;
-                self.executor.reach().await?;
+                self.executor.check_reachable().await?;
                 let is_gone =
-                    self.records.entry(object.operation.clone()).or_default().note(object, &deletion);
+                    self.records.entry(object.operation.clone()).or_default().record(object, &deletion);
                 if is_gone {
                     if matches!(deletion, Deletion::Done) {
                         self.tally.deleted += 1;
                     } else {
                         self.tally.not_found += 1;
                     }
-                    log.strike(number);
+                    log.remove(number);
                     log.flush().map_err(Failure::input)?;
-                } else if let Deletion::Refused(why) | Deletion::Postponed(why) = deletion {
+                } else if let Deletion::Rejected(why) | Deletion::Postponed(why) = deletion {
                     remaining.push(format!("{object}: {}", why.lines().next().unwrap_or_default()));
                 } else {
                     remaining

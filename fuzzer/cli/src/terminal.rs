@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustix::{process, termios};
 pub use spanfuzz_observation::text::count;
-use spanfuzz_observation::text::harmless;
+use spanfuzz_observation::text::sanitize;
 
 use crate::logging;
 
@@ -32,7 +32,7 @@ pub fn line(mut out: impl Write, text: &str) {
     if BLOCK_HEIGHT.load(Relaxed) > 0 {
         show_block(&[]);
     }
-    let _ = writeln!(out, "{}", harmless(text));
+    let _ = writeln!(out, "{}", sanitize(text));
 }
 
 pub struct Size {

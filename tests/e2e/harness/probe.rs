@@ -59,7 +59,7 @@ impl Probe {
     #[track_caller]
     pub fn get_asking(&self, target: &str, ask: TraceFlags) -> Exchange {
         let exchange =
-            self.runtime.block_on(self.executor.execute_asking(&get(target), ask)).exchanges.remove(0);
+            self.runtime.block_on(self.executor.execute_with_flags(&get(target), ask)).exchanges.remove(0);
         assert!(exchange.trace.is_complete(), "{exchange:?}");
         exchange
     }

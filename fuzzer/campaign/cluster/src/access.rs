@@ -24,8 +24,7 @@ const CERTIFICATE_FIX: &str =
 
 /// The cluster settings as the user gave them, before they are checked.
 #[derive(Clone, Default)]
-// RENAME: ClusterSettings
-pub struct Given {
+pub struct BrokerSettings {
     pub cluster: Option<String>,
     pub campaign: Option<String>,
     pub ca: Option<PathBuf>,
@@ -34,8 +33,7 @@ pub struct Given {
 
 /// Everything needed to join a campaign on a broker. It displays as the broker's addresses.
 #[derive(Clone)]
-// RENAME: BrokerAccess
-pub struct Access {
+pub struct BrokerAccess {
     /// The URLs, with any user and password removed.
     servers: Vec<String>,
     campaign: String,
@@ -50,9 +48,9 @@ enum Login {
     Password { user: String, password: String },
 }
 
-impl Given {
+impl BrokerSettings {
     /// Returns `None` if no cluster is configured.
-    pub fn check(self) -> Result<Option<Access>, Error> {
+    pub fn check(self) -> Result<Option<BrokerAccess>, Error> {
         let invalid = |text: &str| Err(Error::Setting(text.into()));
         let (urls, campaign) = match (self.cluster, self.campaign) {
             (None, None) => return Ok(None),
@@ -78,7 +76,7 @@ impl Given {
         }
         let (servers, logins): (_, Vec<_>) = servers.into_iter().unzip();
         let login = logins.into_iter().flatten().next().or_else(login_from_environment);
-        Ok(Some(Access { servers, campaign, ca: self.ca, credentials: self.credentials, login }))
+        Ok(Some(BrokerAccess { servers, campaign, ca: self.ca, credentials: self.credentials, login }))
     }
 }
 
@@ -111,7 +109,7 @@ fn read(path: &Path) -> Result<String, Error> {
         .map_err(|error| Error::Setting(format!("cannot read {}: {error}", path.display())))
 }
 
-impl Access {
+impl BrokerAccess {
     pub fn campaign(&self) -> &str {
         &self.campaign
     }
@@ -188,7 +186,7 @@ fn with_credentials(options: ConnectOptions, path: &Path) -> Result<ConnectOptio
     })
 }
 
-impl fmt::Display for Access {
+impl fmt::Display for BrokerAccess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.servers.join(","))
     }
@@ -198,9 +196,12 @@ impl fmt::Display for Access {
 mod tests {
     use super::*;
 
-    fn check(cluster: &str, campaign: &str) -> Result<Access, Error> {
-        let settings =
-            Given { cluster: Some(cluster.into()), campaign: Some(campaign.into()), ..Given::default() };
+    fn check(cluster: &str, campaign: &str) -> Result<BrokerAccess, Error> {
+        let settings = BrokerSettings {
+            cluster: Some(cluster.into()),
+            campaign: Some(campaign.into()),
+            ..BrokerSettings::default()
+        };
         settings.check().map(Option::unwrap)
     }
 

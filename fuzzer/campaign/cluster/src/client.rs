@@ -9,10 +9,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::sleep;
 
-use crate::access::Access;
+use crate::access::BrokerAccess;
 use crate::connection::{Connection, Shared};
-use crate::event::Arrival;
-use crate::outbox::Post;
+use crate::event::BrokerEvent;
+use crate::outbox::OutgoingMessage;
 use crate::stream::Topic;
 use crate::traffic::TrafficState;
 
@@ -21,23 +21,23 @@ const MAX_EVENTS: usize = 128;
 
 pub struct NatsClient {
     shared: Shared,
-    events: Receiver<Arrival>,
+    events: Receiver<BrokerEvent>,
     /// This is only `None` while the client is being dropped.
     runtime: Option<Runtime>,
 }
 
 impl NatsClient {
     /// Creates a client that reads the campaign's messages from the start, and posts to the same stream.
-    pub fn for_node(access: &Access) -> io::Result<Self> {
+    pub fn for_node(access: &BrokerAccess) -> io::Result<Self> {
         Self::new(access, Topic::Messages)
     }
 
     /// Creates a client that posts to the campaign's traffic stream, and reads nothing.
-    pub fn for_recorder(access: &Access) -> io::Result<Self> {
+    pub fn for_recorder(access: &BrokerAccess) -> io::Result<Self> {
         Self::new(access, Topic::Traffic)
     }
 
-    fn new(access: &Access, topic: Topic) -> io::Result<Self> {
+    fn new(access: &BrokerAccess, topic: Topic) -> io::Result<Self> {
         let (sender, events) = mpsc::channel(MAX_EVENTS);
         let shared = Shared::default();
         let runtime = Builder::new_current_thread().enable_all().build()?;
@@ -53,7 +53,7 @@ impl NatsClient {
     }
 
     /// Queues a message, and returns whether the outbox had room for it.
-    pub fn post(&self, message: Post) -> bool {
+    pub fn post(&self, message: OutgoingMessage) -> bool {
         self.shared.lock().outbox.add(message)
     }
 
@@ -62,11 +62,11 @@ impl NatsClient {
         self.shared.lock().outbox.len()
     }
 
-    pub fn take(&mut self) -> Option<Arrival> {
+    pub fn take(&mut self) -> Option<BrokerEvent> {
         self.events.try_recv().ok()
     }
 
-    /// Requests a sync, which ends with one [`Arrival::Synced`] or [`Arrival::Failed`].
+    /// Requests a sync, which ends with one [`BrokerEvent::Synced`] or [`BrokerEvent::SyncFailed`].
     pub fn sync(&self) {
         self.shared.lock().is_sync_requested = true;
     }

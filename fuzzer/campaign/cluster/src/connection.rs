@@ -9,9 +9,9 @@ use futures_util::future::try_join_all;
 use tokio::sync::mpsc::Sender;
 use tokio::time::sleep;
 
-use crate::access::Access;
+use crate::access::BrokerAccess;
 use crate::error::Error;
-use crate::event::{Arrival, Envelope};
+use crate::event::{BrokerEvent, Envelope};
 use crate::frame::Head;
 use crate::outbox::Outbox;
 use crate::stream::{BATCH, NatsError, Position, Stream, Topic, fetch};
@@ -44,10 +44,10 @@ impl Shared {
 }
 
 pub struct Connection {
-    access: Access,
+    access: BrokerAccess,
     topic: Topic,
     shared: Shared,
-    events: Sender<Arrival>,
+    events: Sender<BrokerEvent>,
     /// The last message that was read.
     position: Option<Position>,
     is_new_stream: bool,
@@ -63,7 +63,7 @@ struct Reader {
 }
 
 impl Connection {
-    pub fn new(access: Access, topic: Topic, shared: Shared, events: Sender<Arrival>) -> Self {
+    pub fn new(access: BrokerAccess, topic: Topic, shared: Shared, events: Sender<BrokerEvent>) -> Self {
         Self {
             access,
             topic,
@@ -85,10 +85,11 @@ impl Connection {
             if !self.is_disconnected {
                 self.is_disconnected = true;
                 let error = error.downcast().map_or_else(|why| self.access.unreachable(why), |error| *error);
-                self.emit(Arrival::Notice(format!("{}; going on without it for now", error.cause()))).await;
+                self.emit(BrokerEvent::Notice(format!("{}; going on without it for now", error.cause())))
+                    .await;
             }
             if was_sync_pending && std::mem::take(&mut self.is_sync_pending) {
-                self.emit(Arrival::Failed).await;
+                self.emit(BrokerEvent::SyncFailed).await;
             }
             if !self.poll_sync_request() {
                 sleep(RETRY_INTERVAL.mul_f64(0.5 + fastrand::f64())).await;
@@ -115,17 +116,18 @@ impl Connection {
             let has_sent = self.send_outbox(&stream).await?;
             if self.shared.lock().outbox.take_resend_needed() {
                 let is_new_stream = std::mem::take(&mut self.is_new_stream);
-                self.emit(Arrival::ResendNeeded { is_new_stream }).await;
+                self.emit(BrokerEvent::ResendNeeded { is_new_stream }).await;
             }
             self.serve_traffic(&mut queue, traffic).await?;
 
             if std::mem::take(&mut self.is_disconnected) {
-                self.emit(Arrival::Notice(format!("the broker at {} is reachable again", self.access))).await;
+                self.emit(BrokerEvent::Notice(format!("the broker at {} is reachable again", self.access)))
+                    .await;
             }
             // A node reads once more after it has sent, so nodes that stop together receive each other's data.
             if is_syncing && !has_sent {
                 self.is_sync_pending = false;
-                self.emit(Arrival::Synced).await;
+                self.emit(BrokerEvent::Synced).await;
             }
             if !self.poll_sync_request() {
                 sleep(POLL_INTERVAL).await;
@@ -184,9 +186,9 @@ impl Connection {
                 match body {
                     Some(Ok(body)) => {
                         self.shared.lock().outbox.mark_stored(key, &body);
-                        self.emit(Arrival::Message(Envelope { name: stream.name(message), body })).await;
+                        self.emit(BrokerEvent::Message(Envelope { name: stream.name(message), body })).await;
                     }
-                    Some(Err(error)) => self.emit(Arrival::skipped(&stream.name(message), error)).await,
+                    Some(Err(error)) => self.emit(BrokerEvent::skipped(&stream.name(message), error)).await,
                     None => {}
                 }
                 self.position = Some(Position { sequence: info.stream_sequence, ..stream.end() });
@@ -236,7 +238,7 @@ impl Connection {
                     self.emit(notice).await;
                 }
                 if is_wanted {
-                    self.emit(Arrival::Traffic(batch.visits)).await;
+                    self.emit(BrokerEvent::Traffic(batch.visits)).await;
                 }
             }
         }
@@ -253,7 +255,7 @@ impl Connection {
         is_unchanged
     }
 
-    async fn emit(&self, event: Arrival) {
+    async fn emit(&self, event: BrokerEvent) {
         // The receiver outlives this task.
         let _ = self.events.send(event).await;
     }

@@ -2,8 +2,7 @@
 
 use std::fmt::Display;
 
-// RENAME: BrokerEvent
-pub enum Arrival {
+pub enum BrokerEvent {
     /// Another node, or an earlier run, has published this.
     Message(Envelope),
     /// The stream has been read to its end and may lack some of this node's data, so the node should post it all.
@@ -15,12 +14,11 @@ pub enum Arrival {
     /// Everything posted before the sync is stored, and everything that others had stored by then has arrived.
     Synced,
     /// The broker could not be reached, even by a connection that was made after the sync was requested.
-    // RENAME: SyncFailed
-    Failed,
+    SyncFailed,
     Notice(String),
 }
 
-impl Arrival {
+impl BrokerEvent {
     pub fn skipped(name: &str, why: impl Display) -> Self {
         Self::Notice(format!("skipped {name}: {why}"))
     }

@@ -18,13 +18,13 @@ mod stream;
 mod tally;
 mod traffic;
 
-pub use access::{Access, Given};
+pub use access::{BrokerAccess, BrokerSettings};
 pub use client::NatsClient;
 pub use error::Error;
-pub use event::{Arrival, Envelope};
+pub use event::{BrokerEvent, Envelope};
 pub use frame::{FrameError, Head, MAX_BODY};
 pub use merge::{merge_reach, merge_sources};
 pub use message::{ClusterMessage, FindingUpdate, MAX_SERVICES, Stamped, digest};
-pub use outbox::Post;
+pub use outbox::OutgoingMessage;
 pub use tally::{Tallies, Tally};
 pub use traffic::TrafficState;

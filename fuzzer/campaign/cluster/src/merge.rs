@@ -1,8 +1,8 @@
 //! Merges what several clients or nodes know about the same code. The order of the merges does not matter.
 
-use spanfuzz_observation::{Reach, SourceMap};
+use spanfuzz_observation::{ReachedEdges, SourceMap};
 
-pub fn merge_reach(reach: &mut Reach, more: &Reach) {
+pub fn merge_reach(reach: &mut ReachedEdges, more: &ReachedEdges) {
     for (known, more) in [(&mut reach.all, &more.all), (&mut reach.by_seeds, &more.by_seeds)] {
         for (service, edges) in more {
             known.entry(service.clone()).or_default().extend(edges);

@@ -5,10 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::{Sequence, Text, Value};
-use spanfuzz_observation::{Builds, Entry, FORMAT, Finding, FindingStatus, Reach, SourceMap};
+use spanfuzz_observation::{Builds, Entry, FORMAT, Finding, FindingStatus, ReachedEdges, SourceMap};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::outbox::Post;
+use crate::outbox::OutgoingMessage;
 use crate::tally::Tally;
 
 const MAX_STEPS: usize = 1024;
@@ -27,7 +27,7 @@ pub enum ClusterMessage {
     Values(Vec<(Text, Value)>),
     Finding(Box<FindingUpdate>),
     /// Edges that were reached, whether or not an entry covers them.
-    Reach(Reach),
+    Reach(ReachedEdges),
     Sources(SourceMap),
     Tally(#[serde(with = "as_json")] Box<Tally>),
 }
@@ -82,7 +82,7 @@ impl ClusterMessage {
     }
 
     /// With `replaces`, the message overwrites whatever the stream stores under its key.
-    pub fn encode(&self, builds: &Builds, replaces: bool) -> Post {
+    pub fn encode(&self, builds: &Builds, replaces: bool) -> OutgoingMessage {
         let known = self.services().into_iter().filter_map(|service| builds.get_key_value(service));
         let stamp: Builds = known.map(|(service, builds)| (service.clone(), builds.clone())).collect();
         let body = bytes(&(&stamp, self));
@@ -99,7 +99,7 @@ impl ClusterMessage {
             Self::Reach(_) => format!("reach.{:016x}", xxh3_64(&body)),
             Self::Sources(_) => format!("sources.{:016x}", xxh3_64(&body)),
         };
-        Post { key, body: body.into(), replaces }
+        OutgoingMessage { key, body: body.into(), replaces }
     }
 
     /// The error says why the message cannot be used.

@@ -11,8 +11,7 @@ const MAX_QUEUED_BYTES: usize = 128 << 20;
 
 /// An encoded message to store in a stream.
 #[derive(Clone)]
-// RENAME: OutgoingMessage
-pub struct Post {
+pub struct OutgoingMessage {
     /// Part of a NATS subject. Nodes give the same content the same key, so it is sent only once.
     pub key: String,
     pub body: Arc<[u8]>,
@@ -22,7 +21,7 @@ pub struct Post {
 
 #[derive(Default)]
 pub struct Outbox {
-    waiting: BTreeMap<String, Post>,
+    waiting: BTreeMap<String, OutgoingMessage>,
     bytes: usize,
     /// The digest of each body that the stream stores, by the hash of its key.
     stored: HashMap<u64, u64>,
@@ -32,7 +31,7 @@ pub struct Outbox {
 
 impl Outbox {
     /// Returns false if the message is too large or the outbox is full.
-    pub fn add(&mut self, message: Post) -> bool {
+    pub fn add(&mut self, message: OutgoingMessage) -> bool {
         if message.body.len() > MAX_BODY {
             return false;
         }
@@ -55,11 +54,11 @@ impl Outbox {
     }
 
     /// Returns some messages to send. They stay queued until [`Outbox::mark_sent`].
-    pub fn peek(&self, limit: usize) -> Vec<Post> {
+    pub fn peek(&self, limit: usize) -> Vec<OutgoingMessage> {
         self.waiting.values().take(limit).cloned().collect()
     }
 
-    pub fn mark_sent(&mut self, message: &Post) {
+    pub fn mark_sent(&mut self, message: &OutgoingMessage) {
         if self.waiting.get(&message.key).is_some_and(|waiting| Arc::ptr_eq(&waiting.body, &message.body)) {
             self.remove(&message.key);
         }
@@ -97,8 +96,8 @@ impl Outbox {
 mod tests {
     use super::*;
 
-    fn message(key: &str, body: &[u8], replaces: bool) -> Post {
-        Post { key: key.into(), body: body.into(), replaces }
+    fn message(key: &str, body: &[u8], replaces: bool) -> OutgoingMessage {
+        OutgoingMessage { key: key.into(), body: body.into(), replaces }
     }
 
     #[test]
@@ -120,7 +119,9 @@ mod tests {
     fn a_full_outbox_asks_for_a_resend_once_it_is_empty() {
         let mut outbox = Outbox::default();
         let large = message("", &vec![0; MAX_BODY], false);
-        let taken = (0..9).filter(|key| outbox.add(Post { key: key.to_string(), ..large.clone() })).count();
+        let taken = (0..9)
+            .filter(|key| outbox.add(OutgoingMessage { key: key.to_string(), ..large.clone() }))
+            .count();
         assert_eq!(taken, MAX_QUEUED_BYTES / MAX_BODY);
         assert!(!outbox.take_resend_needed());
         for message in outbox.peek(taken) {

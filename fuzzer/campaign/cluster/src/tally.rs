@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use spanfuzz_observation::{Effort, FORMAT, Summary};
+use spanfuzz_observation::{FORMAT, Summary, WorkStats};
 use spanfuzz_store::Error;
 
 const MAX_RUNS: usize = 100_000;
@@ -141,7 +141,7 @@ impl Sign {
         sums.retain(|_, sum| *sum > 0);
     }
 
-    fn efforts(self, sums: &mut BTreeMap<String, Effort>, efforts: &BTreeMap<String, Effort>) {
+    fn efforts(self, sums: &mut BTreeMap<String, WorkStats>, efforts: &BTreeMap<String, WorkStats>) {
         for (name, effort) in efforts {
             let sum = sums.entry(name.clone()).or_default();
             self.seconds(&mut sum.seconds, effort.seconds);
@@ -169,9 +169,9 @@ fn add(sum: &mut Summary, more: &Summary, sign: Sign) {
         let sum = sum.operations.entry(name.clone()).or_default();
         sign.counts(&mut sum.statuses, &operation.statuses);
         if sum.statuses.keys().copied().any(spanfuzz_ir::http::succeeded) {
-            sum.refusal = None;
-        } else if sum.refusal.is_none() {
-            sum.refusal = operation.refusal.clone();
+            sum.first_response = None;
+        } else if sum.first_response.is_none() {
+            sum.first_response = operation.first_response.clone();
         }
     }
 }
@@ -183,9 +183,9 @@ mod tests {
     use super::*;
 
     fn summary(seconds: f64, status: u16, requests: u64) -> Summary {
-        let refusal = (status != 200).then(|| "no".into());
+        let first_response = (status != 200).then(|| "no".into());
         let operations =
-            [("GET /".into(), OperationSummary { statuses: [(status, requests)].into(), refusal })];
+            [("GET /".into(), OperationSummary { statuses: [(status, requests)].into(), first_response })];
         let last_run = RunSummary { seconds, ..RunSummary::default() };
         Summary { requests, operations: operations.into(), last_run, ..Summary::default() }
     }

@@ -9,7 +9,7 @@ use async_nats::jetstream::AckKind;
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::{Client, RequestErrorKind, Subject};
 
-use crate::event::{Arrival, Envelope};
+use crate::event::{BrokerEvent, Envelope};
 use crate::frame::Head;
 use crate::stream::{NatsError, Stream, Topic, fetch};
 
@@ -42,7 +42,7 @@ pub type Unacknowledged = Vec<Subject>;
 pub struct Batch {
     pub visits: Vec<Envelope>,
     /// A notice for each message that could not be read.
-    pub skipped: Vec<Arrival>,
+    pub skipped: Vec<BrokerEvent>,
 }
 
 pub struct TrafficQueue {
@@ -83,7 +83,7 @@ impl TrafficQueue {
             };
             match body {
                 Ok(body) => batch.visits.push(Envelope { name: stream.name(message), body }),
-                Err(error) => batch.skipped.push(Arrival::skipped(&stream.name(message), error)),
+                Err(error) => batch.skipped.push(BrokerEvent::skipped(&stream.name(message), error)),
             }
         }
         *taken = heads.iter().filter_map(|message| message.reply.clone()).collect();

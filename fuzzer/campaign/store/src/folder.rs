@@ -12,7 +12,7 @@ use spanfuzz_files::write_atomically;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_observation::text::json;
-use spanfuzz_observation::{BuildRecord, Entry, Finding, Reach, Severity, SourceMap, Summary};
+use spanfuzz_observation::{BuildRecord, Entry, Finding, ReachedEdges, Severity, SourceMap, Summary};
 use spanfuzz_report::{Checkout, har, html, junit, lcov, sarif, script};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -37,8 +37,7 @@ pub enum Error {
     #[error("cannot use {path}: {why}")]
     Damaged { path: PathBuf, why: String },
     #[error("{path} was written by a later spanfuzz\nUpgrade, or give another --out.")]
-    // RENAME: NewerFormat
-    Later { path: PathBuf },
+    NewerFormat { path: PathBuf },
     #[error("another run is using {path}\nWait for it, or give another --out.")]
     Busy { path: PathBuf },
 }
@@ -117,8 +116,7 @@ impl OutFolder {
     }
 
     /// Marks the coverage of every entry as coming from an earlier build, until the entry is added again.
-    // RENAME: mark_corpus_outdated
-    pub fn outdate_corpus(&self) -> Result<(), Error> {
+    pub fn mark_corpus_outdated(&self) -> Result<(), Error> {
         let markers = self.root.join("outdated");
         let failed = |source| Error::Write { path: markers.clone(), source };
         fs::create_dir_all(&markers).map_err(failed)?;
@@ -153,8 +151,8 @@ impl OutFolder {
         write(&folder.join("sequence"), sequence.seal())?;
         write(&folder.join("finding.json"), json(finding))?;
         self.put_replays(&folder, finding, sequence)?;
-        let placed =
-            fs::create_dir_all(self.root.join(finding.shelf())).and_then(|()| fs::rename(folder, &path));
+        let placed = fs::create_dir_all(self.root.join(finding.parent_folder()))
+            .and_then(|()| fs::rename(folder, &path));
         placed.map_err(|source| Error::Write { path: path.clone(), source })?;
         // If a note has become a finding, or the reverse, remove the old copy.
         let severity = if finding.is_note() { Severity::Low } else { Severity::Note };
@@ -163,14 +161,12 @@ impl OutFolder {
     }
 
     /// Rewrites `finding.json` of a stored finding, and keeps its sequence.
-    // RENAME: update_finding
-    pub fn amend_finding(&self, finding: &Finding) -> Result<(), Error> {
+    pub fn update_finding(&self, finding: &Finding) -> Result<(), Error> {
         write(&self.root.join(finding.folder()).join("finding.json"), json(finding))
     }
 
     /// Rewrites `replay.sh` and `requests.har` of a stored finding.
-    // RENAME: rewrite_replay_files
-    pub fn renew_replays(&self, finding: &Finding) -> Result<(), Error> {
+    pub fn rewrite_replay_files(&self, finding: &Finding) -> Result<(), Error> {
         let folder = self.root.join(finding.folder());
         self.put_replays(&folder, finding, &read::read_stored(&folder.join("sequence"))?)
     }
@@ -216,20 +212,19 @@ impl OutFolder {
         &self,
         summary: &Summary,
         findings: impl Iterator<Item = &'a Finding>,
-        reach: &Reach,
+        reach: &ReachedEdges,
         source_map: &SourceMap,
     ) -> Result<(), Error> {
         write(&self.root.join("summary.json"), json(summary))?;
-        self.renew_reports(summary, findings, reach, source_map)
+        self.rewrite_reports(summary, findings, reach, source_map)
     }
 
     /// Writes every report, but not `summary.json`. `findings` includes the notes.
-    // RENAME: rewrite_reports
-    pub fn renew_reports<'a>(
+    pub fn rewrite_reports<'a>(
         &self,
         summary: &Summary,
         findings: impl Iterator<Item = &'a Finding>,
-        reach: &Reach,
+        reach: &ReachedEdges,
         source_map: &SourceMap,
     ) -> Result<(), Error> {
         let findings = Finding::ranked(findings);
@@ -252,7 +247,7 @@ impl OutFolder {
         write(&self.root.join(API_MODEL), knowledge.seal())
     }
 
-    pub fn put_reach(&self, reach: &Reach) -> Result<(), Error> {
+    pub fn put_reach(&self, reach: &ReachedEdges) -> Result<(), Error> {
         write(&self.root.join("campaign"), reach.seal())
     }
 }
@@ -316,7 +311,7 @@ mod tests {
         );
 
         fs::write(root.path().join("summary.json"), r#"{"format": 2}"#).unwrap();
-        assert!(matches!(folder.load(), Err(Error::Later { .. })));
+        assert!(matches!(folder.load(), Err(Error::NewerFormat { .. })));
     }
 
     #[test]

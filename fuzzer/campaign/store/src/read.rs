@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::{self, Stored};
 
-use spanfuzz_observation::{BuildRecord, Entry, FORMAT, Finding, Reach, SourceMap, Summary};
+use spanfuzz_observation::{BuildRecord, Entry, FORMAT, Finding, ReachedEdges, SourceMap, Summary};
 
 use crate::{Error, migrate};
 
@@ -22,7 +22,7 @@ pub struct Saved {
     pub findings: Vec<Finding>,
     /// The findings with the severity `note`.
     pub notes: Vec<Finding>,
-    pub reach: Reach,
+    pub reach: ReachedEdges,
     pub source_map: SourceMap,
     pub summary: Summary,
     /// Files that could not be used.
@@ -88,7 +88,7 @@ pub(crate) fn is_draft(path: &Path) -> bool {
 fn tolerate<T>(read: Result<T, Error>, unusable: &mut Vec<Error>) -> Result<Option<T>, Error> {
     match read {
         Ok(value) => return Ok(Some(value)),
-        Err(later @ Error::Later { .. }) => return Err(later),
+        Err(later @ Error::NewerFormat { .. }) => return Err(later),
         Err(Error::Read { source, .. }) if source.kind() == ErrorKind::NotFound => {}
         Err(other) => unusable.push(other),
     }
@@ -97,7 +97,7 @@ fn tolerate<T>(read: Result<T, Error>, unusable: &mut Vec<Error>) -> Result<Opti
 
 pub fn read_stored<T: Stored>(path: &Path) -> Result<T, Error> {
     T::open(&read(path)?).map_err(|error| match error {
-        stored::Error::Version { found, known } if found > known => Error::Later { path: path.into() },
+        stored::Error::Version { found, known } if found > known => Error::NewerFormat { path: path.into() },
         other => Error::Damaged { path: path.into(), why: other.to_string() },
     })
 }
@@ -112,7 +112,7 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let damaged = |error: serde_json::Error| Error::Damaged { path: path.into(), why: error.to_string() };
     let document: serde_json::Value = serde_json::from_slice(&read(path)?).map_err(damaged)?;
     if document["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-        return Err(Error::Later { path: path.into() });
+        return Err(Error::NewerFormat { path: path.into() });
     }
     serde_json::from_value(document).map_err(damaged)
 }

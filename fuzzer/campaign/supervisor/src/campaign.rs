@@ -14,7 +14,7 @@ use spanfuzz_oracle::Oracles;
 use spanfuzz_protocols::Protocols;
 use typed_builder::TypedBuilder;
 
-use crate::node::mail::Fleet;
+use crate::node::mail::ClusterNode;
 
 /// One registry for each trait that a program can implement. The default holds the built-in implementations.
 #[derive(Clone, Default)]
@@ -51,8 +51,7 @@ pub struct Campaign {
     /// A folder whose files are imported as seeds while the campaign runs.
     pub watch: Option<PathBuf>,
     /// Set if this is one node of a cluster.
-    // RENAME: cluster
-    pub fleet: Option<Fleet>,
+    pub cluster: Option<ClusterNode>,
     #[builder(default = 1)]
     pub clients: usize,
     pub time: Option<Duration>,

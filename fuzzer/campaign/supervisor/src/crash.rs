@@ -21,8 +21,7 @@ use crate::shared_state::SharedState;
 pub const CANARIES: usize = 4;
 
 /// How long a service may be unreachable. With a restart command, it gets twice as long.
-// RENAME: OUTAGE_TIMEOUT
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const OUTAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Within this time, an agent whose connection merely dropped has reconnected, and the runs in flight have ended.
 const SETTLE_TIME: Duration = Duration::from_millis(300);
@@ -55,8 +54,7 @@ pub fn is_redeployed(executor: &Executor, before: &Builds) -> bool {
 
 impl CrashTriage<'_> {
     /// Returns the crash, if a sequence caused it, and an error if the campaign cannot go on.
-    // RENAME: run
-    pub async fn hold(&mut self, client: usize) -> (Option<Crash>, Result<(), Error>) {
+    pub async fn run(&mut self, client: usize) -> (Option<Crash>, Result<(), Error>) {
         let _pause = self.executor.window().pause();
         // One client replays at a time. Otherwise each would blame its own sequences for the others' crashes.
         self.shared.begin_triage(client);
@@ -67,7 +65,7 @@ impl CrashTriage<'_> {
         }
         let outcome = self.find_cause(suspects).await;
         self.shared.end_triage(client);
-        while self.shared.is_in_inquest() && !self.shared.is_stopped() {
+        while self.shared.is_any_client_in_triage() && !self.shared.is_stopped() {
             sleep(POLL_INTERVAL).await;
         }
         self.executor.take_suspects();
@@ -115,7 +113,8 @@ impl CrashTriage<'_> {
         let losses = self.executor.agents().losses();
         let run = self.send(&sequence).await;
         sleep(POLL_INTERVAL).await;
-        let has_died = self.executor.agents().losses() != losses || self.executor.knock().await.is_err();
+        let has_died =
+            self.executor.agents().losses() != losses || self.executor.probe_targets().await.is_err();
         if has_died { self.blame(sequence, run, true) } else { None }
     }
 
@@ -139,7 +138,7 @@ impl CrashTriage<'_> {
     }
 
     async fn is_up(&self) -> bool {
-        self.executor.agents().lost().is_empty() && self.executor.knock().await.is_ok()
+        self.executor.agents().lost().is_empty() && self.executor.probe_targets().await.is_ok()
     }
 
     /// Waits until the target and its agents are reachable, and runs the restart command if there is one. An agent
@@ -148,8 +147,8 @@ impl CrashTriage<'_> {
         if self.is_up().await {
             return Ok(());
         }
-        let timeout = PATIENCE * if self.campaign.restart.is_some() { 2 } else { 1 };
-        let what = match self.executor.knock().await {
+        let timeout = OUTAGE_TIMEOUT * if self.campaign.restart.is_some() { 2 } else { 1 };
+        let what = match self.executor.probe_targets().await {
             Ok(()) => self.executor.agents().lost().join(", "),
             Err(_) => "the target".into(),
         };
@@ -169,7 +168,7 @@ impl CrashTriage<'_> {
                 self.executor.agents().give_up();
                 // If the run is stopped during a restart that it started, the target does not count as lost.
                 let is_restarting = self.campaign.restart.is_some() && Instant::now() < deadline;
-                return if is_restarting { Ok(()) } else { self.executor.reach().await };
+                return if is_restarting { Ok(()) } else { self.executor.check_reachable().await };
             }
             self.reap();
             sleep(POLL_INTERVAL).await;

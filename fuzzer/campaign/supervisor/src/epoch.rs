@@ -21,8 +21,7 @@ impl BuildEpoch {
         self.number.fetch_add(1, SeqCst);
     }
 
-    // RENAME: is_rechecking
-    pub fn is_in_retrial(&self) -> bool {
+    pub fn is_rechecking(&self) -> bool {
         self.is_rechecking.load(SeqCst)
     }
 

@@ -26,14 +26,13 @@ pub enum ReplayResult {
 }
 
 /// Replays the findings that have not been tried on the current builds, and passes each result to `on_result`.
-// RENAME: recheck_findings
-pub async fn hold(
+pub async fn recheck_findings(
     triage: &mut CrashTriage<'_>,
     saved: &Saved,
     mut on_result: impl FnMut(&Finding, ReplayResult),
 ) -> Result<(), Error> {
     let campaign = triage.campaign;
-    let replayer = Replayer { system: triage.executor, setup: &campaign.setup, oracles: &campaign.oracles };
+    let replayer = Replayer { executor: triage.executor, setup: &campaign.setup, oracles: &campaign.oracles };
     let mut findings: Vec<_> = saved.findings.iter().collect();
     findings.retain(|finding| {
         saved.builds.untried.contains(&finding.id) && can_recheck(finding, &replayer, &saved.builds.current)
@@ -57,7 +56,7 @@ pub async fn hold(
 
 /// A recheck needs the finding's checker, an agent in every service that it involves, and one build of each service.
 fn can_recheck(finding: &Finding, replayer: &Replayer, builds: &Builds) -> bool {
-    let peers = replayer.system.agents().peers();
+    let peers = replayer.executor.agents().peers();
     let has_agent = |service: &str| peers.iter().any(|peer| peer.service == service);
     let has_one_build = |service: &str| builds.get(service).is_none_or(|builds| builds.len() == 1);
     let mut services = finding.calls.iter().map(|call| &*call.service).filter(|name| !name.is_empty());
@@ -68,7 +67,7 @@ fn can_recheck(finding: &Finding, replayer: &Replayer, builds: &Builds) -> bool 
 
 /// Returns `None` if the replay is inconclusive.
 async fn recheck(replayer: &Replayer<'_>, finding: &Finding, sequence: &Sequence) -> Option<ReplayResult> {
-    let losses = replayer.system.agents().losses();
+    let losses = replayer.executor.agents().losses();
     for _ in 0..ATTEMPTS {
         let run = replayer.send(finding, sequence).await;
         match replayer.judge(finding, sequence, &run).await.ok()? {
@@ -77,8 +76,10 @@ async fn recheck(replayer: &Replayer<'_>, finding: &Finding, sequence: &Sequence
             Verdict::Fails(_) => return Some(relocate(replayer, finding, &run)),
             Verdict::Passes
                 if reached_the_fault(replayer, finding, &run)
-                    && replayer.system.agents().losses() == losses => {}
-            Verdict::Passes | Verdict::Silenced | Verdict::Unseen | Verdict::Untried(_) => return None,
+                    && replayer.executor.agents().losses() == losses => {}
+            Verdict::Passes | Verdict::Silenced | Verdict::NeedsAgent | Verdict::Inconclusive(_) => {
+                return None;
+            }
         }
     }
     Some(ReplayResult::Fixed)
@@ -87,10 +88,10 @@ async fn recheck(replayer: &Replayer<'_>, finding: &Finding, sequence: &Sequence
 /// Follows a fault to its new line. Its ID depends on the line, so any edit above it would otherwise duplicate it.
 fn relocate(replayer: &Replayer, finding: &Finding, run: &Observation) -> ReplayResult {
     let Some(fault) = replayer.matching_fault(finding, run) else { return ReplayResult::Open };
-    let location = fault.source_location;
+    let location = fault.location;
     let is_same_file =
         location.as_ref().map(|new| &new.file) == finding.location.as_ref().map(|old| &old.file);
-    if fault.finding_kind == finding.kind && is_same_file {
+    if fault.kind == finding.kind && is_same_file {
         ReplayResult::Moved { fault_id: format!("{:016x}", fault.signature.id), location }
     } else {
         ReplayResult::Open
@@ -110,7 +111,7 @@ fn reached_the_fault(replayer: &Replayer, finding: &Finding, run: &Observation) 
         .all(|(now, then)| succeeded(now.status()) || !succeeded(then.status) || is_fix(now.status()));
     // The gateway or a proxy may have denied access before the faulty code ran.
     let is_blocked = is_transient_rejection(last.status()) || matches!(last.status(), 403 | 407);
-    run.is_sound()
+    run.is_usable()
         && run.exchanges.len() >= finding.steps.len()
         && run.exchanges.iter().all(|exchange| exchange.trace.is_complete())
         && (!is_from_checker || run.exchanges[0].succeeded())

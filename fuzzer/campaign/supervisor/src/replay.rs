@@ -7,7 +7,7 @@ use spanfuzz_ir::http::was_handled;
 use spanfuzz_ir::{Sequence, StatusClass};
 use spanfuzz_observation::{Exchange, Finding, FindingKind, Observation};
 use spanfuzz_oracle::{Fault, Oracles};
-use spanfuzz_session::is_second_users;
+use spanfuzz_session::is_second_user;
 
 /// A service that crashes may respond first, and then take this long to close its port.
 const SHUTDOWN_TIME: Duration = Duration::from_millis(300);
@@ -17,16 +17,13 @@ pub enum Verdict {
     Passes,
     Silenced,
     /// The fault did not show, but it is only visible to an agent, and none is connected.
-    // RENAME: NeedsAgent
-    Unseen,
+    NeedsAgent,
     /// The replay could not be judged. The first line of the text is the reason, and the second is the fix.
-    // RENAME: Inconclusive
-    Untried(String),
+    Inconclusive(String),
 }
 
 pub struct Replayer<'a> {
-    // RENAME: executor
-    pub system: &'a Executor,
+    pub executor: &'a Executor,
     pub setup: &'a Setup,
     pub oracles: &'a Oracles,
 }
@@ -40,17 +37,17 @@ impl Replayer<'_> {
     /// Sends the finding's sequence. A service that has just started may time out on its first requests, which
     /// leaves the failing step without its state. So the sequence is sent again if an earlier step newly fails.
     pub async fn send(&self, finding: &Finding, sequence: &Sequence) -> Observation {
-        let run = self.system.execute(sequence).await;
+        let run = self.executor.execute(sequence).await;
         let mut earlier =
             run.exchanges.iter().zip(&finding.steps).take(finding.steps.len().saturating_sub(1));
         let has_new_failure =
             earlier.any(|(now, then)| was_handled(then.status) && !was_handled(now.status()));
-        if has_new_failure && !run.cut_short { self.system.execute(sequence).await } else { run }
+        if has_new_failure && !run.cut_short { self.executor.execute(sequence).await } else { run }
     }
 
     /// Returns the fault in this run that has the finding's ID, or else a similar one.
     pub(crate) fn matching_fault(&self, finding: &Finding, run: &Observation) -> Option<Fault> {
-        let faults = self.oracles.all_faults(run, &self.system.agents().edges().borrow());
+        let faults = self.oracles.all_faults(run, &self.executor.agents().edges().borrow());
         let same = faults.iter().find(|fault| fault.is(finding));
         same.or_else(|| faults.iter().find(|fault| fault.resembles(finding))).cloned()
     }
@@ -61,8 +58,8 @@ impl Replayer<'_> {
         sequence: &Sequence,
         run: &Observation,
     ) -> Result<Verdict, Error> {
-        if self.setup.session.auth.second.is_none() && sequence.steps.iter().any(is_second_users) {
-            return Ok(Verdict::Untried(
+        if self.setup.session.auth.second.is_none() && sequence.steps.iter().any(is_second_user) {
+            return Ok(Verdict::Inconclusive(
                 "a step that needs the second user was not sent\nGive that user's credentials in [auth.second]."
                     .into(),
             ));
@@ -77,18 +74,21 @@ impl Replayer<'_> {
         }
         if finding.kind == FindingKind::Death && !run.exchanges.is_empty() {
             tokio::time::sleep(SHUTDOWN_TIME).await;
-            if self.system.knock().await.is_err() || !self.system.agents().lost().is_empty() {
+            if self.executor.probe_targets().await.is_err() || !self.executor.agents().lost().is_empty() {
                 return Ok(Verdict::Fails("the service died".into()));
             }
         }
-        self.system.reach().await?;
+        self.executor.check_reachable().await?;
 
         Ok(if last.is_none() {
-            Verdict::Untried(format!("{} was not sent\nCheck --exclude and the rules.", finding.operation))
+            Verdict::Inconclusive(format!(
+                "{} was not sent\nCheck --exclude and the rules.",
+                finding.operation
+            ))
         } else if let Err(why) = self.oracles.check_replayable(finding) {
-            Verdict::Untried(why)
+            Verdict::Inconclusive(why)
         } else if needs_agent(finding) && self.setup.agents.addresses.is_empty() {
-            Verdict::Unseen
+            Verdict::NeedsAgent
         } else {
             Verdict::Passes
         })
@@ -106,7 +106,7 @@ fn needs_agent(finding: &Finding) -> bool {
 
 /// Looks for the fault in the failing step's response alone, whatever limits and agents are configured.
 fn evidence_in_response(last: &Exchange, finding: &Finding) -> Option<String> {
-    let has_no_response = last.answer.is_err() && !last.request.malformed;
+    let has_no_response = last.response.is_err() && !last.request.malformed;
     let is_same_error =
         matches!(StatusClass::of(last.status()), StatusClass::ServerError | StatusClass::Unknown)
             && finding.steps.last().is_some_and(|step| step.status == last.status());

@@ -16,8 +16,7 @@ const UNLOCKED: usize = usize::MAX;
 
 pub struct SharedState {
     pub budget: Budget,
-    // RENAME: epoch
-    pub era: BuildEpoch,
+    pub epoch: BuildEpoch,
     /// Whether each client is triaging a crash, or waiting for the lock to do so.
     in_triage: [AtomicBool; MAX_CLIENTS],
     /// The number of the client that holds the lock, or [`UNLOCKED`].
@@ -30,7 +29,7 @@ impl SharedState {
     pub fn create(budget: Budget) -> io::Result<&'static Self> {
         let state = Self {
             budget,
-            era: BuildEpoch::default(),
+            epoch: BuildEpoch::default(),
             in_triage: [const { AtomicBool::new(false) }; MAX_CLIENTS],
             triage_lock: UNLOCKED.into(),
         };
@@ -71,8 +70,7 @@ impl SharedState {
         let _ = self.triage_lock.compare_exchange(client, UNLOCKED, Relaxed, Relaxed);
     }
 
-    // RENAME: is_any_client_in_triage
-    pub fn is_in_inquest(&self) -> bool {
+    pub fn is_any_client_in_triage(&self) -> bool {
         self.in_triage.iter().any(|flag| flag.load(Relaxed))
     }
 }

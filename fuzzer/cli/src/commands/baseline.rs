@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use spanfuzz_gate::{Baseline, Day, Excuse, Staleness};
+use spanfuzz_gate::{Baseline, Day, Justification, Staleness};
 use spanfuzz_observation::text::grouped;
 use spanfuzz_store::Saved;
 
@@ -89,7 +89,7 @@ pub fn run(Arguments { command, baseline, out, config }: Arguments, extensions: 
 
 fn add(baseline: &mut Baseline, saved: &Saved, Addition { reason, expires }: Addition) -> String {
     let (added, moved) =
-        baseline.update(&saved.findings, &Excuse { reason: reason.unwrap_or_default(), expires });
+        baseline.update(&saved.findings, &Justification { reason: reason.unwrap_or_default(), expires });
     for finding in &added {
         say!("added  {}: {}", finding.title(), finding.headline());
     }

@@ -45,7 +45,7 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
         Arc::make_mut(&mut setup.safety.model).merge(&stored);
     }
     let mut logs = ObjectLog::all(out).map_err(Failure::input)?;
-    let seeded = ObjectLog::seeded(out).map_err(Failure::input)?.unwrap_or_default();
+    let seeded = ObjectLog::stored_permissions(out).map_err(Failure::input)?.unwrap_or_default();
     if is_dry_run {
         let of_target = logs.iter().filter(|log| log.target() == setup.target.authority());
         let objects: Vec<_> = of_target.flat_map(|log| log.objects().values().rev()).collect();
@@ -74,7 +74,7 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
 fn print_untracked(logs: &[ObjectLog], model: &Model) {
     let mut untracked = BTreeMap::<&str, u64>::new();
     for (operation, requests) in
-        logs.iter().flat_map(ObjectLog::lasting).filter(|(_, requests)| **requests > 0)
+        logs.iter().flat_map(ObjectLog::undeletable).filter(|(_, requests)| **requests > 0)
     {
         let sum = untracked.entry(operation).or_default();
         *sum = sum.saturating_add(*requests);

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use spanfuzz_experiment::{Choice, Error, Event, Experiment, Plan, Results, System};
-use spanfuzz_observation::text::{cut, duration};
+use spanfuzz_experiment::{Error, Event, Experiment, Plan, ResolvedFlags, Results, RunOptions};
+use spanfuzz_observation::text::{duration, truncate};
 
 use crate::Extensions;
 use crate::failure::{Failure, Outcome, found};
@@ -71,7 +71,7 @@ pub fn run(arguments: Arguments, extensions: &Extensions) -> Outcome {
     };
 
     if !results {
-        let choice = Choice { targets: target, arms: arm, redo, keep };
+        let choice = RunOptions { targets: target, arms: arm, redo, keep };
         let resolve = |flags: &[String]| resolve(flags, extensions);
         let mut experiment = Experiment::open(plan.clone(), choice, &out, resolve).map_err(to_failure)?;
         let is_complete = experiment.run(&mut show).map_err(to_failure)?;
@@ -85,7 +85,7 @@ pub fn run(arguments: Arguments, extensions: &Extensions) -> Outcome {
     }
     let results = Results::read(&plan, &out).map_err(Failure::input)?;
     results.write(&out).map_err(Failure::input)?;
-    say!("\n{}\n\nThe results are in {}", results.digest(), shown.join("results.html").display());
+    say!("\n{}\n\nThe results are in {}", results.main_tables(), shown.join("results.html").display());
     found(results.failures() > 0)
 }
 
@@ -106,11 +106,11 @@ fn read(file: &Path) -> Result<Plan, Failure> {
 }
 
 /// Works out which system a trial with these flags would fuzz.
-fn resolve(words: &[String], extensions: &Extensions) -> Result<System, String> {
+fn resolve(words: &[String], extensions: &Extensions) -> Result<ResolvedFlags, String> {
     let settings = Flags::parse(words, extensions).and_then(|flags| flags.load(extensions));
     let settings = settings.map_err(|failure| failure.to_string())?;
-    Ok(System {
-        links: settings.agents.check().map_err(|failure| failure.to_string())?,
+    Ok(ResolvedFlags {
+        agents: settings.agents.check().map_err(|failure| failure.to_string())?,
         urls: settings.target.url,
         inputs: settings.config.into_iter().chain(settings.campaign.seeds).collect(),
     })
@@ -131,7 +131,7 @@ fn show(event: Event) {
         }
         Event::Ended { record, place: (place, all), left } => {
             let outcome = match &record.failure {
-                Some(why) => format!("FAILED: {}", cut(why, 300)),
+                Some(why) => format!("FAILED: {}", truncate(why, 300)),
                 None => count(record.edges().unwrap_or(0), "edge"),
             };
             let (arm, target, number) = (&record.arm, &record.target, record.number);

@@ -50,7 +50,7 @@ pub fn run(Arguments { files, json, keep_all, out, base_path, header, ca }: Argu
     let options = Options { keep_all };
     let mut import = sources::read(&files, &access, &options)?;
     set_base_path(&mut import.descriptions, base_path.as_deref())?;
-    let import = import.with_described(&options);
+    let import = import.with_description_seeds(&options);
     if let Some(folder) = out {
         let unwritable = |error| Failure::input(format!("cannot write to {}: {error}", folder.display()));
         import.store(&folder).map_err(unwritable)?;

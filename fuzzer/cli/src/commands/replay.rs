@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use spanfuzz_executor::{Executor, Runtime};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Finding, FindingKind, Severity};
-use spanfuzz_session::is_second_users;
+use spanfuzz_session::is_second_user;
 use spanfuzz_store::{read_finding, read_stored};
 use spanfuzz_supervisor::{Replayer, Verdict};
 
@@ -52,7 +52,7 @@ pub fn run(Arguments { finding: path, flags }: Arguments, extensions: &Extension
 
     Runtime::new()?.block_on(async {
         let executor = Executor::unbounded(&setup).await?;
-        let replayer = Replayer { system: &executor, setup: &setup, oracles: &oracles };
+        let replayer = Replayer { executor: &executor, setup: &setup, oracles: &oracles };
         match &cases[..] {
             [case] if listed.is_none() => replay_one(&replayer, case).await,
             _ => replay_suite(&replayer, cases).await,
@@ -74,22 +74,22 @@ fn finding_folders(folder: &Path) -> Option<Vec<PathBuf>> {
 async fn replay_one(replayer: &Replayer<'_>, Case { finding, sequence }: &Case) -> Outcome {
     let run = replayer.send(finding, sequence).await;
     for (number, exchange) in (1..).zip(&run.exchanges) {
-        let sender = if is_second_users(&exchange.step) { ", as the second user" } else { "" };
+        let sender = if is_second_user(&exchange.step) { ", as the second user" } else { "" };
         say!("{number}. {}{sender} -> {}", exchange.step.operation, exchange.outcome_text(0));
     }
     match replayer.judge(finding, sequence, &run).await? {
         Verdict::Fails(evidence) => {
-            say!("it still fails: {}", indented(&replayer.system.redact(&evidence, &run), 2));
+            say!("it still fails: {}", indented(&replayer.executor.redact(&evidence, &run), 2));
             return found(true);
         }
         Verdict::Passes => say!("it no longer fails"),
         Verdict::Silenced => say!("it still fails, but is silenced"),
-        Verdict::Unseen => say!(
+        Verdict::NeedsAgent => say!(
             "it no longer fails, as far as its responses show\n\
                  The fault was inside {}. Only its agent can see it: give --agent.",
             finding.service
         ),
-        Verdict::Untried(why) => return Err(Failure::input(why)),
+        Verdict::Inconclusive(why) => return Err(Failure::input(why)),
     }
     found(false)
 }
@@ -100,15 +100,15 @@ async fn replay_suite(replayer: &Replayer<'_>, mut cases: Vec<Case>) -> Outcome 
     let [mut failing, mut passing, mut unseen, mut untried] = [0; 4];
     for Case { finding, sequence } in &cases {
         let verdict = match replayer.judge(finding, sequence, &replayer.send(finding, sequence).await).await {
-            Err(_) if failing > 0 => Verdict::Untried("the target is down".into()),
+            Err(_) if failing > 0 => Verdict::Inconclusive("the target is down".into()),
             verdict => verdict?,
         };
         let (word, tally, why) = match &verdict {
             Verdict::Fails(_) => ("FAILS", &mut failing, ""),
             Verdict::Passes => ("ok", &mut passing, ""),
             Verdict::Silenced => ("ok", &mut passing, "silenced"),
-            Verdict::Unseen => ("?", &mut unseen, "only an agent can see it: give --agent"),
-            Verdict::Untried(why) => ("?", &mut untried, why.lines().next().unwrap_or_default()),
+            Verdict::NeedsAgent => ("?", &mut unseen, "only an agent can see it: give --agent"),
+            Verdict::Inconclusive(why) => ("?", &mut untried, why.lines().next().unwrap_or_default()),
         };
         *tally += 1;
         let why = if why.is_empty() { String::new() } else { format!(" ({why})") };

@@ -32,7 +32,7 @@ pub fn run(Arguments { out, source, config, cluster }: Arguments, extensions: &E
         None => Settings::from_file(config.as_deref(), extensions)?.campaign.out,
     };
     if let Some(access) = cluster.access()? {
-        spanfuzz_supervisor::gather(&access, &out, &mut |text| tell!("note: {text}"))?;
+        spanfuzz_supervisor::download_campaign(&access, &out, &mut |text| tell!("note: {text}"))?;
     }
     require_campaign(&out)?;
     if !source.is_dir() {
@@ -43,9 +43,9 @@ pub fn run(Arguments { out, source, config, cluster }: Arguments, extensions: &E
     let folder = OutFolder::open(&out)?.with_source(&source);
     let saved = folder.load()?;
     let all = || saved.findings.iter().chain(&saved.notes);
-    let summary = spanfuzz_supervisor::whole_summary(&out, &saved.summary);
-    folder.renew_reports(&summary, all(), &saved.reach, &saved.source_map)?;
-    let failed: Vec<_> = all().filter_map(|finding| folder.renew_replays(finding).err()).collect();
+    let summary = spanfuzz_supervisor::cluster_summary(&out, &saved.summary);
+    folder.rewrite_reports(&summary, all(), &saved.reach, &saved.source_map)?;
+    let failed: Vec<_> = all().filter_map(|finding| folder.rewrite_replay_files(finding).err()).collect();
     for error in saved.unusable.iter().chain(&failed) {
         report_unusable(error);
     }

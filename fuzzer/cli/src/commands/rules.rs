@@ -28,12 +28,14 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
         let mut runs = Vec::new();
         for seed in &seeds {
             runs.push(
-                executor.execute_asking(seed, TraceFlags { payloads: true, ..TraceFlags::default() }).await,
+                executor
+                    .execute_with_flags(seed, TraceFlags { payloads: true, ..TraceFlags::default() })
+                    .await,
             );
-            for notice in executor.take_news() {
+            for notice in executor.take_notices() {
                 tell!("note: {notice}");
             }
-            executor.reach().await?;
+            executor.check_reachable().await?;
         }
         let proposals = spanfuzz_oracle::propose(&runs, &executor.agents().edges().borrow());
         for Proposal { support, toml } in &proposals {

@@ -48,7 +48,7 @@ fn print_sequence(sequence: &Sequence) {
         say!(
             "step {number}: {}\n  {}",
             step.operation,
-            indented(&Request::shown(&step.request).wire_for(step.protocol), 2)
+            indented(&Request::from_tree_for_display(&step.request).wire_for(step.protocol), 2)
         );
         print_dynamic_values(sequence, step);
     }

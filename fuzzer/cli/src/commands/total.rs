@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use spanfuzz_agents::Agents;
 use spanfuzz_executor::Runtime;
-use spanfuzz_observation::Topics;
+use spanfuzz_observation::DescribeRequest;
 
 use crate::Extensions;
 use crate::failure::{Failure, Outcome};
@@ -43,8 +43,8 @@ pub fn run(Arguments { json, flags }: Arguments, extensions: &Extensions) -> Out
 async fn totals(
     settings: spanfuzz_agents::Settings,
 ) -> Result<BTreeMap<String, usize>, spanfuzz_executor::Error> {
-    let agents = Agents::dial(settings).await?;
-    let described = agents.describe(Topics { total: true, ..Topics::default() }).await;
+    let agents = Agents::connect(settings).await?;
+    let described = agents.describe(DescribeRequest { total: true, ..DescribeRequest::default() }).await;
     let mut totals: BTreeMap<_, _> = agents.peers().into_iter().map(|peer| (peer.service, 0)).collect();
     let edges = agents.edges().borrow();
     for &edge in &described.total {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use spanfuzz_executor::{Execute, Executor, Runtime};
-use spanfuzz_observation::text::outcome;
+use spanfuzz_observation::text::status_text;
 use spanfuzz_observation::{EdgeTable, Exchange, Observation, ROOT_CALL, Span, Trace};
 
 use crate::failure::Outcome;
@@ -40,11 +40,11 @@ pub fn run(Arguments { file, json, flags }: Arguments, extensions: &Extensions) 
         let mut listed = Vec::new();
         for sequence in &sequences {
             let run = executor.execute(sequence).await;
-            for notice in executor.take_news() {
+            for notice in executor.take_notices() {
                 tell!("note: {notice}");
             }
             if run.cut_short && run.exchanges.len() < sequence.steps.len() {
-                executor.reach().await?;
+                executor.check_reachable().await?;
             }
             let edges = executor.agents().edges().borrow();
             if json {
@@ -111,7 +111,7 @@ impl<'a> Tree<'a> {
             format!(
                 "{}: {}, {}",
                 self.edges.name(span.service),
-                outcome(span.status),
+                status_text(span.status),
                 count(span.edges.len(), "edge")
             ),
         );
@@ -132,7 +132,7 @@ impl<'a> Tree<'a> {
             self.line(depth + 1, format!("panicked: {}", panic.message));
         }
         for call in &span.calls {
-            let result = if call.error.is_empty() { outcome(call.status) } else { call.error.clone() };
+            let result = if call.error.is_empty() { status_text(call.status) } else { call.error.clone() };
             self.line(depth + 1, format!("{} -> {result}", call.operation));
             for callee in self.trace.callees(call.id) {
                 self.span(callee, depth + 2);

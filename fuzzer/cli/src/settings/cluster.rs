@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use spanfuzz_cluster::{Access, Given};
+use spanfuzz_cluster::{BrokerAccess, BrokerSettings};
 
 use crate::failure::Failure;
 use crate::logging;
@@ -32,12 +32,12 @@ pub struct ClusterSettings {
 
 impl ClusterSettings {
     /// Returns `None` if no cluster is given.
-    pub fn access(&self) -> Result<Option<Access>, Failure> {
+    pub fn access(&self) -> Result<Option<BrokerAccess>, Failure> {
         // The URL may hold a password or a token, which the NATS library's events could print.
         if let Some((login, _)) = self.cluster.as_deref().and_then(|url| url.rsplit_once('@')) {
             logging::hide(login.rsplit([':', '/']).next().unwrap_or_default().as_bytes());
         }
-        let given = Given {
+        let given = BrokerSettings {
             cluster: self.cluster.clone(),
             campaign: self.campaign.clone(),
             ca: self.cluster_ca.clone(),

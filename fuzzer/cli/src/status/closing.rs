@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use spanfuzz_observation::text::{duration, grouped, one_line};
-use spanfuzz_observation::{Effort, Finding, RunSummary};
+use spanfuzz_observation::{Finding, RunSummary, WorkStats};
 use spanfuzz_supervisor::Ending;
 
 use super::{MAX_LISTED, edges_by_service, print_never_succeeded};
@@ -65,7 +65,7 @@ pub fn print_next_step(out: &Path, ending: &Ending, command: impl Fn(&str) -> St
     }
 }
 
-fn print_efforts(noun: &str, efforts: &BTreeMap<String, Effort>, width: usize) {
+fn print_efforts(noun: &str, efforts: &BTreeMap<String, WorkStats>, width: usize) {
     let row = |name: &str, [time, runs, edges, accepted]: [&str; 4]| {
         say!("  {name:width$}  {time:>7}  {runs:>11}  {edges:>9}  {accepted:>8}");
     };
@@ -73,7 +73,7 @@ fn print_efforts(noun: &str, efforts: &BTreeMap<String, Effort>, width: usize) {
         say!("");
         row(noun, ["time", "runs", "new edges", "accepted"]);
     }
-    for (name, effort) in Effort::ranked(efforts) {
+    for (name, effort) in WorkStats::ranked(efforts) {
         let figures =
             [duration(effort.seconds), grouped(effort.runs), grouped(effort.new_edges), effort.acceptance()];
         row(&one_line(name), figures.each_ref().map(String::as_str));

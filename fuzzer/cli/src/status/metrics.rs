@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use spanfuzz_observation::text::{cut, harmless};
-use spanfuzz_observation::{Effort, Summary};
+use spanfuzz_observation::text::{sanitize, truncate};
+use spanfuzz_observation::{Summary, WorkStats};
 
 /// A metric has at most this many series, and a label this many characters.
 const MAX_SERIES: usize = 5000;
@@ -52,7 +52,7 @@ pub fn page(summary: &Summary) -> String {
             .map(move |(status, &count)| (format!("{operation},status=\"{status}\""), count as f64))
     });
     page.add("answers_total", "Requests by response status. Status 0 means no response.", responses);
-    let tasks = |figure: fn(&Effort) -> f64| {
+    let tasks = |figure: fn(&WorkStats) -> f64| {
         summary.tasks.iter().map(move |(task, effort)| (label("task", task), figure(effort)))
     };
     page.add("task_seconds_total", "Each task's share of the clients' time.", tasks(|task| task.seconds));
@@ -80,7 +80,7 @@ impl Page {
 }
 
 fn label(name: &str, text: &str) -> String {
-    let text = harmless(&cut(text, MAX_LABEL));
+    let text = sanitize(&truncate(text, MAX_LABEL));
     format!("{name}=\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 

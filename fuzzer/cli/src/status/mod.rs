@@ -10,8 +10,8 @@ mod view;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IsTerminal};
 
-use spanfuzz_observation::text::{cut, one_line};
-use spanfuzz_observation::{Effort, Finding, RunSummary, Summary};
+use spanfuzz_observation::text::{one_line, truncate};
+use spanfuzz_observation::{Finding, RunSummary, Summary, WorkStats};
 use spanfuzz_supervisor::Event;
 
 pub use self::closing::{print_next_step, print_summary};
@@ -159,9 +159,9 @@ fn window(summary: &Summary) -> Option<String> {
 }
 
 /// Lists the tasks that took the most time, each with its share and its new edges: `havoc 61% +40, sonar 22% +7`.
-fn busiest_tasks(tasks: &BTreeMap<String, Effort>) -> Option<String> {
+fn busiest_tasks(tasks: &BTreeMap<String, WorkStats>) -> Option<String> {
     let total: f64 = tasks.values().map(|task| task.seconds).sum();
-    let shares = Effort::ranked(tasks).into_iter().take(3).map(|(name, task)| {
+    let shares = WorkStats::ranked(tasks).into_iter().take(3).map(|(name, task)| {
         format!("{} {:.0}% +{}", one_line(name), task.seconds / total * 100.0, task.new_edges)
     });
     (total > 0.0).then(|| shares.collect::<Vec<_>>().join(", "))
@@ -180,7 +180,7 @@ fn print_never_succeeded(summary: &Summary, predicate: &str) {
     }
     for (operation, response) in failing.iter().take(MAX_LISTED) {
         let response = response.split_whitespace().collect::<Vec<_>>().join(" ");
-        tell!("  {}: {}", one_line(operation), cut(&response, 300));
+        tell!("  {}: {}", one_line(operation), truncate(&response, 300));
     }
     if failing.len() > MAX_LISTED {
         tell!("  and more, listed in summary.json");
@@ -193,7 +193,7 @@ mod tests {
 
     #[test]
     fn a_plain_line_names_the_busiest_tasks() {
-        let task = |seconds, new_edges| Effort { seconds, new_edges, ..Effort::default() };
+        let task = |seconds, new_edges| WorkStats { seconds, new_edges, ..WorkStats::default() };
         let tasks = [("a", task(1.0, 0)), ("b", task(5.0, 40)), ("c", task(2.5, 7)), ("d", task(1.5, 1))];
         let summary =
             Summary { tasks: tasks.map(|(name, task)| (name.into(), task)).into(), ..Summary::default() };

@@ -12,7 +12,7 @@ use ratatui::widgets::{
     Axis, Block, Borders, Cell, Chart, Dataset, GraphType, Paragraph, Row, Sparkline, Table, Widget,
 };
 use spanfuzz_observation::text::{count, duration, grouped, one_line};
-use spanfuzz_observation::{Effort, Severity, Summary};
+use spanfuzz_observation::{Severity, Summary, WorkStats};
 
 use super::{Notice, Status};
 
@@ -153,11 +153,11 @@ impl View<'_> {
     }
 }
 
-fn effort_table(noun: &'static str, efforts: &BTreeMap<String, Effort>) -> impl Widget {
+fn effort_table(noun: &'static str, efforts: &BTreeMap<String, WorkStats>) -> impl Widget {
     let row = |name: String, figures: [String; 4]| {
         Row::new([Cell::from(name)].into_iter().chain(figures.map(number_cell)))
     };
-    let rows = Effort::ranked(efforts).into_iter().map(|(name, effort)| {
+    let rows = WorkStats::ranked(efforts).into_iter().map(|(name, effort)| {
         let time = duration(effort.seconds).replace(' ', "");
         row(
             one_line(name),
@@ -190,7 +190,7 @@ fn abbreviated(number: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use spanfuzz_observation::{Finding, Moment, RunSummary};
+    use spanfuzz_observation::{Finding, RunSummary, TimelinePoint};
 
     use super::super::paint;
     use super::*;
@@ -198,16 +198,20 @@ mod tests {
     const HOSTILE: &str = "日本\x1b]0;title\x07\r\u{9b}2J\u{202e}";
 
     fn busy() -> (Status, Summary) {
-        let effort = Effort { seconds: 75.0, runs: 120_000, requests: 200, accepted: 50, new_edges: 31 };
+        let effort = WorkStats { seconds: 75.0, runs: 120_000, requests: 200, accepted: 50, new_edges: 31 };
         let efforts = |first: &str| {
-            let others = (0..12).map(|number| (format!("{HOSTILE}{number}"), Effort::default()));
+            let others = (0..12).map(|number| (format!("{HOSTILE}{number}"), WorkStats::default()));
             others.chain([(first.into(), effort)]).collect()
         };
         let summary = Summary {
             seconds: 60.0,
             edges: [("orders".into(), 1500), (HOSTILE.into(), 9)].into(),
             seed_edges: [("orders".into(), 1000)].into(),
-            timeline: vec![Moment { seconds: 9.0, requests: 1, edges: [("orders".into(), 1200)].into() }],
+            timeline: vec![TimelinePoint {
+                seconds: 9.0,
+                requests: 1,
+                edges: [("orders".into(), 1200)].into(),
+            }],
             tasks: efforts("havoc"),
             mutators: efforts("splice"),
             last_run: RunSummary { window: 48, brake: Some("paused: 503".into()), ..RunSummary::default() },

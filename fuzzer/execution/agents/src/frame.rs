@@ -1,7 +1,8 @@
 //! Encodes and decodes frames. An agent may send anything, so no allocation is sized by a length that it merely claims.
 
 use spanfuzz_observation::{
-    Body, Call, Comparison, Constants, EdgeKey, EnumSet, Level, Log, Panic, Payload, Record, Test, Topics,
+    Body, Call, Comparison, ComparisonKind, Constants, DescribeRequest, EdgeKey, EnumSet, Level, Log, Panic,
+    Payload, RecordType,
 };
 
 use crate::Tag;
@@ -22,8 +23,8 @@ pub fn sync(serial: u64) -> Vec<u8> {
     framed(0x02, &uint(serial))
 }
 
-pub fn describe(topics: Topics) -> Vec<u8> {
-    let Topics { words, keys, total } = topics;
+pub fn describe(topics: DescribeRequest) -> Vec<u8> {
+    let DescribeRequest { words, keys, total } = topics;
     framed(0x03, &[u8::from(words) | u8::from(keys) << 1 | u8::from(total) << 2])
 }
 
@@ -31,7 +32,7 @@ pub fn describe(topics: Topics) -> Vec<u8> {
 pub fn expect(topic: &[u8], payload: &[u8], tag: Tag) -> Vec<u8> {
     let fnv = |digest: u64, byte: &u8| (digest ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     let digest = topic.iter().chain(&[0]).chain(payload).fold(0xcbf2_9ce4_8422_2325, fnv);
-    framed(0x04, &[&digest.to_be_bytes()[..], &tag.serial.to_be_bytes(), &[tag.ask.bits()]].concat())
+    framed(0x04, &[&digest.to_be_bytes()[..], &tag.serial.to_be_bytes(), &[tag.flags.bits()]].concat())
 }
 
 fn framed(kind: u8, body: &[u8]) -> Vec<u8> {
@@ -55,7 +56,7 @@ pub enum Frame {
     Constants(Vec<Constants>),
     Enums(Vec<EnumSet>),
     Total(Vec<u32>),
-    Records(Vec<Record>),
+    Records(Vec<RecordType>),
     Unknown,
 }
 
@@ -142,7 +143,7 @@ impl<'a> Fields<'a> {
                 let name = fields.text()?;
                 let names = fields.list(Self::text)?;
                 let types = fields.list(Self::text)?;
-                Some(Record { name, fields: names.into_iter().zip(types).collect() })
+                Some(RecordType { name, fields: names.into_iter().zip(types).collect() })
             })?),
             _ => Frame::Unknown,
         })
@@ -208,9 +209,9 @@ impl<'a> Fields<'a> {
 
     /// Returns `Some(None)` for a comparison of an unknown kind, which is skipped.
     fn comparison(&mut self) -> Option<Option<Comparison>> {
-        use Test::{CaseBlind, Contains, Integers, Prefix, Reals, Strings, Suffix};
+        use ComparisonKind::{CaseInsensitive, Contains, Integers, Prefix, Reals, Strings, Suffix};
         let (site, kind, left, right) = (self.uint()?, self.u8()?, self.blob()?, self.blob()?);
-        let tests = [Integers, Strings, Prefix, Suffix, Contains, CaseBlind, Reals];
+        let tests = [Integers, Strings, Prefix, Suffix, Contains, CaseInsensitive, Reals];
         Some(tests.get(usize::from(kind).wrapping_sub(1)).map(|&test| Comparison { site, test, left, right }))
     }
 

@@ -3,7 +3,7 @@
 use spanfuzz_agents::frame::{self, Frame, Malformed, Report};
 use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_observation::{
-    Body, Call, Constants, EnumSet, Level, Log, Panic, Payload, Record, Test, Topics,
+    Body, Call, ComparisonKind, Constants, DescribeRequest, EnumSet, Level, Log, Panic, Payload, RecordType,
 };
 
 const FROM_AGENTS: [&str; 14] = [
@@ -42,11 +42,14 @@ fn the_fuzzer_writes_the_golden_frames() {
     assert_eq!(frame::PREAMBLE, golden("preamble"));
     assert_eq!(frame::subscribe(0x0123_4567_89ab_cdef, "sesame", 1000), golden("subscribe"));
     assert_eq!(frame::sync(300), golden("sync"));
-    assert_eq!(frame::describe(Topics { words: true, keys: true, total: false }), golden("describe"));
+    assert_eq!(
+        frame::describe(DescribeRequest { words: true, keys: true, total: false }),
+        golden("describe")
+    );
     let tag = Tag {
         prefix: 1,
         serial: 0xfedc_ba98_7654_3210,
-        ask: TraceFlags { comparisons: true, payloads: false },
+        flags: TraceFlags { comparisons: true, payloads: false },
     };
     assert_eq!(frame::expect(b"a/b", b"hello", tag), golden("expect"));
 }
@@ -64,7 +67,7 @@ fn the_fuzzer_reads_what_it_asked_for() {
         Frame::Enums(vec![EnumSet { name: "Colour".into(), members: words(["RED", "GREEN"]) }])
     );
     let fields = vec![("note".into(), "text".into()), ("lines".into(), "[Line".into())];
-    assert_eq!(read("records"), Frame::Records(vec![Record { name: "Order".into(), fields }]));
+    assert_eq!(read("records"), Frame::Records(vec![RecordType { name: "Order".into(), fields }]));
     assert_eq!(read("total"), Frame::Total(vec![5, 300]));
     assert!(matches!(read("keys-implicit"), Frame::Keys { implicit, .. } if implicit == [300]));
 
@@ -73,7 +76,10 @@ fn the_fuzzer_reads_what_it_asked_for() {
         report.comparisons.iter().map(|it| (it.site, it.test, &*it.left, &*it.right)).collect();
     assert_eq!(
         compared,
-        [(700, Test::Integers, &b"-3"[..], &b"1000"[..]), (9, Test::Prefix, b"basic", b"pre-")]
+        [
+            (700, ComparisonKind::Integers, &b"-3"[..], &b"1000"[..]),
+            (9, ComparisonKind::Prefix, b"basic", b"pre-")
+        ]
     );
     let body = |media_type: &str, bytes: &str| Body { media_type: media_type.into(), bytes: bytes.into() };
     let payload = Payload {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spanfuzz_agents::frame::{self, PREAMBLE};
 use spanfuzz_agents::{Agents, Settings};
-use spanfuzz_observation::Topics;
+use spanfuzz_observation::DescribeRequest;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
@@ -20,7 +20,7 @@ async fn agent(listener: TcpListener) -> std::io::Result<()> {
         socket.write_all(PREAMBLE).await?;
         socket.read_exact(&mut [0; PREAMBLE.len()]).await?;
         let mut command = Vec::new();
-        while command != frame::describe(Topics::default())[4..] {
+        while command != frame::describe(DescribeRequest::default())[4..] {
             command.resize(socket.read_u32().await? as usize, 0);
             socket.read_exact(&mut command).await?;
             if command[0] == 0x01 {
@@ -40,17 +40,17 @@ async fn dropped_reports_add_up_and_nothing_else_does() {
     let test = async {
         spawn_local(agent(listener));
         let deadline = Duration::from_secs(60);
-        let agents = Agents::dial(Settings { addresses, deadline, ..Settings::default() }).await.unwrap();
+        let agents = Agents::connect(Settings { addresses, deadline, ..Settings::default() }).await.unwrap();
         for link in 1..=LINKS {
             while agents.dropped() != u64::from(link * DROPPED) {
                 sleep(Duration::from_millis(5)).await;
             }
             assert_eq!(Vec::from_iter(&agents.builds()["shop"]), [&char::from(b'a' + link - 1).to_string()]);
-            agents.describe(Topics::default()).await;
+            agents.describe(DescribeRequest::default()).await;
         }
         assert_eq!(agents.losses(), u64::from(LINKS));
         assert_eq!((agents.peers().len(), agents.edges().borrow().ids().count()), (1, 1));
-        let notices = agents.take_news();
+        let notices = agents.take_notices();
         let warnings: Vec<_> = notices.iter().filter(|line| line.contains("shop drops reports")).collect();
         assert!(
             warnings.len() == 2 && warnings[0].contains("(3 ") && warnings[1].contains("(12 "),

@@ -34,7 +34,7 @@ pub async fn url_replaces_base_path(setup: &Setup, base_path: &str, paths: &[&st
     };
     let is_allowed = |step: &Step| {
         !setup.never_sends(&step.operation)
-            && setup.exclusions.allow(&step.operation, &Request::from_tree(&step.request))
+            && setup.exclusions.allows(&step.operation, &Request::from_tree(&step.request))
     };
 
     let probes = paths.iter().map(|path| [get(&format!("{base_path}{path}")), get(path)]);

@@ -8,7 +8,7 @@ use spanfuzz_agents::TraceWait;
 use spanfuzz_ir::bind::bind;
 use spanfuzz_ir::{Codec, Part, Step, Value, is_transient_rejection};
 use spanfuzz_observation::{Exchange, Observation};
-use spanfuzz_safety::{CleanupConfig, Guard, Object, Seeded};
+use spanfuzz_safety::{CleanupConfig, Guard, SeedPermissions, TrackedObject};
 use tracing::debug;
 
 use crate::deletion::{Deletion, logged_operation};
@@ -39,7 +39,7 @@ pub struct Cleanup {
 impl Cleanup {
     pub fn new(setup: &Setup, guard: Rc<Guard>, sender: Rc<Sender>, redactor: Redactor) -> Self {
         Self {
-            config: setup.safety.keeping.clone(),
+            config: setup.safety.cleanup.clone(),
             authority: setup.target.authority().into(),
             read_only: setup.safety.read_only,
             guard,
@@ -85,17 +85,17 @@ impl Cleanup {
         }
     }
 
-    pub async fn delete(&self, object: &Object, permissions: &Seeded) -> Deletion {
+    pub async fn delete(&self, object: &TrackedObject, permissions: &SeedPermissions) -> Deletion {
         let operation = logged_operation(object);
         let not_deleted = |reason: &str| {
             debug!(operation, reason, "did not delete an object");
             String::from(reason)
         };
         if !permissions.can_delete(object) {
-            return Deletion::Refused(not_deleted("the seed that deletes it is no longer known"));
+            return Deletion::Rejected(not_deleted("the seed that deletes it is no longer known"));
         }
-        if self.read_only || self.sender.exclusions.covers_operation(&object.operation) {
-            return Deletion::Refused(not_deleted("--exclude or --read-only forbids it"));
+        if self.read_only || self.sender.exclusions.excludes_operation(&object.operation) {
+            return Deletion::Rejected(not_deleted("--exclude or --read-only forbids it"));
         }
         let mut object = object.clone();
         for _ in 0..=MAX_REDIRECTS {
@@ -117,18 +117,18 @@ impl Cleanup {
                 _ if matches!(status, 0 | 502..=504) || is_transient_rejection(status) => {
                     (Deletion::Postponed(self.redactor.excerpt(exchange, &run)), "postponed a delete")
                 }
-                _ => (Deletion::Refused(self.redactor.excerpt(exchange, &run)), "a delete was rejected"),
+                _ => (Deletion::Rejected(self.redactor.excerpt(exchange, &run)), "a delete was rejected"),
             };
             debug!(operation, status, "{outcome}");
             return deletion;
         }
-        Deletion::Refused(not_deleted("too many redirects"))
+        Deletion::Rejected(not_deleted("too many redirects"))
     }
 
     /// Our own deletes do not pass the guard, and their traces are not awaited.
     async fn send(&self, step: Step) -> Observation {
         let mut progress =
-            RunInProgress::new(1, ExecOptions { care: TraceWait::Quick, ..ExecOptions::THOROUGH });
+            RunInProgress::new(1, ExecOptions { trace_wait: TraceWait::Quick, ..ExecOptions::THOROUGH });
         let values = LiveValues { run: &progress.run, nonce: self.nonces.next(), lease: None, loan: None };
         let bound = bind(&step.request, &values);
         self.sender.send(&BoundStep { step: Cow::Owned(step), bound, is_matched: true }, &mut progress).await;
@@ -136,8 +136,8 @@ impl Cleanup {
     }
 
     /// The path that a redirect gives for a renamed object, if that is a path of the same operation.
-    fn redirected_path(&self, object: &Object, exchange: &Exchange) -> Option<String> {
-        let location = Codec::Url.decode(exchange.answer.as_ref().ok()?.header("location")?)?;
+    fn redirected_path(&self, object: &TrackedObject, exchange: &Exchange) -> Option<String> {
+        let location = Codec::Url.decode(exchange.response.as_ref().ok()?.header("location")?)?;
         let full_path = location.field("path")?.to_text().to_string();
         // The target's URL may have a path of its own, which comes before the operation's.
         let start = full_path.rmatch_indices('/').nth(object.path.matches('/').count().checked_sub(1)?)?.0;

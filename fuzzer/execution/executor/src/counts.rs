@@ -29,8 +29,7 @@ pub struct OperationCounts {
     /// Status 0 stands for no response.
     pub statuses: BTreeMap<u16, u64>,
     /// An excerpt of the first response that was not a success.
-    // RENAME: rejection
-    pub refusal: Option<String>,
+    pub rejection: Option<String>,
 }
 
 /// Accumulates [`Counts`] between two calls of `take`.
@@ -63,7 +62,7 @@ impl Counters {
         // This lists an operation that is never sent among those that never succeeded.
         if reason == Reason::ForeignData {
             let operation = counts.operations.entry(operation.clone()).or_default();
-            operation.refusal.get_or_insert_with(|| format!("withheld, since {}", reason.why()));
+            operation.rejection.get_or_insert_with(|| format!("withheld, since {}", reason.why()));
         }
     }
 
@@ -82,7 +81,7 @@ impl Counters {
         let operation = counts.operations.entry(name.clone()).or_default();
         *operation.statuses.entry(exchange.status()).or_default() += 1;
         if !exchange.succeeded() && self.rejected.borrow_mut().insert(name.clone()) {
-            operation.refusal = Some(redactor.excerpt(exchange, run));
+            operation.rejection = Some(redactor.excerpt(exchange, run));
         }
     }
 }

@@ -36,30 +36,26 @@ impl Exclusions {
     }
 
     /// Whether `--exclude` matches this operation.
-    // RENAME: excludes_operation
-    pub fn covers_operation(&self, operation: &str) -> bool {
+    pub fn excludes_operation(&self, operation: &str) -> bool {
         any_matches(&self.excluded, operation)
     }
 
     /// Whether `--exclude` matches the method and path of this request.
-    // RENAME: excludes_request
-    pub fn covers_request(&self, request: &Request) -> bool {
+    pub fn excludes_request(&self, request: &Request) -> bool {
         !self.excluded.is_empty()
             && request_lines(request).iter().any(|line| any_matches(&self.excluded, line))
     }
 
     /// Whether either flag keeps this operation from being sent.
-    // RENAME: forbids_operation
-    pub(crate) fn rule_out(&self, operation: &str) -> bool {
-        self.covers_operation(operation)
+    pub(crate) fn forbids_operation(&self, operation: &str) -> bool {
+        self.excludes_operation(operation)
             || !(self.included.is_empty() || any_matches(&self.included, operation))
     }
 
     /// Whether both flags let this request be sent.
-    // RENAME: allows
-    pub fn allow(&self, operation: &str, request: &Request) -> bool {
-        !self.covers_operation(operation)
-            && !self.covers_request(request)
+    pub fn allows(&self, operation: &str, request: &Request) -> bool {
+        !self.excludes_operation(operation)
+            && !self.excludes_request(request)
             && self.includes(operation, request)
     }
 
@@ -114,7 +110,7 @@ mod tests {
         let patterns = ["POST /admin/quit", "/reset*", "DELETE /users/{id}"].map(String::from);
         let exclusions = Exclusions::new(&patterns).unwrap();
         let covers = |target: &str| {
-            exclusions.covers_request(&Request {
+            exclusions.excludes_request(&Request {
                 method: "POST".into(),
                 target: target.into(),
                 ..Request::default()
@@ -127,8 +123,8 @@ mod tests {
         }
         assert!(!covers("/admin/quits") && !covers("/orders?next=/reset"));
         assert!(
-            exclusions.covers_operation("DELETE /users/{id}")
-                && !exclusions.covers_operation("GET /users/{id}")
+            exclusions.excludes_operation("DELETE /users/{id}")
+                && !exclusions.excludes_operation("GET /users/{id}")
         );
         assert!(Exclusions::new(&["GET /[".into()]).is_err());
     }
@@ -138,7 +134,7 @@ mod tests {
         let included =
             Exclusions::default().including(&["GET /users/{id}".into(), "/docs/*".into()]).unwrap();
         let allow = |operation, target: &str| {
-            included.allow(
+            included.allows(
                 operation,
                 &Request { method: "GET".into(), target: target.into(), ..Request::default() },
             )
@@ -147,6 +143,6 @@ mod tests {
         assert!(
             !allow("GET /users/{id}", "/users/../admin") && !allow("GET /users/{id}/keys", "/users/7/keys")
         );
-        assert!(!allow("GET /users/me", "/users/me") && included.rule_out("GET /users/me"));
+        assert!(!allow("GET /users/me", "/users/me") && included.forbids_operation("GET /users/me"));
     }
 }

@@ -10,7 +10,7 @@ use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Sequence, Step, Value};
 use spanfuzz_observation::{Exchange, Observation};
-use spanfuzz_safety::{Guard, Object, Seeded};
+use spanfuzz_safety::{Guard, SeedPermissions, TrackedObject};
 use spanfuzz_session::Session;
 use tokio::time::sleep;
 
@@ -43,12 +43,12 @@ pub trait Execute {
     fn execute(&self, sequence: &Sequence) -> impl Future<Output = Observation>;
 
     /// Like `execute`, and asks the agents for more detail in their reports.
-    fn execute_asking(&self, sequence: &Sequence, _: TraceFlags) -> impl Future<Output = Observation> {
+    fn execute_with_flags(&self, sequence: &Sequence, _: TraceFlags) -> impl Future<Output = Observation> {
         self.execute(sequence)
     }
 
     /// Like `execute`, but starts when no other sequence of this client is in flight.
-    fn execute_alone(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
+    fn execute_in_isolation(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
         self.execute(sequence)
     }
 }
@@ -73,7 +73,7 @@ impl Executor {
     pub async fn connect(setup: &Setup, budget: &'static Budget) -> Result<Self, Error> {
         let session = Rc::new(Session::new(&setup.session, setup.target.url(), setup.target.tls().clone())?);
         let targets = Targets::connect(setup).await?;
-        let agents = Agents::dial(setup.agents.clone()).await?;
+        let agents = Agents::connect(setup.agents.clone()).await?;
         session.log_in().await?;
 
         let guard = Rc::new(Guard::new(&setup.safety));
@@ -148,7 +148,7 @@ impl Executor {
 
         for (exchange, pending) in run.exchanges.iter_mut().zip(traces) {
             let Some(pending) = pending else { continue };
-            self.traces.collect(exchange, pending, options.care).await;
+            self.traces.collect(exchange, pending, options.trace_wait).await;
             if !exchange.trace.is_complete() {
                 self.counters.count_incomplete_trace();
             }
@@ -157,7 +157,7 @@ impl Executor {
         // A failure while a service is dead or being reset says nothing about the sequence.
         run.cut_short |=
             had_lost_agent || self.agents().losses() != losses || self.resetter.has_begun_since(epoch);
-        if options.care == TraceWait::Thorough && run.exchanges.iter().any(Exchange::was_dropped) {
+        if options.trace_wait == TraceWait::Thorough && run.exchanges.iter().any(Exchange::was_dropped) {
             // Without an agent, only the port shows whether the service died or just dropped this request.
             sleep(PORT_CLOSE_DELAY).await;
             run.cut_short |= self.sender.targets.probe().await.is_err();
@@ -186,7 +186,7 @@ impl Executor {
             {
                 trace.await_delivery(previous).await;
             }
-            if self.sender.exclusions.covers_operation(&step.operation) {
+            if self.sender.exclusions.excludes_operation(&step.operation) {
                 continue;
             }
             let Some(outgoing) = guard.admit(step, &progress.run) else { continue };
@@ -199,7 +199,7 @@ impl Executor {
             } else if let Some(exchange) = progress.run.exchanges.last() {
                 guard.learn(position, exchange);
                 let is_rejected = !exchange.succeeded() && exchange.status() < 500;
-                if is_rejected && options.ends_if_refused == Some(step.id) {
+                if is_rejected && options.stop_if_rejected == Some(step.id) {
                     break;
                 }
             }
@@ -239,8 +239,7 @@ impl Executor {
 
     /// Runs the reset command if it is due, or waits for another client that runs it. Returns `true` if there has
     /// been a reset since the last call, in which case a service that went down was not killed by a request.
-    // RENAME: handle_reset
-    pub async fn mind_the_reset(&self) -> bool {
+    pub async fn handle_reset(&self) -> bool {
         let was_reset = self.resetter.handle(&self.sender.targets, self.agents(), &self.notices).await;
         if was_reset {
             self.guards.pool.clear();
@@ -253,28 +252,25 @@ impl Executor {
     }
 
     /// Checks that the targets and agents can be reached. It connects only if a connection has failed before.
-    // RENAME: check_reachable
-    pub async fn reach(&self) -> Result<(), Error> {
+    pub async fn check_reachable(&self) -> Result<(), Error> {
         if self.sender.targets.needs_probe.get() {
             self.sender.targets.probe().await?;
         }
-        self.agents().silence().map_or(Ok(()), |error| Err(error.into()))
+        self.agents().all_links_down().map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// Checks that every target accepts a connection.
-    // RENAME: probe_targets
-    pub async fn knock(&self) -> Result<(), Error> {
+    pub async fn probe_targets(&self) -> Result<(), Error> {
         self.sender.targets.probe().await
     }
 
     /// Deletes one of our objects. The request is counted, but no oracle sees its response.
-    pub async fn delete(&self, object: &Object, permissions: &Seeded) -> Deletion {
+    pub async fn delete(&self, object: &TrackedObject, permissions: &SeedPermissions) -> Deletion {
         self.cleanup.delete(object, permissions).await
     }
 
     /// Allows writes to the objects that these seeds write to.
-    // RENAME: add_seeds
-    pub fn trust(&self, seeds: &[Sequence]) {
+    pub fn add_seeds(&self, seeds: &[Sequence]) {
         self.guards.guard.add_seeds(seeds);
     }
 
@@ -302,10 +298,9 @@ impl Executor {
     }
 
     /// Saves the object log, and returns the messages for the user since the last call.
-    // RENAME: take_notices
-    pub fn take_news(&self) -> Vec<String> {
+    pub fn take_notices(&self) -> Vec<String> {
         self.cleanup.save();
-        [self.agents().take_news(), self.notices.take()].concat()
+        [self.agents().take_notices(), self.notices.take()].concat()
     }
 
     /// The sequences that may have killed a service, the likeliest first. Those that were disturbed have their run.
@@ -319,29 +314,27 @@ impl Executor {
     }
 
     /// Whether the bytes contain a credential that the user gave.
-    // RENAME: contains_credential
-    pub fn holds_credential(&self, bytes: &[u8]) -> bool {
+    pub fn contains_credential(&self, bytes: &[u8]) -> bool {
         self.redactor.contains_credential(bytes)
     }
 
     /// The decoded body of a response with its secrets marked, or `None` if it contains a credential that the user gave.
-    // RENAME: response_tree
-    pub fn answer_tree(&self, response: &Response) -> Option<Value> {
+    pub fn response_tree(&self, response: &Response) -> Option<Value> {
         self.redactor.response_tree(response)
     }
 }
 
 impl Execute for Executor {
     async fn execute(&self, sequence: &Sequence) -> Observation {
-        self.execute_asking(sequence, TraceFlags::default()).await
+        self.execute_with_flags(sequence, TraceFlags::default()).await
     }
 
-    async fn execute_asking(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
-        let options = ExecOptions { ask: flags, ..ExecOptions::THOROUGH };
+    async fn execute_with_flags(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
+        let options = ExecOptions { trace_flags: flags, ..ExecOptions::THOROUGH };
         self.run(self.window().slot().await, sequence, options).await
     }
 
-    async fn execute_alone(&self, sequence: &Sequence) -> Observation {
-        self.window().alone(async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await).await
+    async fn execute_in_isolation(&self, sequence: &Sequence) -> Observation {
+        self.window().in_isolation(async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await).await
     }
 }

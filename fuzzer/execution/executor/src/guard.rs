@@ -10,11 +10,11 @@ use spanfuzz_ir::bind::bind;
 use spanfuzz_ir::http::was_handled;
 use spanfuzz_ir::{Operation, Sequence, Step, Value};
 use spanfuzz_observation::{Exchange, Observation};
-use spanfuzz_safety::{Change, Guard, Reason, Verdict, Visit};
+use spanfuzz_safety::{Change, Guard, Reason, RunOwnership, Verdict};
 
 use crate::counts::Counters;
 use crate::notices::Notices;
-use crate::options::Objects;
+use crate::options::ObjectSource;
 use crate::pool::{Loan, Pool};
 use crate::redact::Redactor;
 use crate::sender::BoundStep;
@@ -38,15 +38,15 @@ pub struct RunGuard<'a> {
     shared: &'a SharedGuard,
     /// The nonce of the run's fresh values.
     nonce: u64,
-    ownership: Visit,
+    ownership: RunOwnership,
     lease: Option<Lease>,
     loan: Option<Loan<'a>>,
 }
 
 impl SharedGuard {
-    pub fn start_run(&self, sequence: &Sequence, source: Objects, lease: Option<Lease>) -> RunGuard<'_> {
+    pub fn start_run(&self, sequence: &Sequence, source: ObjectSource, lease: Option<Lease>) -> RunGuard<'_> {
         let loan = Loan::new(&self.pool, sequence, &self.guard.model().borrow(), source);
-        let ownership = Visit::new(self.nonces.next());
+        let ownership = RunOwnership::new(self.nonces.next());
         RunGuard { shared: self, nonce: self.nonces.next(), ownership, lease, loan }
     }
 
@@ -77,7 +77,13 @@ impl RunGuard<'_> {
         let lent = self.loan.as_ref()?.exchange_for(position, step, self.lease.as_mut())?;
         let guard = &self.shared.guard;
         guard.accept(&mut self.ownership, &lent.step, &lent.bound);
-        guard.learn(&mut self.ownership, &lent.step, &lent.bound, &lent.request, lent.answer.as_ref().ok()?);
+        guard.learn(
+            &mut self.ownership,
+            &lent.step,
+            &lent.bound,
+            &lent.request,
+            lent.response.as_ref().ok()?,
+        );
         Some(lent)
     }
 
@@ -128,7 +134,7 @@ impl RunGuard<'_> {
         if was_handled(exchange.status()) {
             self.clear_expected();
         }
-        let Exchange { step, bound, request, answer: Ok(response), .. } = exchange else { return };
+        let Exchange { step, bound, request, response: Ok(response), .. } = exchange else { return };
         let mut change = guard.learn(&mut self.ownership, step, bound, request, response);
         let Some(lease) = &mut self.lease else { return };
         if !exchange.succeeded() || (step.is_read() && change.is_none()) {
@@ -137,7 +143,7 @@ impl RunGuard<'_> {
 
         let model = guard.model().borrow();
         let effect = model.id_of(&step.operation).map(|id| model.operations()[id].effect);
-        let may_create = effect == Some(Effect::Add) || *request.method == *b"PUT";
+        let may_create = effect == Some(Effect::Create) || *request.method == *b"PUT";
         let is_unbound = may_create && !matches!(change, Some(Change::Created(_)));
         if let Some(Change::Created(object) | Change::ProbablyCreated(object)) = &change
             && redactor.is_secret(object)

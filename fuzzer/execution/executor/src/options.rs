@@ -4,14 +4,11 @@ use spanfuzz_ir::StepId;
 /// How to run a sequence.
 #[derive(Clone, Copy)]
 pub struct ExecOptions {
-    // RENAME: trace_wait
-    pub care: TraceWait,
-    // RENAME: trace_flags
-    pub ask: TraceFlags,
+    pub trace_wait: TraceWait,
+    pub trace_flags: TraceFlags,
     /// If this step is rejected or gets no response, the steps after it are not sent.
-    // RENAME: stop_if_rejected
-    pub ends_if_refused: Option<StepId>,
-    pub objects: Objects,
+    pub stop_if_rejected: Option<StepId>,
+    pub objects: ObjectSource,
     /// If set, the deletes that keep the created objects under their cap are not sent before this run.
     pub is_isolated: bool,
     /// If set, the last step polls a task, and is repeated until its response has more values than at first.
@@ -20,10 +17,10 @@ pub struct ExecOptions {
 
 impl ExecOptions {
     pub const THOROUGH: Self = Self {
-        care: TraceWait::Thorough,
-        ask: TraceFlags { comparisons: false, payloads: false },
-        ends_if_refused: None,
-        objects: Objects::New,
+        trace_wait: TraceWait::Thorough,
+        trace_flags: TraceFlags { comparisons: false, payloads: false },
+        stop_if_rejected: None,
+        objects: ObjectSource::New,
         is_isolated: false,
         awaits_change: false,
     };
@@ -32,8 +29,7 @@ impl ExecOptions {
 
 /// Where a run gets the objects that its steps create.
 #[derive(Clone, Copy, PartialEq, Eq)]
-// RENAME: ObjectSource
-pub enum Objects {
+pub enum ObjectSource {
     /// Every step is sent.
     New,
     /// A create that a seed has in the same form may be replaced by an object from the pool.

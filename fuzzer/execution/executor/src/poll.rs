@@ -64,7 +64,7 @@ impl PendingWork {
     }
 
     fn symptom(&mut self, exchange: &Exchange, later: &[Step], awaits_change: bool) -> Option<Symptom> {
-        let response = exchange.answer.as_ref().ok()?;
+        let response = exchange.response.as_ref().ok()?;
         if matches!(response.status, 404 | 409 | 423) && !exchange.step.objects().is_empty() {
             return Some(Symptom::NotReady);
         }

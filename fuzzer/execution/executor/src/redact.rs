@@ -8,7 +8,7 @@ use spanfuzz_ir::credentials::{is_secret_field, is_secret_value};
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Descend, MASK, Mark, Text, Value};
 use spanfuzz_observation::{Exchange, Observation};
-use spanfuzz_safety::Object;
+use spanfuzz_safety::TrackedObject;
 use spanfuzz_session::Session;
 
 /// Once the references to a response are resolved, only this much of its body is kept.
@@ -43,7 +43,7 @@ impl Redactor {
     }
 
     /// Whether writing an object to the object log would store a credential.
-    pub fn is_secret(&self, object: &Object) -> bool {
+    pub fn is_secret(&self, object: &TrackedObject) -> bool {
         self.contains_credential(object.path.as_bytes())
             || self.contains_credential(object.id.as_bytes())
             || is_secret_value(object.id.as_bytes())
@@ -73,14 +73,14 @@ fn issued_credentials(run: &Observation) -> Vec<Text> {
             if let Value::Marked(marked) = node
                 && let Mark::Reference(reference) = &marked.mark
                 && *marked.value.bytes() == *MASK.as_bytes()
-                && let Some(Exchange { answer: Ok(source), .. }) = run.exchange(reference.step)
+                && let Some(Exchange { response: Ok(source), .. }) = run.exchange(reference.step)
                 && let Some(live) = source.follow(&reference.hops)
             {
                 secrets.push(live.to_text());
             }
             Descend::Yes
         });
-        let Ok(response) = &exchange.answer else { continue };
+        let Ok(response) = &exchange.response else { continue };
         body_tree(response).walk(|node, place| {
             if is_credential(node, place.key) {
                 secrets.push(node.to_text());

@@ -9,7 +9,7 @@ use spanfuzz_agents::Agents;
 use spanfuzz_api::{Model, UNLISTED};
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::{Operation, Step, StepFlag, Value};
-use spanfuzz_observation::{EdgeId, Exchange, Failure, Fingerprint, OUTSIDE, Observation, Trace};
+use spanfuzz_observation::{BLACK_BOX_SERVICE, EdgeId, Exchange, Failure, Fingerprint, Observation, Trace};
 use spanfuzz_session::{Context, Session};
 use spanfuzz_transport::MAX_BODY;
 use tokio::time::Instant;
@@ -70,7 +70,7 @@ impl Sender {
         let BoundStep { step, bound, is_matched } = outgoing;
         let RunInProgress { run, traces, options, context } = progress;
         let Some((client, request)) = self.prepare(step, bound, context).await else { return false };
-        match self.pacer.turn(&step.operation, options.care).await {
+        match self.pacer.turn(&step.operation, options.trace_wait).await {
             Turn::Go => {}
             Turn::Skip => return false,
             Turn::GiveUp => {
@@ -80,7 +80,7 @@ impl Sender {
         }
 
         let in_flight = self.pacer.window.start_request();
-        let mut flags = options.ask;
+        let mut flags = options.trace_flags;
         flags.payloads |= self.payloads;
         let trace = self.agents.open_trace(flags);
         let sent_at = Instant::now();
@@ -103,11 +103,11 @@ impl Sender {
             step: Step::clone(step),
             bound: bound.clone(),
             request,
-            was_hung_up_on: result.as_ref().is_ok_and(|response| response.body.len() >= MAX_BODY),
-            answer: result,
+            was_truncated: result.as_ref().is_ok_and(|response| response.body.len() >= MAX_BODY),
+            response: result,
             took,
             is_borrowed: false,
-            outcome: self.outcome_edge(&step.operation, *is_matched, status),
+            status_edge: self.outcome_edge(&step.operation, *is_matched, status),
             trace: Trace::default(),
         });
         traces.push(Some(PendingTrace { trace, responded_at }));
@@ -120,7 +120,7 @@ impl Sender {
     async fn prepare(&self, step: &Step, bound: &Value, context: &mut Context) -> Option<(&Client, Request)> {
         let operation = &step.operation;
         let mut request = Request::from_tree(bound);
-        if !self.exclusions.allow(operation, &request) {
+        if !self.exclusions.allows(operation, &request) {
             return None;
         }
         let Some(client) = self.targets.client(step.protocol) else {
@@ -144,16 +144,16 @@ impl Sender {
             self.model.borrow_mut().learn_user_from_authorization(header);
         }
         // The base path or a rule may have changed the path.
-        (!self.exclusions.covers_request(&request)).then_some((client, request))
+        (!self.exclusions.excludes_request(&request)).then_some((client, request))
     }
 
     fn outcome_edge(&self, operation: &Operation, is_matched: bool, status: u16) -> EdgeId {
         let key = (is_matched.then(|| operation.clone()), status);
         *self.outcome_edges.borrow_mut().entry(key).or_insert_with(|| {
             let mut edges = self.agents.edges().borrow_mut();
-            let outside = edges.service(OUTSIDE);
+            let outside = edges.service(BLACK_BOX_SERVICE);
             let name = if is_matched { operation } else { UNLISTED };
-            edges.intern(outside, Fingerprint::of(OUTSIDE, &format!("{status} {name}")))
+            edges.intern(outside, Fingerprint::of(BLACK_BOX_SERVICE, &format!("{status} {name}")))
         })
     }
 }

@@ -53,7 +53,7 @@ impl Setup {
 
     /// Whether the user has ruled out every request of an operation.
     pub fn never_sends(&self, operation: &str) -> bool {
-        self.exclusions.rule_out(operation) || self.safety.forbids(operation)
+        self.exclusions.forbids_operation(operation) || self.safety.forbids(operation)
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target> {

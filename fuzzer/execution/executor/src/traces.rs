@@ -18,7 +18,7 @@ impl PendingTrace<'_> {
     /// A broker acknowledges a message before its subscriber has handled it. This waits for the subscriber.
     pub async fn await_delivery(&self, exchange: &Exchange) {
         if exchange.is_delivered() {
-            self.trace.delivery(self.responded_at).await;
+            self.trace.wait_for_delivery(self.responded_at).await;
         }
     }
 }
@@ -35,7 +35,7 @@ impl TraceCollector {
     pub async fn collect(&self, exchange: &mut Exchange, pending: PendingTrace<'_>, wait: TraceWait) {
         pending.await_delivery(exchange).await;
         let mut promised = Vec::new();
-        if let Ok(response) = &mut exchange.answer {
+        if let Ok(response) = &mut exchange.response {
             promised = acknowledged(response.headers.iter().map(|(name, value)| (&**name, &**value)));
             if response.body.len() > MAX_KEPT_BODY {
                 response.body = response.body[..MAX_KEPT_BODY].into();

@@ -12,10 +12,12 @@ use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Operation, Text, Value};
 use spanfuzz_observation::Exchange;
-use spanfuzz_safety::{Change, CleanupConfig, Error, Object, ObjectLog, Seeded, created_object};
+use spanfuzz_safety::{
+    Change, CleanupConfig, Error, ObjectLog, SeedPermissions, TrackedObject, created_object,
+};
 use tracing::debug;
 
-use crate::deletion::{Deletion, Record, logged_operation};
+use crate::deletion::{Deletion, DeletionHistory, logged_operation};
 use crate::redact::Redactor;
 
 /// A delete that is rejected, perhaps because of the object's children, is tried this often during a campaign.
@@ -33,7 +35,7 @@ pub struct ObjectTracker {
     held: Cell<usize>,
     /// The values that runs in flight have taken from reads, each with the number of its uses.
     in_use: RefCell<AHashMap<Text, u32>>,
-    histories: RefCell<AHashMap<Operation, Record>>,
+    histories: RefCell<AHashMap<Operation, DeletionHistory>>,
     unbound: RefCell<AHashMap<Operation, Vec<UnboundWrite>>>,
     unbound_bytes: Cell<usize>,
     /// The revision of the model whose bindings were last applied to the unbound writes.
@@ -75,11 +77,11 @@ pub struct Lease {
     created: Vec<(usize, HeldObject)>,
     used_values: RefCell<Vec<Text>>,
     /// The object that the request in flight is creating.
-    expected: Option<Object>,
+    expected: Option<TrackedObject>,
 }
 
 impl ObjectTracker {
-    pub fn new(config: &CleanupConfig, target: &str, permissions: &Seeded) -> Result<Self, Error> {
+    pub fn new(config: &CleanupConfig, target: &str, permissions: &SeedPermissions) -> Result<Self, Error> {
         let log = ObjectLog::take(&config.out, target, permissions)?;
         Ok(Self {
             cap: config.cap,
@@ -102,7 +104,7 @@ impl ObjectTracker {
     }
 
     /// If there are more objects than the cap, takes the oldest one that no run uses out of the queue.
-    pub fn take_surplus(&self) -> Option<(QueuedObject, Object)> {
+    pub fn take_surplus(&self) -> Option<(QueuedObject, TrackedObject)> {
         let mut queue = self.queue.borrow_mut();
         let log = self.log.borrow();
         for _ in self.cap..queue.len() + self.held.get() {
@@ -123,9 +125,9 @@ impl ObjectTracker {
     }
 
     /// An object whose delete keeps being rejected stays in the log for `spanfuzz cleanup`.
-    pub fn record_deletion(&self, mut queued: QueuedObject, object: &Object, deletion: &Deletion) {
-        if self.histories.borrow_mut().entry(object.operation.clone()).or_default().note(object, deletion) {
-            self.log.borrow_mut().strike(queued.number);
+    pub fn record_deletion(&self, mut queued: QueuedObject, object: &TrackedObject, deletion: &Deletion) {
+        if self.histories.borrow_mut().entry(object.operation.clone()).or_default().record(object, deletion) {
+            self.log.borrow_mut().remove(queued.number);
             return;
         }
         queued.rejections += u8::from(!matches!(deletion, Deletion::Postponed(_)));
@@ -156,7 +158,7 @@ impl ObjectTracker {
                 }
                 match write.logged_as {
                     LoggedAs::Object(number) => match log.objects().get(&number) {
-                        Some(guess) if guess.path != object.path => log.strike(number),
+                        Some(guess) if guess.path != object.path => log.remove(number),
                         // The guess was right, or the object has been deleted.
                         _ => return false,
                     },
@@ -177,7 +179,7 @@ impl ObjectTracker {
         let log = &mut *self.log.borrow_mut();
         let numbered = log.objects().iter().filter(|(_, object)| object.is_numbered());
         for number in numbered.map(|(&number, _)| number).collect::<Vec<_>>() {
-            log.strike(number);
+            log.remove(number);
         }
         self.queue.borrow_mut().retain(|queued| log.objects().contains_key(&queued.number));
         self.unbound.take();
@@ -202,7 +204,7 @@ impl ObjectTracker {
         self.queue.borrow_mut().push_back(QueuedObject { number, rejections: 0 });
     }
 
-    fn is_given_up(&self, object: &Object) -> bool {
+    fn is_given_up(&self, object: &TrackedObject) -> bool {
         self.histories.borrow().get(&object.operation).is_some_and(|history| history.is_given_up())
     }
 
@@ -213,7 +215,7 @@ impl ObjectTracker {
     }
 
     fn keep_unbound(&self, exchange: &Exchange, logged_as: LoggedAs) {
-        let Ok(response) = &exchange.answer else { return };
+        let Ok(response) = &exchange.response else { return };
         let unbound = &mut *self.unbound.borrow_mut();
         let writes = unbound.entry(exchange.step.operation.clone()).or_default();
         let bytes = self.unbound_bytes.get() + response.body.len();
@@ -246,7 +248,7 @@ impl Lease {
 
     /// Names the object that the next request creates. It is logged unless [`Lease::clear_expected`] follows, because
     /// a request that timed out, got a 5xx or was still in flight at the end may have created it anyway.
-    pub fn expect(&mut self, object: Option<Object>) {
+    pub fn expect(&mut self, object: Option<TrackedObject>) {
         if let Some(unconfirmed) = std::mem::replace(&mut self.expected, object) {
             let operation = unconfirmed.operation.clone();
             self.add(usize::MAX, &operation, unconfirmed);
@@ -291,7 +293,7 @@ impl Lease {
         }
     }
 
-    fn add(&mut self, position: usize, operation: &Operation, object: Object) -> LoggedAs {
+    fn add(&mut self, position: usize, operation: &Operation, object: TrackedObject) -> LoggedAs {
         let tracker = &self.tracker;
         let added = tracker.log.borrow_mut().add(object);
         let Some(number) = added else {
@@ -304,13 +306,13 @@ impl Lease {
     }
 
     /// Removes the run's newest matching object from the log. Returns the position of the step that created it.
-    fn remove(&mut self, matches: impl Fn(&Object) -> bool) -> Option<usize> {
+    fn remove(&mut self, matches: impl Fn(&TrackedObject) -> bool) -> Option<usize> {
         let mut log = self.tracker.log.borrow_mut();
         let index = self
             .created
             .iter()
             .rposition(|(_, held)| log.objects().get(&held.number).is_some_and(&matches))?;
-        log.strike(self.created[index].1.number);
+        log.remove(self.created[index].1.number);
         drop(log);
         Some(self.created.remove(index).0)
     }

@@ -35,7 +35,7 @@ pub struct LiveValues<'a> {
 impl Run for LiveValues<'_> {
     fn look_up(&self, reference: &Reference) -> Option<Value> {
         let source = self.run.exchange(reference.step)?;
-        let value = source.answer.as_ref().ok()?.follow(&reference.hops)?;
+        let value = source.response.as_ref().ok()?.follow(&reference.hops)?;
         if let Some(lease) = self.lease
             && source.step.is_read()
         {

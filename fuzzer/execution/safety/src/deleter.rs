@@ -7,7 +7,7 @@ use spanfuzz_api::{Kind, OperationInfo, Segment};
 use spanfuzz_ir::{Codec, Operation, Part, ProtocolId, Step, StepId, Text, Value};
 
 use crate::name_cache::source_field;
-use crate::object::Object;
+use crate::object::TrackedObject;
 use crate::scan::{IdFields, Mention};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -104,7 +104,7 @@ impl Deleters {
         self.0.iter().rev().map(DeleteRoute::new).filter(fits).max_by_key(common_prefix)
     }
 
-    pub fn step_for(&self, object: &Object) -> Step {
+    pub fn step_for(&self, object: &TrackedObject) -> Step {
         let recorded = self.0.iter().find(|it| it.operation == object.operation && it.step.is_some());
         let path = Value::text(&*object.path);
         let Some(Deleter { step: Some(step), id_position, .. }) = recorded else {
@@ -130,7 +130,7 @@ impl Deleters {
     }
 
     /// Whether [`Deleters::step_for`] would name the object. An ID in a body needs the seed's step for that.
-    pub fn can_delete(&self, object: &Object) -> bool {
+    pub fn can_delete(&self, object: &TrackedObject) -> bool {
         let segments = Codec::Path.decode(object.path.as_bytes()).unwrap_or_default();
         segments.children().any(|(_, segment)| segment.to_text().to_string().contains(&object.id))
             || (object.id.contains('/') && object.path.contains(&object.id))
@@ -146,7 +146,7 @@ impl DeleteRoute {
     }
 
     /// `parents` are the IDs in the path of the request that created the object.
-    pub fn object(&self, id: &Text, created: &Created, parents: &[(Kind, Text)]) -> Option<Object> {
+    pub fn object(&self, id: &Text, created: &Created, parents: &[(Kind, Text)]) -> Option<TrackedObject> {
         let operation = &self.operation;
         // One ID cannot fill a key of several slots.
         if self.is_id_in_path && operation.variables().filter(|kind| *kind == operation.kind).count() > 1 {
@@ -169,6 +169,6 @@ impl DeleteRoute {
             segments.push(Value::Text(text.clone()));
         }
         let path = Value::encoded(Codec::Path, Value::list(segments), None);
-        Object::new(operation.name.clone(), path.to_text().to_string(), id, false)
+        TrackedObject::new(operation.name.clone(), path.to_text().to_string(), id, false)
     }
 }

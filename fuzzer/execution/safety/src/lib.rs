@@ -23,10 +23,10 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use guard::{Guard, Verdict, Visit, created_object};
-pub use object::{Change, Object};
+pub use guard::{Guard, RunOwnership, Verdict, created_object};
+pub use object::{Change, TrackedObject};
 pub use object_log::{Error, ObjectLog};
-pub use permissions::Seeded;
+pub use permissions::SeedPermissions;
 pub use pin::Pin;
 pub use reason::Reason;
 pub use settings::{CleanupConfig, Reset, Safety};

@@ -12,8 +12,7 @@ const MAX_PATH: usize = 8 << 10;
 
 /// An object that the campaign has created, described by the request that deletes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: TrackedObject
-pub struct Object {
+pub struct TrackedObject {
     pub operation: Operation,
     pub path: String,
     pub id: String,
@@ -26,21 +25,21 @@ pub struct Object {
 #[derive(Debug, PartialEq)]
 pub enum Change {
     /// A confirmed binding shows that it created this object.
-    Created(Object),
+    Created(TrackedObject),
     /// The names in the response suggest that it created this object.
-    ProbablyCreated(Object),
+    ProbablyCreated(TrackedObject),
     /// It created something that we have no way to delete.
     CreatedUndeletable,
-    Deleted(Object),
+    Deleted(TrackedObject),
     /// It deleted the object with this ID, going by names.
     DeletedId(Text),
     Renamed {
-        from: Object,
-        to: Object,
+        from: TrackedObject,
+        to: TrackedObject,
     },
 }
 
-impl Object {
+impl TrackedObject {
     pub(crate) fn new(operation: Operation, path: String, id: &Text, is_guess: bool) -> Option<Self> {
         (path.len() <= MAX_PATH).then(|| Self { operation, path, id: id.to_string(), is_guess })
     }
@@ -85,7 +84,7 @@ impl Object {
     }
 }
 
-impl fmt::Display for Object {
+impl fmt::Display for TrackedObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.operation.method(), self.path)?;
         if self.path.contains(&self.id) { Ok(()) } else { write!(f, " for {}", self.id) }

@@ -13,8 +13,8 @@ use spanfuzz_files::write_atomically;
 use spanfuzz_ir::Operation;
 use spanfuzz_ir::stored::{self, Stored};
 
-use crate::object::Object;
-use crate::permissions::Seeded;
+use crate::object::TrackedObject;
+use crate::permissions::SeedPermissions;
 
 const FORMAT: u32 = 1;
 const FOLDER: &str = "objects";
@@ -65,7 +65,7 @@ pub struct ObjectLog {
     /// This is `None` until the first write, which rewrites the file.
     file: Option<File>,
     target: String,
-    objects: BTreeMap<u64, Object>,
+    objects: BTreeMap<u64, TrackedObject>,
     undeletable: BTreeMap<Operation, u64>,
     has_unsaved_counts: bool,
     next_number: u64,
@@ -75,7 +75,7 @@ pub struct ObjectLog {
 
 impl ObjectLog {
     /// Takes over a file that no other client is using, including the objects that earlier runs left in it.
-    pub fn take(out: &Path, target: &str, permissions: &Seeded) -> Result<Self, Error> {
+    pub fn take(out: &Path, target: &str, permissions: &SeedPermissions) -> Result<Self, Error> {
         let folder = out.join(FOLDER);
         fs::create_dir_all(&folder).map_err(io_error(&folder))?;
         for path in log_paths(out) {
@@ -101,11 +101,12 @@ impl ObjectLog {
     }
 
     /// Reads what the seeds of the last run allowed.
-    // RENAME: stored_permissions
-    pub fn seeded(out: &Path) -> Result<Option<Seeded>, Error> {
+    pub fn stored_permissions(out: &Path) -> Result<Option<SeedPermissions>, Error> {
         let path = out.join(FOLDER).join(PERMISSIONS_FILE);
         match fs::read(&path) {
-            Ok(bytes) => Seeded::open(&bytes).map(Some).map_err(|cause| Error::Permissions { path, cause }),
+            Ok(bytes) => {
+                SeedPermissions::open(&bytes).map(Some).map_err(|cause| Error::Permissions { path, cause })
+            }
             Err(_) if !path.exists() => Ok(None),
             Err(cause) => Err(Error::Io { path, cause }),
         }
@@ -148,18 +149,17 @@ impl ObjectLog {
     }
 
     /// The objects by their numbers, the oldest first.
-    pub fn objects(&self) -> &BTreeMap<u64, Object> {
+    pub fn objects(&self) -> &BTreeMap<u64, TrackedObject> {
         &self.objects
     }
 
     /// How many objects each operation has created that cannot be deleted.
-    // RENAME: undeletable
-    pub fn lasting(&self) -> &BTreeMap<Operation, u64> {
+    pub fn undeletable(&self) -> &BTreeMap<Operation, u64> {
         &self.undeletable
     }
 
     /// Returns the object's number, or `None` if the log is full. It is on disk after the next [`ObjectLog::flush`].
-    pub fn add(&mut self, object: Object) -> Option<u64> {
+    pub fn add(&mut self, object: TrackedObject) -> Option<u64> {
         if self.objects.len() >= MAX_OBJECTS {
             return None;
         }
@@ -171,10 +171,9 @@ impl ObjectLog {
         Some(number)
     }
 
-    // RENAME: remove
-    pub fn strike(&mut self, number: u64) {
+    pub fn remove(&mut self, number: u64) {
         if self.objects.remove(&number).is_some() {
-            append(&mut self.buffer, &Line::<Object>::Removed(number));
+            append(&mut self.buffer, &Line::<TrackedObject>::Removed(number));
             self.lines += 1;
         }
     }
@@ -217,7 +216,7 @@ impl ObjectLog {
         self.has_unsaved_counts = false;
         self.lines += self.undeletable.len();
         for (operation, &count) in &self.undeletable {
-            append(&mut self.buffer, &Line::<Object>::Undeletable(operation.clone(), count));
+            append(&mut self.buffer, &Line::<TrackedObject>::Undeletable(operation.clone(), count));
         }
     }
 
@@ -255,9 +254,9 @@ fn io_error(path: &Path) -> impl FnOnce(io::Error) -> Error {
 mod tests {
     use super::*;
 
-    fn object(id: usize) -> Object {
+    fn object(id: usize) -> TrackedObject {
         let (path, id) = (format!("/notes/{id}"), id.to_string());
-        Object { operation: "DELETE /notes/{id}".into(), path, id, is_guess: false }
+        TrackedObject { operation: "DELETE /notes/{id}".into(), path, id, is_guess: false }
     }
 
     fn ids(out: &Path) -> Vec<String> {
@@ -268,7 +267,7 @@ mod tests {
     #[test]
     fn a_file_that_is_truncated_anywhere_keeps_its_complete_lines() {
         let out = tempfile::tempdir().unwrap();
-        let mut log = ObjectLog::take(out.path(), "here:1", &Seeded::default()).unwrap();
+        let mut log = ObjectLog::take(out.path(), "here:1", &SeedPermissions::default()).unwrap();
         for id in 0..3 {
             log.add(object(id));
         }
@@ -287,14 +286,14 @@ mod tests {
     #[test]
     fn the_file_stays_small_and_each_client_and_target_has_its_own() {
         let out = tempfile::tempdir().unwrap();
-        let take = |target| ObjectLog::take(out.path(), target, &Seeded::default()).unwrap();
+        let take = |target| ObjectLog::take(out.path(), target, &SeedPermissions::default()).unwrap();
         let (mut first, second) = (take("here:1"), take("here:1"));
         assert_ne!(first.path, second.path);
         assert!(matches!(ObjectLog::all(out.path()), Err(Error::InUse(_))));
         first.add(object(7));
         for id in 0..MAX_SURPLUS_LINES / 2 + 10 {
             let number = first.add(object(id)).unwrap();
-            first.strike(number);
+            first.remove(number);
             first.flush().unwrap();
         }
         assert!(fs::metadata(&first.path).unwrap().len() < 4096);

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::deleter::Deleters;
 use crate::name_cache::NameCache;
-use crate::object::Object;
+use crate::object::TrackedObject;
 use crate::pin::Pin;
 use crate::scan::{IdFields, Mention, Origin, Scan};
 
@@ -23,8 +23,7 @@ use crate::scan::{IdFields, Mention, Origin, Scan};
 const MAX_PINNED_VALUES: usize = 256;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-// RENAME: SeedPermissions
-pub struct Seeded {
+pub struct SeedPermissions {
     facts: BTreeSet<u64>,
     pub(crate) id_fields: IdFields,
     pub(crate) deleters: Deleters,
@@ -41,7 +40,7 @@ pub struct PinnedFields {
     pub required: BTreeMap<u64, Vec<usize>>,
 }
 
-impl Stored for Seeded {
+impl Stored for SeedPermissions {
     const MAGIC: [u8; 8] = *b"SPFZ-OWN";
     const VERSION: u8 = 1;
 }
@@ -64,7 +63,7 @@ pub(crate) enum Fact<'a> {
 impl<'a> Fact<'a> {
     /// The fact that allows an operation to name an object. A seed that changes an object does not allow deleting it.
     pub fn allowing(operation: &OperationInfo, kind: Kind, id: &'a [u8]) -> Self {
-        let removes_it = operation.effect == Effect::Remove && kind == operation.kind;
+        let removes_it = operation.effect == Effect::Delete && kind == operation.kind;
         if removes_it { Self::Removed(kind, id) } else { Self::Written(kind, id) }
     }
 
@@ -93,7 +92,7 @@ impl<'a> Fact<'a> {
     }
 }
 
-impl Seeded {
+impl SeedPermissions {
     /// `described` are the operations of the API descriptions. The example values in a description allow nothing.
     pub fn new<'a>(
         seeds: &[Sequence],
@@ -123,11 +122,11 @@ impl Seeded {
     }
 
     /// The step that deletes an object.
-    pub fn deletion(&self, object: &Object) -> Step {
+    pub fn deletion(&self, object: &TrackedObject) -> Step {
         self.deleters.step_for(object)
     }
 
-    pub fn can_delete(&self, object: &Object) -> bool {
+    pub fn can_delete(&self, object: &TrackedObject) -> bool {
         self.deleters.can_delete(object)
     }
 
@@ -166,25 +165,28 @@ impl Seeded {
             scan.method_overrides.iter().map(|method| Fact::MethodOverride(&operation, method).hash()),
         );
         let is_from_user = !is_generated(step);
-        if is_from_user && operation.effect == Effect::Remove {
+        if is_from_user && operation.effect == Effect::Delete {
             self.facts.insert(Fact::ExactRemoval(&operation, step).hash());
         }
         for mention in &scan.mentions {
-            let is_allowed = match source(seed, mention)
-                .map(|(reference, step)| (reference, names.operation(step)))
-            {
-                None => mention.origin == Origin::Literal,
-                Some((reference, creator))
-                    if creator.effect == Effect::Add && !creator.finds && !is_listed(&reference.hops) =>
-                {
-                    self.facts.insert(Fact::NewId(&creator, reference, mention.kind).hash());
-                    false
-                }
-                // An ID from a list is allowed only in a field of a new object, such as the product of an order.
-                Some(_) => {
-                    operation.effect == Effect::Add && !mention.is_in_path() && mention.kind != operation.kind
-                }
-            };
+            let is_allowed =
+                match source(seed, mention).map(|(reference, step)| (reference, names.operation(step))) {
+                    None => mention.origin == Origin::Literal,
+                    Some((reference, creator))
+                        if creator.effect == Effect::Create
+                            && !creator.returns_existing
+                            && !is_listed(&reference.hops) =>
+                    {
+                        self.facts.insert(Fact::NewId(&creator, reference, mention.kind).hash());
+                        false
+                    }
+                    // An ID from a list is allowed only in a field of a new object, such as the product of an order.
+                    Some(_) => {
+                        operation.effect == Effect::Create
+                            && !mention.is_in_path()
+                            && mention.kind != operation.kind
+                    }
+                };
             if is_allowed && is_from_user {
                 self.facts.insert(Fact::allowing(&operation, mention.kind, &mention.id).hash());
             }

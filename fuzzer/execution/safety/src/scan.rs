@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use spanfuzz_api::shape::{evident_ids, loose_fields};
+use spanfuzz_api::shape::{fields_in_invalid_json, obvious_ids};
 use spanfuzz_api::{Effect, Kind, OperationInfo, Role, Segment, is_logout, is_removal};
 use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::{Codec, Descend, MASK, Mark, Part, Reference, Step, Text, Value};
@@ -353,7 +353,7 @@ impl<'a> Walker<'a, '_> {
         }
         self.add_evident_ids(&text, context);
         // A lenient parser may still read fields out of broken JSON.
-        for (name, value) in loose_fields(if text.contains(&b'"') { &text } else { b"" }) {
+        for (name, value) in fields_in_invalid_json(if text.contains(&b'"') { &text } else { b"" }) {
             let key = Some(self.name_cache.key(&name.into()));
             let inner = Context { key, origin: Origin::Literal, is_derived: true, ..context };
             if let Some(kind) = self.object_kind(value, inner) {
@@ -364,11 +364,11 @@ impl<'a> Walker<'a, '_> {
 
     /// Adds the parts of a text that are IDs by their shape alone, such as UUIDs.
     fn add_evident_ids(&mut self, text: &[u8], context: Context<'a>) {
-        let is_label = context.is_header || context.key.is_some_and(|key| key.role == Role::Label);
+        let is_label = context.is_header || context.key.is_some_and(|key| key.role == Role::MessageId);
         if is_label || self.operation.effect == Effect::Read {
             return;
         }
-        for id in evident_ids(text) {
+        for id in obvious_ids(text) {
             let kind = context.key.and_then(|key| key.kind).unwrap_or(self.operation.kind);
             let inner = Context { is_derived: true, ..context };
             self.scan.mentions.push(self.mention(&Value::text(id), kind, inner));
@@ -382,14 +382,14 @@ impl<'a> Walker<'a, '_> {
         }
         let key = context.key?;
         let operation = self.operation;
-        if operation.effect == Effect::Read || key.role == Role::Label {
+        if operation.effect == Effect::Read || key.role == Role::MessageId {
             return None;
         }
         let owner = if context.is_header { None } else { context.owner };
         let kind = key.kind.or(owner).unwrap_or(operation.kind);
         // An update or a delete with no variable in its path may select its object by a field such as `name`.
         let is_selector = || {
-            matches!(operation.effect, Effect::Change | Effect::Remove)
+            matches!(operation.effect, Effect::Change | Effect::Delete)
                 && !context.is_header
                 && kind == operation.kind
                 && operation.variables().next().is_none()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spanfuzz_api::{Effect, Model, OperationInfo};
 
-use crate::permissions::Seeded;
+use crate::permissions::SeedPermissions;
 use crate::pin::Pin;
 
 /// What may be done to a system. By default, steps are sent as they are written, but no write takes an ID from a read.
@@ -19,12 +19,10 @@ pub struct Safety {
     /// The operations that are sent even though they may end the login.
     pub login_exceptions: Vec<String>,
     /// This is set when steps are mutants, since their values can then no longer be assumed to come from the user.
-    // RENAME: permissions
-    pub seeded: Option<Arc<Seeded>>,
+    pub permissions: Option<Arc<SeedPermissions>>,
     /// The API model that the campaign starts with.
     pub model: Arc<Model>,
-    // RENAME: cleanup
-    pub keeping: Option<CleanupConfig>,
+    pub cleanup: Option<CleanupConfig>,
     pub reset: Option<Reset>,
 }
 

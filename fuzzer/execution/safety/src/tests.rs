@@ -87,8 +87,8 @@ struct Campaign(Guard);
 impl Campaign {
     fn new(seed: &[&str], safety: Safety) -> Self {
         let described = ["DELETE /notes/{id}", "DELETE /users/{id}", "DELETE /topics/{slug}"];
-        let permissions = Seeded::new(&[sequence(seed).0], described, &safety.pins, &safety.model);
-        Self(Guard::new(&Safety { seeded: Some(permissions.into()), ..safety }))
+        let permissions = SeedPermissions::new(&[sequence(seed).0], described, &safety.pins, &safety.model);
+        Self(Guard::new(&Safety { permissions: Some(permissions.into()), ..safety }))
     }
 
     fn seeded(seed: &[&str]) -> Self {
@@ -102,7 +102,7 @@ impl Campaign {
     }
 
     fn run_steps(&self, sequence: Sequence, responses: &[Response]) -> (String, Vec<String>) {
-        let (mut run, mut last, mut deletes) = (Visit::new(7), String::new(), Vec::new());
+        let (mut run, mut last, mut deletes) = (RunOwnership::new(7), String::new(), Vec::new());
         for (mut step, response) in sequence.steps.into_iter().zip(responses) {
             let mut bound = bind(&step.request, &Responses(responses));
             match self.0.admit(&mut run, &step, &bound) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spanfuzz_api::Model;
 use spanfuzz_ir::{Codec, Operation, ProtocolId, Step, StepId, Value};
-use spanfuzz_safety::{Guard, Reason, Safety, Seeded, Verdict, Visit};
+use spanfuzz_safety::{Guard, Reason, RunOwnership, Safety, SeedPermissions, Verdict};
 
 fn step(method: &str, template: &str, path: &str, body: &str) -> Step {
     let request = Value::map([
@@ -22,9 +22,9 @@ fn the_log_gives_the_operation_and_the_reason_but_no_value() {
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).without_time();
     subscriber.with_writer(file.reopen().unwrap()).init();
 
-    let permissions = Seeded::new(&[], [], &[], &Model::default());
-    let guard = Guard::new(&Safety { seeded: Some(Arc::new(permissions)), ..Safety::default() });
-    let admit = |step: Step| guard.admit(&mut Visit::new(1), &step, &step.request);
+    let permissions = SeedPermissions::new(&[], [], &[], &Model::default());
+    let guard = Guard::new(&Safety { permissions: Some(Arc::new(permissions)), ..Safety::default() });
+    let admit = |step: Step| guard.admit(&mut RunOwnership::new(1), &step, &step.request);
     let delete = admit(step("DELETE", "/notes/{id}", "/notes/4171", "{}"));
     let hook = admit(step("POST", "/hooks", "/hooks", r#"{"url":"http://private.corp/"}"#));
     let share = admit(step("POST", "/shares", "/shares", r#"{"note_id":4171}"#));

@@ -88,7 +88,7 @@ impl Session {
             return Err(error);
         }
         let added = self.credentials_for(step).ok_or(Error::NoSecondUser)?.add(step, request).await;
-        context.login = if is_second_users(step) { added.map_err(Error::for_second_user)? } else { added? };
+        context.login = if is_second_user(step) { added.map_err(Error::for_second_user)? } else { added? };
         self.rules.before(&mut context.saved, step, request)
     }
 
@@ -112,12 +112,11 @@ impl Session {
     }
 
     fn credentials_for(&self, step: &Step) -> Option<&Credentials> {
-        if is_second_users(step) { self.second.as_ref() } else { Some(&self.credentials) }
+        if is_second_user(step) { self.second.as_ref() } else { Some(&self.credentials) }
     }
 }
 
 /// Whether a step is sent with the second user's credentials.
-// RENAME: is_second_user
-pub fn is_second_users(step: &Step) -> bool {
+pub fn is_second_user(step: &Step) -> bool {
     StepFlag::SecondUser.is_set(&step.request)
 }

@@ -35,8 +35,7 @@ pub struct Baseline {
 
 /// The reason and expiry date for new entries.
 #[derive(Default)]
-// RENAME: Justification
-pub struct Excuse {
+pub struct Justification {
     pub reason: String,
     pub expires: Option<Day>,
 }
@@ -119,7 +118,11 @@ impl Baseline {
 
     /// Adds the open findings that have no entry, and updates the entries of those that have moved. It removes
     /// nothing and extends no expiry date. Returns the findings that were added, and how many had moved.
-    pub fn update<'a>(&mut self, findings: &'a [Finding], excuse: &Excuse) -> (Vec<&'a Finding>, usize) {
+    pub fn update<'a>(
+        &mut self,
+        findings: &'a [Finding],
+        excuse: &Justification,
+    ) -> (Vec<&'a Finding>, usize) {
         let mut open: Vec<&Finding> = findings.iter().filter(|finding| finding.is_open()).collect();
         open.sort_by_key(|it| (&it.service, &it.operation, it.kind.name(), &it.fingerprint, &it.id));
         let (mut added, mut moved) = (Vec::new(), 0);

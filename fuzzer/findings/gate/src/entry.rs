@@ -1,7 +1,7 @@
 //! One `[[known]]` table.
 
 use spanfuzz_observation::text::one_line;
-use spanfuzz_observation::{Finding, Spot};
+use spanfuzz_observation::{FaultPosition, Finding};
 use toml_edit::{Item, Key, Table, Value, value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,7 +19,7 @@ pub struct Entry {
     pub reason: String,
     /// The last day on which the entry applies.
     pub expires: Option<Day>,
-    pub(crate) spot: Option<Spot>,
+    pub(crate) spot: Option<FaultPosition>,
     pub(crate) gist: String,
 }
 
@@ -133,13 +133,13 @@ impl Entry {
     }
 }
 
-fn spot_text(Spot { offset, wording }: Spot) -> String {
+fn spot_text(FaultPosition { offset, wording }: FaultPosition) -> String {
     format!("{offset}:{wording:08x}")
 }
 
-fn read_spot(text: &str) -> Option<Spot> {
+fn read_spot(text: &str) -> Option<FaultPosition> {
     let (offset, wording) = text.split_once(':')?;
-    Some(Spot { offset: offset.parse().ok()?, wording: u32::from_str_radix(wording, 16).ok()? })
+    Some(FaultPosition { offset: offset.parse().ok()?, wording: u32::from_str_radix(wording, 16).ok()? })
 }
 
 /// Hashes the words of a finding's message, without its numbers. A stack depends on the route, so it is left out.

@@ -14,10 +14,10 @@ mod tests;
 
 use spanfuzz_observation::{Finding, Severity};
 
-pub use baseline::{Baseline, Error, Excuse, Staleness};
+pub use baseline::{Baseline, Error, Justification, Staleness};
 pub use day::Day;
 pub use entry::Entry;
-pub use success::{Share, Success};
+pub use success::{Share, SuccessRate};
 
 /// The conditions for a run to pass. By default, any open finding fails it.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_observation::text::{count, cut, grouped, one_line, outcome};
+use spanfuzz_observation::text::{count, grouped, one_line, status_text, truncate};
 use spanfuzz_observation::{OperationSummary, Summary};
 
 /// A fraction from 0 to 1.
@@ -31,14 +31,13 @@ impl fmt::Display for Share {
     }
 }
 
-// RENAME: SuccessRate
-pub struct Success {
+pub struct SuccessRate {
     succeeded: usize,
     /// The operations that never succeeded, each with the reason.
     failing: BTreeMap<String, String>,
 }
 
-impl Success {
+impl SuccessRate {
     /// Counts only the run between two summaries, because an earlier success does not show that the login still
     /// works. An operation is included if it was sent or is `expected`, and `counts` returns true for it.
     pub fn of<'a>(
@@ -75,7 +74,7 @@ impl Success {
     }
 }
 
-impl fmt::Display for Success {
+impl fmt::Display for SuccessRate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all = self.succeeded + self.failing.len();
         let percent = self.succeeded * 100 / all.max(1);
@@ -95,10 +94,12 @@ fn failure(before: &OperationSummary, after: &OperationSummary) -> Option<String
         return Some("never sent".into());
     };
     let sent: u64 = statuses.iter().map(|(_, times)| times).sum();
-    let mut why = format!("{} of {} got {}", grouped(*times), count(sent, "request"), outcome(*usual));
-    if let Some(response) = &after.refusal {
-        why +=
-            &format!("; the first: {}", cut(&response.split_whitespace().collect::<Vec<_>>().join(" "), 200));
+    let mut why = format!("{} of {} got {}", grouped(*times), count(sent, "request"), status_text(*usual));
+    if let Some(response) = &after.first_response {
+        why += &format!(
+            "; the first: {}",
+            truncate(&response.split_whitespace().collect::<Vec<_>>().join(" "), 200)
+        );
     }
     Some(why)
 }

@@ -1,15 +1,15 @@
 //! Tests of baselines and `--require-success` with synthetic findings and summaries.
 
-use spanfuzz_observation::{Finding, Location, OperationSummary, Spot, Summary};
+use spanfuzz_observation::{FaultPosition, Finding, Location, OperationSummary, Summary};
 
-use crate::{Baseline, Day, Excuse, Share, Staleness, Success};
+use crate::{Baseline, Day, Justification, Share, Staleness, SuccessRate};
 
 /// Returns a finding for a 500 in the function with this number.
 fn fault(function: u64, offset: u64, wording: u32) -> Finding {
     Finding {
         id: format!("{function:08x}{offset:08x}"),
         fingerprint: format!("{function:016x}"),
-        spot: Some(Spot { offset, wording }),
+        spot: Some(FaultPosition { offset, wording }),
         location: Some(Location { file: format!("f{function}.go"), line: offset }),
         ..without_agent("", "500 it broke")
     }
@@ -23,7 +23,7 @@ fn without_agent(id: &str, message: &str) -> Finding {
 /// Returns a baseline of these findings, after writing it out and parsing it again.
 fn baseline(findings: &[Finding]) -> Baseline {
     let mut baseline = Baseline::default();
-    baseline.update(findings, &Excuse::default());
+    baseline.update(findings, &Justification::default());
     baseline.to_string().parse().unwrap()
 }
 
@@ -56,7 +56,7 @@ fn a_finding_with_no_fingerprint_matches_both_ways_and_its_entry_is_brought_up_t
     let old = Finding { fingerprint: fault(1, 5, 7).id, spot: None, ..fault(1, 5, 7) };
     assert_eq!(known(&baseline(&[fault(1, 5, 7)]), [old.clone()]), [true]);
     let mut of_old = baseline(&[old]);
-    assert_eq!(of_old.update(&[fault(1, 8, 7)], &Excuse::default()), (Vec::new(), 1));
+    assert_eq!(of_old.update(&[fault(1, 8, 7)], &Justification::default()), (Vec::new(), 1));
     assert_eq!(
         of_old.to_string().parse::<Baseline>().unwrap().entries(),
         baseline(&[fault(1, 8, 7)]).entries()
@@ -72,7 +72,7 @@ fn an_update_changes_only_what_it_must() {
         .replace("reason = \"\"", "reason = 'SHOP-12'\nexpires = 2020-01-31")
         .replace('\n', "\r\n");
     let mut file: Baseline = edited.parse().unwrap();
-    let excuse = Excuse { reason: "new".into(), expires: "2031-02-03".parse().ok() };
+    let excuse = Justification { reason: "new".into(), expires: "2031-02-03".parse().ok() };
     file.update(&[fault(1, 5, 8), Finding { fixed: true, ..fault(3, 1, 1) }], &excuse);
     assert_eq!(file.to_string(), edited);
 
@@ -85,7 +85,7 @@ fn an_update_changes_only_what_it_must() {
 #[test]
 fn a_reason_of_several_lines_reads_the_same_with_any_line_ends() {
     let mut file: Baseline = "format = 1\r\n".parse().unwrap();
-    file.update(&[fault(1, 1, 1)], &Excuse { reason: "one\ntwo".into(), expires: None });
+    file.update(&[fault(1, 1, 1)], &Justification { reason: "one\ntwo".into(), expires: None });
     assert_eq!(file.to_string().parse::<Baseline>().unwrap().entries()[0].reason, "one\ntwo");
 }
 
@@ -94,9 +94,9 @@ fn only_an_entry_with_no_open_finding_is_offered_for_pruning() {
     let mut file = Baseline::default();
     file.update(
         &[fault(1, 1, 1), fault(2, 1, 1)],
-        &Excuse { expires: "2020-01-31".parse().ok(), ..Excuse::default() },
+        &Justification { expires: "2020-01-31".parse().ok(), ..Justification::default() },
     );
-    file.update(&[fault(3, 1, 1), fault(4, 1, 1)], &Excuse::default());
+    file.update(&[fault(3, 1, 1), fault(4, 1, 1)], &Justification::default());
     let mut offered = Vec::new();
     file.prune(&[fault(1, 1, 1), Finding { fixed: true, ..fault(3, 1, 1) }], &Day::today(), |_, why| {
         offered.push(why);
@@ -150,7 +150,7 @@ fn any_message_round_trips_and_a_damaged_file_causes_no_panic() {
         let at = rng.usize(..bytes.len());
         bytes[at] = rng.u8(..);
         if let Ok(mut damaged) = String::from_utf8_lossy(&bytes).parse::<Baseline>() {
-            damaged.update(&[finding], &Excuse::default());
+            damaged.update(&[finding], &Justification::default());
             assert!(damaged.to_string().parse::<Baseline>().is_ok());
         }
     }
@@ -160,13 +160,16 @@ fn any_message_round_trips_and_a_damaged_file_causes_no_panic() {
 fn success_counts_only_this_run_and_includes_unsent_operations() {
     let summary = |operations: &[(&str, &[(u16, u64)])]| {
         let operations = operations.iter().map(|&(name, statuses)| {
-            (name.into(), OperationSummary { statuses: statuses.iter().copied().collect(), refusal: None })
+            (
+                name.into(),
+                OperationSummary { statuses: statuses.iter().copied().collect(), first_response: None },
+            )
         });
         Summary { operations: operations.collect(), ..Summary::default() }
     };
     let before = summary(&[("a", &[(200, 5)])]);
     let after = summary(&[("a", &[(200, 5), (401, 9), (0, 1)]), ("b", &[(201, 1)]), ("x", &[(404, 1)])]);
-    let success = Success::of(&before, &after, ["b", "c", "x"].into_iter(), |name| name != "x");
+    let success = SuccessRate::of(&before, &after, ["b", "c", "x"].into_iter(), |name| name != "x");
     let short = "1 of 3 operations succeeded (33%), and 34% must\na: 9 of 10 requests got 401\nc: never sent";
     assert_eq!(
         ["33%", "0.34"].map(|share| success.shortfall(share.parse().unwrap())),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spanfuzz_ir::{Operation, StepId};
 use spanfuzz_observation::{
-    EdgeTable, Exchange, Finding, FindingKind, Level, Location, Severity, Span, Spot,
+    EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, Severity, Span,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -17,12 +17,10 @@ const LONG_RESPONSE: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub signature: FaultSignature,
-    // RENAME: kind
-    pub finding_kind: FindingKind,
+    pub kind: FindingKind,
     pub severity: Severity,
     /// Where it failed, if an agent could tell.
-    // RENAME: location
-    pub source_location: Option<Location>,
+    pub location: Option<Location>,
     pub service: Option<String>,
     pub operation: Operation,
     /// The last step that is needed to show it.
@@ -45,7 +43,7 @@ pub struct FaultSignature {
     /// The ID without line numbers, which survives edits. Similar faults in one function share it.
     pub fingerprint: u64,
     /// Distinguishes the faults that share a fingerprint.
-    pub spot: Option<Spot>,
+    pub spot: Option<FaultPosition>,
     /// Shared by faults that may be variants of one bug. A campaign keeps only a few findings of each family.
     pub family: u64,
 }
@@ -67,7 +65,7 @@ impl FaultSignature {
         let family = hash(&[class, service, site.family.as_ref().unwrap_or(&site.place)]);
         let Some(anchor) = &site.anchor else { return Self { id, fingerprint: id, spot: None, family } };
         let words = first_words(site.error_text.as_bytes(), &exchange.step.request).concat();
-        let spot = Spot { offset: anchor.offset, wording: hash(&[&words]) as u32 };
+        let spot = FaultPosition { offset: anchor.offset, wording: hash(&[&words]) as u32 };
         Self { id, fingerprint: hash(&[class, service, &anchor.name]), spot: Some(spot), family }
     }
 }
@@ -98,9 +96,9 @@ impl Fault {
         let signature = FaultSignature::new(&symptom, service.as_deref(), exchange);
         Self {
             signature,
-            finding_kind: symptom.kind,
+            kind: symptom.kind,
             severity: symptom.severity,
-            source_location: symptom.site.location,
+            location: symptom.site.location,
             service,
             operation: symptom.operation,
             step: symptom.step,
@@ -137,8 +135,7 @@ impl Fault {
 
     /// Returns whether every run that shows it takes seconds.
     pub fn is_slow(&self) -> bool {
-        matches!(self.finding_kind, FindingKind::Hang | FindingKind::Slow)
-            || (self.status == 504 && self.took_long)
+        matches!(self.kind, FindingKind::Hang | FindingKind::Slow) || (self.status == 504 && self.took_long)
     }
 
     /// Returns whether this is exactly the fault of a stored finding.
@@ -152,15 +149,15 @@ impl Fault {
         if *self.operation != finding.operation || self.severity == Severity::Note {
             return false;
         }
-        if matches!(self.finding_kind, FindingKind::ErrorCode | FindingKind::Inconsistency) {
+        if matches!(self.kind, FindingKind::ErrorCode | FindingKind::Inconsistency) {
             hex(self.signature.family) == finding.family
-        } else if self.finding_kind == FindingKind::ErrorLog {
+        } else if self.kind == FindingKind::ErrorLog {
             let file = |location: &Option<Location>| location.clone().map(|location| location.file);
             finding.kind == FindingKind::ErrorLog
-                && file(&self.source_location) == file(&finding.location)
+                && file(&self.location) == file(&finding.location)
                 && self.message.split(' ').take(2).eq(finding.message.split(' ').take(2))
         } else {
-            self.finding_kind.is_failure() && finding.kind.is_failure()
+            self.kind.is_failure() && finding.kind.is_failure()
         }
     }
 }

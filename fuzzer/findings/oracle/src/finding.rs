@@ -29,7 +29,7 @@ impl Fault {
         let excerpt = |text: &str, limit| redact(text).chars().take(limit).collect();
         let failing = run.exchanges.iter().position(|exchange| exchange.step.id == self.step).unwrap_or(0);
         let steps = run.exchanges.iter().take(failing + 1).map(|exchange| {
-            let response = match &exchange.answer {
+            let response = match &exchange.response {
                 Ok(response) => response.body.to_string(),
                 Err(failure) => failure.to_string(),
             };
@@ -38,7 +38,7 @@ impl Fault {
                 operation: exchange.step.operation.to_string(),
                 wire: redact(&exchange.request.wire_for(exchange.step.protocol)),
                 status: exchange.status(),
-                answer: excerpt(&response, MAX_RESPONSE_CHARS),
+                response: excerpt(&response, MAX_RESPONSE_CHARS),
             }
         });
         let mut calls = Vec::new();
@@ -54,7 +54,7 @@ impl Fault {
             fingerprint: hex(self.signature.fingerprint),
             spot: self.signature.spot,
             family: hex(self.signature.family),
-            kind: self.finding_kind.clone(),
+            kind: self.kind.clone(),
             service: self.service.as_deref().unwrap_or(default_service).into(),
             operation: self.operation.to_string(),
             status: self.status,
@@ -62,7 +62,7 @@ impl Fault {
             time_limit_ms: self.time_limit.map(|limit| limit.as_millis() as u64),
             steps: steps.collect(),
             severity: self.severity,
-            location: self.source_location.clone(),
+            location: self.location.clone(),
             calls,
             ..Finding::default()
         }

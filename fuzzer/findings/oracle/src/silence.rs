@@ -52,9 +52,9 @@ impl Rule {
     }
 
     pub fn matches(&self, fault: &Fault) -> bool {
-        let (service, location) = (fault.service.as_ref(), fault.source_location.as_ref());
+        let (service, location) = (fault.service.as_ref(), fault.location.as_ref());
         self.id.is_none_or(|id| id == fault.signature.id)
-            && self.kind.as_ref().is_none_or(|kind| *kind == fault.finding_kind)
+            && self.kind.as_ref().is_none_or(|kind| *kind == fault.kind)
             && self.service.as_ref().is_none_or(|pattern| service.is_some_and(|name| pattern.matches(name)))
             && self.operation.as_ref().is_none_or(|pattern| pattern.matches(&fault.operation))
             && self.line.is_none_or(|line| location.is_some_and(|at| at.line == line))

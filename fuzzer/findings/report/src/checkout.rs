@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use spanfuzz_observation::Location;
-use spanfuzz_observation::text::cut;
+use spanfuzz_observation::text::truncate;
 
 const EXTENSIONS: [&str; 7] = ["rs", "go", "java", "kt", "scala", "groovy", "clj"];
 
@@ -75,7 +75,8 @@ impl Checkout {
         let bytes = path.and_then(|path| fs::read(path).ok()).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let near = (1_u64..).zip(text.lines()).filter(|(number, _)| number.abs_diff(*line) <= CONTEXT);
-        let near: Vec<_> = near.map(|(number, text)| SourceLine { number, text: cut(text, 240) }).collect();
+        let near: Vec<_> =
+            near.map(|(number, text)| SourceLine { number, text: truncate(text, 240) }).collect();
         if near.iter().any(|near| near.number == *line) { near } else { Vec::new() }
     }
 }

@@ -64,7 +64,7 @@ fn request(sent: &FindingStep, step: Option<&Step>) -> Value {
     }
     // A finding stores only text. A binary body is taken from the sequence, so it has the recorded IDs.
     if !body.is_empty()
-        && let Some(bytes) = step.and_then(|step| Request::shown(&step.request).body)
+        && let Some(bytes) = step.and_then(|step| Request::from_tree_for_display(&step.request).body)
         && str::from_utf8(&bytes).is_err()
     {
         request["bodySize"] = bytes.len().into();
@@ -75,7 +75,7 @@ fn request(sent: &FindingStep, step: Option<&Step>) -> Value {
 }
 
 fn response(sent: &FindingStep) -> Value {
-    let (body, error) = if sent.status == 0 { ("", &*sent.answer) } else { (&*sent.answer, "") };
+    let (body, error) = if sent.status == 0 { ("", &*sent.response) } else { (&*sent.response, "") };
     // The type is never HTML, because a viewer would render it.
     let kind = if body.trim_start().starts_with(['{', '[']) { "application/json" } else { "text/plain" };
     json!({

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, PreEscaped, html};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_observation::text::{harmless, one_line};
+use spanfuzz_observation::text::{one_line, sanitize};
 use spanfuzz_observation::{Finding, Summary};
 
 use crate::text::describe;
@@ -37,7 +37,7 @@ pub fn report(summary: &Summary, all: &[&Finding]) -> String {
         }
         "\n"
     };
-    harmless(&document.into_string())
+    sanitize(&document.into_string())
 }
 
 fn cases<'a>(summary: &Summary, all: &[&'a Finding]) -> Vec<Case<'a>> {
@@ -59,7 +59,10 @@ fn cases<'a>(summary: &Summary, all: &[&'a Finding]) -> Vec<Case<'a>> {
         let result = if counts.statuses.keys().copied().any(succeeded) {
             CaseResult::Passed
         } else {
-            CaseResult::Skipped(format!("never succeeded: {}", counts.refusal.as_deref().unwrap_or_default()))
+            CaseResult::Skipped(format!(
+                "never succeeded: {}",
+                counts.first_response.as_deref().unwrap_or_default()
+            ))
         };
         cases.push(Case { class: "operations", name: operation.clone(), result });
     }

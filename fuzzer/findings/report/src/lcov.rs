@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use spanfuzz_observation::text::one_line;
-use spanfuzz_observation::{Fingerprint, Functions, Reach, SourceMap};
+use spanfuzz_observation::{Fingerprint, Functions, ReachedEdges, SourceMap};
 
 use crate::Checkout;
 
-pub fn report(map: &SourceMap, reach: &Reach, checkout: &Checkout) -> String {
+pub fn report(map: &SourceMap, reach: &ReachedEdges, checkout: &Checkout) -> String {
     let mut out = String::new();
     let nothing = BTreeSet::new();
     for (service, files) in &map.0 {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use spanfuzz_observation::text::{harmless, one_line};
+use spanfuzz_observation::text::{one_line, sanitize};
 use spanfuzz_observation::{Finding, Severity};
 
 use crate::Checkout;
@@ -38,7 +38,7 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
     };
     let uri = utf8_percent_encode(file.trim_start_matches('/'), ESCAPED).to_string();
     let suppression =
-        |reason| json!({ "kind": "external", "status": "accepted", "justification": harmless(reason) });
+        |reason| json!({ "kind": "external", "status": "accepted", "justification": sanitize(reason) });
     json!({
         "ruleId": one_line(finding.kind.name()),
         "level": level,
@@ -68,5 +68,5 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
 /// Escapes SARIF's message syntax, in which brackets make links and braces are placeholders.
 fn message(text: &str) -> Value {
     let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
-    json!({ "text": escapes.iter().fold(harmless(text), |text, (from, to)| text.replace(from, to)) })
+    json!({ "text": escapes.iter().fold(sanitize(text), |text, (from, to)| text.replace(from, to)) })
 }

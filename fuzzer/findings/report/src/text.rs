@@ -1,7 +1,7 @@
 //! A finding as plain text.
 
 use spanfuzz_observation::Finding;
-use spanfuzz_observation::text::{duration, one_line, outcome};
+use spanfuzz_observation::text::{duration, one_line, status_text};
 
 use crate::checkout::SourceLine;
 
@@ -35,14 +35,14 @@ pub fn describe(finding: &Finding, excerpt: &[SourceLine]) -> String {
         lines.push("\ncalls of the failing step".into());
     }
     for call in &finding.calls {
-        let line = format!("{}: {} -> {}", call.callee(), call.operation, outcome(call.status));
+        let line = format!("{}: {} -> {}", call.callee(), call.operation, status_text(call.status));
         lines.push(format!("  {}{}", "  ".repeat(call.depth.min(20)), one_line(&line)));
     }
     for (number, step) in (1..).zip(&finding.steps) {
         let label = if step.status == 0 { "" } else { "status " };
-        lines.push(format!("\nstep {number}, {label}{}\n{}", outcome(step.status), indent(&step.wire)));
-        if !step.answer.is_empty() {
-            lines.push(format!("  response:\n{}", indent(&indent(&step.answer))));
+        lines.push(format!("\nstep {number}, {label}{}\n{}", status_text(step.status), indent(&step.wire)));
+        if !step.response.is_empty() {
+            lines.push(format!("  response:\n{}", indent(&indent(&step.response))));
         }
     }
     lines.join("\n")

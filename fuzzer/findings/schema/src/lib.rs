@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use spanfuzz_ir::Part;
 use spanfuzz_observation::{Finding, Severity};
-use spanfuzz_openapi::{Broken, Description};
+use spanfuzz_openapi::{Description, ViolationKind};
 use spanfuzz_oracle::rest::RestCall;
 use spanfuzz_oracle::site::Site;
 use spanfuzz_oracle::{Activation, Oracle, Run, Symptom};
@@ -29,7 +29,7 @@ impl SchemaCheck {
 
     fn find(&self, call: &RestCall) -> Option<Symptom> {
         let exchange = call.exchange;
-        let response = exchange.answer.as_ref().ok()?;
+        let response = exchange.response.as_ref().ok()?;
         // A 5xx is already a finding.
         if !call.is_intact || response.status >= 500 {
             return None;
@@ -37,7 +37,7 @@ impl SchemaCheck {
         // The path comes from the step's tree, because the request that was sent has the path of `--url` in front.
         let request = format!("{} {}", call.route.method, Part::Path.of(&exchange.bound)?.to_text());
         let flaw = self.descriptions.iter().find_map(|description| description.check(&request, response))?;
-        if flaw.broken == Broken::Syntax && response.body.len() >= KEPT_BODY_BYTES {
+        if flaw.kind == ViolationKind::Syntax && response.body.len() >= KEPT_BODY_BYTES {
             return None;
         }
         let site = Site::named(format!("{} {}", flaw.operation, flaw.place)).in_any_service();

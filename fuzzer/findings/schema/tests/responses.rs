@@ -40,11 +40,11 @@ fn exchange(id: u32, response: &str) -> Exchange {
             request: tree,
             recorded_status: 0,
         },
-        answer: Ok(Response { status: status.parse().unwrap(), headers, body: body.into() }),
+        response: Ok(Response { status: status.parse().unwrap(), headers, body: body.into() }),
         took: Duration::ZERO,
-        was_hung_up_on: false,
+        was_truncated: false,
         is_borrowed: false,
-        outcome: EdgeId(0),
+        status_edge: EdgeId(0),
         trace: Trace::default(),
     }
 }
@@ -62,7 +62,7 @@ fn a_response_that_does_not_match_its_description_is_one_fault_for_each_field() 
         let exchanges = (0..).zip(responses).map(|(id, response)| exchange(id, response)).collect();
         let mut faults =
             oracles.faults(&Observation { exchanges, ..Observation::default() }, &EdgeTable::default());
-        faults.retain(|fault| fault.finding_kind == FindingKind::Schema);
+        faults.retain(|fault| fault.kind == FindingKind::Schema);
         faults.into_iter().map(|fault| fault.message).collect::<Vec<_>>()
     };
     let cut = format!(r#"200 {{"id":7,"text":"{}"#, "a".repeat(16 << 10));

@@ -111,8 +111,7 @@ impl Corrections {
 impl Model {
     /// Validates the user's entries and stores them. `has_field` returns whether an operation has a parameter or a body
     /// field of a given name.
-    // RENAME: set_corrections
-    pub fn correct(
+    pub fn set_corrections(
         &mut self,
         corrections: Corrections,
         has_field: impl Fn(&OperationInfo, &str) -> bool,

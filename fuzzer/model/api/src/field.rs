@@ -25,8 +25,7 @@ pub enum Role {
     /// It only wraps the object that a message describes.
     Wrapper,
     /// It looks like an ID, but identifies the message itself.
-    // RENAME: MessageId
-    Label,
+    MessageId,
 }
 
 /// A field's name, in a form that is cheap to compare.
@@ -54,7 +53,7 @@ impl Field {
             "override" if before == "method" => Role::Method,
             "password" | "passwd" if is_among(before, "current new old") => Role::OtherPassword,
             "password" | "passwd" => Role::Password,
-            "id" | "key" | "token" if is_among(before, MESSAGES) => Role::Label,
+            "id" | "key" | "token" if is_among(before, MESSAGES) => Role::MessageId,
             last if class(last) == Some(KeyClass::Id) => Role::Id,
             last if class(last) == Some(KeyClass::Name) => Role::Handle,
             last if is_among(last, HOSTS) => Role::Host,

@@ -19,8 +19,7 @@ const MAX_WRAPPERS: usize = 2;
 const CREATED: u16 = 201;
 
 /// An ID, and the hops that lead to it in a response.
-// RENAME: FoundId
-pub struct Found {
+pub struct FoundId {
     pub id: Text,
     pub kind: Kind,
     pub hops: Vec<Hop>,
@@ -29,7 +28,7 @@ pub struct Found {
 #[derive(Default)]
 pub struct Created {
     /// The ID of the created object.
-    pub own: Option<Found>,
+    pub own: Option<FoundId>,
     /// The object's fields. A route may address the object by one of them instead of its ID.
     pub fields: Value,
     /// The path in the response's `Location` header.
@@ -86,8 +85,10 @@ fn in_body(
     hops.extend(codec.map(Hop::Decode));
     if let Some(id) = as_id(&tree) {
         let is_id = is_unique(&id) || (response.status == CREATED && id.iter().all(u8::is_ascii_digit));
-        return is_id
-            .then(|| Created { own: Some(Found { id, kind: operation.kind, hops }), ..Created::default() });
+        return is_id.then(|| Created {
+            own: Some(FoundId { id, kind: operation.kind, hops }),
+            ..Created::default()
+        });
     }
 
     let mut fields = &tree;
@@ -116,7 +117,7 @@ fn in_body(
         if let Some(IdField { name, id, kind }) = best {
             hops.push(Hop::Field(name.clone()));
             return Some(Created {
-                own: Some(Found { id, kind, hops }),
+                own: Some(FoundId { id, kind, hops }),
                 fields: fields.clone(),
                 location: None,
             });
@@ -128,7 +129,7 @@ fn in_body(
     None
 }
 
-fn in_location(response: &Response) -> Option<(String, Found)> {
+fn in_location(response: &Response) -> Option<(String, FoundId)> {
     if response.status != CREATED {
         return None;
     }
@@ -137,7 +138,7 @@ fn in_location(response: &Response) -> Option<(String, Found)> {
     let [.., collection, id] = &segments[..] else { return None };
     let noun = spanfuzz_ir::name::words(&collection.bytes()).pop()?;
     let hops = [header_hops("location"), part_hops(true, 1)].concat();
-    Some((path.to_string(), Found { id: as_id(id)?, kind: Kind::of(&noun), hops }))
+    Some((path.to_string(), FoundId { id: as_id(id)?, kind: Kind::of(&noun), hops }))
 }
 
 /// Returns a value as an ID, or `None` if it could make a path address something else.

@@ -60,13 +60,11 @@ pub enum Effect {
     #[serde(rename = "read")]
     Read,
     #[serde(rename = "create")]
-    // RENAME: Create
-    Add,
+    Create,
     #[serde(rename = "change")]
     Change,
     #[serde(rename = "delete")]
-    // RENAME: Delete
-    Remove,
+    Delete,
 }
 
 impl Effect {
@@ -74,9 +72,9 @@ impl Effect {
     pub fn name(self) -> &'static str {
         match self {
             Self::Read => "read",
-            Self::Add => "create",
+            Self::Create => "create",
             Self::Change => "change",
-            Self::Remove => "delete",
+            Self::Delete => "delete",
         }
     }
 }
@@ -92,10 +90,10 @@ pub struct Verb {
 impl Verb {
     pub fn among(words: &[String]) -> Option<Self> {
         const LISTS: [(Effect, &[&str]); 4] = [
-            (Effect::Add, &[CREATE_VERBS, WEAK_CREATE_VERBS]),
+            (Effect::Create, &[CREATE_VERBS, WEAK_CREATE_VERBS]),
             (Effect::Change, &[CHANGE_VERBS, WEAK_CHANGE_VERBS]),
             (Effect::Read, &[READ_VERBS, WEAK_READ_VERBS]),
-            (Effect::Remove, &[DELETE_VERBS, END_VERBS, RELEASE_VERBS, HALT_VERBS]),
+            (Effect::Delete, &[DELETE_VERBS, END_VERBS, RELEASE_VERBS, HALT_VERBS]),
         ];
         for (position, word) in words.iter().enumerate() {
             for (effect, lists) in LISTS {
@@ -180,13 +178,11 @@ pub struct OperationInfo {
     /// Whether its name says that the object is gone afterwards.
     pub deletes: bool,
     /// Whether its name says that it returns an object that already existed.
-    // RENAME: returns_existing
-    pub finds: bool,
+    pub returns_existing: bool,
     /// Whether it may end the campaign's login, unless it is done to an object that the sequence created.
     pub ends_login: bool,
     /// Whether the ID of the object that it creates may be a credential.
-    // RENAME: issues_credential
-    pub grants: bool,
+    pub issues_credential: bool,
     /// Whether its path addresses the caller, as `/user` and `/accounts/me` do.
     pub is_profile: bool,
 }
@@ -226,7 +222,7 @@ impl OperationInfo {
         let is_plural = last.last().is_some_and(|word| word.ends_with('s'));
         let ends_login = is_logout(last.concat().as_bytes())
             || (effect != Effect::Read && any_of(&last, PASSWORDS))
-            || (effect == Effect::Remove && (any_of(&last, LOGINS) || last == ["revoke"]));
+            || (effect == Effect::Delete && (any_of(&last, LOGINS) || last == ["revoke"]));
         Self {
             name: name.clone(),
             protocol,
@@ -235,11 +231,11 @@ impl OperationInfo {
             kind,
             scope: if is_http { scope } else { Vec::new() },
             is_http,
-            creates: effect == Effect::Add && (any_of(&last, CREATE_VERBS) || (is_http && is_plural)),
-            deletes: effect == Effect::Remove && (method == "DELETE" || any_of(&last, DELETE_VERBS)),
-            finds: any_of(&last, READ_VERBS) || any_of(&last, LOOKUP_WORDS),
+            creates: effect == Effect::Create && (any_of(&last, CREATE_VERBS) || (is_http && is_plural)),
+            deletes: effect == Effect::Delete && (method == "DELETE" || any_of(&last, DELETE_VERBS)),
+            returns_existing: any_of(&last, READ_VERBS) || any_of(&last, LOOKUP_WORDS),
             ends_login,
-            grants: any_of(&last, "grant grants login session sessions ticket token tokens"),
+            issues_credential: any_of(&last, "grant grants login session sessions ticket token tokens"),
             is_profile: is_http && !path.contains('{') && is_among(last.concat(), PROFILES),
             segments,
         }
@@ -272,9 +268,9 @@ impl OperationInfo {
     /// Replaces the effect that the name suggests with the one that the user has configured.
     pub(crate) fn set_effect(&mut self, effect: Effect) {
         self.effect = effect;
-        self.creates = effect == Effect::Add;
-        self.deletes = effect == Effect::Remove;
-        self.finds = false;
+        self.creates = effect == Effect::Create;
+        self.deletes = effect == Effect::Delete;
+        self.returns_existing = false;
     }
 
     /// Returns whether the path ends in a variable, so that it addresses one object as a whole.
@@ -322,14 +318,14 @@ fn effect(method: &str, protocol: ProtocolId, last: &[String]) -> Effect {
     let removes = |words| any_of(words, DELETE_VERBS) || any_of(words, END_VERBS);
     let stops = last.first().is_some_and(|word| is_among(word, RELEASE_VERBS) || is_among(word, HALT_VERBS));
     match method {
-        "GET" | "HEAD" | "OPTIONS" if removes(&last[..last.len().min(1)]) => Effect::Remove,
+        "GET" | "HEAD" | "OPTIONS" if removes(&last[..last.len().min(1)]) => Effect::Delete,
         "GET" | "HEAD" | "OPTIONS" => Effect::Read,
-        "DELETE" => Effect::Remove,
-        _ if removes(last) || stops => Effect::Remove,
+        "DELETE" => Effect::Delete,
+        _ if removes(last) || stops => Effect::Delete,
         "PUT" | "PATCH" => Effect::Change,
         _ if any_of(last, CHANGE_VERBS) => Effect::Change,
         _ if protocol.is_rpc() && is_read_call(last) => Effect::Read,
-        _ => Effect::Add,
+        _ => Effect::Create,
     }
 }
 

@@ -54,8 +54,7 @@ impl Wanted {
     }
 
     /// Returns whether the slot's own name or path has the noun of a candidate.
-    // RENAME: has_noun_of
-    pub fn names(&self, candidate: &Candidate, subject: &[String]) -> bool {
+    pub fn has_noun_of(&self, candidate: &Candidate, subject: &[String]) -> bool {
         self.name.is_same(&candidate.name)
             || nouns_of(candidate, subject).iter().any(|noun| self.nouns.contains(noun))
     }

@@ -30,8 +30,7 @@ pub fn segments(request: &Value) -> Vec<Text> {
 }
 
 /// Returns the tree path of one segment of a request's path.
-// RENAME: tree_path_of_segment
-pub fn way_to_segment(request: &Value, index: usize) -> Option<Vec<u32>> {
+pub fn tree_path_of_segment(request: &Value, index: usize) -> Option<Vec<u32>> {
     let (mut tree_path, segments) = segment_list(request)?;
     tree_path.push(index as u32);
     (index < segments.len()).then_some(tree_path)
@@ -63,7 +62,7 @@ pub fn tree_paths_of(
     if part == RequestPart::Path {
         let indexes =
             (0..operation.segments.len()).filter(|&index| operation.segments[index].is_variable_named(name));
-        return indexes.filter_map(|index| way_to_segment(request, index)).collect();
+        return indexes.filter_map(|index| tree_path_of_segment(request, index)).collect();
     }
     let mut tree_paths = Vec::new();
     request.walk(|node, place| {

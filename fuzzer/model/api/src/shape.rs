@@ -56,8 +56,7 @@ pub fn is_distinctive(value: &[u8]) -> bool {
 }
 
 /// Returns the parts of a text that are IDs in any context: UUIDs and MongoDB object IDs.
-// RENAME: obvious_ids
-pub fn evident_ids(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn obvious_ids(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let is_object_id =
         text.len() == OBJECT_ID_LENGTH && text.iter().all(u8::is_ascii_hexdigit) && is_unique(text);
     let hyphens = memchr_iter(b'-', if text.len() < UUID_LENGTH { &[] } else { text });
@@ -68,8 +67,7 @@ pub fn evident_ids(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Returns whether even a lenient service would find no object for this value. Such values find faults, so the guard
 /// lets them through.
-// RENAME: identifies_no_object
-pub fn names_nothing(value: &[u8]) -> bool {
+pub fn identifies_no_object(value: &[u8]) -> bool {
     let start = value.iter().position(u8::is_ascii_alphanumeric).unwrap_or(value.len());
     let end = value.iter().rposition(u8::is_ascii_alphanumeric).map_or(start, |last| last + 1);
     let (before, core) = (&value[..start], &value[start..end]);
@@ -77,8 +75,8 @@ pub fn names_nothing(value: &[u8]) -> bool {
         [] => value.is_ascii() && !value.iter().any(|byte| b"*%".contains(byte)),
         [b'0'..=b'9', ..] if before == b"-" => true,
         // `41abc` is often read as 41.
-        [b'0'..=b'9', ..] => value == b"0" || is_extreme(value),
-        _ if evident_ids(value).next().is_some() => false,
+        [b'0'..=b'9', ..] => value == b"0" || is_integer_limit(value),
+        _ if obvious_ids(value).next().is_some() => false,
         _ => core.len() > MAX_ID || core.iter().any(|byte| b"\"'<>`$|{}".contains(byte)),
     }
 }
@@ -90,8 +88,7 @@ pub fn starts_as_number(value: &[u8]) -> bool {
 
 /// Returns whether the value is at the upper limit of an integer type. A greater number could wrap around to 1, which
 /// may be the ID of an existing object.
-// RENAME: is_integer_limit
-pub fn is_extreme(value: &[u8]) -> bool {
+pub fn is_integer_limit(value: &[u8]) -> bool {
     let number = str::from_utf8(value).ok().and_then(|text| text.parse::<u64>().ok());
     number.is_some_and(|number| {
         [i32::MAX as u64, 1 << 31, u32::MAX.into(), i64::MAX as u64, 1 << 63, u64::MAX].contains(&number)
@@ -121,8 +118,7 @@ pub fn typed_like(other: &Value, text: &[u8]) -> Value {
 
 /// Returns the keys and plain values in JSON that may be invalid. Some parsers stop reading before they reach the
 /// error.
-// RENAME: fields_in_invalid_json
-pub fn loose_fields(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub fn fields_in_invalid_json(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     memchr_iter(b':', text).filter_map(|colon| {
         let key = text[..colon].trim_ascii_end().strip_suffix(b"\"")?;
         let key = key[key.len().saturating_sub(MAX_ID)..].rsplit(|&byte| byte == b'"').next()?;

@@ -128,8 +128,9 @@ fn the_user_is_known_from_a_profile_and_from_basic_authentication() {
 
 #[test]
 fn a_wrong_correction_names_its_entry_and_the_cause() {
-    let error =
-        |corrections| Model::new(OPERATIONS).correct(corrections, |_, _| false).unwrap_err().to_string();
+    let error = |corrections| {
+        Model::new(OPERATIONS).set_corrections(corrections, |_, _| false).unwrap_err().to_string()
+    };
     let effect = vec![EffectEntry { operation: "POST /my/project".into(), effect: Effect::Read }];
     let message = error(Corrections { effect, ..Corrections::default() });
     assert!(message.starts_with("[[api.effect]] number 1: unknown operation"), "{message}");

@@ -9,13 +9,11 @@ use crate::{Binding, Model, Place, RequestPart, Source, Target, rank, request};
 pub struct Hypothesis {
     pub binding: Binding,
     /// The position of the step that uses the value.
-    // RENAME: consumer
-    pub user: usize,
+    pub consumer: usize,
     /// The position of the step that supplies the value.
     pub supplier: usize,
     /// The tree path of the node that receives the value. For a key, that is its last slot.
-    // RENAME: tree_path
-    pub way: Vec<u32>,
+    pub tree_path: Vec<u32>,
 }
 
 impl Model {
@@ -29,7 +27,7 @@ impl Model {
                 if segment.variable().is_some()
                     && let Some(Value::Marked(marked)) = request::segment(&step.request, index).cloned()
                     && marked.mark == Mark::Rare
-                    && let Some(tree_path) = request::way_to_segment(&step.request, index)
+                    && let Some(tree_path) = request::tree_path_of_segment(&step.request, index)
                     && let Some(node) = step.request.edit(&tree_path)
                 {
                     *node = marked.value.clone();
@@ -63,8 +61,8 @@ impl Model {
         let affinity =
             rank::affinity(&self.operations()[self.id_of(&earlier[supplier].operation)?], resource);
         let binding = Binding { affinity, ..Binding::new(Target::Key(resource.shape.clone()), sources) };
-        let tree_path = request::way_to_segment(&step.request, resource.key.last()?.segment)?;
-        Some(Hypothesis { binding, user: position, supplier, way: tree_path })
+        let tree_path = request::tree_path_of_segment(&step.request, resource.key.last()?.segment)?;
+        Some(Hypothesis { binding, consumer: position, supplier, tree_path })
     }
 
     fn add_field_hypotheses(&self, seed: &Sequence, position: usize, found: &mut Vec<Hypothesis>) {
@@ -84,9 +82,9 @@ impl Model {
                 let target = Target::Field { operation: step.operation.clone(), part, name: name.clone() };
                 found.push(Hypothesis {
                     binding: Binding::new(target, vec![source]),
-                    user: position,
+                    consumer: position,
                     supplier,
-                    way: place.path.to_vec(),
+                    tree_path: place.path.to_vec(),
                 });
             }
             Descend::No

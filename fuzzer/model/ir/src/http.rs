@@ -78,8 +78,7 @@ impl Request {
     }
 
     /// Builds the request for display, including the headers that hold masked credentials.
-    // RENAME: from_tree_for_display
-    pub fn shown(tree: &Value) -> Self {
+    pub fn from_tree_for_display(tree: &Value) -> Self {
         Self::read(tree, |_| true)
     }
 
@@ -272,6 +271,6 @@ mod tests {
     fn a_masked_credential_is_shown_and_not_sent() {
         let tree = tree(Value::map([("Authorization", Value::text("***").marked(Mark::Secret))]));
         assert_eq!(Request::from_tree(&tree).headers, []);
-        assert_eq!(Request::shown(&tree).header("authorization"), Some(&"***".into()));
+        assert_eq!(Request::from_tree_for_display(&tree).header("authorization"), Some(&"***".into()));
     }
 }

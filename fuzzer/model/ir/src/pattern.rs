@@ -115,14 +115,12 @@ impl Pattern {
         self.scan(name.as_bytes(), Variables::Themselves, |_, _| {})
     }
 
-    // RENAME: has_variable
-    pub fn has_hole(&self, name: &str) -> bool {
+    pub fn has_variable(&self, name: &str) -> bool {
         self.find_variable(name).is_some()
     }
 
     /// Returns the part of the text that `{name}` stands for, if the text matches.
-    // RENAME: capture
-    pub fn hole<'t>(&self, name: &str, text: &'t str) -> Option<&'t [u8]> {
+    pub fn capture<'t>(&self, name: &str, text: &'t str) -> Option<&'t [u8]> {
         let wanted = self.find_variable(name)?;
         let mut captured = 0..0;
         let is_match = self.scan(text.as_bytes(), Variables::AnySegment, |piece, range| {
@@ -279,7 +277,7 @@ mod tests {
         assert!(matches("select *  from t *", "SELECT a, b FROM t WHERE a = ?"));
         assert!(matches("select * from [dbo].[orders]", "SELECT a FROM [dbo].[orders]"));
         let pattern = Pattern::parse("* /a/{x}/b/{y}.json").unwrap();
-        assert_eq!(pattern.hole("y", "GET /a/1/b/é2.json"), Some("é2".as_bytes()));
+        assert_eq!(pattern.capture("y", "GET /a/1/b/é2.json"), Some("é2".as_bytes()));
     }
 
     #[test]
@@ -312,7 +310,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..20_000 {
             let source: String = (0..rng.usize(..8)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect();
-            Pattern::parse(&source).unwrap_or(Pattern::new(&source)).hole("é", &source);
+            Pattern::parse(&source).unwrap_or(Pattern::new(&source)).capture("é", &source);
         }
     }
 

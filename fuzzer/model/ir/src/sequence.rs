@@ -97,13 +97,12 @@ impl Sequence {
 
     /// Returns the step at this position, preceded by the steps that it depends on.
     pub fn slice(&self, position: usize) -> Sequence {
-        self.with_needs(self.steps.get(position).map(|step| step.id).into_iter().collect())
+        self.with_dependencies(self.steps.get(position).map(|step| step.id).into_iter().collect())
     }
 
     /// Returns these steps together with their direct and indirect dependencies. A step depends on the steps that it
     /// refers to, and on the first step that contains each of its fresh values.
-    // RENAME: with_dependencies
-    pub fn with_needs(&self, mut needed: Vec<StepId>) -> Sequence {
+    pub fn with_dependencies(&self, mut needed: Vec<StepId>) -> Sequence {
         let mut steps = Vec::new();
         for step in self.steps.iter().rev() {
             if needed.contains(&step.id) {

@@ -4,8 +4,7 @@ use crate::{EdgeId, ServiceId};
 
 /// Selects what to ask the agents for. An agent sends each item only once.
 #[derive(Clone, Copy, Debug, Default)]
-// RENAME: DescribeRequest
-pub struct Topics {
+pub struct DescribeRequest {
     /// Constants and enum sets.
     pub words: bool,
     /// The keys of all edges, including those that have never run. They go into the edge table.
@@ -15,11 +14,10 @@ pub struct Topics {
 }
 
 #[derive(Debug, Default)]
-// RENAME: ProgramInfo
-pub struct Described {
+pub struct ProgramInfo {
     pub constants: Vec<(ServiceId, Constants)>,
     pub enums: Vec<EnumSet>,
-    pub records: Vec<Record>,
+    pub records: Vec<RecordType>,
     /// The edges that any request has run, from the agents that keep a total.
     pub total: Vec<EdgeId>,
 }
@@ -43,14 +41,13 @@ pub struct EnumSet {
 
 /// A type that a request may be decoded into.
 #[derive(Debug, PartialEq, Eq)]
-// RENAME: RecordType
-pub struct Record {
+pub struct RecordType {
     pub name: String,
     /// The wire name of each field, and its type in the agent protocol's notation.
     pub fields: Vec<(String, String)>,
 }
 
-impl Described {
+impl ProgramInfo {
     /// The most files, sets or records that are buffered. This bounds the memory that a faulty agent can use.
     pub const MAX_ITEMS: usize = 1 << 18;
 }

@@ -34,13 +34,12 @@ impl Stored for Entry {
 
 /// The edges that a campaign has reached, stable or not, by service.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-// RENAME: ReachedEdges
-pub struct Reach {
+pub struct ReachedEdges {
     pub all: BTreeMap<String, BTreeSet<Fingerprint>>,
     pub by_seeds: BTreeMap<String, BTreeSet<Fingerprint>>,
 }
 
-impl Reach {
+impl ReachedEdges {
     pub fn add(&mut self, coverage: &Coverage, by_seeds: bool) {
         for (service, edges) in coverage {
             let fingerprints = edges.iter().map(|(fingerprint, _)| *fingerprint);
@@ -52,7 +51,7 @@ impl Reach {
     }
 }
 
-impl Stored for Reach {
+impl Stored for ReachedEdges {
     const MAGIC: [u8; 8] = *b"SPFZ-CMP";
     const VERSION: u8 = 1;
 }

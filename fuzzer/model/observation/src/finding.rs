@@ -7,12 +7,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::{Sequence, Step};
 
-use crate::text::{cut, one_line};
+use crate::text::{one_line, truncate};
 use crate::{FindingKind, Severity};
 
 /// The name that is shown for a callee without an agent.
-// RENAME: NO_AGENT
-pub const UNSEEN: &str = "(no agent)";
+pub const NO_AGENT: &str = "(no agent)";
 
 /// The most findings that a campaign keeps of one family. Without a limit, an error text that contains a random word
 /// would be a new finding every time.
@@ -57,7 +56,7 @@ pub struct Finding {
     pub fingerprint: String,
     /// Distinguishes the faults that share a fingerprint.
     #[serde(default)]
-    pub spot: Option<Spot>,
+    pub spot: Option<FaultPosition>,
     /// The reason in its baseline entry, which may be empty, if the last run's baseline lists it.
     #[serde(default)]
     pub known: Option<String>,
@@ -82,8 +81,7 @@ pub enum FindingStatus {
 /// Identifies a fault within its function. An edit changes the offset, and another input may change the wording, but
 /// both rarely change at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME: FaultPosition
-pub struct Spot {
+pub struct FaultPosition {
     /// The number of lines from the start of the function.
     pub offset: u64,
     /// A hash of the first words of its error.
@@ -117,8 +115,7 @@ pub struct FindingStep {
     pub status: u16,
     /// The start of the response's body, or why there was no response.
     #[serde(default, rename = "answer")]
-    // RENAME: response
-    pub answer: String,
+    pub response: String,
 }
 
 impl Finding {
@@ -136,8 +133,7 @@ impl Finding {
     }
 
     /// Returns `fixed` or `known`, if that is why the finding does not fail a run.
-    // RENAME: status_label
-    pub fn mark(&self) -> Option<&'static str> {
+    pub fn status_label(&self) -> Option<&'static str> {
         if self.fixed { Some("fixed") } else { self.known.as_ref().map(|_| "known") }
     }
 
@@ -145,23 +141,22 @@ impl Finding {
     /// name.
     pub fn folder(&self) -> String {
         let name = self.id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        format!("{}/{name:_<1}", self.shelf())
+        format!("{}/{name:_<1}", self.parent_folder())
     }
 
-    // RENAME: parent_folder
-    pub fn shelf(&self) -> &'static str {
+    pub fn parent_folder(&self) -> &'static str {
         if self.is_note() { "notes" } else { "findings" }
     }
 
     /// Returns the first line of the message, shortened and safe to print.
     pub fn headline(&self) -> String {
-        one_line(&cut(self.message.lines().next().unwrap_or_default(), 100))
+        one_line(&truncate(self.message.lines().next().unwrap_or_default(), 100))
     }
 
     /// Returns one line that says what failed and where, and is safe to print.
     pub fn title(&self) -> String {
         let unconfirmed = if self.reproduced { "" } else { " (not reproduced)" };
-        let mark = self.mark().map(|mark| format!(" ({mark})")).unwrap_or_default();
+        let mark = self.status_label().map(|mark| format!(" ({mark})")).unwrap_or_default();
         one_line(&format!("{} in {}, {}{unconfirmed}{mark}", self.kind, self.service, self.operation))
     }
 
@@ -201,7 +196,7 @@ impl Finding {
 
 impl FindingCall {
     pub fn callee(&self) -> &str {
-        if self.service.is_empty() { UNSEEN } else { &self.service }
+        if self.service.is_empty() { NO_AGENT } else { &self.service }
     }
 }
 

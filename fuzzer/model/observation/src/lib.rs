@@ -17,17 +17,21 @@ pub mod text;
 mod trace;
 
 pub use builds::{BuildRecord, Builds};
-pub use described::{Constants, Described, EnumSet, Record, Topics};
+pub use described::{Constants, DescribeRequest, EnumSet, ProgramInfo, RecordType};
 pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
-pub use entry::{Coverage, Entry, Origin, Reach};
+pub use entry::{Coverage, Entry, Origin, ReachedEdges};
 pub use failure::Failure;
-pub use finding::{FAMILY_SIZE, Finding, FindingCall, FindingStatus, FindingStep, Location, Spot, UNSEEN};
+pub use finding::{
+    FAMILY_SIZE, FaultPosition, Finding, FindingCall, FindingStatus, FindingStep, Location, NO_AGENT,
+};
 pub use kind::FindingKind;
-pub use observation::{Exchange, Feature, OUTSIDE, Observation};
+pub use observation::{BLACK_BOX_SERVICE, Exchange, Feature, Observation};
 pub use severity::Severity;
 pub use source::{Functions, SourceMap};
-pub use summary::{ClientSummary, Effort, GateSummary, Moment, OperationSummary, RunSummary, Summary};
-pub use trace::{Body, Call, Comparison, Level, Log, Panic, Payload, ROOT_CALL, Span, Test, Trace};
+pub use summary::{
+    ClientSummary, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint, WorkStats,
+};
+pub use trace::{Body, Call, Comparison, ComparisonKind, Level, Log, Panic, Payload, ROOT_CALL, Span, Trace};
 
 /// The version of the JSON files.
 pub const FORMAT: u32 = 1;

@@ -9,8 +9,7 @@ use crate::{EdgeId, Failure, Trace};
 
 /// The pseudo-service of the edges that need no agent: one for each status of each operation. They are the only
 /// feedback in a black-box run.
-// RENAME: BLACK_BOX_SERVICE
-pub const OUTSIDE: &str = "";
+pub const BLACK_BOX_SERVICE: &str = "";
 
 /// The headers by which HTTP and gRPC services say how long to wait.
 const WAIT_HEADERS: [&str; 2] = ["retry-after", "grpc-retry-pushback-ms"];
@@ -35,26 +34,23 @@ pub struct Exchange {
     pub bound: Value,
     /// The request as it was sent, including credentials.
     pub request: Request,
-    // RENAME: response
-    pub answer: Result<Response, Failure>,
+    pub response: Result<Response, Failure>,
     /// The time until the response arrived or the fuzzer stopped waiting.
     pub took: Duration,
     /// Whether the response was too long, so that the connection was closed while the service was still writing.
-    // RENAME: was_truncated
-    pub was_hung_up_on: bool,
+    pub was_truncated: bool,
     /// Whether the step was not sent in this run, because the pool lent an object that an earlier run created with
     /// it.
     pub is_borrowed: bool,
-    /// The [`OUTSIDE`] edge of this operation and status.
-    // RENAME: status_edge
-    pub outcome: EdgeId,
+    /// The [`BLACK_BOX_SERVICE`] edge of this operation and status.
+    pub status_edge: EdgeId,
     pub trace: Trace,
 }
 
 impl Exchange {
     /// Returns the status, or 0 if there was no response.
     pub fn status(&self) -> u16 {
-        self.answer.as_ref().map_or(0, |response| response.status)
+        self.response.as_ref().map_or(0, |response| response.status)
     }
 
     pub fn succeeded(&self) -> bool {
@@ -63,7 +59,7 @@ impl Exchange {
 
     pub fn features(&self) -> impl Iterator<Item = Feature> {
         let edges = self.trace.spans.iter().flat_map(|span| &span.edges);
-        edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.outcome, 1)])
+        edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.status_edge, 1)])
     }
 
     /// Returns whether this is a message that its broker accepted.
@@ -72,23 +68,23 @@ impl Exchange {
     }
 
     pub fn was_dropped(&self) -> bool {
-        matches!(self.answer, Err(Failure::Dropped))
+        matches!(self.response, Err(Failure::Dropped))
     }
 
     pub fn timed_out(&self) -> bool {
-        matches!(self.answer, Err(Failure::TimedOut))
+        matches!(self.response, Err(Failure::TimedOut))
     }
 
     /// Returns whether the service rejected the request temporarily, with a 503 that says when to retry.
     pub fn is_throttled(&self) -> bool {
         let asks_to_wait =
             |response: &Response| WAIT_HEADERS.iter().any(|name| response.header(name).is_some());
-        self.status() == 503 && self.answer.as_ref().is_ok_and(asks_to_wait)
+        self.status() == 503 && self.response.as_ref().is_ok_and(asks_to_wait)
     }
 
     /// Returns the status and the start of the body, or why there was no response.
     pub fn outcome_text(&self, limit: usize) -> String {
-        match &self.answer {
+        match &self.response {
             Ok(Response { status, body, .. }) => {
                 format!("{status} {}", String::from_utf8_lossy(&body[..body.len().min(limit)]))
                     .trim_end()
@@ -106,8 +102,7 @@ impl Observation {
     }
 
     /// Returns a hash of the edges that the run hit, which ignores their hit counts.
-    // RENAME: path_hash
-    pub fn path(&self) -> u64 {
+    pub fn path_hash(&self) -> u64 {
         let mixed = |feature: Feature| {
             (u64::from(feature.edge.0) + 1)
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15)
@@ -135,8 +130,7 @@ impl Observation {
 
     /// Returns whether the fuzzer may learn from the run. A sequence that hangs would occupy a slot each time it is
     /// scheduled.
-    // RENAME: is_usable
-    pub fn is_sound(&self) -> bool {
+    pub fn is_usable(&self) -> bool {
         !self.cut_short && !self.exchanges.iter().any(Exchange::timed_out)
     }
 }

@@ -34,12 +34,12 @@ pub struct Summary {
     /// The number of notes, which `findings` does not include.
     pub notes: usize,
     /// Coverage over time. Points are dropped as it grows.
-    pub timeline: Vec<Moment>,
+    pub timeline: Vec<TimelinePoint>,
     /// Statistics by task and by mutator. A mutant counts for each mutator that made it.
-    pub tasks: BTreeMap<String, Effort>,
-    pub mutators: BTreeMap<String, Effort>,
+    pub tasks: BTreeMap<String, WorkStats>,
+    pub mutators: BTreeMap<String, WorkStats>,
     /// Statistics by the corpus entry that was scheduled, grouped by its last operation.
-    pub drawn: BTreeMap<String, Effort>,
+    pub drawn: BTreeMap<String, WorkStats>,
     /// The number of calls by caller and then by callee. The fuzzer has the empty name.
     pub calls: BTreeMap<String, BTreeMap<String, u64>>,
     pub last_run: RunSummary,
@@ -58,8 +58,7 @@ pub struct GateSummary {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-// RENAME: TimelinePoint
-pub struct Moment {
+pub struct TimelinePoint {
     pub seconds: f64,
     pub requests: u64,
     pub edges: BTreeMap<String, usize>,
@@ -68,8 +67,7 @@ pub struct Moment {
 /// The cost and the yield of one task, mutator or group of entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-// RENAME: WorkStats
-pub struct Effort {
+pub struct WorkStats {
     /// Its share of the clients' time.
     pub seconds: f64,
     pub runs: u64,
@@ -86,8 +84,7 @@ pub struct OperationSummary {
     pub statuses: BTreeMap<u16, u64>,
     /// Its first response, if it has never succeeded.
     #[serde(rename = "refusal")]
-    // RENAME: first_response
-    pub refusal: Option<String>,
+    pub first_response: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,7 +112,7 @@ pub struct ClientSummary {
     pub imported: usize,
 }
 
-impl Effort {
+impl WorkStats {
     /// Sorts by time spent, most first.
     pub fn ranked(efforts: &BTreeMap<String, Self>) -> Vec<(&str, &Self)> {
         let mut ranked: Vec<_> = efforts.iter().map(|(name, effort)| (name.as_str(), effort)).collect();
@@ -147,6 +144,8 @@ impl Summary {
 
     /// Returns the operations that never succeeded, each with its first response.
     pub fn never_succeeded(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.operations.iter().filter_map(|(name, counts)| Some((name.as_str(), counts.refusal.as_deref()?)))
+        self.operations
+            .iter()
+            .filter_map(|(name, counts)| Some((name.as_str(), counts.first_response.as_deref()?)))
     }
 }

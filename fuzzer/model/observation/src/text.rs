@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 /// Returns whether a character moves the cursor, reorders or hides its neighbours, or is not allowed in XML.
-// RENAME: is_control_character
-pub fn steers(character: char) -> bool {
+pub fn is_control_character(character: char) -> bool {
     character.is_control()
         || matches!(
             character,
@@ -14,8 +13,7 @@ pub fn steers(character: char) -> bool {
 }
 
 /// Replaces each such character with an escape like `\u{1b}`. Newlines and tabs are kept.
-// RENAME: sanitize
-pub fn harmless(text: &str) -> String {
+pub fn sanitize(text: &str) -> String {
     escape_controls(&text.replace("\r\n", "\n"), &['\n', '\t'])
 }
 
@@ -27,7 +25,7 @@ pub fn one_line(text: &str) -> String {
 fn escape_controls(text: &str, kept: &[char]) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        if steers(character) && !kept.contains(&character) {
+        if is_control_character(character) && !kept.contains(&character) {
             safe.extend(character.escape_default());
         } else {
             safe.push(character);
@@ -37,8 +35,7 @@ fn escape_controls(text: &str, kept: &[char]) -> String {
 }
 
 /// Truncates to this many characters, and adds an ellipsis if there were more.
-// RENAME: truncate
-pub fn cut(text: &str, most: usize) -> String {
+pub fn truncate(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
@@ -66,8 +63,7 @@ pub fn duration(seconds: f64) -> String {
 }
 
 /// Formats a status, where 0 means that there was no response.
-// RENAME: status_text
-pub fn outcome(status: u16) -> String {
+pub fn status_text(status: u16) -> String {
     if status == 0 { "no response".into() } else { status.to_string() }
 }
 
@@ -76,7 +72,7 @@ pub fn json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string_pretty(value).expect("reports are plain data");
     let mut safe = String::with_capacity(plain.len() + 1);
     for character in plain.chars().chain(['\n']) {
-        if steers(character) && character != '\n' {
+        if is_control_character(character) && character != '\n' {
             safe += &format!("\\u{:04x}", u32::from(character));
         } else {
             safe.push(character);
@@ -91,7 +87,7 @@ mod tests {
 
     #[test]
     fn control_characters_are_escaped() {
-        assert_eq!(harmless("a\x1b[2J\r\nb\rc\u{9b}é\u{202e}"), "a\\u{1b}[2J\nb\\rc\\u{9b}é\\u{202e}");
+        assert_eq!(sanitize("a\x1b[2J\r\nb\rc\u{9b}é\u{202e}"), "a\\u{1b}[2J\nb\\rc\\u{9b}é\\u{202e}");
         assert_eq!(one_line("a\n\tb"), "a\\n\\tb");
     }
 
@@ -99,7 +95,7 @@ mod tests {
     fn json_loses_nothing_and_prints_safely() {
         let every: String = ('\0'..='\u{10010}').collect();
         let written = json(&every);
-        assert!(!written.trim_end().contains(steers));
+        assert!(!written.trim_end().contains(is_control_character));
         assert_eq!(serde_json::from_str::<String>(&written).unwrap(), every);
     }
 
@@ -110,6 +106,6 @@ mod tests {
             [0.44, 5.0, 59.7, 185.0, 7800.0].map(duration),
             ["0.4s", "5s", "1m 00s", "3m 05s", "2h 10m"]
         );
-        assert_eq!([cut("héllo", 2), cut("hé", 2)], ["hé…", "hé"]);
+        assert_eq!([truncate("héllo", 2), truncate("hé", 2)], ["hé…", "hé"]);
     }
 }

@@ -81,7 +81,7 @@ pub struct Panic {
 pub struct Comparison {
     /// Identifies the comparison in the code, within one process.
     pub site: u64,
-    pub test: Test,
+    pub test: ComparisonKind,
     /// Numbers are in decimal.
     pub left: Vec<u8>,
     /// The constant or the pattern, if there is one.
@@ -89,15 +89,13 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-// RENAME: ComparisonKind
-pub enum Test {
+pub enum ComparisonKind {
     Integers,
     Strings,
     Prefix,
     Suffix,
     Contains,
-    // RENAME: CaseInsensitive
-    CaseBlind,
+    CaseInsensitive,
     Reals,
 }
 
@@ -155,8 +153,7 @@ impl Trace {
 
     /// Returns whether some request was not acknowledged by an agent, in which case unexpected spans may still
     /// arrive.
-    // RENAME: has_unacknowledged_call
-    pub fn has_blind_call(&self) -> bool {
+    pub fn has_unacknowledged_call(&self) -> bool {
         self.acknowledged.is_empty() || self.calls().any(|call| call.ack == 0)
     }
 
@@ -171,8 +168,7 @@ impl Trace {
     }
 
     /// Adds a span's first report, or merges its late report.
-    // RENAME: add_report
-    pub fn join(&mut self, report: Span) {
+    pub fn add_report(&mut self, report: Span) {
         let room = self.spans.len() < MAX_SPANS;
         match self.spans.iter_mut().find(|span| span.id == report.id) {
             Some(span) if span.working => span.extend(report),

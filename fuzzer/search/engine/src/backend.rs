@@ -72,7 +72,7 @@ impl Backend for LiveBackend {
     }
 
     fn run_in_isolation(&self, sequence: &Sequence) -> impl Future<Output = Observation> {
-        self.executor.execute_alone(sequence)
+        self.executor.execute_in_isolation(sequence)
     }
 
     fn requests_left(&self) -> u64 {
@@ -84,7 +84,7 @@ impl Backend for LiveBackend {
     }
 
     async fn is_reachable(&self) -> bool {
-        self.executor.reach().await.is_ok() && self.executor.agents().lost().is_empty()
+        self.executor.check_reachable().await.is_ok() && self.executor.agents().lost().is_empty()
     }
 
     fn edges(&self) -> &RefCell<EdgeTable> {
@@ -104,10 +104,10 @@ impl Backend for LiveBackend {
     }
 
     fn holds_credential(&self, bytes: &[u8]) -> bool {
-        self.executor.holds_credential(bytes)
+        self.executor.contains_credential(bytes)
     }
 
     fn response_tree(&self, response: &Response) -> Option<Value> {
-        self.executor.answer_tree(response)
+        self.executor.response_tree(response)
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use libafl::corpus::CorpusId;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Described, Entry};
+use spanfuzz_observation::{Entry, ProgramInfo};
 use spanfuzz_schedule::Work;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
@@ -66,7 +66,7 @@ impl Dispatcher {
         }
     }
 
-    pub fn learn_from_agents(&mut self, described: &Described) {
+    pub fn learn_from_agents(&mut self, described: &ProgramInfo) {
         for task in &mut self.tasks {
             task.learn_from_agents(described);
         }
@@ -172,7 +172,7 @@ fn launch<B: Backend>(runner: &Rc<Runner<B>>, slot: B::Slot, request: ExecReques
     if request.entry.is_some_and(|entry| entry != round.entry) {
         round.entry_draw.set(None);
     }
-    let is_blocked = |field| context.knowledge.borrow().heat.is_shunned(field);
+    let is_blocked = |field| context.knowledge.borrow().field_weights.is_blocked(field);
     if round.task.kind == TaskKind::Analysis
         && request.mutant.target.is_some_and(|target| is_blocked(target.field))
     {

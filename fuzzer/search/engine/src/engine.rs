@@ -7,7 +7,7 @@ use std::sync::Arc;
 use libafl::corpus::CorpusId;
 use spanfuzz_ir::{Sequence, Text, Value};
 use spanfuzz_mutate::mutator::MutatorRegistry;
-use spanfuzz_observation::{Described, Entry};
+use spanfuzz_observation::{Entry, ProgramInfo};
 use spanfuzz_openapi::Description;
 use spanfuzz_oracle::Oracles;
 use tokio::time::timeout;
@@ -151,7 +151,7 @@ impl<B: Backend> Engine<B> {
         self.runner.context.corpus.borrow_mut().objective().ignore(id);
     }
 
-    pub fn learn_from_agents(&mut self, mut described: Described) {
+    pub fn learn_from_agents(&mut self, mut described: ProgramInfo) {
         // A service may have the user's own password as a default value.
         let is_harmless = |word: &Vec<u8>| !self.runner.backend.holds_credential(word);
         for (_, constants) in &mut described.constants {
@@ -168,20 +168,20 @@ impl<B: Backend> Engine<B> {
     pub fn import_values(&self, values: &[(Text, Value)]) {
         let Runner { backend, context, .. } = &*self.runner;
         for (key, value) in values.iter().filter(|(_, value)| !backend.holds_credential(&value.bytes())) {
-            context.knowledge.borrow_mut().pool.learn_hearsay(key, value, &mut context.rng.borrow_mut());
+            context.knowledge.borrow_mut().pool.learn_shared(key, value, &mut context.rng.borrow_mut());
         }
     }
 
     /// The values that responses have added since the last call.
     pub fn export_values(&self) -> Vec<(Text, Value)> {
-        self.runner.context.knowledge.borrow_mut().pool.take_answered()
+        self.runner.context.knowledge.borrow_mut().pool.take_unshared()
     }
 
     /// Keeps the cause of a crash from being sent again. Returns its finding, unless the user has silenced it.
     pub fn record_crash(&self, crash: Crash, in_seeds: bool) -> Option<Event> {
         let position = crash.sequence.steps.iter().position(|step| step.id == crash.fault.step)?;
         if crash.is_reproduced {
-            self.runner.context.knowledge.borrow_mut().shun(&crash.sequence, position);
+            self.runner.context.knowledge.borrow_mut().block_fields(&crash.sequence, position);
             self.seeds.remove_request(&crash.sequence.steps[position]);
         }
         if self.runner.context.oracles.silences(&crash.fault) {

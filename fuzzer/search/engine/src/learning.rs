@@ -3,7 +3,7 @@
 use spanfuzz_ir::StatusClass;
 use spanfuzz_ir::http::was_handled;
 use spanfuzz_mutate::Mutant;
-use spanfuzz_observation::{Described, Exchange, Observation};
+use spanfuzz_observation::{Exchange, Observation, ProgramInfo};
 
 use crate::backend::Backend;
 use crate::context::TaskContext;
@@ -27,7 +27,7 @@ pub fn from_entry(context: &TaskContext, CorpusEntry { sequence, origin, .. }: &
     knowledge.grammar.learn(sequence, succeeded, origin.is_seed, rng);
 }
 
-pub fn from_agents(context: &TaskContext, described: Described) {
+pub fn from_agents(context: &TaskContext, described: ProgramInfo) {
     let knowledge = &mut *context.knowledge.borrow_mut();
     for (service, constants) in described.constants {
         knowledge.dictionary.add_constants(service, constants);
@@ -44,23 +44,23 @@ pub fn from_agents(context: &TaskContext, described: Described) {
 pub fn from_responses(context: &TaskContext, backend: &impl Backend, run: &Observation) {
     let (knowledge, edges) = (&mut *context.knowledge.borrow_mut(), backend.edges().borrow());
     for exchange in &run.exchanges {
-        if let Ok(response) = &exchange.answer
+        if let Ok(response) = &exchange.response
             && StatusClass::Success.contains(response.status)
             && let Some(body) = backend.response_tree(response)
         {
-            knowledge.pool.learn_answer(&body, &mut context.rng.borrow_mut());
+            knowledge.pool.learn_response(&body, &mut context.rng.borrow_mut());
         }
         let ran =
             exchange.trace.spans.iter().flat_map(|span| span.edges.iter().map(|edge| (span.service, edge.0)));
         let files = ran.filter_map(|(service, edge)| Some((service, &*edges.key(edge)?.file)));
-        knowledge.dictionary.learn_reach(&exchange.step.operation, files);
+        knowledge.dictionary.learn_files_of(&exchange.step.operation, files);
     }
 }
 
 /// Remembers a mutant's new value if the service accepted it. A value that makes a later step hang or fail is left
 /// out, because it would slow every mutant that takes it over.
 pub fn from_mutant(context: &TaskContext, mutant: &Mutant, run: &Observation) {
-    if let (Some(target), Some(word)) = (mutant.target, &mutant.word)
+    if let (Some(target), Some(word)) = (mutant.target, &mutant.value_to_learn)
         && run.exchange(target.step).is_some_and(Exchange::succeeded)
         && run.exchanges.iter().all(|exchange| was_handled(exchange.status()))
     {

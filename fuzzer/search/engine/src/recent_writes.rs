@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use spanfuzz_ir::{Sequence, StepId};
-use spanfuzz_mutate::after_related;
+use spanfuzz_mutate::with_related_history;
 use spanfuzz_observation::{Exchange, Observation};
 
 const MAX_RUNS: usize = 2048;
@@ -55,7 +55,8 @@ impl RecentWrites {
     pub fn prepend_to(&self, sequence: &Sequence, failed_at: u64) -> Sequence {
         let mut runs: Vec<_> = (self.count - self.runs.len() as u64..).zip(&self.runs).collect();
         runs.sort_by_key(|(time, _)| time.abs_diff(failed_at));
-        let writes = runs.into_iter().map(|(time, run)| (time, run.sequence.with_needs(run.steps.clone())));
-        after_related(writes, sequence)
+        let writes =
+            runs.into_iter().map(|(time, run)| (time, run.sequence.with_dependencies(run.steps.clone())));
+        with_related_history(writes, sequence)
     }
 }

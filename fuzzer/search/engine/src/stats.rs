@@ -6,9 +6,9 @@ use std::fmt::Display;
 use ahash::AHashMap;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Operation;
-use spanfuzz_mutate::Mutators;
+use spanfuzz_mutate::MutatorNames;
 use spanfuzz_observation::{
-    Coverage, EdgeTable, Effort, Feature, Observation, ROOT_CALL, ServiceId, Summary,
+    Coverage, EdgeTable, Feature, Observation, ROOT_CALL, ServiceId, Summary, WorkStats,
 };
 
 use crate::corpus::to_coverage;
@@ -17,9 +17,9 @@ use crate::round::Round;
 
 #[derive(Default)]
 pub struct Stats {
-    tasks: AHashMap<&'static str, Effort>,
-    mutators: AHashMap<&'static str, Effort>,
-    entries: AHashMap<Operation, Effort>,
+    tasks: AHashMap<&'static str, WorkStats>,
+    mutators: AHashMap<&'static str, WorkStats>,
+    entries: AHashMap<Operation, WorkStats>,
     /// By caller and callee. The fuzzer's own requests have no caller.
     calls: AHashMap<(Option<ServiceId>, ServiceId), u64>,
     /// A feature of each edge that has been reached for the first time.
@@ -29,9 +29,9 @@ pub struct Stats {
 /// The statistics since they were last taken, in a form that holds in any process.
 #[derive(Serialize, Deserialize)]
 pub struct StatsDelta {
-    tasks: BTreeMap<String, Effort>,
-    mutators: BTreeMap<String, Effort>,
-    entries: BTreeMap<String, Effort>,
+    tasks: BTreeMap<String, WorkStats>,
+    mutators: BTreeMap<String, WorkStats>,
+    entries: BTreeMap<String, WorkStats>,
     calls: BTreeMap<(String, String), u64>,
     /// The edges that have been reached for the first time.
     pub reached: Coverage,
@@ -43,14 +43,14 @@ impl Stats {
         add(self.tasks.entry(name).or_default(), effort(run));
     }
 
-    pub fn record_mutant(&mut self, round: &Round, mutators: Mutators, run: &Observation) {
+    pub fn record_mutant(&mut self, round: &Round, mutators: MutatorNames, run: &Observation) {
         self.add_to_round(round, mutators, effort(run));
         round.record(|work| work.execution += run.cost);
         round.runs.update(|runs| runs + 1);
     }
 
-    pub fn record_new_edges(&mut self, round: &Round, mutators: Mutators, new_edges: usize) {
-        self.add_to_round(round, mutators, Effort { new_edges: new_edges as u64, ..Effort::default() });
+    pub fn record_new_edges(&mut self, round: &Round, mutators: MutatorNames, new_edges: usize) {
+        self.add_to_round(round, mutators, WorkStats { new_edges: new_edges as u64, ..WorkStats::default() });
         round.record(|work| work.edges += new_edges as f64);
     }
 
@@ -69,7 +69,7 @@ impl Stats {
     }
 
     pub fn into_delta(self, edges: &EdgeTable) -> StatsDelta {
-        fn by_name(efforts: AHashMap<impl Display, Effort>) -> BTreeMap<String, Effort> {
+        fn by_name(efforts: AHashMap<impl Display, WorkStats>) -> BTreeMap<String, WorkStats> {
             efforts.into_iter().map(|(name, effort)| (name.to_string(), effort)).collect()
         }
         let name = |service| edges.name(service).to_string();
@@ -86,7 +86,7 @@ impl Stats {
         }
     }
 
-    fn add_to_round(&mut self, round: &Round, mutators: Mutators, effort: Effort) {
+    fn add_to_round(&mut self, round: &Round, mutators: MutatorNames, effort: WorkStats) {
         add(self.tasks.entry(round.task.name).or_default(), effort);
         for name in mutators.names() {
             add(self.mutators.entry(name).or_default(), effort);
@@ -116,10 +116,10 @@ impl StatsDelta {
     }
 }
 
-fn effort(run: &Observation) -> Effort {
+fn effort(run: &Observation) -> WorkStats {
     let accepted =
         run.exchanges.iter().filter(|exchange| exchange.succeeded() && !exchange.is_borrowed).count();
-    Effort {
+    WorkStats {
         seconds: run.cost,
         runs: 1,
         requests: run.requests() as u64,
@@ -128,7 +128,7 @@ fn effort(run: &Observation) -> Effort {
     }
 }
 
-fn add(total: &mut Effort, more: Effort) {
+fn add(total: &mut WorkStats, more: WorkStats) {
     total.seconds += more.seconds;
     total.runs += more.runs;
     total.requests += more.requests;

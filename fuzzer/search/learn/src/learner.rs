@@ -49,8 +49,7 @@ impl Learner {
     }
 
     /// Adds or replaces a corpus entry. The entry is dropped if the worker's queue is full.
-    // RENAME: add_entry
-    pub fn show(&mut self, key: usize, entry: &Sequence) {
+    pub fn add_entry(&mut self, key: usize, entry: &Sequence) {
         let _ = self.requests.try_send(Request::Learn(key, entry.clone()));
     }
 
@@ -60,8 +59,7 @@ impl Learner {
     }
 
     /// Receives the plans and notices that the worker has sent.
-    // RENAME: poll
-    pub fn catch_up(&mut self) {
+    pub fn poll(&mut self) {
         for reply in self.replies.try_iter() {
             match reply {
                 Reply::Plan(key, Some(plan)) => drop(self.plans.insert(key, (plan, 0))),
@@ -91,7 +89,7 @@ impl Learner {
 
     /// Returns the messages for the user, such as that the model's file is damaged.
     pub fn take_notices(&mut self) -> Vec<String> {
-        self.catch_up();
+        self.poll();
         std::mem::take(&mut self.notices)
     }
 }

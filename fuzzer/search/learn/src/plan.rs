@@ -87,7 +87,7 @@ impl Plan {
         let mut mutant =
             Mutant::with(&related.sequence, &Site { step: related.position, ..site.clone() }, value);
         if random_bytes > 0 {
-            mutant.word = None;
+            mutant.value_to_learn = None;
         }
         Some(mutant)
     }

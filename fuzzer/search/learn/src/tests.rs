@@ -73,7 +73,7 @@ fn learner(out: &Path, is_first: bool, share: f64) -> Learner {
     let mut learner =
         Learner::start(Settings { out: out.into(), preset: None, share, is_first, seed: 1 }).unwrap();
     let body = Value::map([("text", Value::text("a"))]);
-    learner.show(0, &Sequence { steps: vec![step(0, "POST /notes", body)] });
+    learner.add_entry(0, &Sequence { steps: vec![step(0, "POST /notes", body)] });
     learner
 }
 
@@ -166,8 +166,8 @@ fn common_leaves_get_values_that_the_entry_lacks_and_differing_ones_get_decoded_
         }
         let [key] = &changed[..] else { panic!("{mutant:?}") };
         broken_references += usize::from(key == "cart");
-        with_random_bytes += usize::from(mutant.word.is_none());
-        words.extend(mutant.word.map(|word| (key == "item", word.to_text().to_string())));
+        with_random_bytes += usize::from(mutant.value_to_learn.is_none());
+        words.extend(mutant.value_to_learn.map(|word| (key == "item", word.to_text().to_string())));
     }
     words.sort();
     words.dedup();

@@ -42,7 +42,7 @@ fn mutate_steps(mutant: &mut Mutant, context: &mut MutationContext) {
 }
 
 fn mutate_values(mutant: &mut Mutant, context: &mut MutationContext) {
-    let weights = &context.knowledge.heat;
+    let weights = &context.knowledge.field_weights;
     let mut only_step = None;
     for _ in 0..context.pick(&STACK_SIZES) {
         let Some(mut site) = site::draw(&mutant.sequence, only_step, weights, context.rng) else { return };
@@ -66,7 +66,7 @@ fn mutate_values(mutant: &mut Mutant, context: &mut MutationContext) {
         if let Some(applied) = mutate_node(node, &site, context) {
             mutant.mutators.insert(applied.name);
             if mutant.target.is_none() {
-                mutant.word = (applied.kind == Kind::KnownValue).then(|| node.clone());
+                mutant.value_to_learn = (applied.kind == Kind::KnownValue).then(|| node.clone());
                 mutant.target = Some(target);
             }
         }

@@ -25,7 +25,7 @@ use spanfuzz_ir::{Sequence, StepId, Value};
 pub use knowledge::{Dictionary, FieldWeights, Grammar, Knowledge, Pool, Records};
 pub use roam::Routes;
 pub use site::{Field, Site, flatten_nested, sites};
-pub use steps::{Excerpt, after_related, related_steps};
+pub use steps::{Excerpt, related_steps, with_related_history};
 pub use sweep::Sweep;
 pub use value::unseen;
 
@@ -44,11 +44,10 @@ pub enum Level {
 #[derive(Clone, Debug, Default)]
 pub struct Mutant {
     pub sequence: Sequence,
-    pub mutators: Mutators,
+    pub mutators: MutatorNames,
     pub target: Option<Target>,
     /// The value that was put in the target field, if it is worth remembering once the service accepts it.
-    // RENAME: value_to_learn
-    pub word: Option<Value>,
+    pub value_to_learn: Option<Value>,
 }
 
 /// The place of a mutant's first changed value. If that step is rejected, the later steps need not be sent.
@@ -68,17 +67,16 @@ impl Mutant {
         let mut mutant = Self::of(entry.clone());
         site.put(&mut mutant.sequence, value.clone());
         mutant.target = Some(Target { step: entry.steps[site.step].id, field: site.field });
-        mutant.word = Some(value);
+        mutant.value_to_learn = Some(value);
         mutant
     }
 }
 
 /// The names of the mutators that made a mutant. The set is stored inline, so that a mutation allocates nothing for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-// RENAME: MutatorNames
-pub struct Mutators([Option<&'static str>; havoc::MAX_MUTATIONS]);
+pub struct MutatorNames([Option<&'static str>; havoc::MAX_MUTATIONS]);
 
-impl Mutators {
+impl MutatorNames {
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         self.0.into_iter().flatten()
     }

@@ -81,8 +81,7 @@ fn by_type(node: &Value) -> Vec<Value> {
 
 /// Returns three mutants for each write: one without it, one that sends it twice, and one that swaps it with the next
 /// step.
-// RENAME: reorderings
-pub fn orders(entry: &Sequence) -> Vec<Mutant> {
+pub fn reorderings(entry: &Sequence) -> Vec<Mutant> {
     let swap_with_next = |sequence: &mut Sequence, at| steps::swap_at(sequence, at, at + 1);
     let mut mutants = Vec::new();
     for at in (0..entry.steps.len()).filter(|&at| !entry.steps[at].is_read()) {

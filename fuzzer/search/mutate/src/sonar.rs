@@ -7,7 +7,7 @@
 use ahash::{AHashMap, AHashSet};
 use memchr::memmem;
 use spanfuzz_ir::{Text, Value};
-use spanfuzz_observation::{Comparison, Test};
+use spanfuzz_observation::{Comparison, ComparisonKind};
 
 use crate::knowledge::names_host;
 use crate::value::known::{is_name, with_size};
@@ -48,8 +48,7 @@ fn resized(node: &Value, size: i128) -> Option<Value> {
 }
 
 /// Returns the node with its value or its length increased by one.
-// RENAME: incremented
-pub fn nudged(node: &Value) -> Option<Value> {
+pub fn incremented(node: &Value) -> Option<Value> {
     resized(node, size_of_node(node)? + 1)
 }
 
@@ -105,7 +104,7 @@ struct Operands {
 
 /// Returns the comparisons of integers that `run` has and `other` lacks.
 fn only_in(run: &[Comparison], other: &[Comparison]) -> Vec<Operands> {
-    let of_integers = |comparison: &&Comparison| comparison.test == Test::Integers;
+    let of_integers = |comparison: &&Comparison| comparison.test == ComparisonKind::Integers;
     let other: AHashSet<_> = other.iter().filter(of_integers).collect();
     let own = run.iter().filter(of_integers).filter(|comparison| !other.contains(comparison));
     let parse = |Comparison { site, left, right, .. }: &Comparison| {
@@ -123,19 +122,23 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     let guesses = comparisons.iter().flat_map(|&Comparison { site, test, ref left, ref right }| {
         let values = match (node, test) {
             _ if left == right => Vec::new(),
-            (Value::Map(entries), Test::Strings | Test::CaseBlind) => with_field(entries, left, right),
+            (Value::Map(entries), ComparisonKind::Strings | ComparisonKind::CaseInsensitive) => {
+                with_field(entries, left, right)
+            }
             (Value::Map(_) | Value::List(_) | Value::Null | Value::Marked(_), _) => Vec::new(),
-            (Value::Integer(_) | Value::Number(_), Test::Reals) => reals(&text, left, right),
-            (_, Test::Reals) => Vec::new(),
-            (Value::Text(_), Test::Integers) => replaced_number(&text, left, right).into_iter().collect(),
-            (_, Test::Integers) => Vec::new(),
-            (_, Test::Strings | Test::CaseBlind) => {
+            (Value::Integer(_) | Value::Number(_), ComparisonKind::Reals) => reals(&text, left, right),
+            (_, ComparisonKind::Reals) => Vec::new(),
+            (Value::Text(_), ComparisonKind::Integers) => {
+                replaced_number(&text, left, right).into_iter().collect()
+            }
+            (_, ComparisonKind::Integers) => Vec::new(),
+            (_, ComparisonKind::Strings | ComparisonKind::CaseInsensitive) => {
                 replace(left, right).chain(replace(right, left)).collect()
             }
-            (_, Test::Prefix) => {
+            (_, ComparisonKind::Prefix) => {
                 replace(left, right).chain(replace(left, &[&right[..], left].concat())).collect()
             }
-            (_, Test::Suffix | Test::Contains) => {
+            (_, ComparisonKind::Suffix | ComparisonKind::Contains) => {
                 replace(left, right).chain(replace(left, &[&left[..], right].concat())).collect()
             }
         };
@@ -217,7 +220,7 @@ fn distinct(node: &Value, guesses: impl Iterator<Item = Guess>) -> Vec<Guess> {
 mod tests {
     use super::*;
 
-    fn compared(site: u64, test: Test, left: impl ToString, right: impl ToString) -> Comparison {
+    fn compared(site: u64, test: ComparisonKind, left: impl ToString, right: impl ToString) -> Comparison {
         Comparison { site, test, left: left.to_string().into(), right: right.to_string().into() }
     }
 
@@ -237,7 +240,10 @@ mod tests {
         for (operands, solution) in programs {
             // A loop counter that happens to equal the input says nothing.
             let run = |x| {
-                [compared(1, Test::Integers, 2, 9), compared(2, Test::Integers, operands(x).0, operands(x).1)]
+                [
+                    compared(1, ComparisonKind::Integers, 2, 9),
+                    compared(2, ComparisonKind::Integers, operands(x).0, operands(x).1),
+                ]
             };
             let guesses = texts(solve(&Value::Integer(2), &run(2), &run(3)));
             assert_eq!((guesses.len(), &*guesses[0]), (3, solution));
@@ -246,24 +252,24 @@ mod tests {
 
     #[test]
     fn a_length_is_matched_first_and_then_the_text() {
-        let (node, run) = (Value::text("abc"), |length| [compared(1, Test::Integers, length, 6)]);
+        let (node, run) = (Value::text("abc"), |length| [compared(1, ComparisonKind::Integers, length, 6)]);
         let guess = solve(&node, &run(3), &run(4)).remove(0);
         assert!(guess.is_partial);
-        let next = [compared(2, Test::Strings, guess.value.to_text(), "sesame")];
+        let next = [compared(2, ComparisonKind::Strings, guess.value.to_text(), "sesame")];
         assert_eq!(texts(substitute(&guess.value, &next)), ["sesame"]);
     }
 
     #[test]
     fn text_is_found_whole_in_part_folded_and_joined() {
         for (text, test, left, right, wanted) in [
-            (" Basic", Test::CaseBlind, "basic", "gold", &["gold"][..]),
-            ("x=one;y", Test::Strings, "one", "two", &["x=two;y"]),
-            ("ab", Test::Strings, "plan/ab", "plan/cd", &["cd"]),
-            ("name", Test::Prefix, "name", "pre-", &["pre-", "pre-name"]),
-            ("name", Test::Suffix, "name", ".txt", &[".txt", "name.txt"]),
-            ("v20.1", Test::Integers, "20", "31", &["v31.1"]),
-            ("other", Test::Strings, "one", "two", &[]),
-            ("here", Test::Strings, "here", "http://192.0.2.1/", &[]),
+            (" Basic", ComparisonKind::CaseInsensitive, "basic", "gold", &["gold"][..]),
+            ("x=one;y", ComparisonKind::Strings, "one", "two", &["x=two;y"]),
+            ("ab", ComparisonKind::Strings, "plan/ab", "plan/cd", &["cd"]),
+            ("name", ComparisonKind::Prefix, "name", "pre-", &["pre-", "pre-name"]),
+            ("name", ComparisonKind::Suffix, "name", ".txt", &[".txt", "name.txt"]),
+            ("v20.1", ComparisonKind::Integers, "20", "31", &["v31.1"]),
+            ("other", ComparisonKind::Strings, "one", "two", &[]),
+            ("here", ComparisonKind::Strings, "here", "http://192.0.2.1/", &[]),
         ] {
             assert_eq!(
                 texts(substitute(&Value::text(text), &[compared(1, test, left, right)])),
@@ -275,8 +281,10 @@ mod tests {
 
     #[test]
     fn a_key_that_is_compared_reveals_a_field() {
-        let guesses =
-            substitute(&Value::map([("a", Value::Null)]), &[compared(1, Test::Strings, "a", "depth")]);
+        let guesses = substitute(
+            &Value::map([("a", Value::Null)]),
+            &[compared(1, ComparisonKind::Strings, "a", "depth")],
+        );
         assert_eq!(texts(guesses)[0], r#"{"a":null,"depth":1}"#);
     }
 
@@ -294,7 +302,13 @@ mod tests {
             "1e999",
             "NaN",
         ];
-        let tests = [Test::Integers, Test::Strings, Test::Prefix, Test::Contains, Test::Reals];
+        let tests = [
+            ComparisonKind::Integers,
+            ComparisonKind::Strings,
+            ComparisonKind::Prefix,
+            ComparisonKind::Contains,
+            ComparisonKind::Reals,
+        ];
         let mut rng = fastrand::Rng::with_seed(4);
         for _ in 0..5000 {
             let mut word = || rng.choice(words).unwrap();

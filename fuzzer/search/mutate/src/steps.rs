@@ -167,16 +167,15 @@ pub fn related_steps(sequence: &Sequence, position: usize) -> Excerpt {
             Ordering::Greater => !own.is_read() && (shares_object || (is_neighbour && step.is_read())),
         }
     };
-    let short =
-        sequence.with_needs((0..steps.len()).filter(|&at| is_relevant(at)).map(|at| steps[at].id).collect());
+    let short = sequence
+        .with_dependencies((0..steps.len()).filter(|&at| is_relevant(at)).map(|at| steps[at].id).collect());
     let position = short.steps.iter().position(|step| step.id == own.id).unwrap_or_default();
     Excerpt { sequence: short, position }
 }
 
 /// Returns `sequence`, preceded by as many of the related `earlier` sequences as fit. `earlier` yields the most likely
 /// causes first, each with the time at which it ran.
-// RENAME: with_related_history
-pub fn after_related(earlier: impl Iterator<Item = (u64, Sequence)>, sequence: &Sequence) -> Sequence {
+pub fn with_related_history(earlier: impl Iterator<Item = (u64, Sequence)>, sequence: &Sequence) -> Sequence {
     let mut room = MAX_HISTORY;
     let mut chosen: Vec<(u64, Sequence)> = Vec::new();
     for (time, other) in earlier.filter(|(_, other)| is_related(other, sequence)) {
@@ -277,7 +276,7 @@ fn adopt_path_ids(incoming: &mut Step, neighbours: &[Step]) {
     for at in (0..own.len()).filter(|&at| own[at].starts_with('{')) {
         let neighbour = neighbours.iter().rfind(|step| template(step).get(..=at) == Some(&own[..=at]));
         if let Some(id) = neighbour.and_then(|step| request::segment(&step.request, at))
-            && let Some(path) = request::way_to_segment(&incoming.request, at)
+            && let Some(path) = request::tree_path_of_segment(&incoming.request, at)
             && let Some(node) = incoming.request.edit(&path)
             && !matches!(node, Value::Marked(_))
         {

@@ -58,7 +58,7 @@ impl Sweep {
             self.done += 1;
             let old = site.value(entry);
             let new = match (*character, CHARACTERS.get(value)) {
-                _ if weights.is_shunned(site.field) => continue,
+                _ if weights.is_blocked(site.field) => continue,
                 (Some(_), _) if weights.of(site.field) < 1.0 => continue,
                 (None, _) => Value::Integer(value as i64),
                 (Some(at), Some(&character)) => {
@@ -69,7 +69,7 @@ impl Sweep {
                 (Some(_), None) => continue,
             };
             if new != *old {
-                let mut mutant = Mutant { word: None, ..Mutant::with(entry, site, new) };
+                let mut mutant = Mutant { value_to_learn: None, ..Mutant::with(entry, site, new) };
                 mutant.sequence.steps.truncate(site.step + 1);
                 return Some(mutant);
             }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Codec, Descend, Hint, Hop, Mark, Part, ProtocolId, Reference, Step, StepId};
-use spanfuzz_observation::{Constants, EnumSet, Record, ServiceId};
+use spanfuzz_observation::{Constants, EnumSet, RecordType, ServiceId};
 
 use super::mutator::{
     Kind, MutationContext, Mutator, MutatorRegistry, Properties, Registered, sequence_mutator,
@@ -38,7 +38,7 @@ fn step(id: u32, operation: &str, source: Option<u32>) -> Step {
 fn with_context(test: impl FnOnce(Sequence, &mut MutationContext)) {
     let (mut rng, mut knowledge) = (Rng::with_seed(9), Knowledge::default());
     let response = br#"{"name":"grace","Count":40,"state":"open","order_id":"theirs"}"#;
-    knowledge.pool.learn_answer(&Codec::Json.decode(response).unwrap(), &mut rng);
+    knowledge.pool.learn_response(&Codec::Json.decode(response).unwrap(), &mut rng);
     let seed = Sequence { steps: vec![step(0, "create", None), step(1, "pay", Some(0))] };
     knowledge.pool.learn_request(&seed.steps[1].request, &mut rng);
     let donor = Sequence { steps: vec![step(1, "create", None), step(0, "cancel", Some(1))] };
@@ -50,7 +50,7 @@ fn with_context(test: impl FnOnce(Sequence, &mut MutationContext)) {
         .dictionary
         .add_set(EnumSet { name: String::new(), members: vec![b"ada".into(), b"eve".into()] });
     let fields = ["name", "count", "price", "gift", "wrap"].map(|key| (key.into(), "text".into())).into();
-    knowledge.records.add(Record { name: String::new(), fields });
+    knowledge.records.add(RecordType { name: String::new(), fields });
     test(seed, &mut MutationContext { donor: Some(&donor), ..new_context(&mut rng, &knowledge) });
 }
 
@@ -226,12 +226,12 @@ fn no_order_of_steps_puts_one_before_its_object() {
                 steps::splice,
             ];
             context.pick(&mutators)(&mut sequence, context);
-            assert!(!context.knowledge.grammar.borrows(&sequence));
+            assert!(!context.knowledge.grammar.uses_foreign_object(&sequence));
         }
         let mut foreign = Sequence { steps: vec![step(0, "create", None), step(1, "cancel", None)] };
-        assert!(context.knowledge.grammar.borrows(&foreign));
+        assert!(context.knowledge.grammar.uses_foreign_object(&foreign));
         foreign.steps = vec![step(1, "cancel", Some(0))];
-        assert!(context.knowledge.grammar.borrows(&foreign));
+        assert!(context.knowledge.grammar.uses_foreign_object(&foreign));
     });
 }
 
@@ -242,8 +242,8 @@ fn havoc_favours_the_fields_that_change_coverage() {
         sites(&seed).iter().find(|site| site.key.as_ref().is_some_and(|own| own == key)).unwrap().field
     };
     let (mut knowledge, mut rng) = (Knowledge::default(), Rng::with_seed(2));
-    knowledge.heat.learn(field("count"), 4);
-    knowledge.heat.learn(field("name"), 0);
+    knowledge.field_weights.learn(field("count"), 4);
+    knowledge.field_weights.learn(field("name"), 0);
     let context = &mut new_context(&mut rng, &knowledge);
     let targets: Vec<_> = (0..5000).filter_map(|_| havoc::mutate(&seed, context)?.target).collect();
     let [hot, unknown, cold] = ["count", "price", "name"]
@@ -355,10 +355,10 @@ fn a_path_that_a_write_names_is_read_only_where_roaming_is_allowed() {
 #[test]
 fn a_phrase_joins_a_known_key_and_value_by_an_operator_of_the_program() {
     let (mut knowledge, rng) = (Knowledge::default(), &mut Rng::with_seed(2));
-    knowledge.pool.learn_answer(&Codec::Json.decode(br#"{"team":"red"}"#).unwrap(), rng);
+    knowledge.pool.learn_response(&Codec::Json.decode(br#"{"team":"red"}"#).unwrap(), rng);
     let constants = Constants { file: "a.go".into(), strings: vec![b"^=".into()], integers: Vec::new() };
     knowledge.dictionary.add_constants(ServiceId(0), constants);
-    knowledge.dictionary.learn_reach(&"".into(), [(ServiceId(0), "a.go")].into_iter());
+    knowledge.dictionary.learn_files_of(&"".into(), [(ServiceId(0), "a.go")].into_iter());
     let context = &mut new_context(rng, &knowledge);
     let phrases: HashSet<_> = (0..500)
         .map(|_| {
@@ -424,7 +424,10 @@ fn registered_mutators_are_drawn_and_credited_beside_the_built_in_ones() {
         let used: HashSet<_> = mutants.iter().flat_map(|mutant| mutant.mutators.names()).collect();
         assert!(used.contains("token") && !used.contains("disabled"));
         assert_eq!([used.contains("constant"), used.contains("unchanged")], [is_extended; 2]);
-        assert_eq!(mutants.iter().any(|mutant| mutant.word == Some(Value::text("sesame"))), is_extended);
+        assert_eq!(
+            mutants.iter().any(|mutant| mutant.value_to_learn == Some(Value::text("sesame"))),
+            is_extended
+        );
     }
 }
 

@@ -28,7 +28,7 @@ pub fn mutate(entry: &Sequence, context: &mut MutationContext) -> Option<Mutant>
     // Children come first, so a change never moves a site that is still to be visited.
     for site in &sites {
         if context.rng.f32() < share
-            && !context.knowledge.heat.is_shunned(site.field)
+            && !context.knowledge.field_weights.is_blocked(site.field)
             && let Some(value) = other_form(site.value(&sequence), site, context)
         {
             site.put(&mut sequence, value);

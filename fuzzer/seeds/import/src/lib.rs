@@ -49,8 +49,7 @@ pub struct Import {
 
 impl Import {
     /// Adds the seeds that can be generated from the API descriptions without a running service.
-    // RENAME: with_description_seeds
-    pub fn with_described(mut self, options: &Options) -> Self {
+    pub fn with_description_seeds(mut self, options: &Options) -> Self {
         let traffic = self.sequences.len();
         for description in &self.descriptions {
             let seeds = if options.keep_all {
@@ -74,7 +73,7 @@ pub struct Skipped {
 
 /// Imports files, folders, and standard input as `-`. Formats and compression are recognised by content.
 pub fn import(paths: &[PathBuf], options: &Options) -> Result<Import, Error> {
-    Ok(read(paths, &[], options)?.with_described(options))
+    Ok(read(paths, &[], options)?.with_description_seeds(options))
 }
 
 /// Like [`import`], but also reads the named in-memory files in `fetched`, and generates no seeds from API
@@ -90,7 +89,7 @@ pub fn read(paths: &[PathBuf], fetched: &[(String, Vec<u8>)], options: &Options)
 
 /// Imports one in-memory file. The name is only used in messages.
 pub fn import_bytes(name: &str, bytes: &[u8], options: &Options) -> Result<Import, Error> {
-    Ok(read(&[], &[(name.into(), bytes.into())], options)?.with_described(options))
+    Ok(read(&[], &[(name.into(), bytes.into())], options)?.with_description_seeds(options))
 }
 
 /// Returns the gRPC methods described by the `.proto` files and descriptor sets among these files.

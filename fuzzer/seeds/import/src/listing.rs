@@ -33,7 +33,7 @@ fn one_at_a_time<S: Serializer>(sequences: &[Sequence], serializer: S) -> Result
         let steps = sequence.steps.iter().map(|step| ListedStep {
             protocol: step.protocol.name(),
             operation: &step.operation,
-            wire: Request::shown(&step.request).wire_for(step.protocol),
+            wire: Request::from_tree_for_display(&step.request).wire_for(step.protocol),
         });
         ListedSequence { steps: steps.collect() }
     }))

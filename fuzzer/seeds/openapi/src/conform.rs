@@ -15,12 +15,10 @@ const MAX_LEVELS: usize = 64;
 
 /// A difference between a response and the description.
 #[derive(Clone, Debug, PartialEq, Eq)]
-// RENAME: SchemaViolation
-pub struct Breach {
+pub struct SchemaViolation {
     /// The operation, as the description names it.
     pub operation: String,
-    // RENAME: kind
-    pub broken: Broken,
+    pub kind: ViolationKind,
     /// This is `status`, `content type`, or a path such as `body.items[].price`. It contains no response data.
     pub place: String,
     /// An explanation, such as `is string, where integer is described`.
@@ -28,8 +26,7 @@ pub struct Breach {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-// RENAME: ViolationKind
-pub enum Broken {
+pub enum ViolationKind {
     Status,
     ContentType,
     /// The body is invalid or truncated JSON.
@@ -46,16 +43,25 @@ pub enum Broken {
 impl Description {
     /// Returns the first violation in the response to a request such as `GET /v1/orders/7`, given without its query.
     /// Returns `None` if the description has no operation for the request.
-    pub fn check(&self, request: &str, response: &Response) -> Option<Breach> {
+    pub fn check(&self, request: &str, response: &Response) -> Option<SchemaViolation> {
         let operation = &self.operations[self.find(request)?];
         let violation = |broken, place: &str, what| {
-            Some(Breach { operation: operation.name.to_string(), broken, place: place.into(), what })
+            Some(SchemaViolation {
+                operation: operation.name.to_string(),
+                kind: broken,
+                place: place.into(),
+                what,
+            })
         };
         let declared = match operation.response(response.status) {
             Some(declared) => declared,
             None if operation.responses.is_empty() => return None,
             None => {
-                return violation(Broken::Status, "status", format!("{} is not described", response.status));
+                return violation(
+                    ViolationKind::Status,
+                    "status",
+                    format!("{} is not described", response.status),
+                );
             }
         };
         if declared.content.is_empty() || operation.method() == "HEAD" || matches!(response.status, 204 | 304)
@@ -70,13 +76,13 @@ impl Description {
                 return None;
             }
             let what = format!("is `{media}`, where `{}` is described", declared.content[0].0);
-            return violation(Broken::ContentType, "content type", what);
+            return violation(ViolationKind::ContentType, "content type", what);
         };
         if !is_json(&media) || response.header("content-encoding").is_some() {
             return None;
         }
         let Some(body) = Codec::Json.decode(&response.body) else {
-            return violation(Broken::Syntax, "body", "is not JSON".into());
+            return violation(ViolationKind::Syntax, "body", "is not JSON".into());
         };
         let mismatch =
             Checker { schemas: &self.schemas, visits: 0 }.check(&body, &[*schema], 0, false).err()?;
@@ -85,13 +91,13 @@ impl Description {
 }
 
 pub struct Mismatch {
-    broken: Broken,
+    broken: ViolationKind,
     place: String,
     what: String,
 }
 
 impl Mismatch {
-    fn unless(holds: bool, broken: Broken, what: impl FnOnce() -> String) -> Result<(), Self> {
+    fn unless(holds: bool, broken: ViolationKind, what: impl FnOnce() -> String) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self { broken, place: String::new(), what: what() }) }
     }
 
@@ -120,13 +126,13 @@ impl Checker<'_> {
         check_alone(value, &schema)?;
         for arms in &schema.unions {
             let suits = arms.iter().any(|arm| self.check(value, &[*arm], level + 1, true).is_ok());
-            Mismatch::unless(suits, Broken::Union, || "has none of the described forms".into())?;
+            Mismatch::unless(suits, ViolationKind::Union, || "has none of the described forms".into())?;
         }
         if let Value::Map(_) = value {
             let is_secret = |ids| self.schemas.merged(ids, None).write_only;
             for name in schema.required.iter().filter(|name| value.field(&***name).is_none()) {
                 let excused = schema.property(name).is_some_and(is_secret);
-                Mismatch::unless(excused, Broken::Required, || "is missing".into())
+                Mismatch::unless(excused, ViolationKind::Required, || "is missing".into())
                     .map_err(|mismatch| mismatch.within(&format!(".{name}")))?;
             }
         }
@@ -138,7 +144,7 @@ impl Checker<'_> {
                     check(ids).map_err(|mismatch| mismatch.within(&format!(".{name}")))?
                 }
                 Some((name, None)) => {
-                    Mismatch::unless(!is_closed, Broken::Unlisted, || {
+                    Mismatch::unless(!is_closed, ViolationKind::Unlisted, || {
                         format!("has the unlisted field `{name}`")
                     })?;
                     check(schema.other_properties.as_slice()).map_err(|mismatch| mismatch.within(".*"))?;
@@ -155,15 +161,17 @@ impl Checker<'_> {
 pub fn check_alone(value: &Value, schema: &Schema) -> Result<(), Mismatch> {
     let kind = Kind::of(value);
     let allows = |own: &Kind| *own == kind || (*own, kind) == (Kind::Number, Kind::Integer);
-    Mismatch::unless(schema.kinds.is_empty() || schema.kinds.iter().any(allows), Broken::Type, || {
-        format!("is {}, where {} is described", kind.name(), schema.kind().name())
-    })?;
+    Mismatch::unless(
+        schema.kinds.is_empty() || schema.kinds.iter().any(allows),
+        ViolationKind::Type,
+        || format!("is {}, where {} is described", kind.name(), schema.kind().name()),
+    )?;
     // Compare loosely, because YAML authors often write `1` where they mean "1".
     let equals = |member: &Value| {
         member.bytes() == value.bytes() || number(member).is_some_and(|own| Some(own) == number(value))
     };
     let is_free = schema.members.is_empty() || kind == Kind::Object;
-    Mismatch::unless(is_free || schema.members.iter().any(equals), Broken::Enum, || {
+    Mismatch::unless(is_free || schema.members.iter().any(equals), ViolationKind::Enum, || {
         "is none of the described values".into()
     })?;
     if kind != Kind::String
@@ -172,9 +180,11 @@ pub fn check_alone(value: &Value, schema: &Schema) -> Result<(), Mismatch> {
         for (bound, sign, name) in [(schema.minimum, 1.0, "minimum"), (schema.maximum, -1.0, "maximum")] {
             let Some(bound) = bound else { continue };
             let margin = (number - bound.value) * sign;
-            Mismatch::unless(margin > 0.0 || (margin == 0.0 && !bound.exclusive), Broken::Bounds, || {
-                format!("is past its {name} of {}", bound.value)
-            })?;
+            Mismatch::unless(
+                margin > 0.0 || (margin == 0.0 && !bound.exclusive),
+                ViolationKind::Bounds,
+                || format!("is past its {name} of {}", bound.value),
+            )?;
         }
     }
     let length = match kind {
@@ -183,6 +193,6 @@ pub fn check_alone(value: &Value, schema: &Schema) -> Result<(), Mismatch> {
         Kind::Null | Kind::Boolean | Kind::Integer | Kind::Number => return Ok(()),
     };
     let (shortest, longest) = (schema.shortest.unwrap_or(0), schema.longest.unwrap_or(usize::MAX));
-    Mismatch::unless(length >= shortest, Broken::Bounds, || format!("is shorter than {shortest}"))?;
-    Mismatch::unless(length <= longest, Broken::Bounds, || format!("is longer than {longest}"))
+    Mismatch::unless(length >= shortest, ViolationKind::Bounds, || format!("is shorter than {shortest}"))?;
+    Mismatch::unless(length <= longest, ViolationKind::Bounds, || format!("is longer than {longest}"))
 }

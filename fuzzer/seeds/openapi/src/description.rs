@@ -193,8 +193,7 @@ impl Description {
     }
 
     /// Returns the paths of the GET operations that have no path variables, without the base path.
-    // RENAME: static_get_paths
-    pub fn fixed_reads(&self) -> impl Iterator<Item = &str> {
+    pub fn static_get_paths(&self) -> impl Iterator<Item = &str> {
         let reads = self.operations.iter().filter(|operation| operation.method() == "GET");
         reads.map(DescribedOperation::path).filter(|path| !path.contains(['{', '#']) && !path.contains("/:"))
     }

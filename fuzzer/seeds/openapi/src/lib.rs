@@ -14,7 +14,7 @@ mod sample;
 mod schema;
 mod seeds;
 
-pub use conform::{Breach, Broken};
+pub use conform::{SchemaViolation, ViolationKind};
 pub use description::{Credential, Description, Place, SkippedItem};
 pub use explore::{Reply, Run, RunOptions, Service, explore};
 pub use read::{ReadContext, read};

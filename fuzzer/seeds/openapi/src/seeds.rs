@@ -17,12 +17,11 @@ use crate::sample::{Fill, Recipe, Sampler, Slot, Wanted};
 impl Description {
     /// Returns seeds for the operations that `traffic` lacks. Each seed first creates the objects that it needs.
     pub fn seeds(&self, traffic: &[Sequence]) -> Vec<Sequence> {
-        self.seeds_by(traffic, &mut Model::default())
+        self.seeds_with_model(traffic, &mut Model::default())
     }
 
     /// Like [`Self::seeds`], but uses the user's corrections in `model`, and adds the guessed bindings to it.
-    // RENAME: seeds_with_model
-    pub fn seeds_by(&self, traffic: &[Sequence], model: &mut Model) -> Vec<Sequence> {
+    pub fn seeds_with_model(&self, traffic: &[Sequence], model: &mut Model) -> Vec<Sequence> {
         let service = AsDescribed { description: self, seeds: RefCell::default() };
         let shared = RefCell::new(std::mem::take(model));
         explore(self, traffic, &shared, &service).now_or_never();

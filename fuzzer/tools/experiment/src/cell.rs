@@ -22,17 +22,15 @@ const MAX_DEPTH: usize = 8;
 pub const PORTS: [&str; 4] = ["TRIAL_PORT1", "TRIAL_PORT2", "TRIAL_PORT3", "TRIAL_PORT4"];
 
 /// The settings that a list of `spanfuzz run` flags resolves to, including those from the config file.
-// RENAME: ResolvedFlags
-pub struct System {
+pub struct ResolvedFlags {
     pub urls: Vec<String>,
-    // RENAME: agents
-    pub links: spanfuzz_agents::Settings,
+    pub agents: spanfuzz_agents::Settings,
     /// The config file and the seed files.
     pub inputs: Vec<PathBuf>,
 }
 
 /// Parses flags as `spanfuzz run` would. The program passes this in, so an experiment knows no flag's valid values.
-pub type Resolve<'a> = dyn Fn(&[String]) -> Result<System, String> + 'a;
+pub type Resolve<'a> = dyn Fn(&[String]) -> Result<ResolvedFlags, String> + 'a;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -97,7 +95,7 @@ impl Cell {
         };
         let resolved = read(self.target_flags(&variables), format!("target {target}"))?;
         ensure!(
-            !resolved.urls.is_empty() && !resolved.links.addresses.is_empty(),
+            !resolved.urls.is_empty() && !resolved.agents.addresses.is_empty(),
             "target {target} needs a `url`, and an `agent` to count its coverage\n\
              Give both in its `settings`, or in the file that those name as `config`."
         );
@@ -204,7 +202,7 @@ mod tests {
                 return Err("unknown scheduler".into());
             }
             let links = spanfuzz_agents::Settings { addresses: vec!["agent:1".into()], ..Default::default() };
-            Ok(System { urls: vec!["http://target".into()], links, inputs: Vec::new() })
+            Ok(ResolvedFlags { urls: vec!["http://target".into()], agents: links, inputs: Vec::new() })
         };
         let is_accepted = |arm| {
             Cell::new(&Plan::default(), &Target::default(), &toml::from_str(arm).unwrap())

@@ -14,9 +14,9 @@ mod runner;
 mod stats;
 pub mod trial;
 
-pub use cell::{Cell, System};
+pub use cell::{Cell, ResolvedFlags};
 pub use error::Error;
 pub use plan::Plan;
 pub use record::Record;
 pub use results::Results;
-pub use runner::{Choice, Event, Experiment};
+pub use runner::{Event, Experiment, RunOptions};

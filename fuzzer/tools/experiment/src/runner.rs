@@ -10,7 +10,7 @@ use std::{fs, io};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::cell::{Cell, Resolve, System};
+use crate::cell::{Cell, Resolve, ResolvedFlags};
 use crate::error::{Error, ensure};
 use crate::folder::{self, Folder, Locks};
 use crate::plan::{Arm, Plan, Target, check_known};
@@ -23,8 +23,7 @@ const BINARY_FOLDER: &str = ".bin";
 
 /// Which part of a plan to run, and how. An empty list of names selects all.
 #[derive(Default)]
-// RENAME: RunOptions
-pub struct Choice {
+pub struct RunOptions {
     pub targets: Vec<String>,
     pub arms: Vec<String>,
     pub redo: bool,
@@ -51,7 +50,7 @@ pub enum Event<'a> {
 
 pub struct Experiment<'a> {
     plan: Plan,
-    options: Choice,
+    options: RunOptions,
     cells: Vec<Cell>,
     folder: Folder,
     resolve: Box<Resolve<'a>>,
@@ -65,9 +64,9 @@ impl<'a> Experiment<'a> {
     /// parses flags as `spanfuzz run` would.
     pub fn open(
         plan: Plan,
-        options: Choice,
+        options: RunOptions,
         out: &Path,
-        resolve: impl Fn(&[String]) -> Result<System, String> + 'a,
+        resolve: impl Fn(&[String]) -> Result<ResolvedFlags, String> + 'a,
     ) -> Result<Self, Error> {
         plan.check()?;
         check_known("target", &options.targets, &plan.target_names())?;

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 use spanfuzz_cluster::{ClusterMessage, Head, Stamped, Tallies, merge_reach};
 use spanfuzz_experiment::{Cell, Plan, Record, Results};
-use spanfuzz_gate::{Baseline, Day, Excuse};
+use spanfuzz_gate::{Baseline, Day, Justification};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
-use spanfuzz_observation::{Finding, Reach, SourceMap, Spot, Summary};
-use spanfuzz_safety::{Object, ObjectLog, Seeded};
+use spanfuzz_observation::{FaultPosition, Finding, ReachedEdges, SourceMap, Summary};
+use spanfuzz_safety::{ObjectLog, SeedPermissions, TrackedObject};
 
 use crate::stored::{self, in_folder, report, scratch, send};
 use crate::{dispatch, samples, with_selectors};
@@ -22,7 +22,7 @@ const TARGET: &str = "127.0.0.1:8080";
 static FINDINGS: LazyLock<[Finding; 3]> = LazyLock::new(|| {
     let finding =
         |id: &str, spot| Finding { id: id.into(), fingerprint: id.into(), spot, ..Finding::default() };
-    let moved = Some(Spot { offset: 12, wording: 0x38d3_94c2 });
+    let moved = Some(FaultPosition { offset: 12, wording: 0x38d3_94c2 });
     [
         finding("1d4e895249097c89", None),
         finding("c7d3a90b5e1f2468", moved),
@@ -30,8 +30,8 @@ static FINDINGS: LazyLock<[Finding; 3]> = LazyLock::new(|| {
     ]
 });
 
-static SEEDED: LazyLock<Seeded> =
-    LazyLock::new(|| Seeded::open(&fixtures("objects/seeded")[0]).expect("the sample opens"));
+static SEEDED: LazyLock<SeedPermissions> =
+    LazyLock::new(|| SeedPermissions::open(&fixtures("objects/seeded")[0]).expect("the sample opens"));
 
 fn fixtures(name: &str) -> Vec<Vec<u8>> {
     samples::files(format!("tests/stored/1/{name}"))
@@ -88,7 +88,7 @@ fn cluster_message(body: &[u8]) -> bool {
             assert!(in_folder(|folder| folder.put_finding(&update.finding, &update.sequence)));
             assert!(report(&Summary::default(), Some(&update.finding), &SourceMap::default()));
         }
-        ClusterMessage::Reach(reach) => merge_reach(&mut Reach::default(), &reach),
+        ClusterMessage::Reach(reach) => merge_reach(&mut ReachedEdges::default(), &reach),
         ClusterMessage::Sources(sources) => assert!(report(&Summary::default(), None, &sources)),
         ClusterMessage::Tally(mut tally) => {
             let out = scratch();
@@ -111,7 +111,7 @@ fn baseline(bytes: &[u8]) -> bool {
         assert!(text.parse().is_ok_and(|again: Baseline| again.entries() == baseline.entries()), "{text}");
     };
     let day: Day = "2027-01-31".parse().expect("a date");
-    baseline.update(&*FINDINGS, &Excuse { reason: "a\r\n'b'".into(), expires: Some(day.clone()) });
+    baseline.update(&*FINDINGS, &Justification { reason: "a\r\n'b'".into(), expires: Some(day.clone()) });
     assert!(baseline.entries_of(&FINDINGS.each_ref()).iter().all(Option::is_some), "an update adds all");
     reads_back(&baseline);
     baseline.prune(&FINDINGS[..1], &day, |_, _| true);
@@ -140,7 +140,7 @@ fn trial(json: &[u8]) -> bool {
     let Ok(record) = serde_json::from_slice::<Record>(json) else { return false };
     let rival = Record { arm: "rival".into(), coverage: vec![(0.0, 0), (1.0, 9)], ..record.clone() };
     let results = Results::new(&Plan::default(), &[record, rival], 0);
-    results.digest();
+    results.main_tables();
     results.write(scratch().path()).is_ok()
 }
 
@@ -151,7 +151,7 @@ fn object_log(lines: &[u8]) -> bool {
     fs::write(out.path().join("objects/0.jsonl"), lines).expect("a scratch file");
     let read = || {
         let object_log = ObjectLog::take(out.path(), TARGET, &SEEDED).ok()?;
-        Some((object_log.objects().clone(), object_log.lasting().clone()))
+        Some((object_log.objects().clone(), object_log.undeletable().clone()))
     };
     let Some(first) = read() else { return false };
     assert_eq!(read().as_ref(), Some(&first));
@@ -162,17 +162,21 @@ fn object_log(lines: &[u8]) -> bool {
 }
 
 fn seeded(body: &[u8]) -> bool {
-    let Some(seeded) = stored::open::<Seeded>(body) else { return false };
+    let Some(seeded) = stored::open::<SeedPermissions>(body) else { return false };
     for (operation, path) in [("POST /notes/delete", "/notes/delete"), ("DELETE /tags/{id}", "/tags/42")] {
-        let object =
-            Object { operation: operation.into(), path: path.into(), id: "42".into(), is_guess: false };
+        let object = TrackedObject {
+            operation: operation.into(),
+            path: path.into(),
+            id: "42".into(),
+            is_guess: false,
+        };
         delete(&object, &seeded);
     }
     true
 }
 
 /// Builds the request that `cleanup` would send.
-fn delete(object: &Object, seeded: &Seeded) {
+fn delete(object: &TrackedObject, seeded: &SeedPermissions) {
     if seeded.can_delete(object) {
         send(&Sequence { steps: vec![seeded.deletion(object)] });
     }

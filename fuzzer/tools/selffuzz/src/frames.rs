@@ -69,7 +69,7 @@ async fn join(input: &[u8], reports: &[usize]) -> Trace {
         socket.write_all(&[PREAMBLE, HELLO].concat()).await.expect("an open link");
         socket
     };
-    let (agents, mut socket) = tokio::join!(Agents::dial(settings), greet);
+    let (agents, mut socket) = tokio::join!(Agents::connect(settings), greet);
     let agents = agents.expect("the greeting is well-formed");
     let open = agents.open_trace(TraceFlags::default());
     let mut bytes = input.to_vec();

@@ -7,7 +7,7 @@ use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::Request;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_ir::{Reference, Sequence, Value};
-use spanfuzz_observation::{Entry, Finding, Fingerprint, Reach, SourceMap, Summary};
+use spanfuzz_observation::{Entry, Finding, Fingerprint, ReachedEdges, SourceMap, Summary};
 use spanfuzz_proto::{Method, SCHEMA};
 use spanfuzz_store::OutFolder;
 use tempfile::TempDir;
@@ -57,11 +57,13 @@ fn sequence(body: &[u8]) -> bool {
 }
 
 fn entry(body: &[u8]) -> bool {
-    open::<Entry>(body).map(|entry| Reach::default().add(&entry.coverage, entry.origin.is_seed)).is_some()
+    open::<Entry>(body)
+        .map(|entry| ReachedEdges::default().add(&entry.coverage, entry.origin.is_seed))
+        .is_some()
 }
 
 fn reach(body: &[u8]) -> bool {
-    open::<Reach>(body).is_some()
+    open::<ReachedEdges>(body).is_some()
 }
 
 fn sources(body: &[u8]) -> bool {
@@ -80,7 +82,9 @@ fn summary(json: &[u8]) -> bool {
 }
 
 pub fn report(summary: &Summary, finding: Option<&Finding>, sources: &SourceMap) -> bool {
-    in_folder(|folder| folder.renew_reports(summary, finding.into_iter(), &Reach::default(), sources))
+    in_folder(|folder| {
+        folder.rewrite_reports(summary, finding.into_iter(), &ReachedEdges::default(), sources)
+    })
 }
 
 pub fn scratch() -> TempDir {

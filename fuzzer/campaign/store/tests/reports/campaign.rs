@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{
-    Effort, FORMAT, Finding, FindingCall, FindingStep, Fingerprint, Location, Moment, OperationSummary,
-    Reach, Severity, SourceMap, Summary,
+    FORMAT, Finding, FindingCall, FindingStep, Fingerprint, Location, OperationSummary, ReachedEdges,
+    Severity, SourceMap, Summary, TimelinePoint, WorkStats,
 };
 use spanfuzz_store::OutFolder;
 use tempfile::TempDir;
@@ -23,7 +23,7 @@ const SOURCE: &str = "package stock\n\nfunc Reserve(items []Item, at int) error 
 pub struct Campaign {
     pub summary: Summary,
     pub findings: Vec<Finding>,
-    pub reach: Reach,
+    pub reach: ReachedEdges,
     pub source_map: SourceMap,
 }
 
@@ -58,7 +58,7 @@ impl Campaign {
                 .collect()
         };
         let efforts = |names: &[String]| {
-            let effort = |rank: u64| Effort {
+            let effort = |rank: u64| WorkStats {
                 seconds: 150.0 / rank as f64,
                 runs: 90_000 / rank,
                 requests: 1000,
@@ -70,12 +70,13 @@ impl Campaign {
         let counts = |number: usize| match number % 5 {
             4 => OperationSummary {
                 statuses: [(403, 90)].into(),
-                refusal: Some(format!("403 admins only{taint}")),
+                first_response: Some(format!("403 admins only{taint}")),
             },
-            1 => OperationSummary { statuses: [(0, 2), (200, 900), (500, 70)].into(), refusal: None },
-            _ => {
-                OperationSummary { statuses: [(201, 51_000), (400, 20_300), (404, 77)].into(), refusal: None }
-            }
+            1 => OperationSummary { statuses: [(0, 2), (200, 900), (500, 70)].into(), first_response: None },
+            _ => OperationSummary {
+                statuses: [(201, 51_000), (400, 20_300), (404, 77)].into(),
+                first_response: None,
+            },
         };
         let mut summary = Summary {
             format: FORMAT,
@@ -89,7 +90,7 @@ impl Campaign {
             operations: (0..operations).map(|number| (operation(number), counts(number))).collect(),
             timeline: (0..60)
                 .map(|at| f64::from(at * 5))
-                .map(|seconds| Moment { seconds, requests: 0, edges: edges(seconds) })
+                .map(|seconds| TimelinePoint { seconds, requests: 0, edges: edges(seconds) })
                 .collect(),
             tasks: efforts(&["havoc", "sonar", "pilot"].map(|name| format!("{name}{taint}"))),
             mutators: efforts(&["number", "splice"].map(|name| format!("{name}{taint}"))),
@@ -110,7 +111,7 @@ impl Campaign {
                 operation: operation(number),
                 wire: format!("POST /shelves/7/items HTTP/1.1\r\nHost: target\r\n\r\n{{\"at\":9}}{taint}"),
                 status,
-                answer: format!("{body}{taint}"),
+                response: format!("{body}{taint}"),
             };
             let call = |(depth, service): (usize, &str)| FindingCall {
                 depth,
@@ -147,8 +148,10 @@ impl Campaign {
         let lines = (1..).zip([3, 4, 4, 7, 0]).map(|(edge, line)| (fingerprint(edge), line)).collect();
         let functions = [(format!("Reserve[K,V]{taint}"), lines)].into();
         let source_map = SourceMap([(stock.into(), [(file.clone(), functions)].into())].into());
-        let reach =
-            Reach { all: [(stock.into(), [1, 2].map(fingerprint).into())].into(), ..Reach::default() };
+        let reach = ReachedEdges {
+            all: [(stock.into(), [1, 2].map(fingerprint).into())].into(),
+            ..ReachedEdges::default()
+        };
         Self { summary, findings: (0..findings).map(finding).collect(), reach, source_map }
     }
 

@@ -22,5 +22,5 @@ fn output_of(command: &mut Command) -> String {
 
 /// Returns whether the text is free of terminal control characters.
 fn is_safe_to_print(text: &str) -> bool {
-    spanfuzz_observation::text::harmless(text) == text
+    spanfuzz_observation::text::sanitize(text) == text
 }

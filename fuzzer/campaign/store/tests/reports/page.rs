@@ -5,7 +5,7 @@ use std::process::Command;
 
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use spanfuzz_observation::text::harmless;
+use spanfuzz_observation::text::sanitize;
 
 use crate::campaign::{Campaign, HOSTILE, Written};
 use crate::output_of;
@@ -62,7 +62,7 @@ fn a_browser_shows_any_campaign_and_runs_nothing() {
         json!({ ".operations td:first-child": 5, "polyline": 4, ".map rect": 6, ".map .call": 7 })
     );
 
-    assert!(hostile["evidence"].as_str().unwrap().contains(&harmless(HOSTILE)));
+    assert!(hostile["evidence"].as_str().unwrap().contains(&sanitize(HOSTILE)));
     assert_eq!([&hostile["counts"], &hostile["headings"]], [&plain["counts"], &plain["headings"]]);
 
     assert_eq!(large["severities"].as_array().unwrap().len(), 500);

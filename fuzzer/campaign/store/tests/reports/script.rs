@@ -36,9 +36,9 @@ impl Script {
         let sent = |step: &Step| FindingStep {
             protocol: protocol.name().into(),
             operation: HOSTILE.into(),
-            wire: Request::shown(&step.request).wire_for(protocol),
+            wire: Request::from_tree_for_display(&step.request).wire_for(protocol),
             status,
-            answer: String::new(),
+            response: String::new(),
         };
         let steps = sequence.steps.iter().map(sent).collect();
         let mut finding = Finding { id: "a".into(), message: HOSTILE.into(), steps, ..Finding::default() };
@@ -376,7 +376,7 @@ fn an_error_code_and_a_slow_response_are_detected() {
             finding.kind = kind.into();
             finding.message = message.into();
             finding.time_limit_ms = time_limit_ms;
-            finding.steps[0].answer = ERROR_BODY.into();
+            finding.steps[0].response = ERROR_BODY.into();
         });
         let output = script.exits(&mut script.command(&Server::start(vec![response(200, now)]).url), code);
         assert!(output.contains(["it no longer fails", "it still fails"][code as usize]), "{output}");

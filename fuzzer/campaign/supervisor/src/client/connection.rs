@@ -10,7 +10,7 @@ use spanfuzz_observation::Builds;
 use spanfuzz_store::Saved;
 
 use super::process::ClientProcess;
-use crate::crash::{CANARIES, PATIENCE};
+use crate::crash::{CANARIES, OUTAGE_TIMEOUT};
 use crate::error::Error;
 use crate::message::{BuildMessage, ClientMessage};
 use crate::recheck;
@@ -43,7 +43,7 @@ pub fn open(
     if let Some(earlier) = earlier {
         return Ok(connect(process).unwrap_or(earlier));
     }
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + OUTAGE_TIMEOUT;
     loop {
         match connect(process) {
             Err(_) if retries && Instant::now() < deadline && !process.shared.is_stopped() => {
@@ -77,7 +77,8 @@ pub async fn join_epoch(
 pub fn leave_epoch(process: &ClientProcess, executor: &Executor, epoch: u32) -> Result<(), Error> {
     report_builds(process, executor)?;
     let deadline = Instant::now() + EPOCH_TIMEOUT;
-    while process.shared.era.number() == epoch && Instant::now() < deadline && !process.shared.is_stopped() {
+    while process.shared.epoch.number() == epoch && Instant::now() < deadline && !process.shared.is_stopped()
+    {
         std::thread::sleep(POLL_INTERVAL);
     }
     Ok(())
@@ -106,8 +107,8 @@ async fn await_recheck(
 ) -> Result<u32, Error> {
     let mut rechecked_epoch = None;
     loop {
-        let epoch = process.shared.era.number();
-        if !process.shared.era.is_in_retrial() || process.shared.is_stopped() {
+        let epoch = process.shared.epoch.number();
+        if !process.shared.epoch.is_rechecking() || process.shared.is_stopped() {
             return Ok(epoch);
         }
         if process.id.is_first() && rechecked_epoch.replace(epoch) != Some(epoch) {
@@ -127,14 +128,18 @@ async fn recheck_findings(
     let seeds =
         saved.entries.iter().chain(&saved.outdated).filter(|it| it.origin.is_seed && it.origin.succeeded);
     let canaries = seeds.take(CANARIES).map(|entry| entry.sequence.clone()).collect();
-    recheck::hold(&mut process.crash_triage(executor, builds, canaries), &saved, |finding, result| {
-        // If the link is broken, the last message fails too.
-        let _ = process.send(ClientMessage::Build(BuildMessage::Rechecked {
-            epoch,
-            id: finding.id.clone(),
-            result,
-        }));
-    })
+    recheck::recheck_findings(
+        &mut process.crash_triage(executor, builds, canaries),
+        &saved,
+        |finding, result| {
+            // If the link is broken, the last message fails too.
+            let _ = process.send(ClientMessage::Build(BuildMessage::Rechecked {
+                epoch,
+                id: finding.id.clone(),
+                result,
+            }));
+        },
+    )
     .await?;
     process.send(ClientMessage::Build(BuildMessage::RecheckFinished { epoch }))
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use spanfuzz_engine::{Engine, EngineConfig, Event, LiveBackend};
 use spanfuzz_executor::Executor;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Builds, Topics};
+use spanfuzz_observation::{Builds, DescribeRequest};
 
 use super::connection::EpochStart;
 use super::mailbox::Mailbox;
@@ -84,8 +84,11 @@ impl<'a> EpochRun<'a> {
                 engine.explore(description.clone(), traffic.clone());
             }
         }
-        let topics =
-            Topics { words: campaign.strategy.uses_dictionary(), keys: process.id.is_first(), total: false };
+        let topics = DescribeRequest {
+            words: campaign.strategy.uses_dictionary(),
+            keys: process.id.is_first(),
+            total: false,
+        };
         Ok(Self {
             process,
             executor,
@@ -116,7 +119,7 @@ impl<'a> EpochRun<'a> {
         while !shared.is_stopped() {
             self.take_inputs()?;
             self.check_liveness().await?;
-            if self.deployment.is_redeployed || shared.era.number() != self.deployment.epoch {
+            if self.deployment.is_redeployed || shared.epoch.number() != self.deployment.epoch {
                 return Ok(());
             }
             let events = if self.phase == Phase::Priming {
@@ -169,7 +172,7 @@ impl<'a> EpochRun<'a> {
             let notice = match import {
                 Ok(import) => {
                     let (seeds, skipped) = (import.sequences.len(), import.skipped.len());
-                    self.executor.trust(&import.sequences);
+                    self.executor.add_seeds(&import.sequences);
                     self.engine.add_seeds(import.sequences);
                     format!("read {}: {seeds} new to try, {skipped} skipped", path.display())
                 }
@@ -209,13 +212,13 @@ impl<'a> EpochRun<'a> {
     /// Runs a crash triage if a service has died. An error ends the campaign.
     async fn check_liveness(&mut self) -> Result<(), Error> {
         let executor = self.executor;
-        if executor.mind_the_reset().await {
+        if executor.handle_reset().await {
             self.deployment.handled_losses = executor.agents().losses();
             return Ok(());
         }
-        if executor.reach().await.is_ok()
+        if executor.check_reachable().await.is_ok()
             && executor.agents().losses() == self.deployment.handled_losses
-            && !self.process.shared.is_in_inquest()
+            && !self.process.shared.is_any_client_in_triage()
         {
             return Ok(());
         }
@@ -224,7 +227,7 @@ impl<'a> EpochRun<'a> {
         let (crash, outcome) = self
             .process
             .crash_triage(executor, &self.deployment.builds, canaries)
-            .hold(self.process.id.index)
+            .run(self.process.id.index)
             .await;
         self.deployment.handled_losses = executor.agents().losses();
         self.forward(crash.and_then(|crash| self.engine.record_crash(crash, was_priming)))?;
@@ -254,7 +257,7 @@ impl<'a> EpochRun<'a> {
         if self.process.id.count > 1 {
             self.model_sync.merge_stored(self.executor.model());
         }
-        self.forward(self.executor.take_news().into_iter().map(Event::Notice))?;
+        self.forward(self.executor.take_notices().into_iter().map(Event::Notice))?;
         if let Some(knowledge) =
             self.model_sync.update(&self.executor.model().borrow(), phase >= Phase::Spent)
         {

@@ -24,7 +24,7 @@ impl<'a> Mailbox<'a> {
     pub fn open(process: &'a ClientProcess<'a>, epoch: u32) -> Option<Self> {
         Some(Self {
             process,
-            mail: &process.campaign.fleet.as_ref()?.mail,
+            mail: &process.campaign.cluster.as_ref()?.mail,
             epoch,
             offset: 0,
             priming_batch: None,

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use spanfuzz_agents::Agents;
-use spanfuzz_observation::{Described, EdgeTable, SourceMap, Topics};
+use spanfuzz_observation::{DescribeRequest, EdgeTable, ProgramInfo, SourceMap};
 
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 const EDGES_PER_MESSAGE: usize = 10_000;
 
 pub struct Survey {
-    topics: Topics,
+    topics: DescribeRequest,
     due: Instant,
     interval: Duration,
     /// By edge ID, whether the launcher has been told where in the source the edge is.
@@ -18,7 +18,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(topics: Topics) -> Self {
+    pub fn new(topics: DescribeRequest) -> Self {
         Self { topics, due: Instant::now(), interval: FIRST_INTERVAL, is_reported: Vec::new() }
     }
 
@@ -26,7 +26,7 @@ impl Survey {
         Instant::now() >= self.due
     }
 
-    pub async fn ask(&mut self, agents: &Agents) -> Described {
+    pub async fn ask(&mut self, agents: &Agents) -> ProgramInfo {
         let described = agents.describe(self.topics).await;
         self.due = Instant::now() + self.interval;
         self.interval = MAX_INTERVAL.min(self.interval * 2);

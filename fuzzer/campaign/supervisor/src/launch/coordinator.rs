@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use spanfuzz_api::Model;
 use spanfuzz_cluster::{ClusterMessage, merge_sources};
-use spanfuzz_executor::pace::Reading;
+use spanfuzz_executor::pace::PaceStatus;
 use spanfuzz_gate::Gate;
 use spanfuzz_observation::{Builds, Entry};
 
@@ -57,7 +57,7 @@ impl<'a> Coordinator<'a> {
             model: Model::clone(&campaign.setup.safety.model),
             phases: ClientPhases::new(campaign.clients),
             sharing: campaign
-                .fleet
+                .cluster
                 .as_ref()
                 .map(|cluster| Sharing::join(campaign, cluster, &state))
                 .transpose()?,
@@ -99,15 +99,15 @@ impl<'a> Coordinator<'a> {
         self.state.builds.forget_client(client);
     }
 
-    pub fn on_pace(&mut self, reading: Reading, is_stopping: bool) {
+    pub fn on_pace(&mut self, reading: PaceStatus, is_stopping: bool) {
         let run = &mut self.state.stats.summary.last_run;
         run.window = reading.window;
         run.brake = reading.brake;
         run.braked_seconds = reading.braked_seconds;
-        for text in reading.news {
+        for text in reading.notices {
             self.state.notifier.notice(text);
         }
-        if is_stopping && let Some(why) = reading.never_well {
+        if is_stopping && let Some(why) = reading.never_healthy {
             let message = format!("nothing was sent, since {why}\nStart the service, or correct --health.");
             self.fail(Error::Client { message, unreachable: true });
         }
@@ -258,7 +258,8 @@ impl<'a> Coordinator<'a> {
         let CampaignState { folder, corpus, stats, findings, .. } = self.state;
         if let Some(sharing) = &self.sharing {
             let total = sharing.tallies.total(&stats.summary);
-            if let Err(error) = folder.renew_reports(&total, findings.all(), &corpus.reach, &corpus.sources) {
+            if let Err(error) = folder.rewrite_reports(&total, findings.all(), &corpus.reach, &corpus.sources)
+            {
                 self.error.get_or_insert(error.into());
             }
         }

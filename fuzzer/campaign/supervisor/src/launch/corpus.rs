@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ahash::AHashMap;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Entry, Fingerprint, OUTSIDE, Reach, SourceMap, Summary};
+use spanfuzz_observation::{BLACK_BOX_SERVICE, Entry, Fingerprint, ReachedEdges, SourceMap, Summary};
 use spanfuzz_store::{Error, OutFolder, Saved};
 
 pub struct Corpus {
     /// Every edge that was reached, including the unstable ones that no entry covers.
-    pub reach: Reach,
+    pub reach: ReachedEdges,
     pub sources: SourceMap,
     /// The hit-count buckets of each edge that the entries cover.
     covered: AHashMap<Fingerprint, u8>,
@@ -73,7 +73,7 @@ impl Corpus {
             self.sources.0.remove(service);
         }
         self.covered.clear();
-        folder.outdate_corpus()?;
+        folder.mark_corpus_outdated()?;
         folder.put_reach(&self.reach)?;
         folder.put_source_map(&self.sources)
     }
@@ -108,6 +108,6 @@ impl Corpus {
 }
 
 fn edges_by_service(edges: &BTreeMap<String, BTreeSet<Fingerprint>>) -> BTreeMap<String, usize> {
-    let instrumented = edges.iter().filter(|(service, _)| *service != OUTSIDE);
+    let instrumented = edges.iter().filter(|(service, _)| *service != BLACK_BOX_SERVICE);
     instrumented.map(|(service, edges)| (service.clone(), edges.len())).collect()
 }

@@ -144,7 +144,7 @@ impl Findings {
         for (finding, reason) in findings.filter(|finding| finding.is_open()).zip(reasons) {
             if finding.known != reason {
                 finding.known = reason;
-                folder.amend_finding(finding)?;
+                folder.update_finding(finding)?;
             }
         }
         Ok(())

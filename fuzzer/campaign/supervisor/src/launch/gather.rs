@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use spanfuzz_cluster::{
-    Access, Arrival, ClusterMessage, NatsClient, Stamped, Tallies, merge_reach, merge_sources,
+    BrokerAccess, BrokerEvent, ClusterMessage, NatsClient, Stamped, Tallies, merge_reach, merge_sources,
 };
 use spanfuzz_observation::{Builds, FORMAT, Summary};
 use spanfuzz_store::{OutFolder, Saved};
@@ -17,8 +17,11 @@ use crate::node::link::match_builds;
 
 /// Coverage is taken for the builds that the folder records. For any other service, it is taken for the build that
 /// the stream mentions last.
-// RENAME: download_campaign
-pub fn gather(access: &Access, out: &Path, on_notice: &mut dyn FnMut(&str)) -> Result<(), Error> {
+pub fn download_campaign(
+    access: &BrokerAccess,
+    out: &Path,
+    on_notice: &mut dyn FnMut(&str),
+) -> Result<(), Error> {
     if !access.probe()? {
         return Err(Error::NoCampaign { broker: access.to_string(), campaign: access.campaign().into() });
     }
@@ -28,7 +31,7 @@ pub fn gather(access: &Access, out: &Path, on_notice: &mut dyn FnMut(&str)) -> R
     let has_run = !saved.summary.last_run.clients.is_empty();
     let latest: Builds = messages.iter().flat_map(|stamped| stamped.builds.clone()).collect();
     if !has_run && !match_builds(&mut saved.builds.current.clone(), latest.clone()) {
-        folder.outdate_corpus()?;
+        folder.mark_corpus_outdated()?;
         saved = Saved { findings: saved.findings, notes: saved.notes, ..Saved::default() };
     }
     saved.builds.current = latest.into_iter().chain(saved.builds.current).collect();
@@ -65,26 +68,27 @@ pub fn gather(access: &Access, out: &Path, on_notice: &mut dyn FnMut(&str)) -> R
 }
 
 /// Returns a folder's summary with the counts of all nodes, if its campaign ran on a cluster.
-// RENAME: cluster_summary
-pub fn whole_summary(out: &Path, own: &Summary) -> Summary {
+pub fn cluster_summary(out: &Path, own: &Summary) -> Summary {
     Tallies::open(out).total(own)
 }
 
-fn read_stream(access: &Access, on_notice: &mut dyn FnMut(&str)) -> Result<Vec<Stamped>, Error> {
+fn read_stream(access: &BrokerAccess, on_notice: &mut dyn FnMut(&str)) -> Result<Vec<Stamped>, Error> {
     let mut nats = NatsClient::for_node(access)?;
     let mut messages = Vec::new();
     nats.sync();
     loop {
         match nats.take() {
             None => nats.work(POLL_INTERVAL),
-            Some(Arrival::Message(envelope)) => match ClusterMessage::decode(&envelope.body) {
+            Some(BrokerEvent::Message(envelope)) => match ClusterMessage::decode(&envelope.body) {
                 Ok(message) => messages.push(message),
                 Err(why) => on_notice(&format!("skipped {}: {why}", envelope.name)),
             },
-            Some(Arrival::Notice(text)) => on_notice(&text),
-            Some(Arrival::Synced) => return Ok(messages),
-            Some(Arrival::Failed) => return Err(access.unreachable("the connection was lost").into()),
-            Some(Arrival::ResendNeeded { .. } | Arrival::Traffic(_)) => {}
+            Some(BrokerEvent::Notice(text)) => on_notice(&text),
+            Some(BrokerEvent::Synced) => return Ok(messages),
+            Some(BrokerEvent::SyncFailed) => {
+                return Err(access.unreachable("the connection was lost").into());
+            }
+            Some(BrokerEvent::ResendNeeded { .. } | BrokerEvent::Traffic(_)) => {}
         }
     }
 }

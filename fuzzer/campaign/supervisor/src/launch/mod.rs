@@ -35,7 +35,7 @@ use spanfuzz_store::{OutFolder, Saved};
 
 use broker_hook::BrokerHook;
 use coordinator::Coordinator;
-pub use gather::{gather, whole_summary};
+pub use gather::{cluster_summary, download_campaign};
 use processes::ClientProcesses;
 use state::CampaignState;
 
@@ -53,7 +53,7 @@ const KILL_DELAY: Duration = Duration::from_secs(3);
 
 /// Runs a campaign, or resumes the one in the out folder. This forks, so the caller must have no other thread.
 pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
-    let has_seeds = campaign.has_seeds() || campaign.watch.is_some() || campaign.fleet.is_some();
+    let has_seeds = campaign.has_seeds() || campaign.watch.is_some() || campaign.cluster.is_some();
     if !has_seeds && !has_corpus(&campaign.out) {
         return Err(Error::NoSeeds);
     }
@@ -63,7 +63,7 @@ pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) ->
     })?;
 
     // A node that resumes may start during a broker outage. For a new node, a wrong address is more likely.
-    if let Some(cluster) = &campaign.fleet
+    if let Some(cluster) = &campaign.cluster
         && let Err(error) = cluster.access.probe()
         && !(error.is_unreachable() && has_corpus(&campaign.out))
     {
@@ -76,7 +76,7 @@ pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) ->
         on_event(Event::Notice(&format!("{error}; going on without it")));
     }
     let shared = SharedState::create(Budget::new(campaign.requests, campaign.rate).governed(&campaign.pace))?;
-    let state = CampaignState::new(campaign, gate, folder, &saved, &shared.era, on_event);
+    let state = CampaignState::new(campaign, gate, folder, &saved, &shared.epoch, on_event);
     let coordinator = RefCell::new(Coordinator::new(campaign, gate, state, &builds)?);
     if let Err(error) = supervise(campaign, saved, shared, &coordinator) {
         coordinator.borrow_mut().fail(error);

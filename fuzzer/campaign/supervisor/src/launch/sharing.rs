@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_cluster::{
-    Arrival, ClusterMessage, Envelope, MAX_BODY, Tallies, Tally, TrafficState, digest, merge_reach,
+    BrokerEvent, ClusterMessage, Envelope, MAX_BODY, Tallies, Tally, TrafficState, digest, merge_reach,
     merge_sources,
 };
 use spanfuzz_ir::{Text, Value};
@@ -21,7 +21,7 @@ use crate::campaign::Campaign;
 use crate::error::Error;
 use crate::event::Event;
 use crate::node::link::{Link, Received};
-use crate::node::mail::{Fleet, LauncherMessage, Reply};
+use crate::node::mail::{ClusterNode, LauncherMessage, Reply};
 
 /// How long the launcher waits between two passes of its loop.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -41,7 +41,7 @@ const MAX_VALUES: usize = 1 << 17;
 
 pub struct Sharing<'a> {
     campaign: &'a Campaign,
-    cluster: &'a Fleet,
+    cluster: &'a ClusterNode,
     pub link: Link,
     merger: FindingMerger,
     traffic: TrafficIntake,
@@ -77,7 +77,11 @@ impl TallySchedule {
 
 impl<'a> Sharing<'a> {
     /// The state must already know which builds are running.
-    pub fn join(campaign: &'a Campaign, cluster: &'a Fleet, state: &CampaignState) -> Result<Self, Error> {
+    pub fn join(
+        campaign: &'a Campaign,
+        cluster: &'a ClusterNode,
+        state: &CampaignState,
+    ) -> Result<Self, Error> {
         Ok(Self {
             campaign,
             cluster,
@@ -165,12 +169,12 @@ impl<'a> Sharing<'a> {
                 Received::OtherBuilds(ClusterMessage::Finding(update)) => {
                     self.merger.receive(*update, false, &state.findings);
                 }
-                Received::OtherBuilds(_) | Received::Event(Arrival::Message(_)) => {}
-                Received::Event(Arrival::ResendNeeded { .. }) => self.publish_everything(state)?,
-                Received::Event(Arrival::Traffic(visits)) => self.on_traffic(visits, state)?,
-                Received::Event(Arrival::Synced) => is_synced = Some(true),
-                Received::Event(Arrival::Failed) => is_synced = Some(false),
-                Received::Event(Arrival::Notice(text)) => state.notifier.notice(text),
+                Received::OtherBuilds(_) | Received::Event(BrokerEvent::Message(_)) => {}
+                Received::Event(BrokerEvent::ResendNeeded { .. }) => self.publish_everything(state)?,
+                Received::Event(BrokerEvent::Traffic(visits)) => self.on_traffic(visits, state)?,
+                Received::Event(BrokerEvent::Synced) => is_synced = Some(true),
+                Received::Event(BrokerEvent::SyncFailed) => is_synced = Some(false),
+                Received::Event(BrokerEvent::Notice(text)) => state.notifier.notice(text),
             }
         }
         if self.last_reconcile.elapsed() >= RECONCILE_INTERVAL {

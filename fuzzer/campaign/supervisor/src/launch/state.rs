@@ -117,7 +117,7 @@ impl<'a> CampaignState<'a> {
             record.moved.insert(id.into(), fault_id);
             record.moved.retain(|finding, fault| finding != fault);
         }
-        self.folder.amend_finding(finding)?;
+        self.folder.update_finding(finding)?;
         if finding.fixed != was_fixed {
             self.notifier
                 .notice(format!("{}: {title} ({id})", if was_fixed { "open again" } else { "fixed" }));

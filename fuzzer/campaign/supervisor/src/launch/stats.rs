@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use spanfuzz_api::UNLISTED;
-use spanfuzz_gate::{Gate, Success};
+use spanfuzz_gate::{Gate, SuccessRate};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_observation::{ClientSummary, FORMAT, GateSummary, Moment, RunSummary, Summary};
+use spanfuzz_observation::{ClientSummary, FORMAT, GateSummary, RunSummary, Summary, TimelinePoint};
 
 use crate::campaign::Campaign;
 use crate::message::{Progress, cpu_seconds};
@@ -71,14 +71,14 @@ impl Stats {
         for (name, counts) in counts.operations {
             let operation = summary.operations.entry(name.to_string()).or_default();
             // The first rejection is kept. A reason for withholding the operation gives way once it has been sent.
-            if operation.statuses.is_empty() || operation.refusal.is_none() {
-                operation.refusal = counts.refusal;
+            if operation.statuses.is_empty() || operation.first_response.is_none() {
+                operation.first_response = counts.rejection;
             }
             for (status, count) in &counts.statuses {
                 *operation.statuses.entry(*status).or_default() += count;
             }
             if operation.statuses.keys().copied().any(succeeded) {
-                operation.refusal = None;
+                operation.first_response = None;
             }
         }
     }
@@ -100,7 +100,7 @@ impl Stats {
         let Summary { timeline, seconds, requests, edges, .. } = &mut self.summary;
         let interval = (*seconds / TIMELINE_POINTS as f64).max(0.5);
         if is_last_point || timeline.last().is_none_or(|last| *seconds - last.seconds >= interval) {
-            timeline.push(Moment { seconds: *seconds, requests: *requests, edges: edges.clone() });
+            timeline.push(TimelinePoint { seconds: *seconds, requests: *requests, edges: edges.clone() });
         }
         if timeline.len() > 2 * TIMELINE_POINTS {
             timeline.dedup_by(|point, kept| point.seconds < kept.seconds + interval);
@@ -113,7 +113,7 @@ impl Stats {
         let described = campaign.descriptions.iter().flat_map(|description| description.operations());
         let seeded = campaign.seeds.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation);
         let is_counted = |name: &str| name != UNLISTED && !campaign.setup.never_sends(name);
-        let success = Success::of(&self.resumed, &self.summary, described.chain(seeded), is_counted);
+        let success = SuccessRate::of(&self.resumed, &self.summary, described.chain(seeded), is_counted);
         self.summary.gate.shortfall = success.shortfall(share);
     }
 }

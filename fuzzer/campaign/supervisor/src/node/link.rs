@@ -6,11 +6,11 @@ use std::io;
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_cluster::{
-    Access, Arrival, ClusterMessage, Envelope, MAX_BODY, MAX_SERVICES, NatsClient, Stamped, digest,
+    BrokerAccess, BrokerEvent, ClusterMessage, Envelope, MAX_BODY, MAX_SERVICES, NatsClient, Stamped, digest,
     merge_reach,
 };
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Builds, Entry, Fingerprint, Reach, SourceMap};
+use spanfuzz_observation::{Builds, Entry, Fingerprint, ReachedEdges, SourceMap};
 
 const EDGES_PER_MESSAGE: usize = 100_000;
 
@@ -24,7 +24,7 @@ pub enum Received {
     /// The coverage in this message is not valid for this node's builds.
     OtherBuilds(ClusterMessage),
     /// Anything from the NATS client that is not a message.
-    Event(Arrival),
+    Event(BrokerEvent),
 }
 
 pub struct Link {
@@ -34,7 +34,7 @@ pub struct Link {
     /// Whether the stream has been read to its end. Until then, the node does not know what the stream lacks.
     has_caught_up: bool,
     /// The edges that the stream holds.
-    published: Reach,
+    published: ReachedEdges,
     /// The digests of the sequences whose coverage is known for these builds, here or in the stream.
     measured: AHashSet<u64>,
     /// The entries that were received with coverage of other builds, by digest.
@@ -43,12 +43,12 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(access: &Access, builds: &Builds) -> io::Result<Self> {
+    pub fn new(access: &BrokerAccess, builds: &Builds) -> io::Result<Self> {
         Ok(Self {
             nats: NatsClient::for_node(access)?,
             builds: builds.clone(),
             has_caught_up: false,
-            published: Reach::default(),
+            published: ReachedEdges::default(),
             measured: AHashSet::new(),
             unmeasured: AHashMap::new(),
             has_oversized: false,
@@ -89,7 +89,7 @@ impl Link {
     }
 
     /// Sends the edges that the stream lacks, in separate messages for each service.
-    pub fn publish_reach(&mut self, reach: &Reach) {
+    pub fn publish_reach(&mut self, reach: &ReachedEdges) {
         if !self.has_caught_up {
             return;
         }
@@ -97,7 +97,7 @@ impl Link {
             let mut all = unpublished(service, &reach.all, &self.published.all).into_iter();
             let mut by_seeds = unpublished(service, &reach.by_seeds, &self.published.by_seeds).into_iter();
             while all.len() + by_seeds.len() > 0 {
-                let batch = Reach {
+                let batch = ReachedEdges {
                     all: all.next().unwrap_or_default(),
                     by_seeds: by_seeds.next().unwrap_or_default(),
                 };
@@ -110,14 +110,14 @@ impl Link {
 
     pub fn receive(&mut self) -> Option<Received> {
         let event = self.nats.take()?;
-        if let Arrival::Message(envelope) = &event {
-            let skip = |why| Received::Event(Arrival::skipped(&envelope.name, why));
+        if let BrokerEvent::Message(envelope) = &event {
+            let skip = |why| Received::Event(BrokerEvent::skipped(&envelope.name, why));
             return Some(self.decode(envelope).unwrap_or_else(skip));
         }
-        if let Arrival::ResendNeeded { is_new_stream } = event {
+        if let BrokerEvent::ResendNeeded { is_new_stream } = event {
             self.has_caught_up = true;
             if is_new_stream {
-                self.published = Reach::default();
+                self.published = ReachedEdges::default();
             }
         }
         Some(Received::Event(event))

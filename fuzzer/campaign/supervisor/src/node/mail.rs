@@ -9,19 +9,18 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use spanfuzz_cluster::Access;
+use spanfuzz_cluster::BrokerAccess;
 use spanfuzz_ir::{Text, Value};
 use spanfuzz_observation::Entry;
 
 /// This node's membership of a cluster.
-// RENAME: ClusterNode
-pub struct Fleet {
-    pub(crate) access: Access,
+pub struct ClusterNode {
+    pub(crate) access: BrokerAccess,
     pub(crate) mail: Mail,
 }
 
-impl Fleet {
-    pub fn new(access: Access) -> io::Result<Self> {
+impl ClusterNode {
+    pub fn new(access: BrokerAccess) -> io::Result<Self> {
         let file = || memfd_create("spanfuzz-mail", MemfdFlags::CLOEXEC).map(File::from);
         Ok(Self { access, mail: Mail { messages: file()?, traffic: file()? } })
     }

@@ -93,7 +93,7 @@ impl OperationView {
                 Some("withheld by the guard, or left out by --exclude, --include or a rule".into())
             }
             Status::NoResponse => Some("no response arrived in time".into()),
-            Status::NotSent | Status::Succeeded => sent.and_then(|sent| sent.refusal.clone()),
+            Status::NotSent | Status::Succeeded => sent.and_then(|sent| sent.first_response.clone()),
         };
 
         let binds_own_field = |entry: &&BindingEntry| {

@@ -12,7 +12,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
-use spanfuzz_observation::{Described, EdgeTable, Topics, Trace};
+use spanfuzz_observation::{DescribeRequest, EdgeTable, ProgramInfo, Trace};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
@@ -76,7 +76,7 @@ pub struct Agents {
     sync_sent: watch::Sender<u64>,
     sync_acknowledged: Notify,
     notices: RefCell<Vec<String>>,
-    described: RefCell<Described>,
+    described: RefCell<ProgramInfo>,
     dropped: Cell<u64>,
     losses: Cell<u64>,
     last_lost: RefCell<String>,
@@ -123,8 +123,7 @@ impl LinkState {
 
 impl Agents {
     /// Subscribes to every agent. The error names the first one that cannot be used.
-    // RENAME: connect
-    pub async fn dial(settings: Settings) -> Result<Rc<Self>, Error> {
+    pub async fn connect(settings: Settings) -> Result<Rc<Self>, Error> {
         // This does not use the campaign's random seed, because two fuzzers with the same seed must not share a prefix.
         let mut serials = fastrand::Rng::with_seed(ahash::RandomState::new().hash_one(std::process::id()));
         let prefix = serials.u64(1..);
@@ -178,8 +177,7 @@ impl Agents {
     }
 
     /// Returns an error if every link is down.
-    // RENAME: all_links_down
-    pub fn silence(&self) -> Option<Error> {
+    pub fn all_links_down(&self) -> Option<Error> {
         let links = self.links.borrow();
         if links.iter().any(|link| link.is_up()) {
             return None;
@@ -189,8 +187,7 @@ impl Agents {
     }
 
     /// Takes the notices for the user about lost, restored and new links, and about dropped reports.
-    // RENAME: take_notices
-    pub fn take_news(&self) -> Vec<String> {
+    pub fn take_notices(&self) -> Vec<String> {
         self.notices.take()
     }
 
@@ -198,16 +195,12 @@ impl Agents {
     pub fn open_trace(&self, flags: TraceFlags) -> OpenTrace<'_> {
         let serial = self.serials.borrow_mut().u64(..);
         self.open.borrow_mut().insert(serial, PendingTrace::default());
-        OpenTrace {
-            agents: self,
-            tag: Tag { prefix: self.prefix, serial, ask: flags },
-            losses: self.losses(),
-        }
+        OpenTrace { agents: self, tag: Tag { prefix: self.prefix, serial, flags }, losses: self.losses() }
     }
 
     /// Returns what the agents have not yet described about these topics. A slow agent's part is returned by a
     /// later call.
-    pub async fn describe(&self, topics: Topics) -> Described {
+    pub async fn describe(&self, topics: DescribeRequest) -> ProgramInfo {
         self.broadcast(&frame::describe(topics)).await;
         self.described.take()
     }

@@ -42,8 +42,7 @@ impl OpenTrace<'_> {
     }
 
     /// Waits until a subscriber has handled the message that was published at `sent`, or until that times out.
-    // RENAME: wait_for_delivery
-    pub async fn delivery(&self, sent: Instant) {
+    pub async fn wait_for_delivery(&self, sent: Instant) {
         if !self.agents.hosts.is_empty() {
             let _ = timeout_at(sent + DELIVERY_TIMEOUT, self.until(|trace| !trace.spans.is_empty())).await;
         }
@@ -81,7 +80,7 @@ impl OpenTrace<'_> {
                 continue;
             }
             let (spans, blind) =
-                self.with(|PendingTrace { trace, .. }| (trace.spans.len(), trace.has_blind_call()));
+                self.with(|PendingTrace { trace, .. }| (trace.spans.len(), trace.has_unacknowledged_call()));
             if spans_before_sync.replace(spans) == Some(spans) || (wait == TraceWait::Quick && !blind) {
                 return;
             }

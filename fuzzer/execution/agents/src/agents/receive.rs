@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 
 use ahash::AHashMap;
-use spanfuzz_observation::{Described, EdgeId, ServiceId, Span};
+use spanfuzz_observation::{EdgeId, ProgramInfo, ServiceId, Span};
 
 use super::{Agents, LinkState};
 use crate::Cause;
@@ -71,7 +71,7 @@ impl Agents {
             }
             Frame::Report(report) => {
                 if let Some(pending) = self.open.borrow_mut().get_mut(&report.serial) {
-                    pending.trace.join(span(report, service, ids)?);
+                    pending.trace.add_report(span(report, service, ids)?);
                     pending.wake();
                 }
             }
@@ -105,7 +105,7 @@ impl Agents {
 }
 
 fn extend<T>(pending: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
-    pending.extend(items.into_iter().take(Described::MAX_ITEMS.saturating_sub(pending.len())));
+    pending.extend(items.into_iter().take(ProgramInfo::MAX_ITEMS.saturating_sub(pending.len())));
 }
 
 fn edge_id(index: u32, ids: &Ids) -> Result<EdgeId, Malformed> {

@@ -27,23 +27,20 @@ const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const TRICKLE_RATE: f64 = 1.0;
 
 #[derive(Clone, Default)]
-// RENAME: PaceStatus
-pub struct Reading {
+pub struct PaceStatus {
     /// The width of each client's window.
     pub window: u32,
     /// A description of what is slowing the campaign down.
     pub brake: Option<String>,
     pub braked_seconds: f64,
     /// The messages for the user since the status was last read.
-    // RENAME: notices
-    pub news: Vec<String>,
+    pub notices: Vec<String>,
     /// Why the health check fails, if it has never passed.
-    // RENAME: never_healthy
-    pub never_well: Option<String>,
+    pub never_healthy: Option<String>,
 }
 
 pub struct Governor {
-    status: Arc<Mutex<Reading>>,
+    status: Arc<Mutex<PaceStatus>>,
     /// Dropping the sender stops the thread.
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -51,7 +48,7 @@ pub struct Governor {
 impl Governor {
     /// `window` is the initial width. The budget must be [governed](Budget::governed) by the same pace.
     pub fn start(pace: &Pace, window: u32, clients: usize, budget: &'static Budget) -> io::Result<Self> {
-        let status = Arc::new(Mutex::new(Reading { window, ..Reading::default() }));
+        let status = Arc::new(Mutex::new(PaceStatus { window, ..PaceStatus::default() }));
         let loops = ControlLoops { budget, status: status.clone(), condition: RefCell::default() };
         let controller = pace.adapts.then(|| WidthController::new(window, clients));
         let health = pace.health.clone();
@@ -62,15 +59,15 @@ impl Governor {
                 let all = async { tokio::join!(loops.width(controller), loops.health(probe), loops.brake()) };
                 tokio::select! { _ = all => {} _ = stopped => {} }
             }),
-            Err(error) => lock(&loops.status).news.push(format!("cannot control the pace: {error}")),
+            Err(error) => lock(&loops.status).notices.push(format!("cannot control the pace: {error}")),
         };
         Ok(Self { status, thread: Some((stop, std::thread::Builder::new().spawn(work)?)) })
     }
 
-    pub fn read(&self) -> Reading {
+    pub fn read(&self) -> PaceStatus {
         let mut status = lock(&self.status);
-        let notices = std::mem::take(&mut status.news);
-        Reading { news: notices, ..status.clone() }
+        let notices = std::mem::take(&mut status.notices);
+        PaceStatus { notices, ..status.clone() }
     }
 }
 
@@ -83,14 +80,14 @@ impl Drop for Governor {
     }
 }
 
-fn lock(status: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
+fn lock(status: &Mutex<PaceStatus>) -> MutexGuard<'_, PaceStatus> {
     status.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The three loops that run on the governor's thread.
 struct ControlLoops {
     budget: &'static Budget,
-    status: Arc<Mutex<Reading>>,
+    status: Arc<Mutex<PaceStatus>>,
     condition: RefCell<Condition>,
 }
 
@@ -124,7 +121,7 @@ impl ControlLoops {
             let mut condition = self.condition.borrow_mut();
             if !has_passed {
                 has_passed = failure.is_none();
-                lock(&self.status).never_well.clone_from(&failure);
+                lock(&self.status).never_healthy.clone_from(&failure);
                 condition.brake.state = if has_passed { BrakeState::Released } else { BrakeState::Paused };
             }
             condition.failure = failure;
@@ -166,7 +163,7 @@ impl ControlLoops {
             if !has_reported_holds && budget.holds.count(now) > 0 {
                 has_reported_holds = true;
                 status
-                    .news
+                    .notices
                     .push("the service asks for fewer requests, so the throttled operations wait".into());
             }
         }
@@ -193,7 +190,7 @@ impl ControlLoops {
         };
         let mut status = lock(&self.status);
         if condition.last_notice != notice {
-            status.news.extend(notice.clone());
+            status.notices.extend(notice.clone());
             condition.last_notice.clone_from(&notice);
         }
         status.brake = notice.or_else(|| match budget.holds.count(now) {

@@ -20,14 +20,13 @@ use crate::standalone;
 pub const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-// RENAME: HealthUrl
-pub struct Health {
+pub struct HealthUrl {
     url: Url,
     origin: Target,
     credentials: Config,
 }
 
-impl Health {
+impl HealthUrl {
     /// `address` is a URL, or a path on the target. `tls` is used for another origin, so it should have no client
     /// certificate.
     pub fn new(address: &str, setup: &Setup, tls: &Tls) -> Result<Self, String> {
@@ -70,7 +69,7 @@ pub struct HealthProbe {
 }
 
 impl HealthProbe {
-    pub fn new(Health { url, origin, credentials }: Health) -> Self {
+    pub fn new(HealthUrl { url, origin, credentials }: HealthUrl) -> Self {
         Self {
             session: standalone::session(&credentials, &origin).ok(),
             client: Client::new(origin, CHECK_TIMEOUT),

@@ -25,8 +25,8 @@ mod window;
 
 pub use budget::Budget;
 pub(crate) use budget::POLL_INTERVAL;
-pub use governor::{Governor, Reading};
-pub use health::Health;
+pub use governor::{Governor, PaceStatus};
+pub use health::HealthUrl;
 pub(crate) use pacer::{Pacer, Turn};
 pub(crate) use resets::SendPermit;
 pub use settings::Pace;

@@ -43,7 +43,7 @@ struct Delay {
 /// The wait that an exchange's response asks for, unless the run itself may have caused that or the wait is for
 /// another operation.
 pub fn trusted_wait(exchange: &Exchange, run: &Observation) -> Option<Duration> {
-    let Exchange { step, request, answer: Ok(response), .. } = exchange else { return None };
+    let Exchange { step, request, response: Ok(response), .. } = exchange else { return None };
     let wait = requested_wait(response)?;
     let is_untrusted = run.exchanges.iter().any(|it| may_dictate(&it.request, response.status))
         || (step.protocol.method().is_none() && has_left_operation(request, &step.operation));

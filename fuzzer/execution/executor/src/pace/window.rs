@@ -151,8 +151,7 @@ impl Window {
 
     /// Waits for the sequences in flight to finish, and then runs `work` while no other starts. Either may hang, so
     /// both waits are bounded, and the campaign continues while such a request is still in flight.
-    // RENAME: in_isolation
-    pub async fn alone<T>(&self, work: impl AsyncFnOnce(Slot) -> T) -> T {
+    pub async fn in_isolation<T>(&self, work: impl AsyncFnOnce(Slot) -> T) -> T {
         self.unpaused().await;
         let pause = self.pause();
         let max_wait = MIN_ISOLATION_WAIT.max(self.mean_latency.get() * ISOLATION_LATENCIES);
@@ -316,7 +315,7 @@ mod tests {
         let (window, started) = (window(2), Cell::new(false));
         Runtime::new().unwrap().block_on(async {
             let _hanging = window.slot().await;
-            let alone = window.alone(async |_slot| {
+            let alone = window.in_isolation(async |_slot| {
                 started.set(true);
                 std::future::pending::<()>().await;
             });

@@ -9,7 +9,7 @@ use spanfuzz_observation::{Exchange, Observation};
 
 use super::plan::{StepPlan, plan_steps};
 use super::store::{Pool, PooledObject, Usage};
-use crate::options::Objects;
+use crate::options::ObjectSource;
 use crate::tracker::Lease;
 
 /// An object is retired after this many runs in a row have failed as if it were gone.
@@ -40,11 +40,11 @@ struct ObjectUse {
 
 impl<'a> Loan<'a> {
     /// Chooses the objects for one run. Returns `None` if every step must be sent.
-    pub fn new(pool: &'a Pool, sequence: &Sequence, model: &Model, source: Objects) -> Option<Self> {
-        if source == Objects::New || pool.capacity == 0 {
+    pub fn new(pool: &'a Pool, sequence: &Sequence, model: &Model, source: ObjectSource) -> Option<Self> {
+        if source == ObjectSource::New || pool.capacity == 0 {
             return None;
         }
-        let plans = plan_steps(sequence, model, pool, source == Objects::Seed)?;
+        let plans = plan_steps(sequence, model, pool, source == ObjectSource::Seed)?;
         let mut loan = Loan { pool, uses: plans.iter().map(|_| ObjectUse::default()).collect(), plans };
         let positions = 0..sequence.steps.len();
         for position in positions.clone() {

@@ -69,7 +69,7 @@ impl PooledObject {
 
 impl Pool {
     pub fn new(setup: &Setup) -> Self {
-        match &setup.safety.keeping {
+        match &setup.safety.cleanup {
             Some(cleanup) if setup.pools => {
                 Self { capacity: MAX_OBJECTS.min(cleanup.cap / 2), ..Self::default() }
             }

@@ -28,7 +28,7 @@ impl<'a> Call<'a> {
         if !dialect.classes.contains(&class) {
             return Err(not_sent(404, "the request's class is not one of its seed's"));
         }
-        match dialect.admit(content) {
+        match dialect.decode_strictly(content) {
             Some(object) if is_instance(&object, &class) => {
                 Ok(Self { class, content, grammar: dialect.grammar })
             }

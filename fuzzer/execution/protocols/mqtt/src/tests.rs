@@ -16,7 +16,7 @@ use crate::message::Message;
 use crate::packet::{self, Reason, Version};
 use crate::{Client, Mqtt};
 
-const TAG: Tag = Tag { prefix: 1, serial: 2, ask: TraceFlags { comparisons: false, payloads: false } };
+const TAG: Tag = Tag { prefix: 1, serial: 2, flags: TraceFlags { comparisons: false, payloads: false } };
 
 fn request(target: &str, headers: &[(&str, &str)]) -> Request {
     let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();

@@ -7,8 +7,7 @@ pub struct Tag {
     /// Identifies the fuzzer's client, to which the agents send their reports.
     pub prefix: u64,
     pub serial: u64,
-    // RENAME: flags
-    pub ask: TraceFlags,
+    pub flags: TraceFlags,
 }
 
 /// Optional data that a tag asks the agents to report.
@@ -29,7 +28,7 @@ impl Tag {
     pub fn header_lines(self) -> Vec<u8> {
         let (prefix, serial, call) = (hex(self.prefix), hex(self.serial), hex(ROOT_CALL));
         let mut lines = Vec::with_capacity(144);
-        for (start, flags) in [(&b"traceparent: 00-"[..], 0), (b"baggage: spanfuzz=", self.ask.bits())] {
+        for (start, flags) in [(&b"traceparent: 00-"[..], 0), (b"baggage: spanfuzz=", self.flags.bits())] {
             for piece in [start, &prefix, &serial, b"-", &call, b"-0", &[b'0' + flags], b"\r\n"] {
                 lines.extend_from_slice(piece);
             }
@@ -42,7 +41,7 @@ impl Tag {
         let ids = format!("{:016x}{:016x}-{ROOT_CALL:016x}", self.prefix, self.serial);
         [
             ("traceparent", format!("00-{ids}-00")),
-            ("baggage", format!("spanfuzz={ids}-{:02x}", self.ask.bits())),
+            ("baggage", format!("spanfuzz={ids}-{:02x}", self.flags.bits())),
         ]
     }
 }
@@ -58,7 +57,7 @@ mod tests {
     #[test]
     fn the_tag_is_an_unsampled_traceparent_and_one_baggage_member() {
         let ask = TraceFlags { comparisons: false, payloads: true };
-        let tag = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff, ask };
+        let tag = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff, flags: ask };
         let lines = tag.header_lines();
         assert_eq!(
             tag.headers().map(|(name, value)| format!("{name}: {value}\r\n")).concat().as_bytes(),

@@ -4,8 +4,10 @@ use spanfuzz_api::{Binding, Model, Object as ApiObject, OperationId, Place, Segm
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Reference, StatusClass, Step, Value};
 
-use super::ownership::{CreatedObject, IdBasis, IdSource, OwnedId, PendingWrite, PrimaryBinding, Visit};
-use crate::object::{Change, Object};
+use super::ownership::{
+    CreatedObject, IdBasis, IdSource, OwnedId, PendingWrite, PrimaryBinding, RunOwnership,
+};
+use crate::object::{Change, TrackedObject};
 
 /// A request that got a 2xx or 3xx response.
 pub struct SuccessfulRequest<'a> {
@@ -18,7 +20,12 @@ pub struct SuccessfulRequest<'a> {
 }
 
 /// The object that an exchange has created, if the model knows its key and how to delete it.
-pub fn created_object(model: &Model, id: OperationId, bound: &Value, response: &Response) -> Option<Object> {
+pub fn created_object(
+    model: &Model,
+    id: OperationId,
+    bound: &Value,
+    response: &Response,
+) -> Option<TrackedObject> {
     let created = model.created(id, bound, response);
     primary_object(model, id, &created).map(|(_, object)| object)
 }
@@ -29,20 +36,20 @@ fn primary_object(
     model: &Model,
     id: OperationId,
     created: &[(ApiObject, &Binding)],
-) -> Option<(usize, Object)> {
+) -> Option<(usize, TrackedObject)> {
     // The key of a session or a token may be a credential, which must not be stored.
-    if model.operations()[id].grants {
+    if model.operations()[id].issues_credential {
         return None;
     }
     let related = created.iter().enumerate().filter(|(_, (_, binding))| binding.affinity > 0);
-    let deletable =
-        related.filter_map(|(position, (object, _))| Some((position, Object::from_model(model, object)?)));
+    let deletable = related
+        .filter_map(|(position, (object, _))| Some((position, TrackedObject::from_model(model, object)?)));
     deletable.max_by_key(|(position, _)| created[*position].1.affinity)
 }
 
 impl SuccessfulRequest<'_> {
     /// `pending` is set for a write whose method and path still belong to its operation.
-    pub fn learn(&self, run: &mut Visit, pending: Option<&PendingWrite>) -> Option<Change> {
+    pub fn learn(&self, run: &mut RunOwnership, pending: Option<&PendingWrite>) -> Option<Change> {
         let is_creator = self.model.is_creator(&self.step.operation);
         if run.created.is_empty() && !is_creator {
             return None;
@@ -61,7 +68,7 @@ impl SuccessfulRequest<'_> {
         }
     }
 
-    fn learn_created(&self, run: &mut Visit, pending: Option<&PendingWrite>) -> Option<Change> {
+    fn learn_created(&self, run: &mut RunOwnership, pending: Option<&PendingWrite>) -> Option<Change> {
         let mut created = self.model.created(self.id, self.bound, self.response);
         // Another run may have deleted an object that this one shares, so a 201 always counts as a new object.
         let is_new = |object: &ApiObject| self.response.status == 201 || !run.still_has(object);
@@ -122,14 +129,14 @@ impl SuccessfulRequest<'_> {
     }
 
     /// A write to one of the run's own objects may have deleted or renamed it.
-    fn learn_write(&self, run: &mut Visit, target: &ApiObject) -> Option<Change> {
+    fn learn_write(&self, run: &mut RunOwnership, target: &ApiObject) -> Option<Change> {
         let step = run.created.iter().rfind(|own| own.object.matches(target))?.step;
         // The write may address the object through a resource other than its primary one, by the same key.
         let is_primary = |own: &&mut CreatedObject| {
             own.step == step && own.primary.is_some() && own.object.key == target.key
         };
         let own = run.created.iter_mut().find(is_primary)?;
-        let from = Object::from_model(self.model, &own.object)?;
+        let from = TrackedObject::from_model(self.model, &own.object)?;
         if from.operation == self.step.operation {
             if !StatusClass::Success.contains(self.response.status) {
                 return None;
@@ -141,6 +148,6 @@ impl SuccessfulRequest<'_> {
         let PrimaryBinding { binding, response } = own.primary.as_ref()?;
         own.object.key =
             self.model.renamed_key(&own.object, binding, response, self.id, self.bound, self.response)?;
-        Some(Change::Renamed { from, to: Object::from_model(self.model, &own.object)? })
+        Some(Change::Renamed { from, to: TrackedObject::from_model(self.model, &own.object)? })
     }
 }

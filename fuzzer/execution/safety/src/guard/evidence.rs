@@ -5,11 +5,11 @@ use spanfuzz_api::shape::is_unique;
 use spanfuzz_api::{Effect, KeySlot, Model, OperationId, OperationInfo};
 use spanfuzz_ir::Value;
 
-use super::ownership::Visit;
+use super::ownership::RunOwnership;
 use crate::scan::{Mention, ModelEvidence, Origin};
 
 /// Sets the evidence of each mention that the model, or one of the run's fresh values, shows to be safe.
-pub fn apply(model: &Model, run: &Visit, id: OperationId, bound: &Value, mentions: &mut [Mention]) {
+pub fn apply(model: &Model, run: &RunOwnership, id: OperationId, bound: &Value, mentions: &mut [Mention]) {
     if mentions.is_empty() {
         return;
     }
@@ -18,7 +18,7 @@ pub fn apply(model: &Model, run: &Visit, id: OperationId, bound: &Value, mention
         if is_from_fixed_place(mention) && run.contains_fresh_text(&mention.id) {
             mention.evidence = ModelEvidence::Own;
         } else if !mention.is_in_path()
-            && operation.effect == Effect::Add
+            && operation.effect == Effect::Create
             && model.user().is_named_by(&mention.id, None)
         {
             mention.evidence = ModelEvidence::Harmless;
@@ -61,12 +61,17 @@ fn are_adjacent(slots: &[KeySlot]) -> bool {
 
 /// Whether a key under one of the run's own objects stays inside that object. A service may ignore the parent of a
 /// number or of a unique ID, so such a key could lead to somebody else's object.
-fn is_harmless_inside_own(model: &Model, run: &Visit, operation: &OperationInfo, mention: &Mention) -> bool {
+fn is_harmless_inside_own(
+    model: &Model,
+    run: &RunOwnership,
+    operation: &OperationInfo,
+    mention: &Mention,
+) -> bool {
     if model.user().is_named_by(&mention.id, None) {
         return true;
     }
     let Origin::Resolved(reference, _) = mention.origin else { return false };
     let is_local =
-        operation.effect == Effect::Add || (is_from_fixed_place(mention) && !is_unique(&mention.id));
+        operation.effect == Effect::Create || (is_from_fixed_place(mention) && !is_unique(&mention.id));
     is_local && run.steps_on_own.contains(&reference.step) && Value::number(&mention.id).is_none()
 }

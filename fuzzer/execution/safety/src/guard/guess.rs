@@ -7,11 +7,11 @@ use spanfuzz_api::{Effect, OperationInfo};
 use spanfuzz_ir::{Reference, Value};
 
 use super::creation::SuccessfulRequest;
-use super::ownership::{IdBasis, IdSource, OwnedId, PendingWrite, Visit};
+use super::ownership::{IdBasis, IdSource, OwnedId, PendingWrite, RunOwnership};
 use crate::deleter::DeleteRoute;
 use crate::name_cache::NameCache;
-use crate::object::{Change, Object};
-use crate::permissions::{Fact, Seeded};
+use crate::object::{Change, TrackedObject};
+use crate::permissions::{Fact, SeedPermissions};
 use crate::scan::{Mention, Origin};
 
 /// The keys of its maps are the hashes of operations and of kinds.
@@ -45,26 +45,26 @@ impl Guesser {
 
     pub fn learn(
         &mut self,
-        run: &mut Visit,
+        run: &mut RunOwnership,
         exchange: &SuccessfulRequest,
         write: &PendingWrite,
         names: &mut NameCache,
-        permissions: Option<&Seeded>,
+        permissions: Option<&SeedPermissions>,
     ) -> Option<Change> {
         let SuccessfulRequest { model, step, request, response, .. } = *exchange;
         let operation = &write.operation;
-        if operation.effect == Effect::Remove {
+        if operation.effect == Effect::Delete {
             return learn_deletion(run, write);
         }
         let is_201 = response.status == 201;
         if is_201 {
             self.returns_201.insert(operation.hash);
-        } else if operation.finds || self.returns_201.contains(&operation.hash) {
+        } else if operation.returns_existing || self.returns_201.contains(&operation.hash) {
             return None;
         }
 
         // Find the ID of the new object, in the response or else in the request.
-        let adds = operation.effect == Effect::Add || is_201;
+        let adds = operation.effect == Effect::Create || is_201;
         let mut created = if adds {
             guess::created(operation, response, &mut |name| names.field(name))
         } else {
@@ -113,7 +113,7 @@ impl Guesser {
         let mut object = route.as_ref().and_then(|route| route.object(&id, &created, &parents));
         let is_post =
             is_object && operation.method() == "POST" && (is_201 || matches!(source, IdSource::Response(_)));
-        if operation.grants {
+        if operation.issues_credential {
             // The key of a session or a token may be a credential, which must not be stored.
             object = None;
         } else if object.is_none()
@@ -121,7 +121,7 @@ impl Guesser {
             && (is_put || is_post)
             && (created.location.is_some() || !would_describe_delete(permissions, operation))
         {
-            object = Object::guessed(operation, request.path(), &id, created.location.as_deref());
+            object = TrackedObject::guessed(operation, request.path(), &id, created.location.as_deref());
         }
 
         let is_surely_new = is_object || parents.is_empty();
@@ -140,7 +140,10 @@ impl Guesser {
     }
 }
 
-fn learn_deletion(run: &mut Visit, PendingWrite { operation, ids, .. }: &PendingWrite) -> Option<Change> {
+fn learn_deletion(
+    run: &mut RunOwnership,
+    PendingWrite { operation, ids, .. }: &PendingWrite,
+) -> Option<Change> {
     if !operation.deletes {
         return None;
     }
@@ -154,6 +157,6 @@ fn learn_deletion(run: &mut Visit, PendingWrite { operation, ids, .. }: &Pending
 }
 
 /// Whether a description has the operation and lists deletes. It would then list one for the operation's objects.
-fn would_describe_delete(permissions: Option<&Seeded>, operation: &OperationInfo) -> bool {
+fn would_describe_delete(permissions: Option<&SeedPermissions>, operation: &OperationInfo) -> bool {
     permissions.is_some_and(|it| it.contains(Fact::Described(operation)) && it.deleters.has_described())
 }

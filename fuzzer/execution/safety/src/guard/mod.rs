@@ -28,11 +28,11 @@ use self::creation::SuccessfulRequest;
 pub use self::creation::created_object;
 use self::guess::Guesser;
 use self::ownership::PendingWrite;
-pub use self::ownership::Visit;
+pub use self::ownership::RunOwnership;
 use self::review::{Review, Violation};
 use crate::name_cache::NameCache;
-use crate::object::{Change, Object};
-use crate::permissions::{PinnedFields, Seeded};
+use crate::object::{Change, TrackedObject};
+use crate::permissions::{PinnedFields, SeedPermissions};
 use crate::reason::Reason;
 use crate::scan::Scan;
 use crate::settings::Safety;
@@ -49,7 +49,7 @@ pub enum Verdict {
 pub struct Guard {
     safety: Safety,
     model: Rc<RefCell<Model>>,
-    permissions: RefCell<Option<Arc<Seeded>>>,
+    permissions: RefCell<Option<Arc<SeedPermissions>>>,
     names: RefCell<NameCache>,
     pinned: RefCell<PinnedFields>,
     guesser: RefCell<Guesser>,
@@ -64,9 +64,9 @@ impl Guard {
         Self {
             safety: safety.clone(),
             model: Rc::new(RefCell::new((*safety.model).clone())),
-            permissions: safety.seeded.clone().into(),
+            permissions: safety.permissions.clone().into(),
             names: NameCache::new(&safety.pins, &safety.model).into(),
-            pinned: safety.seeded.as_ref().map(|it| it.pinned.clone()).unwrap_or_default().into(),
+            pinned: safety.permissions.as_ref().map(|it| it.pinned.clone()).unwrap_or_default().into(),
             guesser: RefCell::default(),
             predictions: RefCell::default(),
             read_profiles: RefCell::default(),
@@ -86,11 +86,11 @@ impl Guard {
         &self.model
     }
 
-    pub fn permissions(&self) -> Option<Arc<Seeded>> {
+    pub fn permissions(&self) -> Option<Arc<SeedPermissions>> {
         self.permissions.borrow().clone()
     }
 
-    pub fn admit(&self, run: &mut Visit, step: &Step, bound: &Value) -> Verdict {
+    pub fn admit(&self, run: &mut RunOwnership, step: &Step, bound: &Value) -> Verdict {
         let names = &mut *self.names.borrow_mut();
         let permissions = self.permissions.borrow();
         let permissions = permissions.as_deref();
@@ -132,7 +132,7 @@ impl Guard {
     }
 
     /// Takes the place of [`Guard::admit`] for a step that has been judged before, such as an amended one.
-    pub fn accept(&self, run: &mut Visit, step: &Step, bound: &Value) {
+    pub fn accept(&self, run: &mut RunOwnership, step: &Step, bound: &Value) {
         let names = &mut *self.names.borrow_mut();
         let permissions = self.permissions.borrow();
         let operation = names.operation(step);
@@ -141,17 +141,20 @@ impl Guard {
     }
 
     /// The object that a step is about to create, if its key is known without the response.
-    pub fn predict(&self, step: &Step, bound: &Value) -> Option<Object> {
+    pub fn predict(&self, step: &Step, bound: &Value) -> Option<TrackedObject> {
         let predictions = self.predictions.borrow();
         let binding = predictions.get(&step.operation)?.as_ref()?;
         let model = self.model.borrow();
-        Object::from_model(&model, &model.predict(binding, model.id_of(&step.operation)?, step, bound)?)
+        TrackedObject::from_model(
+            &model,
+            &model.predict(binding, model.id_of(&step.operation)?, step, bound)?,
+        )
     }
 
     /// Learns from the response to the step that was last admitted.
     pub fn learn(
         &self,
-        run: &mut Visit,
+        run: &mut RunOwnership,
         step: &Step,
         bound: &Value,
         request: &Request,
@@ -200,10 +203,10 @@ impl Guard {
     }
 
     /// In a dry run, assumes that the step which was last admitted has succeeded.
-    pub fn assume_success(&self, run: &mut Visit, step: &Step) {
+    pub fn assume_success(&self, run: &mut RunOwnership, step: &Step) {
         if let Some(PendingWrite { operation, .. }) = run.pending.take()
-            && operation.effect != Effect::Remove
-            && !operation.finds
+            && operation.effect != Effect::Delete
+            && !operation.returns_existing
         {
             run.creators.push((step.id, operation));
         }

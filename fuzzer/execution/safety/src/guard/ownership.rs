@@ -7,12 +7,11 @@ use spanfuzz_api::{Binding, Effect, Kind, Object, OperationInfo};
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Mark, Reference, StepId, Text, Value};
 
-use crate::permissions::{Fact, Seeded};
+use crate::permissions::{Fact, SeedPermissions};
 use crate::scan::{Mention, ModelEvidence, Origin, Scan};
 
 #[derive(Default)]
-// RENAME: RunOwnership
-pub struct Visit {
+pub struct RunOwnership {
     pub(super) nonce: u64,
     /// The IDs of the run's objects, whether they are known from bindings or from names.
     pub(super) ids: Vec<OwnedId>,
@@ -142,14 +141,13 @@ impl OwnedId {
     }
 }
 
-impl Visit {
+impl RunOwnership {
     /// `nonce` is a number that no other run has.
     pub fn new(nonce: u64) -> Self {
         Self { nonce, ..Self::default() }
     }
 
-    // RENAME: dry_run
-    pub fn rehearsal() -> Self {
+    pub fn dry_run() -> Self {
         Self { is_dry_run: true, ..Self::default() }
     }
 
@@ -182,11 +180,11 @@ impl Visit {
         operation: &OperationInfo,
         mention: &Mention,
         scan: &Scan,
-        permissions: Option<&Seeded>,
+        permissions: Option<&SeedPermissions>,
     ) -> Ownership<'_> {
         let is_own = match mention.origin {
             // A fresh number may already be in use. A create would then be rejected, but a delete would succeed.
-            Origin::Fresh => operation.effect != Effect::Remove || Value::number(&mention.id).is_none(),
+            Origin::Fresh => operation.effect != Effect::Delete || Value::number(&mention.id).is_none(),
             Origin::Unresolved(reference) => self.is_dry_run && self.creator(reference.step).is_some(),
             Origin::Resolved(reference, _) => self.creator(reference.step).is_some_and(|creator| {
                 permissions.is_none_or(|it| it.contains(Fact::NewId(creator, reference, mention.kind)))

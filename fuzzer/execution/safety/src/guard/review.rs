@@ -1,13 +1,13 @@
 //! The rules by which one step is sent, amended or withheld.
 
 use spanfuzz_api::candidate::is_listed;
-use spanfuzz_api::shape::{is_extreme, names_nothing, typed_like, unused};
+use spanfuzz_api::shape::{identifies_no_object, is_integer_limit, typed_like, unused};
 use spanfuzz_api::{Effect, Model, OperationId, OperationInfo};
 use spanfuzz_ir::{Step, Value};
 
-use super::ownership::{Ownership, Visit};
+use super::ownership::{Ownership, RunOwnership};
 use super::user::may_harm_user;
-use crate::permissions::{Fact, PinnedFields, Seeded};
+use crate::permissions::{Fact, PinnedFields, SeedPermissions};
 use crate::reason::Reason;
 use crate::scan::{Mention, ModelEvidence, Origin, Scan};
 use crate::settings::Safety;
@@ -15,8 +15,8 @@ use crate::settings::Safety;
 pub struct Review<'a> {
     pub safety: &'a Safety,
     /// This is `None` if the steps are the user's own, and not mutants.
-    pub permissions: Option<&'a Seeded>,
-    pub run: &'a Visit,
+    pub permissions: Option<&'a SeedPermissions>,
+    pub run: &'a RunOwnership,
     pub operation: &'a OperationInfo,
     pub scan: &'a Scan<'a>,
     /// The changes that the step needs before it may be sent.
@@ -106,7 +106,7 @@ impl Review<'_> {
             targets_own |= owner == Owner::Run && (mention.is_in_path() || mention.kind == operation.kind);
         }
         // What `DELETE /orders?status=old` removes depends on every byte of the request.
-        let is_limited = operation.effect != Effect::Remove
+        let is_limited = operation.effect != Effect::Delete
             || targets_own
             || self.allows(Fact::ExactRemoval(operation, step));
         require(
@@ -123,7 +123,7 @@ impl Review<'_> {
         let seeds_allow = |id: &[u8]| {
             permissions.is_some_and(|it| it.contains(Fact::allowing(operation, mention.kind, id)))
         };
-        let removes = operation.effect == Effect::Remove;
+        let removes = operation.effect == Effect::Delete;
         if mention.evidence == ModelEvidence::Harmless {
             return Some(Owner::Other);
         }
@@ -173,7 +173,7 @@ impl Review<'_> {
         let Self { run, operation, scan, .. } = *self;
         let Origin::Resolved(reference, recorded) = mention.origin else { return };
         let is_target =
-            mention.is_in_path() || (operation.effect != Effect::Add && mention.kind == operation.kind);
+            mention.is_in_path() || (operation.effect != Effect::Create && mention.kind == operation.kind);
         let is_from_shared_list = is_listed(&reference.hops)
             && !run.steps_on_own.contains(&reference.step)
             && run.creator(reference.step).is_none();
@@ -231,12 +231,12 @@ impl Review<'_> {
 fn is_harmless(mention: &Mention, removes: bool) -> bool {
     let id = &*mention.id;
     if removes {
-        is_extreme(id)
+        is_integer_limit(id)
     } else if mention.is_in_path() {
         let changes_route = id.starts_with(b".") || id.iter().any(|byte| b"/\\;?#%\0".contains(byte));
-        names_nothing(id) && !changes_route && !id.trim_ascii().is_empty() && id != b"0"
+        identifies_no_object(id) && !changes_route && !id.trim_ascii().is_empty() && id != b"0"
     } else {
-        names_nothing(id)
+        identifies_no_object(id)
     }
 }
 

@@ -31,5 +31,5 @@ pub fn may_harm_user(model: &Model, id: OperationId, bound: &Value, scan: &Scan)
         let mut fields = scan.mentions.iter().chain(&scan.new_names).filter(|mention| !mention.is_in_path());
         fields.any(|mention| user.is_named_by(&mention.id, noun.as_deref()))
     };
-    is_in_path || (operation.effect != Effect::Add && is_in_field())
+    is_in_path || (operation.effect != Effect::Create && is_in_field())
 }

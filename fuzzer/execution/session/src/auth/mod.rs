@@ -23,7 +23,7 @@ use self::login::Endpoint;
 use self::renewal::Renewal;
 use crate::place::{self, Place};
 use crate::secrets::Secrets;
-use crate::{Config, Error, is_second_users};
+use crate::{Config, Error, is_second_user};
 
 type Credential = (Place, Value);
 
@@ -195,7 +195,7 @@ fn write_credentials(credentials: &[Credential], step: &Step, request: &mut Requ
     let mut all = true;
     for (place, value) in credentials {
         // A login within the sequence belongs to the first user.
-        if !is_second_users(step) && comes_from_sequence(place, step, request) {
+        if !is_second_user(step) && comes_from_sequence(place, step, request) {
             all = false;
         } else {
             place.write(request, value);

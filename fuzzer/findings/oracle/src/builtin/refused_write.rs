@@ -1,7 +1,7 @@
 //! `refused-write`: a create or an update is rejected, but a value that it sent can be read back.
 
 use memchr::memmem;
-use spanfuzz_api::request::way_to_segment;
+use spanfuzz_api::request::tree_path_of_segment;
 use spanfuzz_ir::{Descend, Mark, Sequence, StatusClass, Step, Text, Value};
 use spanfuzz_observation::Severity;
 
@@ -174,7 +174,7 @@ fn create_and_read_by_name(
         route.method == "GET" && route.object() == Some(at) && route.parts.starts_with(&create.route.parts)
     });
     let read = builder.retarget_example(reads.next()?)?;
-    let segment = way_to_segment(&read.request, at)?;
+    let segment = tree_path_of_segment(&read.request, at)?;
     let field = fields.remove(field);
     let write = with_changed_fields(seed_step.step(), std::slice::from_ref(&field));
     let name = write.request.at(&field)?.clone();

@@ -153,7 +153,7 @@ pub(crate) fn collect(exchanges: &[Exchange]) -> Vec<Record<'_>> {
 }
 
 fn of_exchange(exchange: &Exchange, step: usize) -> Option<Record<'_>> {
-    let (request, response) = (&exchange.request, exchange.answer.as_ref().ok()?);
+    let (request, response) = (&exchange.request, exchange.response.as_ref().ok()?);
     if request.malformed {
         return None;
     }

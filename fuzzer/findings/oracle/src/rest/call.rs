@@ -108,7 +108,7 @@ impl<'a> RestCall<'a> {
     }
 
     pub fn body(&self) -> &[u8] {
-        self.exchange.answer.as_ref().map_or(&[], |response| &response.body)
+        self.exchange.response.as_ref().map_or(&[], |response| &response.body)
     }
 
     /// The values in the request's body.
@@ -120,7 +120,7 @@ impl<'a> RestCall<'a> {
     pub fn received(&self) -> &[Leaf] {
         self.received.get_or_init(|| {
             let kind =
-                self.exchange.answer.as_ref().ok().and_then(|response| response.header("content-type"));
+                self.exchange.response.as_ref().ok().and_then(|response| response.header("content-type"));
             leaves(&infer_body(kind.map(|kind| &**kind), self.body()))
         })
     }
@@ -133,7 +133,7 @@ impl<'a> RestCall<'a> {
 
     /// Returns whether this call created the object that a path segment of a later call names.
     fn created(&self, later: &Self, at: usize) -> bool {
-        let Ok(response) = &self.exchange.answer else { return false };
+        let Ok(response) = &self.exchange.response else { return false };
         let (step, bound) = (&self.exchange.step, &self.exchange.bound);
         let accepted = Accepted { step, method: self.route.method, bound, path: &self.path, response };
         self.succeeded_with(&["POST", "PUT"]) && accepted.created(&later.exchange.step, &later.path[..=at])

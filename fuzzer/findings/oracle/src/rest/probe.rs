@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use spanfuzz_api::request::{reference, segment, way_to_segment};
+use spanfuzz_api::request::{reference, segment, tree_path_of_segment};
 use spanfuzz_ir::{Descend, Mark, Part, Sequence, Step, StepId, Value};
 
 use super::call::{RestCall, creator};
@@ -74,7 +74,7 @@ impl<'a> SeedStep<'a> {
         let history = (0..self.at).filter(is_history).take(MAX_HISTORY);
         let creators = call.route.parameters().filter_map(|segment| creator(self.calls, self.at, segment));
         let mut steps =
-            self.seed.with_needs(history.chain(creators).chain([self.at]).map(id).collect()).steps;
+            self.seed.with_dependencies(history.chain(creators).chain([self.at]).map(id).collect()).steps;
         steps.retain(|step| step.id != id(self.at));
         ProbeBuilder { seed_step: self, steps, next_id: self.seed.unused_id().0 }
     }
@@ -122,7 +122,7 @@ impl ProbeBuilder<'_> {
             |&at: &usize| route.as_ref().is_some_and(|it| it.parts.starts_with(&own.parts[..=at]));
         for at in own.parameters().filter(is_shared) {
             if let Some((field, name)) =
-                way_to_segment(&step.request, at).zip(segment(&self.seed_step.step().request, at))
+                tree_path_of_segment(&step.request, at).zip(segment(&self.seed_step.step().request, at))
             {
                 step = with_value(step, &field, name.clone());
             }
@@ -168,7 +168,7 @@ impl ProbeBuilder<'_> {
         vary(&mut name);
         rename(&mut name, |_| id);
         self.steps.push(duplicate);
-        Some(with_value(step.clone(), &way_to_segment(&step.request, at)?, name))
+        Some(with_value(step.clone(), &tree_path_of_segment(&step.request, at)?, name))
     }
 }
 

@@ -39,13 +39,13 @@ fn a_call_to_a_service_with_no_agent_fails_behind_a_successful_response() {
         fixture.faults([exchange("GET /a", "200", [front.clone().calls(2, operation, outcome)])]).remove(0)
     };
     let failed = fault("GET stock:81/items/7", "500");
-    assert_eq!((failed.finding_kind.name(), failed.may_be_overload()), ("failed-call", false));
+    assert_eq!((failed.kind.name(), failed.may_be_overload()), ("failed-call", false));
     assert!(failed.message.contains("no stock figures"));
     assert_eq!(failed.signature.id, fault("GET stock:82/items/8", "500").signature.id);
     assert_ne!(failed.signature.id, fault("GET stock:81/shelves/7", "500").signature.id);
     assert!(fault("GET stock/items", "connection refused").may_be_overload());
     for outcome in ["404", "501", "context canceled"] {
-        assert_eq!(fault("GET stock/items", outcome).finding_kind.name(), "error-log");
+        assert_eq!(fault("GET stock/items", outcome).kind.name(), "error-log");
     }
 }
 
@@ -57,7 +57,7 @@ fn a_timeout_is_one_fault_whether_or_not_the_callee_logs_it() {
     let [alone, both] = [vec![front.clone()], vec![front, back]]
         .map(|spans| fixture.faults([exchange("GET /a", "504", spans)]));
     assert_eq!(
-        (alone.len(), both.len(), alone[0].signature.id, alone[0].finding_kind.name()),
+        (alone.len(), both.len(), alone[0].signature.id, alone[0].kind.name()),
         (1, 1, both[0].signature.id, "hang")
     );
 }
@@ -71,7 +71,7 @@ fn an_error_log_is_a_note_in_a_rejection_and_a_finding_in_a_success() {
         let [fault] = &fixture.faults([exchange("GET /a", &status.to_string(), [span])])[..] else {
             panic!()
         };
-        (fault.finding_kind.clone(), fault.severity.name(), fault.signature.id)
+        (fault.kind.clone(), fault.severity.name(), fault.signature.id)
     };
     let (rejected, unknown, served) = (logged(400), logged(501), logged(200));
     assert_eq!((rejected.0.name(), rejected.1, served.1, &rejected), ("error-log", "note", "low", &unknown));
@@ -88,10 +88,7 @@ fn the_response_alone_shows_hangs_slowness_and_dropped_connections() {
     };
     let [hang, slow, dropped] = [taking("hangs", 5001), taking("200", 1200), taking("drops", 0)]
         .map(|it| fixture.faults([it]).remove(0));
-    assert_eq!(
-        [hang.finding_kind.name(), slow.finding_kind.name(), dropped.finding_kind.name()],
-        ["hang", "slow", "dropped"]
-    );
+    assert_eq!([hang.kind.name(), slow.kind.name(), dropped.kind.name()], ["hang", "slow", "dropped"]);
     assert!(
         hang.signature.id == slow.signature.id
             && hang.is_slow()
@@ -138,7 +135,7 @@ fn a_death_is_located_by_its_last_panic() {
     let [one, other] =
         ["GET /a", "GET /b"].map(|request| death(request, Some(span.clone().panics("boom", "get:7"))));
     assert_eq!(
-        (one.signature.id, one.source_location.unwrap().line, one.severity.name()),
+        (one.signature.id, one.location.unwrap().line, one.severity.name()),
         (other.signature.id, 7, "critical")
     );
     assert_ne!(death("GET /a", None).signature.id, death("GET /b", None).signature.id);
@@ -159,7 +156,7 @@ fn errors_are_ignored_when_a_long_response_is_not_read_to_the_end() {
     let front =
         fixture.span("front", 1, 200, "").panics("write: broken pipe", "list:3").logs(9, "cannot write");
     let whole = exchange("GET /a", "200", [front]);
-    assert_eq!(fixture.kinds(Exchange { was_hung_up_on: true, ..whole.clone() }), NONE);
+    assert_eq!(fixture.kinds(Exchange { was_truncated: true, ..whole.clone() }), NONE);
     assert_eq!(fixture.kinds(whole), ["panic front"]);
 }
 
@@ -169,7 +166,7 @@ fn a_503_that_says_when_to_retry_is_not_a_fault() {
     for spans in [vec![], vec![fixture.span("front", 1, 503, "handle:1")]] {
         let mut throttled = exchange("GET /items", "503 {}", spans);
         assert_eq!(fixture.kinds(throttled.clone()).len(), 1);
-        throttled.answer.as_mut().unwrap().headers.push(("Retry-After".into(), "60".into()));
+        throttled.response.as_mut().unwrap().headers.push(("Retry-After".into(), "60".into()));
         assert!(fixture.kinds(throttled).is_empty());
     }
 }

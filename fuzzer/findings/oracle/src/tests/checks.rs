@@ -54,7 +54,7 @@ fn kinds(start: &[&str], end: &[&str]) -> Vec<String> {
     fixture()
         .faults([start, end].concat().into_iter().map(step))
         .iter()
-        .map(|fault| fault.finding_kind.to_string())
+        .map(|fault| fault.kind.to_string())
         .collect()
 }
 

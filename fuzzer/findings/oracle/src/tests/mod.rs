@@ -55,7 +55,7 @@ impl Fixture {
     fn kinds(&self, exchange: Exchange) -> Vec<String> {
         let show = |fault: Fault| {
             let note = if fault.severity.name() == "note" { " note" } else { "" };
-            format!("{} {}{note}", fault.finding_kind.name(), fault.service.as_deref().unwrap_or("-"))
+            format!("{} {}{note}", fault.kind.name(), fault.service.as_deref().unwrap_or("-"))
         };
         self.faults([exchange]).into_iter().map(show).collect()
     }
@@ -109,11 +109,11 @@ fn exchange(request: &str, response: &str, spans: impl IntoIterator<Item = Span>
             request: tree,
             recorded_status: 0,
         },
-        answer: response,
+        response,
         took: Duration::ZERO,
-        was_hung_up_on: false,
+        was_truncated: false,
         is_borrowed: false,
-        outcome: EdgeId(0),
+        status_edge: EdgeId(0),
         trace: Trace { spans: spans.into_iter().collect(), ..Trace::default() },
     }
 }

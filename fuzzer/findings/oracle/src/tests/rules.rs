@@ -27,7 +27,7 @@ fn a_call_is_compared_with_the_row_that_it_joins() {
     assert_eq!(fixture.faults([good.clone()]), []);
     let [fault] = &fixture.faults([good, bad.clone(), bad])[..] else { panic!() };
     assert_eq!(
-        (fault.finding_kind.name(), fault.step, fault.service.as_deref()),
+        (fault.kind.name(), fault.step, fault.service.as_deref()),
         ("inconsistency", StepId(1), Some("bank"))
     );
     assert_eq!(
@@ -101,7 +101,7 @@ fn an_error_code_is_one_fault_where_it_starts_and_where_it_is_passed_on() {
     let front = fixture.span("front", 1, 200, "").sends(2, "GET back/rates", "", body).logs(3, "no rate");
     let spans = [front, fixture.span("back", 2, 200, "")];
     let [fault] = &fixture.faults([exchange("GET /a", &format!("200 {body}"), spans)])[..] else { panic!() };
-    assert_eq!((fault.finding_kind.name(), fault.service.as_deref()), ("error-code", Some("back")));
+    assert_eq!((fault.kind.name(), fault.service.as_deref()), ("error-code", Some("back")));
     assert_eq!(
         fault.signature.id,
         fixture.faults([exchange("GET /b", &format!("200 {body}"), [])])[0].signature.id

@@ -1,4 +1,4 @@
-use spanfuzz_observation::Spot;
+use spanfuzz_observation::FaultPosition;
 
 use super::*;
 use crate::FaultSignature;
@@ -10,7 +10,7 @@ fn site(request: &str, edges: &str, build: impl FnOnce(Span) -> Span) -> (u64, u
     let [fault] = &fixture.faults([exchange(request, &format!("500 {request}"), [span])])[..] else {
         panic!()
     };
-    (fault.signature.id, fault.source_location.as_ref().unwrap().line)
+    (fault.signature.id, fault.location.as_ref().unwrap().line)
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_fingerprint_stays_when_lines_move_and_the_id_does_not() {
         );
         let wording = before.signature.spot.unwrap().wording;
         assert_eq!(
-            (before.signature.fingerprint, Some(Spot { offset: 9, wording })),
+            (before.signature.fingerprint, Some(FaultPosition { offset: 9, wording })),
             (edited.signature.fingerprint, edited.signature.spot),
             "{before:?}"
         );

@@ -1,7 +1,7 @@
 //! The findings, worst first. Those that the seeds cause, known ones, fixed ones and notes are listed separately.
 
 use maud::{Markup, html};
-use spanfuzz_observation::text::{count, cut, duration, grouped, one_line};
+use spanfuzz_observation::text::{count, duration, grouped, one_line, truncate};
 use spanfuzz_observation::{Finding, Location};
 
 use super::status;
@@ -51,9 +51,9 @@ fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
             summary {
                 span.badge.(severity) { (severity) }
                 span.what {
-                    b { (finding.kind) } " in " b { (finding.service) } " " code { (cut(&finding.operation, 200)) }
+                    b { (finding.kind) } " in " b { (finding.service) } " " code { (truncate(&finding.operation, 200)) }
                     @if !finding.reproduced { " " span.badge { "not reproduced" } }
-                    @if let Some(label) = finding.mark() { " " span.badge { (label) } }
+                    @if let Some(label) = finding.status_label() { " " span.badge { (label) } }
                     span.headline { (finding.headline()) }
                 }
             }
@@ -63,7 +63,7 @@ fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
                     p { (reason) }
                 }
                 h4 { "Evidence" }
-                pre { (cut(&finding.message, MAX_CHARS)) }
+                pre { (truncate(&finding.message, MAX_CHARS)) }
                 @if let Some(location) = &finding.location { (source(location, checkout)) }
                 @if !finding.calls.is_empty() { (calls(finding)) }
                 (steps(finding))
@@ -116,8 +116,8 @@ fn steps(finding: &Finding) -> Markup {
             details.step open[number == finding.steps.len()] {
                 summary { (number) ". " code { (step.operation) } " " (status(step.status)) }
                 div.exchange {
-                    pre { (cut(step.wire.trim_end(), MAX_CHARS)) }
-                    @if !step.answer.is_empty() { pre.response { (cut(&step.answer, MAX_CHARS)) } }
+                    pre { (truncate(step.wire.trim_end(), MAX_CHARS)) }
+                    @if !step.response.is_empty() { pre.response { (truncate(&step.response, MAX_CHARS)) } }
                 }
             }
         }

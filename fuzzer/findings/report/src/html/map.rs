@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
-use spanfuzz_observation::text::{count, cut, grouped, one_line};
-use spanfuzz_observation::{Finding, Summary, UNSEEN};
+use spanfuzz_observation::text::{count, grouped, one_line, truncate};
+use spanfuzz_observation::{Finding, NO_AGENT, Summary};
 
 const FUZZER: &str = "";
 
@@ -32,7 +32,7 @@ pub fn section(summary: &Summary, findings: &[&Finding]) -> Markup {
     let mut calls = Vec::new();
     for (caller, callees) in &summary.calls {
         for (callee, &times) in callees {
-            calls.push(Call { caller, callee: if callee.is_empty() { UNSEEN } else { callee }, times });
+            calls.push(Call { caller, callee: if callee.is_empty() { NO_AGENT } else { callee }, times });
         }
     }
     if calls.is_empty() {
@@ -137,7 +137,7 @@ fn node(service: &str, Centre { x, y }: Centre, summary: &Summary, findings: &[&
         g class=(class) {
             title { (name) }
             rect x=(x - NODE_WIDTH / 2.0) y=(y - NODE_HEIGHT / 2.0) width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="8" {}
-            text x=(x) y=(if facts.is_empty() { y + 5.0 } else { y - 3.0 }) { (cut(&name, 16)) }
+            text x=(x) y=(if facts.is_empty() { y + 5.0 } else { y - 3.0 }) { (truncate(&name, 16)) }
             text.facts x=(x) y=(y + 14.0) { (facts.join(", ")) }
         }
     }

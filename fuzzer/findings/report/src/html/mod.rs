@@ -10,7 +10,7 @@ mod tables;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use spanfuzz_ir::StatusClass;
-use spanfuzz_observation::text::{count, duration, grouped, harmless, outcome};
+use spanfuzz_observation::text::{count, duration, grouped, sanitize, status_text};
 use spanfuzz_observation::{Finding, Summary};
 
 pub use self::chart::{Line, LineChart, Point};
@@ -34,7 +34,7 @@ pub fn page(title: &str, extra_style: &'static str, body: Markup) -> String {
         }
         "\n"
     };
-    harmless(&page.into_string())
+    sanitize(&page.into_string())
 }
 
 /// Renders a campaign. `all` holds the findings and notes, worst first.
@@ -124,7 +124,7 @@ fn coverage(summary: &Summary) -> Markup {
 }
 
 fn status(status: u16) -> Markup {
-    html! { span.status.(status_class(status)) { (outcome(status)) } }
+    html! { span.status.(status_class(status)) { (status_text(status)) } }
 }
 
 /// Returns the CSS class that colours a status.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use spanfuzz_observation::text::{count, cut, duration, grouped};
-use spanfuzz_observation::{Effort, Summary};
+use spanfuzz_observation::text::{count, duration, grouped, truncate};
+use spanfuzz_observation::{Summary, WorkStats};
 
 use super::{percent, status, status_class};
 
@@ -17,7 +17,7 @@ pub fn operations(summary: &Summary) -> Markup {
     }
     let rejected: Vec<_> = summary
         .never_succeeded()
-        .map(|(operation, response)| html! { td { code { (operation) } } td { code { (cut(response, 300)) } } })
+        .map(|(operation, response)| html! { td { code { (operation) } } td { code { (truncate(response, 300)) } } })
         .collect();
     let mut operations: Vec<_> = summary.operations.iter().collect();
     operations.sort_by_key(|(_, counts)| !counts.statuses.keys().any(|&code| status_class(code) == "bad"));
@@ -61,9 +61,9 @@ pub fn time(summary: &Summary) -> Markup {
     }
 }
 
-fn time_by(noun: &str, remark: &str, stats: &BTreeMap<String, Effort>) -> Markup {
+fn time_by(noun: &str, remark: &str, stats: &BTreeMap<String, WorkStats>) -> Markup {
     let total: f64 = stats.values().map(|stats| stats.seconds).sum();
-    let row = |(name, stats): (&str, &Effort)| {
+    let row = |(name, stats): (&str, &WorkStats)| {
         let figures =
             [duration(stats.seconds), grouped(stats.runs), grouped(stats.new_edges), stats.acceptance()];
         html! {
@@ -72,7 +72,7 @@ fn time_by(noun: &str, remark: &str, stats: &BTreeMap<String, Effort>) -> Markup
             @for figure in figures { td.n { (figure) } }
         }
     };
-    let rows: Vec<_> = Effort::ranked(stats).into_iter().map(row).collect();
+    let rows: Vec<_> = WorkStats::ranked(stats).into_iter().map(row).collect();
     let head = html! {
         th { (noun) }
         th.share { "share of the time" }

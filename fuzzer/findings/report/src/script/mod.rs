@@ -12,7 +12,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use spanfuzz_ir::http::is_reserved;
 use spanfuzz_ir::{MASK, Mark, Part, ProtocolId, Sequence, StatusClass, Step, StepFlag, Text, Value};
-use spanfuzz_observation::text::{one_line, outcome};
+use spanfuzz_observation::text::{one_line, status_text};
 use spanfuzz_observation::{Finding, FindingKind};
 
 use self::live::Variables;
@@ -54,7 +54,7 @@ pub fn replay_script(finding: &Finding, sequence: &Sequence) -> String {
     let mut has_second_user = false;
     for (sent, step) in finding.with_steps_of(sequence) {
         let Some(step) = step else { continue };
-        let (operation, status) = (literal(one_line(&step.operation)), literal(outcome(sent.status)));
+        let (operation, status) = (literal(one_line(&step.operation)), literal(status_text(sent.status)));
         body += &format!("\n  step {} {operation} {status}\n", variables.sent.len() + 1);
         let lines = send(step, &mut variables);
         body.extend(variables.lines.drain(..).chain(lines).map(|line| format!("  {line}\n")));
@@ -90,7 +90,7 @@ fn visible_symptom(finding: &Finding) -> Option<String> {
         // The message starts with `PATH is CODE`. The code may have been only in a response between two services.
         let (path, code) = finding.message.lines().next()?.split_once(" is ")?;
         let key = path.rsplit('.').next()?;
-        let reached_client = last.answer.contains(&format!("\"{key}\"")) && last.answer.contains(code);
+        let reached_client = last.response.contains(&format!("\"{key}\"")) && last.response.contains(code);
         reached_client.then(|| format!("code {} {}", literal(key), literal(code)))
     } else {
         None

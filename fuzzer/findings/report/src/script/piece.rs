@@ -3,7 +3,7 @@
 //! Known bytes are written only inside single quotes, with octal escapes for anything but plain text. So the shell
 //! executes nothing in them, and the script is safe to print.
 
-use spanfuzz_observation::text::steers;
+use spanfuzz_observation::text::is_control_character;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece {
@@ -49,7 +49,7 @@ pub fn literal(bytes: impl AsRef<[u8]>) -> String {
 }
 
 fn plain(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains(steers))
+    str::from_utf8(bytes).ok().filter(|text| !text.contains(is_control_character))
 }
 
 fn quote(text: &str) -> String {

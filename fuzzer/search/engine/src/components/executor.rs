@@ -41,7 +41,7 @@ impl<B: Backend, EM, S: HasExecutions, Z> Executor<EM, SequenceInput, S, Z> for 
             .runtime
             .block_on(async { backend.run(backend.slot().await, sequence, ExecOptions::THOROUGH).await });
         self.observers.0 = RunObserver::of_run(&run, &self.oracles, &backend.edges().borrow());
-        Ok(if run.is_sound() { ExitKind::Ok } else { ExitKind::Timeout })
+        Ok(if run.is_usable() { ExitKind::Ok } else { ExitKind::Timeout })
     }
 }
 

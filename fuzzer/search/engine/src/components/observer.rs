@@ -27,7 +27,7 @@ impl RunObserver {
     /// Observes one run of a mutant, and applies the oracles to it.
     pub fn of_run(run: &Observation, oracles: &Oracles, edges: &EdgeTable) -> Self {
         let mut features = Vec::with_capacity(256);
-        if run.is_sound() {
+        if run.is_usable() {
             // `for_each` runs the nested iterators as plain loops, which is much faster than `extend`.
             run.features().for_each(|feature| features.push(feature));
         }
@@ -38,7 +38,7 @@ impl RunObserver {
 
     pub fn of_stable(features: Vec<Feature>, origin: Origin, last_run: Option<&Observation>) -> Self {
         let measurement = last_run.map(|run| Measurement {
-            path: run.path(),
+            path: run.path_hash(),
             took: run.exchanges.iter().map(|exchange| exchange.took).sum(),
         });
         Self { features, faults: Vec::new(), origin, is_stable: true, measurement }

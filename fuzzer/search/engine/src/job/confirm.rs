@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use spanfuzz_executor::{Execute, Objects};
+use spanfuzz_executor::{Execute, ObjectSource};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{FindingStatus, Observation, Severity};
 use spanfuzz_oracle::Fault;
@@ -52,7 +52,7 @@ pub fn start<B: Backend>(
             continue;
         }
         let sequence = up_to_fault(sequence, &fault);
-        let uses_foreign_object = runner.context.knowledge.borrow().grammar.borrows(&sequence);
+        let uses_foreign_object = runner.context.knowledge.borrow().grammar.uses_foreign_object(&sequence);
         if uses_foreign_object && objective.has_weak_reproduction(fault.signature.id) {
             objective.await_better_reproduction(fault.signature.id);
             continue;
@@ -76,9 +76,9 @@ async fn confirm<B: Backend>(
     first_run: Observation,
     _counted: Active,
 ) {
-    let (context, executor) = (&runner.context, runner.executor("confirm", Objects::New));
+    let (context, executor) = (&runner.context, runner.executor("confirm", ObjectSource::New));
     let (id, kind, operation) =
-        (pending.fault.signature.id, pending.fault.finding_kind.clone(), pending.fault.operation.clone());
+        (pending.fault.signature.id, pending.fault.kind.clone(), pending.fault.operation.clone());
     let same_fault = |run: &Observation| {
         let all = faults(run, &context.oracles, &runner.backend.edges().borrow());
         all.into_iter().find(|other| other.signature.id == id && other.severity != Severity::Note)
@@ -101,7 +101,7 @@ async fn confirm<B: Backend>(
     let mut sequence = first_sequence;
     let seen_at = runner.recent_writes.borrow().now();
     if let Some(control) = pending.control(&runner, &sequence)
-        && shows(&executor.execute_alone(&control).await)
+        && shows(&executor.execute_in_isolation(&control).await)
     {
         sequence = runner.recent_writes.borrow().prepend_to(&sequence, seen_at);
         pending.needs_earlier_writes = true;

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use spanfuzz_executor::Objects;
+use spanfuzz_executor::ObjectSource;
 use spanfuzz_ir::{Operation, Sequence, StatusClass};
-use spanfuzz_mutate::Mutators;
+use spanfuzz_mutate::MutatorNames;
 use spanfuzz_observation::{Entry, Exchange, Feature, Observation, Origin};
 use tracing::{debug, trace};
 
@@ -136,7 +136,8 @@ fn claim_coverage<B: Backend>(
     let is_rejected =
         |exchange: &Exchange| !exchange.succeeded() && !StatusClass::ServerError.contains(exchange.status());
     let hits_foreign_object = || {
-        !run.exchanges.iter().any(is_rejected) && runner.context.knowledge.borrow().grammar.borrows(sequence)
+        !run.exchanges.iter().any(is_rejected)
+            && runner.context.knowledge.borrow().grammar.uses_foreign_object(sequence)
     };
     let reason = if run.exchanges.iter().any(|exchange| exchange.request.malformed) {
         "it is malformed, so all its mutants would be rejected"
@@ -160,11 +161,11 @@ async fn keep_if_stable<B: Backend>(
     run: Observation,
     claim: Claim,
     round: Rc<Round>,
-    mutators: Mutators,
+    mutators: MutatorNames,
 ) {
     let corpus = &runner.context.corpus;
     debug!(task = round.task.name, operation = %last_operation(&sequence), features = claim.wanted.len(), "triage started");
-    let stable = triage(&runner.executor("triage", Objects::Pooled), sequence, run, &claim.wanted).await;
+    let stable = triage(&runner.executor("triage", ObjectSource::Pooled), sequence, run, &claim.wanted).await;
     if let Some(stable) = &stable {
         let new_edges = corpus.borrow_mut().feedback().count_new_edges(&stable.features);
         runner.stats.borrow_mut().record_new_edges(&round, mutators, new_edges);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ahash::AHashSet;
 use spanfuzz_api::request;
-use spanfuzz_executor::{ExecOptions, Objects};
+use spanfuzz_executor::{ExecOptions, ObjectSource};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::flatten_nested;
 use spanfuzz_observation::{EdgeId, Exchange, Feature, Observation, Origin};
@@ -78,7 +78,7 @@ impl<B: Backend> Exploration<B> {
         while !priorities.may_explore() && self.runner.is_running() {
             sleep(TURN_POLL).await;
         }
-        let objects = if options.needs_new_objects { Objects::New } else { Objects::Seed };
+        let objects = if options.needs_new_objects { ObjectSource::New } else { ObjectSource::Seed };
         let exec_options =
             ExecOptions { objects, awaits_change: options.awaits_change, ..ExecOptions::THOROUGH };
         let run = self.runner.run("explore", sequence, exec_options).await;
@@ -112,7 +112,7 @@ impl<B: Backend> Exploration<B> {
             Some(run) => run,
             None => self.send(&seed, options).await,
         };
-        if !first_run.is_sound() {
+        if !first_run.is_usable() {
             return None;
         }
         let last_run = self.send(&seed, options).await;
@@ -121,7 +121,7 @@ impl<B: Backend> Exploration<B> {
             last_run.features().filter(|feature| seen.contains(feature)).collect();
         features.sort_unstable();
         features.dedup();
-        last_run.is_sound().then_some(Stable { sequence: seed, features, last_run })
+        last_run.is_usable().then_some(Stable { sequence: seed, features, last_run })
     }
 
     /// The responses as the explorer may see them. Words of a rejection may go into a seed or the stored model.
@@ -137,7 +137,7 @@ impl<B: Backend> Exploration<B> {
             {
                 continue;
             }
-            let mut response = exchange.answer.clone().ok();
+            let mut response = exchange.response.clone().ok();
             if let Some(response) = &mut response
                 && !exchange.succeeded()
             {

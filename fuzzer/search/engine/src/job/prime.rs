@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use spanfuzz_executor::Objects;
+use spanfuzz_executor::ObjectSource;
 use spanfuzz_ir::{Sequence, Step};
 use spanfuzz_mutate::flatten_nested;
 use spanfuzz_observation::Origin;
@@ -54,7 +54,7 @@ impl SeedQueue {
         if !runner.context.strategy.uses_nesting() {
             flatten_nested(&mut seed);
         }
-        let executor = runner.executor("prime", Objects::New);
+        let executor = runner.executor("prime", ObjectSource::New);
         if let Some(primed) = prime(&executor, &seed).await {
             confirm_bindings(&executor, &runner.context, runner.backend.model(), &primed).await;
             if primed.succeeded {

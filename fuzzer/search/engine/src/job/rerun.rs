@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use spanfuzz_executor::Objects;
+use spanfuzz_executor::ObjectSource;
 use spanfuzz_observation::{Entry, Exchange, Observation, Origin};
 
 use super::evaluate::{check_unmutated, offer};
@@ -51,7 +51,7 @@ impl RerunQueue {
 
     async fn rerun<B: Backend>(self: Rc<Self>, runner: Rc<Runner<B>>, mut outdated: Outdated) {
         outdated.attempts += 1;
-        match measure(&runner.executor("rerun", Objects::New), &outdated.entry.sequence).await {
+        match measure(&runner.executor("rerun", ObjectSource::New), &outdated.entry.sequence).await {
             Some((first_run, stable)) => keep(&runner, stable, &first_run, outdated.entry.origin.is_seed),
             None if outdated.attempts < MAX_ATTEMPTS => self.waiting.borrow_mut().push_back(outdated),
             None => {}
@@ -72,7 +72,7 @@ fn keep<B: Backend>(runner: &Rc<Runner<B>>, stable: Stable, first_run: &Observat
     if !offer(runner, &stable, origin) {
         learning::from_responses(&runner.context, &runner.backend, &stable.last_run);
         // A mutant that adds nothing in this build was still hard to find. A seed has just been primed again.
-        if !is_seed && stable.last_run.is_sound() {
+        if !is_seed && stable.last_run.is_usable() {
             let observer = RunObserver::of_stable(stable.features.clone(), origin, None);
             runner.context.corpus.borrow_mut().insert(stable.sequence.clone(), observer);
         }

@@ -6,7 +6,7 @@ use std::panic::resume_unwind;
 use std::rc::Rc;
 
 use ahash::AHashSet;
-use spanfuzz_executor::{ExecOptions, Execute, Objects};
+use spanfuzz_executor::{ExecOptions, Execute, ObjectSource};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::Observation;
 use tokio::task::{JoinError, JoinSet};
@@ -81,7 +81,7 @@ impl<B: Backend> Runner<B> {
         run
     }
 
-    pub fn executor(&self, name: &'static str, objects: Objects) -> JobExecutor<'_, B> {
+    pub fn executor(&self, name: &'static str, objects: ObjectSource) -> JobExecutor<'_, B> {
         JobExecutor { runner: self, name, objects }
     }
 }
@@ -99,7 +99,7 @@ fn propagate_panic(ended: Result<(), JoinError>) {
 pub struct JobExecutor<'a, B> {
     runner: &'a Runner<B>,
     name: &'static str,
-    objects: Objects,
+    objects: ObjectSource,
 }
 
 impl<B: Backend> Execute for JobExecutor<'_, B> {
@@ -110,7 +110,7 @@ impl<B: Backend> Execute for JobExecutor<'_, B> {
         run
     }
 
-    async fn execute_alone(&self, sequence: &Sequence) -> Observation {
+    async fn execute_in_isolation(&self, sequence: &Sequence) -> Observation {
         let run = self.runner.backend.run_in_isolation(sequence).await;
         self.runner.stats.borrow_mut().record_job(self.name, &run);
         run

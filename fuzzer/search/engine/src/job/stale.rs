@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use libafl::corpus::CorpusId;
-use spanfuzz_executor::Objects;
+use spanfuzz_executor::ObjectSource;
 use tracing::debug;
 
 use super::runner::Runner;
@@ -31,7 +31,7 @@ impl StaleSeedChecker {
         let job_runner = runner.clone();
         runner.spawn(async move {
             let context = &job_runner.context;
-            if is_stale(&job_runner.executor("prime", Objects::New), &seed).await == Some(true)
+            if is_stale(&job_runner.executor("prime", ObjectSource::New), &seed).await == Some(true)
                 && let Some(retired) = context.corpus.borrow_mut().retire(id)
             {
                 debug!(entry = id.0, "seed retired: the service now rejects all its steps");

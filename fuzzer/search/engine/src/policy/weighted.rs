@@ -125,7 +125,7 @@ impl Policy for Weighted {
 
     fn observe(&mut self, run: &Observation) {
         let counts = self.state.metadata_mut::<SchedulerMetadata>().expect(CALIBRATED).n_fuzz_mut();
-        let slot = run.path() as usize % counts.len();
+        let slot = run.path_hash() as usize % counts.len();
         counts[slot] = counts[slot].saturating_add(1);
     }
 }

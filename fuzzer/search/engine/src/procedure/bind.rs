@@ -27,12 +27,12 @@ pub async fn confirm_bindings(
     }
     let hypotheses = model.borrow().hypotheses(seed);
     for hypothesis in hypotheses {
-        let (Binding { target, sources, .. }, step) = (&hypothesis.binding, &seed.steps[hypothesis.user]);
+        let (Binding { target, sources, .. }, step) = (&hypothesis.binding, &seed.steps[hypothesis.consumer]);
         let effect = model.borrow().id_of(&step.operation).map(|id| model.borrow().operations()[id].effect);
         let is_accepted =
             run.exchange(step.id).is_some_and(|exchange| exchange.succeeded() && exchange.step == *step);
         // The guard would turn a delete of an unused key into one of the sequence's own object.
-        let can_test = is_accepted && effect != Some(Effect::Remove);
+        let can_test = is_accepted && effect != Some(Effect::Delete);
         let mut evidence = if is_accepted { Evidence::Accepted } else { Evidence::Guessed };
         let is_settled = |known: &Binding| {
             known.target == *target && known.sources == *sources && known.evidence == Evidence::Confirmed
@@ -65,13 +65,13 @@ async fn rejects_unused(
     hypothesis: &Hypothesis,
     run: &Observation,
 ) -> Option<bool> {
-    let id = seed.steps[hypothesis.user].id;
-    let Some(sent) = run.exchange(id).and_then(|exchange| exchange.bound.at(&hypothesis.way)) else {
+    let id = seed.steps[hypothesis.consumer].id;
+    let Some(sent) = run.exchange(id).and_then(|exchange| exchange.bound.at(&hypothesis.tree_path)) else {
         return Some(false);
     };
-    let mut control = seed.slice(hypothesis.user);
+    let mut control = seed.slice(hypothesis.consumer);
     let step = control.steps.last_mut()?;
-    *step.request.edit(&hypothesis.way)? = unused(sent.bare(), u64::from(id.0));
+    *step.request.edit(&hypothesis.tree_path)? = unused(sent.bare(), u64::from(id.0));
     let step = step.clone();
     let run = run_complete(executor, &control).await?;
     Some(
@@ -91,7 +91,7 @@ fn creating_status(model: &Model, primed: &Primed, hypothesis: &Hypothesis) -> O
     };
     let supplier = &model.operations()[model.id_of(operation)?];
     let id = primed.stable.sequence.steps[hypothesis.supplier].id;
-    if supplier.effect == Effect::Read || supplier.finds {
+    if supplier.effect == Effect::Read || supplier.returns_existing {
         return None;
     }
     let exchange = primed.stable.last_run.exchange(id)?;
@@ -100,7 +100,7 @@ fn creating_status(model: &Model, primed: &Primed, hypothesis: &Hypothesis) -> O
     }
 
     let candidate = |run: &Observation| -> Option<Candidate> {
-        candidate::in_response(run.exchange(id)?.answer.as_ref().ok()?)
+        candidate::in_response(run.exchange(id)?.response.as_ref().ok()?)
             .into_iter()
             .find(|it| it.place == *place)
     };

@@ -18,7 +18,7 @@ pub async fn steps(
     // Usually only the last step matters, and one run shows that.
     let last = sequence.steps.len().saturating_sub(1);
     let kept = sequence.steps.iter().enumerate().filter(|(at, step)| *at == last || !may_remove(step));
-    let least = sequence.with_needs(kept.map(|(_, step)| step.id).collect());
+    let least = sequence.with_dependencies(kept.map(|(_, step)| step.id).collect());
     if least.steps.len() + 2 < sequence.steps.len()
         && run_complete(executor, &least).await.is_some_and(|run| holds(&run))
     {

@@ -56,7 +56,7 @@ async fn without_hanging_steps(
 async fn hangs_in_isolation(executor: &impl Execute, sequence: &Sequence, position: usize) -> Option<bool> {
     let trial = Sequence { steps: sequence.steps[..=position].to_vec() };
     for _ in 0..TIMEOUT_RETRIES {
-        let run = executor.execute_alone(&trial).await;
+        let run = executor.execute_in_isolation(&trial).await;
         if run.cut_short {
             return None;
         }

@@ -30,7 +30,7 @@ pub async fn reproduce(
     let mut attempts = 0;
     for _ in 0..ATTEMPTS + MAX_INTERRUPTIONS {
         let run = if may_be_overload {
-            executor.execute_alone(&sequence).await
+            executor.execute_in_isolation(&sequence).await
         } else {
             executor.execute(&sequence).await
         };
@@ -91,12 +91,13 @@ pub async fn reduce(
     };
     let short = minimise::steps(executor, sequence.clone(), may_remove, &shows).await;
 
-    let uses_foreign_object = |sequence: &Sequence| context.knowledge.borrow().grammar.borrows(sequence);
+    let uses_foreign_object =
+        |sequence: &Sequence| context.knowledge.borrow().grammar.uses_foreign_object(sequence);
     let smaller = |node: &Value, site: &Site| {
         if needs_repeat || (site.step + 1 != short.steps.len() && !is_on_own_object) {
             return Vec::new();
         }
-        simpler_forms(node, context.knowledge.borrow().grammar.usual(site.field))
+        simpler_forms(node, context.knowledge.borrow().grammar.seed_value(site.field))
     };
     let was_foreign = uses_foreign_object(&short);
     let holds =

@@ -46,7 +46,7 @@ pub async fn stabilise(
     let mut counts = AHashMap::<Feature, u8>::new();
     let mut last_run = first;
     for runs in 1..=MAX_RUNS {
-        if last_run.is_sound() {
+        if last_run.is_usable() {
             for feature in last_run.features().collect::<AHashSet<_>>() {
                 *counts.entry(feature).or_default() += 1;
             }

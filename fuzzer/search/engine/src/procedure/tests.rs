@@ -173,7 +173,7 @@ fn a_step_is_dropped_only_if_it_times_out_twice_more_in_isolation() {
                 .await
         }
 
-        async fn execute_alone(&self, sequence: &Sequence) -> Observation {
+        async fn execute_in_isolation(&self, sequence: &Sequence) -> Observation {
             let hangs = self.1.replace(self.1.get() + 1) < self.0;
             service(|_, _| (if hangs { 0 } else { 200 }, 7)).execute(sequence).await
         }

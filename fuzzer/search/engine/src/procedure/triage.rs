@@ -21,7 +21,7 @@ pub async fn triage(
     sequence.steps.truncate(sequence.steps.iter().position(|step| is_last(step.id))? + 1);
 
     // Usually the earlier steps are unnecessary too, and a run that shows this also counts toward stability.
-    let least = sequence.with_needs(showing.clone());
+    let least = sequence.with_dependencies(showing.clone());
     if least.steps.len() < sequence.steps.len() {
         let trial = run_complete(executor, &least).await?;
         if has_all(&trial, new) {

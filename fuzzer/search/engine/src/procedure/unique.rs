@@ -200,7 +200,7 @@ struct Leaf<'a> {
 
 /// The values of a request that are sent as they were recorded.
 fn leaves(request: &Value) -> Vec<Leaf<'_>> {
-    let segments = request::way_to_segment(request, 0).map(|way| way[..way.len() - 1].to_vec());
+    let segments = request::tree_path_of_segment(request, 0).map(|way| way[..way.len() - 1].to_vec());
     let mut found = Vec::new();
     request.walk(|node, place| {
         let (mut bare, mut is_rare) = (node, false);

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use futures_util::future::{LocalBoxFuture, join_all};
 use libafl::corpus::CorpusId;
-use spanfuzz_executor::{ExecOptions, Execute, Objects, TraceFlags};
+use spanfuzz_executor::{ExecOptions, Execute, ObjectSource, TraceFlags};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_mutate::{Excerpt, Mutant, related_steps};
@@ -136,7 +136,7 @@ pub struct QueuedExecutor {
 impl QueuedExecutor {
     pub async fn run_mutant(&self, mutant: Mutant, flags: TraceFlags) -> Observation {
         let mut request = ExecRequest::new(mutant);
-        request.options.ask = flags;
+        request.options.trace_flags = flags;
         self.enqueue(request).await
     }
 
@@ -175,11 +175,12 @@ impl QueuedExecutor {
 
 impl Execute for QueuedExecutor {
     async fn execute(&self, sequence: &Sequence) -> Observation {
-        self.execute_asking(sequence, TraceFlags::default()).await
+        self.execute_with_flags(sequence, TraceFlags::default()).await
     }
 
-    async fn execute_asking(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
-        let options = ExecOptions { ask: flags, objects: Objects::Pooled, ..ExecOptions::THOROUGH };
+    async fn execute_with_flags(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
+        let options =
+            ExecOptions { trace_flags: flags, objects: ObjectSource::Pooled, ..ExecOptions::THOROUGH };
         self.enqueue(ExecRequest { options, ..ExecRequest::new(Mutant::of(sequence.clone())) }).await
     }
 }

@@ -4,7 +4,7 @@ use ahash::AHashSet;
 use futures_util::future::join_all;
 use spanfuzz_executor::TraceFlags;
 use spanfuzz_ir::{Sequence, StepId, Value};
-use spanfuzz_mutate::sonar::{Guess, nudged, solve, substitute};
+use spanfuzz_mutate::sonar::{Guess, incremented, solve, substitute};
 use spanfuzz_mutate::{Mutant, Site};
 use spanfuzz_observation::{Comparison, Exchange, Observation};
 
@@ -26,13 +26,13 @@ pub async fn solve_site(
     seen: &[Comparison],
 ) {
     let comparisons_with = async |value: &Value| {
-        let mutant = Mutant { word: None, ..Mutant::with(sequence, site, value.clone()) };
+        let mutant = Mutant { value_to_learn: None, ..Mutant::with(sequence, site, value.clone()) };
         from_step(&executor.run_mutant(mutant, WITH_COMPARISONS).await, sequence.steps[site.step].id)
     };
     let is_new = |guess: &Guess| context.try_attempt((site.field, guess.site, &guess.value), MAX_ATTEMPTS);
 
     let mut guesses = substitute(sent, seen);
-    if let Some(other) = nudged(sent) {
+    if let Some(other) = incremented(sent) {
         // A value that equals none of the known ones is compared with them all.
         let after = comparisons_with(&other).await;
         guesses.extend(substitute(&other, &after));

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use libafl::corpus::CorpusId;
-use spanfuzz_executor::{ExecOptions, Objects, TraceWait};
+use spanfuzz_executor::{ExecOptions, ObjectSource, TraceWait};
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::Mutant;
-use spanfuzz_observation::{Described, Feature, Observation};
+use spanfuzz_observation::{Feature, Observation, ProgramInfo};
 use tokio::sync::oneshot;
 
 use crate::context::TaskContext;
@@ -45,9 +45,13 @@ pub trait Task {
     /// The entry has been replaced by a smaller sequence, or retired.
     fn change_entry(&mut self, _entry: CorpusId, _replacement: Option<&Sequence>) {}
 
-    fn learn_from_agents(&mut self, _described: &Described) {}
+    fn learn_from_agents(&mut self, _described: &ProgramInfo) {}
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every action is a run, and a box would cost each an allocation"
+)]
 pub enum Action {
     Run(ExecRequest),
     Replace(Box<Minimised>),
@@ -71,9 +75,9 @@ impl ExecRequest {
     /// Runs a mutant quickly: with pooled objects, and only up to its changed step if that is rejected.
     pub fn new(mutant: Mutant) -> Self {
         let options = ExecOptions {
-            care: TraceWait::Quick,
-            ends_if_refused: mutant.target.map(|target| target.step),
-            objects: Objects::Pooled,
+            trace_wait: TraceWait::Quick,
+            stop_if_rejected: mutant.target.map(|target| target.step),
+            objects: ObjectSource::Pooled,
             ..ExecOptions::THOROUGH
         };
         Self { mutant, options, is_optional: false, entry: None, reply: None }

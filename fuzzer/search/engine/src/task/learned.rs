@@ -32,7 +32,7 @@ pub fn create(setup: &TaskSetup) -> Created {
 impl Task for Learned {
     fn next(&mut self, entry: CorpusId, _: &Sequence) -> Action {
         let TaskContext { knowledge, rng, .. } = &*self.context;
-        let mutant = self.learner.mutant(entry.0, &knowledge.borrow().heat, &mut rng.borrow_mut());
+        let mutant = self.learner.mutant(entry.0, &knowledge.borrow().field_weights, &mut rng.borrow_mut());
         mutant.map(ExecRequest::optional).map_or(Action::EndRound, Action::Run)
     }
 
@@ -54,13 +54,13 @@ impl Task for Learned {
     }
 
     fn add_entry(&mut self, entry: &CorpusEntry) {
-        self.learner.show(entry.id.0, &entry.sequence);
+        self.learner.add_entry(entry.id.0, &entry.sequence);
     }
 
     fn change_entry(&mut self, entry: CorpusId, replacement: Option<&Sequence>) {
         self.learner.forget(entry.0);
         if let Some(sequence) = replacement {
-            self.learner.show(entry.0, sequence);
+            self.learner.add_entry(entry.0, sequence);
         }
     }
 }

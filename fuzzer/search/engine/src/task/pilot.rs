@@ -27,7 +27,7 @@ async fn pilot_entry(executor: &QueuedExecutor, context: &TaskContext, entry: &C
     let run = run_complete(executor, sequence).await?;
     let steps =
         (0..sequence.steps.len()).map(|position| pilot_step(executor, context, sequence, position, &run));
-    let reordered = if entry.origin.is_seed { pilot::orders(sequence) } else { Vec::new() };
+    let reordered = if entry.origin.is_seed { pilot::reorderings(sequence) } else { Vec::new() };
     tokio::join!(join_all(steps), executor.run_all(reordered));
     Some(())
 }
@@ -62,8 +62,10 @@ async fn pilot_step(
     }
 
     let Excerpt { sequence: short, position } = executor.shorten(sequence, position, run).await?;
-    let usual_paths =
-        [run_complete(executor, &short).await?.path(), run_complete(executor, &short).await?.path()];
+    let usual_paths = [
+        run_complete(executor, &short).await?.path_hash(),
+        run_complete(executor, &short).await?.path_hash(),
+    ];
     // The first item of a list stands for all its items.
     let sites: Vec<Site> =
         sites(&short).into_iter().filter(|site| site.step == position && due.remove(&site.field)).collect();
@@ -81,11 +83,11 @@ async fn pilot_field(
     let values = pilot::values(site.value(sequence), site, &context.knowledge.borrow());
     let runs = values.into_iter().map(async |value| {
         let run = executor.run_mutant(Mutant::with(sequence, site, value), TraceFlags::default()).await;
-        (!run.cut_short).then(|| run.path())
+        (!run.cut_short).then(|| run.path_hash())
     });
     let paths: AHashSet<u64> = join_all(runs).await.into_iter().flatten().collect();
     if !paths.is_empty() {
         let new_paths = paths.iter().filter(|path| !usual_paths.contains(path)).count();
-        context.knowledge.borrow_mut().heat.learn(site.field, new_paths);
+        context.knowledge.borrow_mut().field_weights.learn(site.field, new_paths);
     }
 }

@@ -3,7 +3,7 @@
 use libafl::corpus::CorpusId;
 use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::Routes;
-use spanfuzz_observation::Described;
+use spanfuzz_observation::ProgramInfo;
 
 use super::interface::{Action, Created, ExecRequest, Task, TaskSetup};
 use crate::entry::CorpusEntry;
@@ -35,7 +35,7 @@ impl Task for Roam {
         }
     }
 
-    fn learn_from_agents(&mut self, described: &Described) {
+    fn learn_from_agents(&mut self, described: &ProgramInfo) {
         for (_, constants) in &described.constants {
             self.0.add(constants.strings.iter().map(Vec::as_slice));
         }

@@ -86,7 +86,7 @@ async fn follow_up(
         let Excerpt { sequence: short, position } = related_steps(sequence, position);
         let history: Vec<_> = short.steps[..=position].iter().map(|step| &step.operation).collect();
         // An entry that is new only in how often it runs a loop leaves no new state.
-        let path = Observation { exchanges: vec![exchange.clone()], ..Observation::default() }.path();
+        let path = Observation { exchanges: vec![exchange.clone()], ..Observation::default() }.path_hash();
         if context.try_attempt(("smash", history, path), 1) {
             let (knowledge, rng) = (&context.knowledge.borrow(), &mut context.rng.borrow_mut());
             mutants.extend(pilot::follow_ups(&short, position, knowledge, rng));

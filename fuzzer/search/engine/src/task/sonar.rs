@@ -25,7 +25,7 @@ pub fn create(setup: &TaskSetup) -> Created {
 
 async fn sonar(executor: &QueuedExecutor, context: &TaskContext, entry: &CorpusEntry) -> Option<()> {
     let sequence = &entry.sequence;
-    let run = executor.execute_asking(sequence, WITH_COMPARISONS).await;
+    let run = executor.execute_with_flags(sequence, WITH_COMPARISONS).await;
     if run.cut_short {
         return None;
     }
@@ -67,7 +67,7 @@ async fn solve_step(
 ) -> Option<()> {
     let Excerpt { sequence: short, position } = executor.shorten(sequence, position, run).await?;
     let id = short.steps[position].id;
-    let run = executor.execute_asking(&short, WITH_COMPARISONS).await;
+    let run = executor.execute_with_flags(&short, WITH_COMPARISONS).await;
     let bound = &run.exchange(id)?.bound;
     let seen = comparisons::from_step(&run, id);
     let sent_value = |site: &Site| match site.value(&short) {

@@ -23,7 +23,7 @@ pub fn create(setup: &TaskSetup) -> Created {
 impl Task for SweepTask {
     fn next(&mut self, entry: CorpusId, sequence: &Sequence) -> Action {
         let sweep = self.sweeps.entry(entry).or_insert_with(|| Sweep::new(sequence));
-        let mutant = sweep.next(sequence, &self.context.knowledge.borrow().heat);
+        let mutant = sweep.next(sequence, &self.context.knowledge.borrow().field_weights);
         mutant.map(ExecRequest::new).map_or(Action::EndRound, Action::Run)
     }
 

@@ -44,7 +44,7 @@ fn with_next_step(sequence: &Sequence, position: usize) -> Excerpt {
     {
         needed.push(next.id);
     }
-    let short = sequence.with_needs(needed);
+    let short = sequence.with_dependencies(needed);
     let position = short.steps.iter().position(|step| step.id == own.id).unwrap_or_default();
     Excerpt { sequence: short, position }
 }

@@ -114,15 +114,15 @@ pub fn exchange(step: &Step, request: Request, status: u16, edge: EdgeId) -> Exc
         step: step.clone(),
         bound: step.request.clone(),
         request,
-        answer: if status == 0 {
+        response: if status == 0 {
             Err(Failure::TimedOut)
         } else {
             Ok(Response { status, ..Response::default() })
         },
         took: Duration::from_millis(1),
-        was_hung_up_on: false,
+        was_truncated: false,
         is_borrowed: false,
-        outcome: edge,
+        status_edge: edge,
         trace: Trace::default(),
     }
 }

@@ -203,7 +203,8 @@ fn the_pilot_learns_which_fields_change_coverage() {
     fuzz(FakeBackend::new(2000, service), config, seeds(&[&[ORDER]]));
     let [count, note] = ["count", "note"].map(|key| {
         let site = sites(&sequence(&[ORDER])).into_iter().find(|site| site.key == Some(key.into())).unwrap();
-        CONTEXT.with_borrow(|context| context.as_ref().unwrap().knowledge.borrow().heat.of(site.field))
+        CONTEXT
+            .with_borrow(|context| context.as_ref().unwrap().knowledge.borrow().field_weights.of(site.field))
     });
     assert!(count > 1.0 && note < 1.0, "{count} and {note}");
 }

@@ -71,8 +71,7 @@ impl Dictionary {
     }
 
     /// Records that an operation runs code in these files.
-    // RENAME: learn_files_of
-    pub fn learn_reach<'a>(
+    pub fn learn_files_of<'a>(
         &mut self,
         operation: &Operation,
         files: impl Iterator<Item = (ServiceId, &'a str)>,

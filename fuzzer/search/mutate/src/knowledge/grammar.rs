@@ -92,8 +92,7 @@ impl Grammar {
 
     /// Returns whether a step uses an object that the sequence did not create, in a field where the seeds always use
     /// their own. The outcome then depends on other sequences, and will not reproduce on a fresh instance.
-    // RENAME: uses_foreign_object
-    pub fn borrows(&self, sequence: &Sequence) -> bool {
+    pub fn uses_foreign_object(&self, sequence: &Sequence) -> bool {
         let is_dangling = |position: usize| {
             let earlier = &sequence.steps[..position];
             let objects = sequence.steps[position].objects();
@@ -107,8 +106,7 @@ impl Grammar {
     }
 
     /// Returns the value that the seeds have in a field.
-    // RENAME: seed_value
-    pub fn usual(&self, field: Field) -> Option<&Value> {
+    pub fn seed_value(&self, field: Field) -> Option<&Value> {
         self.seed_values.get(&field)
     }
 

@@ -25,8 +25,7 @@ pub struct Knowledge {
     pub dictionary: Dictionary,
     pub records: Records,
     pub grammar: Grammar,
-    // RENAME: field_weights
-    pub heat: FieldWeights,
+    pub field_weights: FieldWeights,
     /// Whether paths that no seed has may be read.
     pub may_roam: bool,
 }
@@ -34,13 +33,12 @@ pub struct Knowledge {
 impl Knowledge {
     /// Records that a step has crashed a service. Its fields whose values were never accepted are almost never mutated
     /// from now on.
-    // RENAME: block_fields
-    pub fn shun(&mut self, sequence: &Sequence, position: usize) {
+    pub fn block_fields(&mut self, sequence: &Sequence, position: usize) {
         for site in sites(sequence).into_iter().filter(|site| site.step == position) {
             let value = site.value(sequence);
             let is_leaf = value.children().next().is_none();
             if is_leaf && !self.grammar.forms(site.field).is_some_and(|forms| forms.leaves.contains(value)) {
-                self.heat.block(site.field);
+                self.field_weights.block(site.field);
             }
         }
     }

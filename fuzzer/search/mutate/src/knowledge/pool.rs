@@ -31,8 +31,7 @@ impl Pool {
     }
 
     /// Adds the fields of a response, except for IDs, because a response may mention other people's objects.
-    // RENAME: learn_response
-    pub fn learn_answer(&mut self, body: &Value, rng: &mut Rng) {
+    pub fn learn_response(&mut self, body: &Value, rng: &mut Rng) {
         self.learn(body, |pool, key, value| {
             if is_reusable(key, value) && !pool.under(key).contains(value) {
                 pool.add(key, value, rng);
@@ -44,14 +43,12 @@ impl Pool {
     }
 
     /// Returns the keys and values that responses have added since the last call.
-    // RENAME: take_unshared
-    pub fn take_answered(&mut self) -> Vec<(Text, Value)> {
+    pub fn take_unshared(&mut self) -> Vec<(Text, Value)> {
         std::mem::take(&mut self.unshared)
     }
 
     /// Adds a value that another node saw in a response. It must pass the same checks as one from our own responses.
-    // RENAME: learn_shared
-    pub fn learn_hearsay(&mut self, key: &Text, value: &Value, rng: &mut Rng) {
+    pub fn learn_shared(&mut self, key: &Text, value: &Value, rng: &mut Rng) {
         if key.len() <= MAX_BYTES && is_portable(value) && is_reusable(key, value) {
             self.add(key, value, rng);
         }
@@ -139,15 +136,15 @@ mod tests {
     fn a_value_from_a_response_is_shared_once_and_a_received_one_is_not_shared_again() {
         let (mut one, mut other, rng) = (Pool::default(), Pool::default(), &mut Rng::with_seed(1));
         let response = Value::map([("tier", Value::text("gold")), ("user_id", Value::Integer(7))]);
-        one.learn_answer(&response, rng);
-        one.learn_answer(&response, rng);
-        let shared = one.take_answered();
+        one.learn_response(&response, rng);
+        one.learn_response(&response, rng);
+        let shared = one.take_unshared();
         assert_eq!(shared, [("tier".into(), Value::text("gold"))]);
 
-        other.learn_hearsay(&shared[0].0, &shared[0].1, rng);
-        other.learn_hearsay(&"userId".into(), &Value::Integer(7), rng);
-        other.learn_hearsay(&"tier".into(), &Value::text("x".repeat(MAX_BYTES + 1)), rng);
+        other.learn_shared(&shared[0].0, &shared[0].1, rng);
+        other.learn_shared(&"userId".into(), &Value::Integer(7), rng);
+        other.learn_shared(&"tier".into(), &Value::text("x".repeat(MAX_BYTES + 1)), rng);
         assert_eq!(other.under(b"tier"), [Value::text("gold")]);
-        assert!(other.under(b"userId").is_empty() && other.take_answered().is_empty());
+        assert!(other.under(b"userId").is_empty() && other.take_unshared().is_empty());
     }
 }

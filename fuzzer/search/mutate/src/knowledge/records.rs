@@ -5,7 +5,7 @@
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_ir::Text;
-use spanfuzz_observation::Record;
+use spanfuzz_observation::RecordType;
 
 use super::pool::normalised;
 use crate::value::known::is_name;
@@ -44,7 +44,7 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn add(&mut self, Record { name, fields }: Record) {
+    pub fn add(&mut self, RecordType { name, fields }: RecordType) {
         let is_usable = |(key, kind): &(String, String)| {
             (key.is_empty() || is_name(key.as_bytes())) && key.len() <= MAX_NAME && kind.len() <= MAX_TYPE
         };

@@ -35,8 +35,7 @@ impl FieldWeights {
         self.0.insert(field, BLOCKED_WEIGHT);
     }
 
-    // RENAME: is_blocked
-    pub fn is_shunned(&self, field: Field) -> bool {
+    pub fn is_blocked(&self, field: Field) -> bool {
         self.of(field) == BLOCKED_WEIGHT
     }
 }

@@ -150,7 +150,7 @@ pub fn sibling(node: &mut Value, _: &Site, context: &mut MutationContext) -> boo
 mod tests {
     use fastrand::Rng;
     use spanfuzz_ir::Codec;
-    use spanfuzz_observation::{EnumSet, Record};
+    use spanfuzz_observation::{EnumSet, RecordType};
 
     use super::*;
 
@@ -162,7 +162,7 @@ mod tests {
             let name = words.next().unwrap().into();
             let fields =
                 words.filter_map(|word| word.split_once(':')).map(|(key, kind)| (key.into(), kind.into()));
-            knowledge.records.add(Record { name, fields: fields.collect() });
+            knowledge.records.add(RecordType { name, fields: fields.collect() });
         }
         let members = ["sum", "mean", "last_of"].map(Vec::from).into();
         knowledge.dictionary.add_set(EnumSet { name: "Fold".into(), members });

@@ -70,7 +70,7 @@ impl Create {
         }
         let operation =
             OperationInfo::parse(&Operation::new("POST", &String::from_utf8_lossy(request.path())));
-        if operation.effect != Effect::Add || operation.finds {
+        if operation.effect != Effect::Create || operation.returns_existing {
             return None;
         }
         let subject = names::subject(request.path());
@@ -152,7 +152,8 @@ fn is_word(value: &Text) -> bool {
 
 /// Marks a segment, unless it already has a more specific mark.
 fn mark_segment(tree: &mut Value, index: usize, mark: Mark) {
-    let (Some(way), Some(segment)) = (request::way_to_segment(tree, index), request::segment(tree, index))
+    let (Some(way), Some(segment)) =
+        (request::tree_path_of_segment(tree, index), request::segment(tree, index))
     else {
         return;
     };

@@ -65,7 +65,7 @@ impl Routes {
         let mut name = String::new();
         let mut cursor = Cursor::default();
         for (index, segment) in segments(&path).enumerate() {
-            let Some(way) = request::way_to_segment(&step.request, index) else { break };
+            let Some(way) = request::tree_path_of_segment(&step.request, index) else { break };
             let node = step.request.at(&way).cloned().unwrap_or_default();
             name.push('/');
             if cursor.enter(self, segment) || contains_mark(&node) {

@@ -30,7 +30,11 @@ fn tree(files: &[(&str, &str)]) -> (TempDir, Vec<PathBuf>) {
 
 fn first_call(import: &Import) -> String {
     let step = &import.sequences[0].steps[0];
-    format!("{} {}", step.operation, String::from_utf8(Request::shown(&step.request).body.unwrap()).unwrap())
+    format!(
+        "{} {}",
+        step.operation,
+        String::from_utf8(Request::from_tree_for_display(&step.request).body.unwrap()).unwrap()
+    )
 }
 
 #[test]

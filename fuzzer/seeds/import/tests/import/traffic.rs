@@ -56,7 +56,7 @@ fn written(request: &Request) -> String {
 /// Formats the imported requests, with their masked headers, in the notation of [`parts`].
 pub fn shown(import: &Import) -> Vec<String> {
     let steps = import.sequences.iter().flat_map(|sequence| &sequence.steps);
-    steps.map(|step| written(&Request::shown(&step.request))).collect()
+    steps.map(|step| written(&Request::from_tree_for_display(&step.request))).collect()
 }
 
 /// Returns the requests that a run at 2030-01-01T00:00:00Z sends if it gets these responses.

@@ -208,7 +208,7 @@ impl<'a> Builder<'a> {
             make(description, endpoint.described, &recipe, &bindings);
         renew_own_values(&mut step, &mut fields, &bindings, nonce);
         for segment in spanning {
-            if let Some(way) = spanfuzz_api::request::way_to_segment(&step.request, segment) {
+            if let Some(way) = spanfuzz_api::request::tree_path_of_segment(&step.request, segment) {
                 step.request.mark(&way, Mark::Segments);
             }
         }
@@ -243,7 +243,7 @@ impl<'a> Builder<'a> {
     fn would_write_to_list_item(&self, endpoint: &Endpoint, output_id: OutputId) -> bool {
         let lister = &self.graph.endpoints[self.supply.calls[output_id.call].endpoint];
         let is_under_own = lister.resource().is_some_and(|parent| self.supply.has_own_key(parent));
-        let only_adds = is_under_own && endpoint.operation.effect == spanfuzz_api::Effect::Add;
+        let only_adds = is_under_own && endpoint.operation.effect == spanfuzz_api::Effect::Create;
         self.supply.candidate(output_id).is_listed && lister.is_read() && !endpoint.is_read() && !only_adds
     }
 

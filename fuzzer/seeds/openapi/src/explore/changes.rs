@@ -145,7 +145,7 @@ pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
     let is_useful = |call: &CallId| {
         let (endpoint, in_path) = (supply.calls[*call].endpoint, sources.in_path(plan));
         endpoint != sources.endpoint
-            && graph.endpoints[endpoint].operation.effect != Effect::Remove
+            && graph.endpoints[endpoint].operation.effect != Effect::Delete
             && !plan.after.contains(call)
             && in_path.iter().all(|id| id.call != *call)
             && (own.resource().is_some() || shared(call) + 1 >= path(sources.endpoint).count())

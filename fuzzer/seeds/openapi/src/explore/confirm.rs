@@ -211,7 +211,7 @@ impl<S: Service> Explorer<'_, S> {
             }
             Novelty::Fresh => true,
         };
-        (creates && !supplier.operation.finds).then_some(call.status)
+        (creates && !supplier.operation.returns_existing).then_some(call.status)
     }
 
     /// Tests the field bindings that are in an accepted `plan` but not in `tested`, and records them in the model.

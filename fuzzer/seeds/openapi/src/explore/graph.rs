@@ -72,14 +72,14 @@ impl Endpoint<'_> {
     /// Returns whether it may create an object under a key that the client chooses in the path.
     pub fn may_choose_key(&self) -> bool {
         matches!(self.operation.method(), "PUT" | "POST")
-            && matches!(self.operation.effect, Effect::Add | Effect::Change)
+            && matches!(self.operation.effect, Effect::Create | Effect::Change)
             && self.operation.ends_in_variable()
     }
 
     /// Returns whether its path or response type suggests that it creates objects that other operations address.
     pub fn may_create(&self) -> bool {
-        let may_add = self.operation.effect == Effect::Add || self.may_choose_key();
-        may_add && !self.operation.finds && !self.supplies.is_empty()
+        let may_add = self.operation.effect == Effect::Create || self.may_choose_key();
+        may_add && !self.operation.returns_existing && !self.supplies.is_empty()
     }
 
     pub fn affinity(&self, resource: ResourceId) -> u32 {
@@ -99,7 +99,7 @@ impl Endpoint<'_> {
             (true, true) => 0,
             (false, true) if self.may_choose_key() => 1,
             (true, false) => 2,
-            (false, _) if self.operation.effect != Effect::Remove => 3,
+            (false, _) if self.operation.effect != Effect::Delete => 3,
             (false, _) => 4,
         };
         (class, self.operation.segments.len())
@@ -152,7 +152,7 @@ impl<'a> Graph<'a> {
         let mut by_collection: HashMap<String, Vec<EndpointId>> = HashMap::new();
         for (id, endpoint) in self.endpoints.iter().enumerate() {
             if endpoint.operation.ends_in_variable()
-                || !matches!(endpoint.operation.effect, Effect::Add | Effect::Read)
+                || !matches!(endpoint.operation.effect, Effect::Create | Effect::Read)
             {
                 continue;
             }

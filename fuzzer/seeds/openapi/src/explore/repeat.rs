@@ -48,10 +48,10 @@ impl<S: Service> Explorer<'_, S> {
 
         let has_moved = StatusClass::Redirect.contains(twice.status()) || matches!(twice.status(), 404 | 410);
         if success.repeated.is_none() && has_moved && own.resource().is_some() {
-            success.moves_object = own.operation.effect != Effect::Remove && !own.operation.creates;
+            success.moves_object = own.operation.effect != Effect::Delete && !own.operation.creates;
             self.find_renaming_field(endpoint, &success.plan, &twice.draft).await;
         } else if success.repeated.is_none()
-            && own.operation.effect != Effect::Remove
+            && own.operation.effect != Effect::Delete
             && twice.outcome != Outcome::Withheld
         {
             for plan in with_one_unique_field(&success.plan, &twice) {

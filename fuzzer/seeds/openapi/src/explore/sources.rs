@@ -160,7 +160,7 @@ impl<'a> Sources<'a> {
         }
         let (call, output) = (&self.supply.calls[output_id.call], self.supply.output(output_id));
         let (source, candidate) = (&self.graph.endpoints[call.endpoint], &output.candidate);
-        if need.is_user_bound || call.is_last || source.operation.effect == Effect::Remove {
+        if need.is_user_bound || call.is_last || source.operation.effect == Effect::Delete {
             return None;
         }
         let by_name = need.wanted.score(candidate, &source.subject)?;
@@ -182,7 +182,7 @@ impl<'a> Sources<'a> {
             score -= 20;
         }
         if need.present.contains(&output_id.call) {
-            score += if need.wanted.names(candidate, &source.subject) { 15 } else { -5 };
+            score += if need.wanted.has_noun_of(candidate, &source.subject) { 15 } else { -5 };
         }
 
         if let Some(resource) = need.resource {
@@ -438,7 +438,8 @@ impl<'a> Sources<'a> {
 
             let is_own_id =
                 field.slot.owner.is_none() && name.nouns.iter().all(|noun| self.own().subject.contains(noun));
-            let adds = self.own().operation.effect == Effect::Add && !self.own().operation.ends_in_variable();
+            let adds =
+                self.own().operation.effect == Effect::Create && !self.own().operation.ends_in_variable();
             let source = if adds && is_own_id && is_id && !is_named {
                 // A service usually assigns the ID of a new object itself, or treats a given ID as an update.
                 Source::New

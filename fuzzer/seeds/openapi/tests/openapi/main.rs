@@ -30,5 +30,9 @@ fn posting(path: &str, schema: &str) -> String {
 }
 
 fn requests(description: &Description) -> Vec<Request> {
-    description.each_request().iter().map(|seed| Request::shown(&seed.steps[0].request)).collect()
+    description
+        .each_request()
+        .iter()
+        .map(|seed| Request::from_tree_for_display(&seed.steps[0].request))
+        .collect()
 }

@@ -1,7 +1,7 @@
 //! Validation of responses against the description.
 
 use spanfuzz_ir::http::Response;
-use spanfuzz_openapi::Broken;
+use spanfuzz_openapi::ViolationKind;
 
 use crate::described;
 
@@ -29,25 +29,25 @@ fn a_violation_has_a_kind_and_a_place() {
     let check = |request, status, media: &str, body: &str| {
         let response =
             Response { status, headers: vec![("Content-Type".into(), media.into())], body: body.into() };
-        description.check(request, &response).map(|violation| (violation.broken, violation.place))
+        description.check(request, &response).map(|violation| (violation.kind, violation.place))
     };
     let json = |body| check("GET /pets/7", 200, "application/json; charset=utf-8", body);
     for (body, broken, place) in [
-        ("{", Broken::Syntax, "body"),
-        ("{}", Broken::Required, "body.age"),
-        (r#"{"age":"1"}"#, Broken::Type, "body.age"),
-        (r#"{"age":0}"#, Broken::Bounds, "body.age"),
-        (r#"{"age":1,"kind":"dog"}"#, Broken::Enum, "body.kind"),
-        (r#"{"age":1,"toys":[1,"a"]}"#, Broken::Union, "body.toys[]"),
-        (r#"{"age":1,"owner":1}"#, Broken::Unlisted, "body"),
+        ("{", ViolationKind::Syntax, "body"),
+        ("{}", ViolationKind::Required, "body.age"),
+        (r#"{"age":"1"}"#, ViolationKind::Type, "body.age"),
+        (r#"{"age":0}"#, ViolationKind::Bounds, "body.age"),
+        (r#"{"age":1,"kind":"dog"}"#, ViolationKind::Enum, "body.kind"),
+        (r#"{"age":1,"toys":[1,"a"]}"#, ViolationKind::Union, "body.toys[]"),
+        (r#"{"age":1,"owner":1}"#, ViolationKind::Unlisted, "body"),
     ] {
         assert_eq!(json(body), Some((broken, place.into())));
     }
     for body in [r#"{"age":0.5,"kind":null,"toys":[null,2.0]}"#, r#"{"age":1,"kind":"7"}"#] {
         assert_eq!(json(body), None);
     }
-    assert_eq!(check("GET /pets/7", 200, "text/html", "a").unwrap().0, Broken::ContentType);
-    assert_eq!(check("GET /pets/7", 302, "", "").unwrap().0, Broken::Status);
+    assert_eq!(check("GET /pets/7", 200, "text/html", "a").unwrap().0, ViolationKind::ContentType);
+    assert_eq!(check("GET /pets/7", 302, "", "").unwrap().0, ViolationKind::Status);
     for (request, status) in
         [("GET /pets/7", 404), ("GET /pets/mine", 302), ("PUT /pets/7", 302), ("GET /pets/", 302)]
     {

@@ -15,7 +15,7 @@ fn json_body(request: &Request) -> serde_json::Value {
 /// Returns the last request of each seed. Together they cover the union arms and bodies of every operation.
 fn variants(description: &Description, method: &str) -> Vec<Request> {
     let seeds = description.seeds(&[]);
-    let last = seeds.iter().map(|seed| Request::shown(&seed.steps.last().unwrap().request));
+    let last = seeds.iter().map(|seed| Request::from_tree_for_display(&seed.steps.last().unwrap().request));
     last.filter(|request| request.method == *method).collect()
 }
 

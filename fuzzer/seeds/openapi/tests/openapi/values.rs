@@ -100,7 +100,8 @@ Pet: {oneOf: [{$ref: '#/Cat'}, {$ref: '#/Dog'}], discriminator: {propertyName: k
 Cat: {allOf: [{$ref: '#/Pet'}], required: [kind, lives], properties: {lives: {const: 9}, friend: {$ref: '#/Pet'}}}
 Dog: {required: [kind]}";
     let seeds = described(&(posting("/pets", "{$ref: '#/Pet'}") + schemas)).seeds(&[]);
-    let bodies: Vec<_> = seeds.iter().map(|seed| body(&Request::shown(&seed.steps[0].request))).collect();
+    let bodies: Vec<_> =
+        seeds.iter().map(|seed| body(&Request::from_tree_for_display(&seed.steps[0].request))).collect();
     for expected in [json!({ "kind": "Cat", "lives": 9 }), json!({ "kind": "hound" })] {
         assert!(bodies.contains(&expected), "{bodies:?}");
     }

@@ -101,7 +101,7 @@ impl<'a> Call<'a> {
             .output()
             .fields()
             .any(|field| field.kind().as_message().is_some_and(is_handle));
-        let default = if returns_handle { (0, Effect::Add) } else { (words.len(), Effect::Change) };
+        let default = if returns_handle { (0, Effect::Create) } else { (words.len(), Effect::Change) };
         let (at, effect) = Verb::among(&words).map_or(default, |verb| (verb.position, verb.effect));
         let (before, after) = (&words[..at], words.get(at + 1..).unwrap_or_default());
         let object = after.iter().take_while(|word| !is_among(word, PREPOSITIONS)).last();
@@ -119,7 +119,7 @@ impl<'a> Call<'a> {
             && other.subject == self.subject
             && referent.noun != self.subject
             && !other.nouns.contains(&referent.noun);
-        let must_follow = self.effect == Effect::Add
+        let must_follow = self.effect == Effect::Create
             && other.nouns == self.nouns
             && other.inputs.iter().any(|place| place.referent.noun == self.subject);
         !is_own_name && !must_follow
@@ -128,10 +128,10 @@ impl<'a> Call<'a> {
     /// Returns the call's position in an object's life cycle, which starts with a create and ends with a delete.
     pub fn stage(&self) -> u8 {
         match self.effect {
-            Effect::Add => 0,
+            Effect::Create => 0,
             Effect::Change => 1,
             Effect::Read => 2,
-            Effect::Remove => 3,
+            Effect::Delete => 3,
         }
     }
 
@@ -149,7 +149,7 @@ fn service_noun(method: &Method) -> String {
 impl<'a> Api<'a> {
     pub fn new(methods: &'a [Method]) -> Self {
         let mut calls: Vec<Call> = methods.iter().map(Call::new).collect();
-        let creators = calls.iter().filter(|call| call.effect == Effect::Add);
+        let creators = calls.iter().filter(|call| call.effect == Effect::Create);
         let mut created = HashSet::new();
         let in_order: Vec<String> =
             creators.map(|call| call.subject.clone()).filter(|noun| created.insert(noun.clone())).collect();

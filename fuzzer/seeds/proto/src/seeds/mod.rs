@@ -92,7 +92,7 @@ fn life_cycles(api: &Api) -> impl Iterator<Item = Vec<usize>> {
         // An object's children are removed before the object itself.
         calls.sort_by_key(|&call| {
             let (effect, nouns) = (api.calls[call].effect, api.calls[call].nouns.len() as isize);
-            (api.calls[call].stage(), if effect == Effect::Remove { -nouns } else { nouns })
+            (api.calls[call].stage(), if effect == Effect::Delete { -nouns } else { nouns })
         });
         calls.chunks(MAX_STEPS).map(<[usize]>::to_vec).collect::<Vec<_>>()
     })
@@ -121,8 +121,9 @@ impl Plan<'_> {
         let (fill, arm) = if self.pending.is_empty() { (fill, arm) } else { (prerequisite_fill, 0) };
         self.pending.push(position);
         let call = &self.api.calls[position];
-        if call.effect != Effect::Add && !looks_up {
-            let is_creator = |other: &api::Call| other.effect == Effect::Add && other.subject == call.subject;
+        if call.effect != Effect::Create && !looks_up {
+            let is_creator =
+                |other: &api::Call| other.effect == Effect::Create && other.subject == call.subject;
             let creator =
                 self.api.calls.iter().position(|other| is_creator(other) && other.nouns == call.nouns);
             if let Some(creator) = creator.or(self.creator(&call.subject)) {
@@ -145,7 +146,7 @@ impl Plan<'_> {
     /// Returns the call that creates an object, as opposed to one that adds something to it.
     fn creator(&self, noun: &str) -> Option<usize> {
         let calls = self.api.calls.iter().enumerate();
-        let creators = calls.filter(|(_, call)| call.effect == Effect::Add && call.subject == noun);
+        let creators = calls.filter(|(_, call)| call.effect == Effect::Create && call.subject == noun);
         creators.min_by_key(|(_, call)| call.nouns.len()).map(|(position, _)| position)
     }
 
@@ -184,7 +185,7 @@ impl Plan<'_> {
             let is_allowed = if self.style.looks_up {
                 other.effect == Effect::Read
             } else {
-                other.effect != Effect::Remove && api.calls[position].may_take_from(&referent, other)
+                other.effect != Effect::Delete && api.calls[position].may_take_from(&referent, other)
             };
             is_allowed && referent.best_match(&other.inputs, &kind).is_none()
         };

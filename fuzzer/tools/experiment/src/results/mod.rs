@@ -92,8 +92,7 @@ impl Results {
     }
 
     /// Formats the main tables for a terminal.
-    // RENAME: main_tables
-    pub fn digest(&self) -> String {
+    pub fn main_tables(&self) -> String {
         markdown::main_tables(self)
     }
 

@@ -42,7 +42,7 @@ fn the_time_to_another_arms_coverage_is_empty_if_it_was_not_reached() {
     let reach = file(&results, "reach.csv");
     assert!(reach.contains("a,fast,slow,103,8,5,5\n") && reach.contains("a,slow,fast,150,,0,5\n"), "{reach}");
     assert!(file(&results, "coverage.csv").contains("a,slow,30,103,101,105\n"));
-    assert!(results.digest().contains("+45.6%") && results.digest().contains("8s (5/5)"));
+    assert!(results.main_tables().contains("+45.6%") && results.main_tables().contains("8s (5/5)"));
 }
 
 #[test]
@@ -100,6 +100,6 @@ fn trials_of_several_builds_are_pointed_out() {
         record
     };
     assert!(results(&[of("fast", "1"), of("slow", "1")]).caveats().is_empty());
-    let text = results(&[of("fast", "1"), of("slow", "2")]).digest();
+    let text = results(&[of("fast", "1"), of("slow", "2")]).main_tables();
     assert!(text.contains("2 builds of spanfuzz") && text.contains("on a used 2 builds"), "{text}");
 }

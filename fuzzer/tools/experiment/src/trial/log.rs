@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use spanfuzz_observation::text::{cut, one_line};
+use spanfuzz_observation::text::{one_line, truncate};
 
 use crate::pattern::{Match, Pattern};
 
@@ -92,7 +92,8 @@ impl Log {
         let text = String::from_utf8_lossy(&tail);
         let lines = || text.lines().rev().map(str::trim).filter(|line| !line.is_empty());
         let line = lines().take(10).find(|line| line.starts_with("error")).or_else(|| lines().next());
-        line.map(|line| format!("; last output: {}", one_line(&cut(line, MAX_TITLE)))).unwrap_or_default()
+        line.map(|line| format!("; last output: {}", one_line(&truncate(line, MAX_TITLE))))
+            .unwrap_or_default()
     }
 
     pub fn save(&self, path: &Path) -> io::Result<()> {
@@ -114,7 +115,7 @@ impl Output {
             for Match { text: name, end } in pattern.matches(lines) {
                 used = end;
                 if self.faults.len() < MAX_FAULTS {
-                    let title = format!("log: {}", one_line(&cut(name.trim(), MAX_TITLE)));
+                    let title = format!("log: {}", one_line(&truncate(name.trim(), MAX_TITLE)));
                     self.faults.entry(title).or_insert_with(Instant::now);
                 }
             }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use spanfuzz_agents::Agents;
-use spanfuzz_observation::{EdgeId, Topics};
+use spanfuzz_observation::{DescribeRequest, EdgeId};
 
 use crate::error::TrialError;
 
@@ -28,7 +28,9 @@ impl Meter {
     /// Reads the agents' totals, and returns whether they had new edges.
     pub async fn sample(&mut self) -> bool {
         let before = self.edges();
-        self.reached.extend(self.agents.describe(Topics { total: true, ..Topics::default() }).await.total);
+        self.reached.extend(
+            self.agents.describe(DescribeRequest { total: true, ..DescribeRequest::default() }).await.total,
+        );
         self.edges() > before
     }
 

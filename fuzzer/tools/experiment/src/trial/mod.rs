@@ -22,7 +22,7 @@ use self::job::{Job, Shell};
 use self::log::Log;
 use self::meter::Meter;
 use self::services::Services;
-use crate::cell::{Cell, PORTS, Resolve, System, Variables};
+use crate::cell::{Cell, PORTS, Resolve, ResolvedFlags, Variables};
 use crate::error::{Error, TrialError};
 use crate::folder;
 use crate::record::{Fault, Record};
@@ -44,7 +44,7 @@ pub(crate) struct Trial {
 }
 
 /// Runs the trial that arrives on standard input. `resolve` parses flags as `spanfuzz run` would.
-pub fn run(resolve: impl Fn(&[String]) -> Result<System, String>) -> Result<(), Error> {
+pub fn run(resolve: impl Fn(&[String]) -> Result<ResolvedFlags, String>) -> Result<(), Error> {
     let mut line = String::new();
     let trial = io::stdin().lock().read_line(&mut line).and_then(|_| Ok(serde_json::from_str(&line)?));
     let trial: Trial = trial.map_err(Error::at("standard input".as_ref()))?;

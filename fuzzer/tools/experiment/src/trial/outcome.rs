@@ -38,7 +38,7 @@ pub fn read_campaign(out: &Path, record: &mut Record, keep_all: bool) -> Result<
 
 fn to_fault(finding: &Finding) -> Fault {
     let response =
-        finding.steps.last().map(|step| format!("{} {} {}", step.operation, step.status, step.answer));
+        finding.steps.last().map(|step| format!("{} {} {}", step.operation, step.status, step.response));
     let symptom = Some(response.unwrap_or_default().replace(char::is_numeric, ""));
     let title = match &finding.location {
         Some(location) => format!("{} at {location}", finding.kind),

@@ -12,7 +12,7 @@ use url::{Position, Url};
 
 use super::job::{Job, POLL_INTERVAL, Shell};
 use super::log::Log;
-use crate::cell::{System, expand};
+use crate::cell::{ResolvedFlags, expand};
 use crate::error::TrialError;
 use crate::plan::Target;
 
@@ -46,9 +46,9 @@ impl<'a> Services<'a> {
     }
 
     /// Returns once the services are healthy, with connections to their agents.
-    pub async fn start(&mut self, resolved: &System) -> Result<Rc<Agents>, TrialError> {
+    pub async fn start(&mut self, resolved: &ResolvedFlags) -> Result<Rc<Agents>, TrialError> {
         self.run("reset", &self.target.reset).await?;
-        if let Ok(Ok(_)) = timeout(GRACE, Agents::dial(resolved.links.clone())).await {
+        if let Ok(Ok(_)) = timeout(GRACE, Agents::connect(resolved.agents.clone())).await {
             return Err(
                 "the agents are reachable before `start` has run, so the services would not be fresh".into(),
             );
@@ -127,7 +127,7 @@ impl<'a> Services<'a> {
         }
     }
 
-    async fn check_health(&self, resolved: &System) -> Result<Rc<Agents>, TrialError> {
+    async fn check_health(&self, resolved: &ResolvedFlags) -> Result<Rc<Agents>, TrialError> {
         // If a URL has no port and its scheme has no known default, only `health` can check it.
         for url in resolved.urls.iter().filter_map(|url| Url::parse(url).ok()) {
             if url.port_or_known_default().is_some() {
@@ -140,7 +140,7 @@ impl<'a> Services<'a> {
             }
             script => self.run("health", script).await?,
         }
-        Ok(Agents::dial(resolved.links.clone()).await?)
+        Ok(Agents::connect(resolved.agents.clone()).await?)
     }
 }
 

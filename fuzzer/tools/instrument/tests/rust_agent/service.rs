@@ -92,8 +92,11 @@ impl Service {
 
     /// Announces a message, as serial 1.
     pub fn expect(&mut self, topic: &str, payload: &str, ask: TraceFlags) {
-        let expect =
-            frame::expect(topic.as_bytes(), payload.as_bytes(), Tag { prefix: PREFIX, serial: 1, ask });
+        let expect = frame::expect(
+            topic.as_bytes(),
+            payload.as_bytes(),
+            Tag { prefix: PREFIX, serial: 1, flags: ask },
+        );
         self.link.write_all(&[expect, frame::sync(1)].concat()).unwrap();
         assert!(matches!(self.next_frame(), Frame::Synced { .. }));
     }

@@ -266,7 +266,7 @@ impl<'a> Search<'a> {
                 FieldSource::Status => Value::Integer(row.record.status.into()),
                 FieldSource::Segment(name) => {
                     let segment =
-                        self.rule.roles[field.role].records.operation.hole(name, &row.record.operation)?;
+                        self.rule.roles[field.role].records.operation.capture(name, &row.record.operation)?;
                     Value::text(percent_encoding::percent_decode(segment).collect::<Vec<u8>>())
                 }
             };

@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
             [PathStep::Field(part), ..] if part == "query" => (FieldSource::Query, 1),
             [PathStep::Field(part)] if part == "status" => (FieldSource::Status, 1),
             [PathStep::Field(part), PathStep::Field(hole), ..] if part == "path" => {
-                if !self.roles[role].records.operation.has_hole(hole) {
+                if !self.roles[role].records.operation.has_variable(hole) {
                     return Err(format!("the operation of `{name}` has no {{{hole}}} in it"));
                 }
                 (FieldSource::Segment(hole.clone()), 2)

@@ -51,7 +51,7 @@ pub(super) fn root_causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable
 /// The gRPC client marks the response to an unparsable message, or to a call that the fuzzer itself aborted.
 /// Libraries report those as internal errors.
 fn was_provoked(exchange: &Exchange) -> bool {
-    exchange.answer.as_ref().is_ok_and(|response| response.provocation().is_some())
+    exchange.response.as_ref().is_ok_and(|response| response.provocation().is_some())
 }
 
 struct Blame<'a> {
@@ -133,7 +133,7 @@ impl Blame<'_> {
     fn server_error_site(&self, span: &Span, path: &SpanPath) -> Site {
         let exchange = self.exchange;
         let log = distinct_errors(span).last();
-        let response = exchange.answer.as_ref().ok().filter(|response| is_server_error(response.status));
+        let response = exchange.response.as_ref().ok().filter(|response| is_server_error(response.status));
         let body = response.map_or(&[][..], |response| &response.body);
         // The response body is evidence only for the first service. For a service behind it, the body depends on the
         // route.
@@ -203,7 +203,7 @@ impl Blame<'_> {
     /// Returns whether the span's caller stopped waiting for it.
     fn is_abandoned(&self, span: &Span) -> bool {
         if span.call == ROOT_CALL {
-            return self.exchange.timed_out() || self.exchange.was_hung_up_on;
+            return self.exchange.timed_out() || self.exchange.was_truncated;
         }
         let mut calls = self.exchange.trace.spans.iter().flat_map(|span| &span.calls);
         calls.any(|call| call.id == span.call && (has_timed_out(call) || is_cancelled(call)))

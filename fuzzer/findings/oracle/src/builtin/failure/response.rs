@@ -28,7 +28,7 @@ pub(super) fn unexplained(
     if causes.clone().any(explains) {
         return None;
     }
-    let symptom = match &exchange.answer {
+    let symptom = match &exchange.response {
         Ok(response) if is_server_error(response.status) => {
             // The missing report would name the cause, and the next run will deliver it.
             if !exchange.trace.is_complete() {

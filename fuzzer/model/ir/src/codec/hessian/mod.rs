@@ -68,8 +68,7 @@ impl Dialect {
     }
 
     /// Decodes the bytes, but only if they are complete, use this grammar, and name only this dialect's classes.
-    // RENAME: decode_strictly
-    pub fn admit(&self, bytes: &[u8]) -> Option<Value> {
+    pub fn decode_strictly(&self, bytes: &[u8]) -> Option<Value> {
         read::stream(bytes, self.grammar).filter(|tree| classes(tree).is_subset(&self.classes))
     }
 }

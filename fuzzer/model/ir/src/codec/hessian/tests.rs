@@ -64,7 +64,7 @@ fn both_grammars_are_detected_and_decode_to_the_same_tree() {
         let dialect = Dialect::of(&bytes, Draft).unwrap();
         let tree = dialect.decode(&bytes).unwrap();
         assert_eq!((dialect.grammar, to_json(&bytes)), (grammar, Some(json.into())));
-        assert_eq!(dialect.admit(&encode(&dialect, &tree)), Some(tree));
+        assert_eq!(dialect.decode_strictly(&encode(&dialect, &tree)), Some(tree));
         assert_eq!(infer_object(b"java.util.ArrayList", None, &bytes).bytes(), bytes);
     }
 }
@@ -95,7 +95,7 @@ fn text_and_binary_of_any_length_round_trip() {
             let text = ["x".repeat(length).as_bytes(), "🍵".as_bytes(), b"\xed\xa0\x80"].concat();
             let binary = Value::map([("@binary", Value::Bytes(vec![0xff; length].into()))]);
             let tree = Value::list([Value::text("x".repeat(length)), Value::text(text), binary]);
-            assert!(dialect.admit(&encode(&dialect, &tree)) == Some(tree), "{grammar:?} {length}");
+            assert!(dialect.decode_strictly(&encode(&dialect, &tree)) == Some(tree), "{grammar:?} {length}");
         }
     }
 }
@@ -130,7 +130,7 @@ fn any_mutant_is_well_formed_and_names_only_the_classes_of_its_seed() {
             });
             *tree.edit(&rng.choice(paths).unwrap()).unwrap() = any_tree(&mut rng, 3);
         }
-        assert!(dialect.admit(&encode(&dialect, &tree)).is_some(), "{tree:?}");
+        assert!(dialect.decode_strictly(&encode(&dialect, &tree)).is_some(), "{tree:?}");
     }
 }
 
@@ -141,7 +141,7 @@ fn bytes_that_name_another_class_are_rejected() {
     for name in [&b"freight"[..], b"TreeMap", b"String"] {
         let at = memchr::memmem::find(&bytes, name).unwrap();
         bytes[at] ^= 0x20;
-        assert!(dialect.decode(&bytes).is_some() && dialect.admit(&bytes).is_none());
+        assert!(dialect.decode(&bytes).is_some() && dialect.decode_strictly(&bytes).is_none());
         bytes[at] ^= 0x20;
     }
 }
