@@ -141,10 +141,11 @@ impl Pattern {
     fn scan(&self, text: &[u8], variables: Variables, mut visit: impl FnMut(&Piece, Range<usize>)) -> bool {
         let mut at = 0;
         'runs: for (index, run) in self.runs.iter().enumerate() {
-            for start in at..=text.len() {
+            let earliest = at;
+            for start in earliest..=text.len() {
                 match run.gap {
-                    Gap::Nothing if start > at => break,
-                    Gap::EndingWith(byte) if start > at && text[start - 1] != byte => continue,
+                    Gap::Nothing if start > earliest => break,
+                    Gap::EndingWith(byte) if start > earliest && text[start - 1] != byte => continue,
                     Gap::Nothing | Gap::Anything | Gap::EndingWith(_) => {}
                 }
                 if let Some(end) = run.match_at(text, start, variables, &mut visit)
