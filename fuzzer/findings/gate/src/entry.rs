@@ -10,6 +10,11 @@ use crate::Day;
 const KEYS: [&str; 10] =
     ["id", "kind", "service", "operation", "file", "message", "spot", "gist", "reason", "expires"];
 
+/// The last line of a finding that needs the writes of earlier requests, and the words that [`gist`] hashes in its
+/// place. Stored baselines have the hash of those words, and such a finding often has no other stable identity.
+const EARLIER_WRITES: &str = "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.";
+const EARLIER_WRITES_AS_HASHED: &str = "It comes of what earlier requests stored. The steps hold the writes from the time when it was first seen.";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     /// The finding's fingerprint.
@@ -144,11 +149,13 @@ fn read_spot(text: &str) -> Option<FaultPosition> {
 
 /// Hashes the words of a finding's message, without its numbers. A stack depends on the route, so it is left out.
 ///
-/// Baselines store this hash. Rewording an oracle's message changes it.
+/// Baselines store this hash. It matters where an ID can change while the message stays the same, as for a 5xx without
+/// an agent. The IDs of hangs, slow responses and the checkers' findings do not depend on any wording.
 pub(crate) fn gist(finding: &Finding) -> String {
+    let message = finding.message.replace(EARLIER_WRITES, EARLIER_WRITES_AS_HASHED);
     let (place, evidence) = match &finding.location {
-        Some(at) => (&at.file, finding.message.lines().next().unwrap_or_default()),
-        None => (&finding.operation, &*finding.message),
+        Some(at) => (&at.file, message.lines().next().unwrap_or_default()),
+        None => (&finding.operation, &*message),
     };
     let words = evidence.split(|letter: char| !letter.is_alphanumeric());
     let words = words.filter(|word| !word.is_empty() && word.chars().all(char::is_alphabetic));

@@ -51,6 +51,33 @@ fn with_no_agent_the_same_words_are_the_same_fault() {
 }
 
 #[test]
+fn a_stored_gist_matches_a_finding_that_needs_earlier_writes() {
+    // Release 0.1.0 wrote this entry, for a finding with the first of the two lines below.
+    let stored: Baseline =
+        "format = 1\n[[known]]\nid = 'aaaaaaaaaaaaaaaa'\ngist = '42c5bee0'".parse().unwrap();
+    for line in [
+        "It comes of what earlier requests stored. The steps hold the writes from the time when it was first seen.",
+        "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.",
+    ] {
+        let finding = |error| without_agent("b", &format!("{error}\n{line}"));
+        assert_eq!(
+            known(&stored, [finding("500 no disk"), finding("500 no shelf 4")]),
+            [false, true],
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_reworded_finding_without_a_spot_is_known_by_its_id() {
+    let hang = |message| Finding { kind: "hang".into(), ..without_agent("a", message) };
+    assert_eq!(
+        known(&baseline(&[hang("no answer came in 5000 ms")]), [hang("no response within 5000 ms")]),
+        [true]
+    );
+}
+
+#[test]
 fn a_finding_with_no_fingerprint_matches_both_ways_and_its_entry_is_brought_up_to_date() {
     // The store gives such a finding its ID as a fingerprint.
     let old = Finding { fingerprint: fault(1, 5, 7).id, spot: None, ..fault(1, 5, 7) };
