@@ -61,24 +61,18 @@ impl SuccessRate {
 
     /// If too few operations succeeded, returns a message with a line for each one that did not.
     pub fn shortfall(&self, share: Share) -> Option<String> {
-        let lines =
-            self.failing.iter().map(|(name, why)| format!("\n{}", one_line(&format!("{name}: {why}"))));
-        let lines: String = lines.collect();
-        (!self.reaches(share)).then(|| format!("{self}, and {share} must{lines}"))
-    }
-
-    fn reaches(&self, share: Share) -> bool {
-        let all = (self.succeeded + self.failing.len()).max(1);
-        // The tolerance makes 7 of 100 reach 7% despite floating-point rounding.
-        self.succeeded as f64 / all as f64 + 1e-9 >= share.0
-    }
-}
-
-impl fmt::Display for SuccessRate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all = self.succeeded + self.failing.len();
+        // The tolerance makes 7 of 100 reach 7% despite floating-point rounding.
+        if self.succeeded as f64 / all.max(1) as f64 + 1e-9 >= share.0 {
+            return None;
+        }
         let percent = self.succeeded * 100 / all.max(1);
-        write!(f, "{} of {} succeeded ({percent}%)", grouped(self.succeeded), count(all, "operation"))
+        let (succeeded, all) = (grouped(self.succeeded), count(all, "operation"));
+        let mut message = format!("{succeeded} of {all} succeeded ({percent}%), but {share} is required");
+        for (name, why) in &self.failing {
+            message += &format!("\n{}", one_line(&format!("{name}: {why}")));
+        }
+        Some(message)
     }
 }
 
@@ -96,10 +90,8 @@ fn failure(before: &OperationSummary, after: &OperationSummary) -> Option<String
     let sent: u64 = statuses.iter().map(|(_, times)| times).sum();
     let mut why = format!("{} of {} got {}", grouped(*times), count(sent, "request"), status_text(*usual));
     if let Some(response) = &after.first_response {
-        why += &format!(
-            "; the first: {}",
-            truncate(&response.split_whitespace().collect::<Vec<_>>().join(" "), 200)
-        );
+        let response = response.split_whitespace().collect::<Vec<_>>().join(" ");
+        why += &format!("; the first: {}", truncate(&response, 200));
     }
     Some(why)
 }

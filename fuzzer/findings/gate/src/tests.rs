@@ -197,7 +197,8 @@ fn success_counts_only_this_run_and_includes_unsent_operations() {
     let before = summary(&[("a", &[(200, 5)])]);
     let after = summary(&[("a", &[(200, 5), (401, 9), (0, 1)]), ("b", &[(201, 1)]), ("x", &[(404, 1)])]);
     let success = SuccessRate::of(&before, &after, ["b", "c", "x"].into_iter(), |name| name != "x");
-    let short = "1 of 3 operations succeeded (33%), and 34% must\na: 9 of 10 requests got 401\nc: never sent";
+    let short =
+        "1 of 3 operations succeeded (33%), but 34% is required\na: 9 of 10 requests got 401\nc: never sent";
     assert_eq!(
         ["33%", "0.34"].map(|share| success.shortfall(share.parse().unwrap())),
         [None, Some(short.into())]
