@@ -118,20 +118,18 @@ impl Baseline {
 
     /// Adds the open findings that have no entry, and updates the entries of those that have moved. It removes
     /// nothing and extends no expiry date. Returns the findings that were added, and how many had moved.
-    pub fn update<'a>(
-        &mut self,
-        findings: &'a [Finding],
-        excuse: &Justification,
-    ) -> (Vec<&'a Finding>, usize) {
+    pub fn update<'a>(&mut self, findings: &'a [Finding], new: &Justification) -> (Vec<&'a Finding>, usize) {
         let mut open: Vec<&Finding> = findings.iter().filter(|finding| finding.is_open()).collect();
         open.sort_by_key(|it| (&it.service, &it.operation, it.kind.name(), &it.fingerprint, &it.id));
         let (mut added, mut moved) = (Vec::new(), 0);
         for (at, finding) in pair(&self.entries, &open).into_iter().zip(open) {
             let tables = tables(&mut self.document);
-            if let Some((at, table)) = at.and_then(|at| Some((at, tables.get_mut(at)?))) {
+            if let Some(at) = at
+                && let Some(table) = tables.get_mut(at)
+            {
                 moved += usize::from(self.entries[at].follow(finding, table));
             } else {
-                let entry = Entry::of(finding, &excuse.reason, excuse.expires.as_ref());
+                let entry = Entry::of(finding, &new.reason, new.expires.as_ref());
                 tables.push(entry.table(finding));
                 self.entries.push(entry);
                 added.push(finding);

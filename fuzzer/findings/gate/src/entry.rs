@@ -120,20 +120,19 @@ impl Entry {
     /// Updates the entry if its fault has moved, and returns whether it had. A change of wording alone is not worth a
     /// diff.
     pub(crate) fn follow(&mut self, finding: &Finding, table: &mut Table) -> bool {
-        let now = Self::of(finding, "", None);
-        let Some(spot) = now.spot else { return false };
-        if self.id == now.id && self.spot.is_some_and(|old| old.offset == spot.offset) {
+        let Some(spot) = finding.spot else { return false };
+        if self.id == finding.fingerprint && self.spot.is_some_and(|old| old.offset == spot.offset) {
             return false;
         }
-        for (key, text) in [("id", now.id.clone()), ("spot", spot_text(spot))] {
+        self.id = finding.fingerprint.clone();
+        self.spot = Some(spot);
+        for (key, text) in [("id", self.id.clone()), ("spot", spot_text(spot))] {
             let mut new = Value::from(text);
             if let Some(old) = table.get(key).and_then(Item::as_value) {
                 new.decor_mut().clone_from(old.decor());
             }
             table[key] = Item::Value(new);
         }
-        self.id = now.id;
-        self.spot = now.spot;
         true
     }
 }

@@ -86,13 +86,8 @@ fn list_calls(
         calls.push(FindingCall { depth, service, operation: operation.into(), status: span.status });
         for call in &span.calls {
             if trace.callees(call.id).next().is_none() && calls.len() < MAX_CALLS {
-                let operation = call.operation.clone();
-                calls.push(FindingCall {
-                    depth: depth + 1,
-                    service: String::new(),
-                    operation,
-                    status: call.status,
-                });
+                let (operation, status) = (call.operation.clone(), call.status);
+                calls.push(FindingCall { depth: depth + 1, service: String::new(), operation, status });
             }
             list_calls(trace, edges, call.id, &call.operation, depth + 1, calls);
         }

@@ -78,25 +78,22 @@ impl Oracles {
     /// Enables the checkers that `--check` names, and those that a second user enables. Each element of `names` may
     /// be a comma-separated list.
     pub fn enable_checks(&mut self, names: &[String], has_second_user: bool) -> Result<(), String> {
-        let mut enabled = self.names(Activation::WithSecondUser);
-        let known = [self.names(Activation::OnRequest), enabled.clone()].concat();
+        let with_second_user = self.names(Activation::WithSecondUser);
+        let known = [self.names(Activation::OnRequest), with_second_user.clone()].concat();
         let names: Vec<&str> = names.iter().flat_map(|list| list.split(',')).map(str::trim).collect();
         for name in &names {
             if !known.contains(name) {
                 return Err(format!("unknown check `{name}`\nGive any of {}.", known.join(", ")));
             }
-            if enabled.contains(name) && !has_second_user {
-                return Err(format!(
-                    "the check `{name}` needs a second user\nGive its credentials in [auth.second]."
-                ));
+            if with_second_user.contains(name) && !has_second_user {
+                let fix = "Give its credentials in [auth.second].";
+                return Err(format!("the check `{name}` needs a second user\n{fix}"));
             }
-        }
-        if !has_second_user {
-            enabled.clear();
         }
         for entry in Arc::make_mut(&mut self.registered) {
             let name = entry.oracle.name();
-            entry.is_enabled |= names.contains(&name) || enabled.contains(&name);
+            entry.is_enabled |=
+                names.contains(&name) || (has_second_user && with_second_user.contains(&name));
         }
         Ok(())
     }

@@ -59,10 +59,8 @@ fn cases<'a>(summary: &Summary, all: &[&'a Finding]) -> Vec<Case<'a>> {
         let result = if counts.statuses.keys().copied().any(succeeded) {
             CaseResult::Passed
         } else {
-            CaseResult::Skipped(format!(
-                "never succeeded: {}",
-                counts.first_response.as_deref().unwrap_or_default()
-            ))
+            let response = counts.first_response.as_deref().unwrap_or_default();
+            CaseResult::Skipped(format!("never succeeded: {response}"))
         };
         cases.push(Case { class: "operations", name: operation.clone(), result });
     }

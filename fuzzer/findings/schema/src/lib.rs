@@ -36,13 +36,18 @@ impl SchemaCheck {
         }
         // The path comes from the step's tree, because the request that was sent has the path of `--url` in front.
         let request = format!("{} {}", call.route.method, Part::Path.of(&exchange.bound)?.to_text());
-        let flaw = self.descriptions.iter().find_map(|description| description.check(&request, response))?;
-        if flaw.kind == ViolationKind::Syntax && response.body.len() >= KEPT_BODY_BYTES {
+        let violation =
+            self.descriptions.iter().find_map(|description| description.check(&request, response))?;
+        if violation.kind == ViolationKind::Syntax && response.body.len() >= KEPT_BODY_BYTES {
             return None;
         }
-        let site = Site::named(format!("{} {}", flaw.operation, flaw.place)).in_any_service();
-        let message =
-            format!("the response's {} {}\n{}", flaw.place, flaw.what, exchange.outcome_text(SHOWN_BYTES));
+        let site = Site::named(format!("{} {}", violation.operation, violation.place)).in_any_service();
+        let message = format!(
+            "the response's {} {}\n{}",
+            violation.place,
+            violation.what,
+            exchange.outcome_text(SHOWN_BYTES)
+        );
         Some(Symptom::at(site, self.name(), Severity::Low, exchange, message))
     }
 }

@@ -15,10 +15,10 @@ use crate::{Config, Error, Oracles};
 pub(crate) fn register(oracles: &mut Oracles) {
     oracles.register(failure::Failures::default());
     oracles.register(consistency::ConsistencyRules::default());
-    oracles.register(use_after_delete::UseAfterDelete);
-    oracles.register(refused_write::RefusedWrite);
-    oracles.register(wrong_parent::WrongParent);
-    oracles.register(second_user::SecondUser);
+    oracles.register(use_after_delete::CHECKER);
+    oracles.register(refused_write::CHECKER);
+    oracles.register(wrong_parent::CHECKER);
+    oracles.register(second_user::CHECKER);
 }
 
 /// Replaces the oracles that have settings with configured ones.

@@ -5,10 +5,10 @@ use spanfuzz_api::request::tree_path_of_segment;
 use spanfuzz_ir::{Descend, Mark, Sequence, StatusClass, Step, Text, Value};
 use spanfuzz_observation::Severity;
 
-use crate::rest::evidence::{Leaf, applied_value, leaves};
+use crate::Activation;
+use crate::rest::evidence::applied_value;
 use crate::rest::probe::{fields, with_changed_fields, with_value};
-use crate::rest::{self, ProbeBuilder, RestCall, SeedStep, Violation, creator, own_object};
-use crate::{Activation, Oracle, Run, Symptom};
+use crate::rest::{Checker, Leaf, ProbeBuilder, RestCall, SeedStep, Violation, creator, leaves, own_object};
 
 const WRITES: [&str; 3] = ["POST", "PUT", "PATCH"];
 
@@ -18,25 +18,8 @@ const MIN_UNIQUE_BYTES: usize = 5;
 /// How many invalid values are tried for each field.
 const INVALID_VALUES: usize = 4;
 
-pub struct RefusedWrite;
-
-impl Oracle for RefusedWrite {
-    fn name(&self) -> &'static str {
-        "refused-write"
-    }
-
-    fn examine(&self, run: &Run) -> Vec<Symptom> {
-        rest::violations(run, self.name(), find)
-    }
-
-    fn activation(&self) -> Activation {
-        Activation::OnRequest
-    }
-
-    fn probes(&self, step: &SeedStep) -> Vec<Sequence> {
-        probes(step)
-    }
-}
+pub const CHECKER: Checker =
+    Checker { name: "refused-write", activation: Activation::OnRequest, find, probes };
 
 fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
     let write = &calls[at];
@@ -95,17 +78,11 @@ fn unique_value(calls: &[RestCall], at: usize, read: usize) -> Option<Leaf> {
 fn new_value(calls: &[RestCall], at: usize, read: usize) -> Option<Leaf> {
     let before = calls[..at].iter().rposition(|earlier| earlier.repeats(&calls[read]))?;
     own_object(calls, read)?;
-    if calls[before..read].iter().any(RestCall::may_have_written) {
+    if !calls[before].succeeded_with(&["GET"]) || calls[before..read].iter().any(RestCall::may_have_written) {
         return None;
     }
     // An earlier write of the same value may only now have become visible.
-    let is_late = |leaf: &Leaf| {
-        let is_cause = |other: usize| other != at && calls[other].sent().contains(leaf);
-        (0..read).any(is_cause)
-    };
-    if !calls[before].succeeded_with(&["GET"]) {
-        return None;
-    }
+    let is_late = |leaf: &Leaf| (0..read).any(|other| other != at && calls[other].sent().contains(leaf));
     applied_value(&calls[at], &calls[before], &calls[read]).filter(|leaf| !is_late(leaf)).cloned()
 }
 
@@ -116,34 +93,30 @@ struct WriteAndRead {
 
 /// Each probe sends the write between two reads, with one field invalid and other fields changed. A service that
 /// stores field by field, or validates too late, then keeps one of the changes.
-fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
+fn probes(seed_step: &SeedStep) -> Option<Vec<Sequence>> {
     let mut builder = seed_step.builder();
     if !seed_step.call().succeeded_with(&WRITES) {
-        return Vec::new();
+        return None;
     }
     let mut fields = fields(seed_step.step());
-    let pair = create_and_read_by_name(seed_step, &mut builder, &mut fields)
-        .or_else(|| Some(WriteAndRead { write: seed_step.step().clone(), read: builder.read_back()? }));
-    let Some(WriteAndRead { write, read }) = &pair else { return Vec::new() };
-    let invalid =
-        |field: &[u32], number: usize| invalid_values(write.request.at(field)?).into_iter().nth(number);
-
+    let WriteAndRead { write, read } = &match create_and_read_by_name(seed_step, &mut builder, &mut fields) {
+        Some(pair) => pair,
+        None => WriteAndRead { write: seed_step.step().clone(), read: builder.read_back()? },
+    };
+    // Returns the write with the `changed` fields changed, and one of the invalid values in `field`.
+    let variant = |changed: &[Vec<u32>], field: &[u32], number: usize| {
+        let invalid = invalid_values(write.request.at(field)?).into_iter().nth(number)?;
+        Some(with_value(with_changed_fields(write, changed), field, invalid))
+    };
     let mut variants: Vec<Step> = Vec::new();
     for number in 0..INVALID_VALUES {
-        for field in &fields {
-            variants.extend(
-                invalid(field, number)
-                    .map(|value| with_value(with_changed_fields(write, &fields), field, value)),
-            );
-        }
+        variants.extend(fields.iter().filter_map(|field| variant(&fields, field, number)));
     }
     // A changed value may itself be rejected before anything is stored, so each change is also tried on its own.
     for distance in 1..fields.len() {
         for (at, field) in fields.iter().enumerate() {
             let other = std::slice::from_ref(&fields[(at + distance) % fields.len()]);
-            variants.extend(
-                invalid(field, 0).map(|value| with_value(with_changed_fields(write, other), field, value)),
-            );
+            variants.extend(variant(other, field, 0));
         }
     }
     // A write that is sent a second time may be rejected as a duplicate or as out of date.
@@ -151,7 +124,7 @@ fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
         .chunks(1)
         .map(|one| vec![write.clone(), read.clone(), with_changed_fields(write, one), read.clone()]);
     let singles = variants.into_iter().map(|variant| vec![read.clone(), variant, read.clone()]);
-    repeats.chain(singles).map(|steps| builder.clone().finish(steps)).collect()
+    Some(repeats.chain(singles).map(|steps| builder.clone().finish(steps)).collect())
 }
 
 /// If the client names what it creates, returns a create with a new name and a read of that name, because a list may

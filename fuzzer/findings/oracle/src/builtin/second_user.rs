@@ -4,33 +4,16 @@ use spanfuzz_api::request::reference;
 use spanfuzz_ir::{Descend, MASK, Mark, Part, Sequence, Step, StepFlag, Value};
 use spanfuzz_observation::Severity;
 
+use crate::Activation;
 use crate::rest::access::{self, METHODS, UnauthorizedAccess};
-use crate::rest::evidence::{Leaf, writers};
-use crate::rest::{self, CreatedObject, RestCall, SeedStep, Violation, own_object};
-use crate::{Activation, Oracle, Run, Symptom};
+use crate::rest::evidence::writers;
+use crate::rest::{Checker, CreatedObject, Leaf, RestCall, SeedStep, Violation, own_object};
 
 /// Words in a field, a value or a route which say that others may access an object.
 const SHARING_WORDS: [&str; 6] = ["everyone", "public", "publish", "published", "share", "shared"];
 
-pub struct SecondUser;
-
-impl Oracle for SecondUser {
-    fn name(&self) -> &'static str {
-        "second-user"
-    }
-
-    fn examine(&self, run: &Run) -> Vec<Symptom> {
-        rest::violations(run, self.name(), find)
-    }
-
-    fn activation(&self) -> Activation {
-        Activation::WithSecondUser
-    }
-
-    fn probes(&self, step: &SeedStep) -> Vec<Sequence> {
-        probes(step)
-    }
-}
+pub const CHECKER: Checker =
+    Checker { name: "second-user", activation: Activation::WithSecondUser, find, probes };
 
 fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
     let call = &calls[at];
@@ -73,17 +56,17 @@ fn publishes(write: &RestCall) -> bool {
 }
 
 /// Each probe sends the step as the second user, between steps of the first user.
-fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
+fn probes(seed_step: &SeedStep) -> Option<Vec<Sequence>> {
     if !seed_step.call().succeeded_with(&METHODS) || own_object(seed_step.calls, seed_step.at).is_none() {
-        return Vec::new();
+        return None;
     }
     let mut unauthorized = seed_step.step().clone();
     StepFlag::SecondUser.set(&mut unauthorized.request);
-    let mut probes = access::probes(seed_step.builder(), unauthorized);
+    let mut probes = access::probes(seed_step.builder(), unauthorized)?;
     for step in probes.iter_mut().flat_map(|probe| &mut probe.steps) {
         drop_credentials(step);
     }
-    probes
+    Some(probes)
 }
 
 /// Removes the credentials that the step takes from a login in its own sequence, so that it gets the configured ones.

@@ -5,9 +5,9 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_ir::name::mentions;
 use spanfuzz_observation::Severity;
 
-use crate::rest::evidence::{Leaf, leaked_value, writers};
-use crate::rest::{self, RestCall, SeedStep, Violation, creator};
-use crate::{Activation, Oracle, Run, Symptom};
+use crate::Activation;
+use crate::rest::evidence::{leaked_value, writers};
+use crate::rest::{Checker, Leaf, RestCall, SeedStep, Violation, creator};
 
 /// PUT is left out because it may create the object again, and DELETE because it may succeed any number of times.
 const USE_METHODS: [&str; 3] = ["GET", "PATCH", "POST"];
@@ -19,25 +19,8 @@ const TOMBSTONE_WORDS: [&str; 10] =
 /// Words in the routes of operations that are meant for deleted objects.
 const RESTORE_WORDS: [&str; 5] = ["recover", "restore", "undelete", "undo", "untrash"];
 
-pub struct UseAfterDelete;
-
-impl Oracle for UseAfterDelete {
-    fn name(&self) -> &'static str {
-        "use-after-delete"
-    }
-
-    fn examine(&self, run: &Run) -> Vec<Symptom> {
-        rest::violations(run, self.name(), find)
-    }
-
-    fn activation(&self) -> Activation {
-        Activation::OnRequest
-    }
-
-    fn probes(&self, step: &SeedStep) -> Vec<Sequence> {
-        probes(step)
-    }
-}
+pub const CHECKER: Checker =
+    Checker { name: "use-after-delete", activation: Activation::OnRequest, find, probes };
 
 fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
     let delete = &calls[at];
@@ -77,13 +60,8 @@ fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
                 let message = format!(
                     "an object of {place} outlives its deletion\n{delete} deleted it, but {later} {proof}"
                 );
-                return Some(Violation {
-                    culprit: witness,
-                    witness,
-                    severity: Severity::Medium,
-                    place,
-                    message,
-                });
+                let severity = Severity::Medium;
+                return Some(Violation { culprit: witness, witness, severity, place, message });
             }
         }
         // This call may have created the object again.
@@ -106,10 +84,10 @@ fn is_tombstone(leaf: &Leaf) -> bool {
 }
 
 /// Each probe is the delete followed by one operation on the object or below it.
-fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
+fn probes(seed_step: &SeedStep) -> Option<Vec<Sequence>> {
     let delete = seed_step.call();
     if !delete.succeeded_with(&["DELETE"]) || delete.route.object().is_none() {
-        return Vec::new();
+        return None;
     }
     let uses = seed_step.examples(|route| {
         USE_METHODS.contains(&route.method) && route.parts.starts_with(&delete.route.parts)
@@ -119,5 +97,5 @@ fn probes(seed_step: &SeedStep) -> Vec<Sequence> {
         let used = builder.retarget_example(example)?;
         Some(builder.finish([seed_step.step().clone(), used]))
     };
-    uses.filter_map(probe).collect()
+    Some(uses.filter_map(probe).collect())
 }

@@ -3,29 +3,12 @@
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::Severity;
 
+use crate::Activation;
 use crate::rest::access::{self, METHODS, UnauthorizedAccess};
-use crate::rest::{self, CreatedObject, RestCall, SeedStep, Violation, creator, own_object};
-use crate::{Activation, Oracle, Run, Symptom};
+use crate::rest::{Checker, CreatedObject, RestCall, SeedStep, Violation, creator, own_object};
 
-pub struct WrongParent;
-
-impl Oracle for WrongParent {
-    fn name(&self) -> &'static str {
-        "wrong-parent"
-    }
-
-    fn examine(&self, run: &Run) -> Vec<Symptom> {
-        rest::violations(run, self.name(), find)
-    }
-
-    fn activation(&self) -> Activation {
-        Activation::OnRequest
-    }
-
-    fn probes(&self, step: &SeedStep) -> Vec<Sequence> {
-        probes(step).unwrap_or_default()
-    }
-}
+pub const CHECKER: Checker =
+    Checker { name: "wrong-parent", activation: Activation::OnRequest, find, probes };
 
 fn find(calls: &[RestCall], at: usize) -> Option<Violation> {
     let call = &calls[at];
@@ -79,5 +62,5 @@ fn probes(seed_step: &SeedStep) -> Option<Vec<Sequence>> {
     let mut builder = seed_step.builder();
     let unauthorized =
         builder.under_duplicate_parent(&calls[creator(calls, at, parent)?].exchange.step, parent)?;
-    Some(access::probes(builder, unauthorized))
+    access::probes(builder, unauthorized)
 }

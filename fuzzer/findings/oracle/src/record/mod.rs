@@ -157,8 +157,7 @@ fn of_exchange(exchange: &Exchange, step: usize) -> Option<Record<'_>> {
     if request.malformed {
         return None;
     }
-    let path = request.path();
-    let operation = format!("{} {}", request.method, String::from_utf8_lossy(path));
+    let operation = format!("{} {}", request.method, String::from_utf8_lossy(request.path()));
     let (sent, received) = (request.header("content-type"), response.header("content-type"));
     Some(Record {
         exchange,
@@ -167,7 +166,7 @@ fn of_exchange(exchange: &Exchange, step: usize) -> Option<Record<'_>> {
         service: exchange.trace.callees(ROOT_CALL).next().map(|span| span.service),
         operation: operation.into(),
         status: response.status,
-        query: request.target.get(path.len() + 1..).unwrap_or_default(),
+        query: request.query(),
         request: LazyBody::new(sent.map_or(&[], |text| text), request.body.as_deref().unwrap_or_default()),
         response: LazyBody::new(received.map_or(&[], |text| text), &response.body),
     })

@@ -33,11 +33,8 @@ impl UnauthorizedAccess<'_> {
     fn leak(&self, calls: &[RestCall]) -> Option<AccessEvidence> {
         let writers = writers(calls, self.creator, self.object, self.at);
         let leaf = leaked_value(&calls[self.at], self.object.len() - 1, &writers)?;
-        Some(AccessEvidence {
-            witness: self.at,
-            is_write: false,
-            proof: format!("read it: {}", leaf.describe()),
-        })
+        let proof = format!("read it: {}", leaf.describe());
+        Some(AccessEvidence { witness: self.at, is_write: false, proof })
     }
 
     /// Only the owner's reads before and after a write can show that it affected this object.
@@ -57,16 +54,14 @@ impl UnauthorizedAccess<'_> {
             let is_stable = earlier.next().is_some_and(|first| first.body() == before.body());
             let proof = match after.status() {
                 404 | 410 => format!("deleted it, as {after} shows"),
-                status if StatusClass::Success.contains(status) => {
-                    match applied_value(write, before, after) {
-                        Some(leaf) => format!("changed it, as {after} shows: {}", leaf.describe()),
-                        None if is_stable && before.body() != after.body() => {
-                            format!("changed it, as {after} shows")
-                        }
-                        None => return None,
+                status if !StatusClass::Success.contains(status) => return None,
+                _ => match applied_value(write, before, after) {
+                    Some(leaf) => format!("changed it, as {after} shows: {}", leaf.describe()),
+                    None if is_stable && before.body() != after.body() => {
+                        format!("changed it, as {after} shows")
                     }
-                }
-                _ => return None,
+                    None => return None,
+                },
             };
             Some(AccessEvidence { witness, is_write: true, proof })
         })
@@ -75,15 +70,13 @@ impl UnauthorizedAccess<'_> {
 
 /// Returns probes that end in the unauthorised step. A read is sent on its own. A write is sent both unchanged and
 /// with other values, each time between reads by the object's owner.
-pub fn probes(mut builder: ProbeBuilder, unauthorized: Step) -> Vec<Sequence> {
+pub fn probes(mut builder: ProbeBuilder, unauthorized: Step) -> Option<Vec<Sequence>> {
     if unauthorized.is_read() {
-        return vec![builder.finish([unauthorized])];
+        return Some(vec![builder.finish([unauthorized])]);
     }
-    let Some(read) = builder.read_back() else { return Vec::new() };
+    let read = builder.read_back()?;
     let mut writes = vec![with_changed_fields(&unauthorized, &fields(&unauthorized)), unauthorized];
     writes.dedup();
-    writes
-        .into_iter()
-        .map(|write| builder.clone().finish([read.clone(), read.clone(), write, read.clone()]))
-        .collect()
+    let probe = |write| builder.clone().finish([read.clone(), read.clone(), write, read.clone()]);
+    Some(writes.into_iter().map(probe).collect())
 }

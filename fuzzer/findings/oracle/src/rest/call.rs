@@ -10,7 +10,7 @@ use spanfuzz_ir::name::words;
 use spanfuzz_ir::{Part, StatusClass, StepFlag, Text};
 use spanfuzz_observation::Exchange;
 
-use super::evidence::{Leaf, leaves};
+use super::leaf::{Leaf, leaves};
 use super::route::Route;
 
 /// A header with one of these words in its name may select among sets of objects that have the same paths.

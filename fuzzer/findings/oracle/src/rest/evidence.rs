@@ -1,54 +1,10 @@
 //! What a response proves. Its status proves little: correct services return 200 with an empty list for a missing
 //! object, and 204 for a delete that found nothing.
 
-use spanfuzz_ir::name::squashed;
-use spanfuzz_ir::{Descend, Text, Value};
+use spanfuzz_ir::Text;
 
 use super::call::RestCall;
-
-/// The most values that are read from one body.
-const MAX_LEAVES: usize = 1024;
-
-/// A scalar value in a body.
-#[derive(Clone)]
-pub struct Leaf {
-    /// The nearest key above it, in lower case and without punctuation.
-    pub key: String,
-    pub value: Text,
-}
-
-/// Values are compared as text, because a form sends as text what JSON returns as a number.
-impl PartialEq for Leaf {
-    fn eq(&self, other: &Self) -> bool {
-        self.value == other.value && self.key == other.key
-    }
-}
-
-impl Leaf {
-    /// Returns whether it looks like the default value of a field that was never set.
-    pub fn is_blank(&self) -> bool {
-        matches!(&*self.value, b"" | b"0" | b"false")
-    }
-
-    pub fn describe(&self) -> String {
-        format!("{} = {:?}", self.key, self.value.to_string())
-    }
-}
-
-pub fn leaves(tree: &Value) -> Vec<Leaf> {
-    let mut leaves = Vec::new();
-    tree.walk(|node, place| {
-        let is_plain = matches!(node, Value::Text(_) | Value::Bool(_) | Value::Integer(_) | Value::Number(_));
-        if is_plain
-            && leaves.len() < MAX_LEAVES
-            && let Some(key) = place.key
-        {
-            leaves.push(Leaf { key: squashed(key), value: node.to_text() });
-        }
-        if leaves.len() < MAX_LEAVES { Descend::Yes } else { Descend::No }
-    });
-    leaves
-}
+use super::leaf::{Leaf, MAX_LEAVES};
 
 /// Returns a value which shows that `read` returned the object that `writers` wrote, and not another object with the
 /// same ID. `segment` is the position of that ID in the path of the read.

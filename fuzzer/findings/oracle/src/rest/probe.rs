@@ -217,15 +217,16 @@ pub fn fields(step: &Step) -> Vec<Vec<u32>> {
 /// Returns the step with different values of the same shape in these fields. Text is marked as fresh, so that it
 /// differs from everything that the service has stored.
 pub fn with_changed_fields(step: &Step, paths: &[Vec<u32>]) -> Step {
-    paths.iter().fold(step.clone(), |changed, field| {
+    let mut changed = step.clone();
+    for field in paths {
         let node = step.request.at(field).unwrap_or(&Value::Null);
-        let is_fresh = matches!(node, Value::Text(_) | Value::Marked(_));
-        with_value(
-            changed,
-            field,
-            if is_fresh { nearby_value(node).marked(Mark::Fresh) } else { nearby_value(node) },
-        )
-    })
+        let mut value = nearby_value(node);
+        if matches!(node, Value::Text(_) | Value::Marked(_)) {
+            value = value.marked(Mark::Fresh);
+        }
+        changed = with_value(changed, field, value);
+    }
+    changed
 }
 
 /// Returns a slightly different value.

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use spanfuzz_ir::http::is_reserved;
+use spanfuzz_ir::http::{is_reserved, is_token};
 use spanfuzz_ir::{MASK, Mark, Part, ProtocolId, Sequence, StatusClass, Step, StepFlag, Text, Value};
 use spanfuzz_observation::text::{one_line, status_text};
 use spanfuzz_observation::{Finding, FindingKind};
@@ -38,7 +38,7 @@ struct HeadSyntax {
 }
 
 const WELL_FORMED: HeadSyntax = HeadSyntax {
-    name: |byte| byte.is_ascii_alphanumeric() || b"-!#$%&'*+.^_`|~".contains(&byte),
+    name: is_token,
     target: |byte| byte.is_ascii_graphic(),
     value: |byte| byte == b'\t' || !byte.is_ascii_control(),
 };

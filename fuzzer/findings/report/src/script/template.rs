@@ -65,11 +65,9 @@ fn encode(codec: &Codec, tree: &Value, key: Option<&Text>, variables: &mut Varia
 }
 
 fn base64(url_safe: bool, padded: bool) -> String {
-    format!(
-        "to_base64{}{}",
-        if url_safe { " | tr +/ -_" } else { "" },
-        if padded { "" } else { " | tr -d =" }
-    )
+    let alphabet = if url_safe { " | tr +/ -_" } else { "" };
+    let padding = if padded { "" } else { " | tr -d =" };
+    format!("to_base64{alphabet}{padding}")
 }
 
 fn jwt(parts: &Value, variables: &mut Variables) -> Vec<Piece> {

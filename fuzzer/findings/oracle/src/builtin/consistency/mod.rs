@@ -173,11 +173,8 @@ impl<'a> Search<'a> {
         let values = violated.fields().into_iter().map(|field| {
             let values: Vec<String> =
                 lookup(field).iter().flatten().take(SHOWN_VALUES).map(Operand::to_string).collect();
-            format!(
-                "{} is {}",
-                field.source,
-                if values.is_empty() { "nothing".into() } else { values.join(", ") }
-            )
+            let values = if values.is_empty() { "nothing".into() } else { values.join(", ") };
+            format!("{} is {values}", field.source)
         });
         let mut message = format!("{}: {}", self.rule.name, values.collect::<Vec<_>>().join(" and "));
         message += &format!("\nexpected {}", violated.source);
@@ -189,12 +186,8 @@ impl<'a> Search<'a> {
                     record.operation.to_string()
                 };
                 let service = record.service.map(|service| format!(", in {}", self.edges.name(service)));
-                message += &format!(
-                    "\n{}: {operation} (step {}{})",
-                    role.name,
-                    record.step + 1,
-                    service.unwrap_or_default()
-                );
+                let (step, service) = (record.step + 1, service.unwrap_or_default());
+                message += &format!("\n{}: {operation} (step {step}{service})", role.name);
             }
         }
         Some(message)

@@ -11,6 +11,7 @@ use spanfuzz_api::shape::looks_variable;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_ir::name::words;
 use spanfuzz_ir::{PathStep, TreePath, Value};
+use spanfuzz_observation::text::json;
 use spanfuzz_observation::{EdgeTable, Observation, ROOT_CALL};
 
 use super::expression::Operand;
@@ -63,8 +64,9 @@ pub fn propose(runs: &[Observation], edges: &EdgeTable) -> Vec<Proposal> {
     let mut names = BTreeSet::new();
     let candidates = equalities(&steps).into_iter().chain(non_negative_rules(&steps));
     let write = |Candidate { name, support, body }| {
-        let unused = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}-{number}") });
-        let name = unused.into_iter().find(|name| names.insert(name.clone())).unwrap_or_default();
+        let mut unused =
+            (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}-{number}") });
+        let name = unused.find(|name| names.insert(name.clone())).unwrap_or_default();
         Proposal { support, toml: format!("[[consistency]]\nname = {}\n{body}", quoted(&name)) }
     };
     candidates.map(write).collect()
@@ -213,11 +215,8 @@ fn non_negative_rules(steps: &[Vec<Sample>]) -> Vec<Candidate> {
         for (field, operand) in sample.fields.iter().filter(|(field, _)| field.starts_with(".response")) {
             let is_quantity = words(field.as_bytes()).pop().is_some_and(|word| QUANTITIES.contains(&&*word));
             if is_quantity && let Some(number) = operand.real() {
-                seen.entry(last_name(field)).or_default().push(Quantity {
-                    class: &sample.class,
-                    field,
-                    number,
-                });
+                let quantity = Quantity { class: &sample.class, field, number };
+                seen.entry(last_name(field)).or_default().push(quantity);
             }
         }
     }
@@ -311,9 +310,7 @@ impl Class {
         // These two characters could make the pattern invalid.
         let operation = quoted(&self.operation.replace('\\', "\\\\").replace('[', "\\["));
         match &self.service {
-            Some(service) => {
-                format!("{{ service = {}, operation = {operation} }}", quoted(service))
-            }
+            Some(service) => format!("{{ service = {}, operation = {operation} }}", quoted(service)),
             None => operation,
         }
     }
@@ -331,12 +328,7 @@ fn last_name(field: &str) -> String {
     words(field.rsplit(['.', '[']).next().unwrap_or_default().as_bytes()).join("-")
 }
 
-/// Formats text as a TOML string.
+/// Formats text as a TOML string. Every escape that `json` writes is valid in TOML too.
 fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if c.is_control() => format!("\\u{:04X}", c as u32),
-        _ => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    json(&text).trim_end().into()
 }

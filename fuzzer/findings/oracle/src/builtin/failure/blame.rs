@@ -9,7 +9,6 @@ use spanfuzz_observation::{
     Call, EdgeTable, Exchange, FindingKind, Level, Log, Panic, ROOT_CALL, Severity, Span,
 };
 
-use super::error_code::Code;
 use crate::Symptom;
 use crate::site::{Site, SpanPath, WORDING_BYTES, is_runtime_error};
 
@@ -18,6 +17,12 @@ pub(super) const EVIDENCE_BYTES: usize = 6000;
 
 /// Two logs that share an ending of this length report one error, which was passed from one place to the other.
 const SAME_ERROR_BYTES: usize = 12;
+
+/// An error code in the response to a call.
+pub(super) struct Code {
+    pub call: u64,
+    pub symptom: Symptom,
+}
 
 /// 501 and 505 count as rejections, because they say that the server does not support what the request asks for.
 pub(super) fn is_server_error(status: u16) -> bool {
@@ -81,12 +86,8 @@ impl Blame<'_> {
                 (true, true) => Severity::Low,
                 (true, false) => Severity::Note,
             };
-            symptoms.push(symptom(
-                FindingKind::Panic,
-                severity,
-                Site::of_panic(panic, &path),
-                panic.to_string(),
-            ));
+            let site = Site::of_panic(panic, &path);
+            symptoms.push(symptom(FindingKind::Panic, severity, site, panic.to_string()));
         }
         if !abandoned {
             let unexplained =
@@ -104,12 +105,9 @@ impl Blame<'_> {
         if let Some(log) = span.logs.iter().find(|log| log.level == Level::Fatal) {
             symptoms.push(symptom(FindingKind::FatalLog, Severity::High, log_site(log), log.to_string()));
         } else if is_server_error(span.status) {
-            symptoms.push(symptom(
-                FindingKind::ServerError,
-                Severity::Medium,
-                self.server_error_site(span, &path),
-                self.server_error_message(span),
-            ));
+            let site = self.server_error_site(span, &path);
+            let message = self.server_error_message(span);
+            symptoms.push(symptom(FindingKind::ServerError, Severity::Medium, site, message));
         } else if let Some(code) = self.codes.iter().find(|code| code.call == span.call) {
             let mut symptom = code.symptom.clone();
             if let Some(log) = distinct_errors(span).last() {
@@ -149,11 +147,8 @@ impl Blame<'_> {
         if exchange.status() == span.status {
             lines.insert(0, response_evidence(exchange));
         } else {
-            lines.push(format!(
-                "{} behind the front, which answered: {}",
-                span.status,
-                exchange.outcome_text(200)
-            ));
+            let front = exchange.outcome_text(200);
+            lines.push(format!("{} behind the front, which answered: {front}", span.status));
         }
         lines.join("\n")
     }

@@ -5,7 +5,7 @@ use spanfuzz_ir::http::succeeded;
 use spanfuzz_ir::{PathStep, Pattern, TreePath, Value};
 use spanfuzz_observation::{EdgeTable, FindingKind, Severity};
 
-use super::blame::is_server_error;
+use super::blame::{Code, is_server_error};
 use crate::config::{ErrorCode, Scalar};
 use crate::record::{Record, Selector};
 use crate::site::{Site, is_generic, wording};
@@ -22,12 +22,6 @@ pub(super) struct Rule {
     except: Vec<Pattern>,
     records: Selector,
     severity: Severity,
-}
-
-/// An error code in the response to a call.
-pub(super) struct Code {
-    pub call: u64,
-    pub symptom: Symptom,
 }
 
 /// Returns the error codes in the responses of the step at this position.
@@ -87,6 +81,7 @@ impl Rule {
         }
         let family = Some(self.name.clone());
         let site = Site { detail, family, ..Site::named(self.name.clone()).in_any_service() };
+        // `replay.sh` is given the path and the code from the first line, which must stay `PATH is CODE`.
         let message = format!("{} is {code}\n{} -> {} {body}", self.name, record.operation, record.status);
         let symptom = Symptom::at(site, FindingKind::ErrorCode, self.severity, record.exchange, message);
         let symptom = Symptom { service: record.service, status: record.status, ..symptom };
