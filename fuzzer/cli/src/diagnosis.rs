@@ -105,12 +105,8 @@ impl Checks {
         Ok(())
     }
 
-    fn check_tag(
-        &mut self,
-        Peer { service, language, skipped, .. }: &Peer,
-        results: &Results,
-        has_seeds: bool,
-    ) {
+    fn check_tag(&mut self, peer: &Peer, results: &Results, has_seeds: bool) {
+        let Peer { service, language, skipped, .. } = peer;
         match results.edges.get(service) {
             Some(0) if has_seeds => self.fail(format!(
                 "the tag arrives at {service}, but no instrumented code ran\n{}",
@@ -140,8 +136,8 @@ impl Checks {
     fn check_credentials(&mut self, statuses: &[u16], has_seeds: bool) {
         let denied = statuses.iter().filter(|status| matches!(status, 401 | 403)).count();
         let good = statuses.iter().filter(|&&status| succeeded(status)).count();
-        let counts =
-            format!("of {}, {good} succeeded and {denied} got 401 or 403", count(statuses.len(), "request"));
+        let sent = count(statuses.len(), "request");
+        let counts = format!("of {sent}, {good} succeeded and {denied} got 401 or 403");
         if denied > 0 && denied >= good {
             self.fail(format!(
                 "the credentials are not accepted: {counts}\n\
@@ -181,10 +177,8 @@ async fn send(executor: &Executor, seeds: &[Sequence]) -> Results {
 
 fn describe_agent(Peer { service, language, address, edges, build, .. }: &Peer) -> String {
     let build = if build.is_empty() { String::new() } else { format!(" of build {}", build.escape_debug()) };
-    format!(
-        "the {language} agent of {service} is connected at {address}, and knows {}{build}",
-        count(*edges, "edge")
-    )
+    let edges = count(*edges, "edge");
+    format!("the {language} agent of {service} is connected at {address}, and knows {edges}{build}")
 }
 
 fn pass(text: String) {

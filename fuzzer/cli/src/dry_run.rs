@@ -30,9 +30,9 @@ pub fn show(campaign: &Campaign) -> Outcome {
     let mut withheld = 0;
     for (number, sequence) in (1..).zip(&sequences) {
         say!("sequence {number}");
-        let mut visit = RunOwnership::dry_run();
+        let mut ownership = RunOwnership::dry_run();
         for step in &sequence.steps {
-            match rehearse(campaign, &guard, &mut visit, step) {
+            match rehearse(campaign, &guard, &mut ownership, step) {
                 Ok(request) => {
                     sent += 1;
                     say!("  {}", indented(request.replace('\r', "").trim_end(), 4));
@@ -55,20 +55,20 @@ pub fn show(campaign: &Campaign) -> Outcome {
 fn rehearse(
     campaign: &Campaign,
     guard: &Guard,
-    visit: &mut RunOwnership,
+    ownership: &mut RunOwnership,
     step: &Step,
 ) -> Result<String, &'static str> {
     if !campaign.setup.exclusions.allows(&step.operation, &Request::from_tree(&step.request)) {
         return Err("--exclude or --include leaves it out");
     }
-    let step = match guard.admit(visit, step, &step.request) {
+    let step = match guard.admit(ownership, step, &step.request) {
         Verdict::Send => step.clone(),
         Verdict::Amend(step) => {
-            guard.accept(visit, &step, &step.request);
+            guard.accept(ownership, &step, &step.request);
             step
         }
         Verdict::Withhold(reason) => return Err(reason.why()),
     };
-    guard.assume_success(visit, &step);
+    guard.assume_success(ownership, &step);
     Ok(Request::from_tree_for_display(&step.request).wire_for(step.protocol))
 }

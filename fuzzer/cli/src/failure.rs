@@ -18,7 +18,8 @@ pub fn require(condition: bool, message: impl Display) -> Result<(), Failure> {
 }
 
 /// An error for the user. The first line of the message is the cause, and any further lines are the fix.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     message: String,
     unreachable: bool,
@@ -36,12 +37,6 @@ impl Failure {
     pub fn report(&self) -> ExitCode {
         tell!("error: {}", indented(&self.message, 2));
         ExitCode::from(if self.unreachable { 3 } else { 2 })
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

@@ -37,7 +37,7 @@ use crate::commands::{
     agent, api, baseline, build, cleanup, cmin, completions, demo, doctor, experiment, import, proto, record,
     replay, report, rules, run, show, total, trace, train,
 };
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::settings::{Flags, hide_run_flags, list_registered_names};
 
 /// Mutation makes many small, short-lived allocations. The allocator is set here and not in the binary, so that a
@@ -136,7 +136,7 @@ fn command_line(extensions: &Extensions) -> clap::Command {
 }
 
 fn dispatch(Cli { verbose, command }: Cli, extensions: &Extensions) -> Outcome {
-    logging::start(verbose)?;
+    logging::start(verbose).map_err(Failure::input)?;
     match command {
         Command::Demo(arguments) => demo::run(arguments, extensions),
         Command::Build(arguments) => build::run(&arguments),

@@ -4,6 +4,7 @@
 //! subscriber and its list of secrets.
 
 use std::env::{self, VarError};
+use std::error::Error;
 use std::fmt::{self, Debug};
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -25,8 +26,6 @@ use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::time::FormatTime;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::failure::Failure;
-
 const VARIABLE: &str = "SPANFUZZ_LOG";
 
 /// `Targets` matches by prefix, so this selects all of our crates.
@@ -39,11 +38,11 @@ const MIN_SECRET_LENGTH: usize = 6;
 static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
 /// Installs the subscriber, if the flag or the variable asks for a log.
-pub fn start(verbose: bool) -> Result<(), Failure> {
+pub fn start(verbose: bool) -> Result<(), Box<dyn Error>> {
     let directives = match env::var(VARIABLE) {
         Ok(directives) => directives,
         Err(VarError::NotPresent) => String::new(),
-        Err(error) => return Err(Failure::input(format!("invalid {VARIABLE}: {error}"))),
+        Err(error) => return Err(format!("invalid {VARIABLE}: {error}").into()),
     };
     if !verbose && directives.is_empty() {
         return Ok(());
@@ -59,7 +58,7 @@ pub fn start(verbose: bool) -> Result<(), Failure> {
     for name in ["SPANFUZZ_CLUSTER_PASSWORD", "SPANFUZZ_CLUSTER_TOKEN"] {
         hide(env::var(name).unwrap_or_default().as_bytes());
     }
-    tracing::subscriber::set_global_default(subscriber).map_err(Failure::input)
+    Ok(tracing::subscriber::set_global_default(subscriber)?)
 }
 
 pub fn is_on() -> bool {
@@ -89,14 +88,14 @@ pub fn hide(secret: &[u8]) {
 }
 
 /// `--verbose` turns on only our own crates, because a library's events may print whole requests.
-fn filter(verbose: bool, directives: &str) -> Result<Targets, Failure> {
+fn filter(verbose: bool, directives: &str) -> Result<Targets, String> {
     let mut targets = Targets::new();
     if !directives.is_empty() {
         targets = directives.parse().map_err(|error| {
-            Failure::input(format!(
+            format!(
                 "invalid {VARIABLE} `{directives}`: {error}\n\
                  Give a level, or a list such as spanfuzz=debug,spanfuzz_engine=trace."
-            ))
+            )
         })?;
     }
     if verbose && !targets.would_enable(OWN_CRATES, &Level::DEBUG) {
@@ -185,7 +184,7 @@ mod tests {
         assert!(targets.would_enable("spanfuzz_executor", &Level::DEBUG));
         assert!(!targets.would_enable("spanfuzz_safety", &Level::DEBUG));
         assert!(filter(true, "trace").unwrap().would_enable("spanfuzz_engine", &Level::TRACE));
-        let error = filter(false, "spanfuzz=loud").unwrap_err().to_string();
+        let error = filter(false, "spanfuzz=loud").unwrap_err();
         assert!(error.starts_with("invalid SPANFUZZ_LOG `spanfuzz=loud`"), "{error}");
     }
 

@@ -23,10 +23,10 @@ impl Sink for NatsSink {
 
     fn poll(&mut self, time: Duration, warn: &dyn Fn(&str)) -> bool {
         self.0.work(time);
-        while let Some(arrival) = self.0.take() {
-            if let BrokerEvent::Notice(text) = &arrival {
+        while let Some(event) = self.0.take() {
+            if let BrokerEvent::Notice(text) = &event {
                 warn(text);
-            } else if matches!(arrival, BrokerEvent::SyncFailed) {
+            } else if matches!(event, BrokerEvent::SyncFailed) {
                 return false;
             }
         }

@@ -126,15 +126,15 @@ fn campaign_safety(settings: &Settings, setup: &Setup, seeds: &mut Seeds) -> Res
         }
     }
 
-    let mut seeded = seeded(settings, seeds, &safety);
+    let mut permissions = seed_permissions(settings, seeds, &safety);
     for host in setup.targets().filter_map(|target| target.url().host_str()) {
-        seeded.allow_host(host);
+        permissions.allow_host(host);
     }
     let objects_per_client = settings.safety.max_objects.div_ceil(settings.campaign.cores);
     Ok(Safety {
         has_login: settings.has_credentials(),
         login_exceptions: settings.target.include.clone(),
-        permissions: Some(Arc::new(seeded)),
+        permissions: Some(Arc::new(permissions)),
         cleanup: Some(CleanupConfig { out: out.clone(), cap: objects_per_client }),
         reset: settings.safety.reset(out)?,
         ..safety
@@ -142,9 +142,10 @@ fn campaign_safety(settings: &Settings, setup: &Setup, seeds: &mut Seeds) -> Res
 }
 
 /// Collects what the guard learns from the seeds. A campaign that resumes without seeds uses what it stored.
-fn seeded(settings: &Settings, seeds: &Seeds, Safety { pins, model, .. }: &Safety) -> SeedPermissions {
+fn seed_permissions(settings: &Settings, seeds: &Seeds, safety: &Safety) -> SeedPermissions {
+    let Safety { pins, model, .. } = safety;
     let described = seeds.descriptions.iter().flat_map(|description| description.operations());
-    let seeded = SeedPermissions::new(&seeds.sequences, described, pins, model);
+    let permissions = SeedPermissions::new(&seeds.sequences, described, pins, model);
     if seeds.is_empty() {
         match ObjectLog::stored_permissions(&settings.campaign.out) {
             Ok(Some(stored)) => return stored,
@@ -153,10 +154,10 @@ fn seeded(settings: &Settings, seeds: &Seeds, Safety { pins, model, .. }: &Safet
         }
     } else if seeds.descriptions.is_empty() {
         for (index, pin) in pins.iter().enumerate() {
-            if !seeded.has_pinned(index) {
+            if !permissions.has_pinned(index) {
                 tell!("warning: no seed has a field for --pin {}", pin.name);
             }
         }
     }
-    seeded
+    permissions
 }

@@ -48,10 +48,8 @@ pub fn read(sources: &[PathBuf], access: &Access, options: &Options) -> Result<I
         tell!("skipped {}: {}", skipped.place, skipped.why);
     }
     if import.skipped.len() > MAX_SKIPPED_SHOWN {
-        tell!(
-            "skipped {} more, which `spanfuzz import --json` lists",
-            import.skipped.len() - MAX_SKIPPED_SHOWN
-        );
+        let more = import.skipped.len() - MAX_SKIPPED_SHOWN;
+        tell!("skipped {more} more, which `spanfuzz import --json` lists");
     }
     for warning in &import.warnings {
         tell!("warning: {warning}");

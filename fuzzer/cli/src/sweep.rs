@@ -22,8 +22,8 @@ pub struct Tally {
 
 struct Sweep {
     executor: Executor,
-    seeded: SeedPermissions,
-    records: HashMap<Operation, DeletionHistory>,
+    permissions: SeedPermissions,
+    histories: HashMap<Operation, DeletionHistory>,
     tally: Tally,
 }
 
@@ -31,20 +31,16 @@ pub async fn delete_all(
     setup: &Setup,
     rate: Option<f64>,
     logs: &mut [ObjectLog],
-    seeded: SeedPermissions,
+    permissions: SeedPermissions,
 ) -> Result<Tally, Failure> {
     let executor = Executor::limited(setup, rate).await?;
-    let mut sweep = Sweep { executor, seeded, records: HashMap::new(), tally: Tally::default() };
+    let mut sweep = Sweep { executor, permissions, histories: HashMap::new(), tally: Tally::default() };
     for log in logs {
         if log.target() == setup.target.authority() {
             sweep.delete_objects(log).await?;
         } else {
-            for object in log.objects().values() {
-                sweep
-                    .tally
-                    .remaining
-                    .push(format!("{object}: it was created at {}; give that as --url", log.target()));
-            }
+            let why = format!("it was created at {}; give that as --url", log.target());
+            sweep.tally.remaining.extend(log.objects().values().map(|object| format!("{object}: {why}")));
         }
     }
     Ok(sweep.tally)
@@ -57,10 +53,10 @@ impl Sweep {
             remaining.clear();
             let objects = log.objects().clone();
             for (&number, object) in objects.iter().rev() {
-                let deletion = self.executor.delete(object, &self.seeded).await;
+                let deletion = self.executor.delete(object, &self.permissions).await;
                 self.executor.check_reachable().await?;
                 let is_gone =
-                    self.records.entry(object.operation.clone()).or_default().record(object, &deletion);
+                    self.histories.entry(object.operation.clone()).or_default().record(object, &deletion);
                 if is_gone {
                     if matches!(deletion, Deletion::Done) {
                         self.tally.deleted += 1;

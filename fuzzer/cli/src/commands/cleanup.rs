@@ -45,7 +45,7 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
         Arc::make_mut(&mut setup.safety.model).merge(&stored);
     }
     let mut logs = ObjectLog::all(out).map_err(Failure::input)?;
-    let seeded = ObjectLog::stored_permissions(out).map_err(Failure::input)?.unwrap_or_default();
+    let permissions = ObjectLog::stored_permissions(out).map_err(Failure::input)?.unwrap_or_default();
     if is_dry_run {
         let of_target = logs.iter().filter(|log| log.target() == setup.target.authority());
         let objects: Vec<_> = of_target.flat_map(|log| log.objects().values().rev()).collect();
@@ -56,7 +56,7 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
         return found(false);
     }
 
-    let deletion = sweep::delete_all(&setup, settings.campaign.rate()?, &mut logs, seeded);
+    let deletion = sweep::delete_all(&setup, settings.campaign.rate()?, &mut logs, permissions);
     let Tally { deleted, not_found, remaining } = Runtime::new()?.block_on(deletion)?;
     for line in remaining.iter().take(MAX_LISTED) {
         say!("left: {line}");

@@ -16,12 +16,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, root: &Command) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(
-        arguments.shell,
-        &mut visible(root).version(env!("CARGO_PKG_VERSION")),
-        root.get_name(),
-        &mut script,
-    );
+    let mut command = visible(root).version(env!("CARGO_PKG_VERSION"));
+    clap_complete::generate(arguments.shell, &mut command, root.get_name(), &mut script);
     say!("{}", String::from_utf8_lossy(&script).trim_end());
     Ok(ExitCode::SUCCESS)
 }

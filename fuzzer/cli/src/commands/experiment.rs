@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use spanfuzz_experiment::{Error, Event, Experiment, Plan, ResolvedFlags, Results, RunOptions};
+use spanfuzz_experiment::{
+    Cell, Error, Event, Experiment, Plan, Progress, Record, ResolvedFlags, Results, RunOptions,
+};
 use spanfuzz_observation::text::{duration, truncate};
 
 use crate::Extensions;
@@ -76,10 +77,8 @@ pub fn run(arguments: Arguments, extensions: &Extensions) -> Outcome {
         let mut experiment = Experiment::open(plan.clone(), choice, &out, resolve).map_err(to_failure)?;
         let is_complete = experiment.run(&mut show).map_err(to_failure)?;
         if !is_complete {
-            tell!(
-                "interrupted; to continue, run the same command{}",
-                if redo { " without --redo" } else { "" }
-            );
+            let change = if redo { " without --redo" } else { "" };
+            tell!("interrupted; to continue, run the same command{change}");
             return Ok(ExitCode::from(INTERRUPTED));
         }
     }
@@ -117,25 +116,27 @@ fn resolve(words: &[String], extensions: &Extensions) -> Result<ResolvedFlags, S
 }
 
 fn show(event: Event) {
-    let time_left = |left: Option<Duration>| match left.map(|left| left.as_secs()) {
-        None | Some(0) => String::new(),
-        Some(seconds) => format!("; {} left", duration(seconds as f64)),
-    };
     match event {
         Event::Building(name) => tell!("building {name}"),
         Event::Note(note) => tell!("note: {note}"),
-        Event::Running { target, arm, place: (place, all), left } => {
+        Event::Running(Cell { arm, target, .. }, progress) => {
             if terminal::size().is_some() {
-                terminal::show_block(&[format!("[{place}/{all}] {arm} on {target}{}", time_left(left))]);
+                terminal::show_block(&[with_progress(&format!("{} on {}", arm.name, target.name), progress)]);
             }
         }
-        Event::Ended { record, place: (place, all), left } => {
+        Event::Ended(record @ Record { arm, target, number, .. }, progress) => {
             let outcome = match &record.failure {
                 Some(why) => format!("FAILED: {}", truncate(why, 300)),
                 None => count(record.edges().unwrap_or(0), "edge"),
             };
-            let (arm, target, number) = (&record.arm, &record.target, record.number);
-            tell!("[{place}/{all}] {arm} on {target}, trial {number}: {outcome}{}", time_left(left));
+            tell!("{}", with_progress(&format!("{arm} on {target}, trial {number}: {outcome}"), progress));
         }
+    }
+}
+
+fn with_progress(text: &str, Progress { position, total, left }: Progress) -> String {
+    match left.map(|left| left.as_secs()) {
+        None | Some(0) => format!("[{position}/{total}] {text}"),
+        Some(seconds) => format!("[{position}/{total}] {text}; {} left", duration(seconds as f64)),
     }
 }

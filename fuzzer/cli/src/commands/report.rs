@@ -27,6 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { out, source, config, cluster }: Arguments, extensions: &Extensions) -> Outcome {
+    // The file is read only if it must be, so that an error in it cannot stop a report.
     let out = match out {
         Some(out) => out,
         None => Settings::from_file(config.as_deref(), extensions)?.campaign.out,

@@ -27,11 +27,8 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
         let executor = Executor::unbounded(&setup).await?;
         let mut runs = Vec::new();
         for seed in &seeds {
-            runs.push(
-                executor
-                    .execute_with_flags(seed, TraceFlags { payloads: true, ..TraceFlags::default() })
-                    .await,
-            );
+            let flags = TraceFlags { payloads: true, ..TraceFlags::default() };
+            runs.push(executor.execute_with_flags(seed, flags).await);
             for notice in executor.take_notices() {
                 tell!("note: {notice}");
             }

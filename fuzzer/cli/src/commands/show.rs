@@ -45,11 +45,8 @@ fn print_finding(finding: &Finding) {
 
 fn print_sequence(sequence: &Sequence) {
     for (number, step) in (1..).zip(&sequence.steps) {
-        say!(
-            "step {number}: {}\n  {}",
-            step.operation,
-            indented(&Request::from_tree_for_display(&step.request).wire_for(step.protocol), 2)
-        );
+        let wire = Request::from_tree_for_display(&step.request).wire_for(step.protocol);
+        say!("step {number}: {}\n  {}", step.operation, indented(&wire, 2));
         print_dynamic_values(sequence, step);
     }
 }
@@ -63,11 +60,8 @@ fn print_dynamic_values(sequence: &Sequence, step: &Step) {
             Mark::Reference(reference) => {
                 if let Some(source) = sequence.steps.iter().position(|step| step.id == reference.step) {
                     let path: String = reference.hops.iter().map(hop_text).collect();
-                    say!(
-                        "  # {recorded} is taken from the response to step {}: {}",
-                        source + 1,
-                        path.trim_start_matches('.')
-                    );
+                    let path = path.trim_start_matches('.');
+                    say!("  # {recorded} is taken from the response to step {}: {path}", source + 1);
                 }
             }
             Mark::Fresh => say!("  # {recorded} is replaced by a unique value in each run"),

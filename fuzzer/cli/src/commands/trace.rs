@@ -106,24 +106,15 @@ impl<'a> Tree<'a> {
         if depth > 2 * MAX_DEPTH || !self.printed.insert(span.id) {
             return;
         }
-        self.line(
-            depth,
-            format!(
-                "{}: {}, {}",
-                self.edges.name(span.service),
-                status_text(span.status),
-                count(span.edges.len(), "edge")
-            ),
-        );
+        let (service, edges) = (self.edges.name(span.service), count(span.edges.len(), "edge"));
+        self.line(depth, format!("{service}: {}, {edges}", status_text(span.status)));
         let mut files = BTreeMap::<&str, BTreeSet<u64>>::new();
         for key in span.edges.iter().filter_map(|&(edge, _)| self.edges.key(edge)) {
             files.entry(&key.file).or_default().insert(key.line);
         }
         for (file, lines) in files {
-            self.line(
-                depth + 1,
-                format!("{file}: {}", lines.iter().map(u64::to_string).collect::<Vec<_>>().join(" ")),
-            );
+            let lines: Vec<String> = lines.iter().map(u64::to_string).collect();
+            self.line(depth + 1, format!("{file}: {}", lines.join(" ")));
         }
         for log in &span.logs {
             self.line(depth + 1, format!("logged at {}:{}: {}", log.file, log.line, log.message));
@@ -141,10 +132,7 @@ impl<'a> Tree<'a> {
     }
 
     fn line(&self, depth: usize, text: String) {
-        say!(
-            "{}{}",
-            "  ".repeat(depth),
-            self.executor.redact(&text, self.run).lines().next().unwrap_or_default()
-        );
+        let text = self.executor.redact(&text, self.run);
+        say!("{}{}", "  ".repeat(depth), text.lines().next().unwrap_or_default());
     }
 }

@@ -11,16 +11,12 @@ use super::{MAX_LISTED, edges_by_service, print_never_succeeded};
 use crate::terminal::{count, quoted, say};
 
 pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
-    let RunSummary { seconds, requests, .. } = summary.last_run;
+    let RunSummary { seconds, requests, braked_seconds, ref brake, .. } = summary.last_run;
     let rate = grouped((requests as f64 / seconds).round() as u64);
     say!("\n{} in {seconds:.1}s, {rate} per second", count(requests, "request"));
-    if summary.last_run.braked_seconds > 0.0 {
-        let last = summary.last_run.brake.as_ref().map(|brake| format!("; at the end, {}", one_line(brake)));
-        say!(
-            "slowed or paused for {}{}",
-            duration(summary.last_run.braked_seconds),
-            last.unwrap_or_default()
-        );
+    if braked_seconds > 0.0 {
+        let last = brake.as_ref().map(|brake| format!("; at the end, {}", one_line(brake)));
+        say!("slowed or paused for {}{}", duration(braked_seconds), last.unwrap_or_default());
     }
     if !summary.withheld.is_empty() {
         let reasons = summary.withheld.iter().map(|(reason, &steps)| format!("{reason} {}", grouped(steps)));
@@ -32,8 +28,8 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
     }
     let names = summary.tasks.keys().chain(summary.mutators.keys());
     let width = names.map(|name| name.chars().count()).fold("mutator".len(), usize::max);
-    print_efforts("task", &summary.tasks, width);
-    print_efforts("mutator", &summary.mutators, width);
+    print_work("task", &summary.tasks, width);
+    print_work("mutator", &summary.mutators, width);
     say!("");
     print_never_succeeded(summary, "never succeeded");
 
@@ -65,17 +61,17 @@ pub fn print_next_step(out: &Path, ending: &Ending, command: impl Fn(&str) -> St
     }
 }
 
-fn print_efforts(noun: &str, efforts: &BTreeMap<String, WorkStats>, width: usize) {
+fn print_work(noun: &str, work: &BTreeMap<String, WorkStats>, width: usize) {
     let row = |name: &str, [time, runs, edges, accepted]: [&str; 4]| {
         say!("  {name:width$}  {time:>7}  {runs:>11}  {edges:>9}  {accepted:>8}");
     };
-    if !efforts.is_empty() {
+    if !work.is_empty() {
         say!("");
         row(noun, ["time", "runs", "new edges", "accepted"]);
     }
-    for (name, effort) in WorkStats::ranked(efforts) {
+    for (name, stats) in WorkStats::ranked(work) {
         let figures =
-            [duration(effort.seconds), grouped(effort.runs), grouped(effort.new_edges), effort.acceptance()];
+            [duration(stats.seconds), grouped(stats.runs), grouped(stats.new_edges), stats.acceptance()];
         row(&one_line(name), figures.each_ref().map(String::as_str));
     }
 }

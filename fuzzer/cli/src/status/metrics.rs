@@ -53,7 +53,7 @@ pub fn page(summary: &Summary) -> String {
     });
     page.add("answers_total", "Requests by response status. Status 0 means no response.", responses);
     let tasks = |figure: fn(&WorkStats) -> f64| {
-        summary.tasks.iter().map(move |(task, effort)| (label("task", task), figure(effort)))
+        summary.tasks.iter().map(move |(task, stats)| (label("task", task), figure(stats)))
     };
     page.add("task_seconds_total", "Each task's share of the clients' time.", tasks(|task| task.seconds));
     page.add("task_edges_total", "The new edges that each task found.", tasks(|task| task.new_edges as f64));

@@ -101,10 +101,8 @@ impl Status {
         let interval = if screen.is_some() || self.measured_requests == 0 { 1.0 } else { PLAIN_INTERVAL };
         let is_due = elapsed >= interval;
         if is_due {
-            remember(
-                &mut self.rates,
-                (run.requests.saturating_sub(self.measured_requests) as f64 / elapsed) as u64,
-            );
+            let sent = run.requests.saturating_sub(self.measured_requests);
+            remember(&mut self.rates, (sent as f64 / elapsed) as u64);
             self.measured_at = run.seconds;
             self.measured_requests = run.requests;
         }

@@ -43,20 +43,19 @@ impl View<'_> {
         let growth = (height / 3).clamp(5, 10);
         let free_rows = height.saturating_sub(2 + growth + findings + notices);
         let listed = if width >= WIDE { tasks.len().max(mutators.len()) } else { tasks.len() };
-        let efforts = panel(listed, free_rows.saturating_sub(1)).min(free_rows);
+        let work = panel(listed, free_rows.saturating_sub(1)).min(free_rows);
 
-        let rows = [2, growth, efforts, findings, notices];
+        let rows = [2, growth, work, findings, notices];
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, rows.iter().sum::<u16>().min(height)));
-        let [header, growth, efforts, findings, notices] =
-            Layout::vertical(rows.map(Length)).areas(buffer.area);
+        let [header, growth, work, findings, notices] = Layout::vertical(rows.map(Length)).areas(buffer.area);
         self.header().render(header, &mut buffer);
         self.growth(growth, &mut buffer);
         if width >= WIDE {
-            let [left, right] = Layout::horizontal([Fill(9), Fill(11)]).spacing(2).areas(efforts);
-            effort_table("task", tasks).render(left, &mut buffer);
-            effort_table("mutator", mutators).render(right, &mut buffer);
+            let [left, right] = Layout::horizontal([Fill(9), Fill(11)]).spacing(2).areas(work);
+            work_table("task", tasks).render(left, &mut buffer);
+            work_table("mutator", mutators).render(right, &mut buffer);
         } else {
-            effort_table("task", tasks).render(efforts, &mut buffer);
+            work_table("task", tasks).render(work, &mut buffer);
         }
         self.findings().render(findings, &mut buffer);
         self.notices().render(notices, &mut buffer);
@@ -153,16 +152,13 @@ impl View<'_> {
     }
 }
 
-fn effort_table(noun: &'static str, efforts: &BTreeMap<String, WorkStats>) -> impl Widget {
+fn work_table(noun: &'static str, work: &BTreeMap<String, WorkStats>) -> impl Widget {
     let row = |name: String, figures: [String; 4]| {
         Row::new([Cell::from(name)].into_iter().chain(figures.map(number_cell)))
     };
-    let rows = WorkStats::ranked(efforts).into_iter().map(|(name, effort)| {
-        let time = duration(effort.seconds).replace(' ', "");
-        row(
-            one_line(name),
-            [time, abbreviated(effort.runs), abbreviated(effort.new_edges), effort.acceptance()],
-        )
+    let rows = WorkStats::ranked(work).into_iter().map(|(name, stats)| {
+        let time = duration(stats.seconds).replace(' ', "");
+        row(one_line(name), [time, abbreviated(stats.runs), abbreviated(stats.new_edges), stats.acceptance()])
     });
     let header = row(noun.into(), ["time", "runs", "+edges", "ok"].map(String::from)).bold();
     Table::new(rows, [Fill(1), Length(6), Length(4), Length(6), Length(4)]).header(header)
@@ -198,10 +194,10 @@ mod tests {
     const HOSTILE: &str = "日本\x1b]0;title\x07\r\u{9b}2J\u{202e}";
 
     fn busy() -> (Status, Summary) {
-        let effort = WorkStats { seconds: 75.0, runs: 120_000, requests: 200, accepted: 50, new_edges: 31 };
-        let efforts = |first: &str| {
+        let stats = WorkStats { seconds: 75.0, runs: 120_000, requests: 200, accepted: 50, new_edges: 31 };
+        let work = |first: &str| {
             let others = (0..12).map(|number| (format!("{HOSTILE}{number}"), WorkStats::default()));
-            others.chain([(first.into(), effort)]).collect()
+            others.chain([(first.into(), stats)]).collect()
         };
         let summary = Summary {
             seconds: 60.0,
@@ -212,8 +208,8 @@ mod tests {
                 requests: 1,
                 edges: [("orders".into(), 1200)].into(),
             }],
-            tasks: efforts("havoc"),
-            mutators: efforts("splice"),
+            tasks: work("havoc"),
+            mutators: work("splice"),
             last_run: RunSummary { window: 48, brake: Some("paused: 503".into()), ..RunSummary::default() },
             ..Summary::default()
         };

@@ -19,4 +19,4 @@ pub use error::Error;
 pub use plan::Plan;
 pub use record::Record;
 pub use results::Results;
-pub use runner::{Event, Experiment, RunOptions};
+pub use runner::{Event, Experiment, Progress, RunOptions};

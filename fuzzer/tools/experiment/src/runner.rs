@@ -30,22 +30,20 @@ pub struct RunOptions {
     pub keep: bool,
 }
 
-/// In these events, `place` is the trial's position and the number of all trials, and `left` is the estimated time left.
 pub enum Event<'a> {
     Building(&'a str),
     Note(String),
-    /// This is sent once a second. With a budget of requests, the time left is unknown until one trial has ended.
-    Running {
-        target: &'a str,
-        arm: &'a str,
-        place: (usize, usize),
-        left: Option<Duration>,
-    },
-    Ended {
-        record: &'a Record,
-        place: (usize, usize),
-        left: Option<Duration>,
-    },
+    /// This is sent once a second.
+    Running(&'a Cell, Progress),
+    Ended(&'a Record, Progress),
+}
+
+pub struct Progress {
+    /// The trial's position among all trials, from 1.
+    pub position: usize,
+    pub total: usize,
+    /// The estimated time left. With a budget of requests, it is unknown until one trial has ended.
+    pub left: Option<Duration>,
 }
 
 pub struct Experiment<'a> {
@@ -182,18 +180,18 @@ impl<'a> Experiment<'a> {
         for (done, &(cell, number)) in missing.iter().enumerate() {
             let remaining = missing.len() - done;
             let trial_started = Instant::now();
-            let place = (total - remaining + 1, total);
+            let position = total - remaining + 1;
             let per_trial = started.elapsed().checked_div(done as u32).or(self.plan.time);
             let mut tick = || {
                 let left = per_trial
                     .map(|per_trial| per_trial * remaining as u32 - trial_started.elapsed().min(per_trial));
-                on_event(Event::Running { target: &cell.target.name, arm: &cell.arm.name, place, left });
+                on_event(Event::Running(cell, Progress { position, total, left }));
             };
             let Some(record) = self.run_trial(cell, number, &mut tick, interrupted.as_mut()).await? else {
                 return Ok(false);
             };
             let left = started.elapsed() / (done as u32 + 1) * (remaining as u32 - 1);
-            on_event(Event::Ended { record: &record, place, left: Some(left) });
+            on_event(Event::Ended(&record, Progress { position, total, left: Some(left) }));
             records.push(record);
             Results::new(&self.plan, &records, self.folder.replaced_trials()).write(&self.folder.0)?;
         }

@@ -6,12 +6,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
-use crate::{Error, bundle};
+use crate::{Error, bundle, cannot_start};
 
 /// Runs `go` with these arguments, instrumented.
 pub fn build(go: &Path, arguments: &[OsString]) -> Result<ExitStatus, Error> {
-    let mut command = Command::new(front_end(go)?);
-    command.arg("go").arg(go).args(arguments).status().map_err(|source| cannot_start(&command, source))
+    let program = front_end(go)?;
+    Command::new(&program).arg("go").arg(go).args(arguments).status().map_err(cannot_start(&program))
 }
 
 /// Each version of Go gets its own front end, so that the parser knows that version's syntax.
@@ -48,7 +48,7 @@ fn front_end(go: &Path) -> Result<PathBuf, Error> {
 }
 
 fn run(command: &mut Command) -> Result<String, Error> {
-    let output = command.output().map_err(|source| cannot_start(command, source))?;
+    let output = command.output().map_err(cannot_start(command.get_program()))?;
     if !output.status.success() {
         return Err(Error::Unsupported {
             problem: format!(
@@ -59,8 +59,4 @@ fn run(command: &mut Command) -> Result<String, Error> {
         });
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
-fn cannot_start(command: &Command, source: std::io::Error) -> Error {
-    Error::Start { program: command.get_program().to_string_lossy().into_owned(), source }
 }

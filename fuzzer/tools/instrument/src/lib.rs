@@ -5,7 +5,7 @@ pub mod go;
 pub mod java;
 pub mod rust;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -34,4 +34,8 @@ pub fn build(program: &Path, arguments: &[OsString]) -> Result<ExitStatus, Error
             fix: "Give a `go` or a `cargo` command. Java needs no build: see `spanfuzz agent java`.".into(),
         }),
     }
+}
+
+fn cannot_start(program: impl AsRef<OsStr>) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::Start { program: program.as_ref().display().to_string(), source }
 }

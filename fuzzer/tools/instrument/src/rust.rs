@@ -4,13 +4,13 @@
 //! folder named after everything that affects them, and only the final artifacts go to the usual place. Plain and
 //! instrumented builds then neither reuse nor invalidate each other's work.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
-use crate::Error;
+use crate::{Error, cannot_start};
 
 /// Rust 1.91 is the first release with `build.build-dir`.
 const OLDEST_MINOR: u32 = 91;
@@ -127,8 +127,4 @@ fn compile_wrapper(sources: &Path, wrapper: &Path, toolchain: Option<&OsString>)
         }
     }
     fs::rename(draft.path().join("wrapper"), wrapper).map_err(cannot_write)
-}
-
-fn cannot_start(program: impl AsRef<OsStr>) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::Start { program: program.as_ref().display().to_string(), source }
 }

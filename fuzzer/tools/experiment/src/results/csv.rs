@@ -3,6 +3,7 @@
 use spanfuzz_observation::text::one_line;
 
 use super::{ArmResults, Results, TargetResults};
+use crate::stats::RankTest;
 
 type Row = Vec<String>;
 
@@ -62,16 +63,10 @@ fn coverage(target: &TargetResults, arm: &ArmResults) -> Vec<Row> {
 fn comparisons(target: &TargetResults, arm: &ArmResults) -> Vec<Row> {
     let own = target.comparisons.iter().filter(|comparison| target.arms[comparison.first].name == arm.name);
     let rows = own.map(|comparison| {
-        let figures = [
-            comparison.lead,
-            comparison.test.u,
-            comparison.test.a12,
-            comparison.test.p,
-            comparison.corrected,
-        ]
-        .map(|figure| figure.to_string());
-        [&[target.arms[comparison.second].name.clone()], &figures[..], &[comparison.verdict().into()]]
-            .concat()
+        let RankTest { u, a12, p } = comparison.test;
+        let figures = [comparison.lead, u, a12, p, comparison.corrected].map(|figure| figure.to_string());
+        let against = target.arms[comparison.second].name.clone();
+        [&[against], &figures[..], &[comparison.verdict().into()]].concat()
     });
     rows.collect()
 }

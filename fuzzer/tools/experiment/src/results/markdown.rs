@@ -18,11 +18,16 @@ pub fn page(results: &Results) -> String {
     parts.join("\n\n") + "\n"
 }
 
-pub fn main_tables(results: &Results) -> String {
-    let parts = results.targets.iter().flat_map(|target| {
-        [target.heading()].into_iter().chain(target.main_tables().map(|table| grid(&table)))
-    });
-    parts.chain(results.caveats()).collect::<Vec<_>>().join("\n\n")
+impl Results {
+    /// Formats the main tables for a terminal.
+    pub fn main_tables(&self) -> String {
+        let mut parts = Vec::new();
+        for target in &self.targets {
+            parts.push(target.heading());
+            parts.extend(target.main_tables().map(|table| grid(&table)));
+        }
+        [parts, self.caveats()].concat().join("\n\n")
+    }
 }
 
 fn grid(table: &Table) -> String {

@@ -91,11 +91,6 @@ impl Results {
         Ok(())
     }
 
-    /// Formats the main tables for a terminal.
-    pub fn main_tables(&self) -> String {
-        markdown::main_tables(self)
-    }
-
     pub fn failures(&self) -> usize {
         self.targets.iter().flat_map(TargetResults::trials).filter(|trial| trial.failure.is_some()).count()
     }

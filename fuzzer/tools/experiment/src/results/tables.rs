@@ -71,10 +71,8 @@ impl Results {
             }
         }
         if self.replaced > 0 {
-            caveats.push(format!(
-                "--redo has set aside {}, in replaced/.",
-                count(self.replaced, "earlier trial")
-            ));
+            let replaced = count(self.replaced, "earlier trial");
+            caveats.push(format!("--redo has set aside {replaced}, in replaced/."));
         }
         caveats
     }
@@ -193,12 +191,8 @@ impl TargetResults {
             let edges = trial.edges().map_or(NONE.into(), grouped);
             Some(vec![trial.arm.clone(), trial.number.to_string(), edges, trial.failure.clone()?])
         });
-        table(
-            "Failed trials",
-            "Their logs are in trials/.",
-            &["arm", "trial", "edges", "cause"],
-            rows.collect(),
-        )
+        let head = ["arm", "trial", "edges", "cause"];
+        table("Failed trials", "Their logs are in trials/.", &head, rows.collect())
     }
 }
 

@@ -35,14 +35,8 @@ pub struct Services<'a> {
 
 impl<'a> Services<'a> {
     pub fn new(target: &'a Target, shell: Shell) -> Result<Self, TrialError> {
-        Ok(Self {
-            target,
-            shell,
-            running: None,
-            is_detached: false,
-            log: Log::new(&target.faults)?,
-            restarts: 0,
-        })
+        let log = Log::new(&target.faults)?;
+        Ok(Self { target, shell, running: None, is_detached: false, log, restarts: 0 })
     }
 
     /// Returns once the services are healthy, with connections to their agents.
@@ -116,14 +110,11 @@ impl<'a> Services<'a> {
 
     async fn run(&self, key: &str, script: &Option<String>) -> Result<(), TrialError> {
         let Some(script) = script else { return Ok(()) };
-        match Job::start(self.shell.script(script), &self.log)?.wait(self.command_timeout()).await {
+        let limit = self.command_timeout();
+        match Job::start(self.shell.script(script), &self.log)?.wait(limit).await {
             Some(status) if status.success() => Ok(()),
             Some(status) => Err(format!("`{key}` ended with {status}{}", self.log.excerpt()).into()),
-            None => Err(format!(
-                "`{key}` did not end within {}",
-                humantime::format_duration(self.command_timeout())
-            )
-            .into()),
+            None => Err(format!("`{key}` did not end within {}", humantime::format_duration(limit)).into()),
         }
     }
 
