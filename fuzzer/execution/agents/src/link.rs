@@ -5,7 +5,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use spanfuzz_transport::Stream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -19,12 +20,8 @@ const WRONG_TOKEN: u8 = 1;
 /// How a peer that requires TLS responds to plain text: an agent says so, and a proxy sends a TLS alert.
 const TLS_REQUIRED: [&[u8]; 2] = [b"SPANFUZZ TLS", b"\x15\x03"];
 
-trait Socket: AsyncRead + AsyncWrite + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin> Socket for T {}
-
 pub struct Link {
-    socket: Box<dyn Socket>,
+    socket: Stream,
     buffer: Vec<u8>,
     used: usize,
 }
@@ -39,16 +36,12 @@ impl Link {
     ) -> Result<(Self, Peer), Cause> {
         let socket = timeout(TIMEOUT, TcpStream::connect(address)).await.map_err(io::Error::from)??;
         socket.set_nodelay(true)?;
-        let socket: Box<dyn Socket> = match tls {
-            Some((trust, host)) => {
-                Box::new(timeout(TIMEOUT, trust.handshake(host, socket)).await.map_err(|_| Cause::Timeout)??)
-            }
-            None => Box::new(socket),
+        let socket = match tls {
+            Some((trust, host)) => Stream::Right(Box::new(in_time(trust.handshake(host, socket)).await??)),
+            None => Stream::Left(socket),
         };
         let mut link = Self { socket, buffer: Vec::new(), used: 0 };
-        let first_frame =
-            timeout(TIMEOUT, link.subscribe(prefix, settings)).await.map_err(|_| Cause::Timeout)??;
-        match first_frame {
+        match in_time(link.subscribe(prefix, settings)).await?? {
             Frame::Hello { service, language, edges, build } => {
                 // The empty name is reserved for what the fuzzer observes itself.
                 let service = if service.is_empty() { "service".into() } else { service };
@@ -90,7 +83,7 @@ impl Link {
             self.socket.write_all(frame).await?;
             self.socket.flush().await
         };
-        Ok(timeout(TIMEOUT, sent).await.map_err(|_| Cause::Timeout)??)
+        Ok(in_time(sent).await??)
     }
 
     /// Returns the next frame of a known type. This is cancellation safe.
@@ -126,4 +119,8 @@ impl Link {
             Err(error) => Err(error.into()),
         }
     }
+}
+
+async fn in_time<T>(work: impl Future<Output = T>) -> Result<T, Cause> {
+    timeout(TIMEOUT, work).await.map_err(|_| Cause::Timeout)
 }

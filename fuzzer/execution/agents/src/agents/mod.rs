@@ -61,6 +61,7 @@ pub struct Peer {
     pub skipped: u64,
 }
 
+#[derive(Default)]
 pub struct Agents {
     settings: Settings,
     prefix: u64,
@@ -127,25 +128,8 @@ impl Agents {
         // This does not use the campaign's random seed, because two fuzzers with the same seed must not share a prefix.
         let mut serials = fastrand::Rng::with_seed(ahash::RandomState::new().hash_one(std::process::id()));
         let prefix = serials.u64(1..);
-
-        let agents = Rc::new(Self {
-            hosts: Host::all(&settings).await?,
-            settings,
-            prefix,
-            serials: RefCell::new(serials),
-            edges: Rc::default(),
-            open: RefCell::default(),
-            claimed: RefCell::default(),
-            links: RefCell::default(),
-            sync_wanted: Notify::new(),
-            sync_sent: watch::Sender::new(0),
-            sync_acknowledged: Notify::new(),
-            notices: RefCell::default(),
-            described: RefCell::default(),
-            dropped: Cell::new(0),
-            losses: Cell::new(0),
-            last_lost: RefCell::default(),
-        });
+        let hosts = Host::all(&settings).await?;
+        let agents = Rc::new(Self { hosts, settings, prefix, serials: serials.into(), ..Self::default() });
         agents.connect_all().await?;
         spawn_local(agents.clone().send_syncs());
         Ok(agents)

@@ -79,9 +79,11 @@ impl OpenTrace<'_> {
                     .is_ok();
                 continue;
             }
-            let (spans, blind) =
+            let (spans, may_miss_spans) =
                 self.with(|PendingTrace { trace, .. }| (trace.spans.len(), trace.has_unacknowledged_call()));
-            if spans_before_sync.replace(spans) == Some(spans) || (wait == TraceWait::Quick && !blind) {
+            if spans_before_sync.replace(spans) == Some(spans)
+                || (wait == TraceWait::Quick && !may_miss_spans)
+            {
                 return;
             }
             self.agents.sync().await;

@@ -56,10 +56,8 @@ impl Agents {
                 }
             }
             Frame::Constants(files) => {
-                extend(
-                    &mut self.described.borrow_mut().constants,
-                    files.into_iter().map(|file| (service, file)),
-                );
+                let files = files.into_iter().map(|file| (service, file));
+                extend(&mut self.described.borrow_mut().constants, files);
             }
             Frame::Enums(sets) => extend(&mut self.described.borrow_mut().enums, sets),
             Frame::Records(records) => extend(&mut self.described.borrow_mut().records, records),

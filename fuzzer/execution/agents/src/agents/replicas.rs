@@ -170,12 +170,8 @@ impl Agents {
     /// Returns true if the replica is no longer in DNS, and its service still has another.
     fn has_left(&self, replica: SocketAddr, state: &LinkState) -> bool {
         let service = &state.peer.borrow().service;
-        self.host_of(replica).is_none()
-            && self
-                .links
-                .borrow()
-                .iter()
-                .any(|other| other.is_up() && other.peer.borrow().service == *service)
+        let is_sibling = |other: &Rc<LinkState>| other.is_up() && other.peer.borrow().service == *service;
+        self.host_of(replica).is_none() && self.links.borrow().iter().any(is_sibling)
     }
 
     fn count_loss(&self, state: &LinkState) {

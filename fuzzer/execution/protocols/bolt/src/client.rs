@@ -9,7 +9,7 @@ use std::time::Duration;
 use spanfuzz_ir::Value;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_observation::Failure;
-use spanfuzz_transport::{Error, LocalFuture, ProtocolClient, Stream, Tag, Target};
+use spanfuzz_transport::{Error, LocalFuture, ProtocolClient, Stream, Tag, Target, is_quiet};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::time::{self, Instant};
 
@@ -67,7 +67,7 @@ impl Client {
     fn take_idle(&self) -> Option<BufReader<Stream>> {
         let mut idle = self.idle.borrow_mut();
         let usable = std::iter::from_fn(|| idle.pop())
-            .find(|(stream, last_used)| last_used.elapsed() < MAX_IDLE && stream.get_ref().is_quiet());
+            .find(|(stream, last_used)| last_used.elapsed() < MAX_IDLE && is_quiet(stream.get_ref()));
         usable.map(|(stream, _)| stream)
     }
 }

@@ -126,7 +126,7 @@ impl Channel {
             .build();
         let request = uri.and_then(|uri| Request::post(uri).body(()));
         let mut request =
-            request.map_err(|error| Failure::Garbled(format!("invalid method path:  {error}")))?;
+            request.map_err(|error| Failure::Garbled(format!("invalid method path: {error}")))?;
         *request.headers_mut() = call.metadata.clone();
         Ok(request)
     }

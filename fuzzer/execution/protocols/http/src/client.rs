@@ -6,7 +6,7 @@ use std::time::Duration;
 use spanfuzz_ir::Value;
 use spanfuzz_ir::http::{Request, Response, USER_AGENT};
 use spanfuzz_observation::Failure;
-use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, Stream, Tag, Target};
+use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, Stream, Tag, Target, is_quiet};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{self, Instant};
 
@@ -23,10 +23,13 @@ pub struct Client {
     target: Target,
     timeout: Duration,
     idle: RefCell<Vec<Connection>>,
+    /// The header lines that are added to a request. All requests share this buffer, to save an allocation.
+    extra_lines: RefCell<Vec<u8>>,
 }
 
 struct Connection {
     stream: Stream,
+    /// This is empty between requests.
     buffer: Vec<u8>,
     last_used: Instant,
 }
@@ -34,7 +37,7 @@ struct Connection {
 impl Client {
     /// `timeout` limits each connection attempt, and each request.
     pub fn new(target: Target, timeout: Duration) -> Self {
-        Self { target, timeout, idle: RefCell::default() }
+        Self { target, timeout, idle: RefCell::default(), extra_lines: RefCell::default() }
     }
 
     /// Sends a request with `tag` as extra header lines. A compressed response is returned decompressed.
@@ -44,13 +47,7 @@ impl Client {
             None => Box::pin(self.connect()).await?,
         };
         let Connection { stream, buffer, .. } = &mut connection;
-        buffer.clear();
-        if request.header("user-agent").is_some() {
-            request.write(self.target.authority(), tag, buffer);
-        } else {
-            let extra = [tag, b"User-Agent: ", USER_AGENT.as_bytes(), b"\r\n"].concat();
-            request.write(self.target.authority(), &extra, buffer);
-        }
+        self.write(request, tag, buffer);
         let is_head_request = request.method == *"HEAD";
         let exchanged = time::timeout(self.timeout, exchange(stream, buffer, is_head_request));
         let (mut response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
@@ -64,10 +61,21 @@ impl Client {
         Ok(response)
     }
 
+    fn write(&self, request: &Request, tag: &[u8], buffer: &mut Vec<u8>) {
+        let mut extra = self.extra_lines.borrow_mut();
+        tag.clone_into(&mut extra);
+        if request.header("user-agent").is_none() {
+            for piece in ["User-Agent: ", USER_AGENT, "\r\n"] {
+                extra.extend_from_slice(piece.as_bytes());
+            }
+        }
+        request.write(self.target.authority(), &extra, buffer);
+    }
+
     fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle.borrow_mut();
         std::iter::from_fn(|| idle.pop())
-            .find(|connection| connection.last_used.elapsed() < MAX_IDLE && connection.stream.is_quiet())
+            .find(|connection| connection.last_used.elapsed() < MAX_IDLE && is_quiet(&connection.stream))
     }
 
     async fn connect(&self) -> Result<Connection, Error> {
@@ -141,5 +149,19 @@ mod tests {
         assert!(echoed(&[]).await.contains("\r\nUser-Agent: spanfuzz/"));
         let own = echoed(&[("user-agent", "mine")]).await;
         assert!(own.contains("\r\nuser-agent: mine\r\n") && !own.contains("spanfuzz"), "{own}");
+    }
+
+    #[test]
+    fn a_request_gets_no_header_line_of_the_one_before() {
+        let target = Target::parse("http://service.invalid", &Tls::default(), &[Arc::new(Http)]);
+        let client = Client::new(target.unwrap(), Duration::ZERO);
+        let request = Request { method: "GET".into(), target: b"/".into(), ..Request::default() };
+        let [_, second] = ["tag: 1\r\n", "tag: 2\r\n"].map(|tag| {
+            let mut head = Vec::new();
+            client.write(&request, tag.as_bytes(), &mut head);
+            String::from_utf8(head).unwrap()
+        });
+        assert!(second.contains("tag: 2") && !second.contains("tag: 1"), "{second}");
+        assert_eq!(second.matches("User-Agent").count(), 1);
     }
 }

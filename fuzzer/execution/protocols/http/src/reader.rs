@@ -48,10 +48,8 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
             (self.take(self.unparsed().len().min(MAX_BODY)).await?.into(), false)
         };
         response.body = body;
-        Ok((
-            response,
-            if keep_alive && is_complete && self.unparsed().is_empty() { Reuse::Yes } else { Reuse::No },
-        ))
+        let is_reusable = keep_alive && is_complete && self.unparsed().is_empty();
+        Ok((response, if is_reusable { Reuse::Yes } else { Reuse::No }))
     }
 
     async fn chunks(&mut self) -> Result<(Text, bool), Failure> {

@@ -52,10 +52,8 @@ impl Client {
             Ok(packet) => packet,
             Err(why) => return Ok(rejection(why)),
         };
-        match time::timeout(self.timeout, connection.publish(&packet, qos))
-            .await
-            .map_err(|_| Failure::TimedOut)?
-        {
+        let published = time::timeout(self.timeout, connection.publish(&packet, qos)).await;
+        match published.map_err(|_| Failure::TimedOut)? {
             Ok(reason) => {
                 if !reason.is_rejection() {
                     self.idle.borrow_mut().push(connection);

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mqtt_proto::{Pid, QoS, v3, v5};
 use spanfuzz_ir::http::Request;
-use spanfuzz_transport::Stream;
+use spanfuzz_transport::{Stream, is_quiet};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::time::Instant;
 
@@ -105,7 +105,7 @@ impl Connection {
     }
 
     pub fn is_usable(&self) -> bool {
-        self.last_used.elapsed() < MAX_IDLE && self.stream.get_ref().is_quiet()
+        self.last_used.elapsed() < MAX_IDLE && is_quiet(self.stream.get_ref())
     }
 
     /// Sends a packet that has the same encoding in both versions.

@@ -10,7 +10,8 @@ pub use spanfuzz_ir::http::{Request, Response};
 pub use spanfuzz_ir::{ProtocolId, ProtocolInfo, ProtocolKind, RequestView, Value};
 pub use spanfuzz_observation::Failure;
 pub use spanfuzz_transport::{
-    Error, LocalFuture, MAX_BODY, Protocol, ProtocolClient, Scheme, Stream, Tag, Target, Tls, UntaggedMessage,
+    Error, LocalFuture, MAX_BODY, Protocol, ProtocolClient, Scheme, Stream, Tag, Target, Tls,
+    UntaggedMessage, is_quiet,
 };
 
 /// Clones share the protocols. The default has HTTP, gRPC, MQTT and Bolt.

@@ -12,7 +12,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use protocol::{LocalFuture, Protocol, ProtocolClient, Scheme, UntaggedMessage};
-pub use stream::Stream;
+pub use stream::{Stream, is_quiet};
 pub use tag::{Tag, TraceFlags};
 pub use target::Target;
 pub use tls::Tls;

@@ -56,8 +56,8 @@ mod tests {
 
     #[test]
     fn the_tag_is_an_unsampled_traceparent_and_one_baggage_member() {
-        let ask = TraceFlags { comparisons: false, payloads: true };
-        let tag = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff, flags: ask };
+        let flags = TraceFlags { comparisons: false, payloads: true };
+        let tag = Tag { prefix: 0x0123_4567_89ab_cdef, serial: 0xff, flags };
         let lines = tag.header_lines();
         assert_eq!(
             tag.headers().map(|(name, value)| format!("{name}: {value}\r\n")).concat().as_bytes(),
