@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use spanfuzz_api::{Field, Kind, Model, OperationInfo, Role};
+use spanfuzz_api::{Field, Model, OperationInfo, Role};
 use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Hop, Operation, Reference, Step, Text};
 
@@ -16,9 +16,7 @@ const MAX_KEY_LENGTH: usize = 64;
 /// What the model says about a field's name, and the index of the pin that matches it.
 #[derive(Clone, Copy)]
 pub struct KeyInfo {
-    pub role: Role,
-    pub kind: Option<Kind>,
-    pub hash: u64,
+    pub field: Field,
     pub pin: Option<usize>,
 }
 
@@ -39,9 +37,8 @@ impl NameCache {
             return *key;
         }
         let end = &name[name.len().saturating_sub(MAX_KEY_LENGTH)..];
-        let Field { role, kind, hash } = Field::new(end);
-        let key =
-            KeyInfo { role, kind, hash, pin: self.pins.iter().position(|pin| pin.matches(&squashed(end))) };
+        let pin = self.pins.iter().position(|pin| pin.matches(&squashed(end)));
+        let key = KeyInfo { field: Field::new(end), pin };
         if self.keys.len() >= MAX_KEYS {
             self.keys.clear();
         }
@@ -49,11 +46,6 @@ impl NameCache {
             self.keys.insert(name.clone(), key);
         }
         key
-    }
-
-    pub fn field(&mut self, name: &Text) -> Field {
-        let KeyInfo { role, kind, hash, .. } = self.key(name);
-        Field { role, kind, hash }
     }
 
     pub fn operation(&mut self, step: &Step) -> Arc<OperationInfo> {
@@ -70,7 +62,7 @@ impl NameCache {
         match source_field(reference) {
             // This is a segment of a URL, such as the end of a `Location`.
             Some(name) if name == "path" && matches!(reference.hops.last(), Some(Hop::Index(_))) => Role::Id,
-            Some(name) => self.key(name).role,
+            Some(name) => self.key(name).field.role,
             None => Role::Plain,
         }
     }

@@ -10,7 +10,7 @@ use spanfuzz_api::candidate::is_listed;
 use spanfuzz_api::shape::is_unique;
 use spanfuzz_api::{Effect, Kind, Model, OperationInfo, Role};
 use spanfuzz_ir::stored::Stored;
-use spanfuzz_ir::{Descend, Hop, Mark, Part, Reference, Sequence, Step, Text, Value};
+use spanfuzz_ir::{Hop, Mark, Part, Reference, Sequence, Step, Text, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::deleter::Deleters;
@@ -161,10 +161,11 @@ impl SeedPermissions {
         let operation = names.operation(step);
         let scan = Scan::new(step, &step.request, &operation, names, Some(&self.id_fields));
         self.facts.extend(scan.hosts.iter().map(|host| Fact::Host(host).hash()));
-        self.facts.extend(
-            scan.method_overrides.iter().map(|method| Fact::MethodOverride(&operation, method).hash()),
-        );
-        let is_from_user = !is_generated(step);
+        for method in &scan.method_overrides {
+            self.facts.insert(Fact::MethodOverride(&operation, method).hash());
+        }
+        // A step that has hints and was never recorded has values that were generated from a schema.
+        let is_from_user = step.recorded_status != 0 || !has_hint(&step.request);
         if is_from_user && operation.effect == Effect::Delete {
             self.facts.insert(Fact::ExactRemoval(&operation, step).hash());
         }
@@ -216,12 +217,7 @@ fn source<'a>(seed: &'a Sequence, mention: &Mention<'a>) -> Option<(&'a Referenc
     Some((reference, seed.steps.iter().find(|step| step.id == reference.step)?))
 }
 
-/// Whether a step's values were generated from a schema.
-fn is_generated(step: &Step) -> bool {
-    let mut has_hint = false;
-    step.request.walk(|node, _| {
-        has_hint |= matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_)));
-        Descend::Yes
-    });
-    has_hint && step.recorded_status == 0
+fn has_hint(node: &Value) -> bool {
+    matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Hint(_)))
+        || node.children().any(|(_, child)| has_hint(child))
 }

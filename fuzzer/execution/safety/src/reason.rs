@@ -1,7 +1,6 @@
 use serde::{Deserialize, Serialize};
 
 /// Why a step is withheld.
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Reason {
     ReadOnly,

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_api::shape::{fields_in_invalid_json, obvious_ids};
-use spanfuzz_api::{Effect, Kind, OperationInfo, Role, Segment, is_logout, is_removal};
+use spanfuzz_api::{Effect, Field, Kind, OperationInfo, Role, Segment, is_logout, is_removal};
 use spanfuzz_ir::codec::infer;
-use spanfuzz_ir::{Codec, Descend, MASK, Mark, Part, Reference, Step, Text, Value};
+use spanfuzz_ir::{Codec, MASK, Mark, Part, Reference, Step, Text, Value};
 
 use crate::hosts;
-use crate::name_cache::{KeyInfo, NameCache};
+use crate::name_cache::NameCache;
 
 /// Where a value in a request comes from.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -95,7 +95,7 @@ pub struct IdFields {
 
 impl IdFields {
     /// For example, `book=17` names a book if there is a path `/books/{id}`.
-    fn object_kind(&self, operation: &OperationInfo, key: KeyInfo, value: &[u8]) -> Option<Kind> {
+    fn object_kind(&self, operation: &OperationInfo, key: Field, value: &[u8]) -> Option<Kind> {
         let is_id = |kind: &Kind| {
             key.role == Role::Plain && self.collections.contains(kind) && value.iter().any(u8::is_ascii_digit)
         };
@@ -106,7 +106,7 @@ impl IdFields {
 /// What a node inherits from its ancestors.
 #[derive(Clone, Copy, Default)]
 struct Context<'a> {
-    key: Option<KeyInfo>,
+    key: Option<Field>,
     /// The kind of object that the enclosing map describes, unless that is the subject of the request.
     owner: Option<Kind>,
     /// The template and the kind of the path variable that the node is in.
@@ -306,7 +306,7 @@ impl<'a> Walker<'a, '_> {
             {
                 let key = self.name_cache.key(name);
                 inner.owner = context.key.and_then(|key| key.kind).or(context.owner);
-                inner.key = Some(key);
+                inner.key = Some(key.field);
                 inner.pin = key.pin;
                 self.add_evident_ids(name, inner);
             }
@@ -354,7 +354,7 @@ impl<'a> Walker<'a, '_> {
         self.add_evident_ids(&text, context);
         // A lenient parser may still read fields out of broken JSON.
         for (name, value) in fields_in_invalid_json(if text.contains(&b'"') { &text } else { b"" }) {
-            let key = Some(self.name_cache.key(&name.into()));
+            let key = Some(self.name_cache.key(&name.into()).field);
             let inner = Context { key, origin: Origin::Literal, is_derived: true, ..context };
             if let Some(kind) = self.object_kind(value, inner) {
                 self.scan.mentions.push(self.mention(&Value::text(value), kind, inner));
@@ -423,12 +423,8 @@ fn is_document(node: &Value) -> bool {
 
 /// Whether a value is put together from live or fixed parts, such as `{id}.json`.
 fn has_parts(node: &Value) -> bool {
-    let mut found = false;
-    node.walk(|node, _| {
-        found |= matches!(node, Value::Marked(it) if matches!(it.mark, Mark::Reference(_) | Mark::Fresh | Mark::Rare));
-        Descend::Yes
-    });
-    found
+    matches!(node, Value::Marked(it) if matches!(it.mark, Mark::Reference(_) | Mark::Fresh | Mark::Rare))
+        || node.children().any(|(_, child)| has_parts(child))
 }
 
 /// Whether the text is a fixed part of a segment's template, as `json` is in `{id}.json`.

@@ -66,7 +66,7 @@ impl Guesser {
         // Find the ID of the new object, in the response or else in the request.
         let adds = operation.effect == Effect::Create || is_201;
         let mut created = if adds {
-            guess::created(operation, response, &mut |name| names.field(name))
+            guess::created(operation, response, &mut |name| names.key(name).field)
         } else {
             Created::default()
         };

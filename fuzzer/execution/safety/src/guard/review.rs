@@ -76,13 +76,10 @@ impl Review<'_> {
     /// Checks that a write cannot delete, rename or lock out the logged-in user, even on a disposable system.
     pub fn check_user(&self, model: &Model, id: OperationId, bound: &Value) -> Result<(), Violation> {
         let operation = &model.operations()[id];
+        let is_own_in_path = |mention: &Mention| mention.is_in_path() && self.is_own(operation, mention);
         let is_safe = operation.effect == Effect::Read
             || !self.protects_login(operation)
-            || self
-                .scan
-                .mentions
-                .iter()
-                .any(|mention| mention.is_in_path() && self.is_own(operation, mention))
+            || self.scan.mentions.iter().any(is_own_in_path)
             || !may_harm_user(model, id, bound, self.scan);
         require(is_safe, Reason::Login, "it may change the logged-in user")
     }
@@ -91,11 +88,8 @@ impl Review<'_> {
     fn check_write(&mut self, step: &Step) -> Result<bool, Violation> {
         let Self { operation, scan, .. } = *self;
         let reason = Reason::ForeignData;
-        require(
-            !scan.leaves_operation || self.permissions.is_none(),
-            reason,
-            "its method or path has been mutated",
-        )?;
+        let is_on_route = !scan.leaves_operation || self.permissions.is_none();
+        require(is_on_route, reason, "its method or path has been mutated")?;
         let has_known_methods =
             scan.method_overrides.iter().all(|it| self.allows(Fact::MethodOverride(operation, it)));
         require(has_known_methods, reason, "it overrides its method as no seed does")?;
