@@ -9,7 +9,7 @@ use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Sequence, Step, Value};
-use spanfuzz_observation::{Exchange, Observation};
+use spanfuzz_observation::{Exchange, Observation, Trace};
 use spanfuzz_safety::{Guard, SeedPermissions, TrackedObject};
 use spanfuzz_session::Session;
 use tokio::time::sleep;
@@ -31,7 +31,6 @@ use crate::sender::{BoundStep, RunInProgress, Sender};
 use crate::setup::Setup;
 use crate::suspects::Suspects;
 use crate::targets::Targets;
-use crate::traces::TraceCollector;
 use crate::tracker::ObjectTracker;
 use crate::values::Nonces;
 
@@ -58,7 +57,6 @@ pub struct Executor {
     guards: SharedGuard,
     sender: Rc<Sender>,
     poller: Poller,
-    traces: TraceCollector,
     cleanup: Cleanup,
     resetter: Resetter,
     idle: IdleDetector,
@@ -66,6 +64,8 @@ pub struct Executor {
     counters: Rc<Counters>,
     notices: Rc<Notices>,
     redactor: Redactor,
+    /// Whether edges that have no block of their own are removed from traces.
+    blocks_only: bool,
 }
 
 impl Executor {
@@ -84,7 +84,7 @@ impl Executor {
             targets,
             pacer: Pacer::new(setup.window, budget),
             session,
-            agents: agents.clone(),
+            agents,
             exclusions: setup.exclusions.clone(),
             model: guard.model().clone(),
             counters: counters.clone(),
@@ -106,7 +106,7 @@ impl Executor {
             budget,
             guards,
             poller: Poller::new(setup.timeout),
-            traces: TraceCollector { agents, redactor: redactor.clone(), blocks_only: setup.blocks },
+            blocks_only: setup.blocks,
             cleanup: Cleanup::new(setup, guard, sender.clone(), redactor.clone()),
             resetter: Resetter::new(setup.safety.reset.clone(), budget),
             idle: IdleDetector::default(),
@@ -148,7 +148,8 @@ impl Executor {
 
         for (exchange, pending) in run.exchanges.iter_mut().zip(traces) {
             let Some(pending) = pending else { continue };
-            self.traces.collect(exchange, pending, options.trace_wait).await;
+            pending.collect(exchange, options.trace_wait).await;
+            self.filter_trace(&mut exchange.trace);
             if !exchange.trace.is_complete() {
                 self.counters.count_incomplete_trace();
             }
@@ -168,6 +169,18 @@ impl Executor {
         self.suspects.borrow_mut().record(sequence, &run);
         run.cut_short |= self.sender.pacer.failed_while_unhealthy(&run, began).await;
         run
+    }
+
+    /// Removes from a trace what the fuzzer must not learn from.
+    fn filter_trace(&self, trace: &mut Trace) {
+        for span in &mut trace.spans {
+            if self.blocks_only {
+                let edges = self.agents().edges().borrow();
+                span.edges.retain(|&(edge, _)| !edges.is_implicit(edge));
+            }
+            span.comparisons
+                .retain(|it| !self.contains_credential(&it.left) && !self.contains_credential(&it.right));
+        }
     }
 
     async fn send_steps(&self, sequence: &Sequence, options: ExecOptions) -> RunInProgress<'_> {
@@ -261,7 +274,7 @@ impl Executor {
 
     /// Checks that every target accepts a connection.
     pub async fn probe_targets(&self) -> Result<(), Error> {
-        self.sender.targets.probe().await
+        Ok(self.sender.targets.probe().await?)
     }
 
     /// Deletes one of our objects. The request is counted, but no oracle sees its response.
@@ -280,7 +293,7 @@ impl Executor {
     }
 
     pub fn agents(&self) -> &Agents {
-        &self.traces.agents
+        &self.sender.agents
     }
 
     /// The API model, which grows during the campaign.

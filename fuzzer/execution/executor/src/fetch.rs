@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use spanfuzz_ir::http::{Response, USER_AGENT};
-use spanfuzz_session::Config;
+use spanfuzz_ir::http::USER_AGENT;
+use spanfuzz_session::{Config, WebClient};
 use spanfuzz_transport::Target;
 
 use crate::error::Error;
@@ -19,17 +19,10 @@ pub async fn fetch(address: &str, origin: &Target, credentials: &Config) -> Resu
     // The query is left out of messages, since it may contain an API key.
     let shown_url = address.split('?').next().unwrap_or_default();
     let failed = |why: &str| Error::Fetch { url: shown_url.into(), why: why.into(), unreachable: false };
-    let too_large = || failed(&format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
-    let unreachable = |error: reqwest::Error| {
-        let causes = std::iter::successors(std::error::Error::source(&error), |&cause| cause.source());
-        let why = causes.last().map_or("no response".into(), ToString::to_string);
-        Error::Fetch { url: shown_url.into(), why, unreachable: true }
-    };
+    let unreachable = |why| Error::Fetch { url: shown_url.into(), why, unreachable: true };
     let session = standalone::session(credentials, origin)?;
     session.log_in().await?;
-    let client = reqwest::Client::builder().tls_backend_preconfigured((**origin.tls()).clone());
-    let client = client.no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
-    let client = client.user_agent(USER_AGENT).build().map_err(unreachable)?;
+    let client = WebClient::new(origin.tls(), TIMEOUT, USER_AGENT).map_err(unreachable)?;
 
     let mut next = origin.url().join(address);
     for _ in 0..=MAX_REDIRECTS {
@@ -41,31 +34,18 @@ pub async fn fetch(address: &str, origin: &Target, credentials: &Config) -> Resu
         }
         let authorized = standalone::with_credentials(&session, &standalone::get(&url)).await?;
         url.set_query(String::from_utf8_lossy(&authorized.target).split_once('?').map(|(_, query)| query));
-        let mut request = client.get(url.clone());
-        for (name, value) in &authorized.headers {
-            request = request.header(&**name, &**value);
-        }
-        let mut response = request.send().await.map_err(unreachable)?;
-        match (response.status().as_u16(), response.headers().get("location")) {
-            (300..=399, Some(location)) => next = url.join(&String::from_utf8_lossy(location.as_bytes())),
+        let mut response = client.send(&url, &authorized, MAX_BYTES + 1).await.map_err(unreachable)?;
+        match (response.status, response.header("location")) {
+            (300..=399, Some(location)) => next = url.join(&String::from_utf8_lossy(location)),
             (200, _) => {
-                let mut body = Vec::new();
-                while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-                    body.extend_from_slice(&chunk);
-                    if body.len() > MAX_BYTES {
-                        return Err(too_large());
-                    }
+                // A body that was cut off must not be decompressed, since the result could be within the limit.
+                if response.body.len() <= MAX_BYTES {
+                    response.decompress(MAX_BYTES + 1);
                 }
-                let mut decoded = Response { status: 200, headers: Vec::new(), body: body.into() };
-                if let Some(encoding) = response.headers().get("content-encoding") {
-                    decoded.headers.push(("content-encoding".into(), encoding.as_bytes().into()));
+                if response.body.len() > MAX_BYTES {
+                    return Err(failed(&format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
                 }
-                decoded.decompress(MAX_BYTES + 1);
-                return if decoded.body.len() > MAX_BYTES {
-                    Err(too_large())
-                } else {
-                    Ok(decoded.body.to_vec())
-                };
+                return Ok(response.body.to_vec());
             }
             (status @ (401 | 403), _) => {
                 let fix =

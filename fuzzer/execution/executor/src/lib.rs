@@ -10,7 +10,6 @@
 
 mod base_path;
 mod cleanup;
-mod clients;
 mod counts;
 mod deletion;
 mod error;
@@ -38,7 +37,6 @@ mod tracker;
 mod values;
 
 pub use base_path::url_replaces_base_path;
-pub use clients::{Client, Protocols};
 pub use counts::{Counts, OperationCounts};
 pub use deletion::{Deletion, DeletionHistory};
 pub use error::Error;
@@ -51,3 +49,4 @@ pub use reflect::reflect;
 pub use runtime::Runtime;
 pub use setup::Setup;
 pub use spanfuzz_agents::{TraceFlags, TraceWait};
+pub use targets::Client;

@@ -14,13 +14,12 @@ use spanfuzz_session::{Context, Session};
 use spanfuzz_transport::MAX_BODY;
 use tokio::time::Instant;
 
-use crate::clients::Client;
 use crate::counts::Counters;
 use crate::exclude::Exclusions;
 use crate::notices::Notices;
 use crate::options::ExecOptions;
 use crate::pace::{Pacer, Turn};
-use crate::targets::Targets;
+use crate::targets::{Client, Targets};
 use crate::traces::PendingTrace;
 
 /// A run whose steps are being sent.
@@ -71,9 +70,9 @@ impl Sender {
         let RunInProgress { run, traces, options, context } = progress;
         let Some((client, request)) = self.prepare(step, bound, context).await else { return false };
         match self.pacer.turn(&step.operation, options.trace_wait).await {
-            Turn::Go => {}
-            Turn::Skip => return false,
-            Turn::GiveUp => {
+            Some(Turn::Go) => {}
+            Some(Turn::Skip) => return false,
+            None => {
                 run.cut_short = true;
                 return false;
             }
@@ -151,9 +150,9 @@ impl Sender {
         let key = (is_matched.then(|| operation.clone()), status);
         *self.outcome_edges.borrow_mut().entry(key).or_insert_with(|| {
             let mut edges = self.agents.edges().borrow_mut();
-            let outside = edges.service(BLACK_BOX_SERVICE);
+            let service = edges.service(BLACK_BOX_SERVICE);
             let name = if is_matched { operation } else { UNLISTED };
-            edges.intern(outside, Fingerprint::of(BLACK_BOX_SERVICE, &format!("{status} {name}")))
+            edges.intern(service, Fingerprint::of(BLACK_BOX_SERVICE, &format!("{status} {name}")))
         })
     }
 }

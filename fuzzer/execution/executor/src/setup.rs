@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use spanfuzz_transport::Target;
+use spanfuzz_protocols::{Protocols, Target};
 
-use crate::clients::Protocols;
 use crate::exclude::Exclusions;
 
 /// How to reach the system under test, and what may be done to it.

@@ -26,6 +26,7 @@ const MAX_REJECTIONS: u8 = 3;
 const MAX_UNBOUND_WRITES: usize = 512;
 const MAX_UNBOUND_BYTES: usize = 16 << 20;
 
+#[derive(Default)]
 pub struct ObjectTracker {
     cap: usize,
     log: RefCell<ObjectLog>,
@@ -83,20 +84,8 @@ pub struct Lease {
 impl ObjectTracker {
     pub fn new(config: &CleanupConfig, target: &str, permissions: &SeedPermissions) -> Result<Self, Error> {
         let log = ObjectLog::take(&config.out, target, permissions)?;
-        Ok(Self {
-            cap: config.cap,
-            queue: RefCell::new(
-                log.objects().keys().map(|&number| QueuedObject { number, rejections: 0 }).collect(),
-            ),
-            log: log.into(),
-            held: Cell::new(0),
-            in_use: RefCell::default(),
-            histories: RefCell::default(),
-            unbound: RefCell::default(),
-            unbound_bytes: Cell::new(0),
-            applied_revision: Cell::new(0),
-            write_error: Cell::new(None),
-        })
+        let queue = log.objects().keys().map(|&number| QueuedObject { number, rejections: 0 }).collect();
+        Ok(Self { cap: config.cap, queue: RefCell::new(queue), log: log.into(), ..Self::default() })
     }
 
     pub fn lease(self: &Rc<Self>) -> Lease {

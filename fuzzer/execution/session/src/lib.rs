@@ -9,6 +9,7 @@ mod place;
 mod rules;
 mod secrets;
 mod template;
+mod web;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use crate::config::{Auth, Basic, ClientAuth, Config, Login, OAuth2, Rule, To
 pub use crate::error::Error;
 use crate::rules::Rules;
 use crate::secrets::Secrets;
+pub use crate::web::WebClient;
 
 pub struct Session {
     credentials: Credentials,

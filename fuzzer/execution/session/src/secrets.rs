@@ -12,6 +12,9 @@ use spanfuzz_ir::{Codec, MASK, Value};
 /// A shorter secret is not masked, because it would match unrelated text.
 const MIN_LENGTH: usize = 6;
 
+/// A shorter cookie is assumed to be a preference and not a secret, unless the user names it.
+pub const SHORTEST_SECRET_COOKIE: usize = 12;
+
 const FILTER_BITS: u32 = 18;
 
 type Suffix = [u8; MIN_LENGTH];

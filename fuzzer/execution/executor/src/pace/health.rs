@@ -41,10 +41,8 @@ impl HealthUrl {
             return invalid("is a path, but no --url starts with http:// or https://");
         }
         // `Url::join` would read a path such as `//host` as another host.
-        let url = match Url::parse(&format!(
-            "{}{address}",
-            if is_path { &target[..Position::BeforePath] } else { "" }
-        )) {
+        let origin = if is_path { &target[..Position::BeforePath] } else { "" };
+        let url = match Url::parse(&format!("{origin}{address}")) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             _ => return invalid("is neither a path nor an HTTP URL"),
         };

@@ -30,8 +30,6 @@ pub enum Turn {
     Go,
     /// The service has throttled this operation.
     Skip,
-    /// The campaign has been stopped, or has used up its requests.
-    GiveUp,
 }
 
 pub struct Pacer {
@@ -47,17 +45,14 @@ impl Pacer {
         Self { window, budget, baselines: RefCell::default(), last_success: RefCell::default() }
     }
 
-    /// Waits until a request may be sent, and then takes it from the budget.
-    pub async fn turn(&self, operation: &str, wait: TraceWait) -> Turn {
-        self.await_turn(operation, wait).await.unwrap_or(Turn::GiveUp)
-    }
-
     /// Gives back a request that had its turn but could not be sent.
     pub fn refund(&self) {
         self.budget.refund();
     }
 
-    async fn await_turn(&self, operation: &str, wait: TraceWait) -> Option<Turn> {
+    /// Waits until a request may be sent, and then takes it from the budget. Returns `None` if the campaign has been
+    /// stopped, or has used up its requests.
+    pub async fn turn(&self, operation: &str, wait: TraceWait) -> Option<Turn> {
         let budget = self.budget;
         let holds = &budget.holds;
         let current_hold = || holds.get(key(operation), budget.now());

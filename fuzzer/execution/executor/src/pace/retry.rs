@@ -5,13 +5,14 @@ use std::time::{Duration, SystemTime};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use prost::Message;
+use prost_types::Any;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Operation, Value, time};
 use spanfuzz_observation::{Exchange, Observation};
 
-const RETRY_INFO: &[u8] = b"/google.rpc.RetryInfo";
+const RETRY_INFO: &str = "/google.rpc.RetryInfo";
 
-/// `google.rpc.Status`. These four messages have only the fields that lead to the delay.
+/// `google.rpc.Status`. It and `RetryInfo` have only the fields that lead to the delay.
 #[derive(Message)]
 struct RpcStatus {
     #[prost(message, repeated, tag = 3)]
@@ -19,25 +20,9 @@ struct RpcStatus {
 }
 
 #[derive(Message)]
-struct Any {
-    #[prost(bytes, tag = 1)]
-    type_url: Vec<u8>,
-    #[prost(bytes, tag = 2)]
-    value: Vec<u8>,
-}
-
-#[derive(Message)]
 struct RetryInfo {
     #[prost(message, tag = 1)]
-    retry_delay: Option<Delay>,
-}
-
-#[derive(Message)]
-struct Delay {
-    #[prost(int64, tag = 1)]
-    seconds: i64,
-    #[prost(int32, tag = 2)]
-    nanos: i32,
+    retry_delay: Option<prost_types::Duration>,
 }
 
 /// The wait that an exchange's response asks for, unless the run itself may have caused that or the wait is for
@@ -94,8 +79,7 @@ fn parse_duration(text: &str, seconds_per_unit: f64) -> Option<Duration> {
 fn retry_info(details: &str) -> Option<Duration> {
     let status = RpcStatus::decode(&*STANDARD_NO_PAD.decode(details.trim_end_matches('=')).ok()?).ok()?;
     let detail = status.details.iter().rfind(|detail| detail.type_url.ends_with(RETRY_INFO))?;
-    let Delay { seconds, nanos } = RetryInfo::decode(&*detail.value).ok()?.retry_delay?;
-    Duration::from_secs(seconds.try_into().ok()?).checked_add(Duration::from_nanos(nanos.try_into().ok()?))
+    RetryInfo::decode(&*detail.value).ok()?.retry_delay?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -111,7 +95,7 @@ mod tests {
     fn status() -> Vec<u8> {
         [
             b"\x08\x08\x1a\x36\x0a\x28type.googleapis.com",
-            RETRY_INFO,
+            RETRY_INFO.as_bytes(),
             b"\x12\x0a\x0a\x08\x08\x02\x10\x80\xca\xb5\xee\x01",
         ]
         .concat()

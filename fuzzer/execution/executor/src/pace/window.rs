@@ -82,14 +82,11 @@ pub struct Pause(Rc<Pauses>);
 
 impl Window {
     pub fn new(width: u32, budget: &'static Budget) -> Self {
+        let permits = Permits { free: Arc::new(Semaphore::new(0)), count: 0.into(), wanted: 0.into() };
         Self {
             width,
             budget,
-            permits: Rc::new(Permits {
-                free: Arc::new(Semaphore::new(0)),
-                count: 0.into(),
-                wanted: 0.into(),
-            }),
+            permits: Rc::new(permits),
             requests: RequestAges::default(),
             pauses: Rc::default(),
             sending: Rc::default(),

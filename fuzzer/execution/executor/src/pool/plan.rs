@@ -85,11 +85,8 @@ pub fn plan_steps(sequence: &Sequence, model: &Model, pool: &Pool, is_seed: bool
 fn writes_behind(suppliers: &[usize], plans: &[StepPlan]) -> Vec<usize> {
     let mut writes = Vec::new();
     for supplier in suppliers {
-        let own = if plans[*supplier].write.is_some() {
-            std::slice::from_ref(supplier)
-        } else {
-            &plans[*supplier].parents
-        };
+        let plan = &plans[*supplier];
+        let own = if plan.write.is_some() { std::slice::from_ref(supplier) } else { &plan.parents };
         for write in own {
             if !writes.contains(write) {
                 writes.push(*write);

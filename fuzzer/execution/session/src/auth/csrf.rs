@@ -10,7 +10,7 @@ use spanfuzz_ir::{Codec, Descend, StatusClass, Text, TreePath, Value};
 
 use super::Credential;
 use crate::place::{self, Place};
-use crate::secrets::Secrets;
+use crate::secrets::{SHORTEST_SECRET_COOKIE, Secrets};
 
 #[derive(Default)]
 pub struct Browser {
@@ -63,7 +63,7 @@ impl Browser {
         if value.is_empty() || cookie.max_age().is_some_and(|age| age.is_zero()) {
             return;
         }
-        if value.len() >= super::grant::SHORTEST_SECRET_COOKIE {
+        if value.len() >= SHORTEST_SECRET_COOKIE {
             secrets.add(value.as_bytes());
         }
         self.cookies.push(StoredCookie { name: name.into(), value: value.into(), line: line.clone() });

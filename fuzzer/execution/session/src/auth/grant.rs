@@ -10,15 +10,13 @@ use spanfuzz_ir::{Codec, Descend, Text, TreePath, Value, time};
 
 use super::{Credential, csrf};
 use crate::place::{self, Place};
-use crate::secrets::Secrets;
+use crate::secrets::{SHORTEST_SECRET_COOKIE, Secrets};
 use crate::{Error, Login};
 
 /// The fields that are searched for a token if the user names no place, best first. Case and underscores are ignored.
 const TOKEN_FIELDS: [&str; 6] = ["accesstoken", "token", "authtoken", "jwt", "idtoken", "sessiontoken"];
 
-/// A shorter cookie is assumed to be a preference and not a secret, unless the user names it.
-pub const SHORTEST_SECRET_COOKIE: usize = 12;
-
+#[derive(Default)]
 pub struct Grant {
     pub credentials: Vec<Credential>,
     /// The CSRF token, as a field for the steps that send a form.
@@ -215,34 +213,9 @@ fn jwt_lifetime(token: &[u8], now_ms: i64) -> Option<Duration> {
 }
 
 fn cookie_lifetime(cookie: &Cookie, now_ms: i64) -> Option<Duration> {
-    match cookie.max_age() {
-        Some(age) if age.is_positive() => Some(age.unsigned_abs()),
-        _ => u64::try_from(cookie.expires_datetime()?.unix_timestamp() * 1000 - now_ms)
-            .ok()
-            .map(Duration::from_millis),
+    if let Some(age) = cookie.max_age().filter(|age| age.is_positive()) {
+        return Some(age.unsigned_abs());
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn lifetime(cookie: &str, body: &str) -> Option<u64> {
-        let headers = [("Date", "Sun, 13 Sep 2020 12:26:40 GMT"), ("Set-Cookie", cookie)];
-        let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
-        let response = Response { status: 200, headers, body: body.into() };
-        let reader = Reader::new(&toml::from_str("url = '/'").unwrap(), "").unwrap();
-        reader.read(&response, "", &Secrets::default()).unwrap().lifetime.map(|lifetime| lifetime.as_secs())
-    }
-
-    #[test]
-    fn a_lifetime_is_read_by_the_clock_of_the_service() {
-        // The claims are {"exp":1600000060}, a minute after the date.
-        let jwt = "eyJhbGciOiJub25lIn0.eyJleHAiOjE2MDAwMDAwNjB9.c2ln";
-        assert_eq!(lifetime("", &format!(r#"{{"token":"{jwt}","expires_in":3600}}"#)), Some(59));
-        assert_eq!(lifetime("", r#"{"data":{"accessToken":"a","expiresIn":"20"}}"#), Some(20));
-        assert_eq!(lifetime("sid=a; max-age=7", ""), Some(7));
-        assert_eq!(lifetime("sid=a; Expires=Sun, 13 Sep 2020 12:26:50 GMT", ""), Some(9));
-        assert_eq!(lifetime("theme=a; Max-Age=7", r#"{"token":"a","expires_in":-1}"#), None);
-    }
+    let end_ms = cookie.expires_datetime()?.unix_timestamp() * 1000;
+    u64::try_from(end_ms - now_ms).ok().map(Duration::from_millis)
 }

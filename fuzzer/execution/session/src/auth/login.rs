@@ -1,29 +1,25 @@
 //! Sends the login request, which is either the user's own request or an OAuth2 token request.
 //!
-//! The credentials are sent only to the configured URL: no proxy is used, and redirects are not followed. A login that
-//! needs a CSRF token also fetches the page that provides it, which must be on the same origin.
+//! A login that needs a CSRF token also fetches the page that provides it, which must be on the same origin.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::error::Error as _;
 use std::rc::Rc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderName, HeaderValue};
-use reqwest::{Method, redirect};
-use spanfuzz_ir::credentials::{is_identity_field, is_secret_login_field};
+use spanfuzz_ir::credentials::is_secret_login_field;
 use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::name::mentions;
-use spanfuzz_ir::{Codec, Descend, StatusClass, Text, Value, codec};
+use spanfuzz_ir::{StatusClass, Text, Value};
 use url::{Position, Url};
 
+use super::builder::LoginBuilder;
 use super::csrf::{self, Browser};
-use super::fixed::{basic_header, expand};
 use super::grant::{Grant, Reader};
 use crate::place::Place;
 use crate::secrets::Secrets;
 use crate::template::Template;
-use crate::{Auth, ClientAuth, Error, Login, OAuth2};
+use crate::{Auth, Error, Login, WebClient};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -34,7 +30,7 @@ const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 3;
 
 pub struct Endpoint {
-    client: reqwest::Client,
+    client: WebClient,
     url: Url,
     message: Request,
     /// This is `None` for OAuth2, which has no CSRF tokens.
@@ -62,40 +58,20 @@ impl Endpoint {
         user_agent: &str,
         secrets: &Rc<Secrets>,
     ) -> Result<Option<Self>, Error> {
-        let builder = |table| LoginBuilder {
-            table,
-            secrets,
-            secret_fields: BTreeMap::new(),
-            message: Request::default(),
-        };
-        let (url, message, reader, builder) = match (&auth.login, &auth.oauth2) {
+        let table = if auth.login.is_some() { "auth.login" } else { "auth.oauth2" };
+        let mut builder = LoginBuilder::new(table, secrets);
+        let (url, message, reader) = match (&auth.login, &auth.oauth2) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
-                return Err(Error::config(
-                    "[auth]",
-                    "both `login` and `oauth2` are set\nRemove one of them.",
-                ));
+                let why = "both `login` and `oauth2` are set\nRemove one of them.";
+                return Err(Error::config("[auth]", why));
             }
-            (Some(login), None) => {
-                let mut builder = builder("auth.login");
-                (&login.url, builder.login(login)?, Reader::new(login, "auth.login")?, builder)
-            }
-            (None, Some(oauth2)) => {
-                let mut builder = builder("auth.oauth2");
-                (&oauth2.url, builder.oauth2(oauth2)?, Reader::oauth2(), builder)
-            }
+            (Some(login), None) => (&login.url, builder.login(login)?, Reader::new(login, table)?),
+            (None, Some(oauth2)) => (&oauth2.url, builder.oauth2(oauth2)?, Reader::oauth2()),
         };
-        let LoginBuilder { table, secret_fields, .. } = builder;
-        let client = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls.clone())
-            .no_proxy()
-            .redirect(redirect::Policy::none())
-            .timeout(TIMEOUT)
-            .user_agent(user_agent)
-            // Logins are rare, and a connection that has idled may be dead.
-            .pool_max_idle_per_host(0)
-            .build()
-            .map_err(|error| Error::config(format!("[{table}]"), error))?;
+        let secret_fields = builder.secret_fields;
+        let client = WebClient::new(tls, TIMEOUT, user_agent)
+            .map_err(|why| Error::config(format!("[{table}]"), why))?;
         let url = resolve(url, target, &format!("{table}.url"), secrets)?;
         let csrf = match &auth.login {
             Some(login) => Some(Csrf::new(login, &url, target, &message, &reader, secrets)?),
@@ -214,34 +190,8 @@ impl Endpoint {
     }
 
     async fn send(&self, url: &Url, request: &Request) -> Result<Response, Error> {
-        self.exchange(url, request).await.map_err(|error| {
-            let error = error.without_url();
-            let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-            let why = cause.unwrap_or(&error).to_string();
-            Error::Unreachable { url: display_url(url), table: self.table.into(), why }
-        })
-    }
-
-    async fn exchange(&self, url: &Url, request: &Request) -> reqwest::Result<Response> {
-        let method = Method::from_bytes(&request.method).expect("the method was checked with the settings");
-        let mut builder = self.client.request(method, url.clone());
-        for (name, value) in &request.headers {
-            builder = builder.header(&**name, &**value);
-        }
-        if let Some(body) = &request.body {
-            builder = builder.body(body.clone());
-        }
-        let mut incoming = builder.send().await?;
-        let mut body = Vec::new();
-        while body.len() < MAX_RESPONSE_BYTES
-            && let Some(chunk) = incoming.chunk().await?
-        {
-            body.extend_from_slice(&chunk);
-        }
-        let headers =
-            incoming.headers().iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
-        let mut response =
-            Response { status: incoming.status().as_u16(), headers: headers.collect(), body: body.into() };
+        let unreachable = |why| Error::Unreachable { url: display_url(url), table: self.table.into(), why };
+        let mut response = self.client.send(url, request, MAX_RESPONSE_BYTES).await.map_err(unreachable)?;
         response.decompress(MAX_RESPONSE_BYTES);
         Ok(response)
     }
@@ -309,131 +259,4 @@ fn resolve(text: &str, target: &Url, setting: &str, secrets: &Secrets) -> Result
         }
     }
     Ok(url)
-}
-
-/// Builds the login request from its settings, and registers the secrets in it.
-struct LoginBuilder<'a> {
-    table: &'static str,
-    secrets: &'a Secrets,
-    secret_fields: BTreeMap<Text, Value>,
-    message: Request,
-}
-
-impl LoginBuilder<'_> {
-    fn login(&mut self, login: &Login) -> Result<Request, Error> {
-        let body = match (&login.json, &login.form, &login.body) {
-            (None, None, None) => Vec::new(),
-            (Some(json), None, None) => {
-                self.header("content-type", "application/json")?;
-                self.json("json", json)?.to_string().into()
-            }
-            (None, Some(form), None) => self.form(form)?,
-            (None, None, Some(body)) => expand(body, "auth.login.body", self.secrets)?.into(),
-            _ => {
-                return Err(Error::config(
-                    "[auth.login]",
-                    "more than one of `json`, `form` and `body` is set\nKeep only one of them.",
-                ));
-            }
-        };
-        for (name, text) in &login.headers {
-            let value = self.field(name, text)?;
-            self.header(name, &value)?;
-        }
-        if login.body.is_some() {
-            self.register_secret_fields(&body);
-        }
-        let method = login.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
-        method.parse::<Method>().map_err(|error| Error::config("auth.login.method", error))?;
-        Ok(Request { method: method.into(), body: Some(body), ..self.message.clone() })
-    }
-
-    /// Registers the secret fields of a body that is given as text, since it may still be JSON or a form.
-    fn register_secret_fields(&mut self, body: &[u8]) {
-        let media_type = self.message.header("content-type").cloned();
-        codec::infer_body(media_type.as_deref(), body).walk(|node, place| {
-            match place.key.filter(|key| is_secret_login_field(key)) {
-                Some(key) if !matches!(node, Value::Map(_) | Value::List(_)) => {
-                    self.secrets.add(&node.bytes());
-                    self.secret_fields.insert(key.clone(), Value::Text(node.to_text()));
-                    Descend::No
-                }
-                _ => Descend::Yes,
-            }
-        });
-    }
-
-    fn oauth2(&mut self, oauth2: &OAuth2) -> Result<Request, Error> {
-        let mut form = BTreeMap::from([("grant_type".into(), "client_credentials".into())]);
-        if let Some(scope) = &oauth2.scope {
-            form.insert("scope".into(), scope.clone());
-        }
-        form.extend(oauth2.form.clone());
-        let client = [("client_id", &oauth2.client_id), ("client_secret", &oauth2.client_secret)];
-        match oauth2.client_auth {
-            ClientAuth::Body => form.extend(client.map(|(name, text)| (name.into(), text.clone()))),
-            ClientAuth::Basic => {
-                // RFC 6749 requires both parts to be form-encoded first.
-                let [id, secret] = client.map(|(name, text)| {
-                    let value = Value::text(self.field(name, text)?);
-                    Ok(Value::encoded(Codec::Percent, value, None).to_text().to_string())
-                });
-                self.header("authorization", &basic_header(&id?, &secret?))?;
-            }
-        }
-        self.header("accept", "application/json")?;
-        let body = self.form(&form)?;
-        Ok(Request { method: "POST".into(), body: Some(body), ..self.message.clone() })
-    }
-
-    fn json(&mut self, name: &str, json: &serde_json::Value) -> Result<serde_json::Value, Error> {
-        use serde_json::Value::{Array, Object, String};
-        Ok(match json {
-            String(text) => String(self.field(name, text)?),
-            Array(items) => Array(items.iter().map(|item| self.json(name, item)).collect::<Result<_, _>>()?),
-            Object(entries) => {
-                let entries = entries.iter().map(|(name, value)| Ok((name.clone(), self.json(name, value)?)));
-                Object(entries.collect::<Result<_, Error>>()?)
-            }
-            other => other.clone(),
-        })
-    }
-
-    fn form(&mut self, form: &BTreeMap<String, String>) -> Result<Vec<u8>, Error> {
-        self.header("content-type", "application/x-www-form-urlencoded")?;
-        let fields =
-            form.iter().map(|(name, text)| Ok((name.as_str(), Value::text(self.field(name, text)?))));
-        let mut body = Vec::new();
-        Codec::Form.encode(&Value::map(fields.collect::<Result<Vec<_>, Error>>()?), &mut body);
-        Ok(body)
-    }
-
-    fn field(&mut self, name: &str, text: &str) -> Result<String, Error> {
-        let setting = format!("`{name}` in [{}]", self.table);
-        let template = Template::new(text, &setting)?;
-        let value = template.constant(&setting)?;
-        if is_secret_login_field(name.as_bytes())
-            || template.environment().next().is_some() && !is_identity_field(name.as_bytes())
-        {
-            for secret in template.environment().chain([&*value]) {
-                self.secrets.add(secret.as_bytes());
-            }
-            self.secret_fields.insert(name.into(), Value::text(&*value));
-        }
-        Ok(value)
-    }
-
-    fn header(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        let (Ok(header), Ok(_)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
-            return Err(Error::config(
-                format!("{}.headers.{name}", self.table),
-                "invalid header name or value",
-            ));
-        };
-        if header == "authorization" {
-            self.secrets.add_header(value.as_bytes());
-        }
-        self.message.set_header(header.as_str().into(), value.into());
-        Ok(())
-    }
 }

@@ -1,5 +1,6 @@
 //! Puts the user's credentials into requests.
 
+mod builder;
 mod command;
 mod csrf;
 mod file;
@@ -16,9 +17,11 @@ use std::time::Instant;
 use memchr::memmem;
 use spanfuzz_ir::http::{Request, USER_AGENT};
 use spanfuzz_ir::{Codec, Descend, MASK, Mark, Part, Step, Text, Value};
+use tokio::sync::Mutex;
 use url::Url;
 
 use self::command::Program;
+use self::grant::Grant;
 use self::login::Endpoint;
 use self::renewal::Renewal;
 use crate::place::{self, Place};
@@ -37,11 +40,10 @@ pub struct Credentials {
 /// The one login that all sequences use.
 struct SharedLogin {
     source: Source,
-    granted: RefCell<Vec<Credential>>,
-    form_field: RefCell<Option<Credential>>,
+    grant: RefCell<Grant>,
     renewal: RefCell<Renewal>,
     /// This lock is held while a login is in progress.
-    lock: tokio::sync::Mutex<()>,
+    lock: Mutex<()>,
 }
 
 enum Source {
@@ -84,10 +86,9 @@ impl Credentials {
         };
         let login = source.map(|source| SharedLogin {
             source,
-            granted: RefCell::default(),
-            form_field: RefCell::default(),
+            grant: RefCell::default(),
             renewal: RefCell::default(),
-            lock: tokio::sync::Mutex::default(),
+            lock: Mutex::default(),
         });
         Ok(Self { fixed, fields, login })
     }
@@ -114,10 +115,11 @@ impl Credentials {
             // The future is boxed, so that the future of every step does not need room for a login.
             Box::pin(login.renew_if_due()).await?;
         }
-        if !write_credentials(&login.granted.borrow(), step, request) {
+        let grant = login.grant.borrow();
+        if !write_credentials(&grant.credentials, step, request) {
             return Ok(None);
         }
-        if let Some((place, token)) = &*login.form_field.borrow()
+        if let Some((place, token)) = &grant.form_field
             && csrf::is_form(request)
         {
             place.write(request, token);
@@ -133,21 +135,18 @@ impl Credentials {
 
     fn fill_masks(&self, request: &mut Request) {
         let fill = |tree: &mut Value| {
-            let mut masks = Vec::new();
-            tree.walk(|node, place| {
+            let mut is_changed = false;
+            tree.clone().walk(|node, place| {
                 if matches!(node, Value::Text(text) if text == MASK)
                     && let Some(value) = place.key.and_then(|key| self.fields.get(key))
+                    && let Some(mask) = tree.edit(place.path)
                 {
-                    masks.push((place.path.to_vec(), value));
+                    mask.clone_from(value);
+                    is_changed = true;
                 }
                 Descend::Yes
             });
-            for (path, value) in &masks {
-                if let Some(node) = tree.edit(path) {
-                    node.clone_from(value);
-                }
-            }
-            !masks.is_empty()
+            is_changed
         };
         if request.body.as_deref().is_some_and(has_mask) {
             place::edit_body(request, fill);
@@ -184,8 +183,7 @@ impl SharedLogin {
         };
         let grant = grant.inspect_err(|_| self.renewal.borrow_mut().failed(Instant::now()))?;
         self.renewal.borrow_mut().granted(started, grant.lifetime);
-        self.granted.replace(grant.credentials);
-        self.form_field.replace(grant.form_field);
+        self.grant.replace(grant);
         Ok(())
     }
 }

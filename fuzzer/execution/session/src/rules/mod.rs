@@ -18,9 +18,7 @@ use crate::secrets::Secrets;
 use crate::template::Template;
 use crate::{Config, Error};
 
-pub struct Rules {
-    rules: Vec<Rule>,
-}
+pub struct Rules(Vec<Rule>);
 
 struct Rule {
     operations: Option<Pattern>,
@@ -65,7 +63,7 @@ impl Rules {
                 after: script("after", &rule.after, rule.after_file.as_deref())?,
             })
         });
-        Ok(Self { rules: rules.collect::<Result<_, Error>>()? })
+        rules.collect::<Result<_, Error>>().map(Self)
     }
 
     pub fn before(&self, saved: &mut rhai::Map, step: &Step, request: &mut Request) -> Result<(), Error> {
@@ -110,7 +108,7 @@ impl Rules {
     }
 
     fn matching(&self, step: &Step) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(|rule| {
+        self.0.iter().filter(|rule| {
             rule.operations.as_ref().is_none_or(|pattern| pattern.matches_name(&step.operation))
         })
     }
