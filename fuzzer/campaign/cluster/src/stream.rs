@@ -58,14 +58,12 @@ impl Topic {
     }
 
     pub async fn exists(self, client: &Client, campaign: &str) -> Result<bool, GetStreamError> {
-        match context(client)
-            .get_stream(self.stream_name(campaign))
-            .await
-            .map_err(|error| (error.kind(), error))
-        {
-            Ok(_) => Ok(true),
-            Err((GetStreamErrorKind::JetStream(cause), _)) if cause.code() == 404 => Ok(false),
-            Err((_, error)) => Err(error),
+        let Err(error) = context(client).get_stream(self.stream_name(campaign)).await else {
+            return Ok(true);
+        };
+        match error.kind() {
+            GetStreamErrorKind::JetStream(cause) if cause.code() == 404 => Ok(false),
+            _ => Err(error),
         }
     }
 

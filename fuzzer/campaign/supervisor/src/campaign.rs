@@ -14,6 +14,7 @@ use spanfuzz_oracle::Oracles;
 use spanfuzz_protocols::Protocols;
 use typed_builder::TypedBuilder;
 
+use crate::error::Error;
 use crate::node::mail::ClusterNode;
 
 /// One registry for each trait that a program can implement. The default holds the built-in implementations.
@@ -71,6 +72,11 @@ pub struct Campaign {
 }
 
 impl Campaign {
+    pub(crate) fn unknown_policy(&self) -> Error {
+        let known: Vec<_> = self.policies.choices().map(|(name, _)| name).collect();
+        Error::UnknownPolicy { name: self.strategy.policy.clone(), known: known.join(", ") }
+    }
+
     pub(crate) fn has_seeds(&self) -> bool {
         !self.seeds.is_empty() || !self.descriptions.is_empty()
     }

@@ -8,8 +8,12 @@ pub enum Error {
     Out(#[from] spanfuzz_store::Error),
     #[error(transparent)]
     Task(spanfuzz_engine::TaskError),
-    #[error("unknown scheduler `{0}`")]
-    UnknownPolicy(String),
+    #[error("unknown scheduler `{name}`: expected one of {known}")]
+    UnknownPolicy { name: String, known: String },
+    #[error(
+        "the scheduler failed: {0}\nCorrect its implementation of `Policy`, or choose another --scheduler."
+    )]
+    Policy(#[from] spanfuzz_engine::PolicyError),
     #[error(
         "there is nothing to fuzz\nGive --seeds with recorded traffic or an API description, or the --out of a campaign to resume."
     )]
@@ -47,7 +51,8 @@ impl Error {
             Self::NoCoverage => true,
             Self::Out(_)
             | Self::Task(_)
-            | Self::UnknownPolicy(_)
+            | Self::UnknownPolicy { .. }
+            | Self::Policy(_)
             | Self::NoSeeds
             | Self::NothingSent
             | Self::NoCampaign { .. }

@@ -4,54 +4,32 @@ use libafl_bolts::llmp::Tag;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use spanfuzz_api::Knowledge;
-use spanfuzz_engine::StatsDelta;
+use spanfuzz_engine::{Event, StatsDelta};
 use spanfuzz_executor::Counts;
-use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Builds, Entry, Finding, FindingStatus, SourceMap};
+use spanfuzz_observation::{Builds, Location, SourceMap};
 
 use crate::node::mail::Reply;
-use crate::recheck::ReplayResult;
 
 /// Marks our messages among LLMP's own.
 pub const TAG: Tag = Tag(0x5ba7_f022);
 
 #[derive(Serialize, Deserialize)]
 pub enum ClientMessage {
-    /// A new corpus entry. This is the only message that the launcher passes on to the other clients.
-    Entry(Entry),
+    /// A new corpus entry is the only message that the launcher passes on to the other clients.
+    Engine(Event),
     Progress(Progress),
-    Finding {
-        finding: Box<Finding>,
-        sequence: Sequence,
-        status: FindingStatus,
-    },
-    /// An entry has been minimised.
-    Replaced {
-        original: Sequence,
-        by: Entry,
-    },
     Sources(SourceMap),
     /// What the client knows about the API.
     Model(Knowledge),
-    Retired(Sequence),
-    Notice(String),
     Failed {
         message: String,
         unreachable: bool,
     },
-    Build(BuildMessage),
-    Cluster(Reply),
-}
-
-/// Messages about the builds that the services run.
-#[derive(Serialize, Deserialize)]
-pub enum BuildMessage {
-    Seen {
+    /// The builds that the client's agents report.
+    Builds {
         client: usize,
         builds: Builds,
     },
-    /// An entry of an earlier build, with the coverage that it has now.
-    Remeasured(Entry),
     Rechecked {
         epoch: u32,
         id: String,
@@ -59,6 +37,19 @@ pub enum BuildMessage {
     },
     RecheckFinished {
         epoch: u32,
+    },
+    Cluster(Reply),
+}
+
+/// What a finding did when it was replayed against a new build.
+#[derive(Serialize, Deserialize)]
+pub enum ReplayResult {
+    Fixed,
+    Open,
+    /// The finding is open, and its fault now has this ID and location.
+    Moved {
+        fault_id: String,
+        location: Option<Location>,
     },
 }
 

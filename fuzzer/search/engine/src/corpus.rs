@@ -123,9 +123,10 @@ impl Corpus {
     }
 
     /// Lets the policy choose an entry.
-    pub fn draw(&mut self) -> Option<(CorpusId, Draw)> {
-        let id = scheduler(&mut self.fuzzer).next(&mut self.state).ok()?;
-        Some((id, scheduler(&mut self.fuzzer).current_draw()))
+    pub fn draw(&mut self) -> Option<Draw> {
+        let scheduler = scheduler(&mut self.fuzzer);
+        scheduler.next(&mut self.state).ok()?;
+        Some(scheduler.current_draw)
     }
 
     pub fn count(&self) -> usize {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use libafl::corpus::CorpusId;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Entry, ProgramInfo};
+use spanfuzz_observation::Entry;
 use spanfuzz_schedule::Work;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
@@ -18,11 +18,10 @@ use tracing::{debug, trace};
 use crate::backend::Backend;
 use crate::context::TaskContext;
 use crate::corpus::to_coverage;
-use crate::entry::CorpusEntry;
 use crate::event::Event;
-use crate::job::evaluate::run_mutant;
+use crate::job::evaluate::{last_operation, run_mutant};
 use crate::job::runner::Runner;
-use crate::policy::interface::{ROUND_SIZE, Readiness, TaskKind, TaskState};
+use crate::policy::interface::{PolicyError, ROUND_SIZE, Readiness, TaskKind, TaskState};
 use crate::round::Round;
 use crate::task::interface::{Action, ExecRequest, Minimised, Task};
 
@@ -33,7 +32,7 @@ pub const MAX_STEP: Duration = Duration::from_millis(50);
 const RECHECK: Duration = Duration::from_millis(5);
 
 pub struct Dispatcher {
-    tasks: Vec<Box<dyn Task>>,
+    pub tasks: Vec<Box<dyn Task>>,
     /// The state of each task, as the policy last saw it.
     states: Vec<TaskState>,
     pub rounds: u64,
@@ -53,12 +52,6 @@ impl Dispatcher {
         }
     }
 
-    pub fn add_entry(&mut self, entry: &CorpusEntry) {
-        for task in &mut self.tasks {
-            task.add_entry(entry);
-        }
-    }
-
     /// The entry has been replaced by this sequence, or retired.
     pub fn change_entry(&mut self, id: CorpusId, replacement: Option<&Sequence>) {
         for task in &mut self.tasks {
@@ -66,21 +59,9 @@ impl Dispatcher {
         }
     }
 
-    pub fn learn_from_agents(&mut self, described: &ProgramInfo) {
-        for task in &mut self.tasks {
-            task.learn_from_agents(described);
-        }
-    }
-
-    pub fn poll(&mut self) {
-        for task in &mut self.tasks {
-            task.poll();
-        }
-    }
-
-    /// Returns false if there is no entry, or no task has work.
-    pub async fn play_round<B: Backend>(&mut self, runner: &Rc<Runner<B>>) -> bool {
-        let Some((round, sequence)) = self.draw(&runner.context) else { return false };
+    /// The corpus must not be empty. Returns false if no task has work.
+    pub async fn play_round<B: Backend>(&mut self, runner: &Rc<Runner<B>>) -> Result<bool, PolicyError> {
+        let Some((round, sequence)) = self.draw(&runner.context)? else { return Ok(false) };
         let index = round.task_draw.arm;
         let round = Rc::new(round);
         self.rounds += 1;
@@ -89,7 +70,7 @@ impl Dispatcher {
             yield_now().await;
         }
         let mut runs_left = match round.task.kind {
-            TaskKind::Mutation => runner.context.corpus.borrow_mut().policy().round_size(),
+            TaskKind::Mutation => runner.context.corpus.borrow_mut().policy().round_size().max(1),
             TaskKind::Analysis => ROUND_SIZE,
         };
 
@@ -120,11 +101,13 @@ impl Dispatcher {
             yield_now().await;
         }
         round.leave(&mut runner.context.corpus.borrow_mut());
-        true
+        Ok(true)
     }
 
-    fn draw(&mut self, context: &TaskContext) -> Option<(Round, Sequence)> {
-        let (entry, entry_draw) = context.corpus.borrow_mut().draw()?;
+    fn draw(&mut self, context: &TaskContext) -> Result<Option<(Round, Sequence)>, PolicyError> {
+        let entry_draw = context.corpus.borrow_mut().draw().ok_or(PolicyError::NoEntry)?;
+        let entry = CorpusId(entry_draw.arm);
+        let sequence = context.corpus.borrow().sequence(entry).ok_or(PolicyError::UnknownEntry(entry.0))?;
         for (state, task) in self.states.iter_mut().zip(&self.tasks) {
             state.readiness = task.readiness(entry);
         }
@@ -133,19 +116,24 @@ impl Dispatcher {
                 state.readiness = Readiness::Idle;
             }
         }
-        let mut corpus = context.corpus.borrow_mut();
-        let task_draw = corpus.policy().next_task(&self.states, &mut context.rng.borrow_mut())?;
-        let sequence = corpus.sequence(entry)?;
+        if !self.states.iter().any(TaskState::has_work) {
+            return Ok(None);
+        }
+
+        let rng = &mut context.rng.borrow_mut();
+        let task_draw =
+            context.corpus.borrow_mut().policy().next_task(&self.states, rng).ok_or(PolicyError::NoTask)?;
+        let task = self.states.get(task_draw.arm).copied().filter(TaskState::has_work);
         let round = Round {
-            task: self.states[task_draw.arm],
+            task: task.ok_or(PolicyError::UnavailableTask(task_draw.arm))?,
             task_draw,
             entry,
             entry_draw: Cell::new(Some(entry_draw)),
-            operation: sequence.steps.last().map(|step| step.operation.clone()).unwrap_or_default(),
+            operation: last_operation(&sequence),
             work: Cell::default(),
             runs: Cell::new(0),
         };
-        Some((round, sequence))
+        Ok(Some((round, sequence)))
     }
 
     /// Other clients keep the original until the campaign is resumed.

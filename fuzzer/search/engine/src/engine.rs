@@ -1,11 +1,13 @@
 //! The engine as its supervisor sees it: inputs go in, and each step returns what has happened.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use libafl::corpus::CorpusId;
 use spanfuzz_ir::{Sequence, Text, Value};
+use spanfuzz_mutate::flatten_nested;
 use spanfuzz_mutate::mutator::MutatorRegistry;
 use spanfuzz_observation::{Entry, ProgramInfo};
 use spanfuzz_openapi::Description;
@@ -20,12 +22,11 @@ use crate::dispatcher::{Dispatcher, MAX_STEP};
 use crate::event::Event;
 use crate::job::confirm::{Crash, crash_event};
 use crate::job::explore::Exploration;
-use crate::job::prime::SeedQueue;
+use crate::job::prime::{SeedQueue, retire_if_stale};
 use crate::job::rerun::RerunQueue;
 use crate::job::runner::Runner;
-use crate::job::stale::StaleSeedChecker;
 use crate::learning;
-use crate::policy::interface::Policy;
+use crate::policy::interface::{Policy, PolicyError};
 use crate::priority::ROUNDS_PER_SEED_CHECK;
 use crate::stats::StatsDelta;
 use crate::strategy::{ClientId, Strategy};
@@ -56,7 +57,8 @@ pub struct Engine<B: Backend> {
     seeds: Rc<SeedQueue>,
     reruns: Rc<RerunQueue>,
     explorations: Vec<Rc<Exploration<B>>>,
-    stale_seeds: StaleSeedChecker,
+    /// The seeds that once succeeded. The next to be checked for staleness comes first.
+    seeds_to_check: VecDeque<CorpusId>,
     /// The last entry that the mutators and tasks have seen.
     last_learned: Option<CorpusId>,
 }
@@ -79,7 +81,7 @@ impl<B: Backend> Engine<B> {
             seeds: Rc::default(),
             reruns: Rc::default(),
             explorations: Vec::new(),
-            stale_seeds: StaleSeedChecker::default(),
+            seeds_to_check: VecDeque::new(),
             last_learned: None,
         })
     }
@@ -93,23 +95,19 @@ impl<B: Backend> Engine<B> {
     }
 
     /// Plays one round, unless the entries of an earlier build are still being run again.
-    pub async fn fuzz_step(&mut self) -> Vec<Event> {
-        if self.runner.backend.requests_left() == 0 {
-            return self.idle_step().await;
+    pub async fn fuzz_step(&mut self) -> Result<Vec<Event>, PolicyError> {
+        if self.runner.backend.requests_left() > 0 {
+            self.seeds.start_jobs(&self.runner);
+            self.reruns.start_jobs(&self.runner);
+            if !self.reruns.is_busy() && self.corpus_size() > 0 {
+                self.learn_new_entries();
+                if self.dispatcher.play_round(&self.runner).await? {
+                    self.check_seed_if_due();
+                    return Ok(self.take_events());
+                }
+            }
         }
-        self.seeds.start_jobs(&self.runner);
-        self.reruns.start_jobs(&self.runner);
-        if self.reruns.is_busy() || self.corpus_size() == 0 {
-            return self.idle_step().await;
-        }
-        self.learn_new_entries();
-        if !self.dispatcher.play_round(&self.runner).await {
-            return self.idle_step().await;
-        }
-        if self.dispatcher.rounds.is_multiple_of(ROUNDS_PER_SEED_CHECK) {
-            self.stale_seeds.check_next(&self.runner);
-        }
-        self.take_events()
+        Ok(self.idle_step().await)
     }
 
     /// Starts nothing, and waits a moment for a job to end.
@@ -119,7 +117,10 @@ impl<B: Backend> Engine<B> {
     }
 
     pub fn add_seeds(&self, seeds: impl IntoIterator<Item = Sequence>) {
-        for seed in seeds {
+        for mut seed in seeds {
+            if !self.runner.context.strategy.uses_nesting() {
+                flatten_nested(&mut seed);
+            }
             self.seeds.add(seed);
         }
     }
@@ -160,7 +161,9 @@ impl<B: Backend> Engine<B> {
         for set in &mut described.enums {
             set.members.retain(is_harmless);
         }
-        self.dispatcher.learn_from_agents(&described);
+        for task in &mut self.dispatcher.tasks {
+            task.learn_from_agents(&described);
+        }
         learning::from_agents(&self.runner.context, described);
     }
 
@@ -224,6 +227,16 @@ impl<B: Backend> Engine<B> {
         RunObserver::of_stable(features, entry.origin, None)
     }
 
+    fn check_seed_if_due(&mut self) {
+        if self.dispatcher.rounds.is_multiple_of(ROUNDS_PER_SEED_CHECK)
+            && let Some(id) = self.seeds_to_check.pop_front()
+            && let Some(seed) = self.runner.context.corpus.borrow().sequence(id)
+        {
+            self.seeds_to_check.push_back(id);
+            self.runner.spawn(retire_if_stale(self.runner.clone(), id, seed));
+        }
+    }
+
     /// Entries come from jobs, from other clients and from disk. All of them pass through the corpus.
     fn learn_new_entries(&mut self) {
         let corpus = self.runner.context.corpus.borrow();
@@ -235,11 +248,13 @@ impl<B: Backend> Engine<B> {
         entries.sort_by_key(|entry| !entry.origin.is_seed);
         for entry in entries {
             learning::from_entry(&self.runner.context, &entry);
-            self.dispatcher.add_entry(&entry);
+            for task in &mut self.dispatcher.tasks {
+                task.add_entry(&entry);
+            }
             if entry.origin.is_seed {
                 self.runner.backend.allow_pooling(&entry.sequence);
                 if entry.origin.succeeded {
-                    self.stale_seeds.add(entry.id);
+                    self.seeds_to_check.push_back(entry.id);
                 }
             }
         }
@@ -247,7 +262,9 @@ impl<B: Backend> Engine<B> {
 
     /// What has happened since the last step. Jobs also go on while the caller awaits something else.
     pub fn take_events(&mut self) -> Vec<Event> {
-        self.dispatcher.poll();
+        for task in &mut self.dispatcher.tasks {
+            task.poll();
+        }
         let events = self.runner.context.take_events();
         for event in &events {
             if let Event::Retired(id, _) = event {

@@ -1,9 +1,11 @@
 //! What the engine tells its supervisor.
 
 use libafl::corpus::CorpusId;
+use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Entry, Finding, FindingStatus};
 
+#[derive(Serialize, Deserialize)]
 pub enum Event {
     /// This client has added an entry to its corpus.
     Kept(Entry),

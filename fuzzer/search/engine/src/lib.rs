@@ -10,6 +10,7 @@
 //! - [`components`] holds our implementations of LibAFL's traits, and `corpus` puts them together.
 
 mod backend;
+#[macro_use]
 pub mod components;
 mod context;
 mod corpus;
@@ -43,8 +44,9 @@ pub use fastrand::Rng;
 pub use job::confirm::Crash;
 pub use libafl::corpus::CorpusId;
 pub use policy::builtin::Policies;
-pub use policy::interface::{Policy, ROUND_SIZE, Readiness, RoundResult, TaskKind, TaskState};
+pub use policy::interface::{Policy, PolicyError, ROUND_SIZE, Readiness, RoundResult, TaskKind, TaskState};
 pub use registry::Registry;
+pub use spanfuzz_executor::{ExecOptions, Execute, TraceFlags};
 pub use spanfuzz_schedule::Draw;
 pub use stats::StatsDelta;
 pub use strategy::{ClientId, Cost, Mutation, Strategy};

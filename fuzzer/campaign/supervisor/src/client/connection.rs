@@ -9,11 +9,11 @@ use spanfuzz_ir::stored::Stored;
 use spanfuzz_observation::Builds;
 use spanfuzz_store::Saved;
 
+use super::crash::OUTAGE_TIMEOUT;
 use super::process::ClientProcess;
-use crate::crash::{CANARIES, OUTAGE_TIMEOUT};
+use super::recheck::recheck_findings;
 use crate::error::Error;
-use crate::message::{BuildMessage, ClientMessage};
-use crate::recheck;
+use crate::message::ClientMessage;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
@@ -92,10 +92,7 @@ fn connect(process: &ClientProcess) -> Result<Connection, Error> {
 
 fn report_builds(process: &ClientProcess, executor: &Executor) -> Result<Builds, Error> {
     let builds = executor.agents().builds();
-    process.send(ClientMessage::Build(BuildMessage::Seen {
-        client: process.id.index,
-        builds: builds.clone(),
-    }))?;
+    process.send(ClientMessage::Builds { client: process.id.index, builds: builds.clone() })?;
     Ok(builds)
 }
 
@@ -116,30 +113,4 @@ async fn await_recheck(
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
-}
-
-async fn recheck_findings(
-    process: &ClientProcess<'_>,
-    executor: &Executor,
-    builds: &Builds,
-    epoch: u32,
-) -> Result<(), Error> {
-    let saved = Saved::read(&process.campaign.out)?;
-    let seeds =
-        saved.entries.iter().chain(&saved.outdated).filter(|it| it.origin.is_seed && it.origin.succeeded);
-    let canaries = seeds.take(CANARIES).map(|entry| entry.sequence.clone()).collect();
-    recheck::recheck_findings(
-        &mut process.crash_triage(executor, builds, canaries),
-        &saved,
-        |finding, result| {
-            // If the link is broken, the last message fails too.
-            let _ = process.send(ClientMessage::Build(BuildMessage::Rechecked {
-                epoch,
-                id: finding.id.clone(),
-                result,
-            }));
-        },
-    )
-    .await?;
-    process.send(ClientMessage::Build(BuildMessage::RecheckFinished { epoch }))
 }

@@ -10,14 +10,14 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Builds, DescribeRequest};
 
 use super::connection::EpochStart;
+use super::crash::{CANARIES, CrashTriage, is_redeployed};
 use super::mailbox::Mailbox;
 use super::model_sync::ModelSync;
 use super::process::ClientProcess;
 use super::survey::Survey;
 use super::watch::WatchedFile;
-use crate::crash::{CANARIES, is_redeployed};
 use crate::error::Error;
-use crate::message::{BuildMessage, ClientMessage, Phase, Progress, cpu_seconds};
+use crate::message::{ClientMessage, Phase, Progress, cpu_seconds};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -102,16 +102,16 @@ impl<'a> EpochRun<'a> {
         })
     }
 
-    /// Returns the epoch's number when it is over, or when the campaign stops.
-    pub async fn run(mut self) -> Result<u32, Error> {
+    /// Returns the epoch's number when it is over, or `None` when the campaign has stopped.
+    pub async fn run(mut self) -> Result<Option<u32>, Error> {
         let outcome = self.fuzz().await;
-        if outcome.is_ok() && !self.process.shared.is_stopped() {
-            // What is in flight is dropped, since it may have run on either build.
-            self.report(Phase::Priming)?;
-        } else {
+        if outcome.is_err() || self.process.shared.is_stopped() {
             self.finish().await?;
+            return outcome.map(|()| None);
         }
-        outcome.map(|()| self.deployment.epoch)
+        // What is in flight is dropped, since it may have run on either build. What has ended was on the old one.
+        self.report(Phase::Priming)?;
+        Ok(Some(self.deployment.epoch))
     }
 
     async fn fuzz(&mut self) -> Result<(), Error> {
@@ -128,7 +128,7 @@ impl<'a> EpochRun<'a> {
                 if self.survey.is_due() {
                     self.take_survey().await?;
                 }
-                self.engine.fuzz_step().await
+                self.engine.fuzz_step().await?
             };
             self.forward(events)?;
 
@@ -159,8 +159,6 @@ impl<'a> EpochRun<'a> {
         }
         self.import_entries()?;
         self.take_survey().await?;
-        let events = self.engine.take_events();
-        self.forward(events)?;
         self.report(Phase::Stopped)
     }
 
@@ -178,7 +176,7 @@ impl<'a> EpochRun<'a> {
                 }
                 Err(error) => error.to_string(),
             };
-            self.process.send(ClientMessage::Notice(notice))?;
+            self.process.notify(notice);
         }
         if let Some(mailbox) = &mut self.inputs.mailbox {
             self.inputs.imported += mailbox.exchange(&self.engine)?;
@@ -195,16 +193,7 @@ impl<'a> EpochRun<'a> {
 
     fn forward(&self, events: impl IntoIterator<Item = Event>) -> Result<(), Error> {
         for event in events {
-            self.process.send(match event {
-                Event::Kept(entry) => ClientMessage::Entry(entry),
-                Event::Replaced { original, by } => ClientMessage::Replaced { original, by },
-                Event::Remeasured(entry) => ClientMessage::Build(BuildMessage::Remeasured(entry)),
-                Event::Retired(_, seed) => ClientMessage::Retired(seed),
-                Event::Finding { finding, sequence, status } => {
-                    ClientMessage::Finding { finding, sequence, status }
-                }
-                Event::Notice(text) => ClientMessage::Notice(text),
-            })?;
+            self.process.send(ClientMessage::Engine(event))?;
         }
         Ok(())
     }
@@ -224,11 +213,9 @@ impl<'a> EpochRun<'a> {
         }
         let was_priming = self.engine.is_priming();
         let canaries = self.engine.working_seeds(CANARIES);
-        let (crash, outcome) = self
-            .process
-            .crash_triage(executor, &self.deployment.builds, canaries)
-            .run(self.process.id.index)
-            .await;
+        let triage =
+            CrashTriage { process: self.process, executor, builds: &self.deployment.builds, canaries };
+        let (crash, outcome) = triage.run().await;
         self.deployment.handled_losses = executor.agents().losses();
         self.forward(crash.and_then(|crash| self.engine.record_crash(crash, was_priming)))?;
         self.check_builds();
@@ -257,6 +244,9 @@ impl<'a> EpochRun<'a> {
         if self.process.id.count > 1 {
             self.model_sync.merge_stored(self.executor.model());
         }
+        // Jobs also go on between two steps, such as during a crash triage, and this may be the last report.
+        let events = self.engine.take_events();
+        self.forward(events)?;
         self.forward(self.executor.take_notices().into_iter().map(Event::Notice))?;
         if let Some(knowledge) =
             self.model_sync.update(&self.executor.model().borrow(), phase >= Phase::Spent)
@@ -277,10 +267,9 @@ impl<'a> EpochRun<'a> {
 
 fn create_engine(process: &ClientProcess, executor: &Rc<Executor>) -> Result<Engine<LiveBackend>, Error> {
     let campaign = process.campaign;
-    let policy = campaign.policies.create(&campaign.strategy);
     let config = EngineConfig {
         strategy: campaign.strategy.clone(),
-        policy: policy.ok_or_else(|| Error::UnknownPolicy(campaign.strategy.policy.clone()))?,
+        policy: campaign.policies.create(&campaign.strategy).ok_or_else(|| campaign.unknown_policy())?,
         tasks: campaign.tasks.clone(),
         mutators: campaign.mutators.clone(),
         oracles: campaign.oracles.clone(),

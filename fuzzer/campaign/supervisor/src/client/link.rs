@@ -6,6 +6,7 @@ use std::time::Duration;
 use libafl_bolts::Error;
 use libafl_bolts::llmp::LlmpClient;
 use libafl_bolts::shmem::UnixShMem;
+use spanfuzz_engine::Event;
 use spanfuzz_observation::Entry;
 
 use crate::message::{ClientMessage, TAG};
@@ -29,7 +30,7 @@ impl LauncherLink {
         let own_id = llmp.sender().id();
         while let Some((sender, _, bytes)) = llmp.recv_buf()? {
             if sender != own_id
-                && let ClientMessage::Entry(entry) = postcard::from_bytes(bytes)?
+                && let ClientMessage::Engine(Event::Kept(entry)) = postcard::from_bytes(bytes)?
             {
                 return Ok(Some(entry));
             }

@@ -22,13 +22,8 @@ pub struct Mailbox<'a> {
 
 impl<'a> Mailbox<'a> {
     pub fn open(process: &'a ClientProcess<'a>, epoch: u32) -> Option<Self> {
-        Some(Self {
-            process,
-            mail: &process.campaign.cluster.as_ref()?.mail,
-            epoch,
-            offset: 0,
-            priming_batch: None,
-        })
+        let mail = &process.campaign.cluster.as_ref()?.mail;
+        Some(Self { process, mail, epoch, offset: 0, priming_batch: None })
     }
 
     /// Sends what the other nodes should know, and gives the engine what they have sent. Returns how many of their
@@ -48,7 +43,7 @@ impl<'a> Mailbox<'a> {
             match message {
                 LauncherMessage::Values(values) => engine.import_values(&values),
                 LauncherMessage::Traffic { client, batch } if client == own => {
-                    self.prime_traffic(batch, engine)?
+                    self.prime_traffic(batch, engine)
                 }
                 _ if epoch != self.epoch => {}
                 LauncherMessage::Entry(entry) => imported += usize::from(engine.import(entry)),
@@ -60,8 +55,8 @@ impl<'a> Mailbox<'a> {
         Ok(imported)
     }
 
-    fn prime_traffic(&mut self, batch: u64, engine: &Engine<LiveBackend>) -> Result<(), Error> {
-        let Some(recordings) = self.mail.traffic(batch) else { return Ok(()) };
+    fn prime_traffic(&mut self, batch: u64, engine: &Engine<LiveBackend>) {
+        let Some(recordings) = self.mail.traffic(batch) else { return };
         let import = |recordings: &[_]| spanfuzz_import::read(&[], recordings, &Options::default());
         // If one recording is invalid, the others are imported one by one.
         let imports = match import(&recordings) {
@@ -77,10 +72,9 @@ impl<'a> Mailbox<'a> {
                 Err(error) => error.to_string().lines().next().map(String::from),
             };
             if let Some(problem) = problem {
-                self.process.send(ClientMessage::Notice(format!("skipped {problem}")))?;
+                self.process.notify(format!("skipped {problem}"));
             }
         }
         self.priming_batch = Some(batch);
-        Ok(())
     }
 }

@@ -4,11 +4,13 @@
 //! folder, as it would if the campaign were resumed.
 
 mod connection;
+mod crash;
 mod epoch_run;
 pub mod link;
 mod mailbox;
 mod model_sync;
 mod process;
+mod recheck;
 mod survey;
 mod watch;
 
@@ -26,13 +28,11 @@ pub fn run(process: &ClientProcess, mut saved: Option<Saved>) -> Result<(), Erro
     let mut earlier = None;
     loop {
         let connection = connection::open(process, earlier, saved.is_none())?;
-        let epoch = connection.runtime.block_on(async {
+        let ended_epoch = connection.runtime.block_on(async {
             let start = connection::join_epoch(process, &connection.executor, saved.take()).await?;
             EpochRun::new(process, &connection.executor, start, watcher.as_ref())?.run().await
         })?;
-        if process.shared.is_stopped() {
-            return Ok(());
-        }
+        let Some(epoch) = ended_epoch else { return Ok(()) };
         connection::leave_epoch(process, &connection.executor, epoch)?;
         earlier = Some(connection);
     }

@@ -1,20 +1,22 @@
 //! Routes what the clients send to the campaign's state and to the other nodes, and decides when the run is over.
 
+use std::collections::BTreeSet;
+use std::mem::replace;
 use std::time::{Duration, Instant};
 
 use spanfuzz_api::Model;
 use spanfuzz_cluster::{ClusterMessage, merge_sources};
+use spanfuzz_engine::Event as EngineEvent;
 use spanfuzz_executor::pace::PaceStatus;
 use spanfuzz_gate::Gate;
-use spanfuzz_observation::{Builds, Entry};
+use spanfuzz_observation::Builds;
 
-use super::phases::ClientPhases;
 use super::sharing::{POLL_INTERVAL, Sharing};
 use super::state::CampaignState;
 use crate::campaign::Campaign;
 use crate::error::Error;
 use crate::event::{Ending, Event};
-use crate::message::{BuildMessage, ClientMessage, Phase, Progress};
+use crate::message::{ClientMessage, Phase, Progress};
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,7 +28,10 @@ pub struct Coordinator<'a> {
     state: CampaignState<'a>,
     /// What all clients together have learned about the API.
     model: Model,
-    phases: ClientPhases,
+    /// The phase that each client last reported.
+    phases: Vec<Phase>,
+    /// The clients that have primed their seeds at least once in this run.
+    primed: BTreeSet<usize>,
     /// This is set if the campaign runs on a cluster.
     sharing: Option<Sharing<'a>>,
     error: Option<Error>,
@@ -50,17 +55,15 @@ impl<'a> Coordinator<'a> {
         if !state.builds.record.untried.is_empty() {
             state.builds.epoch.begin();
         }
+        let sharing = campaign.cluster.as_ref().map(|cluster| Sharing::join(campaign, cluster, &state));
         let now = Instant::now();
         Ok(Self {
             campaign,
             gate,
             model: Model::clone(&campaign.setup.safety.model),
-            phases: ClientPhases::new(campaign.clients),
-            sharing: campaign
-                .cluster
-                .as_ref()
-                .map(|cluster| Sharing::join(campaign, cluster, &state))
-                .transpose()?,
+            phases: vec![Phase::Priming; campaign.clients],
+            primed: BTreeSet::new(),
+            sharing: sharing.transpose()?,
             state,
             error: None,
             last_status: now,
@@ -70,7 +73,7 @@ impl<'a> Coordinator<'a> {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.error.is_some() || self.phases.all(|phase| phase >= Phase::Spent)
+        self.error.is_some() || self.phases.iter().all(|&phase| phase >= Phase::Spent)
     }
 
     /// Ends the run. Only the first error is kept, since later ones tend to follow from it.
@@ -81,16 +84,16 @@ impl<'a> Coordinator<'a> {
     /// Handles a client that has no process. If it died, only its sequences in flight are lost, so the run goes on.
     /// `respawn` tries to start a replacement, and returns whether it could.
     pub fn on_client_exit(&mut self, client: usize, respawn: impl FnOnce() -> bool) {
-        let has_died = self.phases.set(client, Phase::Stopped) != Phase::Stopped;
+        let has_died = replace(&mut self.phases[client], Phase::Stopped) != Phase::Stopped;
         if has_died && self.error.is_none() {
             let message = format!("client {} died", client + 1);
             if respawn() {
-                self.phases.set(client, Phase::Priming);
+                self.phases[client] = Phase::Priming;
                 self.state.stats.on_client_replaced(client);
                 self.state.notifier.notice(format!("{message}, and another takes its place"));
                 return;
             }
-            if self.phases.all(|phase| phase == Phase::Stopped) {
+            if self.phases.iter().all(|&phase| phase == Phase::Stopped) {
                 self.fail(Error::Client { message, unreachable: false });
             } else {
                 self.state.notifier.notice(message);
@@ -113,30 +116,13 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    /// Returns whether the entry is new to the campaign.
-    fn on_entry(&mut self, entry: &Entry) -> Result<bool, Error> {
-        let is_new = self.state.corpus.add_if_new(entry, &self.state.folder)?;
-        if is_new && let Some(sharing) = &mut self.sharing {
-            sharing.link.publish(&ClusterMessage::Entry(entry.clone()));
-        }
-        Ok(is_new)
-    }
-
     /// Returns whether the message should also reach the other clients.
     pub fn on_message(&mut self, message: ClientMessage) -> Result<bool, Error> {
         let state = &mut self.state;
+        let current_epoch = state.builds.epoch.number();
         match message {
-            ClientMessage::Entry(entry) => return self.on_entry(&entry),
+            ClientMessage::Engine(event) => return self.on_engine_event(event),
             ClientMessage::Progress(progress) => self.on_progress(progress)?,
-            ClientMessage::Finding { finding, sequence, status } => {
-                state.add_finding(*finding, &sequence, status, self.gate)?;
-            }
-            ClientMessage::Replaced { original, by } => {
-                state.corpus.replace(&original, &by, &state.folder)?;
-                if let Some(sharing) = &mut self.sharing {
-                    sharing.link.overwrite(&ClusterMessage::Replaced { original, by });
-                }
-            }
             ClientMessage::Sources(sources) => {
                 if let Some(sharing) = &mut self.sharing {
                     sharing.link.publish_sources(&sources);
@@ -147,51 +133,7 @@ impl<'a> Coordinator<'a> {
                 self.model.merge(&knowledge);
                 state.folder.put_api_model(self.model.knowledge())?;
             }
-            ClientMessage::Retired(seed) => {
-                if state.corpus.retire(&seed, &state.folder)? {
-                    let first = seed.steps.first().map_or("", |step| &step.operation);
-                    state.notifier.notice(format!("retired a seed that no longer succeeds: {first}"));
-                }
-            }
-            ClientMessage::Build(message) => self.on_build_message(message)?,
-            ClientMessage::Cluster(reply) => {
-                if let Some(sharing) = &mut self.sharing {
-                    sharing.on_reply(reply);
-                }
-            }
-            ClientMessage::Notice(text) => state.notifier.notice(text),
-            ClientMessage::Failed { message, unreachable } => {
-                return Err(Error::Client { message, unreachable });
-            }
-        }
-        Ok(false)
-    }
-
-    fn on_progress(&mut self, progress: Progress) -> Result<(), Error> {
-        let Progress { client, phase, .. } = progress;
-        let state = &mut self.state;
-        let was_priming = self.phases.set(client, phase) == Phase::Priming;
-        state.corpus.reach.add(&progress.stats.reached, was_priming);
-        state.stats.add(progress);
-
-        if phase == Phase::Primed && self.phases.mark_primed(client) && self.campaign.has_seeds() {
-            state.update_summary();
-            state.notifier.emit(Event::Seeded(&state.stats.summary));
-            if state.corpus.is_empty() {
-                return Err(Error::NothingSent);
-            }
-            if state.stats.summary.edges.is_empty() && !self.campaign.setup.agents.addresses.is_empty() {
-                return Err(Error::NoCoverage);
-            }
-        }
-        Ok(())
-    }
-
-    fn on_build_message(&mut self, message: BuildMessage) -> Result<(), Error> {
-        let state = &mut self.state;
-        let current = state.builds.epoch.number();
-        match message {
-            BuildMessage::Seen { client, builds } => {
+            ClientMessage::Builds { client, builds } => {
                 for (service, builds) in builds.iter().filter(|(_, builds)| builds.len() > 1) {
                     state.notifier.notice(format!("{} builds of {service} run side by side", builds.len()));
                 }
@@ -202,20 +144,77 @@ impl<'a> Coordinator<'a> {
                     sharing.reconnect(&state.builds.record.current)?;
                 }
             }
-            BuildMessage::Remeasured(entry) => {
+            // These are about a build that has already been replaced.
+            ClientMessage::Rechecked { epoch, .. } | ClientMessage::RecheckFinished { epoch }
+                if epoch != current_epoch => {}
+            ClientMessage::Rechecked { id, result, .. } => state.apply_replay_result(&id, result)?,
+            ClientMessage::RecheckFinished { .. } => state.builds.epoch.finish_recheck(),
+            ClientMessage::Cluster(reply) => {
+                if let Some(sharing) = &mut self.sharing {
+                    sharing.on_reply(reply);
+                }
+            }
+            ClientMessage::Failed { message, unreachable } => {
+                return Err(Error::Client { message, unreachable });
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns whether the event is an entry that is new to the campaign.
+    fn on_engine_event(&mut self, event: EngineEvent) -> Result<bool, Error> {
+        let state = &mut self.state;
+        match event {
+            EngineEvent::Kept(entry) => {
+                let is_new = state.corpus.add_if_new(&entry, &state.folder)?;
+                if is_new && let Some(sharing) = &mut self.sharing {
+                    sharing.link.publish(&ClusterMessage::Entry(entry));
+                }
+                return Ok(is_new);
+            }
+            EngineEvent::Remeasured(entry) => {
                 state.corpus.add(&entry, &state.folder)?;
                 if let Some(sharing) = &mut self.sharing {
                     sharing.link.publish(&ClusterMessage::Entry(entry));
                 }
             }
-            BuildMessage::Rechecked { epoch, id, result } if epoch == current => {
-                state.apply_replay_result(&id, result)?;
+            EngineEvent::Replaced { original, by } => {
+                state.corpus.replace(&original, &by, &state.folder)?;
+                if let Some(sharing) = &mut self.sharing {
+                    sharing.link.overwrite(&ClusterMessage::Replaced { original, by });
+                }
             }
-            BuildMessage::RecheckFinished { epoch } if epoch == current => {
-                state.builds.epoch.finish_recheck()
+            EngineEvent::Retired(_, seed) => {
+                if state.corpus.retire(&seed, &state.folder)? {
+                    let first = seed.steps.first().map_or("", |step| &step.operation);
+                    state.notifier.notice(format!("retired a seed that no longer succeeds: {first}"));
+                }
             }
-            // These are about a build that has already been replaced.
-            BuildMessage::Rechecked { .. } | BuildMessage::RecheckFinished { .. } => {}
+            EngineEvent::Finding { finding, sequence, status } => {
+                state.add_finding(*finding, &sequence, status, self.gate)?;
+            }
+            EngineEvent::Notice(text) => state.notifier.notice(text),
+        }
+        Ok(false)
+    }
+
+    fn on_progress(&mut self, progress: Progress) -> Result<(), Error> {
+        let Progress { client, phase, .. } = progress;
+        let state = &mut self.state;
+        let was_priming = replace(&mut self.phases[client], phase) == Phase::Priming;
+        state.corpus.reach.add(&progress.stats.reached, was_priming);
+        state.stats.add(progress);
+
+        let is_newly_primed = phase == Phase::Primed && self.primed.insert(client);
+        if is_newly_primed && self.primed.len() == self.phases.len() && self.campaign.has_seeds() {
+            state.update_summary();
+            state.notifier.emit(Event::Seeded(&state.stats.summary));
+            if state.corpus.is_empty() {
+                return Err(Error::NothingSent);
+            }
+            if state.stats.summary.edges.is_empty() && !self.campaign.setup.agents.addresses.is_empty() {
+                return Err(Error::NoCoverage);
+            }
         }
         Ok(())
     }
@@ -237,7 +236,7 @@ impl<'a> Coordinator<'a> {
     /// Waits between two passes of the broker loop. A node of a cluster uses that time to talk to the others.
     pub fn wait(&mut self) {
         let Some(sharing) = &mut self.sharing else { return std::thread::sleep(POLL_INTERVAL) };
-        let is_fuzzing = self.phases.all(|phase| matches!(phase, Phase::Fuzzing | Phase::Stopped));
+        let is_fuzzing = self.phases.iter().all(|&phase| matches!(phase, Phase::Fuzzing | Phase::Stopped));
         if let Err(error) = sharing.poll(&mut self.state, is_fuzzing) {
             self.fail(error);
         }

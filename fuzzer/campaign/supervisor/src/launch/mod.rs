@@ -15,7 +15,6 @@ mod findings;
 mod gather;
 mod merger;
 mod notifier;
-mod phases;
 mod processes;
 mod sharing;
 mod state;
@@ -28,6 +27,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use libafl_bolts::llmp::{Listener, LlmpBroker};
+use spanfuzz_engine::ClientId;
 use spanfuzz_executor::pace::Governor;
 use spanfuzz_executor::{Budget, Executor, Runtime};
 use spanfuzz_gate::Gate;
@@ -53,6 +53,9 @@ const KILL_DELAY: Duration = Duration::from_secs(3);
 
 /// Runs a campaign, or resumes the one in the out folder. This forks, so the caller must have no other thread.
 pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) -> Result<Ending, Error> {
+    if campaign.policies.choices().all(|(name, _)| name != campaign.strategy.policy) {
+        return Err(campaign.unknown_policy());
+    }
     let has_seeds = campaign.has_seeds() || campaign.watch.is_some() || campaign.cluster.is_some();
     if !has_seeds && !has_corpus(&campaign.out) {
         return Err(Error::NoSeeds);
@@ -144,11 +147,18 @@ fn supervise(
 fn run_client(
     campaign: &Campaign,
     saved: Option<Saved>,
-    number: usize,
+    index: usize,
     shared: &'static SharedState,
     port: u16,
 ) -> Result<(), Error> {
-    let process = ClientProcess::new(campaign, number, shared, LauncherLink::connect(port)?);
+    let id = ClientId { index, count: campaign.clients };
+    let process = ClientProcess {
+        campaign,
+        id,
+        shared,
+        link: LauncherLink::connect(port)?,
+        restarts: RefCell::default(),
+    };
     if let Err(error) = client::run(&process, saved) {
         process.send(ClientMessage::Failed {
             message: error.to_string(),
@@ -157,4 +167,29 @@ fn run_client(
     }
     process.link.await_broker();
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use spanfuzz_engine::Strategy;
+    use spanfuzz_executor::Setup;
+    use spanfuzz_protocols::Protocols;
+
+    use super::*;
+
+    #[test]
+    fn an_unknown_scheduler_fails_before_the_out_folder_is_touched() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let campaign = Campaign::builder()
+            .setup(Setup::new(Protocols::default().target(&url, &Default::default()).unwrap()))
+            .out(folder.path().join("out"))
+            .seeds(vec![Default::default()])
+            .strategy(Strategy { policy: "exp4".into(), ..Strategy::default() })
+            .build();
+        let error = run(&campaign, &Gate::default(), &mut |_| {}).err().unwrap().to_string();
+        assert!(error.starts_with("unknown scheduler `exp4`: expected one of exp3, "), "{error}");
+        assert!(!campaign.out.exists());
+    }
 }

@@ -225,10 +225,8 @@ impl<'a> Sharing<'a> {
         let batch = self.traffic.start_batch();
         let visits = visits.into_iter().map(|visit| (visit.name, visit.body)).collect();
         self.cluster.mail.put_traffic(batch, &visits)?;
-        self.send_to_clients(
-            &LauncherMessage::Traffic { client: batch as usize % self.campaign.clients, batch },
-            state,
-        )
+        let client = batch as usize % self.campaign.clients;
+        self.send_to_clients(&LauncherMessage::Traffic { client, batch }, state)
     }
 
     fn send_to_clients(&self, message: &LauncherMessage, state: &CampaignState) -> Result<(), Error> {
@@ -281,10 +279,8 @@ impl<'a> Sharing<'a> {
         }
         self.link.publish_reach(&state.corpus.reach);
         for (number, entry) in self.link.take_unmeasured().into_iter().enumerate() {
-            self.send_to_clients(
-                &LauncherMessage::Outdated { client: number % self.campaign.clients, entry },
-                state,
-            )?;
+            let client = number % self.campaign.clients;
+            self.send_to_clients(&LauncherMessage::Outdated { client, entry }, state)?;
             state
                 .notifier
                 .notice("the campaign has entries from other builds; running them again here".into());

@@ -13,7 +13,7 @@ use super::stats::Stats;
 use crate::campaign::Campaign;
 use crate::epoch::BuildEpoch;
 use crate::event::Event;
-use crate::recheck::ReplayResult;
+use crate::message::ReplayResult;
 
 pub struct CampaignState<'a> {
     pub folder: OutFolder,

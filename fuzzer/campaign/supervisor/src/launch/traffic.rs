@@ -20,7 +20,7 @@ impl TrafficIntake {
         Self { batch: 0, batch_started: now, next_batch_due: now }
     }
 
-    /// Asks for a batch if one is due, and returns a batch that has timed out.
+    /// Asks for a batch if one is due, and gives a batch that has timed out back to the other nodes.
     pub fn poll(&mut self, nats: &NatsClient, is_fuzzing: bool) {
         let state = nats.traffic_state();
         if state == TrafficState::Idle && is_fuzzing && Instant::now() >= self.next_batch_due {

@@ -14,17 +14,13 @@ use crate::policy::interface::Policy;
 
 pub struct PolicyScheduler {
     pub policy: Box<dyn Policy>,
-    current_draw: Draw,
+    /// The draw that chose the corpus's current entry. The policy gets it back with the reward.
+    pub current_draw: Draw,
 }
 
 impl PolicyScheduler {
     pub fn new(policy: Box<dyn Policy>) -> Self {
         Self { policy, current_draw: Draw::of(0) }
-    }
-
-    /// The draw that chose the corpus's current entry. The policy gets it back with the reward.
-    pub fn current_draw(&self) -> Draw {
-        self.current_draw
     }
 }
 

@@ -58,13 +58,12 @@ pub fn start<B: Backend>(
             continue;
         }
         let pending = PendingFault { uses_foreign_object, ..PendingFault::new(fault, in_seeds) };
-        runner.spawn(confirm(
-            runner.clone(),
-            pending,
-            sequence,
-            run.clone(),
-            runner.priorities.pending_faults.start(),
-        ));
+        if !pending.fault.may_be_overload() {
+            // It is reported before its job starts, so that nothing is lost if the campaign or the epoch ends here.
+            runner.context.emit(pending.event(runner, &sequence, run, FindingStatus::Seen));
+        }
+        let counted = runner.priorities.pending_faults.start();
+        runner.spawn(confirm(runner.clone(), pending, sequence, run.clone(), counted));
     }
 }
 
@@ -72,7 +71,7 @@ pub fn start<B: Backend>(
 async fn confirm<B: Backend>(
     runner: Rc<Runner<B>>,
     mut pending: PendingFault,
-    first_sequence: Sequence,
+    mut sequence: Sequence,
     first_run: Observation,
     _counted: Active,
 ) {
@@ -86,19 +85,16 @@ async fn confirm<B: Backend>(
     let shows = |run: &Observation| same_fault(run).is_some();
     debug!(%kind, %operation, "confirming a new fault");
 
-    // It is reported at once, so that nothing is lost if the campaign ends here.
     let not_reproduced = if pending.fault.may_be_overload() {
         Event::Notice(format!(
             "`{kind}` in {operation} did not reproduce in isolation; a lower --in-flight may help"
         ))
     } else {
-        context.emit(pending.event(&runner, &first_sequence, &first_run, FindingStatus::Seen));
-        pending.event(&runner, &first_sequence, &first_run, FindingStatus::NotReproduced)
+        pending.event(&runner, &sequence, &first_run, FindingStatus::NotReproduced)
     };
 
     // If a read that once succeeded now fails unchanged, another sequence may have stored the cause. The control is
     // sent in isolation, so that the writes which were in flight are recorded first.
-    let mut sequence = first_sequence;
     let seen_at = runner.recent_writes.borrow().now();
     if let Some(control) = pending.control(&runner, &sequence)
         && shows(&executor.execute_in_isolation(&control).await)
@@ -149,12 +145,8 @@ pub fn report_notes<B: Backend>(
         let mut notes = runner.notes.borrow_mut();
         if notes.len() < MAX_NOTES && notes.insert(fault.signature.id) {
             let note = PendingFault::new(fault.clone(), in_seeds);
-            runner.context.emit(note.event(
-                runner,
-                &up_to_fault(sequence, fault),
-                run,
-                FindingStatus::NotReproduced,
-            ));
+            let sequence = up_to_fault(sequence, fault);
+            runner.context.emit(note.event(runner, &sequence, run, FindingStatus::NotReproduced));
         }
     }
 }

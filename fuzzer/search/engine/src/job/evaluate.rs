@@ -67,7 +67,9 @@ pub fn check_unmutated<B: Backend>(
     is_seed: bool,
 ) {
     check(runner, &SequenceInput(sequence), run, is_seed);
-    count_reached(runner, run.features());
+    let mut corpus = runner.context.corpus.borrow_mut();
+    let reached = run.features().filter(|feature| corpus.feedback().reach(feature.edge));
+    runner.stats.borrow_mut().reached.extend(reached);
 }
 
 /// Offers a sequence to the corpus. Returns whether it was kept.
@@ -94,7 +96,12 @@ fn check<B: Backend>(
     is_seed: bool,
 ) -> Vec<Feature> {
     runner.stats.borrow_mut().record_calls(run);
-    let observers = (RunObserver::of_run(run, &runner.context.oracles, &runner.backend.edges().borrow()), ());
+    let mut observers =
+        (RunObserver::of_run(run, &runner.context.oracles, &runner.backend.edges().borrow()), ());
+    if is_seed {
+        // The feedback counts how often each edge has been fuzzed, and priming and exploring are not fuzzing.
+        observers.0.features.clear();
+    }
     let novelty = runner.context.corpus.borrow_mut().check(input, &observers);
     let RunObserver { features, faults, .. } = observers.0;
     confirm::report_notes(runner, &faults, &input.0, run, is_seed);
@@ -125,10 +132,10 @@ fn claim_coverage<B: Backend>(
     if features.is_empty() {
         return None;
     }
-    count_reached(runner, features.iter().copied());
     let mut corpus = runner.context.corpus.borrow_mut();
     let feedback = corpus.feedback();
     let all = feedback.claim(features);
+    runner.stats.borrow_mut().reached.extend(all.iter().filter(|feature| feedback.reach(feature.edge)));
     let on_new_edges: Vec<Feature> =
         all.iter().copied().filter(|feature| feedback.is_new_edge(feature.edge)).collect();
 
@@ -176,21 +183,12 @@ async fn keep_if_stable<B: Backend>(
     round.leave(&mut corpus.borrow_mut());
 }
 
-fn count_reached<B: Backend>(runner: &Runner<B>, features: impl Iterator<Item = Feature>) {
-    let mut corpus = runner.context.corpus.borrow_mut();
-    runner
-        .stats
-        .borrow_mut()
-        .reached
-        .extend(features.filter(|feature| corpus.feedback().reach(feature.edge)));
-}
-
 /// A redirect that the recording did not have comes from a router that tidies a broken path.
 fn was_accepted(exchange: &Exchange) -> bool {
     exchange.succeeded()
         && (StatusClass::Success.contains(exchange.status()) || exchange.step.recorded_status >= 300)
 }
 
-fn last_operation(sequence: &Sequence) -> Operation {
+pub fn last_operation(sequence: &Sequence) -> Operation {
     sequence.steps.last().map(|step| step.operation.clone()).unwrap_or_default()
 }

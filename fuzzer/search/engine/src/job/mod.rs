@@ -6,4 +6,3 @@ pub mod explore;
 pub mod prime;
 pub mod rerun;
 pub mod runner;
-pub mod stale;

@@ -1,20 +1,22 @@
-//! Primes the user's seeds, and offers them to the corpus.
+//! Primes the user's seeds and offers them to the corpus, and retires those that the service has come to reject.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use libafl::corpus::CorpusId;
 use spanfuzz_executor::ObjectSource;
 use spanfuzz_ir::{Sequence, Step};
-use spanfuzz_mutate::flatten_nested;
 use spanfuzz_observation::Origin;
+use tracing::debug;
 
 use super::evaluate::{check_unmutated, offer};
 use super::runner::Runner;
 use crate::backend::Backend;
+use crate::event::Event;
 use crate::priority::CONCURRENT_SEEDS;
 use crate::procedure::bind::confirm_bindings;
-use crate::procedure::prime::prime;
+use crate::procedure::prime::{is_stale, prime};
 use crate::procedure::stable::Stable;
 
 #[derive(Default)]
@@ -50,10 +52,7 @@ impl SeedQueue {
         }
     }
 
-    async fn prime_seed<B: Backend>(self: Rc<Self>, runner: Rc<Runner<B>>, mut seed: Sequence) {
-        if !runner.context.strategy.uses_nesting() {
-            flatten_nested(&mut seed);
-        }
+    async fn prime_seed<B: Backend>(self: Rc<Self>, runner: Rc<Runner<B>>, seed: Sequence) {
         let executor = runner.executor("prime", ObjectSource::New);
         if let Some(primed) = prime(&executor, &seed).await {
             confirm_bindings(&executor, &runner.context, runner.backend.model(), &primed).await;
@@ -80,5 +79,14 @@ impl SeedQueue {
                 offer(runner, &failed, Origin { is_seed: true, succeeded: false });
             }
         }
+    }
+}
+
+pub async fn retire_if_stale<B: Backend>(runner: Rc<Runner<B>>, id: CorpusId, seed: Sequence) {
+    if is_stale(&runner.executor("prime", ObjectSource::New), &seed).await == Some(true)
+        && let Some(retired) = runner.context.corpus.borrow_mut().retire(id)
+    {
+        debug!(entry = id.0, "seed retired: the service now rejects all its steps");
+        runner.context.emit(Event::Retired(id, retired));
     }
 }

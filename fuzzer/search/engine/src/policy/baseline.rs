@@ -4,7 +4,7 @@ use fastrand::Rng;
 use spanfuzz_ir::Sequence;
 use spanfuzz_schedule::{Bandit, Cost, Draw, Fixed, Gain, PaperExp3, Queue, Ucb};
 
-use super::interface::{Policy, ROUND_SIZE, Readiness, RoundResult, TaskState};
+use super::interface::{Policy, ROUND_SIZE, RoundResult, TaskState};
 use super::task_bandit::TaskBandit;
 use crate::entry::EntryInfo;
 
@@ -95,7 +95,7 @@ impl Policy for Baseline {
     }
 
     fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
-        self.tasks.draw(tasks, |task| task.readiness != Readiness::Idle, rng)
+        self.tasks.draw(tasks, TaskState::has_work, rng)
     }
 
     fn reward(&mut self, round: &RoundResult) {

@@ -20,20 +20,20 @@ pub trait Policy {
     /// The entry must not be drawn again.
     fn remove_entry(&mut self, entry: usize);
 
-    /// Draws the number of an entry. It is called only when there is one.
+    /// Draws the number of an entry. It is called only when there is one, so `None` ends the campaign with an error.
     fn next_entry(&mut self, rng: &mut Rng) -> Option<Draw>;
 
-    /// Draws the index of a task that is not idle. The tasks are always listed in the same order.
+    /// Draws the index of a task that is not idle. It is called only when there is one, and any other result ends the
+    /// campaign with an error. The tasks are always listed in the same order.
     fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
-        let ready: Vec<usize> =
-            (0..tasks.len()).filter(|&index| tasks[index].readiness != Readiness::Idle).collect();
+        let ready: Vec<usize> = (0..tasks.len()).filter(|&index| tasks[index].has_work()).collect();
         rng.choice(ready).map(Draw::of)
     }
 
     /// Called when the last run of a round has ended, and what it found has been triaged.
     fn reward(&mut self, _round: &RoundResult) {}
 
-    /// How many mutants the entry that was just drawn gets.
+    /// How many mutants the entry that was just drawn gets. It gets at least one.
     fn round_size(&mut self) -> usize {
         ROUND_SIZE
     }
@@ -52,11 +52,30 @@ pub trait Policy {
     }
 }
 
+/// A draw with which no round can be played.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PolicyError {
+    #[error("it drew no entry, although the corpus is not empty")]
+    NoEntry,
+    #[error("it drew entry {0}, which is not in the corpus")]
+    UnknownEntry(usize),
+    #[error("it drew no task, although one has work")]
+    NoTask,
+    #[error("it drew task {0}, which is idle or does not exist")]
+    UnavailableTask(usize),
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct TaskState {
     pub name: &'static str,
     pub kind: TaskKind,
     pub readiness: Readiness,
+}
+
+impl TaskState {
+    pub fn has_work(&self) -> bool {
+        self.readiness != Readiness::Idle
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -115,7 +115,7 @@ impl Policy for TunedExp3 {
         let goes_first = |task: &TaskState| is_urgent(task) && FIRST_ANALYSES.contains(&task.name);
         self.is_urgent_draw = !self.is_urgent_draw && self.seconds_owed >= 0.0 && tasks.iter().any(is_urgent);
         if !self.is_urgent_draw {
-            self.tasks.draw(tasks, |task| task.readiness != Readiness::Idle, rng)
+            self.tasks.draw(tasks, TaskState::has_work, rng)
         } else if tasks.iter().any(goes_first) {
             self.tasks.draw(tasks, goes_first, rng)
         } else {

@@ -21,7 +21,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_observation::Observation;
 use spanfuzz_schedule::{Draw, Queue};
 
-use super::interface::{Policy, ROUND_SIZE, Readiness, TaskState};
+use super::interface::{Policy, ROUND_SIZE, TaskState};
 use super::task_bandit::TaskBandit;
 use crate::entry::EntryInfo;
 
@@ -42,11 +42,7 @@ pub struct Weighted {
 #[derive(Hash)]
 struct Paths;
 
-impl libafl_bolts::Named for Paths {
-    fn name(&self) -> &std::borrow::Cow<'static, str> {
-        const { &std::borrow::Cow::Borrowed("paths") }
-    }
-}
+named!(Paths);
 
 impl AsRef<Self> for Paths {
     fn as_ref(&self) -> &Self {
@@ -111,7 +107,7 @@ impl Policy for Weighted {
     }
 
     fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
-        self.tasks.draw(tasks, |task| task.readiness != Readiness::Idle, rng)
+        self.tasks.draw(tasks, TaskState::has_work, rng)
     }
 
     /// A score of 100 is an ordinary round.
@@ -120,7 +116,7 @@ impl Policy for Weighted {
         let Some(Ok(entry)) = corpus.current().map(|id| corpus.get(id)) else { return ROUND_SIZE };
         let score =
             CorpusPowerTestcaseScore::compute(&self.state, &mut *entry.borrow_mut()).expect(CALIBRATED);
-        ((score / 100.0 * ROUND_SIZE as f64) as usize).max(1)
+        (score / 100.0 * ROUND_SIZE as f64) as usize
     }
 
     fn observe(&mut self, run: &Observation) {

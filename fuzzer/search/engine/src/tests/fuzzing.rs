@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use spanfuzz_executor::Runtime;
-use spanfuzz_ir::Sequence;
 use spanfuzz_ir::http::Request;
-use spanfuzz_mutate::{Mutant, sites};
+use spanfuzz_ir::{Codec, Sequence, Value};
+use spanfuzz_mutate::{Mutant, flatten_nested, sites};
 use spanfuzz_observation::{Entry, FindingStatus, Summary};
+use spanfuzz_oracle::Fault;
 
 use super::fake::{FakeBackend, SECRET, integer, sequence};
 use crate::*;
@@ -60,7 +61,7 @@ fn fuzz(backend: FakeBackend, config: EngineConfig, prepare: impl FnOnce(&Engine
         while !engine.is_idle()
             || outcome.summary.tasks.values().map(|task| task.requests).sum::<u64>() < budget
         {
-            outcome.events.extend(engine.fuzz_step().await);
+            outcome.events.extend(engine.fuzz_step().await.unwrap());
             engine.take_stats().add_to(&mut outcome.summary);
         }
         outcome
@@ -261,4 +262,155 @@ fn an_outside_policy_sees_coverage_and_cost_and_is_rewarded_for_each_new_edge() 
     let config = EngineConfig { policy: Box::new(FirstEntry(seen.clone())), ..config() };
     fuzz(FakeBackend::new(3000, orders), config, seeds(&[&[ORDER]]));
     assert_eq!((&seen.borrow().entries[..], seen.borrow().new_edges), (&[(1, true); 4][..], 3.0));
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_analysis_in_the_manual_compiles_and_runs() {
+    let mut extensions = config();
+
+    async fn send_twice(executor: &QueuedExecutor, _: &TaskContext, entry: &CorpusEntry) -> Option<()> {
+        let mutant = Mutant::of(entry.sequence.clone());
+        executor.run_all([mutant.clone(), mutant]).await;
+        Some(())
+    }
+
+    extensions.tasks.register("twice", "Sends each entry twice at once", |setup| Analysis::create(setup, send_twice));
+
+    let outcome = fuzz(FakeBackend::new(3000, |_| (200, String::new())), extensions, seeds(&[&[ORDER]]));
+    assert_eq!((outcome.kept().len(), outcome.summary.tasks["twice"].runs), (1, 2));
+
+    let manual = include_str!("../../../../../docs/extending.md");
+    let example = manual.split("```").find(|block| block.contains("Analysis::create")).unwrap();
+    let words = |text: &str| text.split_whitespace().collect::<String>();
+    let is_tested = words(include_str!("fuzzing.rs")).contains(&words(example.trim_start_matches("rust")));
+    assert!(is_tested, "the example in docs/extending.md differs from the one in this test");
+}
+
+/// Always makes the same draws, and asks for empty rounds.
+struct FixedDraws {
+    entry: Option<usize>,
+    task: Option<usize>,
+}
+
+impl Policy for FixedDraws {
+    fn add_entry(&mut self, _: usize, _: &Sequence, _: &EntryInfo) {}
+
+    fn remove_entry(&mut self, _: usize) {}
+
+    fn next_entry(&mut self, _: &mut Rng) -> Option<Draw> {
+        self.entry.map(Draw::of)
+    }
+
+    fn next_task(&mut self, _: &[TaskState], _: &mut Rng) -> Option<Draw> {
+        self.task.map(Draw::of)
+    }
+
+    fn round_size(&mut self) -> usize {
+        0
+    }
+}
+
+/// Primes one seed, and returns the error of the first few rounds, if any.
+fn first_error(config: EngineConfig) -> Option<PolicyError> {
+    Runtime::new().unwrap().block_on(async {
+        let mut engine = Engine::new(FakeBackend::new(1000, orders), config).unwrap();
+        engine.add_seeds([sequence(&[ORDER])]);
+        while !engine.is_ready_to_fuzz() {
+            engine.prime_step().await;
+        }
+        for _ in 0..3 {
+            if let Err(error) = engine.fuzz_step().await {
+                return Some(error);
+            }
+        }
+        None
+    })
+}
+
+struct NeverReady;
+
+impl Task for NeverReady {
+    fn next(&mut self, _: CorpusId, _: &Sequence) -> Action {
+        unreachable!("an idle task gets no round")
+    }
+
+    fn readiness(&self, _: CorpusId) -> Readiness {
+        Readiness::Idle
+    }
+}
+
+#[test]
+fn a_policy_that_draws_nothing_or_something_unavailable_is_an_error() {
+    let error = |entry, task| {
+        let mut config = EngineConfig { policy: Box::new(FixedDraws { entry, task }), ..config() };
+        // That leaves havoc as task 0, and an idle task 1.
+        config.strategy.without = config.tasks.optional().map(|(name, _)| name.into()).collect();
+        config.tasks.register("idle", "", |_| Ok(Some(Box::new(NeverReady))));
+        first_error(config)
+    };
+    assert_eq!(error(Some(0), Some(0)), None);
+    assert_eq!(error(None, Some(0)), Some(PolicyError::NoEntry));
+    assert_eq!(error(Some(70), Some(0)), Some(PolicyError::UnknownEntry(70)));
+    assert_eq!(error(Some(0), None), Some(PolicyError::NoTask));
+    assert_eq!(error(Some(0), Some(1)), Some(PolicyError::UnavailableTask(1)));
+    assert_eq!(error(Some(0), Some(2)), Some(PolicyError::UnavailableTask(2)));
+}
+
+#[test]
+fn the_policy_is_not_blamed_when_no_task_has_work() {
+    let mut config = config();
+    config.strategy.mutation = Mutation::Bytes;
+    config.tasks.register("havoc", "", |_| Ok(Some(Box::new(NeverReady))));
+    assert_eq!(first_error(config), None);
+}
+
+#[test]
+fn a_round_has_at_least_one_run() {
+    let policy = Box::new(FixedDraws { entry: Some(0), task: Some(0) });
+    let outcome =
+        fuzz(FakeBackend::new(100, orders), EngineConfig { policy, ..config() }, seeds(&[&[ORDER]]));
+    assert!(outcome.summary.tasks["havoc"].runs > 0);
+}
+
+#[test]
+fn a_dropped_engine_releases_its_backend_although_jobs_were_in_flight() {
+    let connection = Rc::new(());
+    let held = connection.clone();
+    let backend = FakeBackend::new(u64::MAX, move |request| {
+        let _held = &held;
+        orders(request)
+    });
+    // The runtime outlives the engine, as it does when a client keeps its connection for the next epoch.
+    Runtime::new().unwrap().block_on(async {
+        let mut engine = Engine::new(backend, config()).unwrap();
+        engine.add_seeds([sequence(&[ORDER])]);
+        while engine.corpus_size() < 2 || engine.is_idle() {
+            engine.fuzz_step().await.unwrap();
+        }
+        drop(engine);
+        tokio::task::yield_now().await;
+        assert_eq!(Rc::strong_count(&connection), 1);
+    });
+}
+
+#[test]
+fn a_fatal_request_leaves_the_waiting_seeds_when_nesting_is_off() {
+    let mut seed = sequence(&["GET /a", "POST /fatal {}"]);
+    let nested = Value::map([("inner", Codec::Json.wrap(b"[1]").unwrap())]);
+    *seed.steps[1].request.edit(&[2]).unwrap() = Value::encoded(Codec::Json, nested, None);
+    let mut sent = seed.clone();
+    flatten_nested(&mut sent);
+    assert_ne!(sent, seed);
+    let other_backend = FakeBackend::new(2, orders);
+    let run = Runtime::new().unwrap().block_on(other_backend.run_in_isolation(&sent));
+    let fault = Fault::death(None, &run.exchanges[1], &other_backend.edges().borrow());
+
+    let mut config = config();
+    config.strategy.without = vec!["nesting".into()];
+    let outcome = fuzz(FakeBackend::new(20, |_| (200, String::new())), config, |engine| {
+        engine.add_seeds([seed]);
+        engine.record_crash(Crash { fault, sequence: sent, run, is_reproduced: true }, true);
+    });
+    assert_eq!(outcome.kept()[0].sequence.steps.len(), 1);
 }

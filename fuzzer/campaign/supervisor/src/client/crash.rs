@@ -1,6 +1,5 @@
 //! Crash triage: when a service dies, waits for it or restarts it, and finds which sequence in flight killed it.
 
-use std::cell::RefCell;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -14,8 +13,7 @@ use spanfuzz_observation::{Builds, Observation};
 use spanfuzz_oracle::Fault;
 use tokio::time::{Instant, sleep};
 
-use crate::campaign::Campaign;
-use crate::shared_state::SharedState;
+use super::process::ClientProcess;
 
 /// How many seeds are sent to check that a service is healthy again.
 pub const CANARIES: usize = 4;
@@ -35,16 +33,12 @@ const WARM_UP_TIMEOUT: Duration = Duration::from_secs(15);
 const RESTART_LOG: &str = "restart.log";
 
 pub struct CrashTriage<'a> {
+    pub process: &'a ClientProcess<'a>,
     pub executor: &'a Executor,
-    pub campaign: &'a Campaign,
-    pub shared: &'a SharedState,
     /// The builds that were running before the outage.
     pub builds: &'a Builds,
     /// Sequences that succeed on a healthy target.
     pub canaries: Vec<Sequence>,
-    /// The restart commands that have been started and not yet reaped.
-    pub restarts: &'a RefCell<Vec<Child>>,
-    pub on_notice: Box<dyn Fn(String) + 'a>,
 }
 
 /// Returns whether any service now runs different builds than it did `before`.
@@ -54,18 +48,19 @@ pub fn is_redeployed(executor: &Executor, before: &Builds) -> bool {
 
 impl CrashTriage<'_> {
     /// Returns the crash, if a sequence caused it, and an error if the campaign cannot go on.
-    pub async fn run(&mut self, client: usize) -> (Option<Crash>, Result<(), Error>) {
+    pub async fn run(&self) -> (Option<Crash>, Result<(), Error>) {
+        let (shared, client) = (self.process.shared, self.process.id.index);
         let _pause = self.executor.window().pause();
         // One client replays at a time. Otherwise each would blame its own sequences for the others' crashes.
-        self.shared.begin_triage(client);
+        shared.begin_triage(client);
         sleep(SETTLE_TIME).await;
         let suspects = self.executor.take_suspects();
-        while !self.shared.try_lock_triage(client) && !self.shared.is_stopped() {
+        while !shared.try_lock_triage(client) && !shared.is_stopped() {
             sleep(POLL_INTERVAL).await;
         }
         let outcome = self.find_cause(suspects).await;
-        self.shared.end_triage(client);
-        while self.shared.is_any_client_in_triage() && !self.shared.is_stopped() {
+        shared.end_triage(client);
+        while shared.is_any_client_in_triage() && !shared.is_stopped() {
             sleep(POLL_INTERVAL).await;
         }
         self.executor.take_suspects();
@@ -73,7 +68,7 @@ impl CrashTriage<'_> {
     }
 
     async fn find_cause(
-        &mut self,
+        &self,
         suspects: Vec<(Sequence, Option<Observation>)>,
     ) -> (Option<Crash>, Result<(), Error>) {
         if let Err(error) = self.recover().await {
@@ -93,7 +88,8 @@ impl CrashTriage<'_> {
             if again.is_none() {
                 again = self.try_to_crash(crash.sequence.clone()).await;
             }
-            if again.is_none() && (self.shared.is_stopped() || self.shared.budget.left() == 0) {
+            if again.is_none() && (self.process.shared.is_stopped() || self.process.shared.budget.left() == 0)
+            {
                 again = Some(crash);
             }
             let recovered = self.recover().await;
@@ -107,7 +103,7 @@ impl CrashTriage<'_> {
     /// Sends a sequence in isolation, and returns the crash if it kills a service.
     async fn try_to_crash(&self, sequence: Sequence) -> Option<Crash> {
         // A service that comes back with another build was stopped on purpose.
-        if self.shared.is_stopped() || is_redeployed(self.executor, self.builds) {
+        if self.process.shared.is_stopped() || is_redeployed(self.executor, self.builds) {
             return None;
         }
         let losses = self.executor.agents().losses();
@@ -143,38 +139,39 @@ impl CrashTriage<'_> {
 
     /// Waits until the target and its agents are reachable, and runs the restart command if there is one. An agent
     /// that stays unreachable only costs its coverage, as long as the target and one other agent are up.
-    pub async fn recover(&mut self) -> Result<(), Error> {
+    pub async fn recover(&self) -> Result<(), Error> {
         if self.is_up().await {
             return Ok(());
         }
-        let timeout = OUTAGE_TIMEOUT * if self.campaign.restart.is_some() { 2 } else { 1 };
+        let restart = &self.process.campaign.restart;
+        let timeout = OUTAGE_TIMEOUT * if restart.is_some() { 2 } else { 1 };
         let what = match self.executor.probe_targets().await {
             Ok(()) => self.executor.agents().lost().join(", "),
             Err(_) => "the target".into(),
         };
-        let remedy = if self.campaign.restart.is_some() { "restarting it, and " } else { "" };
-        (self.on_notice)(format!(
+        let remedy = if restart.is_some() { "restarting it, and " } else { "" };
+        self.process.notify(format!(
             "{what} is unreachable; {remedy}waiting for up to {} seconds",
             timeout.as_secs()
         ));
-        if let Some(command) = &self.campaign.restart
+        if let Some(command) = restart
             && let Err(error) = self.restart(command)
         {
-            (self.on_notice)(format!("cannot run the restart command: {error}"));
+            self.process.notify(format!("cannot run the restart command: {error}"));
         }
         let deadline = Instant::now() + timeout;
         while !self.is_up().await {
-            if Instant::now() >= deadline || self.shared.is_stopped() {
+            if Instant::now() >= deadline || self.process.shared.is_stopped() {
                 self.executor.agents().give_up();
                 // If the run is stopped during a restart that it started, the target does not count as lost.
-                let is_restarting = self.campaign.restart.is_some() && Instant::now() < deadline;
+                let is_restarting = restart.is_some() && Instant::now() < deadline;
                 return if is_restarting { Ok(()) } else { self.executor.check_reachable().await };
             }
             self.reap();
             sleep(POLL_INTERVAL).await;
         }
         self.warm_up().await;
-        (self.on_notice)(format!("{what} is back"));
+        self.process.notify(format!("{what} is back"));
         Ok(())
     }
 
@@ -186,7 +183,7 @@ impl CrashTriage<'_> {
         for canary in &self.canaries {
             while !is_healthy(self.send(canary).await)
                 && Instant::now() < deadline
-                && !self.shared.is_stopped()
+                && !self.process.shared.is_stopped()
             {
                 sleep(SETTLE_TIME).await;
             }
@@ -194,8 +191,8 @@ impl CrashTriage<'_> {
     }
 
     /// The command may be the service itself, so spanfuzz does not wait for it, and it outlives the run.
-    fn restart(&mut self, command: &str) -> std::io::Result<()> {
-        let log = File::create(self.campaign.out.join(RESTART_LOG))?;
+    fn restart(&self, command: &str) -> std::io::Result<()> {
+        let log = File::create(self.process.campaign.out.join(RESTART_LOG))?;
         let mut shell = Command::new("sh");
         shell
             .args(["-c", command])
@@ -211,16 +208,18 @@ impl CrashTriage<'_> {
                 Ok(())
             })
         };
-        self.restarts.borrow_mut().push(shell.spawn()?);
+        self.process.restarts.borrow_mut().push(shell.spawn()?);
         Ok(())
     }
 
-    fn reap(&mut self) {
-        let newest = self.restarts.borrow_mut().last().map(Child::id);
-        let log = self.campaign.out.join(RESTART_LOG);
-        self.restarts.borrow_mut().retain_mut(|child| match child.try_wait() {
+    fn reap(&self) {
+        let mut restarts = self.process.restarts.borrow_mut();
+        let newest = restarts.last().map(Child::id);
+        let log = self.process.campaign.out.join(RESTART_LOG);
+        restarts.retain_mut(|child| match child.try_wait() {
             Ok(Some(status)) if status.code().is_some_and(|code| code != 0) && Some(child.id()) == newest => {
-                (self.on_notice)(format!("the restart command ended with {status}; see {}", log.display()));
+                self.process
+                    .notify(format!("the restart command ended with {status}; see {}", log.display()));
                 false
             }
             ended => matches!(ended, Ok(None)),

@@ -1,57 +1,55 @@
 //! Replays each finding against a new build. A finding is marked as fixed only on good evidence. If the replay is
 //! inconclusive, the finding stays as it is, and the next run replays it again.
 
-use serde::{Deserialize, Serialize};
-use spanfuzz_executor::Error;
+use spanfuzz_executor::Executor;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_ir::{Sequence, is_transient_rejection};
-use spanfuzz_observation::{Builds, Finding, FindingKind, Location, Observation};
+use spanfuzz_observation::{Builds, Finding, FindingKind, Observation};
 use spanfuzz_store::{Saved, read_stored};
 
-use crate::crash::CrashTriage;
+use super::crash::{CANARIES, CrashTriage};
+use super::process::ClientProcess;
+use crate::error::Error;
+use crate::message::{ClientMessage, ReplayResult};
 use crate::replay::{Replayer, Verdict};
 
 /// A finding is fixed only if it shows in none of this many runs.
 const ATTEMPTS: usize = 3;
 
-#[derive(Serialize, Deserialize)]
-pub enum ReplayResult {
-    Fixed,
-    Open,
-    /// The finding is open, and its fault now has this ID and location.
-    Moved {
-        fault_id: String,
-        location: Option<Location>,
-    },
-}
-
-/// Replays the findings that have not been tried on the current builds, and passes each result to `on_result`.
+/// Replays the findings that have not been tried on the current builds, and sends the results to the launcher.
 pub async fn recheck_findings(
-    triage: &mut CrashTriage<'_>,
-    saved: &Saved,
-    mut on_result: impl FnMut(&Finding, ReplayResult),
+    process: &ClientProcess<'_>,
+    executor: &Executor,
+    builds: &Builds,
+    epoch: u32,
 ) -> Result<(), Error> {
-    let campaign = triage.campaign;
-    let replayer = Replayer { executor: triage.executor, setup: &campaign.setup, oracles: &campaign.oracles };
+    let campaign = process.campaign;
+    let saved = Saved::read(&campaign.out)?;
+    let seeds =
+        saved.entries.iter().chain(&saved.outdated).filter(|it| it.origin.is_seed && it.origin.succeeded);
+    let canaries = seeds.take(CANARIES).map(|entry| entry.sequence.clone()).collect();
+    let triage = CrashTriage { process, executor, builds, canaries };
+    let replayer = Replayer { executor, setup: &campaign.setup, oracles: &campaign.oracles };
+
     let mut findings: Vec<_> = saved.findings.iter().collect();
     findings.retain(|finding| {
         saved.builds.untried.contains(&finding.id) && can_recheck(finding, &replayer, &saved.builds.current)
     });
     findings.sort_by_key(|finding| Replayer::order(finding));
     for finding in findings {
-        if triage.shared.is_stopped() {
+        if process.shared.is_stopped() {
             break;
         }
         let Ok(sequence) = read_stored(&campaign.out.join(finding.folder()).join("sequence")) else {
             continue;
         };
         if let Some(result) = recheck(&replayer, finding, &sequence).await {
-            on_result(finding, result);
+            process.send(ClientMessage::Rechecked { epoch, id: finding.id.clone(), result })?;
         }
         triage.recover().await?;
     }
-    triage.executor.take_suspects();
-    Ok(())
+    executor.take_suspects();
+    process.send(ClientMessage::RecheckFinished { epoch })
 }
 
 /// A recheck needs the finding's checker, an agent in every service that it involves, and one build of each service.
