@@ -1,14 +1,15 @@
 //! Opens an input as a stream, decompressing gzip and honouring a byte order mark.
 //!
 //! Input without a byte order mark passes through unchanged, because descriptor sets and stored seeds are binary.
-//! Text is validated where it is consumed: by [`Source::text`] for a whole file, and by [`check_utf8`] for each entry
+//! Text is validated where it is consumed: by [`Source::text`] for a whole file, and by [`check_text`] for each entry
 //! of a streamed one.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::rc::Rc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 
 use crate::error::Problem;
@@ -30,14 +31,21 @@ pub struct Source<'a> {
     reader: BufReader<Stream<'a>>,
     /// The number of the line that is read next.
     pub line: usize,
+    /// The encoding of the file. The reader always returns UTF-8.
+    pub encoding: &'static Encoding,
 }
 
 impl<'a> Source<'a> {
     /// Returns the source and a copy of its first bytes.
     pub fn open(raw: impl Read + 'a) -> Result<(Self, Vec<u8>), Problem> {
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(inflate(Box::new(raw))?);
-        let (head, stream) = peek(Box::new(decoded), HEAD)?;
-        let mut source = Self { reader: BufReader::with_capacity(1 << 16, stream), line: 1 };
+        let (start, mut stream) = peek(inflate(Box::new(raw))?, 3)?;
+        let encoding = Encoding::for_bom(&start).map_or(UTF_8, |(encoding, _)| encoding);
+        if encoding != UTF_8 {
+            let (inner, decoder) = (BufReader::new(stream), Some(encoding.new_decoder()));
+            stream = Box::new(Transcoded { inner, decoder, decoded: VecDeque::new() });
+        }
+        let (head, stream) = peek(stream, HEAD)?;
+        let mut source = Self { reader: BufReader::with_capacity(1 << 16, stream), line: 1, encoding };
         let text = without_bom(&head);
         source.reader.read_exact(&mut vec![0; head.len() - text.len()])?;
         Ok((source, text.to_vec()))
@@ -80,7 +88,9 @@ impl<'a> Source<'a> {
 
     /// Reads the whole file as text, with line endings normalised to LF.
     pub fn text(&mut self) -> Result<String, Problem> {
-        let text = spanfuzz_files::decode_text(&self.whole()?)?;
+        let bytes = self.whole()?;
+        let text = check_text(&bytes, 1, self.encoding)
+            .map_err(|why| Problem::new(format!("{why}; save the file as UTF-8")))?;
         Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 }
@@ -96,11 +106,42 @@ fn without_bom(mut bytes: &[u8]) -> &[u8] {
     bytes
 }
 
-/// Validates one entry of a streamed file. The entry starts on `first_line`.
-pub fn check_utf8(entry: &[u8], first_line: usize) -> Result<&[u8], String> {
-    let Err(error) = str::from_utf8(entry) else { return Ok(entry) };
-    let line = first_line + memchr::memchr_iter(b'\n', &entry[..error.valid_up_to()]).count();
-    Err(format!("invalid UTF-8 on line {line}"))
+/// Validates text that was read from a file in this encoding. The text starts on `first_line`.
+pub fn check_text<'a>(text: &'a [u8], first_line: usize, encoding: &'static Encoding) -> Result<&'a str, String> {
+    str::from_utf8(text).map_err(|error| {
+        let line = first_line + memchr::memchr_iter(b'\n', &text[..error.valid_up_to()]).count();
+        format!("invalid {} on line {line}", encoding.name())
+    })
+}
+
+/// Converts a stream to UTF-8. A malformed sequence becomes an invalid byte, which [`check_text`] then reports.
+/// `encoding_rs_io` would write U+FFFD instead, which a valid file may also contain.
+struct Transcoded<'a> {
+    inner: BufReader<Stream<'a>>,
+    /// This is `None` after the end of the input.
+    decoder: Option<Decoder>,
+    decoded: VecDeque<u8>,
+}
+
+impl Read for Transcoded<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.decoded.is_empty()
+            && let Some(decoder) = &mut self.decoder
+        {
+            let (input, mut output) = (self.inner.fill_buf()?, [0; 1024]);
+            let is_last = input.is_empty();
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(input, &mut output, is_last);
+            self.inner.consume(read);
+            self.decoded.extend(&output[..written]);
+            match result {
+                DecoderResult::Malformed(..) => self.decoded.push_back(0xff),
+                DecoderResult::InputEmpty if is_last => self.decoder = None,
+                DecoderResult::InputEmpty | DecoderResult::OutputFull => {}
+            }
+        }
+        self.decoded.read(buffer)
+    }
 }
 
 fn peek(mut stream: Stream, count: usize) -> io::Result<(Vec<u8>, Stream)> {

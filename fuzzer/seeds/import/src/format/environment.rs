@@ -14,6 +14,9 @@ use crate::source::Source;
 const INVALID_DOTENV: &str =
     "invalid entry: expected NAME=value, with quotes around a value that has quotes or backslashes";
 
+/// These stand in for two characters while dotenvy reads an entry. It would expand `$NAME` from the process
+/// environment, which could leak secrets into seeds. It would also reject spaces in an unquoted value, which Docker
+/// Compose and REST Client accept. It has no option for either.
 const HIDDEN_DOLLAR: char = '\0';
 const HIDDEN_SPACE: char = '\x01';
 
@@ -45,7 +48,7 @@ impl Environment {
         source: &mut Source,
         notes: &mut Notes,
     ) -> Result<bool, Problem> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         if is_postman(head) {
             self.read_postman(&json::parse(source.text()?.as_bytes(), 1)?);
         } else if name.ends_with(".env.json") {
@@ -63,28 +66,20 @@ impl Environment {
     }
 
     /// Reads a `.env` file, without expanding `$NAME`.
-    fn read_dotenv(&mut self, path: &Path, text: &str, notes: &mut Notes) {
-        let input = for_dotenvy(text);
-        let mut searched = 0;
+    fn read_dotenv(&mut self, path: &Path, mut text: &str, notes: &mut Notes) {
         let mut line = 1;
-        for entry in dotenvy::from_read_iter(input.as_bytes()) {
-            match entry {
-                Ok((name, value)) => {
+        while !text.is_empty() {
+            let (entry, rest) = first_entry(text);
+            match dotenvy::from_read_iter(entry.as_bytes()).next() {
+                Some(Ok((name, value))) => {
                     self.values.insert(name, value.replace(HIDDEN_DOLLAR, "$").replace(HIDDEN_SPACE, " "));
                 }
-                Err(error) => {
-                    // dotenvy's message quotes the entry, which may be a secret, so report only its line.
-                    if let dotenvy::Error::LineParse(invalid, _) = error
-                        && let Some(offset) = input[searched..].find(&invalid)
-                    {
-                        let end = searched + offset + invalid.len();
-                        line += input[searched..searched + offset].matches('\n').count();
-                        notes.skip(format!("{}, line {line}", path.display()), INVALID_DOTENV.into());
-                        line += invalid.matches('\n').count();
-                        searched = end;
-                    }
-                }
+                // dotenvy's message quotes the entry, which may be a secret, so report only its line.
+                Some(Err(_)) => notes.skip(format!("{}, line {line}", path.display()), INVALID_DOTENV.into()),
+                None => {}
             }
+            line += text[..text.len() - rest.len()].matches('\n').count();
+            text = rest;
         }
     }
 
@@ -106,12 +101,12 @@ impl Environment {
     /// Reads the shared values and the first environment of an `http-client.env.json`. Returns the number of
     /// environments.
     fn read_named(&mut self, document: &Value, private: bool) -> usize {
-        let names = document.children().filter_map(|(name, _)| name?.as_str());
+        let names = document.entries().iter().filter_map(|(name, _)| name.as_str());
         let names: Vec<&str> = names.filter(|name| !name.starts_with('$')).collect();
         self.chosen = self.chosen.take().or(names.first().map(ToString::to_string));
         for section in ["$shared", self.chosen.as_deref().unwrap_or_default()] {
-            for (name, value) in document.get(section).children() {
-                let name = name.map(ToString::to_string).unwrap_or_default();
+            for (name, value) in document.get(section).entries() {
+                let name = name.to_string();
                 if private {
                     self.secrets.push(name.clone());
                 }
@@ -122,18 +117,37 @@ impl Environment {
     }
 }
 
-/// Hides two characters from dotenvy, which has no options for them. The caller restores them in the values.
-///
-/// It would expand `$NAME` from the process environment, which could leak secrets into seeds. It would also reject
-/// spaces in an unquoted value, which Docker Compose and REST Client accept.
-fn for_dotenvy(text: &str) -> String {
-    let mut input = String::new();
-    for line in text.lines() {
-        let (name, rest) = line.split_at(line.find('=').map_or(line.len(), |at| at + 1));
-        let value = rest.split(" #").next().unwrap_or_default().trim();
-        input.extend([name, &rest.replacen(value, &hide(value, ' ', HIDDEN_SPACE), 1), "\n"]);
+/// Returns the first entry of a `.env` file, without its comment and prepared for dotenvy, and the text after it.
+/// Given the whole file, dotenvy would let a stray quote in a value or a comment swallow the later entries.
+fn first_entry(text: &str) -> (String, &str) {
+    let line = text.lines().next().unwrap_or_default();
+    let mut tail_start = 0;
+    if let Some((name, value)) = line.split_once('=')
+        && !name.contains('#')
+    {
+        let value_start = line.len() - value.trim_start().len();
+        tail_start = value_start + quoted_length(&text[value_start..]).unwrap_or(0);
     }
-    hide(&input, '$', HIDDEN_DOLLAR)
+    let (head, tail) = text.split_at(tail_start);
+    let (tail, rest) = tail.split_once('\n').unwrap_or((tail, ""));
+    let comment = tail.match_indices('#').find(|(at, _)| text[..tail_start + at].ends_with([' ', '\t']));
+    let tail = tail[..comment.map_or(tail.len(), |(at, _)| at)].trim_end();
+    (hide(&format!("{head}{}\n", hide(tail, ' ', HIDDEN_SPACE)), '$', HIDDEN_DOLLAR), rest)
+}
+
+/// If the text starts with a quoted string, which may span lines, returns its length with the quotes.
+fn quoted_length(text: &str) -> Option<usize> {
+    let quote = text.chars().next().filter(|first| matches!(first, '"' | '\''))?;
+    let mut characters = text.char_indices().skip(1);
+    while let Some((at, character)) = characters.next() {
+        if character == quote {
+            return Some(at + 1);
+        }
+        if character == '\\' && quote == '"' {
+            characters.next();
+        }
+    }
+    None
 }
 
 /// Replaces each occurrence of `special` that is not escaped with a backslash.

@@ -2,7 +2,7 @@
 
 use super::{MAX_NESTING, is_comment, too_deep};
 use crate::error::Problem;
-use crate::source::{MAX_PIECE, Source, check_utf8, too_large};
+use crate::source::{MAX_PIECE, Source, check_text, too_large};
 
 /// Returns whether the records are in a JSON list or pretty-printed, instead of one per line.
 fn is_document(head: &[u8]) -> bool {
@@ -19,9 +19,10 @@ pub fn each_record(
     mut visit: impl FnMut(usize, Result<&[u8], String>),
 ) -> Result<(), Problem> {
     if !is_document(source.buffered()?) {
+        let encoding = source.encoding;
         return source.each_line(|number, line| {
             if !is_comment(line) {
-                visit(number, check_utf8(line, number));
+                visit(number, check_text(line, number, encoding).map(str::as_bytes));
             }
         });
     }
@@ -57,7 +58,7 @@ pub fn enter_list(source: &mut Source, key: &str) -> Result<bool, Problem> {
 }
 
 /// Visits each value up to the end of the list, with the number of its first line. A value that is too large, too
-/// deep or invalid UTF-8 is passed as an error, and reading continues. Returns whether the list was closed before the
+/// deep or invalid text is passed as an error, and reading continues. Returns whether the list was closed before the
 /// end of the file.
 pub fn each_item(
     source: &mut Source,
@@ -72,7 +73,7 @@ pub fn each_item(
         let line = source.line;
         match take_piece(source, &mut piece)? {
             Some(problem) => visit(line, Err(problem.cause)),
-            None => visit(line, check_utf8(&piece, line)),
+            None => visit(line, check_text(&piece, line, source.encoding).map(str::as_bytes)),
         }
     }
     Ok(false)

@@ -114,6 +114,22 @@ fn a_dotenv_file_has_comments_and_quotes_and_never_reads_the_process_environment
 }
 
 #[test]
+fn a_stray_quote_in_a_dotenv_file_affects_no_other_entry() {
+    let folder = tempfile::tempdir().unwrap();
+    let variables = "a=1  # it's\nbad=O'Brien\n  # x='\n \nb = \"2  # \\\"\"\t\t# 5\" wide\nc=  # it's empty\n\
+                     export d='4\n#5'\nopen=\"6\ne=7#8";
+    let files = [("a.http", "POST /\n\n{{a}}|{{b}}|{{c}}|{{d}}|{{e}}"), (".ENV", variables)];
+    let paths = files.map(|(name, text)| {
+        fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name)
+    });
+    let import = import(&paths, &ALL).unwrap();
+    assert_eq!(shown(&import), ["POST / < 1|2  # \"||4\n#5|7#8"]);
+    let lines: Vec<_> = import.skipped.iter().filter_map(|it| it.place.rsplit(", ").next()).collect();
+    assert_eq!(lines, ["line 2", "line 9"]);
+}
+
+#[test]
 fn an_upload_that_names_a_file_contains_a_valid_file_of_that_type() {
     for text in [
         "curl http://a.test/a -F f=@me.png",
