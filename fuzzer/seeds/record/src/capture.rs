@@ -1,11 +1,12 @@
-//! Copies an exchange while it is forwarded, and submits it to the journal.
+//! Copies an exchange while it is forwarded, and submits it to the journal's inbox.
 //!
 //! It is submitted before the client receives the last byte of the response. So a login reaches the journal before
 //! any request that uses its token.
 
 use std::net::IpAddr;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
 
@@ -15,7 +16,8 @@ use hyper::http::{request, response};
 use spanfuzz_ir::Text;
 use spanfuzz_protobuf::Method;
 
-use crate::journal::Inbox;
+/// While this many bytes are waiting to be written, more exchanges are dropped, so that traffic is not delayed.
+const MAX_WAITING: usize = 64 << 20;
 
 /// A longer body is forwarded but not recorded, because a partial body cannot be searched for credentials.
 pub const MAX_BODY: usize = 1 << 20;
@@ -46,10 +48,9 @@ impl Message {
     }
 
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.headers
-            .iter()
-            .find(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()))
-            .map(|(_, value)| &**value)
+        let (_, value) =
+            self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()))?;
+        Some(value)
     }
 }
 
@@ -67,9 +68,33 @@ impl Exchange {
                 message.headers.iter().map(|(name, value)| name.len() + value.len() + 96).sum();
             headers + message.body.as_ref().map_or(0, Vec::len)
         };
-        self.target.len()
-            + size(&self.request)
-            + self.response.as_ref().map_or(0, |(_, message)| size(message))
+        let response = self.response.as_ref().map_or(0, |(_, message)| size(message));
+        self.target.len() + size(&self.request) + response
+    }
+}
+
+#[derive(Clone)]
+pub struct Inbox {
+    /// `None` closes the journal.
+    pub sender: mpsc::Sender<Option<Exchange>>,
+    pub backlog: Arc<Backlog>,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    pub bytes: AtomicUsize,
+    pub lost: AtomicU64,
+}
+
+impl Inbox {
+    pub fn offer(&self, exchange: Exchange) {
+        let size = exchange.size();
+        let Backlog { bytes, lost } = &*self.backlog;
+        let has_room =
+            bytes.fetch_update(Relaxed, Relaxed, |waiting| (waiting < MAX_WAITING).then_some(waiting + size));
+        if has_room.is_err() || self.sender.send(Some(exchange)).is_err() {
+            lost.fetch_add(1, Relaxed);
+        }
     }
 }
 

@@ -5,22 +5,19 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread::{self, JoinHandle};
 
 use spanfuzz_import::recording::{self, Line, VERSION};
 use spanfuzz_ir::{Value, time};
 
-use crate::capture::Exchange;
+use crate::capture::{Backlog, Exchange, Inbox};
 use crate::mask::Masker;
 use crate::publisher::Publisher;
 use crate::relay::grpc;
 use crate::users::Users;
 use crate::{Config, Error};
-
-/// While this many bytes are waiting to be written, more exchanges are dropped, so that traffic is not delayed.
-const MAX_WAITING: usize = 64 << 20;
 
 /// Counts what happened to the exchanges.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,33 +34,8 @@ pub struct Summary {
     pub unpublished: u64,
 }
 
-#[derive(Clone)]
-pub struct Inbox {
-    /// `None` closes the journal.
-    sender: mpsc::Sender<Option<Exchange>>,
-    backlog: Arc<Backlog>,
-}
-
-#[derive(Default)]
-struct Backlog {
-    bytes: AtomicUsize,
-    lost: AtomicU64,
-}
-
-impl Inbox {
-    pub fn offer(&self, exchange: Exchange) {
-        let size = exchange.size();
-        let Backlog { bytes, lost } = &*self.backlog;
-        let has_room =
-            bytes.fetch_update(Relaxed, Relaxed, |waiting| (waiting < MAX_WAITING).then_some(waiting + size));
-        if has_room.is_err() || self.sender.send(Some(exchange)).is_err() {
-            lost.fetch_add(1, Relaxed);
-        }
-    }
-}
-
 pub struct Journal {
-    inbox: Inbox,
+    pub inbox: Inbox,
     thread: JoinHandle<Result<Summary, Error>>,
 }
 
@@ -81,10 +53,6 @@ impl Journal {
         let inbox = Inbox { sender, backlog: backlog.clone() };
         let thread = thread::spawn(move || writer.run(&receiver, &backlog, &warn));
         Ok(Self { inbox, thread })
-    }
-
-    pub fn inbox(&self) -> Inbox {
-        self.inbox.clone()
     }
 
     /// Waits until everything that was offered has been written.

@@ -116,7 +116,7 @@ impl Recorder {
                 Some(_) = connections.join_next() => {}
                 accepted = self.listener.accept() => match accepted {
                     Ok((stream, peer)) => {
-                        let inbox = self.journal.inbox();
+                        let inbox = self.journal.inbox.clone();
                         connections.spawn(self.relay.clone().serve(stream, peer.ip(), inbox, closing.clone()));
                     }
                     // The process is probably out of file descriptors. Some will be freed as connections close.

@@ -6,6 +6,7 @@ use spanfuzz_import::plain_text;
 use spanfuzz_import::recording::{Body, Request, Response};
 use spanfuzz_ir::credentials::{self, looks_random};
 use spanfuzz_ir::http::is_reserved;
+use spanfuzz_ir::name::{is_among, mentions};
 use spanfuzz_ir::{Codec, MASK, Mark, Text, Value, codec};
 
 use crate::capture::{Exchange, Message};
@@ -16,8 +17,7 @@ const MIN_REPEATED_LENGTH: usize = 6;
 /// At most this many values are searched for in the rest of an exchange.
 const MAX_REPEATED: usize = 64;
 
-const NAME_FIELDS: [&str; 8] =
-    ["account", "clientid", "email", "identifier", "login", "name", "user", "username"];
+const NAME_FIELDS: &str = "account clientid email identifier login name user username";
 
 /// A value that was masked, or that identifies the user.
 pub struct Identifier {
@@ -71,13 +71,8 @@ struct Parts {
 
 impl Masker {
     pub fn new(dropped: &[String]) -> Self {
-        Self {
-            dropped: dropped
-                .iter()
-                .flat_map(|names| names.split(','))
-                .map(|name| normalised_name(name.as_bytes()))
-                .collect(),
-        }
+        let names = dropped.iter().flat_map(|names| names.split(','));
+        Self { dropped: names.map(|name| normalised_name(name.as_bytes())).collect() }
     }
 
     pub fn mask(&self, exchange: &Exchange) -> Masked {
@@ -90,26 +85,18 @@ impl Masker {
         search.message(&request);
         let sent = std::mem::take(&mut search.identifiers);
         // In the response to a login, even a `session` or a `key` is a credential if its value looks like one.
-        let fields = if sent.iter().any(|identifier| identifier.kind == Kind::Password) {
-            Scope::Parameters
-        } else {
-            Scope::Fields
-        };
+        let is_login = sent.iter().any(|identifier| identifier.kind == Kind::Password);
+        let fields = if is_login { Scope::Parameters } else { Scope::Fields };
         search.fields = fields;
         if let Some((_, parts)) = &response {
             search.message(parts);
         }
-        let received = search.identifiers;
+        let received = std::mem::take(&mut search.identifiers);
 
         let secrets = sent.iter().chain(&received).filter(|identifier| is_masked_everywhere(identifier));
         let known_secrets: Vec<Text> =
             secrets.map(|identifier| identifier.value.clone()).take(MAX_REPEATED).collect();
-        let mut pass = Pass {
-            masker: self,
-            known_secrets: &known_secrets,
-            identifiers: Vec::new(),
-            fields: Scope::Fields,
-        };
+        let mut pass = Pass { known_secrets: &known_secrets, fields: Scope::Fields, ..search };
         request = pass.message(&request);
         pass.fields = fields;
         response = response.map(|(status, parts)| (status, pass.message(&parts)));
@@ -142,10 +129,8 @@ fn is_masked_everywhere(Identifier { kind, value }: &Identifier) -> bool {
 fn normalised_name(key: &[u8]) -> Vec<u8> {
     let mut parts = key.rsplit(|byte| b".:[]".contains(byte));
     let last = parts.find(|part| !part.iter().all(u8::is_ascii_digit)).unwrap_or(key);
-    last.iter()
-        .filter(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric())
-        .map(u8::to_ascii_lowercase)
-        .collect()
+    let kept = last.iter().filter(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());
+    kept.map(u8::to_ascii_lowercase).collect()
 }
 
 impl Parts {
@@ -166,18 +151,13 @@ impl Parts {
             let cookies = if name.ends_with(b"cookie") { Codec::Cookies.infer(value) } else { None };
             (name.clone(), cookies.unwrap_or_else(|| codec::infer(value)))
         });
-        Self {
-            target: Codec::Url.infer(target.as_bytes()).unwrap_or_default(),
-            headers: Value::map(headers),
-            body,
-        }
+        let target = Codec::Url.infer(target.as_bytes()).unwrap_or_default();
+        Self { target, headers: Value::map(headers), body }
     }
 
     fn header_lines(&self) -> Vec<(String, String)> {
-        self.headers
-            .children()
-            .filter_map(|(name, value)| Some((name?.to_string(), value.to_text().to_string())))
-            .collect()
+        let headers = self.headers.entries().iter();
+        headers.map(|(name, value)| (name.to_string(), value.to_text().to_string())).collect()
     }
 }
 
@@ -240,9 +220,7 @@ impl Pass<'_> {
             return Some(self.hide(&bytes, kind));
         }
         match node {
-            _ if self.known_secrets.iter().any(|known_secrets| **known_secrets == *bytes) => {
-                Some(Value::text(MASK))
-            }
+            _ if self.known_secrets.iter().any(|known| **known == *bytes) => Some(Value::text(MASK)),
             Value::Encoded(encoded) => {
                 let scope = match encoded.codec {
                     Codec::Cookies if matches!(scope, Scope::Cookies | Scope::SetCookie) => scope,
@@ -301,15 +279,10 @@ impl Pass<'_> {
         let name = normalised_name(key);
         let bytes =
             if matches!(value, Value::List(_) | Value::Map(_)) { Text::default() } else { value.to_text() };
-        if scope != Scope::Headers
-            && !bytes.is_empty()
-            && NAME_FIELDS.iter().any(|field| field.as_bytes() == name)
-        {
+        if scope != Scope::Headers && !bytes.is_empty() && is_among(&name, NAME_FIELDS) {
             self.identifiers.push(Identifier { kind: Kind::Name, value: bytes.to_ascii_lowercase().into() });
         }
-        let is_password = ["pass", "pw", "secret"]
-            .iter()
-            .any(|word| memchr::memmem::find(&name, word.as_bytes()).is_some());
+        let is_password = mentions(&name, &["pass", "pw", "secret"]);
         let (is_secret, kind) = match scope {
             Scope::Headers if key.eq_ignore_ascii_case(b"authorization") => (true, Kind::Bearer),
             Scope::Headers => (credentials::is_secret_header(key), Kind::Key),

@@ -13,8 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::CONNECT_TIMEOUT;
-use crate::capture::{Exchange, MAX_BODY, Message};
-use crate::journal::Inbox;
+use crate::capture::{Exchange, Inbox, MAX_BODY, Message};
 
 /// When more calls than this are waiting for their responses, the oldest is recorded without one.
 const MAX_WAITING: usize = 256;

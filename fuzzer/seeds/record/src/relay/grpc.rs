@@ -23,8 +23,7 @@ use spanfuzz_transport::Target;
 use tokio::net::TcpStream;
 
 use super::{connector, root_cause};
-use crate::capture::{Capture, Exchange, MAX_BODY, Message};
-use crate::journal::Inbox;
+use crate::capture::{Capture, Exchange, Inbox, MAX_BODY, Message};
 
 /// A stream may stay open for hours. It is recorded as it is when it has been quiet for this long, or at the latest
 /// after this many such periods.
@@ -48,11 +47,8 @@ impl Proxy {
         let mut tls = target.tls().clone();
         Arc::make_mut(&mut tls).alpn_protocols = vec![b"h2".into()];
         let client = Client::builder(TokioExecutor::new()).http2_only(true).build((connector(), tls).into());
-        Self {
-            client,
-            target,
-            methods: methods.iter().map(|method| (method.path(), method.clone())).collect(),
-        }
+        let methods = methods.iter().map(|method| (method.path(), method.clone())).collect();
+        Self { client, target, methods }
     }
 
     /// Serves one client over HTTP/2 without TLS.

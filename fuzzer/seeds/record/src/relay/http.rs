@@ -19,8 +19,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use super::{connector, root_cause};
-use crate::capture::{Capture, Tap};
-use crate::journal::Inbox;
+use crate::capture::{Capture, Inbox, Tap};
 
 /// Headers that concern one connection, not the message.
 const HOP_BY_HOP: [&str; 7] =
@@ -71,15 +70,11 @@ impl Proxy {
 
     async fn forward(&self, mut request: Request<Incoming>, peer: IpAddr, inbox: &Inbox) -> ProxyResponse {
         let Some(uri) = self.service_uri(&request) else {
-            return error_response(
-                StatusCode::BAD_REQUEST,
-                "it only forwards paths to one service, and opens no tunnels",
-            );
+            let why = "it only forwards paths to one service, and opens no tunnels";
+            return error_response(StatusCode::BAD_REQUEST, why);
         };
-        let is_websocket = request
-            .headers()
-            .get(header::UPGRADE)
-            .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
+        let protocol = request.headers().get(header::UPGRADE);
+        let is_websocket = protocol.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
         let client_side = is_websocket.then(|| upgrade::on(&mut request));
         let (mut head, body) = request.into_parts();
         let host = head.headers.remove(header::HOST);
@@ -113,12 +108,8 @@ impl Proxy {
         let body = capture.tap_response(&head, body);
         head.version = Version::HTTP_11;
         if let Some(own) = &own_origin {
-            replace_origin(
-                &mut head.headers,
-                [header::LOCATION, header::CONTENT_LOCATION],
-                &self.origin,
-                own,
-            );
+            let names = [header::LOCATION, header::CONTENT_LOCATION];
+            replace_origin(&mut head.headers, names, &self.origin, own);
         }
         Response::from_parts(head, Either::Left(body))
     }
@@ -147,12 +138,8 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
 /// A response in any other compression could not be searched for credentials.
 fn accept_only_gzip(headers: &mut HeaderMap) {
     if let Some(accepted) = headers.get_mut(header::ACCEPT_ENCODING) {
-        let gzip = accepted
-            .to_str()
-            .unwrap_or_default()
-            .split(',')
-            .map(str::trim)
-            .find(|coding| coding.starts_with("gzip"));
+        let mut codings = accepted.to_str().unwrap_or_default().split(',').map(str::trim);
+        let gzip = codings.find(|coding| coding.starts_with("gzip"));
         *accepted = gzip.and_then(|gzip| gzip.parse().ok()).unwrap_or(HeaderValue::from_static("identity"));
     }
 }

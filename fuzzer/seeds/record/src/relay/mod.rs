@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use crate::Error;
-use crate::journal::Inbox;
+use crate::capture::Inbox;
 
 /// The time limits for connecting to the service, for HTTP and gRPC and for the other protocols.
 const HTTP_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -16,8 +16,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::CONNECT_TIMEOUT;
-use crate::capture::{Exchange, MAX_BODY, Message};
-use crate::journal::Inbox;
+use crate::capture::{Exchange, Inbox, MAX_BODY, Message};
 
 /// The number of topic aliases that are remembered for each client.
 const MAX_ALIASES: usize = 1024;
@@ -117,12 +116,12 @@ impl<F: FnMut(String, Message)> Session<F> {
 
     /// An alias that comes with a topic is being defined. One that comes with an empty topic is being used.
     fn resolve(&mut self, topic: &str, alias: Option<u16>) -> Option<String> {
-        match alias {
-            Some(alias) if topic.is_empty() => return self.aliases.get(&alias).cloned(),
-            Some(alias) if usize::from(alias) <= MAX_ALIASES => {
-                self.aliases.insert(alias, topic.into());
-            }
-            _ => {}
+        let Some(alias) = alias else { return Some(topic.into()) };
+        if topic.is_empty() {
+            return self.aliases.get(&alias).cloned();
+        }
+        if usize::from(alias) <= MAX_ALIASES {
+            self.aliases.insert(alias, topic.into());
         }
         Some(topic.into())
     }
