@@ -6,7 +6,7 @@
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Codec, Value};
 
-use crate::description::{Description, essence, is_json};
+use crate::description::{DescribedOperation, Description, essence, is_json};
 use crate::schema::{Kind, Schema, SchemaId, Schemas, number};
 
 /// Validation stops, and reports nothing, after this many values or levels.
@@ -45,60 +45,52 @@ impl Description {
     /// Returns `None` if the description has no operation for the request.
     pub fn check(&self, request: &str, response: &Response) -> Option<SchemaViolation> {
         let operation = &self.operations[self.find(request)?];
-        let violation = |broken, place: &str, what| {
-            Some(SchemaViolation {
-                operation: operation.name.to_string(),
-                kind: broken,
-                place: place.into(),
-                what,
-            })
-        };
-        let declared = match operation.response(response.status) {
+        let Mismatch { kind, place, what } = self.check_response(operation, response).err()?;
+        Some(SchemaViolation { operation: operation.name.to_string(), kind, place, what })
+    }
+
+    fn check_response(&self, operation: &DescribedOperation, response: &Response) -> Result<(), Mismatch> {
+        let mismatch = |kind, place: &str, what| Err(Mismatch { kind, place: place.into(), what });
+        let status = response.status;
+        let declared = match operation.response(status) {
             Some(declared) => declared,
-            None if operation.responses.is_empty() => return None,
-            None => {
-                return violation(
-                    ViolationKind::Status,
-                    "status",
-                    format!("{} is not described", response.status),
-                );
-            }
+            None if operation.responses.is_empty() => return Ok(()),
+            None => return mismatch(ViolationKind::Status, "status", format!("{status} is not described")),
         };
-        if declared.content.is_empty() || operation.method() == "HEAD" || matches!(response.status, 204 | 304)
-        {
-            return None;
+        if declared.content.is_empty() || operation.method() == "HEAD" || matches!(status, 204 | 304) {
+            return Ok(());
         }
         let media = essence(&response.header("content-type").map(ToString::to_string).unwrap_or_default());
-        let ranges = [media.clone(), format!("{}/*", media.split('/').next()?), "*/*".into()];
+        let ranges =
+            [media.clone(), format!("{}/*", media.split('/').next().unwrap_or_default()), "*/*".into()];
         let described = |range: &String| declared.content.iter().find(|(own, _)| essence(own) == *range);
         let Some((_, schema)) = ranges.iter().find_map(described) else {
             if response.body.is_empty() {
-                return None;
+                return Ok(());
             }
             let what = format!("is `{media}`, where `{}` is described", declared.content[0].0);
-            return violation(ViolationKind::ContentType, "content type", what);
+            return mismatch(ViolationKind::ContentType, "content type", what);
         };
         if !is_json(&media) || response.header("content-encoding").is_some() {
-            return None;
+            return Ok(());
         }
         let Some(body) = Codec::Json.decode(&response.body) else {
-            return violation(ViolationKind::Syntax, "body", "is not JSON".into());
+            return mismatch(ViolationKind::Syntax, "body", "is not JSON".into());
         };
-        let mismatch =
-            Checker { schemas: &self.schemas, visits: 0 }.check(&body, &[*schema], 0, false).err()?;
-        violation(mismatch.broken, &format!("body{}", mismatch.place), mismatch.what)
+        let mut checker = Checker { schemas: &self.schemas, visits: 0 };
+        checker.check(&body, &[*schema], 0, false).map_err(|mismatch| mismatch.within("body"))
     }
 }
 
 pub struct Mismatch {
-    broken: ViolationKind,
+    kind: ViolationKind,
     place: String,
     what: String,
 }
 
 impl Mismatch {
-    fn unless(holds: bool, broken: ViolationKind, what: impl FnOnce() -> String) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self { broken, place: String::new(), what: what() }) }
+    fn new(kind: ViolationKind, what: impl Into<String>) -> Self {
+        Self { kind, place: String::new(), what: what.into() }
     }
 
     fn within(self, parent: &str) -> Self {
@@ -125,15 +117,17 @@ impl Checker<'_> {
         }
         check_alone(value, &schema)?;
         for arms in &schema.unions {
-            let suits = arms.iter().any(|arm| self.check(value, &[*arm], level + 1, true).is_ok());
-            Mismatch::unless(suits, ViolationKind::Union, || "has none of the described forms".into())?;
+            if !arms.iter().any(|arm| self.check(value, &[*arm], level + 1, true).is_ok()) {
+                return Err(Mismatch::new(ViolationKind::Union, "has none of the described forms"));
+            }
         }
         if let Value::Map(_) = value {
             let is_secret = |ids| self.schemas.merged(ids, None).write_only;
             for name in schema.required.iter().filter(|name| value.field(&***name).is_none()) {
-                let excused = schema.property(name).is_some_and(is_secret);
-                Mismatch::unless(excused, ViolationKind::Required, || "is missing".into())
-                    .map_err(|mismatch| mismatch.within(&format!(".{name}")))?;
+                if !schema.property(name).is_some_and(is_secret) {
+                    let mismatch = Mismatch::new(ViolationKind::Required, "is missing");
+                    return Err(mismatch.within(&format!(".{name}")));
+                }
             }
         }
         let is_closed = schema.closed && !is_arm && schema.unions.is_empty();
@@ -143,12 +137,11 @@ impl Checker<'_> {
                 Some((name, Some(ids))) => {
                     check(ids).map_err(|mismatch| mismatch.within(&format!(".{name}")))?
                 }
-                Some((name, None)) => {
-                    Mismatch::unless(!is_closed, ViolationKind::Unlisted, || {
-                        format!("has the unlisted field `{name}`")
-                    })?;
-                    check(schema.other_properties.as_slice()).map_err(|mismatch| mismatch.within(".*"))?;
+                Some((name, None)) if is_closed => {
+                    let what = format!("has the unlisted field `{name}`");
+                    return Err(Mismatch::new(ViolationKind::Unlisted, what));
                 }
+                Some((_, None)) => check(schema.other_properties.as_slice()).map_err(|it| it.within(".*"))?,
                 None => check(schema.first_items.get(index..=index).unwrap_or(&schema.items))
                     .map_err(|mismatch| mismatch.within("[]"))?,
             }
@@ -161,30 +154,27 @@ impl Checker<'_> {
 pub fn check_alone(value: &Value, schema: &Schema) -> Result<(), Mismatch> {
     let kind = Kind::of(value);
     let allows = |own: &Kind| *own == kind || (*own, kind) == (Kind::Number, Kind::Integer);
-    Mismatch::unless(
-        schema.kinds.is_empty() || schema.kinds.iter().any(allows),
-        ViolationKind::Type,
-        || format!("is {}, where {} is described", kind.name(), schema.kind().name()),
-    )?;
+    if !schema.kinds.is_empty() && !schema.kinds.iter().any(allows) {
+        let what = format!("is {}, where {} is described", kind.name(), schema.kind().name());
+        return Err(Mismatch::new(ViolationKind::Type, what));
+    }
     // Compare loosely, because YAML authors often write `1` where they mean "1".
     let equals = |member: &Value| {
         member.bytes() == value.bytes() || number(member).is_some_and(|own| Some(own) == number(value))
     };
-    let is_free = schema.members.is_empty() || kind == Kind::Object;
-    Mismatch::unless(is_free || schema.members.iter().any(equals), ViolationKind::Enum, || {
-        "is none of the described values".into()
-    })?;
+    if !schema.members.is_empty() && kind != Kind::Object && !schema.members.iter().any(equals) {
+        return Err(Mismatch::new(ViolationKind::Enum, "is none of the described values"));
+    }
+    let out_of_bounds = |what: String| Err(Mismatch::new(ViolationKind::Bounds, what));
     if kind != Kind::String
         && let Some(number) = number(value)
     {
         for (bound, sign, name) in [(schema.minimum, 1.0, "minimum"), (schema.maximum, -1.0, "maximum")] {
             let Some(bound) = bound else { continue };
             let margin = (number - bound.value) * sign;
-            Mismatch::unless(
-                margin > 0.0 || (margin == 0.0 && !bound.exclusive),
-                ViolationKind::Bounds,
-                || format!("is past its {name} of {}", bound.value),
-            )?;
+            if margin < 0.0 || (margin == 0.0 && bound.exclusive) {
+                return out_of_bounds(format!("is past its {name} of {}", bound.value));
+            }
         }
     }
     let length = match kind {
@@ -192,7 +182,9 @@ pub fn check_alone(value: &Value, schema: &Schema) -> Result<(), Mismatch> {
         Kind::Array | Kind::Object => value.bare().children().count(),
         Kind::Null | Kind::Boolean | Kind::Integer | Kind::Number => return Ok(()),
     };
-    let (shortest, longest) = (schema.shortest.unwrap_or(0), schema.longest.unwrap_or(usize::MAX));
-    Mismatch::unless(length >= shortest, ViolationKind::Bounds, || format!("is shorter than {shortest}"))?;
-    Mismatch::unless(length <= longest, ViolationKind::Bounds, || format!("is longer than {longest}"))
+    match (schema.shortest, schema.longest) {
+        (Some(shortest), _) if length < shortest => out_of_bounds(format!("is shorter than {shortest}")),
+        (_, Some(longest)) if length > longest => out_of_bounds(format!("is longer than {longest}")),
+        _ => Ok(()),
+    }
 }

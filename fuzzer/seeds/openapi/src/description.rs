@@ -176,9 +176,8 @@ impl Description {
         for operation in &mut self.operations {
             operation.name = Operation::new(operation.method(), &format!("{base_path}{}", operation.path()));
             let old_length = operation.base_path.matches('/').count().min(operation.segments.len());
-            operation
-                .segments
-                .splice(..old_length, segments.iter().map(|segment| vec![Piece::fixed(segment)]));
+            let pieces = segments.iter().map(|segment| vec![Piece::fixed(segment)]);
+            operation.segments.splice(..old_length, pieces);
             operation.base_path.clone_from(&base_path);
             let in_path: Vec<&Text> =
                 operation.segments.iter().flat_map(|pieces| variables(pieces)).collect();
@@ -211,6 +210,7 @@ impl Description {
     pub(crate) fn find(&self, request: &str) -> Option<usize> {
         let Routes { model, positions } = self.routes.get_or_init(|| Routes {
             model: Model::new(self.operations()),
+            // If two operations have one name, the first wins.
             positions: self
                 .operations
                 .iter()

@@ -9,10 +9,10 @@ use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Codec, Sequence, Text, Value};
 
-use crate::description::{DescribedOperation, Description, Place, is_json};
+use crate::description::{DescribedOperation, Description, is_json};
 use crate::explore::{Reply, Run, RunOptions, Service, explore};
 use crate::request::make;
-use crate::sample::{Fill, Recipe, Sampler, Slot, Wanted};
+use crate::sample::{Fill, Recipe, Sampler};
 
 impl Description {
     /// Returns seeds for the operations that `traffic` lacks. Each seed first creates the objects that it needs.
@@ -54,12 +54,8 @@ impl Service for AsDescribed<'_> {
                 let operation = &self.description.operations[self.description.find(&step.operation)?];
                 response = sample_response(self.description, operation);
             }
-            replies.push(Reply {
-                step: step.id,
-                sent: step.request.clone(),
-                response: Some(response),
-                is_amended: false,
-            });
+            let sent = step.request.clone();
+            replies.push(Reply { step: step.id, sent, response: Some(response), is_amended: false });
         }
         Some(Run { replies, took: Duration::ZERO, record: () })
     }
@@ -75,16 +71,11 @@ impl Service for AsDescribed<'_> {
 
 /// Generates a successful response. A POST without a described response body is assumed to return an `id`.
 fn sample_response(description: &Description, operation: &DescribedOperation) -> Response {
-    let described = operation
-        .successes()
-        .flat_map(|response| &response.content)
-        .find(|(media, _)| is_json(media) || media == "*/*");
-    let (recipe, bindings) =
-        (Recipe { without_examples: true, ..Recipe::filled(Fill::All) }, BTreeMap::new());
-    let slot = Slot::top_level(Place::Body, Text::default());
+    let mut contents = operation.successes().flat_map(|response| &response.content);
+    let described = contents.find(|(media, _)| is_json(media) || media == "*/*");
+    let recipe = Recipe { without_examples: true, ..Recipe::filled(Fill::All) };
     let body = match described {
-        Some((_, schema)) => Sampler::new(description, &recipe, &bindings, false)
-            .value(Wanted { slot: &slot, schema: &[*schema], example: None }, None),
+        Some((_, schema)) => Sampler::new(description, &recipe, &BTreeMap::new(), false).body(*schema, None),
         None if operation.method() == "POST" => Value::map([("id", Value::Integer(1))]),
         None => Value::map::<Text>([]),
     };

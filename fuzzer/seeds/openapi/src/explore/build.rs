@@ -7,8 +7,8 @@ use spanfuzz_api::{Corrections, Place as ValuePlace, RequestPart, ResourceId};
 use spanfuzz_ir::{Descend, Mark, Reference, Sequence, Step, StepId, Value};
 
 use super::graph::{Endpoint, EndpointId, Graph};
-use super::plan::{Key, OutputId, Plan, Source};
-use super::supply::{CallId, Supply};
+use super::plan::{CallId, Key, OutputId, Plan, Source};
+use super::supply::Supply;
 use super::traffic;
 use crate::description::Place;
 use crate::request::{BuiltRequest, make};
@@ -90,17 +90,11 @@ impl<'a> Builder<'a> {
         Some(self.finish(plan, second))
     }
 
-    fn finish(mut self, plan: &Plan, built: Built) -> Draft {
-        self.keys.retain(|resource, key| {
-            self.supply.default_key(*resource).is_none_or(|default| default.key != *key)
-        });
-        self.keys.extend(plan.keys.clone().into_iter().filter(|(_, key)| key.is_new()));
-        Draft {
-            sequence: Sequence { steps: self.steps },
-            fields: built.fields,
-            arms: built.arms,
-            keys: self.keys,
-        }
+    fn finish(self, plan: &Plan, built: Built) -> Draft {
+        let Self { supply, mut keys, steps, .. } = self;
+        keys.retain(|resource, key| supply.default_key(*resource).is_none_or(|default| default.key != *key));
+        keys.extend(plan.keys.clone().into_iter().filter(|(_, key)| key.is_new()));
+        Draft { sequence: Sequence { steps }, fields: built.fields, arms: built.arms, keys }
     }
 
     /// Chooses one key for each resource: the plan's own, or else the key required by a call that the plan uses.
@@ -112,7 +106,7 @@ impl<'a> Builder<'a> {
             if let Some(known) = supply.known_key(resource, &key) {
                 self.inherit(&known.context);
             }
-            for output_id in key.sources.iter().filter_map(Source::output_id) {
+            for output_id in key.output_ids() {
                 self.inherit(&supply.calls[output_id.call].plan.keys);
             }
         }
@@ -133,8 +127,7 @@ impl<'a> Builder<'a> {
         let default = self.supply.default_key(resource).map(|default| &default.key);
         let shared = self.keys.get(&resource).or(default);
         // A call cannot take its key from its own response, as a repository transfer otherwise would.
-        let mut outputs = shared.iter().flat_map(|key| &key.sources).filter_map(Source::output_id);
-        let is_circular = outputs.any(|output_id| self.open.contains(&output_id.call));
+        let is_circular = shared.is_some_and(|key| key.output_ids().any(|id| self.open.contains(&id.call)));
         if is_circular || own.is_some_and(Key::is_new) { own.or(default) } else { shared }
     }
 
@@ -280,9 +273,8 @@ impl<'a> Builder<'a> {
                 Some(Override::Set(_)) | None => 0,
             };
             let values = entry.values();
-            recipe
-                .overrides
-                .insert(field.slot.clone(), Override::Set(entry.hinted(values[nth % values.len()].clone())));
+            let value = entry.hinted(values[nth % values.len()].clone());
+            recipe.overrides.insert(field.slot.clone(), Override::Set(value));
         }
         recipe
     }

@@ -3,10 +3,10 @@
 use spanfuzz_api::{Effect, Evidence, Place as ValuePlace, ResourceId};
 
 use super::build::{Draft, part_of};
-use super::plan::{Plan, Source};
+use super::keys;
+use super::plan::{CallId, Plan, Source};
 use super::rejection::Rejection;
-use super::sources::{Ranked, Sources};
-use super::supply::CallId;
+use super::sources::{GOOD, Ranked, Sources};
 use crate::description::Place;
 use crate::sample::{Field, Fill, Freshness, Override, Recipe};
 
@@ -39,7 +39,7 @@ impl Turns {
 /// Returns the plans to try next, most promising first. `rejection` is `None` if the request was withheld or got no
 /// response.
 pub fn after(sources: &Sources, plan: &Plan, draft: &Draft, rejection: Option<&Rejection>) -> Vec<Plan> {
-    let endpoint = &sources.graph.endpoints[sources.endpoint];
+    let endpoint = sources.own();
     let fields: Vec<Field> =
         draft.fields.iter().filter(|field| !sources.is_in_key(&field.slot)).cloned().collect();
     let mut turns = Turns::default();
@@ -104,27 +104,22 @@ fn other_keys(sources: &Sources, plan: &Plan, draft: &Draft, resource: ResourceI
     // If the object has a confirmed key, an operation below that object must be failing for another reason.
     let is_confirmed =
         sources.supply.default_key(resource).is_some_and(|default| default.evidence == Evidence::Confirmed);
-    if is_confirmed
-        && !sources.graph.endpoints[sources.endpoint].operation.ends_in_variable()
-        && sources.supply.has_own_key(resource)
-    {
+    if is_confirmed && !sources.own().operation.ends_in_variable() && sources.supply.has_own_key(resource) {
         return Vec::new();
     }
     let current = sources.key_of(plan, resource);
-    let keys = sources.for_key(resource, &draft.fields).into_iter().filter(|key| Some(key) != current);
-    keys.map(|key| plan.with_key(resource, key)).collect()
+    let others = keys::candidates(sources, resource, &draft.fields).into_iter();
+    others.filter(|key| Some(key) != current).map(|key| plan.with_key(resource, key)).collect()
 }
 
 /// Returns plans that use another known object for one resource in the path, innermost resource first. An example is
 /// an organisation's repository instead of the user's.
 pub fn other_known_objects(sources: &Sources, plan: &Plan) -> Vec<Plan> {
     let mut ranked = Vec::new();
-    for &resource in sources.graph.endpoints[sources.endpoint].resources.iter().rev() {
-        let others =
-            sources.supply.keys[resource].iter().filter(|it| Some(&it.key) != sources.key_of(plan, resource));
-        ranked.extend(
-            others.enumerate().map(|(rank, known)| (rank, plan.with_key(resource, known.key.clone()))),
-        );
+    for &resource in sources.own().resources.iter().rev() {
+        let current = sources.key_of(plan, resource);
+        let others = sources.supply.keys[resource].iter().filter(|known| Some(&known.key) != current);
+        ranked.extend(others.map(|known| plan.with_key(resource, known.key.clone())).enumerate());
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, plan)| plan).collect()
@@ -132,8 +127,7 @@ pub fn other_known_objects(sources: &Sources, plan: &Plan) -> Vec<Plan> {
 
 /// Returns the writes that may put the operation's objects into the state that it needs, most similar path first.
 pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
-    let (graph, supply) = (sources.graph, sources.supply);
-    let own = &graph.endpoints[sources.endpoint];
+    let (graph, supply, own) = (sources.graph, sources.supply, sources.own());
     let path = |endpoint: usize| {
         let segments = graph.endpoints[endpoint].operation.path().split('/');
         segments.map(|it| if it.contains('{') { "{}" } else { it })
@@ -150,11 +144,10 @@ pub fn earlier_writes(sources: &Sources, plan: &Plan) -> Vec<CallId> {
             && in_path.iter().all(|id| id.call != *call)
             && (own.resource().is_some() || shared(call) + 1 >= path(sources.endpoint).count())
     };
-    let scopes: Vec<_> = if own.resources.is_empty() {
-        vec![None]
-    } else {
-        own.resources.iter().rev().take(2).copied().map(Some).collect()
-    };
+    let mut scopes: Vec<_> = own.resources.iter().rev().take(2).copied().map(Some).collect();
+    if scopes.is_empty() {
+        scopes.push(None);
+    }
     let mut writes: Vec<CallId> =
         scopes.into_iter().flat_map(|scope| supply.writes_to(scope)).copied().filter(is_useful).collect();
     writes.sort_by_key(|call| (std::cmp::Reverse(shared(call)), path(supply.calls[*call].endpoint).count()));
@@ -194,12 +187,10 @@ fn with_one_binding(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranke
     let in_path = sources.in_path(plan);
     let mut scored = Vec::new();
     for (field, outputs) in ranked {
-        let bonus = if field.required {
-            30
-        } else if field.value.is_some() {
-            10
-        } else {
-            0
+        let bonus = match (field.required, &field.value) {
+            (true, _) => 30,
+            (false, Some(_)) => 10,
+            (false, None) => 0,
         };
         for (rank, ranked) in outputs.iter().enumerate() {
             let score = ranked.score + bonus - 4 * rank as i32;
@@ -219,7 +210,6 @@ fn with_one_binding(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranke
 /// Returns plans that bind several fields at once: all fields with a good source, and then each pair of them. A
 /// service may reject two unknown references with the same response, so that no single change shows progress.
 fn with_several_bindings(sources: &Sources, plan: &Plan, ranked: &[(&Field, Vec<Ranked>)]) -> Vec<Plan> {
-    const GOOD: i32 = 60;
     const MAX_PAIRED: usize = 5;
     let mut good: Vec<(&Field, Ranked)> = Vec::new();
     for (field, outputs) in ranked {
@@ -264,10 +254,8 @@ fn other_fills(plan: &Plan) -> Vec<Plan> {
 pub fn other_forms(plan: &Plan, draft: &Draft, bodies: usize) -> Vec<Plan> {
     let arms = (0..draft.arms).map(|arm| Recipe { arm, ..plan.recipe.clone() });
     let bodies = (0..bodies).map(|body| Recipe { body, ..plan.recipe.clone() });
-    arms.chain(bodies)
-        .filter(|recipe| *recipe != plan.recipe)
-        .map(|recipe| plan.with_recipe(recipe))
-        .collect()
+    let others = arms.chain(bodies).filter(|recipe| *recipe != plan.recipe);
+    others.map(|recipe| plan.with_recipe(recipe)).collect()
 }
 
 fn without_one_field<'a>(plan: &'a Plan, fields: &'a [Field]) -> impl Iterator<Item = Plan> {
@@ -282,7 +270,7 @@ fn with_one_more_field<'a>(plan: &'a Plan, fields: &'a [Field]) -> impl Iterator
 
 fn with_one_other_value(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
     const MAX_VALUES: usize = 16;
-    let operation = &sources.graph.endpoints[sources.endpoint].operation.name;
+    let operation = &sources.own().operation.name;
     let mut plans = Vec::new();
     for nth in 1..MAX_VALUES {
         for field in fields.iter().filter(|field| field.value.is_some()) {

@@ -10,14 +10,12 @@ use spanfuzz_ir::Text;
 
 use super::build::part_of;
 use super::graph::{Endpoint, EndpointId};
-use super::plan::{Key, OutputId, Plan, Source};
-use super::supply::{CallId, KnownKey, Novelty, SlotId};
-use super::{Attempt, Explorer, Outcome, RunOptions, Service};
+use super::plan::{CallId, Key, OutputId, Plan, Source};
+use super::supply::{KnownKey, Novelty, SlotId};
+use super::{Attempt, Explorer, Outcome, RunOptions, Service, URGENT, keys};
 
 /// The maximum number of field bindings tested for one request.
 const MAX_FIELDS: usize = 6;
-
-pub const URGENT: RunOptions = RunOptions { is_urgent: true, needs_new_objects: false, awaits_change: false };
 
 #[derive(PartialEq, Eq)]
 enum Likeness {
@@ -57,14 +55,13 @@ impl<S: Service> Explorer<'_, S> {
         let known = KnownKey { key: key.clone(), context, is_own: creating_status.is_some(), evidence };
         let output_id = key.output_id();
         let affinity = output_id.map_or(0, |it| self.endpoint_of(it.call).affinity(resource));
-        let sent = attempt.reply().and_then(|reply| {
-            self.model.borrow().objects_in_path(self.graph.endpoints[endpoint].id, &reply.sent).pop()
-        });
+        let id = self.graph.endpoints[endpoint].id;
+        let sent =
+            attempt.reply().and_then(|reply| self.model.borrow().objects_in_path(id, &reply.sent).pop());
+        let sent = sent.map(|object| object.key).unwrap_or_default();
         let source = |(position, source): (usize, &Source)| match source.output_id() {
             Some(own) if output_id.is_some_and(|last| last.call == own.call) => self.model_source(own),
-            _ => ModelSource::Constant(
-                sent.as_ref().and_then(|it| it.key.get(position).cloned()).unwrap_or_default(),
-            ),
+            _ => ModelSource::Constant(sent.get(position).cloned().unwrap_or_default()),
         };
         let node = &self.graph.resources[resource].resource;
         self.model.borrow_mut().bind(Binding {
@@ -126,10 +123,8 @@ impl<S: Service> Explorer<'_, S> {
             Likeness::Different => return false,
             Likeness::Unclear => {}
         }
-        let again = self.attempt(endpoint, plan, RunOptions { needs_new_objects: true, ..URGENT }).await;
-        again.is_some_and(|it| {
-            it.is_accepted() && self.compare_with_supplier(endpoint, output_id, &it) != Likeness::Different
-        })
+        let again = self.accepted(endpoint, plan, RunOptions { needs_new_objects: true, ..URGENT }).await;
+        again.is_some_and(|it| self.compare_with_supplier(endpoint, output_id, &it) != Likeness::Different)
     }
 
     /// Compares the object that a read returned with the object that its key came from.
@@ -244,10 +239,8 @@ impl<S: Service> Explorer<'_, S> {
                 self.share_by_name(&slot.name, output_id);
             }
             let operation = self.graph.endpoints[endpoint].operation.name.clone();
-            let binding = Binding::new(
-                Target::Field { operation, part, name: slot.name.clone() },
-                vec![self.model_source(output_id)],
-            );
+            let target = Target::Field { operation, part, name: slot.name.clone() };
+            let binding = Binding::new(target, vec![self.model_source(output_id)]);
             self.model.borrow_mut().bind(Binding { evidence, ..binding });
         }
     }
@@ -267,11 +260,8 @@ impl<S: Service> Explorer<'_, S> {
             creators.flat_map(|creator| &supply.calls_of[*creator]).filter(creates).filter(is_worth_it);
         let call = calls.find(|call| !supply.tried_creators[resource].contains(call))?;
         let can_test = |endpoint: &&EndpointId| {
-            let search = self.searches[**endpoint].borrow();
-            search
-                .success
-                .as_ref()
-                .is_some_and(|(plan, _)| !plan.keys.get(&resource).is_some_and(Key::is_new))
+            let success = &self.searches[**endpoint].borrow().success;
+            success.as_ref().is_some_and(|(plan, _)| !plan.keys.get(&resource).is_some_and(Key::is_new))
         };
         Some((*call, *node.endpoints.iter().find(can_test)?))
     }
@@ -282,9 +272,11 @@ impl<S: Service> Explorer<'_, S> {
         self.supply.borrow_mut().tried_creators[resource].insert(call);
         let Some((mut plan, draft)) = self.searches[tester].borrow().success.clone() else { return };
         plan.keys.clear();
-        for key in self.with_sources(tester, |sources| sources.key_from_call(resource, call, &draft.fields)) {
+        for key in
+            self.with_sources(tester, |sources| keys::from_call(sources, resource, call, &draft.fields))
+        {
             let plan = plan.with_key(resource, key);
-            if let Some(attempt) = self.attempt(tester, &plan, URGENT).await.filter(Attempt::is_accepted)
+            if let Some(attempt) = self.accepted(tester, &plan, URGENT).await
                 && self.confirm_key(tester, &plan, &attempt).await
             {
                 return;

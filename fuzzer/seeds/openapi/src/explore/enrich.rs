@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
+use spanfuzz_ir::Value;
+
 use super::changes::{earlier_writes, other_forms, other_known_objects};
 use super::graph::EndpointId;
 use super::plan::{Plan, Source};
-use super::sources::Sources;
+use super::sources::{GOOD, Sources};
 use super::{Attempt, Explorer, RunOptions, Service};
 use crate::description::Place;
 use crate::sample::{Field, Fill, Override, Slot};
@@ -43,15 +45,12 @@ impl Addition {
 /// Groups the fields that a request lacks, so that each group can be tried at once. Booleans come first, because they
 /// can change the meaning of other fields. Plain values come next, and fields that may identify an object last.
 fn additions(sources: &Sources, plan: &Plan, fields: &[Field]) -> VecDeque<Vec<Addition>> {
-    const GOOD: i32 = 60;
     let mut groups = [Vec::new(), Vec::new(), Vec::new()];
     for field in fields.iter().filter(|field| !field.required && field.slot.place != Place::Header) {
         let slot = field.slot.clone();
         if field.kind == Kind::Boolean && field.value.as_ref().is_none_or(|it| *it.bytes() != *b"true") {
-            groups[0].push(Addition {
-                slot,
-                ways: [Way::Bound(Source::Constant(spanfuzz_ir::Value::Bool(true)))].into(),
-            });
+            let ways = [Way::Bound(Source::Constant(Value::Bool(true)))].into();
+            groups[0].push(Addition { slot, ways });
         } else if field.value.is_none() && !field.is_read_only {
             let mut ways = VecDeque::from([Way::Value(0)]);
             if field.may_name_object {
@@ -131,10 +130,8 @@ impl<S: Service> Explorer<'_, S> {
                 self.confirm_bindings(endpoint, &richer, &plan, options).await;
                 self.test_repeat(endpoint, richer, attempt).await;
             }
-            forms.splice(
-                ..0,
-                self.with_sources(endpoint, |sources| other_states(sources, &plan, &draft.fields)),
-            );
+            let states = self.with_sources(endpoint, |sources| other_states(sources, &plan, &draft.fields));
+            forms.splice(..0, states);
         }
 
         let (mut sent, mut spent) = (vec![draft.sequence], 0);
@@ -147,7 +144,7 @@ impl<S: Service> Explorer<'_, S> {
                 continue;
             };
             sent.push(draft.sequence.clone());
-            let Some(mut attempt) = self.send(draft, options).await else { break };
+            let Some(mut attempt) = self.send(endpoint, &form, draft, options).await else { break };
             spent += attempt.cost;
             if attempt.is_accepted() {
                 self.keep_extra_seed(&mut attempt);
@@ -167,7 +164,7 @@ impl<S: Service> Explorer<'_, S> {
 /// Returns plans that run the operation in another state. A read runs after writes that affect its result, and on
 /// another object. A create is given the ID of an object that it created, which may turn it into an update.
 fn other_states(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
-    let (own, supply) = (&sources.graph.endpoints[sources.endpoint], sources.supply);
+    let (own, supply) = (sources.own(), sources.supply);
     let mut plans = Vec::new();
     if own.is_read() {
         for call in earlier_writes(sources, plan).into_iter().take(2) {
@@ -175,14 +172,11 @@ fn other_states(sources: &Sources, plan: &Plan, fields: &[Field]) -> Vec<Plan> {
         }
         plans.extend(other_known_objects(sources, plan).into_iter().take(1));
     }
-    for field in
-        fields.iter().filter(|field| plan.bindings.get(&field.slot) == Some(&Source::New) && !field.required)
-    {
-        let own_output = sources
-            .for_field(plan, field)
-            .into_iter()
-            .find(|it| supply.calls[it.output_id.call].endpoint == sources.endpoint);
-        if let Some(ranked) = own_output {
+    let is_new_id = |field: &&Field| plan.bindings.get(&field.slot) == Some(&Source::New) && !field.required;
+    for field in fields.iter().filter(is_new_id) {
+        let mut outputs = sources.for_field(plan, field).into_iter();
+        if let Some(ranked) = outputs.find(|it| supply.calls[it.output_id.call].endpoint == sources.endpoint)
+        {
             plans.push(plan.with_binding(&field.slot, Source::Call(ranked.output_id)));
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use spanfuzz_api::{Effect, KeySlot, Model, OperationId, Resource, ResourceId, names, rank};
+use spanfuzz_api::{Effect, Field, KeySlot, Model, OperationId, Resource, ResourceId, Role, names, rank};
 use spanfuzz_ir::Text;
 use spanfuzz_ir::name::squashed;
 
@@ -175,9 +175,8 @@ impl<'a> Graph<'a> {
             for likeness in types.into_iter().chain([Likeness::Noun(resource.noun.clone())]) {
                 candidates.extend(alike.get(&(resource.parent, likeness)).into_iter().flatten());
             }
-            candidates.extend(
-                self.resources[id].endpoints.iter().filter(|it| self.endpoints[**it].may_choose_key()),
-            );
+            let own = self.resources[id].endpoints.iter();
+            candidates.extend(own.filter(|it| self.endpoints[**it].may_choose_key()));
             candidates.sort_unstable();
             candidates.dedup();
 
@@ -204,9 +203,7 @@ impl<'a> Graph<'a> {
     /// Returns the response type of an operation that addresses one object of the resource.
     fn type_of(&self, resource: ResourceId) -> Option<Text> {
         let endpoints = self.resources[resource].endpoints.iter().map(|id| &self.endpoints[*id]);
-        endpoints
-            .filter(|endpoint| endpoint.operation.ends_in_variable())
-            .find_map(|it| it.response_type.clone())
+        endpoints.filter(|it| it.operation.ends_in_variable()).find_map(|it| it.response_type.clone())
     }
 }
 
@@ -217,10 +214,7 @@ fn response_type(operation: &DescribedOperation, schemas: &Schemas) -> Option<Te
     let mut ids: Vec<SchemaId> = vec![response.1];
     for _ in 0..MAX_WRAPPERS {
         let schema = schemas.merged(&ids, None);
-        let has_own_key = schema
-            .properties
-            .iter()
-            .any(|(name, _)| spanfuzz_api::Field::new(name).role == spanfuzz_api::Role::Id);
+        let has_own_key = schema.properties.iter().any(|(name, _)| Field::new(name).role == Role::Id);
         let wrapped =
             schema.properties.iter().find(|(name, _)| !has_own_key && names::is_wrapper(&squashed(name)));
         ids = match (schema.kind(), wrapped) {

@@ -25,11 +25,11 @@ impl<S: Service> Explorer<'_, S> {
 
     /// Logs the result of testing a binding. `evidence` is `None` if the binding addressed a different object.
     pub(super) fn log_test(&self, endpoint: EndpointId, binding: &Plan, evidence: Option<Evidence>) {
-        let result = || evidence.map_or("WrongObject".into(), |evidence| format!("{evidence:?}"));
+        let result = evidence.map_or("WrongObject".into(), |evidence| format!("{evidence:?}"));
         debug!(
             operation = self.name(endpoint),
             binding = self.describe_plan(binding),
-            result = result(),
+            result,
             "tested a binding"
         );
     }
@@ -48,12 +48,8 @@ impl<S: Service> Explorer<'_, S> {
             Status::Withheld => "it was withheld".into(),
             Status::NoResponse => "it got no response".into(),
         };
-        debug!(
-            operation = self.name(endpoint),
-            tries = self.searches[endpoint].borrow().tries,
-            reason,
-            "{event}"
-        );
+        let tries = self.searches[endpoint].borrow().tries;
+        debug!(operation = self.name(endpoint), tries, reason, "{event}");
     }
 
     fn name(&self, endpoint: EndpointId) -> &str {

@@ -2,7 +2,8 @@
 //!
 //! - `graph` holds what the description says, and `supply` holds the calls that have succeeded so far.
 //! - A `plan` says how to call one operation, and `build` turns it into a sequence with its dependencies.
-//! - `search` tries the `changes` that a `rejection` suggests, with values from `sources`, until one is accepted.
+//! - `search` tries the `changes` that a `rejection` suggests, until one is accepted. Their values come from
+//!   `sources`, which ranks the known outputs for a slot, and from `keys`, which combines outputs into keys.
 //! - `success` handles an accepted request: `repeat` sends it again, `publish` makes its values available to other
 //!   operations, `confirm` tests its bindings, and `enrich` adds its optional fields.
 //! - `schedule` decides which operation goes next, and `log` writes the debug events.
@@ -12,6 +13,7 @@ mod changes;
 mod confirm;
 mod enrich;
 mod graph;
+mod keys;
 mod log;
 mod plan;
 mod publish;
@@ -71,6 +73,8 @@ pub struct RunOptions {
     /// Whether the last step polls a task, and should be resent until its response grows.
     pub awaits_change: bool,
 }
+
+const URGENT: RunOptions = RunOptions { is_urgent: true, needs_new_objects: false, awaits_change: false };
 
 pub struct Run<R> {
     /// There is one reply for each step that was sent as written.
@@ -190,12 +194,26 @@ impl<S: Service> Explorer<'_, S> {
         plan: &Plan,
         options: RunOptions,
     ) -> Option<Attempt<S::Record>> {
-        let attempt = self.send(self.draft(endpoint, plan)?, options).await?;
-        self.log_attempt(endpoint, plan, &attempt);
-        Some(attempt)
+        self.send(endpoint, plan, self.draft(endpoint, plan)?, options).await
     }
 
-    async fn send(&self, draft: Draft, options: RunOptions) -> Option<Attempt<S::Record>> {
+    /// Like [`Self::attempt`], but also returns `None` if the request is not accepted.
+    async fn accepted(
+        &self,
+        endpoint: EndpointId,
+        plan: &Plan,
+        options: RunOptions,
+    ) -> Option<Attempt<S::Record>> {
+        self.attempt(endpoint, plan, options).await.filter(Attempt::is_accepted)
+    }
+
+    async fn send(
+        &self,
+        endpoint: EndpointId,
+        plan: &Plan,
+        draft: Draft,
+        options: RunOptions,
+    ) -> Option<Attempt<S::Record>> {
         if self.has_ended.get() {
             return None;
         }
@@ -205,7 +223,9 @@ impl<S: Service> Explorer<'_, S> {
         };
         let cost = self.costs.borrow_mut().relative(took);
         let outcome = outcome(&draft.sequence, &replies);
-        Some(Attempt { draft, replies, outcome, cost, record: Some(record) })
+        let attempt = Attempt { draft, replies, outcome, cost, record: Some(record) };
+        self.log_attempt(endpoint, plan, &attempt);
+        Some(attempt)
     }
 
     fn keep(&self, attempt: &mut Attempt<S::Record>) {

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use spanfuzz_api::ResourceId;
 use spanfuzz_ir::Value;
 
-use super::supply::CallId;
 use crate::sample::{Fill, Override, Recipe, Slot};
+
+/// An index into the successful calls.
+pub type CallId = usize;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Plan {
@@ -28,8 +30,8 @@ pub struct Key {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-/// A value from the request or response of an earlier call.
 pub enum Source {
+    /// A value from the request or response of an earlier call.
     Call(OutputId),
     /// The value from a second run of that call, for a request that needs two objects.
     SecondCall(OutputId),
@@ -42,7 +44,7 @@ pub enum Source {
     Nothing,
 }
 
-/// Identifies one output of a successful call in the [`Supply`](super::supply::Supply).
+/// Identifies one output of a successful call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct OutputId {
     pub call: CallId,
@@ -66,6 +68,10 @@ impl Key {
     /// Returns whether it identifies an object that its own request creates. Other steps do not share such a key.
     pub fn is_new(&self) -> bool {
         self.sources.contains(&Source::New)
+    }
+
+    pub fn output_ids(&self) -> impl Iterator<Item = OutputId> {
+        self.sources.iter().filter_map(Source::output_id)
     }
 
     /// Returns the output that its last slot is bound to.

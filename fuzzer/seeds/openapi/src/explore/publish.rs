@@ -1,13 +1,14 @@
 //! Makes the values of an accepted exchange available to other operations, and decides which identify new objects.
 
 use spanfuzz_api::candidate::{self, Candidate, describe_same_object};
-use spanfuzz_api::{Place as ValuePlace, Source as ModelSource, Target, request};
+use spanfuzz_api::{Evidence, Place as ValuePlace, Source as ModelSource, Target, request};
 use spanfuzz_ir::{Text, Value};
 
 use super::build::part_of;
 use super::graph::EndpointId;
+use super::plan::CallId;
 use super::success::Success;
-use super::supply::{Call, CallId, Novelty, Output, SlotId};
+use super::supply::{Call, Novelty, Output, SlotId};
 use super::{Attempt, Explorer, Reply, Service};
 use crate::description::Place;
 
@@ -88,8 +89,7 @@ impl<S: Service> Explorer<'_, S> {
         if !S::IS_LIVE {
             return named;
         }
-        let confirmed =
-            model.knowledge().bindings.iter().filter(|it| it.evidence == spanfuzz_api::Evidence::Confirmed);
+        let confirmed = model.knowledge().bindings.iter().filter(|it| it.evidence == Evidence::Confirmed);
         for binding in confirmed.filter(|binding| binding.operation() == Some(&own.operation.name)) {
             let slots: Vec<(EndpointId, Text)> = match &binding.target {
                 Target::Field { operation, name, .. } => {
@@ -101,17 +101,14 @@ impl<S: Service> Explorer<'_, S> {
                     else {
                         continue;
                     };
-                    node.resource
-                        .key
-                        .iter()
-                        .map(|slot| (user, self.graph.endpoints[user].key_slot(slot).name))
-                        .collect()
+                    let name = |slot| self.graph.endpoints[user].key_slot(slot).name;
+                    node.resource.key.iter().map(|slot| (user, name(slot))).collect()
                 }
             };
-            for ((user, name), source) in
-                slots.iter().zip(&binding.sources).filter(|((user, name), _)| !is_user_bound(*user, name))
-            {
-                if let ModelSource::Exchange { place, .. } = source {
+            for ((user, name), source) in slots.iter().zip(&binding.sources) {
+                if let ModelSource::Exchange { place, .. } = source
+                    && !is_user_bound(*user, name)
+                {
                     named.push((slot_id(*user, name), place.clone()));
                 }
             }
@@ -168,10 +165,8 @@ impl NoveltyTest {
             let is_earlier = |recorded: &Text| {
                 earlier.iter().flat_map(|it| it.fresh_values()).any(|it| it.to_text() == *recorded)
             };
-            let own = request::fresh_values(step, &reply.sent)
-                .into_iter()
-                .filter(|value| !is_earlier(&value.recorded));
-            fresh = own.map(|value| value.sent.to_text()).collect();
+            let own = request::fresh_values(step, &reply.sent).into_iter();
+            fresh = own.filter(|it| !is_earlier(&it.recorded)).map(|it| it.sent.to_text()).collect();
         }
         let announces_object = match attempt.replies.split_last() {
             Some((last, earlier)) if is_live && matches!(attempt.status(), 201 | 202) => {
@@ -180,11 +175,8 @@ impl NoveltyTest {
             }
             _ => polls || (!is_live && !is_read),
         };
-        Self {
-            fresh,
-            repeated: success.repeated.as_ref().map(|(first, second)| [first, second].map(of_reply)),
-            announces_object,
-        }
+        let repeated = success.repeated.as_ref().map(|(first, second)| [first, second].map(of_reply));
+        Self { fresh, repeated, announces_object }
     }
 
     fn of(&self, candidate: &Candidate) -> Novelty {

@@ -31,7 +31,7 @@ const FILLER: &str = "a an argument attribute body cookie field for header in is
                       property query request required the value was";
 
 pub struct Rejection {
-    status: u16,
+    pub status: u16,
     text: String,
     words: Vec<String>,
     /// The words that neither echo a request value nor vary between responses.
@@ -73,17 +73,8 @@ impl Rejection {
             text.split(|c: char| !c.is_alphanumeric()).filter(|token| !token.contains(char::is_numeric));
         let stable_words =
             plain.flat_map(|token| words(token.as_bytes())).filter(|word| !sent.contains(word)).collect();
-        Some(Self {
-            status: response.status,
-            words: words(text.as_bytes()),
-            text,
-            stable_words,
-            fresh: fresh_values(step, &reply.sent),
-        })
-    }
-
-    pub fn status(&self) -> u16 {
-        self.status
+        let (words, fresh) = (words(text.as_bytes()), fresh_values(step, &reply.sent));
+        Some(Self { status: response.status, text, words, stable_words, fresh })
     }
 
     /// Returns a value that is equal for rejections with the same cause.
@@ -139,11 +130,11 @@ impl Rejection {
         }
         let (absent, present): (Vec<&Field>, Vec<&Field>) =
             named.iter().partition(|field| field.value.is_none());
-        let not_overridden = absent.iter().filter(|field| !recipe.overrides.contains_key(&field.slot));
-        next.push(
-            not_overridden
-                .fold(recipe.clone(), |recipe, field| recipe.with_override(&field.slot, Override::Nth(0))),
-        );
+        let mut with_absent = recipe.clone();
+        for field in &absent {
+            with_absent.overrides.entry(field.slot.clone()).or_insert(Override::Nth(0));
+        }
+        next.push(with_absent);
         if let Some(slot) =
             self.undescribed(fields, has_body).filter(|it| absent.is_empty() || it.owner.is_some())
         {
@@ -152,11 +143,9 @@ impl Rejection {
         for field in present.into_iter().take(MAX_NAMED) {
             let nth =
                 if let Some(Override::Nth(nth)) = recipe.overrides.get(&field.slot) { nth + 1 } else { 1 };
-            let suggested = self
-                .suggested(field)
-                .into_iter()
-                .filter(|value| !fields.iter().any(|it| *it.slot.name == *value.bytes()));
-            let mut overrides: Vec<Override> = suggested.map(Override::Set).collect();
+            let mut suggested = self.suggested(field);
+            suggested.retain(|value| !fields.iter().any(|it| *it.slot.name == *value.bytes()));
+            let mut overrides: Vec<Override> = suggested.into_iter().map(Override::Set).collect();
             if !field.required {
                 overrides.push(Override::Omit);
             }
@@ -181,11 +170,10 @@ impl Rejection {
         let member = listed
             .and_then(|rest| tokens(rest).find(|it| !["are", "the", "following", "values"].contains(it)));
         match Kind::of(sent) {
-            Kind::Integer | Kind::Number => numbers
-                .take(2)
-                .flat_map(|it| [it, it.saturating_add(1), it - 1])
-                .map(Value::Integer)
-                .collect(),
+            Kind::Integer | Kind::Number => {
+                let around = |number: i64| [number, number.saturating_add(1), number - 1];
+                numbers.take(2).flat_map(around).map(Value::Integer).collect()
+            }
             Kind::String if let Some(member) = member => {
                 vec![Value::text(with_reserved_hosts(member, false))]
             }
@@ -197,9 +185,7 @@ impl Rejection {
                     |length| Value::text(filler.chars().cycle().take(length as usize).collect::<String>());
                 length.map(text).into_iter().collect()
             }
-            _ if self.status != 409 && sent.has_mark(&Mark::Fresh) => {
-                vec![sent.bare().clone()]
-            }
+            _ if self.status != 409 && sent.has_mark(&Mark::Fresh) => vec![sent.bare().clone()],
             Kind::Null | Kind::Boolean | Kind::String | Kind::Array | Kind::Object => Vec::new(),
         }
     }

@@ -1,15 +1,14 @@
 //! Finds out whether an accepted write can be repeated, and which of its values must be unique.
 
 use spanfuzz_api::{Effect, request};
-use spanfuzz_ir::StatusClass;
+use spanfuzz_ir::{Mark, StatusClass};
 
 use super::build::{Builder, Draft};
-use super::confirm::URGENT;
 use super::graph::EndpointId;
 use super::plan::{Plan, Source};
 use super::rejection::Rejection;
 use super::success::Success;
-use super::{Attempt, Explorer, Outcome, Reply, Service};
+use super::{Attempt, Explorer, Outcome, Reply, Service, URGENT};
 use crate::description::Place;
 use crate::sample::{Field, Slot};
 
@@ -25,9 +24,7 @@ impl<S: Service> Explorer<'_, S> {
     ) -> Option<Attempt<S::Record>> {
         let draft = Builder::new(&self.graph, &self.supply.borrow(), self.model.borrow().corrections())
             .twice(endpoint, plan, renamed_by);
-        let attempt = self.send(draft?, URGENT).await?;
-        self.log_attempt(endpoint, plan, &attempt);
-        Some(attempt)
+        self.send(endpoint, plan, draft?, URGENT).await
     }
 
     /// Sends a write twice. If the second is rejected, looks for the field that must be unique or that renamed the
@@ -55,13 +52,9 @@ impl<S: Service> Explorer<'_, S> {
             && twice.outcome != Outcome::Withheld
         {
             for plan in with_one_unique_field(&success.plan, &twice) {
-                let Some(repeated) =
-                    self.attempt_twice(endpoint, &plan, None).await.as_ref().and_then(both_replies)
-                else {
-                    continue;
-                };
-                if let Some(attempt) =
-                    self.attempt(endpoint, &plan, URGENT).await.filter(Attempt::is_accepted)
+                let twice = self.attempt_twice(endpoint, &plan, None).await;
+                if let Some(repeated) = twice.as_ref().and_then(both_replies)
+                    && let Some(attempt) = self.accepted(endpoint, &plan, URGENT).await
                 {
                     success = Success { plan, attempt, repeated: Some(repeated), moves_object: false };
                     break;
@@ -90,15 +83,13 @@ impl<S: Service> Explorer<'_, S> {
     async fn find_renaming_field(&self, endpoint: EndpointId, plan: &Plan, draft: &Draft) {
         let is_new_text = |field: &&Field| {
             field.slot.place == Place::Body
-                && field.value.as_ref().is_some_and(|it| it.has_mark(&spanfuzz_ir::Mark::Fresh))
+                && field.value.as_ref().is_some_and(|it| it.has_mark(&Mark::Fresh))
         };
         for field in draft.fields.iter().filter(is_new_text).take(MAX_UNIQUE_FIELDS) {
             let twice = self.attempt_twice(endpoint, plan, Some(&field.slot)).await;
             if twice.as_ref().and_then(both_replies).is_some() {
-                let id = self.graph.endpoints[endpoint].id;
-                self.model
-                    .borrow_mut()
-                    .update_facts(id, |facts| facts.renaming_field = Some(field.slot.name.clone()));
+                let (id, name) = (self.graph.endpoints[endpoint].id, field.slot.name.clone());
+                self.model.borrow_mut().update_facts(id, |facts| facts.renaming_field = Some(name));
                 return;
             }
         }
@@ -120,10 +111,8 @@ fn both_replies<R>(twice: &Attempt<R>) -> Option<(Reply, Reply)> {
 /// makes all strings unique.
 fn with_one_unique_field<R>(plan: &Plan, twice: &Attempt<R>) -> Vec<Plan> {
     let is_constant = |field: &&Field| {
-        let is_plain = field
-            .scalar()
-            .is_some_and(|value| !request::holds_fresh_value(value) && request::reference(value).is_none());
-        field.may_name_object && field.slot.place != Place::Path && is_plain
+        let is_plain = |value| !request::holds_fresh_value(value) && request::reference(value).is_none();
+        field.may_name_object && field.slot.place != Place::Path && field.scalar().is_some_and(is_plain)
     };
     let mut fields: Vec<&Field> = twice.draft.fields.iter().filter(is_constant).collect();
     let rejection = Rejection::new(twice);

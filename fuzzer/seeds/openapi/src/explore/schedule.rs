@@ -102,9 +102,8 @@ impl<S: Service> Explorer<'_, S> {
                 if let Some(endpoint) = job.endpoint() {
                     self.searches[endpoint].borrow_mut().is_busy = true;
                 }
-                running.push(
-                    self.run_job(job, RunOptions { is_urgent: cost <= URGENT_COST, ..RunOptions::default() }),
-                );
+                let options = RunOptions { is_urgent: cost <= URGENT_COST, ..RunOptions::default() };
+                running.push(self.run_job(job, options));
             }
             if running.next().await.is_some() {
                 finished += 1;
@@ -147,11 +146,11 @@ impl<S: Service> Explorer<'_, S> {
 
         let mut jobs: Vec<(usize, Job)> = idle().filter_map(|endpoint| self.job_for(endpoint)).collect();
         if S::IS_LIVE {
-            let with_new_creator = (0..self.graph.resources.len())
-                .filter(|resource| self.next_untried_creator(*resource).is_some());
-            jobs.extend(
-                with_new_creator.map(|resource| (COST_OF_BINDING_CREATOR, Job::BindCreator(resource))),
-            );
+            for resource in 0..self.graph.resources.len() {
+                if self.next_untried_creator(resource).is_some() {
+                    jobs.push((COST_OF_BINDING_CREATOR, Job::BindCreator(resource)));
+                }
+            }
         }
         jobs.sort_by_key(|(cost, job)| (*cost, job.rank(&self.graph)));
         jobs.into()
@@ -232,17 +231,12 @@ impl<S: Service> Explorer<'_, S> {
     fn is_in_progress(&self, id: EndpointId, resource: ResourceId, tries: usize) -> bool {
         let (endpoint, search, supply) =
             (&self.graph.endpoints[id], self.searches[id].borrow(), self.supply.borrow());
-        let is_own = |other: &ResourceId| {
-            *other == resource
-                && endpoint.resource() == Some(resource)
-                && endpoint.operation.ends_in_variable()
-        };
-        let is_probe =
-            endpoint.resource() == Some(resource) && !self.graph.resources[resource].suppliers.contains(&id);
-        let can_start = endpoint
-            .resources
-            .iter()
-            .all(|it| supply.default_key(*it).is_some() || is_own(it) || (is_probe && *it == resource));
+        // An operation on the object itself, or a probe, can start without a key for this resource.
+        let finds_key = endpoint.resource() == Some(resource)
+            && (endpoint.operation.ends_in_variable()
+                || !self.graph.resources[resource].suppliers.contains(&id));
+        let has_key = |it: &ResourceId| supply.default_key(*it).is_some() || (finds_key && *it == resource);
+        let can_start = endpoint.resources.iter().all(has_key);
         match search.success {
             Some(_) => supply.calls_of[id].is_empty(),
             None => can_start && search.tries < tries && !search.has_run_out(),

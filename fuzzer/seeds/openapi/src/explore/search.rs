@@ -14,8 +14,8 @@ use super::graph::EndpointId;
 use super::plan::Plan;
 use super::rejection::Rejection;
 use super::sources::Sources;
-use super::{Attempt, Explorer, Outcome, RunOptions, Service, changes};
-use crate::sample::{Field, Fill, Recipe};
+use super::{Attempt, Explorer, Outcome, RunOptions, Service, URGENT, changes, keys};
+use crate::sample::{Field, Fill};
 
 /// An operation gets this many tries before the others have their turn.
 const TRIES_IN_A_TURN: usize = 4;
@@ -79,7 +79,7 @@ impl Branch {
     /// Returns the cost of a try. A request that got past "not found" is closer to success, so it is tried more
     /// often.
     fn weight(&self) -> usize {
-        match self.rejection.as_ref().map(Rejection::status) {
+        match self.rejection.as_ref().map(|it| it.status) {
             _ if self.is_resolved => 16,
             Some(400 | 409 | 422) => 2,
             Some(_) => 3,
@@ -148,10 +148,9 @@ impl Search {
             if branch.pending_version != Some(version) && is_due {
                 branch.pending_version = Some(version);
                 branch.pending_since = branch.tries;
-                if !branch.rejection.as_ref().is_some_and(Rejection::is_final) {
-                    branch.pending =
-                        changes::after(sources, &branch.plan, &branch.draft, branch.rejection.as_ref())
-                            .into();
+                let rejection = branch.rejection.as_ref();
+                if !rejection.is_some_and(Rejection::is_final) {
+                    branch.pending = changes::after(sources, &branch.plan, &branch.draft, rejection).into();
                 }
             }
             while let Some(plan) = branch.pending.pop_front() {
@@ -174,7 +173,7 @@ impl Search {
         };
         let mut signature = self.hasher.hash_one(rejection.as_ref().map(Rejection::signature));
         if let Some(parent) = self.branches.iter_mut().find(|branch| Some(branch.signature) == self.current) {
-            let status = rejection.as_ref().map(Rejection::status);
+            let status = rejection.as_ref().map(|it| it.status);
             // A 404 for a guessed key is not progress, even if its wording is new.
             if status == Some(404) && plan.keys != parent.plan.keys && is_guess {
                 return;
@@ -211,19 +210,15 @@ impl Search {
 
 impl<S: Service> Explorer<'_, S> {
     pub(super) fn with_sources<T>(&self, endpoint: EndpointId, work: impl FnOnce(&Sources) -> T) -> T {
-        work(&Sources {
-            graph: &self.graph,
-            supply: &self.supply.borrow(),
-            model: &self.model.borrow(),
-            endpoint,
-        })
+        let (supply, model) = (&self.supply.borrow(), &self.model.borrow());
+        work(&Sources { graph: &self.graph, supply, model, endpoint })
     }
 
     /// Sends an operation once with made-up keys, before any of its objects are known.
     pub(super) async fn send_once(&self, endpoint: EndpointId) {
         self.searches[endpoint].borrow_mut().was_sent = true;
         let plan = Plan::default().with_fill(Fill::Minimal);
-        self.attempt(endpoint, &plan, RunOptions { is_urgent: true, ..RunOptions::default() }).await;
+        self.attempt(endpoint, &plan, URGENT).await;
         self.record_status(endpoint);
     }
 
@@ -280,8 +275,7 @@ impl<S: Service> Explorer<'_, S> {
     /// Returns whether the operation has succeeded.
     async fn try_draft(&self, endpoint: EndpointId, plan: Plan, draft: Draft, options: RunOptions) -> bool {
         let search = &self.searches[endpoint];
-        let Some(mut attempt) = self.send(draft, options).await else { return false };
-        self.log_attempt(endpoint, &plan, &attempt);
+        let Some(mut attempt) = self.send(endpoint, &plan, draft, options).await else { return false };
         search.borrow_mut().was_sent = true;
         if attempt.is_accepted() && self.confirm_key(endpoint, &plan, &attempt).await {
             self.follow_success(endpoint, &plan, attempt).await;
@@ -318,7 +312,7 @@ impl<S: Service> Explorer<'_, S> {
 
     /// Returns the initial plans: one with the default key, or else one for each candidate key.
     fn first_plans(&self, endpoint: EndpointId) -> Vec<Plan> {
-        let Some(all) = self.draft(endpoint, &Plan::default().with_recipe(Recipe::filled(Fill::All))) else {
+        let Some(all) = self.draft(endpoint, &Plan::default().with_fill(Fill::All)) else {
             return Vec::new();
         };
         self.with_sources(endpoint, |sources| {
@@ -329,7 +323,8 @@ impl<S: Service> Explorer<'_, S> {
             if let Some(resource) = own.resource() {
                 let creates_here = own.may_choose_key() && own.operation.method() == "POST";
                 if creates_here || sources.supply.default_key(resource).is_none() {
-                    let keys = sources.for_key(resource, &all.fields).into_iter().take(TRIES_IN_A_TURN);
+                    let keys =
+                        keys::candidates(sources, resource, &all.fields).into_iter().take(TRIES_IN_A_TURN);
                     plans = keys.map(|key| start.with_key(resource, key)).collect();
                 }
             }
@@ -356,10 +351,8 @@ impl<S: Service> Explorer<'_, S> {
     /// Records the operation's status in the model.
     pub(super) fn record_status(&self, endpoint: EndpointId) {
         if S::IS_LIVE {
-            let status = self.status(endpoint);
-            self.model
-                .borrow_mut()
-                .update_facts(self.graph.endpoints[endpoint].id, |facts| facts.status = status);
+            let (id, status) = (self.graph.endpoints[endpoint].id, self.status(endpoint));
+            self.model.borrow_mut().update_facts(id, |facts| facts.status = status);
         }
     }
 
@@ -367,22 +360,18 @@ impl<S: Service> Explorer<'_, S> {
     pub(super) fn status(&self, endpoint: EndpointId) -> Status {
         let search = self.searches[endpoint].borrow();
         let supply = self.supply.borrow();
-        let unbound = self.graph.endpoints[endpoint]
-            .resources
-            .iter()
-            .find(|resource| supply.default_key(**resource).is_none());
+        let mut resources = self.graph.endpoints[endpoint].resources.iter();
+        let unbound = resources.find(|resource| supply.default_key(**resource).is_none());
         let best = search.best();
         match (best.and_then(|branch| branch.rejection.as_ref()), unbound) {
             _ if search.success.is_some() => Status::Succeeded,
-            (Some(rejection), _) if unbound.is_none() || rejection.status() != 404 => {
-                Status::Rejected { status: rejection.status(), message: rejection.message() }
+            (Some(rejection), _) if unbound.is_none() || rejection.status != 404 => {
+                Status::Rejected { status: rejection.status, message: rejection.message() }
             }
             (_, Some(resource)) => {
                 Status::NeedsKey(self.graph.resources[*resource].resource.template.clone())
             }
-            (_, None) if best.is_some_and(|branch| branch.outcome == Outcome::NoResponse) => {
-                Status::NoResponse
-            }
+            (_, None) if best.is_some_and(|it| it.outcome == Outcome::NoResponse) => Status::NoResponse,
             (_, None) if best.is_some() => Status::Withheld,
             (_, None) => Status::NotSent,
         }

@@ -1,4 +1,4 @@
-//! Ranks the possible sources for the value of a slot or the key of a resource.
+//! Ranks the outputs of earlier calls as sources for the value of one slot, and binds the slots that have a likely one.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,18 +9,16 @@ use spanfuzz_ir::Text;
 use spanfuzz_ir::name::squashed;
 
 use super::graph::{Endpoint, EndpointId, Graph};
-use super::plan::{Key, OutputId, Plan, Source};
-use super::supply::{CallId, Novelty, SlotId, Supply};
+use super::plan::{CallId, Key, OutputId, Plan, Source};
+use super::supply::{Novelty, SlotId, Supply};
 use crate::description::Place;
 use crate::sample::{Field, Slot};
 
-/// The maximum number of sources tried for a field, and of keys tried for a resource.
+/// The maximum number of sources tried for a field.
 const MAX_SOURCES: usize = 16;
-const MAX_KEYS: usize = 40;
 const MAX_UNRELATED_NUMBERS: usize = 3;
-/// For a composite key, the maximum number of calls considered, and of values from each call for one slot.
-const MAX_CALLS: usize = 8;
-const MAX_PER_SLOT: usize = 3;
+/// A source with this score is worth trying before a rejection has named its field.
+pub const GOOD: i32 = 60;
 /// The score bonus for an output that a link, the user or an earlier experiment has bound to this slot.
 const NAMED: i32 = 200;
 
@@ -43,20 +41,26 @@ pub struct Ranked {
     is_unrelated_number: bool,
 }
 
+impl Ranked {
+    fn likely(output_id: OutputId, score: i32) -> Self {
+        Self { output_id, score, is_likely: true, is_unrelated_number: false }
+    }
+}
+
 /// A slot that needs a value.
-struct Need {
+pub struct Need {
     wanted: Wanted,
     named: Vec<OutputId>,
     /// Whether the user has bound the slot, in which case no other output may be used.
-    is_user_bound: bool,
+    pub is_user_bound: bool,
     /// The resource whose key contains the slot.
-    resource: Option<ResourceId>,
+    pub resource: Option<ResourceId>,
     /// The calls that are already in the sequence.
     present: Vec<CallId>,
 }
 
 impl<'a> Sources<'a> {
-    fn own(&self) -> &'a Endpoint<'a> {
+    pub fn own(&self) -> &'a Endpoint<'a> {
         &self.graph.endpoints[self.endpoint]
     }
 
@@ -74,15 +78,14 @@ impl<'a> Sources<'a> {
     /// Returns the outputs that a plan uses in the path.
     pub fn in_path(&self, plan: &Plan) -> Vec<OutputId> {
         let keys = self.own().resources.iter().filter_map(|resource| self.key_of(plan, *resource));
-        keys.flat_map(|key| key.sources.iter().filter_map(Source::output_id)).collect()
+        keys.flat_map(Key::output_ids).collect()
     }
 
-    fn need(&self, field: &Field, context: &[String], ids: &[SlotId]) -> Need {
+    pub fn need(&self, field: &Field, context: &[String], id: &SlotId) -> Need {
         let documentation = field.prose.as_ref().map_or("", |prose| &prose.summary);
         let wanted = Wanted::new(&field.slot.name, context, documentation.as_bytes(), field.is_number());
         let is_user_bound = self.model.binding_entry(self.own().id, &field.slot.name).is_some();
-        let ids = if is_user_bound { &ids[..1] } else { ids };
-        let named = ids.iter().filter_map(|id| self.supply.named.get(id)).flatten().copied().collect();
+        let named = self.supply.named.get(id).cloned().unwrap_or_default();
         Need { wanted, named, is_user_bound, resource: None, present: Vec::new() }
     }
 
@@ -94,18 +97,13 @@ impl<'a> Sources<'a> {
     /// Like [`Self::for_field`], but also uses a rejection's message, which may say what type of value is expected.
     pub fn for_rejected_field(&self, plan: &Plan, field: &Field, message: &str) -> Vec<Ranked> {
         let Slot { owner, name, .. } = &field.slot;
-        let owner = owner
-            .as_ref()
-            .filter(|owner| !names::is_wrapper(&squashed(owner)))
-            .and_then(|it| names::noun(it));
-        let context = match owner {
-            _ if !names::Name::new(name).nouns.is_empty() && !names::is_wrapper(&squashed(name)) => {
-                Vec::new()
-            }
+        let is_wrapper = |name: &Text| names::is_wrapper(&squashed(name));
+        let context = match owner.as_ref().filter(|it| !is_wrapper(it)).and_then(|it| names::noun(it)) {
+            _ if !names::Name::new(name).nouns.is_empty() && !is_wrapper(name) => Vec::new(),
             Some(owner) => vec![owner],
             None => self.own().subject.clone(),
         };
-        let mut need = self.need(field, &context, &[SlotId::Field(self.endpoint, name.clone())]);
+        let mut need = self.need(field, &context, &SlotId::Field(self.endpoint, name.clone()));
         need.wanted.add_documentation(message.as_bytes());
         need.present =
             self.in_path(plan).iter().map(|id| id.call).chain(plan.after.iter().copied()).collect();
@@ -116,18 +114,14 @@ impl<'a> Sources<'a> {
             if need.is_user_bound { None } else { self.supply.named.get(&SlotId::Name(name.clone())) };
         for &output_id in shared.into_iter().flatten() {
             ranked.retain(|other| other.output_id != output_id);
-            ranked.push(Ranked {
-                output_id,
-                score: self.score(&need, output_id).map_or(0, |it| it.score) + 40,
-                is_likely: true,
-                is_unrelated_number: false,
-            });
+            ranked
+                .push(Ranked::likely(output_id, self.score(&need, output_id).map_or(0, |it| it.score) + 40));
         }
         self.best(ranked, MAX_SOURCES)
     }
 
     /// Collects the outputs that are worth scoring.
-    fn gather(&self, need: &Need) -> BTreeSet<OutputId> {
+    pub fn gather(&self, need: &Need) -> BTreeSet<OutputId> {
         let mut outputs: BTreeSet<OutputId> = need.named.iter().copied().collect();
         if need.is_user_bound {
             return outputs;
@@ -145,18 +139,13 @@ impl<'a> Sources<'a> {
         outputs
     }
 
-    fn rank(&self, need: &Need, outputs: impl IntoIterator<Item = OutputId>) -> Vec<Ranked> {
+    pub fn rank(&self, need: &Need, outputs: impl IntoIterator<Item = OutputId>) -> Vec<Ranked> {
         outputs.into_iter().filter_map(|output_id| self.score(need, output_id)).collect()
     }
 
     fn score(&self, need: &Need, output_id: OutputId) -> Option<Ranked> {
         if need.named.contains(&output_id) {
-            return Some(Ranked {
-                output_id,
-                score: NAMED + LIKELY,
-                is_likely: true,
-                is_unrelated_number: false,
-            });
+            return Some(Ranked::likely(output_id, NAMED + LIKELY));
         }
         let (call, output) = (&self.supply.calls[output_id.call], self.supply.output(output_id));
         let (source, candidate) = (&self.graph.endpoints[call.endpoint], &output.candidate);
@@ -203,13 +192,11 @@ impl<'a> Sources<'a> {
             if affinity > 0 && output.novelty == Novelty::Fresh && !candidate.is_part {
                 score += 15;
             }
-            let mut parents = self
-                .own()
-                .resources
-                .iter()
-                .filter(|it| **it != resource)
-                .filter_map(|it| self.supply.default_key(*it));
-            if parents.any(|parent| parent.key.output_id() == Some(output_id)) {
+            let parents = self.own().resources.iter().filter(|it| **it != resource);
+            if parents
+                .filter_map(|it| self.supply.default_key(*it))
+                .any(|it| it.key.output_id() == Some(output_id))
+            {
                 score -= 40;
             }
             let is_about_it = candidate.containers.len() <= 1;
@@ -224,16 +211,12 @@ impl<'a> Sources<'a> {
         let is_related = need.wanted.mentions(candidate, &source.subject)
             || need.resource.is_some_and(|resource| source.affinity(resource) > 0)
             || need.present.contains(&output_id.call);
-        Some(Ranked {
-            output_id,
-            score,
-            is_likely: by_name >= LIKELY,
-            is_unrelated_number: candidate.is_number() && !is_related,
-        })
+        let is_unrelated_number = candidate.is_number() && !is_related;
+        Some(Ranked { output_id, score, is_likely: by_name >= LIKELY, is_unrelated_number })
     }
 
     /// Returns the `count` best outputs. A string that appears in several responses counts once.
-    fn best(&self, mut ranked: Vec<Ranked>, count: usize) -> Vec<Ranked> {
+    pub fn best(&self, mut ranked: Vec<Ranked>, count: usize) -> Vec<Ranked> {
         ranked.sort_by_key(|ranked| (-ranked.score, ranked.output_id));
         let mut seen: HashSet<(Option<ValuePlace>, Text)> = HashSet::new();
         ranked.retain(|ranked| {
@@ -248,175 +231,6 @@ impl<'a> Sources<'a> {
         });
         ranked.truncate(count);
         ranked
-    }
-
-    fn key_needs(&self, resource: ResourceId, fields: &[Field]) -> Option<Vec<Need>> {
-        let node = &self.graph.resources[resource].resource;
-        let mut needs = Vec::new();
-        for (position, key) in node.key.iter().enumerate() {
-            let slot = self.own().key_slot(key);
-            let field = fields.iter().find(|field| field.slot == slot)?;
-            let context = if position + 1 == node.key.len() { node.noun.as_slice() } else { &[] };
-            let need = self.need(field, context, &[SlotId::Key(resource, key.segment)]);
-            needs.push(Need { resource: Some(resource), ..need });
-        }
-        Some(needs)
-    }
-
-    /// Returns the candidate keys for a resource. `fields` come from a draft of the operation.
-    pub fn for_key(&self, resource: ResourceId, fields: &[Field]) -> Vec<Key> {
-        let node = &self.graph.resources[resource];
-        let slots = node.resource.key.len();
-        let Some(needs) = self.key_needs(resource, fields) else {
-            return vec![Key::new(vec![Source::Sample; slots])];
-        };
-        let suppliers = node.suppliers.iter().flat_map(|supplier| &self.supply.calls_of[*supplier]);
-        let supplied: Vec<OutputId> = suppliers.flat_map(|call| self.supply.outputs_of(*call)).collect();
-        let per_slot: Vec<Vec<Ranked>> = (needs.iter())
-            .map(|need| {
-                self.rank(
-                    need,
-                    self.gather(need).into_iter().chain(supplied.iter().copied()).collect::<BTreeSet<_>>(),
-                )
-            })
-            .collect();
-
-        let mut scored: Vec<(i32, Vec<Source>)> = match &per_slot[..] {
-            [only] => {
-                let mut only = only.clone();
-                self.favour_keys_of_same_name(&node.resource.key[0].name, &mut only);
-                self.best(only, MAX_KEYS)
-                    .iter()
-                    .map(|it| (it.score, vec![Source::Call(it.output_id)]))
-                    .collect()
-            }
-            _ => self.composite_keys(resource, &per_slot),
-        };
-        if !needs.iter().any(|need| need.is_user_bound) {
-            let is_key = |field: &&Field| self.is_in_key(&field.slot);
-            let last = fields.iter().rfind(is_key);
-            // An enum member or an example is more likely to exist than a generated value.
-            let is_given = last.is_some_and(|field| !field.is_open || field.has_example);
-            scored.push((if is_given { 80 } else { 30 }, vec![Source::Sample; slots]));
-        }
-        scored.sort_by_key(|(score, _)| -score);
-
-        let mut keys: Vec<Key> = Vec::new();
-        if self.own().may_choose_key() && self.own().resource() == Some(resource) {
-            let mut sources = scored.first().map_or(vec![Source::Sample; slots], |(_, best)| best.clone());
-            sources[slots - 1] = Source::New;
-            keys.push(Key::new(sources));
-        }
-        for (_, sources) in scored.into_iter().take(MAX_KEYS) {
-            let key = Key::new(sources);
-            if self.holds_slash(&key) {
-                keys.push(Key { spans_segments: true, ..key.clone() });
-            }
-            keys.push(key);
-        }
-        keys
-    }
-
-    /// Raises the score of sources confirmed for the same name, since `/raw/{filepath}` probably takes the same value
-    /// as `/contents/{filepath}`.
-    fn favour_keys_of_same_name(&self, name: &Text, ranked: &mut [Ranked]) {
-        let shared = self.supply.named.get(&SlotId::Name(name.clone())).map_or(&[][..], Vec::as_slice);
-        for ranked in ranked.iter_mut().filter(|ranked| shared.contains(&ranked.output_id)) {
-            ranked.score += 30;
-        }
-    }
-
-    fn holds_slash(&self, key: &Key) -> bool {
-        let mut outputs = key.sources.iter().filter_map(Source::output_id);
-        outputs.any(|output_id| self.supply.candidate(output_id).value.bytes().contains(&b'/'))
-    }
-
-    /// Returns scored candidates for a key with several slots. The slots usually come from one exchange, but some may
-    /// come from the current user or from another resource's key.
-    fn composite_keys(&self, resource: ResourceId, per_slot: &[Vec<Ranked>]) -> Vec<(i32, Vec<Source>)> {
-        let mut calls: Vec<CallId> = Vec::new();
-        for ranked in self.best(per_slot[per_slot.len() - 1].clone(), MAX_KEYS) {
-            if calls.len() < MAX_CALLS && !calls.contains(&ranked.output_id.call) {
-                calls.push(ranked.output_id.call);
-            }
-        }
-        let of_call = |slot: &[Ranked], call: CallId| {
-            self.best(
-                slot.iter().copied().filter(|ranked| ranked.output_id.call == call).collect(),
-                MAX_PER_SLOT,
-            )
-        };
-        let mut keys = Vec::new();
-        for call in calls {
-            keys.extend(self.combinations(per_slot.iter().map(|slot| of_call(slot, call)).collect(), 15));
-        }
-        keys.extend(self.combinations(
-            per_slot.iter().map(|slot| self.best(slot.clone(), MAX_PER_SLOT + 1)).collect(),
-            0,
-        ));
-
-        let others =
-            self.supply.keys.iter().enumerate().filter(|(other, _)| *other != resource && per_slot.len() > 1);
-        let known = others
-            .flat_map(|(_, keys)| keys)
-            .filter(|it| it.is_own && it.key.sources.len() == per_slot.len());
-        for known in known.take(MAX_CALLS) {
-            let last = per_slot[per_slot.len() - 1]
-                .iter()
-                .find(|ranked| Some(ranked.output_id) == known.key.output_id());
-            keys.push((last.map_or(LIKELY, |last| last.score) + 10, known.key.sources.clone()));
-        }
-        keys
-    }
-
-    /// Returns the combinations of one output per slot, with their mean scores. If two slots use the same output, the
-    /// second takes it from a second object.
-    fn combinations(&self, per_slot: Vec<Vec<Ranked>>, bonus: i32) -> Vec<(i32, Vec<Source>)> {
-        let mut partial: Vec<(i32, Vec<Source>)> = vec![(0, Vec::new())];
-        for slot in &per_slot {
-            let mut longer = Vec::new();
-            for (score, sources) in &partial {
-                for ranked in slot {
-                    let is_taken = sources.contains(&Source::Call(ranked.output_id));
-                    let source = if is_taken {
-                        Source::SecondCall(ranked.output_id)
-                    } else {
-                        Source::Call(ranked.output_id)
-                    };
-                    let penalty = if is_taken { 40 } else { 0 };
-                    longer.push((score + ranked.score - penalty, [&sources[..], &[source]].concat()));
-                }
-            }
-            longer.sort_by_key(|(score, _)| -score);
-            longer.truncate(MAX_KEYS);
-            partial = longer;
-        }
-        partial.into_iter().map(|(score, sources)| (score / per_slot.len() as i32 + bonus, sources)).collect()
-    }
-
-    /// Returns the candidate keys that one call provides for a resource, starting with the places that known keys
-    /// use.
-    pub fn key_from_call(&self, resource: ResourceId, call: CallId, fields: &[Field]) -> Vec<Key> {
-        let same_place = |source: &Source| {
-            let place = &self.supply.candidate(source.output_id()?).place;
-            self.supply.output_at(call, place).map(Source::Call)
-        };
-        let mut keys: Vec<Key> = Vec::new();
-        for known in &self.supply.keys[resource] {
-            if let Some(sources) = known.key.sources.iter().map(same_place).collect() {
-                keys.push(Key { sources, ..known.key.clone() });
-            }
-        }
-        let of_call = |need: &Need| self.best(self.rank(need, self.supply.outputs_of(call)), MAX_PER_SLOT);
-        let per_slot =
-            self.key_needs(resource, fields).unwrap_or_default().iter().map(of_call).collect::<Vec<_>>();
-        if !per_slot.is_empty() {
-            keys.extend(self.combinations(per_slot, 0).into_iter().map(|(_, sources)| Key::new(sources)));
-        }
-        let mut seen = HashSet::new();
-        keys.retain(|key| seen.insert(key.clone()));
-        keys.truncate(MAX_PER_SLOT);
-        keys
     }
 
     /// Binds the slots whose names suggest that they identify an object, without waiting for a rejection.
@@ -484,26 +298,17 @@ impl<'a> Sources<'a> {
     /// Returns whether an output identifies a new object of this name's type, as the `id` from `POST /products` does
     /// for `product`.
     fn is_key_of_noun(&self, output_id: OutputId, name: &names::Name) -> bool {
-        let (output, source) = (
-            self.supply.output(output_id),
-            &self.graph.endpoints[self.supply.calls[output_id.call].endpoint],
-        );
-        output.novelty != Novelty::Old
-            && output.candidate.name.identifies()
+        let source = &self.graph.endpoints[self.supply.calls[output_id.call].endpoint];
+        self.supply.is_new(output_id)
+            && self.supply.candidate(output_id).name.identifies()
             && name.nouns.last().is_some_and(|noun| source.subject.contains(noun))
     }
 
     /// Returns a source for the output, using a second object if another field already uses it. For example,
     /// `from_account` and `to_account` must differ.
     pub fn unshared(&self, plan: &Plan, slot: &Slot, output_id: OutputId) -> Source {
-        let is_taken = plan
-            .bindings
-            .iter()
-            .any(|(other, source)| other.name != slot.name && *source == Source::Call(output_id));
-        if is_taken && self.supply.is_new(output_id) {
-            Source::SecondCall(output_id)
-        } else {
-            Source::Call(output_id)
-        }
+        let source = Source::Call(output_id);
+        let is_taken = plan.bindings.iter().any(|(other, bound)| other.name != slot.name && *bound == source);
+        if is_taken && self.supply.is_new(output_id) { Source::SecondCall(output_id) } else { source }
     }
 }

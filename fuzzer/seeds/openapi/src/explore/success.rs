@@ -1,14 +1,12 @@
 //! Handles an operation's first success, deciding which requests become seeds and which supply other operations.
 
-use spanfuzz_api::{Place as ValuePlace, candidate};
+use spanfuzz_api::{Place as ValuePlace, RequestPart, candidate};
 use spanfuzz_ir::Sequence;
 
 use super::build::Draft;
-use super::confirm::URGENT;
 use super::graph::EndpointId;
-use super::plan::{Key, Plan, Source};
-use super::supply::CallId;
-use super::{Attempt, Explorer, Reply, RunOptions, Service, traffic};
+use super::plan::{CallId, Key, Plan, Source};
+use super::{Attempt, Explorer, Reply, RunOptions, Service, URGENT, traffic};
 use crate::sample::Fill;
 
 /// An accepted request. `repeated` holds both replies if sending it twice also succeeded.
@@ -38,8 +36,8 @@ impl<S: Service> Explorer<'_, S> {
         self.searches[endpoint].borrow_mut().success = Some((plan.clone(), attempt.draft.clone()));
         let polls = S::IS_LIVE && self.polls_task(endpoint, &plan);
         if polls {
-            let finished = self.attempt(endpoint, &plan, RunOptions { awaits_change: true, ..URGENT }).await;
-            attempt = finished.filter(Attempt::is_accepted).unwrap_or(attempt);
+            let options = RunOptions { awaits_change: true, ..URGENT };
+            attempt = self.accepted(endpoint, &plan, options).await.unwrap_or(attempt);
         }
 
         let chose_key = own.resource().and_then(|it| plan.keys.get(&it)).is_some_and(Key::is_new);
@@ -97,10 +95,9 @@ impl<S: Service> Explorer<'_, S> {
             let node = &self.graph.resources[*resource];
             let is_inside = |id: &&EndpointId| !self.graph.endpoints[**id].operation.ends_in_variable();
             let depth = |id: EndpointId| self.graph.endpoints[id].resources.len();
-            let has_creator = node
-                .suppliers
-                .iter()
-                .any(|it| depth(*it) <= depth(endpoint) && self.searches[*it].borrow().enriched.is_some());
+            let is_enriched = |id: EndpointId| self.searches[id].borrow().enriched.is_some();
+            let has_creator =
+                node.suppliers.iter().any(|it| depth(*it) <= depth(endpoint) && is_enriched(*it));
             !has_creator
                 && !self.supply.borrow().has_own_key(*resource)
                 && node.endpoints.iter().filter(is_inside).count() >= SEVERAL
@@ -109,10 +106,8 @@ impl<S: Service> Explorer<'_, S> {
 
     /// Returns the plan with every non-default key that its sequence uses made explicit.
     pub(super) fn with_explicit_keys(&self, endpoint: EndpointId, plan: &Plan) -> Plan {
-        Plan {
-            keys: self.draft(endpoint, plan).map_or(plan.keys.clone(), |draft| draft.keys),
-            ..plan.clone()
-        }
+        let keys = self.draft(endpoint, plan).map_or(plan.keys.clone(), |draft| draft.keys);
+        Plan { keys, ..plan.clone() }
     }
 
     /// Returns whether an operation reads an object that a 202 response identified.
@@ -136,8 +131,7 @@ impl<S: Service> Explorer<'_, S> {
         if self.draft(endpoint, plan).is_some_and(|full| full.sequence == draft.sequence) {
             return None;
         }
-        let attempt = self.send(draft, options).await?;
-        self.log_attempt(endpoint, &minimal, &attempt);
+        let attempt = self.send(endpoint, &minimal, draft, options).await?;
         attempt.is_accepted().then_some((minimal, attempt))
     }
 
@@ -163,18 +157,15 @@ impl<S: Service> Explorer<'_, S> {
         self.searches[endpoint].borrow_mut().relistings += 1;
 
         let lists_anything = |attempt: &Attempt<S::Record>| {
-            attempt.is_accepted()
-                && attempt
-                    .response()
-                    .is_some_and(|it| candidate::in_response(it).iter().any(|it| it.is_listed))
+            attempt.response().is_some_and(|it| candidate::in_response(it).iter().any(|it| it.is_listed))
         };
-        let Some(unfiltered) = self.attempt(endpoint, &plan, options).await.filter(lists_anything) else {
+        let Some(unfiltered) = self.accepted(endpoint, &plan, options).await.filter(lists_anything) else {
             return;
         };
         let mut success = Success::untested(plan.clone(), unfiltered);
         let filters = self.with_sources(endpoint, |sources| sources.with_own_filter(&plan, &draft.fields));
         for filtered in filters.into_iter().take(MAX_FILTERS) {
-            if let Some(attempt) = self.attempt(endpoint, &filtered, options).await.filter(lists_anything) {
+            if let Some(attempt) = self.accepted(endpoint, &filtered, options).await.filter(lists_anything) {
                 success = Success::untested(filtered, attempt);
                 break;
             }
@@ -189,23 +180,20 @@ impl<S: Service> Explorer<'_, S> {
         let sequence = traffic::renumbered(recording, 0);
         let fields = sequence.steps.last().map(|step| traffic::fields(step, &self.graph.endpoints[endpoint]));
         let draft = Draft { sequence, fields: fields.unwrap_or_default(), arms: 1, keys: Default::default() };
-        let Some(attempt) = self.send(draft.clone(), options).await.filter(Attempt::is_accepted) else {
-            return false;
-        };
+        let plan = Plan::default();
+        let replay =
+            async || self.send(endpoint, &plan, draft.clone(), options).await.filter(Attempt::is_accepted);
+        let Some(attempt) = replay().await else { return false };
 
         let mut repeated = None;
         if S::IS_LIVE && self.graph.endpoints[endpoint].may_create() {
-            let again = self.send(draft.clone(), options).await.filter(Attempt::is_accepted);
+            let again = replay().await;
             repeated = attempt.reply().cloned().zip(again.and_then(|again| again.reply().cloned()));
         }
         let search = &self.searches[endpoint];
         search.borrow_mut().success = Some((Plan::default(), draft));
         search.borrow_mut().has_tried_variations = true;
-        let call = self.publish(
-            endpoint,
-            &Success { plan: Plan::default(), attempt, repeated, moves_object: false },
-            false,
-        );
+        let call = self.publish(endpoint, &Success { plan, attempt, repeated, moves_object: false }, false);
         self.use_recorded_path(call, recording);
         self.record_status(endpoint);
         true
@@ -218,8 +206,7 @@ impl<S: Service> Explorer<'_, S> {
         let endpoint = &self.graph.endpoints[supply.calls[id].endpoint];
         for &resource in &endpoint.resources {
             let source = |slot| {
-                let place =
-                    ValuePlace::Request(spanfuzz_api::RequestPart::Path, endpoint.key_slot(slot).name);
+                let place = ValuePlace::Request(RequestPart::Path, endpoint.key_slot(slot).name);
                 supply.output_at(id, &place).map(Source::Call)
             };
             if let Some(sources) = self.graph.resources[resource].resource.key.iter().map(source).collect() {

@@ -9,12 +9,10 @@ use spanfuzz_api::{Evidence, Place, ResourceId, rank};
 use spanfuzz_ir::{Sequence, Text};
 
 use super::graph::{EndpointId, Graph};
-use super::plan::{Key, OutputId, Plan};
+use super::plan::{CallId, Key, OutputId, Plan};
 
 /// The maximum number of outputs indexed under one word in one scope.
 const MAX_INDEXED: usize = 96;
-
-pub type CallId = usize;
 
 /// A way of calling an operation that has succeeded.
 pub struct Call {
@@ -76,6 +74,7 @@ pub enum SlotId {
 /// Outputs are indexed by the resources in their call's path. Any operation can use those in the scope `None`.
 type Scope = Option<ResourceId>;
 
+#[derive(Default)]
 pub struct Supply {
     pub calls: Vec<Call>,
     /// The calls of each endpoint, best first.
@@ -103,17 +102,11 @@ impl Supply {
     pub fn new(graph: &Graph) -> Self {
         let resources = graph.resources.len();
         Self {
-            calls: Vec::new(),
             calls_of: vec![Vec::new(); graph.endpoints.len()],
             keys: (0..resources).map(|_| Vec::new()).collect(),
             epochs: vec![0; resources],
             tried_creators: vec![HashSet::new(); resources],
-            named: HashMap::new(),
-            writes: HashMap::new(),
-            by_word: HashMap::new(),
-            in_keys: HashMap::new(),
-            creates: 0,
-            version: 0,
+            ..Self::default()
         }
     }
 
@@ -205,7 +198,7 @@ impl Supply {
             return;
         }
         let in_keys = self.in_keys.entry(graph.resources[resource].resource.parent).or_default();
-        for output_id in known.key.sources.iter().filter_map(|source| source.output_id()) {
+        for output_id in known.key.output_ids() {
             if in_keys.len() < MAX_INDEXED && !in_keys.contains(&output_id) {
                 in_keys.push(output_id);
             }
@@ -226,10 +219,10 @@ impl Supply {
     /// Pins the current default key in the calls that succeeded with it, before another key replaces it.
     fn pin_default_key_in_calls(&mut self, graph: &Graph, resource: ResourceId) {
         let Some(default) = self.default_key(resource).map(|default| default.key.clone()) else { return };
-        for call in
-            self.calls.iter_mut().filter(|call| graph.endpoints[call.endpoint].resources.contains(&resource))
-        {
-            call.plan.keys.entry(resource).or_insert_with(|| default.clone());
+        for call in &mut self.calls {
+            if graph.endpoints[call.endpoint].resources.contains(&resource) {
+                call.plan.keys.entry(resource).or_insert_with(|| default.clone());
+            }
         }
     }
 }

@@ -69,11 +69,8 @@ pub fn fields(step: &Step, endpoint: &Endpoint) -> Vec<Field> {
 pub fn with_login(mut step: Step, operation: &DescribedOperation, earlier: &[Step]) -> Step {
     let is_credential =
         |name: &[u8]| operation.credentials.iter().any(|it| name.eq_ignore_ascii_case(it.name.as_bytes()));
-    let recorded =
-        earlier.iter().filter_map(|step| Part::Headers.of(&step.request)).flat_map(|it| it.bare().children());
-    for (name, value) in
-        recorded.filter_map(|(name, value)| Some((name.filter(|it| is_credential(it))?, value)))
-    {
+    let recorded = earlier.iter().filter_map(|step| Part::Headers.of(&step.request));
+    for (name, value) in recorded.flat_map(|it| it.bare().entries()).filter(|(name, _)| is_credential(name)) {
         let mut own = None;
         step.request.walk(|node, place| {
             if node.has_mark(&Mark::Secret) && place.key.is_some_and(|key| key.eq_ignore_ascii_case(name)) {

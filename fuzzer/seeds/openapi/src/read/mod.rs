@@ -63,13 +63,8 @@ pub fn read(document: Value, context: ReadContext) -> Result<Description, Error>
             None => "it describes no operation under `paths`".into(),
         });
     }
-    Ok(Description {
-        operations,
-        schemas,
-        is_credential: context.is_credential,
-        skipped,
-        routes: Default::default(),
-    })
+    let is_credential = context.is_credential;
+    Ok(Description { operations, schemas, is_credential, skipped, routes: Default::default() })
 }
 
 struct Reader<'a> {
@@ -115,10 +110,9 @@ impl Reader<'_> {
                     continue;
                 }
                 if operations.len() == MAX_OPERATIONS {
-                    self.skip(
-                        &path,
-                        format!("this and all later paths exceed the limit of {MAX_OPERATIONS} operations"),
-                    );
+                    let why =
+                        format!("this and all later paths exceed the limit of {MAX_OPERATIONS} operations");
+                    self.skip(&path, why);
                     break 'paths;
                 }
                 let place = format!("{} {path}", method.to_ascii_uppercase());
@@ -162,9 +156,10 @@ impl Reader<'_> {
         }
         let name = Operation::new(&method, &whole);
         let target = whole[1..].split('#').next().unwrap_or_default();
-        let (route, query) = target
-            .split_once("{?")
-            .map_or_else(|| target.split_once('?').unwrap_or((target, "")), |(route, _)| (route, ""));
+        let (route, query) = match target.split_once("{?") {
+            Some((route, _)) => (route, ""),
+            None => target.split_once('?').unwrap_or((target, "")),
+        };
         let declared = self.declared(&name, node, item);
         let mut parameters: Vec<Parameter> =
             declared.iter().filter_map(|it| self.parameter(&name, it)).collect();
@@ -234,8 +229,8 @@ fn pieces(mut segment: &str, parameters: &[Parameter]) -> Vec<Piece> {
         return vec![Piece::Variable(name.into())];
     }
     let mut pieces = Vec::new();
-    while let Some((before, (name, after))) =
-        segment.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    while let Some((before, rest)) = segment.split_once('{')
+        && let Some((name, after)) = rest.split_once('}')
     {
         if !before.is_empty() {
             pieces.push(Piece::fixed(before));

@@ -25,8 +25,7 @@ impl Node {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Text, Self)> {
-        let entries = if let Value::Map(entries) = &self.value { &entries[..] } else { &[] };
-        entries.iter().map(|(key, value)| (key, self.child(value)))
+        self.value.entries().iter().map(|(key, value)| (key, self.child(value)))
     }
 
     /// Returns the items of a list. Any other non-null value is treated as a list of one item.

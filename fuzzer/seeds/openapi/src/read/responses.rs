@@ -32,9 +32,8 @@ impl Reader<'_> {
             if let Some(schema) = response.find("schema").map(|schema| self.schema(schema)) {
                 content.extend(self.media(node, "produces").into_iter().map(|media| (media, schema)));
             }
-            operation
-                .responses
-                .push(DescribedResponse { status: status.to_string().to_ascii_uppercase(), content });
+            let status = status.to_string().to_ascii_uppercase();
+            operation.responses.push(DescribedResponse { status, content });
             let links = response.find("links").unwrap_or_else(|| response.get("x-links"));
             for (name, link) in links.entries().take(MAX_RESPONSES) {
                 let place = format!("the link `{name}` of {}", operation.name);

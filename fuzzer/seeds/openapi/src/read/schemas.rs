@@ -38,14 +38,8 @@ impl Reader<'_> {
     /// Returns a parameter's schema, extended with the hints in the parameter's own `description`.
     pub(super) fn described_schema(&mut self, parameter: &Node, schema: Node) -> SchemaId {
         let id = self.schema(schema);
-        match prose::read(&parameter.string("description")) {
-            Some(prose) => self.schemas.add(Schema {
-                all_of: vec![id],
-                prose: Some(Arc::new(prose)),
-                ..Schema::default()
-            }),
-            None => id,
-        }
+        let Some(prose) = prose::read(&parameter.string("description")) else { return id };
+        self.schemas.add(Schema { all_of: vec![id], prose: Some(Arc::new(prose)), ..Schema::default() })
     }
 
     fn referred(&mut self, file: usize, reference: &str) -> Option<SchemaId> {
@@ -139,10 +133,9 @@ impl Reader<'_> {
 
 /// Returns the `format`, translating the keywords of other versions into their OpenAPI 3.0 equivalents.
 fn format(node: &Node) -> Option<Text> {
-    match &*node.string("contentEncoding").to_ascii_lowercase() {
-        "base64" => return Some("base64".into()),
-        "base64url" => return Some("base64url".into()),
-        _ => {}
+    let encoding = node.string("contentEncoding").to_ascii_lowercase();
+    if encoding == "base64" || encoding == "base64url" {
+        return Some(encoding.into());
     }
     let is_file = node.string("type") == "file" || node.find("contentMediaType").is_some();
     node.text("format").or(if is_file { Some("binary".into()) } else { None })

@@ -17,10 +17,9 @@ pub fn encoded(value: Value, body: &Body, schemas: &Schemas) -> (String, Value) 
     let (codec, tree) = match &*media {
         "application/x-www-form-urlencoded" if is_map => {
             let style = |name: &Text| body.styles.iter().find(|it| it.0 == *name).map(|it| it.1);
-            (
-                Codec::Form,
-                rewritten(&value, |name, value| pairs(name, value, style(name).unwrap_or(Style::Exploded))),
-            )
+            let entries =
+                |name: &Text, value: &Value| pairs(name, value, style(name).unwrap_or(Style::Exploded));
+            (Codec::Form, rewritten(&value, entries))
         }
         _ if media.starts_with("multipart/") && is_map => {
             let tree = rewritten(&value, |name, value| parts(name, value, body, schemas));
@@ -36,7 +35,7 @@ pub fn encoded(value: Value, body: &Body, schemas: &Schemas) -> (String, Value) 
 
 /// Rewrites each entry of a map, including the absent entries in its hint.
 fn rewritten(map: &Value, rewrite: impl Fn(&Text, &Value) -> Vec<(Text, Value)>) -> Value {
-    let entries = map.bare().children().filter_map(|(name, value)| Some(rewrite(name?, value))).flatten();
+    let entries = map.bare().entries().iter().flat_map(|(name, value)| rewrite(name, value));
     let absent = match map {
         Value::Marked(marked) if let Mark::Hint(hint) = &marked.mark => &hint.absent[..],
         _ => &[],

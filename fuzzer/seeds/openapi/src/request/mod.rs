@@ -84,7 +84,7 @@ pub fn make(
     let fixed = Codec::Form.decode(operation.fixed_query.as_bytes()).unwrap_or_default();
     query
         .present
-        .extend(fixed.children().filter_map(|(key, it)| Some((key?.clone(), it.clone().marked(Mark::Rare)))));
+        .extend(fixed.entries().iter().map(|(key, it)| (key.clone(), it.clone().marked(Mark::Rare))));
     headers.present.extend(cookie_header(cookies));
     if !sampler.fields.iter().any(|field| accept::is_slot(&field.slot))
         && let Some(field) = accept::field(operation, recipe, &description.schemas)
@@ -95,9 +95,7 @@ pub fn make(
         sampler.fields.push(field);
     }
     let body = operation.bodies.get(recipe.body).map(|body| {
-        let slot = Slot::top_level(Place::Body, Text::default());
-        let value = sampler
-            .value(Wanted { slot: &slot, schema: &[body.schema], example: body.example.as_ref() }, None);
+        let value = sampler.body(body.schema, body.example.as_ref());
         let (media, body) = body::encoded(value, body, &description.schemas);
         headers.present.push(("Content-Type".into(), Value::text(media).marked(Mark::Rare)));
         (Part::Body.name(), body)

@@ -71,11 +71,7 @@ fn nodes(value: &Value, ids: &[SchemaId], defaults: &Xml, schemas: &Schemas) -> 
 /// Returns the union arm or subtype that describes the most fields of the value.
 fn arm_of<'a>(value: &Value, ids: &[SchemaId], schemas: &'a Schemas) -> Cow<'a, Schema> {
     let unknown_fields = |schema: &Schema| {
-        value
-            .bare()
-            .children()
-            .filter(|(key, _)| key.is_some_and(|key| schema.property(key).is_none()))
-            .count()
+        value.bare().entries().iter().filter(|(key, _)| schema.property(key).is_none()).count()
     };
     let mut best = schemas.merged(ids, Some(0));
     let arms = best.unions.iter().map(|arms| arms.len()).max().unwrap_or(1);

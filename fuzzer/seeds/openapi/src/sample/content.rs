@@ -4,11 +4,10 @@ use spanfuzz_ir::files::{self, SampleFile};
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::{Codec, Value};
 
-use super::Sampler;
 use super::scalar::Scalar;
+use super::{Sampler, Slot, Wanted};
 use crate::description::{Body, Place, essence, is_json};
 use crate::read::prose;
-use crate::sample::{Slot, Wanted};
 use crate::schema::{Encoding, Kind, Prose};
 
 const BASE64: Codec = Codec::Base64 { url_safe: false, padded: true };
@@ -81,16 +80,10 @@ impl Sampler<'_> {
         let stated_file = schema.media_type.as_ref().map(ToString::to_string).or(outer_type.clone());
         let stated_file = stated_file.and_then(|media| SampleFile::for_media_type(&media));
         let mentioned = prose.encoding.or_else(|| prose::encoding(&name));
+        // Generators use `byte` for a byte array even when it is the whole, unencoded body.
+        let is_raw_body = takes_bytes && is_whole_body;
         let encoding = match &*format {
-            // Generators use `byte` for a byte array even when it is the whole, unencoded body.
-            "byte"
-                if takes_bytes
-                    && is_whole_body
-                    && mentioned.is_none()
-                    && stated_file != Some(&files::TEXT) =>
-            {
-                None
-            }
+            "byte" if is_raw_body && mentioned.is_none() && stated_file != Some(&files::TEXT) => None,
             "byte" | "base64" => mentioned.or(Some(Encoding::Base64)),
             "base64url" => Some(Encoding::Base64Url),
             "" | "binary" | "string" if !any_of(last_word, METADATA_NAMES) => mentioned,
@@ -143,10 +136,8 @@ fn written(file: &SampleFile, encoding: Option<Encoding>, takes_bytes: bool) -> 
         None | Some(Encoding::Base64) => Value::encoded(BASE64, content, None),
         Some(Encoding::Base64Url) => Value::encoded(BASE64_URL, content, None),
         Some(Encoding::DataUri) => {
-            let parts = [
-                Value::text(format!("data:{};base64", file.media_type())),
-                Value::encoded(BASE64, content, None),
-            ];
+            let prefix = Value::text(format!("data:{};base64", file.media_type()));
+            let parts = [prefix, Value::encoded(BASE64, content, None)];
             Value::encoded(Codec::Delimited { separator: b',' }, Value::list(parts), None)
         }
     }

@@ -50,10 +50,8 @@ impl Sampler<'_> {
             values.len()
         } else if is_open && !listed.is_empty() {
             // The list may have been misparsed, so the next value after it is tried too.
-            values
-                .iter()
-                .rposition(|value| listed.contains(value))
-                .map_or(0, |last| values.len().min(last + 2))
+            let last = values.iter().rposition(|value| listed.contains(value));
+            last.map_or(0, |last| values.len().min(last + 2))
         } else {
             times.len().min(2)
         };

@@ -180,8 +180,14 @@ impl<'a> Sampler<'a> {
         Some(value)
     }
 
+    /// Generates a whole body.
+    pub fn body(&mut self, schema: SchemaId, example: Option<&Value>) -> Value {
+        let slot = Slot::top_level(Place::Body, Text::default());
+        self.value(Wanted { slot: &slot, schema: &[schema], example }, None)
+    }
+
     /// Generates a value. `field` is the index of its entry in `fields`.
-    pub fn value(&mut self, wanted: Wanted, field: Option<usize>) -> Value {
+    fn value(&mut self, wanted: Wanted, field: Option<usize>) -> Value {
         let schemas = &self.description.schemas;
         let merged = |arm| schemas.merged(wanted.schema, Some(arm));
         let first = merged(0);
@@ -204,11 +210,8 @@ impl<'a> Sampler<'a> {
         if arms > 1 && !self.is_for_hint {
             self.arms = self.arms.max(arms);
             for other in (1..arms).map(|step| merged(arm + step)) {
-                hint.choices.extend(self.hint_value(Wanted {
-                    schema: &other.all_of,
-                    example: None,
-                    ..wanted
-                }));
+                let wanted = Wanted { schema: &other.all_of, example: None, ..wanted };
+                hint.choices.extend(self.hint_value(wanted));
             }
         }
         let schema = if arms > 1 { merged(arm) } else { first };
@@ -267,19 +270,15 @@ impl<'a> Sampler<'a> {
             // Many lists require unique items.
             if items.contains(&item) {
                 let schema = &self.description.schemas.merged(ids, Some(0));
-                item = Scalar { schema, words: Vec::new(), in_body: false }
-                    .another(&item, index)
-                    .unwrap_or(item);
+                let scalar = Scalar { schema, words: Vec::new(), in_body: false };
+                item = scalar.another(&item, index).unwrap_or(item);
             }
             items.push(item);
         }
         let item = self.hint_value(Wanted { schema: &schema.items, example: None, ..wanted });
         hint.absent.extend(item.map(|item| (Text::default(), item)));
-        Value::list(items).hinted(Hint {
-            least: size(schema.shortest),
-            greatest: size(schema.longest),
-            ..hint
-        })
+        let (least, greatest) = (size(schema.shortest), size(schema.longest));
+        Value::list(items).hinted(Hint { least, greatest, ..hint })
     }
 
     fn object(&mut self, schema: &Schema, wanted: Wanted, mut hint: Hint) -> Value {
@@ -329,11 +328,8 @@ impl<'a> Sampler<'a> {
             let wanted = Wanted { slot: &slot, schema: ids, example: shown };
             let is_needed = required.contains(&name) || is_free;
             // An example shows fields that are valid together.
-            match self.field(
-                wanted,
-                is_needed,
-                example.is_none() || shown.is_some_and(|it| *it != Value::Null),
-            ) {
+            let allows_optional = example.is_none() || shown.is_some_and(|it| *it != Value::Null);
+            match self.field(wanted, is_needed, allows_optional) {
                 Some(value) => entries.push((name.clone(), value)),
                 None => hint.absent.extend(self.hint_value(wanted).map(|value| (name.clone(), value))),
             }
@@ -358,11 +354,8 @@ impl<'a> Sampler<'a> {
         if !field.members.is_empty() {
             return field.members.iter().find(|member| member.bytes().eq_ignore_ascii_case(&tag)).cloned();
         }
-        Some(if matches!(field.kind(), Kind::Integer | Kind::Boolean) {
-            Value::scalar(&tag)
-        } else {
-            Value::Text(tag)
-        })
+        let is_typed = matches!(field.kind(), Kind::Integer | Kind::Boolean);
+        Some(if is_typed { Value::scalar(&tag) } else { Value::Text(tag) })
     }
 }
 

@@ -113,11 +113,8 @@ impl Scalar<'_> {
             Kind::Boolean => vec![Value::Bool(false), Value::Bool(true)],
             Kind::Integer | Kind::Number => [wanted, 100.0, 0.0, 10_000.0].map(|it| self.number(it)).into(),
             _ if is_among(self.words.concat(), "contenttype format mediatype mimetype") => {
-                let others = ["application/json", "json"].map(Value::text);
-                [self.text()]
-                    .into_iter()
-                    .chain(others.into_iter().filter(|other| self.allows(other)))
-                    .collect()
+                let others = ["application/json", "json"].map(Value::text).into_iter();
+                [self.text()].into_iter().chain(others.filter(|other| self.allows(other))).collect()
             }
             Kind::String | Kind::Array | Kind::Object => vec![self.text()],
         }
