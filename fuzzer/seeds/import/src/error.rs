@@ -31,6 +31,11 @@ impl Problem {
         Self { fix: Some(fix), ..self }
     }
 
+    /// Returns the place with its file, as in `a.http, line 3`.
+    pub fn place_in(&self, file: &str) -> String {
+        self.place.as_ref().map_or(file.into(), |place| format!("{file}, {place}"))
+    }
+
     pub fn in_file(self, file: &str) -> Error {
         Error { file: file.into(), problem: self }
     }
@@ -48,13 +53,8 @@ impl From<io::Error> for Problem {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Problem { place, cause, fix } = &self.problem;
-        write!(f, "cannot import {}", self.file)?;
-        if let Some(place) = place {
-            write!(f, ", {place}")?;
-        }
-        write!(f, ": {cause}")?;
-        if let Some(fix) = fix {
+        write!(f, "cannot import {}: {}", self.problem.place_in(&self.file), self.problem.cause)?;
+        if let Some(fix) = self.problem.fix {
             write!(f, "\n{fix}")?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use percent_encoding::percent_encode_byte;
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use spanfuzz_api::{Effect, Verb};
 use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::{Hop, MASK, ProtocolId, StatusClass, Text, Value};
@@ -10,6 +10,9 @@ use spanfuzz_proto::Method;
 
 /// The size limit of a message. A larger request is skipped, and a larger response body is ignored.
 pub const MAX_MESSAGE: usize = 4 << 20;
+
+/// The bytes that are not allowed in a request line, besides those that are not ASCII.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'#');
 
 #[derive(Clone, Debug, Default)]
 pub struct Exchange {
@@ -48,12 +51,10 @@ impl Exchange {
         }
         let url = Url::split(url)?;
         let method = url.protocol.as_ref().and_then(ProtocolId::method).unwrap_or(method);
-        let request = Request {
-            method: method.to_ascii_uppercase().into(),
-            target: url.target(),
-            ..Request::default()
-        };
-        let mut exchange = Self { protocol: url.protocol, request, ..Self::default() };
+        let mut exchange = Self { protocol: url.protocol, ..Self::default() };
+        exchange.request.method = method.to_ascii_uppercase().into();
+        let slash = if url.rest.starts_with('/') { "" } else { "/" };
+        exchange.request.target = format!("{slash}{}", percent_encode(url.rest.as_bytes(), ESCAPED)).into();
         if url.has_user {
             exchange.authorize("Basic");
         }
@@ -85,7 +86,7 @@ impl Exchange {
         if !query.is_empty() {
             let target = &mut self.request.target;
             target.push(if target.contains(&b'?') { b'&' } else { b'?' });
-            escape(query, target);
+            target.extend(percent_encode(query, ESCAPED).flat_map(str::bytes));
         }
     }
 
@@ -119,10 +120,8 @@ impl Exchange {
     }
 
     pub fn size(&self) -> usize {
-        size_of::<Self>()
-            + self.request_size()
-            + headers_size(&self.response.headers)
-            + self.response.body.len()
+        let Response { headers, body, .. } = &self.response;
+        size_of::<Self>() + self.request_size() + headers_size(headers) + body.len()
     }
 }
 
@@ -168,23 +167,6 @@ impl<'a> Url<'a> {
             after_scheme.split_at(after_scheme.find(['/', '?']).unwrap_or(after_scheme.len()));
         let host = authority.rsplit('@').next().unwrap_or_default();
         Ok(Self { host, protocol, has_user: host != authority, rest })
-    }
-
-    fn target(&self) -> Vec<u8> {
-        let mut target = if self.rest.starts_with('/') { Vec::new() } else { vec![b'/'] };
-        escape(self.rest.as_bytes(), &mut target);
-        target
-    }
-}
-
-/// Percent-encodes the bytes that are not allowed in a request line.
-fn escape(bytes: &[u8], out: &mut Vec<u8>) {
-    for &byte in bytes {
-        if byte.is_ascii_graphic() && byte != b'#' {
-            out.push(byte);
-        } else {
-            out.extend_from_slice(percent_encode_byte(byte).as_bytes());
-        }
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{Import, Options};
 /// The maximum depth of the folder search. Symbolic links to folders are not followed.
 const MAX_FOLDER_DEPTH: usize = 16;
 
+#[derive(Default)]
 pub struct Importer {
     selection: Selection,
     environment: Environment,
@@ -31,14 +32,7 @@ pub struct Importer {
 
 impl Importer {
     pub fn new(options: &Options) -> Self {
-        Self {
-            selection: Selection::new(options),
-            environment: Environment::default(),
-            notes: Notes::default(),
-            stored: Vec::new(),
-            schemas: Schemas::default(),
-            descriptions: Vec::new(),
-        }
+        Self { selection: Selection::new(options), ..Self::default() }
     }
 
     pub fn read_paths(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
@@ -85,11 +79,11 @@ impl Importer {
         for file in files {
             match self.read_file(file) {
                 Ok(()) => any_read = true,
-                Err(Problem { place, cause, fix }) => {
-                    let place = name_of(file) + &place.map(|place| format!(", {place}")).unwrap_or_default();
-                    let summary = format!("the folder contains no usable file ({place}: {cause})");
-                    first_failure.get_or_insert(Problem { place: None, cause: summary, fix });
-                    self.notes.skip(place, cause);
+                Err(problem) => {
+                    let place = problem.place_in(&name_of(file));
+                    let cause = format!("the folder contains no usable file ({place}: {})", problem.cause);
+                    first_failure.get_or_insert(Problem { place: None, cause, fix: problem.fix });
+                    self.notes.skip(place, problem.cause);
                 }
             }
         }
@@ -102,10 +96,9 @@ impl Importer {
 
     fn read_file(&mut self, path: &Path) -> Result<(), Problem> {
         if path == "-" {
-            self.read(&name_of(path), None, io::stdin().lock())
-        } else {
-            self.read(&name_of(path), Some(path), File::open(path)?)
+            return self.read(&name_of(path), None, io::stdin().lock());
         }
+        self.read(&name_of(path), Some(path), File::open(path)?)
     }
 
     pub fn read(&mut self, name: &str, path: Option<&Path>, raw: impl Read) -> Result<(), Problem> {

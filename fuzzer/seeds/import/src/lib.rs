@@ -30,7 +30,7 @@ use spanfuzz_proto::Method;
 
 pub use error::Error;
 use importer::Importer;
-pub use link::MAX_STEPS;
+pub use link::cut::MAX_STEPS;
 pub use select::MAX_SEEDS;
 
 #[derive(Clone, Debug, Default)]

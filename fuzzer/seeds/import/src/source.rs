@@ -107,7 +107,11 @@ fn without_bom(mut bytes: &[u8]) -> &[u8] {
 }
 
 /// Validates text that was read from a file in this encoding. The text starts on `first_line`.
-pub fn check_text<'a>(text: &'a [u8], first_line: usize, encoding: &'static Encoding) -> Result<&'a str, String> {
+pub fn check_text<'a>(
+    text: &'a [u8],
+    first_line: usize,
+    encoding: &'static Encoding,
+) -> Result<&'a str, String> {
     str::from_utf8(text).map_err(|error| {
         let line = first_line + memchr::memchr_iter(b'\n', &text[..error.valid_up_to()]).count();
         format!("invalid {} on line {line}", encoding.name())

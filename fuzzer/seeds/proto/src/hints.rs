@@ -133,8 +133,7 @@ fn well_known_type(value: &Value, known: WellKnown, message: &MessageDescriptor)
 fn pack(message: &MessageDescriptor) -> Value {
     let url = Value::text(format!("type.googleapis.com/{}", message.full_name()));
     let fields = sample(|sampler| sampler.message(message));
-    let fields = fields.children().filter_map(|(key, value)| Some((key?.clone(), value.clone())));
-    Value::map([(Text::from("@type"), url)].into_iter().chain(fields))
+    Value::map([(Text::from("@type"), url)].into_iter().chain(fields.entries().iter().cloned()))
 }
 
 fn sample(make: impl FnOnce(&mut Sampler) -> Value) -> Value {

@@ -90,24 +90,22 @@ impl Sampler<'_> {
 
     /// Returns a single value for a field, even a repeated one.
     pub fn item(&mut self, field: &FieldDescriptor) -> Value {
-        match field.kind() {
-            Kind::Message(message) if WellKnown::of(&message) == Some(WellKnown::FieldMask) => mask(field),
-            Kind::Message(message)
-                if WellKnown::of(&message) == Some(WellKnown::Timestamp) && is_range_end(field) =>
-            {
+        let Kind::Message(message) = field.kind() else { return scalar(&field.kind(), field.name()) };
+        match WellKnown::of(&message) {
+            Some(WellKnown::FieldMask) => mask(field),
+            Some(WellKnown::Timestamp) if is_range_end(field) => {
                 Value::text("2030-01-18T10:00:00Z").marked(Mark::Time { offset_ms: 3 * DAY_MS })
             }
-            Kind::Message(message) if WellKnown::of(&message) == Some(WellKnown::Wrapper) => {
+            Some(WellKnown::Wrapper) => {
                 message.fields().next().map(|inner| scalar(&inner.kind(), field.name())).unwrap_or_default()
             }
-            Kind::Message(message) => {
+            _ => {
                 let levels = self.levels;
                 self.levels = levels.saturating_sub(1);
                 let value = self.message(&message);
                 self.levels = levels;
                 value
             }
-            kind => scalar(&kind, field.name()),
         }
     }
 

@@ -169,12 +169,9 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
     }
     let in_head = |line: &str| is_comment(line.trim()) || header(line).is_some() || variable(line).is_some();
     let head = take_while(block, in_head);
-    let content_type = head
-        .iter()
-        .filter_map(|line| header(line))
-        .find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-    let content_type =
-        content_type.map(|(_, value)| template.expand(value).to_ascii_lowercase()).unwrap_or_default();
+    let headers: Vec<(&str, &str)> = head.into_iter().filter_map(header).collect();
+    let content_type = headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+    let content_type = template.expand(content_type.map_or("", |(_, value)| value)).to_ascii_lowercase();
     // If there is no `###` separator, the next request line ends the body, unless the body is a batch of requests.
     let is_batch = content_type.starts_with("multipart/") || content_type.contains("/http");
     let in_body = |line: &str| !ends_request(line) && (is_batch || !is_request_line(line));
@@ -191,7 +188,7 @@ fn request(block: &mut Lines, template: &mut Template, sink: &mut Sink) -> Resul
     let base = template.expand_url(base);
     let url = template.expand_url(&[base.trim_end_matches('/'), &url].concat());
     let mut exchange = Exchange::new(if is_graphql { "POST" } else { method }, &url)?;
-    for (name, value) in head.iter().filter_map(|line| header(line)) {
+    for (name, value) in headers {
         if name.eq_ignore_ascii_case("x-request-type") && value.eq_ignore_ascii_case("graphql") {
             is_graphql = true;
         } else {
@@ -240,11 +237,8 @@ const FILE_MARK: &str = "\0file\0";
 
 fn join_body(lines: Lines, content_type: &str, files: &mut Vec<Vec<u8>>, sink: &mut Sink) -> String {
     let is_data = content_type.contains("json") || content_type.starts_with(body::FORM);
-    let lines = lines
-        .iter()
-        .map(|(_, line)| *line)
-        .skip_while(|line| is_filler(line))
-        .filter(|line| !(is_data && is_comment(line.trim())));
+    let lines = lines.iter().map(|(_, line)| *line).skip_while(|line| is_filler(line));
+    let lines = lines.filter(|line| !(is_data && is_comment(line.trim())));
     let lines = lines.map(|line| {
         if !line.starts_with("< ") && !line.starts_with("<@") {
             return line;

@@ -69,8 +69,7 @@ impl Schemas {
             let damaged = |why| Problem::new(format!("the descriptor set is damaged or truncated: {why}"));
             self.schema.add_set(&source.whole()?).map_err(damaged)?;
         } else {
-            let added = self.schema.add_source(&source.text()?, false);
-            let imports = added.map_err(|SyntaxError { line, why }| Problem::new(why).at_line(line))?;
+            let imports = self.add_source(source, false)?;
             match path.and_then(|path| path.canonicalize().ok()) {
                 Some(path) => self.import(imports, &path)?,
                 None => self.not_found.extend(imports),
@@ -89,9 +88,10 @@ impl Schemas {
                 continue;
             };
             if self.imported.insert(path.clone()) {
-                let imports = self.read_import(&path).map_err(|Problem { place, cause, fix }| {
-                    let place = place.map(|place| format!(", {place}")).unwrap_or_default();
-                    Problem { place: Some(format!("in its import {}{place}", path.display())), cause, fix }
+                let mut read = || self.add_source(&mut Source::open(File::open(&path)?)?.0, true);
+                let imports = read().map_err(|problem| {
+                    let place = problem.place_in(&format!("in its import {}", path.display()));
+                    Problem { place: Some(place), ..problem }
                 })?;
                 wanted.extend(imports.into_iter().map(|name| (name, path.clone())));
             }
@@ -99,8 +99,9 @@ impl Schemas {
         Ok(())
     }
 
-    fn read_import(&mut self, path: &Path) -> Result<Vec<String>, Problem> {
-        let added = self.schema.add_source(&Source::open(File::open(path)?)?.0.text()?, true);
+    /// Returns the names of the files that the source imports.
+    fn add_source(&mut self, source: &mut Source, is_import: bool) -> Result<Vec<String>, Problem> {
+        let added = self.schema.add_source(&source.text()?, is_import);
         added.map_err(|SyntaxError { line, why }| Problem::new(why).at_line(line))
     }
 
@@ -120,16 +121,11 @@ impl Schemas {
             notes.skip(format!("{file}, {path}"), why);
         }
         if !missing.is_empty() {
-            notes.warn(format!(
-                "{file}: left out the fields whose types are not defined: {}",
-                list_names(missing.iter())
-            ));
-            let not_found = self.not_found.iter().filter(|name| !name.starts_with("google/protobuf/"));
-            if not_found.clone().next().is_some() {
-                notes.warn(format!(
-                    "{file}: these imports were not found, so pass them too: {}",
-                    list_names(not_found)
-                ));
+            let types = list_names(missing.iter());
+            notes.warn(format!("{file}: left out the fields whose types are not defined: {types}"));
+            let imports = list_names(self.not_found.iter().filter(|it| !it.starts_with("google/protobuf/")));
+            if !imports.is_empty() {
+                notes.warn(format!("{file}: these imports were not found, so pass them too: {imports}"));
             }
         }
         Ok(usable)

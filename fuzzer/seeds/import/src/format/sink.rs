@@ -56,7 +56,8 @@ pub struct Sink<'a> {
     selection: &'a mut Selection,
     notes: &'a mut Notes,
     taken: usize,
-    first_skipped: Option<Skipped>,
+    /// The error to report if no entry is usable.
+    first_skipped: Option<Problem>,
 }
 
 impl<'a> Sink<'a> {
@@ -73,19 +74,17 @@ impl<'a> Sink<'a> {
     pub fn take(&mut self, place: impl Display, entry: Result<Exchange, String>) {
         match entry {
             Ok(exchange) if exchange.request_size() > MAX_MESSAGE => {
-                self.take(
-                    place,
-                    Err(format!("the request is larger than the limit of {} MiB", MAX_MESSAGE >> 20)),
-                );
+                let why = format!("the request is larger than the limit of {} MiB", MAX_MESSAGE >> 20);
+                self.take(place, Err(why));
             }
             Ok(exchange) => {
                 self.taken += 1;
                 self.selection.add(exchange);
             }
             Err(why) => {
-                self.first_skipped.get_or_insert_with(|| Skipped {
-                    place: printable(&place.to_string()),
-                    why: printable(&why),
+                self.first_skipped.get_or_insert_with(|| Problem {
+                    place: Some(printable(&place.to_string())),
+                    ..Problem::new(printable(&why) + ", and no other entry is usable")
                 });
                 self.notes.skip(format!("{}, {place}", self.file), why);
             }
@@ -100,14 +99,9 @@ impl<'a> Sink<'a> {
     pub fn close(self, read: Result<(), Problem>) -> Result<(), Problem> {
         self.selection.end_file(self.file, self.notes);
         read?;
-        match self.first_skipped {
-            _ if self.taken > 0 => Ok(()),
-            Some(Skipped { place, why }) => Err(Problem {
-                place: Some(place),
-                cause: format!("{why}, and no other entry is usable"),
-                fix: None,
-            }),
-            None => Err(Problem::new("it contains no request")),
+        if self.taken == 0 {
+            return Err(self.first_skipped.unwrap_or(Problem::new("it contains no request")));
         }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Walks a message's tree while tracking the ancestors of each node.
 
+use spanfuzz_ir::name::squashed;
 use spanfuzz_ir::{Codec, Descend, Hop, Part, Text, Value};
 
 /// The ancestors of a node, from the root of its request or response.
@@ -99,6 +100,11 @@ impl<'a> NodeContext<'a> {
         })
     }
 
+    /// Returns the nearest key in lower case and without separators, or an empty string if there is none.
+    pub fn squashed_key(&self) -> String {
+        self.keys().next().map(|key| squashed(key)).unwrap_or_default()
+    }
+
     /// For the `value` in `{"name": "password", "value": "abc"}`, returns the name, which acts as its key.
     pub fn label(&self) -> Option<Text> {
         let holder = self.0.last().filter(|last| last.key.is_some_and(|key| key == "value"))?.parent;
@@ -113,9 +119,8 @@ impl<'a> NodeContext<'a> {
     }
 
     pub fn is_last_segment(&self) -> bool {
-        self.0
-            .last()
-            .is_some_and(|last| last.is_segment() && last.parent.at(&[last.index as u32 + 1]).is_none())
+        let Some(last) = self.0.last() else { return false };
+        last.is_segment() && last.parent.at(&[last.index as u32 + 1]).is_none()
     }
 
     /// Returns whether the node is inside a list, which suggests that it is not the main subject of the message.

@@ -24,8 +24,8 @@ pub fn in_order(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
     pieces
 }
 
-/// Splits the steps into pieces that repeat the earlier steps they depend on. If a chain of dependencies is too long,
-/// only its nearest steps are kept.
+/// Splits the steps into pieces that repeat the earlier steps they depend on, so a login may appear in several. If a
+/// chain of dependencies is too long, only its nearest steps are kept.
 pub fn self_contained(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let (mut pieces, mut piece) = (Vec::new(), BTreeSet::new());
     for position in 0..needs.len() {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use memchr::memmem;
 use spanfuzz_ir::credentials::{self, looks_random};
-use spanfuzz_ir::{Codec, Descend, MASK, Mark, Part, Text, Value};
+use spanfuzz_ir::{Codec, Descend, MASK, Mark, Text, Value};
 
 use super::context::{NodeContext, atom, walk};
+use super::tree::mark_headers;
 use crate::exchange::Exchange;
 use crate::plain_text;
 
@@ -92,7 +93,12 @@ impl Secrets {
             Descend::No
         });
         restore_formatting(&recorded, tree, &mut Vec::new());
-        withhold_cookies(tree);
+        // A `Cookie` header is not sent if all its cookies are masked.
+        mark_headers(tree, Mark::Secret, |name, value| {
+            let Value::Encoded(cookies) = value else { return false };
+            name.eq_ignore_ascii_case(b"cookie")
+                && cookies.tree.children().all(|(_, cookie)| cookie.has_mark(&Mark::Secret))
+        });
     }
 
     /// Returns the masked replacement for a node, if it needs one.
@@ -160,20 +166,6 @@ fn restore_formatting(recorded: &Value, masked: &mut Value, changes: &mut Vec<(T
         _ => {}
     }
     changes.push((recorded.to_text(), masked.to_text()));
-}
-
-/// Marks a `Cookie` header as secret if all its cookies are masked, so that it is not sent.
-fn withhold_cookies(tree: &mut Value) {
-    let Some(headers_index) = Part::Headers.index(tree) else { return };
-    let headers = Part::Headers.of(tree).cloned().unwrap_or_default();
-    for (index, (name, value)) in headers.children().enumerate() {
-        if name.is_some_and(|name| name.eq_ignore_ascii_case(b"cookie"))
-            && let Value::Encoded(cookies) = value
-            && cookies.tree.children().all(|(_, cookie)| cookie.has_mark(&Mark::Secret))
-        {
-            tree.mark(&[headers_index, index as u32], Mark::Secret);
-        }
-    }
 }
 
 fn replace(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {

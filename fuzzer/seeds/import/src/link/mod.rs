@@ -2,7 +2,7 @@
 //! must change between runs, and masks credentials.
 
 mod context;
-mod cut;
+pub mod cut;
 mod mask;
 mod references;
 mod tree;
@@ -12,34 +12,16 @@ mod volatile;
 
 use spanfuzz_ir::{Operation, Part, ProtocolId, Sequence, Step, StepId, Value};
 
-pub use self::cut::MAX_STEPS;
 pub use self::variables::VARIABLE_SEGMENT;
 use crate::exchange::Exchange;
 
-/// Returns sequences that contain each exchange once, in order. A step's ID is the index of its exchange.
-pub fn in_order(exchanges: &[Exchange]) -> Vec<Sequence> {
-    let (steps, needs) = steps(exchanges);
-    sequences(&steps, cut::in_order(&needs))
-}
-
-/// Returns sequences that each contain the steps they depend on, so a login may appear in several.
-pub fn self_contained(exchanges: &[Exchange]) -> Vec<Sequence> {
-    let (steps, needs) = steps(exchanges);
-    sequences(&steps, cut::self_contained(&needs))
-}
-
-fn sequences(steps: &[Step], pieces: Vec<Vec<usize>>) -> Vec<Sequence> {
-    let sequence =
-        |piece: Vec<usize>| Sequence { steps: piece.iter().map(|&at| steps[at].clone()).collect() };
-    pieces.into_iter().map(sequence).collect()
-}
-
-/// Returns the steps, and for each step the indices of the earlier steps that it depends on.
-fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
+/// Returns the sequences of a scenario, split by a function from [`cut`]. A step's ID is the index of its exchange.
+pub fn sequences(exchanges: &[Exchange], cut: fn(&[Vec<usize>]) -> Vec<Vec<usize>>) -> Vec<Sequence> {
     let mut trees: Vec<Value> = exchanges.iter().map(tree::request).collect();
     let mut secrets = mask::Secrets::default();
     references::mark(exchanges, &mut trees, &mut secrets);
     secrets.mask(exchanges, &mut trees);
+    // For each step, these are the indices of the earlier steps that it depends on.
     let mut needs = volatile::mark(exchanges, &mut trees);
     variables::mark(exchanges, &mut trees, &mut needs);
     let mut steps = Vec::new();
@@ -56,5 +38,7 @@ fn steps(exchanges: &[Exchange]) -> (Vec<Step>, Vec<Vec<usize>>) {
         needs[position].extend(step.sources().iter().map(|source| source.0 as usize));
         steps.push(step);
     }
-    (steps, needs)
+    let sequence =
+        |piece: Vec<usize>| Sequence { steps: piece.iter().map(|&at| steps[at].clone()).collect() };
+    cut(&needs).into_iter().map(sequence).collect()
 }

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use spanfuzz_api::names::{KeyClass, subject};
 use spanfuzz_api::shape::{is_distinctive, looks_variable};
 use spanfuzz_ir::codec::html::is_csrf_name;
-use spanfuzz_ir::name::squashed;
+use spanfuzz_ir::name::{mentions, squashed};
 use spanfuzz_ir::{Codec, Descend, Hop, MASK, Mark, Part, Reference, StepId, Text, Value};
 
 use super::context::{NodeContext, atom, walk};
@@ -167,7 +167,7 @@ impl History {
                     return Descend::Yes;
                 }
             }
-            let key = context.keys().next().map(|key| squashed(key)).unwrap_or_default();
+            let key = context.squashed_key();
             let sources = self.sources.entry(indexed_as).or_default();
             if sources.len() == MAX_SOURCES {
                 // Keep the first source, which is often the response that created the object.
@@ -196,7 +196,7 @@ fn score(
     all: &[Exchange],
 ) -> Option<Score> {
     let origin = &all[source.step];
-    let key = context.keys().next().map(|key| squashed(key)).unwrap_or_default();
+    let key = context.squashed_key();
     let latest = |quality| Score { quality, rank: source.step as isize };
     let earliest = |quality| Score { quality, rank: -(source.step as isize) };
     let same_cookie = source.is_cookie && context.cookie().is_some() && key == source.key;
@@ -251,10 +251,8 @@ fn credential_affinity(
         return (is_token(wanted) || is_csrf(wanted)).then_some(2);
     }
     // A token that does not come from a login, such as an invitation token, has some other purpose.
-    let path = squashed(origin.request.path());
-    let is_login = ["login", "signin", "signup", "register", "auth", "token", "session", "refresh"]
-        .iter()
-        .any(|word| path.contains(word))
+    let login_words = ["login", "signin", "signup", "register", "auth", "token", "session", "refresh"];
+    let is_login = mentions(squashed(origin.request.path()).as_bytes(), &login_words)
         || origin.request.header("authorization").is_none();
     let is_auth_token =
         is_token(provided) && !ends_with(provided, "refreshtoken csrftoken xsrftoken") && !source.is_cookie;

@@ -15,8 +15,7 @@ const BOILERPLATE: &str = "accept accept-charset accept-language cache-control c
                            upgrade-insecure-requests user-agent via x-requested-with";
 
 /// Response headers whose values a client may reuse, in addition to credentials and `x-` headers.
-const REUSABLE_HEADERS: [&str; 6] =
-    ["content-location", "etag", "last-modified", "location", "operation-location", "set-cookie"];
+const REUSABLE_HEADERS: &str = "content-location etag last-modified location operation-location set-cookie";
 
 pub fn is_boilerplate(header: &[u8]) -> bool {
     let header = header.to_ascii_lowercase();
@@ -47,7 +46,7 @@ pub fn request(Exchange { protocol, request, .. }: &Exchange) -> Value {
 pub fn response(response: &Response) -> Value {
     let headers = response.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value));
     let headers = headers.filter(|(name, _)| {
-        REUSABLE_HEADERS.iter().any(|known| known.as_bytes() == name)
+        is_among(name, REUSABLE_HEADERS)
             || name.starts_with(b"x-")
             || name.ends_with(b"-id")
             || is_secret_header(name)
@@ -80,15 +79,20 @@ fn decoded(codec: Codec, bytes: &[u8]) -> Value {
 
 /// Marks the method as never mutated, and boilerplate headers as rarely mutated.
 pub fn mark_fixed_parts(request: &mut Value) {
-    let (Some(method), Some(headers_index)) = (Part::Method.index(request), Part::Headers.index(request))
-    else {
-        return;
-    };
-    request.mark(&[method], Mark::Pinned);
+    if let Some(method) = Part::Method.index(request) {
+        request.mark(&[method], Mark::Pinned);
+    }
+    mark_headers(request, Mark::Rare, |name, value| {
+        is_boilerplate(name) && !matches!(value, Value::Marked(_))
+    });
+}
+
+pub fn mark_headers(request: &mut Value, mark: Mark, is_wanted: impl Fn(&[u8], &Value) -> bool) {
+    let Some(part) = Part::Headers.index(request) else { return };
     let headers = Part::Headers.of(request).cloned().unwrap_or_default();
-    for (index, (name, value)) in headers.children().enumerate() {
-        if name.is_some_and(|name| is_boilerplate(name)) && !matches!(value, Value::Marked(_)) {
-            request.mark(&[headers_index, index as u32], Mark::Rare);
+    for (index, (name, value)) in (0..).zip(headers.entries()) {
+        if is_wanted(name, value) {
+            request.mark(&[part, index], mark.clone());
         }
     }
 }

@@ -152,11 +152,8 @@ fn is_word(value: &Text) -> bool {
 
 /// Marks a segment, unless it already has a more specific mark.
 fn mark_segment(tree: &mut Value, index: usize, mark: Mark) {
-    let (Some(way), Some(segment)) =
-        (request::tree_path_of_segment(tree, index), request::segment(tree, index))
-    else {
-        return;
-    };
+    let Some(way) = request::tree_path_of_segment(tree, index) else { return };
+    let Some(segment) = request::segment(tree, index) else { return };
     if !matches!(segment, Value::Marked(_)) {
         tree.mark(&way, mark);
     } else if segment.has_mark(&VARIABLE_SEGMENT) && mark != VARIABLE_SEGMENT {

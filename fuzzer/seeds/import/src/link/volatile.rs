@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use spanfuzz_api::fresh;
 use spanfuzz_api::names::{KeyClass, noun, subject};
 use spanfuzz_api::shape::{is_distinctive, is_uuid};
-use spanfuzz_ir::name::{is_among, squashed, words};
+use spanfuzz_ir::name::{is_among, words};
 use spanfuzz_ir::{Descend, Mark, Part, StatusClass, Text, Value, time};
 
 use super::context::{NodeContext, atom, walk};
@@ -91,7 +91,7 @@ pub fn mark(exchanges: &[Exchange], trees: &mut [Value]) -> Vec<Vec<usize>> {
 }
 
 fn is_one_time(context: &NodeContext) -> bool {
-    let key = context.keys().next().map(|key| squashed(key)).unwrap_or_default();
+    let key = context.squashed_key();
     key.contains("idempoten")
         || ONE_TIME_ENDINGS.split(' ').any(|ending| key.ends_with(ending))
         || (key.ends_with("requestid") && context.is_whole_header())
@@ -109,10 +109,7 @@ fn is_client_generated(value: &[u8], context: &NodeContext, exchange: &Exchange)
     }
     let name = Usage::of(context, request).name;
     let subject = subject(request.path()).filter(|subject| request.path().ends_with(subject));
-    let may_have_succeeded = matches!(
-        StatusClass::of(status),
-        StatusClass::NoResponse | StatusClass::Informational | StatusClass::Success
-    );
+    let may_have_succeeded = !StatusClass::of(status).is_error() && !StatusClass::Redirect.contains(status);
     let creates = status == 201
         || (is_uuid(value) && may_have_succeeded && subject.is_some_and(|name| name.ends_with(b"s")));
     let names_subject = subject.and_then(noun).is_some_and(|subject| name.nouns.contains(&subject));
@@ -125,10 +122,7 @@ fn offset(node: &Value, context: &NodeContext, now: i64) -> Option<i64> {
     // A plain number could also be an ID, so it needs a time-related name or must be very close.
     let is_number = Value::number(&node.bytes()).is_some();
     let last_word = || words(context.keys().next()?).pop();
-    let near = if !is_number || last_word().is_some_and(|word| is_among(word, TIME_WORDS)) {
-        NEAR_MS
-    } else {
-        DAY_MS
-    };
+    let is_time = !is_number || last_word().is_some_and(|word| is_among(word, TIME_WORDS));
+    let near = if is_time { NEAR_MS } else { DAY_MS };
     (offset.unsigned_abs() <= near).then_some(offset)
 }

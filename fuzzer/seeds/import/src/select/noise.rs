@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::exchange::{Exchange, Url};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Noise {
     Asset,
     Preflight,
@@ -21,8 +21,6 @@ const TRACKERS: &str = "amplitude.com clarity.ms doubleclick.net facebook.net go
                         nr-data.net segment.io ingest.sentry.io analytics.google.com";
 
 impl Noise {
-    pub const ALL: [Self; 4] = [Self::Asset, Self::Preflight, Self::Tracker, Self::Repeat];
-
     /// Classifies an exchange without looking at any other. Returns `None` if it is not noise.
     pub fn of(exchange: &Exchange) -> Option<Self> {
         let request = &exchange.request;
@@ -101,11 +99,8 @@ impl Sites {
     /// Returns all sites except local addresses, the busiest site, and the busiest site that serves pages.
     pub fn third_parties(self) -> Vec<String> {
         let busiest = |among: fn(&Calls) -> bool| {
-            self.0
-                .iter()
-                .filter(|(_, calls)| among(calls))
-                .max_by_key(|(_, calls)| calls.score)
-                .map(|(site, _)| site)
+            let sites = self.0.iter().filter(|(_, calls)| among(calls));
+            sites.max_by_key(|(_, calls)| calls.score).map(|(site, _)| site)
         };
         let own = [busiest(|_| true), busiest(|calls| calls.has_page)];
         self.0.keys().filter(|site| *site != LOCAL && !own.contains(&Some(site))).cloned().collect()

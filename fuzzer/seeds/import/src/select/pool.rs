@@ -41,9 +41,8 @@ impl Signature {
         let mut names: Vec<u64> = form_names(&request.target[path.len()..]).map(xxh3_64).collect();
         if is_json {
             let before_colons = memchr::memmem::find_iter(body, b"\":").map(|end| &body[..end]);
-            names.extend(
-                before_colons.filter_map(|text| text.rsplit(|&byte| byte == b'"').next()).map(xxh3_64),
-            );
+            let keys = before_colons.filter_map(|text| text.rsplit(|&byte| byte == b'"').next());
+            names.extend(keys.map(xxh3_64));
         } else if body.iter().all(u8::is_ascii_graphic) && body.contains(&b'=') {
             names.extend(form_names(body).map(xxh3_64));
         }

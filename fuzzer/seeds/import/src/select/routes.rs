@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use spanfuzz_api::request;
 use spanfuzz_api::shape::looks_variable;
-use spanfuzz_ir::{Descend, Mark, Operation, Part, Sequence, Step, Value};
+use spanfuzz_ir::{Mark, Operation, Part, Sequence, Step, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::exchange::Exchange;
@@ -67,8 +67,9 @@ impl Routes {
         for (index, segment) in segments(&path).enumerate() {
             let Some(way) = request::tree_path_of_segment(&step.request, index) else { break };
             let node = step.request.at(&way).cloned().unwrap_or_default();
+            let is_marked = request::find_node(&node, |node| matches!(node, Value::Marked(_))).is_some();
             name.push('/');
-            if cursor.enter(self, segment) || contains_mark(&node) {
+            if cursor.enter(self, segment) || is_marked {
                 name += VARIABLE;
             } else {
                 name += &String::from_utf8_lossy(segment);
@@ -86,15 +87,6 @@ impl Routes {
 
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').skip(1)
-}
-
-fn contains_mark(segment: &Value) -> bool {
-    let mut found = false;
-    segment.walk(|node, _| {
-        found |= matches!(node, Value::Marked(_));
-        Descend::Yes
-    });
-    found
 }
 
 /// The state of a walk along a path's segments.

@@ -76,9 +76,8 @@ impl Scenarios {
             exchange.size() + if scenario.exchanges.is_empty() { 4 * size_of::<Exchange>() } else { 0 };
         self.open_bytes += size;
         scenario.bytes += size;
-        scenario.values +=
-            memchr::memchr3_iter(b',', b'&', b'<', exchange.request.body.as_deref().unwrap_or_default())
-                .count();
+        let body = exchange.request.body.as_deref().unwrap_or_default();
+        scenario.values += memchr::memchr3_iter(b',', b'&', b'<', body).count();
         scenario.last = self.count;
         scenario.exchanges.push(exchange);
         if scenario.exchanges.len() >= MAX_EXCHANGES

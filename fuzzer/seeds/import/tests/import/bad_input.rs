@@ -68,14 +68,18 @@ fn malformed_utf_16_is_reported_like_invalid_utf_8() {
     // Each `~` becomes a lone surrogate.
     let saved = |text: &str| -> Vec<u8> {
         let units = "\u{feff}".encode_utf16().chain(text.encode_utf16());
-        units.map(|unit| if unit == u16::from(b'~') { 0xd800 } else { unit }).flat_map(u16::to_le_bytes).collect()
+        units
+            .map(|unit| if unit == u16::from(b'~') { 0xd800 } else { unit })
+            .flat_map(u16::to_le_bytes)
+            .collect()
     };
     let expected = ": invalid UTF-16LE on line 3; save the file as UTF-8";
     assert_eq!(error_message(saved("POST /a\n\nca~fe")), expected);
     assert_eq!(error_message([saved("POST /a\n\ncafe"), vec![b'!']].concat()), expected);
     assert_eq!(shown(&read(saved("POST /a\n\n\u{fffd}"))), ["POST /a < \u{fffd}"]);
 
-    let import = read(saved(&["/a", "/b~", "/c"].map(|path| format!("::1 - - \"GET {path}\" 200\n")).concat()));
+    let import =
+        read(saved(&["/a", "/b~", "/c"].map(|path| format!("::1 - - \"GET {path}\" 200\n")).concat()));
     assert_eq!(shown(&import), ["GET /a", "GET /c"]);
     assert_eq!(import.skipped[0].why, "invalid UTF-16LE on line 2");
 }

@@ -36,7 +36,7 @@ struct File {
 pub fn assemble(found: Vec<Vec<u8>>) -> Extract {
     let files = distinct(found);
     let index = Index::new(files.iter().map(|file| &file.descriptor));
-    let mut imports: Vec<_> = (0..files.len()).map(|position| imports(&index, position)).collect();
+    let imports: Vec<_> = (0..files.len()).map(|position| imports(&index, position)).collect();
     let mut extract = Extract::default();
 
     // Sort topologically: each round takes the files whose imports have all been taken.
@@ -55,8 +55,7 @@ pub fn assemble(found: Vec<Vec<u8>>) -> Extract {
         order.extend(ready);
     }
     for (position, file) in files.iter().enumerate().filter(|(position, _)| !taken.contains(position)) {
-        let why = std::mem::replace(&mut imports[position], Ok(BTreeSet::new())).err();
-        let why = why.unwrap_or("it needs a file that was left out".into());
+        let why = imports[position].clone().err().unwrap_or("it needs a file that was left out".into());
         extract.left_out.push((file.descriptor.name().into(), why));
     }
 
@@ -84,10 +83,9 @@ impl Extract {
         file.extend(fields.filter(|field| !REWRITTEN.contains(&field.number)).flat_map(|field| field.raw));
         wire::write_sized(1, &file, &mut self.set);
         self.files += 1;
-        let services = descriptor.service.iter();
-        self.services.extend(
-            services.map(|service| (join(descriptor.package(), service.name()), service.method.len())),
-        );
+        for service in &descriptor.service {
+            self.services.push((join(descriptor.package(), service.name()), service.method.len()));
+        }
     }
 }
 

@@ -96,11 +96,8 @@ impl<'a> Call<'a> {
     fn new(method: &'a Method) -> Self {
         let words = words(method.descriptor().name().as_bytes());
         // A method with no known verb is taken to create something if it returns a handle.
-        let returns_handle = method
-            .descriptor()
-            .output()
-            .fields()
-            .any(|field| field.kind().as_message().is_some_and(is_handle));
+        let output = method.descriptor().output();
+        let returns_handle = output.fields().any(|field| field.kind().as_message().is_some_and(is_handle));
         let default = if returns_handle { (0, Effect::Create) } else { (words.len(), Effect::Change) };
         let (at, effect) = Verb::among(&words).map_or(default, |verb| (verb.position, verb.effect));
         let (before, after) = (&words[..at], words.get(at + 1..).unwrap_or_default());

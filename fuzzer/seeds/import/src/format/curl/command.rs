@@ -4,7 +4,6 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use spanfuzz_ir::MASK;
 use spanfuzz_ir::name::is_among;
 
-use super::shell::Words;
 use crate::exchange::{Exchange, Url};
 use crate::format::Sink;
 use crate::format::body::{self, FILE_CONTENT, Field};
@@ -63,14 +62,10 @@ struct Command {
 
 /// Returns one exchange for each URL in the command.
 pub fn exchanges(
-    words: Result<Words, String>,
+    words: &[Vec<u8>],
     template: &mut Template,
     sink: &mut Sink,
 ) -> Vec<Result<Exchange, String>> {
-    let words = match words {
-        Ok(words) => words,
-        Err(why) => return vec![Err(why)],
-    };
     let mut exchanges = Vec::new();
     for words in words.split(|word| word == b"--next" || word == b"-:") {
         let mut command = Command::default();
@@ -151,24 +146,17 @@ impl Command {
                 self.query.push(value.strip_prefix(b"+").map_or_else(|| url_encoded(value), Vec::from))
             }
             "data-urlencode" => self.data.push(url_encoded(value)),
-            "data-raw" => self.data.push(value.into()),
-            "data" | "data-ascii" | "data-binary" | "json" => {
-                if option == "json" {
-                    self.is_json = true;
-                    self.defaults
-                        .extend(["Content-Type", "Accept"].map(|name| (name, "application/json".into())));
-                }
-                if value.starts_with(b"@") {
-                    sink.warn(body::FROM_FILE);
-                    self.data.push(if text.ends_with("json") {
-                        "{}".into()
-                    } else {
-                        body::file_content(&text)
-                    });
-                } else {
-                    self.data.push(value.into());
-                }
+            "json" => {
+                self.is_json = true;
+                self.defaults
+                    .extend(["Content-Type", "Accept"].map(|name| (name, "application/json".into())));
+                self.apply("data", value, sink);
             }
+            "data" | "data-ascii" | "data-binary" if value.starts_with(b"@") => {
+                sink.warn(body::FROM_FILE);
+                self.data.push(if text.ends_with("json") { "{}".into() } else { body::file_content(&text) });
+            }
+            "data" | "data-ascii" | "data-binary" | "data-raw" => self.data.push(value.into()),
             "upload-file" => {
                 sink.warn(body::FROM_FILE);
                 self.implied = Some("PUT");
@@ -176,11 +164,9 @@ impl Command {
             }
             "form" | "form-string" => {
                 let (name, content) = text.split_once('=').unwrap_or((&text, ""));
-                self.form.push(if option == "form" {
-                    form_field(name, content)
-                } else {
-                    Field::text(name, content)
-                });
+                let field =
+                    if option == "form" { form_field(name, content) } else { Field::text(name, content) };
+                self.form.push(field);
             }
             _ => {}
         }

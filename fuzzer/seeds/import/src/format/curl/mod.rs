@@ -55,18 +55,22 @@ pub fn read_commands(mut text: &str, mut number: usize, template: &mut Template,
         let line = start.split('\n').next().unwrap_or_default();
         let rest = if let Some(at) = arguments_at(line) {
             let (words, rest) = shell::split(&text[at..], template);
-            unclosed += usize::from(words.is_err());
+            unclosed += usize::from(words.is_none());
             if unclosed > MAX_UNCLOSED {
                 return template
                     .add(format!("line {number} and after"), Err("too many quotes are never closed".into()));
             }
-            for exchange in command::exchanges(words, template, sink) {
+            let exchanges = match words {
+                Some(words) => command::exchanges(&words, template, sink),
+                None => vec![Err("a quote is never closed".into())],
+            };
+            for exchange in exchanges {
                 template.add(format!("line {number}"), exchange);
             }
             rest
         } else {
             if let Some((name, value)) = assignment(line)
-                && let Ok(words) = shell::split(value, template).0
+                && let Some(words) = shell::split(value, template).0
             {
                 template.assign(name, &String::from_utf8_lossy(words.first().map_or(&[], |word| word)));
             }

@@ -4,14 +4,15 @@ use crate::format::template::Template;
 
 pub type Words = Vec<Vec<u8>>;
 
-/// Returns the words of the first command and the text after it. A here-document replaces `@-`.
-pub fn split<'a>(text: &'a str, template: &mut Template) -> (Result<Words, String>, &'a str) {
+/// Returns the words of the first command, or `None` if a quote is never closed, and the text after it. A
+/// here-document replaces `@-`.
+pub fn split<'a>(text: &'a str, template: &mut Template) -> (Option<Words>, &'a str) {
     let mut lexer = Lexer { rest: text, words: Vec::new(), word: None };
     let closed = if is_cmd(text) { lexer.cmd() } else { lexer.posix(template) };
     lexer.end_word();
     match closed {
-        Some(()) => (Ok(lexer.words), lexer.rest),
-        None => (Err("a quote is never closed".into()), text.split_once('\n').map_or("", |(_, rest)| rest)),
+        Some(()) => (Some(lexer.words), lexer.rest),
+        None => (None, text.split_once('\n').map_or("", |(_, rest)| rest)),
     }
 }
 
@@ -222,11 +223,10 @@ impl<'a> Lexer<'a> {
         } else {
             self.take_while(usize::MAX, is_name_byte)
         };
-        self.push(if variable.is_empty() {
-            "$".into()
-        } else {
-            template.expand(&format!("{{{{{variable}}}}}"))
-        });
+        match variable {
+            "" => self.push("$"),
+            _ => self.push(template.expand(&format!("{{{{{variable}}}}}"))),
+        }
         Some(())
     }
 

@@ -40,8 +40,7 @@ struct Fields<'a>(Vec<(String, &'a Value)>);
 
 impl<'a> Fields<'a> {
     fn collect(&mut self, object: &'a Value, in_response: bool) {
-        let fields = object.children().filter_map(|(key, value)| Some((key?, value)));
-        for (key, value) in fields {
+        for (key, value) in object.entries() {
             // A dotted key such as `http.request.method` also counts as nesting.
             let mut names = key.rsplit(|&byte| byte == b'.').map(squashed);
             let (name, holder) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
@@ -122,7 +121,7 @@ fn request(fields: &Fields) -> Option<Exchange> {
 
 /// Returns the entries of an object. A list value yields one entry per item.
 fn repeated(object: &Value) -> impl Iterator<Item = (String, String)> {
-    object.children().filter_map(|(name, value)| Some((name?, value))).flat_map(|(name, value)| {
+    object.entries().iter().flat_map(|(name, value)| {
         let values =
             if matches!(value, Value::List(_)) { value.items() } else { std::slice::from_ref(value) };
         values.iter().map(|value| (name.to_string(), value.string().into_owned()))

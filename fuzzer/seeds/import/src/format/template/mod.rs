@@ -119,10 +119,8 @@ impl<'a> Template<'a> {
 
     pub fn finish(mut self, sink: &mut Sink) -> Result<(), Problem> {
         if self.spent >= MAX_EXPANSION {
-            return Err(Problem::new(format!(
-                "its variables expand past the limit of {} MiB",
-                MAX_EXPANSION >> 20
-            )));
+            let limit = MAX_EXPANSION >> 20;
+            return Err(Problem::new(format!("its variables expand past the limit of {limit} MiB")));
         }
         for (Capture { request, hops }, placeholder) in self.capture_placeholders {
             if let Some((_, Ok(source))) = self.requests.get_mut(request) {
@@ -197,10 +195,8 @@ impl<'a> Template<'a> {
         let Environment { values, globals, secrets, .. } = self.environment;
         let mut given = None;
         if outer.len() < MAX_NESTING && !outer.iter().any(|other| other == name) {
-            given = [&self.assigned, values, &self.defaults, globals]
-                .into_iter()
-                .find_map(|scope| scope.get(name))
-                .cloned();
+            let scopes = [&self.assigned, values, &self.defaults, globals];
+            given = scopes.into_iter().find_map(|scope| scope.get(name)).cloned();
         }
         self.spent += given.as_ref().map_or(0, String::len);
         let is_secret = is_secret_field(name.as_bytes()) || secrets.iter().any(|secret| secret == name);
@@ -242,15 +238,11 @@ impl<'a> Template<'a> {
     /// Returns a placeholder that is unique to this capture. It is the variable's last `known` value if possible, and
     /// otherwise a number, which is valid in a path, in a string and unquoted in JSON.
     fn capture_placeholder(&mut self, source: Capture, known: Option<String>) -> String {
-        let is_unused = |known: &str| self.capture_placeholders.values().all(|taken| taken != known);
-        let new = match known {
-            Some(known)
-                if !known.is_empty() && self.capture_placeholders.len() < 1000 && is_unused(&known) =>
-            {
-                known
-            }
-            _ => (7_000_001 + self.capture_placeholders.len()).to_string(),
+        let taken = &self.capture_placeholders;
+        let is_usable = |known: &String| {
+            !known.is_empty() && taken.len() < 1000 && taken.values().all(|it| it != &**known)
         };
+        let new = known.filter(is_usable).unwrap_or_else(|| (7_000_001 + taken.len()).to_string());
         let placeholder = self.capture_placeholders.entry(source).or_insert(new.into());
         self.pending.placeholders.insert(placeholder.clone());
         placeholder.to_string()

@@ -196,10 +196,8 @@ fn response_part<'a>(expression: &'a str, locals: &Locals) -> Option<(Vec<Hop>, 
     if let Some(call) = expression.strip_prefix("pm.cookies.get(") {
         let (name, rest) = literal(call)?;
         let cookie = [Hop::Decode(Codec::Cookies), Hop::Field(name.into())];
-        return Some((
-            [&header_hops("set-cookie")[..], &cookie].concat(),
-            rest.trim_start().strip_prefix(')')?,
-        ));
+        let hops = [&header_hops("set-cookie")[..], &cookie].concat();
+        return Some((hops, rest.trim_start().strip_prefix(')')?));
     }
     if let Some(rest) = JSON_BODIES.iter().find_map(|root| expression.strip_prefix(root)) {
         return Some((json_hops(), rest));
