@@ -1,11 +1,14 @@
 //! Parses timestamps, and writes another instant in the same format. The calendar arithmetic is `jiff`'s.
+//!
+//! The text is not parsed with `jiff`. It accepts spellings that could not be written back, and rejects some that
+//! services use, such as more than nine digits of a second.
 
 use std::ops::Range;
 
 use jiff::SignedDuration;
-use jiff::civil::{DateTime, date, datetime};
-use jiff::fmt::temporal::Pieces;
+use jiff::civil::{Date, DateTime, date, datetime};
 
+use crate::name::is_among;
 use crate::{Text, Value};
 
 pub const HOUR_MS: i64 = 3_600_000;
@@ -19,6 +22,9 @@ const UNIX_SECONDS: Range<i64> = 1_000_000_000..4_102_444_800;
 
 /// The times whose year has four digits in every time zone.
 const WRITABLE: Range<DateTime> = date(1, 1, 2).at(0, 0, 0, 0)..date(9999, 12, 31).at(0, 0, 0, 0);
+
+const MONTHS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec";
+const WEEKDAYS: &str = "Mon Tue Wed Thu Fri Sat Sun";
 
 enum Format<'a> {
     /// Seconds followed by this many digits, as in `1700000000123` or `1700000000.123`.
@@ -37,7 +43,7 @@ enum Format<'a> {
     },
     /// `Sun, 06 Nov 1994 08:49:37 GMT`. Cookies may have dashes in the date.
     Http {
-        has_dashes: bool,
+        separator: char,
     },
 }
 
@@ -72,7 +78,7 @@ pub fn rfc3339(instant_ms: i64) -> String {
 
 /// Formats an instant as `Wed, 01 May 2024 09:30:00 GMT`.
 pub fn http_date(instant_ms: i64) -> String {
-    write(instant_ms, &Format::Http { has_dashes: false })
+    write(instant_ms, &Format::Http { separator: ' ' })
 }
 
 fn spelling(value: &Value) -> Option<Text> {
@@ -87,48 +93,71 @@ fn read(text: &str) -> Option<(i64, Format<'_>)> {
 }
 
 fn read_unix(text: &str) -> Option<(i64, Format<'_>)> {
-    let seconds = text[..10].parse().ok().filter(|seconds| UNIX_SECONDS.contains(seconds))?;
+    let seconds = number(&text[..10]).filter(|seconds| UNIX_SECONDS.contains(seconds))?;
     let (point, fraction) = text[10..].split_at(usize::from(text[10..].starts_with('.')));
     let digits = fraction.len();
     let is_usual = if point.is_empty() { matches!(digits, 0 | 3 | 6 | 9) } else { (1..=9).contains(&digits) };
-    if !is_usual || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
-        return None;
-    }
-    let milliseconds: i64 = format!("{fraction:0<3.3}").parse().ok()?;
-    Some((seconds * 1000 + milliseconds, Format::Unix { point, digits }))
+    is_usual.then_some((seconds * 1000 + fraction_ms(fraction)?, Format::Unix { point, digits }))
 }
 
 fn read_iso(text: &str) -> Option<(i64, Format<'_>)> {
-    // ISO 8601 has more spellings than `Format` can reproduce, and `jiff` accepts them.
-    let has_shape = matches!(
-        text.as_bytes()[4..],
-        [b'-', _, _, b'-', _, _] | [b'-', _, _, b'-', _, _, _, _, _, b':', ..]
-    );
-    if !has_shape || text.starts_with("0000") || text.contains([',', '[']) {
-        return None;
-    }
-    let pieces = Pieces::parse(text).ok()?;
-    let local_ms = from_civil(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
-    let Some(separator) = text[10..].chars().next() else { return Some((local_ms, Format::Date)) };
-    let rest = &text[11..];
+    let [b'-', _, _, b'-', ..] = text.as_bytes()[4..] else { return None };
+    let day_ms = midnight_ms(number(&text[..4])?, number(&text[5..7])?, number(&text[8..10])?)?;
+    let Some(separator) = text[10..].chars().next() else { return Some((day_ms, Format::Date)) };
+    let rest = text[10..].strip_prefix(['T', 't', ' '])?;
     let (clock, zone) = rest.split_at(rest.find(['Z', 'z', '+', '-']).unwrap_or(rest.len()));
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, ""));
-    let zone_ms = pieces.to_numeric_offset().map_or(0, |offset| i64::from(offset.seconds()) * 1000);
+    let zone_ms = match zone.split_at(zone.len().min(1)) {
+        ("" | "Z" | "z", "") => 0,
+        ("+", size) => zone_size_ms(size)?,
+        ("-", size) => -zone_size_ms(size)?,
+        _ => return None,
+    };
     let format =
         Format::Iso { separator, has_seconds: clock.len() > 5, digits: fraction.len(), zone, zone_ms };
-    Some((local_ms - zone_ms, format))
+    Some((day_ms + clock_ms(clock)? + fraction_ms(fraction)? - zone_ms, format))
 }
 
+/// The weekday need not fit the date.
 fn read_http(text: &str) -> Option<(i64, Format<'_>)> {
-    // The weekday is skipped, because `jiff` rejects one that does not fit the date.
-    let rest = text.strip_suffix(" GMT")?.get(3..)?.strip_prefix(", ")?;
-    let has_dashes = rest.contains('-');
-    let time = DateTime::strptime(http_layout(has_dashes), rest).ok()?;
-    Some((from_civil(time), Format::Http { has_dashes }))
+    let (weekday, rest) = text.strip_suffix(" GMT")?.split_once(", ")?;
+    let [day, month, year, clock] = rest.split([' ', '-']).collect::<Vec<_>>()[..] else { return None };
+    let month = MONTHS.split(' ').position(|name| name == month)? as i8 + 1;
+    let instant = midnight_ms(number(year)?, month, number(day)?)? + clock_ms(clock)?;
+    let separator = if rest.contains('-') { '-' } else { ' ' };
+    is_among(weekday, WEEKDAYS).then_some((instant, Format::Http { separator }))
 }
 
-fn http_layout(has_dashes: bool) -> &'static str {
-    if has_dashes { "%d-%b-%Y %H:%M:%S" } else { "%d %b %Y %H:%M:%S" }
+/// Parses digits that have no sign.
+fn number<T: std::str::FromStr>(digits: &str) -> Option<T> {
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) { digits.parse().ok() } else { None }
+}
+
+fn midnight_ms(year: i16, month: i8, day: i8) -> Option<i64> {
+    let midnight = DateTime::from(Date::new(year, month, day).ok()?);
+    (year > 0).then(|| midnight.duration_since(EPOCH).as_millis() as i64)
+}
+
+/// Parses `09:30` or `09:30:15`. A leap second counts as the first second of the next minute, as in Unix time.
+fn clock_ms(clock: &str) -> Option<i64> {
+    let second: i64 = match clock.as_bytes() {
+        [_, _, b':', _, _] => 0,
+        [_, _, b':', _, _, b':', _, _] => number(&clock[6..])?,
+        _ => return None,
+    };
+    let (hour, minute): (i64, i64) = (number(&clock[..2])?, number(&clock[3..5])?);
+    (hour < 24 && minute < 60 && second <= 60).then_some(((hour * 60 + minute) * 60 + second) * 1000)
+}
+
+/// Parses the digits after a decimal point. There may be any number of them.
+fn fraction_ms(digits: &str) -> Option<i64> {
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) { number(&format!("{digits:0<3.3}")) } else { None }
+}
+
+/// Parses the offset of a zone without its sign, such as `05`, `0530`, `05:30` or `05:30:15`.
+fn zone_size_ms(size: &str) -> Option<i64> {
+    let (hours, rest) = size.split_at_checked(2)?;
+    clock_ms(&format!("{hours}:{:0>2}", rest.trim_start_matches(':')))
 }
 
 fn write(instant: i64, format: &Format<'_>) -> String {
@@ -143,15 +172,10 @@ fn write(instant: i64, format: &Format<'_>) -> String {
             let point = if digits > 0 { "." } else { "" };
             format!("{}{separator}{clock}{point}{}{zone}", local.date(), fraction(digits))
         }
-        Format::Http { has_dashes } => {
-            let time = to_civil(instant);
-            format!("{}, {} GMT", time.strftime("%a"), time.strftime(http_layout(has_dashes)))
+        Format::Http { separator } => {
+            to_civil(instant).strftime(&format!("%a, %d{separator}%b{separator}%Y %H:%M:%S GMT")).to_string()
         }
     }
-}
-
-fn from_civil(time: DateTime) -> i64 {
-    time.duration_since(EPOCH).as_millis() as i64
 }
 
 fn to_civil(instant_ms: i64) -> DateTime {
@@ -191,6 +215,28 @@ mod tests {
     }
 
     #[test]
+    fn unusual_spellings_are_read_and_kept() {
+        for (recorded, usual, expected) in [
+            (
+                "2001-01-01T00:00:00.123456789012Z",
+                "2001-01-01T00:00:00.123Z",
+                "2024-02-29T23:30:05.250000000000Z",
+            ),
+            ("2016-12-31T23:59:60Z", "2017-01-01T00:00:00Z", "2024-02-29T23:30:05Z"),
+            ("2001-01-01t00:00:00z", "2001-01-01T00:00:00Z", "2024-02-29t23:30:05z"),
+            ("2001-01-01T00:19:32+00:19:32", "2001-01-01T00:00:00Z", "2024-02-29T23:49:37+00:19:32"),
+            ("2001-01-01T05:00:00+05:0", "2001-01-01T00:00:00Z", "2024-03-01T04:30:05+05:0"),
+            ("2001-01-01T00:00:00-00:00", "2001-01-01T00:00:00Z", "2024-02-29T23:30:05-00:00"),
+            ("2001-01-01T00:00:00.Z", "2001-01-01T00:00:00Z", "2024-02-29T23:30:05Z"),
+            ("Sat, 31 Dec 2016 23:59:60 GMT", "2017-01-01T00:00:00Z", "Thu, 29 Feb 2024 23:30:05 GMT"),
+            ("Mon, 6 Nov 1994 08:49 GMT", "1994-11-06T08:49:00Z", "Thu, 29 Feb 2024 23:30:05 GMT"),
+        ] {
+            assert_eq!(parse(&Value::text(recorded)), parse(&Value::text(usual)), "{recorded}");
+            assert_eq!(moved(&Value::text(recorded), LEAP_NIGHT, 0), Some(Value::text(expected)));
+        }
+    }
+
+    #[test]
     fn tomorrow_stays_tomorrow_at_any_hour() {
         let tomorrow = Value::text("2024-03-01");
         let offset = parse(&tomorrow).unwrap() - LEAP_NIGHT;
@@ -202,9 +248,19 @@ mod tests {
 
     #[test]
     fn other_values_are_not_timestamps() {
-        for text in
-            ["2023-02-29", "2024-01-01T25:00", "2024-01-01x", "999999999", "16000000001", "978-0-14-044"]
-        {
+        for text in [
+            "2023-02-29",
+            "2024-01-01T25:00",
+            "2024-01-01x",
+            "999999999",
+            "16000000001",
+            "978-0-14-044",
+            "0000-01-01",
+            "2024-01-01T00:00+24:00",
+            "2024-01-01T00:00:00,5Z",
+            "Abc, 06 Nov 1994 08:49:37 GMT",
+            "Sun, 06 NOV 1994 08:49:37 GMT",
+        ] {
             assert_eq!(parse(&Value::text(text)), None, "{text}");
         }
     }
