@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::{Operation, Text};
+use strum::IntoStaticStr;
 
 use crate::{Place, RequestPart};
 
@@ -44,7 +45,8 @@ pub enum Source {
 }
 
 /// The evidence for a binding, from the weakest to the strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Evidence {
     /// Only names, schemas or a recording suggest it.
     Guessed,
@@ -56,11 +58,7 @@ pub enum Evidence {
 
 impl Evidence {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Guessed => "guessed",
-            Self::Accepted => "accepted",
-            Self::Confirmed => "confirmed",
-        }
+        self.into()
     }
 }
 

@@ -37,22 +37,14 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    fn new(place: Place, field: &Text, value: Value) -> Self {
-        let name = Name::new(field);
-        Self {
-            place,
-            value,
-            field: field.clone(),
-            name,
-            containers: Vec::new(),
-            is_listed: false,
-            is_part: false,
-        }
+    fn new(place: Place, field: Text, value: Value) -> Self {
+        let name = Name::new(&field);
+        Self { place, value, field, name, containers: Vec::new(), is_listed: false, is_part: false }
     }
 
     /// Returns the candidate for a value that the request chose.
     pub fn sent(part: RequestPart, field: &Text, value: Value) -> Self {
-        Self::new(Place::Request(part, field.clone()), field, value)
+        Self::new(Place::Request(part, field.clone()), field.clone(), value)
     }
 
     /// Returns the candidate at a place that a link or the user has specified.
@@ -61,7 +53,7 @@ impl Candidate {
         let key = |hop: &Hop| if let Hop::Field(key) = hop { Some(key.clone()) } else { None };
         let field = hops.iter().rev().find_map(key);
         let is_listed = is_listed(&hops);
-        Some(Self { is_listed, ..Self::new(Place::Response(hops), &field.unwrap_or_default(), value) })
+        Some(Self { is_listed, ..Self::new(Place::Response(hops), field.unwrap_or_default(), value) })
     }
 
     /// Returns whether the value is itself an item of a list, and not a field of an item.
@@ -150,7 +142,7 @@ pub fn in_response(response: &Response) -> Vec<Candidate> {
             _ if found.len() < MAX_VALUES && may_be_key(node) => {
                 // A value with no name of its own, such as the `data` of an envelope, is treated as an ID.
                 let field = own_name.cloned().unwrap_or_else(|| "id".into());
-                let whole = Candidate::new(Place::Response(hops.clone()), &field, node.clone());
+                let whole = Candidate::new(Place::Response(hops.clone()), field, node.clone());
                 let whole = Candidate { containers, is_listed: is_listed(&hops), ..whole };
                 found.extend(with_last_part(whole, &hops));
             }
@@ -208,7 +200,7 @@ fn in_location(response: &Response) -> Vec<Candidate> {
     for (from_end, pair) in (1..).zip(segments.windows(2).rev().take(LOCATION_SEGMENTS)) {
         if !pair[1].bytes().is_empty() {
             let place = Place::Response([header_hops("location"), part_hops(true, from_end)].concat());
-            let mut candidate = Candidate::new(place, &"id".into(), pair[1].clone());
+            let mut candidate = Candidate::new(place, "id".into(), pair[1].clone());
             candidate.name.nouns.extend(names::noun(&pair[0].bytes()));
             candidate.is_part = from_end > 1;
             found.push(candidate);

@@ -76,7 +76,7 @@ enum Cause {
 }
 
 impl BindingEntry {
-    /// Parses `value`, which [`Model::correct`] has already validated.
+    /// Parses `value`, which [`Model::set_corrections`] has already validated.
     pub fn place(&self) -> Option<Place> {
         self.value.parse().ok()
     }
@@ -235,10 +235,8 @@ impl Model {
 fn edit_field(step: &mut Step, operation: &OperationInfo, name: &str, new: impl Fn(&Value) -> Option<Value>) {
     for part in [RequestPart::Path, RequestPart::Query, RequestPart::Body] {
         for tree_path in request::tree_paths_of(&step.request, operation, part, name.as_bytes()) {
-            if let Some(value) = step.request.at(&tree_path).and_then(&new)
-                && let Some(node) = step.request.edit(&tree_path)
-            {
-                *node = value;
+            if let Some(value) = step.request.at(&tree_path).and_then(&new) {
+                step.request.replace_at(&tree_path, value);
             }
         }
     }

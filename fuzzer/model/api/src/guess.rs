@@ -85,10 +85,8 @@ fn in_body(
     hops.extend(codec.map(Hop::Decode));
     if let Some(id) = as_id(&tree) {
         let is_id = is_unique(&id) || (response.status == CREATED && id.iter().all(u8::is_ascii_digit));
-        return is_id.then(|| Created {
-            own: Some(FoundId { id, kind: operation.kind, hops }),
-            ..Created::default()
-        });
+        let own = Some(FoundId { id, kind: operation.kind, hops });
+        return is_id.then(|| Created { own, ..Created::default() });
     }
 
     let mut fields = &tree;
@@ -116,11 +114,8 @@ fn in_body(
         }
         if let Some(IdField { name, id, kind }) = best {
             hops.push(Hop::Field(name.clone()));
-            return Some(Created {
-                own: Some(FoundId { id, kind, hops }),
-                fields: fields.clone(),
-                location: None,
-            });
+            let own = Some(FoundId { id, kind, hops });
+            return Some(Created { own, fields: fields.clone(), location: None });
         }
         let (name, inner) = wrapper?;
         hops.push(Hop::Field(name.clone()));

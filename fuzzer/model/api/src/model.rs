@@ -102,8 +102,7 @@ impl Model {
         let mut resource = None;
         if operation.is_http && *operation.name != *UNLISTED {
             self.router.add(&operation, id);
-            if let Some(segments) = addressed(&operation) {
-                let new = Resource::new(segments);
+            if let Some(new) = addressed(&operation).map(Resource::new) {
                 let resource_id = *self.by_shape.entry(new.shape.clone()).or_insert(self.resources.len());
                 if resource_id == self.resources.len() {
                     self.resources.push(new);
@@ -261,7 +260,7 @@ impl Model {
         for binding in &other.bindings {
             self.bind(binding.clone());
         }
-        self.add_user_fields(other.user.fields().to_vec());
+        self.add_user_fields(other.user.values.clone());
     }
 
     pub fn user(&self) -> &User {

@@ -55,27 +55,20 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Effect {
-    #[serde(rename = "read")]
     Read,
-    #[serde(rename = "create")]
     Create,
-    #[serde(rename = "change")]
     Change,
-    #[serde(rename = "delete")]
     Delete,
 }
 
 impl Effect {
     /// Returns the word that `spanfuzz.toml` and `spanfuzz api` use for the effect.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Create => "create",
-            Self::Change => "change",
-            Self::Delete => "delete",
-        }
+        self.into()
     }
 }
 

@@ -46,11 +46,7 @@ impl Wanted {
 
     /// Returns the words under which to look up candidates. See [`index_words`].
     pub fn index_words(&self) -> Vec<String> {
-        let mut words = [&self.nouns[..], &self.name.nouns, &self.documented].concat();
-        words.extend(self.name.key.map(|key| stem(key.word)));
-        words.sort();
-        words.dedup();
-        words
+        with_key_word([&self.nouns[..], &self.name.nouns, &self.documented].concat(), &self.name)
     }
 
     /// Returns whether the slot's own name or path has the noun of a candidate.
@@ -132,8 +128,12 @@ fn nouns_of(candidate: &Candidate, subject: &[String]) -> Vec<String> {
 
 /// Returns the words under which to index a candidate, so that [`Wanted::index_words`] finds it.
 pub fn index_words(candidate: &Candidate, subject: &[String]) -> Vec<String> {
-    let mut words = nouns_of(candidate, subject);
-    words.extend(candidate.name.key.map(|key| stem(key.word)));
+    with_key_word(nouns_of(candidate, subject), &candidate.name)
+}
+
+/// Adds the identifying word of a name, and removes duplicates.
+fn with_key_word(mut words: Vec<String>, name: &Name) -> Vec<String> {
+    words.extend(name.key.map(|key| stem(key.word)));
     words.sort();
     words.dedup();
     words

@@ -113,8 +113,7 @@ pub fn reference(node: &Value) -> Option<&Reference> {
 
 /// Returns the reference that is the node's outermost mark.
 pub fn own_reference(node: &Value) -> Option<&Reference> {
-    let Value::Marked(marked) = node else { return None };
-    if let Mark::Reference(reference) = &marked.mark { Some(reference) } else { None }
+    if let Some(Mark::Reference(reference)) = node.outer_mark() { Some(reference) } else { None }
 }
 
 /// A value that is generated again on each run.
@@ -135,7 +134,7 @@ pub fn fresh_values(step: &Step, bound: &Value) -> Vec<FreshValue> {
             }
             Descend::No
         }
-        Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_)) => Descend::No,
+        _ if own_reference(node).is_some() => Descend::No,
         _ => Descend::Yes,
     });
     values

@@ -28,9 +28,8 @@ impl Model {
                     && let Some(Value::Marked(marked)) = request::segment(&step.request, index).cloned()
                     && marked.mark == Mark::Rare
                     && let Some(tree_path) = request::tree_path_of_segment(&step.request, index)
-                    && let Some(node) = step.request.edit(&tree_path)
                 {
-                    *node = marked.value.clone();
+                    step.request.replace_at(&tree_path, marked.value.clone());
                 }
             }
         }
@@ -74,10 +73,12 @@ impl Model {
                 part = [RequestPart::Query, RequestPart::Body].into_iter().find(has_key);
                 return if part.is_some() { Descend::Yes } else { Descend::No };
             }
-            if !matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_) | Mark::Fresh)) {
+            if !matches!(node.outer_mark(), Some(Mark::Reference(_) | Mark::Fresh)) {
                 return Descend::Yes;
             }
-            if let Some(part) = part && let Some(name) = place.key && let Some((supplier, source)) = self.source_of(node, earlier)
+            if let Some(part) = part
+                && let Some(name) = place.key
+                && let Some((supplier, source)) = self.source_of(node, earlier)
             {
                 let target = Target::Field { operation: step.operation.clone(), part, name: name.clone() };
                 found.push(Hypothesis {

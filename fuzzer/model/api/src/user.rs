@@ -16,7 +16,7 @@ const MAX_VALUES: usize = 16;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
     /// Each pair is the name of a field and the value that was seen in it.
-    values: Vec<(Text, Text)>,
+    pub(crate) values: Vec<(Text, Text)>,
 }
 
 impl User {
@@ -27,10 +27,6 @@ impl User {
 
     pub fn values(&self) -> impl Iterator<Item = &Text> {
         self.values.iter().map(|(_, value)| value)
-    }
-
-    pub(crate) fn fields(&self) -> &[(Text, Text)] {
-        &self.values
     }
 
     /// Returns whether the value was added.

@@ -35,9 +35,7 @@ pub fn bind(request: &Value, run: &impl Run) -> Value {
             Mark::Pinned | Mark::Rare | Mark::Secret | Mark::Hint(_) | Mark::Segments => None,
         };
         let Some(value) = value else { return Descend::Yes };
-        if let Some(node) = bound.edit(place.path) {
-            *node = value;
-        }
+        bound.replace_at(place.path, value);
         Descend::No
     });
     bound

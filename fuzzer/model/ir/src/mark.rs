@@ -57,9 +57,13 @@ pub enum Hop {
 }
 
 impl Value {
+    pub fn outer_mark(&self) -> Option<&Mark> {
+        if let Self::Marked(marked) = self { Some(&marked.mark) } else { None }
+    }
+
     /// Whether this is the value's outermost mark.
     pub fn has_mark(&self, mark: &Mark) -> bool {
-        matches!(self, Self::Marked(marked) if marked.mark == *mark)
+        self.outer_mark() == Some(mark)
     }
 
     /// Returns the value that the hops lead to.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::{Mark, Value};
 
 /// A part that every protocol's requests have. Only the body may be absent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Part {
     Method,
     Path,
@@ -19,13 +20,7 @@ impl Part {
 
     /// The key of this part in a request's tree.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Method => "method",
-            Self::Path => "path",
-            Self::Query => "query",
-            Self::Headers => "headers",
-            Self::Body => "body",
-        }
+        self.into()
     }
 
     pub fn from_name(name: &[u8]) -> Option<Self> {
@@ -55,7 +50,8 @@ impl Part {
 }
 
 /// Changes how a step is sent. A flag is stored as an extra key of the request's tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum StepFlag {
     /// The head of the request is sent as it is, even if it is not valid HTTP.
     Malformed,
@@ -65,10 +61,7 @@ pub enum StepFlag {
 
 impl StepFlag {
     pub fn key(self) -> &'static str {
-        match self {
-            Self::Malformed => "malformed",
-            Self::SecondUser => "second-user",
-        }
+        self.into()
     }
 
     pub fn is_set(self, request: &Value) -> bool {
@@ -93,6 +86,12 @@ impl StepFlag {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_stored_keys_do_not_change() {
+        assert_eq!(Part::ALL.map(Part::name), ["method", "path", "query", "headers", "body"]);
+        assert_eq!([StepFlag::Malformed.key(), StepFlag::SecondUser.key()], ["malformed", "second-user"]);
+    }
 
     #[test]
     fn parts_are_found_by_name_wherever_they_are_and_a_flag_is_set_once() {

@@ -1,7 +1,6 @@
 //! Wildcard patterns for operations, services and values. `docs/patterns.md` describes the syntax for users.
 //!
-//! Matching ignores ASCII case, allocates nothing, and takes time proportional to the length of the text times
-//! the length of the pattern.
+//! Matching ignores ASCII case, allocates nothing, and never goes back to an earlier `*`.
 
 use std::ops::{Range, RangeInclusive};
 

@@ -142,7 +142,8 @@ impl fmt::Debug for Word {
 /// that their spans report are no evidence of a fault.
 ///
 /// A client records it in a response header, where reports and rules can see it too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Provocation {
     /// The server could not parse the request.
     Malformed,
@@ -156,19 +157,13 @@ impl Provocation {
     const HEADER: &str = "spanfuzz-provoked";
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Malformed => "malformed",
-            Self::Deadline => "deadline",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 }
 
 impl Response {
     pub fn provocation(&self) -> Option<Provocation> {
-        let value = self.header(Provocation::HEADER)?;
-        let all = [Provocation::Malformed, Provocation::Deadline, Provocation::Cancelled];
-        all.into_iter().find(|provocation| value == provocation.name())
+        self.header(Provocation::HEADER)?.as_str()?.parse().ok()
     }
 
     /// Also removes any such header that the server sent.

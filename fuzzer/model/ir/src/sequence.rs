@@ -35,20 +35,14 @@ impl Step {
     /// Returns the steps that this step takes an object from. References to credentials do not count, because a
     /// configured login can replace the recorded one.
     pub fn objects(&self) -> Vec<StepId> {
-        self.marked()
-            .into_iter()
-            .filter(|marked| *marked.value.bytes() != *MASK.as_bytes())
-            .filter_map(source)
-            .collect()
+        let unmasked = self.marked().into_iter().filter(|marked| *marked.value.bytes() != *MASK.as_bytes());
+        unmasked.filter_map(source).collect()
     }
 
     /// Returns the recorded form of each value that is generated again for each run.
     pub fn fresh_values(&self) -> Vec<&Value> {
-        self.marked()
-            .into_iter()
-            .filter(|marked| marked.mark == Mark::Fresh)
-            .map(|marked| &marked.value)
-            .collect()
+        let fresh = self.marked().into_iter().filter(|marked| marked.mark == Mark::Fresh);
+        fresh.map(|marked| &marked.value).collect()
     }
 
     /// Whether the protocol defines this step as read-only. Only HTTP does so: the name of an RPC guarantees nothing.
@@ -61,10 +55,9 @@ impl Step {
         self.request.clone().walk(|node, place| {
             if let Value::Marked(marked) = node
                 && let Mark::Reference(reference) = &marked.mark
-                && let Some(node) = self.request.edit(place.path)
             {
                 let reference = Reference { step: new(reference.step), hops: reference.hops.clone() };
-                *node = marked.value.clone().marked(Mark::Reference(reference));
+                self.request.replace_at(place.path, marked.value.clone().marked(Mark::Reference(reference)));
             }
             Descend::Yes
         });

@@ -113,6 +113,14 @@ impl Value {
         if let Self::Map(entries) = self { entries } else { &[] }
     }
 
+    /// Returns the items of a list, looking through marks. Any other value counts as a list of itself.
+    pub fn as_items(&self) -> &[Value] {
+        match self.bare() {
+            Self::List(items) => items,
+            other => std::slice::from_ref(other),
+        }
+    }
+
     /// Appends the value as it would appear in an untyped place. Lists and maps are written as JSON.
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {

@@ -79,6 +79,13 @@ impl Value {
         })
     }
 
+    /// Replaces the node at `path`, if there is one.
+    pub fn replace_at(&mut self, path: &[u32], value: Value) {
+        if let Some(node) = self.edit(path) {
+            *node = value;
+        }
+    }
+
     /// Marks a node. A mark changes no bytes, so the encodings above the node keep their original bytes.
     pub fn mark(&mut self, path: &[u32], mark: Mark) {
         if let Some(node) = path.iter().try_fold(self, |node, &index| node.child_mut(index as usize)) {

@@ -43,7 +43,6 @@ pub struct Finding {
     #[serde(default)]
     pub found_after: f64,
     /// Where in the service it failed, if an agent could tell.
-    #[serde(default)]
     pub location: Option<Location>,
     /// The call tree of the failing step, each span before its callees.
     #[serde(default)]
@@ -55,13 +54,10 @@ pub struct Finding {
     #[serde(default)]
     pub fingerprint: String,
     /// Distinguishes the faults that share a fingerprint.
-    #[serde(default)]
     pub spot: Option<FaultPosition>,
     /// The reason in its baseline entry, which may be empty, if the last run's baseline lists it.
-    #[serde(default)]
     pub known: Option<String>,
     /// The limit that a hang or a slow response exceeded. A replay applies it again.
-    #[serde(default)]
     pub time_limit_ms: Option<u64>,
 }
 
@@ -156,8 +152,8 @@ impl Finding {
     /// Returns one line that says what failed and where, and is safe to print.
     pub fn title(&self) -> String {
         let unconfirmed = if self.reproduced { "" } else { " (not reproduced)" };
-        let mark = self.status_label().map(|mark| format!(" ({mark})")).unwrap_or_default();
-        one_line(&format!("{} in {}, {}{unconfirmed}{mark}", self.kind, self.service, self.operation))
+        let label = self.status_label().map(|label| format!(" ({label})")).unwrap_or_default();
+        one_line(&format!("{} in {}, {}{unconfirmed}{label}", self.kind, self.service, self.operation))
     }
 
     /// Sorts findings for reading: new ones first, worst first, then those that the seeds cause, known ones, fixed

@@ -1,12 +1,14 @@
 //! The kinds of finding.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{AsRefStr, Display, EnumString};
 
 /// What went wrong. Files, `[[silence]]` and reports use the kind's [name](Self::name).
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, AsRefStr, Display, EnumString,
+)]
 #[serde(from = "String", into = "String")]
+#[strum(serialize_all = "kebab-case")]
 pub enum FindingKind {
     Death,
     Panic,
@@ -26,50 +28,14 @@ pub enum FindingKind {
     SecondUser,
     Schema,
     /// The kind of any other oracle. Create it with `From`, which maps the names above to their own variants.
+    #[strum(default, transparent)]
     Custom(String),
 }
 
 impl FindingKind {
-    const NAMED: [Self; 16] = [
-        Self::Death,
-        Self::Panic,
-        Self::FatalLog,
-        Self::Hang,
-        Self::Dropped,
-        Self::Inconsistency,
-        Self::ServerError,
-        Self::FailedCall,
-        Self::ErrorCode,
-        Self::ErrorLog,
-        Self::Slow,
-        Self::UseAfterDelete,
-        Self::RefusedWrite,
-        Self::WrongParent,
-        Self::SecondUser,
-        Self::Schema,
-    ];
-
-    /// The name is hashed into finding IDs, so it must never change.
+    /// Returns the variant's name in kebab case. It is hashed into finding IDs, so it must never change.
     pub fn name(&self) -> &str {
-        match self {
-            Self::Death => "death",
-            Self::Panic => "panic",
-            Self::FatalLog => "fatal-log",
-            Self::Hang => "hang",
-            Self::Dropped => "dropped",
-            Self::Inconsistency => "inconsistency",
-            Self::ServerError => "server-error",
-            Self::FailedCall => "failed-call",
-            Self::ErrorCode => "error-code",
-            Self::ErrorLog => "error-log",
-            Self::Slow => "slow",
-            Self::UseAfterDelete => "use-after-delete",
-            Self::RefusedWrite => "refused-write",
-            Self::WrongParent => "wrong-parent",
-            Self::SecondUser => "second-user",
-            Self::Schema => "schema",
-            Self::Custom(name) => name,
-        }
+        self.as_ref()
     }
 
     /// Returns whether a request failed outright. One bug can appear as any of these kinds, depending on which
@@ -77,12 +43,6 @@ impl FindingKind {
     pub fn is_failure(&self) -> bool {
         use FindingKind::*;
         matches!(self, Death | Panic | FatalLog | Hang | Dropped | ServerError | FailedCall)
-    }
-}
-
-impl From<&str> for FindingKind {
-    fn from(name: &str) -> Self {
-        Self::NAMED.into_iter().find(|kind| kind.name() == name).unwrap_or_else(|| Self::Custom(name.into()))
     }
 }
 
@@ -98,19 +58,17 @@ impl From<FindingKind> for String {
     }
 }
 
-impl fmt::Display for FindingKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name().fmt(f)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_kind_is_stored_as_its_name() {
-        for kind in FindingKind::NAMED.into_iter().chain([FindingKind::Custom("leak".into())]) {
+        let names = "death panic fatal-log hang dropped inconsistency server-error failed-call error-code error-log \
+                     slow use-after-delete refused-write wrong-parent second-user schema leak";
+        for name in names.split(' ') {
+            let kind = FindingKind::from(name);
+            assert_eq!((kind.name(), matches!(kind, FindingKind::Custom(_))), (name, name == "leak"));
             let json = serde_json::to_string(&kind).unwrap();
             assert_eq!(json, format!("\"{kind}\""));
             assert_eq!(serde_json::from_str::<FindingKind>(&json).unwrap(), kind);

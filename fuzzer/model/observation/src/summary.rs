@@ -114,8 +114,8 @@ pub struct ClientSummary {
 
 impl WorkStats {
     /// Sorts by time spent, most first.
-    pub fn ranked(efforts: &BTreeMap<String, Self>) -> Vec<(&str, &Self)> {
-        let mut ranked: Vec<_> = efforts.iter().map(|(name, effort)| (name.as_str(), effort)).collect();
+    pub fn ranked(by_name: &BTreeMap<String, Self>) -> Vec<(&str, &Self)> {
+        let mut ranked: Vec<_> = by_name.iter().map(|(name, stats)| (name.as_str(), stats)).collect();
         ranked.sort_by(|one, other| other.1.seconds.total_cmp(&one.1.seconds));
         ranked
     }

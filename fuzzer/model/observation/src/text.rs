@@ -17,7 +17,7 @@ pub fn sanitize(text: &str) -> String {
     escape_controls(&text.replace("\r\n", "\n"), &['\n', '\t'])
 }
 
-/// Like [`harmless`], but also escapes newlines and tabs.
+/// Like [`sanitize`], but also escapes newlines and tabs.
 pub fn one_line(text: &str) -> String {
     escape_controls(text, &[])
 }

@@ -75,11 +75,7 @@ impl Method {
             frame::write(&encoder.opaque(json), gzip, &mut out);
             return (out, encoder.validity);
         };
-        let messages = match &body {
-            Value::List(items) => &items[..],
-            Value::Null => &[],
-            one => std::slice::from_ref(one),
-        };
+        let messages = if body == Value::Null { &[] } else { body.as_items() };
         if messages.len() != 1 && !self.descriptor.is_client_streaming() {
             encoder.degrade(if messages.is_empty() { Validity::Invalid } else { Validity::Doubtful });
         }

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use spanfuzz_ir::Value;
 use spanfuzz_mutate::{FieldWeights, Mutant, Site, related_steps};
 
-use crate::grammar::{Derivation, Rule};
+use crate::grammar::Derivation;
 use crate::model::Model;
 use crate::vocabulary::Token;
 
@@ -97,21 +97,18 @@ impl Plan {
         let mut chosen = None;
         for leaf in &self.leaves {
             let site = self.entry.sites[leaf.position].as_ref()?;
-            let weight = weights.of(site.field) * leaf_weight(&self.entry.rules[leaf.position], leaf.differs);
+            let factor = match (self.entry.rules[leaf.position].is_live(), leaf.differs) {
+                (true, _) => 1.0 / LIVE_DIVISOR,
+                (false, true) => DIFFERING_FACTOR,
+                (false, false) => 1.0,
+            };
+            let weight = weights.of(site.field) * factor;
             total += weight;
             if rng.f32() * total < weight {
                 chosen = Some(leaf);
             }
         }
         chosen
-    }
-}
-
-fn leaf_weight(leaf: &Rule, differs: bool) -> f32 {
-    match (leaf.is_live(), differs) {
-        (true, _) => 1.0 / LIVE_DIVISOR,
-        (false, true) => DIFFERING_FACTOR,
-        (false, false) => 1.0,
     }
 }
 

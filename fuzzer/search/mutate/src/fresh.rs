@@ -41,9 +41,7 @@ impl Origin {
                 while let Some(Value::Marked(_)) = step.request.at(&path) {
                     path.push(0);
                 }
-                if let Some(value) = step.request.edit(&path) {
-                    *value = changed.clone();
-                }
+                step.request.replace_at(&path, changed.clone());
                 Descend::No
             });
         }

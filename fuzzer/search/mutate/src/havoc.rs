@@ -90,8 +90,7 @@ fn mutate_node(node: &mut Value, site: &Site, context: &mut MutationContext) -> 
         }
         Level::Tree | Level::Both => {}
     }
-    if matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Time { .. })) && context.rng.bool()
-    {
+    if matches!(node.outer_mark(), Some(Mark::Time { .. })) && context.rng.bool() {
         return try_one(&mutators.times, node, site, context);
     }
     *node = if is_encoded { Value::Text(node.to_text()) } else { node.bare().clone() };

@@ -135,12 +135,8 @@ pub struct MutatorRegistry {
 impl MutatorRegistry {
     /// Returns a registry without the built-in mutators.
     pub fn empty() -> Self {
-        Self {
-            values: Arc::default(),
-            bytes: Arc::default(),
-            times: Arc::default(),
-            sequences: Arc::default(),
-        }
+        let none = Arc::<Group>::default();
+        Self { values: none.clone(), bytes: none.clone(), times: none.clone(), sequences: none }
     }
 
     pub fn register(&mut self, mutator: impl Mutator) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
+use spanfuzz_ir::time::DAY_MS;
 use spanfuzz_ir::{Mark, Part, Sequence, Value};
 
 use crate::value::known::{put, variant, variant_count, with_case_of, with_size};
@@ -70,7 +71,7 @@ fn by_type(node: &Value) -> Vec<Value> {
         }
         Value::Marked(marked) => {
             let Mark::Time { offset_ms } = marked.mark else { return Vec::new() };
-            let year = 365 * 24 * 3_600_000_i64;
+            let year = 365 * DAY_MS;
             let offsets = [0, offset_ms.saturating_neg(), -year, 100 * year];
             offsets.map(|offset_ms| marked.value.clone().marked(Mark::Time { offset_ms })).into()
         }

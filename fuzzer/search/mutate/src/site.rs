@@ -56,9 +56,7 @@ impl Site {
 
     pub fn put(&self, sequence: &mut Sequence, value: Value) {
         let origin = Origin::above(self, sequence);
-        if let Some(node) = sequence.steps[self.step].request.edit(&self.path) {
-            *node = value;
-        }
+        sequence.steps[self.step].request.replace_at(&self.path, value);
         if let Some(origin) = origin {
             origin.update_uses(sequence);
         }
@@ -215,7 +213,7 @@ pub(crate) fn draw(
 /// Returns whether the tree holds a value that must stay as it is, or that is set when the step is sent.
 pub(crate) fn has_live_marks(tree: &Value) -> bool {
     let is_live = |mark: &Mark| !matches!(mark, Mark::Rare | Mark::Hint(_));
-    find_node(tree, |node| matches!(node, Value::Marked(marked) if is_live(&marked.mark))).is_some()
+    find_node(tree, |node| node.outer_mark().is_some_and(is_live)).is_some()
 }
 
 /// Replaces every encoding that is nested in another with plain text, as a fuzzer without nested decoding would see it.
@@ -225,9 +223,7 @@ pub fn flatten_nested(sequence: &mut Sequence) {
             if place.path.len() < 2 || !matches!(node, Value::Encoded(_)) || has_live_marks(node) {
                 return Descend::Yes;
             }
-            if let Some(nested) = step.request.edit(place.path) {
-                *nested = Value::Text(node.to_text());
-            }
+            step.request.replace_at(place.path, Value::Text(node.to_text()));
             Descend::No
         });
     }

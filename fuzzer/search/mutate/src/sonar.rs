@@ -7,9 +7,13 @@
 use ahash::{AHashMap, AHashSet};
 use memchr::memmem;
 use spanfuzz_ir::{Text, Value};
-use spanfuzz_observation::{Comparison, ComparisonKind};
+use spanfuzz_observation::Comparison;
+use spanfuzz_observation::ComparisonKind::{
+    CaseInsensitive, Contains, Integers, Prefix, Reals, Strings, Suffix,
+};
 
 use crate::knowledge::names_host;
+use crate::value::container::with_field;
 use crate::value::known::{is_name, with_size};
 
 /// A number this large is unlikely to be a counter or an index, so it can be recognised without an increment.
@@ -104,7 +108,7 @@ struct Operands {
 
 /// Returns the comparisons of integers that `run` has and `other` lacks.
 fn only_in(run: &[Comparison], other: &[Comparison]) -> Vec<Operands> {
-    let of_integers = |comparison: &&Comparison| comparison.test == ComparisonKind::Integers;
+    let of_integers = |comparison: &&Comparison| comparison.test == Integers;
     let other: AHashSet<_> = other.iter().filter(of_integers).collect();
     let own = run.iter().filter(of_integers).filter(|comparison| !other.contains(comparison));
     let parse = |Comparison { site, left, right, .. }: &Comparison| {
@@ -122,23 +126,15 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     let guesses = comparisons.iter().flat_map(|&Comparison { site, test, ref left, ref right }| {
         let values = match (node, test) {
             _ if left == right => Vec::new(),
-            (Value::Map(entries), ComparisonKind::Strings | ComparisonKind::CaseInsensitive) => {
-                with_field(entries, left, right)
-            }
+            (Value::Map(_), Strings | CaseInsensitive) => with_compared_field(node, left, right),
             (Value::Map(_) | Value::List(_) | Value::Null | Value::Marked(_), _) => Vec::new(),
-            (Value::Integer(_) | Value::Number(_), ComparisonKind::Reals) => reals(&text, left, right),
-            (_, ComparisonKind::Reals) => Vec::new(),
-            (Value::Text(_), ComparisonKind::Integers) => {
-                replaced_number(&text, left, right).into_iter().collect()
-            }
-            (_, ComparisonKind::Integers) => Vec::new(),
-            (_, ComparisonKind::Strings | ComparisonKind::CaseInsensitive) => {
-                replace(left, right).chain(replace(right, left)).collect()
-            }
-            (_, ComparisonKind::Prefix) => {
-                replace(left, right).chain(replace(left, &[&right[..], left].concat())).collect()
-            }
-            (_, ComparisonKind::Suffix | ComparisonKind::Contains) => {
+            (Value::Integer(_) | Value::Number(_), Reals) => reals(&text, left, right),
+            (_, Reals) => Vec::new(),
+            (Value::Text(_), Integers) => replaced_number(&text, left, right).into_iter().collect(),
+            (_, Integers) => Vec::new(),
+            (_, Strings | CaseInsensitive) => replace(left, right).chain(replace(right, left)).collect(),
+            (_, Prefix) => replace(left, right).chain(replace(left, &[&right[..], left].concat())).collect(),
+            (_, Suffix | Contains) => {
                 replace(left, right).chain(replace(left, &[&left[..], right].concat())).collect()
             }
         };
@@ -187,13 +183,13 @@ fn reals(text: &[u8], left: &[u8], right: &[u8]) -> Vec<Value> {
 }
 
 /// If a key of a map is compared with a name, that name is a field too.
-fn with_field(entries: &[(Text, Value)], key: &[u8], name: &[u8]) -> Vec<Value> {
-    let has = |wanted: &[u8]| entries.iter().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
+fn with_compared_field(map: &Value, key: &[u8], name: &[u8]) -> Vec<Value> {
+    let has = |wanted: &[u8]| map.entries().iter().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
     if !has(key) || has(name) || !is_name(name) {
         return Vec::new();
     }
     let values = [Value::Integer(1), Value::text("a"), Value::Bool(true)];
-    values.map(|value| Value::map(entries.iter().cloned().chain([(name.into(), value)]))).into()
+    values.map(|value| with_field(map, &name.into(), value)).into()
 }
 
 /// Keeps the node's type where possible. We parse the `7` in a query as a number, but the service compares it as text.
@@ -218,6 +214,8 @@ fn distinct(node: &Value, guesses: impl Iterator<Item = Guess>) -> Vec<Guess> {
 
 #[cfg(test)]
 mod tests {
+    use spanfuzz_observation::ComparisonKind;
+
     use super::*;
 
     fn compared(site: u64, test: ComparisonKind, left: impl ToString, right: impl ToString) -> Comparison {
@@ -239,12 +237,7 @@ mod tests {
         ];
         for (operands, solution) in programs {
             // A loop counter that happens to equal the input says nothing.
-            let run = |x| {
-                [
-                    compared(1, ComparisonKind::Integers, 2, 9),
-                    compared(2, ComparisonKind::Integers, operands(x).0, operands(x).1),
-                ]
-            };
+            let run = |x| [compared(1, Integers, 2, 9), compared(2, Integers, operands(x).0, operands(x).1)];
             let guesses = texts(solve(&Value::Integer(2), &run(2), &run(3)));
             assert_eq!((guesses.len(), &*guesses[0]), (3, solution));
         }
@@ -252,24 +245,24 @@ mod tests {
 
     #[test]
     fn a_length_is_matched_first_and_then_the_text() {
-        let (node, run) = (Value::text("abc"), |length| [compared(1, ComparisonKind::Integers, length, 6)]);
+        let (node, run) = (Value::text("abc"), |length| [compared(1, Integers, length, 6)]);
         let guess = solve(&node, &run(3), &run(4)).remove(0);
         assert!(guess.is_partial);
-        let next = [compared(2, ComparisonKind::Strings, guess.value.to_text(), "sesame")];
+        let next = [compared(2, Strings, guess.value.to_text(), "sesame")];
         assert_eq!(texts(substitute(&guess.value, &next)), ["sesame"]);
     }
 
     #[test]
     fn text_is_found_whole_in_part_folded_and_joined() {
         for (text, test, left, right, wanted) in [
-            (" Basic", ComparisonKind::CaseInsensitive, "basic", "gold", &["gold"][..]),
-            ("x=one;y", ComparisonKind::Strings, "one", "two", &["x=two;y"]),
-            ("ab", ComparisonKind::Strings, "plan/ab", "plan/cd", &["cd"]),
-            ("name", ComparisonKind::Prefix, "name", "pre-", &["pre-", "pre-name"]),
-            ("name", ComparisonKind::Suffix, "name", ".txt", &[".txt", "name.txt"]),
-            ("v20.1", ComparisonKind::Integers, "20", "31", &["v31.1"]),
-            ("other", ComparisonKind::Strings, "one", "two", &[]),
-            ("here", ComparisonKind::Strings, "here", "http://192.0.2.1/", &[]),
+            (" Basic", CaseInsensitive, "basic", "gold", &["gold"][..]),
+            ("x=one;y", Strings, "one", "two", &["x=two;y"]),
+            ("ab", Strings, "plan/ab", "plan/cd", &["cd"]),
+            ("name", Prefix, "name", "pre-", &["pre-", "pre-name"]),
+            ("name", Suffix, "name", ".txt", &[".txt", "name.txt"]),
+            ("v20.1", Integers, "20", "31", &["v31.1"]),
+            ("other", Strings, "one", "two", &[]),
+            ("here", Strings, "here", "http://192.0.2.1/", &[]),
         ] {
             assert_eq!(
                 texts(substitute(&Value::text(text), &[compared(1, test, left, right)])),
@@ -281,10 +274,7 @@ mod tests {
 
     #[test]
     fn a_key_that_is_compared_reveals_a_field() {
-        let guesses = substitute(
-            &Value::map([("a", Value::Null)]),
-            &[compared(1, ComparisonKind::Strings, "a", "depth")],
-        );
+        let guesses = substitute(&Value::map([("a", Value::Null)]), &[compared(1, Strings, "a", "depth")]);
         assert_eq!(texts(guesses)[0], r#"{"a":null,"depth":1}"#);
     }
 
@@ -302,13 +292,7 @@ mod tests {
             "1e999",
             "NaN",
         ];
-        let tests = [
-            ComparisonKind::Integers,
-            ComparisonKind::Strings,
-            ComparisonKind::Prefix,
-            ComparisonKind::Contains,
-            ComparisonKind::Reals,
-        ];
+        let tests = [Integers, Strings, Prefix, Contains, Reals];
         let mut rng = fastrand::Rng::with_seed(4);
         for _ in 0..5000 {
             let mut word = || rng.choice(words).unwrap();

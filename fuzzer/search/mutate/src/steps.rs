@@ -251,7 +251,7 @@ fn earliest(sequence: &Sequence, step: &Step) -> usize {
 
 fn rebind(request: &mut Value, renamed: &[(StepId, StepId)], refreshed: &[(Value, Value)], dangling: StepId) {
     request.clone().walk(|node, place| {
-        if matches!(node, Value::Marked(marked) if matches!(marked.mark, Mark::Reference(_) | Mark::Fresh))
+        if matches!(node.outer_mark(), Some(Mark::Reference(_) | Mark::Fresh))
             && let Some(Value::Marked(marked)) = request.edit(place.path)
         {
             let marked = Arc::make_mut(marked);

@@ -38,9 +38,7 @@ pub fn mutate(entry: &Sequence, context: &mut MutationContext) -> Option<Mutant>
         return None;
     }
     let target = Target { step: sequence.steps[focus].id, field: Field::default() };
-    let mut mutant = Mutant::of(sequence);
-    mutant.target = Some(target);
-    Some(mutant)
+    Some(Mutant { target: Some(target), ..Mutant::of(sequence) })
 }
 
 fn other_form(node: &Value, site: &Site, context: &mut MutationContext) -> Option<Value> {

@@ -4,16 +4,16 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
-use crate::{Text, Value};
+use super::cut;
+use crate::Value;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'*');
 
 pub fn decode(bytes: &[u8]) -> Value {
     let pairs = bytes.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty());
     Value::map(pairs.map(|pair| {
-        let mut halves = pair.splitn(2, |&byte| byte == b'=').map(unescape);
-        let key = Text::from(halves.next().unwrap_or_default());
-        (key, halves.next().map_or(Value::Null, |value| Value::scalar(&value)))
+        let (key, value) = cut(pair, b'=');
+        (unescape(key), value.map_or(Value::Null, |value| Value::scalar(&unescape(value))))
     }))
 }
 

@@ -69,18 +69,11 @@ pub fn fields(page: &[u8]) -> Vec<Field> {
                     _ => None,
                 };
                 if let (Some((source, value_attribute)), Some(name)) = (named, attribute("name")) {
-                    fields.push(Field {
-                        name,
-                        value: attribute(value_attribute).unwrap_or_default(),
-                        source,
-                    });
+                    let value = attribute(value_attribute).unwrap_or_default();
+                    fields.push(Field { name, value, source });
                 }
                 for (name, value) in tag.attributes.iter().filter(|(name, _)| is_csrf_name(name)) {
-                    fields.push(Field {
-                        name: name[..].into(),
-                        value: value[..].into(),
-                        source: Source::Embedded,
-                    });
+                    fields.push(embedded(name, value));
                 }
                 form += usize::from(&tag.name[..] == b"form");
                 in_script = &tag.name[..] == b"script";
@@ -91,6 +84,10 @@ pub fn fields(page: &[u8]) -> Vec<Field> {
         }
     }
     fields
+}
+
+fn embedded(name: &[u8], value: &[u8]) -> Field {
+    Field { name: name.into(), value: value.into(), source: Source::Embedded }
 }
 
 /// Finds assignments such as `csrfToken = "abc"` and `"csrf_token": 'abc'`.
@@ -105,7 +102,7 @@ fn add_script_tokens(script: &[u8], fields: &mut Vec<Field>) {
             && value.len() <= 4096
             && fields.len() < MAX_FIELDS
         {
-            fields.push(Field { name: name.into(), value: value.into(), source: Source::Embedded });
+            fields.push(embedded(name, value));
         }
     }
 }

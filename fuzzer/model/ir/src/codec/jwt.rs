@@ -1,14 +1,14 @@
 //! JSON Web Tokens. An edited token keeps its old signature, since only the service has the key.
 
+use super::cut;
 use super::radix::{from_base64, to_base64};
 use crate::Value;
 
 pub fn decode(bytes: &[u8]) -> Option<Value> {
-    let mut parts = bytes.split(|&byte| byte == b'.');
-    let (header, claims, signature) = (parts.next()?, parts.next()?, parts.next()?);
-    if parts.next().is_some()
-        || !signature.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_=*".contains(byte))
-    {
+    let (header, rest) = cut(bytes, b'.');
+    let (claims, signature) = cut(rest?, b'.');
+    let signature = signature?;
+    if !signature.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_=*".contains(byte)) {
         return None;
     }
     Some(Value::map([

@@ -25,11 +25,7 @@ pub fn decode(bytes: &[u8]) -> Option<Value> {
 }
 
 pub fn encode(tree: &Value, out: &mut Vec<u8>) {
-    let segments = match tree.bare() {
-        Value::List(segments) => segments.as_slice(),
-        other => std::slice::from_ref(other),
-    };
-    for segment in segments {
+    for segment in tree.as_items() {
         out.push(b'/');
         let escaped = if segment.has_mark(&Mark::Segments) { ESCAPED_BUT_SLASH } else { ESCAPED };
         for piece in percent_encode(&segment.bytes(), escaped) {

@@ -30,7 +30,7 @@ fn nested(bytes: &[u8], message: &MessageDescriptor, depth: usize) -> Value {
         {
             known.entry(field.number).or_insert((named, Vec::new())).1.extend(values);
         } else {
-            unknown.extend(by_number(&field));
+            unknown.extend_from_slice(Codec::Protobuf.decode(field.raw).unwrap_or_default().entries());
         }
     }
     let known = known.into_values().map(|(field, values)| (field.name().into(), combine(&field, values)));
@@ -40,12 +40,6 @@ fn nested(bytes: &[u8], message: &MessageDescriptor, depth: usize) -> Value {
         known => known.and_then(|known| known.to_json_form(&fields)),
     }
     .unwrap_or(fields)
-}
-
-fn by_number(field: &Field) -> Option<(Text, Value)> {
-    let map = Codec::Protobuf.decode(field.raw)?;
-    let (key, value) = map.children().next()?;
-    Some((key?.clone(), value.clone()))
 }
 
 /// Returns the values in one occurrence of a field, or `None` if it has the wrong wire type.

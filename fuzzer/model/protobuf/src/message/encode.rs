@@ -66,8 +66,7 @@ impl Encoder {
                 Value::Bytes(Self::default().message(&value.unwrap_or_default(), &packed).into())
             }
             Some(packed) => {
-                let fields = tree.children().filter_map(|(key, value)| Some((key?.clone(), value.clone())));
-                let fields = Value::map(fields.filter(|(key, _)| key != "@type"));
+                let fields = Value::map(tree.entries().iter().filter(|(key, _)| key != "@type").cloned());
                 Value::Bytes(Self::default().message(&fields, &packed).into())
             }
             None => value.unwrap_or_default(),

@@ -4,7 +4,7 @@ use prost_reflect::MessageDescriptor;
 use prost_reflect::prost_types::{Duration, Timestamp};
 use spanfuzz_ir::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 pub enum WellKnown {
     Any,
     Duration,
@@ -14,22 +14,17 @@ pub enum WellKnown {
     Timestamp,
     Value,
     /// `StringValue` and the other wrappers of a scalar.
+    #[strum(disabled)]
     Wrapper,
 }
 
 impl WellKnown {
     pub fn of(message: &MessageDescriptor) -> Option<Self> {
-        Some(match message.full_name().strip_prefix("google.protobuf.")? {
-            "Any" => Self::Any,
-            "Duration" => Self::Duration,
-            "FieldMask" => Self::FieldMask,
-            "ListValue" => Self::ListValue,
-            "Struct" => Self::Struct,
-            "Timestamp" => Self::Timestamp,
-            "Value" => Self::Value,
-            name if name.ends_with("Value") && message.fields().len() == 1 => Self::Wrapper,
-            _ => return None,
-        })
+        let name = message.full_name().strip_prefix("google.protobuf.")?;
+        match name.parse() {
+            Ok(known) => Some(known),
+            Err(_) => (name.ends_with("Value") && message.fields().len() == 1).then_some(Self::Wrapper),
+        }
     }
 
     /// Converts a value from the type's JSON form to its fields.

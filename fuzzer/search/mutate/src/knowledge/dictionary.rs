@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ahash::{AHashMap, AHashSet};
 use fastrand::Rng;
+use spanfuzz_ir::name::is_among;
 use spanfuzz_ir::{Operation, Text};
 use spanfuzz_observation::{Constants, EnumSet, ServiceId};
 
@@ -146,8 +147,7 @@ pub(crate) fn names_host(word: &[u8]) -> bool {
     let is_address = |part: &str| {
         let (host, port) = part.rsplit_once(':').unwrap_or((part, ""));
         let is_domain = |host: &str| {
-            host.rsplit_once('.')
-                .is_some_and(|(name, top)| !name.is_empty() && DOMAINS.split(' ').any(|domain| domain == top))
+            host.rsplit_once('.').is_some_and(|(name, top)| !name.is_empty() && is_among(top, DOMAINS))
         };
         let has_port = port.len() > 1 && port.parse::<u16>().is_ok() && host.contains(char::is_alphabetic);
         has_port || [part, host].iter().any(|host| is_domain(host) || host.parse::<IpAddr>().is_ok())

@@ -115,7 +115,7 @@ pub fn size(tree: &Value) -> usize {
 pub(super) fn is_portable(tree: &Value) -> bool {
     let is_local = |mark: &Mark| matches!(mark, Mark::Secret | Mark::Pinned | Mark::Reference(_));
     size(tree) <= MAX_NODES
-        && find_node(tree, |node| matches!(node, Value::Marked(marked) if is_local(&marked.mark))).is_none()
+        && find_node(tree, |node| node.outer_mark().is_some_and(is_local)).is_none()
         && tree.bytes().len() <= MAX_BYTES
 }
 

@@ -32,6 +32,11 @@ pub fn has_key(entries: &[(Text, Value)], key: &Text) -> bool {
     entries.iter().any(|(own, _)| own == key)
 }
 
+/// Returns a copy of a map with one more field at its end.
+pub fn with_field(node: &Value, key: &Text, value: Value) -> Value {
+    Value::map(node.entries().iter().cloned().chain([(key.clone(), value)]))
+}
+
 /// Removes one child, or sometimes all of them.
 pub fn remove(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     with_children!(node, |children| {
@@ -52,13 +57,8 @@ pub fn insert(node: &mut Value, site: &Site, context: &mut MutationContext) -> b
             let seen = site.key.as_ref().map_or(&[][..], |key| context.knowledge.pool.under(key));
             let source = context.rng.choice(seen).unwrap_or(value);
             // If the value is itself a list, one of its items is inserted.
-            let item = match source {
-                Value::Map(_) => source,
-                _ => context
-                    .rng
-                    .choice(source.children().collect::<Vec<_>>())
-                    .map_or(source, |(_, child)| child),
-            };
+            let inner: Vec<_> = source.children().filter(|(key, _)| key.is_none()).collect();
+            let item = context.rng.choice(inner).map_or(source, |(_, child)| child);
             let at = context.rng.usize(..=items.len());
             Arc::make_mut(items).insert(at, item.clone());
         }
@@ -93,15 +93,11 @@ pub fn reorder(node: &mut Value, _: &Site, context: &mut MutationContext) -> boo
     let places = [context.rng.u32(..count), context.rng.u32(..count)];
     let [Some(first), Some(second)] = places.map(|at| node.at(&[at]).cloned()) else { return false };
     // A marked value, such as a credential or a pinned field, must stay in its place.
-    let is_fixed =
-        |value: &Value| matches!(value, Value::Marked(marked) if !matches!(marked.mark, Mark::Hint(_)));
+    let is_fixed = |value: &Value| !matches!(value.outer_mark(), None | Some(Mark::Hint(_)));
     if first == second || is_fixed(&first) || is_fixed(&second) {
         return false;
     }
-    for (at, value) in places.into_iter().zip([second, first]) {
-        if let Some(child) = node.edit(&[at]) {
-            *child = value;
-        }
-    }
+    node.replace_at(&[places[0]], second);
+    node.replace_at(&[places[1]], first);
     true
 }

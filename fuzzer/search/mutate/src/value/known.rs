@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spanfuzz_ir::{Hint, Text, Value};
 
-use super::container::{MAX_CHILDREN, has_key};
+use super::container::{MAX_CHILDREN, has_key, with_field};
 use super::text::MAX_LENGTH;
 use crate::Site;
 use crate::mutator::MutationContext;
@@ -105,15 +105,13 @@ pub(crate) fn variant(node: &Value, hint: &Hint, number: usize) -> Option<Value>
         return hint.choices.get(number).cloned();
     };
     if let Some((key, child)) = hint.absent.get(number) {
-        let mut node = node.clone();
-        match &mut node {
-            Value::Map(entries) if !has_key(entries, key) => {
-                Arc::make_mut(entries).push((key.clone(), child.clone()));
+        return match node {
+            Value::Map(entries) if !has_key(entries, key) => Some(with_field(node, key, child.clone())),
+            Value::List(items) if items.len() < MAX_CHILDREN => {
+                Some(Value::list(items.iter().chain([child]).cloned()))
             }
-            Value::List(items) if items.len() < MAX_CHILDREN => Arc::make_mut(items).push(child.clone()),
-            _ => return None,
-        }
-        return Some(node);
+            _ => None,
+        };
     }
     let (bound, outward) = [(hint.least, 0), (hint.least, -1), (hint.greatest, 0), (hint.greatest, 1)]
         [number - hint.absent.len()];

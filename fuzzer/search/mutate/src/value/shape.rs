@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use spanfuzz_api::shape::is_uuid;
 use spanfuzz_ir::{Mark, Value};
 
 use super::text::change;
@@ -51,10 +52,10 @@ const ADDRESSES: [&str; 10] = [
 
 pub fn shape(node: &mut Value, _: &Site, context: &mut MutationContext) -> bool {
     change(node, |bytes| {
-        if matches_pattern(bytes.get(..10), b"9999-99-99") {
+        if starts_with_date(bytes) {
             let (range, part) = context.pick(&[(0..10, &DATES), (10..bytes.len(), &TIMES)]);
             bytes.splice(range, context.pick(part).bytes());
-        } else if matches_pattern(Some(bytes), b"ffffffff-ffff-ffff-ffff-ffffffffffff") {
+        } else if is_uuid(bytes) {
             *bytes = uuid(bytes, context);
         } else if is_address(bytes) {
             *bytes = context.pick(&ADDRESSES).into();
@@ -71,14 +72,10 @@ pub fn shift_time(node: &mut Value, _: &Site, context: &mut MutationContext) -> 
     true
 }
 
-/// Returns whether the bytes match a pattern in which `9` is any digit and `f` is any hex digit.
-fn matches_pattern(bytes: Option<&[u8]>, pattern: &[u8]) -> bool {
-    let agrees = |(byte, wanted): (&u8, &u8)| match wanted {
-        b'9' => byte.is_ascii_digit(),
-        b'f' => byte.is_ascii_hexdigit(),
-        _ => byte == wanted,
-    };
-    bytes.is_some_and(|bytes| bytes.len() == pattern.len() && bytes.iter().zip(pattern).all(agrees))
+fn starts_with_date(bytes: &[u8]) -> bool {
+    let fits =
+        |(at, byte): (usize, &u8)| if at == 4 || at == 7 { *byte == b'-' } else { byte.is_ascii_digit() };
+    bytes.get(..10).is_some_and(|date| date.iter().enumerate().all(fits))
 }
 
 fn uuid(bytes: &[u8], context: &mut MutationContext) -> Vec<u8> {

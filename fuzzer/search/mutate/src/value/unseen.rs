@@ -7,6 +7,7 @@ use std::sync::Arc;
 use spanfuzz_ir::{Text, Value};
 
 use super::container::MAX_CHILDREN;
+pub use super::container::with_field;
 use crate::knowledge::{MAX_NODES, Member, size};
 use crate::mutator::MutationContext;
 use crate::{Knowledge, Site};
@@ -41,11 +42,6 @@ pub fn absent(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Absent> {
         Absent { key: if is_snake { snake_case(key) } else { key.clone() }, values }
     });
     missing.collect()
-}
-
-/// Returns a copy of a map with one more field at its end.
-pub fn with_field(node: &Value, key: &Text, value: Value) -> Value {
-    Value::map(node.entries().iter().cloned().chain([(key.clone(), value)]))
 }
 
 /// Converts a key to snake case, which a decoder may be configured to expect for all fields.

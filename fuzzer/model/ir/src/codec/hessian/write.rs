@@ -9,19 +9,15 @@ const CHUNK: usize = 0x8000;
 
 pub fn stream(tree: &Value, dialect: &Dialect, out: &mut Vec<u8>) {
     let mut writer = Writer { dialect, out, definitions: Vec::new(), containers: 0 };
-    match direct_field(tree, "@values").map(Value::bare) {
-        Some(Value::List(values)) if !values.is_empty() => {
+    // `field` would also look into an encoding, which is a string in Hessian.
+    match (tree.bare(), tree.field("@values").map(Value::bare)) {
+        (Value::Map(_), Some(Value::List(values))) if !values.is_empty() => {
             for value in values.iter() {
                 writer.value(value);
             }
         }
         _ => writer.value(tree),
     }
-}
-
-/// Looks up a key. Unlike [`Value::field`], this does not look into encodings, which are strings in Hessian.
-fn direct_field<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
-    if let Value::Map(_) = node.bare() { node.field(key) } else { None }
 }
 
 struct Writer<'a> {
@@ -82,11 +78,11 @@ impl Writer<'_> {
             return self.object(class, plain.collect());
         }
         if let Some(items) = map.field("@items") {
-            return self.list(name.as_ref(), as_list(items));
+            return self.list(name.as_ref(), items.as_items());
         }
         self.containers += 1;
         self.out.push(if name.is_some() { b'M' } else { self.either(b'M', b'H') });
-        let pairs = map.field("@pairs").map(as_list).unwrap_or_default().iter().map(as_list);
+        let pairs = map.field("@pairs").map(Value::as_items).unwrap_or_default().iter().map(Value::as_items);
         // The draft grammar would read a first key of `true` as a type, unless an empty type comes before it.
         if name.is_some() || (self.dialect.grammar == Draft && pairs.len() > 0) {
             self.type_name(&name.unwrap_or_default());
@@ -210,13 +206,6 @@ impl Writer<'_> {
 
     fn either(&self, in_draft: u8, in_final: u8) -> u8 {
         if self.dialect.grammar == Draft { in_draft } else { in_final }
-    }
-}
-
-fn as_list(value: &Value) -> &[Value] {
-    match value.bare() {
-        Value::List(items) => items,
-        other => std::slice::from_ref(other),
     }
 }
 
