@@ -35,12 +35,16 @@ def speed(work: Path, trials: int) -> None:
     """The fuzzer with full feedback on the instrumented Go service, beside wrk on the plain one."""
     seconds = 5
     plain_command, instrumented_command = build("go", work)
-    theirs, ours, summaries = [], [], []
+    flags: Command = ["--seeds", SEED, "--in-flight", str(CONNECTIONS)]
+    other_binary = os.environ.get("SPANFUZZ_OTHER")
+    theirs, ours, others, summaries = [], [], [], []
     with start(plain_command, False) as plain, start(instrumented_command, True) as instrumented:
         for _ in range(trials):
             theirs.append(wrk(plain, work, seconds, []) / seconds)
-            summaries.append(fuzz(instrumented, seconds, ["--seeds", SEED, "--in-flight", str(CONNECTIONS)]))
+            summaries.append(fuzz(instrumented, seconds, flags))
             ours.append(rate(summaries[-1]))
+            if other_binary:
+                others.append(rate(fuzz(instrumented, seconds, flags, other_binary)))
 
     requests, incomplete, cpu = (
         sum(s[key] for s in summaries) for key in ("requests", "incomplete_traces", "cpu_seconds")
@@ -51,6 +55,9 @@ def speed(work: Path, trials: int) -> None:
     print(f"       share of wrk             {spread(ratios(ours, theirs), '.0%')}; bar 50%")
     print(f"       incomplete traces        {incomplete / requests:.3%}; bar 0.1%")
     print(f"       the fuzzer's CPU time    {cpu / requests * 1e6:.1f} µs a request")
+    if others:
+        print(f"       the other build          {median(others):,.0f} requests/s")
+        print(f"       this build against it    {spread(ratios(ours, others), '.2f')}")
 
 
 def grpc(work: Path, trials: int) -> None:

@@ -110,10 +110,10 @@ def wrk(service: Service, work: Path, seconds: int, headers: list[str], connecti
     return int(answered[1])
 
 
-def fuzz(service: Service, seconds: int, flags: Command) -> Summary:
+def fuzz(service: Service, seconds: int, flags: Command, binary: str = SPANFUZZ) -> Summary:
     """Runs a new campaign with full feedback."""
     with tempfile.TemporaryDirectory() as out:
-        command: Command = [SPANFUZZ, "run", "--url", service.url, "--agent", service.agent, "--disposable", *flags]
+        command: Command = [binary, "run", "--url", service.url, "--agent", service.agent, "--disposable", *flags]
         command += ["--time", f"{seconds}s", "--out", out]
         ran = subprocess.run(command, cwd=out, check=False, capture_output=True, text=True)
         if ran.returncode not in (0, 1):
