@@ -188,7 +188,8 @@ fn a_shallow_run_fails_and_says_which_operations_never_succeeded() {
     let flags =
         format!("--url {} --seeds api.json --exclude /left --requests 200 --require-success", mock.url());
 
-    let ran = run_afresh(&work, &flags).exits(1).says("1 of 2 operations succeeded (50%), and 80% must");
+    let ran =
+        run_afresh(&work, &flags).exits(1).says("1 of 2 operations succeeded (50%), but 80% is required");
     assert!(
         matches!(verdict_details(&ran)[..], [_, line] if line.contains("POST /shut") && line.contains("members only"))
     );
