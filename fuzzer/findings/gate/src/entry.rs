@@ -1,7 +1,7 @@
 //! One `[[known]]` table.
 
 use spanfuzz_observation::text::one_line;
-use spanfuzz_observation::{FaultPosition, Finding};
+use spanfuzz_observation::{FaultPosition, Finding, NEEDS_EARLIER_WRITES};
 use toml_edit::{Item, Key, Table, Value, value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,9 +10,8 @@ use crate::Day;
 const KEYS: [&str; 10] =
     ["id", "kind", "service", "operation", "file", "message", "spot", "gist", "reason", "expires"];
 
-/// The last line of a finding that needs the writes of earlier requests, and the words that [`gist`] hashes in its
-/// place. Stored baselines have the hash of those words, and such a finding often has no other stable identity.
-const EARLIER_WRITES: &str = "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.";
+/// The words that [`gist`] hashes in place of [`NEEDS_EARLIER_WRITES`]. Stored baselines have the hash of these words,
+/// and such a finding often has no other stable identity.
 const EARLIER_WRITES_AS_HASHED: &str = "It comes of what earlier requests stored. The steps hold the writes from the time when it was first seen.";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -151,7 +150,7 @@ fn read_spot(text: &str) -> Option<FaultPosition> {
 /// Baselines store this hash. It matters where an ID can change while the message stays the same, as for a 5xx without
 /// an agent. The IDs of hangs, slow responses and the checkers' findings do not depend on any wording.
 pub(crate) fn gist(finding: &Finding) -> String {
-    let message = finding.message.replace(EARLIER_WRITES, EARLIER_WRITES_AS_HASHED);
+    let message = finding.message.replace(NEEDS_EARLIER_WRITES, EARLIER_WRITES_AS_HASHED);
     let (place, evidence) = match &finding.location {
         Some(at) => (&at.file, message.lines().next().unwrap_or_default()),
         None => (&finding.operation, &*message),

@@ -13,6 +13,9 @@ use crate::{FindingKind, Severity};
 /// The name that is shown for a callee without an agent.
 pub const NO_AGENT: &str = "(no agent)";
 
+/// The last line of the message of a finding that needs the writes of earlier requests.
+pub const NEEDS_EARLIER_WRITES: &str = "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.";
+
 /// The most findings that a campaign keeps of one family. Without a limit, an error text that contains a random word
 /// would be a new finding every time.
 pub const FAMILY_SIZE: usize = 8;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use spanfuzz_executor::{Execute, ObjectSource};
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{FindingStatus, Observation, Severity};
+use spanfuzz_observation::{FindingStatus, NEEDS_EARLIER_WRITES, Observation, Severity};
 use spanfuzz_oracle::Fault;
 use tracing::debug;
 
@@ -16,8 +16,6 @@ use crate::gauge::Active;
 use crate::procedure::reproduce::{reduce, reproduce};
 
 const MAX_NOTES: usize = 1000;
-
-const NEEDS_EARLIER_WRITES: &str = "It is caused by data that earlier requests stored. The steps include the writes from when it was first seen.";
 
 /// The death of a service, and the sequence that is to blame.
 pub struct Crash {
