@@ -75,6 +75,7 @@ settings = { scheduler = "edges-per-second" }
         let path = work.path(&format!("out/trials/demo/{arm}/1/campaign/summary.json"));
         let summary: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         assert_eq!(summary["last_run"]["scheduler"], arm);
-        assert!(summary["edges"]["demo"].as_u64() > summary["seed_edges"]["demo"].as_u64(), "{summary}");
+        let edges = |key: &str| summary[key]["spanfuzz"].as_u64().unwrap();
+        assert!(edges("edges") > edges("seed_edges"), "{summary}");
     }
 }
