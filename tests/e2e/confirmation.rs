@@ -1,0 +1,1 @@
+//! Only real faults are reported, and none is lost.

@@ -1,0 +1,1 @@
+//! What the agents report about an error.

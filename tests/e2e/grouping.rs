@@ -1,0 +1,1 @@
+//! One finding for each fault, at the right place.

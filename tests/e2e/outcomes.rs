@@ -1,0 +1,1 @@
+//! Responses and runs are judged truthfully.

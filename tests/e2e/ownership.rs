@@ -1,0 +1,1 @@
+//! Clean-up deletes only what it can prove to be ours.

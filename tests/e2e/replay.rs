@@ -1,0 +1,1 @@
+//! Replay, trace, doctor and the generated scripts.

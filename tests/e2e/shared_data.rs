@@ -1,0 +1,1 @@
+//! Other people's data survives a default campaign.
