@@ -200,7 +200,13 @@ impl<'a> Fields<'a> {
             2 => Level::Error,
             3.. => Level::Fatal,
         };
-        Some(Log { level, message: self.text()?, file: self.text()?, line: self.uint()? })
+        Some(Log {
+            level,
+            message: self.text()?,
+            file: self.text()?,
+            line: self.uint()?,
+            stack: String::new(),
+        })
     }
 
     fn panic(&mut self) -> Option<Panic> {

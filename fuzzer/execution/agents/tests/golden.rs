@@ -135,6 +135,7 @@ fn the_fuzzer_reads_the_golden_frames() {
             message: "no stock".into(),
             file: "shop/cart.go".into(),
             line: 44,
+            stack: String::new(),
         }],
         panics: vec![Panic { message: "boom".into(), stack: "Cart.Add\nmain".into() }],
         ..span()

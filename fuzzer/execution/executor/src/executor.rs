@@ -176,7 +176,7 @@ impl Executor {
         for span in &mut trace.spans {
             if self.blocks_only {
                 let edges = self.agents().edges().borrow();
-                span.edges.retain(|&(edge, _)| !edges.is_implicit(edge));
+                span.retain_edges(|edge| !edges.is_implicit(edge));
             }
             span.comparisons
                 .retain(|it| !self.contains_credential(&it.left) && !self.contains_credential(&it.right));

@@ -32,7 +32,9 @@ pub use source::{Functions, SourceMap};
 pub use summary::{
     ClientSummary, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint, WorkStats,
 };
-pub use trace::{Body, Call, Comparison, ComparisonKind, Level, Log, Panic, Payload, ROOT_CALL, Span, Trace};
+pub use trace::{
+    Body, Call, Comparison, ComparisonKind, ErrorSite, Level, Log, Panic, Payload, ROOT_CALL, Span, Trace,
+};
 
 /// The version of the JSON files.
 pub const FORMAT: u32 = 1;

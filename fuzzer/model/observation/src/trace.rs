@@ -37,6 +37,10 @@ pub struct Span {
     pub calls: Vec<Call>,
     pub logs: Vec<Log>,
     pub panics: Vec<Panic>,
+    /// Runtime errors that the service caught and turned into a response of any status. None is also in `panics`.
+    pub handled: Vec<Panic>,
+    /// This is `None` unless the status is a server error. An agent of an earlier release never reports it.
+    pub error_site: Option<ErrorSite>,
     /// Comparisons and payloads are reported only if the request's tag asks for them.
     pub comparisons: Vec<Comparison>,
     pub payloads: Vec<Payload>,
@@ -61,6 +65,8 @@ pub struct Log {
     pub message: String,
     pub file: String,
     pub line: u64,
+    /// The stack of the statement or of the exception that it logged, in the form of [`Panic::stack`]. It may be empty.
+    pub stack: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +81,17 @@ pub enum Level {
 pub struct Panic {
     pub message: String,
     pub stack: String,
+}
+
+/// Where a span first set a 5xx status, or a gRPC or Bolt error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ErrorSite {
+    pub status: u16,
+    /// The stack at that moment, in the form of [`Panic::stack`]: innermost frame first, without the agent's own
+    /// frames. It is empty if the agent has none.
+    pub stack: String,
+    /// How many of [`Span::edges`] had been hit by then.
+    pub edges_before: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -179,6 +196,16 @@ impl Trace {
 }
 
 impl Span {
+    /// Removes edges, and keeps the positions that refer to the others true.
+    pub fn retain_edges(&mut self, keep: impl Fn(EdgeId) -> bool) {
+        let kept = |edges: &[(EdgeId, u8)]| edges.iter().filter(|edge| keep(edge.0)).count();
+        if let Some(site) = &mut self.error_site {
+            site.edges_before = kept(&self.edges[..site.edges_before]);
+        }
+        self.late_edges = kept(&self.edges[self.edges.len() - self.late_edges..]);
+        self.edges.retain(|edge| keep(edge.0));
+    }
+
     fn extend(&mut self, late: Span) {
         let places: AHashMap<EdgeId, usize> =
             self.edges.iter().enumerate().map(|(at, edge)| (edge.0, at)).collect();
@@ -192,6 +219,7 @@ impl Span {
         self.calls.extend(late.calls);
         self.logs.extend(late.logs);
         self.panics.extend(late.panics);
+        self.handled.extend(late.handled);
         self.comparisons.extend(late.comparisons);
         self.payloads.extend(late.payloads);
         self.working = false;

@@ -122,6 +122,8 @@ fn span(report: Report, service: ServiceId, ids: &Ids) -> Result<Span, Malformed
         calls: report.calls,
         logs: report.logs,
         panics: report.panics,
+        handled: Vec::new(),
+        error_site: None,
         comparisons: report.comparisons,
         payloads: report.payloads,
         working: report.more,

@@ -129,8 +129,13 @@ trait SpanBuilder: Sized {
     }
 
     fn logs(self, line: u64, message: &str) -> Span {
-        let log =
-            Log { level: Level::Error, message: message.into(), file: "/home/app/main.go".into(), line };
+        let log = Log {
+            level: Level::Error,
+            message: message.into(),
+            file: "/home/app/main.go".into(),
+            line,
+            stack: String::new(),
+        };
         self.change(|span| span.logs.push(log))
     }
 
