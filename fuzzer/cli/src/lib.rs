@@ -14,6 +14,7 @@ mod logging;
 mod model;
 mod nats_sink;
 mod plan;
+mod replay_command;
 mod saved;
 mod seeds;
 mod settings;
@@ -78,13 +79,13 @@ enum Command {
     /// Fuzz a running system, or resume the campaign in --out
     Run(Flags),
     /// Send a file's requests once, and show the code that each ran in every service
-    #[command(mut_args = hide_run_flags(&[]))]
+    #[command(mut_args = hide_run_flags(&["disposable"]))]
     Trace(trace::Arguments),
     /// Check the target, the agents and the credentials, and say how to fix each problem
-    #[command(mut_args = hide_run_flags(&["seeds"]))]
+    #[command(mut_args = hide_run_flags(&["seeds", "disposable"]))]
     Doctor(Flags),
-    /// Send a finding's steps again, and exit with 1 if it still fails
-    #[command(mut_args = hide_run_flags(&[]))]
+    /// Send a finding's steps again, and exit with 1 if it still fails, or 2 if the fault was not reached
+    #[command(mut_args = hide_run_flags(&["seeds", "disposable"]))]
     Replay(replay::Arguments),
     /// Delete the objects that a campaign created, and list those that remain
     #[command(mut_args = hide_run_flags(&["out", "rate", "dry_run"]))]
@@ -99,7 +100,7 @@ enum Command {
     /// Maintain a file of known findings, so that only new ones fail a run
     Baseline(baseline::Arguments),
     /// Propose consistency rules from the messages that services exchange when the seeds are sent
-    #[command(mut_args = hide_run_flags(&["seeds"]))]
+    #[command(mut_args = hide_run_flags(&["seeds", "disposable"]))]
     Rules(Flags),
     /// Work with gRPC schemas
     Proto(proto::Arguments),
@@ -128,7 +129,8 @@ enum Command {
 pub fn main(extensions: Extensions) -> ExitCode {
     let matches = command_line(&extensions).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    dispatch(cli, &extensions).unwrap_or_else(|failure| failure.report())
+    let outcome = dispatch(cli, &extensions).and_then(|code| terminal::check_output().map(|()| code));
+    outcome.unwrap_or_else(|failure| failure.report())
 }
 
 fn command_line(extensions: &Extensions) -> clap::Command {

@@ -5,34 +5,59 @@
 //! two writes, so Ctrl-C works as usual, and nothing needs to be restored even after a SIGKILL.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustix::{process, termios};
 pub use spanfuzz_observation::text::count;
 use spanfuzz_observation::text::sanitize;
 
+use crate::failure::Failure;
 use crate::logging;
 
 /// How many lines the block above the cursor has.
 static BLOCK_HEIGHT: AtomicUsize = AtomicUsize::new(0);
 
+/// The first error in writing to standard output.
+static OUTPUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+
 /// Prints a line of results to standard output.
 macro_rules! say {
-    ($($text:tt)*) => { $crate::terminal::line(std::io::stdout(), &format!($($text)*)) };
+    ($($text:tt)*) => { $crate::terminal::print_result(&format!($($text)*)) };
 }
 
 /// Prints a line of progress or a warning to standard error.
 macro_rules! tell {
-    ($($text:tt)*) => { $crate::terminal::line(std::io::stderr(), &format!($($text)*)) };
+    ($($text:tt)*) => { $crate::terminal::print_progress(&format!($($text)*)) };
 }
 
 pub(crate) use {say, tell};
 
-pub fn line(mut out: impl Write, text: &str) {
+pub fn print_result(text: &str) {
+    if let Err(error) = line(io::stdout(), text)
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        let _ = OUTPUT_ERROR.set(error);
+    }
+}
+
+pub fn print_progress(text: &str) {
+    let _ = line(io::stderr(), text);
+}
+
+/// Fails if some of the results could not be written, as to a full disk.
+pub fn check_output() -> Result<(), Failure> {
+    match OUTPUT_ERROR.get() {
+        Some(error) => Err(Failure::input(format!("cannot write to standard output: {error}"))),
+        None => Ok(()),
+    }
+}
+
+fn line(mut out: impl Write, text: &str) -> io::Result<()> {
     if BLOCK_HEIGHT.load(Relaxed) > 0 {
         show_block(&[]);
     }
-    let _ = writeln!(out, "{}", sanitize(text));
+    writeln!(out, "{}", sanitize(text))
 }
 
 pub struct Size {
@@ -85,5 +110,5 @@ pub fn indented(text: &str, width: usize) -> String {
 /// Quotes one word of a command that the user may paste into a shell.
 pub fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-:".contains(character));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if is_plain && !word.is_empty() { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

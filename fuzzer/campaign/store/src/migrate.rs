@@ -1,11 +1,14 @@
 //! Upgrades what earlier releases stored. No other code needs to know how those releases wrote a finding.
 
-use spanfuzz_observation::{Finding, FindingKind};
+use spanfuzz_observation::{Finding, FindingKind, MatchedCode};
 
 /// Fills in the fields that the release which stored the finding did not have.
 pub(crate) fn finding(finding: &mut Finding) {
     if finding.time_limit_ms.is_none() {
         finding.time_limit_ms = time_limit_in_message(finding);
+    }
+    if finding.kind == FindingKind::ErrorCode && finding.error_code.is_none() {
+        finding.error_code = error_code_in_message(finding);
     }
     if finding.fingerprint.is_empty() {
         finding.fingerprint = finding.id.clone();
@@ -17,6 +20,12 @@ fn time_limit_in_message(finding: &Finding) -> Option<u64> {
     let prefixes = [(FindingKind::Slow, "the answer took over "), (FindingKind::Hang, "no answer came in ")];
     let (_, prefix) = prefixes.iter().find(|(kind, _)| *kind == finding.kind)?;
     finding.message.strip_prefix(prefix)?.split_once(" ms")?.0.parse().ok()
+}
+
+/// Release 0.1.0 recorded an error code only in the message, whose first line was `PATH is CODE`.
+fn error_code_in_message(finding: &Finding) -> Option<MatchedCode> {
+    let (path, value) = finding.message.lines().next()?.split_once(" is ")?;
+    Some(MatchedCode { path: path.into(), value: value.into() })
 }
 
 #[cfg(test)]
@@ -45,6 +54,13 @@ mod tests {
         assert_eq!(time_limit(json!({"kind": "hang", "message": hang})), Some(5000));
         // A node that runs this release stores the field as null when an older node sent it the finding.
         assert_eq!(time_limit(json!({"kind": "hang", "message": hang, "time_limit_ms": null})), Some(5000));
+    }
+
+    #[test]
+    fn an_old_finding_gets_its_error_code_from_its_message() {
+        let code =
+            open(json!({"kind": "error-code", "message": "$.code is 17\nGET /a -> 200"})).error_code.unwrap();
+        assert_eq!([code.path, code.value], ["$.code", "17"]);
     }
 
     #[test]

@@ -57,7 +57,7 @@ pub fn run(Arguments { time, requests, seed, out }: Arguments, extensions: &Exte
     )?;
     let seeds = Seeds { sequences: import.sequences, ..Seeds::default() };
     let campaign = plan::campaign(&settings, plan::setup(&settings, extensions)?, seeds, extensions)?;
-    fuzz(&campaign, &Gate::default(), None, |folder| format!("spanfuzz show {folder}"))
+    fuzz(&campaign, &Gate::default(), None, |folder, _| format!("spanfuzz show {folder}"))
 }
 
 pub fn serve() -> Outcome {

@@ -1,13 +1,14 @@
 //! `spanfuzz run`: fuzzes a system, and prints the status and the results.
 
 use spanfuzz_gate::Gate;
+use spanfuzz_observation::Finding;
 use spanfuzz_supervisor::Campaign;
 
 use crate::failure::{Outcome, found};
+use crate::replay_command::replay_command;
 use crate::seeds::Seeds;
-use crate::settings::{Flags, Settings};
+use crate::settings::Flags;
 use crate::status::{self, Status};
-use crate::terminal::quoted;
 use crate::{Extensions, dry_run, plan};
 
 pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
@@ -21,8 +22,8 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
     }
     seeds.detect_base_path(&settings, &setup)?;
     let campaign = plan::campaign(&settings, setup, seeds, extensions)?;
-    fuzz(&campaign, &gate, settings.campaign.metrics.as_deref(), |folder| {
-        replay_command(folder, &settings, &campaign)
+    fuzz(&campaign, &gate, settings.campaign.metrics.as_deref(), |folder, finding| {
+        replay_command(folder, finding, flags, &settings)
     })
 }
 
@@ -31,7 +32,7 @@ pub fn fuzz(
     campaign: &Campaign,
     gate: &Gate,
     metrics_address: Option<&str>,
-    next_command: impl Fn(&str) -> String,
+    next_command: impl Fn(&str, &Finding) -> String,
 ) -> Outcome {
     let mut status = Status::new(metrics_address, !campaign.descriptions.is_empty())?;
     let ending = spanfuzz_supervisor::run(campaign, gate, &mut |event| status.show(event))?;
@@ -42,18 +43,4 @@ pub fn fuzz(
         Some(error) => Err(error.into()),
         None => found(fails),
     }
-}
-
-fn replay_command(folder: &str, settings: &Settings, campaign: &Campaign) -> String {
-    let mut command = format!("spanfuzz replay {folder}");
-    if let Some(config) = &settings.config {
-        command += &format!(" --config {}", quoted(&config.display().to_string()));
-    }
-    for target in campaign.setup.targets() {
-        command += &format!(" --url {}", quoted(&target.to_string()));
-    }
-    for agent in &settings.agents.agent {
-        command += &format!(" --agent {}", quoted(agent));
-    }
-    command
 }

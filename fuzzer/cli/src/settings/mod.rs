@@ -98,6 +98,14 @@ impl Flags {
         self.0.value_source(id).is_some_and(|source| source != ValueSource::DefaultValue)
     }
 
+    /// Returns the values that a flag has on the command line. A switch that is given has one.
+    pub fn given(&self, id: &str) -> Vec<String> {
+        if self.0.value_source(id) != Some(ValueSource::CommandLine) {
+            return Vec::new();
+        }
+        self.0.get_raw(id).into_iter().flatten().map(|value| value.to_string_lossy().into()).collect()
+    }
+
     /// Reads the configuration file, and merges it with these flags.
     pub fn load(&self, extensions: &Extensions) -> Result<Settings, Failure> {
         let config = self.0.get_one::<PathBuf>("config").map(PathBuf::as_path);

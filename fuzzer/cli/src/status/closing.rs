@@ -51,10 +51,10 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
 }
 
 /// Suggests what to run next. `command` returns the command line that shows more of the finding in a given folder.
-pub fn print_next_step(out: &Path, ending: &Ending, command: impl Fn(&str) -> String) {
+pub fn print_next_step(out: &Path, ending: &Ending, command: impl Fn(&str, &Finding) -> String) {
     if let Some(worst) = Finding::ranked(&ending.findings).first() {
         let folder = out.join(worst.folder()).display().to_string();
-        say!("Next: {}", command(&quoted(&folder)));
+        say!("Next: {}", command(&quoted(&folder), worst));
     } else if ending.error.is_none() {
         let out = quoted(&out.display().to_string());
         say!("Next: to continue this campaign, run the same command with --out {out} and a longer --time");

@@ -11,6 +11,7 @@
 mod base_path;
 mod cleanup;
 mod counts;
+mod default_guard;
 mod deletion;
 mod error;
 mod exclude;

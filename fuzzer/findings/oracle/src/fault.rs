@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spanfuzz_ir::{Operation, StepId};
 use spanfuzz_observation::{
-    EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, Severity, Span,
+    EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, MatchedCode, Severity, Span,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -31,6 +31,8 @@ pub struct Fault {
     pub message: String,
     /// The limit that a hang or a slow response exceeded.
     pub time_limit: Option<Duration>,
+    /// The value that an `[[error-codes]]` rule matched, not yet redacted.
+    pub error_code: Option<MatchedCode>,
     needs_isolation: bool,
     took_long: bool,
 }
@@ -105,6 +107,7 @@ impl Fault {
             status: symptom.status,
             message: symptom.message,
             time_limit: symptom.time_limit,
+            error_code: symptom.error_code,
             needs_isolation: symptom.needs_isolation,
             took_long: exchange.took >= LONG_RESPONSE,
         }

@@ -1,7 +1,7 @@
 //! Turns a fault into a finding that can be stored and shown, with no secret in it.
 
 use spanfuzz_observation::{
-    EdgeTable, FORMAT, Finding, FindingCall, FindingStep, Observation, ROOT_CALL, Trace,
+    EdgeTable, FORMAT, Finding, FindingCall, FindingStep, MatchedCode, Observation, ROOT_CALL, Trace,
 };
 
 use crate::Fault;
@@ -60,6 +60,10 @@ impl Fault {
             status: self.status,
             message: excerpt(&self.message, MAX_MESSAGE_CHARS),
             time_limit_ms: self.time_limit.map(|limit| limit.as_millis() as u64),
+            error_code: self
+                .error_code
+                .clone()
+                .map(|code| MatchedCode { value: redact(&code.value), ..code }),
             steps: steps.collect(),
             severity: self.severity,
             location: self.location.clone(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spanfuzz_ir::{Operation, StepId};
-use spanfuzz_observation::{Exchange, FindingKind, ROOT_CALL, ServiceId, Severity};
+use spanfuzz_observation::{Exchange, FindingKind, MatchedCode, ROOT_CALL, ServiceId, Severity};
 
 use crate::site::Site;
 
@@ -25,6 +25,8 @@ pub struct Symptom {
     pub message: String,
     /// The limit that a hang or a slow response exceeded.
     pub time_limit: Option<Duration>,
+    /// The value that an `[[error-codes]]` rule matched.
+    pub error_code: Option<MatchedCode>,
     /// Whether concurrent requests alone could cause it, so that it must be confirmed in isolation.
     pub needs_isolation: bool,
 }
@@ -58,6 +60,7 @@ impl Symptom {
             site,
             message: message.into(),
             time_limit: None,
+            error_code: None,
             needs_isolation: false,
         }
     }

@@ -16,6 +16,9 @@ pub fn describe(finding: &Finding, excerpt: &[SourceLine]) -> String {
     if finding.in_seeds {
         facts += ", already caused by the seeds";
     }
+    if finding.needs_disposable == Some(true) {
+        facts += ", replays only with --disposable";
+    }
     if let Some(reason) = finding.known.as_ref().filter(|reason| !reason.is_empty()) {
         facts += &format!(", known: {reason}");
     }

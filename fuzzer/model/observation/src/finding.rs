@@ -62,6 +62,17 @@ pub struct Finding {
     pub known: Option<String>,
     /// The limit that a hang or a slow response exceeded. A replay applies it again.
     pub time_limit_ms: Option<u64>,
+    /// The value that an `[[error-codes]]` rule matched.
+    pub error_code: Option<MatchedCode>,
+    /// Whether the guard lets its steps through only with `--disposable`. Release 0.1.0 did not record this.
+    pub needs_disposable: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MatchedCode {
+    /// The rule's path, such as `$.error.code`.
+    pub path: String,
+    pub value: String,
 }
 
 /// How far a fault has been confirmed. A report with a later status replaces one with an earlier status.

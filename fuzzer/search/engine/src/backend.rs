@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use spanfuzz_api::Model;
-use spanfuzz_executor::{Budget, ExecOptions, Execute, Executor, Slot};
+use spanfuzz_executor::{Budget, ExecOptions, Execute, Executor, Setup, Slot};
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Sequence, Value};
 use spanfuzz_observation::{EdgeTable, Observation};
@@ -41,6 +41,11 @@ pub trait Backend: 'static {
     /// Lets later runs reuse the objects that this seed creates.
     fn allow_pooling(&self, seed: &Sequence);
 
+    /// Whether the guard let the run's steps through only because the system is disposable.
+    fn needs_disposable(&self, _run: &Observation) -> bool {
+        false
+    }
+
     /// Masks the configured credentials, and any that the run has obtained.
     fn redact(&self, text: &str, run: &Observation) -> String;
 
@@ -52,6 +57,7 @@ pub trait Backend: 'static {
 
 pub struct LiveBackend {
     pub executor: Rc<Executor>,
+    pub setup: Setup,
     pub budget: &'static Budget,
 }
 
@@ -97,6 +103,10 @@ impl Backend for LiveBackend {
 
     fn allow_pooling(&self, seed: &Sequence) {
         self.executor.allow_pooling(seed);
+    }
+
+    fn needs_disposable(&self, run: &Observation) -> bool {
+        self.setup.needs_disposable(&self.executor.model().borrow(), run)
     }
 
     fn redact(&self, text: &str, run: &Observation) -> String {

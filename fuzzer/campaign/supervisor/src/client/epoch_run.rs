@@ -280,6 +280,7 @@ fn create_engine(process: &ClientProcess, executor: &Rc<Executor>) -> Result<Eng
         is_disposable: campaign.setup.safety.disposable,
         out: campaign.out.clone(),
     };
-    Engine::new(LiveBackend { executor: executor.clone(), budget: &process.shared.budget }, config)
+    let setup = process.campaign.setup.clone();
+    Engine::new(LiveBackend { executor: executor.clone(), setup, budget: &process.shared.budget }, config)
         .map_err(Error::Task)
 }

@@ -102,11 +102,8 @@ fn an_error_code_is_one_fault_where_it_starts_and_where_it_is_passed_on() {
     let spans = [front, fixture.span("back", 2, 200, "")];
     let [fault] = &fixture.faults([exchange("GET /a", &format!("200 {body}"), spans)])[..] else { panic!() };
     assert_eq!((fault.kind.name(), fault.service.as_deref()), ("error-code", Some("back")));
-    assert_eq!(
-        fault.message.lines().next(),
-        Some("$.error.code is NO_RATE"),
-        "replay.sh depends on this form"
-    );
+    let code = fault.error_code.as_ref().unwrap();
+    assert_eq!([&code.path, &code.value], ["$.error.code", "NO_RATE"]);
     assert_eq!(
         fault.signature.id,
         fixture.faults([exchange("GET /b", &format!("200 {body}"), [])])[0].signature.id

@@ -68,7 +68,9 @@ fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
                 @if !finding.calls.is_empty() { (calls(finding)) }
                 (steps(finding))
                 h4 { "Replay" }
-                pre { "spanfuzz replay " (folder) " --url URL\nsh " (folder) "/replay.sh URL" }
+                @let opt_in = if finding.needs_disposable == Some(true) { " --disposable" } else { "" };
+                @if !opt_in.is_empty() { p { "Its steps may change data that they did not create." } }
+                pre { "spanfuzz replay " (folder) " --url URL" (opt_in) "\nsh " (folder) "/replay.sh URL" (opt_in) }
                 p.aside {
                     @if finding.found_after > 0.0 { "Found after " (duration(finding.found_after)) ". " }
                     "Files:"

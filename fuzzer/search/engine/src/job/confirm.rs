@@ -184,6 +184,7 @@ impl PendingFault {
             finding.message = format!("{}\n{NEEDS_EARLIER_WRITES}", finding.message);
         }
         finding.in_seeds = self.in_seeds;
+        finding.needs_disposable = Some(runner.backend.needs_disposable(run));
         finding.reproduced = status >= FindingStatus::ReproducedOnForeignObject;
         Event::Finding { finding: Box::new(finding), sequence: run.as_sent(sequence), status }
     }

@@ -3,7 +3,7 @@
 use memchr::memmem;
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_ir::{PathStep, Pattern, TreePath, Value};
-use spanfuzz_observation::{EdgeTable, FindingKind, Severity};
+use spanfuzz_observation::{EdgeTable, FindingKind, MatchedCode, Severity};
 
 use super::blame::{Code, is_server_error};
 use crate::config::{ErrorCode, Scalar};
@@ -81,10 +81,10 @@ impl Rule {
         }
         let family = Some(self.name.clone());
         let site = Site { detail, family, ..Site::named(self.name.clone()).in_any_service() };
-        // `replay.sh` is given the path and the code from the first line, which must stay `PATH is CODE`.
         let message = format!("{} is {code}\n{} -> {} {body}", self.name, record.operation, record.status);
         let symptom = Symptom::at(site, FindingKind::ErrorCode, self.severity, record.exchange, message);
-        let symptom = Symptom { service: record.service, status: record.status, ..symptom };
+        let error_code = Some(MatchedCode { path: self.name.clone(), value: code });
+        let symptom = Symptom { service: record.service, status: record.status, error_code, ..symptom };
         Some(Code { call: record.call, symptom })
     }
 
