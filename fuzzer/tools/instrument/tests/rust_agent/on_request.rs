@@ -28,7 +28,7 @@ fn each_way_to_compare_gives_its_operands_with_the_constant_on_the_right() {
         "Prefix w42 pre",
         "Suffix w42 é",
         "Contains w42 part",
-        "CaseBlind w42 Blind",
+        "CaseInsensitive w42 Blind",
     ];
     let strings = words.map(|word| format!("Strings w42 {word}"));
     for expected in integers.iter().chain(&strings).map(String::as_str).chain(others) {
