@@ -1,8 +1,8 @@
 //! Encodes and decodes frames. An agent may send anything, so no allocation is sized by a length that it merely claims.
 
 use spanfuzz_observation::{
-    Body, Call, Comparison, ComparisonKind, Constants, DescribeRequest, EdgeKey, EnumSet, Level, Log, Panic,
-    Payload, RecordType,
+    Body, Call, Comparison, ComparisonKind, Constants, DescribeRequest, EdgeKey, EnumSet, ErrorSite, Level,
+    Log, Panic, Payload, RecordType,
 };
 
 use crate::Tag;
@@ -75,6 +75,8 @@ pub struct Report {
     pub panics: Vec<Panic>,
     pub comparisons: Vec<Comparison>,
     pub payloads: Vec<Payload>,
+    pub error_site: Option<ErrorSite>,
+    pub handled: Vec<Panic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -177,8 +179,18 @@ impl<'a> Fields<'a> {
                 4 => report.panics = section.list(Self::panic)?,
                 5 => report.comparisons = section.list(Self::comparison)?.into_iter().flatten().collect(),
                 6 => report.payloads = section.list(Self::payload)?,
+                7 => report.error_site = section.list(Self::error_site)?.pop(),
+                8 => report.handled = section.list(Self::panic)?,
+                9 => {
+                    for (log, stack) in report.logs.iter_mut().zip(section.list(Self::text)?) {
+                        log.stack = stack;
+                    }
+                }
                 _ => {}
             }
+        }
+        if let Some(site) = &mut report.error_site {
+            site.edges_before = site.edges_before.min(report.edges.len());
         }
         Some(report)
     }
@@ -211,6 +223,12 @@ impl<'a> Fields<'a> {
 
     fn panic(&mut self) -> Option<Panic> {
         Some(Panic { message: self.text()?, stack: self.text()? })
+    }
+
+    fn error_site(&mut self) -> Option<ErrorSite> {
+        let status = self.status()?;
+        let edges_before = self.uint()?.try_into().unwrap_or(usize::MAX);
+        Some(ErrorSite { status, edges_before, stack: self.text()? })
     }
 
     /// Returns `Some(None)` for a comparison of an unknown kind, which is skipped.

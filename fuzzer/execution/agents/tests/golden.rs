@@ -3,10 +3,11 @@
 use spanfuzz_agents::frame::{self, Frame, Malformed, Report};
 use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_observation::{
-    Body, Call, ComparisonKind, Constants, DescribeRequest, EnumSet, Level, Log, Panic, Payload, RecordType,
+    Body, Call, ComparisonKind, Constants, DescribeRequest, EnumSet, ErrorSite, Level, Log, Panic, Payload,
+    RecordType,
 };
 
-const FROM_AGENTS: [&str; 14] = [
+const FROM_AGENTS: [&str; 17] = [
     "hello",
     "hello-build",
     "refusal",
@@ -21,6 +22,9 @@ const FROM_AGENTS: [&str; 14] = [
     "records",
     "total",
     "report-asked",
+    "report-error-site",
+    "report-handled",
+    "report-log-stack",
 ];
 
 fn golden(name: &str) -> Vec<u8> {
@@ -141,6 +145,28 @@ fn the_fuzzer_reads_the_golden_frames() {
         ..span()
     };
     assert_eq!(read("report-full"), Frame::Report(full));
+}
+
+#[test]
+fn the_fuzzer_reads_where_an_error_came_from() {
+    let report = |name| match read(name) {
+        Frame::Report(report) => report,
+        other => panic!("{other:?}"),
+    };
+    let stack = || String::from("Cart.Add\nmain");
+    let site = ErrorSite { status: 503, stack: stack(), edges_before: 1 };
+    assert_eq!(report("report-error-site").error_site, Some(site));
+    assert_eq!(report("report-handled").handled, [Panic { message: "boom".into(), stack: stack() }]);
+    assert_eq!(report("report-log-stack").logs[0].stack, stack());
+}
+
+#[test]
+fn an_error_site_never_points_past_the_edges() {
+    let mut bytes = golden("report-error-site");
+    let position = bytes.len() - "Cart.Add\nmain".len() - 2;
+    bytes[position] = 100;
+    let Ok(Some((Frame::Report(report), _))) = frame::decode(&bytes) else { panic!("no report") };
+    assert_eq!(report.error_site.unwrap().edges_before, 2);
 }
 
 #[test]
