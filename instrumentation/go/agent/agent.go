@@ -20,6 +20,7 @@ var running *hub
 func Install() {
 	installAgent(start, idle, recovered, dying)
 	installLogger(logged)
+	installErrorHook(errorStatus)
 	installComparer(compared)
 }
 

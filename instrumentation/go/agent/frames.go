@@ -30,6 +30,8 @@ const (
 	sectionPanics      = 4
 	sectionComparisons = 5
 	sectionPayloads    = 6
+	sectionErrorSite   = 7
+	sectionLogStacks   = 9
 
 	flagMore = 0x01
 	flagLate = 0x02
@@ -65,6 +67,7 @@ type effects struct {
 	panics      []panicRecord
 	comparisons comparisonSet
 	payloads    []payloadRecord
+	errorSites  []errorSiteRecord // at most one
 }
 
 type callRecord struct {
@@ -78,6 +81,12 @@ type logRecord struct {
 	level         uint8
 	message, file string
 	line          int
+	stack         string
+}
+
+type errorSiteRecord struct {
+	status, edgesBefore int
+	stack               string
 }
 
 type panicRecord struct {
@@ -203,6 +212,14 @@ func appendReport(b []byte, r *report) []byte {
 		return appendText(appendText(append(appendUint(b, c.site), kind), left), right)
 	})
 	frame = appendSection(frame, sectionPayloads, r.payloads, appendPayload)
+	frame = appendSection(frame, sectionErrorSite, r.errorSites, func(b []byte, e errorSiteRecord) []byte {
+		return appendText(appendUint(appendUint(b, e.status), e.edgesBefore), e.stack)
+	})
+	if slices.ContainsFunc(r.logs, func(l logRecord) bool { return l.stack != "" }) {
+		frame = appendSection(frame, sectionLogStacks, r.logs, func(b []byte, l logRecord) []byte {
+			return appendText(b, l.stack)
+		})
+	}
 	return endFrame(frame, len(b))
 }
 

@@ -31,7 +31,7 @@ func TestWritesGoldenFrames(t *testing.T) {
 			{0xc1, 0xb1b2b3b4b5b6b7b8, "http", "POST pay:80/charges", 201, ""},
 			{0xc2, 0, "http", "GET stock:80/", 0, "refused"},
 		},
-		logs:   []logRecord{{2, "no stock", "shop/cart.go", 44}},
+		logs:   []logRecord{{2, "no stock", "shop/cart.go", 44, ""}},
 		panics: []panicRecord{{message: "boom", stack: "Cart.Add\nmain"}},
 	}
 	asked := effects{payloads: []payloadRecord{{
@@ -40,6 +40,8 @@ func TestWritesGoldenFrames(t *testing.T) {
 	}}}
 	asked.comparisons.add(comparison{site: 700, class: classSigned, a: 1<<64 - 3, b: 1000})
 	asked.comparisons.add(comparison{site: 9, class: 3, left: "basic", right: "pre-"})
+	failed := effects{errorSites: []errorSiteRecord{{503, 1, "Cart.Add\nmain"}}}
+	logging := effects{logs: []logRecord{{2, "no stock", "shop/cart.go", 44, "Cart.Add\nmain"}}}
 	// Frames are appended to a queue, so each must leave what is there alone.
 	queue := func() []byte { return []byte("queued") }
 	for name, frame := range map[string][]byte{
@@ -58,6 +60,9 @@ func TestWritesGoldenFrames(t *testing.T) {
 		"report-full":  appendReport(queue(), &report{serial, 1, id, flagMore, 500, []hit{{300, 255}, {5, 1}}, full}),
 		"report-asked": appendReport(queue(), &report{serial, 1, id, 0, 200, nil, asked}),
 		"report-late":  appendReport(queue(), &report{serial, 1, id, flagLate, 0, []hit{{5, 2}}, effects{}}),
+
+		"report-error-site": appendReport(queue(), &report{serial, 1, id, 0, 500, []hit{{300, 255}, {5, 1}}, failed}),
+		"report-log-stack":  appendReport(queue(), &report{serial, 1, id, 0, 200, nil, logging}),
 	} {
 		if want := append(queue(), golden(t, name)...); !bytes.Equal(frame, want) {
 			t.Errorf("%s:\n got %x\nwant %x", name, frame, want)

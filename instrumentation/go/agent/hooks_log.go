@@ -2,12 +2,13 @@
 
 package agent
 
-import (
-	"runtime"
-	"strings"
-)
+import "strings"
 
-const levelFatal = 3
+const (
+	levelFatal = 3
+	// So many frames lead past a service's own wrapper around its logger.
+	maxLogFrames = 12
+)
 
 // logEntries are the functions that package graft hooks. A second one on the stack means that the
 // outer logger has seen this statement already, and at its true level.
@@ -29,8 +30,8 @@ func logged(level uint8, message string) {
 		return
 	}
 	record := logRecord{level: level, message: clip(strings.TrimSuffix(message, "\n"), maxMessage)}
-	entries := 0
-	for _, frame := range callStack() {
+	entries, stack := 0, callStack()
+	for i, frame := range stack {
 		switch owner := packageOf(frame.Function); {
 		case logEntries[frame.Function]:
 			entries++
@@ -39,6 +40,7 @@ func logged(level uint8, message string) {
 			record.level = levelFatal
 		case entries > 0 && !isLogger(owner):
 			record.file, record.line = keyFile(owner, frame.File), frame.Line
+			record.stack = formatStack(stack[i:min(i+maxLogFrames, len(stack))])
 		}
 	}
 	if entries <= 1 {
@@ -72,19 +74,6 @@ func isLogger(owner string) bool {
 	return false
 }
 
-// callStack returns the innermost frames, from the caller's caller outward.
-func callStack() []runtime.Frame {
-	var counters [32]uintptr
-	frames := runtime.CallersFrames(counters[:runtime.Callers(3, counters[:])])
-	var stack []runtime.Frame
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		stack = append(stack, frame)
-	}
-	return stack
-}
-
 // packageOf finds the import path in a name like `example.com/a%2eb.(*T).Method`.
 func packageOf(function string) string {
 	function, _, _ = strings.Cut(function, "[")
@@ -98,5 +87,5 @@ func keyFile(owner, path string) string {
 	if owner == "main" {
 		owner = mainImportPath()
 	}
-	return owner + "/" + path[strings.LastIndexByte(path, '/')+1:]
+	return owner + "/" + baseName(path)
 }

@@ -69,7 +69,11 @@ func (c *servedCall) Enter() {
 	}
 }
 
-func (c *servedCall) Answer(status int) { c.span.answer.CompareAndSwap(0, int32(status)) }
+func (c *servedCall) Answer(status int) {
+	if c.span.answer.CompareAndSwap(0, int32(status)) && status >= 500 {
+		c.span.noteErrorStatus(status, true)
+	}
+}
 
 func (c *servedCall) Leave() {
 	c.Complete()

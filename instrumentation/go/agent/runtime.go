@@ -17,6 +17,9 @@ func installAgent(start func(), idle func(span unsafe.Pointer), recovered, dying
 //go:linkname installLogger runtime.spanfuzzInstallLogger
 func installLogger(func(level uint8, message string))
 
+//go:linkname installErrorHook runtime.spanfuzzInstallErrorHook
+func installErrorHook(func(status int, written bool))
+
 //go:linkname installComparer runtime.spanfuzzInstallComparer
 func installComparer(func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string))
 
@@ -77,6 +80,11 @@ func newHitTable(capacity int) hitTable
 //
 //go:linkname swapHitTable runtime.spanfuzzSwapHits
 func swapHitTable(c cell, next hitTable) (table hitTable, used int)
+
+// countHits tells how many distinct edges a cell has run so far.
+//
+//go:linkname countHits runtime.spanfuzzCountHits
+func countHits(cell) int
 
 // drainHitTable empties a table, in order of first hit.
 //

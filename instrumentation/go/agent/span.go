@@ -38,12 +38,13 @@ type span struct {
 	// answer is the status of a protocol that has its own, also when it runs over HTTP.
 	answer atomic.Int32
 
-	mu       sync.Mutex
-	phase    phase
-	buffer   *hitBuffer
-	effects  effects
-	payloads []*payload
-	expiry   *time.Timer
+	mu        sync.Mutex
+	phase     phase
+	buffer    *hitBuffer
+	effects   effects
+	errorSite errorSite
+	payloads  []*payload
+	expiry    *time.Timer
 }
 
 var (
@@ -163,6 +164,9 @@ func (s *span) publish(flags uint8, status int) {
 		running.total.add(hits)
 	}
 	if s.link != nil {
+		if status >= 500 {
+			s.effects.errorSites = []errorSiteRecord{s.errorSite.describe(status, len(hits))}
+		}
 		s.link.submit(&report{s.tag.serial, s.tag.call, s.id, flags, status, hits, s.effects})
 	}
 	hitBuffers.Put(s.buffer)

@@ -39,18 +39,27 @@ func Apply(tree fs.FS, importPath string, files []*rewrite.File) ([]*rewrite.Fil
 	}
 	var added []*rewrite.File
 	for _, name := range host.files {
-		text, err := fs.ReadFile(tree, "graft/hosts/"+name)
+		file, err := hostFile(tree, name, files)
 		if err != nil {
 			return nil, err
 		}
-		text = bytes.Replace(text, []byte("\npackage library\n"), []byte("\npackage "+rewrite.PackageName(files)+"\n"), 1)
-		added = append(added, &rewrite.File{Name: name, Text: text})
+		added = append(added, file)
 	}
 	if importPath != agentHost {
 		return added, nil
 	}
 	agent, err := transplantAgent(tree)
 	return append(added, agent...), err
+}
+
+// hostFile returns a file of hosts/, as a member of the package of these files.
+func hostFile(tree fs.FS, name string, files []*rewrite.File) (*rewrite.File, error) {
+	text, err := fs.ReadFile(tree, "graft/hosts/"+name)
+	if err != nil {
+		return nil, err
+	}
+	text = bytes.Replace(text, []byte("\npackage library\n"), []byte("\npackage "+rewrite.PackageName(files)+"\n"), 1)
+	return &rewrite.File{Name: name, Text: text}, nil
 }
 
 func (p patch) apply(files []*rewrite.File) bool {

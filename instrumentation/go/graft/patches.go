@@ -128,6 +128,11 @@ var hosts = map[string]host{
 			{"server.go", "data, err := encode(s.getCodec(stream.ContentSubtype()), msg)", "$0; spanfuzzServedBytes(stream, true, data)"},
 		},
 	},
+	"google.golang.org/grpc/status": {
+		library: true,
+		files:   []string{"grpc_status.go"},
+		patches: []patch{{"status.go", "func New(c codes.Code, msg string) *Status {", "$0 spanfuzzMade(c);"}},
+	},
 	"google.golang.org/grpc/internal/transport": {
 		library: true,
 		files:   []string{"port.go", "grpc_transport.go"},

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-var libraries = builtOnce("libraries")
+var libraries = builtOnce("libraries", "-tags=nomsgpack")
 
 func TestServesEachProtocol(t *testing.T) {
 	for protocol, writer := range map[string]string{

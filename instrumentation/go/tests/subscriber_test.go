@@ -54,6 +54,14 @@ type report struct {
 	logs, panics          []string
 	comparisons, payloads []string
 	body                  string
+	// order names the function of each edge, in order of first hit.
+	order, logStacks []string
+	site             *errorSite
+}
+
+type errorSite struct {
+	status, edgesBefore uint64
+	stack               string
 }
 
 type call struct {
@@ -259,6 +267,7 @@ func (s *service) readReport(f fields) *report {
 					s.t.Fatalf("an edge has no key, or shares %q", key)
 				}
 				r.edges[key] = int(f.u8())
+				r.order = append(r.order, strings.Fields(key)[1])
 			case 2:
 				r.calls = append(r.calls, call{id: f.id(), ack: f.id(), operation: f.text() + " " + f.text(), status: f.uint(), failure: f.text()})
 			case 3:
@@ -271,6 +280,10 @@ func (s *service) readReport(f fields) *report {
 			case 6:
 				r.payloads = append(r.payloads, fmt.Sprintf("%x %d %s %s <%s> %s <%s> %s",
 					f.id(), f.u8(), f.text(), f.text(), f.text(), f.text(), f.text(), f.text()))
+			case 7:
+				r.site = &errorSite{f.uint(), f.uint(), f.text()}
+			case 9:
+				r.logStacks = append(r.logStacks, f.text())
 			}
 		}
 	}

@@ -62,10 +62,10 @@ func (c *compile) workFolder() string { return filepath.Dir(c.flag("-o")) }
 
 func (c *compile) run(tree fs.FS) error {
 	name := c.flag("-p")
-	if c.probed == "" && !graft.IsHost(name) {
+	files, err := c.read()
+	if c.probed == "" && !graft.IsHost(name) && !graft.HasWriter(files) {
 		return passOn(c.tool, c.arguments(c.paths))
 	}
-	files, err := c.read()
 	if err != nil {
 		return err
 	}
@@ -156,6 +156,12 @@ func (c *compile) instrument(tree fs.FS, originals []*rewrite.File, imports type
 			paths = append(paths, path)
 		}
 	}
+	// This follows the probes, so that it moves no edge's column.
+	writers, err := graft.HookWriters(tree, files)
+	if err != nil {
+		return err
+	}
+	added = append(added, writers...)
 	for i, file := range files {
 		path := c.paths[i]
 		if file.Changed {

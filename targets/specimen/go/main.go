@@ -29,6 +29,7 @@ func main() {
 		"/loop":    func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, loopWork(number(r, 0))) },
 		"/status":  func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(number(r, http.StatusOK)) },
 		"/panic":   func(http.ResponseWriter, *http.Request) { panicWork() },
+		"/fail":    fail,
 		"/spawn":   spawn,
 		"/late":    late,
 		"/forever": forever,
@@ -61,6 +62,15 @@ func spawn(w http.ResponseWriter, r *http.Request) {
 	}()
 	fmt.Fprintln(w, <-result)
 }
+
+func fail(w http.ResponseWriter, _ *http.Request) {
+	defer afterWork()
+	failWork(w)
+}
+
+func failWork(w http.ResponseWriter) { w.WriteHeader(http.StatusInternalServerError) }
+
+func afterWork() {}
 
 func late(http.ResponseWriter, *http.Request) {
 	go func() {

@@ -224,3 +224,16 @@ func spanfuzzLog(level uint8, message string) {
 		spanfuzzLogger(level, message)
 	}
 }
+
+// spanfuzzErrorHook is the agent's hook for a 5xx status, which packages reach as loggers reach theirs.
+var spanfuzzErrorHook func(status int, written bool)
+
+//go:linkname spanfuzzInstallErrorHook
+func spanfuzzInstallErrorHook(hook func(int, bool)) { spanfuzzErrorHook = hook }
+
+//go:linkname spanfuzzErrorStatus
+func spanfuzzErrorStatus(status int, written bool) {
+	if spanfuzzRecording() {
+		spanfuzzErrorHook(status, written)
+	}
+}

@@ -180,6 +180,16 @@ func spanfuzzSwapHits(cell *spanfuzzCell, next *spanfuzzHits) (hits *spanfuzzHit
 	return hits, hits.used
 }
 
+//go:linkname spanfuzzCountHits
+func spanfuzzCountHits(cell *spanfuzzCell) (used int) {
+	cell.lock()
+	if cell.hits != nil {
+		used = cell.hits.used
+	}
+	cell.locked.Store(0)
+	return used
+}
+
 //go:linkname spanfuzzDrainHits
 func spanfuzzDrainHits(hits *spanfuzzHits, into []spanfuzzHit) {
 	for i, at := range hits.order[:hits.used] {
