@@ -82,6 +82,10 @@ public final class Specimen {
             case "/call" -> answer(exchange, 200, call(query.getOrDefault("url", ""), n));
             case "/headers" -> answer(exchange, 200, header(exchange, "baggage") + header(exchange, "traceparent"));
             case "/status" -> answer(exchange, n, "");
+            case "/fail" -> {
+                failWork(exchange);
+                afterWork();
+            }
             case "/log" -> {
                 LOG.info("specimen info");
                 LOG.severe("specimen error");
@@ -164,6 +168,14 @@ public final class Specimen {
 
     private static void foreverWork() {
         LOG.fine("still here");
+    }
+
+    private static void failWork(HttpExchange exchange) throws IOException {
+        answer(exchange, 500, "");
+    }
+
+    private static void afterWork() {
+        LOG.fine("after");
     }
 
     private static void panicWork() {

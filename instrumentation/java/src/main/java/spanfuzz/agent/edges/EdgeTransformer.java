@@ -96,6 +96,7 @@ public final class EdgeTransformer implements ClassFileTransformer {
             if (hasEdges(method) && !leftOut.contains(method.name + method.desc)) {
                 boolean compares = modern && !large.contains(method.name + method.desc);
                 InsnList prologue = compares ? new CompareProbes(method, operands, switches).insert() : new InsnList();
+                CatchProbes.insert(type.name, method);
                 functions.putIfAbsent(method.name, new Function(file, simpleName + "." + method.name));
                 new Probes(method, functions.get(method.name)).insert(prologue);
             }

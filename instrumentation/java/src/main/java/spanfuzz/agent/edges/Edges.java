@@ -79,6 +79,10 @@ public final class Edges {
         return CLASSES.contains(type.getName()) || CLASSES.contains(type.getNestHost().getName());
     }
 
+    public static boolean covers(String className) {
+        return CLASSES.contains(className);
+    }
+
     /** Counts a class that runs, wholly or in part, as it was. */
     public static void skip() {
         SKIPPED.incrementAndGet();

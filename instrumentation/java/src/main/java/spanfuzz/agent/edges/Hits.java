@@ -55,6 +55,11 @@ public final class Hits {
         return comparisons;
     }
 
+    /** How many distinct edges were hit. Another thread may read a count that is a little behind. */
+    public int size() {
+        return size;
+    }
+
     public void add(int index, int count) {
         long[] known = entries;
         int slot = find(slots, known, index);

@@ -88,9 +88,12 @@ final class GrpcServerHooks {
             return null;
         }
         try {
-            span.answer(Grpc.httpStatus(arguments[0]));
+            int status = Grpc.httpStatus(arguments[0]);
+            span.answer(status);
             if (Grpc.cause(arguments[0]) != null) {
                 span.panic(Grpc.cause(arguments[0]), Panics.When.IF_SERVER_ERROR);
+            } else if (status >= 500) {
+                span.noteErrorStatus(status, false);
             }
             acknowledge((boolean) HEADERS_SENT.of(stream) ? null : span, arguments[1]);
         } finally {

@@ -3,6 +3,7 @@ package spanfuzz.agent.hooks;
 import java.util.ArrayList;
 import java.util.List;
 import spanfuzz.agent.payloads.Payloads;
+import spanfuzz.agent.span.Scope;
 
 /** The table of hooks, and the calls by which rewritten methods reach it. No failure of a hook gets past here. */
 public final class Hooks {
@@ -18,6 +19,7 @@ public final class Hooks {
         ServletBodies.declare();
         JdkServerHooks.declare();
         NettyHooks.declare();
+        ErrorHooks.declare();
         JdkClientHooks.declare();
         JdkClientBodies.declare();
         ApacheClientHooks.declare();
@@ -63,6 +65,11 @@ public final class Hooks {
         return add(new Site(SITES.size(), type, method, Site.Kind.RUNS_TASKS, null));
     }
 
+    /** Hooks a method whose first argument is an HTTP status. Below 500, that costs one comparison. */
+    static Site setsStatus(String type, String method) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.SETS_STATUS, null));
+    }
+
     private static Site add(Site site) {
         SITES.add(site);
         return site;
@@ -90,6 +97,16 @@ public final class Hooks {
 
     public static void enterCatch(Throwable exception, int site) {
         enter(new Object[] {exception}, null, site);
+    }
+
+    public static void enterWithStatus(int status) {
+        try {
+            if (status >= 500 && Scope.span() != null) {
+                Scope.span().noteErrorStatus(status, false);
+            }
+        } catch (Throwable failure) {
+            ignore(failure);
+        }
     }
 
     public static Object returned(Object result, Exit exit) {

@@ -105,8 +105,6 @@ final class ServletHooks {
             Hooks.before(context, "start/1", (self, arguments) -> arguments[0] = Tasks.wrap(arguments[0])).replacing(0);
         }
         Hooks.around("servlet/http/HttpServlet", "service", ServletHooks::service);
-        Hooks.before("web/servlet/DispatcherServlet", "processHandlerException",
-                (servlet, arguments) -> suspect(arguments[3], Panics.When.IF_SERVER_ERROR));
     }
 
     /** The span of a request in progress, by the container's object for it, or null. */
@@ -128,13 +126,14 @@ final class ServletHooks {
         Hooks.after("catalina/connector/Response", "reset/0",
                 (response, arguments) -> tomcat.acknowledgeAgain(request.of(response)));
         Hooks.before("catalina/core/StandardWrapperValve", "exception",
-                (valve, arguments) -> suspect(arguments[2], Panics.When.UNLESS_REFUSED));
+                (valve, arguments) -> ErrorHooks.suspect(arguments[2], Panics.When.UNLESS_REFUSED));
     }
 
     private static void declareJetty(String channel, Container jetty) {
         Hooks.around(channel, "handle/0", (self, arguments) -> jetty.dispatch(self));
         Hooks.before(channel, "onCompleted", (self, arguments) -> jetty.complete(self));
-        Hooks.before(channel, "handleException", (self, arguments) -> suspect(arguments[0], Panics.When.UNLESS_REFUSED));
+        Hooks.before(channel, "handleException",
+                (self, arguments) -> ErrorHooks.suspect(arguments[0], Panics.When.UNLESS_REFUSED));
     }
 
     /** Opens a span where no container did. An error page would open a second one, so it goes without. */
@@ -148,7 +147,7 @@ final class ServletHooks {
         return (result, failure) -> {
             try {
                 span.answer(failure == null ? (int) STATUS.of(arguments[1]) : 500);
-                suspect(failure, Panics.When.ALWAYS);
+                ErrorHooks.suspect(failure, Panics.When.ALWAYS);
             } finally {
                 scope.leave();
                 span.endHandler();
@@ -170,15 +169,6 @@ final class ServletHooks {
         String ack = span.ack();
         if (ack != null) {
             SET_HEADER.of(response, Tag.ACK, ack);
-        }
-    }
-
-    /** A client that hangs up is no fault of the service. */
-    private static void suspect(Object exception, Panics.When when) {
-        Span span = Scope.span();
-        if (span != null && exception instanceof Throwable failure
-                && !List.of("ClientAbortException", "EofException").contains(failure.getClass().getSimpleName())) {
-            span.panic(failure, when);
         }
     }
 }

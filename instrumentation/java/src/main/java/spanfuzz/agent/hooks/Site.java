@@ -41,7 +41,7 @@ final class Site {
     private int replaced = -1;
     private String anchor;
 
-    enum Kind { BEFORE, AROUND, TAP, AFTER, CAUGHT, RUNS_TASKS }
+    enum Kind { BEFORE, AROUND, TAP, AFTER, CAUGHT, SETS_STATUS, RUNS_TASKS }
 
     Site(int id, String type, String method, Kind kind, Hook hook) {
         this.id = id;
@@ -81,6 +81,7 @@ final class Site {
                     case AROUND, TAP -> weaveAround(owner, candidate);
                     case AFTER -> weaveAfter(candidate);
                     case CAUGHT -> weaveCaught(candidate);
+                    case SETS_STATUS -> weaveStatus(candidate);
                     default -> weaveTaskRuns(candidate);
                 }
             }
@@ -113,6 +114,15 @@ final class Site {
             if (Code.returns(node)) {
                 target.instructions.insertBefore(node, enter(target, new InsnNode(Opcodes.POP)));
             }
+        }
+    }
+
+    private static void weaveStatus(MethodNode target) {
+        if (target.desc.startsWith("(I")) {
+            InsnList code = new InsnList();
+            code.add(new VarInsnNode(Opcodes.ILOAD, slot(target, 0)));
+            code.add(callHooks("enterWithStatus", "(I)V"));
+            target.instructions.insert(code);
         }
     }
 

@@ -38,6 +38,9 @@ final class Frames {
     private static final int PANICS = 4;
     private static final int COMPARISONS = 5;
     private static final int PAYLOADS = 6;
+    private static final int ERROR_SITE = 7;
+    private static final int HANDLED = 8;
+    private static final int LOG_STACKS = 9;
 
     private static final int MAX_LINGER_MILLIS = 60_000;
     private static final int MAX_HITS = 255;
@@ -191,10 +194,7 @@ final class Frames {
             section.text(log.file(), Report.MAX_TEXT).uint(log.line());
         }
         endSection(out, LOGS, report.logs().size(), section);
-        for (Report.Panic panic : report.panics()) {
-            section.text(panic.message(), Report.MAX_TEXT).text(panic.stack(), Report.MAX_STACK);
-        }
-        endSection(out, PANICS, report.panics().size(), section);
+        panics(out, PANICS, report.panics(), section);
         for (Report.Comparison comparison : report.comparisons()) {
             section.uint(comparison.site()).u8(comparison.kind());
             section.text(comparison.left().array()).text(comparison.right().array());
@@ -207,8 +207,25 @@ final class Frames {
             section.text(payload.responseType(), Report.MAX_TEXT).text(payload.response());
         }
         endSection(out, PAYLOADS, report.payloads().size(), section);
+        if (report.errorSite() != null) {
+            Report.ErrorSite site = report.errorSite();
+            section.uint(site.status()).uint(site.edgesBefore()).text(site.stack(), Report.MAX_STACK);
+            endSection(out, ERROR_SITE, 1, section);
+        }
+        panics(out, HANDLED, report.handled(), section);
+        if (!report.logs().isEmpty() && report.logs().stream().anyMatch(log -> !log.stack().isEmpty())) {
+            report.logs().forEach(log -> section.text(log.stack(), Report.MAX_STACK));
+            endSection(out, LOG_STACKS, report.logs().size(), section);
+        }
         out.endFrame(mark);
         return out;
+    }
+
+    private static void panics(Encoder out, int kind, List<Report.Panic> panics, Encoder section) {
+        for (Report.Panic panic : panics) {
+            section.text(panic.message(), Report.MAX_TEXT).text(panic.stack(), Report.MAX_STACK);
+        }
+        endSection(out, kind, panics.size(), section);
     }
 
     private static void endSection(Encoder out, int kind, int count, Encoder items) {

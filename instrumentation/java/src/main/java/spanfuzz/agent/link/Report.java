@@ -8,9 +8,11 @@ import spanfuzz.agent.edges.Hits;
  * What a span tells its subscriber.
  *
  * @param edges entries of {@link Hits}
+ * @param errorSite null unless the status is a 5xx
  */
 public record Report(long serial, long call, long span, int flags, int status, long[] edges,
-        List<Call> calls, List<Log> logs, List<Panic> panics, List<Comparison> comparisons, List<Payload> payloads) {
+        List<Call> calls, List<Log> logs, List<Panic> panics, List<Comparison> comparisons, List<Payload> payloads,
+        ErrorSite errorSite, List<Panic> handled) {
     public static final int MORE = 1;
     public static final int LATE = 2;
 
@@ -30,12 +32,15 @@ public record Report(long serial, long call, long span, int flags, int status, l
     public record Call(long call, long ack, String protocol, String operation, int status, String error) {
     }
 
-    public record Log(int level, String message, String file, int line) {
+    public record Log(int level, String message, String file, int line, String stack) {
         public static final int ERROR = 2;
         public static final int FATAL = 3;
     }
 
     public record Panic(String message, String stack) {
+    }
+
+    public record ErrorSite(int status, int edgesBefore, String stack) {
     }
 
     public record Comparison(int site, int kind, ByteBuffer left, ByteBuffer right) {

@@ -1,16 +1,16 @@
 package spanfuzz.agent.span;
 
-import java.io.PrintWriter;
-import java.io.StringWriter;
 import java.util.ArrayList;
 import java.util.List;
 import spanfuzz.agent.link.Report;
 
-/** A span's uncaught exceptions. One that passes several hooks, wrapped or not, is reported once. */
+/**
+ * A span's uncaught exceptions, and the runtime errors that the service caught. One that passes several hooks, wrapped
+ * or not, is reported once.
+ */
 public final class Panics {
-    private static final int MAX_CAUSES = 32;
-
     private final List<Suspect> suspects = new ArrayList<>();
+    private final List<Suspect> handled = new ArrayList<>(0);
 
     /** When an exception counts as a panic. Frameworks also use exceptions to refuse a request. */
     public enum When {
@@ -34,16 +34,33 @@ public final class Panics {
     static Suspect describe(Throwable exception, When when) {
         Scope outside = Scope.enter(null);
         try {
-            Throwable root = exception;
-            for (int depth = 0; depth < MAX_CAUSES && root.getCause() != null; depth++) {
-                root = root.getCause();
-            }
-            StringWriter stack = new StringWriter();
-            exception.printStackTrace(new PrintWriter(stack));
-            stack.getBuffer().setLength(Math.min(stack.getBuffer().length(), Report.MAX_STACK));
-            return new Suspect(root, new Report.Panic(exception.toString(), stack.toString()), when);
+            List<Throwable> chain = Stacks.chain(exception);
+            Report.Panic panic =
+                    new Report.Panic(Stacks.summary(exception, Report.MAX_TEXT), Stacks.format(exception, Report.MAX_STACK));
+            return new Suspect(chain.get(chain.size() - 1), panic, when);
         } finally {
             outside.leave();
+        }
+    }
+
+    /** The runtime error in the exception's chain, or null. */
+    static Throwable runtimeError(Throwable exception) {
+        Scope outside = Scope.enter(null);
+        try {
+            return RuntimeErrors.find(exception);
+        } finally {
+            outside.leave();
+        }
+    }
+
+    boolean wantsHandled(Throwable error) {
+        return handled.size() < Report.MAX_PANICS && handled.stream().noneMatch(known -> known.root == error);
+    }
+
+    /** A loop may raise one error many times. */
+    void addHandled(Suspect error) {
+        if (wantsHandled(error.root) && handled.stream().noneMatch(known -> known.panic.equals(error.panic))) {
+            handled.add(error);
         }
     }
 
@@ -66,6 +83,17 @@ public final class Panics {
         if (!suspects.isEmpty()) {
             suspects.removeIf(suspect -> !suspect.when.holds(status));
         }
+    }
+
+    /** Comes before {@link #drain}, and leaves out the errors that became panics after all. */
+    List<Report.Panic> drainHandled() {
+        if (handled.isEmpty()) {
+            return List.of();
+        }
+        handled.removeIf(error -> suspects.stream().anyMatch(suspect -> suspect.root == error.root));
+        List<Report.Panic> errors = handled.stream().map(Suspect::panic).toList();
+        handled.clear();
+        return errors;
     }
 
     List<Report.Panic> drain() {

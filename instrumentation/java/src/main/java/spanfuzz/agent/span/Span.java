@@ -1,7 +1,6 @@
 package spanfuzz.agent.span;
 
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.TimeUnit;
@@ -45,6 +44,8 @@ public final class Span {
     private int handlers = 1;
     private int tasks;
     private int status;
+    private ErrorSite errorSite;
+    private volatile CatchBlock lastCatch;
     /** Set while the span waits for late work. */
     private Runnable expiry;
     private boolean closed;
@@ -139,8 +140,60 @@ public final class Span {
             synchronized (this) {
                 if (records()) {
                     panics.add(suspect);
+                    setErrorSite(0, suspect.panic().stack(), false);
                 }
             }
+            if (when != Panics.When.ALWAYS) {
+                handle(exception);
+            }
+        }
+    }
+
+    /**
+     * Notes that this thread sets a 5xx status, or builds a response that has one. Inside a {@code catch} block, the
+     * site is where its exception was thrown.
+     */
+    public void noteErrorStatus(int httpStatus, boolean isTentative) {
+        if (wantsErrorSite(httpStatus)) {
+            Scope outside = Scope.enter(null);
+            try {
+                List<StackTraceElement> frames = Stacks.here();
+                CatchBlock block = lastCatch;
+                String stack = block != null && block.isRunningIn(frames)
+                        ? Stacks.format(block.exception(), Report.MAX_STACK) : Stacks.format(frames, Report.MAX_STACK);
+                setErrorSite(httpStatus, stack, isTentative);
+            } finally {
+                outside.leave();
+            }
+        }
+    }
+
+    void enterCatch(CatchBlock block) {
+        lastCatch = block;
+    }
+
+    /** Records the runtime error behind an exception that the service caught, if there is one. */
+    void handle(Throwable exception) {
+        Throwable error = subscriber == null ? null : Panics.runtimeError(exception);
+        if (error != null && wantsHandled(error)) {
+            Panics.Suspect described = Panics.describe(error, Panics.When.ALWAYS);
+            synchronized (this) {
+                panics.addHandled(described);
+            }
+        }
+    }
+
+    private synchronized boolean wantsHandled(Throwable error) {
+        return records() && panics.wantsHandled(error);
+    }
+
+    private synchronized boolean wantsErrorSite(int httpStatus) {
+        return records() && expiry == null && (errorSite == null || errorSite.yieldsTo(httpStatus));
+    }
+
+    private synchronized void setErrorSite(int httpStatus, String stack, boolean isTentative) {
+        if (wantsErrorSite(httpStatus)) {
+            errorSite = new ErrorSite(httpStatus, stack, allHits.stream().mapToInt(Hits::size).toArray(), isTentative);
         }
     }
 
@@ -190,29 +243,18 @@ public final class Span {
     }
 
     private void send(int flags, int httpStatus) {
-        subscriber.send(new Report(tag.serial(), tag.call(), id, flags, httpStatus, drainEdges(), calls, logs,
+        ErrorSite site = httpStatus >= 500 ? errorSite : null;
+        EdgeOrder edges = EdgeOrder.drain(allHits, site == null ? null : site.sizes());
+        List<Report.Panic> handled = panics.drainHandled();
+        subscriber.send(new Report(tag.serial(), tag.call(), id, flags, httpStatus, edges.entries(), calls, logs,
                 panics.drain(), comparisons == null ? List.of() : comparisons.drain(),
-                payloads == null ? List.of() : payloads.drain(closed)));
+                payloads == null ? List.of() : payloads.drain(closed),
+                ErrorSite.describe(site, httpStatus, edges.before()), handled));
         calls.clear();
         logs.clear();
         if (closed) {
             allHits.clear();
             idleHits.clear();
         }
-    }
-
-    private long[] drainEdges() {
-        long[] edges = allHits.size() == 1 ? allHits.get(0).drain() : mergeHits().drain();
-        return edges.length > Report.MAX_EDGES ? Arrays.copyOf(edges, Report.MAX_EDGES) : edges;
-    }
-
-    private Hits mergeHits() {
-        Hits merged = new Hits();
-        for (Hits hits : allHits) {
-            for (long entry : hits.drain()) {
-                merged.add(Hits.index(entry), Hits.count(entry));
-            }
-        }
-        return merged;
     }
 }

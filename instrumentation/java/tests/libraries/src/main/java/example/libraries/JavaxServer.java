@@ -51,6 +51,10 @@ final class JavaxServer extends HttpServlet {
                 response.setStatus(202);
             }
             case "/refuse" -> response.sendError(422);
+            case "/unavailable" -> {
+                response.sendError(503);
+                Work.blue();
+            }
             case "/error" -> Work.errorPage();
             default -> Work.named(request.getPathInfo().substring(1)).run();
         }

@@ -56,6 +56,10 @@ final class NettyServer extends SimpleChannelInboundHandler<FullHttpRequest> {
                 context.writeAndFlush(echo);
             }
             case "/refuse" -> answer(context, 422);
+            case "/unavailable" -> {
+                answer(context, 503);
+                Work.blue();
+            }
             default -> {
                 Work.named(request.uri().substring(1)).run();
                 answer(context, 200);

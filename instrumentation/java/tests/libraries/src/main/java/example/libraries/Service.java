@@ -26,6 +26,7 @@ public final class Service {
         System.out.println("jakarta listening on 127.0.0.1:" + JakartaServer.start());
         System.out.println("javax listening on 127.0.0.1:" + JavaxServer.start());
         System.out.println("undertow listening on 127.0.0.1:" + UndertowServer.start());
+        System.out.println("jersey listening on 127.0.0.1:" + JerseyServer.start());
         System.out.println("netty listening on 127.0.0.1:" + NettyServer.start());
         System.out.println("listening on 127.0.0.1:" + server.getAddress().getPort());
     }
@@ -43,6 +44,15 @@ public final class Service {
                 exchange.getResponseHeaders().set("Content-Type", "application/json");
                 body = new String(exchange.getRequestBody().readAllBytes(), StandardCharsets.ISO_8859_1);
             }
+            case "catch" -> {
+                catchAll(exchange, Work.named(path[1]), Integer.parseInt(path[2]));
+                return;
+            }
+            case "ignore" -> {
+                ignore(Work.named(path[1]));
+                status = 503;
+            }
+            case "expect" -> expect();
             case "log" -> log(path[1]);
             case "headers" -> body = header(exchange, "baggage") + "\n" + header(exchange, "traceparent");
             case "redirect" -> {
@@ -57,12 +67,36 @@ public final class Service {
         }
     }
 
+    private static void catchAll(HttpExchange exchange, Runnable work, int status) throws IOException {
+        try {
+            work.run();
+        } catch (RuntimeException any) {
+            exchange.sendResponseHeaders(status, -1);
+        }
+    }
+
+    private static void ignore(Runnable work) {
+        try {
+            work.run();
+        } catch (RuntimeException any) {
+            Work.red();
+        }
+    }
+
+    private static void expect() {
+        try {
+            Work.divide();
+        } catch (ArithmeticException expected) {
+            Work.red();
+        }
+    }
+
     private static String header(HttpExchange exchange, String name) {
         return String.join("|", exchange.getRequestHeaders().getOrDefault(name, List.of("none")));
     }
 
     private static void log(String logger) {
-        Exception cause = new IOException("disk full");
+        Exception cause = new IllegalStateException("not saved", new IOException("disk full"));
         switch (logger) {
             case "jul" -> {
                 Logger.getLogger("example").warning("only a warning");
@@ -76,6 +110,12 @@ public final class Service {
                 LogManager.getLogger("example").warn("only a warning");
                 LogManager.getLogger("example").error("order {} lost", 7, cause);
             }
+            case "log4j1" -> {
+                org.apache.log4j.Logger.getLogger("example").warn("only a warning");
+                org.apache.log4j.Logger.getLogger("example").error("order 7 lost", cause);
+            }
+            case "fatal1" -> org.apache.log4j.Logger.getLogger("example").fatal("order 7 lost", cause);
+            case "bare" -> Logger.getLogger("example").severe("order 7 lost");
             default -> LogManager.getLogger("example").atFatal().withThrowable(cause).log("order {} lost", 7);
         }
     }

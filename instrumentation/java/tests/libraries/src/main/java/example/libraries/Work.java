@@ -10,6 +10,7 @@ final class Work {
             case "red" -> Work::red;
             case "green" -> Work::green;
             case "throw" -> Work::fail;
+            case "divide" -> Work::divide;
             default -> Work::blue;
         };
     }
@@ -24,6 +25,10 @@ final class Work {
     }
 
     static void errorPage() {
+    }
+
+    static int divide() {
+        return 1 / "".length();
     }
 
     static void fail() {

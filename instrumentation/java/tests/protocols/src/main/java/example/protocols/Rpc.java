@@ -106,6 +106,7 @@ final class Rpc {
     private static void one(StringValue work, StreamObserver<StringValue> answers) {
         switch (work.getValue()) {
             case "refuse" -> answers.onError(Status.NOT_FOUND.asException());
+            case "unavailable" -> answers.onError(Status.UNAVAILABLE.asException());
             case "later" -> CompletableFuture.runAsync(() -> one(StringValue.of("green"), answers));
             default -> {
                 answers.onNext(StringValue.of(Work.run(work.getValue())));

@@ -45,6 +45,10 @@ public final class Service extends HttpServlet {
                 red();
             }
             case "/throw" -> fail();
+            case "/unavailable" -> {
+                response.setStatus(503);
+                blue();
+            }
             case "/error" -> errorPage();
             default -> response.sendError(422);
         }
@@ -55,6 +59,9 @@ public final class Service extends HttpServlet {
 
     private static void green(AsyncContext later) {
         later.dispatch("/accepted");
+    }
+
+    private static void blue() {
     }
 
     private static void errorPage() {

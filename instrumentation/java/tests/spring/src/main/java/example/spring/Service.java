@@ -2,6 +2,8 @@ package example.spring;
 
 import jakarta.servlet.DispatcherType;
 import jakarta.servlet.Filter;
+import jakarta.servlet.http.HttpServletResponse;
+import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.logging.Logger;
 import org.apache.logging.log4j.LogManager;
@@ -14,6 +16,7 @@ import org.springframework.web.bind.annotation.ExceptionHandler;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PostMapping;
 import org.springframework.web.bind.annotation.RequestBody;
+import org.springframework.web.bind.annotation.RequestParam;
 import org.springframework.web.bind.annotation.RestController;
 
 /** Spring MVC on Tomcat. */
@@ -65,6 +68,28 @@ public class Service {
         throw new NumberFormatException("bad input");
     }
 
+    @GetMapping("/unavailable")
+    ResponseEntity<String> unavailable() {
+        ResponseEntity<String> response = ResponseEntity.status(503).build();
+        blue();
+        return response;
+    }
+
+    @GetMapping("/set")
+    void set(HttpServletResponse response) {
+        response.setStatus(502);
+    }
+
+    @GetMapping("/null")
+    int dereference(@RequestParam(name = "name", required = false) String name) {
+        return name.length();
+    }
+
+    @GetMapping("/required")
+    String validate(@RequestParam(name = "name", required = false) String name) {
+        return Objects.requireNonNull(name, "name");
+    }
+
     /** Both loggers are bridged to Logback. */
     @GetMapping("/log")
     void log() {
@@ -79,6 +104,9 @@ public class Service {
 
     private static ResponseEntity<String> green() {
         return ResponseEntity.accepted().build();
+    }
+
+    private static void blue() {
     }
 
     private static void errorPage() {

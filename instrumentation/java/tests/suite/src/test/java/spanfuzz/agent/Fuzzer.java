@@ -49,7 +49,14 @@ public final class Fuzzer implements AutoCloseable {
     /** A report, with its edges by key, and its comparisons written as {@code KIND LEFT RIGHT}. */
     public record Seen(long serial, long call, long span, int flags, int status, Map<Key, Integer> edges,
             List<Report.Call> calls, List<Report.Log> logs, List<Report.Panic> panics,
-            List<String> comparisons, List<Payload> payloads) {
+            List<String> comparisons, List<Payload> payloads, List<Report.ErrorSite> errorSites,
+            List<Report.Panic> handled) {
+        /** The methods that had run when the error status was set. */
+        public Set<String> methodsBeforeError() {
+            return edges.keySet().stream().limit(errorSites.get(0).edgesBefore())
+                    .map(key -> key.function().replaceFirst(".*\\.", "")).collect(Collectors.toSet());
+        }
+
         /** The names of the methods that ran, without their classes. */
         public Set<String> methods() {
             return edges.keySet().stream().map(key -> key.function().replaceFirst(".*\\.", "")).collect(Collectors.toSet());
@@ -236,7 +243,7 @@ public final class Fuzzer implements AutoCloseable {
     private Seen readReport(ByteBuffer body) {
         Seen seen = new Seen(body.getLong(), body.getLong(), body.getLong(), body.get(), (int) uint(body),
                 new LinkedHashMap<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(),
-                new ArrayList<>());
+                new ArrayList<>(), new ArrayList<>(), new ArrayList<>());
         while (body.hasRemaining()) {
             int kind = body.get();
             long end = uint(body) + body.position();
@@ -245,11 +252,18 @@ public final class Fuzzer implements AutoCloseable {
                     case 1 -> assertNull(seen.edges.put(key(body), body.get() & 0xff), "no two edges share a key");
                     case 2 -> seen.calls.add(new Report.Call(
                             body.getLong(), body.getLong(), text(body), text(body), (int) uint(body), text(body)));
-                    case 3 -> seen.logs.add(new Report.Log(body.get(), text(body), text(body), (int) uint(body)));
+                    case 3 -> seen.logs.add(new Report.Log(body.get(), text(body), text(body), (int) uint(body), ""));
                     case 4 -> seen.panics.add(new Report.Panic(text(body), text(body)));
                     case 5 -> {
                         uint(body);
                         seen.comparisons.add(body.get() + " " + text(body) + " " + text(body));
+                    }
+                    case 7 -> seen.errorSites.add(new Report.ErrorSite((int) uint(body), (int) uint(body), text(body)));
+                    case 8 -> seen.handled.add(new Report.Panic(text(body), text(body)));
+                    case 9 -> {
+                        int at = seen.logs.size() - (int) left;
+                        Report.Log log = seen.logs.get(at);
+                        seen.logs.set(at, new Report.Log(log.level(), log.message(), log.file(), log.line(), text(body)));
                     }
                     default -> seen.payloads.add(new Payload(body.getLong(), body.get() == 1, text(body), text(body),
                             text(body), text(body), text(body), text(body)));

@@ -91,9 +91,37 @@ class LibrariesTest {
         Server undertow = new Server(jvm.url("undertow"), fuzzer);
         assertEquals(Set.of("red"), Server.landmarks(undertow.trace("/red")));
         assertEquals(422, undertow.trace("/refuse").status());
+        undertow.assertReportsWhereTheStatusWasSet();
         Tag tag = fuzzer.newTag();
         assertEquals(500, Jvm.send(undertow.url() + "/throw", tag).join().statusCode());
         Server.assertPlantedPanic(fuzzer.settled(tag), "Work.fail(");
+    }
+
+    @Test
+    void exceptionMapperHidesNothing() throws IOException {
+        Server jersey = new Server(jvm.url("jersey"), fuzzer);
+        jersey.assertReportsWhereTheStatusWasSet();
+        Fuzzer.Seen failed = jersey.trace("/work/throw");
+        Server.assertPlantedPanic(failed, "Work.fail(");
+        assertFalse(failed.methodsBeforeError().contains("toResponse"));
+        Server.assertHandled(jersey.trace("/work/divide"), "ArithmeticException", "Work.divide(");
+    }
+
+    @Test
+    void runtimeErrorIsReportedUnlessItsOwnTypeIsCaught() throws IOException {
+        for (int status : List.of(200, 400, 500)) {
+            Server.assertHandled(server.trace("/catch/divide/" + status), "ArithmeticException", "Work.divide(");
+        }
+        assertEquals(List.of(), server.trace("/catch/throw/400").handled());
+        assertEquals(List.of(), server.trace("/expect").handled());
+    }
+
+    @Test
+    void statusThatIsSetInACatchBlockHasTheExceptionsSite() throws IOException {
+        String caught = server.trace("/catch/throw/500").errorSites().get(0).stack();
+        assertTrue(caught.startsWith("java.lang.IllegalStateException: planted\n\tat example.libraries.Work.fail("), caught);
+        String unrelated = server.trace("/ignore/throw").errorSites().get(0).stack();
+        assertTrue(unrelated.contains("Service.handle(") && !unrelated.contains("planted"), unrelated);
     }
 
     @Test
@@ -247,14 +275,25 @@ class LibrariesTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"jul, 2, SEVERE", "logback, 2, LoggerFactory", "log4j, 2, LogManager", "fatal, 3, atFatal"})
+    @CsvSource({"jul, 2, SEVERE", "logback, 2, LoggerFactory", "log4j, 2, LogManager", "fatal, 3, atFatal",
+        "log4j1, 2, error", "fatal1, 3, fatal"})
     void errorLogIsReportedWithItsStatement(String logger, int level, String inStatement) throws IOException {
         List<Report.Log> logs = server.trace("/log/" + logger).logs();
         String file = "example/libraries/Service.java";
         assertEquals(1, logs.size(), logs::toString);
         int line = logs.get(0).line();
-        assertEquals(new Report.Log(level, "order 7 lost: java.io.IOException: disk full", file, line), logs.get(0));
+        String message = "order 7 lost: java.lang.IllegalStateException: not saved\n"
+                + "Caused by: java.io.IOException: disk full";
+        String stack = logs.get(0).stack();
+        assertEquals(new Report.Log(level, message, file, line, stack), logs.get(0));
+        assertTrue(stack.contains("Caused by: java.io.IOException: disk full\n\tat example.libraries.Service.log("), stack);
         String statement = Files.readAllLines(Path.of("../libraries/src/main/java", file)).get(line - 1);
         assertTrue(statement.contains(inStatement) && statement.contains("lost"), statement);
+    }
+
+    @Test
+    void errorLogWithNoExceptionHasTheStackOfItsStatement() throws IOException {
+        List<String> frames = server.trace("/log/bare").logs().get(0).stack().lines().toList();
+        assertTrue(frames.get(0).contains("Service.log(") && frames.get(1).contains("Service.handle("), frames::toString);
     }
 }

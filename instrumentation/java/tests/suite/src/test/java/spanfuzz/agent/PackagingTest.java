@@ -52,6 +52,10 @@ class PackagingTest {
             Server server = new Server(jvm.url(""), fuzzer);
             server.assertConforms();
             Server.assertPlantedPanic(server.trace("/handled"), ".failQuietly(");
+            assertTrue(server.trace("/set").errorSites().get(0).stack().contains("Service.set("));
+            Server.assertHandled(server.trace("/null"), "NullPointerException", "Service.dereference(");
+            Fuzzer.Seen validated = server.trace("/required");
+            assertEquals(List.of(400, List.of()), List.of(validated.status(), validated.handled()));
 
             List<Report.Log> logs = server.trace("/log").logs();
             assertEquals(List.of("example/spring/Service.java by JUL", "example/spring/Service.java by Log4j"),

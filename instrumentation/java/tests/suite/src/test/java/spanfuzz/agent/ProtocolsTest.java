@@ -99,6 +99,15 @@ class ProtocolsTest {
         assertEquals(words(served), Server.landmarks(callee));
         assertEquals(words(listened), Server.landmarks(caller));
         assertEquals(status == 500 ? 1 : 0, callee.panics().size());
+        assertEquals(status == 500 ? 1 : 0, callee.errorSites().size());
+    }
+
+    @ParameterizedTest
+    @CsvSource({"throw, 500, Work.fail(", "unavailable, 503, Rpc.one("})
+    void grpcErrorHasItsSite(String work, int status, String frame) throws IOException {
+        Report.ErrorSite site = callee(server.trace("/grpc/unary/" + work)).errorSites().get(0);
+        assertEquals(status, site.status());
+        assertTrue(site.stack().contains(frame), site::stack);
     }
 
     @Test
@@ -205,6 +214,8 @@ class ProtocolsTest {
             assertEquals(new BoltClient.Response(7, status == 200 ? 0 : 2, "%016x".formatted(seen.span())), response);
             assertEquals(List.of(status, words(served)), List.of(seen.status(), Server.landmarks(seen)));
             assertEquals(status == 500 ? 1 : 0, seen.panics().size());
+            assertEquals(seen.panics().stream().map(Report.Panic::stack).toList(),
+                    seen.errorSites().stream().map(Report.ErrorSite::stack).toList());
         }
     }
 

@@ -1,6 +1,7 @@
 package spanfuzz.agent;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
@@ -33,6 +34,7 @@ record Server(String url, Fuzzer fuzzer) {
         Fuzzer.Seen seen = fuzzer.settled(tag);
         assertEquals(List.of("%016x".formatted(seen.span())), response.headers().allValues(Tag.ACK));
         assertEquals(response.statusCode(), seen.status());
+        assertEquals(seen.status() >= 500 ? 1 : 0, seen.errorSites().size());
         return seen;
     }
 
@@ -52,6 +54,8 @@ record Server(String url, Fuzzer fuzzer) {
         assertEquals(500, failed.status());
         assertEquals(Set.of("fail", "errorPage"), landmarks(failed));
         assertPlantedPanic(failed, ".fail(");
+        assertFalse(failed.methodsBeforeError().contains("errorPage"));
+        assertReportsWhereTheStatusWasSet();
 
         Fuzzer.Seen refused = trace("/refuse");
         assertEquals(422, refused.status());
@@ -61,6 +65,22 @@ record Server(String url, Fuzzer fuzzer) {
         assertEquals(Optional.empty(), Jvm.send(url + "/red", stranger).join().headers().firstValue(Tag.ACK));
         assertIsolatesAsynchronousRequests();
         assertCopiesBodies();
+    }
+
+    void assertReportsWhereTheStatusWasSet() throws IOException {
+        Fuzzer.Seen seen = trace("/unavailable");
+        Report.ErrorSite site = seen.errorSites().get(0);
+        assertEquals(503, site.status());
+        assertTrue(site.stack().startsWith("\tat ") && site.stack().contains("example."), site::stack);
+        assertFalse(site.stack().contains("spanfuzz"), site::stack);
+        assertTrue(seen.methods().contains("blue") && site.edgesBefore() > 0 && !seen.methodsBeforeError().contains("blue"));
+    }
+
+    static void assertHandled(Fuzzer.Seen seen, String type, String frame) {
+        assertEquals(List.of(), seen.panics());
+        assertEquals(1, seen.handled().size(), seen.handled()::toString);
+        assertTrue(seen.handled().get(0).message().startsWith("java.lang." + type), seen.handled()::toString);
+        assertTrue(seen.handled().get(0).stack().lines().toList().get(1).contains(frame), seen.handled()::toString);
     }
 
     void assertCopiesBodies() throws IOException {
@@ -81,6 +101,9 @@ record Server(String url, Fuzzer fuzzer) {
         assertEquals(1, seen.panics().size(), seen.panics()::toString);
         assertTrue(seen.panics().get(0).message().endsWith("planted"), seen.panics()::toString);
         assertTrue(seen.panics().get(0).stack().contains(frame), seen.panics()::toString);
+        for (Report.ErrorSite site : seen.errorSites()) {
+            assertEquals(seen.panics().get(0).stack(), site.stack());
+        }
     }
 
     private void assertIsolatesAsynchronousRequests() throws IOException {

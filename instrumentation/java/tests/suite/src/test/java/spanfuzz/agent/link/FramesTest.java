@@ -46,7 +46,7 @@ class FramesTest {
             List<Report.Log> logs, List<Report.Panic> panics) {
         return out -> out.append(Frames.report(
                 new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, flags, status, edges, calls, logs, panics,
-                        List.of(), List.of())));
+                        List.of(), List.of(), null, List.of())));
     }
 
     @Test
@@ -74,7 +74,7 @@ class FramesTest {
         assertWrites("report-full", report(Report.MORE, 500, new long[] {Hits.entry(300, 1000), Hits.entry(5, 1)},
                 List.of(new Report.Call(0xc1, 0xb1b2b3b4b5b6b7b8L, "http", "POST pay:80/charges", 201, ""),
                         new Report.Call(0xc2, 0, "http", "GET stock:80/", 0, "refused")),
-                List.of(new Report.Log(Report.Log.ERROR, "no stock", "shop/cart.go", 44)),
+                List.of(new Report.Log(Report.Log.ERROR, "no stock", "shop/cart.go", 44, "")),
                 List.of(new Report.Panic("boom", "Cart.Add\nmain"))));
         List<Report.Comparison> comparisons = List.of(
                 new Report.Comparison(700, 1, ByteBuffer.wrap(utf8("-3")), ByteBuffer.wrap(utf8("1000"))),
@@ -82,7 +82,22 @@ class FramesTest {
         Report.Payload payload = new Report.Payload(0xc1, false, "http", "POST pay:80/charges?now=1",
                 "application/json", utf8("{\"amount\":42}"), "text/plain", utf8("ok"));
         assertWrites("report-asked", out -> out.append(Frames.report(new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L,
-                0, 200, new long[0], List.of(), List.of(), List.of(), comparisons, List.of(payload)))));
+                0, 200, new long[0], List.of(), List.of(), List.of(), comparisons, List.of(payload), null, List.of()))));
+    }
+
+    @Test
+    void writesWhereAnErrorCameFrom() throws IOException {
+        String stack = "Cart.Add\nmain";
+        long[] edges = {Hits.entry(300, 255), Hits.entry(5, 1)};
+        assertWrites("report-error-site", failure(500, edges, new Report.ErrorSite(503, 1, stack), List.of()));
+        assertWrites("report-handled", failure(400, new long[0], null, List.of(new Report.Panic("boom", stack))));
+        List<Report.Log> logs = List.of(new Report.Log(2, "no stock", "shop/cart.go", 44, stack));
+        assertWrites("report-log-stack", report(0, 200, new long[0], List.of(), logs, List.of()));
+    }
+
+    private static Consumer<Encoder> failure(int status, long[] edges, Report.ErrorSite site, List<Report.Panic> handled) {
+        return out -> out.append(Frames.report(new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, 0, status, edges,
+                List.of(), List.of(), List.of(), List.of(), List.of(), site, handled)));
     }
 
     @Test

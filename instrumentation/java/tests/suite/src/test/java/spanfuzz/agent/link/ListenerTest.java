@@ -94,7 +94,7 @@ class ListenerTest {
     @Test
     void slowSubscriberLosesCountedReportsAndHoldsNobodyUp() throws IOException {
         int sent = 2000;
-        Report.Log log = new Report.Log(Report.Log.ERROR, "x".repeat(3000), "", 0);
+        Report.Log log = new Report.Log(Report.Log.ERROR, "x".repeat(3000), "", 0, "");
         try (Fuzzer slow = subscribe(); Fuzzer other = subscribe()) {
             for (int at = 0; at < sent; at++) {
                 Span span = Span.open(slow.newTag());

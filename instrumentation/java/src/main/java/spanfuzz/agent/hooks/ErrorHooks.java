@@ -1,0 +1,81 @@
+package spanfuzz.agent.hooks;
+
+import java.util.List;
+import spanfuzz.agent.span.Panics;
+import spanfuzz.agent.span.Scope;
+import spanfuzz.agent.span.Span;
+
+/** Sees where a 5xx status is set, and the exceptions that frameworks turn into responses. */
+final class ErrorHooks {
+    private static final Member STATUS_CODE = Member.method("getStatusCode");
+    private static final Member VALUE = Member.method("value");
+    private static final Member STATUS = Member.method("status");
+    private static final Member CODE = Member.method("code");
+
+    @FunctionalInterface
+    private interface StatusOf {
+        Object read() throws Throwable;
+    }
+
+    private ErrorHooks() {
+    }
+
+    static void declare() {
+        declareServers();
+        declareResponseValues();
+        Hooks.before("web/servlet/DispatcherServlet", "processHandlerException", (self, arguments) -> map(arguments[3]));
+        Hooks.before("jersey/server/ServerRuntime$Responder", "mapException", (self, arguments) -> {
+            Throwable exception = (Throwable) arguments[0];
+            map(exception.getClass().getSimpleName().equals("MappableException") ? exception.getCause() : exception);
+        });
+        Hooks.before("resteasy/core/ExceptionHandler", "handleException/2", (self, arguments) -> map(arguments[1]));
+        Hooks.before("cxf/jaxrs/utils/ExceptionUtils", "convertFaultToResponse", (self, arguments) -> map(arguments[0]));
+    }
+
+    private static void declareServers() {
+        Hooks.setsStatus("coyote/Response", "setStatus");
+        for (String method : List.of("setStatus*", "sendError")) {
+            ServletHooks.JETTY_WITH_HTTP_CHANNEL.forEach(jetty -> Hooks.setsStatus(jetty + "Response", method));
+            ServletHooks.JETTY_WITH_SERVLET_CHANNEL.forEach(jetty -> Hooks.setsStatus(jetty + "ServletApiResponse", method));
+        }
+        Hooks.setsStatus("undertow/server/HttpServerExchange", "setStatusCode");
+        Hooks.setsStatus("sun/net/httpserver/ExchangeImpl", "sendResponseHeaders");
+    }
+
+    /** A handler that returns its response has left the stack by the time that the server sees the status. */
+    private static void declareResponseValues() {
+        Hooks.after("springframework/http/ResponseEntity", "<init>",
+                (entity, arguments) -> built(() -> VALUE.of(STATUS_CODE.of(entity))));
+        Hooks.setsStatus("ws/rs/core/Response", "status");
+        for (String type : List.of("ws/rs/core/Response", "ws/rs/core/Response$ResponseBuilder")) {
+            Hooks.before(type, "status/1",
+                    (self, arguments) -> built(() -> arguments[0] == null ? 0 : STATUS_CODE.of(arguments[0])));
+        }
+        for (String method : List.of("<init>", "setStatus")) {
+            Hooks.after("netty/handler/codec/http/DefaultHttpResponse", method,
+                    (response, arguments) -> built(() -> CODE.of(STATUS.of(response))));
+        }
+    }
+
+    /** Clients build the same values for the responses that they receive. */
+    private static void built(StatusOf status) throws Throwable {
+        Span span = Scope.span();
+        int code = span == null ? 0 : (int) status.read();
+        if (code >= 500) {
+            span.noteErrorStatus(code, true);
+        }
+    }
+
+    private static void map(Object exception) {
+        suspect(exception, Panics.When.IF_SERVER_ERROR);
+    }
+
+    /** A client that hangs up is no fault of the service. */
+    static void suspect(Object exception, Panics.When when) {
+        Span span = Scope.span();
+        if (span != null && exception instanceof Throwable failure
+                && !List.of("ClientAbortException", "EofException").contains(failure.getClass().getSimpleName())) {
+            span.panic(failure, when);
+        }
+    }
+}

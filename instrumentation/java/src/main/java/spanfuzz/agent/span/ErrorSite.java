@@ -1,0 +1,25 @@
+package spanfuzz.agent.span;
+
+import spanfuzz.agent.link.Report;
+
+/**
+ * Where a span first set a 5xx status, or met the exception that may become one.
+ *
+ * @param status 0 for an exception, whose status is not yet known
+ * @param sizes how many edges each of the span's tables held by then
+ * @param isTentative whether a response has only been built, and may never be sent
+ */
+record ErrorSite(int status, String stack, int[] sizes, boolean isTentative) {
+    /** Null unless the answer is a 5xx. The site is null if no hook saw the status being set. */
+    static Report.ErrorSite describe(ErrorSite site, int answer, int edgesBefore) {
+        if (site == null) {
+            return answer < 500 ? null : new Report.ErrorSite(answer, edgesBefore, "");
+        }
+        return new Report.ErrorSite(site.status == 0 ? answer : site.status, edgesBefore, site.stack);
+    }
+
+    /** The first site stays, since the later ones only pass its status on. */
+    boolean yieldsTo(int laterStatus) {
+        return isTentative && laterStatus != status;
+    }
+}
