@@ -40,6 +40,7 @@ for_every_agent!(
     a_request_is_isolated,
     calls_are_tagged_and_announced,
     logs_and_panics_are_reported,
+    the_error_site_is_reported,
     comparisons_come_when_asked,
     payloads_come_when_asked,
     constants_and_enums_are_described,
@@ -137,6 +138,31 @@ fn logs_and_panics_are_reported(language: Language) {
     assert!(matches!(&panics[..], [panic] if panic.message.contains("specimen panic")), "{panics:?}");
     assert!(panics[0].stack.to_lowercase().replace('_', "").contains("panicwork"), "{}", panics[0].stack);
     assert!(probe.get("/ok").trace.spans[0].panics.is_empty());
+}
+
+fn the_error_site_is_reported(language: Language) {
+    let service = language.start();
+    let probe = Probe::new(&[&service]);
+    let span = probe.get("/fail").trace.spans.remove(0);
+    let site = span.error_site.unwrap();
+    let stack = site.stack.to_lowercase().replace('_', "");
+    assert!(site.status == 500 && stack.contains("failwork"), "{}", site.stack);
+    let innermost = stack.lines().next().unwrap();
+    let setters = ["writeheader", "sendresponseheaders", "intoresponse"];
+    assert!(
+        setters.iter().any(|it| innermost.contains(it)) && !innermost.contains("spanfuzz"),
+        "{innermost}"
+    );
+
+    let (before, after) = span.edges.split_at(site.edges_before);
+    let has = |edges: &[(EdgeId, u8)], function| {
+        !only(function, probe.keys_of(edges.iter().map(|edge| &edge.0))).is_empty()
+    };
+    assert!(has(before, "fail_work") && !has(before, "after_work") && has(after, "after_work"));
+
+    let status =
+        |n| probe.get(&format!("/status?n={n}")).trace.spans.remove(0).error_site.map(|site| site.status);
+    assert_eq!([200, 404, 503].map(status), [None, None, Some(503)]);
 }
 
 fn text(bytes: &[u8]) -> &str {

@@ -56,6 +56,7 @@ pub struct Work {
     pub panics: Vec<Panic>,
     pub comparisons: Comparisons,
     pub payloads: Vec<Payload>,
+    pub error_site: Option<ErrorSite>,
 }
 
 /// An edge's index, and how often it ran.
@@ -79,6 +80,12 @@ pub struct Log {
 
 pub struct Panic {
     pub message: String,
+    pub stack: String,
+}
+
+pub struct ErrorSite {
+    pub status: u16,
+    pub edges_before: usize,
     pub stack: String,
 }
 
@@ -217,7 +224,7 @@ impl Frames {
     }
 
     pub fn report(&mut self, report: &Report) {
-        let Work { edges, calls, logs, panics, comparisons, payloads } = &report.work;
+        let Work { edges, calls, logs, panics, comparisons, payloads, error_site } = &report.work;
         self.frame(0x84, |out| {
             out.id(report.serial).id(report.call).id(report.span).byte(report.flags).uint(report.status);
             if !edges.is_empty() {
@@ -242,6 +249,9 @@ impl Frames {
                 for content in [&payload.request, &payload.response] {
                     out.text(&content.media_type).text(&content.bytes);
                 }
+            });
+            out.section(7, error_site.as_slice(), |out, site| {
+                out.uint(site.status).uint(site.edges_before as u64).text(&site.stack);
             });
         });
     }

@@ -4,6 +4,7 @@
 //! Their signatures are repeated in `wrapper/grafts/`, and must stay the same there.
 
 pub mod client;
+mod errors;
 mod handler;
 mod logs;
 pub mod mqtt;

@@ -8,6 +8,7 @@ mod compare;
 mod constants;
 mod edges;
 mod elf;
+mod error_site;
 mod frames;
 mod grpc;
 mod hooks;

@@ -4,6 +4,7 @@
 //! A span whose tag has no subscriber reports nothing. It only passes the tag on, and counts toward the total
 //! coverage if that is enabled. In that case an untagged request gets such a span too.
 
+use std::backtrace::Backtrace;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
 use crate::compare::{self, Recorder};
+use crate::error_site::ErrorSite;
 use crate::frames::{Call, Log, Panic, Payload, Report, Work};
 use crate::link::Subscriber;
 use crate::tag::{self, Tag};
@@ -43,6 +45,7 @@ struct State {
     /// How many entries at the start of `work.edges` are known to be distinct.
     merged: usize,
     holds: usize,
+    error_site: Option<ErrorSite>,
     /// The bodies of the call that opened the span, until that call ends.
     served: Option<Box<Payload>>,
     /// This is set once the handler has ended and the span lingers.
@@ -117,6 +120,23 @@ impl Span {
         }
     }
 
+    /// Keeps the first site of a status. One with another status replaces it, since a response that was built may
+    /// never be sent.
+    pub fn note_error_status(&self, status: u16, stack: impl FnOnce() -> Backtrace) {
+        let is_noted = || lock(&self.state).error_site.as_ref().is_some_and(|site| site.status == status);
+        if !self.has_subscriber() || is_noted() {
+            return;
+        }
+        // Leaving the span collects the edges that this thread has run in it.
+        detached(|| {
+            let stack = stack();
+            let mut state = lock(&self.state);
+            edges::merge(&mut state.work.edges);
+            state.merged = state.work.edges.len();
+            state.error_site = Some(ErrorSite { status, edges_before: state.merged.min(MAX_EDGES), stack });
+        });
+    }
+
     fn collect_edges(&self) {
         let mut state = lock(&self.state);
         let before = state.work.edges.len();
@@ -187,6 +207,10 @@ impl Span {
             edges::merge(&mut work.edges);
         }
         work.edges.truncate(MAX_EDGES);
+        if status >= 500 {
+            let unseen = ErrorSite { status, edges_before: work.edges.len(), stack: Backtrace::disabled() };
+            work.error_site = Some(state.error_site.take().unwrap_or(unseen).describe());
+        }
         subscriber.report(&Report { serial, call, span: self.id, flags, status, work });
     }
 }

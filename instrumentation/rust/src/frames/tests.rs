@@ -60,6 +60,13 @@ fn writes_the_golden_reports() {
 }
 
 #[test]
+fn writes_the_golden_error_site() {
+    let site = ErrorSite { status: 503, edges_before: 1, stack: "Cart.Add\nmain".into() };
+    let work = Work { edges: vec![(300, 255), (5, 1)], error_site: Some(site), ..Work::default() };
+    assert_eq!(golden("report-error-site"), written(|out| out.report(&report(0, 500, work))));
+}
+
+#[test]
 fn writes_the_golden_comparisons_and_payloads() {
     let mut comparisons = Comparisons::default();
     comparisons.push(700, 1, b"-3", b"1000");

@@ -14,7 +14,7 @@ core::arch::global_asm!(
         spanfuzz_compare_texts, spanfuzz_compare_caller, \
         spanfuzz_task_new, spanfuzz_task_poll, spanfuzz_task_drop, \
         spanfuzz_call_start, spanfuzz_call_head, spanfuzz_call_trailers, spanfuzz_call_end, \
-        spanfuzz_request_body, spanfuzz_publish, spanfuzz_log",
+        spanfuzz_request_body, spanfuzz_publish, spanfuzz_log, spanfuzz_error_status",
     ".weak \\name",
     ".type \\name, %function",
     "\\name:",

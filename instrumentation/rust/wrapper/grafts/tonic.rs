@@ -1,4 +1,5 @@
-//! Grafted into tonic: a channel passes the tag on, and reports each call when its trailers come.
+//! Grafted into tonic: a channel passes the tag on, and reports each call when its trailers come. The agent
+//! also sees where a status that is a server error is made.
 
 use std::error::Error;
 use std::pin::Pin;
@@ -19,6 +20,18 @@ unsafe extern "Rust" {
     fn spanfuzz_call_head(handle: Handle, response: &mut response::Parts);
     fn spanfuzz_call_trailers(handle: Handle, trailers: &HeaderMap);
     fn spanfuzz_call_end(handle: Handle, outcome: Outcome<'_>);
+    fn spanfuzz_error_status(status: u16);
+}
+
+pub(crate) fn see(code: crate::Code) {
+    let status = match code {
+        crate::Code::Unknown | crate::Code::Internal | crate::Code::DataLoss => 500,
+        crate::Code::Unavailable => 503,
+        crate::Code::DeadlineExceeded => 504,
+        _ => return,
+    };
+    // SAFETY: the agent declares its entry point as above.
+    unsafe { spanfuzz_error_status(status) };
 }
 
 pub(crate) struct Call(Handle);

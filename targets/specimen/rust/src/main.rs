@@ -7,6 +7,7 @@ use axum::Router;
 use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -50,6 +51,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/call", get(call))
         .route("/headers", get(headers))
         .route("/status", get(status))
+        .route("/fail", get(fail))
         .route("/log", get(log))
         .route("/panic", get(async || panic_work()))
         .route("/compare", get(compare))
@@ -129,6 +131,12 @@ async fn status(Query(query): Query<Parameters>) -> StatusCode {
     query.n.and_then(|n| StatusCode::from_u16(n.try_into().ok()?).ok()).unwrap_or(StatusCode::BAD_REQUEST)
 }
 
+async fn fail() -> Response {
+    let response = fail_work();
+    after_work();
+    response
+}
+
 async fn log() {
     tracing::info!("specimen info");
     tracing::error!("specimen error");
@@ -173,6 +181,14 @@ fn loop_work(rounds: u32) -> String {
         sum += u64::from(round);
     }
     sum.to_string()
+}
+
+fn fail_work() -> Response {
+    (StatusCode::INTERNAL_SERVER_ERROR, "failed").into_response()
+}
+
+fn after_work() {
+    black_box("after");
 }
 
 fn late_work() {

@@ -36,6 +36,8 @@ fn both_ends_of_a_grpc_call_report_its_status_whether_from_headers_or_trailers()
         let is_handler = |index| service.keys[index].function.contains("grpc::answer");
         let hits = served.edges.iter().filter(|edge| is_handler(&edge.0)).map(|edge| edge.1).max();
         assert_eq!(hits, Some(words.split(',').count() as u8), "{words}");
+        let made_in_handler = served.error_site.as_ref().map(|site| site.stack.contains("grpc::answer"));
+        assert_eq!(made_in_handler, (status == 500).then_some(true), "{:?}", served.error_site);
     }
 
     let reports = service.send("/Closed/a");

@@ -17,8 +17,10 @@ pub type Edit = (&'static str, &'static [(&'static str, &'static str)]);
 
 const INCOMING: &str = "src/body/incoming.rs";
 const CHANNEL: &str = "src/transport/channel/mod.rs";
+const INTO_RESPONSE: &str = "src/response/into_response.rs";
+const STATUS: &str = "src/status.rs";
 
-pub const RECIPES: [Recipe; 7] = [
+pub const RECIPES: [Recipe; 9] = [
     Recipe {
         library: "tokio",
         oldest: [0, 0],
@@ -94,8 +96,48 @@ pub const RECIPES: [Recipe; 7] = [
                     ("impl Service<http::Request<BoxBody>> for Channel", "type Erased = BoxBody; …"),
                 ],
             ),
+            (
+                STATUS,
+                &[(
+                    "fn new(code: Code, message: impl Into<String>) -> Status {",
+                    "… crate::spanfuzz::see(code);",
+                )],
+            ),
+            (STATUS, &[("metadata: MetadataMap,\n    ) -> Status {", "… crate::spanfuzz::see(code);")]),
         ],
-        purpose: "outgoing calls",
+        purpose: "outgoing calls and error sites",
+    },
+    Recipe {
+        library: "http",
+        oldest: [1, 0],
+        module: include_str!("../../grafts/error_status.rs"),
+        edits: &[(
+            "src/response.rs",
+            &[
+                (
+                    "head.status = status.try_into().map_err(Into::into)?;",
+                    "… crate::spanfuzz::see(head.status.as_u16());",
+                ),
+                (
+                    "head.status = TryFrom::try_from(status).map_err(Into::into)?;",
+                    "… crate::spanfuzz::see(head.status.as_u16());",
+                ),
+            ],
+        )],
+        purpose: "error sites",
+    },
+    Recipe {
+        library: "axum_core",
+        oldest: [0, 4],
+        module: include_str!("../../grafts/error_status.rs"),
+        edits: &[
+            (INTO_RESPONSE, &[("*res.status_mut() = self;", "… crate::spanfuzz::see(self.as_u16());")]),
+            (
+                INTO_RESPONSE,
+                &[("*res.status_mut() = self.0;", "… crate::spanfuzz::see(res.status().as_u16());")],
+            ),
+        ],
+        purpose: "error sites",
     },
     Recipe {
         library: "rumqttc",

@@ -1,0 +1,12 @@
+//! Notes where a library builds a response, or a gRPC status, that is a server error.
+
+use std::backtrace::Backtrace;
+
+use crate::span;
+
+#[unsafe(no_mangle)]
+fn spanfuzz_error_status(status: u16) {
+    if let Some(span) = span::current() {
+        span.note_error_status(status, Backtrace::force_capture);
+    }
+}
