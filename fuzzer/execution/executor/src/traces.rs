@@ -23,6 +23,13 @@ impl PendingTrace<'_> {
     /// Completes an exchange with its trace, and truncates its response body.
     pub async fn collect(self, exchange: &mut Exchange, wait: TraceWait) {
         self.await_delivery(exchange).await;
+        let mut ended_at = self.responded_at;
+        if exchange.timed_out() {
+            // The handler is still running, and may yet panic, often because we hung up. It gets as long again.
+            let limit = self.responded_at + exchange.took;
+            self.trace.wait_for_abandoned(limit).await;
+            ended_at = Instant::now().min(limit);
+        }
         let mut promised = Vec::new();
         if let Ok(response) = &mut exchange.response {
             promised = acknowledged(response.headers.iter().map(|(name, value)| (&**name, &**value)));
@@ -30,6 +37,6 @@ impl PendingTrace<'_> {
                 response.body = response.body[..MAX_KEPT_BODY].into();
             }
         }
-        exchange.trace = self.trace.close(promised, self.responded_at, wait).await;
+        exchange.trace = self.trace.close(promised, ended_at, wait).await;
     }
 }

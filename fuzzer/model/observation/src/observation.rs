@@ -57,8 +57,10 @@ impl Exchange {
         succeeded(self.status())
     }
 
+    /// What a handler runs after a timeout depends on when the fuzzer hung up, so it is no coverage to keep.
     pub fn features(&self) -> impl Iterator<Item = Feature> {
-        let edges = self.trace.spans.iter().flat_map(|span| &span.edges);
+        let spans = if self.timed_out() { &[] } else { &self.trace.spans[..] };
+        let edges = spans.iter().flat_map(|span| &span.edges);
         edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.status_edge, 1)])
     }
 

@@ -180,6 +180,12 @@ impl Trace {
             .any(|call| call.protocol == ProtocolId::Mqtt.name() && self.callees(call.id).next().is_none())
     }
 
+    /// Returns whether the fuzzer's own request, and every call that got no response, has a span that has reported.
+    pub fn has_all_abandoned_spans(&self) -> bool {
+        let unanswered = self.calls().filter(|call| call.status == 0).map(|call| call.id);
+        unanswered.chain([ROOT_CALL]).all(|call| self.callees(call).next().is_some())
+    }
+
     fn calls(&self) -> impl Iterator<Item = &Call> {
         self.spans.iter().flat_map(|span| &span.calls)
     }

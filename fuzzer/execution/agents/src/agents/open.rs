@@ -48,6 +48,14 @@ impl OpenTrace<'_> {
         }
     }
 
+    /// Waits until the handlers of a request that the fuzzer gave up on have ended, or until `limit`. No
+    /// acknowledgement has announced their spans, so [`Self::close`] would not wait for them.
+    pub async fn wait_for_abandoned(&self, limit: Instant) {
+        if !self.agents.hosts.is_empty() {
+            let _ = timeout_at(limit, self.until(Trace::has_all_abandoned_spans)).await;
+        }
+    }
+
     /// Waits until all reports have arrived, or until the deadline. The deadline is counted from the time of the
     /// response.
     pub async fn close(self, acknowledged: Vec<u64>, responded: Instant, wait: TraceWait) -> Trace {

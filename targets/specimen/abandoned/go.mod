@@ -1,0 +1,3 @@
+module spanfuzz.example/abandoned
+
+go 1.23
