@@ -67,7 +67,9 @@ fn a_run_ends_at_its_time_even_if_the_service_never_responds_and_keeps_its_rate(
     work.seeds("one.har", &["GET /a?n=1"]);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", silent.local_addr().unwrap());
-    work.spanfuzz(&format!("run --url {url} --seeds one.har --time 300ms --timeout 1h")).exits(0);
+    work.spanfuzz(&format!("run --url {url} --seeds one.har --time 300ms --timeout 1h"))
+        .exits(2)
+        .says("nothing was tested");
 
     let service = Mock::start(|_| (200, String::new()));
     work.spanfuzz(&format!("run --url {} --seeds one.har --requests 41 --rate 40 --cores 2", service.url()))

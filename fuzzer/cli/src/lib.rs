@@ -53,7 +53,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
     mut_subcommands = examples::add,
     after_help = "\
 Start with `spanfuzz demo`. Each command's --help ends with examples.
-Exit codes: 0 nothing found, 1 findings, 2 bad usage or input, 3 target or agent unreachable."
+Exit codes: 0 nothing found, 1 findings, 2 bad input or nothing tested, 3 target or agent unreachable."
 )]
 struct Cli {
     /// Log the fuzzer's decisions to standard error; SPANFUZZ_LOG sets the level by module

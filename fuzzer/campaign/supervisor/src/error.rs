@@ -28,6 +28,11 @@ pub enum Error {
          The agents are connected, but report no edge. `spanfuzz doctor`, with the same flags, says why."
     )]
     NoCoverage,
+    #[error(
+        "an agent fell silent: the reports on {incomplete} requests never arrived, so their faults went unseen\n\
+         Check that every service on the way has an --agent, and the network between them, or raise --trace-timeout."
+    )]
+    SilentAgent { incomplete: u64 },
     #[error(transparent)]
     Broker(#[from] spanfuzz_cluster::Error),
     #[error("the broker at {broker} has no campaign {campaign}\nGive the --campaign of a run.")]
@@ -48,7 +53,7 @@ impl Error {
             Self::Connect(error) => error.is_unreachable(),
             Self::Broker(error) => error.is_unreachable(),
             Self::Client { unreachable, .. } => *unreachable,
-            Self::NoCoverage => true,
+            Self::NoCoverage | Self::SilentAgent { .. } => true,
             Self::Out(_)
             | Self::Task(_)
             | Self::UnknownPolicy { .. }

@@ -14,6 +14,7 @@ use crate::node::mail::Reply;
 pub const TAG: Tag = Tag(0x5ba7_f022);
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "a message is serialised at once, and never stored")]
 pub enum ClientMessage {
     /// A new corpus entry is the only message that the launcher passes on to the other clients.
     Engine(Event),

@@ -4,7 +4,7 @@ use spanfuzz_gate::Gate;
 use spanfuzz_observation::Finding;
 use spanfuzz_supervisor::Campaign;
 
-use crate::failure::{Outcome, found};
+use crate::failure::{Failure, Outcome, found};
 use crate::replay_command::replay_command;
 use crate::seeds::Seeds;
 use crate::settings::Flags;
@@ -39,8 +39,11 @@ pub fn fuzz(
     status::print_summary(&campaign.out, &ending);
     let fails = ending.error.is_none() && status::print_verdict(gate, &ending);
     status::print_next_step(&campaign.out, &ending, next_command);
-    match ending.error {
-        Some(error) => Err(error.into()),
-        None => found(fails),
+    if let Some(error) = ending.error {
+        return Err(error.into());
     }
+    let Some(why) = ending.summary.gate.inconclusive else { return found(fails) };
+    // Findings are the more definite result, so they decide the exit code.
+    let code = Failure::input(why).report();
+    if fails { found(true) } else { Ok(code) }
 }

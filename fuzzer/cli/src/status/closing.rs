@@ -55,7 +55,7 @@ pub fn print_next_step(out: &Path, ending: &Ending, command: impl Fn(&str, &Find
     if let Some(worst) = Finding::ranked(&ending.findings).first() {
         let folder = out.join(worst.folder()).display().to_string();
         say!("Next: {}", command(&quoted(&folder), worst));
-    } else if ending.error.is_none() {
+    } else if ending.error.is_none() && ending.summary.gate.inconclusive.is_none() {
         let out = quoted(&out.display().to_string());
         say!("Next: to continue this campaign, run the same command with --out {out} and a longer --time");
     }

@@ -30,7 +30,12 @@ pub fn print_verdict(gate: &Gate, Ending { summary, findings, .. }: &Ending) -> 
     if let (Some(share), None) = (gate.require_success, shortfall) {
         tally.push(format!("at least {share} of the operations succeeded"));
     }
-    say!("\n{}: {}", if fails { "FAILED" } else { "PASSED" }, tally.join(", "));
+    let verdict = match (fails, &summary.gate.inconclusive) {
+        (true, _) => "FAILED",
+        (false, Some(_)) => "INCONCLUSIVE",
+        (false, None) => "PASSED",
+    };
+    say!("\n{verdict}: {}", tally.join(", "));
 
     for (finding, entry) in failing.iter().take(MAX_LISTED) {
         say!("  {}  {}: {}", one_line(&finding.id), finding.title(), finding.headline());

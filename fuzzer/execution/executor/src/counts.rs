@@ -2,26 +2,47 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
 use serde::{Deserialize, Serialize};
 use spanfuzz_api::UNLISTED;
 use spanfuzz_ir::Operation;
-use spanfuzz_observation::Observation;
+use spanfuzz_observation::{Observation, Trace};
 use spanfuzz_safety::Reason;
 
 use crate::redact::Redactor;
+
+/// The agents count as silent once this many traces in a row are incomplete, over at least this time.
+const SILENT_TRACES: u64 = 4;
+const SILENT_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
     pub sequences: u64,
     pub requests: u64,
     pub incomplete_traces: u64,
+    /// The requests on which an agent has reported.
+    pub traced: u64,
+    /// Whether the agents have stopped sending the reports that their services promise.
+    pub are_agents_silent: bool,
     pub dropped_reports: u64,
     pub withheld: BTreeMap<Reason, u64>,
     /// The requests whose method and path matched no known operation, by status.
     pub unmatched: BTreeMap<u16, u64>,
     pub operations: BTreeMap<Operation, OperationCounts>,
+    /// Corrections to these counts or to earlier ones.
+    pub miscounted: Vec<Miscounted>,
+    /// Whether the service has stopped accepting the credentials, and no new login has helped.
+    pub is_locked_out: bool,
+}
+
+/// Redirects that were counted under their own status, before their destination was known to be a login page.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Miscounted {
+    pub operation: Operation,
+    pub status: u16,
+    pub requests: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,20 +61,46 @@ pub(crate) struct Counters {
     counted_drops: Cell<u64>,
     /// The operations whose first rejection has been recorded.
     rejected: RefCell<AHashSet<Operation>>,
+    silence: Cell<Option<Silence>>,
+}
+
+/// The incomplete traces since the last complete one.
+#[derive(Clone, Copy)]
+struct Silence {
+    traces: u64,
+    first: Instant,
+    last: Instant,
 }
 
 impl Counters {
     pub fn take(&self, total_dropped_reports: u64) -> Counts {
         let dropped_reports = total_dropped_reports - self.counted_drops.replace(total_dropped_reports);
-        Counts { dropped_reports, ..self.counts.take() }
+        let are_agents_silent = self
+            .silence
+            .get()
+            .is_some_and(|it| it.traces >= SILENT_TRACES && it.last - it.first >= SILENT_TIME);
+        Counts { dropped_reports, are_agents_silent, ..self.counts.take() }
+    }
+
+    pub fn correct(&self, miscounted: Miscounted) {
+        self.counts.borrow_mut().miscounted.push(miscounted);
     }
 
     pub fn count_request(&self) {
         self.counts.borrow_mut().requests += 1;
     }
 
-    pub fn count_incomplete_trace(&self) {
-        self.counts.borrow_mut().incomplete_traces += 1;
+    pub fn count_trace(&self, trace: &Trace) {
+        let mut counts = self.counts.borrow_mut();
+        counts.traced += u64::from(!trace.spans.is_empty());
+        if !trace.is_complete() {
+            counts.incomplete_traces += 1;
+            let now = Instant::now();
+            let earlier = self.silence.get().unwrap_or(Silence { traces: 0, first: now, last: now });
+            self.silence.set(Some(Silence { traces: earlier.traces + 1, last: now, ..earlier }));
+        } else if !trace.spans.is_empty() {
+            self.silence.set(None);
+        }
     }
 
     pub fn count_withheld(&self, operation: &Operation, reason: Reason) {

@@ -14,6 +14,7 @@ use spanfuzz_safety::{Guard, SeedPermissions, TrackedObject};
 use spanfuzz_session::Session;
 use tokio::time::sleep;
 
+use crate::access::Access;
 use crate::cleanup::Cleanup;
 use crate::counts::{Counters, Counts};
 use crate::deletion::Deletion;
@@ -83,6 +84,7 @@ impl Executor {
         let sender = Rc::new(Sender {
             targets,
             pacer: Pacer::new(setup.window, budget),
+            access: Access::new(setup.target.url(), &session),
             session,
             agents,
             exclusions: setup.exclusions.clone(),
@@ -150,9 +152,7 @@ impl Executor {
             let Some(pending) = pending else { continue };
             pending.collect(exchange, options.trace_wait).await;
             self.filter_trace(&mut exchange.trace);
-            if !exchange.trace.is_complete() {
-                self.counters.count_incomplete_trace();
-            }
+            self.counters.count_trace(&exchange.trace);
         }
 
         // A failure while a service is dead or being reset says nothing about the sequence.
@@ -307,7 +307,10 @@ impl Executor {
 
     /// The counts since the last call.
     pub fn take_counts(&self) -> Counts {
-        self.counters.take(self.agents().dropped())
+        Counts {
+            is_locked_out: self.sender.access.is_locked_out(),
+            ..self.counters.take(self.agents().dropped())
+        }
     }
 
     /// Saves the object log, and returns the messages for the user since the last call.

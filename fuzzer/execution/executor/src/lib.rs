@@ -4,10 +4,12 @@
 //!
 //! - `guard` decides whether each step may be sent, and `pool` lends objects that earlier runs have created.
 //! - `sender` sends one step, at the time that `pace` allows. `poll` repeats it while the service is still working.
+//! - `access` recognises redirects to a login page, and sessions that have expired.
 //! - `traces` collects what the agents report.
 //! - `tracker` records the objects that runs create, `cleanup` deletes them, and `reset` runs the user's reset command.
 //! - `counts`, `notices` and `suspects` keep what the caller asks for afterwards, and `redact` masks credentials in it.
 
+mod access;
 mod base_path;
 mod cleanup;
 mod counts;
@@ -38,7 +40,7 @@ mod tracker;
 mod values;
 
 pub use base_path::url_replaces_base_path;
-pub use counts::{Counts, OperationCounts};
+pub use counts::{Counts, Miscounted, OperationCounts};
 pub use deletion::{Deletion, DeletionHistory};
 pub use error::Error;
 pub use exclude::Exclusions;

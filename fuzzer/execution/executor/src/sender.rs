@@ -5,15 +5,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use ahash::AHashMap;
-use spanfuzz_agents::Agents;
+use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::{Model, UNLISTED};
-use spanfuzz_ir::http::Request;
-use spanfuzz_ir::{Operation, Step, StepFlag, Value};
+use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Operation, StatusClass, Step, StepFlag, Value};
 use spanfuzz_observation::{BLACK_BOX_SERVICE, EdgeId, Exchange, Failure, Fingerprint, Observation, Trace};
 use spanfuzz_session::{Context, Session};
 use spanfuzz_transport::MAX_BODY;
 use tokio::time::Instant;
 
+use crate::access::{Access, Control};
 use crate::counts::Counters;
 use crate::exclude::Exclusions;
 use crate::notices::Notices;
@@ -51,6 +52,7 @@ pub struct Sender {
     pub targets: Targets,
     pub pacer: Pacer,
     pub session: Rc<Session>,
+    pub access: Access,
     pub agents: Rc<Agents>,
     pub exclusions: Exclusions,
     pub model: Rc<RefCell<Model>>,
@@ -83,7 +85,7 @@ impl Sender {
         flags.payloads |= self.payloads;
         let trace = self.agents.open_trace(flags);
         let sent_at = Instant::now();
-        let result = client.send(&request, bound, &trace).await;
+        let mut result = client.send(&request, bound, &trace).await;
         if matches!(result, Err(Failure::Unreachable(_))) {
             self.pacer.refund();
             self.targets.needs_probe.set(true);
@@ -93,7 +95,11 @@ impl Sender {
         let responded_at = Instant::now();
         let took = responded_at - sent_at;
         run.cost += self.pacer.window.share_of(took);
-        if let Ok(response) = &result {
+        if let Ok(response) = &mut result {
+            if StatusClass::Redirect.contains(response.status) {
+                // Boxing the rare futures keeps every other request's future small.
+                Box::pin(self.access.judge_redirect(self, outgoing, &request, response)).await;
+            }
             self.session.after(context, step, &request, response);
         }
 
@@ -112,7 +118,40 @@ impl Sender {
         traces.push(Some(PendingTrace { trace, responded_at }));
         self.counters.count_request();
         self.pacer.record(run, in_flight);
+        if run.exchanges.last().is_some_and(|sent| self.access.record(sent, *is_matched, sent_at.into_std()))
+        {
+            Box::pin(self.access.check_session(self)).await;
+        }
         true
+    }
+
+    /// Repeats a read with the current credentials. The request is counted, but no oracle sees its response.
+    pub async fn send_control(&self, control: &Control) -> Option<(Request, Response)> {
+        let (_, request) = self.prepare(&control.step, &control.bound, &mut Context::default()).await?;
+        self.send_outside_run(control, request).await
+    }
+
+    /// Like `send_control`, without the credentials. The user's rules are skipped, since they may add some.
+    pub async fn send_anonymous_control(&self, control: &Control) -> Option<(Request, Response)> {
+        let mut request = Request::from_tree(&control.bound);
+        self.targets.client(control.step.protocol)?.rebase(&mut request);
+        if self.exclusions.excludes_request(&request) {
+            return None;
+        }
+        self.send_outside_run(control, request).await
+    }
+
+    async fn send_outside_run(&self, control: &Control, request: Request) -> Option<(Request, Response)> {
+        let Control { step, bound } = control;
+        let client = self.targets.client(step.protocol)?;
+        let Turn::Go = self.pacer.turn(&step.operation, TraceWait::Quick).await? else { return None };
+        let result = client.send(&request, bound, &self.agents.open_trace(TraceFlags::default())).await;
+        if matches!(result, Err(Failure::Unreachable(_))) {
+            self.pacer.refund();
+        } else {
+            self.counters.count_request();
+        }
+        Some((request, result.ok()?))
     }
 
     /// Builds the request and picks its client. Returns `None` if the step is to be skipped.

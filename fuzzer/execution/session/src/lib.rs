@@ -19,6 +19,7 @@ use spanfuzz_ir::{Step, StepFlag};
 use url::Url;
 
 use crate::auth::Credentials;
+pub use crate::auth::LoginPage;
 pub use crate::config::{Auth, Basic, ClientAuth, Config, Login, OAuth2, Rule, TokenCommand};
 pub use crate::error::Error;
 use crate::rules::Rules;
@@ -76,6 +77,22 @@ impl Session {
         self.credentials.log_in().await?;
         let Some(second) = &self.second else { return Ok(()) };
         second.log_in().await.map_err(Error::for_second_user)
+    }
+
+    /// Whether any credentials are added to the first user's steps.
+    pub fn has_credentials(&self) -> bool {
+        !self.credentials.is_empty()
+    }
+
+    /// Returns the pages of the configured login, including the one on which its form was found.
+    pub fn login_pages(&self) -> Vec<LoginPage> {
+        self.credentials.login_pages()
+    }
+
+    /// Makes the first user's next step log in again. Returns `false` if there is no login, or if the expiry is not
+    /// certain and the login is too new.
+    pub fn expire(&self, is_certain: bool) -> bool {
+        self.credentials.expire(is_certain)
     }
 
     /// Prepares a request for sending. `step` is the stored step, with its references unresolved. After an error the

@@ -2,7 +2,7 @@
 //!
 //! - `baseline` reads and edits the file of known findings, and `entry` is one of its tables.
 //! - `pairing` matches findings to entries.
-//! - `success` counts the operations that succeeded at least once.
+//! - `success` counts the operations that succeeded at least once, and `untested` recognises a run in which hardly any did.
 
 mod baseline;
 mod day;
@@ -11,6 +11,7 @@ mod pairing;
 mod success;
 #[cfg(test)]
 mod tests;
+mod untested;
 
 use spanfuzz_observation::{Finding, Severity};
 
@@ -18,6 +19,7 @@ pub use baseline::{Baseline, Error, Justification, Staleness};
 pub use day::Day;
 pub use entry::Entry;
 pub use success::{Share, SuccessRate};
+pub use untested::RunResponses;
 
 /// The conditions for a run to pass. By default, any open finding fails it.
 #[derive(Default)]

@@ -54,6 +54,11 @@ fn cases<'a>(summary: &Summary, all: &[&'a Finding]) -> Vec<Case<'a>> {
             CaseResult::Failed { kind: "require-success".into(), headline, details: shortfall.clone() };
         cases.push(Case { class: "spanfuzz", name: "enough operations succeed".into(), result });
     }
+    if let Some(why) = &summary.gate.inconclusive {
+        let headline = why.lines().next().unwrap_or_default().into();
+        let result = CaseResult::Failed { kind: "inconclusive".into(), headline, details: why.clone() };
+        cases.push(Case { class: "spanfuzz", name: "the run tests the service".into(), result });
+    }
     for (operation, counts) in summary.operations.iter().filter(|(name, _)| !with_finding.contains(name)) {
         // The code behind an operation that was always rejected has not been tested, so it has not passed.
         let result = if counts.statuses.keys().copied().any(succeeded) {

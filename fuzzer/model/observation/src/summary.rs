@@ -54,6 +54,8 @@ pub struct GateSummary {
     pub fail_on: Option<Severity>,
     /// The message for missing `--require-success`, if the run missed it.
     pub shortfall: Option<String>,
+    /// Why the run says nothing about the service, and what to do about it. Such a run does not pass.
+    pub inconclusive: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

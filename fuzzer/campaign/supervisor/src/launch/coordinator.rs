@@ -252,6 +252,9 @@ impl<'a> Coordinator<'a> {
         self.state.update_summary();
         self.state.stats.extend_timeline(true);
         self.state.stats.check_success_rate(self.campaign, self.gate);
+        if let Err(error) = self.state.stats.check_tested(self.campaign, self.gate) {
+            self.fail(error);
+        }
         self.save(true);
 
         let CampaignState { folder, corpus, stats, findings, .. } = self.state;

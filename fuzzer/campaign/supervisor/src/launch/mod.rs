@@ -20,6 +20,7 @@ mod sharing;
 mod state;
 mod stats;
 mod traffic;
+mod verdict;
 
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, TcpListener};

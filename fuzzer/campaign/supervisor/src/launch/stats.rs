@@ -3,11 +3,16 @@
 use std::time::Instant;
 
 use spanfuzz_api::UNLISTED;
+use spanfuzz_executor::Miscounted;
 use spanfuzz_gate::{Gate, SuccessRate};
 use spanfuzz_ir::http::succeeded;
-use spanfuzz_observation::{ClientSummary, FORMAT, GateSummary, RunSummary, Summary, TimelinePoint};
+use spanfuzz_observation::{
+    ClientSummary, FORMAT, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint,
+};
 
+use super::verdict::Evidence;
 use crate::campaign::Campaign;
+use crate::error::Error;
 use crate::message::{Progress, cpu_seconds};
 
 /// The timeline of a long campaign has between this many points and twice as many.
@@ -23,6 +28,7 @@ pub struct Stats {
     /// The CPU seconds of earlier runs, and of clients that were replaced.
     past_cpu: f64,
     started: Instant,
+    evidence: Evidence,
 }
 
 impl Stats {
@@ -33,13 +39,14 @@ impl Stats {
             clients: vec![ClientSummary::default(); campaign.clients],
             ..RunSummary::default()
         };
-        let gate = GateSummary { fail_on: gate.fail_on, shortfall: None };
+        let gate = GateSummary { fail_on: gate.fail_on, ..GateSummary::default() };
         Self {
             summary: Summary { format: FORMAT, last_run, gate, ..resumed.clone() },
             resumed: resumed.clone(),
             client_cpu: vec![0.0; campaign.clients],
             past_cpu: resumed.cpu_seconds,
             started: Instant::now(),
+            evidence: Evidence::new(campaign.clients),
         }
     }
 
@@ -51,6 +58,7 @@ impl Stats {
     pub fn add(&mut self, progress: Progress) {
         let Progress { client, counts, corpus, imported, .. } = progress;
         self.client_cpu[client] = progress.cpu_seconds;
+        self.evidence.add(client, &counts);
 
         let summary = &mut self.summary;
         progress.stats.add_to(summary);
@@ -81,6 +89,11 @@ impl Stats {
                 operation.first_response = None;
             }
         }
+        for miscounted in &counts.miscounted {
+            if let Some(operation) = summary.operations.get_mut(miscounted.operation.name()) {
+                count_as_login_redirects(operation, miscounted);
+            }
+        }
     }
 
     /// Keeps the CPU time of a client that died, since its replacement counts from zero.
@@ -107,6 +120,18 @@ impl Stats {
         }
     }
 
+    /// Records whether the run has tested nothing. If that is due to an agent, it is also an error.
+    pub fn check_tested(&mut self, campaign: &Campaign, gate: &Gate) -> Result<(), Error> {
+        let why = self.evidence.why_untested(campaign, gate, &self.resumed, &self.summary);
+        let agents = if why.is_some() {
+            Ok(())
+        } else {
+            self.evidence.check_agents(campaign, &self.resumed, &self.summary)
+        };
+        self.summary.gate.inconclusive = why.or(agents.as_ref().err().map(Error::to_string));
+        agents
+    }
+
     /// Records whether too few operations succeeded for the gate, so that the reports agree with the exit code.
     pub fn check_success_rate(&mut self, campaign: &Campaign, gate: &Gate) {
         let Some(share) = gate.require_success else { return };
@@ -115,5 +140,19 @@ impl Stats {
         let is_counted = |name: &str| name != UNLISTED && !campaign.setup.never_sends(name);
         let success = SuccessRate::of(&self.resumed, &self.summary, described.chain(seeded), is_counted);
         self.summary.gate.shortfall = success.shortfall(share);
+    }
+}
+
+fn count_as_login_redirects(
+    operation: &mut OperationSummary,
+    &Miscounted { status, requests, .. }: &Miscounted,
+) {
+    let counted = operation.statuses.remove(&status).unwrap_or_default();
+    if counted > requests {
+        operation.statuses.insert(status, counted - requests);
+    }
+    *operation.statuses.entry(401).or_default() += requests.min(counted);
+    if !operation.statuses.keys().copied().any(succeeded) {
+        operation.first_response.get_or_insert("401 the service redirects to its login page".into());
     }
 }

@@ -22,6 +22,7 @@ pub struct Browser {
     field_name: Option<Text>,
     /// The hidden inputs of the form that asks for a password, if a page had one.
     login_form: Option<Vec<(Text, Text)>>,
+    pub is_logged_in: bool,
 }
 
 struct StoredCookie {
@@ -54,6 +55,14 @@ impl Browser {
             secrets.add(token);
         }
         self.token != old_token || (cookie_token.is_some() && cookie_token != old_cookie_token)
+    }
+
+    /// Updates only the cookies from a response.
+    pub fn read_cookies(&mut self, response: &Response, secrets: &Secrets) {
+        for (_, line) in response.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(b"set-cookie"))
+        {
+            self.set_cookie(line, secrets);
+        }
     }
 
     fn set_cookie(&mut self, line: &Text, secrets: &Secrets) {
@@ -144,6 +153,10 @@ impl Browser {
         self.token.is_some() || self.cookie_token().is_some()
     }
 
+    pub fn has_cookies(&self) -> bool {
+        !self.cookies.is_empty()
+    }
+
     pub fn has_login_form(&self) -> bool {
         self.login_form.is_some()
     }
@@ -220,12 +233,6 @@ pub fn is_form(request: &Request) -> bool {
 pub fn may_need_token(response: &Response) -> bool {
     matches!(response.status, 400 | 403 | 412 | 419 | 422)
         || (StatusClass::of(response.status).is_error() && mentions(&response.body, &["csrf", "xsrf"]))
-}
-
-/// Whether a response is a page that asks for a password.
-pub fn is_login_page(response: &Response) -> bool {
-    is_page(response)
-        && html::fields(&response.body).iter().any(|it| matches!(it.source, Source::PasswordInput { .. }))
 }
 
 fn is_page(response: &Response) -> bool {

@@ -90,6 +90,11 @@ impl Reader {
         }
     }
 
+    pub fn has_token(&self, response: &Response) -> bool {
+        !matches!(self.token, Some((Place::Cookie(_), _)))
+            && self.find_token(response, &place::body_of(response)).is_some()
+    }
+
     fn find_token(&self, response: &Response, body: &Value) -> Option<Text> {
         let token = match (&self.token, &self.cookie) {
             (Some((place @ Place::Cookie(_), _)), _) => {

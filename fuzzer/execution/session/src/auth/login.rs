@@ -1,12 +1,14 @@
 //! Sends the login request, which is either the user's own request or an OAuth2 token request.
 //!
-//! A login that needs a CSRF token also fetches the page that provides it, which must be on the same origin.
+//! A login that needs a CSRF token also fetches the page that provides it, which must be on the same origin. A
+//! login that responds with a redirect may have failed, so the redirect is followed on that origin.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use spanfuzz_ir::codec::html::asks_for_password;
 use spanfuzz_ir::credentials::is_secret_login_field;
 use spanfuzz_ir::http::{self, Request, Response};
 use spanfuzz_ir::name::mentions;
@@ -16,6 +18,7 @@ use url::{Position, Url};
 use super::builder::LoginBuilder;
 use super::csrf::{self, Browser};
 use super::grant::{Grant, Reader};
+use super::page::LoginPage;
 use crate::place::Place;
 use crate::secrets::Secrets;
 use crate::template::Template;
@@ -26,7 +29,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// The rest of a longer response is not read.
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
-/// The maximum number of redirects that are followed when fetching a CSRF token.
+/// The maximum number of redirects that are followed when fetching a CSRF token, and after a login.
 const MAX_REDIRECTS: usize = 3;
 
 pub struct Endpoint {
@@ -45,6 +48,8 @@ pub struct Endpoint {
 struct Csrf {
     /// The configured page that gives the token. The default is the login's own URL.
     page: Option<Url>,
+    /// The page on which the login form was found.
+    form_page: RefCell<Option<Url>>,
     header: Option<Text>,
     /// Whether the page is fetched before the login, and not only after a rejection.
     is_fetched_first: Cell<bool>,
@@ -80,6 +85,13 @@ impl Endpoint {
         Ok(Some(Self { client, url, message, csrf, reader, table, secrets: secrets.clone(), secret_fields }))
     }
 
+    /// Returns the pages that a visitor may be redirected to. An OAuth2 token endpoint is none.
+    pub fn pages(&self) -> Vec<LoginPage> {
+        let Some(csrf) = &self.csrf else { return Vec::new() };
+        // The token may come from any page, so `csrf_url` counts only if it has the form.
+        [self.url.clone()].into_iter().chain(csrf.form_page.borrow().clone()).map(LoginPage::new).collect()
+    }
+
     pub async fn call(&self) -> Result<Grant, Error> {
         let Some(csrf) = &self.csrf else {
             let response = self.send(&self.url, &self.message).await?;
@@ -108,7 +120,14 @@ impl Endpoint {
             }
         }
         self.check(&response)?;
-        if browser.has_login_form() && self.returns_to_form(csrf, &response) {
+        let had_form = browser.has_login_form();
+        // Many services replace the token when the user logs in.
+        let has_new_token = browser.read(&response, &self.secrets);
+        let has_failed = match redirect_target(&self.url, &response) {
+            Some(next) => !self.reader.has_token(&response) && self.ends_at_login(next, &mut browser).await,
+            None => had_form && asks_for_password(&response),
+        };
+        if has_failed {
             return Err(Error::Rejected {
                 url: display_url(&self.url),
                 table: self.table.into(),
@@ -116,8 +135,8 @@ impl Endpoint {
                 response: "it returned the login page again".into(),
             });
         }
-        // Many services replace the token when the user logs in.
-        if !browser.read(&response, &self.secrets) && (is_protected || csrf.page.is_some()) {
+        browser.is_logged_in = true;
+        if !has_new_token && (is_protected || csrf.page.is_some()) {
             self.fetch_token(csrf, &mut browser).await;
         }
         let mut grant =
@@ -138,20 +157,38 @@ impl Endpoint {
         let excerpt = self.secrets.excerpt(&response.body);
         let is_about_csrf =
             status == 419 || (status != 401 && mentions(excerpt.as_bytes(), &["csrf", "xsrf"]));
-        if self.csrf.is_some() && is_about_csrf && !csrf::is_login_page(response) {
+        if self.csrf.is_some() && is_about_csrf && !asks_for_password(response) {
             Err(Error::Csrf { url, table, status, response: excerpt })
         } else {
             Err(Error::Rejected { url, table, status, response: excerpt })
         }
     }
 
-    /// Whether the response shows the login form again or redirects to it, which is how a form rejects a password.
-    fn returns_to_form(&self, csrf: &Csrf, response: &Response) -> bool {
-        match redirect_target(&self.url, response) {
-            // The root may be the login page for a visitor and the home page for a user.
-            Some(next) => next.path() != "/" && next.path() == csrf.page.as_ref().unwrap_or(&self.url).path(),
-            None => csrf::is_login_page(response),
+    /// Follows a login's redirect as a browser would. A form rejects a password by leading back to itself.
+    async fn ends_at_login(&self, mut url: Url, browser: &mut Browser) -> bool {
+        let pages = self.pages();
+        let is_login = |url: &Url| pages.iter().any(|page| !page.is_root() && page.matches(url));
+        for _ in 0..=MAX_REDIRECTS {
+            let Ok(response) = self.get(&url, browser).await else { break };
+            browser.read_cookies(&response, &self.secrets);
+            match redirect_target(&url, &response) {
+                Some(next) if next != url => url = next,
+                // A user may be asked to change the password, but a visitor would not get that page.
+                None if !is_login(&url) && asks_for_password(&response) => {
+                    return !browser.has_cookies()
+                        || self.get(&url, &Browser::default()).await.is_ok_and(|it| asks_for_password(&it));
+                }
+                _ => break,
+            }
         }
+        is_login(&url)
+    }
+
+    async fn get(&self, url: &Url, browser: &Browser) -> Result<Response, Error> {
+        let mut request = Request { method: "GET".into(), body: None, ..self.message.clone() };
+        request.headers.retain(|(name, _)| !name.eq_ignore_ascii_case(b"content-type"));
+        browser.add_cookies(&mut request);
+        self.send(url, &request).await
     }
 
     async fn submit(&self, csrf: &Csrf, browser: &Browser) -> Result<Response, Error> {
@@ -174,10 +211,15 @@ impl Endpoint {
     async fn fetch_token(&self, csrf: &Csrf, browser: &mut Browser) {
         let mut url = csrf.page.clone().unwrap_or_else(|| self.url.clone());
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = Request { method: "GET".into(), body: None, ..self.message.clone() };
-            request.headers.retain(|(name, _)| !name.eq_ignore_ascii_case(b"content-type"));
-            browser.add_cookies(&mut request);
-            let Ok(response) = self.send(&url, &request).await else { return };
+            let Ok(response) = self.get(&url, browser).await else { return };
+            if !browser.is_logged_in && asks_for_password(&response) {
+                let mut page = url.clone();
+                // The query of a redirect differs from one visit to the next.
+                if csrf.page.as_ref().unwrap_or(&self.url) != &url {
+                    page.set_query(None);
+                }
+                csrf.form_page.replace(Some(page));
+            }
             if browser.read(&response, &self.secrets) {
                 return;
             }
@@ -220,7 +262,12 @@ impl Csrf {
         }
         // A form without its token is often rejected with a redirect, which looks the same as a success.
         let is_fetched_first = Cell::new(page.is_some() || csrf::is_form(message));
-        Ok(Self { page, header: header.or_else(|| reader.csrf_header()), is_fetched_first })
+        Ok(Self {
+            page,
+            form_page: RefCell::default(),
+            header: header.or_else(|| reader.csrf_header()),
+            is_fetched_first,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ mod file;
 mod fixed;
 mod grant;
 mod login;
+mod page;
 mod renewal;
 
 use std::cell::RefCell;
@@ -23,6 +24,7 @@ use url::Url;
 use self::command::Program;
 use self::grant::Grant;
 use self::login::Endpoint;
+pub use self::page::LoginPage;
 use self::renewal::Renewal;
 use crate::place::{self, Place};
 use crate::secrets::Secrets;
@@ -96,6 +98,17 @@ impl Credentials {
     /// Whether there are no credentials to add to every step.
     pub fn is_empty(&self) -> bool {
         self.fixed.is_empty() && self.login.is_none()
+    }
+
+    pub fn login_pages(&self) -> Vec<LoginPage> {
+        match self.login.as_ref().map(|login| &login.source) {
+            Some(Source::Endpoint(endpoint)) => endpoint.pages(),
+            Some(Source::Program(_)) | None => Vec::new(),
+        }
+    }
+
+    pub fn expire(&self, is_certain: bool) -> bool {
+        self.login.as_ref().is_some_and(|login| login.renewal.borrow_mut().expire(is_certain, Instant::now()))
     }
 
     pub async fn log_in(&self) -> Result<(), Error> {

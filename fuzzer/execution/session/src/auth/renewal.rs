@@ -87,6 +87,17 @@ impl Renewal {
         self.not_before = Some(now + PAUSE);
     }
 
+    /// Ends the current login, unless that is only a guess and the login is new. Returns whether it has ended.
+    pub fn expire(&mut self, is_certain: bool, now: Instant) -> bool {
+        let Some(current) = &mut self.current else { return false };
+        if !is_certain && now - current.since < PAUSE {
+            return false;
+        }
+        current.due = Some(now);
+        current.end = Some(now);
+        true
+    }
+
     /// Records the status of a step that carried the credentials of login number `login`.
     pub fn observe(&mut self, login: u64, operation: &Operation, status: u16, now: Instant) {
         let Some(current) = &mut self.current else { return };
@@ -168,6 +179,14 @@ mod tests {
         assert_eq!(campaign(1000, false, |operation| operation == 2 && rng.bool()), (4, 0));
         assert_eq!(campaign(1000, true, |_| true), (100, 0));
         assert!(campaign(5, false, |operation| operation == 2).1 <= 6);
+    }
+
+    #[test]
+    fn a_new_login_is_replaced_at_once_only_if_its_expiry_is_certain() {
+        let (mut renewal, start) = (Renewal::default(), Instant::now());
+        renewal.granted(start, None);
+        assert!(!renewal.expire(false, start) && !renewal.is_due(start));
+        assert!(renewal.expire(true, start) && renewal.is_due(start) && !renewal.is_usable(start));
     }
 
     #[test]

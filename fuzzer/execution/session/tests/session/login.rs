@@ -103,16 +103,46 @@ async fn rejected_steps_trigger_a_new_login() {
 }
 
 #[tokio::test]
-async fn a_cookie_is_taken_from_a_redirect_that_is_not_followed() {
-    let server =
-        serve("302 Found\r\nLocation: /home\r\nSet-Cookie: sid=cookie#; HttpOnly\r\nSet-Cookie: a=b", "")
-            .await;
+async fn a_cookie_is_taken_from_a_redirect() {
+    let server = serve_with(|request, number| match request.starts_with("POST") {
+        true => format!("302 Found\r\nLocation: /home\r\nSet-Cookie: sid=cookie{number}; HttpOnly\r\n\r\n"),
+        false => "200 OK\r\nSet-Cookie: a=b\r\n\r\n".into(),
+    })
+    .await;
     let text = format!("[auth.login]\nurl = '{}/in'\nform = {{ pw = 'a&b' }}\ncookie = 'sid'", server.url);
     let session = offline(&text);
-    // The first two requests look for a login page.
-    assert_eq!(get(&session).await, "GET /|Cookie: sid=cookie3; a=b");
-    assert_eq!(redacted(&session, "cookie3"), "***");
-    assert!(matches!(&server.requests()[..], [_, _, request] if request.ends_with("\r\npw=a%26b")));
+    // The first request looks for a login page, and the last one follows the redirect.
+    assert_eq!(get(&session).await, "GET /|Cookie: sid=cookie2; a=b");
+    assert_eq!(redacted(&session, "cookie2"), "***");
+    assert!(matches!(&server.requests()[..], [_, request, _] if request.ends_with("\r\npw=a%26b")));
+}
+
+#[tokio::test]
+async fn a_login_fails_if_its_redirect_leads_back_to_a_login() {
+    const FORM: &str = "200 OK\r\n\r\n<html><form><input type=password name=p></form>";
+    for (destination, is_accepted) in [
+        ("/login?fehler", false),
+        ("/start", false),
+        ("/pforte", false),
+        ("/login?weiter", true),
+        ("/new-password", true),
+        ("http://other.invalid/", true),
+    ] {
+        let server = serve_with(move |request, _| {
+            let redirect = |to| format!("302 Found\r\nLocation: {to}\r\nSet-Cookie: sid=1\r\n\r\n");
+            match request.split(" HTTP").next().unwrap() {
+                "POST /login" => redirect(destination),
+                "GET /login?weiter" => redirect("/home"),
+                "GET /home" | "GET /login" | "GET /login?fehler" => "200 OK\r\n\r\n".into(),
+                "GET /pforte" => FORM.into(),
+                "GET /new-password" if request.contains("sid=1") => FORM.into(),
+                _ => redirect("/login"),
+            }
+        })
+        .await;
+        let result = open(LOGIN, &server.url).unwrap().log_in().await;
+        assert_eq!(result.is_ok(), is_accepted, "{destination}: {result:?}");
+    }
 }
 
 #[tokio::test]

@@ -54,6 +54,7 @@ pub fn report(summary: &Summary, all: &[&Finding], checkout: &Checkout) -> Strin
             h2 #services { "Services" }
             (map::section(summary, all))
             h2 #operations { "Operations" }
+            @if let Some(why) = &summary.gate.inconclusive { pre { (why) } }
             @if let Some(shortfall) = &summary.gate.shortfall { pre { (shortfall) } }
             (tables::operations(summary))
             h2 #time { "Where the time went" }

@@ -7,6 +7,7 @@
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 
 use super::{Codec, MAX_BYTES};
+use crate::http::Response;
 use crate::name::mentions;
 use crate::{Text, Value};
 
@@ -38,6 +39,12 @@ pub fn is_page(content_type: Option<&[u8]>, body: &[u8]) -> bool {
     let start = body.trim_ascii_start();
     content_type.is_some_and(|it| mentions(it, &["html"]))
         || mentions(&start[..start.len().min(14)], &["<!doctype html", "<html"])
+}
+
+/// Whether a response is a page with a password input.
+pub fn asks_for_password(response: &Response) -> bool {
+    is_page(response.header("content-type").map(|it| &**it), &response.body)
+        && fields(&response.body).iter().any(|it| matches!(it.source, Source::PasswordInput { .. }))
 }
 
 /// Whether this is the name of a field, a header or a cookie that holds a CSRF token.
