@@ -22,4 +22,5 @@ fn a_panic_after_our_own_timeout_is_a_finding_of_its_sequence() {
     let panic = panic.unwrap_or_else(|| panic!("{findings:?}"));
     assert_eq!(panic["operation"], "GET /report");
     assert!(panic["message"].as_str().unwrap().contains("nil pointer dereference"), "{panic}");
+    assert!(findings.iter().any(|finding| finding["kind"] == "hang"), "{findings:?}");
 }

@@ -25,7 +25,12 @@ pub(super) fn unexplained(
     let explains = |cause: &Symptom| {
         cause.kind == FindingKind::ErrorCode || cause.status == 0 || is_server_error(cause.status)
     };
-    if causes.clone().any(explains) {
+    // A handler that we gave up on failed after the timeout, so it also hung.
+    let came_later = |cause: &Symptom| {
+        exchange.timed_out()
+            && exchange.trace.callees(ROOT_CALL).any(|span| Some(span.service) == cause.service)
+    };
+    if causes.clone().any(|cause| explains(cause) && !came_later(cause)) {
         return None;
     }
     let symptom = match &exchange.response {
