@@ -293,7 +293,8 @@ fn a_second_users_step_is_never_sent_as_the_first_and_its_credentials_are_not_st
     Ran::from(script.output().unwrap()).exits(2).says("SPANFUZZ_SECOND_HEADERS");
     assert_eq!(deleters(), [""; 0]);
     Ran::from(script.env("SPANFUZZ_SECOND_HEADERS", "Authorization: Bearer token-of-bob").output().unwrap())
-        .exits(0);
+        .exits(2)
+        .says("does not show in a response");
     assert_eq!(deleters(), ["Bearer token-of-bob"]);
 }
 

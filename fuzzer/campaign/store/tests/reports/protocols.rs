@@ -103,6 +103,6 @@ fn a_message_goes_through_mosquitto_pub() {
         &[request("PUBLISH", ["a@b", "c é"].map(Value::text).into(), parts)],
         200,
     );
-    script.exits(&mut script.command(&url), 0);
+    assert!(script.exits(&mut script.command(&url), 2).contains("does not show in a response"));
     assert_eq!(broker.join().unwrap(), b"\0\x08a@b/c \xc3\xa9\x07\x26\0\x01k\0\x01v\0\xff$(x)");
 }

@@ -10,7 +10,7 @@ use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{
     Codec, Hop, MASK, Mark, ProtocolId, Reference, Sequence, Step, StepFlag, StepId, Value, time,
 };
-use spanfuzz_observation::{Finding, FindingStep};
+use spanfuzz_observation::{Finding, FindingStep, MatchedCode};
 
 use crate::campaign::{Campaign, HOSTILE, Written};
 use crate::server::{Server, parse};
@@ -42,6 +42,10 @@ impl Script {
         };
         let steps = sequence.steps.iter().map(sent).collect();
         let mut finding = Finding { id: "a".into(), message: HOSTILE.into(), steps, ..Finding::default() };
+        finding.needs_disposable = Some(false);
+        if let [first, _, ..] = &mut finding.steps[..] {
+            first.status = 200;
+        }
         edit(&mut finding);
         Self(Campaign { findings: vec![finding], ..Campaign::default() }.write_with(&sequence))
     }
@@ -216,10 +220,6 @@ fn values_are_taken_from_a_response_through_any_encoding() {
     ];
     let mut values: Vec<_> = paths.iter().map(|path| reference(path, Value::text("old"))).collect();
     values.extend(["body +json id", "body +json items 0 sku"].map(|path| reference(path, Value::Integer(1))));
-    values.extend(
-        ["body +json absent", "body +json id 3", "body +protobuf x"]
-            .map(|path| reference(path, Value::text("kept"))),
-    );
 
     let (seen, expected) =
         script_and_fuzzer_requests(&first, &[post(encoded(Codec::Json, Value::list(values)))]);
@@ -227,7 +227,7 @@ fn values_are_taken_from_a_response_through_any_encoding() {
         [seen, expected].map(|sent| String::from_utf8(sent[0].body.clone().unwrap()).unwrap());
     assert_eq!(seen, expected);
     assert!(
-        !seen.contains("old") && seen.ends_with(r#"9007199254740993,"a","kept","kept","kept"]"#),
+        !seen.contains("old") && seen.ends_with(r#"9007199254740993,"a"]"#),
         "{seen}"
     );
 }
@@ -344,37 +344,91 @@ fn credentials_come_from_the_caller_or_from_an_earlier_response() {
 }
 
 #[test]
-fn the_exit_code_says_whether_it_still_fails() {
-    for (then, now, code, verdict) in [
-        (500, 503, 1, "it still fails: oops"),
-        (0, 0, 1, "it still fails: curl: (52)"),
-        (500, 400, 0, "it no longer fails"),
-        (200, 200, 0, "does not show in a response"),
+fn the_exit_code_says_whether_it_fails_passes_or_was_not_reached() {
+    for (then, now, body, code, verdict) in [
+        (500, 500, "index out of range [7]", 1, "it still fails: index"),
+        (500, 500, "nil pointer", 1, "a different fault: 500 nil pointer"),
+        (0, 0, "", 1, "it still fails: curl: (52)"),
+        (500, 200, "", 0, "it no longer fails"),
+        (500, 400, "", 0, "it no longer fails"),
+        (500, 422, "", 0, "it no longer fails"),
+        (500, 302, "", 2, "inconclusive: step 1 got 302"),
+        (500, 401, "", 2, "check the credentials"),
+        (500, 404, "", 2, "inconclusive: step 1 got 404"),
+        (500, 429, "", 2, "when the system is healthy"),
+        (500, 503, "", 2, "when the system is healthy"),
+        (200, 200, "", 2, "does not show in a response"),
     ] {
-        let (script, server) =
-            (Script::of(ProtocolId::Http, &[get()], then), Server::start(vec![response(now, "oops")]));
-        let output = script.exits(&mut script.command(&server.url), code);
+        let script = Script::edited(ProtocolId::Http, &[get()], then, |finding| {
+            finding.steps[0].response = "index out of range [3]".into();
+        });
+        let output = script.exits(&mut script.command(&Server::start(vec![response(now, body)]).url), code);
         assert!(output.contains(verdict), "{output}");
     }
     let script = Script::of(ProtocolId::Http, &[get()], 0);
     assert!(script.exits(&mut script.command(""), 2).contains("give the target's URL"));
-    assert!(script.exits(&mut script.command("http://127.0.0.1:1"), 3).contains("the target is unreachable"));
+    assert!(script.exits(&mut script.command("http://127.0.0.1:1"), 2).contains("the target is unreachable"));
     let script = Script::of(ProtocolId::Bolt, &[get()], 500);
     assert!(script.exits(&mut script.command(""), 2).contains("spanfuzz replay"));
 }
 
 #[test]
+fn a_write_is_not_sent_with_the_recorded_value_of_a_reference() {
+    let id = |path| reference(path, Value::text("57"));
+    let field = |value| Value::map([("id", value)]);
+    let live = || field(id("body +json id"));
+    let delete = |part| request("DELETE", vec![Value::text("a")], vec![part]);
+    let in_path = |path| request("DELETE", vec![id(path)], Vec::new());
+    let created = || response(201, r#"{"id":1}"#);
+    for (write, first) in [
+        (in_path("body +json id"), response(403, "{}")),
+        (in_path("body +json id"), response(409, r#"{"id":57}"#)),
+        (in_path("body +json id"), response(200, r#"{"id":57}"#)),
+        (in_path("body +json absent"), created()),
+        (in_path("body +protobuf 1"), created()),
+        (delete(("query", encoded(Codec::Form, live()))), response(201, "{}")),
+        (delete(("headers", live())), response(201, "{}")),
+        (delete(("body", encoded(Codec::Json, live()))), response(201, "{}")),
+        (delete(("body", encoded(Codec::Protobuf, Value::map([("1", id("body +json id"))])))), created()),
+    ] {
+        let steps = [post(Value::text("new")), write];
+        let script = Script::edited(ProtocolId::Http, &steps, 500, |finding| finding.steps[0].status = 201);
+        let server = Server::start(vec![first, response(500, "")]);
+        assert!(script.exits(&mut script.command(&server.url), 2).contains("inconclusive"));
+        assert_eq!(server.seen().len(), 1);
+    }
+}
+
+#[test]
+fn a_write_to_other_data_needs_an_opt_in() {
+    let delete = |id| request("DELETE", vec![Value::text("a"), id], Vec::new());
+    let listed = reference("body +json 0 id", Value::text("57"));
+    for (steps, needs_disposable) in [
+        (vec![delete(Value::text("57"))], Some(true)),
+        (vec![delete(Value::text("57"))], None),
+        (vec![get(), delete(listed)], Some(false)),
+    ] {
+        let script = Script::edited(ProtocolId::Http, &steps, 500, |it| it.needs_disposable = needs_disposable);
+        let server = Server::start(vec![response(200, r#"[{"id":3}]"#); steps.len()]);
+        assert!(script.exits(&mut script.command(&server.url), 2).contains("give --disposable"));
+        assert_eq!(server.seen().len(), 0);
+        script.exits(script.command(&server.url).arg("--disposable"), 0);
+    }
+}
+
+#[test]
 fn an_error_code_and_a_slow_response_are_detected() {
     const ERROR_BODY: &str = r#"{"errors":[{"code":17}]}"#;
-    for (kind, message, time_limit_ms, now, code) in [
-        ("error-code", "$.errors[*].code is 17", None, ERROR_BODY, 1),
-        ("error-code", "$.errors[*].code is 17", None, r#"{"code":0,"count":17}"#, 0),
-        ("slow", "", Some(0), "", 1),
-        ("slow", "", Some(900_000), "", 0),
+    let matched = || Some(MatchedCode { path: "$.errors[*].code".into(), value: "17".into() });
+    for (kind, error_code, time_limit_ms, now, code) in [
+        ("error-code", matched(), None, ERROR_BODY, 1),
+        ("error-code", matched(), None, r#"{"code":0,"count":17}"#, 0),
+        ("slow", None, Some(0), "", 1),
+        ("slow", None, Some(900_000), "", 0),
     ] {
         let script = Script::edited(ProtocolId::Http, &[get()], 200, |finding| {
             finding.kind = kind.into();
-            finding.message = message.into();
+            finding.error_code = error_code.clone();
             finding.time_limit_ms = time_limit_ms;
             finding.steps[0].response = ERROR_BODY.into();
         });

@@ -15,13 +15,21 @@ const DAY_MS: i64 = 86_400_000;
 #[derive(Default)]
 pub struct Variables {
     /// The steps that the script has sent so far.
-    pub sent: Vec<StepId>,
+    pub sent: Vec<SentStep>,
+    /// Whether the current step may be a write. It is then never sent with the recorded value of a reference.
+    pub may_write: bool,
     /// The assignments and warnings that must precede the current step.
     pub lines: Vec<String>,
     /// The environment variables that the script reads secrets from.
     pub secrets: Vec<String>,
     /// The variables so far. Equal values share a variable, so that they stay equal.
     assigned: Vec<Assignment>,
+}
+
+pub struct SentStep {
+    pub id: StepId,
+    /// Whether it succeeded when the fault was found.
+    pub succeeded: bool,
 }
 
 struct Assignment {
@@ -48,22 +56,36 @@ impl Variables {
             return Some(Piece::Variable(same.name.clone()));
         }
         let name = format!("{prefix}{}", self.assigned.len() + 1);
-        self.lines.push(format!("{name}={expression}"));
+        let otherwise = if matches!(marked.mark, Mark::Reference(_)) { " || unresolved" } else { "" };
+        self.lines.push(format!("{name}={expression}{otherwise}"));
         self.assigned.push(Assignment { name: name.clone(), recorded, expression });
         Some(Piece::Variable(name))
     }
 
-    pub fn send_as_recorded(&mut self) {
-        self.lines.push("as_recorded".into());
+    /// Handles a value that the script cannot refresh, because of its encoding.
+    pub fn cannot_refresh(&mut self, has_reference: bool) {
+        self.lines.push(if has_reference { "cannot_resolve" } else { "as_recorded" }.into());
     }
 
     fn reference(&mut self, reference: &Reference, recorded: &Value) -> Option<Vec<Piece>> {
-        let step = self.sent.iter().position(|&id| id == reference.step)? + 1;
+        // A configured login replaces a credential that no response has.
+        let is_credential = *recorded.bytes() == *MASK.as_bytes();
+        let position = self.sent.iter().position(|sent| sent.id == reference.step);
+        let had_value = position.is_some_and(|position| self.sent[position].succeeded);
+        if self.may_write && !had_value && !is_credential {
+            self.lines.push("unresolved".into());
+            return None;
+        }
+        let step = position? + 1;
         let Some(filter) = jq_filter(&reference.hops) else {
-            self.send_as_recorded();
+            self.cannot_refresh(!is_credential);
             return None;
         };
-        Some(vec![Piece::Printed(format!("take {step} {} {}", literal(filter), literal(recorded.bytes())))])
+        let mut take = format!("take {step} {}", literal(filter));
+        if is_credential || !had_value {
+            take += &format!(" || put {}", literal(recorded.bytes()));
+        }
+        Some(vec![Piece::Printed(take)])
     }
 
     fn secret(&mut self, key: &Text, recorded: &Value) -> Option<Vec<Piece>> {

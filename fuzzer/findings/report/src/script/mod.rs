@@ -3,6 +3,7 @@
 //! The script consists of the finding's steps followed by `runtime.sh`, which defines the functions that they call.
 
 mod live;
+mod opt_in;
 mod piece;
 mod template;
 
@@ -10,23 +11,24 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use spanfuzz_ir::http::{is_reserved, is_token};
+use spanfuzz_ir::http::{is_reserved, is_token, succeeded};
 use spanfuzz_ir::{MASK, Mark, Part, ProtocolId, Sequence, StatusClass, Step, StepFlag, Text, Value};
-use spanfuzz_observation::text::{one_line, status_text};
-use spanfuzz_observation::{Finding, FindingKind};
+use spanfuzz_observation::text::{error_words, one_line};
+use spanfuzz_observation::{Finding, FindingKind, MatchedCode};
 
-use self::live::Variables;
+use self::live::{SentStep, Variables};
+use self::opt_in::{may_write, needs_opt_in};
 use self::piece::{Piece, command, literal, word};
 use self::template::{has_mark, pieces};
 
 const RUNTIME: &str = include_str!("runtime.sh");
 
 const USAGE: &str = "\
-# Usage: sh replay.sh URL... [-H 'Name: value']...
+# Usage: sh replay.sh URL... [-H 'Name: value']... [--disposable]
 #   Give a URL for each protocol that the steps use, and credentials as headers.
 #   Or set SPANFUZZ_URL, and SPANFUZZ_HEADERS with a header on each line.
 #   TIMEOUT is in seconds. CURL_OPTIONS, GRPCURL_OPTIONS and MOSQUITTO_OPTIONS are passed on.
-# Exit codes: 1 it still fails, 0 it was not seen to fail, 2 bad usage, 3 the target is unreachable.";
+# Exit codes: 0 it no longer fails, 1 it fails, 2 the replay is inconclusive, or bad usage.";
 
 /// Says whether a byte may appear unescaped in some part of a request's head.
 type Allowed = fn(u8) -> bool;
@@ -52,13 +54,15 @@ pub fn replay_script(finding: &Finding, sequence: &Sequence) -> String {
     let mut body = String::new();
     let mut protocols = BTreeSet::new();
     let mut has_second_user = false;
+    let mut steps = Vec::new();
     for (sent, step) in finding.with_steps_of(sequence) {
         let Some(step) = step else { continue };
-        let (operation, status) = (literal(one_line(&step.operation)), literal(status_text(sent.status)));
-        body += &format!("\n  step {} {operation} {status}\n", variables.sent.len() + 1);
+        steps.push(step);
+        body += &format!("\n  step {} {} {}\n", steps.len(), literal(one_line(&step.operation)), sent.status);
+        variables.may_write = may_write(step);
         let lines = send(step, &mut variables);
         body.extend(variables.lines.drain(..).chain(lines).map(|line| format!("  {line}\n")));
-        variables.sent.push(step.id);
+        variables.sent.push(SentStep { id: step.id, succeeded: succeeded(sent.status) });
         protocols.insert(literal(step.protocol.name()));
         has_second_user |= StepFlag::SecondUser.is_set(&step.request);
     }
@@ -70,25 +74,34 @@ pub fn replay_script(finding: &Finding, sequence: &Sequence) -> String {
     if has_second_user {
         script += "# Set SPANFUZZ_SECOND_HEADERS to the second user's credentials, a header on each line.\n";
     }
+    let mut opt_in = "";
+    if needs_opt_in(finding, &steps) {
+        script += "# It needs --disposable, because its steps may change data that they did not create.\n";
+        opt_in = "  needs_disposable\n";
+    }
     let protocols = Vec::from_iter(protocols).join(" ");
     let symptom = visible_symptom(finding).unwrap_or("hidden".into());
-    script += &format!("\nsteps() {{\n  needs {protocols}\n{body}\n  verdict {symptom}\n}}\n\n");
+    script += &format!("\nsteps() {{\n{opt_in}  needs {protocols}\n{body}\n  verdict {symptom}\n}}\n\n");
     script + RUNTIME.split_once("\n\n").map_or(RUNTIME, |(_header, functions)| functions)
 }
 
 /// Returns how a client can see the fault, if it can, as arguments for the script's `verdict`.
 fn visible_symptom(finding: &Finding) -> Option<String> {
     let last = finding.steps.last()?;
-    if last.status >= 500 || StatusClass::NoResponse.contains(last.status) {
-        Some("error".into())
-    } else if finding.kind == FindingKind::Death && finding.calls.iter().all(|call| call.depth == 0) {
+    if finding.kind == FindingKind::Death && finding.calls.iter().all(|call| call.depth == 0) {
         // If a service behind the target died, the target may stay up, and the script cannot tell.
         Some("death".into())
+    } else if StatusClass::NoResponse.contains(last.status) {
+        Some("error".into())
+    } else if last.status >= 500 {
+        // `grpcurl` does not print the response as the fuzzer stores it.
+        let is_http = last.protocol == ProtocolId::Http.name();
+        let words = error_words(if is_http { &last.response } else { "" }, &last.wire);
+        Some(words.into_iter().fold("error".into(), |line, word| format!("{line} {}", literal(word))))
     } else if finding.kind == FindingKind::Slow && last.protocol == ProtocolId::Http.name() {
         Some(format!("slow {}", finding.time_limit_ms?))
-    } else if finding.kind == FindingKind::ErrorCode {
-        // The message starts with `PATH is CODE`. The code may have been only in a response between two services.
-        let (path, code) = finding.message.lines().next()?.split_once(" is ")?;
+    } else if let Some(MatchedCode { path, value: code }) = &finding.error_code {
+        // The code may have been only in a response between two services.
         let key = path.rsplit('.').next()?;
         let reached_client = last.response.contains(&format!("\"{key}\"")) && last.response.contains(code);
         reached_client.then(|| format!("code {} {}", literal(key), literal(code)))

@@ -10,6 +10,7 @@ export LC_ALL=C TZ=UTC0
 put() { printf %s "$1"; }
 printable() { tr -c '[:print:]\n' '?'; }
 quit() { printf 'error: %s\n' "$2" | printable >&2; exit "$1"; }
+inconclusive() { quit 2 "the replay is inconclusive: $1"; }
 
 # Filters that escape a value for its place in a request. They accept any bytes.
 escape() { # Arguments: a pattern for the characters to keep, a format for the others, the lowest byte always kept.
@@ -72,17 +73,29 @@ def response: {body: $body, headers: ($head | split("\n") | map(select(test(":")
 def value: if type == "object" and has("<") then .[">"] | entities else . end | values;
 '
 
-take() { # Arguments: a step, a jq filter on its response, and the recorded value as a fallback.
+take() { # Arguments: a step, and a jq filter on its response. It fails if the response lacks the value.
   jq -nje --rawfile head "$work/$1.head" --rawfile body "$work/$1.response" \
-    "$jq_functions first(response | try ($2 | value)) | tostring" 2> /dev/null ||
-    { echo "note: the response to step $1 lacks a value that is needed, so the recorded one is sent" >&2; put "$3"; }
+    "$jq_functions first(response | try ($2 | value)) | tostring" 2> /dev/null
 }
+# The recorded value is not sent instead, since it may now be the ID of somebody else's object.
+unresolved() { inconclusive "step $number was not sent, because no earlier response has a value that it needs"; }
+cannot_resolve() { inconclusive "step $number needs a value in an encoding that only \`spanfuzz replay\` handles"; }
 
-step() { # Arguments: its number, its operation, and its status when the fault was found.
+step() { # Arguments: its number, its operation, and its status when the fault was found, or 0.
+  [ "$1" -eq 1 ] || still_succeeds
   number=$1 operation=$2 then=$3
   for file in headers credentials "$number.head" "$number.response"; do : > "$work/$file"; done
   rm -f "$work/body"
   took=0 given=$work/given
+}
+changed() { inconclusive "step $number got $(shown "$status"), and $(shown "$then") when it was found$1"; }
+still_succeeds() { # The later steps depend on what this one did.
+  case $then:$status in
+    201:201 | 3??:[23]??) ;;
+    201:2??) [ -n "$disposable" ] || changed ', so it may have returned an existing object' ;;
+    2??:2??) ;;
+    [23]??:*) changed '' ;;
+  esac
 }
 as_second_user() {
   [ -n "${SPANFUZZ_SECOND_HEADERS+set}" ] || quit 2 "step $number is the second user's; set SPANFUZZ_SECOND_HEADERS='Name: value'"
@@ -105,9 +118,10 @@ headers() {
 
 responded() { # Argument: the status, or 0.
   status=$1
-  [ "$status" -ne 0 ] || [ "$number" -ne 1 ] || ! is_down || quit 3 "the target is unreachable: $(head -n 1 "$work/error")"
-  printf '%s. %s -> %s (when found: %s)\n' "$number" "$operation" "$(put "$status" | sed 's/^0$/no response/')" "$then" | printable
+  [ "$status" -ne 0 ] || ! is_down || inconclusive "the target is unreachable: $(head -n 1 "$work/error")"
+  printf '%s. %s -> %s (when found: %s)\n' "$number" "$operation" "$(shown "$status")" "$(shown "$then")" | printable
 }
+shown() { put "$1" | sed 's/^0$/no response/'; }
 is_down() { grep -Eqi 'curl: \((6|7|35|60)\)|refused|failed to dial|lookup error' "$work/error"; }
 
 http() { # Arguments: the method and the target.
@@ -167,6 +181,9 @@ mqtt() { # Arguments: the topic as a path, and the quality of service.
 }
 
 installed() { command -v "$1" > /dev/null || quit 2 "this script needs $1"; }
+needs_disposable() {
+  [ -n "$disposable" ] || quit 2 "these steps may change data that they did not create; give --disposable to allow that"
+}
 needs() { # Arguments: the protocols of the steps.
   [ $# -gt 0 ] || quit 2 "this finding has no steps to send"
   for protocol; do
@@ -190,26 +207,40 @@ is_dead() { [ -n "${origin-}" ] && sleep 1 && ! call --head --output /dev/null &
 is_slow() { awk -v took="$took" -v most="$1" 'BEGIN { exit took * 1000 <= most + 0 }'; }
 has_code() { put "$response" | jq --arg key "$1" --arg code "$2" 'any(.. | objects | .[$key] | tostring; . == $code)' 2>&1 | grep -qx true; }
 
-verdict() { # Arguments: the visible symptom, which is error, death, slow MILLISECONDS, code KEY VALUE, or hidden.
+has_words() { # Arguments: the words of the error that was found. A few of them may have been random.
+  found=0
+  for word; do case $response in *"$word"*) found=$((found + 1)) ;; esac; done
+  [ $((4 * found)) -ge $((3 * $#)) ]
+}
+
+verdict() { # Arguments: the visible symptom, which is error WORD..., death, slow MILLISECONDS, code KEY VALUE, or hidden.
+  symptom=$1
+  shift
   response=$(tr -d '\000' < "$work/$number.response")
-  case $status in 0) fails "$(cat "$work/error")" ;; 5??) fails "$response" ;; esac
-  case $1 in
+  [ "$status" -ne 0 ] || response=$(cat "$work/error")
+  case $symptom in
+    error) [ "$status" -ne "$then" ] || ! has_words "$@" || fails "$response" ;;
     death) ! is_dead || fails 'the target is down' ;;
-    slow) ! is_slow "$2" || fails "the response took ${took}s" ;;
-    code) ! has_code "$2" "$3" || fails "$response" ;;
+    slow) ! is_slow "$1" || fails "the response took ${took}s" ;;
+    code) ! has_code "$1" "$2" || fails "$response" ;;
   esac
-  if [ "$1" = hidden ]; then
-    echo "the steps were sent, but this fault does not show in a response: see the service's log, or use \`spanfuzz replay\`"
-  else
-    echo 'it no longer fails'
-  fi
+  case $status in
+    401 | 403 | 407) [ "$status" -eq "$then" ] || changed '; check the credentials' ;;
+    408 | 429 | 502 | 503 | 504) changed '; replay it when the system is healthy' ;;
+    0 | 5??) printf 'it fails with a different fault: %s %.2000s\n' "$(shown "$status")" "$response" | printable; exit 1 ;;
+    2?? | 400 | 406 | 409 | 41[1-7] | 422 | 431 | "$then") ;;
+    *) changed "; \`spanfuzz replay\` can tell whether that is a fix" ;;
+  esac
+  [ "$symptom" != hidden ] ||
+    inconclusive "the steps were sent, but this fault does not show in a response; see the service's log, or use \`spanfuzz replay\`"
+  echo 'it no longer fails'
 }
 
 work=$(mktemp -d) || exit 2
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 printf '%s\n' "${SPANFUZZ_HEADERS-}" > "$work/given"
-http_url='' grpc_url='' mqtt_url='' timeout=${TIMEOUT:-5}
+http_url='' grpc_url='' mqtt_url='' disposable='' timeout=${TIMEOUT:-5}
 set -- ${SPANFUZZ_URL-} "$@"
 while [ $# -gt 0 ]; do
   case $1 in
@@ -217,8 +248,9 @@ while [ $# -gt 0 ]; do
     http://* | https://*) http_url=${1%/} ;;
     grpc://* | grpcs://*) grpc_url=${1%/} ;;
     mqtt://* | mqtts://*) mqtt_url=$1 ;;
+    --disposable) disposable=yes ;;
     --url | *://*) ;;
-    *) quit 2 "usage: sh $0 URL... [-H 'Name: value']..." ;;
+    *) quit 2 "usage: sh $0 URL... [-H 'Name: value']... [--disposable]" ;;
   esac
   shift
 done

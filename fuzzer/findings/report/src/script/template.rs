@@ -57,7 +57,7 @@ fn encode(codec: &Codec, tree: &Value, key: Option<&Text>, variables: &mut Varia
         | Codec::Delimited { .. }
         | Codec::Pairs { .. } => return Some(fill(codec, tree, key, 1, variables)),
         _ => {
-            variables.send_as_recorded();
+            variables.cannot_refresh(has_mark(tree, |mark, _| matches!(mark, Mark::Reference(_))));
             return None;
         }
     };
