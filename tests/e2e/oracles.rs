@@ -128,7 +128,9 @@ fn a_fault_that_only_an_agent_sees_is_not_called_fixed_without_one() {
     work.spanfuzz(&format!("replay spanfuzz-out {}", service.flags()))
         .exits(1)
         .says("error-log in go, GET /log");
-    work.spanfuzz(&format!("replay spanfuzz-out --url {}", service.url())).exits(0).says("give --agent");
+    work.spanfuzz(&format!("replay spanfuzz-out --url {}", service.url()))
+        .exits(2)
+        .says("Give it with --agent");
 }
 
 #[test]

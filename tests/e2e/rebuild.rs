@@ -95,7 +95,7 @@ fn a_new_build_between_runs_measures_coverage_again_and_a_fixed_finding_opens_wh
     assert!(!run(&work, &start(1), "--requests 0").exits(1).stderr.contains("new build"));
 
     let second = start(2);
-    run(&work, &second, "--requests 6").exits(1).says("cellar has a new build").says("fixed: panic");
+    run(&work, &second, "--requests 8").exits(1).says("cellar has a new build").says("fixed: panic");
     let interrupted = saved(&work);
     assert!(!interrupted.outdated.is_empty());
     assert_eq!(interrupted.entries.len() + interrupted.outdated.len(), before.entries.len());

@@ -240,7 +240,9 @@ fn a_purchase_is_traced_through_four_services_whatever_else_they_do() {
     let shop = Shop::start("off");
     let work = shop.workspace();
     work.write("purchase.http", PURCHASE);
-    work.spanfuzz("doctor --seeds purchase.http").exits(0).says("ok    the tag arrives at payments");
+    work.spanfuzz("doctor --seeds purchase.http --disposable")
+        .exits(0)
+        .says("ok    the tag arrives at payments");
 
     let listing = work.spanfuzz("trace purchase.http --json").exits(0).json();
     let payment = &listing["sequences"][0]["steps"][2];

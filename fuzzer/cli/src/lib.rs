@@ -22,6 +22,7 @@ mod sources;
 mod status;
 mod sweep;
 mod terminal;
+mod visit;
 
 use std::process::ExitCode;
 

@@ -54,6 +54,30 @@ pub fn build(settings: &Settings, seeds: &mut Seeds, stored: Option<&Knowledge>)
     Ok(model)
 }
 
+/// Builds the model for a command that sees only a part of the API. It leaves out the entries of `[api]` that are about
+/// other operations, and changes no request.
+pub fn partial<'a>(
+    settings: &Settings,
+    operations: impl IntoIterator<Item = &'a str>,
+    sequences: &[Sequence],
+    stored: Option<&Knowledge>,
+) -> Result<Model, Failure> {
+    let mut model = Model::new(operations);
+    model.add_operations(sequences.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation));
+    if let Some(stored) = stored {
+        model.merge(stored);
+    }
+    let mut corrections = settings.tables.api.clone();
+    let is_known = |operation: &str| model.id_of(operation).is_some();
+    corrections.field.clear();
+    corrections.effect.retain(|entry| is_known(&entry.operation));
+    corrections.binding.retain(|entry| is_known(&entry.operation) && is_known(&entry.from));
+    model
+        .set_corrections(corrections, |_, _| true)
+        .map_err(|error| Failure::input(format!("{}: {error}", settings.config_path().display())))?;
+    Ok(model)
+}
+
 /// Returns the model that the seeds suggest before any request is sent.
 pub fn guess(settings: &Settings, mut seeds: Seeds) -> Result<Model, Failure> {
     let mut model = build(settings, &mut seeds, None)?;

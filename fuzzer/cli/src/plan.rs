@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use spanfuzz_api::Model;
 use spanfuzz_engine::{Mutation, Strategy};
 use spanfuzz_executor::pace::{HealthUrl, Pace};
 use spanfuzz_executor::{Exclusions, Setup};
 use spanfuzz_observation::FindingKind;
-use spanfuzz_safety::{CleanupConfig, ObjectLog, Safety, SeedPermissions};
+use spanfuzz_safety::{CleanupConfig, ObjectLog, Pin, Safety, SeedPermissions};
 use spanfuzz_supervisor::{Campaign, ClusterNode, MAX_CLIENTS};
 
 use crate::failure::{Failure, require};
@@ -116,36 +117,44 @@ fn pace(settings: &Settings, setup: &Setup) -> Result<Pace, Failure> {
 /// Adds what the guard needs in a campaign to the setup's safety settings, and marks the seeds' pinned fields.
 fn campaign_safety(settings: &Settings, setup: &Setup, seeds: &mut Seeds) -> Result<Safety, Failure> {
     let out = &settings.campaign.out;
-    let mut model = model::build(settings, seeds, model::stored(out)?.as_ref())?;
-    model.add_user_fields(model::login_names(&settings.tables.auth));
-    let mut safety = setup.safety.clone();
-    safety.model = Arc::new(model);
-    for pin in &safety.pins {
+    let model = model::build(settings, seeds, model::stored(out)?.as_ref())?;
+    for pin in &setup.safety.pins {
         for seed in &mut seeds.sequences {
             pin.mark(seed);
         }
     }
-
-    let mut permissions = seed_permissions(settings, seeds, &safety);
-    for host in setup.targets().filter_map(|target| target.url().host_str()) {
-        permissions.allow_host(host);
-    }
+    let permissions = seed_permissions(settings, seeds, &setup.safety.pins, &model);
     let objects_per_client = settings.safety.max_objects.div_ceil(settings.campaign.cores);
     Ok(Safety {
-        has_login: settings.has_credentials(),
-        login_exceptions: settings.target.include.clone(),
-        permissions: Some(Arc::new(permissions)),
         cleanup: Some(CleanupConfig { out: out.clone(), cap: objects_per_client }),
         reset: settings.safety.reset(out)?,
-        ..safety
+        ..guarded(settings, setup, model, permissions)
     })
 }
 
+/// Returns the guard's settings, which are the same for every command that sends sequences.
+pub fn guarded(
+    settings: &Settings,
+    setup: &Setup,
+    mut model: Model,
+    mut permissions: SeedPermissions,
+) -> Safety {
+    model.add_user_fields(model::login_names(&settings.tables.auth));
+    for host in setup.targets().filter_map(|target| target.url().host_str()) {
+        permissions.allow_host(host);
+    }
+    Safety {
+        has_login: settings.has_credentials(),
+        login_exceptions: settings.target.include.clone(),
+        permissions: Some(Arc::new(permissions)),
+        model: Arc::new(model),
+        ..setup.safety.clone()
+    }
+}
+
 /// Collects what the guard learns from the seeds. A campaign that resumes without seeds uses what it stored.
-fn seed_permissions(settings: &Settings, seeds: &Seeds, safety: &Safety) -> SeedPermissions {
-    let Safety { pins, model, .. } = safety;
-    let described = seeds.descriptions.iter().flat_map(|description| description.operations());
-    let permissions = SeedPermissions::new(&seeds.sequences, described, pins, model);
+fn seed_permissions(settings: &Settings, seeds: &Seeds, pins: &[Pin], model: &Model) -> SeedPermissions {
+    let permissions = SeedPermissions::new(&seeds.sequences, seeds.described(), pins, model);
     if seeds.is_empty() {
         match ObjectLog::stored_permissions(&settings.campaign.out) {
             Ok(Some(stored)) => return stored,

@@ -63,6 +63,11 @@ impl Seeds {
         self.sequences.is_empty() && self.descriptions.is_empty()
     }
 
+    /// Returns the operations of the API descriptions.
+    pub fn described(&self) -> impl Iterator<Item = &str> {
+        self.descriptions.iter().flat_map(|description| description.operations())
+    }
+
     /// Removes a description's base path if requests show that the path of `--url` replaces it. An explicit
     /// `--base-path` turns this off.
     pub fn detect_base_path(&mut self, settings: &Settings, setup: &Setup) -> Result<(), Failure> {

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use spanfuzz_executor::Runtime;
 use spanfuzz_import::{Import, Options};
-use spanfuzz_ir::Sequence;
 use spanfuzz_protocols::Protocols;
 use spanfuzz_session::Config;
 use spanfuzz_transport::{Target, Tls};
@@ -55,12 +54,6 @@ pub fn read(sources: &[PathBuf], access: &Access, options: &Options) -> Result<I
         tell!("warning: {warning}");
     }
     Ok(import)
-}
-
-/// Imports every request in its recorded order, including duplicates and those generated from API descriptions.
-pub fn read_all(sources: &[PathBuf]) -> Result<Vec<Sequence>, Failure> {
-    let options = Options { keep_all: true };
-    Ok(read(sources, &Access::default(), &options)?.with_description_seeds(&options).sequences)
 }
 
 impl Access<'_> {

@@ -23,5 +23,5 @@ pub use error::Error;
 pub use event::{Ending, Event};
 pub use launch::{cluster_summary, download_campaign, has_corpus, run};
 pub use node::mail::ClusterNode;
-pub use replay::{Replayer, Verdict};
+pub use replay::{Controls, Replay, Replayer, Verdict};
 pub use shared_state::MAX_CLIENTS;

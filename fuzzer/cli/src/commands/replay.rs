@@ -2,19 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use spanfuzz_executor::{Executor, Runtime};
+use spanfuzz_executor::{Executor, Runtime, Setup};
 use spanfuzz_ir::Sequence;
+use spanfuzz_observation::text::truncate;
 use spanfuzz_observation::{Finding, FindingKind, Severity};
+use spanfuzz_safety::{ObjectLog, SeedPermissions};
 use spanfuzz_session::is_second_user;
-use spanfuzz_store::{read_finding, read_stored};
-use spanfuzz_supervisor::{Replayer, Verdict};
+use spanfuzz_store::{Saved, read_finding, read_stored};
+use spanfuzz_supervisor::{Controls, Replay, Replayer, Verdict};
 
 use super::show::finding_folder;
 use crate::failure::{Failure, Outcome, found};
 use crate::seeds::Seeds;
-use crate::settings::Flags;
-use crate::terminal::{count, indented, say};
-use crate::{Extensions, plan};
+use crate::settings::{Flags, Settings};
+use crate::terminal::{count, indented, say, tell};
+use crate::visit::Visit;
+use crate::{Extensions, model, plan};
+
+const MAX_HEADLINE: usize = 120;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,16 +37,19 @@ struct Case {
 pub fn run(Arguments { finding: path, flags }: Arguments, extensions: &Extensions) -> Outcome {
     let folder = finding_folder(&path);
     let listed = finding_folders(folder);
+    let folders = listed.clone().unwrap_or_else(|| vec![folder.into()]);
     let mut cases = Vec::new();
-    for folder in listed.as_deref().unwrap_or(&[folder.into()]) {
+    for folder in &folders {
         cases.push(Case { finding: read_finding(folder)?, sequence: read_stored(&folder.join("sequence"))? });
     }
-    let mut settings = flags.load(extensions)?;
-    // The guard already allowed these steps in the run that found them.
-    settings.safety.disposable = true;
+    let campaign = folders.first().and_then(|folder| campaign_of(folder));
+
+    let settings = flags.load(extensions)?;
     let setup = plan::setup(&settings, extensions)?;
     let mut seeds = Seeds::default();
-    if cases.iter().any(|case| case.finding.kind == FindingKind::Schema) {
+    let has_schema_finding = cases.iter().any(|case| case.finding.kind == FindingKind::Schema);
+    if !settings.campaign.seeds.is_empty() && (flags.has("seeds") || campaign.is_none() || has_schema_finding)
+    {
         seeds = Seeds::load(&settings, &setup)?;
         seeds.detect_base_path(&settings, &setup)?;
     }
@@ -49,14 +57,24 @@ pub fn run(Arguments { finding: path, flags }: Arguments, extensions: &Extension
     for case in &cases {
         oracles.enable(&case.finding.kind);
     }
+    let visit = guarded_visit(&settings, setup, campaign.as_deref(), &mut seeds, &cases)?;
+    let mut controls = Controls::default();
+    if let Some(out) = &campaign {
+        controls.add_campaign(&Saved::read(out)?);
+    }
+    controls.add_recorded(&seeds.sequences);
 
     Runtime::new()?.block_on(async {
-        let executor = Executor::unbounded(&setup).await?;
-        let replayer = Replayer { executor: &executor, setup: &setup, oracles: &oracles };
-        match &cases[..] {
+        let executor = Executor::unbounded(&visit.setup).await.map_err(inconclusive)?;
+        executor.add_seeds(&seeds.sequences);
+        let replayer =
+            Replayer { executor: &executor, setup: &visit.setup, oracles: &oracles, controls: &controls };
+        let outcome = match &cases[..] {
             [case] if listed.is_none() => replay_one(&replayer, case).await,
             _ => replay_suite(&replayer, cases).await,
-        }
+        };
+        visit.finish(executor).await;
+        outcome
     })
 }
 
@@ -71,57 +89,105 @@ fn finding_folders(folder: &Path) -> Option<Vec<PathBuf>> {
     if is_out_folder || is_findings_folder || !folders.is_empty() { Some(folders) } else { None }
 }
 
-async fn replay_one(replayer: &Replayer<'_>, Case { finding, sequence }: &Case) -> Outcome {
-    let run = replayer.send(finding, sequence).await;
-    for (number, exchange) in (1..).zip(&run.exchanges) {
-        let sender = if is_second_user(&exchange.step) { ", as the second user" } else { "" };
-        say!("{number}. {}{sender} -> {}", exchange.step.operation, exchange.outcome_text(0));
+/// Returns the out folder that a finding is in, unless it has been copied elsewhere.
+fn campaign_of(finding: &Path) -> Option<PathBuf> {
+    let finding = finding.canonicalize().ok()?;
+    let out = finding.parent()?.parent()?;
+    out.join("corpus").is_dir().then(|| out.into())
+}
+
+/// A finding's steps are mutants, so they allow nothing themselves. Without the permissions of its campaign or of
+/// seeds, it may only do what an API description would allow: read, create, and change what it has created.
+fn guarded_visit(
+    settings: &Settings,
+    setup: Setup,
+    campaign: Option<&Path>,
+    seeds: &mut Seeds,
+    cases: &[Case],
+) -> Result<Visit, Failure> {
+    let (mut knowledge, mut stored) = (None, None);
+    if let Some(out) = campaign {
+        knowledge = model::stored(out)?;
+        stored = ObjectLog::stored_permissions(out).unwrap_or_else(|error| {
+            tell!("warning: {error}; give --seeds again");
+            None
+        });
     }
-    match replayer.judge(finding, sequence, &run).await? {
-        Verdict::Fails(evidence) => {
-            say!("it still fails: {}", indented(&replayer.executor.redact(&evidence, &run), 2));
-            return found(true);
-        }
+    let steps = cases.iter().flat_map(|case| &case.sequence.steps);
+    let operations: Vec<String> =
+        seeds.described().chain(steps.map(|step| &*step.operation)).map(String::from).collect();
+    let operations = || operations.iter().map(String::as_str);
+    let model = model::partial(settings, operations(), &seeds.sequences, knowledge.as_ref())?;
+    for seed in &mut seeds.sequences {
+        model.name_steps(seed);
+    }
+    let permissions = stored
+        .unwrap_or_else(|| SeedPermissions::new(&seeds.sequences, operations(), &setup.safety.pins, &model));
+    Visit::new(settings, setup, model, permissions)
+}
+
+fn inconclusive(why: impl std::fmt::Display) -> Failure {
+    Failure::input(format!("the replay is inconclusive: {why}"))
+}
+
+async fn replay_case(replayer: &Replayer<'_>, case: &Case) -> Replay {
+    let replay = replayer.replay(&case.finding, &case.sequence).await;
+    for notice in replayer.executor.take_notices() {
+        tell!("note: {notice}");
+    }
+    replay
+}
+
+async fn replay_one(replayer: &Replayer<'_>, case: &Case) -> Outcome {
+    let Replay { run, verdict, .. } = replay_case(replayer, case).await;
+    for (number, step) in (1..).zip(&case.sequence.steps) {
+        let sender = if is_second_user(step) { ", as the second user" } else { "" };
+        let outcome = run.exchange(step.id).map_or("not sent".into(), |exchange| exchange.outcome_text(0));
+        say!("{number}. {}{sender} -> {outcome}", step.operation);
+    }
+    let shown = |text: &str| indented(&replayer.executor.redact(text, &run), 2);
+    match &verdict {
+        Verdict::Fails(evidence) => say!("it still fails: {}", shown(evidence)),
+        Verdict::FailsDifferently(evidence) => say!("it fails with a different fault, {}", shown(evidence)),
         Verdict::Passes => say!("it no longer fails"),
         Verdict::Silenced => say!("it still fails, but is silenced"),
-        Verdict::NeedsAgent => say!(
-            "it no longer fails, as far as its responses show\n\
-                 The fault was inside {}. Only its agent can see it: give --agent.",
-            finding.service
-        ),
-        Verdict::Inconclusive(why) => return Err(Failure::input(why)),
+        Verdict::Inconclusive(why) => return Err(inconclusive(replayer.executor.redact(why, &run))),
     }
-    found(false)
+    found(matches!(verdict, Verdict::Fails(_) | Verdict::FailsDifferently(_)))
 }
 
 async fn replay_suite(replayer: &Replayer<'_>, mut cases: Vec<Case>) -> Outcome {
     cases.retain(|case| case.finding.severity > Severity::Note);
     cases.sort_by_key(|case| Replayer::order(&case.finding));
-    let [mut failing, mut passing, mut unseen, mut untried] = [0; 4];
-    for Case { finding, sequence } in &cases {
-        let verdict = match replayer.judge(finding, sequence, &replayer.send(finding, sequence).await).await {
-            Err(_) if failing > 0 => Verdict::Inconclusive("the target is down".into()),
-            verdict => verdict?,
-        };
-        let (word, tally, why) = match &verdict {
-            Verdict::Fails(_) => ("FAILS", &mut failing, ""),
-            Verdict::Passes => ("ok", &mut passing, ""),
-            Verdict::Silenced => ("ok", &mut passing, "silenced"),
-            Verdict::NeedsAgent => ("?", &mut unseen, "only an agent can see it: give --agent"),
-            Verdict::Inconclusive(why) => ("?", &mut untried, why.lines().next().unwrap_or_default()),
+    let [mut failing, mut different, mut passing, mut unjudged] = [0; 4];
+    for case in &cases {
+        let Replay { run, verdict, .. } = replay_case(replayer, case).await;
+        let shown = |text: &str| replayer.executor.redact(text, &run);
+        let (word, tally, remark) = match &verdict {
+            Verdict::Fails(_) => ("FAILS", &mut failing, String::new()),
+            Verdict::FailsDifferently(evidence) => {
+                let headline = truncate(shown(evidence).lines().next().unwrap_or_default(), MAX_HEADLINE);
+                ("OTHER", &mut different, format!("\na different fault, {headline}"))
+            }
+            Verdict::Passes => ("ok", &mut passing, String::new()),
+            Verdict::Silenced => ("ok", &mut passing, " (silenced)".into()),
+            Verdict::Inconclusive(why) => ("?", &mut unjudged, format!("\n{}", shown(why))),
         };
         *tally += 1;
-        let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
-        say!("{word:5}  {}  {} in {}, {}{why}", finding.id, finding.kind, finding.service, finding.operation);
+        let Finding { id, kind, service, operation, .. } = &case.finding;
+        say!("{word:5}  {id}  {kind} in {service}, {operation}{}", indented(&remark, 7));
     }
-    let unknown =
-        if unseen + untried > 0 { format!(", {} unknown", unseen + untried) } else { String::new() };
-    say!("{}: {failing} still failing, {passing} ok{unknown}", count(cases.len(), "finding"));
-    if failing == 0 && untried > 0 {
-        return Err(Failure::input(format!(
-            "{} could not be tried\nReplay a single finding to see how to fix this.",
-            count(untried, "finding")
-        )));
+
+    let mut totals = format!("{}: {failing} still failing, {passing} ok", count(cases.len(), "finding"));
+    if different > 0 {
+        totals += &format!(", {different} with a different fault");
     }
-    found(failing > 0)
+    if unjudged > 0 {
+        totals += &format!(", {unjudged} inconclusive");
+    }
+    say!("{totals}");
+    if failing + different == 0 && unjudged > 0 {
+        return Err(inconclusive(format!("{} could not be judged", count(unjudged, "finding"))));
+    }
+    found(failing + different > 0)
 }

@@ -8,7 +8,8 @@ use spanfuzz_oracle::Proposal;
 use crate::failure::{Failure, Outcome};
 use crate::settings::Flags;
 use crate::terminal::{count, say, tell};
-use crate::{Extensions, plan, sources};
+use crate::visit::Visit;
+use crate::{Extensions, plan};
 
 /// At most this many seeds are sent.
 const MAX_SEEDS: usize = 500;
@@ -17,14 +18,14 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
     let settings = flags.load(extensions)?;
     let setup = plan::setup(&settings, extensions)?;
     // Duplicates are kept, because the same request with other values shows which fields vary together.
-    let mut seeds = sources::read_all(&settings.campaign.seeds)?;
+    let (visit, mut seeds) = Visit::of_files(&settings, setup, &settings.campaign.seeds)?;
     if seeds.is_empty() {
         return Err(Failure::input("there are no seeds to learn from\nGive recorded traffic with --seeds."));
     }
     seeds.truncate(MAX_SEEDS);
 
     Runtime::new()?.block_on(async {
-        let executor = Executor::unbounded(&setup).await?;
+        let executor = Executor::unbounded(&visit.setup).await?;
         let mut runs = Vec::new();
         for seed in &seeds {
             let flags = TraceFlags { payloads: true, ..TraceFlags::default() };
@@ -46,6 +47,7 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
         let next =
             if proposals.is_empty() { "" } else { "; copy the ones that must always hold to spanfuzz.toml" };
         tell!("{} from {}{next}", count(proposals.len(), "rule"), count(exchanges().count(), "request"));
+        visit.finish(executor).await;
         Ok(ExitCode::SUCCESS)
     })
 }

@@ -6,13 +6,15 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use spanfuzz_executor::{Execute, Executor, Runtime};
+use spanfuzz_ir::Sequence;
 use spanfuzz_observation::text::status_text;
 use spanfuzz_observation::{EdgeTable, Exchange, Observation, ROOT_CALL, Span, Trace};
 
 use crate::failure::Outcome;
 use crate::settings::Flags;
 use crate::terminal::{count, say, tell};
-use crate::{Extensions, plan, sources};
+use crate::visit::Visit;
+use crate::{Extensions, plan};
 
 /// A call tree is printed to this depth.
 const MAX_DEPTH: usize = 32;
@@ -29,38 +31,47 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, json, flags }: Arguments, extensions: &Extensions) -> Outcome {
-    let mut settings = flags.load(extensions)?;
-    // The user has asked for exactly these requests, so the guard need not check their writes.
-    settings.safety.disposable = true;
+    let settings = flags.load(extensions)?;
     let setup = plan::setup(&settings, extensions)?;
-    let sequences = sources::read_all(&[file])?;
+    let (visit, sequences) = Visit::of_files(&settings, setup, &[file])?;
 
     Runtime::new()?.block_on(async {
-        let executor = Executor::unbounded(&setup).await?;
-        let mut listed = Vec::new();
-        for sequence in &sequences {
-            let run = executor.execute(sequence).await;
-            for notice in executor.take_notices() {
-                tell!("note: {notice}");
-            }
-            if run.cut_short && run.exchanges.len() < sequence.steps.len() {
-                executor.check_reachable().await?;
-            }
-            let edges = executor.agents().edges().borrow();
-            if json {
-                let steps: Value = run.exchanges.iter().map(|exchange| step_json(exchange, &edges)).collect();
-                listed.push(json!({ "steps": steps }));
-            } else {
-                for exchange in &run.exchanges {
-                    Tree::print(&executor, &run, exchange, &edges);
-                }
-            }
-        }
-        if json {
-            say!("{}", json!({ "sequences": listed }));
-        }
-        Ok(ExitCode::SUCCESS)
+        let executor = Executor::unbounded(&visit.setup).await?;
+        let outcome = trace(&executor, &sequences, json).await;
+        visit.finish(executor).await;
+        outcome
     })
+}
+
+async fn trace(executor: &Executor, sequences: &[Sequence], as_json: bool) -> Outcome {
+    let mut listed = Vec::new();
+    for sequence in sequences {
+        let run = executor.execute(sequence).await;
+        for notice in executor.take_notices() {
+            tell!("note: {notice}");
+        }
+        if run.cut_short && run.exchanges.len() < sequence.steps.len() {
+            executor.check_reachable().await?;
+        }
+        let edges = executor.agents().edges().borrow();
+        if as_json {
+            let steps: Value = run.exchanges.iter().map(|exchange| step_json(exchange, &edges)).collect();
+            let unsent = sequence.steps.iter().filter(|step| run.exchange(step.id).is_none());
+            let unsent: Vec<&str> = unsent.map(|step| step.operation.name()).collect();
+            listed.push(json!({ "steps": steps, "not_sent": unsent }));
+            continue;
+        }
+        for step in &sequence.steps {
+            match run.exchange(step.id) {
+                Some(exchange) => Tree::print(executor, &run, exchange, &edges),
+                None => say!("{} -> not sent", step.operation),
+            }
+        }
+    }
+    if as_json {
+        say!("{}", json!({ "sequences": listed }));
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn step_json(exchange: &Exchange, edges: &EdgeTable) -> Value {
@@ -121,6 +132,9 @@ impl<'a> Tree<'a> {
         }
         for panic in &span.panics {
             self.line(depth + 1, format!("panicked: {}", panic.message));
+        }
+        for error in &span.handled {
+            self.line(depth + 1, format!("caught: {}", error.message));
         }
         for call in &span.calls {
             let result = if call.error.is_empty() { status_text(call.status) } else { call.error.clone() };

@@ -67,6 +67,20 @@ pub fn status_text(status: u16) -> String {
     if status == 0 { "no response".into() } else { status.to_string() }
 }
 
+/// Returns the first words of an error response that are the service's own: those without digits that the request does
+/// not contain. Two responses with the same words are probably the same error.
+pub fn error_words<'a>(response: &'a str, request: &str) -> Vec<&'a str> {
+    const MAX_WORDS: usize = 16;
+    let words = response.split(|character: char| !character.is_alphanumeric());
+    let own = words.filter(|word| {
+        word.len() >= 3
+            && word.chars().all(char::is_alphabetic)
+            && !word.chars().all(|character| character.is_ascii_hexdigit())
+            && !request.contains(word)
+    });
+    own.take(MAX_WORDS).collect()
+}
+
 /// Returns JSON that is safe to print, with control characters escaped even where JSON does not require it.
 pub fn json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string_pretty(value).expect("reports are plain data");
@@ -97,6 +111,12 @@ mod tests {
         let written = json(&every);
         assert!(!written.trim_end().contains(is_control_character));
         assert_eq!(serde_json::from_str::<String>(&written).unwrap(), every);
+    }
+
+    #[test]
+    fn the_words_of_an_error_leave_out_ids_and_the_input() {
+        let response = r#"{"Fehler":"kein Regal für lovelace","id":"3f25-dead-r41x"}"#;
+        assert_eq!(error_words(response, "GET /lovelace"), ["Fehler", "kein", "Regal", "für"]);
     }
 
     #[test]

@@ -226,10 +226,7 @@ fn values_are_taken_from_a_response_through_any_encoding() {
     let [seen, expected] =
         [seen, expected].map(|sent| String::from_utf8(sent[0].body.clone().unwrap()).unwrap());
     assert_eq!(seen, expected);
-    assert!(
-        !seen.contains("old") && seen.ends_with(r#"9007199254740993,"a"]"#),
-        "{seen}"
-    );
+    assert!(!seen.contains("old") && seen.ends_with(r#"9007199254740993,"a"]"#), "{seen}");
 }
 
 #[test]
@@ -408,7 +405,8 @@ fn a_write_to_other_data_needs_an_opt_in() {
         (vec![delete(Value::text("57"))], None),
         (vec![get(), delete(listed)], Some(false)),
     ] {
-        let script = Script::edited(ProtocolId::Http, &steps, 500, |it| it.needs_disposable = needs_disposable);
+        let script =
+            Script::edited(ProtocolId::Http, &steps, 500, |it| it.needs_disposable = needs_disposable);
         let server = Server::start(vec![response(200, r#"[{"id":3}]"#); steps.len()]);
         assert!(script.exits(&mut script.command(&server.url), 2).contains("give --disposable"));
         assert_eq!(server.seen().len(), 0);

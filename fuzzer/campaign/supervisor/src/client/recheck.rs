@@ -2,16 +2,16 @@
 //! inconclusive, the finding stays as it is, and the next run replays it again.
 
 use spanfuzz_executor::Executor;
-use spanfuzz_ir::http::succeeded;
-use spanfuzz_ir::{Sequence, is_transient_rejection};
-use spanfuzz_observation::{Builds, Finding, FindingKind, Observation};
+use spanfuzz_ir::Sequence;
+use spanfuzz_observation::{Builds, Finding, FindingKind};
+use spanfuzz_oracle::Fault;
 use spanfuzz_store::{Saved, read_stored};
 
 use super::crash::{CANARIES, CrashTriage};
 use super::process::ClientProcess;
 use crate::error::Error;
 use crate::message::{ClientMessage, ReplayResult};
-use crate::replay::{Replayer, Verdict};
+use crate::replay::{Controls, Replay, Replayer, Verdict, traced_services};
 
 /// A finding is fixed only if it shows in none of this many runs.
 const ATTEMPTS: usize = 3;
@@ -29,7 +29,10 @@ pub async fn recheck_findings(
         saved.entries.iter().chain(&saved.outdated).filter(|it| it.origin.is_seed && it.origin.succeeded);
     let canaries = seeds.take(CANARIES).map(|entry| entry.sequence.clone()).collect();
     let triage = CrashTriage { process, executor, builds, canaries };
-    let replayer = Replayer { executor, setup: &campaign.setup, oracles: &campaign.oracles };
+    let mut controls = Controls::default();
+    controls.add_campaign(&saved);
+    let replayer =
+        Replayer { executor, setup: &campaign.setup, oracles: &campaign.oracles, controls: &controls };
 
     let mut findings: Vec<_> = saved.findings.iter().collect();
     findings.retain(|finding| {
@@ -57,25 +60,24 @@ fn can_recheck(finding: &Finding, replayer: &Replayer, builds: &Builds) -> bool 
     let peers = replayer.executor.agents().peers();
     let has_agent = |service: &str| peers.iter().any(|peer| peer.service == service);
     let has_one_build = |service: &str| builds.get(service).is_none_or(|builds| builds.len() == 1);
-    let mut services = finding.calls.iter().map(|call| &*call.service).filter(|name| !name.is_empty());
     replayer.oracles.is_enabled(&finding.kind)
         && has_one_build(&finding.service)
-        && services.all(|service| has_agent(service) && has_one_build(service))
+        && traced_services(finding).all(|service| has_agent(service) && has_one_build(service))
 }
 
 /// Returns `None` if the replay is inconclusive.
 async fn recheck(replayer: &Replayer<'_>, finding: &Finding, sequence: &Sequence) -> Option<ReplayResult> {
     let losses = replayer.executor.agents().losses();
     for _ in 0..ATTEMPTS {
-        let run = replayer.send(finding, sequence).await;
-        match replayer.judge(finding, sequence, &run).await.ok()? {
+        let Replay { run, verdict, fault } = replayer.replay(finding, sequence).await;
+        let is_fully_traced = run.exchanges.iter().all(|exchange| exchange.trace.is_complete())
+            && replayer.executor.agents().losses() == losses;
+        match verdict {
             // While a service is going down, any request may fail.
             Verdict::Fails(_) if run.cut_short && finding.kind != FindingKind::Death => return None,
-            Verdict::Fails(_) => return Some(relocate(replayer, finding, &run)),
-            Verdict::Passes
-                if reached_the_fault(replayer, finding, &run)
-                    && replayer.executor.agents().losses() == losses => {}
-            Verdict::Passes | Verdict::Silenced | Verdict::NeedsAgent | Verdict::Inconclusive(_) => {
+            Verdict::Fails(_) => return Some(fault.map_or(ReplayResult::Open, relocate)),
+            Verdict::Passes if is_fully_traced => {}
+            Verdict::Passes | Verdict::FailsDifferently(_) | Verdict::Silenced | Verdict::Inconclusive(_) => {
                 return None;
             }
         }
@@ -84,35 +86,6 @@ async fn recheck(replayer: &Replayer<'_>, finding: &Finding, sequence: &Sequence
 }
 
 /// Follows a fault to its new line. Its ID depends on the line, so any edit above it would otherwise duplicate it.
-fn relocate(replayer: &Replayer, finding: &Finding, run: &Observation) -> ReplayResult {
-    let Some(fault) = replayer.matching_fault(finding, run) else { return ReplayResult::Open };
-    let location = fault.location;
-    let is_same_file =
-        location.as_ref().map(|new| &new.file) == finding.location.as_ref().map(|old| &old.file);
-    if fault.kind == finding.kind && is_same_file {
-        ReplayResult::Moved { fault_id: format!("{:016x}", fault.signature.id), location }
-    } else {
-        ReplayResult::Open
-    }
-}
-
-/// Returns whether the run got as far as the fault: every step was sent and fully traced, the steps that used to
-/// succeed still do, and the last step was not rejected because of the login or the load.
-fn reached_the_fault(replayer: &Replayer, finding: &Finding, run: &Observation) -> bool {
-    let Some((last, earlier)) = run.exchanges.split_last() else { return false };
-    let is_from_checker = replayer.oracles.is_check(&finding.kind);
-    // For a checker's finding, rejecting the forbidden request is the fix. That request may come before the last step.
-    let is_fix = |status| is_from_checker && matches!(status, 403 | 404 | 410);
-    let still_succeeds = earlier
-        .iter()
-        .zip(&finding.steps)
-        .all(|(now, then)| succeeded(now.status()) || !succeeded(then.status) || is_fix(now.status()));
-    // The gateway or a proxy may have denied access before the faulty code ran.
-    let is_blocked = is_transient_rejection(last.status()) || matches!(last.status(), 403 | 407);
-    run.is_usable()
-        && run.exchanges.len() >= finding.steps.len()
-        && run.exchanges.iter().all(|exchange| exchange.trace.is_complete())
-        && (!is_from_checker || run.exchanges[0].succeeded())
-        && still_succeeds
-        && (!is_blocked || is_fix(last.status()))
+fn relocate(fault: Fault) -> ReplayResult {
+    ReplayResult::Moved { fault_id: format!("{:016x}", fault.signature.id), location: fault.location }
 }

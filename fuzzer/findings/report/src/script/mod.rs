@@ -128,7 +128,7 @@ fn send(step: &Step, variables: &mut Variables) -> Vec<String> {
     if let Some(body) = Part::Body.of(request) {
         lines.push(format!("{} | body", command(&pieces(body, None, variables))));
     }
-    let mut target = pieces(part(Part::Path), None, variables);
+    let mut target = pieces(part(Part::Path), Some(&Part::Path.name().into()), variables);
     let query = part(Part::Query);
     lines.push(match step.protocol {
         ProtocolId::Http => {

@@ -1,16 +1,21 @@
 //! The checks of `spanfuzz doctor`. Each part of a set-up is checked on its own, so that one failure does not hide the next.
 
-use std::collections::BTreeMap;
+mod undoable;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use spanfuzz_agents::{Agents, Peer};
 use spanfuzz_executor::{Client, Execute, Executor, Setup};
 use spanfuzz_import::Options;
-use spanfuzz_ir::Sequence;
-use spanfuzz_ir::http::succeeded;
+use spanfuzz_ir::http::{Request, succeeded};
+use spanfuzz_ir::{ProtocolId, Sequence};
+use spanfuzz_session::{Context, Session};
 
+use self::undoable::undoable_steps;
 use crate::failure::Failure;
 use crate::terminal::{count, indented, say};
+use crate::visit::Visit;
 
 /// At most this many seeds are sent.
 const MAX_SEEDS: usize = 50;
@@ -19,15 +24,17 @@ const MAX_SEEDS: usize = 50;
 const FRONT_PAGE: &[u8] = br#"{"log":{"entries":[{"request":{"method":"GET","url":"http://target/"}}]}}"#;
 
 /// Prints the result of each check, and returns how many failed.
-pub async fn run(setup: Setup, seeds: &[Sequence]) -> Result<usize, Failure> {
+pub async fn run(visit: &Visit, seeds: &[Sequence]) -> Result<usize, Failure> {
     let mut checks = Checks::default();
-    checks.check_all(setup, seeds).await?;
+    checks.check_all(visit, seeds).await?;
     Ok(checks.failed)
 }
 
 #[derive(Default)]
 struct Checks {
     failed: usize,
+    /// The problems with sending a step that have been printed. Each may occur for many steps.
+    problems: BTreeSet<String>,
 }
 
 /// The results of sending the seeds.
@@ -35,12 +42,15 @@ struct Checks {
 struct Results {
     statuses: Vec<u16>,
     incomplete: usize,
+    /// How many steps were left out or withheld for safety.
+    held_back: usize,
     /// Edge hits by service, for each service that reported a span.
     edges: BTreeMap<String, usize>,
 }
 
 impl Checks {
-    async fn check_all(&mut self, mut setup: Setup, seeds: &[Sequence]) -> Result<(), Failure> {
+    async fn check_all(&mut self, visit: &Visit, seeds: &[Sequence]) -> Result<(), Failure> {
+        let mut setup = visit.setup.clone();
         let mut is_up = true;
         for target in setup.targets() {
             match Client::open(&setup.protocols, target, setup.timeout)?.reach().await {
@@ -84,16 +94,19 @@ impl Checks {
 
         // The notices about the connections to the agents were printed above.
         executor.agents().take_notices();
-        let front_page =
-            spanfuzz_import::import_bytes("the front page", FRONT_PAGE, &Options { keep_all: true })?;
-        let results = send(&executor, if seeds.is_empty() { &front_page.sequences } else { seeds }).await;
-        for problem in executor.take_notices() {
-            self.fail(problem);
+        let mut results = self.send_seeds(&executor, &setup, seeds).await;
+        let has_sent_seeds = !results.statuses.is_empty();
+        if !has_sent_seeds && (seeds.is_empty() || setup.target.protocol() == ProtocolId::Http) {
+            let options = Options { keep_all: true };
+            for front_page in spanfuzz_import::import_bytes("the front page", FRONT_PAGE, &options)?.sequences
+            {
+                self.send(&executor, &front_page, &mut results).await;
+            }
         }
         let services: BTreeMap<_, _> =
             executor.agents().peers().into_iter().map(|peer| (peer.service.clone(), peer)).collect();
         for peer in services.values() {
-            self.check_tag(peer, &results, !seeds.is_empty());
+            self.check_tag(peer, &results, has_sent_seeds);
         }
         if results.incomplete > 0 {
             self.fail(format!(
@@ -101,8 +114,93 @@ impl Checks {
                 count(results.incomplete, "trace")
             ));
         }
-        self.check_credentials(&results.statuses, !seeds.is_empty());
+        if has_sent_seeds || seeds.is_empty() {
+            self.check_credentials(&results.statuses, has_sent_seeds);
+        } else {
+            warn("no seed was sent, so credentials are not checked\nGive --seeds with a read.");
+        }
+        visit.finish(executor).await;
+        self.check_rules(&setup, seeds).await;
         Ok(())
+    }
+
+    /// Unless the system is disposable, this leaves out the writes that deleting the created objects would not undo.
+    async fn send_seeds(&mut self, executor: &Executor, setup: &Setup, seeds: &[Sequence]) -> Results {
+        let mut results = Results::default();
+        let mut sent = 0;
+        for seed in seeds {
+            let chosen = if setup.safety.disposable {
+                seed.clone()
+            } else {
+                undoable_steps(seed, &setup.safety.model)
+            };
+            results.held_back += seed.steps.len() - chosen.steps.len();
+            if !chosen.steps.is_empty() {
+                self.send(executor, &chosen, &mut results).await;
+                sent += 1;
+            }
+            if sent == MAX_SEEDS {
+                break;
+            }
+        }
+        if results.held_back > 0 {
+            warn(format!(
+                "left out {} that could make a lasting change\nGive --disposable to send those too.",
+                count(results.held_back, "request")
+            ));
+        }
+        results
+    }
+
+    async fn send(&mut self, executor: &Executor, sequence: &Sequence, results: &mut Results) {
+        for exchange in executor.execute(sequence).await.exchanges {
+            results.statuses.push(exchange.status());
+            results.incomplete += usize::from(!exchange.trace.is_complete());
+            for span in &exchange.trace.spans {
+                let service = executor.agents().edges().borrow().name(span.service).to_string();
+                *results.edges.entry(service).or_default() += span.edges.len();
+            }
+        }
+        // A withheld step shows the guard at work, and is no fault of the set-up.
+        let withheld = executor.take_counts().withheld;
+        results.held_back += withheld.values().sum::<u64>() as usize;
+        for notice in executor.take_notices() {
+            if withheld.keys().any(|reason| reason.notice() == Some(&notice)) {
+                warn(notice);
+            } else if self.problems.insert(notice.clone()) {
+                self.fail(notice);
+            }
+        }
+    }
+
+    /// Runs the rules on the seeds that begin with a write, since those may not have been sent. A later step may need
+    /// values that a rule has saved from a response.
+    async fn check_rules(&mut self, setup: &Setup, seeds: &[Sequence]) {
+        if setup.session.rules.is_empty() || setup.safety.disposable {
+            return;
+        }
+        // The executor has already reported any error in the settings or the login.
+        let Ok(session) = Session::new(&setup.session, setup.target.url(), setup.target.tls().clone()) else {
+            return;
+        };
+        if session.log_in().await.is_err() {
+            return;
+        }
+        let first_steps = seeds.iter().filter_map(|seed| seed.steps.first());
+        for step in
+            first_steps.filter(|step| !step.is_read() && !setup.never_sends(&step.operation)).take(MAX_SEEDS)
+        {
+            let mut request = Request::from_tree(&step.request);
+            if let Err(error) = session.before(&mut Context::default(), step, &mut request).await
+                && !error.is_skip()
+            {
+                let problem = format!("{} was not sent: {error}", step.operation);
+                if self.problems.insert(problem.clone()) {
+                    self.fail(problem);
+                }
+                return;
+            }
+        }
     }
 
     fn check_tag(&mut self, peer: &Peer, results: &Results, has_seeds: bool) {
@@ -117,6 +215,11 @@ impl Checks {
                 }
             )),
             Some(_) => pass(format!("the tag arrives at {service}")),
+            None if results.held_back > 0 && (results.statuses.is_empty() || !results.edges.is_empty()) => {
+                warn(format!(
+                    "no request that is safe to send reaches {service}\nGive --seeds with a read that does, or --disposable."
+                ));
+            }
             None if !has_seeds && !results.edges.is_empty() => {
                 warn(format!("GET / does not reach {service}\nGive --seeds with a request that does."));
             }
@@ -137,7 +240,8 @@ impl Checks {
         let denied = statuses.iter().filter(|status| matches!(status, 401 | 403)).count();
         let good = statuses.iter().filter(|&&status| succeeded(status)).count();
         let sent = count(statuses.len(), "request");
-        let counts = format!("of {sent}, {good} succeeded and {denied} got 401 or 403");
+        let counts =
+            format!("of {sent}, {good} succeeded and {denied} got 401, 403 or a redirect to the login page");
         if denied > 0 && denied >= good {
             self.fail(format!(
                 "the credentials are not accepted: {counts}\n\
@@ -158,21 +262,6 @@ impl Checks {
         self.failed += 1;
         say!("FAIL  {}", indented(&text.to_string(), 6));
     }
-}
-
-async fn send(executor: &Executor, seeds: &[Sequence]) -> Results {
-    let mut results = Results::default();
-    for seed in seeds.iter().take(MAX_SEEDS) {
-        for exchange in executor.execute(seed).await.exchanges {
-            results.statuses.push(exchange.status());
-            results.incomplete += usize::from(!exchange.trace.is_complete());
-            for span in &exchange.trace.spans {
-                let service = executor.agents().edges().borrow().name(span.service).to_string();
-                *results.edges.entry(service).or_default() += span.edges.len();
-            }
-        }
-    }
-    results
 }
 
 fn describe_agent(Peer { service, language, address, edges, build, .. }: &Peer) -> String {
