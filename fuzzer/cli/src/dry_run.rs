@@ -26,14 +26,16 @@ pub fn show(campaign: &Campaign) -> Outcome {
         }
     }
     let guard = Guard::new(&campaign.setup.safety);
+    let redactor = campaign.setup.redactor()?;
     let mut sent = 0;
     let mut withheld = 0;
     for (number, sequence) in (1..).zip(&sequences) {
         say!("sequence {number}");
         let mut ownership = RunOwnership::dry_run();
-        for step in &sequence.steps {
+        for step in &redactor.restore(sequence).steps {
             match rehearse(campaign, &guard, &mut ownership, step) {
-                Ok(request) => {
+                Ok(step) => {
+                    let request = redactor.step(&step);
                     sent += 1;
                     say!("  {}", indented(request.replace('\r', "").trim_end(), 4));
                 }
@@ -51,13 +53,13 @@ pub fn show(campaign: &Campaign) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Returns the request as text, or the reason why it would be withheld.
+/// Returns the step as it would be sent, or the reason why it would be withheld.
 fn rehearse(
     campaign: &Campaign,
     guard: &Guard,
     ownership: &mut RunOwnership,
     step: &Step,
-) -> Result<String, &'static str> {
+) -> Result<Step, &'static str> {
     if !campaign.setup.exclusions.allows(&step.operation, &Request::from_tree(&step.request)) {
         return Err("--exclude or --include leaves it out");
     }
@@ -70,5 +72,5 @@ fn rehearse(
         Verdict::Withhold(reason) => return Err(reason.why()),
     };
     guard.assume_success(ownership, &step);
-    Ok(Request::from_tree_for_display(&step.request).wire_for(step.protocol))
+    Ok(step)
 }

@@ -16,6 +16,7 @@ mod nats_sink;
 mod plan;
 mod replay_command;
 mod saved;
+mod secrets;
 mod seeds;
 mod settings;
 mod sources;

@@ -1,22 +1,17 @@
 //! The debug log that `--verbose` and `SPANFUZZ_LOG` write to standard error.
 //!
 //! Every field of every event is redacted and escaped here, whichever crate logged it. Forked clients inherit the
-//! subscriber and its list of secrets.
+//! subscriber.
 
 use std::env::{self, VarError};
 use std::error::Error;
 use std::fmt::{self, Debug};
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Instant;
 
-use regex_lite::{Captures, Regex};
-use spanfuzz_ir::MASK;
-use spanfuzz_ir::credentials::{is_secret_field, looks_random};
 use spanfuzz_observation::text::one_line;
-use spanfuzz_session::{Config, Session};
-use spanfuzz_transport::Target;
 use tracing::Level;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -26,16 +21,12 @@ use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::time::FormatTime;
 use tracing_subscriber::layer::SubscriberExt;
 
+use crate::secrets;
+
 const VARIABLE: &str = "SPANFUZZ_LOG";
 
 /// `Targets` matches by prefix, so this selects all of our crates.
 const OWN_CRATES: &str = "spanfuzz";
-
-/// A shorter secret is not searched for, because it would match ordinary text.
-const MIN_SECRET_LENGTH: usize = 6;
-
-/// The configured secrets, longest first. They are all added before any client is forked.
-static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
 /// Installs the subscriber, if the flag or the variable asks for a log.
 pub fn start(verbose: bool) -> Result<(), Box<dyn Error>> {
@@ -55,36 +46,11 @@ pub fn start(verbose: bool) -> Result<(), Box<dyn Error>> {
         .with_timer(Prefix(Instant::now()))
         .fmt_fields(debug_fn(write_field).delimited(" "));
     let subscriber = tracing_subscriber::registry().with(filter(verbose, &directives)?).with(layer);
-    for name in ["SPANFUZZ_CLUSTER_PASSWORD", "SPANFUZZ_CLUSTER_TOKEN"] {
-        hide(env::var(name).unwrap_or_default().as_bytes());
-    }
     Ok(tracing::subscriber::set_global_default(subscriber)?)
 }
 
 pub fn is_on() -> bool {
     LevelFilter::current() != LevelFilter::OFF
-}
-
-/// Keeps the credentials of this configuration out of the log.
-pub fn hide_credentials(config: &Config, target: &Target) {
-    // An invalid configuration is reported by the code that goes on to use it.
-    if is_on()
-        && let Ok(session) = Session::new(config, target.url(), target.tls().clone())
-    {
-        for secret in session.secrets() {
-            hide(&secret);
-        }
-    }
-}
-
-/// Keeps a secret out of the log.
-pub fn hide(secret: &[u8]) {
-    if secret.len() >= MIN_SECRET_LENGTH {
-        let secret = String::from_utf8_lossy(secret);
-        let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
-        secrets.extend([secret.escape_debug().to_string(), secret.into_owned()]);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    }
 }
 
 /// `--verbose` turns on only our own crates, because a library's events may print whole requests.
@@ -118,51 +84,12 @@ fn write_field(line: &mut Writer, field: &Field, value: &dyn Debug) -> fmt::Resu
         "message" => format!("{value:?}"),
         name => format!("{name}={value:?}"),
     };
-    line.write_str(&redact(text))
+    line.write_str(&redact(&text))
 }
 
-/// Masks the configured secrets, and anything that looks like a credential, such as a token that a login returned.
-/// It also escapes control characters and line breaks.
-fn redact(mut text: String) -> String {
-    static AFTER_SCHEME: LazyLock<Regex> = LazyLock::new(|| regex(r#"\b((?:[Bb]earer|Basic) )[^\s",;]+"#));
-    static IN_URL: LazyLock<Regex> = LazyLock::new(|| regex(r"(://)[^\s/@]+@"));
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#"([\w-]+)(\\?"?(?:=|: ?))("(?:[^"\\]|\\.)*"|\\".*?\\"|(?:Some\()?[^\s,;&]+)"#)
-    });
-    static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"eyJ[\w.=-]+|[\w+~%-]+"));
-
-    for secret in SECRETS.read().unwrap_or_else(PoisonError::into_inner).iter() {
-        text = text.replace(secret, MASK);
-    }
-    let text = AFTER_SCHEME.replace_all(&text, format!("${{1}}{MASK}"));
-    let text = IN_URL.replace_all(&text, format!("${{1}}{MASK}@"));
-    let text = mask_named_values(&text, &NAMED);
-    let mask_token =
-        |word: &Captures| if looks_random(word[0].as_bytes()) { MASK.into() } else { word[0].to_owned() };
-    one_line(&WORD.replace_all(&text, mask_token))
-}
-
-/// Masks the value in `name=value` and `name: value` if the name is that of a credential.
-fn mask_named_values(text: &str, pattern: &Regex) -> String {
-    let mut masked = String::new();
-    let mut rest = text;
-    while let Some(found) = pattern.captures(rest) {
-        let value = found.get(3).expect("the pattern has three groups");
-        let name = found[1].as_bytes();
-        masked += &rest[..value.start()];
-        if is_secret_field(name) || name.to_ascii_lowercase().ends_with(b"cookie") {
-            masked += MASK;
-            rest = &rest[value.end()..];
-        } else {
-            // The value may itself contain a named credential, as a URL or a body does.
-            rest = &rest[value.start()..];
-        }
-    }
-    masked + rest
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
+/// Masks whatever may be a secret, and escapes control characters and line breaks.
+fn redact(text: &str) -> String {
+    one_line(&secrets::mask_log_line(text))
 }
 
 #[cfg(test)]
@@ -190,26 +117,26 @@ mod tests {
 
     #[test]
     fn credentials_are_masked() {
-        hide(b"open \"sesame\"");
+        secrets::hide(b"open \"sesame\"");
         for (text, redacted) in [
             (r#"said open "sesame" twice"#, "said *** twice"),
             (r#"body="open \"sesame\"""#, r#"body="***""#),
-            ("header was Bearer abc, rejected", "header was Bearer ***, rejected"),
+            ("header was Bearer abc1, rejected", "header was Bearer ***, rejected"),
             ("server=nats://ada:pw@127.0.0.1", "server=nats://***@127.0.0.1"),
             ("url=/a?page=2&api_key=abc&b=1", "url=/a?page=2&api_key=***&b=1"),
-            (r#"body={"password":"a b","n":1}"#, r#"body={"password":***,"n":1}"#),
-            (r#"body="{\"password\":\"a b\"}""#, r#"body="{\"password\":***}""#),
-            (r#"{"cookie": "a=b; c=d"}"#, r#"{"cookie": ***}"#),
+            (r#"body={"password":"a b","n":1}"#, r#"body={"password":"***","n":1}"#),
+            (r#"body="{\"password\":\"a b\"}""#, r#"body="{\"password\":\"***\"}""#),
+            (r#"{"cookie": "a=b; c=d"}"#, r#"{"cookie": "***"}"#),
             ("got issued-8b3e6d20aa41 back", "got *** back"),
             ("got eyJhbGciOiJ9.eyJzdWIi.c2ln back", "got *** back"),
         ] {
-            assert_eq!(redact(text.into()), redacted);
+            assert_eq!(redact(text), redacted);
         }
     }
 
     #[test]
     fn an_event_stays_on_one_line_and_cannot_control_the_terminal() {
-        assert_eq!(redact("a\x1b[2J\r\nb\u{9b}".into()), r"a\u{1b}[2J\r\nb\u{9b}");
+        assert_eq!(redact("a\x1b[2J\r\nb\u{9b}"), r"a\u{1b}[2J\r\nb\u{9b}");
     }
 
     #[test]
@@ -217,7 +144,7 @@ mod tests {
         for text in
             ["operation=GRPC /specimen.v1.Library/AddBook", "new_edges=12", "reason: the key was not found"]
         {
-            assert_eq!(redact(text.into()), text);
+            assert_eq!(redact(text), text);
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::failure::{Failure, require};
 use crate::seeds::Seeds;
 use crate::settings::{Coverage, Settings};
 use crate::terminal::tell;
-use crate::{Extensions, logging, model};
+use crate::{Extensions, model, secrets};
 
 pub fn setup(settings: &Settings, extensions: &Extensions) -> Result<Setup, Failure> {
     let Settings { target, tables, .. } = settings;
@@ -41,7 +41,7 @@ pub fn setup(settings: &Settings, extensions: &Extensions) -> Result<Setup, Fail
         pools: !oracles.makes_probes(),
         blocks: settings.research.coverage == Coverage::Block,
     };
-    logging::hide_credentials(&setup.session, &setup.target);
+    secrets::hide_credentials(&setup.session, &setup.target);
     Ok(setup)
 }
 

@@ -9,7 +9,7 @@ use spanfuzz_session::Config;
 use spanfuzz_transport::{Target, Tls};
 
 use crate::failure::Failure;
-use crate::logging;
+use crate::secrets;
 use crate::terminal::tell;
 
 /// A log may have hundreds of lines that hold no request, so only this many skipped entries are printed.
@@ -64,7 +64,7 @@ impl Access<'_> {
             Some(_) => (&source, &Config::default()),
             None => (&source, &self.credentials),
         };
-        logging::hide_credentials(credentials, origin);
+        secrets::hide_credentials(credentials, origin);
         Ok(Runtime::new()?.block_on(spanfuzz_executor::fetch(url, origin, credentials))?)
     }
 }

@@ -13,7 +13,7 @@ pub use spanfuzz_observation::text::count;
 use spanfuzz_observation::text::sanitize;
 
 use crate::failure::Failure;
-use crate::logging;
+use crate::{logging, secrets};
 
 /// How many lines the block above the cursor has.
 static BLOCK_HEIGHT: AtomicUsize = AtomicUsize::new(0);
@@ -57,7 +57,7 @@ fn line(mut out: impl Write, text: &str) -> io::Result<()> {
     if BLOCK_HEIGHT.load(Relaxed) > 0 {
         show_block(&[]);
     }
-    writeln!(out, "{}", sanitize(text))
+    writeln!(out, "{}", sanitize(&secrets::mask_output(text)))
 }
 
 pub struct Size {

@@ -1,9 +1,13 @@
-//! Reads users' text files, and replaces files atomically. Every crate uses these functions.
+//! Reads users' text files, replaces files atomically, and keeps them private. Every crate uses these functions.
+
+mod private;
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+pub use private::{create_private, create_private_folder, make_private, restrict_folder};
 
 /// Decodes UTF-8, or the encoding that a byte order mark names. The error names the line, and the caller should add
 /// the name of the file.
@@ -22,15 +26,25 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     decode_text(&fs::read(path)?)
 }
 
-/// Writes a hidden file beside `path` and renames it, so that a reader never sees partial contents.
+/// Writes a hidden file beside `path` and renames it, so that a reader never sees partial contents. Only its owner
+/// can read the file.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    replace(path, contents.as_ref(), 0o600)
+}
+
+/// Like [`write_atomically`], for a file that has no traffic in it and is meant to be shared.
+pub fn write_shared(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    replace(path, contents.as_ref(), 0o666)
+}
+
+fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     // The umask applies to these permissions, as it does to any new file.
     let mut temporary = tempfile::Builder::new()
         .prefix(".draft")
-        .permissions(Permissions::from_mode(0o666))
+        .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder)?;
-    temporary.write_all(contents.as_ref())?;
+    temporary.write_all(contents)?;
     temporary.persist(path)?;
     Ok(())
 }

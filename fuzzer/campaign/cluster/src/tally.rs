@@ -78,7 +78,7 @@ impl Tallies {
         };
         if is_wanted {
             let path = self.folder.join(format!("{:016x}.json", tally.run));
-            fs::create_dir_all(&self.folder)
+            spanfuzz_files::create_private_folder(&self.folder)
                 .and_then(|()| spanfuzz_files::write_atomically(&path, &json))
                 .map_err(|source| Error::Write { path, source })?;
             self.stored.insert(tally.run, Stored { seconds, is_newer_than_stream: false });

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use spanfuzz_api::Knowledge;
-use spanfuzz_files::write_atomically;
+use spanfuzz_files::{create_private, create_private_folder, write_atomically};
 use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::Stored;
 use spanfuzz_observation::text::json;
@@ -16,7 +16,7 @@ use spanfuzz_observation::{BuildRecord, Entry, Finding, ReachedEdges, Severity, 
 use spanfuzz_report::{Checkout, har, html, junit, lcov, sarif, script};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Saved, read};
+use crate::{Saved, access, read};
 
 /// `report.html` grows with the findings. After writing it, a run waits this many times as long before the next
 /// write.
@@ -47,6 +47,9 @@ fn hint(error: &io::Error) -> &'static str {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
             "\nWhat was saved is intact. Free some disk space, then run the same command to resume."
         }
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            "\nGive an --out that this user can write to."
+        }
         _ => "",
     }
 }
@@ -62,8 +65,10 @@ pub struct OutFolder {
 impl OutFolder {
     pub fn open(root: &Path) -> Result<Self, Error> {
         let failed = |source| Error::Write { path: root.into(), source };
-        for name in ["corpus", "findings"] {
-            fs::create_dir_all(root.join(name)).map_err(failed)?;
+        create_private_folder(root).map_err(failed)?;
+        access::restrict(root);
+        for name in ["corpus", "findings", "objects"] {
+            create_private_folder(&root.join(name)).map_err(failed)?;
         }
         let lock = File::open(root).map_err(failed)?;
         match acquire(&lock) {
@@ -100,7 +105,9 @@ impl OutFolder {
         let first = self.root.join("damaged").join(&whole);
         let further = (2..).map(|number| PathBuf::from(format!("{}-{number}", first.display())));
         let place = [first.clone()].into_iter().chain(further).find(|place| !place.exists())?;
-        fs::create_dir_all(place.parent()?).and_then(|()| fs::rename(self.root.join(whole), &place)).ok()?;
+        create_private_folder(&self.root.join("damaged")).ok()?;
+        create_private_folder(place.parent()?).ok()?;
+        fs::rename(self.root.join(whole), &place).ok()?;
         Some(place)
     }
 
@@ -119,9 +126,9 @@ impl OutFolder {
     pub fn mark_corpus_outdated(&self) -> Result<(), Error> {
         let markers = self.root.join("outdated");
         let failed = |source| Error::Write { path: markers.clone(), source };
-        fs::create_dir_all(&markers).map_err(failed)?;
+        create_private_folder(&markers).map_err(failed)?;
         for name in read::list(self.root.join("corpus"))?.iter().filter_map(|path| path.file_name()) {
-            File::create(markers.join(name)).map_err(failed)?;
+            create_private(&markers.join(name)).map_err(failed)?;
         }
         Ok(())
     }
@@ -133,7 +140,7 @@ impl OutFolder {
     /// Moves an entry to `retired/`. Returns whether the sequence was in the corpus.
     pub fn retire(&self, sequence: &Sequence) -> Result<bool, Error> {
         let (name, retired) = (name(sequence), self.root.join("retired"));
-        let moved = fs::create_dir_all(&retired)
+        let moved = create_private_folder(&retired)
             .and_then(|()| fs::rename(self.root.join("corpus").join(&name), retired.join(name)));
         match moved {
             Err(source) if source.kind() != ErrorKind::NotFound => {
@@ -147,11 +154,11 @@ impl OutFolder {
     pub fn put_finding(&self, finding: &Finding, sequence: &Sequence) -> Result<PathBuf, Error> {
         let path = self.root.join(finding.folder());
         let folder = if path.exists() { path.clone() } else { self.root.join(".draft-finding") };
-        fs::create_dir_all(&folder).map_err(|source| Error::Write { path: folder.clone(), source })?;
+        create_private_folder(&folder).map_err(|source| Error::Write { path: folder.clone(), source })?;
         write(&folder.join("sequence"), sequence.seal())?;
         write(&folder.join("finding.json"), json(finding))?;
         self.put_replays(&folder, finding, sequence)?;
-        let placed = fs::create_dir_all(self.root.join(finding.parent_folder()))
+        let placed = create_private_folder(&self.root.join(finding.parent_folder()))
             .and_then(|()| fs::rename(folder, &path));
         placed.map_err(|source| Error::Write { path: path.clone(), source })?;
         // If a note has become a finding, or the reverse, remove the old copy.

@@ -15,9 +15,11 @@
 //! summary.json, report.html, junit.xml, findings.sarif, coverage.lcov
 //! ```
 
+mod access;
 mod folder;
 mod migrate;
 mod read;
 
+pub use access::check_writable;
 pub use folder::{API_MODEL, Error, OutFolder};
 pub use read::{Saved, read_finding, read_stored};

@@ -9,6 +9,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_ir::stored::{self, Stored};
 
 use spanfuzz_observation::{BuildRecord, Entry, FORMAT, Finding, ReachedEdges, SourceMap, Summary};
+use spanfuzz_redact::mask_evidence;
 
 use crate::{Error, migrate};
 
@@ -105,7 +106,16 @@ pub fn read_stored<T: Stored>(path: &Path) -> Result<T, Error> {
 pub fn read_finding(folder: &Path) -> Result<Finding, Error> {
     let mut finding = read_json(&folder.join("finding.json"))?;
     migrate::finding(&mut finding);
+    mask_texts(&mut finding);
     Ok(finding)
+}
+
+/// A finding of an earlier release may have secrets from an error page, which must not reach a report or a baseline.
+fn mask_texts(finding: &mut Finding) {
+    finding.message = mask_evidence(&finding.message);
+    if let Some(failing) = finding.steps.last_mut() {
+        failing.response = mask_evidence(&failing.response);
+    }
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {

@@ -126,6 +126,6 @@ fn prune(baseline: &mut Baseline, saved: &Saved, drops_unseen: bool) -> String {
 
 /// Replaces the file atomically, because its comments exist nowhere else. A symbolic link is followed, not replaced.
 fn write(path: &Path, baseline: &Baseline) -> Result<(), Failure> {
-    spanfuzz_files::write_atomically(&path.canonicalize().unwrap_or(path.into()), baseline.to_string())
+    spanfuzz_files::write_shared(&path.canonicalize().unwrap_or(path.into()), baseline.to_string())
         .map_err(|error| Failure::input(format!("cannot write {}: {error}", path.display())))
 }

@@ -33,7 +33,7 @@ pub struct Arguments {
     /// Replace the base path of an API description with this one; / removes it
     #[arg(long, value_name = "PATH")]
     base_path: Option<String>,
-    /// Send this header when fetching a URL
+    /// Send this header when fetching a URL; its value may be ${VARIABLE}
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// Also trust this certificate authority (PEM)

@@ -16,6 +16,10 @@ pub fn run(flags: &Flags, extensions: &Extensions) -> Outcome {
     let gate = settings.gate.build()?;
     let is_dry_run = std::mem::take(&mut settings.safety.dry_run);
     let setup = plan::setup(&settings, extensions)?;
+    if !is_dry_run {
+        // Loading the seeds may already send requests.
+        spanfuzz_store::check_writable(&settings.campaign.out)?;
+    }
     let mut seeds = Seeds::load(&settings, &setup)?;
     if is_dry_run {
         return dry_run::show(&plan::campaign(&settings, setup, seeds, extensions)?);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Time;
 use crate::failure::{Failure, require};
-use crate::logging;
+use crate::secrets;
 
 const MAX_TOKEN: usize = 2048;
 const MAX_LINGER: Duration = Duration::from_secs(60);
@@ -40,7 +40,7 @@ impl AgentSettings {
         let token = self.token.clone().unwrap_or_default();
         require(self.linger.0 <= MAX_LINGER, format!("--linger must be at most {}s", MAX_LINGER.as_secs()))?;
         require(token.len() <= MAX_TOKEN, format!("the agents' token must be at most {MAX_TOKEN} bytes"))?;
-        logging::hide(token.as_bytes());
+        secrets::hide(token.as_bytes());
         Ok(spanfuzz_agents::Settings {
             addresses: self.agent.clone(),
             token,

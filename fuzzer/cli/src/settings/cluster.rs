@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use spanfuzz_cluster::{BrokerAccess, BrokerSettings};
 
 use crate::failure::Failure;
-use crate::logging;
+use crate::secrets;
 
 pub const HEADING: &str = "Cluster";
 
@@ -35,7 +35,10 @@ impl ClusterSettings {
     pub fn access(&self) -> Result<Option<BrokerAccess>, Failure> {
         // The URL may hold a password or a token, which the NATS library's events could print.
         if let Some((login, _)) = self.cluster.as_deref().and_then(|url| url.rsplit_once('@')) {
-            logging::hide(login.rsplit([':', '/']).next().unwrap_or_default().as_bytes());
+            secrets::hide(login.rsplit([':', '/']).next().unwrap_or_default().as_bytes());
+        }
+        for name in ["SPANFUZZ_CLUSTER_PASSWORD", "SPANFUZZ_CLUSTER_TOKEN"] {
+            secrets::hide(std::env::var(name).unwrap_or_default().as_bytes());
         }
         let given = BrokerSettings {
             cluster: self.cluster.clone(),

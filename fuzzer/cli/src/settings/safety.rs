@@ -27,7 +27,7 @@ pub struct SafetySettings {
     #[arg(long)]
     pub dry_run: bool,
 
-    /// Never mutate fields with this name; if a value is given, always send that value
+    /// Never mutate fields with this name; if a value is given, always send that value, which may be ${VARIABLE}
     #[arg(long, value_name = "NAME[=VALUE]", group = ADDITIVE)]
     pub pin: Vec<String>,
 
@@ -57,8 +57,11 @@ impl SafetySettings {
     pub fn check(&self) -> Result<Safety, Failure> {
         // The commands that support a dry run have cleared the flag by now.
         require(!self.dry_run, "this command has no dry run\nGive --dry-run only to `run` and `cleanup`.")?;
-        let pins =
-            self.pin.iter().map(|pin| pin.parse()).collect::<Result<_, _>>().map_err(Failure::input)?;
+        let mut pins = Vec::new();
+        for pin in &self.pin {
+            let pin = spanfuzz_session::expand(pin, "--pin").map_err(Failure::input)?;
+            pins.push(pin.parse().map_err(Failure::input)?);
+        }
         Ok(Safety { disposable: self.disposable, read_only: self.read_only, pins, ..Safety::default() })
     }
 

@@ -19,7 +19,7 @@ pub struct TargetSettings {
     #[arg(long, value_name = "PATH")]
     pub base_path: Option<String>,
 
-    /// Add this header to every request; its value is never written to a file
+    /// Add this header to every request; its value may be ${VARIABLE}, and is never written to a file
     #[arg(long, short = 'H', value_name = "NAME: VALUE", group = ADDITIVE)]
     pub header: Vec<String>,
 

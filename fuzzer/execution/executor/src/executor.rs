@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::Model;
-use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Sequence, Step, Value};
+use spanfuzz_ir::{Sequence, Step};
 use spanfuzz_observation::{Exchange, Observation, Trace};
 use spanfuzz_safety::{Guard, SeedPermissions, TrackedObject};
 use spanfuzz_session::Session;
@@ -26,7 +25,7 @@ use crate::options::ExecOptions;
 use crate::pace::{Budget, Pacer, Slot, Window};
 use crate::poll::{PendingWork, Poller};
 use crate::pool::{self, Pool};
-use crate::redact::Redactor;
+use crate::redact::{self, Redactor};
 use crate::reset::Resetter;
 use crate::sender::{BoundStep, RunInProgress, Sender};
 use crate::setup::Setup;
@@ -78,7 +77,7 @@ impl Executor {
         session.log_in().await?;
 
         let guard = Rc::new(Guard::new(&setup.safety));
-        let redactor = Redactor(session.clone());
+        let redactor = redact::for_session(&session, setup);
         let counters = Rc::new(Counters::default());
         let notices = Rc::new(Notices::default());
         let sender = Rc::new(Sender {
@@ -178,8 +177,8 @@ impl Executor {
                 let edges = self.agents().edges().borrow();
                 span.retain_edges(|edge| !edges.is_implicit(edge));
             }
-            span.comparisons
-                .retain(|it| !self.contains_credential(&it.left) && !self.contains_credential(&it.right));
+            let is_secret = |operand: &[u8]| self.redactor.contains_credential(operand);
+            span.comparisons.retain(|it| !is_secret(&it.left) && !is_secret(&it.right));
         }
     }
 
@@ -324,22 +323,17 @@ impl Executor {
         self.suspects.borrow_mut().take()
     }
 
-    /// Masks the credentials that the user gave, and those that the target issued in this run.
+    /// Masks a text that a service has produced in this run.
     pub fn redact(&self, text: &str, run: &Observation) -> String {
         self.redactor.redact(text, run)
     }
 
-    /// Whether the bytes contain a credential that the user gave.
-    pub fn contains_credential(&self, bytes: &[u8]) -> bool {
-        self.redactor.contains_credential(bytes)
-    }
-
-    /// The decoded body of a response with its secrets marked, or `None` if it contains a credential that the user gave.
-    pub fn response_tree(&self, response: &Response) -> Option<Value> {
-        self.redactor.response_tree(response)
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 }
 
+/// These take a sequence as it was stored, and put its pins and credentials back.
 impl Execute for Executor {
     async fn execute(&self, sequence: &Sequence) -> Observation {
         self.execute_with_flags(sequence, TraceFlags::default()).await
@@ -347,10 +341,11 @@ impl Execute for Executor {
 
     async fn execute_with_flags(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
         let options = ExecOptions { trace_flags: flags, ..ExecOptions::THOROUGH };
-        self.run(self.window().slot().await, sequence, options).await
+        self.run(self.window().slot().await, &self.redactor.restore(sequence), options).await
     }
 
     async fn execute_in_isolation(&self, sequence: &Sequence) -> Observation {
+        let sequence = &self.redactor.restore(sequence);
         self.window().in_isolation(async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await).await
     }
 }

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use spanfuzz_api::Kind;
+use spanfuzz_api::{Kind, OperationInfo, Segment};
 use spanfuzz_ir::name::squashed;
-use spanfuzz_ir::{Descend, Mark, Sequence, Text, Value};
+use spanfuzz_ir::{Descend, Mark, Operation, Part, Sequence, Text, Value};
 
 /// `NAME`, or `NAME=VALUE`.
 #[derive(Clone)]
@@ -37,6 +37,34 @@ impl Pin {
     pub(crate) fn matches_segment(&self, variable: &str, kind: Kind) -> bool {
         Kind::of(self.normalized.strip_suffix("id").unwrap_or(&self.normalized)) == kind
             || (self.normalized != "id" && self.matches(&squashed(variable.as_bytes())))
+    }
+
+    pub fn value(&self) -> Option<&Text> {
+        self.value.as_ref()
+    }
+
+    /// Returns the positions of the values that it applies to, in a request of this operation.
+    pub fn positions(&self, operation: &Operation, request: &Value) -> Vec<Vec<u32>> {
+        let mut positions = Vec::new();
+        request.walk(|node, place| {
+            if let Value::List(_) = node
+                && Part::containing(request, place.path) == Some(Part::Path)
+            {
+                for (index, segment) in (0..).zip(&OperationInfo::parse(operation).segments) {
+                    if matches!(segment, Segment::Variable { text, kind } if self.matches_segment(text, *kind)) {
+                        positions.push([place.path, &[index]].concat());
+                    }
+                }
+                return Descend::No;
+            }
+            let is_value = place.path.len() > 1 && !matches!(node.bare(), Value::List(_) | Value::Map(_));
+            if is_value && place.key.is_some_and(|key| self.matches(&squashed(key))) {
+                positions.push(place.path.to_vec());
+                return Descend::No;
+            }
+            Descend::Yes
+        });
+        positions
     }
 
     /// Marks a seed's pinned fields, so that mutators do not waste work on them. The guard enforces the pin anyway.

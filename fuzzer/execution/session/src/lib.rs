@@ -1,4 +1,4 @@
-//! Does the work around each step: adds credentials, runs the user's rules, and masks secrets in whatever is stored.
+//! Does the work around each step: adds credentials, runs the user's rules, and remembers the secrets in both.
 //!
 //! A session belongs to one thread, and is shared by all the sequences in flight there.
 
@@ -24,6 +24,7 @@ pub use crate::config::{Auth, Basic, ClientAuth, Config, Login, OAuth2, Rule, To
 pub use crate::error::Error;
 use crate::rules::Rules;
 use crate::secrets::Secrets;
+pub use crate::template::expand;
 pub use crate::web::WebClient;
 
 pub struct Session {
@@ -120,14 +121,9 @@ impl Session {
         context.pending_error = self.rules.after(&mut context.saved, step, request, response).err();
     }
 
-    /// Returns the text with every secret masked, including expired ones, or `None` if it contains no secret.
-    pub fn redact(&self, text: &[u8]) -> Option<Vec<u8>> {
-        self.secrets.redact(text)
-    }
-
-    /// Returns every secret that the session has held so far, in each encoding that [`Session::redact`] masks.
-    pub fn secrets(&self) -> Vec<Vec<u8>> {
-        self.secrets.all()
+    /// Every secret that the session has held, including expired ones.
+    pub fn secrets(&self) -> &Rc<Secrets> {
+        &self.secrets
     }
 
     fn credentials_for(&self, step: &Step) -> Option<&Credentials> {

@@ -2,7 +2,9 @@
 
 use cookie::Cookie;
 use spanfuzz_ir::http::{self, Request, Response};
-use spanfuzz_ir::{Codec, PathStep, Text, TreePath, Value, codec};
+use spanfuzz_ir::{Codec, Part, PathStep, Text, TreePath, Value, codec};
+
+use crate::secrets::Secrets;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -64,6 +66,20 @@ impl Place {
             }
             Self::Body(path) if path.0.is_empty() => request.body = Some(value.bytes().into_owned()),
             Self::Body(path) => edit_body(request, |body| path.set(body, value)),
+        }
+    }
+
+    /// Notes that a secret is written here, so that it is masked here whatever its length.
+    pub fn hold_secret(&self, value: &[u8], secrets: &Secrets) {
+        match self {
+            Self::Status => {}
+            Self::Header(name) | Self::Cookie(name) => secrets.add_position(Part::Headers, name, value),
+            Self::Query(name) => secrets.add_position(Part::Query, name, value),
+            Self::Body(path) => {
+                if let Some(PathStep::Field(name)) = path.0.last() {
+                    secrets.add_position(Part::Body, name.as_bytes(), value);
+                }
+            }
         }
     }
 

@@ -77,6 +77,11 @@ impl Template {
     }
 }
 
+/// Fills in the environment variables of a setting. `place` names the setting in errors.
+pub fn expand(text: &str, place: &str) -> Result<String, Error> {
+    Template::new(text, place)?.constant(place)
+}
+
 /// Reads an environment variable, without the line end that `NAME=$(cat file)` leaves when the file is from Windows.
 pub fn environment(name: &str, place: &str) -> Result<String, Error> {
     let value =

@@ -3,9 +3,11 @@
 use spanfuzz_observation::{
     EdgeTable, FORMAT, Finding, FindingCall, FindingStep, MatchedCode, Observation, ROOT_CALL, Trace,
 };
+use spanfuzz_redact::Redactor;
 
 use crate::Fault;
 use crate::fault::hex;
+use crate::used_values::used_values;
 
 const MAX_MESSAGE_CHARS: usize = 8000;
 const MAX_RESPONSE_CHARS: usize = 4000;
@@ -16,29 +18,36 @@ const MAX_CALLS: usize = 100;
 impl Fault {
     /// Describes the fault as `run` shows it.
     ///
-    /// `default_service` is the name to use if no agent saw the failing service. `redact` must remove every secret
-    /// from a text. The caller sets `reproduced`, `in_seeds` and `found_after`.
+    /// `default_service` is the name to use if no agent saw the failing service. The caller sets
+    /// `reproduced`, `in_seeds` and `found_after`.
     pub fn to_finding(
         &self,
         run: &Observation,
         edges: &EdgeTable,
         default_service: &str,
-        redact: impl Fn(&str) -> String,
+        redactor: &Redactor,
     ) -> Finding {
+        let redactor = redactor.for_run(run);
+        let redact = |text: &str| redactor.text(text);
         // Truncating first could leave a part of a secret that `redact` does not recognise.
         let excerpt = |text: &str, limit| redact(text).chars().take(limit).collect();
         let failing = run.exchanges.iter().position(|exchange| exchange.step.id == self.step).unwrap_or(0);
-        let steps = run.exchanges.iter().take(failing + 1).map(|exchange| {
+        let steps = run.exchanges.iter().take(failing + 1).enumerate().map(|(position, exchange)| {
             let response = match &exchange.response {
-                Ok(response) => response.body.to_string(),
-                Err(failure) => failure.to_string(),
+                Ok(response) if position < failing => {
+                    let later = &run.exchanges[position + 1..=failing];
+                    let used = used_values(exchange.step.id, response, later);
+                    redactor.used_values(used).chars().take(MAX_RESPONSE_CHARS).collect()
+                }
+                Ok(response) => excerpt(&response.body.to_string(), MAX_RESPONSE_CHARS),
+                Err(failure) => excerpt(&failure.to_string(), MAX_RESPONSE_CHARS),
             };
             FindingStep {
                 protocol: exchange.step.protocol.name().into(),
                 operation: exchange.step.operation.to_string(),
-                wire: redact(&exchange.request.wire_for(exchange.step.protocol)),
+                wire: redactor.wire(exchange),
                 status: exchange.status(),
-                response: excerpt(&response, MAX_RESPONSE_CHARS),
+                response,
             }
         });
         let mut calls = Vec::new();

@@ -46,6 +46,7 @@ pub mod site;
 mod symptom;
 #[cfg(test)]
 mod tests;
+mod used_values;
 
 pub use builtin::{Proposal, propose};
 pub use config::{Config, Consistency, Error, ErrorCode, Silence};

@@ -26,6 +26,7 @@ pub fn describe(finding: &Finding, excerpt: &[SourceLine]) -> String {
         facts += &format!(", found after {}", duration(finding.found_after));
     }
     let mut lines = vec![finding.title(), facts, indent(&finding.message)];
+    lines.extend(finding.masked.advice());
 
     if let Some(location) = &finding.location {
         lines.push(format!("\nat {location}"));

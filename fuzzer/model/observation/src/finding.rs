@@ -62,6 +62,8 @@ pub struct Finding {
     pub known: Option<String>,
     /// The limit that a hang or a slow response exceeded. A replay applies it again.
     pub time_limit_ms: Option<u64>,
+    #[serde(default)]
+    pub masked: MaskedValues,
     /// The value that an `[[error-codes]]` rule matched.
     pub error_code: Option<MatchedCode>,
     /// Whether the guard lets its steps through only with `--disposable`. Release 0.1.0 did not record this.
@@ -73,6 +75,35 @@ pub struct MatchedCode {
     /// The rule's path, such as `$.error.code`.
     pub path: String,
     pub value: String,
+}
+
+/// What was taken out of a finding's steps, and is needed to replay them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MaskedValues {
+    /// The names of the pins whose values the steps have.
+    pub pins: Vec<String>,
+    /// Whether the steps have a value from a comparison that is not a constant of the code.
+    pub has_operands: bool,
+}
+
+impl MaskedValues {
+    /// Returns a sentence for each thing that a replay needs.
+    pub fn advice(&self) -> Vec<String> {
+        let pin = |name: &String| {
+            one_line(&format!("The value of --pin {name} is masked. Give it again to replay."))
+        };
+        let mut advice: Vec<String> = self.pins.iter().map(pin).collect();
+        if self.has_operands {
+            advice.push(
+                "A value in the steps came from a comparison in the service and may be a secret, so it is masked. \
+                 `spanfuzz replay` with --agent reads it from the service again. replay.sh and requests.har send the \
+                 mask, and fail only if the fault does not need the value."
+                    .into(),
+            );
+        }
+        advice
+    }
 }
 
 /// How far a fault has been confirmed. A report with a later status replaces one with an earlier status.
@@ -123,7 +154,8 @@ pub struct FindingStep {
     pub wire: String,
     /// The status, or 0 if there was no response.
     pub status: u16,
-    /// The start of the response's body, or why there was no response.
+    /// The start of the response's body, or why there was no response. Of an earlier step's body, only the values that
+    /// later steps use are kept.
     #[serde(default, rename = "answer")]
     pub response: String,
 }

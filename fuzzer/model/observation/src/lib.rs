@@ -22,8 +22,8 @@ pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
 pub use entry::{Coverage, Entry, Origin, ReachedEdges};
 pub use failure::Failure;
 pub use finding::{
-    FAMILY_SIZE, FaultPosition, Finding, FindingCall, FindingStatus, FindingStep, Location, MatchedCode,
-    NEEDS_EARLIER_WRITES, NO_AGENT,
+    FAMILY_SIZE, FaultPosition, Finding, FindingCall, FindingStatus, FindingStep, Location, MaskedValues,
+    MatchedCode, NEEDS_EARLIER_WRITES, NO_AGENT,
 };
 pub use kind::FindingKind;
 pub use observation::{BLACK_BOX_SERVICE, Exchange, Feature, Observation};

@@ -14,6 +14,8 @@ pub const BLACK_BOX_SERVICE: &str = "";
 /// The headers by which HTTP and gRPC services say how long to wait.
 const WAIT_HEADERS: [&str; 2] = ["retry-after", "grpc-retry-pushback-ms"];
 
+const MAX_CUT_WORD: usize = 128;
+
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     /// There is one exchange for each step that was sent or borrowed.
@@ -88,13 +90,20 @@ impl Exchange {
     pub fn outcome_text(&self, limit: usize) -> String {
         match &self.response {
             Ok(Response { status, body, .. }) => {
-                format!("{status} {}", String::from_utf8_lossy(&body[..body.len().min(limit)]))
-                    .trim_end()
-                    .into()
+                format!("{status} {}", String::from_utf8_lossy(whole_words(body, limit))).trim_end().into()
             }
             Err(failure) => failure.to_string(),
         }
     }
+}
+
+/// Returns at most `limit` bytes of a text. A word that the limit would cut is left out, because the start of a secret
+/// may not be recognised as one. If the word is longer than [`MAX_CUT_WORD`], enough of it is left for that.
+fn whole_words(text: &[u8], limit: usize) -> &[u8] {
+    let Some(window) = text.get(..=limit) else { return text };
+    let is_gap = |byte: &u8| byte.is_ascii_whitespace() || b"\"'<>,".contains(byte);
+    let cut_word = window.iter().rev().take(MAX_CUT_WORD).position(is_gap);
+    &text[..limit - cut_word.unwrap_or(0)]
 }
 
 impl Observation {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use spanfuzz_api::Model;
 use spanfuzz_executor::{Budget, ExecOptions, Execute, Executor, Setup, Slot};
-use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Sequence, Value};
+use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{EdgeTable, Observation};
+use spanfuzz_redact::Redactor;
 
 /// Runs sequences. [`LiveBackend`] sends them to real services, and tests use a fake.
 pub trait Backend: 'static {
@@ -46,13 +46,7 @@ pub trait Backend: 'static {
         false
     }
 
-    /// Masks the configured credentials, and any that the run has obtained.
-    fn redact(&self, text: &str, run: &Observation) -> String;
-
-    fn holds_credential(&self, bytes: &[u8]) -> bool;
-
-    /// The decoded body of a response, without its credentials.
-    fn response_tree(&self, response: &Response) -> Option<Value>;
+    fn redactor(&self) -> &Redactor;
 }
 
 pub struct LiveBackend {
@@ -109,15 +103,7 @@ impl Backend for LiveBackend {
         self.setup.needs_disposable(&self.executor.model().borrow(), run)
     }
 
-    fn redact(&self, text: &str, run: &Observation) -> String {
-        self.executor.redact(text, run)
-    }
-
-    fn holds_credential(&self, bytes: &[u8]) -> bool {
-        self.executor.contains_credential(bytes)
-    }
-
-    fn response_tree(&self, response: &Response) -> Option<Value> {
-        self.executor.response_tree(response)
+    fn redactor(&self) -> &Redactor {
+        self.executor.redactor()
     }
 }

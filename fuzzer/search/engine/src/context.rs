@@ -8,6 +8,7 @@ use fastrand::Rng;
 use spanfuzz_mutate::Knowledge;
 use spanfuzz_mutate::mutator::{MutationContext, MutatorRegistry};
 use spanfuzz_oracle::Oracles;
+use spanfuzz_redact::Redactor;
 
 use crate::corpus::Corpus;
 use crate::event::Event;
@@ -21,6 +22,8 @@ pub struct TaskContext {
     pub oracles: Oracles,
     pub knowledge: RefCell<Knowledge>,
     pub rng: RefCell<Rng>,
+    /// Every event passes through it. A task that writes a file of its own must use it too.
+    pub redactor: Redactor,
     pub(crate) corpus: RefCell<Corpus>,
     mutators: MutatorRegistry,
     attempts: RefCell<AHashMap<u64, u8>>,
@@ -34,6 +37,7 @@ impl TaskContext {
         oracles: Oracles,
         mutators: MutatorRegistry,
         corpus: Corpus,
+        redactor: Redactor,
         seed: u64,
     ) -> Self {
         Self {
@@ -41,6 +45,7 @@ impl TaskContext {
             oracles,
             knowledge: RefCell::default(),
             rng: Rng::with_seed(seed).into(),
+            redactor,
             corpus: corpus.into(),
             mutators,
             attempts: RefCell::default(),
@@ -75,7 +80,7 @@ impl TaskContext {
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        self.events.borrow_mut().push(event);
+        self.events.borrow_mut().push(event.masked(&self.redactor));
     }
 
     pub(crate) fn take_events(&self) -> Vec<Event> {

@@ -12,6 +12,7 @@ use spanfuzz_mutate::mutator::MutatorRegistry;
 use spanfuzz_observation::{Entry, ProgramInfo};
 use spanfuzz_openapi::Description;
 use spanfuzz_oracle::Oracles;
+use spanfuzz_redact::placeholder;
 use tokio::time::timeout;
 
 use crate::backend::Backend;
@@ -24,6 +25,7 @@ use crate::job::confirm::{Crash, crash_event};
 use crate::job::explore::Exploration;
 use crate::job::prime::{SeedQueue, retire_if_stale};
 use crate::job::rerun::RerunQueue;
+use crate::job::restore::restore_operands;
 use crate::job::runner::Runner;
 use crate::learning;
 use crate::policy::interface::{Policy, PolicyError};
@@ -66,7 +68,8 @@ pub struct Engine<B: Backend> {
 impl<B: Backend> Engine<B> {
     pub fn new(backend: B, config: EngineConfig) -> Result<Self, TaskError> {
         let EngineConfig { strategy, policy, tasks, mutators, oracles, client, seed, .. } = config;
-        let context = Rc::new(TaskContext::new(strategy, oracles, mutators, Corpus::new(policy, seed), seed));
+        let (corpus, redactor) = (Corpus::new(policy, seed), backend.redactor().clone());
+        let context = Rc::new(TaskContext::new(strategy, oracles, mutators, corpus, redactor, seed));
         let setup = TaskSetup {
             context: context.clone(),
             client,
@@ -117,7 +120,9 @@ impl<B: Backend> Engine<B> {
     }
 
     pub fn add_seeds(&self, seeds: impl IntoIterator<Item = Sequence>) {
-        for mut seed in seeds {
+        for seed in seeds {
+            let mut seed = self.runner.context.redactor.restore(&seed);
+            self.runner.context.redactor.learn_seed(&seed);
             if !self.runner.context.strategy.uses_nesting() {
                 flatten_nested(&mut seed);
             }
@@ -132,19 +137,22 @@ impl<B: Backend> Engine<B> {
 
     /// Adds an entry that this campaign kept in an earlier run.
     pub fn restore(&self, entry: Entry) {
-        let observer = self.observe(&entry);
-        self.runner.context.corpus.borrow_mut().insert(entry.sequence, observer);
+        if let Some(entry) = self.unmask(entry) {
+            let observer = self.observe(&entry);
+            self.runner.context.corpus.borrow_mut().insert(entry.sequence, observer);
+        }
     }
 
     /// Offers another client's entry by its coverage, without running it. Returns whether it was kept.
     pub fn import(&self, entry: Entry) -> bool {
+        let Some(entry) = self.unmask(entry) else { return false };
         let observer = self.observe(&entry);
         self.runner.context.corpus.borrow_mut().offer(entry.sequence, observer).is_some()
     }
 
     /// Adds an entry whose coverage is of another build, to be run again.
     pub fn add_outdated(&self, entry: Entry) {
-        self.reruns.add(entry);
+        self.reruns.add(Entry { sequence: self.runner.context.redactor.restore(&entry.sequence), ..entry });
     }
 
     /// Ignores a fault that an earlier run or another node has reproduced.
@@ -154,7 +162,7 @@ impl<B: Backend> Engine<B> {
 
     pub fn learn_from_agents(&mut self, mut described: ProgramInfo) {
         // A service may have the user's own password as a default value.
-        let is_harmless = |word: &Vec<u8>| !self.runner.backend.holds_credential(word);
+        let is_harmless = |word: &Vec<u8>| !self.runner.context.redactor.contains_credential(word);
         for (_, constants) in &mut described.constants {
             constants.strings.retain(is_harmless);
         }
@@ -169,15 +177,18 @@ impl<B: Backend> Engine<B> {
 
     /// Takes the values that another node has seen in responses, by key. That node masks only its own credentials.
     pub fn import_values(&self, values: &[(Text, Value)]) {
-        let Runner { backend, context, .. } = &*self.runner;
-        for (key, value) in values.iter().filter(|(_, value)| !backend.holds_credential(&value.bytes())) {
+        let context = &self.runner.context;
+        for (key, value) in values.iter().filter(|(key, value)| context.redactor.learn_live_value(key, value))
+        {
             context.knowledge.borrow_mut().pool.learn_shared(key, value, &mut context.rng.borrow_mut());
         }
     }
 
-    /// The values that responses have added since the last call.
+    /// The values that responses have added since the last call, apart from those that may be somebody's data.
     pub fn export_values(&self) -> Vec<(Text, Value)> {
-        self.runner.context.knowledge.borrow_mut().pool.take_unshared()
+        let mut values = self.runner.context.knowledge.borrow_mut().pool.take_unshared();
+        values.retain(|(key, value)| self.runner.context.redactor.may_share(key, value));
+        values
     }
 
     /// Keeps the cause of a crash from being sent again. Returns its finding, unless the user has silenced it.
@@ -190,7 +201,7 @@ impl<B: Backend> Engine<B> {
         if self.runner.context.oracles.silences(&crash.fault) {
             return None;
         }
-        Some(crash_event(&self.runner, crash, in_seeds))
+        Some(crash_event(&self.runner, crash, in_seeds).masked(&self.runner.context.redactor))
     }
 
     /// The statistics since the last call.
@@ -220,6 +231,16 @@ impl<B: Backend> Engine<B> {
         let corpus = self.runner.context.corpus.borrow();
         let ids = corpus.ids_after(None).into_iter().filter(|&id| corpus.is_working_seed(id));
         ids.filter_map(|id| corpus.sequence(id)).take(count).collect()
+    }
+
+    /// Puts the pins and credentials back into a stored entry. If it also lacks an operand, a job takes it over.
+    fn unmask(&self, entry: Entry) -> Option<Entry> {
+        let sequence = self.runner.context.redactor.restore(&entry.sequence);
+        if entry.origin.is_seed || !placeholder::is_in(&sequence) {
+            return Some(Entry { sequence, ..entry });
+        }
+        self.runner.spawn(restore_operands(self.runner.clone(), sequence, self.observe(&entry)));
+        None
     }
 
     fn observe(&self, entry: &Entry) -> RunObserver {

@@ -4,6 +4,7 @@ use libafl::corpus::CorpusId;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Entry, Finding, FindingStatus};
+use spanfuzz_redact::Redactor;
 
 #[derive(Serialize, Deserialize)]
 pub enum Event {
@@ -25,4 +26,24 @@ pub enum Event {
     },
     /// A message for the user.
     Notice(String),
+}
+
+impl Event {
+    /// Takes the secrets out of its sequences, since every event ends up in a file or on the cluster's broker.
+    pub(crate) fn masked(self, redactor: &Redactor) -> Self {
+        let masked = |entry: Entry| Entry { sequence: redactor.sequence(&entry.sequence), ..entry };
+        match self {
+            Self::Kept(entry) => Self::Kept(masked(entry)),
+            Self::Replaced { original, by } => {
+                Self::Replaced { original: redactor.sequence(&original), by: masked(by) }
+            }
+            Self::Remeasured(entry) => Self::Remeasured(masked(entry)),
+            Self::Retired(id, seed) => Self::Retired(id, redactor.sequence(&seed)),
+            Self::Finding { mut finding, sequence, status } => {
+                finding.masked = redactor.masked_values(&sequence);
+                Self::Finding { finding, sequence: redactor.for_finding(status).sequence(&sequence), status }
+            }
+            Self::Notice(text) => Self::Notice(text),
+        }
+    }
 }

@@ -11,6 +11,9 @@ use crate::entry::CorpusEntry;
 
 pub fn from_entry(context: &TaskContext, CorpusEntry { sequence, origin, .. }: &CorpusEntry) {
     let (knowledge, rng) = (&mut *context.knowledge.borrow_mut(), &mut *context.rng.borrow_mut());
+    if origin.is_seed {
+        context.redactor.learn_seed(sequence);
+    }
     // The values of rejected mutants would crowd out those that the service accepts.
     if origin.is_seed || origin.succeeded {
         for step in &sequence.steps {
@@ -29,6 +32,13 @@ pub fn from_entry(context: &TaskContext, CorpusEntry { sequence, origin, .. }: &
 
 pub fn from_agents(context: &TaskContext, described: ProgramInfo) {
     let knowledge = &mut *context.knowledge.borrow_mut();
+    let strings = described.constants.iter().flat_map(|(_, it)| it.strings.iter().chain(&it.integers));
+    for constant in strings.chain(described.enums.iter().flat_map(|set| &set.members)) {
+        context.redactor.learn_constant(constant);
+    }
+    for (name, _) in described.records.iter().flat_map(|record| &record.fields) {
+        context.redactor.learn_constant(name.as_bytes());
+    }
     for (service, constants) in described.constants {
         knowledge.dictionary.add_constants(service, constants);
     }
@@ -44,9 +54,8 @@ pub fn from_agents(context: &TaskContext, described: ProgramInfo) {
 pub fn from_responses(context: &TaskContext, backend: &impl Backend, run: &Observation) {
     let (knowledge, edges) = (&mut *context.knowledge.borrow_mut(), backend.edges().borrow());
     for exchange in &run.exchanges {
-        if let Ok(response) = &exchange.response
-            && StatusClass::Success.contains(response.status)
-            && let Some(body) = backend.response_tree(response)
+        if StatusClass::Success.contains(exchange.status())
+            && let Some(body) = context.redactor.learn_response(exchange)
         {
             knowledge.pool.learn_response(&body, &mut context.rng.borrow_mut());
         }

@@ -14,7 +14,6 @@ mod importer;
 mod json;
 mod link;
 mod listing;
-pub mod plain_text;
 pub mod recording;
 mod select;
 mod source;

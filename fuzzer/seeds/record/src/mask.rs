@@ -1,21 +1,18 @@
-//! Masks the credentials and dropped fields of an exchange, inside any encoding. Their names are kept.
+//! Masks the credentials and dropped fields of an exchange, inside any encoding. Their names are kept. Keys and
+//! personal numbers get stand-ins.
 //!
 //! The first pass finds them by name. The second masks them, and also their values wherever the exchange repeats them.
 
-use spanfuzz_import::plain_text;
+use std::cell::RefCell;
+
 use spanfuzz_import::recording::{Body, Request, Response};
 use spanfuzz_ir::credentials::{self, looks_random};
 use spanfuzz_ir::http::is_reserved;
 use spanfuzz_ir::name::{is_among, mentions};
 use spanfuzz_ir::{Codec, MASK, Mark, Text, Value, codec};
+use spanfuzz_redact::{FieldKind, KnownValues, StandIns, TextKind, TextSearch};
 
 use crate::capture::{Exchange, Message};
-
-/// A shorter value is not searched for in the rest of the exchange, since it would also match unrelated text.
-const MIN_REPEATED_LENGTH: usize = 6;
-
-/// At most this many values are searched for in the rest of an exchange.
-const MAX_REPEATED: usize = 64;
 
 const NAME_FIELDS: &str = "account clientid email identifier login name user username";
 
@@ -48,6 +45,7 @@ pub struct Masked {
 
 pub struct Masker {
     dropped: Vec<Vec<u8>>,
+    stand_ins: RefCell<StandIns>,
 }
 
 /// What the keys of a map are the names of.
@@ -72,7 +70,8 @@ struct Parts {
 impl Masker {
     pub fn new(dropped: &[String]) -> Self {
         let names = dropped.iter().flat_map(|names| names.split(','));
-        Self { dropped: names.map(|name| normalised_name(name.as_bytes())).collect() }
+        let dropped = names.map(|name| normalised_name(name.as_bytes())).collect();
+        Self { dropped, stand_ins: RefCell::default() }
     }
 
     pub fn mask(&self, exchange: &Exchange) -> Masked {
@@ -80,8 +79,14 @@ impl Masker {
         let mut response =
             exchange.response.as_ref().map(|(status, message)| (*status, Parts::new("", message)));
 
-        let mut search =
-            Pass { masker: self, known_secrets: &[], identifiers: Vec::new(), fields: Scope::Fields };
+        let no_secrets = &KnownValues::default();
+        let mut search = Pass {
+            masker: self,
+            known_secrets: no_secrets,
+            identifiers: Vec::new(),
+            key: Text::default(),
+            fields: Scope::Fields,
+        };
         search.message(&request);
         let sent = std::mem::take(&mut search.identifiers);
         // In the response to a login, even a `session` or a `key` is a credential if its value looks like one.
@@ -93,9 +98,10 @@ impl Masker {
         }
         let received = std::mem::take(&mut search.identifiers);
 
-        let secrets = sent.iter().chain(&received).filter(|identifier| is_masked_everywhere(identifier));
-        let known_secrets: Vec<Text> =
-            secrets.map(|identifier| identifier.value.clone()).take(MAX_REPEATED).collect();
+        let mut known_secrets = KnownValues::default();
+        for secret in sent.iter().chain(&received).filter(|identifier| identifier.kind != Kind::Name) {
+            known_secrets.add_if_distinctive(&secret.value);
+        }
         let mut pass = Pass { known_secrets: &known_secrets, fields: Scope::Fields, ..search };
         request = pass.message(&request);
         pass.fields = fields;
@@ -117,12 +123,6 @@ impl Masker {
     fn is_dropped(&self, key: &[u8]) -> bool {
         !self.dropped.is_empty() && self.dropped.contains(&normalised_name(key))
     }
-}
-
-/// A plain word is not searched for. With the password `password`, that would mask half of the exchange.
-fn is_masked_everywhere(Identifier { kind, value }: &Identifier) -> bool {
-    let is_word = value.len() < 12 && value.iter().all(u8::is_ascii_lowercase);
-    *kind != Kind::Name && value.len() >= MIN_REPEATED_LENGTH && !is_word
 }
 
 /// Normalises `user[first_name]`, `ns:firstName` and `First-Name` to `firstname`.
@@ -165,8 +165,10 @@ impl Parts {
 struct Pass<'a> {
     masker: &'a Masker,
     /// The values that the first pass found.
-    known_secrets: &'a [Text],
+    known_secrets: &'a KnownValues,
     identifiers: Vec<Identifier>,
+    /// The nearest key above the current node.
+    key: Text,
     /// The scope for the keys of JSON and similar formats.
     fields: Scope,
 }
@@ -219,8 +221,13 @@ impl Pass<'_> {
         if let Some(kind) = secret.or_else(|| credentials::is_secret_value(&bytes).then_some(Kind::Key)) {
             return Some(self.hide(&bytes, kind));
         }
+        let mut stand_ins = self.masker.stand_ins.borrow_mut();
+        stand_ins.learn(&self.key, &bytes);
+        let stand_in = stand_ins.of(&self.key, node);
+        drop(stand_ins);
         match node {
-            _ if self.known_secrets.iter().any(|known| **known == *bytes) => Some(Value::text(MASK)),
+            _ if self.known_secrets.has(&bytes) => Some(Value::text(MASK)),
+            _ if stand_in.is_some() => stand_in,
             Value::Encoded(encoded) => {
                 let scope = match encoded.codec {
                     Codec::Cookies if matches!(scope, Scope::Cookies | Scope::SetCookie) => scope,
@@ -249,7 +256,7 @@ impl Pass<'_> {
         // In `{"name": "password", "value": "abc"}`, the real key is the value of `name`.
         let label =
             parent.field("value").and(parent.field("name").or(parent.field("key"))).map(Value::to_text);
-        let mut previous = &Value::Null;
+        let (mut previous, inherited) = (&Value::Null, self.key.clone());
         let masked = parent.children().enumerate().map(|(index, (key, child))| {
             let key = if key.is_some_and(|key| key == "value") { label.as_ref().or(key) } else { key };
             let kind = match (key, scope) {
@@ -260,8 +267,7 @@ impl Pass<'_> {
                 (Some(key), _) => self.classify(key, child, scope),
                 (None, Scope::Segments) => {
                     let name = std::mem::replace(&mut previous, child).bytes();
-                    let is_secret = looks_random(&child.bytes()) && credentials::is_secret_field(&name);
-                    is_secret.then_some(Kind::Key)
+                    FieldKind::Segment.is_credential(&name, &child.bytes()).then_some(Kind::Key)
                 }
                 (None, _) => None,
             };
@@ -270,7 +276,11 @@ impl Pass<'_> {
                 (Scope::Headers, Some(b"set-cookie")) => Scope::SetCookie,
                 _ => self.fields,
             };
-            self.node(child, inner, kind.or(secret))
+            let secret = kind.or(secret);
+            let outer_key = std::mem::replace(&mut self.key, key.unwrap_or(&inherited).clone());
+            let masked = self.node(child, inner, secret);
+            self.key = outer_key;
+            masked
         });
         masked.collect()
     }
@@ -283,16 +293,16 @@ impl Pass<'_> {
             self.identifiers.push(Identifier { kind: Kind::Name, value: bytes.to_ascii_lowercase().into() });
         }
         let is_password = mentions(&name, &["pass", "pw", "secret"]);
-        let (is_secret, kind) = match scope {
-            Scope::Headers if key.eq_ignore_ascii_case(b"authorization") => (true, Kind::Bearer),
-            Scope::Headers => (credentials::is_secret_header(key), Kind::Key),
-            Scope::Cookies => (credentials::is_secret_cookie(key) || looks_random(&bytes), Kind::Cookie),
-            _ if is_password => (credentials::is_secret_field(key), Kind::Password),
-            Scope::Parameters => (credentials::is_secret_parameter(key, &bytes), Kind::Key),
-            Scope::SetCookie | Scope::Segments | Scope::Fields => {
-                (credentials::is_secret_field(key), Kind::Key)
-            }
+        let (field, kind) = match scope {
+            Scope::Headers if key.eq_ignore_ascii_case(b"authorization") => (FieldKind::Header, Kind::Bearer),
+            Scope::Headers => (FieldKind::Header, Kind::Key),
+            Scope::Cookies => (FieldKind::Cookie, Kind::Cookie),
+            _ if is_password => (FieldKind::Body, Kind::Password),
+            Scope::Parameters => (FieldKind::Parameter, Kind::Key),
+            Scope::SetCookie | Scope::Segments | Scope::Fields => (FieldKind::Body, Kind::Key),
         };
+        let is_secret = (field.is_credential(key, &bytes) && !StandIns::is_private_key(&bytes))
+            || (field == FieldKind::Cookie && looks_random(&bytes));
         if is_secret {
             return Some(kind);
         }
@@ -307,7 +317,10 @@ impl Pass<'_> {
 
     /// Masks secrets in text that is not in a known encoding.
     fn mask_text(&self, bytes: &[u8]) -> Option<Text> {
-        let is_secret = |name: &[u8]| credentials::is_secret_field(name) || self.masker.is_dropped(name);
-        plain_text::mask(bytes, self.known_secrets, is_secret).map(Text::from)
+        let is_dropped = |name: &[u8]| self.masker.is_dropped(name);
+        TextSearch::new(TextKind::Traffic, &[self.known_secrets])
+            .dropping(&is_dropped)
+            .mask(bytes)
+            .map(Text::from)
     }
 }

@@ -88,5 +88,5 @@ pub fn write_record(trial: &Path, record: &Record) -> Result<(), Error> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    spanfuzz_files::write_atomically(path, bytes).map_err(Error::at(path))
+    spanfuzz_files::write_shared(path, bytes).map_err(Error::at(path))
 }

@@ -61,6 +61,7 @@ pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) ->
     if !has_seeds && !has_corpus(&campaign.out) {
         return Err(Error::NoSeeds);
     }
+    spanfuzz_store::check_writable(&campaign.out)?;
     // Connecting here reports a wrong setting once, not once per client, and before the out folder is touched.
     let builds = Runtime::new()?.block_on(async {
         Executor::unbounded(&campaign.setup).await.map(|executor| executor.agents().builds())

@@ -37,7 +37,12 @@ pub fn credentials(config: &Config, secrets: &Secrets) -> Result<Vec<Credential>
         let (name, value) = line.split_once(':').ok_or_else(|| {
             Error::config("--header", "invalid header: expected a colon\nWrite it as --header 'Name: value'.")
         })?;
-        fixed.extend(header(name.trim(), value.trim(), "--header", secrets)?);
+        fixed.extend(header(name.trim(), &expand(value.trim(), "--header", secrets)?, "--header", secrets)?);
+    }
+    for (place, value) in &fixed {
+        if !matches!(place, Place::Header(name) if is_public(name)) {
+            place.hold_secret(&value.bytes(), secrets);
+        }
     }
     Ok(fixed)
 }
@@ -59,10 +64,14 @@ fn header(name: &str, value: &str, setting: &str, secrets: &Secrets) -> Result<V
         }
         return Ok(cookies);
     }
-    if !PUBLIC_HEADERS.iter().any(|public| name.eq_ignore_ascii_case(public)) {
+    if !is_public(name.as_bytes()) {
         secrets.add_header(value.as_bytes());
     }
     Ok(vec![(place, Value::text(value))])
+}
+
+fn is_public(header: &[u8]) -> bool {
+    PUBLIC_HEADERS.iter().any(|public| header.eq_ignore_ascii_case(public.as_bytes()))
 }
 
 pub fn basic_header(user: &str, password: &str) -> String {

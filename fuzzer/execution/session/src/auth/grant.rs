@@ -148,6 +148,7 @@ impl Reader {
             secrets.add_header(token);
             let bare = token.strip_prefix(self.prefix.as_bytes()).unwrap_or(token);
             let carried = [self.prefix.as_bytes(), bare, self.suffix.as_bytes()].concat();
+            self.carrier.hold_secret(&carried, secrets);
             credentials.push((self.carrier.clone(), Value::text(carried)));
             lifetimes.push(jwt_lifetime(bare, now_ms));
         }
@@ -155,6 +156,7 @@ impl Reader {
             if is_named(cookie) || cookie.value().len() >= SHORTEST_SECRET_COOKIE {
                 secrets.add(cookie.value().as_bytes());
             }
+            Place::Cookie(cookie.name().into()).hold_secret(cookie.value().as_bytes(), secrets);
             if is_named(cookie) || (accepts_any_cookie || self.cookie.is_none()) && token.is_none() {
                 lifetimes.extend([
                     cookie_lifetime(cookie, now_ms),

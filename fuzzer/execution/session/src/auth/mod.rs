@@ -74,6 +74,11 @@ impl Credentials {
             let value = fixed::secret(text, &format!("auth.fields.{name}"), secrets)?;
             fields.insert(name.as_str().into(), Value::text(value));
         }
+        for (name, value) in &fields {
+            for part in [Part::Query, Part::Body] {
+                secrets.add_position(part, name, &value.bytes());
+            }
+        }
         let source = match (endpoint, &config.auth.command) {
             (Some(_), Some(_)) => {
                 return Err(Error::config(

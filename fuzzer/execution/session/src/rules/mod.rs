@@ -162,6 +162,7 @@ fn parse_setting(
             let template = Template::new(text, &name)?;
             for value in template.environment() {
                 secrets.add_header(value.as_bytes());
+                secrets.add_name(key.rsplit('.').next().unwrap_or(key).as_bytes(), value.as_bytes());
             }
             template.fill(|_| None).map_or(Setting::Template(template), Setting::Constant)
         }

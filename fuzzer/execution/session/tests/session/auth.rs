@@ -10,7 +10,7 @@ async fn with_nothing_configured_nothing_changes() {
     session.log_in().await.unwrap();
     let wire = sent(&session, &mut Context::default(), &step("POST /a?b=%7e", &[("X-A", "1")], "{ }")).await;
     assert_eq!(wire.unwrap(), "POST /a?b=%7e|X-A: 1|{ }");
-    assert_eq!(session.redact(b"anything at all"), None);
+    assert_eq!(session.secrets().values().mask(b"anything at all"), None);
 }
 
 #[tokio::test]

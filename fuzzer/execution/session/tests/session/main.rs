@@ -84,5 +84,5 @@ fn respond(session: &Session, context: &mut Context, step: &Step, status: u16, b
 }
 
 fn redacted(session: &Session, text: &str) -> String {
-    String::from_utf8(session.redact(text.as_bytes()).unwrap_or(text.into())).unwrap()
+    String::from_utf8(session.secrets().values().mask(text.as_bytes()).unwrap_or(text.into())).unwrap()
 }

@@ -37,7 +37,10 @@ fn a_custom_fault_becomes_a_redacted_finding_that_only_its_oracle_can_replay() {
     let fixture = fixture(Activation::Always);
     let run = run([exchange("GET /a", "200", []), leak(), leak()]);
     let [fault] = &fixture.oracles.faults(&run, &fixture.edges)[..] else { panic!() };
-    let finding = fault.to_finding(&run, &fixture.edges, "target", |text| text.replace("hunter2", "***"));
+    let secrets = spanfuzz_redact::Secrets::default();
+    secrets.add(b"hunter2");
+    let redactor = spanfuzz_redact::Redactor::new(secrets.into(), Vec::new());
+    let finding = fault.to_finding(&run, &fixture.edges, "target", &redactor);
     let Finding { kind, severity, service, message, steps, .. } = &finding;
     assert_eq!((kind.name(), *severity, steps.len()), ("leaked-key", Severity::High, 2));
     assert_eq!([service, message], ["target", "it has ***"]);
@@ -73,7 +76,11 @@ fn a_custom_checker_runs_only_when_it_is_named() {
 fn a_finding_keeps_its_time_limit() {
     let fixture = Fixture::with("");
     let run = run([Exchange { took: Duration::from_millis(1200), ..exchange("GET /a", "200", []) }]);
-    let finding =
-        fixture.oracles.faults(&run, &fixture.edges)[0].to_finding(&run, &fixture.edges, "", str::to_owned);
+    let finding = fixture.oracles.faults(&run, &fixture.edges)[0].to_finding(
+        &run,
+        &fixture.edges,
+        "",
+        &Default::default(),
+    );
     assert_eq!(finding.time_limit(), Some(Duration::from_secs(1)));
 }

@@ -37,7 +37,7 @@ fn a_call_is_compared_with_the_row_that_it_joins() {
          hold: PUT /holds/8 (step 2, in bank)\n\
          booking: SELECT * FROM bookings WHERE guest = ? (step 2, in front)"
     );
-    let finding = fault.to_finding(&Observation::default(), &fixture.edges, "", str::to_owned);
+    let finding = fault.to_finding(&Observation::default(), &fixture.edges, "", &Default::default());
     assert!(fixture.oracles.check_replayable(&finding).is_ok());
     assert!(Oracles::default().check_replayable(&finding).is_err());
 }

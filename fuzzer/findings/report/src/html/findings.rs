@@ -68,6 +68,7 @@ fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
                 @if !finding.calls.is_empty() { (calls(finding)) }
                 (steps(finding))
                 h4 { "Replay" }
+                @for advice in finding.masked.advice() { p { (advice) } }
                 @let opt_in = if finding.needs_disposable == Some(true) { " --disposable" } else { "" };
                 @if !opt_in.is_empty() { p { "Its steps may change data that they did not create." } }
                 pre { "spanfuzz replay " (folder) " --url URL" (opt_in) "\nsh " (folder) "/replay.sh URL" (opt_in) }

@@ -13,6 +13,7 @@ use crate::backend::Backend;
 use crate::components::observer::faults;
 use crate::event::Event;
 use crate::gauge::Active;
+use crate::procedure::anonymise::drop_live_values;
 use crate::procedure::reproduce::{reduce, reproduce};
 
 const MAX_NOTES: usize = 1000;
@@ -102,6 +103,9 @@ async fn confirm<B: Backend>(
         pending.fault.step = sequence.steps.last().map_or(pending.fault.step, |step| step.id);
     }
 
+    if let Some((anonymous, _)) = drop_live_values(&executor, &context.redactor, &sequence, shows).await {
+        sequence = anonymous;
+    }
     let Some((sequence, run)) = reproduce(&executor, sequence, &pending.fault, shows).await else {
         debug!(%kind, %operation, "the fault did not reproduce");
         context.corpus.borrow_mut().objective().release(id);
@@ -177,9 +181,9 @@ impl PendingFault {
         run: &Observation,
         status: FindingStatus,
     ) -> Event {
-        let redact = |text: &str| runner.backend.redact(text, run);
+        let redactor = runner.context.redactor.for_finding(status);
         let edges = runner.backend.edges().borrow();
-        let mut finding = self.fault.to_finding(run, &edges, &runner.default_service, redact);
+        let mut finding = self.fault.to_finding(run, &edges, &runner.default_service, &redactor);
         if self.needs_earlier_writes {
             finding.message = format!("{}\n{NEEDS_EARLIER_WRITES}", finding.message);
         }

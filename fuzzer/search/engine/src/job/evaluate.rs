@@ -16,8 +16,9 @@ use crate::components::observer::RunObserver;
 use crate::corpus::to_coverage;
 use crate::event::Event;
 use crate::learning;
+use crate::procedure::anonymise::drop_live_values;
 use crate::procedure::stable::Stable;
-use crate::procedure::triage::triage;
+use crate::procedure::triage::{has_all, triage};
 use crate::round::Round;
 use crate::task::interface::ExecRequest;
 
@@ -172,7 +173,11 @@ async fn keep_if_stable<B: Backend>(
 ) {
     let corpus = &runner.context.corpus;
     debug!(task = round.task.name, operation = %last_operation(&sequence), features = claim.wanted.len(), "triage started");
-    let stable = triage(&runner.executor("triage", ObjectSource::Pooled), sequence, run, &claim.wanted).await;
+    let executor = runner.executor("triage", ObjectSource::Pooled);
+    let holds = |run: &Observation| has_all(run, &claim.wanted);
+    let anonymous = drop_live_values(&executor, &runner.context.redactor, &sequence, holds).await;
+    let (sequence, run) = anonymous.unwrap_or((sequence, run));
+    let stable = triage(&executor, sequence, run, &claim.wanted).await;
     if let Some(stable) = &stable {
         let new_edges = corpus.borrow_mut().feedback().count_new_edges(&stable.features);
         runner.stats.borrow_mut().record_new_edges(&round, mutators, new_edges);

@@ -141,7 +141,7 @@ impl<B: Backend> Exploration<B> {
             if let Some(response) = &mut response
                 && !exchange.succeeded()
             {
-                response.body = self.runner.backend.redact(&response.body.to_string(), run).into();
+                response.body = self.runner.context.redactor.redact(&response.body.to_string(), run).into();
             }
             let is_amended = exchange.step != *planned;
             replies.push(Reply { step: planned.id, sent: exchange.bound.clone(), response, is_amended });

@@ -5,4 +5,5 @@ pub mod evaluate;
 pub mod explore;
 pub mod prime;
 pub mod rerun;
+pub mod restore;
 pub mod runner;

@@ -2,6 +2,7 @@
 //!
 //! A procedure that returns `None` was interrupted, and has learned nothing about its sequence.
 
+pub mod anonymise;
 pub mod bind;
 pub mod minimise;
 pub mod prime;

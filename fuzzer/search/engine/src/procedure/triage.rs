@@ -64,7 +64,7 @@ fn steps_with(run: &Observation, features: &[Feature]) -> Vec<StepId> {
     steps
 }
 
-fn has_all(run: &Observation, features: &[Feature]) -> bool {
+pub fn has_all(run: &Observation, features: &[Feature]) -> bool {
     let seen: AHashSet<Feature> = run.features().collect();
     features.iter().all(|feature| seen.contains(feature))
 }

@@ -6,7 +6,7 @@ use spanfuzz_executor::TraceFlags;
 use spanfuzz_ir::{Sequence, StepId, Value};
 use spanfuzz_mutate::sonar::{Guess, incremented, solve, substitute};
 use spanfuzz_mutate::{Mutant, Site};
-use spanfuzz_observation::{Comparison, Exchange, Observation};
+use spanfuzz_observation::{Comparison, ComparisonKind, Exchange, Observation};
 
 use super::analysis::QueuedExecutor;
 use crate::context::TaskContext;
@@ -31,18 +31,18 @@ pub async fn solve_site(
     };
     let is_new = |guess: &Guess| context.try_attempt((site.field, guess.site, &guess.value), MAX_ATTEMPTS);
 
-    let mut guesses = substitute(sent, seen);
+    let mut guesses = substitutes(context, sent, seen);
     if let Some(other) = incremented(sent) {
         // A value that equals none of the known ones is compared with them all.
         let after = comparisons_with(&other).await;
-        guesses.extend(substitute(&other, &after));
+        guesses.extend(substitutes(context, &other, &after));
         guesses.extend(solve(sent, seen, &after));
     }
     let mut values = AHashSet::from([sent.clone()]);
     guesses.retain(|guess| values.insert(guess.value.clone()) && is_new(guess));
     let attempts = guesses.into_iter().map(async |guess| {
         let complete = if guess.is_partial {
-            substitute(&guess.value, &comparisons_with(&guess.value).await)
+            substitutes(context, &guess.value, &comparisons_with(&guess.value).await)
                 .into_iter()
                 .filter(is_new)
                 .collect()
@@ -52,6 +52,30 @@ pub async fn solve_site(
         executor.run_all(complete.into_iter().map(|guess| Mutant::with(sequence, site, guess.value))).await;
     });
     join_all(attempts).await;
+}
+
+/// Makes the guesses for a value, and tells the redactor which text each has taken from an operand.
+fn substitutes(context: &TaskContext, sent: &Value, seen: &[Comparison]) -> Vec<Guess> {
+    let contains =
+        |text: &[u8], part: &[u8]| !part.is_empty() && text.windows(part.len()).any(|it| it == part);
+    let mut guesses = substitute(sent, seen);
+    // A guess for a map adds the name of a field.
+    if matches!(sent, Value::Map(_)) {
+        return guesses;
+    }
+    let old = sent.to_text();
+    guesses.retain(|guess| {
+        let new = guess.value.to_text();
+        let is_of_texts =
+            |it: &&Comparison| !matches!(it.test, ComparisonKind::Integers | ComparisonKind::Reals);
+        let comparisons = seen.iter().filter(|it| it.site == guess.site).filter(is_of_texts);
+        let mut operands = comparisons.flat_map(|it| [&it.left, &it.right]);
+        operands.all(|operand| {
+            let taken: &[u8] = if contains(operand, &new) { &new } else { operand };
+            !contains(&new, taken) || contains(&old, taken) || context.redactor.learn_operand(taken)
+        })
+    });
+    guesses
 }
 
 /// The comparisons of a step, and of those after it.

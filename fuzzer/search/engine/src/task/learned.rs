@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use ahash::AHashSet;
 use libafl::corpus::CorpusId;
 use spanfuzz_ir::Sequence;
 use spanfuzz_learn::{DEFAULT_SHARE, Learner, Settings};
@@ -15,6 +16,19 @@ use crate::strategy::Mutation;
 struct Learned {
     context: Rc<TaskContext>,
     learner: Learner,
+    /// The entries from which something was masked, and has to be put back into each mutant.
+    masked: AHashSet<CorpusId>,
+}
+
+impl Learned {
+    /// The model's vocabulary is stored, so it learns from entries in their stored form.
+    fn teach(&mut self, entry: CorpusId, sequence: &Sequence) {
+        let stored = self.context.redactor.sequence(sequence);
+        if stored != *sequence {
+            self.masked.insert(entry);
+        }
+        self.learner.add_entry(entry.0, &stored);
+    }
 }
 
 pub fn create(setup: &TaskSetup) -> Created {
@@ -26,14 +40,18 @@ pub fn create(setup: &TaskSetup) -> Created {
         is_first: setup.client.is_first(),
         seed: setup.seed,
     })?;
-    Ok(Some(Box::new(Learned { context: setup.context.clone(), learner })))
+    Ok(Some(Box::new(Learned { context: setup.context.clone(), learner, masked: AHashSet::new() })))
 }
 
 impl Task for Learned {
     fn next(&mut self, entry: CorpusId, _: &Sequence) -> Action {
         let TaskContext { knowledge, rng, .. } = &*self.context;
         let mutant = self.learner.mutant(entry.0, &knowledge.borrow().field_weights, &mut rng.borrow_mut());
-        mutant.map(ExecRequest::optional).map_or(Action::EndRound, Action::Run)
+        let Some(mut mutant) = mutant else { return Action::EndRound };
+        if self.masked.contains(&entry) {
+            mutant.sequence = self.context.redactor.restore(&mutant.sequence);
+        }
+        Action::Run(ExecRequest::optional(mutant))
     }
 
     /// With `--mutation learned`, havoc stops once the model is ready, and an entry without a plan is passed over.
@@ -54,13 +72,13 @@ impl Task for Learned {
     }
 
     fn add_entry(&mut self, entry: &CorpusEntry) {
-        self.learner.add_entry(entry.id.0, &entry.sequence);
+        self.teach(entry.id, &entry.sequence);
     }
 
     fn change_entry(&mut self, entry: CorpusId, replacement: Option<&Sequence>) {
         self.learner.forget(entry.0);
         if let Some(sequence) = replacement {
-            self.learner.add_entry(entry.0, sequence);
+            self.teach(entry, sequence);
         }
     }
 }

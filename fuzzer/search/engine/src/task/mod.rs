@@ -2,7 +2,7 @@
 
 pub mod analysis;
 pub mod builtin;
-mod comparisons;
+pub(crate) mod comparisons;
 pub mod interface;
 mod learned;
 mod pilot;

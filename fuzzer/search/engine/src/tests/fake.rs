@@ -9,6 +9,7 @@ use spanfuzz_executor::ExecOptions;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Mark, ProtocolId, Sequence, Step, StepId, Value};
 use spanfuzz_observation::{EdgeId, EdgeTable, Exchange, Failure, Fingerprint, Observation, Trace};
+use spanfuzz_redact::{Redactor, Secrets};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::corpus::Corpus;
@@ -25,16 +26,20 @@ pub struct FakeBackend {
     window: Arc<Semaphore>,
     edges: RefCell<EdgeTable>,
     model: RefCell<Model>,
+    redactor: Redactor,
 }
 
 impl FakeBackend {
     pub fn new(requests: u64, service: impl Fn(&Request) -> (u16, String) + 'static) -> Self {
+        let secrets = Secrets::default();
+        secrets.add(SECRET.as_bytes());
         Self {
             service: Box::new(service),
             requests_left: Cell::new(requests),
             window: Arc::new(Semaphore::new(8)),
             edges: RefCell::default(),
             model: RefCell::default(),
+            redactor: Redactor::new(secrets.into(), Vec::new()),
         }
     }
 }
@@ -95,16 +100,8 @@ impl Backend for FakeBackend {
 
     fn allow_pooling(&self, _: &Sequence) {}
 
-    fn redact(&self, text: &str, _: &Observation) -> String {
-        text.replace(SECRET, "***")
-    }
-
-    fn holds_credential(&self, bytes: &[u8]) -> bool {
-        bytes == SECRET.as_bytes()
-    }
-
-    fn response_tree(&self, _: &Response) -> Option<Value> {
-        None
+    fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 }
 
@@ -150,5 +147,12 @@ pub fn integer(request: &Request, field: &str) -> Option<i64> {
 
 pub fn context() -> TaskContext {
     let corpus = Corpus::new(Policies::default().create(&Strategy::default()).unwrap(), 1);
-    TaskContext::new(Strategy::default(), Default::default(), Default::default(), corpus, 1)
+    TaskContext::new(
+        Strategy::default(),
+        Default::default(),
+        Default::default(),
+        corpus,
+        Redactor::default(),
+        1,
+    )
 }

@@ -1,19 +1,16 @@
-//! Masks the credentials in requests, both in tree nodes and in the original bytes of the encodings around them.
+//! Masks the credentials in requests and gives private values stand-ins, both in tree nodes and in the original bytes of
+//! the encodings around them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use memchr::memmem;
 use spanfuzz_ir::credentials::{self, looks_random};
 use spanfuzz_ir::{Codec, Descend, MASK, Mark, Text, Value};
+use spanfuzz_redact::{FieldKind, KnownValues, StandIns, TextKind, TextSearch};
 
 use super::context::{NodeContext, atom, walk};
 use super::tree::mark_headers;
 use crate::exchange::Exchange;
-use crate::plain_text;
-
-/// The maximum number of credentials that are searched for as substrings. Whole-value matches are not limited.
-const MAX_SUBSTRINGS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Secrecy {
@@ -26,17 +23,17 @@ pub enum Secrecy {
 impl Secrecy {
     /// Classifies a value by its contents and its position in the message.
     pub fn of(value: &[u8], context: &NodeContext) -> Self {
-        let key = &context.label().or(context.keys().next().cloned()).unwrap_or_default();
+        let key = &name_of(context);
         let is_named = if let Some(before) = context.previous_segment() {
-            looks_random(value) && credentials::is_secret_field(&before.bytes())
+            FieldKind::Segment.is_credential(&before.bytes(), value)
         } else if context.cookie().is_some() {
-            credentials::is_secret_cookie(key)
+            FieldKind::Cookie.is_credential(key, value)
         } else if context.header().is_some() && context.keys().nth(1).is_none() {
-            credentials::is_secret_header(key)
+            FieldKind::Header.is_credential(key, value)
         } else if matches!(context.codec(), Some(Codec::Form | Codec::Pairs { .. })) {
-            credentials::is_secret_parameter(key, value)
+            FieldKind::Parameter.is_credential(key, value)
         } else {
-            credentials::is_secret_field(key)
+            FieldKind::Body.is_credential(key, value) && !StandIns::is_private_key(value)
         };
         if is_named || credentials::is_secret_value(value) {
             Self::Named
@@ -48,33 +45,32 @@ impl Secrecy {
     }
 }
 
-/// The credentials of one scenario.
+/// The name that a value has in its message, or an empty one.
+fn name_of(context: &NodeContext) -> Text {
+    context.label().or(context.keys().next().cloned()).unwrap_or_default()
+}
+
+/// The credentials and the private values of one scenario.
 #[derive(Default)]
 pub struct Secrets {
-    whole: HashSet<Text>,
-    substrings: Vec<Text>,
+    credentials: KnownValues,
+    stand_ins: StandIns,
 }
 
 impl Secrets {
-    /// Records a credential, so that it is masked wherever else it appears. Short or simple values are ignored,
-    /// because they would match ordinary data.
+    /// Records a credential, so that it is masked wherever else it appears.
     pub fn add(&mut self, value: &[u8]) {
-        let value = credentials::split_scheme(value).1;
-        let is_plain = value.len() < 8 || (value.len() < 16 && value.iter().all(u8::is_ascii_alphabetic));
-        if !is_plain && self.whole.insert(value.into()) && self.substrings.len() < MAX_SUBSTRINGS {
-            self.substrings.push(value.into());
-        }
+        self.credentials.add_if_distinctive(value);
     }
 
     pub fn mask(&mut self, exchanges: &[Exchange], trees: &mut [Value]) {
         for (exchange, tree) in exchanges.iter().zip(&*trees) {
             walk(tree, |node, context| {
-                if let Some(value) = atom(node)
-                    && Secrecy::of(&value, context) == Secrecy::Named
-                    && !exchange.placeholders.contains(&value)
-                {
+                let Some(value) = atom(node) else { return Descend::Yes };
+                if Secrecy::of(&value, context) == Secrecy::Named && !exchange.placeholders.contains(&value) {
                     self.add(&value);
                 }
+                self.stand_ins.learn(&name_of(context), &value);
                 Descend::Yes
             });
         }
@@ -108,11 +104,14 @@ impl Secrets {
             return Some(self.masked(&marked.value, context)?.marked(marked.mark.clone()));
         }
         let value = atom(node)?;
-        if Secrecy::of(&value, context) == Secrecy::None && !self.whole.contains(&value) && value != *MASK {
+        if Secrecy::of(&value, context) == Secrecy::None && !self.credentials.has(&value) && value != *MASK {
+            if let Some(stand_in) = self.stand_ins.of(&name_of(context), node) {
+                return Some(stand_in);
+            }
             if !matches!(node, Value::Text(_) | Value::Bytes(_)) {
                 return None;
             }
-            return plain_text::mask(&value, &self.substrings, credentials::is_secret_field).map(Value::text);
+            return TextSearch::new(TextKind::Traffic, &[&self.credentials]).mask(&value).map(Value::text);
         }
         let (scheme, _) = credentials::split_scheme(&value);
         match node {
