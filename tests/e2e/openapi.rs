@@ -79,7 +79,7 @@ fn a_run_without_credentials_says_which_to_give() {
     let (service, work) = (depot(), Workspace::new());
     work.write("api.yaml", DESCRIPTION);
     let line = format!("run --url {} --seeds api.yaml --requests 60", service.url());
-    work.spanfuzz(&line).exits(0).says("--header 'Authorization: Bearer …'");
+    work.spanfuzz(&line).exits(2).says("--header 'Authorization: Bearer …'");
     assert_eq!(work.summary()["operations"].as_object().unwrap().len(), 3);
     assert!(service.seen().iter().all(|seen| seen.header("authorization").is_empty()));
 }

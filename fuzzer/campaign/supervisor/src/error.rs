@@ -37,6 +37,11 @@ pub enum Error {
     Broker(#[from] spanfuzz_cluster::Error),
     #[error("the broker at {broker} has no campaign {campaign}\nGive the --campaign of a run.")]
     NoCampaign { broker: String, campaign: String },
+    #[error(
+        "cannot create the shared memory through which the fuzzer's processes talk: {0}\n\
+         Allow System V shared memory (shmget) in this sandbox, or raise kernel.shmmni, kernel.shmmax and kernel.shmall."
+    )]
+    SharedMemory(std::io::Error),
     /// A client's error, which reaches the launcher as text.
     #[error("{message}")]
     Client { message: String, unreachable: bool },
@@ -61,6 +66,7 @@ impl Error {
             | Self::NoSeeds
             | Self::NothingSent
             | Self::NoCampaign { .. }
+            | Self::SharedMemory(_)
             | Self::LibAfl(_)
             | Self::System(_) => false,
         }

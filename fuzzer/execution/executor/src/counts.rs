@@ -35,6 +35,8 @@ pub struct Counts {
     pub miscounted: Vec<Miscounted>,
     /// Whether the service has stopped accepting the credentials, and no new login has helped.
     pub is_locked_out: bool,
+    /// The error, if a target has turned out to speak another protocol.
+    pub wrong_protocol: Option<String>,
 }
 
 /// Redirects that were counted under their own status, before their destination was known to be a login page.
@@ -84,6 +86,10 @@ impl Counters {
 
     pub fn correct(&self, miscounted: Miscounted) {
         self.counts.borrow_mut().miscounted.push(miscounted);
+    }
+
+    pub fn report_wrong_protocol(&self, error: String) {
+        self.counts.borrow_mut().wrong_protocol = Some(error);
     }
 
     pub fn count_request(&self) {

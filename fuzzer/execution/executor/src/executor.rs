@@ -29,6 +29,7 @@ use crate::redact::{self, Redactor};
 use crate::reset::Resetter;
 use crate::sender::{BoundStep, RunInProgress, Sender};
 use crate::setup::Setup;
+use crate::sockets::Sockets;
 use crate::suspects::Suspects;
 use crate::targets::Targets;
 use crate::tracker::ObjectTracker;
@@ -72,6 +73,7 @@ impl Executor {
     /// Checks the targets, subscribes to the agents and logs in.
     pub async fn connect(setup: &Setup, budget: &'static Budget) -> Result<Self, Error> {
         let session = Rc::new(Session::new(&setup.session, setup.target.url(), setup.target.tls().clone())?);
+        let sockets = Sockets::reserve(setup);
         let targets = Targets::connect(setup).await?;
         let agents = Agents::connect(setup.agents.clone()).await?;
         session.log_in().await?;
@@ -82,6 +84,8 @@ impl Executor {
         let notices = Rc::new(Notices::default());
         let sender = Rc::new(Sender {
             targets,
+            sockets,
+            budget,
             pacer: Pacer::new(setup.window, budget),
             access: Access::new(setup.target.url(), &session),
             session,

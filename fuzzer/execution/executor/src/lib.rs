@@ -32,6 +32,7 @@ mod reset;
 mod runtime;
 mod sender;
 mod setup;
+mod sockets;
 mod standalone;
 mod suspects;
 mod targets;

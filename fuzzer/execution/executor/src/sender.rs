@@ -8,7 +8,7 @@ use ahash::AHashMap;
 use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::{Model, UNLISTED};
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{Operation, StatusClass, Step, StepFlag, Value};
+use spanfuzz_ir::{Operation, Provocation, StatusClass, Step, StepFlag, Value};
 use spanfuzz_observation::{BLACK_BOX_SERVICE, EdgeId, Exchange, Failure, Fingerprint, Observation, Trace};
 use spanfuzz_session::{Context, Session};
 use spanfuzz_transport::MAX_BODY;
@@ -19,7 +19,8 @@ use crate::counts::Counters;
 use crate::exclude::Exclusions;
 use crate::notices::Notices;
 use crate::options::ExecOptions;
-use crate::pace::{Pacer, Turn};
+use crate::pace::{Budget, Pacer, Turn};
+use crate::sockets::Sockets;
 use crate::targets::{Client, Targets};
 use crate::traces::PendingTrace;
 
@@ -50,6 +51,8 @@ pub struct BoundStep<'s> {
 
 pub struct Sender {
     pub targets: Targets,
+    pub sockets: Sockets,
+    pub budget: &'static Budget,
     pub pacer: Pacer,
     pub session: Rc<Session>,
     pub access: Access,
@@ -71,6 +74,7 @@ impl Sender {
         let BoundStep { step, bound, is_matched } = outgoing;
         let RunInProgress { run, traces, options, context } = progress;
         let Some((client, request)) = self.prepare(step, bound, context).await else { return false };
+        let _socket = self.sockets.acquire(&self.notices).await;
         match self.pacer.turn(&step.operation, options.trace_wait).await {
             Some(Turn::Go) => {}
             Some(Turn::Skip) => return false,
@@ -88,7 +92,10 @@ impl Sender {
         let mut result = client.send(&request, bound, &trace).await;
         if matches!(result, Err(Failure::Unreachable(_))) {
             self.pacer.refund();
-            self.targets.needs_probe.set(true);
+            match client.wrong_protocol() {
+                Some(error) => self.give_up(error.to_string()),
+                None => self.targets.needs_probe.set(true),
+            }
             run.cut_short = true;
             return false;
         }
@@ -108,7 +115,7 @@ impl Sender {
             step: Step::clone(step),
             bound: bound.clone(),
             request,
-            was_truncated: result.as_ref().is_ok_and(|response| response.body.len() >= MAX_BODY),
+            was_truncated: result.as_ref().is_ok_and(was_truncated),
             response: result,
             took,
             is_borrowed: false,
@@ -123,6 +130,15 @@ impl Sender {
             Box::pin(self.access.check_session(self)).await;
         }
         true
+    }
+
+    /// Ends the run. A campaign fails with the error, and any other command shows it as a notice.
+    fn give_up(&self, error: String) {
+        if !self.budget.is_governed && !self.budget.is_stopped() {
+            self.notices.push(error.clone());
+        }
+        self.counters.report_wrong_protocol(error);
+        self.budget.stop();
     }
 
     /// Repeats a read with the current credentials. The request is counted, but no oracle sees its response.
@@ -194,4 +210,8 @@ impl Sender {
             edges.intern(service, Fingerprint::of(BLACK_BOX_SERVICE, &format!("{status} {name}")))
         })
     }
+}
+
+fn was_truncated(response: &Response) -> bool {
+    response.body.len() >= MAX_BODY || response.provocation() == Some(Provocation::Cancelled)
 }

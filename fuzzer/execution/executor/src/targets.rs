@@ -21,6 +21,10 @@ impl Client {
         self.0.reach().await
     }
 
+    pub(crate) fn wrong_protocol(&self) -> Option<Error> {
+        self.0.wrong_protocol()
+    }
+
     pub(crate) fn rebase(&self, request: &mut Request) {
         self.0.rebase(request);
     }

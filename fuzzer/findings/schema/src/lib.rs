@@ -30,8 +30,8 @@ impl SchemaCheck {
     fn find(&self, call: &RestCall) -> Option<Symptom> {
         let exchange = call.exchange;
         let response = exchange.response.as_ref().ok()?;
-        // A 5xx is already a finding.
-        if !call.is_intact || response.status >= 500 {
+        // A 5xx is already a finding, and a stream has not been read to its end.
+        if !call.is_intact || response.status >= 500 || exchange.was_truncated {
             return None;
         }
         // The path comes from the step's tree, because the request that was sent has the path of `--url` in front.

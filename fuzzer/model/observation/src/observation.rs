@@ -39,7 +39,8 @@ pub struct Exchange {
     pub response: Result<Response, Failure>,
     /// The time until the response arrived or the fuzzer stopped waiting.
     pub took: Duration,
-    /// Whether the response was too long, so that the connection was closed while the service was still writing.
+    /// Whether the response was too long or an endless stream, so that it was closed while the service was still
+    /// writing.
     pub was_truncated: bool,
     /// Whether the step was not sent in this run, because the pool lent an object that an earlier run created with
     /// it.

@@ -200,6 +200,9 @@ impl<'a> Coordinator<'a> {
 
     fn on_progress(&mut self, progress: Progress) -> Result<(), Error> {
         let Progress { client, phase, .. } = progress;
+        if let Some(message) = progress.counts.wrong_protocol.clone() {
+            self.fail(Error::Client { message, unreachable: false });
+        }
         let state = &mut self.state;
         let was_priming = replace(&mut self.phases[client], phase) == Phase::Priming;
         state.corpus.reach.add(&progress.stats.reached, was_priming);

@@ -46,7 +46,7 @@ use crate::client::{self, ClientProcess};
 use crate::error::Error;
 use crate::event::{Ending, Event};
 use crate::message::ClientMessage;
-use crate::shared_memory::ShmProvider;
+use crate::shared_memory::{self, ShmProvider};
 use crate::shared_state::SharedState;
 
 /// A client that has not exited this long after its grace period is killed.
@@ -62,6 +62,7 @@ pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) ->
         return Err(Error::NoSeeds);
     }
     spanfuzz_store::check_writable(&campaign.out)?;
+    shared_memory::check_available(campaign.clients).map_err(Error::SharedMemory)?;
     // Connecting here reports a wrong setting once, not once per client, and before the out folder is touched.
     let builds = Runtime::new()?.block_on(async {
         Executor::unbounded(&campaign.setup).await.map(|executor| executor.agents().builds())

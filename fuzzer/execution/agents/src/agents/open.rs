@@ -14,6 +14,9 @@ use crate::{Tag, frame};
 /// a subscriber.
 const DELIVERY_TIMEOUT: Duration = Duration::from_millis(300);
 
+/// How long a handler has to notice that its response was closed early.
+const ABANDONED_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// How thoroughly to wait for spans that no acknowledgement has announced.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TraceWait {
@@ -71,6 +74,26 @@ impl OpenTrace<'_> {
             let _ = timeout_at(limit, settled).await;
         }
         self.with(|pending| std::mem::take(&mut pending.trace))
+    }
+
+    /// Like `close`, for a response that was not read to its end. The handler of a stream may never end, so it is
+    /// given little time, and a report that is still missing is no longer expected.
+    pub async fn close_abandoned(self, acknowledged: Vec<u64>, responded: Instant) -> Trace {
+        if self.agents.hosts.is_empty() {
+            return Trace::default();
+        }
+        self.with(|pending| pending.trace.acknowledged = acknowledged);
+        let limit = responded + self.agents.settings.deadline.min(ABANDONED_TIMEOUT);
+        let _ = timeout_at(limit, self.settle(TraceWait::Quick)).await;
+        let mut trace = self.with(|pending| std::mem::take(&mut pending.trace));
+        let reported: Vec<u64> = trace.spans.iter().map(|span| span.id).collect();
+        trace.acknowledged.retain(|span| reported.contains(span));
+        for call in trace.spans.iter_mut().flat_map(|span| &mut span.calls) {
+            if !reported.contains(&call.ack) {
+                call.ack = 0;
+            }
+        }
+        trace
     }
 
     async fn settle(&self, wait: TraceWait) {

@@ -34,7 +34,7 @@ pub struct Budget {
     next_turn: AtomicDuration,
     /// The width of every client's window, or 0 while each client keeps its own.
     pub(super) width: AtomicU32,
-    pub(super) is_governed: bool,
+    pub(crate) is_governed: bool,
     pub(super) latency_rule: LatencyRule,
     pub(super) votes: Votes,
     pub(super) gauges: Gauges,

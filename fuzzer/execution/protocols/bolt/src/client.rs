@@ -6,8 +6,8 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::time::Duration;
 
-use spanfuzz_ir::Value;
 use spanfuzz_ir::http::{Request, Response};
+use spanfuzz_ir::{Provocation, Value};
 use spanfuzz_observation::Failure;
 use spanfuzz_transport::{Error, LocalFuture, ProtocolClient, Stream, Tag, Target, is_quiet};
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -54,12 +54,19 @@ impl Client {
             None => BufReader::new(Box::pin(self.target.connect(&[], self.timeout)).await?),
         };
         let result = time::timeout(self.timeout, exchange(&mut stream, id, &bytes)).await;
-        let (status, frame) = result.map_err(|_| Failure::TimedOut)?.map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => {
-                Failure::Garbled("it is not a Bolt frame, or is larger than 16 MiB".into())
+        let (status, frame) = match result.map_err(|_| Failure::TimedOut)? {
+            Ok(response) => response,
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                let mut response = Response { status: 200, ..Response::default() };
+                response.set_provocation(Some(Provocation::Cancelled));
+                return Ok(response);
             }
-            _ => Failure::Dropped,
-        })?;
+            // Baselines hash these words.
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                return Err(Failure::Garbled("it is not a Bolt frame, or is larger than 16 MiB".into()));
+            }
+            Err(_) => return Err(Failure::Dropped),
+        };
         self.idle.borrow_mut().push((stream, Instant::now()));
         Ok(to_response(status, frame, call.grammar))
     }

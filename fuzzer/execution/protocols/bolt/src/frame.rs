@@ -93,8 +93,11 @@ impl<'a, S: AsyncRead + Unpin> Reader<'a, S> {
         };
         let lengths = [self.number(2).await?, self.number(2).await?, self.number(4).await?];
         let [class, header, content] = lengths.map(|length| length as usize);
-        if direction > 2 || content > MAX_CONTENT {
+        if direction > 2 {
             return Err(io::ErrorKind::InvalidData.into());
+        }
+        if content > MAX_CONTENT {
+            return Err(io::ErrorKind::FileTooLarge.into());
         }
         let class = self.take(class).await?.into();
         let header = entries(self.take(header).await?).unwrap_or_default();

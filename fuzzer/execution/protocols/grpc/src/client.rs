@@ -9,17 +9,12 @@ use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Text, Value};
 use spanfuzz_observation::Failure;
 use spanfuzz_protobuf::{Method, SCHEMA};
-use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, Tag, Target};
+use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, ReadTime, Tag, Target};
 use tokio::time::Instant;
 
 use crate::connection::{Call, Channel, End};
 use crate::metadata::Metadata;
 use crate::outcome::{self, Sent};
-
-/// The range of times for which a server's stream is read. The schema does not tell an endless stream from a slow one.
-/// So each method starts at the longest time, which shrinks while its streams stay open and grows while they end.
-const LONGEST_READ: Duration = Duration::from_secs(2);
-const SHORTEST_READ: Duration = Duration::from_millis(30);
 
 /// After a call's deadline, the server has this long to report that it has expired.
 const GRACE: Duration = Duration::from_millis(50);
@@ -35,7 +30,7 @@ pub struct Client {
 /// A parsed method, and how long its streams are read.
 struct CachedMethod {
     method: Method,
-    read_time: Cell<Duration>,
+    read_time: Cell<ReadTime>,
 }
 
 impl Client {
@@ -58,7 +53,7 @@ impl Client {
         let timeout = self.channel.timeout;
         let is_stream = method.descriptor().is_server_streaming();
         let deadline = deadline.filter(|&deadline| deadline < timeout);
-        let limit = if is_stream { read_time.get().min(timeout / 2) } else { timeout };
+        let limit = if is_stream { read_time.get().within(timeout) } else { timeout };
         let wait = deadline.map_or(limit, |deadline| limit.min(deadline + GRACE));
 
         let call =
@@ -68,8 +63,8 @@ impl Client {
         let is_overdue = deadline.is_some_and(|deadline| started.elapsed() >= deadline);
         if is_stream && !is_overdue {
             read_time.set(match reply.end {
-                End::TimedOut => (read_time.get() / 4).max(SHORTEST_READ),
-                End::Complete if !reply.frames.is_empty() => (read_time.get() * 2).min(LONGEST_READ),
+                End::TimedOut => read_time.get().after_open_stream(),
+                End::Complete if !reply.frames.is_empty() => read_time.get().after_ended_stream(),
                 End::Complete | End::TooLong | End::Reset => read_time.get(),
             });
         }
@@ -93,7 +88,7 @@ impl Client {
         }
         let damaged = |why| Failure::Garbled(format!("the step's schema is damaged: {why}"));
         let method = Method::open(schema.clone()).map_err(damaged)?;
-        let cached = Rc::new(CachedMethod { method, read_time: Cell::new(LONGEST_READ) });
+        let cached = Rc::new(CachedMethod { method, read_time: Cell::new(ReadTime::LONGEST) });
         Ok(methods.entry(schema).or_insert(cached).clone())
     }
 }

@@ -17,7 +17,8 @@ use tokio::time::{self, Instant, timeout_at};
 
 const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
-const MAX_METADATA: u32 = 256 << 10;
+/// A server that is told a lower limit fails the call itself, which would look like its own fault.
+const MAX_METADATA: u32 = 16 << 20;
 
 /// A server that shares its port with other protocols may ignore pings until the first call.
 const PING_WAIT: Duration = Duration::from_millis(500);

@@ -1,6 +1,6 @@
 //! A pool of keep-alive connections to the target. A request is never sent twice.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use spanfuzz_ir::Value;
@@ -8,9 +8,12 @@ use spanfuzz_ir::http::{Request, Response, USER_AGENT};
 use spanfuzz_observation::Failure;
 use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, Stream, Tag, Target, is_quiet};
 use tokio::io::AsyncWriteExt;
-use tokio::time::{self, Instant};
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, timeout_at};
 
+use crate::http2;
 use crate::reader::{Reader, Reuse};
+use crate::streams::Streams;
 
 /// A connection that has been idle for longer is not reused. The server may be about to close it, which would look
 /// like a dropped request.
@@ -25,6 +28,10 @@ pub struct Client {
     idle: RefCell<Vec<Connection>>,
     /// The header lines that are added to a request. All requests share this buffer, to save an allocation.
     extra_lines: RefCell<Vec<u8>>,
+    streams: Streams,
+    has_responded: Cell<bool>,
+    /// This is found out when a request fails before any has had a response.
+    speaks_only_http2: OnceCell<bool>,
 }
 
 struct Connection {
@@ -37,20 +44,22 @@ struct Connection {
 impl Client {
     /// `timeout` limits each connection attempt, and each request.
     pub fn new(target: Target, timeout: Duration) -> Self {
-        Self { target, timeout, idle: RefCell::default(), extra_lines: RefCell::default() }
+        Self { target, timeout, idle: RefCell::default(), extra_lines: RefCell::default(), streams: Streams::default(), has_responded: Cell::new(false), speaks_only_http2: OnceCell::new() }
     }
 
-    /// Sends a request with `tag` as extra header lines. A compressed response is returned decompressed.
+    /// Sends a request with `tag` as extra header lines. A compressed response is returned decompressed, and a stream is
+    /// read only briefly.
     pub async fn send(&self, request: &Request, tag: &[u8]) -> Result<Response, Failure> {
         let mut connection = match self.take_idle() {
             Some(connection) => connection,
             None => Box::pin(self.connect()).await?,
         };
-        let Connection { stream, buffer, .. } = &mut connection;
-        self.write(request, tag, buffer);
-        let is_head_request = request.method == *"HEAD";
-        let exchanged = time::timeout(self.timeout, exchange(stream, buffer, is_head_request));
-        let (mut response, reuse) = exchanged.await.map_err(|_| Failure::TimedOut)??;
+        self.write(request, tag, &mut connection.buffer);
+        let (mut response, reuse) = match self.exchange(&mut connection, request).await {
+            Ok(exchanged) => exchanged,
+            Err(failure) => return Err(Box::pin(self.explain(failure)).await),
+        };
+        self.has_responded.set(true);
         response.decompress(MAX_BODY);
         if reuse == Reuse::Yes && !request.malformed {
             connection.last_used = Instant::now();
@@ -59,6 +68,37 @@ impl Client {
             self.idle.borrow_mut().push(connection);
         }
         Ok(response)
+    }
+
+    /// Sends the request that is in the connection's buffer, and reads its response.
+    async fn exchange(&self, connection: &mut Connection, request: &Request) -> Result<(Response, Reuse), Failure> {
+        let mut reader = Reader { stream: &mut connection.stream, buffer: &mut connection.buffer, used: 0 };
+        let mut is_written = false;
+        let until_stream = async {
+            // A server may reject a request before it has read all of it, so a response may follow a failed write.
+            is_written = reader.stream.write_all(reader.buffer).await.is_ok() && reader.stream.flush().await.is_ok();
+            reader.buffer.clear();
+            let mut incoming = reader.head(request.method == *"HEAD").await?;
+            if !incoming.is_open_ended() {
+                reader.body(&mut incoming).await?;
+            }
+            Ok(incoming)
+        };
+        let sent_at = Instant::now();
+        let mut incoming = timeout_at(sent_at + self.timeout, until_stream).await.unwrap_or(Err(Failure::TimedOut))?;
+        if incoming.is_open_ended() {
+            self.streams.read(&mut reader, &mut incoming, request, sent_at, self.timeout).await?;
+        }
+        let (response, reuse) = reader.finish(incoming);
+        Ok((response, if is_written { reuse } else { Reuse::No }))
+    }
+
+    /// A request to a port that does not speak HTTP/1.1 has not reached the service.
+    async fn explain(&self, failure: Failure) -> Failure {
+        if failure != Failure::TimedOut && !self.has_responded.get() {
+            self.speaks_only_http2.get_or_init(|| http2::is_only_protocol(&self.target, self.timeout)).await;
+        }
+        self.wrong_protocol().map_or(failure, Failure::from)
     }
 
     fn write(&self, request: &Request, tag: &[u8], buffer: &mut Vec<u8>) {
@@ -98,21 +138,13 @@ impl ProtocolClient for Client {
         Box::pin(async move { Client::send(self, request, &tag.header_lines()).await })
     }
 
+    fn wrong_protocol(&self) -> Option<Error> {
+        (self.speaks_only_http2.get() == Some(&true)).then(|| Error::OnlyHttp2 { url: self.target.to_string() })
+    }
+
     fn rebase(&self, request: &mut Request) {
         self.target.rebase(&mut request.target);
     }
-}
-
-async fn exchange(
-    stream: &mut Stream,
-    buffer: &mut Vec<u8>,
-    is_head_request: bool,
-) -> Result<(Response, Reuse), Failure> {
-    // A server may reject a request before it has read all of it, so a response may follow a failed write.
-    let written = stream.write_all(buffer).await.is_ok() && stream.flush().await.is_ok();
-    buffer.clear();
-    let (response, reuse) = Reader { stream, buffer, used: 0 }.response(is_head_request).await?;
-    Ok((response, if written { reuse } else { Reuse::No }))
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! Sends steps as HTTP/1.1 requests.
 
 mod client;
+mod http2;
 mod reader;
+mod streams;
 
 use std::time::Duration;
 

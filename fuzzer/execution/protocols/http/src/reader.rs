@@ -3,14 +3,15 @@
 use std::mem::MaybeUninit;
 
 use httparse::Status;
-use spanfuzz_ir::Text;
 use spanfuzz_ir::http::Response;
+use spanfuzz_ir::{Provocation, Text};
 use spanfuzz_observation::Failure;
 use spanfuzz_transport::MAX_BODY;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const MAX_HEAD: usize = 256 << 10;
-const MAX_HEADERS: usize = 256;
+/// A head with more headers than this needs an allocation.
+const USUAL_HEADERS: usize = 256;
 
 /// Whether a connection can carry another request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,47 +27,117 @@ pub struct Reader<'a, S> {
     pub used: usize,
 }
 
+/// A response whose head has been read.
+pub struct Incoming {
+    /// It has no body yet.
+    pub response: Response,
+    /// What has arrived of the body.
+    pub body: Vec<u8>,
+    next: Next,
+    keep_alive: bool,
+}
+
+/// The part of a response that is to be read next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Bytes(u64),
+    UntilClose,
+    ChunkSize,
+    Chunk(u64),
+    ChunkEnd,
+    Trailers,
+    Nothing,
+    /// The rest is over a limit, and is not read.
+    Skipped,
+}
+
+struct Head {
+    response: Response,
+    keep_alive: bool,
+    is_truncated: bool,
+}
+
+impl Incoming {
+    /// Whether the head does not say how long the body is, so that it may never end.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self.next, Next::UntilClose | Next::ChunkSize | Next::Chunk(_) | Next::ChunkEnd)
+    }
+}
+
 impl<S: AsyncRead + Unpin> Reader<'_, S> {
     /// A body over [`MAX_BODY`] is truncated, and its connection cannot be reused.
     pub async fn response(&mut self, is_head_request: bool) -> Result<(Response, Reuse), Failure> {
-        let (mut response, keep_alive) = loop {
-            let (response, keep_alive) = self.parse(head).await?;
-            if response.status >= 200 || response.status == 101 {
-                break (response, keep_alive);
-            }
-        };
-        let (body, is_complete) = if is_head_request || matches!(response.status, 101 | 204 | 304) {
-            (Text::default(), response.status != 101)
-        } else if has_token(&response, "transfer-encoding", b"chunked") {
-            self.chunks().await?
-        } else if let Some(length) = response.header("content-length") {
-            let length: usize = (length.as_str().and_then(|text| text.trim().parse().ok()))
-                .ok_or_else(|| Failure::Garbled("invalid Content-Length".into()))?;
-            (self.take(length.min(MAX_BODY)).await?.into(), length <= MAX_BODY)
-        } else {
-            while self.unparsed().len() < MAX_BODY && self.fill().await.is_ok() {}
-            (self.take(self.unparsed().len().min(MAX_BODY)).await?.into(), false)
-        };
-        response.body = body;
-        let is_reusable = keep_alive && is_complete && self.unparsed().is_empty();
-        Ok((response, if is_reusable { Reuse::Yes } else { Reuse::No }))
+        let mut incoming = self.head(is_head_request).await?;
+        self.body(&mut incoming).await?;
+        Ok(self.finish(incoming))
     }
 
-    async fn chunks(&mut self) -> Result<(Text, bool), Failure> {
-        let mut body = Vec::new();
+    /// A head that is too long gives a response with its first headers and no body.
+    pub(crate) async fn head(&mut self, is_head_request: bool) -> Result<Incoming, Failure> {
+        let Head { response, keep_alive, is_truncated } = loop {
+            let head = self.parse(head).await?;
+            if head.response.status >= 200 || head.response.status == 101 {
+                break head;
+            }
+        };
+        let next = if is_truncated {
+            Next::Skipped
+        } else if is_head_request || matches!(response.status, 101 | 204 | 304) {
+            Next::Nothing
+        } else if has_token(&response, "transfer-encoding", b"chunked") {
+            Next::ChunkSize
+        } else if let Some(length) = response.header("content-length") {
+            let length = length.as_str().and_then(|text| text.trim().parse().ok());
+            Next::Bytes(length.ok_or_else(|| Failure::Garbled("invalid Content-Length".into()))?)
+        } else {
+            Next::UntilClose
+        };
+        let keep_alive = keep_alive && response.status != 101 && next != Next::UntilClose;
+        Ok(Incoming { response, body: Vec::new(), next, keep_alive })
+    }
+
+    /// Reads the rest of the body. If this is cancelled, nothing is lost, and it can be called again.
+    pub(crate) async fn body(&mut self, Incoming { response, body, next, .. }: &mut Incoming) -> Result<(), Failure> {
         loop {
-            let size = self.parse(chunk_size).await?;
-            if size == 0 {
-                while self.parse(line_length).await? > 0 {}
-                return Ok((body.into(), true));
-            }
-            let room = MAX_BODY - body.len();
-            body.extend_from_slice(self.take(size.min(room as u64) as usize).await?);
-            if size >= room as u64 {
-                return Ok((body.into(), false));
-            }
-            self.parse(line_length).await?;
+            *next = match *next {
+                Next::Nothing | Next::Skipped => return Ok(()),
+                Next::Bytes(0) => Next::Nothing,
+                // The usual case needs no copy but this one.
+                Next::Bytes(left) if body.is_empty() && left <= self.unparsed().len().min(MAX_BODY) as u64 => {
+                    response.body = self.unparsed()[..left as usize].into();
+                    self.used += left as usize;
+                    Next::Nothing
+                }
+                Next::Chunk(0) => Next::ChunkEnd,
+                Next::Bytes(_) | Next::Chunk(_) | Next::UntilClose if body.len() == MAX_BODY => Next::Skipped,
+                Next::Bytes(left) => Next::Bytes(left - self.append(body, left).await?),
+                Next::Chunk(left) => Next::Chunk(left - self.append(body, left).await?),
+                Next::UntilClose => self.append(body, u64::MAX).await.map_or(Next::Nothing, |_| Next::UntilClose),
+                Next::ChunkSize => match self.parse(chunk_size).await? {
+                    0 => Next::Trailers,
+                    size => Next::Chunk(size),
+                },
+                Next::ChunkEnd => self.parse(line_length).await.map(|_| Next::ChunkSize)?,
+                Next::Trailers => match self.parse(line_length).await? {
+                    0 => Next::Nothing,
+                    MAX_HEAD.. => Next::Skipped,
+                    _ => Next::Trailers,
+                },
+            };
         }
+    }
+
+    /// Returns the response with as much of its body as has been read.
+    pub(crate) fn finish(&self, Incoming { mut response, body, next, keep_alive }: Incoming) -> (Response, Reuse) {
+        // A body of the maximum length is known to be truncated.
+        if next != Next::Nothing && body.len() < MAX_BODY {
+            response.set_provocation(Some(Provocation::Cancelled));
+        }
+        if !body.is_empty() {
+            response.body = body.into();
+        }
+        let is_reusable = keep_alive && next == Next::Nothing && self.unparsed().is_empty();
+        (response, if is_reusable { Reuse::Yes } else { Reuse::No })
     }
 
     /// Reads until the parser succeeds. The parser returns the number of bytes that it consumed, and its result.
@@ -86,12 +157,15 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
         }
     }
 
-    async fn take(&mut self, length: usize) -> Result<&[u8], Failure> {
-        while self.unparsed().len() < length {
+    /// Moves at most `wanted` bytes to the body, as soon as any have arrived. Returns how many.
+    async fn append(&mut self, body: &mut Vec<u8>, wanted: u64) -> Result<u64, Failure> {
+        if self.unparsed().is_empty() {
             self.fill().await?;
         }
+        let length = wanted.min(self.unparsed().len().min(MAX_BODY - body.len()) as u64) as usize;
+        body.extend_from_slice(&self.unparsed()[..length]);
         self.used += length;
-        Ok(&self.buffer[self.used - length..self.used])
+        Ok(length as u64)
     }
 
     async fn fill(&mut self) -> Result<(), Failure> {
@@ -110,27 +184,55 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
 
 type Parsed<T> = Result<Status<(usize, T)>, String>;
 
-fn head(bytes: &[u8]) -> Parsed<(Response, bool)> {
-    let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+fn head(bytes: &[u8]) -> Parsed<Head> {
+    let bytes = &bytes[..bytes.len().min(MAX_HEAD)];
+    let parsed = whole_head(bytes)?;
+    if parsed.is_complete() || bytes.len() < MAX_HEAD {
+        return Ok(parsed);
+    }
+    let lines = &bytes[..bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)];
+    Ok(match whole_head(&[lines, b"\r\n"].concat())? {
+        Status::Complete((_, head)) => Status::Complete((lines.len(), Head { is_truncated: true, ..head })),
+        Status::Partial => Status::Partial,
+    })
+}
+
+fn whole_head(bytes: &[u8]) -> Parsed<Head> {
+    let parsed = match head_in_slots(bytes, &mut [const { MaybeUninit::uninit() }; USUAL_HEADERS]) {
+        Err(httparse::Error::TooManyHeaders) => {
+            let lines = bytes.split(|&byte| byte == b'\n').count();
+            head_in_slots(bytes, &mut vec![MaybeUninit::uninit(); lines])
+        }
+        parsed => parsed,
+    };
+    parsed.map_err(|error| error.to_string())
+}
+
+fn head_in_slots<'b>(
+    bytes: &'b [u8],
+    slots: &mut [MaybeUninit<httparse::Header<'b>>],
+) -> httparse::Result<(usize, Head)> {
     let mut parsed = httparse::Response::new(&mut []);
     let status = httparse::ParserConfig::default()
         .ignore_invalid_headers_in_responses(true)
-        .parse_response_with_uninit_headers(&mut parsed, bytes, &mut slots);
-    let Status::Complete(length) = status.map_err(|error| error.to_string())? else {
-        return Ok(Status::Partial);
-    };
+        .parse_response_with_uninit_headers(&mut parsed, bytes, slots);
+    let Status::Complete(length) = status? else { return Ok(Status::Partial) };
     let headers = parsed.headers.iter().map(|header| (header.name.into(), header.value.into())).collect();
     let response = Response { status: parsed.code.unwrap_or_default(), headers, body: Text::default() };
     let keep_alive = parsed.version == Some(1) && !has_token(&response, "connection", b"close");
-    Ok(Status::Complete((length, (response, keep_alive))))
+    Ok(Status::Complete((length, Head { response, keep_alive, is_truncated: false })))
 }
 
 fn chunk_size(bytes: &[u8]) -> Parsed<u64> {
     httparse::parse_chunk_size(bytes).map_err(|error| error.to_string())
 }
 
+/// A line that is too long is cut.
 fn line_length(bytes: &[u8]) -> Parsed<usize> {
-    let end = bytes.iter().position(|&byte| byte == b'\n');
+    let end = bytes.iter().take(MAX_HEAD).position(|&byte| byte == b'\n');
+    if end.is_none() && bytes.len() >= MAX_HEAD {
+        return Ok(Status::Complete((MAX_HEAD, MAX_HEAD)));
+    }
     Ok(end.map_or(Status::Partial, |end| Status::Complete((end + 1, bytes[..end].trim_ascii_end().len()))))
 }
 
@@ -189,6 +291,20 @@ mod tests {
             let text = format!("HTTP/1.1 200 OK\r\n{framing}{}", "x".repeat(2 * MAX_BODY));
             let (response, reuse) = read(text.as_bytes(), 1 << 16).await.unwrap();
             assert_eq!((response.body.len(), reuse), (MAX_BODY, Reuse::No));
+        }
+    }
+
+    #[tokio::test]
+    async fn no_number_or_length_of_headers_is_a_failure() {
+        let with = |lines: String| format!("HTTP/1.1 201 OK\r\n{lines}Content-Length: 2\r\n\r\nhi");
+        let (many, reuse) = read(with("A: b\r\n".repeat(3000)).as_bytes(), 1 << 16).await.unwrap();
+        assert_eq!((many.headers.len(), &*many.body, many.provocation(), reuse), (3001, &b"hi"[..], None, Reuse::Yes));
+
+        let long = format!("A: {}\r\n", "b".repeat(2 * MAX_HEAD));
+        let in_trailers = format!("HTTP/1.1 201 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n{long}\r\n");
+        for text in [with(long), in_trailers] {
+            let (cut, reuse) = read(text.as_bytes(), 1 << 16).await.unwrap();
+            assert_eq!((cut.status, cut.provocation(), reuse), (201, Some(Provocation::Cancelled), Reuse::No));
         }
     }
 

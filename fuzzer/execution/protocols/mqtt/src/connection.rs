@@ -13,15 +13,14 @@ use spanfuzz_transport::{Stream, is_quiet};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::time::Instant;
 
-use crate::packet::{self, Reason, Version};
+use crate::packet::{self, Acknowledgement, Reason, Version};
 
 const KEEP_ALIVE_SECONDS: u16 = 60;
 
 /// A session that has been idle for longer is not reused, so keep-alive pings are unnecessary.
 const MAX_IDLE: Duration = Duration::from_secs(10);
 
-/// A session subscribes to nothing, so every packet that it receives is short.
-const MAX_REPLY: usize = 256 << 10;
+const MAX_CONNACK: usize = 256 << 10;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Login {
@@ -74,7 +73,7 @@ impl Connection {
             }
         };
         self.write(connect.map_err(io::Error::other)?.as_ref()).await?;
-        let connack = packet::read(&mut self.stream, MAX_REPLY).await?;
+        let connack = packet::read(&mut self.stream, MAX_CONNACK).await?;
         Reason::of_connack(&connack).ok_or(io::ErrorKind::InvalidData.into())
     }
 
@@ -87,13 +86,10 @@ impl Connection {
         }
         let mut received = Reason::SUCCESS;
         let reason = loop {
-            // A 3.1.1 acknowledgement parses as an MQTT 5 one without a reason code.
-            match v5::Packet::decode(&packet::read(&mut self.stream, MAX_REPLY).await?) {
-                Ok(Some(v5::Packet::Puback(ack))) => break Reason(ack.reason_code as u8),
-                Ok(Some(v5::Packet::Pubrec(ack))) => received = Reason(ack.reason_code as u8),
-                Ok(Some(v5::Packet::Pubcomp(_) | v5::Packet::Pingresp)) => break received,
-                Ok(Some(v5::Packet::Disconnect(end))) => break Reason((end.reason_code as u8).max(0x80)),
-                _ => return Err(io::ErrorKind::InvalidData.into()),
+            match packet::read_acknowledgement(&mut self.stream).await? {
+                Acknowledgement::Final(reason) => break reason,
+                Acknowledgement::Received(reason) => received = reason,
+                Acknowledgement::Completed => break received,
             }
             if received.is_rejection() {
                 break received;

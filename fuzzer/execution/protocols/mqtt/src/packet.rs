@@ -39,6 +39,38 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Re
     Ok(packet)
 }
 
+/// What a broker sends in reply to a PUBLISH, a PUBREL or a ping.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Acknowledgement {
+    /// A PUBACK or a DISCONNECT.
+    Final(Reason),
+    /// A PUBREC.
+    Received(Reason),
+    /// A PUBCOMP or a PINGRESP.
+    Completed,
+}
+
+/// Reads the reason code directly and skips the rest, however long. Brokers use codes that the specification does
+/// not list for a packet, such as Mosquitto's "packet too large" in a PUBACK, and a strict decoder rejects those.
+pub async fn read_acknowledgement(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Acknowledgement> {
+    let (head, length) = read_fixed_header(stream).await?;
+    // A packet that ends before its reason code, as all of 3.1.1 do, means success.
+    let mut start = [0; 3];
+    let kept = length.min(start.len());
+    stream.read_exact(&mut start[..kept]).await?;
+    let acknowledgement = match (head[0], length) {
+        (0x40, 2..) => Acknowledgement::Final(Reason(start[2])),
+        (0x50, 2..) => Acknowledgement::Received(Reason(start[2])),
+        (0x70, 2..) | (0xd0, 0) => Acknowledgement::Completed,
+        (0xe0, _) => Acknowledgement::Final(Reason(start[0].max(0x80))),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    if length > kept {
+        tokio::io::copy(&mut stream.take((length - kept) as u64), &mut tokio::io::sink()).await?;
+    }
+    Ok(acknowledgement)
+}
+
 /// An MQTT 5 reason code. Every return code of 3.1.1 maps to one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason(pub u8);

@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::message::Message;
-use crate::packet::{self, Reason, Version};
+use crate::packet::{self, Acknowledgement, Reason, Version};
 use crate::{Client, Mqtt};
 
 const TAG: Tag = Tag { prefix: 1, serial: 2, flags: TraceFlags { comparisons: false, payloads: false } };
@@ -81,6 +81,9 @@ async fn any_bytes_from_a_broker_are_parsed_or_rejected() {
         for _ in 0..rng.usize(1..4) {
             bytes[rng.usize(..sample.len())] = rng.u8(..);
         }
+        if let Ok(Acknowledgement::Final(reason)) = packet::read_acknowledgement(&mut &bytes[..]).await {
+            assert!(reason.response().status < 500);
+        }
         if let Ok(packet) = packet::read(&mut &bytes[..], 1024).await {
             assert!(bytes.starts_with(&packet));
             assert!(Reason::of_connack(&packet).is_none_or(|reason| reason.response().status < 500));
@@ -118,4 +121,19 @@ async fn a_broker_crash_is_a_dropped_connection_and_not_a_rejection() {
     };
     let request = request("/a", &[]);
     assert_eq!(tokio::join!(client.send(&request, &Value::Null, TAG), broker).0, Err(Failure::Dropped));
+}
+
+#[tokio::test]
+async fn a_reason_code_outside_the_specification_is_still_a_rejection() {
+    let long = [&b"\x40\x83\x80\x40\0\x01\x87"[..], &vec![0; 1 << 20]].concat();
+    for (reply, status) in [(&b"\x40\x03\0\x01\x95"[..], 413), (b"\x50\x04\0\x01\x95\0", 413), (b"\xe0\x01\xfe", 400), (&long, 403)] {
+        let (client, listener) = client_and_broker().await;
+        let broker = async {
+            let mut stream = listener.accept().await.unwrap().0;
+            respond(&mut stream, b"\x20\x03\0\0\0").await;
+            respond(&mut stream, reply).await;
+        };
+        let request = request("/a", &[]);
+        assert_eq!(tokio::join!(client.send(&request, &Value::Null, TAG), broker).0.unwrap().status, status);
+    }
 }

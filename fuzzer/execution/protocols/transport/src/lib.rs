@@ -3,6 +3,7 @@
 //! Connections go only to the address that the user gave. No redirect is followed and no proxy is used.
 
 mod protocol;
+mod read_time;
 mod stream;
 mod tag;
 mod target;
@@ -12,6 +13,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use protocol::{LocalFuture, Protocol, ProtocolClient, Scheme, UntaggedMessage};
+pub use read_time::ReadTime;
 pub use stream::{Stream, is_quiet};
 pub use tag::{Tag, TraceFlags};
 pub use target::Target;
@@ -36,6 +38,11 @@ pub enum Error {
          Pass --ca FILE to trust a private certificate authority, or --insecure to skip the check."
     )]
     Handshake { url: String, source: io::Error },
+    #[error(
+        "the port of {url} speaks only HTTP/2, and HTTP requests are sent as HTTP/1.1\n\
+         If it is a gRPC service, give --url with grpc:// or grpcs://. Otherwise give a port or a proxy that accepts HTTP/1.1."
+    )]
+    OnlyHttp2 { url: String },
 }
 
 impl Error {

@@ -65,6 +65,11 @@ pub trait ProtocolClient {
         tag: Tag,
     ) -> LocalFuture<'a, Result<Response, Failure>>;
 
+    /// Returns an error if a request has shown that the target speaks another protocol. The run then ends.
+    fn wrong_protocol(&self) -> Option<Error> {
+        None
+    }
+
     /// Adapts a request to the target's URL. This runs before credentials and rules are applied.
     fn rebase(&self, _request: &mut Request) {}
 
