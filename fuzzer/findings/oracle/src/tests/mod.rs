@@ -3,6 +3,7 @@
 mod blame;
 mod checks;
 mod custom;
+mod excuses;
 mod rules;
 mod sites;
 

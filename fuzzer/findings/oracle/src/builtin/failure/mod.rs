@@ -7,6 +7,7 @@
 
 mod blame;
 mod error_code;
+mod excuse;
 mod response;
 
 use std::time::Duration;
@@ -37,6 +38,8 @@ impl Oracle for Failures {
     fn examine(&self, run: &Run) -> Vec<Symptom> {
         let mut all = Vec::new();
         for (position, exchange) in run.exchanges.iter().enumerate() {
+            let excused = excuse::without_excused(&run.exchanges[..=position]);
+            let exchange = excused.as_ref().unwrap_or(exchange);
             let codes = error_code::find(&self.error_codes, run, position);
             let mut symptoms = blame::root_causes(exchange, &codes, run.edges);
             symptoms.extend(response::unexplained(exchange, &symptoms, self.max_response_time));

@@ -45,7 +45,8 @@ pub(super) fn unexplained(
             return Some(Symptom { service: None, ..symptom });
         }
         _ if exchange.request.malformed => return None,
-        Ok(_) if causes.next().is_some() => return None,
+        // The time of a stream is how long the fuzzer chose to read it.
+        Ok(_) if causes.next().is_some() || exchange.was_truncated => return None,
         Ok(_) => slow(exchange, limit?)?,
         Err(failure) => no_response(exchange, failure)?,
     };
