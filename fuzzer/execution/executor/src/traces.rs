@@ -37,6 +37,10 @@ impl PendingTrace<'_> {
                 response.body = response.body[..MAX_KEPT_BODY].into();
             }
         }
-        exchange.trace = self.trace.close(promised, ended_at, wait).await;
+        exchange.trace = if exchange.was_truncated {
+            self.trace.close_stream(promised, ended_at).await
+        } else {
+            self.trace.close(promised, ended_at, wait).await
+        };
     }
 }

@@ -15,7 +15,7 @@ use crate::{Tag, frame};
 const DELIVERY_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// How long a handler has to notice that its response was closed early.
-const ABANDONED_TIMEOUT: Duration = Duration::from_millis(500);
+const STREAM_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How thoroughly to wait for spans that no acknowledgement has announced.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,12 +78,12 @@ impl OpenTrace<'_> {
 
     /// Like `close`, for a response that was not read to its end. The handler of a stream may never end, so it is
     /// given little time, and a report that is still missing is no longer expected.
-    pub async fn close_abandoned(self, acknowledged: Vec<u64>, responded: Instant) -> Trace {
+    pub async fn close_stream(self, acknowledged: Vec<u64>, responded: Instant) -> Trace {
         if self.agents.hosts.is_empty() {
             return Trace::default();
         }
         self.with(|pending| pending.trace.acknowledged = acknowledged);
-        let limit = responded + self.agents.settings.deadline.min(ABANDONED_TIMEOUT);
+        let limit = responded + self.agents.settings.deadline.min(STREAM_TIMEOUT);
         let _ = timeout_at(limit, self.settle(TraceWait::Quick)).await;
         let mut trace = self.with(|pending| std::mem::take(&mut pending.trace));
         let reported: Vec<u64> = trace.spans.iter().map(|span| span.id).collect();

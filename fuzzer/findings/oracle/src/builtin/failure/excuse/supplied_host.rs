@@ -134,7 +134,8 @@ impl Supplied<'_> {
         if !is_not_found && !is_closed && !mentions(text, &NO_ANSWER) {
             return false;
         }
-        let text = String::from_utf8_lossy(text).to_ascii_lowercase();
+        // Python's libraries write an address as `host='a', port=1`.
+        let text = String::from_utf8_lossy(text).to_ascii_lowercase().replace("', port=", ":");
         // An error page may echo the request, so the host must be on the line of the error.
         let is_error = |line: &&str| {
             [&NO_ANSWER[..], &NAME_NOT_FOUND, &PORT_CLOSED].iter().any(|it| mentions(line.as_bytes(), it))
