@@ -148,7 +148,9 @@ fn serve_raw(serve: fn(&[u8], &mut TcpStream) -> std::io::Result<()>) -> String 
 
 #[test]
 fn an_event_stream_is_fuzzed_and_is_no_hang() {
-    let address = serve_raw(|_, socket| socket.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n"));
+    let address = serve_raw(|_, socket| {
+        socket.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n")
+    });
     let work = with_seeds(&["GET /events?since=1"]);
     work.spanfuzz(&format!("run --url http://{address} --seeds seeds.har --requests 100")).exits(0);
     assert!(responses(&work, "GET /events", 200) > 20);
@@ -174,7 +176,9 @@ fn an_agent_that_sends_no_reports_fails_a_resumed_run() {
             let serial = &seen.header("traceparent")[19..35];
             (200, format!("{header}: {serial}\r\n").leak(), "{}".into())
         });
-        work.spanfuzz(&format!("{} --agent {} --trace-timeout 50ms", run(&mock, 20), service.agent)).exits(3).says(why);
+        work.spanfuzz(&format!("{} --agent {} --trace-timeout 50ms", run(&mock, 20), service.agent))
+            .exits(3)
+            .says(why);
     }
 }
 

@@ -44,7 +44,15 @@ struct Connection {
 impl Client {
     /// `timeout` limits each connection attempt, and each request.
     pub fn new(target: Target, timeout: Duration) -> Self {
-        Self { target, timeout, idle: RefCell::default(), extra_lines: RefCell::default(), streams: Streams::default(), has_responded: Cell::new(false), speaks_only_http2: OnceCell::new() }
+        Self {
+            target,
+            timeout,
+            idle: RefCell::default(),
+            extra_lines: RefCell::default(),
+            streams: Streams::default(),
+            has_responded: Cell::new(false),
+            speaks_only_http2: OnceCell::new(),
+        }
     }
 
     /// Sends a request with `tag` as extra header lines. A compressed response is returned decompressed, and a stream is
@@ -71,12 +79,17 @@ impl Client {
     }
 
     /// Sends the request that is in the connection's buffer, and reads its response.
-    async fn exchange(&self, connection: &mut Connection, request: &Request) -> Result<(Response, Reuse), Failure> {
+    async fn exchange(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+    ) -> Result<(Response, Reuse), Failure> {
         let mut reader = Reader { stream: &mut connection.stream, buffer: &mut connection.buffer, used: 0 };
         let mut is_written = false;
         let until_stream = async {
             // A server may reject a request before it has read all of it, so a response may follow a failed write.
-            is_written = reader.stream.write_all(reader.buffer).await.is_ok() && reader.stream.flush().await.is_ok();
+            is_written =
+                reader.stream.write_all(reader.buffer).await.is_ok() && reader.stream.flush().await.is_ok();
             reader.buffer.clear();
             let mut incoming = reader.head(request.method == *"HEAD").await?;
             if !incoming.is_open_ended() {
@@ -85,7 +98,8 @@ impl Client {
             Ok(incoming)
         };
         let sent_at = Instant::now();
-        let mut incoming = timeout_at(sent_at + self.timeout, until_stream).await.unwrap_or(Err(Failure::TimedOut))?;
+        let mut incoming =
+            timeout_at(sent_at + self.timeout, until_stream).await.unwrap_or(Err(Failure::TimedOut))?;
         if incoming.is_open_ended() {
             self.streams.read(&mut reader, &mut incoming, request, sent_at, self.timeout).await?;
         }
@@ -139,7 +153,8 @@ impl ProtocolClient for Client {
     }
 
     fn wrong_protocol(&self) -> Option<Error> {
-        (self.speaks_only_http2.get() == Some(&true)).then(|| Error::OnlyHttp2 { url: self.target.to_string() })
+        (self.speaks_only_http2.get() == Some(&true))
+            .then(|| Error::OnlyHttp2 { url: self.target.to_string() })
     }
 
     fn rebase(&self, request: &mut Request) {

@@ -12,7 +12,8 @@ const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 /// A server may speak both versions, so this first asks in HTTP/1.1 about the server as a whole.
 pub async fn is_only_protocol(target: &Target, timeout: Duration) -> bool {
     let options = format!("OPTIONS * HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n\r\n", target.authority());
-    if first_bytes(target, &[], options.as_bytes(), timeout).await.is_some_and(|it| it.starts_with(b"HTTP/")) {
+    if first_bytes(target, &[], options.as_bytes(), timeout).await.is_some_and(|it| it.starts_with(b"HTTP/"))
+    {
         return false;
     }
     // The first frame of a server is SETTINGS, on stream 0.

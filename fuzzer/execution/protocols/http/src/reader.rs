@@ -97,13 +97,18 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
     }
 
     /// Reads the rest of the body. If this is cancelled, nothing is lost, and it can be called again.
-    pub(crate) async fn body(&mut self, Incoming { response, body, next, .. }: &mut Incoming) -> Result<(), Failure> {
+    pub(crate) async fn body(
+        &mut self,
+        Incoming { response, body, next, .. }: &mut Incoming,
+    ) -> Result<(), Failure> {
         loop {
             *next = match *next {
                 Next::Nothing | Next::Skipped => return Ok(()),
                 Next::Bytes(0) => Next::Nothing,
                 // The usual case needs no copy but this one.
-                Next::Bytes(left) if body.is_empty() && left <= self.unparsed().len().min(MAX_BODY) as u64 => {
+                Next::Bytes(left)
+                    if body.is_empty() && left <= self.unparsed().len().min(MAX_BODY) as u64 =>
+                {
                     response.body = self.unparsed()[..left as usize].into();
                     self.used += left as usize;
                     Next::Nothing
@@ -112,7 +117,9 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
                 Next::Bytes(_) | Next::Chunk(_) | Next::UntilClose if body.len() == MAX_BODY => Next::Skipped,
                 Next::Bytes(left) => Next::Bytes(left - self.append(body, left).await?),
                 Next::Chunk(left) => Next::Chunk(left - self.append(body, left).await?),
-                Next::UntilClose => self.append(body, u64::MAX).await.map_or(Next::Nothing, |_| Next::UntilClose),
+                Next::UntilClose => {
+                    self.append(body, u64::MAX).await.map_or(Next::Nothing, |_| Next::UntilClose)
+                }
                 Next::ChunkSize => match self.parse(chunk_size).await? {
                     0 => Next::Trailers,
                     size => Next::Chunk(size),
@@ -128,7 +135,10 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
     }
 
     /// Returns the response with as much of its body as has been read.
-    pub(crate) fn finish(&self, Incoming { mut response, body, next, keep_alive }: Incoming) -> (Response, Reuse) {
+    pub(crate) fn finish(
+        &self,
+        Incoming { mut response, body, next, keep_alive }: Incoming,
+    ) -> (Response, Reuse) {
         // A body of the maximum length is known to be truncated.
         if next != Next::Nothing && body.len() < MAX_BODY {
             response.set_provocation(Some(Provocation::Cancelled));
@@ -298,13 +308,19 @@ mod tests {
     async fn no_number_or_length_of_headers_is_a_failure() {
         let with = |lines: String| format!("HTTP/1.1 201 OK\r\n{lines}Content-Length: 2\r\n\r\nhi");
         let (many, reuse) = read(with("A: b\r\n".repeat(3000)).as_bytes(), 1 << 16).await.unwrap();
-        assert_eq!((many.headers.len(), &*many.body, many.provocation(), reuse), (3001, &b"hi"[..], None, Reuse::Yes));
+        assert_eq!(
+            (many.headers.len(), &*many.body, many.provocation(), reuse),
+            (3001, &b"hi"[..], None, Reuse::Yes)
+        );
 
         let long = format!("A: {}\r\n", "b".repeat(2 * MAX_HEAD));
         let in_trailers = format!("HTTP/1.1 201 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n{long}\r\n");
         for text in [with(long), in_trailers] {
             let (cut, reuse) = read(text.as_bytes(), 1 << 16).await.unwrap();
-            assert_eq!((cut.status, cut.provocation(), reuse), (201, Some(Provocation::Cancelled), Reuse::No));
+            assert_eq!(
+                (cut.status, cut.provocation(), reuse),
+                (201, Some(Provocation::Cancelled), Reuse::No)
+            );
         }
     }
 

@@ -99,7 +99,8 @@ impl Streams {
 
 /// Leaves out the segments that are not plain words, since they probably name an object.
 fn route_key(request: &Request, media_type: &[u8]) -> Vec<u8> {
-    let is_word = |segment: &[u8]| segment.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte));
+    let is_word =
+        |segment: &[u8]| segment.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte));
     let segments = request.path().split(|&byte| byte == b'/').map(|it| if is_word(it) { it } else { &[] });
     [&*request.method, media_type].into_iter().chain(segments).collect::<Vec<_>>().join(&b' ')
 }
@@ -138,7 +139,8 @@ mod tests {
         ticks: usize,
     ) -> (Result<Response, Failure>, u128) {
         let (mut theirs, mut ours) = tokio::io::duplex(1 << 16);
-        let head = format!("HTTP/1.1 200 OK\r\nContent-Type: {media_type}\r\nTransfer-Encoding: chunked\r\n\r\n");
+        let head =
+            format!("HTTP/1.1 200 OK\r\nContent-Type: {media_type}\r\nTransfer-Encoding: chunked\r\n\r\n");
         tokio::spawn(async move {
             theirs.write_all(head.as_bytes()).await?;
             for piece in [first].into_iter().chain(std::iter::repeat_n(repeated, ticks)) {
@@ -150,7 +152,8 @@ mod tests {
             theirs.write_all(b"0\r\n\r\n").await
         });
         let request = Request { method: "GET".into(), target: b"/a/1".into(), ..Request::default() };
-        let (mut reader, start) = (Reader { stream: &mut ours, buffer: &mut Vec::new(), used: 0 }, Instant::now());
+        let (mut reader, start) =
+            (Reader { stream: &mut ours, buffer: &mut Vec::new(), used: 0 }, Instant::now());
         let mut incoming = reader.head(false).await.unwrap();
         let result = streams.read(&mut reader, &mut incoming, &request, start, TIMEOUT).await;
         (result.map(|()| reader.finish(incoming).0), start.elapsed().as_millis())
@@ -193,7 +196,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_body_that_ends_is_read_whole() {
-        for (media_type, pieces, ticks) in [("application/json", ["[", "1"], 40), ("text/event-stream", ["a", "\n"], 3)] {
+        for (media_type, pieces, ticks) in
+            [("application/json", ["[", "1"], 40), ("text/event-stream", ["a", "\n"], 3)]
+        {
             let response = read(&Streams::default(), media_type, pieces, ticks).await.0.unwrap();
             assert_eq!((response.body.len(), response.provocation()), (1 + ticks, None));
         }

@@ -126,7 +126,12 @@ async fn a_broker_crash_is_a_dropped_connection_and_not_a_rejection() {
 #[tokio::test]
 async fn a_reason_code_outside_the_specification_is_still_a_rejection() {
     let long = [&b"\x40\x83\x80\x40\0\x01\x87"[..], &vec![0; 1 << 20]].concat();
-    for (reply, status) in [(&b"\x40\x03\0\x01\x95"[..], 413), (b"\x50\x04\0\x01\x95\0", 413), (b"\xe0\x01\xfe", 400), (&long, 403)] {
+    for (reply, status) in [
+        (&b"\x40\x03\0\x01\x95"[..], 413),
+        (b"\x50\x04\0\x01\x95\0", 413),
+        (b"\xe0\x01\xfe", 400),
+        (&long, 403),
+    ] {
         let (client, listener) = client_and_broker().await;
         let broker = async {
             let mut stream = listener.accept().await.unwrap().0;

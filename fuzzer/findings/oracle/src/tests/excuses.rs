@@ -7,11 +7,17 @@ const HOOK: &str = r#"POST /hooks {"url":"http://example.test/a"}"#;
 #[test]
 fn a_call_to_a_supplied_host_is_no_fault_anywhere_along_the_trace() {
     let mut fixture = Fixture::default();
-    let back = fixture.span("back", 2, 500, "send:1").calls(3, "POST example.test/a", NO_HOST).logs(3, "hook failed");
-    let front = fixture.span("front", 1, 502, "pass:1").calls(2, "POST back/hooks", "500").logs(4, "back failed");
+    let back = fixture
+        .span("back", 2, 500, "send:1")
+        .calls(3, "POST example.test/a", NO_HOST)
+        .logs(3, "hook failed");
+    let front =
+        fixture.span("front", 1, 502, "pass:1").calls(2, "POST back/hooks", "500").logs(4, "back failed");
     let spans = [front, back];
     assert_eq!(fixture.kinds(exchange(HOOK, "502", spans.clone())), NONE);
-    assert!(fixture.faults([exchange(HOOK, "201", []), exchange("POST /fire", "502", spans.clone())]).is_empty());
+    assert!(
+        fixture.faults([exchange(HOOK, "201", []), exchange("POST /fire", "502", spans.clone())]).is_empty()
+    );
     assert_eq!(fixture.kinds(exchange("POST /fire", "502", spans)), ["failed-call back"]);
 }
 
@@ -39,7 +45,10 @@ fn a_panic_after_the_failed_call_is_still_a_fault() {
     let mut fixture = Fixture::default();
     let span = fixture.span("app", 1, 500, "send:1").calls(2, "POST example.test/a", NO_HOST);
     for message in ["runtime error: invalid memory address or nil pointer dereference", NO_HOST] {
-        assert_eq!(fixture.kinds(exchange(HOOK, "500", [span.clone().panics(message, "send:2")])), ["panic app"]);
+        assert_eq!(
+            fixture.kinds(exchange(HOOK, "500", [span.clone().panics(message, "send:2")])),
+            ["panic app"]
+        );
     }
     let thrown = span.panics("java.net.UnknownHostException: example.test", "");
     assert_eq!(fixture.kinds(exchange(HOOK, "500", [thrown])), NONE);
@@ -50,7 +59,10 @@ fn a_log_or_a_response_that_names_the_supplied_host_is_enough() {
     let mut fixture = Fixture::default();
     let logged = fixture.span("app", 1, 200, "send:1").logs(3, NO_HOST);
     assert_eq!(fixture.kinds(exchange(HOOK, "200", [logged.clone()])), NONE);
-    assert_eq!(fixture.kinds(exchange(HOOK, "200", [logged.logs(9, "the table is missing")])), ["error-log app"]);
+    assert_eq!(
+        fixture.kinds(exchange(HOOK, "200", [logged.logs(9, "the table is missing")])),
+        ["error-log app"]
+    );
     for (body, is_fault) in [
         (NO_HOST, false),
         ("<urlopen error [Errno -2] Name or service not known>", false),

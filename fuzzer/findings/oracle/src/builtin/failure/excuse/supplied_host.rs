@@ -34,8 +34,12 @@ const NO_ANSWER: [&str; 14] = [
 ];
 
 /// The C library's errors, which are often passed on without the name or the address that they are about.
-const NAME_NOT_FOUND: [&str; 4] =
-    ["name or service not known", "failure in name resolution", "nodename nor servname", "no address associated"];
+const NAME_NOT_FOUND: [&str; 4] = [
+    "name or service not known",
+    "failure in name resolution",
+    "nodename nor servname",
+    "no address associated",
+];
 const PORT_CLOSED: [&str; 2] = ["errno 111", "os error 111"];
 
 /// Only the start of a longer text is searched.
@@ -56,16 +60,19 @@ pub(super) fn excuse(exchanges: &[Exchange]) -> Option<Exchange> {
             || span.panics.iter().any(|panic| supplied.is_subject_of(panic.message.as_bytes()))
             || (has_failed && response_tells && !span.calls.iter().any(has_failed_call))
     };
-    let mut affected: Vec<usize> = (0..trace.spans.len()).filter(|&at| is_affected(&trace.spans[at])).collect();
+    let mut affected: Vec<usize> =
+        (0..trace.spans.len()).filter(|&at| is_affected(&trace.spans[at])).collect();
     if affected.is_empty() && !response_tells {
         return None;
     }
 
     let mut excused = exchange.clone();
-    let mut is_response_excused = response_tells && !trace.spans.iter().any(|span| is_server_error(span.status));
+    let mut is_response_excused =
+        response_tells && !trace.spans.iter().any(|span| is_server_error(span.status));
     while let Some(at) = affected.pop() {
         let span = &mut excused.trace.spans[at];
-        let is_only_logged = !is_server_error(span.status) && !span.calls.iter().any(|call| call.status == EXCUSED);
+        let is_only_logged =
+            !is_server_error(span.status) && !span.calls.iter().any(|call| call.status == EXCUSED);
         let calls = span.calls.len();
         span.calls.retain(|call| !supplied.was_called(call, trace));
         let keeps_other_logs = is_only_logged && span.calls.len() == calls;
@@ -152,10 +159,14 @@ impl Supplied<'_> {
         match wanted.kind {
             Kind::Reserved => sent().any(|it| it.host == wanted.host),
             // A name for loopback is resolved by the time of the error. The port may be a field of its own.
-            Kind::Loopback => sent().filter(|it| it.kind == Kind::Loopback).any(|it| match (it.port, wanted.port) {
-                (Some(_), _) | (None, None) => it.port == wanted.port,
-                (None, Some(port)) => matches!(port, "80" | "443") || self.texts().iter().any(|text| text == port),
-            }),
+            Kind::Loopback => {
+                sent().filter(|it| it.kind == Kind::Loopback).any(|it| match (it.port, wanted.port) {
+                    (Some(_), _) | (None, None) => it.port == wanted.port,
+                    (None, Some(port)) => {
+                        matches!(port, "80" | "443") || self.texts().iter().any(|text| text == port)
+                    }
+                })
+            }
         }
     }
 
@@ -170,7 +181,9 @@ impl Supplied<'_> {
             for exchange in self.exchanges {
                 exchange.bound.walk(|node, place| {
                     // These say where a recorded request came from, and no service connects to them.
-                    if place.key.is_some_and(|key| key.eq_ignore_ascii_case(b"origin") || key.eq_ignore_ascii_case(b"referer")) {
+                    if place.key.is_some_and(|key| {
+                        key.eq_ignore_ascii_case(b"origin") || key.eq_ignore_ascii_case(b"referer")
+                    }) {
                         return Descend::No;
                     }
                     if matches!(node, Value::Text(_) | Value::Integer(_) | Value::Encoded(_)) {
