@@ -23,7 +23,7 @@ fn the_cap_holds_during_the_run_and_cleanup_deletes_the_rest() {
     let remaining = our_notes(&staging);
     staging.work.spanfuzz("cleanup --dry-run").exits(0).says("would be deleted");
     assert_eq!(our_notes(&staging), remaining);
-    staging.work.spanfuzz("cleanup").exits(0);
+    staging.work.spanfuzz("cleanup --disposable").exits(0);
     let is_create = |seen: &Seen| seen.line.starts_with("POST") && seen.line != "POST /notes";
     // A create at a mutated path is not recognised as a create.
     assert!(our_notes(&staging) <= staging.mock.seen().iter().filter(|seen| is_create(seen)).count());
@@ -52,9 +52,10 @@ fn the_object_log_survives_a_kill_and_cleanup_lists_what_remains() {
     staging.work.spanfuzz(&format!("cleanup --url {}", other.url())).exits(1).says("it was created at");
     assert!(other.seen().is_empty());
     staging.notes().delete_status = Some(409);
-    staging.work.spanfuzz("cleanup").exits(1).says("left: DELETE /notes/").says("it is locked");
+    // These notes have nothing but a number, so nothing can prove that they are ours.
+    staging.work.spanfuzz("cleanup --disposable").exits(1).says("left: DELETE /notes/").says("it is locked");
     staging.notes().delete_status = None;
-    staging.work.spanfuzz("cleanup").exits(0);
+    staging.work.spanfuzz("cleanup --disposable").exits(0);
     // Only the notes whose responses were in flight at the kill are unknown.
     assert!(our_notes(&staging) < 64, "{} remain", our_notes(&staging));
     assert_eq!(staging.notes().damage, [""; 0]);
@@ -86,9 +87,14 @@ fn an_object_log_of_format_1_is_read_and_a_later_one_rejected() {
     work.write("spanfuzz-out/objects/0.jsonl", log);
     work.write("spanfuzz-out/objects/seeded", stored("seeded"));
     let cleanup = || work.spanfuzz(&format!("cleanup --url {}", mock.url()));
-    cleanup().exits(0).says("2 objects deleted").says("POST /hooks created");
-    let sent: Vec<String> = mock.seen().iter().map(|seen| format!("{} {}", seen.line, seen.body)).collect();
-    assert_eq!(sent, [r#"POST /notes/delete {"id":43}"#, "DELETE /tags/t-7 "]);
+    let deletes = || -> Vec<String> {
+        let writes = mock.seen().into_iter().filter(|seen| !seen.line.starts_with("GET"));
+        writes.map(|seen| format!("{} {}", seen.line, seen.body)).collect()
+    };
+    cleanup().exits(1).says("no proof of ownership for 2 objects").says("POST /hooks created");
+    assert_eq!(deletes(), [""; 0]);
+    work.spanfuzz(&format!("cleanup --url {} --disposable", mock.url())).exits(0).says("2 objects deleted");
+    assert_eq!(deletes(), [r#"POST /notes/delete {"id":43}"#, "DELETE /tags/t-7 "]);
 
     work.write("spanfuzz-out/objects/0.jsonl", "{\"format\":2}\n");
     cleanup().exits(2).says("has format 2");

@@ -1,1 +1,276 @@
 //! Clean-up deletes only what it can prove to be ours.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::{Value, json};
+use spanfuzz_ir::time::rfc3339;
+
+use crate::harness::{Mock, Ran, Seen, Workspace};
+
+const CREATE: &str = r#"POST /cards {"label":"Buy tea"} -> {"id":48213}"#;
+const UPDATE: &str = r#"PUT /cards/48213 {"label":"Buy coffee"} -> {}"#;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Reads {
+    #[default]
+    ByKey,
+    /// There is only a list, with ten cards on a page.
+    ByList,
+    /// `POST /cards/get` and `POST /cards/delete` take the key in their bodies.
+    ByCall,
+    Never,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Deletes {
+    #[default]
+    Remove,
+    Mark,
+    DoNothing,
+}
+
+struct Card {
+    label: String,
+    is_ours: bool,
+    is_marked: bool,
+}
+
+/// Numbered cards. Neither a create nor an update returns what it has stored.
+#[derive(Default)]
+struct Board {
+    cards: BTreeMap<u64, Card>,
+    last: u64,
+    reads: Reads,
+    deletes: Deletes,
+    /// If set, every request gets this status.
+    failure: Option<u16>,
+    /// The board is wiped when it has given out this number.
+    wipe_at: Option<u64>,
+    deleted_of_others: Vec<u64>,
+}
+
+impl Board {
+    /// Starts a new database, in which a colleague has made cards. Every other one is like the seed's.
+    fn wipe(&mut self) {
+        let card = |id| {
+            let label = if id % 2 == 0 { "Buy tea".into() } else { format!("Task {id}") };
+            (id, Card { label, is_ours: false, is_marked: false })
+        };
+        self.cards = (1..=self.last).map(card).collect();
+    }
+
+    fn ours(&self) -> usize {
+        self.cards.values().filter(|card| card.is_ours && !card.is_marked).count()
+    }
+
+    fn show(&self, id: u64) -> Value {
+        json!({ "id": id, "label": self.cards[&id].label, "removed": self.cards[&id].is_marked })
+    }
+
+    fn respond(&mut self, seen: &Seen) -> (u16, Value) {
+        if let Some(status) = self.failure {
+            return (status, json!({ "error": "no" }));
+        }
+        let (method, target) = seen.line.split_once(' ').unwrap_or_default();
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let body: Value = serde_json::from_str(&seen.body).unwrap_or_default();
+        let label = body["label"].as_str().filter(|label| label.len() <= 32).map(String::from);
+        let (method, id) = match (method, path) {
+            ("POST", "/cards/get") if self.reads == Reads::ByCall => ("READ", body["id"].as_u64()),
+            ("POST", "/cards/delete") if self.reads == Reads::ByCall => ("DELETE", body["id"].as_u64()),
+            ("GET", _) if self.reads == Reads::ByKey => ("READ", path.replace("/cards/", "").parse().ok()),
+            _ => (method, path.replace("/cards/", "").parse().ok()),
+        };
+        match (method, id.filter(|id| self.cards.contains_key(id)), label) {
+            ("POST", _, Some(label)) if path == "/cards" => {
+                if self.wipe_at == Some(self.last) {
+                    self.wipe();
+                }
+                self.last += 1;
+                self.cards.insert(self.last, Card { label, is_ours: true, is_marked: false });
+                (201, json!({ "id": self.last }))
+            }
+            ("GET", ..) if path == "/cards" && self.reads == Reads::ByList => {
+                let start: usize = query.replace("from=", "").parse().unwrap_or_default();
+                let page: Vec<Value> = self.cards.keys().skip(start).take(10).map(|&id| self.show(id)).collect();
+                let next = (page.len() == 10).then(|| format!("/cards?from={}", start + 10));
+                (200, json!({ "cards": page, "next": next }))
+            }
+            ("READ", Some(id), _) => (200, self.show(id)),
+            ("PUT", Some(id), Some(label)) => {
+                self.cards.get_mut(&id).unwrap().label = label;
+                (200, json!({}))
+            }
+            ("DELETE", Some(id), _) => {
+                if !self.cards[&id].is_ours {
+                    self.deleted_of_others.push(id);
+                }
+                match self.deletes {
+                    Deletes::Remove => _ = self.cards.remove(&id),
+                    Deletes::Mark => self.cards.get_mut(&id).unwrap().is_marked = true,
+                    Deletes::DoNothing => {}
+                }
+                (200, json!({}))
+            }
+            _ => (404, json!({ "error": "not found" })),
+        }
+    }
+}
+
+struct Trial {
+    work: Workspace,
+    mock: Mock,
+    board: Arc<Mutex<Board>>,
+}
+
+impl Trial {
+    fn new(board: Board, traffic: &[&str]) -> Self {
+        let board = Arc::new(Mutex::new(board));
+        let (served, work) = (board.clone(), Workspace::new());
+        let mock = Mock::start(move |seen| {
+            let (status, body) = served.lock().unwrap().respond(seen);
+            (status, body.to_string())
+        });
+        work.seeds("traffic.har", traffic);
+        work.write("spanfuzz.toml", format!("url = '{}'\nwithout = ['learned']\ntimeout = '60s'", mock.url()));
+        Self { work, mock, board }
+    }
+
+    /// Runs a campaign that leaves some cards.
+    fn after_run(board: Board, traffic: &[&str]) -> Self {
+        let trial = Self::new(board, traffic);
+        trial.run("--requests 400");
+        assert!(trial.board().ours() > 10, "{}", trial.board().ours());
+        trial
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap()
+    }
+
+    fn run(&self, flags: &str) -> Ran {
+        self.work.spanfuzz(&format!("run --seeds traffic.har {flags}")).exits(0)
+    }
+
+    fn cleanup(&self) -> Ran {
+        self.work.spanfuzz("cleanup")
+    }
+}
+
+#[test]
+fn our_objects_are_deleted_and_those_that_have_their_numbers_elsewhere_are_not() {
+    let by_call = [
+        CREATE,
+        r#"POST /cards/get {"id":48213} -> {"id":48213}"#,
+        r#"POST /cards {"label":"Call Bo"} -> {"id":48214}"#,
+        r#"POST /cards/delete {"id":48214} -> {}"#,
+    ];
+    for (reads, traffic) in [(Reads::ByKey, &[CREATE, UPDATE][..]), (Reads::ByList, &[CREATE]), (Reads::ByCall, &by_call)] {
+        let trial = Trial::after_run(Board { reads, ..Board::default() }, traffic);
+        let ours = std::mem::take(&mut trial.board().cards);
+        trial.board().wipe();
+        trial.cleanup().exits(1).says("it differs from the object that the campaign created").says("0 objects deleted");
+        assert_eq!(trial.board().deleted_of_others, [0; 0]);
+
+        trial.board().cards = ours;
+        trial.cleanup().exits(0);
+        assert_eq!(trial.board().ours(), 0);
+    }
+}
+
+#[test]
+fn a_resumed_run_after_a_wipe_deletes_only_its_new_objects() {
+    let trial = Trial::after_run(Board::default(), &[CREATE]);
+    trial.board().wipe();
+    trial.run("--requests 2500 --max-objects 10 --in-flight 2");
+    let board = trial.board();
+    assert_eq!(board.deleted_of_others, [0; 0]);
+    assert!(board.ours() <= 20, "{} of {}", board.ours(), board.last);
+}
+
+#[test]
+fn a_wipe_in_the_middle_of_a_run_is_noticed() {
+    let trial = Trial::new(Board { wipe_at: Some(40), ..Board::default() }, &[CREATE]);
+    trial.run("--requests 1500 --max-objects 40 --in-flight 1");
+    trial.cleanup().exits(1);
+    let board = trial.board();
+    assert_eq!(board.deleted_of_others, [0; 0]);
+    // The first cards after the wipe may be left, if they are like the colleague's.
+    assert!(board.last > 100 && board.ours() < board.last as usize / 4, "{} of {}", board.ours(), board.last);
+}
+
+#[test]
+fn a_wrong_url_or_login_loses_nothing_from_the_log() {
+    let trial = Trial::after_run(Board::default(), &[CREATE]);
+    let requests = trial.mock.seen().len();
+    trial.work.spanfuzz(&format!("cleanup --url {}/v2", trial.mock.url())).exits(1).says("it was created at");
+    assert_eq!(trial.mock.seen().len(), requests);
+    for status in [404, 401, 200] {
+        trial.board().failure = Some(status);
+        trial.cleanup().exits(1).says("0 objects deleted");
+    }
+    trial.board().failure = None;
+    trial.cleanup().exits(0);
+    assert_eq!(trial.board().ours(), 0);
+}
+
+#[test]
+fn the_cap_holds_for_many_operations() {
+    let kinds: Vec<String> = (0..60u8).map(|n| format!("{}{}things", (b'a' + n / 26) as char, (b'a' + n % 26) as char)).collect();
+    let body = json!({ "content": { "application/json": { "schema": { "required": ["label"], "properties": { "label": { "type": "string" } } } } } });
+    let mut paths = json!({});
+    for kind in &kinds {
+        paths[format!("/{kind}")] = json!({ "post": { "requestBody": body } });
+        paths[format!("/{kind}/{{id}}")] = json!({ "get": {}, "delete": {} });
+    }
+    let state = Arc::new(Mutex::new((0, BTreeMap::<String, Value>::new())));
+    let served = state.clone();
+    let mock = Mock::start(move |seen| {
+        let (last, objects) = &mut *served.lock().unwrap();
+        let (method, path) = seen.line.split('?').next().unwrap_or_default().split_once(' ').unwrap_or_default();
+        let body: Value = serde_json::from_str(&seen.body).unwrap_or_default();
+        match (method, objects.get(path)) {
+            ("POST", _) if kinds.iter().any(|kind| path.strip_prefix('/') == Some(kind)) => {
+                *last += 1;
+                let object = json!({ "id": last, "label": body["label"], "at": rfc3339(now_ms()) });
+                objects.insert(format!("{path}/{last}"), object.clone());
+                (201, object.to_string())
+            }
+            ("GET", Some(object)) => (200, object.to_string()),
+            ("DELETE", Some(_)) => (200, objects.remove(path).unwrap().to_string()),
+            _ => (404, "{}".into()),
+        }
+    });
+    let work = Workspace::new();
+    work.write("api.json", json!({ "openapi": "3.0.0", "paths": paths }).to_string());
+    let flags = "--requests 4000 --max-objects 10 --in-flight 4 --without learned --timeout 60s";
+    work.spanfuzz(&format!("run --url {} --seeds api.json {flags}", mock.url())).exits(0);
+    let (created, objects) = &*state.lock().unwrap();
+    assert!(*created > 300 && objects.len() < 40, "{} of {created}", objects.len());
+}
+
+fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
+#[test]
+fn a_delete_is_judged_by_what_it_does() {
+    let trial = Trial::after_run(Board { deletes: Deletes::DoNothing, ..Board::default() }, &[CREATE]);
+    let ours = trial.board().ours();
+    trial.cleanup().exits(1).says("the object is still there").says(&format!("{ours} could not be deleted"));
+    trial.board().deletes = Deletes::Mark;
+    trial.cleanup().exits(0).says(&format!("only marked {ours} objects as deleted"));
+    assert_eq!(trial.board().ours(), 0);
+}
+
+#[test]
+fn an_object_that_cannot_be_read_is_deleted_only_on_a_disposable_system() {
+    let trial = Trial::new(Board { reads: Reads::Never, ..Board::default() }, &[CREATE]);
+    trial.run("--requests 600 --max-objects 10").says("--max-objects does not hold");
+    let ours = trial.board().ours();
+    trial.cleanup().exits(1).says("it cannot be read").says("add --disposable");
+    assert_eq!(trial.board().ours(), ours);
+    trial.work.spanfuzz("cleanup --disposable").exits(0).says("no read can confirm it");
+    assert_eq!(trial.board().ours(), 0);
+}

@@ -21,7 +21,6 @@ mod seeds;
 mod settings;
 mod sources;
 mod status;
-mod sweep;
 mod terminal;
 mod visit;
 

@@ -2,26 +2,25 @@
 //! and then delete what those created.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use spanfuzz_api::Model;
 use spanfuzz_executor::{Executor, Setup};
 use spanfuzz_import::Options;
 use spanfuzz_ir::Sequence;
-use spanfuzz_safety::{CleanupConfig, ObjectLog, SeedPermissions};
+use spanfuzz_safety::{CleanupConfig, SeedPermissions};
 use tempfile::TempDir;
 
 use crate::failure::Failure;
 use crate::seeds::Seeds;
 use crate::settings::Settings;
 use crate::sources::{self, Access};
-use crate::terminal::{indented, tell};
-use crate::{model, plan, sweep};
+use crate::terminal::tell;
+use crate::{model, plan};
 
 pub struct Visit {
     pub setup: Setup,
     /// Holds the log of created objects, so that no campaign's folder is touched.
-    log_folder: TempDir,
+    _log_folder: TempDir,
 }
 
 impl Visit {
@@ -38,7 +37,7 @@ impl Visit {
         setup.safety.cleanup =
             Some(CleanupConfig { out: log_folder.path().into(), cap: settings.safety.max_objects });
         setup.pools = false;
-        Ok(Self { setup, log_folder })
+        Ok(Self { setup, _log_folder: log_folder })
     }
 
     /// Takes the permissions from the seeds, as a run does.
@@ -66,28 +65,8 @@ impl Visit {
 
     /// Deletes the objects that the executor has created, and names those that remain.
     pub async fn finish(&self, executor: Executor) {
-        match self.delete_created(executor).await {
-            Ok(remaining) => remaining.iter().for_each(|line| tell!("left: {line}")),
-            Err(error) => {
-                tell!("warning: some created objects may remain: {}", indented(&error.to_string(), 2))
-            }
+        for line in executor.delete_created().await {
+            tell!("left: {line}");
         }
-    }
-
-    async fn delete_created(&self, executor: Executor) -> Result<Vec<String>, Failure> {
-        let mut setup = self.setup.clone();
-        setup.agents.addresses.clear();
-        setup.safety.cleanup = None;
-        setup.safety.model = Arc::new(executor.model().borrow().clone());
-        // This saves the log, and unlocks it.
-        executor.take_notices();
-        drop(executor);
-        let out = self.log_folder.path();
-        let mut logs = ObjectLog::all(out).map_err(Failure::input)?;
-        if logs.iter().all(|log| log.objects().is_empty()) {
-            return Ok(Vec::new());
-        }
-        let permissions = setup.safety.permissions.as_deref().cloned().unwrap_or_default();
-        Ok(sweep::delete_all(&setup, None, &mut logs, permissions).await?.remaining)
     }
 }

@@ -1,18 +1,17 @@
 //! `spanfuzz cleanup`: deletes the objects that a campaign created, and lists those that remain.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use spanfuzz_api::Model;
-use spanfuzz_executor::Runtime;
+use spanfuzz_executor::{Executor, Runtime, SweepError, Tally};
 use spanfuzz_observation::text::grouped;
 use spanfuzz_safety::ObjectLog;
 
 use crate::failure::{Failure, Outcome, found};
 use crate::saved::require_campaign;
 use crate::settings::Flags;
-use crate::sweep::{self, Tally};
 use crate::terminal::{count, say};
 use crate::{Extensions, model, plan};
 
@@ -21,7 +20,8 @@ const MAX_LISTED: usize = 50;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The exit code is 1 if an object could not be deleted.
+An object is deleted only if it can be shown to be the campaign's. With --disposable, it is
+deleted unless it is shown not to be. The exit code is 1 if an object may be left.
 
 Examples:
   spanfuzz cleanup --url http://127.0.0.1:8080
@@ -47,27 +47,55 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
     let mut logs = ObjectLog::all(out).map_err(Failure::input)?;
     let permissions = ObjectLog::stored_permissions(out).map_err(Failure::input)?.unwrap_or_default();
     if is_dry_run {
-        let of_target = logs.iter().filter(|log| log.target() == setup.target.authority());
+        let of_target = logs.iter().filter(|log| log.is_for(&setup.object_location()));
         let objects: Vec<_> = of_target.flat_map(|log| log.objects().values().rev()).collect();
         for object in &objects {
             say!("{object}");
         }
-        say!("{} would be deleted", count(objects.len(), "object"));
+        say!("{} would be deleted, each after a check that it is the campaign's", count(objects.len(), "object"));
         return found(false);
     }
 
-    let deletion = sweep::delete_all(&setup, settings.campaign.rate()?, &mut logs, permissions);
-    let Tally { deleted, not_found, remaining } = Runtime::new()?.block_on(deletion)?;
-    for line in remaining.iter().take(MAX_LISTED) {
+    let tally = Runtime::new()?.block_on(async {
+        let executor = Executor::limited(&setup, settings.campaign.rate()?).await?;
+        executor.sweep(&mut logs, &permissions).await.map_err(|error| match error {
+            SweepError::Target(error) => Failure::from(error),
+            SweepError::Log(error) => Failure::input(error),
+        })
+    })?;
+    for line in tally.remaining.iter().take(MAX_LISTED) {
         say!("left: {line}");
     }
-    if remaining.len() > MAX_LISTED {
-        say!("and {} more, which --dry-run lists", remaining.len() - MAX_LISTED);
+    if tally.remaining.len() > MAX_LISTED {
+        say!("and {} more, which --dry-run lists", tally.remaining.len() - MAX_LISTED);
     }
     print_untracked(&logs, &setup.safety.model);
+    print_totals(&tally, out);
+    found(!tally.remaining.is_empty())
+}
+
+fn print_totals(tally: &Tally, out: &Path) {
+    let Tally { deleted, marked, unverified, not_found, ref remaining, unproven, displaced } = *tally;
     let not_found = if not_found > 0 { format!(", {} not found", grouped(not_found)) } else { String::new() };
     say!("{} deleted{not_found}, {} could not be deleted", count(deleted, "object"), remaining.len());
-    found(!remaining.is_empty())
+    if marked > 0 {
+        say!("The service only marked {} as deleted, and still returns them.", count(marked, "object"));
+    }
+    if unverified > 0 {
+        say!("For {}, the delete was accepted, but no read can confirm it.", count(unverified, "object"));
+    }
+    if unproven > 0 {
+        say!(
+            "There is no proof of ownership for {}. If nobody else's data is at this URL, add --disposable.",
+            count(unproven, "object")
+        );
+    }
+    if displaced > 0 {
+        say!(
+            "Check --url and the credentials. If the service has been wiped since the run, delete the .jsonl files in {}.",
+            out.join("objects").display()
+        );
+    }
 }
 
 /// Lists the writes that created something which no known request deletes.

@@ -1,4 +1,6 @@
-//! The result of a request that deletes one of our objects, and what it proves.
+//! The result of an attempt to delete one of our objects.
+
+use std::fmt;
 
 use spanfuzz_safety::TrackedObject;
 
@@ -6,34 +8,66 @@ use spanfuzz_safety::TrackedObject;
 const MAX_FAILURES: u32 = 16;
 
 pub enum Deletion {
+    /// A read has shown that it is gone.
     Done,
+    /// It can still be read, but the delete has changed it.
+    Marked,
+    /// The service has accepted the delete, and nothing can show what that did.
+    Unverified,
+    /// It was not there. A wrong URL or login looks the same, so this counts only once another delete has worked.
     NotFound,
+    Left(LeftBecause),
+}
+
+pub enum LeftBecause {
+    /// The object at its key is not the one that we created.
+    Foreign,
+    /// It can be read, but nothing in it shows whose it is.
+    Unproven,
+    /// Its key could be anybody's, and no request shows the object.
+    Unreadable(String),
+    /// The service has accepted the delete, and the object is still there.
+    Ignored,
     Rejected(String),
     /// The request may succeed later.
     Postponed(String),
 }
 
-/// How the deletes of one operation have ended so far.
+impl Deletion {
+    /// Whether it shows that the URL and the login lead to our objects.
+    pub fn has_reached_object(&self) -> bool {
+        matches!(self, Self::Done | Self::Marked | Self::Unverified | Self::Left(LeftBecause::Ignored))
+    }
+}
+
+impl fmt::Display for LeftBecause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
+        match self {
+            Self::Foreign => f.write_str("it differs from the object that the campaign created"),
+            Self::Unproven => f.write_str("nothing proves that it is the campaign's"),
+            Self::Unreadable(why) => {
+                write!(f, "nothing proves that it is the campaign's, since it cannot be read: {}", first_line(why))
+            }
+            Self::Ignored => f.write_str("the service accepted the delete, but the object is still there"),
+            Self::Rejected(why) | Self::Postponed(why) => f.write_str(&first_line(why)),
+        }
+    }
+}
+
+/// How the deletes of one operation have ended so far in a run.
 #[derive(Clone, Copy, Default)]
 pub struct DeletionHistory {
-    has_deleted: bool,
-    failures: u32,
+    pub has_deleted: bool,
+    /// Whether it has ever succeeded without deleting the object.
+    pub was_ignored: bool,
+    /// Whether the last failure was for lack of a read, so that the delete itself may work.
+    pub lacks_read: bool,
+    pub failures: u32,
 }
 
 impl DeletionHistory {
-    /// Returns `true` if the object is gone. "Not found" from a route that may not exist proves nothing.
-    pub fn record(&mut self, object: &TrackedObject, deletion: &Deletion) -> bool {
-        let is_gone = match deletion {
-            Deletion::Done => true,
-            Deletion::NotFound => self.has_deleted || !object.is_guess,
-            Deletion::Rejected(_) | Deletion::Postponed(_) => false,
-        };
-        self.has_deleted |= matches!(deletion, Deletion::Done);
-        self.failures = self.failures.saturating_add((!is_gone).into());
-        is_gone
-    }
-
-    pub(crate) fn is_given_up(self) -> bool {
+    pub fn is_given_up(self) -> bool {
         !self.has_deleted && self.failures >= MAX_FAILURES
     }
 }

@@ -9,14 +9,13 @@ use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::Model;
 use spanfuzz_ir::{Sequence, Step};
 use spanfuzz_observation::{Exchange, Observation, Trace};
-use spanfuzz_safety::{Guard, SeedPermissions, TrackedObject};
+use spanfuzz_safety::{Guard, ObjectLog, SeedPermissions, TrackedObject};
 use spanfuzz_session::Session;
 use tokio::time::sleep;
 
 use crate::access::Access;
 use crate::cleanup::Cleanup;
 use crate::counts::{Counters, Counts};
-use crate::deletion::Deletion;
 use crate::error::Error;
 use crate::guard::SharedGuard;
 use crate::idle::IdleDetector;
@@ -31,6 +30,7 @@ use crate::sender::{BoundStep, RunInProgress, Sender};
 use crate::setup::Setup;
 use crate::sockets::Sockets;
 use crate::suspects::Suspects;
+use crate::sweep::{Sweep, SweepError, Tally};
 use crate::targets::Targets;
 use crate::tracker::ObjectTracker;
 use crate::values::Nonces;
@@ -139,8 +139,8 @@ impl Executor {
             return Observation { cut_short: true, ..Observation::default() };
         };
         let epoch = self.resetter.epoch();
-        if !options.is_isolated {
-            self.cleanup.make_room(sequence.steps.len()).await;
+        if !options.is_isolated && self.cleanup.make_room(sequence.steps.len()).await {
+            self.guards.pool.clear();
         }
         let began = self.budget.now();
         let losses = self.agents().losses();
@@ -168,6 +168,9 @@ impl Executor {
         }
         if run.cut_short {
             self.guards.pool.clear();
+            if let Some(tracker) = self.cleanup.tracker().filter(|_| self.budget.left() > 0 && !self.budget.is_stopped()) {
+                tracker.begin_era();
+            }
         }
         self.suspects.borrow_mut().record(sequence, &run);
         run.cut_short |= self.sender.pacer.failed_while_unhealthy(&run, began).await;
@@ -213,6 +216,7 @@ impl Executor {
                     break;
                 }
             } else if let Some(exchange) = progress.run.exchanges.last() {
+                self.cleanup.observe(exchange);
                 guard.learn(position, exchange);
                 let is_rejected = !exchange.succeeded() && exchange.status() < 500;
                 if is_rejected && options.stop_if_rejected == Some(step.id) {
@@ -280,9 +284,29 @@ impl Executor {
         Ok(self.sender.targets.probe().await?)
     }
 
-    /// Deletes one of our objects. The request is counted, but no oracle sees its response.
-    pub async fn delete(&self, object: &TrackedObject, permissions: &SeedPermissions) -> Deletion {
-        self.cleanup.delete(object, permissions).await
+    /// Deletes the objects in a campaign's logs. The requests are counted, but no oracle sees their responses.
+    pub async fn sweep(&self, logs: &mut [ObjectLog], permissions: &SeedPermissions) -> Result<Tally, SweepError> {
+        Sweep::new(&self.cleanup, permissions, logs, self.cleanup.disposable).run(|_| true).await
+    }
+
+    /// Deletes what this executor has created, for a command that has sent a few requests just before. Like the
+    /// sequence that created an object, it needs no proof. Returns a line for each object that is left.
+    pub async fn delete_created(&self) -> Vec<String> {
+        let (Some(tracker), Some(permissions)) = (self.cleanup.tracker(), self.cleanup.permissions()) else {
+            return Vec::new();
+        };
+        self.guards.pool.clear();
+        self.cleanup.save();
+        let mut logs = [tracker.swap_log(ObjectLog::default())];
+        let sweep = Sweep::new(&self.cleanup, &permissions, &mut logs, true);
+        let is_safe = |it: &TrackedObject| tracker.is_current(it) || it.has_unguessable_key();
+        let swept = sweep.run(|object| tracker.has_created(object) && is_safe(object)).await;
+        let [log] = logs;
+        let earlier = log.objects().values().filter(|it| tracker.has_created(it) && !is_safe(it));
+        let mut left = swept.map_or_else(|error| vec![error.to_string()], |tally| tally.remaining);
+        left.extend(earlier.map(|object| format!("{object}: the service has been down since it was created")));
+        tracker.swap_log(log);
+        left
     }
 
     /// Allows writes to the objects that these seeds write to.

@@ -55,6 +55,11 @@ impl Setup {
         self.exclusions.forbids_operation(operation) || self.safety.forbids(operation)
     }
 
+    /// The first target's host, port and base path, by which an object log tells where its objects are.
+    pub fn object_location(&self) -> String {
+        format!("{}/{}", self.target.authority(), self.target.url().path().trim_matches('/'))
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         [&self.target].into_iter().chain(&self.other_targets)
     }

@@ -3,25 +3,30 @@
 //! An object counts toward the cap from the moment it is created. It can be deleted only when neither the run that
 //! created it nor the pool holds it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use ahash::AHashMap;
 use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Operation, Text, Value};
+use spanfuzz_ir::{Operation, StatusClass, Step, Text, Value};
 use spanfuzz_observation::Exchange;
 use spanfuzz_safety::{
-    Change, CleanupConfig, Error, ObjectLog, SeedPermissions, TrackedObject, created_object,
+    Change, CleanupConfig, Error, ObjectLog, Prover, Reader, SeedPermissions, TrackedObject, Write, created_object,
 };
 use tracing::debug;
 
-use crate::deletion::{Deletion, DeletionHistory, logged_operation};
+use crate::deletion::{Deletion, DeletionHistory, LeftBecause, logged_operation};
+use crate::mentions::{self, MAX_WITH_ONE_ID, Mention, Relation};
 use crate::redact::Redactor;
+use crate::values::{Nonces, now_ms};
 
 /// A delete that is rejected, perhaps because of the object's children, is tried this often during a campaign.
 const MAX_REJECTIONS: u8 = 3;
+/// At most this many later objects are read as witnesses for one, and they are sought among this many.
+const MAX_SUCCESSORS: usize = 3;
+const MAX_LOOKAHEAD: usize = 256;
 /// The limits on unbound writes: their number for each operation, and the size of all their response bodies.
 const MAX_UNBOUND_WRITES: usize = 512;
 const MAX_UNBOUND_BYTES: usize = 16 << 20;
@@ -36,6 +41,12 @@ pub struct ObjectTracker {
     held: Cell<usize>,
     /// The values that runs in flight have taken from reads, each with the number of its uses.
     in_use: RefCell<AHashMap<Text, u32>>,
+    /// The objects that were not found. They leave the log once another of our objects has been reached.
+    absent: RefCell<Vec<u64>>,
+    prover: RefCell<Prover>,
+    /// The first era is random, and each outage begins the next.
+    first_era: u64,
+    era: Cell<u64>,
     histories: RefCell<AHashMap<Operation, DeletionHistory>>,
     unbound: RefCell<AHashMap<Operation, Vec<UnboundWrite>>>,
     unbound_bytes: Cell<usize>,
@@ -53,6 +64,8 @@ pub struct QueuedObject {
 
 /// A successful write of an operation that had no binding. A binding that is learned later shows what it created.
 struct UnboundWrite {
+    step: Step,
+    era: u64,
     bound: Value,
     response: Response,
     logged_as: LoggedAs,
@@ -85,7 +98,76 @@ impl ObjectTracker {
     pub fn new(config: &CleanupConfig, target: &str, permissions: &SeedPermissions) -> Result<Self, Error> {
         let log = ObjectLog::take(&config.out, target, permissions)?;
         let queue = log.objects().keys().map(|&number| QueuedObject { number, rejections: 0 }).collect();
-        Ok(Self { cap: config.cap, queue: RefCell::new(queue), log: log.into(), ..Self::default() })
+        let first_era = (Nonces::new().next() >> 16) + 1;
+        let (queue, log) = (RefCell::new(queue), log.into());
+        Ok(Self { cap: config.cap, queue, log, first_era, era: first_era.into(), ..Self::default() })
+    }
+
+    pub fn log(&self) -> Ref<'_, ObjectLog> {
+        self.log.borrow()
+    }
+
+    pub fn swap_log(&self, other: ObjectLog) -> ObjectLog {
+        self.log.replace(other)
+    }
+
+    /// Notes that the service may have restarted, and so may have lost the objects that exist so far.
+    pub fn begin_era(&self) {
+        self.era.update(|era| era + 1);
+    }
+
+    /// Whether this tracker has logged the object since the last outage.
+    pub fn is_current(&self, object: &TrackedObject) -> bool {
+        object.proof.era == self.era.get()
+    }
+
+    pub fn has_created(&self, object: &TrackedObject) -> bool {
+        (self.first_era..=self.era.get()).contains(&object.proof.era)
+    }
+
+    /// The next objects of the same kind and era, apart from those that a seed has created unchanged.
+    pub fn successors(&self, object: &TrackedObject) -> Vec<TrackedObject> {
+        let log = self.log.borrow();
+        let Some((number, _)) = log.with_id(object.id.as_bytes()).find(|(_, it)| it.proof == object.proof) else {
+            return Vec::new();
+        };
+        let later = log.objects().range(number + 1..).take(MAX_LOOKAHEAD).map(|(_, it)| it);
+        let is_peer = |it: &&TrackedObject| {
+            it.operation == object.operation && it.proof.era == object.proof.era && !it.proof.is_recorded
+        };
+        later.filter(is_peer).take(MAX_SUCCESSORS).cloned().collect()
+    }
+
+    /// Adds a write to the proofs of the objects that it names. One that failed on the server may have had an effect.
+    pub fn record_write(&self, model: &Model, exchange: &Exchange) {
+        if StatusClass::Rejection.contains(exchange.status()) {
+            return;
+        }
+        let log = &mut *self.log.borrow_mut();
+        let mut changed = Vec::new();
+        for Mention { number, object, relation, .. } in mentions::find(model, log, exchange) {
+            if !self.has_created(object) || object.operation == exchange.step.operation {
+                continue;
+            }
+            let mut object = object.clone();
+            match relation {
+                Relation::Subject => object.proof.add_write(&object.id, as_write(exchange)),
+                Relation::Related => object.proof.touch(),
+            }
+            changed.push((number, object));
+        }
+        // If a request names an object twice, its first mention counts.
+        for (number, object) in changed.into_iter().rev() {
+            log.replace(number, object);
+        }
+    }
+
+    /// Notes that an operation's objects can now be read. The reader is `None` if it must not be stored.
+    pub fn record_reader(&self, delete: Operation, reader: Option<Reader>) {
+        self.histories.borrow_mut().entry(delete.clone()).or_default().failures = 0;
+        if let Some(reader) = reader {
+            self.log.borrow_mut().add_reader(delete, reader);
+        }
     }
 
     pub fn lease(self: &Rc<Self>) -> Lease {
@@ -113,18 +195,44 @@ impl ObjectTracker {
         None
     }
 
-    /// An object whose delete keeps being rejected stays in the log for `spanfuzz cleanup`.
-    pub fn record_deletion(&self, mut queued: QueuedObject, object: &TrackedObject, deletion: &Deletion) {
-        if self.histories.borrow_mut().entry(object.operation.clone()).or_default().record(object, deletion) {
-            self.log.borrow_mut().remove(queued.number);
-            return;
+    /// An object that could not be deleted stays in the log for `spanfuzz cleanup`. Returns `true` if this result
+    /// makes the tracker give up on its operation.
+    pub fn record_deletion(&self, mut queued: QueuedObject, object: &TrackedObject, deletion: &Deletion) -> bool {
+        let histories = &mut *self.histories.borrow_mut();
+        let history = histories.entry(object.operation.clone()).or_default();
+        let was_given_up = history.is_given_up();
+        let log = &mut *self.log.borrow_mut();
+        if deletion.has_reached_object() {
+            for number in self.absent.take() {
+                log.remove(number);
+            }
         }
-        queued.rejections += u8::from(!matches!(deletion, Deletion::Postponed(_)));
-        if queued.rejections < MAX_REJECTIONS {
-            self.queue.borrow_mut().push_back(queued);
-        } else {
-            debug!(operation = logged_operation(object), "left an object: its delete keeps being rejected");
+        match deletion {
+            Deletion::Done | Deletion::Marked | Deletion::Unverified => {
+                history.has_deleted = true;
+                log.remove(queued.number);
+            }
+            Deletion::NotFound => self.absent.borrow_mut().push(queued.number),
+            Deletion::Left(LeftBecause::Foreign) => {}
+            Deletion::Left(LeftBecause::Postponed(_)) => self.queue.borrow_mut().push_back(queued),
+            Deletion::Left(why) => {
+                history.was_ignored |= matches!(why, LeftBecause::Ignored);
+                // An older object may have gone in a wipe, which says nothing about the operation.
+                let is_failure = match why {
+                    LeftBecause::Rejected(_) => true,
+                    _ => self.is_current(object) && matches!(why, LeftBecause::Unreadable(_)),
+                };
+                history.lacks_read = matches!(why, LeftBecause::Unreadable(_));
+                history.failures = history.failures.saturating_add(is_failure.into());
+                queued.rejections += 1;
+                if queued.rejections < MAX_REJECTIONS {
+                    self.queue.borrow_mut().push_back(queued);
+                } else {
+                    debug!(operation = logged_operation(object), "left an object: its delete keeps being rejected");
+                }
+            }
         }
+        history.is_given_up() && !was_given_up
     }
 
     /// Logs the objects of earlier writes whose bindings have been learned since, in place of what was guessed.
@@ -138,7 +246,7 @@ impl ObjectTracker {
         {
             let Some(id) = model.id_of(operation) else { continue };
             writes.retain(|write| {
-                let Some(object) = created_object(model, id, &write.bound, &write.response) else {
+                let Some(mut object) = created_object(model, id, &write.bound, &write.response) else {
                     return true;
                 };
                 self.unbound_bytes.update(|bytes| bytes - write.response.body.len());
@@ -154,7 +262,9 @@ impl ObjectTracker {
                     LoggedAs::Undeletable => log.uncount_undeletable(operation),
                     LoggedAs::Nothing => {}
                 }
-                if let Some(number) = log.add(object) {
+                let create = Write::new(&write.step, &write.bound, Some(&write.response));
+                *object.proof = self.prover.borrow_mut().prove(&object.id, create, write.era, now_ms());
+                if let Some(number) = add_in_place_of_same(log, object) {
                     self.enqueue(number);
                 }
                 false
@@ -166,11 +276,12 @@ impl ObjectTracker {
     /// Forgets the objects whose IDs may be given to somebody else's objects after a reset.
     pub fn forget_numbered(&self) {
         let log = &mut *self.log.borrow_mut();
-        let numbered = log.objects().iter().filter(|(_, object)| object.is_numbered());
+        let numbered = log.objects().iter().filter(|(_, object)| !object.has_unguessable_key());
         for number in numbered.map(|(&number, _)| number).collect::<Vec<_>>() {
             log.remove(number);
         }
         self.queue.borrow_mut().retain(|queued| log.objects().contains_key(&queued.number));
+        self.begin_era();
         self.unbound.take();
         self.unbound_bytes.set(0);
         self.flush(log);
@@ -197,6 +308,10 @@ impl ObjectTracker {
         self.histories.borrow().get(&object.operation).is_some_and(|history| history.is_given_up())
     }
 
+    fn has_no_route(&self, object: &TrackedObject) -> bool {
+        self.histories.borrow().get(&object.operation).is_some_and(|it| it.is_given_up() && !it.lacks_read)
+    }
+
     fn count_undeletable(&self, operation: &Operation, reason: &str) -> LoggedAs {
         debug!(%operation, reason, "left an object untracked");
         self.log.borrow_mut().count_undeletable(operation.clone());
@@ -211,12 +326,32 @@ impl ObjectTracker {
         if writes.len() < MAX_UNBOUND_WRITES && bytes <= MAX_UNBOUND_BYTES {
             self.unbound_bytes.set(bytes);
             writes.push(UnboundWrite {
+                step: exchange.step.clone(),
+                era: self.era.get(),
                 bound: exchange.bound.clone(),
                 response: response.clone(),
                 logged_as,
             });
         }
     }
+}
+
+fn as_write(exchange: &Exchange) -> Write<'_> {
+    Write::new(&exchange.step, &exchange.bound, exchange.response.as_ref().ok())
+}
+
+/// If the service has given out a key again, the object that had it before is gone.
+fn add_in_place_of_same(log: &mut ObjectLog, object: TrackedObject) -> Option<u64> {
+    let same = log.with_id(object.id.as_bytes()).take(MAX_WITH_ONE_ID).find(|(_, old)| old.is_same(&object));
+    if let Some(number) = same.map(|(number, _)| number) {
+        log.remove(number);
+    }
+    log.add(object)
+}
+
+/// Whether two operations differ only in the names of their variables.
+fn is_same_route(one: &str, other: &str) -> bool {
+    one.split(['{', '}']).step_by(2).eq(other.split(['{', '}']).step_by(2))
 }
 
 impl Drop for HeldObject {
@@ -238,7 +373,8 @@ impl Lease {
     /// Names the object that the next request creates. It is logged unless [`Lease::clear_expected`] follows, because
     /// a request that timed out, got a 5xx or was still in flight at the end may have created it anyway.
     pub fn expect(&mut self, object: Option<TrackedObject>) {
-        if let Some(unconfirmed) = std::mem::replace(&mut self.expected, object) {
+        if let Some(mut unconfirmed) = std::mem::replace(&mut self.expected, object) {
+            *unconfirmed.proof = self.tracker.prover.borrow_mut().of_fresh_key(self.tracker.era.get());
             let operation = unconfirmed.operation.clone();
             self.add(usize::MAX, &operation, unconfirmed);
         }
@@ -254,17 +390,20 @@ impl Lease {
         let operation = &exchange.step.operation;
         let logged_as = match change {
             None => LoggedAs::Nothing,
-            Some(Change::ProbablyCreated(object)) if object.is_guess && self.tracker.is_given_up(&object) => {
+            Some(Change::ProbablyCreated(object)) if object.is_guess && self.tracker.has_no_route(&object) => {
                 self.tracker.count_undeletable(operation, "the guessed delete has never succeeded")
             }
-            Some(Change::Created(object) | Change::ProbablyCreated(object)) => {
+            Some(Change::Created(mut object) | Change::ProbablyCreated(mut object)) => {
+                let ObjectTracker { prover, era, .. } = &*self.tracker;
+                *object.proof = prover.borrow_mut().prove(&object.id, as_write(exchange), era.get(), now_ms());
                 self.add(position, operation, object)
             }
             Some(Change::CreatedUndeletable) => {
                 self.tracker.count_undeletable(operation, "no delete is known, or its key is a credential")
             }
             Some(Change::DeletedId(id)) => {
-                self.remove(|object| id == *object.id);
+                // Objects of different kinds may have one ID, as a repository and its topic may have one name.
+                self.remove(|object| id == *object.id && is_same_route(&object.operation, operation));
                 return;
             }
             Some(Change::Deleted(deleted)) => {
@@ -272,8 +411,7 @@ impl Lease {
                 return;
             }
             Some(Change::Renamed { from, to }) => {
-                let created_at = self.remove(|object| object.path == from.path);
-                self.add(created_at.unwrap_or(position), operation, to);
+                self.rename(position, exchange, &from, to);
                 return;
             }
         };
@@ -284,7 +422,7 @@ impl Lease {
 
     fn add(&mut self, position: usize, operation: &Operation, object: TrackedObject) -> LoggedAs {
         let tracker = &self.tracker;
-        let added = tracker.log.borrow_mut().add(object);
+        let added = add_in_place_of_same(&mut tracker.log.borrow_mut(), object);
         let Some(number) = added else {
             return tracker.count_undeletable(operation, "the object log is full");
         };
@@ -294,16 +432,43 @@ impl Lease {
         LoggedAs::Object(number)
     }
 
-    /// Removes the run's newest matching object from the log. Returns the position of the step that created it.
-    fn remove(&mut self, matches: impl Fn(&TrackedObject) -> bool) -> Option<usize> {
+    /// Removes the run's newest matching object from the log, unless its delete is known to succeed without effect.
+    fn remove(&mut self, matches: impl Fn(&TrackedObject) -> bool) {
         let mut log = self.tracker.log.borrow_mut();
-        let index = self
-            .created
-            .iter()
-            .rposition(|(_, held)| log.objects().get(&held.number).is_some_and(&matches))?;
+        let histories = self.tracker.histories.borrow();
+        let is_gone = |object: &TrackedObject| {
+            matches(object) && !histories.get(&object.operation).is_some_and(|history| history.was_ignored)
+        };
+        let mut numbers = self.created.iter().map(|(_, held)| held.number);
+        let Some(index) = numbers.rposition(|number| log.objects().get(&number).is_some_and(is_gone)) else { return };
         log.remove(self.created[index].1.number);
         drop(log);
-        Some(self.created.remove(index).0)
+        self.created.remove(index);
+    }
+
+    /// Moves an object to its new key, with its proof and with the objects under it.
+    fn rename(&mut self, position: usize, exchange: &Exchange, from: &TrackedObject, mut to: TrackedObject) {
+        let tracker = self.tracker.clone();
+        let mut log = tracker.log.borrow_mut();
+        let old = log.with_id(from.id.as_bytes()).find(|(_, object)| object.path == from.path);
+        let Some((number, proof)) = old.map(|(number, object)| (number, object.proof.clone())) else {
+            drop(log);
+            *to.proof = tracker.prover.borrow_mut().prove(&to.id, as_write(exchange), tracker.era.get(), now_ms());
+            self.add(position, &exchange.step.operation, to);
+            return;
+        };
+        let mut children = Vec::new();
+        for (&child_number, child) in log.objects().range(number + 1..) {
+            if let Some(rest) = child.path.strip_prefix(&from.path).filter(|rest| rest.starts_with('/')) {
+                children.push((child_number, TrackedObject { path: format!("{}{rest}", to.path), ..child.clone() }));
+            }
+        }
+        to.proof = proof;
+        to.proof.rename(&to.id, as_write(exchange));
+        for (number, object) in children.into_iter().chain([(number, to)]) {
+            log.replace(number, object);
+        }
+        tracker.flush(&mut log);
     }
 
     /// Gives up the object that the step at this position created, so that the pool can hold it.

@@ -53,6 +53,11 @@ impl Run for LiveValues<'_> {
     }
 
     fn now_ms(&self) -> i64 {
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+        now_ms()
     }
+}
+
+/// The current time in milliseconds since 1970.
+pub fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use spanfuzz_api::shape::is_unique;
 use spanfuzz_api::{Model, OperationInfo};
 use spanfuzz_ir::{Codec, Operation, Text, Value};
+
+use crate::contents::Contents;
+use crate::proof::{Likeness, Proof};
 
 /// Common servers reject a longer request line.
 const MAX_PATH: usize = 8 << 10;
@@ -19,6 +21,9 @@ pub struct TrackedObject {
     /// Whether only REST convention suggests that the operation exists.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_guess: bool,
+    /// The tracker adds this when it logs the object.
+    #[serde(default, skip_serializing_if = "Proof::is_missing")]
+    pub proof: Box<Proof>,
 }
 
 /// What a successful request has done to the objects of its run.
@@ -41,7 +46,7 @@ pub enum Change {
 
 impl TrackedObject {
     pub(crate) fn new(operation: Operation, path: String, id: &Text, is_guess: bool) -> Option<Self> {
-        (path.len() <= MAX_PATH).then(|| Self { operation, path, id: id.to_string(), is_guess })
+        (path.len() <= MAX_PATH).then(|| Self { operation, path, id: id.to_string(), is_guess, proof: Box::default() })
     }
 
     /// Returns `None` if the model does not know how to delete the object.
@@ -78,9 +83,29 @@ impl TrackedObject {
         Self::new(Operation::new("DELETE", &template), path, id, true)
     }
 
-    /// Whether its ID may be given to somebody else's object once the service is wiped.
-    pub fn is_numbered(&self) -> bool {
-        !is_unique(self.id.as_bytes())
+    /// Whether its key alone proves that it is ours. Any other key may be given to somebody else's object.
+    pub fn has_unguessable_key(&self) -> bool {
+        self.proof.is_key_unguessable(&self.id)
+    }
+
+    /// Compares what a read has shown at its key with what is remembered of it.
+    pub fn likeness(&self, contents: &Contents, now_ms: i64) -> Likeness {
+        self.proof.compare(&self.id, contents, now_ms)
+    }
+
+    /// Its own path: that of the delete up to the last variable. It is `None` if the key is not in the path.
+    pub fn address(&self) -> Option<&str> {
+        let template = self.operation.path();
+        let fixed_segments = template[template.rfind('}')?..].matches('/').count();
+        let address = self.path.rsplitn(fixed_segments + 1, '/').last()?;
+        let segments = Codec::Path.decode(address.as_bytes())?;
+        let has_key = address.contains(&self.id)
+            || segments.children().any(|(_, segment)| segment.to_text().to_string().contains(&self.id));
+        has_key.then_some(address)
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.id == other.id && self.path == other.path && self.operation == other.operation
     }
 }
 

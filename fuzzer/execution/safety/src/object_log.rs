@@ -3,7 +3,7 @@
 //! Each client locks a file of its own and appends lines of JSON to it. An object is written before anything else is
 //! done with it, so `kill -9` loses none. A truncated line is skipped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,9 +12,11 @@ use serde::{Deserialize, Serialize};
 use spanfuzz_files::write_atomically;
 use spanfuzz_ir::Operation;
 use spanfuzz_ir::stored::{self, Stored};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::object::TrackedObject;
 use crate::permissions::SeedPermissions;
+use crate::reader::Reader;
 
 const FORMAT: u32 = 1;
 const FOLDER: &str = "objects";
@@ -42,7 +44,7 @@ pub enum Error {
 #[derive(Serialize, Deserialize)]
 struct Header {
     format: u32,
-    /// The host and port where the file's objects were created.
+    /// The host, port and base path where the file's objects were created. An older file has no path.
     #[serde(default)]
     target: String,
 }
@@ -56,6 +58,9 @@ enum Line<O> {
     /// How many objects an operation has created that cannot be deleted.
     #[serde(rename = "lasting")]
     Undeletable(Operation, u64),
+    /// A way to read the objects that an operation deletes.
+    #[serde(rename = "reader")]
+    Reader(Operation, Reader),
 }
 
 #[derive(Default)]
@@ -66,6 +71,9 @@ pub struct ObjectLog {
     file: Option<File>,
     target: String,
     objects: BTreeMap<u64, TrackedObject>,
+    /// The hash of each object's ID, with its number.
+    by_id: BTreeSet<(u64, u64)>,
+    readers: Vec<(Operation, Reader)>,
     undeletable: BTreeMap<Operation, u64>,
     has_unsaved_counts: bool,
     next_number: u64,
@@ -83,8 +91,11 @@ impl ObjectLog {
                 Err(Error::InUse(_)) => continue,
                 log => log?,
             };
-            if log.target == target || log.objects.is_empty() {
+            if log.objects.is_empty() {
                 log.target = target.into();
+                log.readers.clear();
+            }
+            if log.is_for(target) {
                 let permissions_path = folder.join(PERMISSIONS_FILE);
                 write_atomically(&permissions_path, permissions.seal())
                     .map_err(io_error(&permissions_path))?;
@@ -129,6 +140,7 @@ impl ObjectLog {
                 Ok(Line::Added(number, object)) => drop(self.objects.insert(number, object)),
                 Ok(Line::Removed(number)) => drop(self.objects.remove(&number)),
                 Ok(Line::Undeletable(operation, count)) => drop(self.undeletable.insert(operation, count)),
+                Ok(Line::Reader(operation, reader)) => self.readers.push((operation, reader)),
                 Err(_) => match serde_json::from_slice(&line) {
                     Ok(Header { format: FORMAT, target }) => self.target = target,
                     Ok(Header { format, .. }) => {
@@ -141,11 +153,34 @@ impl ObjectLog {
         // The objects are renumbered, so that no number in a file can make the next one overflow.
         self.objects = (0..).zip(std::mem::take(&mut self.objects).into_values()).collect();
         self.next_number = self.objects.len() as u64;
+        self.by_id = self.objects.iter().map(|(&number, object)| index_entry(object, number)).collect();
         Ok(())
     }
 
     pub fn target(&self) -> &str {
         &self.target
+    }
+
+    /// Whether its objects were created at this host, port and base path.
+    pub fn is_for(&self, target: &str) -> bool {
+        self.target == target || target.split_once('/').is_some_and(|(authority, _)| self.target == authority)
+    }
+
+    /// The objects that have this ID, with their numbers, the newest first.
+    pub fn with_id<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = (u64, &'a TrackedObject)> {
+        let hash = xxh3_64(id);
+        let numbers = self.by_id.range((hash, 0)..=(hash, u64::MAX)).rev();
+        numbers.map(|(_, number)| (*number, &self.objects[number])).filter(move |(_, it)| it.id.as_bytes() == id)
+    }
+
+    /// The ways to read objects, each with the operation that deletes them.
+    pub fn readers(&self) -> &[(Operation, Reader)] {
+        &self.readers
+    }
+
+    pub fn add_reader(&mut self, delete: Operation, reader: Reader) {
+        append(&mut self.buffer, &Line::<TrackedObject>::Reader(delete.clone(), reader.clone()));
+        self.readers.push((delete, reader));
     }
 
     /// The objects by their numbers, the oldest first.
@@ -165,14 +200,30 @@ impl ObjectLog {
         }
         let number = self.next_number;
         self.next_number += 1;
-        append(&mut self.buffer, &Line::Added(number, &object));
-        self.lines += 1;
-        self.objects.insert(number, object);
+        self.insert(number, object);
         Some(number)
     }
 
+    /// Changes an object that is still in the log. It keeps its place in the order.
+    pub fn replace(&mut self, number: u64, object: TrackedObject) {
+        if let Some(old) = self.objects.get(&number)
+            && *old != object
+        {
+            self.by_id.remove(&index_entry(old, number));
+            self.insert(number, object);
+        }
+    }
+
+    fn insert(&mut self, number: u64, object: TrackedObject) {
+        append(&mut self.buffer, &Line::Added(number, &object));
+        self.lines += 1;
+        self.by_id.insert(index_entry(&object, number));
+        self.objects.insert(number, object);
+    }
+
     pub fn remove(&mut self, number: u64) {
-        if self.objects.remove(&number).is_some() {
+        if let Some(object) = self.objects.remove(&number) {
+            self.by_id.remove(&index_entry(&object, number));
             append(&mut self.buffer, &Line::<TrackedObject>::Removed(number));
             self.lines += 1;
         }
@@ -227,6 +278,9 @@ impl ObjectLog {
         for (&number, object) in &self.objects {
             append(&mut self.buffer, &Line::Added(number, object));
         }
+        for (delete, reader) in &self.readers {
+            append(&mut self.buffer, &Line::<TrackedObject>::Reader(delete.clone(), reader.clone()));
+        }
         self.append_counts();
         write_atomically(&self.path, std::mem::take(&mut self.buffer)).map_err(io_error(&self.path))?;
         // The old handle refers to the file that has just been replaced, so it must go even if the open fails.
@@ -234,6 +288,10 @@ impl ObjectLog {
         self.file = Some(File::options().append(true).open(&self.path).map_err(io_error(&self.path))?);
         Ok(())
     }
+}
+
+fn index_entry(object: &TrackedObject, number: u64) -> (u64, u64) {
+    (xxh3_64(object.id.as_bytes()), number)
 }
 
 fn log_paths(out: &Path) -> impl Iterator<Item = PathBuf> {
@@ -256,7 +314,7 @@ mod tests {
 
     fn object(id: usize) -> TrackedObject {
         let (path, id) = (format!("/notes/{id}"), id.to_string());
-        TrackedObject { operation: "DELETE /notes/{id}".into(), path, id, is_guess: false }
+        TrackedObject { operation: "DELETE /notes/{id}".into(), path, id, is_guess: false, proof: Box::default() }
     }
 
     fn ids(out: &Path) -> Vec<String> {

@@ -169,6 +169,7 @@ fn seeded(body: &[u8]) -> bool {
             path: path.into(),
             id: "42".into(),
             is_guess: false,
+            proof: Box::default(),
         };
         delete(&object, &seeded);
     }
