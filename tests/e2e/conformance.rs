@@ -3,6 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,8 +18,8 @@ use spanfuzz_observation::{
 };
 
 use crate::harness::{
-    CLOSED, Language, Mock, PATIENCE, Probe, Ran, Service, Workspace, assert_isolated, eventually, get,
-    plain_get,
+    BINARY, CLOSED, Language, Mock, PATIENCE, Probe, Ran, Service, Workspace, assert_isolated, eventually,
+    get, plain_get,
 };
 
 macro_rules! for_every_agent {
@@ -49,6 +52,8 @@ for_every_agent!(
     the_total_counts_untagged_requests,
     a_restarted_agent_is_redialled_and_keeps_its_keys,
     a_token_guards_the_link,
+    another_user_needs_a_token,
+    a_child_process_inherits_no_setting,
     bad_subscribers_do_no_harm,
 );
 
@@ -367,6 +372,37 @@ fn a_token_guards_the_link(language: Language) {
     let open = Service::start("open", language.command().env("SPANFUZZ_LISTEN", "0.0.0.0:0"));
     assert!(open.agent.starts_with("is off") && open.agent.contains("SPANFUZZ_TOKEN"), "{}", open.agent);
     assert!(plain_get(&open.address, "/ok", "").contains(" 200"));
+}
+
+fn another_user_needs_a_token(language: Language) {
+    const OTHER_USER: u32 = 54321;
+    if !rustix::process::geteuid().is_root() {
+        eprintln!("skipped: only root can act as another user");
+        return;
+    }
+    let work = Workspace::new();
+    work.seeds("ok.har", &["GET /ok"]);
+    std::os::unix::fs::chown(work.path(""), Some(OTHER_USER), None).unwrap();
+    // The other user may have no access to the folders above the binary.
+    let binary = std::fs::File::open(BINARY).unwrap();
+    let run = |service: &Service| {
+        let mut command = Command::new(format!("/proc/self/fd/{}", binary.as_raw_fd()));
+        command.args(format!("run {} --seeds ok.har --requests 20", service.flags()).split(' '));
+        command.current_dir(work.path("")).uid(OTHER_USER).env("SPANFUZZ_TOKEN", "sesame");
+        Ran::from(command.output().unwrap())
+    };
+    run(&language.start()).exits(3).says("only the service's own user and root").says("set SPANFUZZ_TOKEN");
+    run(&Service::start("guarded", language.command().env("SPANFUZZ_TOKEN", "sesame"))).completes();
+}
+
+fn a_child_process_inherits_no_setting(language: Language) {
+    // The second address turns the agent off.
+    for listen in ["127.0.0.1:0", "nowhere"] {
+        let settings = [("SPANFUZZ_LISTEN", listen), ("SPANFUZZ_TOKEN", "sesame"), ("UNRELATED", "kept")];
+        let service = Service::start("parent", language.command().envs(settings));
+        let inherited = plain_get(&service.address, "/environment", "");
+        assert!(inherited.contains("UNRELATED=kept") && !inherited.contains("SPANFUZZ_"));
+    }
 }
 
 /// A subscriber that does only what the test does with its socket.

@@ -93,7 +93,8 @@ impl Board {
             }
             ("GET", ..) if path == "/cards" && self.reads == Reads::ByList => {
                 let start: usize = query.replace("from=", "").parse().unwrap_or_default();
-                let page: Vec<Value> = self.cards.keys().skip(start).take(10).map(|&id| self.show(id)).collect();
+                let page: Vec<Value> =
+                    self.cards.keys().skip(start).take(10).map(|&id| self.show(id)).collect();
                 let next = (page.len() == 10).then(|| format!("/cards?from={}", start + 10));
                 (200, json!({ "cards": page, "next": next }))
             }
@@ -133,7 +134,10 @@ impl Trial {
             (status, body.to_string())
         });
         work.seeds("traffic.har", traffic);
-        work.write("spanfuzz.toml", format!("url = '{}'\nwithout = ['learned']\ntimeout = '60s'", mock.url()));
+        work.write(
+            "spanfuzz.toml",
+            format!("url = '{}'\nwithout = ['learned']\ntimeout = '60s'", mock.url()),
+        );
         Self { work, mock, board }
     }
 
@@ -166,11 +170,17 @@ fn our_objects_are_deleted_and_those_that_have_their_numbers_elsewhere_are_not()
         r#"POST /cards {"label":"Call Bo"} -> {"id":48214}"#,
         r#"POST /cards/delete {"id":48214} -> {}"#,
     ];
-    for (reads, traffic) in [(Reads::ByKey, &[CREATE, UPDATE][..]), (Reads::ByList, &[CREATE]), (Reads::ByCall, &by_call)] {
+    for (reads, traffic) in
+        [(Reads::ByKey, &[CREATE, UPDATE][..]), (Reads::ByList, &[CREATE]), (Reads::ByCall, &by_call)]
+    {
         let trial = Trial::after_run(Board { reads, ..Board::default() }, traffic);
         let ours = std::mem::take(&mut trial.board().cards);
         trial.board().wipe();
-        trial.cleanup().exits(1).says("it differs from the object that the campaign created").says("0 objects deleted");
+        trial
+            .cleanup()
+            .exits(1)
+            .says("it differs from the object that the campaign created")
+            .says("0 objects deleted");
         assert_eq!(trial.board().deleted_of_others, [0; 0]);
 
         trial.board().cards = ours;
@@ -217,7 +227,8 @@ fn a_wrong_url_or_login_loses_nothing_from_the_log() {
 
 #[test]
 fn the_cap_holds_for_many_operations() {
-    let kinds: Vec<String> = (0..60u8).map(|n| format!("{}{}things", (b'a' + n / 26) as char, (b'a' + n % 26) as char)).collect();
+    let kinds: Vec<String> =
+        (0..60u8).map(|n| format!("{}{}things", (b'a' + n / 26) as char, (b'a' + n % 26) as char)).collect();
     let body = json!({ "content": { "application/json": { "schema": { "required": ["label"], "properties": { "label": { "type": "string" } } } } } });
     let mut paths = json!({});
     for kind in &kinds {
@@ -228,7 +239,8 @@ fn the_cap_holds_for_many_operations() {
     let served = state.clone();
     let mock = Mock::start(move |seen| {
         let (last, objects) = &mut *served.lock().unwrap();
-        let (method, path) = seen.line.split('?').next().unwrap_or_default().split_once(' ').unwrap_or_default();
+        let (method, path) =
+            seen.line.split('?').next().unwrap_or_default().split_once(' ').unwrap_or_default();
         let body: Value = serde_json::from_str(&seen.body).unwrap_or_default();
         match (method, objects.get(path)) {
             ("POST", _) if kinds.iter().any(|kind| path.strip_prefix('/') == Some(kind)) => {

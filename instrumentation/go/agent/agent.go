@@ -18,21 +18,23 @@ var running *hub
 
 // Install gives the runtime its callbacks, as net/http is initialised.
 func Install() {
-	installAgent(start, idle, recovered, dying)
+	// Another package may start a process, or copy the environment, as it is initialised.
+	settings := takeSettings()
+	installAgent(func() { start(settings) }, idle, recovered, dying)
 	installLogger(logged)
 	installErrorHook(errorStatus)
 	installComparer(compared)
 }
 
 // start runs just before main, when every package has registered its edges.
-func start() {
-	address := os.Getenv("SPANFUZZ_LISTEN")
+func start(settings map[string]string) {
+	address := settings["LISTEN"]
 	if address == "" {
 		return
 	}
-	token := os.Getenv("SPANFUZZ_TOKEN")
+	token := settings["TOKEN"]
 	var listener net.Listener
-	identity, err := loadIdentity(os.Getenv("SPANFUZZ_TLS_CERT"), os.Getenv("SPANFUZZ_TLS_KEY"))
+	identity, err := loadIdentity(settings["TLS_CERT"], settings["TLS_KEY"])
 	if err == nil {
 		listener, err = listen(address, token)
 	}
@@ -41,8 +43,9 @@ func start() {
 		return
 	}
 	lastID.Store(randomID())
-	running = &hub{service: serviceName(), build: nameBuild(), token: token, identity: identity, program: instrumented{}}
-	running.total.counting = os.Getenv("SPANFUZZ_TOTAL") == "1"
+	running = &hub{service: serviceName(settings["SERVICE"]), token: token, identity: identity, program: instrumented{}}
+	running.build = nameBuild(settings["BUILD"])
+	running.total.counting = settings["TOTAL"] == "1"
 	running.switchProbes(0)
 	installPort(libraryPort{})
 	go running.accept(listener)
@@ -64,9 +67,9 @@ func listen(address, token string) (net.Listener, error) {
 	return net.Listen("tcp", resolved.String())
 }
 
-func serviceName() string {
-	if name := os.Getenv("SPANFUZZ_SERVICE"); name != "" {
-		return name
+func serviceName(given string) string {
+	if given != "" {
+		return given
 	}
 	path, err := os.Executable()
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 )
 
 // nameBuild digests the executable in the background. It is opened now, before a new build can take its place.
-func nameBuild() func() string {
-	if given := os.Getenv("SPANFUZZ_BUILD"); given != "" {
+func nameBuild(given string) func() string {
+	if given != "" {
 		return func() string { return clip(given, maxMessage) }
 	}
 	path, _ := os.Executable()

@@ -38,6 +38,7 @@ const (
 
 	refusedToken = 1
 	refusedCrowd = 2
+	refusedPeer  = 3
 
 	maxFuzzerFrame = 4096
 	maxUintSize    = 10

@@ -107,7 +107,12 @@ func (h *hub) converse(socket net.Conn) {
 	if err != nil {
 		return
 	}
-	if h.token != "" && !sameToken(h.token, wanted.token) {
+	if h.token == "" {
+		if why := checkPeer(socket); why != "" {
+			refuse(socket, appendRefusal(nil, refusedPeer, why))
+			return
+		}
+	} else if !sameToken(h.token, wanted.token) {
 		refuse(socket, appendRefusal(nil, refusedToken, "wrong token"))
 		return
 	}

@@ -17,10 +17,12 @@ pub enum Command {
     Unknown,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    WrongToken = 1,
-    TooManySubscribers = 2,
+    WrongToken,
+    TooManySubscribers,
+    ForeignPeer,
+    UnknownPeer,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -202,11 +204,18 @@ impl Frames {
     }
 
     pub fn refusal(&mut self, refusal: Refusal) {
-        let message = match refusal {
-            Refusal::WrongToken => "wrong token",
-            Refusal::TooManySubscribers => "too many subscribers",
+        let (code, message) = match refusal {
+            Refusal::WrongToken => (1, "wrong token"),
+            Refusal::TooManySubscribers => (2, "too many subscribers"),
+            Refusal::ForeignPeer => {
+                (3, "without SPANFUZZ_TOKEN, it accepts only the service's own user and root")
+            }
+            Refusal::UnknownPeer => (
+                3,
+                "without SPANFUZZ_TOKEN, it must know which user is connecting, and this system does not tell",
+            ),
         };
-        self.frame(0x82, |out| _ = out.byte(refusal as u8).text(message));
+        self.frame(0x82, |out| _ = out.byte(code).text(message));
     }
 
     pub fn keys(&mut self, keys: &[(u32, &Key)]) {

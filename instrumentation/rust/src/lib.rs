@@ -16,6 +16,7 @@ mod keys;
 mod linger;
 mod link;
 mod payloads;
+mod settings;
 mod span;
 mod tag;
 mod total;
@@ -29,6 +30,7 @@ pub use hooks::server::{Server, ServerBody, ServerFuture, ServerLayer};
 pub use hooks::tasks::{detach, follow};
 use link::{Identity, Links, Settings};
 pub use payloads::request_body;
+use settings::Environment;
 
 /// Starts the agent, once, and returns the tower layer that opens a span for each tagged request.
 ///
@@ -51,35 +53,32 @@ pub fn mqtt() -> Mqtt {
 fn links() -> Option<&'static Links> {
     static LINKS: OnceLock<Option<&'static Links>> = OnceLock::new();
     *LINKS.get_or_init(|| {
-        let started = start(&setting("SPANFUZZ_LISTEN")?);
+        let environment = Environment::take()?;
+        let started = start(&environment.get("LISTEN")?, &environment);
         started.inspect_err(|reason| announce(&format!("agent is off: {reason}"))).ok()
     })
 }
 
-fn start(address: &str) -> Result<&'static Links, String> {
+fn start(address: &str, environment: &Environment) -> Result<&'static Links, String> {
     let program = || Some(env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned());
-    let service = setting("SPANFUZZ_SERVICE").or_else(program).unwrap_or_else(|| "rust".into());
+    let service = environment.get("SERVICE").or_else(program).unwrap_or_else(|| "rust".into());
     let table = edges::activate()?;
     let edges = table.keys.len();
-    let build = setting("SPANFUZZ_BUILD").or_else(|| build::name().ok()).unwrap_or_default();
-    let identity = match (setting("SPANFUZZ_TLS_CERT"), setting("SPANFUZZ_TLS_KEY")) {
+    let build = environment.get("BUILD").or_else(|| build::name().ok()).unwrap_or_default();
+    let identity = match (environment.get("TLS_CERT"), environment.get("TLS_KEY")) {
         (None, None) => None,
         (Some(cert_file), Some(key_file)) => Some(Identity::load(&cert_file, &key_file)?),
         _ => return Err("TLS needs both SPANFUZZ_TLS_CERT and SPANFUZZ_TLS_KEY".into()),
     };
     let scheme = if identity.is_some() { "tls://" } else { "" };
-    let settings = Settings { service: service.clone(), build, token: setting("SPANFUZZ_TOKEN"), identity };
+    let settings = Settings { service: service.clone(), build, token: environment.get("TOKEN"), identity };
     let (links, address) = Links::listen(address, settings, table)?;
-    if setting("SPANFUZZ_TOTAL").is_some_and(|value| value == "1") {
+    if environment.get("TOTAL").is_some_and(|value| value == "1") {
         total::start(edges);
     }
     hooks::panics::install();
     announce(&format!("agent of {service} listens on {scheme}{address}"));
     Ok(links)
-}
-
-fn setting(name: &str) -> Option<String> {
-    Some(env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
 }
 
 /// This uses a single write, so that the line is not split. `eprintln!` would also panic on a closed pipe.

@@ -3,6 +3,7 @@
 //! Each link has threads of its own, apart from the service's runtime, so no fuzzer can stall the service.
 
 mod expected;
+mod peer;
 mod subscriber;
 #[cfg_attr(not(feature = "tls-no-provider"), path = "link/no_tls.rs")]
 mod tls;
@@ -110,6 +111,7 @@ impl Links {
 
     fn serve(&'static self, stream: TcpStream) -> io::Result<()> {
         let Settings { token: secret, identity, .. } = &self.settings;
+        let (peer, own) = (stream.peer_addr()?, stream.local_addr()?);
         let (wire, mut incoming) = Wire::open(stream, identity.as_ref(), Instant::now() + HANDSHAKE)?;
         wire.send(PREAMBLE)?;
         if read_array(&mut incoming)? != *PREAMBLE {
@@ -118,8 +120,13 @@ impl Links {
         let Command::Subscribe { prefix, token, linger_ms } = Command::read(&mut incoming)? else {
             return Ok(());
         };
-        if secret.as_ref().is_some_and(|secret| !is_same_secret(secret.as_bytes(), &token)) {
-            return wire.send(&refusal(Refusal::WrongToken));
+        let access = match secret {
+            Some(secret) if is_same_secret(secret.as_bytes(), &token) => Ok(()),
+            Some(_) => Err(Refusal::WrongToken),
+            None => peer::check(peer, own),
+        };
+        if let Err(reason) = access {
+            return wire.send(&refusal(reason));
         }
         incoming.relax()?;
 

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"reflect"
 	"strconv"
 	"strings"
@@ -42,6 +43,7 @@ func main() {
 	} {
 		http.Handle("GET "+path, handler)
 	}
+	http.HandleFunc("GET /environment", environment)
 	http.HandleFunc("POST /echo", echo)
 	fmt.Println("listening on", listener.Addr())
 	log.Fatal(http.Serve(listener, nil))
@@ -52,6 +54,11 @@ func number(r *http.Request, fallback int) int {
 		return n
 	}
 	return fallback
+}
+
+func environment(w http.ResponseWriter, _ *http.Request) {
+	output, _ := exec.Command("env").Output()
+	w.Write(output)
 }
 
 func spawn(w http.ResponseWriter, r *http.Request) {

@@ -52,7 +52,10 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
         for object in &objects {
             say!("{object}");
         }
-        say!("{} would be deleted, each after a check that it is the campaign's", count(objects.len(), "object"));
+        say!(
+            "{} would be deleted, each after a check that it is the campaign's",
+            count(objects.len(), "object")
+        );
         return found(false);
     }
 

@@ -29,6 +29,8 @@ pub enum Cause {
     Version(u32),
     #[error("wrong token")]
     Token,
+    #[error("{}", .0.replace(char::is_control, " "))]
+    User(String),
     #[error("{}", .0.escape_debug())]
     Rejected(String),
     #[error("{0}")]
@@ -75,7 +77,7 @@ impl Error {
             Cause::Version(_) => format!("the agent at {address} has a different version"),
             Cause::Malformed(_) => format!("the agent at {address} violated the protocol"),
             Cause::Authority(_) => format!("cannot load the certificate authorities for {address}"),
-            Cause::Token | Cause::Rejected(_) | Cause::OnlyTls => {
+            Cause::Token | Cause::User(_) | Cause::Rejected(_) | Cause::OnlyTls => {
                 format!("the agent at {address} rejected the connection")
             }
             Cause::NoTls | Cause::Untrusted | Cause::WrongName(_) | Cause::Tls(_) => {
@@ -102,6 +104,9 @@ impl Error {
                 "Build the service with this spanfuzz, so that both have the same version."
             }
             Cause::Token => "Set SPANFUZZ_TOKEN here to the value that the service was started with.",
+            Cause::User(_) => {
+                "Run spanfuzz as the service's user, or set SPANFUZZ_TOKEN to the same secret for the service and here."
+            }
             Cause::Rejected(_) => return None,
             Cause::OnlyTls => &format!(
                 "Pass --agent tls://{plain}, and --agent-ca with the authority that signed its certificate."

@@ -16,6 +16,7 @@ use crate::{Cause, Peer, Settings};
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 const WRONG_TOKEN: u8 = 1;
+const WRONG_USER: u8 = 3;
 
 /// How a peer that requires TLS responds to plain text: an agent says so, and a proxy sends a TLS alert.
 const TLS_REQUIRED: [&[u8]; 2] = [b"SPANFUZZ TLS", b"\x15\x03"];
@@ -48,6 +49,7 @@ impl Link {
                 Ok((link, Peer { address, service, language, build, edges, dropped: 0, skipped: 0 }))
             }
             Frame::Refusal { code: WRONG_TOKEN, .. } => Err(Cause::Token),
+            Frame::Refusal { code: WRONG_USER, message } => Err(Cause::User(message)),
             Frame::Refusal { message, .. } => Err(Cause::Rejected(message)),
             _ => Err(Malformed::NoHello.into()),
         }

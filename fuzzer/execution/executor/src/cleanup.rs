@@ -66,7 +66,9 @@ impl Cleanup {
             let opened = ObjectTracker::new(self.config.as_ref()?, &self.target, &*self.guard.permissions()?);
             match &opened {
                 Ok(tracker) => self.inspector.add_readers(tracker.log().readers()),
-                Err(error) => self.sender.notices.push(format!("{error}; the objects of this run are not tracked")),
+                Err(error) => {
+                    self.sender.notices.push(format!("{error}; the objects of this run are not tracked"))
+                }
             }
             opened.ok().map(Rc::new)
         };
@@ -96,7 +98,8 @@ impl Cleanup {
         let found = self.reader_search.find(&model, &tracker.log(), exchange);
         let Some((delete, reader)) = found else { return };
         if !self.inspector.has_reader(&delete, reader.is_list()) {
-            let can_store = reader.storable_text().is_some_and(|text| !self.redactor.contains_credential(&text));
+            let can_store =
+                reader.storable_text().is_some_and(|text| !self.redactor.contains_credential(&text));
             self.inspector.add_readers(&[(delete.clone(), reader.clone())]);
             tracker.record_reader(delete, can_store.then_some(reader));
         }
@@ -117,7 +120,8 @@ impl Cleanup {
             } else {
                 Box::pin(self.delete(&object, &permissions, false)).await
             };
-            has_met_foreign |= matches!(deletion, Deletion::Left(LeftBecause::Foreign)) && tracker.is_current(&object);
+            has_met_foreign |=
+                matches!(deletion, Deletion::Left(LeftBecause::Foreign)) && tracker.is_current(&object);
             if tracker.record_deletion(queued, &object, &deletion)
                 && let Deletion::Left(LeftBecause::Unreadable(_)) = deletion
             {
@@ -132,7 +136,11 @@ impl Cleanup {
     }
 
     /// Reads an object and compares it with its proof. If it has moved, its path is corrected.
-    pub async fn examine(&self, object: &mut TrackedObject, permissions: &SeedPermissions) -> (Reading, Likeness) {
+    pub async fn examine(
+        &self,
+        object: &mut TrackedObject,
+        permissions: &SeedPermissions,
+    ) -> (Reading, Likeness) {
         let reading = self.inspector.read(object, &permissions.deletion(object)).await;
         let likeness = match &reading {
             Reading::Found(_) if object.has_unguessable_key() => Likeness::Proved,
@@ -172,7 +180,9 @@ impl Cleanup {
         let needs_proof = !accepts_unproven && !object.has_unguessable_key();
         let before = match self.examine(&mut object, permissions).await {
             (Reading::Found(_), Likeness::Differs) => return left("it differs", LeftBecause::Foreign),
-            (Reading::Found(_), likeness) if needs_proof && !self.is_ours(&object, likeness, permissions).await => {
+            (Reading::Found(_), likeness)
+                if needs_proof && !self.is_ours(&object, likeness, permissions).await =>
+            {
                 return left("it has no proof", LeftBecause::Unproven);
             }
             (Reading::Found(contents), _) => contents,
@@ -187,7 +197,10 @@ impl Cleanup {
             // A login that has expired may answer a delete with a success too.
             (Reading::Refused(why), _) if !accepts_unproven => {
                 return match self.delete_unread(&object, permissions).await {
-                    Deletion::Unverified => left("its read failed", LeftBecause::Rejected(format!("the delete is not confirmed: {why}"))),
+                    Deletion::Unverified => left(
+                        "its read failed",
+                        LeftBecause::Rejected(format!("the delete is not confirmed: {why}")),
+                    ),
                     other => other,
                 };
             }
@@ -202,19 +215,27 @@ impl Cleanup {
         }
         let delete = permissions.deletion(&object);
         match (self.inspector.read(&mut object, &delete).await, sent) {
-            (Reading::Found(_), Deletion::NotFound) => {
-                left("its delete has no route", LeftBecause::Rejected("it exists, but its delete is not found".into()))
-            }
+            (Reading::Found(_), Deletion::NotFound) => left(
+                "its delete has no route",
+                LeftBecause::Rejected("it exists, but its delete is not found".into()),
+            ),
             (_, Deletion::NotFound) => Deletion::NotFound,
             (Reading::Absent | Reading::NotListed, _) => Deletion::Done,
             (Reading::Found(after), _) if after.has_changed_since(&before) => Deletion::Marked,
             (Reading::Found(_), _) => left("its delete had no effect", LeftBecause::Ignored),
             (Reading::Postponed(why), _) => left("its read failed", LeftBecause::Postponed(why)),
-            (Reading::Unreadable(_) | Reading::Refused(_), _) => self.confirm_by_repeating(&object, permissions).await,
+            (Reading::Unreadable(_) | Reading::Refused(_), _) => {
+                self.confirm_by_repeating(&object, permissions).await
+            }
         }
     }
 
-    async fn is_ours(&self, object: &TrackedObject, likeness: Likeness, permissions: &SeedPermissions) -> bool {
+    async fn is_ours(
+        &self,
+        object: &TrackedObject,
+        likeness: Likeness,
+        permissions: &SeedPermissions,
+    ) -> bool {
         let tracker = self.tracker.get().and_then(Option::as_ref);
         // A run has read only older objects, and the service may have been wiped since.
         if let Some(tracker) = tracker
@@ -265,8 +286,11 @@ impl Cleanup {
         for _ in 0..=MAX_REDIRECTS {
             let run = self.inspector.send(&permissions.deletion(&object)).await;
             let Some(exchange) = run.exchanges.first() else {
-                let reason =
-                    if run.cut_short { "the target is down" } else { "--include, --exclude or a rule left it out" };
+                let reason = if run.cut_short {
+                    "the target is down"
+                } else {
+                    "--include, --exclude or a rule left it out"
+                };
                 return Deletion::Left(LeftBecause::Postponed(not_deleted(reason)));
             };
             if let Some(path) = self.inspector.redirected_path(&object, exchange) {
@@ -276,7 +300,8 @@ impl Cleanup {
             let status = exchange.status();
             let excerpt = || self.redactor.excerpt(exchange, &run);
             // A web application answers a form with a page, but so does a login that has expired.
-            let is_page = object.operation.method() == "DELETE" && exchange.response.as_ref().is_ok_and(is_web_page);
+            let is_page =
+                object.operation.method() == "DELETE" && exchange.response.as_ref().is_ok_and(is_web_page);
             let is_known_route = !object.is_guess || self.has_deleted.borrow().contains(&object.operation);
             let (deletion, outcome) = match status {
                 200..=299 | 303 if !is_page => {

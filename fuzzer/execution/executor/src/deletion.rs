@@ -47,7 +47,11 @@ impl fmt::Display for LeftBecause {
             Self::Foreign => f.write_str("it differs from the object that the campaign created"),
             Self::Unproven => f.write_str("nothing proves that it is the campaign's"),
             Self::Unreadable(why) => {
-                write!(f, "nothing proves that it is the campaign's, since it cannot be read: {}", first_line(why))
+                write!(
+                    f,
+                    "nothing proves that it is the campaign's, since it cannot be read: {}",
+                    first_line(why)
+                )
             }
             Self::Ignored => f.write_str("the service accepted the delete, but the object is still there"),
             Self::Rejected(why) | Self::Postponed(why) => f.write_str(&first_line(why)),

@@ -168,7 +168,9 @@ impl Executor {
         }
         if run.cut_short {
             self.guards.pool.clear();
-            if let Some(tracker) = self.cleanup.tracker().filter(|_| self.budget.left() > 0 && !self.budget.is_stopped()) {
+            if let Some(tracker) =
+                self.cleanup.tracker().filter(|_| self.budget.left() > 0 && !self.budget.is_stopped())
+            {
                 tracker.begin_era();
             }
         }
@@ -285,7 +287,11 @@ impl Executor {
     }
 
     /// Deletes the objects in a campaign's logs. The requests are counted, but no oracle sees their responses.
-    pub async fn sweep(&self, logs: &mut [ObjectLog], permissions: &SeedPermissions) -> Result<Tally, SweepError> {
+    pub async fn sweep(
+        &self,
+        logs: &mut [ObjectLog],
+        permissions: &SeedPermissions,
+    ) -> Result<Tally, SweepError> {
         Sweep::new(&self.cleanup, permissions, logs, self.cleanup.disposable).run(|_| true).await
     }
 
@@ -304,7 +310,9 @@ impl Executor {
         let [log] = logs;
         let earlier = log.objects().values().filter(|it| tracker.has_created(it) && !is_safe(it));
         let mut left = swept.map_or_else(|error| vec![error.to_string()], |tally| tally.remaining);
-        left.extend(earlier.map(|object| format!("{object}: the service has been down since it was created")));
+        left.extend(
+            earlier.map(|object| format!("{object}: the service has been down since it was created")),
+        );
         tracker.swap_log(log);
         left
     }

@@ -88,10 +88,14 @@ impl Inspector {
                     return reading;
                 }
                 Reading::Postponed(_) if is_known_route => return reading,
-                Reading::Absent if is_known_route && (working.is_some() || !lookup.is_list()) => return reading,
+                Reading::Absent if is_known_route && (working.is_some() || !lookup.is_list()) => {
+                    return reading;
+                }
                 // A path that we guessed may not exist, and a list that has never shown an object may be of others.
                 Reading::Absent | Reading::NotListed if working.is_none() => {
-                    result.get_or_insert(Reading::Unreadable("it was not found at any path that was tried".into()));
+                    result.get_or_insert(Reading::Unreadable(
+                        "it was not found at any path that was tried".into(),
+                    ));
                 }
                 Reading::Refused(_) | Reading::Postponed(_) if !lookup.is_list() => result = Some(reading),
                 _ => _ = result.get_or_insert(reading),
@@ -172,7 +176,9 @@ impl Inspector {
             }
             (200..=299, Ok(response)) => Ok(response),
             (404 | 410, _) => Err(Reading::Absent),
-            (status, _) if is_transient(status) => Err(Reading::Postponed(self.redactor.excerpt(exchange, run))),
+            (status, _) if is_transient(status) => {
+                Err(Reading::Postponed(self.redactor.excerpt(exchange, run)))
+            }
             (300..=399 | 403, _) => Err(Reading::Refused(self.redactor.excerpt(exchange, run))),
             _ => Err(Reading::Unreadable(self.redactor.excerpt(exchange, run))),
         }
@@ -184,7 +190,9 @@ impl Inspector {
             RunInProgress::new(1, ExecOptions { trace_wait: TraceWait::Quick, ..ExecOptions::THOROUGH });
         let values = LiveValues { run: &progress.run, nonce: self.nonces.next(), lease: None, loan: None };
         let bound = bind(&step.request, &values);
-        self.sender.send(&BoundStep { step: Cow::Borrowed(step), bound, is_matched: true }, &mut progress).await;
+        self.sender
+            .send(&BoundStep { step: Cow::Borrowed(step), bound, is_matched: true }, &mut progress)
+            .await;
         progress.run
     }
 

@@ -81,7 +81,9 @@ fn relation(
     match object.address().and_then(|address| path.strip_prefix(address.as_bytes())) {
         Some([] | [b'/'] | [b':', ..]) => Some(Relation::Subject),
         Some([b'/', ..]) if operation.creates => Some(Relation::Related),
-        Some([b'/', rest @ ..]) => Some(if rest.contains(&b'/') { Relation::Related } else { Relation::Subject }),
+        Some([b'/', rest @ ..]) => {
+            Some(if rest.contains(&b'/') { Relation::Related } else { Relation::Subject })
+        }
         _ => (is_global && is_same_kind && !object.is_guess).then_some(Relation::Subject),
     }
 }
@@ -125,9 +127,11 @@ impl ReaderSearch {
             // `/notes/get` and `/notes/delete` have one parent.
             let parent = |it: &OperationInfo| Some(it.path().rsplit_once('/')?.0.to_owned());
             let is_sibling = |delete: &OperationInfo| {
-                delete.is_http && parent(delete).is_some_and(|it| !it.is_empty() && Some(it) == parent(operation))
+                delete.is_http
+                    && parent(delete).is_some_and(|it| !it.is_empty() && Some(it) == parent(operation))
             };
-            info(model, &object.operation).is_some_and(|delete| delete.kind == operation.kind || is_sibling(delete))
+            info(model, &object.operation)
+                .is_some_and(|delete| delete.kind == operation.kind || is_sibling(delete))
         };
         let is_shown = |object: &TrackedObject, contents| {
             object.has_unguessable_key()

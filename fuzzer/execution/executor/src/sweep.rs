@@ -89,7 +89,8 @@ impl<'a> Sweep<'a> {
                 self.cleanup.inspector.add_readers(log.readers());
                 self.pending.extend(objects.map(|(&number, _)| (Entry { log: index, number }, None)));
             } else {
-                let why = format!("it was created at {}; give that as --url", log.target().trim_end_matches('/'));
+                let why =
+                    format!("it was created at {}; give that as --url", log.target().trim_end_matches('/'));
                 self.tally.remaining.extend(objects.map(|(_, object)| format!("{object}: {why}")));
             }
         }
@@ -103,7 +104,9 @@ impl<'a> Sweep<'a> {
             if self.pending.len() < count {
                 continue;
             }
-            if waits == MAX_WAITS || !self.pending.values().any(|why| matches!(why, Some(LeftBecause::Ignored))) {
+            if waits == MAX_WAITS
+                || !self.pending.values().any(|why| matches!(why, Some(LeftBecause::Ignored)))
+            {
                 break;
             }
             waits += 1;
@@ -160,7 +163,8 @@ impl<'a> Sweep<'a> {
     fn finish(mut self) -> Result<Tally, SweepError> {
         for (entry, why) in std::mem::take(&mut self.pending).into_iter().rev() {
             let Some(why) = why else { continue };
-            self.tally.unproven += usize::from(matches!(why, LeftBecause::Unproven | LeftBecause::Unreadable(_)));
+            self.tally.unproven +=
+                usize::from(matches!(why, LeftBecause::Unproven | LeftBecause::Unreadable(_)));
             self.tally.displaced += usize::from(matches!(why, LeftBecause::Foreign));
             self.tally.remaining.push(format!("{}: {why}", self.object(entry)));
         }
@@ -171,7 +175,8 @@ impl<'a> Sweep<'a> {
                 self.tally.not_found += 1;
                 self.forget(entry)?;
             } else {
-                let line = format!("{object}: not found, and no delete has shown that this URL and login reach it");
+                let line =
+                    format!("{object}: not found, and no delete has shown that this URL and login reach it");
                 self.tally.remaining.push(line);
                 self.tally.displaced += 1;
             }

@@ -13,7 +13,8 @@ use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Operation, StatusClass, Step, Text, Value};
 use spanfuzz_observation::Exchange;
 use spanfuzz_safety::{
-    Change, CleanupConfig, Error, ObjectLog, Prover, Reader, SeedPermissions, TrackedObject, Write, created_object,
+    Change, CleanupConfig, Error, ObjectLog, Prover, Reader, SeedPermissions, TrackedObject, Write,
+    created_object,
 };
 use tracing::debug;
 
@@ -128,7 +129,8 @@ impl ObjectTracker {
     /// The next objects of the same kind and era, apart from those that a seed has created unchanged.
     pub fn successors(&self, object: &TrackedObject) -> Vec<TrackedObject> {
         let log = self.log.borrow();
-        let Some((number, _)) = log.with_id(object.id.as_bytes()).find(|(_, it)| it.proof == object.proof) else {
+        let Some((number, _)) = log.with_id(object.id.as_bytes()).find(|(_, it)| it.proof == object.proof)
+        else {
             return Vec::new();
         };
         let later = log.objects().range(number + 1..).take(MAX_LOOKAHEAD).map(|(_, it)| it);
@@ -197,7 +199,12 @@ impl ObjectTracker {
 
     /// An object that could not be deleted stays in the log for `spanfuzz cleanup`. Returns `true` if this result
     /// makes the tracker give up on its operation.
-    pub fn record_deletion(&self, mut queued: QueuedObject, object: &TrackedObject, deletion: &Deletion) -> bool {
+    pub fn record_deletion(
+        &self,
+        mut queued: QueuedObject,
+        object: &TrackedObject,
+        deletion: &Deletion,
+    ) -> bool {
         let histories = &mut *self.histories.borrow_mut();
         let history = histories.entry(object.operation.clone()).or_default();
         let was_given_up = history.is_given_up();
@@ -228,7 +235,10 @@ impl ObjectTracker {
                 if queued.rejections < MAX_REJECTIONS {
                     self.queue.borrow_mut().push_back(queued);
                 } else {
-                    debug!(operation = logged_operation(object), "left an object: its delete keeps being rejected");
+                    debug!(
+                        operation = logged_operation(object),
+                        "left an object: its delete keeps being rejected"
+                    );
                 }
             }
         }
@@ -390,12 +400,15 @@ impl Lease {
         let operation = &exchange.step.operation;
         let logged_as = match change {
             None => LoggedAs::Nothing,
-            Some(Change::ProbablyCreated(object)) if object.is_guess && self.tracker.has_no_route(&object) => {
+            Some(Change::ProbablyCreated(object))
+                if object.is_guess && self.tracker.has_no_route(&object) =>
+            {
                 self.tracker.count_undeletable(operation, "the guessed delete has never succeeded")
             }
             Some(Change::Created(mut object) | Change::ProbablyCreated(mut object)) => {
                 let ObjectTracker { prover, era, .. } = &*self.tracker;
-                *object.proof = prover.borrow_mut().prove(&object.id, as_write(exchange), era.get(), now_ms());
+                *object.proof =
+                    prover.borrow_mut().prove(&object.id, as_write(exchange), era.get(), now_ms());
                 self.add(position, operation, object)
             }
             Some(Change::CreatedUndeletable) => {
@@ -440,7 +453,9 @@ impl Lease {
             matches(object) && !histories.get(&object.operation).is_some_and(|history| history.was_ignored)
         };
         let mut numbers = self.created.iter().map(|(_, held)| held.number);
-        let Some(index) = numbers.rposition(|number| log.objects().get(&number).is_some_and(is_gone)) else { return };
+        let Some(index) = numbers.rposition(|number| log.objects().get(&number).is_some_and(is_gone)) else {
+            return;
+        };
         log.remove(self.created[index].1.number);
         drop(log);
         self.created.remove(index);
@@ -453,14 +468,18 @@ impl Lease {
         let old = log.with_id(from.id.as_bytes()).find(|(_, object)| object.path == from.path);
         let Some((number, proof)) = old.map(|(number, object)| (number, object.proof.clone())) else {
             drop(log);
-            *to.proof = tracker.prover.borrow_mut().prove(&to.id, as_write(exchange), tracker.era.get(), now_ms());
+            *to.proof =
+                tracker.prover.borrow_mut().prove(&to.id, as_write(exchange), tracker.era.get(), now_ms());
             self.add(position, &exchange.step.operation, to);
             return;
         };
         let mut children = Vec::new();
         for (&child_number, child) in log.objects().range(number + 1..) {
             if let Some(rest) = child.path.strip_prefix(&from.path).filter(|rest| rest.starts_with('/')) {
-                children.push((child_number, TrackedObject { path: format!("{}{rest}", to.path), ..child.clone() }));
+                children.push((
+                    child_number,
+                    TrackedObject { path: format!("{}{rest}", to.path), ..child.clone() },
+                ));
             }
         }
         to.proof = proof;

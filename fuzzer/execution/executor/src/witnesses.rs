@@ -42,7 +42,8 @@ impl Witnesses {
         let votes = match likeness {
             Likeness::Proved => QUORUM,
             Likeness::Matches(digest) => {
-                if group.digests.len() >= MAX_WITNESSES || !group.digests.insert(digest) || proof.is_recorded {
+                if group.digests.len() >= MAX_WITNESSES || !group.digests.insert(digest) || proof.is_recorded
+                {
                     return;
                 }
                 1

@@ -35,7 +35,9 @@ impl Document {
     pub fn new(response: &Response) -> Self {
         let tree = Codec::Json.decode(&response.body).unwrap_or_else(|| {
             match infer_body(response.header("content-type").map(|kind| &**kind), &response.body) {
-                Value::Encoded(encoded) if matches!(encoded.tree.bare(), Value::Map(_)) => encoded.tree.clone(),
+                Value::Encoded(encoded) if matches!(encoded.tree.bare(), Value::Map(_)) => {
+                    encoded.tree.clone()
+                }
                 _ => Value::Text(response.body.clone()),
             }
         });
@@ -128,7 +130,8 @@ impl Contents {
 pub(crate) fn is_key(value: &Value, id: &str) -> bool {
     matches!(value, Value::Text(_) | Value::Integer(_) | Value::Number(_))
         && value.bytes().strip_suffix(id.as_bytes()).is_some_and(|rest| {
-            rest.is_empty() || (rest.ends_with(b"/") && rest.iter().filter(|&&byte| byte == b'/').count() == 1)
+            rest.is_empty()
+                || (rest.ends_with(b"/") && rest.iter().filter(|&&byte| byte == b'/').count() == 1)
         })
 }
 

@@ -46,7 +46,13 @@ pub enum Change {
 
 impl TrackedObject {
     pub(crate) fn new(operation: Operation, path: String, id: &Text, is_guess: bool) -> Option<Self> {
-        (path.len() <= MAX_PATH).then(|| Self { operation, path, id: id.to_string(), is_guess, proof: Box::default() })
+        (path.len() <= MAX_PATH).then(|| Self {
+            operation,
+            path,
+            id: id.to_string(),
+            is_guess,
+            proof: Box::default(),
+        })
     }
 
     /// Returns `None` if the model does not know how to delete the object.

@@ -170,7 +170,9 @@ impl ObjectLog {
     pub fn with_id<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = (u64, &'a TrackedObject)> {
         let hash = xxh3_64(id);
         let numbers = self.by_id.range((hash, 0)..=(hash, u64::MAX)).rev();
-        numbers.map(|(_, number)| (*number, &self.objects[number])).filter(move |(_, it)| it.id.as_bytes() == id)
+        numbers
+            .map(|(_, number)| (*number, &self.objects[number]))
+            .filter(move |(_, it)| it.id.as_bytes() == id)
     }
 
     /// The ways to read objects, each with the operation that deletes them.
@@ -314,7 +316,13 @@ mod tests {
 
     fn object(id: usize) -> TrackedObject {
         let (path, id) = (format!("/notes/{id}"), id.to_string());
-        TrackedObject { operation: "DELETE /notes/{id}".into(), path, id, is_guess: false, proof: Box::default() }
+        TrackedObject {
+            operation: "DELETE /notes/{id}".into(),
+            path,
+            id,
+            is_guess: false,
+            proof: Box::default(),
+        }
     }
 
     fn ids(out: &Path) -> Vec<String> {

@@ -145,7 +145,8 @@ impl Prover {
         let sent = create.sent();
         proof.add_fresh(&create, &sent);
         let sent_hashes: Vec<Hashed> = sent.iter().map(Hashed::of).collect();
-        let returned = create.response.map(|response| Document::new(response).object(id).fields).unwrap_or_default();
+        let returned =
+            create.response.map(|response| Document::new(response).object(id).fields).unwrap_or_default();
         let mut keys = returned.entries().iter().filter(|(_, value)| is_key(value, id));
         if let (Some((name, _)), None) = (keys.next(), keys.next()) {
             proof.key_field = Some(name_hash(name));
@@ -159,7 +160,8 @@ impl Prover {
             }
             let hashed @ Hashed(name, value) = Hashed::of(&leaf);
             let is_sent = |sent: &Hashed| {
-                *sent == hashed || (leaf.is_top && (sent.0 == name || (sent.1 == value && is_text(leaf.value))))
+                *sent == hashed
+                    || (leaf.is_top && (sent.0 == name || (sent.1 == value && is_text(leaf.value))))
             };
             if sent_hashes.iter().any(is_sent) {
                 proof.add_chosen(&leaf);
@@ -183,11 +185,13 @@ impl Prover {
             }
         }
         // The response does not show what was stored, so the request has to stand in for it.
-        let echoes_key = proof.key != KeyOrigin::Service && returned.entries().iter().any(|(_, it)| is_key(it, id));
+        let echoes_key =
+            proof.key != KeyOrigin::Service && returned.entries().iter().any(|(_, it)| is_key(it, id));
         if proof.texts.is_empty() && proof.numbers.is_empty() && !echoes_key {
             let is_usable = |leaf: &Leaf| is_stored_as_sent(leaf.value) && !is_key(leaf.value, id);
             // If a field is repeated, the service may have taken any of its values.
-            let unusable: Vec<u32> = sent.iter().filter(|it| !is_usable(it)).map(|it| name_hash(it.name)).collect();
+            let unusable: Vec<u32> =
+                sent.iter().filter(|it| !is_usable(it)).map(|it| name_hash(it.name)).collect();
             for leaf in sent.iter().filter(|leaf| !unusable.contains(&name_hash(leaf.name))) {
                 proof.add_chosen(leaf);
             }
@@ -374,7 +378,8 @@ fn is_random(id: &[u8]) -> bool {
     }
     let is_random_part = |part: &[u8]| is_unique(part) && is_varied(part);
     id.split(|byte| b"/:".contains(byte)).next_back().is_some_and(|last| {
-        last.split(|&byte| byte == b'_').any(is_uuid) || last.split(|byte| b"-_.".contains(byte)).any(is_random_part)
+        last.split(|&byte| byte == b'_').any(is_uuid)
+            || last.split(|byte| b"-_.".contains(byte)).any(is_random_part)
     })
 }
 

@@ -54,7 +54,9 @@ impl Reader {
     /// The request's texts, to check them for credentials before it is stored. It is `None` if one is known to be there.
     pub fn storable_text(&self) -> Option<Vec<u8>> {
         let (mut text, mut has_secret) = (Vec::new(), false);
-        for part in [Part::Path, Part::Query, Part::Body].iter().filter_map(|part| part.of(&self.step.request)) {
+        for part in
+            [Part::Path, Part::Query, Part::Body].iter().filter_map(|part| part.of(&self.step.request))
+        {
             part.write(&mut text);
             part.walk(|node, place| {
                 has_secret |= place.key.is_some_and(|key| {
@@ -140,9 +142,8 @@ fn get(template: &str, path: &str, query: Option<&Value>, delete: &Step) -> Step
 /// The delete's headers, which may choose a tenant or a version, without those that only suit a delete.
 fn read_headers(delete: &Step) -> Value {
     let headers = Part::Headers.of(&delete.request).map_or(&[][..], |headers| headers.bare().entries());
-    let suits_read = |name: &[u8]| {
-        Field::new(name).role != Role::Method && !name.to_ascii_lowercase().starts_with(b"if-")
-    };
+    let suits_read =
+        |name: &[u8]| Field::new(name).role != Role::Method && !name.to_ascii_lowercase().starts_with(b"if-");
     Value::map(headers.iter().filter(|(name, _)| suits_read(name)).cloned())
 }
 

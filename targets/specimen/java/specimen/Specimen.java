@@ -81,6 +81,10 @@ public final class Specimen {
             }
             case "/call" -> answer(exchange, 200, call(query.getOrDefault("url", ""), n));
             case "/headers" -> answer(exchange, 200, header(exchange, "baggage") + header(exchange, "traceparent"));
+            case "/environment" -> {
+                byte[] output = Runtime.getRuntime().exec(new String[] {"env"}).getInputStream().readAllBytes();
+                answer(exchange, 200, new String(output, StandardCharsets.UTF_8));
+            }
             case "/status" -> answer(exchange, n, "");
             case "/fail" -> {
                 failWork(exchange);

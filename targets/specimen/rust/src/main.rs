@@ -50,6 +50,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/forever", get(forever))
         .route("/call", get(call))
         .route("/headers", get(headers))
+        .route("/environment", get(async || std::process::Command::new("env").output().unwrap().stdout))
         .route("/status", get(status))
         .route("/fail", get(fail))
         .route("/log", get(log))

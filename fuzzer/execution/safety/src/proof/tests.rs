@@ -76,7 +76,10 @@ fn a_fresh_value_is_proof_wherever_it_is() {
 fn a_proof_survives_our_own_writes() {
     let mut proof = Sent::new(r#"{"title":"Buy green tea","state":"open"}"#, r#"{"id":5}"#).proof("5");
     proof.touch();
-    assert_eq!(compare(&proof, r#"{"id":5,"title":"Buy green tea","state":"closed"}"#), Likeness::Inconclusive);
+    assert_eq!(
+        compare(&proof, r#"{"id":5,"title":"Buy green tea","state":"closed"}"#),
+        Likeness::Inconclusive
+    );
     for round in 0..200 {
         proof.add_write("5", Sent::new(&format!(r#"{{"title":"Draft {round}"}}"#), "").write());
     }

@@ -25,7 +25,16 @@ public final class Agent {
             return;
         }
         started = true;
+        try {
+            startParts(listen, instrumentation);
+        } catch (IOException | RuntimeException failure) {
+            HookTransformer.installForProcesses(instrumentation);
+            throw failure;
+        }
+    }
 
+    private static void startParts(String listen, Instrumentation instrumentation)
+            throws IOException, UnmodifiableClassException {
         Launch launch = Launch.ofThisProcess();
         Selection selection = new Selection(launch, setting("INCLUDE", ""), setting("EXCLUDE", ""));
         String service = setting("SERVICE", launch.name());

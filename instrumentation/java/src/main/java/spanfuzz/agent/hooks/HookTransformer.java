@@ -31,6 +31,16 @@ public final class HookTransformer implements ClassFileTransformer {
         // Hooks run inside the JDK's threads and pools, so what they need is initialised before they do.
         Scope.span();
         Tasks.run(() -> { });
+        weave(transformer, instrumentation);
+    }
+
+    /** An agent that could not start still keeps its settings from child processes. */
+    public static void installForProcesses(Instrumentation instrumentation) throws UnmodifiableClassException {
+        weave(new HookTransformer(Hooks.declareForProcesses()), instrumentation);
+    }
+
+    private static void weave(HookTransformer transformer, Instrumentation instrumentation)
+            throws UnmodifiableClassException {
         instrumentation.addTransformer(transformer, true);
         instrumentation.retransformClasses(Arrays.stream(instrumentation.getAllLoadedClasses())
                 .filter(type -> !transformer.sitesIn(type.getName().replace('.', '/')).isEmpty())

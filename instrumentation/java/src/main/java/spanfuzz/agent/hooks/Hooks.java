@@ -33,6 +33,11 @@ public final class Hooks {
         FutureHooks.declare();
         ThreadHooks.declare();
         LogHooks.declare();
+        return declareForProcesses();
+    }
+
+    static List<Site> declareForProcesses() {
+        ProcessHooks.declare();
         return SITES;
     }
 

@@ -17,6 +17,7 @@ final class Frames {
     static final int MAX_INCOMING = 4096;
     static final int WRONG_TOKEN = 1;
     static final int TOO_MANY_SUBSCRIBERS = 2;
+    static final int WRONG_USER = 3;
 
     private static final int SUBSCRIBE = 0x01;
     private static final int SYNC = 0x02;

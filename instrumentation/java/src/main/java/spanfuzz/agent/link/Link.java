@@ -72,7 +72,13 @@ final class Link {
         if (!(frame instanceof Frames.Subscribe request)) {
             throw new ProtocolException("the first frame is not Subscribe");
         }
-        if (!listener.accepts(request.token())) {
+        if (!listener.hasToken()) {
+            String why = Peer.check(channel.getRemoteAddress(), channel.getLocalAddress());
+            if (why != null) {
+                refuse(Frames.WRONG_USER, why);
+                throw new ProtocolException(why);
+            }
+        } else if (!listener.accepts(request.token())) {
             refuse(Frames.WRONG_TOKEN, "wrong token");
             throw new ProtocolException("wrong token");
         }

@@ -37,7 +37,7 @@ public final class Listener implements AutoCloseable {
     private final AtomicBoolean idle = new AtomicBoolean();
     private final Thread thread = new Thread(this::run, "spanfuzz-link");
 
-    /** Binds the address. An empty token accepts any, and is allowed only on loopback. The identity may be null. */
+    /** Binds the address. An empty token is allowed only on loopback. The identity may be null. */
     public Listener(String listen, String service, String build, String token, Identity identity) throws IOException {
         InetSocketAddress address = parse(listen);
         if (token.isEmpty() && !address.getAddress().isLoopbackAddress()) {
@@ -100,8 +100,12 @@ public final class Listener implements AutoCloseable {
         return build;
     }
 
+    boolean hasToken() {
+        return token.length > 0;
+    }
+
     boolean accepts(byte[] presented) {
-        return token.length == 0 || MessageDigest.isEqual(presented, token);
+        return MessageDigest.isEqual(presented, token);
     }
 
     void wake() {
