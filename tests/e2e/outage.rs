@@ -107,7 +107,7 @@ fn a_finding_is_small_and_a_read_that_fails_on_stored_data_includes_the_write() 
     let (service, work) = (start(), Workspace::new());
     work.seeds("rows.har", &[r#"POST /rows {"width":4}"#, "GET /rows"]);
     work.seeds("jobs.har", &["GET /about", r#"POST /jobs {"name":"wash","tags":["a","b"],"depth":3}"#]);
-    work.fuzz_for(2, &format!("run --url {} --seeds rows.har jobs.har --requests 12000", service.url()));
+    work.fuzz_for(1, &format!("run --url {} --seeds rows.har jobs.har --requests 12000", service.url()));
 
     let job = work.findings().into_iter().find(|finding| finding["operation"] == "POST /jobs").unwrap();
     let [step] = &job["steps"].as_array().unwrap()[..] else { panic!("{job}") };

@@ -17,6 +17,12 @@ const UNLOCKED: usize = usize::MAX;
 pub struct SharedState {
     pub budget: Budget,
     pub epoch: BuildEpoch,
+    /// Whether `--time` is over, and the clients may still finish what could turn out to be a finding.
+    is_overtime: AtomicBool,
+    /// Whether any client has evidence that a process has ended, during the current crash triage.
+    pub has_death: AtomicBool,
+    /// Whether a service has been seen to die while no suspect was being sent.
+    pub dies_by_itself: AtomicBool,
     /// Whether each client is triaging a crash, or waiting for the lock to do so.
     in_triage: [AtomicBool; MAX_CLIENTS],
     /// The number of the client that holds the lock, or [`UNLOCKED`].
@@ -30,6 +36,9 @@ impl SharedState {
         let state = Self {
             budget,
             epoch: BuildEpoch::default(),
+            is_overtime: false.into(),
+            has_death: false.into(),
+            dies_by_itself: false.into(),
             in_triage: [const { AtomicBool::new(false) }; MAX_CLIENTS],
             triage_lock: UNLOCKED.into(),
         };
@@ -41,14 +50,33 @@ impl SharedState {
             &*memory.cast()
         };
         for signal in [libc::SIGINT, libc::SIGTERM] {
-            // SAFETY: the handler only stores to an atomic.
+            // SAFETY: the handler only stores to atomics.
             unsafe { signal_hook_registry::register(signal, || state.stop()) }?;
         }
         Ok(state)
     }
 
+    /// Stops the run, and ends any overtime.
     pub fn stop(&self) {
+        self.is_overtime.store(false, Relaxed);
         self.budget.stop();
+    }
+
+    /// Stops the run, but lets the clients wait for requests that hang and for services that have died.
+    pub fn begin_overtime(&self) {
+        if !self.is_stopped() {
+            self.is_overtime.store(true, Relaxed);
+            self.budget.stop();
+        }
+    }
+
+    pub fn is_overtime(&self) -> bool {
+        self.is_overtime.load(Relaxed)
+    }
+
+    /// Whether the run is stopped, and has no overtime left.
+    pub fn is_over(&self) -> bool {
+        self.is_stopped() && !self.is_overtime()
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -54,6 +54,15 @@ impl Cause {
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Io(_) | Self::Closed | Self::Timeout | Self::Malformed(Malformed::Truncated))
     }
+
+    /// Returns true if a connection failed because nothing listens. A proxy accepts it first, and then closes it.
+    pub(crate) fn is_refusal(&self) -> bool {
+        use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
+        if let Self::Io(error) = self {
+            return matches!(error.kind(), ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof);
+        }
+        matches!(self, Self::Closed)
+    }
 }
 
 impl std::fmt::Display for Error {

@@ -382,6 +382,7 @@ impl Execute for Executor {
 
     async fn execute_in_isolation(&self, sequence: &Sequence) -> Observation {
         let sequence = &self.redactor.restore(sequence);
-        self.window().in_isolation(async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await).await
+        let work = async |slot| self.run(slot, sequence, ExecOptions::ISOLATED).await;
+        self.window().in_isolation(sequence.steps.len(), work).await
     }
 }

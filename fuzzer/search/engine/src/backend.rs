@@ -34,6 +34,9 @@ pub trait Backend: 'static {
     /// Whether every target and agent is up.
     fn is_reachable(&self) -> impl Future<Output = bool>;
 
+    /// Backs off after a 503 that names no wait, as after a 429.
+    fn treat_503_as_throttling(&self) {}
+
     fn edges(&self) -> &RefCell<EdgeTable>;
 
     fn model(&self) -> &RefCell<Model>;
@@ -85,6 +88,10 @@ impl Backend for LiveBackend {
 
     async fn is_reachable(&self) -> bool {
         self.executor.check_reachable().await.is_ok() && self.executor.agents().lost().is_empty()
+    }
+
+    fn treat_503_as_throttling(&self) {
+        self.budget.treat_503_as_throttling();
     }
 
     fn edges(&self) -> &RefCell<EdgeTable> {

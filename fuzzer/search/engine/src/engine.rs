@@ -21,8 +21,9 @@ use crate::context::TaskContext;
 use crate::corpus::{Corpus, to_features};
 use crate::dispatcher::{Dispatcher, MAX_STEP};
 use crate::event::Event;
-use crate::job::confirm::{Crash, crash_event};
+use crate::job::confirm::{Crash, crash_event, retry_finding};
 use crate::job::explore::Exploration;
+use crate::job::outage::Outage;
 use crate::job::prime::{SeedQueue, retire_if_stale};
 use crate::job::rerun::RerunQueue;
 use crate::job::restore::restore_operands;
@@ -160,6 +161,12 @@ impl<B: Backend> Engine<B> {
         self.runner.context.corpus.borrow_mut().objective().ignore(id);
     }
 
+    /// Sends the sequence of a finding that an earlier run could not confirm, and confirms what it shows.
+    pub fn retry_finding(&self, sequence: Sequence, in_seeds: bool) {
+        let sequence = self.runner.context.redactor.restore(&sequence);
+        self.runner.spawn(retry_finding(self.runner.clone(), sequence, in_seeds));
+    }
+
     pub fn learn_from_agents(&mut self, mut described: ProgramInfo) {
         // A service may have the user's own password as a default value.
         let is_harmless = |word: &Vec<u8>| !self.runner.context.redactor.contains_credential(word);
@@ -220,6 +227,17 @@ impl<B: Backend> Engine<B> {
 
     pub fn is_idle(&self) -> bool {
         self.runner.job_count() == 0
+    }
+
+    /// Whether a fault is being confirmed, or a run is in flight that may turn out to hang.
+    pub fn awaits_verdicts(&self) -> bool {
+        let priorities = &self.runner.priorities;
+        priorities.pending_faults.get() + priorities.runs_in_flight.get() > 0
+    }
+
+    /// The outage that the controls show, if it has not ended.
+    pub fn outage(&self) -> Option<Outage> {
+        self.runner.health.borrow().outage.clone()
     }
 
     pub fn corpus_size(&self) -> usize {

@@ -24,6 +24,11 @@ pub enum Event {
         sequence: Sequence,
         status: FindingStatus,
     },
+    /// A finding that this client has reported with this status was caused by load or by an outage.
+    Withdrawn {
+        id: String,
+        status: FindingStatus,
+    },
     /// A message for the user.
     Notice(String),
 }
@@ -43,7 +48,7 @@ impl Event {
                 finding.masked = redactor.masked_values(&sequence);
                 Self::Finding { finding, sequence: redactor.for_finding(status).sequence(&sequence), status }
             }
-            Self::Notice(text) => Self::Notice(text),
+            Self::Withdrawn { .. } | Self::Notice(_) => self,
         }
     }
 }

@@ -13,6 +13,7 @@ mod backend;
 #[macro_use]
 pub mod components;
 mod context;
+mod controls;
 mod corpus;
 mod dispatcher;
 mod distil;
@@ -42,6 +43,7 @@ pub use entry::{CorpusEntry, EntryInfo, Measurement};
 pub use event::Event;
 pub use fastrand::Rng;
 pub use job::confirm::Crash;
+pub use job::outage::Outage;
 pub use libafl::corpus::CorpusId;
 pub use policy::builtin::Policies;
 pub use policy::interface::{Policy, PolicyError, ROUND_SIZE, Readiness, RoundResult, TaskKind, TaskState};

@@ -1,6 +1,7 @@
 //! Which kind of work goes first. This holds under every policy, which only chooses within the last item.
 //!
 //! 1. Confirming a fault and triage start at once. Near the end of a budget, requests are reserved for them.
+//!    Exploration and mutation pause while the controls of a confirmation fail.
 //! 2. Seeds are primed, and the entries of an earlier build are run again, before any mutation.
 //! 3. Exploration has a head start, and after that a share of the time.
 //! 4. All other time goes to rounds of a task on an entry. Analyses take entries in the order of their [`Rank`].
@@ -90,19 +91,26 @@ pub struct Priorities {
     /// The explorations that wait before they try again. They need no reserve.
     pub paused_explorations: Gauge,
     pub pending_faults: Gauge,
+    /// The jobs that wait for the service to recover. They need no reserve either.
+    pub waiting_jobs: Gauge,
+    /// The jobs that need exploration and mutation to pause.
+    pub pauses: Gauge,
+    pub runs_in_flight: Gauge,
 }
 
 impl Priorities {
     /// Whether a round may launch another run.
     pub fn may_mutate(&self, jobs: usize, requests_left: u64) -> bool {
-        let reserved =
-            (jobs - self.paused_explorations.get()) * JOB_RESERVE + self.pending_faults.get() * FAULT_RESERVE;
+        let working = jobs - self.paused_explorations.get() - self.waiting_jobs.get();
+        let reserved = working * JOB_RESERVE + self.pending_faults.get() * FAULT_RESERVE;
         let is_explorations_turn = self.urgent_explorations.get() > 0 && self.lead.get() > 0.0;
-        jobs < MAX_JOBS && requests_left > reserved as u64 && !is_explorations_turn
+        jobs < MAX_JOBS && requests_left > reserved as u64 && !is_explorations_turn && self.pauses.get() == 0
     }
 
     pub fn may_explore(&self) -> bool {
-        self.lead.get() >= 0.0 || self.others_last_ran.get().is_none_or(|last| last.elapsed() >= IDLE)
+        let is_its_turn =
+            self.lead.get() >= 0.0 || self.others_last_ran.get().is_none_or(|last| last.elapsed() >= IDLE);
+        is_its_turn && self.pauses.get() == 0
     }
 
     /// Takes the cost of one run of the sequence, and spends the allowance if the answer is yes.

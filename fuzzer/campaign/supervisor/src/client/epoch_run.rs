@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use spanfuzz_engine::{Engine, EngineConfig, Event, LiveBackend};
 use spanfuzz_executor::Executor;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Builds, DescribeRequest};
+use spanfuzz_observation::{Builds, DescribeRequest, FindingKind};
+use spanfuzz_store::read_stored;
 
 use super::connection::EpochStart;
-use super::crash::{CANARIES, CrashTriage, is_redeployed};
+use super::crash::{CANARIES, CrashTriage, OUTAGE_TIMEOUT, is_redeployed};
 use super::mailbox::Mailbox;
 use super::model_sync::ModelSync;
 use super::process::ClientProcess;
@@ -23,6 +24,9 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How long the jobs in flight may take to finish after a stop.
 pub const GRACE: Duration = Duration::from_millis(1500);
+
+/// A run does not pass if a service has been out of order for this long when it ends.
+const MIN_FINAL_OUTAGE: Duration = Duration::from_secs(2);
 
 pub struct EpochRun<'a> {
     process: &'a ClientProcess<'a>,
@@ -43,6 +47,8 @@ struct Deployment {
     builds: Builds,
     /// How many lost connections to agents have been looked into.
     handled_losses: u64,
+    /// How many of those were deaths.
+    handled_deaths: u64,
     is_redeployed: bool,
 }
 
@@ -71,6 +77,15 @@ impl<'a> EpochRun<'a> {
                 engine.ignore_fault(id);
             }
         }
+        // A death is left out, since only a crash triage could judge it.
+        for finding in saved.findings.iter().filter(|finding| !finding.reproduced && finding.is_open()) {
+            if finding.kind != FindingKind::Death
+                && process.id.owns(finding.id.as_bytes())
+                && let Ok(sequence) = read_stored(&campaign.out.join(finding.folder()).join("sequence"))
+            {
+                engine.retry_finding(sequence, finding.in_seeds);
+            }
+        }
         for entry in saved.entries {
             engine.restore(entry);
         }
@@ -93,7 +108,13 @@ impl<'a> EpochRun<'a> {
             process,
             executor,
             engine,
-            deployment: Deployment { epoch: number, builds, handled_losses: 0, is_redeployed: false },
+            deployment: Deployment {
+                epoch: number,
+                builds,
+                handled_losses: 0,
+                handled_deaths: 0,
+                is_redeployed: false,
+            },
             inputs: Inputs { watcher, mailbox: Mailbox::open(process, number), imported: 0 },
             survey: Survey::new(topics),
             model_sync: ModelSync::new(&campaign.out),
@@ -107,7 +128,7 @@ impl<'a> EpochRun<'a> {
         let outcome = self.fuzz().await;
         if outcome.is_err() || self.process.shared.is_stopped() {
             self.finish().await?;
-            return outcome.map(|()| None);
+            return outcome.and_then(|()| self.check_final_health()).map(|()| None);
         }
         // What is in flight is dropped, since it may have run on either build. What has ended was on the old one.
         self.report(Phase::Priming)?;
@@ -152,14 +173,41 @@ impl<'a> EpochRun<'a> {
     }
 
     async fn finish(&mut self) -> Result<(), Error> {
-        let deadline = Instant::now() + GRACE;
+        let mut deadline = Instant::now() + GRACE;
         while !self.engine.is_idle() && Instant::now() < deadline {
+            if self.process.shared.is_overtime() && self.engine.awaits_verdicts() {
+                deadline = Instant::now() + GRACE;
+            }
             let events = self.engine.idle_step().await;
             self.forward(events)?;
         }
         self.import_entries()?;
         self.take_survey().await?;
         self.report(Phase::Stopped)
+    }
+
+    /// A request of ours may have broken the service for good, so a run that ends in an outage does not pass.
+    fn check_final_health(&self) -> Result<(), Error> {
+        let has_restart = self.process.campaign.restart.is_some();
+        let down =
+            self.executor.agents().down_for(if has_restart { 2 * OUTAGE_TIMEOUT } else { MIN_FINAL_OUTAGE });
+        let message = if !down.is_empty() {
+            format!(
+                "lost the agent of {}, and it has not come back\n\
+                 A request may have killed the service. With --restart, spanfuzz can find which one.",
+                down.join(", ").escape_debug()
+            )
+        } else if let Some(outage) = self.engine.outage().filter(|it| it.length >= MIN_FINAL_OUTAGE) {
+            format!(
+                "requests that used to succeed have been failing for {} seconds, since a fault in {}\n\
+                 Check the service, and run again to resume. If this happens again, that operation may be what breaks it.",
+                outage.length.as_secs(),
+                outage.first_operation
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::Client { message, unreachable: true })
     }
 
     fn take_inputs(&mut self) -> Result<(), Error> {
@@ -202,11 +250,12 @@ impl<'a> EpochRun<'a> {
     async fn check_liveness(&mut self) -> Result<(), Error> {
         let executor = self.executor;
         if executor.handle_reset().await {
-            self.deployment.handled_losses = executor.agents().losses();
+            self.deployment.mark_handled(executor);
             return Ok(());
         }
         if executor.check_reachable().await.is_ok()
             && executor.agents().losses() == self.deployment.handled_losses
+            && executor.agents().deaths() == self.deployment.handled_deaths
             && !self.process.shared.is_any_client_in_triage()
         {
             return Ok(());
@@ -215,8 +264,8 @@ impl<'a> EpochRun<'a> {
         let canaries = self.engine.working_seeds(CANARIES);
         let triage =
             CrashTriage { process: self.process, executor, builds: &self.deployment.builds, canaries };
-        let (crash, outcome) = triage.run().await;
-        self.deployment.handled_losses = executor.agents().losses();
+        let (crash, outcome) = triage.run(self.deployment.handled_deaths).await;
+        self.deployment.mark_handled(executor);
         self.forward(crash.and_then(|crash| self.engine.record_crash(crash, was_priming)))?;
         self.check_builds();
         Ok(outcome?)
@@ -262,6 +311,13 @@ impl<'a> EpochRun<'a> {
             imported: self.inputs.imported,
             cpu_seconds: cpu_seconds(),
         }))
+    }
+}
+
+impl Deployment {
+    fn mark_handled(&mut self, executor: &Executor) {
+        self.handled_losses = executor.agents().losses();
+        self.handled_deaths = executor.agents().deaths();
     }
 }
 

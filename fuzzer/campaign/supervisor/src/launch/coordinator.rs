@@ -193,6 +193,7 @@ impl<'a> Coordinator<'a> {
             EngineEvent::Finding { finding, sequence, status } => {
                 state.add_finding(*finding, &sequence, status, self.gate)?;
             }
+            EngineEvent::Withdrawn { id, status } => state.withdraw_finding(&id, status)?,
             EngineEvent::Notice(text) => state.notifier.notice(text),
         }
         Ok(false)

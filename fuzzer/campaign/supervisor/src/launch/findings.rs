@@ -11,8 +11,13 @@ use spanfuzz_store::{Error, OutFolder, Saved};
 /// Notes are limited, because a service may log an error at each of its input checks.
 pub const MAX_NOTES: usize = 200;
 
+/// Why a finding that an earlier run could not reproduce does not fail this one.
+const NOT_SEEN_AGAIN: &str = "an earlier run could not reproduce it, and this run has not seen it";
+
 pub struct Findings {
     pub by_id: BTreeMap<String, StoredFinding>,
+    /// The findings of earlier runs, and whether this run has seen each.
+    inherited: BTreeMap<String, bool>,
 }
 
 pub struct StoredFinding {
@@ -42,7 +47,8 @@ impl Findings {
             let is_announced = !finding.is_note();
             by_id.insert(finding.id.clone(), StoredFinding { finding, status, is_announced });
         }
-        Self { by_id }
+        let inherited = saved.findings.iter().map(|finding| (finding.id.clone(), false)).collect();
+        Self { by_id, inherited }
     }
 
     /// Includes the notes and the fixed findings.
@@ -75,6 +81,9 @@ impl Findings {
         status: FindingStatus,
         folder: &OutFolder,
     ) -> Result<Option<NewFinding>, Error> {
+        if let Some(is_seen) = self.inherited.get_mut(&finding.id) {
+            *is_seen = true;
+        }
         let is_wanted = match self.by_id.get(&finding.id) {
             Some(_) if finding.is_note() => false,
             Some(known) if known.finding.fixed => finding.reproduced,
@@ -101,6 +110,15 @@ impl Findings {
             known.is_announced = false;
         }
         self.store(finding, sequence, status, folder)
+    }
+
+    /// Takes back a report with this status. Returns the finding if no better report and no earlier run upholds it.
+    pub fn withdraw(&mut self, id: &str, status: FindingStatus) -> Option<StoredFinding> {
+        if let Some(is_seen) = self.inherited.get_mut(id) {
+            *is_seen = false;
+            return None;
+        }
+        if self.by_id.get(id)?.status > status { None } else { self.by_id.remove(id) }
     }
 
     /// Writes a finding over any earlier report of its fault, and keeps the time at which that was first found.
@@ -142,6 +160,8 @@ impl Findings {
         let reasons = gate.reasons(&self.open().collect::<Vec<_>>());
         let findings = self.by_id.values_mut().map(|stored| &mut stored.finding);
         for (finding, reason) in findings.filter(|finding| finding.is_open()).zip(reasons) {
+            let is_fluke = !finding.reproduced && self.inherited.get(&finding.id) == Some(&false);
+            let reason = if reason.is_none() && is_fluke { Some(NOT_SEEN_AGAIN.into()) } else { reason };
             if finding.known != reason {
                 finding.known = reason;
                 folder.update_finding(finding)?;

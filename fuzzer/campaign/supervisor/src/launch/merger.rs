@@ -71,10 +71,13 @@ impl FindingMerger {
     }
 
     /// Returns the findings that have changed on this node since the last call. Those in `untried` are held back,
-    /// since they have not been replayed against the current builds.
+    /// since they have not been replayed against the current builds. So are those that may still be withdrawn.
     pub fn take_changed(&mut self, findings: &Findings, untried: &BTreeSet<String>) -> Vec<FindingUpdate> {
         let mut changed = Vec::new();
         for (id, own) in findings.by_id.iter().filter(|(id, _)| !untried.contains(*id)) {
+            if own.status == FindingStatus::Seen {
+                continue;
+            }
             let version = Version::of(&own.finding, own.status);
             if self.shared.insert(id.clone(), version) != Some(version) {
                 changed.extend(self.read_update(own));

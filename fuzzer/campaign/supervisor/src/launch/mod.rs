@@ -133,10 +133,14 @@ fn supervise(
             });
         }
         coordinator.on_pace(governor.read(), shared.is_stopped());
-        if coordinator.is_finished() || campaign.time.is_some_and(|time| started.elapsed() >= time) {
+        // A request that is sent just before the deadline takes this much longer to show that it hangs.
+        let overtime = campaign.time.and_then(|time| started.elapsed().checked_sub(time));
+        if coordinator.is_finished() || overtime.is_some_and(|overtime| overtime >= campaign.setup.timeout) {
             shared.stop();
+        } else if overtime.is_some() {
+            shared.begin_overtime();
         }
-        let is_overdue = shared.is_stopped()
+        let is_overdue = shared.is_over()
             && stopped.get_or_insert_with(Instant::now).elapsed() > client::GRACE + KILL_DELAY;
         if !processes.is_any_running() || is_overdue {
             return Ok(());

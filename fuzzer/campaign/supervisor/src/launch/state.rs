@@ -78,6 +78,19 @@ impl<'a> CampaignState<'a> {
         Ok(())
     }
 
+    /// Removes a finding that one of this node's clients has reported with this status, and has since found to be false.
+    pub fn withdraw_finding(&mut self, id: &str, status: FindingStatus) -> Result<(), Error> {
+        if let Some(withdrawn) = self.findings.withdraw(self.builds.finding_id(id), status) {
+            self.folder.remove_finding(&withdrawn.finding)?;
+            if withdrawn.is_announced {
+                let title = withdrawn.finding.title();
+                self.notifier
+                    .notice(format!("withdrawn, since it ended when the service recovered: {title} ({id})"));
+            }
+        }
+        Ok(())
+    }
+
     /// Acts on the builds that the clients have seen. Returns whether the set of running builds has changed.
     pub fn update_builds(&mut self) -> Result<bool, Error> {
         let before = self.builds.record.current.clone();

@@ -15,8 +15,9 @@ use ahash::{AHashMap, AHashSet};
 use spanfuzz_observation::{DescribeRequest, EdgeTable, ProgramInfo, Trace};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::ack::UsedAcks;
 use crate::{Cause, Error, Tag, TraceFlags, frame};
 
 mod open;
@@ -80,7 +81,10 @@ pub struct Agents {
     described: RefCell<ProgramInfo>,
     dropped: Cell<u64>,
     losses: Cell<u64>,
-    last_lost: RefCell<String>,
+    deaths: Cell<u64>,
+    last_dead: RefCell<String>,
+    used_acks: RefCell<UsedAcks>,
+    has_seen_cache: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -105,6 +109,8 @@ struct LinkState {
     outbox: RefCell<Vec<u8>>,
     /// Whether the link has been down for so long that the campaign continues without it.
     given_up: Cell<bool>,
+    /// When the link was last lost.
+    lost_at: Cell<Option<Instant>>,
 }
 
 impl LinkState {
@@ -114,6 +120,7 @@ impl LinkState {
             synced: Some(synced).into(),
             outbox: RefCell::default(),
             given_up: false.into(),
+            lost_at: None.into(),
         }
     }
 
@@ -194,9 +201,23 @@ impl Agents {
         self.losses.get()
     }
 
-    /// Returns the service whose link was lost most recently.
-    pub fn last_lost(&self) -> String {
-        self.last_lost.borrow().clone()
+    /// Returns how many of the lost links led to a process that had ended. The others were only cut, or fell silent.
+    pub fn deaths(&self) -> u64 {
+        self.deaths.get()
+    }
+
+    /// Returns the service whose process ended most recently.
+    pub fn last_dead(&self) -> String {
+        self.last_dead.borrow().clone()
+    }
+
+    /// Returns the services whose links have been down for at least this long, even if they were given up.
+    pub fn down_for(&self, time: Duration) -> Vec<String> {
+        let links = self.links.borrow();
+        let is_down = |link: &&Rc<LinkState>| {
+            !link.is_up() && link.lost_at.get().is_some_and(|lost_at| lost_at.elapsed() >= time)
+        };
+        links.iter().filter(is_down).map(|link| link.peer.borrow().service.clone()).collect()
     }
 
     /// Excludes the links that are down from [`Agents::lost`], until they are restored and lost again.
@@ -238,6 +259,20 @@ impl Agents {
             sleep(SYNC_BATCH).await;
             self.sync_sent.send_modify(|serial| *serial += 1);
         }
+    }
+
+    /// Returns the acknowledgements of a response that no earlier response has carried.
+    fn new_acks(&self, mut acks: Vec<u64>) -> Vec<u64> {
+        let count = acks.len();
+        acks.retain(|&ack| self.used_acks.borrow_mut().insert(ack));
+        if acks.len() < count && !self.has_seen_cache.replace(true) {
+            self.notify(
+                "a response came from a cache, so its request did not reach the service\n\
+                 Such requests test nothing. Turn the cache off, or give the service's own --url."
+                    .into(),
+            );
+        }
+        acks
     }
 
     fn notify(&self, line: String) {

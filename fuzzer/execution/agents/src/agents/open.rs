@@ -65,7 +65,7 @@ impl OpenTrace<'_> {
         if self.agents.hosts.is_empty() {
             return Trace::default();
         }
-        self.with(|pending| pending.trace.acknowledged = acknowledged);
+        self.with(|pending| pending.trace.acknowledged = self.agents.new_acks(acknowledged));
         let Settings { deadline, linger, .. } = self.agents.settings;
         let mut limit = responded + deadline;
         let mut settled = std::pin::pin!(self.settle(wait));
@@ -73,7 +73,9 @@ impl OpenTrace<'_> {
             limit += linger;
             let _ = timeout_at(limit, settled).await;
         }
-        self.with(|pending| std::mem::take(&mut pending.trace))
+        let trace = self.with(|pending| std::mem::take(&mut pending.trace));
+        self.agents.used_acks.borrow_mut().insert_calls(&trace);
+        trace
     }
 
     /// Like `close`, for a response that was not read to its end. The handler of a stream may never end, so it is
@@ -124,6 +126,7 @@ impl OpenTrace<'_> {
     async fn until(&self, condition: impl Fn(&Trace) -> bool) {
         poll_fn(|context| {
             self.with(|PendingTrace { trace, waker }| {
+                self.agents.used_acks.borrow_mut().discard_from_calls(trace);
                 if condition(trace) || self.agents.losses() > self.losses {
                     return Poll::Ready(());
                 }

@@ -3,6 +3,8 @@
 //! One task resolves each host name, and one task maintains the link to each address. A replica that is no longer
 //! in DNS stays connected while it drains, and its exit is not a loss if its service has another replica. A replica
 //! that exits while it is in DNS is a loss, even if it is removed a moment later, because a crash looks the same.
+//!
+//! A lost link is dialled again at once. A process that still runs accepts that, so only a refusal counts as a death.
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -11,7 +13,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{Agents, LinkState, Settings};
 use crate::address::Address;
@@ -24,6 +26,9 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// The delay after a rejection, or for an address that has never responded.
 const SLOW_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// A link that has nothing else to do gets a Sync this often.
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One `--agent`, with the addresses that it last resolved to.
 pub(super) struct Host {
@@ -135,9 +140,10 @@ impl Agents {
 
     async fn receive_until_gone(&self, replica: SocketAddr, mut link: Link, state: &LinkState) {
         loop {
+            let opened = Instant::now();
             let cause = tokio::select! {
                 Err(cause) = self.listen(state, link) => cause,
-                () = self.disappears(replica, state) => Cause::Timeout,
+                () = self.falls_silent(state) => Cause::Timeout,
             };
             state.synced.set(None);
             state.outbox.take();
@@ -147,6 +153,10 @@ impl Agents {
             }
             self.count_loss(state);
             self.notify(format!("lost the agent at {replica} and will reconnect: {cause}"));
+            // A link that breaks as soon as it is open must not be dialled in a tight loop.
+            if opened.elapsed() < RETRY_DELAY {
+                sleep(RETRY_DELAY).await;
+            }
             let Some((restored, peer)) = self.reconnect(replica, Some(state)).await else { return };
             link = restored;
             state.peer.replace(peer);
@@ -155,14 +165,21 @@ impl Agents {
         }
     }
 
-    /// Returns when a replica that is no longer in DNS fails to acknowledge a Sync. A machine that has disappeared
-    /// does not close its connections.
-    async fn disappears(&self, replica: SocketAddr, state: &LinkState) {
+    /// Returns when the agent has left a Sync unanswered for [`TIMEOUT`]. Neither a machine that has disappeared nor a
+    /// proxy that has stopped forwarding closes its connections.
+    async fn falls_silent(&self, state: &LinkState) {
         loop {
-            let asked = *self.sync_sent.borrow();
-            sleep(TIMEOUT).await;
-            if state.synced.get() < Some(asked) && self.host_of(replica).is_none() {
-                return;
+            let asked = *self.sync_sent.borrow() + 1;
+            // Counting intervals, and not reading the clock, keeps a pause of our own process from looking like silence.
+            let mut waited = Duration::ZERO;
+            sleep(KEEPALIVE_INTERVAL).await;
+            while state.synced.get() < Some(asked) {
+                if waited >= TIMEOUT {
+                    return;
+                }
+                self.sync_wanted.notify_one();
+                sleep(KEEPALIVE_INTERVAL).await;
+                waited += KEEPALIVE_INTERVAL;
             }
         }
     }
@@ -177,7 +194,7 @@ impl Agents {
     fn count_loss(&self, state: &LinkState) {
         state.given_up.set(false);
         self.losses.update(|losses| losses + 1);
-        self.last_lost.replace(state.peer.borrow().service.clone());
+        state.lost_at.set(Some(Instant::now()));
         for pending in self.open.borrow_mut().values_mut() {
             pending.wake();
         }
@@ -186,9 +203,9 @@ impl Agents {
     /// Retries until there is a link, or none is needed. An address that is no longer in DNS is not tried, since it
     /// may have been reassigned.
     async fn reconnect(&self, replica: SocketAddr, lost: Option<&LinkState>) -> Option<(Link, Peer)> {
-        let mut has_reported = false;
+        let (mut has_reported, mut has_died, mut is_retry) = (false, false, false);
         loop {
-            if lost.is_some() {
+            if std::mem::replace(&mut is_retry, true) && lost.is_some() {
                 sleep(RETRY_DELAY).await;
             }
             let Some(host) = self.host_of(replica) else {
@@ -197,7 +214,16 @@ impl Agents {
                 }
                 continue;
             };
-            match self.open_link(host, replica).await {
+            let opened = self.open_link(host, replica).await;
+            if let Some(state) = lost
+                && !has_died
+                && opened.as_ref().is_err_and(Cause::is_refusal)
+            {
+                has_died = true;
+                self.deaths.update(|deaths| deaths + 1);
+                self.last_dead.replace(state.peer.borrow().service.clone());
+            }
+            match opened {
                 Ok(linked) => return Some(linked),
                 Err(cause) if !cause.is_transient() && !has_reported => {
                     has_reported = true;

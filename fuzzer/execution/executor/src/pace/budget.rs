@@ -26,6 +26,8 @@ const NEVER: Duration = Duration::from_nanos(u64::MAX);
 pub struct Budget {
     left: AtomicU64,
     is_stopped: AtomicBool,
+    /// Whether the service has been shown to throttle with a 503 that names no wait.
+    pub(super) throttles_with_503: AtomicBool,
     start: Instant,
     /// The time between requests that `--rate` asks for.
     interval: Duration,
@@ -49,6 +51,7 @@ impl Budget {
         Self {
             left: AtomicU64::new(requests.unwrap_or(u64::MAX / 2)),
             is_stopped: AtomicBool::new(false),
+            throttles_with_503: AtomicBool::new(false),
             start: Instant::now(),
             interval: interval(rate),
             brake_interval: AtomicDuration::default(),
@@ -87,6 +90,11 @@ impl Budget {
 
     pub fn is_stopped(&self) -> bool {
         self.is_stopped.load(Relaxed)
+    }
+
+    /// From now on, a 503 from an operation that has recently succeeded is treated like a 429.
+    pub fn treat_503_as_throttling(&self) {
+        self.throttles_with_503.store(true, Relaxed);
     }
 
     pub(crate) fn now(&self) -> Duration {

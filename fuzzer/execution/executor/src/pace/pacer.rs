@@ -1,6 +1,7 @@
 //! One client's part in pacing: it waits for each request's turn, and reports each response to the shared budget.
 
 use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ahash::AHashMap;
@@ -90,15 +91,17 @@ impl Pacer {
 
         let is_shed = matches!(status, 429 | 503);
         let requested_wait = if is_shed { retry::trusted_wait(exchange, run) } else { None };
-        if status != 429 && requested_wait.is_none() {
+        let is_overload = self.is_overload(operation, status, now);
+        let is_throttled = status == 429 || (is_overload && self.budget.throttles_with_503.load(Relaxed));
+        if !is_throttled && requested_wait.is_none() {
             holds.record_served(operation, now.saturating_sub(*took));
         } else if let Some(wait) = holds.record_throttled(operation, requested_wait, now) {
             let reason =
-                if requested_wait.is_some() { "the service asked us to wait" } else { "repeated 429s" };
+                if requested_wait.is_some() { "the service asked us to wait" } else { "repeated rejections" };
             debug!(operation = %step.operation, status, ?wait, reason, "held an operation");
         }
 
-        if self.is_overload(operation, status, now) || requested_wait.is_some() {
+        if is_overload || requested_wait.is_some() {
             in_flight.shed();
         } else {
             let occupied = in_flight.end(*took);

@@ -147,8 +147,9 @@ impl Window {
     }
 
     /// Waits for the sequences in flight to finish, and then runs `work` while no other starts. Either may hang, so
-    /// both waits are bounded, and the campaign continues while such a request is still in flight.
-    pub async fn in_isolation<T>(&self, work: impl AsyncFnOnce(Slot) -> T) -> T {
+    /// both waits are bounded, and the campaign continues while such a request is still in flight. `work` sends this
+    /// many `requests`.
+    pub async fn in_isolation<T>(&self, requests: usize, work: impl AsyncFnOnce(Slot) -> T) -> T {
         self.unpaused().await;
         let pause = self.pause();
         let max_wait = MIN_ISOLATION_WAIT.max(self.mean_latency.get() * ISOLATION_LATENCIES);
@@ -157,7 +158,7 @@ impl Window {
             sleep(Duration::from_millis(1)).await;
         }
         let mut work = std::pin::pin!(work(self.extra_slot()));
-        if let Ok(result) = timeout(max_wait, &mut work).await {
+        if let Ok(result) = timeout(max_wait * requests.max(1) as u32, &mut work).await {
             return result;
         }
         drop(pause);
@@ -312,7 +313,7 @@ mod tests {
         let (window, started) = (window(2), Cell::new(false));
         Runtime::new().unwrap().block_on(async {
             let _hanging = window.slot().await;
-            let alone = window.in_isolation(async |_slot| {
+            let alone = window.in_isolation(1, async |_slot| {
                 started.set(true);
                 std::future::pending::<()>().await;
             });

@@ -1,5 +1,7 @@
 //! Decides which faults are new, and so are worth confirming.
 
+use std::time::{Duration, Instant};
+
 use ahash::AHashMap;
 use libafl::Error;
 use libafl::corpus::Testcase;
@@ -13,6 +15,13 @@ use super::observer::Observers;
 
 /// A fault that does not reproduce is tried with this many sequences before it is ignored.
 const MAX_ATTEMPTS: u8 = 4;
+
+/// A fault that is postponed a second time is ignored for this long, and then twice as long each time.
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const MAX_DOUBLINGS: u32 = 8;
+
+/// A postponed fault gives up its place in its family while fewer faults than this are known.
+const MAX_POSTPONED: usize = 4096;
 
 #[derive(Default)]
 pub struct FaultObjective {
@@ -28,6 +37,8 @@ struct History {
     is_claimed: bool,
     /// It has been reproduced, but by a sequence that uses an object which it did not create.
     has_weak_reproduction: bool,
+    postponements: u32,
+    ignored_until: Option<Instant>,
 }
 
 impl FaultObjective {
@@ -48,6 +59,23 @@ impl FaultObjective {
     /// Ends the claim on a fault that did not reproduce.
     pub fn release(&mut self, id: u64) {
         self.known.entry(id).or_default().is_claimed = false;
+    }
+
+    /// Ends the claim on a fault that load or an outage has caused or hidden. The attempt does not count, because a
+    /// real fault may have the same ID.
+    pub fn postpone(&mut self, fault: &Fault) {
+        if self.known.len() < MAX_POSTPONED
+            && let Some(family) = self.families.get_mut(&fault.signature.family)
+        {
+            family.retain(|known| known != headline(fault));
+        }
+        let history = self.known.entry(fault.signature.id).or_default();
+        history.attempts = history.attempts.saturating_sub(1);
+        history.is_claimed = false;
+        if let Some(doublings) = history.postponements.checked_sub(1) {
+            history.ignored_until = Some(Instant::now() + FIRST_DELAY * (1 << doublings.min(MAX_DOUBLINGS)));
+        }
+        history.postponements += 1;
     }
 
     /// Ends the claim on a fault whose reproduction depends on this instance's data. The attempt does not count.
@@ -72,7 +100,9 @@ impl FaultObjective {
             return false;
         }
         if let Some(history) = self.known.get(&fault.signature.id) {
-            return !history.is_claimed && history.attempts < MAX_ATTEMPTS;
+            return !history.is_claimed
+                && history.attempts < MAX_ATTEMPTS
+                && history.ignored_until.is_none_or(|until| until <= Instant::now());
         }
         // If a request happens to hold a word of the error, that word looks like an echo, and the fault gets
         // another ID. Its first line shows that it is the same.

@@ -1,22 +1,30 @@
-//! How a fault becomes a finding: it is reported when it is first seen, then reproduced, then minimised.
+//! How a fault becomes a finding: it is stored when it is first seen, then judged, then minimised.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use spanfuzz_executor::{Execute, ObjectSource};
-use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{FindingStatus, NEEDS_EARLIER_WRITES, Observation, Severity};
+use spanfuzz_ir::{Sequence, Text};
+use spanfuzz_observation::{FindingStatus, Observation, Severity};
 use spanfuzz_oracle::Fault;
+use tokio::time::Instant;
 use tracing::debug;
 
+use super::evaluate::check_unmutated;
+use super::judge::{Judge, Reproduction, Verdict};
+use super::outage::NOTABLE_LENGTH;
+use super::report::Report;
 use super::runner::Runner;
 use crate::backend::Backend;
-use crate::components::observer::faults;
 use crate::event::Event;
-use crate::gauge::Active;
-use crate::procedure::anonymise::drop_live_values;
-use crate::procedure::reproduce::{reduce, reproduce};
+use crate::procedure::leftovers::Role;
+use crate::procedure::reduce::reduce;
+use crate::procedure::reproduce::{Examiner, Trial};
 
 const MAX_NOTES: usize = 1000;
+
+/// For this long after a fault has reproduced, it is tried again whenever an operation recovers.
+const PROBATION: Duration = Duration::from_secs(120);
 
 /// The death of a service, and the sequence that is to blame.
 pub struct Crash {
@@ -27,175 +35,155 @@ pub struct Crash {
     pub is_reproduced: bool,
 }
 
-struct PendingFault {
-    fault: Fault,
-    in_seeds: bool,
-    /// Its sequence uses an object that it did not create, so a better reproduction is still wanted.
-    uses_foreign_object: bool,
-    /// It needs writes that other sequences made.
-    needs_earlier_writes: bool,
-}
-
 /// Starts a job for each of a run's faults that is new.
-pub fn start<B: Backend>(
-    runner: &Rc<Runner<B>>,
-    faults: Vec<Fault>,
-    sequence: &Sequence,
-    run: &Observation,
-    in_seeds: bool,
-) {
+pub fn start<B: Backend>(runner: &Rc<Runner<B>>, faults: Vec<Fault>, run: &Observation, in_seeds: bool) {
     let mut corpus = runner.context.corpus.borrow_mut();
     let objective = corpus.objective();
     for fault in faults {
         if !objective.claim(&fault) {
             continue;
         }
-        let sequence = up_to_fault(sequence, &fault);
-        let uses_foreign_object = runner.context.knowledge.borrow().grammar.uses_foreign_object(&sequence);
-        if uses_foreign_object && objective.has_weak_reproduction(fault.signature.id) {
-            objective.await_better_reproduction(fault.signature.id);
+        let (id, run) = (fault.signature.id, up_to_fault(run, &fault));
+        if objective.has_weak_reproduction(id) && !foreign_keys(runner, &run).is_empty() {
+            objective.await_better_reproduction(id);
             continue;
         }
-        let pending = PendingFault { uses_foreign_object, ..PendingFault::new(fault, in_seeds) };
-        if !pending.fault.may_be_overload() {
-            // It is reported before its job starts, so that nothing is lost if the campaign or the epoch ends here.
-            runner.context.emit(pending.event(runner, &sequence, run, FindingStatus::Seen));
+        let report = Report::new(runner, fault, in_seeds);
+        if !report.fault.may_be_overload() && runner.health.borrow().outage.is_none() {
+            // It is stored before its job starts, so that nothing is lost if the campaign or the epoch ends here.
+            report.store(&run, FindingStatus::Seen);
         }
-        let counted = runner.priorities.pending_faults.start();
-        runner.spawn(confirm(runner.clone(), pending, sequence, run.clone(), counted));
+        runner.spawn(confirm(runner.clone(), Judge::new(runner, report, run.clone()), run));
     }
 }
 
 /// The job of confirming a fault.
-async fn confirm<B: Backend>(
-    runner: Rc<Runner<B>>,
-    mut pending: PendingFault,
-    mut sequence: Sequence,
-    first_run: Observation,
-    _counted: Active,
-) {
-    let (context, executor) = (&runner.context, runner.executor("confirm", ObjectSource::New));
-    let (id, kind, operation) =
-        (pending.fault.signature.id, pending.fault.kind.clone(), pending.fault.operation.clone());
-    let same_fault = |run: &Observation| {
-        let all = faults(run, &context.oracles, &runner.backend.edges().borrow());
-        all.into_iter().find(|other| other.signature.id == id && other.severity != Severity::Note)
-    };
-    let shows = |run: &Observation| same_fault(run).is_some();
+async fn confirm<B: Backend>(runner: Rc<Runner<B>>, mut judge: Judge<B>, first_run: Observation) {
+    let fault = judge.fault().clone();
+    let (kind, operation, corpus) = (&fault.kind, &fault.operation, &runner.context.corpus);
     debug!(%kind, %operation, "confirming a new fault");
-
-    let not_reproduced = if pending.fault.may_be_overload() {
-        Event::Notice(format!(
-            "`{kind}` in {operation} did not reproduce in isolation; a lower --in-flight may help"
-        ))
-    } else {
-        pending.event(&runner, &sequence, &first_run, FindingStatus::NotReproduced)
-    };
-
-    // If a read that once succeeded now fails unchanged, another sequence may have stored the cause. The control is
-    // sent in isolation, so that the writes which were in flight are recorded first.
-    let seen_at = runner.recent_writes.borrow().now();
-    if let Some(control) = pending.control(&runner, &sequence)
-        && shows(&executor.execute_in_isolation(&control).await)
-    {
-        sequence = runner.recent_writes.borrow().prepend_to(&sequence, seen_at);
-        pending.needs_earlier_writes = true;
-        pending.fault.step = sequence.steps.last().map_or(pending.fault.step, |step| step.id);
-    }
-
-    if let Some((anonymous, _)) = drop_live_values(&executor, &context.redactor, &sequence, shows).await {
-        sequence = anonymous;
-    }
-    let Some((sequence, run)) = reproduce(&executor, sequence, &pending.fault, shows).await else {
-        debug!(%kind, %operation, "the fault did not reproduce");
-        context.corpus.borrow_mut().objective().release(id);
-        return context.emit(not_reproduced);
-    };
-    debug!(%kind, %operation, "the fault reproduced");
-    let status = if pending.uses_foreign_object {
-        FindingStatus::ReproducedOnForeignObject
-    } else {
-        FindingStatus::Reproduced
-    };
-    let report = |sequence: &Sequence, run: &Observation| {
-        let fault = same_fault(run).unwrap_or_else(|| pending.fault.clone());
-        context.emit(PendingFault { fault, ..pending }.event(&runner, sequence, run, status));
-    };
-    report(&sequence, &run);
-
-    // No run on this instance could tell which of the earlier writes are unnecessary.
-    if pending.needs_earlier_writes {
-        return;
-    }
-    if let Some((sequence, run)) = reduce(&executor, context, &sequence, &run, &pending.fault, shows).await {
-        report(&sequence, &run);
-    }
-    if pending.uses_foreign_object {
-        context.corpus.borrow_mut().objective().await_better_reproduction(id);
+    match judge.verdict().await {
+        Verdict::Reproduced(reproduction) => {
+            debug!(%kind, %operation, "the fault reproduced");
+            publish(&runner, &mut judge, reproduction).await;
+        }
+        Verdict::NotReproduced => {
+            debug!(%kind, %operation, "the fault did not reproduce");
+            judge.report.store(&first_run, FindingStatus::NotReproduced);
+            corpus.borrow_mut().objective().release(fault.signature.id);
+        }
+        Verdict::Dismissed => {
+            debug!(%kind, %operation, "the fault was caused by load or by an outage");
+            judge.report.withdraw();
+            corpus.borrow_mut().objective().postpone(&fault);
+            let health = runner.health.borrow();
+            let is_explained = health.last_recovery > Some(judge.seen_at)
+                && health.last_outage.as_ref().is_some_and(|outage| outage.length >= NOTABLE_LENGTH);
+            if fault.may_be_overload() && !is_explained {
+                runner.context.notify(format!(
+                    "`{kind}` in {operation} did not reproduce in isolation; a lower --in-flight or --rate may help"
+                ));
+            }
+        }
+        Verdict::Unfinished => corpus.borrow_mut().objective().postpone(&fault),
     }
 }
 
-/// A note is reported the first time that it is seen, and is not confirmed.
-pub fn report_notes<B: Backend>(
+/// Stores a fault that has reproduced, and then its smallest form.
+async fn publish<B: Backend>(runner: &Rc<Runner<B>>, judge: &mut Judge<B>, reproduction: Reproduction) {
+    let Reproduction { mut run, harmless } = reproduction;
+    let (fault, had_own_control) = (judge.fault().clone(), judge.had_own_control());
+    let recoveries = runner.health.borrow().partial_recoveries;
+    // No run on this instance could tell which of the earlier writes are unnecessary.
+    if judge.report.needs_earlier_writes {
+        return judge.report.store(&run, FindingStatus::Reproduced);
+    }
+    let foreign = foreign_keys(runner, &run);
+    let needs_leftover = foreign.iter().any(|key| !harmless.contains(key));
+    let status =
+        if needs_leftover { FindingStatus::ReproducedOnForeignObject } else { FindingStatus::Reproduced };
+    judge.report.store(&run, status);
+
+    let holds = |trial: &Observation| {
+        judge.shows(trial) && foreign_keys(runner, trial).iter().all(|key| foreign.contains(key))
+    };
+    let executor = runner.executor("confirm", ObjectSource::New);
+    for smaller in reduce(&executor, &runner.context, &run, &fault, holds).await {
+        if let Trial::Reproduced(smaller_run) = judge.retry(&smaller).await {
+            run = smaller_run;
+            judge.report.store(&run, status);
+            break;
+        }
+    }
+    if needs_leftover {
+        return runner.context.corpus.borrow_mut().objective().await_better_reproduction(fault.signature.id);
+    }
+
+    if is_cured(runner, judge, &run.as_sent(&Sequence::default()), had_own_control, recoveries).await {
+        judge.report.withdraw();
+        runner.context.corpus.borrow_mut().objective().postpone(&fault);
+    }
+}
+
+/// A control cannot notice the outage of something that it does not use, such as a database. So a fault is tried
+/// again when its own operation first succeeds, or when another operation recovers. Returns true if it is then gone.
+/// `has_worked` and `before` say how those two stood when it reproduced.
+async fn is_cured<B: Backend>(
     runner: &Runner<B>,
-    faults: &[Fault],
+    judge: &mut Judge<B>,
     sequence: &Sequence,
-    run: &Observation,
-    in_seeds: bool,
-) {
+    mut has_worked: bool,
+    mut before: usize,
+) -> bool {
+    let (operation, deadline) = (judge.fault().operation.clone(), Instant::now() + PROBATION);
+    let works = || runner.controls.borrow().of(&operation).is_some();
+    let recoveries = || runner.health.borrow().partial_recoveries;
+    loop {
+        let is_due = || (!has_worked && works()) || (recoveries() != before && Instant::now() < deadline);
+        judge.wait_until(|| is_due() || (has_worked && Instant::now() >= deadline)).await;
+        if !is_due() {
+            return false;
+        }
+        (has_worked, before) = (has_worked || works(), recoveries());
+        if matches!(judge.retry(sequence).await, Trial::Missed) {
+            return true;
+        }
+    }
+}
+
+/// The job that sends the sequence of a finding which an earlier run could not confirm.
+pub async fn retry_finding<B: Backend>(runner: Rc<Runner<B>>, sequence: Sequence, in_seeds: bool) {
+    let run = runner.executor("confirm", ObjectSource::New).execute(&sequence).await;
+    check_unmutated(&runner, sequence, &run, in_seeds);
+}
+
+/// A note is reported the first time that it is seen, and is not confirmed.
+pub fn report_notes<B: Backend>(runner: &Rc<Runner<B>>, faults: &[Fault], run: &Observation, in_seeds: bool) {
     for fault in faults.iter().filter(|fault| fault.severity == Severity::Note) {
         let mut notes = runner.notes.borrow_mut();
         if notes.len() < MAX_NOTES && notes.insert(fault.signature.id) {
-            let note = PendingFault::new(fault.clone(), in_seeds);
-            let sequence = up_to_fault(sequence, fault);
-            runner.context.emit(note.event(runner, &sequence, run, FindingStatus::NotReproduced));
+            Report::new(runner, fault.clone(), in_seeds)
+                .store(&up_to_fault(run, fault), FindingStatus::NotReproduced);
         }
     }
 }
 
 /// The supervisor has already tried to reproduce a crash, since that takes a restart.
-pub fn crash_event<B: Backend>(runner: &Runner<B>, crash: Crash, in_seeds: bool) -> Event {
+pub fn crash_event<B: Backend>(runner: &Rc<Runner<B>>, crash: Crash, in_seeds: bool) -> Event {
     let status = if crash.is_reproduced { FindingStatus::Reproduced } else { FindingStatus::NotReproduced };
-    PendingFault::new(crash.fault, in_seeds).event(runner, &crash.sequence, &crash.run, status)
+    Report::new(runner, crash.fault, in_seeds).event(&crash.run, status)
 }
 
-impl PendingFault {
-    fn new(fault: Fault, in_seeds: bool) -> Self {
-        Self { fault, in_seeds, uses_foreign_object: false, needs_earlier_writes: false }
-    }
-
-    /// A request of the failing operation that once succeeded, if the fault may lie in shared data.
-    fn control<B: Backend>(&self, runner: &Runner<B>, sequence: &Sequence) -> Option<Sequence> {
-        let reads_shared_data =
-            sequence.steps.last().is_some_and(|step| step.is_read() && step.objects().is_empty());
-        if !reads_shared_data || self.in_seeds || self.fault.may_be_overload() {
-            return None;
-        }
-        runner.context.knowledge.borrow().grammar.example(&self.fault.operation).cloned()
-    }
-
-    fn event<B: Backend>(
-        &self,
-        runner: &Runner<B>,
-        sequence: &Sequence,
-        run: &Observation,
-        status: FindingStatus,
-    ) -> Event {
-        let redactor = runner.context.redactor.for_finding(status);
-        let edges = runner.backend.edges().borrow();
-        let mut finding = self.fault.to_finding(run, &edges, &runner.default_service, &redactor);
-        if self.needs_earlier_writes {
-            finding.message = format!("{}\n{NEEDS_EARLIER_WRITES}", finding.message);
-        }
-        finding.in_seeds = self.in_seeds;
-        finding.needs_disposable = Some(runner.backend.needs_disposable(run));
-        finding.reproduced = status >= FindingStatus::ReproducedOnForeignObject;
-        Event::Finding { finding: Box::new(finding), sequence: run.as_sent(sequence), status }
-    }
+/// The values in a run that may be keys of other sequences' objects.
+fn foreign_keys<B: Backend>(runner: &Runner<B>, run: &Observation) -> Vec<Text> {
+    let foreign = runner.literals(run).into_iter().filter(|literal| literal.role == Role::Foreign);
+    foreign.map(|literal| literal.value).collect()
 }
 
-fn up_to_fault(sequence: &Sequence, fault: &Fault) -> Sequence {
-    let length =
-        sequence.steps.iter().position(|step| step.id == fault.step).map_or(0, |position| position + 1);
-    Sequence { steps: sequence.steps[..length].to_vec() }
+fn up_to_fault(run: &Observation, fault: &Fault) -> Observation {
+    let mut run = run.clone();
+    if let Some(position) = run.exchanges.iter().position(|exchange| exchange.step.id == fault.step) {
+        run.exchanges.truncate(position + 1);
+    }
+    run
 }

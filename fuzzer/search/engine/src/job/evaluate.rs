@@ -30,6 +30,7 @@ pub async fn run_mutant<B: Backend>(
     round: Rc<Round>,
 ) {
     let ExecRequest { mut mutant, options, reply, .. } = request;
+    let _in_flight = runner.priorities.runs_in_flight.start();
     let run = runner.backend.run(slot, &mutant.sequence, options).await;
     runner.stats.borrow_mut().record_mutant(&round, mutant.mutators, &run);
     runner.priorities.charge_round(run.cost);
@@ -76,6 +77,9 @@ pub fn check_unmutated<B: Backend>(
 /// Offers a sequence to the corpus. Returns whether it was kept.
 pub fn offer<B: Backend>(runner: &Runner<B>, stable: &Stable, origin: Origin) -> bool {
     let Stable { sequence, features, last_run } = stable;
+    if origin.is_seed {
+        runner.controls.borrow_mut().learn(last_run, &runner.faults(last_run), true);
+    }
     let observer = RunObserver::of_stable(features.clone(), origin, Some(last_run));
     let operation = last_operation(sequence);
     let Some(id) = runner.context.corpus.borrow_mut().offer(sequence.clone(), observer) else {
@@ -105,9 +109,10 @@ fn check<B: Backend>(
     }
     let novelty = runner.context.corpus.borrow_mut().check(input, &observers);
     let RunObserver { features, faults, .. } = observers.0;
-    confirm::report_notes(runner, &faults, &input.0, run, is_seed);
+    runner.controls.borrow_mut().learn(run, &faults, false);
+    confirm::report_notes(runner, &faults, run, is_seed);
     if novelty.has_fault {
-        confirm::start(runner, faults, &input.0, run, is_seed);
+        confirm::start(runner, faults, run, is_seed);
     }
     if !novelty.has_coverage {
         trace!(operation = %last_operation(&input.0), "input dropped: it has no new coverage");

@@ -3,7 +3,10 @@
 pub mod confirm;
 pub mod evaluate;
 pub mod explore;
+mod judge;
+pub mod outage;
 pub mod prime;
+mod report;
 pub mod rerun;
 pub mod restore;
 pub mod runner;

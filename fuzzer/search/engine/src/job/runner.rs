@@ -4,18 +4,28 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::panic::resume_unwind;
 use std::rc::Rc;
+use std::time::Duration;
 
 use ahash::AHashSet;
 use spanfuzz_executor::{ExecOptions, Execute, ObjectSource};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::Observation;
+use spanfuzz_oracle::Fault;
 use tokio::task::{JoinError, JoinSet};
+use tokio::time::sleep;
 
+use super::outage::Health;
 use crate::backend::Backend;
+use crate::components::observer::faults;
 use crate::context::TaskContext;
+use crate::controls::Controls;
 use crate::priority::Priorities;
+use crate::procedure::leftovers::{Literal, literals};
 use crate::recent_writes::RecentWrites;
 use crate::stats::Stats;
+
+/// How often a job that waits looks whether it can go on.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Runner<B> {
     pub backend: B,
@@ -25,6 +35,8 @@ pub struct Runner<B> {
     pub stats: RefCell<Stats>,
     pub priorities: Priorities,
     pub recent_writes: RefCell<RecentWrites>,
+    pub controls: RefCell<Controls>,
+    pub health: RefCell<Health>,
     /// The IDs of the notes that have been reported.
     pub notes: RefCell<AHashSet<u64>>,
     jobs: RefCell<JoinSet<()>>,
@@ -39,6 +51,8 @@ impl<B: Backend> Runner<B> {
             stats: RefCell::default(),
             priorities: Priorities::default(),
             recent_writes: RefCell::default(),
+            controls: RefCell::default(),
+            health: RefCell::default(),
             notes: RefCell::default(),
             jobs: RefCell::default(),
         }
@@ -74,8 +88,29 @@ impl<B: Backend> Runner<B> {
         self.backend.requests_left() > 0 && !self.backend.is_stopped()
     }
 
+    /// Returns false if the run ends before the condition holds.
+    pub async fn wait_until(&self, condition: impl Fn() -> bool) -> bool {
+        while !condition() {
+            if !self.is_running() {
+                return false;
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        true
+    }
+
+    pub fn faults(&self, run: &Observation) -> Vec<Fault> {
+        faults(run, &self.context.oracles, &self.backend.edges().borrow())
+    }
+
+    /// The values in a run that may be keys of objects which it did not create.
+    pub fn literals(&self, run: &Observation) -> Vec<Literal> {
+        literals(run, &self.context.knowledge.borrow().grammar, &self.backend.model().borrow())
+    }
+
     /// Sends a sequence that belongs to no round, and records it in the statistics under `name`.
     pub async fn run(&self, name: &'static str, sequence: &Sequence, options: ExecOptions) -> Observation {
+        let _in_flight = self.priorities.runs_in_flight.start();
         let run = self.backend.run(self.backend.slot().await, sequence, options).await;
         self.stats.borrow_mut().record_job(name, &run);
         run

@@ -4,8 +4,10 @@
 
 pub mod anonymise;
 pub mod bind;
+pub mod leftovers;
 pub mod minimise;
 pub mod prime;
+pub mod reduce;
 pub mod reproduce;
 pub mod stable;
 #[cfg(test)]

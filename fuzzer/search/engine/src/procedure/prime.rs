@@ -20,10 +20,10 @@ pub struct Primed {
     pub succeeded: bool,
 }
 
-pub async fn prime(executor: &impl Execute, seed: &Sequence) -> Option<Primed> {
-    let first = run_complete(executor, seed).await?;
-    let sequence = without_hanging_steps(executor, seed.clone(), &first).await?;
-    let marked = unique::learn(executor, sequence, &first).await?;
+/// `first` is the run of the seed as it was given.
+pub async fn prime(executor: &impl Execute, seed: &Sequence, first: &Observation) -> Option<Primed> {
+    let sequence = without_hanging_steps(executor, seed.clone(), first).await?;
+    let marked = unique::learn(executor, sequence, first).await?;
     let mut run = run_complete(executor, &marked).await?;
     // A step may hang only once the steps before it succeed, which takes their fresh values.
     let sequence = without_hanging_steps(executor, marked.clone(), &run).await?;
@@ -33,7 +33,7 @@ pub async fn prime(executor: &impl Execute, seed: &Sequence) -> Option<Primed> {
     let wanted: Vec<Feature> = run.features().collect();
     let stable = stabilise(executor, sequence, run, &wanted).await?;
     let succeeded = stable.last_run.exchanges.iter().any(|exchange| exchange.succeeded());
-    Some(Primed { stable, first_run: first, succeeded })
+    Some(Primed { stable, first_run: first.clone(), succeeded })
 }
 
 /// Drops the steps that always time out. A long poll or an event stream would stall every run of the seed.

@@ -1,151 +1,101 @@
-//! Checks that a fault happens again, and makes its sequence as small as a fresh instance allows.
+//! Checks that a fault happens again in isolation, while a control between the attempts succeeds.
 
 use spanfuzz_executor::Execute;
-use spanfuzz_ir::{Sequence, StatusClass, Step, Value};
-use spanfuzz_mutate::{Site, pilot, sites};
-use spanfuzz_observation::{Exchange, Observation};
+use spanfuzz_ir::Sequence;
+use spanfuzz_observation::Observation;
 use spanfuzz_oracle::Fault;
 
-use super::minimise;
-use crate::context::TaskContext;
+/// A hang may itself engage the brake, and a link may break. This many such runs do not count as attempts.
+const MAX_INTERRUPTIONS: usize = 6;
 
-const ATTEMPTS: usize = 3;
+/// A fault may lie in only one of several replicas, so it may miss this often before each time that it shows.
+const MAX_MISSES: usize = 8;
 
-/// A hang may itself engage the brake, which cuts its run short. This many such runs do not count as attempts.
-const MAX_INTERRUPTIONS: usize = 3;
+/// A service that fails whatever it is sent also fails the controls, of which there are twice as many as attempts. So
+/// the odds that this many of its failures in a row fall on attempts are 1 in 59,000. A fault that takes seconds needs
+/// fewer, and fewest if it never misses.
+const INTERMITTENT_SHOWS: usize = 10;
+const SLOW_INTERMITTENT_SHOWS: usize = 6;
+const STEADY_SHOWS: usize = 3;
 
-/// The runs that minimising the values may take, and the same for a fault whose runs take seconds.
-const MAX_RUNS: usize = 150;
-const MAX_SLOW_RUNS: usize = 6;
+/// Load does not cause the other faults, but the end of an outage may fall between one attempt and its control.
+const ORDINARY_SHOWS: usize = 2;
 
-/// Returns the sequence up to the failing step with a run that `shows` the fault, if it reproduces.
-pub async fn reproduce(
-    executor: &impl Execute,
-    mut sequence: Sequence,
-    fault: &Fault,
-    shows: impl Fn(&Observation) -> bool,
-) -> Option<(Sequence, Observation)> {
-    sequence.steps.truncate(sequence.steps.iter().position(|step| step.id == fault.step)? + 1);
-    let may_be_overload = fault.may_be_overload();
-    let mut attempts = 0;
-    for _ in 0..ATTEMPTS + MAX_INTERRUPTIONS {
-        let run = if may_be_overload {
-            executor.execute_in_isolation(&sequence).await
-        } else {
-            executor.execute(&sequence).await
-        };
-        if run.cut_short && run.exchanges.iter().any(Exchange::timed_out) {
+pub enum Trial {
+    /// It has the last run that showed the fault.
+    Reproduced(Observation),
+    Missed,
+    /// `shown` is the attempt just before the control, if it showed the fault.
+    ControlFailed {
+        control: Observation,
+        shown: Option<Observation>,
+    },
+    /// A rate limit kept an attempt from reaching the fault.
+    Throttled,
+    Interrupted,
+}
+
+/// What a trial needs to know about the fault and the service.
+pub trait Examiner {
+    fn fault(&self) -> &Fault;
+
+    fn shows(&self, run: &Observation) -> bool;
+
+    /// Sends a control, and returns its run if it did not pass.
+    fn failed_control(&self) -> impl Future<Output = Option<Observation>>;
+}
+
+/// The sequence must end in the failing step.
+pub async fn reproduce(executor: &impl Execute, sequence: &Sequence, examiner: &impl Examiner) -> Trial {
+    let fault = examiner.fault();
+    // Other clients may still load the service or change its objects. A control rules that out only for a failure.
+    let must_always_show = fault.may_be_overload() && !fault.kind.is_failure();
+    let (mut shows, mut misses, mut interruptions) = (0, 0, 0);
+    while interruptions <= MAX_INTERRUPTIONS {
+        let run = executor.execute_in_isolation(sequence).await;
+        let is_shown = examiner.shows(&run);
+        let has_status =
+            |status| !is_shown && run.exchanges.iter().any(|exchange| exchange.status() == status);
+        let was_sent = sequence.steps.last().is_some_and(|step| run.exchange(step.id).is_some());
+        if run.cut_short || !(is_shown || was_sent) {
+            interruptions += 1;
             continue;
         }
-        attempts += 1;
-        // Other clients may still be loading the service, so a fault that may be overload must show every time.
-        // For any other fault, once is enough.
-        if shows(&run) {
-            if !may_be_overload || attempts == ATTEMPTS {
-                return Some((sequence, run));
-            }
-        } else if may_be_overload || attempts == ATTEMPTS {
-            return None;
+        if has_status(429) || (has_status(503) && fault.status != 503) {
+            return Trial::Throttled;
         }
-    }
-    None
-}
+        shows += usize::from(is_shown);
+        misses += usize::from(!is_shown);
 
-/// Returns a smaller sequence that also reproduces the fault, if there is one. `run` is a run of `sequence`.
-///
-/// This instance still holds all that the sequence has ever written, so a run cannot always show that a write is
-/// unnecessary. It can where the write and the failing step act on objects that each run creates anew.
-pub async fn reduce(
-    executor: &impl Execute,
-    context: &TaskContext,
-    sequence: &Sequence,
-    run: &Observation,
-    fault: &Fault,
-    shows: impl Fn(&Observation) -> bool,
-) -> Option<(Sequence, Observation)> {
-    let failing = sequence.steps.last()?;
-    let is_on_own_object = !failing.objects().is_empty();
-    // A write that fails only the second time would, on this instance, fail without the first.
-    let is_duplicate =
-        |step: &Step| step.id != failing.id && step.request == failing.request && !step.is_read();
-    let needs_repeat =
-        !is_on_own_object && failing.fresh_values().is_empty() && sequence.steps.iter().any(is_duplicate);
-    let may_remove = |step: &Step| {
-        if step.id == failing.id || (needs_repeat && is_duplicate(step)) {
-            return false;
-        }
-        let had_no_effect = run.exchange(step.id).is_none_or(|exchange| {
-            !exchange.succeeded() && !StatusClass::ServerError.contains(exchange.status())
-        });
-        let acts_on_new_object = !step.objects().is_empty()
-            || !step.fresh_values().is_empty()
-            || step.operation.method() == "POST";
-        let is_testable =
-            acts_on_new_object && (is_on_own_object || !failing.is_read()) && !shares_a_name(step, sequence);
-        // The configured login can stand in for a step whose token is all that is used.
-        let logs_in = sequence
-            .steps
-            .iter()
-            .any(|later| later.sources().contains(&step.id) && !later.objects().contains(&step.id));
-        step.is_read() || had_no_effect || is_testable || logs_in
-    };
-    let short = minimise::steps(executor, sequence.clone(), may_remove, &shows).await;
-
-    let uses_foreign_object =
-        |sequence: &Sequence| context.knowledge.borrow().grammar.uses_foreign_object(sequence);
-    let smaller = |node: &Value, site: &Site| {
-        if needs_repeat || (site.step + 1 != short.steps.len() && !is_on_own_object) {
-            return Vec::new();
-        }
-        simpler_forms(node, context.knowledge.borrow().grammar.seed_value(site.field))
-    };
-    let was_foreign = uses_foreign_object(&short);
-    let holds =
-        |trial: &Sequence, run: &Observation| shows(run) && (was_foreign || !uses_foreign_object(trial));
-    let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };
-    let small = minimise::values(executor, short.clone(), smaller, holds, runs).await;
-    // A step may have been needed only for a step or a field that has been removed since.
-    let small = minimise::steps(executor, small, may_remove, &shows).await;
-
-    let mut candidates = vec![small, short];
-    candidates.dedup();
-    for candidate in candidates {
-        if candidate != *sequence
-            && let Some(reproduced) = reproduce(executor, candidate, fault, &shows).await
-        {
-            return Some(reproduced);
-        }
-    }
-    None
-}
-
-/// The seeds' own value comes first. It reads better than a shorter one, and shows that the field is not the cause.
-fn simpler_forms(node: &Value, usual: Option<&Value>) -> Vec<Value> {
-    if matches!(node, Value::List(_) | Value::Map(_) | Value::Encoded(_) | Value::Marked(_)) {
-        pilot::smaller(node, false)
-    } else if usual == Some(node) {
-        Vec::new()
-    } else {
-        usual.cloned().into_iter().chain(pilot::smaller(node, false)).collect()
-    }
-}
-
-/// Whether a later step holds one of this step's texts, by which it may name what this step created. Steps of the
-/// same operation do not count, because they have most values in common anyway.
-fn shares_a_name(step: &Step, sequence: &Sequence) -> bool {
-    let Some(position) = sequence.steps.iter().position(|other| other.id == step.id) else { return false };
-    let mut own_texts = Vec::new();
-    let mut later_texts = Vec::new();
-    for site in sites(sequence) {
-        if let Value::Text(text) = site.value(sequence)
-            && text.len() >= 3
-        {
-            if site.step == position {
-                own_texts.push(text);
-            } else if site.step > position && sequence.steps[site.step].operation != step.operation {
-                later_texts.push(text);
+        // The number is random, so that a balancer which takes its replicas in turn cannot keep them from the bad one.
+        let controls = if fault.may_be_overload() && shows > 0 {
+            fastrand::usize(1..=3)
+        } else {
+            usize::from(is_shown || has_status(401))
+        };
+        for _ in 0..controls {
+            match examiner.failed_control().await {
+                Some(control) if control.cut_short => interruptions += 1,
+                Some(control) => return Trial::ControlFailed { control, shown: is_shown.then_some(run) },
+                None => {}
             }
         }
+
+        let needed = if !fault.may_be_overload() {
+            ORDINARY_SHOWS
+        } else if must_always_show || (fault.is_slow() && misses == 0) {
+            STEADY_SHOWS
+        } else if fault.is_slow() {
+            SLOW_INTERMITTENT_SHOWS
+        } else {
+            INTERMITTENT_SHOWS
+        };
+        if is_shown && shows >= needed {
+            return Trial::Reproduced(run);
+        }
+        if misses >= if must_always_show { 1 } else { MAX_MISSES * (shows + 1) } {
+            return Trial::Missed;
+        }
     }
-    later_texts.iter().any(|text| own_texts.contains(text))
+    Trial::Interrupted
 }

@@ -10,9 +10,11 @@ use spanfuzz_ir::{Codec, Descend, Mark, Reference, Sequence, StepId, Value};
 use spanfuzz_observation::{EdgeId, EdgeTable, Feature, Observation};
 use spanfuzz_oracle::{Fault, Oracles};
 
-use super::prime::{is_stale, prime};
-use super::reproduce::{reduce, reproduce};
+use super::prime::{Primed, is_stale};
+use super::reduce::reduce;
+use super::reproduce::{Examiner, Trial, reproduce};
 use super::triage::triage;
+use crate::TaskContext;
 use crate::tests::fake::{context, exchange, sequence};
 
 /// Responds to each request with a status, or 0 to hang, and one edge, given the number of the run.
@@ -57,6 +59,16 @@ fn finish<T>(task: impl Future<Output = T>) -> T {
 
 fn faults(run: &Observation) -> Vec<Fault> {
     Oracles::default().faults(run, &EdgeTable::default())
+}
+
+async fn prime(executor: &impl Execute, seed: &Sequence) -> Option<Primed> {
+    super::prime::prime(executor, seed, &executor.execute(seed).await).await
+}
+
+/// The smaller forms of a sequence whose last step fails.
+fn reduced(executor: &impl Execute, context: &TaskContext, input: &Sequence) -> Vec<Sequence> {
+    let run = finish(executor.execute(input));
+    finish(reduce(executor, context, &run, &faults(&run)[0], |run| !faults(run).is_empty()))
 }
 
 fn operations(sequence: &Sequence) -> Vec<&str> {
@@ -244,24 +256,42 @@ fn a_conflict_that_no_value_avoids_marks_nothing() {
 
 #[test]
 fn a_confirmed_fault_keeps_its_writes_and_loses_its_reads() {
-    let input = sequence(&["GET /a", "POST /write", "POST /rejected", "GET /fail", "POST /after"]);
-    for fails_until in [u64::MAX, 1] {
-        let executor = service(|request, run| match request.path() {
-            b"/fail" if run <= fails_until => (500, 0),
-            b"/rejected" => (400, 0),
-            _ => (200, 0),
-        });
-        let fault = faults(&finish(executor.execute(&input))).remove(0);
-        let shows = |run: &Observation| faults(run) == [fault.clone()];
-        let confirmed = finish(reproduce(&executor, input.clone(), &fault, shows))
-            .and_then(|(long, run)| finish(reduce(&executor, &context(), &long, &run, &fault, shows)));
-        let expected = (fails_until > 1).then_some(vec!["POST /write", "GET /fail"]);
-        assert_eq!(confirmed.as_ref().map(|(short, _)| operations(short)), expected);
+    let executor = service(|request, _| match request.path() {
+        b"/fail" => (500, 0),
+        b"/rejected" => (400, 0),
+        _ => (200, 0),
+    });
+    let input = sequence(&["GET /a", "POST /write", "POST /rejected", "GET /fail"]);
+    assert_eq!(operations(&reduced(&executor, &context(), &input)[0]), ["POST /write", "GET /fail"]);
+}
+
+#[test]
+fn a_create_is_kept_whole_although_its_object_exists_already() {
+    for conflict in [409, 422] {
+        let executor = service(|request, _| (if request.path() == b"/tags" { conflict } else { 500 }, 0));
+        let input = sequence(&["GET /tags", r#"POST /tags {"name":"x","colour":"red"}"#, "GET /tags/x"]);
+        assert_eq!(reduced(&executor, &context(), &input)[0].steps, input.steps[1..], "{conflict}");
     }
 }
 
 #[test]
-fn a_hang_must_show_every_time_but_a_run_that_the_brake_cuts_short_does_not_count() {
+fn a_hang_that_misses_must_show_more_often_and_a_run_that_is_cut_short_does_not_count() {
+    struct Healthy(Fault);
+
+    impl Examiner for Healthy {
+        fn fault(&self) -> &Fault {
+            &self.0
+        }
+
+        fn shows(&self, run: &Observation) -> bool {
+            !run.cut_short && !faults(run).is_empty()
+        }
+
+        async fn failed_control(&self) -> Option<Observation> {
+            None
+        }
+    }
+
     /// A letter for each run: it hangs, is answered, hangs under the brake, or is answered beside a dead service.
     struct Scripted(&'static str, Cell<usize>);
 
@@ -275,13 +305,17 @@ fn a_hang_must_show_every_time_but_a_run_that_the_brake_cuts_short_does_not_coun
     }
 
     let input = sequence(&["GET /wait"]);
-    let fault = faults(&finish(service(|_, _| (0, 0)).execute(&input))).remove(0);
+    let examiner = Healthy(faults(&finish(service(|_, _| (0, 0)).execute(&input))).remove(0));
     for (runs, is_confirmed) in
-        [("hhh", true), ("bhbbhh", true), ("hha", false), ("hd", false), ("bbbhbb", false)]
+        [("hhh", true), ("bhbbhdh", true), ("hhahahahh", true), ("aaaaaaaa", false), ("bbbhbbbb", false)]
     {
         let executor = Scripted(runs, Cell::new(0));
-        let confirmed = finish(reproduce(&executor, input.clone(), &fault, |run| !faults(run).is_empty()));
-        assert_eq!((confirmed.is_some(), executor.1.get()), (is_confirmed, runs.len()), "{runs}");
+        let trial = finish(reproduce(&executor, &input, &examiner));
+        assert_eq!(
+            (matches!(trial, Trial::Reproduced(_)), executor.1.get()),
+            (is_confirmed, runs.len()),
+            "{runs}"
+        );
     }
 }
 
@@ -298,10 +332,7 @@ fn a_fault_that_needs_a_repeat_keeps_both_writes() {
     let taken = Cell::new(false);
     let executor = service(|_, _| (if taken.replace(true) { 500 } else { 200 }, 0));
     let input = sequence(&[r#"POST /users {"name":"ada"}"#; 2]);
-    let run = finish(executor.execute(&input));
-    let reduced =
-        finish(reduce(&executor, &context(), &input, &run, &faults(&run)[0], |run| !faults(run).is_empty()));
-    assert!(reduced.is_none());
+    assert!(reduced(&executor, &context(), &input).is_empty());
 }
 
 #[test]
@@ -318,11 +349,7 @@ fn a_finding_gets_the_seeds_values_back_and_never_grows() {
     {
         let mut input = seed.slice(position);
         *input.steps[0].request.edit(&[2]).unwrap() = Codec::Json.wrap(body.as_bytes()).unwrap();
-        let run = finish(executor.execute(&input));
-        let (_, run) = finish(reduce(&executor, &context, &input, &run, &faults(&run)[0], |run| {
-            !faults(run).is_empty()
-        }))
-        .unwrap();
+        let run = finish(executor.execute(&reduced(&executor, &context, &input)[0]));
         assert_eq!(run.exchanges[0].request.body.as_deref(), Some(smallest.as_bytes()));
     }
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use spanfuzz_api::Model;
 use spanfuzz_executor::ExecOptions;
+use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::http::{Request, Response};
-use spanfuzz_ir::{Codec, Mark, ProtocolId, Sequence, Step, StepId, Value};
+use spanfuzz_ir::{Codec, Mark, ProtocolId, Reference, Sequence, Step, StepId, Value};
 use spanfuzz_observation::{EdgeId, EdgeTable, Exchange, Failure, Fingerprint, Observation, Trace};
 use spanfuzz_redact::{Redactor, Secrets};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -44,6 +45,23 @@ impl FakeBackend {
     }
 }
 
+/// The nonce of a run's fresh values.
+struct Nonce(u64);
+
+impl Run for Nonce {
+    fn look_up(&self, _: &Reference) -> Option<Value> {
+        None
+    }
+
+    fn nonce(&self) -> u64 {
+        self.0
+    }
+
+    fn now_ms(&self) -> i64 {
+        0
+    }
+}
+
 impl Backend for FakeBackend {
     type Slot = OwnedSemaphorePermit;
 
@@ -57,6 +75,7 @@ impl Backend for FakeBackend {
 
     async fn run_in_isolation(&self, sequence: &Sequence) -> Observation {
         let mut run = Observation { cost: 0.001, ..Observation::default() };
+        let nonce = Nonce(fastrand::u64(..));
         for step in &sequence.steps {
             tokio::task::yield_now().await;
             if self.requests_left.get() == 0 {
@@ -64,7 +83,7 @@ impl Backend for FakeBackend {
                 break;
             }
             self.requests_left.update(|left| left - 1);
-            let request = Request::from_tree(&step.request);
+            let request = Request::from_tree(&bind(&step.request, &nonce));
             let (status, edge) = (self.service)(&request);
             let mut edges = self.edges.borrow_mut();
             let service = edges.service("fake");

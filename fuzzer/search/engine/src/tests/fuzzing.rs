@@ -14,9 +14,9 @@ use spanfuzz_oracle::Fault;
 use super::fake::{FakeBackend, SECRET, integer, sequence};
 use crate::*;
 
-const ORDER: &str = r#"POST /orders {"count":3,"note":"x"}"#;
+pub const ORDER: &str = r#"POST /orders {"count":3,"note":"x"}"#;
 
-fn orders(request: &Request) -> (u16, String) {
+pub fn orders(request: &Request) -> (u16, String) {
     match integer(request, "count") {
         Some(..0) => (500, "negative".into()),
         Some(0) => (200, "zero".into()),
@@ -26,7 +26,7 @@ fn orders(request: &Request) -> (u16, String) {
 }
 
 /// Everything but the learned mutator, which would start a thread and write a file.
-fn config() -> EngineConfig {
+pub fn config() -> EngineConfig {
     let strategy = Strategy { mutation: Mutation::Tree, ..Strategy::default() };
     EngineConfig {
         policy: Policies::default().create(&strategy).unwrap(),
@@ -43,13 +43,17 @@ fn config() -> EngineConfig {
     }
 }
 
-struct Outcome {
-    events: Vec<Event>,
+pub struct Outcome {
+    pub events: Vec<Event>,
     summary: Summary,
 }
 
 /// Fuzzes until the backend's requests are used up.
-fn fuzz(backend: FakeBackend, config: EngineConfig, prepare: impl FnOnce(&Engine<FakeBackend>)) -> Outcome {
+pub fn fuzz(
+    backend: FakeBackend,
+    config: EngineConfig,
+    prepare: impl FnOnce(&Engine<FakeBackend>),
+) -> Outcome {
     Runtime::new().unwrap().block_on(async {
         let budget = backend.requests_left();
         let mut engine = Engine::new(backend, config).unwrap();
@@ -68,13 +72,13 @@ fn fuzz(backend: FakeBackend, config: EngineConfig, prepare: impl FnOnce(&Engine
     })
 }
 
-fn seeds(lines: &[&[&str]]) -> impl FnOnce(&Engine<FakeBackend>) + use<> {
+pub fn seeds(lines: &[&[&str]]) -> impl FnOnce(&Engine<FakeBackend>) + use<> {
     let seeds: Vec<Sequence> = lines.iter().map(|lines| sequence(lines)).collect();
     |engine| engine.add_seeds(seeds)
 }
 
 impl Outcome {
-    fn kept(&self) -> Vec<&Entry> {
+    pub fn kept(&self) -> Vec<&Entry> {
         self.events
             .iter()
             .filter_map(|event| if let Event::Kept(entry) = event { Some(entry) } else { None })
@@ -113,7 +117,7 @@ fn a_fault_is_reported_when_seen_then_when_reproduced_then_when_minimised() {
         fuzz(FakeBackend::new(300, service), config(), seeds(&[&["GET /a", "GET /fail", "GET /b"]]));
     assert_eq!(
         outcome.findings()[..3],
-        [(FindingStatus::Seen, 3), (FindingStatus::Reproduced, 2), (FindingStatus::Reproduced, 1)]
+        [(FindingStatus::Seen, 2), (FindingStatus::Reproduced, 2), (FindingStatus::Reproduced, 1)]
     );
 }
 

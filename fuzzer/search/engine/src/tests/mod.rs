@@ -1,5 +1,6 @@
 //! The whole engine, over a fake backend.
 
+mod confirmation;
 mod evaluation;
 pub mod fake;
 mod fuzzing;

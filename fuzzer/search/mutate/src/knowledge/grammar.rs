@@ -1,9 +1,9 @@
 //! The structure of what the service accepts: each field's values and children, and the steps of each operation.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use fastrand::Rng;
 use spanfuzz_api::request::own_reference;
-use spanfuzz_ir::{Operation, Sequence, Text, Value};
+use spanfuzz_ir::{Mark, Operation, Sequence, Text, Value};
 
 use super::pool::{is_portable, remember};
 use crate::value::container::has_key;
@@ -25,6 +25,10 @@ pub struct Grammar {
     seed_values: AHashMap<Field, Value>,
     /// Whether the seeds always take a field's value from an earlier response.
     is_always_reference: AHashMap<Field, bool>,
+    /// The fields in which a seed takes its value from the response to a write.
+    from_writes: AHashSet<Field>,
+    /// The fields in which a seed has a fresh value.
+    fresh: AHashSet<Field>,
 }
 
 /// The values that the service has accepted in one field.
@@ -53,6 +57,14 @@ impl Grammar {
             }
             if is_seed && value.bare().children().next().is_none() {
                 *self.is_always_reference.entry(site.field).or_insert(true) &= own_reference(value).is_some();
+            }
+            if is_seed && value.has_mark(&Mark::Fresh) {
+                self.fresh.insert(site.field);
+            } else if is_seed
+                && let Some(reference) = own_reference(value)
+                && sequence.steps.iter().any(|step| step.id == reference.step && !step.is_read())
+            {
+                self.from_writes.insert(site.field);
             }
         }
         for (position, step) in sequence.steps.iter().enumerate().filter(|(position, _)| succeeded(*position))
@@ -103,6 +115,16 @@ impl Grammar {
                 self.is_always_reference.get(&site.field) == Some(&true)
                     && matches!(site.value(sequence), Value::Text(_) | Value::Integer(_) | Value::Number(_))
             })
+    }
+
+    /// Returns whether the seeds always fill a field from a response, and from that of a write.
+    pub fn takes_created_key(&self, field: Field) -> bool {
+        self.is_always_reference.get(&field) == Some(&true) && self.from_writes.contains(&field)
+    }
+
+    /// Returns whether the seeds have a value in this field that is new on each run.
+    pub fn takes_fresh_value(&self, field: Field) -> bool {
+        self.fresh.contains(&field)
     }
 
     /// Returns the value that the seeds have in a field.
