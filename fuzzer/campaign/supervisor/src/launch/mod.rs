@@ -116,6 +116,8 @@ fn supervise(
     broker.inner_mut().launch_listener(Listener::Tcp(listener))?;
     let governor = Governor::start(&campaign.pace, campaign.setup.window, campaign.clients, &shared.budget)?;
     let started = Instant::now();
+    // A request that is sent just before the deadline takes one timeout to hang, and its trace may take another.
+    let max_overtime = campaign.setup.timeout * if campaign.setup.agents.addresses.is_empty() { 1 } else { 2 };
     let mut stopped = None;
     loop {
         // Exits are collected first, so that everything these clients sent is brokered before they are handled.
@@ -133,9 +135,8 @@ fn supervise(
             });
         }
         coordinator.on_pace(governor.read(), shared.is_stopped());
-        // A request that is sent just before the deadline takes this much longer to show that it hangs.
         let overtime = campaign.time.and_then(|time| started.elapsed().checked_sub(time));
-        if coordinator.is_finished() || overtime.is_some_and(|overtime| overtime >= campaign.setup.timeout) {
+        if coordinator.is_finished() || overtime.is_some_and(|overtime| overtime >= max_overtime) {
             shared.stop();
         } else if overtime.is_some() {
             shared.begin_overtime();

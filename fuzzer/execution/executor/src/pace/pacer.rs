@@ -167,6 +167,7 @@ fn went_wrong(exchange: &Exchange) -> bool {
     !was_handled(exchange.status())
         || exchange.trace.spans.iter().any(|span| {
             !span.panics.is_empty()
+                || !span.handled.is_empty()
                 || !span.logs.is_empty()
                 || span.calls.iter().any(|call| !was_handled(call.status))
         })
