@@ -120,8 +120,13 @@ fn a_run_that_has_lost_a_back_end_for_good_does_not_pass() {
 /// Forwards connections to an agent.
 struct Relay {
     address: String,
-    /// Our end of each connection so far, and whether it has stopped forwarding.
-    links: Arc<Mutex<Vec<(TcpStream, Arc<AtomicBool>)>>>,
+    links: Arc<Mutex<Vec<Link>>>,
+}
+
+struct Link {
+    socket: TcpStream,
+    /// Whether it has stopped forwarding.
+    is_silent: Arc<AtomicBool>,
 }
 
 impl Relay {
@@ -132,7 +137,7 @@ impl Relay {
         spawn(move || -> io::Result<()> {
             for near in listener.incoming().flatten() {
                 let (far, is_silent) = (TcpStream::connect(&agent)?, Arc::new(AtomicBool::new(false)));
-                links.lock().unwrap().push((near.try_clone()?, is_silent.clone()));
+                links.lock().unwrap().push(Link { socket: near.try_clone()?, is_silent: is_silent.clone() });
                 for (from, to) in [(near.try_clone()?, far.try_clone()?), (far, near)] {
                     let is_silent = is_silent.clone();
                     spawn(move || forward(from, to, &is_silent));
@@ -146,7 +151,7 @@ impl Relay {
     /// Does something to the newest link, and waits for the one that replaces it.
     fn disturb(&self, action: impl FnOnce(&TcpStream, &AtomicBool)) {
         let links = self.links.lock().unwrap();
-        let (count, (socket, is_silent)) = (links.len(), links.last().unwrap());
+        let (count, Link { socket, is_silent }) = (links.len(), links.last().unwrap());
         action(socket, is_silent);
         drop(links);
         eventually("the agent was dialled again", || self.links.lock().unwrap().len() > count);

@@ -117,7 +117,8 @@ fn supervise(
     let governor = Governor::start(&campaign.pace, campaign.setup.window, campaign.clients, &shared.budget)?;
     let started = Instant::now();
     // A request that is sent just before the deadline takes one timeout to hang, and its trace may take another.
-    let max_overtime = campaign.setup.timeout * if campaign.setup.agents.addresses.is_empty() { 1 } else { 2 };
+    let max_overtime =
+        campaign.setup.timeout * if campaign.setup.agents.addresses.is_empty() { 1 } else { 2 };
     let mut stopped = None;
     loop {
         // Exits are collected first, so that everything these clients sent is brokered before they are handled.

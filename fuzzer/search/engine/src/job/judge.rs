@@ -187,7 +187,8 @@ impl<B: Backend> Judge<B> {
         let Repaired { mut sequence, harmless } =
             leftovers::repair(self, sequence, &literals, &creates, |run| self.shows(run)).await;
         let redactor = &self.runner.context.redactor;
-        if let Some((anonymous, _)) = drop_live_values(self, redactor, &sequence, |run| self.shows(run)).await {
+        if let Some((anonymous, _)) = drop_live_values(self, redactor, &sequence, |run| self.shows(run)).await
+        {
             sequence = anonymous;
         }
         (reproduce(self, &sequence, self).await, harmless)

@@ -81,7 +81,8 @@ pub async fn reduce(
         }
         simpler_forms(node, context.knowledge.borrow().grammar.seed_value(site.field))
     };
-    let runs = if fault.is_slow() { MAX_SLOW_RUNS } else { MAX_RUNS };
+    let is_slow = fault.is_slow() || run.exchanges.iter().any(Exchange::timed_out);
+    let runs = if is_slow { MAX_SLOW_RUNS } else { MAX_RUNS };
     let small = minimise::values(executor, short.clone(), smaller, |_, run| shows(run), runs).await;
     // A step may have been needed only for a step or a field that has been removed since.
     let small = minimise::steps(executor, small, may_remove, &shows).await;
