@@ -1,4 +1,4 @@
-"""What each agent costs its service."""
+"""What each agent costs a small JSON service, on POST /quotes. handlers.py has the CPU-bound routes."""
 
 import os
 import socket
@@ -9,13 +9,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
-from rig import CONNECTIONS, Service, build, cpu_seconds, spread, start, wrk
+from rig import CONNECTIONS, Service, build, precise_cpu_seconds, spread, start, wrk
 
 CORES = sorted(os.sched_getaffinity(0))
 
 PREFIX = 0x0123456789ABCDEF
-IDS = f"{PREFIX:016x}{1:016x}-{1:016x}-00"
-TAG = ["-H", f"traceparent: 00-{IDS}", "-H", f"baggage: spanfuzz={IDS}"]
+ASKS_COMPARISONS = 0x01
+
+
+def tag(flags: int = 0) -> dict[str, str]:
+    ids = f"{PREFIX:016x}{1:016x}-{1:016x}"
+    return {"traceparent": f"00-{ids}-00", "baggage": f"spanfuzz={ids}-{flags:02x}"}
 
 
 @contextmanager
@@ -41,18 +45,24 @@ def subscribe(service: Service) -> Iterator[list[int]]:
             reader.join()
 
 
-def overhead(language: str, work: Path, trials: int) -> None:
-    """The service's CPU time per request, with a subscriber attached, against the plain build on the same traffic."""
+@contextmanager
+def pair(language: str, work: Path) -> Iterator[tuple[Service, Service, list[int]]]:
+    """Starts the plain and the instrumented service, and subscribes to the second. Also gives the sizes of its reads."""
     commands = build(language, work)
     with ExitStack() as stack:
         # The service has one core and the load another, or the scheduler's choices would drown the difference.
         stack.callback(os.sched_setaffinity, 0, CORES)
         os.sched_setaffinity(0, CORES[:1])
-        plain, instrumented = (stack.enter_context(start(*pair)) for pair in zip(commands, (False, True)))
+        plain, instrumented = (stack.enter_context(start(*how)) for how in zip(commands, (False, True)))
         os.sched_setaffinity(0, CORES[-1:])
-        reads = stack.enter_context(subscribe(instrumented))
+        yield plain, instrumented, stack.enter_context(subscribe(instrumented))
 
-        arms = [(service, headers) for headers in ([], TAG) for service in (plain, instrumented)]
+
+def overhead(language: str, work: Path, trials: int) -> None:
+    """The service's CPU time per request, with a subscriber attached, against the plain build on the same traffic."""
+    tagged = [word for name, value in tag().items() for word in ("-H", f"{name}: {value}")]
+    with pair(language, work) as (plain, instrumented, reads):
+        arms = [(service, headers) for headers in ([], tagged) for service in (plain, instrumented)]
         # The JIT needs CPU time of its own, so the JVM is warmed up with few connections first.
         for connections in [2] * 4 + [CONNECTIONS] * 2 if language == "java" else [CONNECTIONS]:
             for service, headers in arms:
@@ -62,9 +72,9 @@ def overhead(language: str, work: Path, trials: int) -> None:
         for trial in range(trials):
             for arm in range(len(arms))[:: 1 if trial % 2 else -1]:
                 service, headers = arms[arm]
-                before, reads[:] = cpu_seconds(service.pid), []
+                before, reads[:] = precise_cpu_seconds(service.pid), []
                 answered = wrk(service, work, 1, headers)
-                costs[arm].append((cpu_seconds(service.pid) - before) / answered)
+                costs[arm].append((precise_cpu_seconds(service.pid) - before) / answered)
                 if service is instrumented and headers and sum(reads) < 30 * answered:
                     raise SystemExit("the tagged requests were not reported")
 

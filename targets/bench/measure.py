@@ -11,7 +11,10 @@ from pathlib import Path
 
 import agents
 import growth
+import handlers
 import rates
+
+LANGUAGES = ("go", "java", "rust")
 
 # Each part, with its usual number of trials.
 PARTS: dict[str, tuple[Callable[[Path, int], None], int]] = {
@@ -22,7 +25,8 @@ PARTS: dict[str, tuple[Callable[[Path, int], None], int]] = {
     "clients": (rates.clients, 3),
     "map": (growth.edge_map, 7),
     "corpus": (growth.corpus, 7),
-    **{language: (partial(agents.overhead, language), 15) for language in ("go", "java", "rust")},
+    **{language: (partial(agents.overhead, language), 15) for language in LANGUAGES},
+    **{f"{language}-cpu": (partial(handlers.overhead, language), 7) for language in LANGUAGES},
 }
 
 

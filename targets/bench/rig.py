@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +40,11 @@ def cpu_seconds(pid: int) -> float:
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     own = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
     return own + sum(cpu_seconds(int(child)) for child in children)
+
+
+def precise_cpu_seconds(pid: int) -> float:
+    """Of one process, to the nanosecond. The clock's ID is the one that clock_getcpuclockid(3) makes."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def run(command: Command, folder: Path = HERE) -> str:

@@ -28,6 +28,10 @@ func main() {
 		}
 	}
 	http.HandleFunc("POST /quotes", handler)
+	http.HandleFunc("POST /parse", computing(sumOfValues))
+	http.HandleFunc("POST /sort", computing(sortedChecksum))
+	http.HandleFunc("POST /distance", computing(editDistance))
+	http.HandleFunc("POST /wait", computing(wait))
 	fmt.Println("listening on", listener.Addr())
 	log.Fatal(http.Serve(listener, nil))
 }
