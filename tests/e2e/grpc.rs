@@ -164,7 +164,8 @@ fn fuzz_without(other: &str, code: i32, work: &Workspace) -> usize {
 
 #[test]
 fn no_mutant_of_a_correct_service_is_a_finding() {
-    assert_eq!(fuzz_without("Library", 0, &Workspace::new()), 5);
+    // `Dawdle` takes no input, so it could only trigger something, and is withheld.
+    assert_eq!(fuzz_without("Library", 0, &Workspace::new()), 4);
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod files;
 mod logging;
 mod model;
 mod nats_sink;
+mod permissions;
 mod plan;
 mod replay_command;
 mod saved;

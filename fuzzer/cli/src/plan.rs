@@ -7,9 +7,10 @@ use spanfuzz_engine::{Mutation, Strategy};
 use spanfuzz_executor::pace::{HealthUrl, Pace};
 use spanfuzz_executor::{Exclusions, Setup};
 use spanfuzz_observation::FindingKind;
-use spanfuzz_safety::{CleanupConfig, ObjectLog, Pin, Safety, SeedPermissions};
+use spanfuzz_safety::{CleanupConfig, Pin, Safety, SeedPermissions};
 use spanfuzz_supervisor::{Campaign, ClusterNode, MAX_CLIENTS};
 
+use crate::permissions;
 use crate::failure::{Failure, require};
 use crate::seeds::Seeds;
 use crate::settings::{Coverage, Settings};
@@ -154,13 +155,9 @@ pub fn guarded(
 
 /// Collects what the guard learns from the seeds. A campaign that resumes without seeds uses what it stored.
 fn seed_permissions(settings: &Settings, seeds: &Seeds, pins: &[Pin], model: &Model) -> SeedPermissions {
-    let permissions = SeedPermissions::new(&seeds.sequences, seeds.described(), pins, model);
+    let permissions = permissions::of_seeds(seeds, seeds.described(), pins, model);
     if seeds.is_empty() {
-        match ObjectLog::stored_permissions(&settings.campaign.out) {
-            Ok(Some(stored)) => return stored,
-            Ok(None) => {}
-            Err(error) => tell!("warning: {error}; give --seeds again"),
-        }
+        return permissions::stored(&settings.campaign.out, pins, model).unwrap_or(permissions);
     } else if seeds.descriptions.is_empty() {
         for (index, pin) in pins.iter().enumerate() {
             if !permissions.has_pinned(index) {

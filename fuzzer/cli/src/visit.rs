@@ -15,7 +15,7 @@ use crate::seeds::Seeds;
 use crate::settings::Settings;
 use crate::sources::{self, Access};
 use crate::terminal::tell;
-use crate::{model, plan};
+use crate::{model, permissions, plan};
 
 pub struct Visit {
     pub setup: Setup,
@@ -43,7 +43,7 @@ impl Visit {
     /// Takes the permissions from the seeds, as a run does.
     pub fn of_seeds(settings: &Settings, setup: Setup, model: Model, seeds: &Seeds) -> Result<Self, Failure> {
         let permissions =
-            SeedPermissions::new(&seeds.sequences, seeds.described(), &setup.safety.pins, &model);
+            permissions::of_seeds(seeds, seeds.described(), &setup.safety.pins, &model);
         Self::new(settings, setup, model, permissions)
     }
 

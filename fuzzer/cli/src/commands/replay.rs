@@ -6,12 +6,13 @@ use spanfuzz_executor::{Executor, Runtime, Setup};
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::text::truncate;
 use spanfuzz_observation::{Finding, FindingKind, Severity};
-use spanfuzz_safety::{ObjectLog, SeedPermissions};
+use spanfuzz_safety::Trust;
 use spanfuzz_session::is_second_user;
 use spanfuzz_store::{Saved, read_finding, read_stored};
 use spanfuzz_supervisor::{Controls, Replay, Replayer, Verdict};
 
 use super::show::finding_folder;
+use crate::permissions;
 use crate::failure::{Failure, Outcome, found};
 use crate::seeds::Seeds;
 use crate::settings::{Flags, Settings};
@@ -96,8 +97,8 @@ fn campaign_of(finding: &Path) -> Option<PathBuf> {
     out.join("corpus").is_dir().then(|| out.into())
 }
 
-/// A finding's steps are mutants, so they allow nothing themselves. Without the permissions of its campaign or of
-/// seeds, it may only do what an API description would allow: read, create, and change what it has created.
+/// A finding may repeat the steps that the guard has let through when it was found. Any other finding has only the
+/// permissions of its campaign or of the seeds. Without those, it may read, create, and change what it has created.
 fn guarded_visit(
     settings: &Settings,
     setup: Setup,
@@ -105,14 +106,7 @@ fn guarded_visit(
     seeds: &mut Seeds,
     cases: &[Case],
 ) -> Result<Visit, Failure> {
-    let (mut knowledge, mut stored) = (None, None);
-    if let Some(out) = campaign {
-        knowledge = model::stored(out)?;
-        stored = ObjectLog::stored_permissions(out).unwrap_or_else(|error| {
-            tell!("warning: {error}; give --seeds again");
-            None
-        });
-    }
+    let knowledge = campaign.map(model::stored).transpose()?.flatten();
     let steps = cases.iter().flat_map(|case| &case.sequence.steps);
     let operations: Vec<String> =
         seeds.described().chain(steps.map(|step| &*step.operation)).map(String::from).collect();
@@ -121,8 +115,12 @@ fn guarded_visit(
     for seed in &mut seeds.sequences {
         model.name_steps(seed);
     }
-    let permissions = stored
-        .unwrap_or_else(|| SeedPermissions::new(&seeds.sequences, operations(), &setup.safety.pins, &model));
+    let pins = &setup.safety.pins;
+    let stored = campaign.and_then(|out| permissions::stored(out, pins, &model));
+    let mut permissions = stored.unwrap_or_else(|| permissions::of_seeds(seeds, operations(), pins, &model));
+    for case in cases.iter().filter(|case| case.finding.needs_disposable == Some(false)) {
+        permissions.add_sequences(std::slice::from_ref(&case.sequence), Trust::All, pins, &model);
+    }
     Visit::new(settings, setup, model, permissions)
 }
 

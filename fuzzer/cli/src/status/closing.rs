@@ -18,10 +18,6 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
         let last = brake.as_ref().map(|brake| format!("; at the end, {}", one_line(brake)));
         say!("slowed or paused for {}{}", duration(braked_seconds), last.unwrap_or_default());
     }
-    if !summary.withheld.is_empty() {
-        let reasons = summary.withheld.iter().map(|(reason, &steps)| format!("{reason} {}", grouped(steps)));
-        say!("withheld: {}", reasons.collect::<Vec<_>>().join(", ").replace('_', " "));
-    }
     if !summary.edges.is_empty() {
         let seeded = grouped(summary.seed_edges.values().sum::<usize>());
         say!("{}, from {seeded} in the seeds", edges_by_service(&summary.edges));
@@ -31,6 +27,7 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
     print_work("task", &summary.tasks, width);
     print_work("mutator", &summary.mutators, width);
     say!("");
+    super::withheld::print(summary);
     print_never_succeeded(summary, "never succeeded");
 
     let notes =

@@ -6,6 +6,7 @@ mod paint;
 mod server;
 mod verdict;
 mod view;
+mod withheld;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IsTerminal};
@@ -172,7 +173,7 @@ fn edges_by_service(edges: &BTreeMap<String, usize>) -> String {
 }
 
 fn print_never_succeeded(summary: &Summary, predicate: &str) {
-    let failing: Vec<_> = summary.never_succeeded().collect();
+    let failing: Vec<_> = summary.never_succeeded().filter(|(name, _)| !summary.withheld_operations.contains_key(*name)).collect();
     if !failing.is_empty() {
         tell!("{} {predicate}:", count(failing.len(), "operation"));
     }

@@ -28,6 +28,8 @@ pub struct Counts {
     pub are_agents_silent: bool,
     pub dropped_reports: u64,
     pub withheld: BTreeMap<Reason, u64>,
+    /// Why the first step of each operation was withheld.
+    pub withheld_operations: BTreeMap<Operation, Reason>,
     /// The requests whose method and path matched no known operation, by status.
     pub unmatched: BTreeMap<u16, u64>,
     pub operations: BTreeMap<Operation, OperationCounts>,
@@ -112,8 +114,9 @@ impl Counters {
     pub fn count_withheld(&self, operation: &Operation, reason: Reason) {
         let mut counts = self.counts.borrow_mut();
         *counts.withheld.entry(reason).or_default() += 1;
+        counts.withheld_operations.entry(operation.clone()).or_insert(reason);
         // This lists an operation that is never sent among those that never succeeded.
-        if reason == Reason::ForeignData {
+        if reason.name() == Reason::ForeignData.name() {
             let operation = counts.operations.entry(operation.clone()).or_default();
             operation.rejection.get_or_insert_with(|| format!("withheld, since {}", reason.why()));
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use spanfuzz_agents::{Agents, TraceFlags, TraceWait};
 use spanfuzz_api::Model;
-use spanfuzz_ir::{Sequence, Step};
+use spanfuzz_ir::{Sequence, Step, Value};
 use spanfuzz_observation::{Exchange, Observation, Trace};
 use spanfuzz_safety::{Guard, ObjectLog, SeedPermissions, TrackedObject};
 use spanfuzz_session::Session;
@@ -105,7 +105,7 @@ impl Executor {
             redactor: redactor.clone(),
             counters: counters.clone(),
             notices: notices.clone(),
-            reported_reasons: RefCell::default(),
+            reported_notices: RefCell::default(),
         };
         Ok(Self {
             budget,
@@ -320,6 +320,11 @@ impl Executor {
     /// Allows writes to the objects that these seeds write to.
     pub fn add_seeds(&self, seeds: &[Sequence]) {
         self.guards.guard.add_seeds(seeds);
+    }
+
+    /// Keeps the values in a response out of the writes in which they could name other people's objects.
+    pub fn add_foreign_values(&self, tree: &Value) {
+        self.guards.guard.add_foreign_values(tree);
     }
 
     /// Lets runs borrow the objects that a seed creates from the pool.

@@ -29,8 +29,8 @@ pub struct SharedGuard {
     pub redactor: Redactor,
     pub counters: Rc<Counters>,
     pub notices: Rc<Notices>,
-    /// The reasons for withholding a step that the user has been told about.
-    pub reported_reasons: RefCell<AHashSet<Reason>>,
+    /// The notices about withheld steps that the user has seen.
+    pub reported_notices: RefCell<AHashSet<&'static str>>,
 }
 
 /// Guards one run of a sequence.
@@ -63,8 +63,8 @@ impl SharedGuard {
 
     fn report_withheld(&self, operation: &Operation, reason: Reason) {
         self.counters.count_withheld(operation, reason);
-        if self.reported_reasons.borrow_mut().insert(reason)
-            && let Some(notice) = reason.notice()
+        if let Some(notice) = reason.notice()
+            && self.reported_notices.borrow_mut().insert(notice)
         {
             self.notices.push(notice);
         }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
+use spanfuzz_api::names::{KeyClass, Name};
 use spanfuzz_api::{Field, Model, OperationInfo, Role};
-use spanfuzz_ir::name::squashed;
+use spanfuzz_ir::guess::any_of;
+use spanfuzz_ir::name::{is_among, squashed, words};
 use spanfuzz_ir::{Hop, Operation, Reference, Step, Text};
 
 use crate::pin::Pin;
@@ -13,11 +15,41 @@ use crate::pin::Pin;
 const MAX_KEYS: usize = 8192;
 const MAX_KEY_LENGTH: usize = 64;
 
+// These lists only make the guard stricter.
+const SWITCHES: &str = "cascade clear drop everything global overwrite prune purge recursive replace reset truncate wipe";
+const FILTERS: &str = "after before criteria filter filters from gt gte lt lte match max min newer older pattern prefix \
+                       query range scope selector since to until where";
+const VERBS: &str = "action cmd command method op operation operationname soapaction verb xamztarget";
+const PHONES: &str = "cellphone fax mobile msisdn phone sms tel telephone";
+
 /// What the model says about a field's name, and the index of the pin that matches it.
 #[derive(Clone, Copy)]
 pub struct KeyInfo {
     pub field: Field,
     pub pin: Option<usize>,
+    /// It may widen what a write does, as `all` and `force` do.
+    pub is_switch: bool,
+    /// It may be a filter, or an end of a range.
+    pub is_filter: bool,
+    pub is_verb: bool,
+    pub is_phone: bool,
+    /// It identifies a state of an object, as an ETag does.
+    pub is_state: bool,
+}
+
+impl KeyInfo {
+    fn new(name: &[u8], pin: Option<usize>) -> Self {
+        let words = words(name);
+        Self {
+            field: Field::new(name),
+            pin,
+            is_switch: any_of(&words, "all force") || is_among(words.concat(), SWITCHES),
+            is_filter: any_of(&words, FILTERS),
+            is_verb: is_among(words.concat(), VERBS),
+            is_phone: any_of(&words, PHONES),
+            is_state: Name::new(name).class() == Some(KeyClass::State),
+        }
+    }
 }
 
 pub struct NameCache {
@@ -38,7 +70,7 @@ impl NameCache {
         }
         let end = &name[name.len().saturating_sub(MAX_KEY_LENGTH)..];
         let pin = self.pins.iter().position(|pin| pin.matches(&squashed(end)));
-        let key = KeyInfo { field: Field::new(end), pin };
+        let key = KeyInfo::new(end, pin);
         if self.keys.len() >= MAX_KEYS {
             self.keys.clear();
         }

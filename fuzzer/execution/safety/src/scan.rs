@@ -300,6 +300,10 @@ impl<'a> Walker<'a, '_> {
             if name.is_some_and(|name| name.starts_with(b"@xmlns")) && child.has_mark(&Mark::Pinned) {
                 continue;
             }
+            // The `id` of a JSON-RPC request identifies the message.
+            if name.is_some_and(|name| name == "id") && node.field("jsonrpc").is_some() {
+                continue;
+            }
             let mut inner = context;
             if let Some(name) = name
                 && context.variable.is_none()

@@ -90,6 +90,11 @@ fn in_body(
     }
 
     let mut fields = &tree;
+    // The `id` of a JSON-RPC response is that of its request.
+    if tree.field("jsonrpc").is_some() {
+        fields = tree.field("result")?;
+        hops.push(Hop::Field("result".into()));
+    }
     for _ in 0..=MAX_WRAPPERS {
         let mut best: Option<IdField> = None;
         let mut others = Vec::new();

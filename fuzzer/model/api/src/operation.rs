@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use spanfuzz_ir::guess::any_of;
 use spanfuzz_ir::name::{is_among, squashed, stem, words};
 use spanfuzz_ir::{Codec, Operation, ProtocolId, Text};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::names;
 
@@ -70,6 +70,19 @@ impl Effect {
     pub fn name(self) -> &'static str {
         self.into()
     }
+}
+
+/// What an API description says about the successful responses of an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeclaredResult {
+    /// One of them is a 201.
+    Created,
+    /// A list, or a page of one.
+    List,
+    Object,
+    /// They are all 202 or 204.
+    Nothing,
+    Unknown,
 }
 
 /// The first verb among the words of a call's name, and its most likely effect. Where a wrong guess can do harm, use
@@ -178,6 +191,10 @@ pub struct OperationInfo {
     pub issues_credential: bool,
     /// Whether its path addresses the caller, as `/user` and `/accounts/me` do.
     pub is_profile: bool,
+    /// Whether the user has configured its effect.
+    pub has_stated_effect: bool,
+    /// Whether it stands for only those requests of a route that have one verb in their body.
+    pub has_verb: bool,
 }
 
 impl OperationInfo {
@@ -230,7 +247,29 @@ impl OperationInfo {
             ends_login,
             issues_credential: any_of(&last, "grant grants login session sessions ticket token tokens"),
             is_profile: is_http && !path.contains('{') && is_among(last.concat(), PROFILES),
+            has_stated_effect: false,
+            has_verb: false,
             segments,
+        }
+    }
+
+    /// Returns the operation of the requests that have one verb in their body. `name` is the part of the verb that
+    /// says what it does. A name never makes it a read.
+    pub fn with_verb(&self, verb_hash: u64, name: &[u8], known_effect: Option<Effect>) -> Self {
+        let words = words(name);
+        let nouns: Vec<String> = words.iter().filter(|word| is_noun(word)).map(|word| stem(word)).collect();
+        let effect = known_effect.unwrap_or_else(|| effect("POST", ProtocolId::Http, &words));
+        Self {
+            hash: xxh3_64_with_seed(&verb_hash.to_le_bytes(), self.hash),
+            effect,
+            kind: if nouns.is_empty() { self.kind } else { Kind(xxh3_64(nouns.concat().as_bytes())) },
+            scope: Vec::new(),
+            is_http: false,
+            creates: effect == Effect::Create && any_of(&words, CREATE_VERBS),
+            deletes: effect == Effect::Delete && any_of(&words, DELETE_VERBS),
+            returns_existing: any_of(&words, READ_VERBS) || any_of(&words, LOOKUP_WORDS),
+            has_verb: true,
+            ..self.clone()
         }
     }
 
@@ -264,6 +303,7 @@ impl OperationInfo {
         self.creates = effect == Effect::Create;
         self.deletes = effect == Effect::Delete;
         self.returns_existing = false;
+        self.has_stated_effect = true;
     }
 
     /// Returns whether the path ends in a variable, so that it addresses one object as a whole.

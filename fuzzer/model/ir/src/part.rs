@@ -57,6 +57,8 @@ pub enum StepFlag {
     Malformed,
     /// The request is sent with the credentials of the second user, or not at all.
     SecondUser,
+    /// The request was generated from an API description, so its values do not come from the user.
+    Generated,
 }
 
 impl StepFlag {
@@ -73,7 +75,7 @@ impl StepFlag {
         // Only the key is read. The value is part of a sequence's hash, so it must stay as it is stored.
         let value = match self {
             Self::Malformed => Value::Null,
-            Self::SecondUser => Value::Bool(true),
+            Self::SecondUser | Self::Generated => Value::Bool(true),
         };
         if !self.is_set(request)
             && let Value::Map(parts) = request

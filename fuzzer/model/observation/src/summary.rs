@@ -26,6 +26,8 @@ pub struct Summary {
     pub dropped_reports: u64,
     /// The number of steps that were not sent, by reason.
     pub withheld: BTreeMap<String, u64>,
+    /// The operations of which the guard has withheld every request.
+    pub withheld_operations: BTreeMap<String, WithheldOperation>,
     /// The CPU time of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,
@@ -87,6 +89,14 @@ pub struct OperationSummary {
     /// Its first response, if it has never succeeded.
     #[serde(rename = "refusal")]
     pub first_response: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WithheldOperation {
+    /// Completes the sentence "it was withheld, since ...".
+    pub reason: String,
+    /// The setting or the input with which it would be sent.
+    pub allowed_by: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use spanfuzz_api::Model;
 use spanfuzz_executor::{Budget, ExecOptions, Execute, Executor, Setup, Slot};
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::{Sequence, Value};
 use spanfuzz_observation::{EdgeTable, Observation};
 use spanfuzz_redact::Redactor;
 
@@ -48,6 +48,9 @@ pub trait Backend: 'static {
     fn needs_disposable(&self, _run: &Observation) -> bool {
         false
     }
+
+    /// Tells the guard about the values in a response, which may name other people's objects.
+    fn add_foreign_values(&self, _tree: &Value) {}
 
     fn redactor(&self) -> &Redactor;
 }
@@ -108,6 +111,10 @@ impl Backend for LiveBackend {
 
     fn needs_disposable(&self, run: &Observation) -> bool {
         self.setup.needs_disposable(&self.executor.model().borrow(), run)
+    }
+
+    fn add_foreign_values(&self, tree: &Value) {
+        self.executor.add_foreign_values(tree);
     }
 
     fn redactor(&self) -> &Redactor {

@@ -184,6 +184,7 @@ impl<B: Backend> Engine<B> {
 
     /// Takes the values that another node has seen in responses, by key. That node masks only its own credentials.
     pub fn import_values(&self, values: &[(Text, Value)]) {
+        self.runner.backend.add_foreign_values(&Value::map(values.iter().cloned()));
         let context = &self.runner.context;
         for (key, value) in values.iter().filter(|(key, value)| context.redactor.learn_live_value(key, value))
         {

@@ -57,6 +57,7 @@ pub fn from_responses(context: &TaskContext, backend: &impl Backend, run: &Obser
         if StatusClass::Success.contains(exchange.status())
             && let Some(body) = context.redactor.learn_response(exchange)
         {
+            backend.add_foreign_values(&body);
             knowledge.pool.learn_response(&body, &mut context.rng.borrow_mut());
         }
         let ran =

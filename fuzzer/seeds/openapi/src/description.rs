@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
 use percent_encoding::percent_decode_str;
-use spanfuzz_api::Model;
+use spanfuzz_api::{DeclaredResult, Model};
 use spanfuzz_ir::files::SampleFile;
 use spanfuzz_ir::{Operation, Part, Text, Value};
 
-use crate::schema::{SchemaId, Schemas};
+use crate::schema::{Kind, SchemaId, Schemas};
 
 #[derive(Debug)]
 pub struct Description {
@@ -166,6 +166,33 @@ impl Description {
     /// The names of the operations, such as `GET /v1/orders/{orderId}`.
     pub fn operations(&self) -> impl Iterator<Item = &str> {
         self.operations.iter().map(|operation| &*operation.name)
+    }
+
+    /// The names of the operations, each with what its successful responses are said to hold.
+    pub fn declared_results(&self) -> impl Iterator<Item = (&str, DeclaredResult)> {
+        self.operations.iter().map(|operation| (&*operation.name, self.declared_result(operation)))
+    }
+
+    fn declared_result(&self, operation: &DescribedOperation) -> DeclaredResult {
+        let statuses: Vec<&str> = operation.successes().map(|response| &*response.status).collect();
+        if statuses.contains(&"201") {
+            return DeclaredResult::Created;
+        }
+        let Some((_, id)) = operation.successes().flat_map(|response| &response.content).next() else {
+            let is_empty = !statuses.is_empty() && statuses.iter().all(|it| matches!(*it, "202" | "204"));
+            return if is_empty { DeclaredResult::Nothing } else { DeclaredResult::Unknown };
+        };
+        let schema = self.schemas.merged(&[*id], None);
+        let holds_objects = |ids: &[SchemaId]| {
+            let list = self.schemas.merged(ids, None);
+            list.kind() == Kind::Array && self.schemas.merged(&list.items, None).kind() == Kind::Object
+        };
+        match schema.kind() {
+            Kind::Array => DeclaredResult::List,
+            Kind::Object if schema.properties.iter().any(|(_, ids)| holds_objects(ids)) => DeclaredResult::List,
+            Kind::Object if !schema.properties.is_empty() => DeclaredResult::Object,
+            _ => DeclaredResult::Unknown,
+        }
     }
 
     /// Replaces the base path of every operation. `/` removes the base path.

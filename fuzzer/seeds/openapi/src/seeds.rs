@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use spanfuzz_api::Model;
 use spanfuzz_ir::http::Response;
-use spanfuzz_ir::{Codec, Sequence, Text, Value};
+use spanfuzz_ir::{Codec, Sequence, StepFlag, Text, Value};
 
 use crate::description::{DescribedOperation, Description, is_json};
 use crate::explore::{Reply, Run, RunOptions, Service, explore};
@@ -26,12 +26,20 @@ impl Description {
         let shared = RefCell::new(std::mem::take(model));
         explore(self, traffic, &shared, &service).now_or_never();
         *model = shared.into_inner();
-        service.seeds.into_inner()
+        let mut seeds = service.seeds.into_inner();
+        for step in seeds.iter_mut().flat_map(|seed| &mut seed.steps).filter(|step| step.recorded_status == 0) {
+            StepFlag::Generated.set(&mut step.request);
+        }
+        seeds
     }
 
     /// Returns a single-step sequence for each operation, with all its parameters, in file order.
     pub fn each_request(&self) -> Vec<Sequence> {
-        let step = |operation| make(self, operation, &Recipe::filled(Fill::All), &BTreeMap::new()).step;
+        let step = |operation| {
+            let mut step = make(self, operation, &Recipe::filled(Fill::All), &BTreeMap::new()).step;
+            StepFlag::Generated.set(&mut step.request);
+            step
+        };
         self.operations.iter().map(|operation| Sequence { steps: vec![step(operation)] }).collect()
     }
 }

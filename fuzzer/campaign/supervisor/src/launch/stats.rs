@@ -7,8 +7,7 @@ use spanfuzz_executor::Miscounted;
 use spanfuzz_gate::{Gate, SuccessRate};
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_observation::{
-    ClientSummary, FORMAT, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint,
-};
+    ClientSummary, FORMAT, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint, WithheldOperation};
 
 use super::verdict::Evidence;
 use crate::campaign::Campaign;
@@ -89,6 +88,12 @@ impl Stats {
                 operation.first_response = None;
             }
         }
+        for (name, reason) in counts.withheld_operations {
+            let withheld = WithheldOperation { reason: reason.why().into(), allowed_by: reason.allowed_by().into() };
+            summary.withheld_operations.entry(name.to_string()).or_insert(withheld);
+        }
+        let is_sent = |name: &String| summary.operations.get(name).is_some_and(|it| !it.statuses.is_empty());
+        summary.withheld_operations.retain(|name, _| !is_sent(name));
         for miscounted in &counts.miscounted {
             if let Some(operation) = summary.operations.get_mut(miscounted.operation.name()) {
                 count_as_login_redirects(operation, miscounted);

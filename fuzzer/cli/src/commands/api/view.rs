@@ -85,6 +85,9 @@ impl OperationView {
             || sent.is_some_and(|sent| sent.statuses.keys().copied().any(succeeded));
         let blocked_by = match status {
             _ if succeeded => None,
+            _ if let Some(withheld) = summary.withheld_operations.get(&*operation.name) => {
+                Some(format!("withheld, since {}; allowed by {}", withheld.reason, withheld.allowed_by))
+            }
             Status::NeedsKey(resource) => Some(format!("no object of {resource} is known")),
             Status::Rejected { status, message } => {
                 Some(format!("rejected with {status} {message}").trim_end().into())

@@ -7,6 +7,7 @@ use spanfuzz_api::{Binding, Effect, Kind, Object, OperationInfo};
 use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Mark, Reference, StepId, Text, Value};
 
+use super::repeats::CreateRequest;
 use crate::permissions::{Fact, SeedPermissions};
 use crate::scan::{Mention, ModelEvidence, Origin, Scan};
 
@@ -25,9 +26,13 @@ pub struct RunOwnership {
     pub(super) steps_on_own: Vec<StepId>,
     /// The steps that have added something.
     pub(super) creators: Vec<(StepId, Arc<OperationInfo>)>,
+    /// The steps that have written successfully.
+    pub(super) writes: Vec<StepId>,
+    /// The reads that were admitted, each with the kind of object that it reads.
+    pub(super) reads: Vec<(StepId, Kind)>,
     pub(super) pending: Option<PendingWrite>,
     /// A dry run has no responses, so a reference to a step that adds something is assumed to name what it added.
-    is_dry_run: bool,
+    pub(super) is_dry_run: bool,
 }
 
 pub struct CreatedObject {
@@ -81,6 +86,10 @@ pub struct PendingWrite {
     pub ids: Vec<(Kind, Text)>,
     ids_in_path: usize,
     pub chosen_name: Option<ChosenName>,
+    /// This is set for a create on a system that is not disposable.
+    pub create: Option<CreateRequest>,
+    /// The hashes of the values that it stores.
+    pub values: Vec<u64>,
 }
 
 /// The value in a request that is the likeliest to become the ID of a new object.
@@ -121,6 +130,8 @@ impl PendingWrite {
                     is_fresh: it.origin == Origin::Fresh,
                 })
             }),
+            create: None,
+            values: Vec::new(),
         })
     }
 
@@ -153,6 +164,18 @@ impl RunOwnership {
 
     pub(super) fn has_created(&self, object: &Object) -> bool {
         self.created.iter().any(|own| own.object.matches(object))
+    }
+
+    pub(super) fn has_id(&self, id: &Text) -> bool {
+        self.ids.iter().any(|own| own.id == *id)
+    }
+
+    pub(super) fn has_written(&self, step: StepId) -> bool {
+        self.writes.contains(&step)
+    }
+
+    pub(super) fn read_kind(&self, step: StepId) -> Option<Kind> {
+        self.reads.iter().find(|(id, _)| *id == step).map(|(_, kind)| *kind)
     }
 
     /// Whether the run has created the object, and has not deleted it since.

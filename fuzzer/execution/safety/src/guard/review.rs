@@ -1,14 +1,16 @@
-//! The rules by which one step is sent, amended or withheld.
+//! The rules for the IDs, hosts and pinned fields that a step names, and for the login.
 
 use spanfuzz_api::candidate::is_listed;
 use spanfuzz_api::shape::{identifies_no_object, is_integer_limit, typed_like, unused};
-use spanfuzz_api::{Effect, Model, OperationId, OperationInfo};
-use spanfuzz_ir::{Step, Value};
+use spanfuzz_api::{Effect, Model, OperationId, OperationInfo, Segment};
+use spanfuzz_ir::Value;
 
+use super::draft::Edit;
 use super::ownership::{Ownership, RunOwnership};
 use super::user::may_harm_user;
 use crate::permissions::{Fact, PinnedFields, SeedPermissions};
 use crate::reason::Reason;
+use crate::routes::WriteKind;
 use crate::scan::{Mention, ModelEvidence, Origin, Scan};
 use crate::settings::Safety;
 
@@ -19,17 +21,30 @@ pub struct Review<'a> {
     pub run: &'a RunOwnership,
     pub operation: &'a OperationInfo,
     pub scan: &'a Scan<'a>,
+    pub kind: WriteKind,
+    /// Whether the step comes from recorded traffic.
+    pub is_recorded: bool,
     /// The changes that the step needs before it may be sent.
     pub edits: Vec<Edit>,
+    pub addressed: Addressed,
 }
 
-/// A new value for a node of the step. Here and in [`Violation`], `detail` is for the debug log.
-pub struct Edit {
-    pub position: Vec<u32>,
-    pub value: Value,
-    pub detail: &'static str,
+/// What the IDs in a write address, after any edit.
+#[derive(Default)]
+pub struct Addressed {
+    /// Its path has one of the run's objects, or an ID that no object has.
+    pub has_own_path: bool,
+    /// Its path continues after one of the run's objects.
+    pub is_inside_own: bool,
+    /// A field names an object that the run has created, of the kind that the operation acts on.
+    pub has_own_subject: bool,
+    /// A field names an object that the run has created, of any kind.
+    pub has_own_reference: bool,
+    /// The hashes of the names of the fields that hold IDs.
+    pub id_fields: Vec<u64>,
 }
 
+/// `detail` is for the debug log.
 pub struct Violation {
     pub reason: Reason,
     pub detail: &'static str,
@@ -39,12 +54,14 @@ pub struct Violation {
 #[derive(PartialEq)]
 enum Owner {
     Run,
+    /// No object has the ID.
+    Nobody,
     /// The object is not the run's, but the write may name it.
     Other,
 }
 
 impl Review<'_> {
-    pub fn check(&mut self, step: &Step, pinned: &mut PinnedFields) -> Result<(), Violation> {
+    pub fn check(&mut self, pinned: &mut PinnedFields) -> Result<(), Violation> {
         let Self { safety, operation, scan, .. } = *self;
         let is_read =
             operation.effect == Effect::Read && !scan.leaves_operation && scan.method_overrides.is_empty();
@@ -57,7 +74,7 @@ impl Review<'_> {
 
         let mut targets_own = false;
         if !is_read && !safety.disposable {
-            targets_own = self.check_write(step)?;
+            targets_own = self.check_write()?;
         } else if !is_read && self.permissions.is_some() {
             for mention in &scan.mentions {
                 self.avoid_list_item(mention);
@@ -85,7 +102,7 @@ impl Review<'_> {
     }
 
     /// Checks a write to a system that is not disposable. Returns `true` if it targets one of the run's own objects.
-    fn check_write(&mut self, step: &Step) -> Result<bool, Violation> {
+    fn check_write(&mut self) -> Result<bool, Violation> {
         let Self { operation, scan, .. } = *self;
         let reason = Reason::ForeignData;
         let is_on_route = !scan.leaves_operation || self.permissions.is_none();
@@ -93,30 +110,46 @@ impl Review<'_> {
         let has_known_methods =
             scan.method_overrides.iter().all(|it| self.allows(Fact::MethodOverride(operation, it)));
         require(has_known_methods, reason, "it overrides its method as no seed does")?;
-        let mut targets_own = false;
         for mention in &scan.mentions {
             let detail = "it names an object that the run did not create, and the ID cannot be replaced";
+            let edits = self.edits.len();
             let owner = self.make_safe(mention).ok_or(Violation { reason, detail })?;
-            targets_own |= owner == Owner::Run && (mention.is_in_path() || mention.kind == operation.kind);
+            let is_inside_own = owner == Owner::Run && self.continues_after(mention);
+            let addressed = &mut self.addressed;
+            if let Some(key) = mention.key {
+                let is_created = owner == Owner::Run
+                    && (mention.origin != Origin::Fresh || self.edits.len() > edits || self.run.has_id(&mention.id));
+                addressed.id_fields.push(key);
+                addressed.has_own_reference |= is_created;
+                addressed.has_own_subject |= is_created && mention.kind == operation.kind;
+            } else if owner != Owner::Other {
+                addressed.has_own_path = true;
+                addressed.is_inside_own |= is_inside_own;
+            }
         }
-        // What `DELETE /orders?status=old` removes depends on every byte of the request.
-        let is_limited = operation.effect != Effect::Delete
-            || targets_own
-            || self.allows(Fact::ExactRemoval(operation, step));
-        require(
-            is_limited,
-            reason,
-            "it is a removal that names no object of the run and differs from the seeds",
-        )?;
-        Ok(targets_own)
+        Ok(self.addressed.has_own_path || self.addressed.has_own_subject)
+    }
+
+    /// Whether the path goes on after a variable, with a fixed segment.
+    fn continues_after(&self, mention: &Mention) -> bool {
+        let rest = mention.segment.and_then(|segment| self.operation.segments.get(segment + 1..));
+        rest.unwrap_or_default().iter().any(|it| matches!(it, Segment::Fixed(text) if !text.is_empty()))
+    }
+
+    /// Whether the seeds allow a write to name an object. They allow their own writes, and new objects in the parents
+    /// that they write to.
+    fn seeds_allow(&self, mention: &Mention, id: &[u8]) -> bool {
+        let Some(permissions) = self.permissions else { return false };
+        let has_child = self.scan.mentions.iter().any(|other| other.is_in_path() && other.segment > mention.segment);
+        let is_parent = mention.is_in_path()
+            && (has_child || (self.kind == WriteKind::Create && self.continues_after(mention)));
+        permissions.contains(Fact::Target(self.operation, mention.kind, id))
+            || (is_parent && permissions.contains(Fact::Written(mention.kind, id)))
     }
 
     /// Replaces an ID if the write may not name that object. Returns `None` if the write must be withheld.
     fn make_safe(&mut self, mention: &Mention) -> Option<Owner> {
         let Self { permissions, run, operation, scan, .. } = *self;
-        let seeds_allow = |id: &[u8]| {
-            permissions.is_some_and(|it| it.contains(Fact::allowing(operation, mention.kind, id)))
-        };
         let removes = operation.effect == Effect::Delete;
         if mention.evidence == ModelEvidence::Harmless {
             return Some(Owner::Other);
@@ -126,8 +159,11 @@ impl Review<'_> {
             return Some(Owner::Run);
         }
         let is_from_user = mention.origin == Origin::Literal && permissions.is_none();
-        if is_from_user || seeds_allow(&mention.id) || is_harmless(mention, removes) {
+        if is_from_user || self.seeds_allow(mention, &mention.id) {
             return Some(Owner::Other);
+        }
+        if is_harmless(mention, removes) {
+            return Some(Owner::Nobody);
         }
         if let Ownership::OwnByChance(own) = ownership {
             // In a later run, the same place in a list may hold somebody else's ID.
@@ -143,7 +179,7 @@ impl Review<'_> {
             return Some(Owner::Run);
         }
         if let Origin::Resolved(_, recorded) = mention.origin
-            && seeds_allow(&recorded.to_text())
+            && self.seeds_allow(mention, &recorded.to_text())
         {
             self.replace(mention, recorded.clone(), "replaced a foreign ID by the one that the seed has")?;
             return Some(Owner::Other);
@@ -154,11 +190,11 @@ impl Review<'_> {
         } else {
             !removes
         };
-        if !may_invent {
+        if !may_invent || (matches!(mention.origin, Origin::Unresolved(_)) && self.is_recorded) {
             return None;
         }
         self.replace(mention, unused(&mention.value, run.nonce), "replaced a foreign ID by an unused one")?;
-        Some(Owner::Other)
+        Some(Owner::Nobody)
     }
 
     /// A write to "the first item of a list" would hit another sequence's object, and its finding would not replay.
@@ -202,7 +238,7 @@ impl Review<'_> {
 
     /// Returns `None` if the value is not a node of the step's tree, and so cannot be replaced.
     fn replace(&mut self, mention: &Mention, value: Value, detail: &'static str) -> Option<()> {
-        self.edits.push(Edit { position: mention.position.clone()?, value, detail });
+        self.edits.push(Edit { position: mention.position.clone()?, value: Some(value), detail });
         Some(())
     }
 
@@ -234,6 +270,6 @@ fn is_harmless(mention: &Mention, removes: bool) -> bool {
     }
 }
 
-fn require(condition: bool, reason: Reason, detail: &'static str) -> Result<(), Violation> {
+pub fn require(condition: bool, reason: Reason, detail: &'static str) -> Result<(), Violation> {
     if condition { Ok(()) } else { Err(Violation { reason, detail }) }
 }

@@ -17,17 +17,27 @@ pub fn operations(summary: &Summary) -> Markup {
     }
     let rejected: Vec<_> = summary
         .never_succeeded()
+        .filter(|(operation, _)| !summary.withheld_operations.contains_key(*operation))
         .map(|(operation, response)| html! { td { code { (operation) } } td { code { (truncate(response, 300)) } } })
+        .collect();
+    let withheld: Vec<_> = (summary.withheld_operations.iter())
+        .map(|(operation, it)| html! { td { code { (operation) } } td { (it.reason) } td { (it.allowed_by) } })
         .collect();
     let mut operations: Vec<_> = summary.operations.iter().collect();
     operations.sort_by_key(|(_, counts)| !counts.statuses.keys().any(|&code| status_class(code) == "bad"));
     let rows: Vec<_> =
         operations.iter().map(|(name, counts)| operation_row(name, &counts.statuses)).collect();
     html! {
+        @if !withheld.is_empty() {
+            h3 { "Withheld " small { (grouped(withheld.len())) } }
+            (table("withheld", html! { th { "operation" } th { "reason" } th { "allowed by" } }, &withheld))
+        }
         @if !rejected.is_empty() {
             h3 { "Never succeeded " small { (grouped(rejected.len())) } }
             p.aside { "The code behind these has not been fuzzed. They may need a better seed or a credential." }
             (table("rejections", html! { th { "operation" } th { "first response" } }, &rejected))
+        }
+        @if !rejected.is_empty() || !withheld.is_empty() {
             h3 { "All operations " small { (grouped(rows.len())) } }
         }
         (table("operations", html! { th { "operation" } th.n { "requests" } th { "statuses" } }, &rows))

@@ -7,6 +7,8 @@ use spanfuzz_ir::{Codec, Descend, Hop, Mark, ProtocolId, Reference, Sequence, St
 
 use super::*;
 
+mod reach;
+
 const THEIRS: &str = "3f2504e0-4f89-41d3-9a0c-0305e82c3301";
 
 /// A line is `METHOD TARGET [BODY] [-> STATUS [LOCATION] [RESPONSE]]`. A segment is variable if it holds a digit or starts
@@ -38,7 +40,7 @@ fn sequence(lines: &[&str]) -> (Sequence, Vec<Response>) {
             protocol,
             operation: operation.into(),
             request,
-            recorded_status: 200,
+            recorded_status: response[..3].parse().unwrap(),
         });
         let (status, rest) = response.split_once(' ').unwrap_or((response, ""));
         let (headers, body) =
@@ -221,10 +223,10 @@ fn no_id_that_is_sent_starts_with_a_foreign_number() {
 fn seeds_allow_what_they_write_to_and_no_more() {
     let order = r#"POST /orders {"product_id":"$0.0.id.5"}"#;
     let campaign = Campaign::seeded(&[LIST, order, "GET /users/1", "PUT /users/2", "DELETE /notes?tag=test"]);
-    assert_eq!(campaign.last(&["PATCH /users/2"]), "PATCH /users/2");
+    assert_eq!(campaign.last(&["PUT /users/2"]), "PUT /users/2");
     assert_eq!(campaign.last(&["DELETE /notes?tag=test"]), "DELETE /notes?tag=test");
     assert_eq!(campaign.last(&[LIST, order]), r#"POST /orders {"product_id":5}"#);
-    for line in ["PATCH /users/1", "DELETE /users/2", "PATCH /notes/2", "DELETE /notes", "POST /admin/reset"]
+    for line in ["PATCH /users/2", "DELETE /users/2", "PATCH /notes/2", "DELETE /notes", "POST /admin/reset"]
     {
         assert_eq!(campaign.last(&[line]), FOREIGN, "{line}");
     }
