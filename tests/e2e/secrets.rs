@@ -98,6 +98,14 @@ fn short_credentials_and_pins_are_masked_by_position_and_a_finding_replays_with_
     let shown = work.spanfuzz(&format!("show {finding}")).says("--pin tenant is masked");
     let stored = ["/Tq", "\x02Tq", "=Kq", "\"Kq", "\x02Kq", ": Dq", "90817"];
     assert_nowhere(&work, &[&planned, &ran, &replayed, &shown], &stored);
+
+    let mut script = Command::new("sh");
+    script.arg(format!("{finding}/replay.sh")).args([&mock.url(), "--disposable", "-H", "X-Door: Dq"]);
+    script.envs([("SECRET_PATH", "Tq"), ("SECRET_K", "Kq"), ("SECRET_SHARD", "90817")]);
+    Ran::from(script.output().unwrap()).exits(1);
+
+    work.write("spanfuzz.toml", "[auth]\nquery.k = 'Kq'");
+    spanfuzz(&format!("replay {finding} --url {}", mock.url())).exits(2).says("--pin tenant");
 }
 
 #[test]
@@ -126,7 +134,7 @@ fn other_people_s_data_is_stored_only_where_a_later_step_uses_it() {
 }
 
 #[test]
-fn a_compared_secret_is_in_no_file() {
+fn a_compared_secret_is_in_no_file_and_is_read_from_the_agent_again_for_a_replay() {
     let service = |key: &'static str| {
         let agent = ComparingAgent::start();
         let address = agent.address.clone();
@@ -144,9 +152,14 @@ fn a_compared_secret_is_in_no_file() {
     let finding = first_finding(&work);
     let shown = work.spanfuzz(&format!("show {finding}")).says("came from a comparison");
     let (other, other_agent) = service("hush-other-deployment");
+    let replay = format!("replay {finding} --url {}", other.url());
+    let replayed = work.spanfuzz(&format!("{replay} --agent {other_agent}")).exits(1);
+    work.spanfuzz(&replay).exits(2).says("Give --agent");
+    let script = Command::new("sh").arg(format!("{finding}/replay.sh")).args([&other.url(), "--disposable"]).output();
+    Ran::from(script.unwrap()).exits(2);
 
     let resumed = work.spanfuzz(&format!("{} --agent {other_agent}", run_line(&other))).exits(1);
-    assert_nowhere(&work, &[&ran, &shown, &resumed], &["hush", "admin-key"]);
+    assert_nowhere(&work, &[&ran, &shown, &replayed, &resumed], &["hush", "admin-key"]);
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Runs the user's reset command at intervals, while no client sends requests.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -105,7 +104,7 @@ impl Resetter {
 /// The command gets its own process group, so that Ctrl-C does not leave it half done.
 async fn run_command(reset: &Reset) -> Result<(), String> {
     let start = || {
-        let log = File::create(&reset.log)?;
+        let log = spanfuzz_files::create_private(&reset.log)?;
         let mut shell = Command::new("sh");
         shell.args(["-c", &reset.command]).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         shell.process_group(0).spawn()

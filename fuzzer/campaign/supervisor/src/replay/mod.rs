@@ -4,9 +4,11 @@
 //!
 //! - `same_fault` recognises the fault in a response where its ID cannot be compared.
 //! - `reach` decides whether the run got as far as the fault.
+//! - `masked` puts back the secrets that were taken out of the steps.
 //! - `control` sends requests that are known to succeed, where a status alone does not tell.
 
 mod control;
+mod masked;
 mod reach;
 mod same_fault;
 
@@ -63,25 +65,34 @@ impl Replayer<'_> {
     }
 
     pub async fn replay(&self, finding: &Finding, sequence: &Sequence) -> Replay {
-        if self.setup.session.auth.second.is_none() && sequence.steps.iter().any(is_second_user) {
-            let why = "a step needs the second user\nGive that user's credentials in [auth.second].";
-            return Replay {
-                run: Observation::default(),
-                verdict: Verdict::Inconclusive(why.into()),
-                fault: None,
-            };
+        if let Err(why) = self.check_second_user(sequence).and_then(|()| self.check_pins(finding)) {
+            return Replay { run: Observation::default(), verdict: Verdict::Inconclusive(why), fault: None };
         }
         // These faults cannot be told from an outage afterwards, because their own steps may cause one.
         let mut health = None;
         if finding.location.is_none() || matches!(finding.kind, FindingKind::Hang | FindingKind::Death) {
             health = Some(self.controls.health(self.executor, finding).await);
         }
-        let run = self.send(finding, sequence).await;
+        let sequence = &mut self.executor.redactor().restore(sequence);
+        let run = match self.restore_operands(finding, sequence).await {
+            Some(run) => run,
+            None => self.send(finding, sequence).await,
+        };
         let faults = self.oracles.all_faults(&run, &self.executor.agents().edges().borrow());
         let fault = faults.iter().find(|fault| is_same(fault, finding)).cloned();
         let attempt = Attempt::new(finding, sequence, &run);
-        let verdict = self.judge(&attempt, &faults, health).await.unwrap_or_else(Verdict::Inconclusive);
-        Replay { run, verdict, fault }
+        let verdict = match self.judge(&attempt, &faults, health).await {
+            Ok(verdict @ (Verdict::Fails(_) | Verdict::Silenced)) => Ok(verdict),
+            other => self.check_placeholders(finding, sequence).and(other),
+        };
+        Replay { run, verdict: verdict.unwrap_or_else(Verdict::Inconclusive), fault }
+    }
+
+    fn check_second_user(&self, sequence: &Sequence) -> Result<(), String> {
+        if self.setup.session.auth.second.is_none() && sequence.steps.iter().any(is_second_user) {
+            return Err("a step needs the second user\nGive that user's credentials in [auth.second].".into());
+        }
+        Ok(())
     }
 
     /// A service that has just started may time out on its first requests, which leaves the failing step without its

@@ -79,6 +79,13 @@ pub fn replay_script(finding: &Finding, sequence: &Sequence) -> String {
         script += "# It needs --disposable, because its steps may change data that they did not create.\n";
         opt_in = "  needs_disposable\n";
     }
+    if finding.masked.has_operands {
+        body += "\n  doubt='a step needs a value that is not stored; use `spanfuzz replay` with --agent'\n";
+    } else if !finding.masked.pins.is_empty() {
+        for name in &variables.secrets {
+            body += &format!("\n  [ -n \"${{{name}+set}}\" ] || doubt='{name} is not set'");
+        }
+    }
     let protocols = Vec::from_iter(protocols).join(" ");
     let symptom = visible_symptom(finding).unwrap_or("hidden".into());
     script += &format!("\nsteps() {{\n{opt_in}  needs {protocols}\n{body}\n  verdict {symptom}\n}}\n\n");

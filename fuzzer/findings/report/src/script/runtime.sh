@@ -233,6 +233,7 @@ verdict() { # Arguments: the visible symptom, which is error WORD..., death, slo
   esac
   [ "$symptom" != hidden ] ||
     inconclusive "the steps were sent, but this fault does not show in a response; see the service's log, or use \`spanfuzz replay\`"
+  [ -z "$doubt" ] || inconclusive "$doubt"
   echo 'it no longer fails'
 }
 
@@ -240,7 +241,7 @@ work=$(mktemp -d) || exit 2
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 printf '%s\n' "${SPANFUZZ_HEADERS-}" > "$work/given"
-http_url='' grpc_url='' mqtt_url='' disposable='' timeout=${TIMEOUT:-5}
+http_url='' grpc_url='' mqtt_url='' disposable='' doubt='' timeout=${TIMEOUT:-5}
 set -- ${SPANFUZZ_URL-} "$@"
 while [ $# -gt 0 ]; do
   case $1 in
