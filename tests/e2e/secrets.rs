@@ -2,10 +2,12 @@
 
 mod agent;
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
@@ -109,6 +111,36 @@ fn short_credentials_and_pins_are_masked_by_position_and_a_finding_replays_with_
 }
 
 #[test]
+fn the_object_log_has_no_pin_and_cleanup_needs_it_again() {
+    let kept = Mutex::new((48_213, BTreeMap::new()));
+    let mock = Mock::start(move |seen| {
+        let (last, notes) = &mut *kept.lock().unwrap();
+        let id = |method: &str| seen.line.strip_prefix(&format!("{method} /tenants/hush/notes/"))?.parse().ok();
+        let found = if seen.line == "POST /tenants/hush/notes" {
+            *last += 1;
+            notes.insert(*last, json!({ "id": *last, "title": body(seen)["title"] }).to_string());
+            return (201, notes[last].clone());
+        } else if let Some(id) = id("DELETE") {
+            notes.remove(&id)
+        } else {
+            id("GET").and_then(|id: u32| notes.get(&id).cloned())
+        };
+        found.map_or((404, "{}".into()), |note| (200, note))
+    });
+    let create = r#"POST /tenants/4711/notes {"title":"mine"} -> {"id":70707}"#;
+    let work = workspace(&[create, "DELETE /tenants/4711/notes/70707 -> {}"]);
+    let ran = work.spanfuzz(&format!("{} --pin tenant=hush --disposable", run_line(&mock))).exits(0);
+    assert_nowhere(&work, &[&ran], &["hush"]);
+
+    let cleanup = format!("cleanup --url {} --disposable", mock.url());
+    let requests = mock.seen().len();
+    work.spanfuzz(&cleanup).exits(1).says("give the same --pin");
+    assert_eq!(mock.seen().len(), requests);
+    work.spanfuzz(&format!("{cleanup} --pin tenant=hush")).exits(0);
+    assert!(mock.seen()[requests..].iter().any(|seen| seen.line.starts_with("DELETE /tenants/hush/notes/")));
+}
+
+#[test]
 fn other_people_s_data_is_stored_only_where_a_later_step_uses_it() {
     let customers = json!([{ "id": 48213, "name": "Grace Hushley", "email": "hushley@customer.invented" }]);
     let mock = Mock::start(move |seen| match seen.line.split_once('?') {
@@ -191,8 +223,7 @@ fn mode(path: &Path) -> u32 {
 fn stored_traffic_is_private_to_its_owner_and_other_folders_are_left_alone() {
     let (mock, work) = (Mock::start(|seen| notes(seen, "title is no text")), workspace(&[NOTE]));
     let assert_private = |folder: &str| {
-        for file in files(&work.path(folder)).iter().filter(|file| file.extension() != Some("lock".as_ref()))
-        {
+        for file in &files(&work.path(folder)) {
             assert_eq!([mode(file) & 0o077, mode(file.parent().unwrap())], [0, 0o700], "{}", file.display());
         }
     };

@@ -35,7 +35,7 @@ pub fn show(campaign: &Campaign) -> Outcome {
         for step in &redactor.restore(sequence).steps {
             match rehearse(campaign, &guard, &mut ownership, step) {
                 Ok(step) => {
-                    let request = redactor.step(&step);
+                    let request = redactor.show(&step);
                     sent += 1;
                     say!("  {}", indented(request.replace('\r', "").trim_end(), 4));
                 }

@@ -67,7 +67,7 @@ impl OutFolder {
         let failed = |source| Error::Write { path: root.into(), source };
         create_private_folder(root).map_err(failed)?;
         access::restrict(root);
-        for name in ["corpus", "findings", "objects"] {
+        for name in ["corpus", "findings"] {
             create_private_folder(&root.join(name)).map_err(failed)?;
         }
         let lock = File::open(root).map_err(failed)?;

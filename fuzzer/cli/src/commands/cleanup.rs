@@ -45,6 +45,9 @@ pub fn run(Arguments { folder, flags }: Arguments, extensions: &Extensions) -> O
         Arc::make_mut(&mut setup.safety.model).merge(&stored);
     }
     let mut logs = ObjectLog::all(out).map_err(Failure::input)?;
+    for log in &mut logs {
+        log.set_pins(&setup.safety.pins);
+    }
     let permissions = ObjectLog::stored_permissions(out).map_err(Failure::input)?.unwrap_or_default();
     if is_dry_run {
         let of_target = logs.iter().filter(|log| log.is_for(&setup.object_location()));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ahash::AHashSet;
 use spanfuzz_ir::Operation;
 use spanfuzz_observation::Exchange;
-use spanfuzz_safety::{CleanupConfig, Guard, Likeness, SeedPermissions, TrackedObject};
+use spanfuzz_safety::{CleanupConfig, Guard, Likeness, Pin, SeedPermissions, TrackedObject};
 use tracing::debug;
 
 use crate::deletion::{Deletion, LeftBecause, logged_operation};
@@ -34,6 +34,7 @@ pub struct Cleanup {
     guard: Rc<Guard>,
     pub sender: Rc<Sender>,
     redactor: Redactor,
+    pins: Vec<Pin>,
     pub inspector: Inspector,
     reader_search: ReaderSearch,
     witnesses: RefCell<Witnesses>,
@@ -53,6 +54,7 @@ impl Cleanup {
             inspector: Inspector::new(sender.clone(), redactor.clone()),
             sender,
             redactor,
+            pins: setup.safety.pins.clone(),
             reader_search: ReaderSearch::default(),
             witnesses: RefCell::default(),
             has_deleted: RefCell::default(),
@@ -63,7 +65,9 @@ impl Cleanup {
     /// The first run opens the tracker, so that a check of the set-up does not write to the out folder.
     pub fn tracker(&self) -> Option<&Rc<ObjectTracker>> {
         let open = || {
-            let opened = ObjectTracker::new(self.config.as_ref()?, &self.target, &*self.guard.permissions()?);
+            let config = self.config.as_ref()?;
+            let permissions = self.guard.permissions()?.masked(|step| self.redactor.masked_step(step));
+            let opened = ObjectTracker::new(config, &self.target, &permissions, &self.pins);
             match &opened {
                 Ok(tracker) => self.inspector.add_readers(tracker.log().readers()),
                 Err(error) => {
@@ -101,7 +105,7 @@ impl Cleanup {
             let can_store =
                 reader.storable_text().is_some_and(|text| !self.redactor.contains_credential(&text));
             self.inspector.add_readers(&[(delete.clone(), reader.clone())]);
-            tracker.record_reader(delete, can_store.then_some(reader));
+            tracker.record_reader(delete, can_store.then(|| reader.masked(|step| self.redactor.masked_step(step))));
         }
     }
 
@@ -153,7 +157,9 @@ impl Cleanup {
 
     /// Why the settings keep an object from being deleted, if they do.
     pub fn obstacle(&self, object: &TrackedObject, permissions: &SeedPermissions) -> Option<&'static str> {
-        if !permissions.can_delete(object) {
+        if object.lacks_pin() {
+            Some("the value of a pin is not stored; give the same --pin as the run had")
+        } else if !permissions.can_delete(object) {
             Some("the seed that deletes it is no longer known")
         } else if self.read_only || self.sender.exclusions.forbids_operation(&object.operation) {
             Some("--include, --exclude or --read-only forbids it")

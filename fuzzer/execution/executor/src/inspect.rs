@@ -186,6 +186,8 @@ impl Inspector {
 
     /// Our own reads and deletes do not pass the guard, and their traces are not awaited.
     pub async fn send(&self, step: &Step) -> Observation {
+        // The step may come from the object log.
+        let step = &self.redactor.restored_step(step);
         let mut progress =
             RunInProgress::new(1, ExecOptions { trace_wait: TraceWait::Quick, ..ExecOptions::THOROUGH });
         let values = LiveValues { run: &progress.run, nonce: self.nonces.next(), lease: None, loan: None };

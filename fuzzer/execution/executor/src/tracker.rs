@@ -13,7 +13,7 @@ use spanfuzz_ir::http::Response;
 use spanfuzz_ir::{Operation, StatusClass, Step, Text, Value};
 use spanfuzz_observation::Exchange;
 use spanfuzz_safety::{
-    Change, CleanupConfig, Error, ObjectLog, Prover, Reader, SeedPermissions, TrackedObject, Write,
+    Change, CleanupConfig, Error, ObjectLog, Pin, Prover, Reader, SeedPermissions, TrackedObject, Write,
     created_object,
 };
 use tracing::debug;
@@ -96,8 +96,9 @@ pub struct Lease {
 }
 
 impl ObjectTracker {
-    pub fn new(config: &CleanupConfig, target: &str, permissions: &SeedPermissions) -> Result<Self, Error> {
-        let log = ObjectLog::take(&config.out, target, permissions)?;
+    pub fn new(config: &CleanupConfig, target: &str, permissions: &SeedPermissions, pins: &[Pin]) -> Result<Self, Error> {
+        let mut log = ObjectLog::take(&config.out, target, permissions)?;
+        log.set_pins(pins);
         let queue = log.objects().keys().map(|&number| QueuedObject { number, rejections: 0 }).collect();
         let first_era = (Nonces::new().next() >> 16) + 1;
         let (queue, log) = (RefCell::new(queue), log.into());

@@ -8,6 +8,7 @@ use spanfuzz_ir::{Codec, Operation, Part, ProtocolId, Step, StepId, Text, Value}
 
 use crate::name_cache::source_field;
 use crate::object::TrackedObject;
+use crate::permissions::SeedPermissions;
 use crate::scan::{IdFields, Mention};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -135,6 +136,17 @@ impl Deleters {
         segments.children().any(|(_, segment)| segment.to_text().to_string().contains(&object.id))
             || (object.id.contains('/') && object.path.contains(&object.id))
             || self.0.iter().any(|it| it.operation == object.operation && it.id_position.is_some())
+    }
+}
+
+impl SeedPermissions {
+    /// Returns a copy to store, whose recorded deletes have passed through `mask`.
+    pub fn masked(&self, mask: impl Fn(&Step) -> Step) -> Self {
+        let mut masked = self.clone();
+        for step in masked.deleters.0.iter_mut().filter_map(|deleter| deleter.step.as_mut()) {
+            *step = mask(step);
+        }
+        masked
     }
 }
 

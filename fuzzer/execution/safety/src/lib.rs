@@ -20,6 +20,7 @@ mod object;
 mod object_log;
 mod permissions;
 mod pin;
+mod pinned_path;
 mod proof;
 mod reader;
 mod reason;

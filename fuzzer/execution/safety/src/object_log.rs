@@ -9,13 +9,15 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use spanfuzz_files::write_atomically;
+use spanfuzz_files::{create_private, create_private_folder, write_atomically};
 use spanfuzz_ir::Operation;
 use spanfuzz_ir::stored::{self, Stored};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::object::TrackedObject;
 use crate::permissions::SeedPermissions;
+use crate::pin::Pin;
+use crate::pinned_path;
 use crate::reader::Reader;
 
 const FORMAT: u32 = 1;
@@ -70,6 +72,8 @@ pub struct ObjectLog {
     /// This is `None` until the first write, which rewrites the file.
     file: Option<File>,
     target: String,
+    /// The file has their names in place of their values.
+    pins: Vec<Pin>,
     objects: BTreeMap<u64, TrackedObject>,
     /// The hash of each object's ID, with its number.
     by_id: BTreeSet<(u64, u64)>,
@@ -85,7 +89,7 @@ impl ObjectLog {
     /// Takes over a file that no other client is using, including the objects that earlier runs left in it.
     pub fn take(out: &Path, target: &str, permissions: &SeedPermissions) -> Result<Self, Error> {
         let folder = out.join(FOLDER);
-        fs::create_dir_all(&folder).map_err(io_error(&folder))?;
+        create_private_folder(&folder).map_err(io_error(&folder))?;
         for path in log_paths(out) {
             let mut log = match Self::open(path) {
                 Err(Error::InUse(_)) => continue,
@@ -124,7 +128,7 @@ impl ObjectLog {
     }
 
     fn open(path: PathBuf) -> Result<Self, Error> {
-        let lock = File::create(path.with_extension("lock")).map_err(io_error(&path))?;
+        let lock = create_private(&path.with_extension("lock")).map_err(io_error(&path))?;
         lock.try_lock().map_err(|_| Error::InUse(path.clone()))?;
         let mut log = Self { path, _lock: Some(lock), ..Self::default() };
         if log.path.exists() {
@@ -155,6 +159,14 @@ impl ObjectLog {
         self.next_number = self.objects.len() as u64;
         self.by_id = self.objects.iter().map(|(&number, object)| index_entry(object, number)).collect();
         Ok(())
+    }
+
+    /// Puts the values of these pins back into the objects' paths, and keeps them out of the file from now on.
+    pub fn set_pins(&mut self, pins: &[Pin]) {
+        self.pins = pins.into();
+        for object in self.objects.values_mut() {
+            pinned_path::restore(object, pins);
+        }
     }
 
     pub fn target(&self) -> &str {
@@ -217,7 +229,7 @@ impl ObjectLog {
     }
 
     fn insert(&mut self, number: u64, object: TrackedObject) {
-        append(&mut self.buffer, &Line::Added(number, &object));
+        append(&mut self.buffer, &Line::Added(number, pinned_path::masked(&object, &self.pins)));
         self.lines += 1;
         self.by_id.insert(index_entry(&object, number));
         self.objects.insert(number, object);
@@ -278,7 +290,7 @@ impl ObjectLog {
         self.lines = self.objects.len();
         append(&mut self.buffer, &Header { format: FORMAT, target: self.target.clone() });
         for (&number, object) in &self.objects {
-            append(&mut self.buffer, &Line::Added(number, object));
+            append(&mut self.buffer, &Line::Added(number, pinned_path::masked(object, &self.pins)));
         }
         for (delete, reader) in &self.readers {
             append(&mut self.buffer, &Line::<TrackedObject>::Reader(delete.clone(), reader.clone()));

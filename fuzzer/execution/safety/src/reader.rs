@@ -47,6 +47,11 @@ impl Reader {
         Self { step, id_position }
     }
 
+    /// Returns a copy to store, whose request has passed through `mask`.
+    pub fn masked(self, mask: impl Fn(&Step) -> Step) -> Self {
+        Self { step: mask(&self.step), ..self }
+    }
+
     pub fn is_list(&self) -> bool {
         self.id_position.is_none()
     }

@@ -51,10 +51,8 @@ impl Redactor {
     }
 
     /// Formats a step for display, without sending it.
-    pub fn step(&self, step: &Step) -> String {
-        let mut request = step.request.clone();
-        self.mask_request(&step.operation, &mut request);
-        let wire = Request::from_tree_for_display(&request).wire_for(step.protocol);
+    pub fn show(&self, step: &Step) -> String {
+        let wire = Request::from_tree_for_display(&self.masked_step(step).request).wire_for(step.protocol);
         self.for_run(&Observation::default()).mask_known(wire)
     }
 }

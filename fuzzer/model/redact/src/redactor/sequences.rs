@@ -3,7 +3,7 @@
 //! A pin, or a credential in the place where the session writes it, becomes a mask. A credential anywhere else, and
 //! an operand, become a [placeholder](crate::placeholder).
 
-use spanfuzz_ir::{Descend, MASK, Mark, Operation, Sequence, Text, Value};
+use spanfuzz_ir::{Descend, MASK, Mark, Operation, Sequence, Step, Text, Value};
 use spanfuzz_observation::{Comparison, MaskedValues, Observation};
 
 use super::Redactor;
@@ -14,10 +14,12 @@ use crate::{placeholder, stand_in, tree};
 impl Redactor {
     /// Returns the form in which a sequence may be stored or sent to another process.
     pub fn sequence(&self, sequence: &Sequence) -> Sequence {
-        let mut masked = sequence.clone();
-        for step in &mut masked.steps {
-            self.mask_request(&step.operation, &mut step.request);
-        }
+        Sequence { steps: sequence.steps.iter().map(|step| self.masked_step(step)).collect() }
+    }
+
+    pub fn masked_step(&self, step: &Step) -> Step {
+        let mut masked = step.clone();
+        self.mask_request(&step.operation, &mut masked.request);
         masked
     }
 
@@ -78,23 +80,25 @@ impl Redactor {
 
     /// Puts the pins and credentials that this process has been given back into a stored sequence.
     pub fn restore(&self, sequence: &Sequence) -> Sequence {
-        let credentials = self.shared.credentials.values();
-        let mut restored = fill(sequence, |wanted| {
+        Sequence { steps: sequence.steps.iter().map(|step| self.restored_step(step)).collect() }
+    }
+
+    pub fn restored_step(&self, step: &Step) -> Step {
+        let (mut step, credentials) = (step.clone(), self.shared.credentials.values());
+        fill(&mut step.request, |wanted| {
             let mut known = credentials.all().chain(self.shared.pinned_values.all());
             known.find(|value| value.len() == wanted.len() && placeholder::of(value) == wanted).map(Vec::from)
         });
-        for step in &mut restored.steps {
-            for pin in &self.shared.pins {
-                for path in (pin.locate)(&step.operation, &step.request) {
-                    let is_masked = |node: &&Value| node.has_mark(&Mark::Secret) && node.to_text() == *MASK;
-                    if let Some(node) = step.request.at(&path).filter(is_masked) {
-                        let value = tree::like(node, &pin.value).marked(Mark::Pinned);
-                        step.request.replace_at(&path, value);
-                    }
+        for pin in &self.shared.pins {
+            for path in (pin.locate)(&step.operation, &step.request) {
+                let is_masked = |node: &&Value| node.has_mark(&Mark::Secret) && node.to_text() == *MASK;
+                if let Some(node) = step.request.at(&path).filter(is_masked) {
+                    let value = tree::like(node, &pin.value).marked(Mark::Pinned);
+                    step.request.replace_at(&path, value);
                 }
             }
         }
-        restored
+        step
     }
 
     /// Replaces placeholders with what the services compared them with, in a run of the sequence that reported its
@@ -102,7 +106,7 @@ impl Redactor {
     pub fn restore_operands(&self, sequence: &Sequence, run: &Observation) -> Option<Sequence> {
         let spans = run.exchanges.iter().flat_map(|exchange| &exchange.trace.spans);
         let comparisons: Vec<&Comparison> = spans.flat_map(|span| &span.comparisons).collect();
-        let restored = fill(sequence, |wanted| {
+        let operand = |wanted: &[u8]| {
             let candidates = comparisons.iter().flat_map(|Comparison { left, right, .. }| {
                 [compared_with(wanted, left, right), compared_with(wanted, right, left)]
             });
@@ -110,7 +114,11 @@ impl Redactor {
             let likeness = |value: &&[u8]| (placeholder::of(value) == wanted, value.len() == wanted.len());
             let best = candidates.flatten().max_by_key(likeness)?;
             self.learn_operand(best).then(|| best.to_vec())
-        });
+        };
+        let mut restored = sequence.clone();
+        for step in &mut restored.steps {
+            fill(&mut step.request, operand);
+        }
         (restored != *sequence).then_some(restored)
     }
 
@@ -164,12 +172,12 @@ fn flatten_split_secrets(request: &mut Value, known: &[&KnownValues]) {
 }
 
 /// Replaces each placeholder for which `secret` returns a value.
-fn fill(sequence: &Sequence, secret: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Sequence {
-    tree::rewritten(sequence, |leaf| {
+fn fill(request: &mut Value, secret: impl Fn(&[u8]) -> Option<Vec<u8>>) {
+    tree::rewrite(request, |leaf| {
         spans::replace(leaf, placeholder::find(leaf), |wanted| {
             secret(wanted).unwrap_or_else(|| wanted.into())
         })
-    })
+    });
 }
 
 /// If one operand has a placeholder, returns the part of the other operand that stands in its place.
