@@ -37,7 +37,7 @@ pub struct Cleanup {
     pins: Vec<Pin>,
     pub inspector: Inspector,
     reader_search: ReaderSearch,
-    witnesses: RefCell<Witnesses>,
+    pub witnesses: RefCell<Witnesses>,
     /// The operations that have accepted a delete, so that their route exists.
     has_deleted: RefCell<AHashSet<Operation>>,
     tracker: OnceCell<Option<Rc<ObjectTracker>>>,
@@ -149,7 +149,10 @@ impl Cleanup {
         let likeness = match &reading {
             Reading::Found(_) if object.has_unguessable_key() => Likeness::Proved,
             Reading::Found(contents) => object.likeness(contents, now_ms()),
-            _ => return (reading, Likeness::Inconclusive),
+            _ => {
+                self.witnesses.borrow_mut().record_unread(object);
+                return (reading, Likeness::Inconclusive);
+            }
         };
         self.witnesses.borrow_mut().record(object, likeness);
         (reading, likeness)

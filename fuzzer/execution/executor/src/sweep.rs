@@ -128,6 +128,7 @@ impl<'a> Sweep<'a> {
             }
             self.check_reachable().await?;
         }
+        self.cleanup.witnesses.borrow_mut().end_survey();
         Ok(())
     }
 

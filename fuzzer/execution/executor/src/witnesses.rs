@@ -12,6 +12,8 @@ use spanfuzz_safety::{Likeness, TrackedObject};
 
 /// This many objects that match, each with other values, are as good as one that is proved.
 const QUORUM: usize = 3;
+/// So are this many objects with the same values, if every object of the group is still there.
+const FULL_SET: usize = 64;
 /// A group remembers at most this many objects.
 const MAX_WITNESSES: usize = 1 << 17;
 
@@ -30,6 +32,9 @@ struct Group {
     /// The contents that have matched. Contents that repeat may be what everybody's objects have.
     digests: AHashSet<u32>,
     votes: usize,
+    matches: usize,
+    /// Whether an object differed or could not be read.
+    has_gap: bool,
 }
 
 impl Witnesses {
@@ -39,6 +44,8 @@ impl Witnesses {
             return;
         }
         let group = self.groups.entry((proof.era, object.operation.clone())).or_default();
+        group.matches += usize::from(matches!(likeness, Likeness::Matches(_)));
+        group.has_gap |= likeness == Likeness::Differs;
         let votes = match likeness {
             Likeness::Proved => QUORUM,
             Likeness::Matches(digest) => {
@@ -58,6 +65,20 @@ impl Witnesses {
         group.votes += votes;
         if group.votes >= QUORUM {
             self.established.insert(proof.era);
+        }
+    }
+
+    pub fn record_unread(&mut self, object: &TrackedObject) {
+        self.groups.entry((object.proof.era, object.operation.clone())).or_default().has_gap = true;
+    }
+
+    /// Notes that every object of the log has been recorded once.
+    pub fn end_survey(&mut self) {
+        for ((era, _), group) in &mut self.groups {
+            if group.matches >= FULL_SET && !group.has_gap {
+                group.votes += QUORUM;
+                self.established.insert(*era);
+            }
         }
     }
 
@@ -114,8 +135,21 @@ mod tests {
         for (serial, likeness) in (1..).zip(row) {
             witnesses.record(&object(1, serial), *likeness);
         }
+        witnesses.end_survey();
         assert!(!witnesses.vouch_for(&object(2, 1), Likeness::Matches(1), false));
         (1..).zip(row).map(|(serial, it)| witnesses.vouch_for(&object(1, serial), *it, false)).collect()
+    }
+
+    #[test]
+    fn many_equal_objects_are_ours_only_if_none_is_missing() {
+        assert_eq!(verdicts(&[Likeness::Matches(1); FULL_SET]), [true; FULL_SET]);
+        let mut witnesses = Witnesses::default();
+        for serial in 1..=100 {
+            witnesses.record(&object(1, serial), Likeness::Matches(1));
+        }
+        witnesses.record_unread(&object(1, 101));
+        witnesses.end_survey();
+        assert!(!witnesses.vouch_for(&object(1, 7), Likeness::Matches(1), false));
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub struct Proof {
     pub era: u64,
     /// Its place in the order of creation.
     pub serial: u64,
-    /// Whether the create's body was a seed's, unchanged. Whoever recorded the seed may have such an object too.
+    /// Whether every body that we sent for it was a seed's, unchanged. Whoever recorded the seed may have such an object too.
     pub is_recorded: bool,
     key: KeyOrigin,
     /// The hash of the name of the field that holds the key.
@@ -112,6 +112,11 @@ impl<'a> Write<'a> {
         self.parts.iter().flat_map(leaves).filter(|leaf| !is_secret_field(leaf.name)).collect()
     }
 
+    fn is_recorded(&self) -> bool {
+        let body = Part::Body.of(&self.step.request).map(Value::bare);
+        matches!(body, Some(Value::Encoded(body)) if body.original.is_some())
+    }
+
     fn fresh(&self) -> Vec<Value> {
         fresh_values(self.step, self.bound).into_iter().map(|fresh| fresh.sent).collect()
     }
@@ -136,9 +141,8 @@ impl Prover {
     }
 
     pub fn prove(&mut self, id: &str, create: Write, era: u64, now_ms: i64) -> Proof {
-        let body = Part::Body.of(&create.step.request).map(Value::bare);
         let mut proof = Proof {
-            is_recorded: matches!(body, Some(Value::Encoded(body)) if body.original.is_some()),
+            is_recorded: create.is_recorded(),
             key: create.key_origin(id),
             ..self.of_fresh_key(era)
         };
@@ -223,6 +227,7 @@ impl Proof {
     pub fn add_write(&mut self, id: &str, write: Write) {
         self.is_touched = true;
         let sent = write.sent();
+        self.is_recorded &= write.is_recorded() || sent.is_empty();
         self.add_fresh(&write, &sent);
         // The service has accepted a body that we cannot parse, so any field may have changed.
         if sent.iter().any(|leaf| leaf.name.is_empty() && leaf.value.bytes().contains(&b'{')) {
