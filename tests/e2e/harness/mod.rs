@@ -3,6 +3,7 @@
 mod command;
 mod isolation;
 mod mock;
+mod mock_agent;
 mod probe;
 mod running;
 mod service;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use command::{BINARY, Ran, Workspace};
 pub use isolation::assert_isolated;
 pub use mock::{Mock, Seen};
+pub use mock_agent::MockAgent;
 pub use probe::{Probe, get, plain_get};
 pub use running::{Running, is_alive, signal};
 pub use rustix::process::Signal;
