@@ -208,6 +208,9 @@ impl<'a> Coordinator<'a> {
         let was_priming = replace(&mut self.phases[client], phase) == Phase::Priming;
         state.corpus.reach.add(&progress.stats.reached, was_priming);
         state.stats.add(progress);
+        if self.phases.iter().all(|&phase| phase == Phase::Stopped) {
+            state.stats.stop_clock();
+        }
 
         let is_newly_primed = phase == Phase::Primed && self.primed.insert(client);
         if is_newly_primed && self.primed.len() == self.phases.len() && self.campaign.has_seeds() {

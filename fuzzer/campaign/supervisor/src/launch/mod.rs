@@ -50,7 +50,7 @@ use crate::shared_memory::{self, ShmProvider};
 use crate::shared_state::SharedState;
 
 /// A client that has not exited this long after its grace period is killed.
-const KILL_DELAY: Duration = Duration::from_secs(3);
+const KILL_DELAY: Duration = Duration::from_secs(5);
 
 /// Runs a campaign, or resumes the one in the out folder. This forks, so the caller must have no other thread.
 pub fn run(campaign: &Campaign, gate: &Gate, on_event: &mut dyn FnMut(Event)) -> Result<Ending, Error> {

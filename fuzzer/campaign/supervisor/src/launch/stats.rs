@@ -7,7 +7,9 @@ use spanfuzz_executor::Miscounted;
 use spanfuzz_gate::{Gate, SuccessRate};
 use spanfuzz_ir::http::succeeded;
 use spanfuzz_observation::{
-    ClientSummary, FORMAT, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint, WithheldOperation};
+    ClientSummary, FORMAT, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint,
+    WithheldOperation,
+};
 
 use super::verdict::Evidence;
 use crate::campaign::Campaign;
@@ -27,6 +29,8 @@ pub struct Stats {
     /// The CPU seconds of earlier runs, and of clients that were replaced.
     past_cpu: f64,
     started: Instant,
+    /// When the last client stopped sending requests.
+    ended: Option<Instant>,
     evidence: Evidence,
 }
 
@@ -45,13 +49,14 @@ impl Stats {
             client_cpu: vec![0.0; campaign.clients],
             past_cpu: resumed.cpu_seconds,
             started: Instant::now(),
+            ended: None,
             evidence: Evidence::new(campaign.clients),
         }
     }
 
     /// Returns how long the campaign has run, over all its runs.
     pub fn seconds(&self) -> f64 {
-        self.resumed.seconds + self.started.elapsed().as_secs_f64()
+        self.resumed.seconds + self.run_seconds()
     }
 
     pub fn add(&mut self, progress: Progress) {
@@ -89,7 +94,8 @@ impl Stats {
             }
         }
         for (name, reason) in counts.withheld_operations {
-            let withheld = WithheldOperation { reason: reason.why().into(), allowed_by: reason.allowed_by().into() };
+            let withheld =
+                WithheldOperation { reason: reason.why().into(), allowed_by: reason.allowed_by().into() };
             summary.withheld_operations.entry(name.to_string()).or_insert(withheld);
         }
         let is_sent = |name: &String| summary.operations.get(name).is_some_and(|it| !it.statuses.is_empty());
@@ -106,8 +112,16 @@ impl Stats {
         self.past_cpu += std::mem::take(&mut self.client_cpu[client]);
     }
 
+    pub fn stop_clock(&mut self) {
+        self.ended.get_or_insert_with(Instant::now);
+    }
+
+    fn run_seconds(&self) -> f64 {
+        (self.ended.unwrap_or_else(Instant::now) - self.started).as_secs_f64()
+    }
+
     pub fn update_times(&mut self) {
-        self.summary.last_run.seconds = self.started.elapsed().as_secs_f64();
+        self.summary.last_run.seconds = self.run_seconds();
         self.summary.seconds = self.resumed.seconds + self.summary.last_run.seconds;
         self.summary.cpu_seconds = self.past_cpu + cpu_seconds() + self.client_cpu.iter().sum::<f64>();
     }
