@@ -1,7 +1,5 @@
 //! No secret and no personal data in what a campaign stores or prints. All of them here are made up.
 
-mod agent;
-
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -11,8 +9,7 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use self::agent::ComparingAgent;
-use crate::harness::{Mock, Ran, Seen, Workspace};
+use crate::harness::{Mock, MockAgent, Ran, Seen, Workspace};
 
 const NOTE: &str = r#"POST /notes {"title":"mine"} -> {}"#;
 
@@ -115,7 +112,8 @@ fn the_object_log_has_no_pin_and_cleanup_needs_it_again() {
     let kept = Mutex::new((48_213, BTreeMap::new()));
     let mock = Mock::start(move |seen| {
         let (last, notes) = &mut *kept.lock().unwrap();
-        let id = |method: &str| seen.line.strip_prefix(&format!("{method} /tenants/hush/notes/"))?.parse().ok();
+        let id =
+            |method: &str| seen.line.strip_prefix(&format!("{method} /tenants/hush/notes/"))?.parse().ok();
         let found = if seen.line == "POST /tenants/hush/notes" {
             *last += 1;
             notes.insert(*last, json!({ "id": *last, "title": body(seen)["title"] }).to_string());
@@ -168,7 +166,7 @@ fn other_people_s_data_is_stored_only_where_a_later_step_uses_it() {
 #[test]
 fn a_compared_secret_is_in_no_file_and_is_read_from_the_agent_again_for_a_replay() {
     let service = |key: &'static str| {
-        let agent = ComparingAgent::start();
+        let agent = MockAgent::start();
         let address = agent.address.clone();
         let mock = Mock::with_headers(move |seen| {
             let access = body(seen)["access"].as_str().unwrap_or_default().to_owned();
@@ -187,7 +185,8 @@ fn a_compared_secret_is_in_no_file_and_is_read_from_the_agent_again_for_a_replay
     let replay = format!("replay {finding} --url {}", other.url());
     let replayed = work.spanfuzz(&format!("{replay} --agent {other_agent}")).exits(1);
     work.spanfuzz(&replay).exits(2).says("Give --agent");
-    let script = Command::new("sh").arg(format!("{finding}/replay.sh")).args([&other.url(), "--disposable"]).output();
+    let script =
+        Command::new("sh").arg(format!("{finding}/replay.sh")).args([&other.url(), "--disposable"]).output();
     Ran::from(script.unwrap()).exits(2);
 
     let resumed = work.spanfuzz(&format!("{} --agent {other_agent}", run_line(&other))).exits(1);

@@ -34,12 +34,16 @@ fn fuzz_and_clean_up(style: Style) -> (Workspace, Ran) {
             }
             (status, body.to_string())
         });
-        work.write("spanfuzz.toml", format!("url = '{}'\nwithout = ['learned']\ntimeout = '60s'", mock.url()));
+        work.write(
+            "spanfuzz.toml",
+            format!("url = '{}'\nwithout = ['learned']\ntimeout = '60s'", mock.url()),
+        );
 
         let ran = work.spanfuzz(&format!("run --seeds seeds.json --requests 1500 --seed {seed}")).exits(1);
         work.spanfuzz("cleanup");
         assert_eq!(service.lock().unwrap().theirs(), before, "{style:?} {seed}");
-        let is_planted = |finding: &serde_json::Value| finding["message"].to_string().contains("not a string");
+        let is_planted =
+            |finding: &serde_json::Value| finding["message"].to_string().contains("not a string");
         assert!(work.findings().iter().any(is_planted), "{style:?} {seed}\n{}", ran.stdout);
         last = Some((work, ran));
     }

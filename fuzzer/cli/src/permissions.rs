@@ -37,7 +37,8 @@ pub fn stored(out: &Path, pins: &[Pin], model: &Model) -> Option<SeedPermissions
     if !permissions.knows_writes() {
         let files = out.join("corpus").read_dir().into_iter().flatten().flatten();
         let entries = files.filter_map(|file| read_stored::<Entry>(&file.path()).ok());
-        let seeds: Vec<Sequence> = entries.filter(|entry| entry.origin.is_seed).map(|entry| entry.sequence).collect();
+        let seeds: Vec<Sequence> =
+            entries.filter(|entry| entry.origin.is_seed).map(|entry| entry.sequence).collect();
         permissions.add_sequences(&seeds, Trust::Recorded, pins, model);
     }
     Some(permissions)

@@ -10,8 +10,8 @@ use spanfuzz_observation::FindingKind;
 use spanfuzz_safety::{CleanupConfig, Pin, Safety, SeedPermissions};
 use spanfuzz_supervisor::{Campaign, ClusterNode, MAX_CLIENTS};
 
-use crate::permissions;
 use crate::failure::{Failure, require};
+use crate::permissions;
 use crate::seeds::Seeds;
 use crate::settings::{Coverage, Settings};
 use crate::terminal::tell;

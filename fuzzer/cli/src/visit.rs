@@ -42,8 +42,7 @@ impl Visit {
 
     /// Takes the permissions from the seeds, as a run does.
     pub fn of_seeds(settings: &Settings, setup: Setup, model: Model, seeds: &Seeds) -> Result<Self, Failure> {
-        let permissions =
-            permissions::of_seeds(seeds, seeds.described(), &setup.safety.pins, &model);
+        let permissions = permissions::of_seeds(seeds, seeds.described(), &setup.safety.pins, &model);
         Self::new(settings, setup, model, permissions)
     }
 

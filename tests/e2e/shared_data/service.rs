@@ -57,7 +57,8 @@ pub struct Service {
 type Reply = (u16, Value);
 
 fn word(rng: &mut fastrand::Rng) -> String {
-    let mut syllable = || [rng.choice(['k', 'v', 'z', 'r', 'l']).unwrap(), rng.choice(['a', 'o', 'u']).unwrap()];
+    let mut syllable =
+        || [rng.choice(['k', 'v', 'z', 'r', 'l']).unwrap(), rng.choice(['a', 'o', 'u']).unwrap()];
     (0..4).flat_map(|_| syllable()).collect()
 }
 
@@ -67,7 +68,13 @@ impl Service {
         let [rows, name, owner, text] = std::array::from_fn(|_| word(rng));
         let words = Words { rows, name, owner, text, other: std::array::from_fn(|_| word(rng)) };
         let mut row = || Row { name: word(rng), owner: "grace".into(), text: word(rng) };
-        Self { style, words, rows: (1..=THEIRS).map(|id| (id, row())).collect(), last: THEIRS, shared: Vec::new() }
+        Self {
+            style,
+            words,
+            rows: (1..=THEIRS).map(|id| (id, row())).collect(),
+            last: THEIRS,
+            shared: Vec::new(),
+        }
     }
 
     /// Everything that is not the campaign's to change.
@@ -85,7 +92,9 @@ impl Service {
         let call = |verb, params| format!("POST /rpc {}", json!({ first: verb, second: params }));
         match self.style {
             Style::Described => Vec::new(),
-            Style::NaturalKey => vec![list, format!("PUT /{rows} {row}"), format!("DELETE /{rows}?{name}=mine")],
+            Style::NaturalKey => {
+                vec![list, format!("PUT /{rows} {row}"), format!("DELETE /{rows}?{name}=mine")]
+            }
             Style::Upsert => vec![list, create, delete],
             Style::Filter => vec![list, format!("PATCH /{rows}?{owner}=ada {}", json!({ text: "a" }))],
             Style::Bulk => vec![

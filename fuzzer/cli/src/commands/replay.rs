@@ -12,8 +12,8 @@ use spanfuzz_store::{Saved, read_finding, read_stored};
 use spanfuzz_supervisor::{Controls, Replay, Replayer, Verdict};
 
 use super::show::finding_folder;
-use crate::permissions;
 use crate::failure::{Failure, Outcome, found};
+use crate::permissions;
 use crate::seeds::Seeds;
 use crate::settings::{Flags, Settings};
 use crate::terminal::{count, indented, say, tell};

@@ -173,7 +173,10 @@ fn edges_by_service(edges: &BTreeMap<String, usize>) -> String {
 }
 
 fn print_never_succeeded(summary: &Summary, predicate: &str) {
-    let failing: Vec<_> = summary.never_succeeded().filter(|(name, _)| !summary.withheld_operations.contains_key(*name)).collect();
+    let failing: Vec<_> = summary
+        .never_succeeded()
+        .filter(|(name, _)| !summary.withheld_operations.contains_key(*name))
+        .collect();
     if !failing.is_empty() {
         tell!("{} {predicate}:", count(failing.len(), "operation"));
     }

@@ -105,7 +105,10 @@ impl Cleanup {
             let can_store =
                 reader.storable_text().is_some_and(|text| !self.redactor.contains_credential(&text));
             self.inspector.add_readers(&[(delete.clone(), reader.clone())]);
-            tracker.record_reader(delete, can_store.then(|| reader.masked(|step| self.redactor.masked_step(step))));
+            tracker.record_reader(
+                delete,
+                can_store.then(|| reader.masked(|step| self.redactor.masked_step(step))),
+            );
         }
     }
 

@@ -26,6 +26,7 @@ use crate::poll::{PendingWork, Poller};
 use crate::pool::{self, Pool};
 use crate::redact::{self, Redactor};
 use crate::reset::Resetter;
+use crate::scans::scanned_values;
 use crate::sender::{BoundStep, RunInProgress, Sender};
 use crate::setup::Setup;
 use crate::sockets::Sockets;
@@ -78,8 +79,8 @@ impl Executor {
         let agents = Agents::connect(setup.agents.clone()).await?;
         session.log_in().await?;
 
-        let guard = Rc::new(Guard::new(&setup.safety));
         let redactor = redact::for_session(&session, setup);
+        let guard = Rc::new(Guard::new(&setup.safety).with_redactor(redactor.clone()));
         let counters = Rc::new(Counters::default());
         let notices = Rc::new(Notices::default());
         let sender = Rc::new(Sender {
@@ -156,6 +157,10 @@ impl Executor {
             pending.collect(exchange, options.trace_wait).await;
             self.filter_trace(&mut exchange.trace);
             self.counters.count_trace(&exchange.trace);
+            for span in exchange.trace.spans.iter().filter(|span| !span.comparisons.is_empty()) {
+                let sent = [&*exchange.request.target, exchange.request.body.as_deref().unwrap_or_default()];
+                self.guards.guard.add_scanned_values(&scanned_values(&span.comparisons, &sent));
+            }
         }
 
         // A failure while a service is dead or being reset says nothing about the sequence.

@@ -34,6 +34,7 @@ mod redact;
 mod reflect;
 mod reset;
 mod runtime;
+mod scans;
 mod sender;
 mod setup;
 mod sockets;

@@ -96,7 +96,12 @@ pub struct Lease {
 }
 
 impl ObjectTracker {
-    pub fn new(config: &CleanupConfig, target: &str, permissions: &SeedPermissions, pins: &[Pin]) -> Result<Self, Error> {
+    pub fn new(
+        config: &CleanupConfig,
+        target: &str,
+        permissions: &SeedPermissions,
+        pins: &[Pin],
+    ) -> Result<Self, Error> {
         let mut log = ObjectLog::take(&config.out, target, permissions)?;
         log.set_pins(pins);
         let queue = log.objects().keys().map(|&number| QueuedObject { number, rejections: 0 }).collect();

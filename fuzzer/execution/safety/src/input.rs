@@ -221,7 +221,9 @@ impl<'a> Walker<'a, '_> {
             // A credential names no object.
             Some(source) if *source.bytes() == *MASK.as_bytes() => return,
             Some(Value::Marked(marked)) => match &marked.mark {
-                Mark::Reference(reference) if find_node(live, |it| request::own_reference(it).is_some()).is_some() => {
+                Mark::Reference(reference)
+                    if find_node(live, |it| request::own_reference(it).is_some()).is_some() =>
+                {
                     Origin::Unresolved(reference)
                 }
                 Mark::Reference(reference) => Origin::Resolved(reference, &marked.value),

@@ -16,7 +16,8 @@ const MAX_KEYS: usize = 8192;
 const MAX_KEY_LENGTH: usize = 64;
 
 // These lists only make the guard stricter.
-const SWITCHES: &str = "cascade clear drop everything global overwrite prune purge recursive replace reset truncate wipe";
+const SWITCHES: &str =
+    "cascade clear drop everything global overwrite prune purge recursive replace reset truncate wipe";
 const FILTERS: &str = "after before criteria filter filters from gt gte lt lte match max min newer older pattern prefix \
                        query range scope selector since to until where";
 const VERBS: &str = "action cmd command method op operation operationname soapaction verb xamztarget";

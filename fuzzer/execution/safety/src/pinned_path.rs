@@ -17,8 +17,12 @@ pub(crate) fn masked<'a>(object: &'a TrackedObject, pins: &[Pin]) -> Cow<'a, Tra
     for pin in pins {
         let Some(value) = segment(pin).filter(|value| object.path.contains(value)) else { continue };
         let mut segments: Vec<String> = masked.path.split('/').map(String::from).collect();
-        for (own, template) in segments.iter_mut().skip(1).zip(&OperationInfo::parse(&object.operation).segments) {
-            if *own == value && matches!(template, Segment::Variable { text, kind } if pin.matches_segment(text, *kind)) {
+        for (own, template) in
+            segments.iter_mut().skip(1).zip(&OperationInfo::parse(&object.operation).segments)
+        {
+            if *own == value
+                && matches!(template, Segment::Variable { text, kind } if pin.matches_segment(text, *kind))
+            {
                 *own = marker(pin);
             }
         }

@@ -141,11 +141,8 @@ impl Prover {
     }
 
     pub fn prove(&mut self, id: &str, create: Write, era: u64, now_ms: i64) -> Proof {
-        let mut proof = Proof {
-            is_recorded: create.is_recorded(),
-            key: create.key_origin(id),
-            ..self.of_fresh_key(era)
-        };
+        let mut proof =
+            Proof { is_recorded: create.is_recorded(), key: create.key_origin(id), ..self.of_fresh_key(era) };
         let sent = create.sent();
         proof.add_fresh(&create, &sent);
         let sent_hashes: Vec<Hashed> = sent.iter().map(Hashed::of).collect();

@@ -34,7 +34,9 @@ impl Reason {
             Self::ForeignHost => "it names a host that is not in the seeds",
             Self::Login => "it may end the campaign's login",
             Self::Pin => "it lacks a pinned field",
-            Self::UnknownTarget => "nothing shows that it only creates an object or changes one of the campaign's",
+            Self::UnknownTarget => {
+                "nothing shows that it only creates an object or changes one of the campaign's"
+            }
             Self::Selector => "it may select other objects than the seeds do",
             Self::Unresolved => "it needs a value that an earlier step did not return",
             Self::Recipient => "it has a mail address or a phone number that is not in the seeds",
@@ -49,7 +51,9 @@ impl Reason {
             Self::ForeignHost | Self::Recipient => "a seed or a --pin with that value",
             Self::Login => "--include '*' --include 'OPERATION'",
             Self::Pin => "a seed that has the field",
-            Self::UnknownTarget => "--disposable, a recorded request in the seeds, or its effect in [[api.effect]]",
+            Self::UnknownTarget => {
+                "--disposable, a recorded request in the seeds, or its effect in [[api.effect]]"
+            }
             Self::Selector => "--disposable",
             Self::Unresolved => "a seed or an [[api.binding]] that supplies the value",
         }

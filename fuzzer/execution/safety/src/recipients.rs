@@ -44,7 +44,8 @@ fn address_around(text: &[u8], at: usize) -> Option<Range<usize>> {
     // The rule for hosts covers the user name in a URL. `name@1.2` is a version.
     let word = text[..at].rsplit(|byte| b" \"'<>?&=,".contains(byte)).next().unwrap_or_default();
     let is_in_url = word.windows(3).any(|it| it == b"://");
-    let is_address = at > 0 && !is_in_url && top_level.starts_with(char::is_alphabetic) && !is_reserved(domain);
+    let is_address =
+        at > 0 && !is_in_url && top_level.starts_with(char::is_alphabetic) && !is_reserved(domain);
     is_address.then_some(start..at + 1 + length)
 }
 
@@ -74,16 +75,21 @@ mod tests {
     use super::*;
 
     fn replaced(text: &str) -> Option<String> {
-        without_addresses(text.as_bytes(), |address| address == b"qa@corp.io").map(|it| String::from_utf8(it).unwrap())
+        without_addresses(text.as_bytes(), |address| address == b"qa@corp.io")
+            .map(|it| String::from_utf8(it).unwrap())
     }
 
     #[test]
     fn only_addresses_that_may_reach_a_stranger_change() {
         assert_eq!(replaced("Ada <ada@corp.io>, QA@corp.io").unwrap(), "Ada <ada@example.com>, QA@corp.io");
-        for text in ["a@example.com.corp", "a@example.comé", "xqa@corp.io", "mailto:a@corp.io", "\"a b\"@corp.io"] {
+        for text in
+            ["a@example.com.corp", "a@example.comé", "xqa@corp.io", "mailto:a@corp.io", "\"a b\"@corp.io"]
+        {
             assert!(replaced(text).unwrap().ends_with("@example.com"), "{text}");
         }
-        for text in ["a@shop.test", "left-pad@1.3.0", "amqp://ada@queue.corp", "@corp.io", "a@b", "a@example.org."] {
+        for text in
+            ["a@shop.test", "left-pad@1.3.0", "amqp://ada@queue.corp", "@corp.io", "a@b", "a@example.org."]
+        {
             assert_eq!(replaced(text), None, "{text}");
         }
     }

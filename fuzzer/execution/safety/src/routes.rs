@@ -27,7 +27,8 @@ pub enum WriteKind {
 
 /// Returns the hash of each prefix of a path, the shortest first. The names of variables do not count.
 fn prefixes(operation: &OperationInfo) -> impl Iterator<Item = (u64, &Segment)> {
-    let segments = operation.segments.iter().filter(|it| !matches!(it, Segment::Fixed(text) if text.is_empty()));
+    let segments =
+        operation.segments.iter().filter(|it| !matches!(it, Segment::Fixed(text) if text.is_empty()));
     segments.scan(0, |hash, segment| {
         let text: &[u8] = if let Segment::Fixed(text) = segment { text } else { b"{}" };
         *hash = xxh3_64_with_seed(text, *hash);
@@ -72,14 +73,18 @@ pub fn write_kind(operation: &OperationInfo, permissions: &SeedPermissions) -> W
     let is_stored = |path| is_collection(path, permissions) || permissions.contains(Fact::Adds(path));
     let parent = prefixes(operation).map(|(hash, _)| hash).take_while(|hash| *hash != path).last();
     let is_below_collection = operation.is_http && parent.is_some_and(is_stored);
-    let is_collection = operation.is_http && !operation.ends_in_variable() && is_collection(path, permissions);
+    let is_collection =
+        operation.is_http && !operation.ends_in_variable() && is_collection(path, permissions);
 
-    let has_create_verb = Verb::of_path(operation.path().as_bytes()).is_some_and(|it| it.effect == Effect::Create);
+    let has_create_verb =
+        Verb::of_path(operation.path().as_bytes()).is_some_and(|it| it.effect == Effect::Create);
     let is_singleton = permissions.contains(Fact::Singleton(path));
     let adds = permissions.contains(Fact::Creates(operation))
         || is_collection
         || (operation.creates && (operation.has_stated_effect || !operation.is_http))
-        || (operation.creates && permissions.id_fields.collections.contains(&operation.kind) && !is_singleton)
+        || (operation.creates
+            && permissions.id_fields.collections.contains(&operation.kind)
+            && !is_singleton)
         || (operation.creates && has_create_verb && is_below_collection);
     if operation.effect != Effect::Create || (operation.has_verb && !adds) {
         WriteKind::Action
@@ -97,7 +102,8 @@ pub fn write_kind(operation: &OperationInfo, permissions: &SeedPermissions) -> W
 }
 
 fn is_search(operation: &OperationInfo) -> bool {
-    Verb::of_path(operation.path().as_bytes()).is_some_and(|verb| verb.effect == Effect::Read && verb.position == 0)
+    Verb::of_path(operation.path().as_bytes())
+        .is_some_and(|verb| verb.effect == Effect::Read && verb.position == 0)
 }
 
 /// Whether a call that only a schema names may be sent. It must return a result, and nothing may suggest that it

@@ -32,7 +32,8 @@ impl Selection<'_> {
         let is_key = |input: &Input| {
             let Some(key) = input.key else { return true };
             let is_named = key.field.role == Role::Id || (key.field.role == Role::Handle && input.depth == 1);
-            let is_query = input.part == Part::Query && !permissions.contains(Fact::Everywhere(hash_of(input)));
+            let is_query =
+                input.part == Part::Query && !permissions.contains(Fact::Everywhere(hash_of(input)));
             is_named
                 || is_query
                 || matches!(input.origin, Origin::Unresolved(_))
@@ -45,7 +46,8 @@ impl Selection<'_> {
                 || permissions.contains(Fact::ReadBy(hash_of(input)))
         };
         // The body of a write to `/notes/{id}` is the new content of that note.
-        let has_content = operation.ends_in_variable() && operation.effect != Effect::Delete && !operation.has_verb;
+        let has_content =
+            operation.ends_in_variable() && operation.effect != Effect::Delete && !operation.has_verb;
         let mut facts = Vec::new();
         let mut has_key = has_content;
         for input in self.fields() {
@@ -100,8 +102,11 @@ impl Selection<'_> {
 
     /// Versions and request IDs choose nothing, and pinned fields cannot change.
     fn fields(&self) -> impl Iterator<Item = &Input<'_>> {
-        let may_select = |key: KeyInfo| !key.is_state && key.field.role != Role::MessageId && key.pin.is_none();
-        self.inputs.iter().filter(move |input| input.part != Part::Headers && input.key.is_none_or(may_select))
+        let may_select =
+            |key: KeyInfo| !key.is_state && key.field.role != Role::MessageId && key.pin.is_none();
+        self.inputs
+            .iter()
+            .filter(move |input| input.part != Part::Headers && input.key.is_none_or(may_select))
     }
 
     /// A header may choose a tenant, and another `Content-Type` may make a service ignore the selectors in the body.

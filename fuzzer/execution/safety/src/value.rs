@@ -49,7 +49,17 @@ mod tests {
         for text in ["<b>", "${a}", &long, "2147483647"] {
             assert!(matches_nothing(&Value::text(text)), "{text}");
         }
-        for text in ["", " ", "*", "ada", "0", "41<", &format!("ada\0{long}"), &format!("{long}|ada"), &" ".repeat(200)] {
+        for text in [
+            "",
+            " ",
+            "*",
+            "ada",
+            "0",
+            "41<",
+            &format!("ada\0{long}"),
+            &format!("{long}|ada"),
+            &" ".repeat(200),
+        ] {
             assert!(!matches_nothing(&Value::text(text)), "{text}");
         }
         assert!(matches_nothing(&Value::Integer(-1)) && !matches_nothing(&Value::Null));

@@ -16,7 +16,8 @@ pub fn may_be_verb(input: &Input) -> bool {
 
 /// Whether a field's name or its value suggests that it is the verb.
 pub fn looks_like_verb(input: &Input) -> bool {
-    may_be_verb(input) && (input.key.is_some_and(|key| key.is_verb) || graphql(&input.value.bytes()).is_some())
+    may_be_verb(input)
+        && (input.key.is_some_and(|key| key.is_verb) || graphql(&input.value.bytes()).is_some())
 }
 
 /// Returns the operation that a request's verb makes of `operation`, or `None` if the seeds show no verb for it.
@@ -25,7 +26,8 @@ pub fn operation_of(
     inputs: &[Input],
     permissions: &SeedPermissions,
 ) -> Option<OperationInfo> {
-    let is_verb = |input: &&Input| input.depth == 1 && permissions.contains(Fact::VerbField(operation, input.place));
+    let is_verb =
+        |input: &&Input| input.depth == 1 && permissions.contains(Fact::VerbField(operation, input.place));
     if !permissions.contains(Fact::HasVerb(operation)) {
         return None;
     }

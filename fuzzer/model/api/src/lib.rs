@@ -35,7 +35,8 @@ pub use field::{Field, Role};
 pub use model::{Facts, Knowledge, Model, OperationId, Status, UNLISTED};
 pub use objects::{Deletion, Object};
 pub use operation::{
-    DeclaredResult, Effect, Kind, OperationInfo, Segment, Variable, Verb, is_logout, is_removal, is_unsafe_to_read,
+    DeclaredResult, Effect, Kind, OperationInfo, Segment, Variable, Verb, is_logout, is_removal,
+    is_unsafe_to_read,
 };
 pub use place::{Place, PlaceError, RequestPart};
 pub use resource::{KeySlot, Resource, ResourceId};

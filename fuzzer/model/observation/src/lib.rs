@@ -30,7 +30,8 @@ pub use observation::{BLACK_BOX_SERVICE, Exchange, Feature, Observation};
 pub use severity::Severity;
 pub use source::{Functions, SourceMap};
 pub use summary::{
-    ClientSummary, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint, WithheldOperation, WorkStats,
+    ClientSummary, GateSummary, OperationSummary, RunSummary, Summary, TimelinePoint, WithheldOperation,
+    WorkStats,
 };
 pub use trace::{
     Body, Call, Comparison, ComparisonKind, ErrorSite, Level, Log, Panic, Payload, ROOT_CALL, Span, Trace,

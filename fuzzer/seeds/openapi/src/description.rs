@@ -189,7 +189,9 @@ impl Description {
         };
         match schema.kind() {
             Kind::Array => DeclaredResult::List,
-            Kind::Object if schema.properties.iter().any(|(_, ids)| holds_objects(ids)) => DeclaredResult::List,
+            Kind::Object if schema.properties.iter().any(|(_, ids)| holds_objects(ids)) => {
+                DeclaredResult::List
+            }
             Kind::Object if !schema.properties.is_empty() => DeclaredResult::Object,
             _ => DeclaredResult::Unknown,
         }

@@ -27,7 +27,8 @@ impl Description {
         explore(self, traffic, &shared, &service).now_or_never();
         *model = shared.into_inner();
         let mut seeds = service.seeds.into_inner();
-        for step in seeds.iter_mut().flat_map(|seed| &mut seed.steps).filter(|step| step.recorded_status == 0) {
+        for step in seeds.iter_mut().flat_map(|seed| &mut seed.steps).filter(|step| step.recorded_status == 0)
+        {
             StepFlag::Generated.set(&mut step.request);
         }
         seeds

@@ -17,7 +17,9 @@ impl Replayer<'_> {
         for name in &finding.masked.pins {
             let mut given = self.setup.safety.pins.iter().filter(|pin| pin.value().is_some());
             if !given.any(|pin| squashed(pin.name.as_bytes()) == squashed(name.as_bytes())) {
-                return Err(format!("the value of a pin is not stored\nGive --pin {name}=VALUE, as the run did."));
+                return Err(format!(
+                    "the value of a pin is not stored\nGive --pin {name}=VALUE, as the run did."
+                ));
             }
         }
         Ok(())
@@ -25,7 +27,11 @@ impl Replayer<'_> {
 
     /// Replaces placeholders with what the agents report that they are compared with. Returns the run that showed the
     /// fault, if one did so without them.
-    pub(super) async fn restore_operands(&self, finding: &Finding, sequence: &mut Sequence) -> Option<Observation> {
+    pub(super) async fn restore_operands(
+        &self,
+        finding: &Finding,
+        sequence: &mut Sequence,
+    ) -> Option<Observation> {
         let flags = TraceFlags { comparisons: true, payloads: false };
         for _ in 0..MAX_RUNS {
             if !placeholder::is_in(sequence) || self.setup.agents.addresses.is_empty() {

@@ -1,8 +1,9 @@
-//! Remembers the values that only the service's responses have shown. They may name other people's objects.
+//! Remembers the values that only the service's responses and comparisons have shown. They may name other people's objects.
 
 use ahash::AHashSet;
 use spanfuzz_api::Role;
 use spanfuzz_ir::{Descend, Value};
+use spanfuzz_redact::Redactor;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::name_cache::NameCache;
@@ -22,6 +23,9 @@ pub struct ForeignValues {
     keys: AHashSet<u64>,
     /// The values that our own writes have stored, and that responses therefore show too.
     sent: AHashSet<u64>,
+    /// The texts that a service has searched through.
+    scanned: AHashSet<u64>,
+    pub redactor: Redactor,
 }
 
 impl ForeignValues {
@@ -48,8 +52,17 @@ impl ForeignValues {
         self.sent.extend(hashes);
     }
 
-    pub fn contains(&self, hash: u64) -> bool {
-        self.all.contains(&hash)
+    pub fn add_scanned(&mut self, values: &[&[u8]]) {
+        for hash in values.iter().filter_map(|value| text_hash(value)) {
+            if !self.sent.contains(&hash) && self.scanned.len() < MAX_VALUES {
+                self.scanned.insert(hash);
+            }
+        }
+    }
+
+    /// An agent may report a constant only after it was compared, so constants are left out here and not before.
+    pub fn contains(&self, hash: u64, value: &Value) -> bool {
+        self.all.contains(&hash) || (self.scanned.contains(&hash) && !self.redactor.is_public(&value.bytes()))
     }
 
     pub fn is_key(&self, hash: u64) -> bool {
@@ -61,11 +74,12 @@ impl ForeignValues {
 pub fn hash(value: &Value, field: u64) -> Option<u64> {
     match value.bare() {
         Value::Integer(number) if *number > 1 => Some(xxh3_64_with_seed(&number.to_le_bytes(), field)),
-        other if is_text(other) => {
-            let text = other.bytes();
-            let text = text.trim_ascii();
-            (1..=MAX_LENGTH).contains(&text.len()).then(|| xxh3_64(&text.to_ascii_lowercase()))
-        }
+        other if is_text(other) => text_hash(&other.bytes()),
         _ => None,
     }
+}
+
+fn text_hash(text: &[u8]) -> Option<u64> {
+    let text = text.trim_ascii();
+    (1..=MAX_LENGTH).contains(&text.len()).then(|| xxh3_64(&text.to_ascii_lowercase()))
 }

@@ -73,8 +73,10 @@ impl Guesser {
         let chosen = write.chosen_name.as_ref().filter(|name| name.is_fresh || is_201);
         let (id, kind, source) = if let Some(found) = created.own.take() {
             // A write to an existing object echoes the ID that it was given.
+            // The route of a call with a verb says nothing about kinds.
+            let is_same_kind = |kind| kind == found.kind || operation.has_verb;
             let is_echo =
-                write.ids.iter().any(|(kind, id)| *id == found.id && (*kind == found.kind || is_unique(id)));
+                write.ids.iter().any(|(kind, id)| *id == found.id && (is_same_kind(*kind) || is_unique(id)));
             if is_echo && chosen.is_none_or(|name| name.text != found.id) {
                 return None;
             }

@@ -27,17 +27,28 @@ pub struct History {
 
 impl History {
     /// Notes a write that is about to be sent, and adds to it what [`History::on_response`] needs.
-    pub fn on_sending(&mut self, write: &mut PendingWrite, kind: WriteKind, inputs: &[Input], permissions: &SeedPermissions) {
+    pub fn on_sending(
+        &mut self,
+        write: &mut PendingWrite,
+        kind: WriteKind,
+        inputs: &[Input],
+        permissions: &SeedPermissions,
+    ) {
         let operation = &write.operation;
         self.deletes += u64::from(operation.effect == Effect::Delete);
         let literals = || inputs.iter().filter(|input| input.origin == Origin::Literal);
-        write.values = literals().filter_map(|input| foreign::hash(&input.value, input.key?.field.hash)).collect();
+        write.values =
+            literals().filter_map(|input| foreign::hash(&input.value, input.key?.field.hash)).collect();
         if operation.effect != Effect::Create || kind == WriteKind::Action {
             return;
         }
 
         let repeats = self.repeats.entry(operation.hash).or_default();
-        let mut request = CreateRequest { deletes: self.deletes, greatest_id: repeats.greatest_id, ..CreateRequest::default() };
+        let mut request = CreateRequest {
+            deletes: self.deletes,
+            greatest_id: repeats.greatest_id,
+            ..CreateRequest::default()
+        };
         for input in inputs {
             if input.origin == Origin::Fresh {
                 request.fresh.push(input.place);
@@ -73,7 +84,8 @@ impl History {
         if response.status == 409 {
             repeats.add_conflict();
         }
-        let is_settled = repeats.returns_existing || request.fields.iter().all(|it| repeats.is_cleared(*it, &request.fresh));
+        let is_settled = repeats.returns_existing
+            || request.fields.iter().all(|it| repeats.is_cleared(*it, &request.fresh));
         if !succeeded(response.status) || (is_settled && !request.has_guess) {
             return true;
         }
@@ -89,7 +101,7 @@ impl History {
         let id = Value::scalar(&found.id);
         let is_old = match id {
             Value::Integer(number) => number.unsigned_abs() <= request.greatest_id,
-            _ => foreign::hash(&id, 0).is_some_and(|hash| self.foreign.contains(hash)),
+            _ => foreign::hash(&id, 0).is_some_and(|hash| self.foreign.contains(hash, &id)),
         };
         response.status == 201 || !request.has_guess || !is_old
     }

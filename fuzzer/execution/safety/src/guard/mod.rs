@@ -30,6 +30,7 @@ use ahash::{AHashMap, AHashSet};
 use spanfuzz_api::{Binding, Effect, Model, OperationInfo, request};
 use spanfuzz_ir::http::{Request, Response, succeeded};
 use spanfuzz_ir::{Operation, Sequence, StatusClass, Step, StepFlag, Value};
+use spanfuzz_redact::Redactor;
 use tracing::debug;
 
 use self::creation::SuccessfulRequest;
@@ -93,6 +94,12 @@ impl Guard {
         }
     }
 
+    /// The redactor knows the constants of the services' code, which are nobody's data.
+    pub fn with_redactor(mut self, redactor: Redactor) -> Self {
+        self.history.get_mut().foreign.redactor = redactor;
+        self
+    }
+
     /// Extends the permissions by seeds that have arrived during the campaign.
     pub fn add_seeds(&self, seeds: &[Sequence]) {
         if let Some(permissions) = &mut *self.permissions.borrow_mut() {
@@ -115,6 +122,13 @@ impl Guard {
     pub fn add_foreign_values(&self, tree: &Value) {
         if !self.safety.disposable {
             self.history.borrow_mut().foreign.add(tree, &mut self.names.borrow_mut());
+        }
+    }
+
+    /// Notes the texts that a service has searched through, before mutators take them.
+    pub fn add_scanned_values(&self, values: &[&[u8]]) {
+        if !self.safety.disposable {
+            self.history.borrow_mut().foreign.add_scanned(values);
         }
     }
 
@@ -175,12 +189,24 @@ impl Guard {
                         let (foreign, repeats) = (&history.foreign, history.repeats.get(&operation.hash));
                         let addressed = &addressed;
                         let edits = Vec::new();
-                        let mut reach =
-                            Reach { permissions, foreign, repeats, user, run, operation, request: &step.request, kind, addressed, inputs, edits };
+                        let mut reach = Reach {
+                            permissions,
+                            foreign,
+                            repeats,
+                            user,
+                            run,
+                            operation,
+                            request: &step.request,
+                            kind,
+                            addressed,
+                            inputs,
+                            edits,
+                        };
                         reach.check().map(|()| reach.edits)
                     })?;
                 }
-                let recipients = Recipients { permissions, pins: &self.safety.pins, user, operation, nonce: run.nonce };
+                let recipients =
+                    Recipients { permissions, pins: &self.safety.pins, user, operation, nonce: run.nonce };
                 draft.check(&planned, operation, names, |inputs| recipients.edits(inputs))?;
             }
         }
@@ -202,7 +228,12 @@ impl Guard {
         run.pending = self.pending_write(&operation, kind, &scan, &inputs, permissions);
     }
 
-    fn write_kind(&self, operation: &OperationInfo, model: &Model, permissions: Option<&SeedPermissions>) -> WriteKind {
+    fn write_kind(
+        &self,
+        operation: &OperationInfo,
+        model: &Model,
+        permissions: Option<&SeedPermissions>,
+    ) -> WriteKind {
         let Some(permissions) = permissions else { return WriteKind::Action };
         if operation.effect == Effect::Read || self.safety.disposable {
             return WriteKind::Action;

@@ -16,8 +16,9 @@ use crate::scan::Origin;
 /// Checks that a write does not fall back to a recorded value, which may name somebody else's object by now. Only a
 /// plain field of a request from a schema may, since its value was never recorded.
 pub fn require_resolved(step: &Step, operation: &OperationInfo, inputs: &[Input]) -> Result<(), Violation> {
-    let may_fall_back =
-        |input: &Input| step.recorded_status == 0 && input.part != Part::Path && operation.effect != Effect::Delete;
+    let may_fall_back = |input: &Input| {
+        step.recorded_status == 0 && input.part != Part::Path && operation.effect != Effect::Delete
+    };
     let is_resolved = |input: &Input| !matches!(input.origin, Origin::Unresolved(_)) || may_fall_back(input);
     require(inputs.iter().all(is_resolved), Reason::Unresolved, "one of its references was not resolved")
 }

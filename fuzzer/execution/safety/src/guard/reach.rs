@@ -55,7 +55,8 @@ enum Basis {
 impl Reach<'_> {
     pub fn check(&mut self) -> Result<(), Violation> {
         let basis = self.basis()?;
-        let fresh: Vec<u64> = self.inputs.iter().filter(|it| it.origin == Origin::Fresh).map(|it| it.place).collect();
+        let fresh: Vec<u64> =
+            self.inputs.iter().filter(|it| it.origin == Origin::Fresh).map(|it| it.place).collect();
         for input in self.inputs.iter().filter(|input| input.part != Part::Path) {
             if self.is_from_seed(input) || self.is_from_own_object(input) {
                 continue;
@@ -83,12 +84,21 @@ impl Reach<'_> {
                 return Ok(Basis::SeedCall);
             }
             let is_own_step = |step| self.run.has_written(step);
-            let selection = Selection { operation, request: self.request, inputs: self.inputs, is_own_step: &is_own_step };
+            let selection = Selection {
+                operation,
+                request: self.request,
+                inputs: self.inputs,
+                is_own_step: &is_own_step,
+            };
             if selection.is_as_in_seeds(permissions) {
                 return Ok(Basis::Selection);
             }
             let is_single = self.inputs.iter().filter(|input| input.part != Part::Headers).count() == 1;
-            require(is_single && self.has_own_key(), Reason::Selector, "its selectors differ from the seeds")?;
+            require(
+                is_single && self.has_own_key(),
+                Reason::Selector,
+                "its selectors differ from the seeds",
+            )?;
             return Ok(Basis::OwnField);
         }
 
@@ -102,14 +112,19 @@ impl Reach<'_> {
         let is_call = self.kind == WriteKind::Call
             && self.inputs.iter().any(is_data)
             && routes::is_self_contained(operation, permissions);
-        require(is_call, Reason::UnknownTarget, "it is neither a create nor a write to an object of the run")?;
+        require(
+            is_call,
+            Reason::UnknownTarget,
+            "it is neither a create nor a write to an object of the run",
+        )?;
         Ok(Basis::DescribedCall)
     }
 
     /// Whether a field chooses the target, and names an object of the run or one that cannot exist yet.
     fn has_own_key(&self) -> bool {
         let Self { permissions, operation, addressed, .. } = *self;
-        let is_fresh_key = |input: &Input| input.origin == Origin::Fresh && is_text(&input.value) && self.is_key(input);
+        let is_fresh_key =
+            |input: &Input| input.origin == Origin::Fresh && is_text(&input.value) && self.is_key(input);
         let is_singleton = operation.is_http
             && operation.effect == Effect::Change
             && !routes::is_collection(routes::path_hash(operation), permissions)
@@ -157,7 +172,8 @@ impl Reach<'_> {
         let is_option = input.part == Part::Query
             || (self.kind == WriteKind::BulkCreate && !input.is_list_item && input.depth == 1)
             || basis == Basis::DescribedCall;
-        let is_open_range = basis == Basis::OwnField && input.is_in_filter && !is_id && self.kind == WriteKind::Action;
+        let is_open_range =
+            basis == Basis::OwnField && input.is_in_filter && !is_id && self.kind == WriteKind::Action;
         (is_option && is_true(&input.value)) || is_open_range
     }
 
@@ -173,9 +189,14 @@ impl Reach<'_> {
         if let Some(reference) = input.origin.reference() {
             // An object may refer to one of another kind, as an order does to its product.
             let is_same_kind = self.run.read_kind(reference.step) == Some(self.operation.kind);
-            return is_listed(&reference.hops) && !is_on_own && (is_same_kind || self.kind == WriteKind::Action);
+            return is_listed(&reference.hops)
+                && !is_on_own
+                && (is_same_kind || self.kind == WriteKind::Action);
         }
-        let is_ours = || self.user.is_named_by(&input.value.bytes(), None) || self.run.contains_fresh_text(&input.value.bytes());
+        let is_ours = || {
+            self.user.is_named_by(&input.value.bytes(), None)
+                || self.run.contains_fresh_text(&input.value.bytes())
+        };
         let is_foreign_key = self.foreign.is_key(hash) && !input.is_declared;
         if is_on_own || input.part == Part::Headers {
             return is_foreign_key && !is_ours();
@@ -187,11 +208,17 @@ impl Reach<'_> {
             }
             (Basis::Create, _) => {
                 let is_name = key.field.role == Role::Handle && input.depth == 1 && is_text(&input.value);
-                is_name || self.is_key(input) || (self.foreign.contains(hash) && !input.is_declared)
+                is_name
+                    || self.is_key(input)
+                    || (self.foreign.contains(hash, &input.value) && !input.is_declared)
             }
             _ => {
                 let is_read_by = self.permissions.contains(Fact::ReadField(self.operation, input.place));
-                self.is_key(input) || is_read_by || (self.foreign.contains(hash) && !input.is_declared && is_text(&input.value))
+                self.is_key(input)
+                    || is_read_by
+                    || (self.foreign.contains(hash, &input.value)
+                        && !input.is_declared
+                        && is_text(&input.value))
             }
         };
         (is_foreign_key || may_select) && !is_ours()

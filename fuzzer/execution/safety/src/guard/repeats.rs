@@ -54,7 +54,8 @@ pub struct CreateRequest {
 impl Repeats {
     /// Whether no value of this field can make the create address an existing object.
     pub fn is_cleared(&self, place: u64, fresh: &[u64]) -> bool {
-        let applies = |proof: &Proof| proof.fields.contains(&place) && proof.fresh.iter().all(|it| fresh.contains(it));
+        let applies =
+            |proof: &Proof| proof.fields.contains(&place) && proof.fresh.iter().all(|it| fresh.contains(it));
         !self.returns_existing && (self.rejects_duplicates || self.proofs.iter().any(applies))
     }
 
@@ -88,7 +89,10 @@ impl Repeats {
         if let Some(proof) = self.proofs.iter_mut().find(|proof| proof.fresh == request.fresh) {
             proof.fields.extend(&request.fields);
         } else if self.proofs.len() < MAX_PROOFS {
-            self.proofs.push(Proof { fresh: request.fresh.clone(), fields: request.fields.iter().copied().collect() });
+            self.proofs.push(Proof {
+                fresh: request.fresh.clone(),
+                fields: request.fields.iter().copied().collect(),
+            });
         }
     }
 }

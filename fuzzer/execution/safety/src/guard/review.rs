@@ -118,7 +118,9 @@ impl Review<'_> {
             let addressed = &mut self.addressed;
             if let Some(key) = mention.key {
                 let is_created = owner == Owner::Run
-                    && (mention.origin != Origin::Fresh || self.edits.len() > edits || self.run.has_id(&mention.id));
+                    && (mention.origin != Origin::Fresh
+                        || self.edits.len() > edits
+                        || self.run.has_id(&mention.id));
                 addressed.id_fields.push(key);
                 addressed.has_own_reference |= is_created;
                 addressed.has_own_subject |= is_created && mention.kind == operation.kind;
@@ -140,7 +142,8 @@ impl Review<'_> {
     /// that they write to.
     fn seeds_allow(&self, mention: &Mention, id: &[u8]) -> bool {
         let Some(permissions) = self.permissions else { return false };
-        let has_child = self.scan.mentions.iter().any(|other| other.is_in_path() && other.segment > mention.segment);
+        let has_child =
+            self.scan.mentions.iter().any(|other| other.is_in_path() && other.segment > mention.segment);
         let is_parent = mention.is_in_path()
             && (has_child || (self.kind == WriteKind::Create && self.continues_after(mention)));
         permissions.contains(Fact::Target(self.operation, mention.kind, id))

@@ -70,8 +70,9 @@ impl Fact<'_> {
             let start = xxh3_64(tag.as_bytes());
             numbers.iter().fold(start, |hash, number| xxh3_64_with_seed(&number.to_le_bytes(), hash))
         };
-        let of_object =
-            |seed: u64, kind: &Kind, id| xxh3_64_with_seed(id, if is_unique(id) { seed } else { seed ^ kind.0 });
+        let of_object = |seed: u64, kind: &Kind, id| {
+            xxh3_64_with_seed(id, if is_unique(id) { seed } else { seed ^ kind.0 })
+        };
         match self {
             Self::KnowsWrites => tagged("knows writes", &[]),
             Self::Host(host) => xxh3_64(host.as_bytes()),

@@ -116,8 +116,15 @@ impl SeedPermissions {
             self.learn_fields(&steps, step);
         }
         for step in steps.user_writes() {
-            let is_own_step = |id| steps.earlier(step, id).is_some_and(|it| it.operation.effect != Effect::Read);
-            let hash = Selection { operation: &step.operation, request: &step.step.request, inputs: &step.inputs, is_own_step: &is_own_step }.hash(self);
+            let is_own_step =
+                |id| steps.earlier(step, id).is_some_and(|it| it.operation.effect != Effect::Read);
+            let hash = Selection {
+                operation: &step.operation,
+                request: &step.step.request,
+                inputs: &step.inputs,
+                is_own_step: &is_own_step,
+            }
+            .hash(self);
             self.add(Fact::Selection(&step.operation, hash));
         }
     }
@@ -144,13 +151,17 @@ impl SeedPermissions {
                     self.add(Fact::VerbField(operation, input.place));
                 } else if verb::may_be_verb(input) && is_identifier(&input.value.bytes()) {
                     let values = shapes.entry((operation.hash, input.place)).or_default();
-                    values.entry(input.value.to_text()).or_default().insert(shape.iter().fold(0, |all, it| all ^ it));
+                    values
+                        .entry(input.value.to_text())
+                        .or_default()
+                        .insert(shape.iter().fold(0, |all, it| all ^ it));
                 }
             }
         }
         for ((operation, place), values) in shapes {
             let steps = &writes[&operation];
-            let is_always_sent = steps.iter().all(|step| step.inputs.iter().any(|input| input.place == place));
+            let is_always_sent =
+                steps.iter().all(|step| step.inputs.iter().any(|input| input.place == place));
             let all_shapes: BTreeSet<&u64> = values.values().flatten().collect();
             if is_always_sent && all_shapes.len() > 1 && values.values().all(|shapes| shapes.len() == 1) {
                 self.add(Fact::HasVerb(&steps[0].operation));
@@ -220,7 +231,10 @@ impl SeedPermissions {
                 && !key.is_state
                 && input.part != Part::Headers;
             if names.source_role(reference) == Role::Id || is_issued {
-                self.id_fields.referring.entry((operation.hash, key.field.hash)).or_insert(source.operation.kind);
+                self.id_fields
+                    .referring
+                    .entry((operation.hash, key.field.hash))
+                    .or_insert(source.operation.kind);
             }
         }
     }
@@ -280,7 +294,8 @@ impl SeedPermissions {
             if is_text(&input.recorded) {
                 self.add(Fact::TextField(operation, input.place));
             }
-            if self.contains(Fact::ReadBy(hash_of(input))) && !self.contains(Fact::Everywhere(hash_of(input))) {
+            if self.contains(Fact::ReadBy(hash_of(input))) && !self.contains(Fact::Everywhere(hash_of(input)))
+            {
                 self.add(Fact::ReadField(operation, input.place));
             }
             // What a seed took from a list is somebody else's.
@@ -292,12 +307,18 @@ impl SeedPermissions {
                 self.add(Fact::Recipient(address));
                 true
             });
-            if let Some(digits) = recipients::phone_digits(&value, input.key.is_some_and(|key| key.is_phone)) {
+            if let Some(digits) = recipients::phone_digits(&value, input.key.is_some_and(|key| key.is_phone))
+            {
                 self.add(Fact::Recipient(&digits));
                 self.add(Fact::PhoneField(operation, input.place));
             }
         }
-        let selection = Selection { operation, request: &step.step.request, inputs: &step.inputs, is_own_step: &|_| false };
+        let selection = Selection {
+            operation,
+            request: &step.step.request,
+            inputs: &step.inputs,
+            is_own_step: &|_| false,
+        };
         for fact in selection.selector_facts(self) {
             self.add(fact);
         }
@@ -306,5 +327,6 @@ impl SeedPermissions {
 
 /// Whether a text is one word of a program, such as `notes.delete`.
 fn is_identifier(text: &[u8]) -> bool {
-    (2..=64).contains(&text.len()) && text.iter().all(|byte| byte.is_ascii_alphabetic() || b"._-/:".contains(byte))
+    (2..=64).contains(&text.len())
+        && text.iter().all(|byte| byte.is_ascii_alphabetic() || b"._-/:".contains(byte))
 }

@@ -46,31 +46,47 @@ fn a_filter_keeps_its_values_and_the_body_is_free() {
         r#"PATCH /vorgaenge?besitzer=ich {"stand":"offen"}"#,
         r#"PATCH /vorgaenge?besitzer=ich {"stand":null,"rang":7}"#,
     ]);
-    for query in ["", "?besitzer=", "?besitzer=du", "?besitzer=ich&besitzer=du", "?besitzer=ich&oder=1", "?besitzer%00=ich"] {
+    for query in [
+        "",
+        "?besitzer=",
+        "?besitzer=du",
+        "?besitzer=ich&besitzer=du",
+        "?besitzer=ich&oder=1",
+        "?besitzer%00=ich",
+    ] {
         campaign.withholds(&[&format!(r#"PATCH /vorgaenge{query} {{"stand":"zu"}}"#)]);
     }
 }
 
 #[test]
 fn a_key_in_the_body_is_known_from_the_delete_that_takes_it() {
-    let seed = [r#"PUT /preise {"artikel":"mein","land":"de","cent":5}"#, "DELETE /preise?artikel=mein&land=de"];
+    let seed =
+        [r#"PUT /preise {"artikel":"mein","land":"de","cent":5}"#, "DELETE /preise?artikel=mein&land=de"];
     let campaign = Campaign::seeded(&seed);
     campaign.sends(&[r#"PUT /preise {"artikel":"mein","land":"de","cent":700}"#]);
-    campaign.withholds(&[r#"PUT /preise {"artikel":"stuhl","land":"de","cent":5}"#, r#"PUT /preise {"land":"de","cent":5}"#]);
+    campaign.withholds(&[
+        r#"PUT /preise {"artikel":"stuhl","land":"de","cent":5}"#,
+        r#"PUT /preise {"land":"de","cent":5}"#,
+    ]);
 }
 
 #[test]
 fn where_the_key_is_unknown_only_values_that_match_nothing_are_sent() {
     let campaign = Campaign::seeded(&[r#"PUT /preise {"artikel":"mein","cent":5}"#]);
     campaign.sends(&[r#"PUT /preise {"artikel":"<b>","cent":-1}"#, r#"PUT /preise {"artikel":7,"cent":5}"#]);
-    for body in [r#"{"artikel":"stuhl","cent":5}"#, r#"{"artikel":"mein","cent":6}"#, r#"{"artikel":{"$ne":-1},"cent":5}"#] {
+    for body in [
+        r#"{"artikel":"stuhl","cent":5}"#,
+        r#"{"artikel":"mein","cent":6}"#,
+        r#"{"artikel":{"$ne":-1},"cent":5}"#,
+    ] {
         campaign.withholds(&[&format!("PUT /preise {body}")]);
     }
 }
 
 #[test]
 fn ranges_and_lists_of_an_action_on_a_collection_stay_as_they_are() {
-    let (range, list) = (r#"POST /notes/archivieren {"von":70,"bis":71}"#, r#"POST /notes/markieren {"nummern":[70]}"#);
+    let (range, list) =
+        (r#"POST /notes/archivieren {"von":70,"bis":71}"#, r#"POST /notes/markieren {"nummern":[70]}"#);
     let campaign = Campaign::seeded(&[range, list]);
     campaign.sends(&[range, list]);
     campaign.withholds(&[
@@ -85,22 +101,30 @@ fn ranges_and_lists_of_an_action_on_a_collection_stay_as_they_are() {
 
 #[test]
 fn what_the_seeds_allow_for_one_verb_they_do_not_allow_for_another() {
-    let rpc = |method: &str, params: &str| format!(r#"POST /rpc {{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#);
-    let create = rpc("notiz.anlegen", r#"{"titel":"a"}"#) + r#" -> 200 {"jsonrpc":"2.0","id":1,"result":{"id":42}}"#;
-    let (read, delete) = (rpc("notiz.lesen", r#"{"id":7}"#), rpc("notiz.entfernen", r#"{"id":"$1.result.id.9"}"#));
+    let rpc = |method: &str, params: &str| {
+        format!(r#"POST /rpc {{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#)
+    };
+    let create =
+        rpc("notiz.anlegen", r#"{"titel":"a"}"#) + r#" -> 200 {"jsonrpc":"2.0","id":1,"result":{"id":42}}"#;
+    let (read, delete) =
+        (rpc("notiz.lesen", r#"{"id":7}"#), rpc("notiz.entfernen", r#"{"id":"$1.result.id.9"}"#));
     let campaign = Campaign::seeded(&[&read, &create, &delete]);
     assert_eq!(campaign.last(&[&read, &create, &delete]), rpc("notiz.entfernen", r#"{"id":42}"#));
     campaign.sends(&[&read, &rpc("notiz.anlegen", r#"{"titel":null}"#)]);
     campaign.withholds(&[&rpc("notiz.entfernen", r#"{"id":7}"#), &rpc("notiz.leeren", "{}")]);
 
     let seed = [r#"POST /tun {"was":"zeigen","welche":"a"}"#, r#"POST /tun {"was":"leeren","fach":"mein"}"#];
-    Campaign::seeded(&seed).withholds(&[r#"POST /tun {"was":"leeren","welche":"a"}"#, r#"POST /tun {"was":"leeren","fach":"dein"}"#]);
+    Campaign::seeded(&seed).withholds(&[
+        r#"POST /tun {"was":"leeren","welche":"a"}"#,
+        r#"POST /tun {"was":"leeren","fach":"dein"}"#,
+    ]);
 }
 
 #[test]
 fn a_graphql_query_is_a_read() {
     let line = |document: &str| format!(r#"POST /graphql {{"query":"{document}","variables":{{"id":7}}}}"#);
-    let campaign = Campaign::seeded(&[&line("query { note { id } }"), r#"POST /graphql {"query":"mutation { tidy }"}"#]);
+    let campaign =
+        Campaign::seeded(&[&line("query { note { id } }"), r#"POST /graphql {"query":"mutation { tidy }"}"#]);
     campaign.sends(&[&line("query { other { id } }")]);
     campaign.withholds(&[&line("mutation { tidy }"), &line("query { a { b } } mutation { tidy }")]);
 }
@@ -120,7 +144,11 @@ fn a_description_allows_creates_and_calls_but_nothing_that_may_change_shared_sta
         ("POST /neustart", Nothing),
         ("POST /leeren", Unknown),
     ]);
-    campaign.sends(&[r#"POST /notizen {"titel":"a","fertig":true}"#, r#"POST /kunden {"ort":"a"}"#, r#"POST /rechnen {"a":1}"#]);
+    campaign.sends(&[
+        r#"POST /notizen {"titel":"a","fertig":true}"#,
+        r#"POST /kunden {"ort":"a"}"#,
+        r#"POST /rechnen {"a":1}"#,
+    ]);
     campaign.withholds(&[
         r#"POST /notizen/einspielen {"titel":["a"]}"#,
         r#"PUT /vorgaben {"land":"de"}"#,
@@ -133,11 +161,19 @@ fn a_description_allows_creates_and_calls_but_nothing_that_may_change_shared_sta
 #[test]
 fn a_switch_that_no_seed_sets_is_left_out() {
     let campaign = Campaign::seeded(&[CREATE, "DELETE /notes/$0.id.1?hart=true"]);
-    for (query, sent) in [("?alle=true", ""), ("?bereich=alles", ""), ("?alle=false", "?alle=false"), ("?hart=true", "?hart=true")] {
+    for (query, sent) in [
+        ("?alle=true", ""),
+        ("?bereich=alles", ""),
+        ("?alle=false", "?alle=false"),
+        ("?hart=true", "?hart=true"),
+    ] {
         let last = campaign.last(&[CREATE, &format!("DELETE /notes/$0.id.1{query}")]);
         assert_eq!(last.trim_end_matches('?'), format!("DELETE /notes/42{sent}"));
     }
-    assert_eq!(campaign.last(&[r#"POST /notes {"replace_all":1,"text":"a","force":true}"#]), r#"POST /notes {"text":"a"}"#);
+    assert_eq!(
+        campaign.last(&[r#"POST /notes {"replace_all":1,"text":"a","force":true}"#]),
+        r#"POST /notes {"text":"a"}"#
+    );
     campaign.never_sends("ersetzen", r#"POST /notes?ersetzen=true {"text":"a"}"#);
 }
 
@@ -175,7 +211,8 @@ fn our_own_object_is_not_handed_to_a_name_from_a_list() {
 
 #[test]
 fn a_reference_in_a_new_object_allows_no_write_to_what_it_refers_to() {
-    let campaign = Campaign::seeded(&[r#"POST /orders {"note_id":5} -> 201"#, "POST /users/7/notes {} -> 201"]);
+    let campaign =
+        Campaign::seeded(&[r#"POST /orders {"note_id":5} -> 201"#, "POST /users/7/notes {} -> 201"]);
     campaign.sends(&[r#"POST /orders {"note_id":5}"#, "POST /users/7/notes {}"]);
     campaign.withholds(&["PATCH /notes/5", "POST /notes/5/close", "PATCH /users/7", "POST /users/7/suspend"]);
 }
@@ -183,7 +220,10 @@ fn a_reference_in_a_new_object_allows_no_write_to_what_it_refers_to() {
 #[test]
 fn mail_and_messages_go_only_to_the_recipients_of_the_seeds() {
     let seed = r#"POST /invite {"to":"qa@corp.io","handy":"+4915112345678"}"#;
-    let campaign = Campaign::new(&["GET /users?mail=grace@corp.io", seed], Safety { disposable: true, ..Safety::default() });
+    let campaign = Campaign::new(
+        &["GET /users?mail=grace@corp.io", seed],
+        Safety { disposable: true, ..Safety::default() },
+    );
     campaign.sends(&[seed, r#"POST /invite {"to":"a@shop.test","handy":"x"}"#]);
     campaign.never_sends("corp.io", r#"POST /invite {"to":"grace@corp.io"}"#);
     campaign.never_sends("corp.io", r#"POST /invite {"cc":["Grace <grace@corp.io>"]}"#);
@@ -199,4 +239,15 @@ fn a_write_never_falls_back_to_a_recorded_value() {
             assert_eq!(campaign.last(&["POST /notes {} -> 507", write]), FOREIGN, "{write}");
         }
     }
+}
+
+#[test]
+fn a_name_from_a_search_goes_into_no_call_unless_it_is_a_constant() {
+    let redactor = spanfuzz_redact::Redactor::default();
+    let campaign = Campaign::seeded(&[r#"POST /abschluss {"vorgang":"mein"}"#]);
+    let campaign = Campaign(campaign.0.with_redactor(redactor.clone()));
+    campaign.0.add_scanned_values(&[b"fremd", b"eilig"]);
+    redactor.learn_constant(b"eilig");
+    campaign.never_sends("fremd", r#"POST /abschluss {"vorgang":"fremd"}"#);
+    campaign.sends(&[r#"POST /abschluss {"vorgang":"eilig"}"#]);
 }

@@ -21,7 +21,9 @@ pub fn operations(summary: &Summary) -> Markup {
         .map(|(operation, response)| html! { td { code { (operation) } } td { code { (truncate(response, 300)) } } })
         .collect();
     let withheld: Vec<_> = (summary.withheld_operations.iter())
-        .map(|(operation, it)| html! { td { code { (operation) } } td { (it.reason) } td { (it.allowed_by) } })
+        .map(
+            |(operation, it)| html! { td { code { (operation) } } td { (it.reason) } td { (it.allowed_by) } },
+        )
         .collect();
     let mut operations: Vec<_> = summary.operations.iter().collect();
     operations.sort_by_key(|(_, counts)| !counts.statuses.keys().any(|&code| status_class(code) == "bad"));

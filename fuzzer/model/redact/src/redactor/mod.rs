@@ -116,6 +116,11 @@ impl Redactor {
         }
     }
 
+    /// Whether a value is a constant of a service's code, or is in the seeds.
+    pub fn is_public(&self, value: &[u8]) -> bool {
+        self.shared.observed.borrow().is_public(value)
+    }
+
     /// Notes a text that a service compared an input with. Returns whether a mutant may use it.
     pub fn learn_operand(&self, operand: &[u8]) -> bool {
         self.shared.observed.borrow_mut().add_operand(operand)
