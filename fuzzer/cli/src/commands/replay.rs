@@ -119,7 +119,7 @@ fn guarded_visit(
     let stored = campaign.and_then(|out| permissions::stored(out, pins, &model));
     let mut permissions = stored.unwrap_or_else(|| permissions::of_seeds(seeds, operations(), pins, &model));
     for case in cases.iter().filter(|case| case.finding.needs_disposable == Some(false)) {
-        permissions.add_sequences(std::slice::from_ref(&case.sequence), Trust::All, pins, &model);
+        permissions.add_sequences(std::slice::from_ref(&case.sequence), Trust::Replayed, pins, &model);
     }
     Visit::new(settings, setup, model, permissions)
 }

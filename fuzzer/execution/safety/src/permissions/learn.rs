@@ -23,14 +23,15 @@ const MIN_PATHS_OF_BOILERPLATE: usize = 3;
 const MIN_KEY_LENGTH: usize = 3;
 
 /// Which steps of some sequences allow their own writes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Trust {
     /// Those that the user recorded or wrote.
     NotGenerated,
     /// Those that have a recorded response.
     Recorded,
-    /// All of them, since the guard has let them through before.
-    All,
+    /// All of them, since the guard has let them through before. The objects that they change or delete may be others
+    /// by now, so those are not allowed.
+    Replayed,
 }
 
 struct SeedStep<'a> {
@@ -41,6 +42,8 @@ struct SeedStep<'a> {
     inputs: Vec<Input<'a>>,
     /// Whether the user recorded or wrote it. The values that a schema suggests allow nothing.
     is_from_user: bool,
+    /// Whether later steps may name the objects that it names.
+    allows_objects: bool,
 }
 
 /// The steps of all seeds, in order.
@@ -56,11 +59,12 @@ impl<'a> SeedSteps<'a> {
                 let has_hint = find_node(&step.request, |it| matches!(it.outer_mark(), Some(Mark::Hint(_))));
                 let is_generated = has_hint.is_some() || StepFlag::Generated.is_set(&step.request);
                 let is_from_user = match trust {
-                    Trust::All => true,
+                    Trust::Replayed => true,
                     Trust::NotGenerated => step.recorded_status != 0 || !is_generated,
                     Trust::Recorded => step.recorded_status != 0,
                 };
-                steps.push(SeedStep { seed, step, operation, inputs, is_from_user });
+                let allows_objects = is_from_user && (trust != Trust::Replayed || operation.effect == Effect::Create);
+                steps.push(SeedStep { seed, step, operation, inputs, is_from_user, allows_objects });
             }
         }
         Self(steps)
@@ -274,7 +278,7 @@ impl SeedPermissions {
             && operation.effect == Effect::Create
             && !mention.is_in_path()
             && mention.kind != operation.kind;
-        if step.is_from_user && (mention.origin == Origin::Literal || is_plain_reference) {
+        if step.allows_objects && (mention.origin == Origin::Literal || is_plain_reference) {
             self.add(Fact::Target(operation, mention.kind, &mention.id));
             if mention.is_in_path() {
                 self.add(Fact::Written(mention.kind, &mention.id));
