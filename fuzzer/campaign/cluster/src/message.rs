@@ -92,7 +92,8 @@ impl ClusterMessage {
             }
             Self::Finding(update) => {
                 let FindingUpdate { finding, sequence, status } = &**update;
-                format!("finding.{:016x}", digest(&(&finding.id, &finding.message, sequence, status)))
+                let seen = (&finding.message, &finding.absorbed, finding.in_seeds);
+                format!("finding.{:016x}", digest(&(&finding.id, seen, sequence, status)))
             }
             Self::Tally(tally) => format!("tally.{:016x}", tally.run),
             Self::Values(_) => format!("values.{:016x}", xxh3_64(&body)),

@@ -13,6 +13,19 @@ pub(crate) fn finding(finding: &mut Finding) {
     if finding.fingerprint.is_empty() {
         finding.fingerprint = finding.id.clone();
     }
+    if finding.grouping == 0 {
+        mark_former_grouping(finding);
+    }
+}
+
+/// Release 0.1.0 chose sites by the names of functions. The new ID cannot be computed from what it stored, so the
+/// finding keeps its ID until a campaign sees its fault again. Only a stack gave it a location that is certain.
+fn mark_former_grouping(finding: &mut Finding) {
+    finding.grouping = 1;
+    finding.absorbed.operations.insert(finding.operation.clone());
+    if let Some(location) = &mut finding.location {
+        location.is_guess = !matches!(finding.kind, FindingKind::Panic | FindingKind::Death);
+    }
 }
 
 /// Release 0.1.0 recorded the time limit only at the start of the message.
@@ -67,6 +80,17 @@ mod tests {
     fn a_finding_without_a_fingerprint_gets_its_id() {
         assert_eq!(open(json!({})).fingerprint, "1d4e895249097c89");
         assert_eq!(open(json!({"fingerprint": "1"})).fingerprint, "1");
+    }
+
+    #[test]
+    fn an_old_finding_is_marked_and_its_location_is_a_guess_unless_it_comes_from_a_stack() {
+        let location = json!({"file": "cleanup.go", "line": 7});
+        let old = open(json!({"location": location}));
+        assert!(old.as_former().is_some() && old.absorbed.operations.contains("POST /loans/{id}/return"));
+        assert!(old.location.unwrap().is_guess);
+        assert!(!open(json!({"location": location, "kind": "panic"})).location.unwrap().is_guess);
+        let new = open(json!({"location": location, "grouping": 2}));
+        assert!(new.as_former().is_none() && !new.location.unwrap().is_guess);
     }
 
     #[test]

@@ -24,7 +24,7 @@ pub fn run(Arguments { path }: &Arguments) -> Outcome {
         return Err(Failure::input(format!("{} is not a finding\n{fix}", path.display())));
     }
     if path.is_dir() || path.ends_with("finding.json") {
-        print_finding(&read_finding(finding_folder(path))?);
+        print_finding(finding_folder(path))?;
     } else {
         let entry = read_stored(path).map(|entry: Entry| entry.sequence);
         print_sequence(&entry.or_else(|error| read_stored(path).map_err(|_| error))?);
@@ -37,10 +37,16 @@ pub fn finding_folder(path: &Path) -> &Path {
     if path.ends_with("finding.json") { path.parent().unwrap_or(path) } else { path }
 }
 
-fn print_finding(finding: &Finding) {
+fn print_finding(folder: &Path) -> Result<(), Failure> {
+    let finding = read_finding(folder)?;
     let lines =
         finding.location.as_ref().map(|location| Checkout::new(Path::new(".")).lines_around(location));
-    say!("{}", spanfuzz_report::text::describe(finding, &lines.unwrap_or_default()));
+    // The related findings are beside it, unless the folder has been copied alone.
+    let ids = finding.related.iter().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let related: Vec<Finding> = ids.filter_map(|id| read_finding(&folder.join("..").join(id)).ok()).collect();
+    let related: Vec<&Finding> = related.iter().collect();
+    say!("{}", spanfuzz_report::text::describe(&finding, &lines.unwrap_or_default(), &related));
+    Ok(())
 }
 
 fn print_sequence(sequence: &Sequence) {

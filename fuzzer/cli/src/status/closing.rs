@@ -40,10 +40,28 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
         if let Some(location) = &finding.location {
             say!("{:12}at {location}", "");
         }
+        let others = finding.absorbed.operations.iter().filter(|other| **other != finding.operation);
+        print_some("also in", &others.collect::<Vec<_>>());
+        if finding.absorbed.messages.len() > 1 {
+            say!("{:12}seen with {}", "", count(finding.absorbed.messages.len(), "message"));
+        }
+        print_some("related to", &finding.related.iter().collect::<Vec<_>>());
         say!("{:12}{}", "", out.join(finding.folder()).display());
     }
     if findings.len() > MAX_LISTED {
         say!("  and {} more", grouped(findings.len() - MAX_LISTED));
+    }
+}
+
+/// Prints the start of a list under a finding. `spanfuzz show` prints all of it.
+fn print_some(label: &str, items: &[&String]) {
+    const SHOWN: usize = 3;
+    let mut shown: Vec<String> = items.iter().take(SHOWN).map(|item| one_line(item)).collect();
+    if items.len() > SHOWN {
+        shown.push(format!("and {} more", grouped(items.len() - SHOWN)));
+    }
+    if !shown.is_empty() {
+        say!("{:12}{label} {}", "", shown.join(", "));
     }
 }
 

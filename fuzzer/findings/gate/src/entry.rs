@@ -1,14 +1,15 @@
 //! One `[[known]]` table.
 
 use spanfuzz_observation::text::one_line;
-use spanfuzz_observation::{FaultPosition, Finding, NEEDS_EARLIER_WRITES};
+use spanfuzz_observation::{FaultPosition, Finding, FormerFinding, GROUPING, NEEDS_EARLIER_WRITES};
 use toml_edit::{Item, Key, Table, Value, value};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Day;
 
-const KEYS: [&str; 10] =
-    ["id", "kind", "service", "operation", "file", "message", "spot", "gist", "reason", "expires"];
+const KEYS: [&str; 12] = [
+    "id", "kind", "service", "operation", "file", "message", "spot", "gist", "grouping", "in-seeds", "reason", "expires",
+];
 
 /// The words that [`gist`] hashes in place of [`NEEDS_EARLIER_WRITES`]. Stored baselines have the hash of these words,
 /// and such a finding often has no other stable identity.
@@ -25,6 +26,12 @@ pub struct Entry {
     pub expires: Option<Day>,
     pub(crate) spot: Option<FaultPosition>,
     pub(crate) gist: String,
+    /// Whether an unmutated seed caused the fault. Release 0.1.0 did not record this.
+    pub(crate) in_seeds: Option<bool>,
+    /// The version of the rules that computed its ID.
+    grouping: u32,
+    pub(crate) file: String,
+    message: String,
 }
 
 pub(crate) struct SyntaxError {
@@ -39,6 +46,17 @@ impl Entry {
 
     pub fn has_expired(&self, today: &Day) -> bool {
         self.expires.as_ref().is_some_and(|last| last < today)
+    }
+
+    /// Returns its description, if its ID was computed by the rules of an earlier release.
+    pub(crate) fn as_former(&self) -> Option<FormerFinding<'_>> {
+        (self.grouping < GROUPING).then(|| FormerFinding {
+            kind: &self.kind,
+            operation: &self.operation,
+            headline: self.message.clone(),
+            wording: self.spot.map(|spot| spot.wording),
+            file: (!self.file.is_empty()).then_some(&self.file),
+        })
     }
 
     pub(crate) fn read(table: &Table) -> Result<Self, SyntaxError> {
@@ -72,6 +90,13 @@ impl Entry {
                 .and_then(|date| Day::parse_date(date.trim()))
                 .ok_or_else(|| error("expires", "`expires` must be a date such as 2027-01-31".into()))
         });
+        let in_seeds = table.get("in-seeds").map(|item| {
+            item.as_bool().ok_or_else(|| error("in-seeds", "`in-seeds` must be true or false".into()))
+        });
+        let grouping = table.get("grouping").map(|item| {
+            let number = item.as_integer().and_then(|number| u32::try_from(number).ok());
+            number.ok_or_else(|| error("grouping", format!("`grouping` must be a number such as {GROUPING}")))
+        });
         Ok(Self {
             id,
             kind: text("kind")?,
@@ -80,6 +105,10 @@ impl Entry {
             expires: expires.transpose()?,
             spot,
             gist: text("gist")?,
+            in_seeds: in_seeds.transpose()?,
+            grouping: grouping.transpose()?.unwrap_or(1),
+            file: text("file")?,
+            message: text("message")?,
         })
     }
 
@@ -92,6 +121,10 @@ impl Entry {
             expires: expires.cloned(),
             spot: finding.spot,
             gist: gist(finding),
+            in_seeds: Some(finding.in_seeds),
+            grouping: finding.grouping,
+            file: finding.location.as_ref().map(|at| one_line(&at.file)).unwrap_or_default(),
+            message: finding.headline(),
         }
     }
 
@@ -103,12 +136,14 @@ impl Entry {
             // Without an agent, the service's name is only the address that it had in that run.
             ("service", if finding.calls.is_empty() { String::new() } else { one_line(&finding.service) }),
             ("operation", self.operation.clone()),
-            ("file", finding.location.as_ref().map(|at| one_line(&at.file)).unwrap_or_default()),
-            ("message", finding.headline()),
+            ("file", self.file.clone()),
+            ("message", self.message.clone()),
             ("spot", self.spot.map(spot_text).unwrap_or_default()),
             ("gist", self.gist.clone()),
         ];
         let mut table: Table = texts.into_iter().filter(|(_, text)| !text.is_empty()).collect();
+        table["grouping"] = value(i64::from(self.grouping));
+        table["in-seeds"] = value(finding.in_seeds);
         table["reason"] = value(&self.reason);
         if let Some(date) = self.expires.as_ref().and_then(|day| day.to_string().parse::<Value>().ok()) {
             table["expires"] = value(date);
@@ -116,24 +151,43 @@ impl Entry {
         table
     }
 
-    /// Updates the entry if its fault has moved, and returns whether it had. A change of wording alone is not worth a
-    /// diff.
+    /// Updates the entry if its fault has moved or has got a new identity, and returns whether it had. A change of
+    /// wording alone is not worth a diff.
     pub(crate) fn follow(&mut self, finding: &Finding, table: &mut Table) -> bool {
-        let Some(spot) = finding.spot else { return false };
-        if self.id == finding.fingerprint && self.spot.is_some_and(|old| old.offset == spot.offset) {
+        let is_migrated = self.grouping < finding.grouping;
+        let has_moved = finding.spot.is_some_and(|spot| {
+            self.id != finding.fingerprint || self.spot.is_none_or(|old| old.offset != spot.offset)
+        });
+        if !is_migrated && !has_moved {
             return false;
         }
         self.id = finding.fingerprint.clone();
-        self.spot = Some(spot);
-        for (key, text) in [("id", self.id.clone()), ("spot", spot_text(spot))] {
-            let mut new = Value::from(text);
-            if let Some(old) = table.get(key).and_then(Item::as_value) {
-                new.decor_mut().clone_from(old.decor());
+        self.spot = finding.spot;
+        set(table, "id", &*self.id);
+        match finding.spot {
+            Some(spot) => set(table, "spot", spot_text(spot)),
+            None => drop(table.remove("spot")),
+        }
+        if is_migrated {
+            *self = Self::of(finding, &self.reason, self.expires.as_ref());
+            if !self.file.is_empty() {
+                set(table, "file", &*self.file);
             }
-            table[key] = Item::Value(new);
+            set(table, "gist", &*self.gist);
+            set(table, "grouping", i64::from(self.grouping));
+            set(table, "in-seeds", finding.in_seeds);
         }
         true
     }
+}
+
+/// Changes a value, and keeps the comments around it.
+fn set(table: &mut Table, key: &str, new: impl Into<Value>) {
+    let mut new = new.into();
+    if let Some(old) = table.get(key).and_then(Item::as_value) {
+        new.decor_mut().clone_from(old.decor());
+    }
+    table[key] = Item::Value(new);
 }
 
 fn spot_text(FaultPosition { offset, wording }: FaultPosition) -> String {

@@ -1,6 +1,6 @@
 //! Tests of baselines and `--require-success` with synthetic findings and summaries.
 
-use spanfuzz_observation::{FaultPosition, Finding, Location, OperationSummary, Summary};
+use spanfuzz_observation::{FaultPosition, Finding, GROUPING, Location, OperationSummary, Summary};
 
 use crate::{Baseline, Day, Justification, Share, Staleness, SuccessRate};
 
@@ -10,14 +10,14 @@ fn fault(function: u64, offset: u64, wording: u32) -> Finding {
         id: format!("{function:08x}{offset:08x}"),
         fingerprint: format!("{function:016x}"),
         spot: Some(FaultPosition { offset, wording }),
-        location: Some(Location { file: format!("f{function}.go"), line: offset }),
+        location: Some(Location { file: format!("f{function}.go"), line: offset, is_guess: false }),
         ..without_agent("", "500 it broke")
     }
 }
 
 fn without_agent(id: &str, message: &str) -> Finding {
     let (id, kind, operation) = (id.repeat(16), "server-error".into(), "GET /a".into());
-    Finding { fingerprint: id.clone(), id, kind, operation, message: message.into(), ..Finding::default() }
+    Finding { fingerprint: id.clone(), id, kind, operation, message: message.into(), grouping: GROUPING, ..Finding::default() }
 }
 
 /// Returns a baseline of these findings, after writing it out and parsing it again.
@@ -80,7 +80,7 @@ fn a_reworded_finding_without_a_spot_is_known_by_its_id() {
 #[test]
 fn a_finding_with_no_fingerprint_matches_both_ways_and_its_entry_is_brought_up_to_date() {
     // The store gives such a finding its ID as a fingerprint.
-    let old = Finding { fingerprint: fault(1, 5, 7).id, spot: None, ..fault(1, 5, 7) };
+    let old = Finding { fingerprint: fault(1, 5, 7).id, spot: None, grouping: 1, ..fault(1, 5, 7) };
     assert_eq!(known(&baseline(&[fault(1, 5, 7)]), [old.clone()]), [true]);
     let mut of_old = baseline(&[old]);
     assert_eq!(of_old.update(&[fault(1, 8, 7)], &Justification::default()), (Vec::new(), 1));
@@ -88,6 +88,35 @@ fn a_finding_with_no_fingerprint_matches_both_ways_and_its_entry_is_brought_up_t
         of_old.to_string().parse::<Baseline>().unwrap().entries(),
         baseline(&[fault(1, 8, 7)]).entries()
     );
+}
+
+#[test]
+fn a_500_that_needed_a_mutation_does_not_excuse_one_that_a_seed_gets() {
+    let bare = |in_seeds| Finding { in_seeds, ..without_agent("a", "500 Internal Server Error") };
+    assert_eq!(known(&baseline(&[bare(false)]), [bare(false)]), [true]);
+    assert_eq!(known(&baseline(&[bare(false)]), [bare(true)]), [false]);
+    assert_eq!(known(&baseline(&[bare(true)]), [bare(false)]), [true]);
+    let panic = |in_seeds| Finding { in_seeds, kind: "panic".into(), ..fault(1, 5, 7) };
+    assert_eq!(known(&baseline(&[panic(false)]), [panic(true)]), [true], "a stack shows that it is the same");
+}
+
+#[test]
+fn an_entry_of_the_first_release_excuses_only_the_fault_that_it_describes_and_is_migrated() {
+    // That release gave all three faults the ID of the clean-up code that ran after them.
+    let text = "format = 1\n[[known]]\nid = 'cccccccccccccccc' # Ours.\nkind = 'server-error'\noperation = 'GET /a'\n\
+                file = 'cleanup.go'\nmessage = '500 no shelf 3'\nspot = '2:00000007'\nreason = 'SHOP-12'";
+    let mut file: Baseline = text.parse().unwrap();
+    let described = fault(1, 5, 7);
+    let hidden = [fault(1, 9, 8), Finding { operation: "GET /b".into(), ..fault(2, 5, 7) }];
+    assert_eq!(known(&file, hidden.clone()), [false, false]);
+    assert_eq!(known(&file, [hidden[0].clone(), described.clone()]), [false, true]);
+
+    assert_eq!(file.update(std::slice::from_ref(&described), &Justification::default()), (Vec::new(), 1));
+    let text = file.to_string();
+    assert!(text.contains("# Ours.") && text.contains("SHOP-12") && !text.contains("cleanup.go"), "{text}");
+    let migrated: Baseline = text.parse().unwrap();
+    assert_eq!(known(&migrated, [fault(3, 5, 7)]), [false], "its words alone no longer count");
+    assert_eq!(known(&migrated, [described]), [true]);
 }
 
 #[test]
@@ -153,6 +182,7 @@ fn a_bad_file_is_rejected_with_its_line() {
         ("", "1: a baseline starts with"),
         ("\nformat = 2\nnovelty = 1", "2: it was written by a later"),
         ("format = 1\na = = 1\na.b = 2", "2: "),
+        ("format = 1\n[[known]]\nid = '0000000000000001'\nin-seeds = 1", "4: `in-seeds` must be"),
         ("format = 1\n[known]", "2: `known` is not a list"),
         ("format = 1\n[[known]]\nid = 'x'", "3: `id` must be"),
         ("format = 1\n[[known]]\n\nexpiry = 2027-01-31", "4: unknown key `expiry`"),

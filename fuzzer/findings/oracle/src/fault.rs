@@ -4,15 +4,22 @@ use std::time::Duration;
 
 use spanfuzz_ir::{Operation, StepId};
 use spanfuzz_observation::{
-    EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, MatchedCode, Severity, Span,
+    Absorbed, EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, MatchedCode, Severity, Span,
 };
+use spanfuzz_observation::text::{one_line, truncate};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Symptom;
-use crate::site::{Site, SpanPath, first_words};
+use crate::site::{EdgeHistory, Site, SpanPath, Suspect, VaryingTokens, Wording, first_words, wording};
 
 /// A response that takes this long makes its fault expensive to run again.
 const LONG_RESPONSE: Duration = Duration::from_secs(1);
+
+/// An error with this many words of its own says more than that something failed.
+const TELLING_WORDS: usize = 5;
+
+/// How much of each absorbed message is kept.
+const ABSORBED_CHARS: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -35,9 +42,34 @@ pub struct Fault {
     pub error_code: Option<MatchedCode>,
     needs_isolation: bool,
     took_long: bool,
+    suspects: Vec<Suspect>,
+    /// The error's own text, not yet redacted, and the hash of its wording.
+    error_text: String,
+    error_wording: u32,
+    /// See [`Finding::cause`].
+    pub(crate) cause: Option<u64>,
+    /// This is set if only its wording identifies it.
+    pub(crate) worded: Option<Worded>,
 }
 
-/// The identities of a fault. Findings and baselines store them, so the way they are computed must never change.
+/// What the ID of a fault without a location is made of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Worded {
+    /// The parts of the ID that come before the wording.
+    prefix: String,
+    pub wording: Wording,
+    /// The positions of the tokens that are left out.
+    pub varying: Vec<usize>,
+}
+
+impl Worded {
+    fn id(&self, varying: &[usize]) -> u64 {
+        hash(&[&self.prefix, &self.wording.text(varying)])
+    }
+}
+
+/// The identities of a fault. Findings and baselines store them, so a change in how they are computed needs a
+/// new [`GROUPING`](spanfuzz_observation::GROUPING) and a migration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FaultSignature {
     /// The exact identity. It is the same in every run and process, but changes when the failing line moves.
@@ -51,25 +83,30 @@ pub struct FaultSignature {
 }
 
 impl FaultSignature {
-    fn new(symptom: &Symptom, service: Option<&str>, exchange: &Exchange) -> Self {
-        let site = &symptom.site;
-        let class = if symptom.severity == Severity::Note && site.in_service {
-            // A note must not hide a later finding at the same place.
-            "note"
-        } else if symptom.kind == FindingKind::Slow {
-            // A slow response and a hang differ only in degree.
-            FindingKind::Hang.name()
-        } else {
-            symptom.kind.name()
-        };
-        let service = if site.in_service { service.unwrap_or_default() } else { "" };
-        let id = hash(&[class, service, &site.place, &site.detail]);
-        let family = hash(&[class, service, site.family.as_ref().unwrap_or(&site.place)]);
+    /// `scope` is the class of the fault and its service.
+    fn new(site: &Site, scope: &str, exchange: &Exchange) -> Self {
+        let id = hash(&[scope, &site.place, &site.detail]);
+        let family = hash(&[scope, site.family.as_ref().unwrap_or(&site.place)]);
         let Some(anchor) = &site.anchor else { return Self { id, fingerprint: id, spot: None, family } };
         let words = first_words(site.error_text.as_bytes(), &exchange.step.request).concat();
         let spot = FaultPosition { offset: anchor.offset, wording: hash(&[&words]) as u32 };
-        Self { id, fingerprint: hash(&[class, service, &anchor.name]), spot: Some(spot), family }
+        Self { id, fingerprint: hash(&[scope, &anchor.name]), spot: Some(spot), family }
     }
+}
+
+/// Returns the first part of all of a symptom's hashes.
+fn scope(symptom: &Symptom, service: Option<&str>) -> String {
+    let in_service = symptom.site.in_service;
+    let class = if symptom.severity == Severity::Note && in_service {
+        // A note must not hide a later finding at the same place.
+        "note"
+    } else if symptom.kind == FindingKind::Slow {
+        // A slow response and a hang differ only in degree.
+        FindingKind::Hang.name()
+    } else {
+        symptom.kind.name()
+    };
+    format!("{class}\n{}", if in_service { service.unwrap_or_default() } else { "" })
 }
 
 fn hash(parts: &[&str]) -> u64 {
@@ -94,8 +131,34 @@ pub(crate) fn require_rule<'a>(
 
 impl Fault {
     /// `exchange` is the one of the symptom's step.
-    pub(crate) fn new(symptom: Symptom, service: Option<String>, exchange: &Exchange) -> Self {
-        let signature = FaultSignature::new(&symptom, service.as_deref(), exchange);
+    pub(crate) fn new(
+        mut symptom: Symptom,
+        service: Option<String>,
+        exchange: &Exchange,
+        varying: &VaryingTokens,
+    ) -> Self {
+        let scope = scope(&symptom, service.as_deref());
+        let site = &mut symptom.site;
+        let worded = site.wording.take().map(|wording| {
+            let varying = varying.of(&wording);
+            site.detail = wording.text(&varying);
+            Worded { prefix: format!("{scope}\n{}", site.place), wording, varying }
+        });
+        let signature = FaultSignature::new(site, &scope, exchange);
+
+        let mut error_text = std::mem::take(&mut site.error_text);
+        if error_text.is_empty() {
+            error_text = symptom.message.lines().next().unwrap_or_default().into();
+        }
+        let words = match worded {
+            Some(_) => site.detail.clone(),
+            None if symptom.severity == Severity::Note => String::new(),
+            None => wording(error_text.as_bytes(), &exchange.step.request),
+        };
+        if worded.is_some() && words.split(' ').count() >= TELLING_WORDS {
+            site.cause.clone_from(&words);
+        }
+        let cause = (!site.cause.is_empty()).then(|| hash(&[&site.cause]));
         Self {
             signature,
             kind: symptom.kind,
@@ -110,6 +173,11 @@ impl Fault {
             error_code: symptom.error_code,
             needs_isolation: symptom.needs_isolation,
             took_long: exchange.took >= LONG_RESPONSE,
+            suspects: symptom.site.suspects,
+            error_text,
+            error_wording: hash(&[&words]) as u32,
+            cause,
+            worded,
         }
     }
 
@@ -118,12 +186,12 @@ impl Fault {
         let fault = |service: Option<&str>, site, cause: String| {
             let message = format!("the service died; {cause}");
             let symptom = Symptom::at(site, FindingKind::Death, Severity::Critical, last, message);
-            Self::new(Symptom { status: 0, ..symptom }, service.map(String::from), last)
+            Self::new(Symptom { status: 0, ..symptom }, service.map(String::from), last, &VaryingTokens::default())
         };
         for span in &last.trace.spans {
             let name = &**edges.name(span.service);
             if service.is_none_or(|service| service == name)
-                && let Some((site, cause)) = fatal_error(span, edges)
+                && let Some((site, cause)) = fatal_error(last, span, edges)
             {
                 return fault(Some(name), site, cause);
             }
@@ -141,9 +209,57 @@ impl Fault {
         matches!(self.kind, FindingKind::Hang | FindingKind::Slow) || (self.status == 504 && self.took_long)
     }
 
-    /// Returns whether this is exactly the fault of a stored finding.
+    /// Moves the location to the place that the other runs point at, if they do.
+    pub fn locate(&mut self, history: &EdgeHistory) {
+        if let Some(location) = history.locate(&self.suspects) {
+            self.location = Some(location);
+        }
+    }
+
+    /// Returns whether its ID rests on the words of its error, some of which may differ in a repeat.
+    pub fn is_identified_by_wording(&self) -> bool {
+        self.worded.is_some()
+    }
+
+    /// Returns the hash of its error's words, which tells the messages of one fault apart.
+    pub fn error_wording(&self) -> u32 {
+        self.error_wording
+    }
+
+    /// Returns its operation and its error. `redact` must remove every secret from a text.
+    pub fn absorbed(&self, redact: impl Fn(&str) -> String) -> Absorbed {
+        let text = redact(&self.error_text).split_whitespace().collect::<Vec<_>>().join(" ");
+        let message = (format!("{:08x}", self.error_wording), one_line(&truncate(&text, ABSORBED_CHARS)));
+        Absorbed { operations: [self.operation.to_string()].into(), messages: [message].into() }
+    }
+
+    /// Returns whether this is the fault of a stored finding. It also is if its lines have moved, or if the finding
+    /// describes it under the ID of an earlier release or of a run without agents.
     pub fn is(&self, finding: &Finding) -> bool {
-        hex(self.signature.id) == finding.id
+        let FaultSignature { id, fingerprint, spot, .. } = self.signature;
+        let id_as_stored = self.worded.as_ref().map_or(id, |worded| worded.id(&finding.varying));
+        if hex(id) == finding.id || hex(id_as_stored) == finding.id {
+            return true;
+        }
+        if *self.operation != finding.operation || (self.severity == Severity::Note) != finding.is_note() {
+            return false;
+        }
+        if let Some((now, then)) = spot.zip(finding.spot)
+            && hex(fingerprint) == finding.fingerprint
+        {
+            return now.offset == then.offset || now.wording == then.wording;
+        }
+        let described = Finding {
+            kind: self.kind.clone(),
+            operation: finding.operation.clone(),
+            message: self.message.clone(),
+            location: self.location.clone(),
+            spot,
+            ..Finding::default()
+        };
+        let had_no_agent = finding.calls.is_empty() && finding.spot.is_none() && spot.is_some();
+        finding.as_former().is_some_and(|former| former.describes(&described))
+            || (had_no_agent && self.kind == finding.kind && described.headline() == finding.headline())
     }
 
     /// Returns whether this is probably the fault of a stored finding under another ID. An ID changes when the
@@ -166,11 +282,11 @@ impl Fault {
 }
 
 /// Returns the site and the text of the span's last panic or fatal log.
-fn fatal_error(span: &Span, edges: &EdgeTable) -> Option<(Site, String)> {
+fn fatal_error(exchange: &Exchange, span: &Span, edges: &EdgeTable) -> Option<(Site, String)> {
     let path = SpanPath::new(span, edges);
     if let Some(panic) = span.panics.last() {
         return Some((Site::of_panic(panic, &path), panic.to_string()));
     }
     let log = span.logs.iter().rfind(|log| log.level == Level::Fatal)?;
-    Some((Site::of_log(log, &path)?, log.message.clone()))
+    Some((Site::of_log(exchange, log, &path)?, log.message.clone()))
 }

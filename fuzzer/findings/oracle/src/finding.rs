@@ -1,7 +1,7 @@
 //! Turns a fault into a finding that can be stored and shown, with no secret in it.
 
 use spanfuzz_observation::{
-    EdgeTable, FORMAT, Finding, FindingCall, FindingStep, MatchedCode, Observation, ROOT_CALL, Trace,
+    EdgeTable, FORMAT, GROUPING, Finding, FindingCall, FindingStep, MatchedCode, Observation, ROOT_CALL, Trace,
 };
 use spanfuzz_redact::Redactor;
 
@@ -62,6 +62,10 @@ impl Fault {
             id: hex(self.signature.id),
             fingerprint: hex(self.signature.fingerprint),
             spot: self.signature.spot,
+            grouping: GROUPING,
+            varying: self.worded.as_ref().map(|worded| worded.varying.clone()).unwrap_or_default(),
+            absorbed: self.absorbed(&redact),
+            cause: self.cause.map(hex).unwrap_or_default(),
             family: hex(self.signature.family),
             kind: self.kind.clone(),
             service: self.service.as_deref().unwrap_or(default_service).into(),

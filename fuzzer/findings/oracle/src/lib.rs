@@ -2,7 +2,7 @@
 //!
 //! An [`Oracle`] examines a run and returns [`Symptom`]s. The [`Oracles`] registry turns those into [`Fault`]s, and a
 //! fault becomes a stored finding once the campaign has confirmed it. Oracles keep no state, so a run has the same
-//! faults in every process.
+//! faults in every process. The registry only remembers which tokens of an error vary between repeats.
 //!
 //! ```
 //! use spanfuzz_observation::Severity;

@@ -6,18 +6,21 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{EdgeTable, Finding, FindingKind, Observation};
 
 use crate::rest::{RestCall, SeedStep};
+use crate::site::VaryingTokens;
 use crate::{Activation, Config, Error, Fault, Oracle, Run, builtin, config, silence};
 
 /// The most probes that one oracle may make for one step of a seed.
 const MAX_PROBES: usize = 96;
 
-/// The registered oracles and the user's `[[silence]]` rules. Clones share both.
+/// The registered oracles and the user's `[[silence]]` rules. Clones share both, and what has been learned about
+/// request IDs.
 ///
 /// The default has the built-in oracles, with no user rules and every checker disabled.
 #[derive(Clone)]
 pub struct Oracles {
     registered: Arc<Vec<Registration>>,
     silence: Arc<[silence::Rule]>,
+    varying: Arc<VaryingTokens>,
 }
 
 #[derive(Clone)]
@@ -34,7 +37,7 @@ pub struct Probes {
 
 impl Default for Oracles {
     fn default() -> Self {
-        let mut oracles = Self { registered: Arc::default(), silence: Arc::default() };
+        let mut oracles = Self { registered: Arc::default(), silence: Arc::default(), varying: Arc::default() };
         builtin::register(&mut oracles);
         oracles
     }
@@ -141,13 +144,21 @@ impl Oracles {
         for exchange in &run.exchanges {
             for symptom in symptoms.extract_if(.., |symptom| symptom.step == exchange.step.id) {
                 let service = symptom.service.map(|service| edges.name(service).to_string());
-                let fault = Fault::new(symptom, service, exchange);
+                let fault = Fault::new(symptom, service, exchange, &self.varying);
                 if faults.iter().all(|other| other.signature.id != fault.signature.id) {
                     faults.push(fault);
                 }
             }
         }
         faults
+    }
+
+    /// Learns which tokens of an error are different every time, such as a request ID, and leaves them out of IDs
+    /// from now on. `repeats` are the faults of three runs of the same sequence.
+    pub fn learn_from_repeats(&self, repeats: [&Fault; 3]) {
+        if let [Some(first), Some(second), Some(third)] = repeats.map(|fault| fault.worded.as_ref()) {
+            self.varying.learn([&first.wording, &second.wording, &third.wording]);
+        }
     }
 
     pub fn silences(&self, fault: &Fault) -> bool {

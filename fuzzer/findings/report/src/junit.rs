@@ -80,7 +80,7 @@ fn result_of(finding: &Finding, summary: &Summary) -> CaseResult {
     } else if let Some(least) = summary.gate.fail_on.filter(|&least| finding.severity < least) {
         CaseResult::Skipped(format!("below --fail-on {}", least.name()))
     } else {
-        let details = format!("{}\n\nIts files are in {}", describe(finding, &[]), finding.folder());
+        let details = format!("{}\n\nIts files are in {}", describe(finding, &[], &[]), finding.folder());
         CaseResult::Failed { kind: finding.kind.to_string(), headline: finding.headline(), details }
     }
 }

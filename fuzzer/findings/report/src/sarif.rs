@@ -39,10 +39,12 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
     let uri = utf8_percent_encode(file.trim_start_matches('/'), ESCAPED).to_string();
     let suppression =
         |reason| json!({ "kind": "external", "status": "accepted", "justification": sanitize(reason) });
+    let is_guess = finding.location.as_ref().is_some_and(|location| location.is_guess);
+    let caveat = if is_guess { "\nThe location is a guess." } else { "" };
     json!({
         "ruleId": one_line(finding.kind.name()),
         "level": level,
-        "message": message(&format!("{}\n{}", finding.title(), finding.message)),
+        "message": message(&format!("{}{caveat}\n{}", finding.title(), finding.message)),
         "locations": [{
             "physicalLocation": {
                 "artifactLocation": { "uri": uri },
@@ -58,6 +60,9 @@ fn result(finding: &Finding, checkout: &Checkout) -> Value {
             "severity": finding.severity,
             "reproduced": finding.reproduced,
             "inSeeds": finding.in_seeds,
+            "locationIsGuess": is_guess,
+            "operations": finding.absorbed.operations,
+            "related": finding.related,
             "folder": finding.folder(),
         },
         // The standard requires this list on all results or on none.

@@ -1,14 +1,14 @@
 //! A finding as plain text.
 
-use spanfuzz_observation::Finding;
-use spanfuzz_observation::text::{duration, one_line, status_text};
+use spanfuzz_observation::text::{count, duration, one_line, status_text};
+use spanfuzz_observation::{Absorbed, Finding};
 
 use crate::checkout::SourceLine;
 
-/// Describes a finding in full, with these lines of its source.
+/// Describes a finding in full, with these lines of its source. Its related findings are looked up in `others`.
 ///
 /// The result contains the service's text unchanged, so the caller must sanitise it before printing.
-pub fn describe(finding: &Finding, excerpt: &[SourceLine]) -> String {
+pub fn describe(finding: &Finding, excerpt: &[SourceLine], others: &[&Finding]) -> String {
     let mut facts = format!("severity {}", finding.severity.name());
     if finding.reproduced {
         facts += ", reproduced";
@@ -33,6 +33,23 @@ pub fn describe(finding: &Finding, excerpt: &[SourceLine]) -> String {
         for SourceLine { number, text } in excerpt {
             let pointer = if *number == location.line { '>' } else { ' ' };
             lines.push(format!("  {pointer} {number:4} {text}"));
+        }
+    }
+    let Absorbed { operations, messages } = &finding.absorbed;
+    if operations.len() > 1 {
+        lines.push(format!("\nseen in {}", count(operations.len(), "operation")));
+        lines.extend(operations.iter().map(|operation| indent(&one_line(operation))));
+    }
+    if messages.len() > 1 {
+        lines.push(format!("\nseen with {}", count(messages.len(), "message")));
+        lines.extend(messages.values().map(|message| indent(&one_line(message))));
+    }
+    if !finding.related.is_empty() {
+        lines.push("\nrelated findings, which may have the same cause".into());
+        for id in &finding.related {
+            let other = others.iter().find(|other| other.id == *id);
+            let title = other.map(|other| format!("  {}: {}", other.title(), other.headline()));
+            lines.push(format!("  {}{}", one_line(id), title.unwrap_or_default()));
         }
     }
     if !finding.calls.is_empty() {

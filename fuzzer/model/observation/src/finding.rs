@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use spanfuzz_ir::{Sequence, Step};
 
 use crate::text::{one_line, truncate};
-use crate::{FindingKind, Severity};
+use crate::{Absorbed, FindingKind, Severity};
 
 /// The name that is shown for a callee without an agent.
 pub const NO_AGENT: &str = "(no agent)";
@@ -68,6 +68,20 @@ pub struct Finding {
     pub error_code: Option<MatchedCode>,
     /// Whether the guard lets its steps through only with `--disposable`. Release 0.1.0 did not record this.
     pub needs_disposable: Option<bool>,
+    /// The version of the rules that computed its ID. See [`GROUPING`](crate::GROUPING).
+    #[serde(default)]
+    pub grouping: u32,
+    /// The positions of the tokens in its error that differ between repeats, and are left out of its ID.
+    #[serde(default)]
+    pub varying: Vec<usize>,
+    #[serde(default)]
+    pub absorbed: Absorbed,
+    /// A hash of evidence that suggests a common cause, but does not prove one. It may be empty.
+    #[serde(default)]
+    pub cause: String,
+    /// The IDs of the other open findings that may have the same cause.
+    #[serde(default)]
+    pub related: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,6 +147,9 @@ pub struct FaultPosition {
 pub struct Location {
     pub file: String,
     pub line: u64,
+    /// Whether the evidence leaves room for another place.
+    #[serde(default, rename = "guess")]
+    pub is_guess: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -203,22 +220,19 @@ impl Finding {
     }
 
     /// Sorts findings for reading: new ones first, worst first, then those that the seeds cause, known ones, fixed
-    /// ones and notes.
+    /// ones and notes. Within each of those parts, a finding is followed by its related ones.
     pub fn ranked<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
         let mut ranked: Vec<_> = findings.into_iter().collect();
+        let part = |it: &Self| (it.is_note(), it.fixed, it.known.is_some(), it.in_seeds);
         ranked.sort_by_key(|it| {
-            (
-                it.is_note(),
-                it.fixed,
-                it.known.is_some(),
-                it.in_seeds,
-                Reverse(it.severity),
-                !it.reproduced,
-                &it.service,
-                &it.operation,
-                &it.id,
-            )
+            (part(it), Reverse(it.severity), !it.reproduced, &it.service, &it.operation, &it.id)
         });
+        for at in 0..ranked.len() {
+            let first = ranked[at];
+            if !first.related.is_empty() {
+                ranked[at + 1..].sort_by_key(|it| part(it) != part(first) || !first.related.contains(&it.id));
+            }
+        }
         ranked
     }
 
@@ -244,6 +258,7 @@ impl FindingCall {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", one_line(&self.file), self.line)
+        let label = if self.is_guess { " (a guess)" } else { "" };
+        write!(f, "{}:{}{label}", one_line(&self.file), self.line)
     }
 }

@@ -8,6 +8,7 @@ mod edges;
 mod entry;
 mod failure;
 mod finding;
+mod grouping;
 mod kind;
 mod observation;
 mod severity;
@@ -25,6 +26,7 @@ pub use finding::{
     FAMILY_SIZE, FaultPosition, Finding, FindingCall, FindingStatus, FindingStep, Location, MaskedValues,
     MatchedCode, NEEDS_EARLIER_WRITES, NO_AGENT,
 };
+pub use grouping::{Absorbed, FormerFinding, GROUPING, Sighting, relate};
 pub use kind::FindingKind;
 pub use observation::{BLACK_BOX_SERVICE, Exchange, Feature, Observation};
 pub use severity::Severity;

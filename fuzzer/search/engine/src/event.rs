@@ -3,13 +3,18 @@
 use libafl::corpus::CorpusId;
 use serde::{Deserialize, Serialize};
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Entry, Finding, FindingStatus};
+use spanfuzz_observation::{Entry, Finding, FindingStatus, Sighting};
 use spanfuzz_redact::Redactor;
 
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     /// This client has added an entry to its corpus.
     Kept(Entry),
+    /// The fault with this ID has occurred in a way that this client has not reported before.
+    Sighting {
+        id: String,
+        sighting: Sighting,
+    },
     /// An entry has been minimised.
     Replaced {
         original: Sequence,
@@ -48,7 +53,7 @@ impl Event {
                 finding.masked = redactor.masked_values(&sequence);
                 Self::Finding { finding, sequence: redactor.for_finding(status).sequence(&sequence), status }
             }
-            Self::Withdrawn { .. } | Self::Notice(_) => self,
+            Self::Sighting { .. } | Self::Withdrawn { .. } | Self::Notice(_) => self,
         }
     }
 }

@@ -139,7 +139,7 @@ impl Campaign {
                 ][number % 5],
                 in_seeds: number % 5 == 4,
                 found_after: 12.5,
-                location: (number != 2).then(|| Location { file: file.clone(), line: 7 }),
+                location: (number != 2).then(|| Location { file: file.clone(), line: 7, is_guess: false }),
                 calls: [gateway, orders, stock].into_iter().enumerate().map(call).collect(),
                 ..Finding::default()
             }

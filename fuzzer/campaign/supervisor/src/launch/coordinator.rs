@@ -184,6 +184,7 @@ impl<'a> Coordinator<'a> {
                     sharing.link.overwrite(&ClusterMessage::Replaced { original, by });
                 }
             }
+            EngineEvent::Sighting { id, sighting } => state.add_sighting(&id, sighting)?,
             EngineEvent::Retired(_, seed) => {
                 if state.corpus.retire(&seed, &state.folder)? {
                     let first = seed.steps.first().map_or("", |step| &step.operation);

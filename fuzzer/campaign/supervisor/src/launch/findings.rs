@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use spanfuzz_gate::Gate;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{FAMILY_SIZE, Finding, FindingStatus, Summary};
+use spanfuzz_observation::{FAMILY_SIZE, Finding, FindingStatus, GROUPING, Sighting, Summary, relate};
 use spanfuzz_store::{Error, OutFolder, Saved};
 
 /// Notes are limited, because a service may log an error at each of its input checks.
@@ -14,7 +14,12 @@ pub const MAX_NOTES: usize = 200;
 /// Why a finding that an earlier run could not reproduce does not fail this one.
 const NOT_SEEN_AGAIN: &str = "an earlier run could not reproduce it, and this run has not seen it";
 
+/// How many faults without a finding have their sightings kept.
+const MAX_EARLY_SIGHTINGS: usize = 1000;
+
 pub struct Findings {
+    /// The sightings of faults that are still being confirmed.
+    early: BTreeMap<String, Sighting>,
     pub by_id: BTreeMap<String, StoredFinding>,
     /// The findings of earlier runs, and whether this run has seen each.
     inherited: BTreeMap<String, bool>,
@@ -48,7 +53,7 @@ impl Findings {
             by_id.insert(finding.id.clone(), StoredFinding { finding, status, is_announced });
         }
         let inherited = saved.findings.iter().map(|finding| (finding.id.clone(), false)).collect();
-        Self { by_id, inherited }
+        Self { early: BTreeMap::new(), by_id, inherited }
     }
 
     /// Includes the notes and the fixed findings.
@@ -95,9 +100,11 @@ impl Findings {
             None if finding.is_note() => self.count_notes() < MAX_NOTES,
             None => {
                 let family: Vec<_> = self.open().filter(|known| known.family == finding.family).collect();
-                let headline = finding.message.lines().next();
+                if let Some(same) = family.iter().find(|known| known.duplicates(&finding)) {
+                    self.absorb(&same.id.clone(), finding.sighting(), folder)?;
+                    return Ok(None);
+                }
                 family.len() < FAMILY_SIZE
-                    && family.iter().all(|known| known.message.lines().next() != headline)
             }
         };
         if !is_wanted {
@@ -134,8 +141,17 @@ impl Findings {
             && !known.finding.is_note()
         {
             finding.found_after = known.finding.found_after;
-            finding.in_seeds |= known.finding.in_seeds;
+            finding.related.clone_from(&known.finding.related);
+            // The stored location has been compared with other runs, and that of a confirmation has not.
+            let mut earlier = known.finding.sighting();
+            if finding.location.as_ref().is_some_and(|location| !location.is_guess) {
+                earlier.location = None;
+            }
+            finding.absorb(&earlier);
             was_announced = known.is_announced;
+        }
+        if let Some(sighting) = self.early.remove(&finding.id) {
+            finding.absorb(&sighting);
         }
         let folder = folder.put_finding(&finding, sequence)?;
         let is_new = !was_announced && status > FindingStatus::Seen && finding.is_open();
@@ -143,6 +159,54 @@ impl Findings {
         let stored = StoredFinding { finding, status, is_announced: was_announced || is_new };
         self.by_id.insert(stored.finding.id.clone(), stored);
         Ok(new)
+    }
+
+    /// Adds an occurrence of a fault to its finding.
+    pub fn absorb(&mut self, id: &str, sighting: Sighting, folder: &OutFolder) -> Result<(), Error> {
+        if let Some(finding) = self.get_mut(id) {
+            if finding.absorb(&sighting) {
+                folder.update_finding(finding)?;
+            }
+        } else if self.early.len() < MAX_EARLY_SIGHTINGS || self.early.contains_key(id) {
+            self.early.entry(id.into()).or_default().merge(&sighting);
+        }
+        Ok(())
+    }
+
+    /// Records that today's rules give a fault the same ID as the earlier release that stored it.
+    pub fn keep_identity(&mut self, id: &str, folder: &OutFolder) -> Result<(), Error> {
+        if let Some(finding) = self.get_mut(id).filter(|finding| finding.grouping < GROUPING) {
+            finding.grouping = GROUPING;
+            folder.update_finding(finding)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the finding of an earlier release that describes this fault under another ID, and returns it. It
+    /// gives way only to a reproduced finding, and each of those replaces at most one.
+    pub fn remove_former(&mut self, new: &Finding, folder: &OutFolder) -> Result<Option<Finding>, Error> {
+        let has_own_entry = self.by_id.get(&new.id).is_some_and(|known| known.finding.reproduced);
+        if has_own_entry || !new.reproduced || new.is_note() {
+            return Ok(None);
+        }
+        let describes = |old: &&Finding| old.id != new.id && old.as_former().is_some_and(|it| it.describes(new));
+        let Some(former) = self.all().filter(|old| !old.is_note()).find(describes).cloned() else { return Ok(None) };
+        folder.remove_finding(&former)?;
+        self.by_id.remove(&former.id);
+        Ok(Some(former))
+    }
+
+    /// Brings each open finding's list of related ones up to date.
+    pub fn relate(&mut self, folder: &OutFolder) -> Result<(), Error> {
+        let lists = relate(&self.open().collect::<Vec<_>>());
+        let findings = self.by_id.values_mut().map(|stored| &mut stored.finding);
+        for (finding, related) in findings.filter(|finding| finding.is_open()).zip(lists) {
+            if finding.related != related {
+                finding.related = related;
+                folder.update_finding(finding)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the reason that the baseline gives for a finding that is about to be added, if it lists the finding.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use spanfuzz_cluster::FindingUpdate;
-use spanfuzz_observation::{FAMILY_SIZE, Finding, FindingStatus};
+use spanfuzz_observation::{Absorbed, FAMILY_SIZE, Finding, FindingStatus, Sighting};
 use spanfuzz_store::{Error, OutFolder, read_stored};
 
 use super::findings::{Findings, MAX_NOTES, NewFinding, StoredFinding, reproduction_size};
@@ -22,21 +22,25 @@ pub struct FindingMerger {
     pending: BTreeMap<String, FindingUpdate>,
     /// The version of each finding that was last published or received.
     shared: BTreeMap<String, Version>,
+    /// What other nodes have seen of each fault. It counts whether or not their report wins.
+    sightings: BTreeMap<String, Sighting>,
     needs_apply: bool,
 }
 
 /// The properties of a finding whose change must be published.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Version {
     is_note: bool,
     is_fixed: bool,
     status: FindingStatus,
     size: usize,
+    in_seeds: bool,
+    absorbed: Absorbed,
 }
 
 impl Version {
     fn of(finding: &Finding, status: FindingStatus) -> Self {
-        Self { is_note: finding.is_note(), is_fixed: finding.fixed, status, size: reproduction_size(finding) }
+        Self { is_note: finding.is_note(), is_fixed: finding.fixed, status, size: reproduction_size(finding), in_seeds: finding.in_seeds, absorbed: finding.absorbed.clone() }
     }
 }
 
@@ -50,7 +54,7 @@ impl FindingMerger {
     pub fn new(out: &Path, findings: &Findings) -> Self {
         let shared =
             findings.by_id.iter().map(|(id, own)| (id.clone(), Version::of(&own.finding, own.status)));
-        Self { out: out.into(), pending: BTreeMap::new(), shared: shared.collect(), needs_apply: true }
+        Self { out: out.into(), pending: BTreeMap::new(), shared: shared.collect(), sightings: BTreeMap::new(), needs_apply: true }
     }
 
     /// A report about other builds can add a fault, but cannot change one that this node already knows.
@@ -64,8 +68,20 @@ impl FindingMerger {
             Some((known, _)) if known.fixed != finding.fixed => finding.fixed || finding.reproduced,
             Some((known, known_status)) => rank(finding, *status) > rank(known, known_status),
         };
+        if is_same_builds && stored.is_some() {
+            // This node's own guess is as good as another's.
+            let location = finding.location.clone().filter(|location| !location.is_guess);
+            let sighting = Sighting { location, ..finding.sighting() };
+            self.sightings.entry(finding.id.clone()).or_default().merge(&sighting);
+            self.needs_apply = true;
+        }
+        let mut update = update;
+        if is_same_builds && let Some(pending) = self.pending.get_mut(&update.finding.id) {
+            pending.finding.absorbed.merge(&update.finding.absorbed);
+            update.finding.absorbed.clone_from(&pending.finding.absorbed);
+        }
         if is_wanted {
-            self.pending.insert(finding.id.clone(), update);
+            self.pending.insert(update.finding.id.clone(), update);
             self.needs_apply = true;
         }
     }
@@ -79,7 +95,7 @@ impl FindingMerger {
                 continue;
             }
             let version = Version::of(&own.finding, own.status);
-            if self.shared.insert(id.clone(), version) != Some(version) {
+            if self.shared.insert(id.clone(), version.clone()) != Some(version) {
                 changed.extend(self.read_update(own));
                 self.needs_apply = true;
             }
@@ -100,6 +116,9 @@ impl FindingMerger {
     pub fn apply(&mut self, findings: &mut Findings, folder: &OutFolder) -> Result<Vec<NewFinding>, Error> {
         if !std::mem::take(&mut self.needs_apply) {
             return Ok(Vec::new());
+        }
+        for (id, sighting) in std::mem::take(&mut self.sightings) {
+            findings.absorb(&id, sighting, folder)?;
         }
         // This node may have found a better reproduction since a report arrived.
         self.pending.retain(|id, FindingUpdate { finding, status, .. }| {
@@ -129,15 +148,22 @@ impl FindingMerger {
 fn deduplicate<'a>(all: impl Iterator<Item = &'a Finding>) -> BTreeSet<String> {
     let mut all: Vec<_> = all.collect();
     all.sort_by_key(|finding| (!finding.reproduced, &finding.id));
-    let mut families = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut families = BTreeMap::<_, Vec<&Finding>>::new();
     let mut notes = 0;
     all.retain(|finding| {
         if finding.is_note() {
             notes += 1;
             return notes <= MAX_NOTES;
         }
-        let headlines = families.entry(&finding.family).or_default();
-        finding.fixed || (headlines.len() < FAMILY_SIZE && headlines.insert(finding.message.lines().next()))
+        if finding.fixed {
+            return true;
+        }
+        let family = families.entry(&finding.family).or_default();
+        let is_kept = family.len() < FAMILY_SIZE && !family.iter().any(|kept| kept.duplicates(finding));
+        if is_kept {
+            family.push(finding);
+        }
+        is_kept
     });
     all.into_iter().map(|finding| finding.id.clone()).collect()
 }
@@ -186,6 +212,23 @@ mod tests {
         });
         assert_eq!(results[0].len(), FAMILY_SIZE);
         assert!(results.iter().all(|result| *result == results[0]));
+    }
+
+    #[test]
+    fn a_finding_lists_the_operations_that_any_node_has_seen() {
+        let out = tempfile::tempdir().unwrap();
+        let (folder, mut findings) = (OutFolder::open(out.path()).unwrap(), Findings::new(&Saved::default()));
+        let mut merger = FindingMerger::new(out.path(), &findings);
+        for batch in [[("a", false), ("b", true)], [("c", false), ("d", true)]] {
+            for (operation, is_reproduced) in batch {
+                let mut update = update(1, 1, is_reproduced);
+                update.finding.absorbed.operations.insert(operation.into());
+                merger.receive(update, true, &findings);
+            }
+            merger.apply(&mut findings, &folder).unwrap();
+        }
+        let stored = folder.load().unwrap().findings.remove(0);
+        assert_eq!(Vec::from_iter(stored.absorbed.operations), ["", "a", "b", "c", "d"]);
     }
 
     #[test]

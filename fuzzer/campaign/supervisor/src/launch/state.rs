@@ -2,7 +2,7 @@
 
 use spanfuzz_gate::Gate;
 use spanfuzz_ir::Sequence;
-use spanfuzz_observation::{Finding, FindingStatus};
+use spanfuzz_observation::{Finding, FindingStatus, Sighting};
 use spanfuzz_store::{Error, OutFolder, Saved};
 
 use super::builds::BuildTracker;
@@ -52,6 +52,7 @@ impl<'a> CampaignState<'a> {
     /// Writes the reached edges and the summary, and every report if `with_reports` is set.
     pub fn save(&mut self, gate: &Gate, with_reports: bool) -> Result<(), Error> {
         let Self { folder, corpus, stats, findings, .. } = self;
+        findings.relate(folder)?;
         findings.apply_baseline(gate, folder)?;
         folder.put_reach(&corpus.reach)?;
         if !with_reports {
@@ -59,6 +60,14 @@ impl<'a> CampaignState<'a> {
         }
         folder.put_source_map(&corpus.sources)?;
         folder.put_reports(&stats.summary, findings.all(), &corpus.reach, &corpus.sources)
+    }
+
+    pub fn add_sighting(&mut self, id: &str, sighting: Sighting) -> Result<(), Error> {
+        let finding_id = self.builds.finding_id(id);
+        if finding_id == id {
+            self.findings.keep_identity(id, &self.folder)?;
+        }
+        self.findings.absorb(finding_id, sighting, &self.folder)
     }
 
     /// Records a finding that one of this node's clients has reported.
@@ -71,6 +80,12 @@ impl<'a> CampaignState<'a> {
     ) -> Result<(), Error> {
         finding.id = self.builds.finding_id(&finding.id).into();
         finding.found_after = self.stats.seconds();
+        if let Some(former) = self.findings.remove_former(&finding, &self.folder)? {
+            finding.found_after = former.found_after;
+            self.builds.record.untried.remove(&former.id);
+            self.folder.put_builds(&self.builds.record)?;
+            self.notifier.notice(format!("the finding {} of an earlier release is now {}", former.id, finding.id));
+        }
         finding.known = self.findings.baseline_reason(&finding, gate);
         if let Some(new) = self.findings.add(finding, sequence, status, &self.folder)? {
             self.notifier.emit(Event::Found(&new.finding, &new.folder));

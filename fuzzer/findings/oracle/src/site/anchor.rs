@@ -15,6 +15,12 @@ impl Anchor {
         Self { name: format!("{} {}", &file[start..], enclosing_function(function)), offset }
     }
 
+    /// Returns the anchor of a site that has both places. Its offset changes if either of them moves.
+    pub fn join(self, other: Self) -> Self {
+        let offset = self.offset.saturating_add(other.offset);
+        Self { offset, ..self.with_detail(&other.name) }
+    }
+
     /// Adds something else that distinguishes faults.
     pub fn with_detail(self, detail: &str) -> Self {
         Self { name: format!("{}\n{detail}", self.name), ..self }

@@ -13,6 +13,19 @@ pub(super) struct Frame<'a> {
     pub line: u64,
     /// Whether it is in the language's runtime or standard library.
     pub standard: bool,
+    /// Whether it may not be the caller of the frame before it, because the stack is abridged or a cause ends there.
+    pub follows_gap: bool,
+}
+
+/// Returns whether this is the stack of a Java exception, which starts with the exception's text.
+pub(super) fn is_exception(stack: &str) -> bool {
+    !stack.starts_with('\t') && stack.contains("\n\tat ")
+}
+
+/// Returns the text of the innermost cause in an exception's message or stack.
+pub(super) fn root_cause(text: &str) -> &str {
+    let cause = text.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
+    cause.unwrap_or(text)
 }
 
 /// Returns the frames, innermost first. If one exception caused another, the frames of the cause come first.
@@ -28,7 +41,8 @@ pub(super) fn frames(stack: &str) -> Vec<Frame<'_>> {
         } else if let Some(place) = line.strip_prefix("panicked at ") {
             frames.extend(rust("", place));
         } else if let Some(call) = line.strip_prefix("\tat ") {
-            frames.extend(java(call));
+            let follows_gap = !previous.starts_with("\tat ");
+            frames.extend(java(call).map(|frame| Frame { follows_gap, ..frame }));
         } else if let Some(place) = text.strip_prefix("at ") {
             let function = frames.pop().map_or("", |frame| frame.function);
             frames.extend(rust(function, place));
@@ -63,7 +77,7 @@ fn go<'a>(call: &'a str, at: &str) -> Option<Frame<'a>> {
             .any(|end| path.ends_with(end));
     let file =
         if package == "main" { name.into() } else { format!("{}/{name}", package.replace("%2e", ".")) };
-    Some(Frame { function, file, line, standard: standard || package == "runtime" })
+    Some(Frame { function, file, line, standard: standard || package == "runtime", follows_gap: false })
 }
 
 fn java(call: &str) -> Option<Frame<'_>> {
@@ -76,7 +90,7 @@ fn java(call: &str) -> Option<Frame<'_>> {
         Some(package) if !name.is_empty() => format!("{}/{name}", package.replace('.', "/")),
         _ => name.into(),
     };
-    Some(Frame { function, file, line, standard })
+    Some(Frame { function, file, line, standard, follows_gap: false })
 }
 
 fn rust<'a>(function: &'a str, at: &str) -> Option<Frame<'a>> {
@@ -85,7 +99,7 @@ fn rust<'a>(function: &'a str, at: &str) -> Option<Frame<'a>> {
     let standard = path.starts_with("/rustc/")
         || path.starts_with("library/")
         || ["core::", "std::", "alloc::", "__rust"].iter().any(|start| owner.starts_with(start));
-    Some(Frame { function, file: path.trim_start_matches("./").into(), line, standard })
+    Some(Frame { function, file: path.trim_start_matches("./").into(), line, standard, follows_gap: false })
 }
 
 #[cfg(test)]

@@ -1,21 +1,31 @@
-//! Locates a fault. The best evidence is a stack trace, then a log statement, then the branch that led to the error.
-//! The wording of the error is the last resort.
+//! Identifies and locates a fault. The best evidence is the stack of a panic, then the stack at which the error was
+//! reported, then the branches that led to it. The wording of the error is the last resort.
+//!
+//! A site's identity depends on one run alone. Other runs may only choose its location, among its suspects.
 
 mod anchor;
-mod branch;
+mod caller;
+mod exits;
 mod frame;
-mod names;
+mod path;
+mod report;
 mod stack;
+mod suspect;
+mod trail;
+mod varying;
 mod wording;
 
 use spanfuzz_observation::{Call, Exchange, Location, Log};
 
 pub use anchor::Anchor;
-pub use branch::SpanPath;
-pub use names::is_generic;
+pub use path::SpanPath;
 pub use stack::is_runtime_error;
-use wording::FIRST_WORDS;
-pub use wording::{WORDING_BYTES, first_words, wording};
+pub use suspect::{EdgeHistory, Suspect};
+pub(crate) use varying::VaryingTokens;
+pub use wording::{WORDING_BYTES, Wording, first_words, wording};
+
+/// How much of an error's text is kept. It is redacted before it is shortened, so this must hold whole secrets.
+const ERROR_TEXT_BYTES: usize = 6000;
 
 /// Where a fault is. Two symptoms of one kind are the same fault if their `place` and `detail` are equal.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +41,12 @@ pub struct Site {
     pub anchor: Option<Anchor>,
     /// The start of the error's own text.
     pub error_text: String,
+    /// The places among which other runs choose the location.
+    pub suspects: Vec<Suspect>,
+    /// The source of the detail, if only the wording identifies the fault.
+    pub wording: Option<Wording>,
+    /// What it has in common with the faults that may have the same cause. It may be empty.
+    pub cause: String,
 }
 
 impl Site {
@@ -41,14 +57,18 @@ impl Site {
     fn at(file: &str, line: u64) -> Self {
         let anchor = Some(Anchor::new(file.rsplit('/').next().unwrap_or_default(), "", line));
         Self {
-            location: Some(Location { file: file.into(), line }),
+            location: Some(Location { file: file.into(), line, is_guess: false }),
             anchor,
             ..Self::named(format!("{file}:{line}"))
         }
     }
 
     fn with_error_text(self, text: &[u8]) -> Self {
-        Self { error_text: String::from_utf8_lossy(&text[..text.len().min(WORDING_BYTES)]).into(), ..self }
+        Self { error_text: String::from_utf8_lossy(&text[..text.len().min(ERROR_TEXT_BYTES)]).into(), ..self }
+    }
+
+    fn into_guess(self) -> Self {
+        Self { location: self.location.map(|location| Location { is_guess: true, ..location }), ..self }
     }
 
     pub fn in_any_service(self) -> Self {
@@ -62,7 +82,8 @@ impl Site {
     /// Identifies a fault by its wording, which is only meaningful within one operation.
     pub fn of_wording(exchange: &Exchange, status: u16, text: &[u8]) -> Self {
         let place = format!("{status} {}", exchange.step.operation);
-        Self { detail: wording(text, &exchange.step.request), ..Self::named(place) }
+        let wording = Wording::new(text, &exchange.step.request);
+        Self { detail: wording.text(&[]), wording: Some(wording), ..Self::named(place) }.with_error_text(text)
     }
 
     /// Identifies a fault by the callee's address and route, without the values in them.
@@ -73,46 +94,5 @@ impl Site {
 
     pub fn of_statement(log: &Log) -> Self {
         if log.file.is_empty() { Self::named(String::new()) } else { Self::at(&log.file, log.line) }
-    }
-
-    /// Returns the log statement, or the branch that led to it if the statement logs errors for other code.
-    pub fn of_log(log: &Log, path: &SpanPath) -> Option<Self> {
-        if log.file.is_empty() {
-            return None;
-        }
-        let statement = Self::of_statement(log).with_error_text(log.message.as_bytes());
-        let Some(at) = path.before(&log.file, log.line) else { return Some(statement) };
-        let statement =
-            Self { anchor: Some(path.anchor(at, log.line)), ..Self::at(&path.key(at).file, log.line) };
-        let cause = if path.logs_for_others(at) { path.decision_before(at) } else { None };
-        Some(cause.unwrap_or(statement).with_error_text(log.message.as_bytes()))
-    }
-
-    /// Returns the site of a span's 5xx. `log` is the log of that error, if any, and `body` is what the span
-    /// returned.
-    pub fn of_failure(exchange: &Exchange, path: &SpanPath, log: Option<&Log>, body: &[u8]) -> Option<Self> {
-        let logged_at = log.and_then(|log| path.before(&log.file, log.line));
-        let is_shared = logged_at.map_or_else(|| path.ends_in_middleware(), |at| path.is_middleware(at));
-        if (logged_at.is_none() || !is_shared)
-            && let Some(site) = log.and_then(|log| Self::of_log(log, path))
-        {
-            return Some(site);
-        }
-        let site = path.decision_before(path.edges_before_response())?.with_error_text(body);
-        if !is_shared {
-            // A library produced the error after calling the service's code repeatedly. It is chance which branch ran
-            // last, so a response with enough words is better evidence.
-            let words = first_words(body, &exchange.step.request);
-            if words.len() == FIRST_WORDS && path.ends_in_repeated_branch() {
-                return Some(Self::named(format!("{} {}", exchange.status(), words.join(" "))));
-            }
-            return Some(site);
-        }
-        // Middleware turns the errors of every handler into responses, and the code before it may be shared too. So
-        // the wording also counts.
-        let texts = [log.map_or(&[][..], |log| log.message.as_bytes()), body];
-        let detail = texts.map(|text| wording(text, &exchange.step.request)).join("\n");
-        let family = Some(format!("{} {}", site.place, exchange.step.operation));
-        Some(Self { anchor: site.anchor.map(|anchor| anchor.with_detail(&detail)), detail, family, ..site })
     }
 }

@@ -1,18 +1,15 @@
 //! Finds the site of a panic: the innermost frame in the service's own code.
 //!
 //! Outer frames only show the route by which the fault was reached, and library frames only which bad value caused
-//! it. But if the innermost frame is a helper that fails on behalf of its caller, the caller is part of the site.
+//! it. But a function that fails in its first statement may fail on behalf of its caller, as an assertion does. The
+//! caller is then part of the site.
 
 use std::collections::BTreeSet;
 
 use spanfuzz_observation::{Location, Panic};
 
-use super::frame::{Frame, frames};
-use super::names::is_helper;
+use super::frame::{Frame, frames, is_exception, root_cause};
 use super::{Anchor, Site, SpanPath};
-
-/// A function that fails within this many lines of its start is only a wrapper for its caller.
-const THIN_WRAPPER_LINES: u64 = 3;
 
 /// The most nested helpers that are skipped.
 const MAX_HELPERS: usize = 3;
@@ -53,6 +50,7 @@ const RUNTIME_ERRORS: [(&str, &[&str]); 5] = [
 ];
 
 fn runtime_error(message: &str) -> Option<&'static str> {
+    let message = root_cause(message);
     let class =
         RUNTIME_ERRORS.iter().find(|(_, starts)| starts.iter().any(|start| message.starts_with(start)));
     class.map(|(class, _)| *class)
@@ -63,12 +61,12 @@ pub fn is_runtime_error(message: &str) -> bool {
 }
 
 /// A frame in instrumented code.
-struct ServiceFrame<'a> {
+pub(super) struct ServiceFrame<'a> {
     /// The file, as edge keys name it.
-    file: &'a str,
+    pub file: &'a str,
     /// This is 0 if the stack has no line numbers.
-    line: u64,
-    function: &'a str,
+    pub line: u64,
+    pub function: &'a str,
 }
 
 impl ServiceFrame<'_> {
@@ -81,24 +79,57 @@ impl ServiceFrame<'_> {
         Anchor::new(self.file, self.function, offset)
     }
 
-    fn is_thin_wrapper(&self, path: &SpanPath) -> bool {
-        path.before(self.file, self.line)
-            .is_some_and(|at| self.line <= path.function_start(at).saturating_add(THIN_WRAPPER_LINES))
+    /// Returns whether it fails in its first statement, or in the block of an `if` that is its first statement.
+    fn fails_at_once(&self, path: &SpanPath) -> bool {
+        let Some(entry) = path.entry_of(self.file, self.function, self.line) else { return false };
+        // A function starts at its signature, except in the JVM, which knows only the lines of statements.
+        let lines = if self.file.ends_with(".go") || self.file.ends_with(".rs") { 2 } else { 1 };
+        self.line.checked_sub(path.key(entry).line).is_some_and(|offset| offset <= lines)
+    }
+
+    /// Returns whether it ran no branch, so that it fails whenever it is called.
+    fn has_no_branch(&self, path: &SpanPath) -> bool {
+        let entry = path.entry_of(self.file, self.function, self.line);
+        entry.is_some_and(|entry| path.own_edges(entry, entry..path.hits().len()).len() == 1)
     }
 }
 
+/// Returns the frames that are in instrumented code, each with its depth in the stack.
+pub(super) fn own_frames<'a>(
+    frames: &'a [Frame],
+    path: &'a SpanPath,
+) -> impl Iterator<Item = (usize, ServiceFrame<'a>)> {
+    let files: BTreeSet<&str> = path.keys().map(|key| &*key.file).collect();
+    frames.iter().enumerate().filter_map(move |(at, frame)| Some((at, service_frame(frame, &files, path)?)))
+}
+
 impl Site {
+    /// Returns the site of an exception that the service caught, if its stack passes through the service's code.
+    pub(super) fn of_exception(stack: &str, path: &SpanPath) -> Option<Self> {
+        if !is_exception(stack) {
+            return None;
+        }
+        own_frames(&frames(stack), path).next()?;
+        let message = root_cause(stack).lines().next().unwrap_or_default().into();
+        Some(Self::of_panic(&Panic { message, stack: stack.into() }, path))
+    }
+
     pub fn of_panic(panic: &Panic, path: &SpanPath) -> Self {
+        Self::of_stack(panic, runtime_error(&panic.message), path)
+    }
+
+    /// Returns the site of what the agent knows to be a runtime error.
+    pub fn of_handled(error: &Panic, path: &SpanPath) -> Self {
+        Self::of_stack(error, runtime_error(&error.message).or(Some("other")), path)
+    }
+
+    /// `class` is that of a runtime error.
+    fn of_stack(panic: &Panic, class: Option<&str>, path: &SpanPath) -> Self {
         let frames = frames(&panic.stack);
-        let files: BTreeSet<&str> = path.keys().map(|key| &*key.file).collect();
-        let mut own = frames
-            .iter()
-            .enumerate()
-            .filter_map(|(at, frame)| Some((at, service_frame(frame, &files, path)?)));
-        let class = runtime_error(&panic.message);
+        let mut own = own_frames(&frames, path);
         // The message of a runtime error describes only the bad value.
         let error_text = if class.is_some() { "" } else { &panic.message }.as_bytes();
-        let Some((depth, mut frame)) = own.next() else {
+        let Some((mut depth, mut frame)) = own.next() else {
             return Self::of_library(&frames, &panic.message).with_error_text(error_text);
         };
         if class == Some("depth") {
@@ -111,15 +142,25 @@ impl Site {
         }
 
         let mut site = Self { detail: class.unwrap_or_default().into(), ..Self::of_frame(&frame) };
+        site.cause = format!("{} {}", site.place, site.detail);
         let mut anchor = frame.anchor(path).with_detail(&site.detail);
         let mut in_library = frames[..depth].iter().any(|frame| !frame.standard);
+        // Go and Rust panic through their standard libraries. In Java, a frame above means that the library threw.
+        let is_thrown_here = if is_exception(&panic.stack) { depth == 0 } else { !in_library };
+        let is_deliberate = class.is_none() && is_thrown_here;
+        let mut is_innermost = true;
         for _ in 0..MAX_HELPERS {
-            let is_shared = is_helper(frame.function) && class.is_none();
-            if !(is_shared || in_library && frame.is_thin_wrapper(path)) {
+            let always_throws = is_deliberate && is_innermost && frame.has_no_branch(path);
+            if !(always_throws || (is_deliberate || in_library) && frame.fails_at_once(path)) {
                 break;
             }
             // Rust prints the innermost location twice.
-            let Some((_, caller)) = own.find(|(_, next)| next.function != frame.function) else { break };
+            let Some((at, caller)) = own.find(|(_, next)| next.function != frame.function) else { break };
+            // What calls a handler through a library is middleware. The header of a Rust panic is not a frame.
+            let is_header = frames[depth].function.is_empty();
+            if !is_header && (at != depth + 1 || frames[at].follows_gap) {
+                break;
+            }
             let outer = Self::of_frame(&caller);
             site = Self {
                 place: format!("{} {}", site.place, outer.place),
@@ -127,21 +168,21 @@ impl Site {
                 ..site
             };
             anchor = caller.anchor(path).with_detail(&anchor.name);
-            frame = caller;
-            in_library = false;
+            (depth, frame) = (at, caller);
+            (in_library, is_innermost) = (false, false);
         }
         Self { anchor: Some(anchor), ..site }.with_error_text(error_text)
     }
 
     fn of_frame(frame: &ServiceFrame) -> Self {
-        let location = (frame.line > 0).then(|| Location { file: frame.file.into(), line: frame.line });
+        let location = (frame.line > 0).then(|| Location { file: frame.file.into(), line: frame.line, is_guess: false });
         Self { location, ..Self::named(frame.name()) }
     }
 
     /// Returns the site for a stack that contains none of the service's own code.
     fn of_library(frames: &[Frame], message: &str) -> Self {
         match frames.iter().find(|frame| !frame.standard).or(frames.first()) {
-            Some(frame) if frame.line > 0 => Self::at(&frame.file, frame.line),
+            Some(frame) if frame.line > 0 => Self::at(&frame.file, frame.line).into_guess(),
             Some(frame) => Self::named(frame.function.into()),
             // Only the type of an exception, or the first word of a message, is the same every time.
             None => Self::named(message.split([':', ' ']).next().unwrap_or_default().into()),

@@ -6,6 +6,7 @@ mod custom;
 mod excuses;
 mod rules;
 mod sites;
+mod trails;
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{ProtocolId, Step, StepId, Value};
 use spanfuzz_observation::{
-    Body, Call, EdgeId, EdgeKey, EdgeTable, Exchange, Failure, Level, Log, Observation, Panic, Payload, Span,
+    Body, Call, EdgeId, EdgeKey, EdgeTable, Exchange, Failure, Finding, Level, Log, Observation, Panic, Payload, Span,
     Trace,
 };
 
@@ -119,6 +120,19 @@ fn exchange(request: &str, response: &str, spans: impl IntoIterator<Item = Span>
     }
 }
 
+/// A frame is `function:line`. A function with a `/` is in a library.
+fn go_stack(frames: &str) -> String {
+    let stack = frames.split_whitespace().map(|frame| match frame.split_once(':').unwrap() {
+        (function, line) if function.contains('/') => format!("{function}()\n\t/mod/lib/lib.go:{line} +0x1\n"),
+        (function, line) => format!("main.{function}(0x1)\n\t/home/app/main.go:{line} +0x1\n"),
+    });
+    stack.collect()
+}
+
+fn finding_of(fault: &Fault, fixture: &Fixture) -> Finding {
+    fault.to_finding(&Observation::default(), &fixture.edges, "", str::to_owned)
+}
+
 trait SpanBuilder: Sized {
     fn change(self, change: impl FnOnce(&mut Span)) -> Span;
 
@@ -140,15 +154,8 @@ trait SpanBuilder: Sized {
         self.change(|span| span.logs.push(log))
     }
 
-    /// A frame is `function:line`. A function with a `/` is in a library.
     fn panics(self, message: &str, frames: &str) -> Span {
-        let stack = frames.split_whitespace().map(|frame| match frame.split_once(':').unwrap() {
-            (function, line) if function.contains('/') => {
-                format!("{function}()\n\t/mod/lib/lib.go:{line} +0x1\n")
-            }
-            (function, line) => format!("main.{function}(0x1)\n\t/home/app/main.go:{line} +0x1\n"),
-        });
-        let panic = Panic { message: message.into(), stack: stack.collect() };
+        let panic = Panic { message: message.into(), stack: go_stack(frames) };
         self.change(|span| span.panics.push(panic))
     }
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use spanfuzz_observation::text::{count, duration, grouped, one_line, truncate};
-use spanfuzz_observation::{Finding, Location};
+use spanfuzz_observation::{Absorbed, Finding, Location};
 
 use super::status;
 use crate::Checkout;
@@ -21,7 +21,7 @@ pub fn section(all: &[&Finding], checkout: &Checkout) -> Markup {
             @if !findings.is_empty() {
                 h3 { (title) " " small { (grouped(findings.len())) } }
                 p.aside { (meaning) }
-                @for finding in findings { (card(finding, false, checkout)) }
+                @for finding in findings { (card(finding, false, all, checkout)) }
             }
         }
     };
@@ -36,7 +36,7 @@ pub fn section(all: &[&Finding], checkout: &Checkout) -> Markup {
         @if fuzzed.is_empty() {
             p.empty { "No mutated request has caused a " @if known.len() + fixed.len() > 0 { "new " } "fault." }
         }
-        @for (position, finding) in fuzzed.iter().enumerate() { (card(finding, position == 0, checkout)) }
+        @for (position, finding) in fuzzed.iter().enumerate() { (card(finding, position == 0, all, checkout)) }
         (group("Already caused by the seeds", "The recorded traffic fails in this way without mutation.", &in_seeds))
         (group("Known", "These are in the baseline, so they do not fail a run.", &known))
         (group("Fixed", "Their steps no longer fail on a later build.", &fixed))
@@ -44,7 +44,7 @@ pub fn section(all: &[&Finding], checkout: &Checkout) -> Markup {
     }
 }
 
-fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
+fn card(finding: &Finding, is_expanded: bool, all: &[&Finding], checkout: &Checkout) -> Markup {
     let (folder, severity) = (finding.folder(), finding.severity.name());
     html! {
         details.finding.(severity) id=(folder) open[is_expanded] {
@@ -54,6 +54,9 @@ fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
                     b { (finding.kind) } " in " b { (finding.service) } " " code { (truncate(&finding.operation, 200)) }
                     @if !finding.reproduced { " " span.badge { "not reproduced" } }
                     @if let Some(label) = finding.status_label() { " " span.badge { (label) } }
+                    @let operations = finding.absorbed.operations.len();
+                    @if operations > 1 { " " span.badge { (count(operations, "operation")) } }
+                    @if !finding.related.is_empty() { " " span.badge { (grouped(finding.related.len())) " related" } }
                     span.headline { (finding.headline()) }
                 }
             }
@@ -65,6 +68,8 @@ fn card(finding: &Finding, is_expanded: bool, checkout: &Checkout) -> Markup {
                 h4 { "Evidence" }
                 pre { (truncate(&finding.message, MAX_CHARS)) }
                 @if let Some(location) = &finding.location { (source(location, checkout)) }
+                (absorbed(&finding.absorbed))
+                @if !finding.related.is_empty() { (related(finding, all)) }
                 @if !finding.calls.is_empty() { (calls(finding)) }
                 (steps(finding))
                 h4 { "Replay" }
@@ -94,6 +99,30 @@ fn source(location: &Location, checkout: &Checkout) -> Markup {
                     @let content = html! { i { (line.number) } (line.text) };
                     @if line.number == location.line { mark { (content) } } @else { span { (content) } }
                 }
+            }
+        }
+    }
+}
+
+fn absorbed(Absorbed { operations, messages }: &Absorbed) -> Markup {
+    html! {
+        @if operations.len() > 1 {
+            h4 { "Seen in " (count(operations.len(), "operation")) }
+            ul { @for operation in operations { li { code { (one_line(operation)) } } } }
+        }
+        @if messages.len() > 1 {
+            h4 { "Seen with " (count(messages.len(), "message")) }
+            ul { @for message in messages.values() { li { code { (one_line(message)) } } } }
+        }
+    }
+}
+
+fn related(finding: &Finding, all: &[&Finding]) -> Markup {
+    html! {
+        h4 { "Related findings, which may have the same cause" }
+        ul {
+            @for other in all.iter().filter(|other| finding.related.contains(&other.id)) {
+                li { a href={ "#" (other.folder()) } { (other.title()) } ": " (other.headline()) }
             }
         }
     }

@@ -7,6 +7,7 @@ use libafl::Error;
 use libafl::corpus::Testcase;
 use libafl::executors::ExitKind;
 use libafl::feedbacks::{Feedback, StateInitializer};
+use spanfuzz_ir::Operation;
 use spanfuzz_observation::{FAMILY_SIZE, Severity};
 use spanfuzz_oracle::Fault;
 
@@ -26,8 +27,14 @@ const MAX_POSTPONED: usize = 4096;
 #[derive(Default)]
 pub struct FaultObjective {
     known: AHashMap<u64, History>,
-    /// By family, the first line of each member's message.
-    families: AHashMap<u64, Vec<String>>,
+    families: AHashMap<u64, Vec<Member>>,
+}
+
+struct Member {
+    id: u64,
+    operation: Operation,
+    /// The first line of its message.
+    headline: String,
 }
 
 #[derive(Default)]
@@ -48,7 +55,9 @@ impl FaultObjective {
             return false;
         }
         if !self.known.contains_key(&fault.signature.id) {
-            self.families.entry(fault.signature.family).or_default().push(headline(fault).into());
+            let (id, operation) = (fault.signature.id, fault.operation.clone());
+            let member = Member { id, operation, headline: headline(fault).into() };
+            self.families.entry(fault.signature.family).or_default().push(member);
         }
         let history = self.known.entry(fault.signature.id).or_default();
         history.attempts += 1;
@@ -95,7 +104,19 @@ impl FaultObjective {
         self.known.entry(id).or_default().is_claimed = true;
     }
 
-    fn is_new(&self, fault: &Fault) -> bool {
+    /// Returns the ID under which this fault has been claimed or ignored, if it has.
+    pub fn finding_of(&self, fault: &Fault) -> Option<u64> {
+        if self.known.contains_key(&fault.signature.id) {
+            return Some(fault.signature.id);
+        }
+        // If a request happens to hold a word of the error, that word looks like an echo, and a fault without a
+        // location gets another ID. Its first line shows that it is the same.
+        let family = self.families.get(&fault.signature.family).filter(|_| fault.location.is_none())?;
+        let same = family.iter().find(|it| it.operation == fault.operation && it.headline == headline(fault));
+        same.map(|member| member.id)
+    }
+
+    pub fn is_new(&self, fault: &Fault) -> bool {
         if fault.severity == Severity::Note {
             return false;
         }
@@ -104,11 +125,8 @@ impl FaultObjective {
                 && history.attempts < MAX_ATTEMPTS
                 && history.ignored_until.is_none_or(|until| until <= Instant::now());
         }
-        // If a request happens to hold a word of the error, that word looks like an echo, and the fault gets
-        // another ID. Its first line shows that it is the same.
-        self.families.get(&fault.signature.family).is_none_or(|family| {
-            family.len() < FAMILY_SIZE && !family.iter().any(|known| known == headline(fault))
-        })
+        let has_room = self.families.get(&fault.signature.family).is_none_or(|it| it.len() < FAMILY_SIZE);
+        has_room && self.finding_of(fault).is_none()
     }
 }
 

@@ -8,8 +8,8 @@ use spanfuzz_mutate::MutatorNames;
 use spanfuzz_observation::{Entry, Exchange, Feature, Observation, Origin};
 use tracing::{debug, trace};
 
-use super::confirm;
 use super::runner::Runner;
+use super::{confirm, group};
 use crate::backend::Backend;
 use crate::components::input::SequenceInput;
 use crate::components::observer::RunObserver;
@@ -80,6 +80,7 @@ pub fn offer<B: Backend>(runner: &Runner<B>, stable: &Stable, origin: Origin) ->
     if origin.is_seed {
         runner.controls.borrow_mut().learn(last_run, &runner.faults(last_run), true);
     }
+    runner.grouping.borrow_mut().history.record(last_run);
     let observer = RunObserver::of_stable(features.clone(), origin, Some(last_run));
     let operation = last_operation(sequence);
     let Some(id) = runner.context.corpus.borrow_mut().offer(sequence.clone(), observer) else {
@@ -111,8 +112,12 @@ fn check<B: Backend>(
     let RunObserver { features, faults, .. } = observers.0;
     runner.controls.borrow_mut().learn(run, &faults, false);
     confirm::report_notes(runner, &faults, run, is_seed);
-    if novelty.has_fault {
-        confirm::start(runner, faults, run, is_seed);
+    // Only a run with something new can add much to the history, and that keeps it off the path of most runs.
+    if is_seed || novelty.has_coverage || novelty.has_fault {
+        runner.grouping.borrow_mut().history.record(run);
+    }
+    if !faults.is_empty() {
+        group::start(runner, faults, &input.0, run, is_seed);
     }
     if !novelty.has_coverage {
         trace!(operation = %last_operation(&input.0), "input dropped: it has no new coverage");

@@ -3,6 +3,7 @@
 pub mod confirm;
 pub mod evaluate;
 pub mod explore;
+pub mod group;
 mod judge;
 pub mod outage;
 pub mod prime;

@@ -14,6 +14,7 @@ use spanfuzz_oracle::Fault;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 
+use super::group::Grouping;
 use super::outage::Health;
 use crate::backend::Backend;
 use crate::components::observer::faults;
@@ -39,6 +40,7 @@ pub struct Runner<B> {
     pub health: RefCell<Health>,
     /// The IDs of the notes that have been reported.
     pub notes: RefCell<AHashSet<u64>>,
+    pub grouping: RefCell<Grouping>,
     jobs: RefCell<JoinSet<()>>,
 }
 
@@ -54,6 +56,7 @@ impl<B: Backend> Runner<B> {
             controls: RefCell::default(),
             health: RefCell::default(),
             notes: RefCell::default(),
+            grouping: RefCell::default(),
             jobs: RefCell::default(),
         }
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use spanfuzz_observation::{Finding, Summary};
+use spanfuzz_observation::{Finding, Location, Summary};
 use spanfuzz_store::read_finding;
 
 use crate::error::TrialError;
@@ -41,7 +41,7 @@ fn to_fault(finding: &Finding) -> Fault {
         finding.steps.last().map(|step| format!("{} {} {}", step.operation, step.status, step.response));
     let symptom = Some(response.unwrap_or_default().replace(char::is_numeric, ""));
     let title = match &finding.location {
-        Some(location) => format!("{} at {location}", finding.kind),
+        Some(location) => format!("{} at {}", finding.kind, Location { is_guess: false, ..location.clone() }),
         None => format!("{} in {}: {}", finding.kind, finding.operation, finding.headline()),
     };
     Fault { title, seconds: finding.found_after, symptom, is_located: finding.location.is_some() }

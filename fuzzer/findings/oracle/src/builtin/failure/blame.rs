@@ -37,7 +37,8 @@ pub(super) fn root_causes(exchange: &Exchange, codes: &[Code], edges: &EdgeTable
     let blame = Blame { exchange, codes, edges };
     let mut symptoms = Vec::new();
     for span in &exchange.trace.spans {
-        let is_quiet = span.logs.is_empty() && span.panics.is_empty() && !is_server_error(span.status);
+        let has_error = !span.logs.is_empty() || !span.panics.is_empty() || !span.handled.is_empty();
+        let is_quiet = !has_error && !is_server_error(span.status);
         if !is_quiet || !codes.is_empty() || span.calls.iter().any(has_failed) {
             blame.span(span, &mut symptoms);
         }
@@ -89,17 +90,28 @@ impl Blame<'_> {
             let site = Site::of_panic(panic, &path);
             symptoms.push(symptom(FindingKind::Panic, severity, site, panic.to_string()));
         }
+        // The service caught these, but it did not mean them to happen, whatever status it then returned.
+        let handled = span.handled.first();
+        if let Some(error) = handled {
+            let severity = match (is_server_error(span.status), is_rejection(span.status)) {
+                (true, _) => Severity::High,
+                (false, true) => Severity::Low,
+                (false, false) => Severity::Medium,
+            };
+            let site = Site::of_handled(error, &path);
+            symptoms.push(symptom(FindingKind::Panic, severity, site, error.to_string()));
+        }
         if !abandoned {
             let unexplained =
                 span.calls.iter().filter(|call| has_failed(call) && !self.is_explained_by_callee(call));
             symptoms.extend(unexplained.map(|call| self.failed_call(span, call)));
         }
-        if is_secondary || panic.is_some() {
+        if is_secondary || panic.is_some() || handled.is_some() {
             return;
         }
 
         let log_site = |log: &Log| {
-            Site::of_log(log, &path)
+            Site::of_log(self.exchange, log, &path)
                 .unwrap_or_else(|| Site::of_wording(self.exchange, 0, log.message.as_bytes()))
         };
         if let Some(log) = span.logs.iter().find(|log| log.level == Level::Fatal) {
@@ -128,7 +140,7 @@ impl Blame<'_> {
         }
     }
 
-    fn server_error_site(&self, span: &Span, path: &SpanPath) -> Site {
+    fn server_error_site<'a>(&self, span: &Span, path: &'a SpanPath<'a>) -> Site {
         let exchange = self.exchange;
         let log = distinct_errors(span).last();
         let response = exchange.response.as_ref().ok().filter(|response| is_server_error(response.status));
@@ -136,7 +148,7 @@ impl Blame<'_> {
         // The response body is evidence only for the first service. For a service behind it, the body depends on the
         // route.
         let own_body = if span.call == ROOT_CALL { body } else { &[] };
-        Site::of_failure(exchange, path, log, own_body).unwrap_or_else(|| {
+        Site::of_failure(exchange, path, span.error_site.as_ref(), log, own_body).unwrap_or_else(|| {
             Site::of_wording(exchange, span.status, log.map_or(body, |log| log.message.as_bytes()))
         })
     }
@@ -187,7 +199,7 @@ impl Blame<'_> {
             let has_failed_call = span.calls.iter().any(has_failed);
             let crashed = !span.panics.is_empty() || span.logs.iter().any(|log| log.level == Level::Fatal);
             if self.is_abandoned(span) {
-                span.panics.iter().any(|panic| is_runtime_error(&panic.message))
+                !span.handled.is_empty() || span.panics.iter().any(|panic| is_runtime_error(&panic.message))
             } else {
                 is_server_error(span.status) || crashed || has_failed_call
             }

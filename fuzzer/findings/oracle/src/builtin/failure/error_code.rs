@@ -2,17 +2,24 @@
 
 use memchr::memmem;
 use spanfuzz_ir::http::succeeded;
+use spanfuzz_ir::name::words;
 use spanfuzz_ir::{PathStep, Pattern, TreePath, Value};
 use spanfuzz_observation::{EdgeTable, FindingKind, MatchedCode, Severity};
 
 use super::blame::{Code, is_server_error};
 use crate::config::{ErrorCode, Scalar};
 use crate::record::{Record, Selector};
-use crate::site::{Site, is_generic, wording};
+use crate::site::{Site, wording};
 use crate::{Run, Symptom};
 
 /// How much of a value or a body is shown.
 const SHOWN: usize = 2000;
+
+/// A code that has only these words names no cause. They can keep findings apart, but never merge them.
+const VAGUE_WORDS: [&str; 16] = [
+    "api", "bad", "code", "err", "error", "exception", "fail", "failed", "failure", "fatal", "fault", "internal",
+    "request", "server", "system", "unknown",
+];
 
 pub(super) struct Rule {
     /// The path as the user wrote it, starting with `$`.
@@ -76,7 +83,8 @@ impl Rule {
         let step = &record.exchange.step;
         let is_prose = code.contains([' ', '{', '[']);
         let mut detail = if is_prose { wording(code.as_bytes(), &step.request) } else { code.clone() };
-        if ["true", "false"].contains(&&*code) || !code.contains(char::is_alphabetic) || is_generic(&detail) {
+        let is_vague = words(detail.as_bytes()).iter().all(|word| VAGUE_WORDS.contains(&&**word));
+        if ["true", "false"].contains(&&*code) || !code.contains(char::is_alphabetic) || is_vague {
             detail += &format!(" {}", step.operation);
         }
         let family = Some(self.name.clone());
