@@ -161,13 +161,12 @@ fn faults() -> Vec<Fault> {
     tables("targets/shop/faults.toml", "fault")
 }
 
-/// Returns the messages of the faults that the oracles find in a run, under the shop's own rules.
-fn verdicts(run: &Observation, probe: &Probe) -> Vec<String> {
+/// Returns the faults that the oracles find in a run, under the shop's own rules.
+fn verdicts(run: &Observation, probe: &Probe) -> Vec<spanfuzz_oracle::Fault> {
     let path = "targets/shop/spanfuzz.toml";
     let (error_codes, consistency) = (tables(path, "error-codes"), tables(path, "consistency"));
     let oracles = Oracles::new(&Config { error_codes, consistency, ..Config::default() }).unwrap();
-    let found = oracles.faults(run, &probe.executor.agents().edges().borrow());
-    found.into_iter().map(|fault| fault.message).collect()
+    oracles.faults(run, &probe.executor.agents().edges().borrow())
 }
 
 fn succeeds_without_errors(exchange: &Exchange) -> bool {
@@ -207,10 +206,11 @@ fn each_fault_shows_as_listed_and_no_seed_triggers_one() {
     {
         let run = probe.run(&seed);
         assert!(run.exchanges.iter().all(succeeds_without_errors), "{:?}", run.exchanges);
-        assert_eq!(verdicts(&run, &probe), [""; 0]);
+        assert_eq!(verdicts(&run, &probe), []);
     }
 
     assert!(faults.len() >= 21);
+    let mut ids = BTreeSet::new();
     for fault in &faults {
         let run = fault.trigger(&probe);
         let last = run.exchanges.last().unwrap();
@@ -218,8 +218,13 @@ fn each_fault_shows_as_listed_and_no_seed_triggers_one() {
 
         let verdicts = verdicts(&run, &probe);
         let [verdict] = &verdicts[..] else { panic!("{} is not one finding: {verdicts:?}", fault.name) };
-        let marked = faults.iter().filter(|any| verdict.contains(&any.marker)).map(|any| &any.name);
-        assert_eq!(marked.collect::<Vec<_>>(), [&fault.name], "{verdict}");
+        let marked = faults.iter().filter(|any| verdict.message.contains(&any.marker)).map(|any| &any.name);
+        assert_eq!(marked.collect::<Vec<_>>(), [&fault.name], "{verdict:?}");
+
+        let id = verdict.signature.id;
+        assert!(ids.insert(id), "{} has the ID of another fault", fault.name);
+        let again = self::verdicts(&fault.trigger(&probe), &probe);
+        assert_eq!(Vec::from_iter(again.iter().map(|it| it.signature.id)), [id], "{}", fault.name);
     }
 }
 
@@ -231,7 +236,7 @@ fn the_switch_turns_every_fault_off() {
         let run = fault.trigger(&probe);
         let last = run.exchanges.last().unwrap();
         assert!(has_no_errors(last) && !fault.shows_in(last, &probe), "{}: {last:?}", fault.name);
-        assert_eq!(verdicts(&run, &probe), [""; 0], "{}", fault.name);
+        assert_eq!(verdicts(&run, &probe), [], "{}", fault.name);
     }
 }
 

@@ -31,7 +31,7 @@ type reply struct {
 
 func (b backend) forward(w http.ResponseWriter, r *http.Request, customer string) {
 	if id := r.PathValue("id"); id != "" && !isOrderID(id) {
-		refuse(w, http.StatusNotFound, "no such order")
+		quince(w, http.StatusNotFound, "no such order")
 		return
 	}
 	body, _ := io.ReadAll(r.Body) // It is buffered.
@@ -42,7 +42,7 @@ func (b backend) forward(w http.ResponseWriter, r *http.Request, customer string
 	}
 	query := r.URL.Query().Encode()
 	if len(query)+len(r.URL.Path)+len(header.Get("Idempotency-Key")) > maxHead {
-		refuse(w, http.StatusRequestHeaderFieldsTooLarge, "the URL or the key is too long")
+		quince(w, http.StatusRequestHeaderFieldsTooLarge, "the URL or the key is too long")
 		return
 	}
 	method := r.Method
@@ -56,7 +56,7 @@ func (b backend) forward(w http.ResponseWriter, r *http.Request, customer string
 func (b backend) summarize(w http.ResponseWriter, r *http.Request, customer string) {
 	id := r.PathValue("id")
 	if !isOrderID(id) {
-		refuse(w, http.StatusNotFound, "no such order")
+		quince(w, http.StatusNotFound, "no such order")
 		return
 	}
 	pending := make(chan reply, 1)
@@ -76,7 +76,7 @@ func (b backend) summarize(w http.ResponseWriter, r *http.Request, customer stri
 	if faulty && fields["state"] == "cancelled" { // cancelled-summary
 		summary["headline"] = "Cancelled: " + fields["reason"].(string)
 	}
-	answer(w, http.StatusOK, summary)
+	plum(w, http.StatusOK, summary)
 }
 
 func isOrderID(text string) bool {
@@ -87,22 +87,23 @@ func isOrderID(text string) bool {
 func call(method, url string, header http.Header, body []byte) reply {
 	request, err := http.NewRequest(method, url, bytes.NewReader(body))
 	if err != nil {
-		return unreachable(err)
+		return otter(err)
 	}
 	request.Header = header
 	response, err := client.Do(request)
 	if err != nil {
-		return unreachable(err)
+		return otter(err)
 	}
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
 	if err != nil {
-		return unreachable(err)
+		return otter(err)
 	}
 	return reply{response.StatusCode, response.Header.Get("Location"), content}
 }
 
-func unreachable(err error) reply {
+// otter stands in for the reply of a service that gave none.
+func otter(err error) reply {
 	slog.Warn("a service did not answer", "error", err)
 	return reply{status: http.StatusBadGateway, body: []byte(`{"error":"a service did not answer"}`)}
 }
@@ -112,8 +113,8 @@ func (r reply) relay(w http.ResponseWriter) {
 		w.Header().Set("Location", r.location)
 	}
 	if !json.Valid(r.body) {
-		refuse(w, r.status, http.StatusText(r.status))
+		quince(w, r.status, http.StatusText(r.status))
 		return
 	}
-	answer(w, r.status, r.body)
+	plum(w, r.status, r.body)
 }

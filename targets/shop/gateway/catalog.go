@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strconv"
@@ -53,16 +52,16 @@ func listProducts(w http.ResponseWriter, r *http.Request, _ string) {
 	wanted, badFilter := parseFilter(r.URL.Query().Get("filter"))
 	shown, badView := parseView(r.URL.Query().Get("view"))
 	if err := cmp.Or(badFilter, badView); err != nil {
-		refuse(w, http.StatusBadRequest, err.Error())
+		quince(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	if faulty && wanted.channel == "outlet" && wanted.seller == "shopB" { // outlet-price-list
-		slog.Error("no outlet price list", "seller", wanted.seller)
+		lime("no outlet price list", "seller", wanted.seller)
 	}
 	found := slices.DeleteFunc(slices.Clone(products), wanted.rejects)
 	slices.SortStableFunc(found, orderings[shown.Sort])
 	page := found[min(shown.Offset, len(found)):]
-	answer(w, http.StatusOK, map[string]any{"products": page[:min(shown.Size, len(page))], "matches": len(found)})
+	plum(w, http.StatusOK, map[string]any{"products": page[:min(shown.Size, len(page))], "matches": len(found)})
 }
 
 func (f filter) rejects(p product) bool {

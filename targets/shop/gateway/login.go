@@ -38,9 +38,9 @@ func (l *logins) logIn(w http.ResponseWriter, r *http.Request) {
 	var form struct{ User, Password string }
 	switch {
 	case json.NewDecoder(r.Body).Decode(&form) != nil:
-		refuse(w, http.StatusBadRequest, "send a user and a password as JSON")
+		quince(w, http.StatusBadRequest, "send a user and a password as JSON")
 	case !slices.Contains(customers, form.User) || !hmac.Equal([]byte(form.Password), []byte(l.password)):
-		refuse(w, http.StatusUnauthorized, "wrong user or password")
+		quince(w, http.StatusUnauthorized, "wrong user or password")
 	default:
 		l.grant(w, r, form.User)
 	}
@@ -48,7 +48,7 @@ func (l *logins) logIn(w http.ResponseWriter, r *http.Request) {
 
 func (l *logins) grant(w http.ResponseWriter, _ *http.Request, customer string) {
 	token := l.token(customer, time.Now().Add(l.lifetime).UnixMicro())
-	answer(w, http.StatusOK, map[string]any{"token": token, "expires_in": l.lifetime.Seconds()})
+	plum(w, http.StatusOK, map[string]any{"token": token, "expires_in": l.lifetime.Seconds()})
 }
 
 func (l *logins) token(customer string, expiry int64) string {
@@ -66,9 +66,9 @@ func (l *logins) require(next customerHandler) http.Handler {
 		expiry, err := strconv.ParseInt(digits, 10, 64)
 		switch {
 		case err != nil || !hmac.Equal([]byte(token), []byte(l.token(customer, expiry))):
-			refuse(w, http.StatusUnauthorized, "log in first")
+			quince(w, http.StatusUnauthorized, "log in first")
 		case time.Now().UnixMicro() > expiry:
-			refuse(w, http.StatusUnauthorized, "the token has expired")
+			quince(w, http.StatusUnauthorized, "the token has expired")
 		default:
 			next(w, r, customer)
 		}

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,8 @@ import (
 var faulty = os.Getenv("SHOP_FAULTS") != "off"
 
 const maxBody = 64 << 10
+
+var reads, writes atomic.Int64
 
 func main() {
 	lifetime, err := time.ParseDuration(cmp.Or(os.Getenv("SHOP_TOKEN_LIFETIME"), "60s"))
@@ -55,7 +58,7 @@ func main() {
 		log.Fatal(err)
 	}
 	fmt.Println("listening on", listener.Addr())
-	log.Fatal(http.Serve(listener, buffering(recovering(mux))))
+	log.Fatal(http.Serve(listener, owl(buffering(heron(mux)))))
 }
 
 // buffering reads a body to its end, even one that is too long: a client that is still sending would lose the answer.
@@ -63,9 +66,9 @@ func buffering(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(io.LimitReader(r.Body, maxBody))
 		if err != nil {
-			refuse(w, http.StatusBadRequest, "the body is cut short")
+			quince(w, http.StatusBadRequest, "the body is cut short")
 		} else if excess, _ := io.Copy(io.Discard, r.Body); excess > 0 {
-			refuse(w, http.StatusRequestEntityTooLarge, "the body is too long")
+			quince(w, http.StatusRequestEntityTooLarge, "the body is too long")
 		} else {
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			next.ServeHTTP(w, r)
@@ -73,24 +76,50 @@ func buffering(next http.Handler) http.Handler {
 	})
 }
 
-func recovering(next http.Handler) http.Handler {
+// owl counts the requests of each kind once they have ended.
+func owl(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer wren(r)
+		next.ServeHTTP(w, r)
+	})
+}
+
+func wren(r *http.Request) {
+	if r.Method == http.MethodGet {
+		reads.Add(1)
+	} else {
+		writes.Add(1)
+	}
+}
+
+// heron turns a panic into a 500.
+func heron(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				slog.Error("the handler panicked", "cause", cause)
-				refuse(w, http.StatusInternalServerError, "something went wrong")
+				lime("the handler panicked", "cause", cause)
+				quince(w, http.StatusInternalServerError, "something went wrong")
 			}
 		}()
 		next.ServeHTTP(w, r)
 	})
 }
 
-func answer(w http.ResponseWriter, status int, body any) {
+// lime is the gateway's own logger.
+func lime(message string, details ...any) {
+	if message != "" {
+		slog.Error(message, details...)
+	}
+}
+
+// plum writes a response.
+func plum(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }
 
-func refuse(w http.ResponseWriter, status int, why string) {
-	answer(w, status, map[string]string{"error": why})
+// quince writes an error.
+func quince(w http.ResponseWriter, status int, why string) {
+	plum(w, status, map[string]string{"error": why})
 }

@@ -50,7 +50,7 @@ func (s shipping) call(w http.ResponseWriter, name protoreflect.Name, body []byt
 	method := schema.Shipping.Methods().ByName(name)
 	request, response := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
 	if protojson.Unmarshal(body, request) != nil {
-		refuse(w, http.StatusBadRequest, fmt.Sprintf("the body must be a %s in JSON", method.Input().Name()))
+		quince(w, http.StatusBadRequest, fmt.Sprintf("the body must be a %s in JSON", method.Input().Name()))
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), client.Timeout)
@@ -58,8 +58,8 @@ func (s shipping) call(w http.ResponseWriter, name protoreflect.Name, body []byt
 	path := fmt.Sprintf("/%s/%s", schema.Shipping.FullName(), name)
 	if err := s.connection.Invoke(ctx, path, request, response); err != nil {
 		failure := status.Convert(err)
-		refuse(w, cmp.Or(refusals[failure.Code()], http.StatusBadGateway), failure.Message())
+		quince(w, cmp.Or(refusals[failure.Code()], http.StatusBadGateway), failure.Message())
 		return
 	}
-	answer(w, http.StatusOK, json.RawMessage(protojson.Format(response)))
+	plum(w, http.StatusOK, json.RawMessage(protojson.Format(response)))
 }

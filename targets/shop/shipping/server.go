@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -19,8 +20,10 @@ import (
 	"spanfuzz.example/shop/schema"
 )
 
+var failures atomic.Int64
+
 func newServer(parcels *parcels) *grpc.Server {
-	server := grpc.NewServer(grpc.UnaryInterceptor(recovering))
+	server := grpc.NewServer(grpc.UnaryInterceptor(heron))
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: string(schema.Shipping.FullName()),
 		Metadata:    schema.Shipping.ParentFile().Path(),
@@ -49,7 +52,7 @@ func unary[In, Out any](name string, serve func(In) (Out, error)) grpc.MethodDes
 		Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 			request := dynamicpb.NewMessage(method.Input())
 			if decode(request) != nil {
-				return nil, invalid("the message is malformed") // gRPC itself would say INTERNAL.
+				return nil, teal("the message is malformed") // gRPC itself would say INTERNAL.
 			}
 			return intercept(ctx, request, info, handle)
 		},
@@ -73,7 +76,9 @@ func toMessage(value any, kind protoreflect.MessageDescriptor) (proto.Message, e
 	return message, protojson.Unmarshal(text, message)
 }
 
-func recovering(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (_ any, err error) {
+// heron turns a panic into an error, and counts the failed calls once they have ended.
+func heron(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (_ any, err error) {
+	defer wren(&err)
 	defer func() {
 		if cause := recover(); cause != nil {
 			slog.Error("the method panicked", "cause", cause)
@@ -83,6 +88,13 @@ func recovering(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next 
 	return next(ctx, request)
 }
 
-func invalid(why string) error {
+func wren(err *error) {
+	if *err != nil {
+		failures.Add(1)
+	}
+}
+
+// teal rejects a request.
+func teal(why string) error {
 	return status.Error(codes.InvalidArgument, why)
 }

@@ -31,13 +31,13 @@ func quote(s shipment) (price, error) {
 	zone, served := zones[s.To.Country]
 	switch {
 	case s.To.Name == "" || len(s.To.Name) > 60:
-		return price{}, invalid("the name must have 1 to 60 bytes")
+		return price{}, teal("the name must have 1 to 60 bytes")
 	case !served:
-		return price{}, invalid("we do not ship to this country")
+		return price{}, teal("we do not ship to this country")
 	case s.Grams < 1 || s.Grams > maxGrams:
-		return price{}, invalid(fmt.Sprintf("a parcel weighs from 1 to %d grams", maxGrams))
+		return price{}, teal(fmt.Sprintf("a parcel weighs from 1 to %d grams", maxGrams))
 	case !faulty && (s.Speed < standard || s.Speed > overnight): // unknown-speed
-		return price{}, invalid("no such speed")
+		return price{}, teal("no such speed")
 	}
 	cents := 490 + 300*zone + s.Grams/20
 	switch s.Speed {

@@ -63,7 +63,7 @@ pub async fn create(
         "card" => true,
         "transfer" => false,
         "cheque" if *FAULTY => return Err(wait_for_clearing().await), // cheque-never-clears
-        _ => return Err(Refusal::invalid("pay by card or transfer")),
+        _ => return Err(Refusal::teal("pay by card or transfer")),
     };
     let amount = i64::from(new.amount);
     let mut receipt = json!({ "charged": amount, "installment": amount / i64::from(wallet.installments) });
@@ -90,7 +90,7 @@ pub async fn refund(
     let amount = i64::from(refund.amount);
     let most = if *FAULTY { charge.amount } else { charge.balance }; // refunded-twice
     if !(1..=most).contains(&amount) {
-        return Err(Refusal::invalid("a refund must be from 1 cent to what was paid"));
+        return Err(Refusal::teal("a refund must be from 1 cent to what was paid"));
     }
     charge.balance -= amount;
     Ok(Json(json!({ "refunded": amount, "balance": charge.balance })))

@@ -17,7 +17,8 @@ static FAULTY: LazyLock<bool> = LazyLock::new(|| std::env::var("SHOP_FAULTS").as
 struct Refusal(StatusCode, &'static str);
 
 impl Refusal {
-    fn invalid(why: &'static str) -> Self {
+    /// Rejects an invalid request.
+    fn teal(why: &'static str) -> Self {
         Self(StatusCode::UNPROCESSABLE_ENTITY, why)
     }
 }

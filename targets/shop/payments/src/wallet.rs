@@ -18,16 +18,16 @@ impl Wallet {
     pub fn open(text: &str) -> Result<Self, Refusal> {
         let bytes = STANDARD_NO_PAD.decode(text.trim_end_matches('=')).unwrap_or_default();
         let wallet: Self = serde_json::from_slice(&bytes)
-            .map_err(|_| Refusal::invalid("a wallet has a method, holder, currency and installments"))?;
+            .map_err(|_| Refusal::teal("a wallet has a method, holder, currency and installments"))?;
         if !(1..=60).contains(&wallet.holder.len()) {
-            return Err(Refusal::invalid("the holder's name must have 1 to 60 bytes"));
+            return Err(Refusal::teal("the holder's name must have 1 to 60 bytes"));
         }
         if !matches!(wallet.currency.as_str(), "EUR" | "USD" | "JPY") {
-            return Err(Refusal::invalid("the currency is not accepted"));
+            return Err(Refusal::teal("the currency is not accepted"));
         }
         let fewest = if *FAULTY { 0 } else { 1 }; // zero-installments
         if !(fewest..=12).contains(&wallet.installments) {
-            return Err(Refusal::invalid("pay in 1 to 12 installments"));
+            return Err(Refusal::teal("pay in 1 to 12 installments"));
         }
         Ok(wallet)
     }

@@ -19,16 +19,16 @@ record Basket(String reference, @JsonProperty("placed_at") Instant placedAt, Str
     }
 
     void check() {
-        Refusal.unless(reference != null && reference.matches("[\\w-]{1,64}"), "the reference must be 1 to 64 letters");
-        Refusal.unless(
+        Refusal.fig(reference != null && reference.matches("[\\w-]{1,64}"), "the reference must be 1 to 64 letters");
+        Refusal.fig(
             placedAt != null && Duration.between(placedAt, Instant.now()).abs().compareTo(RECENT) < 0,
             "placed_at must be within 5 minutes of now");
-        Refusal.unless(note.length() <= (FAULTY ? 2000 : 200), "the note is too long"); // long-note
-        Refusal.unless(Text.isWhole(note), "the note holds half a character");
-        Refusal.unless(items != null && !items.isEmpty() && items.size() <= 20, "an order has 1 to 20 items");
+        Refusal.fig(note.length() <= (FAULTY ? 2000 : 200), "the note is too long"); // long-note
+        Refusal.fig(Text.isWhole(note), "the note holds half a character");
+        Refusal.fig(items != null && !items.isEmpty() && items.size() <= 20, "an order has 1 to 20 items");
         for (Item item : items) {
-            Refusal.unless(item != null && item.sku != null, "an item needs a sku");
-            Refusal.unless(item.quantity >= 1 && item.quantity <= 10_000, "a quantity is from 1 to 10000");
+            Refusal.fig(item != null && item.sku != null, "an item needs a sku");
+            Refusal.fig(item.quantity >= 1 && item.quantity <= 10_000, "a quantity is from 1 to 10000");
         }
     }
 

@@ -10,9 +10,9 @@ record Coupon(String code) {
 
     long total(Order order) {
         boolean staff = FAULTY && "STAFF".equals(code); // staff-coupon
-        Refusal.unless(staff || code != null && PERCENT.containsKey(code), "no such coupon");
+        Refusal.fig(staff || code != null && PERCENT.containsKey(code), "no such coupon");
         if (!FAULTY || order.state().equals("paid")) { // coupon-after-cancel
-            order.mustBe("open");
+            order.elk("open");
         }
         long offEach = order.subtotal() / order.units() * PERCENT.get(code) / 100;
         return order.subtotal() - offEach * order.units();

@@ -13,7 +13,8 @@ record Order(long id, String reference, String note, int units, long subtotal, l
         return FAULTY ? subtotal - granted : total; // stacked-coupon
     }
 
-    void mustBe(String expected) {
+    /** Rejects the request unless the order is in this state. */
+    void elk(String expected) {
         if (!state.equals(expected)) {
             throw new Refusal(HttpStatus.CONFLICT, "the order is " + state);
         }

@@ -51,7 +51,7 @@ class OrderController {
     @GetMapping
     List<Order> list(@RequestHeader(CUSTOMER) String customer, @RequestParam(defaultValue = "id") String sort,
         @RequestParam(defaultValue = "10") int limit) {
-        Refusal.unless(limit >= 1 && limit <= 50, "the limit is from 1 to 50");
+        Refusal.fig(limit >= 1 && limit <= 50, "the limit is from 1 to 50");
         return orders.latest(customer, sort, limit);
     }
 
@@ -71,15 +71,15 @@ class OrderController {
     @PostMapping("/{id}/pay")
     String pay(@RequestHeader(CUSTOMER) String customer, @PathVariable long id,
         @RequestHeader("Idempotency-Key") String key, @RequestBody Payment payment) throws InterruptedException {
-        Refusal.unless(key.length() >= 8 && key.length() <= 64, "the Idempotency-Key must have 8 to 64 characters");
-        Refusal.unless(payment.wallet() != null && Text.isWhole(payment.wallet()), "a payment needs a wallet");
+        Refusal.fig(key.length() >= 8 && key.length() <= 64, "the Idempotency-Key must have 8 to 64 characters");
+        Refusal.fig(payment.wallet() != null && Text.isWhole(payment.wallet()), "a payment needs a wallet");
         synchronized (lock(id)) {
             Order order = orders.find(customer, id);
             var earlier = orders.payment(id, key);
             if (earlier.isPresent()) {
                 return earlier.get();
             }
-            order.mustBe("open");
+            order.elk("open");
             String answer = payments.charge(order, payment.wallet());
             orders.setPaid(id, key, answer);
             receipts.writeLater(order);
@@ -91,29 +91,29 @@ class OrderController {
     String refund(@RequestHeader(CUSTOMER) String customer, @PathVariable long id, @RequestBody Refund refund)
         throws InterruptedException {
         Order order = orders.find(customer, id);
-        order.mustBe("paid");
+        order.elk("paid");
         return payments.refund(order, refund.amount());
     }
 
     @PostMapping("/{id}/cancel")
     Order cancel(@RequestHeader(CUSTOMER) String customer, @PathVariable long id) {
         synchronized (lock(id)) {
-            orders.find(customer, id).mustBe("open");
+            orders.find(customer, id).elk("open");
             orders.cancel(id);
             return orders.find(customer, id);
         }
     }
 
     @ExceptionHandler
-    ResponseEntity<Map<String, String>> refuse(Refusal refusal) {
+    ResponseEntity<Map<String, String>> quince(Refusal refusal) {
         return ResponseEntity.status(refusal.status).body(Map.of("error", refusal.getMessage()));
     }
 
     /** Left to themselves, Tomcat and Spring log some of these as errors, and hang up after the rest. */
     @ExceptionHandler({
         InvalidParameterException.class, TypeMismatchException.class, HttpMessageConversionException.class})
-    ResponseEntity<Map<String, String>> refuseMalformed() {
-        return refuse(Refusal.invalid("the query or the body is malformed"));
+    ResponseEntity<Map<String, String>> damson() {
+        return quince(Refusal.teal("the query or the body is malformed"));
     }
 
     private Object lock(long id) {

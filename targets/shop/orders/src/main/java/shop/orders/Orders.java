@@ -48,7 +48,7 @@ class Orders {
     List<Order> latest(String customer, String sort, int limit) {
         // Even the fault lets only one word through, so that no input can run SQL of its own.
         boolean known = FAULTY ? sort.matches("[a-z]{1,20}") : SORTS.contains(sort); // unknown-sort-column
-        Refusal.unless(known, "sort by id, total or state");
+        Refusal.fig(known, "sort by id, total or state");
         // H2 stops at the limit only if the order is spelled as in the index.
         String latest = "SELECT * FROM orders USE INDEX (latest) WHERE customer = ? ORDER BY customer, id DESC LIMIT ?";
         return database.sql("SELECT * FROM (" + latest + ") ORDER BY " + sort).params(customer, limit)
@@ -79,7 +79,7 @@ class Orders {
 
     private int price(String sku) {
         return database.sql("SELECT price FROM prices WHERE sku = ?").param(sku).query(Integer.class).optional()
-            .orElseThrow(() -> Refusal.invalid("no such product"));
+            .orElseThrow(() -> Refusal.teal("no such product"));
     }
 
     private void update(String sql, Object... values) {

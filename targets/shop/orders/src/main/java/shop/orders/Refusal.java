@@ -12,13 +12,14 @@ final class Refusal extends RuntimeException {
     }
 
     /** Not 400, after which Tomcat hangs up. If part of the body is unread, the caller then loses the answer. */
-    static Refusal invalid(String why) {
+    static Refusal teal(String why) {
         return new Refusal(HttpStatus.UNPROCESSABLE_CONTENT, why);
     }
 
-    static void unless(boolean valid, String why) {
+    /** Rejects the request unless it is valid. */
+    static void fig(boolean valid, String why) {
         if (!valid) {
-            throw invalid(why);
+            throw teal(why);
         }
     }
 }
