@@ -10,7 +10,7 @@ use spanfuzz_observation::text::{one_line, truncate};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Symptom;
-use crate::site::{EdgeHistory, Site, SpanPath, Suspect, VaryingTokens, Wording, first_words, wording};
+use crate::site::{EdgeHistory, RuntimeError, Site, SpanPath, Suspect, VaryingTokens, Wording, first_words, wording};
 
 /// A response that takes this long makes its fault expensive to run again.
 const LONG_RESPONSE: Duration = Duration::from_secs(1);
@@ -40,6 +40,7 @@ pub struct Fault {
     pub time_limit: Option<Duration>,
     /// The value that an `[[error-codes]]` rule matched, not yet redacted.
     pub error_code: Option<MatchedCode>,
+    pub runtime_error: Option<RuntimeError>,
     needs_isolation: bool,
     took_long: bool,
     suspects: Vec<Suspect>,
@@ -173,6 +174,7 @@ impl Fault {
             error_code: symptom.error_code,
             needs_isolation: symptom.needs_isolation,
             took_long: exchange.took >= LONG_RESPONSE,
+            runtime_error: symptom.site.runtime_error,
             suspects: symptom.site.suspects,
             error_text,
             error_wording: hash(&[&words]) as u32,
@@ -243,6 +245,9 @@ impl Fault {
         }
         if *self.operation != finding.operation || (self.severity == Severity::Note) != finding.is_note() {
             return false;
+        }
+        if let Some(RuntimeError { name, has_stack: false }) = &self.runtime_error {
+            return finding.kind == self.kind && finding.message.contains(name);
         }
         if let Some((now, then)) = spot.zip(finding.spot)
             && hex(fingerprint) == finding.fingerprint

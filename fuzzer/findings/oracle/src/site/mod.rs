@@ -19,7 +19,7 @@ use spanfuzz_observation::{Call, Exchange, Location, Log};
 
 pub use anchor::Anchor;
 pub use path::SpanPath;
-pub use stack::is_runtime_error;
+pub use stack::{RuntimeError, is_runtime_error};
 pub use suspect::{EdgeHistory, Suspect};
 pub(crate) use varying::VaryingTokens;
 pub use wording::{WORDING_BYTES, Wording, first_words, wording};
@@ -47,6 +47,7 @@ pub struct Site {
     pub wording: Option<Wording>,
     /// What it has in common with the faults that may have the same cause. It may be empty.
     pub cause: String,
+    pub runtime_error: Option<RuntimeError>,
 }
 
 impl Site {

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use spanfuzz_observation::{Location, Panic};
 
 use super::frame::{Frame, frames, is_exception, root_cause};
+use super::trail::Trail;
 use super::{Anchor, Site, SpanPath};
 
 /// The most nested helpers that are skipped.
@@ -60,6 +61,14 @@ pub fn is_runtime_error(message: &str) -> bool {
     runtime_error(message).is_some()
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RuntimeError {
+    /// Its type, or the start of its message.
+    pub name: String,
+    /// The JVM stops filling in the stack of an error that one place has thrown very often.
+    pub has_stack: bool,
+}
+
 /// A frame in instrumented code.
 pub(super) struct ServiceFrame<'a> {
     /// The file, as edge keys name it.
@@ -105,7 +114,7 @@ pub(super) fn own_frames<'a>(
 
 impl Site {
     /// Returns the site of an exception that the service caught, if its stack passes through the service's code.
-    pub(super) fn of_exception(stack: &str, path: &SpanPath) -> Option<Self> {
+    pub(super) fn of_exception<'a>(stack: &str, path: &'a SpanPath<'a>) -> Option<Self> {
         if !is_exception(stack) {
             return None;
         }
@@ -114,17 +123,33 @@ impl Site {
         Some(Self::of_panic(&Panic { message, stack: stack.into() }, path))
     }
 
-    pub fn of_panic(panic: &Panic, path: &SpanPath) -> Self {
+    pub fn of_panic<'a>(panic: &Panic, path: &'a SpanPath<'a>) -> Self {
         Self::of_stack(panic, runtime_error(&panic.message), path)
     }
 
     /// Returns the site of what the agent knows to be a runtime error.
-    pub fn of_handled(error: &Panic, path: &SpanPath) -> Self {
+    pub fn of_handled<'a>(error: &Panic, path: &'a SpanPath<'a>) -> Self {
         Self::of_stack(error, runtime_error(&error.message).or(Some("other")), path)
     }
 
     /// `class` is that of a runtime error.
-    fn of_stack(panic: &Panic, class: Option<&str>, path: &SpanPath) -> Self {
+    fn of_stack<'a>(panic: &Panic, class: Option<&str>, path: &'a SpanPath<'a>) -> Self {
+        let Some(name) = root_cause(&panic.message).split(':').next().filter(|_| class.is_some()) else {
+            return Self::of_frames(panic, class, path);
+        };
+        let root = panic.stack.rsplit("Caused by: ").next().unwrap_or_default();
+        let has_stack = !name.starts_with("java.") || root.contains("\tat ");
+        let mut site = None;
+        if !has_stack {
+            let mut trail = Trail::new(path, Vec::new());
+            trail.add_exits(0..path.end());
+            site = trail.into_site().map(|site| Self { detail: name.into(), ..site });
+        }
+        let site = site.unwrap_or_else(|| Self::of_frames(panic, class, path));
+        Self { runtime_error: Some(RuntimeError { name: name.into(), has_stack }), ..site }
+    }
+
+    fn of_frames(panic: &Panic, class: Option<&str>, path: &SpanPath) -> Self {
         let frames = frames(&panic.stack);
         let mut own = own_frames(&frames, path);
         // The message of a runtime error describes only the bad value.

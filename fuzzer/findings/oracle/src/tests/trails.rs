@@ -253,6 +253,20 @@ fn a_handled_runtime_error_is_one_finding_behind_any_status() {
 }
 
 #[test]
+fn runtime_errors_whose_stacks_the_jvm_left_out_are_told_apart_by_their_edges() {
+    let mut service = Service::default();
+    let [whole, bare, other] = [("add", "\tat a.Api.add(Api.java:16)"), ("add", ""), ("edit", "")].map(|(method, at)| {
+        let mut span = java_span(&mut service.fixture, 500, &format!("Api.{method}:15"));
+        let message = "java.lang.NullPointerException".to_owned();
+        span.panics.push(Panic { stack: format!("{message}\n{at}"), message });
+        service.fault(exchange(&format!("POST /{method}"), "500", [span]))
+    });
+    assert_distinct(&[&bare, &other]);
+    let finding = finding_of(&whole, &service.fixture);
+    assert!(bare.is(&finding) && !other.is(&finding));
+}
+
+#[test]
 fn a_stored_finding_is_recognised_after_an_edit_and_under_a_former_id() {
     let mut service = Service::default();
     let fault = service.fails_in_helper("GET /a", "a:10 a:12", "a:13");

@@ -20,12 +20,31 @@ use crate::gauge::Active;
 /// How often a sequence is sent to get two more examples of its error.
 const MAX_REPEATS: usize = 4;
 
+const MAX_THROWN: usize = 10_000;
+
 #[derive(Default)]
 pub struct Grouping {
     pub history: EdgeHistory,
     /// The IDs whose errors have been repeated, and whether that has finished.
     repeated: AHashMap<u64, bool>,
     reported: AHashMap<u64, Reported>,
+    /// The runtime errors that each operation has thrown with a stack.
+    thrown: AHashSet<(Operation, String)>,
+}
+
+impl Grouping {
+    /// The JVM leaves out a stack only after it has given it many times, so such an error is probably known.
+    fn is_repeat_without_stack(&mut self, fault: &Fault) -> bool {
+        let Some(error) = &fault.runtime_error else { return false };
+        let key = (fault.operation.clone(), error.name.clone());
+        if !error.has_stack {
+            return self.thrown.contains(&key);
+        }
+        if self.thrown.len() < MAX_THROWN {
+            self.thrown.insert(key);
+        }
+        false
+    }
 }
 
 /// What the supervisor has been told about one fault.
@@ -67,6 +86,9 @@ pub fn start<B: Backend>(
 ) {
     let mut ready = Vec::new();
     for fault in faults.into_iter().filter(|fault| fault.severity != Severity::Note) {
+        if runner.grouping.borrow_mut().is_repeat_without_stack(&fault) {
+            continue;
+        }
         let id = fault.signature.id;
         let is_new = runner.context.corpus.borrow_mut().objective().is_new(&fault);
         if !(is_new && fault.is_identified_by_wording() && runner.is_running()) {
