@@ -143,11 +143,7 @@ impl Findings {
             finding.found_after = known.finding.found_after;
             finding.related.clone_from(&known.finding.related);
             // The stored location has been compared with other runs, and that of a confirmation has not.
-            let mut earlier = known.finding.sighting();
-            if finding.location.as_ref().is_some_and(|location| !location.is_guess) {
-                earlier.location = None;
-            }
-            finding.absorb(&earlier);
+            finding.absorb(&known.finding.sighting());
             was_announced = known.is_announced;
         }
         if let Some(sighting) = self.early.remove(&finding.id) {

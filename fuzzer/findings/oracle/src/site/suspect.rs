@@ -66,7 +66,9 @@ struct Uses {
 }
 
 impl EdgeHistory {
-    pub fn record(&mut self, run: &Observation) {
+    /// Returns whether the run showed anything that may move a location.
+    pub fn record(&mut self, run: &Observation) -> bool {
+        let mut has_changed = false;
         for exchange in &run.exchanges {
             let operation = hash(&exchange.step.operation);
             for span in &exchange.trace.spans {
@@ -77,15 +79,18 @@ impl EdgeHistory {
                         self.edges.resize(edge as usize + 1, Uses::default());
                     }
                     let uses = &mut self.edges[edge as usize];
+                    let before = (uses.has_passed, uses.is_shared);
                     uses.has_passed |= has_passed;
                     // A mutated path may reach another operation's handler, but it seldom succeeds there.
                     if has_passed || span.error_site.is_some() || !is_clean {
                         uses.is_shared |= uses.operation != 0 && uses.operation != operation;
                         uses.operation = operation;
                     }
+                    has_changed |= before != (uses.has_passed, uses.is_shared);
                 }
             }
         }
+        has_changed
     }
 
     fn uses(&self, edge: EdgeId) -> Uses {

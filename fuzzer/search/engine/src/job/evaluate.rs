@@ -80,7 +80,7 @@ pub fn offer<B: Backend>(runner: &Runner<B>, stable: &Stable, origin: Origin) ->
     if origin.is_seed {
         runner.controls.borrow_mut().learn(last_run, &runner.faults(last_run), true);
     }
-    runner.grouping.borrow_mut().history.record(last_run);
+    group::learn(runner, last_run);
     let observer = RunObserver::of_stable(features.clone(), origin, Some(last_run));
     let operation = last_operation(sequence);
     let Some(id) = runner.context.corpus.borrow_mut().offer(sequence.clone(), observer) else {
@@ -114,7 +114,7 @@ fn check<B: Backend>(
     confirm::report_notes(runner, &faults, run, is_seed);
     // Only a run with something new can add much to the history, and that keeps it off the path of most runs.
     if is_seed || novelty.has_coverage || novelty.has_fault {
-        runner.grouping.borrow_mut().history.record(run);
+        group::learn(runner, run);
     }
     if !faults.is_empty() {
         group::start(runner, faults, &input.0, run, is_seed);

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_executor::{Execute, ObjectSource};
 use spanfuzz_ir::{Operation, Sequence};
-use spanfuzz_observation::{Absorbed, Location, Observation, Severity, Sighting};
+use spanfuzz_observation::{Absorbed, Observation, Severity, Sighting};
 use spanfuzz_oracle::Fault;
 use spanfuzz_oracle::site::EdgeHistory;
 
@@ -24,7 +24,7 @@ const MAX_THROWN: usize = 10_000;
 
 #[derive(Default)]
 pub struct Grouping {
-    pub history: EdgeHistory,
+    history: EdgeHistory,
     /// The IDs whose errors have been repeated, and whether that has finished.
     repeated: AHashMap<u64, bool>,
     reported: AHashMap<u64, Reported>,
@@ -48,15 +48,19 @@ impl Grouping {
 }
 
 /// What the supervisor has been told about one fault.
-#[derive(Default)]
 struct Reported {
+    /// Its first occurrence, with the location that was last reported.
+    fault: Fault,
     operations: AHashSet<Operation>,
     wordings: AHashSet<u32>,
     in_seeds: bool,
-    location: Option<Location>,
 }
 
 impl Reported {
+    fn new(fault: &Fault) -> Self {
+        Self { fault: fault.clone(), operations: AHashSet::new(), wordings: AHashSet::new(), in_seeds: false }
+    }
+
     /// Returns whether this occurrence adds anything.
     fn add(&mut self, fault: &Fault, in_seeds: bool) -> bool {
         let mut is_new = in_seeds && !self.in_seeds;
@@ -67,13 +71,27 @@ impl Reported {
         if self.wordings.len() < Absorbed::MAX_MESSAGES {
             is_new |= self.wordings.insert(fault.error_wording());
         }
-        let is_better = |new: &Location| self.location.as_ref().is_none_or(|old| old.is_guess && !new.is_guess);
-        if fault.location.as_ref().is_some_and(is_better) {
-            self.location.clone_from(&fault.location);
-            is_new = true;
-        }
         is_new
     }
+}
+
+/// Adds a run to the evidence, and reports the known faults whose locations it moves.
+pub fn learn<B: Backend>(runner: &Runner<B>, run: &Observation) {
+    let Grouping { history, reported, .. } = &mut *runner.grouping.borrow_mut();
+    if !history.record(run) {
+        return;
+    }
+    for (&id, Reported { fault, .. }) in reported {
+        let before = fault.location.clone();
+        fault.locate(history);
+        if fault.location != before {
+            emit(runner, id, Sighting { location: fault.location.clone(), ..Sighting::default() });
+        }
+    }
+}
+
+fn emit<B: Backend>(runner: &Runner<B>, id: u64, sighting: Sighting) {
+    runner.context.emit(Event::Sighting { id: format!("{id:016x}"), sighting });
 }
 
 /// Starts to confirm the new faults of a run, and reports what the run adds to the known ones.
@@ -128,10 +146,11 @@ fn report<B: Backend>(
 
     for fault in &faults {
         let Some(id) = runner.context.corpus.borrow_mut().objective().finding_of(fault) else { continue };
-        if runner.grouping.borrow_mut().reported.entry(id).or_default().add(fault, in_seeds) {
+        let mut grouping = runner.grouping.borrow_mut();
+        let reported = grouping.reported.entry(id).or_insert_with(|| Reported::new(fault));
+        if reported.add(fault, in_seeds) {
             let absorbed = fault.absorbed(|text| runner.backend.redact(text, run));
-            let sighting = Sighting { absorbed, in_seeds, location: fault.location.clone() };
-            runner.context.emit(Event::Sighting { id: format!("{id:016x}"), sighting });
+            emit(runner, id, Sighting { absorbed, in_seeds, location: reported.fault.location.clone() });
         }
     }
 }
