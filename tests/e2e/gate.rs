@@ -160,9 +160,8 @@ fn after_a_rebuild_of_the_shop_only_its_new_fault_fails() {
 
     // The new log statement takes the exact place of the known one in their function, and everything below it moves.
     let known = "\tif faulty && wanted.channel";
-    let new = format!(
-        "\tif wanted.channel == \"attic\" {{\n\t\tlime(\"the attic is locked\")\n\t}}\n{known}"
-    );
+    let new =
+        format!("\tif wanted.channel == \"attic\" {{\n\t\tlime(\"the attic is locked\")\n\t}}\n{known}");
     let catalog = read(&work, "gateway/catalog.go").replace(known, &new);
     work.write("gateway/catalog.go", format!("{}{catalog}", "// More lines.\n".repeat(17)));
     let ran = gated(&build()).exits(1).says("FAILED: 1 new finding, 4 known");

@@ -220,7 +220,8 @@ fn a_finding_and_a_baseline_entry_of_the_first_release_pass_to_the_fault_that_th
     let (folder, old_id) = (work.stored("findings").remove(0), "00000000000000aa");
     let mut finding = work.findings().remove(0);
     let new_id = finding["id"].take();
-    (finding["id"], finding["fingerprint"], finding["family"]) = (old_id.into(), old_id.into(), old_id.into());
+    (finding["id"], finding["fingerprint"], finding["family"]) =
+        (old_id.into(), old_id.into(), old_id.into());
     for field in ["grouping", "absorbed", "varying", "cause", "related"] {
         finding.as_object_mut().unwrap().remove(field);
     }

@@ -8,7 +8,18 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::Day;
 
 const KEYS: [&str; 12] = [
-    "id", "kind", "service", "operation", "file", "message", "spot", "gist", "grouping", "in-seeds", "reason", "expires",
+    "id",
+    "kind",
+    "service",
+    "operation",
+    "file",
+    "message",
+    "spot",
+    "gist",
+    "grouping",
+    "in-seeds",
+    "reason",
+    "expires",
 ];
 
 /// The words that [`gist`] hashes in place of [`NEEDS_EARLIER_WRITES`]. Stored baselines have the hash of these words,

@@ -17,7 +17,15 @@ fn fault(function: u64, offset: u64, wording: u32) -> Finding {
 
 fn without_agent(id: &str, message: &str) -> Finding {
     let (id, kind, operation) = (id.repeat(16), "server-error".into(), "GET /a".into());
-    Finding { fingerprint: id.clone(), id, kind, operation, message: message.into(), grouping: GROUPING, ..Finding::default() }
+    Finding {
+        fingerprint: id.clone(),
+        id,
+        kind,
+        operation,
+        message: message.into(),
+        grouping: GROUPING,
+        ..Finding::default()
+    }
 }
 
 /// Returns a baseline of these findings, after writing it out and parsing it again.

@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use spanfuzz_ir::{Operation, StepId};
-use spanfuzz_observation::{
-    Absorbed, EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, MatchedCode, Severity, Span,
-};
 use spanfuzz_observation::text::{one_line, truncate};
+use spanfuzz_observation::{
+    Absorbed, EdgeTable, Exchange, FaultPosition, Finding, FindingKind, Level, Location, MatchedCode,
+    Severity, Span,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Symptom;
-use crate::site::{EdgeHistory, RuntimeError, Site, SpanPath, Suspect, VaryingTokens, Wording, first_words, wording};
+use crate::site::{
+    EdgeHistory, RuntimeError, Site, SpanPath, Suspect, VaryingTokens, Wording, first_words, wording,
+};
 
 /// A response that takes this long makes its fault expensive to run again.
 const LONG_RESPONSE: Duration = Duration::from_secs(1);
@@ -188,7 +191,12 @@ impl Fault {
         let fault = |service: Option<&str>, site, cause: String| {
             let message = format!("the service died; {cause}");
             let symptom = Symptom::at(site, FindingKind::Death, Severity::Critical, last, message);
-            Self::new(Symptom { status: 0, ..symptom }, service.map(String::from), last, &VaryingTokens::default())
+            Self::new(
+                Symptom { status: 0, ..symptom },
+                service.map(String::from),
+                last,
+                &VaryingTokens::default(),
+            )
         };
         for span in &last.trace.spans {
             let name = &**edges.name(span.service);

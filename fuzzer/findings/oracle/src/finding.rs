@@ -1,7 +1,8 @@
 //! Turns a fault into a finding that can be stored and shown, with no secret in it.
 
 use spanfuzz_observation::{
-    EdgeTable, FORMAT, GROUPING, Finding, FindingCall, FindingStep, MatchedCode, Observation, ROOT_CALL, Trace,
+    EdgeTable, FORMAT, Finding, FindingCall, FindingStep, GROUPING, MatchedCode, Observation, ROOT_CALL,
+    Trace,
 };
 use spanfuzz_redact::Redactor;
 

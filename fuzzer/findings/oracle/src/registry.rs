@@ -37,7 +37,8 @@ pub struct Probes {
 
 impl Default for Oracles {
     fn default() -> Self {
-        let mut oracles = Self { registered: Arc::default(), silence: Arc::default(), varying: Arc::default() };
+        let mut oracles =
+            Self { registered: Arc::default(), silence: Arc::default(), varying: Arc::default() };
         builtin::register(&mut oracles);
         oracles
     }

@@ -124,7 +124,8 @@ mod tests {
         assert_eq!(checkout.find(root.path().join("a/main.go").to_str().unwrap()), Some("a/main.go"));
         assert_eq!(["main.go", "net/http/server.go", ""].map(|name| checkout.find(name)), [None; 3]);
 
-        let excerpt = |line| checkout.lines_around(&Location { file: "a/main.go".into(), line, is_guess: false });
+        let excerpt =
+            |line| checkout.lines_around(&Location { file: "a/main.go".into(), line, is_guess: false });
         assert_eq!(excerpt(1).last(), Some(&SourceLine { number: 4, text: "four".into() }));
         assert!(excerpt(0).is_empty() && excerpt(6).is_empty() && excerpt(u64::MAX).is_empty());
     }
@@ -138,7 +139,11 @@ mod tests {
         let checkout = Checkout::new(&at("in"));
         let [outside, same_name] = ["out/b.go", "out/own.go"].map(|path| at(path).display().to_string());
         for file in ["notes.txt", ".hidden/a.go", "../out/b.go", "link/b.go", "c.go", &outside, &same_name] {
-            assert_eq!(checkout.lines_around(&Location { file: file.into(), line: 1, is_guess: false }), [], "{file}");
+            assert_eq!(
+                checkout.lines_around(&Location { file: file.into(), line: 1, is_guess: false }),
+                [],
+                "{file}"
+            );
         }
     }
 }

@@ -198,8 +198,12 @@ mod tests {
 
     #[test]
     fn related_findings_are_ranked_together() {
-        let finding =
-            |id: &str, severity, location| Finding { id: id.into(), severity, location, ..Finding::default() };
+        let finding = |id: &str, severity, location| Finding {
+            id: id.into(),
+            severity,
+            location,
+            ..Finding::default()
+        };
         let mut findings = [
             finding("a", Severity::High, at(1, false)),
             finding("b", Severity::Medium, at(2, false)),

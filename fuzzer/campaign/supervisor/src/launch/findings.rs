@@ -125,7 +125,13 @@ impl Findings {
             *is_seen = false;
             return None;
         }
-        if self.by_id.get(id)?.status > status { None } else { self.by_id.remove(id) }
+        if self.by_id.get(id)?.status > status {
+            return None;
+        }
+        let withdrawn = self.by_id.remove(id)?;
+        // Its client will not report the same sightings again if the fault is confirmed later.
+        self.keep_early(id, &withdrawn.finding.sighting());
+        Some(withdrawn)
     }
 
     /// Writes a finding over any earlier report of its fault, and keeps the time at which that was first found.
@@ -163,10 +169,16 @@ impl Findings {
             if finding.absorb(&sighting) {
                 folder.update_finding(finding)?;
             }
-        } else if self.early.len() < MAX_EARLY_SIGHTINGS || self.early.contains_key(id) {
-            self.early.entry(id.into()).or_default().merge(&sighting);
+        } else {
+            self.keep_early(id, &sighting);
         }
         Ok(())
+    }
+
+    fn keep_early(&mut self, id: &str, sighting: &Sighting) {
+        if self.early.len() < MAX_EARLY_SIGHTINGS || self.early.contains_key(id) {
+            self.early.entry(id.into()).or_default().merge(sighting);
+        }
     }
 
     /// Records that today's rules give a fault the same ID as the earlier release that stored it.
@@ -185,8 +197,11 @@ impl Findings {
         if has_own_entry || !new.reproduced || new.is_note() {
             return Ok(None);
         }
-        let describes = |old: &&Finding| old.id != new.id && old.as_former().is_some_and(|it| it.describes(new));
-        let Some(former) = self.all().filter(|old| !old.is_note()).find(describes).cloned() else { return Ok(None) };
+        let describes =
+            |old: &&Finding| old.id != new.id && old.as_former().is_some_and(|it| it.describes(new));
+        let Some(former) = self.all().filter(|old| !old.is_note()).find(describes).cloned() else {
+            return Ok(None);
+        };
         folder.remove_finding(&former)?;
         self.by_id.remove(&former.id);
         Ok(Some(former))

@@ -40,7 +40,14 @@ struct Version {
 
 impl Version {
     fn of(finding: &Finding, status: FindingStatus) -> Self {
-        Self { is_note: finding.is_note(), is_fixed: finding.fixed, status, size: reproduction_size(finding), in_seeds: finding.in_seeds, absorbed: finding.absorbed.clone() }
+        Self {
+            is_note: finding.is_note(),
+            is_fixed: finding.fixed,
+            status,
+            size: reproduction_size(finding),
+            in_seeds: finding.in_seeds,
+            absorbed: finding.absorbed.clone(),
+        }
     }
 }
 
@@ -54,7 +61,13 @@ impl FindingMerger {
     pub fn new(out: &Path, findings: &Findings) -> Self {
         let shared =
             findings.by_id.iter().map(|(id, own)| (id.clone(), Version::of(&own.finding, own.status)));
-        Self { out: out.into(), pending: BTreeMap::new(), shared: shared.collect(), sightings: BTreeMap::new(), needs_apply: true }
+        Self {
+            out: out.into(),
+            pending: BTreeMap::new(),
+            shared: shared.collect(),
+            sightings: BTreeMap::new(),
+            needs_apply: true,
+        }
     }
 
     /// A report about other builds can add a fault, but cannot change one that this node already knows.

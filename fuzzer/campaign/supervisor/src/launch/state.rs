@@ -84,7 +84,8 @@ impl<'a> CampaignState<'a> {
             finding.found_after = former.found_after;
             self.builds.record.untried.remove(&former.id);
             self.folder.put_builds(&self.builds.record)?;
-            self.notifier.notice(format!("the finding {} of an earlier release is now {}", former.id, finding.id));
+            self.notifier
+                .notice(format!("the finding {} of an earlier release is now {}", former.id, finding.id));
         }
         finding.known = self.findings.baseline_reason(&finding, gate);
         if let Some(new) = self.findings.add(finding, sequence, status, &self.folder)? {

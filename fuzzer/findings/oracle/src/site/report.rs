@@ -156,7 +156,11 @@ impl Site {
 /// Reads the callers of a log statement from the order of edges. A function that does no work of its own, and that a
 /// branch led into, may be logging for the function of that branch. Returns `None` if the statement logs whatever it
 /// is given, and no branch shows for whom.
-fn callers_without_stack<'a>(log: &Log, path: &'a SpanPath<'a>, ends_request: bool) -> Option<Vec<Caller<'a>>> {
+fn callers_without_stack<'a>(
+    log: &Log,
+    path: &'a SpanPath<'a>,
+    ends_request: bool,
+) -> Option<Vec<Caller<'a>>> {
     let hits = path.hits();
     let entry = hits[path.before(&log.file, log.line)?].entry;
     let mut callers = vec![Caller::new(path, entry, log.line, reach(path, entry, log.line))];

@@ -200,7 +200,8 @@ impl Site {
     }
 
     fn of_frame(frame: &ServiceFrame) -> Self {
-        let location = (frame.line > 0).then(|| Location { file: frame.file.into(), line: frame.line, is_guess: false });
+        let location =
+            (frame.line > 0).then(|| Location { file: frame.file.into(), line: frame.line, is_guess: false });
         Self { location, ..Self::named(frame.name()) }
     }
 

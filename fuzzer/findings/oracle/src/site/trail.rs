@@ -101,7 +101,8 @@ impl<'a> Trail<'a> {
             }
             // Middleware may have done the same with the error of its handler.
             if hits[at].taken {
-                self.exits.extend(outer.sources().into_iter().flat_map(|call| Exits::of_call(self.path, call)));
+                self.exits
+                    .extend(outer.sources().into_iter().flat_map(|call| Exits::of_call(self.path, call)));
             }
         }
         self.exits.len() > before

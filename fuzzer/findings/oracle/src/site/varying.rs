@@ -39,7 +39,8 @@ impl VaryingTokens {
         }
         let mut templates = self.templates.write().unwrap_or_else(PoisonError::into_inner);
         let known = templates.entry(length).or_default();
-        if template.contains(&None) && !known.contains(&template) && known.len() < MAX_TEMPLATES_OF_ONE_LENGTH {
+        if template.contains(&None) && !known.contains(&template) && known.len() < MAX_TEMPLATES_OF_ONE_LENGTH
+        {
             known.push(template);
         }
     }

@@ -14,8 +14,8 @@ use serde::Deserialize;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{ProtocolId, Step, StepId, Value};
 use spanfuzz_observation::{
-    Body, Call, EdgeId, EdgeKey, EdgeTable, Exchange, Failure, Finding, Level, Log, Observation, Panic, Payload, Span,
-    Trace,
+    Body, Call, EdgeId, EdgeKey, EdgeTable, Exchange, Failure, Finding, Level, Log, Observation, Panic,
+    Payload, Span, Trace,
 };
 
 use crate::{Config, Consistency, Error, ErrorCode, Fault, Oracles, Silence};
@@ -123,7 +123,9 @@ fn exchange(request: &str, response: &str, spans: impl IntoIterator<Item = Span>
 /// A frame is `function:line`. A function with a `/` is in a library.
 fn go_stack(frames: &str) -> String {
     let stack = frames.split_whitespace().map(|frame| match frame.split_once(':').unwrap() {
-        (function, line) if function.contains('/') => format!("{function}()\n\t/mod/lib/lib.go:{line} +0x1\n"),
+        (function, line) if function.contains('/') => {
+            format!("{function}()\n\t/mod/lib/lib.go:{line} +0x1\n")
+        }
         (function, line) => format!("main.{function}(0x1)\n\t/home/app/main.go:{line} +0x1\n"),
     });
     stack.collect()

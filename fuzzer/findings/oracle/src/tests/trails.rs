@@ -107,8 +107,14 @@ fn a_function_that_fails_for_several_handlers_is_one_site() {
 #[test]
 fn a_helper_that_tests_the_error_for_its_callers_is_not_their_site() {
     let mut service = Service::default();
-    let [one, other] = [("a:10 save:60 save:62", "a:12"), ("b:40 load:70 load:72", "b:42")]
-        .map(|(edges, frame)| service.fails(frame.replace(':', " /").as_str(), &format!("{edges} yak:90 yak:91"), &format!("yak:92 {frame}")));
+    let [one, other] =
+        [("a:10 save:60 save:62", "a:12"), ("b:40 load:70 load:72", "b:42")].map(|(edges, frame)| {
+            service.fails(
+                frame.replace(':', " /").as_str(),
+                &format!("{edges} yak:90 yak:91"),
+                &format!("yak:92 {frame}"),
+            )
+        });
     assert_distinct(&[&one, &other]);
 }
 
@@ -117,7 +123,11 @@ fn a_writer_that_a_library_calls_back_is_not_the_site() {
     for writer in ["yak:90", "yak:90 yak:91"] {
         let mut service = Service::default();
         let [one, other] = [("a:10 a:12", "a:13"), ("a:10 a:12? a:15", "a:16")].map(|(edges, frame)| {
-            service.fails("GET /a", &format!("{edges} {writer}"), &format!("yak:92 x.test/lib.Render:4 {frame}"))
+            service.fails(
+                "GET /a",
+                &format!("{edges} {writer}"),
+                &format!("yak:92 x.test/lib.Render:4 {frame}"),
+            )
         });
         assert_distinct(&[&one, &other]);
     }
@@ -255,12 +265,13 @@ fn a_handled_runtime_error_is_one_finding_behind_any_status() {
 #[test]
 fn runtime_errors_whose_stacks_the_jvm_left_out_are_told_apart_by_their_edges() {
     let mut service = Service::default();
-    let [whole, bare, other] = [("add", "\tat a.Api.add(Api.java:16)"), ("add", ""), ("edit", "")].map(|(method, at)| {
-        let mut span = java_span(&mut service.fixture, 500, &format!("Api.{method}:15"));
-        let message = "java.lang.NullPointerException".to_owned();
-        span.panics.push(Panic { stack: format!("{message}\n{at}"), message });
-        service.fault(exchange(&format!("POST /{method}"), "500", [span]))
-    });
+    let [whole, bare, other] =
+        [("add", "\tat a.Api.add(Api.java:16)"), ("add", ""), ("edit", "")].map(|(method, at)| {
+            let mut span = java_span(&mut service.fixture, 500, &format!("Api.{method}:15"));
+            let message = "java.lang.NullPointerException".to_owned();
+            span.panics.push(Panic { stack: format!("{message}\n{at}"), message });
+            service.fault(exchange(&format!("POST /{method}"), "500", [span]))
+        });
     assert_distinct(&[&bare, &other]);
     let finding = finding_of(&whole, &service.fixture);
     assert!(bare.is(&finding) && !other.is(&finding));
@@ -298,7 +309,8 @@ fn any_path_and_any_stack_give_a_site_without_a_panic() {
         let mut span = service.fixture.span("app", 1, 500, &edges);
         span.edges.iter_mut().for_each(|edge| edge.1 = rng.u8(1..3));
         let edges_before = rng.usize(..=span.edges.len());
-        span.error_site = rng.bool().then(|| ErrorSite { status: 500, stack: go_stack(&frames), edges_before });
+        span.error_site =
+            rng.bool().then(|| ErrorSite { status: 500, stack: go_stack(&frames), edges_before });
         if rng.bool() {
             span = span.logs(rng.u64(..30), "it failed").change(|it| it.logs[0].stack = go_stack(&logged));
         }

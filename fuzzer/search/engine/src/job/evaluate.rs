@@ -117,7 +117,7 @@ fn check<B: Backend>(
         group::learn(runner, run);
     }
     if !faults.is_empty() {
-        group::start(runner, faults, &input.0, run, is_seed);
+        group::start(runner, faults, run, is_seed);
     }
     if !novelty.has_coverage {
         trace!(operation = %last_operation(&input.0), "input dropped: it has no new coverage");

@@ -6,14 +6,13 @@ use std::rc::Rc;
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_executor::{Execute, ObjectSource};
 use spanfuzz_ir::{Operation, Sequence};
-use spanfuzz_observation::{Absorbed, Observation, Severity, Sighting};
+use spanfuzz_observation::{Absorbed, FindingStatus, Observation, Severity, Sighting};
 use spanfuzz_oracle::Fault;
 use spanfuzz_oracle::site::EdgeHistory;
 
 use super::confirm;
 use super::runner::Runner;
 use crate::backend::Backend;
-use crate::components::observer::faults;
 use crate::event::Event;
 use crate::gauge::Active;
 
@@ -95,13 +94,7 @@ fn emit<B: Backend>(runner: &Runner<B>, id: u64, sighting: Sighting) {
 }
 
 /// Starts to confirm the new faults of a run, and reports what the run adds to the known ones.
-pub fn start<B: Backend>(
-    runner: &Rc<Runner<B>>,
-    faults: Vec<Fault>,
-    sequence: &Sequence,
-    run: &Observation,
-    in_seeds: bool,
-) {
+pub fn start<B: Backend>(runner: &Rc<Runner<B>>, faults: Vec<Fault>, run: &Observation, in_seeds: bool) {
     let mut ready = Vec::new();
     for fault in faults.into_iter().filter(|fault| fault.severity != Severity::Note) {
         if runner.grouping.borrow_mut().is_repeat_without_stack(&fault) {
@@ -121,20 +114,14 @@ pub fn start<B: Backend>(
             Some(false) | None => {
                 runner.grouping.borrow_mut().repeated.insert(id, false);
                 let counted = runner.priorities.pending_faults.start();
-                runner.spawn(repeat(runner.clone(), fault, sequence.clone(), run.clone(), in_seeds, counted));
+                runner.spawn(repeat(runner.clone(), fault, run.clone(), in_seeds, counted));
             }
         }
     }
-    report(runner, ready, sequence, run, in_seeds);
+    report(runner, ready, run, in_seeds);
 }
 
-fn report<B: Backend>(
-    runner: &Rc<Runner<B>>,
-    mut faults: Vec<Fault>,
-    sequence: &Sequence,
-    run: &Observation,
-    in_seeds: bool,
-) {
+fn report<B: Backend>(runner: &Rc<Runner<B>>, mut faults: Vec<Fault>, run: &Observation, in_seeds: bool) {
     for fault in &mut faults {
         fault.locate(&runner.grouping.borrow().history);
     }
@@ -142,14 +129,16 @@ fn report<B: Backend>(
     faults.retain(|fault| !runner.context.oracles.silences(fault));
     let is_new = |fault: &Fault| runner.context.corpus.borrow_mut().objective().is_new(fault);
     let new = faults.iter().filter(|fault| is_new(fault)).cloned().collect();
-    confirm::start(runner, new, sequence, run, in_seeds);
+    confirm::start(runner, new, run, in_seeds);
 
     for fault in &faults {
         let Some(id) = runner.context.corpus.borrow_mut().objective().finding_of(fault) else { continue };
         let mut grouping = runner.grouping.borrow_mut();
         let reported = grouping.reported.entry(id).or_insert_with(|| Reported::new(fault));
         if reported.add(fault, in_seeds) {
-            let absorbed = fault.absorbed(|text| runner.backend.redact(text, run));
+            let redactor = runner.context.redactor.for_finding(FindingStatus::Seen);
+            let redactor = redactor.for_run(run);
+            let absorbed = fault.absorbed(|text| redactor.text(text));
             emit(runner, id, Sighting { absorbed, in_seeds, location: reported.fault.location.clone() });
         }
     }
@@ -159,16 +148,16 @@ fn report<B: Backend>(
 async fn repeat<B: Backend>(
     runner: Rc<Runner<B>>,
     fault: Fault,
-    mut sequence: Sequence,
     first_run: Observation,
     in_seeds: bool,
     _counted: Active,
 ) {
     let oracles = &runner.context.oracles;
     let same_step = |run: &Observation| {
-        let all = faults(run, oracles, &runner.backend.edges().borrow());
+        let all = runner.faults(run);
         all.into_iter().find(|it| it.step == fault.step && it.signature.family == fault.signature.family)
     };
+    let mut sequence = first_run.as_sent(&Sequence::default());
     if let Some(position) = sequence.steps.iter().position(|step| step.id == fault.step) {
         sequence.steps.truncate(position + 1);
     }
@@ -188,5 +177,5 @@ async fn repeat<B: Backend>(
         }
     }
     runner.grouping.borrow_mut().repeated.insert(fault.signature.id, true);
-    report(&runner, same_step(&first_run).into_iter().collect(), &sequence, &first_run, in_seeds);
+    report(&runner, same_step(&first_run).into_iter().collect(), &first_run, in_seeds);
 }

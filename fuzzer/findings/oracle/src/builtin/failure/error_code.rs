@@ -17,8 +17,22 @@ const SHOWN: usize = 2000;
 
 /// A code that has only these words names no cause. They can keep findings apart, but never merge them.
 const VAGUE_WORDS: [&str; 16] = [
-    "api", "bad", "code", "err", "error", "exception", "fail", "failed", "failure", "fatal", "fault", "internal",
-    "request", "server", "system", "unknown",
+    "api",
+    "bad",
+    "code",
+    "err",
+    "error",
+    "exception",
+    "fail",
+    "failed",
+    "failure",
+    "fatal",
+    "fault",
+    "internal",
+    "request",
+    "server",
+    "system",
+    "unknown",
 ];
 
 pub(super) struct Rule {
