@@ -76,7 +76,7 @@ impl FaultObjective {
         if self.known.len() < MAX_POSTPONED
             && let Some(family) = self.families.get_mut(&fault.signature.family)
         {
-            family.retain(|known| known != headline(fault));
+            family.retain(|member| member.id != fault.signature.id);
         }
         let history = self.known.entry(fault.signature.id).or_default();
         history.attempts = history.attempts.saturating_sub(1);
