@@ -8,9 +8,7 @@ names the binary.
 import argparse
 import json
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
@@ -18,8 +16,8 @@ from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 
-from large import Instance, fresh_instance, run_tool, tool_command
-from rig import HERE, SPANFUZZ, Command, restart_isolated, run
+from large import Instance, build_and_isolate, fresh_instance, run_tool, tool_command
+from rig import SPANFUZZ, Command
 from service_log import READERS, Failure, Line, Reader
 
 # A campaign may use this long after its time to finish its confirmations.
@@ -145,13 +143,8 @@ def main() -> None:
     arguments, flags = parser.parse_known_args()
     if arguments.keep and arguments.keep.exists():
         parser.error(f"{arguments.keep} already exists; give --keep another folder")
-    if not arguments.inside:
-        if "/" in SPANFUZZ:
-            os.environ["SPANFUZZ"] = os.path.abspath(SPANFUZZ)
-        run([HERE.parent / arguments.target / "build"])
-        restart_isolated()
+    build_and_isolate(arguments.target, arguments.inside)
 
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory() as work:
         grade(arguments.target, (arguments.keep or Path(work)).resolve(), arguments.seconds, flags)
 

@@ -149,10 +149,11 @@ def gitea_objects(instance: Instance) -> dict[str, int]:
     return found
 
 
-def clean_up(instance: Instance) -> None:
+def clean_up(instance: Instance) -> Figures:
     command: Command = [SPANFUZZ, "cleanup", "--config", instance.config, "--out", instance.folder / "out"]
     with (instance.folder / "cleanup.log").open("w") as log:
         subprocess.run(command, env=os.environ | instance.credentials, stdout=log, stderr=log, check=False)
+    return {f"{kind} after cleanup": left for kind, left in gitea_objects(instance).items()}
 
 
 def measure(instance: Instance, tool: str, seconds: int, flags: list[str]) -> Figures:
@@ -170,15 +171,21 @@ def measure(instance: Instance, tool: str, seconds: int, flags: list[str]) -> Fi
     }
     if instance.target == "gitea":
         figures |= gitea_objects(instance)
-        if tool == "defaults":
-            clean_up(instance)
-            figures |= {f"{kind} after cleanup": left for kind, left in gitea_objects(instance).items()}
-    (instance.folder / "figures.json").write_text(json.dumps(figures, indent=1) + "\n")
     return figures
 
 
 def line(figures: Figures) -> str:
     return ", ".join(f"{value:,.0f} {name}" for name, value in figures.items())
+
+
+def build_and_isolate(target: str, is_inside: bool) -> None:
+    """Builds the target and restarts the script in a network of its own. It returns only there."""
+    if not is_inside:
+        if "/" in SPANFUZZ:
+            os.environ["SPANFUZZ"] = os.path.abspath(SPANFUZZ)
+        run([HERE.parent / target / "build"])
+        restart_isolated()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def main() -> None:
@@ -195,15 +202,10 @@ def main() -> None:
     if arguments.seconds < 1 or arguments.runs < 1:
         parser.error("--seconds and --runs must be at least 1")
     target, tool = arguments.target, arguments.tool
-    if not arguments.inside:
-        if "/" in SPANFUZZ:
-            os.environ["SPANFUZZ"] = os.path.abspath(SPANFUZZ)
-        run([HERE.parent / target / "build"])
-        if tool == "schemathesis":
-            run([HERE / "install-schemathesis"])
-        restart_isolated()
+    if tool == "schemathesis" and not arguments.inside:
+        run([HERE / "install-schemathesis"])
+    build_and_isolate(target, arguments.inside)
 
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     runs: list[Figures] = []
     with tempfile.TemporaryDirectory() as work:
         for number in range(1, arguments.runs + 1):
@@ -214,7 +216,11 @@ def main() -> None:
                 parser.error(f"{folder} already exists; give --keep another folder")
             seed = [] if any(flag.split("=")[0] == "--seed" for flag in flags) else ["--seed", str(number)]
             with fresh_instance(target, folder) as instance:
-                runs.append(measure(instance, tool, arguments.seconds, seed + flags))
+                figures = measure(instance, tool, arguments.seconds, seed + flags)
+                if (target, tool) == ("gitea", "defaults"):
+                    figures |= clean_up(instance)
+            (folder / "figures.json").write_text(json.dumps(figures, indent=1) + "\n")
+            runs.append(figures)
             print(f"{target}, {tool}, run {number}: {line(runs[-1])}", flush=True)
     # A figure that some run lacks has no median, since leaving out the bad runs would flatter it.
     medians = {name: median(it[name] for it in runs) for name in runs[0] if all(name in it for it in runs)}
