@@ -63,7 +63,8 @@ impl<'a> SeedSteps<'a> {
                     Trust::NotGenerated => step.recorded_status != 0 || !is_generated,
                     Trust::Recorded => step.recorded_status != 0,
                 };
-                let allows_objects = is_from_user && (trust != Trust::Replayed || operation.effect == Effect::Create);
+                let allows_objects =
+                    is_from_user && (trust != Trust::Replayed || operation.effect == Effect::Create);
                 steps.push(SeedStep { seed, step, operation, inputs, is_from_user, allows_objects });
             }
         }

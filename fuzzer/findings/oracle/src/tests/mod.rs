@@ -17,6 +17,7 @@ use spanfuzz_observation::{
     Body, Call, EdgeId, EdgeKey, EdgeTable, Exchange, Failure, Finding, Level, Log, Observation, Panic,
     Payload, Span, Trace,
 };
+use spanfuzz_redact::Redactor;
 
 use crate::{Config, Consistency, Error, ErrorCode, Fault, Oracles, Silence};
 
@@ -132,7 +133,7 @@ fn go_stack(frames: &str) -> String {
 }
 
 fn finding_of(fault: &Fault, fixture: &Fixture) -> Finding {
-    fault.to_finding(&Observation::default(), &fixture.edges, "", str::to_owned)
+    fault.to_finding(&Observation::default(), &fixture.edges, "", &Redactor::default())
 }
 
 trait SpanBuilder: Sized {
