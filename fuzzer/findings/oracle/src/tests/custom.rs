@@ -39,7 +39,7 @@ fn a_custom_fault_becomes_a_redacted_finding_that_only_its_oracle_can_replay() {
     let [fault] = &fixture.oracles.faults(&run, &fixture.edges)[..] else { panic!() };
     let secrets = spanfuzz_redact::Secrets::default();
     secrets.add(b"hunter2");
-    let redactor = spanfuzz_redact::Redactor::new(secrets.into(), Vec::new());
+    let redactor = Redactor::new(secrets.into(), Vec::new());
     let finding = fault.to_finding(&run, &fixture.edges, "target", &redactor);
     let Finding { kind, severity, service, message, steps, .. } = &finding;
     assert_eq!((kind.name(), *severity, steps.len()), ("leaked-key", Severity::High, 2));

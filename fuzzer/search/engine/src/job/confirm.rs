@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use super::evaluate::check_unmutated;
+use super::group;
 use super::judge::{Judge, Reproduction, Verdict};
 use super::outage::NOTABLE_LENGTH;
 use super::report::Report;
@@ -62,7 +63,14 @@ async fn confirm<B: Backend>(runner: Rc<Runner<B>>, mut judge: Judge<B>, first_r
     let fault = judge.fault().clone();
     let (kind, operation, corpus) = (&fault.kind, &fault.operation, &runner.context.corpus);
     debug!(%kind, %operation, "confirming a new fault");
-    match judge.verdict().await {
+    let verdict = judge.verdict().await;
+    if let Some(renamed) = judge.without_varying_tokens() {
+        debug!(%kind, %operation, "the error has a request ID, and is confirmed again without it");
+        judge.report.withdraw();
+        corpus.borrow_mut().objective().postpone(&fault);
+        return group::start(&runner, vec![renamed], &first_run, judge.report.in_seeds);
+    }
+    match verdict {
         Verdict::Reproduced(reproduction) => {
             debug!(%kind, %operation, "the fault reproduced");
             publish(&runner, &mut judge, reproduction).await;

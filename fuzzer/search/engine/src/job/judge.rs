@@ -1,7 +1,7 @@
 //! Decides whether a fault is the doing of its sequence. It repeats the fault's trial for as long as failing controls
 //! make that meaningless, and waits for the service in between.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -70,6 +70,8 @@ pub struct Judge<B: Backend> {
     /// It is false if the operation's own control has turned out to fail for a reason of its own.
     trusts_own_control: bool,
     spacing: Cell<Duration>,
+    /// The last attempt's error, if it had other words than the fault's.
+    reworded: RefCell<Option<Fault>>,
     /// Counts the job as working or as waiting.
     counted: Active,
 }
@@ -85,6 +87,7 @@ impl<B: Backend> Judge<B> {
             control: None,
             trusts_own_control: true,
             spacing: Cell::default(),
+            reworded: RefCell::default(),
             counted: runner.priorities.pending_faults.start(),
         }
     }
@@ -153,6 +156,22 @@ impl<B: Backend> Judge<B> {
     pub async fn retry(&mut self, sequence: &Sequence) -> Trial {
         self.choose_control();
         reproduce(self, sequence, self).await
+    }
+
+    /// Returns the fault under its new ID, if its error has turned out to hold a request ID.
+    pub fn without_varying_tokens(&self) -> Option<Fault> {
+        self.same_error_in(&self.run).filter(|it| it.signature.id != self.fault().signature.id)
+    }
+
+    /// Returns the fault of the same step that differs at most in its words, if those are part of the ID.
+    fn same_error_in(&self, run: &Observation) -> Option<Fault> {
+        let fault = self.fault();
+        if !fault.is_identified_by_wording() {
+            return None;
+        }
+        let is_same =
+            |other: &Fault| other.step == fault.step && other.signature.family == fault.signature.family;
+        self.runner.faults(run).into_iter().find(is_same)
     }
 
     /// Whether the last trial had a control of the fault's own operation.
@@ -345,6 +364,13 @@ impl<B: Backend> Examiner for Judge<B> {
 
     fn shows(&self, run: &Observation) -> bool {
         self.report.fault_in(run).is_some()
+    }
+
+    fn on_miss(&self, attempt: &Observation) {
+        let Some(third) = self.same_error_in(attempt) else { return };
+        if let Some(second) = self.reworded.replace(Some(third.clone())) {
+            self.runner.context.oracles.learn_from_repeats([self.fault(), &second, &third]);
+        }
     }
 
     async fn failed_control(&self) -> Option<Observation> {

@@ -41,6 +41,9 @@ pub trait Examiner {
 
     fn shows(&self, run: &Observation) -> bool;
 
+    /// Takes each attempt that does not show the fault.
+    fn on_miss(&self, _attempt: &Observation) {}
+
     /// Sends a control, and returns its run if it did not pass.
     fn failed_control(&self) -> impl Future<Output = Option<Observation>>;
 }
@@ -64,8 +67,12 @@ pub async fn reproduce(executor: &impl Execute, sequence: &Sequence, examiner: &
         if has_status(429) || (has_status(503) && fault.status != 503) {
             return Trial::Throttled;
         }
-        shows += usize::from(is_shown);
-        misses += usize::from(!is_shown);
+        if is_shown {
+            shows += 1;
+        } else {
+            misses += 1;
+            examiner.on_miss(&run);
+        }
 
         // The number is random, so that a balancer which takes its replicas in turn cannot keep them from the bad one.
         let controls = if fault.may_be_overload() && shows > 0 {

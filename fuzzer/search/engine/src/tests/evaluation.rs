@@ -29,7 +29,7 @@ fn check_seed(status: u16) -> Rc<TaskContext> {
 #[test]
 fn a_fault_is_reported_even_if_its_job_never_runs() {
     let events = check_seed(500).take_events();
-    assert!(matches!(events[..], [Event::Kept(_), Event::Finding { status: FindingStatus::Seen, .. }]));
+    assert!(matches!(events[..], [Event::Kept(_), Event::Finding { status: FindingStatus::Seen, .. }, ..]));
 }
 
 #[test]
