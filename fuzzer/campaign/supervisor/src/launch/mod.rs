@@ -49,6 +49,9 @@ use crate::message::ClientMessage;
 use crate::shared_memory::{self, ShmProvider};
 use crate::shared_state::SharedState;
 
+/// A run goes on for at most this long after its time, however long a response may take.
+const MAX_OVERTIME: Duration = Duration::from_secs(20);
+
 /// A client that has not exited this long after its grace period is killed.
 const KILL_DELAY: Duration = Duration::from_secs(5);
 
@@ -117,8 +120,8 @@ fn supervise(
     let governor = Governor::start(&campaign.pace, campaign.setup.window, campaign.clients, &shared.budget)?;
     let started = Instant::now();
     // A request that is sent just before the deadline takes one timeout to hang, and its trace may take another.
-    let max_overtime =
-        campaign.setup.timeout * if campaign.setup.agents.addresses.is_empty() { 1 } else { 2 };
+    let timeouts = if campaign.setup.agents.addresses.is_empty() { 1 } else { 2 };
+    let max_overtime = MAX_OVERTIME.min(campaign.setup.timeout * timeouts);
     let mut stopped = None;
     loop {
         // Exits are collected first, so that everything these clients sent is brokered before they are handled.
