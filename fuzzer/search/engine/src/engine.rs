@@ -176,6 +176,10 @@ impl<B: Backend> Engine<B> {
         for set in &mut described.enums {
             set.members.retain(is_harmless);
         }
+        learning::public_texts(&self.runner.context, &described);
+        if !self.runner.context.strategy.uses_dictionary() {
+            return;
+        }
         for task in &mut self.dispatcher.tasks {
             task.learn_from_agents(&described);
         }
@@ -230,10 +234,11 @@ impl<B: Backend> Engine<B> {
         self.runner.job_count() == 0
     }
 
-    /// Whether a fault is being confirmed, or a run is in flight that may turn out to hang.
+    /// Whether a fault is being confirmed, or a run is in flight that may turn out to hang. A hang needs a control.
     pub fn awaits_verdicts(&self) -> bool {
         let priorities = &self.runner.priorities;
-        priorities.pending_faults.get() + priorities.runs_in_flight.get() > 0
+        let may_hang = priorities.runs_in_flight.get() > 0 && self.runner.controls.borrow().count() > 0;
+        priorities.pending_faults.get() > 0 || may_hang
     }
 
     /// The outage that the controls show, if it has not ended.

@@ -30,8 +30,8 @@ pub fn from_entry(context: &TaskContext, CorpusEntry { sequence, origin, .. }: &
     knowledge.grammar.learn(sequence, succeeded, origin.is_seed, rng);
 }
 
-pub fn from_agents(context: &TaskContext, described: ProgramInfo) {
-    let knowledge = &mut *context.knowledge.borrow_mut();
+/// Tells the redactor that the texts in the services' code are no secrets.
+pub fn public_texts(context: &TaskContext, described: &ProgramInfo) {
     let strings = described.constants.iter().flat_map(|(_, it)| it.strings.iter().chain(&it.integers));
     for constant in strings.chain(described.enums.iter().flat_map(|set| &set.members)) {
         context.redactor.learn_constant(constant);
@@ -39,6 +39,10 @@ pub fn from_agents(context: &TaskContext, described: ProgramInfo) {
     for (name, _) in described.records.iter().flat_map(|record| &record.fields) {
         context.redactor.learn_constant(name.as_bytes());
     }
+}
+
+pub fn from_agents(context: &TaskContext, described: ProgramInfo) {
+    let knowledge = &mut *context.knowledge.borrow_mut();
     for (service, constants) in described.constants {
         knowledge.dictionary.add_constants(service, constants);
     }

@@ -69,8 +69,13 @@ impl Strategy {
         ("nesting", "Decoding what is encoded inside a value"),
     ];
 
+    /// The constants are needed without the dictionary too, since any other compared text is masked as a secret.
+    pub fn needs_constants(&self) -> bool {
+        self.allows("sonar")
+    }
+
     pub fn uses_dictionary(&self) -> bool {
-        self.allows("dictionary") && self.allows("sonar")
+        self.allows("dictionary") && self.needs_constants()
     }
 
     pub fn uses_splicing(&self) -> bool {

@@ -103,7 +103,7 @@ impl<'a> EpochRun<'a> {
             }
         }
         let topics = DescribeRequest {
-            words: campaign.strategy.uses_dictionary(),
+            words: campaign.strategy.needs_constants(),
             keys: process.id.is_first(),
             total: false,
         };
