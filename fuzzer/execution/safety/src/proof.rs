@@ -196,6 +196,9 @@ impl Prover {
             for leaf in sent.iter().filter(|leaf| !unusable.contains(&name_hash(leaf.name))) {
                 proof.add_chosen(leaf);
             }
+            let has_text = |number: &mut Hashed| proof.texts.iter().any(|text| text.0 == number.0);
+            let alternatives: Vec<Hashed> = proof.numbers.extract_if(.., has_text).collect();
+            proof.texts.extend(alternatives);
         }
         proof
     }

@@ -66,6 +66,15 @@ fn the_time_of_creation_tells_equal_objects_apart_in_any_format() {
 }
 
 #[test]
+fn a_service_may_have_stored_any_value_of_a_repeated_field() {
+    let proof = Sent::new(r#"{"title":7,"title":"Tea"}"#, r#"{"id":5}"#).proof("5");
+    for title in [r#""Tea""#, "7"] {
+        assert!(matches!(compare(&proof, &format!(r#"{{"id":5,"title":{title}}}"#)), Likeness::Matches(_)));
+    }
+    assert_eq!(compare(&proof, r#"{"id":5,"title":"Rent"}"#), Likeness::Differs);
+}
+
+#[test]
 fn a_fresh_value_is_proof_wherever_it_is() {
     let proof = Sent::new(r#"{"name":"qzkvhwpd"}"#, r#"{"id":5}"#).with_fresh_first_field().proof("5");
     assert_eq!(compare(&proof, r#"{"id":5,"profile":{"handle":"QZKVHWPD"}}"#), Likeness::Proved);
