@@ -184,8 +184,10 @@ fn a_shallow_run_fails_and_says_which_operations_never_succeeded() {
     let plain = json!({ "responses": { "200": { "description": "" } } });
     let paths = json!({ "/open": { "get": plain }, "/shut": { "post": plain }, "/left": { "get": plain } });
     work.write("api.json", json!({ "openapi": "3.0.0", "info": {}, "paths": paths }).to_string());
-    let flags =
-        format!("--url {} --seeds api.json --exclude /left --requests 200 --require-success", mock.url());
+    let flags = format!(
+        "--url {} --seeds api.json --exclude /left --disposable --requests 200 --require-success",
+        mock.url()
+    );
 
     let ran =
         run_afresh(&work, &flags).exits(1).says("1 of 2 operations succeeded (50%), but 80% is required");

@@ -43,6 +43,12 @@ struct Location {
 }
 
 impl Input<'_> {
+    /// Whether it is something that a call could work on, and not a header or a switch.
+    pub fn is_data(&self) -> bool {
+        let is_empty_body = self.depth == 0 && matches!(self.value, Value::Map(_));
+        self.part != Part::Headers && !matches!(self.value, Value::Bool(_)) && !is_empty_body
+    }
+
     pub fn spelling(&self) -> u64 {
         self.spelling
     }

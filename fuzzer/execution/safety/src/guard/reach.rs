@@ -58,7 +58,9 @@ impl Reach<'_> {
         let fresh: Vec<u64> =
             self.inputs.iter().filter(|it| it.origin == Origin::Fresh).map(|it| it.place).collect();
         for input in self.inputs.iter().filter(|input| input.part != Part::Path) {
-            if self.is_from_seed(input) || self.is_from_own_object(input) {
+            // The user has chosen the value of a pinned field, and the review has enforced it.
+            let is_pinned = input.key.is_some_and(|key| key.pin.is_some());
+            if is_pinned || self.is_from_seed(input) || self.is_from_own_object(input) {
                 continue;
             }
             if self.may_widen(input, basis) {
@@ -108,9 +110,9 @@ impl Reach<'_> {
             return Ok(Basis::OwnField);
         }
         // A call that takes nothing but switches can only trigger something.
-        let is_data = |input: &Input| input.part != Part::Headers && !matches!(input.value, Value::Bool(_));
         let is_call = self.kind == WriteKind::Call
-            && self.inputs.iter().any(is_data)
+            && permissions.contains(Fact::TakesData(operation))
+            && self.inputs.iter().any(Input::is_data)
             && routes::is_self_contained(operation, permissions);
         require(
             is_call,

@@ -28,6 +28,8 @@ pub enum Fact<'a> {
     Creates(&'a OperationInfo),
     /// The operation is declared to return no data.
     NoResult(&'a OperationInfo),
+    /// A seed of the operation has data, so the data in its mutants may be more than fields that the service ignores.
+    TakesData(&'a OperationInfo),
     /// A create has this path.
     Adds(u64),
     /// A longer path continues this one with a variable.
@@ -90,6 +92,7 @@ impl Fact<'_> {
             Self::Described(operation) => xxh3_64_with_seed(b"described", operation.hash),
             Self::Creates(operation) => tagged("creates", &[operation.hash]),
             Self::NoResult(operation) => tagged("no result", &[operation.hash]),
+            Self::TakesData(operation) => tagged("takes data", &[operation.hash]),
             Self::Adds(path) => tagged("adds", &[*path]),
             Self::Collection(path) => tagged("collection", &[*path]),
             Self::Lists(path) => tagged("lists", &[*path]),

@@ -103,6 +103,9 @@ impl SeedPermissions {
             if step.step.recorded_status == 201 {
                 self.add(Fact::Creates(&step.operation));
             }
+            if step.inputs.iter().any(Input::is_data) {
+                self.add(Fact::TakesData(&step.operation));
+            }
         }
         self.learn_verbs(&steps);
         for step in &mut steps.0 {

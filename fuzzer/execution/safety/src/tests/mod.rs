@@ -320,7 +320,7 @@ fn pinned_fields_keep_their_values() {
         r#"POST /jobs {"tenantId":4,"callback":"http://ci.corp/"}"#
     );
     assert_eq!(campaign.last(&["POST /jobs {}"]), "pin");
-    assert_eq!(campaign.last(&["POST /tenants/9/jobs"]), "POST /tenants/4/jobs");
+    assert_eq!(campaign.last(&["GET /tenants/9/jobs"]), "GET /tenants/4/jobs");
 }
 
 #[test]

@@ -5,9 +5,15 @@ use spanfuzz_api::DeclaredResult;
 use super::*;
 
 impl Campaign {
-    fn described(operations: &[(&str, DeclaredResult)]) -> Self {
+    /// `generated` are the requests that were made from the description's schemas.
+    fn described(operations: &[(&str, DeclaredResult)], generated: &[&str]) -> Self {
         let safety = Safety::default();
+        let mut seed = sequence(generated).0;
+        for step in &mut seed.steps {
+            step.recorded_status = 0;
+        }
         let mut permissions = SeedPermissions::new(&[], operations.iter().map(|it| it.0), &[], &safety.model);
+        permissions.add_sequences(&[seed], Trust::Recorded, &[], &safety.model);
         for (operation, declared) in operations {
             permissions.add_declared(operation, *declared);
         }
@@ -132,18 +138,21 @@ fn a_graphql_query_is_a_read() {
 #[test]
 fn a_description_allows_creates_and_calls_but_nothing_that_may_change_shared_state() {
     use DeclaredResult::*;
-    let campaign = Campaign::described(&[
-        ("POST /notizen", Created),
-        ("POST /notizen/einspielen", Unknown),
-        ("GET /kunden", List),
-        ("POST /kunden", Unknown),
-        ("POST /rechnen", Object),
-        ("GET /vorgaben", Object),
-        ("PUT /vorgaben", Unknown),
-        ("POST /vorgaben", Unknown),
-        ("POST /neustart", Nothing),
-        ("POST /leeren", Unknown),
-    ]);
+    let campaign = Campaign::described(
+        &[
+            ("POST /notizen", Created),
+            ("POST /notizen/einspielen", Unknown),
+            ("GET /kunden", List),
+            ("POST /kunden", Unknown),
+            ("POST /rechnen", Object),
+            ("GET /vorgaben", Object),
+            ("PUT /vorgaben", Unknown),
+            ("POST /vorgaben", Unknown),
+            ("POST /neustart", Nothing),
+            ("POST /leeren", Unknown),
+        ],
+        &[r#"POST /rechnen {"a":2}"#, r#"POST /neustart {"grund":"b"}"#, "POST /leeren {}"],
+    );
     campaign.sends(&[
         r#"POST /notizen {"titel":"a","fertig":true}"#,
         r#"POST /kunden {"ort":"a"}"#,
@@ -155,6 +164,7 @@ fn a_description_allows_creates_and_calls_but_nothing_that_may_change_shared_sta
         r#"POST /vorgaben {"land":"de"}"#,
         r#"POST /neustart {"grund":"a"}"#,
         "POST /leeren",
+        r#"POST /leeren {"ignored":"a"}"#,
     ]);
 }
 
