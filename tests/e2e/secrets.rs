@@ -100,7 +100,7 @@ fn short_credentials_and_pins_are_masked_by_position_and_a_finding_replays_with_
 
     let mut script = Command::new("sh");
     script.arg(format!("{finding}/replay.sh")).args([&mock.url(), "--disposable", "-H", "X-Door: Dq"]);
-    script.envs([("SECRET_PATH", "Tq"), ("SECRET_K", "Kq"), ("SECRET_SHARD", "90817")]);
+    script.envs([("SECRET_PATH", "Tq"), ("SPANFUZZ_QUERY", "k=Kq"), ("SECRET_SHARD", "90817")]);
     Ran::from(script.output().unwrap()).exits(1);
 
     work.write("spanfuzz.toml", "[auth]\nquery.k = 'Kq'");

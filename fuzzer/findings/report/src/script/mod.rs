@@ -27,6 +27,7 @@ const USAGE: &str = "\
 # Usage: sh replay.sh URL... [-H 'Name: value']... [--disposable]
 #   Give a URL for each protocol that the steps use, and credentials as headers.
 #   Or set SPANFUZZ_URL, and SPANFUZZ_HEADERS with a header on each line.
+#   SPANFUZZ_QUERY is for a credential that goes in the query, as name=value.
 #   TIMEOUT is in seconds. CURL_OPTIONS, GRPCURL_OPTIONS and MOSQUITTO_OPTIONS are passed on.
 # Exit codes: 0 it no longer fails, 1 it fails, 2 the replay is inconclusive, or bad usage.";
 

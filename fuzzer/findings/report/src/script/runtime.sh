@@ -128,6 +128,9 @@ http() { # Arguments: the method and the target.
   origin=$(put "$http_url" | cut -d/ -f1-3) method=$1 target=/${2#/}
   base=${http_url#"$origin"}
   case $target in "$base" | "$base"[/?]*) ;; *) target=$base$target ;; esac
+  if [ -n "${SPANFUZZ_QUERY-}" ]; then
+    case $target in *\?*) target="$target&$SPANFUZZ_QUERY" ;; *) target="$target?$SPANFUZZ_QUERY" ;; esac
+  fi
   headers
   grep -qi '^user-agent:' "$work/chosen" || echo 'User-Agent: spanfuzz' >> "$work/chosen"
   # For curl, "Name;" is an empty header, and "Name:" removes a default header.
