@@ -42,8 +42,9 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
         }
         let others = finding.absorbed.operations.iter().filter(|other| **other != finding.operation);
         print_some("also in", &others.collect::<Vec<_>>());
-        if finding.absorbed.messages.len() > 1 {
-            say!("{:12}seen with {}", "", count(finding.absorbed.messages.len(), "message"));
+        let messages = finding.absorbed.distinct_messages().len();
+        if messages > 1 {
+            say!("{:12}seen with {}", "", count(messages, "message"));
         }
         print_some("related to", &finding.related.iter().collect::<Vec<_>>());
         say!("{:12}{}", "", out.join(finding.folder()).display());

@@ -1,7 +1,7 @@
 //! A finding as plain text.
 
+use spanfuzz_observation::Finding;
 use spanfuzz_observation::text::{count, duration, one_line, status_text};
-use spanfuzz_observation::{Absorbed, Finding};
 
 use crate::checkout::SourceLine;
 
@@ -35,14 +35,14 @@ pub fn describe(finding: &Finding, excerpt: &[SourceLine], others: &[&Finding]) 
             lines.push(format!("  {pointer} {number:4} {text}"));
         }
     }
-    let Absorbed { operations, messages } = &finding.absorbed;
+    let (operations, messages) = (&finding.absorbed.operations, finding.absorbed.distinct_messages());
     if operations.len() > 1 {
         lines.push(format!("\nseen in {}", count(operations.len(), "operation")));
         lines.extend(operations.iter().map(|operation| indent(&one_line(operation))));
     }
     if messages.len() > 1 {
         lines.push(format!("\nseen with {}", count(messages.len(), "message")));
-        lines.extend(messages.values().map(|message| indent(&one_line(message))));
+        lines.extend(messages.iter().map(|message| indent(&one_line(message))));
     }
     if !finding.related.is_empty() {
         lines.push("\nrelated findings, which may have the same cause".into());

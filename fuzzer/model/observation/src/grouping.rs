@@ -26,6 +26,11 @@ impl Absorbed {
     pub const MAX_OPERATIONS: usize = 500;
     pub const MAX_MESSAGES: usize = 20;
 
+    /// Two wordings may look the same once they are redacted.
+    pub fn distinct_messages(&self) -> BTreeSet<&str> {
+        self.messages.values().map(String::as_str).collect()
+    }
+
     /// The result does not depend on the order of merges, so all nodes of a cluster arrive at the same lists.
     pub fn merge(&mut self, other: &Self) {
         self.operations.extend(other.operations.iter().cloned());

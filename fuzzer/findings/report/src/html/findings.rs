@@ -104,7 +104,8 @@ fn source(location: &Location, checkout: &Checkout) -> Markup {
     }
 }
 
-fn absorbed(Absorbed { operations, messages }: &Absorbed) -> Markup {
+fn absorbed(absorbed: &Absorbed) -> Markup {
+    let (operations, messages) = (&absorbed.operations, absorbed.distinct_messages());
     html! {
         @if operations.len() > 1 {
             h4 { "Seen in " (count(operations.len(), "operation")) }
@@ -112,7 +113,7 @@ fn absorbed(Absorbed { operations, messages }: &Absorbed) -> Markup {
         }
         @if messages.len() > 1 {
             h4 { "Seen with " (count(messages.len(), "message")) }
-            ul { @for message in messages.values() { li { code { (one_line(message)) } } } }
+            ul { @for message in &messages { li { code { (one_line(message)) } } } }
         }
     }
 }
