@@ -73,12 +73,14 @@ fn a_campaign_of_format_1_resumes_and_its_finding_replays() {
     let finding = work.stored("findings").remove(0);
     work.spanfuzz(&format!("replay {} {}", finding.display(), service.flags())).exits(1).says("book is gone");
 
-    let ran = work.spanfuzz(&format!("run {} --requests 0", service.flags())).exits(1);
-    ran.has_no_notes();
+    // The finding was not reproduced, so it fails only a run that sees it again.
+    let ran = work.spanfuzz(&format!("run {} --requests 0", service.flags())).exits(0);
+    ran.says("(not reproduced) (known)").has_no_notes();
     let summary = work.summary();
     let figures =
         [&summary["requests"], &summary["edges"]["library"], &summary["last_run"]["clients"][0]["corpus"]];
     assert_eq!(figures, [150, 130, 1]);
+    work.spanfuzz(&format!("run {} --requests 300", service.flags())).exits(1).says("book is gone");
 }
 
 #[test]
