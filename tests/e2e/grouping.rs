@@ -154,7 +154,12 @@ fn a_request_id_of_any_alphabet_is_not_part_of_a_finding() {
     let serial = AtomicU64::new(1);
     let mock = Mock::start(move |seen| {
         let mut random = fastrand::Rng::with_seed(serial.fetch_add(1, Relaxed));
-        let id: String = (0..12).map(|_| random.lowercase()).collect();
+        // Most of the second kind do not look like words, and some do.
+        let id: String = if seen.line.starts_with("GET /a?n") {
+            (0..12).map(|_| random.lowercase()).collect()
+        } else {
+            "req_".chars().chain((0..12).map(|_| random.alphanumeric())).collect()
+        };
         let error = match &*seen.line {
             "GET /a?n=1" | "GET /b?n=1" => "the shelf has fallen over",
             "GET /a?m=2&k=3" => "the ladder has fallen over",

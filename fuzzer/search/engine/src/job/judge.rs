@@ -70,8 +70,8 @@ pub struct Judge<B: Backend> {
     /// It is false if the operation's own control has turned out to fail for a reason of its own.
     trusts_own_control: bool,
     spacing: Cell<Duration>,
-    /// The last attempt's error, if it had other words than the fault's.
-    reworded: RefCell<Option<Fault>>,
+    /// The fault as the last attempt showed it, perhaps in other words.
+    last_repeat: RefCell<Option<Fault>>,
     /// Counts the job as working or as waiting.
     counted: Active,
 }
@@ -87,7 +87,7 @@ impl<B: Backend> Judge<B> {
             control: None,
             trusts_own_control: true,
             spacing: Cell::default(),
-            reworded: RefCell::default(),
+            last_repeat: RefCell::default(),
             counted: runner.priorities.pending_faults.start(),
         }
     }
@@ -366,9 +366,9 @@ impl<B: Backend> Examiner for Judge<B> {
         self.report.fault_in(run).is_some()
     }
 
-    fn on_miss(&self, attempt: &Observation) {
+    fn on_attempt(&self, attempt: &Observation) {
         let Some(third) = self.same_error_in(attempt) else { return };
-        if let Some(second) = self.reworded.replace(Some(third.clone())) {
+        if let Some(second) = self.last_repeat.replace(Some(third.clone())) {
             self.runner.context.oracles.learn_from_repeats([self.fault(), &second, &third]);
         }
     }

@@ -41,8 +41,8 @@ pub trait Examiner {
 
     fn shows(&self, run: &Observation) -> bool;
 
-    /// Takes each attempt that does not show the fault.
-    fn on_miss(&self, _attempt: &Observation) {}
+    /// Takes the run of each attempt.
+    fn on_attempt(&self, _attempt: &Observation) {}
 
     /// Sends a control, and returns its run if it did not pass.
     fn failed_control(&self) -> impl Future<Output = Option<Observation>>;
@@ -67,12 +67,9 @@ pub async fn reproduce(executor: &impl Execute, sequence: &Sequence, examiner: &
         if has_status(429) || (has_status(503) && fault.status != 503) {
             return Trial::Throttled;
         }
-        if is_shown {
-            shows += 1;
-        } else {
-            misses += 1;
-            examiner.on_miss(&run);
-        }
+        examiner.on_attempt(&run);
+        shows += usize::from(is_shown);
+        misses += usize::from(!is_shown);
 
         // The number is random, so that a balancer which takes its replicas in turn cannot keep them from the bad one.
         let controls = if fault.may_be_overload() && shows > 0 {
