@@ -240,3 +240,19 @@ fn settings_that_cannot_work_are_rejected() {
     staging.run("--reset-every 1m").exits(2).says("needs a command");
     staging.run("--dry-run --pin tennant").exits(0).says("no seed has a field for --pin tennant");
 }
+
+#[test]
+fn a_described_call_is_fuzzed_only_if_it_is_declared_to_take_data() {
+    let (mock, work) = (Mock::start(|_| (200, "{}".into())), Workspace::new());
+    let call = |field: &str| {
+        let schema = json!({ "type": "object", "properties": { "wert": { "type": field } } });
+        let body = json!({ "required": true, "content": { "application/json": { "schema": schema } } });
+        json!({ "post": { "requestBody": body, "responses": { "200": { "description": "" } } } })
+    };
+    let paths = json!({ "/rechnen": call("integer"), "/leeren": call("boolean") });
+    work.write("api.json", json!({ "openapi": "3.0.0", "info": {}, "paths": paths }).to_string());
+    work.spanfuzz(&format!("run --url {} --seeds api.json --requests 500", mock.url())).exits(0);
+    let sent = |start: &str| mock.seen().iter().filter(|seen| seen.line.starts_with(start)).count();
+    assert!(sent("POST /rechnen") > 100);
+    assert_eq!(sent("POST /leeren"), 0);
+}

@@ -22,6 +22,9 @@ pub fn of_seeds<'a>(
     for (operation, declared) in seeds.descriptions.iter().flat_map(|it| it.declared_results()) {
         permissions.add_declared(operation, declared);
     }
+    for operation in seeds.descriptions.iter().flat_map(|it| it.operations_with_data()) {
+        permissions.add_declared_data(operation);
+    }
     permissions
 }
 

@@ -173,6 +173,22 @@ impl Description {
         self.operations.iter().map(|operation| (&*operation.name, self.declared_result(operation)))
     }
 
+    /// The names of the operations that take anything besides headers and booleans.
+    pub fn operations_with_data(&self) -> impl Iterator<Item = &str> {
+        let is_boolean = |ids: &[SchemaId]| self.schemas.merged(ids, None).kind() == Kind::Boolean;
+        let is_data = move |parameter: &Parameter| {
+            matches!(parameter.place, Place::Path | Place::Query) && !is_boolean(&[parameter.schema])
+        };
+        let has_data = move |body: &Body| {
+            let properties = &self.schemas.merged(&[body.schema], None).properties;
+            properties.is_empty() || !properties.iter().all(|(_, ids)| is_boolean(ids))
+        };
+        let takes_data = move |operation: &&DescribedOperation| {
+            operation.parameters.iter().any(is_data) || operation.bodies.iter().any(has_data)
+        };
+        self.operations.iter().filter(takes_data).map(|operation| &*operation.name)
+    }
+
     fn declared_result(&self, operation: &DescribedOperation) -> DeclaredResult {
         let statuses: Vec<&str> = operation.successes().map(|response| &*response.status).collect();
         if statuses.contains(&"201") {

@@ -28,7 +28,7 @@ pub enum Fact<'a> {
     Creates(&'a OperationInfo),
     /// The operation is declared to return no data.
     NoResult(&'a OperationInfo),
-    /// A seed of the operation has data, so the data in its mutants may be more than fields that the service ignores.
+    /// A seed or a description gives the operation data. Otherwise, any data is a mutator's, which the service ignores.
     TakesData(&'a OperationInfo),
     /// A create has this path.
     Adds(u64),

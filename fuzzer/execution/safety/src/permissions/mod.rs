@@ -93,6 +93,11 @@ impl SeedPermissions {
         }
     }
 
+    /// Notes that an API description gives an operation something to work on, besides switches.
+    pub fn add_declared_data(&mut self, operation: &str) {
+        self.add(Fact::TakesData(&OperationInfo::parse(operation)));
+    }
+
     fn add_route(&mut self, operation: &OperationInfo) {
         if operation.is_http {
             self.facts.extend(routes::facts(operation).iter().map(Fact::hash));

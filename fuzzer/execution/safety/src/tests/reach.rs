@@ -5,15 +5,12 @@ use spanfuzz_api::DeclaredResult;
 use super::*;
 
 impl Campaign {
-    /// `generated` are the requests that were made from the description's schemas.
-    fn described(operations: &[(&str, DeclaredResult)], generated: &[&str]) -> Self {
+    fn described(operations: &[(&str, DeclaredResult)], with_data: &[&str]) -> Self {
         let safety = Safety::default();
-        let mut seed = sequence(generated).0;
-        for step in &mut seed.steps {
-            step.recorded_status = 0;
-        }
         let mut permissions = SeedPermissions::new(&[], operations.iter().map(|it| it.0), &[], &safety.model);
-        permissions.add_sequences(&[seed], Trust::Recorded, &[], &safety.model);
+        for operation in with_data {
+            permissions.add_declared_data(operation);
+        }
         for (operation, declared) in operations {
             permissions.add_declared(operation, *declared);
         }
@@ -151,7 +148,7 @@ fn a_description_allows_creates_and_calls_but_nothing_that_may_change_shared_sta
             ("POST /neustart", Nothing),
             ("POST /leeren", Unknown),
         ],
-        &[r#"POST /rechnen {"a":2}"#, r#"POST /neustart {"grund":"b"}"#, "POST /leeren {}"],
+        &["POST /rechnen", "POST /neustart"],
     );
     campaign.sends(&[
         r#"POST /notizen {"titel":"a","fertig":true}"#,
