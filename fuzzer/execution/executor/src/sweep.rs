@@ -153,7 +153,9 @@ impl<'a> Sweep<'a> {
                     self.tally.deleted += 1;
                     self.tally.marked += usize::from(matches!(deletion, Deletion::Marked));
                     self.tally.unverified += usize::from(matches!(deletion, Deletion::Unverified));
-                    self.deleted_paths.extend(object.address().map(|path| format!("{path}/")));
+                    if !matches!(deletion, Deletion::Marked) {
+                        self.deleted_paths.extend(object.address().map(|path| format!("{path}/")));
+                    }
                     self.forget(entry)?;
                 }
             }
@@ -164,18 +166,22 @@ impl<'a> Sweep<'a> {
     fn finish(mut self) -> Result<Tally, SweepError> {
         for (entry, why) in std::mem::take(&mut self.pending).into_iter().rev() {
             let Some(why) = why else { continue };
+            if matches!(why, LeftBecause::Unreadable(_)) && self.is_in_deleted(entry) {
+                self.tally.not_found += 1;
+                self.forget(entry)?;
+                continue;
+            }
             self.tally.unproven +=
                 usize::from(matches!(why, LeftBecause::Unproven | LeftBecause::Unreadable(_)));
             self.tally.displaced += usize::from(matches!(why, LeftBecause::Foreign));
             self.tally.remaining.push(format!("{}: {why}", self.object(entry)));
         }
         for entry in std::mem::take(&mut self.absent) {
-            let object = self.object(entry);
-            let path = format!("{}/", object.path);
-            if self.deleted_paths.iter().any(|deleted| path.starts_with(deleted)) {
+            if self.is_in_deleted(entry) {
                 self.tally.not_found += 1;
                 self.forget(entry)?;
             } else {
+                let object = self.object(entry);
                 let line =
                     format!("{object}: not found, and no delete has shown that this URL and login reach it");
                 self.tally.remaining.push(line);
@@ -183,6 +189,11 @@ impl<'a> Sweep<'a> {
             }
         }
         Ok(self.tally)
+    }
+
+    fn is_in_deleted(&self, entry: Entry) -> bool {
+        let path = format!("{}/", self.object(entry).path);
+        self.deleted_paths.iter().any(|deleted| path.starts_with(deleted))
     }
 
     fn object(&self, entry: Entry) -> &TrackedObject {
