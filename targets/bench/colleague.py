@@ -83,13 +83,16 @@ def snapshot(instance: Instance) -> dict[str, Any]:
 def settled_snapshot(instance: Instance) -> dict[str, Any]:
     """Gitea updates counts and sizes in the background, so this reads until two snapshots agree."""
     earlier, later = None, snapshot(instance)
-    while later != earlier:
+    while any(differences(earlier, later, "")):
         earlier, later = later, snapshot(instance)
     return later
 
 
 def differences(before: Any, after: Any, place: str) -> Iterator[str]:
     if isinstance(before, list) and isinstance(after, list):
+        # Gitea lists a set of names, such as a team's units, in any order.
+        if all(isinstance(item, str) for item in before + after):
+            before, after = sorted(before), sorted(after)
         before, after = dict(enumerate(before)), dict(enumerate(after))
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
@@ -100,10 +103,11 @@ def differences(before: Any, after: Any, place: str) -> Iterator[str]:
 
 def is_unchanged(instance: Instance, before: dict[str, Any], when: str) -> bool:
     after = snapshot(instance)
-    print(f"{when}: {sum(before[path] == after[path] for path in before)} of {len(before)} reads are unchanged")
-    for difference in differences(before, after, " "):
-        print(difference)
-    return before == after
+    changes = [found for path in before if (found := list(differences(before[path], after[path], path)))]
+    print(f"{when}: {len(before) - len(changes)} of {len(before)} reads are unchanged")
+    for found in changes:
+        print(*found, sep="\n")
+    return not changes
 
 
 def main() -> None:
