@@ -1,6 +1,6 @@
 //! Clean-up deletes only what it can prove to be ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ enum Deletes {
     Remove,
     Mark,
     DoNothing,
+    Fail,
 }
 
 struct Card {
@@ -111,6 +112,7 @@ impl Board {
                     Deletes::Remove => _ = self.cards.remove(&id),
                     Deletes::Mark => self.cards.get_mut(&id).unwrap().is_marked = true,
                     Deletes::DoNothing => {}
+                    Deletes::Fail => return (500, json!({ "error": "the card is stuck" })),
                 }
                 (200, json!({}))
             }
@@ -285,4 +287,41 @@ fn an_object_that_cannot_be_read_is_deleted_only_on_a_disposable_system() {
     assert_eq!(trial.board().ours(), ours);
     trial.work.spanfuzz("cleanup --disposable").exits(0).says("no read can confirm it");
     assert_eq!(trial.board().ours(), 0);
+}
+
+#[test]
+fn a_fault_in_the_delete_of_a_surplus_object_is_a_finding() {
+    let trial = Trial::new(Board { deletes: Deletes::Fail, ..Board::default() }, &[CREATE]);
+    trial.work.spanfuzz("run --seeds traffic.har --requests 600 --max-objects 5 --disposable").exits(1);
+    let findings = trial.work.findings();
+    assert!(matches!(&findings[..], [it] if it["operation"] == "DELETE /cards/{id}"), "{findings:?}");
+}
+
+#[test]
+fn an_unreadable_object_is_gone_with_its_parent() {
+    let kept = Mutex::new((48_213, BTreeSet::new()));
+    let mock = Mock::start(move |seen| {
+        let (last, cards) = &mut *kept.lock().unwrap();
+        let (method, path) = seen.line.split_once(' ').unwrap();
+        let segments: Vec<&str> = path.split('/').collect();
+        *last += 1;
+        match (method, &segments[1..]) {
+            ("POST", ["cards"]) => {
+                let id = format!("{:032x}", fastrand::u128(..));
+                cards.insert(id.clone());
+                (201, json!({ "id": id }).to_string())
+            }
+            (_, ["cards", id, ..]) if !cards.contains(*id) => (404, "{}".into()),
+            ("GET", ["cards", id]) => (200, json!({ "id": id }).to_string()),
+            ("DELETE", ["cards", id]) => (200, json!(cards.remove(*id)).to_string()),
+            ("POST", ["cards", _, "marks"]) => (201, json!({ "id": last }).to_string()),
+            _ => (405, "{}".into()),
+        }
+    });
+    let (work, card) = (Workspace::new(), "9f86d081884c7d659a2feaa0c55ad015");
+    let create = format!(r#"POST /cards {{"label":"Tea"}} -> {{"id":"{card}"}}"#);
+    let mark = format!(r#"POST /cards/{card}/marks {{"label":"Red"}} -> {{"id":70707}}"#);
+    work.seeds("traffic.har", &[&create, &mark]);
+    work.spanfuzz(&format!("run --url {} --seeds traffic.har --requests 100", mock.url())).exits(0);
+    work.spanfuzz(&format!("cleanup --url {}", mock.url())).exits(0).says("not found");
 }

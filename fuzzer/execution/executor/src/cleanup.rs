@@ -6,8 +6,8 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ahash::AHashSet;
-use spanfuzz_ir::Operation;
+use ahash::{AHashMap, AHashSet};
+use spanfuzz_ir::{Operation, StatusClass, Step};
 use spanfuzz_observation::Exchange;
 use spanfuzz_safety::{CleanupConfig, Guard, Likeness, Pin, SeedPermissions, TrackedObject};
 use tracing::debug;
@@ -40,6 +40,8 @@ pub struct Cleanup {
     pub witnesses: RefCell<Witnesses>,
     /// The operations that have accepted a delete, so that their route exists.
     has_deleted: RefCell<AHashSet<Operation>>,
+    /// The first delete of each operation that got a 5xx, until it is taken.
+    failed: RefCell<AHashMap<Operation, Option<Step>>>,
     tracker: OnceCell<Option<Rc<ObjectTracker>>>,
 }
 
@@ -58,6 +60,7 @@ impl Cleanup {
             reader_search: ReaderSearch::default(),
             witnesses: RefCell::default(),
             has_deleted: RefCell::default(),
+            failed: RefCell::default(),
             tracker: OnceCell::new(),
         }
     }
@@ -90,6 +93,11 @@ impl Cleanup {
         if let Err(error) = tracker.save() {
             self.sender.notices.push(format!("{error}; `spanfuzz cleanup` will miss some objects"));
         }
+    }
+
+    /// Returns the deletes that may have met a fault since the last call, at most one for each operation.
+    pub fn take_failed_deletes(&self) -> Vec<Step> {
+        self.failed.borrow_mut().values_mut().filter_map(Option::take).collect()
     }
 
     /// Learns from an exchange of the campaign how it has changed our objects, or how they can be read.
@@ -310,6 +318,10 @@ impl Cleanup {
                 continue;
             }
             let status = exchange.status();
+            if StatusClass::ServerError.contains(status) && !is_transient(status) {
+                let failed = &mut *self.failed.borrow_mut();
+                failed.entry(object.operation.clone()).or_insert_with(|| Some(permissions.deletion(&object)));
+            }
             let excerpt = || self.redactor.excerpt(exchange, &run);
             // A web application answers a form with a page, but so does a login that has expired.
             let is_page =

@@ -358,6 +358,11 @@ impl Executor {
         }
     }
 
+    /// Returns the deletes of surplus objects that have failed on the server, each as a sequence.
+    pub fn take_failed_deletes(&self) -> Vec<Sequence> {
+        self.cleanup.take_failed_deletes().into_iter().map(|step| Sequence { steps: vec![step] }).collect()
+    }
+
     /// Saves the object log, and returns the messages for the user since the last call.
     pub fn take_notices(&self) -> Vec<String> {
         self.cleanup.save();

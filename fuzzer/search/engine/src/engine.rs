@@ -21,7 +21,7 @@ use crate::context::TaskContext;
 use crate::corpus::{Corpus, to_features};
 use crate::dispatcher::{Dispatcher, MAX_STEP};
 use crate::event::Event;
-use crate::job::confirm::{Crash, crash_event, retry_finding};
+use crate::job::confirm::{Crash, crash_event, retry_failure};
 use crate::job::explore::Exploration;
 use crate::job::outage::Outage;
 use crate::job::prime::{SeedQueue, retire_if_stale};
@@ -161,10 +161,10 @@ impl<B: Backend> Engine<B> {
         self.runner.context.corpus.borrow_mut().objective().ignore(id);
     }
 
-    /// Sends the sequence of a finding that an earlier run could not confirm, and confirms what it shows.
-    pub fn retry_finding(&self, sequence: Sequence, in_seeds: bool) {
+    /// Sends a sequence that has failed elsewhere, as in an earlier run, and confirms what it shows.
+    pub fn retry_failure(&self, sequence: Sequence, in_seeds: bool) {
         let sequence = self.runner.context.redactor.restore(&sequence);
-        self.runner.spawn(retry_finding(self.runner.clone(), sequence, in_seeds));
+        self.runner.spawn(retry_failure(self.runner.clone(), sequence, in_seeds));
     }
 
     pub fn learn_from_agents(&mut self, mut described: ProgramInfo) {

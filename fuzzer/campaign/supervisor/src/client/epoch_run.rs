@@ -86,7 +86,7 @@ impl<'a> EpochRun<'a> {
                 && process.id.owns(finding.id.as_bytes())
                 && let Ok(sequence) = read_stored(&campaign.out.join(finding.folder()).join("sequence"))
             {
-                engine.retry_finding(sequence, finding.in_seeds);
+                engine.retry_failure(sequence, finding.in_seeds);
             }
         }
         for entry in saved.entries {
@@ -225,6 +225,9 @@ impl<'a> EpochRun<'a> {
 
     fn take_inputs(&mut self) -> Result<(), Error> {
         self.import_entries()?;
+        for delete in self.executor.take_failed_deletes() {
+            self.engine.retry_failure(delete, false);
+        }
         if let Some(WatchedFile { path, import }) =
             self.inputs.watcher.and_then(|watcher| watcher.try_recv().ok())
         {

@@ -159,8 +159,8 @@ async fn is_cured<B: Backend>(
     }
 }
 
-/// The job that sends the sequence of a finding which an earlier run could not confirm.
-pub async fn retry_finding<B: Backend>(runner: Rc<Runner<B>>, sequence: Sequence, in_seeds: bool) {
+/// The job that sends a sequence which has failed outside the engine, such as that of an unconfirmed finding.
+pub async fn retry_failure<B: Backend>(runner: Rc<Runner<B>>, sequence: Sequence, in_seeds: bool) {
     let run = runner.executor("confirm", ObjectSource::New).execute(&sequence).await;
     check_unmutated(&runner, sequence, &run, in_seeds);
 }
