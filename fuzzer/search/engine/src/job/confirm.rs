@@ -93,7 +93,10 @@ async fn confirm<B: Backend>(runner: Rc<Runner<B>>, mut judge: Judge<B>, first_r
                 ));
             }
         }
-        Verdict::Unfinished => corpus.borrow_mut().objective().postpone(&fault),
+        Verdict::Unfinished => {
+            debug!(%kind, %operation, "the fault could not be judged");
+            corpus.borrow_mut().objective().postpone(&fault);
+        }
     }
 }
 
@@ -128,6 +131,7 @@ async fn publish<B: Backend>(runner: &Rc<Runner<B>>, judge: &mut Judge<B>, repro
     }
 
     if is_cured(runner, judge, &run.as_sent(&Sequence::default()), had_own_control, recoveries).await {
+        debug!(kind = %fault.kind, operation = %fault.operation, "the fault is gone since an operation recovered");
         judge.report.withdraw();
         runner.context.corpus.borrow_mut().objective().postpone(&fault);
     }

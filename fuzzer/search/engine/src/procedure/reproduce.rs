@@ -2,6 +2,7 @@
 
 use spanfuzz_executor::Execute;
 use spanfuzz_ir::Sequence;
+use spanfuzz_ir::http::was_handled;
 use spanfuzz_observation::Observation;
 use spanfuzz_oracle::Fault;
 
@@ -75,7 +76,9 @@ pub async fn reproduce(executor: &impl Execute, sequence: &Sequence, examiner: &
         let controls = if fault.may_be_overload() && shows > 0 {
             fastrand::usize(1..=3)
         } else {
-            usize::from(is_shown || has_status(401))
+            // An attempt that has failed in another way shows that the fault is gone only if the service is well.
+            let has_failed = run.exchanges.iter().any(|exchange| !was_handled(exchange.status()));
+            usize::from(is_shown || has_failed || has_status(401))
         };
         for _ in 0..controls {
             match examiner.failed_control().await {
