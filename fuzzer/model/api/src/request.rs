@@ -1,6 +1,6 @@
 //! Finds path segments, fields, references and fresh values in a request's tree.
 
-use spanfuzz_ir::{Codec, Descend, Mark, Part, Reference, Step, Text, Value};
+use spanfuzz_ir::{Codec, Descend, Mark, Part, Reference, Step, StepFlag, Text, Value};
 
 use crate::{OperationInfo, RequestPart};
 
@@ -104,6 +104,12 @@ pub fn find_node(tree: &Value, predicate: impl Fn(&Value) -> bool) -> Option<&Va
         if found.is_some() { Descend::No } else { Descend::Yes }
     });
     found
+}
+
+/// Returns whether a request was made from a schema, so that its values do not come from the user.
+pub fn is_generated(request: &Value) -> bool {
+    StepFlag::Generated.is_set(request)
+        || find_node(request, |node| matches!(node.outer_mark(), Some(Mark::Hint(_)))).is_some()
 }
 
 /// Returns the first reference at or below a node.

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use spanfuzz_api::candidate::is_listed;
-use spanfuzz_api::request::find_node;
+use spanfuzz_api::request::is_generated;
 use spanfuzz_api::{Effect, Kind, OperationInfo, Role, Segment};
-use spanfuzz_ir::{Mark, Part, Reference, Sequence, Step, StepFlag, StepId, Text};
+use spanfuzz_ir::{Part, Reference, Sequence, Step, StepId, Text};
 
 use super::{Fact, SeedPermissions};
 use crate::input::{Input, inputs};
@@ -56,11 +56,9 @@ impl<'a> SeedSteps<'a> {
             for step in &sequence.steps {
                 let operation = names.operation(step);
                 let inputs = inputs(step, &step.request, &operation, names);
-                let has_hint = find_node(&step.request, |it| matches!(it.outer_mark(), Some(Mark::Hint(_))));
-                let is_generated = has_hint.is_some() || StepFlag::Generated.is_set(&step.request);
                 let is_from_user = match trust {
                     Trust::Replayed => true,
-                    Trust::NotGenerated => step.recorded_status != 0 || !is_generated,
+                    Trust::NotGenerated => step.recorded_status != 0 || !is_generated(&step.request),
                     Trust::Recorded => step.recorded_status != 0,
                 };
                 let allows_objects =

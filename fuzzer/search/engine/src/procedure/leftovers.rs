@@ -3,6 +3,7 @@
 //! A literal that may name such an object is replaced by a value that is new on each run. If the fault still shows,
 //! the sequence needs no leftover. If it does not, the missing create is added, where one is known.
 
+use spanfuzz_api::shape::is_unique;
 use spanfuzz_api::{Model, request};
 use spanfuzz_executor::Execute;
 use spanfuzz_ir::{Hop, Mark, Part, Reference, Sequence, StatusClass, Step, Text, Value};
@@ -88,14 +89,18 @@ fn role(
     }
     let value = plain_text(site, sequence)?;
     let takes_fresh_value = grammar.takes_fresh_value(site.field);
-    let is_given =
-        grammar.seed_value(site.field) == Some(node) || model.user().values().any(|own| *own == value);
+    // A seed that was made from a description can have such an ID only from a response of this instance.
+    let is_issued = is_in_path && is_unique(&value);
+    let is_seed_value =
+        grammar.seed_value(site.field) == Some(node) && !(is_issued && request::is_generated(&step.request));
+    let is_given = is_seed_value || model.user().values().any(|own| *own == value);
     if takes_fresh_value && !step.is_read() && (!is_in_path || model.is_creator(&step.operation)) {
         Some(Role::Reused)
     } else if !may_be_key(&value) {
         None
     } else if !is_given
         && (takes_fresh_value
+            || is_issued
             || grammar.takes_created_key(site.field)
             || is_key_of_created_object(site, sequence, model))
     {

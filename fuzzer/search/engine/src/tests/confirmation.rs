@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use spanfuzz_executor::Runtime;
 use spanfuzz_ir::http::Request;
-use spanfuzz_ir::{Codec, Mark, Sequence};
+use spanfuzz_ir::{Codec, Mark, Sequence, StepFlag};
 use spanfuzz_observation::Finding;
 
 use super::fake::{FakeBackend, context, integer, sequence};
@@ -196,6 +196,15 @@ fn a_fault_on_a_leftover_object_is_not_called_reproduced_but_one_on_an_odd_key_i
         let events = confirm(users(409, "bob"), &[user_seed()], &user_steps(&[line]));
         assert_eq!(claim_and_truth(&events, 409), expected, "{line}");
     }
+}
+
+#[test]
+fn a_fault_on_an_issued_id_is_not_called_reproduced_even_if_no_create_is_known() {
+    let id = "3f2504e0-4f89-41d3-9a0c-0305e82c3301";
+    let mut steps = user_steps(&[&format!("GET /users/{id} {{}}")]);
+    StepFlag::Generated.set(&mut steps.steps[0].request);
+    let events = confirm(users(409, id), std::slice::from_ref(&steps), &steps);
+    assert_eq!(claim_and_truth(&events, 409), (false, false));
 }
 
 #[test]
