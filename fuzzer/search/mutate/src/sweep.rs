@@ -2,9 +2,9 @@
 //!
 //! Codes, indices and table keys involve no comparison to learn from, and havoc needs many thousands of tries to hit
 //! one. A sweep needs a few hundred. It tries one value in all slots before the next value, so every field gets the
-//! most likely values first.
+//! most likely values first. A text in a body is also replaced by a number once, since handlers often assume its type.
 
-use spanfuzz_ir::{Sequence, Value};
+use spanfuzz_ir::{Part, Sequence, Value};
 
 use crate::{FieldWeights, Mutant, Site, sites};
 
@@ -25,8 +25,15 @@ pub struct Sweep {
 
 struct Slot {
     site: Site,
-    /// The position of one character in a text, or `None` for a number.
-    character: Option<usize>,
+    change: Change,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Number,
+    /// The character at this position of a text.
+    Character(usize),
+    TextToNumber,
 }
 
 impl Sweep {
@@ -34,9 +41,15 @@ impl Sweep {
         let mut slots = Vec::new();
         for site in sites(entry) {
             match site.value(entry) {
-                Value::Integer(_) => slots.push(Slot { site, character: None }),
-                Value::Text(text) if text.len() <= MAX_CODE_LENGTH => {
-                    slots.extend((0..text.len()).map(|at| Slot { site: site.clone(), character: Some(at) }))
+                Value::Integer(_) => slots.push(Slot { site, change: Change::Number }),
+                Value::Text(text) => {
+                    if site.part == Some(Part::Body) {
+                        slots.push(Slot { site: site.clone(), change: Change::TextToNumber });
+                    }
+                    if text.len() <= MAX_CODE_LENGTH {
+                        let slot = |at| Slot { site: site.clone(), change: Change::Character(at) };
+                        slots.extend((0..text.len()).map(slot));
+                    }
                 }
                 _ => {}
             }
@@ -54,19 +67,20 @@ impl Sweep {
     pub fn next(&mut self, entry: &Sequence, weights: &FieldWeights) -> Option<Mutant> {
         while self.done < self.slots.len() * NUMBERS {
             let value = self.done / self.slots.len();
-            let Slot { site, character } = &self.slots[self.done % self.slots.len()];
+            let Slot { site, change } = &self.slots[self.done % self.slots.len()];
             self.done += 1;
             let old = site.value(entry);
-            let new = match (*character, CHARACTERS.get(value)) {
+            let new = match (*change, CHARACTERS.get(value)) {
                 _ if weights.is_blocked(site.field) => continue,
-                (Some(_), _) if weights.of(site.field) < 1.0 => continue,
-                (None, _) => Value::Integer(value as i64),
-                (Some(at), Some(&character)) => {
+                (Change::Character(_), _) if weights.of(site.field) < 1.0 => continue,
+                (Change::Number, _) => Value::Integer(value as i64),
+                (Change::TextToNumber, _) if value == 0 => Value::Integer(1),
+                (Change::Character(at), Some(&character)) => {
                     let mut bytes = old.bytes().into_owned();
                     bytes[at] = character;
                     Value::text(bytes)
                 }
-                (Some(_), None) => continue,
+                (Change::Character(_), None) | (Change::TextToNumber, _) => continue,
             };
             if new != *old {
                 let mut mutant = Mutant { value_to_learn: None, ..Mutant::with(entry, site, new) };
