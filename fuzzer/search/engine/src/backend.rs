@@ -44,6 +44,9 @@ pub trait Backend: 'static {
     /// Lets later runs reuse the objects that this seed creates.
     fn allow_pooling(&self, seed: &Sequence);
 
+    /// Lets the guard allow what this seed does.
+    fn allow_writes(&self, _seed: &Sequence) {}
+
     /// Whether the guard let the run's steps through only because the system is disposable.
     fn needs_disposable(&self, _run: &Observation) -> bool {
         false
@@ -107,6 +110,10 @@ impl Backend for LiveBackend {
 
     fn allow_pooling(&self, seed: &Sequence) {
         self.executor.allow_pooling(seed);
+    }
+
+    fn allow_writes(&self, seed: &Sequence) {
+        self.executor.add_seeds(std::slice::from_ref(seed));
     }
 
     fn needs_disposable(&self, run: &Observation) -> bool {

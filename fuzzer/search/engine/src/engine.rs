@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use libafl::corpus::CorpusId;
+use spanfuzz_api::request::is_generated;
 use spanfuzz_ir::{Sequence, Text, Value};
 use spanfuzz_mutate::flatten_nested;
 use spanfuzz_mutate::mutator::MutatorRegistry;
@@ -131,6 +132,14 @@ impl<B: Backend> Engine<B> {
         }
     }
 
+    /// Adds seeds that have arrived during the campaign, and so are not known to the guard.
+    pub fn add_late_seeds(&self, seeds: Vec<Sequence>) {
+        for seed in &seeds {
+            self.runner.backend.allow_writes(seed);
+        }
+        self.add_seeds(seeds);
+    }
+
     /// `traffic` holds the user's seeds, from which the explorer takes values.
     pub fn explore(&mut self, description: Arc<Description>, traffic: Rc<[Sequence]>) {
         self.explorations.push(Exploration::start(&self.runner, description, traffic));
@@ -138,7 +147,7 @@ impl<B: Backend> Engine<B> {
 
     /// Adds an entry that this campaign kept in an earlier run.
     pub fn restore(&self, entry: Entry) {
-        if let Some(entry) = self.unmask(entry) {
+        if let Some(entry) = self.prepare(entry) {
             let observer = self.observe(&entry);
             self.runner.context.corpus.borrow_mut().insert(entry.sequence, observer);
         }
@@ -146,7 +155,7 @@ impl<B: Backend> Engine<B> {
 
     /// Offers another client's entry by its coverage, without running it. Returns whether it was kept.
     pub fn import(&self, entry: Entry) -> bool {
-        let Some(entry) = self.unmask(entry) else { return false };
+        let Some(entry) = self.prepare(entry) else { return false };
         let observer = self.observe(&entry);
         self.runner.context.corpus.borrow_mut().offer(entry.sequence, observer).is_some()
     }
@@ -258,8 +267,12 @@ impl<B: Backend> Engine<B> {
     }
 
     /// Puts the pins and credentials back into a stored entry. If it also lacks an operand, a job takes it over.
-    fn unmask(&self, entry: Entry) -> Option<Entry> {
+    fn prepare(&self, entry: Entry) -> Option<Entry> {
         let sequence = self.runner.context.redactor.restore(&entry.sequence);
+        // The seed may have been given to another client or node. One that was made from a description allows nothing.
+        if entry.origin.is_seed && !sequence.steps.iter().any(|step| is_generated(&step.request)) {
+            self.runner.backend.allow_writes(&sequence);
+        }
         if entry.origin.is_seed || !placeholder::is_in(&sequence) {
             return Some(Entry { sequence, ..entry });
         }

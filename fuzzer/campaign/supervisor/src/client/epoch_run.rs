@@ -234,8 +234,7 @@ impl<'a> EpochRun<'a> {
             let notice = match import {
                 Ok(import) => {
                     let (seeds, skipped) = (import.sequences.len(), import.skipped.len());
-                    self.executor.add_seeds(&import.sequences);
-                    self.engine.add_seeds(import.sequences);
+                    self.engine.add_late_seeds(import.sequences);
                     format!("read {}: {seeds} new to try, {skipped} skipped", path.display())
                 }
                 Err(error) => error.to_string(),

@@ -66,7 +66,7 @@ impl<'a> Mailbox<'a> {
         for import in imports {
             let problem = match import {
                 Ok(import) => {
-                    engine.add_seeds(import.sequences);
+                    engine.add_late_seeds(import.sequences);
                     import.skipped.first().map(|skipped| format!("{}: {}", skipped.place, skipped.why))
                 }
                 Err(error) => error.to_string().lines().next().map(String::from),
