@@ -44,7 +44,8 @@ def create_data(instance: Instance) -> None:
     account = {"username": USER, "email": f"{USER}@example.test", "password": "made-up-9-Password"}
     call(instance, "admin/users", account | {"must_change_password": False})
     call(instance, "orgs", {"username": ORGANISATION}, USER)
-    call(instance, f"orgs/{ORGANISATION}/teams", {"name": "readers", "permission": "read", "units": ["repo.code"]}, USER)
+    team = {"name": "readers", "permission": "read", "units": ["repo.code"]}
+    call(instance, f"orgs/{ORGANISATION}/teams", team, USER)
     call(instance, f"orgs/{ORGANISATION}/labels", {"name": "urgent", "color": "#aa0000"}, USER)
     for repository in REPOSITORIES:
         owner, name = repository.split("/")

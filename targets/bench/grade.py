@@ -72,8 +72,8 @@ def failures_of_campaign(out: Path) -> list[Graded]:
     """The findings that the log can say something about. It has no site for a hang or a logged error in a success."""
     every = [Graded(path.parent, json.loads(path.read_text())) for path in sorted(out.glob("findings/*/finding.json"))]
     print("findings:", dict(Counter(it.finding["kind"] for it in every)))
-    is_failure = [it.finding["kind"] in ("server-error", "panic") and it.finding["status"] // 100 in (0, 5) for it in every]
-    return [it for it, keep in zip(every, is_failure, strict=True) if keep]
+    errors = [it for it in every if it.finding["kind"] in ("server-error", "panic")]
+    return [it for it in errors if it.finding["status"] // 100 in (0, 5)]
 
 
 def share(part: int, whole: int) -> str:
@@ -95,7 +95,9 @@ def report(failures: list[Failure], findings: list[Graded], reader: Reader) -> N
     reported = {it.site for it in with_site}
     reproduced = [it for it in findings if it.finding["reproduced"]]
     print("sites reported:", share(len(reported), len(logged)))
-    print(f"findings per reported site: {len(with_site)} / {len(reported)} = {len(with_site) / (len(reported) or 1):.2f}")
+    print(
+        f"findings per reported site: {len(with_site)} / {len(reported)} = {len(with_site) / (len(reported) or 1):.2f}"
+    )
     print("located in the site's function:", share(sum(it.is_located(reader) for it in with_site), len(with_site)))
     print("replay on a fresh instance:", share(sum(it.replays for it in findings), len(findings)))
     print("  of those marked as reproduced:", share(sum(it.replays for it in reproduced), len(reproduced)))

@@ -36,8 +36,10 @@ class GiteaReader:
     """A 500 is logged with the line that asked for it. A panic is logged with its stack."""
 
     MODULE = "code.gitea.io/gitea/"
-    ENTRY = re.compile(r"^\d{4}/\d\d/\d\d \S+ (\S+):(\d+) \[E\] (InternalServerError|APIError|PANIC): (.*)", re.M)
-    FRAME = re.compile(r"^\S*code\.gitea\.io/gitea@[^/]+/(\S+):(\d+) ", re.M)
+    ENTRY = re.compile(
+        r"^\d{4}/\d\d/\d\d \S+ (\S+):(\d+) \[E\] (InternalServerError|APIError|PANIC): (.*)", re.MULTILINE
+    )
+    FRAME = re.compile(r"^\S*code\.gitea\.io/gitea@[^/]+/(\S+):(\d+) ", re.MULTILINE)
 
     def failures(self, log: str) -> Iterator[Failure]:
         for entry in self.ENTRY.finditer(log):
@@ -56,11 +58,14 @@ class GiteaReader:
 
 @dataclass
 class FlowableReader:
-    """One catch-all handler logs every 500, so the site is the innermost line of Flowable in the root cause."""
+    """One catch-all handler logs every 500, so the site is the innermost line of Flowable in the root cause.
 
-    ENTRY = re.compile(r"^\d{4}-\d\d-\d\dT", re.M)
+    An exception that has no frame of Flowable, as for an unknown route, has the line that threw it.
+    """
+
+    ENTRY = re.compile(r"^\d{4}-\d\d-\d\dT", re.MULTILINE)
     UNHANDLED = re.compile(r" ERROR .*: (Unhandled exception|Servlet\.service\(\) for servlet)")
-    FRAME = re.compile(r"^\tat (org\.flowable\.[\w.]+)\.([\w$]+\.[\w$<>]+)\((\w+\.java):(\d+)\)", re.M)
+    FRAME = re.compile(r"^\tat ([\w.]+)\.([\w$]+\.[\w$<>]+)\((\w+\.java):(\d+)\)", re.MULTILINE)
 
     functions: dict[Line, str] = field(default_factory=dict)
 
@@ -71,9 +76,9 @@ class FlowableReader:
                 continue
             causes = exception.split("\nCaused by: ")
             lines = [self.learn(frame) for cause in reversed(causes) for frame in self.FRAME.finditer(cause)]
-            message = causes[-1].partition("\n")[0]
-            # An exception of the framework may have no frame of Flowable.
-            yield Failure(lines[0] if lines else Line(message.partition(":")[0], 0), message)
+            if lines:
+                own = [line for line in lines if line.file.startswith("org/flowable/")]
+                yield Failure((own or lines)[0], causes[-1].partition("\n")[0])
 
     def learn(self, frame: re.Match[str]) -> Line:
         line = Line(f"{frame[1].replace('.', '/')}/{frame[3]}", int(frame[4]))

@@ -65,7 +65,7 @@ impl Fault {
             spot: self.signature.spot,
             grouping: GROUPING,
             varying: self.worded.as_ref().map(|worded| worded.varying.clone()).unwrap_or_default(),
-            absorbed: self.absorbed(&redact),
+            absorbed: self.absorbed(redact),
             cause: self.cause.map(hex).unwrap_or_default(),
             family: hex(self.signature.family),
             kind: self.kind.clone(),

@@ -22,7 +22,8 @@ final class ProcessHooks {
         }
         environment.keySet().removeIf(name -> name.startsWith("SPANFUZZ_"));
         // A child JVM would print this variable, even if the agent then did nothing.
-        String others = environment.getOrDefault(OPTIONS, "").replaceAll("(?<!\\S)-javaagent:\\S*spanfuzz[^\\s/]*(?!\\S)", "");
+        String options = environment.getOrDefault(OPTIONS, "");
+        String others = options.replaceAll("(?<!\\S)-javaagent:\\S*spanfuzz[^\\s/]*(?!\\S)", "");
         if (others.isBlank()) {
             environment.remove(OPTIONS);
         } else {
