@@ -171,8 +171,8 @@ fn a_sweep_tries_each_small_value_once_and_ends() {
     let bodies = wires(std::iter::from_fn(|| sweep.next(&seed, &FieldWeights::default())));
     assert_eq!(bodies.iter().collect::<HashSet<_>>().len(), bodies.len());
     // There is one number, and three texts with eight characters in all. Each slot skips its current value.
-    assert_eq!(bodies.len(), 255 + 8 * 77);
-    for wanted in [r#""count":255,"#, r#""aZa-07""#, r#"["a","9"]"#] {
+    assert_eq!(bodies.len(), 255 + 8 * 77 + 3);
+    for wanted in [r#""count":255,"#, r#""aZa-07""#, r#"["a","9"]"#, r#"["a",1]"#] {
         assert!(bodies.iter().any(|body| body.contains(wanted)), "{wanted}");
     }
 }
