@@ -54,7 +54,7 @@ pub struct Proof {
     /// The other texts in the create's response.
     defaults: Vec<Hashed>,
     written: Vec<Hashed>,
-    /// Whether we have written to the object, or to something that belongs to it.
+    /// Whether some of its values may differ from these, as when we have written to it or to something in it.
     is_touched: bool,
 }
 
@@ -199,6 +199,8 @@ impl Prover {
             let has_text = |number: &mut Hashed| proof.texts.iter().any(|text| text.0 == number.0);
             let alternatives: Vec<Hashed> = proof.numbers.extract_if(.., has_text).collect();
             proof.texts.extend(alternatives);
+            // A mutant may have a field that the service sets by itself.
+            proof.is_touched = !proof.is_recorded;
         }
         proof
     }

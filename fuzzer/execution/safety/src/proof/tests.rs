@@ -75,6 +75,16 @@ fn a_service_may_have_stored_any_value_of_a_repeated_field() {
 }
 
 #[test]
+fn a_service_may_have_ignored_a_field_that_a_mutator_added() {
+    let mut sent = Sent::new(r#"{"title":"Buy some tea","done":false}"#, r#"{"id":5}"#);
+    sent.step.request.replace_at(&[0, 0, 1], Value::Bool(true));
+    sent.bound = sent.step.request.clone();
+    let proof = sent.proof("5");
+    assert_eq!(compare(&proof, r#"{"id":5,"title":"Buy some tea","done":false}"#), Likeness::Inconclusive);
+    assert_eq!(compare(&proof, r#"{"id":5,"title":"Rent","done":true}"#), Likeness::Differs);
+}
+
+#[test]
 fn a_fresh_value_is_proof_wherever_it_is() {
     let proof = Sent::new(r#"{"name":"qzkvhwpd"}"#, r#"{"id":5}"#).with_fresh_first_field().proof("5");
     assert_eq!(compare(&proof, r#"{"id":5,"profile":{"handle":"QZKVHWPD"}}"#), Likeness::Proved);
