@@ -22,7 +22,7 @@ fn the_log_gives_the_operation_and_the_reason_but_no_value() {
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).without_time();
     subscriber.with_writer(file.reopen().unwrap()).init();
 
-    let permissions = SeedPermissions::new(&[], [], &[], &Model::default());
+    let permissions = SeedPermissions::new(&[], ["GET /shares/{id}"], &[], &Model::default());
     let guard = Guard::new(&Safety { permissions: Some(Arc::new(permissions)), ..Safety::default() });
     let admit = |step: Step| guard.admit(&mut RunOwnership::new(1), &step, &step.request);
     let delete = admit(step("DELETE", "/notes/{id}", "/notes/4171", "{}"));

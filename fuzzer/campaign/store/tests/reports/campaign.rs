@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{
-    FORMAT, Finding, FindingCall, FindingStep, Fingerprint, Location, OperationSummary, ReachedEdges,
-    Severity, SourceMap, Summary, TimelinePoint, WorkStats,
+    FORMAT, Finding, FindingCall, FindingStep, Fingerprint, GROUPING, Location, OperationSummary,
+    ReachedEdges, Severity, SourceMap, Summary, TimelinePoint, WorkStats,
 };
 use spanfuzz_store::OutFolder;
 use tempfile::TempDir;
@@ -121,6 +121,7 @@ impl Campaign {
             };
             Finding {
                 format: FORMAT,
+                grouping: GROUPING,
                 id: format!("{number:016x}"),
                 fingerprint: format!("{number:016x}"),
                 kind: format!("{}{taint}", ["panic", "server-error"][number % 2]).into(),
