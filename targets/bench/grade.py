@@ -72,8 +72,7 @@ def failures_of_campaign(out: Path) -> list[Graded]:
     """The findings that the log can say something about. It has no site for a hang or a logged error in a success."""
     every = [Graded(path.parent, json.loads(path.read_text())) for path in sorted(out.glob("findings/*/finding.json"))]
     print("findings:", dict(Counter(it.finding["kind"] for it in every)))
-    errors = [it for it in every if it.finding["kind"] in ("server-error", "panic")]
-    return [it for it in errors if it.finding["status"] // 100 in (0, 5)]
+    return [it for it in every if it.finding["kind"] in ("server-error", "panic")]
 
 
 def share(part: int, whole: int) -> str:

@@ -295,6 +295,9 @@ fn a_fault_in_the_delete_of_a_surplus_object_is_a_finding() {
     trial.work.spanfuzz("run --seeds traffic.har --requests 600 --max-objects 5 --disposable").exits(1);
     let findings = trial.work.findings();
     assert!(matches!(&findings[..], [it] if it["operation"] == "DELETE /cards/{id}"), "{findings:?}");
+    let shown = trial.work.spanfuzz(&format!("show {}/sequence", trial.work.stored("findings")[0].display()));
+    let creates_its_card = shown.stdout.contains("POST /cards");
+    assert_eq!(findings[0]["reproduced"], creates_its_card, "{}", shown.stdout);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use spanfuzz_observation::Exchange;
 use spanfuzz_safety::{CleanupConfig, Guard, Likeness, Pin, SeedPermissions, TrackedObject};
 use tracing::debug;
 
-use crate::deletion::{Deletion, LeftBecause, logged_operation};
+use crate::deletion::{Deletion, LeftBecause, logged_operation, with_segments};
 use crate::inspect::{Inspector, MAX_REDIRECTS, Reading, is_transient, is_web_page};
 use crate::mentions::ReaderSearch;
 use crate::redact::Redactor;
@@ -97,7 +97,7 @@ impl Cleanup {
 
     /// Returns the deletes that may have met a fault since the last call, at most one for each operation.
     pub fn take_failed_deletes(&self) -> Vec<Step> {
-        self.failed.borrow_mut().values_mut().filter_map(Option::take).collect()
+        self.failed.borrow_mut().values_mut().filter_map(Option::take).map(with_segments).collect()
     }
 
     /// Learns from an exchange of the campaign how it has changed our objects, or how they can be read.

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use spanfuzz_api::request::tree_path_of_segment;
+use spanfuzz_api::{OperationInfo, Segment};
+use spanfuzz_ir::{Codec, Mark, Part, Step};
 use spanfuzz_safety::TrackedObject;
 
 /// An operation that has failed this often, and has never deleted anything, is not tried again.
@@ -79,4 +82,19 @@ impl DeletionHistory {
 /// The name of an object's deleting operation for the log. A guessed name may contain parts of a response.
 pub(crate) fn logged_operation(object: &TrackedObject) -> &str {
     if object.is_guess { "DELETE on a guessed path" } else { &object.operation }
+}
+
+/// Splits a delete's path as a seed's is, so that its key can be told from its route.
+pub(crate) fn with_segments(mut delete: Step) -> Step {
+    if let Some(path) = Part::Path.edit(&mut delete.request)
+        && let Some(segments) = Codec::Path.wrap(&path.bytes())
+    {
+        *path = segments;
+    }
+    for (index, segment) in OperationInfo::parse(&delete.operation).segments.iter().enumerate() {
+        if let (Segment::Fixed(_), Some(position)) = (segment, tree_path_of_segment(&delete.request, index)) {
+            delete.request.mark(&position, Mark::Rare);
+        }
+    }
+    delete
 }

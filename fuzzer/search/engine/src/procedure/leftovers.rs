@@ -101,6 +101,7 @@ fn role(
     } else if !is_given
         && (takes_fresh_value
             || is_issued
+            || (is_in_path && step.operation.method() == "DELETE")
             || grammar.takes_created_key(site.field)
             || is_key_of_created_object(site, sequence, model))
     {
