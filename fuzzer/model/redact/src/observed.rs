@@ -61,8 +61,10 @@ impl Observed {
         }
     }
 
+    /// A part of a seed's value is public too, as is the start of a route that a router compares each path with.
     pub fn is_public(&self, value: &[u8]) -> bool {
-        self.public.contains(&hash(value))
+        let is_known = |part: &[u8]| self.public.contains(&hash(part));
+        is_known(value) || (value.len() > WINDOW && value.windows(WINDOW).all(is_known))
     }
 
     /// Returns `false` if there is no room for the operand, which then must not be used.

@@ -102,10 +102,11 @@ impl Redactor {
         self.shared.observed.borrow_mut().add_constant(constant);
     }
 
-    /// Notes the names and values of a seed, which are public.
+    /// Notes the routes, names and values of a seed, which are public.
     pub fn learn_seed(&self, seed: &Sequence) {
         let observed = &mut *self.shared.observed.borrow_mut();
         for step in &seed.steps {
+            observed.add_seed_value(step.operation.as_bytes());
             tree::walk(&step.request, |_, node, place| {
                 if tree::is_leaf(node) {
                     observed.add_seed_value(&node.bytes());

@@ -111,6 +111,19 @@ fn an_operand_is_withheld_even_when_mutated_unless_it_is_public() {
 }
 
 #[test]
+fn a_part_of_a_route_is_not_masked_because_a_router_compared_it() {
+    let (redactor, mut seed) = (Redactor::default(), sequence("", "{}"));
+    seed.steps[0].operation = "POST /api/v1/notes/{id}".into();
+    redactor.learn_seed(&seed);
+    for operand in ["/api/v1/notes/", "/api/v1/notes/made-up-key"] {
+        redactor.learn_operand(operand.as_bytes());
+    }
+    let redacted = |text: &str| redactor.redact(text, &run(&seed, ""));
+    assert_eq!(redacted("at routers/api/v1/notes/list.go:7"), "at routers/api/v1/notes/list.go:7");
+    assert!(!redacted("no /api/v1/notes/made-up-key").contains("made-up"));
+}
+
+#[test]
 fn an_operand_is_read_back_from_the_comparisons_of_another_run() {
     let (first, later) = (Redactor::default(), Redactor::default());
     first.learn_operand(b"made-up-key");
