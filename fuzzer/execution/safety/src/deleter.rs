@@ -166,6 +166,8 @@ impl DeleteRoute {
         }
         let from_field = self.id_field.as_ref().and_then(|field| as_id(created.fields.field(&**field)?));
         let id = from_field.as_ref().unwrap_or(id);
+        // The slots of a composite key have one kind, so each value fills only one of them.
+        let mut unused: Vec<&(Kind, Text)> = parents.iter().collect();
         let mut segments = Vec::with_capacity(operation.segments.len());
         for segment in &operation.segments {
             let text = match segment {
@@ -175,7 +177,8 @@ impl DeleteRoute {
                 }
                 Segment::Variable { kind, .. } if self.is_id_in_path && *kind == operation.kind => id,
                 Segment::Variable { kind, .. } => {
-                    parents.iter().find(|(parent, _)| parent == kind).map(|(_, id)| id)?
+                    let position = unused.iter().position(|(parent, _)| parent == kind)?;
+                    &unused.remove(position).1
                 }
             };
             segments.push(Value::Text(text.clone()));

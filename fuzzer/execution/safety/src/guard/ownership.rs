@@ -251,16 +251,18 @@ impl RunOwnership {
     /// Whether an ID of ours can be used in the place of a mention. Issue 1 of one project is not issue 1 of another,
     /// so the parents in the path must be the same, or must be ours too.
     fn fits(&self, own: &OwnedId, operation: &OperationInfo, mention: &Mention, scan: &Scan) -> bool {
-        let differs_in_path = |(kind, id): &(Kind, Text)| {
-            let parent =
-                scan.mentions.iter().find(|it| it.is_in_path() && it.kind == *kind && it.kind != own.kind);
-            parent.is_some_and(|it| {
+        let differs_in_path = |(position, (kind, id)): (usize, &(Kind, Text))| {
+            // The slots of a composite key have one kind.
+            let slot = own.parents[..position].iter().filter(|(earlier, _)| earlier == kind).count();
+            let mut in_path =
+                scan.mentions.iter().filter(|it| it.is_in_path() && it.kind == *kind && it.kind != own.kind);
+            in_path.nth(slot).is_some_and(|it| {
                 it.id != *id && !self.ids.iter().any(|own| own.id == it.id && own.kind == *kind)
             })
         };
         own.kind == mention.kind
             && (own.basis != IdBasis::GuessForFields || !mention.is_in_path())
             && own.creator.shares_scope(operation, own.kind)
-            && !own.parents.iter().any(differs_in_path)
+            && !own.parents.iter().enumerate().any(differs_in_path)
     }
 }
