@@ -64,6 +64,19 @@ impl Model {
         matching.filter_map(created).collect()
     }
 
+    /// Returns the tree paths of the fields of a request that give an object its key, or a new one.
+    pub fn key_positions(&self, operation: OperationId, request: &Value) -> Vec<Vec<u32>> {
+        let info = &self.operations()[operation];
+        let sources = self.creating_bindings(&info.name).filter_map(|binding| binding.sources.last());
+        let creating = sources.filter_map(|source| match source {
+            Source::Exchange { place: Place::Request(part, name), .. } => Some((*part, name)),
+            _ => None,
+        });
+        let renaming = self.facts(operation).renaming_field.iter().map(|name| (RequestPart::Body, name));
+        let fields = creating.chain(renaming);
+        fields.flat_map(|(part, name)| request::tree_paths_of(request, info, part, name)).collect()
+    }
+
     fn object_of(
         &self,
         binding: &Binding,

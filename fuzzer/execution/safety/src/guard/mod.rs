@@ -13,6 +13,7 @@ mod evidence;
 mod foreign;
 mod guess;
 mod history;
+mod keys;
 mod outgoing;
 mod ownership;
 mod reach;
@@ -170,7 +171,10 @@ impl Guard {
         };
         review.check(&mut self.pinned.borrow_mut())?;
         review.check_user(&model, id, bound)?;
-        let Review { edits, addressed, .. } = review;
+        let Review { mut edits, addressed, .. } = review;
+        if permissions.is_some() && !self.safety.disposable && operation.effect != Effect::Read {
+            edits.extend(keys::without_repeats(&model, id, &step.request, &scan));
+        }
         let mut draft = Draft { step: Cow::Borrowed(step), bound: Cow::Borrowed(bound) };
         draft.apply(edits);
 

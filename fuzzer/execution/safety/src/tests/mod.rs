@@ -1,11 +1,15 @@
 //! Runs sequences against scripted responses, to test what the guard allows and which objects it counts as ours.
 
+use spanfuzz_api::OperationInfo;
+use spanfuzz_api::guess::Created;
 use spanfuzz_ir::bind::{Run, bind};
 use spanfuzz_ir::codec::infer;
 use spanfuzz_ir::http::{Request, Response};
 use spanfuzz_ir::{Codec, Descend, Hop, Mark, ProtocolId, Reference, Sequence, Step, StepId, Value};
 
 use super::*;
+use crate::deleter::Deleters;
+use crate::scan::IdFields;
 
 mod reach;
 
@@ -275,6 +279,27 @@ fn only_what_a_write_created_is_deleted() {
     ] {
         assert_eq!(campaign.run(&[line]).1, Vec::from_iter(delete), "{line}");
     }
+}
+
+#[test]
+fn a_create_gives_its_object_only_one_key() {
+    let campaign = Campaign::seeded(&[r#"POST /teams {"name":"red","motto":"go"} -> 201"#]);
+    let sent = campaign
+        .last(&[r#"POST /teams {"name":"red","motto":"go","Name":"b","name":"c","motto":"go"} -> 201"#]);
+    assert_eq!(sent.to_lowercase().matches("name").count(), 1, "{sent}");
+    assert_eq!(sent.matches("motto").count(), 2, "{sent}");
+}
+
+#[test]
+fn the_delete_of_an_object_has_every_slot_of_its_parents_key() {
+    let operation = OperationInfo::parse("DELETE /shelves/{room}/{shelf}/books/{id}");
+    let mut deleters = Deleters::default();
+    deleters.add_described(&operation);
+    let creator = OperationInfo::parse("POST /shelves/{room}/{shelf}/books");
+    let route = deleters.route(&creator, operation.kind, &IdFields::default()).unwrap();
+    let parents: Vec<_> = creator.variables().zip(["attic".into(), "top".into()]).collect();
+    let object = route.object(&"7".into(), &Created::default(), &parents).unwrap();
+    assert_eq!(object.path, "/shelves/attic/top/books/7");
 }
 
 #[test]
