@@ -328,3 +328,72 @@ fn an_unreadable_object_is_gone_with_its_parent() {
     work.spanfuzz(&format!("run --url {} --seeds traffic.har --requests 100", mock.url())).exits(0);
     work.spanfuzz(&format!("cleanup --url {}", mock.url())).exits(0).says("not found");
 }
+
+/// Teams whose keys are their names, each with its time of creation. An old name redirects to another.
+#[derive(Default)]
+struct Teams {
+    created_at: BTreeMap<String, Option<String>>,
+    redirects: BTreeMap<String, String>,
+}
+
+impl Teams {
+    fn respond(&mut self, seen: &Seen) -> (u16, &'static str, String) {
+        let (method, path) = seen.line.split_once(' ').unwrap();
+        let body: Value = serde_json::from_str(&seen.body).unwrap_or_default();
+        let name = path.strip_prefix("/teams/").or(body["name"].as_str()).unwrap_or_default();
+        let is_valid = name.len() >= 8 && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let status = match (method, self.created_at.contains_key(name)) {
+            ("POST", true) => return (409, "", json!({ "error": "the name already exists" }).to_string()),
+            ("POST", false) if path == "/teams" && is_valid => {
+                let minute = now_ms() / 60_000;
+                self.created_at.insert(name.into(), Some(rfc3339(minute * 60_000 - 17_000)));
+                201
+            }
+            ("GET", true) => 200,
+            ("DELETE", true) => return (200, "", json!(self.created_at.remove(name)).to_string()),
+            _ => {
+                let Some(other) = self.redirects.get(name) else { return (404, "", "{}".into()) };
+                return (307, format!("Location: /teams/{other}\r\n").leak(), String::new());
+            }
+        };
+        (status, "", json!({ "name": name, "created_at": self.created_at[name] }).to_string())
+    }
+}
+
+#[test]
+fn a_redirect_to_another_key_is_followed_only_to_an_object_that_is_proved_to_be_ours() {
+    let teams = Arc::new(Mutex::new(Teams::default()));
+    let served = teams.clone();
+    let mock = Mock::with_headers(move |seen| served.lock().unwrap().respond(seen));
+    let work = Workspace::new();
+    let create = r#"POST /teams {"name":"redwings"} -> {"name":"redwings"}"#;
+    let read = r#"GET /teams/redwings -> {"name":"redwings"}"#;
+    let other = create.replace("redwings", "bluejays");
+    work.seeds("traffic.har", &[create, read, &other, "DELETE /teams/bluejays -> {}"]);
+    work.spanfuzz(&format!("run --url {} --seeds traffic.har --requests 150", mock.url())).exits(0);
+    let cleanup = format!("cleanup --url {}", mock.url());
+    let ours = std::mem::take(&mut teams.lock().unwrap().created_at);
+    assert!(ours.len() > 3, "{ours:?}");
+
+    *teams.lock().unwrap() = Teams {
+        created_at: [("general".into(), None)].into(),
+        redirects: ours.keys().map(|name| (name.clone(), "general".into())).collect(),
+    };
+    work.spanfuzz(&cleanup).exits(1).says("it redirects to /teams/general").says("0 objects deleted");
+    assert_eq!(teams.lock().unwrap().created_at.len(), 1);
+
+    let new_name = |number: usize| format!("team-{number}");
+    *teams.lock().unwrap() = Teams {
+        created_at: ours
+            .values()
+            .enumerate()
+            .map(|(number, time)| (new_name(number), time.clone()))
+            .collect(),
+        redirects: ours.keys().enumerate().map(|(number, name)| (name.clone(), new_name(number))).collect(),
+    };
+    // Some mutants give a team a name that cannot be tracked, or leave its old name as the only proof.
+    let ran = work.spanfuzz(&cleanup);
+    let left = teams.lock().unwrap().created_at.len();
+    assert!(left * 2 < ours.len(), "{}", ran.stdout);
+    assert!(left == 0 || ran.stdout.contains("left: "), "{}", ran.stdout);
+}

@@ -150,7 +150,7 @@ impl Cleanup {
         has_met_foreign
     }
 
-    /// Reads an object and compares it with its proof. If it has moved, its path is corrected.
+    /// Reads an object and compares it with its proof. If it has moved, its path and key are corrected.
     pub async fn examine(
         &self,
         object: &mut TrackedObject,
@@ -196,10 +196,17 @@ impl Cleanup {
         if let Some(reason) = self.obstacle(object, permissions) {
             return left(reason, LeftBecause::Rejected(reason.into()));
         }
-        let mut object = object.clone();
+        let (logged_key, mut object) = (&object.id, object.clone());
+        let examined = self.examine(&mut object, permissions).await;
         let needs_proof = !accepts_unproven && !object.has_unguessable_key();
-        let before = match self.examine(&mut object, permissions).await {
+        let before = match examined {
             (Reading::Found(_), Likeness::Differs) => return left("it differs", LeftBecause::Foreign),
+            // Its neighbours show only that its logged key has not been given out again.
+            (Reading::Found(_), Likeness::Matches(_) | Likeness::Inconclusive)
+                if needs_proof && object.id != *logged_key =>
+            {
+                return left("it has moved", LeftBecause::Moved(object.path));
+            }
             (Reading::Found(_), likeness)
                 if needs_proof && !self.is_ours(&object, likeness, permissions).await =>
             {
@@ -314,7 +321,12 @@ impl Cleanup {
                 return Deletion::Left(LeftBecause::Postponed(not_deleted(reason)));
             };
             if let Some(path) = self.inspector.redirected_path(&object, exchange) {
-                object.path = path;
+                let key = object.id.clone();
+                object.move_to(path);
+                if object.id != key && !object.has_unguessable_key() && !self.disposable {
+                    debug!(operation, reason = "it has moved", "did not delete an object");
+                    return Deletion::Left(LeftBecause::Moved(object.path));
+                }
                 continue;
             }
             let status = exchange.status();

@@ -27,6 +27,8 @@ pub enum LeftBecause {
     Foreign,
     /// It can be read, but nothing in it shows whose it is.
     Unproven,
+    /// Its key redirects to this path, and nothing there shows whose that object is.
+    Moved(String),
     /// Its key could be anybody's, and no request shows the object.
     Unreadable(String),
     /// The service has accepted the delete, and the object is still there.
@@ -49,6 +51,9 @@ impl fmt::Display for LeftBecause {
         match self {
             Self::Foreign => f.write_str("it differs from the object that the campaign created"),
             Self::Unproven => f.write_str("nothing proves that it is the campaign's"),
+            Self::Moved(path) => {
+                write!(f, "it redirects to {path}, and nothing proves that this is the campaign's")
+            }
             Self::Unreadable(why) => {
                 write!(
                     f,

@@ -69,7 +69,7 @@ impl Inspector {
         self.with_kind(delete, |kind| kind.readers.iter().any(|reader| reader.is_list() == is_list))
     }
 
-    /// `delete` is the step that deletes the object. If the object has moved, its path is corrected.
+    /// `delete` is the step that deletes the object. If the object has moved, its path and key are corrected.
     pub async fn read(&self, object: &mut TrackedObject, delete: &Step) -> Reading {
         let working = self.with_kind(&object.operation, |kind| kind.working);
         let mut result = None;
@@ -109,7 +109,7 @@ impl Inspector {
             let run = self.send(&step).await;
             if let Some(path) = run.exchanges.first().and_then(|it| self.redirected_path(object, it)) {
                 set_part(&mut step, Part::Path, Value::text(&*path));
-                object.path = path;
+                object.move_to(path);
                 continue;
             }
             let response = match self.success(&run) {

@@ -171,8 +171,10 @@ impl<'a> Sweep<'a> {
                 self.forget(entry)?;
                 continue;
             }
-            self.tally.unproven +=
-                usize::from(matches!(why, LeftBecause::Unproven | LeftBecause::Unreadable(_)));
+            self.tally.unproven += usize::from(matches!(
+                why,
+                LeftBecause::Unproven | LeftBecause::Moved(_) | LeftBecause::Unreadable(_)
+            ));
             self.tally.displaced += usize::from(matches!(why, LeftBecause::Foreign));
             self.tally.remaining.push(format!("{}: {why}", self.object(entry)));
         }

@@ -89,6 +89,22 @@ impl TrackedObject {
         Self::new(Operation::new("DELETE", &template), path, id, true)
     }
 
+    /// Follows a redirect to this path, which may have another key.
+    pub fn move_to(&mut self, path: String) {
+        let segments = |path: &str| -> Vec<String> {
+            let decoded = Codec::Path.decode(path.as_bytes()).unwrap_or_default();
+            decoded.children().map(|(_, segment)| segment.to_text().to_string()).collect()
+        };
+        let mut pairs = segments(&self.path).into_iter().zip(segments(&path));
+        if let Some((_, key)) = pairs.rfind(|(old, _)| *old == self.id)
+            && key != self.id
+        {
+            self.proof.redirect(&key);
+            self.id = key;
+        }
+        self.path = path;
+    }
+
     /// Whether its key alone proves that it is ours. Any other key may be given to somebody else's object.
     pub fn has_unguessable_key(&self) -> bool {
         self.proof.is_key_unguessable(&self.id)

@@ -261,6 +261,12 @@ impl Proof {
         self.add_write(id, write);
     }
 
+    /// Notes that a redirect has led to this key. A service may send every unknown key to one object.
+    pub(crate) fn redirect(&mut self, id: &str) {
+        let is_sent = self.fresh.contains(&value_hash(&Value::text(id)));
+        self.key = if is_sent { KeyOrigin::Fresh } else { KeyOrigin::Literal };
+    }
+
     pub(crate) fn compare(&self, id: &str, contents: &Contents, now_ms: i64) -> Likeness {
         let values = leaves(&contents.fields).into_iter().filter(|leaf| !is_key(leaf.value, id));
         let read: Vec<(Hashed, Leaf)> = values.map(|leaf| (Hashed::of(&leaf), leaf)).collect();
