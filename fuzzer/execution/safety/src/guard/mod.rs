@@ -197,7 +197,7 @@ impl Guard {
                             permissions,
                             foreign,
                             repeats,
-                            user,
+                            model: &model,
                             run,
                             operation,
                             request: &step.request,

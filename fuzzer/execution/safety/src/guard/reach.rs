@@ -5,8 +5,8 @@
 
 use spanfuzz_api::candidate::is_listed;
 use spanfuzz_api::shape::unused;
-use spanfuzz_api::{Effect, OperationInfo, Role, User};
-use spanfuzz_ir::{Mark, Part, Value};
+use spanfuzz_api::{Effect, Model, OperationInfo, Role};
+use spanfuzz_ir::{Hop, Mark, Part, Reference, Value};
 
 use super::draft::Edit;
 use super::foreign::{self, ForeignValues};
@@ -26,7 +26,7 @@ pub struct Reach<'a> {
     pub permissions: &'a SeedPermissions,
     pub foreign: &'a ForeignValues,
     pub repeats: Option<&'a Repeats>,
-    pub user: &'a User,
+    pub model: &'a Model,
     pub run: &'a RunOwnership,
     pub operation: &'a OperationInfo,
     pub request: &'a Value,
@@ -188,17 +188,27 @@ impl Reach<'_> {
             return false;
         }
         let is_on_own = matches!(basis, Basis::InsideOwn | Basis::OwnPath);
+        let is_ours = || {
+            self.model.user().is_named_by(&input.value.bytes(), None)
+                || self.run.contains_fresh_text(&input.value.bytes())
+        };
         if let Some(reference) = input.origin.reference() {
+            // If no seed has this write, exploration chose the reference. It may name the owner of the new object.
+            if is_listed(&reference.hops)
+                && is_text(&input.value)
+                && !input.is_declared
+                && !self.permissions.contains(Fact::SeedWrite(self.operation))
+                && !self.is_catalogue_entry(reference)
+                && !is_ours()
+            {
+                return true;
+            }
             // An object may refer to one of another kind, as an order does to its product.
             let is_same_kind = self.run.read_kind(reference.step) == Some(self.operation.kind);
             return is_listed(&reference.hops)
                 && !is_on_own
                 && (is_same_kind || self.kind == WriteKind::Action);
         }
-        let is_ours = || {
-            self.user.is_named_by(&input.value.bytes(), None)
-                || self.run.contains_fresh_text(&input.value.bytes())
-        };
         let is_foreign_key = self.foreign.is_key(hash) && !input.is_declared;
         if is_on_own || input.part == Part::Headers {
             return is_foreign_key && !is_ours();
@@ -224,6 +234,14 @@ impl Reach<'_> {
             }
         };
         (is_foreign_key || may_select) && !is_ours()
+    }
+
+    /// Whether a listed value is a bare name of something that no operation writes to or under, such as a currency.
+    fn is_catalogue_entry(&self, reference: &Reference) -> bool {
+        let is_whole_item = matches!(reference.hops.last(), Some(Hop::Index(_)));
+        let Some(kind) = self.run.read_kind(reference.step) else { return false };
+        let mut writes = self.model.operations().iter().filter(|it| it.effect != Effect::Read);
+        is_whole_item && !writes.any(|write| write.kind == kind || write.variables().any(|it| it == kind))
     }
 
     fn remove(&mut self, input: &Input) -> Result<(), Violation> {

@@ -258,3 +258,21 @@ fn a_name_from_a_search_goes_into_no_call_unless_it_is_a_constant() {
     campaign.never_sends("fremd", r#"POST /abschluss {"vorgang":"fremd"}"#);
     campaign.sends(&[r#"POST /abschluss {"vorgang":"eilig"}"#]);
 }
+
+#[test]
+fn a_request_from_a_description_takes_a_listed_name_only_from_a_catalogue() {
+    let create = "POST /projekte";
+    let operations = [create, "POST /gruppen", "GET /gruppen", "GET /lizenzen", "GET /meldungen"];
+    let campaign = Campaign::described(&operations.map(|it| (it, DeclaredResult::Created)), &[]);
+    for (list, hops, is_sent) in [
+        (r#"GET /lizenzen -> 200 ["theirs"]"#, "0", true),
+        (r#"GET /gruppen -> 200 ["theirs"]"#, "0", false),
+        (r#"GET /meldungen -> 200 [{"inhaber":"theirs"}]"#, "0.inhaber", false),
+        (r#"GET /meldungen -> 200 [{"projekt":{"inhaber":"theirs"}}]"#, "0.projekt.inhaber", false),
+    ] {
+        let line = format!(r#"{create} {{"unter":"$1.{hops}.example"}} -> 201"#);
+        let sent = campaign.last(&["POST /gruppen {} -> 201", list, &line]);
+        assert!(sent.starts_with(create), "{sent}");
+        assert_eq!(sent.contains(r#""theirs""#), is_sent, "{list}: {sent}");
+    }
+}
