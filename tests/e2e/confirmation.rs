@@ -88,7 +88,8 @@ fn a_hang_that_outlasts_the_deadline_is_kept_and_a_resumed_run_confirms_it() {
     let run = format!("run --url {} --seeds seeds.har --disposable", service.url());
     work.spanfuzz(&format!("{run} --rate 200 --time 2s --timeout 4s")).exits(1);
     assert!(matches!(&work.findings()[..], [hang] if hang["kind"] == "hang" && hang["reproduced"] == false));
-    work.fuzz_for(1, &format!("{run} --requests 60 --timeout 500ms"));
+    // Without a rate, mutants would use up the budget while the confirmation waits for its timeouts.
+    work.fuzz_for(1, &format!("{run} --requests 160 --rate 20 --timeout 500ms"));
 }
 
 #[test]
@@ -180,6 +181,8 @@ fn a_link_that_is_cut_or_falls_silent_is_dialled_again_and_is_no_death() {
     for _ in 0..5 {
         relay.disturb(|socket, _| socket.shutdown(Shutdown::Both).unwrap());
     }
+    // Silence during the handshake would be a failed dial, and not a lost link.
+    work.await_fresh_requests();
     relay.disturb(|_, is_silent| is_silent.store(true, Relaxed));
     work.await_requests(50);
     running.end(Signal::INT).completes().says("did not respond within 5 seconds");
