@@ -1,5 +1,6 @@
 //! Only real faults are reported, and none is lost.
 
+use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -47,15 +48,25 @@ fn an_outage_in_mid_run_leaves_nothing_in_the_out_folder() {
     });
     let work = Workspace::new();
     work.seeds("seeds.har", &["GET /rows?n=2", r#"POST /rows {"n":2}"#, "GET /about"]);
-    work.spanfuzz(&format!("run --url {} --seeds seeds.har --requests 2000", service.url())).exits(0);
+    // With a wide window, the outage could be over before the first control is sent.
+    work.spanfuzz(&format!(
+        "run --url {} --seeds seeds.har --requests 2000 --rate 400 --in-flight 2",
+        service.url()
+    ))
+    .exits(0);
     assert!(work.stored("findings").is_empty());
 }
 
 #[test]
 fn a_fluke_fails_only_the_run_that_saw_it() {
-    let requests = AtomicUsize::new(0);
-    let service =
-        Mock::start(move |_| (if requests.fetch_add(1, Relaxed) == 50 { 500 } else { 200 }, String::new()));
+    // Only a mutant's first run is certain to be checked for faults.
+    let lines = Mutex::new(HashSet::new());
+    let service = Mock::start(move |seen| {
+        let mut lines = lines.lock().unwrap();
+        let is_fluke =
+            seen.line.starts_with("GET /rows?") && lines.insert(seen.line.clone()) && lines.len() == 20;
+        (if is_fluke { 500 } else { 200 }, String::new())
+    });
     let work = Workspace::new();
     work.seeds("seeds.har", &["GET /rows?n=2"]);
     let run = format!("run --url {} --seeds seeds.har --requests 300", service.url());
