@@ -57,7 +57,7 @@ fn no_signal_leaves_a_process_or_shared_memory_behind_and_the_campaign_resumes()
         assert_eq!(after["requests"], before["requests"].as_u64().unwrap() + 50);
         assert!(after["edges"]["library"].as_u64() >= before["edges"]["library"].as_u64());
         let restored = after["last_run"]["clients"][0]["corpus"].as_u64().unwrap();
-        // An entry with a masked value joins only after it has run again, and the budget may end first.
+        // The budget may end before every entry is restored: one with a masked value must run again first.
         assert!(restored * 10 >= corpus.len() as u64 * 9, "{by:?}: {restored} of {}", corpus.len());
         assert!(corpus.iter().chain(&findings).all(|path| path.exists()));
     }

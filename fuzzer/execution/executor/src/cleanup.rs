@@ -201,7 +201,7 @@ impl Cleanup {
         let needs_proof = !accepts_unproven && !object.has_unguessable_key();
         let before = match examined {
             (Reading::Found(_), Likeness::Differs) => return left("it differs", LeftBecause::Foreign),
-            // Its neighbours show only that its logged key has not been given out again.
+            // The objects created around it can vouch for its old key, but not for where a redirect leads.
             (Reading::Found(_), Likeness::Matches(_) | Likeness::Inconclusive)
                 if needs_proof && object.id != *logged_key =>
             {

@@ -61,7 +61,7 @@ impl Observed {
         }
     }
 
-    /// A part of a seed's value is public too, as is the start of a route that a router compares each path with.
+    /// Whether a value is a constant, or is part of a seed's value or route.
     pub fn is_public(&self, value: &[u8]) -> bool {
         let is_known = |part: &[u8]| self.public.contains(&hash(part));
         is_known(value) || (value.len() > WINDOW && value.windows(WINDOW).all(is_known))
