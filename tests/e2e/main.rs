@@ -5,6 +5,7 @@
 //! repeated runs, so a failure means that the search has become weaker.
 
 mod api;
+mod attribution;
 mod bad_input;
 mod bolt;
 mod campaign;

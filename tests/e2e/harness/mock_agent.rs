@@ -1,6 +1,8 @@
 //! An agent for a mock whose handler makes one comparison. It reports no constants, so every operand is a secret.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::mem::take;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
@@ -9,16 +11,24 @@ use super::Seen;
 /// The links, each with the prefix of the tags that it has subscribed to.
 type Links = Arc<Mutex<Vec<(u64, TcpStream)>>>;
 
+/// The items of the next Health frame, by kind and name, each with its count.
+type Gaps = Arc<Mutex<BTreeMap<(u8, &'static str), u8>>>;
+
 #[derive(Clone)]
 pub struct MockAgent {
     pub address: String,
     links: Links,
+    gaps: Gaps,
 }
 
 impl MockAgent {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let agent = Self { address: listener.local_addr().unwrap().to_string(), links: Links::default() };
+        let agent = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            links: Links::default(),
+            gaps: Gaps::default(),
+        };
         let served = agent.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
@@ -27,6 +37,13 @@ impl MockAgent {
             }
         });
         agent
+    }
+
+    /// Adds to the count of an item of the Health frame. The count starts again with each frame.
+    pub fn add_gap(&self, kind: u8, name: &'static str) {
+        let mut gaps = self.gaps.lock().unwrap();
+        let count = gaps.entry((kind, name)).or_default();
+        *count = 127.min(*count + 1);
     }
 
     /// Reports a request that compared two texts, and returns the header line that acknowledges it.
@@ -51,7 +68,7 @@ impl MockAgent {
     }
 }
 
-fn serve(mut socket: TcpStream, MockAgent { links, .. }: &MockAgent) -> Option<()> {
+fn serve(mut socket: TcpStream, MockAgent { links, gaps, .. }: &MockAgent) -> Option<()> {
     socket.set_nodelay(true).ok()?;
     socket.write_all(b"SPANFUZZ 1\n").ok()?;
     let mut reader = BufReader::new(socket.try_clone().ok()?);
@@ -72,6 +89,17 @@ fn serve(mut socket: TcpStream, MockAgent { links, .. }: &MockAgent) -> Option<(
                 send(&socket, 0x83, &[vec![2], key(0), key(1)].concat());
             }
             (2, serial) => send(&socket, 0x85, &[serial, &[0, 2, 0]].concat()),
+            (3, [8]) => {
+                let mut gaps = gaps.lock().unwrap();
+                let mut body = vec![gaps.len() as u8];
+                for ((kind, name), count) in gaps.iter_mut() {
+                    body.extend(
+                        [vec![*kind], counted(name.as_bytes()), vec![take(count)], counted(b"Fix it.")]
+                            .concat(),
+                    );
+                }
+                send(&socket, 0x8a, &body);
+            }
             _ => {}
         }
     }

@@ -5,6 +5,7 @@ mod undoable;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use spanfuzz_agents::frame::GapKind;
 use spanfuzz_agents::{Agents, Peer};
 use spanfuzz_executor::{Client, Execute, Executor, Setup};
 use spanfuzz_import::Options;
@@ -94,6 +95,7 @@ impl Checks {
 
         // The notices about the connections to the agents were printed above.
         executor.agents().take_notices();
+        executor.agents().health().await;
         let mut results = self.send_seeds(&executor, &setup, seeds).await;
         let has_sent_seeds = !results.statuses.is_empty();
         if !has_sent_seeds && (seeds.is_empty() || setup.target.protocol() == ProtocolId::Http) {
@@ -108,6 +110,7 @@ impl Checks {
         for peer in services.values() {
             self.check_tag(peer, &results, has_sent_seeds);
         }
+        self.check_attribution(executor.agents()).await;
         if results.incomplete > 0 {
             self.fail(format!(
                 "{} did not complete\nA service acknowledged a tag, but its report did not arrive in time. Increase --trace-timeout.",
@@ -233,6 +236,17 @@ impl Checks {
             warn(format!(
                 "{service} has {skipped} classes or files that could not be instrumented, and report no coverage"
             ));
+        }
+    }
+
+    /// A service may have a server that nobody fuzzes, or a pool that only does chores, so those gaps are notes.
+    async fn check_attribution(&mut self, agents: &Agents) {
+        let health = agents.health().await;
+        for gap in health.missing_hooks().chain(&agents.lost_work(&health).await) {
+            match gap.kind {
+                GapKind::FailedPatch => self.fail(gap),
+                GapKind::LostWork | GapKind::NoHook => warn(gap),
+            }
         }
     }
 

@@ -9,6 +9,7 @@ use crate::Tag;
 
 pub const PREAMBLE: &[u8] = b"SPANFUZZ 1\n";
 pub const MAX_LENGTH: usize = 4 << 20;
+pub(crate) const MAX_GAPS: usize = 64;
 const MAX_INDEX: u64 = 1 << 26;
 const MORE: u8 = 1;
 
@@ -26,6 +27,10 @@ pub fn sync(serial: u64) -> Vec<u8> {
 pub fn describe(topics: DescribeRequest) -> Vec<u8> {
     let DescribeRequest { words, keys, total } = topics;
     framed(0x03, &[u8::from(words) | u8::from(keys) << 1 | u8::from(total) << 2])
+}
+
+pub fn describe_health() -> Vec<u8> {
+    framed(0x03, &[0x08])
 }
 
 /// Announces a message that cannot carry its tag, by the FNV-1a digest of its topic and payload.
@@ -57,7 +62,27 @@ pub enum Frame {
     Enums(Vec<EnumSet>),
     Total(Vec<u32>),
     Records(Vec<RecordType>),
+    Health(Vec<Gap>),
     Unknown,
+}
+
+/// Something that keeps an agent from attributing work to requests.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub kind: GapKind,
+    /// The thread pool, the framework or the library.
+    pub name: String,
+    pub count: u64,
+    pub advice: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GapKind {
+    /// Instrumented code ran outside every span.
+    LostWork,
+    /// The service has a server for which the agent has no hook.
+    NoHook,
+    FailedPatch,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -147,6 +172,7 @@ impl<'a> Fields<'a> {
                 let types = fields.list(Self::text)?;
                 Some(RecordType { name, fields: names.into_iter().zip(types).collect() })
             })?),
+            0x8a => Frame::Health(self.list(Self::gap)?.into_iter().flatten().take(MAX_GAPS).collect()),
             _ => Frame::Unknown,
         })
     }
@@ -237,6 +263,13 @@ impl<'a> Fields<'a> {
         let (site, kind, left, right) = (self.uint()?, self.u8()?, self.blob()?, self.blob()?);
         let tests = [Integers, Strings, Prefix, Suffix, Contains, CaseInsensitive, Reals];
         Some(tests.get(usize::from(kind).wrapping_sub(1)).map(|&test| Comparison { site, test, left, right }))
+    }
+
+    /// Returns `Some(None)` for a gap of an unknown kind, which is skipped.
+    fn gap(&mut self) -> Option<Option<Gap>> {
+        let (kind, name, count, advice) = (self.u8()?, self.text()?, self.uint()?, self.text()?);
+        let kinds = [GapKind::LostWork, GapKind::NoHook, GapKind::FailedPatch];
+        Some(kinds.get(usize::from(kind).wrapping_sub(1)).map(|&kind| Gap { kind, name, count, advice }))
     }
 
     fn payload(&mut self) -> Option<Payload> {

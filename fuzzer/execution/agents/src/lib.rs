@@ -14,5 +14,5 @@ mod tls;
 pub use spanfuzz_transport::{Tag, TraceFlags};
 
 pub use ack::acknowledged;
-pub use agents::{Agents, OpenTrace, Peer, Settings, TraceWait};
+pub use agents::{Agents, Health, OpenTrace, Peer, ServiceGap, Settings, TraceWait};
 pub use error::{Cause, Error};

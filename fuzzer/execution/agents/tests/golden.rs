@@ -1,13 +1,13 @@
 //! The fuzzer reads and writes the golden frames, and survives damaged ones.
 
-use spanfuzz_agents::frame::{self, Frame, Malformed, Report};
+use spanfuzz_agents::frame::{self, Frame, Gap, GapKind, Malformed, Report};
 use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_observation::{
     Body, Call, ComparisonKind, Constants, DescribeRequest, EnumSet, ErrorSite, Level, Log, Panic, Payload,
     RecordType,
 };
 
-const FROM_AGENTS: [&str; 17] = [
+const FROM_AGENTS: [&str; 18] = [
     "hello",
     "hello-build",
     "refusal",
@@ -21,6 +21,7 @@ const FROM_AGENTS: [&str; 17] = [
     "enums",
     "records",
     "total",
+    "health",
     "report-asked",
     "report-error-site",
     "report-handled",
@@ -73,6 +74,8 @@ fn the_fuzzer_reads_what_it_asked_for() {
     let fields = vec![("note".into(), "text".into()), ("lines".into(), "[Line".into())];
     assert_eq!(read("records"), Frame::Records(vec![RecordType { name: "Order".into(), fields }]));
     assert_eq!(read("total"), Frame::Total(vec![5, 300]));
+    let gap = Gap { kind: GapKind::LostWork, name: "pool".into(), count: 300, advice: "fix".into() };
+    assert_eq!(read("health"), Frame::Health(vec![gap]));
     assert!(matches!(read("keys-implicit"), Frame::Keys { implicit, .. } if implicit == [300]));
 
     let Frame::Report(report) = read("report-asked") else { panic!("no report") };

@@ -10,6 +10,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_observation::{Builds, DescribeRequest, FindingKind};
 use spanfuzz_store::read_stored;
 
+use super::attribution::AttributionCheck;
 use super::connection::EpochStart;
 use super::crash::{CANARIES, CrashTriage, OUTAGE_TIMEOUT, is_redeployed};
 use super::mailbox::Mailbox;
@@ -35,6 +36,8 @@ pub struct EpochRun<'a> {
     deployment: Deployment,
     inputs: Inputs<'a>,
     survey: Survey,
+    /// Only the first client has one.
+    attribution: Option<AttributionCheck>,
     model_sync: ModelSync,
     phase: Phase,
     last_report: Instant,
@@ -117,6 +120,7 @@ impl<'a> EpochRun<'a> {
             },
             inputs: Inputs { watcher, mailbox: Mailbox::open(process, number), imported: 0 },
             survey: Survey::new(topics),
+            attribution: process.id.is_first().then(AttributionCheck::default),
             model_sync: ModelSync::new(&campaign.out),
             phase: Phase::Priming,
             last_report: Instant::now(),
@@ -148,6 +152,10 @@ impl<'a> EpochRun<'a> {
             } else {
                 if self.survey.is_due() {
                     self.take_survey().await?;
+                }
+                if let Some(check) = &mut self.attribution {
+                    let notices = check.advance(self.executor.agents()).await;
+                    self.forward(notices.into_iter().map(Event::Notice))?;
                 }
                 self.engine.fuzz_step().await?
             };
@@ -183,7 +191,12 @@ impl<'a> EpochRun<'a> {
         }
         self.import_entries()?;
         self.take_survey().await?;
-        self.report(Phase::Stopped)
+        self.report(Phase::Stopped)?;
+        if let Some(check) = self.attribution.take() {
+            let notices = check.finish(self.executor.agents()).await;
+            self.forward(notices.into_iter().map(Event::Notice))?;
+        }
+        Ok(())
     }
 
     /// A request of ours may have broken the service for good, so a run that ends in an outage does not pass.

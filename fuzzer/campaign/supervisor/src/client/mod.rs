@@ -3,6 +3,7 @@
 //! When a service is redeployed, a new epoch begins. The client then drops its engine and starts again from the out
 //! folder, as it would if the campaign were resumed.
 
+mod attribution;
 mod connection;
 mod crash;
 mod epoch_run;

@@ -20,10 +20,13 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::ack::UsedAcks;
 use crate::{Cause, Error, Tag, TraceFlags, frame};
 
+mod health;
 mod open;
 mod receive;
 mod replicas;
 
+use health::HealthInbox;
+pub use health::{Health, ServiceGap};
 pub use open::{OpenTrace, TraceWait};
 use replicas::Host;
 
@@ -79,6 +82,7 @@ pub struct Agents {
     sync_acknowledged: Notify,
     notices: RefCell<Vec<String>>,
     described: RefCell<ProgramInfo>,
+    health: RefCell<HealthInbox>,
     dropped: Cell<u64>,
     losses: Cell<u64>,
     deaths: Cell<u64>,

@@ -67,6 +67,7 @@ impl Agents {
                 total.sort_unstable();
                 total.dedup();
             }
+            Frame::Health(gaps) => self.health.borrow_mut().add(&state.peer.borrow().service, gaps),
             Frame::Report(report) => {
                 if let Some(pending) = self.open.borrow_mut().get_mut(&report.serial) {
                     pending.trace.add_report(span(report, service, ids)?);
