@@ -46,7 +46,6 @@ func start(settings map[string]string) {
 	running = &hub{service: serviceName(settings["SERVICE"]), token: token, identity: identity, program: instrumented{}}
 	running.build = nameBuild(settings["BUILD"])
 	running.total.counting = settings["TOTAL"] == "1"
-	running.switchProbes(0)
 	installPort(libraryPort{})
 	go running.accept(listener)
 	scheme := ""

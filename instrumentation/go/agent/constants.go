@@ -9,6 +9,7 @@ const (
 	describeConstants = 0x01
 	describeKeys      = 0x02
 	describeTotal     = 0x04
+	describeHealth    = 0x08
 )
 
 // edgeTotal is the edges that any request has run. It stays empty without SPANFUZZ_TOTAL.

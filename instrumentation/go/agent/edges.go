@@ -24,7 +24,8 @@ type program interface {
 	keyOf(index uint32) key
 	// constants returns whole frames, by package.
 	constants() []string
-	watched(watchers int)
+	// gaps has each in the same place every time, with its count since the process began.
+	gaps() []gap
 }
 
 type instrumented struct{}
@@ -32,8 +33,6 @@ type instrumented struct{}
 func (instrumented) census() (edges, skipped uint32) { return edgeCensus() }
 
 func (instrumented) constants() []string { return constantFrames() }
-
-func (instrumented) watched(watchers int) { switchProbes(uint32(watchers)) }
 
 // keyOf reads the tables that package rewrite generates.
 func (instrumented) keyOf(index uint32) key {

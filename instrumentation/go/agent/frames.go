@@ -23,6 +23,7 @@ const (
 	frameReport    = 0x84
 	frameSynced    = 0x85
 	frameTotal     = 0x88
+	frameHealth    = 0x8a
 
 	sectionEdges       = 1
 	sectionCalls       = 2
@@ -182,6 +183,14 @@ func appendKeys(b []byte, keys []key) []byte {
 
 func appendTotal(b []byte, edges []hit) []byte {
 	return endFrame(appendIndices(beginFrame(b, frameTotal), edges), len(b))
+}
+
+func appendHealth(b []byte, gaps []gap) []byte {
+	frame := appendUint(beginFrame(b, frameHealth), len(gaps))
+	for _, g := range gaps {
+		frame = appendText(appendUint(appendText(append(frame, g.kind), g.name), g.count), g.advice)
+	}
+	return endFrame(frame, len(b))
 }
 
 func appendIndices(b []byte, edges []hit) []byte {

@@ -56,6 +56,7 @@ func TestWritesGoldenFrames(t *testing.T) {
 			{5, "shop/cart.go", "Cart.Add", 41, 2, 0, false}, {300, "shop/größe.go", "size", 1200, 0, 3, true},
 		}),
 		"total":        appendTotal(queue(), []hit{{index: 5}, {index: 300}}),
+		"health":       appendHealth(queue(), []gap{{gapLostWork, "pool", "fix", 300}}),
 		"report-empty": appendReport(queue(), &report{serial, 1, id, 0, 404, nil, effects{}}),
 		"report-full":  appendReport(queue(), &report{serial, 1, id, flagMore, 500, []hit{{300, 255}, {5, 1}}, full}),
 		"report-asked": appendReport(queue(), &report{serial, 1, id, 0, 200, nil, asked}),

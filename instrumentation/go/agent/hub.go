@@ -49,15 +49,7 @@ func (h *hub) change(edit func(map[uint64]*link)) {
 	links := map[uint64]*link{}
 	maps.Copy(links, h.subscribers())
 	edit(links)
-	h.switchProbes(len(links))
 	h.byPrefix.Store(&links)
-}
-
-func (h *hub) switchProbes(subscribers int) {
-	if h.total.counting {
-		subscribers++
-	}
-	h.program.watched(subscribers)
 }
 
 func (h *hub) accept(listener net.Listener) {
@@ -148,6 +140,7 @@ func (h *hub) obey(l *link, prefix uint64, kind byte, body []byte) bool {
 			return false
 		}
 		l.describe(body[0], &h.total)
+		return body[0]&describeHealth == 0 || l.answer(l.health())
 	case frameExpect:
 		digest, t, err := parseExpect(body, prefix)
 		if err != nil {

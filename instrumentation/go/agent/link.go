@@ -30,6 +30,7 @@ type link struct {
 	// Only the link's reader uses these.
 	constantsSent bool
 	totalSent     edgeSet
+	gapCounts     []uint64
 
 	mu              sync.Mutex
 	queue           []byte
@@ -79,12 +80,19 @@ func (l *link) queueKeys(hits []hit) {
 	}
 }
 
-// answerSync returns false for a subscriber that keeps asking and never reads.
 func (l *link) answerSync(serial uint64) bool {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	dropped := l.dropped
+	l.mu.Unlock()
 	edges, skipped := l.program.census()
-	l.enqueue(appendSynced(nil, serial, l.dropped, edges, skipped), &l.queued.answers)
+	return l.answer(appendSynced(nil, serial, dropped, edges, skipped))
+}
+
+// answer returns false for a subscriber that keeps asking and never reads.
+func (l *link) answer(frame []byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.enqueue(frame, &l.queued.answers)
 	return l.queued.answers <= maxQueuedAnswers
 }
 

@@ -16,7 +16,7 @@ type goldenProgram struct{}
 func (goldenProgram) census() (edges, skipped uint32) { return 70000, 2 }
 func (goldenProgram) keyOf(index uint32) key          { return key{index: index, file: "a.go"} }
 func (goldenProgram) constants() []string             { return []string{"first", "second"} }
-func (goldenProgram) watched(int)                     {}
+func (goldenProgram) gaps() []gap                     { return nil }
 
 func startHub(t *testing.T, token string) (dial func(send ...[]byte) net.Conn) {
 	listener, err := listen("127.0.0.1:0", token)

@@ -37,16 +37,13 @@ func beginTask(cell)
 //go:linkname endTask runtime.spanfuzzGoexit
 func endTask()
 
-// askComparisons turns the taps on for a new cell, until it is closed.
-//
-//go:linkname askComparisons runtime.spanfuzzAsk
-func askComparisons(cell)
-
 // attach gives this goroutine a new cell. With no table, it records nothing.
 //
 //go:linkname attach runtime.spanfuzzAttach
-func attach(span unsafe.Pointer, table hitTable, linger int64) cell
+func attach(span unsafe.Pointer, table hitTable, linger int64, asksComparisons bool) cell
 
+// detach makes this goroutine work for an untagged request.
+//
 //go:linkname detach runtime.spanfuzzDetach
 func detach()
 
@@ -66,10 +63,21 @@ func attachedSpan() unsafe.Pointer
 //go:linkname panicking runtime.spanfuzzPanicking
 func panicking() (value any, unwinding bool)
 
-// switchProbes turns all probes off while there is no subscriber.
+// watchStrays turns on or off the counting of instrumented code that runs for no request.
 //
-//go:linkname switchProbes runtime.spanfuzzSwitch
-func switchProbes(subscribers uint32)
+//go:linkname watchStrays runtime.spanfuzzWatch
+func watchStrays(on bool)
+
+//go:linkname eachStray runtime.spanfuzzEachStray
+func eachStray(visit func(stack []uintptr, count uint64))
+
+// libraryGaps lists the libraries that have no hook.
+//
+//go:linkname libraryGaps runtime.spanfuzzGaps
+func libraryGaps() []struct {
+	Kind         uint8
+	Name, Advice string
+}
 
 // newHitTable needs a capacity that is a power of two.
 //

@@ -64,7 +64,11 @@ func newID() uint64 {
 // openSpan makes this goroutine work for the tag, until Finish. An untagged request has the zero tag,
 // and gets a span only if it counts toward the total.
 func openSpan(t tag) *span {
-	if running == nil || t.call == 0 && !running.total.counting {
+	if running == nil {
+		return nil
+	}
+	if t.call == 0 && !running.total.counting {
+		detach()
 		return nil
 	}
 	s := &span{tag: t, linger: maxLinger}
@@ -76,10 +80,7 @@ func openSpan(t tag) *span {
 		s.buffer = takeHitBuffer()
 		table = s.buffer.table
 	}
-	s.cell = attach(unsafe.Pointer(s), table, int64(s.linger))
-	if s.asks(asksComparisons) {
-		askComparisons(s.cell)
-	}
+	s.cell = attach(unsafe.Pointer(s), table, int64(s.linger), s.asks(asksComparisons))
 	return s
 }
 

@@ -19,15 +19,20 @@ const agentHost = "net/http"
 // IsHost tells whether the package takes in part of the agent.
 func IsHost(importPath string) bool {
 	_, ok := hosts[importPath]
-	return ok
+	return ok || unhookedServers[importPath] != ""
 }
 
 // IsLibrary tells whether the agent can do without this host.
-func IsLibrary(importPath string) bool { return hosts[importPath].library }
+func IsLibrary(importPath string) bool {
+	return hosts[importPath].library || unhookedServers[importPath] != ""
+}
 
 // Apply patches the files of a host in place, and returns the files to add. The tree holds this
 // module's sources.
 func Apply(tree fs.FS, importPath string, files []*rewrite.File) ([]*rewrite.File, error) {
+	if server := unhookedServers[importPath]; server != "" {
+		return []*rewrite.File{noHook(server, files)}, nil
+	}
 	host := hosts[importPath]
 	for _, p := range host.patches {
 		if !p.apply(files) {

@@ -13,20 +13,36 @@ type host struct {
 	library bool
 }
 
+const pgxBatched = "defer br.conn.spanfuzzBatched(br.ctx, br.b, br.qqIdx, &br.qqIdx, &br.err);"
+
 var hosts = map[string]host{
 	"runtime": {
-		files: []string{"runtime.go", "runtime_edges.go", "runtime_compare.go"},
+		files: []string{"runtime.go", "runtime_edges.go", "runtime_compare.go", "runtime_channels.go", "runtime_health.go"},
 		patches: []patch{
 			// Assembly knows the offsets of the first fields, so ours go in the middle.
-			{"runtime2.go", "// profiler labels", "; spanfuzzCell, spanfuzzTask *spanfuzzCell $0"},
+			{"runtime2.go", "// profiler labels", "; spanfuzz spanfuzzLocal $0"},
 			{"proc.go", "newg.startpc = fn.fn", "$0; spanfuzzInherit(newg, callergp, callerpc, parked)"},
 			{"proc.go", "func goexit1() {", "$0 spanfuzzGoexit();"},
-			{"proc.go", "gp.labels = nil", "$0; gp.spanfuzzCell = nil"},
+			{"proc.go", "gp.labels = nil", "$0; gp.spanfuzz = spanfuzzLocal{}"},
 			{"proc.go", "fn := main_main", "spanfuzzStart(); $0"},
 			{"proc.go", "func os_beforeExit(exitCode int) {", "$0 spanfuzzDying(nil);"},
 			{"panic.go", "p.recovered = true", "$0; spanfuzzRecovered(p.arg)"},
 			{"panic.go", "preprintpanics(&p)", "spanfuzzDying(p.arg); $0"},
 			{"time.go", "func stopTimer(t *timeTimer) bool {", "$0 spanfuzzStopTimer(t.arg);"},
+
+			{"chan.go", "// list of send waiters", "; spanfuzz spanfuzzChannel $0"},
+			// A channel now holds pointers of ours, so the collector must scan each one.
+			{"chan.go", "c = (*hchan)(mallocgc(hchanSize, nil, true))", "c = new(hchan)"},
+			{"chan.go", "case !elem.Pointers():", "case false:"},
+			{"chan.go", "c.dataqsiz = uint(size)", "$0; c.spanfuzz.maker = getg().goid"},
+			{"chan.go", "typedmemmove(c.elemtype, qp, ep)", "$0; c.spanfuzzStore(c.sendx, getg())"},
+			{"select.go", "typedmemmove(c.elemtype, chanbuf(c, c.sendx), cas.elem)", "$0; c.spanfuzzStore(c.sendx, getg())"},
+			{"chan.go", "typedmemclr(c.elemtype, qp)", "$0; c.spanfuzzLoad()"},
+			{"select.go", "typedmemclr(c.elemtype, qp)", "$0; c.spanfuzzLoad()"},
+			{"chan.go", "func send(c *hchan, sg *sudog, …) {", "$0 c.spanfuzzDeliver(c.spanfuzzSend(getg()), sg.g);"},
+			{"chan.go", "func recv(c *hchan, sg *sudog, …) {", "$0 c.spanfuzzUnblock(sg.g);"},
+			{"chan.go", "func chanrecv(", "func spanfuzzChanrecv("},
+			{"select.go", "func selectgo(", "func spanfuzzSelectgo("},
 		},
 	},
 	"time": {
@@ -107,6 +123,34 @@ var hosts = map[string]host{
 			{"sql.go", "type Rows struct {", "$0 spanfuzz spanfuzzStatement;"},
 			{"sql.go", "return false, true", "rs.spanfuzzRow(); $0"},
 			{"sql.go", "func (rs *Rows) close(err error) error {", "$0 spanfuzzComplete(rs.spanfuzz);"},
+		},
+	},
+	"github.com/jackc/pgx/v5": {
+		library: true,
+		files:   []string{"port.go", "pgx.go"},
+		patches: []patch{
+			{"conn.go", "func (c *Conn) exec(…, err error) {", "$0 defer func() { c.spanfuzzExecuted(ctx, sql, arguments, err) }();"},
+			{"batch.go", "func (br *batchResults) Exec() (pgconn.CommandTag, error) {", "$0 " + pgxBatched},
+			{"batch.go", "func (br *pipelineBatchResults) Exec() (pgconn.CommandTag, error) {", "$0 " + pgxBatched},
+			{"rows.go", "type baseRows struct {", "$0 spanfuzz spanfuzzStatement;"},
+			{"rows.go", "rows.values = rows.resultReader.Values()", "$0; rows.spanfuzzRow()"},
+			{"rows.go", "if rows.batchTracer != nil {", "rows.spanfuzzClosed(); $0"},
+		},
+	},
+	"github.com/jackc/pgx/v5/stdlib": {
+		library: true,
+		patches: []patch{
+			{"sql.go", "func (c *Conn) ExecContext(…) {", "$0 ctx = pgx.SpanfuzzReported(ctx);"},
+			{"sql.go", "func (c *Conn) QueryContext(…) {", "$0 ctx = pgx.SpanfuzzReported(ctx);"},
+		},
+	},
+	"github.com/valyala/fasthttp": {
+		library: true,
+		files:   []string{"port.go", "fasthttp.go"},
+		patches: []patch{
+			{"server.go", "\ts.Handler(ctx)", "\tspanfuzzServe(s.Handler, ctx)"},
+			{"header.go", "func (h *ResponseHeader) SetStatusCode(statusCode int) {", "$0 spanfuzzStatusSet(statusCode);"},
+			{"client.go", "return c.transport().RoundTrip(c, req, resp)", "return spanfuzzRoundTrip(c, req, resp)"},
 		},
 	},
 	"google.golang.org/grpc": {

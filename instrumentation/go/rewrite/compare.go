@@ -65,7 +65,7 @@ func reporter(basic *types.Basic, left, right string) string {
 	return fmt.Sprintf(format, left, right)
 }
 
-// comparison turns `a < b` into `_sf_int_lt(site, _sf_int(a), _sf_int(b))`. Like each function here
+// comparison turns `a < b` into `_sf_int_lt(_sf, site, _sf_int(a), _sf_int(b))`. Like each function here
 // that returns a bool, it tells whether it took the node, and then it has walked the children too.
 func (w *walker) comparison(node *ast.BinaryExpr) bool {
 	operator, basic := operatorNames[node.Op], w.basic(node.X, node.Y)
@@ -78,8 +78,8 @@ func (w *walker) comparison(node *ast.BinaryExpr) bool {
 	if w.value(node.X) != nil {
 		name, report = name+"_swapped", reporter(basic, "b", "a")
 	}
-	w.declare("func %s(site uint32, a, b %s) bool { if _sf_comparing != 0 { %s }; return a %s b }", name, basic, report, node.Op)
-	w.insert(node.Pos(), " %s(%d,", name, w.newSites(1))
+	w.declare("func %s(local *_sf_local, site uint32, a, b %s) bool { if local.asks { %s }; return a %s b }", name, basic, report, node.Op)
+	w.insert(node.Pos(), " %s(_sf, %d,", name, w.newSites(1))
 	w.converted(node.X, basic)
 	w.replace(node.OpPos, node.OpPos+token.Pos(len(node.Op.String())), ",")
 	w.converted(node.Y, basic)
@@ -135,8 +135,8 @@ func (w *walker) switchTag(statement *ast.SwitchStmt) *types.Basic {
 	w.declarations = append(w.declarations,
 		fmt.Sprintf("//go:noinline\nfunc _sf_cases%d(a %s) { _sf_%[2]s_each(%[1]d, a, []%[2]s{%[3]s}) }",
 			site, basic, strings.Join(constants, ", ")),
-		fmt.Sprintf("func _sf_switch%d(a %s) %[2]s { if _sf_comparing != 0 { _sf_cases%[1]d(a) }; return a }", site, basic))
-	w.insert(statement.Tag.Pos(), " _sf_switch%d(", site)
+		fmt.Sprintf("func _sf_switch%d(local *_sf_local, a %s) %[2]s { if local.asks { _sf_cases%[1]d(a) }; return a }", site, basic))
+	w.insert(statement.Tag.Pos(), " _sf_switch%d(_sf, ", site)
 	w.converted(statement.Tag, basic)
 	w.insert(statement.Tag.End(), ")")
 	return basic
@@ -149,7 +149,7 @@ func caseValues(statement *ast.SwitchStmt) (values []ast.Expr) {
 	return values
 }
 
-// test turns `strings.HasPrefix(a, b)` into `strings.HasPrefix(_sf_text_test(site, kind, a, b))`.
+// test turns `strings.HasPrefix(a, b)` into `strings.HasPrefix(_sf_strings_test(_sf, site, kind, a, b))`.
 func (w *walker) test(call *ast.CallExpr) bool {
 	owner, name, isMethod := w.callee(call)
 	if isMethod || len(call.Args) != 2 {
@@ -157,15 +157,15 @@ func (w *walker) test(call *ast.CallExpr) bool {
 	}
 	switch kind := textTests[name]; {
 	case kind != 0 && (owner == "strings" || owner == "bytes"):
-		w.insert(call.Lparen+1, "_sf_%s_test(%d, %d, ", owner, w.newSites(1), kind)
+		w.insert(call.Lparen+1, "_sf_%s_test(_sf, %d, %d, ", owner, w.newSites(1), kind)
 	case (owner == "slices" || owner == "golang.org/x/exp/slices") && (name == "Contains" || name == "Index"):
 		basic := basicOf(w.element(call.Args[0]))
 		if basic == nil {
 			return false
 		}
-		w.declare("func _sf_%s_among[S ~[]E, E ~%[1]s](site uint32, list S, a E) (S, E) "+
-			"{ if _sf_comparing != 0 { for _, b := range list { %s } }; return list, a }", basic, reporter(basic, "a", "b"))
-		w.insert(call.Lparen+1, "_sf_%s_among(%d, ", basic, w.newSites(1))
+		w.declare("func _sf_%s_among[S ~[]E, E ~%[1]s](local *_sf_local, site uint32, list S, a E) (S, E) "+
+			"{ if local.asks { for _, b := range list { %s } }; return list, a }", basic, reporter(basic, "a", "b"))
+		w.insert(call.Lparen+1, "_sf_%s_among(_sf, %d, ", basic, w.newSites(1))
 	default:
 		return false
 	}

@@ -214,8 +214,10 @@ func TestHTTPPayloadsAreCutAndTheTrafficIsNot(t *testing.T) {
 }
 
 func TestALibraryThatDoesNotFitIsBuiltAsItIs(t *testing.T) {
-	output, _ := tryGo("unfit", nil, "run", ".")
-	wantAll(t, output, "built without instrumentation", "router.go lacks", "unheard of")
+	binary := filepath.Join(scratch, "unfit")
+	output, _ := tryGo("unfit", nil, "build", "-o", binary)
+	wantAll(t, output, "built without instrumentation", "router.go lacks")
+	wantAll(t, start(t, binary).health(), "3 github.com/eclipse/paho.mqtt.golang: ", "router.go lacks", "2 gnet: ")
 }
 
 func TestAConsumerWithoutHTTPGetsTheAgent(t *testing.T) {

@@ -44,6 +44,7 @@ type description struct {
 	constants              map[string]string
 	enums, implicit, total []string
 	records                []string
+	gaps                   []string
 }
 
 type report struct {
@@ -118,6 +119,12 @@ func (s *service) subscribe(linger time.Duration) {
 func (s *service) ask(frame ...byte) {
 	s.socket.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
 	s.sync()
+}
+
+// health returns the gaps since it was last called.
+func (s *service) health() string {
+	s.ask(3, 8)
+	return strings.Join(s.gaps, "\n")
 }
 
 func (s *service) sync() {
@@ -248,6 +255,14 @@ func (s *service) readFrame() (kind uint64) {
 	case 0x89:
 		for n := f.uint(); n > 0; n-- {
 			s.records = append(s.records, f.text()+": "+f.texts()+": "+f.texts())
+		}
+	case 0x8a:
+		s.gaps = nil
+		for n := f.uint(); n > 0; n-- {
+			kind, name, count, advice := f.u8(), f.text(), f.uint(), f.text()
+			if kind != 1 || count > 0 {
+				s.gaps = append(s.gaps, fmt.Sprintf("%d %s: %s", kind, name, advice))
+			}
 		}
 	case 0x88:
 		s.total = append(s.total, s.readKeys(f)...)

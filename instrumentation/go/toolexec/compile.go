@@ -84,8 +84,15 @@ func (c *compile) run(tree fs.FS) error {
 	// Either the package is broken, and its author should read the compiler's words on the real
 	// source, or we broke it, and it should run as it is.
 	paths := slices.Clone(c.paths)
+	var notices []*rewrite.File
 	if counter := rewrite.Skipped(files); counter != nil {
-		path, err := c.add(counter)
+		notices = append(notices, counter)
+		if graft.IsHost(name) {
+			notices = append(notices, graft.FailedPatch(name, c.paths[0], files, problem))
+		}
+	}
+	for _, notice := range notices {
+		path, err := c.add(notice)
 		if err != nil {
 			return err
 		}

@@ -25,6 +25,50 @@ type spanfuzzCell struct {
 	locked atomic.Uint32
 	shared bool // set before a second goroutine can see the cell; until then hits needs no lock
 	asks   bool // for comparisons
+
+	saturated *spanfuzzSaturated // nil until an edge's count has reached its limit
+}
+
+// spanfuzzUntagged is the cell of every request that has no tag. It tells their work from work that was lost.
+var spanfuzzUntagged spanfuzzCell
+
+// spanfuzzLocal is part of each goroutine. Probes and taps read its first two fields, as rewrite/support.go.txt
+// declares them, so a worker's loop sees each new span at once.
+type spanfuzzLocal struct {
+	saturated *spanfuzzSaturated // nil while nothing is recorded
+	asks      bool
+
+	role   uint8
+	adopts bool          // the received item's span
+	cell   *spanfuzzCell // whom it works for
+	task   *spanfuzzCell // who waits for it
+
+	received   spanfuzzItem
+	lastBuffer uintptr // the latest buffered channel that it received from
+}
+
+// The roles of a goroutine, once that is known.
+const (
+	spanfuzzWorker  = 1 + iota // may take on the span of a channel's item
+	spanfuzzHandler            // serves a request, a connection or the runtime
+)
+
+func (local *spanfuzzLocal) workFor(cell *spanfuzzCell) {
+	local.cell, local.saturated, local.asks = cell, nil, false
+	if cell != nil && cell.hits != nil {
+		local.saturated, local.asks = &spanfuzzNoneSaturated, cell.asks
+	}
+}
+
+func spanfuzzMayBeWorker(gp *g) bool {
+	if gp.spanfuzz.role == 0 {
+		gp.spanfuzz.role = spanfuzzWorker
+		const mainGoroutine = 1
+		if gp.goid != mainGoroutine && spanfuzzIsPlumbing(funcname(findfunc(gp.gopc))) {
+			gp.spanfuzz.role = spanfuzzHandler
+		}
+	}
+	return gp.spanfuzz.role == spanfuzzWorker
 }
 
 // spanfuzzAgent is all nil in a program without net/http.
@@ -42,6 +86,7 @@ func spanfuzzInstall(start func(), idle func(unsafe.Pointer), recovered, dying f
 }
 
 func spanfuzzStart() {
+	spanfuzzUntagged.closed.Store(true)
 	if spanfuzzAgent.start != nil {
 		spanfuzzAgent.start()
 	}
@@ -51,30 +96,31 @@ func spanfuzzStart() {
 func spanfuzzRandom() uint64 { return rand() }
 
 //go:linkname spanfuzzAttach
-func spanfuzzAttach(span unsafe.Pointer, hits *spanfuzzHits, linger int64) *spanfuzzCell {
+func spanfuzzAttach(span unsafe.Pointer, hits *spanfuzzHits, linger int64, asks bool) *spanfuzzCell {
 	cell := new(spanfuzzCell)
-	cell.span, cell.hits, cell.linger = span, hits, linger
-	getg().spanfuzzCell = cell
+	cell.span, cell.hits, cell.linger, cell.asks = span, hits, linger, asks
+	spanfuzzServe(cell)
 	return cell
 }
 
 //go:linkname spanfuzzDetach
-func spanfuzzDetach() { getg().spanfuzzCell = nil }
+func spanfuzzDetach() { spanfuzzServe(&spanfuzzUntagged) }
+
+func spanfuzzServe(cell *spanfuzzCell) {
+	local := &getg().spanfuzz
+	local.role = spanfuzzHandler
+	local.workFor(cell)
+}
 
 //go:linkname spanfuzzClose
-func spanfuzzClose(cell *spanfuzzCell) {
-	cell.closed.Store(true)
-	if cell.asks {
-		atomic.Xadd(&spanfuzzComparing, -1)
-	}
-}
+func spanfuzzClose(cell *spanfuzzCell) { cell.closed.Store(true) }
 
 //go:linkname spanfuzzTasks
 func spanfuzzTasks(cell *spanfuzzCell) int32 { return cell.tasks.Load() }
 
 //go:linkname spanfuzzCurrent
 func spanfuzzCurrent() unsafe.Pointer {
-	if cell := getg().spanfuzzCell; cell != nil && !cell.closed.Load() {
+	if cell := getg().spanfuzz.cell; cell != nil && !cell.closed.Load() {
 		return cell.span
 	}
 	return nil
@@ -85,13 +131,15 @@ func spanfuzzCurrent() unsafe.Pointer {
 var spanfuzzPlumbing = [...]string{
 	"runtime.", "context.", "net.", "net/http.", "net/http/internal/", "crypto/tls.", "database/sql.",
 	"os/signal.", "unique.", "golang.org/x/net/http2.", "google.golang.org/grpc.", "google.golang.org/grpc/internal/",
-	"github.com/eclipse/paho",
+	"github.com/eclipse/paho", "github.com/valyala/fasthttp.", "github.com/jackc/",
 }
 
 func spanfuzzIsPlumbing(function string) bool {
 	for _, prefix := range &spanfuzzPlumbing {
 		if stringslite.HasPrefix(function, prefix) {
-			return function != "net/http.(*timeoutHandler).ServeHTTP"
+			// These run the handler in a goroutine of its own.
+			return function != "net/http.(*timeoutHandler).ServeHTTP" &&
+				!stringslite.HasPrefix(function, "github.com/valyala/fasthttp.TimeoutWithCodeHandler")
 		}
 	}
 	return false
@@ -100,15 +148,19 @@ func spanfuzzIsPlumbing(function string) bool {
 // spanfuzzInherit runs on the system stack for each new goroutine. A coroutine (iter.Pull) runs only
 // while its caller waits, so it shares the span without being a task.
 func spanfuzzInherit(child, parent *g, creator uintptr, coroutine bool) {
-	cell := parent.spanfuzzCell
-	if cell == nil || cell.closed.Load() || spanfuzzIsPlumbing(funcname(findfunc(creator))) {
+	cell := parent.spanfuzz.cell
+	if cell == nil {
+		return
+	}
+	if cell.closed.Load() || spanfuzzIsPlumbing(funcname(findfunc(creator))) {
+		child.spanfuzz.workFor(&spanfuzzUntagged)
 		return
 	}
 	cell.shared = true
-	child.spanfuzzCell = cell
+	child.spanfuzz.workFor(cell)
 	if !coroutine {
 		cell.tasks.Add(1)
-		child.spanfuzzTask = cell
+		child.spanfuzz.task = cell
 	}
 }
 
@@ -120,15 +172,17 @@ func spanfuzzPromiseTask(cell *spanfuzzCell) {
 
 //go:linkname spanfuzzBeginTask
 func spanfuzzBeginTask(cell *spanfuzzCell) {
-	gp := getg()
-	gp.spanfuzzCell, gp.spanfuzzTask = cell, cell
+	local := &getg().spanfuzz
+	local.workFor(cell)
+	local.task = cell
 }
 
 //go:linkname spanfuzzGoexit
 func spanfuzzGoexit() {
-	gp := getg()
-	if cell := gp.spanfuzzTask; cell != nil {
-		gp.spanfuzzCell, gp.spanfuzzTask = nil, nil
+	local := &getg().spanfuzz
+	if cell := local.task; cell != nil {
+		local.workFor(nil)
+		local.task = nil
 		cell.endTask()
 	}
 }
@@ -148,7 +202,7 @@ type spanfuzzTimer struct {
 
 //go:linkname spanfuzzBindTimer
 func spanfuzzBindTimer(delay int64, run func()) any {
-	cell := getg().spanfuzzCell
+	cell := getg().spanfuzz.cell
 	if cell == nil || cell.closed.Load() || delay > cell.linger {
 		return nil
 	}
@@ -214,7 +268,7 @@ func spanfuzzInstallLogger(logger func(uint8, string)) { spanfuzzLogger = logger
 
 //go:linkname spanfuzzRecording
 func spanfuzzRecording() bool {
-	cell := getg().spanfuzzCell
+	cell := getg().spanfuzz.cell
 	return cell != nil && cell.hits != nil
 }
 

@@ -4,15 +4,7 @@
 
 package runtime
 
-import (
-	"internal/runtime/atomic"
-	"unsafe"
-)
-
-// spanfuzzComparing counts the open spans that ask. Taps read it before they call anything.
-//
-//go:linkname spanfuzzComparing
-var spanfuzzComparing uint32
+import "unsafe"
 
 // spanfuzzComparer may not keep the texts: they can lie on the caller's stack.
 var spanfuzzComparer func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string)
@@ -22,15 +14,9 @@ func spanfuzzInstallComparer(comparer func(unsafe.Pointer, uint32, uint8, uint64
 	spanfuzzComparer = comparer
 }
 
-//go:linkname spanfuzzAsk
-func spanfuzzAsk(cell *spanfuzzCell) {
-	cell.asks = true
-	atomic.Xadd(&spanfuzzComparing, 1)
-}
-
 //go:linkname spanfuzzCompare
 func spanfuzzCompare(site uint32, class uint8, a, b uint64, left, right string) {
-	if cell := getg().spanfuzzCell; cell != nil && cell.asks && !cell.closed.Load() {
+	if cell := getg().spanfuzz.cell; cell != nil && cell.asks && !cell.closed.Load() {
 		spanfuzzComparer(cell.span, site, class, a, b, left, right)
 	}
 }

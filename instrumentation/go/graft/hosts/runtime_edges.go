@@ -6,17 +6,8 @@ package runtime
 
 import (
 	"internal/runtime/atomic"
-	"unsafe"
+	_ "unsafe"
 )
-
-// spanfuzzOn is not 0 while the agent has a subscriber, or counts a total.
-// Probes read it before they call anything.
-//
-//go:linkname spanfuzzOn
-var spanfuzzOn uint32
-
-//go:linkname spanfuzzSwitch
-func spanfuzzSwitch(subscribers uint32) { atomic.Store(&spanfuzzOn, subscribers) }
 
 // spanfuzzPackage owns the edge indices from first on. Packages register as they are initialised,
 // which happens one at a time.
@@ -76,8 +67,7 @@ func spanfuzzPackageOf(index uint32) (first uint32, sites, names string) {
 type spanfuzzHit struct{ index, count uint32 }
 
 // spanfuzzHits is an open-addressed table, at most half full, that remembers the order of insertion.
-// Its size follows the edges that spans touch, not the edges that exist. Its slices never change: a
-// full table is replaced.
+// Its size follows the edges that spans touch, not the edges that exist.
 type spanfuzzHits struct {
 	slots []spanfuzzHit
 	order []uint32
@@ -120,32 +110,52 @@ func (hits *spanfuzzHits) grown() *spanfuzzHits {
 	return larger
 }
 
-// spanfuzzEnter is the probe at a function's entry. The function keeps the cell for its other probes.
+// spanfuzzSaturated caches the indices of edges whose counts have reached their limit. A probe that finds its edge here
+// calls nothing, which keeps hot loops fast. An edge's slot is the low byte of its number within its package.
+type spanfuzzSaturated [256]uint32
+
+// spanfuzzNoneSaturated is never written. Only its first slot could be mistaken for edge 0.
+var spanfuzzNoneSaturated = spanfuzzSaturated{^uint32(0)}
+
+// spanfuzzEnter is called at a function's entry. The function keeps the result for its probes and taps.
 //
 //go:linkname spanfuzzEnter
-func spanfuzzEnter(index uint32) *spanfuzzCell {
-	cell := getg().spanfuzzCell
-	if cell == nil || cell.hits == nil {
-		return nil
+//go:nosplit
+func spanfuzzEnter(first, edge uint32) *spanfuzzLocal {
+	local := &getg().spanfuzz
+	if saturated := local.saturated; saturated != nil {
+		if saturated[uint8(edge)] != first+edge {
+			spanfuzzProbe(first, edge)
+		}
+	} else if local.cell == nil && spanfuzzWatching.Load() {
+		spanfuzzCountStray()
 	}
-	spanfuzzProbe(cell, index)
-	return cell
+	return local
 }
 
 //go:linkname spanfuzzProbe
-func spanfuzzProbe(cell *spanfuzzCell, index uint32) {
-	if !cell.shared {
-		cell.count(index)
+func spanfuzzProbe(first, edge uint32) {
+	local := &getg().spanfuzz
+	cell := local.cell
+	if cell == nil {
 		return
 	}
-	// A saturated edge needs no lock, so tasks in a hot loop do not contend.
-	hits := (*spanfuzzHits)(atomic.Loadp(unsafe.Pointer(&cell.hits)))
-	if hits == nil || hits.slots[hits.find(index)].count == spanfuzzMaxCount {
-		return
+	shared := cell.shared
+	if shared {
+		cell.lock()
 	}
-	cell.lock()
-	cell.count(index)
-	cell.locked.Store(0)
+	if cell.hits == nil {
+		local.saturated, local.asks = nil, false
+	} else if cell.count(first+edge) == spanfuzzMaxCount {
+		if cell.saturated == nil {
+			cell.saturated = new(spanfuzzSaturated)
+			*cell.saturated = spanfuzzNoneSaturated
+		}
+		cell.saturated[uint8(edge)], local.saturated = first+edge, cell.saturated
+	}
+	if shared {
+		cell.locked.Store(0)
+	}
 }
 
 func (cell *spanfuzzCell) lock() {
@@ -154,28 +164,30 @@ func (cell *spanfuzzCell) lock() {
 	}
 }
 
-func (cell *spanfuzzCell) count(index uint32) {
+// count returns the edge's new count.
+func (cell *spanfuzzCell) count(index uint32) uint32 {
 	hits := cell.hits
-	if hits == nil {
-		return
-	}
 	at := hits.find(index)
-	switch slot := &hits.slots[at]; {
+	slot := &hits.slots[at]
+	switch {
 	case slot.count == 0 && hits.used < spanfuzzMaxEdges:
 		hits.insert(at, spanfuzzHit{index, 1})
 		if hits.used == len(hits.order) {
-			atomicstorep(unsafe.Pointer(&cell.hits), unsafe.Pointer(hits.grown()))
+			cell.hits = hits.grown()
 		}
 	case slot.count != 0 && slot.count < spanfuzzMaxCount:
 		slot.count++
 	}
+	return slot.count
 }
 
 //go:linkname spanfuzzSwapHits
 func spanfuzzSwapHits(cell *spanfuzzCell, next *spanfuzzHits) (hits *spanfuzzHits, used int) {
 	cell.lock()
-	hits = cell.hits
-	atomicstorep(unsafe.Pointer(&cell.hits), unsafe.Pointer(next))
+	hits, cell.hits = cell.hits, next
+	if cell.saturated != nil {
+		*cell.saturated = spanfuzzNoneSaturated
+	}
 	cell.locked.Store(0)
 	return hits, hits.used
 }

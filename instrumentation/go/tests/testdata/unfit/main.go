@@ -1,5 +1,14 @@
 package main
 
-import mqtt "github.com/eclipse/paho.mqtt.golang"
+import (
+	_ "net/http"
+	"time"
 
-func main() { println(mqtt.Version()) }
+	mqtt "github.com/eclipse/paho.mqtt.golang"
+	_ "github.com/panjf2000/gnet/v2"
+)
+
+func main() {
+	println(mqtt.Version())
+	time.Sleep(time.Hour)
+}

@@ -1,0 +1,2 @@
+// Package gnet stands for a server that has no hook.
+package gnet
