@@ -1,7 +1,7 @@
 // Package rewrite puts a probe on every control-flow edge of a package's source, and a tap on its
 // comparisons, and lists its constants.
 //
-// It never adds or removes a line break, so line numbers, comments and compiler directives stay as
+// It adds lines only at the end of a file, so line numbers, comments and compiler directives stay as
 // they were. Probes need no types, and nothing needs a newer Go than the source does, from 1.9 on.
 package rewrite
 
@@ -60,6 +60,8 @@ func Package(importPath string, files []*File, imports types.Importer) (*File, e
 	}
 	known := check(importPath, positions, trees, imports)
 
+	plain := findPlainFunctions(known, files, trees)
+
 	var edges []edge
 	var tapped taps
 	constants := newCatalogue(known)
@@ -71,14 +73,15 @@ func Package(importPath string, files []*File, imports types.Importer) (*File, e
 			place := positions.PositionFor(at, file.Derived)
 			return site{importPath + "/" + filepath.Base(place.Filename), function, place.Line, place.Column}
 		}
-		w := walker{facts: known, taps: &tapped, start: trees[i].FileStart}
+		w := walker{facts: known, plain: plain, taps: &tapped, start: trees[i].FileStart}
 		w.newEdge = func(function string, at token.Pos, implicit bool) int {
 			edges = append(edges, edge{locate(function, at), implicit})
 			return len(edges) - 1
 		}
 		w.file(trees[i])
 		if len(w.edits) > 0 {
-			file.Text, file.Changed = w.edits.Apply(file.Text), true
+			copies := plain.copies(known, positions, trees[i], file.Text)
+			file.Text, file.Changed = append(w.edits.Apply(file.Text), copies...), true
 		}
 		constants.file(locate("", trees[i].Package).file, trees[i])
 	}

@@ -45,7 +45,7 @@ func rewritten(t *testing.T, version, source string) int {
 	if err := typeCheck(version, probes, file); err != nil {
 		t.Fatalf("%v in\n%s", err, file.Text)
 	}
-	if bytes.Count(file.Text, []byte("\n")) != strings.Count(source, "\n") {
+	if probed, _, _ := bytes.Cut(file.Text, []byte("\n//line ")); bytes.Count(probed, []byte("\n")) != strings.Count(source, "\n") {
 		t.Fatalf("lines moved in\n%s", file.Text)
 	}
 	return bytes.Count(file.Text, []byte("_sf_hit(")) + bytes.Count(file.Text, []byte("_sf_enter("))

@@ -77,11 +77,7 @@ func (f facts) isBytes(expression ast.Expr) bool {
 
 // callee names the function or method of a call. A builtin has no package.
 func (f facts) callee(call *ast.CallExpr) (owner, name string, isMethod bool) {
-	identifier, _ := call.Fun.(*ast.Ident)
-	if selector, ok := call.Fun.(*ast.SelectorExpr); ok {
-		identifier = selector.Sel
-	}
-	switch object := f.Uses[identifier].(type) {
+	switch object := f.Uses[calledName(call)].(type) {
 	case *types.Builtin:
 		return "", object.Name(), false
 	case *types.Func:
@@ -90,4 +86,13 @@ func (f facts) callee(call *ast.CallExpr) (owner, name string, isMethod bool) {
 		}
 	}
 	return "", "", false
+}
+
+// calledName is nil unless the call is like `f()` or `x.f()`.
+func calledName(call *ast.CallExpr) *ast.Ident {
+	if selector, ok := call.Fun.(*ast.SelectorExpr); ok {
+		return selector.Sel
+	}
+	identifier, _ := call.Fun.(*ast.Ident)
+	return identifier
 }

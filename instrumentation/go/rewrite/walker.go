@@ -13,6 +13,7 @@ import (
 type walker struct {
 	facts
 	*taps
+	plain   plainFunctions
 	start   token.Pos
 	newEdge func(function string, at token.Pos, implicit bool) int
 	edits   Edits
@@ -62,16 +63,16 @@ func (w *walker) file(syntax *ast.File) {
 		if function, ok := declaration.(*ast.FuncDecl); !ok {
 			w.walk(declaration)
 		} else if function.Body != nil && !delicate[function] {
-			w.body(functionName(function), function.Pos(), function.Body)
+			w.body(functionName(function), function.Pos(), function.Body, w.plain[w.Defs[function.Name]].shortcut())
 		}
 	}
 }
 
-func (w *walker) body(name string, key token.Pos, body *ast.BlockStmt) {
+func (w *walker) body(name string, key token.Pos, body *ast.BlockStmt, shortcut string) {
 	outer := w.scope
 	w.scope = scope{function: name, inBody: true, labeled: map[string]ast.Stmt{}}
 	// Declared first, so that no goto can jump over them.
-	w.insert(body.Lbrace+1, "_sf, _sf_jumped := _sf_enter(%d), 0; _, _ = _sf, _sf_jumped;", w.newEdge(name, key, false))
+	w.insert(body.Lbrace+1, "_sf, _sf_jumped := _sf_enter(%d), 0; _, _ = _sf, _sf_jumped;%s", w.newEdge(name, key, false), shortcut)
 	w.walk(body)
 	w.scope = outer
 }
@@ -92,7 +93,7 @@ func (w *walker) visit(node ast.Node) bool {
 	case *ast.ArrayType: // and so must lengths.
 	case *ast.FuncLit:
 		w.closures++
-		w.body(fmt.Sprintf("%s.func%d", w.function, w.closures), node.Pos(), node.Body)
+		w.body(fmt.Sprintf("%s.func%d", w.function, w.closures), node.Pos(), node.Body, "")
 	case *ast.BinaryExpr:
 		if !w.inBody || !isLogical(node) {
 			return !w.inBody || !w.comparison(node)

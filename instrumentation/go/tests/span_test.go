@@ -124,3 +124,16 @@ func TestPlumbingDoesNotHoldASpanOpen(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+func TestUntaggedWorkRunsACopyWithTheSameResultsAndLines(t *testing.T) {
+	s := start(t, racedService(t))
+	tagged := s.trace("/sum?n=3")
+	if untagged, _ := s.get("/sum?n=3", ""); untagged != "8" || tagged.body != "8" || !tagged.ran("row.at") {
+		t.Errorf("%q, and %+v", untagged, tagged)
+	}
+	stack, _ := s.get("/sum?n=4", "")
+	wantAll(t, stack, "_sf_plain_at(", "testdata/service/plain.go:29", "testdata/service/plain.go:24")
+	if stack := s.trace("/sum?n=4").body; strings.Contains(stack, "_sf_plain") {
+		t.Error(stack)
+	}
+}
