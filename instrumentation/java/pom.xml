@@ -7,7 +7,8 @@
   <version>0.1.0</version>
 
   <properties>
-    <maven.compiler.release>17</maven.compiler.release>
+    <!-- The agent runs in the service's JVM. The compiler plugin turns this into source and target on JDK 8. -->
+    <maven.compiler.release>8</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
 

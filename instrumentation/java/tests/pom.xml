@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- `mvn verify` builds the agent and four services, then runs the suite. `mvn -N checkstyle:check` lints all Java. -->
+<!-- `mvn verify` builds the agent and the services, then runs the suite. `mvn -N checkstyle:check` lints all Java. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>spanfuzz</groupId>
@@ -9,10 +9,15 @@
 
   <modules>
     <module>..</module>
+    <module>java8</module>
+    <module>ktor</module>
     <module>libraries</module>
     <module>protocols</module>
+    <module>quarkus</module>
     <module>shaded</module>
     <module>spring</module>
+    <module>vertx</module>
+    <module>webflux</module>
     <module>suite</module>
   </modules>
 

@@ -52,7 +52,7 @@ impl Language {
                 vec![text(target.join("debug/specimen"))]
             }
             Self::Java => {
-                run("javac", "specimen/Specimen.java -d", Some(&out));
+                run("javac", "specimen/Specimen.java specimen/Workers.java -d", Some(&out));
                 let agent = format!("-javaagent:{}", run(BINARY, "agent java", None).trim());
                 // The heap has a fixed size and is touched at the start, so that any growth in memory is the agent's.
                 let flags =

@@ -12,7 +12,7 @@ use crate::bundle::JAVA;
 
 /// The manifest puts the jar on the boot class path by this name.
 const JAR: &str = "spanfuzz-agent.jar";
-const OLDEST_JDK: u32 = 17;
+const OLDEST_JDK: u32 = 8;
 /// Only these goals are run, so that Maven fetches no plugin that it does not need.
 const GOALS: [&str; 3] = ["compiler:compile", "jar:jar", "shade:shade"];
 const LOG_LINES: usize = 15;

@@ -54,6 +54,7 @@ public final class Specimen {
         HttpServer server = HttpServer.create(new InetSocketAddress(listen.getHost(), listen.getPort()), 1024);
         server.createContext("/", Specimen::handle);
         server.setExecutor(Executors.newCachedThreadPool());
+        Workers.start();
         server.start();
         System.out.println("listening on " + listen.getHost() + ":" + server.getAddress().getPort());
     }
@@ -71,6 +72,15 @@ public final class Specimen {
             case "/branch" -> answer(exchange, 200, branchWork(n));
             case "/loop" -> answer(exchange, 200, loopWork(n));
             case "/spawn" -> answer(exchange, 200, spawn(n));
+            case "/queue" -> answer(exchange, 200, Workers.inWorker(() -> branchWork(n)));
+            case "/tables" -> {
+                boolean passed = Workers.inWorker(() -> Workers.tableWork(query.getOrDefault("s", "")));
+                answer(exchange, passed ? 500 : 200, "");
+            }
+            case "/stray" -> {
+                Workers.stray();
+                answer(exchange, 200, "started");
+            }
             case "/late" -> {
                 TIMER.schedule(Specimen::lateWork, 50, TimeUnit.MILLISECONDS);
                 answer(exchange, 200, "started");

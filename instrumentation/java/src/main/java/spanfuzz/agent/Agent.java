@@ -37,7 +37,7 @@ public final class Agent {
             throws IOException, UnmodifiableClassException {
         Launch launch = Launch.ofThisProcess();
         Selection selection = new Selection(launch, setting("INCLUDE", ""), setting("EXCLUDE", ""));
-        String service = setting("SERVICE", launch.name());
+        String service = setting("SERVICE", launch.name);
         Identity identity = Identity.load(setting("TLS_CERT", ""), setting("TLS_KEY", ""));
         String given = setting("BUILD", "");
         String build = given.isEmpty() ? Build.ofThisProcess() : given;

@@ -9,6 +9,7 @@ import java.io.CharConversionException;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.URI;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import org.eclipse.jetty.ee10.servlet.ServletContextHandler;
@@ -25,6 +26,9 @@ public final class Service extends HttpServlet {
         URI listen = URI.create("http://" + System.getenv().getOrDefault("LISTEN", "127.0.0.1:8080"));
         ServletContextHandler context = new ServletContextHandler();
         context.addServlet(new Service(), "/quotes");
+        for (String route : List.of("/parse", "/sort", "/distance", "/wait")) {
+            context.addServlet(new Compute(), route);
+        }
         Server server = new Server(new InetSocketAddress(listen.getHost(), listen.getPort()));
         server.setHandler(context);
         server.start();

@@ -1,6 +1,8 @@
 package spanfuzz.agent.bytecode;
 
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassWriter;
@@ -25,7 +27,7 @@ import org.objectweb.asm.tree.MethodNode;
 public final class Code {
     /** In the order of ASM's sorts of type. */
     private static final List<String> BOXES =
-            List.of("Void", "Boolean", "Character", "Byte", "Short", "Integer", "Float", "Long", "Double");
+            Arrays.asList("Void", "Boolean", "Character", "Byte", "Short", "Integer", "Float", "Long", "Double");
 
     private Code() {
     }
@@ -46,7 +48,8 @@ public final class Code {
     public static int addLocal(MethodNode method, String type) {
         int slot = method.maxLocals++;
         for (AbstractInsnNode node : method.instructions) {
-            if (node instanceof FrameNode frame) {
+            if (node instanceof FrameNode) {
+                FrameNode frame = (FrameNode) node;
                 frame.local = withLocal(frame.local, slot, type);
             }
         }
@@ -92,12 +95,18 @@ public final class Code {
     /** The annotation's {@code value}, or null if that is no string. */
     public static String value(AnnotationNode annotation) {
         int at = annotation.values == null ? -1 : annotation.values.indexOf("value");
-        return at % 2 == 0 && annotation.values.get(at + 1) instanceof String value ? value : null;
+        Object value = at % 2 == 0 ? annotation.values.get(at + 1) : null;
+        return value instanceof String ? (String) value : null;
     }
 
     /** ASM has null for a list of annotations that is empty. */
     public static List<AnnotationNode> orNone(List<AnnotationNode> annotations) {
-        return annotations == null ? List.of() : annotations;
+        return annotations == null ? Collections.emptyList() : annotations;
+    }
+
+    /** Whether the instruction calls a method of that name. It may be null. */
+    public static boolean calls(AbstractInsnNode node, String name) {
+        return node instanceof MethodInsnNode && ((MethodInsnNode) node).name.equals(name);
     }
 
     public static boolean returns(AbstractInsnNode node) {

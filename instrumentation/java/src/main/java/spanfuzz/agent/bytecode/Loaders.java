@@ -1,5 +1,7 @@
 package spanfuzz.agent.bytecode;
 
+import spanfuzz.agent.jdk.Jdk;
+
 /** What the agent must know of a class loader before it rewrites one of its classes. */
 public final class Loaders {
     private Loaders() {
@@ -16,9 +18,14 @@ public final class Loaders {
 
     /** Whether the loader holds the JDK, or the insides of another agent, which also come from the boot path. */
     public static boolean isPlatform(ClassLoader loader) {
-        if (loader == null || loader == ClassLoader.getPlatformClassLoader()) {
+        if (loader == null || loader == Jdk.PLATFORM_LOADER) {
             return true;
         }
-        return loader.getClass().getClassLoader() == null && !loader.getClass().getModule().isNamed();
+        if (loader.getClass().getClassLoader() != null) {
+            return false;
+        }
+        String name = loader.getClass().getName();
+        return !name.startsWith("java.") && !name.startsWith("javax.") && !name.startsWith("jdk.")
+                && !name.startsWith("sun.");
     }
 }

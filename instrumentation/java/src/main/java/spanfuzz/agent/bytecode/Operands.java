@@ -37,8 +37,8 @@ public final class Operands {
 
         @Override
         public SourceValue naryOperation(AbstractInsnNode node, List<? extends SourceValue> values) {
-            boolean boxes = node instanceof MethodInsnNode call && call.name.equals("valueOf") && values.size() == 1
-                    && (call.owner.startsWith("java/lang/") || call.owner.startsWith("java/math/"));
+            String owner = Code.calls(node, "valueOf") && values.size() == 1 ? ((MethodInsnNode) node).owner : "";
+            boolean boxes = owner.startsWith("java/lang/") || owner.startsWith("java/math/");
             return boxes ? new SourceValue(1, values.get(0).insns) : super.naryOperation(node, values);
         }
 
@@ -73,7 +73,9 @@ public final class Operands {
 
     /** The operand if it is a string literal, or else null. */
     public String string(AbstractInsnNode user, int depth) {
-        return source(user, depth) instanceof LdcInsnNode literal && literal.cst instanceof String text ? text : null;
+        AbstractInsnNode source = source(user, depth);
+        Object literal = source instanceof LdcInsnNode ? ((LdcInsnNode) source).cst : null;
+        return literal instanceof String ? (String) literal : null;
     }
 
     /** Whether the operand is a literal, or a static field, which is how other constants are written. */

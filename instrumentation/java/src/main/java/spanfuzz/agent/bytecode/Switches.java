@@ -1,6 +1,7 @@
 package spanfuzz.agent.bytecode;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -31,13 +32,15 @@ public final class Switches {
     public Switches(MethodNode method, Operands operands) {
         this.operands = operands;
         for (AbstractInsnNode node : method.instructions) {
-            if (node instanceof TableSwitchInsnNode table) {
+            if (node instanceof TableSwitchInsnNode) {
+                TableSwitchInsnNode table = (TableSwitchInsnNode) node;
                 Map<Integer, LabelNode> cases = new LinkedHashMap<>();
                 for (int at = 0; at < table.labels.size(); at++) {
                     cases.put(table.min + at, table.labels.get(at));
                 }
                 add(node, cases, table.dflt);
-            } else if (node instanceof LookupSwitchInsnNode lookup) {
+            } else if (node instanceof LookupSwitchInsnNode) {
+                LookupSwitchInsnNode lookup = (LookupSwitchInsnNode) node;
                 Map<Integer, LabelNode> cases = new LinkedHashMap<>();
                 for (int at = 0; at < lookup.labels.size(); at++) {
                     cases.put(lookup.keys.get(at), lookup.labels.get(at));
@@ -63,28 +66,29 @@ public final class Switches {
     }
 
     private void add(AbstractInsnNode node, Map<Integer, LabelNode> cases, LabelNode otherwise) {
-        cases.values().removeAll(List.of(otherwise));
+        cases.values().removeAll(Arrays.asList(otherwise));
         AbstractInsnNode source = operands.source(node, 0);
-        if (source instanceof MethodInsnNode call && call.name.equals("hashCode")) {
+        if (Code.calls(source, "hashCode")) {
             List<String> words = new ArrayList<>();
             for (Map.Entry<Integer, LabelNode> entry : cases.entrySet()) {
                 addWords(entry.getKey(), entry.getValue(), words);
             }
-            strings.put(call, words);
+            strings.put(source, words);
             if (!words.isEmpty() && next(otherwise, 0).getOpcode() == Opcodes.ILOAD
                     && operands.source(next(otherwise, 1), 0) == null && isSwitch(next(otherwise, 1))) {
                 generated.add(next(otherwise, 1));
             }
-        } else if (source instanceof InvokeDynamicInsnNode patterns && patterns.name.equals("typeSwitch")) {
+        } else if (source instanceof InvokeDynamicInsnNode && ((InvokeDynamicInsnNode) source).name.equals("typeSwitch")) {
+            InvokeDynamicInsnNode patterns = (InvokeDynamicInsnNode) source;
             List<String> words = new ArrayList<>();
             for (Object label : patterns.bsmArgs) {
-                if (label instanceof String word) {
-                    words.add(word);
+                if (label instanceof String) {
+                    words.add((String) label);
                 }
             }
             strings.put(patterns, words);
         } else if (!isOrdinal(source) && !generated.contains(node)) {
-            numbers.put(node, List.copyOf(cases.keySet()));
+            numbers.put(node, new ArrayList<>(cases.keySet()));
         }
     }
 
@@ -94,8 +98,9 @@ public final class Switches {
         String word = operands.string(test, 0);
         if (word != null && word.hashCode() == hash && test instanceof MethodInsnNode && generated.add(test)) {
             words.add(word);
-            if (next(test, 1) instanceof JumpInsnNode mismatch && mismatch.getOpcode() == Opcodes.IFEQ) {
-                addWords(hash, mismatch.label, words);
+            AbstractInsnNode mismatch = next(test, 1);
+            if (mismatch != null && mismatch.getOpcode() == Opcodes.IFEQ) {
+                addWords(hash, ((JumpInsnNode) mismatch).label, words);
             }
         }
     }
@@ -103,7 +108,7 @@ public final class Switches {
     private boolean isOrdinal(AbstractInsnNode source) {
         boolean mapped = source != null && source.getOpcode() == Opcodes.IALOAD;
         AbstractInsnNode index = mapped ? operands.source(source, 0) : source;
-        return index instanceof InvokeDynamicInsnNode || index instanceof MethodInsnNode call && call.name.equals("ordinal");
+        return index instanceof InvokeDynamicInsnNode || Code.calls(index, "ordinal");
     }
 
     private static boolean isSwitch(AbstractInsnNode node) {

@@ -8,12 +8,10 @@ import static spanfuzz.agent.link.Report.Comparison.PREFIX;
 import static spanfuzz.agent.link.Report.Comparison.STRINGS;
 import static spanfuzz.agent.link.Report.Comparison.SUFFIX;
 
-import spanfuzz.agent.edges.Hits;
-
 /**
  * The probes that instrumented code calls before it compares.
  *
- * <p>Each is small enough to be inlined anywhere, and is then one branch on a local, which is null unless the tag
+ * <p>Each is small enough to be inlined anywhere, and is then one branch on a field of the thread, which is null unless the tag
  * asked for comparisons.
  */
 public final class Compare {
@@ -21,11 +19,6 @@ public final class Compare {
     static final String SEPARATOR = "\0";
 
     private Compare() {
-    }
-
-    /** Called on entry to a method that compares. */
-    public static Comparisons of(Hits hits) {
-        return hits == null ? null : hits.comparisons();
     }
 
     public static void integers(int left, int right, Comparisons into, int site) {
@@ -100,7 +93,7 @@ public final class Compare {
 
     public static void character(Object text, int codePoint, Comparisons into, int site) {
         if (into != null && Character.isValidCodePoint(codePoint)) {
-            into.add(site, CONTAINS, String.valueOf(text), Character.toString(codePoint));
+            into.add(site, CONTAINS, String.valueOf(text), new String(Character.toChars(codePoint)));
         }
     }
 

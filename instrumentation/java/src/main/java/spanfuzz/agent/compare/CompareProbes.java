@@ -16,8 +16,8 @@ import org.objectweb.asm.tree.VarInsnNode;
 import spanfuzz.agent.bytecode.Code;
 import spanfuzz.agent.bytecode.Operands;
 import spanfuzz.agent.bytecode.Switches;
-import spanfuzz.agent.edges.Hits;
 import spanfuzz.agent.link.Report;
+import spanfuzz.agent.span.ThreadState;
 
 /**
  * Puts a probe of {@link Compare} before each comparison of one method. A probe gets copies of the operands, and the
@@ -29,6 +29,7 @@ import spanfuzz.agent.link.Report;
 public final class CompareProbes {
     private static final String COMPARE = Type.getInternalName(Compare.class);
     private static final String COMPARISONS = Type.getInternalName(Comparisons.class);
+    private static final String STATE = Type.getInternalName(ThreadState.class);
     private static final String OBJECT = "Ljava/lang/Object;";
     private static final String STRING = "Ljava/lang/String;";
     private static final String OBJECTS = OBJECT + OBJECT;
@@ -37,30 +38,23 @@ public final class CompareProbes {
     private final MethodNode method;
     private final Operands operands;
     private final Switches switches;
-    private int local = -1;
+    /** The local that holds the thread's {@link ThreadState}. */
+    private final int local;
 
-    public CompareProbes(MethodNode method, Operands operands, Switches switches) {
+    public CompareProbes(MethodNode method, Operands operands, Switches switches, int local) {
+        this.local = local;
         this.method = method;
         this.operands = operands;
         this.switches = switches;
     }
 
-    /** Inserts the probes, and returns the code that must run on entry, with the thread's hits on the stack. */
-    public InsnList insert() {
+    public void insert() {
         for (AbstractInsnNode node : method.instructions.toArray()) {
             InsnList probe = switches.isGenerated(node) ? null : probeFor(node);
             if (probe != null) {
                 method.instructions.insertBefore(node, probe);
             }
         }
-        InsnList entry = new InsnList();
-        if (local >= 0) {
-            String descriptor = "(" + Type.getDescriptor(Hits.class) + ")L" + COMPARISONS + ";";
-            entry.add(new InsnNode(Opcodes.DUP));
-            entry.add(new MethodInsnNode(Opcodes.INVOKESTATIC, COMPARE, "of", descriptor));
-            entry.add(new VarInsnNode(Opcodes.ASTORE, local));
-        }
-        return entry;
     }
 
     private InsnList probeFor(AbstractInsnNode node) {
@@ -79,38 +73,68 @@ public final class CompareProbes {
         if (opcode >= Opcodes.IF_ICMPEQ && opcode <= Opcodes.IF_ICMPLE) {
             return pair(node, "integers", "II");
         }
-        return switch (opcode) {
-            case Opcodes.LCMP -> pair(node, "longs", "JJ");
-            case Opcodes.FCMPL, Opcodes.FCMPG -> pair(node, "floats", "FF");
-            case Opcodes.DCMPL, Opcodes.DCMPG -> pair(node, "doubles", "DD");
-            case Opcodes.IF_ACMPEQ, Opcodes.IF_ACMPNE ->
-                operands.isConstant(node, 0) || operands.isConstant(node, 1) ? pair(node, "equal", OBJECTS) : null;
-            default -> node instanceof MethodInsnNode call ? probeForCall(call) : null;
-        };
+        switch (opcode) {
+            case Opcodes.LCMP:
+                return pair(node, "longs", "JJ");
+            case Opcodes.FCMPL:
+            case Opcodes.FCMPG:
+                return pair(node, "floats", "FF");
+            case Opcodes.DCMPL:
+            case Opcodes.DCMPG:
+                return pair(node, "doubles", "DD");
+            case Opcodes.IF_ACMPEQ:
+            case Opcodes.IF_ACMPNE:
+                return operands.isConstant(node, 0) || operands.isConstant(node, 1) ? pair(node, "equal", OBJECTS) : null;
+            default:
+                return node instanceof MethodInsnNode ? probeForCall((MethodInsnNode) node) : null;
+        }
     }
 
     private InsnList probeForCall(MethodInsnNode call) {
-        return switch (call.name + " " + shape(call)) {
-            case "equals LL", "areEqual LL", "isEqual LL", "contentEquals LL", "compareTo LL", "compare LL",
-                    "isBefore LL", "isAfter LL" -> pair(call, "equal", OBJECTS);
-            case "compare II" -> pair(call, "integers", "II");
-            case "compare JJ" -> pair(call, "longs", "JJ");
-            case "compare FF" -> pair(call, "floats", "FF");
-            case "compare DD" -> pair(call, "doubles", "DD");
-            case "equalsIgnoreCase LL", "compareToIgnoreCase LL" -> pair(call, "caseBlind", OBJECTS);
-            case "startsWith LL" -> pair(call, "prefix", OBJECTS);
-            case "endsWith LL" -> pair(call, "suffix", OBJECTS);
-            case "contains LL", "containsKey LL", "get LL", "indexOf LL", "lastIndexOf LL" ->
-                call(code(Opcodes.DUP2), "search", OBJECTS, operands.isConstant(call, 0));
-            case "getOrDefault LLL" -> call(code(Opcodes.DUP_X2, Opcodes.POP, Opcodes.DUP2_X1),
-                    "search", OBJECTS, operands.isConstant(call, 1));
-            case "indexOf LI", "lastIndexOf LI" ->
-                call.owner.equals("java/lang/String") ? pair(call, "character", OBJECT + "I") : null;
-            case "valueOf LL" ->
-                call.owner.equals("java/lang/Enum") ? call(code(Opcodes.DUP2), "search", OBJECTS, false) : null;
-            case "valueOf L" -> enumByName(call);
-            default -> null;
-        };
+        switch (call.name + " " + shape(call)) {
+            case "equals LL":
+            case "areEqual LL":
+            case "isEqual LL":
+            case "contentEquals LL":
+            case "compareTo LL":
+            case "compare LL":
+            case "isBefore LL":
+            case "isAfter LL":
+                return pair(call, "equal", OBJECTS);
+            case "compare II":
+                return pair(call, "integers", "II");
+            case "compare JJ":
+                return pair(call, "longs", "JJ");
+            case "compare FF":
+                return pair(call, "floats", "FF");
+            case "compare DD":
+                return pair(call, "doubles", "DD");
+            case "equalsIgnoreCase LL":
+            case "compareToIgnoreCase LL":
+                return pair(call, "caseBlind", OBJECTS);
+            case "startsWith LL":
+                return pair(call, "prefix", OBJECTS);
+            case "endsWith LL":
+                return pair(call, "suffix", OBJECTS);
+            case "contains LL":
+            case "containsKey LL":
+            case "get LL":
+            case "indexOf LL":
+            case "lastIndexOf LL":
+                return call(code(Opcodes.DUP2), "search", OBJECTS, operands.isConstant(call, 0));
+            case "getOrDefault LLL":
+                return call(code(Opcodes.DUP_X2, Opcodes.POP, Opcodes.DUP2_X1),
+                        "search", OBJECTS, operands.isConstant(call, 1));
+            case "indexOf LI":
+            case "lastIndexOf LI":
+                return call.owner.equals("java/lang/String") ? pair(call, "character", OBJECT + "I") : null;
+            case "valueOf LL":
+                return call.owner.equals("java/lang/Enum") ? call(code(Opcodes.DUP2), "search", OBJECTS, false) : null;
+            case "valueOf L":
+                return enumByName(call);
+            default:
+                return null;
+        }
     }
 
     /** A letter for each operand of a call, with the receiver, and {@code L} for any object. */
@@ -136,11 +160,12 @@ public final class CompareProbes {
 
     /** Whether the value is a boolean, or the outcome of a comparison that has a probe of its own. */
     private static boolean isVerdict(AbstractInsnNode source) {
-        if (source instanceof MethodInsnNode call) {
+        if (source instanceof MethodInsnNode) {
+            MethodInsnNode call = (MethodInsnNode) source;
             return call.desc.endsWith(")Z") || call.name.startsWith("compare") || call.name.endsWith("ndexOf");
         }
         int opcode = source == null ? Opcodes.NOP : source.getOpcode();
-        return source instanceof FieldInsnNode field && field.desc.equals("Z")
+        return source instanceof FieldInsnNode && ((FieldInsnNode) source).desc.equals("Z")
                 || opcode == Opcodes.INSTANCEOF || opcode >= Opcodes.LCMP && opcode <= Opcodes.DCMPG;
     }
 
@@ -164,10 +189,8 @@ public final class CompareProbes {
 
     /** Ends the code that copies the operands with the call of a probe. */
     private InsnList call(InsnList code, String probe, String types, boolean swapped) {
-        if (local < 0) {
-            local = Code.addLocal(method, COMPARISONS);
-        }
         code.add(new VarInsnNode(Opcodes.ALOAD, local));
+        code.add(new FieldInsnNode(Opcodes.GETFIELD, STATE, "comparisons", "L" + COMPARISONS + ";"));
         code.add(Code.push(SITES.getAndAdd(2) & Integer.MAX_VALUE | (swapped ? 1 : 0)));
         String result = isWide(types) ? types.substring(1) : "V";
         code.add(new MethodInsnNode(Opcodes.INVOKESTATIC, COMPARE, probe, "(" + types + "L" + COMPARISONS + ";I)" + result));

@@ -2,6 +2,7 @@ package spanfuzz.agent.compare;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -20,7 +21,7 @@ public final class Comparisons {
 
     /** What was compared since the last drain. */
     public synchronized List<Report.Comparison> drain() {
-        List<Report.Comparison> drained = List.copyOf(seen);
+        List<Report.Comparison> drained = new ArrayList<>(seen);
         seen.clear();
         countsBySite.clear();
         return drained;
@@ -46,10 +47,11 @@ public final class Comparisons {
     }
 
     private static ByteBuffer bytes(Object operand) {
-        if (operand instanceof byte[] bytes) {
+        if (operand instanceof byte[]) {
+            byte[] bytes = (byte[]) operand;
             return bytes.length > Report.MAX_OPERAND ? null : ByteBuffer.wrap(bytes.clone());
         }
-        if (operand instanceof CharSequence text && text.length() > Report.MAX_OPERAND) {
+        if (operand instanceof CharSequence && ((CharSequence) operand).length() > Report.MAX_OPERAND) {
             return null;
         }
         return bytes(operand.toString().getBytes(StandardCharsets.UTF_8));

@@ -42,11 +42,11 @@ final class Values {
     /** A large collection is the service's data and not its vocabulary, so it counts as empty. */
     private static Object[] members(Object whole) {
         try {
-            if (whole instanceof Class<?> type && type.isEnum()) {
-                return Objects.requireNonNull(type.getEnumConstants());
+            if (whole instanceof Class && ((Class<?>) whole).isEnum()) {
+                return Objects.requireNonNull(((Class<?>) whole).getEnumConstants());
             }
-            Object keys = whole instanceof Map<?, ?> map ? map.keySet() : whole;
-            boolean small = keys instanceof Collection<?> members && members.size() <= Report.MAX_OF_ONE_SITE;
+            Object keys = whole instanceof Map ? ((Map<?, ?>) whole).keySet() : whole;
+            boolean small = keys instanceof Collection && ((Collection<?>) keys).size() <= Report.MAX_OF_ONE_SITE;
             return small ? ((Collection<?>) keys).toArray() : new Object[0];
         } catch (RuntimeException changedMeanwhile) {
             return new Object[0];
@@ -62,16 +62,16 @@ final class Values {
             return NONE;
         }
         if (value instanceof Integer || value instanceof Long || value instanceof Short || value instanceof Byte
-                || value instanceof BigInteger big && big.bitLength() <= MAX_BITS) {
+                || value instanceof BigInteger && ((BigInteger) value).bitLength() <= MAX_BITS) {
             return Report.Comparison.INTEGERS;
         }
         boolean fraction = value instanceof Double || value instanceof Float
-                || value instanceof BigDecimal big && big.unscaledValue().bitLength() <= MAX_BITS;
+                || value instanceof BigDecimal && ((BigDecimal) value).unscaledValue().bitLength() <= MAX_BITS;
         return fraction ? Report.Comparison.FLOATS : NONE;
     }
 
     private static Object named(Object value) {
-        return value instanceof Enum<?> constant ? constant.name() : value;
+        return value instanceof Enum ? ((Enum<?>) value).name() : value;
     }
 
     private static boolean isText(Object value) {

@@ -24,14 +24,39 @@ public final class Constants {
     private static final Set<List<String>> KNOWN_SETS = new HashSet<>();
 
     /** What one class adds to the literals of its file. */
-    public record OfFile(String file, List<String> strings, List<String> integers) {
+    public static final class OfFile {
+        public final String file;
+        public final List<String> strings;
+        public final List<String> integers;
+
+        public OfFile(String file, List<String> strings, List<String> integers) {
+            this.file = file;
+            this.strings = strings;
+            this.integers = integers;
+        }
     }
 
-    public record EnumSet(String name, List<String> members) {
+    public static final class EnumSet {
+        public final String name;
+        public final List<String> members;
+
+        public EnumSet(String name, List<String> members) {
+            this.name = name;
+            this.members = members;
+        }
     }
 
     /** A class that a request may be decoded into. */
-    public record Decoded(String name, List<String> fields, List<String> types) {
+    public static final class Decoded {
+        public final String name;
+        public final List<String> fields;
+        public final List<String> types;
+
+        public Decoded(String name, List<String> fields, List<String> types) {
+            this.name = name;
+            this.fields = fields;
+            this.types = types;
+        }
     }
 
     private Constants() {

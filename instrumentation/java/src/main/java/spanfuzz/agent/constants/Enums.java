@@ -49,7 +49,8 @@ public final class Enums {
         for (AbstractInsnNode node : method.instructions) {
             if (node.getOpcode() == Opcodes.AASTORE && holdsWords(operands.source(node, 2))) {
                 addTo(filled, operands.source(node, 2), element(node, operands));
-            } else if (node instanceof MethodInsnNode call) {
+            } else if (node instanceof MethodInsnNode) {
+                MethodInsnNode call = (MethodInsnNode) node;
                 int count = Type.getArgumentCount(call.desc);
                 if (call.name.equals("of")) {
                     Constants.addSet("", arguments(call, operands));
@@ -91,20 +92,20 @@ public final class Enums {
 
     /** Longer literals, and those of {@code Arrays.asList} and {@code Map.ofEntries}, are arrays first. */
     private static boolean holdsWords(AbstractInsnNode source) {
-        return source instanceof TypeInsnNode array
-                && (array.desc.equals("java/lang/String") || array.desc.endsWith("Entry"));
+        String item = source instanceof TypeInsnNode ? ((TypeInsnNode) source).desc : "";
+        return item.equals("java/lang/String") || item.endsWith("Entry");
     }
 
     private static String element(AbstractInsnNode store, Operands operands) {
-        boolean entry = operands.source(store, 0) instanceof MethodInsnNode call && call.name.equals("entry");
+        boolean entry = Code.calls(operands.source(store, 0), "entry");
         return entry ? operands.string(operands.source(store, 0), 1) : operands.string(store, 0);
     }
 
     /** All reads of one static field stand for one collection. */
     private static AbstractInsnNode collection(AbstractInsnNode source, Map<AbstractInsnNode, List<String>> filled) {
         for (AbstractInsnNode known : filled.keySet()) {
-            if (source instanceof FieldInsnNode field && known instanceof FieldInsnNode other
-                    && field.name.equals(other.name)) {
+            if (source instanceof FieldInsnNode && known instanceof FieldInsnNode
+                    && ((FieldInsnNode) source).name.equals(((FieldInsnNode) known).name)) {
                 return known;
             }
         }

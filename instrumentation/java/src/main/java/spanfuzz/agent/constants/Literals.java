@@ -47,11 +47,13 @@ public final class Literals {
         for (AbstractInsnNode node : method.instructions) {
             if (node.getOpcode() >= Opcodes.IASTORE && node.getOpcode() <= Opcodes.SASTORE) {
                 unwanted.add(operands.source(node, 1));
-            } else if (node instanceof MethodInsnNode call && tells(call)) {
+            } else if (node instanceof MethodInsnNode && tells((MethodInsnNode) node)) {
+                MethodInsnNode call = (MethodInsnNode) node;
                 for (int depth = 0; depth < Type.getArgumentCount(call.desc); depth++) {
                     unwanted.add(operands.source(call, depth));
                 }
-            } else if (node instanceof MethodInsnNode call && call.name.startsWith("equals")) {
+            } else if (node instanceof MethodInsnNode && ((MethodInsnNode) node).name.startsWith("equals")) {
+                MethodInsnNode call = (MethodInsnNode) node;
                 // Even a sentence is an input if the code looks for it.
                 add(operands.string(call, 0));
                 add(operands.string(call, 1));
@@ -87,10 +89,10 @@ public final class Literals {
 
     /** The numbers up to 5 have instructions of their own, and any fuzzer tries them anyway. */
     private static Object valueOf(AbstractInsnNode node) {
-        if (node instanceof IntInsnNode number && node.getOpcode() != Opcodes.NEWARRAY) {
-            return number.operand;
+        if (node instanceof IntInsnNode && node.getOpcode() != Opcodes.NEWARRAY) {
+            return ((IntInsnNode) node).operand;
         }
-        return node instanceof LdcInsnNode literal ? literal.cst : null;
+        return node instanceof LdcInsnNode ? ((LdcInsnNode) node).cst : null;
     }
 
     private void addAnnotations(List<AnnotationNode> annotations) {
@@ -104,15 +106,19 @@ public final class Literals {
     }
 
     private void addIfLikely(Object value) {
-        if (value instanceof String text && text.length() <= Constants.MAX_BYTES && !NO_INPUT.matcher(text).find()) {
-            add(text);
+        if (value instanceof String && isLikely((String) value)) {
+            add(value);
         } else if (value instanceof Integer || value instanceof Long) {
             add(((Number) value).longValue());
-        } else if (value instanceof List<?> values) {
-            for (Object each : values) {
+        } else if (value instanceof List) {
+            for (Object each : (List<?>) value) {
                 addIfLikely(each);
             }
         }
+    }
+
+    private static boolean isLikely(String text) {
+        return text.length() <= Constants.MAX_BYTES && !NO_INPUT.matcher(text).find();
     }
 
     private void add(Object literal) {

@@ -39,18 +39,57 @@ final class Shape extends SignatureVisitor {
 
     private String written() {
         String simple = name.startsWith("java/") ? name.substring(name.lastIndexOf('/') + 1) : name;
-        return switch (simple) {
-            case "String", "CharSequence", "Character", "C" -> "text";
-            case "B", "S", "I", "J", "Byte", "Short", "Integer", "Long", "BigInteger" -> "integer";
-            case "F", "D", "Float", "Double", "BigDecimal" -> "real";
-            case "Z", "Boolean" -> "boolean";
-            case "Instant", "Date", "OffsetDateTime", "ZonedDateTime" -> "time";
-            case "Optional" -> part(0);
-            case ARRAY, "List", "ArrayList", "Set", "HashSet", "SortedSet", "Collection" -> ARRAY + part(0);
-            case "Map", "HashMap", "LinkedHashMap", "SortedMap", "TreeMap" -> "{" + part(1);
-            case "Object" -> "";
-            default -> name;
-        };
+        switch (simple) {
+            case "String":
+            case "CharSequence":
+            case "Character":
+            case "C":
+                return "text";
+            case "B":
+            case "S":
+            case "I":
+            case "J":
+            case "Byte":
+            case "Short":
+            case "Integer":
+            case "Long":
+            case "BigInteger":
+                return "integer";
+            case "F":
+            case "D":
+            case "Float":
+            case "Double":
+            case "BigDecimal":
+                return "real";
+            case "Z":
+            case "Boolean":
+                return "boolean";
+            case "Instant":
+            case "Date":
+            case "OffsetDateTime":
+            case "ZonedDateTime":
+                return "time";
+            case "Optional":
+                return part(0);
+            case ARRAY:
+            case "List":
+            case "ArrayList":
+            case "Set":
+            case "HashSet":
+            case "SortedSet":
+            case "Collection":
+                return ARRAY + part(0);
+            case "Map":
+            case "HashMap":
+            case "LinkedHashMap":
+            case "SortedMap":
+            case "TreeMap":
+                return "{" + part(1);
+            case "Object":
+                return "";
+            default:
+                return name;
+        }
     }
 
     private Shape newPart() {

@@ -6,7 +6,6 @@ import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.util.Arrays;
 import java.util.HashSet;
-import java.util.Objects;
 import java.util.Set;
 import java.util.jar.JarFile;
 import java.util.regex.Pattern;
@@ -87,7 +86,7 @@ public final class Build {
             jar.stream().filter(entry -> entry.getName().endsWith(".class") || entry.getName().endsWith(".jar"))
                     .forEach(entry -> mix(entry.getCrc()));
             String more = jar.getManifest() == null ? null : jar.getManifest().getMainAttributes().getValue("Class-Path");
-            for (String path : more == null || more.isBlank() ? new String[0] : more.strip().split(" +")) {
+            for (String path : more == null || more.trim().isEmpty() ? new String[0] : more.trim().split(" +")) {
                 add(new File(file.getAbsoluteFile().getParentFile(), Selection.decode(path)), depth + 1);
             }
         }
@@ -99,7 +98,10 @@ public final class Build {
     }
 
     private static File[] children(File folder) {
-        File[] children = Objects.requireNonNullElse(folder.listFiles(), new File[0]);
+        File[] children = folder.listFiles();
+        if (children == null) {
+            return new File[0];
+        }
         Arrays.sort(children);
         return children;
     }

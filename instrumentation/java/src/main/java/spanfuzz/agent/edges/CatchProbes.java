@@ -1,5 +1,6 @@
 package spanfuzz.agent.edges;
 
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.IntSummaryStatistics;
 import java.util.Set;
@@ -21,7 +22,7 @@ import spanfuzz.agent.bytecode.Code;
 final class CatchProbes {
     private static final String CATCH_BLOCK = "spanfuzz/agent/span/CatchBlock";
     private static final Set<String> CATCH_ALL =
-            Set.of("java/lang/Throwable", "java/lang/Exception", "java/lang/RuntimeException", "java/lang/Error");
+            new HashSet<>(Arrays.asList("java/lang/Throwable", "java/lang/Exception", "java/lang/RuntimeException", "java/lang/Error"));
 
     private CatchProbes() {
     }
@@ -29,9 +30,10 @@ final class CatchProbes {
     static void insert(String owner, MethodNode method) {
         Set<LabelNode> probed = new HashSet<>();
         for (TryCatchBlockNode range : method.tryCatchBlocks) {
+            AbstractInsnNode store = firstInstruction(range.handler);
             if (range.type != null && probed.add(range.handler) && !guardsItself(method, range.handler)
-                    && firstInstruction(range.handler) instanceof VarInsnNode store && store.getOpcode() == Opcodes.ASTORE) {
-                IntSummaryStatistics lines = lines(method, range.handler, store);
+                    && store != null && store.getOpcode() == Opcodes.ASTORE) {
+                IntSummaryStatistics lines = lines(method, range.handler, (VarInsnNode) store);
                 InsnList probe = new InsnList();
                 probe.add(new InsnNode(Opcodes.DUP));
                 probe.add(new LdcInsnNode(owner.replace('/', '.') + "." + method.name));
@@ -66,8 +68,8 @@ final class CatchProbes {
         for (LocalVariableNode variable : method.localVariables) {
             if (variable.index == store.var && firstInstruction(variable.start) == firstInstruction(store.getNext())) {
                 for (AbstractInsnNode node = handler; node != null && node != variable.end; node = node.getNext()) {
-                    if (node instanceof LineNumberNode number) {
-                        lines.accept(number.line);
+                    if (node instanceof LineNumberNode) {
+                        lines.accept(((LineNumberNode) node).line);
                     }
                 }
             }

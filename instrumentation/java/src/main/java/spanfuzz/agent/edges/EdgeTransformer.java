@@ -9,8 +9,8 @@ import java.util.Map;
 import java.util.Set;
 import org.objectweb.asm.MethodTooLargeException;
 import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
 import org.objectweb.asm.tree.ClassNode;
-import org.objectweb.asm.tree.InsnList;
 import org.objectweb.asm.tree.MethodNode;
 import spanfuzz.agent.bytecode.Code;
 import spanfuzz.agent.bytecode.Loaders;
@@ -20,6 +20,7 @@ import spanfuzz.agent.compare.CompareProbes;
 import spanfuzz.agent.constants.Enums;
 import spanfuzz.agent.constants.Literals;
 import spanfuzz.agent.constants.Records;
+import spanfuzz.agent.span.ThreadState;
 
 /** Gives probes to the selected classes as they load. What cannot be rewritten runs as it is, and is counted. */
 public final class EdgeTransformer implements ClassFileTransformer {
@@ -94,11 +95,14 @@ public final class EdgeTransformer implements ClassFileTransformer {
             literals.scan(method, operands, switches);
             Enums.scan(type, method, operands, switches);
             if (hasEdges(method) && !leftOut.contains(method.name + method.desc)) {
-                boolean compares = modern && !large.contains(method.name + method.desc);
-                InsnList prologue = compares ? new CompareProbes(method, operands, switches).insert() : new InsnList();
+                int state = Code.addLocal(method, Type.getInternalName(ThreadState.class));
+                if (modern && !large.contains(method.name + method.desc)) {
+                    new CompareProbes(method, operands, switches, state).insert();
+                }
                 CatchProbes.insert(type.name, method);
                 functions.putIfAbsent(method.name, new Function(file, simpleName + "." + method.name));
-                new Probes(method, functions.get(method.name)).insert(prologue);
+                new Probes(method, functions.get(method.name), state).insert();
+                QueueProbes.insert(method);
             }
         }
         literals.publish();

@@ -20,11 +20,25 @@ public final class Edges {
     private static final AtomicInteger SKIPPED = new AtomicInteger();
 
     /** An edge's name in every process of one build. Class files have no columns. */
-    public record Key(String file, String function, int line, int column, int ordinal) {
-        // Written out, because a record's own versions link method handles, and these run while classes load.
+    public static final class Key {
+        public final String file;
+        public final String function;
+        public final int line;
+        public final int column;
+        public final int ordinal;
+
+        public Key(String file, String function, int line, int column, int ordinal) {
+            this.file = file;
+            this.function = function;
+            this.line = line;
+            this.column = column;
+            this.ordinal = ordinal;
+        }
+
         @Override
         public boolean equals(Object object) {
-            return object instanceof Key other && line == other.line && column == other.column
+            Key other = object instanceof Key ? (Key) object : null;
+            return other != null && line == other.line && column == other.column
                     && ordinal == other.ordinal && function.equals(other.function) && file.equals(other.file);
         }
 
@@ -74,11 +88,7 @@ public final class Edges {
         CLASSES.add(name);
     }
 
-    /** Whether the class, or the one that it is nested in, was chosen for instrumentation. */
-    public static boolean covers(Class<?> type) {
-        return CLASSES.contains(type.getName()) || CLASSES.contains(type.getNestHost().getName());
-    }
-
+    /** Whether the class was chosen for instrumentation. */
     public static boolean covers(String className) {
         return CLASSES.contains(className);
     }

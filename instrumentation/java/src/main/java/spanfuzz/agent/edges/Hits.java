@@ -10,6 +10,10 @@ import spanfuzz.agent.compare.Comparisons;
  * time writes, with no lock. Another may {@link #drain} meanwhile, because an entry is written as one word.
  */
 public final class Hits {
+    public static final int SATURATED_MASK = 255;
+
+    private static final int MAX_REPORTED = 255;
+    private static final int[] NONE_SATURATED = noneSaturated();
     private static final int FIRST_CAPACITY = 64;
     private static final int SPREAD = 0x9e3779b9;
     private static final int[] NONE = {};
@@ -21,6 +25,8 @@ public final class Hits {
     private int size;
     /** The counts that were already drained, by position. */
     private int[] drained = NONE;
+    /** The edges whose counts have reached what a report can hold, each in the slot of its index's low bits. */
+    private int[] saturated = NONE_SATURATED;
     private final Comparisons comparisons;
 
     public Hits() {
@@ -30,13 +36,6 @@ public final class Hits {
     /** Takes where the thread's comparisons go, or null if nobody asked for them. */
     public Hits(Comparisons comparisons) {
         this.comparisons = comparisons;
-    }
-
-    /** The probe. A method that was entered outside any span holds null. */
-    public static void hit(Hits hits, int index) {
-        if (hits != null) {
-            hits.add(index, 1);
-        }
     }
 
     public static int index(long entry) {
@@ -60,22 +59,42 @@ public final class Hits {
         return size;
     }
 
-    public void add(int index, int count) {
+    public int[] saturated() {
+        return saturated;
+    }
+
+    /** Counts one hit, and returns {@link #saturated}, which may now be another array. */
+    public int[] count(int index) {
+        int position = add(index, 1);
+        int[] before = drained;
+        if (count(entries[position]) - (position < before.length ? before[position] : 0) >= MAX_REPORTED) {
+            if (saturated == NONE_SATURATED) {
+                saturated = noneSaturated();
+            }
+            saturated[index & SATURATED_MASK] = index;
+        }
+        return saturated;
+    }
+
+    /** Returns the edge's position among the entries. */
+    public int add(int index, int count) {
         long[] known = entries;
         int slot = find(slots, known, index);
         int position = slots[slot] - 1;
         if (position >= 0) {
             known[position] += Math.min(count, Integer.MAX_VALUE - count(known[position]));
-        } else if (size < known.length) {
-            known[size] = entry(index, count);
-            slots[slot] = ++size;
-            if (Total.ON) {
-                Total.add(index);
-            }
-        } else {
-            grow();
-            add(index, count);
+            return position;
         }
+        if (size == known.length) {
+            grow();
+            return add(index, count);
+        }
+        known[size] = entry(index, count);
+        slots[slot] = ++size;
+        if (Total.ON) {
+            Total.add(index);
+        }
+        return size - 1;
     }
 
     /** The entries of what was hit since the last drain. Callers take turns. */
@@ -95,6 +114,9 @@ public final class Hits {
                 drained[position] = count(entry);
             }
         }
+        if (saturated != NONE_SATURATED) {
+            Arrays.fill(saturated, -1);
+        }
         return found == length ? fresh : Arrays.copyOf(fresh, found);
     }
 
@@ -106,6 +128,12 @@ public final class Hits {
             slot = slot + 1 & mask;
         }
         return slot;
+    }
+
+    private static int[] noneSaturated() {
+        int[] indices = new int[SATURATED_MASK + 1];
+        Arrays.fill(indices, -1);
+        return indices;
     }
 
     private void grow() {

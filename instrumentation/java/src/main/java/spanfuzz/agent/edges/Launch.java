@@ -2,8 +2,8 @@ package spanfuzz.agent.edges;
 
 import java.io.File;
 import java.io.IOException;
-import java.lang.module.ModuleDescriptor;
 import java.net.URL;
+import java.util.Collections;
 import java.util.Objects;
 import java.util.Set;
 import java.util.jar.Attributes;
@@ -11,17 +11,27 @@ import java.util.jar.JarFile;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
+import spanfuzz.agent.jdk.Modules;
 
-/**
- * How the JVM was started, which is what tells the application from its libraries.
- *
- * @param name the jar or main class, as the service's default name
- * @param mainClass the application's own main class, also behind Spring Boot's launcher
- * @param mainJar the file name of the jar that holds the main class, or ""
- * @param bundledGroups the Maven groups whose artifacts were merged into that jar
- */
-public record Launch(String name, String mainClass, String mainJar, Set<String> bundledGroups) {
+/** How the JVM was started, which is what tells the application from its libraries. */
+public final class Launch {
     private static final Pattern MAVEN_ENTRY = Pattern.compile("META-INF/maven/([^/]+)/[^/]+/pom\\.properties");
+
+    /** The jar or main class, as the service's default name. */
+    public final String name;
+    /** The application's own main class, also behind Spring Boot's launcher. */
+    public final String mainClass;
+    /** The file name of the jar that holds the main class, or "". */
+    public final String mainJar;
+    /** The Maven groups whose artifacts were merged into that jar. */
+    public final Set<String> bundledGroups;
+
+    public Launch(String name, String mainClass, String mainJar, Set<String> bundledGroups) {
+        this.name = name;
+        this.mainClass = mainClass;
+        this.mainJar = mainJar;
+        this.bundledGroups = bundledGroups;
+    }
 
     public static Launch ofThisProcess() {
         String command = System.getProperty("sun.java.command", "");
@@ -33,10 +43,11 @@ public record Launch(String name, String mainClass, String mainJar, Set<String> 
         String main = command.split(" ", 2)[0];
         String module = System.getProperty("jdk.module.main");
         if (module != null) {
-            main = main.contains("/") ? main.substring(main.indexOf('/') + 1) : mainClassOf(module);
+            main = main.contains("/") ? main.substring(main.indexOf('/') + 1)
+                    : Modules.mainClassOf(module).orElse(module);
         }
         File jar = jarOf(main);
-        return jar == null ? new Launch(simpleName(main), main, "", Set.of()) : ofJar(jar, main);
+        return jar == null ? new Launch(simpleName(main), main, "", Collections.emptySet()) : ofJar(jar, main);
     }
 
     /** With no main class given, the manifest names it. */
@@ -49,15 +60,10 @@ public record Launch(String name, String mainClass, String mainJar, Set<String> 
                     .filter(Matcher::matches).map(entry -> entry.group(1)).collect(Collectors.toSet());
             String main = Objects.toString(manifest.getValue("Start-Class"), launcher);
             // A jar that describes one artifact describes itself.
-            return new Launch(name, main, file.getCanonicalFile().getName(), groups.size() > 1 ? groups : Set.of());
+            return new Launch(name, main, file.getCanonicalFile().getName(), groups.size() > 1 ? groups : Collections.emptySet());
         } catch (IOException unreadable) {
-            return new Launch(name, Objects.toString(given, ""), file.getName(), Set.of());
+            return new Launch(name, Objects.toString(given, ""), file.getName(), Collections.emptySet());
         }
-    }
-
-    private static String mainClassOf(String module) {
-        return ModuleLayer.boot().findModule(module).map(Module::getDescriptor)
-                .flatMap(ModuleDescriptor::mainClass).orElse(module);
     }
 
     private static File jarOf(String className) {

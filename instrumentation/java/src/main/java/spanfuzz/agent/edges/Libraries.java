@@ -1,17 +1,19 @@
 package spanfuzz.agent.edges;
 
+import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 
 /** Knows libraries by their packages, for the jars in which nothing else tells them from the application. */
 final class Libraries {
     /** The parts of frameworks and servers that supply a main class. */
-    private static final List<String> LAUNCHERS = List.of(
+    private static final List<String> LAUNCHERS = Arrays.asList(
             "io.helidon.microprofile", "io.ktor.server", "io.quarkus.bootstrap", "io.quarkus.runner",
             "io.vertx.core", "io.vertx.launcher", "org.apache.catalina", "org.apache.maven", "org.codehaus.plexus",
             "org.eclipse.jetty", "org.gradle", "org.jboss.modules", "org.springframework.boot", "play.core");
 
-    private static final List<String> OTHERS = List.of(
+    private static final List<String> OTHERS = Arrays.asList(
             "akka", "ch.qos", "clojure", "com.amazonaws", "com.fasterxml", "com.github.benmanes", "com.google",
             "com.ibm.icu", "com.jayway", "com.mongodb", "com.mysql", "com.squareup", "com.sun", "com.typesafe",
             "com.zaxxer", "feign", "freemarker", "groovy", "io.dropwizard", "io.grpc", "io.helidon", "io.javalin",
@@ -26,7 +28,7 @@ final class Libraries {
             "scala", "software.amazon", "tools.jackson");
 
     /** The names that builds give to a package into which they move libraries. */
-    private static final Set<String> SHELTERS = Set.of("shaded", "repackaged", "relocated");
+    private static final Set<String> SHELTERS = new HashSet<>(Arrays.asList("shaded", "repackaged", "relocated"));
 
     private Libraries() {
     }
@@ -52,7 +54,7 @@ final class Libraries {
             }
         }
         // As in `acme.org.library.Class`. A country's `uk.org.acme` is no such case.
-        return words.length > 3 && words[0].length() > 3 && Set.of("com", "org", "net").contains(words[1]);
+        return words.length > 3 && words[0].length() > 3 && new HashSet<>(Arrays.asList("com", "org", "net")).contains(words[1]);
     }
 
     static boolean isInAny(String className, Iterable<String> packages) {

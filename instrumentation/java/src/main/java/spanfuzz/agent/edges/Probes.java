@@ -21,16 +21,14 @@ import org.objectweb.asm.tree.TableSwitchInsnNode;
 import org.objectweb.asm.tree.TryCatchBlockNode;
 import org.objectweb.asm.tree.VarInsnNode;
 import spanfuzz.agent.bytecode.Code;
+import spanfuzz.agent.span.ThreadState;
 
 /**
  * Puts a probe on each edge of one method: its entry, both sides of each branch, each target of each switch, and
  * each exception handler. An edge bears the line that it leads to.
- *
- * <p>The method fetches its thread's {@link Hits} once, into a new local. That holds for the whole call, because
- * whatever changes a thread's span changes it back before it returns.
  */
 final class Probes {
-    private static final String HITS = Type.getInternalName(Hits.class);
+    private static final String STATE = Type.getInternalName(ThreadState.class);
     private static final String SCOPE = "spanfuzz/agent/span/Scope";
 
     private final MethodNode method;
@@ -38,7 +36,8 @@ final class Probes {
     private final Function function;
     private final Map<LabelNode, Block> blocks = new HashMap<>();
     private final Map<AbstractInsnNode, Integer> linesAfter = new HashMap<>();
-    private int local;
+    /** The local that holds the thread's {@link ThreadState}. */
+    private final int local;
 
     /** The code at a label. */
     private static final class Block {
@@ -53,33 +52,34 @@ final class Probes {
         private LabelNode body;
     }
 
-    Probes(MethodNode method, Function function) {
+    Probes(MethodNode method, Function function, int local) {
+        this.local = local;
         this.method = method;
         this.code = method.instructions;
         this.function = function;
     }
 
-    /** Takes code to run on entry, which finds the hits on the stack and leaves them there. */
-    void insert(InsnList prologue) {
-        local = Code.addLocal(method, HITS);
+    void insert() {
         AbstractInsnNode[] original = code.toArray();
         survey(original);
         pinAllocations(original);
 
         InsnList entry = new InsnList();
-        entry.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SCOPE, "hits", "()L" + HITS + ";"));
-        entry.add(prologue);
+        entry.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SCOPE, "state", "()L" + STATE + ";"));
         entry.add(new VarInsnNode(Opcodes.ASTORE, local));
         entry.add(probe(linesAfter.get(null)));
         code.insert(entry);
 
         for (AbstractInsnNode node : original) {
-            if (node instanceof JumpInsnNode jump && isBranch(jump)) {
+            if (node instanceof JumpInsnNode && isBranch((JumpInsnNode) node)) {
+                JumpInsnNode jump = (JumpInsnNode) node;
                 code.insert(jump, probe(linesAfter.get(jump)));
                 jump.label = through(jump.label, true);
-            } else if (node instanceof TableSwitchInsnNode table) {
+            } else if (node instanceof TableSwitchInsnNode) {
+                TableSwitchInsnNode table = (TableSwitchInsnNode) node;
                 table.dflt = throughAll(table.labels, table.dflt);
-            } else if (node instanceof LookupSwitchInsnNode lookup) {
+            } else if (node instanceof LookupSwitchInsnNode) {
+                LookupSwitchInsnNode lookup = (LookupSwitchInsnNode) node;
                 lookup.dflt = throughAll(lookup.labels, lookup.dflt);
             }
         }
@@ -106,13 +106,14 @@ final class Probes {
                 }
                 previous = node;
                 block = new Block();
-            } else if (node instanceof LabelNode label) {
+            } else if (node instanceof LabelNode) {
+                LabelNode label = (LabelNode) node;
                 blocks.put(label, block);
                 block.joins |= jumpedTo.contains(label);
-            } else if (node instanceof FrameNode frame) {
-                block.frame = frame;
-            } else if (node instanceof LineNumberNode number) {
-                line = number.line;
+            } else if (node instanceof FrameNode) {
+                block.frame = (FrameNode) node;
+            } else if (node instanceof LineNumberNode) {
+                line = ((LineNumberNode) node).line;
             }
         }
         for (AbstractInsnNode node : original) {
@@ -134,14 +135,16 @@ final class Probes {
         for (AbstractInsnNode node : original) {
             if (node.getOpcode() == Opcodes.NEW) {
                 LabelNode own = new LabelNode();
-                for (var at = node.getPrevious(); at != null && at.getOpcode() < 0; at = at.getPrevious()) {
+                AbstractInsnNode at = node.getPrevious();
+                for (; at != null && at.getOpcode() < 0; at = at.getPrevious()) {
                     pinned.put(at, own);
                 }
                 code.insertBefore(node, own);
             }
         }
         for (AbstractInsnNode node : original) {
-            if (node instanceof FrameNode frame) {
+            if (node instanceof FrameNode) {
+                FrameNode frame = (FrameNode) node;
                 rename(frame.local, pinned);
                 rename(frame.stack, pinned);
             }
@@ -236,22 +239,24 @@ final class Probes {
         InsnList probe = new InsnList();
         probe.add(new VarInsnNode(Opcodes.ALOAD, local));
         probe.add(Code.push(function.nextEdge(line, implicit)));
-        probe.add(new MethodInsnNode(Opcodes.INVOKESTATIC, HITS, "hit", "(L" + HITS + ";I)V"));
+        probe.add(new MethodInsnNode(Opcodes.INVOKESTATIC, STATE, "hit", "(L" + STATE + ";I)V"));
         return probe;
     }
 
     private static Set<LabelNode> targets(AbstractInsnNode node) {
         List<LabelNode> targets = new ArrayList<>();
-        if (node instanceof JumpInsnNode jump) {
-            targets.add(jump.label);
-        } else if (node instanceof TableSwitchInsnNode table) {
+        if (node instanceof JumpInsnNode) {
+            targets.add(((JumpInsnNode) node).label);
+        } else if (node instanceof TableSwitchInsnNode) {
+            TableSwitchInsnNode table = (TableSwitchInsnNode) node;
             targets.addAll(table.labels);
             targets.add(table.dflt);
-        } else if (node instanceof LookupSwitchInsnNode lookup) {
+        } else if (node instanceof LookupSwitchInsnNode) {
+            LookupSwitchInsnNode lookup = (LookupSwitchInsnNode) node;
             targets.addAll(lookup.labels);
             targets.add(lookup.dflt);
         }
-        return Set.copyOf(targets);
+        return new HashSet<>(targets);
     }
 
     private static boolean isBranch(JumpInsnNode jump) {
@@ -259,9 +264,15 @@ final class Probes {
     }
 
     private static boolean fallsThrough(AbstractInsnNode node) {
-        return switch (node.getOpcode()) {
-            case Opcodes.GOTO, Opcodes.RET, Opcodes.TABLESWITCH, Opcodes.LOOKUPSWITCH, Opcodes.ATHROW -> false;
-            default -> !Code.returns(node);
-        };
+        switch (node.getOpcode()) {
+            case Opcodes.GOTO:
+            case Opcodes.RET:
+            case Opcodes.TABLESWITCH:
+            case Opcodes.LOOKUPSWITCH:
+            case Opcodes.ATHROW:
+                return false;
+            default:
+                return !Code.returns(node);
+        }
     }
 }

@@ -1,8 +1,9 @@
 package spanfuzz.agent.edges;
 
+import java.io.UnsupportedEncodingException;
 import java.net.URLDecoder;
-import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.Set;
 import java.util.StringJoiner;
 import java.util.regex.Pattern;
@@ -21,7 +22,7 @@ public final class Selection {
             Pattern.compile("[/!](libs?|lib-provided|dependency|modules|\\.m2|\\.gradle)/|^jrt:");
     /** Second words that many organisations share, as in {@code io.github.acme} and {@code uk.co.acme}. */
     private static final Set<String> SHARED =
-            Set.of("github", "gitlab", "sf", "co", "com", "org", "ac", "gov", "edu");
+            new HashSet<>(Arrays.asList("github", "gitlab", "sf", "co", "com", "org", "ac", "gov", "edu"));
 
     private final Launch launch;
     private final String organisation;
@@ -30,7 +31,7 @@ public final class Selection {
 
     public Selection(Launch launch, String include, String exclude) {
         this.launch = launch;
-        this.organisation = organisation(launch.mainClass());
+        this.organisation = organisation(launch.mainClass);
         this.include = patterns("SPANFUZZ_INCLUDE", include);
         this.exclude = patterns("SPANFUZZ_EXCLUDE", exclude);
     }
@@ -65,8 +66,8 @@ public final class Selection {
         if (own) {
             return true;
         }
-        if (!launch.mainJar().isEmpty() && decode(location).endsWith("/" + launch.mainJar())) {
-            return !Libraries.isInAny(name, launch.bundledGroups());
+        if (!launch.mainJar.isEmpty() && decode(location).endsWith("/" + launch.mainJar)) {
+            return !Libraries.isInAny(name, launch.bundledGroups);
         }
         // What the program loads itself, from no folder of libraries, is a plug-in.
         return nested && !LIBRARY_FOLDER.matcher(location).find();
@@ -86,9 +87,9 @@ public final class Selection {
     private static Pattern patterns(String setting, String list) {
         StringJoiner choices = new StringJoiner("|", "(?:", ")(?:[.$].*)?").setEmptyValue("");
         for (String item : list.split(",")) {
-            String pattern = item.strip().replace('/', '.').replaceFirst("\\.$", "");
+            String pattern = item.trim().replace('/', '.').replaceFirst("\\.$", "");
             if (!pattern.matches("[\\p{javaJavaIdentifierPart}.*]*")) {
-                throw new IllegalArgumentException(setting + " holds `" + item.strip() + "`, which names no package"
+                throw new IllegalArgumentException(setting + " holds `" + item.trim() + "`, which names no package"
                         + " or class; write patterns like com.acme,org.shop.*Service");
             }
             if (!pattern.isEmpty()) {
@@ -100,8 +101,8 @@ public final class Selection {
 
     static String decode(String url) {
         try {
-            return URLDecoder.decode(url.replace("+", "%2B"), StandardCharsets.UTF_8);
-        } catch (IllegalArgumentException neverEncoded) {
+            return URLDecoder.decode(url.replace("+", "%2B"), "UTF-8");
+        } catch (IllegalArgumentException | UnsupportedEncodingException neverEncoded) {
             return url;
         }
     }

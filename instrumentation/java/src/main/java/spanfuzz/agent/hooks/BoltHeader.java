@@ -4,6 +4,8 @@ import java.io.ByteArrayOutputStream;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 
 /** A Bolt command's header as SOFARPC writes it: keys and values by turns, each after its length, with -1 for null. */
@@ -18,7 +20,7 @@ final class BoltHeader {
         while (input.hasRemaining()) {
             int length = input.remaining() < Integer.BYTES ? Integer.MAX_VALUE : Math.max(input.getInt(), 0);
             if (length > input.remaining()) {
-                return List.of();
+                return Collections.emptyList();
             }
             texts.add(new String(header, input.position(), length, StandardCharsets.UTF_8));
             input.position(input.position() + length);
@@ -34,10 +36,13 @@ final class BoltHeader {
 
     static byte[] with(byte[] header, String key, String value) {
         ByteArrayOutputStream out = new ByteArrayOutputStream();
-        out.writeBytes(header == null ? new byte[0] : header);
-        for (String text : List.of(key, value)) {
+        if (header != null) {
+            out.write(header, 0, header.length);
+        }
+        for (String text : Arrays.asList(key, value)) {
             byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
-            out.writeBytes(ByteBuffer.allocate(Integer.BYTES + bytes.length).putInt(bytes.length).put(bytes).array());
+            out.write(ByteBuffer.allocate(Integer.BYTES).putInt(bytes.length).array(), 0, Integer.BYTES);
+            out.write(bytes, 0, bytes.length);
         }
         return out.toByteArray();
     }

@@ -110,9 +110,9 @@ final class BoltHooks {
     }
 
     private static void fail(Span span, Object exception) {
-        if (span != null && exception instanceof Throwable failure) {
+        if (span != null && exception instanceof Throwable) {
             span.answer(500);
-            span.panic(failure, Panics.When.ALWAYS);
+            span.panic((Throwable) exception, Panics.When.ALWAYS);
         }
     }
 

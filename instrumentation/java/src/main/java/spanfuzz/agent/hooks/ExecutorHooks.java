@@ -15,6 +15,9 @@ final class ExecutorHooks {
     static void declare() {
         declareThreadPools();
         declareForkJoin();
+        // The worker pool of Quarkus, Undertow and WildFly.
+        Hooks.before("jboss/threads/EnhancedQueueExecutor", "execute/1",
+                (executor, arguments) -> arguments[0] = Tasks.wrapAndWait(arguments[0])).replacing(0);
         Hooks.before("java/util/Timer", "sched", SUBMIT);
         Hooks.runsTasks("java/util/TimerThread", "mainLoop");
         Hooks.before("java/util/TimerTask", "cancel", CANCEL);
@@ -47,7 +50,7 @@ final class ExecutorHooks {
         Hook outsideSpan = (self, arguments) -> Exit.within(null);
         Hooks.around(pool, "help*", outsideSpan);
         Hooks.around(pool, "externalHelp*", outsideSpan);
-        Hooks.around(pool + "$WorkQueue", "help*", outsideSpan);
+        Hooks.around(pool + "$WorkQueue", "help*", outsideSpan).optional();
     }
 
     /** To wake a virtual thread is not to start a task: that thread has its own span. */

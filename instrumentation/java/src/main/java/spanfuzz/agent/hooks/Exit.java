@@ -1,5 +1,6 @@
 package spanfuzz.agent.hooks;
 
+import spanfuzz.agent.span.Health;
 import spanfuzz.agent.span.Panics;
 import spanfuzz.agent.span.Scope;
 import spanfuzz.agent.span.Span;
@@ -12,7 +13,12 @@ public interface Exit {
 
     /** Runs the hooked method in the span, or outside any if it is null. */
     static Exit within(Span span) {
-        return span == Scope.span() ? null : within(span, () -> { });
+        return span == Scope.cause() ? null : within(span, () -> { });
+    }
+
+    /** Runs the hooked method for a request that has no tag. */
+    static Exit untagged() {
+        return within(Health.isWatching() ? Span.UNTAGGED : null);
     }
 
     /** Runs the hooked method as a handler of the span, which ends with it. What it throws is a panic. */

@@ -1,5 +1,6 @@
 package spanfuzz.agent.hooks;
 
+import java.util.Arrays;
 import java.util.List;
 import spanfuzz.agent.span.Attachments;
 import spanfuzz.agent.span.Scope;
@@ -11,7 +12,7 @@ import spanfuzz.agent.span.Span;
  */
 final class FutureHooks {
     private static final String FUTURE = "java/util/concurrent/CompletableFuture$";
-    private static final List<String> STAGES = List.of(
+    private static final List<String> STAGES = Arrays.asList(
             "UniApply", "UniAccept", "UniRun", "UniWhenComplete", "UniHandle", "UniExceptionally",
             "UniComposeExceptionally", "UniRelay", "UniCompose", "BiApply", "BiAccept", "BiRun", "BiRelay",
             "OrApply", "OrAccept", "OrRun");
@@ -24,7 +25,7 @@ final class FutureHooks {
 
     static void declare() {
         Hooks.after(FUTURE + "UniCompletion", "<init>", (stage, arguments) -> {
-            Span span = Scope.span();
+            Span span = Scope.cause();
             if (span != null && span.beginTask()) {
                 SPANS.put(stage, span);
             }

@@ -1,9 +1,11 @@
 package spanfuzz.agent.hooks;
 
+import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import spanfuzz.agent.payloads.Body;
 import spanfuzz.agent.span.Tag;
@@ -20,7 +22,7 @@ final class Grpc {
     private static final Member BYTES = Member.method("toByteArray");
     private static final LibraryType PROTOBUF = new LibraryType("protobuf.MessageLite");
 
-    private static final ClassValue<Access> ACCESS = new ClassValue<>() {
+    private static final ClassValue<Access> ACCESS = new ClassValue<Access>() {
         @Override
         protected Access computeValue(Class<?> metadata) {
             try {
@@ -32,12 +34,24 @@ final class Grpc {
     };
 
     /** Metadata is reached by keys, which are objects of the library's own. */
-    private record Access(Map<String, Object> keys, Method getAll, Method put, Method discardAll) {
+    private static final class Access {
+        private final Map<String, Object> keys;
+        private final Method getAll;
+        private final Method put;
+        private final Method discardAll;
+
+        Access(Map<String, Object> keys, Method getAll, Method put, Method discardAll) {
+            this.keys = keys;
+            this.getAll = getAll;
+            this.put = put;
+            this.discardAll = discardAll;
+        }
+
         static Access to(Class<?> metadata) throws ReflectiveOperationException {
             Class<?> key = Class.forName(metadata.getName() + "$Key", true, metadata.getClassLoader());
-            var ascii = metadata.getField("ASCII_STRING_MARSHALLER");
+            Field ascii = metadata.getField("ASCII_STRING_MARSHALLER");
             Map<String, Object> keys = new HashMap<>();
-            for (String name : List.of(Tag.BAGGAGE, Tag.TRACEPARENT, Tag.ACK)) {
+            for (String name : Arrays.asList(Tag.BAGGAGE, Tag.TRACEPARENT, Tag.ACK)) {
                 keys.put(name, key.getMethod("of", String.class, ascii.getType()).invoke(null, name, ascii.get(null)));
             }
             return new Access(keys, metadata.getMethod("getAll", key), metadata.getMethod("put", key, Object.class),
@@ -51,7 +65,7 @@ final class Grpc {
     static Iterable<?> values(Object metadata, String name) throws ReflectiveOperationException {
         Access access = ACCESS.get(metadata.getClass());
         Object values = access.getAll.invoke(metadata, access.keys.get(name));
-        return values == null ? List.of() : (Iterable<?>) values;
+        return values == null ? Collections.emptyList() : (Iterable<?>) values;
     }
 
     /** Replaces all values of that name by one, or by none if it is null. */

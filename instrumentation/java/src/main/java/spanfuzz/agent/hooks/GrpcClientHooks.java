@@ -1,6 +1,6 @@
 package spanfuzz.agent.hooks;
 
-import java.util.List;
+import java.util.Arrays;
 import spanfuzz.agent.payloads.Exchange;
 import spanfuzz.agent.span.Attachments;
 import spanfuzz.agent.span.Call;
@@ -60,7 +60,7 @@ final class GrpcClientHooks {
                 open.takeAck(arguments[0]);
             }
         });
-        for (String event : List.of("HeadersRead", "MessagesAvailable", "StreamOnReady")) {
+        for (String event : Arrays.asList("HeadersRead", "MessagesAvailable", "StreamOnReady")) {
             Hooks.around(LISTENER + "$1" + event, "runInContext", GrpcClientHooks::deliver);
         }
         Hooks.around(CALL, "closeObserver", GrpcClientHooks::close);

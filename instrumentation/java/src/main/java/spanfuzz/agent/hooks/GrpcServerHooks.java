@@ -1,6 +1,6 @@
 package spanfuzz.agent.hooks;
 
-import java.util.List;
+import java.util.Arrays;
 import spanfuzz.agent.payloads.Exchange;
 import spanfuzz.agent.span.Attachments;
 import spanfuzz.agent.span.Panics;
@@ -30,7 +30,7 @@ final class GrpcServerHooks {
         Hooks.before(transport, "streamCreated", GrpcServerHooks::open);
         Hooks.around(transport, "startWrappedCall", GrpcServerHooks::start);
         String listener = INTERNAL + "ServerCallImpl$ServerStreamListenerImpl";
-        for (String callback : List.of("messagesAvailable", "halfClosed", "onReady")) {
+        for (String callback : Arrays.asList("messagesAvailable", "halfClosed", "onReady")) {
             Hooks.around(listener, callback, (self, arguments) -> handle(BY_STREAM.get(STREAM.of(CALL.of(self)))));
         }
         Hooks.around(listener, "closed", GrpcServerHooks::cancelled);
@@ -76,7 +76,7 @@ final class GrpcServerHooks {
     /** An untagged call's callback may run inside another call's, on a direct executor. */
     private static Exit handle(Span span) {
         if (span == null) {
-            return Exit.within(null);
+            return Exit.untagged();
         }
         span.beginHandler();
         return Exit.handling(span);
@@ -107,7 +107,7 @@ final class GrpcServerHooks {
         int status = Grpc.httpStatus(arguments[0]);
         Span span = BY_STREAM.remove(STREAM.of(CALL.of(listener)));
         if (span == null) {
-            return Exit.within(null);
+            return Exit.untagged();
         }
         span.answer(status);
         return Exit.handling(span);

@@ -5,31 +5,45 @@ import java.lang.instrument.Instrumentation;
 import java.lang.instrument.UnmodifiableClassException;
 import java.security.ProtectionDomain;
 import java.util.ArrayList;
-import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.tree.ClassNode;
 import spanfuzz.agent.bytecode.Code;
 import spanfuzz.agent.bytecode.Loaders;
 import spanfuzz.agent.edges.Edges;
+import spanfuzz.agent.jdk.Modules;
 import spanfuzz.agent.span.Scope;
+import spanfuzz.agent.span.Span;
 
 /** Weaves the hooks into their classes: those that are loaded already, and the others as they load. */
 public final class HookTransformer implements ClassFileTransformer {
     private final Map<String, List<Site>> bySimpleName = new HashMap<>();
+    private final List<Site> inPackages = new ArrayList<>();
+    /** The JVM refuses to add a field to these. */
+    private final Set<Class<?>> loadedBefore = ConcurrentHashMap.newKeySet();
 
     private HookTransformer(List<Site> sites) {
         for (Site site : sites) {
-            bySimpleName.computeIfAbsent(simpleName(site.type()), name -> new ArrayList<>()).add(site);
+            if (site.isPackage()) {
+                inPackages.add(site);
+            } else {
+                bySimpleName.computeIfAbsent(simpleName(site.type()), name -> new ArrayList<>()).add(site);
+            }
         }
     }
 
     public static void install(Instrumentation instrumentation) throws UnmodifiableClassException {
-        Member.useToOpenModules(instrumentation);
+        Modules.openWith(instrumentation);
         HookTransformer transformer = new HookTransformer(Hooks.declareAll());
         // Hooks run inside the JDK's threads and pools, so what they need is initialised before they do.
-        Scope.span();
+        Scope.state();
+        Span.UNTAGGED.endTask();
+        Gaps.noteClass("");
         Tasks.run(() -> { });
         weave(transformer, instrumentation);
     }
@@ -42,9 +56,12 @@ public final class HookTransformer implements ClassFileTransformer {
     private static void weave(HookTransformer transformer, Instrumentation instrumentation)
             throws UnmodifiableClassException {
         instrumentation.addTransformer(transformer, true);
-        instrumentation.retransformClasses(Arrays.stream(instrumentation.getAllLoadedClasses())
-                .filter(type -> !transformer.sitesIn(type.getName().replace('.', '/')).isEmpty())
-                .toArray(Class<?>[]::new));
+        for (Class<?> type : instrumentation.getAllLoadedClasses()) {
+            if (!transformer.sitesIn(type.getName().replace('.', '/')).isEmpty()) {
+                transformer.loadedBefore.add(type);
+            }
+        }
+        instrumentation.retransformClasses(transformer.loadedBefore.toArray(new Class<?>[0]));
     }
 
     @Override
@@ -52,9 +69,16 @@ public final class HookTransformer implements ClassFileTransformer {
         if (path == null) {
             return null;
         }
+        Gaps.noteClass(path);
         List<Site> sites = sitesIn(path);
         if (!Loaders.isPlatform(loader) && JdbcHooks.mayImplement(simpleName(path), bytes)) {
-            sites.addAll(bySimpleName.get(Site.JDBC));
+            sites.addAll(bySimpleName.getOrDefault(Site.JDBC, Collections.emptyList()));
+        }
+        if (!Loaders.isPlatform(loader) && R2dbcHooks.mayImplement(simpleName(path), bytes)) {
+            sites.addAll(bySimpleName.getOrDefault(Site.R2DBC, Collections.emptyList()));
+        }
+        if (old != null && loadedBefore.contains(old)) {
+            sites.removeIf(Site::addsField);
         }
         if (sites.isEmpty()) {
             return null;
@@ -62,12 +86,18 @@ public final class HookTransformer implements ClassFileTransformer {
         try {
             if (Loaders.seesAgent(loader)) {
                 ClassNode type = Code.read(bytes);
+                boolean isHooked = false;
                 for (Site site : sites) {
-                    site.weave(type);
+                    isHooked |= site.weave(type);
                 }
-                return Code.write(type);
+                // Jetty 12 has interfaces with the names of earlier versions' classes.
+                if (!isHooked && (type.access & Opcodes.ACC_INTERFACE) == 0 && sites.stream().anyMatch(Site::isExpected)) {
+                    Gaps.noteMisfit(path, "the class has none of the expected methods");
+                }
+                return isHooked ? Code.write(type) : null;
             }
         } catch (Throwable failure) {
+            Gaps.noteMisfit(path, failure.toString());
             Hooks.ignore(failure);
         }
         Edges.skip();
@@ -76,7 +106,12 @@ public final class HookTransformer implements ClassFileTransformer {
 
     private List<Site> sitesIn(String path) {
         List<Site> sites = new ArrayList<>();
-        for (Site site : bySimpleName.getOrDefault(simpleName(path), List.of())) {
+        for (Site site : bySimpleName.getOrDefault(simpleName(path), Collections.emptyList())) {
+            if (site.isIn(path)) {
+                sites.add(site);
+            }
+        }
+        for (Site site : inPackages) {
             if (site.isIn(path)) {
                 sites.add(site);
             }

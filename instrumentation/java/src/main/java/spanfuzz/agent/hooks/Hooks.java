@@ -19,16 +19,21 @@ public final class Hooks {
         ServletBodies.declare();
         JdkServerHooks.declare();
         NettyHooks.declare();
+        UndertowHooks.declare();
         ErrorHooks.declare();
         JdkClientHooks.declare();
         JdkClientBodies.declare();
         ApacheClientHooks.declare();
         OkHttpHooks.declare();
+        NettyClientHooks.declare();
         GrpcServerHooks.declare();
         GrpcClientHooks.declare();
         PahoHooks.declare();
         BoltHooks.declare();
         JdbcHooks.declare();
+        R2dbcHooks.declare();
+        ReactiveHooks.declare();
+        VertxHooks.declare();
         ExecutorHooks.declare();
         FutureHooks.declare();
         ThreadHooks.declare();
@@ -68,6 +73,11 @@ public final class Hooks {
     /** Sends a worker's calls of {@code run()} through {@link Tasks#run}. */
     static Site runsTasks(String type, String method) {
         return add(new Site(SITES.size(), type, method, Site.Kind.RUNS_TASKS, null));
+    }
+
+    /** Runs a method in the span in which its object was made. See {@link Carriers}. */
+    static Site carries(String type, String method) {
+        return add(new Site(SITES.size(), type, method, Site.Kind.CARRIES, null));
     }
 
     /** Hooks a method whose first argument is an HTTP status. Below 500, that costs one comparison. */

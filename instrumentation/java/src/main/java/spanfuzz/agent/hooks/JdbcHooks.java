@@ -2,6 +2,8 @@ package spanfuzz.agent.hooks;
 
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import spanfuzz.agent.link.Report;
 import spanfuzz.agent.payloads.Json;
@@ -18,7 +20,7 @@ import spanfuzz.agent.span.Scope;
  */
 final class JdbcHooks {
     private static final int MAX_PARAMETERS = 1024;
-    private static final List<String> TYPES = List.of("String", "NString", "Boolean", "Byte", "Short", "Int", "Long",
+    private static final List<String> TYPES = Arrays.asList("String", "NString", "Boolean", "Byte", "Short", "Int", "Long",
             "Float", "Double", "BigDecimal", "Bytes", "Date", "Time", "Timestamp", "Object");
     private static final LibraryType STATEMENT = new LibraryType("java.sql.Statement");
     private static final LibraryType RESULT_SET = new LibraryType("java.sql.ResultSet");
@@ -47,14 +49,19 @@ final class JdbcHooks {
     }
 
     /** A call in progress, with the query whose result set it may return. */
-    private record Outermost(Query query) {
+    private static final class Outermost {
+        private final Query query;
+
+        Outermost(Query query) {
+            this.query = query;
+        }
     }
 
     private JdbcHooks() {
     }
 
     static void declare() {
-        for (String prepare : List.of("prepareStatement", "prepareCall")) {
+        for (String prepare : Arrays.asList("prepareStatement", "prepareCall")) {
             Hooks.around(Site.JDBC, prepare, JdbcHooks::prepare);
         }
         for (String type : TYPES) {
@@ -63,7 +70,7 @@ final class JdbcHooks {
             Hooks.tap(Site.JDBC, "get" + type, JdbcHooks::get);
         }
         Hooks.tap(Site.JDBC, "setNull/2", (statement, arguments) -> set(statement, arguments[0], null));
-        for (String execute : List.of("execute", "executeQuery", "executeUpdate", "executeLargeUpdate")) {
+        for (String execute : Arrays.asList("execute", "executeQuery", "executeUpdate", "executeLargeUpdate")) {
             Hooks.tap(Site.JDBC, execute, JdbcHooks::execute);
         }
         Hooks.tap(Site.JDBC, "addBatch", JdbcHooks::addBatch);
@@ -83,8 +90,8 @@ final class JdbcHooks {
 
     private static Exit prepare(Object connection, Object[] arguments) {
         return (statement, failure) -> {
-            if (STATEMENT.has(statement) && arguments.length > 0 && arguments[0] instanceof String sql) {
-                PREPARED.put(statement, sql);
+            if (STATEMENT.has(statement) && arguments.length > 0 && arguments[0] instanceof String) {
+                PREPARED.put(statement, (String) arguments[0]);
             }
             return statement;
         };
@@ -92,7 +99,8 @@ final class JdbcHooks {
 
     private static Exit set(Object statement, Object index, Object value) {
         Use use = useOf(statement);
-        if (use == null || !(index instanceof Integer place) || place < 1 || place > MAX_PARAMETERS) {
+        int place = index instanceof Integer ? (Integer) index : 0;
+        if (use == null || place < 1 || place > MAX_PARAMETERS) {
             return null;
         }
         while (use.parameters.size() < place) {
@@ -127,7 +135,7 @@ final class JdbcHooks {
         if (use == null) {
             return null;
         }
-        List<Query> batch = runs ? List.copyOf(use.batch) : List.of();
+        List<Query> batch = runs ? new ArrayList<>(use.batch) : Collections.emptyList();
         use.batch.clear();
         use.last = null;
         return outermost(null, result -> batch.forEach(query -> query.ranFor(use.payloads)));
@@ -151,7 +159,7 @@ final class JdbcHooks {
         Query query = queryBehind(rows);
         return query == null || arguments.length == 0 ? null : outermost(null, value -> {
             if (query.wantsColumn()) {
-                Object index = arguments[0] instanceof String label ? FIND_COLUMN.of(rows, label) : arguments[0];
+                Object index = arguments[0] instanceof String ? FIND_COLUMN.of(rows, arguments[0]) : arguments[0];
                 query.column((String) LABEL.of(META_DATA.of(rows), index), (boolean) WAS_NULL.of(rows) ? null : value);
             }
         });
@@ -173,10 +181,10 @@ final class JdbcHooks {
 
     private static Query queryOf(Object statement, Use use, Object[] arguments) {
         if (arguments.length > 0) {
-            return arguments[0] instanceof String sql ? new Query(sql, List.of()) : null;
+            return arguments[0] instanceof String ? new Query((String) arguments[0], Collections.emptyList()) : null;
         }
         String sql = PREPARED.get(statement);
-        return sql == null ? null : new Query(sql, List.copyOf(use.parameters));
+        return sql == null ? null : new Query(sql, new ArrayList<>(use.parameters));
     }
 
     /** A driver may use a result set again, so its query holds only for a span that asks. */

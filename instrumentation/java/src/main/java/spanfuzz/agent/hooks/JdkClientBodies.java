@@ -4,9 +4,10 @@ import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Proxy;
 import java.net.URI;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
-import java.util.concurrent.Flow;
+import spanfuzz.agent.jdk.Jdk;
 import spanfuzz.agent.payloads.Body;
 import spanfuzz.agent.payloads.Exchange;
 import spanfuzz.agent.span.Attachments;
@@ -47,7 +48,8 @@ final class JdkClientBodies {
             SET_PUBLISHER.of(request, watch(publisher, http("HttpRequest$BodyPublisher"), (method, arguments) -> {
                 if (method.equals("subscribe")) {
                     exchange.request().clear();
-                    arguments[0] = copying(arguments[0], Flow.Subscriber.class, exchange.request(), () -> { });
+                    Class<?> subscriberType = Class.forName("java.util.concurrent.Flow$Subscriber");
+                    arguments[0] = copying(arguments[0], subscriberType, exchange.request(), () -> { });
                 }
                 return null;
             }));
@@ -70,7 +72,8 @@ final class JdkClientBodies {
     private static Object copying(Object subscriber, Class<?> type, Body body, Runnable end) {
         return watch(subscriber, type, (method, arguments) -> {
             if (method.equals("onNext")) {
-                for (Object buffer : arguments[0] instanceof List<?> buffers ? buffers : List.of(arguments[0])) {
+                List<?> buffers = arguments[0] instanceof List ? (List<?>) arguments[0] : Arrays.asList(arguments[0]);
+                for (Object buffer : buffers) {
                     body.add((ByteBuffer) buffer);
                 }
             } else if (method.equals("onComplete") || method.equals("onError")) {
@@ -101,6 +104,6 @@ final class JdkClientBodies {
     }
 
     private static Class<?> http(String name) throws ClassNotFoundException {
-        return Class.forName("java.net.http." + name, false, ClassLoader.getPlatformClassLoader());
+        return Class.forName("java.net.http." + name, false, Jdk.PLATFORM_LOADER);
     }
 }

@@ -4,6 +4,8 @@ import java.net.HttpURLConnection;
 import java.net.URI;
 import java.net.URL;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
@@ -84,7 +86,8 @@ final class JdkClientHooks {
             Object headers = arguments[0];
             return CALLS.get(client) == null ? null : (result, failure) -> {
                 String line = failure == null ? String.valueOf(VALUE.of(headers, 0)) : "";
-                int status = line.matches("\\S+ +\\d{3}\\b.*") ? Integer.parseInt(line.split(" +")[1], 0, 3, 10) : 0;
+                boolean isHttp = line.matches("\\S+ +\\d{3}\\b.*");
+                int status = isHttp ? Integer.parseInt(line.split(" +")[1].substring(0, 3)) : 0;
                 Call call = status == HTTP_CONTINUE ? null : CALLS.remove(client);
                 if (call != null && status == 0) {
                     call.failed(failure == null ? "the response is not HTTP" : failure.toString());
@@ -153,8 +156,8 @@ final class JdkClientHooks {
             }
             Object own = USER_HEADERS.of(request);
             Map<String, List<?>> tagged = copy(own);
-            tagged.put(Tag.BAGGAGE, List.of(call.tag().baggage(tagged.getOrDefault(Tag.BAGGAGE, List.of()))));
-            tagged.putIfAbsent(Tag.TRACEPARENT, List.of(call.tag().traceparent()));
+            tagged.put(Tag.BAGGAGE, Arrays.asList(call.tag().baggage(tagged.getOrDefault(Tag.BAGGAGE, Collections.emptyList()))));
+            tagged.putIfAbsent(Tag.TRACEPARENT, Arrays.asList(call.tag().traceparent()));
             SET_USER_HEADERS.of(request, headersLike(own, tagged));
             JdkClientBodies.begin(call, exchange, request, uri);
             return (result, failure) -> whenDone(result, failure, (response, error) -> {

@@ -40,7 +40,7 @@ final class JdkServerHooks {
         List<?> baggage = (List<?>) ((Map<?, ?>) REQUEST_HEADERS.of(exchange)).get("Baggage");
         Span span = Span.open(baggage == null ? null : Tag.find(baggage));
         if (span == null) {
-            return null;
+            return Exit.untagged();
         }
         Exchange served = span.payloads() == null ? null : copy(exchange, span.payloads());
         if (span.ack() != null) {

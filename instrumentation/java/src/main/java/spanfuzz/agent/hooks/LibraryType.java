@@ -1,5 +1,6 @@
 package spanfuzz.agent.hooks;
 
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -8,7 +9,7 @@ final class LibraryType extends ClassValue<Boolean> {
     private final List<String> names;
 
     LibraryType(String... names) {
-        this.names = List.of(names);
+        this.names = Arrays.asList(names);
     }
 
     boolean has(Object object) {

@@ -89,7 +89,7 @@ final class LogHooks {
 
     private static Exit record(int level, Message message, Object exception) {
         Span span = Scope.span();
-        Exit resume = Exit.within(null);
+        Exit resume = Exit.within(Span.UNTAGGED);
         try {
             if (span != null && span.wantsLog()) {
                 span.log(describe(level, String.valueOf(message.format()), (Throwable) exception));
@@ -101,8 +101,10 @@ final class LogHooks {
     }
 
     private static Report.Log describe(int level, String message, Throwable exception) {
-        List<StackTraceElement> frames =
-                Stacks.here().stream().dropWhile(frame -> LOGGING.matcher(frame.getClassName()).find()).toList();
+        List<StackTraceElement> frames = Stacks.here();
+        while (!frames.isEmpty() && LOGGING.matcher(frames.get(0).getClassName()).find()) {
+            frames = frames.subList(1, frames.size());
+        }
         String file = frames.isEmpty() ? "" : Edges.file(frames.get(0).getClassName(), frames.get(0).getFileName());
         int line = frames.isEmpty() ? 0 : Math.max(frames.get(0).getLineNumber(), 0);
         if (exception == null) {

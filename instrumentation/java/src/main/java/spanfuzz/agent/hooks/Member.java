@@ -1,14 +1,11 @@
 package spanfuzz.agent.hooks;
 
-import java.lang.instrument.Instrumentation;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
-import java.lang.reflect.AccessibleObject;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
-import java.util.Map;
-import java.util.Set;
+import spanfuzz.agent.jdk.Modules;
 
 /**
  * A method or field of a library, found by name in whichever class an object has.
@@ -17,8 +14,6 @@ import java.util.Set;
  * under other package names.
  */
 final class Member extends ClassValue<MethodHandle> {
-    private static Instrumentation instrumentation;
-
     private final Finder finder;
 
     @FunctionalInterface
@@ -30,15 +25,11 @@ final class Member extends ClassValue<MethodHandle> {
         this.finder = finder;
     }
 
-    static void useToOpenModules(Instrumentation given) {
-        instrumentation = given;
-    }
-
     /** A public method. */
     static Member method(String name, Class<?>... parameters) {
         return new Member(type -> {
             Method method = type.getMethod(name, parameters);
-            return MethodHandles.lookup().unreflect(open(method, method.getDeclaringClass()));
+            return MethodHandles.lookup().unreflect(Modules.open(method, method.getDeclaringClass()));
         });
     }
 
@@ -68,28 +59,19 @@ final class Member extends ClassValue<MethodHandle> {
             MethodHandle handle = finder.find(type);
             return handle.asType(MethodType.genericMethodType(handle.type().parameterCount()));
         } catch (ReflectiveOperationException missing) {
+            Gaps.noteMisfit(type.getName(), missing.toString());
             throw new IllegalStateException(type + " is of an unknown version", missing);
         }
     }
 
-    private static Field field(Class<?> type, String name) throws NoSuchFieldException {
+    private static Field field(Class<?> type, String name) throws ReflectiveOperationException {
         try {
-            return open(type.getDeclaredField(name), type);
+            return Modules.open(type.getDeclaredField(name), type);
         } catch (NoSuchFieldException missing) {
             if (type.getSuperclass() == null) {
                 throw missing;
             }
             return field(type.getSuperclass(), name);
         }
-    }
-
-    /** Opens the member's package, if need be, to the agent alone. */
-    private static <T extends AccessibleObject> T open(T member, Class<?> owner) {
-        if (!member.trySetAccessible()) {
-            Map<String, Set<Module>> opens = Map.of(owner.getPackageName(), Set.of(Member.class.getModule()));
-            instrumentation.redefineModule(owner.getModule(), Set.of(), Map.of(), opens, Set.of(), Map.of());
-            member.setAccessible(true);
-        }
-        return member;
     }
 }

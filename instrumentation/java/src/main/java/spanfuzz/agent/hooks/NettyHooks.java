@@ -2,6 +2,7 @@ package spanfuzz.agent.hooks;
 
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
+import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
@@ -19,27 +20,27 @@ import spanfuzz.agent.span.Tag;
 final class NettyHooks {
     private static final String CONTEXT = "netty/channel/AbstractChannelHandlerContext";
     private static final String EXECUTORS = "netty/util/concurrent/";
-    private static final String HTTP = "netty.handler.codec.http.";
+    static final String HTTP = "netty.handler.codec.http.";
 
     private static final LibraryType REQUEST = new LibraryType(HTTP + "HttpRequest");
-    private static final LibraryType RESPONSE = new LibraryType(HTTP + "HttpResponse");
+    static final LibraryType RESPONSE = new LibraryType(HTTP + "HttpResponse");
     private static final LibraryType PIECE = new LibraryType(HTTP + "HttpObject");
-    private static final LibraryType LAST_PIECE = new LibraryType(HTTP + "LastHttpContent");
+    static final LibraryType LAST_PIECE = new LibraryType(HTTP + "LastHttpContent");
     private static final LibraryType DECODER =
             new LibraryType(HTTP + "HttpRequestDecoder", HTTP + "HttpServerCodec");
     private static final LibraryType CONTENT = new LibraryType(HTTP + "HttpContent");
     private static final LibraryType BUFFER = new LibraryType("netty.buffer.ByteBuf");
 
     private static final Member HANDLER = Member.method("handler");
-    private static final Member CHANNEL = Member.method("channel");
-    private static final Member HEADERS = Member.method("headers");
-    private static final Member GET_ALL = Member.method("getAll", String.class);
-    private static final Member SET = Member.method("set", String.class, Object.class);
+    static final Member CHANNEL = Member.method("channel");
+    static final Member HEADERS = Member.method("headers");
+    static final Member GET_ALL = Member.method("getAll", String.class);
+    static final Member SET = Member.method("set", String.class, Object.class);
     private static final Member STATUS = Member.method("status");
     private static final Member CODE = Member.method("code");
-    private static final Member GET = Member.method("get", String.class);
-    private static final Member METHOD = Member.method("method");
-    private static final Member TARGET = Member.method("uri");
+    static final Member GET = Member.method("get", String.class);
+    static final Member METHOD = Member.method("method");
+    static final Member TARGET = Member.method("uri");
     private static final Member BUFFER_OF = Member.method("content");
     private static final Member BYTES = Member.method("nioBuffer");
 
@@ -65,6 +66,7 @@ final class NettyHooks {
         Hooks.around(CONTEXT, "fireChannelRead", NettyHooks::read);
         Hooks.before("netty/handler/codec/http/HttpObjectEncoder", "encode", NettyHooks::encode);
         Hooks.before("netty/channel/DefaultChannelPipeline", "fireChannelUnregistered", (pipeline, arguments) -> {
+            NettyClientHooks.closed(CHANNEL.of(pipeline));
             Connection connection = CONNECTIONS.remove(CHANNEL.of(pipeline));
             if (connection != null) {
                 connection.close();
@@ -78,7 +80,7 @@ final class NettyHooks {
 
         Hooks.before(EXECUTORS + "SingleThreadEventExecutor", "addTask",
                 (executor, arguments) -> Tasks.submit(arguments[0]));
-        for (String executor : List.of("AbstractEventExecutor", "SingleThreadEventExecutor", "DefaultEventExecutor")) {
+        for (String executor : Arrays.asList("AbstractEventExecutor", "SingleThreadEventExecutor", "DefaultEventExecutor")) {
             Hooks.runsTasks(EXECUTORS + executor, "*");
         }
         Hooks.before(EXECUTORS + "AbstractScheduledEventExecutor", "schedule/3",
@@ -87,8 +89,11 @@ final class NettyHooks {
 
     private static Exit read(Object context, Object[] arguments) throws Throwable {
         Object message = arguments[0];
-        if (!PIECE.has(message) || !DECODER.has(HANDLER.of(context))) {
+        if (!PIECE.has(message)) {
             return null;
+        }
+        if (!DECODER.has(HANDLER.of(context))) {
+            return NettyClientHooks.receive(CHANNEL.of(context), HANDLER.of(context), message);
         }
         Connection connection = connectionOf(CHANNEL.of(context));
         if (REQUEST.has(message)) {
@@ -98,7 +103,7 @@ final class NettyHooks {
         Span span = connection.unanswered.isEmpty() ? null : connection.unanswered.getLast().orElse(null);
         if (span == null) {
             // Reading may resume in a task of an earlier request.
-            return Exit.within(null);
+            return Exit.untagged();
         }
         if (span.payloads() != null) {
             if (REQUEST.has(message)) {
@@ -121,14 +126,18 @@ final class NettyHooks {
 
     private static void encode(Object encoder, Object[] arguments) throws Throwable {
         Object message = arguments[1];
+        if (REQUEST.has(message)) {
+            NettyClientHooks.send(CHANNEL.of(arguments[0]), message);
+            return;
+        }
         Connection connection = CONNECTIONS.get(CHANNEL.of(arguments[0]));
         if (connection == null || connection.unanswered.isEmpty()) {
             return;
         }
         Span span = connection.unanswered.getFirst().orElse(null);
         if (RESPONSE.has(message)) {
-            int status = (int) CODE.of(STATUS.of(message));
-            connection.interim = status < 200 && status != 101;
+            int status = statusOf(message);
+            connection.interim = isInterim(status);
             if (span != null && span.ack() != null && !connection.interim) {
                 span.answer(status);
                 acknowledge(message, span);
@@ -140,6 +149,15 @@ final class NettyHooks {
         if (LAST_PIECE.has(message) && !connection.interim) {
             connection.unanswered.poll().ifPresent(Span::endHandler);
         }
+    }
+
+    static int statusOf(Object response) throws Throwable {
+        return (int) CODE.of(STATUS.of(response));
+    }
+
+    /** Whether another response follows one of this status, as after 100 Continue. */
+    static boolean isInterim(int status) {
+        return status < 200 && status != 101;
     }
 
     private static void copy(Object piece, Body body) throws Throwable {

@@ -1,5 +1,6 @@
 package spanfuzz.agent.hooks;
 
+import java.net.URL;
 import java.util.List;
 import spanfuzz.agent.span.Attachments;
 import spanfuzz.agent.span.Call;
@@ -38,7 +39,7 @@ final class OkHttpHooks {
         Hooks.around("internal/connection/ConnectInterceptor", "intercept", OkHttpHooks::connect);
         Hooks.before("internal/http/CallServerInterceptor", "intercept", OkHttpHooks::send);
         // A queued call reaches its executor later, from the thread of whichever call ends first.
-        Hook.Before enqueue = (dispatcher, arguments) -> Tasks.attach(arguments[0], Scope.span());
+        Hook.Before enqueue = (dispatcher, arguments) -> Tasks.attach(arguments[0], Scope.cause());
         Hooks.before("okhttp3/Dispatcher", "enqueue*", enqueue);
         Hook run = (call, arguments) -> Tasks.enter(call);
         Hooks.around("internal/connection/RealCall$AsyncCall", "run", run);

@@ -3,6 +3,7 @@ package spanfuzz.agent.hooks;
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import spanfuzz.agent.link.Expected;
 import spanfuzz.agent.link.Subscriber;
@@ -52,7 +53,7 @@ final class PahoHooks {
         byte[] payload = (byte[]) PAYLOAD.of(message);
         Tag tag = properties == null ? null : Tag.find(baggage(properties));
         Expected.Message expected = tag == null && Subscriber.any() ? Expected.claim(topic, payload) : null;
-        Span span = Span.open(expected == null ? tag : new Tag(expected.prefix(), expected.serial(), 1, expected.flags()));
+        Span span = Span.open(expected == null ? tag : new Tag(expected.prefix, expected.serial, 1, expected.flags));
         if (span == null) {
             return null;
         }
@@ -119,13 +120,14 @@ final class PahoHooks {
                 tagged.add(property);
             }
         }
-        Class<?> property = Class.forName(type.getPackageName() + ".UserProperty", true, type.getClassLoader());
+        Class<?> property = Class.forName(type.getName().replaceFirst("\\w+$", "UserProperty"), true, type.getClassLoader());
         tagged.add(property.getConstructor(String.class, String.class).newInstance(Tag.BAGGAGE, baggage));
         SET_USER_PROPERTIES.of(copy, tagged);
         return copy;
     }
 
     private static List<?> userProperties(Object properties) throws Throwable {
-        return USER_PROPERTIES.of(properties) instanceof List<?> list ? list : List.of();
+        Object list = USER_PROPERTIES.of(properties);
+        return list instanceof List ? (List<?>) list : Collections.emptyList();
     }
 }

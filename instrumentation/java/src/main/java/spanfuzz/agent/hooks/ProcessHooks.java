@@ -24,10 +24,10 @@ final class ProcessHooks {
         // A child JVM would print this variable, even if the agent then did nothing.
         String options = environment.getOrDefault(OPTIONS, "");
         String others = options.replaceAll("(?<!\\S)-javaagent:\\S*spanfuzz[^\\s/]*(?!\\S)", "");
-        if (others.isBlank()) {
+        if (others.trim().isEmpty()) {
             environment.remove(OPTIONS);
         } else {
-            environment.put(OPTIONS, others.strip());
+            environment.put(OPTIONS, others.trim());
         }
     }
 }

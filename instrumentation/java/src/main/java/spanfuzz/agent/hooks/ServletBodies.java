@@ -65,7 +65,7 @@ final class ServletBodies {
 
     private static Exit write(Span span, Object chunk) throws Throwable {
         if (Span.served(span) != null && chunk != null) {
-            Span.served(span).response().add(chunk instanceof ByteBuffer bytes ? bytes : (ByteBuffer) BUFFER.of(chunk));
+            Span.served(span).response().add((ByteBuffer) (chunk instanceof ByteBuffer ? chunk : BUFFER.of(chunk)));
         }
         return null;
     }

@@ -1,5 +1,6 @@
 package spanfuzz.agent.hooks;
 
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.List;
@@ -13,11 +14,11 @@ import spanfuzz.agent.span.Tag;
  * Opens spans in servlet containers, for javax and jakarta alike.
  *
  * <p>In Tomcat and Jetty a span lasts from a request's first dispatch to its completion, so it covers filters,
- * asynchronous dispatches and error pages. In any other container it covers one call of {@code HttpServlet.service}.
+ * asynchronous dispatches and error pages. {@link UndertowHooks} does the same. In any other container it covers one call of {@code HttpServlet.service}.
  */
 final class ServletHooks {
-    static final List<String> JETTY_WITH_HTTP_CHANNEL = List.of("jetty/server/", "jetty/ee8/nested/", "jetty/ee9/nested/");
-    static final List<String> JETTY_WITH_SERVLET_CHANNEL = List.of("jetty/ee10/servlet/", "jetty/ee11/servlet/");
+    static final List<String> JETTY_WITH_HTTP_CHANNEL = Arrays.asList("jetty/server/", "jetty/ee8/nested/", "jetty/ee9/nested/");
+    static final List<String> JETTY_WITH_SERVLET_CHANNEL = Arrays.asList("jetty/ee10/servlet/", "jetty/ee11/servlet/");
 
     private static final Member HEADER = Member.method("getHeader", String.class);
     private static final Member HEADERS = Member.method("getHeaders", String.class);
@@ -44,13 +45,21 @@ final class ServletHooks {
     }
 
     /** One container's way to a request and to its response. */
-    private record Container(Path request, Path response) {
+    private static final class Container {
+        private final Path request;
+        private final Path response;
+
+        Container(Path request, Path response) {
+            this.request = request;
+            this.response = response;
+        }
+
         Exit dispatch(Object exchange) throws Throwable {
             Span span = SPANS.get(exchange);
             if (span == null) {
                 span = Span.open(tagOf(request.from(exchange)));
                 if (span == null) {
-                    return null;
+                    return Exit.untagged();
                 }
                 SPANS.put(exchange, span);
                 acknowledge(response.from(exchange), span);
@@ -101,7 +110,7 @@ final class ServletHooks {
             Hooks.after(jetty + "ServletContextResponse", "reset",
                     (response, arguments) -> servletChannel.acknowledgeAgain(servletChannelOfResponse.of(response)));
         }
-        for (String context : List.of("catalina/core/AsyncContextImpl", "AsyncContextState")) {
+        for (String context : Arrays.asList("catalina/core/AsyncContextImpl", "AsyncContextState")) {
             Hooks.before(context, "start/1", (self, arguments) -> arguments[0] = Tasks.wrap(arguments[0])).replacing(0);
         }
         Hooks.around("servlet/http/HttpServlet", "service", ServletHooks::service);
@@ -139,6 +148,9 @@ final class ServletHooks {
     /** Opens a span where no container did. An error page would open a second one, so it goes without. */
     private static Exit service(Object servlet, Object[] arguments) throws Throwable {
         Span span = Scope.span() == null ? Span.open(tagOf(arguments[0])) : null;
+        if (span == null && Scope.cause() == null) {
+            return Exit.untagged();
+        }
         if (span == null || !DISPATCHER_TYPE.of(arguments[0]).toString().equals("REQUEST")) {
             return null;
         }

@@ -1,6 +1,8 @@
 package spanfuzz.agent.hooks;
 
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -22,11 +24,14 @@ import spanfuzz.agent.bytecode.Code;
  * A place for a hook, and the bytecode that calls the hook from there.
  *
  * <p>A class is named by the end of its path, so a library is also found after a build moved it to another package.
+ * A name that ends in a slash stands for all the classes in that package and below it.
  * A method is named {@code name}, {@code name/ARGUMENT_COUNT} or {@code prefix*}.
  */
 final class Site {
     /** Stands for the name of any class that may belong to a JDBC driver. */
-    static final String JDBC = "*";
+    static final String JDBC = "*jdbc";
+    /** The same for an R2DBC driver. */
+    static final String R2DBC = "*r2dbc";
 
     private static final String HOOKS = Type.getInternalName(Hooks.class);
     private static final String EXIT = Type.getInternalName(Exit.class);
@@ -40,8 +45,9 @@ final class Site {
     private final Hook hook;
     private int replaced = -1;
     private String anchor;
+    private boolean isOptional;
 
-    enum Kind { BEFORE, AROUND, TAP, AFTER, CAUGHT, SETS_STATUS, RUNS_TASKS }
+    enum Kind { BEFORE, AROUND, TAP, AFTER, CAUGHT, SETS_STATUS, RUNS_TASKS, CARRIES }
 
     Site(int id, String type, String method, Kind kind, Hook hook) {
         this.id = id;
@@ -61,6 +67,28 @@ final class Site {
         anchor = name;
     }
 
+    /** Says that some versions of the class need no hook at all. */
+    void optional() {
+        isOptional = true;
+    }
+
+    /** Whether the class must have a method for one of its hooks, if not for this one. */
+    boolean isExpected() {
+        return !isOptional && !isPackage() && !isDriver();
+    }
+
+    boolean addsField() {
+        return kind == Kind.CARRIES;
+    }
+
+    boolean isPackage() {
+        return type.endsWith("/");
+    }
+
+    private boolean isDriver() {
+        return type.startsWith("*");
+    }
+
     Hook hook() {
         return hook;
     }
@@ -70,26 +98,53 @@ final class Site {
     }
 
     boolean isIn(String path) {
+        if (isPackage()) {
+            return path.startsWith(type) || path.contains("/" + type);
+        }
         return path.equals(type) || path.endsWith("/" + type);
     }
 
-    void weave(ClassNode owner) {
+    /** Returns whether the class has a method for this hook. */
+    boolean weave(ClassNode owner) {
+        // An interface can have no field.
+        if (kind == Kind.CARRIES && (owner.access & Opcodes.ACC_INTERFACE) != 0) {
+            return false;
+        }
+        boolean isFound = false;
         for (MethodNode candidate : owner.methods) {
             if (matches(candidate)) {
-                switch (kind) {
-                    case BEFORE -> weaveBefore(candidate);
-                    case AROUND, TAP -> weaveAround(owner, candidate);
-                    case AFTER -> weaveAfter(candidate);
-                    case CAUGHT -> weaveCaught(candidate);
-                    case SETS_STATUS -> weaveStatus(candidate);
-                    default -> weaveTaskRuns(candidate);
-                }
+                weave(owner, candidate);
+                isFound = true;
             }
+        }
+        return isFound;
+    }
+
+    private void weave(ClassNode owner, MethodNode target) {
+        switch (kind) {
+            case BEFORE:
+                weaveBefore(target);
+                break;
+            case AFTER:
+                weaveAfter(target);
+                break;
+            case CAUGHT:
+                weaveCaught(target);
+                break;
+            case SETS_STATUS:
+                weaveStatus(target);
+                break;
+            case RUNS_TASKS:
+                weaveTaskRuns(target);
+                break;
+            default:
+                weaveAround(owner, target);
         }
     }
 
     private boolean matches(MethodNode candidate) {
-        boolean hidden = type.equals(JDBC) && (isStatic(candidate) || (candidate.access & Opcodes.ACC_PUBLIC) == 0);
+        boolean hidden = isDriver() && (candidate.access & Opcodes.ACC_PUBLIC) == 0
+                || (isDriver() || kind == Kind.CARRIES) && isStatic(candidate);
         if (hidden || candidate.instructions.size() == 0 || (candidate.access & Opcodes.ACC_BRIDGE) != 0) {
             return false;
         }
@@ -101,8 +156,8 @@ final class Site {
     private void weaveBefore(MethodNode target) {
         InsnList enter = enter(target, new InsnNode(Opcodes.POP));
         for (AbstractInsnNode node : target.instructions) {
-            if (node instanceof MethodInsnNode call && call.name.equals(anchor)) {
-                target.instructions.insertBefore(call, enter);
+            if (Code.calls(node, anchor)) {
+                target.instructions.insertBefore(node, enter);
                 return;
             }
         }
@@ -145,7 +200,7 @@ final class Site {
 
     private void weaveAround(ClassNode owner, MethodNode target) {
         InsnList code = target.instructions;
-        List<Object> parameters = mayReuseParameters(target) ? List.of() : parameters(owner, target);
+        List<Object> parameters = mayReuseParameters(target) ? Collections.emptyList() : parameters(owner, target);
         int exit = Code.addLocal(target, EXIT);
         for (AbstractInsnNode node : code.toArray()) {
             if (Code.returns(node)) {
@@ -154,12 +209,17 @@ final class Site {
         }
         LabelNode start = new LabelNode();
         code.insert(start);
-        code.insert(enter(target, new VarInsnNode(Opcodes.ASTORE, exit)));
+        if (kind == Kind.CARRIES) {
+            code.insert(new VarInsnNode(Opcodes.ASTORE, exit));
+            code.insert(Carriers.entryOf(owner));
+        } else {
+            code.insert(enter(target, new VarInsnNode(Opcodes.ASTORE, exit)));
+        }
 
         LabelNode handler = new LabelNode();
         code.add(handler);
         if ((owner.version & 0xffff) >= Opcodes.V1_6) {
-            code.add(Code.frame(Code.withLocal(parameters, exit, EXIT), List.of(THROWABLE)));
+            code.add(Code.frame(Code.withLocal(parameters, exit, EXIT), Arrays.asList(THROWABLE)));
         }
         code.add(new InsnNode(Opcodes.DUP));
         code.add(new VarInsnNode(Opcodes.ALOAD, exit));
@@ -170,7 +230,8 @@ final class Site {
 
     private static void weaveTaskRuns(MethodNode target) {
         for (AbstractInsnNode node : target.instructions.toArray()) {
-            if (node instanceof MethodInsnNode call && call.name.equals("run") && call.desc.equals("()V")
+            MethodInsnNode call = Code.calls(node, "run") ? (MethodInsnNode) node : null;
+            if (call != null && call.desc.equals("()V")
                     && (call.owner.equals("java/lang/Runnable") || call.owner.equals("java/util/TimerTask"))) {
                 target.instructions.set(call, new MethodInsnNode(Opcodes.INVOKESTATIC,
                         Type.getInternalName(Tasks.class), "run", "(Ljava/lang/Runnable;)V"));
@@ -233,7 +294,7 @@ final class Site {
         }
         int end = slot(target, Type.getArgumentCount(target.desc));
         for (AbstractInsnNode node : target.instructions) {
-            if (node instanceof VarInsnNode store && store.getOpcode() >= Opcodes.ISTORE && store.var < end) {
+            if (node instanceof VarInsnNode && node.getOpcode() >= Opcodes.ISTORE && ((VarInsnNode) node).var < end) {
                 return true;
             }
         }
@@ -242,17 +303,27 @@ final class Site {
 
     /** The locals on entry. Other agents that rewrite the method after us expect them in every frame. */
     private static List<Object> parameters(ClassNode owner, MethodNode target) {
-        List<Object> locals = new ArrayList<>(isStatic(target) ? List.of() : List.of(owner.name));
+        List<Object> locals = new ArrayList<>(isStatic(target) ? Collections.emptyList() : Arrays.asList(owner.name));
         for (Type argument : Type.getArgumentTypes(target.desc)) {
-            locals.add(switch (argument.getSort()) {
-                case Type.OBJECT, Type.ARRAY -> argument.getInternalName();
-                case Type.LONG -> Opcodes.LONG;
-                case Type.FLOAT -> Opcodes.FLOAT;
-                case Type.DOUBLE -> Opcodes.DOUBLE;
-                default -> Opcodes.INTEGER;
-            });
+            locals.add(frameType(argument));
         }
         return locals;
+    }
+
+    private static Object frameType(Type type) {
+        switch (type.getSort()) {
+            case Type.OBJECT:
+            case Type.ARRAY:
+                return type.getInternalName();
+            case Type.LONG:
+                return Opcodes.LONG;
+            case Type.FLOAT:
+                return Opcodes.FLOAT;
+            case Type.DOUBLE:
+                return Opcodes.DOUBLE;
+            default:
+                return Opcodes.INTEGER;
+        }
     }
 
     private static int slot(MethodNode target, int argument) {

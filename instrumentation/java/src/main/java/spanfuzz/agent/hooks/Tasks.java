@@ -20,8 +20,9 @@ public final class Tasks {
     /** The loops by which servers and clients serve all their connections, whichever request wakes them. */
     private static final Pattern PLUMBING = Pattern.compile("^(jdk\\.internal|sun)\\.|\\b(eclipse\\.jetty|okhttp3"
             + "|okio|apache\\.(tomcat|coyote|hc\\.core5\\.reactor|http\\.impl\\.nio)|zaxxer\\.hikari|xnio"
-            + "|eclipse\\.paho|grpc\\.(internal|netty|okhttp)|netty\\.util\\.internal\\.ThreadExecutorMap)[.$]");
-    private static final ClassValue<Boolean> IS_PLUMBING = new ClassValue<>() {
+            + "|vertx\\.core\\.impl\\.TaskQueue|eclipse\\.paho|"
+            + "grpc\\.(internal|netty|okhttp)|netty\\.util\\.internal\\.ThreadExecutorMap)[.$]");
+    private static final ClassValue<Boolean> IS_PLUMBING = new ClassValue<Boolean>() {
         @Override
         protected Boolean computeValue(Class<?> type) {
             return PLUMBING.matcher(type.getName()).find();
@@ -33,7 +34,7 @@ public final class Tasks {
 
     /** Notes that the calling thread hands a task to an executor. */
     static void submit(Object task) {
-        Span span = Scope.span();
+        Span span = Scope.cause();
         if (span != null && task != null && !IS_PLUMBING.get(task.getClass())) {
             attach(task, span);
         }
@@ -63,8 +64,21 @@ public final class Tasks {
         return span == null ? null : enter(span);
     }
 
+    /** Like {@link #enter}, but any other task runs outside the caller's span, and keeps to itself what it takes on. */
+    static Exit enterOrLeaveSpan(Object task) {
+        Span span = take(task);
+        if (span != null) {
+            return enter(span);
+        }
+        Scope scope = Scope.enterTask(null);
+        return (result, failure) -> {
+            scope.leave();
+            return result;
+        };
+    }
+
     private static Exit enter(Span span) {
-        Scope scope = Scope.enter(span);
+        Scope scope = Scope.enterTask(span);
         return (result, failure) -> {
             try {
                 if (failure != null) {
@@ -80,7 +94,7 @@ public final class Tasks {
 
     /** Stands for {@code task.run()} in a pool's worker. */
     public static void run(Runnable task) {
-        run(task, enter(task));
+        run(task, enterOrLeaveSpan(task));
     }
 
     private static void run(Runnable task, Exit exit) {
@@ -95,11 +109,20 @@ public final class Tasks {
 
     /** Wraps a task for a library that hides it in one of its own. The span does not wait for it to start. */
     static Object wrap(Object task) {
-        Span span = Scope.span();
-        if (span == null || !(task instanceof Runnable runnable)) {
+        Span span = Scope.cause();
+        if (span == null || !(task instanceof Runnable)) {
             return task;
         }
-        return (Runnable) () -> run(runnable, span.beginTask() ? enter(span) : null);
+        return (Runnable) () -> run((Runnable) task, span.beginTask() ? enter(span) : null);
+    }
+
+    /** Like {@link #wrap}, for a task that will certainly start, and soon. */
+    static Object wrapAndWait(Object task) {
+        Span span = Scope.cause();
+        if (span == null || task == null || IS_PLUMBING.get(task.getClass()) || !span.beginTask()) {
+            return task;
+        }
+        return (Runnable) () -> run((Runnable) task, enter(span));
     }
 
     private static Span take(Object task) {

@@ -1,10 +1,8 @@
 package spanfuzz.agent.hooks;
 
-import java.lang.StackWalker.Option;
-import java.lang.StackWalker.StackFrame;
-import java.util.Set;
 import java.util.regex.Pattern;
 import spanfuzz.agent.edges.Edges;
+import spanfuzz.agent.jdk.Callers;
 import spanfuzz.agent.span.Panics;
 import spanfuzz.agent.span.Scope;
 import spanfuzz.agent.span.Span;
@@ -19,12 +17,9 @@ final class ThreadHooks {
     private static final String THREAD = "java/lang/Thread";
     /** The code between a wish for a thread and its start. */
     private static final Pattern GO_BETWEEN = Pattern.compile("spanfuzz\\.agent\\.|java\\.lang\\.|jdk\\.internal\\.vm\\."
-            + "|jdk\\.internal\\.misc\\.ThreadFlock|kotlin\\.concurrent\\.");
+            + "|jdk\\.internal\\.(misc\\.ThreadFlock|reflect\\.)|kotlin\\.concurrent\\.");
     private static final Pattern ONE_TASK_EACH = Pattern.compile("java\\..*(ThreadPerTaskExecutor|StructuredTaskScope)"
             + "|.*springframework\\.core\\.task\\.(SimpleAsyncTaskExecutor|VirtualThread)");
-    /** Hidden frames show who wrote {@code Thread::start}. */
-    private static final StackWalker STACK =
-            StackWalker.getInstance(Set.of(Option.RETAIN_CLASS_REFERENCE, Option.SHOW_HIDDEN_FRAMES));
 
     private ThreadHooks() {
     }
@@ -37,23 +32,21 @@ final class ThreadHooks {
         Hooks.around(THREAD, "runWith", ThreadHooks::runVirtual);
     }
 
-    private static void start(Object self, Object[] arguments) {
+    private static void start(Object self, Object[] arguments) throws ReflectiveOperationException {
         Thread thread = (Thread) self;
         // The scheduler of virtual threads may start a carrier in the middle of a switch.
         if (thread.getClass().getName().startsWith("jdk.internal.")) {
             return;
         }
-        Span span = Scope.span();
+        Span span = Scope.cause();
         if (span != null && thread.getState() == Thread.State.NEW && isForOneTask()) {
             Scope.adopt(thread, span);
         }
     }
 
-    private static boolean isForOneTask() {
-        return STACK.walk(frames -> frames.<Class<?>>map(StackFrame::getDeclaringClass)
-                        .filter(type -> !GO_BETWEEN.matcher(type.getName()).lookingAt()).findFirst())
-                .filter(starter -> Edges.covers(starter) || ONE_TASK_EACH.matcher(starter.getName()).lookingAt())
-                .isPresent();
+    private static boolean isForOneTask() throws ReflectiveOperationException {
+        String starter = Callers.find(name -> !GO_BETWEEN.matcher(name).lookingAt());
+        return Edges.covers(starter.replaceFirst("\\$\\$Lambda.*", "")) || ONE_TASK_EACH.matcher(starter).lookingAt();
     }
 
     /** A virtual thread has no {@code exit}: it ends with its task. */

@@ -2,7 +2,9 @@ package spanfuzz.agent.link;
 
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.Collections;
 import java.util.List;
+import java.util.stream.Collectors;
 import spanfuzz.agent.constants.Constants;
 import spanfuzz.agent.edges.Edges;
 import spanfuzz.agent.edges.Hits;
@@ -10,6 +12,8 @@ import spanfuzz.agent.edges.Total;
 
 /** What one link has been told of the program. Its subscriber's lock guards it. */
 final class Description {
+    static final int HEALTH = 0x08;
+
     private static final int CONSTANTS = 0x01;
     private static final int ALL_KEYS = 0x02;
     private static final int TOTAL = 0x04;
@@ -45,7 +49,7 @@ final class Description {
                 note(at, unsent);
             }
         }
-        List<Integer> run = (what & TOTAL) == 0 ? List.of() : newlyRun();
+        List<Integer> run = (what & TOTAL) == 0 ? Collections.emptyList() : newlyRun();
         run.forEach(index -> note(index, unsent));
         Frames.keys(out, unsent, Edges::key, Edges::isImplicit);
         if (!run.isEmpty()) {
@@ -69,7 +73,7 @@ final class Description {
     private List<Integer> newlyRun() {
         BitSet fresh = Total.edges();
         fresh.andNot(totalSent);
-        List<Integer> batch = fresh.stream().limit(BATCH_EDGES).boxed().toList();
+        List<Integer> batch = fresh.stream().limit(BATCH_EDGES).boxed().collect(Collectors.toList());
         batch.forEach(totalSent::set);
         return batch;
     }

@@ -16,7 +16,20 @@ public final class Expected {
     private final Deque<Message> messages = new ArrayDeque<>();
 
     /** An announcement, with the parts of the tag that its message is to have. */
-    public record Message(long digest, long prefix, long serial, int flags, long deadline) {
+    public static final class Message {
+        public final long digest;
+        public final long prefix;
+        public final long serial;
+        public final int flags;
+        public final long deadline;
+
+        public Message(long digest, long prefix, long serial, int flags, long deadline) {
+            this.digest = digest;
+            this.prefix = prefix;
+            this.serial = serial;
+            this.flags = flags;
+            this.deadline = deadline;
+        }
     }
 
     Expected(long prefix) {
@@ -51,7 +64,7 @@ public final class Expected {
             if (messages.size() == MAX_MESSAGES) {
                 messages.poll();
             }
-            messages.add(new Message(frame.digest(), prefix, frame.serial(), frame.flags(), now + PATIENCE_NANOS));
+            messages.add(new Message(frame.digest, prefix, frame.serial, frame.flags, now + PATIENCE_NANOS));
         }
     }
 

@@ -7,9 +7,11 @@ import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.function.IntFunction;
 import java.util.function.IntPredicate;
+import java.util.stream.Collectors;
 import spanfuzz.agent.constants.Constants;
 import spanfuzz.agent.edges.Edges;
 import spanfuzz.agent.edges.Hits;
+import spanfuzz.agent.span.Health;
 
 /** The protocol's frames: reads the fuzzer's, and writes the agent's. */
 final class Frames {
@@ -31,6 +33,7 @@ final class Frames {
     private static final int CONSTANTS = 0x86;
     private static final int ENUMS = 0x87;
     private static final int TOTAL = 0x88;
+    private static final int HEALTH = 0x8a;
     private static final int RECORDS = 0x89;
 
     private static final int EDGES = 1;
@@ -49,22 +52,50 @@ final class Frames {
     private static final int KEYS_PER_FRAME = 512;
 
     /** A frame from the fuzzer. */
-    sealed interface Incoming {
+    interface Incoming {
     }
 
-    record Subscribe(long prefix, byte[] token, long lingerMillis) implements Incoming {
+    static final class Subscribe implements Incoming {
+        final long prefix;
+        final byte[] token;
+        final long lingerMillis;
+
+        Subscribe(long prefix, byte[] token, long lingerMillis) {
+            this.prefix = prefix;
+            this.token = token;
+            this.lingerMillis = lingerMillis;
+        }
     }
 
-    record Sync(long serial) implements Incoming {
+    static final class Sync implements Incoming {
+        final long serial;
+
+        Sync(long serial) {
+            this.serial = serial;
+        }
     }
 
-    record Describe(int what) implements Incoming {
+    static final class Describe implements Incoming {
+        final int what;
+
+        Describe(int what) {
+            this.what = what;
+        }
     }
 
-    record Expect(long digest, long serial, int flags) implements Incoming {
+    static final class Expect implements Incoming {
+        final long digest;
+        final long serial;
+        final int flags;
+
+        Expect(long digest, long serial, int flags) {
+            this.digest = digest;
+            this.serial = serial;
+            this.flags = flags;
+        }
     }
 
-    record Unknown() implements Incoming {
+    static final class Unknown implements Incoming {
     }
 
     private Frames() {
@@ -82,16 +113,22 @@ final class Frames {
         if (input.remaining() < Integer.BYTES + length) {
             return null;
         }
-        ByteBuffer body = input.slice(input.position() + Integer.BYTES, length);
+        ByteBuffer body = input.slice();
+        body.position(Integer.BYTES).limit(Integer.BYTES + length);
         input.position(input.position() + Integer.BYTES + length);
         try {
-            return switch (body.get()) {
-                case SUBSCRIBE -> new Subscribe(body.getLong(), text(body), atMost(uint(body), MAX_LINGER_MILLIS));
-                case SYNC -> new Sync(uint(body));
-                case DESCRIBE -> new Describe(body.get() & 0xff);
-                case EXPECT -> new Expect(body.getLong(), body.getLong(), body.get() & 0xff);
-                default -> new Unknown();
-            };
+            switch (body.get()) {
+                case SUBSCRIBE:
+                    return new Subscribe(body.getLong(), text(body), atMost(uint(body), MAX_LINGER_MILLIS));
+                case SYNC:
+                    return new Sync(uint(body));
+                case DESCRIBE:
+                    return new Describe(body.get() & 0xff);
+                case EXPECT:
+                    return new Expect(body.getLong(), body.getLong(), body.get() & 0xff);
+                default:
+                    return new Unknown();
+            }
         } catch (BufferUnderflowException early) {
             throw new ProtocolException("a frame that ends early");
         }
@@ -142,10 +179,10 @@ final class Frames {
             out.uint(batch.size());
             for (int index : batch) {
                 Edges.Key key = keys.apply(index);
-                out.uint(index).text(key.file(), Report.MAX_TEXT).text(key.function(), Report.MAX_TEXT);
-                out.uint(key.line()).uint(key.column()).uint(key.ordinal());
+                out.uint(index).text(key.file, Report.MAX_TEXT).text(key.function, Report.MAX_TEXT);
+                out.uint(key.line).uint(key.column).uint(key.ordinal);
             }
-            List<Integer> implicit = batch.stream().filter(isImplicit::test).toList();
+            List<Integer> implicit = batch.stream().filter(isImplicit::test).collect(Collectors.toList());
             if (!implicit.isEmpty()) {
                 out.uints(implicit);
             }
@@ -155,19 +192,19 @@ final class Frames {
 
     static void constants(Encoder out, Constants.OfFile constants) {
         int mark = out.beginFrame(CONSTANTS);
-        out.uint(1).text(constants.file(), Report.MAX_TEXT).texts(constants.strings(), Report.MAX_TEXT);
-        out.texts(constants.integers(), Report.MAX_TEXT).endFrame(mark);
+        out.uint(1).text(constants.file, Report.MAX_TEXT).texts(constants.strings, Report.MAX_TEXT);
+        out.texts(constants.integers, Report.MAX_TEXT).endFrame(mark);
     }
 
     static void enums(Encoder out, Constants.EnumSet set) {
         int mark = out.beginFrame(ENUMS);
-        out.uint(1).text(set.name(), Report.MAX_TEXT).texts(set.members(), Report.MAX_TEXT).endFrame(mark);
+        out.uint(1).text(set.name, Report.MAX_TEXT).texts(set.members, Report.MAX_TEXT).endFrame(mark);
     }
 
     static void records(Encoder out, Constants.Decoded record) {
         int mark = out.beginFrame(RECORDS);
-        out.uint(1).text(record.name(), Report.MAX_TEXT).texts(record.fields(), Report.MAX_TEXT);
-        out.texts(record.types(), Report.MAX_TEXT).endFrame(mark);
+        out.uint(1).text(record.name, Report.MAX_TEXT).texts(record.fields, Report.MAX_TEXT);
+        out.texts(record.types, Report.MAX_TEXT).endFrame(mark);
     }
 
     static void total(Encoder out, List<Integer> indices) {
@@ -175,48 +212,57 @@ final class Frames {
         out.uints(indices).endFrame(mark);
     }
 
-    static Encoder report(Report report) {
-        Encoder out = new Encoder(48 + 4 * report.edges().length);
-        int mark = out.beginFrame(REPORT);
-        out.u64(report.serial()).u64(report.call()).u64(report.span()).u8(report.flags()).uint(report.status());
+    static void health(Encoder out, List<Health.Gap> gaps) {
+        int mark = out.beginFrame(HEALTH);
+        out.uint(gaps.size());
+        for (Health.Gap gap : gaps) {
+            out.u8(gap.kind).text(gap.name, Report.MAX_TEXT).uint(gap.count).text(gap.advice, Report.MAX_TEXT);
+        }
+        out.endFrame(mark);
+    }
 
-        Encoder section = new Encoder(4 * report.edges().length);
-        for (long entry : report.edges()) {
+    static Encoder report(Report report) {
+        Encoder out = new Encoder(48 + 4 * report.edges.length);
+        int mark = out.beginFrame(REPORT);
+        out.u64(report.serial).u64(report.call).u64(report.span).u8(report.flags).uint(report.status);
+
+        Encoder section = new Encoder(4 * report.edges.length);
+        for (long entry : report.edges) {
             section.uint(Hits.index(entry)).u8(Math.min(Hits.count(entry), MAX_HITS));
         }
-        endSection(out, EDGES, report.edges().length, section);
-        for (Report.Call call : report.calls()) {
-            section.u64(call.call()).u64(call.ack()).text(call.protocol(), Report.MAX_TEXT);
-            section.text(call.operation(), Report.MAX_TEXT).uint(call.status()).text(call.error(), Report.MAX_TEXT);
+        endSection(out, EDGES, report.edges.length, section);
+        for (Report.Call call : report.calls) {
+            section.u64(call.call).u64(call.ack).text(call.protocol, Report.MAX_TEXT);
+            section.text(call.operation, Report.MAX_TEXT).uint(call.status).text(call.error, Report.MAX_TEXT);
         }
-        endSection(out, CALLS, report.calls().size(), section);
-        for (Report.Log log : report.logs()) {
-            section.u8(log.level()).text(log.message(), Report.MAX_TEXT);
-            section.text(log.file(), Report.MAX_TEXT).uint(log.line());
+        endSection(out, CALLS, report.calls.size(), section);
+        for (Report.Log log : report.logs) {
+            section.u8(log.level).text(log.message, Report.MAX_TEXT);
+            section.text(log.file, Report.MAX_TEXT).uint(log.line);
         }
-        endSection(out, LOGS, report.logs().size(), section);
-        panics(out, PANICS, report.panics(), section);
-        for (Report.Comparison comparison : report.comparisons()) {
-            section.uint(comparison.site()).u8(comparison.kind());
-            section.text(comparison.left().array()).text(comparison.right().array());
+        endSection(out, LOGS, report.logs.size(), section);
+        panics(out, PANICS, report.panics, section);
+        for (Report.Comparison comparison : report.comparisons) {
+            section.uint(comparison.site).u8(comparison.kind);
+            section.text(comparison.left.array()).text(comparison.right.array());
         }
-        endSection(out, COMPARISONS, report.comparisons().size(), section);
-        for (Report.Payload payload : report.payloads()) {
-            section.u64(payload.call()).u8(payload.served() ? 1 : 0).text(payload.protocol(), Report.MAX_TEXT);
-            section.text(payload.operation(), Report.MAX_TEXT);
-            section.text(payload.requestType(), Report.MAX_TEXT).text(payload.request());
-            section.text(payload.responseType(), Report.MAX_TEXT).text(payload.response());
+        endSection(out, COMPARISONS, report.comparisons.size(), section);
+        for (Report.Payload payload : report.payloads) {
+            section.u64(payload.call).u8(payload.served ? 1 : 0).text(payload.protocol, Report.MAX_TEXT);
+            section.text(payload.operation, Report.MAX_TEXT);
+            section.text(payload.requestType, Report.MAX_TEXT).text(payload.request);
+            section.text(payload.responseType, Report.MAX_TEXT).text(payload.response);
         }
-        endSection(out, PAYLOADS, report.payloads().size(), section);
-        if (report.errorSite() != null) {
-            Report.ErrorSite site = report.errorSite();
-            section.uint(site.status()).uint(site.edgesBefore()).text(site.stack(), Report.MAX_STACK);
+        endSection(out, PAYLOADS, report.payloads.size(), section);
+        if (report.errorSite != null) {
+            Report.ErrorSite site = report.errorSite;
+            section.uint(site.status).uint(site.edgesBefore).text(site.stack, Report.MAX_STACK);
             endSection(out, ERROR_SITE, 1, section);
         }
-        panics(out, HANDLED, report.handled(), section);
-        if (!report.logs().isEmpty() && report.logs().stream().anyMatch(log -> !log.stack().isEmpty())) {
-            report.logs().forEach(log -> section.text(log.stack(), Report.MAX_STACK));
-            endSection(out, LOG_STACKS, report.logs().size(), section);
+        panics(out, HANDLED, report.handled, section);
+        if (!report.logs.isEmpty() && report.logs.stream().anyMatch(log -> !log.stack.isEmpty())) {
+            report.logs.forEach(log -> section.text(log.stack, Report.MAX_STACK));
+            endSection(out, LOG_STACKS, report.logs.size(), section);
         }
         out.endFrame(mark);
         return out;
@@ -224,7 +270,7 @@ final class Frames {
 
     private static void panics(Encoder out, int kind, List<Report.Panic> panics, Encoder section) {
         for (Report.Panic panic : panics) {
-            section.text(panic.message(), Report.MAX_TEXT).text(panic.stack(), Report.MAX_STACK);
+            section.text(panic.message, Report.MAX_TEXT).text(panic.stack, Report.MAX_STACK);
         }
         endSection(out, kind, panics.size(), section);
     }

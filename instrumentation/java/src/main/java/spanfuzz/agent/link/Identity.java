@@ -16,6 +16,7 @@ import java.util.Base64;
 import java.util.List;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import javax.net.ssl.KeyManagerFactory;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLEngine;
@@ -52,7 +53,9 @@ public final class Identity {
     Wire secure(PlainWire socket) {
         SSLEngine engine = context.createSSLEngine();
         engine.setUseClientMode(false);
-        engine.setEnabledProtocols(new String[] {"TLSv1.3", "TLSv1.2"});
+        // Early updates of Java 8 lack TLS 1.3.
+        engine.setEnabledProtocols(Stream.of(engine.getSupportedProtocols()).filter(name -> name.matches("TLSv1\\.[23]"))
+                .toArray(String[]::new));
         return new TlsWire(socket, engine);
     }
 
@@ -81,7 +84,12 @@ public final class Identity {
 
     private static Matcher blocks(String file) throws IOException {
         try (InputStream stream = new FileInputStream(file)) {
-            return BLOCK.matcher(new String(stream.readNBytes(MAX_FILE), StandardCharsets.ISO_8859_1));
+            byte[] bytes = new byte[MAX_FILE];
+            int size = 0;
+            for (int read = 0; read >= 0 && size < MAX_FILE; size += Math.max(read, 0)) {
+                read = stream.read(bytes, size, MAX_FILE - size);
+            }
+            return BLOCK.matcher(new String(bytes, 0, size, StandardCharsets.ISO_8859_1));
         }
     }
 

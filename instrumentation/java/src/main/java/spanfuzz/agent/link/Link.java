@@ -53,12 +53,15 @@ final class Link {
         for (Frames.Incoming frame = nextFrame(); frame != null; frame = nextFrame()) {
             if (subscriber == null) {
                 subscribe(frame);
-            } else if (frame instanceof Frames.Sync sync) {
-                subscriber.sync(sync.serial());
-            } else if (frame instanceof Frames.Describe describe) {
-                describing = describe;
-            } else if (frame instanceof Frames.Expect expect) {
-                subscriber.expected().add(expect, System.nanoTime());
+            } else if (frame instanceof Frames.Sync) {
+                subscriber.sync(((Frames.Sync) frame).serial);
+            } else if (frame instanceof Frames.Describe) {
+                describing = (Frames.Describe) frame;
+                if ((describing.what & Description.HEALTH) != 0) {
+                    subscriber.describeHealth();
+                }
+            } else if (frame instanceof Frames.Expect) {
+                subscriber.expected().add((Frames.Expect) frame, System.nanoTime());
             }
         }
         input.compact();
@@ -69,20 +72,21 @@ final class Link {
     }
 
     private void subscribe(Frames.Incoming frame) throws IOException {
-        if (!(frame instanceof Frames.Subscribe request)) {
+        if (!(frame instanceof Frames.Subscribe)) {
             throw new ProtocolException("the first frame is not Subscribe");
         }
+        Frames.Subscribe request = (Frames.Subscribe) frame;
         if (!listener.hasToken()) {
             String why = Peer.check(channel.getRemoteAddress(), channel.getLocalAddress());
             if (why != null) {
                 refuse(Frames.WRONG_USER, why);
                 throw new ProtocolException(why);
             }
-        } else if (!listener.accepts(request.token())) {
+        } else if (!listener.accepts(request.token)) {
             refuse(Frames.WRONG_TOKEN, "wrong token");
             throw new ProtocolException("wrong token");
         }
-        subscriber = new Subscriber(request.prefix(), request.lingerMillis(), listener::wake);
+        subscriber = new Subscriber(request.prefix, request.lingerMillis, listener::wake);
         subscriber.open(listener.service(), listener.build());
     }
 
@@ -94,7 +98,8 @@ final class Link {
         wire.write(refusal.view());
         // Closing with unread input would reset the connection, and could lose the refusal.
         channel.shutdownOutput();
-        channel.read(input.clear());
+        input.clear();
+        channel.read(input);
     }
 
     /** Ends what is overdue, and returns the nanoseconds until something else will be. */
@@ -108,7 +113,7 @@ final class Link {
     /** Writes one batch, or as much of it as the socket takes. True if anything was written. */
     boolean flush() throws IOException {
         if (!output.hasRemaining() && subscriber != null) {
-            while (describing != null && !subscriber.describe(describing.what())) {
+            while (describing != null && !subscriber.describe(describing.what)) {
                 describing = null;
                 handleInput();
             }

@@ -64,7 +64,8 @@ public final class Listener implements AutoCloseable {
         if (colon < 0 || !port.matches("\\d{1,5}") || Integer.parseInt(port) > 0xffff) {
             throw new IOException("SPANFUZZ_LISTEN is `" + listen + "`; write HOST:PORT, like 127.0.0.1:7701");
         }
-        var address = new InetSocketAddress(colon == 0 ? "0.0.0.0" : listen.substring(0, colon), Integer.parseInt(port));
+        String host = colon == 0 ? "0.0.0.0" : listen.substring(0, colon);
+        InetSocketAddress address = new InetSocketAddress(host, Integer.parseInt(port));
         if (address.isUnresolved()) {
             throw new IOException("SPANFUZZ_LISTEN names the unknown host " + address.getHostString());
         }
@@ -119,10 +120,12 @@ public final class Listener implements AutoCloseable {
             try {
                 long wait = serveLinks();
                 if (wait == 0) {
-                    selector.selectNow(this::ready);
+                    selector.selectNow();
                 } else {
-                    selector.select(this::ready, TimeUnit.NANOSECONDS.toMillis(wait - 1) + 1);
+                    selector.select(TimeUnit.NANOSECONDS.toMillis(wait - 1) + 1);
                 }
+                selector.selectedKeys().forEach(this::ready);
+                selector.selectedKeys().clear();
                 idle.set(false);
             } catch (Throwable failure) {
                 // The service is short of memory, which may pass.
@@ -154,7 +157,8 @@ public final class Listener implements AutoCloseable {
     }
 
     private void ready(SelectionKey key) {
-        if (key.attachment() instanceof Link link) {
+        if (key.attachment() instanceof Link) {
+            Link link = (Link) key.attachment();
             try {
                 if (key.isReadable()) {
                     link.read();

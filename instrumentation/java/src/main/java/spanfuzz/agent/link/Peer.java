@@ -1,16 +1,15 @@
 package spanfuzz.agent.link;
 
 import java.io.BufferedReader;
-import java.io.FileInputStream;
-import java.io.FileReader;
 import java.io.IOException;
-import java.io.InputStream;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -53,9 +52,9 @@ final class Peer {
 
     /** The user of the connected socket that has these two ends, or null. */
     private static String socketOwner(String table, SocketAddress from, SocketAddress to) {
-        try (BufferedReader rows = new BufferedReader(new FileReader(table, StandardCharsets.ISO_8859_1))) {
+        try (BufferedReader rows = Files.newBufferedReader(Paths.get(table), StandardCharsets.ISO_8859_1)) {
             for (String line = rows.readLine(); line != null; line = rows.readLine()) {
-                String[] row = SPACES.split(line.strip());
+                String[] row = SPACES.split(line.trim());
                 // A socket that its process has closed has no inode, and is shown as root's.
                 boolean isOpen = row.length > 9 && row[3].equals("01") && !row[9].equals("0");
                 if (isOpen && endpoint(row[1]).equals(from) && endpoint(row[2]).equals(to)) {
@@ -73,14 +72,14 @@ final class Peer {
         int colon = text.indexOf(':');
         ByteBuffer ip = ByteBuffer.allocate(colon / 2).order(ByteOrder.nativeOrder());
         for (int start = 0; start < colon; start += 8) {
-            ip.putInt(Integer.parseUnsignedInt(text, start, start + 8, 16));
+            ip.putInt(Integer.parseUnsignedInt(text.substring(start, start + 8), 16));
         }
         return new InetSocketAddress(InetAddress.getByAddress(ip.array()), Integer.parseInt(text.substring(colon + 1), 16));
     }
 
     private static String read(String path) {
-        try (InputStream file = new FileInputStream(path)) {
-            return new String(file.readAllBytes(), StandardCharsets.ISO_8859_1);
+        try {
+            return new String(Files.readAllBytes(Paths.get(path)), StandardCharsets.ISO_8859_1);
         } catch (IOException missing) {
             return "";
         }

@@ -6,9 +6,15 @@ import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
 
 /** A link's bytes as they are. */
-record PlainWire(SocketChannel channel) implements Wire {
+final class PlainWire implements Wire {
     /** The JDK copies all that it is asked to write, however little the socket takes. */
     private static final int MAX_WRITE = 128 << 10;
+
+    private final SocketChannel channel;
+
+    PlainWire(SocketChannel channel) {
+        this.channel = channel;
+    }
 
     @Override
     public int room() {
@@ -31,7 +37,9 @@ record PlainWire(SocketChannel channel) implements Wire {
     public boolean write(ByteBuffer output) throws IOException {
         int written = 1;
         while (output.hasRemaining() && written > 0) {
-            written = channel.write(output.slice(output.position(), Math.min(output.remaining(), MAX_WRITE)));
+            ByteBuffer part = output.slice();
+            part.limit(Math.min(part.remaining(), MAX_WRITE));
+            written = channel.write(part);
             output.position(output.position() + written);
         }
         return output.hasRemaining();

@@ -36,11 +36,9 @@ final class PrivateKeys {
     }
 
     private static boolean isPair(PrivateKey key, PublicKey owner) throws GeneralSecurityException {
-        Signature signature = Signature.getInstance(switch (owner.getAlgorithm()) {
-            case "RSA" -> "SHA256withRSA";
-            case "EC" -> "SHA256withECDSA";
-            default -> owner.getAlgorithm();
-        });
+        String kind = owner.getAlgorithm();
+        Signature signature =
+                Signature.getInstance(kind.equals("RSA") ? "SHA256withRSA" : kind.equals("EC") ? "SHA256withECDSA" : kind);
         signature.initSign(key);
         byte[] signed = signature.sign();
         signature.initVerify(owner);
@@ -59,12 +57,13 @@ final class PrivateKeys {
         ByteArrayOutputStream out = new ByteArrayOutputStream();
         out.write(tag);
         if (length > 0xff) {
-            out.writeBytes(new byte[] {(byte) 0x82, (byte) (length >> 8)});
+            out.write(0x82);
+            out.write(length >> 8);
         } else if (length > 0x7f) {
             out.write(0x81);
         }
         out.write(length);
-        Arrays.stream(parts).forEach(out::writeBytes);
+        Arrays.stream(parts).forEach(part -> out.write(part, 0, part.length));
         return out.toByteArray();
     }
 }

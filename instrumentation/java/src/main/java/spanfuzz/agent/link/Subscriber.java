@@ -8,6 +8,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import spanfuzz.agent.edges.Edges;
+import spanfuzz.agent.span.Health;
 
 /**
  * A fuzzer, as spans see it: a bounded queue of frames, and the spans that wait for late work.
@@ -28,6 +29,7 @@ public final class Subscriber {
     private final long lingerNanos;
     private final Runnable wakeListener;
     private final Description description = new Description();
+    private final Health health = new Health();
     private final Expected expected;
     /** What to run at each deadline. All linger alike, so the first is the earliest. */
     private final Map<Runnable, Long> waiting = new LinkedHashMap<>();
@@ -68,7 +70,7 @@ public final class Subscriber {
                 dropped++;
                 return;
             }
-            description.writeKeys(queue, report.edges());
+            description.writeKeys(queue, report.edges);
             queue.append(frame);
         }
         wakeListener.run();
@@ -132,6 +134,10 @@ public final class Subscriber {
     /** Queues one more batch of the answer to Describe. False once it is complete. */
     synchronized boolean describe(int what) {
         return description.writeBatch(queue, what);
+    }
+
+    synchronized void describeHealth() {
+        Frames.health(queue, health.take());
     }
 
     /** The frames queued so far. They count against the limit until the next call, which reuses their memory. */

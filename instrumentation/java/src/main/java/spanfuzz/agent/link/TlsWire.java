@@ -53,22 +53,26 @@ final class TlsWire implements Wire {
     @Override
     public boolean decode(ByteBuffer input) throws IOException {
         switch (engine.getHandshakeStatus()) {
-            case NEED_TASK -> engine.getDelegatedTask().run();
-            case NEED_WRAP -> check(engine.wrap(ByteBuffer.allocate(0), unsent));
-            default -> {
-                SSLEngineResult result = engine.unwrap(received.flip(), input);
+            case NEED_TASK:
+                engine.getDelegatedTask().run();
+                return true;
+            case NEED_WRAP:
+                check(engine.wrap(ByteBuffer.allocate(0), unsent));
+                return true;
+            default:
+                received.flip();
+                SSLEngineResult result = engine.unwrap(received, input);
                 received.compact();
                 return (result.getStatus() != Status.BUFFER_UNDERFLOW || !received.hasRemaining())
                         && check(result).bytesConsumed() > 0;
-            }
         }
-        return true;
     }
 
     @Override
     public boolean write(ByteBuffer output) throws IOException {
         while (true) {
-            boolean blocked = socket.write(unsent.flip());
+            unsent.flip();
+            boolean blocked = socket.write(unsent);
             unsent.compact();
             if (blocked || !secured || !output.hasRemaining()
                     || check(engine.wrap(output, unsent)).bytesProduced() == 0) {

@@ -19,7 +19,7 @@ public final class Body {
 
     /** Takes a {@code Content-Type}, or null, and keeps its media type. */
     public synchronized void type(Object contentType) {
-        type = contentType == null ? "" : contentType.toString().split(";", 2)[0].strip();
+        type = contentType == null ? "" : contentType.toString().split(";", 2)[0].trim();
     }
 
     /** A length below zero, as at the end of a stream, adds nothing. */
@@ -32,8 +32,8 @@ public final class Body {
     /** Leaves the buffer as it is. */
     public synchronized void add(ByteBuffer source) {
         byte[] copy = new byte[Math.min(source.remaining(), Report.MAX_BODY - bytes.size())];
-        source.get(source.position(), copy);
-        bytes.writeBytes(copy);
+        source.duplicate().get(copy);
+        bytes.write(copy, 0, copy.length);
     }
 
     /** Starts again, as a client does that sends its request once more. */

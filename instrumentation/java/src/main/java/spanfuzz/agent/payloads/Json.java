@@ -24,7 +24,8 @@ public final class Json {
             String text = value.toString();
             return value instanceof Boolean || NUMBER.matcher(text).matches() ? text : quote(text);
         }
-        if (value instanceof byte[] bytes) {
+        if (value instanceof byte[]) {
+            byte[] bytes = (byte[]) value;
             return quote(Base64.getEncoder().encodeToString(Arrays.copyOf(bytes, Math.min(bytes.length, MAX_TEXT))));
         }
         boolean plain = value instanceof String || value instanceof Character || value instanceof UUID
@@ -49,7 +50,7 @@ public final class Json {
         StringBuilder quoted = new StringBuilder("\"");
         text.codePoints().limit(MAX_TEXT).forEach(point -> {
             if (point < ' ') {
-                quoted.append("\\u%04x".formatted(point));
+                quoted.append(String.format("\\u%04x", point));
             } else {
                 quoted.append(point == '"' || point == '\\' ? "\\" : "").appendCodePoint(point);
             }

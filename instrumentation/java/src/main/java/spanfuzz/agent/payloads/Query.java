@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 import spanfuzz.agent.link.Report;
 
 /** One run of an SQL statement: its parameters, and the columns that the service then reads, row by row. */
@@ -50,7 +51,7 @@ public final class Query implements Payloads.Source {
 
     @Override
     public synchronized Report.Payload payload() {
-        List<String> objects = rows.stream().map(each -> "{" + String.join(",", each.values()) + "}").toList();
+        List<String> objects = rows.stream().map(each -> "{" + String.join(",", each.values()) + "}").collect(Collectors.toList());
         return new Report.Payload(0, false, "sql", sql,
                 JSON, Json.list(parameters, Report.MAX_BODY), JSON, Json.list(objects, Report.MAX_BODY));
     }

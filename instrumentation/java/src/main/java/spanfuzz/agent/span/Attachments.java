@@ -65,7 +65,7 @@ public final class Attachments<V> {
 
         @Override
         public boolean equals(Object other) {
-            return this == other || other instanceof Key key && !refersTo(null) && key.refersTo(get());
+            return this == other || other instanceof Key && get() != null && ((Key) other).get() == get();
         }
 
         @Override
@@ -75,10 +75,16 @@ public final class Attachments<V> {
     }
 
     /** Finds a key, without the cost of a weak reference. */
-    private record Lookup(Object owner) {
+    private static final class Lookup {
+        private final Object owner;
+
+        Lookup(Object owner) {
+            this.owner = owner;
+        }
+
         @Override
         public boolean equals(Object other) {
-            return other instanceof Key key && key.refersTo(owner);
+            return other instanceof Key && ((Key) other).get() == owner;
         }
 
         @Override

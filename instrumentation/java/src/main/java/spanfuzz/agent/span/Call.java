@@ -46,7 +46,7 @@ public final class Call {
     /** Begins to copy the call's bodies, or returns null if nobody asked for them. The query may be null. */
     public Exchange copy(String query) {
         Payloads payloads = span.payloads();
-        return payloads == null ? null : payloads.call(tag.call(), protocol, operation + (query == null ? "" : "?" + query));
+        return payloads == null ? null : payloads.call(tag.call, protocol, operation + (query == null ? "" : "?" + query));
     }
 
     /** Ends the call with a response, whose acknowledgement header may be null. */
@@ -65,7 +65,7 @@ public final class Call {
 
     private void end(int status, long ack, String error) {
         if (!ended.getAndSet(true)) {
-            span.addCall(new Report.Call(tag.call(), ack, protocol, operation, status, error));
+            span.addCall(new Report.Call(tag.call, ack, protocol, operation, status, error));
             span.endTask();
         }
     }

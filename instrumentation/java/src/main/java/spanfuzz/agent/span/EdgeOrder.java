@@ -5,13 +5,18 @@ import java.util.List;
 import spanfuzz.agent.edges.Hits;
 import spanfuzz.agent.link.Report;
 
-/**
- * The edges of all a span's threads, as one list.
- *
- * @param entries entries of {@link Hits}
- * @param before how many of them were hit before the error site, or all if there is none
- */
-record EdgeOrder(long[] entries, int before) {
+/** The edges of all a span's threads, as one list. */
+final class EdgeOrder {
+    /** Entries of {@link Hits}. */
+    final long[] entries;
+    /** How many of them were hit before the error site, or all if there is none. */
+    final int before;
+
+    EdgeOrder(long[] entries, int before) {
+        this.entries = entries;
+        this.before = before;
+    }
+
     /** Takes how many edges each table held at the error site, or null. Those come first, whichever thread ran them. */
     static EdgeOrder drain(List<Hits> tables, int[] sizes) {
         if (tables.size() == 1 && sizes == null) {

@@ -2,14 +2,23 @@ package spanfuzz.agent.span;
 
 import spanfuzz.agent.link.Report;
 
-/**
- * Where a span first set a 5xx status, or met the exception that may become one.
- *
- * @param status 0 for an exception, whose status is not yet known
- * @param sizes how many edges each of the span's tables held by then
- * @param isTentative whether a response has only been built, and may never be sent
- */
-record ErrorSite(int status, String stack, int[] sizes, boolean isTentative) {
+/** Where a span first set a 5xx status, or met the exception that may become one. */
+final class ErrorSite {
+    /** 0 for an exception, whose status is not yet known. */
+    final int status;
+    final String stack;
+    /** How many edges each of the span's tables held by then. */
+    final int[] sizes;
+    /** Whether a response has only been built, and may never be sent. */
+    final boolean isTentative;
+
+    ErrorSite(int status, String stack, int[] sizes, boolean isTentative) {
+        this.status = status;
+        this.stack = stack;
+        this.sizes = sizes;
+        this.isTentative = isTentative;
+    }
+
     /** Null unless the answer is a 5xx. The site is null if no hook saw the status being set. */
     static Report.ErrorSite describe(ErrorSite site, int answer, int edgesBefore) {
         if (site == null) {

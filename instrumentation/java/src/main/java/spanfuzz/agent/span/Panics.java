@@ -1,7 +1,9 @@
 package spanfuzz.agent.span;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
+import java.util.stream.Collectors;
 import spanfuzz.agent.link.Report;
 
 /**
@@ -25,14 +27,23 @@ public final class Panics {
         }
     }
 
-    record Suspect(Throwable root, Report.Panic panic, When when) {
+    static final class Suspect {
+        final Throwable root;
+        final Report.Panic panic;
+        final When when;
+
+        Suspect(Throwable root, Report.Panic panic, When when) {
+            this.root = root;
+            this.panic = panic;
+            this.when = when;
+        }
     }
 
     Panics() {
     }
 
     static Suspect describe(Throwable exception, When when) {
-        Scope outside = Scope.enter(null);
+        Scope outside = Scope.enter(Span.UNTAGGED);
         try {
             List<Throwable> chain = Stacks.chain(exception);
             Report.Panic panic =
@@ -45,7 +56,7 @@ public final class Panics {
 
     /** The runtime error in the exception's chain, or null. */
     static Throwable runtimeError(Throwable exception) {
-        Scope outside = Scope.enter(null);
+        Scope outside = Scope.enter(Span.UNTAGGED);
         try {
             return RuntimeErrors.find(exception);
         } finally {
@@ -59,7 +70,7 @@ public final class Panics {
 
     /** A loop may raise one error many times. */
     void addHandled(Suspect error) {
-        if (wantsHandled(error.root) && handled.stream().noneMatch(known -> known.panic.equals(error.panic))) {
+        if (wantsHandled(error.root) && handled.stream().noneMatch(known -> known.panic.stack.equals(error.panic.stack))) {
             handled.add(error);
         }
     }
@@ -88,19 +99,19 @@ public final class Panics {
     /** Comes before {@link #drain}, and leaves out the errors that became panics after all. */
     List<Report.Panic> drainHandled() {
         if (handled.isEmpty()) {
-            return List.of();
+            return Collections.emptyList();
         }
         handled.removeIf(error -> suspects.stream().anyMatch(suspect -> suspect.root == error.root));
-        List<Report.Panic> errors = handled.stream().map(Suspect::panic).toList();
+        List<Report.Panic> errors = handled.stream().map(suspect -> suspect.panic).collect(Collectors.toList());
         handled.clear();
         return errors;
     }
 
     List<Report.Panic> drain() {
         if (suspects.isEmpty()) {
-            return List.of();
+            return Collections.emptyList();
         }
-        List<Report.Panic> panics = suspects.stream().map(Suspect::panic).toList();
+        List<Report.Panic> panics = suspects.stream().map(suspect -> suspect.panic).collect(Collectors.toList());
         suspects.clear();
         return panics;
     }

@@ -1,6 +1,7 @@
 package spanfuzz.agent.span;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.TimeUnit;
@@ -26,8 +27,10 @@ public final class Span {
     /** With no subscriber to set a linger time, the tag is passed on for the longest one. */
     private static final long RELAY_NANOS = TimeUnit.SECONDS.toNanos(60);
     private static final AtomicLong IDS =
-            new AtomicLong(new SplittableRandom(System.nanoTime() ^ ProcessHandle.current().pid() << 40
-                    ^ System.currentTimeMillis() << 20).nextLong());
+            new AtomicLong(new SplittableRandom(System.nanoTime() ^ System.currentTimeMillis() << 20).nextLong());
+
+    /** Stands for every request that has no tag while {@link Health} watches, so that their work is not taken for lost. */
+    public static final Span UNTAGGED = new Span(null);
 
     private final Tag tag;
     private final Subscriber subscriber;
@@ -52,11 +55,11 @@ public final class Span {
 
     private Span(Tag tag) {
         this.tag = tag;
-        this.subscriber = tag == null ? null : Subscriber.of(tag.prefix());
+        this.subscriber = tag == null ? null : Subscriber.of(tag.prefix);
         this.id = newId();
         this.relayDeadline = subscriber == null ? System.nanoTime() + RELAY_NANOS : 0;
         this.comparisons = asks(Tag.COMPARISONS) ? new Comparisons() : null;
-        this.payloads = asks(Tag.PAYLOADS) ? new Payloads(tag.call()) : null;
+        this.payloads = asks(Tag.PAYLOADS) ? new Payloads(tag.call) : null;
     }
 
     /** Opens a span with one handler, or returns null for a request that needs none. The tag may be null. */
@@ -102,7 +105,17 @@ public final class Span {
     }
 
     /** Keeps the span open until {@link #endTask}. False if it is too late for that. */
-    public synchronized boolean beginTask() {
+    public boolean beginTask() {
+        return this == UNTAGGED ? Health.isWatching() : countTask();
+    }
+
+    public void endTask() {
+        if (this != UNTAGGED) {
+            uncountTask();
+        }
+    }
+
+    private synchronized boolean countTask() {
         if (closed || subscriber == null && System.nanoTime() - relayDeadline > 0) {
             return false;
         }
@@ -110,7 +123,7 @@ public final class Span {
         return true;
     }
 
-    public synchronized void endTask() {
+    private synchronized void uncountTask() {
         if (--tasks == 0 && expiry != null) {
             subscriber.stopLingering(expiry);
             sendLate();
@@ -140,7 +153,7 @@ public final class Span {
             synchronized (this) {
                 if (records()) {
                     panics.add(suspect);
-                    setErrorSite(0, suspect.panic().stack(), false);
+                    setErrorSite(0, suspect.panic.stack, false);
                 }
             }
             if (when != Panics.When.ALWAYS) {
@@ -155,12 +168,12 @@ public final class Span {
      */
     public void noteErrorStatus(int httpStatus, boolean isTentative) {
         if (wantsErrorSite(httpStatus)) {
-            Scope outside = Scope.enter(null);
+            Scope outside = Scope.enter(Span.UNTAGGED);
             try {
                 List<StackTraceElement> frames = Stacks.here();
                 CatchBlock block = lastCatch;
                 String stack = block != null && block.isRunningIn(frames)
-                        ? Stacks.format(block.exception(), Report.MAX_STACK) : Stacks.format(frames, Report.MAX_STACK);
+                        ? Stacks.format(block.exception, Report.MAX_STACK) : Stacks.format(frames, Report.MAX_STACK);
                 setErrorSite(httpStatus, stack, isTentative);
             } finally {
                 outside.leave();
@@ -228,7 +241,7 @@ public final class Span {
     }
 
     private boolean asks(int flag) {
-        return subscriber != null && (tag.flags() & flag) != 0;
+        return subscriber != null && (tag.flags & flag) != 0;
     }
 
     private boolean records() {
@@ -244,12 +257,12 @@ public final class Span {
 
     private void send(int flags, int httpStatus) {
         ErrorSite site = httpStatus >= 500 ? errorSite : null;
-        EdgeOrder edges = EdgeOrder.drain(allHits, site == null ? null : site.sizes());
+        EdgeOrder edges = EdgeOrder.drain(allHits, site == null ? null : site.sizes);
         List<Report.Panic> handled = panics.drainHandled();
-        subscriber.send(new Report(tag.serial(), tag.call(), id, flags, httpStatus, edges.entries(), calls, logs,
-                panics.drain(), comparisons == null ? List.of() : comparisons.drain(),
-                payloads == null ? List.of() : payloads.drain(closed),
-                ErrorSite.describe(site, httpStatus, edges.before()), handled));
+        subscriber.send(new Report(tag.serial, tag.call, id, flags, httpStatus, edges.entries, calls, logs,
+                panics.drain(), comparisons == null ? Collections.emptyList() : comparisons.drain(),
+                payloads == null ? Collections.emptyList() : payloads.drain(closed),
+                ErrorSite.describe(site, httpStatus, edges.before), handled));
         calls.clear();
         logs.clear();
         if (closed) {

@@ -8,6 +8,7 @@ import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import spanfuzz.agent.edges.Edges;
 
 /**
@@ -63,7 +64,7 @@ public final class Stacks {
         List<Throwable> chain = chain(exception);
         int share = Math.max(limit / 4 / Math.max(chain.size() - 1, 1), limit / (MAX_CAUSES + 8));
         StringBuilder text = new StringBuilder();
-        List<StackTraceElement> enclosing = List.of();
+        List<StackTraceElement> enclosing = Collections.emptyList();
         int left = limit;
         for (int at = 0; at < chain.size(); at++) {
             int room = at == chain.size() - 1 ? left : share;
@@ -135,7 +136,7 @@ public final class Stacks {
 
     private static List<StackTraceElement> framesOf(Throwable exception) {
         return Arrays.stream(exception.getStackTrace()).filter(frame -> !frame.getClassName().startsWith("spanfuzz.agent."))
-                .toList();
+                .collect(Collectors.toList());
     }
 
     private static int size(String text) {

@@ -1,10 +1,9 @@
 package spanfuzz.agent.span;
 
-import java.util.HexFormat;
 import java.util.StringJoiner;
 
 /** The {@code spanfuzz} member of a {@code baggage} header. The prefix and the serial make the trace ID. */
-public record Tag(long prefix, long serial, long call, int flags) {
+public final class Tag {
     public static final String BAGGAGE = "baggage";
     public static final String TRACEPARENT = "traceparent";
     public static final String ACK = "spanfuzz-ack";
@@ -12,11 +11,32 @@ public record Tag(long prefix, long serial, long call, int flags) {
     public static final int PAYLOADS = 0x02;
 
     private static final String NAME = "spanfuzz";
-    private static final HexFormat HEX = HexFormat.of();
     private static final int ID = 16;
     private static final int CALL_AT = 2 * ID + 1;
     private static final int FLAGS_AT = CALL_AT + ID + 1;
     private static final int LENGTH = FLAGS_AT + 2;
+
+    public final long prefix;
+    public final long serial;
+    public final long call;
+    public final int flags;
+
+    public Tag(long prefix, long serial, long call, int flags) {
+        this.prefix = prefix;
+        this.serial = serial;
+        this.call = call;
+        this.flags = flags;
+    }
+
+    @Override
+    public boolean equals(Object other) {
+        return other instanceof Tag && ids().equals(((Tag) other).ids()) && flags == ((Tag) other).flags;
+    }
+
+    @Override
+    public int hashCode() {
+        return Long.hashCode(serial ^ call);
+    }
 
     /** The first well-formed tag in the values of a request's baggage headers, or null. */
     public static Tag find(Iterable<?> headers) {
@@ -43,16 +63,17 @@ public record Tag(long prefix, long serial, long call, int flags) {
 
     /** The span that an acknowledgement names, or 0 if it is null or malformed. */
     static long parseAck(String header) {
-        String ack = header == null ? "" : header.strip();
+        String ack = header == null ? "" : header.trim();
         try {
-            return ack.length() == ID ? HexFormat.fromHexDigitsToLong(ack) : 0;
+            return ack.length() == ID ? parseHex(ack, 0, ID) : 0;
         } catch (IllegalArgumentException malformed) {
             return 0;
         }
     }
 
     static String hex(long id) {
-        return HEX.toHexDigits(id);
+        String digits = Long.toHexString(id);
+        return "0000000000000000".substring(digits.length()) + digits;
     }
 
     Tag withCall(long id) {
@@ -64,12 +85,12 @@ public record Tag(long prefix, long serial, long call, int flags) {
         StringJoiner members = new StringJoiner(",");
         for (Object header : headers) {
             for (String member : header.toString().split(",")) {
-                if (!member.isBlank() && valueIfOurs(member) == null) {
-                    members.add(member.strip());
+                if (!member.trim().isEmpty() && valueIfOurs(member) == null) {
+                    members.add(member.trim());
                 }
             }
         }
-        return members.add(NAME + "=" + ids() + "-" + HEX.toHexDigits((byte) flags)).toString();
+        return members.add(NAME + "=" + ids() + "-" + hex(flags).substring(ID - 2)).toString();
     }
 
     public String traceparent() {
@@ -83,11 +104,11 @@ public record Tag(long prefix, long serial, long call, int flags) {
     /** A member is {@code name=value}, with optional spaces, and properties after a semicolon. */
     private static String valueIfOurs(String member) {
         int equals = member.indexOf('=');
-        if (equals < 0 || !member.substring(0, equals).strip().equals(NAME)) {
+        if (equals < 0 || !member.substring(0, equals).trim().equals(NAME)) {
             return null;
         }
         int properties = member.indexOf(';', equals);
-        return member.substring(equals + 1, properties < 0 ? member.length() : properties).strip();
+        return member.substring(equals + 1, properties < 0 ? member.length() : properties).trim();
     }
 
     private static Tag parse(String value) {
@@ -96,7 +117,7 @@ public record Tag(long prefix, long serial, long call, int flags) {
         }
         try {
             Tag tag = new Tag(id(value, 0), id(value, ID), id(value, CALL_AT),
-                    HexFormat.fromHexDigits(value, FLAGS_AT, LENGTH));
+                    (int) parseHex(value, FLAGS_AT, LENGTH));
             return tag.call == 0 ? null : tag;
         } catch (IllegalArgumentException malformed) {
             return null;
@@ -104,6 +125,19 @@ public record Tag(long prefix, long serial, long call, int flags) {
     }
 
     private static long id(String value, int start) {
-        return HexFormat.fromHexDigitsToLong(value, start, start + ID);
+        return parseHex(value, start, start + ID);
+    }
+
+    /** Unlike the JDK's parsers, it takes no sign and only ASCII digits. */
+    private static long parseHex(String text, int start, int end) {
+        long value = 0;
+        for (int at = start; at < end; at++) {
+            int digit = text.charAt(at) < 0x80 ? Character.digit(text.charAt(at), 16) : -1;
+            if (digit < 0) {
+                throw new NumberFormatException(text);
+            }
+            value = value << 4 | digit;
+        }
+        return value;
     }
 }

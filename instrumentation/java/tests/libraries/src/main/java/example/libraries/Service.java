@@ -23,6 +23,7 @@ public final class Service {
         server.createContext("/", Service::handle);
         server.setExecutor(Executors.newCachedThreadPool());
         server.start();
+        Workers.start();
         System.out.println("jakarta listening on 127.0.0.1:" + JakartaServer.start());
         System.out.println("javax listening on 127.0.0.1:" + JavaxServer.start());
         System.out.println("undertow listening on 127.0.0.1:" + UndertowServer.start());

@@ -65,6 +65,7 @@ final class Ways {
             case "future" -> task -> CompletableFuture.runAsync(Thread::yield).thenRunAsync(task, POOL);
             case "delayed" -> CompletableFuture.delayedExecutor(1, TimeUnit.MILLISECONDS);
             case "thread" -> task -> new Thread(task).start();
+            case "queue", "workers", "handoff", "pooled" -> Workers.named(way);
             case "subclass" -> task -> subclass(task).start();
             default -> task -> virtual().execute(() -> {
                 // The thread gives up its carrier, and goes on with any other.

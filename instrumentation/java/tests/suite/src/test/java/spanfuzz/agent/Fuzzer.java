@@ -23,7 +23,6 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-import spanfuzz.agent.edges.Edges.Key;
 import spanfuzz.agent.link.Report;
 import spanfuzz.agent.span.Tag;
 
@@ -44,13 +43,14 @@ public final class Fuzzer implements AutoCloseable {
             new Described(new HashMap<>(), new HashMap<>(), new ArrayList<>(), new HashMap<>(),
                     new HashSet<>(), new HashSet<>());
     private final String service;
+    private final List<String> gaps = new ArrayList<>();
     private Synced synced;
 
     /** A report, with its edges by key, and its comparisons written as {@code KIND LEFT RIGHT}. */
     public record Seen(long serial, long call, long span, int flags, int status, Map<Key, Integer> edges,
-            List<Report.Call> calls, List<Report.Log> logs, List<Report.Panic> panics,
-            List<String> comparisons, List<Payload> payloads, List<Report.ErrorSite> errorSites,
-            List<Report.Panic> handled) {
+            List<Call> calls, List<Log> logs, List<Panic> panics,
+            List<String> comparisons, List<Payload> payloads, List<ErrorSite> errorSites,
+            List<Panic> handled) {
         /** The methods that had run when the error status was set. */
         public Set<String> methodsBeforeError() {
             return edges.keySet().stream().limit(errorSites.get(0).edgesBefore())
@@ -69,6 +69,21 @@ public final class Fuzzer implements AutoCloseable {
         public Set<String> files() {
             return edges.keySet().stream().map(Key::file).collect(Collectors.toSet());
         }
+    }
+
+    public record Key(String file, String function, int line, int column, int ordinal) {
+    }
+
+    public record Call(long call, long ack, String protocol, String operation, int status, String error) {
+    }
+
+    public record Log(int level, String message, String file, int line, String stack) {
+    }
+
+    public record Panic(String message, String stack) {
+    }
+
+    public record ErrorSite(int status, int edgesBefore, String stack) {
     }
 
     public record Payload(long call, boolean served, String protocol, String operation,
@@ -127,6 +142,17 @@ public final class Fuzzer implements AutoCloseable {
         return described;
     }
 
+    /** The gaps since the last call, each with its kind first. */
+    public List<String> health() throws IOException {
+        gaps.clear();
+        describe(8);
+        return List.copyOf(gaps);
+    }
+
+    public void assertAllHooksFit() throws IOException {
+        assertEquals(List.of(), health().stream().filter(gap -> !gap.startsWith("1 ")).toList());
+    }
+
     /** Announces a message, and returns the tag that it will have. */
     public Tag expect(String topic, String payload, int flags) throws IOException {
         long digest = 0xcbf29ce484222325L;
@@ -135,14 +161,14 @@ public final class Fuzzer implements AutoCloseable {
         }
         Tag tag = new Tag(prefix, IDS.incrementAndGet(), 1, flags);
         socket.getOutputStream().write(ByteBuffer.allocate(22).putInt(18).put((byte) 4)
-                .putLong(digest).putLong(tag.serial()).put((byte) flags).array());
+                .putLong(digest).putLong(tag.serial).put((byte) flags).array());
         sync();
         return tag;
     }
 
     /** The next report of the span that the tag opened. */
     public Seen report(Tag tag) throws IOException {
-        return report(seen -> seen.serial == tag.serial() && seen.call == tag.call());
+        return report(seen -> seen.serial == tag.serial && seen.call == tag.call);
     }
 
     public Seen report(Predicate<Seen> wanted) throws IOException {
@@ -236,6 +262,13 @@ public final class Fuzzer implements AutoCloseable {
                     assertTrue(described.records.put(text(body), texts(body) + " " + texts(body)) == null, "sent once");
                 }
             }
+            case 0x8a -> {
+                for (long left = uint(body); left > 0; left--) {
+                    String gap = body.get() + " " + text(body);
+                    uint(body);
+                    gaps.add(gap + ": " + text(body));
+                }
+            }
             default -> throw new AssertionError("a frame of an unknown type");
         }
     }
@@ -250,20 +283,20 @@ public final class Fuzzer implements AutoCloseable {
             for (long left = uint(body); left > 0; left--) {
                 switch (kind) {
                     case 1 -> assertNull(seen.edges.put(key(body), body.get() & 0xff), "no two edges share a key");
-                    case 2 -> seen.calls.add(new Report.Call(
+                    case 2 -> seen.calls.add(new Call(
                             body.getLong(), body.getLong(), text(body), text(body), (int) uint(body), text(body)));
-                    case 3 -> seen.logs.add(new Report.Log(body.get(), text(body), text(body), (int) uint(body), ""));
-                    case 4 -> seen.panics.add(new Report.Panic(text(body), text(body)));
+                    case 3 -> seen.logs.add(new Log(body.get(), text(body), text(body), (int) uint(body), ""));
+                    case 4 -> seen.panics.add(new Panic(text(body), text(body)));
                     case 5 -> {
                         uint(body);
                         seen.comparisons.add(body.get() + " " + text(body) + " " + text(body));
                     }
-                    case 7 -> seen.errorSites.add(new Report.ErrorSite((int) uint(body), (int) uint(body), text(body)));
-                    case 8 -> seen.handled.add(new Report.Panic(text(body), text(body)));
+                    case 7 -> seen.errorSites.add(new ErrorSite((int) uint(body), (int) uint(body), text(body)));
+                    case 8 -> seen.handled.add(new Panic(text(body), text(body)));
                     case 9 -> {
                         int at = seen.logs.size() - (int) left;
-                        Report.Log log = seen.logs.get(at);
-                        seen.logs.set(at, new Report.Log(log.level(), log.message(), log.file(), log.line(), text(body)));
+                        Log log = seen.logs.get(at);
+                        seen.logs.set(at, new Log(log.level(), log.message(), log.file(), log.line(), text(body)));
                     }
                     default -> seen.payloads.add(new Payload(body.getLong(), body.get() == 1, text(body), text(body),
                             text(body), text(body), text(body), text(body)));

@@ -2,6 +2,7 @@ package spanfuzz.agent;
 
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assumptions.abort;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -75,6 +76,14 @@ final class Jvm implements AutoCloseable {
                     System.err.println(reason);
                     return abort(reason);
                 });
+    }
+
+    /** The JDK that scripts/test has installed, or the one in a variable like {@code JAVA_8_HOME}. */
+    static Path olderJdk(int version) {
+        String variable = "JAVA_" + version + "_HOME";
+        Path jdk = Path.of(System.getenv().getOrDefault(variable, "../../../../target/tools/jdk" + version));
+        assumeTrue(Files.exists(jdk.resolve("bin/java")), "SKIPPED: set " + variable + " to test on that JDK");
+        return jdk;
     }
 
     static boolean hasVirtualThreads(Path jdk) {

@@ -14,11 +14,9 @@ import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Scanner;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
 import java.util.regex.MatchResult;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
@@ -76,6 +74,7 @@ class LibrariesTest {
     @AfterEach
     void nothingWasSkipped() throws IOException {
         try (Fuzzer last = fuzzer) {
+            last.assertAllHooksFit();
             assertEquals(0, last.sync().skipped());
         }
     }
@@ -87,14 +86,16 @@ class LibrariesTest {
     }
 
     @Test
-    void otherContainerGetsASpanAroundItsServlet() throws IOException {
+    void undertowOpensSpansWithAndWithoutServlets() throws IOException {
         Server undertow = new Server(jvm.url("undertow"), fuzzer);
         assertEquals(Set.of("red"), Server.landmarks(undertow.trace("/red")));
         assertEquals(422, undertow.trace("/refuse").status());
         undertow.assertReportsWhereTheStatusWasSet();
-        Tag tag = fuzzer.newTag();
-        assertEquals(500, Jvm.send(undertow.url() + "/throw", tag).join().statusCode());
-        Server.assertPlantedPanic(fuzzer.settled(tag), "Work.fail(");
+        undertow.assertIsolatesAsynchronousRequests();
+        for (String path : List.of("", "/handler")) {
+            undertow.assertIsolates(path + "/", 16);
+            Server.assertPlantedPanic(undertow.trace(path + "/throw"), "Work.fail(");
+        }
     }
 
     @Test
@@ -152,25 +153,14 @@ class LibrariesTest {
 
     static Stream<String> ways() {
         return Stream.of("execute", "submit", "priority", "schedule", "timer", "forkjoin", "stream", "future", "delayed",
-                "thread", "subclass", "virtual").filter(way -> !way.equals("virtual") || Jvm.hasVirtualThreads(jdk));
+                "thread", "subclass", "queue", "workers", "handoff", "pooled", "virtual")
+                .filter(way -> !way.equals("virtual") || Jvm.hasVirtualThreads(jdk));
     }
 
     @ParameterizedTest
     @MethodSource("ways")
     void spanFollowsItsOwnTasksOnly(String way) throws IOException {
-        assertEquals(Set.of("red"), Server.landmarks(server.trace("/task/" + way + "/red")));
-        List<Tag> tags = new ArrayList<>();
-        List<CompletableFuture<HttpResponse<String>>> responses = new ArrayList<>();
-        List<String> colours = List.of("red", "green");
-        for (int sent = 0; sent < 16; sent++) {
-            tags.add(fuzzer.newTag());
-            responses.add(Jvm.send(server.url() + "/task/" + way + "/" + colours.get(sent % 2), tags.get(sent)));
-            Jvm.send(server.url() + "/task/" + way + "/blue", null);
-        }
-        for (int at = 0; at < tags.size(); at++) {
-            Fuzzer.Seen seen = server.check(tags.get(at), responses.get(at).join());
-            assertEquals(Set.of(colours.get(at % 2)), Server.landmarks(seen));
-        }
+        server.assertIsolates("/task/" + way + "/", 16);
     }
 
     @Test
@@ -222,13 +212,13 @@ class LibrariesTest {
         String host = server.url().substring("http://".length());
         assertEquals(List.of("GET " + host + "/redirect 302", "GET " + host + "/headers 200"),
                 seen.calls().stream().map(call -> call.operation() + " " + call.status() + call.error()).toList());
-        for (Report.Call call : seen.calls()) {
-            assertNotEquals(tag.call(), call.call());
+        for (Fuzzer.Call call : seen.calls()) {
+            assertNotEquals(tag.call, call.call());
             assertEquals(call.call(), fuzzer.report(callee -> callee.span() == call.ack()).call());
         }
 
         List<String> arrived = response.body().lines().toList();
-        Tag last = new Tag(tag.prefix(), tag.serial(), seen.calls().get(1).call(), 0);
+        Tag last = new Tag(tag.prefix, tag.serial, seen.calls().get(1).call(), 0);
         // OpenTelemetry writes the members that came in over the service's own.
         String kept = setup.hasOpenTelemetry() ? "(?!.*spanfuzz.*spanfuzz).+" : "tenant=ada";
         assertTrue(arrived.get(0).matches(kept + "," + last.baggage(List.of())), arrived::toString);
@@ -242,9 +232,9 @@ class LibrariesTest {
         try (Socket deaf = new Socket()) {
             deaf.bind(new InetSocketAddress("127.0.0.1", 0));
             String host = "127.0.0.1:" + deaf.getLocalPort();
-            List<Report.Call> calls = server.trace("/call/" + client + "?http://" + host + "/x").calls();
+            List<Fuzzer.Call> calls = server.trace("/call/" + client + "?http://" + host + "/x").calls();
             assertFalse(calls.isEmpty());
-            for (Report.Call call : calls) {
+            for (Fuzzer.Call call : calls) {
                 assertEquals(List.of("GET " + host + "/x", 0, 0L), List.of(call.operation(), call.status(), call.ack()));
                 assertTrue(call.error().contains("Connect"), call::error);
             }
@@ -278,14 +268,14 @@ class LibrariesTest {
     @CsvSource({"jul, 2, SEVERE", "logback, 2, LoggerFactory", "log4j, 2, LogManager", "fatal, 3, atFatal",
         "log4j1, 2, error", "fatal1, 3, fatal"})
     void errorLogIsReportedWithItsStatement(String logger, int level, String inStatement) throws IOException {
-        List<Report.Log> logs = server.trace("/log/" + logger).logs();
+        List<Fuzzer.Log> logs = server.trace("/log/" + logger).logs();
         String file = "example/libraries/Service.java";
         assertEquals(1, logs.size(), logs::toString);
         int line = logs.get(0).line();
         String message = "order 7 lost: java.lang.IllegalStateException: not saved\n"
                 + "Caused by: java.io.IOException: disk full";
         String stack = logs.get(0).stack();
-        assertEquals(new Report.Log(level, message, file, line, stack), logs.get(0));
+        assertEquals(new Fuzzer.Log(level, message, file, line, stack), logs.get(0));
         assertTrue(stack.contains("Caused by: java.io.IOException: disk full\n\tat example.libraries.Service.log("), stack);
         String statement = Files.readAllLines(Path.of("../libraries/src/main/java", file)).get(line - 1);
         assertTrue(statement.contains(inStatement) && statement.contains("lost"), statement);

@@ -20,7 +20,6 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
-import spanfuzz.agent.link.Report;
 import spanfuzz.agent.span.Tag;
 
 /** The agent in services that are packed and started in different ways. */
@@ -57,7 +56,7 @@ class PackagingTest {
             Fuzzer.Seen validated = server.trace("/required");
             assertEquals(List.of(400, List.of()), List.of(validated.status(), validated.handled()));
 
-            List<Report.Log> logs = server.trace("/log").logs();
+            List<Fuzzer.Log> logs = server.trace("/log").logs();
             assertEquals(List.of("example/spring/Service.java by JUL", "example/spring/Service.java by Log4j"),
                     logs.stream().map(log -> log.file() + " " + log.message()).toList());
             assertTrue(fuzzer.sync().edges() < 50, "the libraries have no probes");

@@ -28,7 +28,6 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
-import spanfuzz.agent.link.Report;
 import spanfuzz.agent.span.Tag;
 
 /** The shaded jar against grpc-java, Paho with Mosquitto, SOFA Bolt, and H2 with and without a pool. */
@@ -93,7 +92,7 @@ class ProtocolsTest {
     void grpcCallIsOneSpan(String path, String method, int status, String served, String listened) throws IOException {
         Fuzzer.Seen caller = server.trace("/grpc/" + path);
         Fuzzer.Seen callee = callee(caller);
-        assertEquals(new Report.Call(callee.call(), callee.span(), "grpc", "/example.Works/" + method, status, ""),
+        assertEquals(new Fuzzer.Call(callee.call(), callee.span(), "grpc", "/example.Works/" + method, status, ""),
                 caller.calls().get(0));
         assertEquals(status, callee.status());
         assertEquals(words(served), Server.landmarks(callee));
@@ -105,7 +104,7 @@ class ProtocolsTest {
     @ParameterizedTest
     @CsvSource({"throw, 500, Work.fail(", "unavailable, 503, Rpc.one("})
     void grpcErrorHasItsSite(String work, int status, String frame) throws IOException {
-        Report.ErrorSite site = callee(server.trace("/grpc/unary/" + work)).errorSites().get(0);
+        Fuzzer.ErrorSite site = callee(server.trace("/grpc/unary/" + work)).errorSites().get(0);
         assertEquals(status, site.status());
         assertTrue(site.stack().contains(frame), site::stack);
     }
@@ -146,7 +145,7 @@ class ProtocolsTest {
 
     @Test
     void grpcCallThatReachesNobodyHasAnError() throws IOException {
-        Report.Call call = server.trace("/grpc/deaf/red").calls().get(0);
+        Fuzzer.Call call = server.trace("/grpc/deaf/red").calls().get(0);
         assertEquals(0, call.status());
         assertTrue(call.error().contains("Connect"), call::error);
     }
@@ -180,7 +179,7 @@ class ProtocolsTest {
             publish(topic, work, null);
         }
         Fuzzer.Seen seen = fuzzer.report(any -> true);
-        assertEquals(List.of(first.serial(), 1L, 200), List.of(seen.serial(), seen.call(), seen.status()));
+        assertEquals(List.of(first.serial, 1L, 200), List.of(seen.serial(), seen.call(), seen.status()));
         assertEquals(Set.of("red"), Server.landmarks(seen));
         assertTrue(fuzzer.settled(second).comparisons().contains("2 red green"));
         assertEquals(Set.of("green"), Server.landmarks(fuzzer.settled(last)));
@@ -192,7 +191,7 @@ class ProtocolsTest {
         publish("relay", "throw", tag);
         Fuzzer.Seen relay = fuzzer.settled(tag);
         Fuzzer.Seen worker = callee(relay);
-        assertEquals(new Report.Call(worker.call(), 0, "mqtt", "PUBLISH v5", 200, ""), relay.calls().get(0));
+        assertEquals(new Fuzzer.Call(worker.call(), 0, "mqtt", "PUBLISH v5", 200, ""), relay.calls().get(0));
         assertEquals(List.of("throw", "throw"), relay.payloads("mqtt").stream().map(Fuzzer.Payload::request).toList());
         assertEquals(List.of(200, 500), List.of(relay.status(), worker.status()));
         Server.assertPlantedPanic(worker, "Work.fail(");
@@ -200,7 +199,7 @@ class ProtocolsTest {
         // The service publishes with the same properties again, which must not have kept the tag.
         Tag announced = fuzzer.expect("v5", "red", 0);
         publish("relay", "red", null);
-        assertEquals(announced.serial(), fuzzer.report(any -> true).serial());
+        assertEquals(announced.serial, fuzzer.report(any -> true).serial());
     }
 
     @ParameterizedTest
@@ -214,8 +213,8 @@ class ProtocolsTest {
             assertEquals(new BoltClient.Response(7, status == 200 ? 0 : 2, "%016x".formatted(seen.span())), response);
             assertEquals(List.of(status, words(served)), List.of(seen.status(), Server.landmarks(seen)));
             assertEquals(status == 500 ? 1 : 0, seen.panics().size());
-            assertEquals(seen.panics().stream().map(Report.Panic::stack).toList(),
-                    seen.errorSites().stream().map(Report.ErrorSite::stack).toList());
+            assertEquals(seen.panics().stream().map(Fuzzer.Panic::stack).toList(),
+                    seen.errorSites().stream().map(Fuzzer.ErrorSite::stack).toList());
         }
     }
 

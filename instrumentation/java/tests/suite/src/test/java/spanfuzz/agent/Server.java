@@ -69,7 +69,7 @@ record Server(String url, Fuzzer fuzzer) {
 
     void assertReportsWhereTheStatusWasSet() throws IOException {
         Fuzzer.Seen seen = trace("/unavailable");
-        Report.ErrorSite site = seen.errorSites().get(0);
+        Fuzzer.ErrorSite site = seen.errorSites().get(0);
         assertEquals(503, site.status());
         assertTrue(site.stack().startsWith("\tat ") && site.stack().contains("example."), site::stack);
         assertFalse(site.stack().contains("spanfuzz"), site::stack);
@@ -90,7 +90,7 @@ record Server(String url, Fuzzer fuzzer) {
             HttpResponse<String> response = Jvm.post(url + "/echo?now=1", tag, body);
             assertEquals(body, response.body());
             String cut = body.substring(0, Math.min(body.length(), Report.MAX_BODY));
-            assertEquals(List.of(new Fuzzer.Payload(tag.call(), true, "http", "POST /echo?now=1", json, cut, json, cut)),
+            assertEquals(List.of(new Fuzzer.Payload(tag.call, true, "http", "POST /echo?now=1", json, cut, json, cut)),
                     check(tag, response).payloads());
         }
         Tag plain = fuzzer.newTag();
@@ -101,12 +101,29 @@ record Server(String url, Fuzzer fuzzer) {
         assertEquals(1, seen.panics().size(), seen.panics()::toString);
         assertTrue(seen.panics().get(0).message().endsWith("planted"), seen.panics()::toString);
         assertTrue(seen.panics().get(0).stack().contains(frame), seen.panics()::toString);
-        for (Report.ErrorSite site : seen.errorSites()) {
+        for (Fuzzer.ErrorSite site : seen.errorSites()) {
             assertEquals(seen.panics().get(0).stack(), site.stack());
         }
     }
 
-    private void assertIsolatesAsynchronousRequests() throws IOException {
+    /** Sends so many tagged requests at once for red and green, among as many untagged ones for blue. */
+    void assertIsolates(String prefix, int count) throws IOException {
+        assertEquals(Set.of("red"), landmarks(trace(prefix + "red")));
+        List<Tag> tags = new ArrayList<>();
+        List<CompletableFuture<HttpResponse<String>>> responses = new ArrayList<>();
+        List<String> colours = List.of("red", "green");
+        for (int sent = 0; sent < count; sent++) {
+            tags.add(fuzzer.newTag());
+            responses.add(Jvm.send(url + prefix + colours.get(sent % 2), tags.get(sent)));
+            responses.add(Jvm.send(url + prefix + "blue", null));
+        }
+        responses.forEach(CompletableFuture::join);
+        for (int at = 0; at < count; at++) {
+            assertEquals(Set.of(colours.get(at % 2)), landmarks(check(tags.get(at), responses.get(2 * at).join())), prefix);
+        }
+    }
+
+    void assertIsolatesAsynchronousRequests() throws IOException {
         Fuzzer.Seen alone = trace("/async");
         assertEquals(202, alone.status());
         assertEquals(Set.of("red", "green"), landmarks(alone));

@@ -18,13 +18,25 @@ class HitsTest {
                 int spread = 1 << random.nextInt(27);
                 for (int left = random.nextInt(2000); left > 0; left--) {
                     int index = random.nextInt(spread);
-                    Hits.hit(hits, index);
+                    hits.count(index);
                     model.merge(index, 1, Integer::sum);
                 }
                 assertArrayEquals(model.entrySet().stream().filter(edge -> edge.getValue() > 0)
                         .mapToLong(edge -> Hits.entry(edge.getKey(), edge.getValue())).toArray(), hits.drain());
                 model.replaceAll((index, count) -> 0);
             }
+        }
+    }
+
+    @Test
+    void edgeIsSaturatedFromItsLimitUntilTheNextDrain() {
+        Hits hits = new Hits();
+        for (int drain = 0; drain < 2; drain++) {
+            int counted = 0;
+            for (; hits.saturated()[300 & Hits.SATURATED_MASK] != 300; counted++) {
+                hits.count(300);
+            }
+            assertArrayEquals(new long[] {Hits.entry(300, 255)}, hits.drain(), counted + " hits");
         }
     }
 

@@ -51,7 +51,7 @@ class ProbesTest {
         listener.close();
     }
 
-    private static Map<Edges.Key, Integer> run(Class<?> type, String method, int n) throws Exception {
+    private static Map<Fuzzer.Key, Integer> run(Class<?> type, String method, int n) throws Exception {
         Tag tag = fuzzer.newTag();
         Span span = Span.open(tag);
         Scope scope = Scope.enter(span);
@@ -67,7 +67,7 @@ class ProbesTest {
     @ParameterizedTest
     @ValueSource(strings = {"missingElse", "fallThrough", "sparseSwitch", "handlers", "halfBuiltObjects"})
     void eachPathHasAnEdgeOfItsOwn(String method) throws Exception {
-        List<Set<Edges.Key>> paths = new ArrayList<>();
+        List<Set<Fuzzer.Key>> paths = new ArrayList<>();
         for (int n = 0; n < 3; n++) {
             assertEquals(Shapes.class.getMethod(method, int.class).invoke(null, n),
                     shapes.getMethod(method, int.class).invoke(null, n));
@@ -79,11 +79,11 @@ class ProbesTest {
     @Test
     void loopCountsItsRoundsAndNamesItsLines() throws Exception {
         assertEquals(List.of(1, 255, 1), List.copyOf(run(shapes, "loop", 300).values()));
-        Map<Edges.Key, Integer> edges = run(shapes, "loop", 7);
+        Map<Fuzzer.Key, Integer> edges = run(shapes, "loop", 7);
         assertEquals(List.of(1, 7, 1), List.copyOf(edges.values()));
 
         List<String> statements = new ArrayList<>();
-        for (Edges.Key key : edges.keySet()) {
+        for (Fuzzer.Key key : edges.keySet()) {
             assertEquals("Shapes.loop", key.function());
             statements.add(Files.readAllLines(Path.of("src/test/java", key.file())).get(key.line() - 1).strip());
         }
@@ -105,7 +105,7 @@ class ProbesTest {
         assertEquals(0, ToolProvider.findFirst("javac").orElseThrow().run(System.out, System.err, source.toString()));
         long skipped = fuzzer.sync().skipped();
         Class<?> large = new Rewriting(folder.toUri().toURL()).loadClass("Large");
-        assertEquals(List.of("Large.small"), run(large, "large", 3).keySet().stream().map(Edges.Key::function).toList());
+        assertEquals(List.of("Large.small"), run(large, "large", 3).keySet().stream().map(Fuzzer.Key::function).toList());
         assertEquals(skipped + 1, fuzzer.sync().skipped());
     }
 

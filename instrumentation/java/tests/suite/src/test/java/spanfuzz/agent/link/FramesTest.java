@@ -117,7 +117,7 @@ class FramesTest {
         ByteBuffer input = ByteBuffer.wrap(bytes);
         Frames.Subscribe frame = (Frames.Subscribe) Frames.read(input);
         assertEquals(List.of(0x0123456789abcdefL, "sesame", 1000L),
-                List.of(frame.prefix(), new String(frame.token(), StandardCharsets.UTF_8), frame.lingerMillis()));
+                List.of(frame.prefix, new String(frame.token, StandardCharsets.UTF_8), frame.lingerMillis));
         assertFalse(input.hasRemaining());
     }
 
@@ -150,7 +150,7 @@ class FramesTest {
             ByteBuffer input = ByteBuffer.wrap(bytes).putInt(0, bytes.length - 4).put(4, (byte) random.nextInt(7));
             try {
                 if (Frames.read(input) instanceof Frames.Subscribe frame) {
-                    assertTrue(frame.lingerMillis() >= 0 && frame.lingerMillis() <= 60_000);
+                    assertTrue(frame.lingerMillis >= 0 && frame.lingerMillis <= 60_000);
                 }
             } catch (ProtocolException refused) {
                 assertTrue(bytes[4] >= 1 && bytes[4] <= 4, "a frame of an unknown type is skipped");

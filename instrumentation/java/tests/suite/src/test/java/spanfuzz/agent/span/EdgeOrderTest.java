@@ -19,8 +19,8 @@ class EdgeOrderTest {
     @Test
     void whatAnyThreadRanBeforeTheErrorComesFirst() {
         EdgeOrder order = EdgeOrder.drain(List.of(ran(1, 2, 3), ran(2, 4, 5), ran(6)), new int[] {2, 2});
-        assertEquals(3, order.before());
+        assertEquals(3, order.before);
         assertArrayEquals(new long[] {Hits.entry(1, 1), Hits.entry(2, 2), Hits.entry(4, 1), Hits.entry(3, 1),
-            Hits.entry(5, 1), Hits.entry(6, 1)}, order.entries());
+            Hits.entry(5, 1), Hits.entry(6, 1)}, order.entries);
     }
 }
