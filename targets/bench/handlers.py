@@ -1,6 +1,6 @@
 """What an agent costs on CPU-bound handlers.
 
-Beside POST /quotes, the Go service offers these routes. Each takes a text as its body, and answers one decimal
+Beside POST /quotes, each language's service offers these routes. Each takes a text as its body, and answers one decimal
 number. Arithmetic is on unsigned 32-bit integers, and wraps. The algorithms are the service's own code, with plain `if`s
 and loops and no call of a library, so that they are instrumented.
 

@@ -26,7 +26,7 @@ PARTS: dict[str, tuple[Callable[[Path, int], None], int]] = {
     "map": (growth.edge_map, 7),
     "corpus": (growth.corpus, 7),
     **{language: (partial(agents.overhead, language), 15) for language in LANGUAGES},
-    "go-cpu": (partial(handlers.overhead, "go"), 7),
+    **{f"{language}-cpu": (partial(handlers.overhead, language), 7) for language in LANGUAGES},
 }
 
 

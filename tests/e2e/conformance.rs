@@ -41,6 +41,9 @@ macro_rules! for_every_agent {
 for_every_agent!(
     edges_follow_the_request,
     a_request_is_isolated,
+    a_worker_is_isolated,
+    a_fault_behind_tables_in_a_worker_is_found,
+    doctor_names_lost_work_and_nothing_else,
     calls_are_tagged_and_announced,
     logs_and_panics_are_reported,
     the_error_site_is_reported,
@@ -76,6 +79,7 @@ fn edges_follow_the_request(language: Language) {
     assert_eq!((0..4).map(|n| branch("branch", n)).collect::<BTreeSet<_>>().len(), 4);
     for n in 0..4 {
         assert_eq!(branch("spawn", n), branch("branch", n), "in a task, for {n}");
+        assert_eq!(branch("queue", n), branch("branch", n), "in a worker, for {n}");
     }
 
     let most_hits =
@@ -103,6 +107,36 @@ fn a_request_is_isolated(language: Language) {
     for subject in ["/branch?n=1", "/spawn?n=1"] {
         assert_isolated(&Probe::setup(&[&service]), &get(subject), &others, untagged, true);
     }
+}
+
+fn a_worker_is_isolated(language: Language) {
+    let service = language.start();
+    let others = ["/queue?n=0", "/queue?n=2", "/queue?n=3"].map(get);
+    let untagged = || assert!(plain_get(&service.address, "/queue?n=2", "").contains(" 200"));
+    let edges = assert_isolated(&Probe::setup(&[&service]), &get("/queue?n=1"), &others, untagged, true);
+    assert!(!only("branch_work", edges).is_empty());
+}
+
+/// One blind try in two million would pass.
+fn a_fault_behind_tables_in_a_worker_is_found(language: Language) {
+    let (service, work) = (language.start(), Workspace::new());
+    work.seeds("seeds.har", &["GET /tables?s=aaaaaaa"]);
+    let run = format!("run {} --seeds seeds.har --requests 30000 --include /tables", service.flags());
+    work.spanfuzz(&run).exits(1).says("GET /tables");
+}
+
+fn doctor_names_lost_work_and_nothing_else(language: Language) {
+    let (service, work) = (language.start(), Workspace::new());
+    work.seeds("followed.har", &["GET /queue?n=1", "GET /spawn?n=1", "GET /late"]);
+    work.seeds("lost.har", &["GET /stray", "GET /spawn?n=1"]);
+    let lost = |seeds: &str| {
+        let ran = work.spanfuzz(&format!("doctor {} --seeds {seeds}", service.flags())).exits(0);
+        let output = [ran.stdout, ran.stderr].concat().to_lowercase();
+        output.lines().filter(|line| line.contains("coverage is lost")).map(String::from).collect::<Vec<_>>()
+    };
+    assert_eq!(lost("followed.har"), [""; 0]);
+    let notes = lost("lost.har");
+    assert!(matches!(&notes[..], [note] if note.contains("stray")), "{notes:?}");
 }
 
 fn calls_are_tagged_and_announced(language: Language) {

@@ -10,7 +10,6 @@ use std::fmt::Display;
 use std::hash::BuildHasher;
 use std::io::Write;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{ptr, slice};
 
 use crate::frames::Comparisons;
@@ -25,10 +24,6 @@ const INTEGERS: u8 = 1;
 const EQUAL: u8 = 2;
 const CASE_BLIND: u8 = 6;
 const FLOATS: u8 = 7;
-
-/// How many threads are recording comparisons. While it is 0, no entry point is called.
-#[unsafe(export_name = "spanfuzz_comparing")]
-static COMPARING: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static RECORDING: Cell<*const Mutex<Recorder>> = const { Cell::new(ptr::null()) };
@@ -82,15 +77,8 @@ impl Recorder {
 /// # Safety
 /// The recorder must live until the thread calls this again.
 pub unsafe fn record(recorder: Option<&Mutex<Recorder>>) {
-    let before = RECORDING.replace(recorder.map_or(ptr::null(), ptr::from_ref));
-    match (before.is_null(), recorder) {
-        (true, Some(_)) => _ = COMPARING.fetch_add(1, Relaxed),
-        (false, None) => {
-            COMPARING.fetch_sub(1, Relaxed);
-            CALLER.set(0);
-        }
-        _ => {}
-    }
+    RECORDING.set(recorder.map_or(ptr::null(), ptr::from_ref));
+    CALLER.set(0);
 }
 
 /// Calls `add` with the site to report, if this thread is recording. Site 0 means a comparison inside a library.

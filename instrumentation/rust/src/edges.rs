@@ -2,63 +2,111 @@
 //!
 //! A probe touches only its own thread's counters, and takes no lock. The counters remember which of
 //! them are in use, so the cost of clearing them depends only on the edges that ran.
+//!
+//! Before it calls the agent, a probe reads its thread's gate. That is 0 while nothing is recorded. Otherwise it is
+//! the distance from each guard to its counter, so that the probe can see that the counter is saturated. Its lowest
+//! bit asks for comparisons.
 
 use std::cell::{Cell, UnsafeCell};
 use std::fs::File;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 use crate::frames::Hit;
+use crate::health;
 use crate::keys::{Block, Table};
+
+const MAX_COUNT: u32 = 255;
 
 static GUARDS: AtomicPtr<u32> = AtomicPtr::new(ptr::null_mut());
 static BLOCKS: AtomicPtr<Block> = AtomicPtr::new(ptr::null_mut());
 static GUARD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static EDGE_COUNT: AtomicUsize = AtomicUsize::new(0);
-
-/// How many spans are recording. A function that finds 0 here on entry skips its probes.
-#[unsafe(export_name = "__sancov_should_track")]
-pub static OPEN_SPANS: AtomicU64 = AtomicU64::new(0);
+/// Returns the address of the calling thread's gate.
+static GATE: OnceLock<extern "C" fn() -> *mut usize> = OnceLock::new();
 
 thread_local! {
-    static COUNTERS: UnsafeCell<Counters> = UnsafeCell::new(Counters::new(EDGE_COUNT.load(Relaxed)));
+    static COUNTERS: UnsafeCell<Counters> = UnsafeCell::new(Counters::new());
     /// Points at `COUNTERS` while probes may use them, and is null while anything else does.
     static RECORDING: Cell<*mut Counters> = const { Cell::new(ptr::null_mut()) };
 }
 
 struct Counters {
-    hits: Vec<u8>,
-    /// This has capacity for every edge. A probe must not allocate, because the allocator may itself have probes.
+    by_guard: Vec<u32>,
+    /// The guards that were hit, in order. A probe must not allocate, because the allocator may itself have probes, so
+    /// this has capacity for them all.
     touched: Vec<u32>,
+    /// For each edge, 0 or its position plus 1 in the list that is being merged.
+    positions: Vec<u32>,
 }
 
 impl Counters {
-    fn new(edges: usize) -> Self {
-        Self { hits: vec![0; edges], touched: Vec::with_capacity(edges) }
+    fn new() -> Self {
+        let guards = GUARD_COUNT.load(Relaxed);
+        let positions = vec![0; EDGE_COUNT.load(Relaxed)];
+        Self { by_guard: vec![0; guards], touched: Vec::with_capacity(guards), positions }
     }
 
-    fn add(&mut self, index: u32, count: u8) {
-        if let Some(hits) = self.hits.get_mut(index as usize) {
+    fn count(&mut self, guard: usize) {
+        if let Some(hits) = self.by_guard.get_mut(guard) {
             // There is always capacity. The check lets the compiler leave the code that grows the list out of the
             // probe.
             if *hits == 0 && self.touched.len() < self.touched.capacity() {
-                self.touched.push(index);
+                self.touched.push(guard as u32);
             }
-            *hits = hits.saturating_add(count);
+            *hits = MAX_COUNT.min(*hits + 1);
         }
     }
 
     fn empty_into(&mut self, edges: &mut Vec<Hit>) {
-        let hits = &mut self.hits[..];
-        edges.extend(self.touched.iter().map(|index| (*index, std::mem::take(&mut hits[*index as usize]))));
-        self.touched.clear();
+        let guards = GUARDS.load(Relaxed);
+        edges.extend(self.touched.drain(..).map(|guard| {
+            // SAFETY: `count` has checked the guard's position.
+            let index = unsafe { *guards.add(guard as usize) } - 1;
+            (index, std::mem::take(&mut self.by_guard[guard as usize]) as u8)
+        }));
     }
 
     fn merge(&mut self, edges: &mut Vec<Hit>) {
-        for (index, count) in edges.drain(..) {
-            self.add(index, count);
+        let mut distinct = 0;
+        for at in 0..edges.len() {
+            let (index, hits) = edges[at];
+            match &mut self.positions[index as usize] {
+                position @ 0 => {
+                    edges[distinct] = (index, hits);
+                    distinct += 1;
+                    *position = distinct as u32;
+                }
+                position => {
+                    let total = &mut edges[*position as usize - 1].1;
+                    *total = total.saturating_add(hits);
+                }
+            }
         }
-        self.empty_into(edges);
+        edges.truncate(distinct);
+        for (index, _) in edges {
+            self.positions[*index as usize] = 0;
+        }
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        RECORDING.set(ptr::null_mut());
+        set_gate(0);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn spanfuzz_gate_init(address: extern "C" fn() -> *mut usize) {
+    GATE.get_or_init(|| address);
+}
+
+fn set_gate(value: usize) {
+    if let Some(address) = GATE.get() {
+        // SAFETY: the gate is this thread's own.
+        unsafe { address().write(value) };
     }
 }
 
@@ -80,8 +128,12 @@ extern "C" fn __sanitizer_cov_pcs_init(start: *mut Block, end: *mut Block) {
 #[unsafe(no_mangle)]
 extern "C" fn __sanitizer_cov_trace_pc_guard(guard: &u32) {
     // SAFETY: the counters belong to this thread, and nothing else uses them while it records.
-    if let (Some(counters), 1..) = (unsafe { RECORDING.get().as_mut() }, *guard) {
-        counters.add(*guard - 1, 1);
+    match unsafe { RECORDING.get().as_mut() } {
+        _ if *guard == 0 => {}
+        Some(counters) => {
+            counters.count(ptr::from_ref(guard).addr().wrapping_sub(GUARDS.load(Relaxed).addr()) / 4)
+        }
+        None => health::see_unrecorded(*guard - 1),
     }
 }
 
@@ -115,15 +167,20 @@ pub fn activate() -> Result<Table, String> {
 }
 
 /// Starts counting on this thread.
-pub fn record() {
-    RECORDING.set(COUNTERS.try_with(UnsafeCell::get).unwrap_or_default());
+pub fn record(with_comparisons: bool) {
+    let Ok(counters) = COUNTERS.try_with(UnsafeCell::get) else { return };
+    RECORDING.set(counters);
+    // SAFETY: as in the probe.
+    let first = unsafe { (*counters).by_guard.as_ptr() }.expose_provenance();
+    set_gate(first.wrapping_sub(GUARDS.load(Relaxed).addr()) | usize::from(with_comparisons));
 }
 
 /// Stops counting, and returns whether there is anything to collect.
 pub fn pause() -> bool {
     // SAFETY: as in the probe.
-    unsafe { RECORDING.replace(ptr::null_mut()).as_ref() }
-        .is_some_and(|counters| !counters.touched.is_empty())
+    let Some(counters) = (unsafe { RECORDING.replace(ptr::null_mut()).as_ref() }) else { return false };
+    set_gate(0);
+    !counters.touched.is_empty()
 }
 
 /// Moves what this thread has counted to the end of `edges`.
@@ -131,7 +188,7 @@ pub fn collect(edges: &mut Vec<Hit>) {
     with_counters(|counters| counters.empty_into(edges));
 }
 
-/// Merges the entries of each edge, in order of first hit. This thread must have nothing to collect.
+/// Merges the entries of each edge, in order of first hit.
 pub fn merge(edges: &mut Vec<Hit>) {
     with_counters(|counters| counters.merge(edges));
 }
@@ -154,7 +211,7 @@ mod tests {
     #[test]
     fn merging_keeps_the_order_of_first_hits_and_saturates() {
         let mut random = fastrand::Rng::with_seed(8);
-        let mut counters = Counters::new(20);
+        let mut counters = Counters { by_guard: Vec::new(), touched: Vec::new(), positions: vec![0; 20] };
         for _ in 0..500 {
             let mut edges: Vec<Hit> =
                 (0..random.usize(..60)).map(|_| (random.u32(..20), random.u8(1..))).collect();

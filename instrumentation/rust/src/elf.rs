@@ -82,7 +82,7 @@ mod tests {
         let text = elf.address(".text").unwrap();
         assert!(elf.symbols(|address| address >= text).unwrap().iter().any(|(name, _)| name == "main"));
         assert!(elf.symbols(|address| address < text).unwrap().iter().all(|(name, _)| name != "main"));
-        assert_eq!(elf.content(".missing").unwrap(), []);
+        assert!(elf.content(".missing").unwrap().is_empty());
     }
 
     #[test]

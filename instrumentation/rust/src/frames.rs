@@ -12,7 +12,7 @@ const MAX_COMMAND: usize = 4096;
 pub enum Command {
     Subscribe { prefix: u64, token: Vec<u8>, linger_ms: u64 },
     Sync { serial: u64 },
-    Describe { constants: bool, keys: bool, total: bool },
+    Describe { constants: bool, keys: bool, total: bool, health: bool },
     Expect { digest: u64, serial: u64, flags: u8 },
     Unknown,
 }
@@ -33,6 +33,14 @@ pub struct Key {
     pub column: u32,
     pub ordinal: u32,
     pub implicit: bool,
+}
+
+/// Something that keeps the agent from attributing work.
+pub struct Gap<'a> {
+    pub kind: u8,
+    pub name: &'a str,
+    pub count: u64,
+    pub advice: &'a str,
 }
 
 pub struct Report {
@@ -164,7 +172,12 @@ impl Command {
             0x02 => Self::Sync { serial: read_uint(body)? },
             0x03 => {
                 let [what] = read_array(body)?;
-                Self::Describe { constants: what & 1 != 0, keys: what & 2 != 0, total: what & 4 != 0 }
+                Self::Describe {
+                    constants: what & 1 != 0,
+                    keys: what & 2 != 0,
+                    total: what & 4 != 0,
+                    health: what & 8 != 0,
+                }
             }
             0x04 => {
                 let digest = read_array(body)?;
@@ -279,6 +292,12 @@ impl Frames {
 
     pub fn total(&mut self, indices: &[u32]) {
         self.frame(0x88, |out| out.list(indices, |out, index| _ = out.uint(*index)));
+    }
+
+    pub fn health(&mut self, gaps: &[Gap]) {
+        self.frame(0x8a, |out| {
+            out.list(gaps, |out, gap| _ = out.byte(gap.kind).text(gap.name).uint(gap.count).text(gap.advice))
+        });
     }
 
     pub fn synced(&mut self, serial: u64, dropped: u64, edges: usize, skipped: usize) {

@@ -1,20 +1,19 @@
 //! Recognises gRPC calls, and maps their status codes to HTTP statuses.
 
-use http::HeaderMap;
+use crate::headers::Headers;
 
 /// The status of a call that ends before its trailers.
 pub const CANCELLED: u16 = 499;
 
 /// This excludes gRPC-Web, whose trailers are in its body.
-pub fn is_call(headers: &HeaderMap) -> bool {
-    let subtype =
-        headers.get("content-type").and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
+pub fn is_call(headers: &dyn Headers) -> bool {
+    let subtype = headers.value("content-type", 0).and_then(|value| value.strip_prefix(b"application/grpc"));
     matches!(subtype, Some([] | [b'+' | b';', ..]))
 }
 
 /// Reads the status from the trailers, or from the headers of a trailers-only response.
-pub fn status(metadata: &HeaderMap) -> Option<u16> {
-    Some(match metadata.get("grpc-status")?.as_bytes() {
+pub fn status(metadata: &dyn Headers) -> Option<u16> {
+    Some(match metadata.value("grpc-status", 0)? {
         b"0" => 200,
         b"3" | b"9" | b"11" => 400,
         b"16" => 401,
@@ -31,7 +30,7 @@ pub fn status(metadata: &HeaderMap) -> Option<u16> {
 }
 
 /// Returns the status of a response whose trailers may not have arrived yet.
-pub fn status_so_far(status: u16, headers: &HeaderMap) -> u16 {
+pub fn status_so_far(status: u16, headers: &dyn Headers) -> u16 {
     self::status(headers).unwrap_or(if status == 200 { CANCELLED } else { status })
 }
 

@@ -3,11 +3,13 @@
 //! The functions named `spanfuzz_*` are called by the code that `spanfuzz build` grafts into libraries.
 //! Their signatures are repeated in `wrapper/grafts/`, and must stay the same there.
 
-pub mod client;
+mod channels;
+mod client;
 mod errors;
 mod handler;
 mod logs;
 pub mod mqtt;
-pub mod panics;
-pub mod server;
+mod panics;
+mod server;
+mod sql;
 pub mod tasks;

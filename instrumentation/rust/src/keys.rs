@@ -30,6 +30,8 @@ pub struct Table {
     pub skipped: usize,
     /// The section that [`crate::constants`] reads.
     pub constants: Vec<u8>,
+    /// The section that [`crate::health`] reads.
+    pub health: String,
 }
 
 impl Table {
@@ -51,7 +53,8 @@ impl Table {
         }
         let text = String::from_utf8(elf.content(".spanfuzz.keys")?).map_err(io::Error::other)?;
         let constants = elf.content(".spanfuzz.constants")?;
-        Ok(Self { constants, ..Self::join(text.leak(), blocks.len(), &by_symbol) })
+        let health = String::from_utf8(elf.content(".spanfuzz.health")?).map_err(io::Error::other)?;
+        Ok(Self { constants, health, ..Self::join(text.leak(), blocks.len(), &by_symbol) })
     }
 
     /// A symbol has guards for each crate that holds a copy of it, and none if the linker dropped it.

@@ -1,7 +1,10 @@
 //! The Rust agent of spanfuzz. It attributes a service's work to the tagged requests that caused it.
 //!
-//! Add [`layer`] to the service, and build it with `spanfuzz build -- cargo build`. In any other
-//! build, or without `SPANFUZZ_LISTEN`, everything here passes requests through and records nothing.
+//! `spanfuzz build -- cargo build` links it into each program, and it starts before `main`. In any other build, or
+//! without `SPANFUZZ_LISTEN`, everything here passes requests through and records nothing.
+//!
+//! The wrapper compiles it with `--cfg standalone` for a service that does not depend on it. It then uses only the
+//! standard library.
 
 mod build;
 mod compare;
@@ -11,35 +14,47 @@ mod elf;
 mod error_site;
 mod frames;
 mod grpc;
+#[path = "../wrapper/grafts/headers.rs"]
+mod headers;
+mod health;
 mod hooks;
 mod keys;
 mod linger;
 mod link;
 mod payloads;
+mod scope;
 mod settings;
 mod span;
 mod tag;
 mod total;
+#[cfg(not(standalone))]
+mod tower;
 
 use std::env;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-pub use hooks::client::{Client, ClientFuture, ClientLayer};
 pub use hooks::mqtt::{Delivery, Mqtt};
-pub use hooks::server::{Server, ServerBody, ServerFuture, ServerLayer};
 pub use hooks::tasks::{detach, follow};
 use link::{Identity, Links, Settings};
 pub use payloads::request_body;
 use settings::Environment;
+#[cfg(not(standalone))]
+pub use tower::{Client, ClientFuture, ClientLayer, Server, ServerBody, ServerFuture, ServerLayer, layer};
 
-/// Starts the agent, once, and returns the tower layer that opens a span for each tagged request.
-///
-/// Add it last, so that it wraps the other layers.
-pub fn layer() -> ServerLayer {
-    ServerLayer::new(links())
-}
+/// A TLS provider that the service installs is not there before `main`. The agent then starts when it is first used.
+#[cfg(all(spanfuzz, any(feature = "tls", not(feature = "tls-no-provider"))))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static START: extern "C" fn() = {
+    extern "C" fn start() {
+        links();
+    }
+    start
+};
 
-/// Starts the agent, once, and returns a handle that opens a span for each tagged MQTT message.
+static LINKS: OnceLock<Option<&'static Links>> = OnceLock::new();
+
+/// Returns a handle that opens a span for each tagged MQTT message.
 ///
 /// ```
 /// let agent = spanfuzz_agent::mqtt();
@@ -50,8 +65,12 @@ pub fn mqtt() -> Mqtt {
     Mqtt(links())
 }
 
+/// Returns false once it is known that the agent is off.
+fn may_be_on() -> bool {
+    !matches!(LINKS.get(), Some(None))
+}
+
 fn links() -> Option<&'static Links> {
-    static LINKS: OnceLock<Option<&'static Links>> = OnceLock::new();
     *LINKS.get_or_init(|| {
         let environment = Environment::take()?;
         let started = start(&environment.get("LISTEN")?, &environment);
@@ -76,7 +95,6 @@ fn start(address: &str, environment: &Environment) -> Result<&'static Links, Str
     if environment.get("TOTAL").is_some_and(|value| value == "1") {
         total::start(edges);
     }
-    hooks::panics::install();
     announce(&format!("agent of {service} listens on {scheme}{address}"));
     Ok(links)
 }

@@ -23,6 +23,7 @@ pub use tls::Identity;
 use wire::{Incoming, Wire};
 
 use crate::frames::{Command, Frames, MAX_MESSAGE, PREAMBLE, Refusal, cut, read_array};
+use crate::health::Health;
 use crate::keys::Table;
 use crate::span::MAX_LINGER;
 use crate::tag::Tag;
@@ -152,11 +153,15 @@ impl Links {
 
 fn serve_commands(mut commands: Incoming, prefix: u64, subscriber: &Subscriber) -> io::Result<()> {
     let mut has_sent_constants = false;
+    let mut told = Health::default();
     let mut sent_total = HashSet::new();
     loop {
         match Command::read(&mut commands)? {
             Command::Sync { serial } => subscriber.sync(serial),
-            Command::Describe { constants, keys, total } => {
+            Command::Describe { constants, keys, total, health } => {
+                if health {
+                    subscriber.describe_health(&mut told);
+                }
                 if constants && !std::mem::replace(&mut has_sent_constants, true) {
                     subscriber.describe_constants();
                 }

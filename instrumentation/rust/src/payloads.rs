@@ -3,18 +3,17 @@
 //! A layer cannot wrap a request's body without changing its type. So hyper is grafted to pass the
 //! agent each piece of a served body that the service reads.
 
-use http::{HeaderMap, Request};
-
 use crate::frames::{Content, MAX_MESSAGE, Payload, cut};
-use crate::{grpc, span};
+use crate::headers::Headers;
+use crate::{grpc, scope};
 
-const MAX_BODY: usize = 16 << 10;
+pub const MAX_BODY: usize = 16 << 10;
 
 /// Passes a piece of the current request's body to the agent, which keeps it if the fuzzer asked for payloads.
 ///
-/// Only a server that is not built on hyper 1, or not by `spanfuzz build`, needs to call this.
+/// Only a server that is not built on hyper 1 or actix-web, or not by `spanfuzz build`, needs to call this.
 pub fn request_body(piece: &[u8]) {
-    if let Some(span) = span::current() {
+    if let Some(span) = scope::current_span() {
         span.edit_served(|payload| payload.request.extend(piece));
     }
 }
@@ -25,14 +24,13 @@ fn spanfuzz_request_body(piece: &[u8]) {
 }
 
 impl Payload {
-    pub fn of_request<B>(request: &Request<B>) -> Self {
-        let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-        let mut payload = if grpc::is_call(request.headers()) {
+    pub fn of_request(method: &str, target: &str, headers: &dyn Headers) -> Self {
+        let mut payload = if grpc::is_call(headers) {
             Self::served("grpc", target.into())
         } else {
-            Self::served("http", format!("{} {target}", request.method()))
+            Self::served("http", format!("{method} {target}"))
         };
-        payload.request.set_type(request.headers());
+        payload.request.set_type(headers);
         payload
     }
 
@@ -54,8 +52,8 @@ impl Payload {
 }
 
 impl Content {
-    pub fn set_type(&mut self, headers: &HeaderMap) {
-        let value = headers.get("content-type").and_then(|value| value.to_str().ok());
+    pub fn set_type(&mut self, headers: &dyn Headers) {
+        let value = headers.value("content-type", 0).and_then(|value| str::from_utf8(value).ok());
         self.media_type = cut(value.unwrap_or_default().into(), MAX_MESSAGE);
     }
 

@@ -1,34 +1,29 @@
-//! The work that one tagged request causes in this process, and which span a thread is working for.
+//! The work that one tagged request causes in this process.
 //!
 //! A span reports when its handler ends. If other work still holds it then, it lingers, and sends a late report.
 //! A span whose tag has no subscriber reports nothing. It only passes the tag on, and counts toward the total
 //! coverage if that is enabled. In that case an untagged request gets such a span too.
 
 use std::backtrace::Backtrace;
-use std::cell::Cell;
+use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
-use std::{mem, ptr};
 
-use crate::compare::{self, Recorder};
+use crate::compare::Recorder;
 use crate::error_site::ErrorSite;
 use crate::frames::{Call, Log, Panic, Payload, Report, Work};
 use crate::link::Subscriber;
+use crate::scope::detached;
 use crate::tag::{self, Tag};
 use crate::{edges, linger, lock, total};
 
 const MAX_EDGES: usize = 500_000;
 const MAX_CALLS: usize = 256;
 const MAX_LOGS: usize = 16;
+const MAX_PAYLOADS: usize = 32;
 const MAX_PANICS: usize = 4;
 pub const MAX_LINGER: Duration = Duration::from_secs(60);
-
-thread_local! {
-    /// The current span, borrowed from the innermost call of `within`.
-    static CURRENT: Cell<*const Arc<Span>> = const { Cell::new(ptr::null()) };
-    static COLLECTIONS: Cell<u64> = const { Cell::new(0) };
-}
 
 pub struct Span {
     pub tag: Option<Tag>,
@@ -59,13 +54,10 @@ impl Span {
         let state = Mutex::default();
         let mut span = Self { tag, id, subscriber, comparisons: None, closed, state };
         span.comparisons = span.is_asked_for(Tag::COMPARISONS).then(|| Box::new(Recorder::new().into()));
-        if span.counts_edges() {
-            edges::OPEN_SPANS.fetch_add(1, Relaxed);
-        }
         Arc::new(span)
     }
 
-    fn is_asked_for(&self, flag: u8) -> bool {
+    pub fn is_asked_for(&self, flag: u8) -> bool {
         self.has_subscriber() && self.tag.is_some_and(|tag| tag.flags & flag != 0)
     }
 
@@ -77,8 +69,17 @@ impl Span {
         self.subscriber.is_some()
     }
 
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         !self.closed.load(Relaxed)
+    }
+
+    pub fn recorder(&self) -> Option<&Mutex<Recorder>> {
+        self.comparisons.as_deref()
+    }
+
+    /// One place is left for the payload of the call that opened the span.
+    pub fn add_payload(&self, payload: Payload) {
+        push_up_to(MAX_PAYLOADS - 1, &mut lock(&self.state).work.payloads, payload);
     }
 
     pub fn add_call(&self, call: Call) {
@@ -137,15 +138,13 @@ impl Span {
         });
     }
 
-    fn collect_edges(&self) {
+    pub fn collect_edges(&self) {
         let mut state = lock(&self.state);
         let before = state.work.edges.len();
         edges::collect(&mut state.work.edges);
         total::add(&state.work.edges[before..]);
         // Merging only when the list has doubled keeps a span with many polls small and cheap.
-        if before == 0 {
-            state.merged = state.work.edges.len();
-        } else if state.work.edges.len() > 2 * state.merged + 1024 {
+        if state.work.edges.len() > 2 * state.merged + 1024 {
             edges::merge(&mut state.work.edges);
             state.merged = state.work.edges.len();
         }
@@ -195,17 +194,13 @@ impl Span {
 
     /// Holds the lock until the report is queued, so that the late one cannot overtake the first.
     fn report(&self, mut state: MutexGuard<State>, flags: u8, status: u16) {
-        if flags != Report::MORE && self.counts_edges() {
-            edges::OPEN_SPANS.fetch_sub(1, Relaxed);
-        }
         let (Some(subscriber), Some(Tag { serial, call, .. })) = (&self.subscriber, self.tag) else { return };
         let mut work = mem::take(&mut state.work);
         if let Some(recorder) = &self.comparisons {
             work.comparisons = lock(recorder).take();
         }
-        if work.edges.len() > mem::take(&mut state.merged) {
-            edges::merge(&mut work.edges);
-        }
+        state.merged = 0;
+        edges::merge(&mut work.edges);
         work.edges.truncate(MAX_EDGES);
         if status >= 500 {
             let unseen = ErrorSite { status, edges_before: work.edges.len(), stack: Backtrace::disabled() };
@@ -244,52 +239,4 @@ impl Drop for Hold {
             self.0.end_linger();
         }
     }
-}
-
-/// Returns the open span that this thread is working for.
-pub fn current() -> Option<Arc<Span>> {
-    // SAFETY: `within` is still borrowing it, further up this stack.
-    unsafe { CURRENT.get().as_ref() }.filter(|span| span.is_open()).cloned()
-}
-
-pub fn is_within_any() -> bool {
-    !CURRENT.get().is_null()
-}
-
-/// Runs `work` in `span`, or outside any span if that is `None`.
-pub fn within<T>(span: Option<&Arc<Span>>, work: impl FnOnce() -> T) -> T {
-    struct Restore(*const Arc<Span>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            switch(self.0);
-        }
-    }
-    let _restore = Restore(switch(span.map_or(ptr::null(), ptr::from_ref)));
-    work()
-}
-
-pub fn detached<T>(work: impl FnOnce() -> T) -> T {
-    within(None, work)
-}
-
-/// Returns how often this thread has passed edges to a span. A change shows that some work ran an edge.
-pub fn collections() -> u64 {
-    COLLECTIONS.get()
-}
-
-/// Returns the span that was current before.
-fn switch(next: *const Arc<Span>) -> *const Arc<Span> {
-    // SAFETY: as in `current`.
-    if let (true, Some(span)) = (edges::pause(), unsafe { CURRENT.get().as_ref() }) {
-        span.collect_edges();
-        COLLECTIONS.set(COLLECTIONS.get() + 1);
-    }
-    // SAFETY: `within` borrows `next` for as long as it is current.
-    let counted = unsafe { next.as_ref() }.filter(|span| span.counts_edges() && span.is_open());
-    // SAFETY: `switch` is called again before that borrow ends, which replaces the recorder.
-    unsafe { compare::record(counted.and_then(|span| span.comparisons.as_deref())) };
-    if counted.is_some() {
-        edges::record();
-    }
-    CURRENT.replace(next)
 }

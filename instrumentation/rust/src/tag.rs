@@ -4,13 +4,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use crate::headers::Headers;
 
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
-static BAGGAGE: HeaderName = HeaderName::from_static("baggage");
-static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-static ACK: HeaderName = HeaderName::from_static("spanfuzz-ack");
+const BAGGAGE: &str = "baggage";
+const TRACEPARENT: &str = "traceparent";
+const ACK: &str = "spanfuzz-ack";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tag {
@@ -24,7 +24,7 @@ impl Tag {
     pub const COMPARISONS: u8 = 1;
     pub const PAYLOADS: u8 = 2;
 
-    pub fn read(headers: &HeaderMap) -> Option<Self> {
+    pub fn read(headers: &dyn Headers) -> Option<Self> {
         Self::find(baggage(headers))
     }
 
@@ -45,11 +45,11 @@ impl Tag {
     }
 
     /// Adds the tag to the headers, and keeps whatever a tracing library wrote there.
-    pub fn write(self, headers: &mut HeaderMap) {
+    pub fn write(self, headers: &mut dyn Headers) {
         let value = self.join(baggage(headers));
-        set(headers, &BAGGAGE, &value);
-        if !headers.contains_key(&TRACEPARENT) {
-            set(headers, &TRACEPARENT, format!("00-{}-00", self.ids()).as_bytes());
+        headers.set(BAGGAGE, &value);
+        if headers.value(TRACEPARENT, 0).is_none() {
+            headers.set(TRACEPARENT, format!("00-{}-00", self.ids()).as_bytes());
         }
     }
 
@@ -66,15 +66,16 @@ impl Tag {
     }
 }
 
-pub fn write_ack(headers: &mut HeaderMap, span: u64) {
+pub fn write_ack(headers: &mut dyn Headers, span: u64) {
     let digits: [u8; 16] = std::array::from_fn(|at| DIGITS[(span >> (60 - 4 * at)) as usize & 15]);
-    set(headers, &ACK, &digits);
+    headers.set(ACK, &digits);
 }
 
 /// Removes the acknowledgement from the headers, and returns its span ID, or 0 if there is none.
-pub fn take_ack(headers: &mut HeaderMap) -> u64 {
-    let value = headers.remove(&ACK).filter(|value| value.len() == 16);
-    value.and_then(|value| from_hex(value.as_bytes())).unwrap_or(0)
+pub fn take_ack(headers: &mut dyn Headers) -> u64 {
+    let span = headers.value(ACK, 0).filter(|value| value.len() == 16).and_then(from_hex);
+    headers.delete(ACK);
+    span.unwrap_or(0)
 }
 
 /// Returns an ID for a span or a call. IDs start from a random value, and are never 0.
@@ -84,8 +85,8 @@ pub fn new_id() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-fn baggage(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    headers.get_all(&BAGGAGE).into_iter().map(HeaderValue::as_bytes)
+fn baggage(headers: &dyn Headers) -> impl Iterator<Item = &[u8]> {
+    (0..).map_while(|skipped| headers.value(BAGGAGE, skipped))
 }
 
 fn members<'a>(baggage: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
@@ -94,13 +95,6 @@ fn members<'a>(baggage: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = 
 
 fn own_value(member: &[u8]) -> Option<&[u8]> {
     member.strip_prefix(b"spanfuzz")?.trim_ascii_start().strip_prefix(b"=")
-}
-
-fn set(headers: &mut HeaderMap, name: &HeaderName, value: &[u8]) {
-    if let Ok(value) = HeaderValue::from_bytes(value) {
-        // `insert` would panic if the map were full.
-        let _ = headers.try_insert(name, value);
-    }
 }
 
 fn from_hex(digits: &[u8]) -> Option<u64> {
@@ -123,6 +117,8 @@ fn from_hex(digits: &[u8]) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use http::{HeaderMap, HeaderValue};
+
     use super::*;
 
     const MEMBER: &str = "spanfuzz=0123456789abcdeffedcba9876543210-00000000000000c1-80";
@@ -131,7 +127,9 @@ mod tests {
     fn baggage(values: &[&str]) -> HeaderMap {
         values
             .iter()
-            .map(|value| (BAGGAGE.clone(), HeaderValue::from_bytes(value.as_bytes()).unwrap()))
+            .map(|value| {
+                (http::HeaderName::from_static(BAGGAGE), HeaderValue::from_bytes(value.as_bytes()).unwrap())
+            })
             .collect()
     }
 

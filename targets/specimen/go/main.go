@@ -24,6 +24,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	startWorkers()
 	for path, handler := range map[string]http.HandlerFunc{
 		"/ok":      func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") },
 		"/branch":  func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, branchWork(number(r, 0))) },
@@ -32,6 +33,9 @@ func main() {
 		"/panic":   func(http.ResponseWriter, *http.Request) { panicWork() },
 		"/fail":    fail,
 		"/spawn":   spawn,
+		"/queue":   queue,
+		"/tables":  tables,
+		"/stray":   stray,
 		"/late":    late,
 		"/forever": forever,
 		"/call":    call,

@@ -33,7 +33,8 @@ pub fn command(
 ) -> Result<Command, Error> {
     let toolchain = arguments.first().filter(|word| word.as_encoded_bytes().starts_with(b"+"));
     check_version(program, toolchain)?;
-    let sources = unpack()?.join("wrapper");
+    let agent = unpack()?;
+    let sources = agent.join("wrapper");
     let mut digest = DefaultHasher::new();
     hash_folder(&sources, &mut digest).map_err(|source| Error::Cache { path: sources.clone(), source })?;
     let wrapper = sources.with_file_name(format!("../rustc-{:016x}/spanfuzz-rustc", digest.finish()));
@@ -42,7 +43,7 @@ pub fn command(
     }
     let wrapper = wrapper.canonicalize().map_err(|source| Error::Cache { path: wrapper, source })?;
 
-    // The wrapper itself tells cargo about SPANFUZZ_EXCLUDE, which only affects crates that it has seen.
+    // The wrapper itself tells cargo about SPANFUZZ_EXCLUDE and the agent's sources, which only affect crates that it has seen.
     variable("SPANFUZZ_INCLUDE").unwrap_or_default().hash(&mut digest);
     let base = variable("CARGO_BUILD_BUILD_DIR")
         .or_else(|| target_dir(arguments))
@@ -50,6 +51,7 @@ pub fn command(
         .unwrap_or_else(|| "{workspace-root}/target".into());
     let mut cargo = Command::new(program);
     cargo.args(arguments).env("RUSTC_WRAPPER", &wrapper).env("RUSTC_WORKSPACE_WRAPPER", &wrapper);
+    cargo.env("SPANFUZZ_AGENT_SOURCES", agent);
     cargo.env("CARGO_BUILD_BUILD_DIR", Path::new(&base).join(format!("spanfuzz/{:016x}", digest.finish())));
     Ok(cargo)
 }

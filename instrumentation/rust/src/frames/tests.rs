@@ -30,6 +30,8 @@ fn writes_the_golden_frames() {
     assert_eq!(golden("keys"), written(|out| out.keys(&[(5, &add), (300, &size)])));
     let size = Key { implicit: true, ..size };
     assert_eq!(golden("keys-implicit"), written(|out| out.keys(&[(5, &add), (300, &size)])));
+    let gap = Gap { kind: 1, name: "pool", count: 300, advice: "fix" };
+    assert_eq!(golden("health"), written(|out| out.health(&[gap])));
     assert_eq!(golden("total"), written(|out| out.total(&[5, 300])));
 }
 
@@ -93,7 +95,10 @@ fn reads_the_golden_commands() {
     assert_eq!(read("subscribe"), subscribe);
     assert_eq!(read("subscribe-extended"), subscribe);
     assert_eq!(read("sync"), Command::Sync { serial: 300 });
-    assert_eq!(read("describe"), Command::Describe { constants: true, keys: true, total: false });
+    assert_eq!(
+        read("describe"),
+        Command::Describe { constants: true, keys: true, total: false, health: false }
+    );
     assert_eq!(
         read("expect"),
         Command::Expect { digest: 0x71521fa7f169d891, serial: 0xfedcba9876543210, flags: 1 }

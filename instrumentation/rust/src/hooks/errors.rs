@@ -2,11 +2,11 @@
 
 use std::backtrace::Backtrace;
 
-use crate::span;
+use crate::scope;
 
 #[unsafe(no_mangle)]
 fn spanfuzz_error_status(status: u16) {
-    if let Some(span) = span::current() {
+    if let Some(span) = scope::current_span() {
         span.note_error_status(status, Backtrace::force_capture);
     }
 }

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display, Write};
 
 use crate::frames::{Log, MAX_MESSAGE, cut};
-use crate::span;
+use crate::scope;
 
 #[unsafe(no_mangle)]
 fn spanfuzz_log(message: &dyn Display, file: &str, line: u32) {
-    if let Some(span) = span::current() {
+    if let Some(span) = scope::current_span() {
         span.add_log(|| {
             let mut text = Bounded(String::new());
             let _ = write!(text, "{message}");

@@ -6,7 +6,7 @@ use std::pin::pin;
 use crate::frames::{Call, MAX_MESSAGE, Payload, cut};
 use crate::hooks::handler::{self, Handler};
 use crate::link::Links;
-use crate::span;
+use crate::scope;
 use crate::tag::{self, Tag};
 
 const PROTOCOL: &str = "mqtt";
@@ -64,7 +64,7 @@ impl Delivery {
 /// The call is recorded when the client accepts the message, since a publisher gets no response.
 #[unsafe(no_mangle)]
 fn spanfuzz_publish(topic: &[u8], user_properties: &mut Vec<(String, String)>) {
-    let Some(span) = span::current() else { return };
+    let Some(span) = scope::current_span() else { return };
     let Some(mut tag) = span.tag else { return };
     if span.has_subscriber() {
         tag.call = tag::new_id();

@@ -3,18 +3,24 @@
 use std::any::Any;
 use std::backtrace::Backtrace;
 use std::panic;
+use std::sync::Once;
 
 use crate::frames::{MAX_MESSAGE, MAX_STACK, Panic, cut};
-use crate::span;
+use crate::scope;
 
+/// This waits for the first request, so that it wraps the hook that the service sets as it starts.
 pub fn install() {
+    static INSTALLED: Once = Once::new();
     // Setting a hook during a panic would abort the process.
-    if std::thread::panicking() {
-        return;
+    if !std::thread::panicking() {
+        INSTALLED.call_once(wrap_hook);
     }
+}
+
+fn wrap_hook() {
     let earlier = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        if let Some(span) = span::current() {
+        if let Some(span) = scope::current_span() {
             span.add_panic(|| {
                 let place = info.location().map(|place| format!("panicked at {place}\n")).unwrap_or_default();
                 describe(info.payload(), place + below_panic(&Backtrace::force_capture().to_string()))

@@ -9,7 +9,7 @@ pub enum Session {}
 
 impl Identity {
     pub fn load(_: &str, _: &str) -> Result<Self, String> {
-        Err("SPANFUZZ_TLS_CERT is set, but this build has no TLS; add features = [\"tls\"] to spanfuzz-agent"
+        Err("SPANFUZZ_TLS_CERT is set, but this build has no TLS; add spanfuzz-agent with the feature `tls`, as docs/rust.md shows"
             .into())
     }
 

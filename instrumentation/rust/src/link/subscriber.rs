@@ -10,6 +10,7 @@ use super::Settings;
 use super::expected::Expected;
 use super::wire::Wire;
 use crate::frames::{Frames, Report};
+use crate::health::Health;
 use crate::keys::Table;
 use crate::{constants, lock};
 
@@ -95,6 +96,11 @@ impl Subscriber {
         let mut frames = Frames::default();
         constants::describe(&self.table.constants, &mut frames);
         self.respond(|queue| queue.frames.0.extend(frames.0));
+    }
+
+    pub fn describe_health(&self, told: &mut Health) {
+        let gaps = told.take(self.table);
+        self.respond(|queue| queue.frames.health(&gaps));
     }
 
     pub fn describe_keys(&self) {

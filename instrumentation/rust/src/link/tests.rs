@@ -141,7 +141,7 @@ fn a_held_span_reports_again_when_released_or_overdue() {
         span.end_handler(200);
         hold.take_if(|_| let_go);
         assert_eq!([(); 2].map(|()| next_frame(&mut stream).unwrap()[FLAGS]), [1, 2]);
-        assert!(crate::span::within(Some(&span), crate::span::current).is_none());
+        assert!(!span.is_open());
         drop(hold);
         assert_eq!(sync(&mut stream).len(), 1);
     }

@@ -1,4 +1,4 @@
-//! Grafted into http and axum-core: the agent sees where a response gets a 5xx status.
+//! Grafted into http, axum-core and actix-http: the agent sees where a response gets a 5xx status.
 
 unsafe extern "Rust" {
     fn spanfuzz_error_status(status: u16);

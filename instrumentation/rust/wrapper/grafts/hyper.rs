@@ -1,7 +1,13 @@
-//! Grafted into hyper: the agent sees a served request's body as the service reads it.
+//! Grafted into hyper: its servers run each request in the agent, which also sees the body as the service reads it.
 
-use bytes::Bytes;
+mod headers;
+mod http_headers;
+mod http_server;
+mod served;
 
+use bytes::{Buf, Bytes};
+
+pub(crate) use self::http_server::{ServerBody, ServerFuture, serve};
 use crate::body::{Frame, Incoming};
 
 unsafe extern "Rust" {

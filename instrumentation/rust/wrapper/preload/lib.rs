@@ -3,7 +3,7 @@
 //! rustc cannot load a custom pass, and SanitizerCoverage does not see string comparisons. But the last thing that
 //! rustc does to a module before LLVM's passes is to finalise its debug information, by a call into the shared LLVM
 //! library. This library intercepts that call. It only adds calls, never blocks, so the guards stay as the survey saw
-//! them. It also removes the unneeded [`probes`].
+//! them. It also makes the [`probes`] cheap.
 
 mod llvm;
 mod probes;

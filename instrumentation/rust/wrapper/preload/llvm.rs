@@ -14,6 +14,7 @@ pub const SWITCH: u32 = 3;
 pub const INVOKE: u32 = 5;
 pub const UNREACHABLE: u32 = 7;
 pub const ADD: u32 = 8;
+pub const STORE: u32 = 28;
 pub const ZERO_EXTEND: u32 = 31;
 pub const COMPARE_INTEGERS: u32 = 42;
 pub const COMPARE_FLOATS: u32 = 43;
@@ -75,6 +76,10 @@ look_up! {
     LLVMCreateEnumAttribute(context: Ref, kind: u32, value: u64) -> Ref;
     LLVMAddAttributeAtIndex(function: Ref, index: u32, attribute: Ref);
     LLVMInstructionEraseFromParent(instruction: Ref);
+    LLVMSetOperand(user: Ref, index: u32, value: Ref);
+    LLVMGetMDKindIDInContext(context: Ref, name: *const u8, length: u32) -> u32;
+    LLVMGetMetadata(instruction: Ref, kind: u32) -> Ref;
+    LLVMSetMetadata(instruction: Ref, kind: u32, node: Ref);
 
     LLVMGetNamedFunction(module: Ref, name: *const c_char) -> Ref;
     LLVMGetFirstFunction(module: Ref) -> Ref;

@@ -1,6 +1,6 @@
 //! Adds an object file to a crate, so that the object is linked wherever the crate is.
 //!
-//! It holds the crate's keys and constants, and an empty weak definition of each of the agent's entry points, so
+//! It holds the crate's [`Sections`], and an empty weak definition of each of the agent's entry points, so
 //! that a program without the agent still links.
 
 use std::path::Path;
@@ -10,12 +10,22 @@ use crate::Invocation;
 
 const SOURCE: &str = include_str!("../grafts/attachment.rs");
 
-pub fn attach(rustc: &mut Invocation, scratch: &Path, keys: &str, constants: &[u8]) -> io::Result<()> {
+/// What the agent reads from the program's own file. Each is a list of lines.
+#[derive(Default)]
+pub struct Sections<'a> {
+    pub keys: &'a str,
+    pub constants: &'a [u8],
+    pub health: &'a str,
+}
+
+pub fn attach(rustc: &mut Invocation, scratch: &Path, sections: &Sections) -> io::Result<()> {
+    let Sections { keys, constants, health } = sections;
     let name = format!("spanfuzz_{}_{}", rustc.unit(), keys.len());
     fs::write(scratch.join("keys"), keys)?;
     fs::write(scratch.join("constants"), constants)?;
+    fs::write(scratch.join("health"), health)?;
     fs::write(scratch.join("attachment.rs"), SOURCE)?;
-    let mut assemble = rustc.bare_command();
+    let mut assemble = rustc.bare().command();
     assemble.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "--crate-name", &name, "--out-dir"]);
     assemble.arg(scratch).arg(scratch.join("attachment.rs")).env("SPANFUZZ_SCRATCH", scratch);
     let output = assemble.output()?;

@@ -1,95 +1,178 @@
 //! Adds hooks to libraries that offer none, by compiling an edited copy of their source.
 //!
 //! A graft is one extra module from `grafts/`, plus a few small edits that call it. The library's own files are never
-//! modified.
+//! modified. A hook that does not fit is left out, and the program tells `spanfuzz doctor` about it.
 
 mod recipes;
+mod unhooked;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::{env, fs, io};
 
-use recipes::{RECIPES, Recipe};
+use recipes::{Hook, RECIPES, Recipe, SHARED};
 
-use crate::{Invocation, attachment};
+use crate::Invocation;
+use crate::attachment::{self, Sections};
 
-impl Recipe {
-    fn is_for(&self, library: &str) -> bool {
-        let part = |name| env::var(name).ok().and_then(|digits| digits.parse().ok()).unwrap_or(0);
-        self.library == library
-            && ["CARGO_PKG_VERSION_MAJOR", "CARGO_PKG_VERSION_MINOR"].map(part) >= self.oldest
+/// The kinds of the protocol's Health frame.
+const NO_HOOK: u8 = 2;
+const MISFIT: u8 = 3;
+
+/// The new text of each changed file.
+type Edited = HashMap<&'static str, String>;
+
+/// A dependency that is being compiled.
+pub struct Library {
+    folder: PathBuf,
+    /// The package's name and version.
+    title: String,
+    /// The major, minor and patch version.
+    version: [u32; 3],
+}
+
+impl Library {
+    /// Reads the variables that cargo sets for rustc.
+    pub fn from_environment() -> Self {
+        let variable = |name: &str| env::var(name).unwrap_or_default();
+        let part = |name| variable(&format!("CARGO_PKG_VERSION_{name}")).parse().unwrap_or(0);
+        Self {
+            folder: variable("CARGO_MANIFEST_DIR").into(),
+            title: format!("{} {}", variable("CARGO_PKG_NAME"), variable("CARGO_PKG_VERSION")),
+            version: ["MAJOR", "MINOR", "PATCH"].map(part),
+        }
     }
 
-    /// Returns the new text of each changed file, or `None` if any edit does not apply.
-    fn edit(&self, package: &Path) -> Option<HashMap<&'static str, String>> {
-        let mut edited = HashMap::new();
-        for (file, choices) in self.edits {
-            let text = edited.remove(file).or_else(|| fs::read_to_string(package.join(file)).ok())?;
+    /// Calls `compile` with `rustc`, pointed at an edited copy if this is a library to hook.
+    pub fn compile(
+        &self,
+        rustc: &Invocation,
+        mut compile: impl FnMut(&Invocation) -> io::Result<ExitStatus>,
+    ) -> io::Result<ExitStatus> {
+        if unhooked::is_server(rustc, self.version) {
+            let line = format!("{NO_HOOK}\t{}\t{}\n", self.title, unhooked::ADVICE);
+            return with_health(rustc, &line, compile);
+        }
+        let Some(recipe) = RECIPES.iter().find(|recipe| recipe.library == rustc.crate_name()) else {
+            return compile(rustc);
+        };
+        let hooks: Vec<_> = recipe.hooks.iter().filter(|hook| self.version >= hook.oldest).collect();
+        let mut edited = Edited::new();
+        let mut misfits = Vec::new();
+        for hook in &hooks {
+            match self.edit(hook, edited.clone()) {
+                Some(more) => edited = more,
+                None => misfits.push(*hook),
+            }
+        }
+
+        if !edited.is_empty() {
+            let status = self.compile_copy(rustc, recipe, &edited, &self.health(&misfits), &mut compile)?;
+            if status.success() {
+                self.warn(&misfits);
+                return Ok(status);
+            }
+        }
+        let status = with_health(rustc, &self.health(&hooks), compile)?;
+        if status.success() {
+            self.warn(&hooks);
+            if !edited.is_empty() {
+                eprintln!("  The errors above came from the hook. The library is built without it.");
+            }
+        }
+        Ok(status)
+    }
+
+    /// Adds the hook's edits, or returns `None` if any of them does not apply.
+    fn edit(&self, hook: &Hook, mut edited: Edited) -> Option<Edited> {
+        for (file, choices) in hook.edits {
+            let text = edited.remove(file).or_else(|| fs::read_to_string(self.folder.join(file)).ok())?;
             let (old, new) = choices.iter().find(|(old, _)| text.contains(old))?;
             edited.insert(*file, text.replace(old, &new.replace('…', old)));
         }
         Some(edited)
     }
 
-    fn warn_of_misfit(&self) {
-        let [package, version] = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(env::var);
-        let package = package.unwrap_or_default();
-        let version = version.unwrap_or_default();
-        eprintln!("warning: spanfuzz cannot hook {package} {version}, and will miss its {}", self.purpose);
-    }
-}
-
-/// An edited copy of a library, which exists only while it is compiled.
-pub struct Graft {
-    recipe: &'static Recipe,
-    original: PathBuf,
-    copy: PathBuf,
-}
-
-impl Graft {
-    /// Points `rustc` at an edited copy of `package`, if that is a library to hook.
-    pub fn apply(rustc: &mut Invocation, package: &Path) -> io::Result<Option<Self>> {
-        let Some(recipe) = RECIPES.iter().find(|recipe| recipe.is_for(rustc.crate_name())) else {
-            return Ok(None);
-        };
-        let Some(edited) = recipe.edit(package) else {
-            recipe.warn_of_misfit();
-            return Ok(None);
-        };
-
-        let copy = rustc.scratch("graft")?;
-        copy_folder(package, &copy)?;
-        for (file, text) in edited.iter() {
+    /// The copy exists only while it is compiled.
+    fn compile_copy(
+        &self,
+        original: &Invocation,
+        recipe: &Recipe,
+        edited: &Edited,
+        health: &str,
+        compile: impl FnOnce(&Invocation) -> io::Result<ExitStatus>,
+    ) -> io::Result<ExitStatus> {
+        let copy = original.scratch("graft")?;
+        copy_folder(&self.folder, &copy)?;
+        for (file, text) in edited {
             fs::write(copy.join(file), text)?;
         }
-        fs::write(copy.join("src/spanfuzz.rs"), recipe.module)?;
+        let modules = copy.join("src/spanfuzz");
+        let added = || SHARED.into_iter().chain([("mod.rs", recipe.module)]);
+        fs::create_dir(&modules)?;
+        for (name, text) in added() {
+            fs::write(modules.join(name), text)?;
+        }
+        // The module is public, because a library's macros expand in other crates.
         let root = copy.join("src/lib.rs");
-        fs::write(&root, fs::read_to_string(&root)? + "\nmod spanfuzz;\n")?;
+        fs::write(&root, fs::read_to_string(&root)? + "\n#[doc(hidden)]\npub mod spanfuzz;\n")?;
 
+        let mut rustc = original.clone();
         *rustc.root_file().ok_or(io::ErrorKind::NotFound)? = root.display().to_string();
-        rustc.add("--remap-path-prefix", format!("{}={}", copy.display(), package.display()));
+        rustc.add("--remap-path-prefix", format!("{}={}", copy.display(), self.folder.display()));
         rustc.remove("--cap-lints");
         rustc.add("--cap-lints", "allow");
-        attachment::attach(rustc, &copy, "", &[])?;
-        Ok(Some(Self { recipe, original: package.to_owned(), copy }))
-    }
+        attachment::attach(&mut rustc, &copy, &Sections { health, ..Sections::default() })?;
+        let status = compile(&rustc)?;
 
-    /// Removes a copy that fails to compile although the original library compiles.
-    pub fn give_up(self) -> io::Result<()> {
-        self.recipe.warn_of_misfit();
-        eprintln!("  The errors above came from the hook. The library is built without it.");
-        fs::remove_dir_all(self.copy)
-    }
-
-    /// Removes the copy, and makes cargo watch the original files instead.
-    pub fn finish(self, rustc: &Invocation) -> io::Result<()> {
-        let [copy, original] =
-            [&self.copy, &self.original].map(|path| path.display().to_string().replace(' ', "\\ "));
-        rustc.edit_dep_info(|text| {
-            text.replace(&copy, &original).replace("/src/spanfuzz.rs", "/src/lib.rs")
+        // Cargo must watch the original files instead.
+        let [from, to] = [&copy, &self.folder].map(|path| path.display().to_string().replace(' ', "\\ "));
+        original.edit_dep_info(|text| {
+            let without =
+                |text: String, (name, _)| text.replace(&format!("/src/spanfuzz/{name}"), "/src/lib.rs");
+            added().fold(text.replace(&from, &to), without)
         })?;
-        fs::remove_dir_all(self.copy)
+        fs::remove_dir_all(copy)?;
+        Ok(status)
     }
+
+    fn warn(&self, misfits: &[&Hook]) {
+        for hook in misfits {
+            eprintln!("warning: spanfuzz cannot hook {}, and will miss its {}", self.title, hook.purpose);
+        }
+    }
+
+    /// Returns the line that the agent reports about these hooks, if there are any.
+    fn health(&self, misfits: &[&Hook]) -> String {
+        if misfits.is_empty() {
+            return String::new();
+        }
+        let purposes: Vec<_> = misfits.iter().map(|hook| hook.purpose).collect();
+        format!(
+            "{MISFIT}\t{}\tThe agent misses this library's {}. Upgrade spanfuzz, or use `cargo update --precise` to \
+             choose a version that docs/versions.md lists.\n",
+            self.title,
+            purposes.join(", and its "),
+        )
+    }
+}
+
+/// Compiles the library as it is, with lines for the agent's Health frame.
+fn with_health(
+    rustc: &Invocation,
+    health: &str,
+    compile: impl FnOnce(&Invocation) -> io::Result<ExitStatus>,
+) -> io::Result<ExitStatus> {
+    if health.is_empty() {
+        return compile(rustc);
+    }
+    let scratch = rustc.scratch("health")?;
+    let mut rustc = rustc.clone();
+    attachment::attach(&mut rustc, &scratch, &Sections { health, ..Sections::default() })?;
+    let status = compile(&rustc)?;
+    fs::remove_dir_all(scratch)?;
+    Ok(status)
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

@@ -56,6 +56,27 @@ impl Invocation {
         self.values("--crate-name").last().unwrap_or_default()
     }
 
+    /// Returns whether this links a program, which may be a test.
+    pub fn links_program(&self) -> bool {
+        self.values("--crate-type").all(|kind| kind == "bin")
+    }
+
+    pub(crate) fn has_feature(&self, feature: &str) -> bool {
+        self.values("--cfg").any(|value| value == format!("feature=\"{feature}\""))
+    }
+
+    /// Returns the files of the crate's direct dependencies.
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = &Path> {
+        self.values("--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)))
+    }
+
+    /// Returns the file that this writes if it compiles a library.
+    pub(crate) fn rlib(&self) -> io::Result<PathBuf> {
+        let name =
+            format!("lib{}{}.rlib", self.crate_name(), self.codegen("extra-filename").unwrap_or_default());
+        std::path::absolute(self.out_dir().join(name))
+    }
+
     /// Returns a name for this compilation that is unique within the binary.
     pub(crate) fn unit(&self) -> String {
         let mut digest = DefaultHasher::new();
@@ -70,11 +91,18 @@ impl Invocation {
     }
 
     /// Edits the dependency list that rustc has written and cargo will read.
-    pub fn edit_dep_info(&self, edit: impl FnOnce(String) -> String) -> io::Result<()> {
+    pub(crate) fn edit_dep_info(&self, edit: impl FnOnce(String) -> String) -> io::Result<()> {
         let name = format!("{}{}.d", self.crate_name(), self.codegen("extra-filename").unwrap_or_default());
         let file = self.out_dir().join(name);
         // The file does not exist if the compilation failed.
         fs::read_to_string(&file).map_or(Ok(()), |text| fs::write(&file, edit(text)))
+    }
+
+    /// Makes cargo build the crate again when this variable changes.
+    pub fn depend_on_variable(&self, name: &str) -> io::Result<()> {
+        let escaped = |value: String| value.replace('\\', "\\\\").replace('\n', "\\n");
+        let value = std::env::var(name).map(|value| format!("={}", escaped(value))).unwrap_or_default();
+        self.edit_dep_info(|text| format!("{text}\n# env-dep:{name}{value}\n"))
     }
 
     /// Creates an empty folder beside the output.
@@ -141,11 +169,11 @@ impl Invocation {
         command
     }
 
-    /// Returns a command with the same compiler and target, and no other arguments.
-    pub(crate) fn bare_command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(self.values("--target").flat_map(|target| ["--target", target]));
-        command
+    /// Returns a run of the same compiler for the same target, with no other arguments.
+    pub(crate) fn bare(&self) -> Self {
+        let arguments =
+            self.values("--target").flat_map(|target| ["--target".into(), target.into()]).collect();
+        Self { program: self.program.clone(), arguments, has_unstable_options: false }
     }
 }
 

@@ -8,8 +8,9 @@
 //!    that [`compare`] picks, and then optimises. [`preload`] hooks into rustc to do that.
 //!
 //! The keys are stored in a section of the binary, each with the symbol of its function, and the
-//! [`constants`] in another.
+//! [`constants`] in another. [`graft`] adds hooks to libraries, and [`agent`] links the agent that they call.
 
+mod agent;
 mod attachment;
 mod compare;
 mod constants;
@@ -21,7 +22,8 @@ mod preload;
 mod probes;
 mod sources;
 
-pub use graft::Graft;
+pub use agent::Agent;
+pub use graft::Library;
 pub use invocation::Invocation;
 pub use probes::compile;
 pub use sources::{Selection, Sources};

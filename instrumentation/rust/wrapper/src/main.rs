@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::{env, io};
 
-use spanfuzz_rustc::{Graft, Invocation, Selection, Sources};
+use spanfuzz_rustc::{Agent, Invocation, Library, Selection, Sources};
 
 fn main() -> ExitCode {
     match run() {
@@ -40,12 +40,6 @@ fn run() -> io::Result<ExitStatus> {
         rustc.set_codegen("strip", "debuginfo");
     }
 
-    // A linker that has seen a weak stub will not load an object just to replace it. So the agent is compiled to a
-    // single object, which is linked as a whole.
-    if rustc.crate_name() == "spanfuzz_agent" {
-        rustc.set_codegen("codegen-units", 1);
-    }
-
     let setting = |name| env::var(name).unwrap_or_default();
     let package = setting("CARGO_PKG_NAME");
     let folder = PathBuf::from(setting("CARGO_MANIFEST_DIR"));
@@ -57,6 +51,7 @@ fn run() -> io::Result<ExitStatus> {
     let is_probed = is_candidate && !selection.excludes(&[&package, &name]);
     let mut sources = Sources::new(env::current_dir()?, selection);
     sources.add_package(&folder, &package, &name, is_member);
+    let uses_agent = Agent::new(setting(Agent::VARIABLE).into()).provide(&mut rustc, is_member)?;
     let mut compile = |rustc: &Invocation| {
         if is_probed {
             spanfuzz_rustc::compile(rustc.clone(), &mut sources)
@@ -65,23 +60,13 @@ fn run() -> io::Result<ExitStatus> {
         }
     };
 
-    let mut grafted = rustc.clone();
-    let graft = if !is_member { Graft::apply(&mut grafted, &folder)? } else { None };
-    let mut status = compile(&grafted)?;
-    match graft {
-        Some(graft) if status.success() => graft.finish(&rustc)?,
-        Some(graft) => {
-            status = compile(&rustc)?;
-            if status.success() { graft.give_up()? } else { graft.finish(&rustc)? }
-        }
-        None => {}
-    }
+    let status =
+        if is_member { compile(&rustc)? } else { Library::from_environment().compile(&rustc, compile)? };
     if is_candidate {
-        // This is how cargo learns to build the crate again when the variable changes.
-        let escaped = |value: String| value.replace('\\', "\\\\").replace('\n', "\\n");
-        let value =
-            env::var("SPANFUZZ_EXCLUDE").map(|value| format!("={}", escaped(value))).unwrap_or_default();
-        rustc.edit_dep_info(|text| format!("{text}\n# env-dep:SPANFUZZ_EXCLUDE{value}\n"))?;
+        rustc.depend_on_variable("SPANFUZZ_EXCLUDE")?;
+    }
+    if uses_agent {
+        rustc.depend_on_variable(Agent::VARIABLE)?;
     }
     Ok(status)
 }

@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::{fs, io};
 
+use crate::attachment::{self, Sections};
 use crate::edges::{Edge, Picker};
 use crate::ir::{Function, Module};
-use crate::{Invocation, Sources, attachment, compare, constants, preload};
+use crate::{Invocation, Sources, compare, constants, preload};
 
 const COVERAGE: [&str; 4] = [
     "-sanitizer-coverage-level=3",
@@ -36,7 +37,9 @@ pub fn compile(mut rustc: Invocation, sources: &mut Sources) -> io::Result<ExitS
             let plan = plan(&Module::parse(&text), sources);
             drop(text);
             follow(&plan, &mut rustc, &scratch)?;
-            attachment::attach(&mut rustc, &scratch, &plan.keys, &read_constants(&scratch, sources))?;
+            let constants = read_constants(&scratch, sources);
+            let sections = Sections { keys: &plan.keys, constants: &constants, health: "" };
+            attachment::attach(&mut rustc, &scratch, &sections)?;
             run_with_comparisons(&rustc, &plan.comparisons, &scratch)?
         }
         // Most likely the code does not compile, and the user should see rustc's own message.
@@ -133,14 +136,15 @@ fn follow(plan: &Plan, rustc: &mut Invocation, scratch: &Path) -> io::Result<()>
     let exempt = scratch.join("exempt.csv");
     fs::write(&exempt, &plan.exempt)?;
     rustc.add("-C", format!("llvm-args=-forceattrs-csv-path={}", without_spaces(&exempt)?));
-    // While the process has no open span, a probe is then only a branch that is not taken.
-    rustc.add("-C", "llvm-args=-sanitizer-coverage-gated-trace-callbacks");
+    // LLVM then keeps a second copy of a loop, without probes, for a thread that is not recording.
+    rustc.add("-C", "llvm-args=-enable-nontrivial-unswitch");
+    rustc.add("-C", "llvm-args=-unswitch-threshold=600");
     let level = rustc.codegen("opt-level").unwrap_or("0").to_owned();
     rustc.add("-C", format!("passes=forceattrs sancov-module default<O{level}>"));
     Ok(())
 }
 
-/// If rustc does not load the preloaded library, the crate still gets edges, but no comparisons.
+/// If rustc does not load the preloaded library, the crate gets slower probes, and no comparisons.
 fn run_with_comparisons(rustc: &Invocation, plan: &str, scratch: &Path) -> io::Result<ExitStatus> {
     let mut command = rustc.command();
     let file = scratch.join("comparisons");

@@ -1,5 +1,7 @@
 //! Prices a basket. It keeps no state, and answers 400 to anything that it cannot price.
 
+mod compute;
+
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -41,7 +43,12 @@ struct Refusal {
 
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
-    let app = Router::new().route("/quotes", post(quote)).layer(spanfuzz_agent::layer());
+    let app = Router::new()
+        .route("/quotes", post(quote))
+        .route("/parse", post(compute::parse))
+        .route("/sort", post(compute::sort))
+        .route("/distance", post(compute::distance))
+        .route("/wait", post(compute::wait));
     let address = std::env::var("LISTEN").unwrap_or_else(|_| "127.0.0.1:8080".into());
     let listener = tokio::net::TcpListener::bind(address).await?;
     println!("listening on {}", listener.local_addr()?);

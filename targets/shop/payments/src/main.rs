@@ -36,8 +36,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let app = Router::new()
         .route("/charges/{order}", put(charge::create).get(charge::statement))
         .route("/charges/{order}/refunds", post(charge::refund))
-        .with_state(charge::Ledger::default())
-        .layer(spanfuzz_agent::layer());
+        .with_state(charge::Ledger::default());
 
     let address = std::env::var("LISTEN").unwrap_or_else(|_| "127.0.0.1:8082".into());
     let listener = tokio::net::TcpListener::bind(address).await?;

@@ -1,5 +1,7 @@
 //! The Rust specimen of `instrumentation/protocol/conformance.md`.
 
+mod workers;
+
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -41,11 +43,15 @@ struct Parcel {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    workers::start();
     let app = Router::new()
         .route("/ok", get(async || "ok"))
         .route("/branch", get(async |query: Query<Parameters>| branch_work(query.n.unwrap_or(0))))
         .route("/loop", get(async |query: Query<Parameters>| loop_work(query.n.unwrap_or(0))))
         .route("/spawn", get(spawn))
+        .route("/queue", get(queue))
+        .route("/tables", get(tables))
+        .route("/stray", get(workers::stray))
         .route("/late", get(late))
         .route("/forever", get(forever))
         .route("/call", get(call))
@@ -59,8 +65,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/decode", get(decode))
         .route("/relay", get(relay))
         .route("/echo", post(async |body: String| ([(CONTENT_TYPE, "application/json")], body)))
-        .with_state(reqwest::Client::builder().no_proxy().build()?)
-        .layer(spanfuzz_agent::layer());
+        .with_state(reqwest::Client::builder().no_proxy().build()?);
 
     let address = std::env::var("LISTEN").unwrap_or_else(|_| "127.0.0.1:8080".into());
     let listener = tokio::net::TcpListener::bind(address).await?;
@@ -74,6 +79,17 @@ async fn spawn(Query(query): Query<Parameters>) -> &'static str {
         branch_work(query.n.unwrap_or(0))
     });
     task.await.unwrap_or("the task failed")
+}
+
+async fn queue(Query(query): Query<Parameters>) {
+    workers::in_worker(move || branch_work(query.n.unwrap_or(0))).await;
+}
+
+async fn tables(Query(query): Query<Parameters>) -> StatusCode {
+    match workers::in_worker(move || workers::table_work(query.s.as_bytes())).await {
+        Some(false) => StatusCode::OK,
+        Some(true) | None => StatusCode::INTERNAL_SERVER_ERROR,
+    }
 }
 
 async fn late() {

@@ -1,7 +1,9 @@
 //! The Rust agent in an optimised build of `instrumentation/rust/testdata/service`, observed over its connection.
 
+mod actix;
 mod on_request;
 mod protocols;
+mod queues;
 mod service;
 
 use std::collections::BTreeSet;

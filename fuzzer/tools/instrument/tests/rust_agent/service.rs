@@ -7,12 +7,15 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use spanfuzz_agents::frame::{self, Frame, Report};
 use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_observation::EdgeKey;
 
 pub const PREFIX: u64 = 7;
+/// This is less than the linger time, so a span that is held for too long fails its test.
+const PATIENCE: Duration = Duration::from_secs(40);
 
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| build("service", "release"));
 
@@ -61,6 +64,7 @@ impl Service {
         let mut process = command.spawn().unwrap();
         let mut link = TcpStream::connect(last_word(process.stderr.as_mut().unwrap())).unwrap();
         let address = last_word(process.stdout.as_mut().unwrap());
+        link.set_read_timeout(Some(PATIENCE)).unwrap();
         link.write_all(&[frame::PREAMBLE, &frame::subscribe(PREFIX, "", 60_000)].concat()).unwrap();
         link.read_exact(&mut [0; frame::PREAMBLE.len()]).unwrap();
         let mut service = Self { process, address, link, keys: HashMap::new(), implicit: Vec::new() };
@@ -130,7 +134,7 @@ impl Service {
         let mut edges = BTreeMap::new();
         for (index, hits) in self.send(path).into_iter().flat_map(|report| report.edges) {
             let EdgeKey { file, function, line, column, ordinal } = &self.keys[&index];
-            assert_eq!(file, "src/main.rs");
+            assert!(file.starts_with("src/"), "{file}");
             *edges.entry(format!("{function} {line}:{column}#{ordinal}")).or_default() += hits;
         }
         edges
@@ -148,7 +152,7 @@ impl Drop for Service {
     }
 }
 
-fn last_word(output: impl Read) -> String {
+pub fn last_word(output: impl Read) -> String {
     let line = BufReader::new(output).lines().next().unwrap().unwrap();
     assert!(line.contains("listen"), "{line}");
     line.rsplit(' ').next().unwrap().into()

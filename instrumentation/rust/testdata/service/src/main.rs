@@ -25,12 +25,11 @@ static CLIENT: LazyLock<Client<HttpConnector, Empty<Bytes>>> =
 async fn main() -> std::io::Result<()> {
     tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
     log::set_max_level(log::LevelFilter::Info);
-    let agent = spanfuzz_agent::layer();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("listening on {}", listener.local_addr()?);
     loop {
         let stream = TokioIo::new(listener.accept().await?.0);
-        tokio::spawn(http1::Builder::new().serve_connection(stream, agent.wrap(service_fn(handle))));
+        tokio::spawn(http1::Builder::new().serve_connection(stream, service_fn(handle)));
     }
 }
 

@@ -22,13 +22,13 @@ type Answer<T> = Pin<Box<dyn Future<Output = Result<Response<T>, Status>> + Send
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let back = TcpListener::bind("127.0.0.1:0").await?;
     let channel = Channel::from_shared(format!("http://{}", back.local_addr()?))?.connect_lazy();
-    let server = Server::builder().layer(spanfuzz_agent::layer()).add_service(Words);
+    let server = Server::builder().add_service(Words);
     tokio::spawn(server.serve_with_incoming(TcpIncoming::from(back)));
 
     let routes = axum::Router::new().route("/{method}/{words}", axum::routing::get(front));
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("listening on {}", listener.local_addr()?);
-    Ok(axum::serve(listener, routes.with_state(channel).layer(spanfuzz_agent::layer())).await?)
+    Ok(axum::serve(listener, routes.with_state(channel)).await?)
 }
 
 async fn front(State(channel): State<Channel>, Path((method, words)): Path<(String, String)>) {
