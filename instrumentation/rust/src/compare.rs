@@ -18,6 +18,7 @@ use crate::lock;
 const MAX_COMPARISONS: usize = 4096;
 const MAX_OF_SITE: u8 = 64;
 const MAX_OPERAND: usize = 256;
+const RECENT: usize = 256;
 const MAX_BYTES: usize = 256 << 10;
 
 const INTEGERS: u8 = 1;
@@ -36,6 +37,9 @@ pub struct Recorder {
     comparisons: Comparisons,
     digests: HashSet<u64>,
     by_site: HashMap<u32, u8>,
+    /// Sites that are full, and numbers that were just compared. A hot loop finds its own here, and is spared the rest.
+    full_sites: [u32; RECENT],
+    recent_numbers: [(u32, u64, u64); RECENT],
 }
 
 impl Recorder {
@@ -46,12 +50,16 @@ impl Recorder {
             comparisons: Comparisons::with_capacity(MAX_BYTES),
             digests: HashSet::with_capacity(MAX_COMPARISONS + 1),
             by_site: HashMap::with_capacity(MAX_COMPARISONS + 1),
+            full_sites: [0; RECENT],
+            recent_numbers: [(0, 0, 0); RECENT],
         }
     }
 
     pub fn take(&mut self) -> Comparisons {
         self.digests.clear();
         self.by_site.clear();
+        self.full_sites.fill(0);
+        self.recent_numbers.fill((0, 0, 0));
         self.comparisons.take()
     }
 
@@ -69,6 +77,16 @@ impl Recorder {
             *count += 1;
             self.comparisons.push(site, kind, left, right);
         }
+        if *count == MAX_OF_SITE {
+            self.full_sites[site as usize % RECENT] = site;
+        }
+    }
+
+    fn may_want(&mut self, site: u32, [left, right]: [u64; 2]) -> bool {
+        let mixed = (u64::from(site) ^ left << 20 ^ right << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let recent = &mut self.recent_numbers[(mixed >> 56) as usize % RECENT];
+        self.full_sites[site as usize % RECENT] != site
+            && std::mem::replace(recent, (site, left, right)) != (site, left, right)
     }
 }
 
@@ -93,8 +111,11 @@ fn with_recorder(site: u32, add: impl FnOnce(&mut Recorder, u32)) {
     }
 }
 
-fn add_numbers<T: Display>(site: u32, kind: u8, left: T, right: T) {
+fn add_numbers<T: Display>(site: u32, kind: u8, bits: [u64; 2], left: T, right: T) {
     with_recorder(site, |recorder, site| {
+        if !recorder.may_want(site, bits) {
+            return;
+        }
         let [mut first, mut second] = [[0; MAX_OPERAND]; 2];
         if let (Some(left), Some(right)) = (decimal(left, &mut first), decimal(right, &mut second)) {
             recorder.add(site, kind, left, right);
@@ -118,9 +139,10 @@ extern "C" fn spanfuzz_compare_caller(site: u32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn spanfuzz_compare_integers(site: u32, signed: u32, left: i64, right: i64) {
+    let bits = [left as u64, right as u64];
     match signed {
-        0 => add_numbers(site, INTEGERS, left as u64, right as u64),
-        _ => add_numbers(site, INTEGERS, left, right),
+        0 => add_numbers(site, INTEGERS, bits, bits[0], bits[1]),
+        _ => add_numbers(site, INTEGERS, bits, left, right),
     }
 }
 
@@ -129,13 +151,13 @@ unsafe extern "C" fn spanfuzz_compare_cases(site: u32, value: i64, cases: *const
     // SAFETY: the cases are a constant array.
     let cases = unsafe { slice::from_raw_parts(cases, count) };
     for case in cases.iter() {
-        add_numbers(site, INTEGERS, value, *case);
+        add_numbers(site, INTEGERS, [value as u64, *case as u64], value, *case);
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn spanfuzz_compare_floats(site: u32, left: f64, right: f64) {
-    add_numbers(site, FLOATS, left, right);
+    add_numbers(site, FLOATS, [left.to_bits(), right.to_bits()], left, right);
 }
 
 /// The bytes of `how` are, from the lowest: the kind of comparison, and the shape of each operand.

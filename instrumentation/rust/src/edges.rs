@@ -11,7 +11,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::fs::File;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 use crate::frames::Hit;
 use crate::health;
@@ -23,6 +23,8 @@ static GUARDS: AtomicPtr<u32> = AtomicPtr::new(ptr::null_mut());
 static BLOCKS: AtomicPtr<Block> = AtomicPtr::new(ptr::null_mut());
 static GUARD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static EDGE_COUNT: AtomicUsize = AtomicUsize::new(0);
+/// Whether several guards stand for one edge, as those of a function that is compiled into several crates do.
+static HAS_COPIES: AtomicBool = AtomicBool::new(false);
 /// Returns the address of the calling thread's gate.
 static GATE: OnceLock<extern "C" fn() -> *mut usize> = OnceLock::new();
 
@@ -162,6 +164,7 @@ pub fn activate() -> Result<Table, String> {
     }
     // SAFETY: there are `count` guards, and no probe reads one until a span is open.
     unsafe { GUARDS.load(Relaxed).copy_from(table.guards.as_ptr(), count) };
+    HAS_COPIES.store(table.guards.iter().filter(|guard| **guard != 0).count() > table.keys.len(), Relaxed);
     EDGE_COUNT.store(table.keys.len(), Relaxed);
     Ok(table)
 }
@@ -183,9 +186,11 @@ pub fn pause() -> bool {
     !counters.touched.is_empty()
 }
 
-/// Moves what this thread has counted to the end of `edges`.
-pub fn collect(edges: &mut Vec<Hit>) {
+/// Moves what this thread has counted to the end of `edges`. Returns whether the list is sure to have each edge once.
+pub fn collect(edges: &mut Vec<Hit>) -> bool {
+    let is_distinct = edges.is_empty() && !HAS_COPIES.load(Relaxed);
     with_counters(|counters| counters.empty_into(edges));
+    is_distinct
 }
 
 /// Merges the entries of each edge, in order of first hit.

@@ -141,10 +141,12 @@ impl Span {
     pub fn collect_edges(&self) {
         let mut state = lock(&self.state);
         let before = state.work.edges.len();
-        edges::collect(&mut state.work.edges);
+        let is_distinct = edges::collect(&mut state.work.edges);
         total::add(&state.work.edges[before..]);
         // Merging only when the list has doubled keeps a span with many polls small and cheap.
-        if state.work.edges.len() > 2 * state.merged + 1024 {
+        if is_distinct {
+            state.merged = state.work.edges.len();
+        } else if state.work.edges.len() > 2 * state.merged + 1024 {
             edges::merge(&mut state.work.edges);
             state.merged = state.work.edges.len();
         }
@@ -199,8 +201,9 @@ impl Span {
         if let Some(recorder) = &self.comparisons {
             work.comparisons = lock(recorder).take();
         }
-        state.merged = 0;
-        edges::merge(&mut work.edges);
+        if work.edges.len() > mem::take(&mut state.merged) {
+            edges::merge(&mut work.edges);
+        }
         work.edges.truncate(MAX_EDGES);
         if status >= 500 {
             let unseen = ErrorSite { status, edges_before: work.edges.len(), stack: Backtrace::disabled() };

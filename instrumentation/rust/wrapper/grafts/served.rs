@@ -58,15 +58,14 @@ impl Served {
 
     /// Runs `work` as part of the request.
     pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        if self.handle.is_null() {
+            return work();
+        }
         let mut work = Some(work);
         let mut outcome = None;
         let mut call = || outcome = work.take().map(|work| work());
-        if self.handle.is_null() {
-            call();
-        } else {
-            // SAFETY: the handle is live. The agent sets it to null if it ends the request.
-            unsafe { spanfuzz_serve_run(&mut self.handle, &mut call) };
-        }
+        // SAFETY: the handle is live. The agent sets it to null if it ends the request.
+        unsafe { spanfuzz_serve_run(&mut self.handle, &mut call) };
         outcome.expect("the agent runs the work once")
     }
 
