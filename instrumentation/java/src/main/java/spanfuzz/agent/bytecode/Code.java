@@ -70,6 +70,34 @@ public final class Code {
         return extended;
     }
 
+    /** The locals on entry. Other agents that rewrite the method after us expect them in every frame. */
+    public static List<Object> parameters(ClassNode owner, MethodNode target) {
+        List<Object> locals = new ArrayList<>();
+        if ((target.access & Opcodes.ACC_STATIC) == 0) {
+            locals.add(owner.name);
+        }
+        for (Type argument : Type.getArgumentTypes(target.desc)) {
+            locals.add(frameType(argument));
+        }
+        return locals;
+    }
+
+    private static Object frameType(Type type) {
+        switch (type.getSort()) {
+            case Type.OBJECT:
+            case Type.ARRAY:
+                return type.getInternalName();
+            case Type.LONG:
+                return Opcodes.LONG;
+            case Type.FLOAT:
+                return Opcodes.FLOAT;
+            case Type.DOUBLE:
+                return Opcodes.DOUBLE;
+            default:
+                return Opcodes.INTEGER;
+        }
+    }
+
     public static FrameNode frame(List<Object> locals, List<Object> stack) {
         return new FrameNode(Opcodes.F_NEW, locals.size(), locals.toArray(), stack.size(), stack.toArray());
     }

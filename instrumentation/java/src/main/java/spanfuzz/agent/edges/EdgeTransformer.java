@@ -87,6 +87,7 @@ public final class EdgeTransformer implements ClassFileTransformer {
         Literals literals = new Literals(type, file);
         Enums.scan(type);
         Records.scan(type);
+        PlainCopies copies = new PlainCopies(type);
         // A probe may name a class as a literal, which class files can do since Java 5.
         boolean modern = (type.version & 0xffff) >= Opcodes.V1_5;
         for (MethodNode method : type.methods) {
@@ -101,10 +102,11 @@ public final class EdgeTransformer implements ClassFileTransformer {
                 }
                 CatchProbes.insert(type.name, method);
                 functions.putIfAbsent(method.name, new Function(file, simpleName + "." + method.name));
-                new Probes(method, functions.get(method.name), state).insert();
+                new Probes(method, functions.get(method.name), state).insert(copies.shortcut(method, state));
                 QueueProbes.insert(method);
             }
         }
+        copies.addToClass();
         literals.publish();
         return Code.write(type);
     }

@@ -59,7 +59,8 @@ final class Probes {
         this.function = function;
     }
 
-    void insert() {
+    /** Takes code to run on entry, once the local is set. */
+    void insert(InsnList prologue) {
         AbstractInsnNode[] original = code.toArray();
         survey(original);
         pinAllocations(original);
@@ -67,6 +68,7 @@ final class Probes {
         InsnList entry = new InsnList();
         entry.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SCOPE, "state", "()L" + STATE + ";"));
         entry.add(new VarInsnNode(Opcodes.ASTORE, local));
+        entry.add(prologue);
         entry.add(probe(linesAfter.get(null)));
         code.insert(entry);
 

@@ -1,6 +1,5 @@
 package spanfuzz.agent.hooks;
 
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashSet;
@@ -200,7 +199,7 @@ final class Site {
 
     private void weaveAround(ClassNode owner, MethodNode target) {
         InsnList code = target.instructions;
-        List<Object> parameters = mayReuseParameters(target) ? Collections.emptyList() : parameters(owner, target);
+        List<Object> parameters = mayReuseParameters(target) ? Collections.emptyList() : Code.parameters(owner, target);
         int exit = Code.addLocal(target, EXIT);
         for (AbstractInsnNode node : code.toArray()) {
             if (Code.returns(node)) {
@@ -299,31 +298,6 @@ final class Site {
             }
         }
         return false;
-    }
-
-    /** The locals on entry. Other agents that rewrite the method after us expect them in every frame. */
-    private static List<Object> parameters(ClassNode owner, MethodNode target) {
-        List<Object> locals = new ArrayList<>(isStatic(target) ? Collections.emptyList() : Arrays.asList(owner.name));
-        for (Type argument : Type.getArgumentTypes(target.desc)) {
-            locals.add(frameType(argument));
-        }
-        return locals;
-    }
-
-    private static Object frameType(Type type) {
-        switch (type.getSort()) {
-            case Type.OBJECT:
-            case Type.ARRAY:
-                return type.getInternalName();
-            case Type.LONG:
-                return Opcodes.LONG;
-            case Type.FLOAT:
-                return Opcodes.FLOAT;
-            case Type.DOUBLE:
-                return Opcodes.DOUBLE;
-            default:
-                return Opcodes.INTEGER;
-        }
     }
 
     private static int slot(MethodNode target, int argument) {

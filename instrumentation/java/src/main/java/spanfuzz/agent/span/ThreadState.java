@@ -33,6 +33,10 @@ public final class ThreadState {
         }
     }
 
+    public boolean isRecording() {
+        return hits != null;
+    }
+
     private void count(int index) {
         saturated = hits.count(index);
     }

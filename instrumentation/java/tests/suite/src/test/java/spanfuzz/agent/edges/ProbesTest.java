@@ -91,6 +91,12 @@ class ProbesTest {
     }
 
     @Test
+    void threadThatRecordsNothingRunsACopyWithTheSameResult() throws Exception {
+        assertTrue(shapes.getDeclaredMethod("loop$plain", int.class).isSynthetic());
+        assertEquals(Shapes.loop(300), shapes.getMethod("loop", int.class).invoke(null, 300));
+    }
+
+    @Test
     void onlyAWayWithNoCodeOfItsOwnIsImplicit() throws Exception {
         Fuzzer.Described described = fuzzer.describe(2);
         assertEquals(fuzzer.sync().edges(), described.keys().size());
