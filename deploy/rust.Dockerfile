@@ -6,7 +6,7 @@ ARG AGENT_FEATURE=tls
 COPY --from=spanfuzz /opt/spanfuzz /opt/spanfuzz
 WORKDIR /source
 COPY . .
-# The path that Cargo.toml has for the agent is one of the developer's machine.
+# Only TLS on the agent's link needs this dependency.
 RUN cargo add --package "$PACKAGE" --path "$(/opt/spanfuzz/spanfuzz agent rust)" --features "$AGENT_FEATURE" \
   && /opt/spanfuzz/spanfuzz build -- cargo build --release --package "$PACKAGE" \
   && cp "target/release/$PACKAGE" /service

@@ -9,9 +9,10 @@ use crate::terminal::say;
 #[command(after_help = "\
 Examples:
   java -javaagent:$(spanfuzz agent java) -jar app.jar
-  cargo add --path \"$(spanfuzz agent rust)\"
+  cargo add --path \"$(spanfuzz agent rust)\" --features tls
 
-A Go service needs no separate agent: see `spanfuzz build`.")]
+Go and Rust services get their agents from `spanfuzz build`. A Rust service needs this
+dependency only for TLS between the agent and the fuzzer, and for the tower layers.")]
 pub struct Arguments {
     /// The language of the service
     language: Language,

@@ -10,6 +10,7 @@
   <artifactId>ktor</artifactId>
 
   <properties>
+    <kotlin.compiler.daemon>false</kotlin.compiler.daemon>
     <ktor.version>3.6.1</ktor.version>
   </properties>
 
