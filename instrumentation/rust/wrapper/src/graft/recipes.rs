@@ -138,6 +138,8 @@ const MPSC: Hook = Hook {
 
 const RING: &str = "src/sync/broadcast.rs";
 
+const STORE_SENDER: &str = "… slot.sender = crate::spanfuzz::Sender::current(&self.shared.usage);";
+
 const BROADCAST: Hook = Hook {
     purpose: "broadcast channels",
     oldest: [1, 45, 0],
@@ -146,16 +148,16 @@ const BROADCAST: Hook = Hook {
         (RING, &[("Mutex::new(Slot {", "… sender: crate::spanfuzz::Sender::NONE,")]),
         (RING, &[("struct Shared<T> {", "… usage: crate::spanfuzz::Usage,")]),
         (RING, &[("Arc::new(Shared {", "… usage: Default::default(),")]),
+        (RING, &[("slot.val = Some(value);", STORE_SENDER), ("slot.val.replace(value);", STORE_SENDER)]),
         (
             RING,
-            &[(
-                "slot.val = Some(value);",
-                "… slot.sender = crate::spanfuzz::Sender::current(&self.shared.usage);",
-            )],
+            &[
+                ("self.slot.val = None;", "… self.slot.sender = crate::spanfuzz::Sender::NONE;"),
+                ("slot.val.take()", "slot.sender = crate::spanfuzz::Sender::NONE; …"),
+            ],
         ),
-        (RING, &[("self.slot.val = None;", "… self.slot.sender = crate::spanfuzz::Sender::NONE;")]),
         (RING, &[("struct RecvGuard<'a, T> {", "… usage: &'a crate::spanfuzz::Usage,")]),
-        (RING, &[("RecvGuard { slot }", "RecvGuard { slot, usage: &self.shared.usage }")]),
+        (RING, &[("Ok(RecvGuard {", "… usage: &self.shared.usage,")]),
         (
             RING,
             &[(
@@ -163,7 +165,16 @@ const BROADCAST: Hook = Hook {
                 "crate::spanfuzz::wait(&self.shared.usage); …",
             )],
         ),
-        (RING, &[("self.slot.val.clone()", "self.slot.sender.take(self.usage, 0); …")]),
+        (
+            RING,
+            &[
+                ("self.slot.val.clone()", "self.slot.sender.take(self.usage, 0); …"),
+                (
+                    "self.slot.as_ref().unwrap().val.clone()",
+                    "self.slot.as_ref().unwrap().sender.take(self.usage, 0); …",
+                ),
+            ],
+        ),
     ],
 };
 

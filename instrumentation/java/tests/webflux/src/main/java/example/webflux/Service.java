@@ -19,11 +19,13 @@ public class Service {
     private static volatile String address;
 
     private final WebClient client = WebClient.create();
-    private final DatabaseClient database = DatabaseClient.create(
-            ConnectionFactories.get("r2dbc:pool:postgresql://postgres@" + System.getenv("DATABASE") + "/postgres?maxSize=2"));
+    private final DatabaseClient database = DatabaseClient.create(ConnectionFactories.get(
+            "r2dbc:pool:postgresql://postgres@" + System.getenv("DATABASE") + "/postgres?maxSize=2"));
 
     public static void main(String[] arguments) {
-        var context = SpringApplication.run(Service.class, "--server.address=127.0.0.1", "--server.port=0");
+        // Spring Boot 3 would otherwise set up a database of its own, and fail for lack of a URL.
+        var context = SpringApplication.run(Service.class, "--server.address=127.0.0.1", "--server.port=0",
+                "--spring.autoconfigure.exclude=org.springframework.boot.autoconfigure.r2dbc.R2dbcAutoConfiguration");
         address = "127.0.0.1:" + context.getEnvironment().getProperty("local.server.port");
         System.out.println("listening on " + address);
     }
