@@ -178,6 +178,7 @@ fn a_steep_rise_in_latency_brakes_unless_the_system_is_disposable() {
 #[test]
 fn all_clients_obey_retry_after() {
     const SERVED: usize = 60;
+    const IN_FLIGHT: usize = 6;
     for status in [429, 503] {
         let (served, work) = (AtomicUsize::new(0), with_seeds(&["GET /items?page=1"]));
         let mock = Mock::with_headers(move |_| match served.fetch_add(1, SeqCst) {
@@ -186,9 +187,12 @@ fn all_clients_obey_retry_after() {
         });
         let running = Running::spawn(&work, &run(&mock, "--cores 3 --in-flight 2 --timeout 60s"));
         eventually("it waited", || brake(&work).contains("as the service asks"));
+        // The count starts here, since the wait is ignored for as long as the mutants happen to contain the status.
+        let seconds = || work.summary()["seconds"].as_f64().unwrap();
+        let (sent, began) = (mock.seen().len(), seconds());
+        eventually("the run went on", || seconds() > began);
         running.end(Signal::INT).exits(0);
-        // The margin is the requests that were in flight, and as many again for mutants that happen to contain the status.
-        assert!(mock.seen().len() <= SERVED + 12, "{}", mock.seen().len());
+        assert!(mock.seen().len() <= sent + IN_FLIGHT, "{} after {sent}", mock.seen().len());
     }
 }
 
