@@ -11,8 +11,8 @@ import static spanfuzz.agent.link.Report.Comparison.SUFFIX;
 /**
  * The probes that instrumented code calls before it compares.
  *
- * <p>Each is small enough to be inlined anywhere, and is then one branch on a field of the thread, which is null unless the tag
- * asked for comparisons.
+ * <p>Each is small enough to be inlined anywhere, and is then one branch on a field of the thread, which is null unless
+ * the tag asked for comparisons.
  */
 public final class Compare {
     /** Parts the cases of a switch, which its probe gets as one literal. */

@@ -21,8 +21,8 @@ import spanfuzz.agent.bytecode.Code;
 /** Shows the span each exception that one method catches, and the lines of the block that catches it. */
 final class CatchProbes {
     private static final String CATCH_BLOCK = "spanfuzz/agent/span/CatchBlock";
-    private static final Set<String> CATCH_ALL =
-            new HashSet<>(Arrays.asList("java/lang/Throwable", "java/lang/Exception", "java/lang/RuntimeException", "java/lang/Error"));
+    private static final Set<String> CATCH_ALL = new HashSet<>(
+            Arrays.asList("java/lang/Throwable", "java/lang/Exception", "java/lang/RuntimeException", "java/lang/Error"));
 
     private CatchProbes() {
     }

@@ -60,7 +60,8 @@ public final class Launch {
                     .filter(Matcher::matches).map(entry -> entry.group(1)).collect(Collectors.toSet());
             String main = Objects.toString(manifest.getValue("Start-Class"), launcher);
             // A jar that describes one artifact describes itself.
-            return new Launch(name, main, file.getCanonicalFile().getName(), groups.size() > 1 ? groups : Collections.emptySet());
+            return new Launch(name, main, file.getCanonicalFile().getName(),
+                    groups.size() > 1 ? groups : Collections.emptySet());
         } catch (IOException unreadable) {
             return new Launch(name, Objects.toString(given, ""), file.getName(), Collections.emptySet());
         }

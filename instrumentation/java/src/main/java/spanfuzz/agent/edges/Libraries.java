@@ -54,7 +54,7 @@ final class Libraries {
             }
         }
         // As in `acme.org.library.Class`. A country's `uk.org.acme` is no such case.
-        return words.length > 3 && words[0].length() > 3 && new HashSet<>(Arrays.asList("com", "org", "net")).contains(words[1]);
+        return words.length > 3 && words[0].length() > 3 && Arrays.asList("com", "org", "net").contains(words[1]);
     }
 
     static boolean isInAny(String className, Iterable<String> packages) {

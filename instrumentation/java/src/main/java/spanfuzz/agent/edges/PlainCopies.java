@@ -32,8 +32,9 @@ import spanfuzz.agent.span.ThreadState;
 final class PlainCopies {
     private static final String SUFFIX = "$plain";
     private static final String STATE = Type.getInternalName(ThreadState.class);
-    private static final Pattern COMPUTING_CLASS = Pattern.compile("java/lang/(Math|StrictMath|String|StringBuilder|Character"
-            + "|Byte|Short|Integer|Long|Float|Double|\\w+Exception)|java/util/Arrays|java/math/Big\\w+");
+    private static final Pattern COMPUTING_CLASS = Pattern.compile(
+            "java/lang/(Math|StrictMath|String|StringBuilder|Character|Byte|Short|Integer|Long|Float|Double|\\w+Exception)"
+            + "|java/util/Arrays|java/math/Big\\w+");
     private static final int NOT_OVERRIDDEN = Opcodes.ACC_PRIVATE | Opcodes.ACC_STATIC | Opcodes.ACC_FINAL;
 
     private final ClassNode type;
@@ -50,7 +51,8 @@ final class PlainCopies {
             return;
         }
         for (MethodNode method : type.methods) {
-            if (method.instructions.size() > 0 && !method.name.startsWith("<") && (method.access & Opcodes.ACC_BRIDGE) == 0) {
+            if (method.instructions.size() > 0 && !method.name.startsWith("<")
+                    && (method.access & Opcodes.ACC_BRIDGE) == 0) {
                 computing.put(method.name + method.desc, method);
             }
         }
@@ -116,7 +118,8 @@ final class PlainCopies {
     private MethodNode calleeOf(AbstractInsnNode node) {
         MethodInsnNode call = node instanceof MethodInsnNode ? (MethodInsnNode) node : null;
         MethodNode callee = call != null && call.owner.equals(type.name) ? computing.get(call.name + call.desc) : null;
-        return callee != null && ((callee.access & NOT_OVERRIDDEN) != 0 || (type.access & Opcodes.ACC_FINAL) != 0) ? callee : null;
+        boolean isFinalClass = (type.access & Opcodes.ACC_FINAL) != 0;
+        return callee != null && (isFinalClass || (callee.access & NOT_OVERRIDDEN) != 0) ? callee : null;
     }
 
     private static boolean jumpsBack(MethodNode method, AbstractInsnNode node) {

@@ -44,7 +44,8 @@ public final class Carriers {
         InsnList code = new InsnList();
         code.add(new VarInsnNode(Opcodes.ALOAD, 0));
         code.add(new FieldInsnNode(Opcodes.GETFIELD, owner.name, FIELD, OBJECT));
-        code.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SELF, "enter", "(" + OBJECT + ")" + Type.getDescriptor(Exit.class)));
+        code.add(new MethodInsnNode(Opcodes.INVOKESTATIC, SELF, "enter",
+                "(" + OBJECT + ")" + Type.getDescriptor(Exit.class)));
         return code;
     }
 

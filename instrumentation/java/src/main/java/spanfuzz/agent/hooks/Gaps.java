@@ -24,7 +24,8 @@ final class Gaps {
     static void noteClass(String path) {
         String server = UNHOOKED.get(path);
         if (server != null) {
-            Health.addLibrary(Health.NO_HOOK, server, "Serve the routes that you fuzz with Tomcat, Jetty, Undertow or Netty.");
+            Health.addLibrary(Health.NO_HOOK, server,
+                    "Serve the routes that you fuzz with Tomcat, Jetty, Undertow or Netty.");
         }
     }
 

@@ -156,7 +156,8 @@ final class JdkClientHooks {
             }
             Object own = USER_HEADERS.of(request);
             Map<String, List<?>> tagged = copy(own);
-            tagged.put(Tag.BAGGAGE, Arrays.asList(call.tag().baggage(tagged.getOrDefault(Tag.BAGGAGE, Collections.emptyList()))));
+            String baggage = call.tag().baggage(tagged.getOrDefault(Tag.BAGGAGE, Collections.emptyList()));
+            tagged.put(Tag.BAGGAGE, Arrays.asList(baggage));
             tagged.putIfAbsent(Tag.TRACEPARENT, Arrays.asList(call.tag().traceparent()));
             SET_USER_HEADERS.of(request, headersLike(own, tagged));
             JdkClientBodies.begin(call, exchange, request, uri);

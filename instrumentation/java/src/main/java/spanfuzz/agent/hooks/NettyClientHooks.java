@@ -60,14 +60,19 @@ final class NettyClientHooks {
         Optional<Span> announced = NEXT.remove(channel);
         Span cause = announced == null ? Scope.cause() : announced.orElse(null);
         Object headers = NettyHooks.HEADERS.of(request);
-        Call call = cause == null || cause == Span.UNTAGGED ? null : Call.begin(cause, NettyHooks.METHOD.of(request).toString(),
-                String.valueOf(NettyHooks.GET.of(headers, "host")), -1, (String) NettyHooks.TARGET.of(request));
+        Call call = null;
+        if (cause != null && cause != Span.UNTAGGED) {
+            String method = NettyHooks.METHOD.of(request).toString();
+            String host = String.valueOf(NettyHooks.GET.of(headers, "host"));
+            call = Call.begin(cause, method, host, -1, (String) NettyHooks.TARGET.of(request));
+        }
         if (CHANNELS.get(channel) == null) {
             CHANNELS.put(channel, new ArrayDeque<>());
         }
         CHANNELS.get(channel).add(new Pending(cause, call));
         if (call != null) {
-            NettyHooks.SET.of(headers, Tag.BAGGAGE, call.tag().baggage((List<?>) NettyHooks.GET_ALL.of(headers, Tag.BAGGAGE)));
+            List<?> baggage = (List<?>) NettyHooks.GET_ALL.of(headers, Tag.BAGGAGE);
+            NettyHooks.SET.of(headers, Tag.BAGGAGE, call.tag().baggage(baggage));
             if (NettyHooks.GET.of(headers, Tag.TRACEPARENT) == null) {
                 NettyHooks.SET.of(headers, Tag.TRACEPARENT, call.tag().traceparent());
             }

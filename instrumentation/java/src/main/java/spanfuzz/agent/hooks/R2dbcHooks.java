@@ -124,7 +124,8 @@ final class R2dbcHooks {
         Use use = RESULTS.get(result);
         if (use != null && arguments[0] instanceof BiFunction) {
             BiFunction<Object, Object, Object> reader = (BiFunction<Object, Object, Object>) arguments[0];
-            arguments[0] = (BiFunction<Object, Object, Object>) (row, metadata) -> use.readRow(() -> reader.apply(row, metadata));
+            arguments[0] = (BiFunction<Object, Object, Object>)
+                    (row, metadata) -> use.readRow(() -> reader.apply(row, metadata));
             return awaitEnd(use);
         }
         // The variant that takes a Function calls the one above.

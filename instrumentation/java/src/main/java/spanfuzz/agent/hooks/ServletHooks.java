@@ -14,10 +14,12 @@ import spanfuzz.agent.span.Tag;
  * Opens spans in servlet containers, for javax and jakarta alike.
  *
  * <p>In Tomcat and Jetty a span lasts from a request's first dispatch to its completion, so it covers filters,
- * asynchronous dispatches and error pages. {@link UndertowHooks} does the same. In any other container it covers one call of {@code HttpServlet.service}.
+ * asynchronous dispatches and error pages. {@link UndertowHooks} does the same. In any other container it covers one
+ * call of {@code HttpServlet.service}.
  */
 final class ServletHooks {
-    static final List<String> JETTY_WITH_HTTP_CHANNEL = Arrays.asList("jetty/server/", "jetty/ee8/nested/", "jetty/ee9/nested/");
+    static final List<String> JETTY_WITH_HTTP_CHANNEL =
+            Arrays.asList("jetty/server/", "jetty/ee8/nested/", "jetty/ee9/nested/");
     static final List<String> JETTY_WITH_SERVLET_CHANNEL = Arrays.asList("jetty/ee10/servlet/", "jetty/ee11/servlet/");
 
     private static final Member HEADER = Member.method("getHeader", String.class);

@@ -51,7 +51,8 @@ public final class Query implements Payloads.Source {
 
     @Override
     public synchronized Report.Payload payload() {
-        List<String> objects = rows.stream().map(each -> "{" + String.join(",", each.values()) + "}").collect(Collectors.toList());
+        List<String> objects = rows.stream().map(each -> "{" + String.join(",", each.values()) + "}")
+                .collect(Collectors.toList());
         return new Report.Payload(0, false, "sql", sql,
                 JSON, Json.list(parameters, Report.MAX_BODY), JSON, Json.list(objects, Report.MAX_BODY));
     }

@@ -9,8 +9,8 @@ import spanfuzz.agent.jdk.Jdk;
 
 /** Tells the errors that the JVM or the JDK raises from those of the same classes that validation code throws. */
 final class RuntimeErrors {
-    private static final Set<Class<?>> NEVER_DELIBERATE =
-            new HashSet<>(Arrays.asList(StackOverflowError.class, NegativeArraySizeException.class, ArrayStoreException.class));
+    private static final Set<Class<?>> NEVER_DELIBERATE = new HashSet<>(
+            Arrays.asList(StackOverflowError.class, NegativeArraySizeException.class, ArrayStoreException.class));
     private static final Set<Class<?>> SOMETIMES_DELIBERATE = new HashSet<>(Arrays.asList(
             NullPointerException.class, IndexOutOfBoundsException.class, ArrayIndexOutOfBoundsException.class,
             StringIndexOutOfBoundsException.class, ClassCastException.class, ArithmeticException.class,

@@ -34,7 +34,8 @@ public class Service {
     @GetMapping("/{way}/{work}")
     CompletableFuture<String> handle(@PathVariable String way, @PathVariable String work, HttpServletRequest request) {
         if (way.equals("call")) {
-            new RestTemplate().getForObject("http://127.0.0.1:" + request.getLocalPort() + "/here/blue?secret", String.class);
+            String url = "http://127.0.0.1:" + request.getLocalPort() + "/here/blue?secret";
+            new RestTemplate().getForObject(url, String.class);
         }
         return CompletableFuture.supplyAsync(() -> Work.run(work), executor(way));
     }

@@ -41,7 +41,8 @@ class FrameworksTest {
     void webFlux() throws IOException {
         check(Jvm.thisJdk(), thinJar("webflux", "Service"), List.of("delay", "blocking", "call", "sql"), server -> {
             assertTagsItsCall(server);
-            assertEquals(List.of("SET search_path = public [] []", "SELECT $1 AS name, 2 AS unread [\"red\"] [{\"name\":\"red\"}]"),
+            assertEquals(List.of("SET search_path = public [] []",
+                            "SELECT $1 AS name, 2 AS unread [\"red\"] [{\"name\":\"red\"}]"),
                     server.trace("/sql/red", Tag.PAYLOADS).payloads("sql").stream()
                             .map(sql -> sql.operation() + " " + sql.request() + " " + sql.response()).toList());
         });
@@ -74,7 +75,8 @@ class FrameworksTest {
 
     private static List<String> thinJar(String module, String main) {
         String folder = "../" + module + "/target/";
-        return List.of("-cp", folder + module + ".jar" + File.pathSeparator + folder + "dependency/*", "example." + module + "." + main);
+        return List.of("-cp", folder + module + ".jar" + File.pathSeparator + folder + "dependency/*",
+                "example." + module + "." + main);
     }
 
     /** Each way must keep requests apart, and lose no work, tagged or not. An exception after the first way is reported. */
@@ -106,7 +108,8 @@ class FrameworksTest {
     private static void assertTagsItsCall(Server server) throws IOException {
         List<Fuzzer.Call> calls = server.trace("/call/red").calls();
         String host = server.url().substring("http://".length());
-        assertEquals(List.of("GET " + host + "/here/blue 200"), calls.stream().map(it -> it.operation() + " " + it.status()).toList());
+        assertEquals(List.of("GET " + host + "/here/blue 200"),
+                calls.stream().map(it -> it.operation() + " " + it.status()).toList());
         Fuzzer.Seen callee = server.fuzzer().report(seen -> seen.call() == calls.get(0).call());
         assertEquals(calls.get(0).ack(), callee.span());
     }

@@ -8,7 +8,8 @@ final class Postgres implements AutoCloseable {
     private final String address;
 
     Postgres() throws IOException {
-        process = new ProcessBuilder("../../../../targets/postgres/start").redirectError(ProcessBuilder.Redirect.INHERIT).start();
+        process = new ProcessBuilder("../../../../targets/postgres/start")
+                .redirectError(ProcessBuilder.Redirect.INHERIT).start();
         address = process.inputReader().readLine().split(" ")[2];
     }
 
