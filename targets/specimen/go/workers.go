@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"sync"
 )
@@ -44,9 +45,10 @@ func inWorker(work func()) {
 	<-done
 }
 
-func queue(_ http.ResponseWriter, r *http.Request) {
-	n := number(r, 0)
-	inWorker(func() { branchWork(n) })
+func queue(w http.ResponseWriter, r *http.Request) {
+	n, name := number(r, 0), ""
+	inWorker(func() { name = branchWork(n) })
+	fmt.Fprint(w, name)
 }
 
 func tables(w http.ResponseWriter, r *http.Request) {
