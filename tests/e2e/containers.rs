@@ -139,7 +139,7 @@ for_agents!(go Go, java Java, rust Rust);
 fn a_rust_agent_without_the_feature_does_not_fall_back_to_plain_text() {
     let service =
         start_with_tls(Language::Rust.command(), &with_certificates(&["a"]), "tls/tls.crt", "tls/tls.key");
-    assert!(service.agent.starts_with("is off") && service.agent.contains("features"), "{}", service.agent);
+    assert!(service.agent.starts_with("is off") && service.agent.contains("`tls`"), "{}", service.agent);
 }
 
 #[test]

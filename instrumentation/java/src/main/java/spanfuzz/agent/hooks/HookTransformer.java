@@ -43,7 +43,6 @@ public final class HookTransformer implements ClassFileTransformer {
         // Hooks run inside the JDK's threads and pools, so what they need is initialised before they do.
         Scope.state();
         Span.UNTAGGED.endTask();
-        Gaps.noteClass("");
         Tasks.run(() -> { });
         weave(transformer, instrumentation);
     }
@@ -55,6 +54,8 @@ public final class HookTransformer implements ClassFileTransformer {
 
     private static void weave(HookTransformer transformer, Instrumentation instrumentation)
             throws UnmodifiableClassException {
+        // The transformer runs for every class. One that it needs itself must be loaded by then, or can never be loaded.
+        transformer.transform(null, "java/lang/Object", null, null, new byte[0]);
         instrumentation.addTransformer(transformer, true);
         for (Class<?> type : instrumentation.getAllLoadedClasses()) {
             if (!transformer.sitesIn(type.getName().replace('.', '/')).isEmpty()) {
