@@ -102,9 +102,10 @@ class FramesTest {
 
     @Test
     void readsTheGoldenRequests() throws IOException {
-        assertEquals(new Frames.Describe(3), Frames.read(ByteBuffer.wrap(golden("describe"))));
-        assertEquals(new Frames.Expect(Expected.digest("a/b", utf8("hello")), 0xfedcba9876543210L, 1),
-                Frames.read(ByteBuffer.wrap(golden("expect"))));
+        assertEquals(3, ((Frames.Describe) Frames.read(ByteBuffer.wrap(golden("describe")))).what);
+        Frames.Expect expect = (Frames.Expect) Frames.read(ByteBuffer.wrap(golden("expect")));
+        assertEquals(List.of(Expected.digest("a/b", utf8("hello")), 0xfedcba9876543210L, 1),
+                List.of(expect.digest, expect.serial, expect.flags));
     }
 
     @ParameterizedTest
@@ -123,14 +124,14 @@ class FramesTest {
 
     @Test
     void readsTheGoldenSyncAndAnySerial() throws IOException {
-        assertEquals(new Frames.Sync(300), Frames.read(ByteBuffer.wrap(golden("sync"))));
+        assertEquals(300, ((Frames.Sync) Frames.read(ByteBuffer.wrap(golden("sync")))).serial);
         Random random = new Random(1);
         for (int round = 0; round < 2000; round++) {
             long serial = random.nextLong() >>> random.nextInt(Long.SIZE);
             Encoder out = new Encoder(0);
             int mark = out.beginFrame(2);
             out.uint(serial).endFrame(mark);
-            assertEquals(new Frames.Sync(serial), Frames.read(out.view()));
+            assertEquals(serial, ((Frames.Sync) Frames.read(out.view())).serial);
         }
     }
 
