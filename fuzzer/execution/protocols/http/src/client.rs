@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use spanfuzz_ir::Value;
 use spanfuzz_ir::http::{Request, Response, USER_AGENT};
+use spanfuzz_ir::{StatusClass, Value};
 use spanfuzz_observation::Failure;
 use spanfuzz_transport::{Error, LocalFuture, MAX_BODY, ProtocolClient, Stream, Tag, Target, is_quiet};
 use tokio::io::AsyncWriteExt;
@@ -21,6 +21,10 @@ const MAX_IDLE: Duration = Duration::from_millis(900);
 
 /// The buffer of an idle connection shrinks to this size, so that one large response does not hold memory for good.
 const IDLE_BUFFER_SIZE: usize = 64 << 10;
+
+/// A server that rejects a longer request may not have read all of it. Some then close the connection without saying so,
+/// which would look as if they had dropped the next request.
+const MAX_READ_AT_ONCE: usize = 4 << 10;
 
 pub struct Client {
     target: Target,
@@ -63,13 +67,15 @@ impl Client {
             None => Box::pin(self.connect()).await?,
         };
         self.write(request, tag, &mut connection.buffer);
+        let is_long = connection.buffer.len() > MAX_READ_AT_ONCE;
         let (mut response, reuse) = match self.exchange(&mut connection, request).await {
             Ok(exchanged) => exchanged,
             Err(failure) => return Err(Box::pin(self.explain(failure)).await),
         };
         self.has_responded.set(true);
         response.decompress(MAX_BODY);
-        if reuse == Reuse::Yes && !request.malformed {
+        let may_be_unread = is_long && !StatusClass::Success.contains(response.status);
+        if reuse == Reuse::Yes && !request.malformed && !may_be_unread {
             connection.last_used = Instant::now();
             connection.buffer.clear();
             connection.buffer.shrink_to(IDLE_BUFFER_SIZE);
@@ -196,6 +202,28 @@ mod tests {
         assert!(echoed(&[]).await.contains("\r\nUser-Agent: spanfuzz/"));
         let own = echoed(&[("user-agent", "mine")]).await;
         assert!(own.contains("\r\nuser-agent: mine\r\n") && !own.contains("spanfuzz"), "{own}");
+    }
+
+    #[tokio::test]
+    async fn a_request_is_not_sent_on_the_connection_of_a_long_one_that_was_rejected() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let target = Target::parse(&url, &Tls::default(), &[Arc::new(Http)]);
+        // The server answers one request on each connection, and closes it once more arrives.
+        tokio::spawn(async move {
+            loop {
+                let (mut stream, mut received) = (listener.accept().await.unwrap().0, Vec::new());
+                while !received.ends_with(b"END") && stream.read_buf(&mut received).await.unwrap() > 0 {}
+                stream.write_all(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+                let _ = stream.read_u8().await;
+            }
+        });
+        let body = Value::text("x".repeat(30_000) + "END");
+        let request = Request::from_tree(&Value::map([("method", Value::text("POST")), ("body", body)]));
+        let client = Client::new(target.unwrap(), Duration::from_secs(10));
+        for _ in 0..3 {
+            assert_eq!(client.send(&request, b"").await.map(|response| response.status), Ok(403));
+        }
     }
 
     #[test]
