@@ -9,7 +9,7 @@ use spanfuzz_executor::{Execute, Setup};
 use spanfuzz_observation::DescribeRequest;
 
 use crate::harness::{
-    BINARY, Language, Probe, Ran, Service, Workspace, eventually, get, plain_get, repository,
+    BINARY, Language, Probe, Ran, Service, Workspace, eventually, for_every_agent, get, plain_get, repository,
 };
 
 /// Returns a workspace whose folder `tls` has the certificates that the deployment script creates.
@@ -112,28 +112,11 @@ fn a_bad_file_turns_the_agent_off_and_not_the_service(language: Language) {
     }
 }
 
-macro_rules! for_agents {
-    ($($module:ident $language:ident),*) => {$(
-        mod $module {
-            #[test]
-            fn the_link_works_in_tls() {
-                super::the_link_works_in_tls(super::Language::$language);
-            }
-
-            #[test]
-            fn keys_come_in_their_older_forms_too() {
-                super::keys_come_in_their_older_forms_too(super::Language::$language);
-            }
-
-            #[test]
-            fn a_bad_file_turns_the_agent_off_and_not_the_service() {
-                super::a_bad_file_turns_the_agent_off_and_not_the_service(super::Language::$language);
-            }
-        }
-    )*};
-}
-
-for_agents!(go Go, java Java, rust Rust);
+for_every_agent!(
+    the_link_works_in_tls,
+    keys_come_in_their_older_forms_too,
+    a_bad_file_turns_the_agent_off_and_not_the_service
+);
 
 #[test]
 fn a_rust_agent_without_the_feature_does_not_fall_back_to_plain_text() {

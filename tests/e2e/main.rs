@@ -4,6 +4,7 @@
 //! budget of requests for a single run, and never retries. Each budget is a few times the most that the test needed in
 //! repeated runs, so a failure means that the search has become weaker.
 
+mod agent_access;
 mod api;
 mod attribution;
 mod bad_input;

@@ -21,6 +21,7 @@ pub use running::{Running, is_alive, signal};
 pub use rustix::process::Signal;
 pub use service::Service;
 pub use specimen::Language;
+pub(crate) use specimen::for_every_agent;
 
 /// The limit of every wait. Only a failing test ever reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -66,3 +66,21 @@ impl Language {
         }
     }
 }
+
+/// Makes a test for each language from each of these functions, which take a [`Language`].
+macro_rules! for_every_agent {
+    ($($test:ident),* $(,)?) => {
+        for_every_agent!(@ go Go $($test)*);
+        for_every_agent!(@ java Java $($test)*);
+        for_every_agent!(@ rust Rust $($test)*);
+    };
+    (@ $module:ident $language:ident $($test:ident)*) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                super::$test(super::Language::$language);
+            })*
+        }
+    };
+}
+pub(crate) use for_every_agent;
