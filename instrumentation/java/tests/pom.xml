@@ -36,6 +36,14 @@
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
+        <configuration>
+          <!-- A service that uses a shared class compiles it as its own, so that the agent gives it probes. -->
+          <compilerArgs>
+            <arg>-sourcepath</arg>
+            <arg>${project.basedir}/../shared</arg>
+            <arg>-implicit:class</arg>
+          </compilerArgs>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>

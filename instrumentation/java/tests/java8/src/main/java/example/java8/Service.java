@@ -1,5 +1,6 @@
 package example.java8;
 
+import example.shared.Work;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;

@@ -1,5 +1,6 @@
 package example.quarkus;
 
+import example.shared.Work;
 import io.quarkus.runtime.Quarkus;
 import io.quarkus.runtime.QuarkusApplication;
 import io.quarkus.runtime.annotations.QuarkusMain;

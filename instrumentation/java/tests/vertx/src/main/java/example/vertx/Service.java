@@ -1,5 +1,6 @@
 package example.vertx;
 
+import example.shared.Work;
 import io.vertx.core.Future;
 import io.vertx.core.Vertx;
 import io.vertx.ext.web.Router;

@@ -1,5 +1,6 @@
 package example.webflux;
 
+import example.shared.Work;
 import io.r2dbc.spi.ConnectionFactories;
 import java.time.Duration;
 import org.springframework.boot.SpringApplication;

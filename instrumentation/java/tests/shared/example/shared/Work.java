@@ -1,11 +1,11 @@
-package example.quarkus;
+package example.shared;
 
 /** Pieces of work that tests recognise by their edges. */
-final class Work {
+public final class Work {
     private Work() {
     }
 
-    static String run(String name) {
+    public static String run(String name) {
         return name.equals("red") ? red() : name.equals("green") ? green() : name.equals("throw") ? fail() : blue();
     }
 
