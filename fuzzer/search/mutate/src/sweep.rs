@@ -11,7 +11,7 @@ use crate::{FieldWeights, Mutant, Site, sites};
 const NUMBERS: usize = 256;
 const CHARACTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.:/ !#$%&*+=?@";
 
-/// Longer text is prose or an ID, not a code.
+/// Longer text is mostly prose or an ID, not a code. Its start is swept only if changes to its field have found edges.
 const MAX_CODE_LENGTH: usize = 12;
 
 /// If a sequence has more slots, only the last ones are swept, because its last step found its new coverage.
@@ -37,7 +37,7 @@ enum Change {
 }
 
 impl Sweep {
-    pub fn new(entry: &Sequence) -> Self {
+    pub fn new(entry: &Sequence, weights: &FieldWeights) -> Self {
         let mut slots = Vec::new();
         for site in sites(entry) {
             match site.value(entry) {
@@ -46,9 +46,9 @@ impl Sweep {
                     if site.part == Some(Part::Body) {
                         slots.push(Slot { site: site.clone(), change: Change::TextToNumber });
                     }
-                    if text.len() <= MAX_CODE_LENGTH {
+                    if text.len() <= MAX_CODE_LENGTH || weights.has_found_edges(site.field) {
                         let slot = |at| Slot { site: site.clone(), change: Change::Character(at) };
-                        slots.extend((0..text.len()).map(slot));
+                        slots.extend((0..text.len().min(MAX_CODE_LENGTH)).map(slot));
                     }
                 }
                 _ => {}

@@ -167,7 +167,7 @@ fn a_spliced_step_acts_on_the_object_of_its_new_sequence() {
 #[test]
 fn a_sweep_tries_each_small_value_once_and_ends() {
     let seed = Sequence { steps: vec![step(0, "create", Some(9))] };
-    let mut sweep = Sweep::new(&seed);
+    let mut sweep = Sweep::new(&seed, &FieldWeights::default());
     let bodies = wires(std::iter::from_fn(|| sweep.next(&seed, &FieldWeights::default())));
     assert_eq!(bodies.iter().collect::<HashSet<_>>().len(), bodies.len());
     // There is one number, and three texts with eight characters in all. Each slot skips its current value.
@@ -175,6 +175,23 @@ fn a_sweep_tries_each_small_value_once_and_ends() {
     for wanted in [r#""count":255,"#, r#""aZa-07""#, r#"["a","9"]"#, r#"["a",1]"#] {
         assert!(bodies.iter().any(|body| body.contains(wanted)), "{wanted}");
     }
+}
+
+#[test]
+fn a_long_text_is_swept_once_a_change_to_its_field_has_found_an_edge() {
+    let mut seed = Sequence { steps: vec![step(0, "create", Some(9))] };
+    let site = sites(&seed).into_iter().find(|site| *site.value(&seed) == Value::text("aba-07")).unwrap();
+    site.put(&mut seed, Value::text("a text that is no code"));
+    let mut weights = FieldWeights::default();
+    let is_swept = |weights: &FieldWeights| {
+        let mut sweep = Sweep::new(&seed, weights);
+        wires(std::iter::from_fn(|| sweep.next(&seed, weights)))
+            .iter()
+            .any(|body| body.contains("a teZt that"))
+    };
+    assert!(!is_swept(&weights));
+    weights.reward(site.field);
+    assert!(is_swept(&weights));
 }
 
 #[test]

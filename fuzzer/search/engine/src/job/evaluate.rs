@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use spanfuzz_executor::ObjectSource;
 use spanfuzz_ir::{Operation, Sequence, StatusClass};
-use spanfuzz_mutate::MutatorNames;
+use spanfuzz_mutate::Mutant;
 use spanfuzz_observation::{Entry, Exchange, Feature, Observation, Origin};
 use tracing::{debug, trace};
 
@@ -48,7 +48,7 @@ pub async fn run_mutant<B: Backend>(
             run.clone(),
             claim,
             round.clone(),
-            mutant.mutators,
+            mutant.clone(),
         ));
     }
 
@@ -179,7 +179,7 @@ async fn keep_if_stable<B: Backend>(
     run: Observation,
     claim: Claim,
     round: Rc<Round>,
-    mutators: MutatorNames,
+    Mutant { mutators, target, .. }: Mutant,
 ) {
     let corpus = &runner.context.corpus;
     debug!(task = round.task.name, operation = %last_operation(&sequence), features = claim.wanted.len(), "triage started");
@@ -191,6 +191,11 @@ async fn keep_if_stable<B: Backend>(
     if let Some(stable) = &stable {
         let new_edges = corpus.borrow_mut().feedback().count_new_edges(&stable.features);
         runner.stats.borrow_mut().record_new_edges(&round, mutators, new_edges);
+        if let Some(target) = target
+            && new_edges > 0
+        {
+            runner.context.knowledge.borrow_mut().field_weights.reward(target.field);
+        }
         let succeeded = stable.last_run.exchanges.last().is_some_and(was_accepted);
         offer(&runner, stable, Origin { is_seed: false, succeeded });
     }

@@ -22,8 +22,9 @@ pub fn create(setup: &TaskSetup) -> Created {
 
 impl Task for SweepTask {
     fn next(&mut self, entry: CorpusId, sequence: &Sequence) -> Action {
-        let sweep = self.sweeps.entry(entry).or_insert_with(|| Sweep::new(sequence));
-        let mutant = sweep.next(sequence, &self.context.knowledge.borrow().field_weights);
+        let weights = &self.context.knowledge.borrow().field_weights;
+        let mutant =
+            self.sweeps.entry(entry).or_insert_with(|| Sweep::new(sequence, weights)).next(sequence, weights);
         mutant.map(ExecRequest::new).map_or(Action::EndRound, Action::Run)
     }
 
