@@ -11,6 +11,7 @@ mod bad_input;
 mod bolt;
 mod campaign;
 mod checkers;
+mod checks;
 mod cleanup;
 mod cluster;
 mod confirmation;

@@ -73,6 +73,7 @@ pub fn campaign(
     setup.safety = campaign_safety(settings, &setup, &mut seeds)?;
     let strategy = Strategy {
         policy: research.scheduler.clone(),
+        aids: research.aids(),
         mutation: research.mutation,
         cost: research.cost,
         without: research.without.clone(),

@@ -23,7 +23,7 @@ func Install() {
 	installAgent(func() { start(settings) }, idle, recovered, dying)
 	installLogger(logged)
 	installErrorHook(errorStatus)
-	installComparer(compared)
+	installComparer(compared, required)
 }
 
 // start runs just before main, when every package has registered its edges.

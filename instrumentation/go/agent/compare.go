@@ -13,6 +13,8 @@ const (
 	maxComparisons = 4096
 	maxPerSite     = 64
 	maxOperand     = 256
+	// inLibrary is set in the site of a comparison that a dependency makes. The protocol has that bit one place higher.
+	inLibrary = 1 << 31
 )
 
 // A class is the protocol's kind of comparison, but for the last two, which tell how to read the bits.
@@ -36,6 +38,8 @@ type comparisonSet struct {
 	list   []comparison
 	seen   map[comparison]struct{}
 	ofSite map[uint32]uint8
+	// counts holds how many are the service's own, and how many are of its dependencies. Each has the whole limit.
+	counts [2]int
 }
 
 func compared(owner unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string) {
@@ -50,7 +54,8 @@ func compared(owner unsafe.Pointer, site uint32, class uint8, a, b uint64, left,
 
 // add copies the texts before it stores them, as they may lie on a stack, or in a buffer that is reused.
 func (set *comparisonSet) add(c comparison) {
-	if len(set.list) == maxComparisons || set.ofSite[c.site] == maxPerSite {
+	count := &set.counts[c.site/inLibrary]
+	if *count == maxComparisons || set.ofSite[c.site] == maxPerSite {
 		return
 	}
 	if _, known := set.seen[c]; known {
@@ -62,6 +67,11 @@ func (set *comparisonSet) add(c comparison) {
 	c.left, c.right = strings.Clone(c.left), strings.Clone(c.right)
 	set.list, set.seen[c] = append(set.list, c), struct{}{}
 	set.ofSite[c.site]++
+	*count++
+}
+
+func (c comparison) wireSite() uint64 {
+	return uint64(c.site&inLibrary)<<1 | uint64(c.site&^inLibrary)
 }
 
 func (c comparison) spelt() (kind uint8, left, right string) {

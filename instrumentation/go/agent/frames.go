@@ -25,14 +25,16 @@ const (
 	frameTotal     = 0x88
 	frameHealth    = 0x8a
 
-	sectionEdges       = 1
-	sectionCalls       = 2
-	sectionLogs        = 3
-	sectionPanics      = 4
-	sectionComparisons = 5
-	sectionPayloads    = 6
-	sectionErrorSite   = 7
-	sectionLogStacks   = 9
+	sectionEdges        = 1
+	sectionCalls        = 2
+	sectionLogs         = 3
+	sectionPanics       = 4
+	sectionComparisons  = 5
+	sectionPayloads     = 6
+	sectionErrorSite    = 7
+	sectionLogStacks    = 9
+	sectionRequirements = 10
+	sectionFoundRows    = 11
 
 	flagMore = 0x01
 	flagLate = 0x02
@@ -64,12 +66,14 @@ type report struct {
 
 // effects is what a span did besides running edges.
 type effects struct {
-	calls       []callRecord
-	logs        []logRecord
-	panics      []panicRecord
-	comparisons comparisonSet
-	payloads    []payloadRecord
-	errorSites  []errorSiteRecord // at most one
+	calls        []callRecord
+	logs         []logRecord
+	panics       []panicRecord
+	comparisons  comparisonSet
+	payloads     []payloadRecord
+	errorSites   []errorSiteRecord // at most one
+	requirements []requirement
+	foundRows    []uint64 // the digests of queries
 }
 
 type callRecord struct {
@@ -219,7 +223,7 @@ func appendReport(b []byte, r *report) []byte {
 	})
 	frame = appendSection(frame, sectionComparisons, r.comparisons.list, func(b []byte, c comparison) []byte {
 		kind, left, right := c.spelt()
-		return appendText(appendText(append(appendUint(b, c.site), kind), left), right)
+		return appendText(appendText(append(appendUint(b, c.wireSite()), kind), left), right)
 	})
 	frame = appendSection(frame, sectionPayloads, r.payloads, appendPayload)
 	frame = appendSection(frame, sectionErrorSite, r.errorSites, func(b []byte, e errorSiteRecord) []byte {
@@ -230,6 +234,10 @@ func appendReport(b []byte, r *report) []byte {
 			return appendText(b, l.stack)
 		})
 	}
+	frame = appendSection(frame, sectionRequirements, r.requirements, func(b []byte, e requirement) []byte {
+		return appendText(appendText(append(b, e.kind), e.value), e.expected)
+	})
+	frame = appendSection(frame, sectionFoundRows, r.foundRows, appendID)
 	return endFrame(frame, len(b))
 }
 

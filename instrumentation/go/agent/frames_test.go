@@ -42,6 +42,10 @@ func TestWritesGoldenFrames(t *testing.T) {
 	asked.comparisons.add(comparison{site: 9, class: 3, left: "basic", right: "pre-"})
 	failed := effects{errorSites: []errorSiteRecord{{503, 1, "Cart.Add\nmain"}}}
 	logging := effects{logs: []logRecord{{2, "no stock", "shop/cart.go", 44, "Cart.Add\nmain"}}}
+	requiring := effects{
+		requirements: []requirement{{1, "ab", `^\d+$`}},
+		foundRows:    []uint64{queryDigest("SELECT a1 FROM t WHERE b = 'x'")},
+	}
 	// Frames are appended to a queue, so each must leave what is there alone.
 	queue := func() []byte { return []byte("queued") }
 	for name, frame := range map[string][]byte{
@@ -62,8 +66,9 @@ func TestWritesGoldenFrames(t *testing.T) {
 		"report-asked": appendReport(queue(), &report{serial, 1, id, 0, 200, nil, asked}),
 		"report-late":  appendReport(queue(), &report{serial, 1, id, flagLate, 0, []hit{{5, 2}}, effects{}}),
 
-		"report-error-site": appendReport(queue(), &report{serial, 1, id, 0, 500, []hit{{300, 255}, {5, 1}}, failed}),
-		"report-log-stack":  appendReport(queue(), &report{serial, 1, id, 0, 200, nil, logging}),
+		"report-error-site":   appendReport(queue(), &report{serial, 1, id, 0, 500, []hit{{300, 255}, {5, 1}}, failed}),
+		"report-log-stack":    appendReport(queue(), &report{serial, 1, id, 0, 200, nil, logging}),
+		"report-requirements": appendReport(queue(), &report{serial, 1, id, 0, 400, nil, requiring}),
 	} {
 		if want := append(queue(), golden(t, name)...); !bytes.Equal(frame, want) {
 			t.Errorf("%s:\n got %x\nwant %x", name, frame, want)

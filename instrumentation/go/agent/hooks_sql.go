@@ -6,11 +6,15 @@ package agent
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 )
 
-const maxRows = 16
+const (
+	maxRows      = 16
+	maxFoundRows = 64
+)
 
 type statement struct {
 	*payload
@@ -33,6 +37,33 @@ func (libraryPort) Statement(text string, parameters func() []any) portStatement
 	p.edit(false, func(c *content) { *c = content{"application/json", list} })
 	p.edit(true, func(c *content) { *c = content{"application/json", []byte("[]")} })
 	return &statement{payload: p}
+}
+
+// FoundRow notes that a query has returned a row.
+func (libraryPort) FoundRow(text string) {
+	s := currentSpan()
+	if s == nil || s.link == nil {
+		return
+	}
+	digest := queryDigest(text)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if list := &s.effects.foundRows; s.phase != closed && len(*list) < maxFoundRows && !slices.Contains(*list, digest) {
+		*list = append(*list, digest)
+	}
+}
+
+// queryDigest takes only the letters outside quoted literals, so it is the same whatever the values are.
+func queryDigest(text string) uint64 {
+	digest, quoted := uint64(0xcbf29ce484222325), false
+	for i := 0; i < len(text); i++ {
+		if letter := text[i] | 0x20; text[i] == '\'' {
+			quoted = !quoted
+		} else if !quoted && 'a' <= letter && letter <= 'z' {
+			digest = (digest ^ uint64(letter)) * 0x100000001b3
+		}
+	}
+	return digest
 }
 
 func (s *statement) Row(columns []string, values []any) {

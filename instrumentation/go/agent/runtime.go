@@ -21,7 +21,10 @@ func installLogger(func(level uint8, message string))
 func installErrorHook(func(status int, written bool))
 
 //go:linkname installComparer runtime.spanfuzzInstallComparer
-func installComparer(func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string))
+func installComparer(
+	compared func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string),
+	required func(span unsafe.Pointer, kind uint8, value, expected string),
+)
 
 //go:linkname installPort runtime.spanfuzzInstallPort
 func installPort(port any)

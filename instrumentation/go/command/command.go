@@ -89,6 +89,9 @@ func (t toolchain) instrumentingFlags(line *commandLine, scratch string) ([]stri
 		own := userFlags(gcflags, p, t.folder)
 		flags = append(flags, fmt.Sprintf("-gcflags=%s=%s %s%[1]s", p.ImportPath, own, toolexec.Marker))
 	}
+	for _, p := range dependencies(packages, chosen, os.Getenv("SPANFUZZ_EXCLUDE")) {
+		flags = append(flags, fmt.Sprintf("-gcflags=%s=%s %s", p.ImportPath, userFlags(gcflags, p, t.folder), toolexec.DependencyMarker))
+	}
 	return flags, nil
 }
 

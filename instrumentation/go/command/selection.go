@@ -51,6 +51,27 @@ func choose(packages []listed, include, exclude string) ([]listed, error) {
 	return chosen, nil
 }
 
+// dependencies returns the packages outside the standard library that the chosen ones import, apart from those that
+// match exclude.
+func dependencies(packages, chosen []listed, exclude string) (imported []listed) {
+	isImported := map[string]bool{}
+	for _, p := range chosen {
+		for _, path := range p.Imports {
+			isImported[path] = true
+		}
+	}
+	for _, p := range chosen {
+		delete(isImported, p.ImportPath)
+	}
+	excluded := compilePatterns(exclude)
+	for _, p := range packages {
+		if isImported[p.ImportPath] && !p.Standard && !matchesAny(excluded, p.ImportPath) {
+			imported = append(imported, p)
+		}
+	}
+	return imported
+}
+
 // compilePatterns reads a comma-separated list. `...` and `*` match anything, and a pattern covers
 // the packages below those that it matches.
 func compilePatterns(list string) []*regexp.Regexp {

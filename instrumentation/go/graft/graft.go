@@ -70,7 +70,7 @@ func hostFile(tree fs.FS, name string, files []*rewrite.File) (*rewrite.File, er
 func (p patch) apply(files []*rewrite.File) bool {
 	find := regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(p.find), "…", ".*"))
 	for _, file := range files {
-		if file.Name == p.file && find.Match(file.Text) {
+		if (file.Name == p.file || p.file == anyFile) && find.Match(file.Text) {
 			file.Text, file.Changed = find.ReplaceAll(file.Text, []byte(p.replace)), true
 			return true
 		}

@@ -13,7 +13,19 @@ type host struct {
 	library bool
 }
 
-const pgxBatched = "defer br.conn.spanfuzzBatched(br.ctx, br.b, br.qqIdx, &br.qqIdx, &br.err);"
+const (
+	anyFile          = "source"
+	pgxBatched       = "defer br.conn.spanfuzzBatched(br.ctx, br.b, br.qqIdx, &br.qqIdx, &br.err);"
+	looksUpParameter = `$0 spanfuzzRequire(spanfuzzParameter, "", key);`
+)
+
+// reportingParser makes a function that parses its parameter `s` report each failure, with a text that it accepts.
+func reportingParser(file, function, result, example string) patch {
+	return patch{
+		file, "func " + function + " (" + result + ", error) {",
+		"func " + function + " (_ " + result + `, spanfuzzErr error) { defer spanfuzzParsed(&spanfuzzErr, s, "` + example + `");`,
+	}
+}
 
 var hosts = map[string]host{
 	"runtime": {
@@ -46,16 +58,63 @@ var hosts = map[string]host{
 		},
 	},
 	"time": {
-		files: []string{"time.go"},
-		patches: []patch{{
-			"sleep.go", "func AfterFunc(d Duration, f func()) *Timer {",
-			"$0 if bound := spanfuzzBindTimer(int64(d), f); bound != nil " +
-				"{ return newTimer(when(d), 0, spanfuzzFire, bound, nil) };",
-		}},
+		files: []string{"require.go", "time.go"},
+		patches: []patch{
+			{
+				"sleep.go", "func AfterFunc(d Duration, f func()) *Timer {",
+				"$0 if bound := spanfuzzBindTimer(int64(d), f); bound != nil " +
+					"{ return newTimer(when(d), 0, spanfuzzFire, bound, nil) };",
+			},
+			{"format.go", "func parse(layout, value string,", "func spanfuzzParse(layout, value string,"},
+			reportingParser("format.go", "ParseDuration(s string)", "Duration", "28s"),
+		},
+	},
+	"regexp": {
+		library: true,
+		files:   []string{"require.go", "regexp.go"},
+		patches: []patch{{"exec.go", "func (re *Regexp) doExecute(", "func (re *Regexp) spanfuzzExecute("}},
+	},
+	"strconv": {
+		library: true,
+		files:   []string{"require.go"},
+		// Go 1.26 has moved this function to another file.
+		patches: []patch{{anyFile, "func syntaxError(fn, str string) *NumError {", `$0 spanfuzzRequire(spanfuzzExample, str, "1");`}},
+	},
+	"encoding/hex": {
+		library: true,
+		files:   []string{"require.go"},
+		patches: []patch{reportingParser("hex.go", "DecodeString(s string)", "[]byte", "c0ffee01")},
+	},
+	"encoding/base64": {
+		library: true,
+		files:   []string{"require.go"},
+		patches: []patch{reportingParser("base64.go", "(enc *Encoding) DecodeString(s string)", "[]byte", "c2FtcGxl")},
+	},
+	"net/url": {
+		library: true,
+		files:   []string{"require.go"},
+		patches: []patch{
+			{"url.go", "func (v Values) Get(key string) string {", looksUpParameter},
+			{"url.go", "func (v Values) Has(key string) bool {", looksUpParameter},
+		},
+	},
+	"github.com/google/uuid": {
+		library: true,
+		files:   []string{"require.go"},
+		patches: []patch{reportingParser("uuid.go", "Parse(s string)", "UUID", "3f2b8c1e-7d4a-4e69-9b05-6a1c2d3e4f50")},
+	},
+	"github.com/go-playground/validator/v10": {
+		library: true,
+		files:   []string{"require.go", "validator.go"},
+		patches: []patch{
+			{"validator_instance.go", "func (v *Validate) StructCtx(…) (err error) {", "$0 defer spanfuzzFailed(&err);"},
+			{"validator_instance.go", "func (v *Validate) VarCtx(…) (err error) {", "$0 defer spanfuzzFailed(&err);"},
+		},
 	},
 	agentHost: {
-		files: []string{"http.go"},
+		files: []string{"require.go", "http.go"},
 		patches: []patch{
+			{"request.go", "func (r *Request) FormValue(key string) string {", looksUpParameter},
 			{"server.go", "type response struct {", "$0 spanfuzzAck uint64; spanfuzzPayload *spanfuzz_payload;"},
 			{"server.go", "func (w *response) write(lenData int, dataB []byte, dataS string) (n int, err error) {", "$0 w.spanfuzzWritten(dataB, dataS);"},
 			{
@@ -119,8 +178,8 @@ var hosts = map[string]host{
 			{"sql.go", "res, err = resultFromStatement(ctx, dc.ci, ds, args...)", "$0; spanfuzzExecuted(s.query, args, &err)"},
 			{"sql.go", "func (db *DB) queryDC(…) (*Rows, error) {", "$0 spanfuzzQuery := query;"},
 			{"sql.go", "func (s *Stmt) QueryContext(…) (*Rows, error) {", "$0 spanfuzzQuery := s.query;"},
-			{"sql.go", "rows.initContextClose(ctx, txctx)", "rows.spanfuzz = spanfuzzQueried(spanfuzzQuery, args); $0"},
-			{"sql.go", "type Rows struct {", "$0 spanfuzz spanfuzzStatement;"},
+			{"sql.go", "rows.initContextClose(ctx, txctx)", "rows.spanfuzzQuery, rows.spanfuzz = spanfuzzQuery, spanfuzzQueried(spanfuzzQuery, args); $0"},
+			{"sql.go", "type Rows struct {", "$0 spanfuzz spanfuzzStatement; spanfuzzQuery string;"},
 			{"sql.go", "return false, true", "rs.spanfuzzRow(); $0"},
 			{"sql.go", "func (rs *Rows) close(err error) error {", "$0 spanfuzzComplete(rs.spanfuzz);"},
 		},
@@ -146,8 +205,9 @@ var hosts = map[string]host{
 	},
 	"github.com/valyala/fasthttp": {
 		library: true,
-		files:   []string{"port.go", "fasthttp.go"},
+		files:   []string{"port.go", "require.go", "fasthttp.go"},
 		patches: []patch{
+			{"args.go", "func (a *Args) Peek(key string) []byte {", looksUpParameter},
 			{"server.go", "\ts.Handler(ctx)", "\tspanfuzzServe(s.Handler, ctx)"},
 			{"header.go", "func (h *ResponseHeader) SetStatusCode(statusCode int) {", "$0 spanfuzzStatusSet(statusCode);"},
 			{"client.go", "return c.transport().RoundTrip(c, req, resp)", "return spanfuzzRoundTrip(c, req, resp)"},

@@ -37,6 +37,8 @@ var operatorNames = map[token.Token]string{
 type taps struct {
 	sites        int
 	declarations []string
+	// hasGenerics is false for a module that is written for Go before 1.18.
+	hasGenerics bool
 }
 
 // newSites returns the first of so many.
@@ -49,6 +51,11 @@ func (t *taps) declare(format string, arguments ...any) {
 	if text := fmt.Sprintf(format, arguments...); !slices.Contains(t.declarations, text) {
 		t.declarations = append(t.declarations, text)
 	}
+}
+
+// support returns all that the taps need. The mark is added to each site.
+func (t *taps) support(mark uint32) string {
+	return fmt.Sprintf(compareSupport, t.sites, mark) + strings.Join(t.declarations, "\n\n")
 }
 
 // reporter is the call that hands two operands to the agent.
@@ -142,6 +149,17 @@ func (w *walker) switchTag(statement *ast.SwitchStmt) *types.Basic {
 	return basic
 }
 
+// walkCase converts the values to the type of a tapped tag, if there is one.
+func (w *walker) walkCase(clause *ast.CaseClause, tapped *types.Basic) {
+	for _, value := range clause.List {
+		if tapped != nil {
+			w.converted(value, tapped)
+		} else {
+			w.walk(value)
+		}
+	}
+}
+
 func caseValues(statement *ast.SwitchStmt) (values []ast.Expr) {
 	for _, clause := range statement.Body.List {
 		values = append(values, clause.(*ast.CaseClause).List...)
@@ -153,9 +171,11 @@ func caseValues(statement *ast.SwitchStmt) (values []ast.Expr) {
 func (w *walker) test(call *ast.CallExpr) bool {
 	owner, name, isMethod := w.callee(call)
 	if isMethod || len(call.Args) != 2 {
-		return false
+		return w.headerLookup(call)
 	}
 	switch kind := textTests[name]; {
+	case owner == "crypto/hmac" && name == "Equal" || owner == "crypto/subtle" && name == "ConstantTimeCompare":
+		w.insert(call.Lparen+1, "_sf_bytes_test(_sf, %d, %d, ", w.newSites(1), kindEqual)
 	case kind != 0 && (owner == "strings" || owner == "bytes"):
 		w.insert(call.Lparen+1, "_sf_%s_test(_sf, %d, %d, ", owner, w.newSites(1), kind)
 	case (owner == "slices" || owner == "golang.org/x/exp/slices") && (name == "Contains" || name == "Index"):

@@ -20,6 +20,7 @@ const (
 	frameConstants = 0x86
 	frameEnums     = 0x87
 	frameRecords   = 0x89
+	frameRoutes    = 0x8b
 
 	maxConstantSize = 64
 	maxConstants    = 1024
@@ -31,7 +32,9 @@ var (
 	// The texts given to these functions and packages are for a person to read.
 	proseFunction = regexp.MustCompile(`^(panic|(Debug|Info|Warn|Warning|Error|Fatal|Panic|Print|Log|Msg|Wrap)(f|ln|w|Context)?)$`)
 	prosePackage  = regexp.MustCompile(`(^|/)(errors|log|slog|zap|zerolog|logrus|klog|flag|pflag)(/v\d+)?$`)
-	oneOf         = regexp.MustCompile(`oneof=([^,"]+)`)
+	// A literal in an SQL condition.
+	quotedWord = regexp.MustCompile(`(?i)(?:=|like|in \(|',) ?'([^']+)'`)
+	oneOf      = regexp.MustCompile(`oneof=([^,"]+)`)
 )
 
 // A catalogue gathers one package.
@@ -54,6 +57,7 @@ func newCatalogue(f facts) *catalogue {
 func (c *catalogue) file(name string, syntax *ast.File) {
 	c.texts, c.integers = nil, nil
 	ast.Inspect(syntax, c.visit)
+	c.routes(name, syntax)
 	if len(c.texts)+len(c.integers) > 0 {
 		c.frame(frameConstants, name, c.texts, c.integers)
 	}
@@ -113,6 +117,9 @@ func (c *catalogue) constant(expression ast.Expr) bool {
 		word, _ = strconv.Unquote(literal.Value)
 	} else if value.Kind() == constant.String {
 		list = &c.texts
+		for _, quoted := range quotedWord.FindAllStringSubmatch(word, -1) {
+			c.add(list, quoted[1])
+		}
 	}
 	if c.TypeOf(expression).String() != "time.Duration" {
 		c.add(list, word)
@@ -232,6 +239,10 @@ func (c *catalogue) frame(kind byte, name string, lists ...[]string) {
 			body = appendText(body, text)
 		}
 	}
+	c.addFrame(body)
+}
+
+func (c *catalogue) addFrame(body []byte) {
 	c.frames = append(binary.BigEndian.AppendUint32(c.frames, uint32(len(body))), body...)
 }
 

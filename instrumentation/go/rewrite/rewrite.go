@@ -45,25 +45,39 @@ var support string
 //go:embed compare.go.txt
 var compareSupport string
 
-// Package rewrites the files in place. It returns the file that defines their probes and registers
-// their keys and constants, which must be compiled first, or nil if they have none. Without an
-// importer, they get only edges.
-func Package(importPath string, files []*File, imports types.Importer) (*File, error) {
+// Options are what the compiler knows of a package besides its files.
+type Options struct {
+	// Without an importer, the files get only edges.
+	Imports     types.Importer
+	HasGenerics bool
+}
+
+func parse(files []*File) (*token.FileSet, []*ast.File, error) {
 	positions := token.NewFileSet()
 	var trees []*ast.File
 	for _, file := range files {
 		syntax, err := parser.ParseFile(positions, file.Name, file.Text, parser.ParseComments|parser.SkipObjectResolution)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		trees = append(trees, syntax)
 	}
-	known := check(importPath, positions, trees, imports)
+	return positions, trees, nil
+}
+
+// Package rewrites the files in place. It returns the file that defines their probes and registers
+// their keys and constants, which must be compiled first, or nil if they have none.
+func Package(importPath string, files []*File, options Options) (*File, error) {
+	positions, trees, err := parse(files)
+	if err != nil {
+		return nil, err
+	}
+	known := check(importPath, positions, trees, options.Imports)
 
 	plain := findPlainFunctions(known, files, trees)
 
 	var edges []edge
-	var tapped taps
+	tapped := taps{hasGenerics: options.HasGenerics}
 	constants := newCatalogue(known)
 	for i, file := range files {
 		if file.Scaffolding {
@@ -73,7 +87,7 @@ func Package(importPath string, files []*File, imports types.Importer) (*File, e
 			place := positions.PositionFor(at, file.Derived)
 			return site{importPath + "/" + filepath.Base(place.Filename), function, place.Line, place.Column}
 		}
-		w := walker{facts: known, plain: plain, taps: &tapped, start: trees[i].FileStart}
+		w := walker{facts: known, plain: plain, taps: &tapped, start: trees[i].FileStart, assigned: map[ast.Expr]bool{}}
 		w.newEdge = func(function string, at token.Pos, implicit bool) int {
 			edges = append(edges, edge{locate(function, at), implicit})
 			return len(edges) - 1
@@ -97,7 +111,7 @@ func Package(importPath string, files []*File, imports types.Importer) (*File, e
 	table, names := encodeEdges(edges)
 	text := fmt.Sprintf(support, name, mainPath, len(edges), table, names, frames)
 	if tapped.sites > 0 {
-		text += fmt.Sprintf(compareSupport, tapped.sites) + strings.Join(tapped.declarations, "\n\n")
+		text += tapped.support(0)
 	}
 	return &File{Name: "probes.go", Text: []byte(text)}, nil
 }

@@ -35,7 +35,7 @@ func rewritten(t *testing.T, version, source string) int {
 	t.Helper()
 	source = "package p\n" + source
 	file := &File{Name: "a.go", Text: []byte(source)}
-	probes, err := Package("p", []*File{file}, unsafeOnly{})
+	probes, err := Package("p", []*File{file}, Options{Imports: unsafeOnly{}, HasGenerics: true})
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, source)
 	}

@@ -19,6 +19,10 @@ type walker struct {
 	edits   Edits
 	// counting is the condition of the counting loop that is being entered.
 	counting ast.Expr
+	// assigned holds the targets of assignments.
+	assigned map[ast.Expr]bool
+	// isDependency is set for a package that gets taps, and no probes.
+	isDependency bool
 	scope
 }
 
@@ -87,20 +91,18 @@ func (w *walker) walk(nodes ...ast.Node) {
 
 // visit returns true to leave a node's children to the ordinary walk.
 func (w *walker) visit(node ast.Node) bool {
+	if w.isDependency {
+		return w.visitDependency(node)
+	}
 	switch node := node.(type) {
-	case *ast.GenDecl:
-		return node.Tok == token.VAR // Constants must stay constant,
-	case *ast.ArrayType: // and so must lengths.
 	case *ast.FuncLit:
 		w.closures++
 		w.body(fmt.Sprintf("%s.func%d", w.function, w.closures), node.Pos(), node.Body, "")
 	case *ast.BinaryExpr:
 		if !w.inBody || !isLogical(node) {
-			return !w.inBody || !w.comparison(node)
+			return w.tap(node)
 		}
 		w.operand(node)
-	case *ast.CallExpr:
-		return w.value(node) == nil && (!w.inBody || !w.test(node))
 	case *ast.LabeledStmt:
 		w.labeled[node.Label.Name] = node.Stmt
 		return true
@@ -124,9 +126,32 @@ func (w *walker) visit(node ast.Node) bool {
 	case *ast.SelectStmt:
 		w.communications(node)
 	default:
-		return true
+		return w.tap(node)
 	}
 	return false
+}
+
+// tap is the part of visit that the service's own code shares with its dependencies.
+func (w *walker) tap(node ast.Node) bool {
+	switch node := node.(type) {
+	case *ast.GenDecl:
+		return node.Tok == token.VAR // Constants must stay constant,
+	case *ast.ArrayType:
+		return false // and so must lengths.
+	case *ast.BinaryExpr:
+		return !w.inBody || !w.comparison(node)
+	case *ast.CallExpr:
+		return w.value(node) == nil && (!w.inBody || !w.test(node))
+	case *ast.IndexExpr:
+		return !w.inBody || !w.lookup(node)
+	case *ast.AssignStmt:
+		for _, target := range node.Lhs {
+			w.assigned[target] = true
+		}
+	case *ast.IncDecStmt:
+		w.assigned[node.X] = true
+	}
+	return true
 }
 
 func isLogical(expression *ast.BinaryExpr) bool {
@@ -209,20 +234,13 @@ func (w *walker) jump(statement *ast.BranchStmt) {
 	}
 }
 
-// cases converts the values to the type of a tapped tag, if there is one.
 func (w *walker) cases(statement ast.Stmt, body *ast.BlockStmt, tapped *types.Basic) {
 	defer w.enter(statement)()
 	hasDefault := false
 	for _, clause := range body.List {
 		clause := clause.(*ast.CaseClause)
 		hasDefault = hasDefault || clause.List == nil
-		for _, value := range clause.List {
-			if tapped != nil {
-				w.converted(value, tapped)
-			} else {
-				w.walk(value)
-			}
-		}
+		w.walkCase(clause, tapped)
 		w.insert(clause.Colon+1, "%s;", unlessJumped(w.probe(clause.Pos())))
 		w.walk(&ast.BlockStmt{List: clause.Body})
 	}

@@ -43,18 +43,21 @@ type service struct {
 type description struct {
 	constants              map[string]string
 	enums, implicit, total []string
+	routes                 []string
 	records                []string
 	gaps                   []string
 }
 
 type report struct {
-	serial, call, span    uint64
-	flags, status         uint64
-	edges                 map[string]int
-	calls                 []call
-	logs, panics          []string
-	comparisons, payloads []string
-	body                  string
+	serial, call, span               uint64
+	flags, status                    uint64
+	edges                            map[string]int
+	calls                            []call
+	logs, panics                     []string
+	comparisons, payloads            []string
+	libraryComparisons, requirements []string
+	foundRows                        []uint64
+	body                             string
 	// order names the function of each edge, in order of first hit.
 	order, logStacks []string
 	site             *errorSite
@@ -256,6 +259,11 @@ func (s *service) readFrame() (kind uint64) {
 		for n := f.uint(); n > 0; n-- {
 			s.records = append(s.records, f.text()+": "+f.texts()+": "+f.texts())
 		}
+	case 0x8b:
+		for n := f.uint(); n > 0; n-- {
+			_, operation, _, _ := f.text(), f.text(), f.texts(), f.text()
+			s.routes = append(s.routes, operation)
+		}
 	case 0x8a:
 		s.gaps = nil
 		for n := f.uint(); n > 0; n-- {
@@ -290,8 +298,11 @@ func (s *service) readReport(f fields) *report {
 			case 4:
 				r.panics = append(r.panics, f.text()+"\n"+f.text())
 			case 5:
-				f.uint()
-				r.comparisons = append(r.comparisons, fmt.Sprintf("%d %s %s", f.u8(), f.text(), f.text()))
+				list := &r.comparisons
+				if f.uint()>>32 != 0 {
+					list = &r.libraryComparisons
+				}
+				*list = append(*list, fmt.Sprintf("%d %s %s", f.u8(), f.text(), f.text()))
 			case 6:
 				r.payloads = append(r.payloads, fmt.Sprintf("%x %d %s %s <%s> %s <%s> %s",
 					f.id(), f.u8(), f.text(), f.text(), f.text(), f.text(), f.text(), f.text()))
@@ -299,6 +310,10 @@ func (s *service) readReport(f fields) *report {
 				r.site = &errorSite{f.uint(), f.uint(), f.text()}
 			case 9:
 				r.logStacks = append(r.logStacks, f.text())
+			case 10:
+				r.requirements = append(r.requirements, fmt.Sprintf("%d %s %s", f.u8(), f.text(), f.text()))
+			case 11:
+				r.foundRows = append(r.foundRows, f.id())
 			}
 		}
 	}

@@ -23,6 +23,8 @@ type compile struct {
 	flags, paths []string
 	// probed is the import path under which the package gets probes, if it does.
 	probed string
+	// isDependency is set for a package that gets only taps.
+	isDependency bool
 	// standIns are the folders that hold changed files, by the name of the folder that each stands in for.
 	standIns map[string]string
 }
@@ -40,6 +42,8 @@ func parseCompile(tool string, arguments []string) *compile {
 	for _, flag := range arguments[:first] {
 		if path, ok := strings.CutPrefix(flag, Marker); ok {
 			c.probed = path
+		} else if flag == DependencyMarker {
+			c.isDependency = true
 		} else {
 			c.flags = append(c.flags, flag)
 		}
@@ -63,6 +67,11 @@ func (c *compile) workFolder() string { return filepath.Dir(c.flag("-o")) }
 func (c *compile) run(tree fs.FS) error {
 	name := c.flag("-p")
 	files, err := c.read()
+	// A dependency whose taps do not compile goes without them.
+	if c.isDependency && err == nil && c.instrument(tree, files, c.imports()) == nil {
+		return nil
+	}
+	c.isDependency = false
 	if c.probed == "" && !graft.IsHost(name) && !graft.HasWriter(files) {
 		return passOn(c.tool, c.arguments(c.paths))
 	}
@@ -149,19 +158,17 @@ func (c *compile) instrument(tree fs.FS, originals []*rewrite.File, imports type
 		}
 	}
 	var paths []string
-	if c.probed != "" {
-		probes, err := rewrite.Package(c.probed, files, imports)
+	probes, err := c.rewrite(files, imports)
+	if err != nil {
+		return err
+	}
+	if probes != nil {
+		// Variables are initialised in the order of their files, and the others may run probes.
+		path, err := c.add(probes)
 		if err != nil {
 			return err
 		}
-		if probes != nil {
-			// Variables are initialised in the order of their files, and the others may run probes.
-			path, err := c.add(probes)
-			if err != nil {
-				return err
-			}
-			paths = append(paths, path)
-		}
+		paths = append(paths, path)
 	}
 	// This follows the probes, so that it moves no edge's column.
 	writers, err := graft.HookWriters(tree, files)
@@ -192,6 +199,23 @@ func (c *compile) instrument(tree fs.FS, originals []*rewrite.File, imports type
 	}
 	_, err = os.Stdout.Write(output)
 	return err
+}
+
+// rewrite returns the file that the rewritten ones need, or nil if there is none.
+func (c *compile) rewrite(files []*rewrite.File, imports types.Importer) (*rewrite.File, error) {
+	isOld := func(flag string) bool {
+		var minor int
+		_, err := fmt.Sscanf(flag, "-lang=go1.%d", &minor)
+		return err == nil && minor < 18
+	}
+	options := rewrite.Options{Imports: imports, HasGenerics: !slices.ContainsFunc(c.flags, isOld)}
+	switch {
+	case c.probed != "":
+		return rewrite.Package(c.probed, files, options)
+	case c.isDependency:
+		return rewrite.Dependency(c.flag("-p"), files, options)
+	}
+	return nil, nil
 }
 
 // isScaffolding tells tests, and what the go command generates, from the service's own code.

@@ -19,6 +19,9 @@ import (
 // Marker, followed by an import path, asks for probes. The real compiler never sees it.
 const Marker = "-spanfuzz="
 
+// DependencyMarker asks for taps without probes.
+const DependencyMarker = "-spanfuzz-dependency"
+
 // Run runs one tool. The tree holds this module's sources.
 func Run(tree fs.FS, tool string, arguments []string) error {
 	switch {

@@ -1,7 +1,8 @@
 //! The literals, enum sets and records that `spanfuzz build` left in the section `.spanfuzz.constants`.
 //!
 //! A line has tab-separated fields: `constants`, a file, its space-separated integers, and its strings;
-//! `enum`, a name, and its members; or `record`, a name, its fields, and one type for each field.
+//! `enum`, a name, and its members; `record`, a name, its fields, and one type for each field; or `route`, a group and
+//! an operation.
 
 use std::collections::HashSet;
 
@@ -18,6 +19,7 @@ pub fn describe(section: &[u8], frames: &mut Frames) {
             }
             [b"enum", name, members @ ..] => frames.enums(name, members),
             [b"record", name, both @ ..] => frames.records(name, both.split_at(both.len() / 2)),
+            [b"route", group, operation] => frames.routes(group, operation),
             _ => {}
         }
     }

@@ -67,6 +67,16 @@ pub struct Work {
     pub comparisons: Comparisons,
     pub payloads: Vec<Payload>,
     pub error_site: Option<ErrorSite>,
+    pub requirements: Vec<Requirement>,
+    /// The digests of the queries that returned a row.
+    pub found_rows: Vec<u64>,
+}
+
+#[derive(PartialEq)]
+pub struct Requirement {
+    pub kind: u8,
+    pub value: String,
+    pub expected: String,
 }
 
 /// An edge's index, and how often it ran.
@@ -246,7 +256,8 @@ impl Frames {
     }
 
     pub fn report(&mut self, report: &Report) {
-        let Work { edges, calls, logs, panics, comparisons, payloads, error_site } = &report.work;
+        let Work { edges, calls, logs, panics, comparisons, payloads, error_site, requirements, found_rows } =
+            &report.work;
         self.frame(0x84, |out| {
             out.id(report.serial).id(report.call).id(report.span).byte(report.flags).uint(report.status);
             if !edges.is_empty() {
@@ -275,6 +286,8 @@ impl Frames {
             out.section(7, error_site.as_slice(), |out, site| {
                 out.uint(site.status).uint(site.edges_before as u64).text(&site.stack);
             });
+            out.section(10, requirements, |out, it| _ = out.byte(it.kind).text(&it.value).text(&it.expected));
+            out.section(11, found_rows, |out, digest| _ = out.id(*digest));
         });
     }
 
@@ -284,6 +297,10 @@ impl Frames {
 
     pub fn records(&mut self, name: &[u8], (fields, types): (&[&[u8]], &[&[u8]])) {
         self.frame(0x89, |out| _ = out.uint(1_u8).text(name).texts(fields).texts(types));
+    }
+
+    pub fn routes(&mut self, group: &[u8], operation: &[u8]) {
+        self.frame(0x8b, |out| _ = out.uint(1_u8).text(group).text(operation).texts(&[]).text(""));
     }
 
     pub fn enums(&mut self, name: &[u8], members: &[&[u8]]) {

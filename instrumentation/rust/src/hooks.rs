@@ -10,6 +10,7 @@ mod handler;
 mod logs;
 pub mod mqtt;
 mod panics;
+mod requirements;
 mod server;
-mod sql;
+pub mod sql;
 pub mod tasks;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::compare::Recorder;
 use crate::error_site::ErrorSite;
-use crate::frames::{Call, Log, Panic, Payload, Report, Work};
+use crate::frames::{Call, Log, Panic, Payload, Report, Requirement, Work};
 use crate::link::Subscriber;
 use crate::scope::detached;
 use crate::tag::{self, Tag};
@@ -23,6 +23,8 @@ const MAX_CALLS: usize = 256;
 const MAX_LOGS: usize = 16;
 const MAX_PAYLOADS: usize = 32;
 const MAX_PANICS: usize = 4;
+const MAX_REQUIREMENTS: usize = 256;
+const MAX_FOUND_ROWS: usize = 64;
 pub const MAX_LINGER: Duration = Duration::from_secs(60);
 
 pub struct Span {
@@ -84,6 +86,14 @@ impl Span {
 
     pub fn add_call(&self, call: Call) {
         push_up_to(MAX_CALLS, &mut lock(&self.state).work.calls, call);
+    }
+
+    pub fn add_requirement(&self, requirement: Requirement) {
+        push_once(MAX_REQUIREMENTS, &mut lock(&self.state).work.requirements, requirement);
+    }
+
+    pub fn add_found_row(&self, digest: u64) {
+        push_once(MAX_FOUND_ROWS, &mut lock(&self.state).work.found_rows, digest);
     }
 
     /// `log` runs only if there is room for it, and outside the lock, because it runs the user's code.
@@ -216,6 +226,12 @@ impl Span {
 fn push_up_to<T>(limit: usize, list: &mut Vec<T>, item: T) {
     if list.len() < limit {
         list.push(item);
+    }
+}
+
+fn push_once<T: PartialEq>(limit: usize, list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        push_up_to(limit, list, item);
     }
 }
 

@@ -27,6 +27,13 @@ pub fn print_summary(out: &Path, Ending { summary, findings, .. }: &Ending) {
     print_work("task", &summary.tasks, width);
     print_work("mutator", &summary.mutators, width);
     say!("");
+    let sent = summary.undocumented_operations.iter().filter(|name| summary.operations.contains_key(*name));
+    if let undocumented @ 1.. = sent.count() {
+        say!(
+            "also sent {} that only the code declares; --without routes leaves them out",
+            count(undocumented, "operation")
+        );
+    }
     super::withheld::print(summary);
     print_never_succeeded(summary, "never succeeded");
 

@@ -27,4 +27,12 @@ pub fn print(summary: &Summary) {
         }
         say!("  Allowed by {}.", one_line(allowed_by));
     }
+    if !summary.unsent_hosts.is_empty() {
+        say!("constants never sent, since they name a host:");
+        for (field, constants) in summary.unsent_hosts.iter().take(MAX_LISTED) {
+            let constants: Vec<&str> = constants.iter().map(String::as_str).collect();
+            say!("  {} is compared with {}", one_line(field), one_line(&constants.join(", ")));
+        }
+        say!("  Allowed by a seed that has the value.");
+    }
 }

@@ -2,7 +2,7 @@
 
 use spanfuzz_observation::{
     Body, Call, Comparison, ComparisonKind, Constants, DescribeRequest, EdgeKey, EnumSet, ErrorSite, Level,
-    Log, Panic, Payload, RecordType,
+    Log, Panic, Payload, RecordType, Requirement, RequirementKind, Route,
 };
 
 use crate::Tag;
@@ -63,6 +63,7 @@ pub enum Frame {
     Total(Vec<u32>),
     Records(Vec<RecordType>),
     Health(Vec<Gap>),
+    Routes(Vec<Route>),
     Unknown,
 }
 
@@ -102,6 +103,9 @@ pub struct Report {
     pub payloads: Vec<Payload>,
     pub error_site: Option<ErrorSite>,
     pub handled: Vec<Panic>,
+    pub requirements: Vec<Requirement>,
+    /// The digests of the SQL queries that returned a row.
+    pub found_rows: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -173,6 +177,14 @@ impl<'a> Fields<'a> {
                 Some(RecordType { name, fields: names.into_iter().zip(types).collect() })
             })?),
             0x8a => Frame::Health(self.list(Self::gap)?.into_iter().flatten().take(MAX_GAPS).collect()),
+            0x8b => Frame::Routes(self.list(|fields| {
+                Some(Route {
+                    group: fields.text()?,
+                    operation: fields.text()?,
+                    query: fields.list(Self::text)?,
+                    body: fields.text()?,
+                })
+            })?),
             _ => Frame::Unknown,
         })
     }
@@ -212,6 +224,8 @@ impl<'a> Fields<'a> {
                         log.stack = stack;
                     }
                 }
+                10 => report.requirements = section.list(Self::requirement)?.into_iter().flatten().collect(),
+                11 => report.found_rows = section.list(Self::u64)?,
                 _ => {}
             }
         }
@@ -263,6 +277,14 @@ impl<'a> Fields<'a> {
         let (site, kind, left, right) = (self.uint()?, self.u8()?, self.blob()?, self.blob()?);
         let tests = [Integers, Strings, Prefix, Suffix, Contains, CaseInsensitive, Reals];
         Some(tests.get(usize::from(kind).wrapping_sub(1)).map(|&test| Comparison { site, test, left, right }))
+    }
+
+    /// Returns `Some(None)` for a requirement of an unknown kind, which is skipped.
+    fn requirement(&mut self) -> Option<Option<Requirement>> {
+        use RequirementKind::{Example, Header, Parameter, Pattern, Range};
+        let (kind, value, expected) = (self.u8()?, self.blob()?, self.text()?);
+        let kinds = [Pattern, Example, Range, Parameter, Header];
+        Some(kinds.get(usize::from(kind).wrapping_sub(1)).map(|&kind| Requirement { kind, value, expected }))
     }
 
     /// Returns `Some(None)` for a gap of an unknown kind, which is skipped.

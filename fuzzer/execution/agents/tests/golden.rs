@@ -4,10 +4,10 @@ use spanfuzz_agents::frame::{self, Frame, Gap, GapKind, Malformed, Report};
 use spanfuzz_agents::{Tag, TraceFlags};
 use spanfuzz_observation::{
     Body, Call, ComparisonKind, Constants, DescribeRequest, EnumSet, ErrorSite, Level, Log, Panic, Payload,
-    RecordType,
+    RecordType, Requirement, RequirementKind, Route,
 };
 
-const FROM_AGENTS: [&str; 18] = [
+const FROM_AGENTS: [&str; 20] = [
     "hello",
     "hello-build",
     "refusal",
@@ -20,6 +20,8 @@ const FROM_AGENTS: [&str; 18] = [
     "constants",
     "enums",
     "records",
+    "routes",
+    "report-requirements",
     "total",
     "health",
     "report-asked",
@@ -73,6 +75,17 @@ fn the_fuzzer_reads_what_it_asked_for() {
     );
     let fields = vec![("note".into(), "text".into()), ("lines".into(), "[Line".into())];
     assert_eq!(read("records"), Frame::Records(vec![RecordType { name: "Order".into(), fields }]));
+    let route = Route {
+        group: "api".into(),
+        operation: "PUT /carts/{id}".into(),
+        query: vec!["dry".into()],
+        body: "Order".into(),
+    };
+    assert_eq!(read("routes"), Frame::Routes(vec![route]));
+    let Frame::Report(report) = read("report-requirements") else { panic!("it is no report") };
+    let pattern =
+        Requirement { kind: RequirementKind::Pattern, value: "ab".into(), expected: r"^\d+$".into() };
+    assert_eq!((report.requirements, report.found_rows), (vec![pattern], vec![0x3b0f_5efa_b9c5_1d93]));
     assert_eq!(read("total"), Frame::Total(vec![5, 300]));
     let gap = Gap { kind: GapKind::LostWork, name: "pool".into(), count: 300, advice: "fix".into() };
     assert_eq!(read("health"), Frame::Health(vec![gap]));

@@ -4,13 +4,13 @@
 
 use ahash::{AHashMap, AHashSet};
 use memchr::memmem;
-use spanfuzz_observation::{Comparison, ComparisonKind};
+use spanfuzz_observation::Comparison;
 
 /// Returns the texts that were searched through, except for those that are in one of the `sent` parts of the request.
 pub fn scanned_values<'a>(comparisons: &'a [Comparison], sent: &[&[u8]]) -> Vec<&'a [u8]> {
     let mut searches: AHashMap<(u64, &[u8]), AHashSet<&[u8]>> = AHashMap::new();
-    for Comparison { site, test, left, right } in comparisons {
-        if !matches!(test, ComparisonKind::Integers | ComparisonKind::Reals) {
+    for comparison @ Comparison { site, left, right, .. } in comparisons {
+        if !comparison.is_of_numbers() {
             searches.entry((*site, left)).or_default().insert(right);
             searches.entry((*site, right)).or_default().insert(left);
         }
@@ -21,6 +21,8 @@ pub fn scanned_values<'a>(comparisons: &'a [Comparison], sent: &[&[u8]]) -> Vec<
 
 #[cfg(test)]
 mod tests {
+    use spanfuzz_observation::ComparisonKind;
+
     use super::*;
 
     #[test]

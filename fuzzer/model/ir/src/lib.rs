@@ -17,6 +17,8 @@ pub mod host;
 pub mod http;
 pub mod name;
 pub mod protobuf;
+pub mod regex;
+pub mod sql;
 pub mod stored;
 pub mod time;
 pub mod yaml;

@@ -18,6 +18,7 @@ pub struct ProgramInfo {
     pub constants: Vec<(ServiceId, Constants)>,
     pub enums: Vec<EnumSet>,
     pub records: Vec<RecordType>,
+    pub routes: Vec<Route>,
     /// The edges that any request has run, from the agents that keep a total.
     pub total: Vec<EdgeId>,
 }
@@ -45,6 +46,19 @@ pub struct RecordType {
     pub name: String,
     /// The wire name of each field, and its type in the agent protocol's notation.
     pub fields: Vec<(String, String)>,
+}
+
+/// A route that the code declares.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Route {
+    /// The routes of one group are mounted under the same prefix, which the agent does not know.
+    pub group: String,
+    /// The method and the path, in the router's own notation.
+    pub operation: String,
+    /// The names of its query parameters.
+    pub query: Vec<String>,
+    /// The type of its body in the agent protocol's notation, or empty.
+    pub body: String,
 }
 
 impl ProgramInfo {

@@ -18,7 +18,7 @@ pub mod text;
 mod trace;
 
 pub use builds::{BuildRecord, Builds};
-pub use described::{Constants, DescribeRequest, EnumSet, ProgramInfo, RecordType};
+pub use described::{Constants, DescribeRequest, EnumSet, ProgramInfo, RecordType, Route};
 pub use edges::{EdgeId, EdgeKey, EdgeTable, Fingerprint, ServiceId};
 pub use entry::{Coverage, Entry, Origin, ReachedEdges};
 pub use failure::Failure;
@@ -36,7 +36,8 @@ pub use summary::{
     WorkStats,
 };
 pub use trace::{
-    Body, Call, Comparison, ComparisonKind, ErrorSite, Level, Log, Panic, Payload, ROOT_CALL, Span, Trace,
+    Body, Call, Comparison, ComparisonKind, ErrorSite, Level, Log, Panic, Payload, ROOT_CALL, Requirement,
+    RequirementKind, Span, Trace,
 };
 
 /// The version of the JSON files.

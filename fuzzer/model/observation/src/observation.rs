@@ -8,7 +8,7 @@ use spanfuzz_ir::{Sequence, Step, StepId, Value};
 use crate::{EdgeId, Failure, Trace};
 
 /// The pseudo-service of the edges that need no agent: one for each status of each operation. They are the only
-/// feedback in a black-box run.
+/// feedback in a black-box run. The edges for SQL queries that found a row are its too, since they are no code.
 pub const BLACK_BOX_SERVICE: &str = "";
 
 /// The headers by which HTTP and gRPC services say how long to wait.
@@ -64,7 +64,19 @@ impl Exchange {
     pub fn features(&self) -> impl Iterator<Item = Feature> {
         let spans = if self.timed_out() { &[] } else { &self.trace.spans[..] };
         let edges = spans.iter().flat_map(|span| &span.edges);
-        edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain([Feature::of(self.status_edge, 1)])
+        let outcomes = spans.iter().flat_map(|span| &span.found_rows).chain([&self.status_edge]);
+        edges.map(|&(edge, hits)| Feature::of(edge, hits)).chain(outcomes.map(|&edge| Feature::of(edge, 1)))
+    }
+
+    /// Returns a hash of the edges that the request hit, which ignores their hit counts.
+    pub fn path_hash(&self) -> u64 {
+        let mixed = |feature: Feature| {
+            (u64::from(feature.edge.0) + 1)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                .rotate_left(29)
+                .wrapping_pow(3)
+        };
+        self.features().map(mixed).fold(0, u64::wrapping_add)
     }
 
     /// Returns whether this is a message that its broker accepted.
@@ -115,13 +127,7 @@ impl Observation {
 
     /// Returns a hash of the edges that the run hit, which ignores their hit counts.
     pub fn path_hash(&self) -> u64 {
-        let mixed = |feature: Feature| {
-            (u64::from(feature.edge.0) + 1)
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                .rotate_left(29)
-                .wrapping_pow(3)
-        };
-        self.features().map(mixed).fold(0, u64::wrapping_add)
+        self.exchanges.iter().map(Exchange::path_hash).fold(0, u64::wrapping_add)
     }
 
     /// Returns how many requests the run sent.

@@ -1,6 +1,6 @@
 //! `summary.json`. Except in `last_run`, the figures cover all runs of the campaign.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -28,9 +28,14 @@ pub struct Summary {
     pub withheld: BTreeMap<String, u64>,
     /// The operations of which the guard has withheld every request.
     pub withheld_operations: BTreeMap<String, WithheldOperation>,
+    /// The constants that a field is compared with, and that are never sent because they name a host. They are listed
+    /// by operation and field.
+    pub unsent_hosts: BTreeMap<String, BTreeSet<String>>,
     /// The CPU time of the fuzzer's own processes.
     pub cpu_seconds: f64,
     pub operations: BTreeMap<String, OperationSummary>,
+    /// The operations that only a service's code declares. They do not count toward `--require-success`.
+    pub undocumented_operations: BTreeSet<String>,
     /// The number of requests that matched no known operation, by status.
     pub unmatched: BTreeMap<u16, u64>,
     /// The number of notes, which `findings` does not include.
@@ -154,10 +159,11 @@ impl Summary {
         curve
     }
 
-    /// Returns the operations that never succeeded, each with its first response.
+    /// Returns the operations of the seeds and descriptions that never succeeded, each with its first response.
     pub fn never_succeeded(&self) -> impl Iterator<Item = (&str, &str)> {
         self.operations
             .iter()
+            .filter(|(name, _)| !self.undocumented_operations.contains(*name))
             .filter_map(|(name, counts)| Some((name.as_str(), counts.first_response.as_deref()?)))
     }
 }

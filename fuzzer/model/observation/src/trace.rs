@@ -41,9 +41,12 @@ pub struct Span {
     pub handled: Vec<Panic>,
     /// This is `None` unless the status is a server error. An agent of an earlier release never reports it.
     pub error_site: Option<ErrorSite>,
-    /// Comparisons and payloads are reported only if the request's tag asks for them.
+    /// Comparisons, requirements and payloads are reported only if the request's tag asks for them.
     pub comparisons: Vec<Comparison>,
+    pub requirements: Vec<Requirement>,
     pub payloads: Vec<Payload>,
+    /// A [`BLACK_BOX_SERVICE`](crate::BLACK_BOX_SERVICE) edge for each SQL query that returned a row.
+    pub found_rows: Vec<EdgeId>,
     /// Whether the span is still working after its response, so that a late report will follow.
     pub working: bool,
 }
@@ -114,6 +117,39 @@ pub enum ComparisonKind {
     Contains,
     CaseInsensitive,
     Reals,
+}
+
+impl Comparison {
+    /// Whether one of the service's dependencies made it.
+    pub fn is_in_library(&self) -> bool {
+        self.site & 1 << 32 != 0
+    }
+
+    pub fn is_of_numbers(&self) -> bool {
+        matches!(self.test, ComparisonKind::Integers | ComparisonKind::Reals)
+    }
+}
+
+/// What a parser or a validator required of a value and did not get, or a part of the request that the code looked up.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    pub kind: RequirementKind,
+    pub value: Vec<u8>,
+    pub expected: String,
+}
+
+/// Says what [`Requirement::expected`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RequirementKind {
+    /// A regular expression.
+    Pattern,
+    /// A text that would have been accepted.
+    Example,
+    /// The bounds of a number or a length, as `MIN..MAX`.
+    Range,
+    /// The name of a query parameter.
+    Parameter,
+    Header,
 }
 
 /// The bodies of a call between services, or of an SQL statement.
@@ -227,7 +263,9 @@ impl Span {
         self.panics.extend(late.panics);
         self.handled.extend(late.handled);
         self.comparisons.extend(late.comparisons);
+        self.requirements.extend(late.requirements);
         self.payloads.extend(late.payloads);
+        self.found_rows.extend(late.found_rows);
         self.working = false;
     }
 }

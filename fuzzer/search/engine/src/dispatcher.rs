@@ -44,6 +44,7 @@ impl Dispatcher {
             name,
             kind: task.kind(),
             readiness: Readiness::Idle,
+            weight: 1.0,
         });
         Self {
             states: states.collect(),

@@ -189,6 +189,7 @@ impl<B: Backend> Engine<B> {
         if !self.runner.context.strategy.uses_dictionary() {
             return;
         }
+        learning::locate_routes(&self.runner.context, &self.runner.backend.model().borrow(), &mut described);
         for task in &mut self.dispatcher.tasks {
             task.learn_from_agents(&described);
         }

@@ -34,6 +34,13 @@ pub enum Event {
         id: String,
         status: FindingStatus,
     },
+    /// A field is compared with a constant that is never sent, because it names a host.
+    UnsentHost {
+        field: String,
+        constant: String,
+    },
+    /// This operation is sent although only a service's code declares it.
+    Undocumented(String),
     /// A message for the user.
     Notice(String),
 }
@@ -53,7 +60,11 @@ impl Event {
                 finding.masked = redactor.masked_values(&sequence);
                 Self::Finding { finding, sequence: redactor.for_finding(status).sequence(&sequence), status }
             }
-            Self::Sighting { .. } | Self::Withdrawn { .. } | Self::Notice(_) => self,
+            Self::Sighting { .. }
+            | Self::Withdrawn { .. }
+            | Self::UnsentHost { .. }
+            | Self::Undocumented(_)
+            | Self::Notice(_) => self,
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Teaches the mutators' knowledge, from entries, responses and agents.
 
-use spanfuzz_ir::StatusClass;
+use spanfuzz_api::Model;
 use spanfuzz_ir::http::was_handled;
+use spanfuzz_ir::{Operation, StatusClass};
 use spanfuzz_mutate::Mutant;
+use spanfuzz_mutate::declared::{Located, locate};
 use spanfuzz_observation::{Exchange, Observation, ProgramInfo};
 
 use crate::backend::Backend;
@@ -36,9 +38,26 @@ pub fn public_texts(context: &TaskContext, described: &ProgramInfo) {
     for constant in strings.chain(described.enums.iter().flat_map(|set| &set.members)) {
         context.redactor.learn_constant(constant);
     }
+    for name in described.routes.iter().flat_map(|route| &route.query) {
+        context.redactor.learn_constant(name.as_bytes());
+    }
     for (name, _) in described.records.iter().flat_map(|record| &record.fields) {
         context.redactor.learn_constant(name.as_bytes());
     }
+}
+
+/// Learns the parameters of all declared routes, and leaves in `described` only the routes that the model lacks.
+pub fn locate_routes(context: &TaskContext, model: &Model, described: &mut ProgramInfo) {
+    if described.routes.is_empty() {
+        return;
+    }
+    let operations: Vec<Operation> = model.operations().iter().map(|it| it.name.clone()).collect();
+    let Located { known, undocumented } = locate(&described.routes, &operations);
+    let parameters = &mut context.knowledge.borrow_mut().requirements.parameters;
+    for route in known.iter().chain(&undocumented).filter(|route| !route.query.is_empty()) {
+        parameters.insert(route.operation.as_str().into(), route.query.clone());
+    }
+    described.routes = undocumented;
 }
 
 pub fn from_agents(context: &TaskContext, described: ProgramInfo) {

@@ -51,7 +51,7 @@ pub use registry::Registry;
 pub use spanfuzz_executor::{ExecOptions, Execute, TraceFlags};
 pub use spanfuzz_schedule::Draw;
 pub use stats::StatsDelta;
-pub use strategy::{ClientId, Cost, Mutation, Strategy};
+pub use strategy::{Aids, ClientId, Cost, Mutation, Strategy};
 pub use task::analysis::{Analysis, QueuedExecutor};
 pub use task::builtin::Tasks;
 pub use task::interface::{Action, Created, ExecRequest, Minimised, Task, TaskError, TaskSetup};

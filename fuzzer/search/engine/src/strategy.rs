@@ -9,6 +9,7 @@ use spanfuzz_mutate::Level;
 pub struct Strategy {
     /// The name of a registered policy.
     pub policy: String,
+    pub aids: Aids,
     pub mutation: Mutation,
     pub cost: Cost,
     /// The names of the tasks and techniques that are turned off.
@@ -16,6 +17,14 @@ pub struct Strategy {
     pub model: Option<Preset>,
     /// The share of one core that the learned mutator may use.
     pub train_share: Option<f64>,
+}
+
+/// What helps a policy beyond its own rewards. `None` leaves the choice to the policy.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Aids {
+    pub entry_priors: Option<bool>,
+    pub task_weights: Option<bool>,
+    pub slow_filter: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ValueEnum)]
@@ -52,6 +61,7 @@ impl Default for Strategy {
     fn default() -> Self {
         Self {
             policy: "exp3".into(),
+            aids: Aids::default(),
             mutation: Mutation::default(),
             cost: Cost::default(),
             without: Vec::new(),
@@ -63,7 +73,8 @@ impl Default for Strategy {
 
 impl Strategy {
     /// What can be turned off besides tasks, each with its line of help.
-    pub const TECHNIQUES: [(&str, &str); 3] = [
+    pub const TECHNIQUES: [(&str, &str); 4] = [
+        ("repair", "Repairing checksums and other derived fields in mutants"),
         ("dictionary", "The constants and enum values that agents report"),
         ("splicing", "Taking steps from one entry into another"),
         ("nesting", "Decoding what is encoded inside a value"),

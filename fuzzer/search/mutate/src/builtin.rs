@@ -2,7 +2,7 @@
 
 use crate::mutator::{Kind, MutatorRegistry, sequence_mutator, value_mutator};
 use crate::value::{container, known, number, phrase, retype, shape, text, unseen};
-use crate::{malform, roam, steps};
+use crate::{form, malform, roam, steps};
 
 impl Default for MutatorRegistry {
     fn default() -> Self {
@@ -28,6 +28,7 @@ impl Default for MutatorRegistry {
         registry.register(value_mutator("enum", 6, Kind::KnownValue, known::member));
         registry.register(value_mutator("dictionary", 3, Kind::KnownValue, known::word));
         registry.register(value_mutator("hint", 8, Kind::KnownValue, known::hinted));
+        registry.register(value_mutator("form", 12, Kind::Value, form::within_form));
         registry.register(value_mutator("field", 4, Kind::KnownValue, unseen::field));
         registry.register(value_mutator("sibling", 3, Kind::KnownValue, unseen::sibling));
         registry.register(sequence_mutator("malform", 1, malform::malform));

@@ -1,6 +1,6 @@
 //! Stacks random mutations on a sequence.
 
-use spanfuzz_ir::{Mark, Sequence, Value};
+use spanfuzz_ir::{Mark, Part, Sequence, Value};
 
 use crate::fresh::Origin;
 use crate::mutator::{Group, Kind, MutationContext, Properties};
@@ -63,7 +63,8 @@ fn mutate_values(mutant: &mut Mutant, context: &mut MutationContext) {
         let step = &mut mutant.sequence.steps[site.step];
         let target = Target { step: step.id, field: site.field };
         let Some(node) = step.request.edit(&site.path) else { return };
-        if let Some(applied) = mutate_node(node, &site, context) {
+        let mutate = if site.part == Some(Part::Path) { mutate_segment } else { mutate_node };
+        if let Some(applied) = mutate(node, &site, context) {
             mutant.mutators.insert(applied.name);
             if mutant.target.is_none() {
                 mutant.value_to_learn = (applied.kind == Kind::KnownValue).then(|| node.clone());
@@ -75,6 +76,21 @@ fn mutate_values(mutant: &mut Mutant, context: &mut MutationContext) {
         }
         only_step = if context.one_in(4) { None } else { Some(site.step) };
     }
+}
+
+/// Routers reject or redirect a path with an empty segment, a dot segment or a slash, so those are mostly drawn again.
+fn mutate_segment(node: &mut Value, site: &Site, context: &mut MutationContext) -> Option<Properties> {
+    let leaves_route = |segment: &[u8]| matches!(segment, b"" | b"." | b"..") || segment.contains(&b'/');
+    let may_leave_route = context.level == Level::Bytes || context.one_in(16) || leaves_route(&node.bytes());
+    for _ in 0..MAX_DRAWS {
+        let mut changed = node.clone();
+        let applied = mutate_node(&mut changed, site, context)?;
+        if may_leave_route || !leaves_route(&changed.bytes()) {
+            *node = changed;
+            return Some(applied);
+        }
+    }
+    None
 }
 
 /// Returns the properties of the mutator that changed the node.

@@ -3,9 +3,14 @@
 //! - [`mutator`] has the trait and the registry for adding a mutator. `builtin` registers the built-in ones.
 //! - [`mod@havoc`] stacks randomly chosen mutators on a corpus entry.
 //! - [`pilot`], [`Sweep`] and [`sonar`] make deterministic changes. [`mod@versify`] and [`Routes`] build new inputs.
+//! - [`form`], [`distance`] and [`derived`] get past checks that no single comparison explains.
 //! - [`Knowledge`] holds what the campaign has learned about its target, which all of them use.
 
 mod builtin;
+pub mod declared;
+pub mod derived;
+pub mod distance;
+pub mod form;
 mod fresh;
 pub mod havoc;
 mod knowledge;
@@ -22,7 +27,9 @@ pub mod versify;
 
 use spanfuzz_ir::{Sequence, StepId, Value};
 
-pub use knowledge::{Dictionary, FieldWeights, Grammar, Knowledge, Pool, Records};
+pub use knowledge::{
+    Dictionary, EmptyQuery, FieldWeights, Grammar, Knowledge, Pool, Records, Requirements, Tables, Writer,
+};
 pub use roam::Routes;
 pub use site::{Field, Site, flatten_nested, sites};
 pub use steps::{Excerpt, related_steps, with_related_history};

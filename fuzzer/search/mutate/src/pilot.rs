@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use spanfuzz_ir::time::DAY_MS;
-use spanfuzz_ir::{Mark, Part, Sequence, Value};
+use spanfuzz_ir::{Mark, Part, Sequence, Text, Value};
 
 use crate::value::known::{put, variant, variant_count, with_case_of, with_size};
 use crate::{Knowledge, Mutant, Site, steps};
@@ -16,6 +16,14 @@ const MAX_REMOVED_FIELDS: usize = 32;
 
 /// At most this many operations are tried after a write.
 const MAX_FOLLOW_UPS: usize = 24;
+
+const WRONG_TYPES: [&str; 5] = [
+    "application/json",
+    "application/xml",
+    "application/x-www-form-urlencoded",
+    "multipart/form-data",
+    "text/plain",
+];
 
 /// Returns the values to try in one node.
 pub fn values(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Value> {
@@ -37,6 +45,14 @@ pub fn values(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Value> {
         if site.part == Some(Part::Query) {
             values.push(Value::text("a=\"b\""));
         }
+    }
+    if matches!(node, Value::Text(_) | Value::Integer(_) | Value::Number(_)) {
+        values.extend([" ", "NaN"].map(Value::text));
+    }
+    if let Value::Text(text) = node {
+        // Splitting such a text gives no piece at all in some languages.
+        let separators: Vec<u8> = text.iter().copied().filter(u8::is_ascii_punctuation).collect();
+        values.extend([&b","[..], &separators].map(Value::text));
     }
     values.push(Value::Null);
     let mut seen = ahash::AHashSet::from([node.clone()]);
@@ -78,6 +94,26 @@ fn by_type(node: &Value) -> Vec<Value> {
         Value::Null => vec![Value::Integer(1), Value::text("a")],
         Value::Encoded(_) => Vec::new(),
     }
+}
+
+/// Returns the entry with other media types on the body of one step.
+pub fn wrong_content_types(entry: &Sequence, position: usize) -> Vec<Mutant> {
+    let request = &entry.steps[position].request;
+    let Some(headers) = Part::Headers.of(request) else { return Vec::new() };
+    let is_type = |(name, _): &(Text, Value)| name.eq_ignore_ascii_case(b"content-type");
+    let Some((name, own)) = headers.bare().entries().iter().find(|header| is_type(header)) else {
+        return Vec::new();
+    };
+    let others = WRONG_TYPES.into_iter().filter(|other| !own.bytes().starts_with(other.as_bytes()));
+    let with_type = |other: &str| {
+        let mut sequence = entry.clone();
+        let kept = headers.bare().entries().iter().filter(|header| !is_type(header)).cloned();
+        let changed = Value::map(kept.chain([(name.clone(), Value::text(other).marked(Mark::Rare))]));
+        *Part::Headers.edit(&mut sequence.steps[position].request)? = changed;
+        sequence.steps.truncate(position + 1);
+        Some(Mutant::of(sequence))
+    };
+    others.filter_map(with_type).collect()
 }
 
 /// Returns three mutants for each write: one without it, one that sends it twice, and one that swaps it with the next

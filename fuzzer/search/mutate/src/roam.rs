@@ -105,10 +105,7 @@ fn read_step(target: &[u8], template: &Step, id: StepId) -> Option<Step> {
     let segments = segments.map(|segment| {
         if is_parameter(segment) { Value::Integer(1) } else { Value::text(segment).marked(Mark::Rare) }
     });
-    let headers = Part::Headers.of(&template.request)?.bare().children();
-    let headers = headers.filter_map(|(name, value)| {
-        Some((name.filter(|name| !name.eq_ignore_ascii_case(b"content-type"))?.clone(), value.clone()))
-    });
+    let headers = headers_without_type(template)?;
     let request = Value::map([
         (Part::Method.name(), Value::text("GET").marked(Mark::Pinned)),
         (Part::Path.name(), Value::encoded(Codec::Path, Value::list(segments), None)),
@@ -116,4 +113,9 @@ fn read_step(target: &[u8], template: &Step, id: StepId) -> Option<Step> {
         (Part::Headers.name(), Value::map(headers)),
     ]);
     Some(Step { id, protocol: ProtocolId::Http, operation: UNLISTED.into(), request, recorded_status: 0 })
+}
+
+pub(crate) fn headers_without_type(step: &Step) -> Option<Vec<(Text, Value)>> {
+    let headers = Part::Headers.of(&step.request)?.bare().entries().iter();
+    Some(headers.filter(|(name, _)| !name.eq_ignore_ascii_case(b"content-type")).cloned().collect())
 }

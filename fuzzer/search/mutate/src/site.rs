@@ -19,6 +19,10 @@ const MAX_HEIGHT: u32 = 6;
 /// A node under [`Mark::Rare`] is drawn this many times less often.
 const RARE_DIVISOR: f32 = 60.0;
 
+/// The fixed segments of a route take part in one draw of this many. A lower weight would not do, since many requests
+/// have little else to change.
+const ROUTE_DIVISOR: u32 = 50;
+
 /// A corpus entry ends in the step that found its new coverage, so that step is drawn this many times more often.
 const LAST_STEP_FACTOR: f32 = 3.0;
 
@@ -193,12 +197,17 @@ pub(crate) fn draw(
     let mut total = 0.0;
     let mut chosen = None;
     let mut chosen_path = Vec::new();
+    let may_leave_route = rng.u32(..ROUTE_DIVISOR) == 0;
     for (position, step) in sequence.steps.iter().enumerate() {
         if only.is_some_and(|only| only != position) {
             continue;
         }
         let step_factor = if position + 1 == sequence.steps.len() { LAST_STEP_FACTOR } else { 1.0 };
         visit(step, |path, above, weight| {
+            if above.is_rare && !may_leave_route && Part::containing(&step.request, path) == Some(Part::Path)
+            {
+                return;
+            }
             let weight = weight * step_factor * weights.of(above.field);
             total += weight;
             if rng.f32() * total < weight {

@@ -6,11 +6,12 @@
 
 use ahash::{AHashMap, AHashSet};
 use memchr::memmem;
+use spanfuzz_ir::codec::radix::{from_base64, from_hex, to_base64, to_hex};
 use spanfuzz_ir::{Text, Value};
-use spanfuzz_observation::Comparison;
 use spanfuzz_observation::ComparisonKind::{
     CaseInsensitive, Contains, Integers, Prefix, Reals, Strings, Suffix,
 };
+use spanfuzz_observation::{Comparison, ComparisonKind};
 
 use crate::knowledge::names_host;
 use crate::value::container::with_field;
@@ -121,7 +122,8 @@ fn only_in(run: &[Comparison], other: &[Comparison]) -> Vec<Operands> {
 pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     let text = if matches!(node, Value::Map(_) | Value::List(_)) { Text::default() } else { node.to_text() };
     let replace = |operand: &[u8], wanted: &[u8]| {
-        replaced(&text, operand, wanted).map(|new| typed_like(node, &new)).into_iter()
+        let new = replaced(&text, operand, wanted).or_else(|| encoded_like(&text, operand, wanted));
+        new.filter(|_| !names_host(wanted)).map(|new| typed_like(node, &new)).into_iter()
     };
     let guesses = comparisons.iter().flat_map(|&Comparison { site, test, ref left, ref right }| {
         let values = match (node, test) {
@@ -130,7 +132,13 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
             (Value::Map(_) | Value::List(_) | Value::Null | Value::Marked(_), _) => Vec::new(),
             (Value::Integer(_) | Value::Number(_), Reals) => reals(&text, left, right),
             (_, Reals) => Vec::new(),
-            (Value::Text(_), Integers) => replaced_number(&text, left, right).into_iter().collect(),
+            (Value::Text(_), Integers) => {
+                let in_hex = |own, wanted| hexadecimal_like(&text, own, wanted);
+                replaced_number(&text, left, right)
+                    .or_else(|| in_hex(left, right).or(in_hex(right, left)))
+                    .into_iter()
+                    .collect()
+            }
             (_, Integers) => Vec::new(),
             (_, Strings | CaseInsensitive) => replace(left, right).chain(replace(right, left)).collect(),
             (_, Prefix) => replace(left, right).chain(replace(left, &[&right[..], left].concat())).collect(),
@@ -143,22 +151,76 @@ pub fn substitute(node: &Value, comparisons: &[Comparison]) -> Vec<Guess> {
     distinct(node, guesses)
 }
 
+/// Returns the texts that the node is compared with, and that [`substitute`] leaves out because they name a host.
+pub fn compared_hosts<'a>(node: &Value, comparisons: &'a [Comparison]) -> Vec<&'a [u8]> {
+    let Value::Text(text) = node else { return Vec::new() };
+    let of_node =
+        comparisons.iter().filter(|it| !it.is_of_numbers() && !it.is_in_library() && it.left != it.right);
+    let wanted = of_node.filter(|it| names_host(&it.right) && replaced(text, &it.left, &it.right).is_some());
+    wanted.map(|it| &it.right[..]).collect()
+}
+
+/// If the operand is the node's whole value, perhaps decoded, returns the node that would make it `wanted`.
+pub(crate) fn with_operand(
+    node: &Value,
+    test: ComparisonKind,
+    operand: &[u8],
+    wanted: &[u8],
+) -> Option<Value> {
+    if !matches!(node, Value::Text(_) | Value::Integer(_) | Value::Number(_)) || names_host(wanted) {
+        return None;
+    }
+    let text = node.to_text();
+    match test {
+        Strings | CaseInsensitive | Integers if !text.is_empty() && text.eq_ignore_ascii_case(operand) => {
+            Some(typed_like(node, wanted))
+        }
+        Strings => encoded_like(&text, operand, wanted).map(Value::text),
+        Integers => hexadecimal_like(&text, operand, wanted),
+        Reals => reals(&text, operand, wanted).into_iter().next(),
+        CaseInsensitive | Prefix | Suffix | Contains => None,
+    }
+}
+
 /// Returns what `text` must be for the operand that was derived from it to equal `wanted`.
-fn replaced(text: &[u8], operand: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn replaced(text: &[u8], operand: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
     // Programs trim their input and fold its case.
-    let new = if text.trim_ascii().eq_ignore_ascii_case(operand) {
-        wanted.to_vec()
+    if text.trim_ascii().eq_ignore_ascii_case(operand) {
+        Some(wanted.to_vec())
     } else if operand.len() >= 3 && operand.len() < text.len() {
         let at = memmem::find(text, operand)?;
-        [&text[..at], wanted, &text[at + operand.len()..]].concat()
+        Some([&text[..at], wanted, &text[at + operand.len()..]].concat())
     } else if text.len() >= 2 {
         // The program may also have concatenated the input with something else.
         let at = memmem::find(operand, text)?;
-        wanted.strip_prefix(&operand[..at])?.strip_suffix(&operand[at + text.len()..])?.to_vec()
+        Some(wanted.strip_prefix(&operand[..at])?.strip_suffix(&operand[at + text.len()..])?.to_vec())
+    } else {
+        None
+    }
+}
+
+/// If `text` is the operand in hex or base64, encodes `wanted` in the same way.
+fn encoded_like(text: &[u8], operand: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
+    let mut new = Vec::new();
+    if operand.is_empty() || text.len() <= operand.len() || text.len() > 2 * operand.len() + 2 {
+        return None;
+    } else if from_hex(text).is_some_and(|bytes| bytes == operand) {
+        to_hex(wanted, text.iter().any(u8::is_ascii_uppercase), &mut new);
+    } else if from_base64(text)? == operand {
+        let is_url_safe = text.iter().any(|byte| b"-_".contains(byte));
+        to_base64(wanted, is_url_safe, text.len().is_multiple_of(4), &mut new);
     } else {
         return None;
-    };
-    (!names_host(wanted)).then_some(new)
+    }
+    Some(new)
+}
+
+/// If `text` is the operand as a hexadecimal number, writes `wanted` in the same way.
+fn hexadecimal_like(text: &[u8], operand: &[u8], wanted: &[u8]) -> Option<Value> {
+    let number = i128::from_str_radix(str::from_utf8(text).ok()?, 16).ok()?;
+    let wanted = u64::try_from(integer(wanted)?).ok()?;
+    (integer(operand)? == number)
+        .then(|| Value::text(format!("{wanted:0width$x}", width = text.len()).as_bytes()))
 }
 
 /// Replaces a number inside a text, such as the 12 in `v12`.
@@ -193,7 +255,7 @@ fn with_compared_field(map: &Value, key: &[u8], name: &[u8]) -> Vec<Value> {
 }
 
 /// Keeps the node's type where possible. We parse the `7` in a query as a number, but the service compares it as text.
-fn typed_like(node: &Value, bytes: &[u8]) -> Value {
+pub(crate) fn typed_like(node: &Value, bytes: &[u8]) -> Value {
     match node {
         Value::Integer(_) | Value::Number(_) | Value::Bool(_) => Value::scalar(bytes),
         _ => Value::text(bytes),
@@ -201,7 +263,7 @@ fn typed_like(node: &Value, bytes: &[u8]) -> Value {
 }
 
 /// Parses a signed or unsigned integer of at most 64 bits, so that the sum of a few cannot overflow.
-fn integer(bytes: &[u8]) -> Option<i128> {
+pub(crate) fn integer(bytes: &[u8]) -> Option<i128> {
     str::from_utf8(bytes).ok()?.parse().ok().filter(|number: &i128| number.unsigned_abs() <= u64::MAX.into())
 }
 
@@ -214,8 +276,6 @@ fn distinct(node: &Value, guesses: impl Iterator<Item = Guess>) -> Vec<Guess> {
 
 #[cfg(test)]
 mod tests {
-    use spanfuzz_observation::ComparisonKind;
-
     use super::*;
 
     fn compared(site: u64, test: ComparisonKind, left: impl ToString, right: impl ToString) -> Comparison {

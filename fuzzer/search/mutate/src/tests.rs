@@ -180,7 +180,7 @@ fn a_sweep_tries_each_small_value_once_and_ends() {
 #[test]
 fn a_long_text_is_swept_once_a_change_to_its_field_has_found_an_edge() {
     let mut seed = Sequence { steps: vec![step(0, "create", Some(9))] };
-    let site = sites(&seed).into_iter().find(|site| *site.value(&seed) == Value::text("aba-07")).unwrap();
+    let site = sites(&seed).into_iter().find(|site| *site.value(&seed) == Value::text("ada-07")).unwrap();
     site.put(&mut seed, Value::text("a text that is no code"));
     let mut weights = FieldWeights::default();
     let is_swept = |weights: &FieldWeights| {

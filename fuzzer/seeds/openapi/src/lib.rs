@@ -7,7 +7,6 @@
 mod conform;
 mod description;
 mod explore;
-mod pattern;
 mod read;
 mod request;
 mod sample;

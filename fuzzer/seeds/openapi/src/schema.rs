@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use spanfuzz_ir::files::SampleFile;
+use spanfuzz_ir::regex::Regex;
 use spanfuzz_ir::{Text, Value};
-
-use crate::pattern::Pattern;
 
 /// At most this many schemas are merged into one.
 const MAX_PARTS: usize = 64;
@@ -39,7 +38,7 @@ pub struct Schema {
     pub members: Arc<Vec<Value>>,
     /// The examples, then the default.
     pub examples: Vec<Value>,
-    pub pattern: Option<Arc<Pattern>>,
+    pub pattern: Option<Arc<Regex>>,
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<f64>,

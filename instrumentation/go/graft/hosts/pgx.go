@@ -88,6 +88,9 @@ func (c *Conn) spanfuzzBatched(ctx context.Context, batch *Batch, position int, 
 
 func (rows *baseRows) spanfuzzRow() {
 	if rows.rowCount == 1 {
+		if spanfuzzRecording() {
+			spanfuzzAgent().FoundRow(rows.sql)
+		}
 		rows.spanfuzz = rows.conn.spanfuzzStatement(rows.ctx, rows.sql, rows.args)
 	}
 	if rows.spanfuzz == nil {

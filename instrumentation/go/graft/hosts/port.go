@@ -16,6 +16,7 @@ type (
 		Call(protocol, operation string) spanfuzzCall
 		MessageBaggage(baggage []string, topic string, message []byte) []string
 		Statement(text string, parameters func() []interface{}) spanfuzzStatement
+		FoundRow(text string)
 	}
 	spanfuzzBodies = interface {
 		Lacks(response bool) bool

@@ -9,9 +9,30 @@ import "unsafe"
 // spanfuzzComparer may not keep the texts: they can lie on the caller's stack.
 var spanfuzzComparer func(span unsafe.Pointer, site uint32, class uint8, a, b uint64, left, right string)
 
+// spanfuzzRequirer may not keep them either.
+var spanfuzzRequirer func(span unsafe.Pointer, kind uint8, value, expected string)
+
 //go:linkname spanfuzzInstallComparer
-func spanfuzzInstallComparer(comparer func(unsafe.Pointer, uint32, uint8, uint64, uint64, string, string)) {
-	spanfuzzComparer = comparer
+func spanfuzzInstallComparer(
+	comparer func(unsafe.Pointer, uint32, uint8, uint64, uint64, string, string),
+	requirer func(unsafe.Pointer, uint8, string, string),
+) {
+	spanfuzzComparer, spanfuzzRequirer = comparer, requirer
+}
+
+// spanfuzzLocalState is what a function of a dependency starts with, since it has no edge to count.
+//
+//go:linkname spanfuzzLocalState
+func spanfuzzLocalState() *spanfuzzLocal { return &getg().spanfuzz }
+
+//go:linkname spanfuzzAsks
+func spanfuzzAsks() bool { return getg().spanfuzz.asks }
+
+//go:linkname spanfuzzRequire
+func spanfuzzRequire(kind uint8, value, expected string) {
+	if cell := getg().spanfuzz.cell; cell != nil && cell.asks && !cell.closed.Load() {
+		spanfuzzRequirer(cell.span, kind, value, expected)
+	}
 }
 
 //go:linkname spanfuzzCompare

@@ -44,6 +44,10 @@ func spanfuzzComplete(statement spanfuzzStatement) {
 
 // spanfuzzRow runs under the connection's lock.
 func (rs *Rows) spanfuzzRow() {
+	if rs.spanfuzzQuery != "" && spanfuzzRecording() {
+		spanfuzzAgent().FoundRow(rs.spanfuzzQuery)
+	}
+	rs.spanfuzzQuery = ""
 	if rs.spanfuzz == nil {
 		return
 	}

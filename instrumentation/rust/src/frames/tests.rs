@@ -88,6 +88,16 @@ fn writes_the_golden_comparisons_and_payloads() {
 }
 
 #[test]
+fn writes_the_golden_requirements_and_found_rows() {
+    let work = Work {
+        requirements: vec![Requirement { kind: 1, value: "ab".into(), expected: r"^\d+$".into() }],
+        found_rows: vec![crate::hooks::sql::query_digest("SELECT a1 FROM t WHERE b = 'x'")],
+        ..Work::default()
+    };
+    assert_eq!(golden("report-requirements"), written(|out| out.report(&report(0, 400, work))));
+}
+
+#[test]
 fn reads_the_golden_commands() {
     let read = |name| Command::read(&mut golden(name).as_slice()).unwrap();
     let subscribe =

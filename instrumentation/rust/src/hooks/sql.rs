@@ -32,11 +32,27 @@ struct Statement {
 }
 
 #[unsafe(no_mangle)]
-fn spanfuzz_statement_start(statement: &mut Option<Box<Statement>>, text: &str) {
-    if let Some(span) = scope::current_span().filter(|span| span.is_asked_for(Tag::PAYLOADS)) {
+fn spanfuzz_statement_start(statement: &mut Option<Box<Statement>>, digest: &mut u64, text: &str) {
+    let Some(span) = scope::current_span().filter(|span| span.has_subscriber()) else { return };
+    *digest = query_digest(text);
+    if span.is_asked_for(Tag::PAYLOADS) {
         let text = cut(text.into(), MAX_MESSAGE);
         *statement = Some(Box::new(Statement { span, text, parameters: Vec::new(), rows: Vec::new() }));
     }
+}
+
+#[unsafe(no_mangle)]
+fn spanfuzz_found_row(digest: u64) {
+    if let Some(span) = scope::current_span() {
+        span.add_found_row(digest);
+    }
+}
+
+/// Takes only the letters outside quoted literals, so it is the same whatever the values are.
+pub fn query_digest(text: &str) -> u64 {
+    let letters = text.split('\'').step_by(2).flat_map(str::bytes).filter(u8::is_ascii_alphabetic);
+    let fnv = |digest: u64, letter: u8| (digest ^ u64::from(letter | 0x20)).wrapping_mul(0x100_0000_01b3);
+    letters.fold(0xcbf2_9ce4_8422_2325, fnv)
 }
 
 #[unsafe(no_mangle)]

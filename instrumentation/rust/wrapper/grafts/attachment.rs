@@ -19,7 +19,8 @@ core::arch::global_asm!(
         spanfuzz_serve_trailers, spanfuzz_serve_wait, spanfuzz_serve_end, \
         spanfuzz_call_start, spanfuzz_call_head, spanfuzz_call_trailers, spanfuzz_call_end, \
         spanfuzz_statement_start, spanfuzz_postgres_parameters, spanfuzz_postgres_row, spanfuzz_statement_end, \
-        spanfuzz_request_body, spanfuzz_publish, spanfuzz_log, spanfuzz_error_status",
+        spanfuzz_request_body, spanfuzz_publish, spanfuzz_log, spanfuzz_error_status, \
+        spanfuzz_require, spanfuzz_found_row",
     ".weak \\name",
     ".type \\name, %function",
     "\\name:",

@@ -13,15 +13,18 @@ type Handle = *mut ();
 type Value<'a> = (u32, Option<&'a [u8]>);
 
 unsafe extern "Rust" {
-    fn spanfuzz_statement_start(handle: &mut Handle, text: &str);
+    fn spanfuzz_statement_start(handle: &mut Handle, digest: &mut u64, text: &str);
     fn spanfuzz_postgres_parameters(handle: Handle, values: &[Value<'_>]);
     fn spanfuzz_postgres_row(handle: Handle, is_binary: bool, names: &[&str], values: &[Value<'_>]);
+    fn spanfuzz_found_row(digest: u64);
     fn spanfuzz_statement_end(handle: Handle, has_succeeded: bool);
 }
 
 /// The statement is reported when this is dropped, if it has returned a row or has completed.
 pub(crate) struct Statement {
     handle: Handle,
+    /// The digest of the text, until the first row. It is 0 if no span records.
+    digest: u64,
     pub(crate) has_succeeded: bool,
 }
 
@@ -32,9 +35,9 @@ unsafe impl Sync for Statement {}
 
 impl Statement {
     pub(crate) fn start(text: &str, arguments: &Option<PgArguments>) -> Self {
-        let mut statement = Self { handle: null_mut(), has_succeeded: false };
+        let mut statement = Self { handle: null_mut(), digest: 0, has_succeeded: false };
         // SAFETY: the agent declares its entry points as above.
-        unsafe { spanfuzz_statement_start(&mut statement.handle, text) };
+        unsafe { spanfuzz_statement_start(&mut statement.handle, &mut statement.digest, text) };
         if let (Some(arguments), false) = (arguments, statement.handle.is_null()) {
             let mut buffer = &arguments.buffer[..];
             let values: Vec<_> =
@@ -47,6 +50,10 @@ impl Statement {
 
     pub(crate) fn row(&mut self, row: &PgRow) {
         self.has_succeeded = true;
+        if self.digest != 0 {
+            // SAFETY: the agent declares its entry points as above.
+            unsafe { spanfuzz_found_row(std::mem::take(&mut self.digest)) };
+        }
         if self.handle.is_null() {
             return;
         }

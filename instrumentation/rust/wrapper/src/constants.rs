@@ -1,11 +1,12 @@
 //! Reads the literals, enum sets and records of a source file, and leaves out those that clearly are not input.
 //!
 //! They are stored in the section `.spanfuzz.constants`, as lines of tab-separated fields. A line is
-//! `constants`, a file, its space-separated integers, and its strings; `enum`, a name, and its members; or
-//! `record`, a name, its fields, and one type for each field.
+//! `constants`, a file, its space-separated integers, and its strings; `enum`, a name, and its members;
+//! `record`, a name, its fields, and one type for each field; or `route`, a group and an operation.
 
 mod enums;
 mod records;
+mod routes;
 mod tokens;
 
 use std::collections::HashSet;
@@ -35,7 +36,8 @@ struct Found {
 /// Returns the section's lines for one file.
 pub fn describe(file: &str, source: &str) -> Vec<u8> {
     let mut found = Found::default();
-    found.scan(&tokens::read(source), "");
+    let tokens = tokens::read(source);
+    found.scan(&tokens, "");
     let strings = usable(found.strings, MAX_CONSTANTS - found.integers.len().min(MAX_CONSTANTS / 4));
     let integers = usable(found.integers, MAX_CONSTANTS - strings.len()).join(&b' ');
     let mut lines = Vec::new();
@@ -54,6 +56,9 @@ pub fn describe(file: &str, source: &str) -> Vec<u8> {
         if !names.is_empty() {
             lines.push([vec!["record".into(), name.into()], names, types].concat());
         }
+    }
+    for routes::Route { function, operation } in routes::find(&tokens) {
+        lines.push(vec!["route".into(), format!("{file}:{function}").into(), operation.into()]);
     }
     lines.iter().flat_map(|fields| fields.join(&b'\t').into_iter().chain(*b"\n")).collect()
 }

@@ -195,6 +195,12 @@ impl<'a> Coordinator<'a> {
                 state.add_finding(*finding, &sequence, status, self.gate)?;
             }
             EngineEvent::Withdrawn { id, status } => state.withdraw_finding(&id, status)?,
+            EngineEvent::UnsentHost { field, constant } => {
+                state.stats.summary.unsent_hosts.entry(field).or_default().insert(constant);
+            }
+            EngineEvent::Undocumented(operation) => {
+                state.stats.summary.undocumented_operations.insert(operation);
+            }
             EngineEvent::Notice(text) => state.notifier.notice(text),
         }
         Ok(false)

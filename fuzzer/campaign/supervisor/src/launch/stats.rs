@@ -156,7 +156,11 @@ impl Stats {
         let Some(share) = gate.require_success else { return };
         let described = campaign.descriptions.iter().flat_map(|description| description.operations());
         let seeded = campaign.seeds.iter().flat_map(|seed| &seed.steps).map(|step| &*step.operation);
-        let is_counted = |name: &str| name != UNLISTED && !campaign.setup.never_sends(name);
+        let is_counted = |name: &str| {
+            name != UNLISTED
+                && !self.summary.undocumented_operations.contains(name)
+                && !campaign.setup.never_sends(name)
+        };
         let success = SuccessRate::of(&self.resumed, &self.summary, described.chain(seeded), is_counted);
         self.summary.gate.shortfall = success.shortfall(share);
     }

@@ -4,21 +4,30 @@
 use std::convert::Infallible;
 
 use ahash::AHashMap;
-use spanfuzz_observation::{EdgeId, ProgramInfo, ServiceId, Span};
+use spanfuzz_observation::{BLACK_BOX_SERVICE, EdgeId, Fingerprint, ProgramInfo, ServiceId, Span};
 
 use super::{Agents, LinkState};
 use crate::Cause;
 use crate::frame::{self, Frame, Malformed, Report};
 use crate::link::Link;
 
-/// Maps one link's edge indices to the fuzzer's. With a vector, a single high index would cost half a gigabyte.
-type Ids = AHashMap<u32, EdgeId>;
+/// A service that builds its SQL from its input has queries without end, so only so many count as coverage.
+const MAX_QUERIES: usize = 4096;
+
+/// Maps one link's names for edges to the fuzzer's.
+#[derive(Default)]
+struct Ids {
+    /// By index. With a vector, a single high index would cost half a gigabyte.
+    edges: AHashMap<u32, EdgeId>,
+    /// By the digest of an SQL query.
+    queries: AHashMap<u64, EdgeId>,
+}
 
 impl Agents {
     /// Serves a link until it fails.
     pub(super) async fn listen(&self, state: &LinkState, mut link: Link) -> Result<Infallible, Cause> {
         let service = self.edges.borrow_mut().service(&state.peer.borrow().service);
-        let mut ids = Ids::new();
+        let mut ids = Ids::default();
         let mut syncs = self.sync_sent.subscribe();
         // A Sync may have been sent before this task first ran.
         syncs.mark_changed();
@@ -49,7 +58,7 @@ impl Agents {
             Frame::Keys { keys, implicit } => {
                 let mut table = self.edges.borrow_mut();
                 for (index, key) in keys {
-                    ids.entry(index).or_insert_with(|| table.define(service, key));
+                    ids.edges.entry(index).or_insert_with(|| table.define(service, key));
                 }
                 for edge in implicit.into_iter().flat_map(|index| edge_id(index, ids)) {
                     table.set_implicit(edge);
@@ -61,6 +70,7 @@ impl Agents {
             }
             Frame::Enums(sets) => extend(&mut self.described.borrow_mut().enums, sets),
             Frame::Records(records) => extend(&mut self.described.borrow_mut().records, records),
+            Frame::Routes(routes) => extend(&mut self.described.borrow_mut().routes, routes),
             Frame::Total(indices) => {
                 let total = &mut self.described.borrow_mut().total;
                 total.extend(indices.into_iter().flat_map(|index| edge_id(index, ids)));
@@ -70,7 +80,12 @@ impl Agents {
             Frame::Health(gaps) => self.health.borrow_mut().add(&state.peer.borrow().service, gaps),
             Frame::Report(report) => {
                 if let Some(pending) = self.open.borrow_mut().get_mut(&report.serial) {
-                    pending.trace.add_report(span(report, service, ids)?);
+                    let found_rows = report
+                        .found_rows
+                        .iter()
+                        .filter_map(|&digest| self.query_edge(digest, service, ids))
+                        .collect();
+                    pending.trace.add_report(Span { found_rows, ..span(report, service, ids)? });
                     pending.wake();
                 }
             }
@@ -86,6 +101,16 @@ impl Agents {
             Frame::Hello { .. } | Frame::Refusal { .. } | Frame::Unknown => {}
         }
         Ok(())
+    }
+
+    fn query_edge(&self, digest: u64, service: ServiceId, ids: &mut Ids) -> Option<EdgeId> {
+        if !ids.queries.contains_key(&digest) && ids.queries.len() < MAX_QUERIES {
+            let mut edges = self.edges.borrow_mut();
+            let key = format!("row {digest:016x} {}", edges.name(service));
+            let black_box = edges.service(BLACK_BOX_SERVICE);
+            ids.queries.insert(digest, edges.intern(black_box, Fingerprint::of(BLACK_BOX_SERVICE, &key)));
+        }
+        ids.queries.get(&digest).copied()
     }
 
     /// Notifies the user of the first dropped report, and again whenever the total reaches a power of ten.
@@ -108,7 +133,7 @@ fn extend<T>(pending: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
 }
 
 fn edge_id(index: u32, ids: &Ids) -> Result<EdgeId, Malformed> {
-    ids.get(&index).copied().ok_or(Malformed::NoKey(index))
+    ids.edges.get(&index).copied().ok_or(Malformed::NoKey(index))
 }
 
 fn span(report: Report, service: ServiceId, ids: &Ids) -> Result<Span, Malformed> {
@@ -126,7 +151,9 @@ fn span(report: Report, service: ServiceId, ids: &Ids) -> Result<Span, Malformed
         handled: report.handled,
         error_site: report.error_site,
         comparisons: report.comparisons,
+        requirements: report.requirements,
         payloads: report.payloads,
+        found_rows: Vec::new(),
         working: report.more,
     })
 }

@@ -1,12 +1,11 @@
 //! Names the parameters of an SQL statement after their columns, where the statement shows them.
 
-use std::collections::BTreeMap;
-
 use spanfuzz_ir::Value;
+use spanfuzz_ir::sql::{parameter_columns, tokens};
 
 /// Returns the parameters as a map, in their order. A parameter with no known column is named by its number, from 1.
 pub(super) fn name_parameters(statement: &str, parameters: &Value) -> Value {
-    let names = columns(&tokens(statement));
+    let names = parameter_columns(&tokens(statement));
     Value::map(parameters.children().enumerate().map(|(at, (_, value))| {
         (names.get(&at).map_or((at + 1).to_string(), |name| name.to_ascii_lowercase()), value.clone())
     }))
@@ -24,78 +23,6 @@ pub fn without_literals(statement: &str) -> String {
         copied = start + token.len();
     }
     shown + &statement[copied..]
-}
-
-fn columns<'a>(tokens: &[&'a str]) -> BTreeMap<usize, &'a str> {
-    let inserted = inserted_columns(tokens);
-    let is_operator =
-        |token: Option<&&str>| token.is_some_and(|token| ["+", "-", "*", "/", "|"].contains(token));
-    let (mut names, mut next) = (BTreeMap::new(), 0);
-    for (at, token) in tokens.iter().enumerate() {
-        let number = match token.strip_prefix(['$', '?']) {
-            Some("") if *token == "?" => next,
-            Some(digits) => digits.parse::<usize>().map_or(next, |number| number.saturating_sub(1)),
-            None => continue,
-        };
-        next += 1;
-        let signs =
-            tokens[..at].iter().rev().take_while(|token| ["=", "<", ">", "!"].contains(token)).count();
-        let compared = if signs > 0 && at > signs { column(tokens[at - signs - 1]) } else { None };
-        if !is_operator(tokens.get(at + 1))
-            && let Some(name) = inserted.get(&at).copied().or(compared)
-        {
-            names.entry(number).or_insert(name);
-        }
-    }
-    names
-}
-
-/// For `INSERT INTO t (a, b) VALUES (…, …)`, maps the position of each value's first token to its column.
-fn inserted_columns<'a>(tokens: &[&'a str]) -> BTreeMap<usize, &'a str> {
-    let values = tokens.iter().position(|token| token.eq_ignore_ascii_case("values")).unwrap_or_default();
-    let list = tokens[..values].iter().skip_while(|token| **token != "(");
-    let columns = list.filter_map(|token| column(token));
-    let mut depth = 0;
-    let mut starts = Vec::new();
-    for (at, &token) in tokens.iter().enumerate().skip(values + 1) {
-        depth += i32::from(token == "(") - i32::from(token == ")");
-        if depth <= 0 {
-            break;
-        }
-        if depth == 1 && matches!(token, "(" | ",") {
-            starts.push(at + 1);
-        }
-    }
-    starts.into_iter().zip(columns).collect()
-}
-
-fn column(token: &str) -> Option<&str> {
-    let name = token.trim_matches(['"', '`']);
-    name.starts_with(|c: char| c.is_alphabetic() || c == '_').then_some(name)
-}
-
-/// Splits a statement into words, placeholders, quoted text and single symbols. Comments are dropped.
-fn tokens(mut text: &str) -> Vec<&str> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut tokens = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let rest = &text[first.len_utf8()..];
-        let through = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
-        let (length, is_kept) = match first {
-            '\'' | '"' | '`' => (through(&text[..1]), true),
-            '-' if rest.starts_with('-') => (through("\n"), false),
-            '/' if rest.starts_with('*') => (through("*/"), false),
-            '$' | '?' => (rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()), true),
-            _ if is_word(first) => (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), true),
-            _ => (0, !first.is_whitespace()),
-        };
-        let (token, after) = text.split_at(first.len_utf8() + length);
-        if is_kept {
-            tokens.push(token);
-        }
-        text = after;
-    }
-    tokens
 }
 
 #[cfg(test)]

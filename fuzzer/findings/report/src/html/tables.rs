@@ -25,6 +25,9 @@ pub fn operations(summary: &Summary) -> Markup {
             |(operation, it)| html! { td { code { (operation) } } td { (it.reason) } td { (it.allowed_by) } },
         )
         .collect();
+    let hosts: Vec<_> = (summary.unsent_hosts.iter())
+        .map(|(field, constants)| html! { td { code { (field) } } td { @for it in constants { code { (it) } " " } } })
+        .collect();
     let mut operations: Vec<_> = summary.operations.iter().collect();
     operations.sort_by_key(|(_, counts)| !counts.statuses.keys().any(|&code| status_class(code) == "bad"));
     let rows: Vec<_> =
@@ -39,7 +42,12 @@ pub fn operations(summary: &Summary) -> Markup {
             p.aside { "The code behind these has not been fuzzed. They may need a better seed or a credential." }
             (table("rejections", html! { th { "operation" } th { "first response" } }, &rejected))
         }
-        @if !rejected.is_empty() || !withheld.is_empty() {
+        @if !hosts.is_empty() {
+            h3 { "Constants never sent " small { (grouped(hosts.len())) } }
+            p.aside { "These name a host, so the code behind them has not been fuzzed. To allow one, put it in a seed." }
+            (table("withheld", html! { th { "field" } th { "compared with" } }, &hosts))
+        }
+        @if !rejected.is_empty() || !withheld.is_empty() || !hosts.is_empty() {
             h3 { "All operations " small { (grouped(rows.len())) } }
         }
         (table("operations", html! { th { "operation" } th.n { "requests" } th { "statuses" } }, &rows))

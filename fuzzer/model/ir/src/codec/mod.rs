@@ -16,7 +16,7 @@ mod jwt;
 mod multipart;
 mod path;
 mod protobuf;
-mod radix;
+pub mod radix;
 mod recognise;
 #[cfg(test)]
 mod tests;

@@ -8,6 +8,7 @@ use spanfuzz_mutate::Mutant;
 use spanfuzz_observation::{Entry, Exchange, Feature, Observation, Origin};
 use tracing::{debug, trace};
 
+use super::repair::run_and_repair;
 use super::runner::Runner;
 use super::{confirm, group};
 use crate::backend::Backend;
@@ -29,11 +30,14 @@ pub async fn run_mutant<B: Backend>(
     request: ExecRequest,
     round: Rc<Round>,
 ) {
-    let ExecRequest { mut mutant, options, reply, .. } = request;
+    let ExecRequest { mut mutant, options, reply, may_repair, .. } = request;
     let _in_flight = runner.priorities.runs_in_flight.start();
-    let run = runner.backend.run(slot, &mutant.sequence, options).await;
-    runner.stats.borrow_mut().record_mutant(&round, mutant.mutators, &run);
-    runner.priorities.charge_round(run.cost);
+    let run = if may_repair {
+        run_and_repair(&runner, slot, &mut mutant, options, &round).await
+    } else {
+        runner.backend.run(slot, &mutant.sequence, options).await
+    };
+    runner.charge(&round, mutant.mutators, &run);
     runner.context.corpus.borrow_mut().policy().observe(&run);
 
     // The steps after a rejection were not sent.

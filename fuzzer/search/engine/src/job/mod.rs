@@ -7,6 +7,7 @@ pub mod group;
 mod judge;
 pub mod outage;
 pub mod prime;
+mod repair;
 mod report;
 pub mod rerun;
 pub mod restore;

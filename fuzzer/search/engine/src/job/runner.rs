@@ -9,6 +9,7 @@ use std::time::Duration;
 use ahash::AHashSet;
 use spanfuzz_executor::{ExecOptions, Execute, ObjectSource};
 use spanfuzz_ir::Sequence;
+use spanfuzz_mutate::MutatorNames;
 use spanfuzz_observation::Observation;
 use spanfuzz_oracle::Fault;
 use tokio::task::{JoinError, JoinSet};
@@ -23,6 +24,7 @@ use crate::controls::Controls;
 use crate::priority::Priorities;
 use crate::procedure::leftovers::{Literal, literals};
 use crate::recent_writes::RecentWrites;
+use crate::round::Round;
 use crate::stats::Stats;
 
 /// How often a job that waits looks whether it can go on.
@@ -109,6 +111,12 @@ impl<B: Backend> Runner<B> {
     /// The values in a run that may be keys of objects which it did not create.
     pub fn literals(&self, run: &Observation) -> Vec<Literal> {
         literals(run, &self.context.knowledge.borrow().grammar, &self.backend.model().borrow())
+    }
+
+    /// Records the run of a mutant in the statistics and the shares.
+    pub fn charge(&self, round: &Round, mutators: MutatorNames, run: &Observation) {
+        self.stats.borrow_mut().record_mutant(round, mutators, run);
+        self.priorities.charge_round(run.cost);
     }
 
     /// Sends a sequence that belongs to no round, and records it in the statistics under `name`.

@@ -66,12 +66,12 @@ impl Baseline {
 
     fn with_gofuzz_mix(self) -> Self {
         // Triage comes first. Then there is one versify to nine mutations, and one round of sonar to a thousand.
-        let weight = |task: &str| match task {
+        let weight = |task: &TaskState| match task.name {
             "probe" | "pilot" | "smash" => 1e9,
             "havoc" => 750.0,
-            "sweep" | "roam" => 250.0,
+            "sweep" | "roam" | "routes" => 250.0,
             "versify" => 1000.0 / 9.0,
-            "sonar" => ROUND_SIZE as f64,
+            "sonar" | "distance" | "rows" => ROUND_SIZE as f64,
             _ => 1.0,
         };
         Self { tasks: TaskBandit::new(Fixed::default(), weight), has_gofuzz_mix: true, ..self }
@@ -95,7 +95,7 @@ impl Policy for Baseline {
     }
 
     fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
-        self.tasks.draw(tasks, TaskState::has_work, rng)
+        self.tasks.draw(tasks, rng)
     }
 
     fn reward(&mut self, round: &RoundResult) {

@@ -1,5 +1,6 @@
 //! The registry of policies, which `--scheduler` chooses from.
 
+use super::aided::Aided;
 use super::baseline::Baseline;
 use super::interface::Policy;
 use super::tuned::TunedExp3;
@@ -39,7 +40,8 @@ impl Policies {
 
     /// The policy that the strategy names, if it is registered.
     pub fn create(&self, strategy: &Strategy) -> Option<Box<dyn Policy>> {
-        self.factories().find(|(name, _)| *name == strategy.policy).map(|(_, create)| create(strategy))
+        let (_, create) = self.factories().find(|(name, _)| *name == strategy.policy)?;
+        Some(Box::new(Aided::new(create(strategy), strategy.aids)))
     }
 }
 

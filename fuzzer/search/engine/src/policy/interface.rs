@@ -46,6 +46,15 @@ pub trait Policy {
         true
     }
 
+    /// Whether the policy puts the weights of entries and tasks into its own draws. If it does, they are on by default.
+    /// For any other policy, the engine applies them on request, by repeating some of its draws.
+    fn takes_weights(&self) -> bool {
+        false
+    }
+
+    /// Gives the entry's prior, when it is added and after each of its rounds, if `--entry-priors` is on.
+    fn set_entry_weight(&mut self, _entry: usize, _weight: f64) {}
+
     /// Whether the task of this name should exist at all.
     fn uses_task(&self, _name: &str) -> bool {
         true
@@ -70,6 +79,8 @@ pub struct TaskState {
     pub name: &'static str,
     pub kind: TaskKind,
     pub readiness: Readiness,
+    /// Its weight under `--task-weights`, and otherwise 1.
+    pub weight: f64,
 }
 
 impl TaskState {

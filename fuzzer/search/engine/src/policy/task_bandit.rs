@@ -7,28 +7,22 @@ use super::interface::TaskState;
 
 pub struct TaskBandit {
     bandit: Box<dyn Bandit>,
-    /// Gives the prior of a task by its name.
-    prior: fn(&str) -> f64,
+    prior: fn(&TaskState) -> f64,
     arms: usize,
 }
 
 impl TaskBandit {
-    pub fn new(bandit: impl Bandit + 'static, prior: fn(&str) -> f64) -> Self {
+    pub fn new(bandit: impl Bandit + 'static, prior: fn(&TaskState) -> f64) -> Self {
         Self { bandit: Box::new(bandit), prior, arms: 0 }
     }
 
-    pub fn draw(
-        &mut self,
-        tasks: &[TaskState],
-        may_run: impl Fn(&TaskState) -> bool,
-        rng: &mut Rng,
-    ) -> Option<Draw> {
+    pub fn draw(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
         for (arm, task) in tasks.iter().enumerate() {
             if arm == self.arms {
-                self.bandit.add_arm((self.prior)(task.name));
+                self.bandit.add_arm((self.prior)(task));
                 self.arms += 1;
             }
-            self.bandit.set_awake(arm, may_run(task));
+            self.bandit.set_awake(arm, task.has_work());
         }
         self.bandit.draw(rng)
     }

@@ -107,7 +107,7 @@ impl Policy for Weighted {
     }
 
     fn next_task(&mut self, tasks: &[TaskState], rng: &mut Rng) -> Option<Draw> {
-        self.tasks.draw(tasks, TaskState::has_work, rng)
+        self.tasks.draw(tasks, rng)
     }
 
     /// A score of 100 is an ordinary round.

@@ -1,7 +1,8 @@
 //! Makes a task of an `async fn` that analyses one entry.
 //!
 //! Such a function does not send by itself. Its runs wait in a queue, and each draw of its task lets one round of them
-//! go. So it gets the time that it earns, however many runs it asks for at once.
+//! go. So it gets the time that it earns, however many runs it asks for at once. If it asks for them one by one, what is
+//! left of the round is kept for it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
@@ -41,6 +42,8 @@ pub struct Analysis {
     /// The user's seeds among the entries that are being analysed.
     running_seeds: Vec<CorpusId>,
     queue: Queue,
+    /// The runs that are left of its last round.
+    credit: usize,
 }
 
 impl Analysis {
@@ -63,6 +66,7 @@ impl Analysis {
             running: JoinSet::new(),
             running_seeds: Vec::new(),
             queue: Queue::default(),
+            credit: 0,
         })))
     }
 
@@ -73,12 +77,16 @@ impl Analysis {
 
 impl Task for Analysis {
     fn next(&mut self, _: CorpusId, _: &Sequence) -> Action {
-        self.queue.borrow_mut().pop_front().unwrap_or(Action::EndRound)
+        let Some(action) = self.queue.borrow_mut().pop_front() else { return Action::EndRound };
+        self.credit = self.credit.checked_sub(1).unwrap_or(ROUND_SIZE - 1);
+        action
     }
 
     fn readiness(&self, _: CorpusId) -> Readiness {
         if self.queue.borrow().is_empty() && !self.may_start() {
             Readiness::Idle
+        } else if (1..=self.credit).contains(&self.queue.borrow().len()) {
+            Readiness::Exclusive
         } else if !self.running_seeds.is_empty()
             || self.backlog.first().is_some_and(|(rank, _)| *rank == Rank::Seed)
         {
@@ -181,6 +189,11 @@ impl Execute for QueuedExecutor {
     async fn execute_with_flags(&self, sequence: &Sequence, flags: TraceFlags) -> Observation {
         let options =
             ExecOptions { trace_flags: flags, objects: ObjectSource::Pooled, ..ExecOptions::THOROUGH };
-        self.enqueue(ExecRequest { options, ..ExecRequest::new(Mutant::of(sequence.clone())) }).await
+        self.enqueue(ExecRequest {
+            options,
+            may_repair: false,
+            ..ExecRequest::new(Mutant::of(sequence.clone()))
+        })
+        .await
     }
 }

@@ -1,7 +1,7 @@
 //! The registry of tasks, which `--without` chooses from.
 
 use super::interface::{Created, Task, TaskError, TaskSetup};
-use super::{learned, pilot, probe, random, roam, smash, sonar, sweep};
+use super::{distance, learned, pilot, probe, random, roam, routes, rows, smash, sonar, sweep};
 use crate::registry::Registry;
 use crate::strategy::Mutation;
 
@@ -27,7 +27,14 @@ impl Default for Tasks {
             "All that agents report besides coverage: comparisons and constants",
             sonar::create,
         );
+        all.register(
+            "distance",
+            "Moving several numbers until the operands of a comparison meet",
+            distance::create,
+        );
         all.register("smash", "Minimising each new entry, and following up on its writes", smash::create);
+        all.register("rows", "Writing the rows that SQL queries ask for and do not find", rows::create);
+        all.register("routes", "The routes that only the services' code declares", routes::create);
         all.register("learned", "Pythia's learned mutator, and its training", learned::create);
         all.register("roam", "Reading paths that no seed has, on a disposable system", roam::create);
         all

@@ -65,6 +65,8 @@ pub struct ExecRequest {
     pub options: ExecOptions,
     /// Whether the policy may pass it over, because others like it will come.
     pub is_optional: bool,
+    /// Whether its derived fields, such as checksums, may be repaired. The reply is then the run of the repaired mutant.
+    pub may_repair: bool,
     /// The entry that it was made from, if that may be another than the drawn one.
     pub entry: Option<CorpusId>,
     /// Receives the run.
@@ -80,7 +82,7 @@ impl ExecRequest {
             objects: ObjectSource::Pooled,
             ..ExecOptions::THOROUGH
         };
-        Self { mutant, options, is_optional: false, entry: None, reply: None }
+        Self { mutant, options, is_optional: false, may_repair: true, entry: None, reply: None }
     }
 
     pub fn optional(mutant: Mutant) -> Self {

@@ -3,12 +3,16 @@
 pub mod analysis;
 pub mod builtin;
 pub(crate) mod comparisons;
+mod distance;
+mod forms;
 pub mod interface;
 mod learned;
 mod pilot;
 mod probe;
 mod random;
 mod roam;
+mod routes;
+mod rows;
 mod smash;
 mod sonar;
 mod sweep;

@@ -3,7 +3,7 @@
 use ahash::AHashSet;
 use futures_util::future::join_all;
 use spanfuzz_executor::TraceFlags;
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::{ProtocolId, Sequence};
 use spanfuzz_mutate::{Excerpt, Field, Mutant, Site, pilot, sites};
 use spanfuzz_observation::Observation;
 
@@ -70,6 +70,11 @@ async fn pilot_step(
     let sites: Vec<Site> =
         sites(&short).into_iter().filter(|site| site.step == position && due.remove(&site.field)).collect();
     join_all(sites.iter().map(|site| pilot_field(executor, context, &short, site, usual_paths))).await;
+    if exchange.step.protocol == ProtocolId::Http
+        && context.try_attempt(("content type", &exchange.step.operation), 1)
+    {
+        executor.run_all(pilot::wrong_content_types(&short, position)).await;
+    }
     Some(())
 }
 

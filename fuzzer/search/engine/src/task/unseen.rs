@@ -2,13 +2,14 @@
 
 use futures_util::future::join_all;
 use spanfuzz_executor::TraceFlags;
-use spanfuzz_ir::{Sequence, Value};
+use spanfuzz_ir::{Part, Sequence, Value};
 use spanfuzz_mutate::unseen::{self, Absent};
 use spanfuzz_mutate::{Excerpt, Mutant, Site, related_steps, sites};
-use spanfuzz_observation::Exchange;
+use spanfuzz_observation::{Exchange, RequirementKind};
 
 use super::analysis::QueuedExecutor;
-use super::comparisons::{WITH_COMPARISONS, from_step, solve_site};
+use super::comparisons::{Subject, WITH_COMPARISONS, from_step, probe, solve_site};
+use super::forms::{fit_forms, requirements};
 use crate::context::TaskContext;
 
 const MAX_WORDS_PER_TEXT: usize = 96;
@@ -31,6 +32,42 @@ pub async fn try_unseen(
         );
     }))
     .await;
+}
+
+/// Adds each query parameter that the code declares or has looked up in this exchange, and that the step lacks.
+///
+/// A header can change the method or the user of a request, so those are added only on a disposable system.
+pub async fn try_looked_up(
+    executor: &QueuedExecutor,
+    context: &TaskContext,
+    sequence: &Sequence,
+    position: usize,
+    exchange: &Exchange,
+) {
+    let knowledge = || context.knowledge.borrow();
+    let declared =
+        knowledge().requirements.parameters.get(&exchange.step.operation).cloned().unwrap_or_default();
+    let looked_up = requirements(exchange).filter_map(|it| match it.kind {
+        RequirementKind::Parameter => Some((Part::Query, &it.expected)),
+        RequirementKind::Header if knowledge().may_roam => Some((Part::Headers, &it.expected)),
+        RequirementKind::Header
+        | RequirementKind::Pattern
+        | RequirementKind::Example
+        | RequirementKind::Range => None,
+    });
+    let sites: Vec<Site> = sites(sequence).into_iter().filter(|site| site.step == position).collect();
+    let wanted = declared.iter().map(|name| (Part::Query, name)).chain(looked_up);
+    let additions = wanted.filter_map(|(part, name)| {
+        let is_part =
+            |site: &&Site| site.key.as_ref().is_some_and(|key| key == part.name()) && site.part == Some(part);
+        let site = sites.iter().filter(is_part).find(|site| matches!(site.value(sequence), Value::Map(_)))?;
+        let field = unseen::looked_up(name, &exchange.bound, &knowledge())?;
+        let is_listed = site.hint.iter().flat_map(|hint| &hint.absent).any(|(key, _)| *key == field.key);
+        let is_due = !is_listed
+            && context.try_attempt(("field", site.field, &field.key), 1);
+        is_due.then(|| try_field(executor, context, sequence, site, field))
+    });
+    join_all(additions).await;
 }
 
 /// Keeps the steps that are related to one, and the step after a write: what it stores may be used only under
@@ -92,7 +129,11 @@ async fn try_field(
             && let Some(own) =
                 sites(&extended).into_iter().find(|own| own.step == site.step && own.path == field_path)
         {
-            solve_site(executor, context, &extended, &own, &value, &from_step(&run, step)).await;
+            let (subject, exchange) = (Subject { site: &own, sent: &value }, run.exchange(step));
+            let Some(exchange) = exchange else { return };
+            fit_forms(executor, context, &extended, site.step, exchange).await;
+            let probe = probe(executor, context, &extended, &subject, exchange.path_hash()).await;
+            solve_site(executor, context, &extended, &subject, &from_step(&run, step), probe).await;
         }
         // Either truth value may be the default, so both are sent.
         if run.exchange(step).is_some_and(Exchange::succeeded) && value != Value::Bool(true) {

@@ -4,6 +4,8 @@ mod dictionary;
 mod grammar;
 mod pool;
 mod records;
+mod requirements;
+mod tables;
 mod weights;
 
 use spanfuzz_ir::Sequence;
@@ -15,6 +17,8 @@ pub use pool::Pool;
 pub(crate) use pool::{MAX_NODES, size};
 pub(crate) use records::Member;
 pub use records::Records;
+pub use requirements::Requirements;
+pub use tables::{EmptyQuery, Tables, Writer};
 pub use weights::FieldWeights;
 
 use crate::sites;
@@ -25,6 +29,8 @@ pub struct Knowledge {
     pub dictionary: Dictionary,
     pub records: Records,
     pub grammar: Grammar,
+    pub requirements: Requirements,
+    pub tables: Tables,
     pub field_weights: FieldWeights,
     /// Whether paths that no seed has may be read.
     pub may_roam: bool,

@@ -4,10 +4,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use spanfuzz_api::request::find_node;
 use spanfuzz_ir::{Text, Value};
 
 use super::container::MAX_CHILDREN;
 pub use super::container::with_field;
+use super::known::is_name;
 use crate::knowledge::{MAX_NODES, Member, size};
 use crate::mutator::MutationContext;
 use crate::{Knowledge, Site};
@@ -16,7 +18,7 @@ use crate::{Knowledge, Site};
 const SAMPLE_TEXT: &str = "abcd";
 
 /// Nested types in a sample are filled in to this depth.
-const SAMPLE_DEPTH: usize = 3;
+pub(crate) const SAMPLE_DEPTH: usize = 3;
 
 /// At most this many words of one text are looked up.
 const MAX_WORDS: usize = 32;
@@ -44,6 +46,20 @@ pub fn absent(node: &Value, site: &Site, knowledge: &Knowledge) -> Vec<Absent> {
     missing.collect()
 }
 
+/// Returns a parameter or a header that the code has looked up, unless the request has a value of that name.
+pub fn looked_up(name: &str, request: &Value, knowledge: &Knowledge) -> Option<Absent> {
+    let has_name =
+        |node: &Value| node.entries().iter().any(|(key, _)| key.eq_ignore_ascii_case(name.as_bytes()));
+    if !is_name(name.as_bytes()) || find_node(request, has_name).is_some() {
+        return None;
+    }
+    let known = knowledge.pool.under(name.as_bytes()).iter().find(|value| value.children().next().is_none());
+    Some(Absent {
+        key: name.into(),
+        values: known.cloned().into_iter().chain([Value::text(SAMPLE_TEXT)]).collect(),
+    })
+}
+
 /// Converts a key to snake case, which a decoder may be configured to expect for all fields.
 fn snake_case(key: &Text) -> Text {
     let mut snake = Vec::new();
@@ -56,7 +72,7 @@ fn snake_case(key: &Text) -> Text {
     snake.into()
 }
 
-fn samples(kind: &str, knowledge: &Knowledge, depth: usize) -> Vec<Value> {
+pub(crate) fn samples(kind: &str, knowledge: &Knowledge, depth: usize) -> Vec<Value> {
     let inner = |kind| samples(kind, knowledge, depth - 1);
     let made = match (kind, kind.split_at_checked(1)) {
         ("text", _) => return vec![Value::text(SAMPLE_TEXT)],

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use spanfuzz_ir::regex::Regex;
 use spanfuzz_ir::{Text, Value};
 
 use super::node::Node;
 use super::{Reader, prose};
-use crate::pattern::Pattern;
 use crate::schema::{Bound, Discriminator, Kind, Schema, SchemaId, Xml, number};
 
 /// The maximum number of properties, enum members and union arms that are read from one schema.
@@ -88,7 +88,7 @@ impl Reader<'_> {
             prose: prose::read(&node.string("description")).map(Arc::new),
             members: Arc::new(node.find("const").map_or(members, |only| vec![only.value])),
             examples: examples.take(MAX_EXAMPLES).chain(node.find("default")).map(|it| it.value).collect(),
-            pattern: node.text("pattern").map(|source| Arc::new(Pattern::new(source.to_string()))),
+            pattern: node.text("pattern").map(|source| Arc::new(Regex::new(source.to_string()))),
             minimum: bound(node, "minimum", "exclusiveMinimum"),
             maximum: bound(node, "maximum", "exclusiveMaximum"),
             multiple_of: number(&node.get("multipleOf").value).filter(|step| *step > 0.0),

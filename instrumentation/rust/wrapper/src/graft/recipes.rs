@@ -1,5 +1,7 @@
 //! What is changed in each library that is hooked. `scripts/check-versions` verifies the versions.
 
+mod input;
+
 pub struct Recipe {
     pub library: &'static str,
     /// The text of the module `spanfuzz` that is added to the library.
@@ -21,18 +23,19 @@ pub struct Hook {
 pub type Edit = (&'static str, &'static [(&'static str, &'static str)]);
 
 /// The files that a recipe's module may declare as its own modules.
-pub const SHARED: [(&str, &str); 6] = [
+pub const SHARED: [(&str, &str); 7] = [
     ("branch.rs", include_str!("../../grafts/branch.rs")),
     ("call.rs", include_str!("../../grafts/call.rs")),
     ("headers.rs", include_str!("../../grafts/headers.rs")),
     ("http_headers.rs", include_str!("../../grafts/http_headers.rs")),
     ("http_server.rs", include_str!("../../grafts/http_server.rs")),
+    ("require.rs", include_str!("../../grafts/require.rs")),
     ("served.rs", include_str!("../../grafts/served.rs")),
 ];
 
 const ERROR_STATUS: &str = include_str!("../../grafts/error_status.rs");
 
-pub const RECIPES: [Recipe; 13] = [
+pub const RECIPES: [Recipe; 16] = [
     Recipe {
         library: "tokio",
         module: include_str!("../../grafts/tokio.rs"),
@@ -74,6 +77,13 @@ pub const RECIPES: [Recipe; 13] = [
         hooks: &[TRACING],
     },
     Recipe { library: "log", module: include_str!("../../grafts/log.rs"), hooks: &[LOG] },
+    Recipe { library: "regex", module: include_str!("../../grafts/regex.rs"), hooks: &[input::REGEX] },
+    Recipe { library: "chrono", module: include_str!("../../grafts/chrono.rs"), hooks: &[input::CHRONO] },
+    Recipe {
+        library: "validator",
+        module: include_str!("../../grafts/validator.rs"),
+        hooks: &[input::VALIDATOR],
+    },
 ];
 
 const TASKS: Hook = Hook {

@@ -7,6 +7,7 @@ import static spanfuzz.agent.link.Report.Comparison.INTEGERS;
 import static spanfuzz.agent.link.Report.Comparison.PREFIX;
 import static spanfuzz.agent.link.Report.Comparison.STRINGS;
 import static spanfuzz.agent.link.Report.Comparison.SUFFIX;
+import static spanfuzz.agent.link.Report.Requirement.HEADER;
 
 /**
  * The probes that instrumented code calls before it compares.
@@ -101,6 +102,12 @@ public final class Compare {
     public static void search(Object whole, Object part, Comparisons into, int site) {
         if (into != null) {
             Values.addSearch(into, site, whole, part);
+        }
+    }
+
+    public static void header(Object name, Comparisons into, int site) {
+        if (into != null && name instanceof String && site >= 0) {
+            into.require(HEADER, "", (String) name);
         }
     }
 

@@ -33,6 +33,8 @@ public final class CompareProbes {
     private static final String OBJECT = "Ljava/lang/Object;";
     private static final String STRING = "Ljava/lang/String;";
     private static final String OBJECTS = OBJECT + OBJECT;
+    /** Kotlin passes a flag for case, a mask of the omitted arguments, and null. */
+    private static final int DEFAULTS = 3;
     private static final AtomicInteger SITES = new AtomicInteger();
 
     private final MethodNode method;
@@ -40,8 +42,11 @@ public final class CompareProbes {
     private final Switches switches;
     /** The local that holds the thread's {@link ThreadState}. */
     private final int local;
+    /** The sign bit for a method of a dependency, and else 0. */
+    private final int siteMark;
 
-    public CompareProbes(MethodNode method, Operands operands, Switches switches, int local) {
+    public CompareProbes(MethodNode method, Operands operands, Switches switches, int local, boolean isDependency) {
+        this.siteMark = isDependency ? Integer.MIN_VALUE : 0;
         this.local = local;
         this.method = method;
         this.operands = operands;
@@ -52,9 +57,28 @@ public final class CompareProbes {
         for (AbstractInsnNode node : method.instructions.toArray()) {
             InsnList probe = switches.isGenerated(node) ? null : probeFor(node);
             if (probe != null) {
-                method.instructions.insertBefore(node, probe);
+                method.instructions.insertBefore(hasDefaults(node) ? back(node, DEFAULTS) : node, probe);
             }
         }
+    }
+
+    /** Whether this is Kotlin's call of a test of two texts, with constants for the arguments that the source omits. */
+    private static boolean hasDefaults(AbstractInsnNode node) {
+        if (!(node instanceof MethodInsnNode) || !((MethodInsnNode) node).name.endsWith("$default")
+                || !shape((MethodInsnNode) node).equals("LLZIL")) {
+            return false;
+        }
+        for (int steps = 1; steps <= DEFAULTS; steps++) {
+            AbstractInsnNode earlier = back(node, steps);
+            if (earlier == null || earlier.getOpcode() < Opcodes.ACONST_NULL || earlier.getOpcode() > Opcodes.ICONST_5) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    private static AbstractInsnNode back(AbstractInsnNode node, int steps) {
+        return steps == 0 || node == null ? node : back(node.getPrevious(), steps - 1);
     }
 
     private InsnList probeFor(AbstractInsnNode node) {
@@ -91,7 +115,7 @@ public final class CompareProbes {
     }
 
     private InsnList probeForCall(MethodInsnNode call) {
-        switch (call.name + " " + shape(call)) {
+        switch (hasDefaults(call) ? call.name.replace("$default", " LL") : call.name + " " + shape(call)) {
             case "equals LL":
             case "areEqual LL":
             case "isEqual LL":
@@ -113,18 +137,28 @@ public final class CompareProbes {
             case "compareToIgnoreCase LL":
                 return pair(call, "caseBlind", OBJECTS);
             case "startsWith LL":
+            case "removePrefix LL":
                 return pair(call, "prefix", OBJECTS);
             case "endsWith LL":
+            case "removeSuffix LL":
                 return pair(call, "suffix", OBJECTS);
+            case "equals LLZ":
+                return call(twoOfThree(), "caseBlind", OBJECTS, false);
+            case "startsWith LLZ":
+                return call(twoOfThree(), "prefix", OBJECTS, false);
+            case "endsWith LLZ":
+                return call(twoOfThree(), "suffix", OBJECTS, false);
+            case "getHeader LL":
+                return call.owner.endsWith("Request") ? call(code(Opcodes.DUP), "header", OBJECT, false) : null;
             case "contains LL":
             case "containsKey LL":
             case "get LL":
             case "indexOf LL":
             case "lastIndexOf LL":
                 return call(code(Opcodes.DUP2), "search", OBJECTS, operands.isConstant(call, 0));
+            case "contains LLZ":
             case "getOrDefault LLL":
-                return call(code(Opcodes.DUP_X2, Opcodes.POP, Opcodes.DUP2_X1),
-                        "search", OBJECTS, operands.isConstant(call, 1));
+                return call(twoOfThree(), "search", OBJECTS, operands.isConstant(call, 1));
             case "indexOf LI":
             case "lastIndexOf LI":
                 return call.owner.equals("java/lang/String") ? pair(call, "character", OBJECT + "I") : null;
@@ -191,10 +225,16 @@ public final class CompareProbes {
     private InsnList call(InsnList code, String probe, String types, boolean swapped) {
         code.add(new VarInsnNode(Opcodes.ALOAD, local));
         code.add(new FieldInsnNode(Opcodes.GETFIELD, STATE, "comparisons", "L" + COMPARISONS + ";"));
-        code.add(Code.push(SITES.getAndAdd(2) & Integer.MAX_VALUE | (swapped ? 1 : 0)));
+        int site = SITES.getAndAdd(2) & Integer.MAX_VALUE | (swapped ? 1 : 0);
+        code.add(siteMark == 0 ? Code.push(site) : new LdcInsnNode(site | siteMark));
         String result = isWide(types) ? types.substring(1) : "V";
         code.add(new MethodInsnNode(Opcodes.INVOKESTATIC, COMPARE, probe, "(" + types + "L" + COMPARISONS + ";I)" + result));
         return code;
+    }
+
+    /** Copies the two operands that lie under the top one. */
+    private static InsnList twoOfThree() {
+        return code(Opcodes.DUP_X2, Opcodes.POP, Opcodes.DUP2_X1);
     }
 
     private static boolean isWide(String types) {

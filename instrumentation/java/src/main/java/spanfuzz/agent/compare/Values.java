@@ -3,7 +3,9 @@ package spanfuzz.agent.compare;
 import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.time.temporal.Temporal;
+import java.util.Arrays;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.Map;
 import java.util.Objects;
 import java.util.UUID;
@@ -14,6 +16,8 @@ final class Values {
     private static final int NONE = 0;
     /** A longer number is no operand, and takes long to print. */
     private static final int MAX_BITS = 800;
+    private static final int SAMPLE = 16;
+    private static final int MAX_SKIPPED = 4096;
 
     private Values() {
     }
@@ -32,22 +36,27 @@ final class Values {
     static void addSearch(Comparisons into, int site, Object whole, Object part) {
         if (areText(whole, part)) {
             into.add(site, Report.Comparison.CONTAINS, whole, part);
-        } else if (kind(part) != NONE && isFromJdk(whole) && into.wants(site)) {
-            for (Object member : members(whole)) {
+        } else if (kind(part) != NONE && (isFromJdk(whole) || whole instanceof Object[]) && into.wants(site)) {
+            for (Object member : members(whole, part)) {
                 addEqual(into, site, part, member);
             }
         }
     }
 
-    /** A large collection is the service's data and not its vocabulary, so it counts as empty. */
-    private static Object[] members(Object whole) {
+    /** All the members of a small collection, and a sample of a large one, which starts elsewhere for each sought value. */
+    private static Object[] members(Object whole, Object sought) {
         try {
             if (whole instanceof Class && ((Class<?>) whole).isEnum()) {
                 return Objects.requireNonNull(((Class<?>) whole).getEnumConstants());
             }
-            Object keys = whole instanceof Map ? ((Map<?, ?>) whole).keySet() : whole;
-            boolean small = keys instanceof Collection && ((Collection<?>) keys).size() <= Report.MAX_OF_ONE_SITE;
-            return small ? ((Collection<?>) keys).toArray() : new Object[0];
+            Object keys = whole instanceof Map ? ((Map<?, ?>) whole).keySet()
+                    : whole instanceof Object[] ? Arrays.asList((Object[]) whole) : whole;
+            Collection<?> all = keys instanceof Collection ? (Collection<?>) keys : Collections.emptyList();
+            if (all.size() <= Report.MAX_OF_ONE_SITE) {
+                return all.toArray();
+            }
+            int start = Math.floorMod(sought.hashCode(), Math.min(all.size() - SAMPLE, MAX_SKIPPED));
+            return all.stream().skip(start).limit(SAMPLE).toArray();
         } catch (RuntimeException changedMeanwhile) {
             return new Object[0];
         }

@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** The literals, closed sets and records of the classes loaded so far. All only grow, so a link keeps a place in each. */
+/** The literals, sets, records and routes of the classes loaded so far. All only grow, so a link keeps a place in each. */
 public final class Constants {
     static final int MAX_BYTES = 64;
     private static final int MAX_OF_ONE_FILE = 1024;
@@ -19,6 +19,7 @@ public final class Constants {
     private static final List<OfFile> FILES = new ArrayList<>();
     private static final List<EnumSet> SETS = new ArrayList<>();
     private static final List<Decoded> RECORDS = new ArrayList<>();
+    private static final List<Route> ROUTES = new ArrayList<>();
     private static final Set<String> KNOWN_RECORDS = new HashSet<>();
     private static final Map<String, Set<Object>> KNOWN_BY_FILE = new HashMap<>();
     private static final Set<List<String>> KNOWN_SETS = new HashSet<>();
@@ -59,6 +60,21 @@ public final class Constants {
         }
     }
 
+    public static final class Route {
+        public final String group;
+        public final String operation;
+        public final List<String> query;
+        /** The type of the body, or "". */
+        public final String body;
+
+        public Route(String group, String operation, List<String> query, String body) {
+            this.group = group;
+            this.operation = operation;
+            this.query = query;
+            this.body = body;
+        }
+    }
+
     private Constants() {
     }
 
@@ -73,6 +89,14 @@ public final class Constants {
 
     public static synchronized Decoded record(int place) {
         return place < RECORDS.size() ? RECORDS.get(place) : null;
+    }
+
+    public static synchronized Route route(int place) {
+        return place < ROUTES.size() ? ROUTES.get(place) : null;
+    }
+
+    static synchronized void addRoute(Route route) {
+        ROUTES.add(route);
     }
 
     /** Each literal is a string or a long. */

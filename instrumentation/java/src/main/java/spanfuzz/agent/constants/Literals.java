@@ -4,6 +4,7 @@ import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.Type;
@@ -21,6 +22,8 @@ import spanfuzz.agent.bytecode.Switches;
 
 /** Finds the literals of one class that an input might hold: in its code, its constant fields and its annotations. */
 public final class Literals {
+    /** A literal in an SQL condition. */
+    private static final Pattern QUOTED_WORD = Pattern.compile("(?i)(?:=|like|in \\(|',) ?'([^']+)'");
     /** A sentence, a format, a descriptor or the name of a class. */
     private static final Pattern NO_INPUT = Pattern.compile("\\S\\s+\\S+\\s+\\S|: $|\\{\\d?}|%[sdn]|\\$\\{"
             + "|\\bL\\w+/[\\w/$]+;|^\\([\\[A-Z]*\\)[\\[A-Z]+$|^([a-z]\\w*[./]){2,}[A-Z][\\w$]*$");
@@ -106,6 +109,11 @@ public final class Literals {
     }
 
     private void addIfLikely(Object value) {
+        if (value instanceof String) {
+            for (Matcher quoted = QUOTED_WORD.matcher((String) value); quoted.find();) {
+                found.add(quoted.group(1));
+            }
+        }
         if (value instanceof String && isLikely((String) value)) {
             add(value);
         } else if (value instanceof Integer || value instanceof Long) {

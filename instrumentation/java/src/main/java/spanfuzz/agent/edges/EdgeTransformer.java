@@ -17,9 +17,11 @@ import spanfuzz.agent.bytecode.Loaders;
 import spanfuzz.agent.bytecode.Operands;
 import spanfuzz.agent.bytecode.Switches;
 import spanfuzz.agent.compare.CompareProbes;
+import spanfuzz.agent.compare.Dependencies;
 import spanfuzz.agent.constants.Enums;
 import spanfuzz.agent.constants.Literals;
 import spanfuzz.agent.constants.Records;
+import spanfuzz.agent.constants.Routes;
 import spanfuzz.agent.span.ThreadState;
 
 /** Gives probes to the selected classes as they load. What cannot be rewritten runs as it is, and is counted. */
@@ -38,7 +40,7 @@ public final class EdgeTransformer implements ClassFileTransformer {
         try {
             String name = path.replace('/', '.');
             if (!selection.selects(name, location(domain), loader != ClassLoader.getSystemClassLoader())) {
-                return null;
+                return Dependencies.isWanted(path) && !selection.excludes(name) ? rewriteDependency(loader, bytes) : null;
             }
             Edges.addClass(name);
             if (Loaders.seesAgent(loader)) {
@@ -49,6 +51,15 @@ public final class EdgeTransformer implements ClassFileTransformer {
             Edges.skip();
         }
         return null;
+    }
+
+    /** A dependency that cannot be rewritten loses no coverage, so it is not counted. */
+    private static byte[] rewriteDependency(ClassLoader loader, byte[] bytes) {
+        try {
+            return Loaders.seesAgent(loader) ? Dependencies.rewrite(bytes) : null;
+        } catch (RuntimeException failure) {
+            return null;
+        }
     }
 
     private static String location(ProtectionDomain domain) {
@@ -87,18 +98,20 @@ public final class EdgeTransformer implements ClassFileTransformer {
         Literals literals = new Literals(type, file);
         Enums.scan(type);
         Records.scan(type);
+        Routes.scan(type);
         PlainCopies copies = new PlainCopies(type);
         // A probe may name a class as a literal, which class files can do since Java 5.
         boolean modern = (type.version & 0xffff) >= Opcodes.V1_5;
         for (MethodNode method : type.methods) {
             Operands operands = new Operands(type.name, method);
             Switches switches = new Switches(method, operands);
+            Dependencies.noteCallees(method);
             literals.scan(method, operands, switches);
             Enums.scan(type, method, operands, switches);
             if (hasEdges(method) && !leftOut.contains(method.name + method.desc)) {
                 int state = Code.addLocal(method, Type.getInternalName(ThreadState.class));
                 if (modern && !large.contains(method.name + method.desc)) {
-                    new CompareProbes(method, operands, switches, state).insert();
+                    new CompareProbes(method, operands, switches, state, false).insert();
                 }
                 CatchProbes.insert(type.name, method);
                 functions.putIfAbsent(method.name, new Function(file, simpleName + "." + method.name));

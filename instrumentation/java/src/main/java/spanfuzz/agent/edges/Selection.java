@@ -43,10 +43,15 @@ public final class Selection {
      * @param nested whether its loader is one that the program made
      */
     boolean selects(String name, String location, boolean nested) {
-        if (NEVER.matcher(name).lookingAt() || exclude != null && exclude.matcher(name).matches()) {
+        if (excludes(name)) {
             return false;
         }
         return include == null ? isApplication(name, location, nested) : include.matcher(name).matches();
+    }
+
+    /** Whether a class must be left exactly as it is. */
+    boolean excludes(String name) {
+        return NEVER.matcher(name).lookingAt() || exclude != null && exclude.matcher(name).matches();
     }
 
     private boolean isApplication(String name, String location, boolean nested) {

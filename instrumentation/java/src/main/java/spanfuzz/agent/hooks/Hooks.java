@@ -2,7 +2,6 @@ package spanfuzz.agent.hooks;
 
 import java.util.ArrayList;
 import java.util.List;
-import spanfuzz.agent.payloads.Payloads;
 import spanfuzz.agent.span.Scope;
 
 /** The table of hooks, and the calls by which rewritten methods reach it. No failure of a hook gets past here. */
@@ -38,6 +37,8 @@ public final class Hooks {
         FutureHooks.declare();
         ThreadHooks.declare();
         LogHooks.declare();
+        ParserHooks.declare();
+        ValidationHooks.declare();
         return declareForProcesses();
     }
 
@@ -107,7 +108,7 @@ public final class Hooks {
     }
 
     public static Exit enterTap(Object[] arguments, Object self, int site) {
-        return Payloads.everAsked() ? enter(arguments, self, site) : null;
+        return SITES.get(site).isActive() ? enter(arguments, self, site) : null;
     }
 
     public static void enterCatch(Throwable exception, int site) {

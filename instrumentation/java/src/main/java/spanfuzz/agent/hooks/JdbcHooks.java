@@ -11,6 +11,7 @@ import spanfuzz.agent.payloads.Payloads;
 import spanfuzz.agent.payloads.Query;
 import spanfuzz.agent.span.Attachments;
 import spanfuzz.agent.span.Scope;
+import spanfuzz.agent.span.Span;
 
 /**
  * Copies SQL statements, their parameters and the columns that the service reads, from any JDBC driver.
@@ -80,6 +81,30 @@ final class JdbcHooks {
         Hooks.tap(Site.JDBC, "getResultSet", JdbcHooks::resultSet);
         Hooks.tap(Site.JDBC, "getGeneratedKeys", JdbcHooks::resultSet);
         Hooks.tap(Site.JDBC, "next/0", JdbcHooks::next);
+
+        // Whether a query finds a row is a part of every report.
+        for (String execute : Arrays.asList("execute", "executeQuery")) {
+            Hooks.before(Site.JDBC, execute, JdbcHooks::beginQuery);
+        }
+        Hooks.tap(Site.JDBC, "next/0", JdbcHooks::awaitFirstRow).when(() -> true);
+    }
+
+    private static void beginQuery(Object statement, Object[] arguments) {
+        if (Scope.span() != null) {
+            Object sql = arguments.length > 0 ? arguments[0] : PREPARED.get(statement);
+            if (sql instanceof String) {
+                Scope.span().foundRows().begin((String) sql);
+            }
+        }
+    }
+
+    private static Exit awaitFirstRow(Object rows, Object[] arguments) {
+        Span span = Scope.span();
+        // A driver may have result classes of its own, below the result set.
+        return span == null || !span.foundRows().isPending() || !RESULT_SET.has(rows) ? null : (hasRow, failure) -> {
+            span.foundRows().end(Boolean.TRUE.equals(hasRow));
+            return hasRow;
+        };
     }
 
     /** Whether a class may be part of a driver or a pool. Its interfaces cannot tell, since they are not loaded yet. */

@@ -5,6 +5,7 @@ import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.BooleanSupplier;
 import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.Type;
 import org.objectweb.asm.tree.AbstractInsnNode;
@@ -18,6 +19,7 @@ import org.objectweb.asm.tree.TryCatchBlockNode;
 import org.objectweb.asm.tree.TypeInsnNode;
 import org.objectweb.asm.tree.VarInsnNode;
 import spanfuzz.agent.bytecode.Code;
+import spanfuzz.agent.payloads.Payloads;
 
 /**
  * A place for a hook, and the bytecode that calls the hook from there.
@@ -45,6 +47,7 @@ final class Site {
     private int replaced = -1;
     private String anchor;
     private boolean isOptional;
+    private BooleanSupplier isActive = Payloads::everAsked;
 
     enum Kind { BEFORE, AROUND, TAP, AFTER, CAUGHT, SETS_STATUS, RUNS_TASKS, CARRIES }
 
@@ -64,6 +67,16 @@ final class Site {
     /** Delays a hook from the method's entry to its first call of the named method. */
     void atCallOf(String name) {
         anchor = name;
+    }
+
+    /** Makes a tap run under another condition than that payloads have been asked for. */
+    Site when(BooleanSupplier condition) {
+        isActive = condition;
+        return this;
+    }
+
+    boolean isActive() {
+        return isActive.getAsBoolean();
     }
 
     /** Says that some versions of the class need no hook at all. */

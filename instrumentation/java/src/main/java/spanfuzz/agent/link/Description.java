@@ -26,6 +26,7 @@ final class Description {
     private int filesSent;
     private int setsSent;
     private int recordsSent;
+    private int routesSent;
 
     /** Writes the keys of those entries of {@link Hits} that are new to the link. */
     void writeKeys(Encoder out, long[] entries) {
@@ -67,6 +68,9 @@ final class Description {
         }
         for (; out.size() < end && Constants.record(recordsSent) != null; recordsSent++) {
             Frames.records(out, Constants.record(recordsSent));
+        }
+        for (; out.size() < end && Constants.route(routesSent) != null; routesSent++) {
+            Frames.routes(out, Constants.route(routesSent));
         }
     }
 

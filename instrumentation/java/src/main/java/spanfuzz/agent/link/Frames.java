@@ -35,6 +35,7 @@ final class Frames {
     private static final int TOTAL = 0x88;
     private static final int HEALTH = 0x8a;
     private static final int RECORDS = 0x89;
+    private static final int ROUTES = 0x8b;
 
     private static final int EDGES = 1;
     private static final int CALLS = 2;
@@ -45,6 +46,10 @@ final class Frames {
     private static final int ERROR_SITE = 7;
     private static final int HANDLED = 8;
     private static final int LOG_STACKS = 9;
+    private static final int REQUIREMENTS = 10;
+    private static final int FOUND_ROWS = 11;
+    /** Set in the site of a comparison that a dependency makes. */
+    private static final long IN_LIBRARY = 1L << 32;
 
     private static final int MAX_LINGER_MILLIS = 60_000;
     private static final int MAX_HITS = 255;
@@ -207,6 +212,12 @@ final class Frames {
         out.texts(record.types, Report.MAX_TEXT).endFrame(mark);
     }
 
+    static void routes(Encoder out, Constants.Route route) {
+        int mark = out.beginFrame(ROUTES);
+        out.uint(1).text(route.group, Report.MAX_TEXT).text(route.operation, Report.MAX_TEXT);
+        out.texts(route.query, Report.MAX_TEXT).text(route.body, Report.MAX_TEXT).endFrame(mark);
+    }
+
     static void total(Encoder out, List<Integer> indices) {
         int mark = out.beginFrame(TOTAL);
         out.uints(indices).endFrame(mark);
@@ -243,7 +254,8 @@ final class Frames {
         endSection(out, LOGS, report.logs.size(), section);
         panics(out, PANICS, report.panics, section);
         for (Report.Comparison comparison : report.comparisons) {
-            section.uint(comparison.site).u8(comparison.kind);
+            section.uint(comparison.site < 0 ? IN_LIBRARY | comparison.site & Integer.MAX_VALUE : comparison.site);
+            section.u8(comparison.kind);
             section.text(comparison.left.array()).text(comparison.right.array());
         }
         endSection(out, COMPARISONS, report.comparisons.size(), section);
@@ -264,6 +276,14 @@ final class Frames {
             report.logs.forEach(log -> section.text(log.stack, Report.MAX_STACK));
             endSection(out, LOG_STACKS, report.logs.size(), section);
         }
+        for (Report.Requirement each : report.requirements) {
+            section.u8(each.kind).text(each.value, Report.MAX_TEXT).text(each.expected, Report.MAX_TEXT);
+        }
+        endSection(out, REQUIREMENTS, report.requirements.size(), section);
+        for (long digest : report.foundRows) {
+            section.u64(digest);
+        }
+        endSection(out, FOUND_ROWS, report.foundRows.size(), section);
         out.endFrame(mark);
         return out;
     }

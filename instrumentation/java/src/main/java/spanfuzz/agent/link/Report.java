@@ -1,6 +1,8 @@
 package spanfuzz.agent.link;
 
 import java.nio.ByteBuffer;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.List;
 import spanfuzz.agent.edges.Hits;
 
@@ -18,6 +20,8 @@ public final class Report {
     public static final int MAX_COMPARISONS = 4096;
     public static final int MAX_OF_ONE_SITE = 64;
     public static final int MAX_OPERAND = 256;
+    public static final int MAX_REQUIREMENTS = 256;
+    public static final int MAX_FOUND_ROWS = 64;
     public static final int MAX_PAYLOADS = 32;
     public static final int MAX_BODY = 16 << 10;
     public static final int MAX_ROWS = 16;
@@ -37,6 +41,9 @@ public final class Report {
     /** Null unless the status is a 5xx. */
     public final ErrorSite errorSite;
     public final List<Panic> handled;
+    public Collection<Requirement> requirements = Collections.emptyList();
+    /** The digests of the queries that returned a row. */
+    public Collection<Long> foundRows = Collections.emptyList();
 
     public Report(long serial, long call, long span, int flags, int status, long[] edges, List<Call> calls,
             List<Log> logs, List<Panic> panics, List<Comparison> comparisons, List<Payload> payloads,
@@ -124,6 +131,7 @@ public final class Report {
         public static final int CASE_BLIND = 6;
         public static final int FLOATS = 7;
 
+        /** Negative for a comparison in a dependency. */
         public final int site;
         public final int kind;
         public final ByteBuffer left;
@@ -146,6 +154,24 @@ public final class Report {
         @Override
         public int hashCode() {
             return (site * 31 + left.hashCode()) * 31 + right.hashCode();
+        }
+    }
+
+    public static final class Requirement {
+        public static final int PATTERN = 1;
+        public static final int EXAMPLE = 2;
+        public static final int RANGE = 3;
+        public static final int PARAMETER = 4;
+        public static final int HEADER = 5;
+
+        public final int kind;
+        public final String value;
+        public final String expected;
+
+        public Requirement(int kind, String value, String expected) {
+            this.kind = kind;
+            this.value = value;
+            this.expected = expected;
         }
     }
 

@@ -50,6 +50,11 @@ public final class Scope {
         return state;
     }
 
+    /** Like {@link #state}, for code whose edges are not counted, and so cannot be lost. */
+    public static ThreadState stateInLibrary() {
+        return STATE.get();
+    }
+
     /** The calling thread's span, or null. */
     public static Span span() {
         Span span = STATE.get().span;

@@ -44,6 +44,7 @@ public final class Span {
     private final Panics panics = new Panics();
     private final Comparisons comparisons;
     private final Payloads payloads;
+    private final FoundRows foundRows = new FoundRows();
     private int handlers = 1;
     private int tasks;
     private int status;
@@ -85,6 +86,10 @@ public final class Span {
     /** Null unless the tag asked for them. */
     public Payloads payloads() {
         return payloads;
+    }
+
+    public FoundRows foundRows() {
+        return foundRows;
     }
 
     /** Holds back the first report until {@link #endHandler}. */
@@ -259,10 +264,15 @@ public final class Span {
         ErrorSite site = httpStatus >= 500 ? errorSite : null;
         EdgeOrder edges = EdgeOrder.drain(allHits, site == null ? null : site.sizes);
         List<Report.Panic> handled = panics.drainHandled();
-        subscriber.send(new Report(tag.serial, tag.call, id, flags, httpStatus, edges.entries, calls, logs,
+        Report report = new Report(tag.serial, tag.call, id, flags, httpStatus, edges.entries, calls, logs,
                 panics.drain(), comparisons == null ? Collections.emptyList() : comparisons.drain(),
                 payloads == null ? Collections.emptyList() : payloads.drain(closed),
-                ErrorSite.describe(site, httpStatus, edges.before), handled));
+                ErrorSite.describe(site, httpStatus, edges.before), handled);
+        if (comparisons != null) {
+            report.requirements = comparisons.drainRequirements();
+        }
+        report.foundRows = foundRows.drain();
+        subscriber.send(report);
         calls.clear();
         logs.clear();
         if (closed) {

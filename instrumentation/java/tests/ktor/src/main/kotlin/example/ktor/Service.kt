@@ -1,11 +1,14 @@
 // Serves /WAY/WORK: it waits in that way, and then does the work.
 package example.ktor
 
+import io.ktor.http.HttpMethod
 import io.ktor.server.engine.embeddedServer
 import io.ktor.server.netty.Netty
 import io.ktor.server.response.respondText
 import io.ktor.server.routing.get
 import io.ktor.server.routing.routing
+import java.text.SimpleDateFormat
+import java.time.format.DateTimeFormatter
 import kotlinx.coroutines.CoroutineScope
 import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.async
@@ -19,6 +22,8 @@ import kotlinx.coroutines.withContext
 
 private val background = CoroutineScope(Dispatchers.Default)
 private val mutex = Mutex()
+private val listed = arrayOf("listed")
+private val members = (1..1000).map { "member$it" }.toSet()
 
 suspend fun main() {
     val server = embeddedServer(Netty, port = 0, host = "127.0.0.1") {
@@ -33,11 +38,26 @@ private suspend fun handle(way: String, work: String): String = when (way) {
     "blocking" -> withContext(Dispatchers.IO) { run(work) }
     "async" -> coroutineScope { async(Dispatchers.Default) { runLater(work) }.await() }
     "mutex" -> mutex.withLock { runLater(work) }
+    "check" -> check(work).toString()
     else -> {
         background.launch { runLater(work) }
         "launched"
     }
 }
+
+private fun check(text: String) = listOf(
+    text.startsWith("pre"),
+    text.endsWith("post"),
+    "inner" in text,
+    text.equals("Blind", ignoreCase = true),
+    text in listed,
+    text in members,
+    Regex("a+\\d").matches(text),
+    runCatching { DateTimeFormatter.ofPattern("dd/MM/yy HH'h'").parse(text) },
+    runCatching { SimpleDateFormat("yyyy.DDD").parse(text) },
+    runCatching { text.toLong() },
+    HttpMethod.parse(text),
+)
 
 private suspend fun runLater(work: String): String {
     delay(5)

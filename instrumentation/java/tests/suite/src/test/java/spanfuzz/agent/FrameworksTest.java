@@ -16,6 +16,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import spanfuzz.agent.span.Tag;
+import spanfuzz.agent.span.Tag;
 
 /** Reactive frameworks and older JDKs. Each service serves {@code /WAY/WORK}. */
 class FrameworksTest {
@@ -63,7 +64,18 @@ class FrameworksTest {
     @Test
     void kotlinCoroutines() throws IOException {
         List<String> ways = List.of("delay", "blocking", "async", "mutex", "launch");
-        check(Jvm.thisJdk(), thinJar("ktor", "ServiceKt"), ways, server -> { });
+        check(Jvm.thisJdk(), thinJar("ktor", "ServiceKt"), ways, FrameworksTest::assertReportsWhatItChecks);
+    }
+
+    private static void assertReportsWhatItChecks(Server server) throws IOException {
+        Fuzzer.Seen seen = server.trace("/check/word", Tag.COMPARISONS);
+        List<String> own = List.of("3 word pre", "4 word post", "5 word inner", "6 word Blind", "2 word listed");
+        assertTrue(seen.comparisons().containsAll(own), seen.comparisons().toString());
+        assertEquals(16, seen.comparisons().stream().filter(each -> each.startsWith("2 word member")).count());
+        assertTrue(seen.libraryComparisons().contains("2 word PATCH"), seen.libraryComparisons().toString());
+        List<String> required = List.of("1 word a+\\d", "2 word 28/11/33 22h", "2 word 2033.332", "2 word 1");
+        assertTrue(seen.requirements().containsAll(required), seen.requirements().toString());
+        assertEquals(List.of(), server.trace("/check/word").requirements());
     }
 
     @ParameterizedTest

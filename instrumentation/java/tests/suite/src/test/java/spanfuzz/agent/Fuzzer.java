@@ -50,7 +50,7 @@ public final class Fuzzer implements AutoCloseable {
     public record Seen(long serial, long call, long span, int flags, int status, Map<Key, Integer> edges,
             List<Call> calls, List<Log> logs, List<Panic> panics,
             List<String> comparisons, List<Payload> payloads, List<ErrorSite> errorSites,
-            List<Panic> handled) {
+            List<Panic> handled, List<String> libraryComparisons, List<String> requirements, List<Long> foundRows) {
         /** The methods that had run when the error status was set. */
         public Set<String> methodsBeforeError() {
             return edges.keySet().stream().limit(errorSites.get(0).edgesBefore())
@@ -257,6 +257,7 @@ public final class Fuzzer implements AutoCloseable {
                     assertTrue(described.total.add(key(body)), "an edge of the total is sent once");
                 }
             }
+            case 0x8b -> body.position(body.limit());
             case 0x89 -> {
                 for (long left = uint(body); left > 0; left--) {
                     assertTrue(described.records.put(text(body), texts(body) + " " + texts(body)) == null, "sent once");
@@ -276,7 +277,8 @@ public final class Fuzzer implements AutoCloseable {
     private Seen readReport(ByteBuffer body) {
         Seen seen = new Seen(body.getLong(), body.getLong(), body.getLong(), body.get(), (int) uint(body),
                 new LinkedHashMap<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(),
-                new ArrayList<>(), new ArrayList<>(), new ArrayList<>());
+                new ArrayList<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(), new ArrayList<>(),
+                new ArrayList<>());
         while (body.hasRemaining()) {
             int kind = body.get();
             long end = uint(body) + body.position();
@@ -287,10 +289,10 @@ public final class Fuzzer implements AutoCloseable {
                             body.getLong(), body.getLong(), text(body), text(body), (int) uint(body), text(body)));
                     case 3 -> seen.logs.add(new Log(body.get(), text(body), text(body), (int) uint(body), ""));
                     case 4 -> seen.panics.add(new Panic(text(body), text(body)));
-                    case 5 -> {
-                        uint(body);
-                        seen.comparisons.add(body.get() + " " + text(body) + " " + text(body));
-                    }
+                    case 5 -> (uint(body) >> 32 == 0 ? seen.comparisons : seen.libraryComparisons)
+                            .add(body.get() + " " + text(body) + " " + text(body));
+                    case 10 -> seen.requirements.add(body.get() + " " + text(body) + " " + text(body));
+                    case 11 -> seen.foundRows.add(body.getLong());
                     case 7 -> seen.errorSites.add(new ErrorSite((int) uint(body), (int) uint(body), text(body)));
                     case 8 -> seen.handled.add(new Panic(text(body), text(body)));
                     case 9 -> {

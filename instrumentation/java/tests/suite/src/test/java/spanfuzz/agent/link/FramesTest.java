@@ -24,6 +24,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 import spanfuzz.agent.constants.Constants;
 import spanfuzz.agent.edges.Edges.Key;
 import spanfuzz.agent.edges.Hits;
+import spanfuzz.agent.span.FoundRows;
 
 /** The codec, against the golden frames and against noise. */
 class FramesTest {
@@ -63,6 +64,12 @@ class FramesTest {
                 new Constants.OfFile("shop/cart.go", List.of("gift", "express"), List.of("-40", "86400"))));
         assertWrites("records", out -> Frames.records(out,
                 new Constants.Decoded("Order", List.of("note", "lines"), List.of("text", "[Line"))));
+        assertWrites("routes", out -> Frames.routes(out, new Constants.Route("api", "PUT /carts/{id}", List.of("dry"), "Order")));
+        Report requiring = new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, 0, 400, new long[0], List.of(), List.of(),
+                List.of(), List.of(), List.of(), null, List.of());
+        requiring.requirements = List.of(new Report.Requirement(Report.Requirement.PATTERN, "ab", "^\\d+$"));
+        requiring.foundRows = List.of(FoundRows.digest("SELECT a1 FROM t WHERE b = 'x'"));
+        assertWrites("report-requirements", out -> out.append(Frames.report(requiring)));
         assertWrites("enums", out -> Frames.enums(out, new Constants.EnumSet("Colour", List.of("RED", "GREEN"))));
         assertWrites("total", out -> Frames.total(out, List.of(5, 300)));
     }

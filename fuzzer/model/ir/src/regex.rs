@@ -1,10 +1,10 @@
-//! Matches strings against a schema's `pattern`, and generates strings that match it.
+//! Matches strings against the regular expression of a schema or a service, and generates strings that match it.
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 use fastrand::Rng;
-use regex_lite::{Regex, RegexBuilder};
+use regex_lite::{Regex as Matcher, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 const MAX_SOURCE: usize = 2048;
@@ -13,22 +13,23 @@ const MAX_COMPILED: usize = 256 << 10;
 /// The maximum number of generation attempts, and the maximum number of steps in each.
 const MAX_ATTEMPTS: u32 = 24;
 const MAX_STEPS: usize = 8192;
+const MAX_VARIED_REPEATS: usize = 12;
 
 /// The characters that are preferred when a class allows them, in order of preference.
 const PLAIN: [RangeInclusive<char>; 4] = ['a'..='z', '1'..='9', 'A'..='Z', '!'..='~'];
 
 #[derive(Debug)]
-pub struct Pattern {
+pub struct Regex {
     source: String,
-    compiled: OnceLock<Option<(Regex, Hir)>>,
+    compiled: OnceLock<Option<(Matcher, Hir)>>,
 }
 
-impl Pattern {
+impl Regex {
     pub fn new(source: String) -> Self {
         Self { source, compiled: OnceLock::new() }
     }
 
-    fn compiled(&self) -> Option<&(Regex, Hir)> {
+    fn compiled(&self) -> Option<&(Matcher, Hir)> {
         let compile = || {
             if self.source.len() > MAX_SOURCE {
                 return None;
@@ -50,7 +51,8 @@ impl Pattern {
         let (_, hir) = self.compiled()?;
         let (mut rng, mut repeats, mut last) = (Rng::with_seed(seed), 6, None);
         for _ in 0..MAX_ATTEMPTS {
-            let mut generator = Generator { text: String::new(), rng: &mut rng, repeats, steps: 0 };
+            let mut generator =
+                Generator { text: String::new(), rng: &mut rng, repeats, steps: 0, is_varied: false };
             generator.generate(hir);
             let (length, text) = (generator.text.chars().count(), generator.text);
             if length < *lengths.start() {
@@ -64,6 +66,14 @@ impl Pattern {
         }
         last
     }
+
+    /// Generates a matching string in which each repetition and each character is random. Such strings also meet
+    /// lookaheads like `(?=.*\d)`, which the generator does not read.
+    pub fn varied_sample(&self, rng: &mut Rng) -> Option<String> {
+        let mut generator = Generator { text: String::new(), rng, repeats: 0, steps: 0, is_varied: true };
+        generator.generate(&self.compiled()?.1)?;
+        Some(generator.text)
+    }
 }
 
 struct Generator<'a> {
@@ -72,6 +82,7 @@ struct Generator<'a> {
     /// The preferred number of repetitions.
     repeats: usize,
     steps: usize,
+    is_varied: bool,
 }
 
 impl Generator<'_> {
@@ -85,7 +96,12 @@ impl Generator<'_> {
             HirKind::Literal(literal) => self.text += &String::from_utf8_lossy(&literal.0),
             HirKind::Class(Class::Unicode(class)) => {
                 let holds = |c: &char| class.iter().any(|range| (range.start()..=range.end()).contains(c));
-                let mut shared = PLAIN.into_iter().map(|plain| plain.filter(holds).collect::<Vec<_>>());
+                let mut choices = PLAIN;
+                if self.is_varied {
+                    choices[1] = '0'..='9';
+                    self.rng.shuffle(&mut choices);
+                }
+                let mut shared = choices.into_iter().map(|plain| plain.filter(holds).collect::<Vec<_>>());
                 let plain =
                     shared.find(|shared| !shared.is_empty()).and_then(|shared| self.rng.choice(shared));
                 self.text.extend(plain.or(class.iter().last().map(|range| range.start())));
@@ -93,7 +109,13 @@ impl Generator<'_> {
             HirKind::Repetition(repetition) => {
                 let most = repetition.max.map_or(usize::MAX, |most| most as usize);
                 let is_group = !matches!(repetition.sub.kind(), HirKind::Class(_) | HirKind::Literal(_));
-                let wanted = if is_group { self.repeats / 4 } else { self.repeats };
+                let repeats =
+                    if self.is_varied { self.rng.usize(..=MAX_VARIED_REPEATS) } else { self.repeats };
+                let wanted = match (self.is_varied, most) {
+                    (true, ..=MAX_VARIED_REPEATS) => self.rng.usize(repetition.min as usize..=most),
+                    _ if is_group => repeats / 4,
+                    _ => repeats,
+                };
                 for _ in 0..wanted.min(most).max(repetition.min as usize) {
                     self.generate(&repetition.sub)?;
                 }
@@ -113,7 +135,7 @@ impl Generator<'_> {
     }
 }
 
-/// Rewrites an ECMAScript pattern into syntax that both regex libraries accept. Classes become ASCII, and lookaround
+/// Rewrites a pattern of ECMAScript, Go or Java into syntax that both regex libraries accept. Classes become ASCII, and lookaround
 /// is removed.
 fn simplified(source: &str) -> String {
     let source =
@@ -138,8 +160,14 @@ fn simplified(source: &str) -> String {
                     'b' | 'B' => String::new(),
                     'Z' => "$".into(),
                     'p' | 'P' => {
-                        length = rest.find('}').map_or(length, |end| end + 1);
-                        class(property(&rest[..length]))
+                        let end = if rest[2..].starts_with('{') { rest.find('}') } else { Some(2) };
+                        length = rest.ceil_char_boundary(end.map_or(length, |end| end + 1));
+                        class(property(rest[2..length].trim_matches(['{', '}'])))
+                    }
+                    'Q' => {
+                        let literal = rest[2..].split("\\E").next().unwrap_or_default();
+                        length = rest.len().min(literal.len() + 4);
+                        regex_syntax::escape(literal)
                     }
                     '<' | '>' => escaped.into(),
                     _ => rest[..length].into(),
@@ -147,6 +175,10 @@ fn simplified(source: &str) -> String {
             }
             // A dash next to a class such as `\w` is literal, not a range.
             ('-', _) if in_class && (follows_class || starts_with_class(&rest[1..])) => "\\-".into(),
+            ('[', Some(':')) if in_class && rest.contains(":]") => {
+                length = rest.find(":]").map_or(length, |end| end + 2);
+                rest[..length].into()
+            }
             ('[' | '&' | '~', _) if in_class => format!("\\{first}"),
             ('[' | ']', _) => {
                 in_class = first == '[';
@@ -157,6 +189,9 @@ fn simplified(source: &str) -> String {
                 let looks = ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| rest.starts_with(start));
                 if looks && look.is_none() {
                     look = Some(depth);
+                }
+                if rest.starts_with("(?>") {
+                    length = 3;
                 }
                 first.into()
             }
@@ -181,8 +216,8 @@ fn starts_with_class(pattern: &str) -> bool {
 }
 
 /// Returns the ASCII members of a Unicode class such as `\p{Lu}`. An unknown class is treated as letters.
-fn property(escape: &str) -> &'static str {
-    match escape.get(3..).unwrap_or_default().trim_end_matches('}') {
+fn property(name: &str) -> &'static str {
+    match name {
         "Lu" | "Upper" => "A-Z",
         "Ll" | "Lower" => "a-z",
         "Alnum" => "0-9A-Za-z",
@@ -205,13 +240,27 @@ mod tests {
             r"^#?([0-9a-f]{2})+$",
         ] {
             for seed in 0..20 {
-                let text = Pattern::new(source.into()).sample(9..=14, seed).unwrap();
-                assert!(Regex::new(source).unwrap().is_match(&text), "{source}: {text}");
+                let text = Regex::new(source.into()).sample(9..=14, seed).unwrap();
+                assert!(Matcher::new(source).unwrap().is_match(&text), "{source}: {text}");
                 assert!((9..=14).contains(&text.len()), "{source}: {text}");
             }
         }
-        let looking = Pattern::new(r"^(?=.*(\d))(?!x)\p{L}{4}$".into());
+        let looking = Regex::new(r"^(?=.*(\d))(?!x)\p{L}{4}$".into());
         assert!(looking.allows("abcd") && !looking.allows("abc"));
+    }
+
+    #[test]
+    fn varied_samples_match_patterns_of_go_and_java_and_differ() {
+        for (source, same) in [
+            (r"\A[[:upper:]]{2}\pN{1,3}\z", "^[A-Z]{2}[0-9]{1,3}$"),
+            (r"\Qa.b\E(?>x|y)\p{Digit}++", r"^a\.b[xy][0-9]*$"),
+        ] {
+            let (regex, rng) = (Regex::new(source.into()), &mut Rng::with_seed(1));
+            let mut samples: Vec<_> = (0..20).map(|_| regex.varied_sample(rng).unwrap()).collect();
+            assert!(samples.iter().all(|text| Matcher::new(same).unwrap().is_match(text)), "{samples:?}");
+            samples.dedup();
+            assert!(samples.len() > 10, "{samples:?}");
+        }
     }
 
     #[test]
@@ -219,18 +268,19 @@ mod tests {
         for (source, allowed, rejected) in
             [(r"^[\w-.]+$", "a-b.c", "a b"), (r"^[+-\d]+$", "-1", "."), (r"^\p{Lu}+$", "AB", "ab")]
         {
-            let pattern = Pattern::new(source.into());
+            let pattern = Regex::new(source.into());
             assert!(pattern.allows(allowed) && !pattern.allows(rejected), "{source}");
         }
     }
 
     #[test]
     fn no_pattern_panics_or_runs_long() {
-        let pieces: Vec<_> = r"( ) (?= [ ] ^ \ \p{ } \d é * + {999} | a - /^ / ?".split(' ').collect();
+        let pieces: Vec<_> =
+            r"( ) (?= [ ] ^ \ \p{ } \d é * + {999} | a - /^ / ? \Q \E \p [: :] (?>".split(' ').collect();
         let mut rng = Rng::with_seed(1);
         for _ in 0..1500 {
             let source: String = (0..rng.usize(..9)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-            assert!(Pattern::new(source).sample(0..=20, 1).is_none_or(|text| text.len() < 2 * MAX_STEPS));
+            assert!(Regex::new(source).sample(0..=20, 1).is_none_or(|text| text.len() < 2 * MAX_STEPS));
         }
     }
 }
