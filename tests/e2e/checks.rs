@@ -31,7 +31,8 @@ fn finds(service: &Service, faults: &[&str]) {
 
     let summary = work.summary();
     assert_eq!(summary["undocumented_operations"], serde_json::json!(["GET /export"]));
-    let unmatched: u64 = summary["unmatched"].as_object().unwrap().values().map(|it| it.as_u64().unwrap()).sum();
+    let unmatched: u64 =
+        summary["unmatched"].as_object().unwrap().values().map(|it| it.as_u64().unwrap()).sum();
     assert!(unmatched < 30000 / 20, "{unmatched} requests left their route");
 }
 

@@ -24,7 +24,7 @@ func TestLibrariesReportWhatTheyRequire(t *testing.T) {
 	}
 	s.flags = asksComparisons
 	r := s.trace("/checks/parse?s=word")
-	wantPrefixes(t, r.requirements, "4  s", "2 word 1", "2 word 28 Nov 33, 10:44PM", "2 word 28s", "2 word 3f2b8c1e-", "5  X-Trial")
+	wantPrefixes(t, r.requirements, "4  s", "2 word 1", "2 word 28 Nov 32, 10:44PM", "2 word 28s", "2 word 3f2b8c1e-", "5  X-Trial")
 	wantPrefixes(t, r.libraryComparisons, "1 4 36", "2 parse parse")
 	if !slices.Equal(r.comparisons, []string{"2 word gold"}) {
 		t.Errorf("its own comparisons: %q", r.comparisons)

@@ -1,8 +1,8 @@
 //! The literals, enum sets and records that `spanfuzz build` left in the section `.spanfuzz.constants`.
 //!
 //! A line has tab-separated fields: `constants`, a file, its space-separated integers, and its strings;
-//! `enum`, a name, and its members; `record`, a name, its fields, and one type for each field; or `route`, a group and
-//! an operation.
+//! `enum`, a name, and its members; `record`, a name, its fields, and one type for each field; or `route`, a group, an
+//! operation, the type of its body, and its query parameters.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ pub fn describe(section: &[u8], frames: &mut Frames) {
             }
             [b"enum", name, members @ ..] => frames.enums(name, members),
             [b"record", name, both @ ..] => frames.records(name, both.split_at(both.len() / 2)),
-            [b"route", group, operation] => frames.routes(group, operation),
+            [b"route", group, operation, body, query @ ..] => frames.routes(group, operation, query, body),
             _ => {}
         }
     }
@@ -33,9 +33,12 @@ mod tests {
     #[test]
     fn each_distinct_line_becomes_its_golden_frame() {
         let lines = "constants\tshop/cart.go\t-40 86400\tgift\texpress\nenum\tColour\tRED\tGREEN\nenum\n\
-            record\tOrder\tnote\tlines\ttext\t[Line\n";
+            record\tOrder\tnote\tlines\ttext\t[Line\nroute\tapi\tPUT /carts/{id}\tOrder\tdry\n";
         let mut frames = Frames::default();
         describe(lines.repeat(2).as_bytes(), &mut frames);
-        assert_eq!(frames.0, [golden("constants"), golden("enums"), golden("records")].concat());
+        assert_eq!(
+            frames.0,
+            [golden("constants"), golden("enums"), golden("records"), golden("routes")].concat()
+        );
     }
 }

@@ -299,8 +299,8 @@ impl Frames {
         self.frame(0x89, |out| _ = out.uint(1_u8).text(name).texts(fields).texts(types));
     }
 
-    pub fn routes(&mut self, group: &[u8], operation: &[u8]) {
-        self.frame(0x8b, |out| _ = out.uint(1_u8).text(group).text(operation).texts(&[]).text(""));
+    pub fn routes(&mut self, group: &[u8], operation: &[u8], query: &[&[u8]], body: &[u8]) {
+        self.frame(0x8b, |out| _ = out.uint(1_u8).text(group).text(operation).texts(query).text(body));
     }
 
     pub fn enums(&mut self, name: &[u8], members: &[&[u8]]) {

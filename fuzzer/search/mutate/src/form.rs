@@ -17,11 +17,11 @@ use crate::value::known::with_size;
 /// The pieces of the time that every example of the agent protocol shows, the longest first, and what may replace each.
 const TIME_PIECES: [(&str, &str); 12] = [
     ("November", "January February March June October December"),
-    ("Monday", "Sunday Tuesday Friday"),
-    ("2033", "0001 1899 1970 2000 2024 2038 2100 9999"),
+    ("Sunday", "Monday Tuesday Friday"),
+    ("2032", "0001 1899 1970 2000 2024 2038 2100 9999"),
     ("Nov", "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Dec"),
     ("PM", "AM"),
-    ("33", "00 24 68 69 99"),
+    ("32", "00 24 68 69 99"),
     ("11", "01 02 02 04 06 10 12"),
     ("28", "01 13 15 29 29 30 31"),
     ("22", "00 01 12 23"),
@@ -237,7 +237,7 @@ mod tests {
             (Pattern, "abc", r"^\w+@\w+\.[a-z]+$", text("abc"), Some("name@example.com")),
             (Pattern, "abc", r"^https://billing\.internal/$", text("abc"), None),
             (Pattern, "abc", "^9f86d081884c7d659a2feaa0$", text("abc"), None),
-            (Example, "abc", "28.11.2033", text("abc"), Some("28.11.2033")),
+            (Example, "abc", "28.11.2032", text("abc"), Some("28.11.2032")),
             (Example, "abc", "http://192.0.2.1/", text("abc"), None),
             (Range, "3", "5..9", text("abc"), Some("abcab")),
             (Range, "70", "5..9", Value::Integer(70), Some("9")),
@@ -254,7 +254,7 @@ mod tests {
     #[test]
     fn a_time_is_varied_within_its_layout() {
         let (node, rng) = (Value::text("x"), &mut Rng::with_seed(1));
-        let layout = form(Example, "x", "20331128|22h", &node).unwrap();
+        let layout = form(Example, "x", "20321128|22h", &node).unwrap();
         let times: Vec<_> =
             (0..400).map(|_| layout.varied(&node, rng).unwrap().to_text().to_string()).collect();
         let valid = Regex::new(r"^\d{4}(0[1-9]|1[0-2])([012]\d|3[01])\|([01]\d|2[0-3])h$".into());
@@ -266,7 +266,7 @@ mod tests {
 
     #[test]
     fn arbitrary_requirements_give_no_panic() {
-        let pieces = ["", "..", "1", "-", "é", "2033", "Nov", "(", "a+", "1e308", "NaN", "@", "."];
+        let pieces = ["", "..", "1", "-", "é", "2032", "Nov", "(", "a+", "1e308", "NaN", "@", "."];
         let rng = &mut Rng::with_seed(2);
         let mut fitted = 0;
         for _ in 0..3000 {

@@ -19,7 +19,7 @@ func spanfuzzFire(bound any, _ uintptr, _ int64) {
 func parse(layout, value string, defaultLocation, local *Location) (Time, error) {
 	parsed, err := spanfuzzParse(layout, value, defaultLocation, local)
 	if err != nil && spanfuzzAsks() {
-		spanfuzzRequire(spanfuzzExample, value, Date(2033, November, 28, 22, 44, 55, 0, UTC).Format(layout))
+		spanfuzzRequire(spanfuzzExample, value, Date(2032, November, 28, 22, 44, 55, 0, UTC).Format(layout))
 	}
 	return parsed, err
 }

@@ -11,7 +11,7 @@ struct Example<'a>(&'a str);
 impl Display for Example<'_> {
     #[cfg(any(feature = "alloc", feature = "std"))]
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        Utc.with_ymd_and_hms(2033, 11, 28, 22, 44, 55).unwrap().format(self.0).fmt(out)
+        Utc.with_ymd_and_hms(2032, 11, 28, 22, 44, 55).unwrap().format(self.0).fmt(out)
     }
 
     #[cfg(not(any(feature = "alloc", feature = "std")))]

@@ -2,7 +2,8 @@
 //!
 //! They are stored in the section `.spanfuzz.constants`, as lines of tab-separated fields. A line is
 //! `constants`, a file, its space-separated integers, and its strings; `enum`, a name, and its members;
-//! `record`, a name, its fields, and one type for each field; or `route`, a group and an operation.
+//! `record`, a name, its fields, and one type for each field; or `route`, a group, an operation, the type of its body,
+//! and its query parameters.
 
 mod enums;
 mod records;
@@ -50,15 +51,21 @@ pub fn describe(file: &str, source: &str) -> Vec<u8> {
             lines.push([vec!["enum".into(), name.into()], members].concat());
         }
     }
+    for routes::Route { function, operation, handler } in routes::find(&tokens) {
+        let [query, body] = ["Query", "Json"].map(|extractor| routes::extracted(&tokens, handler, extractor));
+        let fields =
+            found.records.iter().filter(|record| Some(&*record.0) == query).flat_map(|record| &record.1);
+        let names = usable(fields.map(|field| field.0.clone()).collect(), MAX_MEMBERS);
+        let head =
+            ["route", &format!("{file}:{function}"), &operation, body.unwrap_or_default()].map(Vec::from);
+        lines.push([head.into(), names].concat());
+    }
     for (name, fields) in found.records {
         let fields = fields.into_iter().filter(|field| fits(&field.0)).take(MAX_MEMBERS);
         let (names, types): (Members, Members) = fields.map(|(name, shape)| (name, shape.into())).unzip();
         if !names.is_empty() {
             lines.push([vec!["record".into(), name.into()], names, types].concat());
         }
-    }
-    for routes::Route { function, operation } in routes::find(&tokens) {
-        lines.push(vec!["route".into(), format!("{file}:{function}").into(), operation.into()]);
     }
     lines.iter().flat_map(|fields| fields.join(&b'\t').into_iter().chain(*b"\n")).collect()
 }

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use spanfuzz_api::{Model, UNLISTED};
 use spanfuzz_executor::ObjectSource;
-use spanfuzz_ir::{Operation, Sequence, StatusClass};
+use spanfuzz_ir::{Operation, ProtocolId, Sequence, StatusClass};
 use spanfuzz_mutate::Mutant;
 use spanfuzz_observation::{Entry, Exchange, Feature, Observation, Origin};
 use tracing::{debug, trace};
@@ -163,6 +164,9 @@ fn claim_coverage<B: Backend>(
     };
     let reason = if run.exchanges.iter().any(|exchange| exchange.request.malformed) {
         "it is malformed, so all its mutants would be rejected"
+    } else if run.exchanges.iter().any(|exchange| has_left_route(&runner.backend.model().borrow(), exchange))
+    {
+        "its path matches no route, so all its mutants would be rejected"
     } else if on_new_edges.is_empty() && !runner.priorities.may_triage_hit_counts(run.cost) {
         "only its hit counts are new, and the time for those is used up"
     } else if hits_foreign_object() && feedback.may_postpone(&all) {
@@ -174,6 +178,15 @@ fn claim_coverage<B: Backend>(
     trace!(operation = %last_operation(sequence), "input dropped: {reason}");
     feedback.release(&all, false);
     None
+}
+
+/// Whether the path fits no operation, and the router has rejected or redirected it.
+fn has_left_route(model: &Model, exchange: &Exchange) -> bool {
+    exchange.step.protocol == ProtocolId::Http
+        && matches!(exchange.status(), 300..500)
+        && exchange.step.operation.name() != UNLISTED
+        && model.id_of(&exchange.step.operation).is_some()
+        && model.route(&exchange.bound, None).is_none()
 }
 
 /// The job of a triage.

@@ -63,8 +63,7 @@ pub async fn try_looked_up(
         let site = sites.iter().filter(is_part).find(|site| matches!(site.value(sequence), Value::Map(_)))?;
         let field = unseen::looked_up(name, &exchange.bound, &knowledge())?;
         let is_listed = site.hint.iter().flat_map(|hint| &hint.absent).any(|(key, _)| *key == field.key);
-        let is_due = !is_listed
-            && context.try_attempt(("field", site.field, &field.key), 1);
+        let is_due = !is_listed && context.try_attempt(("field", site.field, &field.key), 1);
         is_due.then(|| try_field(executor, context, sequence, site, field))
     });
     join_all(additions).await;

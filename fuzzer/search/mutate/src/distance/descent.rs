@@ -41,19 +41,34 @@ pub async fn minimise(
     mut measure: impl AsyncFnMut(Vec<f64>) -> Measure,
 ) {
     let mut axes = axes.to_vec();
+    let mut closest = point.clone();
+    // The nearest zero is often one step away on one axis, so those moves come before the random ones.
+    let mut single_steps: Vec<_> =
+        axes.iter().flat_map(|axis| [(axis.variable, 1), (axis.variable, -1)]).collect();
     loop {
         let before = point.distance.abs();
         for axis in &axes {
-            let Some(closest) = search_line(point, *axis, &mut measure).await else { return };
-            point = closest;
+            let Some(on_line) = search_line(point, *axis, &mut measure).await else { return };
+            point = on_line;
+        }
+        if point.distance.abs() < closest.distance.abs() {
+            closest = point.clone();
         }
         if point.distance.abs() < before * 0.9 {
             continue;
         }
-        rng.shuffle(&mut axes);
-        let [_, .., kicked] = axes[..] else { return };
-        let mut values = point.values.clone();
-        values[kicked.variable] += f64::from(rng.i8(-MAX_KICK..=MAX_KICK));
+        if axes.len() < 2 {
+            return;
+        }
+        let (mut values, (variable, step)) = match single_steps.pop() {
+            Some(single) => (closest.values.clone(), single),
+            None => {
+                (point.values.clone(), (axes[rng.usize(..axes.len())].variable, rng.i8(-MAX_KICK..=MAX_KICK)))
+            }
+        };
+        values[variable] += f64::from(step);
+        // Its own axis would only undo the move, so the others go first.
+        axes.sort_by_key(|axis| axis.variable == variable);
         match measure(values).await {
             Measure::At(moved) => point = moved,
             Measure::Unreached => {}
@@ -152,7 +167,10 @@ mod tests {
         assert!(solve(false, 1, |x| Some((x[0] / 1000.0).floor() - 4242.0)).is_some());
         assert!(solve(false, 2, |x| Some(13.0 * x[0] + 29.0 * x[1] - 1_000_003.0)).is_some());
         assert!(
-            solve(false, 2, |x| (x[1] < 5000.0).then(|| x[0] * x[0] * 3.0 + x[1] - 1_230_777.0)).is_some()
+            solve(false, 2, |x| (0.0..5000.0)
+                .contains(&x[1])
+                .then(|| x[0] * x[0] * 3.0 + x[1] - 1_230_777.0))
+            .is_some()
         );
         assert!(solve(true, 2, |x| Some((x[0] - 48.858).hypot(x[1] + 2.294) - 0.001)).is_some());
         assert!(

@@ -9,6 +9,7 @@ pub struct Route<'a> {
     /// The function that builds the router, which may be mounted anywhere. It is empty for an attribute.
     pub function: &'a str,
     pub operation: String,
+    pub handler: &'a str,
 }
 
 pub fn find<'a>(tokens: &[Token<'a>]) -> Vec<Route<'a>> {
@@ -29,13 +30,19 @@ fn scan<'a>(tokens: &[Token<'a>], outer_function: &'a str, prefix: &str, routes:
         let callee = if let [.., Word(name)] = tokens[..at] { name } else { "" };
         match (path_of(inner), &inner[..]) {
             (Some(path), [_, Mark(','), handlers @ ..]) if callee == "route" => {
-                let operations = methods_of(handlers).map(|method| format!("{method} {prefix}{path}"));
-                routes.extend(operations.map(|operation| Route { function, operation }));
+                for (method, arguments) in methods_of(handlers) {
+                    let handler = if let [Word(name)] = arguments { name } else { "" };
+                    routes.push(Route { function, operation: format!("{method} {prefix}{path}"), handler });
+                }
             }
             (Some(path), _) if callee == "nest" => scan(inner, function, &format!("{prefix}{path}"), routes),
             (_, [Word(_), Group('(', arguments)]) if tokens[..at].ends_with(&[Mark('#')]) => {
-                if let (Some(method), Some(path)) = (methods_of(inner).next(), path_of(arguments)) {
-                    routes.push(Route { function: "", operation: format!("{method} {path}") });
+                if let (Some((method, _)), Some(path)) = (methods_of(inner).next(), path_of(arguments)) {
+                    let named = |pair: &[Token<'a>]| {
+                        if let [Word("fn"), Word(name)] = *pair { Some(name) } else { None }
+                    };
+                    let handler = tokens[at..].windows(2).find_map(named).unwrap_or_default();
+                    routes.push(Route { function: "", operation: format!("{method} {path}"), handler });
                 }
             }
             _ => scan(inner, function, prefix, routes),
@@ -46,14 +53,29 @@ fn scan<'a>(tokens: &[Token<'a>], outer_function: &'a str, prefix: &str, routes:
     }
 }
 
+/// Returns `T` if the handler is a function of this file that takes an `extractor<T>`.
+pub fn extracted<'a>(tokens: &[Token<'a>], handler: &str, extractor: &str) -> Option<&'a str> {
+    let parameters = tokens.windows(3).find_map(|three| match three {
+        [Word("fn"), Word(name), Group('(', parameters)] if *name == handler => Some(parameters),
+        _ => None,
+    })?;
+    parameters.windows(3).find_map(|three| match *three {
+        [Word(outer), Mark('<'), Word(inner)] if outer == extractor => Some(inner),
+        _ => None,
+    })
+}
+
 fn path_of<'a>(arguments: &'a [Token]) -> Option<&'a str> {
     let Some(Text(path)) = arguments.first() else { return None };
     str::from_utf8(path).ok().filter(|path| path.starts_with('/') && !path.contains(char::is_whitespace))
 }
 
-fn methods_of(tokens: &[Token]) -> impl Iterator<Item = String> {
+/// Returns each method with the arguments of its call.
+fn methods_of<'a, 'b>(tokens: &'b [Token<'a>]) -> impl Iterator<Item = (String, &'b [Token<'a>])> {
     tokens.windows(2).filter_map(|pair| match pair {
-        [Word(name), Group('(', _)] if METHODS.contains(name) => Some(name.to_uppercase()),
+        [Word(name), Group('(', arguments)] if METHODS.contains(name) => {
+            Some((name.to_uppercase(), &arguments[..]))
+        }
         _ => None,
     })
 }
@@ -73,10 +95,12 @@ mod tests {
                     .nest("/old", Router::new().route("/b", web::post().to(add)))
             }
             #[put("/c")]
-            async fn replace() {}
+            async fn replace(filter: web::Query<Filter>) {}
         "#;
         let found: Vec<_> =
             find(&read(source)).iter().map(|it| format!("{}:{}", it.function, it.operation)).collect();
         assert_eq!(found, ["app:GET /a/{id}", "app:DELETE /a/{id}", "app:POST /old/b", ":PUT /c"]);
+        let tokens = read(source);
+        assert_eq!(extracted(&tokens, find(&tokens)[3].handler, "Query"), Some("Filter"));
     }
 }

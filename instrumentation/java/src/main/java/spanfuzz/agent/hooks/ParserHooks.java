@@ -97,6 +97,6 @@ final class ParserHooks {
 
     /** The time that the protocol has in every example. */
     private static LocalDateTime referenceTime() {
-        return LocalDateTime.of(2033, 11, 28, 22, 44, 55);
+        return LocalDateTime.of(2032, 11, 28, 22, 44, 55);
     }
 }

@@ -73,7 +73,7 @@ class FrameworksTest {
         assertTrue(seen.comparisons().containsAll(own), seen.comparisons().toString());
         assertEquals(16, seen.comparisons().stream().filter(each -> each.startsWith("2 word member")).count());
         assertTrue(seen.libraryComparisons().contains("2 word PATCH"), seen.libraryComparisons().toString());
-        List<String> required = List.of("1 word a+\\d", "2 word 28/11/33 22h", "2 word 2033.332", "2 word 1");
+        List<String> required = List.of("1 word a+\\d", "2 word 28/11/32 22h", "2 word 2032.333", "2 word 1");
         assertTrue(seen.requirements().containsAll(required), seen.requirements().toString());
         assertEquals(List.of(), server.trace("/check/word").requirements());
     }
