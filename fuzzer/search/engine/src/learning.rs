@@ -14,7 +14,8 @@ use crate::entry::CorpusEntry;
 pub fn from_entry(context: &TaskContext, CorpusEntry { sequence, origin, .. }: &CorpusEntry) {
     let (knowledge, rng) = (&mut *context.knowledge.borrow_mut(), &mut *context.rng.borrow_mut());
     if origin.is_seed {
-        context.redactor.learn_seed(sequence);
+        // The explorer may have taken over a mutant's value, which must not become public by that.
+        context.redactor.learn_seed(&context.redactor.sequence(sequence));
     }
     // The values of rejected mutants would crowd out those that the service accepts.
     if origin.is_seed || origin.succeeded {

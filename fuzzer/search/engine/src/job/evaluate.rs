@@ -167,6 +167,8 @@ fn claim_coverage<B: Backend>(
     } else if run.exchanges.iter().any(|exchange| has_left_route(&runner.backend.model().borrow(), exchange))
     {
         "its path matches no route, so all its mutants would be rejected"
+    } else if !all.is_empty() && all.iter().all(|feature| is_traced_rejection(run, feature)) {
+        "only its status is new, and it was rejected by code that is known"
     } else if on_new_edges.is_empty() && !runner.priorities.may_triage_hit_counts(run.cost) {
         "only its hit counts are new, and the time for those is used up"
     } else if hits_foreign_object() && feedback.may_postpone(&all) {
@@ -178,6 +180,13 @@ fn claim_coverage<B: Backend>(
     trace!(operation = %last_operation(sequence), "input dropped: {reason}");
     feedback.release(&all, false);
     None
+}
+
+/// Whether the feature is a 4xx status of a request on which an agent has reported.
+fn is_traced_rejection(run: &Observation, feature: &Feature) -> bool {
+    run.exchanges.iter().any(|it| {
+        it.status_edge == feature.edge && matches!(it.status(), 400..500) && !it.trace.spans.is_empty()
+    })
 }
 
 /// Whether the path fits no operation, and the router has rejected or redirected it.

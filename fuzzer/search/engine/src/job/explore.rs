@@ -10,7 +10,7 @@ use std::time::Duration;
 use ahash::AHashSet;
 use spanfuzz_api::request;
 use spanfuzz_executor::{ExecOptions, ObjectSource};
-use spanfuzz_ir::Sequence;
+use spanfuzz_ir::{Sequence, Value};
 use spanfuzz_mutate::flatten_nested;
 use spanfuzz_observation::{EdgeId, Exchange, Feature, Observation, Origin};
 use spanfuzz_openapi::{Description, Reply, Run, RunOptions, Service, explore};
@@ -188,6 +188,11 @@ impl<B: Backend> Service for Exploration<B> {
             self.measuring_jobs.update(|count| count + 1);
             self.runner.spawn(this.measure_seeds());
         }
+    }
+
+    fn accepted_request(&self, operation: &str) -> Option<Value> {
+        let knowledge = self.runner.context.knowledge.borrow();
+        Some(knowledge.grammar.example(operation)?.steps.last()?.request.clone())
     }
 
     async fn pause(&self, length: Duration) -> bool {

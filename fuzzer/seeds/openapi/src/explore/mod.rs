@@ -4,10 +4,12 @@
 //! - A `plan` says how to call one operation, and `build` turns it into a sequence with its dependencies.
 //! - `search` tries the `changes` that a `rejection` suggests, until one is accepted. Their values come from
 //!   `sources`, which ranks the known outputs for a slot, and from `keys`, which combines outputs into keys.
+//! - `adopt` takes over the fields of a request that a mutator got accepted first.
 //! - `success` handles an accepted request: `repeat` sends it again, `publish` makes its values available to other
 //!   operations, `confirm` tests its bindings, and `enrich` adds its optional fields.
 //! - `schedule` decides which operation goes next, and `log` writes the debug events.
 
+mod adopt;
 mod build;
 mod changes;
 mod confirm;
@@ -59,6 +61,11 @@ pub trait Service {
 
     /// Receives a sequence that is worth mutating, with the record of its run if there is one.
     fn keep(&self, seed: Sequence, record: Option<Self::Record>);
+
+    /// Returns a request of the operation that the service has accepted from somebody else, such as a mutator.
+    fn accepted_request(&self, _operation: &str) -> Option<Value> {
+        None
+    }
 
     /// Called when there is nothing left to try. Returns whether to retry the failing operations after the pause.
     fn pause(&self, length: Duration) -> impl Future<Output = bool>;

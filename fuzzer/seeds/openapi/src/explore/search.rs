@@ -228,6 +228,9 @@ impl<S: Service> Explorer<'_, S> {
         if search.borrow().tries == 0 && self.replay_traffic(endpoint, options).await {
             return;
         }
+        if self.try_adopted(endpoint).await {
+            return;
+        }
         for _ in 0..TRIES_IN_A_TURN {
             search.borrow_mut().tries += 1;
             let Some((plan, draft)) = self.next_draft(endpoint) else {
@@ -251,6 +254,9 @@ impl<S: Service> Explorer<'_, S> {
 
     /// Retries a failing operation with two random changes. The state of the service may also have changed.
     pub(super) async fn retry(&self, endpoint: EndpointId) {
+        if self.try_adopted(endpoint).await {
+            return;
+        }
         let random_change = |plan: &Plan, draft: &Draft, rejection: Option<&Rejection>| {
             let mut plans =
                 self.with_sources(endpoint, |sources| changes::after(sources, plan, draft, rejection));
@@ -270,6 +276,18 @@ impl<S: Service> Explorer<'_, S> {
             self.try_draft(endpoint, plan, draft, RunOptions::default()).await;
             self.record_status(endpoint);
         }
+    }
+
+    /// Tries a mutator's accepted request once. Returns whether the operation has succeeded.
+    async fn try_adopted(&self, endpoint: EndpointId) -> bool {
+        let plan =
+            self.adopted_plan(endpoint).filter(|plan| self.searches[endpoint].borrow_mut().is_new(plan));
+        let Some((draft, plan)) = plan.and_then(|plan| Some((self.draft(endpoint, &plan)?, plan))) else {
+            return false;
+        };
+        let has_succeeded = self.try_draft(endpoint, plan, draft, URGENT).await;
+        self.record_status(endpoint);
+        has_succeeded
     }
 
     /// Returns whether the operation has succeeded.

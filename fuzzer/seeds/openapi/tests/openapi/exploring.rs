@@ -32,6 +32,8 @@ struct FakeService<F> {
     requests: Cell<u64>,
     limit: u64,
     seeds: RefCell<Vec<Sequence>>,
+    /// The body of a `POST` that a mutator has got accepted.
+    accepted: Option<Value>,
 }
 
 struct Responses(Vec<(StepId, Response)>, u64);
@@ -88,6 +90,10 @@ impl<F: FnMut(&[&str], &Json, &Request) -> (u16, Json)> Service for FakeService<
         self.seeds.borrow_mut().push(seed);
     }
 
+    fn accepted_request(&self, operation: &str) -> Option<Value> {
+        Some(Value::map([("body", self.accepted.clone().filter(|_| operation.starts_with("POST"))?)]))
+    }
+
     async fn pause(&self, _: Duration) -> bool {
         false
     }
@@ -112,6 +118,7 @@ fn explored(
         requests: Cell::new(0),
         limit,
         seeds: RefCell::default(),
+        accepted: None,
     };
     let model = RefCell::default();
     explore(description, traffic, &model, &service).now_or_never().unwrap();
@@ -377,4 +384,33 @@ fn optional_fields_are_kept_except_the_one_that_is_rejected_without_a_reason() {
         (if body["poison"].is_null() { 201 } else { 400 }, json!({}))
     });
     assert!(seeds.iter().any(|seed| has(seed, "colour") && has(seed, "size") && !has(seed, "poison")));
+}
+
+#[test]
+fn a_create_that_only_a_mutator_got_accepted_supplies_objects() {
+    let description = described(
+        "
+  /notes: {post: {requestBody: {content: {application/json: {schema: {properties: {key: {type: string}, at: {type: string}}}}}}}}
+  /notes/{id}: {get: {}}
+",
+    );
+    let handler = |path: &[&str], body: &Json, _: &Request| match path {
+        ["POST", "notes"] if *body == json!({"key": "open sesame"}) => (201, json!({"id": 7351})),
+        ["GET", "notes", "7351"] => (200, json!({})),
+        ["POST", ..] => (400, Json::Null),
+        _ => (404, Json::Null),
+    };
+    for accepted in [None, Some(Value::map([("key", Value::text("open sesame"))]))] {
+        let is_expected = accepted.is_some();
+        let service = FakeService {
+            handler: RefCell::new(handler),
+            requests: Cell::new(0),
+            limit: 500,
+            seeds: RefCell::default(),
+            accepted,
+        };
+        explore(&description, &[], &RefCell::default(), &service).now_or_never().unwrap();
+        let reads_note = |seed: &Sequence| matches!(&service.send(seed)[..], [_, read] if read.response.as_ref().unwrap().status == 200);
+        assert_eq!(service.seeds.take().iter().any(reads_note), is_expected);
+    }
 }
