@@ -22,7 +22,8 @@ fn build(language: Language) {
     Ran::from(build.arg(language.name()).env("SPANFUZZ", BINARY).output().unwrap()).exits(0);
 }
 
-fn finds(service: &Service, faults: &[&str]) {
+/// Returns the summary of the run.
+fn finds(service: &Service, faults: &[&str]) -> serde_json::Value {
     let (work, description) = (Workspace::new(), repository("targets/checks/openapi.yaml"));
     let run = format!("run {} --seeds {} --requests 30000", service.flags(), description.display());
     let ran = work.spanfuzz(&run).exits(1);
@@ -34,6 +35,7 @@ fn finds(service: &Service, faults: &[&str]) {
     let unmatched: u64 =
         summary["unmatched"].as_object().unwrap().values().map(|it| it.as_u64().unwrap()).sum();
     assert!(unmatched < 30000 / 20, "{unmatched} requests left their route");
+    summary
 }
 
 #[test]
@@ -44,7 +46,11 @@ fn every_check_is_passed_in_go() {
     let line = BufReader::new(postgres.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let mut command = Command::new(repository("targets/checks/target/go"));
     let service = Service::start("go", command.env("POSTGRES", line.trim_start_matches("listening on ")));
-    finds(&service, &[&FAULTS[..], &[BEHIND_SQL]].concat());
+    let summary = finds(&service, &[&FAULTS[..], &[BEHIND_SQL]].concat());
+    assert_eq!(
+        summary["unsent_hosts"],
+        serde_json::json!({"GET /export, style": ["https://archive.test/v1"]})
+    );
     // The database ends when its input does.
     postgres.wait().unwrap();
 }

@@ -170,5 +170,8 @@ func export(r *http.Request) int {
 	if r.FormValue("style") == "ledger" {
 		panic("a retired style")
 	}
+	if r.FormValue("style") == "https://archive.test/v1" {
+		return http.StatusAccepted
+	}
 	return http.StatusOK
 }

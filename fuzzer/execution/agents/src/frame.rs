@@ -52,6 +52,10 @@ fn uint(number: u64) -> Vec<u8> {
 
 /// A frame from an agent.
 #[derive(Debug, PartialEq, Eq)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every frame is a report, and a box would cost each an allocation"
+)]
 pub enum Frame {
     Hello { service: String, language: String, edges: u64, build: String },
     Refusal { code: u8, message: String },

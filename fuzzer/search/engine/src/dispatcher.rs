@@ -35,7 +35,8 @@ pub struct Dispatcher {
     pub tasks: Vec<Box<dyn Task>>,
     /// The state of each task, as the policy last saw it.
     states: Vec<TaskState>,
-    pub rounds: u64,
+    /// How many runs the tasks have asked for.
+    pub runs: u64,
 }
 
 impl Dispatcher {
@@ -49,7 +50,7 @@ impl Dispatcher {
         Self {
             states: states.collect(),
             tasks: named_tasks.into_iter().map(|(_, task)| task).collect(),
-            rounds: 0,
+            runs: 0,
         }
     }
 
@@ -65,7 +66,6 @@ impl Dispatcher {
         let Some((round, sequence)) = self.draw(&runner.context)? else { return Ok(false) };
         let index = round.task_draw.arm;
         let round = Rc::new(round);
-        self.rounds += 1;
         trace!(task = round.task.name, entry = round.entry.0, "round started");
         while self.tasks[index].prepare(round.entry) {
             yield_now().await;
@@ -90,7 +90,10 @@ impl Dispatcher {
             let action = self.tasks[index].next(round.entry, &sequence);
             round.record(|work| work.handling += started.elapsed().as_secs_f64());
             match action {
-                Action::Run(request) => launch(runner, slot, request, &round),
+                Action::Run(request) => {
+                    self.runs += 1;
+                    launch(runner, slot, request, &round);
+                }
                 Action::Replace(minimised) => self.replace(runner, *minimised, &round),
                 Action::Skip => {}
                 Action::EndRound => break,
@@ -145,8 +148,7 @@ impl Dispatcher {
         };
         debug!(entry = entry.0, "entry replaced by a smaller form");
         self.change_entry(entry, Some(&sequence));
-        let runs_per_entry =
-            self.rounds as f64 * ROUND_SIZE as f64 / runner.context.corpus.borrow().count() as f64;
+        let runs_per_entry = self.runs as f64 / runner.context.corpus.borrow().count() as f64;
         round.record(|work| {
             work.saved += Work::saving(seconds_before, seconds_after, runs_per_entry).max(0.0)
         });

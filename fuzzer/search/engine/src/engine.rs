@@ -31,7 +31,7 @@ use crate::job::restore::restore_operands;
 use crate::job::runner::Runner;
 use crate::learning;
 use crate::policy::interface::{Policy, PolicyError};
-use crate::priority::ROUNDS_PER_SEED_CHECK;
+use crate::priority::RUNS_PER_SEED_CHECK;
 use crate::stats::StatsDelta;
 use crate::strategy::{ClientId, Strategy};
 use crate::task::builtin::Tasks;
@@ -63,6 +63,8 @@ pub struct Engine<B: Backend> {
     explorations: Vec<Rc<Exploration<B>>>,
     /// The seeds that once succeeded. The next to be checked for staleness comes first.
     seeds_to_check: VecDeque<CorpusId>,
+    /// The number of runs at which that is due.
+    next_seed_check: u64,
     /// The last entry that the mutators and tasks have seen.
     last_learned: Option<CorpusId>,
 }
@@ -87,6 +89,7 @@ impl<B: Backend> Engine<B> {
             reruns: Rc::default(),
             explorations: Vec::new(),
             seeds_to_check: VecDeque::new(),
+            next_seed_check: RUNS_PER_SEED_CHECK,
             last_learned: None,
         })
     }
@@ -287,8 +290,11 @@ impl<B: Backend> Engine<B> {
     }
 
     fn check_seed_if_due(&mut self) {
-        if self.dispatcher.rounds.is_multiple_of(ROUNDS_PER_SEED_CHECK)
-            && let Some(id) = self.seeds_to_check.pop_front()
+        if self.dispatcher.runs < self.next_seed_check {
+            return;
+        }
+        self.next_seed_check += RUNS_PER_SEED_CHECK;
+        if let Some(id) = self.seeds_to_check.pop_front()
             && let Some(seed) = self.runner.context.corpus.borrow().sequence(id)
         {
             self.seeds_to_check.push_back(id);

@@ -17,8 +17,8 @@ use crate::gauge::Gauge;
 /// How many seeds are primed at once, and how many outdated entries are run again at once.
 pub const CONCURRENT_SEEDS: usize = 32;
 
-/// One seed is checked for staleness after this many rounds, which costs about 1% of the requests.
-pub const ROUNDS_PER_SEED_CHECK: u64 = 50;
+/// One seed is checked for staleness after this many runs of mutants, which costs about 1% of the requests.
+pub const RUNS_PER_SEED_CHECK: u64 = 400;
 
 /// Mutation waits at most this long for exploration, once there is a seed.
 pub const HEAD_START: Duration = Duration::from_secs(2);

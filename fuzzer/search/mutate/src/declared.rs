@@ -1,5 +1,7 @@
 //! Routes that the services' code declares: where they are mounted, and a first request for each that is not known.
 
+use std::cmp::Reverse;
+
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_api::{is_unsafe_to_read, request};
 use spanfuzz_ir::{Codec, Mark, Operation, Part, ProtocolId, Sequence, Step, StepFlag, Value};
@@ -16,10 +18,10 @@ struct Template {
 }
 
 impl Template {
-    /// Routers write a variable as `{id}`, `{id:[0-9]+}`, `:id` or `*rest`.
+    /// Routers write a variable as `{id}`, `{id:[0-9]+}`, `:id`, `<id>` or `*rest`.
     fn parse(operation: &str) -> Option<Self> {
         let (method, path) = operation.split_once(' ')?;
-        let segment = |text: &str| match text.split_once(['{', ':', '*']) {
+        let segment = |text: &str| match text.split_once(['{', ':', '*', '<']) {
             Some((before, rest)) if before.is_empty() || text.contains('{') => {
                 let name =
                     rest.trim_start_matches('*').split(|c: char| !c.is_alphanumeric() && c != '_').next();
@@ -42,6 +44,9 @@ impl Template {
 }
 
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+
+/// In a large API, a few routes of any group end like a known operation by chance.
+const MAX_ROUTES_PER_VOTE: usize = 4;
 
 fn is_variable(segment: &str) -> bool {
     segment.starts_with('{')
@@ -87,7 +92,7 @@ pub struct Located {
 
 /// Each group is mounted where most of its routes are known operations. A group that has no known one is left out,
 /// unless the other groups show that paths are declared in full.
-pub fn locate(routes: &[Route], known: &[Operation]) -> Located {
+pub fn locate<'a>(routes: &'a [Route], known: &[Operation]) -> Located {
     let known: Vec<_> = known.iter().filter_map(|name| Some((name, Template::parse(name)?))).collect();
     let declared: Vec<_> =
         routes.iter().filter_map(|route| Some((route, Template::parse(&route.operation)?))).collect();
@@ -105,11 +110,13 @@ pub fn locate(routes: &[Route], known: &[Operation]) -> Located {
             *votes.entry(&route.group).or_default().entry(mount).or_default() += 1;
         }
     }
-    let winner = |votes: AHashMap<Mount, usize>| {
-        votes.into_iter().min_by_key(|(mount, count)| (usize::MAX - count, mount.clone()))
+    let winner = |(group, votes): (&&'a str, &AHashMap<Mount, usize>)| {
+        let (mount, count) = votes.iter().min_by_key(|(mount, count)| (Reverse(*count), *mount))?;
+        let size = declared.iter().filter(|(route, _)| route.group == *group).count();
+        let is_supported = *mount == Mount::default() || count * MAX_ROUTES_PER_VOTE >= size.min(known.len());
+        is_supported.then(|| (*group, mount.clone()))
     };
-    let mounts: AHashMap<&str, Mount> =
-        votes.into_iter().filter_map(|(group, votes)| Some((group, winner(votes)?.0))).collect();
+    let mounts: AHashMap<&str, Mount> = votes.iter().filter_map(winner).collect();
     let in_full =
         (!mounts.is_empty() && mounts.values().all(|mount| *mount == Mount::default())).then(Mount::default);
 
@@ -126,10 +133,15 @@ pub fn locate(routes: &[Route], known: &[Operation]) -> Located {
                     .zip(&own.segments)
                     .all(|(a, b)| a == b || (is_variable(a) && is_variable(b)))
         };
+        // One process may serve a group's routes under several prefixes.
+        let is_elsewhere = |(_, other): (&Operation, &Template)| {
+            Mount::between(template, other).is_some_and(|mount| votes[route.group.as_str()][&mount] > 1)
+        };
         match known.iter().find(is_same) {
             Some((name, _)) => {
                 located.known.push(Route { operation: name.to_string(), ..Route::clone(route) })
             }
+            None if similar(template).into_iter().any(is_elsewhere) => {}
             None if seen.insert(format!("{} {}", own.method, own.shape().join("/"))) => {
                 let operation = format!("{} /{}", own.method, own.segments.join("/"));
                 located.undocumented.push(Route { operation, ..Route::clone(route) });
@@ -230,6 +242,16 @@ mod tests {
         assert_eq!(undocumented(&api, &["GET /v1/carts/{cart}"]), ["PUT /v1/carts/{id}/lock"]);
         assert_eq!(undocumented(&api, &["GET /carts/{cart}"]), ["PUT /carts/{id}/lock", "GET /login"]);
         assert_eq!(undocumented(&api, &["GET /other"]), [""; 0]);
+        let hooks = ["GET /new", "GET /a", "GET /b", "GET /c", "GET /d"].map(|route| ("hooks", route));
+        assert_eq!(
+            undocumented(&hooks, &["GET /notes/new", "GET /e", "GET /f", "GET /g", "GET /h"]),
+            [""; 0]
+        );
+        let servlets = ["GET /a", "GET /b", "GET /c", "GET /d", "GET /e", "GET /f"].map(|route| ("", route));
+        assert_eq!(
+            undocumented(&servlets, &["GET /x/a", "GET /x/b", "GET /x/c", "GET /y/d", "GET /y/e"]),
+            ["GET /x/f"]
+        );
         let below_base = [("", "GET /v1/a"), ("", "GET /v1/b/*"), ("", "GET /metrics"), ("", "GET /v1/x\ny")];
         assert_eq!(undocumented(&below_base, &["GET /a"]), ["GET /b/{rest}"]);
     }

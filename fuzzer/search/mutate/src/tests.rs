@@ -51,6 +51,7 @@ fn with_context(test: impl FnOnce(Sequence, &mut MutationContext)) {
         .add_set(EnumSet { name: String::new(), members: vec![b"ada".into(), b"eve".into()] });
     let fields = ["name", "count", "price", "gift", "wrap"].map(|key| (key.into(), "text".into())).into();
     knowledge.records.add(RecordType { name: String::new(), fields });
+    knowledge.requirements.add_form(Field::default(), "", form::Form::Example("2032-11-28".into()));
     test(seed, &mut MutationContext { donor: Some(&donor), ..new_context(&mut rng, &knowledge) });
 }
 
@@ -458,4 +459,40 @@ fn an_empty_registry_makes_no_mutant() {
         let context = &mut MutationContext { mutators, level, ..new_context(rng, knowledge) };
         assert!((0..200).all(|_| havoc::mutate(&seed, context).is_none()));
     }
+}
+
+#[test]
+fn the_pilot_tries_blank_values_and_wrong_media_types() {
+    let values = pilot::values(&Value::text("a.b/c"), &Site::default(), &Knowledge::default());
+    assert!([" ", "NaN", ",", "./"].iter().all(|text| values.contains(&Value::text(*text))));
+
+    let mut seed = Sequence { steps: vec![step(0, "create", None)] };
+    *Part::Headers.edit(&mut seed.steps[0].request).unwrap() =
+        Value::map([("Content-Type", Value::text("application/json"))]);
+    let sent = wires(pilot::wrong_content_types(&seed, 0).into_iter());
+    assert!(
+        sent.len() == 4
+            && sent.iter().all(|wire| !wire.contains("application/json") && wire.contains("ada-07"))
+    );
+}
+
+#[test]
+fn few_mutants_leave_their_route() {
+    let mut request = Value::map([
+        ("method", Value::text("GET").marked(Mark::Pinned)),
+        ("path", Codec::Path.wrap(b"/orders/a17").unwrap()),
+        ("query", Codec::Form.wrap(b"").unwrap()),
+    ]);
+    request.mark(&[1, 0, 0], Mark::Rare);
+    let seed = Sequence { steps: vec![Step { request, ..step(0, "GET /orders/{id}", None) }] };
+    with_context(|_, context| {
+        context.donor = None;
+        let mutants: Vec<_> = (0..4000).filter_map(|_| havoc::mutate(&seed, context)).collect();
+        let fits = |step: &Step| {
+            let segments = spanfuzz_api::request::segments(&step.request);
+            matches!(&segments[..], [first, id] if first == "orders" && !id.is_empty() && !id.contains(&b'/'))
+        };
+        let strays = mutants.iter().filter(|mutant| !mutant.sequence.steps.iter().all(fits)).count();
+        assert!((1..mutants.len() / 25).contains(&strays), "{strays} of {}", mutants.len());
+    });
 }

@@ -192,7 +192,7 @@ fn is_traced_rejection(run: &Observation, feature: &Feature) -> bool {
 /// Whether the path fits no operation, and the router has rejected or redirected it.
 fn has_left_route(model: &Model, exchange: &Exchange) -> bool {
     exchange.step.protocol == ProtocolId::Http
-        && matches!(exchange.status(), 300..500)
+        && matches!(exchange.status(), 301 | 307 | 308 | 404 | 405)
         && exchange.step.operation.name() != UNLISTED
         && model.id_of(&exchange.step.operation).is_some()
         && model.route(&exchange.bound, None).is_none()

@@ -146,7 +146,10 @@ fn a_request_that_takes_the_service_down_each_time_is_a_finding() {
 #[test]
 fn a_hang_in_the_last_request_of_the_budget_is_kept_as_unconfirmed() {
     let backend = counting(100, |_, number| status(if number == 99 { 0 } else { 200 }));
-    assert_eq!(verdicts(&fuzz(backend, config(), seeds(&[&["GET /a"]])).events), [(0, false)]);
+    // A mutant of several steps could be cut short after the hang, and such a run shows nothing.
+    let mut config = config();
+    config.strategy.mutation = crate::Mutation::Bytes;
+    assert_eq!(verdicts(&fuzz(backend, config, seeds(&[&["GET /a"]])).events), [(0, false)]);
 }
 
 /// Users are created by name. A name that is taken gets the status `conflict`, and a user's report always fails.

@@ -121,7 +121,12 @@ fn next_value(tried: &[Sample], best: f64, distance: f64, is_real: bool) -> Opti
         return [1.0, -1.0, 64.0, -64.0, 4096.0].into_iter().map(|step| best + step).find(is_new);
     };
     let mut step = (-distance / slope).clamp(-MAX_VALUE / 2.0, MAX_VALUE / 2.0);
-    let ahead = tried.iter().map(|it| it.x).filter(|x| (x - best) * step > 0.0).min_by(nearest);
+    let ahead = tried
+        .iter()
+        .filter(|it| it.distance != Some(distance))
+        .map(|it| it.x)
+        .filter(|x| (x - best) * step > 0.0)
+        .min_by(nearest);
     if let Some(room) = ahead.map(|x| x - best).filter(|room| room.abs() <= step.abs() * 1.01) {
         // A first step can overshoot by many orders of magnitude.
         step = if room.abs() > 1e3 * best.abs().max(1.0) {
@@ -132,6 +137,9 @@ fn next_value(tried: &[Sample], best: f64, distance: f64, is_real: bool) -> Opti
     }
     if !is_real {
         step = step.abs().round().max(1.0).copysign(step);
+    } else if step.abs() < best.abs() * 1e-6 {
+        // Secant steps may approach a bound from one side for ever, and an inequality needs the other side.
+        step *= 1.5;
     }
     Some(best + step).filter(is_new)
 }

@@ -16,7 +16,7 @@ import java.util.regex.Matcher;
 import spanfuzz.agent.compare.Comparisons;
 import spanfuzz.agent.span.Scope;
 
-/** Reports the texts that the JDK's parsers reject, each with its pattern or an example, and the parameters that are read. */
+/** Reports the texts that the JDK's parsers reject, with a pattern or an example, and the parameters that are read. */
 final class ParserHooks {
     private static final Member TEXT = Member.getter("text");
     private static final Member END_OF_LAST_MATCH = Member.getter("last");

@@ -16,7 +16,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import spanfuzz.agent.span.Tag;
-import spanfuzz.agent.span.Tag;
 
 /** Reactive frameworks and older JDKs. Each service serves {@code /WAY/WORK}. */
 class FrameworksTest {

@@ -64,7 +64,8 @@ class FramesTest {
                 new Constants.OfFile("shop/cart.go", List.of("gift", "express"), List.of("-40", "86400"))));
         assertWrites("records", out -> Frames.records(out,
                 new Constants.Decoded("Order", List.of("note", "lines"), List.of("text", "[Line"))));
-        assertWrites("routes", out -> Frames.routes(out, new Constants.Route("api", "PUT /carts/{id}", List.of("dry"), "Order")));
+        assertWrites("routes", out -> Frames.routes(out,
+                new Constants.Route("api", "PUT /carts/{id}", List.of("dry"), "Order")));
         Report requiring = new Report(0xfedcba9876543210L, 1, 0xa1a2a3a4a5a6a7a8L, 0, 400, new long[0], List.of(), List.of(),
                 List.of(), List.of(), List.of(), null, List.of());
         requiring.requirements = List.of(new Report.Requirement(Report.Requirement.PATTERN, "ab", "^\\d+$"));
