@@ -32,6 +32,10 @@ public final class Routes {
         }
         for (MethodNode method : type.methods) {
             List<AnnotationNode> annotations = Code.orNone(method.visibleAnnotations);
+            // A JAX-RS class without a path is a sub-resource, whose prefix is chosen at run time.
+            if (isJaxRs(annotations) && ofClass.stream().noneMatch(annotation -> PATH.matcher(annotation.desc).find())) {
+                continue;
+            }
             for (String verb : methods(annotations)) {
                 String path = ("/" + path(ofClass) + "/" + path(annotations)).replaceAll("/+", "/");
                 path = path.replaceFirst("(?<=.)/$", "");
@@ -78,15 +82,18 @@ public final class Routes {
 
     /** In Spring the body has an annotation, and in JAX-RS it is the parameter that has none of JAX-RS. */
     private static String body(MethodNode method, List<AnnotationNode> ofMethod) {
-        boolean isJaxRs = ofMethod.stream().anyMatch(annotation -> annotation.desc.contains("/ws/rs/"));
         for (int at = 0; at < Type.getArgumentCount(method.desc); at++) {
             List<AnnotationNode> annotations = ofParameter(method, at);
-            if (isJaxRs ? annotations.stream().noneMatch(annotation -> annotation.desc.contains("/ws/rs/"))
+            if (isJaxRs(ofMethod) ? !isJaxRs(annotations)
                     : annotations.stream().anyMatch(annotation -> annotation.desc.endsWith("/RequestBody;"))) {
                 return Shape.ofParameter(method.signature == null ? method.desc : method.signature, at);
             }
         }
         return "";
+    }
+
+    private static boolean isJaxRs(List<AnnotationNode> annotations) {
+        return annotations.stream().anyMatch(annotation -> annotation.desc.contains("/ws/rs/"));
     }
 
     private static List<AnnotationNode> ofParameter(MethodNode method, int place) {

@@ -25,6 +25,15 @@ public final class JerseyServer {
         }
     }
 
+    /** A sub-resource, whose path depends on the method that returns it. */
+    public static final class Parts {
+        @GET
+        @Path("first")
+        public void first() {
+            Work.blue();
+        }
+    }
+
     static int start() throws Exception {
         ResourceConfig resources = new ResourceConfig(JerseyServer.class, Mapper.class)
                 .addProperties(Map.of(ServerProperties.WADL_FEATURE_DISABLE, true));
@@ -34,6 +43,11 @@ public final class JerseyServer {
         server.setHandler(context);
         server.start();
         return ((ServerConnector) server.getConnectors()[0]).getLocalPort();
+    }
+
+    @Path("parts")
+    public Parts parts() {
+        return new Parts();
     }
 
     @GET

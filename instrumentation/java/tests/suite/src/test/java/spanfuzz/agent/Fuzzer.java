@@ -40,7 +40,7 @@ public final class Fuzzer implements AutoCloseable {
     private final DataInputStream input;
     private final List<Seen> unclaimed = new ArrayList<>();
     private final Described described =
-            new Described(new HashMap<>(), new HashMap<>(), new ArrayList<>(), new HashMap<>(),
+            new Described(new HashMap<>(), new HashMap<>(), new ArrayList<>(), new HashMap<>(), new ArrayList<>(),
                     new HashSet<>(), new HashSet<>());
     private final String service;
     private final List<String> gaps = new ArrayList<>();
@@ -92,7 +92,7 @@ public final class Fuzzer implements AutoCloseable {
 
     /** All that the link has told of the program. Constants are by file, strings and integers together. */
     public record Described(Map<Long, Key> keys, Map<String, List<String>> constants, List<List<String>> sets,
-            Map<String, String> records,
+            Map<String, String> records, List<String> routes,
             Set<Key> implicit, Set<Key> total) {
     }
 
@@ -257,7 +257,6 @@ public final class Fuzzer implements AutoCloseable {
                     assertTrue(described.total.add(key(body)), "an edge of the total is sent once");
                 }
             }
-            case 0x8b -> body.position(body.limit());
             case 0x89 -> {
                 for (long left = uint(body); left > 0; left--) {
                     assertTrue(described.records.put(text(body), texts(body) + " " + texts(body)) == null, "sent once");
@@ -268,6 +267,12 @@ public final class Fuzzer implements AutoCloseable {
                     String gap = body.get() + " " + text(body);
                     uint(body);
                     gaps.add(gap + ": " + text(body));
+                }
+            }
+            case 0x8b -> {
+                for (long left = uint(body); left > 0; left--) {
+                    assertTrue(text(body).isEmpty(), "all routes are of one group");
+                    described.routes.add(text(body) + " " + texts(body) + text(body));
                 }
             }
             default -> throw new AssertionError("a frame of an unknown type");

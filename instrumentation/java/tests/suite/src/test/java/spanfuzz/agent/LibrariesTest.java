@@ -109,6 +109,14 @@ class LibrariesTest {
     }
 
     @Test
+    void routesOfARootResourceAreListedAndThoseOfASubResourceAreNot() throws IOException {
+        new Server(jvm.url("jersey"), fuzzer).trace("/parts/first");
+        assertEquals(List.of("GET /unavailable []", "GET /work/{name} []"),
+                fuzzer.describe(1).routes().stream().filter(route -> route.matches(".*/(unavailable|work|first).*"))
+                        .distinct().sorted().toList());
+    }
+
+    @Test
     void runtimeErrorIsReportedUnlessItsOwnTypeIsCaught() throws IOException {
         for (int status : List.of(200, 400, 500)) {
             Server.assertHandled(server.trace("/catch/divide/" + status), "ArithmeticException", "Work.divide(");
