@@ -21,9 +21,11 @@ type Answer<T> = Pin<Box<dyn Future<Output = Result<Response<T>, Status>> + Send
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let back = TcpListener::bind("127.0.0.1:0").await?;
-    let channel = Channel::from_shared(format!("http://{}", back.local_addr()?))?.connect_lazy();
+    let endpoint = Channel::from_shared(format!("http://{}", back.local_addr()?))?;
     let server = Server::builder().add_service(Words);
     tokio::spawn(server.serve_with_incoming(TcpIncoming::from(back)));
+    // The request that opens a connection may wait for it until its linger time ends.
+    let channel = endpoint.connect().await?;
 
     let routes = axum::Router::new().route("/{method}/{words}", axum::routing::get(front));
     let listener = TcpListener::bind("127.0.0.1:0").await?;
