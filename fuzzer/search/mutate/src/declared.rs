@@ -124,15 +124,9 @@ pub fn locate<'a>(routes: &'a [Route], known: &[Operation]) -> Located {
     for (route, template) in &declared {
         let mount = mounts.get(route.group.as_str()).or(in_full.as_ref());
         let Some(own) = mount.and_then(|mount| mount.apply(template)) else { continue };
-        let is_same = |(_, other): &&(&Operation, Template)| {
-            other.method == own.method
-                && other.segments.len() == own.segments.len()
-                && other
-                    .segments
-                    .iter()
-                    .zip(&own.segments)
-                    .all(|(a, b)| a == b || (is_variable(a) && is_variable(b)))
-        };
+        let shape = own.shape();
+        let is_same =
+            |(_, other): &&(&Operation, Template)| other.method == own.method && other.shape() == shape;
         // One process may serve a group's routes under several prefixes.
         let is_elsewhere = |(_, other): (&Operation, &Template)| {
             Mount::between(template, other).is_some_and(|mount| votes[route.group.as_str()][&mount] > 1)
@@ -142,7 +136,7 @@ pub fn locate<'a>(routes: &'a [Route], known: &[Operation]) -> Located {
                 located.known.push(Route { operation: name.to_string(), ..Route::clone(route) })
             }
             None if similar(template).into_iter().any(is_elsewhere) => {}
-            None if seen.insert(format!("{} {}", own.method, own.shape().join("/"))) => {
+            None if seen.insert(format!("{} {}", own.method, shape.join("/"))) => {
                 let operation = format!("{} /{}", own.method, own.segments.join("/"));
                 located.undocumented.push(Route { operation, ..Route::clone(route) });
             }
@@ -165,7 +159,7 @@ pub fn shared_variables(route: &Route, example: &Sequence) -> Option<usize> {
 /// Nothing describes what such a route does. So unless the system is disposable, a write is made only if it addresses an
 /// object that the sequence creates. The guard checks that too.
 pub fn first_request(route: &Route, example: &Sequence, knowledge: &Knowledge) -> Option<Sequence> {
-    let (template, model) = (Template::parse(&route.operation)?, example.steps.last()?);
+    let (template, last) = (Template::parse(&route.operation)?, example.steps.last()?);
     let mut shared = shared_variables(route, example)?;
     let mut segments = Vec::new();
     for (at, segment) in template.segments.iter().enumerate() {
@@ -173,7 +167,7 @@ pub fn first_request(route: &Route, example: &Sequence, knowledge: &Knowledge) -
             Value::text(segment.as_bytes()).marked(Mark::Rare)
         } else if shared > 0 {
             shared -= 1;
-            request::segment(&model.request, at)?.clone()
+            request::segment(&last.request, at)?.clone()
         } else {
             Value::Integer(1)
         });
@@ -189,7 +183,7 @@ pub fn first_request(route: &Route, example: &Sequence, knowledge: &Knowledge) -
         return None;
     }
 
-    let mut headers = headers_without_type(model)?;
+    let mut headers = headers_without_type(last)?;
     let mut parts = vec![
         (Part::Method.name(), Value::text(template.method.as_bytes()).marked(Mark::Pinned)),
         (Part::Path.name(), Value::encoded(Codec::Path, Value::list(segments), None)),
@@ -214,7 +208,7 @@ pub fn first_request(route: &Route, example: &Sequence, knowledge: &Knowledge) -
     StepFlag::Generated.set(&mut request);
     let mut sequence = example.clone();
     *sequence.steps.last_mut()? =
-        Step { operation: route.operation.as_str().into(), request, recorded_status: 0, ..model.clone() };
+        Step { operation: route.operation.as_str().into(), request, recorded_status: 0, ..last.clone() };
     Some(sequence.slice(sequence.steps.len() - 1))
 }
 

@@ -30,7 +30,7 @@ const TIME_PIECES: [(&str, &str); 12] = [
     ("55", "00 59"),
 ];
 
-/// These stand in for a sample that names a host. The names are reserved, and lead nowhere.
+/// These stand in for a sample that names a host. They are reserved for examples, or are loopback.
 const RESERVED_ADDRESSES: [&str; 5] =
     ["name@example.com", "https://example.com/a", "http://example.com/a", "example.com", "127.0.0.1"];
 

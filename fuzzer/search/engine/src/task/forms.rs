@@ -65,8 +65,10 @@ pub async fn fit_forms(
     exchange: &Exchange,
 ) -> Option<()> {
     let key = |it: &Objection| (it.site.path.clone(), it.requirement.expected.clone());
-    let first: Vec<_> =
-        objections(sequence, position, exchange).iter().map(|it| (it.site.field, key(it).1)).collect();
+    let first: Vec<_> = objections(sequence, position, exchange)
+        .iter()
+        .map(|it| (it.site.field, it.requirement.expected.clone()))
+        .collect();
     if first.is_empty() || !context.try_attempt(("forms", first, exchange.status()), 2) {
         return None;
     }
@@ -95,9 +97,9 @@ pub async fn fit_forms(
             }
             // Two fields may share a form, or a value.
             let is_met = count(next) < count(&current) || !requirements(next).any(|it| is_same_value(&it));
-            let is_accepted_still = next.succeeded() || !current.succeeded();
+            let is_not_newly_rejected = next.succeeded() || !current.succeeded();
             let has_effect = next.path_hash() != current.path_hash() || !next.succeeded();
-            if is_met && has_effect && is_accepted_still {
+            if is_met && has_effect && is_not_newly_rejected {
                 context.knowledge.borrow_mut().requirements.add_form(site.field, &requirement.expected, form);
                 if !current.succeeded() {
                     site.put(&mut sequence, value);

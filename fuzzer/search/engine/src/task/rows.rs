@@ -14,7 +14,7 @@ use crate::entry::CorpusEntry;
 const WITH_PAYLOADS: TraceFlags = TraceFlags { comparisons: false, payloads: true };
 
 /// The statements of an operation are looked at in its seeds, and in this many other entries.
-const MAX_LOOKS: u8 = 6;
+const MAX_ENTRIES_PER_OPERATION: u8 = 6;
 
 pub fn create(setup: &TaskSetup) -> Created {
     if !setup.has_agents {
@@ -26,7 +26,9 @@ pub fn create(setup: &TaskSetup) -> Created {
 async fn steer(executor: &QueuedExecutor, context: &TaskContext, entry: &CorpusEntry) -> Option<()> {
     let sequence = &entry.sequence;
     let last = &sequence.steps.last()?.operation;
-    if !entry.origin.is_seed && (entry.new_edges == 0 || !context.try_attempt(("rows", last), MAX_LOOKS)) {
+    if !entry.origin.is_seed
+        && (entry.new_edges == 0 || !context.try_attempt(("rows", last), MAX_ENTRIES_PER_OPERATION))
+    {
         return None;
     }
     let run = executor.execute_with_flags(sequence, WITH_PAYLOADS).await;

@@ -11,7 +11,7 @@ const MAX_POINTS_ON_LINE: usize = 28;
 /// No value grows past this, since larger integers are not exact.
 const MAX_VALUE: f64 = 9e15;
 
-const MAX_KICK: i8 = 24;
+const MAX_RANDOM_STEP: i8 = 24;
 
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -62,9 +62,10 @@ pub async fn minimise(
         }
         let (mut values, (variable, step)) = match single_steps.pop() {
             Some(single) => (closest.values.clone(), single),
-            None => {
-                (point.values.clone(), (axes[rng.usize(..axes.len())].variable, rng.i8(-MAX_KICK..=MAX_KICK)))
-            }
+            None => (
+                point.values.clone(),
+                (axes[rng.usize(..axes.len())].variable, rng.i8(-MAX_RANDOM_STEP..=MAX_RANDOM_STEP)),
+            ),
         };
         values[variable] += f64::from(step);
         // Its own axis would only undo the move, so the others go first.

@@ -8,7 +8,9 @@ use crate::derived::Derived;
 use crate::form::Form;
 
 const MAX_FORMS: usize = 16_384;
-const MAX_OF_ONE: usize = 4;
+
+/// The most forms of one field, and the most derived fields of one operation.
+const MAX_PER_KEY: usize = 4;
 
 #[derive(Default)]
 pub struct Requirements {
@@ -24,7 +26,7 @@ impl Requirements {
     /// `expected` is the text that the form was read from.
     pub fn add_form(&mut self, field: Field, expected: &str, form: Form) {
         if self.known_forms.len() < MAX_FORMS
-            && self.forms(field).len() < MAX_OF_ONE
+            && self.forms(field).len() < MAX_PER_KEY
             && self.known_forms.insert((field, expected.into()))
         {
             self.forms.entry(field).or_default().push(form);
@@ -38,7 +40,7 @@ impl Requirements {
     /// Returns whether it was new. Of two fields that must equal each other, only the first to be added is repaired.
     pub fn add_derived(&mut self, operation: &Operation, new: Derived) -> bool {
         let known = self.derived.entry(operation.clone()).or_default();
-        let is_new = known.len() < MAX_OF_ONE && known.iter().all(|it| it.comparison != new.comparison);
+        let is_new = known.len() < MAX_PER_KEY && known.iter().all(|it| it.comparison != new.comparison);
         if is_new {
             known.push(new);
         }
