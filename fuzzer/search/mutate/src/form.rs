@@ -32,7 +32,7 @@ const TIME_PIECES: [(&str, &str); 12] = [
 
 /// These stand in for a sample that names a host. They are reserved for examples, or are loopback.
 const RESERVED_ADDRESSES: [&str; 5] =
-    ["name@example.com", "https://example.com/a", "http://example.com/a", "example.com", "127.0.0.1"];
+    ["name@example.com", "https://example.test/a", "http://example.test/a", "example.test", "127.0.0.1"];
 
 /// A longer word in a pattern may be a secret that the service has quoted, so such a pattern is not used.
 const MAX_LITERAL: usize = 19;

@@ -15,7 +15,7 @@ import (
 )
 
 var spanfuzzExamples = map[string]string{
-	"email": "name@example.com", "url": "http://example.com/a", "uri": "http://example.com/a", "http_url": "http://example.com/a",
+	"email": "name@example.com", "url": "http://example.test/a", "uri": "http://example.test/a", "http_url": "http://example.test/a",
 	"ip": "127.0.0.1", "ipv4": "127.0.0.1", "ipv6": "::1", "json": "{}", "boolean": "true", "timezone": "UTC",
 }
 

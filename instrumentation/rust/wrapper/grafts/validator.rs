@@ -28,6 +28,6 @@ pub(crate) fn see(error: &ValidationError) {
     } else if error.code == "email" {
         require(EXAMPLE, &text, &"name@example.com");
     } else if error.code == "url" {
-        require(EXAMPLE, &text, &"http://example.com/a");
+        require(EXAMPLE, &text, &"http://example.test/a");
     }
 }
