@@ -12,6 +12,7 @@ use spanfuzz_redact::Redactor;
 
 use crate::corpus::Corpus;
 use crate::event::Event;
+use crate::needed_keys::NeededKeys;
 use crate::strategy::Strategy;
 
 /// After this many different attempts, all are forgotten and may be made again. A table of 4 MB holds as many.
@@ -25,6 +26,7 @@ pub struct TaskContext {
     /// Every event passes through it. A task that writes a file of its own must use it too.
     pub redactor: Redactor,
     pub(crate) corpus: RefCell<Corpus>,
+    pub(crate) needed_keys: RefCell<NeededKeys>,
     mutators: MutatorRegistry,
     attempts: RefCell<AHashMap<u64, u8>>,
     /// What has happened in the engine's current step, which returns them.
@@ -47,6 +49,7 @@ impl TaskContext {
             rng: Rng::with_seed(seed).into(),
             redactor,
             corpus: corpus.into(),
+            needed_keys: RefCell::default(),
             mutators,
             attempts: RefCell::default(),
             events: RefCell::default(),

@@ -23,6 +23,7 @@ mod event;
 mod gauge;
 mod job;
 mod learning;
+mod needed_keys;
 mod policy;
 mod priority;
 mod procedure;

@@ -1,7 +1,7 @@
 //! Which kind of work goes first. This holds under every policy, which only chooses within the last item.
 //!
 //! 1. Confirming a fault and triage start at once. Near the end of a budget, requests are reserved for them.
-//!    Exploration and mutation pause while the controls of a confirmation fail.
+//!    Exploration and mutation pause while the controls of a confirmation fail. Findings take turns at being minimised.
 //! 2. Seeds are primed, and the entries of an earlier build are run again, before any mutation.
 //! 3. Exploration has a head start, and after that a share of the time.
 //! 4. All other time goes to rounds of a task on an entry. Analyses take entries in the order of their [`Rank`].
@@ -16,6 +16,10 @@ use crate::gauge::Gauge;
 
 /// How many seeds are primed at once, and how many outdated entries are run again at once.
 pub const CONCURRENT_SEEDS: usize = 32;
+
+/// How many findings are minimised at once. A large service shows dozens in its first minute, and minimising them all
+/// together would leave no time for the search.
+pub const CONCURRENT_MINIMISATIONS: usize = 2;
 
 /// One seed is checked for staleness after this many runs of mutants, which costs about 1% of the requests.
 pub const RUNS_PER_SEED_CHECK: u64 = 400;
@@ -35,7 +39,7 @@ const FAULT_RESERVE: usize = 512;
 
 /// Exploration's share of the time while it has ideas that are likely to work. An operation that succeeds opens far
 /// more code than a mutant does.
-const URGENT_EXPLORATION_SHARE: f64 = 0.85;
+const URGENT_EXPLORATION_SHARE: f64 = 0.75;
 
 /// Exploration's share for the rest of the campaign.
 const EXPLORATION_SHARE: f64 = 0.15;
@@ -127,7 +131,7 @@ impl Priorities {
         self.charge_job(seconds);
     }
 
-    /// Charges a run of priming, triage or confirming.
+    /// Charges a run of priming or triage.
     pub fn charge_job(&self, seconds: f64) {
         self.add_lead(seconds);
         self.others_last_ran.set(Some(Instant::now()));

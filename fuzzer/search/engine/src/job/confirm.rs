@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use spanfuzz_executor::{Execute, ObjectSource};
+use spanfuzz_executor::Execute;
 use spanfuzz_ir::{Sequence, Text};
 use spanfuzz_observation::{FindingStatus, Observation, Severity};
 use spanfuzz_oracle::Fault;
@@ -19,7 +19,7 @@ use super::runner::Runner;
 use crate::backend::Backend;
 use crate::event::Event;
 use crate::procedure::leftovers::Role;
-use crate::procedure::reduce::reduce;
+use crate::procedure::reduce::{is_slow, reduce};
 use crate::procedure::reproduce::{Examiner, Trial};
 
 const MAX_NOTES: usize = 1000;
@@ -118,8 +118,12 @@ async fn publish<B: Backend>(runner: &Rc<Runner<B>>, judge: &mut Judge<B>, repro
     let holds = |trial: &Observation| {
         judge.shows(trial) && foreign_keys(runner, trial).iter().all(|key| foreign.contains(key))
     };
-    let executor = runner.executor("confirm", ObjectSource::New);
-    for smaller in reduce(&executor, &runner.context, &run, &fault, holds).await {
+    // A slow fault mostly waits, so it needs no turn, and would keep the others from theirs.
+    let turn = if is_slow(&run, &fault) { None } else { runner.minimising.acquire().await.ok() };
+    let executor = runner.fault_executor("minimise");
+    let smaller_forms = reduce(&executor, &runner.context, &run, &fault, holds).await;
+    drop(turn);
+    for smaller in smaller_forms {
         if let Trial::Reproduced(smaller_run) = judge.retry(&smaller).await {
             run = smaller_run;
             judge.report.store(&run, status);
@@ -165,7 +169,7 @@ async fn is_cured<B: Backend>(
 
 /// The job that sends a sequence which has failed outside the engine, such as that of an unconfirmed finding.
 pub async fn retry_failure<B: Backend>(runner: Rc<Runner<B>>, sequence: Sequence, in_seeds: bool) {
-    let run = runner.executor("confirm", ObjectSource::New).execute(&sequence).await;
+    let run = runner.fault_executor("confirm").execute(&sequence).await;
     check_unmutated(&runner, sequence, &run, in_seeds);
 }
 

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use spanfuzz_executor::{Execute, ObjectSource};
+use spanfuzz_executor::Execute;
 use spanfuzz_ir::{Sequence, Text};
 use spanfuzz_observation::{Exchange, FindingStatus, Observation};
 use spanfuzz_oracle::Fault;
@@ -353,7 +353,7 @@ impl<B: Backend> Execute for Judge<B> {
         if !self.spacing.get().is_zero() {
             sleep(self.spacing.get()).await;
         }
-        self.runner.executor("confirm", ObjectSource::New).execute_in_isolation(sequence).await
+        self.runner.fault_executor("confirm").execute_in_isolation(sequence).await
     }
 }
 

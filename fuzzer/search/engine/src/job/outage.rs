@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use spanfuzz_executor::{Execute, ObjectSource};
+use spanfuzz_executor::Execute;
 use spanfuzz_ir::Operation;
 use spanfuzz_observation::{Exchange, Observation};
 use tokio::time::{Instant, sleep};
@@ -69,7 +69,7 @@ pub fn begin<B: Backend>(runner: &Rc<Runner<B>>, operation: &Operation, failed: 
 
 /// The job that ends an outage.
 async fn watch<B: Backend>(runner: Rc<Runner<B>>, began: Instant) {
-    let executor = runner.executor("confirm", ObjectSource::New);
+    let executor = runner.fault_executor("confirm");
     let _waiting = runner.priorities.waiting_jobs.start();
     let mut pause = Some(runner.priorities.pauses.start());
     let mut is_announced = false;

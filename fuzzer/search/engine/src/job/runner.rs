@@ -12,6 +12,7 @@ use spanfuzz_ir::Sequence;
 use spanfuzz_mutate::MutatorNames;
 use spanfuzz_observation::Observation;
 use spanfuzz_oracle::Fault;
+use tokio::sync::Semaphore;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 
@@ -21,7 +22,7 @@ use crate::backend::Backend;
 use crate::components::observer::faults;
 use crate::context::TaskContext;
 use crate::controls::Controls;
-use crate::priority::Priorities;
+use crate::priority::{CONCURRENT_MINIMISATIONS, Priorities};
 use crate::procedure::leftovers::{Literal, literals};
 use crate::recent_writes::RecentWrites;
 use crate::round::Round;
@@ -43,6 +44,8 @@ pub struct Runner<B> {
     /// The IDs of the notes that have been reported.
     pub notes: RefCell<AHashSet<u64>>,
     pub grouping: RefCell<Grouping>,
+    /// The turns for minimising a finding.
+    pub minimising: Semaphore,
     jobs: RefCell<JoinSet<()>>,
 }
 
@@ -59,6 +62,7 @@ impl<B: Backend> Runner<B> {
             health: RefCell::default(),
             notes: RefCell::default(),
             grouping: RefCell::default(),
+            minimising: Semaphore::new(CONCURRENT_MINIMISATIONS),
             jobs: RefCell::default(),
         }
     }
@@ -128,7 +132,12 @@ impl<B: Backend> Runner<B> {
     }
 
     pub fn executor(&self, name: &'static str, objects: ObjectSource) -> JobExecutor<'_, B> {
-        JobExecutor { runner: self, name, objects }
+        JobExecutor { runner: self, name, objects, takes_share: true }
+    }
+
+    /// The work on a fault belongs to no share, or it would use up all the time that exploration leaves to mutation.
+    pub fn fault_executor(&self, name: &'static str) -> JobExecutor<'_, B> {
+        JobExecutor { runner: self, name, objects: ObjectSource::New, takes_share: false }
     }
 }
 
@@ -146,13 +155,16 @@ pub struct JobExecutor<'a, B> {
     runner: &'a Runner<B>,
     name: &'static str,
     objects: ObjectSource,
+    takes_share: bool,
 }
 
 impl<B: Backend> Execute for JobExecutor<'_, B> {
     async fn execute(&self, sequence: &Sequence) -> Observation {
         let options = ExecOptions { objects: self.objects, ..ExecOptions::THOROUGH };
         let run = self.runner.run(self.name, sequence, options).await;
-        self.runner.priorities.charge_job(run.cost);
+        if self.takes_share {
+            self.runner.priorities.charge_job(run.cost);
+        }
         run
     }
 

@@ -72,18 +72,32 @@ pub async fn reduce(
     };
     let short = minimise::steps(executor, sequence.clone(), may_remove, &shows).await;
 
-    let smaller = |node: &Value, site: &Site| {
-        if needs_repeat
+    let must_stay = |site: &Site| {
+        needs_repeat
             || (site.step + 1 != short.steps.len() && !is_on_own_object)
             || may_have_met_leftover(&short.steps[site.step])
-        {
+    };
+    let plainer = |node: &Value, site: &Site| {
+        if must_stay(site) {
+            return Vec::new();
+        }
+        context.needed_keys.borrow().without_others(node, site).into_iter().collect()
+    };
+    let smaller = |node: &Value, site: &Site| {
+        if must_stay(site) {
             return Vec::new();
         }
         simpler_forms(node, context.knowledge.borrow().grammar.seed_value(site.field))
     };
-    let is_slow = fault.is_slow() || run.exchanges.iter().any(Exchange::timed_out);
-    let runs = if is_slow { MAX_SLOW_RUNS } else { MAX_RUNS };
-    let small = minimise::values(executor, short.clone(), smaller, |_, run| shows(run), runs).await;
+    let holds = |_: &Sequence, run: &Observation| shows(run);
+    let small = if is_slow(run, fault) {
+        minimise::values(executor, short.clone(), smaller, holds, MAX_SLOW_RUNS).await
+    } else {
+        let plain = minimise::values(executor, short.clone(), plainer, holds, MAX_RUNS).await;
+        let small = minimise::values(executor, plain, smaller, holds, MAX_RUNS).await;
+        context.needed_keys.borrow_mut().learn(&small);
+        small
+    };
     // A step may have been needed only for a step or a field that has been removed since.
     let small = minimise::steps(executor, small, may_remove, &shows).await;
 
@@ -91,6 +105,11 @@ pub async fn reduce(
     candidates.dedup();
     candidates.retain(|candidate| candidate != sequence);
     candidates
+}
+
+/// Whether each run that shows the fault takes seconds.
+pub fn is_slow(run: &Observation, fault: &Fault) -> bool {
+    fault.is_slow() || run.exchanges.iter().any(Exchange::timed_out)
 }
 
 /// The seeds' own value comes first. It reads better than a shorter one, and shows that the field is not the cause.

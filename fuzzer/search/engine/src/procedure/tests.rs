@@ -353,3 +353,23 @@ fn a_finding_gets_the_seeds_values_back_and_never_grows() {
         assert_eq!(run.exchanges[0].request.body.as_deref(), Some(smallest.as_bytes()));
     }
 }
+
+#[test]
+fn the_fields_that_no_earlier_finding_needed_go_in_one_run_unless_this_one_needs_them() {
+    let input = sequence(&[r#"POST /a {"a":1,"b":1,"c":1,"name":1,"d":1,"e":1,"f":1}"#]);
+    let context = context();
+    let minimise = |needed: &[&str]| {
+        let executor = service(|request, _| {
+            let body = Codec::Json.decode(request.body.as_deref().unwrap()).unwrap();
+            (if needed.iter().all(|key| body.field(key).is_some()) { 500 } else { 200 }, 0)
+        });
+        let smallest = reduced(&executor, &context, &input).remove(0);
+        let runs = executor.runs.get();
+        let body = finish(executor.execute(&smallest)).exchanges[0].request.body.clone().unwrap();
+        (String::from_utf8(body.to_vec()).unwrap(), runs)
+    };
+    assert_eq!(minimise(&["name"]), (r#"{"name":1}"#.into(), 8));
+    assert_eq!(minimise(&["name"]), (r#"{"name":1}"#.into(), 3));
+    assert_eq!(minimise(&["name", "e"]).0, r#"{"name":1,"e":1}"#);
+    assert_eq!(minimise(&["b"]).0, r#"{"b":1}"#);
+}
