@@ -13,8 +13,9 @@ pub fn weight(task: &str) -> f64 {
     match task {
         "roam" | "routes" => 64.0,
         "sonar" | "rows" => 32.0,
-        "havoc" | "smash" | "versify" => 16.0,
+        "havoc" | "smash" => 16.0,
         "probe" | "pilot" | "distance" => 8.0,
+        "versify" => 4.0,
         "learned" => 0.25,
         _ => 1.0,
     }
