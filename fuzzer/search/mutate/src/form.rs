@@ -206,12 +206,20 @@ fn time_pieces(example: &str) -> Vec<(Range<usize>, &'static str)> {
 }
 
 /// Changes some pieces of the current value, or of the example if their lengths differ.
+///
+/// The year changes only by itself, and sometimes returns to the example's. That is a leap year, so an entry that is kept for
+/// its month can still take every day.
 fn varied_time(example: &str, current: &str, rng: &mut Rng) -> Option<String> {
     let mut time =
         if current.len() == example.len() && current.is_ascii() { current } else { example }.to_owned();
+    let varies_year = rng.u8(..4) == 0;
     for (place, others) in time_pieces(example).into_iter().rev() {
-        if rng.bool() {
+        let piece = &example[place.clone()];
+        let is_year = matches!(piece, "2032" | "32");
+        if is_year == varies_year && (is_year || rng.bool()) {
             time.replace_range(place, rng.choice(others.split(' ').collect::<Vec<_>>())?);
+        } else if is_year && rng.bool() {
+            time.replace_range(place, piece);
         }
     }
     Some(time)
@@ -281,5 +289,18 @@ mod tests {
             }
         }
         assert!(fitted > 1000);
+    }
+
+    #[test]
+    fn a_new_month_or_day_never_comes_with_a_new_year_but_may_bring_back_the_leap_year() {
+        let rng = &mut Rng::with_seed(1);
+        let mut variations = |current| -> Vec<String> {
+            (0..500).map(|_| varied_time("28.11.2032", current, rng).unwrap()).collect()
+        };
+        assert!(variations("28.11.2032").iter().all(|it| it.starts_with("28.11.") || it.ends_with(".2032")));
+        let from_common_year = variations("13.02.1970");
+        for wanted in ["29.02.2032", "29.02.1970", "13.02.9999"] {
+            assert!(from_common_year.iter().any(|it| it == wanted), "{wanted}");
+        }
     }
 }
