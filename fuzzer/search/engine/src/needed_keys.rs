@@ -1,7 +1,7 @@
 //! Remembers which keys of each map the minimised findings have kept.
 //!
 //! Most findings of a service begin with the same few creates, and those are the costly steps. With this record, their
-//! optional fields go in one run, and not in one run each.
+//! optional fields are removed in one run, and not in one run each.
 
 use ahash::{AHashMap, AHashSet};
 use spanfuzz_ir::{Sequence, Text, Value};

@@ -216,7 +216,8 @@ fn varied_time(example: &str, current: &str, rng: &mut Rng) -> Option<String> {
     for (place, others) in time_pieces(example).into_iter().rev() {
         let piece = &example[place.clone()];
         let is_year = matches!(piece, "2032" | "32");
-        if is_year == varies_year && (is_year || rng.bool()) {
+        let is_varied = if varies_year { is_year } else { !is_year && rng.bool() };
+        if is_varied {
             time.replace_range(place, rng.choice(others.split(' ').collect::<Vec<_>>())?);
         } else if is_year && rng.bool() {
             time.replace_range(place, piece);

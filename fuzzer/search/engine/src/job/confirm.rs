@@ -118,11 +118,11 @@ async fn publish<B: Backend>(runner: &Rc<Runner<B>>, judge: &mut Judge<B>, repro
     let holds = |trial: &Observation| {
         judge.shows(trial) && foreign_keys(runner, trial).iter().all(|key| foreign.contains(key))
     };
-    // A slow fault mostly waits, so it needs no turn, and would keep the others from theirs.
-    let turn = if is_slow(&run, &fault) { None } else { runner.minimising.acquire().await.ok() };
+    // A slow fault takes no permit: its runs mostly wait, and would delay the other findings.
+    let permit = if is_slow(&run, &fault) { None } else { runner.minimising.acquire().await.ok() };
     let executor = runner.fault_executor("minimise");
     let smaller_forms = reduce(&executor, &runner.context, &run, &fault, holds).await;
-    drop(turn);
+    drop(permit);
     for smaller in smaller_forms {
         if let Trial::Reproduced(smaller_run) = judge.retry(&smaller).await {
             run = smaller_run;

@@ -44,7 +44,7 @@ pub struct Runner<B> {
     /// The IDs of the notes that have been reported.
     pub notes: RefCell<AHashSet<u64>>,
     pub grouping: RefCell<Grouping>,
-    /// The turns for minimising a finding.
+    /// Limits how many findings are minimised at once.
     pub minimising: Semaphore,
     jobs: RefCell<JoinSet<()>>,
 }
@@ -132,12 +132,12 @@ impl<B: Backend> Runner<B> {
     }
 
     pub fn executor(&self, name: &'static str, objects: ObjectSource) -> JobExecutor<'_, B> {
-        JobExecutor { runner: self, name, objects, takes_share: true }
+        JobExecutor { runner: self, name, objects, is_charged: true }
     }
 
-    /// The work on a fault belongs to no share, or it would use up all the time that exploration leaves to mutation.
+    /// Its runs are not charged to mutation's share of the time, which confirming many faults would use up.
     pub fn fault_executor(&self, name: &'static str) -> JobExecutor<'_, B> {
-        JobExecutor { runner: self, name, objects: ObjectSource::New, takes_share: false }
+        JobExecutor { runner: self, name, objects: ObjectSource::New, is_charged: false }
     }
 }
 
@@ -155,14 +155,14 @@ pub struct JobExecutor<'a, B> {
     runner: &'a Runner<B>,
     name: &'static str,
     objects: ObjectSource,
-    takes_share: bool,
+    is_charged: bool,
 }
 
 impl<B: Backend> Execute for JobExecutor<'_, B> {
     async fn execute(&self, sequence: &Sequence) -> Observation {
         let options = ExecOptions { objects: self.objects, ..ExecOptions::THOROUGH };
         let run = self.runner.run(self.name, sequence, options).await;
-        if self.takes_share {
+        if self.is_charged {
             self.runner.priorities.charge_job(run.cost);
         }
         run

@@ -77,7 +77,7 @@ pub async fn reduce(
             || (site.step + 1 != short.steps.len() && !is_on_own_object)
             || may_have_met_leftover(&short.steps[site.step])
     };
-    let plainer = |node: &Value, site: &Site| {
+    let only_needed_keys = |node: &Value, site: &Site| {
         if must_stay(site) {
             return Vec::new();
         }
@@ -93,7 +93,7 @@ pub async fn reduce(
     let small = if is_slow(run, fault) {
         minimise::values(executor, short.clone(), smaller, holds, MAX_SLOW_RUNS).await
     } else {
-        let plain = minimise::values(executor, short.clone(), plainer, holds, MAX_RUNS).await;
+        let plain = minimise::values(executor, short.clone(), only_needed_keys, holds, MAX_RUNS).await;
         let small = minimise::values(executor, plain, smaller, holds, MAX_RUNS).await;
         context.needed_keys.borrow_mut().learn(&small);
         small
